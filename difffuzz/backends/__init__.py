@@ -1,0 +1,1 @@
+"""Adapters, the worker process that runs them, and its client."""

@@ -1,0 +1,91 @@
+"""How a framework spells things. Spellings are Python source, so a run and its reproducer script cannot drift."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from difffuzz.case.dtypes import ALL
+from difffuzz.case.model import Shape
+
+
+class Unsupported(Exception):
+    """The adapter cannot express this case, which then counts as skipped for the reason given."""
+
+
+class Arg(NamedTuple):
+    """An operand as a spelling function sees it. It formats as its name. An earlier call's result has no shape."""
+
+    name: str
+    dtype: str | None = None
+    shape: Shape | None = None
+    scalar: bool = False
+
+    def __str__(self) -> str:
+        return self.name
+
+
+# A function's name; a template such as "torch.amax({0}, {axis})"; or a function from Args and parameters to source.
+Spelling = str | Callable[..., str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapter:
+    """Source text here may use any name that the adapter's file imports or defines."""
+
+    name: str
+    version: str
+    load: str  # From the numpy array `{data}` to the framework's.
+    unload: str = "np.asarray({array})"
+    namespace: str = ""  # Where operators that are not in `calls` go by their array API names.
+    calls: Mapping[str, Spelling | None] = field(default_factory=dict)  # None where the framework lacks one.
+    composed: Collection[str] = ()  # Operators that are spelt as several of the framework's.
+    dtype: str = "{dtype!r}"
+    dtypes: Collection[str] = ALL
+    bfloat16: tuple[str, str] | None = None  # `load` and `unload` for it. `{data}` holds its values as float32.
+    view: str | None = None  # From `{base}`, `{shape}`, `{strides}` and `{offset}`. Without it, arrays are copied in.
+    negative_strides: bool = False
+    operators: bool = True  # Whether `x + y` works.
+    in_place: Callable[[str, str], str] | None = None  # From a call and its first operand's name, the in-place call.
+    promote: str | None = None  # The framework's own rule for the common dtype of `{0}` and `{1}`.
+    wrap: str | None = None  # Applied to the whole program `{function}`, as in "jax.jit({function})".
+    derivatives: tuple[str, ...] = ()  # For each order, a function of (function, args, positions, upstream).
+    compile_seconds: float = 0.0  # Roughly what a new shape costs. Such a backend gets fewer shapes, and more patience.
+    start: Callable[[], str] | None = None  # Names the device, or raises if there is none.
+    scopes: tuple[dict[str, Any], ...] = ()  # The globals of other files whose names the spellings use.
+
+
+class Traits(NamedTuple):
+    """What the campaign needs to know of an adapter."""
+
+    name: str
+    version: str
+    device: str
+    dtypes: tuple[str, ...]
+    ops: tuple[str, ...] | None  # All that it might spell; None if any may exist in its namespace.
+    lacks: tuple[str, ...]
+    composed: tuple[str, ...]
+    views: bool
+    derivatives: int
+    wraps: bool
+    compile_seconds: float
+
+    def spells(self, op: str) -> bool:
+        return op not in self.lacks and (self.ops is None or op in self.ops)
+
+
+def traits_of(adapter: Adapter) -> Traits:
+    return Traits(
+        adapter.name,
+        str(adapter.version),
+        adapter.start() if adapter.start else "cpu",
+        tuple(dtype for dtype in adapter.dtypes if dtype != "bfloat16" or adapter.bfloat16),
+        None if adapter.namespace else tuple(adapter.calls),
+        tuple(op for op, spelling in adapter.calls.items() if spelling is None),
+        tuple(adapter.composed),
+        adapter.view is not None,
+        len(adapter.derivatives),
+        adapter.wrap is not None,
+        adapter.compile_seconds,
+    )

@@ -1,0 +1,1 @@
+"""The built-in adapters. Only worker processes import them."""

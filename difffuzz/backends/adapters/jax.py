@@ -1,0 +1,62 @@
+"""JAX, from 0.4.23 on, on the CPU or a GPU."""
+
+from __future__ import annotations
+
+import jax
+import jax.numpy as jnp
+
+from difffuzz.backends.adapter import Adapter, Arg, Spelling, Unsupported
+
+jax.config.update("jax_enable_x64", True)
+
+
+def _trunc_divide(x: Arg, y: Arg) -> str:
+    if x.dtype != y.dtype or x.scalar or y.scalar or "int" not in (x.dtype or ""):
+        raise Unsupported("only integer arrays of one dtype have a truncating division")
+    return f"jax.lax.div(*jnp.broadcast_arrays({x}, {y}))"
+
+
+def _scan(old: str, new: str) -> Spelling:
+    def spelling(x: Arg, axis: int, dtype: str | None, include_initial: bool) -> str:
+        if include_initial:
+            return f"jnp.{new}({x}, axis={axis}, dtype={dtype}, include_initial=True)"
+        return f"jnp.{old}({x}, axis={axis}, dtype={dtype})"
+
+    return spelling
+
+
+CALLS: dict[str, Spelling | None] = {
+    **{name: f"jnp.arc{name[1:]}" for name in ("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh")},
+    **{
+        name: f"jnp.{name}({{0}}, axis={{axis}}, keepdims={{keepdims}}, ddof={{correction}})" for name in ("var", "std")
+    },
+    "pow": "jnp.power",
+    "trunc_divide": _trunc_divide,
+    "bitwise_invert": "jnp.invert",
+    "bitwise_left_shift": "jnp.left_shift",
+    "bitwise_right_shift": "jnp.right_shift",
+    "astype": "{0}.astype({dtype})",
+    "cumulative_sum": _scan("cumsum", "cumulative_sum"),
+    "cumulative_prod": _scan("cumprod", "cumulative_prod"),
+}
+
+
+def adapter(*options: str) -> Adapter:
+    def start() -> str:
+        device = jax.devices("gpu" if "gpu" in options else "cpu")[0]
+        jax.config.update("jax_default_matmul_precision", "highest" if "gpu" in options else None)  # No TF32.
+        jnp.asarray(0)
+        return str(device.device_kind)
+
+    return Adapter(
+        name="jax",
+        version=jax.__version__,
+        load="jax.device_put({data})",
+        namespace="jnp",
+        calls=CALLS,
+        bfloat16=("jax.device_put({data}.astype(jnp.bfloat16))", "np.asarray({array}).astype('float32')"),
+        promote="jnp.result_type({0}, {1})",
+        wrap="jax.jit({function})" if "jit" in options else None,
+        compile_seconds=0.05,
+        start=start,
+    )

@@ -1,0 +1,60 @@
+"""numpy, from 1.24 on."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from difffuzz.backends.adapter import Adapter, Arg, Spelling, Unsupported
+from difffuzz.backends.program import with_keyword
+
+
+def view(base, shape, strides, offset):  # type: ignore[no-untyped-def]
+    return np.ndarray(shape, base.dtype, base, offset * base.itemsize, [step * base.itemsize for step in strides])
+
+
+def _scan(old: str, new: str) -> Spelling:
+    def spelling(x: Arg, axis: int, dtype: str | None, include_initial: bool) -> str:
+        if include_initial:
+            return f"np.{new}({x}, axis={axis}, dtype={dtype}, include_initial=True)"
+        return f"np.{old}({x}, axis={axis}, dtype={dtype})"
+
+    return spelling
+
+
+def _sort(name: str) -> Spelling:
+    def spelling(x: Arg, axis: int, descending: bool, stable: bool) -> str:
+        if descending:
+            raise Unsupported("no descending sort")
+        return f"np.{name}({x}, axis={axis}, kind={'stable' if stable else None!r})"
+
+    return spelling
+
+
+CALLS: dict[str, Spelling | None] = {
+    **{name: f"np.arc{name[1:]}" for name in ("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh")},
+    **{name: f"np.{name}({{0}}, axis={{axis}}, keepdims={{keepdims}}, ddof={{correction}})" for name in ("var", "std")},
+    "pow": "np.power",
+    "trunc_divide": None,
+    "bitwise_invert": "np.invert",
+    "bitwise_left_shift": "np.left_shift",
+    "bitwise_right_shift": "np.right_shift",
+    "astype": "{0}.astype({dtype})",
+    "cumulative_sum": _scan("cumsum", "cumulative_sum"),
+    "cumulative_prod": _scan("cumprod", "cumulative_prod"),
+    "sort": _sort("sort"),
+    "argsort": _sort("argsort"),
+}
+
+
+def adapter() -> Adapter:
+    return Adapter(
+        name="numpy",
+        version=np.__version__,
+        load="{data}",
+        namespace="np",
+        calls=CALLS,
+        view="view({base}, {shape}, {strides}, {offset})",
+        negative_strides=True,
+        in_place=lambda call, first: with_keyword(call, f"out={first}"),
+        promote="np.result_type({0}, {1})",
+    )

@@ -1,0 +1,195 @@
+"""The client's side of a worker: start it, ask it, and tell a crash or a hang from a slow machine."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from functools import cached_property
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from difffuzz.backends import wire
+from difffuzz.backends.adapter import Traits
+from difffuzz.backends.listing import Listing
+from difffuzz.backends.spec import Spec
+from difffuzz.case.model import Case, Outcome
+from difffuzz.errors import InputError
+
+PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
+START_PATIENCE = 120.0
+TICK = 0.05
+MOST_MEMORY = 700 * 2**20  # JAX never frees what it compiles.
+
+# Loads this package from its folder, so that the interpreter needs no difffuzz and sees none of our site-packages.
+BOOTSTRAP = """
+import importlib.util, sys
+sys.path[:] = filter(None, sys.path)
+init, descriptor, source, *options = sys.argv[1:]
+found = importlib.util.spec_from_file_location("difffuzz", init)
+sys.modules["difffuzz"] = importlib.util.module_from_spec(found)
+found.loader.exec_module(sys.modules["difffuzz"])
+from difffuzz.backends.worker import Spec, supervise
+supervise(int(descriptor), Spec(source, tuple(options)))
+"""
+DEFAULT_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1"),
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
+
+
+class Unavailable(InputError):
+    """A backend cannot start, or its adapter is at fault."""
+
+
+class _Lost(Exception):
+    """The worker gave no answer. The arguments are an outcome's status and message."""
+
+
+class Backend:
+    """Starting one returns at once, so that several can import their frameworks side by side."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
+        self._control, theirs = socket.socketpair()
+        self._connection: Connection[Any, Any] | None = None
+        self._requests = 0
+        package = str(Path(__file__).parents[1] / "__init__.py")
+        with theirs:
+            self._supervisor = subprocess.Popen(
+                [
+                    spec.python or sys.executable,
+                    "-c",
+                    BOOTSTRAP,
+                    package,
+                    str(theirs.fileno()),
+                    spec.source,
+                    *spec.options,
+                ],
+                env={**DEFAULT_ENVIRONMENT, **os.environ, **spec.environment},
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    @cached_property
+    def traits(self) -> Traits:
+        traits: Traits = self._ask_or_fail("traits")
+        return traits
+
+    @cached_property
+    def name(self) -> str:
+        """The same on every machine: no path is in it."""
+        return ":".join((self.traits.name, *self.spec.options))
+
+    @cached_property
+    def label(self) -> str:
+        """Tells the backends of one run apart."""
+        return self.name + (f"@{self.spec.python}" if self.spec.python else "")
+
+    def run(self, case: Case, patience: float = PATIENCE) -> list[Outcome]:
+        """A crash or a hang is the outcome of every row, since the worker cannot say which it was on."""
+        compiling = 100 * self.traits.compile_seconds * (1 + len(case.earlier))
+        try:
+            outcomes: list[Outcome] = self._ask(("run", case), patience + compiling)
+        except _Lost as lost:
+            return [Outcome(tuple(range(case.rows)), *lost.args)]
+        self._requests += 1
+        if any(outcome.strays for outcome in outcomes) or (self._requests % 64 == 0 and self._is_bloated()):
+            self.refresh()  # After a stray write its heap may be corrupt.
+        return outcomes
+
+    def listing(self, case: Case, result_dtype: str) -> Listing:
+        listing: Listing = self._ask_or_fail("listing", case, result_dtype)
+        return listing
+
+    def refresh(self) -> int:
+        """End the worker, so that the next request goes to a fresh one. Gives its exit code."""
+        if self._connection is None:
+            return 0
+        status = b""
+        with contextlib.suppress(OSError):
+            self._control.send(b"!")
+            status = self._control.recv(2)
+        self._connection.close()
+        self._connection = None
+        return int.from_bytes(status, signed=True) if status else self._supervisor.wait()
+
+    def close(self) -> None:
+        self._control.close()
+        if self._connection is None:  # It may be in the middle of an import, and has no child to look after.
+            self._supervisor.kill()
+        else:
+            self._connection.close()
+        self._supervisor.wait()
+        self._log.close()
+
+    def _is_bloated(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return self._worker.memory_info().rss > MOST_MEMORY and self.spec.built_in and not self.spec.on_gpu
+        return False
+
+    def _ask_or_fail(self, *request: Any) -> Any:
+        try:
+            return self._ask(request, START_PATIENCE)
+        except _Lost as lost:
+            raise Unavailable(f"backend {self.spec} cannot start: {lost.args[1]}") from None
+
+    def _ask(self, request: tuple[Any, ...], patience: float) -> Any:
+        try:
+            connection = self._connection or self._fork()
+            with contextlib.suppress(BrokenPipeError):  # It may have left its reason behind.
+                wire.send(connection, request)
+            self._wait(connection, patience)
+            answer = connection.recv()
+        except (EOFError, OSError):
+            raise self._death() from None
+        if isinstance(answer, RuntimeError):
+            self.refresh()
+            raise Unavailable(f"backend {self.spec}: {answer}")
+        return answer
+
+    def _fork(self) -> Connection[Any, Any]:
+        ours, theirs = socket.socketpair()
+        self._connection = connection = Connection(ours.detach())
+        with theirs:
+            socket.send_fds(self._control, [b"+"], [theirs.fileno()])
+        self._worker = psutil.Process(connection.recv())
+        self._log.truncate(0)
+        if "traits" in vars(self):  # Wait for the device here, so that its start is not taken for a hang.
+            self._ask_or_fail("traits")
+        return connection
+
+    def _wait(self, connection: Connection[Any, Any], patience: float) -> None:
+        """Only the worker's own time counts: what it computes or sleeps, not what it waits for a core or a disk."""
+        poll = select.poll()
+        poll.register(connection, select.POLLIN)
+        spent, computed = 0.0, None
+        while not poll.poll(TICK * 1000):
+            with contextlib.suppress(psutil.Error):
+                before, computed = computed, sum(self._worker.cpu_times()[:2])
+                asleep = self._worker.status() == psutil.STATUS_SLEEPING
+                spent += max(TICK * asleep, computed - (computed if before is None else before))
+            if spent > patience:
+                self.refresh()
+                raise _Lost("hang", f"no answer in {patience:g} s")
+
+    def _death(self) -> _Lost:
+        code = self.refresh()
+        self._log.seek(0)
+        last_words = "".join(self._log.read().strip().splitlines()[-1:])[:300]
+        if code == -signal.SIGKILL or "bad_alloc" in last_words:
+            return _Lost("skipped", "the worker was killed, as for lack of memory")
+        how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+        return _Lost("crash", f"{how}: {last_words}" if last_words else how)

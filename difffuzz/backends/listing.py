@@ -1,0 +1,58 @@
+"""What a reproducer script needs from a worker: the case's program, and the part of the adapter that it uses."""
+
+from __future__ import annotations
+
+import ast
+import tokenize
+from typing import NamedTuple
+
+from difffuzz.backends.adapter import Adapter
+from difffuzz.backends.program import Program, spell, transport
+from difffuzz.case.model import Case
+
+
+class Listing(NamedTuple):
+    prelude: str
+    programs: tuple[Program, ...]  # The earlier cases, then the case itself.
+    unload: str
+
+
+def listing(adapter: Adapter, case: Case, result_dtype: str) -> Listing:
+    programs = tuple(spell(adapter, each) for each in (*case.earlier, case))
+    unload = transport(adapter, result_dtype)[1]
+    used = [text for program in programs for text in (program.definitions, *program.lines)]
+    used += [text.format(array="result") for text in (unload, *(feed.unload for feed in programs[-1].feeds))]
+    return Listing(_prelude(adapter, "\n".join(used)), programs, unload)
+
+
+def _prelude(adapter: Adapter, source: str) -> str:
+    """The top-level statements of the adapter's files that `source` depends on, and those that configure."""
+    statements = [("import numpy as np", ast.parse("import numpy as np").body[0])]
+    for scope in adapter.scopes:
+        with tokenize.open(scope["__file__"]) as file:
+            text = file.read()
+        for node in ast.parse(text).body:
+            start = min([node.lineno, *(each.lineno for each in getattr(node, "decorator_list", ()))])
+            if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+                statements.append(("\n".join(text.splitlines()[start - 1 : node.end_lineno]), node))
+    needed, kept = {"np", *_uses(ast.parse(source))}, {}
+    while fresh := {text: node for text, node in statements if text not in kept and _is_needed(node, needed)}:
+        kept.update(fresh)
+        needed.update(*map(_uses, fresh.values()))
+    ordered = list(dict.fromkeys(text for text, _ in statements if text in kept))
+    imports = sorted(text for text in ordered if isinstance(kept[text], (ast.Import, ast.ImportFrom)))
+    imports.sort(key=lambda text: "__future__" not in text)
+    return "\n\n".join(["\n".join(imports), *(text for text in ordered if text not in imports)])
+
+
+def _uses(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)}
+
+
+def _is_needed(node: ast.stmt, needed: set[str]) -> bool:
+    if isinstance(node, (ast.Import, ast.ImportFrom)):
+        return any((alias.asname or alias.name.partition(".")[0]) in needed for alias in node.names)
+    if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+        return node.name in needed
+    stored = {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    return bool(stored & needed) or not stored

@@ -1,0 +1,55 @@
+"""A set of running backends."""
+
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from difffuzz.backends.client import Backend, Unavailable
+from difffuzz.backends.spec import DEFAULT, Spec, parse
+
+
+class Pool:
+    """Starts each backend when it is first needed, and keeps it."""
+
+    def __init__(self) -> None:
+        self._started: dict[Spec, Backend] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        while self._started:
+            self._started.popitem()[1].close()
+
+    def get(self, spec: Spec) -> Backend:
+        if spec not in self._started:
+            self._started[spec] = Backend(spec)
+        return self._started[spec]
+
+    def probe(self, specs: Iterable[Spec]) -> tuple[list[Backend], dict[str, str]]:
+        """The backends that start, and for each of the others the reason."""
+        absent = {str(spec): "no GPU driver is installed" for spec in specs if spec.on_gpu and not _has_gpu_driver()}
+        ready = []
+        for backend in [self.get(spec) for spec in specs if str(spec) not in absent]:
+            try:
+                ready += [backend] if backend.traits else []
+            except Unavailable as error:
+                absent[str(backend.spec)] = str(error).partition(": ")[2]
+                self._started.pop(backend.spec).close()
+        return ready, absent
+
+    def open(self, asked: Sequence[Spec]) -> tuple[list[Backend], dict[str, str]]:
+        """Like `probe`, but one that was asked for must start. If none was, these are the defaults."""
+        ready, absent = self.probe(list(dict.fromkeys(asked or map(parse, DEFAULT))))
+        if absent and (asked or not ready):
+            raise Unavailable("\n".join(f"backend {name} cannot start: {why}" for name, why in absent.items()))
+        return ready, absent
+
+
+def _has_gpu_driver() -> bool:
+    """Cheap to ask, where asking a framework costs its import."""
+    return bool(shutil.which("nvidia-smi")) or any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")))

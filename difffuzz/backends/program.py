@@ -1,0 +1,152 @@
+"""A case as Python source in one adapter's spelling. The worker runs this text, and the reproducer prints it."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from typing import NamedTuple
+
+from difffuzz.backends.adapter import Adapter, Arg, Unsupported
+from difffuzz.case.edit import contiguous
+from difffuzz.case.model import SYMBOLS, Call, Case, View
+
+
+class Feed(NamedTuple):
+    """One buffer's way into a program: the text `data_N` stands for its values, and `holder` keeps them."""
+
+    holder: str
+    view: View | None  # The operand that is the whole buffer. Otherwise the values arrive flat.
+    unload: str
+
+
+class Program(NamedTuple):
+    case: Case  # As it is run: contiguous, for an adapter without views.
+    feeds: tuple[Feed, ...]
+    definitions: str  # Run once for any number of cases, so that what is compiled is reused.
+    lines: tuple[str, ...]  # These leave their answer in `result`.
+    promotion: str | None
+
+
+def operand_names(case: Case) -> dict[View, str]:
+    names = {view: "xyzw"[i] if len(case.inputs) <= 4 else f"x{i}" for i, view in enumerate(case.inputs)}
+    for view, name in ((case.call.out, "out"), (case.upstream, "upstream")):
+        if view:
+            names.setdefault(view, name)
+    return names
+
+
+def spell(adapter: Adapter, case: Case) -> Program:
+    _require_expressible(adapter, case)
+    if adapter.view is None:
+        case = contiguous(case)
+    names = operand_names(case)
+    feeds, lines = _operands(adapter, case, names)
+    body = _body(adapter, case, names)
+    definitions = ""
+    if adapter.wrap or case.gradient:
+        passed = [view for view in names if view != case.upstream or view in case.inputs]
+        arguments = ", ".join(names[view] for view in passed)
+        definitions = "\n    ".join(
+            [f"def f({arguments}):", *body[:-1], f"return {body[-1].removeprefix('result = ')}"]
+        )
+        if adapter.wrap:
+            definitions += f"\nf = {adapter.wrap.format(function='f')}"
+        body = [f"result = f({arguments})"]
+        if case.upstream:
+            positions = [passed.index(view) for view in case.variables]
+            derivative = adapter.derivatives[case.gradient - 1]
+            body = [f"result = {derivative}(f, [{arguments}], {positions}, {names[case.upstream]})"]
+    return Program(case, feeds, definitions, (*lines, *body), _promotion(adapter, case, names))
+
+
+def _require_expressible(adapter: Adapter, case: Case) -> None:
+    for dtype in {
+        *(case.dtype_of(v) for v in case.views if not v.scalar),
+        *(c.params.get("dtype") for c in case.calls),
+    }:
+        if dtype and (dtype not in adapter.dtypes or (dtype == "bfloat16" and not adapter.bfloat16)):
+            raise Unsupported(f"no {dtype}")
+    if case.gradient > len(adapter.derivatives):
+        raise Unsupported("no such gradients")
+    if case.call.target and not (adapter.view or adapter.in_place):
+        raise Unsupported("no in-place or out= forms")
+    if adapter.view and not adapter.negative_strides and any(min(v.strides, default=0) < 0 for v in case.views):
+        raise Unsupported("no negative strides")
+
+
+def transport(adapter: Adapter, dtype: str) -> tuple[str, str]:
+    """The `load` and `unload` templates for a dtype."""
+    return adapter.bfloat16 if dtype == "bfloat16" and adapter.bfloat16 else (adapter.load, adapter.unload)
+
+
+def _operands(adapter: Adapter, case: Case, names: dict[View, str]) -> tuple[tuple[Feed, ...], list[str]]:
+    feeds, lines = [], []
+    for number, (dtype, values) in enumerate(case.buffers):
+        views = [view for view in names if view.buffer == number]
+        load, unload = transport(adapter, dtype)
+        first = views[0]
+        whole = len(views) == 1 and first.packed and first.size == values.shape[1]
+        holder = names[first] if whole else f"{names[first]}_base"
+        lines.append(f"{holder} = {('{data}' if first.scalar else load).format(data=f'data_{number}')}")
+        feeds.append(Feed(holder, first if whole else None, unload))
+        for view in () if whole else views:
+            source = str(adapter.view).format(base=holder, shape=view.shape, strides=view.strides, offset=view.offset)
+            lines.append(f"{names[view]} = {source}")
+    return tuple(feeds), lines
+
+
+def _body(adapter: Adapter, case: Case, names: dict[View, str]) -> list[str]:
+    def arg(operand: View | int | None) -> Arg | None:
+        if isinstance(operand, View):
+            return Arg(names[operand], case.dtype_of(operand), operand.shape, bool(operand.scalar))
+        return None if operand is None else Arg(f"t{operand}")
+
+    lines = [f"t{i} = {_call(adapter, call, [*map(arg, call.args)])}" for i, call in enumerate(case.calls[:-1])]
+    call = case.call
+    source = _call(adapter, call, [*map(arg, call.args)])
+    if call.target is None:
+        return [*lines, f"result = {source}"]
+    target = names[call.target]
+    return [*lines, with_keyword(source, f"out={target}") if call.out else source, f"result = {target}"]
+
+
+def _call(adapter: Adapter, call: Call, args: list[Arg | None]) -> str:
+    spelling = adapter.calls.get(call.op, f"{adapter.namespace}.{call.op}" if adapter.namespace else None)
+    if spelling is None:
+        raise Unsupported(f"no {call.op}")
+    symbol = SYMBOLS.get(call.op)
+    if call.form == "operator" or (call.form == "inplace" and symbol and len(args) == 2 and symbol not in "<=>=!=="):
+        if not adapter.operators:
+            raise Unsupported("no Python operators")
+        if len(args) == 1:
+            return f"abs({args[0]})" if symbol == "abs" else f"{symbol}{args[0]}"
+        return f"{args[0]} {symbol}{'=' * (call.form == 'inplace')} {args[1]}"
+    params, sources = dict(call.params), {key: repr(value) for key, value in call.params.items()}
+    if params.get("dtype"):
+        params["dtype"] = sources["dtype"] = adapter.dtype.format(dtype=params["dtype"])
+    if callable(spelling):
+        source = spelling(*args, **params)
+    elif "{" in spelling:
+        source = spelling.format(*map(str, args), **sources)
+    else:
+        source = f"{spelling}({', '.join([*map(str, args), *(f'{key}={text}' for key, text in sources.items())])})"
+    if call.form != "inplace":
+        return source
+    if adapter.in_place is None:
+        raise Unsupported("no in-place form")
+    return adapter.in_place(source, str(args[0]))
+
+
+@functools.lru_cache(4096)
+def with_keyword(source: str, keyword: str) -> str:
+    """Give one more argument to the call that `source` consists of."""
+    if not isinstance(ast.parse(source, mode="eval").body, ast.Call):
+        raise Unsupported(f"no {keyword.partition('=')[0]}= form")
+    return f"{source[:-1]}{'' if source[-2] == '(' else ', '}{keyword})"
+
+
+def _promotion(adapter: Adapter, case: Case, names: dict[View, str]) -> str | None:
+    mixed = len({(case.dtype_of(view), view.scalar) for view in case.inputs}) > 1
+    pair = [names[arg] for arg in case.call.args[-2:] if isinstance(arg, View)]
+    binary = len(case.calls) == 1 and len(pair) == 2 and (len(case.call.args) == 2 or case.op == "where")
+    return adapter.promote.format(*pair) if adapter.promote and mixed and binary else None

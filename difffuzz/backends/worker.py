@@ -1,0 +1,72 @@
+"""The process in which a backend runs.
+
+A supervisor imports the framework once, and forks a fresh child whenever the client hands it a socket. A crash then
+costs milliseconds, not another import. The supervisor never computes, since JAX and CUDA hang in a fork once they
+have started, and it takes the child with it when the client goes away.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import resource
+import signal
+import socket
+import sys
+import warnings
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from difffuzz.backends import wire
+from difffuzz.backends.adapter import traits_of
+from difffuzz.backends.listing import listing
+from difffuzz.backends.runner import Runner
+from difffuzz.backends.spec import Spec, load_adapter
+
+_load = functools.cache(load_adapter)
+
+
+def supervise(descriptor: int, spec: Spec) -> None:
+    control = socket.socket(fileno=descriptor)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    warnings.simplefilter("ignore")
+    np.seterr(all="ignore")
+    if spec.built_in and sys.platform == "linux":  # Elsewhere, and for other frameworks, importing may start threads.
+        with contextlib.suppress(Exception):  # The child meets the same error, and reports it.
+            _load(spec)
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        child = os.fork()
+        if not child:
+            os.setpgid(0, 0)
+            control.close()
+            os.set_inheritable(descriptors[0], False)
+            _serve(Connection(descriptors[0]), spec)
+        os.close(descriptors[0])
+        with contextlib.suppress(OSError):
+            control.recv(1)  # The client has finished with this child, or is gone.
+        for kill in (os.kill, os.killpg):
+            with contextlib.suppress(OSError):
+                kill(child, signal.SIGKILL)
+        control.send(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]).to_bytes(2, "big", signed=True))
+    os._exit(0)
+
+
+def _serve(connection: Connection[Any, Any], spec: Spec) -> None:
+    try:
+        wire.send(connection, os.getpid())
+        adapter = _load(spec)
+        requests: dict[str, Any] = {
+            "traits": functools.partial(traits_of, adapter),
+            "run": Runner(adapter).run,
+            "listing": functools.partial(listing, adapter),
+        }
+        while True:
+            name, *arguments = connection.recv()
+            wire.send(connection, requests[name](*arguments))
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            wire.send(connection, RuntimeError(f"{type(error).__name__}: {error}"))
+    os._exit(0)

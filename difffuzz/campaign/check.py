@@ -1,0 +1,135 @@
+"""Judges one call that a user wrote."""
+
+import atexit
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from difffuzz.backends.pool import Pool
+from difffuzz.backends.spec import parse
+from difffuzz.campaign.examine import Examined
+from difffuzz.campaign.investigate import Dismissed, Investigator, Suspect
+from difffuzz.campaign.operands import as_numpy, build_case
+from difffuzz.case.dtypes import Array, cast
+from difffuzz.case.model import Case, Data
+from difffuzz.findings.corpus import shipped
+from difffuzz.findings.entry import Entry
+from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
+from difffuzz.oracle.comparison import Comparison, References
+from difffuzz.oracle.policies import POLICIES, Policy
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A failure of the call, shrunk. The fields are those of a finding in a run's JSON."""
+
+    id: str
+    group: str
+    status: str
+    new: bool
+    op: str
+    backend: str
+    dtype: str
+    gradient: int
+    kind: str
+    cause: str
+    severity: str
+    elements: int
+    _entry: Entry = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class PolicyMet:
+    name: str
+    backend: str
+    behaviour: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Result:
+    findings: list[Finding]
+    policies: list[PolicyMet]
+    outputs: dict[str, Array]  # By backend. A tuple of arrays where the operator has several results.
+    reference: Array
+    skipped: dict[str, str]  # The backends that gave no result, and why.
+    undefined: int  # Elements for which no standard defines an answer.
+    undecided: int  # Elements whose bound is too wide to judge.
+
+
+@functools.cache
+def _pool() -> Pool:
+    pool = Pool()
+    atexit.register(pool.close)
+    return pool
+
+
+_shipped = functools.cache(shipped)
+
+
+def check(op: str, /, *operands: Any, backends: Sequence[str] = (), out: Any = None, **params: Any) -> Result:
+    """Judge `op(*operands, **params)` on each backend: numpy, torch and JAX unless others are named.
+
+    Operands are numpy arrays, whose layout is kept, or scalars. Nothing is saved, and no operand is changed.
+    """
+    return check_case(
+        build_case(op, list(operands), params, out), [backends] if isinstance(backends, str) else backends
+    )
+
+
+def check_case(case: Case, backends: Sequence[str]) -> Result:
+    started, absent = _pool().open([parse(each) for each in backends])
+    investigator = Investigator(_pool(), started, {}, _shipped(), copies_shipped=False)
+    results = {backend: investigator.run(backend, case) for backend in started}
+    findings: dict[tuple[str, str], Finding] = {}
+    policies: dict[tuple[str, str], PolicyMet] = {}
+    for backend, (_, verdict) in results.items():
+        for failure in verdict.discrepancies:
+            if failure.policy:
+                policy = next(each for each in POLICIES if each.name == failure.policy)
+                policies[policy.name, backend.label] = _met(policy, backend.label)
+                continue
+            try:
+                entry = investigator.investigate(Suspect(backend, case, failure))
+            except Dismissed:
+                continue
+            findings[entry.id, backend.label] = _finding(entry, backend.label)
+    returned = {b.label: each for b, each in results.items() if each.outcome.status == "returned"}
+    return Result(
+        sorted(findings.values(), key=lambda each: each._entry.rank),
+        list(policies.values()),
+        {label: _arrays(each.outcome.outputs) for label, each in returned.items()},
+        _reference(case, list(returned.values())),
+        absent | {b.label: each.outcome.message for b, each in results.items() if b.label not in returned},
+        max((each.verdict.undefined for each in returned.values()), default=0),
+        max((each.verdict.undecided for each in returned.values()), default=0),
+    )
+
+
+def _met(policy: Policy, backend: str) -> PolicyMet:
+    return PolicyMet(policy.name, backend, policy.behaviour, policy.source)
+
+
+def _finding(entry: Entry, backend: str) -> Finding:
+    shared = ("id", "group", "status", "op", "dtype", "gradient", "kind", "cause", "severity", "elements")
+    return Finding(
+        **{name: getattr(entry, name) for name in shared}, new=entry.status == "open", backend=backend, _entry=entry
+    )
+
+
+def _arrays(outputs: Sequence[Data]) -> Array:
+    arrays = tuple(as_numpy(Data(dtype, values[0, ...])) for dtype, values in outputs)
+    return arrays if len(arrays) > 1 else arrays[0]
+
+
+def _reference(case: Case, returned: list[Examined]) -> Array:
+    """In the dtype that the first backend chose, of those that chose a right one."""
+    typed = [
+        each.outcome for each in returned if not any(d.kind in ("dtype", "shape") for d in each.verdict.discrepancies)
+    ]
+    if not typed:
+        working, dtype = call_dtypes(case)[-1]
+        return _arrays([Data(dtype, cast(each.mid, dtype)) for each in evaluate(case, Reading(working))])
+    expected = Comparison(References(case, precise=case.elements <= 10_000), typed[0]).expected()
+    return _arrays([Data(dtype, cast(each.mid, dtype)) for (dtype, _), each in zip(typed[0].outputs, expected)])

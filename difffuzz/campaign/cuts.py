@@ -1,0 +1,178 @@
+"""Smaller versions of a case. They know nothing of what fails, and some may not be valid calls."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import cast
+from difffuzz.case.edit import contiguous, lay, rebuffer, repoint, substitute, with_call
+from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
+from difffuzz.operators import CATALOGUE
+from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate, result_of
+
+Axis = tuple[View, int]
+MOST_TIED_AXES = 5
+INVALID = (
+    ValueError,
+    IndexError,
+    TypeError,
+    ZeroDivisionError,
+)  # What a reference raises for a call that makes no sense.
+
+
+def element_at(case: Case, view: View, index: Shape | None) -> np.generic:
+    """The element of an operand that goes into an elementwise result at `index`, or its first."""
+    aligned = (0,) * len(view.shape) if index is None else index[len(index) - len(view.shape) :]
+    element: np.generic = case.read(view)[(0, *(min(at, size - 1) for at, size in zip(aligned, view.shape)))]
+    return element
+
+
+def one_element(case: Case, index: Shape | None, copies: int = 1) -> Case:
+    """An elementwise case cut to one element, or to a flat run of copies of it. Scalars and 0-d operands stay."""
+    return substitute(
+        case,
+        {
+            view: Data(case.dtype_of(view), np.full((1, copies), element_at(case, view, index)))
+            for view in case.views
+            if view.shape
+        },
+    )
+
+
+def narrowed(case: Case, windows: Mapping[Axis, tuple[int, int]]) -> Case | None:
+    """Keep only a start and a length of some axes, in the same layout. None if that is no valid call."""
+    swaps: dict[View, View] = {}
+    for (view, axis), (start, length) in windows.items():
+        now = swaps.get(view, view)
+        shape = (*now.shape[:axis], length, *now.shape[axis + 1 :])
+        swaps[view] = replace(now, shape=shape, offset=now.offset + start * now.strides[axis])
+    data = {old: Data(case.dtype_of(new), case.read(new)) for old, new in swaps.items() if old.packed}
+    strided = {old: new for old, new in swaps.items() if not old.packed}
+    return _refit(_swap(case, data, strided))
+
+
+def _swap(case: Case, packed: Mapping[View, Data], strided: Mapping[View, View]) -> Case:
+    operands = {old: (new, case.buffers[new.buffer]) for old, new in strided.items()}
+    for old, data in packed.items():
+        view = View(0, data.values.shape[1:], packed_strides(data.values.shape[1:]))
+        operands[old] = view, lay(view, data)
+    return rebuffer(case, operands)
+
+
+def _refit(case: Case) -> Case | None:
+    """Cut `out` or the upstream gradient to the result's new shape."""
+    try:
+        shape = result_of(case)[0]
+    except INVALID:
+        return None
+    view = case.call.target or case.upstream
+    if view is None or view.shape == shape:
+        return case
+    if view in case.inputs or len(shape) != len(view.shape) or any(np.greater(shape, view.shape)):
+        return None
+    cut = replace(view, shape=shape)
+    return (
+        _swap(case, {view: Data(case.dtype_of(cut), case.read(cut))}, {}) if view.packed else repoint(case, {view: cut})
+    )
+
+
+def tied_axes(case: Case) -> Iterator[tuple[Axis, ...]]:
+    """Sets of axes that might have to shrink together, as they have one length. The longest come first."""
+    axes = [(view, axis) for view in case.inputs for axis, size in enumerate(view.shape) if size > 1]
+    for length in sorted({view.shape[axis] for view, axis in axes}, reverse=True):
+        alike = tuple((view, axis) for view, axis in axes if view.shape[axis] == length)
+        yield alike
+        for count in range(1, min(len(alike), MOST_TIED_AXES if len(alike) < 8 else 3)):
+            for subset in itertools.combinations(alike, count):
+                if len({view for view, _ in subset}) == count:
+                    yield subset
+
+
+def without_unit_axes(case: Case) -> Iterator[Case]:
+    """Drop an axis of length 1 from all operands that have it, counting axes from the right."""
+    rank = max(len(view.shape) for view in case.inputs)
+    call = case.call
+    for back in range(rank, 0, -1) if rank > 1 and len(case.calls) == 1 else ():
+        having = [view for view in case.inputs if len(view.shape) >= back]
+        if any(view.shape[-back] != 1 for view in having) or any(len(view.shape) == 1 for view in having):
+            continue
+        smaller = repoint(case, {view: _drop(view, -back) for view in having})
+        if call.params.get("axis") is not None:
+            axes = [each % rank for each in np.atleast_1d(call.params["axis"]).tolist()]
+            kept = [each - (each > rank - back) for each in axes if each != rank - back]
+            if not kept:
+                continue
+            axis = kept[0] if isinstance(call.params["axis"], int) else tuple(kept)
+            smaller = with_call(smaller, params={**call.params, "axis": axis})
+        if fitted := _refit_rank(smaller):
+            yield fitted
+
+
+def _drop(view: View, axis: int) -> View:
+    keep = [each for each in range(len(view.shape)) if each != axis % len(view.shape)]
+    return replace(view, shape=tuple(view.shape[i] for i in keep), strides=tuple(view.strides[i] for i in keep))
+
+
+def _refit_rank(case: Case) -> Case | None:
+    try:
+        shape = result_of(case)[0]
+    except INVALID:
+        return None
+    view = case.call.target or case.upstream
+    if view is None or view.shape == shape:
+        return case
+    fits = (_drop(view, axis) for axis in range(len(view.shape)) if view not in case.inputs)
+    return next((repoint(case, {view: cut}) for cut in fits if cut.shape == shape), None)
+
+
+def tightened(case: Case, view: View, offset: bool = True, gaps: bool = True) -> Case:
+    """The same sort of layout in the least room: axes keep their order and direction, and gaps shrink to one element."""
+    strides, extent, before = [0] * len(view.shape), 1, 1
+    for axis in sorted(range(len(view.shape)), key=lambda each: (abs(view.strides[each]), view.shape[each] > 1)):
+        if step := view.strides[axis]:
+            extent += gaps and abs(step) > before
+            strides[axis] = extent if step > 0 else -extent
+            extent, before = extent * max(view.shape[axis], 1), abs(step) * max(view.shape[axis], 1)
+    tight = View(0, view.shape, tuple(strides))
+    tight = replace(tight, offset=(offset and view.span()[0] > 0) - tight.span()[0])
+    tail = min(4, case.buffers[view.buffer].values.shape[1] - view.span()[1]) if view == case.call.target else 0
+    return rebuffer(case, {view: (tight, lay(tight, Data(case.dtype_of(view), case.read(view)), tail))})
+
+
+def default_parameters(case: Case) -> Iterator[Case]:
+    call = case.call
+    for name, default in CATALOGUE[call.op].params.items():
+        if call.params[name] != default and (fitted := _refit(with_call(case, params={**call.params, name: default}))):
+            yield fitted
+
+
+def parts_of_chain(case: Case) -> Iterator[Case]:
+    """Each call alone, then each shorter run of calls. Results from outside the run become inputs."""
+    count = len(case.calls)
+    for length in range(1, count):
+        for start in range(count - length + 1):
+            if not case.gradient or start + length == count:
+                yield _run_of_calls(case, start, start + length)
+
+
+def _run_of_calls(case: Case, start: int, stop: int) -> Case:
+    buffers, views = list(case.buffers), {}
+    for number in sorted(
+        {arg for call in case.calls[start:stop] for arg in call.args if isinstance(arg, int) and arg < start}
+    ):
+        prefix = repoint(Case(case.buffers, case.calls[: number + 1]), {})
+        working, dtype = call_dtypes(prefix)[-1]
+        values = cast(evaluate(prefix, Reading(working))[0].mid, dtype)
+        views[number] = View(len(buffers), values.shape[1:], packed_strides(values.shape[1:]))
+        buffers.append(lay(views[number], Data(dtype, values)))
+
+    def renumbered(call: Call) -> Call:
+        return replace(call, args=tuple(views.get(a, a - start) if isinstance(a, int) else a for a in call.args))
+
+    return repoint(replace(case, buffers=tuple(buffers), calls=tuple(map(renumbered, case.calls[start:stop]))), {})
+
+
+def one_view_contiguous(case: Case) -> Iterator[Case]:
+    return (contiguous(case, [view]) for view in case.views if not view.packed)

@@ -1,0 +1,203 @@
+"""From a suspect to a finding: who is to blame, whether it is known, and if not, its smallest confirmed case."""
+
+import itertools
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from difffuzz.backends.client import PATIENCE, Backend
+from difffuzz.backends.pool import Pool
+from difffuzz.campaign import diagnose
+from difffuzz.campaign.cuts import INVALID
+from difffuzz.campaign.examine import Examined, examine_fully
+from difffuzz.campaign.shrink import Shrinker, same_failure
+from difffuzz.case.model import Case
+from difffuzz.case.notation import notation
+from difffuzz.findings.entry import Entry, Repeats
+from difffuzz.findings.identity import identify
+from difffuzz.findings.known import id_for
+from difffuzz.findings.stored import restore, store
+from difffuzz.operators import CATALOGUE
+from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy
+
+QUICK_PATIENCE = 0.2  # While a hang is shrunk. The result must then hang for the full time.
+MOST_PROBES = 400
+SHRINKING_SECONDS = 4.0  # What the probes of one finding may cost, by the backend's own estimate of a compile.
+RETRIES = 4
+
+
+class Dismissed(Exception):
+    """A suspect came to nothing. The reason is counted and shown."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    backend: Backend
+    case: Case
+    failure: Discrepancy
+    before: tuple[Case, ...] = ()  # What the worker ran last, in case the failure depends on it.
+
+
+@dataclass
+class Investigator:
+    pool: Pool
+    backends: Sequence[Backend]
+    known: dict[str, Entry]  # What needs no saving.
+    shipped: dict[str, Entry]
+    has_time: Callable[[], bool] = lambda: True
+    copies_shipped: bool = True  # Whether a shipped entry may stand in for the shrunk case.
+    leads: list[Suspect] = field(default_factory=list)  # Other backends that failed on a finding's case.
+
+    def investigate(self, suspect: Suspect) -> Entry:
+        """The entry that explains a suspect. A new one is added to `known`."""
+        backend = suspect.backend
+        case, failure = self._isolate(suspect)
+        backend, failure = self._plainest(backend, case, failure)
+        shrinker = self._shrinker(backend, case, failure)
+        shrinker.find_essentials()
+        if entry := self._recognise(backend, shrinker.case, shrinker.failure):
+            return entry
+        shrinker.finish()
+        backend, failure = self._plainest(backend, shrinker.case, shrinker.failure)
+        if entry := self._recognise(backend, shrinker.case, failure):
+            return entry
+        case, failure, examined, repeats = self._confirm(backend, [shrinker.case, case], failure)
+        if entry := self._recognise(backend, case, failure):
+            return entry
+        entry = self.describe(backend, case, failure, examined, repeats)
+        self.known[entry.id] = entry
+        return entry
+
+    def run(self, backend: Backend, case: Case, precise: bool = False, patience: float = PATIENCE) -> Examined:
+        return examine_fully(self.pool, backend, case, precise, patience)
+
+    def _fails(self, backend: Backend, case: Case, like: Discrepancy) -> Discrepancy | None:
+        return next((each for each in self._probe(backend, case, like) if same_failure(like, each)), None)
+
+    def _probe(self, backend: Backend, case: Case, like: Discrepancy) -> list[Discrepancy]:
+        if case.earlier:
+            backend.refresh()
+        try:
+            return self.run(
+                backend, case, patience=QUICK_PATIENCE if like.kind == "hang" else PATIENCE
+            ).verdict.discrepancies
+        except INVALID:
+            return []
+
+    def _isolate(self, suspect: Suspect) -> tuple[Case, Discrepancy]:
+        """The one row that fails, with the calls before it if it needs them."""
+        backend, batch, failure = suspect.backend, suspect.case, suspect.failure
+        rows = range(batch.rows) if failure.kind in FATAL else [failure.row]
+        alone = (batch.take([row]) for row in rows)
+        earlier = (
+            *(each.take([each.rows - 1]) for each in suspect.before),
+            *(batch.take([r]) for r in range(rows[-1])[-2:]),
+        )
+        in_sequence = replace(batch.take([rows[-1]]), earlier=earlier)
+        for case in itertools.chain(alone, [in_sequence] * bool(earlier), [batch.take([rows[0]])] * RETRIES):
+            if found := self._fails(backend, case, failure):
+                return case, found
+        raise Dismissed(f"a {failure.kind} suspect did not happen again")
+
+    def _plainest(self, backend: Backend, case: Case, failure: Discrepancy) -> tuple[Backend, Discrepancy]:
+        """A mode or a device is to blame only if the plain backend passes."""
+        for plainer in map(self.pool.get, backend.spec.plainer()):
+            if found := self._fails(plainer, case, failure):
+                return plainer, found
+        return backend, failure
+
+    def _shrinker(self, backend: Backend, case: Case, failure: Discrepancy) -> Shrinker:
+        cost = max(backend.traits.compile_seconds / 2, QUICK_PATIENCE / 4 * (failure.kind == "hang"), 1e-9)
+        allowance = iter(range(int(min(MOST_PROBES, max(SHRINKING_SECONDS / cost, 16)))))
+
+        def probe(candidate: Case) -> list[Discrepancy]:
+            nonlocal spare
+            spare = next(allowance, None) is not None
+            return self._probe(backend, candidate, failure)
+
+        spare = True
+        return Shrinker(case, failure, probe, lambda: spare and self.has_time())
+
+    def _id(self, backend: Backend, case: Case, failure: Discrepancy) -> str:
+        identity = identify(backend.name, case, failure)
+        return id_for(identity, failure, backend.traits.version, {**self.shipped, **self.known})
+
+    def _recognise(self, backend: Backend, case: Case, failure: Discrepancy) -> Entry | None:
+        """A shipped entry saves the shrinking only if its own case fails here too."""
+        key = self._id(backend, case, failure)
+        entry = self.shipped.get(key) if self.copies_shipped else None
+        if key not in self.known and entry and self._fails(backend, restore(entry.case), entry.discrepancy):
+            self.known[key] = entry
+        return self.known.get(key)
+
+    def _confirm(
+        self, backend: Backend, cases: list[Case], failure: Discrepancy
+    ) -> tuple[Case, Discrepancy, Examined, Repeats]:
+        """In a fresh worker, against the reference in arbitrary precision."""
+        for case in cases:
+            for attempt in range(1 if failure.kind == "hang" else RETRIES):
+                if not attempt:
+                    backend.refresh()
+                examined = self.run(backend, case, precise=True)
+                if found := closest(failure, examined.verdict.discrepancies):
+                    return (
+                        case,
+                        found,
+                        examined,
+                        "flaky" if attempt else "after-earlier-calls" if case.earlier else "always",
+                    )
+                if failure.kind in WRONG_VALUE and self._fails(backend, case, failure) and attempt:
+                    raise Dismissed("arbitrary precision cleared a suspect")
+        raise Dismissed(f"a {failure.kind} suspect did not happen in a fresh worker")
+
+    def describe(
+        self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined, repeats: Repeats
+    ) -> Entry:
+        cause = diagnose.cause(case, failure, examined.outcome, backend, lambda changed: self.run(backend, changed))
+        key = self._id(backend, case, failure)
+        answers = [diagnose.answer(backend, case, failure, examined)]
+        answers += [diagnose.answer(other, case, failure, result) for other, result in self._others(backend, case)]
+        entry = Entry(
+            id=key,
+            group=key if failure.policy else identify(backend.name, case, failure).group(cause),
+            status="policy" if failure.policy else "open",
+            op=case.op,
+            backend=backend.name,
+            dtype=case.dtype,
+            gradient=case.gradient,
+            kind=failure.kind,
+            cause=cause,
+            severity=failure.severity,
+            elements=case.elements,
+            repeats=repeats,
+            call=notation(case, {call.op: dict(CATALOGUE[call.op].params) for call in case.calls}),
+            discrepancy=failure,
+            answers=tuple(answers),
+            machine={"system": platform.system(), "processor": _processor(), "device": backend.traits.device},
+            case=store(case),
+        )
+        if upstream := self.shipped.get(key):
+            return replace(entry, status="accepted", note=upstream.note, group=upstream.group)
+        return entry
+
+    def _others(self, backend: Backend, case: Case) -> Iterator[tuple[Backend, Examined]]:
+        for other in self.backends:
+            if other is not backend and other.traits.compile_seconds < 1:
+                examined = self.run(other, case)
+                self.leads += [Suspect(other, case, each) for each in examined.verdict.discrepancies]
+                yield other, examined
+
+
+def closest(failure: Discrepancy, found: Sequence[Discrepancy]) -> Discrepancy | None:
+    """The same failure among these. Exact arithmetic may name a wrong value's kind differently."""
+    related = (
+        each for each in found if each.policy == failure.policy and {each.kind, failure.kind} <= set(WRONG_VALUE)
+    )
+    return next(itertools.chain((each for each in found if same_failure(failure, each)), related), None)
+
+
+def _processor() -> str:
+    vector_units = np.show_config(mode="dicts").get("SIMD Extensions", {}).get("found", [])
+    return " ".join([platform.machine(), *vector_units[-1:]])

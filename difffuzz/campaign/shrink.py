@@ -1,0 +1,219 @@
+"""Shrinks a failing case, needing only a way to ask how a candidate fails.
+
+Simpler means, in this order: fewer calls and a lower derivative; the function form; contiguous operands; fewer
+elements; fewer axes; default parameters; and plainer values.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.campaign import cuts
+from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, bits, cast, limits
+from difffuzz.case.edit import as_function, contiguous, is_strided, repoint, retyped, with_values
+from difffuzz.case.model import Case, View
+from difffuzz.findings.identity import needs
+from difffuzz.oracle.classify import is_elementwise
+from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
+
+LENGTHS = (2, 4, 8, 16, 32, 64, 128, 256)  # Where vector loops begin.
+PLAIN_NUMBERS = (1, 2, 3, 0, -1)
+
+
+def same_failure(old: Discrepancy, new: Discrepancy) -> bool:
+    """A wrong value may become a plainer wrong value, but never a milder one."""
+    if old.policy or new.policy:
+        return old.policy == new.policy
+    if TRIGGERS.index(new.trigger) > TRIGGERS.index(old.trigger) and old.kind in WRONG_VALUE:
+        return False
+    if old.kind == new.kind == "precision":
+        return new.ulps >= old.ulps / 2
+    if old.kind == new.kind == "error":
+        return old.got.partition(":")[0] == new.got.partition(":")[0]
+    return new.kind == old.kind or (old.kind in WRONG_VALUE and new.kind == "value")
+
+
+class Shrinker:
+    def __init__(
+        self,
+        case: Case,
+        failure: Discrepancy,
+        probe: Callable[[Case], list[Discrepancy]],
+        may_probe: Callable[[], bool],
+    ) -> None:
+        self.case = case
+        self.failure = failure
+        self._goal = failure
+        self._probe = probe
+        self._may_probe = may_probe
+        self._tried = {_fingerprint(case)}
+
+    def attempt(self, candidate: Case | None, any_wrong_value: bool = False) -> bool:
+        """Adopt the candidate if it fails in the same way."""
+        if candidate is None or not self._may_probe() or (key := _fingerprint(candidate)) in self._tried:
+            return False
+        self._tried.add(key)
+        for failure in self._probe(candidate):
+            related = any_wrong_value and not failure.policy and {failure.kind, self._goal.kind} <= set(WRONG_VALUE)
+            if same_failure(self._goal, failure) or (related and failure.trigger != "signed-zero"):
+                self.case, self.failure = candidate, failure
+                self._goal = (
+                    failure if related or failure.kind != "precision" else replace(failure, ulps=self._goal.ulps)
+                )
+                return True
+        return False
+
+    def first(self, candidates: Iterable[Case | None], any_wrong_value: bool = False) -> bool:
+        return any(self.attempt(candidate, any_wrong_value) for candidate in candidates)
+
+    def exhaust(self, candidates: Callable[[Case], Iterable[Case | None]], any_wrong_value: bool = False) -> None:
+        while self._may_probe() and self.first(candidates(self.case), any_wrong_value):
+            pass
+
+    def find_essentials(self) -> None:
+        """The few steps that settle a failure's identity, so that a known one costs no more."""
+        if not self._goal.policy:  # A chain or a gradient that fails because a part of it does is that part's finding.
+            self.exhaust(_lower_orders, any_wrong_value=True)
+            self.exhaust(cuts.parts_of_chain, any_wrong_value=True)
+        if not self.attempt(contiguous(as_function(self.case))):
+            self.first([as_function(self.case), contiguous(self.case)])
+
+    def finish(self) -> None:
+        self.exhaust(
+            lambda case: (
+                replace(case, earlier=case.earlier[:i] + case.earlier[i + 1 :]) for i in range(len(case.earlier))
+            )
+        )
+        self.exhaust(cuts.one_view_contiguous)
+        if self._cut_to_the_element():
+            self.exhaust(cuts.default_parameters)
+        else:
+            for _ in range(2):  # Plainer values often let more elements go.
+                self._cut_axes()
+                self._flatten_values()
+            self._simplify_layouts()
+        self._widen_dtype()
+        self._simplify_values()
+        self.find_essentials()
+
+    def _cut_to_the_element(self) -> bool:
+        case, failure = self.case, self.failure
+        if not is_elementwise(case) or failure.kind not in WRONG_VALUE or is_strided(case):
+            return False
+        longest = max(view.size for view in case.views)
+        lengths = [1, *(n for n in (*LENGTHS, longest) if n <= longest)]
+        return (
+            self.first(cuts.one_element(case, failure.index, n) for n in lengths) and self.case.elements <= LENGTHS[-1]
+        )
+
+    def _cut_axes(self) -> None:
+        self.exhaust(self._narrowings)
+        self.exhaust(cuts.default_parameters)
+        self.exhaust(cuts.without_unit_axes)
+
+    def _narrowings(self, case: Case) -> Iterator[Case | None]:
+        """For each set of axes, bold cuts first."""
+        for axes in cuts.tied_axes(case):
+            view, axis = axes[0]
+            size, index = view.shape[axis], self.failure.index
+            back = len(view.shape) - axis
+            at = min(index[-back], size - 1) if back <= len(index) and self.failure.kind in WRONG_VALUE else 0
+            half = 1 << (size - 1).bit_length() - 1
+            windows = [
+                (at, 1),
+                (min(at, size - 2), 2),
+                (0, half),
+                (size - half, half),
+                (0, half + 1),
+                (size - half - 1, half + 1),
+            ]
+            windows += [(0, size - 1), (1, size - 1)] if size <= 8 else []
+            for window in dict.fromkeys(each for each in windows if each[1] < size):
+                if (candidate := cuts.narrowed(case, dict.fromkeys(axes, window))) is None and window == (0, size - 1):
+                    break
+                yield candidate
+
+    def _flatten_values(self) -> None:
+        """Make each large operand constant, a short cycle, or mostly one value."""
+        for position in range(len(self.case.views)):
+            view = self.case.views[min(position, len(self.case.views) - 1)]
+            values = self.case.read(view)
+            if view.size < 2 or _distinct(values) == 1:
+                continue
+            known = is_elementwise(self.case) and self.failure.kind in WRONG_VALUE
+            typical = cuts.element_at(self.case, view, self.failure.index if known else None)
+            cycle = (np.arange(view.size) % 5 + 1).reshape(view.shape)
+            if not self.first(with_values(self.case, view, each) for each in (1, typical, cycle)):
+                self._blank_stretches(view)
+
+    def _blank_stretches(self, view: View) -> None:
+        width = view.size
+        while (width := width // 2) > max(view.size // 32, 3):
+            for start in range(0, view.size, width):
+                values = self.case.read(view).reshape(-1).copy()
+                values[start : start + width] = 1
+                self.attempt(with_values(self.case, view, values.reshape(view.shape)))
+
+    def _simplify_layouts(self) -> None:
+        self.exhaust(cuts.one_view_contiguous)
+        for position, view in enumerate(self.case.views):
+            if not view.packed:
+                view = self.case.views[position]
+                self.first(
+                    cuts.tightened(self.case, view, offset, gaps) for gaps in (False, True) for offset in (False, True)
+                )
+        self.exhaust(cuts.without_unit_axes)
+
+    def _widen_dtype(self) -> None:
+        """What goes wrong in float32 too is not about the dtype, and should not be reported once for each."""
+        case = self.case
+        structural = needs(case) and case.dtype not in (*COMPLEX, "float64")
+        if (case.dtype in HALVES or structural) and self.failure.kind != "precision":
+            self.attempt(retyped(case, case.dtype, "float32"))
+
+    def _simplify_values(self) -> None:
+        for view in [view for view in self.case.views if view in self.case.inputs or view == self.case.upstream]:
+            dtype, values = self.case.dtype_of(view), self.case.read(view)
+            if dtype == "bool" or _distinct(values) > 8:
+                continue
+            for word in np.unique(bits(np.ascontiguousarray(values))):
+                places = bits(np.ascontiguousarray(values)) == word
+                now = self.case.read(view)
+                plainer = _plainer(values[places][0], dtype)
+                self.first(with_values(self.case, view, np.where(places, each, now)) for each in plainer)
+
+
+def _lower_orders(case: Case) -> Iterator[Case]:
+    if case.gradient:
+        yield repoint(replace(case, gradient=0, upstream=None), {})
+        yield replace(case, gradient=1)
+
+
+def _distinct(values: Array) -> int:
+    return len(np.unique(bits(np.ascontiguousarray(values))))
+
+
+def _plainer(value: Any, dtype: str) -> Iterator[Array]:
+    """Numbers that read more easily than `value`, the plainest first."""
+    options: list[Any] = list(PLAIN_NUMBERS)
+    if dtype in COMPLEX:
+        options += [1j, complex(value.real, 0), complex(1, value.imag), complex(value.real, 1)]
+        options += [complex(float(f"{value.real:.{n}g}"), float(f"{value.imag:.{n}g}")) for n in (1, 2, 4)]
+    elif dtype not in FORMATS:
+        low, high = limits(dtype)
+        options = [n for n in (*options, *(int(float(f"{value:.{n}g}")) for n in (1, 2))) if low <= n <= high]
+    elif math.isfinite(value):
+        options += [float(f"{float(value):.{n}g}") for n in (1, 2, 3, 5)]
+    for option in options:
+        number = cast(np.array(option, object if isinstance(option, int) and dtype not in FORMATS else None), dtype)
+        if number.tobytes() == value.tobytes():
+            return
+        yield number
+
+
+def _fingerprint(case: Case) -> int:
+    buffers = tuple((dtype, values.tobytes()) for dtype, values in case.buffers)
+    return hash((repr(case.calls), case.gradient, case.upstream, tuple(map(id, case.earlier)), buffers))

@@ -1,0 +1,50 @@
+"""Everything that a run counts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from difffuzz.case.model import Case
+from difffuzz.oracle.discrepancy import Verdict
+
+MEASURES = ("cases", "values", "telling", "undecided", "undefined")
+
+
+@dataclass
+class Tally:
+    # By backend, operator, dtype and measure: those of a verdict, "skipped", "policy" and "finding".
+    counts: Counter[tuple[str, str, str, str]] = field(default_factory=Counter)
+    skips: Counter[tuple[str, str]] = field(default_factory=Counter)  # By backend and reason.
+    policies: Counter[tuple[str, str]] = field(default_factory=Counter)  # By policy and backend.
+    dismissed: Counter[str] = field(default_factory=Counter)  # Suspects that came to nothing, by reason.
+    gaps: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)  # In ULP, with the operator.
+
+    def add(self, backend: str, case: Case, measure: str, count: int) -> None:
+        if count:
+            self.counts[backend, case.op if len(case.calls) == 1 else "chain", case.dtype, measure] += count
+
+    def judged(self, backend: str, case: Case, verdict: Verdict) -> None:
+        op, dtype = case.op if len(case.calls) == 1 else "chain", case.dtype
+        for measure in MEASURES:
+            self.counts[backend, op, dtype, measure] += getattr(verdict, measure)
+
+    def skipped(self, backend: str, case: Case, count: int, reason: str) -> None:
+        self.add(backend, case, "skipped", count)
+        self.skips[backend, reason] += count
+
+    def gap(self, pair: tuple[str, str], ulps: float, op: str) -> None:
+        self.gaps[pair] = max(self.gaps.get(pair, (0.0, "")), (ulps, op))
+
+    def merge(self, other: "Tally") -> None:
+        self.counts.update(other.counts)
+        self.skips.update(other.skips)
+        self.policies.update(other.policies)
+        self.dismissed.update(other.dismissed)
+        for pair, (ulps, op) in other.gaps.items():
+            self.gap(pair, ulps, op)
+
+    def totals(self) -> Counter[tuple[str, str]]:
+        """By backend and measure."""
+        totals: Counter[tuple[str, str]] = Counter()
+        for (backend, _, _, measure), count in self.counts.items():
+            totals[backend, measure] += count
+        return totals

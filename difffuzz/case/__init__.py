@@ -1,0 +1,1 @@
+"""Cases and outcomes as plain data. Workers import this, so it needs only numpy 1.24."""

@@ -1,0 +1,121 @@
+"""dtypes by name. numpy has no bfloat16, so its values are held in float32, which contains them all."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from difffuzz.errors import choose
+
+Array = Any  # A numpy array, or the numpy scalar that arithmetic on a 0-d array gives.
+
+BOOL = ("bool",)
+SIGNED = ("int32", "int64", "int8", "int16")
+UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
+INTEGERS = SIGNED + UNSIGNED
+HALVES = ("float16", "bfloat16")
+FLOATS = ("float32", "float64", *HALVES)
+COMPLEX = ("complex64", "complex128")
+NUMBERS = FLOATS + INTEGERS
+REAL = NUMBERS + BOOL
+ALL = REAL + COMPLEX
+
+CLASSES = {
+    **dict.fromkeys(BOOL, "bool"),
+    **dict.fromkeys(INTEGERS, "integer"),
+    **dict.fromkeys(FLOATS, "float"),
+    **dict.fromkeys(HALVES, "half"),
+    **dict.fromkeys(COMPLEX, "complex"),
+}
+STORAGE = {name: np.dtype("float32" if name == "bfloat16" else name) for name in ALL}
+_SHORT = {
+    **{name[0] + name.lstrip("uintfloacmpex"): name for name in (*INTEGERS, "float16", "float32", "float64")},
+    **{"bf16": "bfloat16", "half": "float16", "double": "float64"},
+}
+
+
+class Format(NamedTuple):
+    """A binary floating-point format."""
+
+    digits: int
+    unit: float  # The relative error of one rounding.
+    tiny: float
+    normal: float
+    largest: float
+
+
+def _format(digits: int, top: int) -> Format:
+    return Format(
+        digits, 2.0**-digits, 2.0 ** (2 - top - digits), 2.0 ** (1 - top), (2 - 2.0 ** (1 - digits)) * 2.0**top
+    )
+
+
+FORMATS = {
+    "float16": _format(11, 15),
+    "bfloat16": _format(8, 127),
+    "float32": _format(24, 127),
+    "float64": _format(53, 1023),
+    "complex64": _format(24, 127),
+    "complex128": _format(53, 1023),
+}
+
+
+def named(typed: str) -> str:
+    """The dtype that a user means by `float32`, `F32` or `torch.float32`."""
+    name = choose(typed.rpartition(".")[2], [*ALL, *_SHORT], "dtype")
+    return _SHORT.get(name, name)
+
+
+@functools.cache
+def limits(dtype: str) -> tuple[int, int]:
+    if dtype == "bool":
+        return 0, 1
+    info = np.iinfo(dtype)
+    return int(info.min), int(info.max)
+
+
+@functools.cache
+def holds(wide: str, narrow: str) -> bool:
+    """Whether every value of `narrow` is a value of `wide`."""
+    if narrow in FORMATS:
+        if wide not in FORMATS or (narrow in COMPLEX and wide not in COMPLEX):
+            return False
+        return FORMATS[wide].digits >= FORMATS[narrow].digits and FORMATS[wide].largest >= FORMATS[narrow].largest
+    low, high = limits(narrow)
+    if wide in FORMATS:
+        return max(-low, high) <= 1 << FORMATS[wide].digits
+    return limits(wide)[0] <= low and high <= limits(wide)[1]
+
+
+def cast(values: Array, dtype: str) -> Array:
+    """Round to the nearest float, or wrap to an integer."""
+    values = np.asarray(values)
+    if values.dtype == object and dtype in INTEGERS:
+        values = np.asarray(values % 2**64, np.uint64)
+    if values.dtype.kind == "c" and dtype not in (*COMPLEX, "bool"):
+        values = values.real
+    with np.errstate(all="ignore"):
+        stored = values.astype(STORAGE[dtype], copy=False)
+        return _round_to_bfloat16(stored) if dtype == "bfloat16" else stored
+
+
+def _round_to_bfloat16(values: Array) -> Array:
+    word = values.view(np.uint32)
+    to_even = word + np.uint32(0x7FFF) + ((word >> np.uint32(16)) & np.uint32(1))
+    quiet_nan = word | np.uint32(0x400000)
+    return np.asarray(np.where(np.isnan(values), quiet_nan, to_even) & np.uint32(0xFFFF0000)).view(np.float32)
+
+
+def bits(values: Array) -> Array:
+    """The same memory in a dtype whose equality tells zeros and NaNs apart."""
+    return values.view(f"u{values.itemsize}" if values.itemsize <= 8 else f"V{values.itemsize}")
+
+
+def ulp(values: Array, dtype: str) -> Array:
+    """The spacing of `dtype` at these values, which are held in a type at least as wide."""
+    form = FORMATS[dtype]
+    size = np.fmin(np.fmax(np.abs(values), form.normal), form.largest).astype(np.float64)
+    power_of_two = np.asarray(np.asarray(size).view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
+    return power_of_two * (2 * form.unit)

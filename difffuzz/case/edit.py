@@ -1,0 +1,87 @@
+"""Ways to build a case, and to derive one case from another."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import STORAGE, Array, cast
+from difffuzz.case.model import Case, Data, View, packed_strides
+
+CANARY = 77
+
+
+def lay(view: View, data: Data, tail: int = 0) -> Data:
+    """A buffer in which `view` shows `data`. The gaps, and `tail` more elements, hold canaries."""
+    rows = len(data.values)
+    if view.packed and not tail:
+        return Data(data.dtype, np.ascontiguousarray(data.values).reshape(rows, view.size))
+    buffer = np.full((rows, view.span()[1] + tail), CANARY, STORAGE[data.dtype])
+    view.over(buffer)[...] = data.values
+    return Data(data.dtype, buffer)
+
+
+def repoint(case: Case, views: Mapping[View, View]) -> Case:
+    """Swap views for others, and drop the buffers that are then unused."""
+    new = {old: views.get(old, old) for old in case.views}
+    kept = list(dict.fromkeys(view.buffer for view in new.values()))
+    moved: dict[Any, View] = {old: replace(view, buffer=kept.index(view.buffer)) for old, view in new.items()}
+    calls = tuple(
+        replace(call, args=tuple(moved.get(arg, arg) for arg in call.args), out=moved.get(call.out))
+        for call in case.calls
+    )
+    return replace(case, buffers=tuple(case.buffers[i] for i in kept), calls=calls, upstream=moved.get(case.upstream))
+
+
+def rebuffer(case: Case, operands: Mapping[View, tuple[View, Data]]) -> Case:
+    """Swap views for others, each on a new buffer."""
+    views = {old: replace(view, buffer=len(case.buffers) + i) for i, (old, (view, _)) in enumerate(operands.items())}
+    return repoint(replace(case, buffers=(*case.buffers, *(buffer for _, buffer in operands.values()))), views)
+
+
+def substitute(case: Case, operands: Mapping[View, Data]) -> Case:
+    """Swap views for contiguous operands with these values, of any shape."""
+    swaps = {}
+    for old, data in operands.items():
+        shape = data.values.shape[1:]
+        view = View(0, shape, packed_strides(shape), scalar="" if shape else old.scalar)
+        swaps[old] = view, lay(view, data)
+    return rebuffer(case, swaps)
+
+
+def contiguous(case: Case, views: Collection[View] | None = None) -> Case:
+    """Give these views, or all, a packed buffer of their own."""
+    return substitute(case, {v: Data(case.dtype_of(v), case.read(v)) for v in (case.views if views is None else views)})
+
+
+def as_function(case: Case) -> Case:
+    return repoint(with_call(case, form="function", out=None), {})
+
+
+def with_call(case: Case, **changes: Any) -> Case:
+    return replace(case, calls=(*case.calls[:-1], replace(case.call, **changes)))
+
+
+def with_values(case: Case, view: View, values: Array) -> Case:
+    """Other values in the same layout."""
+    dtype, old = case.buffers[view.buffer]
+    new = old.copy()
+    view.over(new)[...] = cast(values, dtype)
+    return replace(case, buffers=(*case.buffers[: view.buffer], Data(dtype, new), *case.buffers[view.buffer + 1 :]))
+
+
+def retyped(case: Case, old: str, new: str) -> Case:
+    """The arrays of one dtype cast to another."""
+    numbers = {view.buffer for view in case.views if view.scalar == "python"}
+    buffers = tuple(
+        Data(new, cast(data.values, new)) if data.dtype == old and i not in numbers else data
+        for i, data in enumerate(case.buffers)
+    )
+    return replace(case, buffers=buffers)
+
+
+def is_strided(case: Case) -> bool:
+    return not all(view.packed for view in case.views)

@@ -1,0 +1,167 @@
+"""A case is a short program on views of buffers. An outcome is what a backend made of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from difffuzz.case.dtypes import FORMATS, Array
+
+Shape = tuple[int, ...]
+Form = Literal["function", "operator", "inplace", "out"]
+Scalar = Literal["", "python", "numpy"]
+Status = Literal["returned", "raised", "skipped", "crash", "hang"]
+
+SYMBOLS = {
+    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%", "pow": "**",
+    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "bitwise_left_shift": "<<", "bitwise_right_shift": ">>",
+    "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
+    "matmul": "@", "negative": "-", "positive": "+", "bitwise_invert": "~", "abs": "abs",
+}  # fmt: skip
+
+
+class Data(NamedTuple):
+    """Values of one dtype. The first axis counts the rows of a case."""
+
+    dtype: str
+    values: Array
+
+
+def packed_strides(shape: Shape) -> Shape:
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step *= size or 1
+    return tuple(reversed(strides))
+
+
+@dataclass(frozen=True)
+class View:
+    """An operand. Strides and offset count elements. A scalar is a 0-d view that is passed as a bare number."""
+
+    buffer: int
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+    scalar: Scalar = ""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def packed(self) -> bool:
+        return self.offset == 0 and self.strides == packed_strides(self.shape)
+
+    def span(self) -> tuple[int, int]:
+        """The first position in the buffer that the view reaches, and the one after its last."""
+        if not self.size:
+            return self.offset, self.offset
+        reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides)]
+        return self.offset + sum(min(r, 0) for r in reach), self.offset + sum(max(r, 0) for r in reach) + 1
+
+    def over(self, rows: Array) -> Array:
+        """This view of each row of a contiguous 2-D array, sharing its memory."""
+        shape, item = (len(rows), *self.shape), rows.itemsize
+        if not self.size:
+            return np.empty(shape, rows.dtype)
+        strides = (rows.shape[1] * item, *[stride * item for stride in self.strides])
+        return np.ndarray(shape, rows.dtype, rows, self.offset * item, strides)
+
+
+@dataclass(frozen=True)
+class Call:
+    op: str
+    args: tuple[View | int | None, ...]  # An integer stands for the result of that earlier call.
+    params: dict[str, Any] = field(default_factory=dict)
+    form: Form = "function"
+    out: View | None = None
+    updates: tuple[int, ...] = ()  # The arguments that the operator is meant to write, such as running statistics.
+
+    @property
+    def target(self) -> View | None:
+        """Where the result goes, unless that is a new array."""
+        first = self.args[0]
+        return first if self.form == "inplace" and isinstance(first, View) else self.out
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Each row of the buffers is one set of values, so a batch is a case with many rows. A saved case has one."""
+
+    buffers: tuple[Data, ...]
+    calls: tuple[Call, ...]
+    gradient: int = 0  # The order of the derivative that is asked for in place of the result.
+    upstream: View | None = None
+    earlier: tuple[Case, ...] = ()  # Run first, in the same process.
+
+    @property
+    def rows(self) -> int:
+        return len(self.buffers[0].values)
+
+    @property
+    def call(self) -> Call:
+        return self.calls[-1]
+
+    @property
+    def op(self) -> str:
+        return "+".join(call.op for call in self.calls)
+
+    @property
+    def inputs(self) -> list[View]:
+        return list(dict.fromkeys(arg for call in self.calls for arg in call.args if isinstance(arg, View)))
+
+    @property
+    def views(self) -> list[View]:
+        return list(dict.fromkeys([*self.inputs, *filter(None, (self.call.out, self.upstream))]))
+
+    @property
+    def variables(self) -> list[View]:
+        """The inputs that a gradient is taken with respect to."""
+        state = [call.args[position] for call in self.calls for position in call.updates]
+        return [v for v in self.inputs if not v.scalar and self.dtype_of(v) in FORMATS and v not in state]
+
+    @property
+    def dtype(self) -> str:
+        """That of the first array operand. The condition of `where` does not count."""
+        inputs = self.inputs[1:] if self.op == "where" and len(self.inputs) > 1 else self.inputs
+        return self.dtype_of(next((view for view in inputs if not view.scalar), inputs[0]))
+
+    @property
+    def elements(self) -> int:
+        return max(view.size for view in self.inputs)
+
+    def dtype_of(self, view: View) -> str:
+        return self.buffers[view.buffer].dtype
+
+    def read(self, view: View) -> Array:
+        return view.over(self.buffers[view.buffer].values)
+
+    def take(self, rows: Sequence[int]) -> Case:
+        return replace(self, buffers=tuple(Data(dtype, values[list(rows)]) for dtype, values in self.buffers))
+
+
+class Stray(NamedTuple):
+    """A write to an element that the call had no right to change."""
+
+    row: int
+    buffer: int
+    position: int
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What happened to those rows of a case that fared alike."""
+
+    rows: tuple[int, ...]
+    status: Status
+    message: str = ""
+    outputs: tuple[Data, ...] = ()
+    promoted: str | None = None  # The common dtype of mixed operands, by the framework's own rule.
+    strays: tuple[Stray, ...] = ()

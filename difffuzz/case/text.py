@@ -1,0 +1,67 @@
+"""Numbers as the shortest text that gives back their exact bits."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS, STORAGE, Array, bits, cast
+
+
+def number(value: Any, dtype: str) -> str:
+    """One value for people to read."""
+    if dtype in COMPLEX:
+        part = "float32" if dtype == "complex64" else "float64"
+        imaginary = number(value.imag, part)
+        return f"{number(value.real, part)}{'' if imaginary[0] == '-' else '+'}{imaginary}j"
+    if dtype not in FORMATS:
+        return str(bool(value) if dtype == "bool" else int(value))
+    stored = cast(value, dtype)[()]
+    if stored == 0 or (1 <= abs(float(stored)) < 2**24 and float(stored) % 1 == 0):
+        return repr(float(stored))
+    shortest = float(str(stored))
+    return repr(shortest if cast(shortest, dtype) == stored else float(stored))
+
+
+def runs(values: Array) -> list[tuple[Any, int]]:
+    """Each run of identical values in a flat array, with its length."""
+    if not values.size:
+        return []
+    words = bits(values)
+    starts = np.flatnonzero(np.append(True, words[1:] != words[:-1]))
+    return list(zip(values[starts], np.diff(starts, append=values.size).tolist()))
+
+
+def encode(values: Array, dtype: str) -> str:
+    """A flat array as words such as `1.5 nan 0.0*14`. An unusual NaN is written in hexadecimal."""
+    return " ".join(_word(value, dtype) + (f"*{count}" if count > 1 else "") for value, count in runs(values))
+
+
+def _word(value: Any, dtype: str) -> str:
+    word = number(value, dtype)
+    if value != value and _parse(word, dtype).tobytes() != value.tobytes():
+        return f"0x{value.tobytes()[::-1].hex()}"
+    return word
+
+
+def length(text: str) -> int:
+    """How many values `decode` would give, found without making them."""
+    counts = [int(word.partition("*")[2] or 1) for word in text.split()]
+    if min(counts, default=1) < 1:
+        raise ValueError("a repeat count must be positive")
+    return sum(counts)
+
+
+def decode(text: str, dtype: str) -> Array:
+    words = [word.partition("*") for word in text.split()]
+    values = np.array([_parse(word, dtype) for word, _, _ in words], STORAGE[dtype])
+    return np.repeat(values, np.array([int(count or 1) for _, _, count in words], int))
+
+
+def _parse(word: str, dtype: str) -> Array:
+    if word.startswith("0x"):
+        return np.frombuffer(bytes.fromhex(word[2:])[::-1], STORAGE[dtype]).reshape(())
+    if dtype in FORMATS:
+        return cast(complex(word) if dtype in COMPLEX else float(word), dtype)
+    return np.array(["False", "True"].index(word) if dtype == "bool" else int(word), dtype)

@@ -1,0 +1,43 @@
+"""The command line. Commands import what they need when they run, so that `--help` answers at once."""
+
+import os
+import signal
+import sys
+import traceback
+from typing import Any
+
+import click
+
+from difffuzz.cli import corpus, fuzzing, inspect
+from difffuzz.errors import InputError, choose
+
+
+class _Commands(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        return super().resolve_command(ctx, [choose(args[0], self.commands, "command"), *args[1:]])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            click.echo(f"error: {error}", err=True)
+            sys.exit(2)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception:
+            click.echo(f"{traceback.format_exc()}difffuzz itself failed", err=True)
+            sys.exit(3)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "token_normalize_func": str.lower})
+@click.version_option(package_name="difffuzz")
+def main() -> None:
+    """Find wrong results in numpy, torch and JAX, and say who is wrong, by how much and why."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Each job has one core.
+
+
+for _command in (fuzzing.run, corpus.replay, corpus.show, corpus.accept, inspect.check, inspect.backends, inspect.ops):
+    main.add_command(_command)

@@ -1,0 +1,102 @@
+"""The commands that ask one question and save nothing."""
+
+import sys
+
+import click
+
+from difffuzz.cli import options
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # So that -1 is an operand.
+@click.argument("op")
+@click.argument("words", nargs=-1, metavar="OPERAND... [NAME=VALUE]...")
+@options.backend_option
+@options.strict_option
+@options.json_option
+def check(op: str, words: tuple[str, ...], backends: tuple[str, ...], strict: bool, json_path: str | None) -> None:
+    """Judge one call, such as: check add 'int8:[127]' 1
+
+    An operand is a number, DTYPE:[VALUES], DTYPE:VALUE for a 0-d array, or a .npy file.
+    """
+    from difffuzz.campaign.check import check_case
+    from difffuzz.campaign.operands import build_case, parse_arguments
+    from difffuzz.reports.call import check_json, check_text
+
+    operands, params = parse_arguments(words)
+    out = params.pop("out", None)
+    result = check_case(build_case(op, operands, params, out), backends)
+    options.emit(check_text(result), check_json(result), json_path)
+    if not result.outputs and not result.findings:
+        options.complain(["no backend took this call"])
+        sys.exit(2)
+    sys.exit(int(any(each.status == "open" for each in result.findings) or (strict and bool(result.policies))))
+
+
+@click.command()
+@options.backend_option
+@click.option("--promotion", is_flag=True, help="Show the dtype pairs that the backends promote differently.")
+@options.json_option
+def backends(backends: tuple[str, ...], promotion: bool, json_path: str | None) -> None:
+    """Show what can run here, and why not otherwise."""
+    from difffuzz.backends.pool import Pool
+    from difffuzz.backends.spec import BUILT_IN, parse
+    from difffuzz.campaign.survey import promotions
+    from difffuzz.reports.finding import printable, table
+
+    with Pool() as pool:
+        if promotion:
+            ready, _ = pool.open([parse(each) for each in backends])
+            labels = [backend.label for backend in ready]
+            pairs = {pair: row for pair, row in promotions(ready).items() if len(set(row) - {"-"}) > 1}
+            text = table([("add", *labels), *((" + ".join(pair), *row) for pair, row in pairs.items())])
+            found = [{"operands": pair, "results": dict(zip(labels, row))} for pair, row in pairs.items()]
+            options.emit(text, {"version": 1, "promotion": found}, json_path)
+            return
+        ready, absent = pool.probe([parse(each) for each in backends or BUILT_IN])
+    rows = [{"name": b.label, "available": True, "version": b.traits.version, "device": b.traits.device} for b in ready]
+    rows += [{"name": name, "available": False, "reason": why} for name, why in absent.items()]
+    lines = [(r["name"], r.get("version", "-"), r.get("device") or f"not available: {r['reason']}") for r in rows]
+    options.emit(printable(table(lines)), {"version": 1, "backends": rows}, json_path)
+    sys.exit(2 if backends and absent else 0)
+
+
+@click.command()
+@options.names("--op", "patterns", help="Operators, families or globs, comma-separated. Default: all.")
+@options.backend_option
+@options.json_option
+def ops(patterns: tuple[str, ...], backends: tuple[str, ...], json_path: str | None) -> None:
+    """List the operators, and which backends have each."""
+    from difffuzz import operators
+    from difffuzz.backends.pool import Pool
+    from difffuzz.backends.spec import parse
+    from difffuzz.campaign.survey import support
+    from difffuzz.case.dtypes import CLASSES
+    from difffuzz.reports.finding import table
+
+    chosen = operators.select(patterns)
+    with Pool() as pool:
+        ready, _ = pool.open([parse(each) for each in backends])
+    offered = {op: {backend.label: support(backend, op) for backend in ready} for op in chosen}
+    heading = ("operator", "family", "dtypes", "gradients", *(backend.label for backend in ready))
+    lines = [
+        (
+            op.name,
+            op.family,
+            " ".join(dict.fromkeys(map(CLASSES.__getitem__, op.dtypes))),
+            op.derivatives or "-",
+            *row.values(),
+        )
+        for op, row in offered.items()
+    ]
+    rows = [
+        {
+            "name": op.name,
+            "family": op.family,
+            "aliases": op.aliases,
+            "dtypes": op.dtypes,
+            "parameters": dict(op.params),
+        }
+        | {"gradients": op.derivatives, "backends": row}
+        for op, row in offered.items()
+    ]
+    options.emit(table([heading, *lines]), {"version": 1, "ops": rows}, json_path)

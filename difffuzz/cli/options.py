@@ -1,0 +1,90 @@
+"""Flags and output that several commands share."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from difffuzz.errors import InputError
+
+UNITS = {
+    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600),
+}
+
+
+def seconds(text: str) -> float:
+    pattern = r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*"
+    parts = re.findall(pattern, text.lower()) if len(text) < 40 else []
+    readable = parts and not re.sub(pattern, "", text.lower()) and all(unit in UNITS for _, unit in parts)
+    if not readable or (len(parts) > 1 and not all(unit for _, unit in parts)):
+        raise InputError(f"cannot read the budget {text[:40]!r}; write it like 90, 90s, 10m or 1h30m")
+    total = sum(float(amount) * UNITS[unit] for amount, unit in parts)
+    if not total:
+        raise InputError(f"the budget {text!r} leaves no time")
+    return total
+
+
+def _listed(_context: click.Context, _parameter: click.Parameter, values: Iterable[str]) -> tuple[str, ...]:
+    values = tuple(values)
+    names = tuple(part.strip() for value in values for part in value.split(",") if part.strip())
+    if values and not names:
+        raise click.BadParameter("it names nothing")
+    return names
+
+
+def _report_path(_context: click.Context, _parameter: click.Parameter, path: str | None) -> str | None:
+    """Refuse now what could not be written at the end."""
+    if path not in (None, "-"):
+        folder = next(each for each in Path(path).absolute().parents if each.exists())
+        if Path(path).is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(f"cannot write the report {path}")
+    return path
+
+
+def names(*flags: str, help: str, metavar: str = "NAME") -> Any:
+    return click.option(*flags, multiple=True, callback=_listed, metavar=metavar, help=help)
+
+
+def report(*flags: str, help: str) -> Any:
+    return click.option(*flags, metavar="FILE", callback=_report_path, help=help)
+
+
+backend_option = names(
+    "-b", "--backend", "backends", metavar="SPEC", help="Such as numpy, torch:cuda or jax:jit. Repeatable."
+)
+json_option = report("--json", "json_path", help="Write the result as JSON; - is standard output.")
+strict_option = click.option("--strict", is_flag=True, help="Treat documented policies as open findings.")
+corpus_option = click.option(
+    "--corpus", "folder", type=click.Path(path_type=Path), default="corpus", metavar="DIR", help="Default: ./corpus."
+)
+
+
+def write_report(path: str, text: str) -> None:
+    if path == "-":
+        click.echo(text)
+        return
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(text + "\n", "utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write the report {path}: {error.strerror}") from None
+
+
+def emit(text: str, data: Any, json_path: str | None) -> None:
+    """When JSON takes standard output, the text moves to standard error."""
+    click.echo(text, err=json_path == "-")
+    if json_path:
+        write_report(json_path, json.dumps(data, indent=1))
+
+
+def complain(messages: Iterable[str]) -> None:
+    from difffuzz.reports.finding import printable
+
+    for message in messages:
+        click.echo(printable(f"error: {message}"), err=True)

@@ -1,0 +1,1 @@
+"""Arithmetic on values that carry an error bound."""

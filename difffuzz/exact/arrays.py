@@ -1,0 +1,198 @@
+"""Steps that move, select or combine many elements of balls."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS, Array
+from difffuzz.case.model import Shape
+from difffuzz.exact import precise
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
+
+Axes = int | tuple[int, ...] | None
+
+
+def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
+    return tuple(range(ndim)) if axis is None else tuple(np.lib.array_utils.normalize_axis_tuple(axis, ndim))
+
+
+def count(x: Ball, axis: Axes) -> int:
+    return math.prod(x.shape[each] for each in axes_of(axis, x.ndim))
+
+
+def move(x: Ball, how: Callable[[Array], Array]) -> Ball:
+    """Rearrange elements with any numpy function that only copies them, or pads with zeros."""
+
+    def back(g: Ball) -> Ball:
+        sources = how(np.arange(1, x.mid.size + 1).reshape(x.shape))
+        return reshape(move(_scatter(g, sources, x.mid.size + 1), lambda a: a[1:]), x.shape)
+
+    rad = ZERO if x.rad is ZERO else np.asarray(how(np.broadcast_to(x.rad, x.shape)))
+    return replace(x, mid=np.asarray(how(x.mid), x.mid.dtype), rad=rad, undefined=None, parents=link((x, back)))
+
+
+def reshape(x: Ball, shape: Shape) -> Ball:
+    moved = move(x.constant(), lambda a: np.reshape(a, shape))
+    return replace(moved, parents=link((x, lambda g: reshape(g, x.shape))))
+
+
+def broadcast(x: Ball, shape: Shape) -> Ball:
+    return replace(move(x.constant(), lambda a: np.broadcast_to(a, shape)), parents=link((x, lambda g: g)))
+
+
+def concatenate(parts: Sequence[Ball], axis: int) -> Ball:
+    mid = np.concatenate([part.mid for part in parts], axis)
+    rad = ZERO if all(part.sharp for part in parts) else np.concatenate([part.radii for part in parts], axis)
+    ends = np.cumsum([part.shape[axis] for part in parts])
+
+    def piece(part: Ball, end: int) -> Callable[[Ball], Ball]:
+        return lambda g: move(g, lambda a: np.take(a, np.arange(end - part.shape[axis], end), axis))
+
+    edges = [(part, piece(part, end)) for part, end in zip(parts, ends)]
+    return Ball(mid, rad, parts[0].math, signed=all(part.signed for part in parts), parents=link(*edges))
+
+
+def where(condition: Array, a: Ball, b: Ball) -> Ball:
+    """`a` where a plain boolean array is true, and `b` elsewhere."""
+    zero = a.math.exactly(0)
+    return Ball(
+        np.where(condition, a.mid, b.mid),
+        ZERO if a.sharp and b.sharp else np.where(condition, a.spread, b.spread),
+        a.math,
+        signed=a.signed and b.signed,
+        parents=link((a, lambda g: where(condition, g, zero)), (b, lambda g: where(condition, zero, g))),
+    )
+
+
+def between(low: Array, high: Array, arithmetic: Arithmetic) -> Ball:
+    """A range of right answers."""
+    low, high = np.asarray(low, arithmetic.carrier), np.asarray(high, arithmetic.carrier)
+    single = (low == high) | np.isnan(low)
+    radius = np.where(single, 0, np.abs(high / 2 - low / 2))
+    return Ball(np.where(single | np.isinf(radius), low, low / 2 + high / 2), radius, arithmetic, signed=False)
+
+
+def _summed(add: Callable[[Array], Array], x: Ball, terms: Array) -> Ball:
+    """The result of a function that adds up `terms` elements at a time, in any order."""
+    mid = np.asarray(add(x.mid), x.mid.dtype)
+    if not x.math.floating:
+        return Ball(mid, ZERO if x.sharp else add(np.broadcast_to(doubt(x), x.shape)), x.math)
+    if x.math.precise:
+        mid = precise.whole(add, mid, x.mid.size, x.mid)
+    inherited = ZERO if x.sharp else add(x.radii)
+    return _accumulated(mid, inherited, add(_sizes(x)), np.maximum(terms - 1, 0), x)
+
+
+def _sizes(x: Ball) -> Array:
+    return np.where(np.isfinite(x.mid), np.abs(x.mid) + x.spread, 0)
+
+
+def _accumulated(mid: Array, inherited: Array, sizes: Array, roundings: Array, *operands: Ball) -> Ball:
+    """Each rounding in the accumulator may lose a part of Σ|terms|. Small enough integers add up exactly."""
+    arithmetic = operands[0].math
+    form = arithmetic.accumulator
+    growth = np.expm1(roundings * (form.unit + arithmetic.own_error))
+    lost = growth * sizes + roundings * (form.normal if arithmetic.flush else form.tiny) * (sizes > 0)
+    if all(x.sharp and np.array_equal(x.mid, np.rint(x.mid)) for x in operands):
+        lost = np.where(sizes <= 2.0**form.digits, 0, lost)
+    fits = sizes + lost <= form.largest
+    radius = np.where(np.isfinite(mid), inherited + lost, np.where(np.isinf(inherited), np.inf, 0))
+    return Ball(mid, np.where(fits & ~np.isnan(radius), radius, np.inf), arithmetic, owed=True, signed=False)
+
+
+def total(x: Ball, axis: Axes = None, keepdims: bool = False) -> Ball:
+    axes = axes_of(axis, x.ndim)
+    result = _summed(lambda a: np.sum(a, axes, keepdims=keepdims), x, count(x, axes))
+    return replace(result, parents=link((x, lambda g: broadcast(reshape(g, kept_shape(x, axes)), x.shape))))
+
+
+def kept_shape(x: Ball, axes: tuple[int, ...]) -> Shape:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+
+
+def running_total(x: Ball, axis: int) -> Ball:
+    def back(g: Ball) -> Ball:
+        return move(running_total(move(g, lambda a: np.flip(a, axis)), axis), lambda a: np.flip(a, axis))
+
+    terms = np.cumsum(np.ones(x.shape), axis)
+    return replace(_summed(lambda a: np.cumsum(a, axis), x, terms), parents=link((x, back)))
+
+
+def _scatter(x: Ball, targets: Array, size: int) -> Ball:
+    """Add each element to its target in a flat array."""
+
+    def add(values: Array) -> Array:
+        sums = np.zeros(size, values.dtype)
+        np.add.at(sums, np.ravel(targets), np.ravel(values))
+        return sums
+
+    result = _summed(add, x, add(np.ones(x.shape)))
+    return replace(result, parents=link((x, lambda g: move(g, lambda a: a[targets]))))
+
+
+def multiplied(multiply: Callable[[Array], Array], x: Ball) -> Ball:
+    """The result of a function that multiplies elements, in any order. The caller supplies the gradient."""
+    mid = np.asarray(multiply(x.mid), x.mid.dtype)
+    if not x.math.floating:
+        return Ball(mid, ZERO if x.sharp else np.float64(np.inf), x.math)
+    if x.math.precise:
+        mid = precise.whole(multiply, mid, x.mid.size, x.mid)
+    form = x.math.accumulator
+    size = np.where(np.isfinite(x.mid) & (x.mid != 0), np.abs(x.mid), 1)
+    in_range = (multiply(np.fmax(size, 1)) < form.largest / 2) & (multiply(np.fmin(size, 1)) > form.normal * 2)
+    unit = (form.unit + x.math.own_error) * (4 if x.math.dtype in COMPLEX else 1)
+    growth = multiply(np.where(x.vague, np.inf, 1 + 2 * unit + x.spread / size)) - 1
+    radius = np.where(np.isfinite(mid), np.abs(mid) * growth, 0)
+    return Ball(mid, np.where(in_range & np.isfinite(growth), radius, np.inf), x.math, owed=True, signed=False)
+
+
+def matmul(a: Ball, b: Ball) -> Ball:
+    """The product of two stacks of matrices."""
+    mid = np.matmul(a.mid, b.mid)
+    if not a.math.floating:
+        return Ball(mid, ZERO if a.sharp and b.sharp else np.float64(np.inf), a.math)
+    length = a.shape[-1]
+    if a.math.precise:
+        mid = precise.whole(np.matmul, mid, mid.size * length, a.mid, b.mid)
+    left, right = _sizes(a), _sizes(b)
+    inherited = ZERO
+    if not (a.sharp and b.sharp):
+        inherited = np.matmul(a.radii, right) + np.matmul(left, b.radii)
+        unsure = np.any(a.vague, -1, keepdims=True) | np.any(b.vague, -2, keepdims=True)
+        inherited = np.where(np.isnan(inherited) | (unsure & ~np.isfinite(mid)), np.inf, inherited)
+    roundings = length * (4 if a.math.dtype in COMPLEX else 1)
+    result = _accumulated(mid, inherited, np.matmul(left, right), roundings, a, b)
+    edges = link((a, lambda g: matmul(g, transposed(b))), (b, lambda g: matmul(transposed(a), g)))
+    return replace(result, parents=edges)
+
+
+def transposed(x: Ball) -> Ball:
+    return move(x, lambda a: np.swapaxes(a, -1, -2))
+
+
+def largest(x: Ball, axis: Axes = None, keepdims: bool = False, sign: int = 1) -> Ball:
+    """The maximum, or with a sign of -1 the minimum. Tied elements may share the gradient in any way."""
+    axes = axes_of(axis, x.ndim)
+    mid = np.asarray((np.max if sign > 0 else np.min)(x.mid, axes, keepdims=keepdims), x.mid.dtype)
+
+    def back(g: Ball) -> Ball:
+        values = sign * x.mid
+        in_reach = values + x.spread >= np.max(values - x.spread, axes, keepdims=True)
+        alone = np.sum(in_reach, axes, keepdims=True) == 1
+        return reshape(g, kept_shape(x, axes)) * between(in_reach & alone, in_reach, x.math)
+
+    rad = ZERO if x.sharp else np.max(x.radii, axes, keepdims=keepdims)
+    return Ball(mid, rad, x.math, signed=False, parents=link((x, back)))
+
+
+def stored(x: Ball, arithmetic: Arithmetic) -> Ball:
+    """A float result as the next call of a chain finds it: in memory, so within the range of its dtype."""
+    if x.sharp and x.signed:
+        return replace(x, math=arithmetic)
+    overflows = np.isfinite(x.mid) & (np.abs(x.mid) + x.spread > FORMATS[arithmetic.dtype].largest)
+    unsigned_zero = (x.mid == 0) & (not x.signed)
+    return Ball(
+        x.mid, np.where(overflows, np.inf, x.spread + unsigned_zero * x.math.tiny), arithmetic, parents=x.parents
+    )

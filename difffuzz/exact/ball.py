@@ -1,0 +1,226 @@
+"""A ball is an exact value with the radius within which an honest kernel's result must lie.
+
+Write a textbook formula on balls and its tolerance follows, element by element. An infinite radius means undecided.
+A step's own rounding is *owed*: it widens the radius once another step uses the value, and the comparator settles
+the last one by rounding the ends of the ball. That is what makes a lone `a + b` demand correct rounding.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, Format, cast
+from difffuzz.case.model import Shape
+from difffuzz.exact import precise
+
+ZERO: Array = np.float64(0)  # The radius of an exact array, recognised by identity to skip work.
+LONG_UNIT = float(np.finfo(np.longdouble).eps) / 2  # As coarse as float64's on some machines.
+
+Pullback = Callable[["Ball"], "Ball"]
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """How an honest kernel computes, and how the reference follows it."""
+
+    dtype: str
+    precise: bool = False  # Take each step in mpmath or Python integers.
+    flush: bool = False  # Subnormal results may become zero.
+    narrow: bool = False  # The half types have no float32 accumulator.
+    reciprocal: bool = False  # A division may multiply by the reciprocal.
+
+    @cached_property
+    def floating(self) -> bool:
+        return self.dtype in FORMATS
+
+    @cached_property
+    def accumulator(self) -> Format:
+        return FORMATS["float32" if self.dtype in HALVES and not self.narrow else self.dtype]
+
+    @cached_property
+    def carrier(self) -> Any:
+        """The numpy type in which the reference holds its values."""
+        if not self.floating:
+            return object if self.precise else np.uint64 if self.dtype == "uint64" else np.int64
+        wide = {"float64": np.longdouble, "complex64": np.complex128, "complex128": np.clongdouble}
+        return wide.get(self.dtype, np.float64)
+
+    @cached_property
+    def own_error(self) -> float:
+        """The reference's own rounding, where it is too near the dtype's to ignore."""
+        return 2 * LONG_UNIT if FORMATS[self.dtype].digits == 53 else 0.0
+
+    @cached_property
+    def unit(self) -> float:
+        return FORMATS[self.dtype].unit + self.own_error
+
+    @cached_property
+    def tiny(self) -> float:
+        """The most that underflow can lose in one step. float16 is widened before anything is flushed."""
+        form = FORMATS[self.dtype]
+        return form.normal if self.flush and self.dtype != "float16" else form.tiny
+
+    def exactly(self, values: Any) -> Ball:
+        return Ball(np.asarray(values, self.carrier), ZERO, self)
+
+    def constant(self, value: float) -> Ball:
+        """A number in a formula, which a kernel may hold rounded."""
+        if not self.floating or cast(value, self.dtype).item() == value:
+            return self.exactly(value)
+        return replace(self.exactly(value), owed=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Ball:
+    mid: Array
+    rad: Array
+    math: Arithmetic
+    owed: bool = False  # The last step's rounding is not in the radius yet.
+    signed: bool = True  # The sign of a zero is prescribed.
+    undefined: Array | None = None  # Where no standard defines an answer.
+    parents: tuple[tuple[Ball, Pullback], ...] | None = None  # How gradients flow back; None where none does.
+    pristine: bool = False  # An operand that no arithmetic or conversion has touched.
+
+    __array_ufunc__ = None  # Makes `array * ball` come here.
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.mid.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @cached_property
+    def spread(self) -> Array:
+        """The radius that the next step sees."""
+        if not self.owed or not self.math.floating:
+            return self.rad
+        size = np.abs(self.mid) + self.rad
+        grown = self.rad + self.math.unit * size + self.math.tiny * (size > 0)
+        grown = np.where(size > self.math.accumulator.largest, np.inf, grown)
+        return np.where(np.isfinite(self.mid), grown, self.rad)
+
+    @property
+    def sharp(self) -> bool:
+        return self.spread is ZERO
+
+    @cached_property
+    def radii(self) -> Array:
+        """`spread` for each element."""
+        return np.broadcast_to(self.spread, self.shape)
+
+    @cached_property
+    def vague(self) -> Array:
+        """Where not even the sign is certain."""
+        return (self.spread > 0) & ~(self.spread < np.abs(self.mid)) & ((self.mid == self.mid) | np.isinf(self.spread))
+
+    def widened(self, extra: Array) -> Ball:
+        return replace(self, rad=self.rad + np.where(np.isfinite(self.mid), extra, 0))
+
+    def undecided(self, where: Array) -> Ball:
+        return replace(self, rad=np.where(where, np.inf, self.rad))
+
+    def undefined_at(self, where: Array) -> Ball:
+        return replace(self.undecided(where), undefined=where) if np.any(where) else self
+
+    def either_zero(self) -> Ball:
+        return replace(self, signed=False)
+
+    def constant(self) -> Ball:
+        """The same value, through which no gradient flows."""
+        return replace(self, parents=None)
+
+    def lift(self, other: Ball | float | Array) -> Ball:
+        if isinstance(other, Ball):
+            return other
+        return self.math.exactly(other) if isinstance(other, np.ndarray) else self.math.constant(other)
+
+    def __neg__(self) -> Ball:
+        return replace(self, mid=-self.mid, parents=link((self, operator.neg)))
+
+    def __add__(self, other: Ball | float | Array) -> Ball:
+        b = self.lift(other)
+        return _step(operator.add, self, b, _sum_radius, lambda g: g, lambda g: g)
+
+    def __sub__(self, other: Ball | float | Array) -> Ball:
+        b = self.lift(other)
+        return _step(operator.sub, self, b, _sum_radius, lambda g: g, operator.neg)
+
+    def __mul__(self, other: Ball | float | Array) -> Ball:
+        b = self.lift(other)
+        return _step(operator.mul, self, b, _product_radius, lambda g: g * b, lambda g: g * self)
+
+    def __truediv__(self, other: Ball | float | Array) -> Ball:
+        b = self.lift(other)
+        return _step(operator.truediv, self, b, _quotient_radius, lambda g: g / b, lambda g: -g * (self / b / b))
+
+    def __rsub__(self, other: float | Array) -> Ball:
+        return self.lift(other) - self
+
+    def __rtruediv__(self, other: float | Array) -> Ball:
+        return self.lift(other) / self
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def link(*edges: tuple[Ball, Pullback]) -> tuple[tuple[Ball, Pullback], ...] | None:
+    """The `parents` of a step's result. A pullback may leave broadcast axes in; they are summed away."""
+    return tuple(edge for edge in edges if edge[0].parents is not None) or None
+
+
+def doubt(*operands: Ball) -> Array:
+    """The radius of an integer or boolean result: zero, or infinite where an operand is uncertain."""
+    radii = [ball.spread for ball in operands if not ball.sharp]
+    return np.where(sum(radii) > 0, np.inf, 0.0) if radii else ZERO
+
+
+def _step(
+    function: Callable[[Any, Any], Any], a: Ball, b: Ball, radius: Callable[[Ball, Ball, Array], Array], *back: Pullback
+) -> Ball:
+    math = a.math
+    mid = np.asarray(function(a.mid, b.mid))
+    if not math.floating:
+        return Ball(mid, doubt(a, b), math)
+    if math.precise:
+        mid = precise.each(function, mid, a.mid, b.mid)
+    sharp = a.sharp and b.sharp
+    result = Ball(
+        mid,
+        ZERO if sharp else radius(a, b, mid),
+        math,
+        owed=True,
+        signed=sharp and a.signed and b.signed,
+        parents=link((a, back[0]), (b, back[1])),
+    )
+    if math.dtype in COMPLEX and radius is not _sum_radius:  # Several real roundings make up one complex product.
+        return result.widened(4 * (math.unit * np.abs(mid) + math.tiny))
+    return result
+
+
+def _sum_radius(a: Ball, b: Ball, mid: Array) -> Array:
+    return a.spread + b.spread
+
+
+def _product_radius(a: Ball, b: Ball, mid: Array) -> Array:
+    return _past_specials(np.abs(a.mid) * b.spread + np.abs(b.mid) * a.spread + a.spread * b.spread, mid, a, b)
+
+
+def _quotient_radius(a: Ball, b: Ball, mid: Array) -> Array:
+    radius = (a.spread + np.abs(mid) * b.spread) / (np.abs(b.mid) - b.spread)
+    return _past_specials(np.where(b.vague, np.inf, radius), mid, a, b)
+
+
+def _past_specials(radius: Array, mid: Array, a: Ball, b: Ball) -> Array:
+    """An infinity or NaN is certain if the signs that led to it are."""
+    if np.isfinite(radius).all():
+        return radius
+    special = np.where(a.vague | b.vague, np.inf, 0)
+    return np.where(np.isfinite(mid), np.where(np.isnan(radius), np.inf, radius), special)

@@ -1,0 +1,182 @@
+"""Elementwise functions of balls: for each a fast form, an mpmath form, an error budget and its derivatives."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import mpmath as mp
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, HALVES, Array, ulp
+from difffuzz.exact import precise
+from difffuzz.exact.arrays import between
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball, Pullback, doubt, link
+
+# One budget for all backends. It covers nearly all that numpy, torch and JAX do today.
+ULPS = 8
+HALF_ULPS = 4
+
+
+@dataclass(frozen=True)
+class Function:
+    fast: Callable[..., Array]
+    precise: Callable[..., Any]
+    slopes: Callable[..., Ball | tuple[Ball, ...]] | None = None  # From the operands, a derivative for each.
+    ulps: float | None = ULPS  # 0 if correctly rounded; None if the result needs no rounding.
+    reach: Callable[..., Array] | None = None  # How far operands may move before a pole, jump or turn can intervene.
+
+    def __call__(self, *operands: Ball) -> Ball:
+        math = operands[0].math
+        mids = [x.mid for x in operands]
+        mid = np.asarray(self.fast(*mids))
+        if math.precise:
+            mid = precise.each(self.precise, mid, *mids)
+        sharp = all(x.sharp for x in operands)
+        result = Ball(
+            mid,
+            ZERO if sharp else self._inherited(mid, operands),
+            math,
+            owed=self.ulps is not None,
+            signed=sharp and all(x.signed for x in operands),
+            parents=link(*((x, self._pullback(i, operands)) for i, x in enumerate(operands))),
+        )
+        return within(result, self.ulps) if self.ulps else result
+
+    def _inherited(self, mid: Array, operands: tuple[Ball, ...]) -> Array:
+        """How far the function moves as its operands go to the ends of their balls."""
+        steps = (1.5, -1.5, 1.5j, -1.5j) if operands[0].math.dtype in COMPLEX else (1, -1)
+        ends = [
+            [x.mid] if x.sharp else [np.where(x.spread > 0, x.mid + step * x.spread, x.mid) for step in steps]
+            for x in operands
+        ]
+        radius = np.zeros(mid.shape)
+        for corner in itertools.product(*ends):
+            value = self.fast(*corner)
+            radius = np.maximum(
+                radius, np.where((value == mid) | (np.isnan(value) & np.isnan(mid)), 0, abs(value - mid))
+            )
+        moved = sum(x.spread for x in operands)
+        wild = np.isnan(radius) | np.isinf(moved)
+        if self.reach:
+            wild |= (moved > 0) & ~(moved < self.reach(*(x.mid for x in operands)))
+        return np.where(wild, np.inf, radius)
+
+    def _pullback(self, position: int, operands: tuple[Ball, ...]) -> Pullback:
+        def back(g: Ball) -> Ball:
+            slopes = self.slopes(*operands) if self.slopes else g.math.exactly(0)
+            return g * (slopes[position] if isinstance(slopes, tuple) else slopes)
+
+        return back
+
+
+def within(x: Ball, ulps: float) -> Ball:
+    """Grant an error budget."""
+    dtype = x.math.dtype
+    spacing = np.maximum(ulp(x.mid, dtype), x.math.tiny)
+    return x.widened((min(ulps, HALF_ULPS) if dtype in HALVES else ulps) * spacing + x.math.own_error * abs(x.mid))
+
+
+def compare(test: Callable[[Any, Any], Array], a: Ball, b: Ball) -> Ball:
+    truth = Arithmetic("bool", a.math.precise).exactly(np.asarray(test(a.mid, b.mid), bool))
+    if a.sharp and b.sharp:
+        return truth
+    if not a.math.floating:
+        return replace(truth, rad=doubt(a, b))
+    slack = a.spread + b.spread
+    return truth.undecided(np.isinf(slack) | ((slack > 0) & (abs(a.mid - b.mid) <= slack)))
+
+
+def step(x: Ball, edge: Ball | float = 0.0) -> Ball:
+    """0 below the edge and 1 above it. At the edge it is anything between, like the slope at a kink."""
+    at = x.lift(edge)
+    slack = x.spread + at.spread
+    return between(x.mid - slack > at.mid, x.mid + slack >= at.mid, x.math).undecided(np.isnan(x.mid - at.mid))
+
+
+def _one(x: Ball) -> Ball:
+    return x.math.exactly(1)
+
+
+def _ln(x: Ball, base: int) -> Ball:
+    return log(x.math.exactly(base))
+
+
+def _off_zero(x: Array, y: Array) -> Array:
+    return np.abs(x)
+
+
+def _precise_fmod(x: Any, y: Any) -> Any:
+    return mp.sign(x) * (abs(x) % abs(y))
+
+
+def _precise_pow(x: Any, y: Any) -> Any:
+    if abs(y) < 2**20 or isinstance(x, mp.mpc):
+        return x**y
+    if x < 0 and y % 1:
+        return mp.nan
+    return mp.exp(y * mp.log(abs(x))) * (-1 if x < 0 and y % 2 else 1)  # mpmath would square its way up to y.
+
+
+def _precise_logaddexp(x: Any, y: Any) -> Any:
+    return max(x, y) + mp.log1p(mp.exp(-abs(x - y)))
+
+
+def _pow_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
+    return y * power(x, y - 1), power(x, y) * log(x)
+
+
+def _atan2_slopes(y: Ball, x: Ball) -> tuple[Ball, Ball]:
+    length = hypot(x, y)
+    return x / length / length, -y / length / length
+
+
+def _logaddexp_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
+    result = logaddexp(x, y)
+    return exp(x - result), exp(y - result)
+
+
+def _sign(x: Ball) -> Ball:
+    return 2 * step(x) - 1
+
+
+absolute: Function = Function(np.abs, abs, _sign, ulps=None)
+sqrt: Function = Function(np.sqrt, mp.sqrt, lambda x: 0.5 / sqrt(x), ulps=1)
+exp: Function = Function(np.exp, mp.exp, lambda x: exp(x))
+expm1: Function = Function(np.expm1, mp.expm1, lambda x: expm1(x) + 1)
+log: Function = Function(np.log, mp.log, lambda x: 1 / x)
+log1p: Function = Function(np.log1p, mp.log1p, lambda x: 1 / (1 + x))
+log2: Function = Function(np.log2, lambda x: mp.log(x, 2), lambda x: 1 / x / _ln(x, 2))
+log10: Function = Function(np.log10, mp.log10, lambda x: 1 / x / _ln(x, 10))
+sin: Function = Function(np.sin, mp.sin, lambda x: cos(x), reach=lambda x: 0.5)
+cos: Function = Function(np.cos, mp.cos, lambda x: -sin(x), reach=lambda x: 0.5)
+tan: Function = Function(np.tan, mp.tan, lambda x: 1 + tan(x) * tan(x), reach=lambda x: abs(np.cos(x)) / 2)
+asin: Function = Function(np.arcsin, mp.asin, lambda x: 1 / sqrt(1 - x * x))
+acos: Function = Function(np.arccos, mp.acos, lambda x: -1 / sqrt(1 - x * x))
+atan: Function = Function(np.arctan, mp.atan, lambda x: 1 / (1 + x * x))
+sinh: Function = Function(np.sinh, mp.sinh, lambda x: cosh(x))
+cosh: Function = Function(np.cosh, mp.cosh, lambda x: sinh(x))
+tanh: Function = Function(np.tanh, mp.tanh, lambda x: 1 - tanh(x) * tanh(x))
+asinh: Function = Function(np.arcsinh, mp.asinh, lambda x: 1 / hypot(x, _one(x)))
+acosh: Function = Function(np.arccosh, mp.acosh, lambda x: 1 / (x * sqrt(1 - 1 / x / x)))
+atanh: Function = Function(np.arctanh, mp.atanh, lambda x: 1 / (1 - x * x))
+floor: Function = Function(np.floor, mp.floor, ulps=None)
+ceil: Function = Function(np.ceil, mp.ceil, ulps=None)
+trunc: Function = Function(np.trunc, lambda x: mp.sign(x) * mp.floor(abs(x)), ulps=None)
+rint: Function = Function(np.rint, mp.nint, ulps=None)
+sign: Function = Function(np.sign, mp.sign, ulps=None)
+hypot: Function = Function(np.hypot, mp.hypot, lambda x, y: (x / hypot(x, y), y / hypot(x, y)))
+atan2: Function = Function(np.arctan2, mp.atan2, _atan2_slopes, reach=_off_zero)
+power: Function = Function(np.power, _precise_pow, _pow_slopes, reach=_off_zero)
+logaddexp: Function = Function(np.logaddexp, _precise_logaddexp, _logaddexp_slopes)
+maximum: Function = Function(np.maximum, max, lambda x, y: (step(x, y), step(y, x)), ulps=None)
+minimum: Function = Function(np.minimum, min, lambda x, y: (step(y, x), step(x, y)), ulps=None)
+copysign: Function = Function(
+    np.copysign, lambda x, y: abs(x) * mp.sign(y), lambda x, y: (_sign(x) * _sign(y), 0 * _one(x)), ulps=None
+)
+fmod: Function = Function(
+    np.fmod, _precise_fmod, lambda x, y: (_one(x), -trunc(x / y)), ulps=None, reach=lambda x, y: 0
+)
+remainder: Function = Function(
+    np.remainder, lambda x, y: x % y, lambda x, y: (_one(x), -floor(x / y)), ulps=0, reach=lambda x, y: 0
+)

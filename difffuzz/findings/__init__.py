@@ -1,0 +1,1 @@
+"""A finding's identity and status, and the corpus on disk."""

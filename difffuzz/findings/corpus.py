@@ -1,0 +1,136 @@
+"""A folder of entries, one JSON file each. They are data: nothing in them is evaluated, imported or started."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from difffuzz.errors import InputError, choose
+from difffuzz.findings.entry import FORMAT, Entry
+from difffuzz.findings.stored import validate
+
+MOST_BYTES = 32 * 2**20
+_PACKAGE = Path(__file__).parents[1]
+SHIPPED = _PACKAGE / "known" if (_PACKAGE / "known").is_dir() else _PACKAGE.parent / "corpus"
+
+
+@dataclass
+class _Header:
+    format: int
+
+
+def decode(text: str) -> Entry:
+    """Raises ValueError, with the reason."""
+    try:
+        if (version := msgspec.json.decode(text, type=_Header).format) != FORMAT:
+            raise ValueError(f"it has format {version}, and this difffuzz reads format {FORMAT}")
+        entry = msgspec.json.decode(text, type=Entry)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise ValueError(error) from None
+    if not re.fullmatch(r"\w[\w+-]{0,150}", entry.id):
+        raise ValueError("its id is not a plain name")
+    validate(entry.case)
+    return entry
+
+
+def encode(entry: Entry) -> str:
+    text = msgspec.json.format(msgspec.json.encode(entry), indent=1).decode()
+    return re.sub(r"\[\n([-\d,\s]*)\]", lambda numbers: f"[{' '.join(numbers[1].split())}]", text) + "\n"
+
+
+def read(path: Path) -> Entry:
+    try:
+        if path.stat().st_size > MOST_BYTES or not path.is_file():
+            raise ValueError(f"it is not a file of at most {MOST_BYTES >> 20} MiB")
+        return decode(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the entry {path}: {error}") from None
+
+
+def write(path: Path, entry: Entry, overwrite: bool) -> None:
+    """Atomic. Without `overwrite` a file that is there stays, whoever wrote it and whatever it holds."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(encode(entry))
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(FileExistsError):
+            (os.replace if overwrite else os.link)(draft, path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@dataclass
+class Corpus:
+    folder: Path
+    entries: dict[str, Entry] = field(default_factory=dict)
+    paths: dict[str, Path] = field(default_factory=dict)
+    damaged: list[str] = field(default_factory=list)  # A message for each file that could not be read.
+
+    def load(self, paths: Iterable[Path]) -> list[Entry]:
+        loaded = []
+        for path in paths:
+            try:
+                entry = read(path)
+            except InputError as error:
+                self.damaged.append(str(error))
+                continue
+            self.entries[entry.id], self.paths[entry.id] = entry, path
+            loaded.append(entry)
+        return loaded
+
+    def select(self, names: Iterable[str]) -> list[Entry]:
+        """Entries by id, group, file or folder."""
+        chosen = []
+        for name in names:
+            path = Path(name.strip())
+            matches = [entry for entry in self.entries.values() if name.strip().lower() in (entry.id, entry.group)]
+            if not matches and (os.path.exists(path) or path.suffix == ".json"):
+                matches = self.load(_files(path) if path.is_dir() else [path])
+            elif not matches and not any(f"{os.sep}{path}.json" in message for message in self.damaged):
+                matches = [self.entries[choose(name, self.entries, f"entry in {self.folder}:")]]
+            chosen += matches
+        return list({entry.id: entry for entry in chosen}.values())
+
+    def prepare(self) -> None:
+        """Fail now if findings could not be saved later."""
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.folder).close()
+        except OSError as error:
+            raise InputError(f"cannot write to the corpus {self.folder}: {error.strerror}") from None
+
+    def add(self, entry: Entry) -> None:
+        path = self.folder / f"{entry.id}.json"
+        write(path, entry, overwrite=False)
+        self.entries[entry.id], self.paths[entry.id] = entry, path
+
+    def update(self, entry: Entry) -> None:
+        write(self.paths[entry.id], entry, overwrite=True)
+        self.entries[entry.id] = entry
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    return (path for path in sorted(folder.glob("*.json"), key=str) if not path.name.startswith("."))
+
+
+def open_corpus(folder: Path) -> Corpus:
+    """A folder that does not exist is an empty corpus."""
+    if folder.is_file():
+        raise InputError(f"the corpus {folder} is a file, not a folder")
+    corpus = Corpus(folder)
+    corpus.load(_files(folder))
+    return corpus
+
+
+def shipped() -> dict[str, Entry]:
+    """The upstream bugs that come with difffuzz."""
+    return {key: entry for key, entry in open_corpus(SHIPPED).entries.items() if entry.status == "accepted"}

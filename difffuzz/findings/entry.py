@@ -1,0 +1,54 @@
+"""One finding, as the corpus keeps it."""
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from difffuzz.findings.stored import StoredCase
+from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
+
+FORMAT = 1
+Status = Literal["open", "accepted", "policy"]
+Repeats = Literal["always", "after-earlier-calls", "flaky"]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What one backend gave at the element in question."""
+
+    backend: str
+    version: str
+    gave: str
+    verdict: Literal["right", "wrong", "policy", "undefined", "skipped"]
+    remark: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    format: int = FORMAT
+    id: str
+    group: str
+    status: Status
+    note: str = ""
+    fixed_in: str = ""  # From this version of the backend on, the entry excuses nothing.
+    op: str
+    backend: str
+    dtype: str
+    gradient: int
+    kind: Kind
+    cause: str
+    severity: Severity
+    elements: int
+    repeats: Repeats = "always"
+    call: str  # For people to read. Nothing runs it.
+    discrepancy: Discrepancy
+    answers: tuple[Answer, ...]
+    machine: dict[str, str] = field(default_factory=dict)
+    case: StoredCase
+
+    @property
+    def rank(self) -> tuple[int, int, str]:
+        """Sorts the worst first."""
+        return get_args(Severity).index(self.severity), get_args(Kind).index(self.kind), self.id
+
+    def is_open(self, strict: bool) -> bool:
+        return self.status == "open" or (strict and self.status == "policy")

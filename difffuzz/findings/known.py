@@ -1,0 +1,35 @@
+"""Which id a failure gets, given what has been accepted before."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from difffuzz.findings.entry import Entry
+from difffuzz.findings.identity import Identity, policy_id
+from difffuzz.oracle.discrepancy import Discrepancy
+
+COVERED_GROWTH = 4  # An accepted precision entry covers errors up to so many times its own.
+
+
+def id_for(identity: Identity, discrepancy: Discrepancy, version: str, known: Mapping[str, Entry]) -> str:
+    """Its plain id, unless that belongs to an accepted entry which does not cover this failure."""
+    if discrepancy.policy:
+        return policy_id(discrepancy.policy, identity.backend)
+    while (entry := known.get(identity.id)) and entry.status == "accepted":
+        if entry.fixed_in and _release(version) >= _release(entry.fixed_in):
+            identity = identity._replace(variant=f"{identity.variant} regressed")
+        elif entry.kind == "precision" and discrepancy.ulps > COVERED_GROWTH * entry.discrepancy.ulps:
+            identity = identity._replace(variant=f"{identity.variant} worse")
+        else:
+            break
+    return identity.id
+
+
+def error_band(discrepancy: Discrepancy) -> int:
+    """Precision errors in one band are alike enough to be investigated once."""
+    return int(math.log(discrepancy.ulps + 1, COVERED_GROWTH)) if discrepancy.kind == "precision" else 0
+
+
+def _release(version: str) -> list[int]:
+    numbers = [int(part) for part in re.findall(r"\d+", version.partition("+")[0])[:3]]
+    return numbers + [0] * (3 - len(numbers))

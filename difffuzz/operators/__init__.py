@@ -1,0 +1,37 @@
+"""The catalogue of operators, one file for each family."""
+
+import fnmatch
+from collections.abc import Iterable
+
+from difffuzz.errors import InputError, choose
+from difffuzz.operators import elementwise, linalg, reductions
+from difffuzz.operators.record import Operator
+
+CATALOGUE = {op.name: op for family in (elementwise, reductions, linalg) for op in family.OPERATORS}
+
+
+def _names() -> dict[str, Operator]:
+    return {name: op for op in CATALOGUE.values() for name in (*op.aliases, op.name)}
+
+
+def named(typed: str) -> Operator:
+    """The operator that a user means by `subtract`, `Sub` or `torch.sub`."""
+    names = _names()
+    return names[choose(typed.rpartition(".")[2], names, "operator")]
+
+
+def select(patterns: Iterable[str]) -> list[Operator]:
+    """The operators that match any of these names, families or globs; all if there are none."""
+    groups = {"elementwise": [op for op in CATALOGUE.values() if op.elementwise]}
+    for op in CATALOGUE.values():
+        groups.setdefault(op.family, []).append(op)
+    groups |= {name: [op] for name, op in _names().items()}
+    chosen: list[Operator] = []
+    for pattern in patterns:
+        if not set("*?[") & set(pattern):
+            chosen += groups[choose(pattern.rpartition(".")[2], groups, "operator")]
+        elif matches := fnmatch.filter(CATALOGUE, pattern.strip().lower()):
+            chosen += [CATALOGUE[name] for name in matches]
+        else:
+            raise InputError(f"no operator matches {pattern!r}")
+    return list(dict.fromkeys(chosen or CATALOGUE.values()))

@@ -1,0 +1,216 @@
+"""The reference for a whole case: operands converted, calls chained, and gradients pulled back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast, holds, limits
+from difffuzz.case.model import Call, Case, Shape, View
+from difffuzz.exact import arrays
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
+from difffuzz.exact.gradient import pull_back, variable
+from difffuzz.operators import CATALOGUE
+
+MOST_RESULTS = 2**24
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to take a case. A result is right if any honest reading gives it; other readings model policies."""
+
+    dtype: str  # What the last call works in.
+    via: tuple[str | None, ...] = ()  # For each input, what it is rounded to first, or None. The default is `dtype`.
+    wrap: bool = False  # Integer operands wrap into `dtype`.
+    flush: tuple[bool, ...] | None = None  # Subnormal results become zero, and so do these inputs.
+    narrow: bool = False  # Sums accumulate in the dtype itself.
+    precise: bool = False
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One output of a case, for all its rows. `mid` is not rounded or wrapped yet."""
+
+    mid: Array
+    rad: Array
+    signed: bool
+    undefined: Array | None
+
+
+def evaluate(case: Case, reading: Reading) -> list[Expected]:
+    with np.errstate(all="ignore"):
+        operands = [case.read(view) for view in case.views]
+        if all(CATALOGUE[call.op].elementwise for call in case.calls) and not case.gradient:
+            # All rows at once: give each operand the same rank, so that the row axes line up.
+            rank = max(len(view.shape) for view in case.inputs)
+            operands = [each.reshape(case.rows, *(1,) * (rank + 1 - each.ndim), *each.shape[1:]) for each in operands]
+            shape = (case.rows, *np.broadcast_shapes(*(view.shape for view in case.inputs)))
+            return [_expected(ball, shape) for ball in _program(case, operands, reading)]
+        rows = [_program(case, [each[row, ...] for each in operands], reading) for row in range(case.rows)]
+        return [_stack([_expected(ball, ball.shape) for ball in balls]) for balls in zip(*rows)]
+
+
+def result_of(case: Case, thorough: bool = False) -> tuple[Shape, str, int]:
+    """The first result's shape and usual dtype, and how many results there are. Raises if the call is not valid."""
+    dtype = call_dtypes(case)[-1]
+    if all(CATALOGUE[call.op].elementwise for call in case.calls):
+        shape = np.broadcast_shapes(*(view.shape for view in case.inputs))
+        if np.prod(shape, dtype=float) > MOST_RESULTS:
+            raise ValueError(f"its result would have more than {MOST_RESULTS} elements")
+        if not thorough:
+            return shape, dtype[1], 1
+    outputs = evaluate(replace(case.take([0]), gradient=0, upstream=None), Reading(dtype[0]))
+    return outputs[0].mid.shape[1:], dtype[1], len(outputs)
+
+
+def call_dtypes(case: Case) -> list[tuple[str, str]]:
+    """For each call, the dtype that it works in and that of its result, if its first array operand sets them."""
+    found: list[tuple[str, str]] = []
+    for call in case.calls:
+        op = CATALOGUE[call.op]
+        dtypes = [
+            found[arg][1] if isinstance(arg, int) else case.dtype_of(arg)
+            for position, arg in enumerate(call.args)
+            if arg is not None and (isinstance(arg, int) or not arg.scalar) and position not in op.unpromoted
+        ]
+        operand = dtypes[0] if dtypes else case.dtype
+        result = op.result_dtype(operand, call.params) or ("float64" if op.result == "float" else "int64")
+        found.append((operand if op.result in ("bool", "index") or operand in COMPLEX else result, result))
+    return found
+
+
+def _expected(ball: Ball, shape: Shape) -> Expected:
+    def full(array: Array) -> Array:
+        return array if np.shape(array) == shape else np.broadcast_to(array, shape)
+
+    undefined = None if ball.undefined is None else full(ball.undefined)
+    return Expected(full(ball.mid), ZERO if ball.rad is ZERO else full(ball.rad), ball.signed, undefined)
+
+
+def _stack(rows: list[Expected]) -> Expected:
+    def column(part: Callable[[Expected], Array]) -> Array:
+        return np.stack([np.broadcast_to(part(row), row.mid.shape) for row in rows])
+
+    undefined = any(row.undefined is not None for row in rows)
+    return Expected(
+        column(lambda row: row.mid),
+        ZERO if all(row.rad is ZERO for row in rows) else column(lambda row: row.rad),
+        all(row.signed for row in rows),
+        column(lambda row: row.undefined is not None and row.undefined) if undefined else None,
+    )
+
+
+def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ball]:
+    views = case.views
+    dtypes = call_dtypes(case)[:-1] if len(case.calls) > 1 else []
+    variables: dict[View, Ball] = {}
+    results: list[Ball] = []
+
+    def operand(call: Call, position: int, math: Arithmetic) -> Ball | None:
+        arg = call.args[position]
+        own = position in CATALOGUE[call.op].unpromoted
+        if not isinstance(arg, View):
+            return None if arg is None else results[arg] if own else _convert(results[arg], math)
+        if arg in variables and not own:
+            return _convert(variables[arg], math) if variables[arg].math != math else variables[arg]
+        number, dtype = views.index(arg), case.dtype_of(arg)
+        values = _flushed(operands[number], dtype) if reading.flush and reading.flush[number] else operands[number]
+        if own:
+            return _admit(values, dtype, replace(math, dtype=dtype), dtype, False)
+        via = reading.via[number] if reading.via else math.dtype
+        ball = _admit(values, dtype, math, via, reading.wrap or bool(call.params.get("dtype")))
+        if reading.flush and reading.flush[number] and math.floating:
+            ball = replace(ball, mid=_flushed(ball.mid, math.dtype))
+        if case.gradient and arg in case.variables:
+            ball = variables[arg] = variable(ball)
+        return ball
+
+    for number, call in enumerate(case.calls):
+        last = number == len(case.calls) - 1
+        shapes = {arg.shape if isinstance(arg, View) else number for arg in call.args}
+        broadcast = len(shapes) > 1 or any(isinstance(a, View) and (not a.shape or 0 in a.strides) for a in call.args)
+        dtype = reading.dtype if last else dtypes[number][0]
+        math = Arithmetic(dtype, reading.precise, reading.flush is not None, reading.narrow, broadcast)
+        args = _alike([operand(call, position, math) for position in range(len(call.args))])
+        answer = CATALOGUE[call.op].reference(*args, **call.params)
+        outputs = list(answer) if isinstance(answer, tuple) else [answer]
+        if not last:
+            results.append(_stored(outputs[0], replace(math, dtype=dtypes[number][1])))
+    if not case.upstream:
+        return outputs
+    upstream = operands[views.index(case.upstream)]
+    if reading.flush is not None:
+        upstream = _flushed(upstream, case.dtype_of(case.upstream))
+    wrt = [variables.get(view) or math.exactly(operands[views.index(view)]) for view in case.variables]
+    return _gradients(outputs[0], math.exactly(upstream), wrt, case.gradient)
+
+
+def _gradients(result: Ball, upstream: Ball, variables: list[Ball], order: int) -> list[Ball]:
+    """Second order gives, for each first gradient in turn, the gradient of its sum for each variable."""
+    if upstream.shape != result.shape:
+        raise ValueError(f"the upstream gradient has shape {upstream.shape}, and the result {result.shape}")
+    gradients = pull_back(result, upstream, variables)
+    if order == 2:
+        gradients = [each for g in gradients for each in pull_back(g, g.lift(np.ones(g.shape)), variables)]
+    # A derivative means nothing at an infinity or a NaN, nor does what is computed from one.
+    finite = np.isfinite(result.mid) & np.isfinite(result.radii) & np.isfinite(upstream.mid)
+    for x in variables:
+        finite = finite & (np.isfinite(x.mid) if x.shape == result.shape else np.isfinite(x.mid).all())
+    return [
+        g.undecided(~np.isfinite(g.mid) | ~(finite if g.shape == result.shape else finite.all())).either_zero()
+        for g in gradients
+    ]
+
+
+def _flushed(values: Array, dtype: str) -> Array:
+    if dtype not in FORMATS or dtype == "float16":
+        return values
+    if values.dtype.kind == "c":
+        flushed = np.array(values)
+        flushed.real, flushed.imag = _flushed(values.real, dtype), _flushed(values.imag, dtype)
+        return flushed
+    return np.where(np.abs(values) < FORMATS[dtype].normal, values * 0, values)
+
+
+def _admit(values: Array, dtype: str, math: Arithmetic, via: str | None, wrap: bool) -> Ball:
+    """An operand as the call works on it."""
+    if math.floating:
+        rounded = values if via is None or holds(via, dtype) else cast(values, via)
+        return Ball(np.asarray(rounded, math.carrier), ZERO, math, pristine=dtype == math.dtype)
+    if math.dtype == "bool":
+        return math.exactly((values != 0).astype(np.int64))
+    if dtype in FORMATS:
+        low, high = limits(math.dtype)
+        whole = np.trunc(np.real(values).astype(np.float64))
+        outside = ~((whole >= low) & (whole < float(high + 1)))
+        return math.exactly(np.where(outside, 0, whole).astype(math.dtype)).undefined_at(outside)
+    if wrap or holds(math.dtype, dtype):
+        return math.exactly(cast(values, math.dtype))
+    # Neither of numpy's 64-bit types holds every operand here, so they stay Python integers.
+    return Ball(values.astype(object if math.precise or "uint64" in (dtype, math.dtype) else np.int64), ZERO, math)
+
+
+def _alike(args: list[Any]) -> list[Any]:
+    """Integer operands in one carrier, as numpy would take int64 with uint64 to float64."""
+    if not any(ball is not None and ball.mid.dtype == object for ball in args):
+        return args
+    return [b if b is None or b.math.floating else replace(b, mid=b.mid.astype(object)) for b in args]
+
+
+def _stored(ball: Ball, math: Arithmetic) -> Ball:
+    if math.floating:
+        return arrays.stored(replace(ball, mid=np.asarray(ball.mid, math.carrier)), math)
+    return replace(math.exactly(cast(ball.mid, math.dtype)), rad=doubt(ball))
+
+
+def _convert(ball: Ball, math: Arithmetic) -> Ball:
+    """An earlier call's result, in the dtype that the next call works in."""
+    source = ball.math
+    if math.floating and source.floating:
+        lossy = not holds(math.dtype, source.dtype)
+        mid = np.asarray(ball.mid, math.carrier)
+        return Ball(mid, ball.spread, math, lossy, ball.signed, parents=link((ball, lambda g: _convert(g, source))))
+    converted = _admit(ball.mid if source.floating else cast(ball.mid, source.dtype), source.dtype, math, None, True)
+    converted = replace(converted, owed=math.floating and not holds(math.dtype, source.dtype))
+    return converted if ball.sharp else converted.undecided(ball.spread > 0)

@@ -1,0 +1,42 @@
+"""What difffuzz knows of an operator."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from difffuzz.case.dtypes import FORMATS, REAL, SIGNED, Array
+from difffuzz.exact.ball import Ball
+
+# The result's dtype: the operands', a float even for integers, bool, an index, or a widened integer.
+Rule = Literal["same", "float", "bool", "index", "sum"]
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str
+    family: str
+    signature: str  # Names the strategy that draws its operands and parameters.
+    reference: Callable[..., Ball | tuple[Ball, ...]]  # Takes balls, then the parameters as keywords.
+    dtypes: tuple[str, ...] = REAL
+    result: Rule = "same"
+    params: Mapping[str, Any] = field(default_factory=dict)  # Each with its default.
+    elementwise: bool = False
+    derivatives: int = 0  # The highest order that is checked.
+    unpromoted: tuple[int, ...] = ()  # Operands that keep their own dtype, such as masks and indices.
+    updates: tuple[int, ...] = ()  # Operands that it is meant to write.
+    points: tuple[float, ...] = ()  # Poles, kinks and edges, near which values are drawn.
+    weight: float = 1  # Its share of a run, by the size of its parameter space.
+    aliases: tuple[str, ...] = ()
+    untie: Callable[..., Array] | None = (
+        None  # Maps any right answer to the reference's, given operands and parameters.
+    )
+
+    def result_dtype(self, dtype: str, params: Mapping[str, Any]) -> str | None:
+        """The dtype on which all frameworks agree, if they do, for operands that all have `dtype`."""
+        if params.get("dtype"):
+            return str(params["dtype"])
+        if self.result in ("bool", "index"):
+            return "bool" if self.result == "bool" else "int64"
+        if dtype in FORMATS or (self.result == "same" and dtype != "bool"):
+            return dtype
+        return "int64" if self.result == "sum" and dtype == SIGNED[1] else None

@@ -1,0 +1,124 @@
+"""Sorts wrong elements by kind of error and by the class of value that triggered it, and describes the worst."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, cast, limits, ulp
+from difffuzz.case.model import Case
+from difffuzz.case.text import number
+from difffuzz.operators import CATALOGUE
+from difffuzz.oracle.bounds import ends, radius
+from difffuzz.oracle.comparison import Comparison
+from difffuzz.oracle.discrepancy import TRIGGERS, Discrepancy, Kind, Trigger
+
+KINDS: tuple[Kind, ...] = ("value", "overflow", "special-value", "precision")
+ORDINARY = (2.0**-14, 2.0**15)  # The sizes that even float16 handles at full precision.
+LARGEST_ORDINARY_INTEGER = 2**24
+LARGEST_IMPRECISION = 2.0**-6  # A larger relative error is a wrong value. The half types go by ULP.
+MOST_ULPS = 1e300
+
+
+def wildness(values: Array, dtype: str, working: str = "") -> Array:
+    """For each element, its place in `TRIGGERS`."""
+    if dtype in COMPLEX:
+        return np.maximum(wildness(values.real, "float64"), wildness(values.imag, "float64"))
+    if dtype in FORMATS:
+        size = np.abs(values).astype(np.float64)
+        special = ~np.isfinite(size) | ((size == 0) & np.signbit(values))
+        return np.where(special, 2, (size > ORDINARY[1]) | ((size < ORDINARY[0]) & (size > 0)))
+    low, high = limits(working if working in INTEGERS else dtype)
+    size = values.astype(np.float64)
+    return ((np.abs(size) > LARGEST_ORDINARY_INTEGER) | (size > high) | (size < low + (low < 0))).astype(int)
+
+
+def case_trigger(case: Case, row: int) -> Trigger:
+    classes = [wildness(case.read(view)[row], case.dtype_of(view)).max(initial=0) for view in case.inputs]
+    return TRIGGERS[max(classes)]
+
+
+def is_elementwise(case: Case) -> bool:
+    """Whether each output element depends only on the input elements in its own place."""
+    alike = (
+        not case.gradient or len({view.shape for view in case.variables} | {case.upstream and case.upstream.shape}) == 1
+    )
+    return alike and all(CATALOGUE[call.op].elementwise for call in case.calls)
+
+
+def classify(comparison: Comparison, output: int, wrong: Array, policy: str) -> Iterator[Discrepancy]:
+    """One discrepancy for each kind and trigger among the wrong elements."""
+    dtype, expected = comparison.outcome.outputs[output].dtype, comparison.expected()[output]
+    places = np.nonzero(wrong)
+    got, mid = comparison.got[output][places], expected.mid[places]
+    triggers = _triggers(comparison, wrong, places)
+    if dtype in FORMATS:
+        kinds, errors, triggers = _float_errors(got, mid, dtype, triggers)
+    else:
+        low, high = limits(dtype)
+        kinds = np.asarray(((mid < low) | (mid > high)) & (dtype != "bool"), int)
+        errors = np.zeros(len(got))
+    classes = kinds * len(TRIGGERS) + triggers
+    for each in np.unique(classes)[: 1 if policy else None].tolist():
+        worst = np.argmax(np.where(classes == each, errors, -1))
+        place = tuple(int(axis[worst]) for axis in places)
+        yield Discrepancy(
+            KINDS[each // len(TRIGGERS)],
+            TRIGGERS[each % len(TRIGGERS)],
+            policy,
+            row=comparison.outcome.rows[place[0]],
+            output=output,
+            index=place[1:],
+            dtype=dtype,
+            got=number(got[worst], dtype),
+            want=number(cast(mid[worst], dtype), dtype),
+            ulps=float(errors[worst]),
+            wrong=int(np.count_nonzero(wrong[place[0]])),
+            total=wrong[0].size,
+            **_measures(comparison, output, place),
+        )
+
+
+def _triggers(comparison: Comparison, wrong: Array, places: tuple[Array, ...]) -> Array:
+    case, working = comparison.case, comparison.reading.dtype
+    classes = []
+    for view in case.inputs:
+        if is_elementwise(case):
+            values = np.broadcast_to(comparison.operand(view), wrong.shape)[places]
+            classes.append(wildness(values, case.dtype_of(view), working))
+        else:
+            rows = wildness(case.read(view)[comparison.rows], case.dtype_of(view)).reshape(len(wrong), view.size)
+            classes.append(rows.max(1, initial=0)[places[0]])
+    return np.maximum.reduce(classes)
+
+
+def _float_errors(got: Array, mid: Array, dtype: str, triggers: Array) -> tuple[Array, Array, Array]:
+    form, want = FORMATS[dtype], cast(mid, dtype)
+    finite = np.isfinite(got) & np.isfinite(want)
+    ulps = np.where(finite, np.fmin(np.abs(got - mid) / ulp(mid, dtype), MOST_ULPS), 0).astype(np.float64)
+    imprecise = ulps <= (64 if dtype in HALVES else LARGEST_IMPRECISION / (2 * form.unit))
+    overflow = (np.isinf(got) != np.isinf(want)) & ~np.isnan(got) & np.isfinite(mid) & (triggers < 2)
+    zero_sign = (got == 0) & (want == 0)
+    imprecise &= (got != 0) & (want != 0)
+    kinds = np.select([overflow, ~finite | zero_sign, imprecise], [1, 2, 3], 0)
+    size = np.abs(mid)
+    at_the_edge = np.isfinite(mid) & ((size > form.largest / 4) | ((size < form.normal) & (size > 0)))
+    return kinds, ulps, np.where(zero_sign, 3, np.maximum(triggers, at_the_edge))
+
+
+def _measures(comparison: Comparison, output: int, place: tuple[int, ...]) -> dict[str, Array]:
+    dtype, expected = comparison.outcome.outputs[output].dtype, comparison.expected()[output]
+    mid, rad = expected.mid[place], np.broadcast_to(expected.rad, expected.mid.shape)[place]
+    if dtype not in FORMATS:
+        return {"exact": str(int(mid))}
+    rad = radius(mid, rad, dtype)
+    low, high = ("", repr(float(rad))) if dtype in COMPLEX else (number(end, dtype) for end in ends(mid, rad, dtype))
+    want, got = expected.mid[place[0], ...], comparison.got[output][place[0], ...]
+    finite = np.isfinite(want) & np.isfinite(got)
+    rms = np.hypot.reduce(np.abs(got - want)[finite], initial=0) / np.hypot.reduce(np.abs(want)[finite], initial=0)
+    return {
+        "exact": str(mid),
+        "low": low,
+        "high": high,
+        "bound": float(np.fmin(np.fmax(rad / ulp(mid, dtype), 0.5), MOST_ULPS)),
+        "rms": float(np.fmin(rms, MOST_ULPS)) if rms == rms else 0.0,
+    }

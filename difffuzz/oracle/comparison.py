@@ -1,0 +1,130 @@
+"""One outcome held against the reference, under any reading of its case."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, cast, holds
+from difffuzz.case.model import Case, Outcome, View
+from difffuzz.exact.ball import ZERO
+from difffuzz.operators import CATALOGUE
+from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate
+from difffuzz.oracle.bounds import rejected
+
+Masks = list[Array]  # One for each output.
+MOST_READINGS = 16
+
+
+class References:
+    """The references of one case, each computed once however many backends need it."""
+
+    def __init__(self, case: Case, precise: bool = False) -> None:
+        self.case = case
+        self.precise = precise
+        self._known: dict[Reading, list[Expected]] = {}
+
+    def under(self, reading: Reading) -> list[Expected]:
+        if reading not in self._known:
+            self._known[reading] = evaluate(self.case, replace(reading, precise=self.precise))
+        return self._known[reading]
+
+
+class Comparison:
+    def __init__(self, references: References, outcome: Outcome) -> None:
+        self.references = references
+        self.case = references.case
+        self.outcome = outcome
+        self.operator = CATALOGUE[self.case.call.op]
+        self.rows = slice(None) if len(outcome.rows) == self.case.rows else list(outcome.rows)
+        self.reading = Reading(self._working_dtype())
+
+    def _working_dtype(self) -> str:
+        """Values are judged in the dtype that the backend chose."""
+        case, result = self.case, self.outcome.outputs[0].dtype
+        if case.upstream:
+            return case.dtype_of(case.upstream)
+        if self.operator.result not in ("bool", "index") and (case.dtype not in COMPLEX or result in COMPLEX):
+            return result
+        dtypes = {case.dtype_of(view) for view in case.inputs}
+        if len(case.calls) > 1 or len(dtypes) == 1:
+            return self.outcome.promoted or call_dtypes(case)[-1][0]
+        widest = "complex128" if dtypes & set(COMPLEX) else "float64" if dtypes & set(FORMATS) else "int64"
+        return self.outcome.promoted or widest
+
+    def expected(self, reading: Reading | None = None) -> list[Expected]:
+        outputs = self.references.under(reading or self.reading)
+        if isinstance(self.rows, slice):
+            return outputs
+        return [
+            Expected(
+                each.mid[self.rows],
+                ZERO if each.rad is ZERO else each.rad[self.rows],
+                each.signed,
+                None if each.undefined is None else each.undefined[self.rows],
+            )
+            for each in outputs
+        ]
+
+    def operand(self, view: View) -> Array:
+        """An input's values, with axes added so that it broadcasts against an elementwise result."""
+        values = self.case.read(view)[self.rows]
+        return values.reshape(len(values), *(1,) * (self.got[0].ndim - values.ndim), *view.shape)
+
+    @cached_property
+    def got(self) -> list[Array]:
+        got = [values for _, values in self.outcome.outputs]
+        if self.operator.untie and len(self.case.calls) == 1:
+            inputs = [self.case.read(view)[self.rows] for view in self.case.inputs]
+            got[0] = np.stack([self.operator.untie(*row, **self.case.call.params) for row in zip(got[0], *inputs)])
+        return got
+
+    def wrong(self, reading: Reading) -> Masks:
+        """The elements that no honest variant of this reading gives."""
+        masks = self._rejected(reading)
+        for variant in itertools.islice(self._variants(reading), MOST_READINGS) if any_of(masks) else ():
+            masks = [mask & other for mask, other in zip(masks, self._rejected(variant))]
+            if not any_of(masks):
+                break
+        return masks
+
+    def gives(self, *readings: Reading) -> Masks:
+        """The elements that one of these readings predicts."""
+        return [~np.logical_and.reduce(masks) for masks in zip(*map(self.wrong, readings))]
+
+    def _rejected(self, reading: Reading) -> Masks:
+        masks = []
+        for (dtype, _), got, expected in zip(self.outcome.outputs, self.got, self.expected(reading)):
+            slack = 2 * FORMATS["float32"].unit if reading.via and dtype in HALVES else 0.0
+            if reading.dtype in FORMATS and dtype in FORMATS and reading.dtype != dtype:
+                slack += FORMATS[reading.dtype].unit
+            elif reading.dtype != dtype and reading.dtype not in FORMATS and self.case.call.target:
+                expected = replace(expected, mid=cast(expected.mid, reading.dtype))
+            masks.append(rejected(got, expected, dtype, slack))
+            if reading.flush is not None and dtype in FORMATS and dtype != "float16":
+                masks[-1] &= ~((got == 0) & (np.abs(expected.mid) - expected.rad <= FORMATS[dtype].normal))
+        return masks
+
+    def _variants(self, reading: Reading) -> Iterator[Reading]:
+        """An operand may be rounded to the working dtype first, or to a wider float, or not at all."""
+        case = self.case
+        if case.call.target and self.operator.result not in ("bool", "index"):  # The call may work in its own dtype.
+            own = self.outcome.promoted or call_dtypes(case)[-1][0]
+            yield from [replace(reading, dtype=own)] * (own != reading.dtype)
+        if reading.dtype not in FORMATS:
+            return
+        wider = [each for each in ("float32", "float64") if each != reading.dtype and holds(each, reading.dtype)]
+        choices = [
+            [reading.dtype]
+            if holds(reading.dtype, dtype)
+            else [*(w for w in wider if not holds(w, dtype)), None, reading.dtype]
+            for dtype in map(case.dtype_of, case.views)
+        ]
+        if any(len(each) > 1 for each in choices):
+            yield from (replace(reading, via=via) for via in itertools.product(*choices))
+
+
+def any_of(masks: Masks) -> bool:
+    return any(mask.any() for mask in masks)

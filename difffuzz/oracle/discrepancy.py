@@ -1,0 +1,55 @@
+"""What the oracle has to say."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from difffuzz.case.model import Shape
+
+Kind = Literal["crash", "hang", "memory", "value", "shape", "dtype", "error", "overflow", "special-value", "precision"]
+Trigger = Literal["ordinary", "extreme", "special", "signed-zero"]
+Severity = Literal["high", "medium", "low"]
+
+TRIGGERS: tuple[Trigger, ...] = ("ordinary", "extreme", "special", "signed-zero")
+FATAL = ("crash", "hang")
+WRONG_VALUE = ("value", "overflow", "special-value", "precision")
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """One way in which a backend departs from the reference, shown at its worst element. Numbers are text."""
+
+    kind: Kind
+    trigger: Trigger = "ordinary"  # The wildest class of value that went into that element.
+    policy: str = ""  # The documented policy that predicts it, if one does.
+    row: int = 0
+    output: int = 0  # For a stray write, the buffer.
+    index: Shape = ()
+    dtype: str = ""  # Of the result.
+    got: str = ""
+    want: str = ""
+    exact: str = ""  # Before rounding or wrapping.
+    low: str = ""  # The ends of the range of right answers. For a complex result, `high` is the radius.
+    high: str = ""
+    ulps: float = 0.0
+    bound: float = 0.0  # In ULP.
+    rms: float = 0.0  # The RMS error of the whole output, relative to the RMS of its reference.
+    wrong: int = 0
+    total: int = 0
+
+    @property
+    def severity(self) -> Severity:
+        if self.trigger == "signed-zero" or (self.trigger == "special" and self.dtype.startswith("complex")):
+            return "low"
+        return "high" if self.trigger == "ordinary" or self.kind in (*FATAL, "memory") else "medium"
+
+
+@dataclass
+class Verdict:
+    """`cases` and `values` count what was judged. A `telling` case has a decided, finite, non-zero element."""
+
+    discrepancies: list[Discrepancy] = field(default_factory=list)
+    cases: int = 0
+    values: int = 0
+    telling: int = 0
+    undecided: int = 0
+    undefined: int = 0

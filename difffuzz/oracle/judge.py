@@ -1,0 +1,109 @@
+"""The verdict on one outcome."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS
+from difffuzz.case.model import Outcome
+from difffuzz.case.text import number
+from difffuzz.exact.ball import ZERO
+from difffuzz.operators.evaluate import call_dtypes
+from difffuzz.oracle.classify import case_trigger, classify
+from difffuzz.oracle.comparison import Comparison, References, any_of
+from difffuzz.oracle.discrepancy import Discrepancy, Verdict
+from difffuzz.oracle.policies import POLICIES
+
+
+def judge(references: References, outcome: Outcome, backend: str) -> Verdict:
+    """A call that raised or was skipped is not judged here."""
+    case, first = references.case, outcome.rows[0]
+    if outcome.status == "crash" or outcome.status == "hang":
+        return Verdict([Discrepancy(outcome.status, case_trigger(case, first), row=first, got=outcome.message)])
+    if outcome.status != "returned":
+        return Verdict()
+    with np.errstate(all="ignore"):
+        comparison = Comparison(references, outcome)
+        verdict = Verdict(list(_stray_writes(comparison)), cases=len(outcome.rows))
+        if mismatch := _wrong_dtype(comparison, backend) or _wrong_shape(comparison):
+            verdict.discrepancies.append(mismatch)
+        else:
+            verdict.discrepancies += _wrong_values(comparison, backend)
+            _count(comparison, verdict)
+    return verdict
+
+
+def _stray_writes(c: Comparison) -> Iterator[Discrepancy]:
+    for row, buffer, position, before, after in c.outcome.strays[:1]:
+        dtype = "float64" if isinstance(before, float) else "int64" if isinstance(before, int) else "complex128"
+        got, want = number(after, dtype), number(before, dtype)
+        yield Discrepancy("memory", row=row, output=buffer, index=(position,), dtype=dtype, got=got, want=want)
+
+
+def _wrong_dtype(c: Comparison, backend: str) -> Discrepancy | None:
+    got, want = c.outcome.outputs[0].dtype, _required_dtype(c)
+    if (
+        want is None
+        or got == want
+        or (want == "a float" and got in FORMATS)
+        or (want == "an index" and got in INTEGERS)
+    ):
+        return None
+    excuses = (p.name for p in POLICIES if p.dtype and p.applies(backend, c.case.op) and any_of(p.predicts(c)))
+    return Discrepancy("dtype", policy=next(excuses, ""), row=c.outcome.rows[0], dtype=got, got=got, want=want)
+
+
+def _required_dtype(c: Comparison) -> str | None:
+    """What every framework's rule says, or where they differ, this framework's own."""
+    case, op = c.case, c.operator
+    if case.gradient:
+        return case.dtype_of(case.variables[0])
+    if case.call.target:
+        return case.dtype_of(case.call.target)
+    if op.result in ("bool", "index"):
+        return "bool" if op.result == "bool" else "an index"
+    if c.outcome.promoted not in (None, "bool") and op.result == "same":
+        return c.outcome.promoted
+    dtypes = {case.dtype_of(view) for view in case.inputs if view not in [case.call.args[i] for i in op.unpromoted]}
+    agreed = len(dtypes) == 1 and not any(view.scalar for view in case.inputs) and dtypes <= set(FORMATS) - set(COMPLEX)
+    if agreed or case.call.params.get("dtype"):
+        return call_dtypes(case)[-1][1]
+    return "a float" if op.result == "float" else None
+
+
+def _wrong_shape(c: Comparison) -> Discrepancy | None:
+    got, want = [values.shape[1:] for _, values in c.outcome.outputs], [each.mid.shape[1:] for each in c.expected()]
+    if got == want:
+        return None
+    dtype = c.outcome.outputs[0].dtype
+    return Discrepancy("shape", row=c.outcome.rows[0], dtype=dtype, got=str(got), want=str(want))
+
+
+def _wrong_values(c: Comparison, backend: str) -> list[Discrepancy]:
+    wrong = c.wrong(c.reading)
+    parts = {}
+    for policy in POLICIES if any_of(wrong) else ():
+        if not policy.dtype and policy.applies(backend, c.case.op) and any_of(wrong):
+            parts[policy.name] = [mask & predicted for mask, predicted in zip(wrong, policy.predicts(c))]
+            wrong = [mask & ~excused for mask, excused in zip(wrong, parts[policy.name])]
+    return [
+        discrepancy
+        for policy, masks in {"": wrong, **parts}.items()
+        for output, mask in enumerate(masks)
+        if mask.any()
+        for discrepancy in classify(c, output, mask, policy)
+    ]
+
+
+def _count(c: Comparison, verdict: Verdict) -> None:
+    telling = np.zeros(verdict.cases, bool)
+    for expected in c.expected():
+        mid, rad = expected.mid, expected.rad
+        unjudged = 0 if rad is ZERO else mid.size - int(np.count_nonzero(np.isfinite(rad)))
+        undefined = 0 if expected.undefined is None else int(np.count_nonzero(expected.undefined))
+        verdict.values += mid.size - unjudged
+        verdict.undefined += undefined
+        verdict.undecided += unjudged - undefined
+        size = np.abs(mid if mid.dtype != object else mid.astype(np.float64))
+        telling |= ((size > rad) & (size < np.inf)).reshape(verdict.cases, mid[0, ...].size).any(1)
+    verdict.telling = int(telling.sum())

@@ -1,0 +1,60 @@
+"""Known ways to go wrong, each as the elements that it predicts. Policies and causes are both built from these."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array, cast, limits
+from difffuzz.case.edit import with_call
+from difffuzz.oracle.comparison import Comparison, Masks, References
+
+
+def nothing(c: Comparison) -> Masks:
+    return [np.zeros(got.shape, bool) for got in c.got]
+
+
+def flushes_subnormals(c: Comparison) -> Masks:
+    """Arithmetic takes a subnormal for zero, while copies and bit operations keep it, so each input may go either way."""
+    views = c.case.views
+    floats = [number for number, view in enumerate(views) if c.case.dtype_of(view) in FORMATS]
+    if not floats:
+        return nothing(c)
+    subsets = [floats, []]
+    if len(floats) > 1:
+        subsets += [[number] for number in floats[:3]]
+    return c.gives(*(replace(c.reading, flush=tuple(n in subset for n in range(len(views)))) for subset in subsets))
+
+
+def wraps_operands(c: Comparison) -> Masks:
+    """An integer that the working dtype cannot hold is wrapped before it is used."""
+    mixed = any(c.case.dtype_of(view) != c.reading.dtype for view in c.case.inputs)
+    return c.gives(replace(c.reading, wrap=True)) if mixed and c.reading.dtype in INTEGERS else nothing(c)
+
+
+def accumulates_narrowly(c: Comparison) -> Masks:
+    return c.gives(replace(c.reading, narrow=True)) if c.reading.dtype in HALVES else nothing(c)
+
+
+def saturates(c: Comparison) -> Masks:
+    return [
+        _saturated(got, expected.mid, dtype)
+        for (dtype, _), got, expected in zip(c.outcome.outputs, c.got, c.expected())
+    ]
+
+
+def _saturated(got: Array, mid: Array, dtype: str) -> Array:
+    if dtype in INTEGERS:
+        low, high = limits(dtype)
+        return np.asarray(((got == high) & (mid > high)) | ((got == low) & (mid < low)), bool)
+    if dtype in FORMATS:
+        return np.isinf(cast(mid, dtype)) & np.isfinite(mid) & (np.abs(got) == FORMATS[dtype].largest)
+    return np.zeros(got.shape, bool)
+
+
+def swaps_operands(c: Comparison) -> Masks:
+    call = c.case.call
+    if not c.operator.elementwise or len(call.args) != 2 or c.case.gradient:
+        return nothing(c)
+    swapped = Comparison(References(with_call(c.case, args=call.args[::-1])), c.outcome)
+    decided = [np.isfinite(expected.rad) for expected in swapped.expected()]
+    return list(map(np.logical_and, swapped.gives(swapped.reading), decided))

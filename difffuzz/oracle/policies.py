@@ -1,0 +1,106 @@
+"""Behaviour that departs from the reference on purpose. A policy excuses only the elements that it predicts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from difffuzz.case.dtypes import FORMATS, INTEGERS, limits
+from difffuzz.case.model import View
+from difffuzz.exact.arrays import axes_of
+from difffuzz.oracle import models
+from difffuzz.oracle.comparison import Comparison, Masks
+
+
+@dataclass(frozen=True)
+class Policy:
+    name: str
+    backend: str  # Its modes are covered too.
+    behaviour: str
+    source: str
+    predicts: Callable[[Comparison], Masks]
+    ops: tuple[str, ...] = ()  # Any operator, if empty.
+    dtype: bool = False  # It predicts the result's dtype, not its values.
+
+    def applies(self, backend: str, op: str) -> bool:
+        return f"{backend}:".startswith(f"{self.backend}:") and (not self.ops or op in self.ops)
+
+
+def _integer_power_overflows(c: Comparison) -> Masks:
+    if c.reading.dtype not in INTEGERS:
+        return models.nothing(c)
+    base, exponent = (c.operand(view).astype(np.float64) for view in c.case.call.args if isinstance(view, View))
+    low, high = limits(c.reading.dtype)
+    return [np.broadcast_to((base**exponent > high) | (base**exponent < low), c.got[0].shape)]
+
+
+def _half_sum_off_the_fast_axis(c: Comparison) -> Masks:
+    (view,) = c.case.inputs
+    axes = axes_of(c.case.call.params["axis"], len(view.shape))
+    long_axes = [axis for axis, size in enumerate(view.shape) if size > 1]
+    along_one_fast_run = len(long_axes) <= 1 or (view.packed and set(long_axes) <= set(axes))
+    return models.nothing(c) if along_one_fast_run else models.accumulates_narrowly(c)
+
+
+def _overflows_with_exp(c: Comparison) -> Masks:
+    """Past the point where exp(|x|) overflows, though half of it would still fit."""
+    dtype = c.reading.dtype
+    if dtype not in FORMATS or c.case.gradient:
+        return models.nothing(c)
+    mid = c.expected()[0].mid
+    return [(np.abs(mid) > FORMATS[dtype].largest / 2.001) & (c.got[0] == np.sign(mid) * np.inf)]
+
+
+def _stays_an_integer(c: Comparison) -> Masks:
+    return [np.asarray(c.outcome.outputs[0].dtype == c.case.dtype)]
+
+
+POLICIES = [
+    Policy(
+        "subnormals-flushed",
+        "jax",
+        "XLA takes subnormal inputs and results for zero.",
+        "https://docs.jax.dev/en/latest/notebooks/Common_Gotchas_in_JAX.html",
+        models.flushes_subnormals,
+    ),
+    Policy(
+        "integer-power-overflow",
+        "jax",
+        "An integer power that overflows is implementation-defined.",
+        "https://github.com/jax-ml/jax/issues/10692",
+        _integer_power_overflows,
+        ops=("pow",),
+    ),
+    Policy(
+        "scalar-wraps",
+        "torch",
+        "An integer scalar or 0-d operand is wrapped into the array's dtype, in comparisons too.",
+        "https://github.com/pytorch/pytorch/pull/78881",
+        models.wraps_operands,
+    ),
+    Policy(
+        "early-overflow",
+        "torch",
+        "sinh and cosh round very large results to infinity.",
+        "the docstrings of torch.sinh and torch.cosh",
+        _overflows_with_exp,
+        ops=("sinh", "cosh"),
+    ),
+    Policy(
+        "half-sum-stalls",
+        "numpy",
+        "A float16 sum that does not follow the fast axis adds term by term in float16.",
+        "the notes in the docstring of numpy.sum",
+        _half_sum_off_the_fast_axis,
+        ops=("sum",),
+    ),
+    Policy(
+        "integer-reciprocal",
+        "numpy",
+        "The reciprocal of an integer is an integer.",
+        "the notes in the docstring of numpy.reciprocal",
+        _stays_an_integer,
+        ops=("reciprocal",),
+        dtype=True,
+    ),
+]

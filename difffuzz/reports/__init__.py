@@ -1,0 +1,1 @@
+"""Findings and runs as people and programs read them."""

@@ -1,0 +1,62 @@
+"""The result of `check` as text and as JSON."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from difffuzz.campaign.check import Result
+from difffuzz.case.dtypes import Array
+from difffuzz.case.text import number
+from difffuzz.reports.data import Json, finding_json
+from difffuzz.reports.finding import clipped, explain, printable, table
+
+MOST_SHOWN = 8
+
+
+def _words(array: Array) -> list[str]:
+    dtype = array.dtype.name
+    return [number(value, dtype) for value in np.ravel(array.astype("float32") if dtype == "bfloat16" else array)]
+
+
+def _shown(output: Array) -> str:
+    if isinstance(output, tuple):
+        return "; ".join(map(_shown, output))
+    words = _words(output.ravel()[:MOST_SHOWN]) + ["…"] * (output.size > MOST_SHOWN)
+    return f"{output.dtype.name}[{', '.join(words)}]" + (f" {output.shape}" if output.ndim > 1 else "")
+
+
+def check_text(result: Result) -> str:
+    remarks = {policy.backend: f"policy: {policy.name}" for policy in result.policies}
+    remarks |= {finding.backend: "wrong" for finding in result.findings}
+    parts = [
+        reference.size
+        for reference in (result.reference if isinstance(result.reference, tuple) else [result.reference])
+    ]
+    open_ended = "undefined" if result.undefined == sum(parts) > 0 else ""
+    rows = [("reference", open_ended or _shown(result.reference), "")]
+    rows += [(name, _shown(output), remarks.get(name, open_ended)) for name, output in result.outputs.items()]
+    rows += [(name, "-", f"{remarks.get(name, 'skipped')}: {clipped(why, 90)}") for name, why in result.skipped.items()]
+    notes = [f"{policy.name}: {policy.behaviour} Source: {policy.source}" for policy in result.policies]
+    notes += [f"{result.undefined} elements are undefined, and were not judged."] * bool(result.undefined)
+    notes += [f"{result.undecided} elements are undecided: their bound is too wide."] * bool(result.undecided)
+    entries = {finding.id: finding._entry for finding in result.findings}
+    return printable("\n\n".join(filter(None, [table(rows), "\n".join(notes), *map(explain, entries.values())])))
+
+
+def _array_json(output: Array) -> Json | list[Json | list[Json]]:
+    if isinstance(output, tuple):
+        return [*map(_array_json, output)]  # type: ignore[arg-type]
+    return {"dtype": output.dtype.name, "shape": output.shape, "values": _words(output)}
+
+
+def check_json(result: Result) -> Json:
+    return {
+        "version": 1,
+        "findings": [finding_json(each._entry, backend=each.backend, new=each.new) for each in result.findings],
+        "policies": [asdict(policy) for policy in result.policies],
+        "reference": _array_json(result.reference),
+        "outputs": {name: _array_json(output) for name, output in result.outputs.items()},
+        "skipped": result.skipped,
+        "undefined": result.undefined,
+        "undecided": result.undecided,
+    }

@@ -1,0 +1,122 @@
+"""One finding in plain text, complete enough to act on without opening a file."""
+
+from collections.abc import Iterable, Sequence
+
+from difffuzz.findings.entry import Entry
+from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.oracle.policies import POLICIES
+
+CAUSES = {
+    "saturates": "saturates at the dtype's limit",
+    "operands-swapped": "the operands are swapped",
+    "scalar-wrapped": "a scalar is wrapped into the array's dtype",
+    "scalar-path": "only with a scalar operand",
+    "narrow-accumulator": "accumulates in half precision",
+    "subnormals-flushed": "subnormals are taken for zero",
+    "intermediate-overflow": "an intermediate leaves the dtype's range",
+    "signed-zero": "a zero has the wrong sign",
+    "layout": "only in this memory layout",
+    "position": "right in a shorter array",
+    "operator-form": "only as a Python operator",
+    "in-place": "only in place",
+    "out-argument": "only with out=",
+    "earlier-calls": "only after earlier calls",
+    "compiled": "only when compiled",
+    "unknown": "",
+}
+
+
+def printable(text: str) -> str:
+    """Text from entries and backends must not steer the terminal."""
+    return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
+
+
+def table(rows: Iterable[Sequence[object]], right: Sequence[int] = (), indent: str = "") -> str:
+    """Aligned columns. Those in `right` are flush right."""
+    cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return "\n".join(
+        indent
+        + "  ".join(c.rjust(w) if i in right else c.ljust(w) for i, (c, w) in enumerate(zip(row, widths))).rstrip()
+        for row in cells
+    )
+
+
+def clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def symptom(entry: Entry) -> str:
+    explanation = CAUSES.get(entry.cause, entry.cause)
+    size = f" {entry.discrepancy.ulps:,.0f} ULP" if entry.kind == "precision" else ""
+    return f"{entry.kind}{size}" + (f": {explanation}" if explanation else "")
+
+
+def subject(entry: Entry) -> str:
+    return ("", "gradient of ", "second gradient of ")[min(max(entry.gradient, 0), 2)] + entry.op
+
+
+def headline(entry: Entry) -> str:
+    level = "POLICY" if entry.status == "policy" else entry.severity.upper()
+    return f"{level}  {subject(entry)} · {entry.dtype} · {entry.backend} · {symptom(entry)}"
+
+
+def reference_text(failure: Discrepancy) -> tuple[str, str]:
+    """What should have happened, and a remark on it."""
+    if failure.kind in ("crash", "hang"):
+        return "a result or an exception", ""
+    if failure.kind == "memory":
+        return failure.want, f"left alone, at position {failure.index[0] if failure.index else '?'} of the buffer"
+    if failure.low != failure.high and failure.low:
+        return failure.want, f"(from {failure.low} to {failure.high} is right)"
+    wrapped = failure.kind == "overflow" and failure.exact.lstrip("-").isdigit()
+    return failure.want, f"({clipped(failure.exact, 40)}, wrapped)" if wrapped else ""
+
+
+def measure(failure: Discrepancy) -> str:
+    parts = []
+    if failure.total > 1:
+        parts.append(f"{failure.wrong:,} of {failure.total:,} elements are wrong; shown is {list(failure.index)}")
+    if failure.output and failure.kind != "memory":
+        parts.append(f"output {failure.output}")
+    if failure.ulps:
+        parts.append(f"off by {failure.ulps:,.4g} ULP against a bound of {failure.bound:,.3g}")
+    if failure.rms and failure.total > 1:
+        parts.append(f"relative RMS error {failure.rms:.2g}")
+    return "; ".join(parts)
+
+
+def explain(entry: Entry, footer: str = "") -> str:
+    names = [answer.backend for answer in entry.answers]
+    rows = [("reference", *reference_text(entry.discrepancy))]
+    for answer in entry.answers:
+        name = f"{answer.backend} {answer.version}" if names.count(answer.backend) > 1 else answer.backend
+        remarks = filter(None, (answer.verdict * (answer.verdict != "right"), answer.remark))
+        if answer.verdict == "skipped":
+            rows.append((name, "-", f"{answer.remark or 'skipped'}: {clipped(answer.gave, 70)}"))
+        else:
+            rows.append((name, clipped(answer.gave, 100), ": ".join(remarks)))
+    policy = next((each for each in POLICIES if each.name == entry.discrepancy.policy), None)
+    notes = [
+        measure(entry.discrepancy),
+        {"flaky": "It does not fail every time.", "after-earlier-calls": "It depends on earlier calls."}.get(
+            entry.repeats
+        ),
+        policy and f"{policy.behaviour} Source: {policy.source}",
+        entry.note and f"{entry.status}: {entry.note}",
+        footer,
+    ]
+    lines = [f"{headline(entry)}    {entry.id}", "", f"  {entry.call}", table(rows, indent="  ")]
+    return printable("\n".join([*lines, *(f"  {note}" for note in notes if note)]))
+
+
+def listing(entries: Iterable[Entry]) -> str:
+    """Each group once, by its worst entry."""
+    groups: dict[tuple[str, str], list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault((entry.group, entry.status), []).append(entry)
+    rows = [
+        (e.status, e.severity, e.id, e.backend, symptom(e) + (f" (+{len(rest)} in {e.group})" if rest else ""))
+        for e, *rest in groups.values()
+    ]
+    return printable(table(rows))

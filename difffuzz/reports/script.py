@@ -1,0 +1,141 @@
+"""A standalone reproducer: the very program that the worker ran, with its values written out, and a check."""
+
+import re
+
+import numpy as np
+
+from difffuzz.backends.client import Backend
+from difffuzz.backends.listing import Listing
+from difffuzz.backends.program import Feed, Program
+from difffuzz.campaign.cuts import INVALID
+from difffuzz.case.dtypes import COMPLEX, FORMATS, STORAGE, Array
+from difffuzz.case.model import Data
+from difffuzz.case.text import number, runs
+from difffuzz.errors import InputError
+from difffuzz.findings.entry import Entry
+from difffuzz.findings.stored import restore
+from difffuzz.operators.evaluate import result_of
+from difffuzz.oracle.discrepancy import Discrepancy
+
+HANG_SECONDS = 10
+
+
+def script(entry: Entry, backend: Backend) -> str:
+    """It exits non-zero while the bug is there. Of the entry's own text, only numbers and escaped strings get in."""
+    try:
+        return _script(entry, backend.listing(restore(entry.case), entry.discrepancy.dtype), backend.spec.environment)
+    except (*INVALID, KeyError, ArithmeticError) as error:
+        raise InputError(f"cannot write a script for {entry.id}: {error}") from None
+
+
+def _script(entry: Entry, listing: Listing, environment: dict[str, str]) -> str:
+    version = entry.answers[0].version if entry.answers else ""
+    title = f"{entry.id}: {entry.kind} in {entry.op} on {entry.backend} {version}"
+    head = [f"# {title!a}".replace("'", "")]
+    if environment:
+        head += ["import os", f"os.environ.update({environment!r})"]
+    definitions = dict.fromkeys(program.definitions for program in listing.programs if program.definitions)
+    *earlier, program = listing.programs
+    several = bool(program.case.gradient) or result_of(program.case)[2] > 1
+    body = [line for each in earlier for line in _lines(each)]
+    body += _checked(entry.discrepancy, program, listing.unload, several)
+    return "\n\n".join(["\n".join([*head, listing.prelude]), *definitions, "\n".join(body)]) + "\n"
+
+
+def _checked(failure: Discrepancy, program: Program, unload: str, several: bool) -> list[str]:
+    lines = _lines(program)
+    result = f"result[{failure.output}]" if several else "result"
+    got = unload.format(array=result)
+    if failure.kind in ("crash", "hang"):
+        setup, call = lines[: len(program.feeds)], lines[len(program.feeds) :]
+        guard = ["import faulthandler", f"faulthandler.dump_traceback_later({HANG_SECONDS}, exit=True)"]
+        tried = ["try:", *(f"    {line}" for line in (*call, "print(result)")), "except Exception as error:"]
+        return [
+            *setup,
+            *guard * (failure.kind == "hang"),
+            *tried,
+            f"    print(error)  # An exception is no {failure.kind}.",
+        ]
+    if failure.kind == "error":
+        return [*lines, "print(result)"]
+    if failure.kind == "memory":
+        feed = program.feeds[failure.output]
+        got = f"{feed.unload.format(array=feed.holder)}.ravel()[{failure.index[0]}]"
+        test = "np.isnan(got)" if failure.want == "nan" else f"got == {_literal(failure.want)}"
+        return [*lines, f"got = {got}", f"assert {test}, f'a stray write left {{got}} in {feed.holder}'"]
+    if failure.kind == "shape":
+        shapes = [tuple(map(int, re.findall(r"\d+", each))) for each in re.findall(r"\((.*?)\)", failure.want)]
+        got = "[tuple(each.shape) for each in result]" if several else "[tuple(result.shape)]"
+        return [*lines, f"got = {got}", f"assert got == {shapes}, f'got shape {{got}}, expected {shapes}'"]
+    if failure.kind == "dtype":
+        want = re.sub(r"\W", "", failure.want.split()[-1].replace("index", "int"))
+        test = f"{want!r} in got" if " " in failure.want else f"got == {want!r}"
+        got = f"str({result}.dtype).split('.')[-1].lower()"
+        return [*lines, f"got = {got}", f"assert {test}, f'got {{got}}, expected {want}'"]
+    place = ", ".join(map(str, failure.index)) or "()"
+    want = complex(failure.want) if failure.dtype in COMPLEX else failure.want
+    shown = re.sub(r"[^\w.+-]", "", str(want))
+    return [*lines, f"got = {got}[{place}]", f"assert {_is_right(failure)}, f'got {{got!s}}, expected {shown}'"]
+
+
+def _is_right(failure: Discrepancy) -> str:
+    want = _literal(failure.want)
+    if failure.dtype in COMPLEX:
+        tolerance = f"rtol=0, atol={_literal(failure.high)}, equal_nan=True"
+        return (
+            f"np.allclose([got.real, got.imag], [{want}.real, {want}.imag], {tolerance})"
+            if "np." in want
+            else f"abs(got - {want}) <= {_literal(failure.high)}"
+        )
+    if failure.want == "nan":
+        return "np.isnan(got)"
+    if failure.trigger == "signed-zero":
+        return f"got == 0 and {'' if want[0] == '-' else 'not '}np.signbit(got)"
+    typed = f"np.{STORAGE[failure.dtype]}({{}})" if failure.dtype in FORMATS and failure.dtype != "float64" else "{}"
+    if failure.low == failure.high:
+        return f"got == {typed.format(want)}"
+    return f"{typed.format(_literal(failure.low))} <= got <= {typed.format(_literal(failure.high))}"
+
+
+def _literal(text: str) -> str:
+    """Source for a number. Anything else raises ValueError."""
+    if text in ("True", "False"):
+        return text
+    if text.endswith("j"):
+        value = complex(text)
+        return f"complex({_literal(repr(value.real))}, {_literal(repr(value.imag))})"
+    return str(int(text)) if text.lstrip("-").isdigit() else re.sub(r"nan|inf", r"np.\g<0>", repr(float(text)))
+
+
+def _lines(program: Program) -> list[str]:
+    sources = [_data(buffer, feed) for buffer, feed in zip(program.case.buffers, program.feeds)]
+    return [re.sub(r"\bdata_(\d+)\b", lambda name: sources[int(name[1])], line) for line in program.lines]
+
+
+def _data(buffer: Data, feed: Feed) -> str:
+    dtype, values, view = buffer.dtype, buffer.values[0], feed.view
+    shape, storage = view.shape if view else values.shape, STORAGE[dtype].name
+
+    def word(value: Array) -> str:
+        return ("-" if dtype in FORMATS and value != value and np.signbit(value.real) else "") + _literal(
+            number(value, storage)
+        )
+
+    if view and not shape:
+        forms = {
+            "python": "{}",
+            "numpy": f"np.{storage}({{}})".replace("bool", "bool_"),
+            "": f"np.array({{}}, {storage!r})",
+        }
+        return forms[view.scalar].format(word(values[0]))
+    stretches = runs(values)
+    if not stretches or (len(stretches) == 1 and values.size > 2):
+        return f"np.full({shape[0] if len(shape) == 1 else shape}, {word(values[0]) if stretches else 0}, {storage!r})"
+    reshape = f".reshape{shape}" * (len(shape) > 1)
+    period = next((n for n in range(2, 9) if values.size > 2 * n and values[n:].tobytes() == values[:-n].tobytes()), 0)
+    if period:
+        return f"np.resize(np.array([{', '.join(map(word, values[:period]))}], {storage!r}), {shape})"
+    if len(stretches) * 3 < values.size:
+        words, counts = ", ".join(word(value) for value, _ in stretches), [count for _, count in stretches]
+        return f"np.array([{words}], {storage!r}).repeat({counts}){reshape}"
+    return f"np.array([{', '.join(map(word, values))}], {storage!r}){reshape}"

@@ -1,0 +1,1 @@
+"""Hypothesis strategies for dtypes, shapes, layouts, scalars, values and whole calls."""

@@ -1,0 +1,105 @@
+"""From a signature to a batch of cases: lay the operands out, and fill them row by row."""
+
+import math
+import random
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, Array, cast
+from difffuzz.case.edit import CANARY, lay
+from difffuzz.case.model import Call, Case, Data, Shape, View
+from difffuzz.operators import CATALOGUE
+from difffuzz.operators.evaluate import result_of
+from difffuzz.strategies import values
+from difffuzz.strategies.layouts import lay_out
+from difffuzz.strategies.signature import Signature, Slot, one_in
+from difffuzz.strategies.signatures import common_dtype
+
+GUARD = 4  # Canaries after the end of a strided `out`.
+
+
+class Expander:
+    def __init__(self, seed: int) -> None:
+        self.pick = random.Random(seed).choice
+        self.rng = np.random.default_rng(seed)
+
+    def expand(self, signature: Signature, rows: int) -> Case:
+        with np.errstate(all="ignore"):
+            return self._finish(signature, self._inputs(signature, rows))
+
+    def _inputs(self, signature: Signature, rows: int) -> Case:
+        ops = [CATALOGUE[step.op] for step in signature.steps]
+        simple = len(ops) == 1 and ops[0].elementwise and not signature.gradient
+        recipes = values.FOR_ELEMENTWISE if simple else values.FOR_COMPOSITE
+        shared = self.pick(recipes)
+        last = signature.steps[-1]
+        written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: signature.form == "inplace"]]
+        views: dict[Slot | int | None, View] = {}
+        buffers = []
+        for number, slot in enumerate(signature.slots):
+            recipe = self.pick(recipes if simple else values.TAME) if number and one_in(self.pick, 3) else shared
+            recipe = values.scalar if slot.scalar and one_in(self.pick, 2) else recipe
+            view = self._view(signature, number, slot.shape, slot in written) if not slot.scalar else View(0, (), ())
+            data = self._values(recipe, slot, rows, ops[0].points, number)
+            views[slot] = replace(view, buffer=number, scalar=slot.scalar)
+            buffers.append(lay(view, data, GUARD if slot in written and not view.packed else 0))
+        calls = [
+            Call(
+                step.op,
+                tuple(views[arg] if isinstance(arg, Slot) else arg for arg in step.args),
+                {**op.params, **step.params},
+                updates=op.updates,
+            )
+            for step, op in zip(signature.steps, ops)
+        ]
+        if last.into and not signature.gradient:
+            calls[-1] = replace(calls[-1], form="out", out=views[last.into])
+        return Case(tuple(buffers), tuple(calls))
+
+    def _view(self, signature: Signature, number: int, shape: Shape, written: bool) -> View:
+        layout = signature.layouts[number] if number < len(signature.layouts) else "packed"
+        return lay_out(self.pick, "padded" if written and layout == "expanded" else layout, shape)
+
+    def _values(self, recipe: values.Recipe, slot: Slot, rows: int, points: tuple[float, ...], number: int) -> Data:
+        made = values.make(recipe, values.Order(self.rng, self.pick, slot.dtype, rows, math.prod(slot.shape), points))
+        if number and slot.dtype in INTEGERS and one_in(self.pick, 2):
+            # One zero divisor or negative exponent makes a framework refuse the whole call.
+            made = np.where(made == 0 if one_in(self.pick, 2) else made <= 0, 1 - made, made)
+        made = made.reshape(rows, *slot.shape)
+        return Data(slot.dtype, cast(slot.domain(made), slot.dtype) if slot.domain else made)
+
+    def _finish(self, signature: Signature, case: Case) -> Case:
+        """Add the call form, with its `out`, or the upstream gradient."""
+        if case.call.out:
+            return case
+        call = replace(case.call, form="operator" if signature.form == "operator" else "function")
+        case = replace(case, calls=(*case.calls[:-1], call))
+        if signature.form in ("function", "operator") and not signature.gradient:
+            return case
+        dtype = common_dtype(signature.steps[-1]) if len(case.calls) == 1 else None
+        shape, natural, count = result_of(case)
+        if signature.gradient:
+            dtype = dtype if len(case.calls) == 1 else natural
+            if dtype not in FLOATS:
+                return case
+            recipe = self.pick(values.TAME)
+            data = self._values(recipe, Slot(shape, dtype), case.rows, (), 0)
+            view = replace(self._view(signature, len(signature.slots), shape, False), buffer=len(case.buffers))
+            return replace(case, buffers=(*case.buffers, lay(view, data)), gradient=signature.gradient, upstream=view)
+        if count > 1 or dtype is None:
+            return case
+        fitting = [
+            v for v in case.inputs if (v.shape, case.dtype_of(v), v.scalar) == (shape, dtype, "") and 0 not in v.strides
+        ]
+        if signature.form == "inplace":
+            return replace(case, calls=(replace(call, form="inplace"),)) if call.args[0] in fitting else case
+        if fitting and CATALOGUE[call.op].elementwise and one_in(self.pick, 6):
+            return replace(case, calls=(replace(call, form="out", out=self.pick(fitting)),))
+        view = replace(self._view(signature, len(signature.slots), shape, True), buffer=len(case.buffers))
+        stale: Array = (
+            np.nan if dtype in FORMATS and one_in(self.pick, 2) else CANARY * (dtype != "bool" or one_in(self.pick, 2))
+        )
+        data = Data(dtype, np.broadcast_to(cast(stale, dtype), (case.rows, *shape)))
+        buffer = lay(view, data, 0 if view.packed else GUARD)
+        return replace(case, buffers=(*case.buffers, buffer), calls=(replace(call, form="out", out=view),))

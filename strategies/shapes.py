@@ -1,0 +1,49 @@
+"""Shapes on either side of the sizes at which kernels change their path."""
+
+import math
+
+from difffuzz.case.model import Shape
+from difffuzz.strategies.signature import Pick, one_in
+
+TINY = (1, 2, 3, 4, 5, 7, 8, 9)
+VECTOR = (15, 16, 17, 31, 32, 33, 63, 64, 65, 70, 97, 127, 128, 129)
+BLOCK = (255, 256, 257, 300, 511, 513, 700, 1023, 1025)
+LONG = (2049, 3000, 4099, 8193)
+HUGE = (16385, 32769, 40001, 65537, 70001)
+LENGTHS = (*TINY * 4, *(0,) * 4, *VECTOR * 3, *BLOCK * 3, *LONG * 3, *HUGE)
+RANKS = (1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8)
+SIDES = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17)
+MOST_ELEMENTS = 150_000
+
+
+def shape(pick: Pick, ranks: tuple[int, ...] = (*RANKS, 0), most: int = MOST_ELEMENTS) -> Shape:
+    """One axis of a telling length, anywhere among short ones."""
+    rank = pick(ranks)
+    if not rank:
+        return ()
+    length = pick([each for each in LENGTHS if each <= most])
+    room = min(most, max(2 * length, 2500)) // max(length, 1)
+    sides: list[int] = []
+    for _ in range(rank - 1):
+        sides.append(pick([side for side in SIDES if side * math.prod(sides) <= room]))
+    sides.insert(pick((*(rank - 1,) * rank, *range(rank))) if sides else 0, length)
+    return tuple(sides)
+
+
+def broadcastable(pick: Pick, full: Shape) -> Shape:
+    """A shape that broadcasts to `full`: leading axes dropped, and others set to 1."""
+    dropped, ones = divmod(pick(range((len(full) + 1) << len(full))), 1 << len(full))
+    return tuple(1 if ones >> axis & 1 else size for axis, size in enumerate(full))[dropped * (dropped < len(full)) :]
+
+
+def axis(pick: Pick, rank: int) -> int:
+    return pick((*range(rank), *range(-rank, 0)))
+
+
+def axes(pick: Pick, rank: int) -> int | tuple[int, ...] | None:
+    if not rank or one_in(pick, 4):
+        return None
+    if not one_in(pick, 3):
+        return axis(pick, rank)
+    chosen = pick(range(1, 1 << rank))
+    return tuple(each for each in range(rank) if chosen >> each & 1)

@@ -1,0 +1,77 @@
+"""Strategies for whole signatures: operator, dtypes, shapes, parameters, call form and layouts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from hypothesis import strategies as st
+
+from difffuzz.case.dtypes import FLOATS, FORMATS
+from difffuzz.case.model import SYMBOLS, Form
+from difffuzz.operators import CATALOGUE
+from difffuzz.operators.record import Operator
+from difffuzz.strategies import calls
+from difffuzz.strategies.layouts import LAYOUTS
+from difffuzz.strategies.signature import Pick, Signature, Slot, Step, picker
+
+SKETCHES = {**calls.SKETCHES}
+Target = tuple[Operator, str]
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What the backends that will get the signatures can express."""
+
+    views: bool = True
+    derivatives: int = 0
+
+
+@st.composite
+def signatures(draw: st.DrawFn, targets: Sequence[Target], reach: Reach) -> Signature:
+    """Signatures for any of these operators, each with a dtype."""
+    pick = picker(draw)
+    op, dtype = pick(targets)
+    return dress(pick, Signature((SKETCHES[op.signature](pick, op, dtype),), target=(op.name, dtype)), reach)
+
+
+def dress(pick: Pick, signature: Signature, reach: Reach) -> Signature:
+    """Choose the call form, the order of derivative and the layouts."""
+    step = signature.steps[-1]
+    slots = signature.slots
+    gradient = 0
+    if any(slot.dtype in FLOATS and not slot.scalar for slot in slots) and _is_real_valued(step):
+        highest = min(reach.derivatives, *(CATALOGUE[each.op].derivatives for each in signature.steps))
+        gradient = pick((0, 0, 0, 0, 0, 1, 1, 2)[: (1, 7, 8)[highest]])
+    form = pick(_forms(step, writes=reach.views and not gradient and len(signature.steps) == 1))
+    layouts = tuple(pick(LAYOUTS) for _ in range(len(slots) + 1)) if reach.views else ()
+    return replace(signature, form=form, layouts=layouts, gradient=gradient)
+
+
+def _is_real_valued(step: Step) -> bool:
+    return step.params.get("dtype") in (None, *FLOATS)
+
+
+def _forms(step: Step, writes: bool) -> list[Form]:
+    forms: list[Form] = ["function"] * 3
+    first = step.args[0]
+    # With a numpy scalar on its left, a Python operator would be numpy's own.
+    if step.op in SYMBOLS and not (isinstance(first, Slot) and first.scalar == "numpy"):
+        forms += ["operator"] * 2
+    if writes and common_dtype(step):
+        forms += ["out"] * 3
+        if CATALOGUE[step.op].elementwise and isinstance(first, Slot) and not first.scalar:
+            forms += ["inplace"]
+    return forms
+
+
+def common_dtype(step: Step) -> str | None:
+    """The result's dtype, where the operands leave no room for the frameworks to promote differently."""
+    op = CATALOGUE[step.op]
+    slots = [arg for i, arg in enumerate(step.args) if isinstance(arg, Slot) and i not in op.unpromoted]
+    dtypes = {slot.dtype for slot in slots if slot.scalar != "python"}
+    numbers = {slot.dtype for slot in slots if slot.scalar == "python"}
+    if len(dtypes) != 1:
+        return None
+    (dtype,) = dtypes
+    if dtype not in FORMATS and numbers - {"bool", "bool" if dtype == "bool" else "int64"}:
+        return None
+    return op.result_dtype(dtype, step.params)

@@ -1,0 +1,165 @@
+"""Recipes for values. Hypothesis is too slow to draw elements one by one, so numpy makes them in bulk."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS, STORAGE, Array, cast, limits
+from difffuzz.strategies.signature import Pick
+
+FAST_PATHS = (0, 1, -1, 2, -2, 3, 0.5, -0.5, 4, -3, 10, 0.1, 1 / 3, 2.5, 1.5, 7)
+OUT_OF_RANGE = (128, -129, 255, 256, 300, 32768, 65536, 70000, 2**31, -(2**31) - 1, 2**32, 2**63 - 1, -(2**63))
+
+
+@dataclass(frozen=True)
+class Order:
+    """A request for `rows` sets of `size` values."""
+
+    rng: np.random.Generator
+    pick: Pick
+    dtype: str
+    rows: int
+    size: int
+    points: tuple[float, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.size
+
+    @property
+    def floating(self) -> bool:
+        return self.dtype in FORMATS
+
+    def among(self, options: Array, shape: tuple[int, int] | None = None) -> Array:
+        return options[self.rng.integers(len(options), size=shape or self.shape)]
+
+    def uniform(self, low: float, high: float) -> Array:
+        unit = self.rng.random(self.shape, np.float64 if self.dtype == "float64" else np.float32)
+        return unit * (high - low) + low
+
+    def whole(self, low: int, high: int) -> Array:
+        least = low if self.floating or limits(self.dtype)[0] < 0 else max(low, 0)
+        return self.rng.integers(least, high + 1, self.shape, np.int16)
+
+
+@functools.cache
+def specials(dtype: str) -> Array:
+    if dtype in FORMATS:
+        form = FORMATS[dtype]
+        sizes = (0, 1, np.inf, form.largest, form.normal, form.tiny, 2, 0.5, 3, form.largest / 2, form.largest**0.5)
+        return cast(np.array([np.nan, np.nan, *(sign * float(size) for size in sizes for sign in (1, -1))]), dtype)
+    low, high = limits(dtype)
+    width = 8 * STORAGE[dtype].itemsize
+    near = (0, 1, -1, -1, 2, -2, 3, low, low, low + 1, high, high - 1, high // 2 + 1, width - 1, width, width + 1)
+    return np.array([each for each in (*near, 2**24 + 1, 2**53 + 1) if low <= each <= high], dtype)
+
+
+def ordinary(order: Order) -> Array:
+    reach = order.pick((1, 1, 3, 3, 10, 30) if order.floating else (10, 100, 127))
+    return order.uniform(-reach, reach) if order.floating else order.whole(-reach, reach)
+
+
+def positive(order: Order) -> Array:
+    reach = order.pick((1, 2, 10, 70))
+    return order.uniform(reach / 16, reach) if order.floating else order.whole(1, max(reach, 3))
+
+
+def small_integers(order: Order) -> Array:
+    """Their sums are exact, and they tie."""
+    return order.whole(*order.pick(((-3, 3), (-8, 8), (0, 1), (1, 4))))
+
+
+def halves(order: Order) -> Array:
+    return order.whole(-40, 40) / 2 if order.floating else small_integers(order)
+
+
+def constant(order: Order) -> Array:
+    options = (1, 1, 2, 3, 100, 1024, -1, 0, *(0.1, 1 / 3, 0.999) * order.floating)
+    scale = 1 + order.rng.random((order.rows, 1)) * (np.arange(order.rows)[:, None] > 3) * order.floating
+    return np.broadcast_to(order.among(np.array(options), (order.rows, 1)) * scale, order.shape)
+
+
+def offset_mean(order: Order) -> Array:
+    """A large mean with a small spread."""
+    return order.pick((10, 100, 1000, -300)) + order.uniform(-1, 1) if order.floating else 100 + order.whole(-3, 3)
+
+
+def special(order: Order) -> Array:
+    """Independent draws, so that two operands meet in every pair, in a vector loop's body and in its tail."""
+    return order.among(specials(order.dtype))
+
+
+def lone_special(order: Order) -> Array:
+    values = np.array(cast(ordinary(order), order.dtype))
+    places = order.rng.integers(-order.size // 4 - 1, order.size, order.rows).clip(-1)  # Often the very last.
+    values[np.arange(order.rows), places] = order.among(specials(order.dtype), (order.rows, 1))[:, 0]
+    return values
+
+
+def random_bits(order: Order) -> Array:
+    if order.dtype == "bfloat16":
+        return _quiet((order.rng.integers(2**16, size=order.shape, dtype=np.uint32) << 16).view(np.float32))
+    storage = STORAGE[order.dtype]
+    words = order.rng.bit_generator.random_raw(-(-order.rows * order.size * storage.itemsize // 8))
+    values = words.view(storage)[: order.rows * order.size].reshape(order.shape)
+    return _quiet(values) if order.floating else values
+
+
+def _quiet(values: Array) -> Array:
+    """Signalling NaNs are outside what any framework promises."""
+    return np.where(np.isnan(values), np.copysign(values.dtype.type(np.nan), values), values)
+
+
+def log_uniform(order: Order) -> Array:
+    if not order.floating:
+        width = 8 * STORAGE[order.dtype].itemsize
+        return random_bits(order) >> order.rng.integers(width, size=order.shape, dtype=order.dtype)
+    signed = order.uniform(-2, 2)
+    reach = order.pick((4, 7, 12, 12, 30))
+    return np.ldexp(signed, order.whole(-reach, min(reach, 14) if order.dtype == "float16" else reach))
+
+
+def near_points(order: Order) -> Array:
+    """On and around the operator's own poles, kinks and edges."""
+    if not (order.points and order.floating):
+        return ordinary(order)
+    centre = order.among(np.array(order.points))
+    closeness = order.whole(-order.pick((8, FORMATS[order.dtype].digits + 4)), -2)
+    return centre + np.ldexp(order.uniform(-1, 1) * np.where(centre, centre, 1), closeness)
+
+
+def scalar(order: Order) -> Array:
+    """Numbers that get fast paths, and some that the array's dtype may not hold."""
+    pool = (
+        (*FAST_PATHS * 3, *OUT_OF_RANGE) if order.floating else [n for n in FAST_PATHS * 6 + OUT_OF_RANGE if n % 1 == 0]
+    )
+    return order.among(np.array(pool))
+
+
+Recipe = Callable[[Order], Array]
+TAME: tuple[Recipe, ...] = (
+    *(ordinary,) * 5,
+    *(small_integers,) * 3,
+    positive,
+    positive,
+    constant,
+    offset_mean,
+    near_points,
+)
+WILD: tuple[Recipe, ...] = (special, special, special, lone_special, random_bits, random_bits, log_uniform, log_uniform)
+FOR_ELEMENTWISE = (*TAME[3:], halves, near_points, *WILD, special)
+FOR_COMPOSITE = (*TAME * 2, constant, halves, lone_special, lone_special, log_uniform, special, random_bits)
+
+
+def make(recipe: Recipe, order: Order) -> Array:
+    if not order.size:
+        return np.zeros(order.shape, STORAGE[order.dtype])
+    if order.dtype == "bool":
+        return order.rng.random(order.shape, np.float32) < order.pick((0.5, 0.5, 1 / order.size, 1 - 1 / order.size))
+    if order.dtype in COMPLEX:
+        part = "float32" if order.dtype == "complex64" else "float64"
+        parts = make(recipe, Order(order.rng, order.pick, part, order.rows, 2 * order.size, order.points))
+        return np.ascontiguousarray(parts).view(order.dtype)
+    return cast(recipe(order), order.dtype)
