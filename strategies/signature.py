@@ -59,7 +59,6 @@ class Signature:
     form: Form = "function"
     layouts: tuple[str, ...] = ()  # For each operand in turn, then `out` or the upstream gradient. The rest are packed.
     gradient: int = 0
-    target: tuple[str, str] = ("", "")  # The operator and dtype that it was drawn for.
 
     @property
     def slots(self) -> list[Slot]:

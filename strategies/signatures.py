@@ -9,11 +9,11 @@ from difffuzz.case.dtypes import FLOATS, FORMATS
 from difffuzz.case.model import SYMBOLS, Form
 from difffuzz.operators import CATALOGUE
 from difffuzz.operators.record import Operator
-from difffuzz.strategies import calls
+from difffuzz.strategies import calls, layers, norms, numeric
 from difffuzz.strategies.layouts import LAYOUTS
 from difffuzz.strategies.signature import Pick, Signature, Slot, Step, picker
 
-SKETCHES = {**calls.SKETCHES}
+SKETCHES = calls.SKETCHES | layers.SKETCHES | norms.SKETCHES | numeric.SKETCHES
 Target = tuple[Operator, str]
 
 
@@ -26,11 +26,10 @@ class Reach:
 
 
 @st.composite
-def signatures(draw: st.DrawFn, targets: Sequence[Target], reach: Reach) -> Signature:
-    """Signatures for any of these operators, each with a dtype."""
+def signatures(draw: st.DrawFn, targets: Sequence[Target], reach: Reach) -> list[Signature]:
+    """A signature for each of these operators, in its dtype."""
     pick = picker(draw)
-    op, dtype = pick(targets)
-    return dress(pick, Signature((SKETCHES[op.signature](pick, op, dtype),), target=(op.name, dtype)), reach)
+    return [dress(pick, Signature((SKETCHES[op.signature](pick, op, dtype),)), reach) for op, dtype in targets]
 
 
 def dress(pick: Pick, signature: Signature, reach: Reach) -> Signature:
@@ -65,7 +64,7 @@ def _forms(step: Step, writes: bool) -> list[Form]:
 
 def common_dtype(step: Step) -> str | None:
     """The result's dtype, where the operands leave no room for the frameworks to promote differently."""
-    op = CATALOGUE[step.op]
+    op: Operator = CATALOGUE[step.op]
     slots = [arg for i, arg in enumerate(step.args) if isinstance(arg, Slot) and i not in op.unpromoted]
     dtypes = {slot.dtype for slot in slots if slot.scalar != "python"}
     numbers = {slot.dtype for slot in slots if slot.scalar == "python"}

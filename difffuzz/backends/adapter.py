@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from difffuzz.case.dtypes import ALL
@@ -54,6 +55,15 @@ class Adapter:
     compile_seconds: float = 0.0  # Roughly what a new shape costs. Such a backend gets fewer shapes, and more patience.
     start: Callable[[], str] | None = None  # Names the device, or raises if there is none.
     scopes: tuple[dict[str, Any], ...] = ()  # The globals of other files whose names the spellings use.
+
+
+def spellings(*modules: ModuleType) -> dict[str, Any]:
+    """The fields of an adapter whose `CALLS` and `COMPOSED` are spread over several files."""
+    return {
+        "calls": {op: spelling for module in modules for op, spelling in module.CALLS.items()},
+        "composed": {op for module in modules for op in module.COMPOSED},
+        "scopes": tuple(map(vars, modules)),
+    }
 
 
 class Traits(NamedTuple):

@@ -32,9 +32,8 @@ def _prelude(adapter: Adapter, source: str) -> str:
         with tokenize.open(scope["__file__"]) as file:
             text = file.read()
         for node in ast.parse(text).body:
-            start = min([node.lineno, *(each.lineno for each in getattr(node, "decorator_list", ()))])
             if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
-                statements.append(("\n".join(text.splitlines()[start - 1 : node.end_lineno]), node))
+                statements.append((ast.unparse(_without_annotations(node)), node))
     needed, kept = {"np", *_uses(ast.parse(source))}, {}
     while fresh := {text: node for text, node in statements if text not in kept and _is_needed(node, needed)}:
         kept.update(fresh)
@@ -43,6 +42,15 @@ def _prelude(adapter: Adapter, source: str) -> str:
     imports = sorted(text for text in ordered if isinstance(kept[text], (ast.Import, ast.ImportFrom)))
     imports.sort(key=lambda text: "__future__" not in text)
     return "\n\n".join(["\n".join(imports), *(text for text in ordered if text not in imports)])
+
+
+def _without_annotations(statement: ast.stmt) -> ast.stmt:
+    for node in ast.walk(statement):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef):
+            node.returns = None
+    return statement
 
 
 def _uses(node: ast.AST) -> set[str]:

@@ -50,7 +50,8 @@ def supervise(descriptor: int, spec: Spec) -> None:
         for kill in (os.kill, os.killpg):
             with contextlib.suppress(OSError):
                 kill(child, signal.SIGKILL)
-        control.send(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]).to_bytes(2, "big", signed=True))
+        with contextlib.suppress(OSError):
+            control.send(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]).to_bytes(2, "big", signed=True))
     os._exit(0)
 
 

@@ -17,7 +17,8 @@ from difffuzz.findings.corpus import shipped
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.oracle.comparison import Comparison, References
-from difffuzz.oracle.policies import POLICIES, Policy
+from difffuzz.oracle.policies import POLICIES
+from difffuzz.oracle.policies.record import Policy
 
 
 @dataclass(frozen=True)

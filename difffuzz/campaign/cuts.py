@@ -128,7 +128,7 @@ def _refit_rank(case: Case) -> Case | None:
 
 
 def tightened(case: Case, view: View, offset: bool = True, gaps: bool = True) -> Case:
-    """The same sort of layout in the least room: axes keep their order and direction, and gaps shrink to one element."""
+    """The same sort of layout in the least room: axes keep their order and direction, and gaps shrink to 1."""
     strides, extent, before = [0] * len(view.shape), 1, 1
     for axis in sorted(range(len(view.shape)), key=lambda each: (abs(view.strides[each]), view.shape[each] > 1)):
         if step := view.strides[axis]:

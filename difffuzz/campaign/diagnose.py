@@ -1,5 +1,6 @@
 """Finds a failure's cause by experiment, and sets the backends' answers side by side."""
 
+import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -32,7 +33,10 @@ def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, 
         return failure.policy
     if is_strided(case):
         return "layout"
-    if failure.kind in WRONG_VALUE and outcome.status == "returned":
+    if failure.trigger == "signed-zero":
+        return "signed-zero"
+    # An infinity or a NaN fits too many models by accident.
+    if failure.kind in WRONG_VALUE and outcome.status == "returned" and not re.search("inf|nan", failure.got):
         comparison = Comparison(References(case), outcome)
         with np.errstate(all="ignore"):
             for name, model in MODELS.items():
@@ -42,8 +46,6 @@ def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, 
         return {"operator": "operator-form", "inplace": "in-place", "out": "out-argument"}[case.call.form]
     if case.earlier:
         return "earlier-calls"
-    if failure.trigger == "signed-zero":
-        return "signed-zero"
     for name, changed in _experiments(case, failure):
         outcome, verdict = run(changed)
         if outcome.status == "returned" and not any(same_failure(failure, each) for each in verdict.discrepancies):

@@ -45,7 +45,7 @@ class Fuzzer:
     tally: Tally = field(default_factory=Tally)
     cases: int = 0
     sightings: Counter[object] = field(default_factory=Counter)
-    reported: set[tuple[str, str]] = field(default_factory=set)
+    reported: set[tuple[str, float, str]] = field(default_factory=set)
     hangs: dict[tuple[Spec, str, str], int] = field(default_factory=dict)  # The mildest trigger of each known hang.
     recent: deque[Case] = field(default_factory=lambda: deque(maxlen=2))
 
@@ -124,8 +124,8 @@ class Fuzzer:
             return
         if entry.kind == "hang":
             self.hangs[backend.spec, case.op, case.dtype] = TRIGGERS.index(entry.discrepancy.trigger)
-        if (entry.id, backend.label) not in self.reported:
-            self.reported.add((entry.id, backend.label))
+        if (news := (entry.id, entry.discrepancy.ulps, backend.label)) not in self.reported:
+            self.reported.add(news)
             yield Hit(entry, backend.label, seen_at - self.plan.start)
 
     def _would_hang(self, backend: Backend, case: Case) -> bool:

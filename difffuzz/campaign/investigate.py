@@ -17,7 +17,7 @@ from difffuzz.case.model import Case
 from difffuzz.case.notation import notation
 from difffuzz.findings.entry import Entry, Repeats
 from difffuzz.findings.identity import identify
-from difffuzz.findings.known import id_for
+from difffuzz.findings.known import COVERED_GROWTH, id_for
 from difffuzz.findings.stored import restore, store
 from difffuzz.operators import CATALOGUE
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy
@@ -49,6 +49,7 @@ class Investigator:
     has_time: Callable[[], bool] = lambda: True
     copies_shipped: bool = True  # Whether a shipped entry may stand in for the shrunk case.
     leads: list[Suspect] = field(default_factory=list)  # Other backends that failed on a finding's case.
+    _own: dict[str, float] = field(default_factory=dict)  # The error of each precision entry made here.
 
     def investigate(self, suspect: Suspect) -> Entry:
         """The entry that explains a suspect. A new one is added to `known`."""
@@ -68,6 +69,8 @@ class Investigator:
             return entry
         entry = self.describe(backend, case, failure, examined, repeats)
         self.known[entry.id] = entry
+        if entry.kind == "precision" and entry.status == "open":
+            self._own[entry.id] = failure.ulps
         return entry
 
     def run(self, backend: Backend, case: Case, precise: bool = False, patience: float = PATIENCE) -> Examined:
@@ -111,13 +114,13 @@ class Investigator:
     def _shrinker(self, backend: Backend, case: Case, failure: Discrepancy) -> Shrinker:
         cost = max(backend.traits.compile_seconds / 2, QUICK_PATIENCE / 4 * (failure.kind == "hang"), 1e-9)
         allowance = iter(range(int(min(MOST_PROBES, max(SHRINKING_SECONDS / cost, 16)))))
+        spare = True
 
         def probe(candidate: Case) -> list[Discrepancy]:
             nonlocal spare
             spare = next(allowance, None) is not None
             return self._probe(backend, candidate, failure)
 
-        spare = True
         return Shrinker(case, failure, probe, lambda: spare and self.has_time())
 
     def _id(self, backend: Backend, case: Case, failure: Discrepancy) -> str:
@@ -130,7 +133,8 @@ class Investigator:
         entry = self.shipped.get(key) if self.copies_shipped else None
         if key not in self.known and entry and self._fails(backend, restore(entry.case), entry.discrepancy):
             self.known[key] = entry
-        return self.known.get(key)
+        # The first imprecise case that a run meets is seldom the most telling one.
+        return None if key in self._own and failure.ulps > COVERED_GROWTH * self._own[key] else self.known.get(key)
 
     def _confirm(
         self, backend: Backend, cases: list[Case], failure: Discrepancy

@@ -75,6 +75,13 @@ class Run:
         if known := self.hits.get(key):
             known.seen_on = sorted({*known.seen_on, hit.backend})
             known.found_after_s = min(known.found_after_s, hit.seconds)
+            if (
+                known.new
+                and hit.entry.kind == "precision"
+                and hit.entry.discrepancy.ulps > known.entry.discrepancy.ulps
+            ):
+                known.entry = hit.entry
+                self.corpus.update(hit.entry)
             return None
         new = key not in self.corpus.entries and key not in self.plan.shipped
         if key not in self.corpus.entries:

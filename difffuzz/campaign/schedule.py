@@ -3,11 +3,11 @@
 import heapq
 import math
 import random
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import hypothesis
+from hypothesis import strategies as st
 
 from difffuzz.backends.client import Backend
 from difffuzz.case.dtypes import FORMATS
@@ -17,11 +17,38 @@ from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.signature import Signature
 from difffuzz.strategies.signatures import Reach, Target, dress, signatures
 
-ROUNDS = (30, 200)  # Signatures in the first seeded batch, and in each later one.
+ROUND = 60  # Signatures in one seeded batch.
+EARLY = 0.5  # Every target's first turn comes before a weight of 1 has had half a turn.
 FLOAT_WEIGHT = 3
 ELEMENTWISE_BATCH = (20_000, 48)  # The most values and rows in a batch.
 COMPOSITE_BATCH = (6_000, 4)  # Their reference takes one row at a time.
-BATCHES_PER_COMPILE = 5
+BATCHES_PER_COMPILE = 8
+ROWS_PER_COMPILED_BATCH = 12
+
+
+def draw_signatures(targets: Sequence[Target], reach: Reach, seed: int) -> list[Signature]:
+    """One for each target, all in a single example.
+
+    Hypothesis follows each example with several near copies of it, which would spend most of a run on a few shapes.
+    So it gets two: its simplest, which is None, and one at random.
+    """
+    drawn: list[Signature] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=2,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(st.none() | signatures(targets, reach))
+    def collect(batch: list[Signature] | None) -> None:
+        drawn.extend(batch or ())
+
+    collect()
+    return drawn
 
 
 class Lane:
@@ -38,44 +65,22 @@ class Lane:
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
         self._expander = Expander(seed)
-        self._visits: Counter[tuple[str, str]] = Counter()
+        intervals = [1 / (op.weight * (FLOAT_WEIGHT if dtype in FORMATS else 1)) for op, dtype in self.targets]
+        self._queue = sorted((self._random.random() * min(gap, EARLY), gap, i) for i, gap in enumerate(intervals))
         self.batches = (batch for signature in self._signatures() for batch in self._expand(signature))
 
     def _signatures(self) -> Iterator[Signature]:
-        yield from self._draw(ROUNDS[0])
         while True:
-            yield from self._draw(ROUNDS[1])
-
-    def _draw(self, count: int) -> list[Signature]:
-        drawn: list[Signature] = []
-
-        @hypothesis.seed(self._random.getrandbits(64))
-        @hypothesis.settings(
-            max_examples=count,
-            database=None,
-            deadline=None,
-            derandomize=False,
-            phases=[hypothesis.Phase.generate],
-            suppress_health_check=list(hypothesis.HealthCheck),
-        )
-        @hypothesis.given(signatures(self._most_due(count), self._reach))
-        def collect(signature: Signature) -> None:
-            drawn.append(signature)
-
-        collect()
-        self._visits.update(signature.target for signature in drawn)
-        return drawn
+            yield from draw_signatures(self._most_due(ROUND), self._reach, self._random.getrandbits(64))
 
     def _most_due(self, count: int) -> list[Target]:
         """Each operator and dtype comes up early, and after that in proportion to its weight."""
-        queue = []
-        for number, (op, dtype) in enumerate(self.targets):
-            weight = op.weight * (FLOAT_WEIGHT if dtype in FORMATS else 1)
-            queue.append(((self._visits[op.name, dtype] + self._random.random() / 2) / weight, 1 / weight, number))
-        heapq.heapify(queue)
-        return [
-            self.targets[heapq.heapreplace(queue, (queue[0][0] + queue[0][1], *queue[0][1:]))[2]] for _ in range(count)
-        ]
+        chosen = []
+        for _ in range(count):
+            due, interval, number = self._queue[0]
+            heapq.heapreplace(self._queue, (due + interval, interval, number))
+            chosen.append(self.targets[number])
+        return chosen
 
     def _expand(self, signature: Signature) -> Iterator[Case]:
         """Several batches from one signature, each with its own values."""
@@ -86,6 +91,7 @@ class Lane:
         for variant in variants:
             simple = all(CATALOGUE[step.op].elementwise for step in variant.steps) and not variant.gradient
             values, rows = ELEMENTWISE_BATCH if simple else COMPOSITE_BATCH
+            rows = min(rows, ROWS_PER_COMPILED_BATCH) if self.compile_seconds else rows
             size = max(math.prod(slot.shape) for slot in variant.slots)
             yield self._expander.expand(variant, max(1, min(rows if size else 1, values // max(size, 1))))
 

@@ -16,6 +16,7 @@ from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, bits, cast, li
 from difffuzz.case.edit import as_function, contiguous, is_strided, repoint, retyped, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.findings.identity import needs
+from difffuzz.operators import CATALOGUE
 from difffuzz.oracle.classify import is_elementwise
 from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
 
@@ -33,7 +34,8 @@ def same_failure(old: Discrepancy, new: Discrepancy) -> bool:
         return new.ulps >= old.ulps / 2
     if old.kind == new.kind == "error":
         return old.got.partition(":")[0] == new.got.partition(":")[0]
-    return new.kind == old.kind or (old.kind in WRONG_VALUE and new.kind == "value")
+    tamer = new.trigger != old.trigger and new.kind in WRONG_VALUE and new.kind != "precision"
+    return new.kind == old.kind or (old.kind in WRONG_VALUE and (new.kind == "value" or tamer))
 
 
 class Shrinker:
@@ -169,6 +171,9 @@ class Shrinker:
 
     def _widen_dtype(self) -> None:
         """What goes wrong in float32 too is not about the dtype, and should not be reported once for each."""
+        case = self.case
+        if case.dtype not in FORMATS and CATALOGUE[case.call.op].result == "float" and self.failure.dtype in FORMATS:
+            self.attempt(retyped(case, case.dtype, self.failure.dtype))
         case = self.case
         structural = needs(case) and case.dtype not in (*COMPLEX, "float64")
         if (case.dtype in HALVES or structural) and self.failure.kind != "precision":

@@ -3,14 +3,15 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from difffuzz.errors import InputError
 
+F = TypeVar("F", bound=Callable[..., Any])
 UNITS = {
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
@@ -47,18 +48,24 @@ def _report_path(_context: click.Context, _parameter: click.Parameter, path: str
     return path
 
 
-def names(*flags: str, help: str, metavar: str = "NAME") -> Any:
+def names(*flags: str, help: str, metavar: str = "NAME") -> Callable[[F], F]:
     return click.option(*flags, multiple=True, callback=_listed, metavar=metavar, help=help)
 
 
-def report(*flags: str, help: str) -> Any:
+def report(*flags: str, help: str) -> Callable[[F], F]:
     return click.option(*flags, metavar="FILE", callback=_report_path, help=help)
 
 
-backend_option = names(
-    "-b", "--backend", "backends", metavar="SPEC", help="Such as numpy, torch:cuda or jax:jit. Repeatable."
-)
-json_option = report("--json", "json_path", help="Write the result as JSON; - is standard output.")
+def backend_option(command: F) -> F:
+    return names(
+        "-b", "--backend", "backends", metavar="SPEC", help="Such as numpy, torch:cuda or jax:jit. Repeatable."
+    )(command)
+
+
+def json_option(command: F) -> F:
+    return report("--json", "json_path", help="Write the result as JSON; - is standard output.")(command)
+
+
 strict_option = click.option("--strict", is_flag=True, help="Treat documented policies as open findings.")
 corpus_option = click.option(
     "--corpus", "folder", type=click.Path(path_type=Path), default="corpus", metavar="DIR", help="Default: ./corpus."

@@ -4,10 +4,12 @@ import fnmatch
 from collections.abc import Iterable
 
 from difffuzz.errors import InputError, choose
-from difffuzz.operators import elementwise, linalg, reductions
+from difffuzz.operators import elementwise, layers, linalg, norms, numeric, reductions
 from difffuzz.operators.record import Operator
 
-CATALOGUE = {op.name: op for family in (elementwise, reductions, linalg) for op in family.OPERATORS}
+CATALOGUE = {
+    op.name: op for family in (elementwise, reductions, linalg, layers, norms, numeric) for op in family.OPERATORS
+}
 
 
 def _names() -> dict[str, Operator]:

@@ -51,7 +51,7 @@ def prod(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
         rest = arrays.where(zeros, x.lift(1), x)
         others = prod(rest, axes, True, None) / rest
         other_zeros = np.sum(zeros, axes, keepdims=True) - zeros
-        return arrays.reshape(g, arrays.kept_shape(x, axes)) * others * (other_zeros == 0)
+        return arrays.reshape(g, arrays.kept_shape(x, axes)) * others * x.lift(np.asarray(other_zeros == 0))
 
     result = arrays.multiplied(lambda a: np.prod(a, axes, keepdims=keepdims), x)
     return replace(result, parents=link((x, back)))

@@ -34,7 +34,7 @@ def wildness(values: Array, dtype: str, working: str = "") -> Array:
 
 def case_trigger(case: Case, row: int) -> Trigger:
     classes = [wildness(case.read(view)[row], case.dtype_of(view)).max(initial=0) for view in case.inputs]
-    return TRIGGERS[max(classes)]
+    return TRIGGERS[int(max(classes))]
 
 
 def is_elementwise(case: Case) -> bool:
@@ -52,7 +52,7 @@ def classify(comparison: Comparison, output: int, wrong: Array, policy: str) -> 
     got, mid = comparison.got[output][places], expected.mid[places]
     triggers = _triggers(comparison, wrong, places)
     if dtype in FORMATS:
-        kinds, errors, triggers = _float_errors(got, mid, dtype, triggers)
+        kinds, errors, triggers = _float_errors(got, mid, dtype, triggers, is_elementwise(comparison.case))
     else:
         low, high = limits(dtype)
         kinds = np.asarray(((mid < low) | (mid > high)) & (dtype != "bool"), int)
@@ -91,12 +91,12 @@ def _triggers(comparison: Comparison, wrong: Array, places: tuple[Array, ...]) -
     return np.maximum.reduce(classes)
 
 
-def _float_errors(got: Array, mid: Array, dtype: str, triggers: Array) -> tuple[Array, Array, Array]:
+def _float_errors(got: Array, mid: Array, dtype: str, triggers: Array, local: bool) -> tuple[Array, Array, Array]:
     form, want = FORMATS[dtype], cast(mid, dtype)
     finite = np.isfinite(got) & np.isfinite(want)
     ulps = np.where(finite, np.fmin(np.abs(got - mid) / ulp(mid, dtype), MOST_ULPS), 0).astype(np.float64)
     imprecise = ulps <= (64 if dtype in HALVES else LARGEST_IMPRECISION / (2 * form.unit))
-    overflow = (np.isinf(got) != np.isinf(want)) & ~np.isnan(got) & np.isfinite(mid) & (triggers < 2)
+    overflow = (np.isinf(got) != np.isinf(want)) & ~np.isnan(got) & np.isfinite(mid) & ~((triggers == 2) & local)
     zero_sign = (got == 0) & (want == 0)
     imprecise &= (got != 0) & (want != 0)
     kinds = np.select([overflow, ~finite | zero_sign, imprecise], [1, 2, 3], 0)

@@ -100,11 +100,11 @@ class Comparison:
             slack = 2 * FORMATS["float32"].unit if reading.via and dtype in HALVES else 0.0
             if reading.dtype in FORMATS and dtype in FORMATS and reading.dtype != dtype:
                 slack += FORMATS[reading.dtype].unit
-            elif reading.dtype != dtype and reading.dtype not in FORMATS and self.case.call.target:
+            elif reading.dtype != self.reading.dtype and reading.dtype not in FORMATS:
                 expected = replace(expected, mid=cast(expected.mid, reading.dtype))
             masks.append(rejected(got, expected, dtype, slack))
             if reading.flush is not None and dtype in FORMATS and dtype != "float16":
-                masks[-1] &= ~((got == 0) & (np.abs(expected.mid) - expected.rad <= FORMATS[dtype].normal))
+                masks[-1] &= ~_same_once_flushed(got, expected, dtype)
         return masks
 
     def _variants(self, reading: Reading) -> Iterator[Reading]:
@@ -124,6 +124,12 @@ class Comparison:
         ]
         if any(len(each) > 1 for each in choices):
             yield from (replace(reading, via=via) for via in itertools.product(*choices))
+
+
+def _same_once_flushed(got: Array, expected: Expected, dtype: str) -> Array:
+    """Both count as zero, and at least one of them only because it is subnormal."""
+    normal, size = FORMATS[dtype].normal, np.abs(expected.mid)
+    return (np.abs(got) < normal) & (size - expected.rad <= normal) & ((got != 0) | (size > 0))
 
 
 def any_of(masks: Masks) -> bool:

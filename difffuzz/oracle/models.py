@@ -14,7 +14,7 @@ def nothing(c: Comparison) -> Masks:
 
 
 def flushes_subnormals(c: Comparison) -> Masks:
-    """Arithmetic takes a subnormal for zero, while copies and bit operations keep it, so each input may go either way."""
+    """Arithmetic takes a subnormal for zero, while copies keep it, so each input may go either way."""
     views = c.case.views
     floats = [number for number, view in enumerate(views) if c.case.dtype_of(view) in FORMATS]
     if not floats:

@@ -43,9 +43,9 @@ def check_text(result: Result) -> str:
     return printable("\n\n".join(filter(None, [table(rows), "\n".join(notes), *map(explain, entries.values())])))
 
 
-def _array_json(output: Array) -> Json | list[Json | list[Json]]:
+def _array_json(output: Array) -> object:
     if isinstance(output, tuple):
-        return [*map(_array_json, output)]  # type: ignore[arg-type]
+        return [*map(_array_json, output)]
     return {"dtype": output.dtype.name, "shape": output.shape, "values": _words(output)}
 
 

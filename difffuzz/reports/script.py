@@ -73,8 +73,7 @@ def _checked(failure: Discrepancy, program: Program, unload: str, several: bool)
         got = f"str({result}.dtype).split('.')[-1].lower()"
         return [*lines, f"got = {got}", f"assert {test}, f'got {{got}}, expected {want}'"]
     place = ", ".join(map(str, failure.index)) or "()"
-    want = complex(failure.want) if failure.dtype in COMPLEX else failure.want
-    shown = re.sub(r"[^\w.+-]", "", str(want))
+    shown = re.sub(r"[^\w.+-]", "", failure.want)
     return [*lines, f"got = {got}[{place}]", f"assert {_is_right(failure)}, f'got {{got!s}}, expected {shown}'"]
 
 

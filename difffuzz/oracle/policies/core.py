@@ -1,7 +1,4 @@
-"""Behaviour that departs from the reference on purpose. A policy excuses only the elements that it predicts."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""Policies of the core operators."""
 
 import numpy as np
 
@@ -10,20 +7,7 @@ from difffuzz.case.model import View
 from difffuzz.exact.arrays import axes_of
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, Masks
-
-
-@dataclass(frozen=True)
-class Policy:
-    name: str
-    backend: str  # Its modes are covered too.
-    behaviour: str
-    source: str
-    predicts: Callable[[Comparison], Masks]
-    ops: tuple[str, ...] = ()  # Any operator, if empty.
-    dtype: bool = False  # It predicts the result's dtype, not its values.
-
-    def applies(self, backend: str, op: str) -> bool:
-        return f"{backend}:".startswith(f"{self.backend}:") and (not self.ops or op in self.ops)
+from difffuzz.oracle.policies.record import Policy
 
 
 def _integer_power_overflows(c: Comparison) -> Masks:
@@ -31,7 +15,7 @@ def _integer_power_overflows(c: Comparison) -> Masks:
         return models.nothing(c)
     base, exponent = (c.operand(view).astype(np.float64) for view in c.case.call.args if isinstance(view, View))
     low, high = limits(c.reading.dtype)
-    return [np.broadcast_to((base**exponent > high) | (base**exponent < low), c.got[0].shape)]
+    return [np.broadcast_to((base**exponent >= float(high + 1)) | (base**exponent < low), c.got[0].shape)]
 
 
 def _half_sum_off_the_fast_axis(c: Comparison) -> Masks:
@@ -101,6 +85,23 @@ POLICIES = [
         "the notes in the docstring of numpy.reciprocal",
         _stays_an_integer,
         ops=("reciprocal",),
+        dtype=True,
+    ),
+    Policy(
+        "half-accumulator",
+        "numpy",
+        "Running sums, products and variances are accumulated in the input's own dtype.",
+        "the docstrings of numpy.cumsum, cumprod, prod, var and std",
+        models.accumulates_narrowly,
+        ops=("cumulative_sum", "cumulative_prod", "prod", "var", "std"),
+    ),
+    Policy(
+        "uint8-truth",
+        "torch",
+        "any and all of a uint8 array give uint8.",
+        "the docstrings of torch.any and torch.all",
+        lambda c: [np.asarray(c.outcome.outputs[0].dtype == c.case.dtype == "uint8")],
+        ops=("any", "all"),
         dtype=True,
     ),
 ]

@@ -1,13 +1,8 @@
-"""JAX, from 0.4.23 on, on the CPU or a GPU."""
+"""How JAX spells the core operators."""
 
 from __future__ import annotations
 
-import jax
-import jax.numpy as jnp
-
-from difffuzz.backends.adapter import Adapter, Arg, Spelling, Unsupported
-
-jax.config.update("jax_enable_x64", True)
+from difffuzz.backends.adapter import Arg, Spelling, Unsupported
 
 
 def _trunc_divide(x: Arg, y: Arg) -> str:
@@ -41,22 +36,4 @@ CALLS: dict[str, Spelling | None] = {
 }
 
 
-def adapter(*options: str) -> Adapter:
-    def start() -> str:
-        device = jax.devices("gpu" if "gpu" in options else "cpu")[0]
-        jax.config.update("jax_default_matmul_precision", "highest" if "gpu" in options else None)  # No TF32.
-        jnp.asarray(0)
-        return str(device.device_kind)
-
-    return Adapter(
-        name="jax",
-        version=jax.__version__,
-        load="jax.device_put({data})",
-        namespace="jnp",
-        calls=CALLS,
-        bfloat16=("jax.device_put({data}.astype(jnp.bfloat16))", "np.asarray({array}).astype('float32')"),
-        promote="jnp.result_type({0}, {1})",
-        wrap="jax.jit({function})" if "jit" in options else None,
-        compile_seconds=0.05,
-        start=start,
-    )
+COMPOSED: set[str] = set()

@@ -1,15 +1,8 @@
-"""numpy, from 1.24 on."""
+"""How numpy spells the core operators."""
 
 from __future__ import annotations
 
-import numpy as np
-
-from difffuzz.backends.adapter import Adapter, Arg, Spelling, Unsupported
-from difffuzz.backends.program import with_keyword
-
-
-def view(base, shape, strides, offset):  # type: ignore[no-untyped-def]
-    return np.ndarray(shape, base.dtype, base, offset * base.itemsize, [step * base.itemsize for step in strides])
+from difffuzz.backends.adapter import Arg, Spelling, Unsupported
 
 
 def _scan(old: str, new: str) -> Spelling:
@@ -46,15 +39,4 @@ CALLS: dict[str, Spelling | None] = {
 }
 
 
-def adapter() -> Adapter:
-    return Adapter(
-        name="numpy",
-        version=np.__version__,
-        load="{data}",
-        namespace="np",
-        calls=CALLS,
-        view="view({base}, {shape}, {strides}, {offset})",
-        negative_strides=True,
-        in_place=lambda call, first: with_keyword(call, f"out={first}"),
-        promote="np.result_type({0}, {1})",
-    )
+COMPOSED: set[str] = set()

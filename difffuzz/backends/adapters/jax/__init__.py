@@ -1,0 +1,53 @@
+"""JAX, from 0.4.23 on, on the CPU or a GPU."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from difffuzz.backends.adapter import Adapter, spellings
+from difffuzz.backends.adapters.jax import core, layers, norms, numeric
+
+jax.config.update("jax_enable_x64", True)
+
+
+def gradients(f: Any, args: Any, positions: list[int], upstream: Any) -> Any:
+    def of(*inputs: Any) -> Any:
+        result = f(*[inputs[positions.index(i)] if i in positions else a for i, a in enumerate(args)])
+        return result[0] if isinstance(result, tuple) else result
+
+    return jax.vjp(of, *[args[i] for i in positions])[1](upstream)
+
+
+def second_gradients(f: Any, args: Any, positions: list[int], upstream: Any) -> Any:
+    return [
+        second
+        for n, i in enumerate(positions)
+        for second in gradients(
+            lambda *a, n=n: gradients(f, a, positions, upstream)[n], args, positions, jnp.ones_like(args[i])
+        )
+    ]
+
+
+def adapter(*options: str) -> Adapter:
+    def start() -> str:
+        device = jax.devices("gpu" if "gpu" in options else "cpu")[0]
+        jax.config.update("jax_default_matmul_precision", "highest" if "gpu" in options else None)  # No TF32.
+        jnp.asarray(0)
+        return str(device.device_kind)
+
+    return Adapter(
+        name="jax",
+        version=jax.__version__,
+        load="jax.device_put({data})",
+        namespace="jnp",
+        **spellings(core, layers, norms, numeric),
+        bfloat16=("jax.device_put({data}.astype(jnp.bfloat16))", "np.asarray({array}).astype('float32')"),
+        promote="jnp.result_type({0}, {1})",
+        wrap="jax.jit({function})" if "jit" in options else None,
+        derivatives=("gradients", "second_gradients"),
+        compile_seconds=0.05,
+        start=start,
+    )

@@ -1,0 +1,29 @@
+"""numpy, from 1.24 on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from difffuzz.backends.adapter import Adapter, spellings
+from difffuzz.backends.adapters.numpy import core, layers, norms, numeric
+from difffuzz.backends.program import with_keyword
+
+
+def view(base: Any, shape: Any, strides: Any, offset: int) -> Any:
+    return np.ndarray(shape, base.dtype, base, offset * base.itemsize, [step * base.itemsize for step in strides])
+
+
+def adapter() -> Adapter:
+    return Adapter(
+        name="numpy",
+        version=np.__version__,
+        load="{data}",
+        namespace="np",
+        **spellings(core, layers, norms, numeric),
+        view="view({base}, {shape}, {strides}, {offset})",
+        negative_strides=True,
+        in_place=lambda call, first: with_keyword(call, f"out={first}"),
+        promote="np.result_type({0}, {1})",
+    )

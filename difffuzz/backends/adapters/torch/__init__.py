@@ -1,0 +1,72 @@
+"""PyTorch, from 2.0 on, on the CPU or a GPU."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from difffuzz.backends.adapter import Adapter, Unsupported, spellings
+from difffuzz.backends.adapters.torch import core, layers, norms, numeric
+from difffuzz.backends.program import with_keyword
+from difffuzz.case.dtypes import ALL
+
+
+def _in_place(call: str, first: str) -> str:
+    if call.startswith("F."):
+        return with_keyword(call, "inplace=True")
+    method, found = re.subn(rf"^torch\.(\w+)\({first}\b(?:, )?", rf"{first}.\1_(", call)
+    if not found:
+        raise Unsupported("no in-place form")
+    return method
+
+
+LOAD_BFLOAT16 = "torch.from_numpy(np.array({data}.view('i4') >> 16, 'i2')).view(torch.bfloat16)"
+
+
+def gradients(f: Any, args: Any, positions: list[int], upstream: Any, again: bool = False) -> Any:
+    args = [a.detach().requires_grad_() if i in positions and not again else a for i, a in enumerate(args)]
+    result, inputs = f(*args), [args[i] for i in positions]
+    result = result[0] if isinstance(result, tuple) else result
+    found = torch.autograd.grad(result, inputs, upstream, create_graph=again, allow_unused=True)
+    return [torch.zeros_like(x) if g is None else g for g, x in zip(found, inputs)]
+
+
+def second_gradients(f: Any, args: Any, positions: list[int], upstream: Any) -> Any:
+    args = [a.detach().requires_grad_() if i in positions else a for i, a in enumerate(args)]
+    return [
+        second
+        for g in gradients(f, args, positions, upstream, again=True)
+        for second in gradients(lambda *_, g=g: g.requires_grad_(), args, positions, torch.ones_like(g), again=True)
+    ]
+
+
+def _start_cuda() -> str:
+    if not torch.cuda.is_available():
+        raise RuntimeError("torch finds no CUDA device")
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.ones(8, 8, device="cuda").mm(torch.ones(8, 8, device="cuda")).cpu()
+    return str(torch.cuda.get_device_name())
+
+
+def adapter(*options: str) -> Adapter:
+    there = ".cuda()" if "cuda" in options else ""
+    plain = Adapter(
+        name="torch",
+        version=torch.__version__,
+        load="torch.from_numpy({data})" + there,
+        unload="{array}.numpy(force=True)",
+        namespace="torch",
+        **spellings(core, layers, norms, numeric),
+        dtype="torch.{dtype}",
+        dtypes=[dtype for dtype in ALL if hasattr(torch, dtype)],
+        bfloat16=(LOAD_BFLOAT16 + there, "{array}.float().numpy(force=True)"),
+        view="{base}.as_strided({shape}, {strides}, {offset})",
+        in_place=_in_place,
+        derivatives=("gradients", "second_gradients"),
+        promote="torch.result_type({0}, {1})",
+    )
+    # CUDA builds some kernels when they are first called.
+    return replace(plain, start=_start_cuda, compile_seconds=0.02) if "cuda" in options else plain

@@ -1,0 +1,5 @@
+"""Convolution, pooling, linear layers and data movement."""
+
+from difffuzz.operators.record import Operator
+
+OPERATORS: list[Operator] = []

@@ -1,0 +1,5 @@
+"""Normalisation, softmax, attention and activations."""
+
+from difffuzz.operators.record import Operator
+
+OPERATORS: list[Operator] = []

@@ -1,0 +1,49 @@
+"""What must hold for every operator, so that a new record is tested as soon as it is added."""
+
+import random
+
+import numpy as np
+import pytest
+
+from difffuzz.campaign.examine import examine
+from difffuzz.case.dtypes import FORMATS, cast
+from difffuzz.findings.stored import restore, store, validate
+from difffuzz.operators import CATALOGUE
+from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
+from difffuzz.oracle.bounds import rejected
+from difffuzz.oracle.comparison import References
+from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.signature import Signature
+from difffuzz.strategies.signatures import SKETCHES, Reach, dress
+
+
+def small_cases(op, dtypes, reach, count):
+    pick, expander = random.Random(op.name).choice, Expander(1)
+    while count:
+        signature = dress(pick, Signature((SKETCHES[op.signature](pick, op, pick(dtypes)),)), reach)
+        if all(0 < np.prod(slot.shape) <= 200 for slot in signature.slots):
+            count -= 1
+            yield expander.expand(signature, 1)
+
+
+@pytest.mark.parametrize("op", CATALOGUE.values(), ids=CATALOGUE)
+def test_the_screen_accepts_what_arbitrary_precision_gives(op):
+    for case in small_cases(op, op.dtypes, Reach(), 6):
+        validate(store(case))
+        working, dtype = call_dtypes(case)[-1]
+        screened = evaluate(case, Reading(working))
+        precise = evaluate(restore(store(case)), Reading(working, precise=True))
+        for fast, exact in zip(screened, precise, strict=True):
+            decided = np.broadcast_to(np.isfinite(exact.rad), exact.mid.shape)
+            with np.errstate(all="ignore"):
+                result = dtype if exact.mid.dtype.kind in "fc" or dtype not in FORMATS else "int64"
+                assert not (rejected(np.array(cast(exact.mid, result)), fast, result) & decided).any()
+
+
+@pytest.mark.parametrize("name", ["numpy", "torch", "jax"])
+def test_every_operator_that_an_adapter_spells_gets_judged(backend, name):
+    def is_judged(op):
+        cases = small_cases(op, op.dtypes[:2] + op.dtypes[-2:], Reach(views=False), 25)
+        return any(each.verdict.values for case in cases for each in examine(backend(name), References(case)))
+
+    assert [op.name for op in CATALOGUE.values() if backend(name).traits.spells(op.name) and not is_judged(op)] == []
