@@ -1,5 +1,5 @@
 """Convolution, pooling, linear layers and data movement."""
 
-from difffuzz.operators.record import Operator
+from difffuzz.operators.layers import movement
 
-OPERATORS: list[Operator] = []
+OPERATORS = [*movement.OPERATORS]

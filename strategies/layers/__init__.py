@@ -1,5 +1,6 @@
 """Operands and parameters for convolution, pooling, linear layers and data movement."""
 
 from difffuzz.strategies.calls import Sketch
+from difffuzz.strategies.layers import movement
 
-SKETCHES: dict[str, Sketch] = {}
+SKETCHES: dict[str, Sketch] = movement.SKETCHES
