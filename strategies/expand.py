@@ -20,7 +20,8 @@ GUARD = 4  # Canaries after the end of a strided `out`.
 
 
 class Expander:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, writes: bool = True) -> None:
+        self.writes = writes  # Whether the backends can write a result into an operand.
         self.pick = random.Random(seed).choice
         self.rng = np.random.default_rng(seed)
 
@@ -31,7 +32,7 @@ class Expander:
     def _inputs(self, signature: Signature, rows: int) -> Case:
         ops = [CATALOGUE[step.op] for step in signature.steps]
         simple = len(ops) == 1 and ops[0].elementwise and not signature.gradient
-        recipes = values.FOR_ELEMENTWISE if simple else values.FOR_COMPOSITE
+        recipes = values.FOR_ELEMENTWISE if simple and ops[0].family != "activation" else values.FOR_COMPOSITE
         shared = self.pick(recipes)
         last = signature.steps[-1]
         written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: signature.form == "inplace"]]
@@ -53,7 +54,7 @@ class Expander:
             )
             for step, op in zip(signature.steps, ops)
         ]
-        if last.into and not signature.gradient:
+        if last.into and self.writes and not signature.gradient:
             calls[-1] = replace(calls[-1], form="out", out=views[last.into])
         return Case(tuple(buffers), tuple(calls))
 

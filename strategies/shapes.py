@@ -37,7 +37,7 @@ def broadcastable(pick: Pick, full: Shape) -> Shape:
 
 
 def axis(pick: Pick, rank: int) -> int:
-    return pick([*range(rank), *range(-rank, 0)])
+    return pick(range(2 * rank)) - rank
 
 
 def axes(pick: Pick, rank: int) -> int | tuple[int, ...] | None:

@@ -2,6 +2,7 @@
 
 import re
 import time
+import traceback
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from difffuzz.campaign.schedule import Lane, lanes
 from difffuzz.campaign.tally import Tally
 from difffuzz.case.dtypes import CLASSES, FORMATS, ulp
 from difffuzz.case.model import Case
+from difffuzz.errors import InputError
 from difffuzz.findings.identity import needs
 from difffuzz.findings.known import error_band
 from difffuzz.operators import CATALOGUE
@@ -57,7 +59,12 @@ class Fuzzer:
         while active and plan.has_time() and (plan.max_cases is None or self.cases < plan.max_cases):
             lane = min(active, key=lambda each: each.spent)
             start = time.monotonic()
-            yield from self._step(lane)
+            try:
+                yield from self._step(lane)
+            except InputError:
+                raise
+            except Exception:  # A fault of our own fails the run at its end, without costing the rest of the night.
+                self.tally.faults[traceback.format_exc()] += 1
             # A run of a fixed number of cases must not read the clock.
             lane.spent += time.monotonic() - start if plan.max_cases is None else 0.003 + lane.compile_seconds / 5
             if start - last_report > REPORT_EVERY:
@@ -66,7 +73,7 @@ class Fuzzer:
         yield self.tally
 
     def _step(self, lane: Lane) -> Iterator[Event]:
-        case = next(lane.batches)
+        case = lane.next_batch()
         if self.plan.max_cases is not None and case.rows > self.plan.max_cases - self.cases:
             case = case.take(range(self.plan.max_cases - self.cases))
         self.cases += case.rows

@@ -3,7 +3,8 @@
 import heapq
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 import hypothesis
@@ -64,14 +65,18 @@ class Lane:
         ]
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
-        self._expander = Expander(seed)
+        self._expander = Expander(seed, self._reach.views)
         intervals = [1 / (op.weight * (FLOAT_WEIGHT if dtype in FORMATS else 1)) for op, dtype in self.targets]
         self._queue = sorted((self._random.random() * min(gap, EARLY), gap, i) for i, gap in enumerate(intervals))
-        self.batches = (batch for signature in self._signatures() for batch in self._expand(signature))
+        self._pending: deque[Signature] = deque()
+        self._variants: deque[Signature] = deque()
 
-    def _signatures(self) -> Iterator[Signature]:
-        while True:
-            yield from draw_signatures(self._most_due(ROUND), self._reach, self._random.getrandbits(64))
+    def next_batch(self) -> Case:
+        while not self._variants:
+            while not self._pending:
+                self._pending += draw_signatures(self._most_due(ROUND), self._reach, self._random.getrandbits(64))
+            self._variants += self._vary(self._pending.popleft())
+        return self._expand(self._variants.popleft())
 
     def _most_due(self, count: int) -> list[Target]:
         """Each operator and dtype comes up early, and after that in proportion to its weight."""
@@ -82,18 +87,19 @@ class Lane:
             chosen.append(self.targets[number])
         return chosen
 
-    def _expand(self, signature: Signature) -> Iterator[Case]:
+    def _vary(self, signature: Signature) -> list[Signature]:
         """Several batches from one signature, each with its own values."""
         packed = replace(signature, layouts=())
-        variants = [signature, packed, dress(self._expander.pick, signature, self._reach)]
         if self.compile_seconds:
-            variants = [signature, *[packed] * (BATCHES_PER_COMPILE - 1)]
-        for variant in variants:
-            simple = all(CATALOGUE[step.op].elementwise for step in variant.steps) and not variant.gradient
-            values, rows = ELEMENTWISE_BATCH if simple else COMPOSITE_BATCH
-            rows = min(rows, ROWS_PER_COMPILED_BATCH) if self.compile_seconds else rows
-            size = max(math.prod(slot.shape) for slot in variant.slots)
-            yield self._expander.expand(variant, max(1, min(rows if size else 1, values // max(size, 1))))
+            return [signature, *[packed] * (BATCHES_PER_COMPILE - 1)]
+        return [signature, packed, dress(self._expander.pick, signature, self._reach)]
+
+    def _expand(self, signature: Signature) -> Case:
+        simple = all(CATALOGUE[step.op].elementwise for step in signature.steps) and not signature.gradient
+        values, rows = ELEMENTWISE_BATCH if simple else COMPOSITE_BATCH
+        rows = min(rows, ROWS_PER_COMPILED_BATCH) if self.compile_seconds else rows
+        size = max(math.prod(slot.shape) for slot in signature.slots)
+        return self._expander.expand(signature, max(1, min(rows if size else 1, values // max(size, 1))))
 
 
 def lanes(backends: Sequence[Backend], targets: Sequence[Target], seed: int) -> list[Lane]:

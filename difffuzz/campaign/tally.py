@@ -16,6 +16,7 @@ class Tally:
     skips: Counter[tuple[str, str]] = field(default_factory=Counter)  # By backend and reason.
     policies: Counter[tuple[str, str]] = field(default_factory=Counter)  # By policy and backend.
     dismissed: Counter[str] = field(default_factory=Counter)  # Suspects that came to nothing, by reason.
+    faults: Counter[str] = field(default_factory=Counter)  # Tracebacks of difffuzz itself.
     gaps: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)  # In ULP, with the operator.
 
     def add(self, backend: str, case: Case, measure: str, count: int) -> None:
@@ -38,6 +39,7 @@ class Tally:
         self.counts.update(other.counts)
         self.skips.update(other.skips)
         self.policies.update(other.policies)
+        self.faults.update(other.faults)
         self.dismissed.update(other.dismissed)
         for pair, (ulps, op) in other.gaps.items():
             self.gap(pair, ulps, op)

@@ -68,6 +68,9 @@ def run(
             options.emit("\n" + terminal.summary(state), data.run_json(state), json_path)
     if signals:
         sys.exit(128 + signals[0])
+    if faults := state.tally.faults:
+        options.complain(f"difffuzz itself failed in {n} batches:\n{trace}" for trace, n in faults.most_common(3))
+        sys.exit(3)
     if not state.judged_anything:
         options.complain(["no case was judged: the budget was too short, or the backends lack these operators"])
         sys.exit(3)

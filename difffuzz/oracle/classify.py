@@ -109,7 +109,7 @@ def _measures(comparison: Comparison, output: int, place: tuple[int, ...]) -> di
     dtype, expected = comparison.outcome.outputs[output].dtype, comparison.expected()[output]
     mid, rad = expected.mid[place], np.broadcast_to(expected.rad, expected.mid.shape)[place]
     if dtype not in FORMATS:
-        return {"exact": str(int(mid))}
+        return {"exact": str(int(mid)) if abs(int(mid)) < 2**64 else ""}
     rad = radius(mid, rad, dtype)
     low, high = ("", repr(float(rad))) if dtype in COMPLEX else (number(end, dtype) for end in ends(mid, rad, dtype))
     want, got = expected.mid[place[0], ...], comparison.got[output][place[0], ...]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS
+from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS, Array
 from difffuzz.case.model import Outcome
 from difffuzz.case.text import number
 from difffuzz.exact.ball import ZERO
@@ -25,7 +25,11 @@ def judge(references: References, outcome: Outcome, backend: str) -> Verdict:
     with np.errstate(all="ignore"):
         comparison = Comparison(references, outcome)
         verdict = Verdict(list(_stray_writes(comparison)), cases=len(outcome.rows))
-        if mismatch := _wrong_dtype(comparison, backend) or _wrong_shape(comparison):
+        mismatch = _wrong_dtype(comparison, backend)
+        verdict.discrepancies += filter(None, [mismatch])
+        if mismatch and not (mismatch.policy and (mismatch.dtype in FORMATS or mismatch.want == "bool")):
+            return verdict
+        if mismatch := _wrong_shape(comparison):
             verdict.discrepancies.append(mismatch)
         else:
             verdict.discrepancies += _wrong_values(comparison, backend)
@@ -104,6 +108,13 @@ def _count(c: Comparison, verdict: Verdict) -> None:
         verdict.values += mid.size - unjudged
         verdict.undefined += undefined
         verdict.undecided += unjudged - undefined
-        size = np.abs(mid if mid.dtype != object else mid.astype(np.float64))
-        telling |= ((size > rad) & (size < np.inf)).reshape(verdict.cases, mid[0, ...].size).any(1)
+        if not telling.all():
+            telling |= _is_telling(mid, rad).reshape(verdict.cases, mid[0, ...].size).any(1)
     verdict.telling = int(telling.sum())
+
+
+def _is_telling(mid: Array, rad: Array) -> Array:
+    if mid.dtype.kind not in "fc":
+        return (mid != 0) & (rad == 0)
+    size = np.abs(mid)
+    return (size > rad) & (size < np.inf)
