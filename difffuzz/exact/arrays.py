@@ -134,9 +134,10 @@ def _scatter(x: Ball, targets: Array, size: int) -> Ball:
 
 def multiplied(multiply: Callable[[Array], Array], x: Ball) -> Ball:
     """The result of a function that multiplies elements, in any order. The caller supplies the gradient."""
-    mid = np.asarray(multiply(x.mid), x.mid.dtype)
     if not x.math.floating:
-        return Ball(mid, ZERO if x.sharp else np.float64(np.inf), x.math)
+        mid = _bounded_product(multiply, x.mid) if x.mid.dtype == object else multiply(x.mid)
+        return Ball(np.asarray(mid, x.mid.dtype), ZERO if x.sharp else np.float64(np.inf), x.math)
+    mid = np.asarray(multiply(x.mid), x.mid.dtype)
     if x.math.precise:
         mid = precise.whole(multiply, mid, x.mid.size, x.mid)
     form = x.math.accumulator
@@ -146,6 +147,18 @@ def multiplied(multiply: Callable[[Array], Array], x: Ball) -> Ball:
     growth = multiply(np.where(x.vague, np.inf, 1 + 2 * unit + x.spread / size)) - 1
     radius = np.where(np.isfinite(mid), np.abs(mid) * growth, 0)
     return Ball(mid, np.where(in_range & np.isfinite(growth), radius, np.inf), x.math, owed=True, signed=False)
+
+
+class _Bounded(int):
+    """Exact while that is cheap. Past that, a number as surely out of range and with the same low 64 bits."""
+
+    def __mul__(self, other: int) -> int:
+        product = int(self) * int(other)
+        return _Bounded(product if abs(product) < 2**65 else product % 2**64 + (2**65 if product > 0 else -(2**66)))
+
+
+def _bounded_product(multiply: Callable[[Array], Array], factors: Array) -> Array:
+    return np.frompyfunc(int, 1, 1)(multiply(np.asarray(np.frompyfunc(_Bounded, 1, 1)(factors), object)))
 
 
 def matmul(a: Ball, b: Ball) -> Ball:

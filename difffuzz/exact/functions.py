@@ -10,7 +10,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, HALVES, Array, ulp
 from difffuzz.exact import precise
-from difffuzz.exact.arrays import between
+from difffuzz.exact.arrays import between, where
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, Pullback, doubt, link
 
 # One budget for all backends. It covers nearly all that numpy, torch and JAX do today.
@@ -123,7 +123,11 @@ def _precise_logaddexp(x: Any, y: Any) -> Any:
 
 
 def _pow_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
-    return y * power(x, y - 1), power(x, y) * log(x)
+    lowered = y - 1
+    # Only a whole exponent has a power of a negative base, and a small one is lowered exactly.
+    whole = (y.mid == np.rint(y.mid)) & (abs(y.mid) * y.math.unit < 0.5) & (y.spread == 0)
+    lowered = replace(lowered, rad=np.where(whole, 0, lowered.spread), owed=False)
+    return y * power(x, lowered), power(x, y) * log(x)
 
 
 def _atan2_slopes(y: Ball, x: Ball) -> tuple[Ball, Ball]:
@@ -138,6 +142,10 @@ def _logaddexp_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
 
 def _sign(x: Ball) -> Ball:
     return 2 * step(x) - 1
+
+
+def _copysign_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
+    return where(x.mid == 0, _sign(x), copysign(x, y) / x), x.math.exactly(0)
 
 
 absolute: Function = Function(np.abs, abs, _sign, ulps=None)
@@ -171,9 +179,7 @@ power: Function = Function(np.power, _precise_pow, _pow_slopes, reach=_off_zero)
 logaddexp: Function = Function(np.logaddexp, _precise_logaddexp, _logaddexp_slopes)
 maximum: Function = Function(np.maximum, max, lambda x, y: (step(x, y), step(y, x)), ulps=None)
 minimum: Function = Function(np.minimum, min, lambda x, y: (step(y, x), step(x, y)), ulps=None)
-copysign: Function = Function(
-    np.copysign, lambda x, y: abs(x) * mp.sign(y), lambda x, y: (_sign(x) * _sign(y), 0 * _one(x)), ulps=None
-)
+copysign: Function = Function(np.copysign, lambda x, y: abs(x) * mp.sign(y), _copysign_slopes, ulps=None)
 fmod: Function = Function(
     np.fmod, _precise_fmod, lambda x, y: (_one(x), -trunc(x / y)), ulps=None, reach=lambda x, y: 0
 )

@@ -1,18 +1,45 @@
 """Reverse-mode differentiation of balls. Pullbacks are written on balls, so gradients carry bounds too."""
 
 import graphlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.model import Shape
 from difffuzz.exact.arrays import broadcast, reshape, total
-from difffuzz.exact.ball import Ball
+from difffuzz.exact.ball import Ball, Pullback, link
+from difffuzz.exact.functions import within
+
+SLOPE_ULPS = 4  # Frameworks arrange a derivative's formula in different ways, each with a few roundings.
 
 
 def variable(x: Ball) -> Ball:
     return replace(x, parents=())
+
+
+def gradients(result: Ball, upstream: Ball, variables: Sequence[Ball], order: int, local: bool = False) -> list[Ball]:
+    """Second order gives, for each first gradient in turn, the gradient of its sum for each variable.
+
+    A derivative means nothing at an infinity or a NaN, nor does what is computed from one. A `local` program is made
+    of `pointwise` steps, which see to that themselves.
+    """
+    if upstream.shape != result.shape:
+        raise ValueError(f"the upstream gradient has shape {upstream.shape}, and the result {result.shape}")
+    found = pull_back(result, upstream, variables)
+    if order == 2:
+        found = [each for g in found for each in pull_back(g, g.lift(np.ones(g.shape)), variables)]
+    finite = np.isfinite(upstream.mid)
+    if not local:
+        finite = finite & np.isfinite(result.mid) & np.isfinite(result.radii)
+        for x in variables:
+            finite = finite & (np.isfinite(x.mid) if x.shape == result.shape else np.isfinite(x.mid).all())
+    return [
+        g.undecided(~np.isfinite(g.mid) | ~(finite if g.shape == result.shape else finite.all())).either_zero()
+        for g in found
+    ]
 
 
 def pull_back(result: Ball, upstream: Ball, variables: Sequence[Ball]) -> list[Ball]:
@@ -21,14 +48,18 @@ def pull_back(result: Ball, upstream: Ball, variables: Sequence[Ball]) -> list[B
     pending = [result]
     while pending:
         if (ball := pending.pop()) not in sources:
-            sources[ball] = [parent for parent, _ in ball.parents or ()]
+            sources[ball] = [] if ball in variables else [parent for parent, _ in ball.parents or ()]
             pending += sources[ball]
-    gradients = {result: upstream}
-    for ball in reversed(list(graphlib.TopologicalSorter(sources).static_order())):
-        for parent, back in ball.parents or ():
-            share = _sum_to(back(gradients[ball]), parent.shape)
-            gradients[parent] = gradients[parent] + share if parent in gradients else share
-    return [gradients[x] if x in gradients else x.math.exactly(np.zeros(x.shape)) for x in variables]
+    steps, leading = [], set(variables)
+    for ball in graphlib.TopologicalSorter(sources).static_order():
+        if leading.intersection(sources[ball]):
+            leading.add(ball)
+            steps += [(ball, parent, back) for parent, back in ball.parents or () if parent in leading]
+    found = {result: upstream}
+    for ball, parent, back in reversed(steps):
+        share = _sum_to(back(found[ball]), parent.shape)
+        found[parent] = found[parent] + share if parent in found else share
+    return [found[x] if x in found else x.math.exactly(np.zeros(x.shape)) for x in variables]
 
 
 def _sum_to(gradient: Ball, shape: Shape) -> Ball:
@@ -39,3 +70,39 @@ def _sum_to(gradient: Ball, shape: Shape) -> Ball:
     padded = (1,) * (len(full) - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(full) if size != padded[axis])
     return reshape(total(broadcast(gradient, full), axes), shape)
+
+
+def pointwise(formula: Callable[..., Any]) -> Callable[..., Ball]:
+    """An elementwise reference whose gradient is the upstream times a slope that is held in the dtype."""
+
+    def reference(*operands: Any, **params: Any) -> Ball:
+        def first(*args: Any) -> Ball:
+            answer = formula(*args, **params)
+            return answer[0] if isinstance(answer, tuple) else answer
+
+        def back(position: int) -> Pullback:
+            return lambda g: g * pointwise(lambda *args: _slope(first, args, position))(*operands)
+
+        value = first(*(x and x.constant() for x in operands))
+        return replace(value, parents=link(*((x, back(i)) for i, x in enumerate(operands) if x)))
+
+    return reference
+
+
+def _slope(formula: Callable[..., Ball], operands: Sequence[Any], position: int) -> Ball:
+    x = broadcast(operands[position], np.broadcast_shapes(*(each.shape for each in operands if each)))
+    x = variable(x) if x.parents is None else x
+    value = formula(*operands[:position], x, *operands[position + 1 :])
+    (slope,) = pull_back(value, value.lift(np.ones(value.shape)), [x])
+    meaningless = _overflows(value) | _overflows(slope)
+    for each in filter(None, operands):
+        meaningless = meaningless | _overflows(each)
+    if not slope.sharp:  # Below the normal range a slope is the reciprocal of what overflows, or has underflowed.
+        slope = within(slope, SLOPE_ULPS).widened(np.float64(FORMATS[slope.math.dtype].normal))
+    return slope.undecided(meaningless) if meaningless.any() else slope
+
+
+def _overflows(x: Ball) -> Array:
+    if not x.math.floating:
+        return np.False_
+    return ~(np.abs(x.mid) + x.spread <= FORMATS[x.math.dtype].largest)

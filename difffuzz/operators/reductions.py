@@ -43,15 +43,20 @@ def std(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
     return replace(root(variance), undefined=variance.undefined)
 
 
+def _stepwise(x: Ball) -> Ball:
+    """The gradient of a product is several kernels, and each stores its partial products in the dtype."""
+    return replace(x, math=replace(x.math, narrow=True))
+
+
 def prod(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
     axes = arrays.axes_of(axis, x.ndim)
 
     def back(g: Ball) -> Ball:
         zeros = x.mid == 0
-        rest = arrays.where(zeros, x.lift(1), x)
-        others = prod(rest, axes, True, None) / rest
+        rest = _stepwise(arrays.where(zeros, x.lift(1), x))
+        others = prod(rest, axes, True, None) * arrays.reshape(g, arrays.kept_shape(x, axes)) / rest
         other_zeros = np.sum(zeros, axes, keepdims=True) - zeros
-        return arrays.reshape(g, arrays.kept_shape(x, axes)) * others * x.lift(np.asarray(other_zeros == 0))
+        return replace(others * x.lift(np.asarray(other_zeros == 0)), math=x.math)
 
     result = arrays.multiplied(lambda a: np.prod(a, axes, keepdims=keepdims), x)
     return replace(result, parents=link((x, back)))
@@ -66,10 +71,10 @@ def _running_product(x: Ball, axis: int) -> Ball:
         zeros = np.cumsum(x.mid == 0, axis)
         first_zero = (zeros == 1) & (x.mid == 0)
         before, at = (
-            flip(arrays.running_total(flip(g * _running_product(factors, axis)), axis))
+            flip(arrays.running_total(flip(_running_product(_stepwise(factors), axis) * g), axis))
             for factors in (x, arrays.where(first_zero, x.lift(1), x))
         )
-        return arrays.where(zeros == 0, before / x, arrays.where(first_zero, at, x.lift(0)))
+        return replace(arrays.where(zeros == 0, before / x, arrays.where(first_zero, at, x.lift(0))), math=x.math)
 
     return replace(arrays.multiplied(lambda a: np.cumprod(a, axis), x), parents=link((x, back)))
 

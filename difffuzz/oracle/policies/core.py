@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, INTEGERS, limits
+from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, limits
 from difffuzz.case.model import View
 from difffuzz.exact.arrays import axes_of
 from difffuzz.oracle import models
@@ -29,9 +29,11 @@ def _half_sum_off_the_fast_axis(c: Comparison) -> Masks:
 def _overflows_with_exp(c: Comparison) -> Masks:
     """Past the point where exp(|x|) overflows, though half of it would still fit."""
     dtype = c.reading.dtype
-    if dtype not in FORMATS or c.case.gradient:
+    if dtype not in FLOATS:
         return models.nothing(c)
     mid = c.expected()[0].mid
+    if c.case.gradient:  # Each is the other's derivative.
+        return [(np.abs(c.operand(c.case.inputs[0])) > np.log(FORMATS[dtype].largest / 1.001)) & ~np.isfinite(c.got[0])]
     return [(np.abs(mid) > FORMATS[dtype].largest / 2.001) & (c.got[0] == np.sign(mid) * np.inf)]
 
 
