@@ -1,5 +1,8 @@
 """Normalisation, softmax, attention and activations."""
 
-from difffuzz.operators.record import Operator
+from difffuzz.operators.norms import activations, softmax
+from difffuzz.operators.norms.gaussian import erf, erfc
 
-OPERATORS: list[Operator] = []
+__all__ = ["OPERATORS", "erf", "erfc"]
+
+OPERATORS = [*activations.OPERATORS, *softmax.OPERATORS]
