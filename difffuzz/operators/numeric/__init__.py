@@ -1,5 +1,5 @@
 """Numerical and special functions beyond the standard, and FFTs."""
 
-from difffuzz.operators.record import Operator
+from difffuzz.operators.numeric import elementary, products, special, statistics
 
-OPERATORS: list[Operator] = []
+OPERATORS = [op for module in (elementary, special, statistics, products) for op in module.OPERATORS]

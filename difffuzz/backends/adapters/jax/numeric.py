@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from difffuzz.backends.adapter import Spelling
+import jax.scipy.special  # noqa: F401  The spellings use it.
 
-CALLS: dict[str, Spelling | None] = {}
+from difffuzz.backends.adapter import Spelling
+from difffuzz.backends.adapters import numeric
+
+CALLS: dict[str, Spelling | None] = {
+    **{name: f"jax.scipy.special.{name}" for name in numeric.SPECIAL},
+    **numeric.like_numpy("jnp"),
+    "rsqrt": "jax.lax.rsqrt",
+}
 COMPOSED: set[str] = set()

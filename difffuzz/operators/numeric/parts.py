@@ -1,0 +1,53 @@
+"""What the numerical and special functions share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import Array, ulp
+from difffuzz.exact import arrays
+from difffuzz.exact import functions as f
+from difffuzz.exact.ball import ZERO, Ball, link
+from difffuzz.operators.record import Operator
+
+PI = 4 * np.arctan(np.longdouble(1))
+MOST_EXPONENT = 20_000  # Takes any float out of the range of any carrier.
+
+
+def number(x: Ball, value: Array) -> Ball:
+    """An irrational constant, which a kernel may compute in a few rounded steps."""
+    return f.within(x.math.exactly(value), 2)
+
+
+def scaled(x: Ball, exponent: Array) -> Ball:
+    """Times a power of two, which is exact until the result is rounded into the dtype's range."""
+    if np.iscomplexobj(x.mid):
+        mid = np.ldexp(x.mid.real, exponent) + 1j * np.ldexp(x.mid.imag, exponent)
+    else:
+        mid = np.ldexp(x.mid, exponent)
+    rad = ZERO if x.sharp else np.ldexp(x.spread, exponent)
+    return Ball(np.asarray(mid), rad, x.math, True, x.signed, parents=link((x, lambda g: scaled(g, exponent))))
+
+
+def instead(where: Array, value: float, x: Ball) -> Ball:
+    """`x`, with a fixed value in some places."""
+    return arrays.where(where, x.math.exactly(value), x)
+
+
+def cancelling(result: Ball, terms: Array) -> Ball:
+    """Near a zero of a function, terms of this size cancel, so the budget is on them and not on what is left."""
+    dtype = result.math.dtype
+    budget = f.within(result.math.exactly(terms), f.ULPS).rad
+    return result.widened(budget * np.maximum(1 - ulp(result.mid, dtype) / ulp(terms, dtype), 0))
+
+
+def with_slope(result: Ball, x: Ball, slope: Callable[[], Ball]) -> Ball:
+    return replace(result, parents=link((x, lambda g: g * slope())))
+
+
+def elementwise(name: str, family: str, reference: Callable[..., Any], *points: float, **fields: Any) -> Operator:
+    signature = fields.pop("signature", "unary")
+    defaults = {"result": "float", "derivatives": 1, "weight": 2 if signature == "binary" else 1}
+    return Operator(name, family, signature, reference, elementwise=True, points=points, **defaults | fields)

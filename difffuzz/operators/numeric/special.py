@@ -1,0 +1,208 @@
+"""The special functions that torch and JAX share, under scipy.special's names."""
+
+from collections.abc import Callable
+from typing import Any
+
+import mpmath as mp
+import numpy as np
+
+from difffuzz.case.dtypes import Array
+from difffuzz.exact import functions as f
+from difffuzz.exact.ball import Ball
+from difffuzz.operators.numeric import screens
+from difffuzz.operators.numeric.parts import PI, cancelling, elementwise, instead, number
+from difffuzz.operators.numeric.screens import Screened, scipy
+from difffuzz.operators.record import Operator
+
+ROOT_PI, ROOT_2PI = np.sqrt(PI), np.sqrt(2 * PI)
+ASYMPTOTIC = 2**40  # From here on, two terms of erfc's asymptotic series are exact to more bits than any carrier has.
+
+
+def _precise_erfcx(x: Any) -> Any:
+    return (1 - 0.5 / x**2) / x / mp.sqrt(mp.pi) if x > ASYMPTOTIC else mp.exp(x * x) * mp.erfc(x)
+
+
+def _precise_erfc(x: Any) -> Any:
+    return mp.exp(-x * x) * _precise_erfcx(x) if x > ASYMPTOTIC else mp.erfc(x)
+
+
+def _precise_ndtr(x: Any) -> Any:
+    return _precise_erfc(-x / mp.sqrt(2)) / 2
+
+
+def _precise_log_ndtr(x: Any) -> Any:
+    return mp.log(_precise_ndtr(x)) if x < 0 else mp.log1p(-_precise_ndtr(-x))
+
+
+def _precise_ndtri(p: Any) -> Any:
+    """Newton's method on the logarithm of the distribution function, which is concave, so any start converges."""
+    if not 0 < p < 1:
+        return (p - 0.5) * mp.inf if p in (0, 1) else mp.nan
+    if p >= 0.5:
+        return 0 if p == 0.5 else -_precise_ndtri(1 - p)
+    x = -mp.sqrt(-2 * mp.log(2 * p))
+    for _ in range(100):
+        below = _precise_ndtr(x)
+        change = mp.log(below / p) * below / mp.npdf(x)
+        x -= change
+        if abs(change) < abs(x) * 2.0**-60:
+            break
+    return x
+
+
+def _precise_erfinv(x: Any) -> Any:
+    return mp.sqrt(mp.pi) / 2 * x if abs(x) < 1 / ASYMPTOTIC else _precise_ndtri((1 + x) / 2) / mp.sqrt(2)
+
+
+def _precise_digamma(x: Any) -> Any:
+    return mp.digamma(x) if x > 0 else mp.digamma(1 - x) - mp.pi * mp.cospi(x) / mp.sinpi(x)
+
+
+def _precise_trigamma(x: Any) -> Any:
+    return mp.psi(1, x) if x > 0 else (mp.pi / mp.sinpi(x)) ** 2 - mp.psi(1, 1 - x)
+
+
+def _precise_bessel(order: int, scale: bool) -> Callable[[Any], Any]:
+    return lambda x: mp.besseli(order, abs(x)) * mp.sign(x) ** order * mp.exp(-abs(x) * scale)
+
+
+def _gaussian(x: Ball) -> Ball:
+    return f.exp(-(x * x)) * number(x, 2 / ROOT_PI)
+
+
+def _sign(x: Ball) -> Ball:
+    return 2 * f.step(x) - 1
+
+
+def _over(bessel: Ball, x: Ball) -> Ball:
+    """A Bessel function of order one divided by its argument, which tends to 1/2."""
+    return instead(x.mid == 0, 0.5, bessel / x)
+
+
+def _to_a_pole(x: Array) -> Array:
+    return np.where(x > 0, x, np.abs(x - np.rint(x)))
+
+
+def _reflection(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """The size of the terms that cancel at the zeros of gammaln and digamma: 1, or the function's value at 1 - x."""
+    return lambda x: np.where(x < 0, np.fmax(np.abs(function(1 - x)), 1), 1)
+
+
+_gammaln_terms, _digamma_terms = _reflection(screens.gammaln), _reflection(screens.digamma)
+
+
+def gammaln(x: Ball) -> Ball:
+    return cancelling(_gammaln(x), _gammaln_terms(x.mid))
+
+
+def digamma(x: Ball) -> Ball:
+    # The two sides of a pole disagree. Only at zero does the argument have a sign that says which is meant.
+    return cancelling(_digamma(x), _digamma_terms(x.mid)).undefined_at((x.mid < 0) & (x.mid == np.rint(x.mid)))
+
+
+def logit(x: Ball) -> Ball:
+    """log(x) - log(1 - x), whose terms cancel at 1/2."""
+    return cancelling(_logit(x), np.log(2.0)).either_zero()
+
+
+def _times_log(log: f.Function, slope: Callable[[Ball, Ball], Ball]) -> Callable[[Ball, Ball], Ball]:
+    product = f.Function(
+        lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * log.fast(y)),
+        lambda x, y: x * log.precise(y),
+        lambda x, y: (log(y), slope(x, y)),
+    )
+    return lambda x, y: product(x, y).either_zero()
+
+
+def entr(x: Ball) -> Ball:
+    return _entr(x).either_zero()
+
+
+erf = Screened(scipy("erf"), mp.erf, _gaussian)
+erfc = Screened(screens.erfc, _precise_erfc, lambda x: -_gaussian(x))
+erfcx: Screened = Screened(screens.erfcx, _precise_erfcx, lambda x: erfcx(x) * x * 2 - number(x, 2 / ROOT_PI))
+erfinv: Screened = Screened(
+    scipy("erfinv"), _precise_erfinv, lambda x: f.exp(erfinv(x) * erfinv(x)) * number(x, ROOT_PI / 2)
+)
+ndtr = Screened(screens.ndtr, _precise_ndtr, lambda x: f.exp(x * x * -0.5) / number(x, ROOT_2PI))
+log_ndtr: Screened = Screened(
+    screens.log_ndtr, _precise_log_ndtr, lambda x: f.exp(x * x * -0.5 - log_ndtr(x) - number(x, np.log(ROOT_2PI)))
+)
+ndtri: Screened = Screened(
+    scipy("ndtri"), _precise_ndtri, lambda x: f.exp(ndtri(x) * ndtri(x) * 0.5) * number(x, ROOT_2PI)
+)
+_gammaln = Screened(
+    screens.gammaln,
+    lambda x: mp.loggamma(x).real,
+    digamma,
+    reach=_to_a_pole,
+    scale=lambda value, x: np.abs(value) + _gammaln_terms(x),
+)
+_digamma = Screened(
+    screens.digamma,
+    _precise_digamma,
+    Screened(screens.trigamma, _precise_trigamma, reach=_to_a_pole),
+    reach=_to_a_pole,
+    scale=lambda value, x: np.abs(value) + _digamma_terms(x),
+)
+i0: Screened = Screened(screens.unscaled("i0e"), _precise_bessel(0, False), lambda x: i1(x))
+i1: Screened = Screened(screens.unscaled("i1e"), _precise_bessel(1, False), lambda x: i0(x) - _over(i1(x), x))
+i0e: Screened = Screened(scipy("i0e"), _precise_bessel(0, True), lambda x: i1e(x) - _sign(x) * i0e(x))
+i1e: Screened = Screened(
+    scipy("i1e"), _precise_bessel(1, True), lambda x: i0e(x) - _sign(x) * i1e(x) - _over(i1e(x), x)
+)
+_logit = f.Function(screens.logit, lambda x: mp.log(x / (1 - x)), lambda x: 1 / (x * (1 - x)))
+_entr = f.Function(
+    lambda x: np.where(x < 0, -np.inf, np.where(x == 0, 0, -x * np.log(x))),
+    lambda x: -x * mp.log(x) if x > 0 else -mp.inf,
+    lambda x: -(f.log(x) + 1),
+)
+
+# Where the usual algorithms switch branch, and where a result or an intermediate leaves the range of each dtype.
+ERF_POINTS = (0, 0.84375, 1, -1, 1.25, 2, 2.857, 3.9, -3.9, 6, 8)
+TAIL_POINTS = (3.3, 9.2, 9.42, 10.05, 26.55, 26.64, 27.2)
+NORMAL_POINTS = (0, 1, -1, 1.414, -1.414, 5, 8, -5.5, -10, -13, -14.2, -20, -37.5, -38.5, 13, 37.5)
+GAMMA_POINTS = (
+    0,
+    1,
+    2,
+    0.5,
+    1.4616321449683623,
+    8,
+    10,
+    -1,
+    -2,
+    -0.504083,
+    -2.4570247,
+    -3,
+    -10,
+    -1000,
+    4.085e36,
+    2.56e305,
+)
+BESSEL_POINTS = (0, 8, -8, 11.09, 13.3, 88.72, 91.9, -91.9, 709.78, 713.98, -713.98)
+
+
+def _special(name: str, reference: Callable[..., Ball], *points: float, **fields: Any) -> Operator:
+    return elementwise(name, "special", reference, *points, **fields)
+
+
+OPERATORS = [
+    _special("erf", erf, *ERF_POINTS, derivatives=2),
+    _special("erfc", erfc, *ERF_POINTS, *TAIL_POINTS, derivatives=2),
+    _special("erfcx", erfcx, 0, 1, -6.1, 50, 5e7, *TAIL_POINTS, *(-each for each in TAIL_POINTS)),
+    _special("erfinv", erfinv, 0, 1, -1, 0.7, -0.7, 0.9966),
+    _special("ndtr", ndtr, *NORMAL_POINTS),
+    _special("log_ndtr", log_ndtr, *NORMAL_POINTS),
+    _special("ndtri", lambda p: ndtri(p).either_zero(), 0, 0.5, 1, 0.1353, 0.8647, 1.27e-14),
+    _special("gammaln", gammaln, *GAMMA_POINTS, aliases=("lgamma",)),
+    _special("digamma", digamma, *GAMMA_POINTS, aliases=("psi",)),
+    _special("i0", i0, *BESSEL_POINTS),
+    _special("i0e", i0e, *BESSEL_POINTS),
+    _special("i1", i1, *BESSEL_POINTS),
+    _special("i1e", i1e, *BESSEL_POINTS),
+    _special("logit", logit, 0, 0.5, 1, 0.3, 0.65),
+    _special("xlogy", _times_log(f.log, lambda x, y: x / y), 0, 1, signature="binary"),
+    _special("xlog1py", _times_log(f.log1p, lambda x, y: x / (1 + y)), 0, -1, signature="binary"),
+    _special("entr", entr, 0, 1, 0.3679),
+]
