@@ -49,5 +49,5 @@ def with_slope(result: Ball, x: Ball, slope: Callable[[], Ball]) -> Ball:
 
 def elementwise(name: str, family: str, reference: Callable[..., Any], *points: float, **fields: Any) -> Operator:
     signature = fields.pop("signature", "unary")
-    defaults = {"result": "float", "derivatives": 1, "weight": 2 if signature == "binary" else 1}
+    defaults: dict[str, Any] = {"result": "float", "derivatives": 1, "weight": 2 if signature == "binary" else 1}
     return Operator(name, family, signature, reference, elementwise=True, points=points, **defaults | fields)

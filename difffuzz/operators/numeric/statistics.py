@@ -148,7 +148,7 @@ def _power_norm(size: Ball, axis: Axes, order: float) -> Ball:
 
 def _reduction(name: str, reference: Callable[..., Ball], signature: str, **fields: Any) -> Operator:
     params = {"axis": None, "keepdims": False, **fields.pop("params", {})}
-    defaults = {"dtypes": FLOATS, "derivatives": 1, "weight": 1.5}
+    defaults: dict[str, Any] = {"dtypes": FLOATS, "derivatives": 1, "weight": 1.5}
     return Operator(name, "reduction", signature, reference, params=params, **defaults | fields)
 
 

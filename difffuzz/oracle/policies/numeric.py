@@ -1,5 +1,65 @@
 """Policies of numerical and special functions beyond the standard, and FFTs."""
 
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS
+from difffuzz.case.edit import with_call
+from difffuzz.exact.ball import Arithmetic
+from difffuzz.oracle import models
+from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.policies.record import Policy
 
-POLICIES: list[Policy] = []
+
+def _takes_the_lower_median(c: Comparison) -> Masks:
+    lower = Comparison(References(with_call(c.case, params={**c.case.call.params, "lower": True})), c.outcome)
+    return lower.gives(lower.reading)
+
+
+def _negative_zero_has_no_angle(c: Comparison) -> Masks:
+    if c.case.dtype in COMPLEX:
+        return models.nothing(c)
+    return [(c.operand(c.case.inputs[0]) == 0) & (c.got[0] == 0)]
+
+
+def _sum_of_powers_overflows(c: Comparison) -> Masks:
+    order = c.case.call.params["ord"]
+    if isinstance(order, str) or order <= 1 or c.case.gradient or c.reading.dtype not in FORMATS:
+        return models.nothing(c)
+    norm, largest = c.expected()[0], Arithmetic(c.reading.dtype).accumulator.largest
+    return [(np.abs(norm.mid) + norm.rad >= largest ** (1 / order)) & (c.got[0] == np.inf)]
+
+
+POLICIES = [
+    Policy(
+        "lower-median",
+        "torch",
+        "The median of an even number of elements is the lower of the two in the middle.",
+        "the docstrings of torch.median and torch.nanmedian",
+        _takes_the_lower_median,
+        ops=("median", "nanmedian"),
+    ),
+    Policy(
+        "angle-of-negative-zero",
+        "torch",
+        "The angle of a real number that is not negative is zero, even for -0.0.",
+        "the note in the docstring of torch.angle",
+        _negative_zero_has_no_angle,
+        ops=("angle",),
+    ),
+    Policy(
+        "norm-overflows",
+        "torch",
+        "A norm is infinite once the sum of its powers overflows, though the norm itself would fit.",
+        "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
+        _sum_of_powers_overflows,
+        ops=("vector_norm",),
+    ),
+    Policy(
+        "nan-half-accumulator",
+        "numpy",
+        "The reductions that ignore NaN accumulate in the input's own dtype.",
+        "the docstrings of numpy.nansum, nanprod, nancumsum, nancumprod, nanmean and nanvar",
+        models.accumulates_narrowly,
+        ops=("nansum", "nanprod", "nancumsum", "nancumprod", "nanmean", "nanvar"),
+    ),
+]
