@@ -25,24 +25,32 @@ class Expander:
         self.pick = random.Random(seed).choice
         self.rng = np.random.default_rng(seed)
 
-    def expand(self, signature: Signature, rows: int) -> Case:
+    def expand(self, signature: Signature, rows: int, recipes: int = 1) -> Case:
+        """The rows fall into so many blocks, each with its own recipes for values."""
+        count = min(rows, recipes)
+        blocks = [(rows + block) // count for block in range(count)]
         with np.errstate(all="ignore"):
-            return self._finish(signature, self._inputs(signature, rows))
+            return self._finish(signature, self._inputs(signature, blocks))
 
-    def _inputs(self, signature: Signature, rows: int) -> Case:
+    def _inputs(self, signature: Signature, blocks: list[int]) -> Case:
         ops = [CATALOGUE[step.op] for step in signature.steps]
         simple = len(ops) == 1 and ops[0].elementwise and not signature.gradient
         recipes = values.FOR_ELEMENTWISE if simple and ops[0].family != "activation" else values.FOR_COMPOSITE
-        shared = self.pick(recipes)
+        shared = [self.pick(recipes) for _ in blocks]
         last = signature.steps[-1]
         written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: signature.form == "inplace"]]
         views: dict[Slot | int | None, View] = {}
         buffers = []
         for number, slot in enumerate(signature.slots):
-            recipe = self.pick(recipes if simple else values.TAME) if number and one_in(self.pick, 3) else shared
-            recipe = values.scalar if slot.scalar and one_in(self.pick, 2) else recipe
             view = self._view(signature, number, slot.shape, slot in written) if not slot.scalar else View(0, (), ())
-            data = self._values(recipe, slot, rows, ops[0].points, number)
+            parts = []
+            for rows, recipe in zip(blocks, shared):
+                if slot.scalar and one_in(self.pick, 2):
+                    recipe = values.scalar
+                elif number and one_in(self.pick, 3):
+                    recipe = self.pick(recipes if simple else values.TAME)
+                parts.append(self._values(recipe, slot, rows, ops[0].points, number).values)
+            data = Data(slot.dtype, np.concatenate(parts) if len(parts) > 1 else parts[0])
             views[slot] = replace(view, buffer=number, scalar=slot.scalar)
             buffers.append(lay(view, data, GUARD if slot in written and not view.packed else 0))
         calls = [

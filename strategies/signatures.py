@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from hypothesis import strategies as st
 
 from difffuzz.case.dtypes import FLOATS, FORMATS
 from difffuzz.case.model import SYMBOLS, Form
-from difffuzz.operators import CATALOGUE
+from difffuzz.operators import CATALOGUE, CHAIN
 from difffuzz.operators.record import Operator
 from difffuzz.strategies import calls, layers, norms, numeric
+from difffuzz.strategies.chains import chain
 from difffuzz.strategies.layouts import LAYOUTS
 from difffuzz.strategies.signature import Pick, Signature, Slot, Step, picker
 
 SKETCHES = calls.SKETCHES | layers.SKETCHES | norms.SKETCHES | numeric.SKETCHES
-Target = tuple[Operator, str]
+Target = tuple[str, str]  # An operator, or "chain", and a dtype.
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,27 @@ class Reach:
 def signatures(draw: st.DrawFn, targets: Sequence[Target], reach: Reach) -> list[Signature]:
     """A signature for each of these operators, in its dtype."""
     pick = picker(draw)
-    return [dress(pick, Signature((SKETCHES[op.signature](pick, op, dtype),)), reach) for op, dtype in targets]
+    return [dress(pick, sketch(pick, name, dtype), reach) for name, dtype in targets]
+
+
+def sketch(pick: Pick, name: str, dtype: str) -> Signature:
+    if name == CHAIN:
+        return Signature(chain(pick, dtype))
+    op = CATALOGUE[name]
+    return Signature((SKETCHES[op.signature](pick, op, dtype),))
+
+
+def resized(pick: Pick, signature: Signature) -> Signature:
+    """The same calls on other shapes, and perhaps another rank. They may no longer fit together."""
+    rank = max(len(slot.shape) for slot in signature.slots)
+    leading = pick(((), (), (2,), (3, 1)))
+    sizes = {size: size + pick((1, 0, 2, 7, 16)) for slot in signature.slots for size in slot.shape if size > 1}
+    slots: dict[Any, Slot] = {
+        slot: replace(slot, shape=leading * (len(slot.shape) == rank > 0) + tuple(sizes.get(n, n) for n in slot.shape))
+        for slot in signature.slots
+    }
+    steps = (replace(s, args=tuple(slots.get(a, a) for a in s.args), into=slots.get(s.into)) for s in signature.steps)
+    return replace(signature, steps=tuple(steps))
 
 
 def dress(pick: Pick, signature: Signature, reach: Reach) -> Signature:

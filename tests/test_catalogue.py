@@ -13,14 +13,13 @@ from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.signature import Signature
-from difffuzz.strategies.signatures import SKETCHES, Reach, dress
+from difffuzz.strategies.signatures import Reach, dress, sketch
 
 
 def small_cases(op, dtypes, reach, count):
     pick, expander = random.Random(op.name).choice, Expander(1)
     while count:
-        signature = dress(pick, Signature((SKETCHES[op.signature](pick, op, pick(dtypes)),)), reach)
+        signature = dress(pick, sketch(pick, op.name, pick(dtypes)), reach)
         if all(0 < np.prod(slot.shape) <= 200 for slot in signature.slots):
             count -= 1
             yield expander.expand(signature, 1)

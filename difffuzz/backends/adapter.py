@@ -9,10 +9,19 @@ from typing import Any, NamedTuple
 
 from difffuzz.case.dtypes import ALL
 from difffuzz.case.model import Shape
+from difffuzz.errors import choose
 
 
 class Unsupported(Exception):
     """The adapter cannot express this case, which then counts as skipped for the reason given."""
+
+
+# Each operator's default parameters. A worker does not import the catalogue, so its client sends these.
+DEFAULTS: dict[str, dict[str, Any]] = {}
+
+
+def is_default(op: str, name: str, value: Any) -> bool:
+    return bool(DEFAULTS[op][name] == value)
 
 
 class Arg(NamedTuple):
@@ -37,12 +46,12 @@ class Adapter:
 
     name: str
     version: str
-    load: str  # From the numpy array `{data}` to the framework's.
+    load: str  # From the numpy array `{data}`, whose dtype the framework calls `{dtype}`, to its own array.
     unload: str = "np.asarray({array})"
     namespace: str = ""  # Where operators that are not in `calls` go by their array API names.
     calls: Mapping[str, Spelling | None] = field(default_factory=dict)  # None where the framework lacks one.
     composed: Collection[str] = ()  # Operators that are spelt as several of the framework's.
-    dtype: str = "{dtype!r}"
+    dtype: str | Callable[[str], str] = "{dtype!r}"  # From our name for one to the framework's.
     dtypes: Collection[str] = ALL
     bfloat16: tuple[str, str] | None = None  # `load` and `unload` for it. `{data}` holds its values as float32.
     view: str | None = None  # From `{base}`, `{shape}`, `{strides}` and `{offset}`. Without it, arrays are copied in.
@@ -54,7 +63,14 @@ class Adapter:
     derivatives: tuple[str, ...] = ()  # For each order, a function of (function, args, positions, upstream).
     compile_seconds: float = 0.0  # Roughly what a new shape costs. Such a backend gets fewer shapes, and more patience.
     start: Callable[[], str] | None = None  # Names the device, or raises if there is none.
+    specializes: bool = False  # `wrap` compiles for the shapes and numbers that it has seen, as torch.compile does.
+    partial: bool = False  # It takes only some calls by design, so that no exception is a finding.
+    chains: bool = True  # Whether each call of a chain gives the dtype of its operands.
+    imports: str = ""  # Source to run first, for what the file cannot import by name.
     scopes: tuple[dict[str, Any], ...] = ()  # The globals of other files whose names the spellings use.
+
+    def spell_dtype(self, dtype: str) -> str:
+        return self.dtype(dtype) if callable(self.dtype) else self.dtype.format(dtype=dtype)
 
 
 def spellings(*modules: ModuleType) -> dict[str, Any]:
@@ -80,12 +96,19 @@ class Traits(NamedTuple):
     derivatives: int
     wraps: bool
     compile_seconds: float
+    specializes: bool
+    partial: bool
+    chains: bool
 
     def spells(self, op: str) -> bool:
+        if op == "chain":
+            return self.chains
         return op not in self.lacks and (self.ops is None or op in self.ops)
 
 
 def traits_of(adapter: Adapter) -> Traits:
+    for op in adapter.calls if not adapter.namespace else ():
+        choose(op, DEFAULTS, "operator")
     return Traits(
         adapter.name,
         str(adapter.version),
@@ -98,4 +121,7 @@ def traits_of(adapter: Adapter) -> Traits:
         len(adapter.derivatives),
         adapter.wrap is not None,
         adapter.compile_seconds,
+        adapter.specializes,
+        adapter.partial,
+        adapter.chains,
     )

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import cached_property
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -23,11 +24,12 @@ from difffuzz.backends.listing import Listing
 from difffuzz.backends.spec import Spec
 from difffuzz.case.model import Case, Outcome
 from difffuzz.errors import InputError
+from difffuzz.operators import CATALOGUE
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
 START_PATIENCE = 120.0
 TICK = 0.05
-MOST_MEMORY = 700 * 2**20  # JAX never frees what it compiles.
+MOST_GROWTH = 500 * 2**20  # JAX never frees what it compiles.
 
 # Loads this package from its folder, so that the interpreter needs no difffuzz and sees none of our site-packages.
 BOOTSTRAP = """
@@ -42,6 +44,7 @@ supervise(int(descriptor), Spec(source, tuple(options)))
 """
 DEFAULT_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1"),
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
 
@@ -62,7 +65,7 @@ class Backend:
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         self._control, theirs = socket.socketpair()
         self._connection: Connection[Any, Any] | None = None
-        self._requests = 0
+        self._requests = self._memory_at_start = 0
         package = str(Path(__file__).parents[1] / "__init__.py")
         with theirs:
             self._supervisor = subprocess.Popen(
@@ -105,10 +108,25 @@ class Backend:
             outcomes: list[Outcome] = self._ask(("run", case), patience + compiling)
         except _Lost as lost:
             return [Outcome(tuple(range(case.rows)), *lost.args)]
-        self._requests += 1
-        if any(outcome.strays for outcome in outcomes) or (self._requests % 64 == 0 and self._is_bloated()):
-            self.refresh()  # After a stray write its heap may be corrupt.
+        self._tidy(outcomes, every=16)
         return outcomes
+
+    def run_together(self, cases: Sequence[Case]) -> list[list[Outcome]]:
+        """In one compiled graph. If that fails, halve the cases until the one to blame stands alone."""
+        if len(cases) == 1 or not self.traits.specializes:
+            return [self.run(case) for case in cases]
+        with contextlib.suppress(_Lost):
+            outcomes: list[list[Outcome]] | None = self._ask(("run_together", cases), 200 * self.traits.compile_seconds)
+            if outcomes is not None:
+                self._tidy([outcome for each in outcomes for outcome in each], every=1)
+                return outcomes
+        return self.run_together(cases[: len(cases) // 2]) + self.run_together(cases[len(cases) // 2 :])
+
+    def _tidy(self, outcomes: list[Outcome], every: int) -> None:
+        """After a stray write a worker's heap may be corrupt."""
+        self._requests += 1
+        if any(outcome.strays for outcome in outcomes) or (self._requests % every == 0 and self._is_bloated()):
+            self.refresh()
 
     def listing(self, case: Case, result_dtype: str) -> Listing:
         listing: Listing = self._ask_or_fail("listing", case, result_dtype)
@@ -137,14 +155,14 @@ class Backend:
 
     def _is_bloated(self) -> bool:
         with contextlib.suppress(psutil.Error):
-            return self._worker.memory_info().rss > MOST_MEMORY and self.spec.built_in and not self.spec.on_gpu
+            return self._worker.memory_info().rss > self._memory_at_start + MOST_GROWTH
         return False
 
     def _ask_or_fail(self, *request: Any) -> Any:
         try:
             return self._ask(request, START_PATIENCE)
         except _Lost as lost:
-            raise Unavailable(f"backend {self.spec} cannot start: {lost.args[1]}") from None
+            raise Unavailable(f"backend {self.spec}: its worker gave out while starting, {lost.args[1]}") from None
 
     def _ask(self, request: tuple[Any, ...], patience: float) -> Any:
         try:
@@ -158,6 +176,9 @@ class Backend:
         if isinstance(answer, RuntimeError):
             self.refresh()
             raise Unavailable(f"backend {self.spec}: {answer}")
+        if request[0] == "traits":
+            with contextlib.suppress(psutil.Error):
+                self._memory_at_start = self._worker.memory_info().rss
         return answer
 
     def _fork(self) -> Connection[Any, Any]:
@@ -167,6 +188,7 @@ class Backend:
             socket.send_fds(self._control, [b"+"], [theirs.fileno()])
         self._worker = psutil.Process(connection.recv())
         self._log.truncate(0)
+        self._ask_or_fail("defaults", {name: dict(op.params) for name, op in CATALOGUE.items()})
         if "traits" in vars(self):  # Wait for the device here, so that its start is not taken for a hang.
             self._ask_or_fail("traits")
         return connection

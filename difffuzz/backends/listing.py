@@ -27,10 +27,12 @@ def listing(adapter: Adapter, case: Case, result_dtype: str) -> Listing:
 
 def _prelude(adapter: Adapter, source: str) -> str:
     """The top-level statements of the adapter's files that `source` depends on, and those that configure."""
-    statements = [("import numpy as np", ast.parse("import numpy as np").body[0])]
+    texts = ["import numpy as np", adapter.imports]
     for scope in adapter.scopes:
         with tokenize.open(scope["__file__"]) as file:
-            text = file.read()
+            texts.append(file.read())
+    statements = []
+    for text in texts:
         for node in ast.parse(text).body:
             if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
                 statements.append((ast.unparse(_without_annotations(node)), node))
@@ -62,5 +64,7 @@ def _is_needed(node: ast.stmt, needed: set[str]) -> bool:
         return any((alias.asname or alias.name.partition(".")[0]) in needed for alias in node.names)
     if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
         return node.name in needed
+    if isinstance(node, ast.If) and "__name__" in _uses(node.test):
+        return False
     stored = {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
     return bool(stored & needed) or not stored

@@ -38,8 +38,11 @@ class Pool:
             try:
                 ready += [backend] if backend.traits else []
             except Unavailable as error:
-                absent[str(backend.spec)] = str(error).partition(": ")[2]
+                absent[str(backend.spec)] = str(error).removeprefix(f"backend {backend.spec}: ")
                 self._started.pop(backend.spec).close()
+        labels = [backend.label for backend in ready]
+        if twice := next((label for label in labels if labels.count(label) > 1), None):
+            raise Unavailable(f"two backends are both called {twice!r}; give one adapter another name")
         return ready, absent
 
     def open(self, asked: Sequence[Spec]) -> tuple[list[Backend], dict[str, str]]:

@@ -68,8 +68,10 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
             raise Unsupported(f"no {dtype}")
     if case.gradient > len(adapter.derivatives):
         raise Unsupported("no such gradients")
-    if case.call.target and not (adapter.view or adapter.in_place):
-        raise Unsupported("no in-place or out= forms")
+    if len(case.calls) > 1 and not adapter.chains:
+        raise Unsupported("no chains")
+    if not adapter.view and (case.call.out or (case.call.target and not adapter.in_place)):
+        raise Unsupported("no out= form" if case.call.out else "no in-place form")
     if adapter.view and not adapter.negative_strides and any(min(v.strides, default=0) < 0 for v in case.views):
         raise Unsupported("no negative strides")
 
@@ -87,7 +89,8 @@ def _operands(adapter: Adapter, case: Case, names: dict[View, str]) -> tuple[tup
         first = views[0]
         whole = len(views) == 1 and first.packed and first.size == values.shape[1]
         holder = names[first] if whole else f"{names[first]}_base"
-        lines.append(f"{holder} = {('{data}' if first.scalar else load).format(data=f'data_{number}')}")
+        data = f"data_{number}"
+        lines.append(f"{holder} = {data if first.scalar else load.format(data=data, dtype=adapter.spell_dtype(dtype))}")
         feeds.append(Feed(holder, first if whole else None, unload))
         for view in () if whole else views:
             source = str(adapter.view).format(base=holder, shape=view.shape, strides=view.strides, offset=view.offset)
@@ -123,7 +126,7 @@ def _call(adapter: Adapter, call: Call, args: list[Arg | None]) -> str:
         return f"{args[0]} {symbol}{'=' * (call.form == 'inplace')} {args[1]}"
     params, sources = dict(call.params), {key: repr(value) for key, value in call.params.items()}
     if params.get("dtype"):
-        params["dtype"] = sources["dtype"] = adapter.dtype.format(dtype=params["dtype"])
+        params["dtype"] = sources["dtype"] = adapter.spell_dtype(params["dtype"])
     if callable(spelling):
         source = spelling(*args, **params)
     elif "{" in spelling:

@@ -3,45 +3,96 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.backends.adapter import Adapter, Unsupported
+from difffuzz.backends.batch import Batch, dtype_name
 from difffuzz.backends.program import Program, spell, transport
-from difffuzz.case.dtypes import ALL, Array, bits
-from difffuzz.case.model import Case, Data, Outcome, Stray, View
+from difffuzz.case.dtypes import ALL, FORMATS, STORAGE, Array, cast, limits
+from difffuzz.case.model import Case, Outcome
 
 SAME_ERRORS = 4  # After so many rows in a row raise one error, and none has run, the rest are not tried.
-
-
-@functools.cache
-def dtype_name(dtype: Any) -> str:
-    return str(dtype).rpartition(".")[2].lower()
 
 
 class Runner:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self.scope = {"np": np, **{name: value for scope in adapter.scopes for name, value in scope.items()}}
-        self.define = functools.lru_cache(1024)(self._define)
-        self.unloaders = {
+        exec(adapter.imports, self.scope)
+        self._numbers = itertools.count()
+        self._function = functools.lru_cache(512)(self._define)
+        self._fused = functools.lru_cache(1)(self._fuse)
+        self._damage = functools.cache(self._damage_on_loading)
+        self._unloaders = {
             dtype: eval(f"lambda array: {transport(adapter, dtype)[1].format(array='array')}", self.scope)
-            for dtype in ("bfloat16", "")
+            for dtype in ("bfloat16", "float32")
         }
 
     def run(self, case: Case) -> list[Outcome]:
-        for earlier in case.earlier:
-            self.run(earlier)
         try:
-            return self._run(spell(self.adapter, case))
+            programs = [self._spell(self.adapter, each) for each in (*case.earlier, case)]
+            # What such a function compiles depends on its earlier calls, so only the same sequence may reuse it.
+            history = tuple(map(_structure, programs)) if self.adapter.specializes else None
+            return [self._run(program, self._function(program.definitions, history)) for program in programs][-1]
         except Unsupported as reason:
             return [Outcome(tuple(range(case.rows)), "skipped", str(reason))]
 
-    def _define(self, source: str, name: str) -> Any:
+    def run_together(self, cases: Sequence[Case]) -> list[list[Outcome]] | None:
+        """Compile cases of as many rows and one order of derivative into one graph. None if that graph fails.
+
+        The last graph is called again if the cases have earlier ones, which were then its last arguments.
+        """
+        eager = Runner(replace(self.adapter, wrap=None))
+        outcomes = [eager.run(replace(case, earlier=())) for case in cases]
+        fit = [i for i, each in enumerate(outcomes) if len(each) == 1 and each[0].status == "returned"]
+        # Spelt like this, a program hands back its arguments in place of a result.
+        inert = replace(self.adapter, wrap="{function}", derivatives=("(lambda f, *arguments: arguments)",))
+        programs = [spell(inert, cases[i]) for i in fit]
+        if not cases[0].earlier:
+            self._fused.cache_clear()
+        try:
+            for i, batch in zip(fit, self._run_fused(programs) if fit else ()):
+                outcomes[i] = batch.outcomes()
+        except Exception:
+            return None
+        return outcomes
+
+    def _spell(self, adapter: Adapter, case: Case) -> Program:
+        program = spell(adapter, case)
+        for buffer, feed in zip(program.case.buffers, program.feeds):
+            if not (feed.view and feed.view.scalar) and (damage := self._damage(buffer.dtype)):
+                raise Unsupported(damage)
+        return program
+
+    def _damage_on_loading(self, dtype: str) -> str | None:
+        """A silent downcast on the way in must not be taken for an error of arithmetic."""
+        sent = (
+            cast(np.array([1 / 3, FORMATS[dtype].largest]), dtype)
+            if dtype in FORMATS
+            else np.array(limits(dtype), STORAGE[dtype])
+        )
+        source = transport(self.adapter, dtype)[0].format(data="data", dtype=self.adapter.spell_dtype(dtype))
+        try:
+            name, received = self._unload(eval(f"lambda data: {source}", self.scope)(sent.copy()))
+        except Exception as error:
+            return f"cannot load and unload {dtype}: {_message(error)}"
+        if name != dtype:
+            return f"{dtype} is silently cast to {name} on the way in"
+        return None if np.array_equal(sent, received) else f"{dtype} values are silently changed on the way in"
+
+    def _define(self, source: str, history: object = None, name: str = "f", **more: Any) -> Any:
+        """Each gets a file name of its own, by which compilers tell functions apart."""
         defined: dict[str, Any] = {}
-        exec(source, self.scope, defined)
+        exec(
+            compile(source, f"<case {next(self._numbers)}>", "exec"),
+            {**self.scope, **more} if more else self.scope,
+            defined,
+        )
         return defined.get(name)
 
     def _trial(self, program: Program) -> Callable[..., Any]:
@@ -49,95 +100,70 @@ class Runner:
         holders = "".join(f"{feed.holder}, " for feed in program.feeds)
         promotion = f"lambda: {program.promotion}" if program.promotion else None
         lines = [f"def trial(f, {data}):", *program.lines, f"return result, ({holders}), {promotion}"]
-        return functools.partial(self.define("\n    ".join(lines), "trial"), self.define(program.definitions, "f"))
+        trial: Callable[..., Any] = self._function("\n    ".join(lines), None, "trial")
+        return trial
 
     def _unload(self, array: Any) -> tuple[str, Array]:
-        bfloat16 = dtype_name(getattr(array, "dtype", None)) == "bfloat16"
-        values = self.unloaders["bfloat16" if bfloat16 else ""](array)
-        dtype = "bfloat16" if bfloat16 else dtype_name(getattr(values, "dtype", None))
+        if dtype_name(getattr(array, "dtype", None)) == "bfloat16":
+            return "bfloat16", self._unloaders["bfloat16"](array)
+        try:
+            values = self._unloaders["float32"](array)
+        except (AttributeError, TypeError):
+            values = None
+        dtype = dtype_name(getattr(values, "dtype", None))
         if dtype not in ALL:
-            raise Unsupported(f"the adapter returned {type(array).__name__}, not an array of numbers")
+            raise Unsupported(f"the adapter gave {type(array).__name__}, which its `unload` makes no numeric array of")
         return dtype, values
 
-    def _run(self, program: Program) -> list[Outcome]:
-        case, trial = program.case, self._trial(program)
-        memory = [values.copy() for _, values in case.buffers]
-        returned: dict[Any, dict[int, list[tuple[str, Array]]]] = {}
-        raised: dict[str, list[int]] = {}
-        apart: list[int] | None = None
-        for row, data in enumerate(zip(*(_feed(rows, feed.view) for rows, feed in zip(memory, program.feeds)))):
+    def _run(self, program: Program, function: Any) -> list[Outcome]:
+        batch, trial = Batch(program, self._unload), self._trial(program)
+        for row, data in enumerate(batch.rows):
             try:
-                result, holders, promote = trial(*data)
-                outputs = [self._unload(each) for each in (result if isinstance(result, (tuple, list)) else (result,))]
+                batch.record(row, *trial(function, *data))
             except Unsupported:
                 raise
             except Exception as error:
-                rows = raised.setdefault(f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:300], [])
+                rows = batch.raised.setdefault(_message(error), [])
                 rows.append(row)
                 if len(rows) == row + 1 == SAME_ERRORS:
-                    rows += range(row + 1, case.rows)
+                    rows += range(row + 1, len(batch.rows))
                     break
-                continue
-            if apart is None:
-                apart = self._held_apart(program, holders, data)
-            for number in apart:
-                memory[number][row] = self._unload(holders[number])[1].ravel()
-            likeness = (promote and _promoted(promote), *[(dtype, values.shape) for dtype, values in outputs])
-            returned.setdefault(likeness, {})[row] = outputs
-        strays = _strays(case, memory)
-        return [
-            *(_returned(likeness[0], results, strays) for likeness, results in returned.items()),
-            *(Outcome(tuple(rows), "raised", message) for message, rows in raised.items()),
-        ]
+        return batch.outcomes()
 
-    def _held_apart(self, program: Program, holders: tuple[Any, ...], data: tuple[Any, ...]) -> list[int]:
-        """The buffers that the framework copied, and that must be read back to see what it wrote."""
-        apart = []
-        for number, (feed, buffer) in enumerate(zip(program.feeds, program.case.buffers)):
-            if feed.view and (feed.view.scalar or feed.view == program.case.call.target):
-                continue
-            dtype, values = self._unload(holders[number])
-            if dtype != buffer.dtype:
-                raise Unsupported(f"{buffer.dtype} becomes {dtype} on the way in")
-            if not np.may_share_memory(values, data[number]):
-                apart.append(number)
-        return apart
+    def _fuse(self, definitions: tuple[str, ...], counts: tuple[int, ...], gradient: int) -> Any:
+        ends = list(itertools.accumulate(counts))
+        calls = [f"f{i}(*a[{end - count}:{end}])" for i, (count, end) in enumerate(zip(counts, ends))]
+        results = f"[{', '.join(calls)}]"
+        if gradient:
+            results = f"[each[0] if isinstance(each, tuple) else each for each in {results}]"
+        source = f"def f(*a):\n    return {results}\nf = {str(self.adapter.wrap).format(function='f')}"
+        return self._define(source, **{f"f{i}": self._define(each) for i, each in enumerate(definitions)})
 
-
-def _feed(rows: Array, view: View | None) -> Any:
-    if view is None:
-        return rows
-    if view.scalar:
-        return rows[:, 0].tolist() if view.scalar == "python" else rows[:, 0]
-    return rows.reshape(len(rows), *view.shape) if view.shape else [row.reshape(()) for row in rows]
+    def _run_fused(self, programs: list[Program]) -> list[Batch]:
+        batches, trials = [Batch(each, self._unload) for each in programs], [*map(self._trial, programs)]
+        gradient = programs[0].case.gradient
+        for row in range(programs[0].case.rows):
+            loaded = [trial(lambda *args: (args,), *batch.rows[row]) for trial, batch in zip(trials, batches)]
+            calls = [call for call, _, _ in loaded]
+            counts = tuple(len(call[0]) for call in calls)
+            function = self._fused(tuple(each.definitions for each in programs), counts, gradient)
+            args = [arg for call in calls for arg in call[0]]
+            if gradient:
+                starts = itertools.accumulate(counts, initial=0)
+                positions = [start + position for start, call in zip(starts, calls) for position in call[1]]
+                flat = iter(self.scope[self.adapter.derivatives[0]](function, args, positions, [c[2] for c in calls]))
+                results = [[next(flat) for _ in call[1]] for call in calls]
+            else:
+                results = function(*args)
+            for batch, result, (_, holders, promote) in zip(batches, results, loaded):
+                batch.record(row, result, holders, promote)
+        return batches
 
 
-def _promoted(promote: Callable[[], Any]) -> str | None:
-    try:
-        name = dtype_name(promote())
-    except Exception:  # The framework has no rule for this pair.
-        return None
-    return name if name in ALL else None
+def _structure(program: Program) -> object:
+    case = program.case
+    return program.lines, tuple((v, case.dtype_of(v), v.scalar and case.read(v).tobytes()) for v in case.views)
 
 
-def _returned(promoted: str | None, results: dict[int, list[tuple[str, Array]]], strays: list[Stray]) -> Outcome:
-    outputs = tuple(Data(rows[0][0], np.array([values for _, values in rows])) for rows in zip(*results.values()))
-    return Outcome(tuple(results), "returned", "", outputs, promoted, tuple(s for s in strays if s.row in results))
-
-
-def _strays(case: Case, memory: list[Array]) -> list[Stray]:
-    """The first element of each buffer that changed outside what the call may write."""
-    writable = [case.call.target, *(call.args[position] for call in case.calls for position in call.updates)]
-    strays = []
-    for number, ((dtype, before), after) in enumerate(zip(case.buffers, memory)):
-        changed = bits(before) != bits(after)
-        if not changed.any():
-            continue
-        for view in writable:
-            if isinstance(view, View) and view.buffer == number:
-                view.over(changed)[...] = False
-        if dtype == "bfloat16":  # Its NaNs need not keep their payload on the way through float32.
-            changed &= ~(np.isnan(before) & np.isnan(after))
-        for row, position in np.argwhere(changed)[:1].tolist():
-            strays.append(Stray(row, number, position, before[row, position].item(), after[row, position].item()))
-    return strays
+def _message(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:300]

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-import importlib
+import os
+import re
+import shutil
 from dataclasses import dataclass, replace
 
-from difffuzz.backends.adapter import Adapter
-from difffuzz.errors import choose
+from difffuzz.errors import InputError, choose
 
-BUILT_IN = ("numpy", "torch", "torch:cuda", "jax", "jax:jit", "jax:gpu", "jax:gpu:jit")
-DEFAULT = ("numpy", "torch", "jax", "torch:cuda", "jax:gpu")
+FRAMEWORKS = ("numpy", "torch", "jax")
+BUILT_IN = (
+    *FRAMEWORKS, "torch:scalar", "torch:autocast", "torch:onednn", "torch:compile", "jax:jit",
+    "torch:cuda", "torch:cuda:autocast", "torch:cuda:compile", "jax:gpu", "jax:gpu:jit",
+)  # fmt: skip
+DEFAULT = (*FRAMEWORKS, "torch:cuda", "jax:gpu")
 GPU_OPTIONS = ("cuda", "gpu")
+ENTRY_POINTS = "difffuzz.adapters"
 
 
 @dataclass(frozen=True)
 class Spec:
-    source: str
+    source: str  # A framework, `array-api:MODULE`, `module:MODULE` from an entry point, or the path of an adapter.
     options: tuple[str, ...] = ()
     python: str | None = None
 
@@ -24,15 +30,17 @@ class Spec:
 
     @property
     def built_in(self) -> bool:
-        return self.source in BUILT_IN
+        return self.source in FRAMEWORKS
 
     @property
     def on_gpu(self) -> bool:
-        return any(option in GPU_OPTIONS for option in self.options)
+        return self.built_in and any(option in GPU_OPTIONS for option in self.options)
 
     @property
     def environment(self) -> dict[str, str]:
         """What must be set before the framework is imported, in a reproducer script too."""
+        if self.source == "torch" and "scalar" in self.options:
+            return {"ATEN_CPU_CAPABILITY": "default"}
         return {"JAX_PLATFORMS": "cpu"} if self.source == "jax" and not self.on_gpu else {}
 
     def plainer(self) -> list[Spec]:
@@ -40,13 +48,37 @@ class Spec:
         return [replace(self, options=self.options[:count]) for count in range(len(self.options))]
 
 
-def parse(typed: str) -> Spec:
-    source, *options = choose(":".join(part.strip() for part in typed.split(":")), BUILT_IN, "backend").split(":")
-    return Spec(source, tuple(options))
+def parse(typed: str, folder: str = ".") -> Spec:
+    """Paths are relative to `folder`."""
+    name, at, python = (part.strip() for part in typed.partition("@"))
+    interpreter = _interpreter(python, folder) if at else None
+    if file := re.fullmatch(r"(.*\.py)((?::\w+)*)", name, re.IGNORECASE):
+        path = os.path.abspath(os.path.join(folder, os.path.expanduser(file[1])))
+        if not os.path.isfile(path):
+            raise InputError(f"the adapter {file[1]} does not exist")
+        return Spec(path, tuple(file[2].lower().split(":")[1:]), interpreter)
+    source, *options = (part.strip() for part in name.split(":"))
+    if source.lower().replace("_", "-") == "array-api":
+        if len(options) != 1 or not all(part.isidentifier() for part in options[0].split(".")):
+            raise InputError(f"{typed!r} needs the name of a module, as in array-api:array_api_strict")
+        return Spec(f"array-api:{options[0]}", (), interpreter)
+    plugins = {} if source.lower() in FRAMEWORKS else installed_adapters()
+    if source.lower() in plugins:
+        return Spec(f"module:{plugins[source.lower()]}", tuple(map(str.lower, options)), interpreter)
+    source, *options = choose(":".join((source, *options)), (*BUILT_IN, *plugins), "backend").split(":")
+    return Spec(source, tuple(options), interpreter)
 
 
-def load_adapter(spec: Spec) -> Adapter:
-    """Import the framework. Only a worker calls this."""
-    scope = vars(importlib.import_module(f"difffuzz.backends.adapters.{spec.source}"))
-    adapter: Adapter = scope["adapter"](*spec.options)
-    return replace(adapter, scopes=(*adapter.scopes, scope))
+def installed_adapters() -> dict[str, str]:
+    from importlib.metadata import entry_points  # Slow to import, and workers never need it.
+
+    return {entry.name.lower(): entry.value for entry in entry_points(group=ENTRY_POINTS)}
+
+
+def _interpreter(typed: str, folder: str) -> str:
+    """A link stays a link: that is how a virtualenv's Python finds its packages."""
+    path = os.path.abspath(os.path.join(folder, os.path.expanduser(typed)))
+    found = shutil.which(os.path.join(path, "bin", "python")) or shutil.which(path) or shutil.which(typed)
+    if not typed or not found:
+        raise InputError(f"there is no Python interpreter at {typed!r}")
+    return os.path.abspath(found)

@@ -14,6 +14,7 @@ import resource
 import signal
 import socket
 import sys
+import traceback
 import warnings
 from multiprocessing.connection import Connection
 from typing import Any
@@ -21,10 +22,11 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends import wire
-from difffuzz.backends.adapter import traits_of
+from difffuzz.backends.adapter import DEFAULTS, traits_of
 from difffuzz.backends.listing import listing
+from difffuzz.backends.loader import load_adapter
 from difffuzz.backends.runner import Runner
-from difffuzz.backends.spec import Spec, load_adapter
+from difffuzz.backends.spec import Spec
 
 _load = functools.cache(load_adapter)
 
@@ -59,9 +61,12 @@ def _serve(connection: Connection[Any, Any], spec: Spec) -> None:
     try:
         wire.send(connection, os.getpid())
         adapter = _load(spec)
+        runner = Runner(adapter)
         requests: dict[str, Any] = {
+            "defaults": DEFAULTS.update,
             "traits": functools.partial(traits_of, adapter),
-            "run": Runner(adapter).run,
+            "run": runner.run,
+            "run_together": runner.run_together,
             "listing": functools.partial(listing, adapter),
         }
         while True:
@@ -69,5 +74,11 @@ def _serve(connection: Connection[Any, Any], spec: Spec) -> None:
             wire.send(connection, requests[name](*arguments))
     except BaseException as error:
         with contextlib.suppress(OSError):
-            wire.send(connection, RuntimeError(f"{type(error).__name__}: {error}"))
+            wire.send(connection, RuntimeError(_blame(error, spec)))
     os._exit(0)
+
+
+def _blame(error: BaseException, spec: Spec) -> str:
+    """The error, and the line of the user's adapter that led to it."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == spec.source]
+    return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]} of the adapter)" if lines else "")

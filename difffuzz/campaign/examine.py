@@ -44,7 +44,7 @@ def examine_fully(
 def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) -> Discrepancy | None:
     """An error or a dtype is a finding if it changes with layout, size, call form or device."""
     row = outcome.rows[0]
-    raised = outcome.status == "raised" and not REFUSAL.search(outcome.message)
+    raised = outcome.status == "raised" and not (backend.traits.partial or REFUSAL.search(outcome.message))
     mixed = len({case.dtype_of(view) for view in case.inputs}) > 1 or case.dtype not in FORMATS
     varied = is_strided(case) or case.call.form != "function"
     if not raised and not (outcome.status == "returned" and mixed and varied and not case.call.target):

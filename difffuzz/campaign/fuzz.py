@@ -13,19 +13,19 @@ from difffuzz.backends.client import Backend
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.events import Event, Hit, Plan, Ready
-from difffuzz.campaign.examine import Examined, examine, inconsistency
+from difffuzz.campaign.examine import Examined, inconsistency
 from difffuzz.campaign.investigate import Dismissed, Investigator, Suspect
 from difffuzz.campaign.schedule import Lane, lanes
 from difffuzz.campaign.tally import Tally
 from difffuzz.case.dtypes import CLASSES, FORMATS, ulp
-from difffuzz.case.model import Case
+from difffuzz.case.model import Case, Outcome
 from difffuzz.errors import InputError
 from difffuzz.findings.identity import needs
 from difffuzz.findings.known import error_band
-from difffuzz.operators import CATALOGUE
 from difffuzz.oracle.classify import case_trigger
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import TRIGGERS, Discrepancy
+from difffuzz.oracle.judge import judge
 
 REPORT_EVERY = 0.25
 SECOND_LOOKS = frozenset(
@@ -53,8 +53,7 @@ class Fuzzer:
 
     def run(self) -> Iterator[Event]:
         plan = self.plan
-        targets = [(CATALOGUE[op], dtype) for op, dtype in plan.targets]
-        active = lanes(self.investigator.backends, targets, plan.seed)
+        active = lanes(self.investigator.backends, plan.targets, plan.seed)
         last_report = 0.0
         while active and plan.has_time() and (plan.max_cases is None or self.cases < plan.max_cases):
             lane = min(active, key=lambda each: each.spent)
@@ -66,35 +65,42 @@ class Fuzzer:
             except Exception:  # A fault of our own fails the run at its end, without costing the rest of the night.
                 self.tally.faults[traceback.format_exc()] += 1
             # A run of a fixed number of cases must not read the clock.
-            lane.spent += time.monotonic() - start if plan.max_cases is None else 0.003 + lane.compile_seconds / 5
+            lane.spent += time.monotonic() - start if plan.max_cases is None else 0.004 + lane.compile_seconds
             if start - last_report > REPORT_EVERY:
                 yield self.tally
                 self.tally, last_report = Tally(), start
         yield self.tally
 
     def _step(self, lane: Lane) -> Iterator[Event]:
-        case = lane.next_batch()
-        if self.plan.max_cases is not None and case.rows > self.plan.max_cases - self.cases:
-            case = case.take(range(self.plan.max_cases - self.cases))
-        self.cases += case.rows
-        references = References(case)
-        results = {}
+        cases = lane.next_cases()
+        if self.plan.max_cases is not None:
+            room = self.plan.max_cases - self.cases
+            cases = [case.take(range(min(room, case.rows))) for case in cases[: max(room // cases[0].rows, 1)]]
+        self.cases += sum(case.rows for case in cases)
+        outcomes = {backend: self._run(backend, cases) for backend in lane.backends}
         suspects = []
-        for backend in lane.backends:
-            if self._would_hang(backend, case):
-                self.tally.skipped(backend.label, case, case.rows, "it would provoke a known hang")
-                continue
-            results[backend] = examine(backend, references)
-            for examined in results[backend]:
-                suspects += [
-                    Suspect(backend, case, each, tuple(self.recent)) for each in self._count(backend, case, examined)
-                ]
-        self._compare_backends(case, results)
-        self.recent.append(case)
+        for case in cases:
+            references = References(case)
+            results = {
+                backend: [Examined(outcome, judge(references, outcome, backend.name)) for outcome in by_case[case]]
+                for backend, by_case in outcomes.items()
+            }
+            for backend, parts in results.items():
+                failures = [failure for examined in parts for failure in self._count(backend, case, examined)]
+                suspects += [Suspect(backend, case, failure, tuple(self.recent)) for failure in failures]
+            self._compare_backends(case, results)
+        self.recent += cases[-1:] if len(cases) == 1 and not cases[0].earlier else []
         while suspects and self.plan.has_time():
             yield from self._follow(suspects.pop(0))
             suspects += self.investigator.leads
             self.investigator.leads.clear()
+
+    def _run(self, backend: Backend, cases: list[Case]) -> dict[Case, list[Outcome]]:
+        safe = [case for case in cases if not self._would_hang(backend, case)]
+        spared = {
+            case: [Outcome(tuple(range(case.rows)), "skipped", "it would provoke a known hang")] for case in cases
+        }
+        return spared | dict(zip(safe, backend.run_together(safe) if safe else []))
 
     def _count(self, backend: Backend, case: Case, examined: Examined) -> list[Discrepancy]:
         outcome, verdict = examined

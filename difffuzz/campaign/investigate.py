@@ -53,9 +53,9 @@ class Investigator:
 
     def investigate(self, suspect: Suspect) -> Entry:
         """The entry that explains a suspect. A new one is added to `known`."""
-        backend = suspect.backend
-        case, failure = self._isolate(suspect)
-        backend, failure = self._plainest(backend, case, failure)
+        # Asking the plain backend first spares a compile.
+        backend, _ = self._plainest(suspect.backend, suspect.case.take([suspect.failure.row]), suspect.failure)
+        case, failure = self._isolate(replace(suspect, backend=backend))
         shrinker = self._shrinker(backend, case, failure)
         shrinker.find_essentials()
         if entry := self._recognise(backend, shrinker.case, shrinker.failure):
@@ -80,7 +80,7 @@ class Investigator:
         return next((each for each in self._probe(backend, case, like) if same_failure(like, each)), None)
 
     def _probe(self, backend: Backend, case: Case, like: Discrepancy) -> list[Discrepancy]:
-        if case.earlier:
+        if case.earlier and not backend.traits.wraps:
             backend.refresh()
         try:
             return self.run(
@@ -95,11 +95,13 @@ class Investigator:
         rows = range(batch.rows) if failure.kind in FATAL else [failure.row]
         alone = (batch.take([row]) for row in rows)
         earlier = (
-            *(each.take([each.rows - 1]) for each in suspect.before),
-            *(batch.take([r]) for r in range(rows[-1])[-2:]),
+            *(replace(each.take([each.rows - 1]), earlier=()) for each in suspect.before),
+            *(replace(batch.take([r]), earlier=()) for r in range(rows[-1])[-2:]),
         )
-        in_sequence = replace(batch.take([rows[-1]]), earlier=earlier)
-        for case in itertools.chain(alone, [in_sequence] * bool(earlier), [batch.take([rows[0]])] * RETRIES):
+        in_sequence = replace(batch.take([rows[-1]]), earlier=(*batch.earlier, *earlier))
+        for case in itertools.chain(
+            alone, [in_sequence] * bool(earlier and not backend.traits.wraps), [batch.take([rows[0]])] * RETRIES
+        ):
             if found := self._fails(backend, case, failure):
                 return case, found
         raise Dismissed(f"a {failure.kind} suspect did not happen again")

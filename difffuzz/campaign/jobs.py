@@ -16,6 +16,7 @@ from typing import Any
 
 from difffuzz.campaign.events import Event, Plan
 from difffuzz.errors import InputError
+from difffuzz.operators import CHAIN
 
 GRACE = 1.0  # After the budget, the time that a job has to confirm the finding in hand.
 TICK = 0.2
@@ -30,12 +31,13 @@ def split(plan: Plan, count: int) -> list[Plan]:
     by_op = defaultdict(list)
     for target in plan.targets:
         by_op[target[0]].append(target)
+    chains = by_op.pop(CHAIN, [])
     shares = list(by_op.values())
     return [
         replace(
             plan,
             seed=plan.seed * 4096 + number,
-            targets=tuple(t for share in shares[number::count] for t in share)
+            targets=tuple(t for share in (*shares[number::count], chains) for t in share)
             if len(shares) >= 16 * count
             else plan.targets,
             max_cases=None if plan.max_cases is None else (plan.max_cases + number) // count,

@@ -8,7 +8,7 @@ from difffuzz import operators
 from difffuzz.backends.adapter import Traits
 from difffuzz.campaign.events import Event, Hit, Plan, Ready
 from difffuzz.campaign.tally import Tally
-from difffuzz.case.dtypes import ALL, named
+from difffuzz.case.dtypes import ALL, NUMBERS, named
 from difffuzz.errors import InputError
 from difffuzz.findings.corpus import Corpus
 from difffuzz.findings.entry import Entry
@@ -17,7 +17,8 @@ from difffuzz.findings.entry import Entry
 def targets(ops: Iterable[str], dtypes: Iterable[str]) -> tuple[tuple[str, str], ...]:
     """Each chosen operator with each chosen dtype that it takes."""
     wanted = [named(each) for each in dtypes] or ALL
-    pairs = tuple((op.name, dtype) for op in operators.select(ops) for dtype in op.dtypes if dtype in wanted)
+    takes = {name: op.dtypes for name, op in operators.CATALOGUE.items()} | {operators.CHAIN: NUMBERS}
+    pairs = tuple((name, dtype) for name in operators.select(ops) for dtype in takes[name] if dtype in wanted)
     if not pairs:
         raise InputError(f"none of these operators takes {' or '.join(wanted)}")
     return pairs

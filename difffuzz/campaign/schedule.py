@@ -1,30 +1,48 @@
 """What to try next. Backends share time, not cases, so one that compiles never holds the others back."""
 
+import contextlib
 import heapq
 import math
 import random
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import hypothesis
 from hypothesis import strategies as st
 
 from difffuzz.backends.client import Backend
-from difffuzz.case.dtypes import FORMATS
+from difffuzz.campaign.cuts import INVALID
+from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.edit import with_fixed_scalars
 from difffuzz.case.model import Case
-from difffuzz.operators import CATALOGUE
+from difffuzz.operators import CATALOGUE, CHAIN
+from difffuzz.operators.evaluate import result_of
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.signature import Signature
-from difffuzz.strategies.signatures import Reach, Target, dress, signatures
+from difffuzz.strategies.signatures import Reach, Target, dress, resized, signatures
 
 ROUND = 60  # Signatures in one seeded batch.
 EARLY = 0.5  # Every target's first turn comes before a weight of 1 has had half a turn.
 FLOAT_WEIGHT = 3
-ELEMENTWISE_BATCH = (20_000, 48)  # The most values and rows in a batch.
-COMPOSITE_BATCH = (6_000, 4)  # Their reference takes one row at a time.
-BATCHES_PER_COMPILE = 8
-ROWS_PER_COMPILED_BATCH = 12
+CHAIN_SHARE = (0.02, 0.7)  # Chains for each single call: run eagerly, and where a whole program is compiled.
+CHEAP_COMPILE = 0.02  # Seconds.
+FUSED_CALLS = 10  # In one graph, where a compile takes seconds.
+SEQUENCE_ODDS = 5  # One compiled function in so many is called on three shapes in turn.
+
+
+class Size(NamedTuple):
+    """Of a batch."""
+
+    values: int
+    rows: int
+    recipes: int
+
+
+EAGER = Size(24_000, 64, 2), Size(6_000, 4, 2)  # Elementwise, and those whose reference takes one row at a time.
+COMPILED = Size(100_000, 72, 9), Size(30_000, 12, 6)  # A compile should buy more values.
+FUSED = Size(0, 10, 10)
 
 
 def draw_signatures(targets: Sequence[Target], reach: Reach, seed: int) -> list[Signature]:
@@ -60,26 +78,39 @@ class Lane:
         self.spent = 0.0
         traits = [backend.traits for backend in backends]
         self.compile_seconds = max(each.compile_seconds for each in traits)
-        self.targets = [
-            (op, dtype) for op, dtype in targets if any(t.spells(op.name) and dtype in t.dtypes for t in traits)
-        ]
+        self.targets = [(op, dtype) for op, dtype in targets if any(t.spells(op) and dtype in t.dtypes for t in traits)]
+        self._compiles = self.compile_seconds > CHEAP_COMPILE
+        self._whole_programs = self._compiles and traits[0].wraps
+        self._fuses = traits[0].specializes
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
         self._expander = Expander(seed, self._reach.views)
-        intervals = [1 / (op.weight * (FLOAT_WEIGHT if dtype in FORMATS else 1)) for op, dtype in self.targets]
-        self._queue = sorted((self._random.random() * min(gap, EARLY), gap, i) for i, gap in enumerate(intervals))
+        self._queue = sorted(
+            (self._random.random() * min(gap, EARLY), gap, i) for i, gap in enumerate(self._intervals())
+        )
         self._pending: deque[Signature] = deque()
-        self._variants: deque[Signature] = deque()
+        self._ready: deque[list[Case]] = deque()
+        self._to_fuse: defaultdict[int, list[tuple[Signature, Case]]] = defaultdict(list)
 
-    def next_batch(self) -> Case:
-        while not self._variants:
+    def next_cases(self) -> list[Case]:
+        """One batch, or several that are to be compiled together."""
+        while not self._ready:
             while not self._pending:
                 self._pending += draw_signatures(self._most_due(ROUND), self._reach, self._random.getrandbits(64))
-            self._variants += self._vary(self._pending.popleft())
-        return self._expand(self._variants.popleft())
+            self._ready += self._prepare(self._pending.popleft())
+        return self._ready.popleft()
+
+    def _intervals(self) -> list[float]:
+        """Each operator and dtype comes up in proportion to its weight."""
+        weights = [
+            (CATALOGUE[op].weight if op != CHAIN else 1) * (FLOAT_WEIGHT if dtype in FLOATS else 1)
+            for op, dtype in self.targets
+        ]
+        chains = sum(weight for weight, (op, _) in zip(weights, self.targets) if op == CHAIN)
+        scale = CHAIN_SHARE[self._whole_programs] * (sum(weights) - chains) / (chains or 1) or 1
+        return [1 / (weight * (scale if op == CHAIN else 1)) for weight, (op, _) in zip(weights, self.targets)]
 
     def _most_due(self, count: int) -> list[Target]:
-        """Each operator and dtype comes up early, and after that in proportion to its weight."""
         chosen = []
         for _ in range(count):
             due, interval, number = self._queue[0]
@@ -87,19 +118,46 @@ class Lane:
             chosen.append(self.targets[number])
         return chosen
 
-    def _vary(self, signature: Signature) -> list[Signature]:
-        """Several batches from one signature, each with its own values."""
-        packed = replace(signature, layouts=())
-        if self.compile_seconds:
-            return [signature, *[packed] * (BATCHES_PER_COMPILE - 1)]
-        return [signature, packed, dress(self._expander.pick, signature, self._reach)]
+    def _prepare(self, signature: Signature) -> list[list[Case]]:
+        if not self._compiles:  # Drawing costs more than running, so each signature also runs packed, and dressed anew.
+            variants = (signature, replace(signature, layouts=()), dress(self._expander.pick, signature, self._reach))
+            return [[self._expand(variant)] for variant in variants]
+        if self._fuses and self._random.random() < 0.5:  # Vector loops are compiled only for packed operands.
+            signature = replace(signature, layouts=())
+        case = self._expand(signature)
+        group = self._to_fuse[case.gradient]
+        group.append((signature, case))
+        if self._fuses and len(group) < FUSED_CALLS:
+            return []
+        del self._to_fuse[case.gradient]
+        turns = [[case for _, case in group]]
+        for _ in range(2 if self._whole_programs and not self._random.randrange(SEQUENCE_ODDS) else 0):
+            turns.append([self._follow_up(signature, case) for (signature, _), case in zip(group, turns[-1])])
+        return turns
+
+    def _follow_up(self, signature: Signature, previous: Case) -> Case:
+        """The same program on other shapes, if some fit it."""
+        earlier = (*previous.earlier, replace(previous.take([0]), earlier=()))
+        for _ in range(4):
+            with contextlib.suppress(*INVALID):
+                case = self._expand(resized(self._expander.pick, signature))
+                result_of(case)
+                if (case.call.form, case.gradient, len(case.views)) == (
+                    previous.call.form,
+                    previous.gradient,
+                    len(previous.views),
+                ):
+                    return replace(case, earlier=earlier)
+        return replace(previous, earlier=earlier)
 
     def _expand(self, signature: Signature) -> Case:
+        if self._fuses:
+            return with_fixed_scalars(self._expander.expand(signature, FUSED.rows, FUSED.recipes))
         simple = all(CATALOGUE[step.op].elementwise for step in signature.steps) and not signature.gradient
-        values, rows = ELEMENTWISE_BATCH if simple else COMPOSITE_BATCH
-        rows = min(rows, ROWS_PER_COMPILED_BATCH) if self.compile_seconds else rows
+        most = (COMPILED if self._compiles else EAGER)[not simple]
         size = max(math.prod(slot.shape) for slot in signature.slots)
-        return self._expander.expand(signature, max(1, min(rows if size else 1, values // max(size, 1))))
+        rows = max(1 + 3 * self._compiles, min(most.rows, most.values // size)) if size else 1
+        return self._expander.expand(signature, rows, most.recipes)
 
 
 def lanes(backends: Sequence[Backend], targets: Sequence[Target], seed: int) -> list[Lane]:
@@ -107,6 +165,8 @@ def lanes(backends: Sequence[Backend], targets: Sequence[Target], seed: int) -> 
     groups: dict[object, list[Backend]] = {}
     for backend in backends:
         traits = backend.traits
-        groups.setdefault((traits.name, traits.wraps) if traits.compile_seconds > 0.02 else None, []).append(backend)
+        groups.setdefault((traits.name, traits.wraps) if traits.compile_seconds > CHEAP_COMPILE else None, []).append(
+            backend
+        )
     made = [Lane(group, targets, seed * 1000 + number) for number, group in enumerate(groups.values())]
     return [lane for lane in made if lane.targets]

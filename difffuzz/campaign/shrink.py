@@ -77,6 +77,7 @@ class Shrinker:
 
     def find_essentials(self) -> None:
         """The few steps that settle a failure's identity, so that a known one costs no more."""
+        self.attempt(replace(self.case, earlier=()))
         if not self._goal.policy:  # A chain or a gradient that fails because a part of it does is that part's finding.
             self.exhaust(_lower_orders, any_wrong_value=True)
             self.exhaust(cuts.parts_of_chain, any_wrong_value=True)
@@ -84,11 +85,7 @@ class Shrinker:
             self.first([as_function(self.case), contiguous(self.case)])
 
     def finish(self) -> None:
-        self.exhaust(
-            lambda case: (
-                replace(case, earlier=case.earlier[:i] + case.earlier[i + 1 :]) for i in range(len(case.earlier))
-            )
-        )
+        self.exhaust(_fewer_earlier_calls)
         self.exhaust(cuts.one_view_contiguous)
         if self._cut_to_the_element():
             self.exhaust(cuts.default_parameters)
@@ -189,6 +186,10 @@ class Shrinker:
                 now = self.case.read(view)
                 plainer = _plainer(values[places][0], dtype)
                 self.first(with_values(self.case, view, np.where(places, each, now)) for each in plainer)
+
+
+def _fewer_earlier_calls(case: Case) -> Iterator[Case]:
+    return (replace(case, earlier=case.earlier[:i] + case.earlier[i + 1 :]) for i in range(len(case.earlier)))
 
 
 def _lower_orders(case: Case) -> Iterator[Case]:

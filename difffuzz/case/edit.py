@@ -73,6 +73,13 @@ def with_values(case: Case, view: View, values: Array) -> Case:
     return replace(case, buffers=(*case.buffers[: view.buffer], Data(dtype, new), *case.buffers[view.buffer + 1 :]))
 
 
+def with_fixed_scalars(case: Case) -> Case:
+    """Every row takes the first row's scalars."""
+    for view in case.inputs:
+        case = with_values(case, view, case.read(view)[0]) if view.scalar else case
+    return case
+
+
 def retyped(case: Case, old: str, new: str) -> Case:
     """The arrays of one dtype cast to another."""
     numbers = {view.buffer for view in case.views if view.scalar == "python"}

@@ -73,7 +73,7 @@ def ops(patterns: tuple[str, ...], backends: tuple[str, ...], json_path: str | N
     from difffuzz.case.dtypes import CLASSES
     from difffuzz.reports.finding import table
 
-    chosen = operators.select(patterns)
+    chosen = [operators.CATALOGUE[name] for name in operators.select(patterns) if name != operators.CHAIN]
     with Pool() as pool:
         ready, _ = pool.open([parse(each) for each in backends])
     offered = {op: {backend.label: support(backend, op) for backend in ready} for op in chosen}

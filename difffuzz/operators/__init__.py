@@ -10,6 +10,7 @@ from difffuzz.operators.record import Operator
 CATALOGUE = {
     op.name: op for family in (elementwise, reductions, linalg, layers, norms, numeric) for op in family.OPERATORS
 }
+CHAIN = "chain"  # Stands for programs of several operators, wherever operators are chosen or counted.
 
 
 def _names() -> dict[str, Operator]:
@@ -22,18 +23,22 @@ def named(typed: str) -> Operator:
     return names[choose(typed.rpartition(".")[2], names, "operator")]
 
 
-def select(patterns: Iterable[str]) -> list[Operator]:
-    """The operators that match any of these names, families or globs; all if there are none."""
-    groups = {"elementwise": [op for op in CATALOGUE.values() if op.elementwise]}
+def select(patterns: Iterable[str]) -> list[str]:
+    """The operators that match any of these names, families or globs; all, and chains, if there are none."""
+    groups = {
+        "elementwise": [op.name for op in CATALOGUE.values() if op.elementwise],
+        CHAIN: [CHAIN],
+        "chains": [CHAIN],
+    }
     for op in CATALOGUE.values():
-        groups.setdefault(op.family, []).append(op)
-    groups |= {name: [op] for name, op in _names().items()}
-    chosen: list[Operator] = []
+        groups.setdefault(op.family, []).append(op.name)
+    groups |= {name: [op.name] for name, op in _names().items() if name in CATALOGUE or name not in groups}
+    chosen: list[str] = []
     for pattern in patterns:
         if not set("*?[") & set(pattern):
             chosen += groups[choose(pattern.rpartition(".")[2], groups, "operator")]
         elif matches := fnmatch.filter(CATALOGUE, pattern.strip().lower()):
-            chosen += [CATALOGUE[name] for name in matches]
+            chosen += matches
         else:
             raise InputError(f"no operator matches {pattern!r}")
-    return list(dict.fromkeys(chosen or CATALOGUE.values()))
+    return list(dict.fromkeys(chosen or (*CATALOGUE, CHAIN)))

@@ -103,7 +103,8 @@ def _stack(rows: list[Expected]) -> Expected:
 
 def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ball]:
     views = case.views
-    dtypes = call_dtypes(case)[:-1] if len(case.calls) > 1 else []
+    chained = len(case.calls) > 1
+    dtypes = call_dtypes(case) if chained else []
     variables: dict[View, Ball] = {}
     results: list[Ball] = []
 
@@ -118,8 +119,10 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
         values = _flushed(operands[number], dtype) if reading.flush and reading.flush[number] else operands[number]
         if own:
             return _admit(values, dtype, replace(math, dtype=dtype), dtype, False)
-        via = reading.via[number] if reading.via else math.dtype
+        via = None if chained else reading.via[number] if reading.via else math.dtype
         ball = _admit(values, dtype, math, via, reading.wrap or bool(call.params.get("dtype")))
+        if chained and math.floating and not holds(math.dtype, dtype):  # Rounded or not, without a reading for each.
+            ball = replace(ball, owed=True).undecided(np.isinf(cast(ball.mid, math.dtype)) & np.isfinite(ball.mid))
         if reading.flush and reading.flush[number] and math.floating:
             ball = replace(ball, mid=_flushed(ball.mid, math.dtype))
         if case.gradient and arg in case.variables:

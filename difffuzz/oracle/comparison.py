@@ -113,7 +113,7 @@ class Comparison:
         if case.call.target and self.operator.result not in ("bool", "index"):  # The call may work in its own dtype.
             own = self.outcome.promoted or call_dtypes(case)[-1][0]
             yield from [replace(reading, dtype=own)] * (own != reading.dtype)
-        if reading.dtype not in FORMATS:
+        if reading.dtype not in FORMATS or len(case.calls) > 1:
             return
         wider = [each for each in ("float32", "float64") if each != reading.dtype and holds(each, reading.dtype)]
         choices = [

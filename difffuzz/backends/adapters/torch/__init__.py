@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from difffuzz.backends.adapter import Adapter, Unsupported, spellings
-from difffuzz.backends.adapters.torch import core, layers, norms, numeric
+from difffuzz.backends.adapters.torch import core, layers, modes, norms, numeric
 from difffuzz.backends.program import with_keyword
 from difffuzz.case.dtypes import ALL
 
@@ -68,5 +68,8 @@ def adapter(*options: str) -> Adapter:
         derivatives=("gradients", "second_gradients"),
         promote="torch.result_type({0}, {1})",
     )
-    # CUDA builds some kernels when they are first called.
-    return replace(plain, start=_start_cuda, compile_seconds=0.02) if "cuda" in options else plain
+    if "cuda" in options:  # It builds some kernels when they are first called.
+        plain = replace(plain, start=_start_cuda, compile_seconds=0.02)
+    return (
+        modes.MODES[options[-1]](plain, "cuda" if there else "cpu") if options and options[-1] in modes.MODES else plain
+    )

@@ -1,0 +1,89 @@
+"""Other ways to run torch: under autocast, through oneDNN, and compiled."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from difffuzz.backends.adapter import Adapter
+from difffuzz.case.dtypes import FLOATS
+
+ONEDNN_OPERATORS = """
+add multiply relu sigmoid tanh gelu softmax linear conv2d conv3d max_pool2d max_pool3d avg_pool2d avg_pool3d
+adaptive_avg_pool2d batch_norm reshape copy
+"""
+
+
+def autocast(f: Any, device: str) -> Any:
+    def run(*args: Any) -> Any:
+        with torch.autocast(device, torch.bfloat16):
+            result = f(*args)
+        dtypes = [getattr(a, "dtype", None) for a in args]
+        if getattr(result, "dtype", None) == torch.bfloat16 and torch.bfloat16 not in dtypes:
+            lowered = [a.bfloat16() if t in (torch.float32, torch.float16) else a for a, t in zip(args, dtypes)]
+            torch.testing.assert_close(
+                result, f(*lowered), rtol=0, atol=0, equal_nan=True, msg="differs from a manual cast"
+            )
+        return result
+
+    return run
+
+
+def _autocast(plain: Adapter, device: str) -> Adapter:
+    return replace(
+        plain,
+        wrap=f"autocast({{function}}, {device!r})",
+        dtypes=(*FLOATS, "bool", "int64"),
+        derivatives=(),
+        promote=None,
+        chains=False,
+        scopes=(*plain.scopes, globals()),
+    )
+
+
+def _onednn(plain: Adapter, device: str) -> Adapter:
+    assert plain.bfloat16
+    return replace(
+        plain,
+        load=f"{plain.load}.to_mkldnn()",
+        unload="{array}.to_dense().numpy()",
+        bfloat16=(f"{plain.bfloat16[0]}.to_mkldnn()", "{array}.to_dense().float().numpy()"),
+        namespace="",
+        calls={op: plain.calls.get(op, f"torch.{op}") for op in ONEDNN_OPERATORS.split()},
+        dtypes=("float32", "float16", "bfloat16", "int8", "uint8"),
+        view=None,
+        derivatives=(),
+        promote=None,
+        partial=True,
+        chains=False,
+    )
+
+
+def compiled(f: Any) -> Any:
+    torch._dynamo.config.cache_size_limit = 100  # With `fullgraph`, whatever cannot be compiled raises.
+    return torch.compile(f, fullgraph=True)
+
+
+def _compile(plain: Adapter, device: str) -> Adapter:
+    importlib.import_module("torch._inductor.compile_fx")  # Seconds that no worker should have to spend again.
+
+    def start() -> str:
+        if not compiled(lambda x: (x, torch.compiler.is_compiling()))(torch.ones(2))[1]:
+            raise RuntimeError("torch.compile is switched off, and would run everything eagerly")
+        return plain.start() if plain.start else "cpu"
+
+    return replace(
+        plain,
+        wrap="compiled({function})",
+        derivatives=plain.derivatives[:1],  # It has no double backward.
+        compile_seconds=1.0,
+        specializes=True,
+        start=start,
+        scopes=(*plain.scopes, globals()),
+    )
+
+
+MODES = {"autocast": _autocast, "onednn": _onednn, "compile": _compile}

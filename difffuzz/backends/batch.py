@@ -1,0 +1,96 @@
+"""Feeds a program its rows, and gathers what comes back into outcomes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from difffuzz.backends.program import Program
+from difffuzz.case.dtypes import ALL, Array, bits
+from difffuzz.case.model import Case, Data, Outcome, Stray, View
+
+Unload = Callable[[Any], tuple[str, Array]]
+
+
+@functools.cache
+def dtype_name(dtype: Any) -> str:
+    return str(dtype).rpartition(".")[2].lower()
+
+
+class Batch:
+    def __init__(self, program: Program, unload: Unload) -> None:
+        self._program = program
+        self._unload = unload
+        self._memory = [values.copy() for _, values in program.case.buffers]
+        self._returned: dict[Any, dict[int, list[tuple[str, Array]]]] = {}
+        self._apart: list[int] | None = None
+        self.rows = list(zip(*(_feed(rows, feed.view) for rows, feed in zip(self._memory, program.feeds))))
+        self.raised: dict[str, list[int]] = {}
+
+    def record(self, row: int, result: Any, holders: tuple[Any, ...], promote: Callable[[], Any] | None) -> None:
+        outputs = [*map(self._unload, result)] if isinstance(result, (tuple, list)) else [self._unload(result)]
+        if self._apart is None:
+            self._apart = self._held_apart(holders, self.rows[row])
+        for number in self._apart:
+            self._memory[number][row] = self._unload(holders[number])[1].ravel()
+        likeness = (promote and _promoted(promote), *[(dtype, values.shape) for dtype, values in outputs])
+        self._returned.setdefault(likeness, {})[row] = outputs
+
+    def outcomes(self) -> list[Outcome]:
+        strays = _strays(self._program.case, self._memory)
+        return [
+            *(_outcome(likeness[0], results, strays) for likeness, results in self._returned.items()),
+            *(Outcome(tuple(rows), "raised", message) for message, rows in self.raised.items()),
+        ]
+
+    def _held_apart(self, holders: tuple[Any, ...], data: tuple[Any, ...]) -> list[int]:
+        """The buffers that the framework copied, and that must be read back to see what it wrote."""
+        target = self._program.case.call.target
+        return [
+            number
+            for number, feed in enumerate(self._program.feeds)
+            if not (feed.view and (feed.view.scalar or feed.view == target))
+            and not np.may_share_memory(self._unload(holders[number])[1], data[number])
+        ]
+
+
+def _feed(rows: Array, view: View | None) -> Any:
+    if view is None:
+        return rows
+    if view.scalar:
+        return rows[:, 0].tolist() if view.scalar == "python" else rows[:, 0]
+    return rows.reshape(len(rows), *view.shape) if view.shape else [row.reshape(()) for row in rows]
+
+
+def _promoted(promote: Callable[[], Any]) -> str | None:
+    try:
+        name = dtype_name(promote())
+    except Exception:  # The framework has no rule for this pair.
+        return None
+    return name if name in ALL else None
+
+
+def _outcome(promoted: str | None, results: dict[int, list[tuple[str, Array]]], strays: list[Stray]) -> Outcome:
+    outputs = tuple(Data(rows[0][0], np.array([values for _, values in rows])) for rows in zip(*results.values()))
+    return Outcome(tuple(results), "returned", "", outputs, promoted, tuple(s for s in strays if s.row in results))
+
+
+def _strays(case: Case, memory: list[Array]) -> list[Stray]:
+    """The first element of each buffer that changed outside what the call may write."""
+    writable = [case.call.target, *(call.args[position] for call in case.calls for position in call.updates)]
+    strays = []
+    for number, ((dtype, before), after) in enumerate(zip(case.buffers, memory)):
+        changed = bits(before) != bits(after)
+        if not changed.any():
+            continue
+        for view in writable:
+            if isinstance(view, View) and view.buffer == number:
+                view.over(changed)[...] = False
+        if dtype == "bfloat16":  # Its NaNs need not keep their payload on the way through float32.
+            changed &= ~(np.isnan(before) & np.isnan(after))
+        for row, position in np.argwhere(changed)[:1].tolist():
+            strays.append(Stray(row, number, position, before[row, position].item(), after[row, position].item()))
+    return strays

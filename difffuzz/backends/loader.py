@@ -1,0 +1,89 @@
+"""Imports adapters, and with them their frameworks. Only workers do this."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+from difffuzz.backends.adapter import Adapter, Arg, Spelling, Unsupported, is_default
+from difffuzz.backends.spec import Spec, parse
+
+
+def load_adapter(spec: Spec) -> Adapter:
+    """A module gives its adapter the name `adapter`: an `Adapter`, or a function from the options to one."""
+    kind, _, name = spec.source.partition(":")
+    options, attribute = spec.options, ""
+    if kind == "array-api":
+        module, options = importlib.import_module("difffuzz.backends.adapters.array_api"), (name,)
+    elif kind == "module":
+        name, _, attribute = name.partition(":")
+        module = importlib.import_module(name)
+    else:
+        module = (
+            importlib.import_module(f"difffuzz.backends.adapters.{kind}") if spec.built_in else run_file(spec.source)
+        )
+    found = getattr(module, attribute or "adapter", None)
+    if options and not callable(found):
+        raise TypeError("the adapter takes no options")
+    adapter = found(*options) if callable(found) else found
+    if not isinstance(adapter, Adapter):
+        raise TypeError(f"the file must set `adapter` to a difffuzz.Adapter, not to {type(adapter).__name__}")
+    return replace(adapter, scopes=(*adapter.scopes, vars(module)))
+
+
+def run_file(path: str) -> ModuleType:
+    """Import a user's file, which may import its neighbours."""
+    name = f"difffuzz_file_{len(sys.modules)}"
+    found: Any = importlib.util.spec_from_file_location(name, path)
+    sys.path.append(os.path.dirname(path))
+    sys.modules[name] = importlib.util.module_from_spec(found)
+    found.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def kernels(framework: str, /, *, name: str = "kernels", **functions: Callable[..., Any]) -> Adapter:
+    """An adapter for your own functions, each given as the operator that it implements.
+
+    They take the arrays of `framework`, such as "torch" or "torch:cuda", and the operator's parameters by name.
+    """
+    scope = sys._getframe(1).f_globals
+    calls = {op: _kernel_spelling(op, function, scope) for op, function in functions.items()}
+    base = load_adapter(parse(framework))
+    return replace(
+        base,
+        name=name,
+        namespace="",
+        calls=calls,
+        composed=(),
+        operators=False,
+        in_place=None,
+        promote=None,
+        chains=False,
+    )
+
+
+def _kernel_spelling(op: str, function: Callable[..., Any], scope: dict[str, Any]) -> Spelling:
+    callee = next((name for name, value in scope.items() if value is function), None)
+    if callee is None:
+        raise TypeError(f"give the kernel for {op} a name at the top level of the file, so that scripts can call it")
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # Native functions may have none.
+        parameters = inspect.signature(lambda *operands, **params: None).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+    def spelling(*args: Arg | None, **params: Any) -> str:
+        given = {key: value for key, value in params.items() if takes_any or key in parameters}
+        if unknown := [key for key in params if key not in given and not is_default(op, key, params[key])]:
+            raise Unsupported(f"the kernel has no parameter {unknown[0]}")
+        keywords = (f"{key}={value if key == 'dtype' else repr(value)}" for key, value in given.items())
+        return f"{callee}({', '.join([*map(str, args), *keywords])})"
+
+    return spelling
