@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from difffuzz.case.dtypes import ALL
 from difffuzz.case.model import Shape
-from difffuzz.errors import choose
 
 
 class Unsupported(Exception):
@@ -107,8 +106,6 @@ class Traits(NamedTuple):
 
 
 def traits_of(adapter: Adapter) -> Traits:
-    for op in adapter.calls if not adapter.namespace else ():
-        choose(op, DEFAULTS, "operator")
     return Traits(
         adapter.name,
         str(adapter.version),

@@ -23,7 +23,7 @@ from difffuzz.backends.adapter import Traits
 from difffuzz.backends.listing import Listing
 from difffuzz.backends.spec import Spec
 from difffuzz.case.model import Case, Outcome
-from difffuzz.errors import InputError
+from difffuzz.errors import InputError, choose
 from difffuzz.operators import CATALOGUE
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
@@ -89,6 +89,8 @@ class Backend:
     @cached_property
     def traits(self) -> Traits:
         traits: Traits = self._ask_or_fail("traits")
+        for op in () if self.spec.built_in else traits.ops or ():
+            choose(op, CATALOGUE, f"operator in the adapter {self.spec}:")
         return traits
 
     @cached_property

@@ -89,6 +89,7 @@ class Fuzzer:
                 failures = [failure for examined in parts for failure in self._count(backend, case, examined)]
                 suspects += [Suspect(backend, case, failure, tuple(self.recent)) for failure in failures]
             self._compare_backends(case, results)
+            lane.note(case, any(examined.verdict.cases for parts in results.values() for examined in parts))
         self.recent += cases[-1:] if len(cases) == 1 and not cases[0].earlier else []
         while suspects and self.plan.has_time():
             yield from self._follow(suspects.pop(0))

@@ -4,7 +4,7 @@ import contextlib
 import heapq
 import math
 import random
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -28,6 +28,9 @@ EARLY = 0.5  # Every target's first turn comes before a weight of 1 has had half
 FLOAT_WEIGHT = 3
 CHAIN_SHARE = (0.02, 0.7)  # Chains for each single call: run eagerly, and where a whole program is compiled.
 CHEAP_COMPILE = 0.02  # Seconds.
+FIRST_BATCH = 0.1  # Of a full one.
+VISITS_TO_FULL_BATCH = 150
+MOST_REFUSALS = 6
 FUSED_CALLS = 10  # In one graph, where a compile takes seconds.
 SEQUENCE_ODDS = 5  # One compiled function in so many is called on three shapes in turn.
 
@@ -88,6 +91,8 @@ class Lane:
         self._queue = sorted(
             (self._random.random() * min(gap, EARLY), gap, i) for i, gap in enumerate(self._intervals())
         )
+        self._visits: Counter[tuple[str, str]] = Counter()
+        self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._pending: deque[Signature] = deque()
         self._ready: deque[list[Case]] = deque()
         self._to_fuse: defaultdict[int, list[tuple[Signature, Case]]] = defaultdict(list)
@@ -99,6 +104,13 @@ class Lane:
                 self._pending += draw_signatures(self._most_due(ROUND), self._reach, self._random.getrandbits(64))
             self._ready += self._prepare(self._pending.popleft())
         return self._ready.popleft()
+
+    def note(self, case: Case, ran: bool) -> None:
+        """Learn which operators no backend offers in place or with `out=`, and stop asking."""
+        if ran:
+            self._refusals[case.op, case.call.form] = -math.inf
+        elif case.call.target:
+            self._refusals[case.op, case.call.form] += 1
 
     def _intervals(self) -> list[float]:
         """Each operator and dtype comes up in proportion to its weight."""
@@ -151,12 +163,21 @@ class Lane:
         return replace(previous, earlier=earlier)
 
     def _expand(self, signature: Signature) -> Case:
+        op = signature.steps[0].op
+        if self._refusals[op, signature.form] > MOST_REFUSALS:
+            signature = replace(signature, form="function")
         if self._fuses:
             return with_fixed_scalars(self._expander.expand(signature, FUSED.rows, FUSED.recipes))
         simple = all(CATALOGUE[step.op].elementwise for step in signature.steps) and not signature.gradient
         most = (COMPILED if self._compiles else EAGER)[not simple]
         size = max(math.prod(slot.shape) for slot in signature.slots)
-        rows = max(1 + 3 * self._compiles, min(most.rows, most.values // size)) if size else 1
+        rows = min(most.rows, most.values // max(size, 1))
+        if not self._compiles:  # Breadth first: batches grow as their operator and dtype are visited again.
+            self._visits[op, signature.slots[0].dtype] += 1
+            rows = math.ceil(
+                rows * min(1, FIRST_BATCH + self._visits[op, signature.slots[0].dtype] / VISITS_TO_FULL_BATCH)
+            )
+        rows = max(1 + 3 * self._compiles, rows) if size else 1
         return self._expander.expand(signature, rows, most.recipes)
 
 

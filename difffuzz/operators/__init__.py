@@ -32,7 +32,7 @@ def select(patterns: Iterable[str]) -> list[str]:
     }
     for op in CATALOGUE.values():
         groups.setdefault(op.family, []).append(op.name)
-    groups |= {name: [op.name] for name, op in _names().items() if name in CATALOGUE or name not in groups}
+    groups |= {name: [op.name] for name, op in _names().items() if name not in groups}
     chosen: list[str] = []
     for pattern in patterns:
         if not set("*?[") & set(pattern):

@@ -10,10 +10,11 @@ from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast, holds, limits
 from difffuzz.case.model import Call, Case, Shape, View
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
-from difffuzz.exact.gradient import pull_back, variable
+from difffuzz.exact.gradient import gradients, pointwise, variable
 from difffuzz.operators import CATALOGUE
 
 MOST_RESULTS = 2**24
+FALLBACK_DTYPES = {"float": "float64", "real": "float64", "complex": "complex128"}
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,15 @@ def call_dtypes(case: Case) -> list[tuple[str, str]]:
             if arg is not None and (isinstance(arg, int) or not arg.scalar) and position not in op.unpromoted
         ]
         operand = dtypes[0] if dtypes else case.dtype
-        result = op.result_dtype(operand, call.params) or ("float64" if op.result == "float" else "int64")
-        found.append((operand if op.result in ("bool", "index") or operand in COMPLEX else result, result))
+        result = op.result_dtype(operand, call.params) or FALLBACK_DTYPES.get(op.result, "int64")
+        found.append(
+            (
+                operand
+                if op.result in ("bool", "index") or (operand in COMPLEX and not call.params.get("dtype"))
+                else result,
+                result,
+            )
+        )
     return found
 
 
@@ -136,7 +144,8 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
         dtype = reading.dtype if last else dtypes[number][0]
         math = Arithmetic(dtype, reading.precise, reading.flush is not None, reading.narrow, broadcast)
         args = _alike([operand(call, position, math) for position in range(len(call.args))])
-        answer = CATALOGUE[call.op].reference(*args, **call.params)
+        op = CATALOGUE[call.op]
+        answer = (pointwise(op.reference) if case.gradient and op.elementwise else op.reference)(*args, **call.params)
         outputs = list(answer) if isinstance(answer, tuple) else [answer]
         if not last:
             results.append(_stored(outputs[0], replace(math, dtype=dtypes[number][1])))
@@ -146,24 +155,8 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
     if reading.flush is not None:
         upstream = _flushed(upstream, case.dtype_of(case.upstream))
     wrt = [variables.get(view) or math.exactly(operands[views.index(view)]) for view in case.variables]
-    return _gradients(outputs[0], math.exactly(upstream), wrt, case.gradient)
-
-
-def _gradients(result: Ball, upstream: Ball, variables: list[Ball], order: int) -> list[Ball]:
-    """Second order gives, for each first gradient in turn, the gradient of its sum for each variable."""
-    if upstream.shape != result.shape:
-        raise ValueError(f"the upstream gradient has shape {upstream.shape}, and the result {result.shape}")
-    gradients = pull_back(result, upstream, variables)
-    if order == 2:
-        gradients = [each for g in gradients for each in pull_back(g, g.lift(np.ones(g.shape)), variables)]
-    # A derivative means nothing at an infinity or a NaN, nor does what is computed from one.
-    finite = np.isfinite(result.mid) & np.isfinite(result.radii) & np.isfinite(upstream.mid)
-    for x in variables:
-        finite = finite & (np.isfinite(x.mid) if x.shape == result.shape else np.isfinite(x.mid).all())
-    return [
-        g.undecided(~np.isfinite(g.mid) | ~(finite if g.shape == result.shape else finite.all())).either_zero()
-        for g in gradients
-    ]
+    local = all(CATALOGUE[call.op].elementwise for call in case.calls)
+    return gradients(outputs[0], math.exactly(upstream), wrt, case.gradient, local)
 
 
 def _flushed(values: Array, dtype: str) -> Array:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from difffuzz.case.dtypes import FORMATS, REAL, SIGNED, Array
+from difffuzz.case.dtypes import FORMATS, REAL, Array
 from difffuzz.exact.ball import Ball
 
-# The result's dtype: the operands', a float even for integers, bool, an index, or a widened integer.
-Rule = Literal["same", "float", "bool", "index", "sum"]
+# The result's dtype: the operands'; a float even for integers; bool; an index; a widened integer; the operands',
+# or for complex ones that of their parts ("part"); the same, but a float even for integers ("real"); or complex.
+Rule = Literal["same", "float", "bool", "index", "sum", "part", "real", "complex"]
+PARTS = {"complex64": "float32", "complex128": "float64"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +29,8 @@ class Operator:
     points: tuple[float, ...] = ()  # Poles, kinks and edges, near which values are drawn.
     weight: float = 1  # Its share of a run, by the size of its parameter space.
     aliases: tuple[str, ...] = ()
-    untie: Callable[..., Array] | None = (
-        None  # Maps any right answer to the reference's, given operands and parameters.
-    )
+    # Maps any right answer to the reference's, given the operands and parameters.
+    untie: Callable[..., Array] | None = None
 
     def result_dtype(self, dtype: str, params: Mapping[str, Any]) -> str | None:
         """The dtype on which all frameworks agree, if they do, for operands that all have `dtype`."""
@@ -37,6 +38,10 @@ class Operator:
             return str(params["dtype"])
         if self.result in ("bool", "index"):
             return "bool" if self.result == "bool" else "int64"
-        if dtype in FORMATS or (self.result == "same" and dtype != "bool"):
+        if self.result in ("part", "real") and dtype in PARTS:
+            return PARTS[dtype]
+        if self.result == "complex":
+            return next((whole for whole, part in PARTS.items() if dtype in (whole, part)), None)
+        if dtype in FORMATS or (self.result in ("same", "part") and (dtype != "bool" or self.family == "movement")):
             return dtype
-        return "int64" if self.result == "sum" and dtype == SIGNED[1] else None
+        return "int64" if self.result == "sum" and dtype == "int64" else None

@@ -39,6 +39,9 @@ class Comparison:
         self.outcome = outcome
         self.operator = CATALOGUE[self.case.call.op]
         self.rows = slice(None) if len(outcome.rows) == self.case.rows else list(outcome.rows)
+        # The framework's rule for a pair of operands is beside the point if one is a mask, an index or an exponent.
+        last_two = range(len(self.case.call.args))[-2:]
+        self.promoted = None if any(each in self.operator.unpromoted for each in last_two) else outcome.promoted
         self.reading = Reading(self._working_dtype())
 
     def _working_dtype(self) -> str:
@@ -46,13 +49,15 @@ class Comparison:
         case, result = self.case, self.outcome.outputs[0].dtype
         if case.upstream:
             return case.dtype_of(case.upstream)
-        if self.operator.result not in ("bool", "index") and (case.dtype not in COMPLEX or result in COMPLEX):
+        if self.operator.result not in ("bool", "index") and (
+            case.dtype not in COMPLEX or result in COMPLEX or case.call.params.get("dtype")
+        ):
             return result
         dtypes = {case.dtype_of(view) for view in case.inputs}
         if len(case.calls) > 1 or len(dtypes) == 1:
-            return self.outcome.promoted or call_dtypes(case)[-1][0]
+            return self.promoted or call_dtypes(case)[-1][0]
         widest = "complex128" if dtypes & set(COMPLEX) else "float64" if dtypes & set(FORMATS) else "int64"
-        return self.outcome.promoted or widest
+        return self.promoted or widest
 
     def expected(self, reading: Reading | None = None) -> list[Expected]:
         outputs = self.references.under(reading or self.reading)
@@ -111,7 +116,7 @@ class Comparison:
         """An operand may be rounded to the working dtype first, or to a wider float, or not at all."""
         case = self.case
         if case.call.target and self.operator.result not in ("bool", "index"):  # The call may work in its own dtype.
-            own = self.outcome.promoted or call_dtypes(case)[-1][0]
+            own = self.promoted or call_dtypes(case)[-1][0]
             yield from [replace(reading, dtype=own)] * (own != reading.dtype)
         if reading.dtype not in FORMATS or len(case.calls) > 1:
             return

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS, Array
+from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array
 from difffuzz.case.model import Outcome
 from difffuzz.case.text import number
 from difffuzz.exact.ball import ZERO
@@ -66,13 +66,17 @@ def _required_dtype(c: Comparison) -> str | None:
         return case.dtype_of(case.call.target)
     if op.result in ("bool", "index"):
         return "bool" if op.result == "bool" else "an index"
-    if c.outcome.promoted not in (None, "bool") and op.result == "same":
-        return c.outcome.promoted
-    dtypes = {case.dtype_of(view) for view in case.inputs if view not in [case.call.args[i] for i in op.unpromoted]}
-    agreed = len(dtypes) == 1 and not any(view.scalar for view in case.inputs) and dtypes <= set(FORMATS) - set(COMPLEX)
-    if agreed or case.call.params.get("dtype"):
+    if c.promoted not in (None, "bool") and op.result == "same":
+        return c.promoted
+    unpromoted = [arg for position, arg in enumerate(case.call.args) if position in op.unpromoted]
+    operands = [view for view in case.inputs if view not in unpromoted]
+    if all(view.scalar == "python" for view in operands) and c.outcome.outputs[0].dtype in HALVES:
+        return "float64"  # Python numbers alone are doubles, or singles by a framework's default, but never halves.
+    dtypes = {case.dtype_of(view) for view in operands}
+    agreed = len(dtypes) == 1 and not any(view.scalar for view in case.inputs) and dtypes <= set(FORMATS)
+    if (agreed and op.result_dtype(case.dtype, {})) or case.call.params.get("dtype"):
         return call_dtypes(case)[-1][1]
-    return "a float" if op.result == "float" else None
+    return "a float" if op.result in ("float", "real") else None
 
 
 def _wrong_shape(c: Comparison) -> Discrepancy | None:
