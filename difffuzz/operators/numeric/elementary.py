@@ -37,10 +37,9 @@ def _divisibility(function: Callable[[int, int], int]) -> Reference:
 
 
 def ldexp(x: Ball, exponent: Ball) -> Ball:
-    if exponent.math.floating:
-        raise ValueError("the exponent must be an integer")
-    power = np.clip(exponent.mid.astype(np.float64), -MOST_EXPONENT, MOST_EXPONENT).astype(np.int32)
-    return scaled(x, power) if exponent.sharp else scaled(x, power).undecided(exponent.spread > 0)
+    power = np.clip(exponent.mid.astype(np.float64), -MOST_EXPONENT, MOST_EXPONENT)
+    result = scaled(x, power.astype(np.int32)).undefined_at(power != np.rint(power))
+    return result if exponent.sharp else result.undecided(exponent.spread > 0)
 
 
 def frexp(x: Ball) -> tuple[Ball, Ball]:

@@ -58,6 +58,10 @@ def erfcx(x: Array) -> Array:
     return np.where(x < 0, 2 * np.exp(x * x) - right, right)
 
 
+def erfinv(x: Array) -> Array:
+    return np.copysign(scipy("erfinv")(x), x)  # scipy drops the sign of a zero.
+
+
 def ndtr(x: Array) -> Array:
     return (erfc(-x / SQRT2) / 2).astype(x.dtype)
 

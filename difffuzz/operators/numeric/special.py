@@ -70,6 +70,12 @@ def _gaussian(x: Ball) -> Ball:
     return f.exp(-(x * x)) * number(x, 2 / ROOT_PI)
 
 
+def _density(x: Ball) -> Ball:
+    """By the chain rule from erf, whose argument is rounded."""
+    half_root = x.lift(0.5**0.5)
+    return _gaussian(x * half_root) * half_root * 0.5
+
+
 def _sign(x: Ball) -> Ball:
     return 2 * f.step(x) - 1
 
@@ -122,9 +128,9 @@ erf = Screened(scipy("erf"), mp.erf, _gaussian)
 erfc = Screened(screens.erfc, _precise_erfc, lambda x: -_gaussian(x))
 erfcx: Screened = Screened(screens.erfcx, _precise_erfcx, lambda x: erfcx(x) * x * 2 - number(x, 2 / ROOT_PI))
 erfinv: Screened = Screened(
-    scipy("erfinv"), _precise_erfinv, lambda x: f.exp(erfinv(x) * erfinv(x)) * number(x, ROOT_PI / 2)
+    screens.erfinv, _precise_erfinv, lambda x: f.exp(erfinv(x) * erfinv(x)) * number(x, ROOT_PI / 2)
 )
-ndtr = Screened(screens.ndtr, _precise_ndtr, lambda x: f.exp(x * x * -0.5) / number(x, ROOT_2PI))
+ndtr = Screened(screens.ndtr, _precise_ndtr, _density)
 log_ndtr: Screened = Screened(
     screens.log_ndtr, _precise_log_ndtr, lambda x: f.exp(x * x * -0.5 - log_ndtr(x) - number(x, np.log(ROOT_2PI)))
 )
