@@ -19,9 +19,43 @@ def joining(function: str) -> Spelling:
     return lambda *parts, axis: f"{function}([{', '.join(map(str, parts))}], {axis})"
 
 
+def _times(factor: float, x: Arg | str) -> str:
+    return str(x) if factor == 1 else f"{factor} * {x}"
+
+
+def affine_calls(xp: str) -> dict[str, Spelling]:
+    """Scaled products in a namespace like numpy's. The outermost step is a call, which can take `out`."""
+
+    def op_tensor(a: Arg, b: Arg, c: Arg, operation: str, alpha1: float, alpha2: float, beta: float) -> str:
+        combined = f"{xp}.{operation}({_times(alpha1, a)}, {_times(alpha2, b)})"
+        return f"{xp}.add({combined}, {_times(beta, c)})" if beta else combined
+
+    def linear(x: Arg, weight: Arg, bias: Arg | None = None) -> str:
+        return f"{xp}.matmul({x}, {weight}.T)" if bias is None else f"{xp}.add({x} @ {weight}.T, {bias})"
+
+    def added_to(template: str) -> Spelling:
+        def spelling(c: Arg, a: Arg, b: Arg, beta: float, alpha: float) -> str:
+            product = template.format(a, b)
+            if not beta:
+                return f"{xp}.multiply({alpha}, {product})"
+            return f"{xp}.add({_times(alpha, product)}, {_times(beta, c)})"
+
+        return spelling
+
+    return {
+        "op_tensor": op_tensor,
+        "linear": linear,
+        **dict.fromkeys(("addmm", "addmv", "baddbmm"), added_to(xp + ".matmul({0}, {1})")),
+        "addbmm": added_to(xp + ".tensordot({0}, {1}, ((0, 2), (0, 1)))"),
+    }
+
+
 def copied(x: Any, out: Any = None) -> Any:
     return x.copy() if out is None else np.copyto(out, x)
 
+
+KINDS = ("conv", "conv_transpose", "max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool")
+WINDOWED = {f"{kind}{rank}d": (kind, rank) for kind in KINDS for rank in (1, 2, 3)}
 
 CALLS: dict[str, Spelling | None] = {
     "slice": subscript,
@@ -30,5 +64,7 @@ CALLS: dict[str, Spelling | None] = {
     "reshape": "np.reshape({0}, {shape})",
     "permute_dims": "np.transpose",
     "copy": "copied",
+    **affine_calls("np"),
+    **dict.fromkeys(WINDOWED),
 }
-COMPOSED: set[str] = set()
+COMPOSED: set[str] = set(affine_calls("np"))

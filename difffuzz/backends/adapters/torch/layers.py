@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch.nn.functional as F  # noqa: F401
+
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
-from difffuzz.backends.adapters.numpy.layers import joining, subscript
+from difffuzz.backends.adapters.numpy.layers import WINDOWED, affine_calls, joining, subscript
 
 
 def copied(x: Any, out: Any = None) -> Any:
@@ -40,5 +42,7 @@ CALLS: dict[str, Spelling | None] = {
     "flip": _flip,
     "take": _take,
     "copy": "copied",
+    "op_tensor": affine_calls("torch")["op_tensor"],
+    **{name: f"F.{name}" for name in ("linear", *WINDOWED)},
 }
-COMPOSED: set[str] = set()
+COMPOSED: set[str] = {"op_tensor"}
