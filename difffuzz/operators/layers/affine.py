@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import NUMBERS, Array, limits
+from difffuzz.case.dtypes import FORMATS, NUMBERS, Array, Format, limits
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import move
 from difffuzz.exact.ball import Ball
@@ -31,7 +31,7 @@ def _blended(x: Ball, c: Ball | None, beta: float) -> Ball:
     """x + beta * c. As in BLAS, a beta of zero means that c is not read, so that its NaNs do not spread."""
     if c is not None and np.broadcast_shapes(c.shape, x.shape) != x.shape:
         raise ValueError(f"a term of shape {c.shape} cannot be added to a result of shape {x.shape}")
-    return (x if c is None or beta == 0 else _stored(x) + _scaled(c, beta)).either_zero()
+    return (x if c is None or beta == 0 else _stored(x) + _scaled(arrays.broadcast(c, x.shape), beta)).either_zero()
 
 
 def op_tensor(a: Ball, b: Ball, c: Ball, operation: str, alpha1: float, alpha2: float, beta: float) -> Ball:
@@ -39,26 +39,32 @@ def op_tensor(a: Ball, b: Ball, c: Ball, operation: str, alpha1: float, alpha2: 
         raise ValueError(f"the operation must be one of {', '.join(OPERATIONS)}")
     if not a.shape == c.shape == np.broadcast_shapes(a.shape, b.shape):
         raise ValueError("A and C must have one shape, to which B broadcasts")
-    return _blended(OPERATIONS[operation](_scaled(a, alpha1), _scaled(b, alpha2)), c, beta)
+    return _blended(OPERATIONS[operation](_scaled(a, alpha1), _scaled(arrays.broadcast(b, a.shape), alpha2)), c, beta)
 
 
-def magnitudes(x: Ball) -> Array:
+def _magnitudes(x: Ball) -> Array:
     return np.where(np.isfinite(x.mid), np.abs(x.mid), 0).astype(np.float64)
 
 
-def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float = 1) -> Ball:
-    """alpha * (a @ b) + beta * c, for stacks of matrices."""
+def _rounded(x: Ball, form: Format, roundings: int, sizes: Array, whole: bool) -> Ball:
+    """Grant roundings of terms whose sizes add up to `sizes`. Small enough integers need none."""
+    lost = np.where(whole & (sizes <= 2.0**form.digits), 0, roundings * (form.unit * sizes + form.tiny * (sizes > 0)))
+    return x.widened(lost).undecided(~(sizes + lost <= form.largest))
+
+
+def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float = 1, parts: int = 1) -> Ball:
+    """alpha * (a @ b) + beta * c, for stacks of matrices. The contraction may be that many separate products."""
     product = arrays.matmul(a, b)
     result = _blended(product if alpha == 1 else _scaled(_stored(product), alpha), c, beta)
     added = [] if c is None or beta == 0 else [c]
-    if not a.math.floating or (alpha == 1 and not added):
+    if not a.math.floating or (alpha == parts == 1 and not added):
         return result
-    # A fused kernel starts its accumulator at beta * c and scales term by term, so all of that rounds at each step.
-    form = a.math.accumulator
-    sizes = abs(alpha) * (magnitudes(a) @ magnitudes(b)) + sum(abs(beta) * magnitudes(x) for x in added)
+    sizes = abs(alpha) * (_magnitudes(a) @ _magnitudes(b)) + sum(abs(beta) * _magnitudes(x) for x in added)
     whole = alpha % 1 == beta % 1 == 0 and all(x.sharp and not np.any(x.mid % 1 > 0) for x in (a, b, *added))
-    lost = np.where(whole & (sizes <= 2.0**form.digits), 0, (a.shape[-1] + 1) * (form.unit * sizes + form.tiny))
-    result = result.widened(lost).undecided(~(sizes + lost <= form.largest))
+    # A fused kernel starts its accumulator at beta * c and scales term by term, so all of that rounds at each step.
+    result = _rounded(result, a.math.accumulator, a.shape[-1] + 1, sizes, whole)
+    if parts > 1:  # Each is stored once before they are added up. That does not excuse a running sum in a half type.
+        result = _rounded(result, FORMATS[a.math.dtype], 1, sizes, whole)
     # With an alpha of zero BLAS does not read the matrices, where the formula takes their NaNs.
     return result.undefined_at(~np.isfinite(product.mid) & (alpha == 0))
 
@@ -107,7 +113,7 @@ def addbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
     _require_batches(a, b)
     length = a.shape[0] * a.shape[2]
     left = move(a, lambda v: v.swapaxes(0, 1).reshape(a.shape[1], length))
-    return gemm(left, arrays.reshape(b, (length, b.shape[2])), c, alpha, beta)
+    return gemm(left, arrays.reshape(b, (length, b.shape[2])), c, alpha, beta, parts=a.shape[0])
 
 
 def _product(reference: Callable[..., Ball], weight: float, **params: Any) -> Operator:

@@ -11,7 +11,7 @@ from difffuzz.case.dtypes import FLOATS, Array
 from difffuzz.case.model import Shape
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import move
-from difffuzz.exact.ball import Ball, link
+from difffuzz.exact.ball import Ball, Pullback, link
 from difffuzz.operators.layers import windows
 from difffuzz.operators.layers.affine import gemm
 from difffuzz.operators.layers.windows import Sizes, per_axis, reach
@@ -50,12 +50,18 @@ def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[Axis], groups
         lambda p: p.transpose(1, 3, 0, 2).reshape(groups, length, batch * len(taps)),
     )
     column = None if bias is None else arrays.reshape(bias, (groups, outputs, 1))
-    product = gemm(arrays.reshape(filters, (groups, outputs, length)), patches, column)
+    matrices = arrays.reshape(filters, (groups, outputs, length))
+    # The textbook transpose takes one product for each tap, and the weight's gradient one for each sample.
+    product = gemm(matrices.constant(), patches, column, parts=taps.shape[1] if transposed else 1)
+    product = _depending(product, matrices, lambda g: gemm(g, arrays.transposed(patches), parts=batch))
     # One kernel multiplies an infinite weight by the padding's zero, and another leaves that tap out.
     spoilt = (~np.isfinite(filters.mid)).any(2) @ np.tile(taps.T < 0, batch)
     result = move(product.undecided(spoilt), lambda y: y.reshape(groups * outputs, batch, *sizes).swapaxes(0, 1))
-    edges = link((x, lambda g: _convolve(g, weight, None, axes, groups, not transposed)))
-    return replace(result, parents=(*(result.parents or ()), *(edges or ())) or None)
+    return _depending(result, x, lambda g: _convolve(g, weight, None, axes, groups, not transposed))
+
+
+def _depending(result: Ball, operand: Ball, back: Pullback) -> Ball:
+    return replace(result, parents=link(*result.parents or (), (operand, back)))
 
 
 def _layer(x: Ball, weight: Ball, bias: Ball | None, axes: list[Axis], groups: int, transposed: bool) -> Ball:
