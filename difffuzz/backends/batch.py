@@ -21,9 +21,11 @@ def dtype_name(dtype: Any) -> str:
 
 
 class Batch:
-    def __init__(self, program: Program, unload: Unload) -> None:
+    def __init__(self, program: Program, unload: Unload, round_trip: Callable[[Array, str], tuple[str, Array]]) -> None:
         self._program = program
         self._unload = unload
+        self._round_trip = round_trip
+        self._damaged: dict[str, list[int]] = {}
         self._memory = [values.copy() for _, values in program.case.buffers]
         self._returned: dict[Any, dict[int, list[tuple[str, Array]]]] = {}
         self._apart: list[int] | None = None
@@ -35,7 +37,14 @@ class Batch:
         if self._apart is None:
             self._apart = self._held_apart(holders, self.rows[row])
         for number in self._apart:
-            self._memory[number][row] = self._unload(holders[number])[1].ravel()
+            dtype, sent = self._program.case.buffers[number].dtype, self._program.case.buffers[number].values[row]
+            name, held = self._unload(holders[number])
+            # A silent change on the way in must not be taken for an error of arithmetic, or for a stray write.
+            if name != dtype or not (_same(sent, held) or _same(sent, self._round_trip(sent.copy(), dtype)[1])):
+                change = f"cast to {name}" if name != dtype else "changed"
+                self._damaged.setdefault(f"{dtype} values are silently {change} on the way in", []).append(row)
+                return
+            self._memory[number][row] = held.ravel()
         likeness = (promote and _promoted(promote), *[(dtype, values.shape) for dtype, values in outputs])
         self._returned.setdefault(likeness, {})[row] = outputs
 
@@ -44,6 +53,7 @@ class Batch:
         return [
             *(_outcome(likeness[0], results, strays) for likeness, results in self._returned.items()),
             *(Outcome(tuple(rows), "raised", message) for message, rows in self.raised.items()),
+            *(Outcome(tuple(rows), "skipped", reason) for reason, rows in self._damaged.items()),
         ]
 
     def _held_apart(self, holders: tuple[Any, ...], data: tuple[Any, ...]) -> list[int]:
@@ -55,6 +65,13 @@ class Batch:
             if not (feed.view and (feed.view.scalar or feed.view == target))
             and not np.may_share_memory(self._unload(holders[number])[1], data[number])
         ]
+
+
+def _same(sent: Array, received: Array) -> bool:
+    """A NaN need not keep its payload."""
+    if sent.tobytes() == received.tobytes():
+        return True
+    return bool(np.all((bits(sent) == bits(received.ravel())) | ((sent != sent) & (received != received).ravel())))
 
 
 def _feed(rows: Array, view: View | None) -> Any:
@@ -82,15 +99,14 @@ def _strays(case: Case, memory: list[Array]) -> list[Stray]:
     """The first element of each buffer that changed outside what the call may write."""
     writable = [case.call.target, *(call.args[position] for call in case.calls for position in call.updates)]
     strays = []
-    for number, ((dtype, before), after) in enumerate(zip(case.buffers, memory)):
+    for number, ((_, before), after) in enumerate(zip(case.buffers, memory)):
         changed = bits(before) != bits(after)
         if not changed.any():
             continue
         for view in writable:
             if isinstance(view, View) and view.buffer == number:
                 view.over(changed)[...] = False
-        if dtype == "bfloat16":  # Its NaNs need not keep their payload on the way through float32.
-            changed &= ~(np.isnan(before) & np.isnan(after))
+        changed &= (before == before) | (after == after)
         for row, position in np.argwhere(changed)[:1].tolist():
             strays.append(Stray(row, number, position, before[row, position].item(), after[row, position].item()))
     return strays

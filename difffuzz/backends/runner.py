@@ -13,7 +13,7 @@ import numpy as np
 from difffuzz.backends.adapter import Adapter, Unsupported
 from difffuzz.backends.batch import Batch, dtype_name
 from difffuzz.backends.program import Program, spell, transport
-from difffuzz.case.dtypes import ALL, FORMATS, STORAGE, Array, cast, limits
+from difffuzz.case.dtypes import ALL, Array
 from difffuzz.case.model import Case, Outcome
 
 SAME_ERRORS = 4  # After so many rows in a row raise one error, and none has run, the rest are not tried.
@@ -27,7 +27,6 @@ class Runner:
         self._numbers = itertools.count()
         self._function = functools.lru_cache(512)(self._define)
         self._fused = functools.lru_cache(1)(self._fuse)
-        self._damage = functools.cache(self._damage_on_loading)
         self._unloaders = {
             dtype: eval(f"lambda array: {transport(adapter, dtype)[1].format(array='array')}", self.scope)
             for dtype in ("bfloat16", "float32")
@@ -35,7 +34,7 @@ class Runner:
 
     def run(self, case: Case) -> list[Outcome]:
         try:
-            programs = [self._spell(self.adapter, each) for each in (*case.earlier, case)]
+            programs = [spell(self.adapter, each) for each in (*case.earlier, case)]
             # What such a function compiles depends on its earlier calls, so only the same sequence may reuse it.
             history = tuple(map(_structure, programs)) if self.adapter.specializes else None
             return [self._run(program, self._function(program.definitions, history)) for program in programs][-1]
@@ -62,28 +61,9 @@ class Runner:
             return None
         return outcomes
 
-    def _spell(self, adapter: Adapter, case: Case) -> Program:
-        program = spell(adapter, case)
-        for buffer, feed in zip(program.case.buffers, program.feeds):
-            if not (feed.view and feed.view.scalar) and (damage := self._damage(buffer.dtype)):
-                raise Unsupported(damage)
-        return program
-
-    def _damage_on_loading(self, dtype: str) -> str | None:
-        """A silent downcast on the way in must not be taken for an error of arithmetic."""
-        sent = (
-            cast(np.array([1 / 3, FORMATS[dtype].largest]), dtype)
-            if dtype in FORMATS
-            else np.array(limits(dtype), STORAGE[dtype])
-        )
+    def _round_trip(self, data: Array, dtype: str) -> tuple[str, Array]:
         source = transport(self.adapter, dtype)[0].format(data="data", dtype=self.adapter.spell_dtype(dtype))
-        try:
-            name, received = self._unload(eval(f"lambda data: {source}", self.scope)(sent.copy()))
-        except Exception as error:
-            return f"cannot load and unload {dtype}: {_message(error)}"
-        if name != dtype:
-            return f"{dtype} is silently cast to {name} on the way in"
-        return None if np.array_equal(sent, received) else f"{dtype} values are silently changed on the way in"
+        return self._unload(self._function(f"f = lambda data: {source}")(data))
 
     def _define(self, source: str, history: object = None, name: str = "f", **more: Any) -> Any:
         """Each gets a file name of its own, by which compilers tell functions apart."""
@@ -116,7 +96,7 @@ class Runner:
         return dtype, values
 
     def _run(self, program: Program, function: Any) -> list[Outcome]:
-        batch, trial = Batch(program, self._unload), self._trial(program)
+        batch, trial = Batch(program, self._unload, self._round_trip), self._trial(program)
         for row, data in enumerate(batch.rows):
             try:
                 batch.record(row, *trial(function, *data))
@@ -140,7 +120,10 @@ class Runner:
         return self._define(source, **{f"f{i}": self._define(each) for i, each in enumerate(definitions)})
 
     def _run_fused(self, programs: list[Program]) -> list[Batch]:
-        batches, trials = [Batch(each, self._unload) for each in programs], [*map(self._trial, programs)]
+        batches, trials = (
+            [Batch(each, self._unload, self._round_trip) for each in programs],
+            [*map(self._trial, programs)],
+        )
         gradient = programs[0].case.gradient
         for row in range(programs[0].case.rows):
             loaded = [trial(lambda *args: (args,), *batch.rows[row]) for trial, batch in zip(trials, batches)]

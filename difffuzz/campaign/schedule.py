@@ -173,10 +173,9 @@ class Lane:
         size = max(math.prod(slot.shape) for slot in signature.slots)
         rows = min(most.rows, most.values // max(size, 1))
         if not self._compiles:  # Breadth first: batches grow as their operator and dtype are visited again.
-            self._visits[op, signature.slots[0].dtype] += 1
-            rows = math.ceil(
-                rows * min(1, FIRST_BATCH + self._visits[op, signature.slots[0].dtype] / VISITS_TO_FULL_BATCH)
-            )
+            target = op, signature.slots[0].dtype
+            self._visits[target] += 1
+            rows = math.ceil(rows * min(1, FIRST_BATCH + self._visits[target] / VISITS_TO_FULL_BATCH))
         rows = max(1 + 3 * self._compiles, rows) if size else 1
         return self._expander.expand(signature, rows, most.recipes)
 
