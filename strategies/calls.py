@@ -70,17 +70,28 @@ def clip(pick: Pick, op: Operator, dtype: str) -> Step:
     return Step(op.name, (Slot(full, dtype), bound(-1) if low else None, bound(1) if high else None))
 
 
+def decimals(pick: Pick, op: Operator, dtype: str) -> Step:
+    if one_in(pick, 40):  # Only a crash can tell here, and numpy takes seconds for each call, so it gets no values.
+        return Step(op.name, (Slot((0,), dtype),), {"decimals": -(2**31)})
+    places = pick((*(0,) * 12, 1, 1, 2, 2, 3, -1, -1, -2, 4, 7, 15, -5, 30, -30, 400, -400))
+    return Step(op.name, (Slot(shapes.shape(pick), dtype),), {"decimals": places})
+
+
 def astype(pick: Pick, op: Operator, dtype: str) -> Step:
     return Step(op.name, (Slot(shapes.shape(pick), dtype),), {"dtype": pick(op.dtypes)})
 
 
-def _accumulator(pick: Pick, op: Operator) -> dict[str, Any]:
-    return {"dtype": pick(REAL) if one_in(pick, 5) else None} if "dtype" in op.params else {}
+def _accumulator(pick: Pick, op: Operator, dtype: str) -> dict[str, Any]:
+    return (
+        {"dtype": pick(COMPLEX if dtype in COMPLEX else REAL) if one_in(pick, 5) else None}
+        if "dtype" in op.params
+        else {}
+    )
 
 
 def reduction(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick)
-    params = {"axis": shapes.axes(pick, len(shape)), "keepdims": one_in(pick, 3), **_accumulator(pick, op)}
+    params = {"axis": shapes.axes(pick, len(shape)), "keepdims": one_in(pick, 3), **_accumulator(pick, op, dtype)}
     if "correction" in op.params:
         params["correction"] = pick((0, 0, 1, 1, 2, 0.5))
     return Step(op.name, (Slot(shape, dtype),), params)
@@ -103,7 +114,11 @@ def extreme(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def scan(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick, shapes.RANKS)
-    params = {"axis": shapes.axis(pick, len(shape)), **_accumulator(pick, op), "include_initial": one_in(pick, 6)}
+    params = {
+        "axis": shapes.axis(pick, len(shape)),
+        **_accumulator(pick, op, dtype),
+        "include_initial": one_in(pick, 6),
+    }
     return Step(op.name, (Slot(shape, dtype),), params)
 
 
@@ -136,5 +151,6 @@ def matmul(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 SKETCHES: dict[str, Sketch] = {
-    each.__name__: each for each in (unary, binary, where, clip, astype, reduction, extreme, scan, sort, matmul)
+    each.__name__: each
+    for each in (unary, binary, where, clip, decimals, astype, reduction, extreme, scan, sort, matmul)
 }

@@ -97,9 +97,14 @@ def _accumulated(mid: Array, inherited: Array, sizes: Array, roundings: Array, *
     lost = growth * sizes + roundings * (form.normal if arithmetic.flush else form.tiny) * (sizes > 0)
     if all(x.sharp and np.array_equal(x.mid, np.rint(x.mid)) for x in operands):
         lost = np.where(sizes <= 2.0**form.digits, 0, lost)
-    fits = sizes + lost <= form.largest
+    fits = (sizes + lost <= form.largest) & _followed(mid)
     radius = np.where(np.isfinite(mid), inherited + lost, np.where(np.isinf(inherited), np.inf, 0))
     return Ball(mid, np.where(fits & ~np.isnan(radius), radius, np.inf), arithmetic, owed=True, signed=False)
+
+
+def _followed(mid: Array) -> Array:
+    """A disk says nothing of a finite part beside an infinite one."""
+    return np.isfinite(mid) if mid.dtype.kind == "c" else np.True_
 
 
 def total(x: Ball, axis: Axes = None, keepdims: bool = False) -> Ball:
@@ -142,8 +147,10 @@ def multiplied(multiply: Callable[[Array], Array], x: Ball) -> Ball:
         mid = precise.whole(multiply, mid, x.mid.size, x.mid)
     form = x.math.accumulator
     size = np.where(np.isfinite(x.mid) & (x.mid != 0), np.abs(x.mid), 1)
-    in_range = (multiply(np.fmax(size, 1)) < form.largest / 2) & (multiply(np.fmin(size, 1)) > form.normal * 2)
-    unit = (form.unit + x.math.own_error) * (4 if x.math.dtype in COMPLEX else 1)
+    unit, least = form.unit + x.math.own_error, form.normal * 2
+    if x.math.dtype in COMPLEX:  # Each product is several roundings, and the smaller part underflows first.
+        unit, least = 4 * unit, least / form.unit
+    in_range = (multiply(np.fmax(size, 1)) < form.largest / 2) & (multiply(np.fmin(size, 1)) > least) & _followed(mid)
     growth = multiply(np.where(x.vague, np.inf, 1 + 2 * unit + x.spread / size)) - 1
     radius = np.where(np.isfinite(mid), np.abs(mid) * growth, 0)
     return Ball(mid, np.where(in_range & np.isfinite(growth), radius, np.inf), x.math, owed=True, signed=False)
@@ -205,7 +212,7 @@ def stored(x: Ball, arithmetic: Arithmetic) -> Ball:
     if x.sharp and x.signed:
         return replace(x, math=arithmetic)
     overflows = np.isfinite(x.mid) & (np.abs(x.mid) + x.spread > FORMATS[arithmetic.dtype].largest)
-    unsigned_zero = (x.mid == 0) & (not x.signed)
+    unsigned_zero = ((x.mid.real == 0) | ((x.mid.imag == 0) & (x.mid.dtype.kind == "c"))) & (not x.signed)
     return Ball(
         x.mid, np.where(overflows, np.inf, x.spread + unsigned_zero * x.math.tiny), arithmetic, parents=x.parents
     )

@@ -105,7 +105,8 @@ class Ball:
         size = np.abs(self.mid) + self.rad
         grown = self.rad + self.math.unit * size + self.math.tiny * (size > 0)
         grown = np.where(size > self.math.accumulator.largest, np.inf, grown)
-        return np.where(np.isfinite(self.mid), grown, self.rad)
+        # Beside a complex infinity or NaN there may be a finite part, whose rounding is not followed.
+        return np.where(np.isfinite(self.mid), grown, np.inf if self.math.dtype in COMPLEX else self.rad)
 
     @property
     def sharp(self) -> bool:
@@ -200,9 +201,19 @@ def _step(
         signed=sharp and a.signed and b.signed,
         parents=link((a, back[0]), (b, back[1])),
     )
-    if math.dtype in COMPLEX and radius is not _sum_radius:  # Several real roundings make up one complex product.
-        return result.widened(4 * (math.unit * np.abs(mid) + math.tiny))
-    return result
+    return _complex_step(result.either_zero(), function, a, b) if math.dtype in COMPLEX else result
+
+
+def _complex_step(result: Ball, function: Callable[[Any, Any], Any], a: Ball, b: Ball) -> Ball:
+    """Sums go part by part. A product or quotient is several real steps, and no standard fixes it for infinities."""
+    math, size = result.math, np.abs(result.mid)
+    if function in (operator.add, operator.sub):
+        return result.widened(np.float64(math.tiny)) if math.flush else result
+    lost = 4 * (math.unit * size + math.tiny)
+    if function is operator.truediv:  # What underflows in the dividend, or in the divisor's reciprocal, is scaled up.
+        lost = 2 * (lost + math.tiny / np.abs(b.mid) + math.tiny * np.abs(a.mid))
+    result = result.widened(lost).undecided(size + lost > math.accumulator.largest)
+    return result.undefined_at(~(np.isfinite(a.mid) & np.isfinite(b.mid) & np.isfinite(result.mid)))
 
 
 def _sum_radius(a: Ball, b: Ball, mid: Array) -> Array:

@@ -98,6 +98,11 @@ def _one(x: Ball) -> Ball:
     return x.math.exactly(1)
 
 
+def _one_less_square(x: Ball) -> Ball:
+    """Both 1 - x² and (1 - x)(1 + x) are in use. The first cancels near 1, and the derivative of the second near 0."""
+    return replace(1 - x * x, parents=((1 - x) * (1 + x)).parents)
+
+
 def _ln(x: Ball, base: int) -> Ball:
     return log(x.math.exactly(base))
 
@@ -159,15 +164,15 @@ log10: Function = Function(np.log10, mp.log10, lambda x: 1 / x / _ln(x, 10))
 sin: Function = Function(np.sin, mp.sin, lambda x: cos(x), reach=lambda x: 0.5)
 cos: Function = Function(np.cos, mp.cos, lambda x: -sin(x), reach=lambda x: 0.5)
 tan: Function = Function(np.tan, mp.tan, lambda x: 1 + tan(x) * tan(x), reach=lambda x: abs(np.cos(x)) / 2)
-asin: Function = Function(np.arcsin, mp.asin, lambda x: 1 / sqrt(1 - x * x))
-acos: Function = Function(np.arccos, mp.acos, lambda x: -1 / sqrt(1 - x * x))
+asin: Function = Function(np.arcsin, mp.asin, lambda x: 1 / sqrt(_one_less_square(x)))
+acos: Function = Function(np.arccos, mp.acos, lambda x: -1 / sqrt(_one_less_square(x)))
 atan: Function = Function(np.arctan, mp.atan, lambda x: 1 / (1 + x * x))
 sinh: Function = Function(np.sinh, mp.sinh, lambda x: cosh(x))
 cosh: Function = Function(np.cosh, mp.cosh, lambda x: sinh(x))
-tanh: Function = Function(np.tanh, mp.tanh, lambda x: 1 - tanh(x) * tanh(x))
+tanh: Function = Function(np.tanh, mp.tanh, lambda x: _one_less_square(tanh(x)))
 asinh: Function = Function(np.arcsinh, mp.asinh, lambda x: 1 / hypot(x, _one(x)))
 acosh: Function = Function(np.arccosh, mp.acosh, lambda x: 1 / (x * sqrt(1 - 1 / x / x)))
-atanh: Function = Function(np.arctanh, mp.atanh, lambda x: 1 / (1 - x * x))
+atanh: Function = Function(np.arctanh, mp.atanh, lambda x: 1 / _one_less_square(x))
 floor: Function = Function(np.floor, mp.floor, ulps=None)
 ceil: Function = Function(np.ceil, mp.ceil, ulps=None)
 trunc: Function = Function(np.trunc, lambda x: mp.sign(x) * mp.floor(abs(x)), ulps=None)

@@ -14,6 +14,7 @@ from difffuzz.exact.ball import Ball, Pullback, link
 from difffuzz.exact.functions import within
 
 SLOPE_ULPS = 4  # Frameworks arrange a derivative's formula in different ways, each with a few roundings.
+HEADROOM = 16  # A slope this near to overflow is the reciprocal of a subnormal, or is still to be scaled down.
 
 
 def variable(x: Ball) -> Ball:
@@ -78,7 +79,8 @@ def pointwise(formula: Callable[..., Any]) -> Callable[..., Ball]:
     def reference(*operands: Any, **params: Any) -> Ball:
         def first(*args: Any) -> Ball:
             answer = formula(*args, **params)
-            return answer[0] if isinstance(answer, tuple) else answer
+            value: Ball = answer[0] if isinstance(answer, tuple) else answer
+            return value
 
         def back(position: int) -> Pullback:
             return lambda g: g * pointwise(lambda *args: _slope(first, args, position))(*operands)
@@ -94,7 +96,7 @@ def _slope(formula: Callable[..., Ball], operands: Sequence[Any], position: int)
     x = variable(x) if x.parents is None else x
     value = formula(*operands[:position], x, *operands[position + 1 :])
     (slope,) = pull_back(value, value.lift(np.ones(value.shape)), [x])
-    meaningless = _overflows(value) | _overflows(slope)
+    meaningless = _overflows(value) | _overflows(slope, HEADROOM)
     for each in filter(None, operands):
         meaningless = meaningless | _overflows(each)
     if not slope.sharp:  # Below the normal range a slope is the reciprocal of what overflows, or has underflowed.
@@ -102,7 +104,7 @@ def _slope(formula: Callable[..., Ball], operands: Sequence[Any], position: int)
     return slope.undecided(meaningless) if meaningless.any() else slope
 
 
-def _overflows(x: Ball) -> Array:
+def _overflows(x: Ball, factor: int = 1) -> Array:
     if not x.math.floating:
         return np.False_
-    return ~(np.abs(x.mid) + x.spread <= FORMATS[x.math.dtype].largest)
+    return ~(np.abs(x.mid) + x.spread <= FORMATS[x.math.dtype].largest / factor)

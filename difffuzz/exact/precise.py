@@ -37,14 +37,31 @@ def each(function: Callable[..., Any], screened: Array, *operands: Array) -> Arr
     result = np.array(screened)
     columns = [np.broadcast_to(operand, result.shape).ravel() for operand in operands]
     regular = np.logical_and.reduce([np.isfinite(column) & (column != 0) for column in columns])
+    if result.dtype.kind == "c":
+        return _each_complex(function, result, columns, regular & np.isfinite(result).ravel())
     seen: dict[tuple[Any, ...], Any] = {}
     with mpmath.workprec(BITS):
         for position in np.flatnonzero(regular):
             values = tuple(column[position] for column in columns)
             if values not in seen:
-                seen[values] = _evaluate(function, values, real=result.dtype.kind != "c")
+                seen[values] = _evaluate(function, values, real=True)
             if seen[values] is not None and (seen[values] != 0 or result.flat[position] != 0):
                 result.flat[position] = seen[values]
+    return result
+
+
+def _each_complex(function: Callable[..., Any], result: Array, columns: list[Array], regular: Array) -> Array:
+    """mpmath has one zero, so on an axis the screen says which side of a cut is meant. The sides differ by a sign."""
+    for position in np.flatnonzero(regular):
+        values, screened = tuple(column[position] for column in columns), result.flat[position]
+        parts = np.array([part for value in values for part in (value.real, value.imag)])
+        # Its formulas take logarithms of sums, which lose as many bits as a part is far from 1.
+        with mpmath.workprec(BITS + 2 * min(int(np.abs(np.frexp(parts)[1]).max()), 1100)):
+            value = _evaluate(function, values, real=False)
+        if value is not None:
+            exact = np.array([value.real, value.imag])
+            exact = exact if parts.all() else np.copysign(exact, [screened.real, screened.imag])
+            result.flat[position] = exact.view(np.clongdouble)[0]
     return result
 
 

@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import BOOL, FLOATS, FORMATS, INTEGERS, NUMBERS, Array, cast, ulp
+from difffuzz.case.dtypes import ALL, BOOL, COMPLEX, FLOATS, FORMATS, INTEGERS, NUMBERS, Array, cast, ulp
 from difffuzz.exact import arrays
+from difffuzz.exact import complexes as c
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Arithmetic, Ball, doubt
 from difffuzz.operators import integers
 from difffuzz.operators.integers import Reference, exact
 from difffuzz.operators.record import Operator
+from difffuzz.operators.rounding import round_to
 
 BITS = INTEGERS + BOOL
+NUMERIC = NUMBERS + COMPLEX
 EXP_EDGES = (11.09, -9.7, -17.3, 88.72, -87.33, -103.9, 709.78, -708.39, -745.1)
 SINH_EDGES = (0, 11.78, 88.72, 89.41, -89.41, 709.78, 710.47, -710.47)
 QUARTER_TURNS = tuple(k * pi / 2 for k in (1, -1, 2, 3, 4, 7, 100, 10001))
@@ -25,6 +28,10 @@ ROUNDING_EDGES = (0.5, -0.5, 1.5, 2.5, 1023.5, 2**22 + 0.5, 2**23, 2**31, 2**51 
 
 def by_kind(floats: Reference, whole_numbers: Reference) -> Reference:
     return lambda *operands: (floats if operands[0].math.floating else whole_numbers)(*operands)
+
+
+def or_complex(reals: Reference, complexes: Reference) -> Reference:
+    return lambda *operands: (complexes if operands[0].math.dtype in COMPLEX else reals)(*operands)
 
 
 def identity(x: Ball) -> Ball:
@@ -108,6 +115,7 @@ def _comparison(test: Callable[[Any, Any], Array]) -> Reference:
 
 maximum = by_kind(lambda x, y: f.maximum(x, y).either_zero(), exact(np.maximum))
 minimum = by_kind(lambda x, y: f.minimum(x, y).either_zero(), exact(np.minimum))
+sign = or_complex(by_kind(lambda x: f.sign(x).either_zero(), exact(np.sign)), c.sign)
 
 
 def clip(x: Ball, low: Ball | None = None, high: Ball | None = None) -> Ball:
@@ -127,19 +135,23 @@ def _op(name: str, family: str, signature: str, reference: Reference, **fields: 
 
 
 def _function(name: str, reference: Reference, *points: float, signature: str = "unary", alias: str = "") -> Operator:
-    aliases = tuple(alias.split())
-    return _op(name, "function", signature, reference, result="float", derivatives=2, points=points, aliases=aliases)
+    fields = {"result": "float", "derivatives": 2, "points": points, "aliases": tuple(alias.split())}
+    if name not in c.FUNCTIONS:
+        return _op(name, "function", signature, reference, **fields)
+    return _op(name, "function", signature, or_complex(reference, c.FUNCTIONS[name]), dtypes=ALL, **fields)
 
 
 def _arithmetic(name: str, reference: Reference, signature: str = "binary", alias: str = "", **fields: Any) -> Operator:
     return _op(name, "arithmetic", signature, reference, aliases=tuple(alias.split()), **{"derivatives": 2, **fields})
 
 
-def _rounding(name: str, function: f.Function, *aliases: str) -> Operator:
-    reference = by_kind(function, identity)
-    return _op(
-        name, "rounding", "unary", reference, dtypes=NUMBERS, derivatives=1, points=ROUNDING_EDGES, aliases=aliases
-    )
+def _rounding(name: str, reference: Reference, *aliases: str, signature: str = "unary", **fields: Any) -> Operator:
+    fields = {"dtypes": NUMBERS, "derivatives": 1, "points": ROUNDING_EDGES, **fields}
+    return _op(name, "rounding", signature, reference, aliases=aliases, **fields)
+
+
+def _part(name: str, reference: Reference, **fields: Any) -> Operator:
+    return _arithmetic(name, reference, "unary", **{"result": "part", "dtypes": NUMERIC, "weight": 0.3, **fields})
 
 
 def _test(name: str, family: str, signature: str, reference: Reference, *aliases: str, **fields: Any) -> Operator:
@@ -151,10 +163,10 @@ def _bitwise(name: str, reference: Reference, *aliases: str, signature: str = "b
 
 
 OPERATORS = [
-    _arithmetic("add", operator.add),
-    _arithmetic("subtract", operator.sub, alias="sub", dtypes=NUMBERS),
-    _arithmetic("multiply", operator.mul, alias="mul"),
-    _arithmetic("divide", divide, alias="div true_divide", result="float"),
+    _arithmetic("add", operator.add, dtypes=ALL),
+    _arithmetic("subtract", operator.sub, alias="sub", dtypes=NUMERIC),
+    _arithmetic("multiply", operator.mul, alias="mul", dtypes=ALL),
+    _arithmetic("divide", divide, alias="div true_divide", result="float", dtypes=ALL),
     _arithmetic("floor_divide", by_kind(floor_divide, integers.floor_divide), dtypes=NUMBERS, derivatives=0),
     _arithmetic(
         "trunc_divide",
@@ -164,21 +176,27 @@ OPERATORS = [
     ),
     _arithmetic("remainder", by_kind(f.remainder, integers.remainder), alias="mod", dtypes=NUMBERS),
     _arithmetic("fmod", by_kind(f.fmod, integers.fmod), dtypes=NUMBERS),
-    _arithmetic("pow", by_kind(f.power, integers.power), alias="power", dtypes=NUMBERS, points=(0, 1, -1, 2)),
+    _arithmetic(
+        "pow",
+        or_complex(by_kind(f.power, integers.power), c.power),
+        alias="power",
+        dtypes=NUMERIC,
+        points=(0, 1, -1, 2),
+    ),
     _arithmetic("maximum", maximum),
     _arithmetic("minimum", minimum),
     _arithmetic("clip", clip, "clip", alias="clamp", dtypes=NUMBERS),
     _arithmetic("copysign", copysign, result="float"),
     _arithmetic("nextafter", nextafter, dtypes=FLOATS, result="float", derivatives=0),
-    _arithmetic("abs", by_kind(f.absolute, exact(abs)), "unary", alias="absolute"),
-    _arithmetic("negative", operator.neg, "unary", alias="neg", dtypes=NUMBERS),
-    _arithmetic("positive", identity, "unary", dtypes=NUMBERS, weight=0.3),
-    _arithmetic("sign", by_kind(lambda x: f.sign(x).either_zero(), exact(np.sign)), "unary", dtypes=NUMBERS),
-    _arithmetic("square", lambda x: x * x, "unary", dtypes=NUMBERS),
-    _arithmetic("reciprocal", lambda x: 1 / x, "unary", result="float", dtypes=NUMBERS),
-    _arithmetic("conj", identity, "unary", alias="conjugate", dtypes=NUMBERS, weight=0.3),
-    _arithmetic("real", identity, "unary", dtypes=NUMBERS, weight=0.3),
-    _arithmetic("imag", lambda x: x.lift(np.zeros(x.shape)), "unary", dtypes=NUMBERS, weight=0.3, derivatives=0),
+    _part("abs", or_complex(by_kind(f.absolute, exact(abs)), c.absolute), alias="absolute", dtypes=ALL, weight=1),
+    _arithmetic("negative", operator.neg, "unary", alias="neg", dtypes=NUMERIC),
+    _arithmetic("positive", identity, "unary", dtypes=NUMERIC, weight=0.3),
+    _arithmetic("sign", sign, "unary", alias="sgn", dtypes=NUMERIC),
+    _arithmetic("square", lambda x: x * x, "unary", dtypes=NUMERIC),
+    _arithmetic("reciprocal", lambda x: 1 / x, "unary", result="float", dtypes=NUMERIC),
+    _arithmetic("conj", or_complex(identity, c.conj), "unary", alias="conjugate", dtypes=NUMERIC, weight=0.3),
+    _part("real", or_complex(identity, c.real)),
+    _part("imag", or_complex(lambda x: x.lift(np.zeros(x.shape)), c.imag), derivatives=0),
     _function("sqrt", f.sqrt, 0),
     _function("exp", f.exp, *EXP_EDGES),
     _function("expm1", f.expm1, 0, *EXP_EDGES),
@@ -201,24 +219,26 @@ OPERATORS = [
     _function("atan2", f.atan2, signature="binary", alias="arctan2"),
     _function("hypot", f.hypot, signature="binary"),
     _function("logaddexp", logaddexp, 0, -0.693, *EXP_EDGES, signature="binary"),
-    _rounding("ceil", f.ceil),
-    _rounding("floor", f.floor),
-    _rounding("round", f.rint, "rint", "around"),
-    _rounding("trunc", f.trunc, "fix"),
-    _test("equal", "comparison", "binary", _comparison(operator.eq), "eq", weight=2),
-    _test("not_equal", "comparison", "binary", _comparison(operator.ne), "ne", weight=2),
+    _rounding("ceil", by_kind(f.ceil, identity)),
+    _rounding("floor", by_kind(f.floor, identity)),
+    _rounding(
+        "round", round_to, "rint", "around", signature="decimals", dtypes=NUMERIC, params={"decimals": 0}, weight=2
+    ),
+    _rounding("trunc", by_kind(f.trunc, identity), "fix"),
+    _test("equal", "comparison", "binary", _comparison(operator.eq), "eq", weight=2, dtypes=ALL),
+    _test("not_equal", "comparison", "binary", _comparison(operator.ne), "ne", weight=2, dtypes=ALL),
     _test("less", "comparison", "binary", _comparison(operator.lt), "lt", weight=2),
     _test("less_equal", "comparison", "binary", _comparison(operator.le), "le", weight=2),
     _test("greater", "comparison", "binary", _comparison(operator.gt), "gt", weight=2),
     _test("greater_equal", "comparison", "binary", _comparison(operator.ge), "ge", weight=2),
-    _test("isnan", "comparison", "unary", _classify(np.isnan)),
-    _test("isinf", "comparison", "unary", _classify(np.isinf)),
-    _test("isfinite", "comparison", "unary", _classify(np.isfinite)),
+    _test("isnan", "comparison", "unary", _classify(np.isnan), dtypes=ALL),
+    _test("isinf", "comparison", "unary", _classify(np.isinf), dtypes=ALL),
+    _test("isfinite", "comparison", "unary", _classify(np.isfinite), dtypes=ALL),
     _test("signbit", "comparison", "unary", signbit),
-    _test("logical_and", "logical", "binary", _logical(np.logical_and), weight=1),
-    _test("logical_or", "logical", "binary", _logical(np.logical_or), weight=1),
-    _test("logical_xor", "logical", "binary", _logical(operator.ne), weight=1),
-    _test("logical_not", "logical", "unary", _logical(np.logical_not)),
+    _test("logical_and", "logical", "binary", _logical(np.logical_and), weight=1, dtypes=ALL),
+    _test("logical_or", "logical", "binary", _logical(np.logical_or), weight=1, dtypes=ALL),
+    _test("logical_xor", "logical", "binary", _logical(operator.ne), weight=1, dtypes=ALL),
+    _test("logical_not", "logical", "unary", _logical(np.logical_not), dtypes=ALL),
     _bitwise("bitwise_and", exact(operator.and_), weight=2),
     _bitwise("bitwise_or", exact(operator.or_), weight=2),
     _bitwise("bitwise_xor", exact(operator.xor), weight=2),
@@ -226,6 +246,14 @@ OPERATORS = [
     _bitwise("bitwise_left_shift", integers.left_shift, "left_shift", dtypes=INTEGERS, weight=2),
     _bitwise("bitwise_right_shift", integers.right_shift, "right_shift", dtypes=INTEGERS, weight=2),
     # Every operand is converted to the dtype that the call works in, which leaves `astype` nothing to do.
-    _op("astype", "conversion", "astype", lambda x, dtype: x, params={"dtype": "float32"}, points=ROUNDING_EDGES),
-    _op("where", "conversion", "where", where, unpromoted=(0,), derivatives=1),
+    _op(
+        "astype",
+        "conversion",
+        "astype",
+        lambda x, dtype: x,
+        dtypes=ALL,
+        params={"dtype": "float32"},
+        points=ROUNDING_EDGES,
+    ),
+    _op("where", "conversion", "where", where, dtypes=ALL, unpromoted=(0,), derivatives=1),
 ]

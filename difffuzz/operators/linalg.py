@@ -1,6 +1,6 @@
 """Matrix products."""
 
-from difffuzz.case.dtypes import NUMBERS
+from difffuzz.case.dtypes import COMPLEX, NUMBERS
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.record import Operator
@@ -15,4 +15,6 @@ def matmul(a: Ball, b: Ball) -> Ball:
     return arrays.reshape(product, (*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1)))
 
 
-OPERATORS = [Operator("matmul", "linalg", "matmul", matmul, NUMBERS, derivatives=1, weight=12, aliases=("mm", "bmm"))]
+OPERATORS = [
+    Operator("matmul", "linalg", "matmul", matmul, NUMBERS + COMPLEX, derivatives=1, weight=12, aliases=("mm", "bmm"))
+]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, Array
-from difffuzz.exact import arrays
+from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, Array
+from difffuzz.exact import arrays, complexes
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, move
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, link
@@ -28,10 +28,17 @@ def _share(x: Ball, count: float) -> Ball:
     return f.within(x / x.math.exactly(count), 2)
 
 
+def _squared_size(x: Ball) -> Ball:
+    if x.math.dtype not in COMPLEX:
+        return x * x
+    size = complexes.absolute(x)
+    return size * size
+
+
 def var(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
     deviation = x - mean(x, axis, keepdims=True)
     freedom = arrays.count(x, axis) - correction
-    result = _share(arrays.total(deviation * deviation, axis, keepdims), freedom)
+    result = _share(arrays.total(_squared_size(deviation), axis, keepdims), freedom)
     # With no degree of freedom left, the standard says NaN and the frameworks' own formulas say infinity.
     return result.undefined_at(np.asarray(freedom <= 0))
 
@@ -151,24 +158,24 @@ SCAN = {"axis": -1, "dtype": None, "include_initial": False}
 SORT = {"axis": -1, "descending": False, "stable": True}
 
 OPERATORS = [
-    _reduction("sum", total, {"dtype": None}, result="sum", derivatives=1, weight=6),
-    _reduction("prod", prod, {"dtype": None}, result="sum", derivatives=1, points=(1, -1)),
-    _reduction("mean", mean, {}, result="float", derivatives=1, weight=4),
-    _reduction("var", var, {"correction": 0}, result="float", dtypes=FLOATS, derivatives=1),
-    _reduction("std", std, {"correction": 0}, result="float", dtypes=FLOATS, derivatives=1),
+    _reduction("sum", total, {"dtype": None}, result="sum", dtypes=ALL, derivatives=1, weight=6),
+    _reduction("prod", prod, {"dtype": None}, result="sum", dtypes=ALL, derivatives=1, points=(1, -1)),
+    _reduction("mean", mean, {}, result="float", dtypes=ALL, derivatives=1, weight=4),
+    _reduction("var", var, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=1),
+    _reduction("std", std, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=1),
     _reduction("max", _extreme(1), {}, signature="extreme", derivatives=1, aliases=("amax",)),
     _reduction("min", _extreme(-1), {}, signature="extreme", derivatives=1, aliases=("amin",)),
     _reduction("argmax", _position(np.argmax), {}, signature="extreme", result="index"),
     _reduction("argmin", _position(np.argmin), {}, signature="extreme", result="index"),
-    _reduction("any", _quantifier(1), {}, result="bool", weight=2),
-    _reduction("all", _quantifier(-1), {}, result="bool", weight=2),
+    _reduction("any", _quantifier(1), {}, result="bool", dtypes=ALL, weight=2),
+    _reduction("all", _quantifier(-1), {}, result="bool", dtypes=ALL, weight=2),
     Operator(
         "cumulative_sum", "scan", "scan", _scan(arrays.running_total, 0),
-        result="sum", params=SCAN, derivatives=1, weight=3, aliases=("cumsum",),
+        dtypes=ALL, result="sum", params=SCAN, derivatives=1, weight=3, aliases=("cumsum",),
     ),
     Operator(
         "cumulative_prod", "scan", "scan", _scan(_running_product, 1),
-        result="sum", params=SCAN, derivatives=1, weight=3, aliases=("cumprod",), points=(1, -1),
+        dtypes=ALL, result="sum", params=SCAN, derivatives=1, weight=3, aliases=("cumprod",), points=(1, -1),
     ),
     Operator("sort", "sorting", "sort", sort, params=SORT, weight=2),
     Operator("argsort", "sorting", "sort", argsort, result="index", params=SORT, weight=2, untie=_untie),

@@ -4,6 +4,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, bits, cast
 from difffuzz.exact.ball import ZERO, Arithmetic
+from difffuzz.exact.complexes import PARTS
 from difffuzz.operators.evaluate import Expected
 
 
@@ -18,21 +19,16 @@ def rejected(got: Array, expected: Expected, dtype: str, slack: float = 0.0) -> 
     rad = ZERO if expected.rad is ZERO else expected.rad.take(places)
     right = ~np.isfinite(rad)
     if dtype in COMPLEX:
-        right = right | _near(got, mid, radius(mid, rad, dtype, slack), dtype)
+        right = right | _complex_within(got, mid, rad, dtype, slack, expected.signed)
     elif dtype in FORMATS:
-        low, high = ends(mid, radius(mid, rad, dtype, slack), dtype)
-        right = right | ((low <= got) & (got <= high)) | (np.isnan(got) & np.isnan(mid))
-        if expected.signed:
-            right &= ~((got == 0) & ((mid == 0) | ((rad == 0) & (low == high))) & np.isfinite(rad))
+        right = right | _within(got, np.real(mid), rad, dtype, slack, expected.signed)
     np.put(wrong, places, ~right)
     return wrong
 
 
 def radius(mid: Array, rad: Array, dtype: str, slack: float = 0.0) -> Array:
-    form = FORMATS[dtype]
-    relative = slack + Arithmetic(dtype).own_error + 2 * form.unit * (dtype in COMPLEX)
-    extra = np.where(np.isfinite(mid), relative * np.abs(mid), 0) if relative else 0
-    return rad + extra + form.tiny * (dtype in COMPLEX)
+    relative = slack + Arithmetic(dtype).own_error
+    return rad + np.where(np.isfinite(mid), relative * np.abs(mid), 0) if relative else rad
 
 
 def ends(mid: Array, rad: Array, dtype: str) -> tuple[Array, Array]:
@@ -40,11 +36,18 @@ def ends(mid: Array, rad: Array, dtype: str) -> tuple[Array, Array]:
     return cast(mid - rad, dtype), cast(mid + rad, dtype)
 
 
-def _near(got: Array, mid: Array, rad: Array, dtype: str) -> Array:
-    """Complex results are judged by their distance, and part by part where one is not finite."""
-    nearest = cast(mid, dtype)
-    parts = [
-        (ours == theirs) | (np.isnan(ours) & np.isnan(theirs)) | (np.abs(ours - theirs) <= rad)
-        for ours, theirs in ((nearest.real, got.real), (nearest.imag, got.imag))
-    ]
-    return np.where(np.isfinite(nearest), np.abs(got - mid) <= rad, parts[0] & parts[1])
+def _within(got: Array, mid: Array, rad: Array, dtype: str, slack: float, signed: bool) -> Array:
+    low, high = ends(mid, radius(mid, rad, dtype, slack), dtype)
+    right = ((low <= got) & (got <= high)) | (np.isnan(got) & np.isnan(mid))
+    if signed:
+        right &= ~((got == 0) & ((mid == 0) | ((rad == 0) & (low == high))) & (np.signbit(got) != np.signbit(mid)))
+    return right
+
+
+def _complex_within(got: Array, mid: Array, rad: Array, dtype: str, slack: float, signed: bool) -> Array:
+    """Each part must lie within the radius. Beside a NaN, Annex G mostly leaves the sign of an infinity open."""
+    right = np.True_
+    for theirs, ours in ((got.real, mid.real), (got.imag, mid.imag)):
+        open_sign = np.isnan(mid) & np.isinf(ours) & np.isinf(theirs) & (not signed)
+        right = right & (open_sign | _within(theirs, ours, rad, PARTS[dtype], slack, signed))
+    return right

@@ -2,12 +2,24 @@
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, limits
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, INTEGERS, limits
 from difffuzz.case.model import View
 from difffuzz.exact.arrays import axes_of
 from difffuzz.oracle import models
+from difffuzz.oracle.classify import is_elementwise
 from difffuzz.oracle.comparison import Comparison, Masks
 from difffuzz.oracle.policies.record import Policy
+
+
+def _flushes_subnormals(c: Comparison) -> Masks:
+    """A complex function is many real steps, of which some take a subnormal part for zero and some do not."""
+    masks = models.flushes_subnormals(c)
+    if c.reading.dtype not in COMPLEX or not (c.operator.family == "function" or c.case.op == "pow"):
+        return masks
+    for view in c.case.inputs if is_elementwise(c.case) else ():
+        for part in (c.operand(view).real, c.operand(view).imag):
+            masks[0] = masks[0] | ((part != 0) & (np.abs(part) < FORMATS[c.reading.dtype].normal))
+    return masks
 
 
 def _integer_power_overflows(c: Comparison) -> Masks:
@@ -29,11 +41,9 @@ def _half_sum_off_the_fast_axis(c: Comparison) -> Masks:
 def _overflows_with_exp(c: Comparison) -> Masks:
     """Past the point where exp(|x|) overflows, though half of it would still fit."""
     dtype = c.reading.dtype
-    if dtype not in FLOATS:
+    if dtype not in FLOATS or c.case.gradient:
         return models.nothing(c)
     mid = c.expected()[0].mid
-    if c.case.gradient:  # Each is the other's derivative.
-        return [(np.abs(c.operand(c.case.inputs[0])) > np.log(FORMATS[dtype].largest / 1.001)) & ~np.isfinite(c.got[0])]
     return [(np.abs(mid) > FORMATS[dtype].largest / 2.001) & (c.got[0] == np.sign(mid) * np.inf)]
 
 
@@ -47,7 +57,7 @@ POLICIES = [
         "jax",
         "XLA takes subnormal inputs and results for zero.",
         "https://docs.jax.dev/en/latest/notebooks/Common_Gotchas_in_JAX.html",
-        models.flushes_subnormals,
+        _flushes_subnormals,
     ),
     Policy(
         "integer-power-overflow",

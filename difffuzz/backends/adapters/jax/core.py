@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import jax
+
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
 
 
@@ -20,6 +22,12 @@ def _scan(old: str, new: str) -> Spelling:
     return spelling
 
 
+def _sign(x: Arg) -> str:
+    if "complex" in (x.dtype or "") and jax.__version_info__ < (0, 4, 24):
+        raise Unsupported("the sign of a complex number was another function before 0.4.24")
+    return f"jnp.sign({x})"
+
+
 CALLS: dict[str, Spelling | None] = {
     **{name: f"jnp.arc{name[1:]}" for name in ("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh")},
     **{
@@ -30,6 +38,8 @@ CALLS: dict[str, Spelling | None] = {
     "bitwise_invert": "jnp.invert",
     "bitwise_left_shift": "jnp.left_shift",
     "bitwise_right_shift": "jnp.right_shift",
+    "round": lambda x, decimals: f"jnp.round({x}, decimals={decimals})" if decimals else f"jnp.round({x})",
+    "sign": _sign,
     "astype": "{0}.astype({dtype})",
     "cumulative_sum": _scan("cumsum", "cumulative_sum"),
     "cumulative_prod": _scan("cumprod", "cumulative_prod"),

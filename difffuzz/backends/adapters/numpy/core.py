@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
 
 
@@ -23,6 +25,12 @@ def _sort(name: str) -> Spelling:
     return spelling
 
 
+def _sign(x: Arg) -> str:
+    if "complex" in (x.dtype or "") and np.__version__.startswith("1."):
+        raise Unsupported("the sign of a complex number was another function before 2.0")
+    return f"np.sign({x})"
+
+
 CALLS: dict[str, Spelling | None] = {
     **{name: f"np.arc{name[1:]}" for name in ("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh")},
     **{name: f"np.{name}({{0}}, axis={{axis}}, keepdims={{keepdims}}, ddof={{correction}})" for name in ("var", "std")},
@@ -31,6 +39,8 @@ CALLS: dict[str, Spelling | None] = {
     "bitwise_invert": "np.invert",
     "bitwise_left_shift": "np.left_shift",
     "bitwise_right_shift": "np.right_shift",
+    "round": lambda x, decimals: f"np.round({x}, decimals={decimals})" if decimals else f"np.round({x})",
+    "sign": _sign,
     "astype": "{0}.astype({dtype})",
     "cumulative_sum": _scan("cumsum", "cumulative_sum"),
     "cumulative_prod": _scan("cumprod", "cumulative_prod"),

@@ -1,0 +1,47 @@
+"""Rounding to a number of decimals."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS, limits
+from difffuzz.exact import complexes
+from difffuzz.exact import functions as f
+from difffuzz.exact.arrays import between
+from difffuzz.exact.ball import Ball, doubt
+
+
+def round_to(x: Ball, decimals: int = 0) -> Ball:
+    if not isinstance(decimals, int):
+        raise ValueError("decimals must be an integer")
+    if x.math.dtype in COMPLEX:
+        return complexes.from_parts(round_to(complexes.real(x), decimals), round_to(complexes.imag(x), decimals), x)
+    if x.math.floating:
+        return _scaled(x, decimals) if decimals else f.rint(x)
+    return _to_multiple(x, -decimals) if decimals < 0 else x
+
+
+def _scaled(x: Ball, decimals: int) -> Ball:
+    """A kernel may scale, round and unscale, which means nothing once the scale or the scaled value is out of range."""
+    form = FORMATS[x.math.dtype]
+    if abs(decimals) > -np.log10(form.normal):
+        return x.constant().undecided(np.True_)
+    scale = x.math.carrier(10) ** decimals
+    scaled = x.mid * scale
+    # numpy builds a power of ten past 1e22, the last that a double holds, by one multiplication after another.
+    relative = x.math.unit * (4 + max(abs(decimals) - 22, 0) * (form.digits == 53))
+    slack = np.where(np.isfinite(scaled), relative * np.abs(scaled) + x.spread * scale, 0)
+    result = between(np.rint(scaled - slack) / scale, np.rint(scaled + slack) / scale, x.math)
+    overflows = np.isfinite(x.mid) & ~(np.abs(scaled) + slack < form.largest)
+    return replace(result.widened(relative * np.abs(result.mid)), owed=True).undecided(overflows | np.isinf(x.spread))
+
+
+def _to_multiple(x: Ball, zeros: int) -> Ball:
+    """Ties go to the even multiple. A kernel may scale in float64, and no answer out of range is defined."""
+    if zeros > -np.log10(FORMATS["float64"].normal):
+        return x.undecided(np.True_)
+    rounded = np.asarray(np.frompyfunc(lambda n: round(int(n), -zeros), 1, 1)(x.mid), object)
+    low, high = limits(x.math.dtype)
+    outside = np.asarray((rounded < low) | (rounded > high), bool)
+    result = Ball(np.where(outside, 0, rounded).astype(x.mid.dtype), doubt(x), x.math)
+    return result.undecided(np.abs(x.mid.astype(np.float64)) > 2**50).undefined_at(outside)
