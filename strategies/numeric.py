@@ -7,6 +7,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.model import Shape
+from difffuzz.operators.numeric.fourier import NORMS
 from difffuzz.operators.numeric.products import EQUATIONS, indices
 from difffuzz.operators.record import Operator
 from difffuzz.strategies import calls, shapes
@@ -15,6 +16,10 @@ from difffuzz.strategies.signature import Pick, Slot, Step, one_in
 
 SHORT = (1, 2, 3, 4, 2, 3, 5)
 MOST_PRODUCTS = 300_000
+POWERS_OF_TWO = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)
+SMOOTH = (6, 9, 10, 12, 15, 25, 49, 60, 100, 121, 360, 1000)
+PRIMES = (3, 5, 7, 11, 13, 17, 31, 97, 127, 257, 1009)
+FFT_LENGTHS = (*(*POWERS_OF_TWO, *SMOOTH, *PRIMES, 2 * 101) * 2, 4096, 4099, 16384)
 
 
 def ldexp(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -40,6 +45,16 @@ def nan_to_num(pick: Pick, op: Operator, dtype: str) -> Step:
         "neginf": pick((None, None, 0.0, -1000.0, 1.0)),
     }
     return replace(calls.unary(pick, op, dtype), params=params)
+
+
+def polygamma(pick: Pick, op: Operator, dtype: str) -> Step:
+    return replace(calls.unary(pick, op, dtype), params={"n": pick((1, 1, 2, 2, 3, 0, 4, 10))})
+
+
+def mostly_positive(pick: Pick, op: Operator, dtype: str) -> Step:
+    """For a function of two positive numbers, which would otherwise be outside its domain three times in four."""
+    slots = calls.pair(pick, op, dtype, shapes.shape(pick))
+    return Step(op.name, slots if one_in(pick, 4) else tuple(replace(slot, domain=np.abs) for slot in slots))
 
 
 def _with_nans(sketch: Sketch) -> Sketch:
@@ -164,9 +179,21 @@ def trace(pick: Pick, op: Operator, dtype: str) -> Step:
     return Step(op.name, (Slot(shape, dtype),), {"offset": pick((0, 0, 0, 0, 1, -1, 3, -70))})
 
 
+def fft(pick: Pick, op: Operator, dtype: str) -> Step:
+    """The transform's length is that of the axis, or `n` cuts or pads the axis to it."""
+    length, n = pick(FFT_LENGTHS), None
+    size = length // 2 + 1 if op.name == "irfft" else length
+    if one_in(pick, 3) or (op.name == "irfft" and length % 2):
+        n, size = length, pick((size, size, size + 1, max(size - 1, 1), 2 * size, size // 2 + 1))
+    stack = [pick((1, 2, 3, 4, 5, 8, 17) if length < 40 else (1, 2, 4)) for _ in range(pick((0, 0, 1, 1, 2)))]
+    place = pick((len(stack), *range(len(stack) + 1)))
+    params = {"n": n, "axis": pick((place - len(stack) - 1, place)), "norm": pick(("backward", *NORMS))}
+    return Step(op.name, (Slot((*stack[:place], size, *stack[place:]), dtype),), params)
+
+
 SKETCHES: dict[str, Sketch] = {
-    **{each.__name__: each for each in (ldexp, nan_to_num, diff, searchsorted, vector_norm)},
-    **{each.__name__: each for each in (dot, inner, outer, tensordot, einsum, vecdot, cross, trace)},
+    **{each.__name__: each for each in (ldexp, nan_to_num, polygamma, mostly_positive, diff, searchsorted)},
+    **{each.__name__: each for each in (dot, inner, outer, tensordot, einsum, vecdot, cross, trace, vector_norm, fft)},
     "frexp": calls.unary,
     "nan_reduction": _with_nans(calls.reduction),
     "nan_extreme": _with_nans(calls.extreme),

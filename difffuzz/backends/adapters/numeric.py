@@ -6,8 +6,9 @@ from difffuzz.backends.adapter import Arg, Spelling
 
 SPECIAL = (
     "erf", "erfc", "erfcx", "erfinv", "ndtr", "log_ndtr", "ndtri", "gammaln", "digamma", "i0", "i0e", "i1", "i1e",
-    "logit", "xlogy", "xlog1py", "entr",
+    "logit", "xlogy", "xlog1py", "entr", "polygamma", "zeta", "gammainc", "gammaincc",
 )  # fmt: skip
+FFTS = ("fft", "ifft", "rfft", "irfft")
 
 
 def norm_order(ord: float | str) -> str:
@@ -28,6 +29,7 @@ def like_numpy(namespace: str) -> dict[str, Spelling]:
         return f"{namespace}.linalg.vector_norm({x}, axis={axis}, keepdims={keepdims}, ord={norm_order(ord)})"
 
     return {
+        **{name: f"{namespace}.fft.{name}" for name in FFTS},
         "nanvar": f"{namespace}.nanvar({{0}}, axis={{axis}}, keepdims={{keepdims}}, ddof={{correction}})",
         "trace": f"{namespace}.trace({{0}}, {{offset}}, -2, -1)",
         "einsum": einsum(namespace),

@@ -1,7 +1,6 @@
 """What the numerical and special functions share."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,10 +40,6 @@ def cancelling(result: Ball, terms: Array) -> Ball:
     dtype = result.math.dtype
     budget = f.within(result.math.exactly(terms), f.ULPS).rad
     return result.widened(budget * np.maximum(1 - ulp(result.mid, dtype) / ulp(terms, dtype), 0))
-
-
-def with_slope(result: Ball, x: Ball, slope: Callable[[], Ball]) -> Ball:
-    return replace(result, parents=link((x, lambda g: g * slope())))
 
 
 def elementwise(name: str, family: str, reference: Callable[..., Any], *points: float, **fields: Any) -> Operator:

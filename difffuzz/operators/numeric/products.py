@@ -47,7 +47,10 @@ def _contract(a: Ball, b: Ball, summed: Sequence[tuple[int, int]], batch: Sequen
         return arrays.reshape(_transposed(x, [*first, *free, *last]), (*stack, math.prod(sizes), length)), sizes
 
     (left, rows), (right, columns) = as_matrices(a, 0), as_matrices(b, 1)
-    return arrays.reshape(arrays.matmul(left, arrays.transposed(right)), (*stack, *rows, *columns))
+    right = arrays.transposed(right)
+    # With nothing to add up, this is a broadcast product, and its gradient a sum of rounded products.
+    product = (left * right).either_zero() if length == 1 else arrays.matmul(left, right)
+    return arrays.reshape(product, (*stack, *rows, *columns))
 
 
 def tensordot(a: Ball, b: Ball, axes: Pairs) -> Ball:

@@ -1,4 +1,4 @@
-"""The special functions that torch and JAX share, under scipy.special's names."""
+"""The error function's family, Bessel functions and entropies, under scipy.special's names."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,12 +6,11 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from difffuzz.case.dtypes import Array
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.numeric import screens
 from difffuzz.operators.numeric.parts import PI, cancelling, elementwise, instead, number
-from difffuzz.operators.numeric.screens import Screened, scipy
+from difffuzz.operators.numeric.screens import Screened, odd, scipy
 from difffuzz.operators.record import Operator
 
 ROOT_PI, ROOT_2PI = np.sqrt(PI), np.sqrt(2 * PI)
@@ -54,14 +53,6 @@ def _precise_erfinv(x: Any) -> Any:
     return mp.sqrt(mp.pi) / 2 * x if abs(x) < 1 / ASYMPTOTIC else _precise_ndtri((1 + x) / 2) / mp.sqrt(2)
 
 
-def _precise_digamma(x: Any) -> Any:
-    return mp.digamma(x) if x > 0 else mp.digamma(1 - x) - mp.pi * mp.cospi(x) / mp.sinpi(x)
-
-
-def _precise_trigamma(x: Any) -> Any:
-    return mp.psi(1, x) if x > 0 else (mp.pi / mp.sinpi(x)) ** 2 - mp.psi(1, 1 - x)
-
-
 def _precise_bessel(order: int, scale: bool) -> Callable[[Any], Any]:
     return lambda x: mp.besseli(order, abs(x)) * mp.sign(x) ** order * mp.exp(-abs(x) * scale)
 
@@ -83,27 +74,6 @@ def _sign(x: Ball) -> Ball:
 def _over(bessel: Ball, x: Ball) -> Ball:
     """A Bessel function of order one divided by its argument, which tends to 1/2."""
     return instead(x.mid == 0, 0.5, bessel / x)
-
-
-def _to_a_pole(x: Array) -> Array:
-    return np.where(x > 0, x, np.abs(x - np.rint(x)))
-
-
-def _reflection(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """The size of the terms that cancel at the zeros of gammaln and digamma: 1, or the function's value at 1 - x."""
-    return lambda x: np.where(x < 0, np.fmax(np.abs(function(1 - x)), 1), 1)
-
-
-_gammaln_terms, _digamma_terms = _reflection(screens.gammaln), _reflection(screens.digamma)
-
-
-def gammaln(x: Ball) -> Ball:
-    return cancelling(_gammaln(x), _gammaln_terms(x.mid))
-
-
-def digamma(x: Ball) -> Ball:
-    # The two sides of a pole disagree. Only at zero does the argument have a sign that says which is meant.
-    return cancelling(_digamma(x), _digamma_terms(x.mid)).undefined_at((x.mid < 0) & (x.mid == np.rint(x.mid)))
 
 
 def logit(x: Ball) -> Ball:
@@ -128,7 +98,7 @@ erf = Screened(scipy("erf"), mp.erf, _gaussian)
 erfc = Screened(screens.erfc, _precise_erfc, lambda x: -_gaussian(x))
 erfcx: Screened = Screened(screens.erfcx, _precise_erfcx, lambda x: erfcx(x) * x * 2 - number(x, 2 / ROOT_PI))
 erfinv: Screened = Screened(
-    screens.erfinv, _precise_erfinv, lambda x: f.exp(erfinv(x) * erfinv(x)) * number(x, ROOT_PI / 2)
+    odd(scipy("erfinv")), _precise_erfinv, lambda x: f.exp(erfinv(x) * erfinv(x)) * number(x, ROOT_PI / 2)
 )
 ndtr = Screened(screens.ndtr, _precise_ndtr, _density)
 log_ndtr: Screened = Screened(
@@ -137,25 +107,13 @@ log_ndtr: Screened = Screened(
 ndtri: Screened = Screened(
     scipy("ndtri"), _precise_ndtri, lambda x: f.exp(ndtri(x) * ndtri(x) * 0.5) * number(x, ROOT_2PI)
 )
-_gammaln = Screened(
-    screens.gammaln,
-    lambda x: mp.loggamma(x).real,
-    digamma,
-    reach=_to_a_pole,
-    scale=lambda value, x: np.abs(value) + _gammaln_terms(x),
+i0: Screened = Screened(screens.unscaled(scipy("i0e")), _precise_bessel(0, False), lambda x: i1(x))
+i1: Screened = Screened(
+    screens.unscaled(odd(scipy("i1e"))), _precise_bessel(1, False), lambda x: i0(x) - _over(i1(x), x)
 )
-_digamma = Screened(
-    screens.digamma,
-    _precise_digamma,
-    Screened(screens.trigamma, _precise_trigamma, reach=_to_a_pole),
-    reach=_to_a_pole,
-    scale=lambda value, x: np.abs(value) + _digamma_terms(x),
-)
-i0: Screened = Screened(screens.unscaled("i0e"), _precise_bessel(0, False), lambda x: i1(x))
-i1: Screened = Screened(screens.unscaled("i1e"), _precise_bessel(1, False), lambda x: i0(x) - _over(i1(x), x))
 i0e: Screened = Screened(scipy("i0e"), _precise_bessel(0, True), lambda x: i1e(x) - _sign(x) * i0e(x))
 i1e: Screened = Screened(
-    scipy("i1e"), _precise_bessel(1, True), lambda x: i0e(x) - _sign(x) * i1e(x) - _over(i1e(x), x)
+    odd(scipy("i1e")), _precise_bessel(1, True), lambda x: i0e(x) - _sign(x) * i1e(x) - _over(i1e(x), x)
 )
 _logit = f.Function(screens.logit, lambda x: mp.log(x / (1 - x)), lambda x: 1 / (x * (1 - x)))
 _entr = f.Function(
@@ -168,24 +126,6 @@ _entr = f.Function(
 ERF_POINTS = (0, 0.84375, 1, -1, 1.25, 2, 2.857, 3.9, -3.9, 6, 8)
 TAIL_POINTS = (3.3, 9.2, 9.42, 10.05, 26.55, 26.64, 27.2)
 NORMAL_POINTS = (0, 1, -1, 1.414, -1.414, 5, 8, -5.5, -10, -13, -14.2, -20, -37.5, -38.5, 13, 37.5)
-GAMMA_POINTS = (
-    0,
-    1,
-    2,
-    0.5,
-    1.4616321449683623,
-    8,
-    10,
-    -1,
-    -2,
-    -0.504083,
-    -2.4570247,
-    -3,
-    -10,
-    -1000,
-    4.085e36,
-    2.56e305,
-)
 BESSEL_POINTS = (0, 8, -8, 11.09, 13.3, 88.72, 91.9, -91.9, 709.78, 713.98, -713.98)
 
 
@@ -201,8 +141,6 @@ OPERATORS = [
     _special("ndtr", ndtr, *NORMAL_POINTS),
     _special("log_ndtr", log_ndtr, *NORMAL_POINTS),
     _special("ndtri", lambda p: ndtri(p).either_zero(), 0, 0.5, 1, 0.1353, 0.8647, 1.27e-14),
-    _special("gammaln", gammaln, *GAMMA_POINTS, aliases=("lgamma",)),
-    _special("digamma", digamma, *GAMMA_POINTS, aliases=("psi",)),
     _special("i0", i0, *BESSEL_POINTS),
     _special("i0e", i0e, *BESSEL_POINTS),
     _special("i1", i1, *BESSEL_POINTS),

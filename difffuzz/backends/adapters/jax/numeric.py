@@ -10,6 +10,7 @@ from difffuzz.backends.adapters import numeric
 CALLS: dict[str, Spelling | None] = {
     **{name: f"jax.scipy.special.{name}" for name in numeric.SPECIAL},
     **numeric.like_numpy("jnp"),
+    "polygamma": "jax.scipy.special.polygamma({n}, {0})",
     "rsqrt": "jax.lax.rsqrt",
 }
 COMPOSED: set[str] = set()

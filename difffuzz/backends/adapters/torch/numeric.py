@@ -54,6 +54,8 @@ CALLS: dict[str, Spelling | None] = {
     **{name: _reduction(name) for name in ("nansum", "nanmean")},
     **{name: _median(name) for name in ("median", "nanmedian")},
     **{name: f"torch.linalg.{name}({{0}}, {{1}}, dim={{axis}})" for name in ("vecdot", "cross")},
+    **{name: f"torch.fft.{name}({{0}}, n={{n}}, dim={{axis}}, norm={{norm}})" for name in numeric.FFTS},
+    "polygamma": "torch.polygamma({n}, {0})",
     "count_nonzero": _count_nonzero,
     "diff": "torch.diff({0}, n={n}, dim={axis})",
     "vector_norm": _vector_norm,
