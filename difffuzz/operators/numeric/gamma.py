@@ -143,7 +143,7 @@ def _incomplete(name: str) -> Callable[[Ball, Ball], Ball]:
 
     def reference(a: Ball, x: Ball) -> Ball:
         # At a = 0 the function is a limit, which depends on the direction when x is 0 too.
-        result = function(a, x).either_zero().undecided((a.mid > MOST_SHAPE) | ((a.mid > 0) & (a.mid < 1e-300)))
+        result = function(a, x).undecided((a.mid > MOST_SHAPE) | ((a.mid > 0) & (a.mid < 1e-300)))
         return result.undefined_at((a.mid == 0) | np.isinf(a.mid))
 
     return reference

@@ -26,11 +26,6 @@ def scipy(name: str) -> Callable[..., Array]:
     return function
 
 
-def odd(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """scipy drops the sign of a zero."""
-    return lambda x: np.copysign(function(x), x)
-
-
 def _relative(value: Array, *operands: Array) -> Array:
     return np.abs(value)
 
@@ -40,11 +35,13 @@ class Screened(f.Function):
     """The fast form is good to a few float64 ULP of `scale`, a function of the value and the operands."""
 
     scale: Callable[..., Array] = _relative
+    signed: bool = False  # A standard prescribes the sign of its zeros.
 
     def __call__(self, *operands: Ball) -> Ball:
         # scipy rounds an operand that has come from the wider carrier.
         operands = tuple(x if x.sharp else x.widened(ulp(x.mid, "float64")) for x in operands)
         result = super().__call__(*operands)
+        result = result if self.signed else result.either_zero()
         if result.math.precise:
             return result
         scale = self.scale(result.mid, *(x.mid for x in operands))

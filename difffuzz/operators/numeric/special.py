@@ -10,7 +10,7 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.numeric import screens
 from difffuzz.operators.numeric.parts import PI, cancelling, elementwise, instead, number
-from difffuzz.operators.numeric.screens import Screened, odd, scipy
+from difffuzz.operators.numeric.screens import Screened, scipy
 from difffuzz.operators.record import Operator
 
 ROOT_PI, ROOT_2PI = np.sqrt(PI), np.sqrt(2 * PI)
@@ -94,11 +94,11 @@ def entr(x: Ball) -> Ball:
     return _entr(x).either_zero()
 
 
-erf = Screened(scipy("erf"), mp.erf, _gaussian)
+erf = Screened(scipy("erf"), mp.erf, _gaussian, signed=True)
 erfc = Screened(screens.erfc, _precise_erfc, lambda x: -_gaussian(x))
 erfcx: Screened = Screened(screens.erfcx, _precise_erfcx, lambda x: erfcx(x) * x * 2 - number(x, 2 / ROOT_PI))
 erfinv: Screened = Screened(
-    odd(scipy("erfinv")), _precise_erfinv, lambda x: f.exp(erfinv(x) * erfinv(x)) * number(x, ROOT_PI / 2)
+    scipy("erfinv"), _precise_erfinv, lambda x: f.exp(erfinv(x) * erfinv(x)) * number(x, ROOT_PI / 2)
 )
 ndtr = Screened(screens.ndtr, _precise_ndtr, _density)
 log_ndtr: Screened = Screened(
@@ -108,12 +108,10 @@ ndtri: Screened = Screened(
     scipy("ndtri"), _precise_ndtri, lambda x: f.exp(ndtri(x) * ndtri(x) * 0.5) * number(x, ROOT_2PI)
 )
 i0: Screened = Screened(screens.unscaled(scipy("i0e")), _precise_bessel(0, False), lambda x: i1(x))
-i1: Screened = Screened(
-    screens.unscaled(odd(scipy("i1e"))), _precise_bessel(1, False), lambda x: i0(x) - _over(i1(x), x)
-)
+i1: Screened = Screened(screens.unscaled(scipy("i1e")), _precise_bessel(1, False), lambda x: i0(x) - _over(i1(x), x))
 i0e: Screened = Screened(scipy("i0e"), _precise_bessel(0, True), lambda x: i1e(x) - _sign(x) * i0e(x))
 i1e: Screened = Screened(
-    odd(scipy("i1e")), _precise_bessel(1, True), lambda x: i0e(x) - _sign(x) * i1e(x) - _over(i1e(x), x)
+    scipy("i1e"), _precise_bessel(1, True), lambda x: i0e(x) - _sign(x) * i1e(x) - _over(i1e(x), x)
 )
 _logit = f.Function(screens.logit, lambda x: mp.log(x / (1 - x)), lambda x: 1 / (x * (1 - x)))
 _entr = f.Function(
@@ -140,7 +138,7 @@ OPERATORS = [
     _special("erfinv", erfinv, 0, 1, -1, 0.7, -0.7, 0.9966),
     _special("ndtr", ndtr, *NORMAL_POINTS),
     _special("log_ndtr", log_ndtr, *NORMAL_POINTS),
-    _special("ndtri", lambda p: ndtri(p).either_zero(), 0, 0.5, 1, 0.1353, 0.8647, 1.27e-14),
+    _special("ndtri", ndtri, 0, 0.5, 1, 0.1353, 0.8647, 1.27e-14),
     _special("i0", i0, *BESSEL_POINTS),
     _special("i0e", i0e, *BESSEL_POINTS),
     _special("i1", i1, *BESSEL_POINTS),
