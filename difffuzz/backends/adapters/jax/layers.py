@@ -99,10 +99,16 @@ adaptive_max_pool = functools.partial(adaptive_pool, functools.partial(jnp.max, 
 adaptive_avg_pool = functools.partial(adaptive_pool, jnp.mean)
 
 
-def _with_rank(helper: str, rank: int) -> Spelling:
+@functools.lru_cache(256)
+def compiled_layer(layer: Any, rank: int, **params: Any) -> Any:
+    """One compile for the whole layer, as for the functions of `jnp`, and not one for each of its steps."""
+    return jax.jit(functools.partial(layer, rank, **params))
+
+
+def _layer(helper: str, rank: int) -> Spelling:
     def spelling(*operands: Arg | None, **params: object) -> str:
-        keywords = (f"{name}={value!r}" for name, value in params.items())
-        return f"{helper}({', '.join([*map(str, (rank, *operands)), *keywords])})"
+        keywords = ", ".join(f"{name}={value!r}" for name, value in params.items())
+        return f"compiled_layer({helper}, {rank}, {keywords})({', '.join(map(str, operands))})"
 
     return spelling
 
@@ -114,6 +120,6 @@ CALLS: dict[str, Spelling | None] = {
     "reshape": "jnp.reshape({0}, {shape})",
     "permute_dims": "jnp.transpose",
     **affine_calls("jnp"),
-    **{name: _with_rank(kind, rank) for name, (kind, rank) in WINDOWED.items()},
+    **{name: _layer(kind, rank) for name, (kind, rank) in WINDOWED.items()},
 }
 COMPOSED: set[str] = {*affine_calls("jnp"), *WINDOWED}
