@@ -1,8 +1,5 @@
 """Normalisation, softmax, attention and activations."""
 
-from difffuzz.operators.norms import activations, softmax
-from difffuzz.operators.norms.gaussian import erf, erfc
+from difffuzz.operators.norms import activations, attention, normalization, softmax
 
-__all__ = ["OPERATORS", "erf", "erfc"]
-
-OPERATORS = [*activations.OPERATORS, *softmax.OPERATORS]
+OPERATORS = [op for family in (activations, softmax, normalization, attention) for op in family.OPERATORS]

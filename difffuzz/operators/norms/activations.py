@@ -1,6 +1,5 @@
 """Elementwise activations. None prescribes the sign of a zero."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,8 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import where
 from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.elementwise import EXP_EDGES, clip, maximum, minimum
-from difffuzz.operators.norms.gaussian import erf, irrational
+from difffuzz.operators.numeric.parts import PI, number
+from difffuzz.operators.numeric.special import erf
 from difffuzz.operators.record import Operator
 
 GELU_IS_RELU = 40  # Past it they differ by less than the smallest float64.
@@ -52,9 +52,9 @@ def gelu(x: Ball, approximate: str) -> Ball:
     far = np.abs(x.mid) - x.spread > GELU_IS_RELU
     near = where(far, x.lift(0), x)
     if approximate == "tanh":
-        odd = f.tanh(irrational(x, math.sqrt(2 / math.pi)) * (near + 0.044715 * (near * near * near)))
+        odd = f.tanh(number(x, np.sqrt(2 / PI)) * (near + 0.044715 * (near * near * near)))
     else:
-        odd = erf(near * irrational(x, math.sqrt(0.5)))
+        odd = erf(near * number(x, np.sqrt(np.longdouble(0.5))))
     # Only the sum matters, so a kernel may spend the function's budget at the size of its larger term.
     gate = (1 + odd).widened(f.ULPS * x.math.accumulator.unit)
     return _gated(x, where(far, relu(x), 0.5 * near * gate))

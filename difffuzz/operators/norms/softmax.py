@@ -52,7 +52,7 @@ def logsumexp(x: Ball, axis: Axes, keepdims: bool) -> Ball:
 
 def _operator(reference: Callable[..., Ball], **params: Any) -> Operator:
     return Operator(
-        reference.__name__, "softmax", "softmax", reference, FLOATS, "float", params,
+        reference.__name__, "softmaxes", "softmax", reference, FLOATS, "float", params,
         derivatives=1, points=(11.09, 88.72, -103.9, 709.78), weight=6,
     )  # fmt: skip
 

@@ -37,6 +37,7 @@ def _softplus(x: Arg, beta: float) -> str:
 
 CALLS: dict[str, Spelling | None] = {
     **dict.fromkeys(("gelu", "silu", "hardswish", "logsumexp")),
+    **dict.fromkeys(("layer_norm", "rms_norm", "group_norm", "batch_norm", "scaled_dot_product_attention")),
     "relu": "np.maximum({0}, like({0}, 0))",
     "sigmoid": "np.reciprocal(like({0}, 1) + np.exp(-{0}))",
     "softplus": _softplus,

@@ -1,0 +1,310 @@
+"""Activations, softmax, normalisation and attention: right references, and bounds that catch subtly wrong kernels."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import mpmath as mp
+import numpy as np
+import pytest
+
+from difffuzz.campaign.examine import examine
+from difffuzz.campaign.operands import build_case
+from difffuzz.case.edit import lay
+from difffuzz.case.model import Data, Outcome, View, packed_strides
+from difffuzz.errors import InputError
+from difffuzz.operators.evaluate import Reading, evaluate
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.judge import judge
+
+ATTENTION = "scaled_dot_product_attention"
+
+
+def noise(*shape, dtype="float64", seed=0):
+    return np.random.default_rng([seed, *shape]).uniform(-2, 2, shape).astype(dtype)
+
+
+def call(op, *operands, upstream=None, order=1, **params):
+    case = build_case(op, list(operands), params, None)
+    if upstream is None:
+        return case
+    view = View(len(case.buffers), upstream.shape, packed_strides(upstream.shape))
+    buffer = lay(view, Data(case.dtype, upstream[None]))
+    return replace(case, buffers=(*case.buffers, buffer), gradient=order, upstream=view)
+
+
+def reference(case):
+    return [each.mid[0].astype(float) for each in evaluate(case, Reading(case.dtype))]
+
+
+def verdict_on(case, *outputs, backend="some"):
+    outcome = Outcome((0,), "returned", outputs=tuple(Data(each.dtype.name, each[None]) for each in outputs))
+    return judge(References(case), outcome, backend)
+
+
+def accepts(case, *outputs):
+    verdict = verdict_on(case, *outputs)
+    assert verdict.values
+    return not verdict.discrepancies
+
+
+ACTIVATIONS = [
+    ("relu", {}, lambda x: max(x, 0)),
+    ("sigmoid", {}, lambda x: 1 / (1 + mp.exp(-x))),
+    ("silu", {}, lambda x: x / (1 + mp.exp(-x))),
+    ("gelu", {}, lambda x: x * mp.ncdf(x)),
+    ("gelu", {"approximate": "tanh"}, lambda x: x / (1 + mp.exp(-mp.sqrt(8 / mp.pi) * (x + 0.044715 * x**3)))),
+    ("softplus", {}, lambda x: mp.log(1 + mp.exp(x))),
+    ("softplus", {"beta": 0.3}, lambda x: mp.log(1 + mp.exp(0.3 * x)) / 0.3),
+    ("elu", {"alpha": 1.5}, lambda x: x if x > 0 else 1.5 * mp.expm1(x)),
+    ("leaky_relu", {}, lambda x: x if x > 0 else 0.01 * x),
+    ("hardtanh", {"min_val": -2}, lambda x: min(max(x, -2), 1)),
+    ("hardswish", {}, lambda x: 0 if x < -3 else x if x > 3 else x * (x + 3) / 6),
+]
+
+
+@pytest.mark.parametrize("order", [0, 1, 2])
+@pytest.mark.parametrize(("op", "params", "definition"), ACTIVATIONS)
+def test_an_activation_and_its_derivatives_are_what_mpmath_gives(op, params, definition, order):
+    x = np.array([-50, -7.5, -2.25, -0.5, 0.125, 0.75, 2.5, 6, 50])
+    with mp.workprec(200):
+        right = np.array([float(mp.diff(definition, mp.mpf(each), order)) for each in x])
+    case = call(op, x, upstream=np.ones(9) if order else None, order=order, **params)
+    np.testing.assert_allclose(reference(case)[0], right, rtol=1e-13, atol=1e-14)
+    assert accepts(case, right)
+    assert not accepts(case, right + 1e-11)
+
+
+@pytest.mark.parametrize(
+    ("op", "params", "kink", "low", "high"),
+    [
+        ("relu", {}, 0, 0, 1),
+        ("leaky_relu", {"negative_slope": 0.25}, 0, 0.25, 1),
+        ("elu", {"alpha": 2}, 0, 1, 2),
+        ("hardtanh", {}, -1, 0, 1),
+        ("hardswish", {}, -3, -0.5, 0),
+        ("hardswish", {}, 3, 1, 1.5),
+    ],
+)
+def test_every_subgradient_of_a_kink_is_right_and_nothing_else(op, params, kink, low, high):
+    case = call(op, np.float32([kink]), upstream=np.float32([1]), **params)
+    slopes = (low - 0.01, low, (low + high) / 2, high, high + 0.01)
+    assert [accepts(case, np.float32([slope])) for slope in slopes] == [False, True, True, True, False]
+
+
+def test_the_two_forms_of_gelu_are_told_apart():
+    x = np.float32([-3])
+    assert accepts(call("gelu", x), np.float32([-0.0040497]))
+    assert not accepts(call("gelu", x), np.float32([-0.0036373]))
+    assert accepts(call("gelu", x, approximate="tanh"), np.float32([-0.0036373]))
+
+
+def test_only_a_subnormal_sigmoid_may_be_zero():
+    assert accepts(call("sigmoid", np.float32([-95])), np.float32([0]))
+    assert not accepts(call("sigmoid", np.float32([-80])), np.float32([0]))
+
+
+def test_the_softplus_threshold_excuses_torch_alone_and_only_above_it():
+    def policies(value, backend):
+        x = np.array([value])
+        return [each.policy for each in verdict_on(call("softplus", x), x, backend=backend).discrepancies]
+
+    assert policies(20.5, "torch") == ["softplus-threshold"]
+    assert policies(20.5, "jax") == policies(19.5, "torch") == [""]
+
+
+def plain_softmax(x, axis=-1):
+    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+
+
+def plain_norm(x, axes, eps=1e-5):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + eps)
+
+
+def plain_attention(q, k, v, mask=None, bias=None, is_causal=False, scale=None):
+    y = np.zeros((*q.shape[:-1], v.shape[-1]))
+    for head, i in itertools.product(*map(range, q.shape[:2])):
+        shared = head * len(k) // len(q)
+        keys = [j for j in range(k.shape[1]) if (mask is None or mask[i, j]) and (j <= i or not is_causal)]
+        scores = k[shared, keys] @ q[head, i] * (scale or 1 / math.sqrt(q.shape[-1]))
+        y[head, i] = plain_softmax(scores + (0 if bias is None else bias[i, keys])) @ v[shared, keys]
+    return y
+
+
+X, MEAN, VARIANCE, WEIGHT, BIAS = noise(3, 4, 2), noise(4, seed=1), noise(4, seed=2) ** 2, noise(4), noise(4, seed=3)
+QKV, MASK = (noise(4, 3, 2), noise(2, 4, 2), noise(2, 4, 3)), ~np.eye(3, 4, 1, bool)
+
+
+def channels(y, weight, bias):
+    return y * weight[:, None] + bias[:, None]
+
+
+COMPOSITES = [
+    ("softmax", (X,), {"axis": 1}, lambda x: plain_softmax(x, 1)),
+    ("log_softmax", (X,), {"axis": 0}, lambda x: np.log(plain_softmax(x, 0))),
+    ("logsumexp", (X,), {"axis": (0, 2)}, lambda x: np.log(np.exp(x).sum((0, 2)))),
+    ("layer_norm", (X, noise(4, 2), noise(4, 2, seed=1)), {}, lambda x, w, b: plain_norm(x, (1, 2)) * w + b),
+    ("layer_norm", (X,), {"normalized_shape": 2, "eps": 0.1}, lambda x: plain_norm(x, 2, 0.1)),
+    ("rms_norm", (X, noise(2)), {}, lambda x, w: x / np.sqrt((x * x).mean(2, keepdims=True) + 1e-5) * w),
+    (
+        "group_norm", (X, WEIGHT, BIAS), {"num_groups": 2},
+        lambda x, w, b: channels(plain_norm(x.reshape(3, 2, 4), 2).reshape(x.shape), w, b),
+    ),
+    (
+        "batch_norm", (X, MEAN, VARIANCE, WEIGHT, BIAS), {},
+        lambda x, m, v, w, b: channels((x - m[:, None]) / np.sqrt(v[:, None] + 1e-5), w, b),
+    ),
+    (
+        "batch_norm", (X, MEAN, VARIANCE, WEIGHT, BIAS), {"inverse_variance": True},
+        lambda x, m, v, w, b: channels((x - m[:, None]) * v[:, None], w, b),
+    ),
+    (
+        "batch_norm", (X, MEAN, VARIANCE, WEIGHT, BIAS), {"training": True, "activation": "relu"},
+        lambda x, m, v, w, b: np.maximum(channels(plain_norm(x, (0, 2)), w, b), 0),
+    ),
+    ("batch_norm", (X, None, None), {"training": True, "spatial": False}, lambda x, m, v: plain_norm(x, 0)),
+    (ATTENTION, QKV, {"is_causal": True}, lambda *qkv: plain_attention(*qkv, is_causal=True)),
+    (ATTENTION, (*QKV, MASK, noise(3, 4)), {"scale": 0.3}, lambda *operands: plain_attention(*operands, scale=0.3)),
+]  # fmt: skip
+
+
+def finite_differences(function, operands, position):
+    slopes = np.zeros(operands[position].shape)
+    for index in np.ndindex(slopes.shape):
+        nudge = np.zeros(slopes.shape)
+        nudge[index] = 1e-6
+        above, below = (
+            function(*operands[:position], operands[position] + step, *operands[position + 1 :])
+            for step in (nudge, -nudge)
+        )
+        slopes[index] = (above - below) / 2e-6
+    return slopes
+
+
+@pytest.mark.parametrize(("op", "operands", "params", "plain"), COMPOSITES)
+def test_a_composite_and_its_gradients_match_the_plain_formula(op, operands, params, plain):
+    np.testing.assert_allclose(reference(call(op, *operands, **params))[0], plain(*operands), rtol=1e-11)
+    upstream = noise(*plain(*operands).shape, seed=9)
+    state = (1, 2) if op == "batch_norm" else ()
+    positions = [i for i, each in enumerate(operands) if i not in state and each.dtype == float]
+    for position, gradient in zip(positions, reference(call(op, *operands, upstream=upstream, **params)), strict=True):
+        slopes = finite_differences(lambda *args: np.sum(plain(*args) * upstream), operands, position)
+        np.testing.assert_allclose(gradient, slopes, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["torch", "jax"])
+@pytest.mark.parametrize(("op", "operands", "params", "plain"), COMPOSITES)
+def test_the_frameworks_are_spelt_to_mean_the_same(backend, name, op, operands, params, plain):
+    if op == ATTENTION:  # JAX wants values shaped like the keys.
+        operands = (*operands[:2], operands[2][..., :2], *operands[3:])
+    singles = [each if each is None or each.dtype == bool else each.astype("float32") for each in operands]
+    ((_, verdict),) = examine(backend(name), References(call(op, *singles, **params)))
+    assert (verdict.telling, verdict.discrepancies) == (1, [])
+
+
+def training_outputs(x, running_mean, running_var, correction=1):
+    y, mean, variance = plain_norm(x, (0, 2)), x.mean((0, 2)), x.var((0, 2))
+    blended = 0.9 * running_mean + 0.1 * mean, 0.9 * running_var + 0.1 * x.var((0, 2), ddof=correction)
+    return [y, *blended, mean, 1 / np.sqrt(variance + 1e-5)]
+
+
+def test_every_output_of_training_is_judged():
+    operands = [each.astype("float32") for each in (X, MEAN, VARIANCE)]
+    case, right = call("batch_norm", *operands, training=True), training_outputs(*operands)
+    assert accepts(case, *right)
+    assert not accepts(case, *training_outputs(*operands, correction=0))
+    for spoilt in range(5):
+        assert not accepts(case, *(each * 1.0001 if i == spoilt else each for i, each in enumerate(right)))
+
+
+def test_the_statistics_of_a_half_input_may_be_float32():
+    operands = X.astype("float16"), MEAN.astype("float32"), VARIANCE.astype("float32")
+    y, *statistics = training_outputs(*(each.astype("float32") for each in operands))
+    assert accepts(call("batch_norm", *operands, training=True), y.astype("float16"), *statistics)
+
+
+def test_inference_may_fold_the_mean_into_the_shift_but_not_change_it():
+    x, mean, variance = 1000 + noise(50, 1, dtype="float32"), np.float32([1000]), np.float32([0.7])
+    scale, case = 1 / np.sqrt(variance + 1e-5), call("batch_norm", x, mean, variance)
+    assert accepts(case, x * scale - mean * scale, mean, variance)
+    assert not accepts(case, (x - mean) * scale, mean + 0.001, variance)
+
+
+def two_pass(x):
+    return plain_norm(x.astype("float32"), -1).astype(x.dtype)
+
+
+def eps_outside_the_root(x):
+    return (x - x.mean()) / (x.std() + 1e-5)
+
+
+def one_pass(x):
+    return (x - x.mean()) / np.sqrt((x * x).mean() - x.mean() ** 2 + 1e-5)
+
+
+def half_sum(x):
+    return np.cumsum(x)[-1]
+
+
+def stable_softmax(x):
+    return plain_softmax(x.astype("float32") - x.max()).astype(x.dtype)
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "right", "wrong"),
+    [
+        ("layer_norm", noise(16, dtype="float32") / 8, two_pass, eps_outside_the_root),
+        ("layer_norm", noise(16, dtype="float32") + 1000, two_pass, one_pass),
+        ("layer_norm", noise(999, dtype="float32"), two_pass, lambda x: (x - x.mean()) / np.sqrt(x.var(ddof=1) + 1e-5)),
+        ("layer_norm", noise(3000, dtype="float16") + 3, two_pass, lambda x: (x - half_sum(x) / len(x)) / x.std()),
+        ("softmax", noise(8, dtype="float32") + 100, stable_softmax, plain_softmax),
+        ("softmax", noise(3000, dtype="float16") / 8, stable_softmax, lambda x: np.exp(x) / half_sum(np.exp(x))),
+        ("softmax", noise(64, dtype="float32"), stable_softmax, lambda x: np.exp(x) / (np.exp(x).sum() + 0.01)),
+        ("log_softmax", np.float32([0, -200]), lambda x: x, lambda x: np.log(stable_softmax(x))),
+        ("softplus", np.float32([-20]), np.exp, lambda x: np.log(1 + np.exp(x))),
+        ("elu", np.float32([-1e-4]), np.expm1, lambda x: np.exp(x) - 1),
+    ],
+)
+def test_a_subtly_wrong_kernel_is_caught(op, x, right, wrong):
+    with np.errstate(all="ignore"):
+        assert accepts(call(op, x), right(x))
+        assert not accepts(call(op, x), wrong(x))
+
+
+def test_attention_with_rounded_scores_or_a_shifted_causal_mask_is_caught():
+    q, k, v = (each.astype("float32") for each in QKV)
+    case = call(ATTENTION, q, k, v, is_causal=True)
+    assert accepts(case, plain_attention(q, k, v, is_causal=True).astype("float32"))
+    assert not accepts(case, plain_attention(q.astype("float16"), k, v, is_causal=True).astype("float32"))
+    assert not accepts(case, plain_attention(q, k, v, np.tri(3, 4, 1, bool)).astype("float32"))
+
+
+def test_a_query_that_sees_no_key_has_no_answer():
+    ones = np.ones((2, 1), "float32")
+    verdict = verdict_on(call(ATTENTION, ones, ones, ones, np.array([[True], [False]])), np.float32([[1], [7]]))
+    assert (verdict.discrepancies, verdict.values, verdict.undefined) == ([], 1, 1)
+
+
+def test_logsumexp_of_infinities_and_of_nothing():
+    rows = np.array([[np.inf, 0], [-np.inf, -np.inf], [-np.inf, 3], [np.nan, np.inf]])
+    np.testing.assert_array_equal(reference(call("logsumexp", rows, axis=1))[0], [np.inf, -np.inf, 3, np.nan])
+    assert reference(call("logsumexp", np.zeros(0)))[0] == -np.inf
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "params"),
+    [
+        ("gelu", (X,), {"approximate": "fast"}),
+        ("softmax", (X,), {"axis": 3}),
+        ("layer_norm", (X, WEIGHT), {}),
+        ("group_norm", (X,), {"num_groups": 3}),
+        ("batch_norm", (X, None, None), {}),
+        ("batch_norm", (X, MEAN, -VARIANCE), {}),
+        ("batch_norm", (X[:1, :, :1], MEAN, VARIANCE), {"training": True}),
+        (ATTENTION, (*QKV, noise(3, 4)), {}),
+        (ATTENTION, (*QKV[:2], noise(2, 3, 3)), {}),
+    ],
+)
+def test_a_call_that_makes_no_sense_is_refused(op, operands, params):
+    with pytest.raises(InputError):
+        call(op, *operands, **params)
