@@ -1,0 +1,135 @@
+"""Gradients of the core operators, against differences of their values."""
+
+import mpmath as mp
+import numpy as np
+import pytest
+from balls import accepts, ball, call, decided
+
+from difffuzz.exact.gradient import gradients, pointwise, variable
+from difffuzz.operators import CATALOGUE, elementwise
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+BINARY = {
+    "add": lambda x, y: x + y,
+    "subtract": lambda x, y: x - y,
+    "multiply": lambda x, y: x * y,
+    "divide": lambda x, y: x / y,
+    "remainder": lambda x, y: x % y,
+    "fmod": mp.fmod,
+    "pow": mp.power,
+    "maximum": max,
+    "minimum": min,
+    "copysign": lambda x, y: abs(x) * mp.sign(y),
+    "atan2": mp.atan2,
+    "hypot": mp.hypot,
+    "logaddexp": lambda x, y: mp.log(mp.exp(x) + mp.exp(y)),
+}
+UNARY = {
+    **{op.name: getattr(mp, op.name, None) for op in elementwise.OPERATORS if op.family == "function"},
+    "log2": lambda x: mp.log(x, 2),
+    "abs": abs,
+    "square": lambda x: x * x,
+    "reciprocal": lambda x: 1 / x,
+}
+
+
+def derivatives(name, *operands, order=1, upstream=1, dtype="float32", **params):
+    op, variables = CATALOGUE[name], [variable(ball(x, dtype)) for x in operands]
+    result = pointwise(op.reference)(*variables, **op.params) if op.elementwise else call(name, *variables, **params)
+    return gradients(result, result.lift(np.broadcast_to(upstream, result.shape)), variables, order, op.elementwise)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("name", UNARY | BINARY)
+def test_elementwise_derivatives_are_mpmaths_and_are_tight(name, order):
+    point = (1.7, 0.6) if name in BINARY else (1.7,) if name == "acosh" else (0.6,)
+    counts = [[(1,)], [(2,)]] if len(point) == 1 else [[(1, 0), (0, 1)], [(2, 0), (1, 1), (1, 1), (0, 2)]]
+    found = derivatives(name, *point, order=order, upstream=3, dtype="float64")
+    for result, count in zip(found, counts[order - 1], strict=True):
+        with mp.workdps(50):
+            right = float(mp.chop(3 * mp.diff((UNARY | BINARY)[name], point, count), 1e-30))
+        assert accepts(result, right)
+        assert not accepts(result, right + 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "params"),
+    [
+        *((name, [(3, 4)], {"axis": 0}) for name in ("sum", "mean", "prod", "max", "min", "cumulative_sum")),
+        ("cumulative_prod", [(3, 4)], {"axis": 1, "include_initial": True}),
+        ("var", [(2, 3, 4)], {"axis": (0, 2), "correction": 1}),
+        ("std", [(3, 4)], {"axis": -1, "keepdims": True}),
+        ("matmul", [(2, 1, 3, 4), (2, 4, 2)], {}),
+        ("matmul", [(4,), (4, 3)], {}),
+        ("multiply", [(3, 1), (4,)], {}),
+        ("clip", [(3, 4), (4,)], {}),
+    ],
+)
+@pytest.mark.parametrize("zeros", [0, 1, 2])
+def test_gradients_are_the_finite_differences(name, shapes, params, zeros):
+    rng = np.random.default_rng(1)
+    operands = [rng.normal(size=shape) for shape in shapes]
+    operands[0].flat[1 : 1 + zeros] = 0
+
+    def stepped(which, step):
+        moved = [x + step if i == which else x for i, x in enumerate(operands)]
+        return (call(name, *(ball(x, "float64") for x in moved), **params).mid * upstream).sum()
+
+    upstream = rng.normal(size=call(name, *map(ball, operands), **params).shape)
+    for which, result in enumerate(derivatives(name, *operands, upstream=upstream, dtype="float64", **params)):
+        steps = 1e-6 * np.eye(operands[which].size).reshape(-1, *shapes[which])
+        differences = [(stepped(which, step) - stepped(which, -step)) / 2e-6 for step in steps]
+        assert np.abs(result.mid.ravel() - differences).max() < 1e-8
+        assert result.rad.max() < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("name", "point", "order", "right", "wrong"),
+    [
+        ("asinh", [1e25], 1, 1e-25, 0),
+        ("logaddexp", [0, 900], 2, 0, np.nan),
+        ("pow", [-3, 2], 1, -6, 6),
+        ("hypot", [3e30, 4e30], 1, 0.6, 0),
+    ],
+)
+def test_a_wrong_derivative_is_rejected(name, point, order, right, wrong):
+    result = derivatives(name, *point, order=order)[0]
+    assert accepts(result, right)
+    assert not accepts(result, wrong)
+
+
+@pytest.mark.parametrize(
+    ("name", "point", "least"),
+    [("abs", [0], -1), ("maximum", [2, 2], 0), ("copysign", [0, 1], -1), ("max", [[2, 2]], 0)],
+)
+def test_any_slope_at_a_kink_is_accepted(name, point, least):
+    result = derivatives(name, *point)[0]
+    assert all(accepts(result, slope) for slope in (least, 0.5, 1))
+    assert not accepts(result, 1.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "point"),
+    [("sqrt", [0]), ("log", [-1]), ("asin", [1]), ("hypot", [0, 0]), ("atan", [np.inf]), ("std", [[1, 1]])],
+)
+def test_where_no_derivative_exists_it_is_undecided(name, point):
+    assert not decided(derivatives(name, *point)[0])
+
+
+def test_a_slope_that_overflows_is_undecided_however_small_the_upstream():
+    assert not decided(derivatives("exp", 12, upstream=0.01, dtype="float16")[0])
+
+
+def test_a_nan_spoils_only_the_sums_that_it_reaches():
+    result = derivatives("multiply", [[1], [2]], [[np.nan, 1], [3, 4]])[0]
+    assert np.isfinite(result.rad).ravel().tolist() == [False, True]
+
+
+def test_either_form_of_tanhs_derivative_is_honest():
+    x = np.float32(np.geomspace(1e-12, 8, 100))
+    t, one = np.tanh(x), np.float32(1)
+    first, second = (derivatives("tanh", x, order=order)[0] for order in (1, 2))
+    assert accepts(first, one - t * t)
+    assert accepts(first, (one - t) * (one + t))
+    assert accepts(second, ((one - t) - (one + t)) * (one - t * t))
