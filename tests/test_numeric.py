@@ -41,7 +41,7 @@ def i8(*numbers):
 
 def reference(op, *operands, precise=False, **params):
     case = build_case(op, list(operands), params)
-    return evaluate(case, Reading(call_dtypes(case)[-1][0], precise=precise))[0].mid[0]
+    return evaluate(case, Reading(call_dtypes(case)[-1][0], precise=precise))[0].mid[0, ...]
 
 
 def verdict(op, operands, results, backend="numpy", **params):
@@ -157,7 +157,7 @@ def test_an_array_operator_agrees_with_numpy_on_tame_values(op):
         want = numpy_answer(op.name, operands, case.call.params)
         assert got.shape == np.shape(want)
         if case.call.params.get("correction", 0) == 0:
-            np.testing.assert_allclose(got, want, rtol=1e-11, atol=1e-13)
+            np.testing.assert_allclose(got.astype(complex), want, rtol=1e-11, atol=1e-13)
 
 
 @pytest.mark.parametrize("op", [op for op in numeric.OPERATORS if op.derivatives], ids=lambda op: op.name)
@@ -184,7 +184,7 @@ def test_a_gradient_matches_finite_differences(op):
 # An operator, its operands and parameters, the right result, and what a faulty kernel gives.
 KERNELS = [
     ("gcd", [i8(-128), i8(6)], {}, i8(2), i8(-2)),
-    ("gcd", [np.array([2**64 - 1], "uint64"), np.array([2**32 + 1], "uint64")], {}, np.array([2**32 + 1], "uint64"), np.array([1], "uint64")),
+    ("gcd", [np.uint64([2**64 - 1]), np.uint64([2**32 + 1])], {}, np.uint64([2**32 + 1]), np.uint64([1])),
     ("lcm", [i8(-4, 0), i8(6, 5)], {}, i8(12, 0), i8(-12, 0)),
     ("ldexp", [f32(2.0**-100), np.array([150], "int32")], {}, f32(2.0**50), f32(inf)),
     ("ldexp", [f32(1), np.array([-(2**40)])], {}, f32(0), f32(1)),
@@ -194,6 +194,11 @@ KERNELS = [
     ("fmax", [f32(nan, 1), f32(2, nan)], {}, f32(2, 1), f32(2, nan)),
     ("nan_to_num", [f16(nan, inf, -inf)], {"posinf": 7}, f16(0, 7, -65504), f16(0, 65504, -65504)),
     ("angle", [np.array([False, True])], {}, np.zeros(2), np.array([nan, 0])),
+    ("angle", [np.complex64([complex(-1, -0.0)])], {}, f32(-math.pi), f32(math.pi)),
+    ("exp2", [np.complex64([3 + 1j])], {}, np.complex64([2 ** (3 + 1j)]), np.complex64([2 ** (3 - 1j)])),
+    ("rsqrt", [np.complex64([-4])], {}, np.complex64([-0.5j]), np.complex64([0.5j])),
+    ("sinc", [np.complex64([0, 1j])], {}, np.complex64([1, 3.676078]), np.complex64([nan, 3.676078])),
+    ("nan_to_num", [np.complex64([complex(nan, 2)])], {}, np.complex64([2j]), np.complex64([0])),
     ("cbrt", [f32(-8)], {}, f32(-2), f32(nan)),
     ("sinc", [f32(3, 3e38)], {}, f32(-2e-8, 0), f32(-2e-8, nan)),
     ("sinc", [f32(3)], {}, f32(0), f32(1e-6)),

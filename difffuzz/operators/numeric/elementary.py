@@ -7,11 +7,12 @@ from dataclasses import replace
 import mpmath as mp
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, Array, limits
+from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, INTEGERS, Array, limits
 from difffuzz.exact import arrays
+from difffuzz.exact import complexes as c
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Arithmetic, Ball, doubt
-from difffuzz.operators.elementwise import maximum, minimum
+from difffuzz.operators.elementwise import maximum, minimum, or_complex
 from difffuzz.operators.integers import Reference
 from difffuzz.operators.numeric.parts import MOST_EXPONENT, PI, elementwise, instead, number, scaled
 
@@ -74,7 +75,17 @@ def heaviside(x: Ball, at_zero: Ball) -> Ball:
 
 
 def angle(x: Ball) -> Ball:
-    return f.atan2(x.math.exactly(0), x)
+    return f.atan2(c.imag(x), c.real(x)) if x.math.dtype in COMPLEX else f.atan2(x.math.exactly(0), x)
+
+
+def _complex_exp2(z: Ball) -> Ball:
+    """No standard has it, so its special values are open."""
+    return c.exp(z * number(z, LN2)).undefined_at(~np.isfinite(z.mid))
+
+
+def _complex_sinc(z: Ball) -> Ball:
+    turned = z * number(z, PI)
+    return instead(z.mid == 0, 1, c.FUNCTIONS["sin"](turned) / turned).either_zero()
 
 
 def _ignoring_nan(extreme: Reference) -> Reference:
@@ -106,6 +117,9 @@ def _conversion(factor: Array, precise: Callable[[mp.mpf], mp.mpf]) -> f.Functio
 def nan_to_num(x: Ball, nan: float, posinf: float | None, neginf: float | None) -> Ball:
     if not x.math.floating:
         return x
+    if x.math.dtype in COMPLEX:
+        real, imag = (nan_to_num(part(x), nan, posinf, neginf) for part in (c.real, c.imag))
+        return c.from_parts(real, imag, x)
     largest, result = FORMATS[x.math.dtype].largest, x
     for where, value in (
         (np.isnan(x.mid), nan),
@@ -128,7 +142,7 @@ _logaddexp2 = f.Function(
 )
 
 WHOLE = {"signature": "binary", "dtypes": INTEGERS, "result": "same", "derivatives": 0}
-REPLACEMENTS = {"nan": 0.0, "posinf": None, "neginf": None}
+REPLACING = {"signature": "nan_to_num", "params": {"nan": 0.0, "posinf": None, "neginf": None}}
 
 OPERATORS = [
     elementwise("gcd", "arithmetic", _divisibility(math.gcd), **WHOLE),
@@ -138,12 +152,12 @@ OPERATORS = [
     elementwise("heaviside", "arithmetic", heaviside, signature="binary", dtypes=FLOATS, derivatives=0),
     elementwise("fmax", "arithmetic", _ignoring_nan(maximum), signature="binary", result="same"),
     elementwise("fmin", "arithmetic", _ignoring_nan(minimum), signature="binary", result="same"),
-    elementwise("nan_to_num", "arithmetic", nan_to_num, signature="nan_to_num", result="same", params=REPLACEMENTS),
-    elementwise("exp2", "function", exp2, *EXP2_EDGES, derivatives=2),
+    elementwise("nan_to_num", "arithmetic", nan_to_num, dtypes=ALL, result="same", **REPLACING),
+    elementwise("exp2", "function", or_complex(exp2, _complex_exp2), *EXP2_EDGES, dtypes=ALL, derivatives=2),
     elementwise("cbrt", "function", cbrt, 0, 1, -8),
-    elementwise("rsqrt", "function", rsqrt, 0, 1),
-    elementwise("sinc", "function", sinc, 0, 1, -1, 2, 0.5, 100, derivatives=2),
-    elementwise("angle", "function", angle, 0, derivatives=0),
+    elementwise("rsqrt", "function", or_complex(rsqrt, lambda z: 1 / c.FUNCTIONS["sqrt"](z)), 0, 1, dtypes=ALL),
+    elementwise("sinc", "function", or_complex(sinc, _complex_sinc), 0, 1, -1, 2, 0.5, 100, dtypes=ALL, derivatives=2),
+    elementwise("angle", "function", angle, 0, dtypes=ALL, result="real", derivatives=0),
     elementwise("logaddexp2", "function", logaddexp2, -1, *EXP2_EDGES, signature="binary", derivatives=2),
     elementwise("deg2rad", "function", _conversion(PI / 180, mp.radians), aliases=("radians",), weight=0.5),
     elementwise("rad2deg", "function", _conversion(180 / PI, mp.degrees), aliases=("degrees",), weight=0.5),

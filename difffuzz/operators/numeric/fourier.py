@@ -11,7 +11,8 @@ from difffuzz.case.dtypes import COMPLEX, Array
 from difffuzz.exact import precise
 from difffuzz.exact.arrays import axes_of
 from difffuzz.exact.ball import Ball
-from difffuzz.operators.record import PARTS, Operator
+from difffuzz.exact.complexes import PARTS
+from difffuzz.operators.record import Operator
 
 NORMS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}  # The power of the length that divides a forward transform.
 MOST_LENGTH = 2**24

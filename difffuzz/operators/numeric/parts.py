@@ -22,10 +22,7 @@ def number(x: Ball, value: Array) -> Ball:
 
 def scaled(x: Ball, exponent: Array) -> Ball:
     """Times a power of two, which is exact until the result is rounded into the dtype's range."""
-    if np.iscomplexobj(x.mid):
-        mid = np.ldexp(x.mid.real, exponent) + 1j * np.ldexp(x.mid.imag, exponent)
-    else:
-        mid = np.ldexp(x.mid, exponent)
+    mid = np.ldexp(x.mid, exponent)
     rad = ZERO if x.sharp else np.ldexp(x.spread, exponent)
     return Ball(np.asarray(mid), rad, x.math, True, x.signed, parents=link((x, lambda g: scaled(g, exponent))))
 

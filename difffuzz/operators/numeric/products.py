@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import HALVES, NUMBERS
-from difffuzz.exact import arrays
+from difffuzz.case.dtypes import COMPLEX, HALVES, NUMBERS
+from difffuzz.exact import arrays, complexes
 from difffuzz.exact.arrays import axes_of, move
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.record import Operator
@@ -84,7 +84,7 @@ def _vectors(a: Ball, b: Ball, axis: int) -> tuple[Ball, Ball]:
 
 
 def vecdot(a: Ball, b: Ball, axis: int) -> Ball:
-    a, b = _vectors(a, b, axis)
+    a, b = _vectors(complexes.conj(a) if a.math.dtype in COMPLEX else a, b, axis)
     if a.math.dtype in HALVES:  # It is defined as a sum of products, which may each be rounded to the dtype.
         return arrays.total(a * b, -1)
     product = arrays.matmul(arrays.reshape(a, (*a.shape[:-1], 1, a.shape[-1])), arrays.reshape(b, (*b.shape, 1)))
@@ -133,7 +133,7 @@ def einsum(*operands: Ball, equation: str) -> Ball:
 
 def _product(reference: Callable[..., Ball], weight: float, **fields: Any) -> Operator:
     name = reference.__name__
-    return Operator(name, "linalg", name, reference, NUMBERS, derivatives=1, weight=weight, **fields)
+    return Operator(name, "linalg", name, reference, NUMBERS + COMPLEX, derivatives=1, weight=weight, **fields)
 
 
 OPERATORS = [

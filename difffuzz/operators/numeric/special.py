@@ -144,7 +144,7 @@ OPERATORS = [
     _special("i1", i1, *BESSEL_POINTS),
     _special("i1e", i1e, *BESSEL_POINTS),
     _special("logit", logit, 0, 0.5, 1, 0.3, 0.65),
-    _special("xlogy", _times_log(f.log, lambda x, y: x / y), 0, 1, signature="binary"),
-    _special("xlog1py", _times_log(f.log1p, lambda x, y: x / (1 + y)), 0, -1, signature="binary"),
+    _special("xlogy", _times_log(f.log, lambda x, y: x * (1 / y)), 0, 1, signature="binary"),
+    _special("xlog1py", _times_log(f.log1p, lambda x, y: x * (1 / (1 + y))), 0, -1, signature="binary"),
     _special("entr", entr, 0, 1, 0.3679),
 ]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, NUMBERS, REAL, Array
-from difffuzz.exact import arrays
+from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, NUMBERS, Array
+from difffuzz.exact import arrays, complexes
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, axes_of, move
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, link
@@ -17,6 +17,7 @@ from difffuzz.operators.numeric.parts import instead, scaled
 from difffuzz.operators.record import Operator
 
 CORE = {op.name: op for op in reductions.OPERATORS}
+INEXACT = FLOATS + COMPLEX
 INFINITE_ORDERS = {"inf": 1, "neg_inf": -1}
 
 
@@ -115,13 +116,13 @@ def searchsorted(x: Ball, values: Ball, side: str) -> Ball:
 
 
 def vector_norm(x: Ball, axis: Axes, keepdims: bool, ord: float | str) -> Ball:
-    size = f.absolute(x)
+    size = complexes.absolute(x) if x.math.dtype in COMPLEX else f.absolute(x)
     if isinstance(ord, str):
         if ord not in INFINITE_ORDERS:
             raise ValueError(f"ord is a number, or one of {', '.join(INFINITE_ORDERS)}")
         return arrays.largest(size, axis, keepdims, INFINITE_ORDERS[ord])
     if ord in (0, 1):
-        return arrays.total(size if ord else x.lift(np.asarray(x.mid != 0)).undecided(x.vague), axis, keepdims)
+        return arrays.total(size if ord else size.lift(np.asarray(x.mid != 0)).undecided(x.vague), axis, keepdims)
     norm = _power_norm(size.constant(), axis, ord)
 
     def back(g: Ball) -> Ball:
@@ -160,7 +161,7 @@ def _ignoring_nan(name: str, core: str, neutral: int, **fixed: Any) -> Operator:
         "reduction",
         "nan_scan" if "include_initial" in fixed else "nan_reduction",
         lambda x, **params: op.reference(_without_nan(x, neutral), dtype=None, **fixed, **params),
-        FLOATS,
+        INEXACT,
         params={key: value for key, value in op.params.items() if key in ("axis", "keepdims")},
         derivatives=1,
         points=op.points,
@@ -172,7 +173,7 @@ OPERATORS = [
     _ignoring_nan("nanprod", "prod", 1),
     _ignoring_nan("nancumsum", "cumulative_sum", 0, include_initial=False),
     _ignoring_nan("nancumprod", "cumulative_prod", 1, include_initial=False),
-    _reduction("nanmean", nanmean, "nan_reduction"),
+    _reduction("nanmean", nanmean, "nan_reduction", dtypes=INEXACT),
     _reduction("nanvar", nanvar, "nan_reduction", params={"correction": 0}, derivatives=0),
     _reduction("nanmax", _nan_extreme(1), "nan_extreme", weight=1),
     _reduction("nanmin", _nan_extreme(-1), "nan_extreme", weight=1),
@@ -180,11 +181,11 @@ OPERATORS = [
     _reduction("nanargmin", _nan_position(-1), "nan_extreme", result="index", derivatives=0, weight=1),
     _reduction("nanmedian", nanmedian, "nan_extreme", derivatives=0),
     _reduction("median", median, "extreme", dtypes=NUMBERS, result="float", derivatives=0),
-    _reduction("count_nonzero", count_nonzero, "reduction", dtypes=REAL, result="index", derivatives=0),
-    Operator("diff", "reduction", "diff", diff, params={"n": 1, "axis": -1}, derivatives=1, weight=1.5),
+    _reduction("count_nonzero", count_nonzero, "reduction", dtypes=ALL, result="index", derivatives=0),
+    Operator("diff", "reduction", "diff", diff, ALL, params={"n": 1, "axis": -1}, derivatives=1, weight=1.5),
     Operator("searchsorted", "reduction", "searchsorted", searchsorted, NUMBERS, "index", {"side": "left"}, weight=2),
     Operator(
-        "vector_norm", "linalg", "vector_norm", vector_norm, FLOATS, "float",
+        "vector_norm", "linalg", "vector_norm", vector_norm, INEXACT, "real",
         {"axis": None, "keepdims": False, "ord": 2}, derivatives=1, weight=3,
     ),
 ]  # fmt: skip
