@@ -8,14 +8,29 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from difffuzz.backends.adapter import Adapter, Unsupported
+    from difffuzz.backends.loader import kernels
     from difffuzz.campaign.check import check
     from difffuzz.errors import InputError
+    from difffuzz.operators.formula import operator
+    from difffuzz.testing import assert_correct, corpus_tests
 
-__all__ = ["InputError", "check"]
-_HOMES = {"InputError": "difffuzz.errors", "check": "difffuzz.campaign.check"}
+__all__ = ["Adapter", "InputError", "Unsupported", "assert_correct", "check", "corpus_tests", "kernels", "operator"]
+_HOMES = {
+    "Adapter": "backends.adapter",
+    "InputError": "errors",
+    "Unsupported": "backends.adapter",
+    "assert_correct": "testing",
+    "check": "campaign.check",
+    "corpus_tests": "testing",
+    "kernels": "backends.loader",
+    "operator": "operators.formula",
+}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "strategies":
+        return importlib.import_module("difffuzz.strategies")
     if name not in _HOMES:
         raise AttributeError(f"module 'difffuzz' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module(f"difffuzz.{_HOMES[name]}"), name)

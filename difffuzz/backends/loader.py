@@ -23,7 +23,7 @@ def load_adapter(spec: Spec) -> Adapter:
     if kind == "array-api":
         module, options = importlib.import_module("difffuzz.backends.adapters.array_api"), (name,)
     elif kind == "module":
-        name, _, attribute = name.partition(":")
+        name, _, attribute = name.partition("=")[2].partition(":")
         module = importlib.import_module(name)
     else:
         module = (
@@ -58,7 +58,7 @@ def kernels(framework: str, /, *, name: str = "kernels", **functions: Callable[.
     base = load_adapter(parse(framework))
     return replace(
         base,
-        name=name,
+        name=f"{base.name}:{name}",
         namespace="",
         calls=calls,
         composed=(),

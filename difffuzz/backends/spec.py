@@ -21,12 +21,15 @@ ENTRY_POINTS = "difffuzz.adapters"
 
 @dataclass(frozen=True)
 class Spec:
-    source: str  # A framework, `array-api:MODULE`, `module:MODULE` from an entry point, or the path of an adapter.
+    source: str  # A framework, `array-api:MODULE`, an entry point as `module:NAME=MODULE`, or a file.
     options: tuple[str, ...] = ()
     python: str | None = None
 
     def __str__(self) -> str:
-        return ":".join((self.source, *self.options)) + (f"@{self.python}" if self.python else "")
+        source = (
+            self.source.removeprefix("module:").partition("=")[0] if self.source.startswith("module:") else self.source
+        )
+        return ":".join((source, *self.options)) + (f"@{self.python}" if self.python else "")
 
     @property
     def built_in(self) -> bool:
@@ -64,7 +67,7 @@ def parse(typed: str, folder: str = ".") -> Spec:
         return Spec(f"array-api:{options[0]}", (), interpreter)
     plugins = {} if source.lower() in FRAMEWORKS else installed_adapters()
     if source.lower() in plugins:
-        return Spec(f"module:{plugins[source.lower()]}", tuple(map(str.lower, options)), interpreter)
+        return Spec(f"module:{source.lower()}={plugins[source.lower()]}", tuple(map(str.lower, options)), interpreter)
     source, *options = choose(":".join((source, *options)), (*BUILT_IN, *plugins), "backend").split(":")
     return Spec(source, tuple(options), interpreter)
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from difffuzz.backends.pool import Pool
-from difffuzz.backends.spec import parse
+from difffuzz.backends.spec import Spec
 from difffuzz.campaign.examine import Examined
 from difffuzz.campaign.investigate import Dismissed, Investigator, Suspect
 from difffuzz.campaign.operands import as_numpy, build_case
+from difffuzz.campaign.settings import listed, load
 from difffuzz.case.dtypes import Array, cast
 from difffuzz.case.model import Case, Data
 from difffuzz.findings.corpus import shipped
@@ -60,28 +61,28 @@ class Result:
 
 
 @functools.cache
-def _pool() -> Pool:
+def shared_pool() -> Pool:
     pool = Pool()
     atexit.register(pool.close)
     return pool
 
 
 _shipped = functools.cache(shipped)
+project = functools.cache(load)
 
 
 def check(op: str, /, *operands: Any, backends: Sequence[str] = (), out: Any = None, **params: Any) -> Result:
-    """Judge `op(*operands, **params)` on each backend: numpy, torch and JAX unless others are named.
+    """Judge `op(*operands, **params)` on each backend: by default those of the settings, or numpy, torch and JAX.
 
     Operands are numpy arrays, whose layout is kept, or scalars. Nothing is saved, and no operand is changed.
     """
-    return check_case(
-        build_case(op, list(operands), params, out), [backends] if isinstance(backends, str) else backends
-    )
+    specs = project().specs(listed(backends if isinstance(backends, str) else tuple(backends)))
+    return check_case(build_case(op, list(operands), params, out), specs)
 
 
-def check_case(case: Case, backends: Sequence[str]) -> Result:
-    started, absent = _pool().open([parse(each) for each in backends])
-    investigator = Investigator(_pool(), started, {}, _shipped(), copies_shipped=False)
+def check_case(case: Case, backends: Sequence[Spec]) -> Result:
+    started, absent = shared_pool().open(backends)
+    investigator = Investigator(shared_pool(), started, {}, _shipped(), copies_shipped=False)
     results = {backend: investigator.run(backend, case) for backend in started}
     findings: dict[tuple[str, str], Finding] = {}
     policies: dict[tuple[str, str], PolicyMet] = {}

@@ -18,14 +18,6 @@ from difffuzz.oracle.classify import is_elementwise
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
-MODELS = {
-    "saturates": models.saturates,
-    "scalar-wrapped": models.wraps_operands,
-    "operands-swapped": models.swaps_operands,
-    "narrow-accumulator": models.accumulates_narrowly,
-    "subnormals-flushed": models.flushes_subnormals,
-}
-
 
 def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, run: Callable[[Case], Examined]) -> str:
     """Takes a shrunk case: whatever is left in it, the failure needs."""
@@ -39,8 +31,9 @@ def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, 
     if failure.kind in WRONG_VALUE and outcome.status == "returned" and not re.search("inf|nan", failure.got):
         comparison = Comparison(References(case), outcome)
         with np.errstate(all="ignore"):
-            for name, model in MODELS.items():
-                if model(comparison)[failure.output][(0, *failure.index)]:
+            for name, model in models.BEHAVIOURS.items():
+                plausible = name != "subnormals-flushed" or failure.trigger != "ordinary" or failure.got.endswith("0.0")
+                if plausible and model(comparison)[failure.output][(0, *failure.index)]:
                     return name
     if case.call.form != "function":
         return {"operator": "operator-form", "inplace": "in-place", "out": "out-argument"}[case.call.form]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.spec import Spec
+from difffuzz.campaign.settings import Project
 from difffuzz.campaign.tally import Tally
 from difffuzz.findings.entry import Entry
 
@@ -19,14 +20,16 @@ class Plan:
     max_cases: int | None = None
     known: dict[str, Entry] = field(default_factory=dict)
     shipped: dict[str, Entry] = field(default_factory=dict)
+    project: Project = field(default_factory=Project)
 
-    def has_time(self) -> bool:
-        return self.seconds is None or time.monotonic() < self.start + self.seconds
+    def has_time(self, grace: float = 0.0) -> bool:
+        return self.seconds is None or time.monotonic() < self.start + self.seconds + grace
 
 
 @dataclass(frozen=True)
 class Ready:
     backends: dict[str, Traits]  # By label.
+    specs: dict[str, Spec]
     absent: dict[str, str]  # Default backends that cannot start, and why.
 
 
@@ -37,6 +40,33 @@ class Hit:
     entry: Entry
     backend: str
     seconds: float
+    versions: dict[str, str]  # Where several versions of that backend run, how its case replays on each.
 
 
-Event = Ready | Hit | Tally
+@dataclass
+class Accuracy:
+    """What a sweep measured, on one chunk or on all so far."""
+
+    op: str
+    dtype: str
+    backend: str
+    exhaustive: bool
+    inputs: int = 0  # Those that were judged.
+    skipped: int = 0
+    reason: str = ""
+    correct: int = 0  # Correctly rounded.
+    wrong: int = 0  # Outside the budget.
+    max_ulp: float = 0.0
+    at: tuple[float, ...] = ()
+    curve: dict[int, tuple[float, float]] = field(default_factory=dict)  # By stretch: the worst error, and its input.
+
+    def merge(self, other: "Accuracy") -> None:
+        for name in ("inputs", "skipped", "correct", "wrong"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        if other.max_ulp > self.max_ulp or not self.at:
+            self.max_ulp, self.at = other.max_ulp, other.at
+        self.reason = self.reason or other.reason
+        self.curve |= {key: max(point, self.curve.get(key, point)) for key, point in other.curve.items()}
+
+
+Event = Ready | Hit | Tally | Accuracy

@@ -17,7 +17,7 @@ from difffuzz.oracle.judge import judge
 # How a framework says that it does not offer something, as opposed to failing at it.
 REFUSAL = re.compile(
     r"^\w*(Type|NotImplemented|Attribute|Memory)Error|not implemented|not support|n't support|unsupported|only support"
-    r"|out of memory|can't allocate",
+    r"|not acceptable|out of memory|can't allocate",
     re.IGNORECASE,
 )
 

@@ -1,15 +1,14 @@
 """Spreads a campaign over processes, and gathers their events."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import signal
 import tempfile
 import threading
-import time
 import traceback
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from typing import Any
@@ -20,39 +19,52 @@ from difffuzz.operators import CHAIN
 
 GRACE = 1.0  # After the budget, the time that a job has to confirm the finding in hand.
 TICK = 0.2
+FEWEST_OPERATORS = 8  # For each share.
 
 
 class JobFailed(Exception):
     """difffuzz itself went wrong."""
 
 
-def split(plan: Plan, count: int) -> list[Plan]:
-    """Give each job its own operators, if there are enough, so that no two shrink the same finding."""
-    by_op = defaultdict(list)
-    for target in plan.targets:
-        by_op[target[0]].append(target)
-    chains = by_op.pop(CHAIN, [])
-    shares = list(by_op.values())
+Work = Callable[[], Iterator[Event]]
+
+
+def share_of(targets: tuple[tuple[str, str], ...], number: int, count: int) -> tuple[tuple[str, str], ...]:
+    """One of `count` shares: its own operators if there are enough, so that no two shrink the same finding."""
+    ops = list(dict.fromkeys(op for op, _ in targets if op != CHAIN))
+    own = {*ops[number::count], CHAIN} if len(ops) >= FEWEST_OPERATORS * count else {*ops, CHAIN}
+    return tuple(target for target in targets if target[0] in own)
+
+
+def fuzzing_work(plan: Plan, count: int) -> list[Work]:
+    count = min(count, plan.max_cases or count)
     return [
-        replace(
-            plan,
-            seed=plan.seed * 4096 + number,
-            targets=tuple(t for share in (*shares[number::count], chains) for t in share)
-            if len(shares) >= 16 * count
-            else plan.targets,
-            max_cases=None if plan.max_cases is None else (plan.max_cases + number) // count,
+        functools.partial(
+            _fuzz,
+            replace(
+                plan,
+                seed=plan.seed * 4096 + number,
+                targets=share_of(plan.targets, number, count),
+                max_cases=plan.max_cases and (plan.max_cases + number) // count,
+            ),
         )
         for number in range(count)
     ]
 
 
-def run_jobs(plan: Plan, count: int, stopped: Callable[[], bool]) -> Iterator[Event]:
+def _fuzz(plan: Plan) -> Iterator[Event]:
+    from difffuzz.campaign.fuzz import fuzz  # Only jobs pay for importing Hypothesis.
+
+    return fuzz(plan)
+
+
+def run_jobs(work: Sequence[Work], plan: Plan, stopped: Callable[[], bool]) -> Iterator[Event]:
     """Closing the pipes ends the jobs, and with them their workers, so nothing outlives this process."""
     context = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as stack:
         home = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         pipes: list[Any] = []
-        for _ in range(count):
+        for _ in work:
             ours, theirs = context.Pipe()
             process = context.Process(target=_job, args=(theirs, home), daemon=True)
             process.start()
@@ -60,11 +72,10 @@ def run_jobs(plan: Plan, count: int, stopped: Callable[[], bool]) -> Iterator[Ev
             stack.callback(process.join)
             stack.callback(process.kill)
             pipes.append(stack.enter_context(ours))
-        for pipe, share in zip(pipes, split(plan, count)):
-            pipe.send(share)
-        while (
-            pipes and not stopped() and (plan.seconds is None or time.monotonic() < plan.start + plan.seconds + GRACE)
-        ):
+        for pipe, share in zip(pipes, work):
+            with contextlib.suppress(OSError):  # Receiving will say that it is gone.
+                pipe.send(share)
+        while pipes and not stopped() and plan.has_time(GRACE):
             for pipe in wait(pipes, TICK):
                 if (event := _receive(pipe, stopped)) is None:
                     pipes.remove(pipe)
@@ -88,12 +99,10 @@ def _job(pipe: "Connection[Any, Any]", home: str) -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_IGN)
     os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = home  # Leave nothing in the user's folder.
-    plan = pipe.recv()
+    work = pipe.recv()
     threading.Thread(target=_exit_with_parent, args=(pipe,), daemon=True).start()
-    from difffuzz.campaign.fuzz import fuzz  # Only jobs pay for importing Hypothesis.
-
     try:
-        for event in fuzz(plan):
+        for event in work():
             pipe.send(event)
         pipe.send(None)
     except InputError as error:

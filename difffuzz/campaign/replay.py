@@ -1,15 +1,17 @@
 """Judges saved cases again."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from difffuzz.backends.client import Backend, Unavailable
 from difffuzz.backends.pool import Pool
-from difffuzz.backends.spec import BUILT_IN, parse
+from difffuzz.backends.spec import BUILT_IN, Spec, parse
 from difffuzz.campaign.cuts import INVALID
+from difffuzz.campaign.events import Plan
 from difffuzz.campaign.examine import examine_fully
 from difffuzz.campaign.investigate import RETRIES
+from difffuzz.campaign.targets import Focus
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.known import COVERED_GROWTH
 from difffuzz.findings.stored import restore
@@ -25,22 +27,56 @@ class Replayed:
     result: Result
     detail: str = ""
     damaged: bool = False  # The entry holds no valid call.
+    counts: bool = True  # Its backend is a target.
 
     def fails(self, strict: bool) -> bool:
         """An accepted entry excuses its own failure, and not another."""
-        return self.result == "changed" or (self.result == "reproduces" and self.entry.is_open(strict))
+        return self.counts and (
+            self.result == "changed" or (self.result == "reproduces" and self.entry.is_open(strict))
+        )
 
 
-def replay(pool: Pool, entries: Sequence[Entry], backends: Sequence[Backend]) -> Iterator[Replayed]:
-    """On each of `backends`, or without any, on each entry's own. An entry can name only a built-in one."""
-    names = sorted({entry.backend for entry in entries} & set(BUILT_IN)) if not backends else []
-    ready, absent = pool.probe([parse(name) for name in names])
-    own = {backend.name: backend for backend in ready}
+def replay(
+    pool: Pool, entries: Sequence[Entry], asked: Sequence[Spec], configured: Sequence[Spec], focus: Focus
+) -> Iterator[Replayed]:
+    """On each backend that was asked for, or else on each entry's own, if that is built in or in the settings."""
+    backends = pool.open(asked)[0] if asked else []
+    own, absent = ({}, {}) if asked else own_backends(pool, entries, (*configured, *focus.specs))
+    counted = focus.labels({each.label: each.spec for each in backends or own.values()}) if entries else set()
     for entry in entries:
-        if not backends and entry.backend not in own:
+        if not asked and entry.backend not in own:
             yield Replayed(entry, entry.backend, "skipped", absent.get(entry.backend, "name its backend with -b"))
-        for backend in backends or [own[entry.backend]] if backends or entry.backend in own else []:
-            yield replay_on(pool, entry, backend)
+            continue
+        for backend in backends or [own[entry.backend]]:
+            yield replace(replay_on(pool, entry, backend), counts=backend.label in counted)
+
+
+def replay_share(pool: Pool, plan: Plan, focus: Focus, shard: tuple[int, int]) -> list[Replayed]:
+    """A shard's share of the corpus, open entries first, in at most half of the budget."""
+    entries = sorted(plan.known.values(), key=lambda entry: (entry.status != "open", entry.id))[
+        shard[0] - 1 :: shard[1]
+    ]
+    results = []
+    for result in replay(pool, entries, (), plan.backends, focus):
+        results.append(result)
+        if not plan.has_time(-(plan.seconds or 0) / 2):
+            break
+    return results + [Replayed(e, e.backend, "skipped", "half the budget was spent") for e in entries[len(results) :]]
+
+
+def own_backends(
+    pool: Pool, entries: Sequence[Entry], configured: Sequence[Spec]
+) -> tuple[dict[str, Backend], dict[str, str]]:
+    """By name. An entry only picks among these, so it never chooses what code or interpreter runs."""
+    names = {entry.backend for entry in entries}
+    # A built-in backend in another interpreter stands in for the plain one only if the plain one is not listed.
+    elsewhere = {
+        str(replace(spec, python=None)): spec for spec in configured if replace(spec, python=None) not in configured
+    }
+    ready, absent = pool.probe([elsewhere.get(name) or parse(name) for name in BUILT_IN if name in names])
+    outside = [spec for spec in configured if not spec.built_in]
+    ready += pool.open(outside)[0] if outside and entries else []
+    return {backend.name: backend for backend in ready}, absent
 
 
 def replay_on(pool: Pool, entry: Entry, backend: Backend) -> Replayed:

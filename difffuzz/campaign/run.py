@@ -1,27 +1,18 @@
 """A whole run: findings are saved as they arrive, so that no way of ending loses one."""
 
+import itertools
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from difffuzz import operators
 from difffuzz.backends.adapter import Traits
-from difffuzz.campaign.events import Event, Hit, Plan, Ready
+from difffuzz.backends.spec import Spec
+from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready
 from difffuzz.campaign.tally import Tally
-from difffuzz.case.dtypes import ALL, NUMBERS, named
-from difffuzz.errors import InputError
+from difffuzz.campaign.targets import Focus
 from difffuzz.findings.corpus import Corpus
 from difffuzz.findings.entry import Entry
-
-
-def targets(ops: Iterable[str], dtypes: Iterable[str]) -> tuple[tuple[str, str], ...]:
-    """Each chosen operator with each chosen dtype that it takes."""
-    wanted = [named(each) for each in dtypes] or ALL
-    takes = {name: op.dtypes for name, op in operators.CATALOGUE.items()} | {operators.CHAIN: NUMBERS}
-    pairs = tuple((name, dtype) for name in operators.select(ops) for dtype in takes[name] if dtype in wanted)
-    if not pairs:
-        raise InputError(f"none of these operators takes {' or '.join(wanted)}")
-    return pairs
+from difffuzz.findings.known import release
 
 
 @dataclass
@@ -31,6 +22,12 @@ class Finding:
     new: bool  # Neither the corpus nor the shipped list had it.
     found_after_s: float
     seen_on: list[str]
+    versions: dict[str, str]
+
+    @property
+    def backend(self) -> str:
+        """With its interpreter, if it was seen only in another one."""
+        return min(self.seen_on) if all("@" in label for label in self.seen_on) else self.entry.backend
 
 
 @dataclass
@@ -38,10 +35,15 @@ class Run:
     plan: Plan
     corpus: Corpus
     strict: bool = False
+    focus: Focus = field(default_factory=Focus)
+    shard: tuple[int, int] | None = None
+    counted: set[str] = field(default_factory=set)  # The backends whose findings count.
     backends: dict[str, Traits] = field(default_factory=dict)
+    specs: dict[str, Spec] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
     hits: dict[str, Finding] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
+    accuracy: dict[tuple[str, str, str], Accuracy] = field(default_factory=dict)
 
     @property
     def seconds(self) -> float:
@@ -59,14 +61,27 @@ class Run:
             count for (_, measure), count in self.tally.totals().items() if measure == "cases"
         )
 
+    def upgrades(self) -> Iterator[tuple[str, str, list[Finding], list[Finding]]]:
+        """For each two versions of one backend, the older, the newer, what the newer fixed, and what it broke."""
+        by_age = sorted(self.backends, key=lambda label: release(self.backends[label].version))
+        for old, new in itertools.combinations(by_age, 2):
+            if old.partition("@")[0] == new.partition("@")[0]:
+                results = [(each, each.versions.get(old), each.versions.get(new)) for each in self.findings]
+                fixed = [each for each, *pair in results if pair == ["reproduces", "fixed"]]
+                yield old, new, fixed, [each for each, *pair in results if pair == ["fixed", "reproduces"]]
+
     def is_open(self, finding: Finding) -> bool:
-        return finding.entry.is_open(self.strict)
+        return finding.entry.is_open(self.strict) and not self.counted.isdisjoint(finding.seen_on)
 
     def follow(self, events: Iterable[Event]) -> Iterator[Finding | None]:
         """Takes in each event, and yields the finding if the run had not hit it before."""
         for event in events:
             if isinstance(event, Ready):
-                self.backends, self.absent = event.backends, event.absent
+                self.backends, self.specs, self.absent = event.backends, event.specs, event.absent
+                self.counted = self.focus.labels(event.specs)
+            elif isinstance(event, Accuracy):
+                key = event.op, event.dtype, event.backend
+                self.accuracy.setdefault(key, Accuracy(*key, event.exhaustive)).merge(event)
             elif isinstance(event, Tally):
                 self.tally.merge(event)
             yield self._record(event) if isinstance(event, Hit) else None
@@ -87,5 +102,7 @@ class Run:
         new = key not in self.corpus.entries and key not in self.plan.shipped
         if key not in self.corpus.entries:
             self.corpus.add(hit.entry)
-        self.hits[key] = Finding(self.corpus.entries[key], str(self.corpus.paths[key]), new, hit.seconds, [hit.backend])
+        self.hits[key] = Finding(
+            self.corpus.entries[key], str(self.corpus.paths[key]), new, hit.seconds, [hit.backend], hit.versions
+        )
         return self.hits[key]

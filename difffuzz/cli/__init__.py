@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from difffuzz.cli import corpus, fuzzing, inspect
+from difffuzz.cli import corpus, fuzzing, inspect, reporting
 from difffuzz.errors import InputError, choose
 
 
@@ -37,7 +37,12 @@ class _Commands(click.Group):
 def main() -> None:
     """Find wrong results in numpy, torch and JAX, and say who is wrong, by how much and why."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Each job has one core.
+    # glibc would hand each large array back to the kernel, and fault its pages in again for the next batch.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**27))
 
 
-for _command in (fuzzing.run, corpus.replay, corpus.show, corpus.accept, inspect.check, inspect.backends, inspect.ops):
-    main.add_command(_command)
+for _module in (fuzzing, corpus, inspect, reporting):
+    for _command in vars(_module).values():
+        if isinstance(_command, click.Command):
+            main.add_command(_command)

@@ -1,7 +1,6 @@
 """The commands that work on a corpus."""
 
 import sys
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,33 +13,44 @@ from difffuzz.errors import InputError
 @click.command()
 @click.argument("names", nargs=-1, metavar="[ID or PATH]...")
 @options.backend_option
+@options.target_option
 @options.corpus_option
 @options.strict_option
 @options.json_option
+@options.junit_option
 def replay(
-    names: tuple[str, ...], backends: tuple[str, ...], folder: Path, strict: bool, json_path: str | None
+    names: tuple[str, ...],
+    backends: tuple[str, ...],
+    target: tuple[str, ...],
+    folder: Path | None,
+    strict: bool | None,
+    json_path: str | None,
+    junit_path: str | None,
 ) -> None:
     """Judge saved cases again, each on its own backend unless -b names others."""
     from difffuzz.backends.pool import Pool
-    from difffuzz.backends.spec import parse
-    from difffuzz.campaign.replay import replay as replay_entries
+    from difffuzz.campaign import replay as replaying
+    from difffuzz.campaign import settings, targets
     from difffuzz.findings.corpus import open_corpus
     from difffuzz.reports.data import replay_json
-    from difffuzz.reports.finding import printable
+    from difffuzz.reports.terminal import replay_line, replay_summary
 
-    specs = [parse(each) for each in backends]
-    corpus = open_corpus(folder)
+    project = settings.load()
+    specs, strict = project.specs(backends), project.settings.strict if strict is None else strict
+    focus = targets.focus(project, target, specs, bool(backends))
+    corpus = open_corpus(project.corpus(folder))
     entries = corpus.select(names) if names else list(corpus.entries.values())
     results = []
     with Pool() as pool:
         try:
-            for each in replay_entries(pool, entries, pool.open(specs)[0] if specs else []):
+            for each in replaying.replay(pool, entries, specs if backends else (), specs, focus):
                 results.append(each)
-                line = f"{each.result:<10}  {each.entry.status:<8}  {each.entry.id}  {each.backend}  {each.detail}"
-                click.echo(printable(line).rstrip(), err=json_path == "-")
+                click.echo(replay_line(each), err=json_path == "-")
         finally:
-            counts = ", ".join(f"{count} {result}" for result, count in Counter(r.result for r in results).items())
-            options.emit(counts or f"nothing was replayed from {folder}", replay_json(results), json_path)
+            if results or not sys.exception():
+                report = replay_json(results, strict)
+                options.emit(replay_summary(results, corpus.folder), report, json_path)
+                options.write_junit(junit_path, {each.entry.id: each.entry for each in results}, report)
     damaged = corpus.damaged + [f"cannot run {corpus.paths[r.entry.id]}: {r.detail}" for r in results if r.damaged]
     options.complain(damaged)
     sys.exit(2 if damaged else int(any(each.fails(strict) for each in results)))
@@ -48,35 +58,44 @@ def replay(
 
 @click.command()
 @click.argument("name", required=False, metavar="[ID]")
-@click.option("--script", is_flag=True, help="Print the entry's standalone reproducer.")
+@click.option("--script", "as_script", is_flag=True, help="Print the entry's standalone reproducer.")
+@click.option("--markdown", "as_markdown", is_flag=True, help="Print a report for an upstream tracker.")
 @options.names("-b", "--backend", "backends", metavar="SPEC", help="Spell the script for this backend.")
 @options.corpus_option
 @options.json_option
-def show(name: str | None, script: bool, backends: tuple[str, ...], folder: Path, json_path: str | None) -> None:
+def show(
+    name: str | None,
+    as_script: bool,
+    as_markdown: bool,
+    backends: tuple[str, ...],
+    folder: Path | None,
+    json_path: str | None,
+) -> None:
     """List the corpus, or explain one entry or group."""
+    from difffuzz.campaign import settings
     from difffuzz.findings.corpus import open_corpus
-    from difffuzz.reports.data import finding_json
-    from difffuzz.reports.finding import explain, listing
+    from difffuzz.reports.finding import explain, finding_json, listing
 
-    if script and not name:
-        raise InputError("--script needs the id of an entry")
-    corpus = open_corpus(folder)
+    if (as_script or as_markdown) and not name:
+        raise InputError("--script and --markdown need the id of an entry")
+    project = settings.load()
+    corpus = open_corpus(project.corpus(folder))
     entries = corpus.select([name]) if name else list(corpus.entries.values())
     entries.sort(key=lambda entry: (("open", "accepted", "policy").index(entry.status), entry.rank))
     options.complain(corpus.damaged)
-    if script and entries:
-        from difffuzz.backends.pool import Pool
-        from difffuzz.backends.spec import parse
-        from difffuzz.reports.script import script as write_script
-
-        with Pool() as pool:
-            click.echo(
-                write_script(entries[0], pool.get(parse(backends[0] if backends else entries[0].backend))), nl=False
-            )
-    elif not script:
-        text = "\n\n".join(map(explain, entries)) if name else listing(entries) or f"no entries in {folder}"
-        rows = [finding_json(each, path=str(corpus.paths[each.id]), note=each.note, call=each.call) for each in entries]
+    if not (as_script or as_markdown):
+        text = "\n\n".join(map(explain, entries)) if name else listing(entries) or f"no entries in {corpus.folder}"
+        rows = [finding_json(e, path=str(corpus.paths[e.id]), note=e.note, call=e.call) for e in entries if json_path]
         options.emit(text, {"version": 1, "entries": rows}, json_path)
+    elif entries:
+        from difffuzz.backends.pool import Pool
+        from difffuzz.reports.markdown import upstream_report
+        from difffuzz.reports.script import script, speller
+
+        specs = project.specs(backends)
+        with Pool() as pool:
+            source = script(entries[0], pool.get(specs[0]) if backends else speller(pool, entries[0], specs))
+        click.echo(upstream_report(entries[0], source) if as_markdown else source.rstrip())
     sys.exit(2 if corpus.damaged and not (name and entries) else 0)
 
 
@@ -88,16 +107,19 @@ def show(name: str | None, script: bool, backends: tuple[str, ...], folder: Path
 @options.corpus_option
 @options.json_option
 def accept(
-    names: tuple[str, ...], everything: bool, reason: str, fixed_in: str, folder: Path, json_path: str | None
+    names: tuple[str, ...], everything: bool, reason: str, fixed_in: str, folder: Path | None, json_path: str | None
 ) -> None:
     """Mark entries or groups as known, so that they no longer fail a run."""
+    from difffuzz.campaign import settings
     from difffuzz.findings.corpus import open_corpus
 
     if bool(names) == everything:
         raise InputError("name the entries to accept, or give --all")
     if not reason.strip():
         raise InputError("the reason is empty")
-    corpus = open_corpus(folder)
+    if fixed_in and not fixed_in.strip().lstrip("vV")[:1].isdigit():
+        raise InputError(f"--fixed-in needs a version such as 2.14, not {fixed_in!r}")
+    corpus = open_corpus(settings.load().corpus(folder))
     entries = corpus.select(names) if names else [each for each in corpus.entries.values() if each.status == "open"]
     for entry in entries:
         corpus.update(

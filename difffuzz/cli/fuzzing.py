@@ -1,81 +1,132 @@
-"""`difffuzz run`."""
+"""The commands that look for new findings."""
 
-import os
-import random
-import signal
+import functools
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import click
 
 from difffuzz.cli import options
+from difffuzz.cli.options import F
 
-DEFAULT_BUDGET = "60s"
-CLOSING_SECONDS = 0.4  # Kept back for starting Python, and for the last confirmation and the reports.
+
+def _selection(command: F) -> F:
+    for option in (
+        options.strict_option,
+        click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Default: the usable cores."),
+        options.corpus_option,
+        options.names("--dtype", "dtypes", help="dtypes, comma-separated. Default: all."),
+        options.target_option,
+        options.backend_option,
+    ):
+        command = option(command)
+    return command
+
+
+def _campaign(command: F) -> F:
+    for option in (
+        click.option("--cluster", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),
+        click.option("--shard", metavar="I/N", callback=options.shard, help="Take the Ith of N shares of the work."),
+        click.option("--seed", type=click.IntRange(0), metavar="N", help="Default: a fresh one, which is printed."),
+        _selection,
+        options.names("--op", "ops", help="Operators, families or globs, comma-separated. Default: all."),
+        click.option("--max-cases", type=click.IntRange(1), metavar="N", help="Stop after so many cases instead."),
+        click.option(
+            "--budget", metavar="TIME", help="Wall-clock time for all of it: 90, 90s, 10m or 1h30m. Default: 60s."
+        ),
+    ):
+        command = option(command)
+    return command
 
 
 @click.command()
-@click.option("--budget", metavar="TIME", help="Wall-clock time for all of it: 90, 90s, 10m or 1h30m. Default: 60s.")
-@click.option("--max-cases", type=click.IntRange(1), metavar="N", help="Stop after so many cases instead.")
-@options.backend_option
-@options.names("--op", "ops", help="Operators, families or globs, comma-separated. Default: all.")
-@options.names("--dtype", "dtypes", help="dtypes, comma-separated. Default: all.")
-@options.corpus_option
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="Default: a fresh one, which is printed.")
-@click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Default: the usable cores.")
-@options.strict_option
+@_campaign
 @options.json_option
-def run(
-    budget: str | None,
-    max_cases: int | None,
-    backends: tuple[str, ...],
-    ops: tuple[str, ...],
-    dtypes: tuple[str, ...],
-    folder: Path,
-    seed: int | None,
-    jobs: int | None,
-    strict: bool,
-    json_path: str | None,
-) -> None:
+@options.junit_option
+def run(json_path: str | None, junit_path: str | None, **given: Any) -> None:
     """Fuzz until the budget is spent; shrink and save what is found."""
     start = time.monotonic()
-    seconds = None if max_cases and budget is None else options.seconds(DEFAULT_BUDGET if budget is None else budget)
-    signals: list[int] = []
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, lambda number, _: signals.append(number))
-
-    from difffuzz.backends.spec import parse
-    from difffuzz.campaign.events import Plan
-    from difffuzz.campaign.jobs import run_jobs
-    from difffuzz.campaign.run import Run, targets
-    from difffuzz.findings.corpus import open_corpus, shipped
+    from difffuzz.cli import campaigns
     from difffuzz.reports import data, terminal
 
-    specs, chosen = tuple(map(parse, backends)), targets(ops, dtypes)
-    corpus = open_corpus(folder)
-    corpus.prepare()
-    options.complain(corpus.damaged)
-    seed = random.randrange(10**6) if seed is None else seed
-    seconds = seconds and max(seconds - CLOSING_SECONDS, 0.001)
-    state = Run(Plan(specs, chosen, seed, start, seconds, max_cases, dict(corpus.entries), shipped()), corpus, strict)
+    flags = campaigns.Flags(**given)
+    state = campaigns.prepare(flags, start)
     try:
-        with terminal.progress(state) as update:
-            for finding in state.follow(run_jobs(state.plan, jobs or _usable_cores(), lambda: bool(signals))):
-                update(finding)
+        campaigns.fuzz(state, flags)
     finally:
-        if state.backends or signals or not sys.exception():
-            options.emit("\n" + terminal.summary(state), data.run_json(state), json_path)
-    if signals:
-        sys.exit(128 + signals[0])
-    if faults := state.tally.faults:
-        options.complain(f"difffuzz itself failed in {n} batches:\n{trace}" for trace, n in faults.most_common(3))
-        sys.exit(3)
-    if not state.judged_anything:
-        options.complain(["no case was judged: the budget was too short, or the backends lack these operators"])
-        sys.exit(3)
-    sys.exit(2 if corpus.damaged else int(any(map(state.is_open, state.findings))))
+        if state.hits or not sys.exception():
+            report = data.run_json(state)
+            options.emit("\n" + terminal.summary(state), report, json_path)
+            options.write_junit(junit_path, {key: hit.entry for key, hit in state.hits.items()}, report)
+    sys.exit(campaigns.exit_code(state, flags))
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@click.command()
+@_campaign
+@options.out_option
+def nightly(out: Path, **given: Any) -> None:
+    """Replay the corpus, fuzz for the rest of the budget, and write every report and the new entries to --out."""
+    start = time.monotonic()
+    from difffuzz.backends.pool import Pool
+    from difffuzz.campaign.replay import replay_share
+    from difffuzz.cli import campaigns
+    from difffuzz.findings.corpus import Corpus
+    from difffuzz.reports import data, terminal
+    from difffuzz.reports.bundle import write_bundle
+    from difffuzz.reports.digest import Digest, merge
+
+    flags = campaigns.Flags(**given)
+    state = campaigns.prepare(flags, start)
+    additions = Corpus(out / "entries")
+    additions.prepare()
+    with Pool() as pool:
+        replayed = replay_share(pool, state.plan, state.focus, flags.shard or (1, 1))
+        try:
+            campaigns.fuzz(state, flags)
+        finally:
+            for key in state.hits.keys() - state.plan.known.keys():
+                additions.add(state.corpus.entries[key])
+            report = merge([data.run_json(state), data.replay_json(replayed, state.strict)]) | {"shard": flags.shard}
+            digest = Digest(state.corpus.entries, report)
+            write_bundle(out, digest, pool, state.plan.backends)
+    click.echo(
+        f"\n{terminal.summary(state)}\n{terminal.replay_summary(replayed, state.corpus.folder)} Reports are in {out}."
+    )
+    state.corpus.damaged += [each.entry.id for each in replayed if each.damaged]
+    sys.exit(campaigns.exit_code(state, flags, digest.fails))
+
+
+@click.command()
+@click.argument("ops", nargs=-1, required=True, metavar="OP...")
+@_selection
+@click.option("--range", "bounds", type=(float, float), metavar="LOW HIGH", help="Only inputs from LOW to HIGH.")
+@click.option("--samples", type=click.IntRange(1, 2**40), metavar="N", help="Take a stratified sample of this size.")
+@options.json_option
+def sweep(
+    ops: tuple[str, ...], bounds: tuple[float, float] | None, samples: int | None, json_path: str | None, **given: Any
+) -> None:
+    """Measure accuracy on every input of a dtype (float16 by default), or of a range.
+
+    OP takes names, families and globs. float64, and pairs wider than 8 bits, are sampled.
+    """
+    start = time.monotonic()
+    from difffuzz.campaign import sweep as sweeping
+    from difffuzz.campaign.jobs import run_jobs
+    from difffuzz.campaign.settings import listed
+    from difffuzz.cli import campaigns
+    from difffuzz.reports import accuracy, terminal
+
+    flags = campaigns.Flags(**{**given, "ops": listed(ops), "dtypes": given["dtypes"] or ("float16",)})
+    state = campaigns.prepare(flags, start, timed=False)
+    spaces = sweeping.spaces(state.plan.targets, bounds, samples)
+    jobs = min(flags.cores, sum(each.chunks for each in spaces))
+    work = [functools.partial(sweeping.sweep, state.plan, spaces, job, jobs) for job in range(jobs)]
+    campaigns.follow(
+        state, flags, run_jobs(work, state.plan, lambda: bool(flags.signals)), sum(each.inputs for each in spaces)
+    )
+    options.emit(
+        f"{accuracy.sweep_text(state)}\n\n{terminal.findings_summary(state)}", accuracy.sweep_json(state), json_path
+    )
+    sys.exit(campaigns.exit_code(state, flags))

@@ -13,18 +13,23 @@ from difffuzz.cli import options
 @options.backend_option
 @options.strict_option
 @options.json_option
-def check(op: str, words: tuple[str, ...], backends: tuple[str, ...], strict: bool, json_path: str | None) -> None:
+def check(
+    op: str, words: tuple[str, ...], backends: tuple[str, ...], strict: bool | None, json_path: str | None
+) -> None:
     """Judge one call, such as: check add 'int8:[127]' 1
 
     An operand is a number, DTYPE:[VALUES], DTYPE:VALUE for a 0-d array, or a .npy file.
     """
+    from difffuzz.campaign import settings
     from difffuzz.campaign.check import check_case
     from difffuzz.campaign.operands import build_case, parse_arguments
     from difffuzz.reports.call import check_json, check_text
 
+    project = settings.load()
+    strict = project.settings.strict if strict is None else strict
     operands, params = parse_arguments(words)
     out = params.pop("out", None)
-    result = check_case(build_case(op, operands, params, out), backends)
+    result = check_case(build_case(op, operands, params, out), project.specs(backends))
     options.emit(check_text(result), check_json(result), json_path)
     if not result.outputs and not result.findings:
         options.complain(["no backend took this call"])
@@ -39,20 +44,24 @@ def check(op: str, words: tuple[str, ...], backends: tuple[str, ...], strict: bo
 def backends(backends: tuple[str, ...], promotion: bool, json_path: str | None) -> None:
     """Show what can run here, and why not otherwise."""
     from difffuzz.backends.pool import Pool
-    from difffuzz.backends.spec import BUILT_IN, parse
+    from difffuzz.backends.spec import BUILT_IN, installed_adapters, parse
+    from difffuzz.campaign import settings
     from difffuzz.campaign.survey import promotions
     from difffuzz.reports.finding import printable, table
 
+    specs = settings.load().specs(backends)
     with Pool() as pool:
         if promotion:
-            ready, _ = pool.open([parse(each) for each in backends])
+            ready, _ = pool.open(specs)
             labels = [backend.label for backend in ready]
             pairs = {pair: row for pair, row in promotions(ready).items() if len(set(row) - {"-"}) > 1}
             text = table([("add", *labels), *((" + ".join(pair), *row) for pair, row in pairs.items())])
             found = [{"operands": pair, "results": dict(zip(labels, row))} for pair, row in pairs.items()]
             options.emit(text, {"version": 1, "promotion": found}, json_path)
             return
-        ready, absent = pool.probe([parse(each) for each in backends or BUILT_IN])
+        ready, absent = pool.probe(
+            list(dict.fromkeys([*map(parse, () if backends else (*BUILT_IN, *installed_adapters())), *specs]))
+        )
     rows = [{"name": b.label, "available": True, "version": b.traits.version, "device": b.traits.device} for b in ready]
     rows += [{"name": name, "available": False, "reason": why} for name, why in absent.items()]
     lines = [(r["name"], r.get("version", "-"), r.get("device") or f"not available: {r['reason']}") for r in rows]
@@ -68,14 +77,15 @@ def ops(patterns: tuple[str, ...], backends: tuple[str, ...], json_path: str | N
     """List the operators, and which backends have each."""
     from difffuzz import operators
     from difffuzz.backends.pool import Pool
-    from difffuzz.backends.spec import parse
+    from difffuzz.campaign import settings
     from difffuzz.campaign.survey import support
     from difffuzz.case.dtypes import CLASSES
     from difffuzz.reports.finding import table
 
+    specs = settings.load().specs(backends)
     chosen = [operators.CATALOGUE[name] for name in operators.select(patterns) if name != operators.CHAIN]
     with Pool() as pool:
-        ready, _ = pool.open([parse(each) for each in backends])
+        ready, _ = pool.open(specs)
     offered = {op: {backend.label: support(backend, op) for backend in ready} for op in chosen}
     heading = ("operator", "family", "dtypes", "gradients", *(backend.label for backend in ready))
     lines = [

@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 import click
 
 from difffuzz.errors import InputError
+from difffuzz.reports.files import write_file
 
 F = TypeVar("F", bound=Callable[..., Any])
+FOLDER = click.Path(path_type=Path)
 UNITS = {
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
@@ -29,6 +31,15 @@ def seconds(text: str) -> float:
     if not total:
         raise InputError(f"the budget {text!r} leaves no time")
     return total
+
+
+def shard(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    numbers = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
+    if not numbers or not 1 <= int(numbers[1]) <= int(numbers[2]):
+        raise InputError(f"cannot read the shard {text!r}; write it like 1/4, counting from 1")
+    return int(numbers[1]), int(numbers[2])
 
 
 def _listed(_context: click.Context, _parameter: click.Parameter, values: Iterable[str]) -> tuple[str, ...]:
@@ -66,28 +77,43 @@ def json_option(command: F) -> F:
     return report("--json", "json_path", help="Write the result as JSON; - is standard output.")(command)
 
 
-strict_option = click.option("--strict", is_flag=True, help="Treat documented policies as open findings.")
-corpus_option = click.option(
-    "--corpus", "folder", type=click.Path(path_type=Path), default="corpus", metavar="DIR", help="Default: ./corpus."
-)
+def junit_option(command: F) -> F:
+    return report("--junit", "junit_path", help="Write the result as JUnit XML.")(command)
 
 
-def write_report(path: str, text: str) -> None:
-    if path == "-":
-        click.echo(text)
-        return
-    try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(text + "\n", "utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write the report {path}: {error.strerror}") from None
+def target_option(command: F) -> F:
+    return names("--target", metavar="SPEC", help="The backends whose findings count. Default: all.")(command)
+
+
+def strict_option(command: F) -> F:
+    return click.option("--strict/--no-strict", default=None, help="Treat documented policies as open findings.")(
+        command
+    )
+
+
+def corpus_option(command: F) -> F:
+    return click.option("--corpus", "folder", type=FOLDER, metavar="DIR", help="Default: ./corpus.")(command)
+
+
+def out_option(command: F) -> F:
+    return click.option("--out", type=FOLDER, default="night", metavar="DIR", help="For reports. Default: ./night.")(
+        command
+    )
 
 
 def emit(text: str, data: Any, json_path: str | None) -> None:
     """When JSON takes standard output, the text moves to standard error."""
     click.echo(text, err=json_path == "-")
     if json_path:
-        write_report(json_path, json.dumps(data, indent=1))
+        write_file(json_path, json.dumps(data, indent=1))
+
+
+def write_junit(path: str | None, entries: Any, data: Any) -> None:
+    if path:
+        from difffuzz.reports.digest import Digest
+        from difffuzz.reports.junit import junit
+
+        write_file(path, junit(Digest(entries, data)))
 
 
 def complain(messages: Iterable[str]) -> None:

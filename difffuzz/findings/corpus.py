@@ -113,6 +113,17 @@ class Corpus:
         write(path, entry, overwrite=False)
         self.entries[entry.id], self.paths[entry.id] = entry, path
 
+    def absorb(self, other: "Corpus") -> list[Entry]:
+        """Copy in the entries that this corpus lacks, and take over the other's acceptances."""
+        self.damaged += other.damaged
+        added = [entry for key, entry in other.entries.items() if key not in self.entries]
+        for entry in added:
+            self.add(entry)
+        for key, entry in other.entries.items():
+            if entry.status == "accepted" and self.entries[key].status == "open":
+                self.update(entry)
+        return added
+
     def update(self, entry: Entry) -> None:
         write(self.paths[entry.id], entry, overwrite=True)
         self.entries[entry.id] = entry

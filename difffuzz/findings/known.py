@@ -16,7 +16,7 @@ def id_for(identity: Identity, discrepancy: Discrepancy, version: str, known: Ma
     if discrepancy.policy:
         return policy_id(discrepancy.policy, identity.backend)
     while (entry := known.get(identity.id)) and entry.status == "accepted":
-        if entry.fixed_in and _release(version) >= _release(entry.fixed_in):
+        if entry.fixed_in and release(version) >= release(entry.fixed_in):
             identity = identity._replace(variant=f"{identity.variant} regressed")
         elif entry.kind == "precision" and discrepancy.ulps > COVERED_GROWTH * entry.discrepancy.ulps:
             identity = identity._replace(variant=f"{identity.variant} worse")
@@ -30,6 +30,6 @@ def error_band(discrepancy: Discrepancy) -> int:
     return int(math.log(discrepancy.ulps + 1, COVERED_GROWTH)) if discrepancy.kind == "precision" else 0
 
 
-def _release(version: str) -> list[int]:
+def release(version: str) -> list[int]:
     numbers = [int(part) for part in re.findall(r"\d+", version.partition("+")[0])[:3]]
     return numbers + [0] * (3 - len(numbers))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Shape
 
 Kind = Literal["crash", "hang", "memory", "value", "shape", "dtype", "error", "overflow", "special-value", "precision"]
@@ -53,3 +54,5 @@ class Verdict:
     telling: int = 0
     undecided: int = 0
     undefined: int = 0
+    wrong: int = 0
+    excused: list[Array] = field(default_factory=list)  # For each output, the elements that a policy predicts.

@@ -32,7 +32,7 @@ def judge(references: References, outcome: Outcome, backend: str) -> Verdict:
         if mismatch := _wrong_shape(comparison):
             verdict.discrepancies.append(mismatch)
         else:
-            verdict.discrepancies += _wrong_values(comparison, backend)
+            _judge_values(comparison, backend, verdict)
             _count(comparison, verdict)
     return verdict
 
@@ -87,20 +87,21 @@ def _wrong_shape(c: Comparison) -> Discrepancy | None:
     return Discrepancy("shape", row=c.outcome.rows[0], dtype=dtype, got=str(got), want=str(want))
 
 
-def _wrong_values(c: Comparison, backend: str) -> list[Discrepancy]:
-    wrong = c.wrong(c.reading)
+def _judge_values(c: Comparison, backend: str, verdict: Verdict) -> None:
+    wrong = departing = c.wrong(c.reading)
+    if not any_of(wrong):
+        verdict.excused = wrong
+        return
     parts = {}
-    for policy in POLICIES if any_of(wrong) else ():
+    for policy in POLICIES:
         if not policy.dtype and policy.applies(backend, c.case.op) and any_of(wrong):
             parts[policy.name] = [mask & predicted for mask, predicted in zip(wrong, policy.predicts(c))]
             wrong = [mask & ~excused for mask, excused in zip(wrong, parts[policy.name])]
-    return [
-        discrepancy
-        for policy, masks in {"": wrong, **parts}.items()
-        for output, mask in enumerate(masks)
-        if mask.any()
-        for discrepancy in classify(c, output, mask, policy)
-    ]
+    verdict.excused = [before & ~after for before, after in zip(departing, wrong)]
+    verdict.wrong = sum(int(np.count_nonzero(mask)) for mask in wrong)
+    for name, masks in {"": wrong, **parts}.items():
+        for output, mask in enumerate(masks):
+            verdict.discrepancies += classify(c, output, mask, name) if mask.any() else ()
 
 
 def _count(c: Comparison, verdict: Verdict) -> None:

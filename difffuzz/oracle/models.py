@@ -58,3 +58,21 @@ def swaps_operands(c: Comparison) -> Masks:
     swapped = Comparison(References(with_call(c.case, args=call.args[::-1])), c.outcome)
     decided = [np.isfinite(expected.rad) for expected in swapped.expected()]
     return list(map(np.logical_and, swapped.gives(swapped.reading), decided))
+
+
+def drops_the_sign_of_zero(c: Comparison) -> Masks:
+    return [
+        np.asarray((got == 0) & (cast(each.mid, dtype) == 0))
+        for (dtype, _), got, each in zip(c.outcome.outputs, c.got, c.expected())
+    ]
+
+
+# By the name that a finding's cause and a user's policy give them.
+BEHAVIOURS = {
+    "saturates": saturates,
+    "scalar-wrapped": wraps_operands,
+    "operands-swapped": swaps_operands,
+    "narrow-accumulator": accumulates_narrowly,
+    "subnormals-flushed": flushes_subnormals,
+    "signed-zero": drops_the_sign_of_zero,
+}

@@ -7,8 +7,8 @@ import numpy as np
 from difffuzz.campaign.check import Result
 from difffuzz.case.dtypes import Array
 from difffuzz.case.text import number
-from difffuzz.reports.data import Json, finding_json
-from difffuzz.reports.finding import clipped, explain, printable, table
+from difffuzz.reports.data import Json
+from difffuzz.reports.finding import clipped, explain, finding_json, printable, table
 
 MOST_SHOWN = 8
 

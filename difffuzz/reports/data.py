@@ -6,14 +6,17 @@ from typing import Any
 from difffuzz.campaign.replay import Replayed
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
-from difffuzz.findings.entry import Entry
+from difffuzz.reports.finding import finding_json
 
 Json = dict[str, Any]
-FIELDS = ("id", "group", "status", "op", "backend", "dtype", "gradient", "kind", "cause", "severity", "elements")
 
 
-def finding_json(entry: Entry, **more: Any) -> Json:
-    return {**{name: getattr(entry, name) for name in FIELDS}, **more}
+def findings_json(run: Run) -> list[Json]:
+    return [
+        finding_json(each.entry, backend=each.backend, path=each.path, new=each.new, fails=run.is_open(each))
+        | {"found_after_s": round(each.found_after_s, 2), "seen_on": each.seen_on}
+        for each in run.findings
+    ]
 
 
 def run_json(run: Run) -> Json:
@@ -24,15 +27,17 @@ def run_json(run: Run) -> Json:
     return {
         "version": 1,
         "seed": run.plan.seed,
+        "shard": run.shard,
         "seconds": round(run.seconds, 2),
         "backends": [
             {"name": label, "version": traits.version, **{m: totals[label, m] for m in (*MEASURES, "skipped")}}
             for label, traits in run.backends.items()
         ],
         "absent": [{"name": name, "reason": why} for name, why in run.absent.items()],
-        "findings": [
-            finding_json(f.entry, path=f.path, new=f.new, found_after_s=round(f.found_after_s, 2), seen_on=f.seen_on)
-            for f in run.findings
+        "findings": findings_json(run),
+        "upgrades": [
+            {"old": old, "new": new, "fixed": [f.entry.id for f in fixed], "broken": [f.entry.id for f in broken]}
+            for old, new, fixed, broken in run.upgrades()
         ],
         "policies": [{"name": name, "backend": b, "count": count} for (name, b), count in tally.policies.most_common()],
         "skips": [{"backend": b, "reason": reason, "count": count} for (b, reason), count in tally.skips.most_common()],
@@ -42,9 +47,10 @@ def run_json(run: Run) -> Json:
     }
 
 
-def replay_json(results: Iterable[Replayed]) -> Json:
+def replay_json(results: Iterable[Replayed], strict: bool) -> Json:
     rows = [
         {"id": r.entry.id, "backend": r.backend, "result": r.result, "status": r.entry.status, "detail": r.detail}
+        | {"fails": r.fails(strict)}
         for r in results
     ]
     return {"version": 1, "entries": rows}

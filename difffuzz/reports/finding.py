@@ -1,6 +1,7 @@
 """One finding in plain text, complete enough to act on without opening a file."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.discrepancy import Discrepancy
@@ -26,8 +27,15 @@ CAUSES = {
 }
 
 
+def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
+    fields = ("id", "group", "status", "op", "backend", "dtype", "gradient", "kind", "cause", "severity", "elements")
+    return {name: getattr(entry, name) for name in fields} | more
+
+
 def printable(text: str) -> str:
     """Text from entries and backends must not steer the terminal."""
+    if text.replace("\n", "").isprintable():
+        return text
     return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
 
 

@@ -1,12 +1,15 @@
 """A standalone reproducer: the very program that the worker ran, with its values written out, and a check."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from difffuzz.backends.client import Backend
 from difffuzz.backends.listing import Listing
+from difffuzz.backends.pool import Pool
 from difffuzz.backends.program import Feed, Program
+from difffuzz.backends.spec import BUILT_IN, Spec, parse
 from difffuzz.campaign.cuts import INVALID
 from difffuzz.case.dtypes import COMPLEX, FORMATS, STORAGE, Array
 from difffuzz.case.model import Data
@@ -18,6 +21,17 @@ from difffuzz.operators.evaluate import result_of
 from difffuzz.oracle.discrepancy import Discrepancy
 
 HANG_SECONDS = 10
+
+
+def speller(pool: Pool, entry: Entry, configured: Sequence[Spec]) -> Backend:
+    """The backend whose adapter spells an entry. A built-in one can do that without its device."""
+    if entry.backend in BUILT_IN:
+        return pool.get(parse(entry.backend))
+    for backend in (pool.get(spec) for spec in configured if not spec.built_in):
+        for candidate in (backend, *map(pool.get, backend.spec.plainer())):
+            if candidate.name == entry.backend:
+                return candidate
+    raise InputError(f"{entry.id} is about {entry.backend!r}; name that backend with -b, or in the settings")
 
 
 def script(entry: Entry, backend: Backend) -> str:

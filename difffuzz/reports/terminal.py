@@ -2,45 +2,56 @@
 
 import contextlib
 import shlex
+import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from difffuzz.campaign.replay import Replayed
 from difffuzz.campaign.run import Finding, Run
+from difffuzz.campaign.settings import SOURCE
+from difffuzz.oracle.policies import POLICIES
 from difffuzz.reports.finding import clipped, explain, headline, printable, table
 
 EXPLAINED = 3
 LISTED = 12
 REASONS = 3
+BAR = 30
 PLAIN_EVERY = 15.0
 
 
-def status(run: Run) -> str:
+def status(run: Run, inputs: int) -> str:
+    findings = run.findings
+    found = f"{len(findings)} findings, {sum(each.new for each in findings)} new"
+    if inputs:
+        done = sum(each.inputs + each.skipped for each in run.accuracy.values()) / max(len(run.backends), 1)
+        bar = ("━" * int(BAR * done / inputs)).ljust(BAR, "·")
+        return f"{bar} {done / inputs:.0%} of {inputs:,} inputs · {done / run.seconds:,.0f} a second · {found}"
     cases = sum(count for (_, measure), count in run.tally.totals().items() if measure == "cases")
     left = "" if run.plan.seconds is None else f"{max(run.plan.seconds - run.seconds, 0):.0f} s left · "
-    findings = run.findings
-    new = sum(each.new for each in findings)
-    return f"{left}{cases:,} cases · {cases / run.seconds:,.0f} a second · {len(findings)} findings, {new} new"
+    return f"{left}{cases:,} cases · {cases / run.seconds:,.0f} a second · {found}"
 
 
 @contextlib.contextmanager
-def progress(run: Run) -> Iterator[Callable[[Finding | None], None]]:
-    """Gives a function to call with each step of the run. It writes to standard error."""
+def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[Finding | None], None]]:
+    """Gives a function to call with each step of the run, or of a sweep of so many inputs. It uses standard error."""
     console = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emoji=False)
-    console.print(f"seed {run.plan.seed}")
     groups: set[str] = set()
     line, shown_at = "starting the backends", 0.0
+    if not inputs:
+        console.print(f"seed {run.plan.seed}")
 
     def update(finding: Finding | None) -> None:
         nonlocal line, shown_at
         if finding and finding.new and run.is_open(finding) and finding.entry.group not in groups:
             groups.add(finding.entry.group)
             console.print(printable(f"{finding.found_after_s:5.0f} s  {headline(finding.entry)}"))
-        if run.seconds - shown_at > (0.5 if console.is_terminal else PLAIN_EVERY):
-            line, shown_at = status(run), run.seconds
+        if run.seconds - shown_at > (0.5 if console.is_terminal else max(PLAIN_EVERY, shown_at / 10)):
+            line, shown_at = status(run, inputs), run.seconds
             if not console.is_terminal:
                 console.print(line)
 
@@ -50,8 +61,31 @@ def progress(run: Run) -> Iterator[Callable[[Finding | None], None]]:
 
 
 def summary(run: Run) -> str:
-    sections = [*_findings(run), _backends(run), _skips(run), _policies(run), _gaps(run), _verdict(run)]
+    sections = [
+        *_findings(run),
+        *_upgrades(run),
+        _backends(run),
+        _skips(run),
+        _policies(run),
+        _gaps(run),
+        _verdict(run),
+    ]
     return printable("\n\n".join(filter(None, sections)))
+
+
+def findings_summary(run: Run) -> str:
+    return printable("\n\n".join(filter(None, [*_findings(run), _policies(run), _verdict(run)])))
+
+
+def replay_line(each: Replayed) -> str:
+    return printable(
+        f"{each.result:<10}  {each.entry.status:<8}  {each.entry.id}  {each.backend}  {each.detail}"
+    ).rstrip()
+
+
+def replay_summary(results: Sequence[Replayed], folder: Path) -> str:
+    counts = ", ".join(f"{count} {result}" for result, count in Counter(each.result for each in results).items())
+    return f"Replayed: {counts}." if results else f"Nothing to replay in {folder}."
 
 
 def show_command(run: Run) -> str:
@@ -59,15 +93,32 @@ def show_command(run: Run) -> str:
     return "difffuzz show" + (f" --corpus {shlex.quote(folder)}" if folder != "corpus" else "")
 
 
+def _script_command(run: Run, finding: Finding) -> str:
+    spec = run.specs[finding.seen_on[0]]
+    return f"{show_command(run)} {finding.entry.id} --script" + (
+        "" if spec.built_in else f" -b {shlex.quote(str(spec))}"
+    )
+
+
 def _findings(run: Run) -> list[str]:
     groups: dict[str, Finding] = {}
     for finding in filter(run.is_open, run.findings):
         groups.setdefault(finding.entry.group, finding)
     worst = list(groups.values())
-    sections = [explain(each.entry, f"{show_command(run)} {each.entry.id} --script") for each in worst[:EXPLAINED]]
+    sections = [explain(each.entry, _script_command(run, each)) for each in worst[:EXPLAINED]]
     rest = [(clipped(headline(each.entry), 90), each.entry.id, "new" * each.new) for each in worst[EXPLAINED:]]
     more = f"\n… and {len(rest) - LISTED} more groups: {show_command(run)}" if len(rest) > LISTED else ""
     return [*sections, table(rest[:LISTED]) + more]
+
+
+def _upgrades(run: Run) -> Iterator[str]:
+    for old, new, *changes in run.upgrades():
+        for verb, findings in zip(("Fixed", "Broken"), changes):
+            worst = list({each.entry.group: each.entry for each in findings[::-1]}.values())[::-1]
+            rows = [(clipped(headline(entry), 90), entry.id) for entry in worst[:LISTED]]
+            rows += [(f"… and {len(worst) - LISTED} more groups, listed by --json", "")] * (len(worst) > LISTED)
+            versions = f"{run.backends[old].name} {run.backends[old].version} and {run.backends[new].version}"
+            yield f"{verb} between {versions}:" + (f"\n{table(rows, indent='  ')}" if rows else " nothing was found")
 
 
 def _backends(run: Run) -> str:
@@ -92,7 +143,14 @@ def _skips(run: Run) -> str:
 
 def _policies(run: Run) -> str:
     met = [f"{name} on {backend} ({count:,})" for (name, backend), count in run.tally.policies.most_common()]
-    return f"Documented policies met: {', '.join(met)}" if met else ""
+    names = {name for name, _ in run.tally.policies}
+    unmet = [f"{each.name} on {each.backend}" for each in POLICIES if each.source == SOURCE and each.name not in names]
+    lines = {"Documented policies met": met, f"Policies of {SOURCE} that were never met": unmet}
+    return "\n".join(
+        textwrap.fill(f"{title}: {', '.join(items)}", 120, break_on_hyphens=False)
+        for title, items in lines.items()
+        if items
+    )
 
 
 def _gaps(run: Run) -> str:
@@ -103,10 +161,12 @@ def _gaps(run: Run) -> str:
 
 
 def _verdict(run: Run) -> str:
-    still_open = [each for each in run.findings if run.is_open(each)]
-    groups, new = len({each.entry.group for each in still_open}), sum(each.new for each in still_open)
+    failing = [each for each in run.findings if run.is_open(each)]
+    groups, new = len({each.entry.group for each in failing}), sum(each.new for each in failing)
+    known = sum(each.entry.status == "accepted" for each in run.findings)
+    elsewhere = len(run.findings) - len(failing) - known
     return (
-        f"{len(still_open)} open findings in {groups} groups, {new} of them new; "
-        f"{len(run.findings) - len(still_open)} known. Saved in {run.corpus.folder}. "
-        f"Seed {run.plan.seed}, {run.seconds:.0f} s."
+        f"Open findings: {len(failing)}, in {groups} groups, {new} new. Known: {known}. "
+        + f"On backends that are no target: {elsewhere}. " * bool(elsewhere)
+        + f"Saved in {run.corpus.folder}. Seed {run.plan.seed}, {run.seconds:.0f} s."
     )

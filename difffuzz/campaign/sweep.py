@@ -1,0 +1,165 @@
+"""Measures accuracy by exhaustion, or on a stratified sample where there are too many inputs."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from difffuzz.campaign.events import Accuracy, Event, Plan
+from difffuzz.campaign.examine import Examined, examine
+from difffuzz.campaign.investigate import Suspect
+from difffuzz.campaign.triage import started
+from difffuzz.case.dtypes import FORMATS, NUMBERS, STORAGE, Array, cast, limits, ulp
+from difffuzz.case.model import Call, Case, Data, View
+from difffuzz.errors import InputError
+from difffuzz.operators import CATALOGUE
+from difffuzz.operators.record import Operator
+from difffuzz.oracle.comparison import Comparison, References
+
+CHUNK = 2**16
+CURVE_POINTS = 128
+
+
+def arity(op: Operator) -> int:
+    """How many operands a sweep varies; 0 if it cannot sweep this operator."""
+    if not op.elementwise or op.signature in ("astype", "where", "clip", "frexp") or op.unpromoted:
+        return 0
+    return 2 if op.signature == "binary" else 1
+
+
+@dataclass(frozen=True)
+class Space:
+    """The inputs of one sweep. A dtype's values are numbered in their order, with NaNs at both ends."""
+
+    op: str
+    dtype: str
+    first: int
+    count: int
+    samples: int | None  # None where every input is tried.
+
+    @property
+    def inputs(self) -> int:
+        return self.samples or int(self.count ** arity(CATALOGUE[self.op]))
+
+    @property
+    def chunks(self) -> int:
+        return -(-self.inputs // CHUNK)
+
+    def ordinals(self, chunk: int) -> list[Array]:
+        """For each operand, the numbers of its values less `first`. The first operand's never fall."""
+        places = np.arange(chunk * CHUNK, min((chunk + 1) * CHUNK, self.inputs), dtype=np.uint64)
+        binary = arity(CATALOGUE[self.op]) == 2
+        if self.samples is None:
+            return [*np.divmod(places, np.uint64(self.count))] if binary else [places]
+        rng = np.random.default_rng(chunk)
+        others = [self._stratified(rng, rng.permutation(len(places)).astype(np.uint64), len(places))] if binary else []
+        return [self._stratified(rng, places, self.inputs), *others]
+
+    def _stratified(self, rng: np.random.Generator, strata: Array, total: int) -> Array:
+        width, rest = divmod(self.count, total)
+        starts = strata * np.uint64(width % 2**64) + (strata * (rest / total)).astype(np.uint64)
+        return starts + rng.integers(max(width, 1), size=len(strata), dtype=np.uint64)
+
+    def values(self, ordinals: Array) -> Array:
+        width = _width(self.dtype)
+        words, sign = (ordinals + np.uint64(self.first)).astype(f"u{width // 8}"), 1 << width - 1
+        if self.dtype not in FORMATS:
+            return (words ^ sign * (limits(self.dtype)[0] < 0)).view(self.dtype)
+        words = np.where(words >= sign, words ^ sign, ~words)
+        return (words.astype(np.uint32) << 16 if self.dtype == "bfloat16" else words).view(STORAGE[self.dtype])
+
+
+def _width(dtype: str) -> int:
+    return 16 if dtype == "bfloat16" else 8 * STORAGE[dtype].itemsize
+
+
+def space(op: str, dtype: str, bounds: tuple[float, float] | None, samples: int | None) -> Space:
+    """Without `samples`, all inputs if there are at most 2^32 of one operand or 2^16 pairs."""
+    first, count = 0, 2 ** _width(dtype)
+    if bounds:
+        whole = Space(op, dtype, 0, count, None)
+        first, stop = (_search(whole, bound, inclusive) for bound, inclusive in zip(bounds, (False, True)))
+        if (count := stop - first) <= 0:
+            raise InputError(f"no {dtype} lies between {bounds[0]} and {bounds[1]}")
+    operands = arity(CATALOGUE[op])
+    most = samples or (2**32 if operands == 1 else 2**16)
+    return Space(op, dtype, first, count, None if count**operands <= most else samples or min(2**22, count**operands))
+
+
+def _search(whole: Space, bound: float, inclusive: bool) -> int:
+    """How many values lie below the bound, or if `inclusive`, not above it."""
+    low, high = 0, whole.count
+    while low < high:
+        middle = (low + high) // 2
+        value = whole.values(np.array([middle], np.uint64)).item()
+        below = middle < whole.count // 2 if value != value else value < bound or (inclusive and value == bound)
+        low, high = (middle + 1, high) if below else (low, middle)
+    return low
+
+
+def spaces(calls: tuple[tuple[str, str], ...], bounds: tuple[float, float] | None, samples: int | None) -> list[Space]:
+    found = [
+        space(op, dtype, bounds, samples)
+        for op, dtype in calls
+        if op in CATALOGUE and arity(CATALOGUE[op]) and dtype in NUMBERS
+    ]
+    if not found:
+        raise InputError("a sweep needs elementwise operators of one or two operands, and a real dtype that they take")
+    return found
+
+
+def sweep(plan: Plan, work: list[Space], job: int, jobs: int) -> Iterator[Event]:
+    """This job's share of the chunks."""
+    with started(plan) as (triage, ready):
+        yield ready
+        for number, each in enumerate(work):
+            for chunk in range((job - number) % jobs, each.chunks, jobs):
+                ordinals = each.ordinals(chunk)
+                case = _case(each, ordinals)
+                references, suspects = References(case), []
+                for backend in triage.investigator.backends:
+                    (examined,) = examine(backend, references)
+                    triage.tally.judged(backend.label, case, examined.verdict)
+                    suspects += [Suspect(backend, case, failure) for failure in examined.verdict.discrepancies]
+                    with np.errstate(all="ignore"):
+                        accuracy = _measure(each, ordinals[0], references, examined)
+                    yield Accuracy(each.op, each.dtype, backend.label, each.samples is None, **accuracy)
+                yield from triage.follow(suspects)
+        yield triage.take_tally()
+
+
+def _case(each: Space, ordinals: list[Array]) -> Case:
+    views = tuple(View(number, (len(ordinals[0]),), (1,)) for number in range(len(ordinals)))
+    buffers = tuple(Data(each.dtype, each.values(column)[None]) for column in ordinals)
+    return Case(buffers, (Call(each.op, views, dict(CATALOGUE[each.op].params)),))
+
+
+def _measure(each: Space, ordinals: Array, references: References, examined: Examined) -> dict[str, Array]:
+    """What a policy predicts, and what is undecided, is left out of the error and counted as skipped."""
+    (outcome, verdict), size = examined, len(ordinals)
+    if not verdict.values:
+        return {"skipped": size, "reason": outcome.message or "no result could be judged"}
+    dtype, got = outcome.outputs[0].dtype, outcome.outputs[0].values[0]
+    expected = Comparison(references, outcome).expected()[0]
+    mid, nearest = expected.mid[0], cast(expected.mid[0], dtype)
+    judged = np.broadcast_to(np.isfinite(expected.rad), (1, size))[0] & ~verdict.excused[0][0]
+    errors = np.abs(got - mid) / ulp(mid, dtype) if dtype in FORMATS else np.abs(got.astype(float) - nearest)
+    errors = np.where(judged & np.isfinite(errors), errors, 0).astype(np.float64)
+    stretch = max(size * each.chunks // CURVE_POINTS, 1)
+    peaks = [start + int(np.argmax(errors[start : start + stretch])) for start in range(0, size, stretch)]
+    inputs = [buffer.values[0] for buffer in references.case.buffers]
+    worst = max(peaks, key=errors.__getitem__)
+    return {
+        "inputs": int(np.count_nonzero(judged)),
+        "skipped": size - int(np.count_nonzero(judged)),
+        "correct": int(np.count_nonzero(judged & ((got == nearest) | ((got != got) & (nearest != nearest))))),
+        "wrong": verdict.wrong,
+        "max_ulp": min(float(errors[worst]), 1e300),
+        "at": tuple(column[worst].item() for column in inputs),
+        "curve": {
+            int(ordinals[peak]) * CURVE_POINTS // each.count: (min(float(errors[peak]), 1e300), float(inputs[0][peak]))
+            for peak in sorted(peaks, key=errors.__getitem__)
+            if math.isfinite(inputs[0][peak])
+        },
+    }

@@ -1,0 +1,97 @@
+"""Decides which suspects are worth investigating, and reports each finding once."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from difffuzz.backends.client import Backend
+from difffuzz.backends.pool import Pool
+from difffuzz.backends.spec import Spec
+from difffuzz.campaign.events import Hit, Plan, Ready
+from difffuzz.campaign.investigate import Dismissed, Investigator, Suspect
+from difffuzz.campaign.replay import replay_on
+from difffuzz.campaign.settings import install
+from difffuzz.campaign.tally import Tally
+from difffuzz.case.dtypes import CLASSES
+from difffuzz.case.model import Case
+from difffuzz.findings.entry import Entry
+from difffuzz.findings.identity import needs
+from difffuzz.findings.known import error_band
+from difffuzz.oracle.classify import case_trigger
+from difffuzz.oracle.discrepancy import TRIGGERS
+
+SECOND_LOOKS = frozenset(
+    4**n for n in range(20)
+)  # A failure like one already explained is looked into ever more rarely.
+
+
+@dataclass
+class Triage:
+    plan: Plan
+    investigator: Investigator
+    tally: Tally = field(default_factory=Tally)
+    _sightings: Counter[int] = field(default_factory=Counter)
+    _reported: set[tuple[str, float, str]] = field(default_factory=set)
+    _hangs: dict[tuple[Spec, str, str], int] = field(default_factory=dict)  # The mildest trigger of each known hang.
+
+    def take_tally(self) -> Tally:
+        taken, self.tally = self.tally, Tally()
+        return taken
+
+    def deserves_a_look(self, *likeness: object) -> bool:
+        key = hash(likeness)  # A long run meets very many.
+        self._sightings[key] += 1
+        return self._sightings[key] in SECOND_LOOKS
+
+    def would_hang(self, backend: Backend, case: Case) -> bool:
+        mildest = self._hangs.get((backend.spec, case.op, case.dtype)) if self._hangs else None
+        return mildest is not None and any(TRIGGERS.index(case_trigger(case, r)) >= mildest for r in range(case.rows))
+
+    def follow(self, suspects: list[Suspect]) -> Iterator[Hit]:
+        while suspects and self.plan.has_time():
+            if self._is_worth_it(suspect := suspects.pop(0)):
+                yield from self._investigate(suspect)
+            suspects += self.investigator.leads
+            self.investigator.leads.clear()
+
+    def _is_worth_it(self, suspect: Suspect) -> bool:
+        backend, case, failure = suspect.backend, suspect.case, suspect.failure
+        self.tally.add(backend.label, case, "policy" if failure.policy else "finding", 1)
+        if failure.policy:
+            self.tally.policies[failure.policy, backend.label] += 1
+            return self.deserves_a_look(backend.spec, failure.policy)
+        symptom = (failure.kind, failure.trigger, error_band(failure))
+        return self.deserves_a_look(backend.spec, case.op, CLASSES[case.dtype], case.gradient, needs(case), symptom)
+
+    def _investigate(self, suspect: Suspect) -> Iterator[Hit]:
+        backend, seen_at = suspect.backend, time.monotonic()
+        try:
+            entry = self.investigator.investigate(suspect)
+        except Dismissed as reason:
+            self.tally.dismissed[str(reason)] += self.plan.has_time()
+            return
+        if entry.kind == "hang":
+            self._hangs[backend.spec, suspect.case.op, suspect.case.dtype] = TRIGGERS.index(entry.discrepancy.trigger)
+        if (news := (entry.id, entry.discrepancy.ulps, backend.label)) not in self._reported:
+            self._reported.add(news)
+            yield Hit(entry, backend.label, seen_at - self.plan.start, self._across_versions(entry, backend))
+
+    def _across_versions(self, entry: Entry, backend: Backend) -> dict[str, str]:
+        versions = [each for each in self.investigator.backends if each.name == backend.name]
+        if len(versions) < 2:
+            return {}
+        return {each.label: replay_on(self.investigator.pool, entry, each).result for each in versions}
+
+
+@contextlib.contextmanager
+def started(plan: Plan) -> Iterator[tuple[Triage, Ready]]:
+    """A job's backends, running."""
+    install(plan.project)
+    with Pool() as pool:
+        backends, absent = pool.open(plan.backends)
+        ready = Ready(
+            {each.label: each.traits for each in backends}, {each.label: each.spec for each in backends}, absent
+        )
+        yield Triage(plan, Investigator(pool, backends, dict(plan.known), plan.shipped, plan.has_time)), ready

@@ -1,0 +1,92 @@
+"""What `run`, `nightly` and `sweep` share: from flags and settings to a run, and from a run to an exit code."""
+
+import os
+import random
+import signal
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from difffuzz.campaign import settings, targets
+from difffuzz.campaign.cluster import run_cluster
+from difffuzz.campaign.events import Event, Plan
+from difffuzz.campaign.jobs import fuzzing_work, run_jobs, share_of
+from difffuzz.campaign.run import Run
+from difffuzz.cli import options
+from difffuzz.findings.corpus import open_corpus, shipped
+from difffuzz.reports import terminal
+
+DEFAULT_BUDGET = "60s"
+CLOSING_SECONDS = 0.4  # Kept back for starting Python, and for the last confirmation and the reports.
+
+
+@dataclass
+class Flags:
+    backends: tuple[str, ...]
+    ops: tuple[str, ...]
+    dtypes: tuple[str, ...]
+    folder: Path | None
+    jobs: int | None
+    strict: bool | None
+    target: tuple[str, ...]
+    budget: str | None = None
+    max_cases: int | None = None
+    seed: int | None = None
+    shard: tuple[int, int] | None = None
+    cluster: str | None = None
+    signals: list[int] = field(default_factory=list)
+
+    @property
+    def cores(self) -> int:
+        return self.jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+def prepare(flags: Flags, start: float, timed: bool = True) -> Run:
+    """Checks all input. Flags override settings."""
+    project = settings.load()
+    given = project.settings
+    budget = flags.budget if flags.budget is not None or flags.max_cases else str(given.budget or DEFAULT_BUDGET)
+    seconds = max(options.seconds(budget) - CLOSING_SECONDS, 0.001) if budget is not None and timed else None
+    specs = project.specs(flags.backends)
+    focus = targets.focus(project, flags.target, specs, bool(flags.backends))
+    calls = targets.calls(flags.ops or settings.listed(given.operators), flags.dtypes or settings.listed(given.dtypes))
+    number, count = flags.shard or (1, 1)
+    corpus = open_corpus(project.corpus(flags.folder))
+    corpus.prepare()
+    options.complain(corpus.damaged)
+    seed = random.randrange(10**6) if flags.seed is None else flags.seed
+    share = share_of(calls, number - 1, count)
+    plan = Plan(
+        focus.including(specs), share, seed, start, seconds, flags.max_cases, dict(corpus.entries), shipped(), project
+    )
+    return Run(plan, corpus, given.strict if flags.strict is None else flags.strict, focus, flags.shard)
+
+
+def fuzz(run: Run, flags: Flags) -> None:
+    number, count = flags.shard or (1, 1)
+    plan = replace(run.plan, seed=run.plan.seed * count + number - 1)
+    if flags.cluster:
+        follow(run, flags, run_cluster(plan, flags.cluster, lambda: bool(flags.signals)))
+    else:
+        follow(run, flags, run_jobs(fuzzing_work(plan, flags.cores), plan, lambda: bool(flags.signals)))
+
+
+def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> None:
+    """From here on a signal ends the run in good order."""
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda number, _: flags.signals.append(number))
+    with terminal.progress(run, inputs) as update:
+        for finding in run.follow(events):
+            update(finding)
+
+
+def exit_code(run: Run, flags: Flags, failed_before: bool = False) -> int:
+    if flags.signals:
+        return 128 + flags.signals[0]
+    if faults := run.tally.faults:
+        options.complain(f"difffuzz itself failed in {n} batches:\n{trace}" for trace, n in faults.most_common(3))
+        return 3
+    if not run.judged_anything:
+        options.complain(["no case was judged: the budget was too short, or the backends refused every call"])
+        return 3
+    return 2 if run.corpus.damaged else int(failed_before or any(map(run.is_open, run.findings)))

@@ -1,0 +1,84 @@
+"""The commands that turn results into reports."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from difffuzz.cli import options
+from difffuzz.errors import InputError
+from difffuzz.reports.files import write_file
+
+
+@click.command()
+@click.argument("results", nargs=-1, type=click.Path(path_type=Path), metavar="[RESULT.json]...")
+@options.report("--html", "html_path", help="Write one self-contained page.")
+@options.report("--markdown", "markdown_path", help="Write a job summary.")
+@options.junit_option
+@options.json_option
+@options.names(
+    "-b", "--backend", "backends", metavar="SPEC", help="Adapters of your own, to spell their entries' scripts."
+)
+@options.corpus_option
+def report(
+    results: tuple[Path, ...],
+    html_path: str | None,
+    markdown_path: str | None,
+    junit_path: str | None,
+    json_path: str | None,
+    backends: tuple[str, ...],
+    folder: Path | None,
+) -> None:
+    """Render a corpus, with the JSON of any runs, replays and sweeps. Without a flag, print Markdown."""
+    from difffuzz.backends.pool import Pool
+    from difffuzz.campaign import settings
+    from difffuzz.findings.corpus import open_corpus
+    from difffuzz.reports import bundle, markdown
+    from difffuzz.reports.digest import Digest, merge, read_json
+
+    project = settings.load()
+    corpus = open_corpus(project.corpus(folder))
+    digest = Digest(corpus.entries, merge([read_json(path) for path in results]))
+    if markdown_path or not (html_path or junit_path or json_path):
+        write_file(markdown_path or "-", markdown.summary(digest))
+    options.write_junit(junit_path, corpus.entries, digest.data)
+    if json_path:
+        write_file(json_path, json.dumps(digest.data, indent=1))
+    if html_path:
+        with Pool() as pool:
+            write_file(html_path, bundle.html(digest, pool, project.specs(backends)))
+    options.complain(corpus.damaged + digest.missing_entries(corpus.folder))
+    sys.exit(2 if corpus.damaged or digest.missing_entries(corpus.folder) else 0)
+
+
+@click.command()
+@click.argument("shards", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="DIR...")
+@options.corpus_option
+@options.out_option
+def merge(shards: tuple[Path, ...], folder: Path | None, out: Path) -> None:
+    """Gather the --out folders of a night's shards, or other corpora, into one corpus and one set of reports."""
+    from difffuzz.backends.pool import Pool
+    from difffuzz.campaign import settings
+    from difffuzz.findings.corpus import Corpus, open_corpus
+    from difffuzz.reports import digest as digests
+    from difffuzz.reports.bundle import write_bundle
+
+    project = settings.load()
+    if absent := [shard for shard in shards if not shard.is_dir()]:
+        raise InputError(f"there is no folder {absent[0]}")
+    reports = [digests.read_json(shard / "report.json") for shard in shards if (shard / "report.json").exists()]
+    corpus, additions = open_corpus(project.corpus(folder)), Corpus(out / "entries")
+    corpus.prepare()
+    additions.prepare()
+    for shard in shards:
+        for entry in corpus.absorb(open_corpus(shard / "entries" if (shard / "report.json").exists() else shard)):
+            additions.add(entry)
+    digest = digests.Digest(corpus.entries, digests.merge(reports))
+    with Pool() as pool:
+        write_bundle(out, digest, pool, project.specs())
+    click.echo(f"{digest.verdict} Reports are in {out}.")
+    problems = [f"shard {each} is missing" for each in digests.missing_shards(reports)]
+    problems += corpus.damaged + digest.missing_entries(corpus.folder)
+    options.complain(problems)
+    sys.exit(2 if problems else int(digest.fails))

@@ -1,0 +1,74 @@
+"""A sweep's results as text and as JSON."""
+
+import math
+
+from difffuzz.campaign.events import Accuracy
+from difffuzz.campaign.run import Run
+from difffuzz.case.text import number
+from difffuzz.reports.data import Json, findings_json
+from difffuzz.reports.finding import clipped, printable, table
+
+
+def _ordered(run: Run) -> list[Accuracy]:
+    labels = list(run.backends)
+    return sorted(run.accuracy.values(), key=lambda each: (each.op, each.dtype, labels.index(each.backend)))
+
+
+def sweep_text(run: Run) -> str:
+    rows: list[tuple[object, ...]] = []
+    for each in _ordered(run):
+        names = (each.op, each.dtype, each.backend)
+        if not each.inputs:
+            rows.append((*names, 0, "", "", "", "", each.skipped, clipped(each.reason, 50)))
+            continue
+        at = ", ".join(number(value, each.dtype) for value in each.at) if each.max_ulp else ""
+        share = f"{math.floor(1e4 * each.correct / each.inputs) / 100:.2f}%"
+        rows.append(
+            (
+                *names,
+                each.inputs,
+                f"{each.max_ulp:,.3g}",
+                at,
+                share,
+                each.wrong,
+                each.skipped,
+                "sampled" * (not each.exhaustive),
+            )
+        )
+    heading = (
+        "operator",
+        "dtype",
+        "backend",
+        "inputs",
+        "worst ULP",
+        "at",
+        "correctly rounded",
+        "over budget",
+        "skipped",
+        "",
+    )
+    return printable(table([heading, *rows], right=(3, 4, 5, 6, 7, 8)))
+
+
+def sweep_json(run: Run) -> Json:
+    results = [
+        {
+            **{name: getattr(each, name) for name in ("op", "dtype", "backend", "inputs", "max_ulp", "exhaustive")},
+            "at": [_finite(value) for value in each.at]
+            if len(each.at) > 1
+            else _finite(each.at[0])
+            if each.at
+            else None,
+            "correctly_rounded": each.correct / each.inputs if each.inputs else None,
+            "over_budget": each.wrong,
+            "skipped": each.skipped,
+            "reason": each.reason,
+            "curve": sorted((x, error) for error, x in each.curve.values()),
+        }
+        for each in _ordered(run)
+    ]
+    return {"version": 1, "seconds": round(run.seconds, 2), "results": results, "findings": findings_json(run)}
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None

@@ -1,0 +1,39 @@
+"""A night's reports, all in one folder."""
+
+import contextlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from difffuzz.backends.pool import Pool
+from difffuzz.backends.spec import Spec
+from difffuzz.errors import InputError
+from difffuzz.reports import markdown
+from difffuzz.reports.digest import Digest
+from difffuzz.reports.files import write_file
+from difffuzz.reports.junit import junit
+from difffuzz.reports.page import page
+from difffuzz.reports.script import script, speller
+
+MOST_SCRIPTS = 1000
+LONGEST_SCRIPT = 20_000
+
+
+def html(digest: Digest, pool: Pool, configured: Sequence[Spec]) -> str:
+    """An entry whose adapter is not at hand gets no script."""
+    scripts, absent = {}, set()
+    for entry, *_ in digest.rows[:MOST_SCRIPTS]:
+        if entry.backend not in absent:
+            absent.add(entry.backend)
+            with contextlib.suppress(InputError):
+                backend = speller(pool, entry, configured)
+                absent.remove(entry.backend)
+                scripts[entry.id] = script(entry, backend)
+    return page(digest, {key: text for key, text in scripts.items() if len(text) <= LONGEST_SCRIPT})
+
+
+def write_bundle(folder: Path, digest: Digest, pool: Pool, configured: Sequence[Spec]) -> None:
+    write_file(folder / "report.json", json.dumps(digest.data, indent=1))
+    write_file(folder / "summary.md", markdown.summary(digest))
+    write_file(folder / "junit.xml", junit(digest))
+    write_file(folder / "report.html", html(digest, pool, configured))

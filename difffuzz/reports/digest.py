@@ -1,0 +1,155 @@
+"""A corpus together with what runs, replays and sweeps said of it. The file reports are all drawn from this."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from difffuzz.errors import InputError
+from difffuzz.findings.entry import Entry
+from difffuzz.reports.data import Json
+
+STATES = ("new", "changed", "open", "fixed", "accepted", "policy")
+# How the lists of a run's JSON merge: the fields that identify a row. Its whole numbers add up.
+SUMMED = {
+    "backends": ("name",),
+    "policies": ("name", "backend"),
+    "skips": ("backend", "reason"),
+    "dismissed": ("reason",),
+    "coverage": ("backend", "op", "dtype"),
+    "absent": ("name",),
+}
+
+
+COUNTS = ("cases", "values", "skipped", "undecided", "undefined", "telling", "finding", "policy")
+
+
+def _rows(counts: Sequence[str] = (), **fields: Any) -> Any:
+    row: Any = msgspec.defstruct("Row", [*fields.items(), *((name, int, 0) for name in counts)])
+    return list[row]
+
+
+# What the reports rely on.
+LISTS = {
+    "backends": _rows(COUNTS, name=str, version=str),
+    "findings": _rows(id=str, new=bool, fails=bool, found_after_s=float),
+    "policies": _rows(name=str, backend=str, count=int),
+    "skips": _rows(backend=str, reason=str, count=int),
+    "dismissed": _rows(reason=str, count=int),
+    "absent": _rows(name=str, reason=str),
+    "coverage": _rows(COUNTS, backend=str, op=str, dtype=str),
+    "entries": _rows(id=str, backend=str, result=str, fails=bool, detail=str),
+    "results": _rows(op=str, dtype=str, backend=str, curve=list[tuple[float, float]]),
+}
+HEADER: list[Any] = [("version", Literal[1]), ("seconds", float, 0.0), ("shard", tuple[int, int] | None, None)]
+SCHEMA = msgspec.defstruct("Report", [*HEADER, *((name, rows, []) for name, rows in LISTS.items())])
+
+
+def read_json(path: Path) -> Json:
+    try:
+        data: Json = msgspec.json.decode(path.read_text("utf-8-sig"))
+        msgspec.convert(data, SCHEMA)
+    except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise InputError(f"{path} is not the JSON of a run, replay or sweep: {error}") from None
+    return data
+
+
+def merge(reports: Sequence[Json]) -> Json:
+    """The JSON of any runs, replays and sweeps as one."""
+    merged: Json = {"version": 1}
+    if runs := [report for report in reports if "findings" in report]:
+        merged |= {"seed": runs[0].get("seed"), "seconds": max(run.get("seconds", 0) for run in runs)}
+        merged |= {
+            name: _summed((row for run in runs for row in run.get(name, ())), key) for name, key in SUMMED.items()
+        }
+        hits = sorted(
+            (hit for run in runs for hit in run["findings"]), key=lambda hit: (hit["fails"], -hit["found_after_s"])
+        )
+        merged["findings"] = [*{hit["id"]: hit for hit in hits}.values()][::-1]
+    for name in ("entries", "results", "gaps", "upgrades"):
+        if any(isinstance(report.get(name), list) for report in reports):
+            merged[name] = [row for report in reports for row in report.get(name) or ()]
+    return merged
+
+
+def _summed(rows: Iterable[Json], key: tuple[str, ...]) -> list[Json]:
+    merged: dict[tuple[Any, ...], Json] = {}
+    for row in rows:
+        total = merged.setdefault(tuple(row[name] for name in key), {})
+        total |= {
+            name: total.get(name, 0) + value if name in (*COUNTS, "count") else value for name, value in row.items()
+        }
+    return list(merged.values())
+
+
+def missing_shards(reports: Sequence[Json]) -> list[str]:
+    present = {tuple(report["shard"]) for report in reports if report.get("shard")}
+    return [f"{i}/{n}" for n in {n for _, n in present} for i in range(1, min(n, 1000) + 1) if (i, n) not in present]
+
+
+class Row(NamedTuple):
+    entry: Entry
+    state: str  # One of STATES.
+    fails: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Digest:
+    entries: Mapping[str, Entry]
+    data: Json  # Merged.
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """What fails first, and the worst of each state first."""
+        hits = {hit["id"]: hit for hit in self.data.get("findings", ())}
+        replays: dict[str, list[Json]] = {}
+        for replayed in self.data.get("entries", ()):
+            replays.setdefault(replayed["id"], []).append(replayed)
+        rows = [self._row(entry, hits.get(key), replays.get(key, [])) for key, entry in self.entries.items()]
+        return sorted(rows, key=lambda row: (not row.fails, STATES.index(row.state), row.entry.rank))
+
+    def _row(self, entry: Entry, hit: Json | None, replays: list[Json]) -> Row:
+        results = {each["result"] for each in replays} - {"skipped"}
+        judged = "findings" in self.data or "entries" in self.data
+        fails = any(each["fails"] for each in (*replays, *filter(None, [hit]))) if judged else entry.status == "open"
+        state: str = entry.status
+        if "changed" in results:
+            state = "changed"
+        elif hit and hit["new"] and entry.status == "open":
+            state = "new"
+        elif results == {"fixed"} and not hit:
+            state = "fixed"
+        return Row(entry, state, fails, "; ".join(each["detail"] for each in replays if each["detail"]))
+
+    @cached_property
+    def groups(self) -> list[list[Row]]:
+        """Each root cause once for each state, its worst entry first."""
+        groups: dict[object, list[Row]] = {}
+        for row in self.rows:
+            groups.setdefault((row.entry.group, row.state, row.fails), []).append(row)
+        return list(groups.values())
+
+    def missing_entries(self, folder: Path) -> list[str]:
+        """A report must not look green because it was given the wrong corpus."""
+        lost = {row["id"] for name in ("findings", "entries") for row in self.data.get(name, ())} - self.entries.keys()
+        return (
+            [f"the corpus {folder} lacks {len(lost)} entries that the JSON names, such as {min(lost)}"] if lost else []
+        )
+
+    @property
+    def fails(self) -> bool:
+        return any(row.fails for row in self.rows)
+
+    @property
+    def verdict(self) -> str:
+        failing = len({row.entry.group for row in self.rows if row.fails})
+        states = Counter(row.state for row in self.rows)
+        counts = ", ".join(f"{states[state]} {state}" for state in STATES if states[state]) or "none"
+        return (
+            f"{f'{failing} open' if failing else 'No open'} group{'s' * (failing != 1)} of findings. Entries: {counts}."
+        )

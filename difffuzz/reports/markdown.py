@@ -1,0 +1,72 @@
+"""Markdown, for a job summary and for an upstream tracker."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from difffuzz.findings.entry import Entry
+from difffuzz.reports.digest import Digest, Row
+from difffuzz.reports.finding import clipped, explain, headline, printable
+
+EXPLAINED = 10
+LISTED = 150  # GitHub takes a summary of at most 1 MiB.
+
+
+def text(words: object) -> str:
+    """Stays text, whatever markup it holds."""
+    plain = clipped(" ".join(printable(f"{words:,}" if isinstance(words, int) else str(words)).split()), 400)
+    return re.sub(r"[\\`*\[\]<>|~&!#$@]|(?<![^\W_])_|_(?![^\W_])", lambda mark: f"&#{ord(mark[0])};", plain)
+
+
+def fenced(code: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code.rstrip()}\n{fence}"
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [heading, ["---"] * len(heading), *([*map(text, row)] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def summary(digest: Digest) -> str:
+    failing = [group for group in digest.groups if group[0].fails]
+    fixed = [row for row in digest.rows if row.state == "fixed"]
+    parts = ["# difffuzz", f"**{digest.verdict}**"]
+    for row, *_ in failing[:EXPLAINED]:
+        parts += [
+            f"### {row.state}: {text(headline(row.entry))}",
+            fenced(clipped(explain(row.entry, row.detail), 4000)),
+        ]
+    parts += _section("More open findings", [group[0] for group in failing[EXPLAINED:]])
+    parts += _section("Fixed upstream", [row for row in fixed if row.entry.status == "accepted"])
+    parts += _section("Fixed", [row for row in fixed if row.entry.status == "open"])
+    parts += _section("Policies that no longer occur", [row for row in fixed if row.entry.status == "policy"])
+    if backends := digest.data.get("backends"):
+        columns = ("name", "version", "cases", "values", "undecided", "undefined", "skipped")
+        parts += [
+            "## Coverage",
+            table(("backend", *columns[1:]), ([each.get(c, 0) for c in columns] for each in backends)),
+        ]
+        parts += [f"Skipped {text(each['name'])}: {text(each['reason'])}." for each in digest.data["absent"]]
+        parts += [f"Seed {text(str(digest.data['seed']))}, {digest.data['seconds']:.0f} s."]
+    if unjudged := sum(each["result"] == "skipped" for each in digest.data.get("entries", ())):
+        parts += [f"{unjudged} entries could not be replayed here."]
+    known = [group[0] for group in digest.groups if not group[0].fails and group[0].state != "fixed"]
+    return "\n\n".join([*parts, *_section("Known, or not counted", known)])
+
+
+def _section(title: str, rows: list[Row]) -> list[str]:
+    cells = ((headline(row.entry), row.entry.id, row.state, row.entry.note) for row in rows[:LISTED])
+    more = [f"And {len(rows) - LISTED} more."] * (len(rows) > LISTED)
+    return [f"## {title}", table(("finding", "id", "state", "note"), cells), *more] if rows else []
+
+
+def upstream_report(entry: Entry, script: str) -> str:
+    versions = ", ".join(f"{answer.backend} {answer.version}" for answer in entry.answers)
+    return "\n\n".join([
+        f"# {text(headline(entry).partition('  ')[2])}",
+        "This script fails:",
+        fenced(script, "python"),
+        fenced(explain(entry).partition("\n\n")[2]),
+        f"The reference was computed in arbitrary precision. Versions: {text(versions)}. "
+        f"Machine: {text(', '.join(entry.machine.values()))}.",
+    ])  # fmt: skip

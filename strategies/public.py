@@ -1,0 +1,122 @@
+"""The strategies that users call under a plain `@given`."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+from difffuzz import operators
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, REAL, STORAGE, Array, cast, named
+from difffuzz.case.edit import lay
+from difffuzz.case.model import Data, Shape, View
+from difffuzz.errors import InputError, choose
+from difffuzz.strategies import layouts as layout_recipes
+from difffuzz.strategies import shapes as shape_recipes
+from difffuzz.strategies.signature import Slot, picker
+from difffuzz.strategies.signatures import sketch
+from difffuzz.strategies.values import FAST_PATHS, OUT_OF_RANGE, specials
+
+LAYOUTS = tuple(dict.fromkeys(layout_recipes.LAYOUTS))
+MOST_ELEMENTS = 300
+
+
+class Call(NamedTuple):
+    """Ready for `difffuzz.assert_correct(call.op, *call.operands, **call.params)`."""
+
+    op: str
+    operands: tuple[Any, ...]
+    params: dict[str, Any]
+
+
+def dtypes(among: Sequence[str] = REAL) -> st.SearchStrategy[str]:
+    """Names of dtypes."""
+    return st.sampled_from([named(each) for each in among])
+
+
+@st.composite
+def array_shapes(draw: st.DrawFn, min_dims: int = 0, max_dims: int = 8, max_size: int = MOST_ELEMENTS) -> Shape:
+    """Shapes with a length on either side of a vector width, empty ones included."""
+    if not 0 <= min_dims <= max_dims or max_size < 1:
+        raise InputError("array_shapes needs 0 <= min_dims <= max_dims, and a positive max_size")
+    ranks = tuple(rank for rank in (*shape_recipes.RANKS, 0) if min_dims <= rank <= max_dims)
+    return shape_recipes.shape(picker(draw), ranks or (min_dims,), max_size)
+
+
+@st.composite
+def broadcast_shapes(draw: st.DrawFn, count: int = 2, max_size: int = MOST_ELEMENTS) -> tuple[Shape, ...]:
+    """So many shapes that broadcast together."""
+    full = draw(array_shapes(max_size=max_size))
+    return tuple(shape_recipes.broadcastable(picker(draw), full) for _ in range(count))
+
+
+def scalars(dtype: str = "float64") -> st.SearchStrategy[Any]:
+    """Python numbers to go with an array of this dtype: fast paths, special values, and some that it cannot hold."""
+    dtype = named(dtype)
+    if dtype in FORMATS:
+        return (
+            st.sampled_from([*map(float, FAST_PATHS), *specials(dtype if dtype in FLOATS else "float64").tolist()])
+            | st.floats()
+        )
+    whole = [int(each) for each in (*FAST_PATHS, *OUT_OF_RANGE) if each % 1 == 0]
+    return st.booleans() if dtype == "bool" else st.sampled_from([*whole, *specials(dtype).tolist()])
+
+
+@st.composite
+def arrays(
+    draw: st.DrawFn,
+    dtype: Any = None,
+    shape: Shape | int | st.SearchStrategy[Shape] | None = None,
+    elements: st.SearchStrategy[Any] | None = None,
+    layouts: Sequence[str] = LAYOUTS,
+) -> Array:
+    """numpy arrays that are views of a larger buffer: transposed, padded, offset, stepped, reversed or expanded."""
+    dtype = (
+        draw(dtypes() if dtype is None else dtype) if dtype is None or isinstance(dtype, st.SearchStrategy) else dtype
+    )
+    dtype = named(dtype if isinstance(dtype, str) else np.dtype(dtype).name)
+    drawn = (
+        draw(array_shapes() if shape is None else shape)
+        if shape is None or isinstance(shape, st.SearchStrategy)
+        else shape
+    )
+    pick = picker(draw)
+    layout = pick([choose(each, LAYOUTS, "layout") for each in layouts])
+    view = layout_recipes.lay_out(pick, layout, (drawn,) if isinstance(drawn, int) else tuple(drawn))
+    return _strided(view, dtype, draw(_values(dtype, view.shape, elements)))
+
+
+def _values(dtype: str, shape: Shape, elements: st.SearchStrategy[Any] | None) -> st.SearchStrategy[Array]:
+    if elements is None and dtype not in ("bool", *COMPLEX):
+        elements = hnp.from_dtype(STORAGE[dtype]) | st.sampled_from(specials(dtype).tolist())
+    return hnp.arrays(np.float64 if dtype in FLOATS else STORAGE[dtype], shape, elements=elements)
+
+
+def _strided(view: View, dtype: str, values: Array) -> Array:
+    buffer = np.array(lay(view, Data(dtype, cast(values, dtype)[None])).values)
+    with np.errstate(all="ignore"):
+        return view.over(buffer.astype(ml_dtypes.bfloat16) if dtype == "bfloat16" else buffer)[0, ...]
+
+
+@st.composite
+def operator_calls(draw: st.DrawFn, op: str, dtype: str | None = None, max_size: int = MOST_ELEMENTS) -> Call:
+    """Valid calls of an operator: operands in any layout, scalars on either side, and parameters."""
+    record = operators.named(op)
+    kind = draw(dtypes([dtype] if dtype else record.dtypes))
+    signatures = st.composite(lambda draw: sketch(picker(draw), record.name, kind))()
+    signature = draw(signatures.filter(lambda each: all(np.prod(slot.shape) <= max_size for slot in each.slots)))
+    operands: dict[Any, Any] = {slot: draw(_operands(slot)) for slot in signature.slots}
+    (step,) = signature.steps
+    return Call(record.name, tuple(map(operands.get, step.args)), {**record.params, **step.params})
+
+
+def _operands(slot: Slot) -> st.SearchStrategy[Any]:
+    def finish(array: Array) -> Any:
+        if slot.domain:
+            with np.errstate(all="ignore"):
+                array[...] = cast(slot.domain(cast(array, slot.dtype)[None]), slot.dtype)[0]
+        return array.item() if slot.scalar == "python" else array[()] if slot.scalar else array
+
+    return arrays(slot.dtype, slot.shape, layouts=layout_recipes.WRITABLE if slot.domain else LAYOUTS).map(finish)
