@@ -89,7 +89,7 @@ class Expander:
         dtype = common_dtype(signature.steps[-1]) if len(case.calls) == 1 else None
         shape, natural, count = result_of(case)
         if signature.gradient:
-            dtype = dtype if len(case.calls) == 1 else natural
+            dtype = dtype if len(case.calls) == 1 and CATALOGUE[call.op].family != "normalization" else natural
             if dtype not in FLOATS:
                 return case
             recipe = self.pick(values.TAME)

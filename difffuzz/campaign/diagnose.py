@@ -26,7 +26,9 @@ def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, 
     if is_strided(case):
         return "layout"
     if failure.trigger == "signed-zero":
-        return "signed-zero"
+        return "complex-signed-zero" if failure.of_complex else "signed-zero"
+    if failure.trigger == "special" and failure.of_complex:
+        return "complex-infinity"
     # An infinity or a NaN fits too many models by accident.
     if failure.kind in WRONG_VALUE and outcome.status == "returned" and not re.search("inf|nan", failure.got):
         comparison = Comparison(References(case), outcome)

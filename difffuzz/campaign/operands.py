@@ -106,6 +106,7 @@ def build_case(name: str, operands: list[Any], params: dict[str, Any], out: Any 
         choose(key, op.params, f"parameter of {op.name}:"): _parameter(key, value) for key, value in params.items()
     }
     args = tuple(views.get(id(operand)) for operand in operands)
+    args += (None,) * (max(op.updates, default=0) + 1 - len(args))
     call = Call(
         op.name, args, {**op.params, **given}, "function" if out is None else "out", views.get(id(out)), op.updates
     )

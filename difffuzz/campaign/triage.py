@@ -19,6 +19,8 @@ from difffuzz.case.model import Case
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import needs
 from difffuzz.findings.known import error_band
+from difffuzz.findings.stored import restore
+from difffuzz.operators import CATALOGUE
 from difffuzz.oracle.classify import case_trigger
 from difffuzz.oracle.discrepancy import TRIGGERS
 
@@ -34,7 +36,7 @@ class Triage:
     tally: Tally = field(default_factory=Tally)
     _sightings: Counter[int] = field(default_factory=Counter)
     _reported: set[tuple[str, float, str]] = field(default_factory=set)
-    _hangs: dict[tuple[Spec, str, str], int] = field(default_factory=dict)  # The mildest trigger of each known hang.
+    _hangs: dict[tuple[Spec, str, str], Entry] = field(default_factory=dict)
 
     def take_tally(self) -> Tally:
         taken, self.tally = self.tally, Tally()
@@ -46,8 +48,14 @@ class Triage:
         return self._sightings[key] in SECOND_LOOKS
 
     def would_hang(self, backend: Backend, case: Case) -> bool:
-        mildest = self._hangs.get((backend.spec, case.op, case.dtype)) if self._hangs else None
-        return mildest is not None and any(TRIGGERS.index(case_trigger(case, r)) >= mildest for r in range(case.rows))
+        """Whether a case has the parameters of a known hang, and values as wild."""
+        hang = self._hangs.get((backend.spec, case.op, case.dtype)) if self._hangs else None
+        if hang is None:
+            return False
+        defaults, needed = CATALOGUE[case.call.op].params, restore(hang.case).call.params
+        alike = all(value in (defaults.get(name), case.call.params.get(name)) for name, value in needed.items())
+        wildest = max(TRIGGERS.index(case_trigger(case, row)) for row in range(case.rows))
+        return alike and wildest >= TRIGGERS.index(hang.discrepancy.trigger)
 
     def follow(self, suspects: list[Suspect]) -> Iterator[Hit]:
         while suspects and self.plan.has_time():
@@ -73,7 +81,7 @@ class Triage:
             self.tally.dismissed[str(reason)] += self.plan.has_time()
             return
         if entry.kind == "hang":
-            self._hangs[backend.spec, suspect.case.op, suspect.case.dtype] = TRIGGERS.index(entry.discrepancy.trigger)
+            self._hangs[backend.spec, suspect.case.op, suspect.case.dtype] = entry
         if (news := (entry.id, entry.discrepancy.ulps, backend.label)) not in self._reported:
             self._reported.add(news)
             yield Hit(entry, backend.label, seen_at - self.plan.start, self._across_versions(entry, backend))

@@ -9,7 +9,13 @@ from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
 # Causes that lie below any one operator.
-SHARED_CAUSES = ("scalar-wrapped", "subnormals-flushed", "narrow-accumulator")
+SHARED_CAUSES = (
+    "scalar-wrapped",
+    "subnormals-flushed",
+    "narrow-accumulator",
+    "complex-infinity",
+    "complex-signed-zero",
+)
 
 
 class Identity(NamedTuple):

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from difffuzz.case.dtypes import FORMATS, REAL, Array
 from difffuzz.exact.ball import Ball
+from difffuzz.exact.complexes import PARTS
 
 # The result's dtype: the operands'; a float even for integers; bool; an index; a widened integer; the operands',
 # or for complex ones that of their parts ("part"); the same, but a float even for integers ("real"); or complex.
 Rule = Literal["same", "float", "bool", "index", "sum", "part", "real", "complex"]
-PARTS = {"complex64": "float32", "complex128": "float64"}
 
 
 @dataclass(frozen=True, eq=False)

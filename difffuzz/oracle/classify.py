@@ -74,6 +74,7 @@ def classify(comparison: Comparison, output: int, wrong: Array, policy: str) -> 
             ulps=float(errors[worst]),
             wrong=int(np.count_nonzero(wrong[place[0]])),
             total=wrong[0].size,
+            of_complex=any(buffer.dtype in COMPLEX for buffer in comparison.case.buffers),
             **_measures(comparison, output, place),
         )
 
@@ -97,7 +98,9 @@ def _float_errors(got: Array, mid: Array, dtype: str, triggers: Array, local: bo
     ulps = np.where(finite, np.fmin(np.abs(got - mid) / ulp(mid, dtype), MOST_ULPS), 0).astype(np.float64)
     imprecise = ulps <= (64 if dtype in HALVES else LARGEST_IMPRECISION / (2 * form.unit))
     overflow = (np.isinf(got) != np.isinf(want)) & ~np.isnan(got) & np.isfinite(mid) & ~((triggers == 2) & local)
-    zero_sign = (got == 0) & (want == 0)
+    zero_sign = got == want
+    if dtype in COMPLEX:  # Few promise how a complex infinity or NaN is written, even where one is due.
+        triggers = np.where(np.isfinite(want), triggers, 2)
     imprecise &= (got != 0) & (want != 0)
     kinds = np.select([overflow, ~finite | zero_sign, imprecise], [1, 2, 3], 0)
     size = np.abs(mid)

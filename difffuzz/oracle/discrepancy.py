@@ -36,10 +36,11 @@ class Discrepancy:
     rms: float = 0.0  # The RMS error of the whole output, relative to the RMS of its reference.
     wrong: int = 0
     total: int = 0
+    of_complex: bool = False  # An operand is complex.
 
     @property
     def severity(self) -> Severity:
-        if self.trigger == "signed-zero" or (self.trigger == "special" and self.dtype.startswith("complex")):
+        if self.trigger == "signed-zero" or (self.trigger == "special" and self.of_complex):
             return "low"
         return "high" if self.trigger == "ordinary" or self.kind in (*FATAL, "memory") else "medium"
 

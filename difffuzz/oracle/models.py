@@ -17,7 +17,7 @@ def flushes_subnormals(c: Comparison) -> Masks:
     """Arithmetic takes a subnormal for zero, while copies keep it, so each input may go either way."""
     views = c.case.views
     floats = [number for number, view in enumerate(views) if c.case.dtype_of(view) in FORMATS]
-    if not floats:
+    if not floats and c.reading.dtype not in FORMATS:
         return nothing(c)
     subsets = [floats, []]
     if len(floats) > 1:

@@ -16,6 +16,8 @@ CAUSES = {
     "subnormals-flushed": "subnormals are taken for zero",
     "intermediate-overflow": "an intermediate leaves the dtype's range",
     "signed-zero": "a zero has the wrong sign",
+    "complex-signed-zero": "a zero part has the wrong sign",
+    "complex-infinity": "complex infinities, NaNs or negative zeros",
     "layout": "only in this memory layout",
     "position": "right in a shorter array",
     "operator-form": "only as a Python operator",
