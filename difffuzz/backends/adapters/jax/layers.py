@@ -17,11 +17,16 @@ def for_each_axis(rank: int, *values: Any) -> list[Any]:
     return [np.broadcast_to(value, rank) for value in values]
 
 
+def at_least_float32(x: Any) -> Any:
+    """JAX would add up a half type in that type, in a window or in the gradient of a broadcast."""
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
+
+
 def lax_conv(rank: int, x: Any, w: Any, bias: Any, stride: Any, padding: Any, groups: int, **dilations: Any) -> Any:
     batched = x if x.ndim == w.ndim else x[None]
     dilations = {name: gaps.tolist() for name, gaps in dilations.items()}
     y = jax.lax.conv_general_dilated(batched, w, stride.tolist(), padding, feature_group_count=groups, **dilations)
-    y = y if bias is None else y + bias.reshape(-1, *[1] * rank)
+    y = y if bias is None else (y + at_least_float32(bias).reshape(-1, *[1] * rank)).astype(y.dtype)
     return y if x.ndim == w.ndim else y[0]
 
 
@@ -64,10 +69,6 @@ def pool_windows(rank: int, x: Any, kernel_size: Any, stride: Any, padding: Any,
 def max_pool(rank: int, x: Any, **window: Any) -> Any:
     lowest = np.array(-np.inf if jnp.issubdtype(x.dtype, jnp.floating) else np.iinfo(x.dtype).min, x.dtype)
     return jax.lax.reduce_window(x, lowest, jax.lax.max, **pool_windows(rank, x, **window))
-
-
-def at_least_float32(x: Any) -> Any:
-    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
 def avg_pool(rank: int, x: Any, count_include_pad: bool, **window: Any) -> Any:
