@@ -173,6 +173,22 @@ def test_a_sum_may_start_at_the_bias():
     assert not accepts([f32(64)], "linear", ones, ones, f32(1))
 
 
+@pytest.mark.parametrize(("a", "alpha", "scaled_first"), [(3e38, 3, INF), (1e-45, 0.5, 0)])
+def test_alpha_may_scale_a_matrix_before_the_product(a, alpha, scaled_first):
+    b = 1e-3 if a > 1 else 1e30
+    assert accepts([[scaled_first]], "addmm", f32(0), f32([a]), f32([b]), alpha=alpha)
+    assert not accepts([[scaled_first]], "addmm", f32(0), f32([1]), f32([b]), alpha=alpha)
+
+
+@np.errstate(all="ignore")
+def test_a_gradient_may_overflow_before_it_is_scaled():
+    half = Arithmetic("float16")
+    c, a, b = (variable(half.exactly([[value]])) for value in (0, 1, 1000))
+    result = CATALOGUE["addmm"].reference(c, a, b, beta=1, alpha=0.5)
+    fits, overflows = (pull_back(result, half.exactly([[upstream]]), [a])[0] for upstream in (10, 100))
+    assert fits.mid == 5000 and fits.spread < 20 and overflows.spread == INF
+
+
 def test_a_transpose_may_store_each_tap_but_not_its_running_sum():
     x, w = np.full((1, 1, 600), 0.1, np.float16), np.full((1, 1, 600), 0.3, np.float16)
     products = x[0, 0] * w[0, 0]

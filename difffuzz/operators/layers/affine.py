@@ -1,7 +1,9 @@
 """Scaled products with a term added: linear layers, the BLAS family and the elementwise `op_tensor` kernel."""
 
+import functools
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,8 @@ import numpy as np
 from difffuzz.case.dtypes import FORMATS, NUMBERS, Array, Format, limits
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import move
-from difffuzz.exact.ball import Ball
+from difffuzz.exact.ball import Ball, Pullback, link
+from difffuzz.exact.gradient import pull_back, variable
 from difffuzz.operators.elementwise import maximum, minimum
 from difffuzz.operators.record import Operator
 
@@ -22,9 +25,24 @@ def _stored(x: Ball) -> Ball:
 
 
 def _scaled(x: Ball, factor: float) -> Ball:
+    """`x` is a broadcast or a matrix product. Its gradient may take the factor before that step's sum, or after."""
     if not x.math.floating and (factor % 1 or not limits(x.math.dtype)[0] <= factor <= limits(x.math.dtype)[1]):
         raise ValueError(f"{x.math.dtype} cannot hold the factor {factor}")
-    return x if factor == 1 else _stored(x * factor)
+
+    def times(y: Ball) -> Ball:
+        return _stored(_stored(y) * factor)
+
+    def either_order(source: Ball, back: Pullback, g: Ball) -> Ball:
+        before, after = (_summed_like(back(each), source) for each in (times(g), g))
+        return before.widened(times(after).spread)
+
+    edges = [(source, functools.partial(either_order, source, back)) for source, back in x.parents or ()]
+    return x if factor == 1 else replace(times(x), parents=link(*edges))
+
+
+def _summed_like(g: Ball, x: Ball) -> Ball:
+    source = variable(x)
+    return pull_back(arrays.broadcast(source, g.shape), g, [source])[0]
 
 
 def _blended(x: Ball, c: Ball | None, beta: float) -> Ball:
@@ -39,7 +57,8 @@ def op_tensor(a: Ball, b: Ball, c: Ball, operation: str, alpha1: float, alpha2: 
         raise ValueError(f"the operation must be one of {', '.join(OPERATIONS)}")
     if not a.shape == c.shape == np.broadcast_shapes(a.shape, b.shape):
         raise ValueError("A and C must have one shape, to which B broadcasts")
-    return _blended(OPERATIONS[operation](_scaled(a, alpha1), _scaled(arrays.broadcast(b, a.shape), alpha2)), c, beta)
+    scaled = (_scaled(arrays.broadcast(x, c.shape), alpha) for x, alpha in ((a, alpha1), (b, alpha2)))
+    return _blended(OPERATIONS[operation](*scaled), c, beta)
 
 
 def _magnitudes(x: Ball) -> Array:
@@ -52,10 +71,17 @@ def _rounded(x: Ball, form: Format, roundings: int, sizes: Array, whole: bool) -
     return x.widened(lost).undecided(~(sizes + lost <= form.largest))
 
 
+def _leaves_range(x: Ball, alpha: float, axis: int) -> Array:
+    """The rows or columns in which scaling an element overflows or underflows."""
+    sizes, form = _magnitudes(x), x.math.accumulator
+    outside = (abs(alpha) * sizes > form.largest) | (abs(alpha) * sizes < form.normal)
+    return np.any(outside & (sizes > 0), axis, keepdims=True)
+
+
 def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float = 1, parts: int = 1) -> Ball:
     """alpha * (a @ b) + beta * c, for stacks of matrices. The contraction may be that many separate products."""
     product = arrays.matmul(a, b)
-    result = _blended(product if alpha == 1 else _scaled(_stored(product), alpha), c, beta)
+    result = _blended(_scaled(product, alpha), c, beta)
     added = [] if c is None or beta == 0 else [c]
     if not a.math.floating or (alpha == parts == 1 and not added):
         return result
@@ -63,6 +89,8 @@ def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float 
     whole = alpha % 1 == beta % 1 == 0 and all(x.sharp and not np.any(x.mid % 1 > 0) for x in (a, b, *added))
     # A fused kernel starts its accumulator at beta * c and scales term by term, so all of that rounds at each step.
     result = _rounded(result, a.math.accumulator, a.shape[-1] + 1, sizes, whole)
+    if abs(alpha) not in (0, 1):  # BLAS may scale either matrix first.
+        result = result.undecided(_leaves_range(a, alpha, -1) | _leaves_range(b, alpha, -2))
     if parts > 1:  # Each is stored once before they are added up. That does not excuse a running sum in a half type.
         result = _rounded(result, FORMATS[a.math.dtype], 1, sizes, whole)
     # With an alpha of zero BLAS does not read the matrices, where the formula takes their NaNs.
