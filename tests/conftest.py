@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +10,9 @@ from hypothesis import settings
 
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import parse
+
+FIXTURE = Path(__file__).parent / "fixtures" / "corpus-format-1"
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -46,5 +51,16 @@ def cli(tmp_path):
         command = [sys.executable, "-c", source]
         return subprocess.run(command, cwd=tmp_path, env=environment(faults), text=True, capture_output=True)
 
-    run.start, run.python = start, python
+    def report(*words, faults=""):
+        done = run(*words, "--json", "-", faults=faults)
+        assert done.returncode in (0, 1), done.stderr
+        return done.returncode, json.loads(done.stdout)
+
+    run.start, run.python, run.report, run.environment = start, python, report, environment
     return run
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    """A copy of the corpus that format 1 wrote, as ./corpus."""
+    return shutil.copytree(FIXTURE, tmp_path / "corpus")

@@ -22,6 +22,7 @@ from difffuzz.backends import wire
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.listing import Listing
 from difffuzz.backends.spec import Spec
+from difffuzz.backends.worker import PRELOAD
 from difffuzz.case.model import Case, Outcome
 from difffuzz.errors import InputError, choose
 from difffuzz.operators import CATALOGUE
@@ -65,6 +66,7 @@ class Backend:
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         self._control, theirs = socket.socketpair()
         self._connection: Connection[Any, Any] | None = None
+        self._preload = spec.built_in  # Safe only where the import starts no thread.
         self._requests = self._memory_at_start = 0
         package = str(Path(__file__).parents[1] / "__init__.py")
         with theirs:
@@ -91,6 +93,7 @@ class Backend:
         traits: Traits = self._ask_or_fail("traits")
         for op in () if self.spec.built_in else traits.ops or ():
             choose(op, CATALOGUE, f"operator in the adapter {self.spec}:")
+        self._preload = self._preload or traits.forks
         return traits
 
     @cached_property
@@ -187,10 +190,14 @@ class Backend:
         ours, theirs = socket.socketpair()
         self._connection = connection = Connection(ours.detach())
         with theirs:
-            socket.send_fds(self._control, [b"+"], [theirs.fileno()])
+            socket.send_fds(
+                self._control, [PRELOAD if self._preload and sys.platform == "linux" else b"+"], [theirs.fileno()]
+            )
         self._worker = psutil.Process(connection.recv())
         self._log.truncate(0)
         self._ask_or_fail("defaults", {name: dict(op.params) for name, op in CATALOGUE.items()})
+        with contextlib.suppress(psutil.Error):
+            self._preload = self._preload or self._worker.num_threads() == 1
         if "traits" in vars(self):  # Wait for the device here, so that its start is not taken for a hang.
             self._ask_or_fail("traits")
         return connection

@@ -28,6 +28,7 @@ from difffuzz.backends.loader import load_adapter
 from difffuzz.backends.runner import Runner
 from difffuzz.backends.spec import Spec
 
+PRELOAD = b"p"  # With a socket: import the framework before forking.
 _load = functools.cache(load_adapter)
 
 
@@ -36,10 +37,11 @@ def supervise(descriptor: int, spec: Spec) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
-    if spec.built_in and sys.platform == "linux":  # Elsewhere, and for other frameworks, importing may start threads.
+    while (order := socket.recv_fds(control, 1, 1))[1]:
+        preload, descriptors = order[0] == PRELOAD, order[1]
         with contextlib.suppress(Exception):  # The child meets the same error, and reports it.
-            _load(spec)
-    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+            if preload:
+                _load(spec)
         child = os.fork()
         if not child:
             os.setpgid(0, 0)

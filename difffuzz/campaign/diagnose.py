@@ -50,6 +50,13 @@ def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, 
     return "unknown" if not backend.spec.options else "compiled" if backend.traits.wraps else backend.spec.options[-1]
 
 
+def _meets_subnormals(case: Case, failure: Discrepancy) -> bool:
+    arrays = [(case.dtype_of(view), case.read(view)) for view in case.views]
+    arrays += [(failure.dtype, np.array(complex(failure.want)))] if failure.dtype in FORMATS else []
+    parts = ((dtype, part) for dtype, values in arrays if dtype in FORMATS for part in (values.real, values.imag))
+    return any(((part != 0) & (abs(part) < FORMATS[dtype].normal)).any() for dtype, part in parts)
+
+
 def _experiments(case: Case, failure: Discrepancy) -> Iterator[tuple[str, Case]]:
     """Each changes one thing, and names the cause if the failure then goes away."""
     scalars = [view for view in case.inputs if not view.shape]

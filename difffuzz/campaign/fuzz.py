@@ -53,7 +53,7 @@ class Fuzzer:
             start = time.monotonic()
             with self._carrying_on():
                 suspects = self._step(lane)
-                if suspects or start - last_report > REPORT_EVERY:
+                if start - last_report > REPORT_EVERY:
                     yield self.triage.take_tally()
                     last_report = start
                 yield from self.triage.follow(suspects)

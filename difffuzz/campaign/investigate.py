@@ -2,6 +2,7 @@
 
 import itertools
 import platform
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -24,7 +25,9 @@ from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy
 
 QUICK_PATIENCE = 0.2  # While a hang is shrunk. The result must then hang for the full time.
 MOST_PROBES = 400
-SHRINKING_SECONDS = 4.0  # What the probes of one finding may cost, by the backend's own estimate of a compile.
+MOST_SLOW_PROBES = 120
+SHRINKING_SECONDS = 4.0  # For one finding, and as long again as this many compiles take:
+SHRINKING_COMPILES = 40
 RETRIES = 4
 
 
@@ -46,7 +49,7 @@ class Investigator:
     backends: Sequence[Backend]
     known: dict[str, Entry]  # What needs no saving.
     shipped: dict[str, Entry]
-    has_time: Callable[[], bool] = lambda: True
+    ends: float | None = None  # When the run does, on the monotonic clock.
     copies_shipped: bool = True  # Whether a shipped entry may stand in for the shrunk case.
     leads: list[Suspect] = field(default_factory=list)  # Other backends that failed on a finding's case.
     _own: dict[str, float] = field(default_factory=dict)  # The error of each precision entry made here.
@@ -114,16 +117,22 @@ class Investigator:
         return backend, failure
 
     def _shrinker(self, backend: Backend, case: Case, failure: Discrepancy) -> Shrinker:
-        cost = max(backend.traits.compile_seconds / 2, QUICK_PATIENCE / 4 * (failure.kind == "hang"), 1e-9)
-        allowance = iter(range(int(min(MOST_PROBES, max(SHRINKING_SECONDS / cost, 16)))))
-        spare = True
+        """Bounded by a count of probes, and in a run with a budget also by the clock."""
+        compile_seconds = backend.traits.compile_seconds
+        most = MOST_SLOW_PROBES if failure.kind == "hang" or compile_seconds else MOST_PROBES
+        deadline = time.monotonic() + SHRINKING_SECONDS + SHRINKING_COMPILES * compile_seconds
+        spent = 0
 
         def probe(candidate: Case) -> list[Discrepancy]:
-            nonlocal spare
-            spare = next(allowance, None) is not None
+            nonlocal spent
+            spent += 1
             return self._probe(backend, candidate, failure)
 
-        return Shrinker(case, failure, probe, lambda: spare and self.has_time())
+        def may_probe() -> bool:
+            in_time = self.ends is None or time.monotonic() < min(deadline, self.ends - 10 * compile_seconds)
+            return spent < most and in_time
+
+        return Shrinker(case, failure, probe, may_probe)
 
     def _id(self, backend: Backend, case: Case, failure: Discrepancy) -> str:
         identity = identify(backend.name, case, failure)

@@ -109,6 +109,8 @@ class Shrinker:
         )
 
     def _cut_axes(self) -> None:
+        longest = [(view, axis) for view in self.case.inputs for axis, size in enumerate(view.shape) if size > 2]
+        self.attempt(cuts.narrowed(self.case, dict.fromkeys(longest, (0, 2))))
         self.exhaust(self._narrowings)
         self.exhaust(cuts.default_parameters)
         self.exhaust(cuts.without_unit_axes)

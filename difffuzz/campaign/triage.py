@@ -27,6 +27,7 @@ from difffuzz.oracle.discrepancy import TRIGGERS
 SECOND_LOOKS = frozenset(
     4**n for n in range(20)
 )  # A failure like one already explained is looked into ever more rarely.
+UNFINISHED = "a suspect was still being examined when the run ended"
 
 
 @dataclass
@@ -57,10 +58,14 @@ class Triage:
         wildest = max(TRIGGERS.index(case_trigger(case, row)) for row in range(case.rows))
         return alike and wildest >= TRIGGERS.index(hang.discrepancy.trigger)
 
-    def follow(self, suspects: list[Suspect]) -> Iterator[Hit]:
+    def follow(self, suspects: list[Suspect]) -> Iterator[Hit | Tally]:
         while suspects and self.plan.has_time():
             if self._is_worth_it(suspect := suspects.pop(0)):
-                yield from self._investigate(suspect)
+                self.tally.dismissed[UNFINISHED] += 1  # Taken back below, unless the run ends first.
+                yield self.take_tally()
+                hits = list(self._investigate(suspect))
+                self.tally.dismissed[UNFINISHED] -= 1
+                yield from (*hits, self.take_tally())
             suspects += self.investigator.leads
             self.investigator.leads.clear()
 
@@ -78,7 +83,7 @@ class Triage:
         try:
             entry = self.investigator.investigate(suspect)
         except Dismissed as reason:
-            self.tally.dismissed[str(reason)] += self.plan.has_time()
+            self.tally.dismissed[str(reason)] += 1
             return
         if entry.kind == "hang":
             self._hangs[backend.spec, suspect.case.op, suspect.case.dtype] = entry
@@ -102,4 +107,12 @@ def started(plan: Plan) -> Iterator[tuple[Triage, Ready]]:
         ready = Ready(
             {each.label: each.traits for each in backends}, {each.label: each.spec for each in backends}, absent
         )
-        yield Triage(plan, Investigator(pool, backends, dict(plan.known), plan.shipped, plan.has_time)), ready
+        yield (
+            Triage(
+                plan,
+                Investigator(
+                    pool, backends, dict(plan.known), plan.shipped, plan.seconds and plan.start + plan.seconds
+                ),
+            ),
+            ready,
+        )

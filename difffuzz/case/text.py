@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, STORAGE, Array, bits, cast
+from difffuzz.case.dtypes import COMPLEX, FORMATS, STORAGE, Array, bits, cast, limits
 
 
 def number(value: Any, dtype: str) -> str:
@@ -45,12 +45,20 @@ def _word(value: Any, dtype: str) -> str:
     return word
 
 
-def length(text: str) -> int:
-    """How many values `decode` would give, found without making them."""
-    counts = [int(word.partition("*")[2] or 1) for word in text.split()]
-    if min(counts, default=1) < 1:
-        raise ValueError("a repeat count must be positive")
-    return sum(counts)
+def length(text: str, dtype: str) -> int:
+    """How many values `decode` would give, found without making them. Raises ValueError if it could not."""
+    total = 0
+    for word, _, count in (each.partition("*") for each in text.split()):
+        if word.startswith("0x"):
+            valid = len(bytes.fromhex(word[2:])) == STORAGE[dtype].itemsize and dtype in FORMATS
+        elif dtype in FORMATS:
+            valid = (complex if dtype in COMPLEX else float)(word) is not None
+        else:
+            valid = word in ("False", "True") if dtype == "bool" else limits(dtype)[0] <= int(word) <= limits(dtype)[1]
+        if not valid or int(count or 1) < 1:
+            raise ValueError(f"{word[:40]!r} is no run of {dtype}")
+        total += int(count or 1)
+    return total
 
 
 def decode(text: str, dtype: str) -> Array:

@@ -65,7 +65,7 @@ def run(json_path: str | None, junit_path: str | None, **given: Any) -> None:
 
 @click.command()
 @_campaign
-@options.out_option
+@click.option("--out", type=options.FOLDER, default="night", metavar="DIR", help="For reports. Default: ./night.")
 def nightly(out: Path, **given: Any) -> None:
     """Replay the corpus, fuzz for the rest of the budget, and write every report and the new entries to --out."""
     start = time.monotonic()
@@ -79,18 +79,16 @@ def nightly(out: Path, **given: Any) -> None:
 
     flags = campaigns.Flags(**given)
     state = campaigns.prepare(flags, start)
-    additions = Corpus(out / "entries")
-    additions.prepare()
+    Corpus(out).prepare()
     with Pool() as pool:
         replayed = replay_share(pool, state.plan, state.focus, flags.shard or (1, 1))
         try:
             campaigns.fuzz(state, flags)
         finally:
-            for key in state.hits.keys() - state.plan.known.keys():
-                additions.add(state.corpus.entries[key])
+            added = [hit.entry for key, hit in state.hits.items() if key not in state.plan.known]
             report = merge([data.run_json(state), data.replay_json(replayed, state.strict)]) | {"shard": flags.shard}
             digest = Digest(state.corpus.entries, report)
-            write_bundle(out, digest, pool, state.plan.backends)
+            write_bundle(out, digest, added, pool, state.plan.backends)
     click.echo(
         f"\n{terminal.summary(state)}\n{terminal.replay_summary(replayed, state.corpus.folder)} Reports are in {out}."
     )

@@ -95,12 +95,6 @@ def corpus_option(command: F) -> F:
     return click.option("--corpus", "folder", type=FOLDER, metavar="DIR", help="Default: ./corpus.")(command)
 
 
-def out_option(command: F) -> F:
-    return click.option("--out", type=FOLDER, default="night", metavar="DIR", help="For reports. Default: ./night.")(
-        command
-    )
-
-
 def emit(text: str, data: Any, json_path: str | None) -> None:
     """When JSON takes standard output, the text moves to standard error."""
     click.echo(text, err=json_path == "-")

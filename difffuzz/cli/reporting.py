@@ -55,30 +55,30 @@ def report(
 @click.command()
 @click.argument("shards", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="DIR...")
 @options.corpus_option
-@options.out_option
-def merge(shards: tuple[Path, ...], folder: Path | None, out: Path) -> None:
-    """Gather the --out folders of a night's shards, or other corpora, into one corpus and one set of reports."""
+@click.option("--out", type=options.FOLDER, metavar="DIR", help="Write the night's reports and new entries here.")
+def merge(shards: tuple[Path, ...], folder: Path | None, out: Path | None) -> None:
+    """Gather other corpora, or the --out folders of a night's shards, into one corpus and one set of reports."""
     from difffuzz.backends.pool import Pool
     from difffuzz.campaign import settings
-    from difffuzz.findings.corpus import Corpus, open_corpus
+    from difffuzz.findings.corpus import open_corpus
     from difffuzz.reports import digest as digests
     from difffuzz.reports.bundle import write_bundle
 
     project = settings.load()
     if absent := [shard for shard in shards if not shard.is_dir()]:
         raise InputError(f"there is no folder {absent[0]}")
-    reports = [digests.read_json(shard / "report.json") for shard in shards if (shard / "report.json").exists()]
-    corpus, additions = open_corpus(project.corpus(folder)), Corpus(out / "entries")
+    nights = {shard: digests.read_json(shard / "report.json") for shard in shards if (shard / "report.json").exists()}
+    corpus = open_corpus(project.corpus(folder))
     corpus.prepare()
-    additions.prepare()
-    for shard in shards:
-        for entry in corpus.absorb(open_corpus(shard / "entries" if (shard / "report.json").exists() else shard)):
-            additions.add(entry)
-    digest = digests.Digest(corpus.entries, digests.merge(reports))
-    with Pool() as pool:
-        write_bundle(out, digest, pool, project.specs())
-    click.echo(f"{digest.verdict} Reports are in {out}.")
-    problems = [f"shard {each} is missing" for each in digests.missing_shards(reports)]
+    added = {shard: corpus.absorb(open_corpus(shard / "entries" if shard in nights else shard)) for shard in shards}
+    digest = digests.Digest(corpus.entries, digests.merge([*nights.values()]))
+    if out:
+        with Pool() as pool:
+            write_bundle(out, digest, [entry for shard in nights for entry in added[shard]], pool, project.specs())
+    click.echo(
+        f"Added {sum(map(len, added.values()))} entries to {corpus.folder}. {digest.verdict * bool(nights)}".strip()
+    )
+    problems = [f"shard {each} is missing" for each in digests.missing_shards([*nights.values()])]
     problems += corpus.damaged + digest.missing_entries(corpus.folder)
     options.complain(problems)
-    sys.exit(2 if problems else int(digest.fails))
+    sys.exit(2 if problems else int(bool(nights) and digest.fails))

@@ -106,7 +106,7 @@ class Corpus:
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
         except OSError as error:
-            raise InputError(f"cannot write to the corpus {self.folder}: {error.strerror}") from None
+            raise InputError(f"cannot write to the folder {self.folder}: {error.strerror}") from None
 
     def add(self, entry: Entry) -> None:
         path = self.folder / f"{entry.id}.json"

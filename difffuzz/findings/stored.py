@@ -51,9 +51,9 @@ def _tuples(value: Any) -> Any:
 
 def validate(stored: StoredCase, room: int = MOST_ELEMENTS) -> None:
     """Raises ValueError for a case that is unsafe to run, without making any array."""
-    lengths = [text.length(buffer.values) for buffer in stored.buffers]
-    _require(sum(lengths) <= room, f"its buffers hold more than {room} elements")
     _require(all(buffer.dtype in ALL for buffer in stored.buffers), "a buffer has an unknown dtype")
+    lengths = [text.length(buffer.values, buffer.dtype) for buffer in stored.buffers]
+    _require(sum(lengths) <= room, f"its buffers hold more than {room} elements")
     _require(0 < len(stored.calls) <= MOST_CALLS >= len(stored.earlier), f"it must have 1 to {MOST_CALLS} calls")
     _require(
         stored.gradient in (0, 1, 2) and bool(stored.gradient) == bool(stored.upstream), "its gradient is malformed"

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, cast, holds
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HALVES, INTEGERS, Array, cast, holds
 from difffuzz.case.model import Case, Outcome, View
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators import CATALOGUE
@@ -53,11 +53,14 @@ class Comparison:
             case.dtype not in COMPLEX or result in COMPLEX or case.call.params.get("dtype")
         ):
             return result
+        if self.promoted:
+            return self.promoted
         dtypes = {case.dtype_of(view) for view in case.inputs}
-        if len(case.calls) > 1 or len(dtypes) == 1:
-            return self.promoted or call_dtypes(case)[-1][0]
-        widest = "complex128" if dtypes & set(COMPLEX) else "float64" if dtypes & set(FORMATS) else "int64"
-        return self.promoted or widest
+        # A Python number takes the array's dtype, unless it is of a higher kind.
+        typed = {case.dtype_of(view) for view in case.inputs if view.scalar != "python"}
+        if len(case.calls) > 1 or len(dtypes) == 1 or (len(typed) == 1 and _widest(typed) == _widest(dtypes)):
+            return call_dtypes(case)[-1][0]
+        return _widest(dtypes)
 
     def expected(self, reading: Reading | None = None) -> list[Expected]:
         outputs = self.references.under(reading or self.reading)
@@ -129,6 +132,11 @@ class Comparison:
         ]
         if any(len(each) > 1 for each in choices):
             yield from (replace(reading, via=via) for via in itertools.product(*choices))
+
+
+def _widest(dtypes: set[str]) -> str:
+    kinds = {"complex128": COMPLEX, "float64": FLOATS, "int64": INTEGERS}
+    return next((widest for widest, kind in kinds.items() if not dtypes.isdisjoint(kind)), "bool")
 
 
 def _same_once_flushed(got: Array, expected: Expected, dtype: str) -> Array:

@@ -8,6 +8,8 @@ from pathlib import Path
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import Spec
 from difffuzz.errors import InputError
+from difffuzz.findings.corpus import Corpus
+from difffuzz.findings.entry import Entry
 from difffuzz.reports import markdown
 from difffuzz.reports.digest import Digest
 from difffuzz.reports.files import write_file
@@ -32,7 +34,11 @@ def html(digest: Digest, pool: Pool, configured: Sequence[Spec]) -> str:
     return page(digest, {key: text for key, text in scripts.items() if len(text) <= LONGEST_SCRIPT})
 
 
-def write_bundle(folder: Path, digest: Digest, pool: Pool, configured: Sequence[Spec]) -> None:
+def write_bundle(folder: Path, digest: Digest, added: Sequence[Entry], pool: Pool, configured: Sequence[Spec]) -> None:
+    additions = Corpus(folder / "entries")
+    additions.prepare()
+    for entry in added:
+        additions.add(entry)
     write_file(folder / "report.json", json.dumps(digest.data, indent=1))
     write_file(folder / "summary.md", markdown.summary(digest))
     write_file(folder / "junit.xml", junit(digest))

@@ -1,0 +1,87 @@
+name: nightly
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+permissions:
+  contents: read
+concurrency: nightly
+
+jobs:
+  fuzz:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      - uses: ./
+        with:
+          budget: 1h
+          backends: numpy,torch,jax,jax:jit,torch:compile
+          shard: ${{ matrix.shard }}/4
+          name: cpu
+          last-step: false
+
+  report:
+    needs: fuzz
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      - run: python -m pip install --quiet .
+      - uses: actions/cache/restore@v4
+        with:
+          path: .difffuzz-cache
+          key: cpu-corpus-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: cpu-corpus-
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: cpu-*
+          path: shards
+      - name: Merge the shards
+        run: |
+          status=0
+          difffuzz merge corpus shards/* --corpus .difffuzz-cache --out night || status=$?
+          cat night/summary.md >> "$GITHUB_STEP_SUMMARY"
+          exit "$status"
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: report
+          path: night
+      - if: always()
+        uses: actions/cache/save@v4
+        with:
+          path: .difffuzz-cache
+          key: cpu-corpus-${{ github.run_id }}-${{ github.run_attempt }}
+
+  # Runs once the repository has a runner with these labels, and its variable GPU_RUNNER is true.
+  gpu:
+    if: vars.GPU_RUNNER == 'true'
+    runs-on: [self-hosted, linux, gpu]
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install --quiet . "jax[cuda12]" pytest
+      - run: python -m pytest -q tests/test_gpu.py
+      - uses: ./
+        with:
+          budget: 1h
+          backends: torch:cuda,jax:gpu,torch,jax
+          target: torch:cuda,jax:gpu
+          name: gpu

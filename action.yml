@@ -1,0 +1,71 @@
+name: difffuzz
+description: Replay a corpus, fuzz with a fresh seed, write a job summary, and fail only for open findings.
+inputs:
+  budget:
+    description: Wall-clock time for the night, such as 30m.
+    default: 10m
+  backends:
+    description: Comma-separated. By default those of [tool.difffuzz], or numpy, torch and JAX.
+    default: ""
+  target:
+    description: The backends whose findings count, comma-separated. By default all.
+    default: ""
+  corpus:
+    description: The corpus folder. What is committed there is merged with what earlier nights found.
+    default: corpus
+  shard:
+    description: This job's share of a matrix, such as 2/4.
+    default: 1/1
+  name:
+    description: Tells apart the caches and artifacts of several uses in one repository.
+    default: difffuzz
+  last-step:
+    description: Set to false in a matrix whose shards a later job merges. Then findings neither fail nor are cached.
+    default: "true"
+runs:
+  using: composite
+  steps:
+    - name: Install difffuzz
+      shell: bash
+      run: python -m pip install --quiet "$GITHUB_ACTION_PATH"
+    - name: Restore the previous night's corpus
+      uses: actions/cache/restore@v4
+      with:
+        path: .difffuzz-cache
+        key: ${{ inputs.name }}-corpus-${{ github.run_id }}-${{ github.run_attempt }}
+        restore-keys: ${{ inputs.name }}-corpus-
+    - name: Replay and fuzz
+      id: night
+      shell: bash
+      env:
+        BUDGET: ${{ inputs.budget }}
+        BACKENDS: ${{ inputs.backends }}
+        TARGET: ${{ inputs.target }}
+        CORPUS: ${{ inputs.corpus }}
+        SHARD: ${{ inputs.shard }}
+        LAST_STEP: ${{ inputs.last-step }}
+      run: |
+        mkdir -p .difffuzz-cache "$CORPUS"
+        difffuzz merge "$CORPUS" --corpus .difffuzz-cache
+        status=0
+        difffuzz nightly --budget "$BUDGET" --shard "$SHARD" --corpus .difffuzz-cache --out night \
+          ${BACKENDS:+-b "$BACKENDS"} ${TARGET:+--target "$TARGET"} || status=$?
+        echo "shard=${SHARD%%/*}" >> "$GITHUB_OUTPUT"
+        if [ "$LAST_STEP" = true ]; then
+          if [ -f night/summary.md ]; then cat night/summary.md >> "$GITHUB_STEP_SUMMARY"; fi
+        elif [ "$status" -eq 1 ]; then
+          status=0
+        fi
+        exit "$status"
+    - name: Upload the reports and new entries
+      if: always()
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.name }}-${{ steps.night.outputs.shard }}
+        path: night
+    - name: Keep the corpus for the next night
+      if: always() && inputs.last-step == 'true'
+      uses: actions/cache/save@v4
+      with:
+        path: .difffuzz-cache
+        key: ${{ inputs.name }}-corpus-${{ github.run_id }}-${{ github.run_attempt }}

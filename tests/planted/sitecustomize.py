@@ -1,0 +1,84 @@
+"""Plants faults in numpy inside difffuzz's workers. FAULTS names them, comma-separated."""
+
+import os
+import signal
+import sys
+import time
+
+
+def saturate(np, add, x, y, **rest):
+    result = add(x, y, **rest)
+    if getattr(result, "dtype", None) == np.int8 and not rest:
+        return np.clip(np.asarray(x, np.int64) + y, -128, 127).astype(np.int8)
+    return result
+
+
+def swap(np, subtract, x, y, **rest):
+    return subtract(y, x, **rest) if isinstance(x, float) else subtract(x, y, **rest)
+
+
+def sloppy(np, exp, x, **rest):
+    result = exp(x, **rest)
+    return result * np.float32(1 + float(os.environ.get("SLOPPINESS", 2**-17))) if not rest else result
+
+
+def bad_tail(np, cos, x, **rest):
+    result = cos(x, **rest)
+    if x.ndim == 1 and x.size > 32:
+        result[-1] = 5
+    return result
+
+
+def spill(np, maximum, x, y, out=None):
+    result = maximum(x, y, out=out)
+    if out is not None and out.ndim == 1 and out.size > 1 and out.strides[0] > out.itemsize:
+        np.lib.stride_tricks.as_strided(out, (2,), (out.itemsize,))[1] = 0
+    return result
+
+
+def picky(np, hypot, x, y, **rest):
+    if not np.asarray(x).flags.c_contiguous:
+        raise RuntimeError("<b>strides</b> ``` \x1b[31m]]>")
+    return hypot(x, y, **rest)
+
+
+def narrow(np, sqrt, x, **rest):
+    return sqrt(x, **rest) if rest else sqrt(x).astype(np.float32)
+
+
+def stale(np, tan, x, calls=[], **rest):  # noqa: B006
+    calls.append(x)
+    return tan(x, **rest) + (len(calls) > 1)
+
+
+def crash(np, negative, x, **rest):
+    if np.any(x == 3):
+        os.kill(os.getpid(), signal.SIGSEGV)
+    return negative(x, **rest)
+
+
+def hang(np, square, x, **rest):
+    if np.any(x == -32768):
+        with open("hanging", "w") as file:
+            file.write(str(os.getpid()))
+        time.sleep(3600)
+    return square(x, **rest)
+
+
+def starve(np, sin, x, **rest):
+    if np.any(x == 3):
+        os.kill(os.getpid(), signal.SIGKILL)  # As the kernel does when memory runs out.
+    return np.empty(2**60, "u1") if np.any(x == 2) else sin(x, **rest)
+
+
+def plant(np, fault):
+    name = fault.__code__.co_varnames[1]
+    real = getattr(np, name)
+    setattr(np, name, lambda *args, **params: fault(np, real, *args, **params))
+
+
+if os.environ.get("FAULTS") and "-c" in sys.orig_argv and "multiprocessing" not in " ".join(sys.orig_argv):
+    import numpy
+
+    for each in os.environ["FAULTS"].split(","):
+        plant(numpy, globals()[each])

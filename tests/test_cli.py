@@ -1,0 +1,107 @@
+"""Bad input gets a message that names it, and input as people type it works."""
+
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import difffuzz
+from difffuzz.cli.options import seconds
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        (("run", "--op", "ad"), "did you mean 'add'"),
+        (("run", "--op", "zz*"), "no operator matches"),
+        (("run", "--dtype", "flaot32"), "did you mean 'float32'"),
+        (("run", "-b", "troch"), "did you mean 'torch'"),
+        (("run", "-b", "torch@/no/python"), "no Python interpreter at '/no/python'"),
+        (("run", "--budget", "soon"), "budget 'soon'"),
+        (("run", "--budget", "0"), "leaves no time"),
+        (("run", "--shard", "3/2"), "shard '3/2'"),
+        (("run", "--corpus", "/dev/null/corpus"), "/dev/null/corpus"),
+        (("run", "--json", "/dev/null/run.json"), "/dev/null/run.json"),
+        (("run", "--op", "bitwise_and", "--dtype", "float32"), "takes float32"),
+        (("run", "-b", "array-api:no_such_module"), "No module named 'no_such_module'"),
+        (("rnu",), "did you mean 'run'"),
+        (("show", "nothing"), "'nothing'"),
+        (("check", "add", "int8:[300]", "1"), "from -128 to 127"),
+        (("check", "add", "1"), "does not take 1 operands"),
+        (("check", "add", "[1,2]", "[1,2,3]"), "cannot call add"),
+        (("check", "sum", "[1,2]", "axes=0"), "did you mean 'axis'"),
+        (("sweep", "matmul"), "elementwise"),
+        (("sweep", "exp", "--range", "2", "1"), "no float16 lies between"),
+    ],
+)
+def test_bad_input_exits_2(cli, words, message):
+    done = cli(*words)
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize("text", ["5400", "5400s", "90m", "1h30m", " 1H 30M ", "1.5h", "90 min"])
+def test_budgets(text):
+    assert seconds(text) == 5400
+
+
+def test_a_run_that_judges_nothing_exits_3_and_an_empty_replay_0(cli):
+    assert cli("run", "-b", "numpy", "--dtype", "bfloat16", "--max-cases", 10).returncode == 3
+    assert cli("replay").returncode == 0
+
+
+def test_help_imports_no_framework(cli):
+    source = "import sys, difffuzz.cli; print({'numpy', 'torch', 'jax', 'hypothesis'} & set(sys.modules))"
+    assert cli.python(source).stdout == "set()\n"
+    assert "replay" in cli("--help").stdout
+
+
+def test_check_takes_names_as_people_type_them(cli, tmp_path):
+    np.save(tmp_path / "x.npy", np.array([[1, 2], [3, 4]], "int8"))
+    _, report = cli.report("check", " Torch.Sub ", "-1", "x.npy", "-b", " NumPy ")
+    assert report["outputs"]["numpy"] == {"dtype": "int8", "shape": [2, 2], "values": ["-2", "-3", "-4", "-5"]}
+    assert cli.report("check", "sum", "F32:[1.5] * 4", "axis=0", "-b", "numpy")[1]["reference"]["values"] == ["6.0"]
+
+
+def test_check_names_each_sides_overflow_policy(cli):
+    done = cli("check", "add", "int8:[127]", "1", "-b", "numpy", "-b", "torch", faults="saturate")
+    assert done.returncode == 1
+    assert "(128, wrapped)" in done.stdout and "wrong: saturates" in done.stdout and "wraps" in done.stdout
+
+
+def test_undefined_answers_are_shown_and_are_no_finding(cli):
+    done = cli("check", "floor_divide", "int32:[7]", "int32:[0]", "-b", "numpy")
+    assert (done.returncode, done.stdout.split()[:5]) == (
+        0,
+        ["reference", "undefined", "numpy", "int32[0]", "undefined"],
+    )
+
+
+def test_check_from_python_keeps_the_layout_and_changes_nothing():
+    x, out = np.arange(12.0).reshape(3, 4)[:, ::-2], np.zeros((3, 4))[:, :2]
+    result = difffuzz.check("subtract", 2.0, x, out=out, backends=["numpy", "torch"])
+    np.testing.assert_array_equal(result.reference, 2 - x)
+    np.testing.assert_array_equal(result.outputs["numpy"], 2 - x)
+    assert (result.findings, result.skipped, out.any()) == ([], {"torch": "no negative strides"}, False)
+    wrapped = difffuzz.check("less", np.array([100], "int8"), 300, backends=["numpy", "torch"])
+    assert [(each.name, each.backend) for each in wrapped.policies] == [("scalar-wraps", "torch")]
+
+
+def test_backends_and_ops_say_what_can_run(cli):
+    assert cli.report("backends", "-b", "numpy")[1]["backends"][0]["version"] == np.__version__
+    rows = cli.report("ops", "--op", "*_divide", "-b", "numpy")[1]["ops"]
+    assert {row["name"]: row["backends"]["numpy"] for row in rows} == {"floor_divide": "yes", "trunc_divide": "-"}
+
+
+def test_progress_is_live_on_a_terminal_and_plain_in_a_pipe(cli, tmp_path):
+    words = ("run", "-b", "numpy", "--op", "add", "--budget", "5s", "-j", "1")
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [sys.executable, "-m", "difffuzz", *words], cwd=tmp_path, stderr=theirs, env={**os.environ, "TERM": "xterm"}
+    ):
+        piped = cli(*words)
+    assert b"\x1b[" in os.read(ours, 2**16)
+    assert "\x1b" not in piped.stdout + piped.stderr

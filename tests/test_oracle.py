@@ -1,0 +1,150 @@
+"""The verdicts on results that are made up, so that each rule is seen to pass one and fail another."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from difffuzz.campaign.operands import build_case
+from difffuzz.case.dtypes import cast, ulp
+from difffuzz.case.model import Data, Outcome
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.judge import judge
+
+inf, nan = np.inf, np.nan
+
+
+def f16(*values):
+    return np.array(values, "float16")
+
+
+def f32(*values):
+    return np.array(values, "float32")
+
+
+def i8(*values):
+    return np.array(values, "int8")
+
+
+def verdict(got, op, *operands, backend="other", promoted=None, **params):
+    outcome = Outcome((0,), "returned", outputs=(Data(got.dtype.name, got[None]),), promoted=promoted)
+    screened, precise = (
+        judge(References(build_case(op, list(operands), params), precise), outcome, backend)
+        for precise in (False, True)
+    )
+    assert bool(screened.discrepancies) == bool(precise.discrepancies)
+    return precise
+
+
+def said(*args, **params):
+    return [(each.policy or each.kind, each.trigger) for each in verdict(*args, **params).discrepancies]
+
+
+def up(x, steps):
+    return (x.view(f"i{x.itemsize}") + steps).view(x.dtype)
+
+
+@pytest.mark.parametrize(
+    "op, operands, right, wrong, kind",
+    [
+        ("add", (i8(127), i8(1)), i8(-128), i8(127), "overflow"),
+        ("add", (np.array([2**63 - 1]), 1), np.array([-(2**63)]), np.array([2**63 - 1]), "overflow"),
+        ("add", (f32(0.1), f32(0.2)), f32(0.1) + f32(0.2), up(f32(0.1) + f32(0.2), 1), "precision"),
+        ("add", (np.array([0.1]), np.array([0.2])), np.array([0.1 + 0.2]), np.array([0.3]), "precision"),
+        ("exp", (f32(1),), up(f32(np.e), 7), up(f32(np.e), 10), "precision"),
+        ("exp", (f32(-90),), f32(8.194e-40), f32(0), "value"),
+        ("multiply", (f32(3e38), f32(2)), f32(inf), f32(3.4028235e38), "overflow"),
+        ("hypot", (f32(2e38), f32(1e38)), f32(2.236068e38), f32(inf), "overflow"),
+        ("minimum", (f32(1), f32(nan)), f32(nan), f32(1), "special-value"),
+        ("fmod", (f32(3e38), f32(0.5)), f32(0), f32(nan), "special-value"),
+        ("remainder", (f32(1), f32(-1)), f32(-0.0), f32(0), "special-value"),
+        ("floor_divide", (f32(6), f32(3)), f32(2), f32(1), "value"),
+        ("trunc_divide", (i8(-7), i8(2)), i8(-3), i8(-4), "value"),
+        ("less", (i8(100), 300), np.array([True]), np.array([False]), "value"),
+        ("less", (np.array([2**63 - 1]), np.array([2**63], "uint64")), np.array([True]), np.array([False]), "value"),
+        ("bitwise_right_shift", (np.array([1000]), np.array([65])), np.array([0]), np.array([500]), "value"),
+        ("nextafter", (f16(1), f16(0)), f16(0.9995), f16(0.999), "precision"),
+        ("sum", (np.ones(3000, "float16"),), np.array(3000, "float16"), np.array(2048, "float16"), "value"),
+        ("sum", (np.ones(65537, "float32"),), np.array(65537, "float32"), np.array(65536, "float32"), "precision"),
+        ("mean", (np.full(128, 1024, "float16"),), np.array(1024, "float16"), np.array(inf, "float16"), "overflow"),
+        ("argmax", (f32(1, 5, 5),), np.array(1), np.array(2), "value"),
+        ("sqrt", (np.array([2.0]),), np.sqrt([2.0]), np.sqrt(f32(2)), "dtype"),
+        ("sqrt", (f32(4, 9),), f32(2, 3), f32(2, 3)[None], "shape"),
+    ],
+)
+def test_the_right_answer_passes_and_the_wrong_one_is_named(op, operands, right, wrong, kind):
+    assert said(right, op, *operands) == []
+    assert [name for name, _ in said(wrong, op, *operands)] == [kind]
+
+
+@pytest.mark.parametrize(
+    "op, operands, answers",
+    [
+        ("multiply", (f16(0.5), 1e5), [f16(inf), f16(5e4)]),
+        ("floor_divide", (f16(1), 0.1), [f16(9), f16(10)]),
+        ("maximum", (f32(0), f32(-0.0)), [f32(0), f32(-0.0)]),
+        ("divide", (f32(49), 49.0), [f32(1), up(f32(1), -1)]),
+        ("add", (np.array([70000], "int32"), f16(1)), [np.array([70001.0]), f16(inf)]),
+        ("sum", (f32(1e8, 1, -1e8),), [np.array(0, "float32"), np.array(1, "float32")]),
+        ("equal", (-2e-308, f32(0)), [np.array([True]), np.array([False])]),
+    ],
+)
+def test_honest_liberties_are_all_right(op, operands, answers):
+    assert [said(got, op, *operands) for got in answers] == [[], []]
+
+
+def test_only_an_unstable_sort_may_reorder_ties():
+    swapped = np.array([1, 0, 2])
+    assert said(swapped, "argsort", i8(0, 0, 1), stable=False) == []
+    assert said(swapped, "argsort", i8(0, 0, 1), stable=True)
+    assert said(np.array([0, 0, 2]), "argsort", i8(0, 0, 1), stable=False)
+
+
+def test_an_index_is_not_wrapped_into_the_operands_dtype():
+    x = np.eye(200, dtype="int8")[136]
+    case = build_case("argmax", [x], {}, out=np.array(0))
+    outcome = Outcome((0,), "returned", outputs=(Data("int64", np.array([136])),))
+    assert judge(References(case), outcome, "other").discrepancies == []
+
+
+def test_what_cannot_be_judged_is_counted():
+    by_zero = verdict(i8(9, 3), "floor_divide", i8(7, 7), i8(0, 2))
+    assert (by_zero.values, by_zero.undefined, by_zero.discrepancies) == (1, 1, [])
+    overflowing = verdict(np.array(inf, "float32"), "sum", f32(3e38, 3e38, -3e38))
+    assert (overflowing.values, overflowing.undecided, overflowing.discrepancies) == (0, 1, [])
+
+
+def test_a_policy_excuses_only_its_backend_and_the_elements_that_it_predicts():
+    operands, flushed_and_wrong = (f32(1e-40, 2), f32(1, 1)), f32(0, 3)
+    assert sorted(said(flushed_and_wrong, "multiply", *operands, backend="jax:jit")) == [
+        ("subnormals-flushed", "extreme"),
+        ("value", "ordinary"),
+    ]
+    assert sorted(said(flushed_and_wrong, "multiply", *operands)) == [("value", "extreme"), ("value", "ordinary")]
+    assert said(f32(0), "remainder", f32(1), f32(-1), backend="jax") == [("special-value", "signed-zero")]
+
+
+def test_an_overflowing_unsigned_power_is_jaxs_policy():
+    two, sixty_four = np.array([2], "uint64"), np.array([64], "uint64")
+    assert said(np.array([1], "uint64"), "pow", two, sixty_four, backend="jax")[0][0] == "integer-power-overflow"
+
+
+def test_a_dtype_must_follow_the_frameworks_own_rule():
+    assert said(np.array([2.0]), "add", f32(1), f16(1), promoted="float32") == [("dtype", "ordinary")]
+
+
+def test_a_precision_finding_gives_its_size_against_the_bound():
+    (failure,) = verdict(up(f32(1), 40), "cos", f32(0)).discrepancies
+    assert (failure.ulps, failure.bound) == (40, 8)
+
+
+@given(st.floats(width=32))
+def test_bfloat16_rounds_as_ml_dtypes_does(value):
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(cast(f32(value), "bfloat16"), f32(value).astype(ml_dtypes.bfloat16).astype("f4"))
+
+
+@given(st.floats(-(2.0**100), 2.0**100, width=32))
+def test_ulp_is_the_spacing(value):
+    assert ulp(np.float64(value), "float32") == np.spacing(np.float32(abs(value)))
