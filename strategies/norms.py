@@ -42,7 +42,7 @@ def activation(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def softmax(pick: Pick, op: Operator, dtype: str) -> Step:
-    if one_in(pick, 8 if dtype == "float16" else 40):
+    if one_in(pick, 5 if dtype == "float16" else 40):
         length = pick(PAST_HALF_RANGE)
         shape, axis = pick((((length,), 0), ((length,), -1), ((1, length), 1), ((length, 1), 0)))
         return Step(op.name, (Slot(shape, dtype),), {"axis": axis})
@@ -51,9 +51,8 @@ def softmax(pick: Pick, op: Operator, dtype: str) -> Step:
         return Step(
             op.name, (Slot(shape, dtype),), {"axis": shapes.axes(pick, len(shape)), "keepdims": one_in(pick, 3)}
         )
-    axis = shapes.axis(pick, len(shape))
-    if shape[axis] == 1 and not one_in(pick, 4):  # One element alone says little.
-        axis = shape.index(max(shape))
+    longest = shape.index(max(shape))  # Sums go wrong over long axes, and one element alone says little.
+    axis = shapes.axis(pick, len(shape)) if one_in(pick, 2) else pick((longest, longest - len(shape)))
     return Step(op.name, (Slot(shape, dtype),), {"axis": axis})
 
 

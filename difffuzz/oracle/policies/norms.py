@@ -10,7 +10,8 @@ def _softplus_is_linear(c: Comparison) -> Masks:
     case = c.case
     x = c.operand(case.inputs[0])
     slope = c.operand(case.upstream) if case.upstream else 1
-    return [(x * case.call.params["beta"] > SOFTPLUS_THRESHOLD) & (c.got[0] == (x, slope, 0)[case.gradient])]
+    # At the threshold itself, either side's derivative is right.
+    return [(x * case.call.params["beta"] >= SOFTPLUS_THRESHOLD) & (c.got[0] == (x, slope, 0)[case.gradient])]
 
 
 POLICIES = [
