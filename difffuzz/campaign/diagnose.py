@@ -34,7 +34,7 @@ def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, 
         comparison = Comparison(References(case), outcome)
         with np.errstate(all="ignore"):
             for name, model in models.BEHAVIOURS.items():
-                plausible = name != "subnormals-flushed" or failure.trigger != "ordinary" or failure.got.endswith("0.0")
+                plausible = name != "subnormals-flushed" or _meets_subnormals(case, failure)
                 if plausible and model(comparison)[failure.output][(0, *failure.index)]:
                     return name
     if case.call.form != "function":

@@ -3,7 +3,7 @@
 import itertools
 import platform
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -21,7 +21,9 @@ from difffuzz.findings.identity import identify
 from difffuzz.findings.known import COVERED_GROWTH, id_for
 from difffuzz.findings.stored import restore, store
 from difffuzz.operators import CATALOGUE
+from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy
+from difffuzz.oracle.judge import judge
 
 QUICK_PATIENCE = 0.2  # While a hang is shrunk. The result must then hang for the full time.
 MOST_PROBES = 400
@@ -41,6 +43,12 @@ class Suspect:
     case: Case
     failure: Discrepancy
     before: tuple[Case, ...] = ()  # What the worker ran last, in case the failure depends on it.
+
+    @property
+    def history(self) -> tuple[Case, ...]:
+        """The last few calls before the failing one."""
+        calls = [(each, each.rows - 1) for each in self.before] + [(self.case, r) for r in range(self.failure.row)[-2:]]
+        return tuple(replace(each.take([row]), earlier=()) for each, row in calls)
 
 
 @dataclass
@@ -67,7 +75,7 @@ class Investigator:
         backend, failure = self._plainest(backend, shrinker.case, shrinker.failure)
         if entry := self._recognise(backend, shrinker.case, failure):
             return entry
-        case, failure, examined, repeats = self._confirm(backend, [shrinker.case, case], failure)
+        case, failure, examined, repeats = self._confirm(backend, [shrinker.case, case], suspect.history, failure)
         if entry := self._recognise(backend, case, failure):
             return entry
         entry = self.describe(backend, case, failure, examined, repeats)
@@ -97,10 +105,7 @@ class Investigator:
         backend, batch, failure = suspect.backend, suspect.case, suspect.failure
         rows = range(batch.rows) if failure.kind in FATAL else [failure.row]
         alone = (batch.take([row]) for row in rows)
-        earlier = (
-            *(replace(each.take([each.rows - 1]), earlier=()) for each in suspect.before),
-            *(replace(batch.take([r]), earlier=()) for r in range(rows[-1])[-2:]),
-        )
+        earlier = suspect.history
         in_sequence = replace(batch.take([rows[-1]]), earlier=(*batch.earlier, *earlier))
         for case in itertools.chain(
             alone, [in_sequence] * bool(earlier and not backend.traits.wraps), [batch.take([rows[0]])] * RETRIES
@@ -148,23 +153,28 @@ class Investigator:
         return None if key in self._own and failure.ulps > COVERED_GROWTH * self._own[key] else self.known.get(key)
 
     def _confirm(
-        self, backend: Backend, cases: list[Case], failure: Discrepancy
+        self, backend: Backend, cases: list[Case], before: tuple[Case, ...], failure: Discrepancy
     ) -> tuple[Case, Discrepancy, Examined, Repeats]:
-        """In a fresh worker, against the reference in arbitrary precision."""
+        """In a fresh worker, against the reference in arbitrary precision. `cases` start with the smallest."""
+
+        def afresh(case: Case) -> tuple[Case, Discrepancy, Examined] | None:
+            backend.refresh()
+            examined = self.run(backend, case, precise=True)
+            found = closest(failure, examined.verdict.discrepancies)
+            if not found and closest(failure, judge(References(case), examined.outcome, backend.name).discrepancies):
+                raise Dismissed("arbitrary precision cleared a suspect")
+            return found and (case, found, examined)
+
         for case in cases:
-            for attempt in range(1 if failure.kind == "hang" else RETRIES):
-                if not attempt:
-                    backend.refresh()
-                examined = self.run(backend, case, precise=True)
-                if found := closest(failure, examined.verdict.discrepancies):
-                    return (
-                        case,
-                        found,
-                        examined,
-                        "flaky" if attempt else "after-earlier-calls" if case.earlier else "always",
-                    )
-                if failure.kind in WRONG_VALUE and self._fails(backend, case, failure) and attempt:
-                    raise Dismissed("arbitrary precision cleared a suspect")
+            if confirmed := afresh(case):
+                return *confirmed, "after-earlier-calls" if case.earlier else "always"
+            if failure.kind == "hang":
+                continue
+            for earlier in (replace(case, earlier=()),), before:
+                if earlier and afresh(sequence := replace(case, earlier=earlier)) and (confirmed := afresh(sequence)):
+                    return *confirmed, "after-earlier-calls"
+            if confirmed := next(filter(None, (afresh(case) for _ in range(RETRIES))), None):
+                return *confirmed, "flaky"
         raise Dismissed(f"a {failure.kind} suspect did not happen in a fresh worker")
 
     def describe(

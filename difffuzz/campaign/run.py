@@ -61,6 +61,11 @@ class Run:
             count for (_, measure), count in self.tally.totals().items() if measure == "cases"
         )
 
+    def lacking(self) -> dict[str, list[str]]:
+        """For each backend, the chosen operators that it does not have, and for which no case is drawn."""
+        ops = dict.fromkeys(op for op, _ in self.plan.targets)
+        return {label: [op for op in ops if not traits.spells(op)] for label, traits in self.backends.items()}
+
     def upgrades(self) -> Iterator[tuple[str, str, list[Finding], list[Finding]]]:
         """For each two versions of one backend, the older, the newer, what the newer fixed, and what it broke."""
         by_age = sorted(self.backends, key=lambda label: release(self.backends[label].version))

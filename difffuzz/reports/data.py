@@ -34,6 +34,7 @@ def run_json(run: Run) -> Json:
             for label, traits in run.backends.items()
         ],
         "absent": [{"name": name, "reason": why} for name, why in run.absent.items()],
+        "lacking": [{"backend": label, "op": op} for label, ops in run.lacking().items() for op in ops],
         "findings": findings_json(run),
         "upgrades": [
             {"old": old, "new": new, "fixed": [f.entry.id for f in fixed], "broken": [f.entry.id for f in broken]}

@@ -131,7 +131,9 @@ def _backends(run: Run) -> str:
 
 def _skips(run: Run) -> str:
     rows: list[tuple[str, int | str, str]] = [(name, "all", why) for name, why in run.absent.items()]
-    for label in run.backends:
+    for label, lacking in run.lacking().items():
+        if lacking:
+            rows.append((label, "all", clipped(f"of {len(lacking)} operators that it lacks: {', '.join(lacking)}", 90)))
         reasons = Counter({reason: count for (backend, reason), count in run.tally.skips.items() if backend == label})
         common = reasons.most_common(REASONS)
         rows += [(label, count, reason) for reason, count in common]

@@ -1,0 +1,176 @@
+"""Reports, the workflows' own commands, and a cluster."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[1]
+MARKUP = "<script>alert(1)</script> [link](http://x) | ``` @someone\n# import os"
+SETTINGS = '[tool.difffuzz]\noperators = ["add", "subtract"]\ndtypes = ["int8", "float32"]\n'
+
+
+def shell_step(file, name):
+    document = yaml.safe_load((ROOT / file).read_text())
+    steps = document["runs"]["steps"] if "runs" in document else document["jobs"]["report"]["steps"]
+    return next(step["run"] for step in steps if step.get("name") == name)
+
+
+@pytest.fixture
+def workflow(cli, tmp_path):
+    """Runs a step's own script as a runner would, and gives its exit code and job summary."""
+    (tmp_path / "pyproject.toml").write_text(SETTINGS)
+
+    def run(script, faults="", **inputs):
+        summary = tmp_path / "summary"
+        summary.write_text("")
+        environment = cli.environment(faults) | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        environment |= {"GITHUB_STEP_SUMMARY": str(summary), "GITHUB_OUTPUT": os.devnull, "TARGET": ""}
+        environment |= {"BUDGET": "12s", "BACKENDS": "numpy", "CORPUS": "corpus", "SHARD": "1/1", "LAST_STEP": "true"}
+        done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=environment | inputs)
+        return done.returncode, summary.read_text()
+
+    return run
+
+
+def test_three_nights(cli, workflow, tmp_path):
+    night = shell_step("action.yml", "Replay and fuzz")
+    assert cli("run", "-b", "numpy", "--max-cases", 20_000, faults="saturate").returncode == 1
+    cli("accept", "--all", "--reason", "baseline")
+    assert workflow(night, "saturate")[0] == 0
+
+    code, summary = workflow(night, "saturate,swap")
+    assert code == 1 and re.search(r"^#{2,} .*", summary, re.MULTILINE)[0].startswith("### new: HIGH subtract")
+    assert any((tmp_path / "night" / "entries").glob("subtract-*.json"))
+
+    code, summary = workflow(night)
+    assert code == 0 and re.search(r"(?s)## Fixed upstream.*add-integer.*## Fixed\n.*subtract-float", summary)
+
+
+def test_shards_merge_into_one_report_and_a_missing_one_is_an_error(workflow, tmp_path):
+    for shard in (1, 2):
+        night = shell_step("action.yml", "Replay and fuzz")
+        assert workflow(night, "saturate", SHARD=f"{shard}/2", LAST_STEP="false", BUDGET="8s") == (0, "")
+        shutil.move(tmp_path / "night", tmp_path / "shards" / str(shard))
+        shutil.rmtree(tmp_path / ".difffuzz-cache")
+    merge = shell_step(".github/workflows/nightly.yml", "Merge the shards")
+    code, summary = workflow(merge)
+    cases = [json.loads(path.read_text())["backends"][0]["cases"] for path in tmp_path.glob("**/report.json")]
+    assert (code, summary.count("### new"), 2 * max(cases)) == (1, 1, sum(cases))
+    shutil.rmtree(tmp_path / "shards" / "1")
+    assert workflow(merge)[0] == 2
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_the_workflows_pass_actionlint():
+    done = subprocess.run(
+        ["actionlint", *ROOT.glob(".github/workflows/*.yml")], cwd=ROOT, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+@pytest.fixture
+def reports(cli, corpus, tmp_path):
+    cli("accept", next(corpus.glob("add-*")).stem, "--reason", MARKUP)
+    cli(
+        "run",
+        "-b",
+        "numpy",
+        "--op",
+        "subtract,sin",
+        "--dtype",
+        "f32",
+        "--max-cases",
+        900,
+        "--seed",
+        1,
+        "--json",
+        "run.json",
+        faults="swap",
+    )
+    cli("replay", "--json", "replay.json", faults="picky,saturate")
+    cli("sweep", "sin", "-b", "numpy", "--json", "sweep.json")
+    done = cli(
+        "report", "run.json", "replay.json", "sweep.json", "--html", "r.html", "--markdown", "r.md", "--junit", "r.xml"
+    )
+    assert done.returncode == 0, done.stderr
+    return tmp_path
+
+
+def test_markup_stays_text_in_every_report_and_script(cli, reports):
+    page, summary = (reports / "r.html").read_text(), (reports / "r.md").read_text()
+    assert "<script>alert" not in page and "<b>strides" not in page and html.escape("<script>alert(1)") in page
+    assert not re.search(r"""(src|href)=|url\(|@import""", page)
+    outside_code = re.sub(r"(?ms)^(`{3,})text$.*?^\1$", "", summary)
+    assert not re.search(r"<script|<b>|\[link\]|@someone|```|^# import", outside_code, re.MULTILINE)
+    suite = ElementTree.parse(reports / "r.xml").find("testsuite")
+    assert any(MARKUP in each.get("message") for each in suite.iter("skipped"))
+    assert int(suite.get("failures")) == len(suite.findall("*/failure")) >= 2
+    for entry in (reports / "corpus").iterdir():
+        shown = cli("show", entry.stem, "--markdown").stdout
+        assert "\x1b" not in shown and "alert" not in shown.partition("```python")[2].partition("\n```\n")[0]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_page_in_a_browser(reports):
+    probe = """<script>
+const visible = () => groups.filter(group => group.checkVisibility()).map(group => group.innerText.slice(0, 40));
+const first = visible()[0];
+filter.value = "HYPOT"; filter.dispatchEvent(new Event("input"));
+const marks = [...new Set([...document.querySelectorAll(".map .mark")].map(mark => mark.classList[1]))].sort();
+document.title = JSON.stringify([first, visible(), marks, document.querySelector("polyline").getBBox().width > 100]);
+</script></body>"""
+    (reports / "r.html").write_text((reports / "r.html").read_text().replace("</body>", probe))
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    command = [
+        "chromium",
+        *flags.split(),
+        *["--no-sandbox"] * (os.geteuid() == 0),
+        f"--user-data-dir={reports / 'profile'}",
+    ]
+    dom = subprocess.run(
+        [*command, "--dump-dom", (reports / "r.html").as_uri()], capture_output=True, text=True, timeout=120
+    ).stdout
+    first, filtered, marks, plotted = json.loads(html.unescape(re.search("<title>(.*)</title>", dom)[1]))
+    assert "new" in first and "subtract" in first
+    assert len(filtered) == 1 and "hypot" in filtered[0]
+    assert {"agreed", "finding"} <= set(marks) and plotted
+
+
+def test_a_cluster_finds_a_fault_and_survives_a_lost_worker(cli, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    (tmp_path / "elsewhere").mkdir()
+    with distributed.LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address=None, local_directory=str(tmp_path)
+    ) as cluster:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--nthreads", "1"]
+        command += ["--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
+        workers = [
+            subprocess.Popen(command, cwd=tmp_path / "elsewhere", env=cli.environment("saturate,crash"))
+            for _ in range(2)
+        ]
+        try:
+            cluster.wait_for_workers(2, timeout=60)
+            words = ("-b", "numpy", "--op", "add,negative", "--dtype", "int8", "--budget", "20s", "--json", "-")
+            run = cli.start("run", "--cluster", cluster.scheduler_address, *words)
+            time.sleep(10)
+            workers[0].kill()
+            report = json.loads(run.communicate()[0])
+            assert workers[1].poll() is None
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    assert run.returncode == 1 and {"saturates", "unknown"} <= {each["cause"] for each in report["findings"]}
+    assert "crash" in {each["kind"] for each in report["findings"]}
+    assert len(list((tmp_path / "corpus").iterdir())) == len(report["findings"])
+    assert not any((tmp_path / "elsewhere").glob("corpus"))

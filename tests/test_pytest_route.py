@@ -1,0 +1,67 @@
+"""The public strategies, the assertion helper, and a corpus collected as tests."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import find, given, settings
+from hypothesis import strategies as st
+
+import difffuzz
+from difffuzz import strategies as dst
+from difffuzz.campaign.operands import build_case
+from difffuzz.operators import CATALOGUE
+
+
+def test_arrays_are_strided_and_shrink():
+    stepped = find(dst.arrays("float32"), lambda x: x.size > 1 and not x.flags.c_contiguous and x.any())
+    assert stepped.size <= 4
+    assert find(dst.arrays("int8", 3), lambda x: x.strides[0] < 0).tolist() == [0, 0, 0]
+    assert find(dst.arrays("bfloat16", (2, 2)), lambda x: 0 in x.strides).dtype == ml_dtypes.bfloat16
+
+
+@given(dst.broadcast_shapes(3), dst.dtypes(), st.data())
+def test_shapes_broadcast_and_arrays_have_what_was_asked(shapes, dtype, data):
+    np.broadcast_shapes(*shapes)
+    x = data.draw(dst.arrays(dtype, shapes[0]))
+    assert (x.shape, x.dtype.name) == (shapes[0], dtype)
+    assert isinstance(data.draw(dst.scalars(dtype)), int | float)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(sorted(CATALOGUE)).flatmap(dst.operator_calls))
+def test_drawn_calls_are_valid(call):
+    assert build_case(call.op, list(call.operands), call.params).op == call.op
+
+
+def test_the_failure_message_is_the_verdict():
+    x = np.array([1.0, 1e-10], "float32")
+    difffuzz.assert_correct("log1p", x, got=np.log1p(x))
+    with pytest.raises(AssertionError, match=r"(?s)log1p · float32 · value.*reference +1e-10.*got +0.0 +wrong.*1 of 2"):
+        difffuzz.assert_correct("log1p", x, got=np.log(1 + x))
+
+
+def test_a_call_that_no_backend_ran_does_not_pass():
+    with pytest.raises(AssertionError, match="ran on no backend"):
+        difffuzz.assert_correct("trunc_divide", np.ones(2), 2, backends=["numpy"])
+
+
+def test_a_corpus_is_collected_with_accepted_entries_as_expected_failures(cli, corpus, tmp_path):
+    (tmp_path / "test_it.py").write_text("import difffuzz\ntest_corpus = difffuzz.corpus_tests('corpus')\n")
+    done = cli.python("import pytest; pytest.main(['-q', 'test_it.py'])", faults="saturate,crash")
+    assert "1 failed, 3 passed, 2 xfailed" in done.stdout and "saturates" in done.stdout
+
+
+def test_a_users_formula_gets_a_bound(monkeypatch):
+    monkeypatch.setitem(CATALOGUE, "softmin", None)
+    del CATALOGUE["softmin"]
+
+    @difffuzz.operator(like="softmax")
+    def softmin(x, axis):
+        powers = np.exp(x.min(axis, keepdims=True) - x)
+        return powers / np.sum(powers, axis=axis, keepdims=True)
+
+    x = np.array([[1, 2, 4]], "float32")
+    right = np.exp(-x) / np.exp(-x).sum()
+    difffuzz.assert_correct("softmin", x, got=right)
+    with pytest.raises(AssertionError, match="precision"):
+        difffuzz.assert_correct("softmin", x, got=right * np.float32(1.0001))
