@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from balls import accepts, ball, call, decided
 
-from difffuzz.exact.gradient import gradients, pointwise, variable
+from difffuzz.exact.gradient import gradients, pointwise, through, variable
 from difffuzz.operators import CATALOGUE, elementwise
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -133,3 +133,11 @@ def test_either_form_of_tanhs_derivative_is_honest():
     assert accepts(first, one - t * t)
     assert accepts(first, (one - t) * (one + t))
     assert accepts(second, ((one - t) - (one + t)) * (one - t * t))
+
+
+def test_the_upstream_may_be_rounded_to_a_narrower_operands_dtype():
+    x = variable(ball([1, 1]))
+    (result,) = gradients(call("cumulative_sum", x), through(ball([-1, 1.003]), "bfloat16"), [x], 1)
+    assert accepts(result, [0.003, 1.003])
+    assert accepts(result, [0, 1])
+    assert not accepts(result, [0.05, 1])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, Array
+from difffuzz.case.dtypes import FORMATS, Array, holds
 from difffuzz.case.model import Shape
 from difffuzz.exact.arrays import broadcast, reshape, total
 from difffuzz.exact.ball import Ball, Pullback, link
@@ -19,6 +19,15 @@ HEADROOM = 16  # A slope this near to overflow is the reciprocal of a subnormal,
 
 def variable(x: Ball) -> Ball:
     return replace(x, parents=())
+
+
+def through(upstream: Ball, dtype: str) -> Ball:
+    """Where a call was asked to work in a wider dtype, its gradient may still be worked out in the operand's own."""
+    if holds(dtype, upstream.math.dtype):
+        return upstream
+    narrowed = replace(upstream, math=replace(upstream.math, dtype=dtype), owed=True)
+    # Between the two half types, neither is the narrower.
+    return narrowed.undecided(_overflows(narrowed) | (not holds(upstream.math.dtype, dtype)))
 
 
 def gradients(result: Ball, upstream: Ball, variables: Sequence[Ball], order: int, local: bool = False) -> list[Ball]:

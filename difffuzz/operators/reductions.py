@@ -50,9 +50,9 @@ def std(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
     return replace(root(variance), undefined=variance.undefined)
 
 
-def _stepwise(x: Ball) -> Ball:
-    """The gradient of a product is several kernels, and each stores its partial products in the dtype."""
-    return replace(x, math=replace(x.math, narrow=True))
+def _stepwise(x: Ball, g: Ball) -> Ball:
+    """The gradient of a product is several kernels, and each stores its partial products in its dtype."""
+    return replace(x, math=replace(g.math, narrow=True))
 
 
 def prod(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
@@ -60,7 +60,7 @@ def prod(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
 
     def back(g: Ball) -> Ball:
         zeros = x.mid == 0
-        rest = _stepwise(arrays.where(zeros, x.lift(1), x))
+        rest = _stepwise(arrays.where(zeros, x.lift(1), x), g)
         others = prod(rest, axes, True, None) * arrays.reshape(g, arrays.kept_shape(x, axes)) / rest
         other_zeros = np.sum(zeros, axes, keepdims=True) - zeros
         return replace(others * x.lift(np.asarray(other_zeros == 0)), math=x.math)
@@ -78,7 +78,7 @@ def _running_product(x: Ball, axis: int) -> Ball:
         zeros = np.cumsum(x.mid == 0, axis)
         first_zero = (zeros == 1) & (x.mid == 0)
         before, at = (
-            flip(arrays.running_total(flip(_running_product(_stepwise(factors), axis) * g), axis))
+            flip(arrays.running_total(flip(_running_product(_stepwise(factors, g), axis) * g), axis))
             for factors in (x, arrays.where(first_zero, x.lift(1), x))
         )
         return replace(arrays.where(zeros == 0, before / x, arrays.where(first_zero, at, x.lift(0))), math=x.math)
