@@ -6,10 +6,10 @@ from math import inf, nan, pi
 
 import numpy as np
 import pytest
-from balls import accepts, ball, call, decided
 
 import difffuzz
 from difffuzz.exact.complexes import FUNCTIONS
+from tests.balls import accepts, ball, call, decided
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -5,12 +5,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from balls import accepts, ball, call, decided
 
 from difffuzz.case.dtypes import cast
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Arithmetic
+from tests.balls import accepts, ball, call, decided
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

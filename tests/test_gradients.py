@@ -3,10 +3,10 @@
 import mpmath as mp
 import numpy as np
 import pytest
-from balls import accepts, ball, call, decided
 
 from difffuzz.exact.gradient import gradients, pointwise, through, variable
 from difffuzz.operators import CATALOGUE, elementwise
+from tests.balls import accepts, ball, call, decided
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
