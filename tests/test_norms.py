@@ -230,6 +230,13 @@ def test_inference_may_fold_the_mean_into_the_shift_but_not_change_it():
     assert not accepts(case, (x - mean) * scale, mean + 0.001, variance)
 
 
+def test_a_result_may_overflow_on_its_way_to_the_activation():
+    x, one, weight = np.float16([[3], [1.5]]), np.float16([1]), np.float16([-60000])
+    case = call("batch_norm", x, one, one, weight, activation="leaky_relu")
+    assert accepts(case, np.float16([[-np.inf], [-300]]), one, one)
+    assert not accepts(case, np.float16([[-1200], [-np.inf]]), one, one)
+
+
 def two_pass(x):
     return plain_norm(x.astype("float32"), -1).astype(x.dtype)
 
@@ -302,6 +309,7 @@ def test_logsumexp_of_infinities_and_of_nothing():
         ("batch_norm", (X, MEAN, -VARIANCE), {}),
         ("batch_norm", (X[:1, :, :1], MEAN, VARIANCE), {"training": True}),
         (ATTENTION, (*QKV, noise(3, 4)), {}),
+        (ATTENTION, (np.ones((70000, 1)),) * 3, {}),
         (ATTENTION, (*QKV[:2], noise(2, 3, 3)), {}),
     ],
 )

@@ -14,8 +14,7 @@ from difffuzz.operators.norms import activations
 from difffuzz.operators.norms.moments import Moments, affine, inverse_deviation, standardize
 from difffuzz.operators.record import Operator
 
-FUSED: dict[str | None, Callable[[Ball], Ball]] = {
-    None: lambda x: x,
+FUSED: dict[str, Callable[[Ball], Ball]] = {
     "relu": activations.relu,
     "leaky_relu": lambda x: activations.leaky_relu(x, 0.01),
     "sigmoid": activations.sigmoid,
@@ -52,7 +51,7 @@ def rms_norm(x: Ball, weight: Ball | None = None, *, normalized_shape: int | Sha
 
 
 def group_norm(x: Ball, weight: Ball | None = None, bias: Ball | None = None, *, num_groups: int, eps: float) -> Ball:
-    if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
+    if x.ndim < 2 or not 0 < num_groups <= max(x.shape[1], 1) or x.shape[1] % num_groups:
         raise ValueError(f"the channels of shape {x.shape} do not make {num_groups} groups")
     channels = (num_groups, x.shape[1] // num_groups)
     grouped = reshape(x, (x.shape[0], *channels, math.prod(x.shape[2:])))
@@ -111,8 +110,8 @@ def batch_norm(
     """
     if x.ndim < 2 or (running_mean is None) != (running_var is None) or (training and inverse_variance):
         raise ValueError("it takes a batch of channels, both statistics or neither, and an inverse only in inference")
-    if activation not in FUSED:
-        raise ValueError(f"activation must be one of {', '.join(map(str, FUSED))}")
+    if activation not in (None, *FUSED):
+        raise ValueError(f"activation must be one of {', '.join(FUSED)}")
     axes, shape = ((0, *range(2, x.ndim)), x.shape[1:2]) if spatial else ((0,), x.shape[1:])
     mean, variance, weight, bias = (
         _spread(each, shape, arrays.kept_shape(x, axes)) for each in (running_mean, running_var, weight, bias)
@@ -120,7 +119,9 @@ def batch_norm(
     normal, moments, statistics = (
         _train(x, axes, mean, variance, momentum, eps) if training else _infer(x, mean, variance, inverse_variance, eps)
     )
-    result = FUSED[activation](affine(normal, x, moments, weight, bias))
+    result = affine(normal, x, moments, weight, bias)
+    if activation:  # Unless the two share a kernel, what is between them is stored, and may overflow.
+        result = FUSED[activation](arrays.stored(result, result.math))
     return result, *(reshape(each, shape).either_zero() for each in statistics)
 
 
