@@ -107,7 +107,7 @@ def logaddexp2(x: Ball, y: Ball) -> Ball:
     """max + log2(1 + 2^-distance). The two terms can cancel, so the budget is on each."""
     distance = np.abs(x.mid - y.mid)
     allowance = 2 * x.math.unit * np.log1p(np.exp2(-distance)) / math.log(2) * (f.ULPS + distance)
-    return _logaddexp2(x, y).widened(np.where(np.isfinite(allowance), allowance, 0))
+    return _logaddexp2(x, y).widened(np.where(np.isfinite(allowance), allowance, 0)).either_zero()
 
 
 def _conversion(factor: Array, precise: Callable[[mp.mpf], mp.mpf]) -> f.Function:

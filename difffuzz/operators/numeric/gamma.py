@@ -27,8 +27,10 @@ def _off_poles(result: Ball, x: Ball) -> Ball:
 
 
 def _fast_gammaln(x: Array) -> Array:
-    """As C's lgamma, which is +inf at either infinity and finite for subnormal numbers."""
-    return np.where(np.abs(x) < 1e-300, -np.log(np.abs(x)), np.where(np.isinf(x), np.inf, scipy("gammaln")(x)))
+    """As C's lgamma, which is +inf at either infinity. scipy's overflows early at both ends of the range."""
+    size = np.abs(x)
+    ends = [size < 1e-300, np.isinf(x), x > 1e300]
+    return np.select(ends, [-np.log(size), size, size * (np.log(size) - 1)], scipy("gammaln")(x))
 
 
 def _fast_digamma(x: Array) -> Array:
@@ -53,8 +55,8 @@ def _with_zeros(
 
 
 def _reflection(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """Terms near 1 cancel at the positive zeros, and the function's value at 1 - x at the negative ones."""
-    return lambda x: np.where(x < 0, np.fmax(np.abs(function(1 + np.abs(x))), 1), 1)
+    """Terms near 1 cancel at the positive zeros, and its value at 1 - x as well at the negative ones."""
+    return lambda x: 1 + np.where(x < 0, np.abs(function(1 + np.abs(x))), 0)
 
 
 def digamma(x: Ball) -> Ball:
@@ -80,9 +82,9 @@ def _fast_zeta(s: Array, q: Array) -> Array:
 
 def zeta(s: Ball, q: Ball) -> Ball:
     result = _zeta(s, q)
-    inside = (s.mid > 1) & (q.mid > 0) & np.isfinite(s.mid + q.mid)
     # Frameworks continue the series in different ways, or not at all, where it does not converge.
-    return result.undecided(np.isnan(result.mid) & inside).undefined_at(~inside & ~np.isnan(s.mid + q.mid))
+    outside = (s.mid <= 1) | (q.mid <= 0) | np.isinf(s.mid) | np.isinf(q.mid)
+    return result.undecided(np.isnan(result.mid) & ~np.isnan(s.mid + q.mid)).undefined_at(outside)
 
 
 def polygamma(x: Ball, n: int) -> Ball:
