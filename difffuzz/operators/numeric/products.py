@@ -47,10 +47,15 @@ def _contract(a: Ball, b: Ball, summed: Sequence[tuple[int, int]], batch: Sequen
         return arrays.reshape(_transposed(x, [*first, *free, *last]), (*stack, math.prod(sizes), length)), sizes
 
     (left, rows), (right, columns) = as_matrices(a, 0), as_matrices(b, 1)
-    right = arrays.transposed(right)
-    # With nothing to add up, this is a broadcast product, and its gradient a sum of rounded products.
-    product = (left * right).either_zero() if length == 1 else arrays.matmul(left, right)
-    return arrays.reshape(product, (*stack, *rows, *columns))
+    return arrays.reshape(_matrix_product(left, arrays.transposed(right)), (*stack, *rows, *columns))
+
+
+def _matrix_product(a: Ball, b: Ball) -> Ball:
+    if a.shape[-1] == 1:  # With nothing to add up this is a broadcast product, and its gradient a sum of rounded ones.
+        return (a * b).either_zero()
+    if a.math.dtype in HALVES and a.shape[-2] == b.shape[-1] == 1:  # The textbook sum(x * y) stores its products.
+        return arrays.total(a * arrays.transposed(b), -1, keepdims=True)
+    return arrays.matmul(a, b)
 
 
 def tensordot(a: Ball, b: Ball, axes: Pairs) -> Ball:
@@ -85,9 +90,7 @@ def _vectors(a: Ball, b: Ball, axis: int) -> tuple[Ball, Ball]:
 
 def vecdot(a: Ball, b: Ball, axis: int) -> Ball:
     a, b = _vectors(complexes.conj(a) if a.math.dtype in COMPLEX else a, b, axis)
-    if a.math.dtype in HALVES:  # It is defined as a sum of products, which may each be rounded to the dtype.
-        return arrays.total(a * b, -1)
-    product = arrays.matmul(arrays.reshape(a, (*a.shape[:-1], 1, a.shape[-1])), arrays.reshape(b, (*b.shape, 1)))
+    product = _matrix_product(arrays.reshape(a, (*a.shape[:-1], 1, a.shape[-1])), arrays.reshape(b, (*b.shape, 1)))
     return arrays.reshape(product, product.shape[:-2])
 
 
