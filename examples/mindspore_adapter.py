@@ -5,9 +5,9 @@ from mindspore import ops
 
 from difffuzz import Adapter, Unsupported
 
-SAME_NAME = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh divide equal exp expm1 floor floor_divide fmod
-greater hypot isfinite isinf isnan less log log1p log2 log10 logaddexp maximum minimum multiply negative pow reciprocal
-relu remainder sigmoid sign sin sinh softmax log_softmax sqrt square subtract tan tanh trunc where"""
+SAME_NAME = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh divide equal exp expm1 floor floor_divide
+fmod greater hypot isfinite isinf isnan less log log1p log2 log10 logaddexp maximum minimum multiply negative pow
+reciprocal relu remainder sigmoid sign sin sinh softmax log_softmax sqrt square subtract tan tanh trunc where"""
 BUILT = {}
 
 

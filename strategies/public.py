@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -12,6 +11,7 @@ from difffuzz import operators
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, REAL, STORAGE, Array, cast, named
 from difffuzz.case.edit import lay
 from difffuzz.case.model import Data, Shape, View
+from difffuzz.case.native import as_numpy
 from difffuzz.errors import InputError, choose
 from difffuzz.strategies import layouts as layout_recipes
 from difffuzz.strategies import shapes as shape_recipes
@@ -96,8 +96,7 @@ def _values(dtype: str, shape: Shape, elements: st.SearchStrategy[Any] | None) -
 
 def _strided(view: View, dtype: str, values: Array) -> Array:
     buffer = np.array(lay(view, Data(dtype, cast(values, dtype)[None])).values)
-    with np.errstate(all="ignore"):
-        return view.over(buffer.astype(ml_dtypes.bfloat16) if dtype == "bfloat16" else buffer)[0, ...]
+    return view.over(as_numpy(Data(dtype, buffer)))[0, ...]
 
 
 @st.composite

@@ -10,10 +10,11 @@ from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.examine import Examined
 from difffuzz.campaign.investigate import Dismissed, Investigator, Suspect
-from difffuzz.campaign.operands import as_numpy, build_case
+from difffuzz.campaign.operands import build_case
 from difffuzz.campaign.settings import listed, load
 from difffuzz.case.dtypes import Array, cast
 from difffuzz.case.model import Case, Data
+from difffuzz.case.native import as_numpy
 from difffuzz.findings.corpus import shipped
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate

@@ -4,7 +4,6 @@ import ast
 import re
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from difffuzz import operators
@@ -13,6 +12,7 @@ from difffuzz.case import dtypes
 from difffuzz.case.dtypes import ALL, COMPLEX, FORMATS, Array, cast, limits
 from difffuzz.case.edit import lay
 from difffuzz.case.model import Call, Case, Data, Scalar, View
+from difffuzz.case.native import as_numpy
 from difffuzz.errors import InputError, choose
 from difffuzz.findings.stored import MOST_ELEMENTS, validate_call
 from difffuzz.operators.evaluate import result_of
@@ -88,10 +88,6 @@ def parse_arguments(words: tuple[str, ...]) -> tuple[list[Any], dict[str, Any]]:
         else:
             operands.append(parse_operand(word))
     return operands, params
-
-
-def as_numpy(data: Data) -> Array:
-    return data.values.astype(ml_dtypes.bfloat16) if data.dtype == "bfloat16" else data.values
 
 
 def build_case(name: str, operands: list[Any], params: dict[str, Any], out: Any = None) -> Case:
