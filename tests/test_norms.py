@@ -237,6 +237,13 @@ def test_a_result_may_overflow_on_its_way_to_the_activation():
     assert not accepts(case, np.float16([[-1200], [-np.inf]]), one, one)
 
 
+def test_eps_may_be_rounded_to_a_subnormal_float16():
+    one, zero, eps = np.float16([1]), np.float16([0]), 1.1e-6
+    case = call("batch_norm", one[None], zero, zero, eps=eps)
+    assert accepts(case, 1 / np.sqrt(zero[None] + eps), zero, zero)
+    assert not accepts(case, 1 / np.sqrt(zero[None] + 1.2 * eps), zero, zero)
+
+
 def two_pass(x):
     return plain_norm(x.astype("float32"), -1).astype(x.dtype)
 

@@ -43,9 +43,8 @@ def inverse_deviation(variance: Ball, eps: float) -> Ball:
     if eps < 0:
         raise ValueError("eps must not be negative")
     # A variance is never negative, though its ball may reach below zero.
-    inverse = f.Function(lambda v: 1 / np.sqrt(np.maximum(v, 0) + eps), lambda v: 1 / mp.sqrt(v + eps), ulps=0)(
-        variance
-    )
+    root = f.Function(lambda v: 1 / np.sqrt(np.maximum(v, 0) + eps), lambda v: 1 / mp.sqrt(v + eps), ulps=0)
+    inverse = root(variance.widened(variance.math.tiny))  # The usual eps is subnormal in float16.
     # eps, the sum, the root and the reciprocal each round, and a GPU's rsqrt is good to 2 ULP.
     return inverse.widened(inverse.mid * (2 * variance.math.unit + 4 * variance.math.accumulator.unit))
 
