@@ -215,6 +215,8 @@ def test_an_infinite_weight_may_or_may_not_meet_the_padding(edge):
         ("conv2d", [(1, 1, 4, 4), (1, 1, 2, 2)], {"stride": 0}),
         ("conv_transpose1d", [(1, 1, 2), (1, 1, 2)], {"output_padding": 1}),
         ("conv_transpose1d", [(1, 1, 2), (1, 1, 2)], {"stride": 10**9}),
+        ("conv1d", [(1, 1, 2), (999, 1, 2)], {"padding": 10**5}),
+        ("adaptive_max_pool2d", [(1, 2, 2)], {"output_size": 10**9}),
         ("max_pool1d", [(1, 1)], {"padding": 1, "dilation": 2}),
         ("avg_pool2d", [(1, 4, 4)], {"padding": 2}),
         ("adaptive_avg_pool2d", [(4, 4)], {}),

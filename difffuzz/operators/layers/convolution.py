@@ -44,6 +44,7 @@ def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[Axis], groups
     _, outputs, inputs, _ = filters.shape
     if x.shape[1] != groups * inputs or (bias is not None and bias.shape != (groups * outputs,)):
         raise ValueError(f"the weight is for {groups * inputs} input and {groups * outputs} output channels")
+    windows.require_room(groups * outputs * batch * len(taps))
     length = inputs * taps.shape[1]
     patches = move(
         windows.gather(x.constant(), taps, len(axes)),

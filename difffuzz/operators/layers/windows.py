@@ -19,6 +19,7 @@ def per_axis(value: Any, rank: int, least: int = 1) -> Shape:
     sizes = value if isinstance(value, tuple) else (value,)
     if len(sizes) not in (1, rank) or not all(isinstance(size, int) and size >= least for size in sizes):
         raise ValueError(f"{value} is not one whole number from {least} up, or {rank} of them")
+    require_room(max(sizes))
     return sizes * (rank // len(sizes))
 
 
