@@ -24,7 +24,7 @@ def at_least_float32(x: Any) -> Any:
 
 def lax_conv(rank: int, x: Any, w: Any, bias: Any, stride: Any, padding: Any, groups: int, **dilations: Any) -> Any:
     batched = x if x.ndim == w.ndim else x[None]
-    dilations = {name: gaps.tolist() for name, gaps in dilations.items()}
+    dilations = {side: gaps.tolist() for side, gaps in dilations.items()}
     y = jax.lax.conv_general_dilated(batched, w, stride.tolist(), padding, feature_group_count=groups, **dilations)
     y = y if bias is None else (y + at_least_float32(bias).reshape(-1, *[1] * rank)).astype(y.dtype)
     return y if x.ndim == w.ndim else y[0]
@@ -121,6 +121,6 @@ CALLS: dict[str, Spelling | None] = {
     "reshape": "jnp.reshape({0}, {shape})",
     "permute_dims": "jnp.transpose",
     **affine_calls("jnp"),
-    **{name: _layer(kind, rank) for name, (kind, rank) in WINDOWED.items()},
+    **{name: _layer(*WINDOWED[name]) for name in WINDOWED},
 }
 COMPOSED: set[str] = {*affine_calls("jnp"), *WINDOWED}
