@@ -12,13 +12,13 @@ from difffuzz.oracle.policies.record import Policy
 
 
 def _flushes_subnormals(c: Comparison) -> Masks:
-    """A complex function is many real steps, of which some take a subnormal part for zero and some do not."""
+    """A complex function is many real steps, of which only some flush a part that is subnormal, or is once halved."""
     masks = models.flushes_subnormals(c)
     if c.reading.dtype not in COMPLEX or not (c.operator.family == "function" or c.case.op == "pow"):
         return masks
     for view in c.case.inputs if is_elementwise(c.case) else ():
         for part in (c.operand(view).real, c.operand(view).imag):
-            masks[0] = masks[0] | ((part != 0) & (np.abs(part) < FORMATS[c.reading.dtype].normal))
+            masks[0] = masks[0] | ((part != 0) & (np.abs(part) < 2 * FORMATS[c.reading.dtype].normal))
     return masks
 
 
