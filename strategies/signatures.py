@@ -61,7 +61,7 @@ def dress(pick: Pick, signature: Signature, reach: Reach) -> Signature:
     gradient = 0
     if any(slot.dtype in FLOATS and not slot.scalar for slot in slots) and _is_real_valued(step):
         highest = min(reach.derivatives, *(CATALOGUE[each.op].derivatives for each in signature.steps))
-        gradient = pick((0, 0, 0, 0, 0, 1, 1, 2)[: (1, 7, 8)[highest]])
+        gradient = min(pick((0, 0, 0, 0, 0, 0, 1, 1, 2)), highest)
     form = pick(_forms(step, writes=reach.views and not gradient and len(signature.steps) == 1))
     layouts = tuple(pick(LAYOUTS) for _ in range(len(slots) + 1)) if reach.views else ()
     return replace(signature, form=form, layouts=layouts, gradient=gradient)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Order:
         return self.dtype in FORMATS
 
     def among(self, options: Array, shape: tuple[int, int] | None = None) -> Array:
-        return options[self.rng.integers(len(options), size=shape or self.shape)]
+        return options[self.rng.integers(len(options), size=shape or self.shape, dtype=np.uint16)]
 
     def uniform(self, low: float, high: float) -> Array:
         unit = self.rng.random(self.shape, np.float64 if self.dtype == "float64" else np.float32)
@@ -76,9 +76,10 @@ def halves(order: Order) -> Array:
 
 
 def constant(order: Order) -> Array:
-    options = (1, 1, 2, 3, 100, 1024, -1, 0, *(0.1, 1 / 3, 0.999) * order.floating)
-    scale = 1 + order.rng.random((order.rows, 1)) * (np.arange(order.rows)[:, None] > 3) * order.floating
-    return np.broadcast_to(order.among(np.array(options), (order.rows, 1)) * scale, order.shape)
+    options = (1, 2, 3, 100, 1024, -1, 0, *(0.1, 1 / 3, 0.999) * order.floating)
+    round_numbers = order.rng.permutation(np.array(options))[: order.rows]
+    others = ordinary(replace(order, rows=order.rows - len(round_numbers), size=1))
+    return np.broadcast_to(cast(np.append(round_numbers, others), order.dtype)[:, None], order.shape)
 
 
 def offset_mean(order: Order) -> Array:

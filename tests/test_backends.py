@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -183,3 +184,14 @@ error-budgets = [{backend = "numpy", ulps = 200, operators = ["exp"], dtypes = [
     assert ([each["name"] for each in report["policies"]], report["findings"]) == (["saturates-1"], [])
     assert {row["op"] for row in report["coverage"]} == {"add"}
     assert [cli("check", "exp", f"{dtype}:[1]", faults="sloppy").returncode for dtype in ("f32", "f64")] == [0, 1]
+
+
+def test_the_smallest_adapter(cli):
+    _, report = cli.report("run", "-b", EXAMPLES / "tiny_adapter.py", "--dtype", "float64", *SHORT, 100)
+    assert {row["op"] for row in report["coverage"] if row.get("values")} >= {"sigmoid", "log1p", "softmax"}
+
+
+def test_the_guide_shows_the_examples_as_they_are():
+    blocks = re.findall(r"(?s)```(?:python|toml)\n(.*?)```", (EXAMPLES.parent / "docs" / "your-backend.md").read_text())
+    files = [path.read_text() for path in EXAMPLES.glob("*.*")]
+    assert len(blocks) == 5 and [block for block in blocks if not any(block in text for text in files)] == []

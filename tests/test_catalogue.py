@@ -1,10 +1,12 @@
 """What must hold for every operator, so that a new record is tested as soon as it is added."""
 
+import contextlib
 import random
 
 import numpy as np
 import pytest
 
+from difffuzz.backends.client import Unavailable
 from difffuzz.campaign.examine import examine
 from difffuzz.case.dtypes import FORMATS, cast
 from difffuzz.findings.stored import restore, store, validate
@@ -46,3 +48,11 @@ def test_every_operator_that_an_adapter_spells_gets_judged(backend, name):
         return any(each.verdict.values for case in cases for each in examine(backend(name), References(case)))
 
     assert [op.name for op in CATALOGUE.values() if backend(name).traits.spells(op.name) and not is_judged(op)] == []
+
+
+@pytest.mark.parametrize("name", ["numpy", "torch", "jax"])
+def test_no_script_needs_difffuzz(backend, name):
+    for op in (each for each in CATALOGUE.values() if backend(name).traits.spells(each.name)):
+        for case in small_cases(op, op.dtypes[:1], Reach(False, backend(name).traits.derivatives), 3):
+            with contextlib.suppress(Unavailable):  # The adapter cannot spell this one.
+                assert "difffuzz" not in backend(name).listing(case, "float32").prelude

@@ -130,7 +130,8 @@ const marks = [...new Set([...document.querySelectorAll(".map .mark")].map(mark 
 document.title = JSON.stringify([first, visible(), marks, document.querySelector("polyline").getBBox().width > 100]);
 </script></body>"""
     (reports / "r.html").write_text((reports / "r.html").read_text().replace("</body>", probe))
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync"
     command = [
         "chromium",
         *flags.split(),

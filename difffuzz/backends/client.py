@@ -11,11 +11,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from difffuzz.backends import wire
@@ -23,11 +25,12 @@ from difffuzz.backends.adapter import Traits
 from difffuzz.backends.listing import Listing
 from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import PRELOAD
-from difffuzz.case.model import Case, Outcome
+from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.errors import InputError, choose
 from difffuzz.operators import CATALOGUE
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
+PATIENCE_TO_CONFIRM = 3 * PATIENCE  # So that what is merely slow is not reported as a hang.
 START_PATIENCE = 120.0
 TICK = 0.05
 MOST_GROWTH = 500 * 2**20  # JAX never frees what it compiles.
@@ -106,11 +109,21 @@ class Backend:
         """Tells the backends of one run apart."""
         return self.name + (f"@{self.spec.python}" if self.spec.python else "")
 
-    def run(self, case: Case, patience: float = PATIENCE) -> list[Outcome]:
-        """A crash or a hang is the outcome of every row, since the worker cannot say which it was on."""
-        compiling = 100 * self.traits.compile_seconds * (1 + len(case.earlier))
+    def run(self, case: Case, patience: float | None = None) -> list[Outcome]:
+        """A crash or a hang is the outcome of every row, since the worker cannot say which it was on.
+
+        A `patience` that is given is for the computation alone: the case is compiled first, on harmless values.
+        """
+        if patience is None:
+            patience = PATIENCE + 100 * self.traits.compile_seconds * (1 + len(case.earlier))
+        elif self.traits.compile_seconds:
+            harmless = tuple(Data(dtype, np.ones_like(values)) for dtype, values in case.buffers)
+            compiling = max(patience, PATIENCE) * (1 + 50 * self.traits.compile_seconds)
+            with contextlib.suppress(_Lost):
+                self._ask(("run", replace(case, buffers=harmless)), compiling)
+            patience = compiling if self._connection is None or any(v.scalar for v in case.views) else patience
         try:
-            outcomes: list[Outcome] = self._ask(("run", case), patience + compiling)
+            outcomes: list[Outcome] = self._ask(("run", case), patience)
         except _Lost as lost:
             return [Outcome(tuple(range(case.rows)), *lost.args)]
         self._tidy(outcomes, every=16)
@@ -188,6 +201,8 @@ class Backend:
 
     def _fork(self) -> Connection[Any, Any]:
         ours, theirs = socket.socketpair()
+        for end in ours, theirs:  # A batch that fits goes over without the two processes taking turns.
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
         self._connection = connection = Connection(ours.detach())
         with theirs:
             socket.send_fds(

@@ -56,7 +56,13 @@ def _without_annotations(statement: ast.stmt) -> ast.stmt:
 
 
 def _uses(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)}
+    names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+    local = {each.id for each in names if isinstance(each.ctx, ast.Store)} | {
+        a.arg for a in ast.walk(node) if isinstance(a, ast.arg)
+    }
+    return {each.id for each in names if isinstance(each.ctx, ast.Load)} - (
+        local if isinstance(node, ast.FunctionDef) else set()
+    )
 
 
 def _is_needed(node: ast.stmt, needed: set[str]) -> bool:
@@ -66,5 +72,7 @@ def _is_needed(node: ast.stmt, needed: set[str]) -> bool:
         return node.name in needed
     if isinstance(node, ast.If) and "__name__" in _uses(node.test):
         return False
-    stored = {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", node)]
+    names = (each for target in targets for each in ast.walk(target) if isinstance(each, ast.Name))
+    stored = {each.id for each in names if isinstance(each.ctx, ast.Store)}
     return bool(stored & needed) or not stored

@@ -16,8 +16,14 @@ def _rebuild(raw: bytearray, dtype: str, shape: tuple[int, ...]) -> Array:
     return np.ndarray(shape, dtype, raw)
 
 
+def _reduce(array: Array) -> tuple[Any, ...]:
+    """A writable buffer is pickled without a copy, and comes out as a bytearray."""
+    raw = pickle.PickleBuffer(np.require(array, requirements="CW").reshape(-1).view(np.uint8))
+    return _rebuild, (raw, array.dtype.str, array.shape)
+
+
 class _Pickler(pickle.Pickler):
-    dispatch_table = {np.ndarray: lambda a: (_rebuild, (bytearray(a.tobytes()), a.dtype.str, a.shape))}  # noqa: RUF012
+    dispatch_table = {np.ndarray: _reduce}  # noqa: RUF012
 
 
 def send(connection: Connection[Any, Any], message: Any) -> None:

@@ -13,8 +13,8 @@ from difffuzz.case.edit import as_function, is_strided, retyped, substitute
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.text import number
 from difffuzz.findings.entry import Answer
+from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle import models
-from difffuzz.oracle.classify import is_elementwise
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
@@ -41,7 +41,7 @@ def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, 
         return {"operator": "operator-form", "inplace": "in-place", "out": "out-argument"}[case.call.form]
     if case.earlier:
         return "earlier-calls"
-    for name, changed in _experiments(case, failure):
+    for name, changed in _experiments(case, failure) if failure.kind != "hang" else ():
         outcome, verdict = run(changed)
         if outcome.status == "returned" and not any(same_failure(failure, each) for each in verdict.discrepancies):
             return name

@@ -3,13 +3,13 @@
 import re
 from typing import NamedTuple
 
-from difffuzz.backends.client import PATIENCE, Backend
+from difffuzz.backends.client import Backend
 from difffuzz.backends.pool import Pool
 from difffuzz.campaign.cuts import one_element
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous, is_strided
 from difffuzz.case.model import Case, Outcome
-from difffuzz.oracle.classify import is_elementwise
+from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import Discrepancy, Verdict
 from difffuzz.oracle.judge import judge
@@ -27,12 +27,12 @@ class Examined(NamedTuple):
     verdict: Verdict
 
 
-def examine(backend: Backend, references: References, patience: float = PATIENCE) -> list[Examined]:
+def examine(backend: Backend, references: References, patience: float | None = None) -> list[Examined]:
     return [Examined(each, judge(references, each, backend.name)) for each in backend.run(references.case, patience)]
 
 
 def examine_fully(
-    pool: Pool, backend: Backend, case: Case, precise: bool = False, patience: float = PATIENCE
+    pool: Pool, backend: Backend, case: Case, precise: bool = False, patience: float | None = None
 ) -> Examined:
     """For a case of one row."""
     (examined,) = examine(backend, References(case, precise), patience)

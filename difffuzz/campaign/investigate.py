@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from difffuzz.backends.client import PATIENCE, Backend
+from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
 from difffuzz.backends.pool import Pool
 from difffuzz.campaign import diagnose
 from difffuzz.campaign.cuts import INVALID
@@ -84,7 +84,7 @@ class Investigator:
             self._own[entry.id] = failure.ulps
         return entry
 
-    def run(self, backend: Backend, case: Case, precise: bool = False, patience: float = PATIENCE) -> Examined:
+    def run(self, backend: Backend, case: Case, precise: bool = False, patience: float | None = None) -> Examined:
         return examine_fully(self.pool, backend, case, precise, patience)
 
     def _fails(self, backend: Backend, case: Case, like: Discrepancy) -> Discrepancy | None:
@@ -95,7 +95,7 @@ class Investigator:
             backend.refresh()
         try:
             return self.run(
-                backend, case, patience=QUICK_PATIENCE if like.kind == "hang" else PATIENCE
+                backend, case, patience=QUICK_PATIENCE if like.kind == "hang" else None
             ).verdict.discrepancies
         except INVALID:
             return []
@@ -159,7 +159,7 @@ class Investigator:
 
         def afresh(case: Case) -> tuple[Case, Discrepancy, Examined] | None:
             backend.refresh()
-            examined = self.run(backend, case, precise=True)
+            examined = self.run(backend, case, True, PATIENCE_TO_CONFIRM if failure.kind == "hang" else None)
             found = closest(failure, examined.verdict.discrepancies)
             if not found and closest(failure, judge(References(case), examined.outcome, backend.name).discrepancies):
                 raise Dismissed("arbitrary precision cleared a suspect")

@@ -9,7 +9,7 @@ import numpy as np
 from difffuzz import operators
 from difffuzz.campaign.cuts import INVALID
 from difffuzz.case import dtypes
-from difffuzz.case.dtypes import ALL, COMPLEX, FORMATS, Array, cast, limits
+from difffuzz.case.dtypes import ALL, COMPLEX, FORMATS, cast, limits
 from difffuzz.case.edit import lay
 from difffuzz.case.model import Call, Case, Data, Scalar, View
 from difffuzz.case.native import as_numpy

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from difffuzz.backends.client import Backend, Unavailable
+from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend, Unavailable
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import BUILT_IN, Spec, parse
 from difffuzz.campaign.cuts import INVALID
@@ -80,11 +80,12 @@ def own_backends(
 
 
 def replay_on(pool: Pool, entry: Entry, backend: Backend) -> Replayed:
+    patience = PATIENCE_TO_CONFIRM if entry.kind == "hang" else None
     for _ in range(RETRIES if entry.repeats == "flaky" else 1):
         if entry.case.earlier:
             backend.refresh()
         try:
-            outcome, verdict = examine_fully(pool, backend, restore(entry.case), precise=True)
+            outcome, verdict = examine_fully(pool, backend, restore(entry.case), True, patience)
         except Unavailable:
             raise
         except (*INVALID, ArithmeticError, AttributeError, MemoryError) as error:

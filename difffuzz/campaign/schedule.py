@@ -5,7 +5,7 @@ import heapq
 import math
 import random
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.cuts import INVALID
 from difffuzz.case.dtypes import FLOATS
-from difffuzz.case.edit import with_fixed_scalars
+from difffuzz.case.edit import distinct_rows, with_fixed_scalars
 from difffuzz.case.model import Case
 from difffuzz.operators import CATALOGUE, CHAIN
 from difffuzz.operators.evaluate import result_of
@@ -28,8 +28,8 @@ EARLY = 0.5  # Every target's first turn comes before a weight of 1 has had half
 FLOAT_WEIGHT = 3
 CHAIN_SHARE = (0.02, 0.7)  # Chains for each single call: run eagerly, and where a whole program is compiled.
 CHEAP_COMPILE = 0.02  # Seconds.
-FIRST_BATCH = 0.1  # Of a full one.
-VISITS_TO_FULL_BATCH = 150
+VISITS_TO_FULL_DEPTH = 40
+GRADIENTS_AT_FULL_DEPTH = 0.15  # The share of those drawn that are kept.
 MOST_REFUSALS = 6
 FUSED_CALLS = 10  # In one graph, where a compile takes seconds.
 SEQUENCE_ODDS = 5  # One compiled function in so many is called on three shapes in turn.
@@ -43,8 +43,9 @@ class Size(NamedTuple):
     recipes: int
 
 
-EAGER = Size(24_000, 64, 2), Size(6_000, 4, 2)  # Elementwise, and those whose reference takes one row at a time.
-COMPILED = Size(100_000, 72, 9), Size(30_000, 12, 6)  # A compile should buy more values.
+# For elementwise calls, and for those whose reference is costly or takes one row at a time.
+EAGER = Size(120_000, 320, 4), Size(6_000, 4, 2)
+COMPILED = Size(160_000, 180, 9), Size(30_000, 12, 6)  # A compile should buy more values.
 FUSED = Size(0, 10, 10)
 
 
@@ -131,9 +132,8 @@ class Lane:
         return chosen
 
     def _prepare(self, signature: Signature) -> list[list[Case]]:
-        if not self._compiles:  # Drawing costs more than running, so each signature also runs packed, and dressed anew.
-            variants = (signature, replace(signature, layouts=()), dress(self._expander.pick, signature, self._reach))
-            return [[self._expand(variant)] for variant in variants]
+        if not self._compiles:
+            return [[self._expand(variant, depth)] for variant, depth in self._variants(signature)]
         if self._fuses and self._random.random() < 0.5:  # Vector loops are compiled only for packed operands.
             signature = replace(signature, layouts=())
         case = self._expand(signature)
@@ -146,6 +146,19 @@ class Lane:
         for _ in range(2 if self._whole_programs and not self._random.randrange(SEQUENCE_ODDS) else 0):
             turns.append([self._follow_up(signature, case) for (signature, _), case in zip(group, turns[-1])])
         return turns
+
+    def _variants(self, signature: Signature) -> Iterator[tuple[Signature, float]]:
+        """Drawing costs more than running, so each signature also runs packed, and dressed anew.
+
+        Breadth comes first. As an operator and dtype are visited again, their structure holds fewer surprises, so the
+        time goes to values: batches grow, and the gradients, whose references are slow, get rarer.
+        """
+        target = signature.steps[0].op, signature.slots[0].dtype
+        self._visits[target] += 1
+        depth = min(1, self._visits[target] / VISITS_TO_FULL_DEPTH)
+        for variant in signature, replace(signature, layouts=()), dress(self._expander.pick, signature, self._reach):
+            keep = self._random.random() > depth * (1 - GRADIENTS_AT_FULL_DEPTH)
+            yield variant if keep else replace(variant, gradient=0), depth
 
     def _follow_up(self, signature: Signature, previous: Case) -> Case:
         """The same program on other shapes, if some fit it."""
@@ -162,7 +175,7 @@ class Lane:
                     return replace(case, earlier=earlier)
         return replace(previous, earlier=earlier)
 
-    def _expand(self, signature: Signature) -> Case:
+    def _expand(self, signature: Signature, depth: float = 1.0) -> Case:
         op = signature.steps[0].op
         if self._refusals[op, signature.form] > MOST_REFUSALS:
             signature = replace(signature, form="function")
@@ -171,13 +184,9 @@ class Lane:
         simple = all(CATALOGUE[step.op].elementwise for step in signature.steps) and not signature.gradient
         most = (COMPILED if self._compiles else EAGER)[not simple]
         size = max(math.prod(slot.shape) for slot in signature.slots)
-        rows = min(most.rows, most.values // max(size, 1))
-        if not self._compiles:  # Breadth first: batches grow as their operator and dtype are visited again.
-            target = op, signature.slots[0].dtype
-            self._visits[target] += 1
-            rows = math.ceil(rows * min(1, FIRST_BATCH + self._visits[target] / VISITS_TO_FULL_BATCH))
+        rows = math.ceil(min(most.rows, most.values / max(size, 1)) * (depth if simple else (1 + depth) / 2))
         rows = max(1 + 3 * self._compiles, rows) if size else 1
-        return self._expander.expand(signature, rows, most.recipes)
+        return distinct_rows(self._expander.expand(signature, rows, most.recipes))
 
 
 def lanes(backends: Sequence[Backend], targets: Sequence[Target], seed: int) -> list[Lane]:

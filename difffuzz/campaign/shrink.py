@@ -17,7 +17,7 @@ from difffuzz.case.edit import as_function, contiguous, is_strided, repoint, ret
 from difffuzz.case.model import Case, View
 from difffuzz.findings.identity import needs
 from difffuzz.operators import CATALOGUE
-from difffuzz.oracle.classify import is_elementwise
+from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
 
 LENGTHS = (2, 4, 8, 16, 32, 64, 128, 256)  # Where vector loops begin.

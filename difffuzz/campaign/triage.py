@@ -50,7 +50,7 @@ class Triage:
 
     def would_hang(self, backend: Backend, case: Case) -> bool:
         """Whether a case has the parameters of a known hang, and values as wild."""
-        hang = self._hangs.get((backend.spec, case.op, case.dtype)) if self._hangs else None
+        hang = self._hangs.get(_hang_key(backend, case)) if self._hangs else None
         if hang is None:
             return False
         defaults, needed = CATALOGUE[case.call.op].params, restore(hang.case).call.params
@@ -86,7 +86,7 @@ class Triage:
             self.tally.dismissed[str(reason)] += 1
             return
         if entry.kind == "hang":
-            self._hangs[backend.spec, suspect.case.op, suspect.case.dtype] = entry
+            self._hangs[_hang_key(backend, suspect.case)] = entry
         if (news := (entry.id, entry.discrepancy.ulps, backend.label)) not in self._reported:
             self._reported.add(news)
             yield Hit(entry, backend.label, seen_at - self.plan.start, self._across_versions(entry, backend))
@@ -96,6 +96,11 @@ class Triage:
         if len(versions) < 2:
             return {}
         return {each.label: replay_on(self.investigator.pool, entry, each).result for each in versions}
+
+
+def _hang_key(backend: Backend, case: Case) -> tuple[Spec, str, str]:
+    """Waiting for a backend that compiles takes too long to find out for each dtype."""
+    return backend.spec, case.op, CLASSES[case.dtype] if backend.traits.compile_seconds else case.dtype
 
 
 @contextlib.contextmanager

@@ -73,6 +73,15 @@ def with_values(case: Case, view: View, values: Array) -> Case:
     return replace(case, buffers=(*case.buffers[: view.buffer], Data(dtype, new), *case.buffers[view.buffer + 1 :]))
 
 
+def distinct_rows(case: Case) -> Case:
+    """Small operands often come out alike, and a repeated case proves nothing new."""
+    if case.rows == 1 or case.elements > 32:
+        return case
+    keys = np.concatenate([values.view(np.uint8) for _, values in case.buffers], axis=1)
+    rows = {key: row for row, key in enumerate(map(bytes, keys))}
+    return case if len(rows) == case.rows else case.take(sorted(rows.values()))
+
+
 def with_fixed_scalars(case: Case) -> Case:
     """Every row takes the first row's scalars."""
     for view in case.inputs:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class View:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
+    @cached_property
     def packed(self) -> bool:
         return self.offset == 0 and self.strides == packed_strides(self.shape)
 
@@ -107,15 +108,15 @@ class Case:
     def call(self) -> Call:
         return self.calls[-1]
 
-    @property
+    @cached_property
     def op(self) -> str:
         return "+".join(call.op for call in self.calls)
 
-    @property
+    @cached_property
     def inputs(self) -> list[View]:
         return list(dict.fromkeys(arg for call in self.calls for arg in call.args if isinstance(arg, View)))
 
-    @property
+    @cached_property
     def views(self) -> list[View]:
         return list(dict.fromkeys([*self.inputs, *filter(None, (self.call.out, self.upstream))]))
 
@@ -125,7 +126,7 @@ class Case:
         state = [call.args[position] for call in self.calls for position in call.updates]
         return [v for v in self.inputs if not v.scalar and self.dtype_of(v) in FORMATS and v not in state]
 
-    @property
+    @cached_property
     def dtype(self) -> str:
         """That of the first array operand. The condition of `where` does not count."""
         inputs = self.inputs[1:] if self.op == "where" and len(self.inputs) > 1 else self.inputs

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast, holds, limits
 from difffuzz.case.model import Call, Case, Shape, View
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
-from difffuzz.exact.gradient import gradients, pointwise, variable
+from difffuzz.exact.gradient import gradients, pointwise, through, variable
 from difffuzz.operators import CATALOGUE
 
 MOST_RESULTS = 2**24
@@ -39,14 +40,20 @@ class Expected:
     undefined: Array | None
 
 
+def is_elementwise(case: Case) -> bool:
+    """Whether each output element depends only on the input elements in its own place."""
+    unsummed = not case.upstream or all(view.shape == case.upstream.shape for view in case.variables)
+    return unsummed and all(CATALOGUE[call.op].elementwise for call in case.calls)
+
+
 def evaluate(case: Case, reading: Reading) -> list[Expected]:
     with np.errstate(all="ignore"):
         operands = [case.read(view) for view in case.views]
-        if all(CATALOGUE[call.op].elementwise for call in case.calls) and not case.gradient:
+        if is_elementwise(case):
             # All rows at once: give each operand the same rank, so that the row axes line up.
             rank = max(len(view.shape) for view in case.inputs)
             operands = [each.reshape(case.rows, *(1,) * (rank + 1 - each.ndim), *each.shape[1:]) for each in operands]
-            shape = (case.rows, *np.broadcast_shapes(*(view.shape for view in case.inputs)))
+            shape = (case.rows, *_broadcast_shape(case))
             return [_expected(ball, shape) for ball in _program(case, operands, reading)]
         rows = [_program(case, [each[row, ...] for each in operands], reading) for row in range(case.rows)]
         return [_stack([_expected(ball, ball.shape) for ball in balls]) for balls in zip(*rows)]
@@ -55,14 +62,18 @@ def evaluate(case: Case, reading: Reading) -> list[Expected]:
 def result_of(case: Case, thorough: bool = False) -> tuple[Shape, str, int]:
     """The first result's shape and usual dtype, and how many results there are. Raises if the call is not valid."""
     dtype = call_dtypes(case)[-1]
-    if all(CATALOGUE[call.op].elementwise for call in case.calls):
-        shape = np.broadcast_shapes(*(view.shape for view in case.inputs))
-        if np.prod(shape, dtype=float) > MOST_RESULTS:
-            raise ValueError(f"its result would have more than {MOST_RESULTS} elements")
-        if not thorough:
-            return shape, dtype[1], 1
+    if all(CATALOGUE[call.op].elementwise for call in case.calls) and not thorough:
+        return _broadcast_shape(case), dtype[1], 1
     outputs = evaluate(replace(case.take([0]), gradient=0, upstream=None), Reading(dtype[0]))
     return outputs[0].mid.shape[1:], dtype[1], len(outputs)
+
+
+def _broadcast_shape(case: Case) -> Shape:
+    shapes = {view.shape for view in case.inputs}
+    shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop()
+    if prod(shape) > MOST_RESULTS:
+        raise ValueError(f"its result would have more than {MOST_RESULTS} elements")
+    return shape
 
 
 def call_dtypes(case: Case) -> list[tuple[str, str]]:
@@ -156,7 +167,10 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
         upstream = _flushed(upstream, case.dtype_of(case.upstream))
     wrt = [variables.get(view) or math.exactly(operands[views.index(view)]) for view in case.variables]
     local = all(CATALOGUE[call.op].elementwise for call in case.calls)
-    return gradients(outputs[0], math.exactly(upstream), wrt, case.gradient, local)
+    incoming = math.exactly(upstream)
+    if case.call.params.get("dtype") and not local:
+        incoming = through(incoming, case.dtype_of(case.variables[0]))
+    return gradients(outputs[0], incoming, wrt, case.gradient, local)
 
 
 def _flushed(values: Array, dtype: str) -> Array:

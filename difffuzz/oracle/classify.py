@@ -7,7 +7,7 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, cast, limits, ulp
 from difffuzz.case.model import Case
 from difffuzz.case.text import number
-from difffuzz.operators import CATALOGUE
+from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle.bounds import ends, radius
 from difffuzz.oracle.comparison import Comparison
 from difffuzz.oracle.discrepancy import TRIGGERS, Discrepancy, Kind, Trigger
@@ -35,14 +35,6 @@ def wildness(values: Array, dtype: str, working: str = "") -> Array:
 def case_trigger(case: Case, row: int) -> Trigger:
     classes = [wildness(case.read(view)[row], case.dtype_of(view)).max(initial=0) for view in case.inputs]
     return TRIGGERS[int(max(classes))]
-
-
-def is_elementwise(case: Case) -> bool:
-    """Whether each output element depends only on the input elements in its own place."""
-    alike = (
-        not case.gradient or len({view.shape for view in case.variables} | {case.upstream and case.upstream.shape}) == 1
-    )
-    return alike and all(CATALOGUE[call.op].elementwise for call in case.calls)
 
 
 def classify(comparison: Comparison, output: int, wrong: Array, policy: str) -> Iterator[Discrepancy]:

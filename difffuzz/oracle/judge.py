@@ -14,6 +14,8 @@ from difffuzz.oracle.comparison import Comparison, References, any_of
 from difffuzz.oracle.discrepancy import Discrepancy, Verdict
 from difffuzz.oracle.policies import POLICIES
 
+GLANCE = 8  # Most cases show within so many elements that they are telling.
+
 
 def judge(references: References, outcome: Outcome, backend: str) -> Verdict:
     """A call that raised or was skipped is not judged here."""
@@ -113,8 +115,14 @@ def _count(c: Comparison, verdict: Verdict) -> None:
         verdict.values += mid.size - unjudged
         verdict.undefined += undefined
         verdict.undecided += unjudged - undefined
-        if not telling.all():
-            telling |= _is_telling(mid, rad).reshape(verdict.cases, mid[0, ...].size).any(1)
+        rows, radii = (
+            mid.reshape(verdict.cases, mid[0, ...].size),
+            rad if rad is ZERO else rad.reshape(verdict.cases, -1 if mid.size else 0),
+        )
+        for columns in slice(GLANCE), slice(GLANCE, None):
+            if (unsure := np.flatnonzero(~telling)).size:
+                part = rad if rad is ZERO else radii[unsure, columns]
+                telling[unsure] = _is_telling(rows[unsure, columns], part).any(1)
     verdict.telling = int(telling.sum())
 
 

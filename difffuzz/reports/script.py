@@ -50,7 +50,7 @@ def _script(entry: Entry, listing: Listing, environment: dict[str, str]) -> str:
         head += ["import os", f"os.environ.update({environment!r})"]
     definitions = dict.fromkeys(program.definitions for program in listing.programs if program.definitions)
     *earlier, program = listing.programs
-    several = bool(program.case.gradient) or result_of(program.case)[2] > 1
+    several = bool(program.case.gradient) or result_of(program.case, thorough=True)[2] > 1
     body = [line for each in earlier for line in _lines(each)]
     body += _checked(entry.discrepancy, program, listing.unload, several)
     return "\n\n".join(["\n".join([*head, listing.prelude]), *definitions, "\n".join(body)]) + "\n"

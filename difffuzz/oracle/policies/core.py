@@ -5,8 +5,8 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, INTEGERS, limits
 from difffuzz.case.model import View
 from difffuzz.exact.arrays import axes_of
+from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle import models
-from difffuzz.oracle.classify import is_elementwise
 from difffuzz.oracle.comparison import Comparison, Masks
 from difffuzz.oracle.policies.record import Policy
 

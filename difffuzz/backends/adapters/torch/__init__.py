@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 from dataclasses import replace
 from typing import Any
@@ -52,6 +53,8 @@ def _start_cuda() -> str:
 
 
 def adapter(*options: str) -> Adapter:
+    # Autograd imports this on its first call, which would cost each fresh worker a second.
+    importlib.import_module("torch.fx.experimental.symbolic_shapes")
     there = ".cuda()" if "cuda" in options else ""
     plain = Adapter(
         name="torch",

@@ -1,0 +1,26 @@
+"""Time and memory of `difffuzz show` on ever larger corpora, made of copies of the shipped entries."""
+
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from difffuzz.findings.corpus import encode, shipped
+
+for size in (1, 2_500, 10_000, 40_000):
+    with tempfile.TemporaryDirectory() as folder:
+        for number, entry in zip(range(size), itertools.cycle(shipped().values())):
+            copy = replace(entry, id=f"{entry.id}-{number}", group=f"{entry.group}-{number}")
+            Path(folder, f"{copy.id}.json").write_text(encode(copy), "utf-8")
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, "-m", "difffuzz", "show", "--corpus", folder], stdout=subprocess.DEVNULL
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        print(
+            f"{size:>6,} entries: {time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 1024:.0f} MB, exit {status}"
+        )
