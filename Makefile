@@ -7,7 +7,7 @@ run: .venv/ready  # Exit 1 only says that bugs were found.
 	$(BIN)/difffuzz run --budget 60s --corpus .fuzz/corpus || [ $$? -eq 1 ]
 
 test: .venv/ready
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto
 
 lint: .venv/ready
 	$(BIN)/ruff check .

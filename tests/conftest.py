@@ -14,6 +14,7 @@ from difffuzz.backends.spec import parse
 FIXTURE = Path(__file__).parent / "fixtures" / "corpus-format-1"
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start difffuzz hundreds of times.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 

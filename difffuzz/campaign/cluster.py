@@ -1,8 +1,6 @@
 """Spreads a campaign over a Dask cluster, in short slices of the same loop. No disk is shared."""
 
 import contextlib
-import os
-import tempfile
 import threading
 import time
 import uuid
@@ -53,9 +51,6 @@ def run_cluster(plan: Plan, address: str, stopped: Callable[[], bool]) -> Iterat
 
 
 def _slice(run: str, plan: Plan, elapsed: float) -> list[Event]:
-    os.environ.setdefault(
-        "HYPOTHESIS_STORAGE_DIRECTORY", os.path.join(tempfile.gettempdir(), f"difffuzz-{os.getuid()}")
-    )
     from difffuzz.campaign.fuzz import Fuzzer
     from difffuzz.campaign.triage import started
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import math
+import os
 import re
+import tempfile
 import time
 import traceback
 from collections import deque
@@ -35,6 +37,8 @@ def fuzz(plan: Plan) -> Iterator[Event]:
 
 class Fuzzer:
     def __init__(self, triage: Triage) -> None:
+        # Hypothesis keeps a cache, which should not land in the user's folder.
+        os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", f"{tempfile.gettempdir()}/difffuzz-{os.getuid()}")
         self.triage = triage
         self._lanes = lanes(triage.investigator.backends, triage.plan.targets, triage.plan.seed)
         self._cases = 0

@@ -5,7 +5,6 @@ import functools
 import multiprocessing
 import os
 import signal
-import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -62,11 +61,10 @@ def run_jobs(work: Sequence[Work], plan: Plan, stopped: Callable[[], bool]) -> I
     """Closing the pipes ends the jobs, and with them their workers, so nothing outlives this process."""
     context = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as stack:
-        home = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         pipes: list[Any] = []
         for _ in work:
             ours, theirs = context.Pipe()
-            process = context.Process(target=_job, args=(theirs, home), daemon=True)
+            process = context.Process(target=_job, args=(theirs,), daemon=True)
             process.start()
             theirs.close()
             stack.callback(process.join)
@@ -95,10 +93,9 @@ def _receive(pipe: Any, stopped: Callable[[], bool]) -> Event | None:
     return message
 
 
-def _job(pipe: "Connection[Any, Any]", home: str) -> None:
+def _job(pipe: "Connection[Any, Any]") -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_IGN)
-    os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = home  # Leave nothing in the user's folder.
     work = pipe.recv()
     threading.Thread(target=_exit_with_parent, args=(pipe,), daemon=True).start()
     try:
