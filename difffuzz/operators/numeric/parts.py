@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import Array, ulp
+from difffuzz.case.dtypes import FORMATS, Array, ulp
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import ZERO, Ball, link
@@ -36,7 +36,8 @@ def cancelling(result: Ball, terms: Array) -> Ball:
     """Near a zero of a function, terms of this size cancel, so the budget is on them and not on what is left."""
     dtype = result.math.dtype
     budget = f.within(result.math.exactly(terms), f.ULPS).rad
-    return result.widened(budget * np.maximum(1 - ulp(result.mid, dtype) / ulp(terms, dtype), 0))
+    result = result.widened(budget * np.maximum(1 - ulp(result.mid, dtype) / ulp(terms, dtype), 0))
+    return result.undecided(np.isfinite(terms) & (terms > FORMATS[dtype].largest))
 
 
 def elementwise(name: str, family: str, reference: Callable[..., Any], *points: float, **fields: Any) -> Operator:
