@@ -3,6 +3,7 @@
 import itertools
 import platform
 import time
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -141,7 +142,7 @@ class Investigator:
 
     def _id(self, backend: Backend, case: Case, failure: Discrepancy) -> str:
         identity = identify(backend.name, case, failure)
-        return id_for(identity, failure, backend.traits.version, {**self.shipped, **self.known})
+        return id_for(identity, failure, backend.traits.version, ChainMap(self.known, self.shipped))
 
     def _recognise(self, backend: Backend, case: Case, failure: Discrepancy) -> Entry | None:
         """A shipped entry saves the shrinking only if its own case fails here too."""

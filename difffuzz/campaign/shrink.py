@@ -16,7 +16,6 @@ from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, bits, cast, li
 from difffuzz.case.edit import as_function, contiguous, is_strided, repoint, retyped, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.findings.identity import needs
-from difffuzz.operators import CATALOGUE
 from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
 
@@ -171,7 +170,7 @@ class Shrinker:
     def _widen_dtype(self) -> None:
         """What goes wrong in float32 too is not about the dtype, and should not be reported once for each."""
         case = self.case
-        if case.dtype not in FORMATS and CATALOGUE[case.call.op].result == "float" and self.failure.dtype in FORMATS:
+        if case.dtype not in FORMATS and not case.call.params.get("dtype") and self.failure.dtype in FORMATS:
             self.attempt(retyped(case, case.dtype, self.failure.dtype))
         case = self.case
         structural = needs(case) and case.dtype not in (*COMPLEX, "float64")
