@@ -5,6 +5,7 @@ import difffuzz
 from difffuzz import strategies as dst
 
 
+@np.errstate(over="ignore")
 def my_hypot(x, y):
     return np.hypot(x.astype("float64"), y.astype("float64")).astype(x.dtype)
 

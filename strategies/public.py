@@ -15,7 +15,7 @@ from difffuzz.case.native import as_numpy
 from difffuzz.errors import InputError, choose
 from difffuzz.strategies import layouts as layout_recipes
 from difffuzz.strategies import shapes as shape_recipes
-from difffuzz.strategies.signature import Slot, picker
+from difffuzz.strategies.signature import Signature, Slot, picker
 from difffuzz.strategies.signatures import sketch
 from difffuzz.strategies.values import FAST_PATHS, OUT_OF_RANGE, specials
 
@@ -101,11 +101,20 @@ def _strided(view: View, dtype: str, values: Array) -> Array:
 
 @st.composite
 def operator_calls(draw: st.DrawFn, op: str, dtype: str | None = None, max_size: int = MOST_ELEMENTS) -> Call:
-    """Valid calls of an operator: operands in any layout, scalars on either side, and parameters."""
+    """Valid calls of an operator: operands in any layout, scalars on either side, and parameters.
+
+    With a `dtype`, every array operand has it, but for masks and indices.
+    """
     record = operators.named(op)
     kind = draw(dtypes([dtype] if dtype else record.dtypes))
     signatures = st.composite(lambda draw: sketch(picker(draw), record.name, kind))()
-    signature = draw(signatures.filter(lambda each: all(np.prod(slot.shape) <= max_size for slot in each.slots)))
+
+    def fits(signature: Signature) -> bool:
+        own = (arg for i, arg in enumerate(signature.steps[0].args) if i not in record.unpromoted)
+        mixed = any(isinstance(arg, Slot) and arg.scalar != "python" and arg.dtype != kind for arg in own)
+        return not (dtype and mixed) and all(np.prod(slot.shape) <= max_size for slot in signature.slots)
+
+    signature = draw(signatures.filter(fits))
     operands: dict[Any, Any] = {slot: draw(_operands(slot)) for slot in signature.slots}
     (step,) = signature.steps
     return Call(record.name, tuple(map(operands.get, step.args)), {**record.params, **step.params})

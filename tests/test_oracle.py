@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from difffuzz.campaign.operands import build_case
 from difffuzz.case.dtypes import cast, ulp
-from difffuzz.case.model import Data, Outcome
+from difffuzz.case.model import Call, Case, Data, Outcome
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.judge import judge
 
@@ -51,7 +51,7 @@ def up(x, steps):
         ("add", (i8(127), i8(1)), i8(-128), i8(127), "overflow"),
         ("add", (np.array([2**63 - 1]), 1), np.array([-(2**63)]), np.array([2**63 - 1]), "overflow"),
         ("add", (f32(0.1), f32(0.2)), f32(0.1) + f32(0.2), up(f32(0.1) + f32(0.2), 1), "precision"),
-        ("add", (np.array([0.1]), np.array([0.2])), np.array([0.1 + 0.2]), np.array([0.3]), "precision"),
+        ("add", (np.array([0.1]), np.array([0.7])), np.array([0.1 + 0.7]), np.array([0.8]), "precision"),
         ("exp", (f32(1),), up(f32(np.e), 7), up(f32(np.e), 10), "precision"),
         ("exp", (f32(-90),), f32(8.194e-40), f32(0), "value"),
         ("multiply", (f32(3e38), f32(2)), f32(inf), f32(3.4028235e38), "overflow"),
@@ -148,3 +148,10 @@ def test_bfloat16_rounds_as_ml_dtypes_does(value):
 @given(st.floats(-(2.0**100), 2.0**100, width=32))
 def test_ulp_is_the_spacing(value):
     assert ulp(np.float64(value), "float32") == np.spacing(np.float32(abs(value)))
+
+
+def test_a_negative_base_to_an_inexact_power_is_undecided():
+    case = build_case("multiply", [f16(-38.6), f16(20)], {})
+    chain = Case(case.buffers, (*case.calls, Call("pow", (0, 0))))
+    outcome = Outcome((0,), "returned", outputs=(Data("float16", f16(0)[None]),))
+    assert judge(References(chain), outcome, "other").undecided == 1

@@ -1,5 +1,8 @@
 """The public strategies, the assertion helper, and a corpus collected as tests."""
 
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -47,7 +50,13 @@ def test_a_call_that_no_backend_ran_does_not_pass():
 
 def test_a_corpus_is_collected_with_accepted_entries_as_expected_failures(cli, corpus, tmp_path):
     (tmp_path / "test_it.py").write_text("import difffuzz\ntest_corpus = difffuzz.corpus_tests('corpus')\n")
-    done = cli.python("import pytest; pytest.main(['-q', 'test_it.py'])", faults="saturate,crash")
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest"],
+        cwd=tmp_path,
+        env=cli.environment("saturate,crash"),
+        capture_output=True,
+        text=True,
+    )
     assert "1 failed, 3 passed, 2 xfailed" in done.stdout and "saturates" in done.stdout
 
 

@@ -200,6 +200,7 @@ class Backend:
         return answer
 
     def _fork(self) -> Connection[Any, Any]:
+        self._log.truncate(0)
         ours, theirs = socket.socketpair()
         for end in ours, theirs:  # A batch that fits goes over without the two processes taking turns.
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
@@ -209,7 +210,6 @@ class Backend:
                 self._control, [PRELOAD if self._preload and sys.platform == "linux" else b"+"], [theirs.fileno()]
             )
         self._worker = psutil.Process(connection.recv())
-        self._log.truncate(0)
         self._ask_or_fail("defaults", {name: dict(op.params) for name, op in CATALOGUE.items()})
         with contextlib.suppress(psutil.Error):
             self._preload = self._preload or self._worker.num_threads() == 1

@@ -11,10 +11,10 @@ from difffuzz.campaign.cuts import INVALID
 from difffuzz.case import dtypes
 from difffuzz.case.dtypes import ALL, COMPLEX, FORMATS, cast, limits
 from difffuzz.case.edit import lay
-from difffuzz.case.model import Call, Case, Data, Scalar, View
+from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Scalar, View
 from difffuzz.case.native import as_numpy
 from difffuzz.errors import InputError, choose
-from difffuzz.findings.stored import MOST_ELEMENTS, validate_call
+from difffuzz.findings.stored import validate_call
 from difffuzz.operators.evaluate import result_of
 
 WORDS = {"true": True, "false": False, "none": None, "nan": np.nan, "inf": np.inf, "infinity": np.inf}

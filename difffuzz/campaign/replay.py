@@ -15,6 +15,7 @@ from difffuzz.campaign.targets import Focus
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.known import COVERED_GROWTH
 from difffuzz.findings.stored import restore
+from difffuzz.operators.evaluate import result_of
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 
 Result = Literal["reproduces", "fixed", "changed", "skipped"]
@@ -85,7 +86,10 @@ def replay_on(pool: Pool, entry: Entry, backend: Backend) -> Replayed:
         if entry.case.earlier:
             backend.refresh()
         try:
-            outcome, verdict = examine_fully(pool, backend, restore(entry.case), True, patience)
+            case = restore(entry.case)
+            for each in (*case.earlier, case):
+                result_of(each)  # Refuses a call that makes no sense, or is too large, before a worker sees it.
+            outcome, verdict = examine_fully(pool, backend, case, True, patience)
         except Unavailable:
             raise
         except (*INVALID, ArithmeticError, AttributeError, MemoryError) as error:

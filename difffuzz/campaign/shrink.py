@@ -19,7 +19,7 @@ from difffuzz.findings.identity import needs
 from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
 
-LENGTHS = (2, 4, 8, 16, 32, 64, 128, 256)  # Where vector loops begin.
+LENGTHS = (2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)  # Where vector loops begin.
 PLAIN_NUMBERS = (1, 2, 3, 0, -1)
 
 
@@ -213,6 +213,10 @@ def _plainer(value: Any, dtype: str) -> Iterator[Array]:
         low, high = limits(dtype)
         options = [n for n in (*options, *(int(float(f"{value:.{n}g}")) for n in (1, 2))) if low <= n <= high]
     elif math.isfinite(value):
+        digits = math.log10(abs(value) or 1)
+        options += [
+            math.copysign(10 ** math.copysign(n, digits), value) for n in (3, 10, 20, 30, 100) if n < abs(digits)
+        ]
         options += [float(f"{float(value):.{n}g}") for n in (1, 2, 3, 5)]
     for option in options:
         number = cast(np.array(option, object if isinstance(option, int) and dtype not in FORMATS else None), dtype)

@@ -17,6 +17,7 @@ Form = Literal["function", "operator", "inplace", "out"]
 Scalar = Literal["", "python", "numpy"]
 Status = Literal["returned", "raised", "skipped", "crash", "hang"]
 
+MOST_ELEMENTS = 2**24  # In a view, in a result, and in all of a saved case's buffers together.
 SYMBOLS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%", "pow": "**",
     "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "bitwise_left_shift": "<<", "bitwise_right_shift": ">>",

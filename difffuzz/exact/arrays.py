@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array
-from difffuzz.case.model import Shape
+from difffuzz.case.model import MOST_ELEMENTS, Shape
 from difffuzz.exact import precise
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
 
@@ -170,6 +170,9 @@ def _bounded_product(multiply: Callable[[Array], Array], factors: Array) -> Arra
 
 def matmul(a: Ball, b: Ball) -> Ball:
     """The product of two stacks of matrices."""
+    size = math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2])) * a.shape[-2] * b.shape[-1]
+    if size > MOST_ELEMENTS or size * a.shape[-1] > 64 * MOST_ELEMENTS:
+        raise ValueError(f"a product may have {MOST_ELEMENTS} elements, and 64 times as many terms")
     mid = np.matmul(a.mid, b.mid)
     if not a.math.floating:
         return Ball(mid, ZERO if a.sharp and b.sharp else np.float64(np.inf), a.math)

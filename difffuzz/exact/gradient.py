@@ -44,6 +44,7 @@ def gradients(result: Ball, upstream: Ball, variables: Sequence[Ball], order: in
     finite = np.isfinite(upstream.mid)
     if not local:
         finite = finite & np.isfinite(result.mid) & np.isfinite(result.radii)
+        finite = finite & (result.undefined is None)
         for x in variables:
             finite = finite & (np.isfinite(x.mid) if x.shape == result.shape else np.isfinite(x.mid).all())
     return [

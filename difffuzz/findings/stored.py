@@ -7,10 +7,9 @@ from typing import Any
 
 from difffuzz.case import text
 from difffuzz.case.dtypes import ALL, FLOATS
-from difffuzz.case.model import SYMBOLS, Call, Case, Data, View
+from difffuzz.case.model import MOST_ELEMENTS, SYMBOLS, Call, Case, Data, View
 from difffuzz.operators import CATALOGUE
 
-MOST_ELEMENTS = 2**24  # In one view, and in all of a case's buffers together.
 MOST_AXES = 16
 MOST_CALLS = 64
 

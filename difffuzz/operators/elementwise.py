@@ -62,6 +62,11 @@ def floor_divide(x: Ball, y: Ball) -> Ball:
     return _whole_quotient(x, y, f.floor).undefined_at((np.isinf(x.mid) ^ np.isinf(y.mid)) & ~np.isnan(x.mid + y.mid))
 
 
+def power(x: Ball, y: Ball) -> Ball:
+    """Whether a negative base gives NaN depends on the exponent's last bit."""
+    return f.power(x, y) if y.sharp else f.power(x, y).undecided((x.mid < 0) & (y.spread > 0))
+
+
 def logaddexp(x: Ball, y: Ball) -> Ball:
     """max + log1p(exp(-distance)). The two terms can cancel, so the budget is on each."""
     result = f.logaddexp(x, y)
@@ -178,7 +183,7 @@ OPERATORS = [
     _arithmetic("fmod", by_kind(f.fmod, integers.fmod), dtypes=NUMBERS),
     _arithmetic(
         "pow",
-        or_complex(by_kind(f.power, integers.power), c.power),
+        or_complex(by_kind(power, integers.power), c.power),
         alias="power",
         dtypes=NUMERIC,
         points=(0, 1, -1, 2),

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast, holds, limits
-from difffuzz.case.model import Call, Case, Shape, View
+from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Shape, View
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
 from difffuzz.exact.gradient import gradients, pointwise, through, variable
 from difffuzz.operators import CATALOGUE
 
-MOST_RESULTS = 2**24
 FALLBACK_DTYPES = {"float": "float64", "real": "float64", "complex": "complex128"}
 
 
@@ -71,8 +70,8 @@ def result_of(case: Case, thorough: bool = False) -> tuple[Shape, str, int]:
 def _broadcast_shape(case: Case) -> Shape:
     shapes = {view.shape for view in case.inputs}
     shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop()
-    if prod(shape) > MOST_RESULTS:
-        raise ValueError(f"its result would have more than {MOST_RESULTS} elements")
+    if prod(shape) > MOST_ELEMENTS:
+        raise ValueError(f"its result would have more than {MOST_ELEMENTS} elements")
     return shape
 
 

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import Array
-from difffuzz.case.model import Shape
+from difffuzz.case.model import MOST_ELEMENTS, Shape
 from difffuzz.exact.arrays import move
 from difffuzz.exact.ball import Ball
 
 Sizes = int | tuple[int, ...]  # One number for all spatial axes, or one for each.
-MOST_TAPS = 2**24
 
 
 def per_axis(value: Any, rank: int, least: int = 1) -> Shape:
@@ -29,8 +28,8 @@ def reach(kernel: int, dilation: int) -> int:
 
 
 def require_room(taps: int) -> None:
-    if taps > MOST_TAPS:
-        raise ValueError(f"its windows would hold more than {MOST_TAPS} elements")
+    if taps > MOST_ELEMENTS:
+        raise ValueError(f"its windows would hold more than {MOST_ELEMENTS} elements")
 
 
 def positions(count: int, kernel: int, stride: int, padding: int, dilation: int) -> Array:

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.model import MOST_ELEMENTS
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.elementwise import identity
 from difffuzz.operators.norms.softmax import softmax
 from difffuzz.operators.record import Operator
-
-MOST_SCORES = 2**24
 
 
 def _maybe_scaled_first(x: Ball, scale: float) -> Ball:
@@ -51,8 +50,8 @@ def scaled_dot_product_attention(
     """`mask` is true where a key takes part, and `bias` is an additive mask."""
     if query.ndim < 2 or key.shape[:-1] != value.shape[:-1] or key.ndim < 2 or not query.shape[-1]:
         raise ValueError(f"the shapes {query.shape}, {key.shape} and {value.shape} are no query, key and value")
-    if np.prod((*query.shape[:-1], key.shape[-2]), dtype=float) > MOST_SCORES:
-        raise ValueError(f"its scores would have more than {MOST_SCORES} elements")
+    if np.prod((*query.shape[:-1], key.shape[-2]), dtype=float) > MOST_ELEMENTS:
+        raise ValueError(f"its scores would have more than {MOST_ELEMENTS} elements")
     if mask is not None and mask.math.dtype != "bool":
         raise ValueError("the fourth operand is a boolean mask, and an additive one goes fifth")
     scores = _scores(query, _for_each_head(key, query), scale)

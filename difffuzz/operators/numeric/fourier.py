@@ -8,6 +8,7 @@ import mpmath as mp
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, Array
+from difffuzz.case.model import MOST_ELEMENTS
 from difffuzz.exact import precise
 from difffuzz.exact.arrays import axes_of
 from difffuzz.exact.ball import Ball
@@ -15,7 +16,6 @@ from difffuzz.exact.complexes import PARTS
 from difffuzz.operators.record import Operator
 
 NORMS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}  # The power of the length that divides a forward transform.
-MOST_LENGTH = 2**24
 # Each halving adds at most this many roundings to the norm of the error, with twiddle factors that are correctly
 # rounded: Higham, Accuracy and Stability of Numerical Algorithms, theorem 24.2. One element may take all of it.
 ROUNDINGS_PER_LEVEL = 7
@@ -66,8 +66,8 @@ def _transform(inverse: bool, real: bool) -> Callable[..., Ball]:
         (along,) = axes_of(axis, x.ndim)
         from_half = real and inverse
         length = n if n is not None else 2 * (x.shape[along] - 1) if from_half else x.shape[along]
-        if not (0 < length <= MOST_LENGTH and x.shape[along]) or norm not in NORMS:
-            raise ValueError(f"it needs a length from 1 to {MOST_LENGTH}, and a norm among {', '.join(NORMS)}")
+        if not (0 < length <= MOST_ELEMENTS and x.shape[along]) or norm not in NORMS:
+            raise ValueError(f"it needs a length from 1 to {MOST_ELEMENTS}, and a norm among {', '.join(NORMS)}")
         fit = _whole_spectrum if from_half else _fitted
         signal, spread = (fit(np.moveaxis(each, along, -1), length) for each in (x.mid, x.radii))
         signal = signal.astype(np.result_type(signal, 1j))
