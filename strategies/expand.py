@@ -22,7 +22,8 @@ GUARD = 4  # Canaries after the end of a strided `out`.
 class Expander:
     def __init__(self, seed: int, writes: bool = True) -> None:
         self.writes = writes  # Whether the backends can write a result into an operand.
-        self.pick = random.Random(seed).choice
+        self._random = random.Random(seed)
+        self.pick = self._random.choice
         self.rng = np.random.default_rng(seed)
 
     def expand(self, signature: Signature, rows: int, recipes: int = 1) -> Case:
@@ -36,7 +37,9 @@ class Expander:
         ops = [CATALOGUE[step.op] for step in signature.steps]
         simple = len(ops) == 1 and ops[0].elementwise and not signature.gradient
         recipes = values.FOR_ELEMENTWISE if simple and ops[0].family != "activation" else values.FOR_COMPOSITE
-        shared = [self.pick(recipes) for _ in blocks]
+        shared = self._random.sample(recipes, len(blocks))
+        if simple and len(blocks) >= 4:
+            shared[0] = values.special
         last = signature.steps[-1]
         written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: signature.form == "inplace"]]
         views: dict[Slot | int | None, View] = {}
@@ -44,12 +47,12 @@ class Expander:
         for number, slot in enumerate(signature.slots):
             view = self._view(signature, number, slot.shape, slot in written) if not slot.scalar else View(0, (), ())
             parts = []
-            for rows, recipe in zip(blocks, shared):
+            for block, (rows, recipe) in enumerate(zip(blocks, shared)):
                 if slot.scalar and one_in(self.pick, 2):
                     recipe = values.scalar
-                elif number and one_in(self.pick, 3):
+                elif number and (block or not simple) and one_in(self.pick, 3):
                     recipe = self.pick(recipes if simple else values.TAME)
-                parts.append(self._values(recipe, slot, rows, ops[0].points, number).values)
+                parts.append(self._values(recipe, slot, rows, ops[0].points, number, not block).values)
             data = Data(slot.dtype, np.concatenate(parts) if len(parts) > 1 else parts[0])
             views[slot] = replace(view, buffer=number, scalar=slot.scalar)
             buffers.append(lay(view, data, GUARD if slot in written and not view.packed else 0))
@@ -70,11 +73,13 @@ class Expander:
         layout = signature.layouts[number] if number < len(signature.layouts) else "packed"
         return lay_out(self.pick, "padded" if written and layout == "expanded" else layout, shape)
 
-    def _values(self, recipe: values.Recipe, slot: Slot, rows: int, points: tuple[float, ...], number: int) -> Data:
+    def _values(
+        self, recipe: values.Recipe, slot: Slot, rows: int, points: tuple[float, ...], number: int, safe: bool = False
+    ) -> Data:
         made = values.make(recipe, values.Order(self.rng, self.pick, slot.dtype, rows, math.prod(slot.shape), points))
-        if number and slot.dtype in INTEGERS and one_in(self.pick, 2):
+        if number and slot.dtype in INTEGERS and (safe or one_in(self.pick, 2)):
             # One zero divisor or negative exponent makes a framework refuse the whole call.
-            made = np.where(made == 0 if one_in(self.pick, 2) else made <= 0, 1 - made, made)
+            made = np.where(made == 0 if safe or one_in(self.pick, 2) else made <= 0, 1 - made, made)
         made = made.reshape(rows, *slot.shape)
         return Data(slot.dtype, cast(slot.domain(made), slot.dtype) if slot.domain else made)
 

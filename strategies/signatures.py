@@ -16,6 +16,7 @@ from difffuzz.strategies.layouts import LAYOUTS
 from difffuzz.strategies.signature import Pick, Signature, Slot, Step, picker
 
 SKETCHES = calls.SKETCHES | layers.SKETCHES | norms.SKETCHES | numeric.SKETCHES
+CENSUS_LENGTH = 1031
 Target = tuple[str, str]  # An operator, or "chain", and a dtype.
 
 
@@ -39,6 +40,14 @@ def sketch(pick: Pick, name: str, dtype: str) -> Signature:
         return Signature(chain(pick, dtype))
     op = CATALOGUE[name]
     return Signature((SKETCHES[op.signature](pick, op, dtype),))
+
+
+def census(name: str, dtype: str) -> Signature | None:
+    """An elementwise operator's plainest call, long enough to hold every pair of special values, and with a tail."""
+    op = CATALOGUE.get(name)
+    if op is None or op.signature not in ("unary", "binary"):
+        return None
+    return Signature((Step(name, tuple(Slot((CENSUS_LENGTH,), dtype) for _ in range(1 + (op.signature == "binary")))),))
 
 
 def resized(pick: Pick, signature: Signature) -> Signature:

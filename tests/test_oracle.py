@@ -155,3 +155,9 @@ def test_a_negative_base_to_an_inexact_power_is_undecided():
     chain = Case(case.buffers, (*case.calls, Call("pow", (0, 0))))
     outcome = Outcome((0,), "returned", outputs=(Data("float16", f16(0)[None]),))
     assert judge(References(chain), outcome, "other").undecided == 1
+
+
+def test_a_scalar_may_be_wrapped_first_only_where_the_true_answer_does_not_fit():
+    one = np.array([1], "uint8")
+    assert said(one, "minimum", one, -1) == []
+    assert said(np.array([255], "uint8"), "maximum", one, -1) == [("value", "extreme")]

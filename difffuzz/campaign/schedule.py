@@ -1,7 +1,7 @@
 """What to try next. Backends share time, not cases, so one that compiles never holds the others back."""
 
 import contextlib
-import heapq
+import itertools
 import math
 import random
 from collections import Counter, defaultdict, deque
@@ -13,19 +13,19 @@ import hypothesis
 from hypothesis import strategies as st
 
 from difffuzz.backends.client import Backend
+from difffuzz.campaign.coverage import Novelty, Rota, largest_operand
 from difffuzz.campaign.cuts import INVALID
-from difffuzz.case.dtypes import FLOATS
 from difffuzz.case.edit import distinct_rows, with_fixed_scalars
 from difffuzz.case.model import Case
-from difffuzz.operators import CATALOGUE, CHAIN
+from difffuzz.operators import CATALOGUE
 from difffuzz.operators.evaluate import result_of
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.signature import Signature
-from difffuzz.strategies.signatures import Reach, Target, dress, resized, signatures
+from difffuzz.strategies.signatures import Reach, Target, census, resized, signatures
 
-ROUND = 60  # Signatures in one seeded batch.
-EARLY = 0.5  # Every target's first turn comes before a weight of 1 has had half a turn.
-FLOAT_WEIGHT = 3
+ROUND = 30  # Targets in one seeded batch.
+CANDIDATES = 3
+CENSUS_ROWS = 14
 CHAIN_SHARE = (0.02, 0.7)  # Chains for each single call: run eagerly, and where a whole program is compiled.
 CHEAP_COMPILE = 0.02  # Seconds.
 VISITS_TO_FULL_DEPTH = 40
@@ -89,12 +89,11 @@ class Lane:
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
         self._expander = Expander(seed, self._reach.views)
-        self._queue = sorted(
-            (self._random.random() * min(gap, EARLY), gap, i) for i, gap in enumerate(self._intervals())
-        )
+        self._rota = Rota(self.targets, CHAIN_SHARE[self._whole_programs], self._random)
+        self._novelty = Novelty()
         self._visits: Counter[tuple[str, str]] = Counter()
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)
-        self._pending: deque[Signature] = deque()
+        self._pending: deque[tuple[Signature, float]] = deque()
         self._ready: deque[list[Case]] = deque()
         self._to_fuse: defaultdict[int, list[tuple[Signature, Case]]] = defaultdict(list)
 
@@ -102,8 +101,8 @@ class Lane:
         """One batch, or several that are to be compiled together."""
         while not self._ready:
             while not self._pending:
-                self._pending += draw_signatures(self._most_due(ROUND), self._reach, self._random.getrandbits(64))
-            self._ready += self._prepare(self._pending.popleft())
+                self._pending += self._draw()
+            self._ready += self._prepare(*self._pending.popleft())
         return self._ready.popleft()
 
     def note(self, case: Case, ran: bool) -> None:
@@ -113,27 +112,30 @@ class Lane:
         elif case.call.target:
             self._refusals[case.op, case.call.form] += 1
 
-    def _intervals(self) -> list[float]:
-        """Each operator and dtype comes up in proportion to its weight."""
-        weights = [
-            (CATALOGUE[op].weight if op != CHAIN else 1) * (FLOAT_WEIGHT if dtype in FLOATS else 1)
-            for op, dtype in self.targets
-        ]
-        chains = sum(weight for weight, (op, _) in zip(weights, self.targets) if op == CHAIN)
-        scale = CHAIN_SHARE[self._whole_programs] * (sum(weights) - chains) / (chains or 1) or 1
-        return [1 / (weight * (scale if op == CHAIN else 1)) for weight, (op, _) in zip(weights, self.targets)]
-
-    def _most_due(self, count: int) -> list[Target]:
+    def _draw(self) -> list[tuple[Signature, float]]:
+        """Drawing costs less than running, so a target's first visits choose among several signatures."""
+        targets = [self._rota.next_target() for _ in range(ROUND)]
+        counts = [CANDIDATES if self._visits[each] < VISITS_TO_FULL_DEPTH or self._compiles else 1 for each in targets]
+        wanted = [target for target, count in zip(targets, counts) for _ in range(count)]
+        drawn = iter(draw_signatures(wanted, self._reach, self._random.getrandbits(64)))
         chosen = []
-        for _ in range(count):
-            due, interval, number = self._queue[0]
-            heapq.heapreplace(self._queue, (due + interval, interval, number))
-            chosen.append(self.targets[number])
+        for target, count in zip(targets, counts):
+            candidates = list(itertools.islice(drawn, count))
+            first = census(*target) if not self._visits[target] else None
+            self._visits[target] += 1
+            depth = min(1, self._visits[target] / VISITS_TO_FULL_DEPTH)
+            chosen += [(first, 0.0)] if first else []
+            chosen += (
+                [(self._novelty.choose(candidates), depth)] if candidates and not (first and self._compiles) else []
+            )
         return chosen
 
-    def _prepare(self, signature: Signature) -> list[list[Case]]:
+    def _prepare(self, signature: Signature, depth: float) -> list[list[Case]]:
+        """A depth of 0 marks a census."""
+        if not depth and not self._fuses:
+            return [[self._expander.expand(signature, CENSUS_ROWS, CENSUS_ROWS)]]
         if not self._compiles:
-            return [[self._expand(variant, depth)] for variant, depth in self._variants(signature)]
+            return [[self._expand(variant, depth)] for variant in self._variants(signature, depth)]
         if self._fuses and self._random.random() < 0.5:  # Vector loops are compiled only for packed operands.
             signature = replace(signature, layouts=())
         case = self._expand(signature)
@@ -147,18 +149,21 @@ class Lane:
             turns.append([self._follow_up(signature, case) for (signature, _), case in zip(group, turns[-1])])
         return turns
 
-    def _variants(self, signature: Signature) -> Iterator[tuple[Signature, float]]:
-        """Drawing costs more than running, so each signature also runs packed, and dressed anew.
+    def _variants(self, signature: Signature, depth: float) -> Iterator[Signature]:
+        """A signature runs as drawn and packed, where vector loops are.
 
-        Breadth comes first. As an operator and dtype are visited again, their structure holds fewer surprises, so the
-        time goes to values: batches grow, and the gradients, whose references are slow, get rarer.
+        Breadth comes first. As a target is visited again, its structure holds fewer surprises, so the time goes to
+        values: batches grow, and the gradients, whose references are slow, get rarer.
         """
-        target = signature.steps[0].op, signature.slots[0].dtype
-        self._visits[target] += 1
-        depth = min(1, self._visits[target] / VISITS_TO_FULL_DEPTH)
-        for variant in signature, replace(signature, layouts=()), dress(self._expander.pick, signature, self._reach):
+        packed = replace(
+            signature,
+            layouts=(),
+            gradient=0 if signature.gradient and self._random.random() < 0.5 else signature.gradient,
+        )
+        large = largest_operand(signature) > EAGER[1].values
+        for variant in [self._random.choice((signature, packed))] if large else (signature, packed):
             keep = self._random.random() > depth * (1 - GRADIENTS_AT_FULL_DEPTH)
-            yield variant if keep else replace(variant, gradient=0), depth
+            yield variant if keep else replace(variant, gradient=0)
 
     def _follow_up(self, signature: Signature, previous: Case) -> Case:
         """The same program on other shapes, if some fit it."""
@@ -183,7 +188,7 @@ class Lane:
             return with_fixed_scalars(self._expander.expand(signature, FUSED.rows, FUSED.recipes))
         simple = all(CATALOGUE[step.op].elementwise for step in signature.steps) and not signature.gradient
         most = (COMPILED if self._compiles else EAGER)[not simple]
-        size = max(math.prod(slot.shape) for slot in signature.slots)
+        size = largest_operand(signature)
         rows = math.ceil(min(most.rows, most.values / max(size, 1)) * (depth if simple else (1 + depth) / 2))
         rows = max(1 + 3 * self._compiles, rows) if size else 1
         return distinct_rows(self._expander.expand(signature, rows, most.recipes))

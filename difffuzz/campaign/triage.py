@@ -39,6 +39,14 @@ class Triage:
     _reported: set[tuple[str, float, str]] = field(default_factory=set)
     _hangs: dict[tuple[Spec, str, str], Entry] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        """A hang that was accepted on this very version is not provoked even once. Replay watches over it."""
+        for entry in (*self.plan.shipped.values(), *self.plan.known.values()):
+            for backend in self.investigator.backends if entry.kind == "hang" and entry.status == "accepted" else ():
+                same = any(each.version == backend.traits.version for each in entry.answers[:1])
+                if same and f"{backend.name}:".startswith(f"{entry.backend}:"):
+                    self._hangs[backend.spec, entry.op, CLASSES.get(entry.dtype, "")] = entry
+
     def take_tally(self) -> Tally:
         taken, self.tally = self.tally, Tally()
         return taken
@@ -50,7 +58,7 @@ class Triage:
 
     def would_hang(self, backend: Backend, case: Case) -> bool:
         """Whether a case has the parameters of a known hang, and values as wild."""
-        hang = self._hangs.get(_hang_key(backend, case)) if self._hangs else None
+        hang = self._hangs.get((backend.spec, case.op, CLASSES[case.dtype])) if self._hangs else None
         if hang is None:
             return False
         defaults, needed = CATALOGUE[case.call.op].params, restore(hang.case).call.params
@@ -86,7 +94,7 @@ class Triage:
             self.tally.dismissed[str(reason)] += 1
             return
         if entry.kind == "hang":
-            self._hangs[_hang_key(backend, suspect.case)] = entry
+            self._hangs[backend.spec, suspect.case.op, CLASSES[suspect.case.dtype]] = entry
         if (news := (entry.id, entry.discrepancy.ulps, backend.label)) not in self._reported:
             self._reported.add(news)
             yield Hit(entry, backend.label, seen_at - self.plan.start, self._across_versions(entry, backend))
@@ -96,11 +104,6 @@ class Triage:
         if len(versions) < 2:
             return {}
         return {each.label: replay_on(self.investigator.pool, entry, each).result for each in versions}
-
-
-def _hang_key(backend: Backend, case: Case) -> tuple[Spec, str, str]:
-    """Waiting for a backend that compiles takes too long to find out for each dtype."""
-    return backend.spec, case.op, CLASSES[case.dtype] if backend.traits.compile_seconds else case.dtype
 
 
 @contextlib.contextmanager

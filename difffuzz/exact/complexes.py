@@ -143,4 +143,5 @@ def power(x: Ball, y: Ball) -> Ball:
     result = result.undecided(~(np.abs(result.mid) + result.rad <= x.math.accumulator.largest))
     vanishes = (x.mid == 0) & (y.mid.real > 0)
     result = replace(result, mid=np.where(vanishes, 0, result.mid), rad=np.where(vanishes, doubt(x, y), result.rad))
-    return result.undefined_at(~np.isfinite(x.mid) | ~np.isfinite(y.mid) | ((x.mid == 0) & ~vanishes))
+    unbounded = ~(np.abs(y.mid) * np.pi <= x.math.accumulator.largest)  # y log x overflows, even where x is 0.
+    return result.undefined_at(~np.isfinite(x.mid) | unbounded | ((x.mid == 0) & ~vanishes))

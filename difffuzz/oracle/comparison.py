@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HALVES, INTEGERS, Array, cast, holds
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HALVES, INTEGERS, Array, cast, holds, limits
 from difffuzz.case.model import Case, Outcome, View
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators import CATALOGUE
@@ -96,6 +96,10 @@ class Comparison:
             masks = [mask & other for mask, other in zip(masks, self._rejected(variant))]
             if not any_of(masks):
                 break
+        if reading.dtype in INTEGERS and not reading.wrap and self.operator.result != "bool" and any_of(masks):
+            # Where the true answer does not fit, a scalar that does not fit may as well be wrapped first.
+            (low, high), mid = limits(reading.dtype), self.expected(reading)[0].mid
+            masks[0] &= ((low <= mid) & (mid <= high)) | self._rejected(replace(reading, wrap=True))[0]
         return masks
 
     def gives(self, *readings: Reading) -> Masks:

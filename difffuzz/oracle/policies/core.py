@@ -56,7 +56,7 @@ POLICIES = [
         "subnormals-flushed",
         "jax",
         "XLA takes subnormal inputs and results for zero.",
-        "https://docs.jax.dev/en/latest/notebooks/Common_Gotchas_in_JAX.html",
+        "https://github.com/jax-ml/jax/issues/16200",
         _flushes_subnormals,
     ),
     Policy(
