@@ -16,7 +16,7 @@ from difffuzz.strategies.layouts import LAYOUTS
 from difffuzz.strategies.signature import Pick, Signature, Slot, Step, picker
 
 SKETCHES = calls.SKETCHES | layers.SKETCHES | norms.SKETCHES | numeric.SKETCHES
-CENSUS_LENGTH = 1031
+CENSUS_LENGTHS = (1031, 4099)  # For elementwise operators and for reductions. Each leaves a vector loop a tail.
 Target = tuple[str, str]  # An operator, or "chain", and a dtype.
 
 
@@ -42,12 +42,21 @@ def sketch(pick: Pick, name: str, dtype: str) -> Signature:
     return Signature((SKETCHES[op.signature](pick, op, dtype),))
 
 
-def census(name: str, dtype: str) -> Signature | None:
-    """An elementwise operator's plainest call, long enough to hold every pair of special values, and with a tail."""
+def census(name: str, dtype: str) -> list[Signature]:
+    """An operator's plainest calls: on an array long enough for every pair of special values, and with a scalar."""
     op = CATALOGUE.get(name)
-    if op is None or op.signature not in ("unary", "binary"):
-        return None
-    return Signature((Step(name, tuple(Slot((CENSUS_LENGTH,), dtype) for _ in range(1 + (op.signature == "binary")))),))
+    if op is None or op.signature not in ("unary", "binary", "reduction", "extreme", "scan"):
+        return []
+    long = Slot((CENSUS_LENGTHS[not op.elementwise],), dtype)
+    if op.signature != "binary":
+        return [Signature((Step(name, (long,)),))]
+    short = Slot((35,), dtype)
+    number = Slot((), "float64" if dtype in FORMATS else "bool" if dtype == "bool" else "int64", "python")
+    pairs = (long, replace(long)), (number, short), (short, number)
+    return [
+        Signature((Step(name, pair),), "operator" if name in SYMBOLS and number in pair else "function")
+        for pair in pairs
+    ]
 
 
 def resized(pick: Pick, signature: Signature) -> Signature:

@@ -13,6 +13,7 @@ from difffuzz.operators import CATALOGUE
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate, result_of
 
 Axis = tuple[View, int]
+BASIC = ("multiply", "add")
 MOST_TIED_AXES = 5
 INVALID = (
     ValueError,
@@ -172,6 +173,15 @@ def _run_of_calls(case: Case, start: int, stop: int) -> Case:
         return replace(call, args=tuple(views.get(a, a - start) if isinstance(a, int) else a for a in call.args))
 
     return repoint(replace(case, buffers=tuple(buffers), calls=tuple(map(renumbered, case.calls[start:stop]))), {})
+
+
+def arithmetic_on_the_layouts(case: Case) -> Iterator[Case]:
+    """Composite kernels and gradients are built from basic arithmetic, which may be what misreads a layout."""
+    for view in case.views if case.gradient or case.op not in BASIC else ():
+        if not view.packed and view != case.call.out:
+            broadcast = replace(view, shape=(2, *view.shape), strides=(0, *view.strides))
+            for operand, op in itertools.product((view, broadcast), BASIC):
+                yield repoint(Case(case.buffers, (Call(op, (operand, operand)),)), {})
 
 
 def one_view_contiguous(case: Case) -> Iterator[Case]:

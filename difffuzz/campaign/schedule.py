@@ -121,10 +121,10 @@ class Lane:
         chosen = []
         for target, count in zip(targets, counts):
             candidates = list(itertools.islice(drawn, count))
-            first = census(*target) if not self._visits[target] else None
+            first = [] if self._visits[target] else census(*target)[: 1 if self._compiles else None]
             self._visits[target] += 1
             depth = min(1, self._visits[target] / VISITS_TO_FULL_DEPTH)
-            chosen += [(first, 0.0)] if first else []
+            chosen += [(each, 0.0) for each in first]
             chosen += (
                 [(self._novelty.choose(candidates), depth)] if candidates and not (first and self._compiles) else []
             )
@@ -161,7 +161,11 @@ class Lane:
             gradient=0 if signature.gradient and self._random.random() < 0.5 else signature.gradient,
         )
         large = largest_operand(signature) > EAGER[1].values
-        for variant in [self._random.choice((signature, packed))] if large else (signature, packed):
+        variants = [signature, packed]
+        if signature.form == "out":  # Writing has paths of its own, and only a gap can show a stray write.
+            gapped = self._random.choice(("padded", "padded", "stepped", "mixed"))
+            variants.append(replace(signature, layouts=(*["packed"] * len(signature.slots), gapped)))
+        for variant in [self._random.choice(variants)] if large else variants:
             keep = self._random.random() > depth * (1 - GRADIENTS_AT_FULL_DEPTH)
             yield variant if keep else replace(variant, gradient=0)
 

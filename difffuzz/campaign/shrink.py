@@ -82,6 +82,8 @@ class Shrinker:
             self.exhaust(cuts.parts_of_chain, any_wrong_value=True)
         if not self.attempt(contiguous(as_function(self.case))):
             self.first([as_function(self.case), contiguous(self.case)])
+        if self._goal.kind in WRONG_VALUE and not self._goal.policy:
+            self.first(cuts.arithmetic_on_the_layouts(self.case), any_wrong_value=True)
 
     def finish(self) -> None:
         self.exhaust(_fewer_earlier_calls)

@@ -29,6 +29,16 @@ def _sum_of_powers_overflows(c: Comparison) -> Masks:
     return [(np.abs(norm.mid) + norm.rad >= largest ** (1 / order)) & (c.got[0] == np.inf)]
 
 
+def _a_product_overflows(c: Comparison) -> Masks:
+    if c.reading.dtype not in FORMATS:
+        return models.nothing(c)
+    operands = c.case.inputs[:1] if c.case.op == "group_norm" else c.case.inputs
+    sizes = [np.abs(c.case.read(view)[c.rows]).reshape(len(c.got[0]), view.size) for view in operands]
+    peaks = [np.fmax.reduce(each.astype(np.float64), 1, initial=0) for each in sizes]
+    overflows = peaks[0] * peaks[-1] > FORMATS[c.reading.dtype].largest
+    return [~np.isfinite(got) & overflows.reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
+
+
 POLICIES = [
     Policy(
         "lower-median",
@@ -53,6 +63,14 @@ POLICIES = [
         "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
         _sum_of_powers_overflows,
         ops=("vector_norm",),
+    ),
+    Policy(
+        "product-overflows",
+        "torch",
+        "Linear algebra and norms may give an infinity or NaN once a product of two inputs overflows.",
+        "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
+        _a_product_overflows,
+        ops=("cross", "vecdot", "group_norm"),
     ),
     Policy(
         "nan-half-accumulator",
