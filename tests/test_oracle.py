@@ -161,3 +161,10 @@ def test_a_scalar_may_be_wrapped_first_only_where_the_true_answer_does_not_fit()
     one = np.array([1], "uint8")
     assert said(one, "minimum", one, -1) == []
     assert said(np.array([255], "uint8"), "maximum", one, -1) == [("value", "extreme")]
+
+
+def test_a_chain_that_ends_in_a_function_of_booleans_may_choose_its_float():
+    case = build_case("less", [f32(2), f32(1)], {})
+    chain = Case(case.buffers, (*case.calls, Call("exp", (0,))))
+    outcome = Outcome((0,), "returned", outputs=(Data("float16", f16(1)[None]),))
+    assert judge(References(chain), outcome, "other").discrepancies == []

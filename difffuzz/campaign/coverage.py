@@ -36,9 +36,10 @@ class Rota:
 
 
 def _weight(op: str, dtype: str) -> float:
+    own: float = 1 if op == CHAIN else CATALOGUE[op].weight
     if op != CHAIN and dtype not in FORMATS and CATALOGUE[op].result in ("float", "real"):
-        return CATALOGUE[op].weight * CONVERTED_WEIGHT
-    return (1 if op == CHAIN else CATALOGUE[op].weight) * (FLOAT_WEIGHT if dtype in FLOATS else 1)
+        return own * CONVERTED_WEIGHT
+    return own * (FLOAT_WEIGHT if dtype in FLOATS else 1)
 
 
 def largest_operand(signature: Signature) -> int:

@@ -164,7 +164,7 @@ class Investigator:
             found = closest(failure, examined.verdict.discrepancies)
             if not found and closest(failure, judge(References(case), examined.outcome, backend.name).discrepancies):
                 raise Dismissed("arbitrary precision cleared a suspect")
-            return found and (case, found, examined)
+            return (case, found, examined) if found else None
 
         for case in cases:
             if confirmed := afresh(case):

@@ -73,7 +73,8 @@ class Triage:
                 yield self.take_tally()
                 hits = list(self._investigate(suspect))
                 self.tally.dismissed[UNFINISHED] -= 1
-                yield from (*hits, self.take_tally())
+                yield from hits
+                yield self.take_tally()
             suspects += self.investigator.leads
             self.investigator.leads.clear()
 

@@ -76,6 +76,7 @@ def _required_dtype(c: Comparison) -> str | None:
         return "float64"  # Python numbers alone are doubles, or singles by a framework's default, but never halves.
     dtypes = {case.dtype_of(view) for view in operands}
     agreed = len(dtypes) == 1 and not any(view.scalar for view in case.inputs) and dtypes <= set(FORMATS)
+    agreed = agreed and all(result in FORMATS for _, result in call_dtypes(case)[:-1])
     if (agreed and op.result_dtype(case.dtype, {})) or case.call.params.get("dtype"):
         return call_dtypes(case)[-1][1]
     return "a float" if op.result in ("float", "real") else None
