@@ -2,6 +2,8 @@
 
 import contextlib
 import random
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from difffuzz.backends.client import Unavailable
 from difffuzz.campaign.examine import examine
 from difffuzz.case.dtypes import FORMATS, cast
+from difffuzz.findings.corpus import SHIPPED, open_corpus
 from difffuzz.findings.stored import restore, store, validate
 from difffuzz.operators import CATALOGUE
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
@@ -56,3 +59,14 @@ def test_no_script_needs_difffuzz(backend, name):
         for case in small_cases(op, op.dtypes[:1], Reach(False, backend(name).traits.derivatives), 3):
             with contextlib.suppress(Unavailable):  # The adapter cannot spell this one.
                 assert "difffuzz" not in backend(name).listing(case, "float32").prelude
+
+
+def test_the_page_of_known_bugs_is_current():
+    docs = Path(__file__).parents[1] / "docs"
+    assert runpy.run_path(str(docs / "generate.py"))["findings_page"]() == (docs / "findings.md").read_text()
+
+
+def test_every_shipped_entry_is_whole_and_accepted_with_a_note():
+    corpus = open_corpus(SHIPPED)
+    assert corpus.entries and not corpus.damaged
+    assert [key for key, entry in corpus.entries.items() if entry.status != "accepted" or not entry.note] == []

@@ -71,6 +71,9 @@ def _refit(case: Case) -> Case | None:
     view = case.call.target or case.upstream
     if view is None or view.shape == shape:
         return case
+    if view not in case.inputs and len(shape) < len(view.shape):
+        fits = (cut for axis in range(len(view.shape)) if (cut := _drop(view, axis)).shape == shape)
+        return next((repoint(case, {view: cut}) for cut in fits), None)
     if view in case.inputs or len(shape) != len(view.shape) or any(np.greater(shape, view.shape)):
         return None
     cut = replace(view, shape=shape)
@@ -107,25 +110,13 @@ def without_unit_axes(case: Case) -> Iterator[Case]:
                 continue
             axis = kept[0] if isinstance(call.params["axis"], int) else tuple(kept)
             smaller = with_call(smaller, params={**call.params, "axis": axis})
-        if fitted := _refit_rank(smaller):
+        if fitted := _refit(smaller):
             yield fitted
 
 
 def _drop(view: View, axis: int) -> View:
     keep = [each for each in range(len(view.shape)) if each != axis % len(view.shape)]
     return replace(view, shape=tuple(view.shape[i] for i in keep), strides=tuple(view.strides[i] for i in keep))
-
-
-def _refit_rank(case: Case) -> Case | None:
-    try:
-        shape = result_of(case)[0]
-    except INVALID:
-        return None
-    view = case.call.target or case.upstream
-    if view is None or view.shape == shape:
-        return case
-    fits = (_drop(view, axis) for axis in range(len(view.shape)) if view not in case.inputs)
-    return next((repoint(case, {view: cut}) for cut in fits if cut.shape == shape), None)
 
 
 def tightened(case: Case, view: View, offset: bool = True, gaps: bool = True) -> Case:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from difffuzz.findings.entry import FORMAT, Entry
 from difffuzz.findings.stored import validate
 
 MOST_BYTES = 32 * 2**20
+_ENTRIES = msgspec.json.Decoder(Entry)
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "known" if (_PACKAGE / "known").is_dir() else _PACKAGE.parent / "corpus"
 
@@ -27,15 +29,21 @@ class _Header:
 def decode(text: str) -> Entry:
     """Raises ValueError, with the reason."""
     try:
-        if (version := msgspec.json.decode(text, type=_Header).format) != FORMAT:
-            raise ValueError(f"it has format {version}, and this difffuzz reads format {FORMAT}")
-        entry = msgspec.json.decode(text, type=Entry)
+        entry = _ENTRIES.decode(text)
     except (msgspec.MsgspecError, RecursionError) as error:
+        with contextlib.suppress(msgspec.MsgspecError, RecursionError):
+            _require_our_format(msgspec.json.decode(text, type=_Header).format)
         raise ValueError(error) from None
+    _require_our_format(entry.format)
     if not re.fullmatch(r"\w[\w+-]{0,150}", entry.id):
         raise ValueError("its id is not a plain name")
     validate(entry.case)
     return entry
+
+
+def _require_our_format(version: int) -> None:
+    if version != FORMAT:
+        raise ValueError(f"it has format {version}, and this difffuzz reads format {FORMAT}")
 
 
 def encode(entry: Entry) -> str:
@@ -45,9 +53,10 @@ def encode(entry: Entry) -> str:
 
 def read(path: Path) -> Entry:
     try:
-        if path.stat().st_size > MOST_BYTES or not path.is_file():
+        status = path.stat()
+        if status.st_size > MOST_BYTES or not stat.S_ISREG(status.st_mode):
             raise ValueError(f"it is not a file of at most {MOST_BYTES >> 20} MiB")
-        return decode(path.read_text("utf-8-sig"))
+        return decode(path.read_bytes().decode("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the entry {path}: {error}") from None
 
