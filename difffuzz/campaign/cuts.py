@@ -1,12 +1,13 @@
 """Smaller versions of a case. They know nothing of what fails, and some may not be valid calls."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import cast
+from difffuzz.case.dtypes import FLOATS, cast
 from difffuzz.case.edit import contiguous, lay, rebuffer, repoint, substitute, with_call
 from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
 from difffuzz.operators import CATALOGUE
@@ -145,8 +146,12 @@ def parts_of_chain(case: Case) -> Iterator[Case]:
     count = len(case.calls)
     for length in range(1, count):
         for start in range(count - length + 1):
-            if not case.gradient or start + length == count:
-                yield _run_of_calls(case, start, start + length)
+            part = _run_of_calls(case, start, start + length)
+            if not case.upstream or start + length == count:
+                yield part
+            elif part.variables and (result := result_of(part))[1] in FLOATS:
+                ramp = cast(np.arange(math.prod(result[0])).reshape(1, *result[0]) % 7 / 3 + 1, result[1])
+                yield substitute(part, {part.upstream: Data(result[1], ramp)} if part.upstream else {})
 
 
 def _run_of_calls(case: Case, start: int, stop: int) -> Case:

@@ -73,7 +73,7 @@ def logaddexp(x: Ball, y: Ball) -> Ball:
     distance = np.abs(x.mid - y.mid)
     correction = np.log1p(np.exp(-distance))
     allowance = 2 * x.math.unit * correction * (f.ULPS + distance)
-    return result.widened(np.where(np.isfinite(allowance), allowance, 0))
+    return result.widened(np.where(np.isfinite(allowance), allowance, 0)).either_zero()
 
 
 def nextafter(x: Ball, y: Ball) -> Ball:
