@@ -69,7 +69,7 @@ class Backend:
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         self._control, theirs = socket.socketpair()
         self._connection: Connection[Any, Any] | None = None
-        self._preload = spec.built_in  # Safe only where the import starts no thread.
+        self._preload = False  # For an adapter from outside, safe only where the import starts no thread.
         self._requests = self._memory_at_start = 0
         package = str(Path(__file__).parents[1] / "__init__.py")
         with theirs:
@@ -206,9 +206,7 @@ class Backend:
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
         self._connection = connection = Connection(ours.detach())
         with theirs:
-            socket.send_fds(
-                self._control, [PRELOAD if self._preload and sys.platform == "linux" else b"+"], [theirs.fileno()]
-            )
+            socket.send_fds(self._control, [PRELOAD if self._preload else b"+"], [theirs.fileno()])
         self._worker = psutil.Process(connection.recv())
         self._ask_or_fail("defaults", {name: dict(op.params) for name, op in CATALOGUE.items()})
         with contextlib.suppress(psutil.Error):

@@ -36,11 +36,11 @@ def supervise(descriptor: int, spec: Spec) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    _preload(spec, spec.built_in)
     while (order := socket.recv_fds(control, 1, 1))[1]:
-        preload, descriptors = order[0] == PRELOAD, order[1]
-        with contextlib.suppress(Exception):  # The child meets the same error, and reports it.
-            if preload:
-                _load(spec)
+        descriptors = order[1]
+        _preload(spec, order[0] == PRELOAD)
         child = os.fork()
         if not child:
             os.setpgid(0, 0)
@@ -56,6 +56,12 @@ def supervise(descriptor: int, spec: Spec) -> None:
         with contextlib.suppress(OSError):
             control.send(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]).to_bytes(2, "big", signed=True))
     os._exit(0)
+
+
+def _preload(spec: Spec, safe: bool) -> None:
+    if safe and sys.platform == "linux":
+        with contextlib.suppress(Exception):  # The child meets the same error, and reports it.
+            _load(spec)
 
 
 def _serve(connection: Connection[Any, Any], spec: Spec) -> None:

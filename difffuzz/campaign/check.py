@@ -95,7 +95,8 @@ def check_case(case: Case, backends: Sequence[Spec]) -> Result:
                 continue
             try:
                 entry = investigator.investigate(Suspect(backend, case, failure))
-            except Dismissed:
+            except Dismissed as reason:
+                absent[backend.label] = str(reason)
                 continue
             findings[entry.id, backend.label] = _finding(entry, backend.label)
     returned = {b.label: each for b, each in results.items() if each.outcome.status == "returned"}

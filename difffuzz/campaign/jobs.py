@@ -9,6 +9,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -18,6 +19,7 @@ from difffuzz.operators import CHAIN
 
 GRACE = 1.0  # After the budget, the time that a job has to confirm the finding in hand.
 TICK = 0.2
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 FEWEST_OPERATORS = 8  # For each share.
 
 
@@ -65,7 +67,11 @@ def run_jobs(work: Sequence[Work], plan: Plan, stopped: Callable[[], bool]) -> I
         for _ in work:
             ours, theirs = context.Pipe()
             process = context.Process(target=_job, args=(theirs,), daemon=True)
+            # A signal to the whole group is for this process, which ends the jobs itself. They inherit the mask.
+            resource_tracker.ensure_running()
+            signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
             process.start()
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
             theirs.close()
             stack.callback(process.join)
             stack.callback(process.kill)
@@ -75,18 +81,16 @@ def run_jobs(work: Sequence[Work], plan: Plan, stopped: Callable[[], bool]) -> I
                 pipe.send(share)
         while pipes and not stopped() and plan.has_time(GRACE):
             for pipe in wait(pipes, TICK):
-                if (event := _receive(pipe, stopped)) is None:
+                if (event := _receive(pipe)) is None:
                     pipes.remove(pipe)
                 else:
                     yield event
 
 
-def _receive(pipe: Any, stopped: Callable[[], bool]) -> Event | None:
+def _receive(pipe: Any) -> Event | None:
     try:
         message: Event | Exception | None = pipe.recv()
     except (EOFError, OSError):
-        if stopped():  # The signal went to the whole process group.
-            return None
         raise JobFailed("a job was killed") from None
     if isinstance(message, Exception):
         raise message
@@ -94,8 +98,6 @@ def _receive(pipe: Any, stopped: Callable[[], bool]) -> Event | None:
 
 
 def _job(pipe: "Connection[Any, Any]") -> None:
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, signal.SIG_IGN)
     work = pipe.recv()
     threading.Thread(target=_exit_with_parent, args=(pipe,), daemon=True).start()
     try:

@@ -10,7 +10,7 @@ from pathlib import Path
 from difffuzz.campaign import settings, targets
 from difffuzz.campaign.cluster import run_cluster
 from difffuzz.campaign.events import Event, Plan
-from difffuzz.campaign.jobs import fuzzing_work, run_jobs, share_of
+from difffuzz.campaign.jobs import SIGNALS, fuzzing_work, run_jobs, share_of
 from difffuzz.campaign.run import Run
 from difffuzz.cli import options
 from difffuzz.findings.corpus import open_corpus, shipped
@@ -73,7 +73,7 @@ def fuzz(run: Run, flags: Flags) -> None:
 
 def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> None:
     """From here on a signal ends the run in good order."""
-    for each in (signal.SIGINT, signal.SIGTERM):
+    for each in SIGNALS:
         signal.signal(each, lambda number, _: flags.signals.append(number))
     with terminal.progress(run, inputs) as update:
         for finding in run.follow(events):
