@@ -168,3 +168,10 @@ def test_a_chain_that_ends_in_a_function_of_booleans_may_choose_its_float():
     chain = Case(case.buffers, (*case.calls, Call("exp", (0,))))
     outcome = Outcome((0,), "returned", outputs=(Data("float16", f16(1)[None]),))
     assert judge(References(chain), outcome, "other").discrepancies == []
+
+
+def test_the_zero_of_a_sum_has_either_sign_further_down_a_chain():
+    case = build_case("sum", [f32(-0.0)], {"keepdims": True})
+    chain = References(Case(case.buffers, (*case.calls, Call("copy", (0,)))))
+    for zero in f32(0.0), f32(-0.0):
+        assert judge(chain, Outcome((0,), "returned", outputs=(Data("float32", zero[None]),)), "x").discrepancies == []

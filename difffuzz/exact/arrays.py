@@ -215,7 +215,6 @@ def stored(x: Ball, arithmetic: Arithmetic) -> Ball:
     if x.sharp and x.signed:
         return replace(x, math=arithmetic)
     overflows = np.isfinite(x.mid) & (np.abs(x.mid) + x.spread > FORMATS[arithmetic.dtype].largest)
-    unsigned_zero = ((x.mid.real == 0) | ((x.mid.imag == 0) & (x.mid.dtype.kind == "c"))) & (not x.signed)
-    return Ball(
-        x.mid, np.where(overflows, np.inf, x.spread + unsigned_zero * x.math.tiny), arithmetic, parents=x.parents
-    )
+    unsigned_zero = (x.mid == 0) & (not x.signed)
+    radius = np.where(overflows, np.inf, x.spread + unsigned_zero * x.math.tiny)
+    return Ball(x.mid, radius, arithmetic, signed=x.signed, parents=x.parents)
