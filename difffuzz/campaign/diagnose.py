@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from difffuzz.backends.client import Backend
+from difffuzz.campaign.cuts import one_element
 from difffuzz.campaign.examine import Examined
 from difffuzz.campaign.shrink import same_failure
 from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, cast
@@ -45,8 +46,6 @@ def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, 
         outcome, verdict = run(changed)
         if outcome.status == "returned" and not any(same_failure(failure, each) for each in verdict.discrepancies):
             return name
-    if is_elementwise(case) and case.elements > 1:
-        return "position"
     return "unknown" if not backend.spec.options else "compiled" if backend.traits.wraps else backend.spec.options[-1]
 
 
@@ -65,6 +64,8 @@ def _experiments(case: Case, failure: Discrepancy) -> Iterator[tuple[str, Case]]
         dtype = failure.dtype if failure.dtype in FORMATS else case.dtype
         arrays = {view: Data(dtype, np.broadcast_to(cast(case.read(view), dtype), (1, *shape))) for view in scalars}
         yield "scalar-path", substitute(as_function(case), arrays)
+    if is_elementwise(case) and case.elements > 1 and failure.kind in WRONG_VALUE:
+        yield "position", one_element(case, failure.index)
     lost = failure.kind in ("overflow", "special-value") or failure.got in ("0.0", "-0.0")
     if lost and failure.trigger != "special" and case.dtype in (*HALVES, "float32"):
         yield "intermediate-overflow", retyped(case, case.dtype, "float64")

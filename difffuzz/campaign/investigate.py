@@ -126,7 +126,8 @@ class Investigator:
         """Bounded by a count of probes, and in a run with a budget also by the clock."""
         compile_seconds = backend.traits.compile_seconds
         most = MOST_SLOW_PROBES if failure.kind == "hang" or compile_seconds else MOST_PROBES
-        deadline = time.monotonic() + SHRINKING_SECONDS + SHRINKING_COMPILES * compile_seconds
+        seconds = SHRINKING_SECONDS * (3 if failure.kind in FATAL else 1)  # Each probe may cost a worker.
+        deadline = time.monotonic() + seconds + SHRINKING_COMPILES * compile_seconds
         spent = 0
 
         def probe(candidate: Case) -> list[Discrepancy]:
