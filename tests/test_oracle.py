@@ -175,3 +175,15 @@ def test_the_zero_of_a_sum_has_either_sign_further_down_a_chain():
     chain = References(Case(case.buffers, (*case.calls, Call("copy", (0,)))))
     for zero in f32(0.0), f32(-0.0):
         assert judge(chain, Outcome((0,), "returned", outputs=(Data("float32", zero[None]),)), "x").discrepancies == []
+
+
+def test_a_half_accumulator_that_was_asked_for_is_no_finding():
+    stalled = np.array(2048, "float16")
+    assert said(stalled, "sum", np.ones(3000, "int32"), dtype="float16") == []
+
+
+def test_the_folded_terms_of_a_norm_may_each_round_among_the_subnormals():
+    operands = (f32(-9.062156e-12)[None], f32(-9.7353e-14), f32(9.325031), f32(1.2362403e-28))
+    outputs = tuple(Data("float32", each[None]) for each in (f32(-3.62925e-40)[None], *operands[1:3]))
+    outcome = Outcome((0,), "returned", outputs=outputs)
+    assert judge(References(build_case("batch_norm", list(operands), {})), outcome, "other").discrepancies == []

@@ -149,4 +149,4 @@ def _structure(program: Program) -> object:
 
 
 def _message(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip()}".splitlines()[0][:300]
+    return f"{type(error).__name__}: {str(error).strip()}".replace(":\n", ": ").splitlines()[0][:300]

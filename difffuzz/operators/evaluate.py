@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast, holds, limits
+from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, cast, holds, limits
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Shape, View
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
@@ -152,7 +152,8 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
         shapes = {arg.shape if isinstance(arg, View) else number for arg in call.args}
         broadcast = len(shapes) > 1 or any(isinstance(a, View) and (not a.shape or 0 in a.strides) for a in call.args)
         dtype = reading.dtype if last else dtypes[number][0]
-        math = Arithmetic(dtype, reading.precise, reading.flush is not None, reading.narrow, broadcast)
+        narrow = reading.narrow or call.params.get("dtype") in HALVES  # It asks for that accumulator.
+        math = Arithmetic(dtype, reading.precise, reading.flush is not None, narrow, broadcast)
         args = _alike([operand(call, position, math) for position in range(len(call.args))])
         op = CATALOGUE[call.op]
         answer = (pointwise(op.reference) if case.gradient and op.elementwise else op.reference)(*args, **call.params)

@@ -84,5 +84,5 @@ def affine(normal: Ball, x: Ball, moments: Moments, weight: Ball | None, bias: B
     sizes = np.abs(x.mid) + np.abs(moments.mean.mid)
     form = x.math.accumulator
     terms = 2 * sizes * scale + (0 if bias is None else np.abs(bias.mid))
-    result = result.widened(np.nan_to_num(form.unit * terms + _underflow(x) * sizes))
+    result = result.widened(np.nan_to_num(form.unit * terms + _underflow(x) * (sizes + 1)))
     return result.undecided(np.maximum(sizes, 1) * scale > form.largest / 2).either_zero()
