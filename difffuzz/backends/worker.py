@@ -13,6 +13,7 @@ import os
 import resource
 import signal
 import socket
+import sys
 import traceback
 import warnings
 from multiprocessing.connection import Connection
