@@ -50,7 +50,7 @@ def test_a_sound_backend_is_quiet_and_leaves_only_its_corpus(cli, tmp_path):
 
 def test_a_seed_repeats_its_cases(cli):
     def coverage(seed):
-        return cli.report("run", "-b", "numpy", "-j", 1, "--op", "rounding", "--seed", seed, "--max-cases", 500)[1][
+        return cli.report("run", "-b", "numpy", "-j", 1, "--op", "floor,sum", "--seed", seed, "--max-cases", 500)[1][
             "coverage"
         ]
 
@@ -96,7 +96,7 @@ def test_the_default_backends_are_judged_and_absent_ones_named(cli):
 
 
 def test_a_chain_that_fails_for_one_call_is_that_calls_finding(cli):
-    _, report = cli.report("run", *QUICK, "--op", "chain", "--dtype", "int8", "--max-cases", 600, faults="saturate")
+    _, report = cli.report("run", *QUICK, "--op", "chain", "--dtype", "int8", "--max-cases", 3000, faults="saturate")
     assert {each["op"] for each in report["findings"]} == {"add"}
 
 

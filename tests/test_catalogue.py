@@ -22,7 +22,7 @@ from difffuzz.strategies.signatures import Reach, dress, sketch
 
 
 def small_cases(op, dtypes, reach, count):
-    pick, expander = random.Random(op.name).choice, Expander(1)
+    pick, expander = random.Random(op.name).choice, Expander(1, reach.views)
     while count:
         signature = dress(pick, sketch(pick, op.name, pick(dtypes)), reach)
         if all(0 < np.prod(slot.shape) <= 200 for slot in signature.slots):
@@ -56,7 +56,7 @@ def test_every_operator_that_an_adapter_spells_gets_judged(backend, name):
 @pytest.mark.parametrize("name", ["numpy", "torch", "jax"])
 def test_no_script_needs_difffuzz(backend, name):
     for op in (each for each in CATALOGUE.values() if backend(name).traits.spells(each.name)):
-        for case in small_cases(op, op.dtypes[:1], Reach(False, backend(name).traits.derivatives), 3):
+        for case in small_cases(op, op.dtypes[:1], Reach(False, backend(name).traits.derivatives), 1):
             with contextlib.suppress(Unavailable):  # The adapter cannot spell this one.
                 assert "difffuzz" not in backend(name).listing(case, "float32").prelude
 

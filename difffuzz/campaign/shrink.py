@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.campaign import cuts
-from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, bits, cast, limits
+from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, bits, cast, limits
 from difffuzz.case.edit import as_function, contiguous, is_strided, repoint, retyped, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.findings.identity import needs
@@ -180,6 +180,8 @@ class Shrinker:
             self.attempt(retyped(case, case.dtype, "float32"))
 
     def _simplify_values(self) -> None:
+        if self.failure.trigger == "extreme" and self.case.dtype in INTEGERS:  # No one operand may be tamed alone.
+            self.first(_all_operands(self.case, value) for value in (100, -100))
         for view in [view for view in self.case.views if view in self.case.inputs or view == self.case.upstream]:
             dtype, values = self.case.dtype_of(view), self.case.read(view)
             if dtype == "bool" or _distinct(values) > 8:
@@ -199,6 +201,12 @@ def _lower_orders(case: Case) -> Iterator[Case]:
     if case.gradient:
         yield repoint(replace(case, gradient=0, upstream=None), {})
         yield replace(case, gradient=1)
+
+
+def _all_operands(case: Case, value: int) -> Case:
+    for view in case.inputs:
+        case = with_values(case, view, np.array(value))
+    return case
 
 
 def _distinct(values: Array) -> int:
