@@ -36,6 +36,7 @@ def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, 
         with np.errstate(all="ignore"):
             for name, model in models.BEHAVIOURS.items():
                 plausible = name != "subnormals-flushed" or _meets_subnormals(case, failure)
+                plausible &= name != "operands-swapped" or failure.trigger == "ordinary"
                 if plausible and model(comparison)[failure.output][(0, *failure.index)]:
                     return name
     if case.call.form != "function":
