@@ -56,6 +56,7 @@ def adapter(mode="eager"):
         unload="{array}.asnumpy()",
         operators=mode == "eager",
         chains=False,
+        forks=True,  # Spares each fresh worker an import of eleven seconds.
         compile_seconds=0.0 if mode == "eager" else 0.05,
         calls={
             **{name: same_name(name) for name in SAME_NAME.split()},

@@ -65,6 +65,7 @@ class Adapter:
     specializes: bool = False  # `wrap` compiles for the shapes and numbers that it has seen, as torch.compile does.
     partial: bool = False  # It takes only some calls by design, so that no exception is a finding.
     chains: bool = True  # Whether each call of a chain gives the dtype of its operands.
+    forks: bool = False  # A process may fork once the framework is imported, even if that has started threads.
     imports: str = ""  # Source to run first, for what the file cannot import by name.
     scopes: tuple[dict[str, Any], ...] = ()  # The globals of other files whose names the spellings use.
 
@@ -98,6 +99,7 @@ class Traits(NamedTuple):
     specializes: bool
     partial: bool
     chains: bool
+    forks: bool
 
     def spells(self, op: str) -> bool:
         if op == "chain":
@@ -121,4 +123,5 @@ def traits_of(adapter: Adapter) -> Traits:
         adapter.specializes,
         adapter.partial,
         adapter.chains,
+        adapter.forks,
     )

@@ -96,6 +96,7 @@ class Backend:
         traits: Traits = self._ask_or_fail("traits")
         for op in () if self.spec.built_in else traits.ops or ():
             choose(op, CATALOGUE, f"operator in the adapter {self.spec}:")
+        self._preload = self._preload or traits.forks
         return traits
 
     @cached_property

@@ -51,7 +51,9 @@ def _script(entry: Entry, listing: Listing, environment: dict[str, str]) -> str:
     definitions = dict.fromkeys(program.definitions for program in listing.programs if program.definitions)
     *earlier, program = listing.programs
     several = bool(program.case.gradient) or result_of(program.case, thorough=True)[2] > 1
-    body = [line for each in earlier for line in _lines(each)]
+    body = ["from contextlib import suppress"] * bool(earlier)
+    for each in earlier:
+        body += ["with suppress(Exception):  # An earlier call.", *(f"    {line}" for line in _lines(each))]
     body += _checked(entry.discrepancy, program, listing.unload, several)
     return "\n\n".join(["\n".join([*head, listing.prelude]), *definitions, "\n".join(body)]) + "\n"
 
