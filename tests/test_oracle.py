@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from difffuzz.campaign.operands import build_case
 from difffuzz.case.dtypes import cast, ulp
-from difffuzz.case.model import Call, Case, Data, Outcome
+from difffuzz.case.model import Call, Case, Data, Outcome, View
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.judge import judge
 
@@ -187,3 +187,12 @@ def test_the_folded_terms_of_a_norm_may_each_round_among_the_subnormals():
     outputs = tuple(Data("float32", each[None]) for each in (f32(-3.62925e-40)[None], *operands[1:3]))
     outcome = Outcome((0,), "returned", outputs=outputs)
     assert judge(References(build_case("batch_norm", list(operands), {})), outcome, "other").discrepancies == []
+
+
+def test_the_gradient_of_an_operand_used_thrice_may_be_added_in_any_order():
+    x, upstream = View(0, (1,), (1,)), View(1, (3,), (1,))
+    buffers = (Data("float32", f32(1)[None]), Data("float32", f32(1, -1, 1e-9)[None]))
+    references = References(Case(buffers, (Call("concat", (x, x, x), {"axis": 0}),), 1, upstream))
+    for got, failures in (f32(1e-9), 0), (f32(0), 0), (f32(1e-5), 1):
+        outcome = Outcome((0,), "returned", outputs=(Data("float32", got[None]),))
+        assert len(judge(references, outcome, "other").discrepancies) == failures

@@ -27,6 +27,7 @@ from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy
 from difffuzz.oracle.judge import judge
 
 QUICK_PATIENCE = 0.2  # While a hang is shrunk. The result must then hang for the full time.
+FEWEST_PROBES = 4  # Enough to tell whether the layout and the call form matter, which is part of an id.
 MOST_PROBES = 400
 MOST_SLOW_PROBES = 120
 SHRINKING_SECONDS = 4.0  # For one finding, and as long again as this many compiles take:
@@ -137,7 +138,7 @@ class Investigator:
 
         def may_probe() -> bool:
             in_time = self.ends is None or time.monotonic() < min(deadline, self.ends - 10 * compile_seconds)
-            return spent < most and in_time
+            return spent < FEWEST_PROBES or (spent < most and in_time)
 
         return Shrinker(case, failure, probe, may_probe)
 

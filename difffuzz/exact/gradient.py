@@ -1,6 +1,8 @@
 """Reverse-mode differentiation of balls. Pullbacks are written on balls, so gradients carry bounds too."""
 
+import functools
 import graphlib
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +16,7 @@ from difffuzz.exact.ball import Ball, Pullback, link
 from difffuzz.exact.functions import within
 
 SLOPE_ULPS = 4  # Frameworks arrange a derivative's formula in different ways, each with a few roundings.
+SUBNORMAL_STEPS = 64
 HEADROOM = 16  # A slope this near to overflow is the reciprocal of a subnormal, or is still to be scaled down.
 
 
@@ -41,6 +44,9 @@ def gradients(result: Ball, upstream: Ball, variables: Sequence[Ball], order: in
     found = pull_back(result, upstream, variables)
     if order == 2:
         found = [each for g in found for each in pull_back(g, g.lift(np.ones(g.shape)), variables)]
+        # The upstream may be scaled down first, round among the subnormals, and only then meet a factor such as 2x.
+        reach = 2 * max(float(np.abs(x.mid[np.isfinite(x.mid)]).max(initial=0)) for x in variables)
+        found = [g.widened(g.math.tiny * min(reach, SUBNORMAL_STEPS)) for g in found]
     finite = np.isfinite(upstream.mid)
     if not local:
         finite = finite & np.isfinite(result.mid) & np.isfinite(result.radii)
@@ -66,11 +72,19 @@ def pull_back(result: Ball, upstream: Ball, variables: Sequence[Ball]) -> list[B
         if leading.intersection(sources[ball]):
             leading.add(ball)
             steps += [(ball, parent, back) for parent, back in ball.parents or () if parent in leading]
-    found = {result: upstream}
+    shares = {result: [upstream]}
     for ball, parent, back in reversed(steps):
-        share = _sum_to(back(found[ball]), parent.shape)
-        found[parent] = found[parent] + share if parent in found else share
-    return [found[x] if x in found else x.math.exactly(np.zeros(x.shape)) for x in variables]
+        shares[ball] = [_gathered(shares[ball])]
+        shares.setdefault(parent, []).append(_sum_to(back(shares[ball][0]), parent.shape))
+    return [_gathered(shares[x]) if x in shares else x.math.exactly(np.zeros(x.shape)) for x in variables]
+
+
+def _gathered(shares: list[Ball]) -> Ball:
+    """The shares of a value that is used several times may be added in any order."""
+    together = functools.reduce(operator.add, shares)
+    if len(shares) < 3:
+        return together
+    return together.widened((len(shares) - 2) * together.math.unit * sum(np.abs(each.mid) for each in shares))
 
 
 def _sum_to(gradient: Ball, shape: Shape) -> Ball:

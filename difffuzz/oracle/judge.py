@@ -68,7 +68,7 @@ def _required_dtype(c: Comparison) -> str | None:
         return case.dtype_of(case.call.target)
     if op.result in ("bool", "index"):
         return "bool" if op.result == "bool" else "an index"
-    if c.promoted not in (None, "bool") and op.result == "same":
+    if c.promoted not in (None, "bool") and op.result == "same" and op.elementwise:
         return c.promoted
     unpromoted = [arg for position, arg in enumerate(case.call.args) if position in op.unpromoted]
     operands = [view for view in case.inputs if view not in unpromoted]

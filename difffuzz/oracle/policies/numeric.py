@@ -32,10 +32,12 @@ def _sum_of_powers_overflows(c: Comparison) -> Masks:
 def _a_product_overflows(c: Comparison) -> Masks:
     if c.reading.dtype not in FORMATS:
         return models.nothing(c)
-    operands = c.case.inputs[:1] if c.case.op == "group_norm" else c.case.inputs
-    sizes = [np.abs(c.case.read(view)[c.rows]).reshape(len(c.got[0]), view.size) for view in operands]
+    sizes = [np.abs(c.case.read(view)[c.rows]).reshape(len(c.got[0]), view.size) for view in c.case.views]
     peaks = [np.fmax.reduce(each.astype(np.float64), 1, initial=0) for each in sizes]
-    overflows = peaks[0] * peaks[-1] > FORMATS[c.reading.dtype].largest
+    first, second = (peaks[0], peaks[0]) if c.case.op.endswith("norm") or len(peaks) == 1 else np.sort(peaks, 0)[-2:]
+    overflows = first * second > FORMATS[c.reading.dtype].largest
+    if c.case.op in ("outer", "vector_norm") and not c.case.gradient:  # Their values are judged as any other's.
+        return models.nothing(c)
     return [~np.isfinite(got) & overflows.reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
 
 
@@ -70,7 +72,7 @@ POLICIES = [
         "Linear algebra and norms may give an infinity or NaN once a product of two inputs overflows.",
         "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
         _a_product_overflows,
-        ops=("cross", "vecdot", "group_norm"),
+        ops=("cross", "vecdot", "outer", "vector_norm", "group_norm"),
     ),
     Policy(
         "nan-half-accumulator",
