@@ -16,7 +16,7 @@ from difffuzz.exact.ball import Ball, Pullback, link
 from difffuzz.exact.functions import within
 
 SLOPE_ULPS = 4  # Frameworks arrange a derivative's formula in different ways, each with a few roundings.
-SUBNORMAL_STEPS = 64
+SUBNORMAL_STEPS = 64  # An underflow that is magnified further than this is worth reporting.
 HEADROOM = 16  # A slope this near to overflow is the reciprocal of a subnormal, or is still to be scaled down.
 
 
