@@ -1,5 +1,6 @@
 """A standalone reproducer: the very program that the worker ran, with its values written out, and a check."""
 
+import cmath
 import re
 from collections.abc import Sequence
 
@@ -96,12 +97,7 @@ def _checked(failure: Discrepancy, program: Program, unload: str, several: bool)
 def _is_right(failure: Discrepancy) -> str:
     want = _literal(failure.want)
     if failure.dtype in COMPLEX:
-        tolerance = f"rtol=0, atol={_literal(failure.high)}, equal_nan=True"
-        return (
-            f"np.allclose([got.real, got.imag], [{want}.real, {want}.imag], {tolerance})"
-            if "np." in want
-            else f"abs(got - {want}) <= {_literal(failure.high)}"
-        )
+        return _complex_is_right(complex(failure.want), complex(failure.got), _literal(failure.high))
     if failure.want == "nan":
         return "np.isnan(got)"
     if failure.trigger == "signed-zero":
@@ -110,6 +106,20 @@ def _is_right(failure: Discrepancy) -> str:
     if failure.low == failure.high:
         return f"got == {typed.format(want)}"
     return f"{typed.format(_literal(failure.low))} <= got <= {typed.format(_literal(failure.high))}"
+
+
+def _complex_is_right(want: complex, got: complex, radius: str) -> str:
+    if cmath.isfinite(want) and want != got:
+        return f"abs(complex(got) - {_literal(number(want, 'complex128'))}) <= {radius}"
+    tests = []
+    for name, right, given in (("got.real", want.real, got.real), ("got.imag", want.imag, got.imag)):
+        if right != right:
+            tests.append(f"np.isnan({name})")
+        elif right == given == 0 and np.signbit(right) != np.signbit(given):
+            tests.append(f"{'' if np.signbit(right) else 'not '}np.signbit({name})")
+        else:
+            tests.append(f"np.isclose({name}, {_literal(repr(right))}, rtol=0, atol={radius})")
+    return " and ".join(tests)
 
 
 def _literal(text: str) -> str:
