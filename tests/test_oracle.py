@@ -196,3 +196,7 @@ def test_the_gradient_of_an_operand_used_thrice_may_be_added_in_any_order():
     for got, failures in (f32(1e-9), 0), (f32(0), 0), (f32(1e-5), 1):
         outcome = Outcome((0,), "returned", outputs=(Data("float32", got[None]),))
         assert len(judge(references, outcome, "other").discrepancies) == failures
+
+
+def test_an_integer_result_for_a_float_operand_is_a_wrong_dtype():
+    assert said(i8(0), "add", i8(1), f32(-0.5)) == [("dtype", "ordinary")]

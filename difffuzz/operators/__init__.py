@@ -32,6 +32,8 @@ def select(patterns: Iterable[str]) -> list[str]:
     }
     for op in CATALOGUE.values():
         groups.setdefault(op.family, []).append(op.name)
+        if op.elementwise and op.signature not in ("astype", "where", "clip"):
+            groups.setdefault("binary" if op.signature in ("binary", "ldexp") else "unary", []).append(op.name)
     groups |= {name: [op.name] for name, op in _names().items() if name not in groups}
     chosen: list[str] = []
     for pattern in patterns:

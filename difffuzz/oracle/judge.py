@@ -79,7 +79,8 @@ def _required_dtype(c: Comparison) -> str | None:
     agreed = agreed and all(result in FORMATS for _, result in call_dtypes(case)[:-1])
     if (agreed and op.result_dtype(case.dtype, {})) or case.call.params.get("dtype"):
         return call_dtypes(case)[-1][1]
-    return "a float" if op.result in ("float", "real") else None
+    mixed_with_floats = op.elementwise and len(case.calls) == 1 and not dtypes.isdisjoint(FORMATS)
+    return "a float" if op.result in ("float", "real") or mixed_with_floats else None
 
 
 def _wrong_shape(c: Comparison) -> Discrepancy | None:
