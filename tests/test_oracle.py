@@ -200,3 +200,13 @@ def test_the_gradient_of_an_operand_used_thrice_may_be_added_in_any_order():
 
 def test_an_integer_result_for_a_float_operand_is_a_wrong_dtype():
     assert said(i8(0), "add", i8(1), f32(-0.5)) == [("dtype", "ordinary")]
+
+
+def test_numpys_half_accumulator_is_its_policy_inside_a_chain_too():
+    case = build_case("cumulative_sum", [np.ones(3000, "float16")], {})
+    chain = References(Case(case.buffers, (*case.calls, Call("negative", (0,)))))
+    outcome = Outcome(
+        (0,), "returned", outputs=(Data("float16", -np.minimum(np.arange(1, 3001), 2048).astype("float16")[None]),)
+    )
+    assert {each.policy for each in judge(chain, outcome, "numpy").discrepancies} == {"half-accumulator"}
+    assert {each.policy for each in judge(chain, outcome, "jax").discrepancies} == {""}

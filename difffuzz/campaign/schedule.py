@@ -28,7 +28,7 @@ CANDIDATES = 3
 CENSUS_ROWS = 14
 CHAIN_SHARE = (0.02, 0.7)  # Chains for each single call: run eagerly, and where a whole program is compiled.
 CHEAP_COMPILE = 0.02  # Seconds.
-VISITS_TO_FULL_DEPTH = 40
+VISITS_TO_FULL_DEPTH = (40, 4)  # Run eagerly, and compiled.
 GRADIENTS_AT_FULL_DEPTH = 0.15  # The share of those drawn that are kept.
 MOST_REFUSALS = 6
 FUSED_CALLS = 10  # In one graph, where a compile takes seconds.
@@ -45,7 +45,7 @@ class Size(NamedTuple):
 
 # For elementwise calls, and for those whose reference is costly or takes one row at a time.
 EAGER = Size(120_000, 320, 4), Size(6_000, 4, 2)
-COMPILED = Size(160_000, 180, 9), Size(30_000, 12, 6)  # A compile should buy more values.
+COMPILED = Size(700_000, 500, 9), Size(30_000, 12, 6)  # A compile should buy more values.
 FUSED = Size(0, 10, 10)
 
 
@@ -115,7 +115,9 @@ class Lane:
     def _draw(self) -> list[tuple[Signature, float]]:
         """Drawing costs less than running, so a target's first visits choose among several signatures."""
         targets = [self._rota.next_target() for _ in range(ROUND)]
-        counts = [CANDIDATES if self._visits[each] < VISITS_TO_FULL_DEPTH or self._compiles else 1 for each in targets]
+        counts = [
+            CANDIDATES if self._visits[each] < VISITS_TO_FULL_DEPTH[0] or self._compiles else 1 for each in targets
+        ]
         wanted = [target for target, count in zip(targets, counts) for _ in range(count)]
         drawn = iter(draw_signatures(wanted, self._reach, self._random.getrandbits(64)))
         chosen = []
@@ -123,7 +125,7 @@ class Lane:
             candidates = list(itertools.islice(drawn, count))
             first = [] if self._visits[target] else census(*target)[: 1 if self._compiles else None]
             self._visits[target] += 1
-            depth = min(1, self._visits[target] / VISITS_TO_FULL_DEPTH)
+            depth = min(1, self._visits[target] / VISITS_TO_FULL_DEPTH[self._compiles])
             chosen += [(each, 0.0) for each in first]
             chosen += (
                 [(self._novelty.choose(candidates), depth)] if candidates and not (first and self._compiles) else []
@@ -133,12 +135,13 @@ class Lane:
     def _prepare(self, signature: Signature, depth: float) -> list[list[Case]]:
         """A depth of 0 marks a census."""
         if not depth and not self._fuses:
-            return [[self._expander.expand(signature, CENSUS_ROWS, CENSUS_ROWS)]]
+            return [[self._expander.expand(signature, CENSUS_ROWS * (1 + 3 * self._compiles), CENSUS_ROWS)]]
         if not self._compiles:
             return [[self._expand(variant, depth)] for variant in self._variants(signature, depth)]
         if self._fuses and self._random.random() < 0.5:  # Vector loops are compiled only for packed operands.
             signature = replace(signature, layouts=())
-        case = self._expand(signature)
+        signature = self._thinned(signature, depth)
+        case = self._expand(signature, depth)
         group = self._to_fuse[case.gradient]
         group.append((signature, case))
         if self._fuses and len(group) < FUSED_CALLS:
@@ -166,8 +169,11 @@ class Lane:
             gapped = self._random.choice(("padded", "padded", "stepped", "mixed"))
             variants.append(replace(signature, layouts=(*["packed"] * len(signature.slots), gapped)))
         for variant in [self._random.choice(variants)] if large else variants:
-            keep = self._random.random() > depth * (1 - GRADIENTS_AT_FULL_DEPTH)
-            yield variant if keep else replace(variant, gradient=0)
+            yield self._thinned(variant, depth)
+
+    def _thinned(self, signature: Signature, depth: float) -> Signature:
+        keep = self._random.random() > depth * (1 - GRADIENTS_AT_FULL_DEPTH)
+        return signature if keep else replace(signature, gradient=0)
 
     def _follow_up(self, signature: Signature, previous: Case) -> Case:
         """The same program on other shapes, if some fit it."""

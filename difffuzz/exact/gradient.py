@@ -46,7 +46,10 @@ def gradients(result: Ball, upstream: Ball, variables: Sequence[Ball], order: in
         found = [each for g in found for each in pull_back(g, g.lift(np.ones(g.shape)), variables)]
         # The upstream may be scaled down first, round among the subnormals, and only then meet a factor such as 2x.
         reach = 2 * max(float(np.abs(x.mid[np.isfinite(x.mid)]).max(initial=0)) for x in variables)
-        found = [g.widened(g.math.tiny * min(reach, SUBNORMAL_STEPS)) for g in found]
+        lost = result.math.tiny * min(reach, SUBNORMAL_STEPS)
+        if result.math.dtype != "float16":  # So may a first slope that was lost below the normal range.
+            lost += FORMATS[result.math.dtype].normal * HEADROOM
+        found = [g.widened(lost) for g in found]
     finite = np.isfinite(upstream.mid)
     if not local:
         finite = finite & np.isfinite(result.mid) & np.isfinite(result.radii)

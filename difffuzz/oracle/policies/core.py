@@ -31,6 +31,8 @@ def _integer_power_overflows(c: Comparison) -> Masks:
 
 
 def _half_sum_off_the_fast_axis(c: Comparison) -> Masks:
+    if len(c.case.calls) > 1:  # The layout of an earlier call's result is numpy's choice.
+        return models.accumulates_narrowly(c)
     (view,) = c.case.inputs
     axes = axes_of(c.case.call.params["axis"], len(view.shape))
     long_axes = [axis for axis, size in enumerate(view.shape) if size > 1]
@@ -89,6 +91,7 @@ POLICIES = [
         "the notes in the docstring of numpy.sum",
         _half_sum_off_the_fast_axis,
         ops=("sum",),
+        in_chains=True,
     ),
     Policy(
         "integer-reciprocal",
@@ -106,6 +109,7 @@ POLICIES = [
         "the docstrings of numpy.cumsum, cumprod, prod, var and std",
         models.accumulates_narrowly,
         ops=("cumulative_sum", "cumulative_prod", "prod", "var", "std"),
+        in_chains=True,
     ),
     Policy(
         "uint8-truth",

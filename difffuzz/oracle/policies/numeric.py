@@ -72,7 +72,7 @@ POLICIES = [
         "Linear algebra and norms may give an infinity or NaN once a product of two inputs overflows.",
         "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
         _a_product_overflows,
-        ops=("cross", "vecdot", "outer", "vector_norm", "group_norm"),
+        ops=("cross", "vecdot", "tensordot", "outer", "vector_norm", "group_norm"),
     ),
     Policy(
         "nan-half-accumulator",

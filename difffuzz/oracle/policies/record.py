@@ -15,6 +15,8 @@ class Policy:
     predicts: Callable[[Comparison], Masks]
     ops: tuple[str, ...] = ()  # Any operator, if empty.
     dtype: bool = False  # It predicts the result's dtype, not its values.
+    in_chains: bool = False  # It can predict a chain that has one of `ops` in it.
 
     def applies(self, backend: str, op: str) -> bool:
-        return f"{backend}:".startswith(f"{self.backend}:") and (not self.ops or op in self.ops)
+        ops = op.split("+") if self.in_chains else [op]
+        return f"{backend}:".startswith(f"{self.backend}:") and (not self.ops or any(each in self.ops for each in ops))
