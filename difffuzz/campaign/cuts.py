@@ -176,7 +176,8 @@ def arithmetic_on_the_layouts(case: Case) -> Iterator[Case]:
     for view in case.views if case.gradient or case.op not in BASIC else ():
         if not view.packed and view != case.call.out:
             broadcast = replace(view, shape=(2, *view.shape), strides=(0, *view.strides))
-            for operand, op in itertools.product((view, broadcast), BASIC):
+            # A gradient broadcasts its operands. To assume that of a kernel would blame its own bugs on another.
+            for operand, op in itertools.product((view, broadcast) if case.gradient else (view,), BASIC):
                 yield repoint(Case(case.buffers, (Call(op, (operand, operand)),)), {})
 
 
