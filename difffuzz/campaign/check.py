@@ -72,13 +72,23 @@ _shipped = functools.cache(shipped)
 project = functools.cache(load)
 
 
-def check(op: str, /, *operands: Any, backends: Sequence[str] = (), out: Any = None, **params: Any) -> Result:
+def check(
+    op: str,
+    /,
+    *operands: Any,
+    backends: Sequence[str] = (),
+    out: Any = None,
+    gradient: int = 0,
+    upstream: Any = None,
+    **params: Any,
+) -> Result:
     """Judge `op(*operands, **params)` on each backend: by default those of the settings, or numpy, torch and JAX.
 
     Operands are numpy arrays, whose layout is kept, or scalars. Nothing is saved, and no operand is changed.
+    A `gradient` of 1 or 2 judges that derivative, for an `upstream` gradient of ones unless one is given.
     """
     specs = project().specs(listed(backends if isinstance(backends, str) else tuple(backends)))
-    return check_case(build_case(op, list(operands), params, out), specs)
+    return check_case(build_case(op, list(operands), params, out, gradient, upstream), specs)
 
 
 def check_case(case: Case, backends: Sequence[Spec]) -> Result:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,16 @@ import numpy as np
 from difffuzz import operators
 from difffuzz.campaign.cuts import INVALID
 from difffuzz.case import dtypes
-from difffuzz.case.dtypes import ALL, COMPLEX, FORMATS, cast, limits
-from difffuzz.case.edit import lay
-from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Scalar, View
+from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, cast, limits
+from difffuzz.case.edit import lay, with_call
+from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Scalar, Shape, View, packed_strides
 from difffuzz.case.native import as_numpy
 from difffuzz.errors import InputError, choose
 from difffuzz.findings.stored import validate_call
 from difffuzz.operators.evaluate import result_of
 
 WORDS = {"true": True, "false": False, "none": None, "nan": np.nan, "inf": np.inf, "infinity": np.inf}
+ARRAYS = ("out", "upstream")  # Keywords that take an operand.
 MOST_CHARACTERS = 100_000
 
 
@@ -78,46 +80,62 @@ def parse_operand(text: str) -> Any:
 
 def parse_arguments(words: tuple[str, ...]) -> tuple[list[Any], dict[str, Any]]:
     """Operands, and parameters written as `axis=0`."""
-    operands, params = [], {}
+    operands: list[Any] = []
+    params = {}
     for word in words:
         if keyword := re.fullmatch(r"\s*(\w+)\s*=(.*)", word, re.DOTALL):
-            name = keyword[1].lower()
-            params[name] = (
-                parse_operand(keyword[2]) if name == "out" else keyword[2] if name == "dtype" else literal(keyword[2])
-            )
+            name, text = keyword[1].lower(), keyword[2]
+            params[name] = parse_operand(text) if name in ARRAYS else text if name == "dtype" else literal(text)
         else:
-            operands.append(parse_operand(word))
+            operands.append(operands[-1] if operands and word.strip().lower() == "same" else parse_operand(word))
     return operands, params
 
 
-def build_case(name: str, operands: list[Any], params: dict[str, Any], out: Any = None) -> Case:
-    op = operators.named(name)
+def build_case(
+    name: str, operands: list[Any], params: dict[str, Any], out: Any = None, gradient: int = 0, upstream: Any = None
+) -> Case:
+    """In a chain such as `matmul+square+sum` the first call takes the operands, and each other the result before it."""
+    ops = [operators.named(each) for each in name.split("+")]
     buffers: list[Data] = []
     views: dict[int, View] = {}
     for operand in (*operands, out):
         if operand is not None and id(operand) not in views:
             views[id(operand)], buffer = _view(operand, len(buffers), written=operand is out)
             buffers.append(buffer)
-    given = {
-        choose(key, op.params, f"parameter of {op.name}:"): _parameter(key, value) for key, value in params.items()
-    }
-    args = tuple(views.get(id(operand)) for operand in operands)
-    args += (None,) * (max(op.updates, default=0) + 1 - len(args))
-    call = Call(
-        op.name, args, {**op.params, **given}, "function" if out is None else "out", views.get(id(out)), op.updates
-    )
-    case = Case(tuple(buffers), (call,))
+    names = [key for op in ops for key in op.params]
+    given = {choose(key, names, f"parameter of {name}:"): _parameter(key, value) for key, value in params.items()}
+    calls = []
+    for number, op in enumerate(ops):
+        args = (number - 1,) if number else tuple(views.get(id(operand)) for operand in operands)
+        missing = (None,) * (max(op.updates, default=0) + 1 - len(args))
+        settings = {key: given.get(key, default) for key, default in op.params.items()}
+        calls.append(Call(op.name, (*args, *missing), settings, updates=op.updates))
+    case = Case(tuple(buffers), tuple(calls))
+    case = case if out is None else with_call(case, form="out", out=views[id(out)])
     try:
-        validate_call(call)
-        shape = result_of(case, thorough=True)[0]
-        if call.out and call.out.shape != shape:
-            raise ValueError(f"out has shape {call.out.shape}, and the result {shape}")
+        for number, call in enumerate(case.calls):
+            validate_call(call, number, last=call is case.call)
+        shape, dtype, _ = result_of(case, thorough=True)
+        if case.call.out and case.call.out.shape != shape:
+            raise ValueError(f"out has shape {case.call.out.shape}, and the result {shape}")
+        return _derivative(case, gradient, upstream, shape, dtype) if gradient or upstream is not None else case
+    except InputError:
+        raise
     except (*INVALID, AttributeError) as error:
-        reason = (
-            f"it does not take {len(operands)} operands" if re.search("argument|expected \\d", str(error)) else error
-        )
-        raise InputError(f"cannot call {op.name} like that: {reason}") from None
-    return case
+        count = f"it does not take {len(operands)} operands" + ", and then one for each later call" * (len(ops) > 1)
+        reason = count if re.search("argument|expected \\d", str(error)) else error
+        raise InputError(f"cannot call {case.op} like that: {reason}") from None
+
+
+def _derivative(case: Case, order: int, upstream: Any, shape: Shape, dtype: str) -> Case:
+    highest = min(operators.CATALOGUE[call.op].derivatives for call in case.calls)
+    if not isinstance(order, int) or not 1 <= order <= highest:
+        raise ValueError(f"gradient may be from 1 to {highest}" if highest else "its gradient is not judged")
+    if case.call.out or dtype not in FLOATS or {case.dtype_of(view) for view in case.variables} != {dtype}:
+        raise ValueError("a gradient needs float arrays of one real dtype, and no out")
+    values = cast(np.broadcast_to(np.asarray(1 if upstream is None else upstream, float), (1, *shape)), dtype)
+    view = View(len(case.buffers), shape, packed_strides(shape))
+    return replace(case, buffers=(*case.buffers, lay(view, Data(dtype, values))), gradient=int(order), upstream=view)
 
 
 def _parameter(name: str, value: Any) -> Any:

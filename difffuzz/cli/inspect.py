@@ -18,7 +18,8 @@ def check(
 ) -> None:
     """Judge one call, such as: check add 'int8:[127]' 1
 
-    An operand is a number, DTYPE:[VALUES], DTYPE:VALUE for a 0-d array, or a .npy file.
+    An operand is a number, DTYPE:[VALUES], DTYPE:VALUE for a 0-d array, or a .npy file. gradient=1 judges the
+    derivative instead, and an OP such as square+sum is a chain.
     """
     from difffuzz.campaign import settings
     from difffuzz.campaign.check import check_case
@@ -28,8 +29,8 @@ def check(
     project = settings.load()
     strict = project.settings.strict if strict is None else strict
     operands, params = parse_arguments(words)
-    out = params.pop("out", None)
-    result = check_case(build_case(op, operands, params, out), project.specs(backends))
+    keywords = {name: params.pop(name) for name in ("out", "gradient", "upstream") if name in params}
+    result = check_case(build_case(op, operands, params, **keywords), project.specs(backends))
     options.emit(check_text(result), check_json(result), json_path)
     if not result.outputs and not result.findings:
         options.complain(["no backend took this call"])
