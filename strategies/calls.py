@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, REAL
+from difffuzz.case.dtypes import BOOL, COMPLEX, FLOATS, FORMATS, INTEGERS
 from difffuzz.case.model import Shape
 from difffuzz.operators.record import Operator
 from difffuzz.strategies import shapes
@@ -82,11 +82,9 @@ def astype(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _accumulator(pick: Pick, op: Operator, dtype: str) -> dict[str, Any]:
-    return (
-        {"dtype": pick(COMPLEX if dtype in COMPLEX else REAL) if one_in(pick, 5) else None}
-        if "dtype" in op.params
-        else {}
-    )
+    if "dtype" not in op.params or not one_in(pick, 4):
+        return {"dtype": None} if "dtype" in op.params else {}
+    return {"dtype": pick(COMPLEX if dtype in COMPLEX else pick((FLOATS, FLOATS, INTEGERS, INTEGERS, BOOL)))}
 
 
 def reduction(pick: Pick, op: Operator, dtype: str) -> Step:

@@ -35,10 +35,13 @@ class Expander:
 
     def _inputs(self, signature: Signature, blocks: list[int]) -> Case:
         ops = [CATALOGUE[step.op] for step in signature.steps]
-        simple = len(ops) == 1 and ops[0].elementwise and not signature.gradient
-        recipes = values.FOR_ELEMENTWISE if simple and ops[0].family != "activation" else values.FOR_COMPOSITE
+        simple = len(ops) == 1 and ops[0].elementwise
+        wild = simple and not signature.gradient and ops[0].family != "activation"  # Elsewhere they say little.
+        recipes = values.FOR_ELEMENTWISE if wild else values.FOR_COMPOSITE
         shared = self._random.sample(recipes, len(blocks))
-        if simple and len(blocks) >= 4:
+        if len(blocks) >= len(values.EVERY):
+            shared[: len(values.EVERY)] = values.EVERY
+        elif simple and not signature.gradient and len(blocks) >= 4:
             shared[0] = values.special
         last = signature.steps[-1]
         written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: signature.form == "inplace"]]

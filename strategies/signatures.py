@@ -16,8 +16,6 @@ from difffuzz.strategies.layouts import LAYOUTS
 from difffuzz.strategies.signature import Pick, Signature, Slot, Step, picker
 
 SKETCHES = calls.SKETCHES | layers.SKETCHES | norms.SKETCHES | numeric.SKETCHES
-CENSUS_LENGTHS = (1031, 4099)  # For elementwise operators and for reductions. Each leaves a vector loop a tail.
-CENSUS_OUT = ("float32", "int32")
 Target = tuple[str, str]  # An operator, or "chain", and a dtype.
 
 
@@ -41,25 +39,6 @@ def sketch(pick: Pick, name: str, dtype: str) -> Signature:
         return Signature(chain(pick, dtype))
     op = CATALOGUE[name]
     return Signature((SKETCHES[op.signature](pick, op, dtype),))
-
-
-def census(name: str, dtype: str) -> list[Signature]:
-    """An operator's plainest calls: long enough for every pair of special values, with a scalar, and into gaps."""
-    op = CATALOGUE.get(name)
-    if op is None or op.signature not in ("unary", "binary", "reduction", "extreme", "scan"):
-        return []
-    long = Slot((CENSUS_LENGTHS[not op.elementwise],), dtype)
-    binary = op.signature == "binary"
-    plain = [Signature((Step(name, (long, replace(long))[: 1 + binary]),))]
-    if binary:
-        short = Slot((35,), dtype)
-        number = Slot((), "float64" if dtype in FORMATS else "bool" if dtype == "bool" else "int64", "python")
-        form: Form = "operator" if name in SYMBOLS else "function"
-        plain += [Signature((Step(name, pair),), form) for pair in ((number, short), (short, number))]
-    for layout, shape in (("stepped", (35,)), ("padded", (2, 35))) if op.elementwise and dtype in CENSUS_OUT else ():
-        step = Step(name, (Slot(shape, dtype), Slot(shape, dtype))[: 1 + binary])
-        plain.append(Signature((step,), "out", (*["packed"] * len(step.args), layout)))
-    return plain
 
 
 def resized(pick: Pick, signature: Signature) -> Signature:

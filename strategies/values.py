@@ -152,6 +152,7 @@ TAME: tuple[Recipe, ...] = (
 WILD: tuple[Recipe, ...] = (special, special, special, lone_special, random_bits, random_bits, log_uniform, log_uniform)
 FOR_ELEMENTWISE = (*TAME[3:], halves, near_points, *WILD, special)
 FOR_COMPOSITE = (*TAME * 2, constant, halves, lone_special, lone_special, log_uniform, special, random_bits)
+EVERY = tuple(dict.fromkeys((*WILD, *FOR_ELEMENTWISE)))
 
 
 def make(recipe: Recipe, order: Order) -> Array:
@@ -161,6 +162,8 @@ def make(recipe: Recipe, order: Order) -> Array:
         return order.rng.random(order.shape, np.float32) < order.pick((0.5, 0.5, 1 / order.size, 1 - 1 / order.size))
     if order.dtype in COMPLEX:
         part = "float32" if order.dtype == "complex64" else "float64"
-        parts = make(recipe, Order(order.rng, order.pick, part, order.rows, 2 * order.size, order.points))
-        return np.ascontiguousarray(parts).view(order.dtype)
+        # The parts may be of different kinds, as on an axis, along a branch cut or far up beside it.
+        recipes = recipe, order.pick((recipe, recipe, recipe, ordinary, small_integers, log_uniform))
+        parts = [make(each, replace(order, dtype=part)) for each in recipes[:: order.pick((1, -1))]]
+        return np.stack(parts, -1).view(order.dtype)[..., 0]
     return cast(recipe(order), order.dtype)

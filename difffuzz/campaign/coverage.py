@@ -7,39 +7,54 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from difffuzz.case.dtypes import CLASSES, FLOATS, FORMATS
+from difffuzz.case.dtypes import CLASSES, FORMATS
 from difffuzz.operators import CATALOGUE, CHAIN
+from difffuzz.operators.record import Operator
 from difffuzz.strategies.signature import Signature
 from difffuzz.strategies.signatures import Target
 
-FLOAT_WEIGHT = 3
+WEIGHTS = {"float": 3, "half": 3, "complex": 1.5, "bool": 1}
 CONVERTED_WEIGHT = 0.15  # An integer that a float function converts first runs the float's kernel.
 EARLY = 0.3
+AHEAD = 0.2
 SIZE_CLASSES = (1, 2, 16, 64, 512, 4096, 32768)
 ELEMENTS_PER_BATCH_COST = 8000  # So many elements cost about as much as a batch's own overhead.
 
 
 class Rota:
-    """Each target has an early first turn, and then turns in proportion to its weight."""
+    """Each target has an early first turn, and then turns in proportion to its weight. Chains get a fixed share."""
 
-    def __init__(self, targets: Sequence[Target], chain_share: float, rng: random.Random) -> None:
-        weights = {target: _weight(*target) for target in targets}
-        chains = sum(weight for (op, _), weight in weights.items() if op == CHAIN)
-        scale = chain_share * (sum(weights.values()) - chains) / (chains or 1) or 1
-        gaps = {target: 1 / (weight * (scale if target[0] == CHAIN else 1)) for target, weight in weights.items()}
-        self._queue = sorted((rng.random() * min(gap, EARLY * math.sqrt(gap)), gap, each) for each, gap in gaps.items())
+    def __init__(self, targets: Sequence[Target], chains: float, integers: float, rng: random.Random) -> None:
+        self._rng = rng
+        self._chains = [target for target in targets if target[0] == CHAIN]
+        self._chain_weights = [_dtype_weight(dtype, integers) for _, dtype in self._chains]
+        calls = [target for target in targets if target[0] != CHAIN]
+        self._chain_share = (chains if calls else 1) if self._chains else 0
+        # One dtype of each class goes ahead, as the others mostly run the same source code.
+        ahead = set({(op, CLASSES[dtype]): (op, dtype) for op, dtype in rng.sample(calls, len(calls))}.values())
+        self._queue = []
+        for target in calls:
+            gap = 1 / _weight(*target, integers)
+            first = min(gap, EARLY * math.sqrt(gap)) * (AHEAD if target in ahead else 1)
+            self._queue.append((rng.random() * first, gap, target))
+        self._queue.sort()
 
     def next_target(self) -> Target:
+        if self._rng.random() < self._chain_share:
+            return self._rng.choices(self._chains, self._chain_weights)[0]
         due, gap, target = self._queue[0]
         heapq.heapreplace(self._queue, (due + gap, gap, target))
         return target
 
 
-def _weight(op: str, dtype: str) -> float:
-    own: float = 1 if op == CHAIN else CATALOGUE[op].weight
-    if op != CHAIN and dtype not in FORMATS and CATALOGUE[op].result in ("float", "real"):
-        return own * CONVERTED_WEIGHT
-    return own * (FLOAT_WEIGHT if dtype in FLOATS else 1)
+def _weight(name: str, dtype: str, integers: float) -> float:
+    op: Operator = CATALOGUE[name]
+    converted = dtype not in FORMATS and op.result in ("float", "real")
+    return op.weight * _dtype_weight(dtype, integers) * (CONVERTED_WEIGHT if converted else 1)
+
+
+def _dtype_weight(dtype: str, integers: float) -> float:
+    return integers if CLASSES[dtype] == "integer" else WEIGHTS[CLASSES[dtype]]
 
 
 def largest_operand(signature: Signature) -> int:
@@ -78,12 +93,8 @@ def _features(signature: Signature) -> Iterator[object]:
     yield step.op, "form", CLASSES[dtype], signature.form, signature.gradient
     yield step.op, "target", signature.form, signature.layouts[-1:], min(rank, 2)
     yield step.op, "layouts", CLASSES[dtype], signature.layouts[len(slots) - 1 : len(slots)]
-    yield (
-        step.op,
-        "parameters",
-        tuple(
-            value if not isinstance(value, tuple) else len(value)
-            for value in step.params.values()
-            if not isinstance(value, float)
-        ),
-    )
+    settings = {name: len(v) if isinstance(v, tuple) else v for name, v in step.params.items() if type(v) is not float}
+    yield step.op, "parameters", tuple(settings.values())
+    for name, value in settings.items():
+        if name == "dtype" or value is True:  # Each switches to other code.
+            yield step.op, name, CLASSES.get(str(value)), CLASSES[dtype], signature.gradient

@@ -4,9 +4,10 @@ import contextlib
 import itertools
 import math
 import random
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import hypothesis
@@ -17,21 +18,20 @@ from difffuzz.campaign.coverage import Novelty, Rota, largest_operand
 from difffuzz.campaign.cuts import INVALID
 from difffuzz.case.edit import distinct_rows, with_fixed_scalars
 from difffuzz.case.model import Case
-from difffuzz.operators import CATALOGUE
+from difffuzz.operators import CATALOGUE, CHAIN
 from difffuzz.operators.evaluate import result_of
+from difffuzz.strategies.census import census, census_of_forms
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.signature import Signature
-from difffuzz.strategies.signatures import Reach, Target, census, resized, signatures
+from difffuzz.strategies.signatures import Reach, Target, resized, signatures
 
-ROUND = 30  # Targets in one seeded batch.
-CANDIDATES = 3
-CENSUS_ROWS = 14
-CHAIN_SHARE = (0.02, 0.7)  # Chains for each single call: run eagerly, and where a whole program is compiled.
+DRAWN_AT_ONCE = 90  # Signatures in one seeded batch.
+CENSUS_RECIPES = 14
 CHEAP_COMPILE = 0.02  # Seconds.
-VISITS_TO_FULL_DEPTH = (40, 4)  # Run eagerly, and compiled.
 GRADIENTS_AT_FULL_DEPTH = 0.15  # The share of those drawn that are kept.
 MOST_REFUSALS = 6
 FUSED_CALLS = 10  # In one graph, where a compile takes seconds.
+FUSED_ROWS = 10
 SEQUENCE_ODDS = 5  # One compiled function in so many is called on three shapes in turn.
 
 
@@ -41,12 +41,26 @@ class Size(NamedTuple):
     values: int
     rows: int
     recipes: int
+    fewest_rows: int = 1
 
 
-# For elementwise calls, and for those whose reference is costly or takes one row at a time.
-EAGER = Size(120_000, 320, 4), Size(6_000, 4, 2)
-COMPILED = Size(700_000, 500, 9), Size(30_000, 12, 6)  # A compile should buy more values.
-FUSED = Size(0, 10, 10)
+class Pace(NamedTuple):
+    """How a lane spends its time."""
+
+    chains: float  # Their share of the signatures.
+    integers: float  # The weight of each integer dtype, of which there are eight.
+    candidates: int  # Signatures drawn for each one that is run.
+    visits_to_full_depth: int
+    census_rows: int
+    simple: Size  # For elementwise calls.
+    costly: Size  # For those whose reference is slow, or takes one row at a time.
+
+
+EAGER = Pace(0.02, 1, 3, 40, 14, Size(120_000, 320, 4), Size(6_000, 4, 2))
+# A compile should buy a well-chosen signature, and many values.
+COMPILED = Pace(0.02, 0.4, 9, 4, 56, Size(700_000, 500, 9, 4), Size(30_000, 12, 6, 4))
+WHOLE_PROGRAMS = COMPILED._replace(chains=0.7)  # A single call compiles to much the same as it does eagerly.
+FUSED = COMPILED._replace(chains=0.25)
 
 
 def draw_signatures(targets: Sequence[Target], reach: Reach, seed: int) -> list[Signature]:
@@ -75,35 +89,31 @@ def draw_signatures(targets: Sequence[Target], reach: Reach, seed: int) -> list[
 
 
 class Lane:
-    """Backends that cost about the same, and so get the same cases."""
+    """Backends that cost about the same, and so get the same cases. These ones run eagerly."""
 
-    def __init__(self, backends: Sequence[Backend], targets: Sequence[Target], seed: int) -> None:
+    def __init__(self, backends: Sequence[Backend], targets: Sequence[Target], seed: int, pace: Pace) -> None:
         self.backends = backends
         self.spent = 0.0
         traits = [backend.traits for backend in backends]
         self.compile_seconds = max(each.compile_seconds for each in traits)
         self.targets = [(op, dtype) for op, dtype in targets if any(t.spells(op) and dtype in t.dtypes for t in traits)]
-        self._compiles = self.compile_seconds > CHEAP_COMPILE
-        self._whole_programs = self._compiles and traits[0].wraps
-        self._fuses = traits[0].specializes
+        self._pace = pace
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
         self._expander = Expander(seed, self._reach.views)
-        self._rota = Rota(self.targets, CHAIN_SHARE[self._whole_programs], self._random)
+        self._rota = Rota(self.targets, pace.chains, pace.integers, self._random)
         self._novelty = Novelty()
-        self._visits: Counter[tuple[str, str]] = Counter()
+        self._visits: Counter[Target] = Counter()
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)
-        self._pending: deque[tuple[Signature, float]] = deque()
-        self._ready: deque[list[Case]] = deque()
-        self._to_fuse: defaultdict[int, list[tuple[Signature, Case]]] = defaultdict(list)
+        self._batches = self._all_batches()
 
     def next_cases(self) -> list[Case]:
         """One batch, or several that are to be compiled together."""
-        while not self._ready:
-            while not self._pending:
-                self._pending += self._draw()
-            self._ready += self._prepare(*self._pending.popleft())
-        return self._ready.popleft()
+        try:
+            return next(self._batches)
+        except Exception:  # It has ended the generator, but need not end the run.
+            self._batches = self._all_batches()
+            raise
 
     def note(self, case: Case, ran: bool) -> None:
         """Learn which operators no backend offers in place or with `out=`, and stop asking."""
@@ -112,96 +122,125 @@ class Lane:
         elif case.call.target:
             self._refusals[case.op, case.call.form] += 1
 
-    def _draw(self) -> list[tuple[Signature, float]]:
+    def _all_batches(self) -> Iterator[list[Case]]:
+        while True:
+            targets = [self._rota.next_target() for _ in range(DRAWN_AT_ONCE // self._pace.candidates)]
+            counts = [*map(self._candidates, targets)]
+            wanted = [target for target, count in zip(targets, counts) for _ in range(count)]
+            drawn = iter(draw_signatures(wanted, self._reach, self._random.getrandbits(64)))
+            for target, count in zip(targets, counts):
+                yield from self._visit(target, list(itertools.islice(drawn, count)))
+
+    def _candidates(self, target: Target) -> int:
         """Drawing costs less than running, so a target's first visits choose among several signatures."""
-        targets = [self._rota.next_target() for _ in range(ROUND)]
-        counts = [
-            CANDIDATES if self._visits[each] < VISITS_TO_FULL_DEPTH[0] or self._compiles else 1 for each in targets
-        ]
-        wanted = [target for target, count in zip(targets, counts) for _ in range(count)]
-        drawn = iter(draw_signatures(wanted, self._reach, self._random.getrandbits(64)))
-        chosen = []
-        for target, count in zip(targets, counts):
-            candidates = list(itertools.islice(drawn, count))
-            first = [] if self._visits[target] else census(*target)[: 1 if self._compiles else None]
-            self._visits[target] += 1
-            depth = min(1, self._visits[target] / VISITS_TO_FULL_DEPTH[self._compiles])
-            chosen += [(each, 0.0) for each in first]
-            chosen += (
-                [(self._novelty.choose(candidates), depth)] if candidates and not (first and self._compiles) else []
-            )
-        return chosen
+        young = self._visits[target] < EAGER.visits_to_full_depth
+        return self._pace.candidates if young and target[0] != CHAIN else 1
 
-    def _prepare(self, signature: Signature, depth: float) -> list[list[Case]]:
-        """A depth of 0 marks a census."""
-        if not depth and not self._fuses:
-            return [[self._expander.expand(signature, CENSUS_ROWS * (1 + 3 * self._compiles), CENSUS_ROWS)]]
-        if not self._compiles:
-            return [[self._expand(variant, depth)] for variant in self._variants(signature, depth)]
-        if self._fuses and self._random.random() < 0.5:  # Vector loops are compiled only for packed operands.
-            signature = replace(signature, layouts=())
-        signature = self._thinned(signature, depth)
-        case = self._expand(signature, depth)
-        group = self._to_fuse[case.gradient]
-        group.append((signature, case))
-        if self._fuses and len(group) < FUSED_CALLS:
-            return []
-        del self._to_fuse[case.gradient]
-        turns = [[case for _, case in group]]
-        for _ in range(2 if self._whole_programs and not self._random.randrange(SEQUENCE_ODDS) else 0):
-            turns.append([self._follow_up(signature, case) for (signature, _), case in zip(group, turns[-1])])
-        return turns
+    def _visit(self, target: Target, candidates: list[Signature]) -> Iterator[list[Case]]:
+        self._visits[target] += 1
+        if self._visits[target] == 1:
+            for signature in census(*target, self._reach) + census_of_forms(*target):
+                yield [self._expander.expand(signature, self._census_rows(signature), CENSUS_RECIPES)]
+        if candidates:
+            for variant in self._variants(self._novelty.choose(candidates)):
+                yield [self._expand(self._thinned(variant, target), self._depth(target))]
 
-    def _variants(self, signature: Signature, depth: float) -> Iterator[Signature]:
-        """A signature runs as drawn and packed, where vector loops are.
+    def _depth(self, target: Target) -> float:
+        """Breadth comes first. As a target is visited again its structure holds fewer surprises, so batches grow."""
+        return min(1, self._visits[target] / self._pace.visits_to_full_depth)
 
-        Breadth comes first. As a target is visited again, its structure holds fewer surprises, so the time goes to
-        values: batches grow, and the gradients, whose references are slow, get rarer.
-        """
-        packed = replace(
-            signature,
-            layouts=(),
-            gradient=0 if signature.gradient and self._random.random() < 0.5 else signature.gradient,
-        )
-        large = largest_operand(signature) > EAGER[1].values
-        variants = [signature, packed]
+    def _census_rows(self, signature: Signature) -> int:
+        rows = CENSUS_RECIPES if signature.gradient else self._pace.census_rows
+        return min(rows, self._pace.simple.values // largest_operand(signature) + 1)
+
+    def _variants(self, signature: Signature) -> list[Signature]:
+        """A signature runs as drawn and packed, where vector loops are."""
+        gradient = 0 if signature.gradient and self._random.random() < 0.5 else signature.gradient
+        variants = [signature, replace(signature, layouts=(), gradient=gradient)]
         if signature.form == "out":  # Writing has paths of its own, and only a gap can show a stray write.
             gapped = self._random.choice(("padded", "padded", "stepped", "mixed"))
             variants.append(replace(signature, layouts=(*["packed"] * len(signature.slots), gapped)))
-        for variant in [self._random.choice(variants)] if large else variants:
-            yield self._thinned(variant, depth)
+        return [self._random.choice(variants)] if largest_operand(signature) > EAGER.costly.values else variants
 
-    def _thinned(self, signature: Signature, depth: float) -> Signature:
-        keep = self._random.random() > depth * (1 - GRADIENTS_AT_FULL_DEPTH)
+    def _thinned(self, signature: Signature, target: Target) -> Signature:
+        """Gradients, whose references are slow, get rarer with depth."""
+        keep = self._random.random() > self._depth(target) * (1 - GRADIENTS_AT_FULL_DEPTH)
         return signature if keep else replace(signature, gradient=0)
+
+    def _offered(self, signature: Signature) -> Signature:
+        refused = self._refusals[signature.steps[0].op, signature.form] > MOST_REFUSALS
+        return replace(signature, form="function") if refused else signature
+
+    def _expand(self, signature: Signature, depth: float = 1.0) -> Case:
+        simple = all(CATALOGUE[step.op].elementwise for step in signature.steps) and not signature.gradient
+        most = self._pace.simple if simple else self._pace.costly
+        size = largest_operand(signature)
+        rows = math.ceil(min(most.rows, most.values / max(size, 1)) * (depth if simple else (1 + depth) / 2))
+        rows = max(most.fewest_rows, rows) if size else 1
+        return distinct_rows(self._expander.expand(self._offered(signature), rows, most.recipes))
+
+
+class CompilingLane(Lane):
+    """Each new signature costs a compile, so a visit is the census or one signature."""
+
+    def _visit(self, target: Target, candidates: list[Signature]) -> Iterator[list[Case]]:
+        self._visits[target] += 1
+        if first := census(*target, self._reach) if self._visits[target] == 1 else []:
+            yield from self._census(first)
+        elif candidates:
+            yield from self._drawn(self._novelty.choose(candidates), self._depth(target))
+
+    def _census(self, signatures: list[Signature]) -> Iterator[list[Case]]:
+        for signature in signatures[: 1 if self._pace is WHOLE_PROGRAMS else None]:
+            yield [self._expander.expand(signature, self._census_rows(signature), CENSUS_RECIPES)]
+
+    def _drawn(self, signature: Signature, depth: float) -> Iterator[list[Case]]:
+        yield from self._in_sequence([signature], [self._expand(signature, depth)])
+
+    def _in_sequence(self, signatures: list[Signature], cases: list[Case]) -> Iterator[list[Case]]:
+        """A function that is compiled whole may go wrong only when it is compiled again."""
+        yield cases
+        for _ in range(2 if self.backends[0].traits.wraps and not self._random.randrange(SEQUENCE_ODDS) else 0):
+            cases = [*map(self._follow_up, signatures, cases)]
+            yield cases
 
     def _follow_up(self, signature: Signature, previous: Case) -> Case:
         """The same program on other shapes, if some fit it."""
+
+        def outline(case: Case) -> object:
+            return case.call.form, case.gradient, len(case.views)
+
         earlier = (*previous.earlier, replace(previous.take([0]), earlier=()))
         for _ in range(4):
             with contextlib.suppress(*INVALID):
                 case = self._expand(resized(self._expander.pick, signature))
                 result_of(case)
-                if (case.call.form, case.gradient, len(case.views)) == (
-                    previous.call.form,
-                    previous.gradient,
-                    len(previous.views),
-                ):
+                if outline(case) == outline(previous):
                     return replace(case, earlier=earlier)
         return replace(previous, earlier=earlier)
 
+
+class FusingLane(CompilingLane):
+    """A compile takes seconds, so several calls of one order of derivative share a graph."""
+
+    @cached_property
+    def _waiting(self) -> defaultdict[int, dict[Case, Signature]]:
+        return defaultdict(dict)
+
+    def _census(self, signatures: list[Signature]) -> Iterator[list[Case]]:
+        yield from self._drawn(signatures[0], 1)
+
+    def _drawn(self, signature: Signature, depth: float) -> Iterator[list[Case]]:
+        if self._random.random() < 0.5:  # Vector loops are compiled only for packed operands.
+            signature = replace(signature, layouts=())
+        case = self._expand(signature)
+        self._waiting[case.gradient][case] = signature
+        if len(self._waiting[case.gradient]) == FUSED_CALLS:
+            group = self._waiting.pop(case.gradient)
+            yield from self._in_sequence([*group.values()], [*group])
+
     def _expand(self, signature: Signature, depth: float = 1.0) -> Case:
-        op = signature.steps[0].op
-        if self._refusals[op, signature.form] > MOST_REFUSALS:
-            signature = replace(signature, form="function")
-        if self._fuses:
-            return with_fixed_scalars(self._expander.expand(signature, FUSED.rows, FUSED.recipes))
-        simple = all(CATALOGUE[step.op].elementwise for step in signature.steps) and not signature.gradient
-        most = (COMPILED if self._compiles else EAGER)[not simple]
-        size = largest_operand(signature)
-        rows = math.ceil(min(most.rows, most.values / max(size, 1)) * (depth if simple else (1 + depth) / 2))
-        rows = max(1 + 3 * self._compiles, rows) if size else 1
-        return distinct_rows(self._expander.expand(signature, rows, most.recipes))
+        return with_fixed_scalars(self._expander.expand(self._offered(signature), FUSED_ROWS, FUSED_ROWS))
 
 
 def lanes(backends: Sequence[Backend], targets: Sequence[Target], seed: int) -> list[Lane]:
@@ -209,8 +248,16 @@ def lanes(backends: Sequence[Backend], targets: Sequence[Target], seed: int) -> 
     groups: dict[object, list[Backend]] = {}
     for backend in backends:
         traits = backend.traits
-        groups.setdefault((traits.name, traits.wraps) if traits.compile_seconds > CHEAP_COMPILE else None, []).append(
-            backend
-        )
-    made = [Lane(group, targets, seed * 1000 + number) for number, group in enumerate(groups.values())]
+        way = (traits.name, traits.wraps) if traits.compile_seconds > CHEAP_COMPILE else None
+        groups.setdefault(way, []).append(backend)
+    made = [_lane(group, targets, seed * 1000 + number) for number, group in enumerate(groups.values())]
     return [lane for lane in made if lane.targets]
+
+
+def _lane(backends: list[Backend], targets: Sequence[Target], seed: int) -> Lane:
+    traits = backends[0].traits
+    if traits.compile_seconds <= CHEAP_COMPILE:
+        return Lane(backends, targets, seed, EAGER)
+    if traits.specializes:
+        return FusingLane(backends, targets, seed, FUSED)
+    return CompilingLane(backends, targets, seed, WHOLE_PROGRAMS if traits.wraps else COMPILED)

@@ -1,0 +1,52 @@
+"""An operator's plainest calls, which come before any that are drawn. Their few shapes spare a compiler's time."""
+
+from difffuzz.case.dtypes import FLOATS, FORMATS, HALVES
+from difffuzz.case.model import SYMBOLS, Form, Shape
+from difffuzz.operators import CATALOGUE
+from difffuzz.strategies.signature import Signature, Slot, Step
+from difffuzz.strategies.signatures import Reach
+
+ARITY = {"unary": 1, "activation": 1, "binary": 2, "mostly_positive": 2}
+ALONG_AN_AXIS = ("reduction", "extreme", "scan", "softmax", "nan_reduction", "nan_extreme", "nan_scan")
+# Each leaves a vector loop a tail.
+SHORT = 35
+EVERY_PAIR = 1031  # Of special values.
+LONG = 4099
+PAST_HALF_RANGE = 65541  # More ones than float16 can count.
+PARTNERS = ("bool", "int32")  # For float32, as a conversion may be folded into the operator.
+WRITTEN = ("float32", "int32")
+
+
+def census(name: str, dtype: str, reach: Reach) -> list[Signature]:
+    """A long packed call, its derivatives, and the call with an operand of another kind."""
+    op = CATALOGUE.get(name)
+    if op is None or op.signature not in (*ARITY, *ALONG_AN_AXIS):
+        return []
+    lengths = [EVERY_PAIR] if op.elementwise else [LONG, *[PAST_HALF_RANGE] * (dtype == HALVES[0])]
+    orders = range(1 + min(op.derivatives, reach.derivatives) * (dtype in FLOATS))
+    found = [Signature((_step(name, dtype, (length,)),), gradient=order) for length in lengths for order in orders]
+    for partner in PARTNERS if op.signature == "binary" and dtype == "float32" else ():
+        pair = Slot((EVERY_PAIR,), dtype), Slot((EVERY_PAIR,), partner)
+        found += [Signature((Step(name, pair),))] * (partner in op.dtypes)
+    return found
+
+
+def census_of_forms(name: str, dtype: str) -> list[Signature]:
+    """A scalar on either side, and an `out` with gaps."""
+    op = CATALOGUE.get(name)
+    if op is None or op.signature not in ARITY or not op.elementwise:
+        return []
+    found = []
+    if ARITY[op.signature] == 2:
+        array = Slot((SHORT,), dtype)
+        number = Slot((), "float64" if dtype in FORMATS else "bool" if dtype == "bool" else "int64", "python")
+        form: Form = "operator" if name in SYMBOLS else "function"
+        found += [Signature((Step(name, pair),), form) for pair in ((number, array), (array, number))]
+    for layout, shape in (("stepped", (SHORT,)), ("padded", (2, SHORT))) if dtype in WRITTEN else ():
+        step = _step(name, dtype, shape)
+        found.append(Signature((step,), "out", (*["packed"] * len(step.args), layout)))
+    return found
+
+
+def _step(name: str, dtype: str, shape: Shape) -> Step:
+    return Step(name, tuple(Slot(shape, dtype) for _ in range(ARITY.get(CATALOGUE[name].signature, 1))))
