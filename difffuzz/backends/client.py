@@ -200,7 +200,8 @@ class Backend:
         return answer
 
     def _fork(self) -> Connection[Any, Any]:
-        self._log.truncate(0)
+        self._log.seek(0)  # Workers share this position.
+        self._log.truncate()
         ours, theirs = socket.socketpair()
         for end in ours, theirs:  # A batch that fits goes over without the two processes taking turns.
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)

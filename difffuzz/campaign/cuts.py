@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, cast
+from difffuzz.case.dtypes import FLOATS, Array, cast
 from difffuzz.case.edit import contiguous, lay, rebuffer, repoint, substitute, with_call
 from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
 from difffuzz.operators import CATALOGUE
@@ -150,8 +150,18 @@ def parts_of_chain(case: Case) -> Iterator[Case]:
             if not case.upstream or start + length == count:
                 yield part
             elif part.variables and (result := result_of(part))[1] in FLOATS:
-                ramp = cast(np.arange(math.prod(result[0])).reshape(1, *result[0]) % 7 / 3 + 1, result[1])
-                yield substitute(part, {part.upstream: Data(result[1], ramp)} if part.upstream else {})
+                for upstream in _upstreams(case, start + length, result[0]):
+                    data = Data(result[1], cast(upstream, result[1]))
+                    yield substitute(part, {part.upstream: data} if part.upstream else {})
+
+
+def _upstreams(chain: Case, stop: int, shape: Shape) -> Iterator[Array]:
+    """For the calls before `stop`: plain numbers, then what the rest of the chain sends back to them."""
+    yield np.arange(math.prod(shape)).reshape(1, *shape) % 7 / 3 + 1
+    rest = replace(_run_of_calls(chain, stop, len(chain.calls)), gradient=1)
+    first_use = chain.calls[stop].args
+    if stop - 1 in first_use and (handed := rest.calls[0].args[first_use.index(stop - 1)]) in rest.variables:
+        yield evaluate(rest, Reading(call_dtypes(rest)[-1][1]))[rest.variables.index(handed)].mid
 
 
 def _run_of_calls(case: Case, start: int, stop: int) -> Case:

@@ -1,7 +1,9 @@
-"""Finds a failure's cause by experiment, and sets the backends' answers side by side."""
+"""Finds a failure's cause by experiment."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,19 +11,50 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.cuts import one_element
 from difffuzz.campaign.examine import Examined
 from difffuzz.campaign.shrink import same_failure
-from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, cast
+from difffuzz.case.dtypes import FORMATS, HALVES, cast
 from difffuzz.case.edit import as_function, is_strided, retyped, substitute
 from difffuzz.case.model import Case, Data, Outcome
-from difffuzz.case.text import number
-from difffuzz.findings.entry import Answer
 from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
+FORM_CAUSES = {"operator": "operator-form", "inplace": "in-place", "out": "out-argument"}
 
-def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, run: Callable[[Case], Examined]) -> str:
+
+@dataclass
+class Trial:
+    """A failure, and the means to experiment on it."""
+
+    case: Case
+    failure: Discrepancy
+    run: Callable[[Case], Examined]
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self.run(self.case).outcome
+
+    def fits(self, model: str) -> bool:
+        """Whether this known way to go wrong predicts the failing element."""
+        case, failure = self.case, self.failure
+        if failure.kind not in WRONG_VALUE or self.outcome.status != "returned":
+            return False
+        if model == "subnormals-flushed" and not _meets_subnormals(case, failure):
+            return False
+        with np.errstate(all="ignore"):
+            predicted = models.BEHAVIOURS[model](Comparison(References(case), self.outcome))
+        return bool(predicted[failure.output][(0, *failure.index)])
+
+    def is_cured_by(self, changed: Case | None) -> bool:
+        if changed is None or self.failure.kind == "hang":
+            return False
+        outcome, verdict = self.run(changed)
+        return outcome.status == "returned" and not any(same_failure(self.failure, d) for d in verdict.discrepancies)
+
+
+def cause(trial: Trial, backend: Backend) -> str:
     """Takes a shrunk case: whatever is left in it, the failure needs."""
+    case, failure = trial.case, trial.failure
     if failure.policy:
         return failure.policy
     if is_strided(case):
@@ -30,22 +63,16 @@ def cause(case: Case, failure: Discrepancy, outcome: Outcome, backend: Backend, 
         return "complex-signed-zero" if failure.of_complex else "signed-zero"
     if failure.trigger == "special" and failure.of_complex:
         return "complex-infinity"
-    # An infinity or a NaN fits too many models by accident.
-    if failure.kind in WRONG_VALUE and outcome.status == "returned" and not re.search("inf|nan", failure.got):
-        comparison = Comparison(References(case), outcome)
-        with np.errstate(all="ignore"):
-            for name, model in models.BEHAVIOURS.items():
-                plausible = name != "subnormals-flushed" or _meets_subnormals(case, failure)
-                plausible &= name != "operands-swapped" or failure.trigger == "ordinary"
-                if plausible and model(comparison)[failure.output][(0, *failure.index)]:
-                    return name
+    # An infinity or a NaN fits too many models by accident, and so do wild operands once they are swapped.
+    for model in () if re.search("inf|nan", failure.got) else models.BEHAVIOURS:
+        if (model != "operands-swapped" or failure.trigger == "ordinary") and trial.fits(model):
+            return model
     if case.call.form != "function":
-        return {"operator": "operator-form", "inplace": "in-place", "out": "out-argument"}[case.call.form]
+        return FORM_CAUSES[case.call.form]
     if case.earlier:
         return "earlier-calls"
-    for name, changed in _experiments(case, failure) if failure.kind != "hang" else ():
-        outcome, verdict = run(changed)
-        if outcome.status == "returned" and not any(same_failure(failure, each) for each in verdict.discrepancies):
+    for name, cure in CURES.items():
+        if trial.is_cured_by(cure(case, failure)):
             return name
     return "unknown" if not backend.spec.options else "compiled" if backend.traits.wraps else backend.spec.options[-1]
 
@@ -57,56 +84,24 @@ def _meets_subnormals(case: Case, failure: Discrepancy) -> bool:
     return any(((part != 0) & (abs(part) < FORMATS[dtype].normal)).any() for dtype, part in parts)
 
 
-def _experiments(case: Case, failure: Discrepancy) -> Iterator[tuple[str, Case]]:
-    """Each changes one thing, and names the cause if the failure then goes away."""
+def _scalars_as_arrays(case: Case, failure: Discrepancy) -> Case | None:
     scalars = [view for view in case.inputs if not view.shape]
-    if scalars and len(scalars) < len(case.inputs) and is_elementwise(case):
-        shape = next(view.shape for view in case.inputs if view.shape)
-        dtype = failure.dtype if failure.dtype in FORMATS else case.dtype
-        arrays = {view: Data(dtype, np.broadcast_to(cast(case.read(view), dtype), (1, *shape))) for view in scalars}
-        yield "scalar-path", substitute(as_function(case), arrays)
-    if is_elementwise(case) and case.elements > 1 and failure.kind in WRONG_VALUE:
-        yield "position", one_element(case, failure.index)
-    lost = failure.kind in ("overflow", "special-value") or failure.got in ("0.0", "-0.0")
-    if lost and failure.trigger != "special" and case.dtype in (*HALVES, "float32"):
-        yield "intermediate-overflow", retyped(case, case.dtype, "float64")
+    if not scalars or len(scalars) == len(case.inputs) or not is_elementwise(case):
+        return None
+    shape = next(view.shape for view in case.inputs if view.shape)
+    dtype = failure.dtype if failure.dtype in FORMATS else case.dtype
+    arrays = {view: Data(dtype, np.broadcast_to(cast(case.read(view), dtype), (1, *shape))) for view in scalars}
+    return substitute(as_function(case), arrays)
 
 
-def answer(backend: Backend, case: Case, failure: Discrepancy, examined: Examined) -> Answer:
-    outcome, verdict = examined
-    found = min(verdict.discrepancies, key=lambda each: bool(each.policy), default=None)
-    name, version = backend.label if backend.spec.python is None else backend.name, backend.traits.version
-    overflow = failure.kind == "overflow"
-    if outcome.status != "returned":
-        refused = "raises" if overflow and outcome.status == "raised" else ""
-        return Answer(name, version, outcome.message, "wrong" if found else "skipped", refused)
-    gave, remark = _shown(outcome, failure), _overflow_policy(case, outcome, failure) if overflow else ""
-    if found:
-        return Answer(name, version, gave, "policy" if found.policy else "wrong", found.policy or remark)
-    return Answer(name, version, gave, "right" if verdict.values or not verdict.undefined else "undefined", remark)
+def _element_alone(case: Case, failure: Discrepancy) -> Case | None:
+    fits = is_elementwise(case) and case.elements > 1 and failure.kind in WRONG_VALUE
+    return one_element(case, failure.index) if fits else None
 
 
-def _shown(outcome: Outcome, failure: Discrepancy) -> str:
-    dtype, values = outcome.outputs[min(failure.output, len(outcome.outputs) - 1) if failure.kind in WRONG_VALUE else 0]
-    if failure.kind == "memory":
-        return f"wrote {outcome.strays[0].after}" if outcome.strays else "left it alone"
-    if failure.kind in ("dtype", "shape"):
-        return f"{dtype}, shape {values.shape[1:]}"
-    index = failure.index if failure.kind in WRONG_VALUE else (0,) * (values.ndim - 1)
-    if len(index) != values.ndim - 1 or any(np.greater_equal(index, values.shape[1:])):
-        return f"{dtype}, shape {values.shape[1:]}"
-    return number(values[(0, *index)], dtype) + (f" ({dtype})" if failure.dtype not in ("", dtype) else "")
+def _in_float64(case: Case, failure: Discrepancy) -> Case | None:
+    return retyped(case, case.dtype, "float64") if failure.is_lost and case.dtype in (*HALVES, "float32") else None
 
 
-def _overflow_policy(case: Case, outcome: Outcome, failure: Discrepancy) -> str:
-    dtype, values = outcome.outputs[failure.output]
-    comparison, place = Comparison(References(case, precise=True), outcome), (0, *failure.index)
-    with np.errstate(all="ignore"):
-        exact = comparison.expected()[failure.output].mid
-        if exact.shape != values.shape:
-            return ""
-        if models.saturates(comparison)[failure.output][place]:
-            return "saturates"
-    if dtype in INTEGERS:
-        return "wraps" if values[place].item() != exact[place] and values[place] == cast(exact[place], dtype) else ""
-    return "infinity" if np.isinf(values[place]) else ""
+# Each changes one thing, and names the cause if the failure then goes away.
+CURES = {"scalar-path": _scalars_as_arrays, "position": _element_alone, "intermediate-overflow": _in_float64}

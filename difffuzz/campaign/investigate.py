@@ -6,12 +6,14 @@ import time
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
 from difffuzz.backends.pool import Pool
-from difffuzz.campaign import diagnose
+from difffuzz.campaign import diagnose, recognise
+from difffuzz.campaign.answers import answer
 from difffuzz.campaign.cuts import INVALID
 from difffuzz.campaign.examine import Examined, examine_fully
 from difffuzz.campaign.shrink import Shrinker, same_failure
@@ -27,11 +29,12 @@ from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy
 from difffuzz.oracle.judge import judge
 
 QUICK_PATIENCE = 0.2  # While a hang is shrunk. The result must then hang for the full time.
-FEWEST_PROBES = 4  # Enough to tell whether the layout and the call form matter, which is part of an id.
+FEWEST_PROBES = 6  # Enough to tell whether the layout, the call form and wild values matter, which is part of an id.
 MOST_PROBES = 400
 MOST_SLOW_PROBES = 120
 SHRINKING_SECONDS = 4.0  # For one finding, and as long again as this many compiles take:
 SHRINKING_COMPILES = 40
+VALUES_OVERRUN = 1.5
 RETRIES = 4
 
 
@@ -128,23 +131,30 @@ class Investigator:
         compile_seconds = backend.traits.compile_seconds
         most = MOST_SLOW_PROBES if failure.kind == "hang" or compile_seconds else MOST_PROBES
         seconds = SHRINKING_SECONDS * (3 if failure.kind in FATAL else 1)  # Each probe may cost a worker.
-        deadline = time.monotonic() + seconds + SHRINKING_COMPILES * compile_seconds
-        spent = 0
+        seconds += SHRINKING_COMPILES * compile_seconds
+        start, spent = time.monotonic(), 0
 
         def probe(candidate: Case) -> list[Discrepancy]:
             nonlocal spent
             spent += 1
             return self._probe(backend, candidate, failure)
 
-        def may_probe() -> bool:
+        def may_probe(only_values: bool) -> bool:
+            """Other values need no compile, so they may go on a little after other shapes have had to stop."""
+            more = VALUES_OVERRUN if only_values and failure.kind not in FATAL and not backend.traits.specializes else 1
+            deadline = start + more * seconds
             in_time = self.ends is None or time.monotonic() < min(deadline, self.ends - 10 * compile_seconds)
-            return spent < FEWEST_PROBES or (spent < most and in_time)
+            return spent < FEWEST_PROBES or (spent < more * most and in_time)
 
         return Shrinker(case, failure, probe, may_probe)
 
     def _id(self, backend: Backend, case: Case, failure: Discrepancy) -> str:
         identity = identify(backend.name, case, failure)
-        return id_for(identity, failure, backend.traits.version, ChainMap(self.known, self.shipped))
+        has_cause_of = partial(recognise.has_cause_of, trial=self._trial(backend, case, failure))
+        return id_for(identity, failure, backend.traits.version, ChainMap(self.known, self.shipped), has_cause_of)
+
+    def _trial(self, backend: Backend, case: Case, failure: Discrepancy) -> diagnose.Trial:
+        return diagnose.Trial(case, failure, partial(self.run, backend))
 
     def _recognise(self, backend: Backend, case: Case, failure: Discrepancy) -> Entry | None:
         """A shipped entry saves the shrinking only if its own case fails here too."""
@@ -183,10 +193,11 @@ class Investigator:
     def describe(
         self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined, repeats: Repeats
     ) -> Entry:
-        cause = diagnose.cause(case, failure, examined.outcome, backend, lambda changed: self.run(backend, changed))
+        trial = self._trial(backend, case, failure)
+        cause = diagnose.cause(trial, backend)
         key = self._id(backend, case, failure)
-        answers = [diagnose.answer(backend, case, failure, examined)]
-        answers += [diagnose.answer(other, case, failure, result) for other, result in self._others(backend, case)]
+        answers = [answer(backend, case, failure, examined)]
+        answers += [answer(other, case, failure, result) for other, result in self._others(backend, case)]
         entry = Entry(
             id=key,
             group=key if failure.policy else identify(backend.name, case, failure).group(cause),
@@ -206,7 +217,10 @@ class Investigator:
             machine={"system": platform.system(), "processor": _processor(), "device": backend.traits.device},
             case=store(case),
         )
-        if upstream := self.shipped.get(key):
+        upstream = self.shipped.get(key)
+        if not upstream and not failure.policy:
+            upstream = recognise.relative(trial, backend.name, backend.traits.version, self.shipped.values())
+        if upstream:
             return replace(entry, status="accepted", note=upstream.note, group=upstream.group)
         return entry
 

@@ -13,7 +13,7 @@ from difffuzz.campaign.examine import examine_fully
 from difffuzz.campaign.investigate import RETRIES
 from difffuzz.campaign.targets import Focus
 from difffuzz.findings.entry import Entry
-from difffuzz.findings.known import COVERED_GROWTH
+from difffuzz.findings.known import is_much_worse
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import result_of
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
@@ -107,4 +107,4 @@ def _is_the_same(entry: Entry, found: Discrepancy) -> bool:
     saved = entry.discrepancy
     if saved.policy or found.policy:
         return saved.policy == found.policy
-    return found.kind == saved.kind and (saved.kind != "precision" or found.ulps <= COVERED_GROWTH * saved.ulps)
+    return found.kind == saved.kind and not is_much_worse(found, entry)

@@ -104,7 +104,7 @@ class Run:
                 known.entry = hit.entry
                 self.corpus.update(hit.entry)
             return None
-        new = key not in self.corpus.entries and key not in self.plan.shipped
+        new = key not in self.corpus.entries and hit.entry.status != "accepted"
         if key not in self.corpus.entries:
             self.corpus.add(hit.entry)
         self.hits[key] = Finding(

@@ -17,6 +17,7 @@ from difffuzz.case.edit import as_function, contiguous, is_strided, repoint, ret
 from difffuzz.case.model import Case, View
 from difffuzz.findings.identity import needs
 from difffuzz.operators.evaluate import is_elementwise
+from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
 
 LENGTHS = (2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)  # Where vector loops begin.
@@ -43,7 +44,7 @@ class Shrinker:
         case: Case,
         failure: Discrepancy,
         probe: Callable[[Case], list[Discrepancy]],
-        may_probe: Callable[[], bool],
+        may_probe: Callable[[bool], bool],  # Is told whether the candidate differs only in its values.
     ) -> None:
         self.case = case
         self.failure = failure
@@ -54,7 +55,9 @@ class Shrinker:
 
     def attempt(self, candidate: Case | None, any_wrong_value: bool = False) -> bool:
         """Adopt the candidate if it fails in the same way."""
-        if candidate is None or not self._may_probe() or (key := _fingerprint(candidate)) in self._tried:
+        if candidate is None or (key := _fingerprint(candidate)) in self._tried:
+            return False
+        if not self._may_probe(candidate.calls is self.case.calls):
             return False
         self._tried.add(key)
         for failure in self._probe(candidate):
@@ -71,7 +74,7 @@ class Shrinker:
         return any(self.attempt(candidate, any_wrong_value) for candidate in candidates)
 
     def exhaust(self, candidates: Callable[[Case], Iterable[Case | None]], any_wrong_value: bool = False) -> None:
-        while self._may_probe() and self.first(candidates(self.case), any_wrong_value):
+        while self._may_probe(False) and self.first(candidates(self.case), any_wrong_value):
             pass
 
     def find_essentials(self) -> None:
@@ -84,6 +87,8 @@ class Shrinker:
             self.first([as_function(self.case), contiguous(self.case)])
         if self._goal.kind in WRONG_VALUE and not self._goal.policy:
             self.first(cuts.arithmetic_on_the_layouts(self.case), any_wrong_value=True)
+            if self.failure.trigger in ("extreme", "special") and not is_elementwise(self.case):
+                self.first(_tamed(self.case, trigger) for trigger in range(TRIGGERS.index(self.failure.trigger)))
 
     def finish(self) -> None:
         self.exhaust(_fewer_earlier_calls)
@@ -153,7 +158,7 @@ class Shrinker:
 
     def _blank_stretches(self, view: View) -> None:
         width = view.size
-        while (width := width // 2) > max(view.size // 32, 3):
+        while (width := width // 2) > max(view.size // 32, 1):
             for start in range(0, view.size, width):
                 values = self.case.read(view).reshape(-1).copy()
                 values[start : start + width] = 1
@@ -206,6 +211,14 @@ def _lower_orders(case: Case) -> Iterator[Case]:
 def _all_operands(case: Case, value: int) -> Case:
     for view in case.inputs:
         case = with_values(case, view, np.array(value))
+    return case
+
+
+def _tamed(case: Case, most: int) -> Case:
+    """With 1 in place of each value that is wilder than this class of trigger."""
+    for view in case.inputs:
+        values = case.read(view)
+        case = with_values(case, view, np.where(wildness(values, case.dtype_of(view)) > most, 1, values))
     return case
 
 

@@ -22,11 +22,11 @@ from difffuzz.findings.known import error_band
 from difffuzz.findings.stored import restore
 from difffuzz.operators import CATALOGUE
 from difffuzz.oracle.classify import case_trigger
-from difffuzz.oracle.discrepancy import TRIGGERS
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS
 
-SECOND_LOOKS = frozenset(
-    4**n for n in range(20)
-)  # A failure like one already explained is looked into ever more rarely.
+# A failure like one already explained is looked into ever more rarely, since it may yet have another cause.
+SECOND_LOOKS = frozenset(4**n for n in range(20))
+CHEAP_SECOND_LOOKS = frozenset(int(1.5**n) for n in range(70))
 UNFINISHED = "a suspect was still being examined when the run ended"
 
 
@@ -51,10 +51,10 @@ class Triage:
         taken, self.tally = self.tally, Tally()
         return taken
 
-    def deserves_a_look(self, *likeness: object) -> bool:
+    def deserves_a_look(self, *likeness: object, cheap: bool = False) -> bool:
         key = hash(likeness)  # A long run meets very many.
         self._sightings[key] += 1
-        return self._sightings[key] in SECOND_LOOKS
+        return self._sightings[key] in (CHEAP_SECOND_LOOKS if cheap else SECOND_LOOKS)
 
     def would_hang(self, backend: Backend, case: Case) -> bool:
         """Whether a case has the parameters of a known hang, and values as wild."""
@@ -85,7 +85,9 @@ class Triage:
             self.tally.policies[failure.policy, backend.label] += 1
             return self.deserves_a_look(backend.spec, failure.policy)
         symptom = (failure.kind, failure.trigger, error_band(failure))
-        return self.deserves_a_look(backend.spec, case.op, CLASSES[case.dtype], case.gradient, needs(case), symptom)
+        call = (case.op, CLASSES[case.dtype], case.gradient, needs(case))
+        cheap = not backend.traits.compile_seconds and failure.kind not in FATAL
+        return self.deserves_a_look(backend.spec, call, symptom, cheap=cheap)
 
     def _investigate(self, suspect: Suspect) -> Iterator[Hit]:
         backend, seen_at = suspect.backend, time.monotonic()

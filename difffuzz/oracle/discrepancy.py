@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from difffuzz.case.dtypes import Array
+from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.model import Shape
 
 Kind = Literal["crash", "hang", "memory", "value", "shape", "dtype", "error", "overflow", "special-value", "precision"]
@@ -37,6 +37,12 @@ class Discrepancy:
     wrong: int = 0
     total: int = 0
     of_complex: bool = False  # An operand is complex.
+
+    @property
+    def is_lost(self) -> bool:
+        """Finite inputs gave an infinity, a NaN or a zero in place of the answer, as when a step leaves the range."""
+        vanished = self.kind == "value" and self.dtype in FORMATS and complex(self.got) == 0
+        return self.trigger in ("ordinary", "extreme") and (vanished or self.kind in ("overflow", "special-value"))
 
     @property
     def severity(self) -> Severity:

@@ -9,7 +9,7 @@ import numpy as np
 from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, NUMBERS, Array
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact import functions as f
-from difffuzz.exact.arrays import Axes, axes_of, move
+from difffuzz.exact.arrays import Axes, axes_of, move, stored
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, link
 from difffuzz.operators import reductions
 from difffuzz.operators.elementwise import nonzero
@@ -100,7 +100,8 @@ def diff(x: Ball, n: int, axis: int) -> Ball:
     if n < 0:
         raise ValueError("n is negative")
     before = (slice(None),) * along
-    for _ in range(min(n, x.shape[along])):
+    for done in range(min(n, x.shape[along])):
+        x = stored(x, x.math) if done and x.math.floating else x  # Higher orders are defined as repeated calls.
         x = move(x, lambda a: a[*before, 1:]) - move(x, lambda a: a[*before, :-1])
         x = replace(x, mid=np.abs(x.mid)) if x.math.dtype == "bool" else x
     return x

@@ -1,0 +1,87 @@
+"""Whether a known bug explains a failure. An equal id is not enough, and an unequal one does not rule it out."""
+
+from collections.abc import Iterable
+
+from difffuzz.campaign import cuts
+from difffuzz.campaign.diagnose import CURES, FORM_CAUSES, Trial
+from difffuzz.case.dtypes import FORMATS, HALVES
+from difffuzz.case.edit import contiguous
+from difffuzz.case.model import Case, View
+from difffuzz.findings.entry import Entry
+from difffuzz.findings.identity import needs
+from difffuzz.findings.known import is_fixed, is_much_worse
+from difffuzz.findings.stored import restore
+from difffuzz.operators import CATALOGUE
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+
+# Models that predict the wrong value itself, whatever its kind and the inputs.
+EXACT_CAUSES = ("narrow-accumulator", "subnormals-flushed", "scalar-wrapped", "saturates")
+
+
+def has_cause_of(entry: Entry, trial: Trial) -> bool:
+    """Whether the experiment that named an entry's cause comes out the same on this failure."""
+    case, failure, cause = trial.case, trial.failure, entry.cause
+    if cause in EXACT_CAUSES:
+        return trial.fits(cause)
+    if cause == "layout":
+        strided = {role for role, view in _roles(restore(entry.case)).items() if not view.packed}
+        return trial.is_cured_by(contiguous(case, [view for role, view in _roles(case).items() if role in strided]))
+    if cause == "intermediate-overflow":  # float64 has nothing wider to be tried in.
+        return failure.is_lost or (failure.trigger == "extreme" and case.gradient > 0)
+    if cause in CURES:
+        return trial.is_cured_by(CURES[cause](case, failure))
+    if cause == FORM_CAUSES["operator"]:
+        return case.call.form == "operator"
+    plainly_wrong = entry.discrepancy.trigger == "ordinary" and entry.kind != "precision"
+    return not plainly_wrong or _needed_parameters(restore(entry.case)) <= _given_parameters(case)
+
+
+def _roles(case: Case) -> dict[object, View]:
+    places = [*enumerate(case.call.args), ("target", case.call.target), ("upstream", case.upstream)]
+    return {role: view for role, view in places if isinstance(view, View)}
+
+
+def _given_parameters(case: Case) -> set[str]:
+    return {name for name, default in CATALOGUE[case.call.op].params.items() if case.call.params[name] != default}
+
+
+def _needed_parameters(shrunk: Case) -> set[str]:
+    """Shrinking would have dropped any other that it could."""
+    given = _given_parameters(shrunk)
+    return {name for plainer in cuts.default_parameters(shrunk) for name in given - _given_parameters(plainer)}
+
+
+def relative(trial: Trial, backend: str, version: str, entries: Iterable[Entry]) -> Entry | None:
+    """An entry whose bug this is too, met in another dtype, on wilder values or with another symptom."""
+    ops = {trial.case.op, *(call.op for call in trial.case.calls)}
+    nearest_first = sorted(
+        (e for e in entries if e.backend == backend and e.op in ops and not is_fixed(e, version)),
+        key=lambda entry: (-entry.gradient, entry.dtype != trial.case.dtype, entry.kind != trial.failure.kind),
+    )
+    return next((e for e in nearest_first if _could_show_as(e, trial) and has_cause_of(e, trial)), None)
+
+
+def _could_show_as(entry: Entry, trial: Trial) -> bool:
+    known, case, failure = entry.discrepancy, trial.case, trial.failure
+    structure = needs(restore(entry.case))
+    if entry.gradient > case.gradient or (known.of_complex != failure.of_complex and not structure):
+        return False
+    if entry.cause in EXACT_CAUSES:
+        return entry.gradient == case.gradient
+    if not structure and _is_out_of_range(known, entry.cause) and _is_out_of_range(failure):
+        # A derivative's formula that leaves the range does so in every way. A kernel is held to its one symptom.
+        return entry.gradient > 0 or (known.is_lost and failure.is_lost)
+    return (
+        (entry.op, entry.gradient, known.kind, structure) == (case.op, case.gradient, failure.kind, needs(case))
+        and (known.trigger == failure.trigger or (known.trigger, failure.trigger) == ("ordinary", "extreme"))
+        and (entry.dtype not in HALVES or case.dtype in HALVES)  # A half entry is one that float32 gets right.
+        and not is_much_worse(failure, entry)
+    )
+
+
+def _is_out_of_range(failure: Discrepancy, cause: str = "") -> bool:
+    """In float16 even ordinary numbers have squares that overflow."""
+    if failure.kind not in WRONG_VALUE or failure.dtype not in FORMATS:
+        return False
+    near_the_edge = failure.trigger == "extreme" and (failure.is_lost or not cause)
+    return near_the_edge or cause == "intermediate-overflow" or (failure.is_lost and failure.dtype == "float16")
