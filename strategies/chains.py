@@ -128,8 +128,12 @@ def _scan(b: Builder) -> None:
 
 def _matmul(b: Builder) -> None:
     *rows, length = b.x.shape
-    columns = b.pick((3, 1, 2, 4))
-    b.add("matmul", b.x.source, Slot((length, columns), b.x.dtype), gives=(*rows, columns))
+    columns = b.pick((3, 1, 2, 4, *(length,) * 4 * (length <= 8)))
+    if len(rows) == 1 and b.left > 2 and one_in(b.pick, 2):  # `w @ x.T`, which is what mapping over rows comes to.
+        b.add("permute_dims", b.x.source, gives=(length, *rows), axes=(1, 0))
+        b.add("matmul", Slot((columns, length), b.x.dtype), b.x.source, gives=(columns, *rows))
+    else:
+        b.add("matmul", b.x.source, Slot((length, columns), b.x.dtype), gives=(*rows, columns))
 
 
 def _move(b: Builder) -> None:
@@ -166,10 +170,10 @@ FLOAT_LINKS: tuple[Link, ...] = (*ANY_LINKS, _matmul, _scan)
 
 def chain(pick: Pick, dtype: str) -> tuple[Step, ...]:
     shape = tuple(size or 2 for size in shapes.shape(pick, (1, 1, 2, 2, 2, 3, 4)))
-    tall = dtype in FORMATS and one_in(pick, 10)  # Compilers tile a tall, thin product along with what follows it.
+    tall = dtype in FORMATS and one_in(pick, 8)  # Compilers tile a tall, thin product along with what follows it.
     if tall:
         shape = (pick((*shapes.LONG[-2:], *shapes.HUGE)), pick((3, 2, 4)))
-    builder = Builder(pick, [Node(Slot(shape, dtype), shape, dtype)], pick((2, 2, 3, 3, 3, 4, 5, 6)))
+    builder = Builder(pick, [Node(Slot(shape, dtype), shape, dtype)], pick((2, 2, 3, 3, 3, 4, 5, 6)[2 * tall :]))
     while builder.left:
         x = builder.x
         links = (_use_truth,) if x.dtype == "bool" else FLOAT_LINKS if x.dtype in FORMATS else ANY_LINKS

@@ -63,7 +63,8 @@ def dress(pick: Pick, signature: Signature, reach: Reach) -> Signature:
         highest = min(reach.derivatives, *(CATALOGUE[each.op].derivatives for each in signature.steps))
         gradient = min(pick((0, 0, 0, 0, 0, 0, 1, 1, 2)), highest)
     form = pick(_forms(step, writes=reach.views and not gradient and len(signature.steps) == 1))
-    layouts = tuple(pick(LAYOUTS) for _ in range(len(slots) + 1)) if reach.views else ()
+    images = ("channels-last",) * 4 * any(len(slot.shape) in (4, 5) for slot in slots)  # It has kernels of its own.
+    layouts = tuple(pick((*LAYOUTS, *images)) for _ in range(len(slots) + 1)) if reach.views else ()
     return replace(signature, form=form, layouts=layouts, gradient=gradient)
 
 

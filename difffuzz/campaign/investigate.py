@@ -146,7 +146,7 @@ class Investigator:
             in_time = self.ends is None or time.monotonic() < min(deadline, self.ends - 10 * compile_seconds)
             return spent < FEWEST_PROBES or (spent < more * most and in_time)
 
-        return Shrinker(case, failure, probe, may_probe)
+        return Shrinker(case, failure, probe, may_probe, backend.traits.wraps)
 
     def _id(self, backend: Backend, case: Case, failure: Discrepancy) -> str:
         identity = identify(backend.name, case, failure)

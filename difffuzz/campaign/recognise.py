@@ -70,7 +70,9 @@ def _could_show_as(entry: Entry, trial: Trial) -> bool:
         return entry.gradient == case.gradient
     if not structure and _is_out_of_range(known, entry.cause) and _is_out_of_range(failure):
         # A derivative's formula that leaves the range does so in every way. A kernel is held to its one symptom.
-        return entry.gradient > 0 or (known.is_lost and failure.is_lost)
+        return entry.gradient > 0 or (
+            known.is_lost and failure.is_lost and (known.kind == "value") == (failure.kind == "value")
+        )
     return (
         (entry.op, entry.gradient, known.kind, structure) == (case.op, case.gradient, failure.kind, needs(case))
         and (known.trigger == failure.trigger or (known.trigger, failure.trigger) == ("ordinary", "extreme"))

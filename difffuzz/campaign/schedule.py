@@ -19,7 +19,7 @@ from difffuzz.campaign.cuts import INVALID
 from difffuzz.case.edit import distinct_rows, with_fixed_scalars
 from difffuzz.case.model import Case
 from difffuzz.operators import CATALOGUE, CHAIN
-from difffuzz.operators.evaluate import result_of
+from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.strategies.census import census, census_of_forms
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.signature import Signature
@@ -56,7 +56,7 @@ class Pace(NamedTuple):
     costly: Size  # For those whose reference is slow, or takes one row at a time.
 
 
-EAGER = Pace(0.02, 1, 3, 40, 14, Size(120_000, 320, 4), Size(6_000, 4, 2))
+EAGER = Pace(0.02, 1, 3, 40, 14, Size(120_000, 320, 4), Size(6_000, 4, 4))
 # A compile should buy a well-chosen signature, and many values.
 COMPILED = Pace(0.02, 0.4, 9, 4, 56, Size(700_000, 500, 9, 4), Size(30_000, 12, 6, 4))
 WHOLE_PROGRAMS = COMPILED._replace(chains=0.7)  # A single call compiles to much the same as it does eagerly.
@@ -154,9 +154,11 @@ class Lane:
         return min(rows, self._pace.simple.values // largest_operand(signature) + 1)
 
     def _variants(self, signature: Signature) -> list[Signature]:
-        """A signature runs as drawn and packed, where vector loops are."""
+        """A signature runs as drawn, and packed, where vector loops are: wholly, or but for one operand."""
         gradient = 0 if signature.gradient and self._random.random() < 0.5 else signature.gradient
-        variants = [signature, replace(signature, layouts=(), gradient=gradient)]
+        spared = self._random.randrange(3 * len(signature.slots)) if len(signature.slots) > 1 else None
+        layouts = [each if number == spared else "packed" for number, each in enumerate(signature.layouts[:-1])]
+        variants = [signature, replace(signature, layouts=tuple(layouts), gradient=gradient)]
         if signature.form == "out":  # Writing has paths of its own, and only a gap can show a stray write.
             gapped = self._random.choice(("padded", "padded", "stepped", "mixed"))
             variants.append(replace(signature, layouts=(*["packed"] * len(signature.slots), gapped)))
@@ -214,7 +216,7 @@ class CompilingLane(Lane):
         for _ in range(4):
             with contextlib.suppress(*INVALID):
                 case = self._expand(resized(self._expander.pick, signature))
-                result_of(case)
+                evaluate(case.take([0]), Reading(call_dtypes(case)[-1][0]))  # Raises if the shapes do not fit.
                 if outline(case) == outline(previous):
                     return replace(case, earlier=earlier)
         return replace(previous, earlier=earlier)

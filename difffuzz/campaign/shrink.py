@@ -45,12 +45,14 @@ class Shrinker:
         failure: Discrepancy,
         probe: Callable[[Case], list[Discrepancy]],
         may_probe: Callable[[bool], bool],  # Is told whether the candidate differs only in its values.
+        whole_programs: bool,  # A compiler may go wrong on a chain though each of its calls is right.
     ) -> None:
         self.case = case
         self.failure = failure
         self._goal = failure
         self._probe = probe
         self._may_probe = may_probe
+        self._whole_programs = whole_programs
         self._tried = {_fingerprint(case)}
 
     def attempt(self, candidate: Case | None, any_wrong_value: bool = False) -> bool:
@@ -62,7 +64,9 @@ class Shrinker:
         self._tried.add(key)
         for failure in self._probe(candidate):
             related = any_wrong_value and not failure.policy and {failure.kind, self._goal.kind} <= set(WRONG_VALUE)
-            if same_failure(self._goal, failure) or (related and failure.trigger != "signed-zero"):
+            # A zero's sign is too slight to stand for a failure, unless nothing but that can have led to it.
+            slight = failure.trigger == "signed-zero" and (self._whole_programs or len(self.case.calls) == 1)
+            if same_failure(self._goal, failure) or (related and not slight):
                 self.case, self.failure = candidate, failure
                 self._goal = (
                     failure if related or failure.kind != "precision" else replace(failure, ulps=self._goal.ulps)

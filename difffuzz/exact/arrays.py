@@ -204,7 +204,8 @@ def largest(x: Ball, axis: Axes = None, keepdims: bool = False, sign: int = 1) -
         values = sign * x.mid
         in_reach = values + x.spread >= np.max(values - x.spread, axes, keepdims=True)
         alone = np.sum(in_reach, axes, keepdims=True) == 1
-        return reshape(g, kept_shape(x, axes)) * between(in_reach & alone, in_reach, x.math)
+        share = between(in_reach & alone, in_reach, x.math).undecided(np.isnan(values).any(axes, keepdims=True))
+        return reshape(g, kept_shape(x, axes)) * share
 
     rad = ZERO if x.sharp else np.max(x.radii, axes, keepdims=keepdims)
     return Ball(mid, rad, x.math, signed=False, parents=link((x, back)))

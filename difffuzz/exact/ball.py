@@ -208,7 +208,7 @@ def _complex_step(result: Ball, function: Callable[[Any, Any], Any], a: Ball, b:
     """Sums go part by part. A product or quotient is several real steps, and no standard fixes it for infinities."""
     math, size = result.math, np.abs(result.mid)
     if function in (operator.add, operator.sub):
-        return result.widened(np.float64(math.tiny)) if math.flush else result
+        return replace(result, rad=result.rad + np.full(result.shape, math.tiny)) if math.flush else result
     lost = 4 * (math.unit * size + math.tiny)
     if function is operator.truediv:  # What underflows in the dividend, or in the divisor's reciprocal, is scaled up.
         lost = 2 * (lost + math.tiny / np.abs(b.mid) + math.tiny * np.abs(a.mid))

@@ -17,6 +17,7 @@ from difffuzz.exact.functions import within
 
 SLOPE_ULPS = 4  # Frameworks arrange a derivative's formula in different ways, each with a few roundings.
 SUBNORMAL_STEPS = 64  # An underflow that is magnified further than this is worth reporting.
+LARGEST_CONSTANT = 4  # In a derivative's formula, such as 2, π or log(10).
 HEADROOM = 16  # A slope this near to overflow is the reciprocal of a subnormal, or is still to be scaled down.
 
 
@@ -110,12 +111,32 @@ def pointwise(formula: Callable[..., Any]) -> Callable[..., Ball]:
             return value
 
         def back(position: int) -> Pullback:
-            return lambda g: g * pointwise(lambda *args: _slope(first, args, position))(*operands)
+            slope = pointwise(lambda *args: _slope(first, args, position))
+            return lambda g: _in_any_order(g, slope(*operands), [value, *floats])
 
+        floats = [x for x in operands if x and x.math.floating]
         value = first(*(x and x.constant() for x in operands))
         return replace(value, parents=link(*((x, back(i)) for i, x in enumerate(operands) if x)))
 
     return reference
+
+
+def _in_any_order(upstream: Ball, slope: Ball, factors: Sequence[Ball]) -> Ball:
+    """The upstream times a slope. That is a product too, and a framework may take its factors in any order.
+
+    They are small constants, the result, and the operands or their reciprocals. A square is none of them, so a formula
+    that overflows by squaring is still judged.
+    """
+    product = upstream * slope
+    if slope.sharp or not slope.math.floating:
+        return product
+    sizes = [np.where(np.isfinite(x.mid) & (x.mid != 0), np.abs(x.mid), 1) for x in (slope, *factors)]
+    sizes += [1 / size for size in sizes[2:]]
+    scale = np.abs(upstream.mid)
+    least, most = functools.reduce(np.minimum, sizes), functools.reduce(np.maximum, sizes)
+    underflow = np.where((scale != 1) & (scale != 0), np.abs(slope.mid) * product.math.tiny / least, 0)
+    overflows = np.fmax(scale, 1) * most * LARGEST_CONSTANT > FORMATS[product.math.dtype].largest
+    return product.widened(underflow).undecided(overflows)
 
 
 def _slope(formula: Callable[..., Ball], operands: Sequence[Any], position: int) -> Ball:

@@ -6,6 +6,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array, cast, limits
 from difffuzz.case.edit import with_call
+from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle.comparison import Comparison, Masks, References
 
 
@@ -32,7 +33,8 @@ def wraps_operands(c: Comparison) -> Masks:
 
 
 def accumulates_narrowly(c: Comparison) -> Masks:
-    return c.gives(replace(c.reading, narrow=True)) if c.reading.dtype in HALVES else nothing(c)
+    sums = c.reading.dtype in HALVES and not is_elementwise(c.case)
+    return c.gives(replace(c.reading, narrow=True)) if sums else nothing(c)
 
 
 def saturates(c: Comparison) -> Masks:
@@ -72,7 +74,7 @@ BEHAVIOURS = {
     "saturates": saturates,
     "scalar-wrapped": wraps_operands,
     "operands-swapped": swaps_operands,
-    "narrow-accumulator": accumulates_narrowly,
     "subnormals-flushed": flushes_subnormals,
+    "narrow-accumulator": accumulates_narrowly,
     "signed-zero": drops_the_sign_of_zero,
 }

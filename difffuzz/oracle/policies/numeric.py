@@ -35,7 +35,8 @@ def _a_product_overflows(c: Comparison) -> Masks:
     sizes = [np.abs(c.case.read(view)[c.rows]).reshape(len(c.got[0]), view.size) for view in c.case.views]
     peaks = [np.fmax.reduce(each.astype(np.float64), 1, initial=0) for each in sizes]
     first, second = (peaks[0], peaks[0]) if c.case.op.endswith("norm") or len(peaks) == 1 else np.sort(peaks, 0)[-2:]
-    overflows = first * second > FORMATS[c.reading.dtype].largest
+    fused = c.case.op in ("layer_norm", "batch_norm")  # Their products are never stored in a half type.
+    overflows = first * second > (Arithmetic(c.reading.dtype).accumulator if fused else FORMATS[c.reading.dtype]).largest
     if c.case.op in ("outer", "vector_norm") and not c.case.gradient:  # Their values are judged as any other's.
         return models.nothing(c)
     return [~np.isfinite(got) & overflows.reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
@@ -72,7 +73,7 @@ POLICIES = [
         "Linear algebra and norms may give an infinity or NaN once a product of two inputs overflows.",
         "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
         _a_product_overflows,
-        ops=("cross", "vecdot", "tensordot", "outer", "vector_norm", "group_norm"),
+        ops=("cross", "vecdot", "tensordot", "outer", "vector_norm", "group_norm", "layer_norm", "batch_norm"),
     ),
     Policy(
         "nan-half-accumulator",
