@@ -23,6 +23,7 @@ class Runner:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self.scope = {"np": np, **{name: value for scope in adapter.scopes for name, value in scope.items()}}
+        self.scope.pop("__name__", None)  # torch.compile would look for a helper function in the module of that name.
         exec(adapter.imports, self.scope)
         self._numbers = itertools.count()
         self._function = functools.lru_cache(512)(self._define)

@@ -16,7 +16,7 @@ from difffuzz.strategies.signatures import Target
 WEIGHTS = {"float": 3, "half": 3, "complex": 1.5, "bool": 1}
 CONVERTED_WEIGHT = 0.15  # An integer that a float function converts first runs the float's kernel.
 EARLY = 0.3
-AHEAD = 0.2
+AHEAD = {"float": 0.05, "half": 0.2, "complex": 0.2, "integer": 0.2, "bool": 0.5}  # Of the time to its first turn.
 SIZE_CLASSES = (1, 2, 16, 64, 512, 4096, 32768)
 ELEMENTS_PER_BATCH_COST = 8000  # So many elements cost about as much as a batch's own overhead.
 
@@ -35,7 +35,7 @@ class Rota:
         self._queue = []
         for target in calls:
             gap = 1 / _weight(*target, integers)
-            first = min(gap, EARLY * math.sqrt(gap)) * (AHEAD if target in ahead else 1)
+            first = min(gap, EARLY * math.sqrt(gap)) * (AHEAD[CLASSES[target[1]]] if target in ahead else 1)
             self._queue.append((rng.random() * first, gap, target))
         self._queue.sort()
 

@@ -19,7 +19,7 @@ from difffuzz.campaign.cuts import INVALID
 from difffuzz.case.edit import distinct_rows, with_fixed_scalars
 from difffuzz.case.model import Case
 from difffuzz.operators import CATALOGUE, CHAIN
-from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
+from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate, is_elementwise
 from difffuzz.strategies.census import census, census_of_forms
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.signature import Signature
@@ -226,7 +226,7 @@ class FusingLane(CompilingLane):
     """A compile takes seconds, so several calls of one order of derivative share a graph."""
 
     @cached_property
-    def _waiting(self) -> defaultdict[int, dict[Case, Signature]]:
+    def _waiting(self) -> defaultdict[object, dict[Case, Signature]]:
         return defaultdict(dict)
 
     def _census(self, signatures: list[Signature]) -> Iterator[list[Case]]:
@@ -236,9 +236,10 @@ class FusingLane(CompilingLane):
         if self._random.random() < 0.5:  # Vector loops are compiled only for packed operands.
             signature = replace(signature, layouts=())
         case = self._expand(signature)
-        self._waiting[case.gradient][case] = signature
-        if len(self._waiting[case.gradient]) == FUSED_CALLS:
-            group = self._waiting.pop(case.gradient)
+        graph = case.gradient, is_elementwise(case)  # A library call cuts a graph into pieces that are compiled apart.
+        self._waiting[graph][case] = signature
+        if len(self._waiting[graph]) == FUSED_CALLS:
+            group = self._waiting.pop(graph)
             yield from self._in_sequence([*group.values()], [*group])
 
     def _expand(self, signature: Signature, depth: float = 1.0) -> Case:

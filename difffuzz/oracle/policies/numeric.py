@@ -36,7 +36,9 @@ def _a_product_overflows(c: Comparison) -> Masks:
     peaks = [np.fmax.reduce(each.astype(np.float64), 1, initial=0) for each in sizes]
     first, second = (peaks[0], peaks[0]) if c.case.op.endswith("norm") or len(peaks) == 1 else np.sort(peaks, 0)[-2:]
     fused = c.case.op in ("layer_norm", "batch_norm")  # Their products are never stored in a half type.
-    overflows = first * second > (Arithmetic(c.reading.dtype).accumulator if fused else FORMATS[c.reading.dtype]).largest
+    overflows = (
+        first * second > (Arithmetic(c.reading.dtype).accumulator if fused else FORMATS[c.reading.dtype]).largest
+    )
     if c.case.op in ("outer", "vector_norm") and not c.case.gradient:  # Their values are judged as any other's.
         return models.nothing(c)
     return [~np.isfinite(got) & overflows.reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
