@@ -9,6 +9,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -99,10 +100,10 @@ class Fuzzer:
         return suspects
 
     def _run(self, backend: Backend, cases: list[Case]) -> dict[Case, list[Outcome]]:
-        safe = [case for case in cases if not self.triage.would_hang(backend, case)]
+        risky = {case: rows for case in cases if (rows := self.triage.would_hang(backend, case))}
+        safe = [case for case in cases if case not in risky]
         ran = dict(zip(safe, backend.run_together(safe) if safe else []))
-        reason = "it would provoke a known hang"
-        return {case: ran.get(case) or [Outcome(tuple(range(case.rows)), "skipped", reason)] for case in cases}
+        return ran | {case: _run_without(rows, backend, case) for case, rows in risky.items()}
 
     def _count(self, backend: Backend, case: Case, examined: Examined) -> list[Discrepancy]:
         outcome, verdict = examined
@@ -138,6 +139,19 @@ class Fuzzer:
                     self.triage.tally.gap(
                         (other.label, backend.label), float(gaps[np.isfinite(gaps)].max(initial=0)), case.op
                     )
+
+
+def _run_without(risky: list[int], backend: Backend, case: Case) -> list[Outcome]:
+    kept = sorted(set(range(case.rows)) - set(risky))
+    outcomes = [
+        replace(
+            outcome,
+            rows=tuple(kept[row] for row in outcome.rows),
+            strays=tuple(stray._replace(row=kept[stray.row]) for stray in outcome.strays),
+        )
+        for outcome in (backend.run(case.take(kept)) if kept else ())
+    ]
+    return [*outcomes, Outcome(tuple(risky), "skipped", "it would provoke a known hang")]
 
 
 def _reason(outcome: Outcome) -> str:

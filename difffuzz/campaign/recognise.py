@@ -1,5 +1,6 @@
 """Whether a known bug explains a failure. An equal id is not enough, and an unequal one does not rule it out."""
 
+import fnmatch
 from collections.abc import Iterable
 
 from difffuzz.campaign import cuts
@@ -15,7 +16,7 @@ from difffuzz.operators import CATALOGUE
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
 # Models that predict the wrong value itself, whatever its kind and the inputs.
-EXACT_CAUSES = ("narrow-accumulator", "subnormals-flushed", "scalar-wrapped", "saturates")
+EXACT_CAUSES = ("narrow-accumulator", "subnormals-flushed", "scalar-wrapped", "imaginary-part-dropped", "saturates")
 
 
 def has_cause_of(entry: Entry, trial: Trial) -> bool:
@@ -53,12 +54,16 @@ def _needed_parameters(shrunk: Case) -> set[str]:
 
 def relative(trial: Trial, backend: str, version: str, entries: Iterable[Entry]) -> Entry | None:
     """An entry whose bug this is too, met in another dtype, on wilder values or with another symptom."""
-    ops = {trial.case.op, *(call.op for call in trial.case.calls)}
+    ops = {call.op for call in trial.case.calls}
     nearest_first = sorted(
-        (e for e in entries if e.backend == backend and e.op in ops and not is_fixed(e, version)),
-        key=lambda entry: (-entry.gradient, entry.dtype != trial.case.dtype, entry.kind != trial.failure.kind),
+        (e for e in entries if e.backend == backend and _reaches(e, ops) and not is_fixed(e, version)),
+        key=lambda e: (e.op not in ops, e.cause not in EXACT_CAUSES, -e.gradient, e.kind != trial.failure.kind),
     )
     return next((e for e in nearest_first if _could_show_as(e, trial) and has_cause_of(e, trial)), None)
+
+
+def _reaches(entry: Entry, ops: set[str]) -> bool:
+    return entry.op in ops or any(fnmatch.filter(ops, pattern) for pattern in entry.also_in)
 
 
 def _could_show_as(entry: Entry, trial: Trial) -> bool:
@@ -74,7 +79,7 @@ def _could_show_as(entry: Entry, trial: Trial) -> bool:
             known.is_lost and failure.is_lost and (known.kind == "value") == (failure.kind == "value")
         )
     return (
-        (entry.op, entry.gradient, known.kind, structure) == (case.op, case.gradient, failure.kind, needs(case))
+        (1, entry.gradient, known.kind, structure) == (len(case.calls), case.gradient, failure.kind, needs(case))
         and (known.trigger == failure.trigger or (known.trigger, failure.trigger) == ("ordinary", "extreme"))
         and (entry.dtype not in HALVES or case.dtype in HALVES)  # A half entry is one that float32 gets right.
         and not is_much_worse(failure, entry)

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from difffuzz.backends.client import Backend
 from difffuzz.backends.pool import Pool
@@ -22,7 +23,7 @@ from difffuzz.findings.known import error_band
 from difffuzz.findings.stored import restore
 from difffuzz.operators import CATALOGUE
 from difffuzz.oracle.classify import case_trigger
-from difffuzz.oracle.discrepancy import FATAL, TRIGGERS
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, Trigger
 
 # A failure like one already explained is looked into ever more rarely, since it may yet have another cause.
 SECOND_LOOKS = frozenset(4**n for n in range(20))
@@ -37,7 +38,7 @@ class Triage:
     tally: Tally = field(default_factory=Tally)
     _sightings: Counter[int] = field(default_factory=Counter)
     _reported: set[tuple[str, float, str]] = field(default_factory=set)
-    _hangs: dict[tuple[Spec, str, str], Entry] = field(default_factory=dict)
+    _hangs: dict[tuple[Spec, str, str], list[tuple[dict[str, Any], Trigger]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """A hang that was accepted on this very version is not provoked even once. Replay watches over it."""
@@ -45,7 +46,7 @@ class Triage:
             for backend in self.investigator.backends if entry.kind == "hang" and entry.status == "accepted" else ():
                 same = any(each.version == backend.traits.version for each in entry.answers[:1])
                 if same and f"{backend.name}:".startswith(f"{entry.backend}:"):
-                    self._hangs[backend.spec, entry.op, CLASSES.get(entry.dtype, "")] = entry
+                    self._avoid(backend, restore(entry.case), entry.discrepancy.trigger)
 
     def take_tally(self) -> Tally:
         taken, self.tally = self.tally, Tally()
@@ -56,15 +57,19 @@ class Triage:
         self._sightings[key] += 1
         return self._sightings[key] in (CHEAP_SECOND_LOOKS if cheap else SECOND_LOOKS)
 
-    def would_hang(self, backend: Backend, case: Case) -> bool:
-        """Whether a case has the parameters of a known hang, and values as wild."""
-        hang = self._hangs.get((backend.spec, case.op, CLASSES[case.dtype])) if self._hangs else None
-        if hang is None:
-            return False
-        defaults, needed = CATALOGUE[case.call.op].params, restore(hang.case).call.params
-        alike = all(value in (defaults.get(name), case.call.params.get(name)) for name, value in needed.items())
-        wildest = max(TRIGGERS.index(case_trigger(case, row)) for row in range(case.rows))
-        return alike and wildest >= TRIGGERS.index(hang.discrepancy.trigger)
+    def would_hang(self, backend: Backend, case: Case) -> list[int]:
+        """The rows whose values are as wild as those of a known hang, if the case has its parameters."""
+        defaults = CATALOGUE[case.call.op].params
+        risky = {
+            wilder
+            for params, trigger in self._hangs.get((backend.spec, case.op, CLASSES[case.dtype]), ())
+            if all(value in (defaults.get(name), case.call.params.get(name)) for name, value in params.items())
+            for wilder in TRIGGERS[TRIGGERS.index(trigger) :]
+        }
+        return [row for row in range(case.rows) if case_trigger(case, row) in risky] if risky else []
+
+    def _avoid(self, backend: Backend, case: Case, trigger: Trigger) -> None:
+        self._hangs.setdefault((backend.spec, case.op, CLASSES[case.dtype]), []).append((case.call.params, trigger))
 
     def follow(self, suspects: list[Suspect]) -> Iterator[Hit | Tally]:
         while suspects and self.plan.has_time():
@@ -97,7 +102,8 @@ class Triage:
             self.tally.dismissed[str(reason)] += 1
             return
         if entry.kind == "hang":
-            self._hangs[backend.spec, suspect.case.op, CLASSES[suspect.case.dtype]] = entry
+            for case in restore(entry.case), suspect.case:  # A known entry may have other parameters than the suspect.
+                self._avoid(backend, case, entry.discrepancy.trigger)
         if (news := (entry.id, entry.discrepancy.ulps, backend.label)) not in self._reported:
             self._reported.add(news)
             yield Hit(entry, backend.label, seen_at - self.plan.start, self._across_versions(entry, backend))

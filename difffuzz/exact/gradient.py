@@ -130,12 +130,17 @@ def _in_any_order(upstream: Ball, slope: Ball, factors: Sequence[Ball]) -> Ball:
     product = upstream * slope
     if slope.sharp or not slope.math.floating:
         return product
-    sizes = [np.where(np.isfinite(x.mid) & (x.mid != 0), np.abs(x.mid), 1) for x in (slope, *factors)]
-    sizes += [1 / size for size in sizes[2:]]
+    steepness, result, *operands = (
+        np.where(np.isfinite(x.mid) & (x.mid != 0), np.abs(x.mid), 1) for x in (slope, *factors)
+    )
+    sizes = [steepness, result, *operands, *(1 / size for size in operands)]
     scale = np.abs(upstream.mid)
     least, most = functools.reduce(np.minimum, sizes), functools.reduce(np.maximum, sizes)
     underflow = np.where((scale != 1) & (scale != 0), np.abs(slope.mid) * product.math.tiny / least, 0)
-    overflows = np.fmax(scale, 1) * most * LARGEST_CONSTANT > FORMATS[product.math.dtype].largest
+    room = FORMATS[product.math.dtype].largest / LARGEST_CONSTANT
+    overflows = np.fmax(scale, 1) * most > room
+    for size in operands:  # The upstream may also meet the rest of the slope before it meets an operand.
+        overflows = overflows | ((steepness / size <= room) & (scale * steepness / size > room))
     return product.widened(underflow).undecided(overflows)
 
 

@@ -30,6 +30,7 @@ class Entry:
     status: Status
     note: str = ""
     fixed_in: str = ""  # From this version of the backend on, the entry excuses nothing.
+    also_in: tuple[str, ...] = ()  # Other operators that a shipped bug reaches, as globs.
     op: str
     backend: str
     dtype: str

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array, cast, limits
-from difffuzz.case.edit import with_call
+from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, cast, limits
+from difffuzz.case.edit import with_call, with_values
 from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle.comparison import Comparison, Masks, References
 
@@ -62,6 +62,18 @@ def swaps_operands(c: Comparison) -> Masks:
     return list(map(np.logical_and, swapped.gives(swapped.reading), decided))
 
 
+def drops_an_imaginary_part(c: Comparison) -> Masks:
+    """A complex scalar is taken for its real part."""
+    case = c.case
+    for view in case.inputs:
+        if view.scalar and case.dtype_of(view) in COMPLEX:
+            case = with_values(case, view, case.read(view).real)
+    if case is c.case:
+        return nothing(c)
+    real = Comparison(References(case), c.outcome)
+    return real.gives(real.reading)
+
+
 def drops_the_sign_of_zero(c: Comparison) -> Masks:
     return [
         np.asarray((got == 0) & (cast(each.mid, dtype) == 0))
@@ -73,6 +85,7 @@ def drops_the_sign_of_zero(c: Comparison) -> Masks:
 BEHAVIOURS = {
     "saturates": saturates,
     "scalar-wrapped": wraps_operands,
+    "imaginary-part-dropped": drops_an_imaginary_part,
     "operands-swapped": swaps_operands,
     "subnormals-flushed": flushes_subnormals,
     "narrow-accumulator": accumulates_narrowly,

@@ -11,6 +11,7 @@ CAUSES = {
     "saturates": "saturates at the dtype's limit",
     "operands-swapped": "the operands are swapped",
     "scalar-wrapped": "a scalar is wrapped into the array's dtype",
+    "imaginary-part-dropped": "a complex scalar loses its imaginary part",
     "scalar-path": "only with a scalar operand",
     "narrow-accumulator": "accumulates in half precision",
     "subnormals-flushed": "subnormals are taken for zero",
