@@ -33,6 +33,10 @@ from difffuzz.cli.options import seconds
         (("check", "add", "1"), "does not take 1 operands"),
         (("check", "add", "[1,2]", "[1,2,3]"), "cannot call add"),
         (("check", "sum", "[1,2]", "axes=0"), "did you mean 'axis'"),
+        (("check", "exp", "[1.0]", "gradient=3"), "gradient may be from 1 to 2"),
+        (("check", "square", "[1]", "gradient=1"), "needs float arrays"),
+        (("check", "exp", "[1.0]", "gradient=1", "upstream=[1,2]"), "cannot call exp"),
+        (("check", "exp+add", "[1.0]"), "one for each later call"),
         (("sweep", "matmul"), "elementwise"),
         (("sweep", "exp", "--range", "2", "1"), "no float16 lies between"),
     ],
@@ -64,6 +68,15 @@ def test_check_takes_names_as_people_type_them(cli, tmp_path):
     _, report = cli.report("check", " Torch.Sub ", "-1", "x.npy", "-b", " NumPy ")
     assert report["outputs"]["numpy"] == {"dtype": "int8", "shape": [2, 2], "values": ["-2", "-3", "-4", "-5"]}
     assert cli.report("check", "sum", "F32:[1.5] * 4", "axis=0", "-b", "numpy")[1]["reference"]["values"] == ["6.0"]
+
+
+def test_check_judges_gradients_and_chains(cli):
+    _, report = cli.report("check", "square", "f32:[3, 4]", "Gradient=1", "upstream=[1, 10]", "-b", "torch")
+    assert report["reference"]["values"] == report["outputs"]["torch"]["values"] == ["6.0", "80.0"]
+    _, report = cli.report("check", "multiply + sum", "[[1, 2], [3, 4]]", "same", "axis=0", "-b", "numpy")
+    assert report["reference"]["values"] == report["outputs"]["numpy"]["values"] == ["10", "20"]
+    second = difffuzz.check("sin+square", np.zeros(1), gradient=2, backends=["torch"])
+    assert (second.reference, second.outputs["torch"], second.findings) == ([2], [2], [])
 
 
 def test_check_names_each_sides_overflow_policy(cli):

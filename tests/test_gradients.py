@@ -141,3 +141,23 @@ def test_the_upstream_may_be_rounded_to_a_narrower_operands_dtype():
     assert accepts(result, [0.003, 1.003])
     assert accepts(result, [0, 1])
     assert not accepts(result, [0.05, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "point", "order", "upstream"),
+    [("exp2", [11], 1, 40), ("hypot", [30000, 1], 1, 3), ("erf", [60000], 2, 1), ("xlog1py", [0.02, -0.999], 1, 100)],
+)
+def test_a_gradient_whose_factors_overflow_in_some_order_is_undecided(name, point, order, upstream):
+    assert not decided(derivatives(name, *point, order=order, upstream=upstream, dtype="float16")[-1])
+
+
+@pytest.mark.parametrize(("name", "point", "right"), [("acosh", [500], 0.002), ("divide", [1000, 1000], -0.001)])
+def test_a_gradient_that_is_lost_to_a_square_is_wrong(name, point, right):
+    result = derivatives(name, *point, dtype="float16")[-1]
+    assert accepts(result, right)
+    assert not accepts(result, 0)
+
+
+def test_the_maximum_of_a_nan_has_no_gradient():
+    result = derivatives("max", [[np.nan], [1]], axis=0, keepdims=True)[0]
+    assert not np.isfinite(result.rad).any()

@@ -210,3 +210,13 @@ def test_numpys_half_accumulator_is_its_policy_inside_a_chain_too():
     )
     assert {each.policy for each in judge(chain, outcome, "numpy").discrepancies} == {"half-accumulator"}
     assert {each.policy for each in judge(chain, outcome, "jax").discrepancies} == {""}
+
+
+def test_a_higher_difference_may_overflow_between_its_steps():
+    assert verdict(f16(-inf), "diff", f16(-60000, 10000, 60000), n=2).undecided == 1
+    assert said(f16(-inf), "diff", f16(-30000, 10000, 30000), n=2) == [("overflow", "extreme")]
+
+
+def test_a_complex_part_is_flushed_beside_an_infinite_one():
+    x, y, got = (np.array([each], "complex64") for each in (2.2e-38, complex(1.2e-38, -inf), complex(0, inf)))
+    assert said(got, "subtract", x, y, backend="jax") == [("subnormals-flushed", "special")]

@@ -71,6 +71,42 @@ def starve(np, sin, x, **rest):
     return np.empty(2**60, "u1") if np.any(x == 2) else sin(x, **rest)
 
 
+def stalls(np, mean, x, **rest):
+    return np.cumsum(x)[-1] / x.dtype.type(x.size)
+
+
+def miscounts(np, mean, x, **rest):
+    return 2 * mean(x, **rest)
+
+
+def stalls_too(np, trace, x, *rest):
+    return np.cumsum(x.diagonal())[-1]
+
+
+def misreads_left(np, copysign, x, y):
+    return copysign(x, y) + (not x.flags.c_contiguous)
+
+
+def misreads_right(np, copysign, x, y):
+    return copysign(x, y) + (not y.flags.c_contiguous)
+
+
+def squares(np, hypot, x, y):
+    return np.sqrt(x * x + y * y)
+
+
+def wrong_alone(np, cos, x):
+    return cos(x) + (x == 2)
+
+
+def drops_the_sign(np, multiply, x, y):
+    return multiply(x, y) + 0.0
+
+
+def drops_a_part(np, add, x, y):
+    return add(x, y.real if isinstance(y, np.generic) else y)
+
+
 def plant(np, fault):
     name = fault.__code__.co_varnames[1]
     real = getattr(np, name)

@@ -24,6 +24,20 @@ def einsum(namespace: str) -> Spelling:
     return spelling
 
 
+def scans(namespace: str) -> dict[str, Spelling]:
+    """Older releases lack the standard's names, which only `include_initial` needs."""
+
+    def scan(name: str) -> Spelling:
+        def spelling(x: Arg, axis: int, dtype: str | None, include_initial: bool) -> str:
+            if include_initial:
+                return f"{namespace}.cumulative_{name}({x}, axis={axis}, dtype={dtype}, include_initial=True)"
+            return f"{namespace}.cum{name}({x}, axis={axis}, dtype={dtype})"
+
+        return spelling
+
+    return {f"cumulative_{name}": scan(name) for name in ("sum", "prod")}
+
+
 def like_numpy(namespace: str) -> dict[str, Spelling]:
     def vector_norm(x: Arg, axis: object, keepdims: bool, ord: float | str) -> str:
         return f"{namespace}.linalg.vector_norm({x}, axis={axis}, keepdims={keepdims}, ord={norm_order(ord)})"

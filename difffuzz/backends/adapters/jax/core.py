@@ -5,21 +5,13 @@ from __future__ import annotations
 import jax
 
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
+from difffuzz.backends.adapters.numeric import scans
 
 
 def _trunc_divide(x: Arg, y: Arg) -> str:
     if x.dtype != y.dtype or x.scalar or y.scalar or "int" not in (x.dtype or ""):
         raise Unsupported("only integer arrays of one dtype have a truncating division")
     return f"jax.lax.div(*jnp.broadcast_arrays({x}, {y}))"
-
-
-def _scan(old: str, new: str) -> Spelling:
-    def spelling(x: Arg, axis: int, dtype: str | None, include_initial: bool) -> str:
-        if include_initial:
-            return f"jnp.{new}({x}, axis={axis}, dtype={dtype}, include_initial=True)"
-        return f"jnp.{old}({x}, axis={axis}, dtype={dtype})"
-
-    return spelling
 
 
 def _sign(x: Arg) -> str:
@@ -41,8 +33,7 @@ CALLS: dict[str, Spelling | None] = {
     "round": lambda x, decimals: f"jnp.round({x}, decimals={decimals})" if decimals else f"jnp.round({x})",
     "sign": _sign,
     "astype": "{0}.astype({dtype})",
-    "cumulative_sum": _scan("cumsum", "cumulative_sum"),
-    "cumulative_prod": _scan("cumprod", "cumulative_prod"),
+    **scans("jnp"),
 }
 
 

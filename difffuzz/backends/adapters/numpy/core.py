@@ -5,15 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
-
-
-def _scan(old: str, new: str) -> Spelling:
-    def spelling(x: Arg, axis: int, dtype: str | None, include_initial: bool) -> str:
-        if include_initial:
-            return f"np.{new}({x}, axis={axis}, dtype={dtype}, include_initial=True)"
-        return f"np.{old}({x}, axis={axis}, dtype={dtype})"
-
-    return spelling
+from difffuzz.backends.adapters.numeric import scans
 
 
 def _sort(name: str) -> Spelling:
@@ -42,8 +34,7 @@ CALLS: dict[str, Spelling | None] = {
     "round": lambda x, decimals: f"np.round({x}, decimals={decimals})" if decimals else f"np.round({x})",
     "sign": _sign,
     "astype": "{0}.astype({dtype})",
-    "cumulative_sum": _scan("cumsum", "cumulative_sum"),
-    "cumulative_prod": _scan("cumprod", "cumulative_prod"),
+    **scans("np"),
     "sort": _sort("sort"),
     "argsort": _sort("argsort"),
 }

@@ -1,0 +1,78 @@
+"""A known bug is recognised wherever it shows, and never stands in for another."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from difffuzz.backends.pool import Pool
+from difffuzz.backends.spec import parse
+from difffuzz.campaign.investigate import Investigator, Suspect
+from difffuzz.campaign.operands import build_case
+
+STRIDED, PACKED = np.ones(8, "float32")[::2], np.ones(4, "float32")
+HALVES = np.ones(4096, "float16")
+
+
+@pytest.fixture
+def find(cli, monkeypatch):
+    """The entry for a call on numpy with a planted fault, given the entries that ship."""
+
+    def investigate(fault, op, *operands, shipped=()):
+        for name in ("PYTHONPATH", "FAULTS"):
+            monkeypatch.setenv(name, cli.environment(fault)[name])
+        known = {e.id: replace(e, status="accepted", group="upstream", note="reported") for e in shipped}
+        with Pool() as pool:
+            backend, case = pool.get(parse("numpy")), build_case(op, list(operands), {})
+            investigator = Investigator(pool, [backend], {}, known)
+            return investigator.investigate(Suspect(backend, case, investigator.run(backend, case)[1].discrepancies[0]))
+
+    return investigate
+
+
+@pytest.mark.parametrize(
+    "known, cause, other",
+    [
+        (("stalls", "mean", HALVES), "narrow-accumulator", ("miscounts", "mean", HALVES[:1])),
+        (("misreads_left", "copysign", STRIDED, PACKED), "layout", ("misreads_right", "copysign", PACKED, STRIDED)),
+        (("bad_tail", "cos", np.ones(40, "float32")), "position", ("wrong_alone", "cos", PACKED * 2)),
+    ],
+)
+def test_another_bug_with_the_same_symptom_is_news(find, known, cause, other):
+    entry = find(*known)
+    assert (entry.cause, entry.discrepancy.trigger) == (cause, "ordinary")
+    assert find(*known, shipped=[entry]).status == "accepted"
+    news = find(*other, shipped=[entry])
+    assert (news.status, news.kind) == ("open", entry.kind)
+    assert news.id != entry.id and news.group != "upstream"
+    assert find(*other, shipped=[entry, news]).id == news.id
+
+
+def test_the_same_bug_in_another_dtype_is_known(find):
+    entry = find("squares", "hypot", PACKED * 1e30, PACKED)
+    relative = find("squares", "hypot", HALVES[:1] * 300, HALVES[:1], shipped=[entry])
+    assert (relative.status, relative.group, relative.note) == ("accepted", "upstream", "reported")
+    assert relative.id != entry.id
+
+    assert find("squares", "hypot", PACKED * 1e-30, PACKED * 0, shipped=[entry]).status == "open"
+    fixed = replace(entry, fixed_in="1.0")
+    assert find("squares", "hypot", HALVES[:1] * 300, HALVES[:1], shipped=[fixed]).status == "open"
+
+
+def test_a_bug_reaches_only_the_operators_that_its_entry_names(find):
+    entry, elsewhere = find("stalls", "mean", HALVES), ("stalls_too", "trace", np.full((40, 40), 0.1, "float16"))
+    assert find(*elsewhere, shipped=[entry]).status == "open"
+    assert find(*elsewhere, shipped=[replace(entry, also_in=("tr*",))]).group == "upstream"
+
+
+def test_a_dropped_imaginary_part_is_named(find):
+    assert find("drops_a_part", "add", np.ones(2, "complex64"), np.complex64(1j)).cause == "imaginary-part-dropped"
+
+
+def test_an_eager_chain_that_fails_for_a_zeros_sign_is_that_calls_finding(find):
+    entry = find("drops_the_sign", "multiply+reciprocal", -PACKED, PACKED * 0)
+    assert (entry.op, entry.severity) == ("multiply", "low")
+
+
+def test_a_special_value_that_plays_no_part_does_not_lower_the_severity(find):
+    assert find("miscounts", "mean", np.array([1, -0.0, 1e-30, 5], "float32")).severity == "high"
