@@ -16,6 +16,7 @@ from difffuzz.strategies.layouts import lay_out
 from difffuzz.strategies.signature import Signature, Slot, one_in
 from difffuzz.strategies.signatures import common_dtype
 
+SUMMED = 0.25  # The share of rows whose upstream gradient is all ones, as that of a sum is.
 GUARD = 4  # Canaries after the end of a strided `out`.
 
 
@@ -100,8 +101,9 @@ class Expander:
             dtype = dtype if len(case.calls) == 1 and CATALOGUE[call.op].family != "normalization" else natural
             if dtype not in FLOATS:
                 return case
-            recipe = self.pick(values.TAME)
-            data = self._values(recipe, Slot(shape, dtype), case.rows, (), 0)
+            data = self._values(self.pick(values.TAME), Slot(shape, dtype), case.rows, (), 0)
+            ones = self.rng.random(case.rows) < SUMMED
+            data = Data(dtype, np.where(ones.reshape(-1, *(1,) * len(shape)), 1, data.values))
             view = replace(self._view(signature, len(signature.slots), shape, False), buffer=len(case.buffers))
             return replace(case, buffers=(*case.buffers, lay(view, data)), gradient=signature.gradient, upstream=view)
         if count > 1 or dtype is None:

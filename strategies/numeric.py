@@ -95,18 +95,25 @@ def vector_norm(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def _pair(pick: Pick, op: Operator, dtype: str, a: Shape, b: Shape) -> tuple[Slot, Slot]:
     """Now and then the same array twice, for which BLAS has other routines, or two dtypes."""
-    first = _factor(pick, a, dtype)
+    first = _factor(pick, a, dtype, b)
     if a == b and one_in(pick, 6):
         return first, first
-    return first, _factor(pick, b, pick(op.dtypes) if one_in(pick, 16) else dtype)
+    return first, _factor(pick, b, pick(op.dtypes) if one_in(pick, 16) else dtype, a)
 
 
-def _factor(pick: Pick, shape: Shape, dtype: str) -> Slot:
-    """A single element may be passed to BLAS as a scale factor, for which 0 and ±1 have fast paths."""
-    if math.prod(shape) != 1 or one_in(pick, 2):
+def _factor(pick: Pick, shape: Shape, dtype: str, other: Shape) -> Slot:
+    """A single element may be passed to BLAS as a scale factor, with fast paths for 0 and ±1 that skip an infinity."""
+    if 1 not in (math.prod(shape), math.prod(other)) or one_in(pick, 2):
         return Slot(shape, dtype)
     seed = pick(range(64))
-    return Slot(shape, dtype, domain=lambda values: np.random.default_rng(seed).integers(-1, 2, values.shape))
+
+    def domain(values: Array) -> Array:
+        rng = np.random.default_rng(seed)
+        if math.prod(shape) == 1:
+            return rng.integers(-1, 2, values.shape)
+        return np.where(rng.random(values.shape) < 0.2, np.inf, values) if dtype in FORMATS else values
+
+    return Slot(shape, dtype, domain=domain)
 
 
 def _short_axes(pick: Pick, counts: tuple[int, ...], products: int) -> Shape:

@@ -87,6 +87,8 @@ def _features(signature: Signature) -> Iterator[object]:
     rank = max(len(slot.shape) for slot in slots)
     dtype = next((slot.dtype for slot in slots if not slot.scalar), slots[0].dtype)
     yield step.op, "extent", size, min(rank, 2)
+    if signature.gradient:
+        yield step.op, "gradient", CLASSES[dtype], signature.gradient
     yield step.op, "rank", min(rank, 5), signature.gradient
     yield step.op, "size", CLASSES[dtype], size
     yield step.op, "scalars", dtype, tuple(slot.scalar for slot in slots)

@@ -235,6 +235,8 @@ class FusingLane(CompilingLane):
     def _drawn(self, signature: Signature, depth: float) -> Iterator[list[Case]]:
         if self._random.random() < 0.5:  # Vector loops are compiled only for packed operands.
             signature = replace(signature, layouts=())
+        if signature.gradient:  # A backward graph does not show the result.
+            yield from self._drawn(replace(signature, gradient=0), depth)
         case = self._expand(signature)
         graph = case.gradient, is_elementwise(case)  # A library call cuts a graph into pieces that are compiled apart.
         self._waiting[graph][case] = signature

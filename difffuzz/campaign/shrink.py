@@ -1,7 +1,7 @@
 """Shrinks a failing case, needing only a way to ask how a candidate fails.
 
-Simpler means, in this order: fewer calls and a lower derivative; the function form; contiguous operands; fewer
-elements; fewer axes; default parameters; and plainer values.
+Simpler means, in this order: fewer calls and a lower derivative; the function form; contiguous operands; an
+upstream gradient of ones; fewer elements; fewer axes; default parameters; and plainer values.
 """
 
 import math
@@ -97,6 +97,7 @@ class Shrinker:
     def finish(self) -> None:
         self.exhaust(_fewer_earlier_calls)
         self.exhaust(cuts.one_view_contiguous)
+        self.attempt(self.case.upstream and with_values(self.case, self.case.upstream, np.array(1)))
         if self._cut_to_the_element():
             self.exhaust(cuts.default_parameters)
         else:
