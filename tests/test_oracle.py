@@ -220,3 +220,14 @@ def test_a_higher_difference_may_overflow_between_its_steps():
 def test_a_complex_part_is_flushed_beside_an_infinite_one():
     x, y, got = (np.array([each], "complex64") for each in (2.2e-38, complex(1.2e-38, -inf), complex(0, inf)))
     assert said(got, "subtract", x, y, backend="jax") == [("subnormals-flushed", "special")]
+
+
+def test_only_torch_may_spoil_a_product_that_overwrites_its_factor():
+    def policies(backend, aliased):
+        x = np.ones((1, 1))
+        case = build_case("matmul", [x, x + 1], {}, out=x if aliased else x + 2)
+        outcome = Outcome((0,), "returned", outputs=(Data("float64", np.zeros((1, 1, 1))),))
+        return [each.policy for each in judge(References(case), outcome, backend).discrepancies]
+
+    assert policies("torch", aliased=True) == ["product-in-place"]
+    assert policies("torch", aliased=False) == policies("numpy", aliased=True) == [""]

@@ -97,7 +97,8 @@ class Shrinker:
     def finish(self) -> None:
         self.exhaust(_fewer_earlier_calls)
         self.exhaust(cuts.one_view_contiguous)
-        self.attempt(self.case.upstream and with_values(self.case, self.case.upstream, np.array(1)))
+        if self.case.upstream:
+            self.attempt(with_values(self.case, self.case.upstream, np.array(1)))
         if self._cut_to_the_element():
             self.exhaust(cuts.default_parameters)
         else:
