@@ -161,3 +161,17 @@ def test_a_gradient_that_is_lost_to_a_square_is_wrong(name, point, right):
 def test_the_maximum_of_a_nan_has_no_gradient():
     result = derivatives("max", [[np.nan], [1]], axis=0, keepdims=True)[0]
     assert not np.isfinite(result.rad).any()
+
+
+def test_past_a_zero_a_running_products_gradient_is_zero_unless_the_rest_overflows():
+    def is_decided(factor):
+        return np.isfinite(derivatives("cumulative_prod", [0, 1, factor, factor], axis=0)[0].rad[1])
+
+    assert is_decided(5) and not is_decided(1e30)
+
+
+def test_the_derivative_of_a_gradient_that_overflows_is_undecided():
+    def is_decided(upstream):
+        return decided(derivatives("hypot", np.zeros(100), [1], order=2, upstream=upstream, dtype="float16")[3])
+
+    assert is_decided(1) and not is_decided(1000)

@@ -17,6 +17,7 @@ from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
 # Models that predict the wrong value itself, whatever its kind and the inputs.
 EXACT_CAUSES = ("narrow-accumulator", "subnormals-flushed", "scalar-wrapped", "imaginary-part-dropped", "saturates")
+GARBAGE = ("value", "overflow", "special-value")
 
 
 def has_cause_of(entry: Entry, trial: Trial) -> bool:
@@ -78,12 +79,20 @@ def _could_show_as(entry: Entry, trial: Trial) -> bool:
         return entry.gradient > 0 or (
             known.is_lost and failure.is_lost and (known.kind == "value") == (failure.kind == "value")
         )
-    return (
-        (1, entry.gradient, known.kind, structure) == (len(case.calls), case.gradient, failure.kind, needs(case))
-        and (known.trigger == failure.trigger or (known.trigger, failure.trigger) == ("ordinary", "extreme"))
-        and (entry.dtype not in HALVES or case.dtype in HALVES)  # A half entry is one that float32 gets right.
-        and not is_much_worse(failure, entry)
-    )
+    if (len(case.calls), case.gradient, needs(case)) != (1, entry.gradient, structure):
+        return False
+    if entry.dtype in HALVES and case.dtype not in HALVES:  # A half entry is one that float32 gets right.
+        return False
+    if structure and {known.kind, failure.kind} <= set(
+        GARBAGE
+    ):  # What a misread layout gives depends on what is there.
+        return True
+    as_wild = known.trigger == failure.trigger or (known.trigger, failure.trigger) == ("ordinary", "extreme")
+    if failure.kind == "precision":  # Digits are lost by degrees, so a wrong value has imprecise ones around it.
+        worse = known.kind == "value" and not known.is_lost
+        return as_wild and (worse or (known.kind == "precision" and not is_much_worse(failure, entry)))
+    only_in_half = case.dtype in HALVES and entry.dtype not in HALVES and failure.trigger == "ordinary"
+    return as_wild and known.kind == failure.kind and not (only_in_half and failure.kind == "value")
 
 
 def _is_out_of_range(failure: Discrepancy, cause: str = "") -> bool:

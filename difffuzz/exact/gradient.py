@@ -44,7 +44,11 @@ def gradients(result: Ball, upstream: Ball, variables: Sequence[Ball], order: in
         raise ValueError(f"the upstream gradient has shape {upstream.shape}, and the result {result.shape}")
     found = pull_back(result, upstream, variables)
     if order == 2:
-        found = [each for g in found for each in pull_back(g, g.lift(np.ones(g.shape)), variables)]
+        found = [
+            second.undecided(over if g.shape == second.shape else over.any())
+            for g, over in ((g, _overflows(g)) for g in found)
+            for second in pull_back(g, g.lift(np.ones(g.shape)), variables)
+        ]
         # The upstream may be scaled down first, round among the subnormals, and only then meet a factor such as 2x.
         reach = 2 * max(float(np.abs(x.mid[np.isfinite(x.mid)]).max(initial=0)) for x in variables)
         lost = result.math.tiny * min(reach, SUBNORMAL_STEPS)

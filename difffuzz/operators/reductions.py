@@ -81,7 +81,10 @@ def _running_product(x: Ball, axis: int) -> Ball:
             flip(arrays.running_total(flip(_running_product(_stepwise(factors, g), axis) * g), axis))
             for factors in (x, arrays.where(first_zero, x.lift(1), x))
         )
-        return replace(arrays.where(zeros == 0, before / x, arrays.where(first_zero, at, x.lift(0))), math=x.math)
+        # That nothing is a zero times the other factors, which may overflow first.
+        unsure = np.any(~np.isfinite(at.mid + at.radii), axis, keepdims=True)
+        after = x.lift(np.zeros(x.shape)).undecided(np.broadcast_to(unsure, x.shape))
+        return replace(arrays.where(zeros == 0, before / x, arrays.where(first_zero, at, after)), math=x.math)
 
     return replace(arrays.multiplied(lambda a: np.cumprod(a, axis), x), parents=link((x, back)))
 
