@@ -233,7 +233,8 @@ class Backend:
     def _death(self) -> _Lost:
         code = self.refresh()
         self._log.seek(0)
-        last_words = "".join(self._log.read().strip().splitlines()[-1:])[:300]
+        said = [line for line in self._log.read().splitlines() if line[:1].strip("* \t")]  # Not a stack trace's frames.
+        last_words = "".join(said[-1:])[:300]
         if code == -signal.SIGKILL or "bad_alloc" in last_words:
             return _Lost("skipped", "the worker was killed, as for lack of memory")
         how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
