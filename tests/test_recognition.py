@@ -18,13 +18,16 @@ HALVES = np.ones(4096, "float16")
 def find(cli, monkeypatch):
     """The entry for a call on numpy with a planted fault, given the entries that ship."""
 
-    def investigate(fault, op, *operands, shipped=()):
+    def investigate(fault, op, *operands, shipped=(), own=()):
         for name in ("PYTHONPATH", "FAULTS"):
             monkeypatch.setenv(name, cli.environment(fault)[name])
-        known = {e.id: replace(e, status="accepted", group="upstream", note="reported") for e in shipped}
+        accepted = (
+            {e.id: replace(e, status="accepted", group="upstream", note="reported") for e in entries}
+            for entries in (own, shipped)
+        )
         with Pool() as pool:
             backend, case = pool.get(parse("numpy")), build_case(op, list(operands), {})
-            investigator = Investigator(pool, [backend], {}, known)
+            investigator = Investigator(pool, [backend], *accepted)
             return investigator.investigate(Suspect(backend, case, investigator.run(backend, case)[1].discrepancies[0]))
 
     return investigate
@@ -46,6 +49,7 @@ def test_another_bug_with_the_same_symptom_is_news(find, known, cause, other):
     assert (news.status, news.kind) == ("open", entry.kind)
     assert news.id != entry.id and news.group != "upstream"
     assert find(*other, shipped=[entry, news]).id == news.id
+    assert find(*other, own=[entry]).id == entry.id
 
 
 def test_the_same_bug_in_another_dtype_is_known(find):

@@ -150,7 +150,12 @@ class Investigator:
 
     def _id(self, backend: Backend, case: Case, failure: Discrepancy) -> str:
         identity = identify(backend.name, case, failure)
-        has_cause_of = partial(recognise.has_cause_of, trial=self._trial(backend, case, failure))
+
+        def has_cause_of(entry: Entry) -> bool:
+            """A baseline is accepted unread, so its causes may be accidents of shrinking. The shipped ones are read."""
+            upstream = self.shipped.get(entry.id)
+            return not upstream or recognise.has_cause_of(upstream, self._trial(backend, case, failure))
+
         return id_for(identity, failure, backend.traits.version, ChainMap(self.known, self.shipped), has_cause_of)
 
     def _trial(self, backend: Backend, case: Case, failure: Discrepancy) -> diagnose.Trial:
