@@ -175,3 +175,11 @@ def test_the_derivative_of_a_gradient_that_overflows_is_undecided():
         return decided(derivatives("hypot", np.zeros(100), [1], order=2, upstream=upstream, dtype="float16")[3])
 
     assert is_decided(1) and not is_decided(1000)
+
+
+def test_a_norms_gradient_for_an_upstream_of_ones_need_not_cancel_exactly():
+    x = np.float32(np.random.default_rng(0).uniform(0, 50, 63))
+    result = derivatives("layer_norm", x)[0]
+    scaled = np.full(63, 1 / np.sqrt(x.var() + np.float32(1e-5)))
+    assert accepts(result, scaled - np.cumsum(scaled)[-1] / 63)
+    assert not accepts(result, 1e-5)

@@ -231,3 +231,17 @@ def test_only_torch_may_spoil_a_product_that_overwrites_its_factor():
 
     assert policies("torch", aliased=True) == ["product-in-place"]
     assert policies("torch", aliased=False) == policies("numpy", aliased=True) == [""]
+
+
+def test_a_power_of_one_half_is_no_square_root():
+    assert said(f32(inf, 0), "pow", f32(-inf, -0.0), 0.5) == []
+    assert said(f32(nan, -0.0), "pow", f32(-inf, -0.0), 0.5) == [
+        ("special-value", "special"),
+        ("special-value", "signed-zero"),
+    ]
+
+
+def test_a_subnormal_may_be_flushed_between_the_calls_of_a_chain():
+    operands = np.array([True]), f32(-1e-40), f32(1)
+    assert said(f32(-0.0), "where+floor", *operands, backend="jax") == [("subnormals-flushed", "extreme")]
+    assert said(f32(-2), "where+floor", *operands, backend="jax") == [("value", "extreme")]

@@ -13,7 +13,7 @@ from difffuzz.findings.identity import needs
 from difffuzz.findings.known import is_fixed, is_much_worse
 from difffuzz.findings.stored import restore
 from difffuzz.operators import CATALOGUE
-from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepancy
 
 # Models that predict the wrong value itself, whatever its kind and the inputs.
 EXACT_CAUSES = ("narrow-accumulator", "subnormals-flushed", "scalar-wrapped", "imaginary-part-dropped", "saturates")
@@ -88,6 +88,8 @@ def _could_show_as(entry: Entry, trial: Trial) -> bool:
     ):  # What a misread layout gives depends on what is there.
         return True
     as_wild = known.trigger == failure.trigger or (known.trigger, failure.trigger) == ("ordinary", "extreme")
+    if failure.kind in FATAL:
+        return known.kind == failure.kind and TRIGGERS.index(known.trigger) <= TRIGGERS.index(failure.trigger)
     if failure.kind == "precision":  # Digits are lost by degrees, so a wrong value has imprecise ones around it.
         worse = known.kind == "value" and not known.is_lost
         return as_wild and (worse or (known.kind == "precision" and not is_much_worse(failure, entry)))

@@ -69,7 +69,9 @@ class Triage:
         return [row for row in range(case.rows) if case_trigger(case, row) in risky] if risky else []
 
     def _avoid(self, backend: Backend, case: Case, trigger: Trigger) -> None:
-        self._hangs.setdefault((backend.spec, case.op, CLASSES[case.dtype]), []).append((case.call.params, trigger))
+        kind = CLASSES[case.dtype]
+        for each in {kind, "half" if kind == "float" else kind}:  # The half types mostly run the float kernel.
+            self._hangs.setdefault((backend.spec, case.op, each), []).append((case.call.params, trigger))
 
     def follow(self, suspects: list[Suspect]) -> Iterator[Hit | Tally]:
         while suspects and self.plan.has_time():

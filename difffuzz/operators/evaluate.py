@@ -210,7 +210,9 @@ def _alike(args: list[Any]) -> list[Any]:
 
 def _stored(ball: Ball, math: Arithmetic) -> Ball:
     if math.floating:
-        return arrays.stored(replace(ball, mid=np.asarray(ball.mid, math.carrier)), math)
+        held = arrays.stored(replace(ball, mid=np.asarray(ball.mid, math.carrier)), math)
+        size = np.abs(held.mid)  # A copy keeps a subnormal, which the next call may still take for zero.
+        return held.widened(np.where(size < math.tiny, size, 0)) if math.flush else held
     return replace(math.exactly(cast(ball.mid, math.dtype)), rad=doubt(ball))
 
 

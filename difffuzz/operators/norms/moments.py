@@ -70,7 +70,8 @@ def standardize(x: Ball, axes: Axes, eps: float, centred: bool = True) -> tuple[
 
     def back(g: Ball) -> Ball:
         g = arrays.broadcast(g, x.shape)
-        rest = (g - _average(g, axes) if centred else g) - normal * _average(g * normal, axes)
+        # The chain rule scales the upstream before it adds it up, so not even a sum of ones is exact.
+        rest = (g - _running_mean(g, axes) if centred else g) - normal * _average(g * normal, axes)
         return _through_a_factor(rest * inverse, g, x, axes, moments)
 
     return replace(normal, parents=link((x, back))), moments
