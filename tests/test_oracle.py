@@ -244,4 +244,4 @@ def test_a_power_of_one_half_is_no_square_root():
 def test_a_subnormal_may_be_flushed_between_the_calls_of_a_chain():
     operands = np.array([True]), f32(-1e-40), f32(1)
     assert said(f32(-0.0), "where+floor", *operands, backend="jax") == [("subnormals-flushed", "extreme")]
-    assert said(f32(-2), "where+floor", *operands, backend="jax") == [("value", "extreme")]
+    assert said(f32(-5), "where+floor", *operands, backend="jax") == [("value", "extreme")]

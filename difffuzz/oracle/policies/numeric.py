@@ -4,6 +4,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS
 from difffuzz.case.edit import with_call
+from difffuzz.case.model import View
 from difffuzz.exact.ball import Arithmetic
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, Masks, References
@@ -30,18 +31,16 @@ def _sum_of_powers_overflows(c: Comparison) -> Masks:
 
 
 def _a_product_overflows(c: Comparison) -> Masks:
-    if c.reading.dtype not in FORMATS:
-        return models.nothing(c)
-    sizes = [np.abs(c.case.read(view)[c.rows]).reshape(len(c.got[0]), view.size) for view in c.case.views]
+    case = c.case
+    if c.reading.dtype not in FORMATS or (case.op in ("outer", "vector_norm") and not case.gradient):
+        return models.nothing(c)  # The values of these two are judged as any other's.
+    factors = [view for view in (*case.call.args, case.upstream) if isinstance(view, View)]
+    sizes = [np.abs(case.read(view)[c.rows]).reshape(len(c.got[0]), view.size) for view in factors]
     peaks = [np.fmax.reduce(each.astype(np.float64), 1, initial=0) for each in sizes]
-    first, second = (peaks[0], peaks[0]) if c.case.op.endswith("norm") or len(peaks) == 1 else np.sort(peaks, 0)[-2:]
-    fused = c.case.op in ("layer_norm", "batch_norm")  # Their products are never stored in a half type.
-    overflows = (
-        first * second > (Arithmetic(c.reading.dtype).accumulator if fused else FORMATS[c.reading.dtype]).largest
-    )
-    if c.case.op in ("outer", "vector_norm") and not c.case.gradient:  # Their values are judged as any other's.
-        return models.nothing(c)
-    return [~np.isfinite(got) & overflows.reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
+    first, second = (peaks[0], peaks[0]) if case.op.endswith("norm") else np.sort(peaks, 0)[-2:]
+    fused = case.op in ("layer_norm", "batch_norm")  # Their products are never stored in a half type.
+    room = (Arithmetic(c.reading.dtype).accumulator if fused else FORMATS[c.reading.dtype]).largest
+    return [~np.isfinite(got) & (first * second > room).reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
 
 
 POLICIES = [
