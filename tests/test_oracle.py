@@ -245,3 +245,8 @@ def test_a_subnormal_may_be_flushed_between_the_calls_of_a_chain():
     operands = np.array([True]), f32(-1e-40), f32(1)
     assert said(f32(-0.0), "where+floor", *operands, backend="jax") == [("subnormals-flushed", "extreme")]
     assert said(f32(-5), "where+floor", *operands, backend="jax") == [("value", "extreme")]
+
+
+def test_xlog1py_may_magnify_the_rounding_of_a_subnormal_logarithm():
+    assert said(f32(0), "xlog1py", f32(1000), f32(1e-45)) == []
+    assert said(f32(0), "xlog1py", f32(1000), f32(1e-40)) == [("value", "extreme")]

@@ -39,14 +39,15 @@ def find(cli, monkeypatch):
         (("stalls", "mean", HALVES), "narrow-accumulator", ("miscounts", "mean", HALVES[:1])),
         (("misreads_left", "copysign", STRIDED, PACKED), "layout", ("misreads_right", "copysign", PACKED, STRIDED)),
         (("bad_tail", "cos", np.ones(40, "float32")), "position", ("wrong_alone", "cos", PACKED * 2)),
+        (("zero_for_nan", "atan", PACKED * np.nan), "unknown", ("nan_for_infinity", "atan", PACKED * np.inf)),
     ],
 )
 def test_another_bug_with_the_same_symptom_is_news(find, known, cause, other):
     entry = find(*known)
-    assert (entry.cause, entry.discrepancy.trigger) == (cause, "ordinary")
+    assert entry.cause == cause
     assert find(*known, shipped=[entry]).status == "accepted"
     news = find(*other, shipped=[entry])
-    assert (news.status, news.kind) == ("open", entry.kind)
+    assert (news.status, news.kind, news.discrepancy.trigger) == ("open", entry.kind, entry.discrepancy.trigger)
     assert news.id != entry.id and news.group != "upstream"
     assert find(*other, shipped=[entry, news]).id == news.id
     assert find(*other, own=[entry]).id == entry.id

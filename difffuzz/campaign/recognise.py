@@ -3,9 +3,11 @@
 import fnmatch
 from collections.abc import Iterable
 
+import numpy as np
+
 from difffuzz.campaign import cuts
 from difffuzz.campaign.diagnose import CURES, FORM_CAUSES, Trial
-from difffuzz.case.dtypes import FORMATS, HALVES
+from difffuzz.case.dtypes import FORMATS, HALVES, SIGNED, limits
 from difffuzz.case.edit import contiguous
 from difffuzz.case.model import Case, View
 from difffuzz.findings.entry import Entry
@@ -13,11 +15,12 @@ from difffuzz.findings.identity import needs
 from difffuzz.findings.known import is_fixed, is_much_worse
 from difffuzz.findings.stored import restore
 from difffuzz.operators import CATALOGUE
+from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepancy
 
 # Models that predict the wrong value itself, whatever its kind and the inputs.
 EXACT_CAUSES = ("narrow-accumulator", "subnormals-flushed", "scalar-wrapped", "imaginary-part-dropped", "saturates")
-GARBAGE = ("value", "overflow", "special-value")
+GARBAGE = {"value", "overflow", "special-value"}
 
 
 def has_cause_of(entry: Entry, trial: Trial) -> bool:
@@ -34,8 +37,22 @@ def has_cause_of(entry: Entry, trial: Trial) -> bool:
         return trial.is_cured_by(CURES[cause](case, failure))
     if cause == FORM_CAUSES["operator"]:
         return case.call.form == "operator"
+    if not _landmarks(restore(entry.case), entry.discrepancy) <= _landmarks(case, failure):
+        return False
     plainly_wrong = entry.discrepancy.trigger == "ordinary" and entry.kind != "precision"
     return not plainly_wrong or _needed_parameters(restore(entry.case)) <= _given_parameters(case)
+
+
+def _landmarks(case: Case, failure: Discrepancy) -> set[str]:
+    """The values with code of their own that go into a real element. Shrinking keeps one only if it is needed."""
+    found = set()
+    for view in case.inputs if is_elementwise(case) and not failure.of_complex else ():
+        dtype = case.dtype_of(view)
+        values = cuts.element_at(case, view, failure.index) if failure.kind in WRONG_VALUE else case.read(view)
+        marks = {"nan": np.isnan(values), "infinity": np.isinf(values)}
+        marks["minimum"] = dtype in SIGNED and values == limits(dtype)[0]
+        found |= {name for name, where in marks.items() if np.any(where)}
+    return found
 
 
 def _roles(case: Case) -> dict[object, View]:
@@ -76,25 +93,27 @@ def _could_show_as(entry: Entry, trial: Trial) -> bool:
         return entry.gradient == case.gradient
     if not structure and _is_out_of_range(known, entry.cause) and _is_out_of_range(failure):
         # A derivative's formula that leaves the range does so in every way. A kernel is held to its one symptom.
-        return entry.gradient > 0 or (
-            known.is_lost and failure.is_lost and (known.kind == "value") == (failure.kind == "value")
-        )
-    if (len(case.calls), case.gradient, needs(case)) != (1, entry.gradient, structure):
+        same_way = known.is_lost and failure.is_lost and (known.kind == "value") == (failure.kind == "value")
+        return entry.gradient > 0 or same_way
+    same_call = (len(case.calls), case.gradient, needs(case)) == (1, entry.gradient, structure)
+    # Shrinking leaves an entry in a half type only if float32 is right.
+    if not same_call or (entry.dtype in HALVES and case.dtype not in HALVES):
         return False
-    if entry.dtype in HALVES and case.dtype not in HALVES:  # A half entry is one that float32 gets right.
-        return False
-    if structure and {known.kind, failure.kind} <= set(
-        GARBAGE
-    ):  # What a misread layout gives depends on what is there.
-        return True
-    as_wild = known.trigger == failure.trigger or (known.trigger, failure.trigger) == ("ordinary", "extreme")
+    # What a misread layout gives depends on what happens to be there.
+    return bool(structure and {known.kind, failure.kind} <= GARBAGE) or _has_symptom_of(entry, trial)
+
+
+def _has_symptom_of(entry: Entry, trial: Trial) -> bool:
+    known, failure = entry.discrepancy, trial.failure
     if failure.kind in FATAL:
         return known.kind == failure.kind and TRIGGERS.index(known.trigger) <= TRIGGERS.index(failure.trigger)
+    if known.trigger != failure.trigger and (known.trigger, failure.trigger) != ("ordinary", "extreme"):
+        return False
     if failure.kind == "precision":  # Digits are lost by degrees, so a wrong value has imprecise ones around it.
         worse = known.kind == "value" and not known.is_lost
-        return as_wild and (worse or (known.kind == "precision" and not is_much_worse(failure, entry)))
-    only_in_half = case.dtype in HALVES and entry.dtype not in HALVES and failure.trigger == "ordinary"
-    return as_wild and known.kind == failure.kind and not (only_in_half and failure.kind == "value")
+        return worse or (known.kind == "precision" and not is_much_worse(failure, entry))
+    only_in_half = trial.case.dtype in HALVES and entry.dtype not in HALVES and failure.trigger == "ordinary"
+    return known.kind == failure.kind and not (only_in_half and failure.kind == "value")
 
 
 def _is_out_of_range(failure: Discrepancy, cause: str = "") -> bool:

@@ -99,6 +99,14 @@ def wrong_alone(np, cos, x):
     return cos(x) + (x == 2)
 
 
+def zero_for_nan(np, arctan, x):
+    return np.where(np.isnan(x), 0, arctan(x))
+
+
+def nan_for_infinity(np, arctan, x):
+    return np.where(np.isinf(x), np.nan, arctan(x))
+
+
 def drops_the_sign(np, multiply, x, y):
     return multiply(x, y) + 0.0
 

@@ -6,6 +6,7 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
+from difffuzz.case.dtypes import FORMATS
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.numeric import screens
@@ -87,7 +88,13 @@ def _times_log(log: f.Function, slope: Callable[[Ball, Ball], Ball]) -> Callable
         lambda x, y: x * log.precise(y),
         lambda x, y: (log(y), slope(x, y)),
     )
-    return lambda x, y: product(x, y).either_zero()
+
+    def reference(x: Ball, y: Ball) -> Ball:
+        """A subnormal logarithm is good to some steps of a fixed size, which x then magnifies."""
+        subnormal = (y.mid != 0) & (np.abs(y.mid) < FORMATS[x.math.dtype].normal)
+        return product(x, y).widened(np.where(subnormal, np.abs(x.mid) * f.ULPS * x.math.tiny, 0)).either_zero()
+
+    return reference
 
 
 def entr(x: Ball) -> Ball:
