@@ -250,3 +250,14 @@ def test_a_subnormal_may_be_flushed_between_the_calls_of_a_chain():
 def test_xlog1py_may_magnify_the_rounding_of_a_subnormal_logarithm():
     assert said(f32(0), "xlog1py", f32(1000), f32(1e-45)) == []
     assert said(f32(0), "xlog1py", f32(1000), f32(1e-40)) == [("value", "extreme")]
+
+
+def test_torch_may_overflow_only_next_to_the_limit():
+    assert said(f32(inf), "hardswish", f32(2e38), backend="torch") == [("step-overflows", "extreme")]
+    assert said(f32(inf), "hardswish", f32(2e30), backend="torch") == [("overflow", "extreme")]
+    assert said(f32(inf), "hardswish", f32(2e38)) == [("overflow", "extreme")]
+
+
+def test_a_cross_products_terms_may_overflow_a_half_type():
+    assert said(f16(10, 0, inf), "cross", f16(-1000, -30, 1), f16(-2000, -70, 2)) == []
+    assert said(f16(10, 0, inf), "cross", f16(-100, -30, 1), f16(-200, -70, 2)) == [("overflow", "ordinary")]

@@ -1,4 +1,4 @@
-"""A known bug is recognised wherever it shows, and never stands in for another."""
+"""From a suspect to an entry: a known bug is recognised wherever it shows, and never stands in for another."""
 
 from dataclasses import replace
 
@@ -9,6 +9,8 @@ from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import parse
 from difffuzz.campaign.investigate import Investigator, Suspect
 from difffuzz.campaign.operands import build_case
+from difffuzz.findings.stored import restore
+from difffuzz.reports.script import script
 
 STRIDED, PACKED = np.ones(8, "float32")[::2], np.ones(4, "float32")
 HALVES = np.ones(4096, "float16")
@@ -81,3 +83,15 @@ def test_an_eager_chain_that_fails_for_a_zeros_sign_is_that_calls_finding(find):
 
 def test_a_special_value_that_plays_no_part_does_not_lower_the_severity(find):
     assert find("miscounts", "mean", np.array([1, -0.0, 1e-30, 5], "float32")).severity == "high"
+
+
+def test_a_long_array_keeps_only_the_value_that_matters(find):
+    values = np.random.default_rng(0).normal(size=300).astype("float32")
+    values[171] = np.nan
+    (shrunk,) = restore(find("skips_nan_when_long", "max", values).case).buffers[0].values
+    assert np.isnan(shrunk[shrunk != 1]).tolist() == [True]
+
+
+def test_a_script_keeps_the_sign_beside_a_negative_nan(find, backend):
+    entry = find("forgets_infinity", "conj", np.array([complex(-np.inf, np.nan)]))
+    assert "[complex(-np.inf, np.nan)]" in script(entry, backend("numpy"))

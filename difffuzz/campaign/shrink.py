@@ -21,6 +21,7 @@ from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
 
 LENGTHS = (2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)  # Where vector loops begin.
+MOST_SHARES = 16
 PLAIN_NUMBERS = (1, 2, 3, 0, -1)
 
 
@@ -163,12 +164,15 @@ class Shrinker:
                 self._blank_stretches(view)
 
     def _blank_stretches(self, view: View) -> None:
-        width = view.size
-        while (width := width // 2) > max(view.size // 32, 1):
-            for start in range(0, view.size, width):
+        """Set ever smaller shares of the other values to 1."""
+        shares = 2
+        while shares <= MOST_SHARES and len(others := np.flatnonzero(self.case.read(view) != 1)) >= shares:
+            blanked = False
+            for share in np.array_split(others, shares):
                 values = self.case.read(view).reshape(-1).copy()
-                values[start : start + width] = 1
-                self.attempt(with_values(self.case, view, values.reshape(view.shape)))
+                values[share] = 1
+                blanked |= self.attempt(with_values(self.case, view, values.reshape(view.shape)))
+            shares *= 1 if blanked else 2
 
     def _simplify_layouts(self) -> None:
         self.exhaust(cuts.one_view_contiguous)

@@ -12,7 +12,7 @@ from difffuzz.backends.pool import Pool
 from difffuzz.backends.program import Feed, Program
 from difffuzz.backends.spec import BUILT_IN, Spec, parse
 from difffuzz.campaign.cuts import INVALID
-from difffuzz.case.dtypes import COMPLEX, FORMATS, STORAGE, Array
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, STORAGE, Array
 from difffuzz.case.model import Data
 from difffuzz.case.text import number, runs
 from difffuzz.errors import InputError
@@ -142,9 +142,8 @@ def _data(buffer: Data, feed: Feed) -> str:
     shape, storage = view.shape if view else values.shape, STORAGE[dtype].name
 
     def word(value: Array) -> str:
-        return ("-" if dtype in FORMATS and value != value and np.signbit(value.real) else "") + _literal(
-            number(value, storage)
-        )
+        negative_nan = dtype in FLOATS and value != value and np.signbit(value)
+        return "-" * bool(negative_nan) + _literal(number(value, storage))
 
     if view and not shape:
         forms = {

@@ -107,6 +107,14 @@ def nan_for_infinity(np, arctan, x):
     return np.where(np.isinf(x), np.nan, arctan(x))
 
 
+def skips_nan_when_long(np, max, x, **rest):
+    return (np.nanmax if x.size > 200 else max)(x, **rest)
+
+
+def forgets_infinity(np, conj, x):
+    return np.where(np.isnan(x.imag) & np.isneginf(x.real), 0, conj(x))
+
+
 def drops_the_sign(np, multiply, x, y):
     return multiply(x, y) + 0.0
 

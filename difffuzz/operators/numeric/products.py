@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, HALVES, NUMBERS
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact.arrays import axes_of, move
-from difffuzz.exact.ball import Ball
+from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.record import Operator
 
 # `ij_jk_to_ik` stands for "ij,jk->ik". No index is summed within one of two operands: that has two honest orders.
@@ -99,10 +100,14 @@ def cross(a: Ball, b: Ball, axis: int) -> Ball:
     if a.shape[-1] != 3:
         raise ValueError("the vectors must have three elements")
 
-    def rolled(x: Ball, steps: int) -> Ball:
-        return move(x, lambda each: np.roll(each, -steps, -1))
+    def held(x: Ball) -> Ball:
+        """With only two terms there is no accumulator, so a product may be stored, on the way back too."""
+        return replace(arrays.stored(x, x.math), parents=link((x, held))) if x.math.floating else x
 
-    result = rolled(a, 1) * rolled(b, 2) - rolled(a, 2) * rolled(b, 1)
+    def term(first: int, second: int) -> Ball:
+        return held(held(move(a, lambda x: np.roll(x, -first, -1))) * held(move(b, lambda x: np.roll(x, -second, -1))))
+
+    result = term(1, 2) - term(2, 1)
     return move(result, lambda each: np.moveaxis(each, -1, axis))
 
 

@@ -43,6 +43,15 @@ def _a_product_overflows(c: Comparison) -> Masks:
     return [~np.isfinite(got) & (first * second > room).reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
 
 
+def _a_step_overflows(c: Comparison) -> Masks:
+    """Within a small constant of the limit. sinc divides by its operand last."""
+    if c.reading.dtype not in FORMATS or c.case.gradient:
+        return models.nothing(c)
+    x, result = np.abs(c.operand(c.case.inputs[0]).astype(np.clongdouble)), np.abs(c.expected()[0].mid)
+    step = np.fmax(x, result * (x if c.case.op == "sinc" else 1))
+    return [np.isfinite(x) & ~np.isfinite(c.got[0]) & (step > FORMATS[c.reading.dtype].largest / 8)]
+
+
 POLICIES = [
     Policy(
         "lower-median",
@@ -75,6 +84,14 @@ POLICIES = [
         "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
         _a_product_overflows,
         ops=("cross", "vecdot", "tensordot", "outer", "vector_norm", "group_norm", "layer_norm", "batch_norm"),
+    ),
+    Policy(
+        "step-overflows",
+        "torch",
+        "With an input or a result next to the largest float, an intermediate may overflow and the result with it.",
+        "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
+        _a_step_overflows,
+        ops=("sinc", "gammaln", "hardswish", "expm1"),
     ),
     Policy(
         "nan-half-accumulator",
