@@ -64,6 +64,8 @@ def test_no_script_needs_difffuzz(backend, name):
 def test_the_page_of_known_bugs_is_current():
     docs = Path(__file__).parents[1] / "docs"
     assert runpy.run_path(str(docs / "generate.py"))["findings_page"]() == (docs / "findings.md").read_text()
+    groups = {entry.group for entry in open_corpus(SHIPPED).entries.values()}
+    assert f"[{len(groups)} root causes]" in (docs.parent / "README.md").read_text()
 
 
 def test_every_shipped_entry_is_whole_and_accepted_with_a_note():
