@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.coverage import Novelty, Rota, largest_operand
 from difffuzz.campaign.cuts import INVALID
+from difffuzz.case.dtypes import INTEGERS
 from difffuzz.case.edit import distinct_rows, with_fixed_scalars
 from difffuzz.case.model import Case
 from difffuzz.operators import CATALOGUE, CHAIN
@@ -187,7 +188,9 @@ class CompilingLane(Lane):
 
     def _visit(self, target: Target, candidates: list[Signature]) -> Iterator[list[Case]]:
         self._visits[target] += 1
-        if first := census(*target, self._reach) if self._visits[target] == 1 else []:
+        op, dtype = target
+        alike = INTEGERS if dtype in INTEGERS else [dtype]  # One census stands for all eight.
+        if first := census(*target, self._reach) if sum(self._visits[op, each] for each in alike) == 1 else []:
             yield from self._census(first)
         elif candidates:
             yield from self._drawn(self._novelty.choose(candidates), self._depth(target))
