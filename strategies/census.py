@@ -1,6 +1,8 @@
 """An operator's plainest calls, which come before any that are drawn. Their few shapes spare a compiler's time."""
 
-from difffuzz.case.dtypes import FLOATS, FORMATS, HALVES
+from dataclasses import replace
+
+from difffuzz.case.dtypes import CLASSES, FLOATS, FORMATS, HALVES
 from difffuzz.case.model import SYMBOLS, Form, Shape
 from difffuzz.operators import CATALOGUE
 from difffuzz.strategies.signature import Signature, Slot, Step
@@ -15,11 +17,12 @@ EVERY_PAIR = 1031  # Of special values.
 LONG = 4099
 PAST_HALF_RANGE = 65541  # More ones than float16 can count.
 PARTNERS = ("bool", "int32")  # For float32, as a conversion may be folded into the operator.
+RESULTS = {"integer": ("bool", "float32"), "float": ("bool", "int32", "float16")}  # For `dtype=`, by operand.
 WRITTEN = ("float32", "int32")
 
 
 def census(name: str, dtype: str, reach: Reach) -> list[Signature]:
-    """A long packed call, its derivatives, and the call with an operand of another kind."""
+    """A long packed call, its derivatives, and the call with an operand or a `dtype=` of another kind."""
     op = CATALOGUE.get(name)
     if op is None or op.signature not in (*ARITY, *ALONG_AN_AXIS):
         return []
@@ -33,6 +36,8 @@ def census(name: str, dtype: str, reach: Reach) -> list[Signature]:
     for partner in PARTNERS if op.signature == "binary" and dtype == "float32" else ():
         pair = Slot((EVERY_PAIR,), dtype), Slot((EVERY_PAIR,), partner)
         found += [Signature((Step(name, pair),))] * (partner in op.dtypes)
+    for other in RESULTS.get(CLASSES[dtype], ()) if "dtype" in op.params else ():
+        found.append(Signature((replace(_step(name, dtype, (SHORT,)), params={"dtype": other}),)))
     return found
 
 

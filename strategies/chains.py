@@ -36,6 +36,7 @@ INTEGER_BINARY = (
     "floor_divide",
     "remainder",
 )
+TALL = (shapes.LONG[-1], *shapes.HUGE)
 TESTS = ("less", "greater_equal", "equal", "not_equal", "logical_and", "logical_or", "logical_xor")
 
 
@@ -107,7 +108,9 @@ def _use_truth(b: Builder) -> None:
 
 def _reduce(b: Builder) -> None:
     shape = b.x.shape
-    axis, keep = b.pick((len(shape) - 1, *range(len(shape)))), len(shape) == 1 or one_in(b.pick, 2)
+    # A tall array is mostly a batch of short vectors, each of which is reduced.
+    usual = (shape.index(min(shape)),) * 4 if max(shape) >= TALL[0] else (len(shape) - 1,)
+    axis, keep = b.pick((*usual, *range(len(shape)))), len(shape) == 1 or one_in(b.pick, 2)
     ops = (
         ("sum", "sum", "sum", "max", "min", "mean")
         if b.x.dtype in FORMATS
@@ -170,9 +173,9 @@ FLOAT_LINKS: tuple[Link, ...] = (*ANY_LINKS, _matmul, _scan)
 
 def chain(pick: Pick, dtype: str) -> tuple[Step, ...]:
     shape = tuple(size or 2 for size in shapes.shape(pick, (1, 1, 2, 2, 2, 3, 4)))
-    tall = dtype in FORMATS and one_in(pick, 8)  # Compilers tile a tall, thin product along with what follows it.
+    tall = dtype in FORMATS and one_in(pick, 6)  # Compilers tile a tall, thin product along with what follows it.
     if tall:
-        shape = (pick((*shapes.LONG[-2:], *shapes.HUGE)), pick((3, 2, 4)))
+        shape = (pick(TALL), pick((3, 3, 2, 4)))
     builder = Builder(pick, [Node(Slot(shape, dtype), shape, dtype)], pick((2, 2, 3, 3, 3, 4, 5, 6)[2 * tall :]))
     while builder.left:
         x = builder.x

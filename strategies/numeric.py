@@ -95,17 +95,15 @@ def vector_norm(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def _pair(pick: Pick, op: Operator, dtype: str, a: Shape, b: Shape) -> tuple[Slot, Slot]:
     """Now and then the same array twice, for which BLAS has other routines, or two dtypes."""
-    first = _factor(pick, a, dtype, b)
+    seed = pick(range(64)) if 1 in (math.prod(a), math.prod(b)) and not one_in(pick, 3) else None
+    first = _factor(a, dtype, seed)
     if a == b and one_in(pick, 6):
         return first, first
-    return first, _factor(pick, b, pick(op.dtypes) if one_in(pick, 16) else dtype, a)
+    return first, _factor(b, pick(op.dtypes) if one_in(pick, 16) else dtype, seed)
 
 
-def _factor(pick: Pick, shape: Shape, dtype: str, other: Shape) -> Slot:
+def _factor(shape: Shape, dtype: str, seed: int | None) -> Slot:
     """A single element may be passed to BLAS as a scale factor, with fast paths for 0 and ±1 that skip an infinity."""
-    if 1 not in (math.prod(shape), math.prod(other)) or one_in(pick, 2):
-        return Slot(shape, dtype)
-    seed = pick(range(64))
 
     def domain(values: Array) -> Array:
         rng = np.random.default_rng(seed)
@@ -113,7 +111,7 @@ def _factor(pick: Pick, shape: Shape, dtype: str, other: Shape) -> Slot:
             return rng.integers(-1, 2, values.shape)
         return np.where(rng.random(values.shape) < 0.2, np.inf, values) if dtype in FORMATS else values
 
-    return Slot(shape, dtype, domain=domain)
+    return Slot(shape, dtype, domain=None if seed is None else domain)
 
 
 def _short_axes(pick: Pick, counts: tuple[int, ...], products: int) -> Shape:

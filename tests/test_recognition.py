@@ -20,7 +20,7 @@ HALVES = np.ones(4096, "float16")
 def find(cli, monkeypatch):
     """The entry for a call on numpy with a planted fault, given the entries that ship."""
 
-    def investigate(fault, op, *operands, shipped=(), own=()):
+    def investigate(fault, op, *operands, shipped=(), own=(), which=0):
         for name in ("PYTHONPATH", "FAULTS"):
             monkeypatch.setenv(name, cli.environment(fault)[name])
         accepted = (
@@ -30,7 +30,8 @@ def find(cli, monkeypatch):
         with Pool() as pool:
             backend, case = pool.get(parse("numpy")), build_case(op, list(operands), {})
             investigator = Investigator(pool, [backend], *accepted)
-            return investigator.investigate(Suspect(backend, case, investigator.run(backend, case)[1].discrepancies[0]))
+            failures = investigator.run(backend, case).verdict.discrepancies
+            return investigator.investigate(Suspect(backend, case, failures[which]))
 
     return investigate
 
@@ -53,6 +54,19 @@ def test_another_bug_with_the_same_symptom_is_news(find, known, cause, other):
     assert news.id != entry.id and news.group != "upstream"
     assert find(*other, shipped=[entry, news]).id == news.id
     assert find(*other, own=[entry]).id == entry.id
+
+
+def test_a_known_failure_does_not_hide_another_in_the_same_array(find):
+    call = "two_bugs", "atan", np.array([1e30, np.inf], "float32")
+    known = find(*call)
+    news = find(*call, shipped=[known], which=1)
+    assert (known.discrepancy.got, news.discrepancy.got, news.status) == ("0.0", "nan", "open")
+
+
+def test_a_complex_overflow_is_told_from_an_infinite_operand(find):
+    finite, infinite = (find("spoils_the_zero_part", "exp", np.array([x], "complex64")) for x in (300, np.inf))
+    assert (finite.kind, infinite.kind) == ("overflow", "special-value")
+    assert finite.group == infinite.group
 
 
 def test_the_same_bug_in_another_dtype_is_known(find):

@@ -20,3 +20,8 @@ def test_a_compiling_backends_first_visit_has_the_derivatives_and_mixed_pairs(ba
     cases = [case for _ in range(5) for case in lane.next_cases()]
     assert [case.gradient for case in cases[:3]] == [0, 1, 2]
     assert [case.buffers[1].dtype for case in cases[3:]] == ["bool", "int32"]
+
+
+def test_a_census_asks_for_each_other_kind_of_result(backend):
+    (lane,) = schedule.lanes([backend("jax")], [("cumulative_sum", "int32")], 1)
+    assert [lane.next_cases()[0].call.params["dtype"] for _ in range(3)] == [None, "bool", "float32"]

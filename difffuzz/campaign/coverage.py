@@ -16,7 +16,7 @@ from difffuzz.strategies.signatures import Target
 WEIGHTS = {"float": 3, "half": 3, "complex": 1.5, "bool": 1}
 CONVERTED_WEIGHT = 0.15  # An integer that a float function converts first runs the float's kernel.
 EARLY = 0.3
-AHEAD = {"float": 0.05, "half": 0.2, "complex": 0.2, "integer": 0.2, "bool": 0.5}  # Of the time to its first turn.
+AHEAD = {"float": 0.05, "half": 0.12, "complex": 0.06, "integer": 0.08, "bool": 0.5}  # Of the time to its first turn.
 SIZE_CLASSES = (1, 2, 16, 64, 512, 4096, 32768)
 ELEMENTS_PER_BATCH_COST = 8000  # So many elements cost about as much as a batch's own overhead.
 
@@ -30,8 +30,10 @@ class Rota:
         self._chain_weights = [_dtype_weight(dtype, integers) for _, dtype in self._chains]
         calls = [target for target in targets if target[0] != CHAIN]
         self._chain_share = (chains if calls else 1) if self._chains else 0
-        # One dtype of each class goes ahead, as the others mostly run the same source code.
-        ahead = set({(op, CLASSES[dtype]): (op, dtype) for op, dtype in rng.sample(calls, len(calls))}.values())
+        # One dtype of each class goes ahead, as the others mostly run the same source code. Of the half types that is
+        # float16, which is short of range as well as of digits.
+        ranked = sorted(rng.sample(calls, len(calls)), key=lambda target: target[1] == "float16")
+        ahead = set({(op, CLASSES[dtype]): (op, dtype) for op, dtype in ranked}.values())
         self._queue = []
         for target in calls:
             gap = 1 / _weight(*target, integers)
@@ -91,6 +93,7 @@ def _features(signature: Signature) -> Iterator[object]:
         yield step.op, "gradient", CLASSES[dtype], signature.gradient
     yield step.op, "rank", min(rank, 5), signature.gradient
     yield step.op, "size", CLASSES[dtype], size
+    yield step.op, "single elements", CLASSES[dtype], tuple(math.prod(slot.shape) == 1 for slot in slots)
     yield step.op, "scalars", dtype, tuple(slot.scalar for slot in slots)
     yield step.op, "form", CLASSES[dtype], signature.form, signature.gradient
     yield step.op, "target", signature.form, signature.layouts[-1:], min(rank, 2)

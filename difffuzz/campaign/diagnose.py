@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -29,17 +28,15 @@ class Trial:
     case: Case
     failure: Discrepancy
     run: Callable[[Case], Examined]
-
-    @cached_property
-    def outcome(self) -> Outcome:
-        return self.run(self.case).outcome
+    outcome: Outcome | None = None  # Of the case itself. It is run only if a model needs that.
 
     def fits(self, model: str) -> bool:
         """Whether this known way to go wrong predicts the failing element."""
         case, failure = self.case, self.failure
-        if failure.kind not in WRONG_VALUE or self.outcome.status != "returned":
+        if failure.kind not in WRONG_VALUE or (model == "subnormals-flushed" and not _meets_subnormals(case, failure)):
             return False
-        if model == "subnormals-flushed" and not _meets_subnormals(case, failure):
+        self.outcome = self.outcome or self.run(case).outcome
+        if self.outcome.status != "returned":
             return False
         with np.errstate(all="ignore"):
             predicted = models.BEHAVIOURS[model](Comparison(References(case), self.outcome))

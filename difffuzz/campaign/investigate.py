@@ -16,7 +16,7 @@ from difffuzz.campaign import diagnose, recognise
 from difffuzz.campaign.answers import answer
 from difffuzz.campaign.cuts import INVALID
 from difffuzz.campaign.examine import Examined, examine_fully
-from difffuzz.campaign.shrink import Shrinker, same_failure
+from difffuzz.campaign.shrink import Shrinker, nearest_first, same_failure
 from difffuzz.case.model import Case
 from difffuzz.case.notation import notation
 from difffuzz.findings.entry import Entry, Repeats
@@ -93,7 +93,8 @@ class Investigator:
         return examine_fully(self.pool, backend, case, precise, patience)
 
     def _fails(self, backend: Backend, case: Case, like: Discrepancy) -> Discrepancy | None:
-        return next((each for each in self._probe(backend, case, like) if same_failure(like, each)), None)
+        found = nearest_first(like, case, self._probe(backend, case, like))
+        return next((each for each in found if same_failure(like, each)), None)
 
     def _probe(self, backend: Backend, case: Case, like: Discrepancy) -> list[Discrepancy]:
         if case.earlier and not backend.traits.wraps:
@@ -148,22 +149,20 @@ class Investigator:
 
         return Shrinker(case, failure, probe, may_probe, backend.traits.wraps)
 
-    def _id(self, backend: Backend, case: Case, failure: Discrepancy) -> str:
-        identity = identify(backend.name, case, failure)
+    def _id(self, backend: Backend, trial: diagnose.Trial) -> str:
+        identity = identify(backend.name, trial.case, trial.failure)
 
         def has_cause_of(entry: Entry) -> bool:
             """A baseline is accepted unread, so its causes may be accidents of shrinking. The shipped ones are read."""
             upstream = self.shipped.get(entry.id)
-            return not upstream or recognise.has_cause_of(upstream, self._trial(backend, case, failure))
+            return not upstream or recognise.has_cause_of(upstream, trial)
 
-        return id_for(identity, failure, backend.traits.version, ChainMap(self.known, self.shipped), has_cause_of)
-
-    def _trial(self, backend: Backend, case: Case, failure: Discrepancy) -> diagnose.Trial:
-        return diagnose.Trial(case, failure, partial(self.run, backend))
+        known = ChainMap(self.known, self.shipped)
+        return id_for(identity, trial.failure, backend.traits.version, known, has_cause_of)
 
     def _recognise(self, backend: Backend, case: Case, failure: Discrepancy) -> Entry | None:
         """A shipped entry saves the shrinking only if its own case fails here too."""
-        key = self._id(backend, case, failure)
+        key = self._id(backend, diagnose.Trial(case, failure, partial(self.run, backend)))
         entry = self.shipped.get(key) if self.copies_shipped else None
         if key not in self.known and entry and self._fails(backend, restore(entry.case), entry.discrepancy):
             self.known[key] = entry
@@ -198,9 +197,9 @@ class Investigator:
     def describe(
         self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined, repeats: Repeats
     ) -> Entry:
-        trial = self._trial(backend, case, failure)
+        trial = diagnose.Trial(case, failure, partial(self.run, backend), examined.outcome)
         cause = diagnose.cause(trial, backend)
-        key = self._id(backend, case, failure)
+        key = self._id(backend, trial)
         answers = [answer(backend, case, failure, examined)]
         answers += [answer(other, case, failure, result) for other, result in self._others(backend, case)]
         entry = Entry(

@@ -31,7 +31,7 @@ CENSUS_RECIPES = 14
 CHEAP_COMPILE = 0.02  # Seconds.
 GRADIENTS_AT_FULL_DEPTH = 0.15  # The share of those drawn that are kept.
 MOST_REFUSALS = 6
-FUSED_CALLS = 10  # In one graph, where a compile takes seconds.
+FUSED_CALLS = 16  # In one graph, where a compile takes seconds.
 FUSED_ROWS = 10
 SEQUENCE_ODDS = 5  # One compiled function in so many is called on three shapes in turn.
 
@@ -231,6 +231,11 @@ class FusingLane(CompilingLane):
     @cached_property
     def _waiting(self) -> defaultdict[object, dict[Case, Signature]]:
         return defaultdict(dict)
+
+    def _visit(self, target: Target, candidates: list[Signature]) -> Iterator[list[Case]]:
+        """A gradient brings its call along, so it is the better start. A chain has only one candidate."""
+        gradients = [each for each in candidates if each.gradient and not self._visits[target]]
+        return super()._visit(target, gradients or candidates)
 
     def _census(self, signatures: list[Signature]) -> Iterator[list[Case]]:
         yield from self._drawn(signatures[0], 1)

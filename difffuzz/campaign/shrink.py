@@ -39,6 +39,12 @@ def same_failure(old: Discrepancy, new: Discrepancy) -> bool:
     return new.kind == old.kind or (old.kind in WRONG_VALUE and (new.kind == "value" or tamer))
 
 
+def nearest_first(old: Discrepancy, case: Case, found: Iterable[Discrepancy]) -> list[Discrepancy]:
+    """Elements that are computed apart fail apart, so one element's failure must not give way to another's."""
+    apart = is_elementwise(case)
+    return sorted(found, key=lambda new: apart and (new.kind, new.trigger) != (old.kind, old.trigger))
+
+
 class Shrinker:
     def __init__(
         self,
@@ -63,7 +69,7 @@ class Shrinker:
         if not self._may_probe(candidate.calls is self.case.calls):
             return False
         self._tried.add(key)
-        for failure in self._probe(candidate):
+        for failure in nearest_first(self._goal, candidate, self._probe(candidate)):
             related = any_wrong_value and not failure.policy and {failure.kind, self._goal.kind} <= set(WRONG_VALUE)
             # A zero's sign is too slight to stand for a failure, unless nothing but that can have led to it.
             slight = failure.trigger == "signed-zero" and (self._whole_programs or len(self.case.calls) == 1)

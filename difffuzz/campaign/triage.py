@@ -71,7 +71,9 @@ class Triage:
     def _avoid(self, backend: Backend, case: Case, trigger: Trigger) -> None:
         kind = CLASSES[case.dtype]
         for each in {kind, "half" if kind == "float" else kind}:  # The half types mostly run the float kernel.
-            self._hangs.setdefault((backend.spec, case.op, each), []).append((case.call.params, trigger))
+            known = self._hangs.setdefault((backend.spec, case.op, each), [])
+            if (case.call.params, trigger) not in known:
+                known.append((case.call.params, trigger))
 
     def follow(self, suspects: list[Suspect]) -> Iterator[Hit | Tally]:
         while suspects and self.plan.has_time():
@@ -91,7 +93,8 @@ class Triage:
         if failure.policy:
             self.tally.policies[failure.policy, backend.label] += 1
             return self.deserves_a_look(backend.spec, failure.policy)
-        symptom = (failure.kind, failure.trigger, error_band(failure))
+        # Where each look costs seconds of compiling, a worse error has to wait for a second look.
+        symptom = (failure.kind, failure.trigger, backend.traits.specializes or error_band(failure))
         call = (case.op, CLASSES[case.dtype], case.gradient, needs(case))
         cheap = not backend.traits.compile_seconds and failure.kind not in FATAL
         return self.deserves_a_look(backend.spec, call, symptom, cheap=cheap)

@@ -212,8 +212,8 @@ def largest(x: Ball, axis: Axes = None, keepdims: bool = False, sign: int = 1) -
 
 
 def stored(x: Ball, arithmetic: Arithmetic) -> Ball:
-    """A float result as the next call of a chain finds it: in memory, so within the range of its dtype."""
-    if x.sharp and x.signed:
+    """A result as the next call of a chain finds it: in memory, so a float is within the range of its dtype."""
+    if not arithmetic.floating or (x.sharp and x.signed):
         return replace(x, math=arithmetic)
     overflows = np.isfinite(x.mid) & (np.abs(x.mid) + x.spread > FORMATS[arithmetic.dtype].largest)
     unsigned_zero = (x.mid == 0) & (not x.signed)

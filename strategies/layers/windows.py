@@ -99,21 +99,23 @@ def _pooled(pick: Pick, dtype: str, sizes: Shape, taps: int) -> tuple[Slot]:
 
 
 def pool(pick: Pick, op: Operator, dtype: str) -> Step:
-    rank, wide = _rank(op), one_in(pick, 10)
+    rank, wide, ceil_mode = _rank(op), one_in(pick, 10), one_in(pick, 2)
+    overhang = ceil_mode and not one_in(pick, 6)  # Without elements left over, that mode changes nothing.
     kernel = _sides(pick, rank, (WIDE if wide else KERNELS)[rank])
     counts = _sides(pick, rank, (1, 1, 2) if wide else COUNTS[rank])
-    stride = kernel if one_in(pick, 3) else _sides(pick, rank, (1, 1, 2, 2, 3))
+    stride = kernel if one_in(pick, 3) else _sides(pick, rank, (1, 1, 2, 2, 3)[2 * overhang :])
+    spare = [pick(range(min(overhang, step - 1), min(step, 4))) for step in stride]
     padding = tuple(min(pad, side // 2) for pad, side in zip(_sides(pick, rank, (0, 0, 1, 1, 2, 3)), kernel))
     dilated = "dilation" in op.params and not wide
     dilation = _sides(pick, rank, (1, 1, 1, 1, 2, 3)) if dilated else (1,) * rank
     # An input shorter than the dilation could fall between the taps, and torch's avg_pool3d wants a whole window.
     least = kernel if op.name == "avg_pool3d" else dilation
     sizes = tuple(
-        max((count - 1) * step + pick(range(min(step, 4))) + reach(side, gap) - 2 * pad, floor)
-        for count, side, step, pad, gap, floor in zip(counts, kernel, stride, padding, dilation, least)
+        max((count - 1) * step + left + reach(side, gap) - 2 * pad, floor)
+        for count, side, step, left, pad, gap, floor in zip(counts, kernel, stride, spare, padding, dilation, least)
     )
     params = _compact(kernel_size=kernel, stride=stride, padding=padding, dilation=dilation)
-    params |= {"ceil_mode": one_in(pick, 2), "count_include_pad": not one_in(pick, 2)}
+    params |= {"ceil_mode": ceil_mode, "count_include_pad": not one_in(pick, 2)}
     params["stride"] = None if stride == kernel else params["stride"]
     operands = _pooled(pick, dtype, sizes, math.prod(counts) * math.prod(kernel))
     return Step(op.name, operands, {name: params[name] for name in op.params})

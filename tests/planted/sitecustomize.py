@@ -107,6 +107,14 @@ def nan_for_infinity(np, arctan, x):
     return np.where(np.isinf(x), np.nan, arctan(x))
 
 
+def two_bugs(np, arctan, x):
+    return np.where(np.isinf(x), np.nan, arctan(x) * (x < 1e20))
+
+
+def spoils_the_zero_part(np, exp, x):
+    return np.where(x.imag == 0, exp(x.real) * (1 + x.imag * 1j), exp(x))
+
+
 def skips_nan_when_long(np, max, x, **rest):
     return (np.nanmax if x.size > 200 else max)(x, **rest)
 

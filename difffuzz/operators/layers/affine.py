@@ -21,7 +21,7 @@ OPERATIONS = {"add": operator.add, "multiply": operator.mul, "minimum": minimum,
 
 def _stored(x: Ball) -> Ball:
     """A kernel that is not fused keeps each stage in an array, where a half type has its own narrow range."""
-    return arrays.stored(x, x.math) if x.math.floating else x
+    return arrays.stored(x, x.math)
 
 
 def _scaled(x: Ball, factor: float) -> Ball:

@@ -102,7 +102,7 @@ def cross(a: Ball, b: Ball, axis: int) -> Ball:
 
     def held(x: Ball) -> Ball:
         """With only two terms there is no accumulator, so a product may be stored, on the way back too."""
-        return replace(arrays.stored(x, x.math), parents=link((x, held))) if x.math.floating else x
+        return replace(arrays.stored(x, x.math), parents=link((x, held)))
 
     def term(first: int, second: int) -> Ball:
         return held(held(move(a, lambda x: np.roll(x, -first, -1))) * held(move(b, lambda x: np.roll(x, -second, -1))))

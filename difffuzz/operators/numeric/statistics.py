@@ -101,7 +101,7 @@ def diff(x: Ball, n: int, axis: int) -> Ball:
         raise ValueError("n is negative")
     before = (slice(None),) * along
     for done in range(min(n, x.shape[along])):
-        x = stored(x, x.math) if done and x.math.floating else x  # Higher orders are defined as repeated calls.
+        x = stored(x, x.math) if done else x  # Higher orders are defined as repeated calls.
         x = move(x, lambda a: a[*before, 1:]) - move(x, lambda a: a[*before, :-1])
         x = replace(x, mid=np.abs(x.mid)) if x.math.dtype == "bool" else x
     return x
