@@ -92,7 +92,7 @@ def _float_errors(got: Array, mid: Array, dtype: str, triggers: Array, local: bo
     overflow = (np.isinf(got) != np.isinf(want)) & ~np.isnan(got) & np.isfinite(mid) & ~((triggers == 2) & local)
     zero_sign = got == want
     if dtype in COMPLEX:  # Few promise how a complex infinity or NaN is written, even where one is due.
-        overflow |= np.isfinite(mid) & np.isinf(want) & (triggers < 2)
+        overflow |= np.isinf(want) & np.isnan(got) & np.isfinite(mid) & (triggers < 2)
         triggers = np.where(np.isfinite(want), triggers, 2)
     imprecise &= (got != 0) & (want != 0)
     kinds = np.select([overflow, ~finite | zero_sign, imprecise], [1, 2, 3], 0)

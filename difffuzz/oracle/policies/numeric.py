@@ -10,6 +10,8 @@ from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.policies.record import Policy
 
+PRODUCTS = ("cross", "inner", "outer", "vecdot", "tensordot")
+
 
 def _takes_the_lower_median(c: Comparison) -> Masks:
     lower = Comparison(References(with_call(c.case, params={**c.case.call.params, "lower": True})), c.outcome)
@@ -83,7 +85,7 @@ POLICIES = [
         "Linear algebra and norms may give an infinity or NaN once a product of two inputs overflows.",
         "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
         _a_product_overflows,
-        ops=("cross", "vecdot", "tensordot", "outer", "vector_norm", "group_norm", "layer_norm", "batch_norm"),
+        ops=(*PRODUCTS, "vector_norm", "group_norm", "layer_norm", "batch_norm"),
     ),
     Policy(
         "step-overflows",
