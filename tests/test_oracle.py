@@ -261,3 +261,10 @@ def test_torch_may_overflow_only_next_to_the_limit():
 def test_a_cross_products_terms_may_overflow_a_half_type():
     assert said(f16(10, 0, inf), "cross", f16(-1000, -30, 1), f16(-2000, -70, 2)) == []
     assert said(f16(10, 0, inf), "cross", f16(-100, -30, 1), f16(-200, -70, 2)) == [("overflow", "ordinary")]
+
+
+def test_torch_may_lose_an_inner_product_only_if_a_term_overflows():
+    assert said(np.float16(nan), "inner", f16(-10, -1000), f16(-7000, 300), backend="torch") == [
+        ("product-overflows", "extreme")
+    ]
+    assert said(np.float16(nan), "inner", f16(-1, -10), f16(-70, 3), backend="torch") == [("special-value", "ordinary")]
