@@ -183,3 +183,14 @@ def test_a_norms_gradient_for_an_upstream_of_ones_need_not_cancel_exactly():
     scaled = np.full(63, 1 / np.sqrt(x.var() + np.float32(1e-5)))
     assert accepts(result, scaled - np.cumsum(scaled)[-1] / 63)
     assert not accepts(result, 1e-5)
+
+
+def test_attentions_gradient_may_come_from_its_rounded_result():
+    query, key, value = np.float16([[0, 0]]), np.float16([[20, 0], [20, 0]]), np.float16([[3, 3], [3.002, 3.004]])
+    upstream = np.float16([[-2.5, 2.5]])
+    result = derivatives("scaled_dot_product_attention", query, key, value, upstream=upstream, dtype="float16", scale=1)
+    stored = value.mean(0, dtype="float32").astype("float16")
+    pulls = (value.astype("float32") - stored) @ upstream[0].astype("float32") / 2
+    flash = pulls @ key
+    assert abs(flash[0]) > 0.04 and accepts(result[0], flash[None])
+    assert not accepts(result[0], [[1, 0]])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.dtypes import FLOATS, HALVES
 from difffuzz.case.model import MOST_ELEMENTS
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import Ball, link
@@ -37,6 +37,18 @@ def _scores(query: Ball, key: Ball, scale: float | None) -> Ball:
     return arrays.matmul(query, arrays.transposed(key)) * factor
 
 
+def _maybe_read_back(result: Ball, weights: Ball) -> Ball:
+    """Flash attention takes the mean of the weights' gradient from the stored result, whose rounding does not cancel."""
+
+    def rounding(upstream: Ball) -> Ball:
+        error = result.math.unit * np.sum(np.abs(upstream.mid * result.mid), -1, keepdims=True)
+        return weights.lift(np.zeros(weights.shape)).widened(np.nan_to_num(error))
+
+    if result.math.dtype not in HALVES:  # A wider type's own sum has as much room.
+        return result
+    return replace(result, parents=link((result, identity), (weights, rounding)))
+
+
 def scaled_dot_product_attention(
     query: Ball,
     key: Ball,
@@ -67,7 +79,7 @@ def scaled_dot_product_attention(
     value = _for_each_head(value, query)
     # A streaming kernel adds the values up before it divides by the total weight.
     overflows = np.sum(np.abs(value.mid), -2, keepdims=True) > value.math.accumulator.largest
-    result = arrays.matmul(weights, value).undecided(overflows)
+    result = _maybe_read_back(arrays.matmul(weights, value), weights).undecided(overflows)
     # For a query that sees no key, the formula gives NaN, torch zero, and JAX the mean of the values.
     return result.undefined_at(np.broadcast_to(~visible.any(-1, keepdims=True), result.shape))
 
