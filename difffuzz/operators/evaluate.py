@@ -149,11 +149,7 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
 
     for number, call in enumerate(case.calls):
         last = number == len(case.calls) - 1
-        shapes = {arg.shape if isinstance(arg, View) else number for arg in call.args}
-        broadcast = len(shapes) > 1 or any(isinstance(a, View) and (not a.shape or 0 in a.strides) for a in call.args)
-        dtype = reading.dtype if last else dtypes[number][0]
-        narrow = reading.narrow or call.params.get("dtype") in HALVES  # It asks for that accumulator.
-        math = Arithmetic(dtype, reading.precise, reading.flush is not None, narrow, broadcast)
+        math = _arithmetic(call, reading.dtype if last else dtypes[number][0], reading)
         args = _alike([operand(call, position, math) for position in range(len(call.args))])
         op = CATALOGUE[call.op]
         answer = (pointwise(op.reference) if case.gradient and op.elementwise else op.reference)(*args, **call.params)
@@ -162,15 +158,25 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
             results.append(_stored(outputs[0], replace(math, dtype=dtypes[number][1])))
     if not case.upstream:
         return outputs
+    wrt = [variables.get(view) or math.exactly(operands[views.index(view)]) for view in case.variables]
     upstream = operands[views.index(case.upstream)]
     if reading.flush is not None:
         upstream = _flushed(upstream, case.dtype_of(case.upstream))
-    wrt = [variables.get(view) or math.exactly(operands[views.index(view)]) for view in case.variables]
+    return _differentiated(case, outputs[0], math.exactly(upstream), wrt)
+
+
+def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
+    shapes = {arg.shape if isinstance(arg, View) else None for arg in call.args}
+    broadcast = len(shapes) > 1 or any(isinstance(a, View) and (not a.shape or 0 in a.strides) for a in call.args)
+    narrow = reading.narrow or call.params.get("dtype") in HALVES  # It asks for that accumulator.
+    return Arithmetic(dtype, reading.precise, reading.flush is not None, narrow, broadcast)
+
+
+def _differentiated(case: Case, result: Ball, upstream: Ball, variables: list[Ball]) -> list[Ball]:
     local = all(CATALOGUE[call.op].elementwise for call in case.calls)
-    incoming = math.exactly(upstream)
     if case.call.params.get("dtype") and not local:
-        incoming = through(incoming, case.dtype_of(case.variables[0]))
-    return gradients(outputs[0], incoming, wrt, case.gradient, local)
+        upstream = through(upstream, case.dtype_of(case.variables[0]))
+    return gradients(result, upstream, variables, case.gradient, local)
 
 
 def _flushed(values: Array, dtype: str) -> Array:

@@ -38,7 +38,7 @@ def _scores(query: Ball, key: Ball, scale: float | None) -> Ball:
 
 
 def _maybe_read_back(result: Ball, weights: Ball) -> Ball:
-    """Flash attention takes the mean of the weights' gradient from the stored result, whose rounding does not cancel."""
+    """Flash attention gets the weights' mean gradient from the stored result, whose rounding does not cancel."""
 
     def rounding(upstream: Ball) -> Ball:
         error = result.math.unit * np.sum(np.abs(upstream.mid * result.mid), -1, keepdims=True)
