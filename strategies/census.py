@@ -1,12 +1,16 @@
 """An operator's plainest calls, which come before any that are drawn. Their few shapes spare a compiler's time."""
 
+import itertools
 from dataclasses import replace
+
+import numpy as np
 
 from difffuzz.case.dtypes import CLASSES, FLOATS, FORMATS, HALVES
 from difffuzz.case.model import SYMBOLS, Form, Shape
 from difffuzz.operators import CATALOGUE
 from difffuzz.strategies.signature import Signature, Slot, Step
 from difffuzz.strategies.signatures import Reach
+from difffuzz.strategies.values import FAST_PATHS, specials
 
 ARITY = {"unary": 1, "activation": 1, "binary": 2, "mostly_positive": 2}
 ALONG_AN_AXIS = ("reduction", "extreme", "scan", "softmax", "nan_reduction", "nan_extreme", "nan_scan")
@@ -18,7 +22,7 @@ LONG = 4099
 PAST_HALF_RANGE = 65541  # More ones than float16 can count.
 PARTNERS = ("bool", "int32")  # For float32, as a conversion may be folded into the operator.
 RESULTS = {"integer": ("bool", "float32"), "float": ("bool", "int32", "float16")}  # For `dtype=`, by operand.
-WRITTEN = ("float32", "int32")
+IN_EVERY_FORM = ("float32", "int32")
 
 
 def census(name: str, dtype: str, reach: Reach) -> list[Signature]:
@@ -42,7 +46,7 @@ def census(name: str, dtype: str, reach: Reach) -> list[Signature]:
 
 
 def census_of_forms(name: str, dtype: str) -> list[Signature]:
-    """A scalar on either side, and an `out` with gaps."""
+    """A scalar on either side, its fast paths, and an `out` with gaps."""
     op = CATALOGUE.get(name)
     if op is None or op.signature not in ARITY or not op.elementwise:
         return []
@@ -52,10 +56,21 @@ def census_of_forms(name: str, dtype: str) -> list[Signature]:
         number = Slot((), "float64" if dtype in FORMATS else "bool" if dtype == "bool" else "int64", "python")
         form: Form = "operator" if name in SYMBOLS else "function"
         found += [Signature((Step(name, pair),), form) for pair in ((number, array), (array, number))]
-    for layout, shape in (("stepped", (SHORT,)), ("padded", (2, SHORT))) if dtype in WRITTEN else ():
+        for order in (1, -1) if dtype in IN_EVERY_FORM else ():
+            found.append(Signature((Step(name, _shortcuts(array, number)[::order]),)))
+    for layout, shape in (("stepped", (SHORT,)), ("padded", (2, SHORT))) if dtype in IN_EVERY_FORM else ():
         step = _step(name, dtype, shape)
         found.append(Signature((step,), "out", (*["packed"] * len(step.args), layout)))
     return found
+
+
+def _shortcuts(array: Slot, number: Slot) -> tuple[Slot, Slot]:
+    """Every special value against each number in turn that may have a fast path, which tends to forget some."""
+    paths = itertools.cycle(FAST_PATHS)
+    return (
+        replace(array, domain=lambda values: np.resize(specials(array.dtype), values.shape)),
+        replace(number, domain=lambda values: np.fromiter(paths, float, len(values))),
+    )
 
 
 def _step(name: str, dtype: str, shape: Shape) -> Step:

@@ -89,7 +89,8 @@ def _binary(b: Builder) -> None:
 
 
 def _test(b: Builder) -> None:
-    b.add(b.pick(TESTS), b.x.source, b.partner(), of="bool")
+    """Of a value against itself, a compiler may know the answer, and fold it into the calls that follow."""
+    b.add(b.pick(TESTS), b.x.source, b.x.source if one_in(b.pick, 3) else b.partner(), of="bool")
 
 
 def _use_truth(b: Builder) -> None:
@@ -167,7 +168,7 @@ def _move(b: Builder) -> None:
 
 
 Link = Callable[[Builder], None]
-ANY_LINKS: tuple[Link, ...] = (_binary, _binary, _binary, _unary, _unary, _move, _move, _reduce, _reduce, _test)
+ANY_LINKS: tuple[Link, ...] = (_binary, *(_binary, _unary, _move, _reduce, _test) * 2)
 FLOAT_LINKS: tuple[Link, ...] = (*ANY_LINKS, _matmul, _scan)
 
 

@@ -104,14 +104,16 @@ def _pair(pick: Pick, op: Operator, dtype: str, a: Shape, b: Shape) -> tuple[Slo
 
 def _factor(shape: Shape, dtype: str, seed: int | None) -> Slot:
     """A single element may be passed to BLAS as a scale factor, with fast paths for 0 and ±1 that skip an infinity."""
+    if seed is None:
+        return Slot(shape, dtype)
+    rng = np.random.default_rng(seed)
 
     def domain(values: Array) -> Array:
-        rng = np.random.default_rng(seed)
         if math.prod(shape) == 1:
             return rng.integers(-1, 2, values.shape)
         return np.where(rng.random(values.shape) < 0.2, np.inf, values) if dtype in FORMATS else values
 
-    return Slot(shape, dtype, domain=None if seed is None else domain)
+    return Slot(shape, dtype, domain=domain)
 
 
 def _short_axes(pick: Pick, counts: tuple[int, ...], products: int) -> Shape:

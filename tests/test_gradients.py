@@ -194,3 +194,11 @@ def test_attentions_gradient_may_come_from_its_rounded_result():
     flash = pulls @ key
     assert abs(flash[0]) > 0.04 and accepts(result[0], flash[None])
     assert not accepts(result[0], [[1, 0]])
+
+
+def test_a_subnormal_key_may_be_rounded_once_it_is_scaled():
+    tiny, root = float(np.finfo("float32").smallest_subnormal), 0.1
+    key, value = np.float32([[24 * tiny], [0]]), np.float32([[0], [-4e20]])
+    result = derivatives("scaled_dot_product_attention", [[0.0]], key, value, scale=root**2)[0]
+    assert accepts(result, [[1e20 * root * np.rint(24 * root) * tiny]])
+    assert not accepts(result, [[0]])

@@ -268,3 +268,11 @@ def test_torch_may_lose_an_inner_product_only_if_a_term_overflows():
         ("product-overflows", "extreme")
     ]
     assert said(np.float16(nan), "inner", f16(-1, -10), f16(-70, 3), backend="torch") == [("special-value", "ordinary")]
+
+
+def test_a_subnormal_that_two_calls_use_may_be_flushed_in_one_of_them():
+    case = build_case("reciprocal", [f32(1e-38)], {})
+    chain = Case(case.buffers, (case.call, Call("pow", (0, *case.inputs))))
+    outcome = Outcome((0,), "returned", outputs=(Data("float32", f32(inf)[None]),))
+    for backend, policy in ("jax", "subnormals-flushed"), ("other", ""):
+        assert [each.policy for each in judge(References(chain), outcome, backend).discrepancies] == [policy]

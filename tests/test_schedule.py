@@ -2,6 +2,8 @@
 
 import random
 
+import numpy as np
+
 from difffuzz.campaign import schedule, targets
 from difffuzz.campaign.coverage import Rota
 from difffuzz.case.dtypes import CLASSES
@@ -25,3 +27,20 @@ def test_a_compiling_backends_first_visit_has_the_derivatives_and_mixed_pairs(ba
 def test_a_census_asks_for_each_other_kind_of_result(backend):
     (lane,) = schedule.lanes([backend("jax")], [("cumulative_sum", "int32")], 1)
     assert [lane.next_cases()[0].call.params["dtype"] for _ in range(3)] == [None, "bool", "float32"]
+
+
+def test_a_census_tries_each_fast_path_on_a_negative_zero(backend):
+    (lane,) = schedule.lanes([backend("numpy")], [("pow", "float32")], 1)
+    met = set()
+    for case in (case for _ in range(8) for case in lane.next_cases() if case.inputs[-1].scalar):
+        bases, exponents = map(case.read, case.inputs)
+        met |= set(exponents[((bases == 0) & np.signbit(bases)).any(1)])
+    assert {0.5, -0.5, 2, -1} <= met
+
+
+def test_a_large_program_is_compiled_once_and_for_few_rows(backend):
+    (lane,) = schedule.lanes([backend("jax:jit")], [(CHAIN, "float32")], 1)
+    cases = [case for _ in range(60) for case in lane.next_cases()]
+    large = [case for case in cases if max(view.size for view in case.inputs) > 2 * schedule.LARGE]
+    assert large and all(case.rows <= schedule.LARGE_ROWS and not case.earlier for case in large)
+    assert any(len(case.earlier) == 2 for case in cases)

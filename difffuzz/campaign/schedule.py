@@ -23,7 +23,7 @@ from difffuzz.operators import CATALOGUE, CHAIN
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate, is_elementwise
 from difffuzz.strategies.census import census, census_of_forms
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.signature import Signature
+from difffuzz.strategies.signature import Signature, one_in
 from difffuzz.strategies.signatures import Reach, Target, resized, signatures
 
 DRAWN_AT_ONCE = 90  # Signatures in one seeded batch.
@@ -33,6 +33,9 @@ GRADIENTS_AT_FULL_DEPTH = 0.15  # The share of those drawn that are kept.
 MOST_REFUSALS = 6
 FUSED_CALLS = 16  # In one graph, where a compile takes seconds.
 FUSED_ROWS = 10
+LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
+LARGE_ROWS = 2
+SEQUENCE_CALLS = 4  # In a graph that is called on several shapes, as it then takes far longer to compile.
 SEQUENCE_ODDS = 5  # One compiled function in so many is called on three shapes in turn.
 
 
@@ -179,7 +182,7 @@ class Lane:
         most = self._pace.simple if simple else self._pace.costly
         size = largest_operand(signature)
         rows = math.ceil(min(most.rows, most.values / max(size, 1)) * (depth if simple else (1 + depth) / 2))
-        rows = max(most.fewest_rows, rows) if size else 1
+        rows = max(min(most.fewest_rows, LARGE_ROWS) if _is_large(signature) else most.fewest_rows, rows) if size else 1
         return distinct_rows(self._expander.expand(self._offered(signature), rows, most.recipes))
 
 
@@ -193,19 +196,26 @@ class CompilingLane(Lane):
         if first := census(*target, self._reach) if sum(self._visits[op, each] for each in alike) == 1 else []:
             yield from self._census(first)
         elif candidates:
-            yield from self._drawn(self._novelty.choose(candidates), self._depth(target))
+            signature = self._novelty.choose(candidates)
+            if op == CHAIN and _is_large(signature) and self._random.random() > GRADIENTS_AT_FULL_DEPTH:
+                signature = replace(signature, gradient=0)
+            yield from self._drawn(signature, self._depth(target))
 
     def _census(self, signatures: list[Signature]) -> Iterator[list[Case]]:
         for signature in signatures[: 1 if self._pace is WHOLE_PROGRAMS else None]:
             yield [self._expander.expand(signature, self._census_rows(signature), CENSUS_RECIPES)]
 
     def _drawn(self, signature: Signature, depth: float) -> Iterator[list[Case]]:
-        yield from self._in_sequence([signature], [self._expand(signature, depth)])
+        cases = [self._expand(signature, depth)]
+        if self.backends[0].traits.wraps and not _is_large(signature) and one_in(self._random.choice, SEQUENCE_ODDS):
+            yield from self._in_sequence([signature], cases)
+        else:
+            yield cases
 
     def _in_sequence(self, signatures: list[Signature], cases: list[Case]) -> Iterator[list[Case]]:
         """A function that is compiled whole may go wrong only when it is compiled again."""
         yield cases
-        for _ in range(2 if self.backends[0].traits.wraps and not self._random.randrange(SEQUENCE_ODDS) else 0):
+        for _ in range(2):
             cases = [*map(self._follow_up, signatures, cases)]
             yield cases
 
@@ -216,9 +226,9 @@ class CompilingLane(Lane):
             return case.call.form, case.gradient, len(case.views)
 
         earlier = (*previous.earlier, replace(previous.take([0]), earlier=()))
-        for _ in range(4):
+        for other in itertools.filterfalse(_is_large, (resized(self._expander.pick, signature) for _ in range(4))):
             with contextlib.suppress(*INVALID):
-                case = self._expand(resized(self._expander.pick, signature))
+                case = self._expand(other)
                 evaluate(case.take([0]), Reading(call_dtypes(case)[-1][0]))  # Raises if the shapes do not fit.
                 if outline(case) == outline(previous):
                     return replace(case, earlier=earlier)
@@ -246,14 +256,23 @@ class FusingLane(CompilingLane):
         if signature.gradient:  # A backward graph does not show the result.
             yield from self._drawn(replace(signature, gradient=0), depth)
         case = self._expand(signature)
-        graph = case.gradient, is_elementwise(case)  # A library call cuts a graph into pieces that are compiled apart.
-        self._waiting[graph][case] = signature
-        if len(self._waiting[graph]) == FUSED_CALLS:
-            group = self._waiting.pop(graph)
+        # A library call cuts a graph into pieces that are compiled apart.
+        graph = case.gradient, case.rows, is_elementwise(case)
+        group = self._waiting[graph]
+        group[case] = signature
+        if len(group) == FUSED_CALLS:
+            yield [*self._waiting.pop(graph)]
+        elif len(group) == SEQUENCE_CALLS and not _is_large(signature) and one_in(self._random.choice, SEQUENCE_ODDS):
+            del self._waiting[graph]
             yield from self._in_sequence([*group.values()], [*group])
 
     def _expand(self, signature: Signature, depth: float = 1.0) -> Case:
-        return with_fixed_scalars(self._expander.expand(self._offered(signature), FUSED_ROWS, FUSED_ROWS))
+        rows = LARGE_ROWS if _is_large(signature) else FUSED_ROWS
+        return with_fixed_scalars(self._expander.expand(self._offered(signature), rows, rows))
+
+
+def _is_large(signature: Signature) -> bool:
+    return largest_operand(signature) > LARGE
 
 
 def lanes(backends: Sequence[Backend], targets: Sequence[Target], seed: int) -> list[Lane]:

@@ -143,6 +143,8 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
             ball = replace(ball, owed=True).undecided(np.isinf(cast(ball.mid, math.dtype)) & np.isfinite(ball.mid))
         if reading.flush and reading.flush[number] and math.floating:
             ball = replace(ball, mid=_flushed(ball.mid, math.dtype))
+        elif sum(arg in each.args for each in case.calls) > 1:
+            ball = _maybe_flushed(ball)
         if case.gradient and arg in case.variables:
             ball = variables[arg] = variable(ball)
         return ball
@@ -216,10 +218,16 @@ def _alike(args: list[Any]) -> list[Any]:
 
 def _stored(ball: Ball, math: Arithmetic) -> Ball:
     if math.floating:
-        held = arrays.stored(replace(ball, mid=np.asarray(ball.mid, math.carrier)), math)
-        size = np.abs(held.mid)  # A copy keeps a subnormal, which the next call may still take for zero.
-        return held.widened(np.where(size < math.tiny, size, 0)) if math.flush else held
+        return _maybe_flushed(arrays.stored(replace(ball, mid=np.asarray(ball.mid, math.carrier)), math))
     return replace(math.exactly(cast(ball.mid, math.dtype)), rad=doubt(ball))
+
+
+def _maybe_flushed(x: Ball) -> Ball:
+    """In a chain, one call may keep a subnormal that another takes for zero."""
+    if not (x.math.flush and x.math.floating):
+        return x
+    size = np.abs(x.mid)
+    return x.widened(np.where(size < x.math.tiny, size, 0))
 
 
 def _convert(ball: Ball, math: Arithmetic) -> Ball:

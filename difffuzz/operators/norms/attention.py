@@ -1,5 +1,6 @@
 """Scaled dot-product attention, with the heads before the positions as in torch."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,8 @@ from difffuzz.operators.record import Operator
 def _maybe_scaled_first(x: Ball, scale: float) -> Ball:
     """A kernel may give the query and the key each the root of the scale, where that can round or overflow."""
     form, size = x.math.accumulator, np.abs(x.mid)
-    rounded = x.widened(3 * form.unit * size + x.math.tiny * (size > 0))
+    underflow = x.math.tiny / math.sqrt(min(abs(scale) or 1, 1))
+    rounded = x.widened(3 * form.unit * size + underflow * (size > 0))
     return replace(
         rounded.undecided(np.isfinite(size) & (size * abs(scale) > form.largest)), parents=link((x, identity))
     )
