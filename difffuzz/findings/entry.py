@@ -47,9 +47,10 @@ class Entry:
     case: StoredCase
 
     @property
-    def rank(self) -> tuple[int, int, str]:
-        """Sorts the worst first."""
-        return get_args(Severity).index(self.severity), get_args(Kind).index(self.kind), self.id
+    def rank(self) -> tuple[int, int, float, str]:
+        """Sorts the worst first, so that a group is shown by the entry that is furthest outside its bound."""
+        excess = self.discrepancy.ulps / (self.discrepancy.bound or 1)
+        return get_args(Severity).index(self.severity), get_args(Kind).index(self.kind), -excess, self.id
 
     def is_open(self, strict: bool) -> bool:
         return self.status == "open" or (strict and self.status == "policy")

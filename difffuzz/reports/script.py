@@ -20,6 +20,7 @@ from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import result_of
 from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.reports.finding import subject, symptom
 
 HANG_SECONDS = 10
 
@@ -45,8 +46,8 @@ def script(entry: Entry, backend: Backend) -> str:
 
 def _script(entry: Entry, listing: Listing, environment: dict[str, str]) -> str:
     version = entry.answers[0].version if entry.answers else ""
-    title = f"{entry.id}: {entry.kind} in {entry.op} on {entry.backend} {version}"
-    head = [f"# {title!a}".replace("'", "")]
+    title = f"{entry.id}: {subject(entry)} on {entry.backend} {version}; {symptom(entry)}"
+    head = [f"# {ascii(title)[1:-1]}"]
     if environment:
         head += ["import os", f"os.environ.update({environment!r})"]
     definitions = dict.fromkeys(program.definitions for program in listing.programs if program.definitions)
