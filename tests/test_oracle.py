@@ -276,3 +276,14 @@ def test_a_subnormal_that_two_calls_use_may_be_flushed_in_one_of_them():
     outcome = Outcome((0,), "returned", outputs=(Data("float32", f32(inf)[None]),))
     for backend, policy in ("jax", "subnormals-flushed"), ("other", ""):
         assert [each.policy for each in judge(References(chain), outcome, backend).discrepancies] == [policy]
+
+
+def test_a_policy_is_held_against_each_row_that_returned():
+    """Row 0 raised. Of the others one is flushed, one right, and one both flushed and wrong."""
+    x = np.stack([f32(5, 5), f32(1e-40, 2), f32(1, 2), f32(3, 1e-40)])
+    view = View(0, (2,), (1,))
+    case = Case((Data("float32", x),), (Call("negative", (view,), {}),))
+    got = np.stack([f32(-0.0, -2), f32(-1, -2), f32(7, -0.0)])
+    found = judge(References(case), Outcome((1, 2, 3), "returned", outputs=(Data("float32", got),)), "jax")
+    assert found.excused[0].tolist() == [[True, False], [False, False], [False, True]]
+    assert [(each.row, each.index) for each in found.discrepancies if not each.policy] == [(3, (0,))]

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HALVES, INTEGERS, Array, cast, holds, limits
-from difffuzz.case.model import Case, Outcome, View
+from difffuzz.case.model import Case, Data, Outcome, View
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators import CATALOGUE
 from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate
@@ -89,7 +89,31 @@ class Comparison:
             got[0] = np.stack([self.operator.untie(*row, **self.case.call.params) for row in zip(got[0], *inputs)])
         return got
 
-    def wrong(self, reading: Reading) -> Masks:
+    @cached_property
+    def wrong(self) -> Masks:
+        return self._wrong_under(self.reading)
+
+    @property
+    def right(self) -> Masks:
+        return [~mask for mask in self.wrong]
+
+    def explained_by(self, *readings: Reading) -> Masks:
+        """The wrong elements that one of these readings predicts. Each is worked out only for the rows still left."""
+        left = [np.array(mask) for mask in self.wrong]
+        for reading in readings:
+            rows = np.flatnonzero(np.any([mask.any(tuple(range(1, mask.ndim))) for mask in left], 0))
+            for mask, still in zip(left, self._of_rows(rows)._wrong_under(reading) if rows.size else ()):
+                mask[rows] &= still
+        return [before & ~after for before, after in zip(self.wrong, left)]
+
+    def _of_rows(self, rows: Array) -> "Comparison":
+        if len(rows) == len(self.outcome.rows):
+            return self
+        references = References(self.case.take([self.outcome.rows[row] for row in rows]), self.references.precise)
+        outputs = tuple(Data(dtype, values[rows]) for dtype, values in self.outcome.outputs)
+        return Comparison(references, replace(self.outcome, rows=tuple(range(len(rows))), outputs=outputs, strays=()))
+
+    def _wrong_under(self, reading: Reading) -> Masks:
         """The elements that no honest variant of this reading gives."""
         masks = self._rejected(reading)
         for variant in itertools.islice(self._variants(reading), MOST_READINGS) if any_of(masks) else ():
@@ -101,10 +125,6 @@ class Comparison:
             (low, high), mid = limits(reading.dtype), self.expected(reading)[0].mid
             masks[0] &= ((low <= mid) & (mid <= high)) | self._rejected(replace(reading, wrap=True))[0]
         return masks
-
-    def gives(self, *readings: Reading) -> Masks:
-        """The elements that one of these readings predicts."""
-        return [~np.logical_and.reduce(masks) for masks in zip(*map(self.wrong, readings))]
 
     def _rejected(self, reading: Reading) -> Masks:
         masks = []

@@ -92,7 +92,7 @@ def _wrong_shape(c: Comparison) -> Discrepancy | None:
 
 
 def _judge_values(c: Comparison, backend: str, verdict: Verdict) -> None:
-    wrong = departing = c.wrong(c.reading)
+    wrong = departing = c.wrong
     if not any_of(wrong):
         verdict.excused = wrong
         return

@@ -23,18 +23,19 @@ def flushes_subnormals(c: Comparison) -> Masks:
     subsets = [floats, []]
     if len(floats) > 1:
         subsets += [[number] for number in floats[:3]]
-    return c.gives(*(replace(c.reading, flush=tuple(n in subset for n in range(len(views)))) for subset in subsets))
+    flushed = (tuple(number in subset for number in range(len(views))) for subset in subsets)
+    return c.explained_by(*(replace(c.reading, flush=each) for each in flushed))
 
 
 def wraps_operands(c: Comparison) -> Masks:
     """An integer that the working dtype cannot hold is wrapped before it is used."""
     mixed = any(c.case.dtype_of(view) != c.reading.dtype for view in c.case.inputs)
-    return c.gives(replace(c.reading, wrap=True)) if mixed and c.reading.dtype in INTEGERS else nothing(c)
+    return c.explained_by(replace(c.reading, wrap=True)) if mixed and c.reading.dtype in INTEGERS else nothing(c)
 
 
 def accumulates_narrowly(c: Comparison) -> Masks:
     sums = c.reading.dtype in HALVES and not is_elementwise(c.case)
-    return c.gives(replace(c.reading, narrow=True)) if sums else nothing(c)
+    return c.explained_by(replace(c.reading, narrow=True)) if sums else nothing(c)
 
 
 def saturates(c: Comparison) -> Masks:
@@ -59,7 +60,7 @@ def swaps_operands(c: Comparison) -> Masks:
         return nothing(c)
     swapped = Comparison(References(with_call(c.case, args=call.args[::-1])), c.outcome)
     decided = [np.isfinite(expected.rad) for expected in swapped.expected()]
-    return list(map(np.logical_and, swapped.gives(swapped.reading), decided))
+    return list(map(np.logical_and, swapped.right, decided))
 
 
 def drops_an_imaginary_part(c: Comparison) -> Masks:
@@ -70,8 +71,7 @@ def drops_an_imaginary_part(c: Comparison) -> Masks:
             case = with_values(case, view, case.read(view).real)
     if case is c.case:
         return nothing(c)
-    real = Comparison(References(case), c.outcome)
-    return real.gives(real.reading)
+    return Comparison(References(case), c.outcome).right
 
 
 def drops_the_sign_of_zero(c: Comparison) -> Masks:

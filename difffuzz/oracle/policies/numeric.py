@@ -15,7 +15,7 @@ PRODUCTS = ("cross", "inner", "outer", "vecdot", "tensordot")
 
 def _takes_the_lower_median(c: Comparison) -> Masks:
     lower = Comparison(References(with_call(c.case, params={**c.case.call.params, "lower": True})), c.outcome)
-    return lower.gives(lower.reading)
+    return lower.right
 
 
 def _negative_zero_has_no_angle(c: Comparison) -> Masks:
