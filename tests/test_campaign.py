@@ -39,6 +39,24 @@ def test_a_planted_fault(cli, fault, op, dtype, kind, cause, elements):
     assert cli.python(script).returncode == 0
 
 
+def test_a_pass_on_other_hardware_is_not_taken_for_a_fix_without_a_remark(cli, tmp_path):
+    cli("run", *QUICK, "--op", "add", "--dtype", "int8", "--max-cases", 400, faults="saturate")
+    path = next((tmp_path / "corpus").glob("add-*.json"))
+    entry = json.loads(path.read_text())
+
+    def remark():
+        path.write_text(json.dumps(entry))
+        (replayed,) = cli.report("replay", entry["id"])[1]["entries"]
+        assert replayed["result"] == "fixed"
+        return replayed["detail"]
+
+    assert remark() == ""
+    entry["machine"]["processor"] = "vax"
+    assert "vax" in remark()
+    entry["answers"][0]["version"] = "0.1"
+    assert remark() == ""
+
+
 def test_a_sound_backend_is_quiet_and_leaves_only_its_corpus(cli, tmp_path):
     code, report = cli.report(
         "run", *QUICK, "--op", "add,exp,sum,matmul,sort", "--dtype", "f32,i32", "--max-cases", 3000

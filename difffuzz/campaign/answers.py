@@ -1,4 +1,6 @@
-"""What each backend gave at the element in question, to be set side by side."""
+"""What each backend gave at the element in question, to be set side by side, and on what machine."""
+
+import platform
 
 import numpy as np
 
@@ -25,6 +27,12 @@ def answer(backend: Backend, case: Case, failure: Discrepancy, examined: Examine
     if found:
         return Answer(name, version, gave, "policy" if found.policy else "wrong", found.policy or remark)
     return Answer(name, version, gave, "right" if verdict.values or not verdict.undefined else "undefined", remark)
+
+
+def machine(backend: Backend) -> dict[str, str]:
+    vector_units = np.show_config(mode="dicts").get("SIMD Extensions", {}).get("found", [])
+    processor = " ".join([platform.machine(), *vector_units[-1:]])
+    return {"system": platform.system(), "processor": processor, "device": backend.traits.device}
 
 
 def _shown(outcome: Outcome, failure: Discrepancy) -> str:

@@ -1,19 +1,16 @@
 """From a suspect to a finding: who is to blame, whether it is known, and if not, its smallest confirmed case."""
 
 import itertools
-import platform
 import time
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
-
 from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
 from difffuzz.backends.pool import Pool
 from difffuzz.campaign import diagnose, recognise
-from difffuzz.campaign.answers import answer
+from difffuzz.campaign.answers import answer, machine
 from difffuzz.campaign.cuts import INVALID
 from difffuzz.campaign.examine import Examined, examine_fully
 from difffuzz.campaign.shrink import Shrinker, nearest_first, same_failure
@@ -218,7 +215,7 @@ class Investigator:
             call=notation(case, {call.op: dict(CATALOGUE[call.op].params) for call in case.calls}),
             discrepancy=failure,
             answers=tuple(answers),
-            machine={"system": platform.system(), "processor": _processor(), "device": backend.traits.device},
+            machine=machine(backend),
             case=store(case),
         )
         upstream = self.shipped.get(key)
@@ -242,8 +239,3 @@ def closest(failure: Discrepancy, found: Sequence[Discrepancy]) -> Discrepancy |
         each for each in found if each.policy == failure.policy and {each.kind, failure.kind} <= set(WRONG_VALUE)
     )
     return next(itertools.chain((each for each in found if same_failure(failure, each)), related), None)
-
-
-def _processor() -> str:
-    vector_units = np.show_config(mode="dicts").get("SIMD Extensions", {}).get("found", [])
-    return " ".join([platform.machine(), *vector_units[-1:]])

@@ -7,6 +7,7 @@ from typing import Literal
 from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend, Unavailable
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import BUILT_IN, Spec, parse
+from difffuzz.campaign.answers import machine
 from difffuzz.campaign.cuts import INVALID
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.examine import examine_fully
@@ -100,7 +101,15 @@ def replay_on(pool: Pool, entry: Entry, backend: Backend) -> Replayed:
         return Replayed(entry, backend.label, "changed", f"now {other.kind}: {other.got}")
     if outcome.status == "skipped" or (outcome.status == "raised" and entry.kind not in FATAL):
         return Replayed(entry, backend.label, "skipped", outcome.message)
-    return Replayed(entry, backend.label, "fixed", outcome.message)
+    return Replayed(entry, backend.label, "fixed", outcome.message or _other_hardware(entry, backend))
+
+
+def _other_hardware(entry: Entry, backend: Backend) -> str:
+    """Kernels are picked by processor, so the very release that failed may pass here with nothing mended."""
+    same_release = any((a.backend, a.version) == (backend.name, backend.traits.version) for a in entry.answers[:1])
+    if same_release and entry.machine and entry.machine != machine(backend):
+        return f"perhaps only on this hardware: the same version failed on {', '.join(entry.machine.values())}"
+    return ""
 
 
 def _is_the_same(entry: Entry, found: Discrepancy) -> bool:

@@ -55,7 +55,7 @@ def summary(digest: Digest) -> str:
 
 
 def _section(title: str, rows: list[Row]) -> list[str]:
-    cells = ((headline(row.entry), row.entry.id, row.state, row.entry.note) for row in rows[:LISTED])
+    cells = ((headline(row.entry), row.entry.id, row.state, row.detail or row.entry.note) for row in rows[:LISTED])
     more = [f"And {len(rows) - LISTED} more."] * (len(rows) > LISTED)
     return [f"## {title}", table(("finding", "id", "state", "note"), cells), *more] if rows else []
 
