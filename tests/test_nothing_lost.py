@@ -259,3 +259,8 @@ def test_stored_values_keep_their_exact_bits(dtype, raw):
     values = np.frombuffer(raw, STORAGE[dtype]).repeat(2)
     values = cast(values, dtype)
     assert text.decode(text.encode(values, dtype), dtype).tobytes() == values.tobytes()
+
+
+def test_replay_does_not_take_a_slow_call_for_a_hang(cli, corpus):
+    code, report = cli.report("replay", "hypot-float-7ca1b6", faults="dawdles")
+    assert (code, report["entries"][0]["result"]) == (0, "fixed")

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from difffuzz.backends.client import Backend
+from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
 from difffuzz.backends.pool import Pool
 from difffuzz.campaign.cuts import one_element
 from difffuzz.case.dtypes import FORMATS
@@ -34,8 +34,10 @@ def examine(backend: Backend, references: References, patience: float | None = N
 def examine_fully(
     pool: Pool, backend: Backend, case: Case, precise: bool = False, patience: float | None = None
 ) -> Examined:
-    """For a case of one row."""
+    """For a case of one row. A precise verdict is final, so it does not take a slow call for a hang."""
     (examined,) = examine(backend, References(case, precise), patience)
+    if precise and patience is None and examined.outcome.status == "hang":
+        (examined,) = examine(backend, References(case, precise), PATIENCE_TO_CONFIRM)
     if not examined.verdict.discrepancies and (inconsistent := inconsistency(pool, backend, case, examined.outcome)):
         examined.verdict.discrepancies.append(inconsistent)
     return examined

@@ -65,6 +65,11 @@ def hang(np, square, x, **rest):
     return square(x, **rest)
 
 
+def dawdles(np, hypot, x, y):
+    time.sleep(2.5)
+    return hypot(x, y)
+
+
 def starve(np, sin, x, **rest):
     if np.any(x == 3):
         os.kill(os.getpid(), signal.SIGKILL)  # As the kernel does when memory runs out.
