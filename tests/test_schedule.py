@@ -24,6 +24,14 @@ def test_a_compiling_backends_first_visit_has_the_derivatives_and_mixed_pairs(ba
     assert [case.buffers[1].dtype for case in cases[3:]] == ["bool", "int32"]
 
 
+def test_without_a_census_a_compiling_backends_first_visit_still_checks_many_results(backend):
+    for seed in range(12):
+        (lane,) = schedule.lanes([backend("jax")], [("ldexp", "float32")], seed)
+        (case,) = lane.next_cases()
+        assert not case.gradient and all(view.shape for view in case.inputs)
+        assert case.rows * case.elements > 100
+
+
 def test_a_census_asks_for_each_other_kind_of_result(backend):
     (lane,) = schedule.lanes([backend("jax")], [("cumulative_sum", "int32")], 1)
     assert [lane.next_cases()[0].call.params["dtype"] for _ in range(3)] == [None, "bool", "float32"]

@@ -33,6 +33,7 @@ GRADIENTS_AT_FULL_DEPTH = 0.15  # The share of those drawn that are kept.
 MOST_REFUSALS = 6
 FUSED_CALLS = 16  # In one graph, where a compile takes seconds.
 FUSED_ROWS = 10
+HANDFUL = 8  # Elements.
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
 LARGE_ROWS = 2
 SEQUENCE_CALLS = 4  # In a graph that is called on several shapes, as it then takes far longer to compile.
@@ -196,7 +197,9 @@ class CompilingLane(Lane):
         if first := census(*target, self._reach) if sum(self._visits[op, each] for each in alike) == 1 else []:
             yield from self._census(first)
         elif candidates:
-            signature = self._novelty.choose(candidates)
+            # A short run has no second visit, so the first is not spent on scalars or a handful of values.
+            plain = [each for each in candidates if self._visits[target] == 1 and _is_plain(each)]
+            signature = self._novelty.choose(plain or candidates)
             if op == CHAIN and _is_large(signature) and self._random.random() > GRADIENTS_AT_FULL_DEPTH:
                 signature = replace(signature, gradient=0)
             yield from self._drawn(signature, self._depth(target))
@@ -206,6 +209,8 @@ class CompilingLane(Lane):
             yield [self._expander.expand(signature, self._census_rows(signature), CENSUS_RECIPES)]
 
     def _drawn(self, signature: Signature, depth: float) -> Iterator[list[Case]]:
+        if signature.gradient and not self.backends[0].traits.wraps:  # The gradient needs the same compiles.
+            yield [self._expand(replace(signature, gradient=0), depth)]
         cases = [self._expand(signature, depth)]
         if self.backends[0].traits.wraps and not _is_large(signature) and one_in(self._random.choice, SEQUENCE_ODDS):
             yield from self._in_sequence([signature], cases)
@@ -269,6 +274,10 @@ class FusingLane(CompilingLane):
     def _expand(self, signature: Signature, depth: float = 1.0) -> Case:
         rows = LARGE_ROWS if _is_large(signature) else FUSED_ROWS
         return with_fixed_scalars(self._expander.expand(self._offered(signature), rows, rows))
+
+
+def _is_plain(signature: Signature) -> bool:
+    return largest_operand(signature) >= HANDFUL and all(s.shape and all(s.shape) for s in signature.slots)
 
 
 def _is_large(signature: Signature) -> bool:
