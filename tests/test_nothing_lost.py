@@ -261,6 +261,12 @@ def test_stored_values_keep_their_exact_bits(dtype, raw):
     assert text.decode(text.encode(values, dtype), dtype).tobytes() == values.tobytes()
 
 
+def test_a_run_does_not_shrink_a_slow_call(cli):
+    words = "run", "-b", "numpy", "--op", "hypot", "--dtype", "float32", "--max-cases", 1, "--seed", 1
+    said = cli(*words, faults="dawdles").stdout
+    assert "a hang suspect was only slow" in said and "Open findings: 0" in said
+
+
 def test_replay_does_not_take_a_slow_call_for_a_hang(cli, corpus):
     code, report = cli.report("replay", "hypot-float-7ca1b6", faults="dawdles")
     assert (code, report["entries"][0]["result"]) == (0, "fixed")

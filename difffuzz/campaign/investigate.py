@@ -66,6 +66,8 @@ class Investigator:
 
     def investigate(self, suspect: Suspect) -> Entry:
         """The entry that explains a suspect. A new one is added to `known`."""
+        if suspect.failure.kind == "hang" and _ends_in_time(suspect):
+            raise Dismissed("a hang suspect was only slow")
         # Asking the plain backend first spares a compile.
         backend, _ = self._plainest(suspect.backend, suspect.case.take([suspect.failure.row]), suspect.failure)
         case, failure = self._isolate(replace(suspect, backend=backend))
@@ -231,6 +233,11 @@ class Investigator:
                 examined = self.run(other, case)
                 self.leads += [Suspect(other, case, each) for each in examined.verdict.discrepancies]
                 yield other, examined
+
+
+def _ends_in_time(suspect: Suspect) -> bool:
+    """Asked first, since a slow compile would pass for a hang at every step of shrinking, and cost seconds at each."""
+    return all(each.status != "hang" for each in suspect.backend.run(suspect.case, PATIENCE_TO_CONFIRM))
 
 
 def closest(failure: Discrepancy, found: Sequence[Discrepancy]) -> Discrepancy | None:
