@@ -16,7 +16,7 @@ ARITY = {"unary": 1, "activation": 1, "binary": 2, "mostly_positive": 2}
 ALONG_AN_AXIS = ("reduction", "extreme", "scan", "softmax", "nan_reduction", "nan_extreme", "nan_scan")
 # Each leaves a vector loop a tail.
 SHORT = 35
-SLOPES = 131  # Their references are slow.
+SLOPES = 131  # Their references are slow, so they are long only where they may be summed in a half type.
 EVERY_PAIR = 1031  # Of special values.
 LONG = 4099
 PAST_HALF_RANGE = 65541  # More ones than float16 can count.
@@ -31,12 +31,12 @@ def census(name: str, dtype: str, reach: Reach) -> list[Signature]:
     if op is None or op.signature not in (*ARITY, *ALONG_AN_AXIS):
         return []
     lengths = [EVERY_PAIR] if op.elementwise else [LONG, *[PAST_HALF_RANGE] * (dtype == HALVES[0])]
-    orders = range(1 + min(op.derivatives, reach.derivatives) * (dtype in FLOATS))
-    found = [
-        Signature((_step(name, dtype, (SLOPES if order and op.elementwise else length,)),), gradient=order)
-        for length in lengths
-        for order in orders
-    ]
+    found = [Signature((_step(name, dtype, (length,)),)) for length in lengths]
+    slopes = _step(name, dtype, (lengths[-1] if dtype in HALVES and not op.elementwise else SLOPES,))
+    if name.endswith("prod"):  # A long one leaves the range, so its gradient is undecided, after seconds of compiling.
+        slopes = _step(name, dtype, (SHORT,))
+    for order in range(min(op.derivatives, reach.derivatives) * (dtype in FLOATS)):
+        found.append(Signature((slopes,), gradient=order + 1))
     for partner in PARTNERS if op.signature == "binary" and dtype == "float32" else ():
         pair = Slot((EVERY_PAIR,), dtype), Slot((EVERY_PAIR,), partner)
         found += [Signature((Step(name, pair),))] * (partner in op.dtypes)

@@ -8,20 +8,22 @@ from difffuzz.campaign import schedule, targets
 from difffuzz.campaign.coverage import Rota
 from difffuzz.case.dtypes import CLASSES
 from difffuzz.operators import CHAIN
+from difffuzz.strategies.census import SLOPES
 
 
 def test_each_class_of_dtype_comes_before_most_other_targets():
     everything = [each for each in targets.calls([], []) if each[0] != CHAIN]
-    rota = Rota(everything, 0, 1, random.Random(1))
+    rota = Rota(everything, 0, 1, schedule.EAGER.waits, random.Random(1))
     early = {(op, CLASSES[dtype]) for op, dtype in (rota.next_target() for _ in range(len(everything) * 2 // 3))}
     assert {(op, CLASSES[dtype]) for op, dtype in everything if CLASSES[dtype] in ("float", "complex")} <= early
 
 
-def test_a_compiling_backends_first_visit_has_the_derivatives_and_mixed_pairs(backend):
+def test_a_compiling_backends_census_has_mixed_pairs_and_keeps_second_derivatives_for_later(backend):
     (lane,) = schedule.lanes([backend("jax")], [("multiply", "float32")], 1)
-    cases = [case for _ in range(5) for case in lane.next_cases()]
-    assert [case.gradient for case in cases[:3]] == [0, 1, 2]
-    assert [case.buffers[1].dtype for case in cases[3:]] == ["bool", "int32"]
+    cases = [case for _ in range(9) for case in lane.next_cases()]
+    assert [case.gradient for case in cases[:2]] == [0, 1]
+    assert [case.buffers[1].dtype for case in cases[2:4]] == ["bool", "int32"]
+    assert (2, SLOPES) in [(case.gradient, case.elements) for case in cases[4:]]
 
 
 def test_without_a_census_a_compiling_backends_first_visit_still_checks_many_results(backend):
@@ -44,6 +46,14 @@ def test_a_census_tries_each_fast_path_on_a_negative_zero(backend):
         bases, exponents = map(case.read, case.inputs)
         met |= set(exponents[((bases == 0) & np.signbit(bases)).any(1)])
     assert {0.5, -0.5, 2, -1} <= met
+
+
+def test_beside_its_eager_backend_jit_spends_more_on_chains(backend):
+    def chains(*names):
+        lane = schedule.lanes([*map(backend, names)], [("negative", "int8"), (CHAIN, "int8")], 1)[0]
+        return sum(len(case.calls) > 1 for _ in range(150) for case in lane.next_cases())
+
+    assert chains("jax:jit", "jax") > chains("jax:jit") > 75
 
 
 def test_a_large_program_is_compiled_once_and_for_few_rows(backend):

@@ -5,7 +5,7 @@ import heapq
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from difffuzz.case.dtypes import CLASSES, FORMATS
 from difffuzz.operators import CATALOGUE, CHAIN
@@ -17,6 +17,7 @@ WEIGHTS = {"float": 3, "half": 3, "complex": 1.5, "bool": 1}
 CONVERTED_WEIGHT = 0.15  # An integer that a float function converts first runs the float's kernel.
 EARLY = 0.3
 AHEAD = {"float": 0.05, "half": 0.12, "complex": 0.06, "integer": 0.08, "bool": 0.5}  # Of the time to its first turn.
+WAIT = 4  # So many times later comes the first turn of a target that waits.
 SIZE_CLASSES = (1, 2, 16, 64, 512, 4096, 32768)
 ELEMENTS_PER_BATCH_COST = 8000  # So many elements cost about as much as a batch's own overhead.
 
@@ -24,7 +25,14 @@ ELEMENTS_PER_BATCH_COST = 8000  # So many elements cost about as much as a batch
 class Rota:
     """Each target has an early first turn, and then turns in proportion to its weight. Chains get a fixed share."""
 
-    def __init__(self, targets: Sequence[Target], chains: float, integers: float, rng: random.Random) -> None:
+    def __init__(
+        self,
+        targets: Sequence[Target],
+        chains: float,
+        integers: float,
+        waits: Callable[[Operator, str], bool],
+        rng: random.Random,
+    ) -> None:
         self._rng = rng
         self._chains = [target for target in targets if target[0] == CHAIN]
         self._chain_weights = [_dtype_weight(dtype, integers) for _, dtype in self._chains]
@@ -38,6 +46,7 @@ class Rota:
         for target in calls:
             gap = 1 / _weight(*target, integers)
             first = min(gap, EARLY * math.sqrt(gap)) * (AHEAD[CLASSES[target[1]]] if target in ahead else 1)
+            first *= WAIT if waits(CATALOGUE[target[0]], target[1]) else 1
             self._queue.append((rng.random() * first, gap, target))
         self._queue.sort()
 

@@ -4,8 +4,8 @@ import contextlib
 import itertools
 import math
 import random
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,18 +16,20 @@ from hypothesis import strategies as st
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.coverage import Novelty, Rota, largest_operand
 from difffuzz.campaign.cuts import INVALID
-from difffuzz.case.dtypes import INTEGERS
+from difffuzz.case.dtypes import CLASSES, INTEGERS
 from difffuzz.case.edit import distinct_rows, with_fixed_scalars
 from difffuzz.case.model import Case
 from difffuzz.operators import CATALOGUE, CHAIN
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate, is_elementwise
-from difffuzz.strategies.census import census, census_of_forms
+from difffuzz.operators.record import Operator
+from difffuzz.strategies.census import ALONG_AN_AXIS, census, census_of_forms
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.signature import Signature, one_in
 from difffuzz.strategies.signatures import Reach, Target, resized, signatures
 
 DRAWN_AT_ONCE = 90  # Signatures in one seeded batch.
 CENSUS_RECIPES = 14
+FIRST_ROUND = 2.5  # Visits for each operator, in which it meets its main classes of dtype.
 CHEAP_COMPILE = 0.02  # Seconds.
 GRADIENTS_AT_FULL_DEPTH = 0.15  # The share of those drawn that are kept.
 MOST_REFUSALS = 6
@@ -54,6 +56,7 @@ class Pace(NamedTuple):
 
     chains: float  # Their share of the signatures.
     integers: float  # The weight of each integer dtype, of which there are eight.
+    waits: Callable[[Operator, str], bool]  # Which targets tell too little for their cost to be among the very first.
     candidates: int  # Signatures drawn for each one that is run.
     visits_to_full_depth: int
     census_rows: int
@@ -61,11 +64,21 @@ class Pace(NamedTuple):
     costly: Size  # For those whose reference is slow, or takes one row at a time.
 
 
-EAGER = Pace(0.02, 1, 3, 40, 14, Size(120_000, 320, 4), Size(6_000, 4, 4))
+def _takes_many_compiles(op: Operator, dtype: str) -> bool:
+    return not op.elementwise and op.signature not in ALONG_AN_AXIS
+
+
+def _adds_little_code(op: Operator, dtype: str) -> bool:
+    """Generated kernels widen the half types, and leave complex numbers to the eager ones."""
+    return CLASSES[dtype] in ("half", "complex")
+
+
+EAGER = Pace(0.02, 1, lambda op, dtype: False, 3, 40, 14, Size(120_000, 320, 4), Size(6_000, 4, 4))
 # A compile should buy a well-chosen signature, and many values.
-COMPILED = Pace(0.02, 0.4, 9, 4, 56, Size(700_000, 500, 9, 4), Size(30_000, 12, 6, 4))
+COMPILED = Pace(0.02, 0.4, _takes_many_compiles, 9, 4, 56, Size(700_000, 500, 9, 4), Size(30_000, 12, 6, 4))
 WHOLE_PROGRAMS = COMPILED._replace(chains=0.7)  # A single call compiles to much the same as it does eagerly.
-FUSED = COMPILED._replace(chains=0.25)
+BESIDE_EAGER = COMPILED._replace(chains=0.9)  # The same, where the run has the eager backend too.
+FUSED = COMPILED._replace(chains=0.25, waits=_adds_little_code)
 
 
 def draw_signatures(targets: Sequence[Target], reach: Reach, seed: int) -> list[Signature]:
@@ -106,7 +119,7 @@ class Lane:
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
         self._expander = Expander(seed, self._reach.views)
-        self._rota = Rota(self.targets, pace.chains, pace.integers, self._random)
+        self._rota = Rota(self.targets, pace.chains, pace.integers, pace.waits, self._random)
         self._novelty = Novelty()
         self._visits: Counter[Target] = Counter()
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)
@@ -145,7 +158,7 @@ class Lane:
         self._visits[target] += 1
         if self._visits[target] == 1:
             for signature in census(*target, self._reach) + census_of_forms(*target):
-                yield [self._expander.expand(signature, self._census_rows(signature), CENSUS_RECIPES)]
+                yield [self._expand_census(signature)]
         if candidates:
             for variant in self._variants(self._novelty.choose(candidates)):
                 yield [self._expand(self._thinned(variant, target), self._depth(target))]
@@ -154,9 +167,10 @@ class Lane:
         """Breadth comes first. As a target is visited again its structure holds fewer surprises, so batches grow."""
         return min(1, self._visits[target] / self._pace.visits_to_full_depth)
 
-    def _census_rows(self, signature: Signature) -> int:
+    def _expand_census(self, signature: Signature) -> Case:
         rows = CENSUS_RECIPES if signature.gradient else self._pace.census_rows
-        return min(rows, self._pace.simple.values // largest_operand(signature) + 1)
+        most = self._pace.simple.values // largest_operand(signature) + 1
+        return self._expander.expand(signature, min(rows, most), CENSUS_RECIPES)
 
     def _variants(self, signature: Signature) -> list[Signature]:
         """A signature runs as drawn, and packed, where vector loops are: wholly, or but for one operand."""
@@ -190,7 +204,14 @@ class Lane:
 class CompilingLane(Lane):
     """Each new signature costs a compile, so a visit is the census or one signature."""
 
+    @cached_property
+    def _postponed(self) -> deque[Signature]:
+        """The census's second derivatives, each of which costs more than all the rest of it."""
+        return deque()
+
     def _visit(self, target: Target, candidates: list[Signature]) -> Iterator[list[Case]]:
+        if self._postponed and self._visits.total() > FIRST_ROUND * len({op for op, _ in self.targets}):
+            yield [self._expand_census(self._postponed.popleft())]
         self._visits[target] += 1
         op, dtype = target
         alike = INTEGERS if dtype in INTEGERS else [dtype]  # One census stands for all eight.
@@ -205,8 +226,11 @@ class CompilingLane(Lane):
             yield from self._drawn(signature, self._depth(target))
 
     def _census(self, signatures: list[Signature]) -> Iterator[list[Case]]:
-        for signature in signatures[: 1 if self._pace is WHOLE_PROGRAMS else None]:
-            yield [self._expander.expand(signature, self._census_rows(signature), CENSUS_RECIPES)]
+        for signature in signatures[: 1 if self.backends[0].traits.wraps else None]:
+            if signature.gradient == 2:
+                self._postponed.append(signature)
+            else:
+                yield [self._expand_census(signature)]
 
     def _drawn(self, signature: Signature, depth: float) -> Iterator[list[Case]]:
         if signature.gradient and not self.backends[0].traits.wraps:  # The gradient needs the same compiles.
@@ -291,14 +315,16 @@ def lanes(backends: Sequence[Backend], targets: Sequence[Target], seed: int) -> 
         traits = backend.traits
         way = (traits.name, traits.wraps) if traits.compile_seconds > CHEAP_COMPILE else None
         groups.setdefault(way, []).append(backend)
-    made = [_lane(group, targets, seed * 1000 + number) for number, group in enumerate(groups.values())]
+    eager = {backend.traits.name for backend in backends if not backend.traits.wraps}
+    made = [_lane(group, targets, seed * 1000 + number, eager) for number, group in enumerate(groups.values())]
     return [lane for lane in made if lane.targets]
 
 
-def _lane(backends: list[Backend], targets: Sequence[Target], seed: int) -> Lane:
+def _lane(backends: list[Backend], targets: Sequence[Target], seed: int, eager: set[str]) -> Lane:
     traits = backends[0].traits
     if traits.compile_seconds <= CHEAP_COMPILE:
         return Lane(backends, targets, seed, EAGER)
     if traits.specializes:
         return FusingLane(backends, targets, seed, FUSED)
-    return CompilingLane(backends, targets, seed, WHOLE_PROGRAMS if traits.wraps else COMPILED)
+    whole = BESIDE_EAGER if traits.name in eager else WHOLE_PROGRAMS
+    return CompilingLane(backends, targets, seed, whole if traits.wraps else COMPILED)
