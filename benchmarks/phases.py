@@ -21,7 +21,7 @@ from difffuzz.backends.client import Backend
 from difffuzz.backends.loader import load_adapter
 from difffuzz.backends.runner import Runner
 from difffuzz.backends.spec import parse
-from difffuzz.campaign import fuzz, schedule, targets
+from difffuzz.campaign import fuzz, lane, targets
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.investigate import Investigator
 from difffuzz.campaign.triage import started
@@ -73,7 +73,7 @@ def main():
     options = parser.parse_args()
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     specs = tuple(map(parse, options.backends))
-    schedule.draw_signatures = timed("drawing", schedule.draw_signatures)
+    lane.draw_signatures = timed("drawing", lane.draw_signatures)
     Expander.expand = timed("expanding", Expander.expand)
     Backend.run = sampling(timed("transport", Backend.run), specs)
     comparison.evaluate = timed("reference", comparison.evaluate)

@@ -6,6 +6,7 @@ import numpy as np
 
 from difffuzz.campaign import schedule, targets
 from difffuzz.campaign.coverage import Rota
+from difffuzz.campaign.lane import EAGER, LARGE, LARGE_ROWS
 from difffuzz.case.dtypes import CLASSES
 from difffuzz.operators import CHAIN
 from difffuzz.strategies.census import SLOPES
@@ -13,7 +14,7 @@ from difffuzz.strategies.census import SLOPES
 
 def test_each_class_of_dtype_comes_before_most_other_targets():
     everything = [each for each in targets.calls([], []) if each[0] != CHAIN]
-    rota = Rota(everything, 0, 1, schedule.EAGER.waits, random.Random(1))
+    rota = Rota(everything, 0, 1, EAGER.waits, random.Random(1))
     early = {(op, CLASSES[dtype]) for op, dtype in (rota.next_target() for _ in range(len(everything) * 2 // 3))}
     assert {(op, CLASSES[dtype]) for op, dtype in everything if CLASSES[dtype] in ("float", "complex")} <= early
 
@@ -59,6 +60,6 @@ def test_beside_its_eager_backend_jit_spends_more_on_chains(backend):
 def test_a_large_program_is_compiled_once_and_for_few_rows(backend):
     (lane,) = schedule.lanes([backend("jax:jit")], [(CHAIN, "float32")], 1)
     cases = [case for _ in range(60) for case in lane.next_cases()]
-    large = [case for case in cases if max(view.size for view in case.inputs) > 2 * schedule.LARGE]
-    assert large and all(case.rows <= schedule.LARGE_ROWS and not case.earlier for case in large)
+    large = [case for case in cases if max(view.size for view in case.inputs) > 2 * LARGE]
+    assert large and all(case.rows <= LARGE_ROWS and not case.earlier for case in large)
     assert any(len(case.earlier) == 2 for case in cases)

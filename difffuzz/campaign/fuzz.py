@@ -17,7 +17,8 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Event, Plan
 from difffuzz.campaign.examine import Examined, inconsistency
 from difffuzz.campaign.investigate import Suspect
-from difffuzz.campaign.schedule import Lane, lanes
+from difffuzz.campaign.lane import Lane
+from difffuzz.campaign.schedule import lanes
 from difffuzz.campaign.triage import Triage, started
 from difffuzz.case.dtypes import FORMATS, ulp
 from difffuzz.case.model import Case, Outcome
