@@ -40,6 +40,12 @@ def test_a_census_asks_for_each_other_kind_of_result(backend):
     assert [lane.next_cases()[0].call.params["dtype"] for _ in range(3)] == [None, "bool", "float32"]
 
 
+def test_an_unsigned_census_does_not_stand_for_the_signed_types(backend):
+    (lane,) = schedule.lanes([backend("jax")], [("cumulative_sum", "uint8"), ("cumulative_sum", "int8")], 1)
+    cases = [case for _ in range(12) for case in lane.next_cases()]
+    assert {case.dtype for case in cases if case.call.params["dtype"] == "bool"} == {"uint8", "int8"}
+
+
 def test_a_census_tries_each_fast_path_on_a_negative_zero(backend):
     (lane,) = schedule.lanes([backend("numpy")], [("pow", "float32")], 1)
     met = set()

@@ -7,7 +7,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from difffuzz.case.dtypes import CLASSES, FORMATS
+from difffuzz.case.dtypes import CLASSES, FORMATS, SIGNED
 from difffuzz.operators import CATALOGUE, CHAIN
 from difffuzz.operators.record import Operator
 from difffuzz.strategies.signature import Signature
@@ -39,8 +39,8 @@ class Rota:
         calls = [target for target in targets if target[0] != CHAIN]
         self._chain_share = (chains if calls else 1) if self._chains else 0
         # One dtype of each class goes ahead, as the others mostly run the same source code. Of the half types that is
-        # float16, which is short of range as well as of digits.
-        ranked = sorted(rng.sample(calls, len(calls)), key=lambda target: target[1] == "float16")
+        # float16, which is short of range as well as of digits, and of the integers one that has negative values.
+        ranked = sorted(rng.sample(calls, len(calls)), key=lambda target: target[1] in ("float16", *SIGNED))
         ahead = set({(op, CLASSES[dtype]): (op, dtype) for op, dtype in ranked}.values())
         self._queue = []
         for target in calls:

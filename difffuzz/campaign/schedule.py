@@ -11,7 +11,7 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.coverage import largest_operand
 from difffuzz.campaign.cuts import INVALID
 from difffuzz.campaign.lane import EAGER, GRADIENTS_AT_FULL_DEPTH, LARGE_ROWS, Lane, Size, is_large
-from difffuzz.case.dtypes import CLASSES, INTEGERS
+from difffuzz.case.dtypes import CLASSES, SIGNED, UNSIGNED
 from difffuzz.case.edit import with_fixed_scalars
 from difffuzz.case.model import Case
 from difffuzz.operators import CHAIN
@@ -67,7 +67,7 @@ class CompilingLane(Lane):
             yield [self._expand_census(self._postponed.popleft())]
         self._visits[target] += 1
         op, dtype = target
-        alike = INTEGERS if dtype in INTEGERS else [dtype]  # One census stands for all eight.
+        alike = next((kind for kind in (SIGNED, UNSIGNED) if dtype in kind), [dtype])  # One census stands for four.
         if first := census(*target, self._reach) if sum(self._visits[op, each] for each in alike) == 1 else []:
             yield from self._census(first)
         elif candidates:
