@@ -7,8 +7,11 @@ import pytest
 
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import parse
+from difffuzz.campaign.diagnose import Trial
 from difffuzz.campaign.investigate import Investigator, Suspect
 from difffuzz.campaign.operands import build_case
+from difffuzz.campaign.recognise import relative
+from difffuzz.findings.corpus import shipped
 from difffuzz.findings.stored import restore
 from difffuzz.reports.script import script
 
@@ -109,3 +112,17 @@ def test_a_long_array_keeps_only_the_value_that_matters(find):
 def test_a_script_keeps_the_sign_beside_a_negative_nan(find, backend):
     entry = find("forgets_infinity", "conj", np.array([complex(-np.inf, np.nan)]))
     assert "[complex(-np.inf, np.nan)]" in script(entry, backend("numpy"))
+
+
+def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls_and_size():
+    short = shipped()["permute_dims+matmul+sum-float-e86a3a"]
+    long = shipped()["permute_dims+matmul+negative+subtract+minimum+sum-float-84c4ba"]
+
+    def covers(entry, failing):
+        trial = Trial(restore(failing.case), failing.discrepancy, run=None)
+        return relative(trial, "jax:jit", "0.10.2", [entry]) is entry
+
+    assert covers(short, long)
+    assert not covers(long, short)
+    assert not covers(replace(short, elements=10 * long.elements), long)
+    assert not covers(replace(short, op="sum+matmul"), long)

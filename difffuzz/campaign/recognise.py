@@ -20,6 +20,7 @@ from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepanc
 
 # Models that predict the wrong value itself, whatever its kind and the inputs.
 EXACT_CAUSES = ("narrow-accumulator", "subnormals-flushed", "scalar-wrapped", "imaginary-part-dropped", "saturates")
+SIZE_SPREAD = 4  # A size at which a compiler changes its ways moves with the dtype and the other axes.
 GARBAGE = {"value", "overflow", "special-value"}
 
 
@@ -73,11 +74,23 @@ def _needed_parameters(shrunk: Case) -> set[str]:
 def relative(trial: Trial, backend: str, version: str, entries: Iterable[Entry]) -> Entry | None:
     """An entry whose bug this is too, met in another dtype, on wilder values or with another symptom."""
     ops = {call.op for call in trial.case.calls}
+    current = [e for e in entries if e.backend == backend and not is_fixed(e, version)]
+    if shorter := next((e for e in current if _is_part_of(e, trial)), None):
+        return shorter
     nearest_first = sorted(
-        (e for e in entries if e.backend == backend and _reaches(e, ops) and not is_fixed(e, version)),
+        (e for e in current if _reaches(e, ops)),
         key=lambda e: (e.op not in ops, e.cause not in EXACT_CAUSES, -e.gradient, e.kind != trial.failure.kind),
     )
     return next((e for e in nearest_first if _could_show_as(e, trial) and has_cause_of(e, trial)), None)
+
+
+def _is_part_of(entry: Entry, trial: Trial) -> bool:
+    """A compiler's bug in a chain shows again with other calls in between, if the arrays are about as large."""
+    case, failure, known = trial.case, trial.failure, entry.discrepancy
+    calls = iter(call.op for call in case.calls)
+    in_order = "+" in entry.op and all(op in calls for op in entry.op.split("+"))
+    alike = (entry.gradient, known.kind, known.trigger) == (case.gradient, failure.kind, failure.trigger)
+    return in_order and alike and entry.elements <= SIZE_SPREAD * case.elements and has_cause_of(entry, trial)
 
 
 def _reaches(entry: Entry, ops: set[str]) -> bool:
