@@ -255,6 +255,8 @@ def test_xlog1py_may_magnify_the_rounding_of_a_subnormal_logarithm():
 def test_torch_may_overflow_only_next_to_the_limit():
     assert said(f32(inf), "hardswish", f32(2e38), backend="torch") == [("step-overflows", "extreme")]
     assert said(f32(inf), "hardswish", f32(2e30), backend="torch") == [("overflow", "extreme")]
+    assert said(f32(inf), "gelu", f32(3e38), backend="torch") == [("step-overflows", "extreme")]
+    assert said(f32(nan), "gelu", f32(inf), backend="torch") == [("special-value", "special")]
     assert said(f32(inf), "hardswish", f32(2e38)) == [("overflow", "extreme")]
 
 

@@ -126,3 +126,8 @@ def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls_and_size():
     assert not covers(long, short)
     assert not covers(replace(short, elements=10 * long.elements), long)
     assert not covers(replace(short, op="sum+matmul"), long)
+
+
+def test_an_overflowing_denominator_is_not_taken_for_a_flush(find):
+    operands = np.array([1], "complex64"), np.array([3e38 + 2e38j], "complex64")
+    assert find("squares_the_divisor", "divide", *operands).cause == "intermediate-overflow"

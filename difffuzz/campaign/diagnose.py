@@ -10,7 +10,7 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.cuts import one_element
 from difffuzz.campaign.examine import Examined
 from difffuzz.campaign.shrink import same_failure
-from difffuzz.case.dtypes import FORMATS, HALVES, cast
+from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, cast
 from difffuzz.case.edit import as_function, is_strided, retyped, substitute
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.operators.evaluate import is_elementwise
@@ -18,6 +18,7 @@ from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
+WIDEST = {**dict.fromkeys((*HALVES, "float32"), "float64"), "complex64": "complex128"}
 FORM_CAUSES = {"operator": "operator-form", "inplace": "in-place", "out": "out-argument"}
 
 
@@ -76,7 +77,11 @@ def cause(trial: Trial, backend: Backend) -> str:
 
 def _meets_subnormals(case: Case, failure: Discrepancy) -> bool:
     arrays = [(case.dtype_of(view), case.read(view)) for view in case.views]
-    arrays += [(failure.dtype, np.array(complex(failure.want)))] if failure.dtype in FORMATS else []
+    # A complex quotient is 0 when its denominator overflows, which is also when it would be subnormal.
+    overflows = failure.dtype in COMPLEX and any(
+        (abs(x) > FORMATS[failure.dtype].largest ** 0.5).any() for _, x in arrays
+    )
+    arrays += [(failure.dtype, np.array(complex(failure.want)))] if failure.dtype in FORMATS and not overflows else []
     parts = ((dtype, part) for dtype, values in arrays if dtype in FORMATS for part in (values.real, values.imag))
     return any(((part != 0) & (abs(part) < FORMATS[dtype].normal)).any() for dtype, part in parts)
 
@@ -97,7 +102,8 @@ def _element_alone(case: Case, failure: Discrepancy) -> Case | None:
 
 
 def _in_float64(case: Case, failure: Discrepancy) -> Case | None:
-    return retyped(case, case.dtype, "float64") if failure.is_lost and case.dtype in (*HALVES, "float32") else None
+    wider = WIDEST.get(case.dtype)
+    return retyped(case, case.dtype, wider) if failure.is_lost and wider else None
 
 
 # Each changes one thing, and names the cause if the failure then goes away.

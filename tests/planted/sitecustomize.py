@@ -100,6 +100,10 @@ def squares(np, hypot, x, y):
     return np.sqrt(x * x + y * y)
 
 
+def squares_the_divisor(np, divide, x, y):
+    return x * np.conj(y) * (1 / (y.real**2 + y.imag**2))
+
+
 def wrong_alone(np, cos, x):
     return cos(x) + (x == 2)
 

@@ -93,7 +93,7 @@ POLICIES = [
         "With an input or a result next to the largest float, an intermediate may overflow and the result with it.",
         "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
         _a_step_overflows,
-        ops=("sinc", "gammaln", "hardswish", "expm1"),
+        ops=("sinc", "gammaln", "hardswish", "gelu", "expm1"),
     ),
     Policy(
         "nan-half-accumulator",
