@@ -289,3 +289,12 @@ def test_a_policy_is_held_against_each_row_that_returned():
     found = judge(References(case), Outcome((1, 2, 3), "returned", outputs=(Data("float32", got),)), "jax")
     assert found.excused[0].tolist() == [[True, False], [False, False], [False, True]]
     assert [(each.row, each.index) for each in found.discrepancies if not each.policy] == [(3, (0,))]
+
+
+def test_torchs_batch_norm_may_overflow_on_a_huge_running_mean_as_on_a_huge_input():
+    def with_mean(mean):
+        x = np.ones((1, 1), "float32")
+        return said(x * nan, "batch_norm", x, f32(mean), f32(1000), None, None, backend="torch")
+
+    assert with_mean(2e38) == [("product-overflows", "extreme")]
+    assert with_mean(2) == [("special-value", "ordinary")]
