@@ -294,7 +294,10 @@ def test_a_policy_is_held_against_each_row_that_returned():
 def test_torchs_batch_norm_may_overflow_on_a_huge_running_mean_as_on_a_huge_input():
     def with_mean(mean):
         x = np.ones((1, 1), "float32")
-        return said(x * nan, "batch_norm", x, f32(mean), f32(1000), None, None, backend="torch")
+        case = build_case("batch_norm", [x, f32(mean), f32(1000), None, None], {})
+        outputs = tuple(Data("float32", each[None]) for each in (x * nan, f32(mean), f32(1000)))
+        found = judge(References(case), Outcome((0,), "returned", outputs=outputs), "torch")
+        return [(each.policy or each.kind, each.trigger) for each in found.discrepancies]
 
     assert with_mean(2e38) == [("product-overflows", "extreme")]
     assert with_mean(2) == [("special-value", "ordinary")]

@@ -31,8 +31,10 @@ class Rota:
         chains: float,
         integers: float,
         waits: Callable[[Operator, str], bool],
+        hurry: float,
         rng: random.Random,
     ) -> None:
+        self._hurry = hurry
         self._rng = rng
         self._chains = [target for target in targets if target[0] == CHAIN]
         self._chain_weights = [_dtype_weight(dtype, integers) for _, dtype in self._chains]
@@ -54,7 +56,9 @@ class Rota:
         if self._rng.random() < self._chain_share:
             return self._rng.choices(self._chains, self._chain_weights)[0]
         due, gap, target = self._queue[0]
-        heapq.heapreplace(self._queue, (due + gap, gap, target))
+        # Early on the censuses take most of the time, and they say little about axes and parameters.
+        hurried = due < EARLY and not CATALOGUE[target[0]].elementwise
+        heapq.heapreplace(self._queue, (due + gap / (self._hurry if hurried else 1), gap, target))
         return target
 
 

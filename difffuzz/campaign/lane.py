@@ -45,6 +45,7 @@ class Pace(NamedTuple):
     chains: float  # Their share of the signatures.
     integers: float  # The weight of each integer dtype, of which there are eight.
     waits: Callable[[Operator, str], bool]  # Which targets tell too little for their cost to be among the very first.
+    hurry: float  # At first, an operator that is not elementwise gets so many times its turns.
     candidates: int  # Signatures drawn for each one that is run.
     visits_to_full_depth: int
     census_rows: int
@@ -56,6 +57,7 @@ EAGER = Pace(
     chains=0.02,
     integers=1,
     waits=lambda op, dtype: False,
+    hurry=4,
     candidates=3,
     visits_to_full_depth=40,
     census_rows=14,
@@ -102,7 +104,7 @@ class Lane:
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
         self._expander = Expander(seed, self._reach.views)
-        self._rota = Rota(self.targets, pace.chains, pace.integers, pace.waits, self._random)
+        self._rota = Rota(self.targets, pace.chains, pace.integers, pace.waits, pace.hurry, self._random)
         self._novelty = Novelty()
         self._visits: Counter[Target] = Counter()
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)

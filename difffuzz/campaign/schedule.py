@@ -43,6 +43,7 @@ def _adds_little_code(op: Operator, dtype: str) -> bool:
 COMPILED = EAGER._replace(
     integers=0.4,
     waits=_takes_many_compiles,
+    hurry=1,
     candidates=9,
     visits_to_full_depth=4,
     census_rows=56,
