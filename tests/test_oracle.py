@@ -212,6 +212,12 @@ def test_numpys_half_accumulator_is_its_policy_inside_a_chain_too():
     assert {each.policy for each in judge(chain, outcome, "jax").discrepancies} == {""}
 
 
+def test_numpys_trace_accumulates_in_the_half_type_as_documented():
+    x = np.diag(f16(2048, 1, 1, 1, 1))
+    assert said(np.float16(2048), "trace", x, backend="numpy") == [("half-accumulator", "ordinary")]
+    assert said(np.float16(2000), "trace", x, backend="numpy") == [("precision", "ordinary")]
+
+
 def test_a_higher_difference_may_overflow_between_its_steps():
     assert verdict(f16(-inf), "diff", f16(-60000, 10000, 60000), n=2).undecided == 1
     assert said(f16(-inf), "diff", f16(-30000, 10000, 30000), n=2) == [("overflow", "extreme")]

@@ -84,9 +84,9 @@ def test_the_same_bug_in_another_dtype_is_known(find):
 
 
 def test_a_bug_reaches_only_the_operators_that_its_entry_names(find):
-    entry, elsewhere = find("stalls", "mean", HALVES), ("stalls_too", "trace", np.full((40, 40), 0.1, "float16"))
+    entry, elsewhere = find("stalls", "mean", HALVES), ("stalls_too", "inner", HALVES, HALVES)
     assert find(*elsewhere, shipped=[entry]).status == "open"
-    assert find(*elsewhere, shipped=[replace(entry, also_in=("tr*",))]).group == "upstream"
+    assert find(*elsewhere, shipped=[replace(entry, also_in=("in*",))]).group == "upstream"
 
 
 def test_a_dropped_imaginary_part_is_named(find):

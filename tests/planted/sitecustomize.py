@@ -84,8 +84,8 @@ def miscounts(np, mean, x, **rest):
     return 2 * mean(x, **rest)
 
 
-def stalls_too(np, trace, x, *rest):
-    return np.cumsum(x.diagonal())[-1]
+def stalls_too(np, inner, x, y):
+    return np.cumsum(x * y)[-1]
 
 
 def misreads_left(np, copysign, x, y):

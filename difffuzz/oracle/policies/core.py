@@ -105,10 +105,10 @@ POLICIES = [
     Policy(
         "half-accumulator",
         "numpy",
-        "Running sums, products and variances are accumulated in the input's own dtype.",
-        "the docstrings of numpy.cumsum, cumprod, prod, var and std",
+        "Running sums, products, traces and variances are accumulated in the input's own dtype.",
+        "the docstrings of numpy.cumsum, cumprod, prod, trace, var and std",
         models.accumulates_narrowly,
-        ops=("cumulative_sum", "cumulative_prod", "prod", "var", "std"),
+        ops=("cumulative_sum", "cumulative_prod", "prod", "trace", "var", "std"),
         in_chains=True,
     ),
     Policy(
