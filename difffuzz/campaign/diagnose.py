@@ -79,7 +79,7 @@ def _meets_subnormals(case: Case, failure: Discrepancy) -> bool:
     arrays = [(case.dtype_of(view), case.read(view)) for view in case.views]
     # A complex quotient is 0 when its denominator overflows, which is also when it would be subnormal.
     overflows = failure.dtype in COMPLEX and any(
-        (abs(x) > FORMATS[failure.dtype].largest ** 0.5).any() for _, x in arrays
+        (abs(x) > np.sqrt(np.float64(FORMATS[failure.dtype].largest))).any() for _, x in arrays
     )
     arrays += [(failure.dtype, np.array(complex(failure.want)))] if failure.dtype in FORMATS and not overflows else []
     parts = ((dtype, part) for dtype, values in arrays if dtype in FORMATS for part in (values.real, values.imag))
