@@ -36,6 +36,7 @@ def workflow(cli, tmp_path):
         environment = cli.environment(faults) | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
         environment |= {"GITHUB_STEP_SUMMARY": str(summary), "GITHUB_OUTPUT": os.devnull, "TARGET": ""}
         environment |= {"BUDGET": "12s", "BACKENDS": "numpy", "CORPUS": "corpus", "SHARD": "1/1", "LAST_STEP": "true"}
+        script = script.replace("difffuzz nightly", "difffuzz nightly --seed 2")
         done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=environment | inputs)
         return done.returncode, summary.read_text()
 
@@ -44,7 +45,7 @@ def workflow(cli, tmp_path):
 
 def test_three_nights(cli, workflow, tmp_path):
     night = shell_step("action.yml", "Replay and fuzz")
-    assert cli("run", "-b", "numpy", "--max-cases", 20_000, faults="saturate").returncode == 1
+    assert cli("run", "-b", "numpy", "--max-cases", 20_000, "--seed", 1, faults="saturate").returncode == 1
     cli("accept", "--all", "--reason", "baseline")
     assert workflow(night, "saturate")[0] == 0
 
@@ -161,8 +162,8 @@ def test_a_cluster_finds_a_fault_and_survives_a_lost_worker(cli, tmp_path):
         ]
         try:
             cluster.wait_for_workers(2, timeout=60)
-            words = ("-b", "numpy", "--op", "add,negative", "--dtype", "int8", "--budget", "20s", "--json", "-")
-            run = cli.start("run", "--cluster", cluster.scheduler_address, *words)
+            words = ("-b", "numpy", "--op", "add,negative", "--dtype", "int8", "--budget", "20s", "--seed", "1")
+            run = cli.start("run", "--cluster", cluster.scheduler_address, *words, "--json", "-")
             time.sleep(10)
             workers[0].kill()
             report = json.loads(run.communicate()[0])

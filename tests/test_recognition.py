@@ -83,6 +83,18 @@ def test_the_same_bug_in_another_dtype_is_known(find):
     assert find("squares", "hypot", HALVES[:1] * 300, HALVES[:1], shipped=[fixed]).status == "open"
 
 
+@pytest.mark.parametrize(
+    "fault, op, narrow, wide",
+    [
+        ("saturate", "add", np.array(True), np.array([127], "int8")),
+        ("squares", "hypot", np.array([1], "int8"), PACKED * 1e30),
+        ("squares", "hypot", HALVES[:1], PACKED * 1e30),
+    ],
+)
+def test_an_operand_that_is_promoted_makes_no_second_finding(find, fault, op, narrow, wide):
+    assert find(fault, op, narrow, wide).id == find(fault, op, narrow.astype(wide.dtype), wide).id
+
+
 def test_a_bug_reaches_only_the_operators_that_its_entry_names(find):
     entry, elsewhere = find("stalls", "mean", HALVES), ("stalls_too", "inner", HALVES, HALVES)
     assert find(*elsewhere, shipped=[entry]).status == "open"

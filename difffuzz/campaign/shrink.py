@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.campaign import cuts
-from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, bits, cast, limits
+from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS, HALVES, INTEGERS, Array, bits, cast, limits
 from difffuzz.case.edit import as_function, contiguous, is_strided, repoint, retyped, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.findings.identity import needs
@@ -23,6 +23,7 @@ from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
 LENGTHS = (2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)  # Where vector loops begin.
 MOST_SHARES = 16
 PLAIN_NUMBERS = (1, 2, 3, 0, -1)
+PROMOTION = ("bool", "integer", "half", "float", "complex")
 
 
 def same_failure(old: Discrepancy, new: Discrepancy) -> bool:
@@ -96,6 +97,8 @@ class Shrinker:
             self.exhaust(cuts.parts_of_chain, any_wrong_value=True)
         if not self.attempt(contiguous(as_function(self.case))):
             self.first([as_function(self.case), contiguous(self.case)])
+        if self.case.dtype not in FORMATS:
+            self._promote()
         if self._goal.kind in WRONG_VALUE and not self._goal.policy:
             self.first(cuts.arithmetic_on_the_layouts(self.case), any_wrong_value=True)
             if self.failure.trigger in ("extreme", "special") and not is_elementwise(self.case):
@@ -190,11 +193,16 @@ class Shrinker:
                 )
         self.exhaust(cuts.without_unit_axes)
 
+    def _promote(self) -> None:
+        """An operand that is converted first runs the result's kernel, and is that kernel's finding."""
+        case, result = self.case, self.failure.dtype
+        wider = result in CLASSES and PROMOTION.index(CLASSES[result]) > PROMOTION.index(CLASSES[case.dtype])
+        if wider and not case.call.params.get("dtype"):
+            self.attempt(retyped(case, case.dtype, result))
+
     def _widen_dtype(self) -> None:
         """What goes wrong in float32 too is not about the dtype, and should not be reported once for each."""
-        case = self.case
-        if case.dtype not in FORMATS and not case.call.params.get("dtype") and self.failure.dtype in FORMATS:
-            self.attempt(retyped(case, case.dtype, self.failure.dtype))
+        self._promote()
         case = self.case
         structural = needs(case) and case.dtype not in (*COMPLEX, "float64")
         if (case.dtype in HALVES or structural) and self.failure.kind != "precision":
