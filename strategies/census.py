@@ -33,7 +33,7 @@ def census(name: str, dtype: str, reach: Reach) -> list[Signature]:
     lengths = [EVERY_PAIR] if op.elementwise else [LONG, *[PAST_HALF_RANGE] * (dtype == HALVES[0])]
     found = [Signature((_step(name, dtype, (length,)),)) for length in lengths]
     slopes = _step(name, dtype, (lengths[-1] if dtype in HALVES and not op.elementwise else SLOPES,))
-    if name.endswith("prod"):  # A long one leaves the range, so its gradient is undecided, after seconds of compiling.
+    if op.multiplies:  # A long product's gradient is undecided, after seconds of compiling.
         slopes = _step(name, dtype, (SHORT,))
     for order in range(min(op.derivatives, reach.derivatives) * (dtype in FLOATS)):
         found.append(Signature((slopes,), gradient=order + 1))

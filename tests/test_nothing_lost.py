@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from difffuzz.campaign.operands import build_case, parse_operand
-from difffuzz.campaign.replay import replay_on
+from difffuzz.campaign.replay import ENTRIES_PER_JOB, replay_on
 from difffuzz.case import text
 from difffuzz.case.dtypes import ALL, STORAGE, cast
 from difffuzz.errors import InputError
@@ -270,3 +270,18 @@ def test_a_run_does_not_shrink_a_slow_call(cli):
 def test_replay_does_not_take_a_slow_call_for_a_hang(cli, corpus):
     code, report = cli.report("replay", "hypot-float-7ca1b6", faults="dawdles")
     assert (code, report["entries"][0]["result"]) == (0, "fixed")
+
+
+def test_a_replay_in_several_jobs_gives_the_same_report_under_the_same_settings(cli, corpus, tmp_path):
+    for number in range(2 * ENTRIES_PER_JOB):
+        (corpus / f"copy-{number}.json").write_text(json.dumps(ENTRY | {"id": f"copy-{number}"}))
+
+    def replayed(jobs):
+        return cli.report("replay", "-b", "numpy", "-j", jobs, faults="saturate")[1]["entries"]
+
+    alone = replayed(1)
+    assert sum(each["result"] == "reproduces" for each in alone) > 2 * ENTRIES_PER_JOB
+    assert replayed(2) == alone
+    rule = 'backend = "numpy"\nbehaviour = "saturates"\nreason = "by design"'
+    (tmp_path / "pyproject.toml").write_text(f"[[tool.difffuzz.policies]]\n{rule}\n")
+    assert {each["result"] for each in replayed(2) if each["id"].startswith("copy")} == {"fixed"}

@@ -14,13 +14,13 @@ from difffuzz.strategies.census import SLOPES
 
 def test_each_class_of_dtype_comes_before_most_other_targets():
     everything = [each for each in targets.calls([], []) if each[0] != CHAIN]
-    rota = Rota(everything, 0, 1, EAGER.waits, 1, random.Random(1))
+    rota = Rota(everything, EAGER.priorities._replace(chains=0, hurry=1), random.Random(1))
     early = {(op, CLASSES[dtype]) for op, dtype in (rota.next_target() for _ in range(len(everything) * 2 // 3))}
     assert {(op, CLASSES[dtype]) for op, dtype in everything if CLASSES[dtype] in ("float", "complex")} <= early
 
 
 def test_an_operator_with_axes_is_hurried_only_at_first():
-    rota = Rota([("sum", "float32"), ("add", "float32")], 0, 1, EAGER.waits, 4, random.Random(1))
+    rota = Rota([("sum", "float32"), ("add", "float32")], EAGER.priorities, random.Random(1))
     turns = [rota.next_target()[0] for _ in range(4000)]
     assert turns[:20].count("sum") >= 16
     weights = CATALOGUE["sum"].weight, CATALOGUE["add"].weight

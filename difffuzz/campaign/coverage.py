@@ -6,6 +6,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from difffuzz.case.dtypes import CLASSES, FORMATS, SIGNED
 from difffuzz.operators import CATALOGUE, CHAIN
@@ -22,19 +23,18 @@ SIZE_CLASSES = (1, 2, 16, 64, 512, 4096, 32768)
 ELEMENTS_PER_BATCH_COST = 8000  # So many elements cost about as much as a batch's own overhead.
 
 
+class Priorities(NamedTuple):
+    chains: float  # Their share of the signatures.
+    integers: float  # The weight of each integer dtype, of which there are eight.
+    waits: Callable[[Operator, str], bool]  # Which targets tell too little for their cost to be among the very first.
+    hurry: float  # At first, an operator that is not elementwise gets so many times its turns.
+
+
 class Rota:
     """Each target has an early first turn, and then turns in proportion to its weight. Chains get a fixed share."""
 
-    def __init__(
-        self,
-        targets: Sequence[Target],
-        chains: float,
-        integers: float,
-        waits: Callable[[Operator, str], bool],
-        hurry: float,
-        rng: random.Random,
-    ) -> None:
-        self._hurry = hurry
+    def __init__(self, targets: Sequence[Target], priorities: Priorities, rng: random.Random) -> None:
+        chains, integers, waits, self._hurry = priorities
         self._rng = rng
         self._chains = [target for target in targets if target[0] == CHAIN]
         self._chain_weights = [_dtype_weight(dtype, integers) for _, dtype in self._chains]

@@ -101,10 +101,10 @@ def _element_alone(case: Case, failure: Discrepancy) -> Case | None:
     return one_element(case, failure.index) if fits else None
 
 
-def _in_float64(case: Case, failure: Discrepancy) -> Case | None:
+def _in_double_precision(case: Case, failure: Discrepancy) -> Case | None:
     wider = WIDEST.get(case.dtype)
     return retyped(case, case.dtype, wider) if failure.is_lost and wider else None
 
 
 # Each changes one thing, and names the cause if the failure then goes away.
-CURES = {"scalar-path": _scalars_as_arrays, "position": _element_alone, "intermediate-overflow": _in_float64}
+CURES = {"scalar-path": _scalars_as_arrays, "position": _element_alone, "intermediate-overflow": _in_double_precision}

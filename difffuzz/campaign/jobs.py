@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import Any, TypeVar
 
 from difffuzz.campaign.events import Event, Plan
 from difffuzz.errors import InputError
@@ -28,6 +28,11 @@ class JobFailed(Exception):
 
 
 Work = Callable[[], Iterator[Event]]
+News = TypeVar("News")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def share_of(targets: tuple[tuple[str, str], ...], number: int, count: int) -> tuple[tuple[str, str], ...]:
@@ -60,6 +65,10 @@ def _fuzz(plan: Plan) -> Iterator[Event]:
 
 
 def run_jobs(work: Sequence[Work], plan: Plan, stopped: Callable[[], bool]) -> Iterator[Event]:
+    return gather(work, lambda: stopped() or not plan.has_time(GRACE))
+
+
+def gather(work: Sequence[Callable[[], Iterator[News]]], stopped: Callable[[], bool]) -> Iterator[News]:
     """Closing the pipes ends the jobs, and with them their workers, so nothing outlives this process."""
     context = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as stack:
@@ -79,7 +88,7 @@ def run_jobs(work: Sequence[Work], plan: Plan, stopped: Callable[[], bool]) -> I
         for pipe, share in zip(pipes, work):
             with contextlib.suppress(OSError):  # Receiving will say that it is gone.
                 pipe.send(share)
-        while pipes and not stopped() and plan.has_time(GRACE):
+        while pipes and not stopped():
             for pipe in wait(pipes, TICK):
                 if (event := _receive(pipe)) is None:
                     pipes.remove(pipe)
@@ -87,9 +96,9 @@ def run_jobs(work: Sequence[Work], plan: Plan, stopped: Callable[[], bool]) -> I
                     yield event
 
 
-def _receive(pipe: Any) -> Event | None:
+def _receive(pipe: Any) -> Any:
     try:
-        message: Event | Exception | None = pipe.recv()
+        message = pipe.recv()
     except (EOFError, OSError):
         raise JobFailed("a job was killed") from None
     if isinstance(message, Exception):

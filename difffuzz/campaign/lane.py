@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,11 +12,10 @@ import hypothesis
 from hypothesis import strategies as st
 
 from difffuzz.backends.client import Backend
-from difffuzz.campaign.coverage import Novelty, Rota, largest_operand
+from difffuzz.campaign.coverage import Novelty, Priorities, Rota, largest_operand
 from difffuzz.case.edit import distinct_rows
 from difffuzz.case.model import Case
 from difffuzz.operators import CATALOGUE, CHAIN
-from difffuzz.operators.record import Operator
 from difffuzz.strategies.census import census, census_of_forms
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.signature import Signature
@@ -42,10 +41,7 @@ class Size(NamedTuple):
 class Pace(NamedTuple):
     """How a lane spends its time."""
 
-    chains: float  # Their share of the signatures.
-    integers: float  # The weight of each integer dtype, of which there are eight.
-    waits: Callable[[Operator, str], bool]  # Which targets tell too little for their cost to be among the very first.
-    hurry: float  # At first, an operator that is not elementwise gets so many times its turns.
+    priorities: Priorities
     candidates: int  # Signatures drawn for each one that is run.
     visits_to_full_depth: int
     census_rows: int
@@ -54,10 +50,7 @@ class Pace(NamedTuple):
 
 
 EAGER = Pace(
-    chains=0.02,
-    integers=1,
-    waits=lambda op, dtype: False,
-    hurry=4,
+    Priorities(chains=0.02, integers=1, waits=lambda op, dtype: False, hurry=4),
     candidates=3,
     visits_to_full_depth=40,
     census_rows=14,
@@ -104,7 +97,7 @@ class Lane:
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
         self._expander = Expander(seed, self._reach.views)
-        self._rota = Rota(self.targets, pace.chains, pace.integers, pace.waits, pace.hurry, self._random)
+        self._rota = Rota(self.targets, pace.priorities, self._random)
         self._novelty = Novelty()
         self._visits: Counter[Target] = Counter()
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)

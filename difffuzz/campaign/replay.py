@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend, Unavailable
@@ -12,6 +13,8 @@ from difffuzz.campaign.cuts import INVALID
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.examine import examine_fully
 from difffuzz.campaign.investigate import RETRIES
+from difffuzz.campaign.jobs import gather
+from difffuzz.campaign.settings import Project, install
 from difffuzz.campaign.targets import Focus
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.known import is_much_worse
@@ -20,6 +23,7 @@ from difffuzz.operators.evaluate import result_of
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 
 Result = Literal["reproduces", "fixed", "changed", "skipped"]
+ENTRIES_PER_JOB = 50  # Fewer would not repay importing the frameworks again.
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,28 @@ def replay(
             continue
         for backend in backends or [own[entry.backend]]:
             yield replace(replay_on(pool, entry, backend), counts=backend.label in counted)
+
+
+def replay_in_jobs(
+    project: Project,
+    entries: Sequence[Entry],
+    asked: Sequence[Spec],
+    configured: Sequence[Spec],
+    focus: Focus,
+    most: int,
+) -> Iterator[Replayed]:
+    """Like `replay`, with backends of its own. Several jobs' results come in the order in which they are ready."""
+    count = max(1, min(most, len(entries) // ENTRIES_PER_JOB))
+    work = [partial(_replay_job, project, entries[number::count], asked, configured, focus) for number in range(count)]
+    return gather(work, lambda: False) if count > 1 else work[0]()
+
+
+def _replay_job(
+    project: Project, entries: Sequence[Entry], asked: Sequence[Spec], configured: Sequence[Spec], focus: Focus
+) -> Iterator[Replayed]:
+    install(project)
+    with Pool() as pool:
+        yield from replay(pool, entries, asked, configured, focus)
 
 
 def replay_share(pool: Pool, plan: Plan, focus: Focus, shard: tuple[int, int]) -> list[Replayed]:
@@ -106,7 +132,7 @@ def replay_on(pool: Pool, entry: Entry, backend: Backend) -> Replayed:
 
 def _other_hardware(entry: Entry, backend: Backend) -> str:
     """Kernels are picked by processor, so the very release that failed may pass here with nothing mended."""
-    same_release = any((a.backend, a.version) == (backend.name, backend.traits.version) for a in entry.answers[:1])
+    same_release = entry.backend == backend.name and entry.failed_on(backend.name, backend.traits.version)
     if same_release and entry.machine and entry.machine != machine(backend):
         return f"perhaps only on this hardware: the same version failed on {', '.join(entry.machine.values())}"
     return ""

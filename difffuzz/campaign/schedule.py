@@ -6,11 +6,12 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from difffuzz.backends.client import Backend
-from difffuzz.campaign.coverage import largest_operand
+from difffuzz.campaign.coverage import Priorities, largest_operand
 from difffuzz.campaign.cuts import INVALID
-from difffuzz.campaign.lane import EAGER, GRADIENTS_AT_FULL_DEPTH, LARGE_ROWS, Lane, Size, is_large
+from difffuzz.campaign.lane import EAGER, GRADIENTS_AT_FULL_DEPTH, LARGE_ROWS, Lane, Pace, Size, is_large
 from difffuzz.case.dtypes import CLASSES, SIGNED, UNSIGNED
 from difffuzz.case.edit import with_fixed_scalars
 from difffuzz.case.model import Case
@@ -40,19 +41,23 @@ def _adds_little_code(op: Operator, dtype: str) -> bool:
 
 
 # A compile should buy a well-chosen signature, and many values.
-COMPILED = EAGER._replace(
-    integers=0.4,
-    waits=_takes_many_compiles,
-    hurry=1,
+COMPILED = Pace(
+    Priorities(chains=0.02, integers=0.4, waits=_takes_many_compiles, hurry=1),
     candidates=9,
     visits_to_full_depth=4,
     census_rows=56,
     simple=Size(700_000, 500, 9, 4),
     costly=Size(30_000, 12, 6, 4),
 )
-WHOLE_PROGRAMS = COMPILED._replace(chains=0.7)  # A single call compiles to much the same as it does eagerly.
-BESIDE_EAGER = COMPILED._replace(chains=0.9)  # Where the eager backend is in the run too.
-FUSED = COMPILED._replace(chains=0.25, waits=_adds_little_code)
+
+
+def _compiled(**priorities: Any) -> Pace:
+    return COMPILED._replace(priorities=COMPILED.priorities._replace(**priorities))
+
+
+WHOLE_PROGRAMS = _compiled(chains=0.7)  # A single call compiles to much the same as it does eagerly.
+BESIDE_EAGER = _compiled(chains=0.9)  # Where the eager backend is in the run too.
+FUSED = _compiled(chains=0.25, waits=_adds_little_code)
 
 
 class CompilingLane(Lane):
@@ -63,8 +68,12 @@ class CompilingLane(Lane):
         """The census's second derivatives, each of which costs more than all the rest of it."""
         return deque()
 
+    @cached_property
+    def _first_round(self) -> float:
+        return FIRST_ROUND * len({op for op, _ in self.targets})
+
     def _visit(self, target: Target, candidates: list[Signature]) -> Iterator[list[Case]]:
-        if self._postponed and self._visits.total() > FIRST_ROUND * len({op for op, _ in self.targets}):
+        if self._postponed and self._visits.total() > self._first_round:
             yield [self._expand_census(self._postponed.popleft())]
         self._visits[target] += 1
         op, dtype = target

@@ -44,8 +44,7 @@ class Triage:
         """A hang that was accepted on this very version is not provoked even once. Replay watches over it."""
         for entry in (*self.plan.shipped.values(), *self.plan.known.values()):
             for backend in self.investigator.backends if entry.kind == "hang" and entry.status == "accepted" else ():
-                same = any(each.version == backend.traits.version for each in entry.answers[:1])
-                if same and f"{backend.name}:".startswith(f"{entry.backend}:"):
+                if entry.failed_on(backend.name, backend.traits.version):
                     self._avoid(backend, restore(entry.case), entry.discrepancy.trigger)
 
     def take_tally(self) -> Tally:

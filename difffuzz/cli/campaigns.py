@@ -1,6 +1,5 @@
 """What `run`, `nightly` and `sweep` share: from flags and settings to a run, and from a run to an exit code."""
 
-import os
 import random
 import signal
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from pathlib import Path
 from difffuzz.campaign import settings, targets
 from difffuzz.campaign.cluster import run_cluster
 from difffuzz.campaign.events import Event, Plan
-from difffuzz.campaign.jobs import SIGNALS, fuzzing_work, run_jobs, share_of
+from difffuzz.campaign.jobs import SIGNALS, fuzzing_work, run_jobs, share_of, usable_cores
 from difffuzz.campaign.run import Run
 from difffuzz.cli import options
 from difffuzz.findings.corpus import open_corpus, shipped
@@ -38,7 +37,7 @@ class Flags:
 
     @property
     def cores(self) -> int:
-        return self.jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        return self.jobs or usable_cores()
 
 
 def prepare(flags: Flags, start: float, timed: bool = True) -> Run:

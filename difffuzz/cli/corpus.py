@@ -15,6 +15,7 @@ from difffuzz.errors import InputError
 @options.backend_option
 @options.target_option
 @options.corpus_option
+@options.jobs_option
 @options.strict_option
 @options.json_option
 @options.junit_option
@@ -23,14 +24,15 @@ def replay(
     backends: tuple[str, ...],
     target: tuple[str, ...],
     folder: Path | None,
+    jobs: int | None,
     strict: bool | None,
     json_path: str | None,
     junit_path: str | None,
 ) -> None:
     """Judge saved cases again, each on its own backend unless -b names others."""
-    from difffuzz.backends.pool import Pool
-    from difffuzz.campaign import replay as replaying
     from difffuzz.campaign import settings, targets
+    from difffuzz.campaign.jobs import usable_cores
+    from difffuzz.campaign.replay import replay_in_jobs
     from difffuzz.findings.corpus import open_corpus
     from difffuzz.reports.data import replay_json
     from difffuzz.reports.terminal import replay_line, replay_summary
@@ -41,16 +43,17 @@ def replay(
     corpus = open_corpus(project.corpus(folder))
     entries = corpus.select(names) if names else list(corpus.entries.values())
     results = []
-    with Pool() as pool:
-        try:
-            for each in replaying.replay(pool, entries, specs if backends else (), specs, focus):
-                results.append(each)
-                click.echo(replay_line(each), err=json_path == "-")
-        finally:
-            if results or not sys.exception():
-                report = replay_json(results, strict)
-                options.emit(replay_summary(results, corpus.folder), report, json_path)
-                options.write_junit(junit_path, {each.entry.id: each.entry for each in results}, report)
+    try:
+        for each in replay_in_jobs(project, entries, specs if backends else (), specs, focus, jobs or usable_cores()):
+            results.append(each)
+            click.echo(replay_line(each), err=json_path == "-")
+    finally:
+        if results or not sys.exception():
+            places = {entry.id: number for number, entry in enumerate(entries)}
+            results.sort(key=lambda each: places[each.entry.id])
+            report = replay_json(results, strict)
+            options.emit(replay_summary(results, corpus.folder), report, json_path)
+            options.write_junit(junit_path, {each.entry.id: each.entry for each in results}, report)
     damaged = corpus.damaged + [f"cannot run {corpus.paths[r.entry.id]}: {r.detail}" for r in results if r.damaged]
     options.complain(damaged)
     sys.exit(2 if damaged else int(any(each.fails(strict) for each in results)))

@@ -15,7 +15,7 @@ from difffuzz.cli.options import F
 def _selection(command: F) -> F:
     for option in (
         options.strict_option,
-        click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Default: the usable cores."),
+        options.jobs_option,
         options.corpus_option,
         options.names("--dtype", "dtypes", help="dtypes, comma-separated. Default: all."),
         options.target_option,

@@ -67,6 +67,11 @@ def report(*flags: str, help: str) -> Callable[[F], F]:
     return click.option(*flags, metavar="FILE", callback=_report_path, help=help)
 
 
+def jobs_option(command: F) -> F:
+    help = "Default: the usable cores."
+    return click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help=help)(command)
+
+
 def backend_option(command: F) -> F:
     return names(
         "-b", "--backend", "backends", metavar="SPEC", help="Such as numpy, torch:cuda or jax:jit. Repeatable."

@@ -1,5 +1,6 @@
 """Single steps of a reference redone in mpmath, so that no verdict rests on numpy's own kernels."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -39,14 +40,17 @@ def each(function: Callable[..., Any], screened: Array, *operands: Array) -> Arr
     regular = np.logical_and.reduce([np.isfinite(column) & (column != 0) for column in columns])
     if result.dtype.kind == "c":
         return _each_complex(function, result, columns, regular & np.isfinite(result).ravel())
-    seen: dict[tuple[Any, ...], Any] = {}
+    positions = np.flatnonzero(regular)
+    kinds = np.zeros(len(positions), np.int64)  # A shrunk case may be long, but has few distinct values.
+    for column in columns:
+        codes = np.unique(column[positions], return_inverse=True)[1]
+        _, first, kinds = np.unique(kinds * len(positions) + codes, return_index=True, return_inverse=True)
     with mpmath.workprec(BITS):
-        for position in np.flatnonzero(regular):
-            values = tuple(column[position] for column in columns)
-            if values not in seen:
-                seen[values] = _evaluate(function, values, real=True)
-            if seen[values] is not None and (seen[values] != 0 or result.flat[position] != 0):
-                result.flat[position] = seen[values]
+        found = [_evaluate(function, tuple(column[at] for column in columns), real=True) for at in positions[first]]
+    known = np.array([value is not None for value in found], bool)[kinds]
+    exact = np.array([0 if value is None else value for value in found], np.longdouble)[kinds]
+    replaced = known & ((exact != 0) | (result.flat[positions] != 0))
+    result.flat[positions[replaced]] = exact[replaced]
     return result
 
 
@@ -78,6 +82,11 @@ def whole(function: Callable[..., Array], screened: Array, terms: int, *operands
     if not 0 < terms <= MOST_TERMS:
         return screened
     with mpmath.workprec(BITS):
-        arrays = [np.array([to_mpmath(v) for v in np.ravel(each)], object).reshape(np.shape(each)) for each in operands]
-        values = [from_mpmath(value) for value in np.ravel(np.asarray(function(*arrays), object))]
+        results = np.ravel(np.asarray(function(*map(_all_to_mpmath, operands)), object))
+        values = [*map(functools.cache(from_mpmath), results)]
     return np.array(values, screened.dtype).reshape(screened.shape)
+
+
+def _all_to_mpmath(values: Array) -> Array:
+    distinct, places = np.unique(np.ravel(values), return_inverse=True, equal_nan=False)
+    return np.fromiter(map(to_mpmath, distinct), object)[places].reshape(np.shape(values))

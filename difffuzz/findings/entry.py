@@ -52,5 +52,10 @@ class Entry:
         excess = self.discrepancy.ulps / (self.discrepancy.bound or 1)
         return get_args(Severity).index(self.severity), get_args(Kind).index(self.kind), -excess, self.id
 
+    def failed_on(self, backend: str, version: str) -> bool:
+        """Whether it was found on this very release, of this backend or of the plain one that it builds on."""
+        same_version = any(each.version == version for each in self.answers[:1])
+        return same_version and f"{backend}:".startswith(f"{self.backend}:")
+
     def is_open(self, strict: bool) -> bool:
         return self.status == "open" or (strict and self.status == "policy")

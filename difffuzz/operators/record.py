@@ -23,6 +23,7 @@ class Operator:
     result: Rule = "same"
     params: Mapping[str, Any] = field(default_factory=dict)  # Each with its default.
     elementwise: bool = False
+    multiplies: bool = False  # Along an axis, so that a long one leaves the range.
     derivatives: int = 0  # The highest order that is checked.
     unpromoted: tuple[int, ...] = ()  # Operands that keep their own dtype, such as masks and indices.
     updates: tuple[int, ...] = ()  # Operands that it is meant to write.

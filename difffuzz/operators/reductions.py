@@ -158,11 +158,12 @@ def _reduction(name: str, reference: Callable[..., Ball], params: dict[str, Any]
 
 
 SCAN = {"axis": -1, "dtype": None, "include_initial": False}
+PRODUCT: dict[str, Any] = {"multiplies": True, "points": (1, -1)}
 SORT = {"axis": -1, "descending": False, "stable": True}
 
 OPERATORS = [
     _reduction("sum", total, {"dtype": None}, result="sum", dtypes=ALL, derivatives=1, weight=6),
-    _reduction("prod", prod, {"dtype": None}, result="sum", dtypes=ALL, derivatives=1, points=(1, -1)),
+    _reduction("prod", prod, {"dtype": None}, result="sum", dtypes=ALL, derivatives=1, **PRODUCT),
     _reduction("mean", mean, {}, result="float", dtypes=ALL, derivatives=1, weight=4),
     _reduction("var", var, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=1),
     _reduction("std", std, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=1),
@@ -178,7 +179,7 @@ OPERATORS = [
     ),
     Operator(
         "cumulative_prod", "scan", "scan", _scan(_running_product, 1),
-        dtypes=ALL, result="sum", params=SCAN, derivatives=1, weight=3, aliases=("cumprod",), points=(1, -1),
+        dtypes=ALL, result="sum", params=SCAN, derivatives=1, weight=3, aliases=("cumprod",), **PRODUCT,
     ),
     Operator("sort", "sorting", "sort", sort, params=SORT, weight=2),
     Operator("argsort", "sorting", "sort", argsort, result="index", params=SORT, weight=2, untie=_untie),

@@ -165,6 +165,7 @@ def _ignoring_nan(name: str, core: str, neutral: int, **fixed: Any) -> Operator:
         INEXACT,
         params={key: value for key, value in op.params.items() if key in ("axis", "keepdims")},
         derivatives=1,
+        multiplies=op.multiplies,
         points=op.points,
     )
 
