@@ -1,4 +1,4 @@
-"""Smaller versions of a case. They know nothing of what fails, and some may not be valid calls."""
+"""Smaller versions of a case. They run nothing, and some may not be valid calls."""
 
 import itertools
 import math
@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, Array, cast
-from difffuzz.case.edit import contiguous, lay, rebuffer, repoint, substitute, with_call
+from difffuzz.case.edit import contiguous, is_strided, lay, rebuffer, repoint, substitute, with_call
 from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
 from difffuzz.operators import CATALOGUE
-from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate, result_of
+from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate, is_elementwise, result_of
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
 Axis = tuple[View, int]
 BASIC = ("multiply", "add")
@@ -29,6 +30,11 @@ def element_at(case: Case, view: View, index: Shape | None) -> np.generic:
     aligned = (0,) * len(view.shape) if index is None else index[len(index) - len(view.shape) :]
     element: np.generic = case.read(view)[(0, *(min(at, size - 1) for at, size in zip(aligned, view.shape)))]
     return element
+
+
+def has_own_element(case: Case, failure: Discrepancy) -> bool:
+    """Whether one element of each operand makes the wrong value, with no layout that cutting to it would lose."""
+    return is_elementwise(case) and failure.kind in WRONG_VALUE and not is_strided(case)
 
 
 def one_element(case: Case, index: Shape | None, copies: int = 1) -> Case:

@@ -9,9 +9,8 @@ from functools import partial
 
 from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
 from difffuzz.backends.pool import Pool
-from difffuzz.campaign import diagnose, recognise
+from difffuzz.campaign import cuts, diagnose, recognise
 from difffuzz.campaign.answers import answer, machine
-from difffuzz.campaign.cuts import INVALID
 from difffuzz.campaign.examine import Examined, examine_fully
 from difffuzz.campaign.shrink import Shrinker, nearest_first, same_failure
 from difffuzz.case.model import Case
@@ -102,14 +101,17 @@ class Investigator:
             return self.run(
                 backend, case, patience=QUICK_PATIENCE if like.kind == "hang" else None
             ).verdict.discrepancies
-        except INVALID:
+        except cuts.INVALID:
             return []
 
     def _isolate(self, suspect: Suspect) -> tuple[Case, Discrepancy]:
         """The one row that fails, with the calls before it if it needs them."""
         backend, batch, failure = suspect.backend, suspect.case, suspect.failure
         rows = range(batch.rows) if failure.kind in FATAL else [failure.row]
-        alone = (batch.take([row]) for row in rows)
+        alone: Iterator[Case] = (batch.take([row]) for row in rows)
+        if batch.gradient and not backend.traits.compile_seconds and cuts.has_own_element(batch, failure):
+            # A derivative's reference is slow, and one element of it mostly fails as well.
+            alone = itertools.chain([cuts.one_element(batch.take(rows), failure.index)], alone)
         earlier = suspect.history
         in_sequence = replace(batch.take([rows[-1]]), earlier=(*batch.earlier, *earlier))
         for case in itertools.chain(

@@ -13,7 +13,7 @@ import numpy as np
 
 from difffuzz.campaign import cuts
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS, HALVES, INTEGERS, Array, bits, cast, limits
-from difffuzz.case.edit import as_function, contiguous, is_strided, repoint, retyped, with_values
+from difffuzz.case.edit import as_function, contiguous, repoint, retyped, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.findings.identity import needs
 from difffuzz.operators.evaluate import is_elementwise
@@ -122,7 +122,7 @@ class Shrinker:
 
     def _cut_to_the_element(self) -> bool:
         case, failure = self.case, self.failure
-        if not is_elementwise(case) or failure.kind not in WRONG_VALUE or is_strided(case):
+        if not cuts.has_own_element(case, failure):
             return False
         longest = max(view.size for view in case.views)
         lengths = [1, *(n for n in (*LENGTHS, longest) if n <= longest)]

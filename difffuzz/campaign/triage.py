@@ -95,7 +95,7 @@ class Triage:
         # Where each look costs seconds of compiling, a worse error has to wait for a second look.
         symptom = (failure.kind, failure.trigger, backend.traits.specializes or error_band(failure))
         call = (case.op, CLASSES[case.dtype], case.gradient, needs(case))
-        cheap = not backend.traits.compile_seconds and failure.kind not in FATAL
+        cheap = not backend.traits.compile_seconds and failure.kind not in FATAL and case.gradient < 2
         return self.deserves_a_look(backend.spec, call, symptom, cheap=cheap)
 
     def _investigate(self, suspect: Suspect) -> Iterator[Hit]:
