@@ -19,6 +19,13 @@ def test_each_class_of_dtype_comes_before_most_other_targets():
     assert {(op, CLASSES[dtype]) for op, dtype in everything if CLASSES[dtype] in ("float", "complex")} <= early
 
 
+def test_an_eager_lane_starts_with_the_cheaper_float():
+    def first(seed):
+        return Rota([("add", "float32"), ("add", "float64")], EAGER.priorities, random.Random(seed)).next_target()[1]
+
+    assert [*map(first, range(100))].count("float32") > 90
+
+
 def test_an_operator_with_axes_is_hurried_only_at_first():
     rota = Rota([("sum", "float32"), ("add", "float32")], EAGER.priorities, random.Random(1))
     turns = [rota.next_target()[0] for _ in range(4000)]

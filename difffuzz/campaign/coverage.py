@@ -18,7 +18,6 @@ WEIGHTS = {"float": 3, "half": 3, "complex": 1.5, "bool": 1}
 CONVERTED_WEIGHT = 0.15  # An integer that a float function converts first runs the float's kernel.
 EARLY = 0.3
 AHEAD = {"float": 0.05, "half": 0.12, "complex": 0.06, "integer": 0.08, "bool": 0.5}  # Of the time to its first turn.
-WAIT = 4  # So many times later comes the first turn of a target that waits.
 SIZE_CLASSES = (1, 2, 16, 64, 512, 4096, 32768)
 ELEMENTS_PER_BATCH_COST = 8000  # So many elements cost about as much as a batch's own overhead.
 
@@ -26,7 +25,7 @@ ELEMENTS_PER_BATCH_COST = 8000  # So many elements cost about as much as a batch
 class Priorities(NamedTuple):
     chains: float  # Their share of the signatures.
     integers: float  # The weight of each integer dtype, of which there are eight.
-    waits: Callable[[Operator, str], bool]  # Which targets tell too little for their cost to be among the very first.
+    delay: Callable[[Operator, str], float]  # Scales the time to a target's first turn, by what it costs.
     hurry: float  # At first, an operator that is not elementwise gets so many times its turns.
 
 
@@ -34,22 +33,23 @@ class Rota:
     """Each target has an early first turn, and then turns in proportion to its weight. Chains get a fixed share."""
 
     def __init__(self, targets: Sequence[Target], priorities: Priorities, rng: random.Random) -> None:
-        chains, integers, waits, self._hurry = priorities
+        chains, integers, delay, self._hurry = priorities
         self._rng = rng
         self._chains = [target for target in targets if target[0] == CHAIN]
         self._chain_weights = [_dtype_weight(dtype, integers) for _, dtype in self._chains]
         calls = [target for target in targets if target[0] != CHAIN]
         self._chain_share = (chains if calls else 1) if self._chains else 0
         # One dtype of each class goes ahead, as the others mostly run the same source code. Of the half types that is
-        # float16, which is short of range as well as of digits, and of the integers one that has negative values.
-        ranked = sorted(rng.sample(calls, len(calls)), key=lambda target: target[1] in ("float16", *SIGNED))
+        # float16, which is short of range as well as of digits, of the integers one that has negative values, and
+        # otherwise the cheapest.
+        delays = {(op, dtype): delay(CATALOGUE[op], dtype) for op, dtype in rng.sample(calls, len(calls))}
+        ranked = sorted(delays, key=lambda target: (target[1] in ("float16", *SIGNED), -delays[target]))
         ahead = set({(op, CLASSES[dtype]): (op, dtype) for op, dtype in ranked}.values())
         self._queue = []
         for target in calls:
             gap = 1 / _weight(*target, integers)
             first = min(gap, EARLY * math.sqrt(gap)) * (AHEAD[CLASSES[target[1]]] if target in ahead else 1)
-            first *= WAIT if waits(CATALOGUE[target[0]], target[1]) else 1
-            self._queue.append((rng.random() * first, gap, target))
+            self._queue.append((rng.random() * first * delays[target], gap, target))
         self._queue.sort()
 
     def next_target(self) -> Target:
@@ -64,8 +64,11 @@ class Rota:
 
 def _weight(name: str, dtype: str, integers: float) -> float:
     op: Operator = CATALOGUE[name]
-    converted = dtype not in FORMATS and op.result in ("float", "real")
-    return op.weight * _dtype_weight(dtype, integers) * (CONVERTED_WEIGHT if converted else 1)
+    return op.weight * _dtype_weight(dtype, integers) * (CONVERTED_WEIGHT if is_converted(op, dtype) else 1)
+
+
+def is_converted(op: Operator, dtype: str) -> bool:
+    return dtype not in FORMATS and op.result in ("float", "real")
 
 
 def _dtype_weight(dtype: str, integers: float) -> float:

@@ -12,10 +12,12 @@ import hypothesis
 from hypothesis import strategies as st
 
 from difffuzz.backends.client import Backend
-from difffuzz.campaign.coverage import Novelty, Priorities, Rota, largest_operand
+from difffuzz.campaign.coverage import Novelty, Priorities, Rota, is_converted, largest_operand
+from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import distinct_rows
 from difffuzz.case.model import Case
 from difffuzz.operators import CATALOGUE, CHAIN
+from difffuzz.operators.record import Operator
 from difffuzz.strategies.census import census, census_of_forms
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.signature import Signature
@@ -49,8 +51,15 @@ class Pace(NamedTuple):
     costly: Size  # For those whose reference is slow, or takes one row at a time.
 
 
+def _reference_cost(op: Operator, dtype: str) -> float:
+    """Where calls are cheap, the reference sets the pace. An integer's is the quickest, and float64's the slowest."""
+    if dtype in FORMATS:
+        return 1 if dtype == "float64" else 0.8
+    return 1 if is_converted(op, dtype) else 0.4
+
+
 EAGER = Pace(
-    Priorities(chains=0.02, integers=1, waits=lambda op, dtype: False, hurry=4),
+    Priorities(chains=0.02, integers=1, delay=_reference_cost, hurry=4),
     candidates=3,
     visits_to_full_depth=40,
     census_rows=14,

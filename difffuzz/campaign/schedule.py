@@ -24,6 +24,7 @@ from difffuzz.strategies.signatures import Target, resized
 
 FIRST_ROUND = 2.5  # Visits for each operator, in which it meets its main classes of dtype.
 CHEAP_COMPILE = 0.02  # Seconds.
+WAIT = 4  # So many times later comes the first turn of a target that tells little for its cost.
 FUSED_CALLS = 16  # In one graph, where a compile takes seconds.
 FUSED_ROWS = 10
 HANDFUL = 8  # Elements.
@@ -31,18 +32,19 @@ SEQUENCE_CALLS = 4  # In a graph that is called on several shapes, as it then ta
 SEQUENCE_ODDS = 5  # One compiled function in so many is called on three shapes in turn.
 
 
-def _takes_many_compiles(op: Operator, dtype: str) -> bool:
-    return not op.elementwise and op.signature not in ALONG_AN_AXIS
+def _compiles_cost(op: Operator, dtype: str) -> float:
+    """An operator such as a convolution takes many."""
+    return 1 if op.elementwise or op.signature in ALONG_AN_AXIS else WAIT
 
 
-def _adds_little_code(op: Operator, dtype: str) -> bool:
-    """Generated kernels widen the half types, and leave complex numbers to the eager ones."""
-    return CLASSES[dtype] in ("half", "complex")
+def _generated_code_cost(op: Operator, dtype: str) -> float:
+    """Generated kernels widen the half types, and leave complex numbers to the eager ones, so these tell little."""
+    return WAIT if CLASSES[dtype] in ("half", "complex") else 1
 
 
 # A compile should buy a well-chosen signature, and many values.
 COMPILED = Pace(
-    Priorities(chains=0.02, integers=0.4, waits=_takes_many_compiles, hurry=1),
+    Priorities(chains=0.02, integers=0.4, delay=_compiles_cost, hurry=1),
     candidates=9,
     visits_to_full_depth=4,
     census_rows=56,
@@ -57,7 +59,7 @@ def _compiled(**priorities: Any) -> Pace:
 
 WHOLE_PROGRAMS = _compiled(chains=0.7)  # A single call compiles to much the same as it does eagerly.
 BESIDE_EAGER = _compiled(chains=0.9)  # Where the eager backend is in the run too.
-FUSED = _compiled(chains=0.25, waits=_adds_little_code)
+FUSED = _compiled(chains=0.25, delay=_generated_code_cost)
 
 
 class CompilingLane(Lane):
