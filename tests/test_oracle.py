@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from difffuzz.campaign.operands import build_case
 from difffuzz.case.dtypes import cast, ulp
 from difffuzz.case.model import Call, Case, Data, Outcome, View
+from difffuzz.operators.evaluate import Reading
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.judge import judge
 
@@ -297,13 +298,11 @@ def test_a_policy_is_held_against_each_row_that_returned():
     assert [(each.row, each.index) for each in found.discrepancies if not each.policy] == [(3, (0,))]
 
 
-def test_torchs_batch_norm_may_overflow_on_a_huge_running_mean_as_on_a_huge_input():
-    def with_mean(mean):
-        x = np.ones((1, 1), "float32")
-        case = build_case("batch_norm", [x, f32(mean), f32(1000), None, None], {})
-        outputs = tuple(Data("float32", each[None]) for each in (x * nan, f32(mean), f32(1000)))
-        found = judge(References(case), Outcome((0,), "returned", outputs=outputs), "torch")
-        return [(each.policy or each.kind, each.trigger) for each in found.discrepancies]
-
-    assert with_mean(2e38) == [("product-overflows", "extreme")]
-    assert with_mean(2) == [("special-value", "ordinary")]
+@pytest.mark.parametrize("mean, upstream, excused", [(2e38, 3, True), (2e38, 1, False), (1e30, 3, False)])
+def test_torchs_batch_norm_may_overflow_only_where_the_running_mean_times_the_upstream_does(mean, upstream, excused):
+    operands = [np.ones((1, 1), "float32"), f32(mean), f32(1e4), f32(1), None]
+    references = References(build_case("batch_norm", operands, {}, gradient=1, upstream=upstream))
+    right = (each.mid.astype("float32") for each in references.under(Reading("float32")))
+    outputs = Data("float32", next(right)), Data("float32", next(right) * nan)
+    (found,) = judge(references, Outcome((0,), "returned", outputs=outputs), "torch").discrepancies
+    assert found.policy == "product-overflows" * excused

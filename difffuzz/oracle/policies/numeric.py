@@ -39,12 +39,13 @@ def _a_product_overflows(c: Comparison) -> Masks:
     factors = [view for view in (*case.call.args, case.upstream) if isinstance(view, View)]
     sizes = [np.abs(case.read(view)[c.rows]).reshape(len(c.got[0]), view.size) for view in factors]
     peaks = [np.fmax.reduce(each.astype(np.float64), 1, initial=0) for each in sizes]
-    if case.op == "batch_norm" and case.call.args[1] is not None:  # The running mean is taken off the input first.
-        peaks[0] = np.fmax(peaks[0], peaks[1])
     first, second = (peaks[0], peaks[0]) if case.op.endswith("norm") else np.sort(peaks, 0)[-2:]
+    product = first * second
+    if case.op == "batch_norm" and case.upstream and case.call.args[1] and not case.call.params["training"]:
+        product = np.fmax(product, peaks[1] * peaks[-1])  # The running mean meets the upstream before it is scaled.
     fused = case.op in ("layer_norm", "batch_norm")  # Their products are never stored in a half type.
     room = (Arithmetic(c.reading.dtype).accumulator if fused else FORMATS[c.reading.dtype]).largest
-    return [~np.isfinite(got) & (first * second > room).reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
+    return [~np.isfinite(got) & (product > room).reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
 
 
 def _a_step_overflows(c: Comparison) -> Masks:
