@@ -8,7 +8,7 @@ import pytest
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import parse
 from difffuzz.campaign.diagnose import Trial
-from difffuzz.campaign.investigate import Investigator, Suspect
+from difffuzz.campaign.investigate import Dismissed, Investigator, Suspect
 from difffuzz.campaign.operands import build_case
 from difffuzz.campaign.recognise import relative
 from difffuzz.findings.corpus import shipped
@@ -143,3 +143,9 @@ def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls_and_size():
 def test_an_overflowing_denominator_is_not_taken_for_a_flush(find):
     operands = np.array([1], "complex64"), np.array([3e38 + 2e38j], "complex64")
     assert find("squares_the_divisor", "divide", *operands).cause == "intermediate-overflow"
+
+
+def test_a_slow_call_that_its_script_would_outwait_is_no_hang(find, monkeypatch):
+    monkeypatch.setattr("difffuzz.campaign.investigate.PATIENCE_TO_CONFIRM", 0.2)
+    with pytest.raises(Dismissed, match="fresh worker"):
+        find("dawdles", "hypot", PACKED[:1], PACKED[:1])

@@ -30,7 +30,8 @@ from difffuzz.errors import InputError, choose
 from difffuzz.operators import CATALOGUE
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
-PATIENCE_TO_CONFIRM = 3 * PATIENCE  # So that what is merely slow is not reported as a hang.
+PATIENCE_TO_CONFIRM = 3 * PATIENCE  # So that what is merely slow is not shrunk as a hang.
+HANG_SECONDS = 10  # A hang is reported only after as long as its script waits. A loop of 2**31 steps may end in half.
 START_PATIENCE = 120.0
 TICK = 0.05
 MOST_GROWTH = 500 * 2**20  # JAX never frees what it compiles.

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
+from difffuzz.backends.client import HANG_SECONDS, Backend
 from difffuzz.backends.pool import Pool
 from difffuzz.campaign.cuts import one_element
 from difffuzz.case.dtypes import FORMATS
@@ -37,7 +37,7 @@ def examine_fully(
     """For a case of one row. A precise verdict is final, so it does not take a slow call for a hang."""
     (examined,) = examine(backend, References(case, precise), patience)
     if precise and patience is None and examined.outcome.status == "hang":
-        (examined,) = examine(backend, References(case, precise), PATIENCE_TO_CONFIRM)
+        (examined,) = examine(backend, References(case, precise), HANG_SECONDS)
     if not examined.verdict.discrepancies and (inconsistent := inconsistency(pool, backend, case, examined.outcome)):
         examined.verdict.discrepancies.append(inconsistent)
     return examined

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
+from difffuzz.backends.client import HANG_SECONDS, PATIENCE_TO_CONFIRM, Backend
 from difffuzz.backends.pool import Pool
 from difffuzz.campaign import cuts, diagnose, recognise
 from difffuzz.campaign.answers import answer, machine
@@ -177,7 +177,7 @@ class Investigator:
 
         def afresh(case: Case) -> tuple[Case, Discrepancy, Examined] | None:
             backend.refresh()
-            examined = self.run(backend, case, True, PATIENCE_TO_CONFIRM if failure.kind == "hang" else None)
+            examined = self.run(backend, case, True, HANG_SECONDS if failure.kind == "hang" else None)
             found = closest(failure, examined.verdict.discrepancies)
             if not found and closest(failure, judge(References(case), examined.outcome, backend.name).discrepancies):
                 raise Dismissed("arbitrary precision cleared a suspect")

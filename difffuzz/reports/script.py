@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from difffuzz.backends.client import Backend
+from difffuzz.backends.client import HANG_SECONDS, Backend
 from difffuzz.backends.listing import Listing
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.program import Feed, Program
@@ -21,8 +21,6 @@ from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import result_of
 from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports.finding import subject, symptom
-
-HANG_SECONDS = 10
 
 
 def speller(pool: Pool, entry: Entry, configured: Sequence[Spec]) -> Backend:
