@@ -25,7 +25,7 @@ def findings_page():
         "# Known upstream bugs",
         f"These {len(groups)} root causes, in {len(shipped())} entries of [`corpus/`](../corpus), ship with difffuzz,\n"
         "so a run reports them as known. The triage is model-labelled: most causes are inferred from behaviour, not\n"
-        "from the kernels' source. All were seen on x86-64 CPUs with AVX-512, and some in bfloat16 need its BF16\n"
+        "from the kernels' source. All were seen on x86-64 CPUs. Some need AVX-512, or its BF16\n"
         "extension. In a checkout, `difffuzz show ID --script` prints a reproducer.\n"
         "`python docs/generate.py` writes this page.",
     ]

@@ -1,6 +1,7 @@
 """Whole runs against planted faults: found, named, shrunk, saved, replayed, and proved by a script."""
 
 import json
+import platform
 
 import pytest
 
@@ -34,7 +35,7 @@ def test_a_planted_fault(cli, fault, op, dtype, kind, cause, elements):
         assert (code, replayed["entries"][0]["result"]) == expected
 
     script = cli("show", finding["id"], "--script").stdout.replace("later(10,", "later(1,")
-    assert "difffuzz" not in script
+    assert "difffuzz" not in script and platform.machine() in script.splitlines()[0]
     assert cli.python(script, faults=fault).returncode != 0
     assert cli.python(script).returncode == 0
 
@@ -55,6 +56,16 @@ def test_a_pass_on_other_hardware_is_not_taken_for_a_fix_without_a_remark(cli, t
     assert "vax" in remark()
     entry["answers"][0]["version"] = "0.1"
     assert remark() == ""
+
+
+def test_an_entry_that_a_later_policy_covers_says_so(cli, tmp_path):
+    cli("run", *QUICK, "--op", "reciprocal", "--dtype", "int8", "--max-cases", 100)
+    (path,) = (tmp_path / "corpus").glob("policy-integer-reciprocal-*.json")
+    entry = json.loads(path.read_text())
+    entry["status"], entry["discrepancy"]["policy"] = "open", ""
+    path.write_text(json.dumps(entry))
+    (replayed,) = cli.report("replay", entry["id"])[1]["entries"]
+    assert (replayed["result"], replayed["detail"]) == ("fixed", "covered by the policy integer-reciprocal")
 
 
 def test_a_sound_backend_is_quiet_and_leaves_only_its_corpus(cli, tmp_path):

@@ -230,6 +230,13 @@ def test_inference_may_fold_the_mean_into_the_shift_but_not_change_it():
     assert not accepts(case, (x - mean) * scale, mean + 0.001, variance)
 
 
+@pytest.mark.parametrize("bias, overflows", [(-3.4e38, True), (-3e38, False)])
+def test_the_folded_shift_may_overflow_with_the_bias(bias, overflows):
+    x, mean, variance = np.float32([[2]]), np.float32([1]), np.float32([1])
+    case = call("batch_norm", x, mean, variance, np.float32([1e37]), np.float32([bias]))
+    assert verdict_on(case, np.float32([[-np.inf]]), mean, variance).undecided == overflows
+
+
 def test_a_result_may_overflow_on_its_way_to_the_activation():
     x, one, weight = np.float16([[3], [1.5]]), np.float16([1]), np.float16([-60000])
     case = call("batch_norm", x, one, one, weight, activation="leaky_relu")

@@ -306,3 +306,19 @@ def test_torchs_batch_norm_may_overflow_only_where_the_running_mean_times_the_up
     outputs = Data("float32", next(right)), Data("float32", next(right) * nan)
     (found,) = judge(references, Outcome((0,), "returned", outputs=outputs), "torch").discrepancies
     assert found.policy == "product-overflows" * excused
+
+
+@pytest.mark.parametrize("x, got, excused", [(-1e20, nan, True), (-1e18, nan, False), (-1e20, 1, False)])
+def test_torchs_derivative_of_gelu_may_be_nan_only_once_the_square_overflows(x, got, excused):
+    references = References(build_case("gelu", [f32(x)], {"approximate": "tanh"}, gradient=1))
+    outcome = Outcome((0,), "returned", outputs=(Data("float32", f32(got)[None]),))
+    (found,) = judge(references, outcome, "torch").discrepancies
+    assert found.policy == "square-overflows" * excused
+
+
+@pytest.mark.parametrize("part, got, excused", [(3e38, 0, True), (1e38, 0, False), (3e38, 5, False)])
+def test_torchs_complex_division_may_be_lost_only_above_half_the_largest_float(part, got, excused):
+    z = np.array([complex(part, part)], "complex64")
+    for op, operands in ("divide", (z, z)), ("sign", (z,)):
+        (found,) = verdict(np.array([got], "complex64"), op, *operands, backend="torch").discrepancies
+        assert found.policy == "complex-quotient-overflows" * excused

@@ -127,7 +127,8 @@ def replay_on(pool: Pool, entry: Entry, backend: Backend) -> Replayed:
         return Replayed(entry, backend.label, "changed", f"now {other.kind}: {other.got}")
     if outcome.status == "skipped" or (outcome.status == "raised" and entry.kind not in FATAL):
         return Replayed(entry, backend.label, "skipped", outcome.message)
-    return Replayed(entry, backend.label, "fixed", outcome.message or _other_hardware(entry, backend))
+    excused = ", ".join(f"covered by the policy {each.policy}" for each in verdict.discrepancies)
+    return Replayed(entry, backend.label, "fixed", outcome.message or excused or _other_hardware(entry, backend))
 
 
 def _other_hardware(entry: Entry, backend: Backend) -> str:

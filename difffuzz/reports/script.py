@@ -44,7 +44,8 @@ def script(entry: Entry, backend: Backend) -> str:
 
 def _script(entry: Entry, listing: Listing, environment: dict[str, str]) -> str:
     version = entry.answers[0].version if entry.answers else ""
-    title = f"{entry.id}: {subject(entry)} on {entry.backend} {version}; {symptom(entry)}"
+    processor = entry.machine.get("processor", "unknown processor")  # Kernels are picked by it.
+    title = f"{entry.id}: {subject(entry)} on {entry.backend} {version} ({processor}); {symptom(entry)}"
     head = [f"# {ascii(title)[1:-1]}"]
     if environment:
         head += ["import os", f"os.environ.update({environment!r})"]

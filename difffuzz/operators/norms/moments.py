@@ -84,6 +84,8 @@ def affine(normal: Ball, x: Ball, moments: Moments, weight: Ball | None, bias: B
     scale = np.abs(moments.inverse.mid * (1 if weight is None else weight.mid))
     sizes = np.abs(x.mid) + np.abs(moments.mean.mid)
     form = x.math.accumulator
-    terms = 2 * sizes * scale + (0 if bias is None else np.abs(bias.mid))
+    offset = 0 if bias is None else np.abs(bias.mid)
+    terms = 2 * sizes * scale + offset
     result = result.widened(np.nan_to_num(form.unit * terms + _underflow(x) * (sizes + 1)))
-    return result.undecided(np.maximum(sizes, 1) * scale > form.largest / 2).either_zero()
+    shift_overflows = (offset < np.inf) & (np.abs(moments.mean.mid) * scale + offset > form.largest)
+    return result.undecided(shift_overflows | (np.maximum(sizes, 1) * scale > form.largest / 2)).either_zero()

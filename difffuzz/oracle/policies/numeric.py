@@ -1,5 +1,7 @@
 """Policies of numerical and special functions beyond the standard, and FFTs."""
 
+import functools
+
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS
@@ -10,6 +12,7 @@ from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.policies.record import Policy
 
+EXTREMAL_VALUES = "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values"
 PRODUCTS = ("cross", "inner", "outer", "vecdot", "tensordot")
 
 
@@ -57,6 +60,22 @@ def _a_step_overflows(c: Comparison) -> Masks:
     return [np.isfinite(x) & ~np.isfinite(c.got[0]) & (step > FORMATS[c.reading.dtype].largest / 8)]
 
 
+def _a_square_overflows(c: Comparison) -> Masks:
+    if c.reading.dtype not in FORMATS or not c.case.gradient:
+        return models.nothing(c)
+    x = np.abs(c.operand(c.case.inputs[0]))
+    return [np.isfinite(x) & np.isnan(c.got[0]) & (x > Arithmetic(c.reading.dtype).accumulator.largest ** 0.5)]
+
+
+def _a_complex_quotient_overflows(c: Comparison) -> Masks:
+    if c.reading.dtype not in COMPLEX or c.case.gradient:
+        return models.nothing(c)
+    operands = [c.operand(view).astype(np.complex128) for view in c.case.inputs]
+    peak = functools.reduce(np.maximum, [np.abs(part) for each in operands for part in (each.real, each.imag)])
+    lost = ~np.isfinite(c.got[0]) | (c.got[0] == 0)
+    return [lost & np.isfinite(peak) & (peak > FORMATS[c.reading.dtype].largest / 2)]
+
+
 POLICIES = [
     Policy(
         "lower-median",
@@ -78,7 +97,7 @@ POLICIES = [
         "norm-overflows",
         "torch",
         "A norm is infinite once the sum of its powers overflows, though the norm itself would fit.",
-        "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
+        EXTREMAL_VALUES,
         _sum_of_powers_overflows,
         ops=("vector_norm",),
     ),
@@ -86,7 +105,7 @@ POLICIES = [
         "product-overflows",
         "torch",
         "Linear algebra and norms may give an infinity or NaN once a product of two inputs overflows.",
-        "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
+        EXTREMAL_VALUES,
         _a_product_overflows,
         ops=(*PRODUCTS, "vector_norm", "group_norm", "layer_norm", "batch_norm"),
     ),
@@ -94,9 +113,25 @@ POLICIES = [
         "step-overflows",
         "torch",
         "With an input or a result next to the largest float, an intermediate may overflow and the result with it.",
-        "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values",
+        EXTREMAL_VALUES,
         _a_step_overflows,
         ops=("sinc", "gammaln", "hardswish", "gelu", "expm1"),
+    ),
+    Policy(
+        "square-overflows",
+        "torch",
+        "A derivative of gelu may be NaN once the square of its input overflows.",
+        EXTREMAL_VALUES,
+        _a_square_overflows,
+        ops=("gelu",),
+    ),
+    Policy(
+        "complex-quotient-overflows",
+        "torch",
+        "Complex division, and sgn with it, may give 0, an infinity or NaN for a part above half the largest float.",
+        "https://github.com/pytorch/pytorch/pull/92539",
+        _a_complex_quotient_overflows,
+        ops=("divide", "reciprocal", "sign"),
     ),
     Policy(
         "nan-half-accumulator",
