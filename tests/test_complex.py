@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import difffuzz
+from difffuzz.campaign.operands import parse_operand
+from difffuzz.case.text import number
 from difffuzz.exact.complexes import FUNCTIONS
 from tests.balls import accepts, ball, call, decided
 
@@ -15,6 +17,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 SIZES = (0.0, 1e-200, 1e-9, 0.5, 1.0, 3.0, 40.0, 1e200, inf)
 GRID = [complex(*parts) for parts in itertools.product([nan, *SIZES, *(-size for size in SIZES)], repeat=2)]
+
+
+def test_check_reads_every_complex_number_as_a_report_prints_it():
+    printed = [number(np.complex128(z), "complex128") for z in GRID]
+    assert [repr(complex(z)) for z in parse_operand(f"complex128:[{', '.join(printed)}]")] == [*map(repr, GRID)]
 
 
 def c64(*values):

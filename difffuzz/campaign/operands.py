@@ -19,6 +19,7 @@ from difffuzz.findings.stored import validate_call
 from difffuzz.operators.evaluate import result_of
 
 WORDS = {"true": True, "false": False, "none": None, "nan": np.nan, "inf": np.inf, "infinity": np.inf}
+WORDS |= {"infj": complex(0, np.inf), "nanj": complex(0, np.nan)}
 ARRAYS = ("out", "upstream")  # Keywords that take an operand.
 MOST_CHARACTERS = 100_000
 
@@ -29,7 +30,7 @@ def literal(text: str) -> Any:
         if len(text) > MOST_CHARACTERS:
             raise ValueError
         return _value(ast.parse(text.strip().replace("−", "-"), mode="eval").body)
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
         raise InputError(
             f"cannot read {text[:100]!r} as a number or a list of at most {MOST_ELEMENTS} numbers"
         ) from None
@@ -49,6 +50,9 @@ def _value(node: ast.expr) -> Any:
             ):
                 raise ValueError
             return tuple(map(_value, items)) * count
+        case ast.BinOp(op=ast.Add() | ast.Sub()) if isinstance(part := _value(node.right), complex):
+            # Python's own sum would lose a zero's sign, which picks the side of a branch cut.
+            return complex(float(_value(node.left)), part.imag if isinstance(node.op, ast.Add) else -part.imag)
     return ast.literal_eval(node)
 
 
