@@ -135,6 +135,12 @@ def test_either_form_of_tanhs_derivative_is_honest():
     assert accepts(second, ((one - t) - (one + t)) * (one - t * t))
 
 
+def test_the_gradient_of_a_mean_may_multiply_by_the_reciprocal_of_the_count():
+    (found,) = derivatives("mean", [1] * 97, upstream=3)
+    assert accepts(found, [np.float32(3) * np.float32(1 / 97)] * 97)
+    assert not accepts(found, [3.00001 / 97] * 97)
+
+
 def test_the_upstream_may_be_rounded_to_a_narrower_operands_dtype():
     x = variable(ball([1, 1]))
     (result,) = gradients(call("cumulative_sum", x), through(ball([-1, 1.003]), "bfloat16"), [x], 1)

@@ -240,6 +240,13 @@ def test_only_torch_may_spoil_a_product_that_overwrites_its_factor():
     assert policies("torch", aliased=False) == policies("numpy", aliased=True) == [""]
 
 
+@pytest.mark.parametrize("exponent", [sign * 2.0**bits for sign in (1, -1) for bits in (31, 32, 53, 62, 63, 64)])
+def test_special_bases_to_huge_powers_are_those_of_c(exponent):
+    bases = np.array([-inf, inf, -1, 1, -0.0, 0, nan])
+    with np.errstate(divide="ignore"):
+        assert said(np.power(bases, exponent), "pow", bases, exponent) == []
+
+
 def test_a_power_of_one_half_is_no_square_root():
     assert said(f32(inf, 0), "pow", f32(-inf, -0.0), 0.5) == []
     assert said(f32(nan, -0.0), "pow", f32(-inf, -0.0), 0.5) == [

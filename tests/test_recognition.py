@@ -114,6 +114,11 @@ def test_a_special_value_that_plays_no_part_does_not_lower_the_severity(find):
     assert find("miscounts", "mean", np.array([1, -0.0, 1e-30, 5], "float32")).severity == "high"
 
 
+def test_a_negative_zero_that_plays_no_part_is_no_complex_special_value(find):
+    entry = find("squares_the_divisor", "divide", np.complex64([1]), np.complex64([complex(-0.0, 3.3e-25)]))
+    assert entry.discrepancy.trigger == "extreme"
+
+
 def test_a_long_array_keeps_only_the_value_that_matters(find):
     values = np.random.default_rng(0).normal(size=300).astype("float32")
     values[171] = np.nan

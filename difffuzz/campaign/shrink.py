@@ -255,7 +255,8 @@ def _plainer(value: Any, dtype: str) -> Iterator[Array]:
     options: list[Any] = list(PLAIN_NUMBERS)
     if dtype in COMPLEX:
         options += [1j, complex(value.real, 0), complex(1, value.imag), complex(value.real, 1)]
-        options += [complex(float(f"{value.real:.{n}g}"), float(f"{value.imag:.{n}g}")) for n in (1, 2, 4)]
+        for z in (value + 0j, value):  # A negative zero that plays no part would pass for the failure's trigger.
+            options += [*(complex(float(f"{z.real:.{n}g}"), float(f"{z.imag:.{n}g}")) for n in (1, 2, 4)), z]
     elif dtype not in FORMATS:
         low, high = limits(dtype)
         options = [n for n in (*options, *(int(float(f"{value:.{n}g}")) for n in (1, 2))) if low <= n <= high]

@@ -115,6 +115,14 @@ def _precise_fmod(x: Any, y: Any) -> Any:
     return mp.sign(x) * (abs(x) % abs(y))
 
 
+def _pow(x: Array, y: Array) -> Array:
+    """np.power takes a square root for an exponent of 0.5, which is wrong for -inf and -0.
+
+    glibc's long double pow(-inf, -2**63) is infinite. So large a float is even, and the base's sign can go.
+    """
+    return np.float_power(np.where(np.abs(y) >= 2.0**63, np.abs(x), x), y)
+
+
 def _precise_pow(x: Any, y: Any) -> Any:
     if abs(y) < 2**20 or isinstance(x, mp.mpc):
         return x**y
@@ -180,8 +188,7 @@ rint: Function = Function(np.rint, mp.nint, ulps=None)
 sign: Function = Function(np.sign, mp.sign, ulps=None)
 hypot: Function = Function(np.hypot, mp.hypot, lambda x, y: (x / hypot(x, y), y / hypot(x, y)))
 atan2: Function = Function(np.arctan2, mp.atan2, _atan2_slopes, reach=_off_zero)
-# np.power takes a square root for an exponent of 0.5, which is wrong for -inf and -0.
-power: Function = Function(np.float_power, _precise_pow, _pow_slopes, reach=_off_zero)
+power: Function = Function(_pow, _precise_pow, _pow_slopes, reach=_off_zero)
 logaddexp: Function = Function(np.logaddexp, _precise_logaddexp, _logaddexp_slopes)
 maximum: Function = Function(np.maximum, max, lambda x, y: (step(x, y), step(y, x)), ulps=None)
 minimum: Function = Function(np.minimum, min, lambda x, y: (step(y, x), step(x, y)), ulps=None)

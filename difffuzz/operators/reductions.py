@@ -20,12 +20,12 @@ def total(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
 
 
 def mean(x: Ball, axis: Axes, keepdims: bool) -> Ball:
-    return _share(arrays.total(x, axis, keepdims), arrays.count(x, axis))
+    return share(arrays.total(x, axis, keepdims), arrays.count(x, axis))
 
 
-def _share(x: Ball, count: float) -> Ball:
-    """A kernel may multiply by the reciprocal of the count."""
-    return f.within(x / x.math.exactly(count), 2)
+def share(x: Ball, count: float | Array) -> Ball:
+    """A kernel may round the count and multiply by its reciprocal, going back as well."""
+    return replace(f.within(x / x.math.exactly(count), 2), parents=link((x, lambda g: share(g, count))))
 
 
 def _squared_size(x: Ball) -> Ball:
@@ -38,7 +38,7 @@ def _squared_size(x: Ball) -> Ball:
 def var(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
     deviation = x - mean(x, axis, keepdims=True)
     freedom = arrays.count(x, axis) - correction
-    result = _share(arrays.total(_squared_size(deviation), axis, keepdims), freedom)
+    result = share(arrays.total(_squared_size(deviation), axis, keepdims), freedom)
     # With no degree of freedom left, the standard says NaN and the frameworks' own formulas say infinity.
     return result.undefined_at(np.asarray(freedom <= 0))
 

@@ -30,19 +30,14 @@ def _present(x: Ball, axis: Axes, keepdims: bool) -> Array:
     return np.sum(x.mid == x.mid, axes_of(axis, x.ndim), keepdims=keepdims)
 
 
-def _average(x: Ball, count: Array) -> Ball:
-    """A kernel may round the count, and multiply by its reciprocal."""
-    return f.within(x / x.math.exactly(count), 2)
-
-
 def nanmean(x: Ball, axis: Axes, keepdims: bool) -> Ball:
-    return _average(arrays.total(_without_nan(x, 0), axis, keepdims), _present(x, axis, keepdims))
+    return reductions.share(arrays.total(_without_nan(x, 0), axis, keepdims), _present(x, axis, keepdims))
 
 
 def nanvar(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
     deviation = instead(np.isnan(x.mid), 0, x - nanmean(x, axis, keepdims=True))
     freedom = _present(x, axis, keepdims) - correction
-    return _average(arrays.total(deviation * deviation, axis, keepdims), freedom).undefined_at(freedom <= 0)
+    return reductions.share(arrays.total(deviation * deviation, axis, keepdims), freedom).undefined_at(freedom <= 0)
 
 
 def _nan_extreme(sign: int) -> Callable[..., Ball]:
