@@ -18,7 +18,7 @@ from difffuzz.errors import InputError, choose
 from difffuzz.findings.stored import validate_call
 from difffuzz.operators.evaluate import result_of
 
-WORDS = {"true": True, "false": False, "none": None, "nan": np.nan, "inf": np.inf, "infinity": np.inf}
+WORDS: dict[str, Any] = {"true": True, "false": False, "none": None, "nan": np.nan, "inf": np.inf, "infinity": np.inf}
 WORDS |= {"infj": complex(0, np.inf), "nanj": complex(0, np.nan)}
 ARRAYS = ("out", "upstream")  # Keywords that take an operand.
 MOST_CHARACTERS = 100_000
