@@ -16,7 +16,7 @@ from difffuzz.strategies.layouts import lay_out
 from difffuzz.strategies.signature import Signature, Slot, one_in
 from difffuzz.strategies.signatures import common_dtype
 
-SUMMED = 0.25  # The share of rows whose upstream gradient is all ones, as that of a sum is.
+SUMMED_EVERY = 4  # One row in so many has an upstream gradient of ones, as a sum has.
 GUARD = 4  # Canaries after the end of a strided `out`.
 
 
@@ -102,7 +102,7 @@ class Expander:
             if dtype not in FLOATS:
                 return case
             data = self._values(self.pick(values.TAME), Slot(shape, dtype), case.rows, (), 0)
-            ones = self.rng.random(case.rows) < SUMMED
+            ones = np.arange(case.rows) % SUMMED_EVERY == self.rng.integers(SUMMED_EVERY)
             data = Data(dtype, np.where(ones.reshape(-1, *(1,) * len(shape)), 1, data.values))
             view = replace(self._view(signature, len(signature.slots), shape, False), buffer=len(case.buffers))
             return replace(case, buffers=(*case.buffers, lay(view, data)), gradient=signature.gradient, upstream=view)

@@ -305,9 +305,11 @@ def test_a_policy_is_held_against_each_row_that_returned():
     assert [(each.row, each.index) for each in found.discrepancies if not each.policy] == [(3, (0,))]
 
 
-@pytest.mark.parametrize("mean, upstream, excused", [(2e38, 3, True), (2e38, 1, False), (1e30, 3, False)])
-def test_torchs_batch_norm_may_overflow_only_where_the_running_mean_times_the_upstream_does(mean, upstream, excused):
-    operands = [np.ones((1, 1), "float32"), f32(mean), f32(1e4), f32(1), None]
+@pytest.mark.parametrize(
+    "mean, upstream, rows, excused", [(2e38, 3, 1, True), (2e38, 1, 2, True), (2e38, 1, 1, False), (1e30, 3, 2, False)]
+)
+def test_torchs_batch_norm_may_overflow_only_with_the_running_mean_times_the_upstream(mean, upstream, rows, excused):
+    operands = [np.ones((rows, 1), "float32"), f32(mean), f32(1e4), f32(1), None]
     references = References(build_case("batch_norm", operands, {}, gradient=1, upstream=upstream))
     right = (each.mid.astype("float32") for each in references.under(Reading("float32")))
     outputs = Data("float32", next(right)), Data("float32", next(right) * nan)

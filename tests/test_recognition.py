@@ -11,8 +11,10 @@ from difffuzz.campaign.diagnose import Trial
 from difffuzz.campaign.investigate import Dismissed, Investigator, Suspect
 from difffuzz.campaign.operands import build_case
 from difffuzz.campaign.recognise import relative
+from difffuzz.campaign.shrink import Shrinker
 from difffuzz.findings.corpus import shipped
 from difffuzz.findings.stored import restore
+from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports.script import script
 
 STRIDED, PACKED = np.ones(8, "float32")[::2], np.ones(4, "float32")
@@ -129,6 +131,19 @@ def test_a_long_array_keeps_only_the_value_that_matters(find):
 def test_a_script_keeps_the_sign_beside_a_negative_nan(find, backend):
     entry = find("forgets_infinity", "conj", np.array([complex(-np.inf, np.nan)]))
     assert "[complex(-np.inf, np.nan)]" in script(entry, backend("numpy"))
+
+
+def test_a_derivatives_own_failure_is_not_shrunk_into_one_of_its_call():
+    def probe(case):
+        """The derivative is always wrong, and the call itself if its elements are equal."""
+        equal = case.elements > 1 and np.ptp(case.read(case.inputs[0])) == 0
+        return [Discrepancy("value", index=(0,))] if case.elements > 1 and (case.gradient or equal) else []
+
+    case = build_case("softmax", [np.arange(7, 15, dtype="float32")], {}, gradient=1)
+    shrinker = Shrinker(case, *probe(case), probe, lambda only_values: True, False)
+    shrinker.find_essentials()
+    shrinker.finish()
+    assert (shrinker.case.gradient, shrinker.case.elements) == (1, 2)
 
 
 def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls_and_size():

@@ -140,6 +140,10 @@ def tightened(case: Case, view: View, offset: bool = True, gaps: bool = True) ->
     return rebuffer(case, {view: (tight, lay(tight, Data(case.dtype_of(view), case.read(view)), tail))})
 
 
+def without_gradient(case: Case) -> Case:
+    return repoint(replace(case, gradient=0, upstream=None), {})
+
+
 def default_parameters(case: Case) -> Iterator[Case]:
     call = case.call
     for name, default in CATALOGUE[call.op].params.items():

@@ -13,7 +13,7 @@ import numpy as np
 
 from difffuzz.campaign import cuts
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS, HALVES, INTEGERS, Array, bits, cast, limits
-from difffuzz.case.edit import as_function, contiguous, repoint, retyped, with_values
+from difffuzz.case.edit import as_function, contiguous, retyped, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.findings.identity import needs
 from difffuzz.operators.evaluate import is_elementwise
@@ -75,12 +75,21 @@ class Shrinker:
             # A zero's sign is too slight to stand for a failure, unless nothing but that can have led to it.
             slight = failure.trigger == "signed-zero" and (self._whole_programs or len(self.case.calls) == 1)
             if same_failure(self._goal, failure) or (related and not slight):
+                if self._breaks_the_call(candidate):
+                    return False
                 self.case, self.failure = candidate, failure
                 self._goal = (
                     failure if related or failure.kind != "precision" else replace(failure, ulps=self._goal.ulps)
                 )
                 return True
         return False
+
+    def _breaks_the_call(self, candidate: Case) -> bool:
+        """A derivative's own bug must not turn into a bug of the call, as it may once all its terms are equal."""
+        same_order = candidate.gradient == self.case.gradient > 0 and len(self.case.calls) == 1
+        if not same_order or is_elementwise(candidate) or self._whole_programs or self._goal.kind not in WRONG_VALUE:
+            return False
+        return any(not each.policy for each in self._probe(cuts.without_gradient(candidate)))
 
     def first(self, candidates: Iterable[Case | None], any_wrong_value: bool = False) -> bool:
         return any(self.attempt(candidate, any_wrong_value) for candidate in candidates)
@@ -228,7 +237,7 @@ def _fewer_earlier_calls(case: Case) -> Iterator[Case]:
 
 def _lower_orders(case: Case) -> Iterator[Case]:
     if case.gradient:
-        yield repoint(replace(case, gradient=0, upstream=None), {})
+        yield cuts.without_gradient(case)
         yield replace(case, gradient=1)
 
 

@@ -45,7 +45,8 @@ def _a_product_overflows(c: Comparison) -> Masks:
     first, second = (peaks[0], peaks[0]) if case.op.endswith("norm") else np.sort(peaks, 0)[-2:]
     product = first * second
     if case.op == "batch_norm" and case.upstream and case.call.args[1] and not case.call.params["training"]:
-        product = np.fmax(product, peaks[1] * peaks[-1])  # The running mean meets the upstream before it is scaled.
+        # The running mean times the upstream is summed over a channel before it is scaled.
+        product = np.fmax(product, peaks[1] * peaks[-1] * (case.upstream.size / max(factors[1].size, 1)))
     fused = case.op in ("layer_norm", "batch_norm")  # Their products are never stored in a half type.
     room = (Arithmetic(c.reading.dtype).accumulator if fused else FORMATS[c.reading.dtype]).largest
     return [~np.isfinite(got) & (product > room).reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
