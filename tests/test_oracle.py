@@ -331,3 +331,11 @@ def test_torchs_complex_division_may_be_lost_only_above_half_the_largest_float(p
     for op, operands in ("divide", (z, z)), ("sign", (z,)):
         (found,) = verdict(np.array([got], "complex64"), op, *operands, backend="torch").discrepancies
         assert found.policy == "complex-quotient-overflows" * excused
+
+
+@pytest.mark.parametrize("part, got, excused", [(1e-39, nan, True), (1e-38, nan, False), (1e-39, 5, False)])
+def test_torchs_complex_division_may_be_nan_only_where_the_reciprocal_overflows(part, got, excused):
+    z = np.array([part], "complex64")
+    for op, operands in ("divide", (z, z)), ("sign", (z,)):
+        (found,) = verdict(np.array([got], "complex64"), op, *operands, backend="torch").discrepancies
+        assert found.policy == "complex-reciprocal-overflows" * excused

@@ -77,6 +77,13 @@ def _a_complex_quotient_overflows(c: Comparison) -> Masks:
     return [lost & np.isfinite(peak) & (peak > FORMATS[c.reading.dtype].largest / 2)]
 
 
+def _a_complex_reciprocal_overflows(c: Comparison) -> Masks:
+    if c.reading.dtype not in COMPLEX or c.case.gradient:
+        return models.nothing(c)
+    size = np.abs(c.operand(c.case.inputs[-1]).astype(np.clongdouble))
+    return [~np.isfinite(c.got[0]) & (size > 0) & (size * FORMATS[c.reading.dtype].largest < 1)]
+
+
 POLICIES = [
     Policy(
         "lower-median",
@@ -133,6 +140,14 @@ POLICIES = [
         "https://github.com/pytorch/pytorch/pull/92539",
         _a_complex_quotient_overflows,
         ops=("divide", "reciprocal", "sign"),
+    ),
+    Policy(
+        "complex-reciprocal-overflows",
+        "torch",
+        "Complex division, and sgn with it, may give an infinity or NaN where the divisor's reciprocal overflows.",
+        EXTREMAL_VALUES,
+        _a_complex_reciprocal_overflows,
+        ops=("divide", "sign"),
     ),
     Policy(
         "nan-half-accumulator",
