@@ -158,6 +158,15 @@ def test_a_negative_base_to_an_inexact_power_is_undecided():
     assert judge(References(chain), outcome, "other").undecided == 1
 
 
+@pytest.mark.parametrize("term, wrong", [(1e-4, False), (0.5, True)])
+def test_a_sum_to_the_power_nan_may_be_one_only_if_the_sum_may_round_to_one(term, wrong):
+    case = build_case("clip", [f16(1), f16(term), f16(nan)], {})
+    one, small, exponent = case.inputs
+    chain = Case(case.buffers, (Call("add", (one, small)), Call("pow", (0, exponent))))
+    found = judge(References(chain), Outcome((0,), "returned", outputs=(Data("float16", f16(1)[None]),)), "other")
+    assert (len(found.discrepancies), found.undecided) == (wrong, not wrong)
+
+
 def test_a_scalar_may_be_wrapped_first_only_where_the_true_answer_does_not_fit():
     one = np.array([1], "uint8")
     assert said(one, "minimum", one, -1) == []

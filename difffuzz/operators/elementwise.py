@@ -63,8 +63,9 @@ def floor_divide(x: Ball, y: Ball) -> Ball:
 
 
 def power(x: Ball, y: Ball) -> Ball:
-    """Whether a negative base gives NaN depends on the exponent's last bit."""
-    return f.power(x, y) if y.sharp else f.power(x, y).undecided((x.mid < 0) & (y.spread > 0))
+    """A last bit decides whether a negative base gives NaN, and whether a base is the 1 whose every power is 1."""
+    result = f.power(x, y) if y.sharp else f.power(x, y).undecided((x.mid < 0) & (y.spread > 0))
+    return result if x.sharp else result.undecided(np.isnan(y.mid) & (x.spread > 0) & (abs(x.mid - 1) <= x.spread))
 
 
 def logaddexp(x: Ball, y: Ball) -> Ball:
