@@ -44,6 +44,7 @@ class Expander:
             shared[: len(values.EVERY)] = values.EVERY
         elif simple and not signature.gradient and len(blocks) >= 4:
             shared[0] = values.special
+        scaling = len(blocks) > 1 and _only_scales(signature)
         last = signature.steps[-1]
         written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: signature.form == "inplace"]]
         views: dict[Slot | int | None, View] = {}
@@ -52,7 +53,9 @@ class Expander:
             view = self._view(signature, number, slot.shape, slot in written) if not slot.scalar else View(0, (), ())
             parts = []
             for block, (rows, recipe) in enumerate(zip(blocks, shared)):
-                if slot.scalar and one_in(self.pick, 2):
+                if scaling and not block:
+                    recipe = values.idle_factor if math.prod(slot.shape) == 1 else values.special
+                elif slot.scalar and one_in(self.pick, 2):
                     recipe = values.scalar
                 elif number and (block or not simple) and one_in(self.pick, 3):
                     recipe = self.pick(recipes if simple else values.TAME)
@@ -122,3 +125,10 @@ class Expander:
         data = Data(dtype, np.broadcast_to(cast(stale, dtype), (case.rows, *shape)))
         buffer = lay(view, data, 0 if view.packed else GUARD)
         return replace(case, buffers=(*case.buffers, buffer), calls=(replace(call, form="out", out=view),))
+
+
+def _only_scales(signature: Signature) -> bool:
+    """A product with a factor of one element. BLAS takes shortcuts for those, which tend to forget NaNs."""
+    sizes = [math.prod(slot.shape) for slot in signature.slots]
+    product = len(signature.steps) == 1 and CATALOGUE[signature.steps[0].op].family == "linalg"
+    return product and not signature.gradient and 1 in sizes and max(sizes) > 1

@@ -139,6 +139,11 @@ def scalar(order: Order) -> Array:
     return order.among(np.array(pool))
 
 
+def idle_factor(order: Order) -> Array:
+    """The numbers by which a kernel may not trouble to multiply."""
+    return order.among(np.array([0, 0, 0, 1]))
+
+
 Recipe = Callable[[Order], Array]
 TAME: tuple[Recipe, ...] = (
     *(ordinary,) * 5,

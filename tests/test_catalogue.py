@@ -18,6 +18,7 @@ from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.signature import Signature, Slot, Step
 from difffuzz.strategies.signatures import Reach, dress, sketch
 
 
@@ -59,6 +60,14 @@ def test_no_script_needs_difffuzz(backend, name):
         for case in small_cases(op, op.dtypes[:1], Reach(False, backend(name).traits.derivatives), 1):
             with contextlib.suppress(Unavailable):  # The adapter cannot spell this one.
                 assert "difffuzz" not in backend(name).listing(case, "float32").prelude
+
+
+@pytest.mark.parametrize("op", ["dot", "matmul"])
+def test_a_lone_factor_of_zero_often_meets_an_infinity_or_nan(op):
+    signature = Signature((Step(op, (Slot((1,), "float32"), Slot((1, 8), "float32"))),))
+    operands = [map(case.read, case.inputs) for case in (Expander(seed).expand(signature, 4, 4) for seed in range(40))]
+    met = [not np.isfinite(other[factor[:, 0] == 0]).all() for factor, other in operands]
+    assert sum(met) >= 15
 
 
 def test_the_page_of_known_bugs_is_current():
