@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from difffuzz.campaign.jobs import fuzzing_work, run_jobs
+from difffuzz.campaign import launch
 from difffuzz.cli.campaigns import Flags, prepare
 
 WINDOW = 300
@@ -30,7 +30,7 @@ def main():
     options = parser.parse_args()
     run = prepare(Flags((), (), (), options.corpus, 1, False, (), options.budget), time.monotonic())
     windows, sampled, peak, before = 1, 0, 0, (0, 0, 0)
-    for _ in run.follow(run_jobs(fuzzing_work(run.plan, 1), run.plan, lambda: False)):
+    for _ in run.follow(launch.fuzz(run.plan, 1, None, lambda: False)):
         if run.seconds > sampled + 2:
             sampled, (seconds, memory) = run.seconds, usage()
             peak = max(peak, memory)

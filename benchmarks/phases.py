@@ -21,12 +21,16 @@ from difffuzz.backends.client import Backend
 from difffuzz.backends.loader import load_adapter
 from difffuzz.backends.runner import Runner
 from difffuzz.backends.spec import parse
-from difffuzz.campaign import fuzz, lane, targets
+from difffuzz.campaign import fuzz
 from difffuzz.campaign.events import Plan
-from difffuzz.campaign.investigate import Investigator
-from difffuzz.campaign.triage import started
+from difffuzz.campaign.search import lane
+from difffuzz.campaign.suspects import started
+from difffuzz.config import selection
+from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.oracle import comparison
 from difffuzz.strategies.expand import Expander
+from difffuzz.triage import examine
+from difffuzz.triage.investigate import Investigator
 
 SAMPLE = 7
 spent, stack = Counter(), []
@@ -73,15 +77,15 @@ def main():
     options = parser.parse_args()
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     specs = tuple(map(parse, options.backends))
-    lane.draw_signatures = timed("drawing", lane.draw_signatures)
+    lane.draw_sketches = timed("drawing", lane.draw_sketches)
     Expander.expand = timed("expanding", Expander.expand)
     Backend.run = sampling(timed("transport", Backend.run), specs)
     comparison.evaluate = timed("reference", comparison.evaluate)
-    fuzz.judge = timed("comparison", fuzz.judge)
+    examine.judge = timed("comparison", examine.judge)
     Investigator.investigate = timed("shrinking", Investigator.investigate)
-    plan = Plan(specs, targets.calls(OPS, DTYPES), 1, time.monotonic(), options.seconds)
-    with tempfile.TemporaryDirectory() as os.environ["HYPOTHESIS_STORAGE_DIRECTORY"], started(plan) as (triage, _):
-        timed("bookkeeping", list)(fuzz.Fuzzer(triage).run())
+    plan = Plan(specs, selection.cells(OPS, DTYPES, BUILT_IN), 1, time.monotonic(), options.seconds)
+    with tempfile.TemporaryDirectory() as os.environ["HYPOTHESIS_STORAGE_DIRECTORY"], started(plan) as (suspects, _):
+        timed("bookkeeping", list)(fuzz.Fuzzer(suspects).run())
     spent["framework"] = SAMPLE * spent.pop("sample")
     spent["transport"] -= spent["framework"]
     del spent[None], spent["overhead of sampling"]

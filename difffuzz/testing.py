@@ -7,17 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.campaign.check import check, project, shared_pool
-from difffuzz.campaign.operands import build_case
+from difffuzz.campaign.check import check, project, shared_lab
 from difffuzz.campaign.replay import replay
-from difffuzz.campaign.targets import Focus
 from difffuzz.case.dtypes import ALL, cast
 from difffuzz.case.model import Data, Outcome
 from difffuzz.case.notation import notation
+from difffuzz.config.selection import Focus
 from difffuzz.errors import InputError
-from difffuzz.findings.corpus import open_corpus
 from difffuzz.findings.entry import Entry
-from difffuzz.operators import CATALOGUE
+from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.judge import judge
 from difffuzz.reports.call import check_text
@@ -38,16 +36,16 @@ def assert_correct(op: str, /, *operands: Any, got: Any = None, backends: Sequen
                 f"{op} {'is wrong' if result.findings else 'ran on no backend'}\n\n{check_text(result)}"
             )
         return
-    project()
-    case = build_case(op, list(operands), params)
+    lab = shared_lab()
+    case = build_case(op, list(operands), params, catalogue=lab.catalogue)
     outcome = Outcome((0,), "returned", outputs=tuple(map(_data, got if isinstance(got, tuple) else (got,))))
-    if not judge(References(case), outcome, "got").discrepancies:
+    if not judge(References(case), outcome, "got", lab.policies).discrepancies:
         return
-    for failure in judge(References(case, precise=True), outcome, "got").discrepancies:
+    for failure in judge(References(case, precise=True), outcome, "got", lab.policies).discrepancies:
         if not failure.policy:
             rows = table([("reference", *reference_text(failure)), ("got", failure.got, "wrong")], indent="  ")
-            call = notation(case, {case.op: dict(CATALOGUE[case.op].params)})
-            raise AssertionError(f"{case.op} · {case.dtype} · {failure.kind}\n\n  {call}\n{rows}\n  {measure(failure)}")
+            title = f"{case.op} · {case.dtype} · {failure.kind}"
+            raise AssertionError(f"{title}\n\n  {notation(case)}\n{rows}\n  {measure(failure)}")
 
 
 def _data(got: Any) -> Data:
@@ -68,7 +66,7 @@ def corpus_tests(folder: str | Path | None = None, backends: Sequence[str] = ())
     """
     import pytest
 
-    corpus = open_corpus(project().corpus(None if folder is None else Path(folder)))
+    corpus = project().open_corpus(None if folder is None else Path(folder), shared_lab().catalogue)
     if not corpus.folder.is_dir():
         raise InputError(f"there is no corpus at {corpus.folder}")
     cases = [pytest.param(message, id="damaged") for message in corpus.damaged]
@@ -84,12 +82,12 @@ def corpus_tests(folder: str | Path | None = None, backends: Sequence[str] = ())
         if isinstance(entry, str):
             pytest.fail(entry)
         asked = project().specs(tuple(backends)) if backends else ()
-        results = list(replay(shared_pool(), [entry], asked, project().specs(), Focus()))
+        results = list(replay(shared_lab(), [entry], asked, project().specs(), Focus()))
         for each in results:
             if each.result == "changed" or each.damaged:
-                pytest.fail(f"{each.backend}: {each.detail}\n\n{explain(entry)}")
+                pytest.fail(f"{each.backend}: {each.detail}\n\n{explain(entry, project().policies)}")
         if failing := [each.backend for each in results if each.result == "reproduces"]:
-            raise StillThere(explain(replace(entry, backend=", ".join(failing))))
+            raise StillThere(explain(replace(entry, backend=", ".join(failing)), project().policies))
         if all(each.result == "skipped" for each in results):
             pytest.skip(results[0].detail)
 

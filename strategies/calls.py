@@ -1,154 +1,102 @@
-"""Operands and parameters for the core operators. Each function here is named by an operator's `signature`."""
+"""Strategies for whole sketches: operator, dtypes, shapes, parameters, call form and layouts."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from difffuzz.case.dtypes import BOOL, COMPLEX, FLOATS, FORMATS, INTEGERS
-from difffuzz.case.model import Shape
-from difffuzz.operators.record import Operator
-from difffuzz.strategies import shapes
-from difffuzz.strategies.signature import Pick, Slot, Step, one_in
+from hypothesis import strategies as st
 
-Sketch = Callable[[Pick, Operator, str], Step]
-PAIRINGS = ("same", "same", "same", "same", "broadcast", "broadcast", "scalar left", "scalar right")
+from difffuzz.case.dtypes import FLOATS, FORMATS
+from difffuzz.case.model import Form
+from difffuzz.case.operator import Catalogue, Operator
+from difffuzz.operators.catalogue import CHAIN
+from difffuzz.strategies import elementwise, fft, indexing, linalg, reductions
+from difffuzz.strategies.chains import chain
+from difffuzz.strategies.layouts import LAYOUTS
+from difffuzz.strategies.nn import layers, windows
+from difffuzz.strategies.sketch import Draw, Pick, Sketch, Slot, Step, picker
 
-
-def unary(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op.name, (Slot(shapes.shape(pick), dtype),))
-
-
-def scalar_for(pick: Pick, op: Operator, dtype: str) -> Slot:
-    """A Python number, a numpy scalar or a 0-d array, usually of the array's own kind."""
-    kind = pick(("python", "python", "python", "python", "numpy", ""))
-    if kind == "python":
-        own = "complex128" if dtype in COMPLEX else "float64" if dtype in FORMATS else "int64"
-        others = [each for each in ("int64", "float64", "int64", "float64", "bool") if each in op.dtypes]
-        return Slot((), pick([*["bool" if dtype == "bool" else own] * 8, *others]), "python")
-    other = pick(op.dtypes) if one_in(pick, 3) else dtype
-    return Slot((), other, "numpy" if kind and other != "bfloat16" else "")
+# An operator's `draw` names a function in one of these.
+FAMILIES = (elementwise, reductions, linalg, layers, windows, indexing, fft)
+Cell = tuple[str, str]  # An operator, or "chain", and a dtype.
 
 
-def pair(pick: Pick, op: Operator, dtype: str, full: Shape) -> tuple[Slot, Slot]:
-    pairing = pick(PAIRINGS)
-    x = Slot(full, dtype)
-    if pairing.startswith("scalar"):
-        return (scalar_for(pick, op, dtype), x) if pairing == "scalar left" else (x, scalar_for(pick, op, dtype))
-    variant = pick((*("alike",) * 16, "mixed", "mixed", "mixed", "shared"))
-    other = pick(op.dtypes) if variant == "mixed" else dtype
-    if pairing == "same":
-        return x, x if variant == "shared" else Slot(full, other)
-    smaller = pick(("right", "right", "left", "both"))
-    left, right = (
-        shapes.broadcastable(pick, full) if smaller in (side, "both") else full for side in ("left", "right")
-    )
-    return Slot(left, dtype), Slot(right, other)
+@dataclass(frozen=True)
+class Reach:
+    """What the backends that will get the sketches can express."""
+
+    views: bool = True
+    derivatives: int = 0
 
 
-def binary(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op.name, pair(pick, op, dtype, shapes.shape(pick)))
+@st.composite
+def sketches(draw: st.DrawFn, cells: Sequence[Cell], reach: Reach, catalogue: Catalogue) -> list[Sketch]:
+    """A sketch for each of these operators, in its dtype."""
+    pick = picker(draw)
+    return [
+        dress(pick, Sketch(chain(pick, dtype)) if name == CHAIN else plain_call(pick, catalogue[name], dtype), reach)
+        for name, dtype in cells
+    ]
 
 
-def where(pick: Pick, op: Operator, dtype: str) -> Step:
-    full = shapes.shape(pick)
-    condition = Slot(shapes.broadcastable(pick, full) if one_in(pick, 3) else full, "bool")
-    return Step(op.name, (condition, *pair(pick, op, dtype, full)))
+def plain_call(pick: Pick, op: Operator, dtype: str) -> Sketch:
+    draw: Draw = next(getattr(family, op.draw) for family in FAMILIES if hasattr(family, op.draw))
+    return Sketch((draw(pick, op, dtype),))
 
 
-def clip(pick: Pick, op: Operator, dtype: str) -> Step:
-    full, kind = shapes.shape(pick), pick(("scalar", "scalar", "array", "broadcast"))
-
-    def bound(sign: int) -> Slot:
-        def domain(values: Any) -> Any:  # Mostly keep the bounds in order.
-            return values // 4 if sign < 0 and dtype.startswith("u") else sign * abs(values)
-
-        if kind == "scalar":
-            return Slot((), "float64" if dtype in FORMATS else "int64", "python", domain)
-        return Slot(full if kind == "array" else shapes.broadcastable(pick, full), dtype, domain=domain)
-
-    low, high = pick(((True, True), (True, True), (True, False), (False, True)))
-    return Step(op.name, (Slot(full, dtype), bound(-1) if low else None, bound(1) if high else None))
-
-
-def decimals(pick: Pick, op: Operator, dtype: str) -> Step:
-    if one_in(pick, 40):  # Only a crash can tell here, and numpy takes seconds for each call, so it gets no values.
-        return Step(op.name, (Slot((0,), dtype),), {"decimals": -(2**31)})
-    places = pick((*(0,) * 12, 1, 1, 2, 2, 3, -1, -1, -2, 4, 7, 15, -5, 30, -30, 400, -400))
-    return Step(op.name, (Slot(shapes.shape(pick), dtype),), {"decimals": places})
-
-
-def astype(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op.name, (Slot(shapes.shape(pick), dtype),), {"dtype": pick(op.dtypes)})
-
-
-def _accumulator(pick: Pick, op: Operator, dtype: str) -> dict[str, Any]:
-    if "dtype" not in op.params or not one_in(pick, 4):
-        return {"dtype": None} if "dtype" in op.params else {}
-    return {"dtype": pick(COMPLEX if dtype in COMPLEX else pick((FLOATS, FLOATS, INTEGERS, INTEGERS, BOOL)))}
-
-
-def reduction(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = shapes.shape(pick)
-    params = {"axis": shapes.axes(pick, len(shape)), "keepdims": one_in(pick, 3), **_accumulator(pick, op, dtype)}
-    if "correction" in op.params:
-        params["correction"] = pick((0, 0, 1, 1, 2, 0.5))
-    return Step(op.name, (Slot(shape, dtype),), params)
-
-
-def extreme(pick: Pick, op: Operator, dtype: str) -> Step:
-    """A reduction that has no answer for no elements."""
-    shape = shapes.shape(pick)
-    axis = shapes.axes(pick, len(shape))
-    if op.result == "index" and isinstance(axis, tuple):
-        axis = axis[0]
-    reduced = (
-        range(len(shape))
-        if axis is None
-        else [each % len(shape) for each in (axis if isinstance(axis, tuple) else (axis,))]
-    )
-    shape = tuple(size or int(each in reduced) for each, size in enumerate(shape))
-    return Step(op.name, (Slot(shape, dtype),), {"axis": axis, "keepdims": one_in(pick, 3)})
-
-
-def scan(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = shapes.shape(pick, shapes.RANKS)
-    params = {
-        "axis": shapes.axis(pick, len(shape)),
-        **_accumulator(pick, op, dtype),
-        "include_initial": one_in(pick, 6),
+def resized(pick: Pick, sketch: Sketch) -> Sketch:
+    """The same calls on other shapes, and perhaps another rank. They may no longer fit together."""
+    rank = max(len(slot.shape) for slot in sketch.slots)
+    leading = pick(((), (), (2,), (3, 1)))
+    sizes = {size: size + pick((1, 0, 2, 7, 16)) for slot in sketch.slots for size in slot.shape if size > 1}
+    slots: dict[Any, Slot] = {
+        slot: replace(slot, shape=leading * (len(slot.shape) == rank > 0) + tuple(sizes.get(n, n) for n in slot.shape))
+        for slot in sketch.slots
     }
-    return Step(op.name, (Slot(shape, dtype),), params)
+    steps = (replace(s, args=tuple(slots.get(a, a) for a in s.args), into=slots.get(s.into)) for s in sketch.steps)
+    return replace(sketch, steps=tuple(steps))
 
 
-def sort(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = shapes.shape(pick, shapes.RANKS)
-    params = {"axis": shapes.axis(pick, len(shape)), "descending": one_in(pick, 3), "stable": not one_in(pick, 2)}
-    return Step(op.name, (Slot(shape, dtype),), params)
+def dress(pick: Pick, sketch: Sketch, reach: Reach) -> Sketch:
+    """Choose the call form, the order of derivative and the layouts."""
+    step = sketch.steps[-1]
+    slots = sketch.slots
+    gradient = 0
+    if any(slot.dtype in FLOATS and not slot.scalar for slot in slots) and _is_real_valued(step):
+        highest = min(reach.derivatives, *(each.operator.derivatives for each in sketch.steps))
+        gradient = min(pick((0, 0, 0, 0, 0, 0, 1, 1, 2)), highest)
+    form = pick(_forms(step, writes=reach.views and not gradient and len(sketch.steps) == 1))
+    images = ("channels-last",) * 4 * any(len(slot.shape) in (4, 5) for slot in slots)  # It has kernels of its own.
+    layouts = tuple(pick((*LAYOUTS, *images)) for _ in range(len(slots) + 1)) if reach.views else ()
+    return replace(sketch, form=form, layouts=layouts, gradient=gradient)
 
 
-MATRIX_SIDES = (*(1, 2, 3, 4, 5, 8) * 4, 15, 16, 17, 31, 33, 64, 65, 0)
+def _is_real_valued(step: Step) -> bool:
+    return step.params.get("dtype") in (None, *FLOATS)
 
 
-def matrix_sizes(pick: Pick) -> tuple[int, int, int]:
-    """Rows, contracted length and columns. Now and then one of them is very long."""
-    sizes = [pick(MATRIX_SIDES) for _ in range(3)]
-    if one_in(pick, 6):
-        sizes = [min(size, 3) for size in sizes]
-        sizes[pick((1, 1, 0, 2))] = pick((*shapes.BLOCK, *shapes.LONG, 32769, 65537))
-    return sizes[0], sizes[1], sizes[2]
+def _forms(step: Step, writes: bool) -> list[Form]:
+    forms: list[Form] = ["function"] * 3
+    first = step.args[0]
+    # With a numpy scalar on its left, a Python operator would be numpy's own.
+    if step.operator.symbol and not (isinstance(first, Slot) and first.scalar == "numpy"):
+        forms += ["operator"] * 2
+    if writes and common_dtype(step):
+        forms += ["out"] * 3
+        if step.operator.elementwise and isinstance(first, Slot) and not first.scalar:
+            forms += ["inplace"]
+    return forms
 
 
-def matmul(pick: Pick, op: Operator, dtype: str) -> Step:
-    rows, length, columns = matrix_sizes(pick)
-    batch = tuple(pick((2, 3, 1, 2, 3, 4)) for _ in range(pick((0, 0, 1, 1, 1, 2, 3))))
-    batch = batch if math.prod(batch) * rows * length * columns < 300_000 else (1,) * len(batch)
-    left, right = (shapes.broadcastable(pick, batch) if one_in(pick, 4) else batch for _ in range(2))
-    a = (length,) if one_in(pick, 8) else (*left, rows, length)
-    b = (length,) if one_in(pick, 8) else (*right, length, columns)
-    return Step(op.name, (Slot(a, dtype), Slot(b, pick(op.dtypes) if one_in(pick, 16) else dtype)))
-
-
-SKETCHES: dict[str, Sketch] = {
-    each.__name__: each
-    for each in (unary, binary, where, clip, decimals, astype, reduction, extreme, scan, sort, matmul)
-}
+def common_dtype(step: Step) -> str | None:
+    """The result's dtype, where the operands leave no room for the frameworks to promote differently."""
+    op = step.operator
+    slots = [arg for i, arg in enumerate(step.args) if isinstance(arg, Slot) and i not in op.unpromoted]
+    dtypes = {slot.dtype for slot in slots if slot.scalar != "python"}
+    numbers = {slot.dtype for slot in slots if slot.scalar == "python"}
+    if len(dtypes) != 1:
+        return None
+    (dtype,) = dtypes
+    if dtype not in FORMATS and numbers - {"bool", "bool" if dtype == "bool" else "int64"}:
+        return None
+    return op.result_dtype(dtype, step.params)

@@ -6,14 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import CLASSES, FLOATS, FORMATS, HALVES
-from difffuzz.case.model import SYMBOLS, Form, Shape
-from difffuzz.operators import CATALOGUE
-from difffuzz.strategies.signature import Signature, Slot, Step
-from difffuzz.strategies.signatures import Reach
+from difffuzz.case.model import Form, Shape
+from difffuzz.case.operator import Operator
+from difffuzz.strategies.calls import Reach
+from difffuzz.strategies.sketch import Sketch, Slot, Step
 from difffuzz.strategies.values import FAST_PATHS, specials
 
-ARITY = {"unary": 1, "activation": 1, "binary": 2, "mostly_positive": 2}
-ALONG_AN_AXIS = ("reduction", "extreme", "scan", "softmax", "nan_reduction", "nan_extreme", "nan_scan")
 # Each leaves a vector loop a tail.
 SHORT = 35
 SLOPES = 131  # Their references are slow, so they are long only where they may be summed in a half type.
@@ -25,42 +23,40 @@ RESULTS = {"integer": ("bool", "float32"), "float": ("bool", "int32", "float16")
 IN_EVERY_FORM = ("float32", "int32")
 
 
-def census(name: str, dtype: str, reach: Reach) -> list[Signature]:
+def census(op: Operator, dtype: str, reach: Reach) -> list[Sketch]:
     """A long packed call, its derivatives, and the call with an operand or a `dtype=` of another kind."""
-    op = CATALOGUE.get(name)
-    if op is None or op.signature not in (*ARITY, *ALONG_AN_AXIS):
+    if not op.arity or op.unpromoted:
         return []
     lengths = [EVERY_PAIR] if op.elementwise else [LONG, *[PAST_HALF_RANGE] * (dtype == HALVES[0])]
-    found = [Signature((_step(name, dtype, (length,)),)) for length in lengths]
-    slopes = _step(name, dtype, (lengths[-1] if dtype in HALVES and not op.elementwise else SLOPES,))
+    found = [Sketch((_step(op, dtype, (length,)),)) for length in lengths]
+    slopes = _step(op, dtype, (lengths[-1] if dtype in HALVES and not op.elementwise else SLOPES,))
     if op.multiplies:  # A long product's gradient is undecided, after seconds of compiling.
-        slopes = _step(name, dtype, (SHORT,))
+        slopes = _step(op, dtype, (SHORT,))
     for order in range(min(op.derivatives, reach.derivatives) * (dtype in FLOATS)):
-        found.append(Signature((slopes,), gradient=order + 1))
-    for partner in PARTNERS if op.signature == "binary" and dtype == "float32" else ():
+        found.append(Sketch((slopes,), gradient=order + 1))
+    for partner in PARTNERS if op.arity == 2 and dtype == "float32" else ():
         pair = Slot((EVERY_PAIR,), dtype), Slot((EVERY_PAIR,), partner)
-        found += [Signature((Step(name, pair),))] * (partner in op.dtypes)
+        found += [Sketch((Step(op, pair),))] * (partner in op.dtypes)
     for other in RESULTS.get(CLASSES[dtype], ()) if "dtype" in op.params else ():
-        found.append(Signature((replace(_step(name, dtype, (SHORT,)), params={"dtype": other}),)))
+        found.append(Sketch((replace(_step(op, dtype, (SHORT,)), params={"dtype": other}),)))
     return found
 
 
-def census_of_forms(name: str, dtype: str) -> list[Signature]:
+def census_of_forms(op: Operator, dtype: str) -> list[Sketch]:
     """A scalar on either side, its fast paths, and an `out` with gaps."""
-    op = CATALOGUE.get(name)
-    if op is None or op.signature not in ARITY or not op.elementwise:
+    if not op.arity or op.unpromoted or not op.elementwise:
         return []
     found = []
-    if ARITY[op.signature] == 2:
+    if op.arity == 2:
         array = Slot((SHORT,), dtype)
         number = Slot((), "float64" if dtype in FORMATS else "bool" if dtype == "bool" else "int64", "python")
-        form: Form = "operator" if name in SYMBOLS else "function"
-        found += [Signature((Step(name, pair),), form) for pair in ((number, array), (array, number))]
+        form: Form = "operator" if op.symbol else "function"
+        found += [Sketch((Step(op, pair),), form) for pair in ((number, array), (array, number))]
         for order in (1, -1) if dtype in IN_EVERY_FORM else ():
-            found.append(Signature((Step(name, _shortcuts(array, number)[::order]),)))
+            found.append(Sketch((Step(op, _shortcuts(array, number)[::order]),)))
     for layout, shape in (("stepped", (SHORT,)), ("padded", (2, SHORT))) if dtype in IN_EVERY_FORM else ():
-        step = _step(name, dtype, shape)
-        found.append(Signature((step,), "out", (*["packed"] * len(step.args), layout)))
+        step = _step(op, dtype, shape)
+        found.append(Sketch((step,), "out", (*["packed"] * len(step.args), layout)))
     return found
 
 
@@ -73,5 +69,5 @@ def _shortcuts(array: Slot, number: Slot) -> tuple[Slot, Slot]:
     )
 
 
-def _step(name: str, dtype: str, shape: Shape) -> Step:
-    return Step(name, tuple(Slot(shape, dtype) for _ in range(ARITY.get(CATALOGUE[name].signature, 1))))
+def _step(op: Operator, dtype: str, shape: Shape) -> Step:
+    return Step(op, tuple(Slot(shape, dtype) for _ in range(op.arity)))

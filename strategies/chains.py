@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.model import Shape
+from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.strategies import shapes
-from difffuzz.strategies.signature import Pick, Slot, Step, one_in
+from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
 
 FLOAT_UNARY = (
     "square",
@@ -61,7 +62,7 @@ class Builder:
 
     def add(self, op: str, *args: Slot | int, gives: Shape | None = None, of: str = "", **params: Any) -> None:
         """Append a call whose result has the shape `gives` and the dtype `of`, by default the latest result's."""
-        self.steps.append(Step(op, args, params))
+        self.steps.append(Step(BUILT_IN[op], args, params))
         self.nodes.append(Node(len(self.steps) - 1, self.x.shape if gives is None else gives, of or self.x.dtype))
         self.left -= 1
 
@@ -112,17 +113,10 @@ def _reduce(b: Builder) -> None:
     # A tall array is mostly a batch of short vectors, each of which is reduced.
     usual = (shape.index(min(shape)),) * 4 if max(shape) >= TALL[0] else (len(shape) - 1,)
     axis, keep = b.pick((*usual, *range(len(shape)))), len(shape) == 1 or one_in(b.pick, 2)
-    ops = (
-        ("sum", "sum", "sum", "max", "min", "mean")
-        if b.x.dtype in FORMATS
-        else ("max", "min", *("sum",) * 2 * (b.left == 1))
-    )
+    whole = ("max", "min", *("sum",) * 2 * (b.left == 1))
+    op = b.pick(("sum", "sum", "sum", "max", "min", "mean") if b.x.dtype in FORMATS else whole)
     b.add(
-        b.pick(ops),
-        b.x.source,
-        gives=(*shape[:axis], *(1,) * keep, *shape[axis + 1 :]),
-        axis=axis - len(shape),
-        keepdims=keep,
+        op, b.x.source, gives=(*shape[:axis], *(1,) * keep, *shape[axis + 1 :]), axis=axis - len(shape), keepdims=keep
     )
 
 

@@ -1,4 +1,4 @@
-"""From a signature to a batch of cases: lay the operands out, and fill them row by row."""
+"""From a sketch to a batch of cases: lay the operands out, and fill them row by row."""
 
 import math
 import random
@@ -9,14 +9,13 @@ import numpy as np
 from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, Array, cast
 from difffuzz.case.edit import CANARY, lay
 from difffuzz.case.model import Call, Case, Data, Shape, View
-from difffuzz.operators import CATALOGUE
 from difffuzz.operators.evaluate import result_of
 from difffuzz.strategies import values
+from difffuzz.strategies.calls import common_dtype
 from difffuzz.strategies.layouts import lay_out
-from difffuzz.strategies.signature import Signature, Slot, one_in
-from difffuzz.strategies.signatures import common_dtype
+from difffuzz.strategies.sketch import Sketch, Slot, one_in
 
-SUMMED_EVERY = 4  # One row in so many has an upstream gradient of ones, as a sum has.
+SUMMED_EVERY = 4  # One row in so many has a cotangent of ones, as a sum has.
 GUARD = 4  # Canaries after the end of a strided `out`.
 
 
@@ -27,30 +26,30 @@ class Expander:
         self.pick = self._random.choice
         self.rng = np.random.default_rng(seed)
 
-    def expand(self, signature: Signature, rows: int, recipes: int = 1) -> Case:
+    def expand(self, sketch: Sketch, rows: int, recipes: int = 1) -> Case:
         """The rows fall into so many blocks, each with its own recipes for values."""
         count = min(rows, recipes)
         blocks = [(rows + block) // count for block in range(count)]
         with np.errstate(all="ignore"):
-            return self._finish(signature, self._inputs(signature, blocks))
+            return self._finish(sketch, self._inputs(sketch, blocks))
 
-    def _inputs(self, signature: Signature, blocks: list[int]) -> Case:
-        ops = [CATALOGUE[step.op] for step in signature.steps]
+    def _inputs(self, sketch: Sketch, blocks: list[int]) -> Case:
+        ops = [step.operator for step in sketch.steps]
         simple = len(ops) == 1 and ops[0].elementwise
-        wild = simple and not signature.gradient and ops[0].family != "activation"  # Elsewhere they say little.
+        wild = simple and not sketch.gradient and not ops[0].tame
         recipes = values.FOR_ELEMENTWISE if wild else values.FOR_COMPOSITE
         shared = self._random.sample(recipes, len(blocks))
         if len(blocks) >= len(values.EVERY):
             shared[: len(values.EVERY)] = values.EVERY
-        elif simple and not signature.gradient and len(blocks) >= 4:
+        elif simple and not sketch.gradient and len(blocks) >= 4:
             shared[0] = values.special
-        scaling = len(blocks) > 1 and _only_scales(signature)
-        last = signature.steps[-1]
-        written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: signature.form == "inplace"]]
+        scaling = len(blocks) > 1 and _only_scales(sketch)
+        last = sketch.steps[-1]
+        written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: sketch.form == "inplace"]]
         views: dict[Slot | int | None, View] = {}
         buffers = []
-        for number, slot in enumerate(signature.slots):
-            view = self._view(signature, number, slot.shape, slot in written) if not slot.scalar else View(0, (), ())
+        for number, slot in enumerate(sketch.slots):
+            view = self._view(sketch, number, slot.shape, slot in written) if not slot.scalar else View(0, (), ())
             parts = []
             for block, (rows, recipe) in enumerate(zip(blocks, shared)):
                 if scaling and not block:
@@ -64,20 +63,15 @@ class Expander:
             views[slot] = replace(view, buffer=number, scalar=slot.scalar)
             buffers.append(lay(view, data, GUARD if slot in written and not view.packed else 0))
         calls = [
-            Call(
-                step.op,
-                tuple(views[arg] if isinstance(arg, Slot) else arg for arg in step.args),
-                {**op.params, **step.params},
-                updates=op.updates,
-            )
-            for step, op in zip(signature.steps, ops)
+            Call(op, tuple(views[a] if isinstance(a, Slot) else a for a in step.args), {**op.params, **step.params})
+            for step, op in zip(sketch.steps, ops)
         ]
-        if last.into and self.writes and not signature.gradient:
+        if last.into and self.writes and not sketch.gradient:
             calls[-1] = replace(calls[-1], form="out", out=views[last.into])
         return Case(tuple(buffers), tuple(calls))
 
-    def _view(self, signature: Signature, number: int, shape: Shape, written: bool) -> View:
-        layout = signature.layouts[number] if number < len(signature.layouts) else "packed"
+    def _view(self, sketch: Sketch, number: int, shape: Shape, written: bool) -> View:
+        layout = sketch.layouts[number] if number < len(sketch.layouts) else "packed"
         return lay_out(self.pick, "padded" if written and layout == "expanded" else layout, shape)
 
     def _values(
@@ -90,35 +84,35 @@ class Expander:
         made = made.reshape(rows, *slot.shape)
         return Data(slot.dtype, cast(slot.domain(made), slot.dtype) if slot.domain else made)
 
-    def _finish(self, signature: Signature, case: Case) -> Case:
-        """Add the call form, with its `out`, or the upstream gradient."""
+    def _finish(self, sketch: Sketch, case: Case) -> Case:
+        """Add the call form, with its `out`, or the cotangent."""
         if case.call.out:
             return case
-        call = replace(case.call, form="operator" if signature.form == "operator" else "function")
+        call = replace(case.call, form="operator" if sketch.form == "operator" else "function")
         case = replace(case, calls=(*case.calls[:-1], call))
-        if signature.form in ("function", "operator") and not signature.gradient:
+        if sketch.form in ("function", "operator") and not sketch.gradient:
             return case
-        dtype = common_dtype(signature.steps[-1]) if len(case.calls) == 1 else None
+        dtype = common_dtype(sketch.steps[-1]) if len(case.calls) == 1 else None
         shape, natural, count = result_of(case)
-        if signature.gradient:
-            dtype = dtype if len(case.calls) == 1 and CATALOGUE[call.op].family != "normalization" else natural
+        if sketch.gradient:
+            dtype = dtype if len(case.calls) == 1 and not call.operator.mixed_precision else natural
             if dtype not in FLOATS:
                 return case
             data = self._values(self.pick(values.TAME), Slot(shape, dtype), case.rows, (), 0)
             ones = np.arange(case.rows) % SUMMED_EVERY == self.rng.integers(SUMMED_EVERY)
             data = Data(dtype, np.where(ones.reshape(-1, *(1,) * len(shape)), 1, data.values))
-            view = replace(self._view(signature, len(signature.slots), shape, False), buffer=len(case.buffers))
-            return replace(case, buffers=(*case.buffers, lay(view, data)), gradient=signature.gradient, upstream=view)
+            view = replace(self._view(sketch, len(sketch.slots), shape, False), buffer=len(case.buffers))
+            return replace(case, buffers=(*case.buffers, lay(view, data)), gradient=sketch.gradient, cotangent=view)
         if count > 1 or dtype is None:
             return case
         fitting = [
             v for v in case.inputs if (v.shape, case.dtype_of(v), v.scalar) == (shape, dtype, "") and 0 not in v.strides
         ]
-        if signature.form == "inplace":
+        if sketch.form == "inplace":
             return replace(case, calls=(replace(call, form="inplace"),)) if call.args[0] in fitting else case
-        if fitting and CATALOGUE[call.op].elementwise and one_in(self.pick, 6):
+        if fitting and call.operator.elementwise and one_in(self.pick, 6):
             return replace(case, calls=(replace(call, form="out", out=self.pick(fitting)),))
-        view = replace(self._view(signature, len(signature.slots), shape, True), buffer=len(case.buffers))
+        view = replace(self._view(sketch, len(sketch.slots), shape, True), buffer=len(case.buffers))
         stale: Array = (
             np.nan if dtype in FORMATS and one_in(self.pick, 2) else CANARY * (dtype != "bool" or one_in(self.pick, 2))
         )
@@ -127,8 +121,8 @@ class Expander:
         return replace(case, buffers=(*case.buffers, buffer), calls=(replace(call, form="out", out=view),))
 
 
-def _only_scales(signature: Signature) -> bool:
+def _only_scales(sketch: Sketch) -> bool:
     """A product with a factor of one element. BLAS takes shortcuts for those, which tend to forget NaNs."""
-    sizes = [math.prod(slot.shape) for slot in signature.slots]
-    product = len(signature.steps) == 1 and CATALOGUE[signature.steps[0].op].family == "linalg"
-    return product and not signature.gradient and 1 in sizes and max(sizes) > 1
+    sizes = [math.prod(slot.shape) for slot in sketch.slots]
+    product = len(sketch.steps) == 1 and sketch.steps[0].operator.family == "linalg"
+    return product and not sketch.gradient and 1 in sizes and max(sizes) > 1

@@ -1,7 +1,7 @@
 """How an operand lies in its buffer."""
 
 from difffuzz.case.model import Shape, View, packed_strides
-from difffuzz.strategies.signature import Pick
+from difffuzz.strategies.sketch import Pick, shuffled
 
 WRITABLE = (
     "packed", "packed", "packed", "offset", "transposed", "transposed", "permuted", "channels-last", "padded", "padded",
@@ -42,5 +42,5 @@ def _axis_order(pick: Pick, layout: str, rank: int) -> list[int]:
     if layout == "channels-last" and rank > 2:
         return [0, *order[2:], 1]
     if layout in ("permuted", "channels-last"):
-        return [order.pop(pick(range(len(order)))) for _ in range(rank)]
+        return list(shuffled(pick, order))
     return order

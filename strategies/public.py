@@ -7,16 +7,17 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from difffuzz import operators
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, REAL, STORAGE, Array, cast, named
 from difffuzz.case.edit import lay
 from difffuzz.case.model import Data, Shape, View
 from difffuzz.case.native import as_numpy
 from difffuzz.errors import InputError, choose
+from difffuzz.operators.catalogue import named as named_operator
+from difffuzz.operators.formula import AT_HAND
 from difffuzz.strategies import layouts as layout_recipes
 from difffuzz.strategies import shapes as shape_recipes
-from difffuzz.strategies.signature import Signature, Slot, picker
-from difffuzz.strategies.signatures import sketch
+from difffuzz.strategies.calls import plain_call
+from difffuzz.strategies.sketch import Sketch, Slot, picker
 from difffuzz.strategies.values import FAST_PATHS, OUT_OF_RANGE, specials
 
 LAYOUTS = tuple(dict.fromkeys(layout_recipes.LAYOUTS))
@@ -73,15 +74,13 @@ def arrays(
     layouts: Sequence[str] = LAYOUTS,
 ) -> Array:
     """numpy arrays that are views of a larger buffer: transposed, padded, offset, stepped, reversed or expanded."""
-    dtype = (
-        draw(dtypes() if dtype is None else dtype) if dtype is None or isinstance(dtype, st.SearchStrategy) else dtype
-    )
+
+    def drawn_from(given: Any, default: st.SearchStrategy[Any]) -> Any:
+        return draw(default) if given is None else draw(given) if isinstance(given, st.SearchStrategy) else given
+
+    dtype = drawn_from(dtype, dtypes())
     dtype = named(dtype if isinstance(dtype, str) else np.dtype(dtype).name)
-    drawn = (
-        draw(array_shapes() if shape is None else shape)
-        if shape is None or isinstance(shape, st.SearchStrategy)
-        else shape
-    )
+    drawn = drawn_from(shape, array_shapes())
     pick = picker(draw)
     layout = pick([choose(each, LAYOUTS, "layout") for each in layouts])
     view = layout_recipes.lay_out(pick, layout, (drawn,) if isinstance(drawn, int) else tuple(drawn))
@@ -105,18 +104,18 @@ def operator_calls(draw: st.DrawFn, op: str, dtype: str | None = None, max_size:
 
     With a `dtype`, every array operand has it, but for masks and indices.
     """
-    record = operators.named(op)
+    record = named_operator(op, AT_HAND)
     kind = draw(dtypes([dtype] if dtype else record.dtypes))
-    signatures = st.composite(lambda draw: sketch(picker(draw), record.name, kind))()
+    sketches = st.composite(lambda draw: plain_call(picker(draw), record, kind))()
 
-    def fits(signature: Signature) -> bool:
-        own = (arg for i, arg in enumerate(signature.steps[0].args) if i not in record.unpromoted)
+    def fits(sketch: Sketch) -> bool:
+        own = (arg for i, arg in enumerate(sketch.steps[0].args) if i not in record.unpromoted)
         mixed = any(isinstance(arg, Slot) and arg.scalar != "python" and arg.dtype != kind for arg in own)
-        return not (dtype and mixed) and all(np.prod(slot.shape) <= max_size for slot in signature.slots)
+        return not (dtype and mixed) and all(np.prod(slot.shape) <= max_size for slot in sketch.slots)
 
-    signature = draw(signatures.filter(fits))
-    operands: dict[Any, Any] = {slot: draw(_operands(slot)) for slot in signature.slots}
-    (step,) = signature.steps
+    sketch = draw(sketches.filter(fits))
+    operands: dict[Any, Any] = {slot: draw(_operands(slot)) for slot in sketch.slots}
+    (step,) = sketch.steps
     return Call(record.name, tuple(map(operands.get, step.args)), {**record.params, **step.params})
 
 

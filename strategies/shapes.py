@@ -3,7 +3,7 @@
 import math
 
 from difffuzz.case.model import Shape
-from difffuzz.strategies.signature import Pick, one_in
+from difffuzz.strategies.sketch import Pick, one_in
 
 TINY = (1, 2, 3, 4, 5, 7, 8, 9)
 VECTOR = (15, 16, 17, 31, 32, 33, 63, 64, 65, 70, 97, 127, 128, 129)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, STORAGE, Array, cast, limits
-from difffuzz.strategies.signature import Pick
+from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, STORAGE, Array, cast, limits
+from difffuzz.strategies.sketch import Pick
 
 FAST_PATHS = (0, 1, -1, 2, -2, 3, 0.5, -0.5, 4, -3, 10, 0.1, 1 / 3, 2.5, 1.5, 7)
 OUT_OF_RANGE = (128, -129, 255, 256, 300, 32768, 65536, 70000, 2**31, -(2**31) - 1, 2**32, 2**63 - 1, -(2**63))
@@ -166,7 +166,7 @@ def make(recipe: Recipe, order: Order) -> Array:
     if order.dtype == "bool":
         return order.rng.random(order.shape, np.float32) < order.pick((0.5, 0.5, 1 / order.size, 1 - 1 / order.size))
     if order.dtype in COMPLEX:
-        part = "float32" if order.dtype == "complex64" else "float64"
+        part = PARTS[order.dtype]
         # The parts may be of different kinds, as on an axis, along a branch cut or far up beside it.
         recipes = recipe, order.pick((recipe, recipe, recipe, ordinary, small_integers, log_uniform))
         parts = [make(each, replace(order, dtype=part)) for each in recipes[:: order.pick((1, -1))]]

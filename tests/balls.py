@@ -4,7 +4,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import cast
 from difffuzz.exact.ball import Arithmetic
-from difffuzz.operators import CATALOGUE
+from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Expected
 from difffuzz.oracle.bounds import rejected
 
@@ -14,7 +14,7 @@ def ball(values, dtype="float32", **how):
 
 
 def call(name, *operands, **params):
-    op = CATALOGUE[name]
+    op = BUILT_IN[name]
     return op.reference(*operands, **{**op.params, **params})
 
 

@@ -8,8 +8,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import parse
+from difffuzz.config.settings import Project
+from difffuzz.oracle import judge as oracle
+from difffuzz.oracle.policies import DOCUMENTED
+from difffuzz.triage.examine import Examined
 
 FIXTURE = Path(__file__).parent / "fixtures" / "corpus-format-1"
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -19,9 +22,17 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def judge(references, outcome, backend):
+    return oracle.judge(references, outcome, backend, DOCUMENTED)
+
+
+def examine(backend, references):
+    return [Examined(each, judge(references, each, backend.name)) for each in backend.run(references.case)]
+
+
 @pytest.fixture(scope="session")
 def pool():
-    with Pool() as started:
+    with Project().lab() as started:
         yield started
 
 

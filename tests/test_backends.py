@@ -12,12 +12,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from difffuzz.campaign.examine import examine_fully
-from difffuzz.campaign.operands import build_case
 from difffuzz.case.model import Call, Case
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.judge import judge
-from tests.conftest import EXAMPLES
+from tests.conftest import EXAMPLES, judge
 
 SHORT = ("--seed", 1, "--jobs", 1, "--max-cases")
 ADAPTER = """
@@ -47,14 +46,16 @@ def test_the_scalar_mode_switches_the_vector_kernels_off(backend):
 
 def test_autocast_lowers_and_is_judged_in_bfloat16(pool, backend):
     a = np.linspace(0.1, 2, 12, dtype="float32").reshape(3, 4)
-    outcome, verdict = examine_fully(pool, backend("torch:autocast"), build_case("matmul", [a, a.T], {}))
+    outcome, verdict = pool.examine(backend("torch:autocast"), build_case("matmul", [a, a.T], {}))
     assert (outcome.outputs[0].dtype, verdict.values) == ("bfloat16", 9)
     assert [each.policy for each in verdict.discrepancies] == ["autocast"]
 
 
 def chain(x):
     case = build_case("multiply", [x, x + 1], {})
-    return Case(case.buffers, (*case.calls, Call("sum", (0,), {"axis": -1, "keepdims": False, "dtype": None})))
+    return Case(
+        case.buffers, (*case.calls, Call(BUILT_IN["sum"], (0,), {"axis": -1, "keepdims": False, "dtype": None}))
+    )
 
 
 @pytest.mark.parametrize("name", ["torch:compile", "jax:jit"])
@@ -197,6 +198,7 @@ def test_the_smallest_adapter(cli):
 
 
 def test_the_guide_shows_the_examples_as_they_are():
-    blocks = re.findall(r"(?s)```(?:python|toml)\n(.*?)```", (EXAMPLES.parent / "docs" / "your-backend.md").read_text())
+    pages = [EXAMPLES.parent / "docs" / f"{name}.md" for name in ("your-backend", "your-kernel", "pytest", "commands")]
+    blocks = re.findall(r"(?s)```(?:python|toml)\n(.*?)```", "".join(page.read_text() for page in pages))
     files = [path.read_text() for path in EXAMPLES.glob("*.*")]
     assert len(blocks) == 5 and [block for block in blocks if not any(block in text for text in files)] == []

@@ -1,6 +1,5 @@
 """What must hold for every operator, so that a new record is tested as soon as it is added."""
 
-import contextlib
 import random
 import runpy
 from pathlib import Path
@@ -9,35 +8,36 @@ import numpy as np
 import pytest
 
 from difffuzz.backends.client import Unavailable
-from difffuzz.campaign.examine import examine
 from difffuzz.case.dtypes import FORMATS, cast
 from difffuzz.findings.corpus import SHIPPED, open_corpus
 from difffuzz.findings.stored import restore, store, validate
-from difffuzz.operators import CATALOGUE
+from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.comparison import References
+from difffuzz.reports.finding import explain
+from difffuzz.strategies.calls import Reach, dress, plain_call
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.signature import Signature, Slot, Step
-from difffuzz.strategies.signatures import Reach, dress, sketch
+from difffuzz.strategies.sketch import Sketch, Slot, Step
+from tests.conftest import examine
 
 
 def small_cases(op, dtypes, reach, count):
     pick, expander = random.Random(op.name).choice, Expander(1, reach.views)
     while count:
-        signature = dress(pick, sketch(pick, op.name, pick(dtypes)), reach)
-        if all(0 < np.prod(slot.shape) <= 200 for slot in signature.slots):
+        sketch = dress(pick, plain_call(pick, op, pick(dtypes)), reach)
+        if all(0 < np.prod(slot.shape) <= 200 for slot in sketch.slots):
             count -= 1
-            yield expander.expand(signature, 1)
+            yield expander.expand(sketch, 1)
 
 
-@pytest.mark.parametrize("op", CATALOGUE.values(), ids=CATALOGUE)
+@pytest.mark.parametrize("op", BUILT_IN.values(), ids=BUILT_IN)
 def test_the_screen_accepts_what_arbitrary_precision_gives(op):
     for case in small_cases(op, op.dtypes, Reach(), 6):
-        validate(store(case))
+        validate(store(case), BUILT_IN)
         working, dtype = call_dtypes(case)[-1]
         screened = evaluate(case, Reading(working))
-        precise = evaluate(restore(store(case)), Reading(working, precise=True))
+        precise = evaluate(restore(store(case), BUILT_IN), Reading(working, precise=True))
         for fast, exact in zip(screened, precise, strict=True):
             decided = np.broadcast_to(np.isfinite(exact.rad), exact.mid.shape)
             with np.errstate(all="ignore"):
@@ -51,21 +51,29 @@ def test_every_operator_that_an_adapter_spells_gets_judged(backend, name):
         cases = small_cases(op, op.dtypes[:2] + op.dtypes[-2:], Reach(views=False), 25)
         return any(each.verdict.values for case in cases for each in examine(backend(name), References(case)))
 
-    assert [op.name for op in CATALOGUE.values() if backend(name).traits.spells(op.name) and not is_judged(op)] == []
+    assert [op.name for op in BUILT_IN.values() if backend(name).traits.spells(op.name) and not is_judged(op)] == []
 
 
 @pytest.mark.parametrize("name", ["numpy", "torch", "jax"])
 def test_no_script_needs_difffuzz(backend, name):
-    for op in (each for each in CATALOGUE.values() if backend(name).traits.spells(each.name)):
-        for case in small_cases(op, op.dtypes[:1], Reach(False, backend(name).traits.derivatives), 1):
-            with contextlib.suppress(Unavailable):  # The adapter cannot spell this one.
-                assert "difffuzz" not in backend(name).listing(case, "float32").prelude
+    for op in (each for each in BUILT_IN.values() if backend(name).traits.spells(each.name)):
+        cases = small_cases(op, op.dtypes[:2] + op.dtypes[-2:], Reach(False, backend(name).traits.derivatives), 25)
+        prelude = next(filter(None, (prelude_of(case, backend(name)) for case in cases)))
+        assert "import numpy" in prelude and "difffuzz" not in prelude, op
+
+
+def prelude_of(case, backend):
+    """None only where the adapter says that it cannot express the case. Any other error is raised."""
+    try:
+        return backend.listing(case, "float32").prelude
+    except Unavailable as error:
+        assert ": Unsupported: " in str(error)
 
 
 @pytest.mark.parametrize("op", ["dot", "matmul"])
 def test_a_lone_factor_of_zero_often_meets_an_infinity_or_nan(op):
-    signature = Signature((Step(op, (Slot((1,), "float32"), Slot((1, 8), "float32"))),))
-    operands = [map(case.read, case.inputs) for case in (Expander(seed).expand(signature, 4, 4) for seed in range(40))]
+    sketch = Sketch((Step(BUILT_IN[op], (Slot((1,), "float32"), Slot((1, 8), "float32"))),))
+    operands = [map(case.read, case.inputs) for case in (Expander(seed).expand(sketch, 4, 4) for seed in range(40))]
     met = [not np.isfinite(other[factor[:, 0] == 0]).all() for factor, other in operands]
     assert sum(met) >= 15
 
@@ -86,3 +94,8 @@ def test_every_shipped_entry_is_whole_and_accepted_with_a_note():
 def test_each_shipped_bug_has_a_link_or_says_that_none_was_found():
     notes = {entry.note for entry in open_corpus(SHIPPED).entries.values()}
     assert [note for note in notes if "https://" not in note and not note.endswith("No report found.")] == []
+
+
+def test_the_readme_shows_a_shipped_finding_as_it_is_printed():
+    shown = (Path(__file__).parents[1] / "README.md").read_text().split("```text\n")[1].split("```")[0]
+    assert explain(open_corpus(SHIPPED).entries["max-float-ff6b3e"], ()).startswith(shown)

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import difffuzz
-from difffuzz.campaign.operands import parse_operand
 from difffuzz.case.text import number
 from difffuzz.exact.complexes import FUNCTIONS
+from difffuzz.operators.operands import parse_operand
 from tests.balls import accepts, ball, call, decided
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from difffuzz.backends.spec import parse
-from difffuzz.campaign.examine import examine_fully
-from difffuzz.campaign.operands import build_case
+from difffuzz.operators.operands import build_case
 
 
 @pytest.fixture(params=["torch:cuda", "jax:gpu"])
@@ -16,14 +15,14 @@ def gpu(request, pool):
 
 def test_a_strided_view_is_judged_on_the_device(pool, gpu):
     x = np.arange(40, dtype="float32").reshape(5, 8)[1:, ::2]
-    outcome, verdict = examine_fully(pool, gpu, build_case("multiply", [x, x.T], {}))
+    outcome, verdict = pool.examine(gpu, build_case("multiply", [x, x.T], {}))
     assert gpu.traits.device != "cpu"
     assert (outcome.status, verdict.values, verdict.discrepancies) == ("returned", 16, [])
 
 
 def test_tf32_is_off(pool, gpu):
     a = np.full((256, 256), 1 + 2**-12, "float32")
-    verdict = examine_fully(pool, gpu, build_case("matmul", [a, a], {})).verdict
+    verdict = pool.examine(gpu, build_case("matmul", [a, a], {})).verdict
     assert (verdict.values, verdict.discrepancies) == (256 * 256, [])
 
 

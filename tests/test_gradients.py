@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from difffuzz.exact.gradient import gradients, pointwise, through, variable
-from difffuzz.operators import CATALOGUE, elementwise
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.elementwise import standard
 from tests.balls import accepts, ball, call, decided
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -26,7 +27,7 @@ BINARY = {
     "logaddexp": lambda x, y: mp.log(mp.exp(x) + mp.exp(y)),
 }
 UNARY = {
-    **{op.name: getattr(mp, op.name, None) for op in elementwise.OPERATORS if op.family == "function"},
+    **{op.name: getattr(mp, op.name, None) for op in standard.OPERATORS if op.family == "function"},
     "log2": lambda x: mp.log(x, 2),
     "abs": abs,
     "square": lambda x: x * x,
@@ -34,10 +35,10 @@ UNARY = {
 }
 
 
-def derivatives(name, *operands, order=1, upstream=1, dtype="float32", **params):
-    op, variables = CATALOGUE[name], [variable(ball(x, dtype)) for x in operands]
+def derivatives(name, *operands, order=1, cotangent=1, dtype="float32", **params):
+    op, variables = BUILT_IN[name], [variable(ball(x, dtype)) for x in operands]
     result = pointwise(op.reference)(*variables, **op.params) if op.elementwise else call(name, *variables, **params)
-    return gradients(result, result.lift(np.broadcast_to(upstream, result.shape)), variables, order, op.elementwise)
+    return gradients(result, result.lift(np.broadcast_to(cotangent, result.shape)), variables, order, op.elementwise)
 
 
 @pytest.mark.parametrize("order", [1, 2])
@@ -45,7 +46,7 @@ def derivatives(name, *operands, order=1, upstream=1, dtype="float32", **params)
 def test_elementwise_derivatives_are_mpmaths_and_are_tight(name, order):
     point = (1.7, 0.6) if name in BINARY else (1.7,) if name == "acosh" else (0.6,)
     counts = [[(1,)], [(2,)]] if len(point) == 1 else [[(1, 0), (0, 1)], [(2, 0), (1, 1), (1, 1), (0, 2)]]
-    found = derivatives(name, *point, order=order, upstream=3, dtype="float64")
+    found = derivatives(name, *point, order=order, cotangent=3, dtype="float64")
     for result, count in zip(found, counts[order - 1], strict=True):
         with mp.workdps(50):
             right = float(mp.chop(3 * mp.diff((UNARY | BINARY)[name], point, count), 1e-30))
@@ -74,10 +75,10 @@ def test_gradients_are_the_finite_differences(name, shapes, params, zeros):
 
     def stepped(which, step):
         moved = [x + step if i == which else x for i, x in enumerate(operands)]
-        return (call(name, *(ball(x, "float64") for x in moved), **params).mid * upstream).sum()
+        return (call(name, *(ball(x, "float64") for x in moved), **params).mid * cotangent).sum()
 
-    upstream = rng.normal(size=call(name, *map(ball, operands), **params).shape)
-    for which, result in enumerate(derivatives(name, *operands, upstream=upstream, dtype="float64", **params)):
+    cotangent = rng.normal(size=call(name, *map(ball, operands), **params).shape)
+    for which, result in enumerate(derivatives(name, *operands, cotangent=cotangent, dtype="float64", **params)):
         steps = 1e-6 * np.eye(operands[which].size).reshape(-1, *shapes[which])
         differences = [(stepped(which, step) - stepped(which, -step)) / 2e-6 for step in steps]
         assert np.abs(result.mid.ravel() - differences).max() < 1e-8
@@ -117,8 +118,8 @@ def test_where_no_derivative_exists_it_is_undecided(name, point):
     assert not decided(derivatives(name, *point)[0])
 
 
-def test_a_slope_that_overflows_is_undecided_however_small_the_upstream():
-    assert not decided(derivatives("exp", 12, upstream=0.01, dtype="float16")[0])
+def test_a_slope_that_overflows_is_undecided_however_small_the_cotangent():
+    assert not decided(derivatives("exp", 12, cotangent=0.01, dtype="float16")[0])
 
 
 def test_a_nan_spoils_only_the_sums_that_it_reaches():
@@ -136,12 +137,12 @@ def test_either_form_of_tanhs_derivative_is_honest():
 
 
 def test_the_gradient_of_a_mean_may_multiply_by_the_reciprocal_of_the_count():
-    (found,) = derivatives("mean", [1] * 97, upstream=3)
+    (found,) = derivatives("mean", [1] * 97, cotangent=3)
     assert accepts(found, [np.float32(3) * np.float32(1 / 97)] * 97)
     assert not accepts(found, [3.00001 / 97] * 97)
 
 
-def test_the_upstream_may_be_rounded_to_a_narrower_operands_dtype():
+def test_the_cotangent_may_be_rounded_to_a_narrower_operands_dtype():
     x = variable(ball([1, 1]))
     (result,) = gradients(call("cumulative_sum", x), through(ball([-1, 1.003]), "bfloat16"), [x], 1)
     assert accepts(result, [0.003, 1.003])
@@ -150,11 +151,11 @@ def test_the_upstream_may_be_rounded_to_a_narrower_operands_dtype():
 
 
 @pytest.mark.parametrize(
-    ("name", "point", "order", "upstream"),
+    ("name", "point", "order", "cotangent"),
     [("exp2", [11], 1, 40), ("hypot", [30000, 1], 1, 3), ("erf", [60000], 2, 1), ("xlog1py", [0.02, -0.999], 1, 100)],
 )
-def test_a_gradient_whose_factors_overflow_in_some_order_is_undecided(name, point, order, upstream):
-    assert not decided(derivatives(name, *point, order=order, upstream=upstream, dtype="float16")[-1])
+def test_a_gradient_whose_factors_overflow_in_some_order_is_undecided(name, point, order, cotangent):
+    assert not decided(derivatives(name, *point, order=order, cotangent=cotangent, dtype="float16")[-1])
 
 
 @pytest.mark.parametrize(("name", "point", "right"), [("acosh", [500], 0.002), ("divide", [1000, 1000], -0.001)])
@@ -177,13 +178,13 @@ def test_past_a_zero_a_running_products_gradient_is_zero_unless_the_rest_overflo
 
 
 def test_the_derivative_of_a_gradient_that_overflows_is_undecided():
-    def is_decided(upstream):
-        return decided(derivatives("hypot", np.zeros(100), [1], order=2, upstream=upstream, dtype="float16")[3])
+    def is_decided(cotangent):
+        return decided(derivatives("hypot", np.zeros(100), [1], order=2, cotangent=cotangent, dtype="float16")[3])
 
     assert is_decided(1) and not is_decided(1000)
 
 
-def test_a_norms_gradient_for_an_upstream_of_ones_need_not_cancel_exactly():
+def test_a_norms_gradient_for_a_cotangent_of_ones_need_not_cancel_exactly():
     x = np.float32(np.random.default_rng(0).uniform(0, 50, 63))
     result = derivatives("layer_norm", x)[0]
     scaled = np.full(63, 1 / np.sqrt(x.var() + np.float32(1e-5)))
@@ -193,10 +194,12 @@ def test_a_norms_gradient_for_an_upstream_of_ones_need_not_cancel_exactly():
 
 def test_attentions_gradient_may_come_from_its_rounded_result():
     query, key, value = np.float16([[0, 0]]), np.float16([[20, 0], [20, 0]]), np.float16([[3, 3], [3.002, 3.004]])
-    upstream = np.float16([[-2.5, 2.5]])
-    result = derivatives("scaled_dot_product_attention", query, key, value, upstream=upstream, dtype="float16", scale=1)
+    cotangent = np.float16([[-2.5, 2.5]])
+    result = derivatives(
+        "scaled_dot_product_attention", query, key, value, cotangent=cotangent, dtype="float16", scale=1
+    )
     stored = value.mean(0, dtype="float32").astype("float16")
-    pulls = (value.astype("float32") - stored) @ upstream[0].astype("float32") / 2
+    pulls = (value.astype("float32") - stored) @ cotangent[0].astype("float32") / 2
     flash = pulls @ key
     assert abs(flash[0]) > 0.04 and accepts(result[0], flash[None])
     assert not accepts(result[0], [[1, 0]])

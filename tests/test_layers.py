@@ -7,31 +7,35 @@ import random
 import numpy as np
 import pytest
 
-from difffuzz.campaign.examine import examine
-from difffuzz.campaign.operands import build_case
 from difffuzz.case.model import Data, Outcome
 from difffuzz.errors import InputError
 from difffuzz.exact.ball import Arithmetic
 from difffuzz.exact.gradient import pull_back, variable
-from difffuzz.operators import CATALOGUE, layers
+from difffuzz.operators import indexing
+from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, evaluate
+from difffuzz.operators.linalg import blas
+from difffuzz.operators.nn import convolution, pooling
+from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.judge import judge
+from difffuzz.strategies.calls import plain_call
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.signature import Signature
-from difffuzz.strategies.signatures import SKETCHES
+from difffuzz.strategies.sketch import Sketch
+from tests.conftest import examine, judge
 
 NAN, INF = math.nan, math.inf
 
+LAYERS = [op for module in (indexing, blas, convolution, pooling) for op in module.OPERATORS]
+
 
 def each(*families):
-    ops = [op for op in layers.OPERATORS if not families or op.family in families]
+    ops = [op for op in LAYERS if not families or op.family in families]
     return pytest.mark.parametrize("op", ops, ids=[op.name for op in ops])
 
 
 def small_steps(op, count, dtype="float64", most=60):
     pick = random.Random(op.name).choice
-    steps = (SKETCHES[op.signature](pick, op, dtype) for _ in itertools.count())
+    steps = (plain_call(pick, op, dtype).steps[0] for _ in itertools.count())
     return itertools.islice((s for s in steps if all(0 < math.prod(a.shape) <= most for a in s.args if a)), count)
 
 
@@ -116,12 +120,12 @@ def test_gradients_match_finite_differences(op):
         inputs = balls(operands)
         with np.errstate(all="ignore"):
             result = op.reference(*inputs, **params)
-            upstream = rng.normal(size=result.shape)
+            cotangent = rng.normal(size=result.shape)
             for i in (i for i, a in enumerate(operands) if a is not None and i not in op.unpromoted):
-                (gradient,) = pull_back(result, result.lift(np.asarray(upstream)), [inputs[i]])
+                (gradient,) = pull_back(result, result.lift(np.asarray(cotangent)), [inputs[i]])
                 nudge = 1e-7 * rng.normal(size=operands[i].shape)
                 moved = op.reference(*balls([*operands[:i], operands[i] + nudge, *operands[i + 1 :]]), **params)
-                change = np.sum((moved.mid - result.mid) * upstream)
+                change = np.sum((moved.mid - result.mid) * cotangent)
                 assert float(np.sum(gradient.mid * nudge)) == pytest.approx(float(change), abs=1e-12)
 
 
@@ -129,7 +133,7 @@ def test_gradients_match_finite_differences(op):
 def test_torch_takes_the_drawn_calls_and_agrees(backend, op):
     for step in small_steps(op, 8, "float32", 300):
         if (step.params.get("step") or 1) > 0:
-            ((outcome, verdict),) = examine(backend("torch"), References(Expander(2).expand(Signature((step,)), 1)))
+            ((outcome, verdict),) = examine(backend("torch"), References(Expander(2).expand(Sketch((step,)), 1)))
             assert (outcome.status, verdict.discrepancies) == ("returned", [])
 
 
@@ -184,8 +188,8 @@ def test_alpha_may_scale_a_matrix_before_the_product(a, alpha, scaled_first):
 def test_a_gradient_may_overflow_before_it_is_scaled():
     half = Arithmetic("float16")
     c, a, b = (variable(half.exactly([[value]])) for value in (0, 1, 1000))
-    result = CATALOGUE["addmm"].reference(c, a, b, beta=1, alpha=0.5)
-    fits, overflows = (pull_back(result, half.exactly([[upstream]]), [a])[0] for upstream in (10, 100))
+    result = BUILT_IN["addmm"].reference(c, a, b, beta=1, alpha=0.5)
+    fits, overflows = (pull_back(result, half.exactly([[cotangent]]), [a])[0] for cotangent in (10, 100))
     assert fits.mid == 5000 and fits.spread < 20 and overflows.spread == INF
 
 
@@ -228,8 +232,8 @@ def test_calls_that_make_no_sense_are_refused(name, shapes, params):
 
 
 def test_op_tensor_writes_into_c_and_leaves_its_padding(backend):
-    (step,) = itertools.islice((s for s in small_steps(CATALOGUE["op_tensor"], 30) if len(s.into.shape) == 3), 1)
-    case = Expander(3).expand(Signature((step,), layouts=("padded",) * 3), 2)
+    (step,) = itertools.islice((s for s in small_steps(BUILT_IN["op_tensor"], 30) if len(s.into.shape) == 3), 1)
+    case = Expander(3).expand(Sketch((step,), layouts=("padded",) * 3), 2)
     assert case.call.out == case.call.args[2] and not case.call.out.packed
     for name in ("numpy", "torch"):
         ((outcome, verdict),) = examine(backend(name), References(case))

@@ -8,14 +8,13 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from difffuzz.campaign.examine import examine
-from difffuzz.campaign.operands import build_case
 from difffuzz.case.edit import lay
 from difffuzz.case.model import Data, Outcome, View, packed_strides
 from difffuzz.errors import InputError
 from difffuzz.operators.evaluate import Reading, evaluate
+from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.judge import judge
+from tests.conftest import examine, judge
 
 ATTENTION = "scaled_dot_product_attention"
 
@@ -24,13 +23,13 @@ def noise(*shape, dtype="float64", seed=0):
     return np.random.default_rng([seed, *shape]).uniform(-2, 2, shape).astype(dtype)
 
 
-def call(op, *operands, upstream=None, order=1, **params):
+def call(op, *operands, cotangent=None, order=1, **params):
     case = build_case(op, list(operands), params, None)
-    if upstream is None:
+    if cotangent is None:
         return case
-    view = View(len(case.buffers), upstream.shape, packed_strides(upstream.shape))
-    buffer = lay(view, Data(case.dtype, upstream[None]))
-    return replace(case, buffers=(*case.buffers, buffer), gradient=order, upstream=view)
+    view = View(len(case.buffers), cotangent.shape, packed_strides(cotangent.shape))
+    buffer = lay(view, Data(case.dtype, cotangent[None]))
+    return replace(case, buffers=(*case.buffers, buffer), gradient=order, cotangent=view)
 
 
 def reference(case):
@@ -69,7 +68,7 @@ def test_an_activation_and_its_derivatives_are_what_mpmath_gives(op, params, def
     x = np.array([-50, -7.5, -2.25, -0.5, 0.125, 0.75, 2.5, 6, 50])
     with mp.workprec(200):
         right = np.array([float(mp.diff(definition, mp.mpf(each), order)) for each in x])
-    case = call(op, x, upstream=np.ones(9) if order else None, order=order, **params)
+    case = call(op, x, cotangent=np.ones(9) if order else None, order=order, **params)
     np.testing.assert_allclose(reference(case)[0], right, rtol=1e-13, atol=1e-14)
     assert accepts(case, right)
     assert not accepts(case, right + 1e-11)
@@ -87,7 +86,7 @@ def test_an_activation_and_its_derivatives_are_what_mpmath_gives(op, params, def
     ],
 )
 def test_every_subgradient_of_a_kink_is_right_and_nothing_else(op, params, kink, low, high):
-    case = call(op, np.float32([kink]), upstream=np.float32([1]), **params)
+    case = call(op, np.float32([kink]), cotangent=np.float32([1]), **params)
     slopes = (low - 0.01, low, (low + high) / 2, high, high + 0.01)
     assert [accepts(case, np.float32([slope])) for slope in slopes] == [False, True, True, True, False]
 
@@ -184,11 +183,13 @@ def finite_differences(function, operands, position):
 @pytest.mark.parametrize(("op", "operands", "params", "plain"), COMPOSITES)
 def test_a_composite_and_its_gradients_match_the_plain_formula(op, operands, params, plain):
     np.testing.assert_allclose(reference(call(op, *operands, **params))[0], plain(*operands), rtol=1e-11)
-    upstream = noise(*plain(*operands).shape, seed=9)
+    cotangent = noise(*plain(*operands).shape, seed=9)
     state = (1, 2) if op == "batch_norm" else ()
     positions = [i for i, each in enumerate(operands) if i not in state and each.dtype == float]
-    for position, gradient in zip(positions, reference(call(op, *operands, upstream=upstream, **params)), strict=True):
-        slopes = finite_differences(lambda *args: np.sum(plain(*args) * upstream), operands, position)
+    for position, gradient in zip(
+        positions, reference(call(op, *operands, cotangent=cotangent, **params)), strict=True
+    ):
+        slopes = finite_differences(lambda *args: np.sum(plain(*args) * cotangent), operands, position)
         np.testing.assert_allclose(gradient, slopes, atol=1e-6)
 
 

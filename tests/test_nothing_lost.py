@@ -13,13 +13,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from difffuzz.campaign.operands import build_case, parse_operand
 from difffuzz.campaign.replay import ENTRIES_PER_JOB, replay_on
 from difffuzz.case import text
 from difffuzz.case.dtypes import ALL, STORAGE, cast
 from difffuzz.errors import InputError
 from difffuzz.findings.corpus import Corpus, decode, open_corpus, read
 from difffuzz.findings.stored import restore
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.operands import build_case, parse_operand
 from tests.conftest import FIXTURE
 
 LONG_RUN = ("run", "-b", "numpy", "--op", "add,square", "--dtype", "int8,int16", "--budget", "5m", "--seed", 1)
@@ -235,7 +236,7 @@ def test_the_decoder_gives_a_usable_entry_or_a_value_error(path, value):
         entry = decode(changed(*path, to=value))
     except ValueError:
         return
-    case = restore(entry.case)
+    case = restore(entry.case, BUILT_IN)
     assert all(case.read(view).shape == (1, *view.shape) for view in case.views)
     assert entry.rank
 

@@ -7,21 +7,24 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from difffuzz.campaign.operands import build_case
 from difffuzz.case.dtypes import cast, ulp
 from difffuzz.case.model import Data, Outcome
 from difffuzz.exact.ball import Arithmetic
 from difffuzz.exact.gradient import pull_back, variable
-from difffuzz.operators import CATALOGUE, numeric
+from difffuzz.operators import fft
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.elementwise import elementary, gamma, special
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
-from difffuzz.operators.numeric import gamma, special
-from difffuzz.operators.numeric.products import EQUATIONS, indices
+from difffuzz.operators.linalg import norms, products
+from difffuzz.operators.linalg.products import EQUATIONS, indices
+from difffuzz.operators.operands import build_case
+from difffuzz.operators.reductions import statistics
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.judge import judge
 from difffuzz.strategies import values
+from difffuzz.strategies.calls import plain_call
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.signature import Signature
-from difffuzz.strategies.signatures import SKETCHES
+from difffuzz.strategies.sketch import Sketch
+from tests.conftest import judge
 
 inf, nan = math.inf, math.nan
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -54,10 +57,10 @@ def verdict(op, operands, results, backend="numpy", **params):
 def small_cases(op, dtype, count):
     pick, expander = random.Random(op.name).choice, Expander(3)
     while count:
-        step = SKETCHES[op.signature](pick, op, dtype)
+        step = plain_call(pick, op, dtype).steps[0]
         if all(0 < math.prod(slot.shape) <= 60 and slot.dtype == dtype for slot in step.args):
             count -= 1
-            yield expander.expand(Signature((step,)), 1)
+            yield expander.expand(Sketch((step,)), 1)
 
 
 DEFINITIONS = {
@@ -143,7 +146,7 @@ def numpy_answer(name, operands, params):
 
 @pytest.mark.parametrize(
     "op",
-    [*numeric.products.OPERATORS, *numeric.statistics.OPERATORS, *numeric.fourier.OPERATORS],
+    [*products.OPERATORS, *statistics.OPERATORS, *norms.OPERATORS, *fft.OPERATORS],
     ids=lambda op: op.name,
 )
 def test_an_array_operator_agrees_with_numpy_on_tame_values(op):
@@ -160,7 +163,11 @@ def test_an_array_operator_agrees_with_numpy_on_tame_values(op):
             np.testing.assert_allclose(got.astype(complex), want, rtol=1e-11, atol=1e-13)
 
 
-@pytest.mark.parametrize("op", [op for op in numeric.OPERATORS if op.derivatives], ids=lambda op: op.name)
+@pytest.mark.parametrize(
+    "op",
+    [op for m in (elementary, special, gamma, statistics, norms, products) for op in m.OPERATORS if op.derivatives],
+    ids=lambda op: op.name,
+)
 def test_a_gradient_matches_finite_differences(op):
     rng, arithmetic = np.random.default_rng(1), Arithmetic("float64")
     exponent = [Arithmetic("int32").exactly(3)] * (op.name == "ldexp")
@@ -169,8 +176,8 @@ def test_a_gradient_matches_finite_differences(op):
         directions = [rng.normal(size=each.shape) for each in points]
         balls = [variable(arithmetic.exactly(each)) for each in points]
         result = op.reference(*balls, *exponent, **case.call.params)
-        upstream = rng.normal(size=result.shape)
-        gradients = pull_back(result, arithmetic.exactly(upstream), balls)
+        cotangent = rng.normal(size=result.shape)
+        gradients = pull_back(result, arithmetic.exactly(cotangent), balls)
         ahead, behind = (
             op.reference(
                 *(arithmetic.exactly(x + h * d) for x, d in zip(points, directions)), *exponent, **case.call.params
@@ -178,7 +185,7 @@ def test_a_gradient_matches_finite_differences(op):
             for h in (1e-6, -1e-6)
         )
         slope = sum(np.sum(g.mid * d) for g, d in zip(gradients, directions))
-        assert float(slope) == pytest.approx(float(np.sum((ahead - behind) * upstream)) / 2e-6, rel=1e-5, abs=1e-7)
+        assert float(slope) == pytest.approx(float(np.sum((ahead - behind) * cotangent)) / 2e-6, rel=1e-5, abs=1e-7)
 
 
 # An operator, its operands and parameters, the right result, and what a faulty kernel gives.
@@ -288,4 +295,4 @@ def test_a_policy_excuses_only_its_backend_and_its_prediction(op, operand, docum
 def test_a_senseless_call_is_refused(op, shapes, params):
     balls = [Arithmetic("float64").exactly(np.ones(shape)) for shape in shapes]
     with pytest.raises(ValueError):
-        CATALOGUE[op].reference(*balls, **{**CATALOGUE[op].params, **params})
+        BUILT_IN[op].reference(*balls, **{**BUILT_IN[op].params, **params})

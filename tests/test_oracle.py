@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from difffuzz.campaign.operands import build_case
 from difffuzz.case.dtypes import cast, ulp
 from difffuzz.case.model import Call, Case, Data, Outcome, View
+from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading
+from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.judge import judge
+from tests.conftest import judge
 
 inf, nan = np.inf, np.nan
 
@@ -153,7 +154,7 @@ def test_ulp_is_the_spacing(value):
 
 def test_a_negative_base_to_an_inexact_power_is_undecided():
     case = build_case("multiply", [f16(-38.6), f16(20)], {})
-    chain = Case(case.buffers, (*case.calls, Call("pow", (0, 0))))
+    chain = Case(case.buffers, (*case.calls, Call(BUILT_IN["pow"], (0, 0))))
     outcome = Outcome((0,), "returned", outputs=(Data("float16", f16(0)[None]),))
     assert judge(References(chain), outcome, "other").undecided == 1
 
@@ -162,7 +163,7 @@ def test_a_negative_base_to_an_inexact_power_is_undecided():
 def test_a_sum_to_the_power_nan_may_be_one_only_if_the_sum_may_round_to_one(term, wrong):
     case = build_case("clip", [f16(1), f16(term), f16(nan)], {})
     one, small, exponent = case.inputs
-    chain = Case(case.buffers, (Call("add", (one, small)), Call("pow", (0, exponent))))
+    chain = Case(case.buffers, (Call(BUILT_IN["add"], (one, small)), Call(BUILT_IN["pow"], (0, exponent))))
     found = judge(References(chain), Outcome((0,), "returned", outputs=(Data("float16", f16(1)[None]),)), "other")
     assert (len(found.discrepancies), found.undecided) == (wrong, not wrong)
 
@@ -175,14 +176,14 @@ def test_a_scalar_may_be_wrapped_first_only_where_the_true_answer_does_not_fit()
 
 def test_a_chain_that_ends_in_a_function_of_booleans_may_choose_its_float():
     case = build_case("less", [f32(2), f32(1)], {})
-    chain = Case(case.buffers, (*case.calls, Call("exp", (0,))))
+    chain = Case(case.buffers, (*case.calls, Call(BUILT_IN["exp"], (0,))))
     outcome = Outcome((0,), "returned", outputs=(Data("float16", f16(1)[None]),))
     assert judge(References(chain), outcome, "other").discrepancies == []
 
 
 def test_the_zero_of_a_sum_has_either_sign_further_down_a_chain():
     case = build_case("sum", [f32(-0.0)], {"keepdims": True})
-    chain = References(Case(case.buffers, (*case.calls, Call("copy", (0,)))))
+    chain = References(Case(case.buffers, (*case.calls, Call(BUILT_IN["copy"], (0,)))))
     for zero in f32(0.0), f32(-0.0):
         assert judge(chain, Outcome((0,), "returned", outputs=(Data("float32", zero[None]),)), "x").discrepancies == []
 
@@ -200,9 +201,9 @@ def test_the_folded_terms_of_a_norm_may_each_round_among_the_subnormals():
 
 
 def test_the_gradient_of_an_operand_used_thrice_may_be_added_in_any_order():
-    x, upstream = View(0, (1,), (1,)), View(1, (3,), (1,))
+    x, cotangent = View(0, (1,), (1,)), View(1, (3,), (1,))
     buffers = (Data("float32", f32(1)[None]), Data("float32", f32(1, -1, 1e-9)[None]))
-    references = References(Case(buffers, (Call("concat", (x, x, x), {"axis": 0}),), 1, upstream))
+    references = References(Case(buffers, (Call(BUILT_IN["concat"], (x, x, x), {"axis": 0}),), 1, cotangent))
     for got, failures in (f32(1e-9), 0), (f32(0), 0), (f32(1e-5), 1):
         outcome = Outcome((0,), "returned", outputs=(Data("float32", got[None]),))
         assert len(judge(references, outcome, "other").discrepancies) == failures
@@ -214,7 +215,7 @@ def test_an_integer_result_for_a_float_operand_is_a_wrong_dtype():
 
 def test_numpys_half_accumulator_is_its_policy_inside_a_chain_too():
     case = build_case("cumulative_sum", [np.ones(3000, "float16")], {})
-    chain = References(Case(case.buffers, (*case.calls, Call("negative", (0,)))))
+    chain = References(Case(case.buffers, (*case.calls, Call(BUILT_IN["negative"], (0,)))))
     outcome = Outcome(
         (0,), "returned", outputs=(Data("float16", -np.minimum(np.arange(1, 3001), 2048).astype("float16")[None]),)
     )
@@ -297,7 +298,7 @@ def test_torch_may_lose_an_inner_product_only_if_a_term_overflows():
 
 def test_a_subnormal_that_two_calls_use_may_be_flushed_in_one_of_them():
     case = build_case("reciprocal", [f32(1e-38)], {})
-    chain = Case(case.buffers, (case.call, Call("pow", (0, *case.inputs))))
+    chain = Case(case.buffers, (case.call, Call(BUILT_IN["pow"], (0, *case.inputs))))
     outcome = Outcome((0,), "returned", outputs=(Data("float32", f32(inf)[None]),))
     for backend, policy in ("jax", "subnormals-flushed"), ("other", ""):
         assert [each.policy for each in judge(References(chain), outcome, backend).discrepancies] == [policy]
@@ -307,7 +308,7 @@ def test_a_policy_is_held_against_each_row_that_returned():
     """Row 0 raised. Of the others one is flushed, one right, and one both flushed and wrong."""
     x = np.stack([f32(5, 5), f32(1e-40, 2), f32(1, 2), f32(3, 1e-40)])
     view = View(0, (2,), (1,))
-    case = Case((Data("float32", x),), (Call("negative", (view,), {}),))
+    case = Case((Data("float32", x),), (Call(BUILT_IN["negative"], (view,), {}),))
     got = np.stack([f32(-0.0, -2), f32(-1, -2), f32(7, -0.0)])
     found = judge(References(case), Outcome((1, 2, 3), "returned", outputs=(Data("float32", got),)), "jax")
     assert found.excused[0].tolist() == [[True, False], [False, False], [False, True]]
@@ -315,11 +316,11 @@ def test_a_policy_is_held_against_each_row_that_returned():
 
 
 @pytest.mark.parametrize(
-    "mean, upstream, rows, excused", [(2e38, 3, 1, True), (2e38, 1, 2, True), (2e38, 1, 1, False), (1e30, 3, 2, False)]
+    "mean, cotangent, rows, excused", [(2e38, 3, 1, True), (2e38, 1, 2, True), (2e38, 1, 1, False), (1e30, 3, 2, False)]
 )
-def test_torchs_batch_norm_may_overflow_only_with_the_running_mean_times_the_upstream(mean, upstream, rows, excused):
+def test_torchs_batch_norm_may_overflow_only_with_the_running_mean_times_the_cotangent(mean, cotangent, rows, excused):
     operands = [np.ones((rows, 1), "float32"), f32(mean), f32(1e4), f32(1), None]
-    references = References(build_case("batch_norm", operands, {}, gradient=1, upstream=upstream))
+    references = References(build_case("batch_norm", operands, {}, gradient=1, cotangent=cotangent))
     right = (each.mid.astype("float32") for each in references.under(Reading("float32")))
     outputs = Data("float32", next(right)), Data("float32", next(right) * nan)
     (found,) = judge(references, Outcome((0,), "returned", outputs=outputs), "torch").discrepancies

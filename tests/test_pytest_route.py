@@ -11,8 +11,17 @@ from hypothesis import strategies as st
 
 import difffuzz
 from difffuzz import strategies as dst
-from difffuzz.campaign.operands import build_case
-from difffuzz.operators import CATALOGUE
+from difffuzz.config.settings import Project, Settings, UserPolicy
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.formula import DEFINED
+from difffuzz.operators.operands import build_case
+from tests.conftest import EXAMPLES
+
+
+@pytest.fixture(autouse=True)
+def forgetting_definitions():
+    yield
+    DEFINED.clear()
 
 
 def test_arrays_are_strided_and_shrink():
@@ -31,7 +40,7 @@ def test_shapes_broadcast_and_arrays_have_what_was_asked(shapes, dtype, data):
 
 
 @settings(max_examples=300)
-@given(st.sampled_from(sorted(CATALOGUE)).flatmap(dst.operator_calls))
+@given(st.sampled_from(sorted(BUILT_IN)).flatmap(dst.operator_calls))
 def test_drawn_calls_are_valid(call):
     assert build_case(call.op, list(call.operands), call.params).op == call.op
 
@@ -60,9 +69,7 @@ def test_a_corpus_is_collected_with_accepted_entries_as_expected_failures(cli, c
     assert "1 failed, 3 passed, 2 xfailed" in done.stdout and "saturates" in done.stdout
 
 
-def test_a_users_formula_gets_a_bound(monkeypatch):
-    monkeypatch.setitem(CATALOGUE, "softmin", None)
-    del CATALOGUE["softmin"]
+def test_a_users_formula_gets_a_bound():
 
     @difffuzz.operator(like="softmax")
     def softmin(x, axis):
@@ -74,3 +81,21 @@ def test_a_users_formula_gets_a_bound(monkeypatch):
     difffuzz.assert_correct("softmin", x, got=right)
     with pytest.raises(AssertionError, match="precision"):
         difffuzz.assert_correct("softmin", x, got=right * np.float32(1.0001))
+
+
+@given(st.data())
+def test_an_operator_like_another_draws_that_ones_operands(data):
+    @difffuzz.operator(like="rms_norm")
+    def doubled(x, weight=None, *, normalized_shape, eps):
+        return 2 * x
+
+    call = data.draw(dst.operator_calls("doubled", "float32"))
+    with np.errstate(over="ignore"):
+        difffuzz.assert_correct("doubled", *call.operands, **call.params, got=2 * call.operands[0])
+
+
+def test_one_projects_operators_and_policies_do_not_reach_another():
+    policy = UserPolicy(backend="numpy", reason="It is fast.", behaviour="saturates")
+    first, second = Project(Settings(definitions="my_operators.py", policies=(policy,)), EXAMPLES), Project()
+    assert set(first.catalogue) - set(second.catalogue) == {"mish"}
+    assert [each.name for each in first.policies if each not in second.policies] == ["saturates-1"]

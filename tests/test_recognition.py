@@ -5,17 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import parse
-from difffuzz.campaign.diagnose import Trial
-from difffuzz.campaign.investigate import Dismissed, Investigator, Suspect
-from difffuzz.campaign.operands import build_case
-from difffuzz.campaign.recognise import relative
-from difffuzz.campaign.shrink import Shrinker
+from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import shipped
 from difffuzz.findings.stored import restore
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.operands import build_case
 from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports.script import script
+from difffuzz.shrink.shrinker import Shrinker
+from difffuzz.triage.causes import Trial
+from difffuzz.triage.investigate import Dismissed, Investigator, Suspect
+from difffuzz.triage.recognise import relative
 
 STRIDED, PACKED = np.ones(8, "float32")[::2], np.ones(4, "float32")
 HALVES = np.ones(4096, "float16")
@@ -32,10 +33,10 @@ def find(cli, monkeypatch):
             {e.id: replace(e, status="accepted", group="upstream", note="reported") for e in entries}
             for entries in (own, shipped)
         )
-        with Pool() as pool:
+        with Project().lab() as pool:
             backend, case = pool.get(parse("numpy")), build_case(op, list(operands), {})
             investigator = Investigator(pool, [backend], *accepted)
-            failures = investigator.run(backend, case).verdict.discrepancies
+            failures = pool.examine(backend, case).verdict.discrepancies
             return investigator.investigate(Suspect(backend, case, failures[which]))
 
     return investigate
@@ -124,13 +125,13 @@ def test_a_negative_zero_that_plays_no_part_is_no_complex_special_value(find):
 def test_a_long_array_keeps_only_the_value_that_matters(find):
     values = np.random.default_rng(0).normal(size=300).astype("float32")
     values[171] = np.nan
-    (shrunk,) = restore(find("skips_nan_when_long", "max", values).case).buffers[0].values
+    (shrunk,) = restore(find("skips_nan_when_long", "max", values).case, BUILT_IN).buffers[0].values
     assert np.isnan(shrunk[shrunk != 1]).tolist() == [True]
 
 
 def test_a_script_keeps_the_sign_beside_a_negative_nan(find, backend):
     entry = find("forgets_infinity", "conj", np.array([complex(-np.inf, np.nan)]))
-    assert "[complex(-np.inf, np.nan)]" in script(entry, backend("numpy"))
+    assert "[complex(-np.inf, np.nan)]" in script(entry, backend("numpy"), BUILT_IN)
 
 
 def test_a_derivatives_own_failure_is_not_shrunk_into_one_of_its_call():
@@ -146,13 +147,13 @@ def test_a_derivatives_own_failure_is_not_shrunk_into_one_of_its_call():
     assert (shrinker.case.gradient, shrinker.case.elements) == (1, 2)
 
 
-def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls_and_size():
+def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls_and_size(pool, backend):
     short = shipped()["permute_dims+matmul+sum-float-e86a3a"]
     long = shipped()["permute_dims+matmul+negative+subtract+minimum+sum-float-84c4ba"]
 
     def covers(entry, failing):
-        trial = Trial(restore(failing.case), failing.discrepancy, run=None)
-        return relative(trial, "jax:jit", "0.10.2", [entry]) is entry
+        trial = Trial(pool, backend("jax:jit"), restore(failing.case, BUILT_IN), failing.discrepancy)
+        return relative(trial, [entry]) is entry
 
     assert covers(short, long)
     assert not covers(long, short)
@@ -166,6 +167,6 @@ def test_an_overflowing_denominator_is_not_taken_for_a_flush(find):
 
 
 def test_a_slow_call_that_its_script_would_outwait_is_no_hang(find, monkeypatch):
-    monkeypatch.setattr("difffuzz.campaign.investigate.PATIENCE_TO_CONFIRM", 0.2)
+    monkeypatch.setattr("difffuzz.triage.investigate.PATIENCE_TO_CONFIRM", 0.2)
     with pytest.raises(Dismissed, match="fresh worker"):
         find("dawdles", "hypot", PACKED[:1], PACKED[:1])

@@ -10,6 +10,7 @@ import pytest
 from difffuzz.findings.corpus import SHIPPED, encode, open_corpus
 from difffuzz.findings.identity import identify, policy_id
 from difffuzz.findings.stored import restore, store
+from difffuzz.operators.catalogue import BUILT_IN
 from tests.conftest import FIXTURE
 from tests.released import format1, surface
 
@@ -48,7 +49,7 @@ def test_every_released_id_is_shipped_and_follows_from_its_entry():
         if entry.status == "policy":
             assert entry.id == policy_id(entry.discrepancy.policy, entry.backend)
         else:
-            identity = identify(entry.backend, restore(entry.case), entry.discrepancy)
+            identity = identify(entry.backend, restore(entry.case, BUILT_IN), entry.discrepancy)
             assert entry.id in (identity._replace(variant=each).id for each in VARIANTS)
 
 
@@ -58,7 +59,7 @@ def test_format_1_is_read_whole_and_written_as_it_was():
         for key, entry in corpus.entries.items():
             saved = msgspec.json.decode(corpus.paths[key].read_bytes(), type=format1.Entry)
             assert msgspec.json.decode(encode(entry), type=format1.Entry) == saved
-            assert msgspec.json.encode(store(restore(entry.case))) == msgspec.json.encode(saved.case)
+            assert msgspec.json.encode(store(restore(entry.case, BUILT_IN))) == msgspec.json.encode(saved.case)
 
 
 def test_a_run_writes_what_the_first_release_can_read(cli, tmp_path):

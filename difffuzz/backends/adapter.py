@@ -1,4 +1,4 @@
-"""How a framework spells things. Spellings are Python source, so a run and its reproducer script cannot drift."""
+"""How a framework spells things. Spellings are Python source, which a run executes and a script prints."""
 
 from __future__ import annotations
 
@@ -15,14 +15,6 @@ class Unsupported(Exception):
     """The adapter cannot express this case, which then counts as skipped for the reason given."""
 
 
-# Each operator's default parameters. A worker does not import the catalogue, so its client sends these.
-DEFAULTS: dict[str, dict[str, Any]] = {}
-
-
-def is_default(op: str, name: str, value: Any) -> bool:
-    return bool(DEFAULTS[op][name] == value)
-
-
 class Arg(NamedTuple):
     """An operand as a spelling function sees it. It formats as its name. An earlier call's result has no shape."""
 
@@ -35,8 +27,15 @@ class Arg(NamedTuple):
         return self.name
 
 
+@dataclass(frozen=True)
+class Informed:
+    """A spelling function that is given the operator's default parameters first."""
+
+    spell: Callable[..., str]
+
+
 # A function's name; a template such as "torch.amax({0}, {axis})"; or a function from Args and parameters to source.
-Spelling = str | Callable[..., str]
+Spelling = str | Informed | Callable[..., str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +58,7 @@ class Adapter:
     in_place: Callable[[str, str], str] | None = None  # From a call and its first operand's name, the in-place call.
     promote: str | None = None  # The framework's own rule for the common dtype of `{0}` and `{1}`.
     wrap: str | None = None  # Applied to the whole program `{function}`, as in "jax.jit({function})".
-    derivatives: tuple[str, ...] = ()  # For each order, a function of (function, args, positions, upstream).
+    derivatives: tuple[str, ...] = ()  # For each order, a function of (function, args, positions, cotangent).
     compile_seconds: float = 0.0  # Roughly what a new shape costs. Such a backend gets fewer shapes, and more patience.
     start: Callable[[], str] | None = None  # Names the device, or raises if there is none.
     specializes: bool = False  # `wrap` compiles for the shapes and numbers that it has seen, as torch.compile does.
@@ -74,10 +73,10 @@ class Adapter:
 
 
 def spellings(*modules: ModuleType) -> dict[str, Any]:
-    """The fields of an adapter whose `CALLS` and `COMPOSED` are spread over several files."""
+    """The fields of an adapter whose `CALLS`, and `COMPOSED` if it has any, are in a file for each family."""
     return {
         "calls": {op: spelling for module in modules for op, spelling in module.CALLS.items()},
-        "composed": {op for module in modules for op in module.COMPOSED},
+        "composed": {op for module in modules for op in getattr(module, "COMPOSED", ())},
         "scopes": tuple(map(vars, modules)),
     }
 

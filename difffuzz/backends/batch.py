@@ -58,11 +58,11 @@ class Batch:
 
     def _held_apart(self, holders: tuple[Any, ...], data: tuple[Any, ...]) -> list[int]:
         """The buffers that the framework copied, and that must be read back to see what it wrote."""
-        target = self._program.case.call.target
+        destination = self._program.case.call.destination
         return [
             number
             for number, feed in enumerate(self._program.feeds)
-            if not (feed.view and (feed.view.scalar or feed.view == target))
+            if not (feed.view and (feed.view.scalar or feed.view == destination))
             and not np.may_share_memory(self._unload(holders[number])[1], data[number])
         ]
 
@@ -97,7 +97,7 @@ def _outcome(promoted: str | None, results: dict[int, list[tuple[str, Array]]], 
 
 def _strays(case: Case, memory: list[Array]) -> list[Stray]:
     """The first element of each buffer that changed outside what the call may write."""
-    writable = [case.call.target, *(call.args[position] for call in case.calls for position in call.updates)]
+    writable = [case.call.destination, *(arg for call in case.calls for arg in call.state)]
     strays = []
     for number, ((_, before), after) in enumerate(zip(case.buffers, memory)):
         changed = bits(before) != bits(after)

@@ -26,8 +26,8 @@ from difffuzz.backends.listing import Listing
 from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import PRELOAD
 from difffuzz.case.model import Case, Data, Outcome
+from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
-from difffuzz.operators import CATALOGUE
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
 PATIENCE_TO_CONFIRM = 3 * PATIENCE  # So that what is merely slow is not shrunk as a hang.
@@ -65,25 +65,19 @@ class _Lost(Exception):
 class Backend:
     """Starting one returns at once, so that several can import their frameworks side by side."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, catalogue: Catalogue) -> None:
         self.spec = spec
+        self._catalogue = catalogue
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         self._control, theirs = socket.socketpair()
         self._connection: Connection[Any, Any] | None = None
         self._preload = False  # For an adapter from outside, safe only where the import starts no thread.
         self._requests = self._memory_at_start = 0
         package = str(Path(__file__).parents[1] / "__init__.py")
+        words = spec.source, *spec.options
         with theirs:
             self._supervisor = subprocess.Popen(
-                [
-                    spec.python or sys.executable,
-                    "-c",
-                    BOOTSTRAP,
-                    package,
-                    str(theirs.fileno()),
-                    spec.source,
-                    *spec.options,
-                ],
+                [spec.python or sys.executable, "-c", BOOTSTRAP, package, str(theirs.fileno()), *words],
                 env={**DEFAULT_ENVIRONMENT, **os.environ, **spec.environment},
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -96,7 +90,7 @@ class Backend:
     def traits(self) -> Traits:
         traits: Traits = self._ask_or_fail("traits")
         for op in () if self.spec.built_in else traits.ops or ():
-            choose(op, CATALOGUE, f"operator in the adapter {self.spec}:")
+            choose(op, self._catalogue, f"operator in the adapter {self.spec}:")
         self._preload = self._preload or traits.forks
         return traits
 
@@ -210,7 +204,7 @@ class Backend:
         with theirs:
             socket.send_fds(self._control, [PRELOAD if self._preload else b"+"], [theirs.fileno()])
         self._worker = psutil.Process(connection.recv())
-        self._ask_or_fail("defaults", {name: dict(op.params) for name, op in CATALOGUE.items()})
+        self._ask_or_fail("loaded")
         with contextlib.suppress(psutil.Error):
             self._preload = self._preload or self._worker.num_threads() == 1
         if "traits" in vars(self):  # Wait for the device here, so that its start is not taken for a hang.

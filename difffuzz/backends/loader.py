@@ -12,7 +12,7 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from difffuzz.backends.adapter import Adapter, Arg, Spelling, Unsupported, is_default
+from difffuzz.backends.adapter import Adapter, Arg, Informed, Spelling, Unsupported
 from difffuzz.backends.spec import Spec, parse
 
 
@@ -56,17 +56,8 @@ def kernels(framework: str, /, *, name: str = "kernels", **functions: Callable[.
     scope = sys._getframe(1).f_globals
     calls = {op: _kernel_spelling(op, function, scope) for op, function in functions.items()}
     base = load_adapter(parse(framework))
-    return replace(
-        base,
-        name=f"{base.name}:{name}",
-        namespace="",
-        calls=calls,
-        composed=(),
-        operators=False,
-        in_place=None,
-        promote=None,
-        chains=False,
-    )
+    nothing_else: dict[str, Any] = {"namespace": "", "composed": (), "in_place": None, "promote": None}
+    return replace(base, name=f"{base.name}:{name}", calls=calls, operators=False, chains=False, **nothing_else)
 
 
 def _kernel_spelling(op: str, function: Callable[..., Any], scope: dict[str, Any]) -> Spelling:
@@ -79,11 +70,11 @@ def _kernel_spelling(op: str, function: Callable[..., Any], scope: dict[str, Any
         parameters = inspect.signature(lambda *operands, **params: None).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
 
-    def spelling(*args: Arg | None, **params: Any) -> str:
+    def spelling(defaults: dict[str, Any], /, *args: Arg | None, **params: Any) -> str:
         given = {key: value for key, value in params.items() if takes_any or key in parameters}
-        if unknown := [key for key in params if key not in given and not is_default(op, key, params[key])]:
+        if unknown := [key for key in params if key not in given and params[key] != defaults[key]]:
             raise Unsupported(f"the kernel has no parameter {unknown[0]}")
         keywords = (f"{key}={value if key == 'dtype' else repr(value)}" for key, value in given.items())
         return f"{callee}({', '.join([*map(str, args), *keywords])})"
 
-    return spelling
+    return Informed(spelling)

@@ -7,12 +7,14 @@ from typing import Self
 
 from difffuzz.backends.client import Backend, Unavailable
 from difffuzz.backends.spec import DEFAULT, Spec, parse
+from difffuzz.case.operator import Catalogue
 
 
 class Pool:
     """Starts each backend when it is first needed, and keeps it."""
 
-    def __init__(self) -> None:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
         self._started: dict[Spec, Backend] = {}
 
     def __enter__(self) -> Self:
@@ -27,7 +29,7 @@ class Pool:
 
     def get(self, spec: Spec) -> Backend:
         if spec not in self._started:
-            self._started[spec] = Backend(spec)
+            self._started[spec] = Backend(spec, self.catalogue)
         return self._started[spec]
 
     def probe(self, specs: Iterable[Spec]) -> tuple[list[Backend], dict[str, str]]:

@@ -6,9 +6,9 @@ import ast
 import functools
 from typing import NamedTuple
 
-from difffuzz.backends.adapter import Adapter, Arg, Unsupported
+from difffuzz.backends.adapter import Adapter, Arg, Informed, Unsupported
 from difffuzz.case.edit import contiguous
-from difffuzz.case.model import SYMBOLS, Call, Case, View
+from difffuzz.case.model import Call, Case, View
 
 
 class Feed(NamedTuple):
@@ -29,7 +29,7 @@ class Program(NamedTuple):
 
 def operand_names(case: Case) -> dict[View, str]:
     names = {view: "xyzw"[i] if len(case.inputs) <= 4 else f"x{i}" for i, view in enumerate(case.inputs)}
-    for view, name in ((case.call.out, "out"), (case.upstream, "upstream")):
+    for view, name in ((case.call.out, "out"), (case.cotangent, "cotangent")):
         if view:
             names.setdefault(view, name)
     return names
@@ -44,7 +44,7 @@ def spell(adapter: Adapter, case: Case) -> Program:
     body = _body(adapter, case, names)
     definitions = ""
     if adapter.wrap or case.gradient:
-        passed = [view for view in names if view != case.upstream or view in case.inputs]
+        passed = [view for view in names if view != case.cotangent or view in case.inputs]
         arguments = ", ".join(names[view] for view in passed)
         definitions = "\n    ".join(
             [f"def f({arguments}):", *body[:-1], f"return {body[-1].removeprefix('result = ')}"]
@@ -52,10 +52,10 @@ def spell(adapter: Adapter, case: Case) -> Program:
         if adapter.wrap:
             definitions += f"\nf = {adapter.wrap.format(function='f')}"
         body = [f"result = f({arguments})"]
-        if case.upstream:
+        if case.cotangent:
             positions = [passed.index(view) for view in case.variables]
             derivative = adapter.derivatives[case.gradient - 1]
-            body = [f"result = {derivative}(f, [{arguments}], {positions}, {names[case.upstream]})"]
+            body = [f"result = {derivative}(f, [{arguments}], {positions}, {names[case.cotangent]})"]
     return Program(case, feeds, definitions, (*lines, *body), _promotion(adapter, case, names))
 
 
@@ -70,7 +70,7 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
         raise Unsupported("no such gradients")
     if len(case.calls) > 1 and not adapter.chains:
         raise Unsupported("no chains")
-    if not adapter.view and (case.call.out or (case.call.target and not adapter.in_place)):
+    if not adapter.view and (case.call.out or (case.call.destination and not adapter.in_place)):
         raise Unsupported("no out= form" if case.call.out else "no in-place form")
     if adapter.view and not adapter.negative_strides and any(min(v.strides, default=0) < 0 for v in case.views):
         raise Unsupported("no negative strides")
@@ -107,17 +107,17 @@ def _body(adapter: Adapter, case: Case, names: dict[View, str]) -> list[str]:
     lines = [f"t{i} = {_call(adapter, call, [*map(arg, call.args)])}" for i, call in enumerate(case.calls[:-1])]
     call = case.call
     source = _call(adapter, call, [*map(arg, call.args)])
-    if call.target is None:
+    if call.destination is None:
         return [*lines, f"result = {source}"]
-    target = names[call.target]
-    return [*lines, with_keyword(source, f"out={target}") if call.out else source, f"result = {target}"]
+    destination = names[call.destination]
+    return [*lines, with_keyword(source, f"out={destination}") if call.out else source, f"result = {destination}"]
 
 
 def _call(adapter: Adapter, call: Call, args: list[Arg | None]) -> str:
     spelling = adapter.calls.get(call.op, f"{adapter.namespace}.{call.op}" if adapter.namespace else None)
     if spelling is None:
         raise Unsupported(f"no {call.op}")
-    symbol = SYMBOLS.get(call.op)
+    symbol = call.operator.symbol
     if call.form == "operator" or (call.form == "inplace" and symbol and len(args) == 2 and symbol not in "<=>=!=="):
         if not adapter.operators:
             raise Unsupported("no Python operators")
@@ -127,7 +127,9 @@ def _call(adapter: Adapter, call: Call, args: list[Arg | None]) -> str:
     params, sources = dict(call.params), {key: repr(value) for key, value in call.params.items()}
     if params.get("dtype"):
         params["dtype"] = sources["dtype"] = adapter.spell_dtype(params["dtype"])
-    if callable(spelling):
+    if isinstance(spelling, Informed):
+        source = spelling.spell(call.operator.params, *args, **params)
+    elif callable(spelling):
         source = spelling(*args, **params)
     elif "{" in spelling:
         source = spelling.format(*map(str, args), **sources)
@@ -151,5 +153,5 @@ def with_keyword(source: str, keyword: str) -> str:
 def _promotion(adapter: Adapter, case: Case, names: dict[View, str]) -> str | None:
     mixed = len({(case.dtype_of(view), view.scalar) for view in case.inputs}) > 1
     pair = [names[arg] for arg in case.call.args[-2:] if isinstance(arg, View)]
-    binary = len(case.calls) == 1 and len(pair) == 2 and (len(case.call.args) == 2 or case.op == "where")
+    binary = len(case.calls) == 1 and len(pair) == 2 and (len(case.call.args) == 2 or case.call.operator.selects)
     return adapter.promote.format(*pair) if adapter.promote and mixed and binary else None

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import pickle
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import Array
+from difffuzz.case.operator import Operator
 
 
 def _rebuild(raw: bytearray, dtype: str, shape: tuple[int, ...]) -> Array:
@@ -22,8 +25,19 @@ def _reduce(array: Array) -> tuple[Any, ...]:
     return _rebuild, (raw, array.dtype.str, array.shape)
 
 
+@functools.cache
+def _reduce_operator(op: Operator) -> tuple[Any, ...]:
+    """A worker gets the record without its references, which it could not import."""
+    return _operator, (pickle.dumps(replace(op, reference=NotImplementedError, untie=None)),)
+
+
+@functools.cache
+def _operator(pickled: bytes) -> Any:
+    return pickle.loads(pickled)
+
+
 class _Pickler(pickle.Pickler):
-    dispatch_table = {np.ndarray: _reduce}  # noqa: RUF012
+    dispatch_table = {np.ndarray: _reduce, Operator: _reduce_operator}  # noqa: RUF012
 
 
 def send(connection: Connection[Any, Any], message: Any) -> None:

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends import wire
-from difffuzz.backends.adapter import DEFAULTS, traits_of
+from difffuzz.backends.adapter import traits_of
 from difffuzz.backends.listing import listing
 from difffuzz.backends.loader import load_adapter
 from difffuzz.backends.runner import Runner
@@ -71,7 +71,7 @@ def _serve(connection: Connection[Any, Any], spec: Spec) -> None:
         adapter = _load(spec)
         runner = Runner(adapter)
         requests: dict[str, Any] = {
-            "defaults": DEFAULTS.update,
+            "loaded": lambda: None,
             "traits": functools.partial(traits_of, adapter),
             "run": runner.run,
             "run_together": runner.run_together,

@@ -1,1 +1,1 @@
-"""Running things: fuzzing within a budget, shrinking and diagnosing what fails, replaying, and checking one call."""
+"""Runs, replays, sweeps and single checks, from their plan to their findings."""

@@ -6,21 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import Spec
-from difffuzz.campaign.examine import Examined
-from difffuzz.campaign.investigate import Dismissed, Investigator, Suspect
-from difffuzz.campaign.operands import build_case
-from difffuzz.campaign.settings import listed, load
 from difffuzz.case.dtypes import Array, cast
 from difffuzz.case.model import Case, Data
 from difffuzz.case.native import as_numpy
+from difffuzz.config.settings import listed, load
 from difffuzz.findings.corpus import shipped
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
+from difffuzz.operators.formula import AT_HAND
+from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import Comparison, References
-from difffuzz.oracle.policies import POLICIES
 from difffuzz.oracle.policies.record import Policy
+from difffuzz.triage.examine import Examined, Lab
+from difffuzz.triage.investigate import Dismissed, Investigator, Suspect
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,11 @@ class Result:
 
 
 @functools.cache
-def shared_pool() -> Pool:
-    pool = Pool()
-    atexit.register(pool.close)
-    return pool
+def shared_lab() -> Lab:
+    """For the Python API, which also knows the operators that the caller has defined."""
+    lab = Lab(AT_HAND, project().policies)
+    atexit.register(lab.close)
+    return lab
 
 
 _shipped = functools.cache(shipped)
@@ -79,28 +79,31 @@ def check(
     backends: Sequence[str] = (),
     out: Any = None,
     gradient: int = 0,
+    cotangent: Any = None,
     upstream: Any = None,
     **params: Any,
 ) -> Result:
     """Judge `op(*operands, **params)` on each backend: by default those of the settings, or numpy, torch and JAX.
 
     Operands are numpy arrays, whose layout is kept, or scalars. Nothing is saved, and no operand is changed.
-    A `gradient` of 1 or 2 judges that derivative, for an `upstream` gradient of ones unless one is given.
+    A `gradient` of 1 or 2 judges that derivative, for a `cotangent` of ones unless one is given. `upstream` is
+    another name for it.
     """
     specs = project().specs(listed(backends if isinstance(backends, str) else tuple(backends)))
-    return check_case(build_case(op, list(operands), params, out, gradient, upstream), specs)
+    cotangent = upstream if cotangent is None else cotangent
+    return check_case(build_case(op, list(operands), params, out, gradient, cotangent, AT_HAND), specs)
 
 
 def check_case(case: Case, backends: Sequence[Spec]) -> Result:
-    started, absent = shared_pool().open(backends)
-    investigator = Investigator(shared_pool(), started, {}, _shipped(), copies_shipped=False)
-    results = {backend: investigator.run(backend, case) for backend in started}
+    started, absent = shared_lab().open(backends)
+    investigator = Investigator(shared_lab(), started, {}, _shipped(), copies_shipped=False)
+    results = {backend: shared_lab().examine(backend, case) for backend in started}
     findings: dict[tuple[str, str], Finding] = {}
     policies: dict[tuple[str, str], PolicyMet] = {}
     for backend, (_, verdict) in results.items():
         for failure in verdict.discrepancies:
             if failure.policy:
-                policy = next(each for each in POLICIES if each.name == failure.policy)
+                policy = next(each for each in shared_lab().policies if each.name == failure.policy)
                 policies[policy.name, backend.label] = _met(policy, backend.label)
                 continue
             try:

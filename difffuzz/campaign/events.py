@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.spec import Spec
-from difffuzz.campaign.settings import Project
 from difffuzz.campaign.tally import Tally
+from difffuzz.config.settings import Project
 from difffuzz.findings.entry import Entry
 
 
 @dataclass(frozen=True)
 class Plan:
     backends: tuple[Spec, ...]  # The defaults, if empty.
-    targets: tuple[tuple[str, str], ...]  # Operators, each with a dtype.
+    cells: tuple[tuple[str, str], ...]  # Operators, each with a dtype.
     seed: int
     start: float  # On the monotonic clock.
     seconds: float | None

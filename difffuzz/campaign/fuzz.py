@@ -15,40 +15,54 @@ import numpy as np
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Event, Plan
-from difffuzz.campaign.examine import Examined, inconsistency
-from difffuzz.campaign.investigate import Suspect
-from difffuzz.campaign.lane import Lane
-from difffuzz.campaign.schedule import lanes
-from difffuzz.campaign.triage import Triage, started
+from difffuzz.campaign.parallel.cluster import Resume
+from difffuzz.campaign.search.lane import Lane
+from difffuzz.campaign.search.schedule import lanes
+from difffuzz.campaign.suspects import Suspects, started
 from difffuzz.case.dtypes import FORMATS, ulp
 from difffuzz.case.model import Case, Outcome
 from difffuzz.errors import InputError
-from difffuzz.findings.identity import needs
+from difffuzz.findings.entry import Entry
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import Discrepancy
-from difffuzz.oracle.judge import judge
+from difffuzz.triage.examine import Examined, inconsistency
+from difffuzz.triage.investigate import Suspect
 
 REPORT_EVERY = 0.25
 
 
 def fuzz(plan: Plan) -> Iterator[Event]:
-    with started(plan) as (triage, ready):
+    with started(plan) as (suspects, ready):
         yield ready
-        yield from Fuzzer(triage).run()
+        yield from Fuzzer(suspects).run()
+
+
+@contextlib.contextmanager
+def in_slices(plan: Plan) -> Iterator[Resume]:
+    with started(plan) as (suspects, ready):
+        fuzzer = Fuzzer(suspects)
+
+        def resume(known: dict[str, Entry], pause_at: float) -> list[Event]:
+            suspects.investigator.known.update(known)
+            return [ready, *fuzzer.run(pause_at)]
+
+        yield resume
 
 
 class Fuzzer:
-    def __init__(self, triage: Triage) -> None:
+    def __init__(self, suspects: Suspects) -> None:
         # Hypothesis keeps a cache, which should not land in the user's folder.
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", f"{tempfile.gettempdir()}/difffuzz-{os.getuid()}")
-        self.triage = triage
-        self._lanes = lanes(triage.investigator.backends, triage.plan.targets, triage.plan.seed)
+        self.suspects = suspects
+        self._lanes = lanes(
+            suspects.investigator.backends, suspects.plan.cells, suspects.plan.seed, suspects.lab.catalogue
+        )
         self._cases = 0
         self._recent: deque[Case] = deque(maxlen=2)
 
     def run(self, pause_at: float = math.inf) -> Iterator[Event]:
         """Until the plan's end, or the first batch to end after `pause_at`. It can be called again."""
-        plan, last_report = self.triage.plan, 0.0
+        plan, last_report = self.suspects.plan, 0.0
         while (
             self._lanes
             and plan.has_time()
@@ -60,12 +74,12 @@ class Fuzzer:
             with self._carrying_on():
                 suspects = self._step(lane)
                 if start - last_report > REPORT_EVERY:
-                    yield self.triage.take_tally()
+                    yield self.suspects.take_tally()
                     last_report = start
-                yield from self.triage.follow(suspects)
+                yield from self.suspects.follow(suspects)
             # A run of a fixed number of cases must not read the clock.
             lane.spent += time.monotonic() - start if plan.max_cases is None else 0.004 + lane.compile_seconds
-        yield self.triage.take_tally()
+        yield self.suspects.take_tally()
 
     @contextlib.contextmanager
     def _carrying_on(self) -> Iterator[None]:
@@ -75,12 +89,12 @@ class Fuzzer:
         except InputError:
             raise
         except Exception:
-            self.triage.tally.faults[traceback.format_exc()] += 1
+            self.suspects.tally.faults[traceback.format_exc()] += 1
             self._cases += 1
 
     def _step(self, lane: Lane) -> list[Suspect]:
         cases = lane.next_cases()
-        if (most := self.triage.plan.max_cases) is not None:
+        if (most := self.suspects.plan.max_cases) is not None:
             room = most - self._cases
             cases = [case.take(range(min(room, case.rows))) for case in cases[: max(room // cases[0].rows, 1)]]
         self._cases += sum(case.rows for case in cases)
@@ -89,7 +103,7 @@ class Fuzzer:
         for case in cases:
             references = References(case)
             results = {
-                backend: [Examined(outcome, judge(references, outcome, backend.name)) for outcome in by_case[case]]
+                backend: [self.suspects.lab.judge(backend, references, outcome) for outcome in by_case[case]]
                 for backend, by_case in outcomes.items()
             }
             for backend, parts in results.items():
@@ -101,7 +115,7 @@ class Fuzzer:
         return suspects
 
     def _run(self, backend: Backend, cases: list[Case]) -> dict[Case, list[Outcome]]:
-        risky = {case: rows for case in cases if (rows := self.triage.would_hang(backend, case))}
+        risky = {case: rows for case in cases if (rows := self.suspects.would_hang(backend, case))}
         safe = [case for case in cases if case not in risky]
         ran = dict(zip(safe, backend.run_together(safe) if safe else []))
         return ran | {case: _run_without(rows, backend, case) for case, rows in risky.items()}
@@ -109,15 +123,15 @@ class Fuzzer:
     def _count(self, backend: Backend, case: Case, examined: Examined) -> list[Discrepancy]:
         outcome, verdict = examined
         reason = _reason(outcome)
-        self.triage.tally.judged(backend.label, case, verdict)
+        self.suspects.tally.judged(backend.label, case, verdict)
         if reason:
-            self.triage.tally.skipped(backend.label, case, len(outcome.rows), reason)
+            self.suspects.tally.skipped(backend.label, case, len(outcome.rows), reason)
         if verdict.discrepancies or outcome.status == "skipped" or (len(case.calls) > 1 and not reason):
             return verdict.discrepancies
         operands = tuple((case.dtype_of(view), view.scalar, not view.shape) for view in case.inputs)
-        if not self.triage.deserves_a_look(backend.spec, case.op, operands, case.call.form, needs(case), reason):
+        if not self.suspects.deserves_a_look(backend.spec, case.op, operands, case.call.form, case.needs, reason):
             return []
-        return list(filter(None, [inconsistency(self.triage.investigator.pool, backend, case, outcome)]))
+        return list(filter(None, [inconsistency(self.suspects.lab, backend, case, outcome)]))
 
     def _compare_backends(self, case: Case, results: dict[Backend, list[Examined]]) -> None:
         """Differences between backends that are all right: in the dtype they choose, and in the last digits."""
@@ -128,7 +142,7 @@ class Fuzzer:
             dtype, values = outcome.outputs[0]
             for other, (other_outcome, other_verdict) in whole[:number]:
                 if dtype != other_outcome.outputs[0].dtype:
-                    self.triage.tally.policies["promotion", backend.label] += 1
+                    self.suspects.tally.policies["promotion", backend.label] += 1
                     break
                 settled = not (
                     verdict.discrepancies or other_verdict.discrepancies or verdict.undecided or verdict.undefined
@@ -137,7 +151,7 @@ class Fuzzer:
                     theirs = other_outcome.outputs[0].values
                     with np.errstate(all="ignore"):
                         gaps = np.abs(values - theirs) / ulp(np.fmax(abs(values), abs(theirs)), dtype)
-                    self.triage.tally.gap(
+                    self.suspects.tally.gap(
                         (other.label, backend.label), float(gaps[np.isfinite(gaps)].max(initial=0)), case.op
                     )
 

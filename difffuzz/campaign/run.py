@@ -9,10 +9,9 @@ from difffuzz.backends.adapter import Traits
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready
 from difffuzz.campaign.tally import Tally
-from difffuzz.campaign.targets import Focus
+from difffuzz.config.selection import Focus
 from difffuzz.findings.corpus import Corpus
-from difffuzz.findings.entry import Entry
-from difffuzz.findings.known import release
+from difffuzz.findings.entry import Entry, release
 
 
 @dataclass
@@ -63,7 +62,7 @@ class Run:
 
     def lacking(self) -> dict[str, list[str]]:
         """For each backend, the chosen operators that it does not have, and for which no case is drawn."""
-        ops = dict.fromkeys(op for op, _ in self.plan.targets)
+        ops = dict.fromkeys(op for op, _ in self.plan.cells)
         return {label: [op for op in ops if not traits.spells(op)] for label, traits in self.backends.items()}
 
     def upgrades(self) -> Iterator[tuple[str, str, list[Finding], list[Finding]]]:
@@ -96,11 +95,8 @@ class Run:
         if known := self.hits.get(key):
             known.seen_on = sorted({*known.seen_on, hit.backend})
             known.found_after_s = min(known.found_after_s, hit.seconds)
-            if (
-                known.new
-                and hit.entry.kind == "precision"
-                and hit.entry.discrepancy.ulps > known.entry.discrepancy.ulps
-            ):
+            worse = hit.entry.kind == "precision" and hit.entry.discrepancy.ulps > known.entry.discrepancy.ulps
+            if known.new and worse:
                 known.entry = hit.entry
                 self.corpus.update(hit.entry)
             return None

@@ -7,25 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from difffuzz.campaign.events import Accuracy, Event, Plan
-from difffuzz.campaign.examine import Examined, examine
-from difffuzz.campaign.investigate import Suspect
-from difffuzz.campaign.triage import started
+from difffuzz.campaign.suspects import started
 from difffuzz.case.dtypes import FORMATS, NUMBERS, STORAGE, Array, cast, limits, ulp
 from difffuzz.case.model import Call, Case, Data, View
+from difffuzz.case.operator import Operator
 from difffuzz.errors import InputError
-from difffuzz.operators import CATALOGUE
-from difffuzz.operators.record import Operator
 from difffuzz.oracle.comparison import Comparison, References
+from difffuzz.triage.examine import Examined
+from difffuzz.triage.investigate import Suspect
 
 CHUNK = 2**16
 CURVE_POINTS = 128
-
-
-def arity(op: Operator) -> int:
-    """How many operands a sweep varies; 0 if it cannot sweep this operator."""
-    if not op.elementwise or op.signature in ("astype", "where", "clip", "frexp") or op.unpromoted:
-        return 0
-    return 2 if op.signature == "binary" else 1
 
 
 @dataclass(frozen=True)
@@ -33,6 +25,7 @@ class Space:
     """The inputs of one sweep. A dtype's values are numbered in their order, with NaNs at both ends."""
 
     op: str
+    arity: int
     dtype: str
     first: int
     count: int
@@ -40,7 +33,7 @@ class Space:
 
     @property
     def inputs(self) -> int:
-        return self.samples or int(self.count ** arity(CATALOGUE[self.op]))
+        return self.samples or int(self.count**self.arity)
 
     @property
     def chunks(self) -> int:
@@ -49,7 +42,7 @@ class Space:
     def ordinals(self, chunk: int) -> list[Array]:
         """For each operand, the numbers of its values less `first`. The first operand's never fall."""
         places = np.arange(chunk * CHUNK, min((chunk + 1) * CHUNK, self.inputs), dtype=np.uint64)
-        binary = arity(CATALOGUE[self.op]) == 2
+        binary = self.arity == 2
         if self.samples is None:
             return [*np.divmod(places, np.uint64(self.count))] if binary else [places]
         rng = np.random.default_rng(chunk)
@@ -74,17 +67,17 @@ def _width(dtype: str) -> int:
     return 16 if dtype == "bfloat16" else 8 * STORAGE[dtype].itemsize
 
 
-def space(op: str, dtype: str, bounds: tuple[float, float] | None, samples: int | None) -> Space:
+def space(op: Operator, dtype: str, bounds: tuple[float, float] | None, samples: int | None) -> Space:
     """Without `samples`, all inputs if there are at most 2^32 of one operand or 2^16 pairs."""
     first, count = 0, 2 ** _width(dtype)
     if bounds:
-        whole = Space(op, dtype, 0, count, None)
+        whole = Space(op.name, op.arity, dtype, 0, count, None)
         first, stop = (_search(whole, bound, inclusive) for bound, inclusive in zip(bounds, (False, True)))
         if (count := stop - first) <= 0:
             raise InputError(f"no {dtype} lies between {bounds[0]} and {bounds[1]}")
-    operands = arity(CATALOGUE[op])
-    most = samples or (2**32 if operands == 1 else 2**16)
-    return Space(op, dtype, first, count, None if count**operands <= most else samples or min(2**22, count**operands))
+    inputs = count**op.arity
+    most = samples or (2**32 if op.arity == 1 else 2**16)
+    return Space(op.name, op.arity, dtype, first, count, None if inputs <= most else samples or min(2**22, inputs))
 
 
 def _search(whole: Space, bound: float, inclusive: bool) -> int:
@@ -98,11 +91,15 @@ def _search(whole: Space, bound: float, inclusive: bool) -> int:
     return low
 
 
-def spaces(calls: tuple[tuple[str, str], ...], bounds: tuple[float, float] | None, samples: int | None) -> list[Space]:
+def spaces(plan: Plan, bounds: tuple[float, float] | None, samples: int | None) -> list[Space]:
     found = [
         space(op, dtype, bounds, samples)
-        for op, dtype in calls
-        if op in CATALOGUE and arity(CATALOGUE[op]) and dtype in NUMBERS
+        for name, dtype in plan.cells
+        if (op := plan.project.catalogue.get(name))
+        and op.elementwise
+        and op.arity
+        and not op.unpromoted
+        and dtype in NUMBERS
     ]
     if not found:
         raise InputError("a sweep needs elementwise operators of one or two operands, and a real dtype that they take")
@@ -111,28 +108,28 @@ def spaces(calls: tuple[tuple[str, str], ...], bounds: tuple[float, float] | Non
 
 def sweep(plan: Plan, work: list[Space], job: int, jobs: int) -> Iterator[Event]:
     """This job's share of the chunks."""
-    with started(plan) as (triage, ready):
+    with started(plan) as (suspects, ready):
         yield ready
         for number, each in enumerate(work):
             for chunk in range((job - number) % jobs, each.chunks, jobs):
                 ordinals = each.ordinals(chunk)
-                case = _case(each, ordinals)
-                references, suspects = References(case), []
-                for backend in triage.investigator.backends:
-                    (examined,) = examine(backend, references)
-                    triage.tally.judged(backend.label, case, examined.verdict)
-                    suspects += [Suspect(backend, case, failure) for failure in examined.verdict.discrepancies]
+                case = _case(plan.project.catalogue[each.op], each, ordinals)
+                references, found = References(case), []
+                for backend in suspects.investigator.backends:
+                    examined = suspects.lab.judge(backend, references, *backend.run(case))
+                    suspects.tally.judged(backend.label, case, examined.verdict)
+                    found += [Suspect(backend, case, failure) for failure in examined.verdict.discrepancies]
                     with np.errstate(all="ignore"):
                         accuracy = _measure(each, ordinals[0], references, examined)
                     yield Accuracy(each.op, each.dtype, backend.label, each.samples is None, **accuracy)
-                yield from triage.follow(suspects)
-        yield triage.take_tally()
+                yield from suspects.follow(found)
+        yield suspects.take_tally()
 
 
-def _case(each: Space, ordinals: list[Array]) -> Case:
+def _case(op: Operator, each: Space, ordinals: list[Array]) -> Case:
     views = tuple(View(number, (len(ordinals[0]),), (1,)) for number in range(len(ordinals)))
     buffers = tuple(Data(each.dtype, each.values(column)[None]) for column in ordinals)
-    return Case(buffers, (Call(each.op, views, dict(CATALOGUE[each.op].params)),))
+    return Case(buffers, (Call(op, views, dict(op.params)),))
 
 
 def _measure(each: Space, ordinals: Array, references: References, examined: Examined) -> dict[str, Array]:

@@ -21,6 +21,7 @@ COMPLEX = ("complex64", "complex128")
 NUMBERS = FLOATS + INTEGERS
 REAL = NUMBERS + BOOL
 ALL = REAL + COMPLEX
+PARTS = {"complex64": "float32", "complex128": "float64"}
 
 CLASSES = {
     **dict.fromkeys(BOOL, "bool"),

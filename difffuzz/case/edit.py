@@ -33,7 +33,7 @@ def repoint(case: Case, views: Mapping[View, View]) -> Case:
         replace(call, args=tuple(moved.get(arg, arg) for arg in call.args), out=moved.get(call.out))
         for call in case.calls
     )
-    return replace(case, buffers=tuple(case.buffers[i] for i in kept), calls=calls, upstream=moved.get(case.upstream))
+    return replace(case, buffers=tuple(case.buffers[i] for i in kept), calls=calls, cotangent=moved.get(case.cotangent))
 
 
 def rebuffer(case: Case, operands: Mapping[View, tuple[View, Data]]) -> Case:
@@ -97,7 +97,3 @@ def retyped(case: Case, old: str, new: str) -> Case:
         for i, data in enumerate(case.buffers)
     )
     return replace(case, buffers=buffers)
-
-
-def is_strided(case: Case) -> bool:
-    return not all(view.packed for view in case.views)

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array
+from difffuzz.case.operator import Operator
 
 Shape = tuple[int, ...]
 Form = Literal["function", "operator", "inplace", "out"]
@@ -18,12 +19,6 @@ Scalar = Literal["", "python", "numpy"]
 Status = Literal["returned", "raised", "skipped", "crash", "hang"]
 
 MOST_ELEMENTS = 2**24  # In a view, in a result, and in all of a saved case's buffers together.
-SYMBOLS = {
-    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%", "pow": "**",
-    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "bitwise_left_shift": "<<", "bitwise_right_shift": ">>",
-    "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
-    "matmul": "@", "negative": "-", "positive": "+", "bitwise_invert": "~", "abs": "abs",
-}  # fmt: skip
 
 
 class Data(NamedTuple):
@@ -77,15 +72,23 @@ class View:
 
 @dataclass(frozen=True)
 class Call:
-    op: str
+    operator: Operator
     args: tuple[View | int | None, ...]  # An integer stands for the result of that earlier call.
     params: dict[str, Any] = field(default_factory=dict)
     form: Form = "function"
     out: View | None = None
-    updates: tuple[int, ...] = ()  # The arguments that the operator is meant to write, such as running statistics.
 
     @property
-    def target(self) -> View | None:
+    def op(self) -> str:
+        return self.operator.name
+
+    @property
+    def state(self) -> list[View | int | None]:
+        """The arguments that the operator is meant to write, such as running statistics."""
+        return [self.args[position] for position in self.operator.updates]
+
+    @property
+    def destination(self) -> View | None:
         """Where the result goes, unless that is a new array."""
         first = self.args[0]
         return first if self.form == "inplace" and isinstance(first, View) else self.out
@@ -98,7 +101,7 @@ class Case:
     buffers: tuple[Data, ...]
     calls: tuple[Call, ...]
     gradient: int = 0  # The order of the derivative that is asked for in place of the result.
-    upstream: View | None = None
+    cotangent: View | None = None
     earlier: tuple[Case, ...] = ()  # Run first, in the same process.
 
     @property
@@ -119,23 +122,38 @@ class Case:
 
     @cached_property
     def views(self) -> list[View]:
-        return list(dict.fromkeys([*self.inputs, *filter(None, (self.call.out, self.upstream))]))
+        return list(dict.fromkeys([*self.inputs, *filter(None, (self.call.out, self.cotangent))]))
 
     @property
     def variables(self) -> list[View]:
         """The inputs that a gradient is taken with respect to."""
-        state = [call.args[position] for call in self.calls for position in call.updates]
+        state = [arg for call in self.calls for arg in call.state]
         return [v for v in self.inputs if not v.scalar and self.dtype_of(v) in FORMATS and v not in state]
 
     @cached_property
     def dtype(self) -> str:
-        """That of the first array operand. The condition of `where` does not count."""
-        inputs = self.inputs[1:] if self.op == "where" and len(self.inputs) > 1 else self.inputs
+        """That of the first array operand, a condition apart."""
+        inputs = self.inputs[self.call.operator.selects and len(self.calls) == 1 < len(self.inputs) :]
         return self.dtype_of(next((view for view in inputs if not view.scalar), inputs[0]))
 
     @property
     def elements(self) -> int:
         return max(view.size for view in self.inputs)
+
+    @cached_property
+    def elementwise(self) -> bool:
+        """Whether each output element depends only on the input elements in its own place."""
+        unsummed = not self.cotangent or all(view.shape == self.cotangent.shape for view in self.variables)
+        return unsummed and all(call.operator.elementwise for call in self.calls)
+
+    @property
+    def strided(self) -> bool:
+        return not all(view.packed for view in self.views)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """What it has beyond a plain call. Shrinking removes whatever a failure can do without."""
+        return ("layout",) * self.strided + ("out",) * (self.call.destination is not None)
 
     def dtype_of(self, view: View) -> str:
         return self.buffers[view.buffer].dtype

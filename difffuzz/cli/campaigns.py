@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from difffuzz.campaign import settings, targets
-from difffuzz.campaign.cluster import run_cluster
+from difffuzz.campaign import launch
 from difffuzz.campaign.events import Event, Plan
-from difffuzz.campaign.jobs import SIGNALS, fuzzing_work, run_jobs, share_of, usable_cores
+from difffuzz.campaign.parallel.jobs import SIGNALS, usable_cores
 from difffuzz.campaign.run import Run
 from difffuzz.cli import options
-from difffuzz.findings.corpus import open_corpus, shipped
+from difffuzz.config import selection, settings
+from difffuzz.findings.corpus import shipped
 from difffuzz.reports import terminal
 
 DEFAULT_BUDGET = "60s"
@@ -47,14 +47,15 @@ def prepare(flags: Flags, start: float, timed: bool = True) -> Run:
     budget = flags.budget if flags.budget is not None or flags.max_cases else str(given.budget or DEFAULT_BUDGET)
     seconds = max(options.seconds(budget) - CLOSING_SECONDS, 0.001) if budget is not None and timed else None
     specs = project.specs(flags.backends)
-    focus = targets.focus(project, flags.target, specs, bool(flags.backends))
-    calls = targets.calls(flags.ops or settings.listed(given.operators), flags.dtypes or settings.listed(given.dtypes))
+    focus = selection.focus(project, flags.target, specs, bool(flags.backends))
+    ops, dtypes = flags.ops or settings.listed(given.operators), flags.dtypes or settings.listed(given.dtypes)
+    cells = selection.cells(ops, dtypes, project.catalogue)
     number, count = flags.shard or (1, 1)
-    corpus = open_corpus(project.corpus(flags.folder))
+    corpus = project.open_corpus(flags.folder)
     corpus.prepare()
     options.complain(corpus.damaged)
     seed = random.randrange(10**6) if flags.seed is None else flags.seed
-    share = share_of(calls, number - 1, count)
+    share = launch.share_of(cells, number - 1, count)
     plan = Plan(
         focus.including(specs), share, seed, start, seconds, flags.max_cases, dict(corpus.entries), shipped(), project
     )
@@ -64,10 +65,7 @@ def prepare(flags: Flags, start: float, timed: bool = True) -> Run:
 def fuzz(run: Run, flags: Flags) -> None:
     number, count = flags.shard or (1, 1)
     plan = replace(run.plan, seed=run.plan.seed * count + number - 1)
-    if flags.cluster:
-        follow(run, flags, run_cluster(plan, flags.cluster, lambda: bool(flags.signals)))
-    else:
-        follow(run, flags, run_jobs(fuzzing_work(plan, flags.cores), plan, lambda: bool(flags.signals)))
+    follow(run, flags, launch.fuzz(plan, flags.cores, flags.cluster, lambda: bool(flags.signals)))
 
 
 def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> None:

@@ -30,17 +30,16 @@ def replay(
     junit_path: str | None,
 ) -> None:
     """Judge saved cases again, each on its own backend unless -b names others."""
-    from difffuzz.campaign import settings, targets
-    from difffuzz.campaign.jobs import usable_cores
+    from difffuzz.campaign.parallel.jobs import usable_cores
     from difffuzz.campaign.replay import replay_in_jobs
-    from difffuzz.findings.corpus import open_corpus
+    from difffuzz.config import selection, settings
     from difffuzz.reports.data import replay_json
     from difffuzz.reports.terminal import replay_line, replay_summary
 
     project = settings.load()
     specs, strict = project.specs(backends), project.settings.strict if strict is None else strict
-    focus = targets.focus(project, target, specs, bool(backends))
-    corpus = open_corpus(project.corpus(folder))
+    focus = selection.focus(project, target, specs, bool(backends))
+    corpus = project.open_corpus(folder)
     entries = corpus.select(names) if names else list(corpus.entries.values())
     results = []
     try:
@@ -53,7 +52,7 @@ def replay(
             results.sort(key=lambda each: places[each.entry.id])
             report = replay_json(results, strict)
             options.emit(replay_summary(results, corpus.folder), report, json_path)
-            options.write_junit(junit_path, {each.entry.id: each.entry for each in results}, report)
+            options.write_junit(junit_path, {each.entry.id: each.entry for each in results}, report, project.policies)
     damaged = corpus.damaged + [f"cannot run {corpus.paths[r.entry.id]}: {r.detail}" for r in results if r.damaged]
     options.complain(damaged)
     sys.exit(2 if damaged else int(any(each.fails(strict) for each in results)))
@@ -75,30 +74,33 @@ def show(
     json_path: str | None,
 ) -> None:
     """List the corpus, or explain one entry or group."""
-    from difffuzz.campaign import settings
-    from difffuzz.findings.corpus import open_corpus
+    from difffuzz.config import settings
     from difffuzz.reports.finding import explain, finding_json, listing
 
     if (as_script or as_markdown) and not name:
         raise InputError("--script and --markdown need the id of an entry")
     project = settings.load()
-    corpus = open_corpus(project.corpus(folder))
+    corpus = project.open_corpus(folder)
     entries = corpus.select([name]) if name else list(corpus.entries.values())
     entries.sort(key=lambda entry: (("open", "accepted", "policy").index(entry.status), entry.rank))
     options.complain(corpus.damaged)
     if not (as_script or as_markdown):
-        text = "\n\n".join(map(explain, entries)) if name else listing(entries) or f"no entries in {corpus.folder}"
+        text = (
+            "\n\n".join(explain(e, project.policies) for e in entries)
+            if name
+            else listing(entries) or f"no entries in {corpus.folder}"
+        )
         rows = [finding_json(e, path=str(corpus.paths[e.id]), note=e.note, call=e.call) for e in entries if json_path]
         options.emit(text, {"version": 1, "entries": rows}, json_path)
     elif entries:
-        from difffuzz.backends.pool import Pool
         from difffuzz.reports.markdown import upstream_report
         from difffuzz.reports.script import script, speller
 
         specs = project.specs(backends)
-        with Pool() as pool:
-            source = script(entries[0], pool.get(specs[0]) if backends else speller(pool, entries[0], specs))
-        click.echo(upstream_report(entries[0], source) if as_markdown else source.rstrip())
+        with project.lab() as pool:
+            backend = pool.get(specs[0]) if backends else speller(pool, entries[0], specs)
+            source = script(entries[0], backend, project.catalogue)
+        click.echo(upstream_report(entries[0], source, project.policies) if as_markdown else source.rstrip())
     sys.exit(2 if corpus.damaged and not (name and entries) else 0)
 
 
@@ -113,8 +115,7 @@ def accept(
     names: tuple[str, ...], everything: bool, reason: str, fixed_in: str, folder: Path | None, json_path: str | None
 ) -> None:
     """Mark entries or groups as known, so that they no longer fail a run."""
-    from difffuzz.campaign import settings
-    from difffuzz.findings.corpus import open_corpus
+    from difffuzz.config import settings
 
     if bool(names) == everything:
         raise InputError("name the entries to accept, or give --all")
@@ -122,7 +123,7 @@ def accept(
         raise InputError("the reason is empty")
     if fixed_in and not fixed_in.strip().lstrip("vV")[:1].isdigit():
         raise InputError(f"--fixed-in needs a version such as 2.14, not {fixed_in!r}")
-    corpus = open_corpus(settings.load().corpus(folder))
+    corpus = settings.load().open_corpus(folder)
     entries = corpus.select(names) if names else [each for each in corpus.entries.values() if each.status == "open"]
     for entry in entries:
         corpus.update(

@@ -59,7 +59,9 @@ def run(json_path: str | None, junit_path: str | None, **given: Any) -> None:
         if state.hits or not sys.exception():
             report = data.run_json(state)
             options.emit("\n" + terminal.summary(state), report, json_path)
-            options.write_junit(junit_path, {key: hit.entry for key, hit in state.hits.items()}, report)
+            options.write_junit(
+                junit_path, {key: hit.entry for key, hit in state.hits.items()}, report, state.plan.project.policies
+            )
     sys.exit(campaigns.exit_code(state, flags))
 
 
@@ -69,7 +71,6 @@ def run(json_path: str | None, junit_path: str | None, **given: Any) -> None:
 def nightly(out: Path, **given: Any) -> None:
     """Replay the corpus, fuzz for the rest of the budget, and write every report and the new entries to --out."""
     start = time.monotonic()
-    from difffuzz.backends.pool import Pool
     from difffuzz.campaign.replay import replay_share
     from difffuzz.cli import campaigns
     from difffuzz.findings.corpus import Corpus
@@ -80,14 +81,14 @@ def nightly(out: Path, **given: Any) -> None:
     flags = campaigns.Flags(**given)
     state = campaigns.prepare(flags, start)
     Corpus(out).prepare()
-    with Pool() as pool:
+    with state.plan.project.lab() as pool:
         replayed = replay_share(pool, state.plan, state.focus, flags.shard or (1, 1))
         try:
             campaigns.fuzz(state, flags)
         finally:
             added = [hit.entry for key, hit in state.hits.items() if key not in state.plan.known]
             report = merge([data.run_json(state), data.replay_json(replayed, state.strict)]) | {"shard": flags.shard}
-            digest = Digest(state.corpus.entries, report)
+            digest = Digest(state.corpus.entries, report, pool.policies)
             write_bundle(out, digest, added, pool, state.plan.backends)
     click.echo(
         f"\n{terminal.summary(state)}\n{terminal.replay_summary(replayed, state.corpus.folder)} Reports are in {out}."
@@ -111,14 +112,14 @@ def sweep(
     """
     start = time.monotonic()
     from difffuzz.campaign import sweep as sweeping
-    from difffuzz.campaign.jobs import run_jobs
-    from difffuzz.campaign.settings import listed
+    from difffuzz.campaign.launch import run_jobs
     from difffuzz.cli import campaigns
+    from difffuzz.config.settings import listed
     from difffuzz.reports import accuracy, terminal
 
     flags = campaigns.Flags(**{**given, "ops": listed(ops), "dtypes": given["dtypes"] or ("float16",)})
     state = campaigns.prepare(flags, start, timed=False)
-    spaces = sweeping.spaces(state.plan.targets, bounds, samples)
+    spaces = sweeping.spaces(state.plan, bounds, samples)
     jobs = min(flags.cores, sum(each.chunks for each in spaces))
     work = [functools.partial(sweeping.sweep, state.plan, spaces, job, jobs) for job in range(jobs)]
     campaigns.follow(

@@ -21,16 +21,17 @@ def check(
     An operand is a number, DTYPE:[VALUES], DTYPE:VALUE for a 0-d array, or a .npy file. gradient=1 judges the
     derivative instead, and an OP such as square+sum is a chain.
     """
-    from difffuzz.campaign import settings
-    from difffuzz.campaign.check import check_case
-    from difffuzz.campaign.operands import build_case, parse_arguments
+    from difffuzz.campaign import check as checking
+    from difffuzz.operators.operands import build_case, parse_arguments
     from difffuzz.reports.call import check_json, check_text
 
-    project = settings.load()
+    project = checking.project()
     strict = project.settings.strict if strict is None else strict
     operands, params = parse_arguments(words)
-    keywords = {name: params.pop(name) for name in ("out", "gradient", "upstream") if name in params}
-    result = check_case(build_case(op, operands, params, **keywords), project.specs(backends))
+    keywords = {name: params.pop(name) for name in ("out", "gradient", "cotangent") if name in params}
+    result = checking.check_case(
+        build_case(op, operands, params, **keywords, catalogue=project.catalogue), project.specs(backends)
+    )
     options.emit(check_text(result), check_json(result), json_path)
     if not result.outputs and not result.findings:
         options.complain(["no backend took this call"])
@@ -44,14 +45,14 @@ def check(
 @options.json_option
 def backends(backends: tuple[str, ...], promotion: bool, json_path: str | None) -> None:
     """Show what can run here, and why not otherwise."""
-    from difffuzz.backends.pool import Pool
     from difffuzz.backends.spec import BUILT_IN, installed_adapters, parse
-    from difffuzz.campaign import settings
-    from difffuzz.campaign.survey import promotions
+    from difffuzz.backends.survey import promotions
+    from difffuzz.config import settings
     from difffuzz.reports.finding import printable, table
 
-    specs = settings.load().specs(backends)
-    with Pool() as pool:
+    project = settings.load()
+    specs = project.specs(backends)
+    with project.lab() as pool:
         if promotion:
             ready, _ = pool.open(specs)
             labels = [backend.label for backend in ready]
@@ -76,38 +77,23 @@ def backends(backends: tuple[str, ...], promotion: bool, json_path: str | None) 
 @options.json_option
 def ops(patterns: tuple[str, ...], backends: tuple[str, ...], json_path: str | None) -> None:
     """List the operators, and which backends have each."""
-    from difffuzz import operators
-    from difffuzz.backends.pool import Pool
-    from difffuzz.campaign import settings
-    from difffuzz.campaign.survey import support
+    from difffuzz.backends.survey import support
     from difffuzz.case.dtypes import CLASSES
+    from difffuzz.config import settings
+    from difffuzz.operators.catalogue import CHAIN, select
     from difffuzz.reports.finding import table
 
-    specs = settings.load().specs(backends)
-    chosen = [operators.CATALOGUE[name] for name in operators.select(patterns) if name != operators.CHAIN]
-    with Pool() as pool:
+    project = settings.load()
+    specs = project.specs(backends)
+    chosen = [project.catalogue[name] for name in select(patterns, project.catalogue) if name != CHAIN]
+    with project.lab() as pool:
         ready, _ = pool.open(specs)
     offered = {op: {backend.label: support(backend, op) for backend in ready} for op in chosen}
     heading = ("operator", "family", "dtypes", "gradients", *(backend.label for backend in ready))
-    lines = [
-        (
-            op.name,
-            op.family,
-            " ".join(dict.fromkeys(map(CLASSES.__getitem__, op.dtypes))),
-            op.derivatives or "-",
-            *row.values(),
-        )
-        for op, row in offered.items()
-    ]
-    rows = [
-        {
-            "name": op.name,
-            "family": op.family,
-            "aliases": op.aliases,
-            "dtypes": op.dtypes,
-            "parameters": dict(op.params),
-        }
-        | {"gradients": op.derivatives, "backends": row}
-        for op, row in offered.items()
-    ]
+    lines, rows = [], []
+    for op, row in offered.items():
+        classes = " ".join(dict.fromkeys(CLASSES[dtype] for dtype in op.dtypes))
+        lines.append((op.name, op.family, classes, op.derivatives or "-", *row.values()))
+        record = {"name": op.name, "family": op.family, "aliases": op.aliases, "dtypes": op.dtypes}
+        rows.append(record | {"parameters": dict(op.params), "gradients": op.derivatives, "backends": row})
     options.emit(table([heading, *lines]), {"version": 1, "ops": rows}, json_path)

@@ -67,37 +67,13 @@ def report(*flags: str, help: str) -> Callable[[F], F]:
     return click.option(*flags, metavar="FILE", callback=_report_path, help=help)
 
 
-def jobs_option(command: F) -> F:
-    help = "Default: the usable cores."
-    return click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help=help)(command)
-
-
-def backend_option(command: F) -> F:
-    return names(
-        "-b", "--backend", "backends", metavar="SPEC", help="Such as numpy, torch:cuda or jax:jit. Repeatable."
-    )(command)
-
-
-def json_option(command: F) -> F:
-    return report("--json", "json_path", help="Write the result as JSON; - is standard output.")(command)
-
-
-def junit_option(command: F) -> F:
-    return report("--junit", "junit_path", help="Write the result as JUnit XML.")(command)
-
-
-def target_option(command: F) -> F:
-    return names("--target", metavar="SPEC", help="The backends whose findings count. Default: all.")(command)
-
-
-def strict_option(command: F) -> F:
-    return click.option("--strict/--no-strict", default=None, help="Treat documented policies as open findings.")(
-        command
-    )
-
-
-def corpus_option(command: F) -> F:
-    return click.option("--corpus", "folder", type=FOLDER, metavar="DIR", help="Default: ./corpus.")(command)
+jobs_option = click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Default: the usable cores.")
+backend_option = names("-b", "--backend", "backends", metavar="SPEC", help="Such as numpy or jax:jit. Repeatable.")
+json_option = report("--json", "json_path", help="Write the result as JSON; - is standard output.")
+junit_option = report("--junit", "junit_path", help="Write the result as JUnit XML.")
+target_option = names("--target", metavar="SPEC", help="The backends whose findings count. Default: all.")
+strict_option = click.option("--strict/--no-strict", default=None, help="Treat documented policies as open findings.")
+corpus_option = click.option("--corpus", "folder", type=FOLDER, metavar="DIR", help="Default: ./corpus.")
 
 
 def emit(text: str, data: Any, json_path: str | None) -> None:
@@ -107,12 +83,12 @@ def emit(text: str, data: Any, json_path: str | None) -> None:
         write_file(json_path, json.dumps(data, indent=1))
 
 
-def write_junit(path: str | None, entries: Any, data: Any) -> None:
+def write_junit(path: str | None, entries: Any, data: Any, policies: Any) -> None:
     if path:
         from difffuzz.reports.digest import Digest
         from difffuzz.reports.junit import junit
 
-        write_file(path, junit(Digest(entries, data)))
+        write_file(path, junit(Digest(entries, data, policies)))
 
 
 def complain(messages: Iterable[str]) -> None:

@@ -31,22 +31,20 @@ def report(
     folder: Path | None,
 ) -> None:
     """Render a corpus, with the JSON of any runs, replays and sweeps. Without a flag, print Markdown."""
-    from difffuzz.backends.pool import Pool
-    from difffuzz.campaign import settings
-    from difffuzz.findings.corpus import open_corpus
+    from difffuzz.config import settings
     from difffuzz.reports import bundle, markdown
     from difffuzz.reports.digest import Digest, merge, read_json
 
     project = settings.load()
-    corpus = open_corpus(project.corpus(folder))
-    digest = Digest(corpus.entries, merge([read_json(path) for path in results]))
+    corpus = project.open_corpus(folder)
+    digest = Digest(corpus.entries, merge([read_json(path) for path in results]), project.policies)
     if markdown_path or not (html_path or junit_path or json_path):
         write_file(markdown_path or "-", markdown.summary(digest))
-    options.write_junit(junit_path, corpus.entries, digest.data)
+    options.write_junit(junit_path, corpus.entries, digest.data, project.policies)
     if json_path:
         write_file(json_path, json.dumps(digest.data, indent=1))
     if html_path:
-        with Pool() as pool:
+        with project.lab() as pool:
             write_file(html_path, bundle.html(digest, pool, project.specs(backends)))
     options.complain(corpus.damaged + digest.missing_entries(corpus.folder))
     sys.exit(2 if corpus.damaged or digest.missing_entries(corpus.folder) else 0)
@@ -58,9 +56,7 @@ def report(
 @click.option("--out", type=options.FOLDER, metavar="DIR", help="Write the night's reports and new entries here.")
 def merge(shards: tuple[Path, ...], folder: Path | None, out: Path | None) -> None:
     """Gather other corpora, or the --out folders of a night's shards, into one corpus and one set of reports."""
-    from difffuzz.backends.pool import Pool
-    from difffuzz.campaign import settings
-    from difffuzz.findings.corpus import open_corpus
+    from difffuzz.config import settings
     from difffuzz.reports import digest as digests
     from difffuzz.reports.bundle import write_bundle
 
@@ -68,12 +64,12 @@ def merge(shards: tuple[Path, ...], folder: Path | None, out: Path | None) -> No
     if absent := [shard for shard in shards if not shard.is_dir()]:
         raise InputError(f"there is no folder {absent[0]}")
     nights = {shard: digests.read_json(shard / "report.json") for shard in shards if (shard / "report.json").exists()}
-    corpus = open_corpus(project.corpus(folder))
+    corpus = project.open_corpus(folder)
     corpus.prepare()
-    added = {shard: corpus.absorb(open_corpus(shard / "entries" if shard in nights else shard)) for shard in shards}
-    digest = digests.Digest(corpus.entries, digests.merge([*nights.values()]))
+    added = {s: corpus.absorb(project.open_corpus(s / "entries" if s in nights else s)) for s in shards}
+    digest = digests.Digest(corpus.entries, digests.merge([*nights.values()]), project.policies)
     if out:
-        with Pool() as pool:
+        with project.lab() as pool:
             write_bundle(out, digest, [entry for shard in nights for entry in added[shard]], pool, project.specs())
     click.echo(
         f"Added {sum(map(len, added.values()))} entries to {corpus.folder}. {digest.verdict * bool(nights)}".strip()

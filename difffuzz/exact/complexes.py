@@ -10,11 +10,9 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from difffuzz.case.dtypes import Array, ulp
+from difffuzz.case.dtypes import PARTS, Array, ulp
 from difffuzz.exact.ball import ZERO, Ball, doubt
 from difffuzz.exact.functions import ULPS, Function
-
-PARTS = {"complex64": "float32", "complex128": "float64"}
 
 
 def joined(real_part: Array, imaginary_part: Array) -> Array:

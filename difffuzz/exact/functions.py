@@ -153,15 +153,16 @@ def _logaddexp_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
     return exp(x - result), exp(y - result)
 
 
-def _sign(x: Ball) -> Ball:
+def side(x: Ball) -> Ball:
+    """The slope of `abs`."""
     return 2 * step(x) - 1
 
 
 def _copysign_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
-    return where(x.mid == 0, _sign(x), copysign(x, y) / x), x.math.exactly(0)
+    return where(x.mid == 0, side(x), copysign(x, y) / x), x.math.exactly(0)
 
 
-absolute: Function = Function(np.abs, abs, _sign, ulps=None)
+absolute: Function = Function(np.abs, abs, side, ulps=None)
 sqrt: Function = Function(np.sqrt, mp.sqrt, lambda x: 0.5 / sqrt(x), ulps=1)
 exp: Function = Function(np.exp, mp.exp, lambda x: exp(x))
 expm1: Function = Function(np.expm1, mp.expm1, lambda x: expm1(x) + 1)

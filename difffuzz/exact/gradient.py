@@ -25,37 +25,37 @@ def variable(x: Ball) -> Ball:
     return replace(x, parents=())
 
 
-def through(upstream: Ball, dtype: str) -> Ball:
+def through(cotangent: Ball, dtype: str) -> Ball:
     """Where a call was asked to work in a wider dtype, its gradient may still be worked out in the operand's own."""
-    if holds(dtype, upstream.math.dtype):
-        return upstream
-    narrowed = replace(upstream, math=replace(upstream.math, dtype=dtype), owed=True)
+    if holds(dtype, cotangent.math.dtype):
+        return cotangent
+    narrowed = replace(cotangent, math=replace(cotangent.math, dtype=dtype), owed=True)
     # Between the two half types, neither is the narrower.
-    return narrowed.undecided(_overflows(narrowed) | (not holds(upstream.math.dtype, dtype)))
+    return narrowed.undecided(_overflows(narrowed) | (not holds(cotangent.math.dtype, dtype)))
 
 
-def gradients(result: Ball, upstream: Ball, variables: Sequence[Ball], order: int, local: bool = False) -> list[Ball]:
+def gradients(result: Ball, cotangent: Ball, variables: Sequence[Ball], order: int, local: bool = False) -> list[Ball]:
     """Second order gives, for each first gradient in turn, the gradient of its sum for each variable.
 
     A derivative means nothing at an infinity or a NaN, nor does what is computed from one. A `local` program is made
     of `pointwise` steps, which see to that themselves.
     """
-    if upstream.shape != result.shape:
-        raise ValueError(f"the upstream gradient has shape {upstream.shape}, and the result {result.shape}")
-    found = pull_back(result, upstream, variables)
+    if cotangent.shape != result.shape:
+        raise ValueError(f"the cotangent has shape {cotangent.shape}, and the result {result.shape}")
+    found = pull_back(result, cotangent, variables)
     if order == 2:
         found = [
             second.undecided(over if g.shape == second.shape else over.any())
             for g, over in ((g, _overflows(g)) for g in found)
             for second in pull_back(g, g.lift(np.ones(g.shape)), variables)
         ]
-        # The upstream may be scaled down first, round among the subnormals, and only then meet a factor such as 2x.
+        # The cotangent may be scaled down first, round among the subnormals, and only then meet a factor such as 2x.
         reach = 2 * max(float(np.abs(x.mid[np.isfinite(x.mid)]).max(initial=0)) for x in variables)
         lost = result.math.tiny * min(reach, SUBNORMAL_STEPS)
         if result.math.dtype != "float16":  # So may a first slope that was lost below the normal range.
             lost += FORMATS[result.math.dtype].normal * HEADROOM
         found = [g.widened(lost) for g in found]
-    finite = np.isfinite(upstream.mid)
+    finite = np.isfinite(cotangent.mid)
     if not local:
         finite = finite & np.isfinite(result.mid) & np.isfinite(result.radii)
         finite = finite & (result.undefined is None)
@@ -67,7 +67,7 @@ def gradients(result: Ball, upstream: Ball, variables: Sequence[Ball], order: in
     ]
 
 
-def pull_back(result: Ball, upstream: Ball, variables: Sequence[Ball]) -> list[Ball]:
+def pull_back(result: Ball, cotangent: Ball, variables: Sequence[Ball]) -> list[Ball]:
     """The vector-Jacobian product for each variable."""
     sources: dict[Ball, list[Ball]] = {}
     pending = [result]
@@ -80,7 +80,7 @@ def pull_back(result: Ball, upstream: Ball, variables: Sequence[Ball]) -> list[B
         if leading.intersection(sources[ball]):
             leading.add(ball)
             steps += [(ball, parent, back) for parent, back in ball.parents or () if parent in leading]
-    shares = {result: [upstream]}
+    shares = {result: [cotangent]}
     for ball, parent, back in reversed(steps):
         shares[ball] = [_gathered(shares[ball])]
         shares.setdefault(parent, []).append(_sum_to(back(shares[ball][0]), parent.shape))
@@ -106,7 +106,7 @@ def _sum_to(gradient: Ball, shape: Shape) -> Ball:
 
 
 def pointwise(formula: Callable[..., Any]) -> Callable[..., Ball]:
-    """An elementwise reference whose gradient is the upstream times a slope that is held in the dtype."""
+    """An elementwise reference whose gradient is the cotangent times a slope that is held in the dtype."""
 
     def reference(*operands: Any, **params: Any) -> Ball:
         def first(*args: Any) -> Ball:
@@ -125,25 +125,25 @@ def pointwise(formula: Callable[..., Any]) -> Callable[..., Ball]:
     return reference
 
 
-def _in_any_order(upstream: Ball, slope: Ball, factors: Sequence[Ball]) -> Ball:
-    """The upstream times a slope. That is a product too, and a framework may take its factors in any order.
+def _in_any_order(cotangent: Ball, slope: Ball, factors: Sequence[Ball]) -> Ball:
+    """The cotangent times a slope. That is a product too, and a framework may take its factors in any order.
 
     They are small constants, the result, and the operands or their reciprocals. A square is none of them, so a formula
     that overflows by squaring is still judged.
     """
-    product = upstream * slope
+    product = cotangent * slope
     if slope.sharp or not slope.math.floating:
         return product
     steepness, result, *operands = (
         np.where(np.isfinite(x.mid) & (x.mid != 0), np.abs(x.mid), 1) for x in (slope, *factors)
     )
     sizes = [steepness, result, *operands, *(1 / size for size in operands)]
-    scale = np.abs(upstream.mid)
+    scale = np.abs(cotangent.mid)
     least, most = functools.reduce(np.minimum, sizes), functools.reduce(np.maximum, sizes)
     underflow = np.where((scale != 1) & (scale != 0), np.abs(slope.mid) * product.math.tiny / least, 0)
     room = FORMATS[product.math.dtype].largest / LARGEST_CONSTANT
     overflows = np.fmax(scale, 1) * most > room
-    for size in operands:  # The upstream may also meet the rest of the slope before it meets an operand.
+    for size in operands:  # The cotangent may also meet the rest of the slope before it meets an operand.
         overflows = overflows | ((steepness / size <= room) & (scale * steepness / size > room))
     return product.widened(underflow).undecided(overflows)
 

@@ -11,52 +11,49 @@ from pathlib import Path
 
 import msgspec
 
+from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
-from difffuzz.findings.entry import FORMAT, Entry
+from difffuzz.findings import format1
+from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import validate
+from difffuzz.operators.catalogue import BUILT_IN
 
 MOST_BYTES = 32 * 2**20
-_ENTRIES = msgspec.json.Decoder(Entry)
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "known" if (_PACKAGE / "known").is_dir() else _PACKAGE.parent / "corpus"
 
 
 @dataclass
 class _Header:
-    format: int
+    format: int = 1
 
 
-def decode(text: str) -> Entry:
+def decode(text: str, catalogue: Catalogue = BUILT_IN) -> Entry:
     """Raises ValueError, with the reason."""
     try:
-        entry = _ENTRIES.decode(text)
+        if (version := msgspec.json.decode(text, type=_Header).format) != 1:
+            raise ValueError(f"it has format {version}, and this difffuzz reads format 1")
+        entry = msgspec.convert(msgspec.json.decode(text, type=format1.Entry), Entry, from_attributes=True)
     except (msgspec.MsgspecError, RecursionError) as error:
-        with contextlib.suppress(msgspec.MsgspecError, RecursionError):
-            _require_our_format(msgspec.json.decode(text, type=_Header).format)
         raise ValueError(error) from None
-    _require_our_format(entry.format)
     if not re.fullmatch(r"\w[\w+-]{0,150}", entry.id):
         raise ValueError("its id is not a plain name")
-    validate(entry.case)
+    validate(entry.case, catalogue)
     return entry
 
 
-def _require_our_format(version: int) -> None:
-    if version != FORMAT:
-        raise ValueError(f"it has format {version}, and this difffuzz reads format {FORMAT}")
-
-
 def encode(entry: Entry) -> str:
-    text = msgspec.json.format(msgspec.json.encode(entry), indent=1).decode()
+    stored = msgspec.json.encode(msgspec.convert(entry, format1.Entry, from_attributes=True))
+    text = msgspec.json.format(stored, indent=1).decode()
     return re.sub(r"\[\n([-\d,\s]*)\]", lambda numbers: f"[{' '.join(numbers[1].split())}]", text) + "\n"
 
 
-def read(path: Path) -> Entry:
+def read(path: Path, catalogue: Catalogue = BUILT_IN) -> Entry:
     try:
         status = path.stat()
         if status.st_size > MOST_BYTES or not stat.S_ISREG(status.st_mode):
             raise ValueError(f"it is not a file of at most {MOST_BYTES >> 20} MiB")
-        return decode(path.read_bytes().decode("utf-8-sig"))
+        return decode(path.read_bytes().decode("utf-8-sig"), catalogue)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the entry {path}: {error}") from None
 
@@ -80,6 +77,7 @@ def write(path: Path, entry: Entry, overwrite: bool) -> None:
 @dataclass
 class Corpus:
     folder: Path
+    catalogue: Catalogue = field(default_factory=lambda: BUILT_IN)
     entries: dict[str, Entry] = field(default_factory=dict)
     paths: dict[str, Path] = field(default_factory=dict)
     damaged: list[str] = field(default_factory=list)  # A message for each file that could not be read.
@@ -88,7 +86,7 @@ class Corpus:
         loaded = []
         for path in paths:
             try:
-                entry = read(path)
+                entry = read(path, self.catalogue)
             except InputError as error:
                 self.damaged.append(str(error))
                 continue
@@ -142,11 +140,11 @@ def _files(folder: Path) -> Iterator[Path]:
     return (path for path in sorted(folder.glob("*.json"), key=str) if not path.name.startswith("."))
 
 
-def open_corpus(folder: Path) -> Corpus:
+def open_corpus(folder: Path, catalogue: Catalogue = BUILT_IN) -> Corpus:
     """A folder that does not exist is an empty corpus."""
     if folder.is_file():
         raise InputError(f"the corpus {folder} is a file, not a folder")
-    corpus = Corpus(folder)
+    corpus = Corpus(folder, catalogue)
     corpus.load(_files(folder))
     return corpus
 

@@ -1,12 +1,12 @@
-"""One finding, as the corpus keeps it."""
+"""A finding that has been shrunk and described."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from difffuzz.findings.stored import StoredCase
+from difffuzz.findings import format1
 from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
 
-FORMAT = 1
 Status = Literal["open", "accepted", "policy"]
 Repeats = Literal["always", "after-earlier-calls", "flaky"]
 
@@ -24,7 +24,6 @@ class Answer:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    format: int = FORMAT
     id: str
     group: str
     status: Status
@@ -44,7 +43,7 @@ class Entry:
     discrepancy: Discrepancy
     answers: tuple[Answer, ...]
     machine: dict[str, str] = field(default_factory=dict)
-    case: StoredCase
+    case: format1.Case  # `restore` makes its arrays, which most commands never need.
 
     @property
     def rank(self) -> tuple[int, int, float, str]:
@@ -57,5 +56,13 @@ class Entry:
         same_version = any(each.version == version for each in self.answers[:1])
         return same_version and f"{backend}:".startswith(f"{self.backend}:")
 
+    def is_fixed_in(self, version: str) -> bool:
+        return bool(self.fixed_in) and release(version) >= release(self.fixed_in)
+
     def is_open(self, strict: bool) -> bool:
         return self.status == "open" or (strict and self.status == "policy")
+
+
+def release(version: str) -> list[int]:
+    numbers = [int(part) for part in re.findall(r"\d+", version.partition("+")[0])[:3]]
+    return numbers + [0] * (3 - len(numbers))

@@ -4,21 +4,13 @@ import hashlib
 from typing import NamedTuple
 
 from difffuzz.case.dtypes import CLASSES
-from difffuzz.case.edit import is_strided
 from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
-# Causes that lie below any one operator.
-SHARED_CAUSES = (
-    "scalar-wrapped",
-    "subnormals-flushed",
-    "narrow-accumulator",
-    "complex-infinity",
-    "complex-signed-zero",
-)
-
 
 class Identity(NamedTuple):
+    """What names a failure. Ids are stored data and hash these fields, so a new trait goes into `needs`."""
+
     op: str
     backend: str  # With a mode or device only if the plain backend passes.
     dtype_class: str
@@ -32,22 +24,18 @@ class Identity(NamedTuple):
     def id(self) -> str:
         return _name(f"{self.op}-{self.dtype_class}", self)
 
-    def group(self, cause: str) -> str:
+    def group(self, shared_cause: str) -> str:
+        """A cause that lies below any one operator makes one group of all that it reaches."""
         framework = self.backend.partition(":")[0]
-        if cause in SHARED_CAUSES:
-            return _name(f"{framework}-{cause}", (self.backend,))
+        if shared_cause:
+            return _name(f"{framework}-{shared_cause}", (self.backend,))
         symptom = "wrong" if self.kind in WRONG_VALUE or self.needs else self.kind
         return _name(f"{framework}-{self.op}", (self.backend, self.gradient, symptom, bool(self.needs)))
 
 
-def needs(case: Case) -> tuple[str, ...]:
-    """What a case has beyond a plain call. Shrinking has removed whatever the failure can do without."""
-    return ("layout",) * is_strided(case) + ("out",) * (case.call.target is not None)
-
-
 def identify(backend: str, case: Case, discrepancy: Discrepancy) -> Identity:
     kind, trigger = discrepancy.kind, discrepancy.trigger
-    return Identity(case.op, backend, CLASSES[case.dtype], case.gradient, kind, trigger, needs(case))
+    return Identity(case.op, backend, CLASSES[case.dtype], case.gradient, kind, trigger, case.needs)
 
 
 def policy_id(policy: str, backend: str) -> str:

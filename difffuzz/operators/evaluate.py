@@ -12,8 +12,8 @@ from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Shape, View
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
 from difffuzz.exact.gradient import gradients, pointwise, through, variable
-from difffuzz.operators import CATALOGUE
 
+INVALID = (ValueError, IndexError, TypeError, ZeroDivisionError)  # What a reference raises for a senseless call.
 FALLBACK_DTYPES = {"float": "float64", "real": "float64", "complex": "complex128"}
 
 
@@ -39,16 +39,10 @@ class Expected:
     undefined: Array | None
 
 
-def is_elementwise(case: Case) -> bool:
-    """Whether each output element depends only on the input elements in its own place."""
-    unsummed = not case.upstream or all(view.shape == case.upstream.shape for view in case.variables)
-    return unsummed and all(CATALOGUE[call.op].elementwise for call in case.calls)
-
-
 def evaluate(case: Case, reading: Reading) -> list[Expected]:
     with np.errstate(all="ignore"):
         operands = [case.read(view) for view in case.views]
-        if is_elementwise(case):
+        if case.elementwise:
             # All rows at once: give each operand the same rank, so that the row axes line up.
             rank = max(len(view.shape) for view in case.inputs)
             operands = [each.reshape(case.rows, *(1,) * (rank + 1 - each.ndim), *each.shape[1:]) for each in operands]
@@ -61,9 +55,9 @@ def evaluate(case: Case, reading: Reading) -> list[Expected]:
 def result_of(case: Case, thorough: bool = False) -> tuple[Shape, str, int]:
     """The first result's shape and usual dtype, and how many results there are. Raises if the call is not valid."""
     dtype = call_dtypes(case)[-1]
-    if all(CATALOGUE[call.op].elementwise for call in case.calls) and not thorough:
+    if all(call.operator.elementwise for call in case.calls) and not thorough:
         return _broadcast_shape(case), dtype[1], 1
-    outputs = evaluate(replace(case.take([0]), gradient=0, upstream=None), Reading(dtype[0]))
+    outputs = evaluate(replace(case.take([0]), gradient=0, cotangent=None), Reading(dtype[0]))
     return outputs[0].mid.shape[1:], dtype[1], len(outputs)
 
 
@@ -79,7 +73,7 @@ def call_dtypes(case: Case) -> list[tuple[str, str]]:
     """For each call, the dtype that it works in and that of its result, if its first array operand sets them."""
     found: list[tuple[str, str]] = []
     for call in case.calls:
-        op = CATALOGUE[call.op]
+        op = call.operator
         dtypes = [
             found[arg][1] if isinstance(arg, int) else case.dtype_of(arg)
             for position, arg in enumerate(call.args)
@@ -87,14 +81,8 @@ def call_dtypes(case: Case) -> list[tuple[str, str]]:
         ]
         operand = dtypes[0] if dtypes else case.dtype
         result = op.result_dtype(operand, call.params) or FALLBACK_DTYPES.get(op.result, "int64")
-        found.append(
-            (
-                operand
-                if op.result in ("bool", "index") or (operand in COMPLEX and not call.params.get("dtype"))
-                else result,
-                result,
-            )
-        )
+        in_its_own = op.result in ("bool", "index") or (operand in COMPLEX and not call.params.get("dtype"))
+        found.append((operand if in_its_own else result, result))
     return found
 
 
@@ -128,7 +116,7 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
 
     def operand(call: Call, position: int, math: Arithmetic) -> Ball | None:
         arg = call.args[position]
-        own = position in CATALOGUE[call.op].unpromoted
+        own = position in call.operator.unpromoted
         if not isinstance(arg, View):
             return None if arg is None else results[arg] if own else _convert(results[arg], math)
         if arg in variables and not own:
@@ -153,18 +141,18 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
         last = number == len(case.calls) - 1
         math = _arithmetic(call, reading.dtype if last else dtypes[number][0], reading)
         args = _alike([operand(call, position, math) for position in range(len(call.args))])
-        op = CATALOGUE[call.op]
+        op = call.operator
         answer = (pointwise(op.reference) if case.gradient and op.elementwise else op.reference)(*args, **call.params)
         outputs = list(answer) if isinstance(answer, tuple) else [answer]
         if not last:
             results.append(_stored(outputs[0], replace(math, dtype=dtypes[number][1])))
-    if not case.upstream:
+    if not case.cotangent:
         return outputs
     wrt = [variables.get(view) or math.exactly(operands[views.index(view)]) for view in case.variables]
-    upstream = operands[views.index(case.upstream)]
+    cotangent = operands[views.index(case.cotangent)]
     if reading.flush is not None:
-        upstream = _flushed(upstream, case.dtype_of(case.upstream))
-    return _differentiated(case, outputs[0], math.exactly(upstream), wrt)
+        cotangent = _flushed(cotangent, case.dtype_of(case.cotangent))
+    return _differentiated(case, outputs[0], math.exactly(cotangent), wrt)
 
 
 def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
@@ -174,11 +162,11 @@ def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
     return Arithmetic(dtype, reading.precise, reading.flush is not None, narrow, broadcast)
 
 
-def _differentiated(case: Case, result: Ball, upstream: Ball, variables: list[Ball]) -> list[Ball]:
-    local = all(CATALOGUE[call.op].elementwise for call in case.calls)
+def _differentiated(case: Case, result: Ball, cotangent: Ball, variables: list[Ball]) -> list[Ball]:
+    local = all(call.operator.elementwise for call in case.calls)
     if case.call.params.get("dtype") and not local:
-        upstream = through(upstream, case.dtype_of(case.variables[0]))
-    return gradients(result, upstream, variables, case.gradient, local)
+        cotangent = through(cotangent, case.dtype_of(case.variables[0]))
+    return gradients(result, cotangent, variables, case.gradient, local)
 
 
 def _flushed(values: Array, dtype: str) -> Array:

@@ -1,21 +1,25 @@
 """Operators that users define. Their numpy formula runs on balls, so it gets an error bound and gradients."""
 
 import inspect
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from difffuzz import operators
 from difffuzz.case import dtypes as dtype_names
 from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.operator import Operator
 from difffuzz.errors import InputError
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import Arithmetic, Ball
+from difffuzz.operators.catalogue import BUILT_IN, named
 
 F = TypeVar("F", bound=Callable[..., Any])
-FAMILY = "user"
+# What `@operator` has defined in this process, for the Python API. A run takes only those of its project's files.
+DEFINED: dict[str, Operator] = {}
+AT_HAND = ChainMap(DEFINED, dict(BUILT_IN))
 
 
 class Formula(np.lib.mixins.NDArrayOperatorsMixin):
@@ -43,7 +47,7 @@ class Formula(np.lib.mixins.NDArrayOperatorsMixin):
         raise InputError("a reference cannot branch on its operands' values; use np.where")
 
     def _apply(self, name: str, args: Sequence[Any], params: dict[str, Any]) -> "Formula":
-        op = operators.named(name)
+        op = named(name, AT_HAND)
         operands = [self.number(arg) for arg in args if op.elementwise or isinstance(arg, Formula)]
         given = dict(zip(op.params, args[len(operands) :])) | params
         result = op.reference(*operands, **{**op.params, **given})
@@ -64,7 +68,7 @@ def operator(*, like: str | None = None, dtypes: Sequence[str] = FLOATS) -> Call
 
     def define(function: F) -> F:
         name, count = function.__name__.lower(), len(inspect.signature(function).parameters)
-        if name in operators.CATALOGUE and operators.CATALOGUE[name].family != FAMILY:
+        if name in BUILT_IN:
             raise InputError(f"difffuzz already has an operator called {name}")
         if like is None and count not in (1, 2):
             raise InputError(f"{name} takes {count} arguments; say which operator it is `like`")
@@ -80,11 +84,9 @@ def operator(*, like: str | None = None, dtypes: Sequence[str] = FLOATS) -> Call
             ball: Ball = result.number(result)
             return ball.either_zero()
 
-        model = operators.named(like or ("exp", "hypot")[count - 1])
-        fields: dict[str, Any] = {"family": FAMILY, "result": "float", "aliases": (), "points": (), "untie": None}
-        operators.CATALOGUE[name] = replace(
-            model, name=name, reference=reference, dtypes=taken, derivatives=1, **fields
-        )
+        model = named(like or ("exp", "hypot")[count - 1], AT_HAND)
+        fields: dict[str, Any] = {"family": "user", "result": "float", "aliases": (), "points": (), "untie": None}
+        DEFINED[name] = replace(model, name=name, reference=reference, dtypes=taken, derivatives=1, symbol="", **fields)
         return function
 
     return define

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, bits, cast
+from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, Array, bits, cast
 from difffuzz.exact.ball import ZERO, Arithmetic
-from difffuzz.exact.complexes import PARTS
 from difffuzz.operators.evaluate import Expected
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, cast, limits, ulp
 from difffuzz.case.model import Case
 from difffuzz.case.text import number
-from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle.bounds import ends, radius
 from difffuzz.oracle.comparison import Comparison
 from difffuzz.oracle.discrepancy import TRIGGERS, Discrepancy, Kind, Trigger
@@ -44,7 +43,7 @@ def classify(comparison: Comparison, output: int, wrong: Array, policy: str) -> 
     got, mid = comparison.got[output][places], expected.mid[places]
     triggers = _triggers(comparison, wrong, places)
     if dtype in FORMATS:
-        kinds, errors, triggers = _float_errors(got, mid, dtype, triggers, is_elementwise(comparison.case))
+        kinds, errors, triggers = _float_errors(got, mid, dtype, triggers, comparison.case.elementwise)
     else:
         low, high = limits(dtype)
         kinds = np.asarray(((mid < low) | (mid > high)) & (dtype != "bool"), int)
@@ -75,7 +74,7 @@ def _triggers(comparison: Comparison, wrong: Array, places: tuple[Array, ...]) -
     case, working = comparison.case, comparison.reading.dtype
     classes = []
     for view in case.inputs:
-        if is_elementwise(case):
+        if case.elementwise:
             values = np.broadcast_to(comparison.operand(view), wrong.shape)[places]
             classes.append(wildness(values, case.dtype_of(view), working))
         else:

@@ -10,7 +10,6 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HALVES, INTEGERS, Array, cast, holds, limits
 from difffuzz.case.model import Case, Data, Outcome, View
 from difffuzz.exact.ball import ZERO
-from difffuzz.operators import CATALOGUE
 from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate
 from difffuzz.oracle.bounds import rejected
 
@@ -37,7 +36,7 @@ class Comparison:
         self.references = references
         self.case = references.case
         self.outcome = outcome
-        self.operator = CATALOGUE[self.case.call.op]
+        self.operator = self.case.call.operator
         self.rows = slice(None) if len(outcome.rows) == self.case.rows else list(outcome.rows)
         # The framework's rule for a pair of operands is beside the point if one is a mask, an index or an exponent.
         last_two = range(len(self.case.call.args))[-2:]
@@ -47,8 +46,8 @@ class Comparison:
     def _working_dtype(self) -> str:
         """Values are judged in the dtype that the backend chose."""
         case, result = self.case, self.outcome.outputs[0].dtype
-        if case.upstream:
-            return case.dtype_of(case.upstream)
+        if case.cotangent:
+            return case.dtype_of(case.cotangent)
         if self.operator.result not in ("bool", "index") and (
             case.dtype not in COMPLEX or result in COMPLEX or case.call.params.get("dtype")
         ):
@@ -142,7 +141,10 @@ class Comparison:
     def _variants(self, reading: Reading) -> Iterator[Reading]:
         """An operand may be rounded to the working dtype first, or to a wider float, or not at all."""
         case = self.case
-        if case.call.target and self.operator.result not in ("bool", "index"):  # The call may work in its own dtype.
+        if case.call.destination and self.operator.result not in (
+            "bool",
+            "index",
+        ):  # The call may work in its own dtype.
             own = self.promoted or call_dtypes(case)[-1][0]
             yield from [replace(reading, dtype=own)] * (own != reading.dtype)
         if reading.dtype not in FORMATS or len(case.calls) > 1:

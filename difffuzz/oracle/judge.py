@@ -1,6 +1,6 @@
 """The verdict on one outcome."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from difffuzz.operators.evaluate import call_dtypes
 from difffuzz.oracle.classify import case_trigger, classify
 from difffuzz.oracle.comparison import Comparison, References, any_of
 from difffuzz.oracle.discrepancy import Discrepancy, Verdict
-from difffuzz.oracle.policies import POLICIES
+from difffuzz.oracle.policies.record import Policy
 
 GLANCE = 8  # Most cases show within so many elements that they are telling.
 
 
-def judge(references: References, outcome: Outcome, backend: str) -> Verdict:
+def judge(references: References, outcome: Outcome, backend: str, policies: Sequence[Policy]) -> Verdict:
     """A call that raised or was skipped is not judged here."""
     case, first = references.case, outcome.rows[0]
     if outcome.status == "crash" or outcome.status == "hang":
@@ -26,15 +26,16 @@ def judge(references: References, outcome: Outcome, backend: str) -> Verdict:
         return Verdict()
     with np.errstate(all="ignore"):
         comparison = Comparison(references, outcome)
+        policies = [each for each in policies if each.applies(backend, case.op)]
         verdict = Verdict(list(_stray_writes(comparison)), cases=len(outcome.rows))
-        mismatch = _wrong_dtype(comparison, backend)
+        mismatch = _wrong_dtype(comparison, policies)
         verdict.discrepancies += filter(None, [mismatch])
         if mismatch and not (mismatch.policy and (mismatch.dtype in FORMATS or mismatch.want == "bool")):
             return verdict
         if mismatch := _wrong_shape(comparison):
             verdict.discrepancies.append(mismatch)
         else:
-            _judge_values(comparison, backend, verdict)
+            _judge_values(comparison, policies, verdict)
             _count(comparison, verdict)
     return verdict
 
@@ -46,7 +47,7 @@ def _stray_writes(c: Comparison) -> Iterator[Discrepancy]:
         yield Discrepancy("memory", row=row, output=buffer, index=(position,), dtype=dtype, got=got, want=want)
 
 
-def _wrong_dtype(c: Comparison, backend: str) -> Discrepancy | None:
+def _wrong_dtype(c: Comparison, policies: Sequence[Policy]) -> Discrepancy | None:
     got, want = c.outcome.outputs[0].dtype, _required_dtype(c)
     if (
         want is None
@@ -55,7 +56,7 @@ def _wrong_dtype(c: Comparison, backend: str) -> Discrepancy | None:
         or (want == "an index" and got in INTEGERS)
     ):
         return None
-    excuses = (p.name for p in POLICIES if p.dtype and p.applies(backend, c.case.op) and any_of(p.predicts(c)))
+    excuses = (p.name for p in policies if p.dtype and any_of(p.predicts(c)))
     return Discrepancy("dtype", policy=next(excuses, ""), row=c.outcome.rows[0], dtype=got, got=got, want=want)
 
 
@@ -64,8 +65,8 @@ def _required_dtype(c: Comparison) -> str | None:
     case, op = c.case, c.operator
     if case.gradient:
         return case.dtype_of(case.variables[0])
-    if case.call.target:
-        return case.dtype_of(case.call.target)
+    if case.call.destination:
+        return case.dtype_of(case.call.destination)
     if op.result in ("bool", "index"):
         return "bool" if op.result == "bool" else "an index"
     if c.promoted not in (None, "bool") and op.result == "same" and op.elementwise:
@@ -91,14 +92,14 @@ def _wrong_shape(c: Comparison) -> Discrepancy | None:
     return Discrepancy("shape", row=c.outcome.rows[0], dtype=dtype, got=str(got), want=str(want))
 
 
-def _judge_values(c: Comparison, backend: str, verdict: Verdict) -> None:
+def _judge_values(c: Comparison, policies: Sequence[Policy], verdict: Verdict) -> None:
     wrong = departing = c.wrong
     if not any_of(wrong):
         verdict.excused = wrong
         return
     parts = {}
-    for policy in POLICIES:
-        if not policy.dtype and policy.applies(backend, c.case.op) and any_of(wrong):
+    for policy in policies:
+        if not policy.dtype and any_of(wrong):
             parts[policy.name] = [mask & predicted for mask, predicted in zip(wrong, policy.predicts(c))]
             wrong = [mask & ~excused for mask, excused in zip(wrong, parts[policy.name])]
     verdict.excused = [before & ~after for before, after in zip(departing, wrong)]

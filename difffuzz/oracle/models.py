@@ -6,7 +6,6 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, cast, limits
 from difffuzz.case.edit import with_call, with_values
-from difffuzz.operators.evaluate import is_elementwise
 from difffuzz.oracle.comparison import Comparison, Masks, References
 
 
@@ -34,7 +33,7 @@ def wraps_operands(c: Comparison) -> Masks:
 
 
 def accumulates_narrowly(c: Comparison) -> Masks:
-    sums = c.reading.dtype in HALVES and not is_elementwise(c.case)
+    sums = c.reading.dtype in HALVES and not c.case.elementwise
     return c.explained_by(replace(c.reading, narrow=True)) if sums else nothing(c)
 
 
@@ -74,20 +73,8 @@ def drops_an_imaginary_part(c: Comparison) -> Masks:
     return Comparison(References(case), c.outcome).right
 
 
-def drops_the_sign_of_zero(c: Comparison) -> Masks:
+def unsigns_zero(c: Comparison) -> Masks:
     return [
         np.asarray((got == 0) & (cast(each.mid, dtype) == 0))
         for (dtype, _), got, each in zip(c.outcome.outputs, c.got, c.expected())
     ]
-
-
-# By the name that a finding's cause and a user's policy give them.
-BEHAVIOURS = {
-    "saturates": saturates,
-    "scalar-wrapped": wraps_operands,
-    "imaginary-part-dropped": drops_an_imaginary_part,
-    "operands-swapped": swaps_operands,
-    "subnormals-flushed": flushes_subnormals,
-    "narrow-accumulator": accumulates_narrowly,
-    "signed-zero": drops_the_sign_of_zero,
-}

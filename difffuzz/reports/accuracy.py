@@ -8,6 +8,8 @@ from difffuzz.case.text import number
 from difffuzz.reports.data import Json, findings_json
 from difffuzz.reports.finding import clipped, printable, table
 
+HEADING = ("operator", "dtype", "backend", "inputs", "worst ULP", "at", "correctly rounded", "over budget", "skipped")
+
 
 def _ordered(run: Run) -> list[Accuracy]:
     labels = list(run.backends)
@@ -23,31 +25,9 @@ def sweep_text(run: Run) -> str:
             continue
         at = ", ".join(number(value, each.dtype) for value in each.at) if each.max_ulp else ""
         share = f"{math.floor(1e4 * each.correct / each.inputs) / 100:.2f}%"
-        rows.append(
-            (
-                *names,
-                each.inputs,
-                f"{each.max_ulp:,.3g}",
-                at,
-                share,
-                each.wrong,
-                each.skipped,
-                "sampled" * (not each.exhaustive),
-            )
-        )
-    heading = (
-        "operator",
-        "dtype",
-        "backend",
-        "inputs",
-        "worst ULP",
-        "at",
-        "correctly rounded",
-        "over budget",
-        "skipped",
-        "",
-    )
-    return printable(table([heading, *rows], right=(3, 4, 5, 6, 7, 8)))
+        counts = each.wrong, each.skipped, "sampled" * (not each.exhaustive)
+        rows.append((*names, each.inputs, f"{each.max_ulp:,.3g}", at, share, *counts))
+    return printable(table([(*HEADING, ""), *rows], right=(3, 4, 5, 6, 7, 8)))
 
 
 def sweep_json(run: Run) -> Json:

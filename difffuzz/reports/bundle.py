@@ -30,7 +30,7 @@ def html(digest: Digest, pool: Pool, configured: Sequence[Spec]) -> str:
             with contextlib.suppress(InputError):
                 backend = speller(pool, entry, configured)
                 absent.remove(entry.backend)
-                scripts[entry.id] = script(entry, backend)
+                scripts[entry.id] = script(entry, backend, pool.catalogue)
     return page(digest, {key: text for key, text in scripts.items() if len(text) <= LONGEST_SCRIPT})
 
 

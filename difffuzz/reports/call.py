@@ -21,18 +21,17 @@ def _words(array: Array) -> list[str]:
 def _shown(output: Array) -> str:
     if isinstance(output, tuple):
         return "; ".join(map(_shown, output))
+    if not output.ndim:
+        return f"array({_words(output)[0]}, {output.dtype.name})"
     words = _words(output.ravel()[:MOST_SHOWN]) + ["…"] * (output.size > MOST_SHOWN)
-    return f"{output.dtype.name}[{', '.join(words)}]" + (f" {output.shape}" if output.ndim > 1 else "")
+    return f"array([{', '.join(words)}], {output.dtype.name}{f', shape={output.shape}' * (output.ndim > 1)})"
 
 
 def check_text(result: Result) -> str:
     remarks = {policy.backend: f"policy: {policy.name}" for policy in result.policies}
     remarks |= {finding.backend: "wrong" for finding in result.findings}
-    parts = [
-        reference.size
-        for reference in (result.reference if isinstance(result.reference, tuple) else [result.reference])
-    ]
-    open_ended = "undefined" if result.undefined == sum(parts) > 0 else ""
+    references = result.reference if isinstance(result.reference, tuple) else [result.reference]
+    open_ended = "undefined" if result.undefined == sum(each.size for each in references) > 0 else ""
     rows = [("reference", open_ended or _shown(result.reference), "")]
     rows += [(name, _shown(output), remarks.get(name, open_ended)) for name, output in result.outputs.items()]
     rows += [(name, "-", f"{remarks.get(name, 'skipped')}: {clipped(why, 90)}") for name, why in result.skipped.items()]
@@ -40,7 +39,8 @@ def check_text(result: Result) -> str:
     notes += [f"{result.undefined} elements are undefined, and were not judged."] * bool(result.undefined)
     notes += [f"{result.undecided} elements are undecided: their bound is too wide."] * bool(result.undecided)
     entries = {finding.id: finding._entry for finding in result.findings}
-    return printable("\n\n".join(filter(None, [table(rows), "\n".join(notes), *map(explain, entries.values())])))
+    parts = [table(rows), "\n".join(notes), *(explain(each, ()) for each in entries.values())]
+    return printable("\n\n".join(filter(None, parts)))
 
 
 def _array_json(output: Array) -> object:

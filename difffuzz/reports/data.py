@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from difffuzz.campaign.replay import Replayed
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
 from difffuzz.reports.finding import finding_json
+from difffuzz.triage.replay import Replayed
 
 Json = dict[str, Any]
 

@@ -11,6 +11,7 @@ import msgspec
 
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
+from difffuzz.oracle.policies.record import Policy
 from difffuzz.reports.data import Json
 
 STATES = ("new", "changed", "open", "fixed", "accepted", "policy")
@@ -102,6 +103,7 @@ class Row(NamedTuple):
 class Digest:
     entries: Mapping[str, Entry]
     data: Json  # Merged.
+    policies: Sequence[Policy]
 
     @cached_property
     def rows(self) -> list[Row]:

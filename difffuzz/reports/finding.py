@@ -5,29 +5,8 @@ from typing import Any
 
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.discrepancy import Discrepancy
-from difffuzz.oracle.policies import POLICIES
-
-CAUSES = {
-    "saturates": "saturates at the dtype's limit",
-    "operands-swapped": "the operands are swapped",
-    "scalar-wrapped": "a scalar is wrapped into the array's dtype",
-    "imaginary-part-dropped": "a complex scalar loses its imaginary part",
-    "scalar-path": "only with a scalar operand",
-    "narrow-accumulator": "accumulates in half precision",
-    "subnormals-flushed": "subnormals are taken for zero",
-    "intermediate-overflow": "an intermediate leaves the dtype's range",
-    "signed-zero": "a zero has the wrong sign",
-    "complex-signed-zero": "a zero part has the wrong sign",
-    "complex-infinity": "complex infinities, NaNs or negative zeros",
-    "layout": "only in this memory layout",
-    "position": "right in a shorter array",
-    "operator-form": "only as a Python operator",
-    "in-place": "only in place",
-    "out-argument": "only with out=",
-    "earlier-calls": "only after earlier calls",
-    "compiled": "only when compiled",
-    "unknown": "",
-}
+from difffuzz.oracle.policies.record import Policy
+from difffuzz.triage.causes import cause_named
 
 
 def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
@@ -58,7 +37,7 @@ def clipped(text: str, width: int) -> str:
 
 
 def symptom(entry: Entry) -> str:
-    explanation = CAUSES.get(entry.cause, entry.cause)
+    explanation = cause_named(entry.cause).words
     size = f" {entry.discrepancy.ulps:,.0f} ULP" if entry.kind == "precision" else ""
     return f"{entry.kind}{size}" + (f": {explanation}" if explanation else "")
 
@@ -97,7 +76,7 @@ def measure(failure: Discrepancy) -> str:
     return "; ".join(parts)
 
 
-def explain(entry: Entry, footer: str = "") -> str:
+def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
     names = [answer.backend for answer in entry.answers]
     rows = [("reference", *reference_text(entry.discrepancy))]
     for answer in entry.answers:
@@ -107,7 +86,7 @@ def explain(entry: Entry, footer: str = "") -> str:
             rows.append((name, "-", f"{answer.remark or 'skipped'}: {clipped(answer.gave, 70)}"))
         else:
             rows.append((name, clipped(answer.gave, 100), ": ".join(remarks)))
-    policy = next((each for each in POLICIES if each.name == entry.discrepancy.policy), None)
+    policy = next((each for each in policies if each.name == entry.discrepancy.policy), None)
     notes = [
         measure(entry.discrepancy),
         {"flaky": "It does not fail every time.", "after-earlier-calls": "It depends on earlier calls."}.get(

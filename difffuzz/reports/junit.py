@@ -17,14 +17,11 @@ def junit(digest: Digest) -> str:
 
     for entry, state, fails, detail in digest.rows:
         if fails:
-            add(entry.backend, entry.id, "failure", f"{state}: {headline(entry)}", explain(entry, detail))
+            body = explain(entry, digest.policies, detail)
+            add(entry.backend, entry.id, "failure", f"{state}: {headline(entry)}", body)
         else:
-            add(
-                entry.backend,
-                entry.id,
-                "" if state == "fixed" else "skipped",
-                f"{state}: {entry.note or headline(entry)}",
-            )
+            verdict = "" if state == "fixed" else "skipped"
+            add(entry.backend, entry.id, verdict, f"{state}: {entry.note or headline(entry)}")
     coverage: dict[tuple[str, str], Counter[str]] = {}
     for row in digest.data.get("coverage", ()):
         coverage.setdefault((row["backend"], row["op"]), Counter()).update(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from difffuzz.findings.entry import Entry
+from difffuzz.oracle.policies.record import Policy
 from difffuzz.reports.digest import Digest, Row
 from difffuzz.reports.finding import clipped, explain, headline, printable
 
@@ -34,7 +35,7 @@ def summary(digest: Digest) -> str:
     for row, *_ in failing[:EXPLAINED]:
         parts += [
             f"### {row.state}: {text(headline(row.entry))}",
-            fenced(clipped(explain(row.entry, row.detail), 4000)),
+            fenced(clipped(explain(row.entry, digest.policies, row.detail), 4000)),
         ]
     parts += _section("More open findings", [group[0] for group in failing[EXPLAINED:]])
     parts += _section("Fixed upstream", [row for row in fixed if row.entry.status == "accepted"])
@@ -60,13 +61,13 @@ def _section(title: str, rows: list[Row]) -> list[str]:
     return [f"## {title}", table(("finding", "id", "state", "note"), cells), *more] if rows else []
 
 
-def upstream_report(entry: Entry, script: str) -> str:
+def upstream_report(entry: Entry, script: str, policies: Sequence[Policy]) -> str:
     versions = ", ".join(f"{answer.backend} {answer.version}" for answer in entry.answers)
     return "\n\n".join([
         f"# {text(headline(entry).partition('  ')[2])}",
         "This script fails:",
         fenced(script, "python"),
-        fenced(explain(entry).partition("\n\n")[2]),
+        fenced(explain(entry, policies).partition("\n\n")[2]),
         f"The reference was computed in arbitrary precision. Versions: {text(versions)}. "
         f"Machine: {text(', '.join(entry.machine.values()))}.",
     ])  # fmt: skip

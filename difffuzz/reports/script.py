@@ -11,14 +11,14 @@ from difffuzz.backends.listing import Listing
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.program import Feed, Program
 from difffuzz.backends.spec import BUILT_IN, Spec, parse
-from difffuzz.campaign.cuts import INVALID
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, STORAGE, Array
 from difffuzz.case.model import Data
+from difffuzz.case.operator import Catalogue
 from difffuzz.case.text import number, runs
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
-from difffuzz.operators.evaluate import result_of
+from difffuzz.operators.evaluate import INVALID, result_of
 from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports.finding import subject, symptom
 
@@ -34,15 +34,17 @@ def speller(pool: Pool, entry: Entry, configured: Sequence[Spec]) -> Backend:
     raise InputError(f"{entry.id} is about {entry.backend!r}; name that backend with -b, or in the settings")
 
 
-def script(entry: Entry, backend: Backend) -> str:
+def script(entry: Entry, backend: Backend, catalogue: Catalogue) -> str:
     """It exits non-zero while the bug is there. Of the entry's own text, only numbers and escaped strings get in."""
     try:
-        return _script(entry, backend.listing(restore(entry.case), entry.discrepancy.dtype), backend.spec.environment)
+        listing = backend.listing(case := restore(entry.case, catalogue), entry.discrepancy.dtype)
+        several = bool(case.gradient) or result_of(case, thorough=True)[2] > 1
+        return _script(entry, listing, backend.spec.environment, several)
     except (*INVALID, KeyError, ArithmeticError) as error:
         raise InputError(f"cannot write a script for {entry.id}: {error}") from None
 
 
-def _script(entry: Entry, listing: Listing, environment: dict[str, str]) -> str:
+def _script(entry: Entry, listing: Listing, environment: dict[str, str], several: bool) -> str:
     version = entry.answers[0].version if entry.answers else ""
     processor = entry.machine.get("processor", "unknown processor")  # Kernels are picked by it.
     title = f"{entry.id}: {subject(entry)} on {entry.backend} {version} ({processor}); {symptom(entry)}"
@@ -51,7 +53,6 @@ def _script(entry: Entry, listing: Listing, environment: dict[str, str]) -> str:
         head += ["import os", f"os.environ.update({environment!r})"]
     definitions = dict.fromkeys(program.definitions for program in listing.programs if program.definitions)
     *earlier, program = listing.programs
-    several = bool(program.case.gradient) or result_of(program.case, thorough=True)[2] > 1
     body = ["from contextlib import suppress"] * bool(earlier)
     for each in earlier:
         body += ["with suppress(Exception):  # An earlier call.", *(f"    {line}" for line in _lines(each))]

@@ -11,11 +11,10 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from difffuzz.campaign.replay import Replayed
 from difffuzz.campaign.run import Finding, Run
-from difffuzz.campaign.settings import SOURCE
-from difffuzz.oracle.policies import POLICIES
+from difffuzz.config.settings import SOURCE
 from difffuzz.reports.finding import clipped, explain, headline, printable, table
+from difffuzz.triage.replay import Replayed
 
 EXPLAINED = 3
 LISTED = 12
@@ -105,7 +104,9 @@ def _findings(run: Run) -> list[str]:
     for finding in filter(run.is_open, run.findings):
         groups.setdefault(finding.entry.group, finding)
     worst = list(groups.values())
-    sections = [explain(each.entry, _script_command(run, each)) for each in worst[:EXPLAINED]]
+    sections = [
+        explain(each.entry, run.plan.project.policies, _script_command(run, each)) for each in worst[:EXPLAINED]
+    ]
     rest = [(clipped(headline(each.entry), 90), each.entry.id, "new" * each.new) for each in worst[EXPLAINED:]]
     more = f"\n… and {len(rest) - LISTED} more groups: {show_command(run)}" if len(rest) > LISTED else ""
     return [*sections, table(rest[:LISTED]) + more]
@@ -146,7 +147,8 @@ def _skips(run: Run) -> str:
 def _policies(run: Run) -> str:
     met = [f"{name} on {backend} ({count:,})" for (name, backend), count in run.tally.policies.most_common()]
     names = {name for name, _ in run.tally.policies}
-    unmet = [f"{each.name} on {each.backend}" for each in POLICIES if each.source == SOURCE and each.name not in names]
+    own = [each for each in run.plan.project.policies if each.source == SOURCE]
+    unmet = [f"{each.name} on {each.backend}" for each in own if each.name not in names]
     lines = {"Documented policies met": met, f"Policies of {SOURCE} that were never met": unmet}
     return "\n".join(
         textwrap.fill(f"{title}: {', '.join(items)}", 120, break_on_hyphens=False)

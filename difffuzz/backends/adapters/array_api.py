@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.backends.adapter import Adapter, Arg, Spelling, Unsupported, is_default
+from difffuzz.backends.adapter import Adapter, Arg, Informed, Spelling, Unsupported
 from difffuzz.case.dtypes import ALL, FORMATS
 
 # Only these: under any other name, such as `softmax`, a library may mean something else.
@@ -33,17 +33,17 @@ def to_numpy(array: Any) -> Any:
 
 
 def _spelling(op: str) -> Spelling:
-    def spelling(*args: Arg | None, **params: Any) -> str:
+    def spelling(defaults: dict[str, Any], /, *args: Arg | None, **params: Any) -> str:
         if op in ("divide", "reciprocal") and not any(arg and (arg.dtype or "float32") in FORMATS for arg in args):
             raise Unsupported("the standard leaves the division of integers open")
         if op == "round" and params.pop("decimals", 0):
             raise Unsupported("the standard's round has no decimals")
         words = [f"[{', '.join(map(str, args))}]"] if op in ("concat", "stack") else [*map(str, args)]
         words += [str(params.pop(POSITIONAL[op]))] if op in POSITIONAL else []
-        words += [f"{key}={value}" for key, value in params.items() if key == "axis" or not is_default(op, key, value)]
+        words += [f"{key}={value}" for key, value in params.items() if key == "axis" or value != defaults[key]]
         return f"xp.{op}({', '.join(words)})"
 
-    return spelling
+    return Informed(spelling)
 
 
 def adapter(module: str) -> Adapter:

@@ -1,5 +1,5 @@
-"""The table of documented, intended behaviours, one file for each family of operators."""
+"""Documented, intended behaviours, in one file for each framework."""
 
-from difffuzz.oracle.policies import core, layers, modes, norms, numeric
+from difffuzz.oracle.policies import jax, numpy, torch
 
-POLICIES = [policy for family in (core, layers, modes, norms, numeric) for policy in family.POLICIES]
+DOCUMENTED = (*numpy.POLICIES, *torch.POLICIES, *jax.POLICIES)

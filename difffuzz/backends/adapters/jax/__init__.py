@@ -8,25 +8,25 @@ import jax
 import jax.numpy as jnp
 
 from difffuzz.backends.adapter import Adapter, spellings
-from difffuzz.backends.adapters.jax import core, layers, norms, numeric
+from difffuzz.backends.adapters.jax import elementwise, fft, indexing, linalg, nn, reductions
 
 jax.config.update("jax_enable_x64", True)
 
 
-def gradients(f: Any, args: Any, positions: list[int], upstream: Any) -> Any:
+def gradients(f: Any, args: Any, positions: list[int], cotangent: Any) -> Any:
     def of(*inputs: Any) -> Any:
         result = f(*[inputs[positions.index(i)] if i in positions else a for i, a in enumerate(args)])
         return result[0] if isinstance(result, tuple) else result
 
-    return jax.vjp(of, *[args[i] for i in positions])[1](upstream)
+    return jax.vjp(of, *[args[i] for i in positions])[1](cotangent)
 
 
-def second_gradients(f: Any, args: Any, positions: list[int], upstream: Any) -> Any:
+def second_gradients(f: Any, args: Any, positions: list[int], cotangent: Any) -> Any:
     return [
         second
         for n, i in enumerate(positions)
         for second in gradients(
-            lambda *a, n=n: gradients(f, a, positions, upstream)[n], args, positions, jnp.ones_like(args[i])
+            lambda *a, n=n: gradients(f, a, positions, cotangent)[n], args, positions, jnp.ones_like(args[i])
         )
     ]
 
@@ -43,7 +43,7 @@ def adapter(*options: str) -> Adapter:
         version=jax.__version__,
         load="jax.device_put({data})",
         namespace="jnp",
-        **spellings(core, layers, norms, numeric),
+        **spellings(elementwise, reductions, linalg, nn, indexing, fft),
         bfloat16=("jax.device_put({data}.astype(jnp.bfloat16))", "np.asarray({array}).astype('float32')"),
         promote="jnp.result_type({0}, {1})",
         wrap="jax.jit({function})" if "jit" in options else None,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends.adapter import Adapter, spellings
-from difffuzz.backends.adapters.numpy import core, layers, norms, numeric
+from difffuzz.backends.adapters.numpy import elementwise, fft, indexing, linalg, nn, reductions
 from difffuzz.backends.program import with_keyword
 
 
@@ -21,7 +21,7 @@ def adapter() -> Adapter:
         version=np.__version__,
         load="{data}",
         namespace="np",
-        **spellings(core, layers, norms, numeric),
+        **spellings(elementwise, reductions, linalg, nn, indexing, fft),
         view="view({base}, {shape}, {strides}, {offset})",
         negative_strides=True,
         in_place=lambda call, first: with_keyword(call, f"out={first}"),

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from difffuzz.backends.adapter import Adapter, Unsupported, spellings
-from difffuzz.backends.adapters.torch import core, layers, modes, norms, numeric
+from difffuzz.backends.adapters.torch import elementwise, fft, indexing, linalg, modes, nn, reductions
 from difffuzz.backends.program import with_keyword
 from difffuzz.case.dtypes import ALL
 
@@ -27,19 +27,19 @@ def _in_place(call: str, first: str) -> str:
 LOAD_BFLOAT16 = "torch.from_numpy(np.array({data}.view('i4') >> 16, 'i2')).view(torch.bfloat16)"
 
 
-def gradients(f: Any, args: Any, positions: list[int], upstream: Any, again: bool = False) -> Any:
+def gradients(f: Any, args: Any, positions: list[int], cotangent: Any, again: bool = False) -> Any:
     args = [a.detach().requires_grad_() if i in positions and not again else a for i, a in enumerate(args)]
     result, inputs = f(*args), [args[i] for i in positions]
     result = result[0] if isinstance(result, tuple) else result
-    found = torch.autograd.grad(result, inputs, upstream, create_graph=again, allow_unused=True)
+    found = torch.autograd.grad(result, inputs, cotangent, create_graph=again, allow_unused=True)
     return [torch.zeros_like(x) if g is None else g for g, x in zip(found, inputs)]
 
 
-def second_gradients(f: Any, args: Any, positions: list[int], upstream: Any) -> Any:
+def second_gradients(f: Any, args: Any, positions: list[int], cotangent: Any) -> Any:
     args = [a.detach().requires_grad_() if i in positions else a for i, a in enumerate(args)]
     return [
         second
-        for g in gradients(f, args, positions, upstream, again=True)
+        for g in gradients(f, args, positions, cotangent, again=True)
         for second in gradients(lambda *_, g=g: g.requires_grad_(), args, positions, torch.ones_like(g), again=True)
     ]
 
@@ -62,7 +62,7 @@ def adapter(*options: str) -> Adapter:
         load="torch.from_numpy({data})" + there,
         unload="{array}.numpy(force=True)",
         namespace="torch",
-        **spellings(core, layers, norms, numeric),
+        **spellings(elementwise, reductions, linalg, nn, indexing, fft),
         dtype="torch.{dtype}",
         dtypes=[dtype for dtype in ALL if hasattr(torch, dtype)],
         bfloat16=(LOAD_BFLOAT16 + there, "{array}.float().numpy(force=True)"),

@@ -1,0 +1,12 @@
+"""How numpy spells the elementwise operators."""
+
+import numpy as np
+
+from difffuzz.backends.adapter import Spelling
+from difffuzz.backends.adapters import shared
+
+CALLS: dict[str, Spelling | None] = {
+    **shared.elementwise("np", complex_sign=not np.__version__.startswith("1.")),
+    **dict.fromkeys((*shared.SPECIAL, "rsqrt", "trunc_divide")),
+    "i0": "np.i0",
+}

@@ -1,0 +1,41 @@
+"""Divides a campaign among jobs or a cluster. Only they import the fuzzing loop, and with it Hypothesis."""
+
+import functools
+import pkgutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from difffuzz.campaign.events import Event, Plan
+from difffuzz.campaign.parallel.cluster import run_cluster
+from difffuzz.campaign.parallel.jobs import GRACE, gather
+from difffuzz.operators.catalogue import CHAIN
+
+FEWEST_OPERATORS = 8  # For each share.
+
+
+def share_of(cells: tuple[tuple[str, str], ...], number: int, count: int) -> tuple[tuple[str, str], ...]:
+    """One of `count` shares: its own operators if there are enough, so that no two shrink the same finding."""
+    ops = list(dict.fromkeys(op for op, _ in cells if op != CHAIN))
+    own = {*ops[number::count], CHAIN} if len(ops) >= FEWEST_OPERATORS * count else {*ops, CHAIN}
+    return tuple(cell for cell in cells if cell[0] in own)
+
+
+def fuzz(plan: Plan, jobs: int, cluster: str | None, stopped: Callable[[], bool]) -> Iterator[Event]:
+    if cluster:
+        return run_cluster(functools.partial(_loop, "in_slices"), plan, cluster, stopped)
+    jobs = min(jobs, plan.max_cases or jobs)
+
+    def share(job: int) -> Plan:
+        most = plan.max_cases and (plan.max_cases + job) // jobs
+        return replace(plan, seed=plan.seed * 4096 + job, cells=share_of(plan.cells, job, jobs), max_cases=most)
+
+    return run_jobs([functools.partial(_loop, "fuzz", share(job)) for job in range(jobs)], plan, stopped)
+
+
+def _loop(name: str, plan: Plan) -> Any:
+    return pkgutil.resolve_name(f"difffuzz.campaign.fuzz:{name}")(plan)
+
+
+def run_jobs(work: Sequence[Callable[[], Iterator[Event]]], plan: Plan, stopped: Callable[[], bool]) -> Iterator[Event]:
+    return gather(work, lambda: stopped() or not plan.has_time(GRACE))

@@ -1,0 +1,1 @@
+"""Work spread over processes or a cluster. It is handed in as a callable."""

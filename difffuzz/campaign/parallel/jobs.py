@@ -1,0 +1,85 @@
+"""Runs generators in processes of their own, and gathers what they yield."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection, wait
+from typing import Any, TypeVar
+
+from difffuzz.errors import InputError
+
+GRACE = 1.0  # After the budget, the time that a job has to confirm the finding in hand.
+TICK = 0.2
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class JobFailed(Exception):
+    """difffuzz itself went wrong."""
+
+
+News = TypeVar("News")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def gather(work: Sequence[Callable[[], Iterator[News]]], stopped: Callable[[], bool]) -> Iterator[News]:
+    """Closing the pipes ends the jobs, and with them their workers, so nothing outlives this process."""
+    context = multiprocessing.get_context("spawn")
+    with contextlib.ExitStack() as stack:
+        pipes: list[Any] = []
+        for _ in work:
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_job, args=(theirs,), daemon=True)
+            # A signal to the whole group is for this process, which ends the jobs itself. They inherit the mask.
+            resource_tracker.ensure_running()
+            signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+            process.start()
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+            theirs.close()
+            stack.callback(process.join)
+            stack.callback(process.kill)
+            pipes.append(stack.enter_context(ours))
+        for pipe, share in zip(pipes, work):
+            with contextlib.suppress(OSError):  # Receiving will say that it is gone.
+                pipe.send(share)
+        while pipes and not stopped():
+            for pipe in wait(pipes, TICK):
+                if (event := _receive(pipe)) is None:
+                    pipes.remove(pipe)
+                else:
+                    yield event
+
+
+def _receive(pipe: Any) -> Any:
+    try:
+        message = pipe.recv()
+    except (EOFError, OSError):
+        raise JobFailed("a job was killed") from None
+    if isinstance(message, Exception):
+        raise message
+    return message
+
+
+def _job(pipe: "Connection[Any, Any]") -> None:
+    work = pipe.recv()
+    threading.Thread(target=_exit_with_parent, args=(pipe,), daemon=True).start()
+    try:
+        for event in work():
+            pipe.send(event)
+        pipe.send(None)
+    except InputError as error:
+        pipe.send(error)
+    except Exception:
+        pipe.send(JobFailed(traceback.format_exc()))
+
+
+def _exit_with_parent(pipe: "Connection[Any, Any]") -> None:
+    pipe.poll(None)
+    os._exit(0)

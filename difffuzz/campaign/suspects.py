@@ -1,0 +1,135 @@
+"""Decides which suspects are worth investigating, and reports each finding once."""
+
+import contextlib
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from difffuzz.backends.client import Backend
+from difffuzz.backends.spec import Spec
+from difffuzz.campaign.events import Hit, Plan, Ready
+from difffuzz.campaign.tally import Tally
+from difffuzz.case.dtypes import CLASSES
+from difffuzz.case.model import Case
+from difffuzz.findings.entry import Entry
+from difffuzz.findings.identity import identify
+from difffuzz.findings.stored import restore
+from difffuzz.oracle.classify import case_trigger
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, Trigger
+from difffuzz.triage.examine import Lab
+from difffuzz.triage.investigate import Dismissed, Investigator, Suspect
+from difffuzz.triage.recognise import COVERED_GROWTH
+from difffuzz.triage.replay import replay_on
+
+# A failure like one already explained is looked into ever more rarely, since it may yet have another cause.
+SECOND_LOOKS = frozenset(4**n for n in range(20))
+CHEAP_SECOND_LOOKS = frozenset(int(1.5**n) for n in range(70))
+UNFINISHED = "a suspect was still being examined when the run ended"
+
+
+@dataclass
+class Suspects:
+    plan: Plan
+    investigator: Investigator
+    tally: Tally = field(default_factory=Tally)
+    _sightings: Counter[int] = field(default_factory=Counter)
+    _reported: set[tuple[str, float, str]] = field(default_factory=set)
+    _hangs: dict[tuple[Spec, str, str], list[tuple[dict[str, Any], Trigger]]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """A hang that was accepted on this very version is not provoked even once. Replay watches over it."""
+        for entry in (*self.plan.shipped.values(), *self.plan.known.values()):
+            for backend in self.investigator.backends if entry.kind == "hang" and entry.status == "accepted" else ():
+                if entry.failed_on(backend.name, backend.traits.version):
+                    self._avoid(backend, restore(entry.case, self.lab.catalogue), entry.discrepancy.trigger)
+
+    @property
+    def lab(self) -> Lab:
+        return self.investigator.lab
+
+    def take_tally(self) -> Tally:
+        taken, self.tally = self.tally, Tally()
+        return taken
+
+    def deserves_a_look(self, *likeness: object, cheap: bool = False) -> bool:
+        key = hash(likeness)  # A long run meets very many.
+        self._sightings[key] += 1
+        return self._sightings[key] in (CHEAP_SECOND_LOOKS if cheap else SECOND_LOOKS)
+
+    def would_hang(self, backend: Backend, case: Case) -> list[int]:
+        """The rows whose values are as wild as those of a known hang, if the case has its parameters."""
+        defaults = case.call.operator.params
+        risky = {
+            wilder
+            for params, trigger in self._hangs.get((backend.spec, case.op, CLASSES[case.dtype]), ())
+            if all(value in (defaults.get(name), case.call.params.get(name)) for name, value in params.items())
+            for wilder in TRIGGERS[TRIGGERS.index(trigger) :]
+        }
+        return [row for row in range(case.rows) if case_trigger(case, row) in risky] if risky else []
+
+    def _avoid(self, backend: Backend, case: Case, trigger: Trigger) -> None:
+        kind = CLASSES[case.dtype]
+        for each in {kind, "half" if kind == "float" else kind}:  # The half types mostly run the float kernel.
+            known = self._hangs.setdefault((backend.spec, case.op, each), [])
+            if (case.call.params, trigger) not in known:
+                known.append((case.call.params, trigger))
+
+    def follow(self, suspects: list[Suspect]) -> Iterator[Hit | Tally]:
+        while suspects and self.plan.has_time():
+            if self._is_worth_it(suspect := suspects.pop(0)):
+                self.tally.dismissed[UNFINISHED] += 1  # Taken back below, unless the run ends first.
+                yield self.take_tally()
+                hits = list(self._investigate(suspect))
+                self.tally.dismissed[UNFINISHED] -= 1
+                yield from hits
+                yield self.take_tally()
+            suspects += self.investigator.leads
+            self.investigator.leads.clear()
+
+    def _is_worth_it(self, suspect: Suspect) -> bool:
+        backend, case, failure = suspect.backend, suspect.case, suspect.failure
+        self.tally.add(backend.label, case, "policy" if failure.policy else "finding", 1)
+        if failure.policy:
+            self.tally.policies[failure.policy, backend.label] += 1
+            return self.deserves_a_look(backend.spec, failure.policy)
+        # A much larger error is looked into at once, unless each look costs seconds of compiling.
+        graded = failure.kind == "precision" and not backend.traits.specializes
+        size = int(math.log(failure.ulps + 1, COVERED_GROWTH)) if graded else 0
+        cheap = not backend.traits.compile_seconds and failure.kind not in FATAL and case.gradient < 2
+        return self.deserves_a_look(identify(backend.label, case, failure), size, cheap=cheap)
+
+    def _investigate(self, suspect: Suspect) -> Iterator[Hit]:
+        backend, seen_at = suspect.backend, time.monotonic()
+        try:
+            entry = self.investigator.investigate(suspect)
+        except Dismissed as reason:
+            self.tally.dismissed[str(reason)] += 1
+            return
+        if entry.kind == "hang":
+            for case in (
+                restore(entry.case, self.lab.catalogue),
+                suspect.case,
+            ):  # A known entry may have other parameters than the suspect.
+                self._avoid(backend, case, entry.discrepancy.trigger)
+        if (news := (entry.id, entry.discrepancy.ulps, backend.label)) not in self._reported:
+            self._reported.add(news)
+            yield Hit(entry, backend.label, seen_at - self.plan.start, self._across_versions(entry, backend))
+
+    def _across_versions(self, entry: Entry, backend: Backend) -> dict[str, str]:
+        versions = [each for each in self.investigator.backends if each.name == backend.name]
+        if len(versions) < 2:
+            return {}
+        return {each.label: replay_on(self.lab, entry, each).result for each in versions}
+
+
+@contextlib.contextmanager
+def started(plan: Plan) -> Iterator[tuple[Suspects, Ready]]:
+    """A job's backends, running."""
+    with plan.project.lab() as lab:
+        backends, absent = lab.open(plan.backends)
+        ends = plan.seconds and plan.start + plan.seconds
+        ready = Ready({b.label: b.traits for b in backends}, {b.label: b.spec for b in backends}, absent)
+        yield Suspects(plan, Investigator(lab, backends, dict(plan.known), plan.shipped, ends)), ready

@@ -1,0 +1,60 @@
+"""What difffuzz knows of an operator. Each call carries its record, so nothing has to look one up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from difffuzz.case.dtypes import FORMATS, PARTS, REAL, Array
+
+# The result's dtype: the operands', but open for bool ("same") or not ("kept"); a float even for integers; bool; an
+# index; a widened integer ("sum"); "same" or "float", but that of complex numbers' parts ("part", "real"); or complex.
+Rule = Literal["same", "kept", "float", "bool", "index", "sum", "part", "real", "complex"]
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    name: str
+    family: str
+    draw: str  # Names the function in `strategies/` that draws its operands and parameters.
+    reference: Callable[..., Any]  # From balls, then the parameters as keywords, to a ball or a tuple of them.
+    dtypes: tuple[str, ...] = REAL
+    result: Rule = "same"
+    params: Mapping[str, Any] = field(default_factory=dict)  # Each with its default.
+    elementwise: bool = False
+    arity: int = 0  # So many vectors of one length make a valid call; 0 if it needs more than that.
+    symbol: str = ""  # Its Python operator.
+    rank: int = 0  # The number of spatial axes of a convolution or a pooling.
+    selects: bool = False  # Its first operand is a condition, so the second gives the call its dtype.
+    tame: bool = False  # Wild values say little about it.
+    mixed_precision: bool = False  # Operands after the first may be float32 beside a half type.
+    multiplies: bool = False  # Along an axis, so that a long one leaves the range.
+    derivatives: int = 0  # The highest order that is checked.
+    unpromoted: tuple[int, ...] = ()  # Operands that keep their own dtype, such as masks and indices.
+    updates: tuple[int, ...] = ()  # Operands that it is meant to write.
+    points: tuple[float, ...] = ()  # Poles, kinks and edges, near which values are drawn.
+    weight: float = 1  # Its share of a run, by the size of its parameter space.
+    aliases: tuple[str, ...] = ()
+    # Maps any right answer to the reference's, given the operands and parameters.
+    untie: Callable[..., Array] | None = None
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def result_dtype(self, dtype: str, params: Mapping[str, Any]) -> str | None:
+        """The dtype on which all frameworks agree, if they do, for operands that all have `dtype`."""
+        if params.get("dtype"):
+            return str(params["dtype"])
+        if self.result in ("bool", "index"):
+            return "bool" if self.result == "bool" else "int64"
+        if self.result in ("part", "real") and dtype in PARTS:
+            return PARTS[dtype]
+        if self.result == "complex":
+            return next((whole for whole, part in PARTS.items() if dtype in (whole, part)), None)
+        if dtype in FORMATS or self.result == "kept" or (self.result in ("same", "part") and dtype != "bool"):
+            return dtype
+        return "int64" if self.result == "sum" and dtype == "int64" else None
+
+
+Catalogue = Mapping[str, Operator]  # By name.

@@ -1,0 +1,56 @@
+"""Which operators a run covers, and which backends' findings count."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from difffuzz.backends.spec import DEFAULT, Spec, parse
+from difffuzz.case.dtypes import ALL, NUMBERS, named
+from difffuzz.case.operator import Catalogue
+from difffuzz.config.settings import Project, listed
+from difffuzz.errors import InputError, choose
+from difffuzz.operators.catalogue import CHAIN, select
+
+
+def cells(ops: Iterable[str], dtypes: Iterable[str], catalogue: Catalogue) -> tuple[tuple[str, str], ...]:
+    """Each chosen operator with each chosen dtype that it takes."""
+    wanted = [named(each) for each in dtypes] or ALL
+    takes = {name: op.dtypes for name, op in catalogue.items()} | {CHAIN: NUMBERS}
+    pairs = tuple((name, dtype) for name in select(ops, catalogue) for dtype in takes[name] if dtype in wanted)
+    if not pairs:
+        raise InputError(f"none of these operators takes {' or '.join(wanted)}")
+    return pairs
+
+
+@dataclass(frozen=True)
+class Focus:
+    """What `--target` names: backends by their spec, or by the name that their adapter gives itself."""
+
+    specs: tuple[Spec, ...] = ()
+    names: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.specs or self.names)
+
+    def including(self, backends: tuple[Spec, ...]) -> tuple[Spec, ...]:
+        """A target is run even if `-b` does not name it."""
+        if not backends and all(str(spec) in DEFAULT and not spec.on_gpu for spec in self.specs):
+            return ()
+        return tuple(dict.fromkeys((*backends, *self.specs)))
+
+    def labels(self, running: Mapping[str, Spec]) -> set[str]:
+        by_name = {label.lower(): label for label in running}
+        named_here = {by_name[choose(name, by_name, "target")] for name in self.names}
+        return named_here | {label for label, spec in running.items() if spec in self.specs or not self}
+
+
+def focus(project: Project, flags: tuple[str, ...], backends: tuple[Spec, ...], overridden: bool) -> Focus:
+    """The settings' target goes with the settings' backends, so it lapses where `-b` has `overridden` those."""
+    specs, names = [], []
+    for name in flags or (() if overridden else listed(project.settings.target)):
+        try:
+            specs.append(parse(name, "." if flags else str(project.folder)))
+        except InputError:
+            if all(spec.built_in for spec in backends):
+                raise
+            names.append(name)
+    return Focus(tuple(specs), tuple(names))

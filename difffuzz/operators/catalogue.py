@@ -1,0 +1,58 @@
+"""The built-in operators, and choosing among those of a catalogue by name."""
+
+import fnmatch
+from collections.abc import Iterable
+from types import MappingProxyType
+
+from difffuzz.case.operator import Catalogue, Operator
+from difffuzz.errors import InputError, choose
+from difffuzz.operators import fft, indexing
+from difffuzz.operators.elementwise import elementary, gamma, special, standard
+from difffuzz.operators.linalg import blas, norms, products
+from difffuzz.operators.nn import activations, attention, convolution, normalization, pooling, softmax
+from difffuzz.operators.reductions import standard as reductions
+from difffuzz.operators.reductions import statistics
+
+# The strategies and each adapter have a file of each of these names too. A record's `family` is a part of one.
+FAMILIES = {
+    "elementwise": (standard, elementary, special, gamma),
+    "reductions": (reductions, statistics),
+    "linalg": (products, blas, norms),
+    "nn": (activations, softmax, normalization, attention, convolution, pooling),
+    "indexing": (indexing,),
+    "fft": (fft,),
+}
+BUILT_IN: Catalogue = MappingProxyType(
+    {op.name: op for modules in FAMILIES.values() for module in modules for op in module.OPERATORS}
+)
+CHAIN = "chain"  # Stands for programs of several operators, wherever operators are chosen or counted.
+
+
+def _names(catalogue: Catalogue) -> dict[str, Operator]:
+    return {name: op for op in catalogue.values() for name in (*op.aliases, op.name)}
+
+
+def named(typed: str, catalogue: Catalogue) -> Operator:
+    """The operator that a user means by `subtract`, `Sub` or `torch.sub`."""
+    names = _names(catalogue)
+    return names[choose(typed.rpartition(".")[2], names, "operator")]
+
+
+def select(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
+    """The operators that match any of these names, families or globs; all, and chains, if there are none."""
+    groups = {CHAIN: [CHAIN], "chains": [CHAIN]}
+    for op in catalogue.values():
+        for group in (op.family, *("elementwise", ("", "unary", "binary")[op.arity]) * op.elementwise):
+            groups.setdefault(group, []).append(op.name)
+    del groups[""]
+    groups = {name: [op.name] for name, op in _names(catalogue).items()} | groups
+    groups = {name: [op.name for m in modules for op in m.OPERATORS] for name, modules in FAMILIES.items()} | groups
+    chosen: list[str] = []
+    for pattern in patterns:
+        if not set("*?[") & set(pattern):
+            chosen += groups[choose(pattern.rpartition(".")[2], groups, "operator")]
+        elif matches := fnmatch.filter(catalogue, pattern.strip().lower()):
+            chosen += matches
+        else:
+            raise InputError(f"no operator matches {pattern!r}")
+    return list(dict.fromkeys(chosen or (*catalogue, CHAIN)))

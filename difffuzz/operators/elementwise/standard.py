@@ -1,0 +1,272 @@
+"""The array API standard's elementwise functions, with `fmod`, `trunc_divide`, `astype` and `where`."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from math import pi
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import ALL, BOOL, COMPLEX, FLOATS, FORMATS, INTEGERS, NUMBERS, Array, cast, ulp
+from difffuzz.case.operator import Operator
+from difffuzz.exact import arrays
+from difffuzz.exact import complexes as c
+from difffuzz.exact import functions as f
+from difffuzz.exact.ball import Arithmetic, Ball, doubt
+from difffuzz.operators.elementwise import integers
+from difffuzz.operators.elementwise.integers import Reference, exact
+from difffuzz.operators.elementwise.parts import elementwise
+from difffuzz.operators.elementwise.rounding import round_to
+
+SYMBOLS = {
+    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%", "pow": "**",
+    "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "bitwise_left_shift": "<<", "bitwise_right_shift": ">>",
+    "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
+    "negative": "-", "positive": "+", "bitwise_invert": "~", "abs": "abs",
+}  # fmt: skip
+BITS = INTEGERS + BOOL
+NUMERIC = NUMBERS + COMPLEX
+EXP_EDGES = (11.09, -9.7, -17.3, 88.72, -87.33, -103.9, 709.78, -708.39, -745.1)
+SINH_EDGES = (0, 11.78, 88.72, 89.41, -89.41, 709.78, 710.47, -710.47)
+QUARTER_TURNS = tuple(k * pi / 2 for k in (1, -1, 2, 3, 4, 7, 100, 10001))
+ROUNDING_EDGES = (0.5, -0.5, 1.5, 2.5, 1023.5, 2**22 + 0.5, 2**23, 2**31, 2**51 + 0.5, 2**52, 2**63)
+
+
+def by_kind(floats: Reference, whole_numbers: Reference) -> Reference:
+    return lambda *operands: (floats if operands[0].math.floating else whole_numbers)(*operands)
+
+
+def or_complex(reals: Reference, complexes: Reference) -> Reference:
+    return lambda *operands: (complexes if operands[0].math.dtype in COMPLEX else reals)(*operands)
+
+
+def identity(x: Ball) -> Ball:
+    return x
+
+
+def divide(x: Ball, y: Ball) -> Ball:
+    return f.within(x / y, 2) if x.math.reciprocal else x / y
+
+
+def _whole_quotient(x: Ball, y: Ball, whole: f.Function) -> Ball:
+    """The quotient may be rounded before it is made whole, or not: 1 // 0.1 is 10 or 9."""
+    dtype, quotient = x.math.dtype, divide(x, y)
+    slack = quotient.rad + 2 * ulp(quotient.mid, dtype) * (abs(quotient.mid) * x.math.unit >= 1 / 8)
+    # The carrier may round a quotient up to an integer that the exact one falls short of.
+    nearly_whole = (quotient.mid == np.rint(quotient.mid)) & (np.fmod(x.mid, y.mid) != 0) & (quotient.mid != 0)
+    slack = np.where(np.isfinite(quotient.mid), slack + nearly_whole * 0.5, 0)
+    ends = [quotient.mid - slack, quotient.mid + slack]
+    answers = [whole.fast(end) for end in ends] + [whole.fast(cast(end, dtype).astype(end.dtype)) for end in ends]
+    result = arrays.between(np.minimum.reduce(answers), np.maximum.reduce(answers), x.math)
+    overflows = np.isinf(answers[2]) & np.isinf(answers[3])
+    result = replace(result, mid=np.where(overflows, quotient.mid, result.mid), rad=np.where(overflows, 0, result.rad))
+    return replace(result.undecided(np.isinf(quotient.rad)), owed=True)
+
+
+def floor_divide(x: Ball, y: Ball) -> Ball:
+    # With one infinite operand the standard allows both its own answer and Python's.
+    return _whole_quotient(x, y, f.floor).undefined_at((np.isinf(x.mid) ^ np.isinf(y.mid)) & ~np.isnan(x.mid + y.mid))
+
+
+def power(x: Ball, y: Ball) -> Ball:
+    """A last bit decides whether a negative base gives NaN, and whether a base is the 1 whose every power is 1."""
+    result = f.power(x, y) if y.sharp else f.power(x, y).undecided((x.mid < 0) & (y.spread > 0))
+    return result if x.sharp else result.undecided(np.isnan(y.mid) & (x.spread > 0) & (abs(x.mid - 1) <= x.spread))
+
+
+def logaddexp(x: Ball, y: Ball) -> Ball:
+    """max + log1p(exp(-distance)). The two terms can cancel, so the budget is on each."""
+    result = f.logaddexp(x, y)
+    distance = np.abs(x.mid - y.mid)
+    correction = np.log1p(np.exp(-distance))
+    allowance = 2 * x.math.unit * correction * (f.ULPS + distance)
+    return result.widened(np.where(np.isfinite(allowance), allowance, 0)).either_zero()
+
+
+def nextafter(x: Ball, y: Ball) -> Ball:
+    dtype = x.math.dtype
+    start = np.clip(x.mid, -FORMATS[dtype].largest, FORMATS[dtype].largest)
+    inward = (y.mid < x.mid) == (x.mid > 0)
+    gap = ulp(np.where(inward, start * (1 - FORMATS[dtype].unit), start), dtype)
+    moved = np.where(np.isinf(x.mid), start, start + np.where(y.mid > x.mid, gap, -gap))
+    moved = np.where(moved == 0, np.copysign(0, x.mid), moved)
+    mid = np.where(np.isnan(x.mid) | np.isnan(y.mid), np.nan, np.where(x.mid == y.mid, y.mid, moved))
+    return Ball(mid, doubt(x, y), x.math)
+
+
+def copysign(x: Ball, y: Ball) -> Ball:
+    # IEEE 754 leaves the sign of a NaN open once it has been computed or converted.
+    return f.copysign(x, y).undecided(np.isnan(y.mid) & (not y.pristine))
+
+
+def signbit(x: Ball) -> Ball:
+    if not x.math.floating:
+        return f.compare(operator.lt, x, x.lift(0))
+    return _truth(x, np.signbit(x.mid)).undecided(x.vague | (np.isnan(x.mid) & (not x.pristine)))
+
+
+def _truth(x: Ball, values: Array) -> Ball:
+    return Arithmetic("bool", x.math.precise).exactly(np.asarray(values, bool))
+
+
+def _classify(test: Callable[[Array], Array]) -> Reference:
+    return lambda x: _truth(x, test(x.mid if x.math.floating else np.zeros(x.shape))).undecided(np.isinf(x.spread))
+
+
+def nonzero(x: Ball) -> Ball:
+    return f.compare(operator.ne, x, x.math.exactly(0))
+
+
+def _logical(test: Callable[..., Array]) -> Reference:
+    return lambda *operands: exact(lambda *truths: np.asarray(test(*truths), bool))(*map(nonzero, operands))
+
+
+def _comparison(test: Callable[[Any, Any], Array]) -> Reference:
+    return lambda x, y: f.compare(test, x, y)
+
+
+maximum = by_kind(lambda x, y: f.maximum(x, y).either_zero(), exact(np.maximum))
+minimum = by_kind(lambda x, y: f.minimum(x, y).either_zero(), exact(np.minimum))
+sign = or_complex(by_kind(lambda x: f.sign(x).either_zero(), exact(np.sign)), c.sign)
+
+
+def clip(x: Ball, low: Ball | None = None, high: Ball | None = None) -> Ball:
+    raised = x if low is None else maximum(x, low)
+    result = raised if high is None else minimum(raised, high)
+    return result if low is None or high is None else result.undefined_at(low.mid > high.mid)
+
+
+def where(condition: Ball, x: Ball, y: Ball) -> Ball:
+    chosen = arrays.where(condition.mid != 0, x, y)
+    return chosen if condition.sharp else chosen.undecided(condition.vague)
+
+
+def _op(name: str, family: str, draw: str, reference: Reference, points: Any = (), **fields: Any) -> Operator:
+    fields = {"weight": 1 if draw == "unary" else 3, "result": "same", "derivatives": 0, **fields}
+    return elementwise(name, family, reference, *points, draw=draw, symbol=SYMBOLS.get(name, ""), **fields)
+
+
+def _function(name: str, reference: Reference, *points: float, draw: str = "unary", alias: str = "") -> Operator:
+    fields = {"result": "float", "derivatives": 2, "points": points, "aliases": tuple(alias.split())}
+    if name not in c.FUNCTIONS:
+        return _op(name, "function", draw, reference, **fields)
+    return _op(name, "function", draw, or_complex(reference, c.FUNCTIONS[name]), dtypes=ALL, **fields)
+
+
+def _arithmetic(name: str, reference: Reference, draw: str = "binary", alias: str = "", **fields: Any) -> Operator:
+    return _op(name, "arithmetic", draw, reference, aliases=tuple(alias.split()), **{"derivatives": 2, **fields})
+
+
+def _rounding(name: str, reference: Reference, *aliases: str, draw: str = "unary", **fields: Any) -> Operator:
+    fields = {"dtypes": NUMBERS, "derivatives": 1, "points": ROUNDING_EDGES, **fields}
+    return _op(name, "rounding", draw, reference, aliases=aliases, **fields)
+
+
+def _part(name: str, reference: Reference, **fields: Any) -> Operator:
+    return _arithmetic(name, reference, "unary", **{"result": "part", "dtypes": NUMERIC, "weight": 0.3, **fields})
+
+
+def _test(name: str, family: str, draw: str, reference: Reference, *aliases: str, **fields: Any) -> Operator:
+    return _op(name, family, draw, reference, result="bool", aliases=aliases, **fields)
+
+
+def _bitwise(name: str, reference: Reference, *aliases: str, draw: str = "binary", **fields: Any) -> Operator:
+    return _op(name, "bitwise", draw, reference, aliases=aliases, **{"dtypes": BITS, **fields})
+
+
+OPERATORS = [
+    _arithmetic("add", operator.add, dtypes=ALL),
+    _arithmetic("subtract", operator.sub, alias="sub", dtypes=NUMERIC),
+    _arithmetic("multiply", operator.mul, alias="mul", dtypes=ALL),
+    _arithmetic("divide", divide, alias="div true_divide", result="float", dtypes=ALL),
+    _arithmetic("floor_divide", by_kind(floor_divide, integers.floor_divide), dtypes=NUMBERS, derivatives=0),
+    _arithmetic(
+        "trunc_divide",
+        by_kind(lambda x, y: _whole_quotient(x, y, f.trunc), integers.trunc_divide),
+        dtypes=NUMBERS,
+        derivatives=0,
+    ),
+    _arithmetic("remainder", by_kind(f.remainder, integers.remainder), alias="mod", dtypes=NUMBERS),
+    _arithmetic("fmod", by_kind(f.fmod, integers.fmod), dtypes=NUMBERS),
+    _arithmetic(
+        "pow",
+        or_complex(by_kind(power, integers.power), c.power),
+        alias="power",
+        dtypes=NUMERIC,
+        points=(0, 1, -1, 2),
+    ),
+    _arithmetic("maximum", maximum),
+    _arithmetic("minimum", minimum),
+    _arithmetic("clip", clip, "clip", alias="clamp", dtypes=NUMBERS),
+    _arithmetic("copysign", copysign, result="float"),
+    _arithmetic("nextafter", nextafter, dtypes=FLOATS, result="float", derivatives=0),
+    _part("abs", or_complex(by_kind(f.absolute, exact(abs)), c.absolute), alias="absolute", dtypes=ALL, weight=1),
+    _arithmetic("negative", operator.neg, "unary", alias="neg", dtypes=NUMERIC),
+    _arithmetic("positive", identity, "unary", dtypes=NUMERIC, weight=0.3),
+    _arithmetic("sign", sign, "unary", alias="sgn", dtypes=NUMERIC),
+    _arithmetic("square", lambda x: x * x, "unary", dtypes=NUMERIC),
+    _arithmetic("reciprocal", lambda x: 1 / x, "unary", result="float", dtypes=NUMERIC),
+    _arithmetic("conj", or_complex(identity, c.conj), "unary", alias="conjugate", dtypes=NUMERIC, weight=0.3),
+    _part("real", or_complex(identity, c.real)),
+    _part("imag", or_complex(lambda x: x.lift(np.zeros(x.shape)), c.imag), derivatives=0),
+    _function("sqrt", f.sqrt, 0),
+    _function("exp", f.exp, *EXP_EDGES),
+    _function("expm1", f.expm1, 0, *EXP_EDGES),
+    _function("log", f.log, 0, 1),
+    _function("log1p", f.log1p, 0, -1),
+    _function("log2", f.log2, 0, 1),
+    _function("log10", f.log10, 0, 1),
+    _function("sin", f.sin, *QUARTER_TURNS),
+    _function("cos", f.cos, *QUARTER_TURNS),
+    _function("tan", f.tan, *QUARTER_TURNS),
+    _function("asin", f.asin, 0, 1, -1, alias="arcsin"),
+    _function("acos", f.acos, 0, 1, -1, alias="arccos"),
+    _function("atan", f.atan, 0, 1, -1, alias="arctan"),
+    _function("sinh", f.sinh, *SINH_EDGES),
+    _function("cosh", f.cosh, *SINH_EDGES),
+    _function("tanh", f.tanh, 0, 4, 9, -9, 19),
+    _function("asinh", f.asinh, 0, 1, -1, alias="arcsinh"),
+    _function("acosh", f.acosh, 1, 2, alias="arccosh"),
+    _function("atanh", f.atanh, 0, 1, -1, alias="arctanh"),
+    _function("atan2", f.atan2, draw="binary", alias="arctan2"),
+    _function("hypot", f.hypot, draw="binary"),
+    _function("logaddexp", logaddexp, 0, -0.693, *EXP_EDGES, draw="binary"),
+    _rounding("ceil", by_kind(f.ceil, identity)),
+    _rounding("floor", by_kind(f.floor, identity)),
+    _rounding(
+        "round", round_to, "rint", "around", draw="decimals", arity=1, dtypes=NUMERIC, params={"decimals": 0}, weight=2
+    ),
+    _rounding("trunc", by_kind(f.trunc, identity), "fix"),
+    _test("equal", "comparison", "binary", _comparison(operator.eq), "eq", weight=2, dtypes=ALL),
+    _test("not_equal", "comparison", "binary", _comparison(operator.ne), "ne", weight=2, dtypes=ALL),
+    _test("less", "comparison", "binary", _comparison(operator.lt), "lt", weight=2),
+    _test("less_equal", "comparison", "binary", _comparison(operator.le), "le", weight=2),
+    _test("greater", "comparison", "binary", _comparison(operator.gt), "gt", weight=2),
+    _test("greater_equal", "comparison", "binary", _comparison(operator.ge), "ge", weight=2),
+    _test("isnan", "comparison", "unary", _classify(np.isnan), dtypes=ALL),
+    _test("isinf", "comparison", "unary", _classify(np.isinf), dtypes=ALL),
+    _test("isfinite", "comparison", "unary", _classify(np.isfinite), dtypes=ALL),
+    _test("signbit", "comparison", "unary", signbit),
+    _test("logical_and", "logical", "binary", _logical(np.logical_and), weight=1, dtypes=ALL),
+    _test("logical_or", "logical", "binary", _logical(np.logical_or), weight=1, dtypes=ALL),
+    _test("logical_xor", "logical", "binary", _logical(operator.ne), weight=1, dtypes=ALL),
+    _test("logical_not", "logical", "unary", _logical(np.logical_not), dtypes=ALL),
+    _bitwise("bitwise_and", exact(operator.and_), weight=2),
+    _bitwise("bitwise_or", exact(operator.or_), weight=2),
+    _bitwise("bitwise_xor", exact(operator.xor), weight=2),
+    _bitwise("bitwise_invert", integers.invert, "bitwise_not", "invert", draw="unary"),
+    _bitwise("bitwise_left_shift", integers.left_shift, "left_shift", dtypes=INTEGERS, weight=2),
+    _bitwise("bitwise_right_shift", integers.right_shift, "right_shift", dtypes=INTEGERS, weight=2),
+    # Every operand is converted to the dtype that the call works in, which leaves `astype` nothing to do.
+    _op(
+        "astype",
+        "conversion",
+        "astype",
+        lambda x, dtype: x,
+        dtypes=ALL,
+        params={"dtype": "float32"},
+        points=ROUNDING_EDGES,
+    ),
+    _op("where", "conversion", "where", where, dtypes=ALL, unpromoted=(0,), selects=True, derivatives=1),
+]

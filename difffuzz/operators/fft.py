@@ -1,0 +1,93 @@
+"""One-dimensional discrete Fourier transforms, with a bound on the norm of the error."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import mpmath as mp
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, PARTS, Array
+from difffuzz.case.model import MOST_ELEMENTS
+from difffuzz.case.operator import Operator
+from difffuzz.exact import precise
+from difffuzz.exact.arrays import axes_of
+from difffuzz.exact.ball import Ball
+
+NORMS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}  # The power of the length that divides a forward transform.
+# Each halving adds at most this many roundings to the norm of the error, with twiddle factors that are correctly
+# rounded: Higham, Accuracy and Stability of Numerical Algorithms, theorem 24.2. One element may take all of it.
+ROUNDINGS_PER_LEVEL = 7
+# A prime length is done as three transforms, of up to four times that length.
+EXTRA_LEVELS = 2
+
+
+def _fitted(values: Array, length: int) -> Array:
+    """Cut or padded with zeros along the last axis."""
+    fitted = np.zeros((*values.shape[:-1], length), values.dtype)
+    fitted[..., : values.shape[-1]] = values[..., :length]
+    return fitted
+
+
+def _whole_spectrum(half: Array, length: int) -> Array:
+    half = _fitted(half, length // 2 + 1)
+    return np.concatenate([half, np.conj(half[..., 1 : (length + 1) // 2][..., ::-1])], -1)
+
+
+def _by_definition(signal: Array, sign: int) -> Array:
+    length = signal.shape[-1]
+    roots = np.array([mp.expjpi(mp.mpf(2 * sign * k) / length) for k in range(length)], object)
+    return signal @ roots[np.outer(range(length), range(length)) % length]
+
+
+def _unscaled(signal: Array, inverse: bool, confirm: bool) -> Array:
+    spectrum = np.fft.ifft(signal, norm="forward") if inverse else np.fft.fft(signal)
+    if not confirm:
+        return spectrum
+    return precise.whole(
+        lambda a: _by_definition(a, 1 if inverse else -1), spectrum, signal.size * signal.shape[-1], signal
+    )
+
+
+def _error(x: Ball, signal: Array, spread: Array) -> Array:
+    """For each lane, before scaling. An infinity or a NaN spreads in a way that depends on the algorithm."""
+    length, sizes = signal.shape[-1], np.abs(signal)
+    roundings = ROUNDINGS_PER_LEVEL * (math.log2(length) + EXTRA_LEVELS)
+    spectrum_norm = math.sqrt(length) * np.hypot.reduce(sizes, -1, keepdims=True)
+    error = roundings * (x.math.unit * spectrum_norm + length * x.math.tiny) + np.sum(spread, -1, keepdims=True)
+    return np.where(4 * length * spectrum_norm < x.math.accumulator.largest, error, np.inf)
+
+
+def _transform(inverse: bool, real: bool) -> Callable[..., Ball]:
+    """A `real` transform keeps only the half of the spectrum that determines a real signal."""
+
+    def reference(x: Ball, n: int | None, axis: int, norm: str) -> Ball:
+        (along,) = axes_of(axis, x.ndim)
+        from_half = real and inverse
+        length = n if n is not None else 2 * (x.shape[along] - 1) if from_half else x.shape[along]
+        if not (0 < length <= MOST_ELEMENTS and x.shape[along]) or norm not in NORMS:
+            raise ValueError(f"it needs a length from 1 to {MOST_ELEMENTS}, and a norm among {', '.join(NORMS)}")
+        fit = _whole_spectrum if from_half else _fitted
+        signal, spread = (fit(np.moveaxis(each, along, -1), length) for each in (x.mid, x.radii))
+        signal = signal.astype(np.result_type(signal, 1j))
+        scale = np.longdouble(length) ** -(1 - NORMS[norm] if inverse else NORMS[norm])
+        error = _error(x, signal, spread)
+        mid = _unscaled(np.where(np.isfinite(error), signal, 0), inverse, x.math.precise)
+        mid = (mid * scale).astype(mid.dtype)
+        mid = mid.real if from_half else mid[..., : length // 2 + 1] if real else mid
+        arithmetic = replace(x.math, dtype=PARTS.get(x.math.dtype, x.math.dtype)) if from_half else x.math
+        radius = np.moveaxis(error * scale + x.math.tiny, -1, along)
+        return Ball(np.moveaxis(mid, -1, along), radius, arithmetic, owed=True, signed=False)
+
+    return reference
+
+
+SIGNALS = ("float32", "float64")
+PARAMS = {"n": None, "axis": -1, "norm": "backward"}
+
+OPERATORS = [
+    Operator("fft", "fft", "fft", _transform(False, False), COMPLEX + SIGNALS, "complex", PARAMS, weight=3),
+    Operator("ifft", "fft", "fft", _transform(True, False), COMPLEX + SIGNALS, "complex", PARAMS, weight=2),
+    Operator("rfft", "fft", "fft", _transform(False, True), SIGNALS, "complex", PARAMS, weight=3),
+    Operator("irfft", "fft", "irfft", _transform(True, True), COMPLEX, "real", PARAMS, weight=3),
+]

@@ -1,0 +1,66 @@
+"""Operators that only move elements, so that every bit of the result is prescribed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import ALL
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.exact import arrays
+from difffuzz.exact.arrays import Axes, move
+from difffuzz.exact.ball import Ball
+
+
+def sliced(x: Ball, axis: int, start: int | None, stop: int | None, step: int | None) -> Ball:
+    (place,) = arrays.axes_of(axis, x.ndim)
+    return move(x, lambda a: a[(*[slice(None)] * place, slice(start, stop, step))])
+
+
+def concat(*parts: Ball, axis: int) -> Ball:
+    return arrays.concatenate(parts, axis)
+
+
+def stack(*parts: Ball, axis: int) -> Ball:
+    return arrays.concatenate([move(part, lambda a: np.expand_dims(a, axis)) for part in parts], axis)
+
+
+def permute_dims(x: Ball, axes: Shape | None) -> Ball:
+    return move(x, lambda a: np.transpose(a, axes))
+
+
+def flip(x: Ball, axis: Axes) -> Ball:
+    return move(x, lambda a: np.flip(a, axis))
+
+
+def take(x: Ball, indices: Ball, axis: int | None) -> Ball:
+    """An index that is out of range has no answer: numpy and torch raise, and JAX fills in a value."""
+    if indices.math.floating or indices.ndim != 1:
+        raise ValueError("the indices must be a vector of integers")
+    length, places = arrays.count(x, axis), indices.mid.astype(np.int64)
+    outside = (places < -length) | (places >= length)
+    taken = move(x, lambda a: np.take(a, np.where(outside, 0, places), axis))
+    along = outside if axis is None else outside.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+    return taken.undefined_at(np.broadcast_to(along, taken.shape))
+
+
+def copy(x: Ball) -> Ball:
+    return move(x, np.asarray)
+
+
+def _movement(name: str, reference: Callable[..., Ball], params: dict[str, Any], **fields: Any) -> Operator:
+    fields = {"draw": name, "result": "kept", "weight": 1.5, **fields}
+    return Operator(name, "movement", reference=reference, dtypes=ALL, params=params, derivatives=1, **fields)
+
+
+OPERATORS = [
+    _movement("slice", sliced, {"axis": 0, "start": None, "stop": None, "step": None}, draw="sliced"),
+    _movement("concat", concat, {"axis": 0}, weight=3, aliases=("concatenate", "cat")),
+    _movement("stack", stack, {"axis": 0}, weight=2),
+    _movement("reshape", arrays.reshape, {"shape": (-1,)}),
+    _movement("permute_dims", permute_dims, {"axes": None}, weight=1, aliases=("permute",)),
+    _movement("flip", flip, {"axis": None}),
+    _movement("take", take, {"axis": None}, weight=2, unpromoted=(1,), aliases=("index_select",)),
+    _movement("copy", copy, {}, draw="unary", arity=1, weight=2, aliases=("clone",)),
+]

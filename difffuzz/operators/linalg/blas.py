@@ -1,0 +1,162 @@
+"""Scaled products with a term added: linear layers, the BLAS family and the elementwise `op_tensor` kernel."""
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import FORMATS, NUMBERS, Array, Format, limits
+from difffuzz.case.operator import Operator
+from difffuzz.exact import arrays
+from difffuzz.exact.arrays import move
+from difffuzz.exact.ball import Ball, Pullback, link
+from difffuzz.exact.gradient import pull_back, variable
+from difffuzz.operators.elementwise.standard import maximum, minimum
+
+OPERATIONS = {"add": operator.add, "multiply": operator.mul, "minimum": minimum, "maximum": maximum}
+
+
+def _stored(x: Ball) -> Ball:
+    """A kernel that is not fused keeps each stage in an array, where a half type has its own narrow range."""
+    return arrays.stored(x, x.math)
+
+
+def _scaled(x: Ball, factor: float) -> Ball:
+    """`x` is a broadcast or a matrix product. Its gradient may take the factor before that step's sum, or after."""
+    if not x.math.floating and (factor % 1 or not limits(x.math.dtype)[0] <= factor <= limits(x.math.dtype)[1]):
+        raise ValueError(f"{x.math.dtype} cannot hold the factor {factor}")
+
+    def times(y: Ball) -> Ball:
+        return _stored(_stored(y) * factor)
+
+    def either_order(source: Ball, back: Pullback, g: Ball) -> Ball:
+        before, after = (_summed_like(back(each), source) for each in (times(g), g))
+        return before.widened(times(after).spread)
+
+    edges = [(source, functools.partial(either_order, source, back)) for source, back in x.parents or ()]
+    return x if factor == 1 else replace(times(x), parents=link(*edges))
+
+
+def _summed_like(g: Ball, x: Ball) -> Ball:
+    source = variable(x)
+    return pull_back(arrays.broadcast(source, g.shape), g, [source])[0]
+
+
+def _blended(x: Ball, c: Ball | None, beta: float) -> Ball:
+    """x + beta * c. As in BLAS, a beta of zero means that c is not read, so that its NaNs do not spread."""
+    if c is not None and np.broadcast_shapes(c.shape, x.shape) != x.shape:
+        raise ValueError(f"a term of shape {c.shape} cannot be added to a result of shape {x.shape}")
+    return (x if c is None or beta == 0 else _stored(x) + _scaled(arrays.broadcast(c, x.shape), beta)).either_zero()
+
+
+def op_tensor(a: Ball, b: Ball, c: Ball, operation: str, alpha1: float, alpha2: float, beta: float) -> Ball:
+    if operation not in OPERATIONS:
+        raise ValueError(f"the operation must be one of {', '.join(OPERATIONS)}")
+    if not a.shape == c.shape == np.broadcast_shapes(a.shape, b.shape):
+        raise ValueError("A and C must have one shape, to which B broadcasts")
+    scaled = (_scaled(arrays.broadcast(x, c.shape), alpha) for x, alpha in ((a, alpha1), (b, alpha2)))
+    return _blended(OPERATIONS[operation](*scaled), c, beta)
+
+
+def _magnitudes(x: Ball) -> Array:
+    return np.where(np.isfinite(x.mid), np.abs(x.mid), 0).astype(np.float64)
+
+
+def _rounded(x: Ball, form: Format, roundings: int, sizes: Array, whole: bool) -> Ball:
+    """Grant roundings of terms whose sizes add up to `sizes`. Small enough integers need none."""
+    lost = np.where(whole & (sizes <= 2.0**form.digits), 0, roundings * (form.unit * sizes + form.tiny * (sizes > 0)))
+    return x.widened(lost).undecided(~(sizes + lost <= form.largest))
+
+
+def _leaves_range(x: Ball, alpha: float, axis: int) -> Array:
+    """The rows or columns in which scaling an element overflows or underflows."""
+    sizes, form = _magnitudes(x), x.math.accumulator
+    outside = (abs(alpha) * sizes > form.largest) | (abs(alpha) * sizes < form.normal)
+    return np.any(outside & (sizes > 0), axis, keepdims=True)
+
+
+def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float = 1, parts: int = 1) -> Ball:
+    """alpha * (a @ b) + beta * c, for stacks of matrices. The contraction may be that many separate products."""
+    product = arrays.matmul(a, b)
+    result = _blended(_scaled(product, alpha), c, beta)
+    added = [] if c is None or beta == 0 else [c]
+    if not a.math.floating or (alpha == parts == 1 and not added):
+        return result
+    sizes = abs(alpha) * (_magnitudes(a) @ _magnitudes(b)) + sum(abs(beta) * _magnitudes(x) for x in added)
+    whole = alpha % 1 == beta % 1 == 0 and all(x.sharp and not np.any(x.mid % 1 > 0) for x in (a, b, *added))
+    # A fused kernel starts its accumulator at beta * c and scales term by term, so all of that rounds at each step.
+    result = _rounded(result, a.math.accumulator, a.shape[-1] + 1, sizes, whole)
+    if abs(alpha) not in (0, 1):  # BLAS may scale either matrix first.
+        result = result.undecided(_leaves_range(a, alpha, -1) | _leaves_range(b, alpha, -2))
+    if parts > 1:  # Each is stored once before they are added up. That does not excuse a running sum in a half type.
+        result = _rounded(result, FORMATS[a.math.dtype], 1, sizes, whole)
+    # With an alpha of zero BLAS does not read the matrices, where the formula takes their NaNs.
+    return result.undefined_at(~np.isfinite(product.mid) & (alpha == 0))
+
+
+def _require_ranks(operands: tuple[Ball, ...], *ranks: int) -> None:
+    if tuple(x.ndim for x in operands) != ranks:
+        raise ValueError(f"the factors must have {' and '.join(map(str, ranks))} axes")
+
+
+def linear(x: Ball, weight: Ball, bias: Ball | None = None) -> Ball:
+    if weight.ndim != 2 or not x.ndim or (bias is not None and bias.shape != weight.shape[:1]):
+        raise ValueError("it takes an input (..., in), a weight (out, in) and a bias (out,)")
+    rows = arrays.reshape(x, (arrays.count(x, tuple(range(x.ndim - 1))), x.shape[-1]))
+    return arrays.reshape(gemm(rows, arrays.transposed(weight), bias), (*x.shape[:-1], weight.shape[0]))
+
+
+def addmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
+    _require_ranks((a, b), 2, 2)
+    return gemm(a, b, c, alpha, beta)
+
+
+def addmv(c: Ball, a: Ball, vector: Ball, beta: float, alpha: float) -> Ball:
+    _require_ranks((a, vector), 2, 1)
+    column = gemm(a, move(vector, lambda v: v[:, None]), move(c, lambda v: v[..., None]), alpha, beta)
+    return _reshaped(column, a.shape[:1])
+
+
+def _reshaped(x: Ball, shape: tuple[int, ...]) -> Ball:
+    flat = arrays.reshape(x, shape)
+    return flat if x.undefined is None else flat.undefined_at(x.undefined.reshape(shape))
+
+
+def _require_batches(a: Ball, b: Ball) -> None:
+    _require_ranks((a, b), 3, 3)
+    if a.shape[::2] != b.shape[:2]:
+        raise ValueError(f"batches of shapes {a.shape} and {b.shape} cannot be multiplied")
+
+
+def baddbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
+    _require_batches(a, b)
+    return gemm(a, b, c, alpha, beta)
+
+
+def addbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
+    """The sum over the batch is part of one long contraction."""
+    _require_batches(a, b)
+    length = a.shape[0] * a.shape[2]
+    left = move(a, lambda v: v.swapaxes(0, 1).reshape(a.shape[1], length))
+    return gemm(left, arrays.reshape(b, (length, b.shape[2])), c, alpha, beta, parts=a.shape[0])
+
+
+def _product(reference: Callable[..., Ball], weight: float, **params: Any) -> Operator:
+    name = reference.__name__
+    return Operator(name, "linalg", name, reference, NUMBERS, params=params, derivatives=1, weight=weight)
+
+
+OPERATORS = [
+    Operator(
+        "op_tensor", "kernel", "op_tensor", op_tensor, ("float32", "float64", "float16"),
+        params={"operation": "add", "alpha1": 1, "alpha2": 1, "beta": 0}, derivatives=1, weight=10,
+    ),
+    _product(linear, 6),
+    _product(addmm, 4, beta=1, alpha=1),
+    _product(addmv, 3, beta=1, alpha=1),
+    _product(addbmm, 3, beta=1, alpha=1),
+    _product(baddbmm, 4, beta=1, alpha=1),
+]  # fmt: skip

@@ -1,0 +1,55 @@
+"""Norms of vectors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FLOATS
+from difffuzz.case.operator import Operator
+from difffuzz.exact import arrays, complexes
+from difffuzz.exact import functions as f
+from difffuzz.exact.arrays import Axes, axes_of
+from difffuzz.exact.ball import Ball, link
+from difffuzz.operators.elementwise.parts import scaled
+
+INFINITE_ORDERS = {"inf": 1, "neg_inf": -1}
+
+
+def vector_norm(x: Ball, axis: Axes, keepdims: bool, ord: float | str) -> Ball:
+    size = complexes.absolute(x) if x.math.dtype in COMPLEX else f.absolute(x)
+    if isinstance(ord, str):
+        if ord not in INFINITE_ORDERS:
+            raise ValueError(f"ord is a number, or one of {', '.join(INFINITE_ORDERS)}")
+        return arrays.largest(size, axis, keepdims, INFINITE_ORDERS[ord])
+    if ord in (0, 1):
+        return arrays.total(size if ord else size.lift(np.asarray(x.mid != 0)).undecided(x.vague), axis, keepdims)
+    norm = _power_norm(size.constant(), axis, ord)
+
+    def back(g: Ball) -> Ball:
+        share = x / norm if ord == 2 else x / size * f.power(size / norm, x.lift(ord - 1))
+        return arrays.reshape(g, norm.shape) * share
+
+    shape = norm.shape if keepdims else np.squeeze(norm.mid, axes_of(axis, x.ndim)).shape
+    return replace(arrays.reshape(norm, shape), parents=link((x, back)))
+
+
+def _power_norm(size: Ball, axis: Axes, order: float) -> Ball:
+    """Scaled by the element that weighs most, so that no power leaves the dtype's range unless it is negligible."""
+    axes = axes_of(axis, size.ndim)
+    heaviest = np.max(size.mid, axes, keepdims=True, initial=0) if order > 0 else np.min(size.mid, axes, keepdims=True)
+    exponent = np.frexp(np.where(np.isfinite(heaviest), heaviest, 1))[1]
+    unit = replace(scaled(size, -exponent), owed=False)
+    if order == 2:
+        return scaled(f.sqrt(arrays.total(unit * unit, axes, keepdims=True)), exponent)
+    powers = arrays.total(f.power(unit, size.lift(order)), axes, keepdims=True)
+    norm = scaled(f.power(powers, size.math.exactly(1 / np.longdouble(order))), exponent)
+    # The root's exponent is rounded, and the logarithm of the result amplifies that.
+    return norm.widened(np.where(norm.mid > 0, 2 * size.math.unit * norm.mid * np.abs(np.log(norm.mid)), 0))
+
+
+PARAMS = {"axis": None, "keepdims": False, "ord": 2}
+OPERATORS = [
+    Operator(
+        "vector_norm", "linalg", "vector_norm", vector_norm, FLOATS + COMPLEX, "real", PARAMS, derivatives=1, weight=3
+    )
+]

@@ -1,0 +1,119 @@
+"""Elementwise activations. None prescribes the sign of a zero."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import mpmath as mp
+import numpy as np
+
+from difffuzz.case.dtypes import FLOATS, FORMATS, SIGNED
+from difffuzz.case.operator import Operator
+from difffuzz.exact import functions as f
+from difffuzz.exact.arrays import where
+from difffuzz.exact.ball import Ball, link
+from difffuzz.operators.elementwise.parts import PI, number
+from difffuzz.operators.elementwise.special import erf
+from difffuzz.operators.elementwise.standard import EXP_EDGES, clip, maximum, minimum
+
+GELU_IS_RELU = 40  # Past it they differ by less than the smallest float64.
+
+
+def relu(x: Ball) -> Ball:
+    return maximum(x, x.lift(0))
+
+
+_logistic: f.Function = f.Function(
+    lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
+    lambda x: 1 / (1 + mp.exp(-x)),
+    lambda x: sigmoid(x) * (1 - sigmoid(x)),
+)
+
+
+def sigmoid(x: Ball) -> Ball:
+    """1 / (1 + exp(-x)) is zero once the exponential overflows, where the true value is subnormal."""
+    result = _logistic(x).either_zero()
+    overflows = (result.mid - result.rad) * FORMATS[x.math.dtype].largest <= 1
+    return result.widened(np.where(overflows, result.mid, 0))
+
+
+def _gated(x: Ball, result: Ball) -> Ball:
+    """x times a gate that closes: at -inf the formula gives NaN and the limit is 0."""
+    return result.either_zero().undefined_at(np.isneginf(x.mid))
+
+
+def silu(x: Ball) -> Ball:
+    return _gated(x, x * sigmoid(x))
+
+
+def gelu(x: Ball, approximate: str) -> Ball:
+    if approximate not in ("none", "tanh"):
+        raise ValueError("approximate must be 'none' or 'tanh'")
+    far = np.abs(x.mid) - x.spread > GELU_IS_RELU
+    near = where(far, x.lift(0), x)
+    if approximate == "tanh":
+        odd = f.tanh(number(x, np.sqrt(2 / PI)) * (near + 0.044715 * (near * near * near)))
+    else:
+        odd = erf(near * number(x, np.sqrt(np.longdouble(0.5))))
+    # Only the sum matters, so a kernel may spend the function's budget at the size of its larger term.
+    gate = (1 + odd).widened(f.ULPS * x.math.accumulator.unit)
+    return _gated(x, where(far, relu(x), 0.5 * near * gate))
+
+
+def softplus(x: Ball, beta: float) -> Ball:
+    if not beta:
+        raise ValueError("beta must not be zero")
+    if beta == 1:
+        return f.logaddexp(x, x.lift(0))
+    return f.within(f.logaddexp(x * beta, x.lift(0)) / beta, 2)  # A kernel may multiply by the reciprocal.
+
+
+def _bent_at_zero(x: Ball, below: Callable[[Ball], Ball], slope_below: Callable[[Ball], Ball]) -> Ball:
+    """x above zero and `below` under it. At zero, any slope between the two is right."""
+
+    def back(g: Ball) -> Ball:
+        one, left, side = x.lift(1), slope_below(where(x.mid > 0, x.lift(0), x)), f.step(x)
+        return g * where(side.rad > 0, left + side * (one - left), where(x.mid > 0, one, left))
+
+    value = relu(x) + below(minimum(x, x.lift(0)))
+    return replace(value.either_zero(), parents=link((x, back)))
+
+
+def elu(x: Ball, alpha: float) -> Ball:
+    return _bent_at_zero(x, lambda low: alpha * f.expm1(low), lambda low: alpha * (f.expm1(low) + 1))
+
+
+def leaky_relu(x: Ball, negative_slope: float) -> Ball:
+    return _bent_at_zero(x, lambda low: negative_slope * low, lambda low: low.lift(negative_slope))
+
+
+def hardtanh(x: Ball, min_val: float, max_val: float) -> Ball:
+    if min_val > max_val:
+        raise ValueError("min_val must not exceed max_val")
+    return clip(x, x.lift(min_val), x.lift(max_val))
+
+
+def hardswish(x: Ball) -> Ball:
+    return _gated(x, x * f.within(hardtanh(x + 3, 0, 6) / 6, 1))  # A kernel may multiply by the reciprocal.
+
+
+def _activation(reference: Callable[..., Ball], *points: float, alias: str = "", **params: Any) -> Operator:
+    return Operator(
+        reference.__name__, "activation", "activation", reference, FLOATS, "float", params, elementwise=True,
+        arity=1, tame=True, derivatives=2, points=points, weight=3 if params else 2, aliases=tuple(alias.split()),
+    )  # fmt: skip
+
+
+TAILS = (0, 17, 37, *(-abs(edge) for edge in EXP_EDGES), 88.72)
+
+OPERATORS = [
+    replace(_activation(relu, 0, 1), dtypes=FLOATS + SIGNED, result="same"),
+    _activation(sigmoid, *TAILS, alias="expit logistic"),
+    _activation(silu, -1.278, *TAILS, alias="swish"),
+    _activation(gelu, 0, -0.752, 1.414, 3, -3, 5.5, -5.5, -10, approximate="none"),
+    _activation(softplus, 20, *TAILS, beta=1),
+    _activation(elu, 0, 0, -1, -17, alpha=1),
+    _activation(leaky_relu, 0, negative_slope=0.01),
+    _activation(hardtanh, 0, 1, -1, 6, alias="hard_tanh", min_val=-1, max_val=1),
+    _activation(hardswish, 0, 3, -3, -1.5, alias="hard_swish hard_silu"),
+]

@@ -1,0 +1,126 @@
+"""Convolutions and their transposes, with torch's parameters and order of axes. Each is the other's gradient."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from difffuzz.case.dtypes import FLOATS, Array
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.exact import arrays
+from difffuzz.exact.arrays import move
+from difffuzz.exact.ball import Ball, Pullback, link
+from difffuzz.operators.linalg.blas import gemm
+from difffuzz.operators.nn import windows
+from difffuzz.operators.nn.windows import Sizes, per_axis, reach
+
+
+class Axis(NamedTuple):
+    """One spatial axis. A convolution goes from its `fine` length to its `coarse` one, and the transpose goes back."""
+
+    fine: int
+    coarse: int
+    kernel: int
+    stride: int
+    padding: int
+    dilation: int
+
+    def taps(self, transposed: bool) -> Array:
+        if not transposed:
+            return windows.positions(self.coarse, self.kernel, self.stride, self.padding, self.dilation)
+        spread = windows.positions(self.fine, self.kernel, 1, -self.padding, -self.dilation)
+        return np.where(spread % self.stride, -1, spread // self.stride)
+
+
+def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[Axis], groups: int, transposed: bool) -> Ball:
+    """For each group, one product of its filters with the patches of the whole batch."""
+    batch, sizes = x.shape[0], tuple(axis.fine if transposed else axis.coarse for axis in axes)
+    taps = windows.table([axis.taps(transposed) for axis in axes], x.shape[2:])
+    filters = arrays.reshape(weight, (groups, weight.shape[0] // groups, weight.shape[1], taps.shape[1]))
+    filters = move(filters, lambda w: w.swapaxes(1, 2)) if transposed else filters
+    _, outputs, inputs, _ = filters.shape
+    if x.shape[1] != groups * inputs or (bias is not None and bias.shape != (groups * outputs,)):
+        raise ValueError(f"the weight is for {groups * inputs} input and {groups * outputs} output channels")
+    windows.require_room(groups * outputs * batch * len(taps))
+    length = inputs * taps.shape[1]
+    patches = move(
+        windows.gather(x.constant(), taps, len(axes)),
+        lambda p: p.transpose(1, 3, 0, 2).reshape(groups, length, batch * len(taps)),
+    )
+    column = None if bias is None else arrays.reshape(bias, (groups, outputs, 1))
+    matrices = arrays.reshape(filters, (groups, outputs, length))
+    # The textbook transpose takes one product for each tap, and the weight's gradient one for each sample.
+    product = gemm(matrices.constant(), patches, column, parts=taps.shape[1] if transposed else 1)
+    product = _depending(product, matrices, lambda g: gemm(g, arrays.transposed(patches), parts=batch))
+    # One kernel multiplies an infinite weight by the padding's zero, and another leaves that tap out.
+    spoilt = (~np.isfinite(filters.mid)).any(2) @ np.tile(taps.T < 0, batch)
+    result = move(product.undecided(spoilt), lambda y: y.reshape(groups * outputs, batch, *sizes).swapaxes(0, 1))
+    return _depending(result, x, lambda g: _convolve(g, weight, None, axes, groups, not transposed))
+
+
+def _depending(result: Ball, operand: Ball, back: Pullback) -> Ball:
+    return replace(result, parents=link(*result.parents or (), (operand, back)))
+
+
+def _layer(x: Ball, weight: Ball, bias: Ball | None, axes: list[Axis], groups: int, transposed: bool) -> Ball:
+    if groups < 1 or weight.shape[0] % groups:
+        raise ValueError(f"{weight.shape[0]} channels cannot form {groups} groups")
+    if x.ndim == weight.ndim:
+        return _convolve(x, weight, bias, axes, groups, transposed)
+    result = _convolve(arrays.reshape(x, (1, *x.shape)), weight, bias, axes, groups, transposed)
+    return arrays.reshape(result, result.shape[1:])
+
+
+def _spatial(x: Ball, weight: Ball, rank: int) -> tuple[Shape, Shape]:
+    if weight.ndim != rank + 2 or x.ndim not in (rank + 1, rank + 2) or 0 in (*weight.shape, *x.shape[-rank:]):
+        raise ValueError(f"the input and the weight must each have {rank} spatial axes that are not empty")
+    return x.shape[-rank:], weight.shape[2:]
+
+
+def conv(
+    rank: int, x: Ball, weight: Ball, bias: Ball | None = None, *,
+    stride: Sizes, padding: Sizes | str, dilation: Sizes, groups: int,
+) -> Ball:  # fmt: skip
+    strides, dilations = per_axis(stride, rank), per_axis(dilation, rank)
+    if padding == "same" and max(strides) > 1:
+        raise ValueError("the padding 'same' needs a stride of 1")
+    paddings = per_axis(0 if padding in ("same", "valid") else padding, rank, 0)
+    axes = []
+    for size, kernel, step, pad, gap in zip(*_spatial(x, weight, rank), strides, paddings, dilations):
+        both_sides = reach(kernel, gap) - 1 if padding == "same" else 2 * pad
+        axes.append(
+            Axis(size, (size + both_sides - reach(kernel, gap)) // step + 1, kernel, step, both_sides // 2, gap)
+        )
+    return _layer(x, weight, bias, axes, groups, transposed=False)
+
+
+def conv_transpose(
+    rank: int, x: Ball, weight: Ball, bias: Ball | None = None, *,
+    stride: Sizes, padding: Sizes, output_padding: Sizes, groups: int, dilation: Sizes,
+) -> Ball:  # fmt: skip
+    steps = per_axis(stride, rank), per_axis(padding, rank, 0), per_axis(dilation, rank)
+    axes = []
+    for size, kernel, step, pad, gap, extra in zip(
+        *_spatial(x, weight, rank), *steps, per_axis(output_padding, rank, 0)
+    ):
+        if extra >= max(step, gap):
+            raise ValueError("the output padding must be less than the stride or the dilation")
+        axes.append(Axis((size - 1) * step - 2 * pad + reach(kernel, gap) + extra, size, kernel, step, pad, gap))
+    return _layer(x, weight, bias, axes, groups, transposed=True)
+
+
+def _layers(reference: Callable[..., Ball], weights: tuple[int, ...], **extra: int) -> list[Operator]:
+    name, params = reference.__name__, {"stride": 1, "padding": 0, **extra, "dilation": 1, "groups": 1}
+    return [
+        Operator(
+            f"{name}{rank}d", "convolution", name, functools.partial(reference, rank), FLOATS,
+            params=params, rank=rank, derivatives=1, weight=weight,
+        )
+        for rank, weight in enumerate(weights, 1)
+    ]  # fmt: skip
+
+
+OPERATORS = [*_layers(conv, (4, 7, 4)), *_layers(conv_transpose, (3, 6, 3), output_padding=0)]

@@ -1,0 +1,91 @@
+"""What all normalisations share: take a mean and a variance, standardise, then scale and shift."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import mpmath as mp
+import numpy as np
+
+from difffuzz.exact import arrays
+from difffuzz.exact import functions as f
+from difffuzz.exact.ball import Ball, link
+
+Axes = tuple[int, ...]
+
+
+class Moments(NamedTuple):
+    """Each keeps the reduced axes. No gradient flows through them."""
+
+    mean: Ball
+    variance: Ball
+    inverse: Ball  # 1 / sqrt(variance + eps)
+
+
+def _underflow(x: Ball) -> float:
+    """The most that one step can lose at the bottom of the accumulator's range."""
+    return x.math.accumulator.normal if x.math.flush else x.math.accumulator.tiny
+
+
+def _average(x: Ball, axes: Axes) -> Ball:
+    """The accumulator may multiply by the reciprocal of the count."""
+    share = arrays.total(x, axes, True) / x.math.exactly(arrays.count(x, axes))
+    return share.widened(2 * x.math.accumulator.unit * np.abs(share.mid))
+
+
+def _running_mean(x: Ball, axes: Axes) -> Ball:
+    """Welford's update rounds at every step, even where a sum would be exact, and turns an infinity into NaN."""
+    mean = _average(x, axes)
+    drift = x.math.accumulator.unit * np.sum(np.abs(x.mid), axes, keepdims=True)
+    return replace(mean, rad=np.fmax(mean.rad, drift)).undecided(np.isinf(drift))
+
+
+def inverse_deviation(variance: Ball, eps: float) -> Ball:
+    if eps < 0:
+        raise ValueError("eps must not be negative")
+    # A variance is never negative, though its ball may reach below zero.
+    root = f.Function(lambda v: 1 / np.sqrt(np.maximum(v, 0) + eps), lambda v: 1 / mp.sqrt(v + eps), ulps=0)
+    inverse = root(variance.widened(variance.math.tiny))  # The usual eps is subnormal in float16.
+    # eps, the sum, the root and the reciprocal each round, and a GPU's rsqrt is good to 2 ULP.
+    return inverse.widened(inverse.mid * (2 * variance.math.unit + 4 * variance.math.accumulator.unit))
+
+
+def _through_a_factor(gradient: Ball, g: Ball, x: Ball, axes: Axes, moments: Moments) -> Ball:
+    """The chain rule multiplies x by Σ(g x) inverse³ / n, which leaves the range long before the gradient does."""
+    form, cube = x.math.accumulator, moments.inverse.mid**3
+    sizes = np.abs(x.mid) + np.abs(moments.mean.mid) + 1
+    term = np.sum(np.abs(g.mid) * sizes, axes, keepdims=True) * np.maximum(cube, 1) * sizes
+    return gradient.widened(2 * _underflow(x) * sizes).undecided(
+        (cube * form.unit < form.normal) | (term > form.largest)
+    )
+
+
+def standardize(x: Ball, axes: Axes, eps: float, centred: bool = True) -> tuple[Ball, Moments]:
+    """Two passes: the mean, then the squares of the deviations from it."""
+    fixed = x.constant()
+    mean = _running_mean(fixed, axes) if centred else x.lift(0)
+    deviation = fixed - mean if centred else fixed
+    variance = _average(deviation * deviation, axes)
+    inverse = inverse_deviation(variance, eps)
+    normal, moments = deviation * inverse, Moments(mean, variance, inverse)
+
+    def back(g: Ball) -> Ball:
+        g = arrays.broadcast(g, x.shape)
+        # The chain rule scales the cotangent before it adds it up, so not even a sum of ones is exact.
+        rest = (g - _running_mean(g, axes) if centred else g) - normal * _average(g * normal, axes)
+        return _through_a_factor(rest * inverse, g, x, axes, moments)
+
+    return replace(normal, parents=link((x, back))), moments
+
+
+def affine(normal: Ball, x: Ball, moments: Moments, weight: Ball | None, bias: Ball | None) -> Ball:
+    """Kernels fold the statistics in, as x * scale + (bias - mean * scale), whose terms round and overflow apart."""
+    scaled = normal if weight is None else normal * weight
+    result = scaled if bias is None else scaled + bias
+    scale = np.abs(moments.inverse.mid * (1 if weight is None else weight.mid))
+    sizes = np.abs(x.mid) + np.abs(moments.mean.mid)
+    form = x.math.accumulator
+    offset = 0 if bias is None else np.abs(bias.mid)
+    terms = 2 * sizes * scale + offset
+    result = result.widened(np.nan_to_num(form.unit * terms + _underflow(x) * (sizes + 1)))
+    shift_overflows = (offset < np.inf) & (np.abs(moments.mean.mid) * scale + offset > form.largest)
+    return result.undecided(shift_overflows | (np.maximum(sizes, 1) * scale > form.largest / 2)).either_zero()

@@ -1,0 +1,142 @@
+"""Layer, RMS, group and batch normalisation, with torch's operands and parameters."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.exact import arrays
+from difffuzz.exact import functions as f
+from difffuzz.exact.arrays import reshape
+from difffuzz.exact.ball import Ball
+from difffuzz.operators.nn import activations
+from difffuzz.operators.nn.moments import Moments, affine, inverse_deviation, standardize
+
+FUSED: dict[str, Callable[[Ball], Ball]] = {
+    "relu": activations.relu,
+    "leaky_relu": lambda x: activations.leaky_relu(x, 0.01),
+    "sigmoid": activations.sigmoid,
+}
+
+
+def _spread(parameter: Ball | None, shape: Shape, over: Shape) -> Ball | None:
+    """A parameter of `shape`, reshaped to broadcast against the input."""
+    if parameter is not None and parameter.shape != shape:
+        raise ValueError(f"a parameter has shape {parameter.shape}, where the input needs {shape}")
+    return parameter and reshape(parameter, over)
+
+
+def _over_last_axes(
+    x: Ball, weight: Ball | None, bias: Ball | None, given: int | Shape | None, eps: float, centred: bool
+) -> Ball:
+    """Without a given shape, that of the weight or bias counts, or else the last axis."""
+    parameter = weight or bias
+    shape = (given,) if isinstance(given, int) else given or (parameter.shape if parameter else x.shape[-1:])
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(f"the input's shape {x.shape} does not end in {shape}")
+    normal, moments = standardize(x, tuple(range(-len(shape), 0)), eps, centred)
+    return affine(normal, x, moments, _spread(weight, shape, shape), _spread(bias, shape, shape))
+
+
+def layer_norm(
+    x: Ball, weight: Ball | None = None, bias: Ball | None = None, *, normalized_shape: int | Shape | None, eps: float
+) -> Ball:
+    return _over_last_axes(x, weight, bias, normalized_shape, eps, centred=True)
+
+
+def rms_norm(x: Ball, weight: Ball | None = None, *, normalized_shape: int | Shape | None, eps: float) -> Ball:
+    return _over_last_axes(x, weight, None, normalized_shape, eps, centred=False)
+
+
+def group_norm(x: Ball, weight: Ball | None = None, bias: Ball | None = None, *, num_groups: int, eps: float) -> Ball:
+    if x.ndim < 2 or not 0 < num_groups <= max(x.shape[1], 1) or x.shape[1] % num_groups:
+        raise ValueError(f"the channels of shape {x.shape} do not make {num_groups} groups")
+    channels = (num_groups, x.shape[1] // num_groups)
+    grouped = reshape(x, (x.shape[0], *channels, math.prod(x.shape[2:])))
+    normal, moments = standardize(grouped, (2, 3), eps)
+    weight, bias = (_spread(each, x.shape[1:2], (*channels, 1)) for each in (weight, bias))
+    return reshape(affine(normal, grouped, moments, weight, bias), x.shape)
+
+
+def _blend(running: Ball, fresh: Ball, momentum: float) -> Ball:
+    return running * (1 - running.lift(momentum)) + fresh * momentum
+
+
+def _train(
+    x: Ball, axes: tuple[int, ...], mean: Ball | None, variance: Ball | None, momentum: float, eps: float
+) -> tuple[Ball, Moments, list[Ball]]:
+    count = arrays.count(x, axes)
+    if count < 2:
+        raise ValueError("training needs more than one value for each statistic")
+    normal, moments = standardize(x, axes, eps)
+    saved = [moments.mean, moments.inverse]
+    if mean is None or variance is None:
+        return normal, moments, saved
+    unbiased = f.within(moments.variance * (count / (count - 1)), 1)
+    return normal, moments, [_blend(mean, moments.mean, momentum), _blend(variance, unbiased, momentum), *saved]
+
+
+def _infer(
+    x: Ball, mean: Ball | None, variance: Ball | None, inverse: bool, eps: float
+) -> tuple[Ball, Moments, list[Ball]]:
+    if mean is None or variance is None:
+        raise ValueError("inference needs a running mean and variance")
+    if (variance.mid < 0).any():
+        raise ValueError("a variance is negative")
+    moments = Moments(mean, variance, variance if inverse else inverse_deviation(variance, eps))
+    return (x - mean) * moments.inverse, moments, [mean, variance]
+
+
+def batch_norm(
+    x: Ball,
+    running_mean: Ball | None = None,
+    running_var: Ball | None = None,
+    weight: Ball | None = None,
+    bias: Ball | None = None,
+    *,
+    training: bool,
+    momentum: float,
+    eps: float,
+    spatial: bool,
+    inverse_variance: bool,
+    activation: str | None,
+) -> tuple[Ball, ...]:
+    """The result; the running mean and variance afterwards, if given; in training, the mean and inverse deviation.
+
+    Statistics are per channel if `spatial`, and otherwise per activation, over the batch axis alone. With
+    `inverse_variance`, inference takes `running_var` for 1 / sqrt(variance + eps), as MIOpen and cuDNN save it.
+    """
+    if x.ndim < 2 or (running_mean is None) != (running_var is None) or (training and inverse_variance):
+        raise ValueError("it takes a batch of channels, both statistics or neither, and an inverse only in inference")
+    if activation not in (None, *FUSED):
+        raise ValueError(f"activation must be one of {', '.join(FUSED)}")
+    axes, shape = ((0, *range(2, x.ndim)), x.shape[1:2]) if spatial else ((0,), x.shape[1:])
+    mean, variance, weight, bias = (
+        _spread(each, shape, arrays.kept_shape(x, axes)) for each in (running_mean, running_var, weight, bias)
+    )
+    normal, moments, statistics = (
+        _train(x, axes, mean, variance, momentum, eps) if training else _infer(x, mean, variance, inverse_variance, eps)
+    )
+    result = affine(normal, x, moments, weight, bias)
+    if activation:  # Unless the two share a kernel, what is between them is stored, and may overflow.
+        result = FUSED[activation](arrays.stored(result, result.math))
+    return result, *(reshape(each, shape).either_zero() for each in statistics)
+
+
+def _operator(reference: Callable[..., Any], params: dict[str, Any], **fields: Any) -> Operator:
+    name, params = reference.__name__, {**params, "eps": 1e-5}
+    return Operator(
+        name, "normalization", name, reference, FLOATS, "float", params, mixed_precision=True, derivatives=1, **fields
+    )
+
+
+BATCH = {"training": False, "momentum": 0.1, "spatial": True, "inverse_variance": False, "activation": None}
+
+OPERATORS = [
+    _operator(layer_norm, {"normalized_shape": None}, weight=8),
+    _operator(rms_norm, {"normalized_shape": None}, weight=5),
+    _operator(group_norm, {"num_groups": 1}, weight=8),
+    _operator(batch_norm, BATCH, updates=(1, 2), weight=24),
+]

@@ -1,0 +1,181 @@
+"""A case from what a user wrote: numpy arrays and numbers, or their notation on a command line."""
+
+import ast
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case import dtypes
+from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, cast, limits
+from difffuzz.case.edit import lay, with_call
+from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Scalar, Shape, View, packed_strides
+from difffuzz.case.native import as_numpy
+from difffuzz.case.operator import Catalogue
+from difffuzz.errors import InputError, choose
+from difffuzz.operators.catalogue import BUILT_IN, named
+from difffuzz.operators.evaluate import INVALID, result_of
+from difffuzz.operators.validate import validate_call
+
+WORDS: dict[str, Any] = {"true": True, "false": False, "none": None, "nan": np.nan, "inf": np.inf, "infinity": np.inf}
+WORDS |= {"infj": complex(0, np.inf), "nanj": complex(0, np.nan)}
+ARRAYS = ("out", "cotangent")  # Keywords that take an operand.
+MOST_CHARACTERS = 100_000
+
+
+def literal(text: str) -> Any:
+    """A number, a word, or nested lists of them. `[1.5] * 17` repeats."""
+    try:
+        if len(text) > MOST_CHARACTERS:
+            raise ValueError
+        return _value(ast.parse(text.strip().replace("−", "-"), mode="eval").body)
+    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
+        raise InputError(
+            f"cannot read {text[:100]!r} as a number or a list of at most {MOST_ELEMENTS} numbers"
+        ) from None
+
+
+def _value(node: ast.expr) -> Any:
+    match node:
+        case ast.Name(id=word):
+            return WORDS.get(word.lower(), word.lower())
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return -_value(operand)
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return tuple(map(_value, items))
+        case ast.BinOp(left=ast.List(elts=items), op=ast.Mult(), right=ast.Constant(value=int(count))):
+            if count * len(items) > MOST_ELEMENTS // 16 or any(
+                isinstance(item, ast.BinOp | ast.List) for item in items
+            ):
+                raise ValueError
+            return tuple(map(_value, items)) * count
+        case ast.BinOp(op=ast.Add() | ast.Sub()) if isinstance(part := _value(node.right), complex):
+            # Python's own sum would lose a zero's sign, which picks the side of a branch cut.
+            return complex(float(_value(node.left)), part.imag if isinstance(node.op, ast.Add) else -part.imag)
+    return ast.literal_eval(node)
+
+
+def parse_operand(text: str) -> Any:
+    """`int8:[127, 1]`, `float32:0.5`, `[1.0, 2.0]`, a Python number, `none`, or a `.npy` file."""
+    if text.strip().lower().endswith(".npy"):
+        try:
+            return np.load(text.strip(), mmap_mode="r")
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(f"cannot read {text}: {error}") from None
+    name, _, written = text.rpartition(":")
+    value = literal(written)
+    if not name and not isinstance(value, tuple | str):
+        return value
+    try:
+        numbers = np.array(value, object)
+        dtype = dtypes.named(name) if name else np.array(value).dtype.name
+        if not all(isinstance(each, int | float | complex) for each in numbers.flat) or dtype not in ALL:
+            raise ValueError("it needs numbers, in lists of equal length")
+        if dtype not in FORMATS and not all(
+            limits(dtype)[0] <= n <= limits(dtype)[1] and n % 1 == 0 for n in numbers.flat
+        ):
+            raise ValueError(f"{dtype} holds only whole numbers from {limits(dtype)[0]} to {limits(dtype)[1]}")
+        wide = numbers.astype(complex if dtype in COMPLEX else float if dtype in FORMATS else dtype)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"cannot read the operand {text[:100]!r}: {error}") from None
+    return as_numpy(Data(dtype, cast(wide, dtype)))
+
+
+def parse_arguments(words: tuple[str, ...]) -> tuple[list[Any], dict[str, Any]]:
+    """Operands, and parameters written as `axis=0`."""
+    operands: list[Any] = []
+    params = {}
+    for word in words:
+        if keyword := re.fullmatch(r"\s*(\w+)\s*=(.*)", word, re.DOTALL):
+            name, text = keyword[1].lower().replace("upstream", "cotangent"), keyword[2]  # Its older name.
+            params[name] = parse_operand(text) if name in ARRAYS else text if name == "dtype" else literal(text)
+        else:
+            operands.append(operands[-1] if operands and word.strip().lower() == "same" else parse_operand(word))
+    return operands, params
+
+
+def build_case(
+    name: str,
+    operands: list[Any],
+    params: dict[str, Any],
+    out: Any = None,
+    gradient: int = 0,
+    cotangent: Any = None,
+    catalogue: Catalogue = BUILT_IN,
+) -> Case:
+    """In a chain such as `matmul+square+sum` the first call takes the operands, and each other the result before it."""
+    ops = [named(each, catalogue) for each in name.split("+")]
+    buffers: list[Data] = []
+    views: dict[int, View] = {}
+    for operand in (*operands, out):
+        if operand is not None and id(operand) not in views:
+            views[id(operand)], buffer = _view(operand, len(buffers), written=operand is out)
+            buffers.append(buffer)
+    names = [key for op in ops for key in op.params]
+    given = {choose(key, names, f"parameter of {name}:"): _parameter(key, value) for key, value in params.items()}
+    calls = []
+    for number, op in enumerate(ops):
+        args = (number - 1,) if number else tuple(views.get(id(operand)) for operand in operands)
+        missing = (None,) * (max(op.updates, default=0) + 1 - len(args))
+        settings = {key: given.get(key, default) for key, default in op.params.items()}
+        calls.append(Call(op, (*args, *missing), settings))
+    case = Case(tuple(buffers), tuple(calls))
+    case = case if out is None else with_call(case, form="out", out=views[id(out)])
+    try:
+        for number, call in enumerate(case.calls):
+            validate_call(call, number, last=call is case.call)
+        shape, dtype, _ = result_of(case, thorough=True)
+        if case.call.out and case.call.out.shape != shape:
+            raise ValueError(f"out has shape {case.call.out.shape}, and the result {shape}")
+        return _derivative(case, gradient, cotangent, shape, dtype) if gradient or cotangent is not None else case
+    except InputError:
+        raise
+    except (*INVALID, AttributeError) as error:
+        count = f"it does not take {len(operands)} operands" + ", and then one for each later call" * (len(ops) > 1)
+        reason = count if re.search("argument|expected \\d", str(error)) else error
+        raise InputError(f"cannot call {case.op} like that: {reason}") from None
+
+
+def _derivative(case: Case, order: int, cotangent: Any, shape: Shape, dtype: str) -> Case:
+    highest = min(call.operator.derivatives for call in case.calls)
+    if not isinstance(order, int) or not 1 <= order <= highest:
+        raise ValueError(f"gradient may be from 1 to {highest}" if highest else "its gradient is not judged")
+    if case.call.out or dtype not in FLOATS or {case.dtype_of(view) for view in case.variables} != {dtype}:
+        raise ValueError("a gradient needs float arrays of one real dtype, and no out")
+    values = cast(np.broadcast_to(np.asarray(1 if cotangent is None else cotangent, float), (1, *shape)), dtype)
+    view = View(len(case.buffers), shape, packed_strides(shape))
+    return replace(case, buffers=(*case.buffers, lay(view, Data(dtype, values))), gradient=int(order), cotangent=view)
+
+
+def _parameter(name: str, value: Any) -> Any:
+    if name == "dtype" and value is not None:
+        return dtypes.named(value.__name__ if isinstance(value, type) else str(value))
+    if isinstance(value, list | tuple):
+        return tuple(_parameter(name, each) for each in value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _view(operand: Any, number: int, written: bool) -> tuple[View, Data]:
+    """The operand on a buffer of its own, with its strides and its offset in the array that it came from."""
+    scalar: Scalar = (
+        "numpy" if isinstance(operand, np.generic) else "python" if isinstance(operand, int | float | complex) else ""
+    )
+    array = np.asarray(operand)
+    dtype = array.dtype.name
+    if dtype not in ALL:
+        raise InputError(
+            f"an operand must be a numeric array or a number of at most 64 bits, not {str(operand)[:60]!r}"
+        )
+    view = View(number, array.shape, tuple(stride // array.itemsize for stride in array.strides))
+    if any(stride % array.itemsize for stride in array.strides) or not array.size:
+        view = View(number, array.shape, tuple(s // array.itemsize for s in np.empty(array.shape, dtype).strides))
+    owner = array.base if isinstance(array.base, np.ndarray) and not isinstance(operand, np.memmap) else array
+    skipped = (np.lib.array_utils.byte_bounds(array)[0] - np.lib.array_utils.byte_bounds(owner)[0]) // array.itemsize
+    view = View(
+        number, view.shape, view.strides, min(skipped, 4096) - view.span()[0], "" if dtype == "bfloat16" else scalar
+    )
+    if max(view.size, view.span()[1]) > MOST_ELEMENTS // 4:
+        raise InputError(f"an operand may span at most {MOST_ELEMENTS // 4} elements")
+    values = array[None]
+    return view, lay(view, Data(dtype, cast(values, dtype)), tail=4 * (written and not view.packed))

@@ -1,0 +1,187 @@
+"""Reductions, scans and sorting."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, Array
+from difffuzz.case.operator import Operator
+from difffuzz.exact import arrays, complexes
+from difffuzz.exact import functions as f
+from difffuzz.exact.arrays import Axes, move
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball, link
+from difffuzz.operators.elementwise.standard import nonzero
+
+
+def total(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
+    return arrays.total(x, axis, keepdims)
+
+
+def mean(x: Ball, axis: Axes, keepdims: bool) -> Ball:
+    return share(arrays.total(x, axis, keepdims), arrays.count(x, axis))
+
+
+def share(x: Ball, count: float | Array) -> Ball:
+    """A kernel may round the count and multiply by its reciprocal, going back as well."""
+    return replace(f.within(x / x.math.exactly(count), 2), parents=link((x, lambda g: share(g, count))))
+
+
+def _squared_size(x: Ball) -> Ball:
+    if x.math.dtype not in COMPLEX:
+        return x * x
+    size = complexes.absolute(x)
+    return size * size
+
+
+def var(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
+    deviation = x - mean(x, axis, keepdims=True)
+    freedom = arrays.count(x, axis) - correction
+    result = share(arrays.total(_squared_size(deviation), axis, keepdims), freedom)
+    # With no degree of freedom left, the standard says NaN and the frameworks' own formulas say infinity.
+    return result.undefined_at(np.asarray(freedom <= 0))
+
+
+def std(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
+    variance = var(x, axis, keepdims, correction)
+    # A variance is never negative, though its ball may reach below zero.
+    root = replace(f.sqrt, fast=lambda a: np.sqrt(np.maximum(a, 0)))
+    return replace(root(variance), undefined=variance.undefined)
+
+
+def _stepwise(x: Ball, g: Ball) -> Ball:
+    """The gradient of a product is several kernels, and each stores its partial products in its dtype."""
+    return replace(x, math=replace(g.math, narrow=True))
+
+
+def prod(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
+    axes = arrays.axes_of(axis, x.ndim)
+
+    def back(g: Ball) -> Ball:
+        zeros = x.mid == 0
+        rest = _stepwise(arrays.where(zeros, x.lift(1), x), g)
+        others = prod(rest, axes, True, None) * arrays.reshape(g, arrays.kept_shape(x, axes)) / rest
+        other_zeros = np.sum(zeros, axes, keepdims=True) - zeros
+        return replace(others * x.lift(np.asarray(other_zeros == 0)), math=x.math)
+
+    result = arrays.multiplied(lambda a: np.prod(a, axes, keepdims=keepdims), x)
+    return replace(result, parents=link((x, back)))
+
+
+def _running_product(x: Ball, axis: int) -> Ball:
+    def flip(ball: Ball) -> Ball:
+        return move(ball, lambda a: np.flip(a, axis))
+
+    def back(g: Ball) -> Ball:
+        # Before the first zero, divide each product by the factor. At it, take it for 1. After it, nothing flows.
+        zeros = np.cumsum(x.mid == 0, axis)
+        first_zero = (zeros == 1) & (x.mid == 0)
+        before, at = (
+            flip(arrays.running_total(flip(_running_product(_stepwise(factors, g), axis) * g), axis))
+            for factors in (x, arrays.where(first_zero, x.lift(1), x))
+        )
+        # That nothing is a zero times the other factors, which may overflow first.
+        unsure = np.any(~np.isfinite(at.mid + at.radii), axis, keepdims=True)
+        after = x.lift(np.zeros(x.shape)).undecided(np.broadcast_to(unsure, x.shape))
+        return replace(arrays.where(zeros == 0, before / x, arrays.where(first_zero, at, after)), math=x.math)
+
+    return replace(arrays.multiplied(lambda a: np.cumprod(a, axis), x), parents=link((x, back)))
+
+
+def _scan(running: Callable[[Ball, int], Ball], initial: int) -> Callable[..., Ball]:
+    def reference(x: Ball, axis: int, dtype: str | None, include_initial: bool) -> Ball:
+        result = running(x, axis)
+        if not include_initial:
+            return result
+        start = np.full(arrays.kept_shape(x, arrays.axes_of(axis, x.ndim)), initial)
+        return arrays.concatenate([x.lift(start), result], axis)
+
+    return reference
+
+
+def _extreme(sign: int) -> Callable[..., Ball]:
+    return lambda x, axis, keepdims: arrays.largest(x, axis, keepdims, sign)
+
+
+def indices(positions: Array, *operands: Ball) -> Ball:
+    """Positions among uncertain values are undecided."""
+    unsure = any(np.any(x.spread) for x in operands)
+    return Ball(np.asarray(positions), np.float64(np.inf) if unsure else ZERO, Arithmetic("int64"))
+
+
+def _position(find: Callable[..., Array]) -> Callable[..., Ball]:
+    return lambda x, axis, keepdims: indices(find(x.mid, axis, keepdims=keepdims), x)
+
+
+def _quantifier(sign: int) -> Callable[..., Ball]:
+    def reference(x: Ball, axis: Axes, keepdims: bool) -> Ball:
+        trues = arrays.total(nonzero(x), axis, keepdims)
+        holds = trues.mid > 0 if sign > 0 else trues.mid == arrays.count(x, axis)
+        return replace(trues, mid=np.asarray(holds, bool).astype(np.int64))
+
+    return reference
+
+
+def _order(values: Array, axis: int, descending: bool) -> Array:
+    """The stable order, with NaN as the largest value."""
+    if not descending:
+        return np.argsort(values, axis, kind="stable")
+    return values.shape[axis] - 1 - np.flip(np.argsort(np.flip(values, axis), axis, kind="stable"), axis)
+
+
+def sort(x: Ball, axis: int, descending: bool, stable: bool) -> Ball:
+    order = _order(x.mid, axis, descending)
+    result = move(x, lambda a: np.take_along_axis(a, order, axis)).either_zero()
+    if not x.sharp:  # Any element may take a neighbour's place.
+        return replace(result, rad=np.max(x.radii, axis, keepdims=True, initial=0), owed=False)
+    return result
+
+
+def argsort(x: Ball, axis: int, descending: bool, stable: bool) -> Ball:
+    return indices(_order(x.mid, axis, descending), x)
+
+
+def _untie(got: Array, x: Array, axis: int, descending: bool, stable: bool) -> Array:
+    """An unstable sort may order ties in any way."""
+    order = _order(x, axis, descending)
+    if stable or not np.array_equal(np.sort(got, axis), np.sort(order, axis)):
+        return got
+    theirs, ours = np.take_along_axis(x, got, axis), np.take_along_axis(x, order, axis)
+    return np.where((theirs == ours) | ((theirs != theirs) & (ours != ours)), order, got)
+
+
+def _reduction(name: str, reference: Callable[..., Ball], params: dict[str, Any], **fields: Any) -> Operator:
+    params = {"axis": None, "keepdims": False, **params}
+    return Operator(
+        name, "reduction", fields.pop("draw", "reduction"), reference, params=params, arity=1, **{"weight": 3, **fields}
+    )
+
+
+SCAN = {"axis": -1, "dtype": None, "include_initial": False}
+PRODUCT: dict[str, Any] = {"multiplies": True, "points": (1, -1)}
+SORT = {"axis": -1, "descending": False, "stable": True}
+
+OPERATORS = [
+    _reduction("sum", total, {"dtype": None}, result="sum", dtypes=ALL, derivatives=1, weight=6),
+    _reduction("prod", prod, {"dtype": None}, result="sum", dtypes=ALL, derivatives=1, **PRODUCT),
+    _reduction("mean", mean, {}, result="float", dtypes=ALL, derivatives=1, weight=4),
+    _reduction("var", var, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=1),
+    _reduction("std", std, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=1),
+    _reduction("max", _extreme(1), {}, draw="extreme", derivatives=1, aliases=("amax",)),
+    _reduction("min", _extreme(-1), {}, draw="extreme", derivatives=1, aliases=("amin",)),
+    _reduction("argmax", _position(np.argmax), {}, draw="extreme", result="index"),
+    _reduction("argmin", _position(np.argmin), {}, draw="extreme", result="index"),
+    _reduction("any", _quantifier(1), {}, result="bool", dtypes=ALL, weight=2),
+    _reduction("all", _quantifier(-1), {}, result="bool", dtypes=ALL, weight=2),
+    Operator(
+        "cumulative_sum", "scan", "scan", _scan(arrays.running_total, 0),
+        dtypes=ALL, result="sum", params=SCAN, arity=1, derivatives=1, weight=3, aliases=("cumsum",),
+    ),
+    Operator(
+        "cumulative_prod", "scan", "scan", _scan(_running_product, 1),
+        dtypes=ALL, result="sum", params=SCAN, arity=1, derivatives=1, weight=3, aliases=("cumprod",), **PRODUCT,
+    ),
+    Operator("sort", "sorting", "sort", sort, params=SORT, weight=2),
+    Operator("argsort", "sorting", "sort", argsort, result="index", params=SORT, weight=2, untie=_untie),
+]  # fmt: skip

@@ -1,0 +1,145 @@
+"""Medians, reductions that ignore NaN, differences and searches."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, NUMBERS, Array
+from difffuzz.case.operator import Operator
+from difffuzz.exact import arrays
+from difffuzz.exact.arrays import Axes, axes_of, move, stored
+from difffuzz.exact.ball import Ball
+from difffuzz.operators.elementwise.parts import instead
+from difffuzz.operators.elementwise.standard import nonzero
+from difffuzz.operators.reductions import standard
+
+CORE = {op.name: op for op in standard.OPERATORS}
+INEXACT = FLOATS + COMPLEX
+
+
+def _without_nan(x: Ball, neutral: float) -> Ball:
+    """A NaN that is itself uncertain leaves what it goes into uncertain."""
+    return instead(np.isnan(x.mid) & np.isfinite(x.spread), neutral, x)
+
+
+def _present(x: Ball, axis: Axes, keepdims: bool) -> Array:
+    return np.sum(x.mid == x.mid, axes_of(axis, x.ndim), keepdims=keepdims)
+
+
+def nanmean(x: Ball, axis: Axes, keepdims: bool) -> Ball:
+    return standard.share(arrays.total(_without_nan(x, 0), axis, keepdims), _present(x, axis, keepdims))
+
+
+def nanvar(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
+    deviation = instead(np.isnan(x.mid), 0, x - nanmean(x, axis, keepdims=True))
+    freedom = _present(x, axis, keepdims) - correction
+    return standard.share(arrays.total(deviation * deviation, axis, keepdims), freedom).undefined_at(freedom <= 0)
+
+
+def _nan_extreme(sign: int) -> Callable[..., Ball]:
+    def reference(x: Ball, axis: Axes, keepdims: bool) -> Ball:
+        result = arrays.largest(_without_nan(x, -sign * np.inf), axis, keepdims, sign)
+        return instead(_present(x, axis, keepdims) == 0, np.nan, result)
+
+    return reference
+
+
+def _nan_position(sign: int) -> Callable[..., Ball]:
+    def reference(x: Ball, axis: int | None, keepdims: bool) -> Ball:
+        extreme = _nan_extreme(sign)(x, axis, keepdims=True).mid
+        first = standard.indices(np.argmax(x.mid == extreme, axis, keepdims=keepdims), x)
+        # numpy documents that the answer cannot be trusted where there is nothing but NaN and the worst infinity.
+        return first.undefined_at(~(sign * extreme > -np.inf).reshape(first.shape))
+
+    return reference
+
+
+def nanmedian(x: Ball, axis: Axes, keepdims: bool, lower: bool = False) -> Ball:
+    """`lower` takes the lower of two middle elements in place of their mean."""
+    axes, count = axes_of(axis, x.ndim), arrays.count(x, axis)
+    if not count:
+        raise ValueError("no elements have no median")
+    present = np.asarray(_present(x, axes, keepdims))
+    lanes = np.sort(np.moveaxis(x.mid, axes, range(-len(axes), 0)).reshape(*present.shape, count))
+    low, high = (
+        x.lift(np.take_along_axis(lanes, np.maximum(position, 0)[..., None], -1)[..., 0])
+        for position in ((present - 1) // 2, present // 2)
+    )
+    # Interpolating from one of the two is as good as halving their sum, so the roundings are on their own size.
+    mean = (low * 0.5 + high * 0.5).undecided(np.abs(low.mid) + np.abs(high.mid) > x.math.accumulator.largest)
+    mean = replace(mean, rad=np.where(np.isfinite(mean.mid), mean.rad, 0))
+    result = arrays.where((present % 2 == 1) | lower, low, mean).either_zero()
+    return result if x.sharp else replace(result, rad=result.rad + np.max(x.radii, axes, keepdims=keepdims))
+
+
+def median(x: Ball, axis: Axes, keepdims: bool, lower: bool = False) -> Ball:
+    result = nanmedian(x, axis, keepdims, lower)
+    return replace(result, mid=np.where(_present(x, axis, keepdims) < arrays.count(x, axis), np.nan, result.mid))
+
+
+def count_nonzero(x: Ball, axis: Axes, keepdims: bool) -> Ball:
+    return arrays.total(nonzero(x), axis, keepdims)
+
+
+def diff(x: Ball, n: int, axis: int) -> Ball:
+    (along,) = axes_of(axis, x.ndim)
+    if n < 0:
+        raise ValueError("n is negative")
+    before = (slice(None),) * along
+    for done in range(min(n, x.shape[along])):
+        x = stored(x, x.math) if done else x  # Higher orders are defined as repeated calls.
+        x = move(x, lambda a: a[*before, 1:]) - move(x, lambda a: a[*before, :-1])
+        x = replace(x, mid=np.abs(x.mid)) if x.math.dtype == "bool" else x
+    return x
+
+
+def searchsorted(x: Ball, values: Ball, side: str) -> Ball:
+    if x.ndim != 1 or side not in ("left", "right"):
+        raise ValueError("it searches a vector, from the side 'left' or 'right'")
+    positions = standard.indices(np.searchsorted(x.mid, values.mid, "left" if side == "left" else "right"), x, values)
+    # The standard leaves the place of NaN open.
+    in_order = np.all(x.mid[:-1] <= x.mid[1:]) and np.all(x.mid == x.mid)
+    return positions.undefined_at(np.asarray((values.mid != values.mid) | (not in_order)))
+
+
+def _reduction(name: str, reference: Callable[..., Ball], draw: str, **fields: Any) -> Operator:
+    params = {"axis": None, "keepdims": False, **fields.pop("params", {})}
+    defaults: dict[str, Any] = {"dtypes": FLOATS, "arity": 1, "derivatives": 1, "weight": 1.5}
+    return Operator(name, "reduction", draw, reference, params=params, **defaults | fields)
+
+
+def _ignoring_nan(name: str, core: str, neutral: int, **fixed: Any) -> Operator:
+    """A core operator that takes each NaN for its neutral element."""
+    op = CORE[core]
+    return replace(
+        op,
+        name=name,
+        family="reduction",
+        draw="nan_scan" if fixed else "nan_reduction",
+        reference=lambda x, **params: op.reference(_without_nan(x, neutral), dtype=None, **fixed, **params),
+        dtypes=INEXACT,
+        params={key: value for key, value in op.params.items() if key in ("axis", "keepdims")},
+        weight=1,
+        aliases=(),
+    )
+
+
+OPERATORS = [
+    _ignoring_nan("nansum", "sum", 0),
+    _ignoring_nan("nanprod", "prod", 1),
+    _ignoring_nan("nancumsum", "cumulative_sum", 0, include_initial=False),
+    _ignoring_nan("nancumprod", "cumulative_prod", 1, include_initial=False),
+    _reduction("nanmean", nanmean, "nan_reduction", dtypes=INEXACT),
+    _reduction("nanvar", nanvar, "nan_reduction", params={"correction": 0}, derivatives=0),
+    _reduction("nanmax", _nan_extreme(1), "nan_extreme", weight=1),
+    _reduction("nanmin", _nan_extreme(-1), "nan_extreme", weight=1),
+    _reduction("nanargmax", _nan_position(1), "nan_extreme", result="index", derivatives=0, weight=1),
+    _reduction("nanargmin", _nan_position(-1), "nan_extreme", result="index", derivatives=0, weight=1),
+    _reduction("nanmedian", nanmedian, "nan_extreme", derivatives=0),
+    _reduction("median", median, "extreme", dtypes=NUMBERS, result="float", derivatives=0),
+    _reduction("count_nonzero", count_nonzero, "reduction", dtypes=ALL, result="index", derivatives=0),
+    Operator("diff", "reduction", "diff", diff, ALL, params={"n": 1, "axis": -1}, derivatives=1, weight=1.5),
+    Operator("searchsorted", "reduction", "searchsorted", searchsorted, NUMBERS, "index", {"side": "left"}, weight=2),
+]

@@ -1,0 +1,40 @@
+"""The checks that make a call from outside safe to spell as source text."""
+
+import math
+import re
+from typing import Any
+
+from difffuzz.case.dtypes import ALL
+from difffuzz.case.model import Call
+
+MOST_AXES = 16
+
+
+def validate_call(call: Call, number: int = 0, last: bool = True) -> None:
+    op = call.operator
+    require(call.params.keys() == op.params.keys(), f"{op.name} has the parameters {', '.join(op.params) or '(none)'}")
+    for name, value in call.params.items():
+        require(_is_plain(value), f"the parameter {name} must be a number, a word, or a list of numbers")
+    require(call.params.get("dtype") in (None, *ALL), "its dtype parameter is unknown")
+    require(any(arg is not None for arg in call.args), "a call has no operand")
+    require(all(0 <= arg < number for arg in call.args if isinstance(arg, int)), "a call uses a later call's result")
+    require(len(call.args) > max(op.updates, default=0), "a call lacks an operand that it updates")
+    require((call.form == "out") == (call.out is not None), "a call's form and its `out` disagree")
+    require(call.form != "operator" or (bool(op.symbol) and len(call.args) <= 2), f"{op.name} has no Python operator")
+    require(
+        call.form in ("function", "operator") or (last and call.destination is not None), "a call has nowhere to write"
+    )
+
+
+def _is_plain(value: Any) -> bool:
+    """Parameters are written into source text, so nothing else may pass."""
+    if isinstance(value, list | tuple):
+        return len(value) <= MOST_AXES and all(map(_is_plain, value))
+    if isinstance(value, str):
+        return re.fullmatch(r"[a-z0-9_]{1,32}", value) is not None
+    return value is None or (type(value) in (bool, int, float) and abs(value) < math.inf)
+
+
+def require(condition: bool, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)

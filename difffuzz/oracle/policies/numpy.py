@@ -1,0 +1,61 @@
+"""What numpy does on purpose."""
+
+import numpy as np
+
+from difffuzz.exact.arrays import axes_of
+from difffuzz.oracle import models
+from difffuzz.oracle.comparison import Comparison, Masks
+from difffuzz.oracle.policies.record import Policy
+
+
+def _half_sum_off_the_fast_axis(c: Comparison) -> Masks:
+    if len(c.case.calls) > 1:  # The layout of an earlier call's result is numpy's choice.
+        return models.accumulates_narrowly(c)
+    (view,) = c.case.inputs
+    axes = axes_of(c.case.call.params["axis"], len(view.shape))
+    long_axes = [axis for axis, size in enumerate(view.shape) if size > 1]
+    along_one_fast_run = len(long_axes) <= 1 or (view.packed and set(long_axes) <= set(axes))
+    return models.nothing(c) if along_one_fast_run else models.accumulates_narrowly(c)
+
+
+def _stays_an_integer(c: Comparison) -> Masks:
+    return [np.asarray(c.outcome.outputs[0].dtype == c.case.dtype)]
+
+
+POLICIES = [
+    Policy(
+        "half-sum-stalls",
+        "numpy",
+        "A float16 sum that does not follow the fast axis adds term by term in float16.",
+        "the notes in the docstring of numpy.sum",
+        _half_sum_off_the_fast_axis,
+        ops=("sum",),
+        in_chains=True,
+    ),
+    Policy(
+        "integer-reciprocal",
+        "numpy",
+        "The reciprocal of an integer is an integer.",
+        "the notes in the docstring of numpy.reciprocal",
+        _stays_an_integer,
+        ops=("reciprocal",),
+        dtype=True,
+    ),
+    Policy(
+        "half-accumulator",
+        "numpy",
+        "Running sums, products, traces and variances are accumulated in the input's own dtype.",
+        "the docstrings of numpy.cumsum, cumprod, prod, trace, var and std",
+        models.accumulates_narrowly,
+        ops=("cumulative_sum", "cumulative_prod", "prod", "trace", "var", "std"),
+        in_chains=True,
+    ),
+    Policy(
+        "nan-half-accumulator",
+        "numpy",
+        "The reductions that ignore NaN accumulate in the input's own dtype.",
+        "the docstrings of numpy.nansum, nanprod, nancumsum, nancumprod, nanmean and nanvar",
+        models.accumulates_narrowly,
+        ops=("nansum", "nanprod", "nancumsum", "nancumprod", "nanmean", "nanvar"),
+    ),
+]

@@ -1,0 +1,232 @@
+"""What torch does on purpose."""
+
+import functools
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS
+from difffuzz.case.edit import with_call
+from difffuzz.case.model import View
+from difffuzz.exact.ball import Arithmetic
+from difffuzz.oracle import models
+from difffuzz.oracle.comparison import Comparison, Masks, References
+from difffuzz.oracle.policies.record import Policy
+
+EXTREMAL_VALUES = "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values"
+PRODUCTS = ("cross", "inner", "outer", "vecdot", "tensordot")
+SOFTPLUS_THRESHOLD = 20
+
+
+def _overflows_with_exp(c: Comparison) -> Masks:
+    """Past the point where exp(|x|) overflows, though half of it would still fit."""
+    dtype = c.reading.dtype
+    if dtype not in FLOATS or c.case.gradient:
+        return models.nothing(c)
+    mid = c.expected()[0].mid
+    return [(np.abs(mid) > FORMATS[dtype].largest / 2.001) & (c.got[0] == np.sign(mid) * np.inf)]
+
+
+def _overwrites_a_factor(c: Comparison) -> Masks:
+    call = c.case.call
+    factors = [arg.buffer for arg in call.args[-2:] if isinstance(arg, View)]
+    return [np.full(c.got[0].shape, call.out is not None and call.out.buffer in factors)]
+
+
+def _autocast_chooses(c: Comparison) -> Masks:
+    eligible = c.case.dtype in ("float32", "float16", "bfloat16")
+    return [np.asarray(eligible and c.outcome.outputs[0].dtype in ("bfloat16", "float32"))]
+
+
+def _softplus_is_linear(c: Comparison) -> Masks:
+    case = c.case
+    x = c.operand(case.inputs[0])
+    slope = c.operand(case.cotangent) if case.cotangent else 1
+    # At the threshold itself, either side's derivative is right.
+    return [(x * case.call.params["beta"] >= SOFTPLUS_THRESHOLD) & (c.got[0] == (x, slope, 0)[case.gradient])]
+
+
+def _takes_the_lower_median(c: Comparison) -> Masks:
+    lower = Comparison(References(with_call(c.case, params={**c.case.call.params, "lower": True})), c.outcome)
+    return lower.right
+
+
+def _negative_zero_has_no_angle(c: Comparison) -> Masks:
+    if c.case.dtype in COMPLEX:
+        return models.nothing(c)
+    return [(c.operand(c.case.inputs[0]) == 0) & (c.got[0] == 0)]
+
+
+def _sum_of_powers_overflows(c: Comparison) -> Masks:
+    order = c.case.call.params["ord"]
+    if isinstance(order, str) or order <= 1 or c.case.gradient or c.reading.dtype not in FORMATS:
+        return models.nothing(c)
+    norm, largest = c.expected()[0], Arithmetic(c.reading.dtype).accumulator.largest
+    return [(np.abs(norm.mid) + norm.rad >= largest ** (1 / order)) & (c.got[0] == np.inf)]
+
+
+def _a_product_overflows(c: Comparison) -> Masks:
+    case = c.case
+    if c.reading.dtype not in FORMATS or (case.op in ("outer", "vector_norm") and not case.gradient):
+        return models.nothing(c)  # The values of these two are judged as any other's.
+    factors = [view for view in (*case.call.args, case.cotangent) if isinstance(view, View)]
+    sizes = [np.abs(case.read(view)[c.rows]).reshape(len(c.got[0]), view.size) for view in factors]
+    peaks = [np.fmax.reduce(each.astype(np.float64), 1, initial=0) for each in sizes]
+    first, second = (peaks[0], peaks[0]) if case.op.endswith("norm") else np.sort(peaks, 0)[-2:]
+    product = first * second
+    if case.op == "batch_norm" and case.cotangent and case.call.args[1] and not case.call.params["training"]:
+        # The running mean times the cotangent is summed over a channel before it is scaled.
+        product = np.fmax(product, peaks[1] * peaks[-1] * (case.cotangent.size / max(factors[1].size, 1)))
+    fused = case.op in ("layer_norm", "batch_norm")  # Their products are never stored in a half type.
+    room = (Arithmetic(c.reading.dtype).accumulator if fused else FORMATS[c.reading.dtype]).largest
+    return [~np.isfinite(got) & (product > room).reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
+
+
+def _a_step_overflows(c: Comparison) -> Masks:
+    """Within a small constant of the limit. sinc divides by its operand last."""
+    if c.reading.dtype not in FORMATS or c.case.gradient:
+        return models.nothing(c)
+    x, result = np.abs(c.operand(c.case.inputs[0]).astype(np.clongdouble)), np.abs(c.expected()[0].mid)
+    step = np.fmax(x, result * (x if c.case.op == "sinc" else 1))
+    return [np.isfinite(x) & ~np.isfinite(c.got[0]) & (step > FORMATS[c.reading.dtype].largest / 8)]
+
+
+def _a_square_overflows(c: Comparison) -> Masks:
+    if c.reading.dtype not in FORMATS or not c.case.gradient:
+        return models.nothing(c)
+    x = np.abs(c.operand(c.case.inputs[0]))
+    return [np.isfinite(x) & np.isnan(c.got[0]) & (x > Arithmetic(c.reading.dtype).accumulator.largest ** 0.5)]
+
+
+def _a_complex_quotient_overflows(c: Comparison) -> Masks:
+    if c.reading.dtype not in COMPLEX or c.case.gradient:
+        return models.nothing(c)
+    operands = [c.operand(view).astype(np.complex128) for view in c.case.inputs]
+    peak = functools.reduce(np.maximum, [np.abs(part) for each in operands for part in (each.real, each.imag)])
+    lost = ~np.isfinite(c.got[0]) | (c.got[0] == 0)
+    return [lost & np.isfinite(peak) & (peak > FORMATS[c.reading.dtype].largest / 2)]
+
+
+def _a_complex_reciprocal_overflows(c: Comparison) -> Masks:
+    if c.reading.dtype not in COMPLEX or c.case.gradient:
+        return models.nothing(c)
+    size = np.abs(c.operand(c.case.inputs[-1]).astype(np.clongdouble))
+    return [~np.isfinite(c.got[0]) & (size > 0) & (size * FORMATS[c.reading.dtype].largest < 1)]
+
+
+POLICIES = [
+    Policy(
+        "scalar-wraps",
+        "torch",
+        "An integer scalar or 0-d operand is wrapped into the array's dtype, in comparisons too.",
+        "https://github.com/pytorch/pytorch/pull/78881",
+        models.wraps_operands,
+    ),
+    Policy(
+        "early-overflow",
+        "torch",
+        "sinh and cosh round very large results to infinity.",
+        "the docstrings of torch.sinh and torch.cosh",
+        _overflows_with_exp,
+        ops=("sinh", "cosh"),
+    ),
+    Policy(
+        "uint8-truth",
+        "torch",
+        "any and all of a uint8 array give uint8.",
+        "the docstrings of torch.any and torch.all",
+        lambda c: [np.asarray(c.outcome.outputs[0].dtype == c.case.dtype == "uint8")],
+        ops=("any", "all"),
+        dtype=True,
+    ),
+    Policy(
+        "product-in-place",
+        "torch",
+        "A matrix product does not support an out= that is one of its factors.",
+        "https://github.com/pytorch/pytorch/issues/87551",
+        _overwrites_a_factor,
+        ops=("matmul", "addmm", "addmv", "addbmm", "baddbmm"),
+    ),
+    *(
+        Policy(
+            "autocast",
+            backend,
+            "Autocast runs each operator in the dtype that it chooses for it.",
+            "the docstring of torch.autocast",
+            _autocast_chooses,
+            dtype=True,
+        )
+        for backend in ("torch:autocast", "torch:cuda:autocast")
+    ),
+    Policy(
+        "softplus-threshold",
+        "torch",
+        "softplus is the identity where its input times beta is above 20.",
+        "the docstring of torch.nn.functional.softplus",
+        _softplus_is_linear,
+        ops=("softplus",),
+    ),
+    Policy(
+        "lower-median",
+        "torch",
+        "The median of an even number of elements is the lower of the two in the middle.",
+        "the docstrings of torch.median and torch.nanmedian",
+        _takes_the_lower_median,
+        ops=("median", "nanmedian"),
+    ),
+    Policy(
+        "angle-of-negative-zero",
+        "torch",
+        "The angle of a real number that is not negative is zero, even for -0.0.",
+        "the note in the docstring of torch.angle",
+        _negative_zero_has_no_angle,
+        ops=("angle",),
+    ),
+    Policy(
+        "norm-overflows",
+        "torch",
+        "A norm is infinite once the sum of its powers overflows, though the norm itself would fit.",
+        EXTREMAL_VALUES,
+        _sum_of_powers_overflows,
+        ops=("vector_norm",),
+    ),
+    Policy(
+        "product-overflows",
+        "torch",
+        "Linear algebra and norms may give an infinity or NaN once a product of two inputs overflows.",
+        EXTREMAL_VALUES,
+        _a_product_overflows,
+        ops=(*PRODUCTS, "vector_norm", "group_norm", "layer_norm", "batch_norm"),
+    ),
+    Policy(
+        "step-overflows",
+        "torch",
+        "With an input or a result next to the largest float, an intermediate may overflow and the result with it.",
+        EXTREMAL_VALUES,
+        _a_step_overflows,
+        ops=("sinc", "gammaln", "hardswish", "gelu", "expm1"),
+    ),
+    Policy(
+        "square-overflows",
+        "torch",
+        "A derivative of gelu may be NaN once the square of its input overflows.",
+        EXTREMAL_VALUES,
+        _a_square_overflows,
+        ops=("gelu",),
+    ),
+    Policy(
+        "complex-quotient-overflows",
+        "torch",
+        "Complex division, and sgn with it, may give 0, an infinity or NaN for a part above half the largest float.",
+        "https://github.com/pytorch/pytorch/pull/92539",
+        _a_complex_quotient_overflows,
+        ops=("divide", "reciprocal", "sign"),
+    ),
+    Policy(
+        "complex-reciprocal-overflows",
+        "torch",
+        "Complex division, and sgn with it, may give an infinity or NaN where the divisor's reciprocal overflows.",
+        EXTREMAL_VALUES,
+        _a_complex_reciprocal_overflows,
+        ops=("divide", "sign"),
+    ),
+]

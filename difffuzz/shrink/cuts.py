@@ -1,0 +1,199 @@
+"""Smaller versions of a case. They run nothing, and some may not be valid calls."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import FLOATS, Array, cast
+from difffuzz.case.edit import contiguous, lay, rebuffer, repoint, substitute, with_call
+from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.evaluate import INVALID, Reading, call_dtypes, evaluate, result_of
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+
+Axis = tuple[View, int]
+BASIC = ("multiply", "add")
+MOST_TIED_AXES = 5
+
+
+def element_at(case: Case, view: View, index: Shape | None) -> np.generic:
+    """The element of an operand that goes into an elementwise result at `index`, or its first."""
+    aligned = (0,) * len(view.shape) if index is None else index[len(index) - len(view.shape) :]
+    element: np.generic = case.read(view)[(0, *(min(at, size - 1) for at, size in zip(aligned, view.shape)))]
+    return element
+
+
+def has_own_element(case: Case, failure: Discrepancy) -> bool:
+    """Whether one element of each operand makes the wrong value, with no layout that cutting to it would lose."""
+    return case.elementwise and failure.kind in WRONG_VALUE and not case.strided
+
+
+def one_element(case: Case, index: Shape | None, copies: int = 1) -> Case:
+    """An elementwise case cut to one element, or to a flat run of copies of it. Scalars and 0-d operands stay."""
+    return substitute(
+        case,
+        {
+            view: Data(case.dtype_of(view), np.full((1, copies), element_at(case, view, index)))
+            for view in case.views
+            if view.shape
+        },
+    )
+
+
+def narrowed(case: Case, windows: Mapping[Axis, tuple[int, int]]) -> Case | None:
+    """Keep only a start and a length of some axes, in the same layout. None if that is no valid call."""
+    swaps: dict[View, View] = {}
+    for (view, axis), (start, length) in windows.items():
+        now = swaps.get(view, view)
+        shape = (*now.shape[:axis], length, *now.shape[axis + 1 :])
+        swaps[view] = replace(now, shape=shape, offset=now.offset + start * now.strides[axis])
+    data = {old: Data(case.dtype_of(new), case.read(new)) for old, new in swaps.items() if old.packed}
+    strided = {old: new for old, new in swaps.items() if not old.packed}
+    return _refit(_swap(case, data, strided))
+
+
+def _swap(case: Case, packed: Mapping[View, Data], strided: Mapping[View, View]) -> Case:
+    operands = {old: (new, case.buffers[new.buffer]) for old, new in strided.items()}
+    for old, data in packed.items():
+        view = View(0, data.values.shape[1:], packed_strides(data.values.shape[1:]))
+        operands[old] = view, lay(view, data)
+    return rebuffer(case, operands)
+
+
+def _refit(case: Case) -> Case | None:
+    """Cut `out` or the cotangent to the result's new shape."""
+    try:
+        shape = result_of(case)[0]
+    except INVALID:
+        return None
+    view = case.call.destination or case.cotangent
+    if view is None or view.shape == shape:
+        return case
+    if view not in case.inputs and len(shape) < len(view.shape):
+        fits = (cut for axis in range(len(view.shape)) if (cut := _drop(view, axis)).shape == shape)
+        return next((repoint(case, {view: cut}) for cut in fits), None)
+    if view in case.inputs or len(shape) != len(view.shape) or any(np.greater(shape, view.shape)):
+        return None
+    cut = replace(view, shape=shape)
+    return (
+        _swap(case, {view: Data(case.dtype_of(cut), case.read(cut))}, {}) if view.packed else repoint(case, {view: cut})
+    )
+
+
+def tied_axes(case: Case) -> Iterator[tuple[Axis, ...]]:
+    """Sets of axes that might have to shrink together, as they have one length. The longest come first."""
+    axes = [(view, axis) for view in case.inputs for axis, size in enumerate(view.shape) if size > 1]
+    for length in sorted({view.shape[axis] for view, axis in axes}, reverse=True):
+        alike = tuple((view, axis) for view, axis in axes if view.shape[axis] == length)
+        yield alike
+        for count in range(1, min(len(alike), MOST_TIED_AXES if len(alike) < 8 else 3)):
+            for subset in itertools.combinations(alike, count):
+                if len({view for view, _ in subset}) == count:
+                    yield subset
+
+
+def without_unit_axes(case: Case) -> Iterator[Case]:
+    """Drop an axis of length 1 from all operands that have it, counting axes from the right."""
+    rank = max(len(view.shape) for view in case.inputs)
+    call = case.call
+    for back in range(rank, 0, -1) if rank > 1 and len(case.calls) == 1 else ():
+        having = [view for view in case.inputs if len(view.shape) >= back]
+        if any(view.shape[-back] != 1 for view in having) or any(len(view.shape) == 1 for view in having):
+            continue
+        smaller = repoint(case, {view: _drop(view, -back) for view in having})
+        if call.params.get("axis") is not None:
+            axes = [each % rank for each in np.atleast_1d(call.params["axis"]).tolist()]
+            kept = [each - (each > rank - back) for each in axes if each != rank - back]
+            if not kept:
+                continue
+            axis = kept[0] if isinstance(call.params["axis"], int) else tuple(kept)
+            smaller = with_call(smaller, params={**call.params, "axis": axis})
+        if fitted := _refit(smaller):
+            yield fitted
+
+
+def _drop(view: View, axis: int) -> View:
+    keep = [each for each in range(len(view.shape)) if each != axis % len(view.shape)]
+    return replace(view, shape=tuple(view.shape[i] for i in keep), strides=tuple(view.strides[i] for i in keep))
+
+
+def tightened(case: Case, view: View, offset: bool = True, gaps: bool = True) -> Case:
+    """The same sort of layout in the least room: axes keep their order and direction, and gaps shrink to 1."""
+    strides, extent, before = [0] * len(view.shape), 1, 1
+    for axis in sorted(range(len(view.shape)), key=lambda each: (abs(view.strides[each]), view.shape[each] > 1)):
+        if step := view.strides[axis]:
+            extent += gaps and abs(step) > before
+            strides[axis] = extent if step > 0 else -extent
+            extent, before = extent * max(view.shape[axis], 1), abs(step) * max(view.shape[axis], 1)
+    tight = View(0, view.shape, tuple(strides))
+    tight = replace(tight, offset=(offset and view.span()[0] > 0) - tight.span()[0])
+    tail = min(4, case.buffers[view.buffer].values.shape[1] - view.span()[1]) if view == case.call.destination else 0
+    return rebuffer(case, {view: (tight, lay(tight, Data(case.dtype_of(view), case.read(view)), tail))})
+
+
+def without_gradient(case: Case) -> Case:
+    return repoint(replace(case, gradient=0, cotangent=None), {})
+
+
+def default_parameters(case: Case) -> Iterator[Case]:
+    call = case.call
+    for name, default in call.operator.params.items():
+        if call.params[name] != default and (fitted := _refit(with_call(case, params={**call.params, name: default}))):
+            yield fitted
+
+
+def parts_of_chain(case: Case) -> Iterator[Case]:
+    """Each call alone, then each shorter run of calls. Results from outside the run become inputs."""
+    count = len(case.calls)
+    for length in range(1, count):
+        for start in range(count - length + 1):
+            part = _run_of_calls(case, start, start + length)
+            if not case.cotangent or start + length == count:
+                yield part
+            elif part.variables and (result := result_of(part))[1] in FLOATS:
+                for cotangent in _cotangents(case, start + length, result[0]):
+                    data = Data(result[1], cast(cotangent, result[1]))
+                    yield substitute(part, {part.cotangent: data} if part.cotangent else {})
+
+
+def _cotangents(chain: Case, stop: int, shape: Shape) -> Iterator[Array]:
+    """For the calls before `stop`: plain numbers, then what the rest of the chain sends back to them."""
+    yield np.arange(math.prod(shape)).reshape(1, *shape) % 7 / 3 + 1
+    rest = replace(_run_of_calls(chain, stop, len(chain.calls)), gradient=1)
+    first_use = chain.calls[stop].args
+    if stop - 1 in first_use and (handed := rest.calls[0].args[first_use.index(stop - 1)]) in rest.variables:
+        yield evaluate(rest, Reading(call_dtypes(rest)[-1][1]))[rest.variables.index(handed)].mid
+
+
+def _run_of_calls(case: Case, start: int, stop: int) -> Case:
+    buffers, views = list(case.buffers), {}
+    for number in sorted(
+        {arg for call in case.calls[start:stop] for arg in call.args if isinstance(arg, int) and arg < start}
+    ):
+        prefix = repoint(Case(case.buffers, case.calls[: number + 1]), {})
+        working, dtype = call_dtypes(prefix)[-1]
+        values = cast(evaluate(prefix, Reading(working))[0].mid, dtype)
+        views[number] = View(len(buffers), values.shape[1:], packed_strides(values.shape[1:]))
+        buffers.append(lay(views[number], Data(dtype, values)))
+
+    def renumbered(call: Call) -> Call:
+        return replace(call, args=tuple(views.get(a, a - start) if isinstance(a, int) else a for a in call.args))
+
+    return repoint(replace(case, buffers=tuple(buffers), calls=tuple(map(renumbered, case.calls[start:stop]))), {})
+
+
+def arithmetic_on_the_layouts(case: Case) -> Iterator[Case]:
+    """Composite kernels and gradients are built from basic arithmetic, which may be what misreads a layout."""
+    for view in case.views if case.gradient or case.op not in BASIC else ():
+        if not view.packed and view != case.call.out:
+            broadcast = replace(view, shape=(2, *view.shape), strides=(0, *view.strides))
+            # A gradient broadcasts its operands. To assume that of a kernel would blame its own bugs on another.
+            for operand, op in itertools.product((view, broadcast) if case.gradient else (view,), BASIC):
+                yield repoint(Case(case.buffers, (Call(BUILT_IN[op], (operand, operand)),)), {})
+
+
+def one_view_contiguous(case: Case) -> Iterator[Case]:
+    return (contiguous(case, [view]) for view in case.views if not view.packed)

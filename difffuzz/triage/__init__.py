@@ -1,0 +1,1 @@
+"""From a suspect to a finding: who is to blame, why, and whether it is known."""

@@ -1,0 +1,74 @@
+"""Runs a case on a backend and judges it, including what only a second run can show."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from difffuzz.backends.client import HANG_SECONDS, Backend
+from difffuzz.backends.pool import Pool
+from difffuzz.case.dtypes import FORMATS
+from difffuzz.case.edit import as_function, contiguous
+from difffuzz.case.model import Case, Outcome
+from difffuzz.case.operator import Catalogue
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import Discrepancy, Verdict
+from difffuzz.oracle.judge import judge
+from difffuzz.oracle.policies.record import Policy
+from difffuzz.shrink.cuts import one_element
+
+# How a framework says that it does not offer something, as opposed to failing at it.
+REFUSAL = re.compile(
+    r"^\w*(Type|NotImplemented|Attribute|Memory)Error|not implemented|not support|n't support|unsupported|only support"
+    r"|not acceptable|out of memory|can't allocate",
+    re.IGNORECASE,
+)
+
+
+class Examined(NamedTuple):
+    outcome: Outcome
+    verdict: Verdict
+
+
+class Lab(Pool):
+    """Running backends, and the policies that their results are judged under."""
+
+    def __init__(self, catalogue: Catalogue, policies: Sequence[Policy]) -> None:
+        super().__init__(catalogue)
+        self.policies = policies
+
+    def judge(self, backend: Backend, references: References, outcome: Outcome) -> Examined:
+        return Examined(outcome, judge(references, outcome, backend.name, self.policies))
+
+    def examine(self, backend: Backend, case: Case, precise: bool = False, patience: float | None = None) -> Examined:
+        """For a case of one row. A precise verdict is final, so it does not take a slow call for a hang."""
+        (outcome,) = backend.run(case, patience)
+        if precise and patience is None and outcome.status == "hang":
+            (outcome,) = backend.run(case, HANG_SECONDS)
+        examined = self.judge(backend, References(case, precise), outcome)
+        if not examined.verdict.discrepancies and (inconsistent := inconsistency(self, backend, case, outcome)):
+            examined.verdict.discrepancies.append(inconsistent)
+        return examined
+
+
+def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) -> Discrepancy | None:
+    """An error or a dtype is a finding if it changes with layout, size, call form or device."""
+    row = outcome.rows[0]
+    raised = outcome.status == "raised" and not (backend.traits.partial or REFUSAL.search(outcome.message))
+    mixed = len({case.dtype_of(view) for view in case.inputs}) > 1 or case.dtype not in FORMATS
+    varied = case.strided or case.call.form != "function"
+    if not raised and not (outcome.status == "returned" and mixed and varied and not case.call.destination):
+        return None
+    twin = contiguous(as_function(case.take([row])))
+    # Integer errors depend on values, which a smaller twin would lose.
+    if raised and case.elementwise and case.dtype in FORMATS and min(view.size for view in case.inputs):
+        twin = one_element(twin, None)
+    plainest = pool.get(backend.spec.plainer()[0]) if raised and backend.spec.options else backend
+    (plain,) = plainest.run(twin)
+    if plain.status != "returned":
+        return None
+    dtype = plain.outputs[0].dtype
+    if raised:
+        fits = not case.call.destination or case.dtype_of(case.call.destination) == dtype
+        return Discrepancy("error", row=row, dtype=dtype, got=outcome.message, want="a result") if fits else None
+    got = outcome.outputs[0].dtype
+    return Discrepancy("dtype", row=row, dtype=got, got=got, want=dtype) if got != dtype else None

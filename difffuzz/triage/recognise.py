@@ -1,0 +1,157 @@
+"""Whether a known bug explains a failure. An equal id is not enough, and an unequal one does not rule it out."""
+
+import fnmatch
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from difffuzz.case.dtypes import FORMATS, HALVES, SIGNED, limits
+from difffuzz.case.model import Case
+from difffuzz.findings.entry import Entry
+from difffuzz.findings.identity import identify, policy_id
+from difffuzz.findings.stored import restore
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepancy
+from difffuzz.shrink import cuts
+from difffuzz.triage.causes import Trial, cause_named
+
+COVERED_GROWTH = 4  # A precision entry covers errors up to so many times its own.
+SIZE_SPREAD = 4  # A size at which a compiler changes its ways moves with the dtype and the other axes.
+GARBAGE = {"value", "overflow", "special-value"}
+
+
+def covers(entry: Entry, failure: Discrepancy, trial: Trial | None = None) -> bool:
+    """Whether a failure is the entry's bug.
+
+    With no trial it must have the entry's case or id, and the symptom decides. A trial may be of any case, and the
+    experiment that named the entry's cause must then come out the same.
+    """
+    if trial:
+        return _could_show_as(entry, trial) and _has_cause_of(entry, trial)
+    if entry.discrepancy.policy or failure.policy:
+        return entry.discrepancy.policy == failure.policy
+    return failure.kind == entry.kind and not _is_much_worse(failure, entry)
+
+
+def id_for(trial: Trial, known: Mapping[str, Entry], shipped: Mapping[str, Entry]) -> str:
+    """Its plain id, unless that belongs to an accepted entry which does not cover this failure."""
+    failure, identity = trial.failure, identify(trial.backend.name, trial.case, trial.failure)
+    if failure.policy:
+        return policy_id(failure.policy, identity.backend)
+    while (entry := known.get(identity.id) or shipped.get(identity.id)) and entry.status == "accepted":
+        if entry.is_fixed_in(trial.backend.traits.version):
+            difference = "regressed"
+        elif not covers(entry, failure):
+            difference = "worse"
+        # A baseline is accepted unread, so its causes may be accidents of shrinking. The shipped ones are read.
+        elif entry.id in shipped and not _has_cause_of(shipped[entry.id], trial):
+            difference = "another cause"
+        else:
+            break
+        identity = identity._replace(variant=f"{identity.variant} {difference}")
+    return identity.id
+
+
+def relative(trial: Trial, entries: Iterable[Entry]) -> Entry | None:
+    """An entry whose bug this is too, met in another dtype, on wilder values or with another symptom."""
+    ops, backend = {call.op for call in trial.case.calls}, trial.backend
+
+    def distance(e: Entry) -> tuple[int, ...]:
+        return (
+            "+" not in e.op,
+            e.op not in ops,
+            not cause_named(e.cause).exact,
+            -e.gradient,
+            e.kind != trial.failure.kind,
+        )
+
+    current = (e for e in entries if e.backend == backend.name and not e.is_fixed_in(backend.traits.version))
+    return next((e for e in sorted(current, key=distance) if covers(e, trial.failure, trial)), None)
+
+
+def _is_much_worse(failure: Discrepancy, entry: Entry) -> bool:
+    return entry.kind == "precision" and failure.ulps > COVERED_GROWTH * entry.discrepancy.ulps
+
+
+def _has_cause_of(entry: Entry, trial: Trial) -> bool:
+    known = restore(entry.case, trial.lab.catalogue)
+    if recurs := cause_named(entry.cause).recurs:
+        return recurs(trial, known)
+    if not _landmarks(known, entry.discrepancy) <= _landmarks(trial.case, trial.failure):
+        return False
+    plainly_wrong = entry.discrepancy.trigger == "ordinary" and entry.kind != "precision"
+    return not plainly_wrong or _needed_parameters(known) <= _given_parameters(trial.case)
+
+
+def _landmarks(case: Case, failure: Discrepancy) -> set[str]:
+    """The values with code of their own that go into a real element. Shrinking keeps one only if it is needed."""
+    found = set()
+    for view in case.inputs if case.elementwise and not failure.of_complex else ():
+        dtype = case.dtype_of(view)
+        values = cuts.element_at(case, view, failure.index) if failure.kind in WRONG_VALUE else case.read(view)
+        marks = {"nan": np.isnan(values), "infinity": np.isinf(values)}
+        marks["minimum"] = dtype in SIGNED and values == limits(dtype)[0]
+        found |= {name for name, where in marks.items() if np.any(where)}
+    return found
+
+
+def _given_parameters(case: Case) -> set[str]:
+    return {name for name, default in case.call.operator.params.items() if case.call.params[name] != default}
+
+
+def _needed_parameters(shrunk: Case) -> set[str]:
+    """Shrinking would have dropped any other that it could."""
+    given = _given_parameters(shrunk)
+    return {name for plainer in cuts.default_parameters(shrunk) for name in given - _given_parameters(plainer)}
+
+
+def _is_part_of(entry: Entry, trial: Trial) -> bool:
+    """A compiler's bug in a chain shows again with other calls in between, if the arrays are about as large."""
+    case, failure, known = trial.case, trial.failure, entry.discrepancy
+    calls = iter(call.op for call in case.calls)
+    in_order = all(op in calls for op in entry.op.split("+"))
+    alike = (entry.gradient, known.kind, known.trigger) == (case.gradient, failure.kind, failure.trigger)
+    return in_order and alike and entry.elements <= SIZE_SPREAD * case.elements
+
+
+def _could_show_as(entry: Entry, trial: Trial) -> bool:
+    known, case, failure = entry.discrepancy, trial.case, trial.failure
+    if "+" in entry.op:
+        return _is_part_of(entry, trial)
+    if not any(fnmatch.fnmatch(call.op, pattern) for call in case.calls for pattern in (entry.op, *entry.also_in)):
+        return False
+    structure = restore(entry.case, trial.lab.catalogue).needs
+    if entry.gradient > case.gradient or (known.of_complex != failure.of_complex and not structure):
+        return False
+    if cause_named(entry.cause).exact:
+        return entry.gradient == case.gradient
+    if not structure and _is_out_of_range(known, entry.cause) and _is_out_of_range(failure):
+        # A derivative's formula that leaves the range does so in every way. A kernel is held to its one symptom.
+        same_way = known.is_lost and failure.is_lost and (known.kind == "value") == (failure.kind == "value")
+        return entry.gradient > 0 or same_way
+    same_call = (len(case.calls), case.gradient, case.needs) == (1, entry.gradient, structure)
+    # Shrinking leaves an entry in a half type only if float32 is right.
+    if not same_call or (entry.dtype in HALVES and case.dtype not in HALVES):
+        return False
+    # What a misread layout gives depends on what happens to be there.
+    return bool(structure and {known.kind, failure.kind} <= GARBAGE) or _has_symptom_of(entry, trial)
+
+
+def _has_symptom_of(entry: Entry, trial: Trial) -> bool:
+    known, failure = entry.discrepancy, trial.failure
+    if failure.kind in FATAL:
+        return known.kind == failure.kind and TRIGGERS.index(known.trigger) <= TRIGGERS.index(failure.trigger)
+    if known.trigger != failure.trigger and (known.trigger, failure.trigger) != ("ordinary", "extreme"):
+        return False
+    if failure.kind == "precision":  # Digits are lost by degrees, so a wrong value has imprecise ones around it.
+        worse = known.kind == "value" and not known.is_lost
+        return worse or (known.kind == "precision" and not _is_much_worse(failure, entry))
+    only_in_half = trial.case.dtype in HALVES and entry.dtype not in HALVES and failure.trigger == "ordinary"
+    return known.kind == failure.kind and not (only_in_half and failure.kind == "value")
+
+
+def _is_out_of_range(failure: Discrepancy, cause: str = "") -> bool:
+    """In float16 even ordinary numbers have squares that overflow."""
+    if failure.kind not in WRONG_VALUE or failure.dtype not in FORMATS:
+        return False
+    near_the_edge = failure.trigger == "extreme" and (failure.is_lost or not cause)
+    return near_the_edge or cause == "intermediate-overflow" or (failure.is_lost and failure.dtype == "float16")

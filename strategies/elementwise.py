@@ -1,0 +1,117 @@
+"""Operands and parameters for the elementwise operators."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, FORMATS
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.strategies import shapes
+from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+
+PAIRINGS = ("same", "same", "same", "same", "broadcast", "broadcast", "scalar left", "scalar right")
+
+
+def unary(pick: Pick, op: Operator, dtype: str) -> Step:
+    return Step(op, (Slot(shapes.shape(pick), dtype),))
+
+
+def scalar_for(pick: Pick, op: Operator, dtype: str) -> Slot:
+    """A Python number, a numpy scalar or a 0-d array, usually of the array's own kind."""
+    kind = pick(("python", "python", "python", "python", "numpy", ""))
+    if kind == "python":
+        own = "complex128" if dtype in COMPLEX else "float64" if dtype in FORMATS else "int64"
+        others = [each for each in ("int64", "float64", "int64", "float64", "bool") if each in op.dtypes]
+        return Slot((), pick([*["bool" if dtype == "bool" else own] * 8, *others]), "python")
+    other = pick(op.dtypes) if one_in(pick, 3) else dtype
+    return Slot((), other, "numpy" if kind and other != "bfloat16" else "")
+
+
+def pair(pick: Pick, op: Operator, dtype: str, full: Shape) -> tuple[Slot, Slot]:
+    pairing = pick(PAIRINGS)
+    x = Slot(full, dtype)
+    if pairing.startswith("scalar"):
+        return (scalar_for(pick, op, dtype), x) if pairing == "scalar left" else (x, scalar_for(pick, op, dtype))
+    variant = pick((*("alike",) * 16, "mixed", "mixed", "mixed", "shared"))
+    other = pick(op.dtypes) if variant == "mixed" else dtype
+    if pairing == "same":
+        return x, x if variant == "shared" else Slot(full, other)
+    smaller = pick(("right", "right", "left", "both"))
+    left, right = (
+        shapes.broadcastable(pick, full) if smaller in (side, "both") else full for side in ("left", "right")
+    )
+    return Slot(left, dtype), Slot(right, other)
+
+
+def binary(pick: Pick, op: Operator, dtype: str) -> Step:
+    return Step(op, pair(pick, op, dtype, shapes.shape(pick)))
+
+
+def where(pick: Pick, op: Operator, dtype: str) -> Step:
+    full = shapes.shape(pick)
+    condition = Slot(shapes.broadcastable(pick, full) if one_in(pick, 3) else full, "bool")
+    return Step(op, (condition, *pair(pick, op, dtype, full)))
+
+
+def clip(pick: Pick, op: Operator, dtype: str) -> Step:
+    full, kind = shapes.shape(pick), pick(("scalar", "scalar", "array", "broadcast"))
+
+    def bound(sign: int) -> Slot:
+        def domain(values: Any) -> Any:  # Mostly keep the bounds in order.
+            return values // 4 if sign < 0 and dtype.startswith("u") else sign * abs(values)
+
+        if kind == "scalar":
+            return Slot((), "float64" if dtype in FORMATS else "int64", "python", domain)
+        return Slot(full if kind == "array" else shapes.broadcastable(pick, full), dtype, domain=domain)
+
+    low, high = pick(((True, True), (True, True), (True, False), (False, True)))
+    return Step(op, (Slot(full, dtype), bound(-1) if low else None, bound(1) if high else None))
+
+
+def decimals(pick: Pick, op: Operator, dtype: str) -> Step:
+    if one_in(pick, 40):  # Only a crash can tell here, and numpy takes seconds for each call, so it gets no values.
+        return Step(op, (Slot((0,), dtype),), {"decimals": -(2**31)})
+    places = pick((*(0,) * 12, 1, 1, 2, 2, 3, -1, -1, -2, 4, 7, 15, -5, 30, -30, 400, -400))
+    return Step(op, (Slot(shapes.shape(pick), dtype),), {"decimals": places})
+
+
+def astype(pick: Pick, op: Operator, dtype: str) -> Step:
+    return Step(op, (Slot(shapes.shape(pick), dtype),), {"dtype": pick(op.dtypes)})
+
+
+def ldexp(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Half the time the exponents span the dtype's whole range, twice over, as the mantissa may be at either end."""
+    form, full = FORMATS[dtype], shapes.shape(pick)
+    span = int(math.log2(form.largest) - math.log2(form.tiny)) + 2
+    domain = (lambda values: (values.astype(np.int64) * 37 + span) % (2 * span) - span) if one_in(pick, 2) else None
+    x, exponent = Slot(full, dtype), Slot(full, pick(("int32", "int32", "int32", "int64", "int16", "int8", "uint8")))
+    pairing = pick(PAIRINGS)
+    if pairing == "scalar left":
+        x = pick((Slot((), "float64", "python"), Slot((), "int64", "python"), Slot((), dtype)))
+    elif pairing == "scalar right":
+        exponent = pick((Slot((), "int64", "python"), Slot((), exponent.dtype, "numpy"), Slot((), exponent.dtype)))
+    elif pairing == "broadcast":
+        exponent = replace(exponent, shape=shapes.broadcastable(pick, full))
+    return Step(op, (x, replace(exponent, domain=domain)))
+
+
+def nan_to_num(pick: Pick, op: Operator, dtype: str) -> Step:
+    params = {
+        "nan": pick((0.0, 0.0, 1.0, -2.5, 0.1)),
+        "posinf": pick((None, None, 0.0, 1000.0, -1.0)),
+        "neginf": pick((None, None, 0.0, -1000.0, 1.0)),
+    }
+    return replace(unary(pick, op, dtype), params=params)
+
+
+def polygamma(pick: Pick, op: Operator, dtype: str) -> Step:
+    return replace(unary(pick, op, dtype), params={"n": pick((1, 1, 2, 2, 3, 0, 4, 10))})
+
+
+def mostly_positive(pick: Pick, op: Operator, dtype: str) -> Step:
+    """For a function of two positive numbers, which would otherwise be outside its domain three times in four."""
+    slots = pair(pick, op, dtype, shapes.shape(pick))
+    return Step(op, slots if one_in(pick, 4) else tuple(replace(slot, domain=np.abs) for slot in slots))

@@ -1,0 +1,27 @@
+"""Operands and parameters for Fourier transforms."""
+
+import functools
+
+from difffuzz.case.operator import Operator
+from difffuzz.operators.fft import NORMS
+from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+
+POWERS_OF_TWO = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)
+SMOOTH = (6, 9, 10, 12, 15, 25, 49, 60, 100, 121, 360, 1000)
+PRIMES = (3, 5, 7, 11, 13, 17, 31, 97, 127, 257, 1009)
+FFT_LENGTHS = (*(*POWERS_OF_TWO, *SMOOTH, *PRIMES, 2 * 101) * 2, 4096, 4099, 16384)
+
+
+def fft(pick: Pick, op: Operator, dtype: str, from_half: bool = False) -> Step:
+    """The transform's length is that of the axis, or `n` cuts or pads the axis to it."""
+    length, n = pick(FFT_LENGTHS), None
+    size = length // 2 + 1 if from_half else length
+    if one_in(pick, 3) or (from_half and length % 2):
+        n, size = length, pick((size, size, size + 1, max(size - 1, 1), 2 * size, size // 2 + 1))
+    stack = [pick((1, 2, 3, 4, 5, 8, 17) if length < 40 else (1, 2, 4)) for _ in range(pick((0, 0, 1, 1, 2)))]
+    place = pick((len(stack), *range(len(stack) + 1)))
+    params = {"n": n, "axis": pick((place - len(stack) - 1, place)), "norm": pick(("backward", *NORMS))}
+    return Step(op, (Slot((*stack[:place], size, *stack[place:]), dtype),), params)
+
+
+irfft = functools.partial(fft, from_half=True)

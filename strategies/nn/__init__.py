@@ -1,0 +1,1 @@
+"""Operands and parameters for the layers of neural networks."""

@@ -1,0 +1,156 @@
+"""Operands and parameters for normalisation, softmax, attention and activations."""
+
+import functools
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import HALVES, Array
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.strategies import shapes
+from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+
+SETTINGS: dict[str, tuple[Any, ...]] = {
+    "approximate": ("none", "tanh"),
+    "beta": (1, 1, 1, 2, 0.5, 10, 0.3),
+    "alpha": (1, 1, 2, 0.5, 1.67, 0, -1),
+    "negative_slope": (0.01, 0.01, 0.2, 0.5, 0, 1, 3, -0.5),
+    "min_val": (-1, -1, -1, 0, -2.5, -0.1),
+    "max_val": (1, 1, 1, 6, 0.5, 0.3),
+    "eps": (1e-5, 1e-5, 1e-5, 1e-6, 1e-3, 0.1, 1.0),
+    "momentum": (0.1, 0.1, 0.1, 0.5, 0.9, 1.0, 0.0),
+    "scale": (*(None,) * 8, 1.0, 1.0, 0.5, 0.125, 0.3, 2.0, -0.5, 0.0),
+}
+BATCHES = (2, 2, 2, 3, 3, 4, 1, 1, 5, 8)
+CHANNELS = (2, 1, 3, 3, 4, 5, 8, 9, 16, 17, 33, 64)
+EXTENTS = (2, 2, 2, 3, 3, 1, 4, 5, 7, 8)
+POSITIONS = (2, 2, 3, 3, 1, 4, 5, 7, 8, 9, 16, 17, 33)
+FEATURES = (2, 1, 3, 4, 4, 8, 8, 16, 17, 32, 64)
+USUAL_ELEMENTS = 2000
+PAST_HALF_RANGE = (65537, 70001, 100003)  # More ones than float16 can count.
+
+
+def _settings(pick: Pick, op: Operator) -> dict[str, Any]:
+    return {name: pick(SETTINGS[name]) for name in op.params if name in SETTINGS}
+
+
+def activation(pick: Pick, op: Operator, dtype: str) -> Step:
+    return Step(op, (Slot(shapes.shape(pick), dtype),), _settings(pick, op))
+
+
+def softmax(pick: Pick, op: Operator, dtype: str) -> Step:
+    if one_in(pick, 5 if dtype == "float16" else 40):
+        length = pick(PAST_HALF_RANGE)
+        shape, axis = pick((((length,), 0), ((length,), -1), ((1, length), 1), ((length, 1), 0)))
+        return Step(op, (Slot(shape, dtype),), {"axis": axis})
+    shape = shapes.shape(pick, shapes.RANKS)
+    if "keepdims" in op.params:
+        return Step(op, (Slot(shape, dtype),), {"axis": shapes.axes(pick, len(shape)), "keepdims": one_in(pick, 3)})
+    longest = shape.index(max(shape))  # Sums go wrong over long axes, and one element alone says little.
+    axis = shapes.axis(pick, len(shape)) if one_in(pick, 2) else pick((longest, longest - len(shape)))
+    return Step(op, (Slot(shape, dtype),), {"axis": axis})
+
+
+def _parameter_dtype(pick: Pick, dtype: str) -> str:
+    """Mixed precision keeps the parameters and statistics of a half input in float32."""
+    return "float32" if dtype in HALVES and one_in(pick, 4) else dtype
+
+
+def _weight_and_bias(pick: Pick, shape: Shape, dtype: str) -> tuple[Slot | None, ...]:
+    given = pick(((False, False), *((True, True),) * 5, (True, False), (False, True)))
+    return tuple(Slot(shape, dtype) if each else None for each in given)
+
+
+def layer_norm(pick: Pick, op: Operator, dtype: str, biased: bool = True) -> Step:
+    shape = shapes.shape(pick, shapes.RANKS)
+    rank = 1 if not one_in(pick, 3) else pick(range(1, len(shape) + 1))
+    while rank < len(shape) and math.prod(shape[-rank:]) == 1:  # One element alone says little.
+        rank += 1
+    if not biased:
+        parameters = _weight_and_bias(pick, shape[-rank:], dtype)[:1]
+    else:
+        parameters = _weight_and_bias(pick, shape[-rank:], _parameter_dtype(pick, dtype))
+    # A shape that the operands imply is left out, so that their axes can shrink.
+    given = None if rank == 1 or any(parameters) else shape[-rank:]
+    return Step(op, (Slot(shape, dtype), *parameters), {"normalized_shape": given, **_settings(pick, op)})
+
+
+def _batch_of(pick: Pick, channels: int) -> Shape:
+    """Batch, channels and up to three spatial axes. Now and then the batch or a spatial axis is long, or empty."""
+    sides = [pick(BATCHES)]
+    for _ in range(pick((0, 1, 1, 2, 2, 2, 3, 3, 3))):
+        sides.append(pick([n for n in EXTENTS if n == 1 or n * math.prod(sides) * channels <= USUAL_ELEMENTS]))
+    if one_in(pick, 4):
+        axis = pick(range(len(sides)))
+        room = (shapes.MOST_ELEMENTS if one_in(pick, 4) else 4 * USUAL_ELEMENTS) * sides[axis]
+        sides[axis] = pick([n for n in shapes.LENGTHS if n * math.prod(sides) * channels <= room])
+    return sides[0], channels, *sides[1:]
+
+
+def group_norm(pick: Pick, op: Operator, dtype: str) -> Step:
+    groups = pick((1, 2, 2, 3, 4, 8))
+    shape = _batch_of(pick, groups * pick((2, 2, 1, 3, 4, 8, 17)))
+    parameters = _weight_and_bias(pick, shape[1:2], _parameter_dtype(pick, dtype))
+    return Step(op, (Slot(shape, dtype), *parameters), {"num_groups": groups, **_settings(pick, op)})
+
+
+def batch_norm(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape, training, spatial = _batch_of(pick, pick(CHANNELS)), not one_in(pick, 3), not one_in(pick, 5)
+    if training and (not all(shape) or shape[0] * math.prod(shape[2:] if spatial else ()) < 2):
+        shape = (max(shape[0], 2), *(side or 1 for side in shape[1:]))
+    each = Slot(shape[1:2] if spatial else shape[1:], _parameter_dtype(pick, dtype))
+    running = (None, None) if training and one_in(pick, 5) else (each, replace(each, domain=np.abs))
+    params = {
+        "training": training,
+        "spatial": spatial,
+        "inverse_variance": not training and one_in(pick, 5),
+        "activation": pick(("relu", "relu", "leaky_relu", "sigmoid")) if one_in(pick, 5) else None,
+    }
+    operands = (Slot(shape, dtype), *running, *_weight_and_bias(pick, each.shape, each.dtype))
+    return Step(op, operands, {**params, **_settings(pick, op)})
+
+
+def _below_two(values: Array) -> Array:
+    """Scaled as a network's activations are. Large scores put all the weight on one key, which checks little."""
+    largest = np.max(np.abs(values), initial=1, where=np.isfinite(values))
+    return np.ldexp(values, 1 - np.frexp(largest)[1])
+
+
+def _first_key_visible(mask: Array) -> Array:
+    """A query that sees no key has no answer."""
+    return mask | (np.arange(mask.shape[-1]) == 0)
+
+
+def _additive_mask(pick: Pick, shape: Shape, dtype: str) -> Slot:
+    hidden = pick((None, None, -np.inf, -1e4))
+
+    def domain(values: Array) -> Array:
+        return _below_two(values) if hidden is None else np.where(_first_key_visible(values > 0), 0, hidden)
+
+    return Slot(shape, dtype, domain=None if one_in(pick, 5) else domain)
+
+
+def attention(pick: Pick, op: Operator, dtype: str) -> Step:
+    lengths, features = [pick(POSITIONS), pick(POSITIONS)], pick(FEATURES)
+    heads = tuple(pick((1, 2, 2, 3)) for _ in range(pick((2, 2, 2, 2, 2, 2, 1, 0))))
+    if one_in(pick, 8):  # Past a streaming kernel's block of queries or of keys.
+        lengths[pick((1, 1, 0))] = pick((*shapes.VECTOR, *shapes.BLOCK * 2, 2049, 0))
+        heads, features = (1,) * len(heads), min(features, 8)
+    queries, keys = lengths
+    query_heads = (*heads[:-1], 2 * heads[-1]) if heads and one_in(pick, 6) else heads
+    domain = None if one_in(pick, 12 if dtype in HALVES else 3) else _below_two
+    query = Slot((*query_heads, queries, features), dtype, domain=domain)
+    key = Slot((*heads, keys, features), dtype, domain=domain)
+    value = Slot((*heads, keys, pick(FEATURES) if one_in(pick, 8) else features), dtype)
+    masking = pick(("", "", "causal", "causal", "mask", "mask", "bias", "bias", "mask bias"))
+    batch = shapes.broadcastable(pick, query_heads)
+    covered = (*batch, 1 if one_in(pick, 4) else queries, keys)
+    mask = Slot(covered, "bool", domain=None if one_in(pick, 5) else _first_key_visible) if "mask" in masking else None
+    bias = _additive_mask(pick, covered, dtype) if "bias" in masking else None
+    return Step(op, (query, key, value, mask, bias), {"is_causal": masking == "causal", **_settings(pick, op)})
+
+
+rms_norm = functools.partial(layer_norm, biased=False)

@@ -1,0 +1,88 @@
+"""Operands and parameters for reductions, scans, sorting and searching."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import BOOL, COMPLEX, FLOATS, INTEGERS, Array
+from difffuzz.case.operator import Operator
+from difffuzz.strategies import shapes
+from difffuzz.strategies.elementwise import scalar_for
+from difffuzz.strategies.sketch import Draw, Pick, Slot, Step, one_in
+
+
+def _accumulator(pick: Pick, op: Operator, dtype: str) -> dict[str, Any]:
+    if "dtype" not in op.params or not one_in(pick, 4):
+        return {"dtype": None} if "dtype" in op.params else {}
+    return {"dtype": pick(COMPLEX if dtype in COMPLEX else pick((FLOATS, FLOATS, INTEGERS, INTEGERS, BOOL)))}
+
+
+def reduction(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick)
+    params = {"axis": shapes.axes(pick, len(shape)), "keepdims": one_in(pick, 3), **_accumulator(pick, op, dtype)}
+    if "correction" in op.params:
+        params["correction"] = pick((0, 0, 1, 1, 2, 0.5))
+    return Step(op, (Slot(shape, dtype),), params)
+
+
+def extreme(pick: Pick, op: Operator, dtype: str) -> Step:
+    """A reduction that has no answer for no elements."""
+    shape = shapes.shape(pick)
+    axis = shapes.axes(pick, len(shape))
+    if op.result == "index" and isinstance(axis, tuple):
+        axis = axis[0]
+    reduced = (
+        range(len(shape))
+        if axis is None
+        else [each % len(shape) for each in (axis if isinstance(axis, tuple) else (axis,))]
+    )
+    shape = tuple(size or int(each in reduced) for each, size in enumerate(shape))
+    return Step(op, (Slot(shape, dtype),), {"axis": axis, "keepdims": one_in(pick, 3)})
+
+
+def scan(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, shapes.RANKS)
+    params = {
+        "axis": shapes.axis(pick, len(shape)),
+        **_accumulator(pick, op, dtype),
+        "include_initial": one_in(pick, 6),
+    }
+    return Step(op, (Slot(shape, dtype),), params)
+
+
+def sort(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, shapes.RANKS)
+    params = {"axis": shapes.axis(pick, len(shape)), "descending": one_in(pick, 3), "stable": not one_in(pick, 2)}
+    return Step(op, (Slot(shape, dtype),), params)
+
+
+def _with_nans(draw: Draw) -> Draw:
+    """Few recipes give more than a stray NaN, so scatter some more, up to whole lanes of them."""
+
+    def holed(pick: Pick, op: Operator, dtype: str) -> Step:
+        step, share, seed = draw(pick, op, dtype), pick((0, 0.02, 0.3, 0.3, 0.9)), pick(range(64))
+
+        def domain(values: Array) -> Array:
+            return np.where(np.random.default_rng(seed).random(values.shape) < share, np.nan, values)
+
+        args = tuple(replace(arg, domain=domain) for arg in step.args if isinstance(arg, Slot))
+        return Step(op, args, {name: step.params[name] for name in op.params})
+
+    return holed
+
+
+def diff(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, shapes.RANKS)
+    return Step(op, (Slot(shape, dtype),), {"n": pick((1, 1, 1, 2, 3, 0, 5)), "axis": shapes.axis(pick, len(shape))})
+
+
+def searchsorted(pick: Pick, op: Operator, dtype: str) -> Step:
+    haystack = Slot(
+        shapes.shape(pick, (1,)), dtype, domain=lambda values: np.sort(np.where(values == values, values, 0))
+    )
+    needles = scalar_for(pick, op, dtype) if one_in(pick, 5) else Slot(shapes.shape(pick, most=1000), dtype)
+    return Step(op, (haystack, needles), {"side": pick(("left", "right"))})
+
+
+nan_reduction, nan_extreme, nan_scan = map(_with_nans, (reduction, extreme, scan))

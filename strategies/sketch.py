@@ -1,0 +1,74 @@
+"""What Hypothesis draws: the structure of a case, without its values."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+from hypothesis import strategies as st
+
+from difffuzz.case.dtypes import Array
+from difffuzz.case.model import Form, Scalar, Shape
+from difffuzz.case.operator import Operator
+
+T = TypeVar("T")
+
+
+class Pick(Protocol):
+    """Chooses one option. List the simplest first, as Hypothesis shrinks toward it, and repeat the likelier ones."""
+
+    def __call__(self, options: Sequence[T], /) -> T: ...
+
+
+@functools.cache
+def _positions(count: int) -> st.SearchStrategy[int]:
+    return st.sampled_from(range(count))  # `integers` favours the ends of its range.
+
+
+def picker(draw: st.DrawFn) -> Pick:
+    def pick(options: Sequence[T], /) -> T:
+        return options[draw(_positions(len(options))) if len(options) > 1 else 0]
+
+    return pick
+
+
+def one_in(pick: Pick, odds: int) -> bool:
+    return pick(range(odds)) == odds - 1
+
+
+def shuffled(pick: Pick, items: Sequence[int]) -> tuple[int, ...]:
+    left = list(items)
+    return tuple(left.pop(pick(range(len(left)))) for _ in items)
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """An operand to be. A slot that is used twice is one array."""
+
+    shape: Shape
+    dtype: str
+    scalar: Scalar = ""
+    domain: Callable[[Array], Array] | None = None  # Maps any values to valid ones, such as indices or variances.
+
+
+@dataclass(frozen=True)
+class Step:
+    operator: Operator
+    args: tuple[Slot | int | None, ...]  # An integer stands for the result of that earlier step.
+    params: dict[str, Any] = field(default_factory=dict)
+    into: Slot | None = None  # The operand that the operator writes its result to, if it always does.
+
+
+Draw = Callable[[Pick, Operator, str], Step]  # Operands and parameters for an operator in a dtype.
+
+
+@dataclass(frozen=True)
+class Sketch:
+    steps: tuple[Step, ...]
+    form: Form = "function"
+    layouts: tuple[str, ...] = ()  # For each operand in turn, then `out` or the cotangent. The rest are packed.
+    gradient: int = 0
+
+    @property
+    def slots(self) -> list[Slot]:
+        return list(dict.fromkeys(arg for step in self.steps for arg in step.args if isinstance(arg, Slot)))
