@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from difffuzz.findings.corpus import shipped
-from difffuzz.oracle.policies import POLICIES
+from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.reports.finding import subject
 from difffuzz.reports.markdown import table, text
 
@@ -46,7 +46,7 @@ def findings_page():
             f"## {framework} {text(versions)}",
             table(("severity", "operators", "backend", "what is wrong", "entry"), rows),
         ]
-    rows = [(each.name, each.backend, each.behaviour, each.source) for each in POLICIES]
+    rows = [(each.name, each.backend, each.behaviour, each.source) for each in DOCUMENTED]
     return "\n\n".join([*parts, "## Policies", table(("policy", "backend", "behaviour", "source"), rows)]) + "\n"
 
 
