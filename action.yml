@@ -63,6 +63,7 @@ runs:
       with:
         name: ${{ inputs.name }}-${{ steps.night.outputs.shard }}
         path: night
+        include-hidden-files: true  # The ledger.
     - name: Keep the corpus for the next night
       if: always() && inputs.last-step == 'true'
       uses: actions/cache/save@v4

@@ -1,9 +1,11 @@
 """Strategies for whole sketches: operator, dtypes, shapes, parameters, call form and layouts."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import hypothesis
 from hypothesis import strategies as st
 
 from difffuzz.case.dtypes import FLOATS, FORMATS
@@ -14,7 +16,7 @@ from difffuzz.strategies import elementwise, fft, indexing, linalg, reductions
 from difffuzz.strategies.chains import chain
 from difffuzz.strategies.layouts import LAYOUTS
 from difffuzz.strategies.nn import layers, windows
-from difffuzz.strategies.sketch import Draw, Pick, Sketch, Slot, Step, picker
+from difffuzz.strategies.sketch import Draw, Pick, Sketch, Slot, Step, one_in, picker
 
 # An operator's `draw` names a function in one of these.
 FAMILIES = (elementwise, reductions, linalg, layers, windows, indexing, fft)
@@ -40,8 +42,15 @@ def sketches(draw: st.DrawFn, cells: Sequence[Cell], reach: Reach, catalogue: Ca
 
 
 def plain_call(pick: Pick, op: Operator, dtype: str) -> Sketch:
-    draw: Draw = next(getattr(family, op.draw) for family in FAMILIES if hasattr(family, op.draw))
-    return Sketch((draw(pick, op, dtype),))
+    return Sketch((_draw_function(op.draw)(pick, op, dtype),))
+
+
+@functools.cache
+def _draw_function(name: str) -> Draw:
+    found: list[Draw] = [getattr(family, name) for family in FAMILIES if hasattr(family, name)]
+    if not found:
+        raise LookupError(f"no file of strategies.calls.FAMILIES has a function called {name!r}")
+    return found[0]
 
 
 def resized(pick: Pick, sketch: Sketch) -> Sketch:
@@ -68,7 +77,7 @@ def dress(pick: Pick, sketch: Sketch, reach: Reach) -> Sketch:
     form = pick(_forms(step, writes=reach.views and not gradient and len(sketch.steps) == 1))
     images = ("channels-last",) * 4 * any(len(slot.shape) in (4, 5) for slot in slots)  # It has kernels of its own.
     layouts = tuple(pick((*LAYOUTS, *images)) for _ in range(len(slots) + 1)) if reach.views else ()
-    return replace(sketch, form=form, layouts=layouts, gradient=gradient)
+    return replace(sketch, form=form, layouts=layouts, gradient=gradient, overwrites=one_in(pick, 6))
 
 
 def _is_real_valued(step: Step) -> bool:
@@ -100,3 +109,28 @@ def common_dtype(step: Step) -> str | None:
     if dtype not in FORMATS and numbers - {"bool", "bool" if dtype == "bool" else "int64"}:
         return None
     return op.result_dtype(dtype, step.params)
+
+
+def draw_sketches(cells: Sequence[Cell], reach: Reach, seed: int, catalogue: Catalogue) -> list[Sketch]:
+    """One for each cell, all in a single example.
+
+    Hypothesis follows each example with several near copies of it, which would spend most of a run on a few shapes.
+    So it gets two: its simplest, which is None, and one at random.
+    """
+    drawn: list[Sketch] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=2,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=[hypothesis.Phase.generate],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(st.none() | sketches(cells, reach, catalogue))
+    def collect(batch: list[Sketch] | None) -> None:
+        drawn.extend(batch or ())
+
+    collect()
+    return drawn

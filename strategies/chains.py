@@ -37,7 +37,7 @@ INTEGER_BINARY = (
     "floor_divide",
     "remainder",
 )
-TALL = (shapes.LONG[-1], *shapes.HUGE)
+OF_TRUTHS = [op.name for op in BUILT_IN.values() if op.arity == 1 and op.draw == "unary" and "bool" in op.dtypes]
 TESTS = ("less", "greater_equal", "equal", "not_equal", "logical_and", "logical_or", "logical_xor")
 
 
@@ -97,7 +97,7 @@ def _test(b: Builder) -> None:
 def _use_truth(b: Builder) -> None:
     x, dtype = b.x, b.nodes[0].dtype
     earlier = [node.source for node in b.nodes if node[1:] == (x.shape, dtype)] or [Slot(x.shape, dtype)]
-    use = b.pick(("where", "multiply", "astype", *("sum", "angle", "exp", "any") * (b.left == 1)))
+    use = b.pick(("where", "multiply", "astype", *("sum", "any", *[b.pick(OF_TRUTHS)] * 4) * (b.left == 1)))
     if use == "where":
         b.add(use, x.source, b.pick(earlier), Slot(x.shape, dtype), of=dtype)
     elif use == "multiply":
@@ -110,9 +110,7 @@ def _use_truth(b: Builder) -> None:
 
 def _reduce(b: Builder) -> None:
     shape = b.x.shape
-    # A tall array is mostly a batch of short vectors, each of which is reduced.
-    usual = (shape.index(min(shape)),) * 4 if max(shape) >= TALL[0] else (len(shape) - 1,)
-    axis, keep = b.pick((*usual, *range(len(shape)))), len(shape) == 1 or one_in(b.pick, 2)
+    axis, keep = b.pick((len(shape) - 1, *range(len(shape)))), len(shape) == 1 or one_in(b.pick, 2)
     whole = ("max", "min", *("sum",) * 2 * (b.left == 1))
     op = b.pick(("sum", "sum", "sum", "max", "min", "mean") if b.x.dtype in FORMATS else whole)
     b.add(
@@ -167,15 +165,12 @@ FLOAT_LINKS: tuple[Link, ...] = (*ANY_LINKS, _matmul, _scan)
 
 
 def chain(pick: Pick, dtype: str) -> tuple[Step, ...]:
-    shape = tuple(size or 2 for size in shapes.shape(pick, (1, 1, 2, 2, 2, 3, 4)))
-    tall = dtype in FORMATS and one_in(pick, 6)  # Compilers tile a tall, thin product along with what follows it.
-    if tall:
-        shape = (pick(TALL), pick((3, 3, 2, 4)))
-    builder = Builder(pick, [Node(Slot(shape, dtype), shape, dtype)], pick((2, 2, 3, 3, 3, 4, 5, 6)[2 * tall :]))
+    if one_in(pick, 6):  # Compilers tile a long axis, and fuse what they tile.
+        shape: Shape = (pick(shapes.HUGE), pick((2, 3, 4)))[:: pick((1, 1, -1))]
+    else:
+        shape = tuple(size or 2 for size in shapes.shape(pick, (1, 1, 2, 2, 2, 3, 4)))
+    builder = Builder(pick, [Node(Slot(shape, dtype), shape, dtype)], pick((2, 2, 3, 3, 3, 4, 5, 6)))
     while builder.left:
         x = builder.x
-        links = (_use_truth,) if x.dtype == "bool" else FLOAT_LINKS if x.dtype in FORMATS else ANY_LINKS
-        if tall:
-            links = (_matmul,) if not builder.steps else (_reduce,) if builder.left == 1 else (_unary, _binary)
-        pick(links)(builder)
+        pick((_use_truth,) if x.dtype == "bool" else FLOAT_LINKS if x.dtype in FORMATS else ANY_LINKS)(builder)
     return tuple(builder.steps)

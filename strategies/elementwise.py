@@ -57,7 +57,7 @@ def where(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def clip(pick: Pick, op: Operator, dtype: str) -> Step:
-    full, kind = shapes.shape(pick), pick(("scalar", "scalar", "array", "broadcast"))
+    full, kind = shapes.shape(pick), pick(("array", "scalar", "scalar", "broadcast"))
 
     def bound(sign: int) -> Slot:
         def domain(values: Any) -> Any:  # Mostly keep the bounds in order.
@@ -72,8 +72,6 @@ def clip(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def decimals(pick: Pick, op: Operator, dtype: str) -> Step:
-    if one_in(pick, 40):  # Only a crash can tell here, and numpy takes seconds for each call, so it gets no values.
-        return Step(op, (Slot((0,), dtype),), {"decimals": -(2**31)})
     places = pick((*(0,) * 12, 1, 1, 2, 2, 3, -1, -1, -2, 4, 7, 15, -5, 30, -30, 400, -400))
     return Step(op, (Slot(shapes.shape(pick), dtype),), {"decimals": places})
 

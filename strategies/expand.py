@@ -27,23 +27,31 @@ class Expander:
         self.rng = np.random.default_rng(seed)
 
     def expand(self, sketch: Sketch, rows: int, recipes: int = 1) -> Case:
-        """The rows fall into so many blocks, each with its own recipes for values."""
-        count = min(rows, recipes)
-        blocks = [(rows + block) // count for block in range(count)]
-        with np.errstate(all="ignore"):
-            return self._finish(sketch, self._inputs(sketch, blocks))
-
-    def _inputs(self, sketch: Sketch, blocks: list[int]) -> Case:
-        ops = [step.operator for step in sketch.steps]
+        """By chance. The rows fall into so many blocks, each with its own recipes for values."""
+        count, ops = min(rows, recipes), [step.operator for step in sketch.steps]
         simple = len(ops) == 1 and ops[0].elementwise
         wild = simple and not sketch.gradient and not ops[0].tame
-        recipes = values.FOR_ELEMENTWISE if wild else values.FOR_COMPOSITE
-        shared = self._random.sample(recipes, len(blocks))
-        if len(blocks) >= len(values.EVERY):
-            shared[: len(values.EVERY)] = values.EVERY
-        elif simple and not sketch.gradient and len(blocks) >= 4:
+        shared = self._random.sample(values.FOR_ELEMENTWISE if wild else values.FOR_COMPOSITE, count)
+        if simple and not sketch.gradient and count >= 4:
             shared[0] = values.special
-        scaling = len(blocks) > 1 and _only_scales(sketch)
+        return self._case(sketch, [((rows + block) // count, recipe) for block, recipe in enumerate(shared)])
+
+    def cover(self, sketch: Sketch, rows: int | None = None) -> Case:
+        """A row for each class of value, and then an operand of one element takes each fast path against specials."""
+        simple = len(sketch.steps) == 1 and sketch.steps[0].operator.elementwise
+        blocks = [(1, recipe) for recipe in (values.EVERY if simple else values.CLASSES)[:rows]]
+        blocks += [(1, values.special)] * ((rows or 0) - len(blocks))
+        lone = not rows and any(math.prod(slot.shape) == 1 for slot in sketch.slots) and sketch.size > 1
+        return self._case(sketch, blocks, (len(values.FAST_PATHS) if simple else 3) * lone)
+
+    def _case(self, sketch: Sketch, blocks: list[tuple[int, values.Recipe]], shortcuts: int = 0) -> Case:
+        with np.errstate(all="ignore"):
+            return self._finish(sketch, self._inputs(sketch, blocks, shortcuts))
+
+    def _inputs(self, sketch: Sketch, blocks: list[tuple[int, values.Recipe]], shortcuts: int) -> Case:
+        ops = [step.operator for step in sketch.steps]
+        simple = len(ops) == 1 and ops[0].elementwise
+        recipes = values.FOR_ELEMENTWISE if simple and not sketch.gradient and not ops[0].tame else values.TAME
         last = sketch.steps[-1]
         written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: sketch.form == "inplace"]]
         views: dict[Slot | int | None, View] = {}
@@ -51,14 +59,15 @@ class Expander:
         for number, slot in enumerate(sketch.slots):
             view = self._view(sketch, number, slot.shape, slot in written) if not slot.scalar else View(0, (), ())
             parts = []
-            for block, (rows, recipe) in enumerate(zip(blocks, shared)):
-                if scaling and not block:
-                    recipe = values.idle_factor if math.prod(slot.shape) == 1 else values.special
-                elif slot.scalar and one_in(self.pick, 2):
+            for block, (rows, recipe) in enumerate(blocks):
+                if slot.scalar and one_in(self.pick, 2):
                     recipe = values.scalar
                 elif number and (block or not simple) and one_in(self.pick, 3):
-                    recipe = self.pick(recipes if simple else values.TAME)
+                    recipe = self.pick(recipes)
                 parts.append(self._values(recipe, slot, rows, ops[0].points, number, not block).values)
+            if shortcuts:
+                recipe = values.fast_paths if math.prod(slot.shape) == 1 else values.each_special
+                parts.append(self._values(recipe, slot, shortcuts, (), 0).values)
             data = Data(slot.dtype, np.concatenate(parts) if len(parts) > 1 else parts[0])
             views[slot] = replace(view, buffer=number, scalar=slot.scalar)
             buffers.append(lay(view, data, GUARD if slot in written and not view.packed else 0))
@@ -110,7 +119,7 @@ class Expander:
         ]
         if sketch.form == "inplace":
             return replace(case, calls=(replace(call, form="inplace"),)) if call.args[0] in fitting else case
-        if fitting and call.operator.elementwise and one_in(self.pick, 6):
+        if fitting and call.operator.elementwise and sketch.overwrites:
             return replace(case, calls=(replace(call, form="out", out=self.pick(fitting)),))
         view = replace(self._view(sketch, len(sketch.slots), shape, True), buffer=len(case.buffers))
         stale: Array = (
@@ -119,10 +128,3 @@ class Expander:
         data = Data(dtype, np.broadcast_to(cast(stale, dtype), (case.rows, *shape)))
         buffer = lay(view, data, 0 if view.packed else GUARD)
         return replace(case, buffers=(*case.buffers, buffer), calls=(replace(call, form="out", out=view),))
-
-
-def _only_scales(sketch: Sketch) -> bool:
-    """A product with a factor of one element. BLAS takes shortcuts for those, which tend to forget NaNs."""
-    sizes = [math.prod(slot.shape) for slot in sketch.slots]
-    product = len(sketch.steps) == 1 and sketch.steps[0].operator.family == "linalg"
-    return product and not sketch.gradient and 1 in sizes and max(sizes) > 1

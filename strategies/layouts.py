@@ -8,6 +8,7 @@ WRITABLE = (
     "stepped", "stepped", "mixed", "mixed", "reversed",
 )  # fmt: skip
 LAYOUTS = (*WRITABLE, "expanded")
+STEPS = {f"step {step}": step for step in range(2, 9)}  # Along the fastest axis.
 MOST_BUFFER = 400_000
 
 
@@ -15,6 +16,8 @@ def lay_out(pick: Pick, layout: str, shape: Shape) -> View:
     rank = len(shape)
     if layout == "packed":
         return View(0, shape, packed_strides(shape))
+    if layout in STEPS:
+        return View(0, shape, tuple(STEPS[layout] * stride for stride in packed_strides(shape)))
     order = _axis_order(pick, pick(("packed", "transposed", "permuted")) if layout == "mixed" else layout, rank)
     stepped = pick((order[-1], order[-1], *order)) if rank and layout in ("stepped", "mixed", "reversed") else None
     strides, extent = [0] * rank, 1
@@ -25,12 +28,12 @@ def lay_out(pick: Pick, layout: str, shape: Shape) -> View:
         extent = strides[axis] * max(shape[axis], 1)
         if layout in ("padded", "mixed") and axis != order[0] and extent < MOST_BUFFER // 16:
             extent += pick((1, 2, 3, -extent % 8)) if axis == order[-1] else pick((0, 0, 1))
-    offset = pick((1, 2, 3, 5, 8)) if layout in ("offset", "mixed") else pick((0, 0, 0, 1, 3))
+    offset = pick({"offset": (1, 3, 5, 7), "mixed": (1, 2, 3, 5, 8)}.get(layout, (0, 0, 0, 1, 2)))  # Odd ones misalign.
     if layout == "reversed" and stepped is not None:
         offset += max(shape[stepped] - 1, 0) * strides[stepped]
         strides[stepped] *= -1
     if layout == "expanded" and rank:
-        strides[pick(range(rank))] = 0
+        strides[pick([axis for axis in order if shape[axis] > 1] or order)] = 0
     return View(0, shape, tuple(strides), offset)
 
 

@@ -4,9 +4,7 @@ import functools
 import math
 from dataclasses import replace
 
-import numpy as np
-
-from difffuzz.case.dtypes import FORMATS, UNSIGNED, Array
+from difffuzz.case.dtypes import FORMATS, UNSIGNED
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.operators.linalg.blas import OPERATIONS
@@ -47,25 +45,8 @@ def vector_norm(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def _pair(pick: Pick, op: Operator, dtype: str, a: Shape, b: Shape) -> tuple[Slot, Slot]:
     """Now and then the same array twice, for which BLAS has other routines, or two dtypes."""
-    seed = pick(range(64)) if 1 in (math.prod(a), math.prod(b)) and not one_in(pick, 3) else None
-    first = _factor(a, dtype, seed)
-    if a == b and one_in(pick, 6):
-        return first, first
-    return first, _factor(b, pick(op.dtypes) if one_in(pick, 16) else dtype, seed)
-
-
-def _factor(shape: Shape, dtype: str, seed: int | None) -> Slot:
-    """A single element may be passed to BLAS as a scale factor, with fast paths for 0 and ±1 that skip an infinity."""
-    if seed is None:
-        return Slot(shape, dtype)
-    rng = np.random.default_rng(seed)
-
-    def domain(values: Array) -> Array:
-        if math.prod(shape) == 1:
-            return rng.integers(-1, 2, values.shape)
-        return np.where(rng.random(values.shape) < 0.2, np.inf, values) if dtype in FORMATS else values
-
-    return Slot(shape, dtype, domain=domain)
+    first = Slot(a, dtype)
+    return first, first if a == b and one_in(pick, 6) else Slot(b, pick(op.dtypes) if one_in(pick, 16) else dtype)
 
 
 def _short_axes(pick: Pick, counts: tuple[int, ...], products: int) -> Shape:

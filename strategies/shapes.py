@@ -3,7 +3,7 @@
 import math
 
 from difffuzz.case.model import Shape
-from difffuzz.strategies.sketch import Pick, one_in
+from difffuzz.strategies.sketch import Pick, Steered, one_in
 
 TINY = (1, 2, 3, 4, 5, 7, 8, 9)
 VECTOR = (15, 16, 17, 31, 32, 33, 63, 64, 65, 70, 97, 127, 128, 129)
@@ -18,11 +18,13 @@ MOST_ELEMENTS = 150_000
 
 def shape(pick: Pick, ranks: tuple[int, ...] = (*RANKS, 0), most: int = MOST_ELEMENTS) -> Shape:
     """One axis of a telling length, anywhere among short ones."""
+    if isinstance(pick, Steered) and min(ranks) <= len(pick.shape) <= max(ranks) and math.prod(pick.shape) <= most:
+        return pick.shape
     rank = pick(ranks)
     if not rank:
         return ()
     length = pick([each for each in LENGTHS if each <= most])
-    room = min(most, max(2 * length, 2500)) // max(length, 1)
+    room = min(most, max(4 * length, 2500)) // max(length, 1)
     sides: list[int] = []
     for _ in range(rank - 1):
         sides.append(pick([side for side in SIDES if side * math.prod(sides) <= room]))

@@ -1,6 +1,7 @@
 """What Hypothesis draws: the structure of a case, without its values."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -18,6 +19,17 @@ class Pick(Protocol):
     """Chooses one option. List the simplest first, as Hypothesis shrinks toward it, and repeat the likelier ones."""
 
     def __call__(self, options: Sequence[T], /) -> T: ...
+
+
+@dataclass(frozen=True)
+class Steered:
+    """A `Pick` that also has a shape, which is taken wherever a drawn one could be it."""
+
+    pick: Pick
+    shape: Shape
+
+    def __call__(self, options: Sequence[T], /) -> T:
+        return self.pick(options)
 
 
 @functools.cache
@@ -68,6 +80,12 @@ class Sketch:
     form: Form = "function"
     layouts: tuple[str, ...] = ()  # For each operand in turn, then `out` or the cotangent. The rest are packed.
     gradient: int = 0
+    overwrites: bool = False  # `out` is an input, if one fits.
+
+    @property
+    def size(self) -> int:
+        """Of the largest operand."""
+        return max(math.prod(slot.shape) for slot in self.slots)
 
     @property
     def slots(self) -> list[Slot]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, STORAGE, Array, cast, limits
+from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, STORAGE, Array, Format, bits, cast, limits, ulp
 from difffuzz.strategies.sketch import Pick
 
 FAST_PATHS = (0, 1, -1, 2, -2, 3, 0.5, -0.5, 4, -3, 10, 0.1, 1 / 3, 2.5, 1.5, 7)
 OUT_OF_RANGE = (128, -129, 255, 256, 300, 32768, 65536, 70000, 2**31, -(2**31) - 1, 2**32, 2**63 - 1, -(2**63))
+RUNG = 1.07  # The ratio between neighbouring magnitudes that are tried.
 
 
 @dataclass(frozen=True)
@@ -139,9 +140,88 @@ def scalar(order: Order) -> Array:
     return order.among(np.array(pool))
 
 
-def idle_factor(order: Order) -> Array:
-    """The numbers by which a kernel may not trouble to multiply."""
-    return order.among(np.array([0, 0, 0, 1]))
+def fast_paths(order: Order) -> Array:
+    """The numbers for which a kernel may take a shortcut, one to a row."""
+    return np.resize(np.array(FAST_PATHS), order.shape).astype(float if order.floating else int)
+
+
+def each_special(order: Order) -> Array:
+    """Every row has all that fit, those that a shortcut tends to forget first."""
+    each = specials(order.dtype)
+    return np.broadcast_to(np.resize(each[np.argsort(np.isfinite(each), kind="stable")], order.size), order.shape)
+
+
+def magnitudes(order: Order) -> Array:
+    """Evenly spread over the sizes that even float16 holds."""
+    return order.among(cast(_ladder(order), order.dtype))
+
+
+def _ladder(order: Order) -> Array:
+    """A number every few per cent of magnitude, in each sign, from a start that is drawn."""
+    if order.floating:
+        sizes = 2.0**-14 * RUNG ** (np.arange(int(29 / np.log2(RUNG))) + order.rng.random())
+        return np.append(sizes, -sizes)
+    low, high = limits(order.dtype)
+    sizes = np.unique((high ** ((np.arange(200) + order.rng.random()) / 200.01)).astype(order.dtype))
+    return np.append(sizes, -sizes) if low else sizes
+
+
+@functools.cache
+def landmarks(dtype: str) -> Array:
+    """The special values, and the small numbers that have fast paths."""
+    both = np.append(
+        specials(dtype), cast(np.array([n for n in FAST_PATHS[:8] if dtype in FORMATS or n % 1 == 0]), dtype)
+    )
+    return both[np.unique(bits(both), return_index=True)[1]]
+
+
+@functools.cache
+def notable(dtype: str, points: tuple[float, ...]) -> Array:
+    """The values that a kernel may single out: landmarks, small whole numbers, and the operator's kinks and poles."""
+    both = np.concatenate(
+        [landmarks(dtype), cast(np.arange(-4, 9), dtype), cast(np.array(points * (dtype in FORMATS)), dtype)]
+    )
+    return both[np.unique(bits(both), return_index=True)[1]]
+
+
+def others(order: Order) -> Array:
+    """The rest of the value axis of a real dtype, flat."""
+    if STORAGE[order.dtype].itemsize == 1:
+        return np.array([False, True]) if order.dtype == "bool" else np.arange(256).astype(order.dtype)
+    some = replace(order, rows=1, size=48)
+    parts = [_ladder(order), random_bits(some), log_uniform(some), halves(some)[:, :16]]
+    parts.append(near_points(replace(some, size=min(8 * len(order.points) + 8, 128))))
+    return np.concatenate([cast(np.ravel(part), order.dtype) for part in parts])
+
+
+def neighbours(values: Array, dtype: str, rng: np.random.Generator) -> Array:
+    """A step or two of the dtype away."""
+    steps = rng.choice((-1, 1), len(values))
+    return cast(values + steps * ulp(values, dtype), dtype) if dtype in FORMATS else values + cast(steps, dtype)
+
+
+def _notable_but_finite(order: Order) -> Array:
+    """Each in turn from the end, as far as they fit. They are small, so that no sum of them overflows."""
+    each = notable(order.dtype, ())
+    tame = order.rng.permutation(each[np.abs(each.astype(float)) < 100])
+    return np.resize(tame, order.shape)
+
+
+def _beside(special: Callable[[str], float]) -> "Recipe":
+    """Ordinary numbers, with one special value at the very end, where a tail is, and now and then in the body too."""
+
+    def recipe(order: Order) -> Array:
+        values = np.array(cast(ordinary(order), order.dtype))
+        values[:, -1] = special(order.dtype)
+        if order.pick((False, True)) and not np.isfinite(values[0, -1]):
+            values[:, order.rng.integers(order.size)] = values[0, -1]
+        return values
+
+    return recipe
+
+
+def _special(floating: Callable[[Format], float], whole: Callable[[int, int], int]) -> "Recipe":
+    return _beside(lambda dtype: floating(FORMATS[dtype]) if dtype in FORMATS else whole(*limits(dtype)))
 
 
 Recipe = Callable[[Order], Array]
@@ -158,6 +238,22 @@ WILD: tuple[Recipe, ...] = (special, special, special, lone_special, random_bits
 FOR_ELEMENTWISE = (*TAME[3:], halves, near_points, *WILD, special)
 FOR_COMPOSITE = (*TAME * 2, constant, halves, lone_special, lone_special, log_uniform, special, random_bits)
 EVERY = tuple(dict.fromkeys((*WILD, *FOR_ELEMENTWISE)))
+# The value axis where elements are combined. One special value spoils a whole sum, so each has a row of its own.
+CLASSES = (
+    ordinary,
+    magnitudes,
+    _special(lambda _: np.nan, lambda low, _: low),
+    constant,
+    _special(lambda _: np.inf, lambda _, high: high),
+    positive,
+    _notable_but_finite,
+    small_integers,
+    _special(lambda _: -np.inf, lambda _, high: high - 3),
+    _special(lambda form: form.largest / 2, lambda *_: 0),
+    _special(lambda form: form.normal / 4, lambda low, _: low + 1),
+    offset_mean,
+    special,
+)
 
 
 def make(recipe: Recipe, order: Order) -> Array:

@@ -18,7 +18,6 @@ from difffuzz.oracle.comparison import References
 from difffuzz.reports.finding import explain
 from difffuzz.strategies.calls import Reach, dress, plain_call
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.sketch import Sketch, Slot, Step
 from tests.conftest import examine
 
 
@@ -45,13 +44,17 @@ def test_the_screen_accepts_what_arbitrary_precision_gives(op):
                 assert not (rejected(np.array(cast(exact.mid, result)), fast, result) & decided).any()
 
 
-@pytest.mark.parametrize("name", ["numpy", "torch", "jax"])
-def test_every_operator_that_an_adapter_spells_gets_judged(backend, name):
-    def is_judged(op):
-        cases = small_cases(op, op.dtypes[:2] + op.dtypes[-2:], Reach(views=False), 25)
-        return any(each.verdict.values for case in cases for each in examine(backend(name), References(case)))
-
-    assert [op.name for op in BUILT_IN.values() if backend(name).traits.spells(op.name) and not is_judged(op)] == []
+@pytest.mark.parametrize("op", BUILT_IN.values(), ids=BUILT_IN)
+def test_every_backend_that_spells_an_operator_gets_it_judged(backend, op):
+    for each in (backend(name) for name in ("numpy", "torch", "jax") if backend(name).traits.spells(op.name)):
+        reasons = set()
+        for case in small_cases(op, op.dtypes[:2] + op.dtypes[-2:], Reach(views=False), 25):
+            outcome, verdict = examine(each, References(case))[0]
+            if verdict.values:
+                break
+            reasons.add(outcome.message)
+        else:
+            pytest.fail(f"{each.name} ran no call of {op.name}: {reasons}")
 
 
 @pytest.mark.parametrize("name", ["numpy", "torch", "jax"])
@@ -70,19 +73,12 @@ def prelude_of(case, backend):
         assert ": Unsupported: " in str(error)
 
 
-@pytest.mark.parametrize("op", ["dot", "matmul"])
-def test_a_lone_factor_of_zero_often_meets_an_infinity_or_nan(op):
-    sketch = Sketch((Step(BUILT_IN[op], (Slot((1,), "float32"), Slot((1, 8), "float32"))),))
-    operands = [map(case.read, case.inputs) for case in (Expander(seed).expand(sketch, 4, 4) for seed in range(40))]
-    met = [not np.isfinite(other[factor[:, 0] == 0]).all() for factor, other in operands]
-    assert sum(met) >= 15
-
-
 def test_the_page_of_known_bugs_is_current():
     docs = Path(__file__).parents[1] / "docs"
     assert runpy.run_path(str(docs / "generate.py"))["findings_page"]() == (docs / "findings.md").read_text()
     groups = {entry.group for entry in open_corpus(SHIPPED).entries.values()}
     assert f"[{len(groups)} root causes]" in (docs.parent / "README.md").read_text()
+    assert f"{len(BUILT_IN)} operators" in (docs.parent / "README.md").read_text()
 
 
 def test_every_shipped_entry_is_whole_and_accepted_with_a_note():

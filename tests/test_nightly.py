@@ -82,22 +82,8 @@ def test_the_workflows_pass_actionlint():
 @pytest.fixture
 def reports(cli, corpus, tmp_path):
     cli("accept", next(corpus.glob("add-*")).stem, "--reason", MARKUP)
-    cli(
-        "run",
-        "-b",
-        "numpy",
-        "--op",
-        "subtract,sin",
-        "--dtype",
-        "f32",
-        "--max-cases",
-        900,
-        "--seed",
-        1,
-        "--json",
-        "run.json",
-        faults="swap",
-    )
+    words = ("run", "-b", "numpy", "--op", "subtract,sin", "--dtype", "f32", "--max-cases", 1500, "--seed", 1, "-j", 1)
+    cli(*words, "--json", "run.json", faults="swap")
     cli("replay", "--json", "replay.json", faults="picky,saturate")
     cli("sweep", "sin", "-b", "numpy", "--json", "sweep.json")
     done = cli(
@@ -174,5 +160,5 @@ def test_a_cluster_finds_a_fault_and_survives_a_lost_worker(cli, tmp_path):
                 worker.wait()
     assert run.returncode == 1 and {"saturates", "unknown"} <= {each["cause"] for each in report["findings"]}
     assert "crash" in {each["kind"] for each in report["findings"]}
-    assert len(list((tmp_path / "corpus").iterdir())) == len(report["findings"])
+    assert len(list(tmp_path.glob("corpus/*.json"))) == len(report["findings"])
     assert not any((tmp_path / "elsewhere").glob("corpus"))

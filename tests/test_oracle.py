@@ -349,3 +349,30 @@ def test_torchs_complex_division_may_be_nan_only_where_the_reciprocal_overflows(
     for op, operands in ("divide", (z, z)), ("sign", (z,)):
         (found,) = verdict(np.array([got], "complex64"), op, *operands, backend="torch").discrepancies
         assert found.policy == "complex-reciprocal-overflows" * excused
+
+
+def test_subnormals_that_are_flushed_tie_in_an_unstable_sort():
+    x, call = f32(0, 1, -1e-45), {"descending": True, "stable": False}
+    assert said(np.array([1, 2, 0]), "argsort", x, backend="jax", **call) == [("subnormals-flushed", "extreme")]
+    assert said(np.array([1, 2, 0]), "argsort", x, **call) == [("value", "extreme")]
+    assert ("value", "extreme") in said(np.array([2, 1, 0]), "argsort", x, backend="jax", **call)
+
+
+def test_a_norms_gradient_may_take_a_scale_that_has_underflowed():
+    operands = [np.ones((1, 1)), np.ones(1), np.array([2.0]), np.array([5e-324])]
+    case = build_case("batch_norm", operands, {}, gradient=1, cotangent=100.0)
+
+    def wrong(slope):
+        outputs = Data("float64", np.full((1, 1, 1), slope)), Data("float64", np.zeros((1, 1)))
+        return bool(judge(References(case), Outcome((0,), "returned", outputs=outputs), "other").discrepancies)
+
+    assert [wrong(each * 5e-324) for each in (71, 100, 0, 300)] == [False, False, False, True]
+
+
+def test_a_chain_may_skip_an_overflow_that_is_past_even_the_references_range():
+    def kinds(x, got):
+        outcome = Outcome((0,), "returned", outputs=(Data("float64", np.array([[got]])),))
+        case = build_case("exp+log", [np.array([x])], {})
+        return [each.kind for each in judge(References(case), outcome, "other").discrepancies]
+
+    assert (kinds(1e10, 1e10), kinds(1e10, inf), kinds(inf, 1e10)) == ([], [], ["special-value"])

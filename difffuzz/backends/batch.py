@@ -106,6 +106,8 @@ def _strays(case: Case, memory: list[Array]) -> list[Stray]:
         for view in writable:
             if isinstance(view, View) and view.buffer == number:
                 view.over(changed)[...] = False
+        if not changed.any():
+            continue
         changed &= (before == before) | (after == after)
         for row, position in np.argwhere(changed)[:1].tolist():
             strays.append(Stray(row, number, position, before[row, position].item(), after[row, position].item()))

@@ -125,15 +125,28 @@ class Backend:
         return outcomes
 
     def run_together(self, cases: Sequence[Case]) -> list[list[Outcome]]:
-        """In one compiled graph. If that fails, halve the cases until the one to blame stands alone."""
-        if len(cases) == 1 or not self.traits.specializes:
+        """In one message, or one compiled graph. If a graph fails, halve it until the case to blame stands alone."""
+        if len(cases) < 2 or (self.traits.compile_seconds and not self.traits.specializes):
             return [self.run(case) for case in cases]
+        if not self.traits.specializes:
+            return self._run_each(cases)
         with contextlib.suppress(_Lost):
             outcomes: list[list[Outcome]] | None = self._ask(("run_together", cases), 200 * self.traits.compile_seconds)
             if outcomes is not None:
                 self._tidy([outcome for each in outcomes for outcome in each], every=1)
                 return outcomes
         return self.run_together(cases[: len(cases) // 2]) + self.run_together(cases[len(cases) // 2 :])
+
+    def _run_each(self, cases: Sequence[Case]) -> list[list[Outcome]]:
+        try:
+            outcomes: list[list[Outcome]] = self._ask(("run_each", cases), PATIENCE)
+        except _Lost as lost:
+            outcomes = [self.run(case) for case in cases]
+            if lost.args[0] == "crash" and not any(each[0].status == "crash" for each in outcomes):
+                outcomes[-1] = [Outcome(tuple(range(cases[-1].rows)), *lost.args)]  # It was seen, so it is a suspect.
+            return outcomes
+        self._tidy(outcomes[-1], every=4)
+        return outcomes + self.run_together(cases[len(outcomes) :])
 
     def _tidy(self, outcomes: list[Outcome], every: int) -> None:
         """After a stray write a worker's heap may be corrupt."""

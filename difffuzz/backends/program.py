@@ -35,12 +35,13 @@ def operand_names(case: Case) -> dict[View, str]:
     return names
 
 
-def spell(adapter: Adapter, case: Case) -> Program:
+def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
+    """Unless it is `literal`, the text reads its layouts from `case_views`, so that many cases can share it."""
     _require_expressible(adapter, case)
     if adapter.view is None:
         case = contiguous(case)
     names = operand_names(case)
-    feeds, lines = _operands(adapter, case, names)
+    feeds, lines = _operands(adapter, case, names, literal)
     body = _body(adapter, case, names)
     definitions = ""
     if adapter.wrap or case.gradient:
@@ -81,7 +82,9 @@ def transport(adapter: Adapter, dtype: str) -> tuple[str, str]:
     return adapter.bfloat16 if dtype == "bfloat16" and adapter.bfloat16 else (adapter.load, adapter.unload)
 
 
-def _operands(adapter: Adapter, case: Case, names: dict[View, str]) -> tuple[tuple[Feed, ...], list[str]]:
+def _operands(
+    adapter: Adapter, case: Case, names: dict[View, str], literal: bool
+) -> tuple[tuple[Feed, ...], list[str]]:
     feeds, lines = [], []
     for number, (dtype, values) in enumerate(case.buffers):
         views = [view for view in names if view.buffer == number]
@@ -93,8 +96,11 @@ def _operands(adapter: Adapter, case: Case, names: dict[View, str]) -> tuple[tup
         lines.append(f"{holder} = {data if first.scalar else load.format(data=data, dtype=adapter.spell_dtype(dtype))}")
         feeds.append(Feed(holder, first if whole else None, unload))
         for view in () if whole else views:
-            source = str(adapter.view).format(base=holder, shape=view.shape, strides=view.strides, offset=view.offset)
-            lines.append(f"{names[view]} = {source}")
+            place = case.views.index(view)
+            layout = {
+                k: getattr(view, k) if literal else f"case_views[{place}].{k}" for k in ("shape", "strides", "offset")
+            }
+            lines.append(f"{names[view]} = {str(adapter.view).format(base=holder, **layout)}")
     return tuple(feeds), lines
 
 

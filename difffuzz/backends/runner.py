@@ -35,12 +35,21 @@ class Runner:
 
     def run(self, case: Case) -> list[Outcome]:
         try:
-            programs = [spell(self.adapter, each) for each in (*case.earlier, case)]
+            programs = [spell(self.adapter, each, literal=False) for each in (*case.earlier, case)]
             # What such a function compiles depends on its earlier calls, so only the same sequence may reuse it.
             history = tuple(map(_structure, programs)) if self.adapter.specializes else None
             return [self._run(program, self._function(program.definitions, history)) for program in programs][-1]
         except Unsupported as reason:
             return [Outcome(tuple(range(case.rows)), "skipped", str(reason))]
+
+    def run_each(self, cases: Sequence[Case]) -> list[list[Outcome]]:
+        """Up to the first stray write, after which this process cannot be trusted."""
+        outcomes = []
+        for case in cases:
+            outcomes.append(self.run(case))
+            if any(each.strays for each in outcomes[-1]):
+                break
+        return outcomes
 
     def run_together(self, cases: Sequence[Case]) -> list[list[Outcome]] | None:
         """Compile cases of as many rows and one order of derivative into one graph. None if that graph fails.
@@ -80,9 +89,8 @@ class Runner:
         data = ", ".join(f"data_{i}" for i in range(len(program.feeds)))
         holders = "".join(f"{feed.holder}, " for feed in program.feeds)
         promotion = f"lambda: {program.promotion}" if program.promotion else None
-        lines = [f"def trial(f, {data}):", *program.lines, f"return result, ({holders}), {promotion}"]
-        trial: Callable[..., Any] = self._function("\n    ".join(lines), None, "trial")
-        return trial
+        lines = [f"def trial(case_views, f, {data}):", *program.lines, f"return result, ({holders}), {promotion}"]
+        return functools.partial(self._function("\n    ".join(lines), None, "trial"), program.case.views)
 
     def _unload(self, array: Any) -> tuple[str, Array]:
         if dtype_name(getattr(array, "dtype", None)) == "bfloat16":

@@ -21,7 +21,7 @@ def _rebuild(raw: bytearray, dtype: str, shape: tuple[int, ...]) -> Array:
 
 def _reduce(array: Array) -> tuple[Any, ...]:
     """A writable buffer is pickled without a copy, and comes out as a bytearray."""
-    raw = pickle.PickleBuffer(np.require(array, requirements=["C", "W"]).reshape(-1).view(np.uint8))
+    raw = pickle.PickleBuffer((array if array.flags.carray else array.copy()).reshape(-1).view(np.uint8))
     return _rebuild, (raw, array.dtype.str, array.shape)
 
 

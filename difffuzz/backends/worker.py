@@ -74,6 +74,7 @@ def _serve(connection: Connection[Any, Any], spec: Spec) -> None:
             "loaded": lambda: None,
             "traits": functools.partial(traits_of, adapter),
             "run": runner.run,
+            "run_each": runner.run_each,
             "run_together": runner.run_together,
             "listing": functools.partial(listing, adapter),
         }

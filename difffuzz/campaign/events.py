@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.spec import Spec
+from difffuzz.campaign.ledger import Ledger
 from difffuzz.campaign.tally import Tally
 from difffuzz.config.settings import Project
 from difffuzz.findings.entry import Entry
@@ -21,6 +22,7 @@ class Plan:
     known: dict[str, Entry] = field(default_factory=dict)
     shipped: dict[str, Entry] = field(default_factory=dict)
     project: Project = field(default_factory=Project)
+    ledger: Ledger = field(default_factory=dict)  # What earlier runs have covered.
 
     def has_time(self, grace: float = 0.0) -> bool:
         return self.seconds is None or time.monotonic() < self.start + self.seconds + grace

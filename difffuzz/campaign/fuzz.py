@@ -7,28 +7,35 @@ import re
 import tempfile
 import time
 import traceback
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.backends.client import Backend
-from difffuzz.campaign.events import Event, Plan
+from difffuzz.campaign import ledger
+from difffuzz.campaign.events import Event, Hit, Plan
 from difffuzz.campaign.parallel.cluster import Resume
-from difffuzz.campaign.search.lane import Lane
+from difffuzz.campaign.search.lane import Batch, Lane
 from difffuzz.campaign.search.schedule import lanes
+from difffuzz.campaign.search.siblings import siblings
 from difffuzz.campaign.suspects import Suspects, started
+from difffuzz.campaign.tally import Tally
 from difffuzz.case.dtypes import FORMATS, ulp
 from difffuzz.case.model import Case, Outcome
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
+from difffuzz.findings.stored import restore
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, Discrepancy
+from difffuzz.oracle.twins import plain_of
 from difffuzz.triage.examine import Examined, inconsistency
 from difffuzz.triage.investigate import Suspect
 
 REPORT_EVERY = 0.25
+UNMET = "aims for which the operator has no call that runs"
+KNOWN_HANG = "it would provoke a known hang"
 
 
 def fuzz(plan: Plan) -> Iterator[Event]:
@@ -54,9 +61,9 @@ class Fuzzer:
         # Hypothesis keeps a cache, which should not land in the user's folder.
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", f"{tempfile.gettempdir()}/difffuzz-{os.getuid()}")
         self.suspects = suspects
-        self._lanes = lanes(
-            suspects.investigator.backends, suspects.plan.cells, suspects.plan.seed, suspects.lab.catalogue
-        )
+        self._lanes = lanes(suspects.investigator.backends, suspects.plan)
+        self._cells = set(suspects.plan.cells)
+        self._siblings: defaultdict[Lane, list[Case]] = defaultdict(list)
         self._cases = 0
         self._recent: deque[Case] = deque(maxlen=2)
 
@@ -71,15 +78,37 @@ class Fuzzer:
         ):
             lane = min(self._lanes, key=lambda each: each.spent)
             start = time.monotonic()
-            with self._carrying_on():
-                suspects = self._step(lane)
-                if start - last_report > REPORT_EVERY:
-                    yield self.suspects.take_tally()
-                    last_report = start
-                yield from self.suspects.follow(suspects)
             # A run of a fixed number of cases must not read the clock.
-            lane.spent += time.monotonic() - start if plan.max_cases is None else 0.004 + lane.compile_seconds
-        yield self.suspects.take_tally()
+            declared = None if plan.max_cases is None else lane.pace.seconds
+            with self._carrying_on():
+                suspects, count = self._step(lane)
+                declared = declared and declared * count
+                lane.searched += declared or time.monotonic() - start
+                if start - last_report > REPORT_EVERY:
+                    yield self._take_tally()
+                    last_report = start
+                for event in self.suspects.follow(suspects):
+                    yield event
+                    if isinstance(event, Hit):
+                        self._try_siblings(event.entry, lane)
+            lane.spent += declared or time.monotonic() - start
+        yield self._take_tally()
+
+    def _take_tally(self) -> Tally:
+        for lane in self._lanes:
+            ledger.merge(self.suspects.tally.ledger, lane.ledger)
+            lane.ledger.clear()
+            for backend in lane.backends if lane.unmet else ():
+                self.suspects.tally.skips[backend.label, UNMET] += lane.unmet
+            lane.unmet = 0
+        return self.suspects.take_tally()
+
+    def _try_siblings(self, entry: Entry, lane: Lane) -> None:
+        """Not where each would cost seconds of compiling or of hanging."""
+        new = entry.status == "open" and entry.id not in self.suspects.plan.known
+        if new and entry.kind != "hang" and not lane.backends[0].traits.specializes:
+            catalogue = self.suspects.lab.catalogue
+            self._siblings[lane] += siblings(restore(entry.case, catalogue), self._cells, catalogue)
 
     @contextlib.contextmanager
     def _carrying_on(self) -> Iterator[None]:
@@ -92,32 +121,49 @@ class Fuzzer:
             self.suspects.tally.faults[traceback.format_exc()] += 1
             self._cases += 1
 
-    def _step(self, lane: Lane) -> list[Suspect]:
-        cases = lane.next_cases()
+    def _step(self, lane: Lane) -> tuple[list[Suspect], int]:
+        """The suspects, and how many batches were run."""
+        batches = [Batch(self._siblings[lane].pop())] if self._siblings[lane] else lane.next_batches()
         if (most := self.suspects.plan.max_cases) is not None:
-            room = most - self._cases
-            cases = [case.take(range(min(room, case.rows))) for case in cases[: max(room // cases[0].rows, 1)]]
+            batches = list(_at_most(most - self._cases, batches))
+        cases = [batch.case for batch in batches]
         self._cases += sum(case.rows for case in cases)
         outcomes = {backend: self._run(backend, cases) for backend in lane.backends}
         suspects = []
-        for case in cases:
-            references = References(case)
+        for batch in batches:
+            case, references = batch.case, References(batch.case)
             results = {
-                backend: [self.suspects.lab.judge(backend, references, outcome) for outcome in by_case[case]]
-                for backend, by_case in outcomes.items()
+                b: [self._judge(b, batch, references, each) for each in ran[case]] for b, ran in outcomes.items()
             }
             for backend, parts in results.items():
                 failures = [failure for examined in parts for failure in self._count(backend, case, examined)]
                 suspects += [Suspect(backend, case, failure, tuple(self._recent)) for failure in failures]
             self._compare_backends(case, results)
-            lane.note(case, any(examined.verdict.cases for parts in results.values() for examined in parts))
-        self._recent += cases[-1:]
-        return suspects
+            batch.judged = frozenset(b for b, parts in results.items() if any(each.verdict.cases for each in parts))
+            self._recent.append(case)
+            ends = (each.outcome for parts in results.values() for each in parts)
+            batch.fatal = any(each.status in FATAL or each.message == KNOWN_HANG for each in ends)
+        return suspects, len(batches)
+
+    def _judge(self, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
+        """A twin's result that has the bits of the plain call's has been judged already, right or wrong."""
+        plain, same = batch.plain and batch.plain.get(backend), None
+        if plain and batch.index is not None and not outcome.strays:
+            same = plain.same(outcome, batch.index)
+            if same and (verdict := plain.vouch(batch.case, outcome, batch.index, same)):
+                return Examined(outcome, verdict)
+        examined = self.suspects.lab.judge(backend, references, outcome, same)
+        if batch.plain is not None and batch.index is None and examined.verdict.values:
+            batch.plain[backend] = plain_of(references, outcome)
+        return examined
 
     def _run(self, backend: Backend, cases: list[Case]) -> dict[Case, list[Outcome]]:
-        risky = {case: rows for case in cases if (rows := self.suspects.would_hang(backend, case))}
-        safe = [case for case in cases if case not in risky]
-        ran = dict(zip(safe, backend.run_together(safe) if safe else []))
+        ran = {
+            case: [Outcome(tuple(range(case.rows)), "skipped", why)] for case in cases if (why := _lacks(backend, case))
+        }
+        risky = {case: rows for case in cases if case not in ran and (rows := self.suspects.would_hang(backend, case))}
+        safe = [case for case in cases if case not in ran and case not in risky]
+        ran |= zip(safe, backend.run_together(safe))
         return ran | {case: _run_without(rows, backend, case) for case, rows in risky.items()}
 
     def _count(self, backend: Backend, case: Case, examined: Examined) -> list[Discrepancy]:
@@ -156,6 +202,22 @@ class Fuzzer:
                     )
 
 
+def _at_most(rows: int, batches: list[Batch]) -> Iterator[Batch]:
+    for batch in batches:
+        if rows > 0:
+            yield batch if batch.case.rows <= rows else Batch(batch.case.take(range(rows)))
+        rows -= batch.case.rows
+
+
+def _lacks(backend: Backend, case: Case) -> str:
+    """What its worker would say, without the cost of asking."""
+    if case.dtype not in backend.traits.dtypes and not all(view.scalar for view in case.inputs):
+        return f"no {case.dtype}"
+    if case.gradient > backend.traits.derivatives:
+        return "no such gradients"
+    return next((f"no {call.op}" for call in case.calls if not backend.traits.spells(call.op)), "")
+
+
 def _run_without(risky: list[int], backend: Backend, case: Case) -> list[Outcome]:
     kept = sorted(set(range(case.rows)) - set(risky))
     outcomes = [
@@ -166,7 +228,7 @@ def _run_without(risky: list[int], backend: Backend, case: Case) -> list[Outcome
         )
         for outcome in (backend.run(case.take(kept)) if kept else ())
     ]
-    return [*outcomes, Outcome(tuple(risky), "skipped", "it would provoke a known hang")]
+    return [*outcomes, Outcome(tuple(risky), "skipped", KNOWN_HANG)]
 
 
 def _reason(outcome: Outcome) -> str:
@@ -175,4 +237,4 @@ def _reason(outcome: Outcome) -> str:
         return outcome.message
     if outcome.status != "raised":
         return f"in a batch that ended in a {outcome.status}"
-    return re.sub(r"""(["'`]).*?\1|\(.+\)|\[.*\]|-?\b\d+\b""", "…", outcome.message)[:90]
+    return re.sub(r"""(?<!keyword argument )(["'`]).*?\1|\(.+\)|\[.*\]|-?\b\d+\b""", "…", outcome.message)[:90]

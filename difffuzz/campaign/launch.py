@@ -11,14 +11,18 @@ from difffuzz.campaign.parallel.cluster import run_cluster
 from difffuzz.campaign.parallel.jobs import GRACE, gather
 from difffuzz.operators.catalogue import CHAIN
 
-FEWEST_OPERATORS = 8  # For each share.
+FEWEST = 8  # In a share. With fewer, one might hold nothing that the backends have.
 
 
-def share_of(cells: tuple[tuple[str, str], ...], number: int, count: int) -> tuple[tuple[str, str], ...]:
-    """One of `count` shares: its own operators if there are enough, so that no two shrink the same finding."""
-    ops = list(dict.fromkeys(op for op, _ in cells if op != CHAIN))
-    own = {*ops[number::count], CHAIN} if len(ops) >= FEWEST_OPERATORS * count else {*ops, CHAIN}
-    return tuple(cell for cell in cells if cell[0] in own)
+def share_of(cells: Sequence[tuple[str, str]], number: int, count: int) -> tuple[tuple[str, str], ...]:
+    """One of `count` shares: its own operators, so that no two shrink the same finding, or else its own dtypes."""
+    calls = [cell for cell in cells if cell[0] != CHAIN]
+    ops = list(dict.fromkeys(op for op, _ in calls))
+    if len(ops) >= FEWEST * count:
+        calls = [cell for cell in calls if ops.index(cell[0]) % count == number]
+    elif len(calls) >= FEWEST * count:
+        calls = calls[number::count]
+    return (*calls, *(cell for cell in cells if cell[0] == CHAIN))
 
 
 def fuzz(plan: Plan, jobs: int, cluster: str | None, stopped: Callable[[], bool]) -> Iterator[Event]:

@@ -2,12 +2,15 @@
 
 import itertools
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready
+from difffuzz.campaign.ledger import owner
 from difffuzz.campaign.tally import Tally
 from difffuzz.config.selection import Focus
 from difffuzz.findings.corpus import Corpus
@@ -27,6 +30,13 @@ class Finding:
     def backend(self) -> str:
         """With its interpreter, if it was seen only in another one."""
         return min(self.seen_on) if all("@" in label for label in self.seen_on) else self.entry.backend
+
+
+class Covered(NamedTuple):
+    aims: int
+    left: Counter[str]  # By operator.
+    kernels: int
+    untried: int
 
 
 @dataclass
@@ -59,6 +69,15 @@ class Run:
         return bool(self.hits) or any(
             count for (_, measure), count in self.tally.totals().items() if measure == "cases"
         )
+
+    def covered(self, label: str) -> Covered:
+        """By this run and those before it."""
+        kernels = self.tally.ledger.get(owner(label, self.backends[label]), {})
+        left: Counter[str] = Counter()
+        for name, (done, total) in kernels.items():
+            left[name.split()[0]] += max(total - done, 0)
+        untried = sum(not done for done, _ in kernels.values())
+        return Covered(sum(total for _, total in kernels.values()), +left, len(kernels), untried)
 
     def lacking(self) -> dict[str, list[str]]:
         """For each backend, the chosen operators that it does not have, and for which no case is drawn."""

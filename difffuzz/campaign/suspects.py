@@ -18,7 +18,7 @@ from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.classify import case_trigger
-from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, Trigger
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, Trigger
 from difffuzz.triage.examine import Lab
 from difffuzz.triage.investigate import Dismissed, Investigator, Suspect
 from difffuzz.triage.recognise import COVERED_GROWTH
@@ -99,7 +99,7 @@ class Suspects:
         graded = failure.kind == "precision" and not backend.traits.specializes
         size = int(math.log(failure.ulps + 1, COVERED_GROWTH)) if graded else 0
         cheap = not backend.traits.compile_seconds and failure.kind not in FATAL and case.gradient < 2
-        return self.deserves_a_look(identify(backend.label, case, failure), size, cheap=cheap)
+        return self.deserves_a_look(identify(backend.label, case, failure), size, failure.exact == TWIN, cheap=cheap)
 
     def _investigate(self, suspect: Suspect) -> Iterator[Hit]:
         backend, seen_at = suspect.backend, time.monotonic()

@@ -116,7 +116,7 @@ def sweep(plan: Plan, work: list[Space], job: int, jobs: int) -> Iterator[Event]
                 case = _case(plan.project.catalogue[each.op], each, ordinals)
                 references, found = References(case), []
                 for backend in suspects.investigator.backends:
-                    examined = suspects.lab.judge(backend, references, *backend.run(case))
+                    examined = suspects.lab.judge(backend, references, backend.run(case)[0])
                     suspects.tally.judged(backend.label, case, examined.verdict)
                     found += [Suspect(backend, case, failure) for failure in examined.verdict.discrepancies]
                     with np.errstate(all="ignore"):

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from difffuzz.campaign.ledger import Ledger, merge
 from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import Verdict
 
@@ -18,6 +19,7 @@ class Tally:
     dismissed: Counter[str] = field(default_factory=Counter)  # Suspects that came to nothing, by reason.
     faults: Counter[str] = field(default_factory=Counter)  # Tracebacks of difffuzz itself.
     gaps: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)  # In ULP, with the operator.
+    ledger: Ledger = field(default_factory=dict)  # For the kernels of this run.
 
     def add(self, backend: str, case: Case, measure: str, count: int) -> None:
         if count:
@@ -37,6 +39,7 @@ class Tally:
 
     def merge(self, other: "Tally") -> None:
         self.counts.update(other.counts)
+        merge(self.ledger, other.ledger)
         self.skips.update(other.skips)
         self.policies.update(other.policies)
         self.faults.update(other.faults)

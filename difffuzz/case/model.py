@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.operator import Operator
+from difffuzz.case.quick import cached_property
 
 Shape = tuple[int, ...]
 Form = Literal["function", "operator", "inplace", "out"]

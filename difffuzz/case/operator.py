@@ -34,7 +34,7 @@ class Operator:
     unpromoted: tuple[int, ...] = ()  # Operands that keep their own dtype, such as masks and indices.
     updates: tuple[int, ...] = ()  # Operands that it is meant to write.
     points: tuple[float, ...] = ()  # Poles, kinks and edges, near which values are drawn.
-    weight: float = 1  # Its share of a run, by the size of its parameter space.
+    weight: float = 1  # The size of its parameter space, beside an elementwise operator's.
     aliases: tuple[str, ...] = ()
     # Maps any right answer to the reference's, given the operands and parameters.
     untie: Callable[..., Array] | None = None

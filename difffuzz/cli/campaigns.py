@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from difffuzz.campaign import launch
+from difffuzz.campaign import launch, ledger
 from difffuzz.campaign.events import Event, Plan
 from difffuzz.campaign.parallel.jobs import SIGNALS, usable_cores
 from difffuzz.campaign.run import Run
@@ -65,7 +65,12 @@ def prepare(flags: Flags, start: float, timed: bool = True) -> Run:
 def fuzz(run: Run, flags: Flags) -> None:
     number, count = flags.shard or (1, 1)
     plan = replace(run.plan, seed=run.plan.seed * count + number - 1)
-    follow(run, flags, launch.fuzz(plan, flags.cores, flags.cluster, lambda: bool(flags.signals)))
+    remembers = plan.max_cases is None  # A counted run must repeat exactly.
+    plan = replace(plan, ledger=ledger.load(run.corpus.folder) if remembers else {})
+    try:
+        follow(run, flags, launch.fuzz(plan, flags.cores, flags.cluster, lambda: bool(flags.signals)))
+    finally:
+        ledger.save(run.corpus.folder, run.tally.ledger if remembers else {})
 
 
 def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> None:

@@ -71,6 +71,7 @@ def run(json_path: str | None, junit_path: str | None, **given: Any) -> None:
 def nightly(out: Path, **given: Any) -> None:
     """Replay the corpus, fuzz for the rest of the budget, and write every report and the new entries to --out."""
     start = time.monotonic()
+    from difffuzz.campaign import ledger
     from difffuzz.campaign.replay import replay_share
     from difffuzz.cli import campaigns
     from difffuzz.findings.corpus import Corpus
@@ -90,6 +91,7 @@ def nightly(out: Path, **given: Any) -> None:
             report = merge([data.run_json(state), data.replay_json(replayed, state.strict)]) | {"shard": flags.shard}
             digest = Digest(state.corpus.entries, report, pool.policies)
             write_bundle(out, digest, added, pool, state.plan.backends)
+            ledger.save(out, state.tally.ledger if flags.max_cases is None else {})
     click.echo(
         f"\n{terminal.summary(state)}\n{terminal.replay_summary(replayed, state.corpus.folder)} Reports are in {out}."
     )

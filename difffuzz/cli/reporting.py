@@ -56,6 +56,7 @@ def report(
 @click.option("--out", type=options.FOLDER, metavar="DIR", help="Write the night's reports and new entries here.")
 def merge(shards: tuple[Path, ...], folder: Path | None, out: Path | None) -> None:
     """Gather other corpora, or the --out folders of a night's shards, into one corpus and one set of reports."""
+    from difffuzz.campaign import ledger
     from difffuzz.config import settings
     from difffuzz.reports import digest as digests
     from difffuzz.reports.bundle import write_bundle
@@ -67,6 +68,8 @@ def merge(shards: tuple[Path, ...], folder: Path | None, out: Path | None) -> No
     corpus = project.open_corpus(folder)
     corpus.prepare()
     added = {s: corpus.absorb(project.open_corpus(s / "entries" if s in nights else s)) for s in shards}
+    for shard in shards:
+        ledger.save(corpus.folder, ledger.load(shard))
     digest = digests.Digest(corpus.entries, digests.merge([*nights.values()]), project.policies)
     if out:
         with project.lab() as pool:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array
 from difffuzz.case.model import MOST_ELEMENTS, Shape
+from difffuzz.case.quick import replace
 from difffuzz.exact import precise
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
 

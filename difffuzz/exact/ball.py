@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, Format, cast
 from difffuzz.case.model import Shape
+from difffuzz.case.quick import cached_property, replace
 from difffuzz.exact import precise
 
 ZERO: Array = np.float64(0)  # The radius of an exact array, recognised by identity to skip work.
@@ -132,6 +132,7 @@ class Ball:
         return replace(self.undecided(where), undefined=where) if np.any(where) else self
 
     def either_zero(self) -> Ball:
+        """Where the result is zero, it may have either sign."""
         return replace(self, signed=False)
 
     def constant(self) -> Ball:
@@ -139,6 +140,7 @@ class Ball:
         return replace(self, parents=None)
 
     def lift(self, other: Ball | float | Array) -> Ball:
+        """A number or an array as a ball in the same arithmetic."""
         if isinstance(other, Ball):
             return other
         return self.math.exactly(other) if isinstance(other, np.ndarray) else self.math.constant(other)

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import mpmath as mp
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, HALVES, Array, ulp
+from difffuzz.case.quick import replace
 from difffuzz.exact import precise
 from difffuzz.exact.arrays import between, where
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, Pullback, doubt, link

@@ -4,13 +4,13 @@ import functools
 import graphlib
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array, holds
 from difffuzz.case.model import Shape
+from difffuzz.case.quick import replace
 from difffuzz.exact.arrays import broadcast, reshape, total
 from difffuzz.exact.ball import Ball, Pullback, link
 from difffuzz.exact.functions import within

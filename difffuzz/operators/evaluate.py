@@ -1,7 +1,7 @@
 """The reference for a whole case: operands converted, calls chained, and gradients pulled back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, cast, holds, limits
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Shape, View
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
 from difffuzz.exact.gradient import gradients, pointwise, through, variable
@@ -122,7 +123,7 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
         if arg in variables and not own:
             return _convert(variables[arg], math) if variables[arg].math != math else variables[arg]
         number, dtype = views.index(arg), case.dtype_of(arg)
-        values = _flushed(operands[number], dtype) if reading.flush and reading.flush[number] else operands[number]
+        values = flushed(operands[number], dtype) if reading.flush and reading.flush[number] else operands[number]
         if own:
             return _admit(values, dtype, replace(math, dtype=dtype), dtype, False)
         via = None if chained else reading.via[number] if reading.via else math.dtype
@@ -130,7 +131,7 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
         if chained and math.floating and not holds(math.dtype, dtype):  # Rounded or not, without a reading for each.
             ball = replace(ball, owed=True).undecided(np.isinf(cast(ball.mid, math.dtype)) & np.isfinite(ball.mid))
         if reading.flush and reading.flush[number] and math.floating:
-            ball = replace(ball, mid=_flushed(ball.mid, math.dtype))
+            ball = replace(ball, mid=flushed(ball.mid, math.dtype))
         elif sum(arg in each.args for each in case.calls) > 1:
             ball = _maybe_flushed(ball)
         if case.gradient and arg in case.variables:
@@ -145,13 +146,14 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
         answer = (pointwise(op.reference) if case.gradient and op.elementwise else op.reference)(*args, **call.params)
         outputs = list(answer) if isinstance(answer, tuple) else [answer]
         if not last:
-            results.append(_stored(outputs[0], replace(math, dtype=dtypes[number][1])))
+            result = _unless_past_the_carrier(outputs[0], args) if op.elementwise and math.floating else outputs[0]
+            results.append(_stored(result, replace(math, dtype=dtypes[number][1])))
     if not case.cotangent:
         return outputs
     wrt = [variables.get(view) or math.exactly(operands[views.index(view)]) for view in case.variables]
     cotangent = operands[views.index(case.cotangent)]
     if reading.flush is not None:
-        cotangent = _flushed(cotangent, case.dtype_of(case.cotangent))
+        cotangent = flushed(cotangent, case.dtype_of(case.cotangent))
     return _differentiated(case, outputs[0], math.exactly(cotangent), wrt)
 
 
@@ -169,13 +171,13 @@ def _differentiated(case: Case, result: Ball, cotangent: Ball, variables: list[B
     return gradients(result, cotangent, variables, case.gradient, local)
 
 
-def _flushed(values: Array, dtype: str) -> Array:
+def flushed(values: Array, dtype: str) -> Array:
     if dtype not in FORMATS or dtype == "float16":
         return values
     if values.dtype.kind == "c":
-        flushed = np.array(values)
-        flushed.real, flushed.imag = _flushed(values.real, dtype), _flushed(values.imag, dtype)
-        return flushed
+        parts = np.array(values)
+        parts.real, parts.imag = flushed(values.real, dtype), flushed(values.imag, dtype)
+        return parts
     return np.where(np.abs(values) < FORMATS[dtype].normal, values * 0, values)
 
 
@@ -202,6 +204,14 @@ def _alike(args: list[Any]) -> list[Any]:
     if not any(ball is not None and ball.mid.dtype == object for ball in args):
         return args
     return [b if b is None or b.math.floating else replace(b, mid=b.mid.astype(object)) for b in args]
+
+
+def _unless_past_the_carrier(result: Ball, operands: list[Any]) -> Ball:
+    """Such an infinity stands for a finite number, which a compiler that simplifies the chain may never round."""
+    beyond = np.isinf(result.mid)
+    for each in filter(None, operands):
+        beyond = beyond & np.isfinite(each.mid) & (each.mid != 0)
+    return result.undecided(beyond) if beyond.any() else result
 
 
 def _stored(ball: Ball, math: Arithmetic) -> Ball:

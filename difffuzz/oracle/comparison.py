@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HALVES, INTEGERS, Array, cast, holds, limits
 from difffuzz.case.model import Case, Data, Outcome, View
+from difffuzz.case.quick import cached_property
 from difffuzz.exact.ball import ZERO
-from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate
+from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed
 from difffuzz.oracle.bounds import rejected
 
 Masks = list[Array]  # One for each output.
@@ -82,9 +82,15 @@ class Comparison:
 
     @cached_property
     def got(self) -> list[Array]:
+        return self._untied(self.reading)
+
+    def _untied(self, reading: Reading) -> list[Array]:
+        """The results, with ties broken as the reference breaks them. Subnormals that are flushed tie with zero."""
         got = [values for _, values in self.outcome.outputs]
         if self.operator.untie and len(self.case.calls) == 1:
             inputs = [self.case.read(view)[self.rows] for view in self.case.inputs]
+            if reading.flush and any(reading.flush):
+                inputs = [flushed(each, self.case.dtype) for each in inputs]
             got[0] = np.stack([self.operator.untie(*row, **self.case.call.params) for row in zip(got[0], *inputs)])
         return got
 
@@ -127,7 +133,8 @@ class Comparison:
 
     def _rejected(self, reading: Reading) -> Masks:
         masks = []
-        for (dtype, _), got, expected in zip(self.outcome.outputs, self.got, self.expected(reading)):
+        results = self._untied(reading) if reading.flush else self.got
+        for (dtype, _), got, expected in zip(self.outcome.outputs, results, self.expected(reading)):
             slack = 2 * FORMATS["float32"].unit if reading.via and dtype in HALVES else 0.0
             if reading.dtype in FORMATS and dtype in FORMATS and reading.dtype != dtype:
                 slack += FORMATS[reading.dtype].unit

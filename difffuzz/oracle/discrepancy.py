@@ -13,6 +13,7 @@ Severity = Literal["high", "medium", "low"]
 TRIGGERS: tuple[Trigger, ...] = ("ordinary", "extreme", "special", "signed-zero")
 FATAL = ("crash", "hang")
 WRONG_VALUE = ("value", "overflow", "special-value", "precision")
+TWIN = "twin"  # In place of an exact value: `want` is what the same element gave in the body of a long array.
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,11 @@ class Discrepancy:
     def is_lost(self) -> bool:
         """Finite inputs gave an infinity, a NaN or a zero in place of the answer, as when a step leaves the range."""
         vanished = self.kind == "value" and self.dtype in FORMATS and complex(self.got) == 0
-        return self.trigger in ("ordinary", "extreme") and (vanished or self.kind in ("overflow", "special-value"))
+        return (
+            self.exact != TWIN
+            and self.trigger in ("ordinary", "extreme")
+            and (vanished or self.kind in ("overflow", "special-value"))
+        )
 
     @property
     def severity(self) -> Severity:

@@ -10,15 +10,17 @@ from difffuzz.case.text import number
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import call_dtypes
 from difffuzz.oracle.classify import case_trigger, classify
-from difffuzz.oracle.comparison import Comparison, References, any_of
+from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
 from difffuzz.oracle.discrepancy import Discrepancy, Verdict
 from difffuzz.oracle.policies.record import Policy
 
 GLANCE = 8  # Most cases show within so many elements that they are telling.
 
 
-def judge(references: References, outcome: Outcome, backend: str, policies: Sequence[Policy]) -> Verdict:
-    """A call that raised or was skipped is not judged here."""
+def judge(
+    references: References, outcome: Outcome, backend: str, policies: Sequence[Policy], settled: Masks | None = None
+) -> Verdict:
+    """A call that raised or was skipped is not judged here. `settled` elements were, in a twin with the same bits."""
     case, first = references.case, outcome.rows[0]
     if outcome.status == "crash" or outcome.status == "hang":
         return Verdict([Discrepancy(outcome.status, case_trigger(case, first), row=first, got=outcome.message)])
@@ -35,7 +37,7 @@ def judge(references: References, outcome: Outcome, backend: str, policies: Sequ
         if mismatch := _wrong_shape(comparison):
             verdict.discrepancies.append(mismatch)
         else:
-            _judge_values(comparison, policies, verdict)
+            _judge_values(comparison, policies, verdict, settled)
             _count(comparison, verdict)
     return verdict
 
@@ -92,8 +94,8 @@ def _wrong_shape(c: Comparison) -> Discrepancy | None:
     return Discrepancy("shape", row=c.outcome.rows[0], dtype=dtype, got=str(got), want=str(want))
 
 
-def _judge_values(c: Comparison, policies: Sequence[Policy], verdict: Verdict) -> None:
-    wrong = departing = c.wrong
+def _judge_values(c: Comparison, policies: Sequence[Policy], verdict: Verdict, settled: Masks | None) -> None:
+    wrong = departing = [mask & ~same for mask, same in zip(c.wrong, settled)] if settled else c.wrong
     if not any_of(wrong):
         verdict.excused = wrong
         return

@@ -33,6 +33,11 @@ def run_json(run: Run) -> Json:
             {"name": label, "version": traits.version, **{m: totals[label, m] for m in (*MEASURES, "skipped")}}
             for label, traits in run.backends.items()
         ],
+        "ledger": [
+            {"backend": label, "aims": c.aims, "covered": c.aims - c.left.total(), "kernels": c.kernels}
+            | {"untried": c.untried, "left": dict(c.left.most_common())}
+            for label, c in ((label, run.covered(label)) for label in run.backends)
+        ],
         "absent": [{"name": name, "reason": why} for name, why in run.absent.items()],
         "lacking": [{"backend": label, "op": op} for label, ops in run.lacking().items() for op in ops],
         "findings": findings_json(run),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from difffuzz.findings.entry import Entry
-from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.oracle.discrepancy import TWIN, Discrepancy
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.triage.causes import cause_named
 
@@ -57,6 +57,8 @@ def reference_text(failure: Discrepancy) -> tuple[str, str]:
         return "a result or an exception", ""
     if failure.kind == "memory":
         return failure.want, f"left alone, at position {failure.index[0] if failure.index else '?'} of the buffer"
+    if failure.exact == TWIN:
+        return failure.want, "(none is prescribed; this backend gives this for the same element in a long array)"
     if failure.low != failure.high and failure.low:
         return failure.want, f"(from {failure.low} to {failure.high} is right)"
     wrapped = failure.kind == "overflow" and failure.exact.lstrip("-").isdigit()

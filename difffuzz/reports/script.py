@@ -3,6 +3,7 @@
 import cmath
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import INVALID, result_of
-from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.oracle.discrepancy import TWIN, Discrepancy
+from difffuzz.oracle.twins import in_whole_vectors
 from difffuzz.reports.finding import subject, symptom
 
 
@@ -37,7 +39,10 @@ def speller(pool: Pool, entry: Entry, configured: Sequence[Spec]) -> Backend:
 def script(entry: Entry, backend: Backend, catalogue: Catalogue) -> str:
     """It exits non-zero while the bug is there. Of the entry's own text, only numbers and escaped strings get in."""
     try:
-        listing = backend.listing(case := restore(entry.case, catalogue), entry.discrepancy.dtype)
+        case = restore(entry.case, catalogue)
+        if entry.discrepancy.exact == TWIN:
+            case = replace(case, earlier=(in_whole_vectors(case),))
+        listing = backend.listing(case, entry.discrepancy.dtype)
         several = bool(case.gradient) or result_of(case, thorough=True)[2] > 1
         return _script(entry, listing, backend.spec.environment, several)
     except (*INVALID, KeyError, ArithmeticError) as error:
@@ -53,11 +58,22 @@ def _script(entry: Entry, listing: Listing, environment: dict[str, str], several
         head += ["import os", f"os.environ.update({environment!r})"]
     definitions = dict.fromkeys(program.definitions for program in listing.programs if program.definitions)
     *earlier, program = listing.programs
-    body = ["from contextlib import suppress"] * bool(earlier)
-    for each in earlier:
-        body += ["with suppress(Exception):  # An earlier call.", *(f"    {line}" for line in _lines(each))]
-    body += _checked(entry.discrepancy, program, listing.unload, several)
+    if entry.discrepancy.exact == TWIN:
+        body = _beside_its_twin(entry.discrepancy, program, earlier[0], listing.unload)
+    else:
+        body = ["from contextlib import suppress"] * bool(earlier)
+        for each in earlier:
+            body += ["with suppress(Exception):  # An earlier call.", *(f"    {line}" for line in _lines(each))]
+        body += _checked(entry.discrepancy, program, listing.unload, several)
     return "\n\n".join(["\n".join([*head, listing.prelude]), *definitions, "\n".join(body)]) + "\n"
+
+
+def _beside_its_twin(failure: Discrepancy, program: Program, twin: Program, unload: str) -> list[str]:
+    """Either result may be the one that is mended."""
+    place = int(np.ravel_multi_index(failure.index, program.case.views[0].shape)) if failure.index else 0
+    element = f"{unload.format(array=f'result[{failure.output}]')}.ravel()[{place}]"
+    test = "assert np.isclose(got, twin, rtol=0.1, equal_nan=True), f'got {got!s} here, and {twin!s} in a long array'"
+    return [*_lines(twin), f"twin = {element}", *_lines(program), f"got = {element}", test]
 
 
 def _checked(failure: Discrepancy, program: Program, unload: str, several: bool) -> list[str]:

@@ -64,6 +64,7 @@ def summary(run: Run) -> str:
         *_findings(run),
         *_upgrades(run),
         _backends(run),
+        _coverage(run),
         _skips(run),
         _policies(run),
         _gaps(run),
@@ -128,6 +129,23 @@ def _backends(run: Run) -> str:
     rows = [(label, traits.version, *(totals[label, m] for m in measures)) for label, traits in run.backends.items()]
     heading = ("backend", "version", "cases", "values", "undecided values", "undefined values", "skipped cases")
     return table([heading, *rows], right=range(2, 7))
+
+
+def _coverage(run: Run) -> str:
+    rows = []
+    for label in run.backends:
+        aims, left, kernels, untried = run.covered(label)
+        if aims:
+            most = f"most left in {', '.join(op for op, _ in left.most_common(REASONS))}" if left else "none left"
+            rows.append(
+                (
+                    label,
+                    f"{(aims - left.total()) * 100 // aims}%",
+                    f"of {aims:,} aims;",
+                    f"{untried:,} of {kernels:,} kernels untried; {most}",
+                )
+            )
+    return f"Covered so far\n{table(rows, right=[1, 2], indent='  ')}" if rows else ""
 
 
 def _skips(run: Run) -> str:

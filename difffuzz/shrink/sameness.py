@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from difffuzz.case.model import Case
-from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
+from difffuzz.oracle.discrepancy import TRIGGERS, TWIN, WRONG_VALUE, Discrepancy
 
 
 def preserves(old: Discrepancy, new: Discrepancy, loosely: bool = False) -> bool:
     """A wrong value may become a plainer wrong value, but never a milder one. `loosely`, it may become any."""
-    if old.policy != new.policy:
+    if (old.policy, old.exact == TWIN) != (new.policy, new.exact == TWIN):
         return False
     if old.policy or (loosely and {old.kind, new.kind} <= set(WRONG_VALUE)):
         return True

@@ -13,7 +13,7 @@ from difffuzz.case.edit import as_function, contiguous, retyped, substitute
 from difffuzz.case.model import Case, Data, Form, Outcome, View
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, Masks, References
-from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy, Trigger
+from difffuzz.oracle.discrepancy import TWIN, WRONG_VALUE, Discrepancy, Trigger
 from difffuzz.shrink.cuts import one_element
 from difffuzz.shrink.sameness import preserved
 from difffuzz.triage.examine import Lab
@@ -90,6 +90,10 @@ def _cured(name: str, words: str, cure: Callable[[Case, Discrepancy], Case | Non
     return Cause(name, words, holds, holds)
 
 
+def _of_twins(t: Trial, _: object = None) -> bool:
+    return t.failure.exact == TWIN
+
+
 def _in_form(form: Form) -> Callable[..., bool]:
     return lambda t, *_: t.case.call.form == form
 
@@ -145,6 +149,7 @@ def _in_double_precision(case: Case, failure: Discrepancy) -> Case | None:
 
 # The first that holds names a failure.
 CAUSES = {each.name: each for each in (
+    Cause("inconsistent", "differs from the same element in a long array", _of_twins, _of_twins),
     Cause("layout", "only in this memory layout", lambda t: t.case.strided, _needs_the_same_layouts),
     Cause("signed-zero", "a zero has the wrong sign", _triggered_by("signed-zero", False), model=models.unsigns_zero),
     Cause("complex-signed-zero", "a zero part has the wrong sign", _triggered_by("signed-zero", True), shared=True),

@@ -1,8 +1,10 @@
 """Runs a case on a backend and judges it, including what only a second run can show."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from difffuzz.backends.client import HANG_SECONDS, Backend
 from difffuzz.backends.pool import Pool
@@ -10,8 +12,9 @@ from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.operator import Catalogue
-from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import Discrepancy, Verdict
+from difffuzz.oracle import twins
+from difffuzz.oracle.comparison import Comparison, Masks, References
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy, Verdict
 from difffuzz.oracle.judge import judge
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.shrink.cuts import one_element
@@ -36,18 +39,32 @@ class Lab(Pool):
         super().__init__(catalogue)
         self.policies = policies
 
-    def judge(self, backend: Backend, references: References, outcome: Outcome) -> Examined:
-        return Examined(outcome, judge(references, outcome, backend.name, self.policies))
+    def judge(
+        self, backend: Backend, references: References, outcome: Outcome, settled: Masks | None = None
+    ) -> Examined:
+        return Examined(outcome, judge(references, outcome, backend.name, self.policies, settled))
 
     def examine(self, backend: Backend, case: Case, precise: bool = False, patience: float | None = None) -> Examined:
         """For a case of one row. A precise verdict is final, so it does not take a slow call for a hang."""
         (outcome,) = backend.run(case, patience)
         if precise and patience is None and outcome.status == "hang":
             (outcome,) = backend.run(case, HANG_SECONDS)
-        examined = self.judge(backend, References(case, precise), outcome)
+        examined = self.judge(backend, references := References(case, precise), outcome)
         if not examined.verdict.discrepancies and (inconsistent := inconsistency(self, backend, case, outcome)):
             examined.verdict.discrepancies.append(inconsistent)
+        comparable = examined.verdict.cases and all(each.kind in WRONG_VALUE for each in examined.verdict.discrepancies)
+        if comparable and twins.has_twin(case) and not backend.traits.specializes:
+            examined.verdict.discrepancies.extend(_unlike_its_twin(backend, references, outcome))
         return examined
+
+
+def _unlike_its_twin(backend: Backend, references: References, outcome: Outcome) -> Iterator[Discrepancy]:
+    case = references.case
+    radii = [np.broadcast_to(each.rad, each.mid.shape) for each in Comparison(references, outcome).expected()]
+    if any(twins.left_open(case, each).any() for each in radii):
+        (twin,) = backend.run(twins.in_whole_vectors(case))
+        for output, ((_, values), each) in enumerate(zip(twin.outputs, radii)):
+            yield from twins.disagreements(case, outcome, output, values[:, : each.size].reshape(each.shape), each)
 
 
 def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) -> Discrepancy | None:

@@ -10,7 +10,7 @@ from difffuzz.case.model import Case
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify, policy_id
 from difffuzz.findings.stored import restore
-from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, WRONG_VALUE, Discrepancy
 from difffuzz.shrink import cuts
 from difffuzz.triage.causes import Trial, cause_named
 
@@ -74,6 +74,8 @@ def _is_much_worse(failure: Discrepancy, entry: Entry) -> bool:
 
 def _has_cause_of(entry: Entry, trial: Trial) -> bool:
     known = restore(entry.case, trial.lab.catalogue)
+    if (entry.discrepancy.exact == TWIN) != (trial.failure.exact == TWIN):
+        return False
     if recurs := cause_named(entry.cause).recurs:
         return recurs(trial, known)
     if not _landmarks(known, entry.discrepancy) <= _landmarks(trial.case, trial.failure):

@@ -1,195 +1,234 @@
-"""A stream of batches for backends that get the same cases: the census first, and then drawn sketches."""
+"""A stream of batches for backends that get the same cases: each kernel's aims in turn, and chance between them."""
 
+import contextlib
 import itertools
 import math
 import random
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import hypothesis
-from hypothesis import strategies as st
+import numpy as np
 
 from difffuzz.backends.client import Backend
-from difffuzz.campaign.search.coverage import Novelty, Priorities, Rota, is_converted, largest_operand
-from difffuzz.case.dtypes import FORMATS
-from difffuzz.case.edit import distinct_rows
+from difffuzz.campaign.events import Plan
+from difffuzz.campaign.ledger import Ledger
+from difffuzz.campaign.search.queue import Kernel, Queue, kernels
+from difffuzz.case.dtypes import FORMATS, Array
+from difffuzz.case.edit import as_function, distinct_rows
 from difffuzz.case.model import Case
-from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.operators.catalogue import CHAIN
-from difffuzz.strategies.calls import Cell, Reach, sketches
-from difffuzz.strategies.census import census, census_of_forms
+from difffuzz.operators.evaluate import INVALID, Reading, call_dtypes, result_of
+from difffuzz.oracle.classify import wildness
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.twins import Plain
+from difffuzz.strategies.axes import INTEGER_LIMITS, Aim, sketch_for
+from difffuzz.strategies.calls import Cell, Reach, draw_sketches
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.sketch import Sketch
+from difffuzz.strategies.table import Table, table
 
-DRAWN_AT_ONCE = 90  # Sketches in one seeded batch.
-CENSUS_RECIPES = 14
-GRADIENTS_AT_FULL_DEPTH = 0.15  # The share of those drawn that are kept.
+TURNS_AT_ONCE = 12  # Their sketches are drawn together, as each call of Hypothesis has a price.
+DRAWN_AT_ONCE = 90  # Hypothesis refuses a much larger example.
+MOST_IN_A_MESSAGE = 24
 MOST_REFUSALS = 6
+Twins = tuple[Table, dict[Backend, Plain]]
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
-LARGE_ROWS = 2
 
 
-class Size(NamedTuple):
-    """Of a batch."""
-
-    values: int
-    rows: int
-    recipes: int
-    fewest_rows: int = 1
+@dataclass
+class Batch:
+    case: Case
+    plain: dict[Backend, Plain] | None = None  # For a table's plain call, to be filled in; for its twins, to be used.
+    index: Array | None = None  # For a twin, each element's place in the plain call.
+    sketch: Sketch | None = None
+    judged: frozenset[Backend] = frozenset()  # Filled in once it has run.
+    fatal: bool = False  # It crashed or hung a backend, or would have.
 
 
 class Pace(NamedTuple):
-    """How a lane spends its time."""
-
-    priorities: Priorities
-    candidates: int  # Sketches drawn for each one that is run.
-    visits_to_full_depth: int
-    census_rows: int
-    simple: Size  # For elementwise calls.
-    costly: Size  # For those whose reference is slow, or takes one row at a time.
-
-
-def _reference_cost(op: Operator, dtype: str) -> float:
-    """Where calls are cheap, the reference sets the pace. An integer's is the quickest, and float64's the slowest."""
-    if dtype in FORMATS:
-        return 1 if dtype == "float64" else 0.8
-    return 1 if is_converted(op, dtype) else 0.4
+    seconds: float  # What an aim is taken to cost where no clock is read.
+    first: int  # The aims in an elementwise kernel's first turn. Later turns grow,
+    most: int  # up to so many, or for slow references a tenth of that.
+    chance: float  # Drawn sketches for each aim, until all aims have been run. After that, one.
+    chains: float  # Chains for each turn.
+    values: int  # In a drawn elementwise batch.
+    rows: int
 
 
-EAGER = Pace(
-    Priorities(chains=0.02, integers=1, delay=_reference_cost, hurry=4),
-    candidates=3,
-    visits_to_full_depth=40,
-    census_rows=14,
-    simple=Size(120_000, 320, 4),
-    costly=Size(6_000, 4, 4),
-)
-
-
-def draw_sketches(cells: Sequence[Cell], reach: Reach, seed: int, catalogue: Catalogue) -> list[Sketch]:
-    """One for each cell, all in a single example.
-
-    Hypothesis follows each example with several near copies of it, which would spend most of a run on a few shapes.
-    So it gets two: its simplest, which is None, and one at random.
-    """
-    drawn: list[Sketch] = []
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=2,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(st.none() | sketches(cells, reach, catalogue))
-    def collect(batch: list[Sketch] | None) -> None:
-        drawn.extend(batch or ())
-
-    collect()
-    return drawn
+EAGER = Pace(seconds=0.002, first=4, most=100, chance=0.08, chains=0.05, values=120_000, rows=320)
 
 
 class Lane:
     """Backends that cost about the same, and so get the same cases. These ones run eagerly."""
 
-    def __init__(
-        self, backends: Sequence[Backend], cells: Sequence[Cell], seed: int, pace: Pace, catalogue: Catalogue
-    ) -> None:
-        self._catalogue = catalogue
-        self.backends = backends
-        self.spent = 0.0
+    def __init__(self, backends: Sequence[Backend], plan: Plan, seed: int, pace: Pace) -> None:
+        self.backends, self.pace = backends, pace
+        self.spent = 0.0  # Seconds, those of looking into its suspects included.
+        self.searched = 0.0  # Without those.
         traits = [backend.traits for backend in backends]
-        self.compile_seconds = max(each.compile_seconds for each in traits)
-        self.cells = [(op, dtype) for op, dtype in cells if any(t.spells(op) and dtype in t.dtypes for t in traits)]
-        self._pace = pace
+        self._catalogue = plan.project.catalogue
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
         self._expander = Expander(seed, self._reach.views)
-        self._rota = Rota(self.cells, pace.priorities, self._random, catalogue)
-        self._novelty = Novelty()
-        self._visits: Counter[Cell] = Counter()
+        self.kernels = kernels(backends, plan.cells, self._catalogue, plan.ledger)
+        self.chains = [c for c in plan.cells if c[0] == CHAIN and any(t.chains and c[1] in t.dtypes for t in traits)]
+        self.ledger: Ledger = {}  # What has not been reported yet.
+        self.unmet = 0  # Aims for which the operator has no call that a backend takes, not reported yet.
+        for kernel in self.kernels:
+            kernel.enter(self.ledger)
+        self._queue = Queue(self.kernels, pace.seconds, self._random)
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._batches = self._all_batches()
 
-    def next_cases(self) -> list[Case]:
-        """One batch, or several that are to be compiled together."""
+    def next_batches(self) -> list[Batch]:
+        """One, or several that are to be compiled together. The caller fills in how they fared before it asks again."""
         try:
             return next(self._batches)
         except Exception:  # It has ended the generator, but need not end the run.
             self._batches = self._all_batches()
             raise
 
-    def note(self, case: Case, ran: bool) -> None:
-        """Learn which operators no backend offers in place or with `out=`, and stop asking."""
-        if ran:
-            self._refusals[case.op, case.call.form] = -math.inf
-        elif case.call.destination:
-            self._refusals[case.op, case.call.form] += 1
-
-    def _all_batches(self) -> Iterator[list[Case]]:
+    def _all_batches(self) -> Iterator[list[Batch]]:
         while True:
-            cells = [self._rota.next_cell() for _ in range(DRAWN_AT_ONCE // self._pace.candidates)]
-            counts = [*map(self._candidates, cells)]
-            wanted = [cell for cell, count in zip(cells, counts) for _ in range(count)]
-            drawn = iter(draw_sketches(wanted, self._reach, self._random.getrandbits(64), self._catalogue))
-            for cell, count in zip(cells, counts):
-                yield from self._visit(cell, list(itertools.islice(drawn, count)))
+            waiting = [self._queue.take() for _ in range(min(TURNS_AT_ONCE, len(self._queue)))]
+            try:
+                chance = [[(k.op.name, k.dtype)] * self._times(self._chance(k)) for k in waiting]
+                count = self._times(self.pace.chains * len(waiting)) if waiting else TURNS_AT_ONCE
+                chains = self._chain_cells(count)
+                drawn = self._draw([cell for cells in (*chance, chains) for cell in cells])
+                for cells in chance:
+                    yield from self._turn(waiting.pop(0), list(itertools.islice(drawn, len(cells))))
+                yield from self._by_chance(list(drawn), deep=False)
+            finally:
+                for kernel in waiting:
+                    self._queue.put(kernel, self.pace.seconds)
 
-    def _candidates(self, cell: Cell) -> int:
-        """Drawing costs less than running, so a cell's first visits choose among several sketches."""
-        young = self._visits[cell] < EAGER.visits_to_full_depth
-        return self._pace.candidates if young and cell[0] != CHAIN else 1
+    def _draw(self, cells: list[Cell]) -> Iterator[Sketch]:
+        for start in range(0, len(cells), DRAWN_AT_ONCE):
+            some = cells[start : start + DRAWN_AT_ONCE]
+            yield from draw_sketches(some, self._reach, self._random.getrandbits(64), self._catalogue)
 
-    def _visit(self, cell: Cell, candidates: list[Sketch]) -> Iterator[list[Case]]:
-        self._visits[cell] += 1
-        if self._visits[cell] == 1 and (op := self._catalogue.get(cell[0])):
-            for sketch in census(op, cell[1], self._reach) + census_of_forms(op, cell[1]):
-                yield [self._expand_census(sketch)]
-        if candidates:
-            for variant in self._variants(self._novelty.choose(candidates)):
-                yield [self._expand(self._thinned(variant, cell), self._depth(cell))]
+    def _chain_cells(self, count: int) -> list[Cell]:
+        weights = [4 if dtype in FORMATS else 1 for _, dtype in self.chains]  # There are twice as many integer dtypes.
+        return self._random.choices(self.chains, weights, k=count) if self.chains else []
 
-    def _depth(self, cell: Cell) -> float:
-        """Breadth comes first. As a cell is visited again its structure holds fewer surprises, so batches grow."""
-        return min(1, self._visits[cell] / self._pace.visits_to_full_depth)
+    def _times(self, mean: float) -> int:
+        return int(mean + self._random.random())
 
-    def _expand_census(self, sketch: Sketch) -> Case:
-        rows = CENSUS_RECIPES if sketch.gradient else self._pace.census_rows
-        most = self._pace.simple.values // largest_operand(sketch) + 1
-        return self._expander.expand(sketch, min(rows, most), CENSUS_RECIPES)
+    def _length(self, kernel: Kernel) -> int:
+        if not kernel.done:
+            return max(1, int(self.pace.first / kernel.delay)) if kernel.op.elementwise else 1
+        most = self.pace.most if kernel.op.elementwise else min(self.pace.most // 10, 4 * kernel.done)
+        return max(1, min(most, kernel.first - kernel.done if kernel.done < kernel.first else kernel.done))
 
-    def _variants(self, sketch: Sketch) -> list[Sketch]:
-        """A sketch runs as drawn, and packed, where vector loops are: wholly, or but for one operand."""
-        gradient = 0 if sketch.gradient and self._random.random() < 0.5 else sketch.gradient
-        spared = self._random.randrange(3 * len(sketch.slots)) if len(sketch.slots) > 1 else None
-        layouts = [each if number == spared else "packed" for number, each in enumerate(sketch.layouts[:-1])]
-        variants = [sketch, replace(sketch, layouts=tuple(layouts), gradient=gradient)]
-        if sketch.form == "out":  # Writing has paths of its own, and only a gap can show a stray write.
-            gapped = self._random.choice(("padded", "padded", "stepped", "mixed"))
-            variants.append(replace(sketch, layouts=(*["packed"] * len(sketch.slots), gapped)))
-        return [self._random.choice(variants)] if largest_operand(sketch) > EAGER.costly.values else variants
+    def _chance(self, kernel: Kernel) -> float:
+        return self._length(kernel) * (1 if kernel.done >= kernel.total else self.pace.chance) * bool(kernel.done)
 
-    def _thinned(self, sketch: Sketch, cell: Cell) -> Sketch:
-        """Gradients, whose references are slow, get rarer with depth."""
-        keep = self._random.random() > self._depth(cell) * (1 - GRADIENTS_AT_FULL_DEPTH)
-        return sketch if keep else replace(sketch, gradient=0)
+    def _turn(self, kernel: Kernel, drawn: list[Sketch]) -> Iterator[list[Batch]]:
+        """Once its first aims have run, a kernel's structure holds fewer surprises, so its batches get more rows."""
+        first, deep, seconds = kernel.done, kernel.done >= kernel.first, self.pace.seconds
+        kernel.done += self._length(kernel)  # Now, so that an aim that we fail to build is not tried for ever.
+        wanted = [self._offered(kernel, kernel.aims[each % kernel.total]) for each in range(first, kernel.done)]
+        try:
+            start = self.searched
+            twins = (yield from self._plain(kernel)) if any(self._is_twin(kernel, aim) for aim in wanted) else None
+            # A table costs the same for few aims as for many, so it does not count against the many to come.
+            start = start if len(wanted) == 1 else self.searched
+            yield from self._aims(kernel, wanted, twins, deep)
+            seconds = max((self.searched - start) / len(wanted), seconds)
+        finally:
+            self._queue.put(kernel, seconds)
+        yield from self._by_chance([each if kernel.gradient else replace(each, gradient=0) for each in drawn], deep)
 
-    def _offered(self, sketch: Sketch) -> Sketch:
-        refused = self._refusals[sketch.steps[0].operator.name, sketch.form] > MOST_REFUSALS
-        return replace(sketch, form="function") if refused else sketch
+    def _aims(self, kernel: Kernel, wanted: list[Aim], twins: Twins | None, deep: bool) -> Iterator[list[Batch]]:
+        waiting: list[Batch] = []
+        for aim in wanted:
+            if not self._is_twin(kernel, aim):
+                waiting += (found := list(self._aimed(kernel, aim)))
+                self.unmet += not found
+            elif not twins:
+                self.unmet += 1
+            elif aim != Aim():
+                rows = self.pace.rows if deep and aim.place != "long" and not kernel.gradient else 1
+                case, index = twins[0].arranged(aim, self._expander.pick, self._expander.rng, rows)
+                waiting.append(Batch(case, twins[1], index))
+            if len(waiting) >= MOST_IN_A_MESSAGE:
+                yield from self._run(kernel, waiting)
+                waiting = []
+        yield from self._run(kernel, waiting)
+        kernel.enter(self.ledger)
 
-    def _expand(self, sketch: Sketch, depth: float = 1.0) -> Case:
-        simple = all(step.operator.elementwise for step in sketch.steps) and not sketch.gradient
-        most = self._pace.simple if simple else self._pace.costly
-        size = largest_operand(sketch)
-        rows = math.ceil(min(most.rows, most.values / max(size, 1)) * (depth if simple else (1 + depth) / 2))
-        rows = max(min(most.fewest_rows, LARGE_ROWS) if is_large(sketch) else most.fewest_rows, rows) if size else 1
-        return distinct_rows(self._expander.expand(self._offered(sketch), rows, most.recipes))
+    def _is_twin(self, kernel: Kernel, aim: Aim) -> bool:
+        return kernel.op.elementwise and not (aim.trait or aim.partner)
+
+    def _plain(self, kernel: Kernel) -> Generator[list[Batch], None, Twins | None]:
+        """The table's plain call. One element can spoil a whole call, so the twins may get a tamer table."""
+        made = table(kernel.op, kernel.dtype, kernel.gradient, self._expander.pick, self._expander.rng)
+        yield [batch := Batch(made.plain(), {})]
+        for tamer in _defined, _ordinary:
+            spoilt = batch.fatal or (tamer is _defined and len(batch.judged) < len(kernel.backends))
+            if spoilt and not (kept := tamer(made)).all() and kept.any():
+                made = made.where(kept)
+                yield [batch := Batch(made.plain(), {})]
+        return (made, batch.plain) if batch.plain else None
+
+    def _aimed(self, kernel: Kernel, aim: Aim) -> Iterator[Batch]:
+        """Nothing, if the operator has no such call."""
+        sketch = sketch_for(self._expander.pick, kernel.op, kernel.dtype, kernel.gradient, aim)
+        if sketch and aim.trait and aim.trait[1] in INTEGER_LIMITS:
+            with contextlib.suppress(*INVALID, ArithmeticError):  # Most operators have no answer there.
+                result_of(case := self._expander.expand(sketch, 1), thorough=True)
+                yield Batch(case, sketch=sketch)
+        elif sketch:
+            yield Batch(self._filled(sketch, aim.values != "few"), sketch=sketch)
+
+    def _filled(self, sketch: Sketch, every_value: bool) -> Case:
+        if every_value and 0 < sketch.size <= LARGE:
+            return distinct_rows(self._expander.cover(sketch))
+        rows = 3 if every_value or sketch.steps[0].operator.elementwise else 2
+        return self._expander.expand(sketch, rows if sketch.size else 1, rows)
+
+    def _run(self, kernel: Kernel, batches: list[Batch]) -> Iterator[list[Batch]]:
+        """Where a backend refuses the call form, the aim's other axes are still owed to it."""
+        yield from filter(None, [batches])
+        again = []
+        for batch in (each for each in batches if each.case.call.destination and not each.fatal):
+            case = batch.case
+            self._refusals[case.op, case.call.form] += -math.inf if batch.judged else 1
+            if any(each not in batch.judged for each in batch.plain or kernel.backends):
+                again.append(Batch(as_function(case), batch.plain, batch.index))
+        yield from filter(None, [again])
+
+    def _offered(self, kernel: Kernel, aim: Aim) -> Aim:
+        """Stop asking for a form that no backend has for this operator."""
+        form = "out" if aim.form.startswith("out") else aim.form
+        return aim._replace(form="function") if self._refusals[kernel.op.name, form] > MOST_REFUSALS else aim
+
+    def _by_chance(self, sketches: list[Sketch], deep: bool) -> Iterator[list[Batch]]:
+        for start in range(0, len(sketches), few := MOST_IN_A_MESSAGE // 4):
+            yield [Batch(self._expand(self._maybe_packed(each), deep)) for each in sketches[start : start + few]]
+
+    def _maybe_packed(self, sketch: Sketch) -> Sketch:
+        """Vector loops need packed operands."""
+        return replace(sketch, layouts=()) if self._random.random() < 0.5 else sketch
+
+    def _expand(self, sketch: Sketch, deep: bool) -> Case:
+        quick = all(step.operator.elementwise for step in sketch.steps) and not sketch.gradient
+        most = self.pace.rows if quick and deep else self.pace.rows // (20 if quick else 80)
+        rows = max(1, min(most, self.pace.values // (1 if quick else 20) // sketch.size)) if sketch.size else 1
+        return distinct_rows(self._expander.expand(sketch, rows, 4))
 
 
-def is_large(sketch: Sketch) -> bool:
-    return largest_operand(sketch) > LARGE
+def _defined(made: Table) -> Array:
+    """A library may refuse a whole call for one integer that it divides by zero."""
+    case = made.plain()
+    undefined = (
+        None if case.dtype in FORMATS else References(case).under(Reading(call_dtypes(case)[-1][0]))[0].undefined
+    )
+    return np.ones(made.size, bool) if undefined is None else ~undefined[0]
+
+
+def _ordinary(made: Table) -> Array:
+    return np.logical_and.reduce([wildness(column, dtype) == 0 for dtype, column in made.columns])

@@ -147,7 +147,7 @@ REPLACING = {"draw": "nan_to_num", "arity": 1, "params": {"nan": 0.0, "posinf": 
 OPERATORS = [
     elementwise("gcd", "arithmetic", _divisibility(math.gcd), **WHOLE),
     elementwise("lcm", "arithmetic", _divisibility(math.lcm), **WHOLE),
-    elementwise("ldexp", "arithmetic", ldexp, draw="ldexp", arity=2, dtypes=FLOATS, unpromoted=(1,), weight=3),
+    elementwise("ldexp", "arithmetic", ldexp, draw="ldexp", arity=2, dtypes=FLOATS, unpromoted=(1,)),
     elementwise("frexp", "arithmetic", frexp, dtypes=FLOATS, derivatives=0),
     elementwise("heaviside", "arithmetic", heaviside, draw="binary", dtypes=FLOATS, derivatives=0),
     elementwise("fmax", "arithmetic", _ignoring_nan(maximum), draw="binary", result="same"),
@@ -159,6 +159,6 @@ OPERATORS = [
     elementwise("sinc", "function", or_complex(sinc, _complex_sinc), 0, 1, -1, 2, 0.5, 100, dtypes=ALL, derivatives=2),
     elementwise("angle", "function", angle, 0, dtypes=ALL, result="real", derivatives=0),
     elementwise("logaddexp2", "function", logaddexp2, -1, *EXP2_EDGES, draw="binary", derivatives=2),
-    elementwise("deg2rad", "function", _conversion(PI / 180, mp.radians), aliases=("radians",), weight=0.5),
-    elementwise("rad2deg", "function", _conversion(180 / PI, mp.degrees), aliases=("degrees",), weight=0.5),
+    elementwise("deg2rad", "function", _conversion(PI / 180, mp.radians), aliases=("radians",)),
+    elementwise("rad2deg", "function", _conversion(180 / PI, mp.degrees), aliases=("degrees",)),
 ]

@@ -42,6 +42,6 @@ def cancelling(result: Ball, terms: Array) -> Ball:
 
 def elementwise(name: str, family: str, reference: Callable[..., Any], *points: float, **fields: Any) -> Operator:
     draw = fields.pop("draw", "unary")
-    defaults: dict[str, Any] = {"result": "float", "derivatives": 1, "weight": 2 if draw == "binary" else 1}
+    defaults: dict[str, Any] = {"result": "float", "derivatives": 1}
     defaults["arity"] = {"unary": 1, "binary": 2}.get(draw, 0)
     return Operator(name, family, draw, reference, elementwise=True, points=points, **defaults | fields)

@@ -143,7 +143,7 @@ def where(condition: Ball, x: Ball, y: Ball) -> Ball:
 
 
 def _op(name: str, family: str, draw: str, reference: Reference, points: Any = (), **fields: Any) -> Operator:
-    fields = {"weight": 1 if draw == "unary" else 3, "result": "same", "derivatives": 0, **fields}
+    fields = {"result": "same", "derivatives": 0, **fields}
     return elementwise(name, family, reference, *points, draw=draw, symbol=SYMBOLS.get(name, ""), **fields)
 
 
@@ -164,7 +164,7 @@ def _rounding(name: str, reference: Reference, *aliases: str, draw: str = "unary
 
 
 def _part(name: str, reference: Reference, **fields: Any) -> Operator:
-    return _arithmetic(name, reference, "unary", **{"result": "part", "dtypes": NUMERIC, "weight": 0.3, **fields})
+    return _arithmetic(name, reference, "unary", **{"result": "part", "dtypes": NUMERIC, **fields})
 
 
 def _test(name: str, family: str, draw: str, reference: Reference, *aliases: str, **fields: Any) -> Operator:
@@ -201,13 +201,13 @@ OPERATORS = [
     _arithmetic("clip", clip, "clip", alias="clamp", dtypes=NUMBERS),
     _arithmetic("copysign", copysign, result="float"),
     _arithmetic("nextafter", nextafter, dtypes=FLOATS, result="float", derivatives=0),
-    _part("abs", or_complex(by_kind(f.absolute, exact(abs)), c.absolute), alias="absolute", dtypes=ALL, weight=1),
+    _part("abs", or_complex(by_kind(f.absolute, exact(abs)), c.absolute), alias="absolute", dtypes=ALL),
     _arithmetic("negative", operator.neg, "unary", alias="neg", dtypes=NUMERIC),
-    _arithmetic("positive", identity, "unary", dtypes=NUMERIC, weight=0.3),
+    _arithmetic("positive", identity, "unary", dtypes=NUMERIC),
     _arithmetic("sign", sign, "unary", alias="sgn", dtypes=NUMERIC),
     _arithmetic("square", lambda x: x * x, "unary", dtypes=NUMERIC),
     _arithmetic("reciprocal", lambda x: 1 / x, "unary", result="float", dtypes=NUMERIC),
-    _arithmetic("conj", or_complex(identity, c.conj), "unary", alias="conjugate", dtypes=NUMERIC, weight=0.3),
+    _arithmetic("conj", or_complex(identity, c.conj), "unary", alias="conjugate", dtypes=NUMERIC),
     _part("real", or_complex(identity, c.real)),
     _part("imag", or_complex(lambda x: x.lift(np.zeros(x.shape)), c.imag), derivatives=0),
     _function("sqrt", f.sqrt, 0),
@@ -234,30 +234,28 @@ OPERATORS = [
     _function("logaddexp", logaddexp, 0, -0.693, *EXP_EDGES, draw="binary"),
     _rounding("ceil", by_kind(f.ceil, identity)),
     _rounding("floor", by_kind(f.floor, identity)),
-    _rounding(
-        "round", round_to, "rint", "around", draw="decimals", arity=1, dtypes=NUMERIC, params={"decimals": 0}, weight=2
-    ),
+    _rounding("round", round_to, "rint", "around", draw="decimals", arity=1, dtypes=NUMERIC, params={"decimals": 0}),
     _rounding("trunc", by_kind(f.trunc, identity), "fix"),
-    _test("equal", "comparison", "binary", _comparison(operator.eq), "eq", weight=2, dtypes=ALL),
-    _test("not_equal", "comparison", "binary", _comparison(operator.ne), "ne", weight=2, dtypes=ALL),
-    _test("less", "comparison", "binary", _comparison(operator.lt), "lt", weight=2),
-    _test("less_equal", "comparison", "binary", _comparison(operator.le), "le", weight=2),
-    _test("greater", "comparison", "binary", _comparison(operator.gt), "gt", weight=2),
-    _test("greater_equal", "comparison", "binary", _comparison(operator.ge), "ge", weight=2),
+    _test("equal", "comparison", "binary", _comparison(operator.eq), "eq", dtypes=ALL),
+    _test("not_equal", "comparison", "binary", _comparison(operator.ne), "ne", dtypes=ALL),
+    _test("less", "comparison", "binary", _comparison(operator.lt), "lt"),
+    _test("less_equal", "comparison", "binary", _comparison(operator.le), "le"),
+    _test("greater", "comparison", "binary", _comparison(operator.gt), "gt"),
+    _test("greater_equal", "comparison", "binary", _comparison(operator.ge), "ge"),
     _test("isnan", "comparison", "unary", _classify(np.isnan), dtypes=ALL),
     _test("isinf", "comparison", "unary", _classify(np.isinf), dtypes=ALL),
     _test("isfinite", "comparison", "unary", _classify(np.isfinite), dtypes=ALL),
     _test("signbit", "comparison", "unary", signbit),
-    _test("logical_and", "logical", "binary", _logical(np.logical_and), weight=1, dtypes=ALL),
-    _test("logical_or", "logical", "binary", _logical(np.logical_or), weight=1, dtypes=ALL),
-    _test("logical_xor", "logical", "binary", _logical(operator.ne), weight=1, dtypes=ALL),
+    _test("logical_and", "logical", "binary", _logical(np.logical_and), dtypes=ALL),
+    _test("logical_or", "logical", "binary", _logical(np.logical_or), dtypes=ALL),
+    _test("logical_xor", "logical", "binary", _logical(operator.ne), dtypes=ALL),
     _test("logical_not", "logical", "unary", _logical(np.logical_not), dtypes=ALL),
-    _bitwise("bitwise_and", exact(operator.and_), weight=2),
-    _bitwise("bitwise_or", exact(operator.or_), weight=2),
-    _bitwise("bitwise_xor", exact(operator.xor), weight=2),
+    _bitwise("bitwise_and", exact(operator.and_)),
+    _bitwise("bitwise_or", exact(operator.or_)),
+    _bitwise("bitwise_xor", exact(operator.xor)),
     _bitwise("bitwise_invert", integers.invert, "bitwise_not", "invert", draw="unary"),
-    _bitwise("bitwise_left_shift", integers.left_shift, "left_shift", dtypes=INTEGERS, weight=2),
-    _bitwise("bitwise_right_shift", integers.right_shift, "right_shift", dtypes=INTEGERS, weight=2),
+    _bitwise("bitwise_left_shift", integers.left_shift, "left_shift", dtypes=INTEGERS),
+    _bitwise("bitwise_right_shift", integers.right_shift, "right_shift", dtypes=INTEGERS),
     # Every operand is converted to the dtype that the call works in, which leaves `astype` nothing to do.
     _op(
         "astype",

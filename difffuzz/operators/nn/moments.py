@@ -88,4 +88,15 @@ def affine(normal: Ball, x: Ball, moments: Moments, weight: Ball | None, bias: B
     terms = 2 * sizes * scale + offset
     result = result.widened(np.nan_to_num(form.unit * terms + _underflow(x) * (sizes + 1)))
     shift_overflows = (offset < np.inf) & (np.abs(moments.mean.mid) * scale + offset > form.largest)
-    return result.undecided(shift_overflows | (np.maximum(sizes, 1) * scale > form.largest / 2)).either_zero()
+    result = result.undecided(shift_overflows | (np.maximum(sizes, 1) * scale > form.largest / 2)).either_zero()
+
+    def underflow(g: Ball) -> Ball:
+        """The gradient may take that scale too, which has lost what lies below the smallest number."""
+        lost = np.where(
+            (scale < form.normal) & (weight is not None and weight.mid != 0), _underflow(x) * np.abs(g.mid), 0
+        )
+        return x.lift(np.zeros(x.shape)).widened(lost)
+
+    if not np.any(scale < form.normal):
+        return result
+    return replace(result, parents=link((result, lambda g: g), (x, underflow)))

@@ -1,0 +1,106 @@
+"""Which kernel comes next: the one that has had the least time, for what its next aims are worth."""
+
+import heapq
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from difffuzz.backends.client import Backend
+from difffuzz.campaign.ledger import Ledger, owner
+from difffuzz.case.dtypes import FLOATS, FORMATS
+from difffuzz.case.operator import Catalogue, Operator
+from difffuzz.strategies.axes import Aim, aims, count_aims
+from difffuzz.strategies.calls import Cell
+
+LEADERS = ("float32", "float16", "int32", "complex64")  # The others of their classes mostly run the same source code.
+FOLLOWER = 3
+CONVERTED = 8  # A function that converts an integer first runs the float's kernel.
+CHEAP_COMPILE = 0.02  # Seconds.
+LATER = 3  # So many times later: a kernel that has run its first aims, and again once it has run them all.
+
+
+@dataclass(eq=False)
+class Kernel:
+    """An operator in one dtype, or a derivative of it."""
+
+    op: Operator
+    dtype: str
+    gradient: int
+    views: bool
+    backends: list[Backend]  # Those that have it.
+    first: int  # The aims that pair value, place, layout and form.
+    total: int
+    done: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.op.name} {self.dtype} {self.gradient}"
+
+    @property
+    def eager(self) -> bool:
+        return self.backends[0].traits.compile_seconds <= CHEAP_COMPILE
+
+    @cached_property
+    def aims(self) -> list[Aim]:
+        return aims(self.op, self.dtype, self.gradient, self.views)
+
+    @cached_property
+    def delay(self) -> float:
+        """How many times less time it gets than an elementwise operator in float32."""
+        op, traits = self.op, self.backends[0].traits
+        converted = self.dtype not in FORMATS and op.result in ("float", "real")
+        # Generated kernels widen the half types, and leave complex numbers to the eager ones.
+        leads = self.dtype in (("float32", "int32") if traits.specializes else LEADERS)
+        dtype = CONVERTED if converted else 1 if leads else FOLLOWER
+        if self.eager:
+            return dtype * (FOLLOWER if self.gradient == 2 else 1)
+        return dtype * 2**self.gradient * (1 if op.elementwise else 1.5 if op.arity else 3)  # By its compiles.
+
+    def enter(self, ledger: Ledger) -> None:
+        for backend in self.backends:
+            ledger.setdefault(owner(backend.label, backend.traits), {})[self.name] = self.done, self.total
+
+
+def kernels(backends: Sequence[Backend], cells: Sequence[Cell], catalogue: Catalogue, ledger: Ledger) -> list[Kernel]:
+    """Each starts where the backend that is least far has stopped."""
+    found, views = [], any(each.traits.views for each in backends)
+    for op, dtype in ((catalogue[name], dtype) for name, dtype in cells if name in catalogue):
+        for order in range(1 + op.derivatives * (dtype in FLOATS)):
+            having = [
+                b
+                for b in backends
+                if b.traits.spells(op.name) and dtype in b.traits.dtypes and order <= b.traits.derivatives
+            ]
+            if having:
+                found.append(kernel := Kernel(op, dtype, order, views, having, *count_aims(op, dtype, order, views)))
+                noted = [ledger.get(owner(each.label, each.traits), {}).get(kernel.name, (0, 0)) for each in having]
+                kernel.done = min(done * (total == kernel.total) for done, total in noted)
+    return found
+
+
+class Queue:
+    def __init__(self, kernels: Sequence[Kernel], seconds: float, rng: random.Random) -> None:
+        """`seconds` is what an aim is taken to cost until it has been measured."""
+        self._random, self._seconds = rng, seconds
+        self._heap: list[tuple[float, float, Kernel]] = []
+        for kernel in kernels:
+            self.put(kernel, seconds)
+
+    def __len__(self) -> int:
+        return len(self._heap)
+
+    def take(self) -> Kernel:
+        return heapq.heappop(self._heap)[-1]
+
+    def put(self, kernel: Kernel, seconds: float) -> None:
+        """A first turn costs more than an aim is taken to, so most kernels have one before any has a second."""
+        chance = self._random.random()
+        if kernel.done:
+            # Past its first aims a derivative gives few values for its time.
+            stages = (kernel.done >= kernel.first) * (2 if kernel.gradient else 1) + (kernel.done >= kernel.total)
+            due = kernel.done * seconds * LATER**stages / math.sqrt(kernel.op.weight if kernel.eager else 1)
+        else:
+            due = self._seconds * (1 + chance)
+        heapq.heappush(self._heap, (due * kernel.delay, chance, kernel))

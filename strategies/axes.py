@@ -1,0 +1,249 @@
+"""The axes along which a call can vary, named once for all operators, and a list of aims that covers their pairs."""
+
+import functools
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+from difffuzz.case.dtypes import ALL, CLASSES, HALVES, INTEGERS
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.strategies.calls import common_dtype, plain_call
+from difffuzz.strategies.layouts import STEPS
+from difffuzz.strategies.sketch import Pick, Sketch, Slot, Steered, Step
+
+VECTOR = 16  # The elements in a vector register, at least.
+BLOCK = 4096
+GRAIN = 32768  # From here on a kernel may split its work.
+PAST_HALF_RANGE = 65541  # More ones than float16 can count.
+INTEGER_LIMITS = (-(2**31), 2**31 - 1)
+SURVEYED = 120  # Draws that show which traits an operator's calls can have.
+TRIES = 300
+
+
+class Place(NamedTuple):
+    fits: Callable[[int, Shape], bool]  # Of an operand's size and shape.
+    shapes: tuple[Shape, ...]
+
+
+PLACES = {
+    "short": Place(lambda n, _: 1 < n < 8, ((2, 3), (3, 2))),
+    "tail": Place(lambda n, _: VECTOR < n < BLOCK and n % VECTOR > 0, ((3, 21), (5, 19), (3, 37), (11, 13))),
+    "whole vectors": Place(lambda n, _: n > 0 and n % (4 * VECTOR) == 0, ((2, 64), (4, 32), (16, 16))),
+    "high rank": Place(lambda _, shape: len(shape) > 4, ((2, 1, 3, 1, 2, 5), (1, 2, 1, 2, 1, 3, 17))),
+    "long": Place(lambda n, _: BLOCK < n <= GRAIN and n % VECTOR > 0, ((5, 1031), (73, 71), (1709, 3))),
+    "whole vectors, high rank": Place(
+        lambda n, shape: n > 0 and n % (4 * VECTOR) == 0 and len(shape) > 4,
+        ((2, 1, 2, 1, 2, 16), (1, 2, 1, 2, 1, 4, 8)),
+    ),
+    # A layout means little to these three, and the last is costly, so they are not crossed with the layouts.
+    "alone": Place(lambda n, shape: n == 1 and bool(shape), ((1,), (1, 1))),
+    "no axes": Place(lambda _, shape: not shape, ((),)),
+    "empty": Place(lambda n, _: n == 0, ((2, 0), (0, 3), (3, 0, 2))),
+    "huge": Place(lambda n, _: n > GRAIN, ((PAST_HALF_RANGE,), (2, GRAIN + 5), (GRAIN + 5, 2))),
+}
+CROSSED_PLACES = ("short", "tail", "whole vectors", "high rank", "long")
+JOINT_PLACES = ("short", "whole vectors, high rank", "long")  # These three are in all five, as a long array has a tail.
+LAYOUTS = ("transposed", "padded", "offset", "expanded", "channels-last", "reversed", *STEPS)
+WRITING_FORMS = ("out", "out with gaps", "inplace", "out is an input")
+Trait = tuple[str, Any]  # Such as ("axis", "negative"), or ("operands", the pattern of scalars among them).
+
+
+class Aim(NamedTuple):
+    """One value of each axis of structure. The defaults make the plain call."""
+
+    place: str = ""
+    layout: str = "packed"
+    only: int | None = None  # The one array that has the layout. -1 is `out` or the cotangent.
+    form: str = "function"
+    trait: Trait | None = None
+    partner: str = ""  # The dtype of the last operand.
+    values: Literal["all", "notable", "few"] = "all"  # A few will do where the aim pairs two axes of structure.
+
+
+def aims(op: Operator, dtype: str, gradient: int, views: bool) -> list[Aim]:
+    """Each value of each axis with all else plain, which pairs it with every value, and then the pairs among them."""
+    order = random.Random(f"{op.name} {dtype}")  # So that a short run tries other aims in each dtype.
+    stages = ([*itertools.chain(*stage)] for stage in _stages(op, dtype, gradient, views))
+    return [aim for stage in stages for aim in order.sample(stage, len(stage))]
+
+
+def count_aims(op: Operator, dtype: str, gradient: int, views: bool) -> tuple[int, int]:
+    """How many come first, as they pair value, place, layout and form, and how many there are in all."""
+    counts = [sum(map(len, stage)) for stage in _stages(op, dtype, gradient, views)]
+    return sum(counts[:2]), sum(counts)
+
+
+def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[list[Aim]]]:
+    """What tells most for its cost comes first."""
+    traits, arrays, mixes = _survey(op)
+    layouts = LAYOUTS * views
+    forms = ("function", *WRITING_FORMS[: 4 if op.elementwise else 2] * (views and not gradient))
+    singles, square, alone = _structure(layouts, forms, bool(op.symbol) and not gradient, arrays)
+    pairs = _pairs(layouts, forms, op.elementwise)
+    extras = [Aim(trait=each) for each in traits]
+    extras += [Aim(partner=each) for each in _partners(op, dtype) if mixes and not gradient]
+    whole = [name for name, default in op.params.items() if type(default) is int and not gradient]
+    limits = [Aim("empty", trait=(name, limit)) for name in whole for limit in INTEGER_LIMITS]
+    crossed = [_crossed(extra, layouts, forms) for extra in extras]
+    few = [each._replace(values="few") for each in extras]
+    plain, huge = [[Aim()]], [Aim("huge")]
+    if not views:
+        return [plain, [extras, pairs, huge], [singles, limits], crossed]
+    if op.elementwise:
+        scalars = [each for each in extras if each.trait and "python" in str(each.trait[1])]  # They have own kernels.
+        rest = [each for each in extras if each not in scalars]
+        scalars += [each._replace(form="operator") for each in scalars if op.symbol]
+        return [plain, [pairs, scalars], [singles, rest, limits], [alone], [square], [huge], crossed]
+    if op.arity:
+        return [plain, [pairs, few], [singles, extras, limits], [alone], [square], [huge], crossed]
+    # Each row of values costs a slow reference, so the aims that need few come first.
+    return [plain, [few, alone], [square], [pairs, singles, extras, limits], crossed, [huge]]
+
+
+@functools.cache
+def _pairs(layouts: tuple[str, ...], forms: tuple[str, ...], elementwise: bool) -> list[Aim]:
+    """Every pair of value, place, layout and form in few calls. One of a layout's three calls holds all the values."""
+    writing = [each for each in forms if each not in ("function", "out")] if elementwise else forms  # Those come later.
+    holder = "long" if elementwise else JOINT_PLACES[1]
+    dense = [
+        Aim(
+            place,
+            layout,
+            form=(writing or forms)[(i + j) % len(writing or forms)],
+            values="all" if place == holder else "few",
+        )
+        for i, layout in enumerate(layouts)
+        for j, place in enumerate(JOINT_PLACES)
+    ]
+    # A short array holds few values, and each row is a call, so every magnitude has to wait.
+    return [*dense, Aim("tail", values="notable"), Aim("short", values="notable"), *map(Aim, JOINT_PLACES[1:])]
+
+
+@functools.cache
+def _structure(layouts: tuple[str, ...], forms: tuple[str, ...], symbol: bool, arrays: int) -> tuple[list[Aim], ...]:
+    """Each value alone; a Latin square of place, layout and form; and each layout on one array at a time."""
+    singles = [Aim(form=each) for each in (*forms[1:], *["operator"] * symbol)]
+    singles += [Aim(layout=each) for each in layouts] + [
+        Aim(each) for each in ("short", "tail", "whole vectors", "high rank", "alone", "no axes", "empty")
+    ]
+    square = [
+        Aim(place, layout, form=forms[(i + j) % len(forms)], values="few")
+        for i, layout in enumerate(layouts)
+        for j, place in enumerate(CROSSED_PLACES)
+    ]
+    alone = [
+        Aim("tail", layout, only, "out" if only < 0 and "out" in forms else "function", values="few")
+        for layout, only in itertools.product(layouts, (*range(arrays), -1))
+    ]
+    return singles, square, alone
+
+
+@functools.cache
+def _crossed(extra: Aim, layouts: tuple[str, ...], forms: tuple[str, ...]) -> list[Aim]:
+    """A trait or a partner with each place, layout and form."""
+    turns = zip(layouts or ["packed"] * len(CROSSED_PLACES), itertools.cycle(CROSSED_PLACES), itertools.cycle(forms))
+    return [extra._replace(place=place, layout=layout, form=form, values="few") for layout, place, form in turns]
+
+
+def _partners(op: Operator, dtype: str) -> list[str]:
+    """One dtype of each other class, the other of its own, and for an integer that of the other sign."""
+    own = [each for each in ALL if CLASSES[each] == CLASSES[dtype]]
+    other_sign = [dtype[1:] if dtype[0] == "u" else f"u{dtype}"] * (dtype in INTEGERS)
+    wanted = ["bool", "int32", "float32", "float16", "complex64", own[own.index(dtype) - 1], *other_sign]
+    return [each for each in dict.fromkeys(wanted) if each in op.dtypes and each != dtype]
+
+
+def traits_of(step: Step) -> Iterator[Trait]:
+    """What a drawn call has besides its place: each parameter's class of value, and how its operands relate."""
+    for name, value in step.params.items():
+        if value != step.operator.params[name]:
+            yield name, _class_of(value)
+    slots = [arg for arg in step.args if isinstance(arg, Slot)]
+    largest = max(math.prod(slot.shape) for slot in slots)
+    pattern = tuple(
+        slot.scalar or ("array" if math.prod(slot.shape) > 1 else "one" if slot.shape else "0-d") for slot in slots[:3]
+    )
+    if largest > 1 and set(pattern) != {"array"}:
+        yield "operands", pattern
+    if step.operator.elementwise and len({slot.shape for slot in slots}) > 1 and set(pattern) == {"array"}:
+        yield "operands", "broadcast"
+    if len(set(slots)) < len(slots):
+        yield "operands", "one array twice"
+    if None in step.args:
+        yield "absent", tuple(arg is None for arg in step.args)
+
+
+def _class_of(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return "several"
+    if type(value) in (int, float):
+        return "negative" if value < 0 else "zero" if value == 0 else "one" if value == 1 else "positive"
+    return value
+
+
+@functools.cache
+def _survey(op: Operator) -> tuple[list[Trait], int, bool]:
+    """An operator's traits, how many arrays it takes, and whether its last may have another dtype."""
+    pick = random.Random(op.name).choice
+    steps = [plain_call(pick, op, op.dtypes[0]).steps[0] for _ in range(SURVEYED)]
+    arrays = [[a for i, a in enumerate(s.args) if isinstance(a, Slot) and i not in op.unpromoted] for s in steps]
+    mixes = any(len({slot.dtype for slot in slots if not slot.scalar}) > 1 for slots in arrays)
+    traits = dict.fromkeys(trait for step in steps for trait in traits_of(step))
+    return list(traits), max(len(step.args) for step in steps), mixes
+
+
+def sketch_for(pick: Pick, op: Operator, dtype: str, gradient: int, aim: Aim) -> Sketch | None:
+    """Drawn until it has the aim's trait and place, or at least the trait. None if the operator has no such call."""
+    step = (
+        _plain_step(op, dtype, gradient)
+        if aim == Aim() and op.arity and not op.unpromoted
+        else _aimed_step(pick, op, dtype, aim)
+    )
+    if step is None:
+        return None
+    slots = Sketch((step,)).slots
+    if aim.partner:
+        other = replace(slots[-1], dtype=aim.partner)
+        step = replace(step, args=tuple(other if arg is slots[-1] else arg for arg in step.args))
+    layouts = [aim.layout if aim.only in (None, i) else "packed" for i in (*range(len(slots)), -1)]
+    if aim.form == "out with gaps":
+        layouts[-1] = pick(("padded", "stepped", "stepped", "mixed"))
+    scalar_first = isinstance(step.args[0], Slot) and step.args[0].scalar
+    if aim.form == "operator":  # With a numpy scalar on its left, a Python operator would be numpy's own.
+        return Sketch((step,), "function" if scalar_first == "numpy" else "operator", tuple(layouts), gradient)
+    if aim.form == "function" or not common_dtype(step):
+        return Sketch((step,), "function", tuple(layouts), gradient)
+    return Sketch(
+        (step,), "inplace" if aim.form == "inplace" else "out", tuple(layouts), 0, aim.form == "out is an input"
+    )
+
+
+def _plain_step(op: Operator, dtype: str, gradient: int) -> Step:
+    """Vectors that leave a tail. A sum may stall in a half type, and a long product's gradient is undecided."""
+    along_an_axis = PAST_HALF_RANGE if dtype == HALVES[0] else BLOCK + 3
+    length = 1031 if op.elementwise else 35 if op.multiplies and gradient else along_an_axis
+    return Step(op, tuple(Slot((length,), dtype) for _ in range(op.arity)))
+
+
+def _aimed_step(pick: Pick, op: Operator, dtype: str, aim: Aim) -> Step | None:
+    place, limit = PLACES[aim.place or "tail"], aim.trait and aim.trait[1] in INTEGER_LIMITS
+    steered, fallback = Steered(pick, pick(place.shapes)), None
+    for tries in range(TRIES):
+        # The operator may not have the shape that is aimed at, or not with this trait.
+        step = plain_call(steered if tries < TRIES // 2 else pick, op, dtype).steps[0]
+        if aim.trait and not limit and aim.trait not in traits_of(step):
+            continue
+        slots = Sketch((step,)).slots
+        if not aim.trait and (any(slot.scalar for slot in slots) or (aim.partner and len(slots) < 2)):
+            continue
+        size, shape = max((math.prod(slot.shape), slot.shape) for slot in slots)
+        if place.fits(size, shape) or (not aim.place and 1 < size <= BLOCK):
+            return replace(step, params={**step.params, aim.trait[0]: aim.trait[1]}) if aim.trait and limit else step
+        fallback = fallback or (step if 1 < size <= BLOCK else None)
+        if fallback and tries > TRIES // 8 and (aim.trait or aim.layout != "packed"):
+            break
+    return fallback if not limit and (aim.layout != "packed" or aim.trait or aim.partner) else None

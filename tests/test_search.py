@@ -1,0 +1,225 @@
+"""The axes and their pairs, the ledger, twins and siblings."""
+
+import itertools
+import json
+import random
+import time
+
+import numpy as np
+import pytest
+
+from difffuzz.campaign import ledger
+from difffuzz.campaign.events import Plan
+from difffuzz.campaign.launch import share_of
+from difffuzz.campaign.search.schedule import lanes
+from difffuzz.campaign.search.siblings import siblings
+from difffuzz.config.selection import cells
+from difffuzz.findings.stored import store, validate
+from difffuzz.operators.catalogue import BUILT_IN, CHAIN
+from difffuzz.operators.evaluate import result_of
+from difffuzz.operators.operands import build_case
+from difffuzz.strategies.axes import Aim, aims, count_aims, sketch_for
+from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.table import table
+
+VALUES = {
+    "nan": np.isnan,
+    "-inf": np.isneginf,
+    "-0": lambda x: (x == 0) & np.signbit(x),
+    "subnormal": lambda x: (x != 0) & (abs(x) < 1e-38),
+    "5": lambda x: x == 5,
+    "one sign": lambda x: (x < 0).all(tuple(range(1, x.ndim)), keepdims=True),
+}
+PLACES = {
+    "short": lambda at, view: view.size < 8,
+    "tail": lambda at, view: (view.size > 16) & (at >= view.size // 16 * 16),
+    "whole vectors": lambda at, view: view.size % 64 == 0,
+    "past a block": lambda at, view: at >= 4096,
+    "high rank": lambda at, view: len(view.shape) > 5,
+}
+LAYOUTS = {
+    **{f"step {n}": lambda view, n=n: view.strides[-1] == n for n in range(2, 9)},
+    "transposed": lambda view: view.strides[-2:-1] == (1,) and view.shape[-2] > 1,
+    "reversed": lambda view: min(view.strides) < 0,
+    "misaligned": lambda view: view.offset % 2 == 1,
+}
+FORMS = {
+    "in place": lambda call: call.form == "inplace",
+    "out is an input": lambda call: call.out in call.args,
+    "out with gaps": lambda call: bool(call.out) and call.out not in call.args and not call.out.packed,
+}
+
+
+def arranged(name, dtype, gradient=0):
+    op, pick, rng = BUILT_IN[name], random.Random(1).choice, np.random.default_rng(1)
+    made, first = table(op, dtype, gradient, pick, rng), count_aims(op, dtype, gradient, True)[0]
+    return made, [made.arranged(aim, pick, rng, 1) for aim in aims(op, dtype, gradient, True)[1:first]]
+
+
+@pytest.mark.parametrize("name, operand", [("tan", 0), ("hypot", 0), ("hypot", 1), ("less", 1)])
+def test_the_first_aims_pair_every_value_place_layout_and_form(name, operand):
+    met = set()
+    for case, _ in arranged(name, "float32")[1]:
+        view = case.inputs[operand]
+        values, at = case.read(view), np.arange(view.size).reshape(view.shape)
+        holds = {key: test(values) for key, test in VALUES.items()} | {k: test(at, view) for k, test in PLACES.items()}
+        holds |= {k: test(view) for k, test in LAYOUTS.items()} | {k: test(case.call) for k, test in FORMS.items()}
+        met |= {(a, b) for a, b in itertools.combinations(holds, 2) if np.any(holds[a] & holds[b])}
+    axes = itertools.combinations((VALUES, PLACES, LAYOUTS, FORMS), 2)
+    assert {pair for one, other in axes for pair in itertools.product(one, other)} - met == set()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
+def test_a_table_has_a_value_every_few_per_cent(dtype):
+    made, _ = arranged("atan2", dtype)
+    for _, column in made.columns:
+        for sizes in np.unique(column[: made.head]), np.unique(-column[: made.head]):
+            sizes = sizes[(sizes > 2**-13) & (sizes < 2**14)].astype(float)
+            assert (sizes[1:] / sizes[:-1]).max() < 1.085 and sizes[-1] / sizes[0] > 2**26
+
+
+@pytest.mark.parametrize(
+    "name, dtype, gradient", [("pow", "complex64", 0), ("where", "int8", 0), ("silu", "bfloat16", 1)]
+)
+def test_a_twin_is_a_valid_case_of_the_tables_elements(name, dtype, gradient):
+    made, twins = arranged(name, dtype, gradient)
+    for case, index in twins:
+        validate(store(case.take([0])), BUILT_IN)
+        for view, (_, column) in zip([*case.inputs, case.cotangent], made.columns):
+            assert case.read(view).tobytes() == column[index].tobytes()
+
+
+@pytest.mark.parametrize("op", BUILT_IN.values(), ids=BUILT_IN)
+def test_an_operators_aims_make_valid_calls(op):
+    expander, dtype = Expander(1), op.dtypes[0]
+    usual = [aim for aim in aims(op, dtype, 0, True) if aim.place not in ("huge", "long", "empty")]
+    sketches = [sketch_for(expander.pick, op, dtype, 0, aim) for aim in random.Random(1).sample(usual, 6)]
+    assert any(sketches)
+    for sketch in filter(None, sketches):
+        case = expander.expand(sketch, 1)
+        validate(store(case), BUILT_IN)
+        shape = result_of(case)[0]
+        assert not case.call.destination or case.call.destination.shape == shape
+
+
+def covered(name, dtype, wanted):
+    op, expander = BUILT_IN[name], Expander(1)
+    sketches = (sketch_for(expander.pick, op, dtype, 0, aim) for aim in aims(op, dtype, 0, True) if wanted(aim))
+    return [expander.cover(each) for each in sketches if each]
+
+
+@pytest.mark.parametrize("name", ["dot", "matmul", "outer", "multiply"])
+def test_a_lone_zero_meets_an_infinity_in_any_operator(name):
+    met = False
+    for case in covered(name, "float32", lambda aim: aim.trait and aim.trait[0] == "operands" and not aim.place):
+        for lone, other in itertools.permutations(case.inputs, 2):
+            met |= lone.size == 1 and np.isinf(case.read(other)[case.read(lone).ravel() == 0]).any()
+    assert met
+
+
+def test_every_whole_parameter_gets_its_limits_and_every_integer_a_partner_of_the_other_sign():
+    for name, parameter in ("round", "decimals"), ("trace", "offset"):
+        assert Aim("empty", trait=(parameter, -(2**31))) in aims(BUILT_IN[name], "float32", 0, True)
+    (case,) = covered("less", "uint64", lambda aim: aim == Aim(partner="int64"))
+    assert [dtype for dtype, _ in case.buffers] == ["uint64", "int64"]
+
+
+def lanes_for(backends, *chosen):
+    return lanes(backends, Plan((), chosen, 1, time.monotonic(), None))
+
+
+def test_beside_its_eager_backend_jit_spends_more_on_chains(backend):
+    def chains(*names):
+        lane = lanes_for([*map(backend, names)], ("flip", "int8"), (CHAIN, "int8"))[0]
+        return sum(len(batch.case.calls) > 1 for _ in range(150) for batch in lane.next_batches())
+
+    assert chains("jax:jit", "jax") > chains("jax:jit") > 75
+
+
+def test_a_compiled_function_is_called_again_unless_it_is_large(backend):
+    (lane,) = lanes_for([backend("jax:jit")], (CHAIN, "float32"))
+    cases = [batch.case for _ in range(60) for batch in lane.next_batches()]
+    large = [case for case in cases if case.elements > 30_000]
+    assert large and all(case.rows <= 2 or case.elementwise for case in large) and not any(c.earlier for c in large)
+    assert any(len(case.earlier) == 2 for case in cases)
+
+
+def test_shards_divide_the_cells():
+    for ops in [], ["add", "subtract"]:
+        everything = [cell for cell in cells(ops, [], BUILT_IN) if cell[0] != CHAIN]
+        assert sorted(cell for number in range(3) for cell in share_of(everything, number, 3)) == sorted(everything)
+
+
+SHORT = ("run", "-b", "numpy", "--op", "tan", "--dtype", "float32", "-j", 1, "--seed", 1)
+
+
+def test_a_run_goes_on_where_the_last_one_stopped(cli, tmp_path):
+    def run(*words):
+        _, report = cli.report(*SHORT, *words)
+        return report, ledger.load(tmp_path / "corpus")
+
+    counted, saved = run("--max-cases", 50)
+    assert saved == {} and 0 < counted["ledger"][0]["covered"] < counted["ledger"][0]["aims"]
+    assert counted["ledger"][0]["left"] == {"tan": counted["ledger"][0]["aims"] - counted["ledger"][0]["covered"]}
+    name, total = f"numpy {np.__version__} on cpu", counted["ledger"][0]["aims"]
+    far = {"tan float32 0": (10**6, total)}
+    ledger.save(tmp_path / "corpus", {name: far, "numpy 0.1 on cpu": far})
+    assert run("--max-cases", 50)[0]["coverage"] == counted["coverage"]
+    assert run("--budget", 5)[1][name]["tan float32 0"][0] > 10**6
+
+    (tmp_path / "corpus" / ledger.FILE).write_text(json.dumps({"numpy 0.1 on cpu": far}))
+    assert 0 < run("--budget", 5)[1][name]["tan float32 0"][0] < 10**6
+
+
+@pytest.mark.parametrize("damage", [b"", b"{", b"[]", b'{"a": {"b": [-1, 3]}}', b'{"\xff": {}}', b"[" * 100_000])
+def test_a_damaged_ledger_is_an_empty_one(tmp_path, damage):
+    ledger.save(tmp_path, {"a": {"b": (1, 3)}})
+    (tmp_path / ledger.FILE).write_bytes(damage)
+    assert ledger.load(tmp_path) == {}
+    ledger.save(tmp_path, {"a": {"b": (2, 3)}})
+    assert ledger.load(tmp_path) == {"a": {"b": (2, 3)}}
+
+
+def test_ledgers_merge_to_the_furthest_unless_the_aims_have_changed():
+    merged = ledger.merge({"a": {"x": (5, 9), "y": (5, 9)}}, {"a": {"x": (2, 9), "y": (2, 8)}, "b": {"x": (1, 9)}})
+    assert merged == {"a": {"x": (5, 9), "y": (2, 8)}, "b": {"x": (1, 9)}}
+
+
+RELU = """
+import os
+import numpy as np
+from difffuzz import Adapter
+
+def gradients(f, args, positions, cotangent):
+    (x,) = args
+    slope = np.where(x > 0, cotangent, 0)
+    if x.size < 8 and os.environ["FAULTS"]:  # A scalar loop of its own.
+        slope = np.where(x <= 0, 0, cotangent)
+    return [np.where(x == 0, 0, slope).astype(x.dtype)]
+
+CALLS = {"relu": "np.maximum({0}, 0)"}
+adapter = Adapter(name="mine", version="1", load="{data}", calls=CALLS, derivatives=("gradients",))
+"""
+
+
+def test_a_gradient_that_is_left_open_must_not_depend_on_its_place(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(RELU)
+    words = ("run", "-b", "mine.py", "--op", "relu", "--dtype", "float32", "--max-cases", 1500, "-j", 1, "--seed", 1)
+    assert cli.report(*words)[1]["findings"] == []
+    code, report = cli.report(*words, faults="sloppy")
+    (finding,) = report["findings"]
+    assert (code, finding["cause"], finding["gradient"], finding["elements"]) == (1, "inconsistent", 1, 1)
+    script = cli("show", finding["id"], "--script", "-b", "mine.py").stdout
+    for faults, result in ("sloppy", "reproduces"), ("", "fixed"):
+        assert cli.report("replay", "-b", "mine.py", faults=faults)[1]["entries"][0]["result"] == result
+        assert ("in a long array" in cli.python(script, faults=faults).stderr) == bool(faults)
+
+
+def test_a_findings_case_is_tried_on_its_siblings():
+    case = build_case("sinh", [np.ones(8, "float32")[::2]], {})
+    tried = {(each.op, each.dtype) for each in siblings(case, set(cells([], [], BUILT_IN)), BUILT_IN) if each.strided}
+    assert {("cosh", "float32"), ("sinh", "bfloat16")} <= tried and not {
+        ("sinh", "float32"),
+        ("add", "float32"),
+    } & tried
+    assert [each.op for each in siblings(case, {("tan", "float32")}, BUILT_IN)] == ["tan"]
