@@ -74,7 +74,7 @@ def aims(op: Operator, dtype: str, gradient: int, views: bool) -> list[Aim]:
 def count_aims(op: Operator, dtype: str, gradient: int, views: bool) -> tuple[int, int]:
     """How many come first, as they pair value, place, layout and form, and how many there are in all."""
     counts = [sum(map(len, stage)) for stage in _stages(op, dtype, gradient, views)]
-    return sum(counts[:2]), sum(counts)
+    return sum(counts[:3]), sum(counts)
 
 
 def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[list[Aim]]]:
@@ -91,17 +91,18 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     crossed = [_crossed(extra, layouts, forms) for extra in extras]
     few = [each._replace(values="few") for each in extras]
     plain, huge = [[Aim()]], [Aim("huge")]
+    empty = [Aim("empty")]  # Next to free, unless it costs a compile.
     if not views:
-        return [plain, [extras, pairs, huge], [singles, limits], crossed]
+        return [plain, [extras, huge], [pairs], [singles, empty, limits], crossed]
     if op.elementwise:
         scalars = [each for each in extras if each.trait and "python" in str(each.trait[1])]  # They have own kernels.
         rest = [each for each in extras if each not in scalars]
         scalars += [each._replace(form="operator") for each in scalars if op.symbol]
-        return [plain, [pairs, scalars], [singles, rest, limits], [alone], [square], [huge], crossed]
+        return [plain, [empty], [pairs, scalars], [singles, rest, limits], [alone], [square], [huge], crossed]
     if op.arity:
-        return [plain, [pairs, few], [singles, extras, limits], [alone], [square], [huge], crossed]
+        return [plain, [empty], [pairs, few], [singles, extras, limits], [alone], [square], [huge], crossed]
     # Each row of values costs a slow reference, so the aims that need few come first.
-    return [plain, [few, alone], [square], [pairs, singles, extras, limits], crossed, [huge]]
+    return [plain, [empty], [few, alone], [square], [pairs, singles, extras, limits], crossed, [huge]]
 
 
 @functools.cache
@@ -128,7 +129,7 @@ def _structure(layouts: tuple[str, ...], forms: tuple[str, ...], symbol: bool, a
     """Each value alone; a Latin square of place, layout and form; and each layout on one array at a time."""
     singles = [Aim(form=each) for each in (*forms[1:], *["operator"] * symbol)]
     singles += [Aim(layout=each) for each in layouts] + [
-        Aim(each) for each in ("short", "tail", "whole vectors", "high rank", "alone", "no axes", "empty")
+        Aim(each) for each in ("short", "tail", "whole vectors", "high rank", "alone", "no axes")
     ]
     square = [
         Aim(place, layout, form=forms[(i + j) % len(forms)], values="few")

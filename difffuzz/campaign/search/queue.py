@@ -56,7 +56,7 @@ class Kernel:
         dtype = CONVERTED if converted else 1 if leads else FOLLOWER
         if self.eager:
             return dtype * (FOLLOWER if self.gradient == 2 else 1)
-        return dtype * 2**self.gradient * (1 if op.elementwise else 1.5 if op.arity else 3)  # By its compiles.
+        return dtype * (1, 2, 4)[self.gradient] * (1 if op.elementwise else 1.5 if op.arity else 3)  # By its compiles.
 
     def enter(self, ledger: Ledger) -> None:
         for backend in self.backends:
