@@ -376,3 +376,12 @@ def test_a_chain_may_skip_an_overflow_that_is_past_even_the_references_range():
         return [each.kind for each in judge(References(case), outcome, "other").discrepancies]
 
     assert (kinds(1e10, 1e10), kinds(1e10, inf), kinds(inf, 1e10)) == ([], [], ["special-value"])
+
+
+def test_a_comparison_may_be_written_into_a_float_operand():
+    x = f32(1, 5)
+    case = build_case("less", [x, f32(2, 2)], {}, out=x)
+    for precise in False, True:
+        outcomes = (Outcome((0,), "returned", outputs=(Data("float32", f32(1, n)[None]),)) for n in (0, 1))
+        found = [judge(References(case, precise), each, "other").discrepancies for each in outcomes]
+        assert [[each.kind for each in some] for some in found] == [[], ["value"]]

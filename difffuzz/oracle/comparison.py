@@ -63,6 +63,8 @@ class Comparison:
 
     def expected(self, reading: Reading | None = None) -> list[Expected]:
         outputs = self.references.under(reading or self.reading)
+        if self.operator.result == "bool" and self.outcome.outputs[0].dtype in FORMATS:  # Written into a float array.
+            outputs = [replace(each, mid=each.mid.astype(np.float64)) for each in outputs]
         if isinstance(self.rows, slice):
             return outputs
         return [

@@ -134,8 +134,6 @@ class Lane:
         try:
             start = self.searched
             twins = (yield from self._plain(kernel)) if any(self._is_twin(kernel, aim) for aim in wanted) else None
-            # A table costs the same for few aims as for many, so it does not count against the many to come.
-            start = start if len(wanted) == 1 else self.searched
             yield from self._aims(kernel, wanted, twins, deep)
             seconds = max((self.searched - start) / len(wanted), seconds)
         finally:

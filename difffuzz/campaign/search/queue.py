@@ -18,6 +18,7 @@ LEADERS = ("float32", "float16", "int32", "complex64")  # The others of their cl
 FOLLOWER = 3
 CONVERTED = 8  # A function that converts an integer first runs the float's kernel.
 CHEAP_COMPILE = 0.02  # Seconds.
+SECOND_TURN = 5  # After so many aims' time an elementwise kernel runs the rest of its first aims.
 LATER = 3  # So many times later: a kernel that has run its first aims, and again once it has run them all.
 
 
@@ -97,7 +98,9 @@ class Queue:
     def put(self, kernel: Kernel, seconds: float) -> None:
         """A first turn costs more than an aim is taken to, so most kernels have one before any has a second."""
         chance = self._random.random()
-        if kernel.done:
+        if 0 < kernel.done < kernel.first and kernel.op.elementwise and kernel.eager:
+            due = self._seconds * SECOND_TURN * (1 + chance)  # These cost much alike, and a few aims are no measure.
+        elif kernel.done:
             # Past its first aims a derivative gives few values for its time.
             stages = (kernel.done >= kernel.first) * (2 if kernel.gradient else 1) + (kernel.done >= kernel.total)
             due = kernel.done * seconds * LATER**stages / math.sqrt(kernel.op.weight if kernel.eager else 1)
