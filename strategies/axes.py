@@ -98,11 +98,13 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
         scalars = [each for each in extras if each.trait and "python" in str(each.trait[1])]  # They have own kernels.
         rest = [each for each in extras if each not in scalars]
         scalars += [each._replace(form="operator") for each in scalars if op.symbol]
-        return [plain, [empty], [pairs, scalars], [singles, rest, limits], [alone], [square], [huge], crossed]
+        return [plain, [empty, scalars], [pairs], [singles, rest, limits], [alone], [square], [huge], crossed]
     if op.arity:
-        return [plain, [empty], [pairs, few], [singles, extras, limits], [alone], [square], [huge], crossed]
+        return [plain, [empty], [pairs, few, huge], [singles, extras, limits], [alone], [square], crossed]
     # Each row of values costs a slow reference, so the aims that need few come first.
-    return [plain, [empty], [few, alone], [square], [pairs, singles, extras, limits], crossed, [huge]]
+    # Their shapes are drawn, and differ by more than a place says, so each kind of layout is tried on several.
+    kinds = [Aim("tail", each, values="few") for each in layouts if STEPS.get(each, 2) == 2] * 3
+    return [plain, [empty], [kinds, few], [alone], [square], [pairs, singles, extras, limits], crossed, [huge]]
 
 
 @functools.cache
@@ -224,8 +226,8 @@ def sketch_for(pick: Pick, op: Operator, dtype: str, gradient: int, aim: Aim) ->
 
 
 def _plain_step(op: Operator, dtype: str, gradient: int) -> Step:
-    """Vectors that leave a tail. A sum may stall in a half type, and a long product's gradient is undecided."""
-    along_an_axis = PAST_HALF_RANGE if dtype == HALVES[0] else BLOCK + 3
+    """Vectors that leave a tail. A gradient may count its terms in float16, and a long product's gradient is undecided."""
+    along_an_axis = PAST_HALF_RANGE if dtype == HALVES[0] and gradient else BLOCK + 3
     length = 1031 if op.elementwise else 35 if op.multiplies and gradient else along_an_axis
     return Step(op, tuple(Slot((length,), dtype) for _ in range(op.arity)))
 

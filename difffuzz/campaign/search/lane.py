@@ -35,6 +35,7 @@ MOST_IN_A_MESSAGE = 24
 MOST_REFUSALS = 6
 Twins = tuple[Table, dict[Backend, Plain]]
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
+LARGE_ROWS = 4
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Pace(NamedTuple):
     rows: int
 
 
-EAGER = Pace(seconds=0.002, first=4, most=100, chance=0.08, chains=0.05, values=120_000, rows=320)
+EAGER = Pace(seconds=0.002, first=7, most=100, chance=0.08, chains=0.05, values=120_000, rows=320)
 
 
 class Lane:
@@ -119,7 +120,7 @@ class Lane:
 
     def _length(self, kernel: Kernel) -> int:
         if not kernel.done:
-            return max(1, int(self.pace.first / kernel.delay)) if kernel.op.elementwise else 1
+            return max(1, int(self.pace.first / kernel.delay**2)) if kernel.op.elementwise else 1
         most = self.pace.most if kernel.op.elementwise else min(self.pace.most // 10, 4 * kernel.done)
         return max(1, min(most, kernel.first - kernel.done if kernel.done < kernel.first else kernel.done))
 
@@ -183,9 +184,9 @@ class Lane:
             yield Batch(self._filled(sketch, aim.values != "few"), sketch=sketch)
 
     def _filled(self, sketch: Sketch, every_value: bool) -> Case:
-        if every_value and 0 < sketch.size <= LARGE:
-            return distinct_rows(self._expander.cover(sketch))
-        rows = 3 if every_value or sketch.steps[0].operator.elementwise else 2
+        if every_value and sketch.size:
+            return distinct_rows(self._expander.cover(sketch, LARGE_ROWS if sketch.size > LARGE else None))
+        rows = 3 if sketch.steps[0].operator.elementwise else 2
         return self._expander.expand(sketch, rows if sketch.size else 1, rows)
 
     def _run(self, kernel: Kernel, batches: list[Batch]) -> Iterator[list[Batch]]:
