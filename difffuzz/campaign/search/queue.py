@@ -1,7 +1,6 @@
 """Which kernel comes next: the one that has had the least time, for what its next aims are worth."""
 
 import heapq
-import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -103,7 +102,7 @@ class Queue:
         elif kernel.done:
             # Past its first aims a derivative gives few values for its time.
             stages = (kernel.done >= kernel.first) * (2 if kernel.gradient else 1) + (kernel.done >= kernel.total)
-            due = kernel.done * seconds * LATER**stages / math.sqrt(kernel.op.weight if kernel.eager else 1)
+            due = kernel.done * seconds * LATER**stages / (kernel.op.weight if kernel.eager else 1)
         else:
             due = self._seconds * (1 + chance)
         heapq.heappush(self._heap, (due * kernel.delay, chance, kernel))
