@@ -226,7 +226,7 @@ def sketch_for(pick: Pick, op: Operator, dtype: str, gradient: int, aim: Aim) ->
 
 
 def _plain_step(op: Operator, dtype: str, gradient: int) -> Step:
-    """Vectors that leave a tail. A gradient may count its terms in float16, and a long product's gradient is undecided."""
+    """Vectors that leave a tail. A gradient may count in float16, and that of a long product is undecided."""
     along_an_axis = PAST_HALF_RANGE if dtype == HALVES[0] and gradient else BLOCK + 3
     length = 1031 if op.elementwise else 35 if op.multiplies and gradient else along_an_axis
     return Step(op, tuple(Slot((length,), dtype) for _ in range(op.arity)))

@@ -14,7 +14,7 @@ from difffuzz.strategies import values
 from difffuzz.strategies.axes import BLOCK, PLACES, VECTOR, Aim
 from difffuzz.strategies.calls import common_dtype, plain_call
 from difffuzz.strategies.expand import GUARD
-from difffuzz.strategies.layouts import lay_out
+from difffuzz.strategies.layouts import STEPS, lay_out
 from difffuzz.strategies.sketch import Pick
 
 Points = tuple[float, ...]
@@ -69,7 +69,8 @@ class Table:
         index = np.broadcast_to(index.reshape(len(index), *distinct), (len(index), *shape))
         case = self._case(views, index)
         writable = laid if aim.only in (None, -1) and 0 not in laid.strides else packed
-        out = lay_out(pick, pick(("stepped", "stepped", "padded")), shape) if aim.form == "out with gaps" else writable
+        gaps = ("stepped", "stepped", "padded" if len(shape) > 1 else "stepped")  # Padding lies between rows.
+        out = lay_out(pick, pick(gaps), shape) if aim.form == "out with gaps" else writable
         return self._in_form(case, aim, out), index
 
     def _shape(self, aim: Aim, pick: Pick) -> Shape:
@@ -77,6 +78,8 @@ class Table:
             return (7,)
         if aim.place == "tail" and aim.values != "few":
             return (pick((2, 4)) * VECTOR - 1,)
+        if aim.place == "long" and aim.layout in STEPS:  # One axis has paths of its own, and a step needs no second.
+            return (math.prod(PLACES["long"].shapes[0]),)
         if aim.place:
             return pick(PLACES[aim.place].shapes)
         length = self.size if aim.layout in ("packed", "step 2") else self.head  # Strides mostly get the scalar loop.

@@ -208,8 +208,8 @@ def _alike(args: list[Any]) -> list[Any]:
 
 def _unless_past_the_carrier(result: Ball, operands: list[Any]) -> Ball:
     """Such an infinity stands for a finite number, which a compiler that simplifies the chain may never round."""
-    beyond = np.isinf(result.mid)
-    for each in filter(None, operands):
+    beyond = np.isinf(result.mid) if result.math.floating else np.False_
+    for each in (x for x in operands if x and x.math.floating):
         beyond = beyond & np.isfinite(each.mid) & (each.mid != 0)
     return result.undecided(beyond) if beyond.any() else result
 

@@ -144,11 +144,9 @@ class Lane:
     def _aims(self, kernel: Kernel, wanted: list[Aim], twins: Twins | None, deep: bool) -> Iterator[list[Batch]]:
         waiting: list[Batch] = []
         for aim in wanted:
-            if not self._is_twin(kernel, aim):
+            if not (twins and self._is_twin(kernel, aim)):
                 waiting += (found := list(self._aimed(kernel, aim)))
                 self.unmet += not found
-            elif not twins:
-                self.unmet += 1
             elif aim != Aim():
                 rows = self.pace.rows if deep and aim.place != "long" and not kernel.gradient else 1
                 case, index = twins[0].arranged(aim, self._expander.pick, self._expander.rng, rows)
