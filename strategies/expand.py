@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, Array, cast
-from difffuzz.case.edit import CANARY, lay
+from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, cast
+from difffuzz.case.edit import CANARY, lay, with_call
 from difffuzz.case.model import Call, Case, Data, Shape, View
 from difffuzz.operators.evaluate import result_of
 from difffuzz.strategies import values
@@ -28,21 +28,18 @@ class Expander:
 
     def expand(self, sketch: Sketch, rows: int, recipes: int = 1) -> Case:
         """By chance. The rows fall into so many blocks, each with its own recipes for values."""
-        count, ops = min(rows, recipes), [step.operator for step in sketch.steps]
-        simple = len(ops) == 1 and ops[0].elementwise
-        wild = simple and not sketch.gradient and not ops[0].tame
-        shared = self._random.sample(values.FOR_ELEMENTWISE if wild else values.FOR_COMPOSITE, count)
-        if simple and not sketch.gradient and count >= 4:
+        count = min(rows, recipes)
+        shared = self._random.sample(values.FOR_ELEMENTWISE if sketch.wild else values.FOR_COMPOSITE, count)
+        if sketch.simple and not sketch.gradient and count >= 4:
             shared[0] = values.special
         return self._case(sketch, [((rows + block) // count, recipe) for block, recipe in enumerate(shared)])
 
     def cover(self, sketch: Sketch, rows: int | None = None) -> Case:
         """A row for each class of value, and then an operand of one element takes each fast path against specials."""
-        simple = len(sketch.steps) == 1 and sketch.steps[0].operator.elementwise
-        blocks = [(1, recipe) for recipe in (values.EVERY if simple else values.CLASSES)[:rows]]
+        blocks = [(1, recipe) for recipe in (values.EVERY if sketch.simple else values.CLASSES)[:rows]]
         blocks += [(1, values.special)] * ((rows or 0) - len(blocks))
         lone = not rows and any(math.prod(slot.shape) == 1 for slot in sketch.slots) and sketch.size > 1
-        return self._case(sketch, blocks, (len(values.FAST_PATHS) if simple else 3) * lone)
+        return self._case(sketch, blocks, (len(values.FAST_PATHS) if sketch.simple else 3) * lone)
 
     def _case(self, sketch: Sketch, blocks: list[tuple[int, values.Recipe]], shortcuts: int = 0) -> Case:
         with np.errstate(all="ignore"):
@@ -50,8 +47,7 @@ class Expander:
 
     def _inputs(self, sketch: Sketch, blocks: list[tuple[int, values.Recipe]], shortcuts: int) -> Case:
         ops = [step.operator for step in sketch.steps]
-        simple = len(ops) == 1 and ops[0].elementwise
-        recipes = values.FOR_ELEMENTWISE if simple and not sketch.gradient and not ops[0].tame else values.TAME
+        recipes = values.FOR_ELEMENTWISE if sketch.wild else values.TAME
         last = sketch.steps[-1]
         written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: sketch.form == "inplace"]]
         views: dict[Slot | int | None, View] = {}
@@ -62,7 +58,7 @@ class Expander:
             for block, (rows, recipe) in enumerate(blocks):
                 if slot.scalar and one_in(self.pick, 2):
                     recipe = values.scalar
-                elif number and (block or not simple) and one_in(self.pick, 3):
+                elif number and (block or not sketch.simple) and one_in(self.pick, 3):
                     recipe = self.pick(recipes)
                 parts.append(self._values(recipe, slot, rows, ops[0].points, number, not block).values)
             if shortcuts:
@@ -97,8 +93,8 @@ class Expander:
         """Add the call form, with its `out`, or the cotangent."""
         if case.call.out:
             return case
-        call = replace(case.call, form="operator" if sketch.form == "operator" else "function")
-        case = replace(case, calls=(*case.calls[:-1], call))
+        case = with_call(case, form="operator" if sketch.form == "operator" else "function")
+        call = case.call
         if sketch.form in ("function", "operator") and not sketch.gradient:
             return case
         dtype = common_dtype(sketch.steps[-1]) if len(case.calls) == 1 else None
@@ -118,13 +114,19 @@ class Expander:
             v for v in case.inputs if (v.shape, case.dtype_of(v), v.scalar) == (shape, dtype, "") and 0 not in v.strides
         ]
         if sketch.form == "inplace":
-            return replace(case, calls=(replace(call, form="inplace"),)) if call.args[0] in fitting else case
+            return with_call(case, form="inplace") if call.args[0] in fitting else case
         if fitting and call.operator.elementwise and sketch.overwrites:
-            return replace(case, calls=(replace(call, form="out", out=self.pick(fitting)),))
-        view = replace(self._view(sketch, len(sketch.slots), shape, True), buffer=len(case.buffers))
-        stale: Array = (
+            return with_call(case, form="out", out=self.pick(fitting))
+        view = self._view(sketch, len(sketch.slots), shape, True)
+        stale = (
             np.nan if dtype in FORMATS and one_in(self.pick, 2) else CANARY * (dtype != "bool" or one_in(self.pick, 2))
         )
-        data = Data(dtype, np.broadcast_to(cast(stale, dtype), (case.rows, *shape)))
-        buffer = lay(view, data, 0 if view.packed else GUARD)
-        return replace(case, buffers=(*case.buffers, buffer), calls=(replace(call, form="out", out=view),))
+        return with_out(case, view, dtype, stale)
+
+
+def with_out(case: Case, view: View, dtype: str, stale: float) -> Case:
+    """Writing its result into a new buffer, where the view holds `stale` beforehand."""
+    view = replace(view, buffer=len(case.buffers))
+    data = Data(dtype, np.broadcast_to(cast(np.asarray(stale), dtype), (case.rows, *view.shape)))
+    buffer = lay(view, data, 0 if view.packed else GUARD)
+    return with_call(replace(case, buffers=(*case.buffers, buffer)), form="out", out=view)

@@ -88,5 +88,15 @@ class Sketch:
         return max(math.prod(slot.shape) for slot in self.slots)
 
     @property
+    def simple(self) -> bool:
+        """Whether it is one elementwise call."""
+        return len(self.steps) == 1 and self.steps[0].operator.elementwise
+
+    @property
+    def wild(self) -> bool:
+        """Whether wild values say much about it."""
+        return self.simple and not self.gradient and not self.steps[0].operator.tame
+
+    @property
     def slots(self) -> list[Slot]:
         return list(dict.fromkeys(arg for step in self.steps for arg in step.args if isinstance(arg, Slot)))

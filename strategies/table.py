@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, Array, cast
-from difffuzz.case.edit import CANARY, lay
+from difffuzz.case.edit import CANARY, lay, with_call
 from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import values
 from difffuzz.strategies.axes import BLOCK, PLACES, VECTOR, Aim
 from difffuzz.strategies.calls import common_dtype, plain_call
-from difffuzz.strategies.expand import GUARD
+from difffuzz.strategies.expand import with_out
 from difffuzz.strategies.layouts import STEPS, lay_out
 from difffuzz.strategies.sketch import Pick
 
@@ -113,20 +113,18 @@ class Table:
         return Case(buffers, (Call(self.op, tuple(views), dict(self.op.params)),), self.gradient, cotangent)
 
     def _in_form(self, case: Case, aim: Aim, out: View) -> Case:
-        call, first = case.call, case.inputs[0]
+        first = case.inputs[0]
         if aim.form == "operator":
-            return replace(case, calls=(replace(call, form="operator"),))
+            return with_call(case, form="operator")
         if aim.form == "function" or not self.result:
             return case
         if aim.form in ("inplace", "out is an input"):
             # A truth value fits any real dtype, and torch's and numpy's comparisons write it there.
             fits = case.dtype_of(first) == self.result or (self.result == "bool" and case.dtype not in COMPLEX)
-            over = replace(call, form="inplace") if aim.form == "inplace" else replace(call, form="out", out=first)
-            return replace(case, calls=(over,)) if fits and 0 not in first.strides else case
-        out = replace(out, buffer=len(case.buffers))
-        stale = cast(np.full((case.rows, *out.shape), np.nan if self.result in FORMATS else CANARY), self.result)
-        buffer = lay(out, Data(self.result, stale), 0 if out.packed else GUARD)
-        return replace(case, buffers=(*case.buffers, buffer), calls=(replace(call, form="out", out=out),))
+            if not fits or 0 in first.strides:
+                return case
+            return with_call(case, form="inplace") if aim.form == "inplace" else with_call(case, form="out", out=first)
+        return with_out(case, out, self.result, np.nan if self.result in FORMATS else CANARY)
 
 
 def table(op: Operator, dtype: str, gradient: int, pick: Pick, rng: np.random.Generator) -> Table:

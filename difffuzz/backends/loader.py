@@ -56,8 +56,17 @@ def kernels(framework: str, /, *, name: str = "kernels", **functions: Callable[.
     scope = sys._getframe(1).f_globals
     calls = {op: _kernel_spelling(op, function, scope) for op, function in functions.items()}
     base = load_adapter(parse(framework))
-    nothing_else: dict[str, Any] = {"namespace": "", "composed": (), "in_place": None, "promote": None}
-    return replace(base, name=f"{base.name}:{name}", calls=calls, operators=False, chains=False, **nothing_else)
+    return replace(
+        base,
+        name=f"{base.name}:{name}",
+        namespace="",
+        calls=calls,
+        composed=(),
+        operators=False,
+        in_place=None,
+        promote=None,
+        chains=False,
+    )
 
 
 def _kernel_spelling(op: str, function: Callable[..., Any], scope: dict[str, Any]) -> Spelling:

@@ -109,10 +109,8 @@ class Suspects:
             self.tally.dismissed[str(reason)] += 1
             return
         if entry.kind == "hang":
-            for case in (
-                restore(entry.case, self.lab.catalogue),
-                suspect.case,
-            ):  # A known entry may have other parameters than the suspect.
+            # A known entry may have other parameters than the suspect.
+            for case in restore(entry.case, self.lab.catalogue), suspect.case:
                 self._avoid(backend, case, entry.discrepancy.trigger)
         if (news := (entry.id, entry.discrepancy.ulps, backend.label)) not in self._reported:
             self._reported.add(news)

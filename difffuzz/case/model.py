@@ -133,7 +133,8 @@ class Case:
     @cached_property
     def dtype(self) -> str:
         """That of the first array operand, a condition apart."""
-        inputs = self.inputs[self.call.operator.selects and len(self.calls) == 1 < len(self.inputs) :]
+        has_condition = self.call.operator.selects and len(self.calls) == 1 and len(self.inputs) > 1
+        inputs = self.inputs[1:] if has_condition else self.inputs
         return self.dtype_of(next((view for view in inputs if not view.scalar), inputs[0]))
 
     @property

@@ -42,9 +42,11 @@ def select(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
     """The operators that match any of these names, families or globs; all, and chains, if there are none."""
     groups = {CHAIN: [CHAIN], "chains": [CHAIN]}
     for op in catalogue.values():
-        for group in (op.family, *("elementwise", ("", "unary", "binary")[op.arity]) * op.elementwise):
-            groups.setdefault(group, []).append(op.name)
-    del groups[""]
+        groups.setdefault(op.family, []).append(op.name)
+        if op.elementwise:
+            groups.setdefault("elementwise", []).append(op.name)
+        if op.elementwise and op.arity:
+            groups.setdefault("unary" if op.arity == 1 else "binary", []).append(op.name)
     groups = {name: [op.name] for name, op in _names(catalogue).items()} | groups
     groups = {name: [op.name for m in modules for op in m.OPERATORS] for name, modules in FAMILIES.items()} | groups
     chosen: list[str] = []

@@ -150,10 +150,8 @@ class Comparison:
     def _variants(self, reading: Reading) -> Iterator[Reading]:
         """An operand may be rounded to the working dtype first, or to a wider float, or not at all."""
         case = self.case
-        if case.call.destination and self.operator.result not in (
-            "bool",
-            "index",
-        ):  # The call may work in its own dtype.
+        # A call with a destination may work in its own dtype.
+        if case.call.destination and self.operator.result not in ("bool", "index"):
             own = self.promoted or call_dtypes(case)[-1][0]
             yield from [replace(reading, dtype=own)] * (own != reading.dtype)
         if reading.dtype not in FORMATS or len(case.calls) > 1:

@@ -164,11 +164,12 @@ class Investigator:
         def afresh(case: Case) -> tuple[Case, Discrepancy, Examined] | None:
             backend.refresh()
             examined = self.lab.examine(backend, case, True, HANG_SECONDS if failure.kind == "hang" else None)
-            found = preserved(failure, case, examined.verdict.discrepancies, loosely=True)  # It may get another kind.
+            if found := preserved(failure, case, examined.verdict.discrepancies, loosely=True):  # Its kind may change.
+                return case, found, examined
             screened = self.lab.judge(backend, References(case), examined.outcome).verdict.discrepancies
-            if not found and preserved(failure, case, screened, loosely=True):
+            if preserved(failure, case, screened, loosely=True):
                 raise Dismissed("arbitrary precision cleared a suspect")
-            return (case, found, examined) if found else None
+            return None
 
         for case in cases:
             if confirmed := afresh(case):

@@ -73,9 +73,9 @@ def _is_much_worse(failure: Discrepancy, entry: Entry) -> bool:
 
 
 def _has_cause_of(entry: Entry, trial: Trial) -> bool:
-    known = restore(entry.case, trial.lab.catalogue)
     if (entry.discrepancy.exact == TWIN) != (trial.failure.exact == TWIN):
         return False
+    known = restore(entry.case, trial.lab.catalogue)
     if recurs := cause_named(entry.cause).recurs:
         return recurs(trial, known)
     if not _landmarks(known, entry.discrepancy) <= _landmarks(trial.case, trial.failure):
