@@ -47,7 +47,9 @@ PLACES = {
 }
 CROSSED_PLACES = ("short", "tail", "whole vectors", "high rank", "long")
 JOINT_PLACES = ("short", "whole vectors, high rank", "long")  # These three are in all five, as a long array has a tail.
-LAYOUTS = ("transposed", "padded", "offset", "expanded", "channels-last", "reversed", *STEPS)
+# Vector units have loads for the steps that are powers of two. The other steps mostly share one loop, and can wait.
+FIRST_LAYOUTS = ("transposed", "padded", "offset", "expanded", "reversed", "step 2", "step 4", "step 8")
+LAYOUTS = tuple(dict.fromkeys((*FIRST_LAYOUTS, "channels-last", *STEPS)))
 WRITING_FORMS = ("out", "out with gaps", "inplace", "out is an input")
 Trait = tuple[str, Any]  # Such as ("axis", "negative"), or ("operands", the pattern of scalars among them).
 
@@ -83,7 +85,11 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     layouts = LAYOUTS * views
     forms = ("function", *WRITING_FORMS[: 4 if op.elementwise else 2] * (views and not gradient))
     singles, square, alone = _structure(layouts, forms, bool(op.symbol) and not gradient, arrays)
-    pairs = _pairs(layouts, forms, op.elementwise)
+    pairs, later = (
+        _pairs(each, forms, op.elementwise) for each in (layouts[: len(FIRST_LAYOUTS)], layouts[len(FIRST_LAYOUTS) :])
+    )
+    # A short array holds few values, and each row is a call, so there every magnitude has to wait.
+    places = [Aim("tail"), Aim("short", values="notable"), *map(Aim, JOINT_PLACES[1:])]
     extras = [Aim(trait=each) for each in traits]
     extras += [Aim(partner=each) for each in _partners(op, dtype) if mixes and not gradient]
     whole = [name for name, default in op.params.items() if type(default) is int and not gradient]
@@ -93,18 +99,33 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     plain, huge = [[Aim()]], [Aim("huge")]
     empty = [Aim("empty")]  # Next to free, unless it costs a compile.
     if not views:
-        return [plain, [extras, huge], [pairs], [singles, empty, limits], crossed]
+        return [plain, [extras, huge], [places], [singles, empty, limits], crossed]
     if op.elementwise:
-        scalars = [each for each in extras if each.trait and "python" in str(each.trait[1])]  # They have own kernels.
+        scalars = [each for each in extras if _has_python_scalar(each)]  # They have kernels of their own.
         rest = [each for each in extras if each not in scalars]
         scalars += [each._replace(form="operator") for each in scalars if op.symbol]
-        return [plain, [empty, scalars], [pairs], [singles, rest, limits], [alone], [square], [huge], crossed]
+        return [
+            plain,
+            [empty, scalars],
+            [pairs, places],
+            [later, singles, rest, limits],
+            [alone],
+            [square],
+            [huge],
+            crossed,
+        ]
     if op.arity:
-        return [plain, [empty], [pairs, few, huge], [singles, extras, limits], [alone], [square], crossed]
+        first = [pairs, places, few, huge]
+        return [plain, [empty], first, [later, singles, extras, limits], [alone], [square], crossed]
     # Each row of values costs a slow reference, so the aims that need few come first.
     # Their shapes are drawn, and differ by more than a place says, so each kind of layout is tried on several.
     kinds = [Aim("tail", each, values="few") for each in layouts if STEPS.get(each, 2) == 2] * 3
-    return [plain, [empty], [kinds, few], [alone], [square], [pairs, singles, extras, limits], crossed, [huge]]
+    every_value = [pairs, places, later, singles, extras, limits]
+    return [plain, [empty], [kinds, few], [alone], [square], every_value, crossed, [huge]]
+
+
+def _has_python_scalar(aim: Aim) -> bool:
+    return aim.trait is not None and aim.trait[0] == "operands" and "python" in aim.trait[1]
 
 
 @functools.cache
@@ -112,7 +133,7 @@ def _pairs(layouts: tuple[str, ...], forms: tuple[str, ...], elementwise: bool) 
     """Every pair of value, place, layout and form in few calls. One of a layout's three calls holds all the values."""
     writing = [each for each in forms if each not in ("function", "out")] if elementwise else forms  # Those come later.
     holder = "long" if elementwise else JOINT_PLACES[1]
-    dense = [
+    return [
         Aim(
             place,
             layout,
@@ -122,8 +143,6 @@ def _pairs(layouts: tuple[str, ...], forms: tuple[str, ...], elementwise: bool) 
         for i, layout in enumerate(layouts)
         for j, place in enumerate(JOINT_PLACES)
     ]
-    # A short array holds few values, and each row is a call, so every magnitude has to wait.
-    return [*dense, Aim("tail", values="notable"), Aim("short", values="notable"), *map(Aim, JOINT_PLACES[1:])]
 
 
 @functools.cache
@@ -131,7 +150,7 @@ def _structure(layouts: tuple[str, ...], forms: tuple[str, ...], symbol: bool, a
     """Each value alone; a Latin square of place, layout and form; and each layout on one array at a time."""
     singles = [Aim(form=each) for each in (*forms[1:], *["operator"] * symbol)]
     singles += [Aim(layout=each) for each in layouts] + [
-        Aim(each) for each in ("short", "tail", "whole vectors", "high rank", "alone", "no axes")
+        Aim(each) for each in ("short", "whole vectors", "high rank", "alone", "no axes")
     ]
     square = [
         Aim(place, layout, form=forms[(i + j) % len(forms)], values="few")
@@ -206,8 +225,11 @@ def sketch_for(pick: Pick, op: Operator, dtype: str, gradient: int, aim: Aim) ->
         if aim == Aim() and op.arity and not op.unpromoted
         else _aimed_step(pick, op, dtype, aim)
     )
-    if step is None:
-        return None
+    return step and arranged(pick, step, gradient, aim)
+
+
+def arranged(pick: Pick, step: Step, gradient: int, aim: Aim) -> Sketch:
+    """With the aim's partner, layout and call form."""
     slots = Sketch((step,)).slots
     if aim.partner:
         other = replace(slots[-1], dtype=aim.partner)

@@ -123,13 +123,15 @@ def _scan(b: Builder) -> None:
 
 
 def _matmul(b: Builder) -> None:
-    *rows, length = b.x.shape
-    columns = b.pick((3, 1, 2, 4, *(length,) * 4 * (length <= 8)))
-    if len(rows) == 1 and b.left > 2 and one_in(b.pick, 2):  # `w @ x.T`, which is what mapping over rows comes to.
-        b.add("permute_dims", b.x.source, gives=(length, *rows), axes=(1, 0))
-        b.add("matmul", Slot((columns, length), b.x.dtype), b.x.source, gives=(columns, *rows))
+    """The latest result is either factor."""
+    shape = b.x.shape
+    on_the_right = len(shape) > 1 and one_in(b.pick, 2)
+    length = shape[-1 - on_the_right]
+    other = b.pick((3, 1, 2, 4, *(length,) * 4 * (length <= 8)))
+    if on_the_right:
+        b.add("matmul", Slot((other, length), b.x.dtype), b.x.source, gives=(*shape[:-2], other, shape[-1]))
     else:
-        b.add("matmul", b.x.source, Slot((length, columns), b.x.dtype), gives=(*rows, columns))
+        b.add("matmul", b.x.source, Slot((length, other), b.x.dtype), gives=(*shape[:-1], other))
 
 
 def _move(b: Builder) -> None:

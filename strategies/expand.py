@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, cast
-from difffuzz.case.edit import CANARY, lay, with_call
+from difffuzz.case.edit import CANARY, lay, rebuffer, with_call
 from difffuzz.case.model import Call, Case, Data, Shape, View
 from difffuzz.operators.evaluate import result_of
 from difffuzz.strategies import values
@@ -40,6 +40,14 @@ class Expander:
         blocks += [(1, values.special)] * ((rows or 0) - len(blocks))
         lone = not rows and any(math.prod(slot.shape) == 1 for slot in sketch.slots) and sketch.size > 1
         return self._case(sketch, blocks, (len(values.FAST_PATHS) if sketch.simple else 3) * lone)
+
+    def twin(self, sketch: Sketch, plain: Case) -> Case:
+        """The values of a packed call, in the sketch's layouts and call form."""
+        laid = {}
+        for number, old in enumerate(plain.views):
+            view = self._view(sketch, number, old.shape, False)
+            laid[old] = view, lay(view, Data(plain.dtype_of(old), plain.read(old)))
+        return rebuffer(plain, laid) if plain.gradient else self._finish(sketch, rebuffer(plain, laid))
 
     def _case(self, sketch: Sketch, blocks: list[tuple[int, values.Recipe]], shortcuts: int = 0) -> Case:
         with np.errstate(all="ignore"):

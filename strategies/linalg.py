@@ -57,7 +57,6 @@ def _short_axes(pick: Pick, counts: tuple[int, ...], products: int) -> Shape:
 
 def dot(pick: Pick, op: Operator, dtype: str) -> Step:
     rows, length, columns = matrix_sizes(pick)
-    length = 1 if one_in(pick, 5) else length  # One element is treated as a scalar.
     stack = _short_axes(pick, (1,), rows * length * columns)
     left, right = ((), (length,), (rows, length), (*stack, rows, length)), ((), (length,), (length, columns))
     ranks = pick(

@@ -1,5 +1,6 @@
 """Shapes on either side of the sizes at which kernels change their path."""
 
+import functools
 import math
 
 from difffuzz.case.model import Shape
@@ -23,13 +24,18 @@ def shape(pick: Pick, ranks: tuple[int, ...] = (*RANKS, 0), most: int = MOST_ELE
     rank = pick(ranks)
     if not rank:
         return ()
-    length = pick([each for each in LENGTHS if each <= most])
+    length = pick(_up_to(LENGTHS, most))
     room = min(most, max(4 * length, 2500)) // max(length, 1)
     sides: list[int] = []
     for _ in range(rank - 1):
-        sides.append(pick([side for side in SIDES if side * math.prod(sides) <= room]))
+        sides.append(pick(_up_to(SIDES, room // math.prod(sides))))
     sides.insert(pick((*(rank - 1,) * rank, *range(rank))) if sides else 0, length)
     return tuple(sides)
+
+
+@functools.cache
+def _up_to(lengths: Shape, most: int) -> Shape:
+    return tuple(each for each in lengths if each <= most)
 
 
 def broadcastable(pick: Pick, full: Shape) -> Shape:

@@ -102,7 +102,7 @@ class Table:
             index[:, size - telling :] = np.resize(rng.permutation(count), (rows, telling))
         else:
             index = rng.integers(self.size, size=(rows, size))
-        if size > BLOCK and aim.layout != "packed":  # The short arrays pair a layout with one sign throughout.
+        if aim.place != "short" and aim.layout != "packed":  # The short arrays pair a layout with one sign throughout.
             return index
         return np.concatenate([index, *(each[rng.integers(len(each), size=(1, size))] for each in self._of_one_sign)])
 

@@ -92,6 +92,7 @@ class Traits(NamedTuple):
     lacks: tuple[str, ...]
     composed: tuple[str, ...]
     views: bool
+    negative_strides: bool
     derivatives: int
     wraps: bool
     compile_seconds: float
@@ -116,6 +117,7 @@ def traits_of(adapter: Adapter) -> Traits:
         tuple(op for op, spelling in adapter.calls.items() if spelling is None),
         tuple(adapter.composed),
         adapter.view is not None,
+        adapter.negative_strides,
         len(adapter.derivatives),
         adapter.wrap is not None,
         adapter.compile_seconds,

@@ -73,7 +73,7 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
         raise Unsupported("no chains")
     if not adapter.view and (case.call.out or (case.call.destination and not adapter.in_place)):
         raise Unsupported("no out= form" if case.call.out else "no in-place form")
-    if adapter.view and not adapter.negative_strides and any(min(v.strides, default=0) < 0 for v in case.views):
+    if adapter.view and not adapter.negative_strides and case.runs_backwards:
         raise Unsupported("no negative strides")
 
 

@@ -34,6 +34,7 @@ from difffuzz.triage.examine import Examined, inconsistency
 from difffuzz.triage.investigate import Suspect
 
 REPORT_EVERY = 0.25
+CATCHING_UP = 3  # A lane gets so many times its share until it has tried every operator in every dtype.
 UNMET = "aims for which the operator has no call that runs"
 KNOWN_HANG = "it would provoke a known hang"
 
@@ -91,7 +92,7 @@ class Fuzzer:
                     yield event
                     if isinstance(event, Hit):
                         self._try_siblings(event.entry, lane)
-            lane.spent += declared or time.monotonic() - start
+            lane.spent += (declared or time.monotonic() - start) / (CATCHING_UP if lane.has_untried else 1)
         yield self._take_tally()
 
     def _take_tally(self) -> Tally:
@@ -128,18 +129,24 @@ class Fuzzer:
             batches = list(_at_most(most - self._cases, batches))
         cases = [batch.case for batch in batches]
         self._cases += sum(case.rows for case in cases)
-        outcomes = {backend: self._run(backend, cases) for backend in lane.backends}
+        outcomes = {
+            backend: self._run(backend, [each.case for each in batches if backend in (each.owed or lane.backends)])
+            for backend in lane.backends
+        }
         suspects = []
         for batch in batches:
-            case, references = batch.case, References(batch.case)
+            case, references = batch.case, batch.references or References(batch.case)
             results = {
-                b: [self._judge(b, batch, references, each) for each in ran[case]] for b, ran in outcomes.items()
+                b: [self._judge(b, batch, references, each) for each in ran[case]]
+                for b, ran in outcomes.items()
+                if case in ran
             }
             for backend, parts in results.items():
                 failures = [failure for examined in parts for failure in self._count(backend, case, examined)]
                 suspects += [Suspect(backend, case, failure, tuple(self._recent)) for failure in failures]
             self._compare_backends(case, results)
             batch.judged = frozenset(b for b, parts in results.items() if any(each.verdict.cases for each in parts))
+            batch.refused = frozenset(b for b in results.keys() - batch.judged if not _lacks(b, case))
             self._recent.append(case)
             ends = (each.outcome for parts in results.values() for each in parts)
             batch.fatal = any(each.status in FATAL or each.message == KNOWN_HANG for each in ends)
@@ -215,6 +222,8 @@ def _lacks(backend: Backend, case: Case) -> str:
         return f"no {case.dtype}"
     if case.gradient > backend.traits.derivatives:
         return "no such gradients"
+    if backend.traits.views and not backend.traits.negative_strides and case.runs_backwards:
+        return "no negative strides"
     return next((f"no {call.op}" for call in case.calls if not backend.traits.spells(call.op)), "")
 
 

@@ -151,6 +151,10 @@ class Case:
     def strided(self) -> bool:
         return not all(view.packed for view in self.views)
 
+    @cached_property
+    def runs_backwards(self) -> bool:
+        return any(min(view.strides, default=0) < 0 for view in self.views)
+
     @property
     def needs(self) -> tuple[str, ...]:
         """What it has beyond a plain call. Shrinking removes whatever a failure can do without."""

@@ -11,6 +11,7 @@ from difffuzz.case.dtypes import Array
 
 BITS = 256
 MOST_TERMS = 200_000  # Longer sums and products would take mpmath many seconds, and stay with the screen.
+MOST_DISTINCT = 5_000  # So does a step on more different values than this.
 
 
 def to_mpmath(value: Any) -> Any:
@@ -38,6 +39,8 @@ def each(function: Callable[..., Any], screened: Array, *operands: Array) -> Arr
     result = np.array(screened)
     columns = [np.broadcast_to(operand, result.shape).ravel() for operand in operands]
     regular = np.logical_and.reduce([np.isfinite(column) & (column != 0) for column in columns])
+    if _are_too_many(*operands):
+        return result
     if result.dtype.kind == "c":
         return _each_complex(function, result, columns, regular & np.isfinite(result).ravel())
     positions = np.flatnonzero(regular)
@@ -52,6 +55,10 @@ def each(function: Callable[..., Any], screened: Array, *operands: Array) -> Arr
     replaced = known & ((exact != 0) | (result.flat[positions] != 0))
     result.flat[positions[replaced]] = exact[replaced]
     return result
+
+
+def _are_too_many(*operands: Array) -> bool:
+    return any(np.size(each) > MOST_DISTINCT and len(np.unique(each)) > MOST_DISTINCT for each in operands)
 
 
 def _each_complex(function: Callable[..., Any], result: Array, columns: list[Array], regular: Array) -> Array:
@@ -79,7 +86,7 @@ def _evaluate(function: Callable[..., Any], values: tuple[Any, ...], real: bool)
 
 def whole(function: Callable[..., Array], screened: Array, terms: int, *operands: Array) -> Array:
     """A numpy function that also works on arrays of objects, such as a sum, run on mpmath numbers."""
-    if not 0 < terms <= MOST_TERMS:
+    if not 0 < terms <= MOST_TERMS or _are_too_many(*operands):
         return screened
     with mpmath.workprec(BITS):
         results = np.ravel(np.asarray(function(*map(_all_to_mpmath, operands)), object))

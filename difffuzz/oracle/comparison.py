@@ -25,6 +25,12 @@ class References:
         self.precise = precise
         self._known: dict[Reading, list[Expected]] = {}
 
+    def of_twin(self, case: Case) -> "References":
+        """For the same values in another layout or call form."""
+        twin = References(case, self.precise)
+        twin._known = self._known
+        return twin
+
     def under(self, reading: Reading) -> list[Expected]:
         if reading not in self._known:
             self._known[reading] = evaluate(self.case, replace(reading, precise=self.precise))

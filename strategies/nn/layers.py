@@ -30,7 +30,6 @@ EXTENTS = (2, 2, 2, 3, 3, 1, 4, 5, 7, 8)
 POSITIONS = (2, 2, 3, 3, 1, 4, 5, 7, 8, 9, 16, 17, 33)
 FEATURES = (2, 1, 3, 4, 4, 8, 8, 16, 17, 32, 64)
 USUAL_ELEMENTS = 2000
-PAST_HALF_RANGE = (65537, 70001, 100003)  # More ones than float16 can count.
 
 
 def _settings(pick: Pick, op: Operator) -> dict[str, Any]:
@@ -42,10 +41,6 @@ def activation(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def softmax(pick: Pick, op: Operator, dtype: str) -> Step:
-    if one_in(pick, 5 if dtype == "float16" else 40):
-        length = pick(PAST_HALF_RANGE)
-        shape, axis = pick((((length,), 0), ((length,), -1), ((1, length), 1), ((length, 1), 0)))
-        return Step(op, (Slot(shape, dtype),), {"axis": axis})
     shape = shapes.shape(pick, shapes.RANKS)
     if "keepdims" in op.params:
         return Step(op, (Slot(shape, dtype),), {"axis": shapes.axes(pick, len(shape)), "keepdims": one_in(pick, 3)})

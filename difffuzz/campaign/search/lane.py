@@ -23,7 +23,7 @@ from difffuzz.operators.evaluate import INVALID, Reading, call_dtypes, result_of
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.twins import Plain
-from difffuzz.strategies.axes import INTEGER_LIMITS, Aim, sketch_for
+from difffuzz.strategies.axes import INTEGER_LIMITS, Aim, arranged, sketch_for
 from difffuzz.strategies.calls import Cell, Reach, draw_sketches
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.sketch import Sketch
@@ -44,7 +44,10 @@ class Batch:
     plain: dict[Backend, Plain] | None = None  # For a table's plain call, to be filled in; for its twins, to be used.
     index: Array | None = None  # For a twin, each element's place in the plain call.
     sketch: Sketch | None = None
-    judged: frozenset[Backend] = frozenset()  # Filled in once it has run.
+    references: References | None = None  # Where it shares them with other batches.
+    owed: frozenset[Backend] | None = None  # The backends that are to run it, unless all are.
+    judged: frozenset[Backend] = frozenset()  # Filled in once it has run,
+    refused: frozenset[Backend] = frozenset()  # as are those that were asked, and gave nothing to judge.
     fatal: bool = False  # It crashed or hung a backend, or would have.
 
 
@@ -58,7 +61,7 @@ class Pace(NamedTuple):
     rows: int
 
 
-EAGER = Pace(seconds=0.002, first=7, most=100, chance=0.08, chains=0.05, values=120_000, rows=320)
+EAGER = Pace(seconds=0.002, first=7, most=100, chance=0.05, chains=0.05, values=120_000, rows=320)
 
 
 class Lane:
@@ -66,8 +69,8 @@ class Lane:
 
     def __init__(self, backends: Sequence[Backend], plan: Plan, seed: int, pace: Pace) -> None:
         self.backends, self.pace = backends, pace
-        self.spent = 0.0  # Seconds, those of looking into its suspects included.
-        self.searched = 0.0  # Without those.
+        self.spent = 0.0  # Its share of the clock so far, with the time of looking into its suspects.
+        self.searched = 0.0  # Seconds, without those.
         traits = [backend.traits for backend in backends]
         self._catalogue = plan.project.catalogue
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
@@ -79,9 +82,17 @@ class Lane:
         self.unmet = 0  # Aims for which the operator has no call that a backend takes, not reported yet.
         for kernel in self.kernels:
             kernel.enter(self.ledger)
+        self._untried = [kernel for kernel in self.kernels if not kernel.gradient]
         self._queue = Queue(self.kernels, pace.seconds, self._random)
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._batches = self._all_batches()
+
+    @property
+    def has_untried(self) -> bool:
+        """Whether an operator still waits for its first call in some dtype."""
+        while self._untried and self._untried[-1].done:
+            self._untried.pop()
+        return bool(self._untried)
 
     def next_batches(self) -> list[Batch]:
         """One, or several that are to be compiled together. The caller fills in how they fared before it asks again."""
@@ -121,7 +132,7 @@ class Lane:
     def _length(self, kernel: Kernel) -> int:
         if not kernel.done:
             return max(1, int(self.pace.first / kernel.delay**2)) if kernel.op.elementwise else 1
-        most = self.pace.most if kernel.op.elementwise else min(self.pace.most // 10, 4 * kernel.done)
+        most = self.pace.most if kernel.quick else min(self.pace.most // 10, 4 * kernel.done)
         return max(1, min(most, kernel.first - kernel.done if kernel.done < kernel.first else kernel.done))
 
     def _chance(self, kernel: Kernel) -> float:
@@ -143,9 +154,10 @@ class Lane:
 
     def _aims(self, kernel: Kernel, wanted: list[Aim], twins: Twins | None, deep: bool) -> Iterator[list[Batch]]:
         waiting: list[Batch] = []
+        packed: dict[Aim, list[Batch]] = {}
         for aim in wanted:
             if not (twins and self._is_twin(kernel, aim)):
-                waiting += (found := list(self._aimed(kernel, aim)))
+                waiting += (found := list(self._relaid(kernel, aim, packed) or self._aimed(kernel, aim)))
                 self.unmet += not found
             elif aim != Aim():
                 rows = self.pace.rows if deep and aim.place != "long" and not kernel.gradient else 1
@@ -171,6 +183,23 @@ class Lane:
                 yield [batch := Batch(made.plain(), {})]
         return (made, batch.plain) if batch.plain else None
 
+    def _relaid(self, kernel: Kernel, aim: Aim, packed: dict[Aim, list[Batch]]) -> list[Batch]:
+        """Along an axis, a turn's aims in one place take the same values, and so need one reference."""
+        alike = Aim(aim.place, values=aim.values)
+        if not kernel.op.arity or kernel.op.elementwise or aim.trait or aim.partner or not kernel.eager:
+            return []
+        if aim.layout in ("packed", "expanded"):
+            return []
+        if alike not in packed:
+            packed[alike] = [replace(each, references=References(each.case)) for each in self._aimed(kernel, alike)]
+        twins = []
+        for plain in packed[alike]:
+            assert plain.sketch and plain.references
+            sketch = arranged(self._expander.pick, plain.sketch.steps[0], kernel.gradient, aim)
+            case = self._expander.twin(sketch, plain.case)
+            twins.append(Batch(case, references=plain.references.of_twin(case)))
+        return twins
+
     def _aimed(self, kernel: Kernel, aim: Aim) -> Iterator[Batch]:
         """Nothing, if the operator has no such call."""
         sketch = sketch_for(self._expander.pick, kernel.op, kernel.dtype, kernel.gradient, aim)
@@ -193,9 +222,9 @@ class Lane:
         again = []
         for batch in (each for each in batches if each.case.call.destination and not each.fatal):
             case = batch.case
-            self._refusals[case.op, case.call.form] += -math.inf if batch.judged else 1
-            if any(each not in batch.judged for each in batch.plain or kernel.backends):
-                again.append(Batch(as_function(case), batch.plain, batch.index))
+            self._refusals[case.op, case.call.form] += -math.inf if batch.judged else bool(batch.refused)
+            if owed := batch.refused.intersection(batch.plain or kernel.backends):
+                again.append(Batch(as_function(case), batch.plain, batch.index, owed=owed))
         yield from filter(None, [again])
 
     def _offered(self, kernel: Kernel, aim: Aim) -> Aim:

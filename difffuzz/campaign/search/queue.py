@@ -8,16 +8,17 @@ from functools import cached_property
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.ledger import Ledger, owner
-from difffuzz.case.dtypes import FLOATS, FORMATS
+from difffuzz.case.dtypes import ALL, FLOATS, FORMATS, SIGNED
 from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.strategies.axes import Aim, aims, count_aims
 from difffuzz.strategies.calls import Cell
 
-LEADERS = ("float32", "float16", "int32", "complex64")  # The others of their classes mostly run the same source code.
-FOLLOWER = 3
-CONVERTED = 8  # A function that converts an integer first runs the float's kernel.
+LEADERS = ("float32", "float16", "int32")  # The others of their classes mostly run the same source code.
+COMMON = (*FLOATS, *SIGNED, "uint8", "complex64")
+DELAYS = {**dict.fromkeys(ALL, 5), **dict.fromkeys(COMMON, 2), **dict.fromkeys(LEADERS, 1)}
+CONVERTED = 10  # A function that converts an integer first runs the float's kernel.
 CHEAP_COMPILE = 0.02  # Seconds.
-SECOND_TURN = 5  # After so many aims' time an elementwise kernel runs the rest of its first aims.
+SECOND_TURN = 5  # After so many aims' time a quick kernel runs the rest of its first aims.
 LATER = 3  # So many times later: a kernel that has run its first aims, and again once it has run them all.
 
 
@@ -42,6 +43,11 @@ class Kernel:
     def eager(self) -> bool:
         return self.backends[0].traits.compile_seconds <= CHEAP_COMPILE
 
+    @property
+    def quick(self) -> bool:
+        """Whether its aims share their references."""
+        return self.eager and (self.op.elementwise or (bool(self.op.arity) and not self.gradient))
+
     @cached_property
     def aims(self) -> list[Aim]:
         return aims(self.op, self.dtype, self.gradient, self.views)
@@ -51,11 +57,11 @@ class Kernel:
         """How many times less time it gets than an elementwise operator in float32."""
         op, traits = self.op, self.backends[0].traits
         converted = self.dtype not in FORMATS and op.result in ("float", "real")
-        # Generated kernels widen the half types, and leave complex numbers to the eager ones.
-        leads = self.dtype in (("float32", "int32") if traits.specializes else LEADERS)
-        dtype = CONVERTED if converted else 1 if leads else FOLLOWER
+        dtype = CONVERTED if converted else DELAYS[self.dtype]
+        if traits.specializes and self.dtype not in ("float32", "int32"):
+            dtype *= 2  # Generated kernels widen the half types, and leave complex numbers to the eager ones.
         if self.eager:
-            return dtype * (FOLLOWER if self.gradient == 2 else 1)
+            return dtype * (1, 1.25, 5)[self.gradient]
         return dtype * (1, 2, 4)[self.gradient] * (1 if op.elementwise else 1.5 if op.arity else 3)  # By its compiles.
 
     def enter(self, ledger: Ledger) -> None:
@@ -97,12 +103,15 @@ class Queue:
     def put(self, kernel: Kernel, seconds: float) -> None:
         """A first turn costs more than an aim is taken to, so most kernels have one before any has a second."""
         chance = self._random.random()
-        if 0 < kernel.done < kernel.first and kernel.op.elementwise and kernel.eager:
-            due = self._seconds * SECOND_TURN * (1 + chance)  # These cost much alike, and a few aims are no measure.
-        elif kernel.done:
+        if not kernel.done:
+            # Where each call is a compile, every dtype has its first soon, and before most derivatives have theirs.
+            soon = not (kernel.eager or kernel.gradient or kernel.backends[0].traits.wraps)
+            due = self._seconds * (1 + chance) * (kernel.delay**0.3 if soon else kernel.delay)
+        elif kernel.done < kernel.first and kernel.quick:  # These cost much alike, and a few aims are no measure.
+            due = self._seconds * SECOND_TURN * (1 + chance) * kernel.delay
+        else:
             # Past its first aims a derivative gives few values for its time.
             stages = (kernel.done >= kernel.first) * (2 if kernel.gradient else 1) + (kernel.done >= kernel.total)
-            due = kernel.done * seconds * LATER**stages / (kernel.op.weight if kernel.eager else 1)
-        else:
-            due = self._seconds * (1 + chance)
-        heapq.heappush(self._heap, (due * kernel.delay, chance, kernel))
+            worth = kernel.op.weight if kernel.eager else 1 / LATER
+            due = kernel.done * seconds * LATER**stages / worth * kernel.delay
+        heapq.heappush(self._heap, (due, chance, kernel))
