@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+GPUS := torch:cuda jax:gpu torch:cuda:compile jax:gpu:jit
+CPU_TORCH := https://download.pytorch.org/whl/cpu
+
+.PHONY: run test lint gpu
 
 run: .venv/ready  # Exit 1 only says that bugs were found.
 	$(BIN)/difffuzz run --budget 60s --corpus .fuzz/corpus || [ $$? -eq 1 ]
 
 test: .venv/ready
 	$(BIN)/pytest -q -n auto
+
+gpu: .venv/ready  # The first command fails where there is no GPU.
+	$(BIN)/difffuzz backends $(addprefix -b ,$(GPUS))
+	$(BIN)/pytest -q tests/test_gpu.py
+	for gpu in $(GPUS); do $(BIN)/difffuzz run -b $$gpu --budget 90s --corpus .fuzz/gpu || [ $$? -eq 1 ] || exit 1; done
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -17,5 +25,8 @@ lint: .venv/ready
 
 .venv/ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r requirements-dev.txt -e .
+	# The usual torch brings gigabytes of CUDA with it. Those who have a GPU, or an index of their own, get that one.
+	command -v nvidia-smi || $(BIN)/pip config list | grep -qE 'index-url|find-links' \
+		|| $(BIN)/pip install -q $$(grep ^torch== requirements-dev.txt) --index-url $(CPU_TORCH)
+	$(BIN)/pip install -q -r requirements-dev.txt -e . $$(command -v nvidia-smi > /dev/null && echo 'jax[cuda13]')
 	touch $@

@@ -27,7 +27,10 @@ runs:
   steps:
     - name: Install difffuzz
       shell: bash
-      run: python -m pip install --quiet "$GITHUB_ACTION_PATH"
+      run: |
+        # The usual torch brings gigabytes of CUDA with it. One that is installed already stays.
+        command -v nvidia-smi > /dev/null || python -m pip install --quiet torch --index-url https://download.pytorch.org/whl/cpu
+        python -m pip install --quiet "$GITHUB_ACTION_PATH"
     - name: Restore the previous night's corpus
       uses: actions/cache/restore@v4
       with:
@@ -45,12 +48,17 @@ runs:
         SHARD: ${{ inputs.shard }}
         LAST_STEP: ${{ inputs.last-step }}
       run: |
+        echo "shard=${SHARD%%/*}" >> "$GITHUB_OUTPUT"
         mkdir -p .difffuzz-cache "$CORPUS"
         difffuzz merge "$CORPUS" --corpus .difffuzz-cache
         status=0
         difffuzz nightly --budget "$BUDGET" --shard "$SHARD" --corpus .difffuzz-cache --out night \
-          ${BACKENDS:+-b "$BACKENDS"} ${TARGET:+--target "$TARGET"} || status=$?
-        echo "shard=${SHARD%%/*}" >> "$GITHUB_OUTPUT"
+          ${BACKENDS:+-b "$BACKENDS"} ${TARGET:+--target "$TARGET"} &
+        night=$!
+        # Cancelling a job signals only this shell. A signal ends the first wait, and the second waits for the reports.
+        trap 'kill -TERM "$night"' INT TERM
+        wait "$night" || status=$?
+        if [ "$status" -gt 128 ]; then wait "$night" || true; fi
         if [ "$LAST_STEP" = true ]; then
           if [ -f night/summary.md ]; then cat night/summary.md >> "$GITHUB_STEP_SUMMARY"; fi
         elif [ "$status" -eq 1 ]; then

@@ -1,5 +1,6 @@
 """difffuzz from pytest."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +10,20 @@ import numpy as np
 
 from difffuzz.campaign.check import check, project, shared_lab
 from difffuzz.campaign.replay import replay
-from difffuzz.case.dtypes import ALL, cast
-from difffuzz.case.model import Data, Outcome
+from difffuzz.case.dtypes import ALL, FORMATS, cast
+from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.notation import notation
+from difffuzz.case.text import number
 from difffuzz.config.selection import Focus
 from difffuzz.errors import InputError
+from difffuzz.exact.precise import MOST_TERMS
 from difffuzz.findings.entry import Entry
-from difffuzz.operators.operands import build_case
-from difffuzz.oracle.comparison import References
+from difffuzz.operators.operands import assemble, explaining
+from difffuzz.oracle.classify import LARGEST_IMPRECISION
+from difffuzz.oracle.comparison import Comparison, References
+from difffuzz.oracle.discrepancy import Verdict
 from difffuzz.oracle.judge import judge
+from difffuzz.oracle.likeness import likeness
 from difffuzz.reports.call import check_text
 from difffuzz.reports.finding import explain, measure, reference_text, table
 
@@ -26,7 +32,8 @@ def assert_correct(op: str, /, *operands: Any, got: Any = None, backends: Sequen
     """Fail with difffuzz's verdict unless `op(*operands, **params)` comes out right.
 
     With `got`, that result of your own is judged. Otherwise the call runs on the backends, as in `check`, and known
-    upstream bugs and documented policies pass.
+    upstream bugs and documented policies pass. Elements that cannot be judged give a warning. They fail if they have
+    no bound at all, and hold a number that is neither the answer nor what an overflow or underflow leaves.
     """
     __tracebackhide__ = True
     if got is None:
@@ -35,17 +42,49 @@ def assert_correct(op: str, /, *operands: Any, got: Any = None, backends: Sequen
             raise AssertionError(
                 f"{op} {'is wrong' if result.findings else 'ran on no backend'}\n\n{check_text(result)}"
             )
-        return
-    lab = shared_lab()
-    case = build_case(op, list(operands), params, catalogue=lab.catalogue)
-    outcome = Outcome((0,), "returned", outputs=tuple(map(_data, got if isinstance(got, tuple) else (got,))))
-    if not judge(References(case), outcome, "got", lab.policies).discrepancies:
-        return
-    for failure in judge(References(case, precise=True), outcome, "got", lab.policies).discrepancies:
-        if not failure.policy:
-            rows = table([("reference", *reference_text(failure)), ("got", failure.got, "wrong")], indent="  ")
-            title = f"{case.op} · {case.dtype} · {failure.kind}"
-            raise AssertionError(f"{title}\n\n  {notation(case)}\n{rows}\n  {measure(failure)}")
+        undecided, undefined = result.undecided, result.undefined
+    else:
+        case = assemble(op, list(operands), params, None, shared_lab().catalogue)
+        outcome = Outcome((0,), "returned", outputs=tuple(map(_data, got if isinstance(got, tuple) else (got,))))
+        verdict = _verdict_on(case, outcome)
+        undecided, undefined = verdict.undecided, verdict.undefined
+    if undecided or undefined:
+        warnings.warn(f"{op}: {undecided} undecided and {undefined} undefined elements were not judged", stacklevel=2)
+
+
+def _verdict_on(case: Case, outcome: Outcome) -> Verdict:
+    __tracebackhide__ = True
+    references, policies = References(case), shared_lab().policies
+    with explaining(case), np.errstate(all="ignore"):
+        Comparison(references, outcome).expected()
+    verdict = judge(references, outcome, "got", policies)
+    if verdict.discrepancies and case.elements <= MOST_TERMS:
+        verdict = judge(references := References(case, precise=True), outcome, "got", policies)
+    comparison = Comparison(references, outcome)
+    if failure := next((each for each in verdict.discrepancies if not each.policy), None):
+        remark = ": ".join(filter(None, ["wrong", likeness(comparison, failure)]))
+        rows = [("reference", *reference_text(failure)), ("got", failure.got, remark)]
+        raise AssertionError(_failure_text(case, failure.kind, rows, measure(failure)))
+    if verdict.undecided and (odd := _unaccounted_for(comparison)):
+        why = "Some order of the steps leaves the dtype's range, so there is no bound. But this is not the answer."
+        raise AssertionError(_failure_text(case, "undecided", odd, why))
+    return verdict
+
+
+def _failure_text(case: Case, kind: str, rows: Sequence[Sequence[str]], note: str) -> str:
+    return f"{case.op} · {case.dtype} · {kind}\n\n  {notation(case)}\n{table(rows, indent='  ')}\n  {note}"
+
+
+def _unaccounted_for(c: Comparison) -> list[tuple[str, ...]]:
+    """The first element without a bound that holds an ordinary number far from the answer."""
+    for (dtype, got), expected in zip(c.outcome.outputs, c.expected()):
+        with np.errstate(all="ignore"):
+            far = ~(np.abs(got - expected.mid) <= np.abs(expected.mid) * LARGEST_IMPRECISION)
+            odd = far & np.isinf(expected.rad) & np.isfinite(got) & (got != 0) & (dtype in FORMATS)
+        if (odd := odd if expected.undefined is None else odd & ~expected.undefined).any():
+            want = number(cast(expected.mid[odd][0], dtype), dtype)
+            return [("reference", want), ("got", number(got[odd][0], dtype))]
+    return []
 
 
 def _data(got: Any) -> Data:

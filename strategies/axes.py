@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from difffuzz.case.dtypes import ALL, CLASSES, HALVES, INTEGERS
+from difffuzz.case.dtypes import ALL, CLASSES, FLOATS, HALVES, INTEGERS
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies.calls import common_dtype, plain_call
 from difffuzz.strategies.layouts import STEPS
-from difffuzz.strategies.sketch import Pick, Sketch, Slot, Steered, Step
+from difffuzz.strategies.sketch import MODEL, Pick, Sketch, Slot, Steered, Step
 
 VECTOR = 16  # The elements in a vector register, at least.
 BLOCK = 4096
@@ -39,11 +39,12 @@ PLACES = {
         lambda n, shape: n > 0 and n % (4 * VECTOR) == 0 and len(shape) > 4,
         ((2, 1, 2, 1, 2, 16), (1, 2, 1, 2, 1, 4, 8)),
     ),
-    # A layout means little to these three, and the last is costly, so they are not crossed with the layouts.
+    # A layout means little to these three, and the last two are costly, so they are not crossed with the layouts.
     "alone": Place(lambda n, shape: n == 1 and bool(shape), ((1,), (1, 1))),
     "no axes": Place(lambda _, shape: not shape, ((),)),
     "empty": Place(lambda n, _: n == 0, ((2, 0), (0, 3), (3, 0, 2))),
     "huge": Place(lambda n, _: n > GRAIN, ((PAST_HALF_RANGE,), (2, GRAIN + 5), (GRAIN + 5, 2))),
+    "model": Place(lambda n, _: n >= BLOCK * VECTOR, (MODEL,)),
 }
 CROSSED_PLACES = ("short", "tail", "whole vectors", "high rank", "long")
 JOINT_PLACES = ("short", "whole vectors, high rank", "long")  # These three are in all five, as a long array has a tail.
@@ -97,9 +98,10 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     crossed = [_crossed(extra, layouts, forms) for extra in extras]
     few = [each._replace(values="few") for each in extras]
     plain, huge = [[Aim()]], [Aim("huge")]
+    model = [Aim("model")] * (not op.elementwise and dtype in FLOATS)
     empty = [Aim("empty")]  # Next to free, unless it costs a compile.
     if not views:
-        return [plain, [extras, huge], [places], [singles, empty, limits], crossed]
+        return [plain, [extras, huge, model], [places], [singles, empty, limits], crossed]
     if op.elementwise:
         scalars = [each for each in extras if _has_python_scalar(each)]  # They have kernels of their own.
         rest = [each for each in extras if each not in scalars]
@@ -115,13 +117,13 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
             crossed,
         ]
     if op.arity:
-        first = [pairs, places, few, huge]
+        first = [pairs, places, few, huge, model]
         return [plain, [empty], first, [later, singles, extras, limits], [alone], [square], crossed]
     # Each row of values costs a slow reference, so the aims that need few come first.
     # Their shapes are drawn, and differ by more than a place says, so each kind of layout is tried on several.
     kinds = [Aim("tail", each, values="few") for each in layouts if STEPS.get(each, 2) == 2] * 3
     every_value = [pairs, places, later, singles, extras, limits]
-    return [plain, [empty], [kinds, few], [alone], [square], every_value, crossed, [huge]]
+    return [plain, [empty], [kinds, few, model], [alone], [square], every_value, crossed, [huge]]
 
 
 def _has_python_scalar(aim: Aim) -> bool:
@@ -225,7 +227,7 @@ def sketch_for(pick: Pick, op: Operator, dtype: str, gradient: int, aim: Aim) ->
         if aim == Aim() and op.arity and not op.unpromoted
         else _aimed_step(pick, op, dtype, aim)
     )
-    return step and arranged(pick, step, gradient, aim)
+    return arranged(pick, step, gradient, aim) if step else None
 
 
 def arranged(pick: Pick, step: Step, gradient: int, aim: Aim) -> Sketch:

@@ -11,7 +11,7 @@ from difffuzz.operators.linalg.blas import OPERATIONS
 from difffuzz.operators.linalg.products import EQUATIONS, indices
 from difffuzz.strategies import shapes
 from difffuzz.strategies.reductions import extreme, reduction
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in, shuffled
+from difffuzz.strategies.sketch import MODEL, Pick, Slot, Step, at_model_size, one_in, shuffled
 
 SHORT = (1, 2, 3, 4, 2, 3, 5)
 MOST_PRODUCTS = 300_000
@@ -20,6 +20,8 @@ MATRIX_SIDES = (*(1, 2, 3, 4, 5, 8) * 4, 15, 16, 17, 31, 33, 64, 65, 0)
 
 def matrix_sizes(pick: Pick) -> tuple[int, int, int]:
     """Rows, contracted length and columns. Now and then one of them is very long."""
+    if at_model_size(pick):
+        return *MODEL, MODEL[0]
     sizes = [pick(MATRIX_SIDES) for _ in range(3)]
     if one_in(pick, 6):
         sizes = [min(size, 3) for size in sizes]

@@ -13,6 +13,7 @@ from difffuzz.case.model import Form, Scalar, Shape
 from difffuzz.case.operator import Operator
 
 T = TypeVar("T")
+MODEL = (16, 4096)  # Tokens and features, as a model has them.
 
 
 class Pick(Protocol):
@@ -30,6 +31,10 @@ class Steered:
 
     def __call__(self, options: Sequence[T], /) -> T:
         return self.pick(options)
+
+
+def at_model_size(pick: Pick) -> bool:
+    return isinstance(pick, Steered) and pick.shape == MODEL
 
 
 @functools.cache

@@ -69,8 +69,8 @@ class Table:
         index = np.broadcast_to(index.reshape(len(index), *distinct), (len(index), *shape))
         case = self._case(views, index)
         writable = laid if aim.only in (None, -1) and 0 not in laid.strides else packed
-        gaps = ("stepped", "stepped", "padded" if len(shape) > 1 else "stepped")  # Padding lies between rows.
-        out = lay_out(pick, pick(gaps), shape) if aim.form == "out with gaps" else writable
+        gaps = "padded" if aim.layout == "padded" and len(shape) > 1 else pick(("step 2", "step 3"))
+        out = lay_out(pick, gaps, shape) if aim.form == "out with gaps" else writable
         return self._in_form(case, aim, out), index
 
     def _shape(self, aim: Aim, pick: Pick) -> Shape:

@@ -93,7 +93,7 @@ def test_round_rejects_a_wrong_digit():
 def test_round_is_undecided_where_scaling_overflows():
     assert not decided(call("round", ball(10000, "float16"), decimals=3))
     assert not decided(call("round", ball(1.5), decimals=-(2**31)))
-    assert not decided(call("round", ball(15, "int32"), decimals=-(2**31)))
+    assert call("round", ball(15, "int32"), decimals=-(2**31)).mid == 0
 
 
 def test_integers_round_to_the_even_multiple():

@@ -40,6 +40,7 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
+      - run: python -m pip install --quiet torch --index-url https://download.pytorch.org/whl/cpu
       - run: python -m pip install --quiet .
       - uses: actions/cache/restore@v4
         with:
@@ -77,7 +78,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: python -m pip install --quiet . "jax[cuda12]" pytest
+      - run: python -m pip install --quiet . "jax[cuda13]" pytest
       - run: python -m pytest -q tests/test_gpu.py
       - uses: ./
         with:

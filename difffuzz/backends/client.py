@@ -30,10 +30,12 @@ from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
+PATIENCE_FOR_A_ROW = 0.01  # Of the calls that come before it.
 PATIENCE_TO_CONFIRM = 3 * PATIENCE  # So that what is merely slow is not shrunk as a hang.
 HANG_SECONDS = 10  # A hang is reported only after as long as its script waits. A loop of 2**31 steps may end in half.
 START_PATIENCE = 120.0
 TICK = 0.05
+MOST_SLOWDOWN = 10  # Past this the wall clock counts after all, as macOS shows a deadlocked process as running.
 MOST_GROWTH = 500 * 2**20  # JAX never frees what it compiles.
 
 # Loads this package from its folder, so that the interpreter needs no difffuzz and sees none of our site-packages.
@@ -73,6 +75,7 @@ class Backend:
         self._connection: Connection[Any, Any] | None = None
         self._preload = False  # For an adapter from outside, safe only where the import starts no thread.
         self._requests = self._memory_at_start = 0
+        self.calls = 0  # Those that the present worker has been given.
         package = str(Path(__file__).parents[1] / "__init__.py")
         words = spec.source, *spec.options
         with theirs:
@@ -111,6 +114,7 @@ class Backend:
         """
         if patience is None:
             patience = PATIENCE + 100 * self.traits.compile_seconds * (1 + len(case.earlier))
+            patience += PATIENCE_FOR_A_ROW * sum(each.rows for each in case.earlier)
         elif self.traits.compile_seconds:
             harmless = tuple(Data(dtype, np.ones_like(values)) for dtype, values in case.buffers)
             compiling = max(patience, PATIENCE) * (1 + 50 * self.traits.compile_seconds)
@@ -118,6 +122,7 @@ class Backend:
                 self._ask(("run", replace(case, buffers=harmless)), compiling)
             patience = compiling if self._connection is None or any(v.scalar for v in case.views) else patience
         try:
+            self.calls += case.rows
             outcomes: list[Outcome] = self._ask(("run", case), patience)
         except _Lost as lost:
             return [Outcome(tuple(range(case.rows)), *lost.args)]
@@ -139,6 +144,7 @@ class Backend:
 
     def _run_each(self, cases: Sequence[Case]) -> list[list[Outcome]]:
         try:
+            self.calls += sum(case.rows for case in cases)
             outcomes: list[list[Outcome]] = self._ask(("run_each", cases), PATIENCE)
         except _Lost as lost:
             outcomes = [self.run(case) for case in cases]
@@ -149,9 +155,8 @@ class Backend:
         return outcomes + self.run_together(cases[len(outcomes) :])
 
     def _tidy(self, outcomes: list[Outcome], every: int) -> None:
-        """After a stray write a worker's heap may be corrupt."""
         self._requests += 1
-        if any(outcome.strays for outcome in outcomes) or (self._requests % every == 0 and self._is_bloated()):
+        if any(each.spoils_the_process for each in outcomes) or (self._requests % every == 0 and self._is_bloated()):
             self.refresh()
 
     def listing(self, case: Case, result_dtype: str) -> Listing:
@@ -167,7 +172,7 @@ class Backend:
             self._control.send(b"!")
             status = self._control.recv(2)
         self._connection.close()
-        self._connection = None
+        self._connection, self.calls = None, 0
         return int.from_bytes(status, signed=True) if status else self._supervisor.wait()
 
     def close(self) -> None:
@@ -233,7 +238,8 @@ class Backend:
             with contextlib.suppress(psutil.Error):
                 before, computed = computed, sum(self._worker.cpu_times()[:2])
                 asleep = self._worker.status() == psutil.STATUS_SLEEPING
-                spent += max(TICK * asleep, computed - (computed if before is None else before))
+                waited = TICK if asleep else TICK / MOST_SLOWDOWN
+                spent += max(waited, computed - (computed if before is None else before))
             if spent > patience:
                 self.refresh()
                 raise _Lost("hang", f"no answer in {patience:g} s")

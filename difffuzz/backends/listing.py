@@ -27,16 +27,19 @@ def listing(adapter: Adapter, case: Case, result_dtype: str) -> Listing:
 
 def _prelude(adapter: Adapter, source: str) -> str:
     """The top-level statements of the adapter's files that `source` depends on, and those that configure."""
-    texts = ["import numpy as np", adapter.imports]
+    trees = [ast.parse("import numpy as np"), ast.parse(adapter.imports)]
     for scope in adapter.scopes:
         with tokenize.open(scope["__file__"]) as file:
-            texts.append(file.read())
-    statements = []
-    for text in texts:
-        for node in ast.parse(text).body:
-            if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
-                statements.append((ast.unparse(_without_annotations(node)), node))
-    needed, kept = {"np", *_uses(ast.parse(source))}, {}
+            tree = ast.parse(file.read())
+        # A user's annotations may mean something, as Triton's `tl.constexpr` does.
+        trees.append(_without_annotations(tree) if scope["__name__"].startswith("difffuzz.") else tree)
+    statements = [
+        (ast.unparse(node), node)
+        for tree in trees
+        for node in tree.body
+        if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    ]
+    needed, kept = {"np", "annotations", *_uses(ast.parse(source))}, {}
     while fresh := {text: node for text, node in statements if text not in kept and _is_needed(node, needed)}:
         kept.update(fresh)
         needed.update(*map(_uses, fresh.values()))
@@ -46,13 +49,14 @@ def _prelude(adapter: Adapter, source: str) -> str:
     return "\n\n".join(["\n".join(imports), *(text for text in ordered if text not in imports)])
 
 
-def _without_annotations(statement: ast.stmt) -> ast.stmt:
-    for node in ast.walk(statement):
+def _without_annotations(tree: ast.Module) -> ast.Module:
+    tree.body = [node for node in tree.body if getattr(node, "module", "") != "__future__"]
+    for node in ast.walk(tree):
         if isinstance(node, ast.arg):
             node.annotation = None
         elif isinstance(node, ast.FunctionDef):
             node.returns = None
-    return statement
+    return tree
 
 
 def _uses(node: ast.AST) -> set[str]:

@@ -25,6 +25,7 @@ class Program(NamedTuple):
     definitions: str  # Run once for any number of cases, so that what is compiled is reused.
     lines: tuple[str, ...]  # These leave their answer in `result`.
     promotion: str | None
+    function: str  # The name that `definitions` gives to the program.
 
 
 def operand_names(case: Case) -> dict[View, str]:
@@ -40,7 +41,8 @@ def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
     _require_expressible(adapter, case)
     if adapter.view is None:
         case = contiguous(case)
-    names = operand_names(case)
+    names = {view: _unused(adapter, name) for view, name in operand_names(case).items()}
+    f = _unused(adapter, "f")
     feeds, lines = _operands(adapter, case, names, literal)
     body = _body(adapter, case, names)
     definitions = ""
@@ -48,16 +50,21 @@ def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
         passed = [view for view in names if view != case.cotangent or view in case.inputs]
         arguments = ", ".join(names[view] for view in passed)
         definitions = "\n    ".join(
-            [f"def f({arguments}):", *body[:-1], f"return {body[-1].removeprefix('result = ')}"]
+            [f"def {f}({arguments}):", *body[:-1], f"return {body[-1].removeprefix('result = ')}"]
         )
         if adapter.wrap:
-            definitions += f"\nf = {adapter.wrap.format(function='f')}"
-        body = [f"result = f({arguments})"]
+            definitions += f"\n{f} = {adapter.wrap.format(function=f)}"
+        body = [f"result = {f}({arguments})"]
         if case.cotangent:
             positions = [passed.index(view) for view in case.variables]
             derivative = adapter.derivatives[case.gradient - 1]
-            body = [f"result = {derivative}(f, [{arguments}], {positions}, {names[case.cotangent]})"]
-    return Program(case, feeds, definitions, (*lines, *body), _promotion(adapter, case, names))
+            body = [f"result = {derivative}({f}, [{arguments}], {positions}, {names[case.cotangent]})"]
+    return Program(case, feeds, definitions, (*lines, *body), _promotion(adapter, case, names), f)
+
+
+def _unused(adapter: Adapter, name: str) -> str:
+    """A name that hides none of the user's."""
+    return _unused(adapter, f"{name}_") if adapter.scopes and name in adapter.scopes[-1] else name
 
 
 def _require_expressible(adapter: Adapter, case: Case) -> None:

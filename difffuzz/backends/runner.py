@@ -17,6 +17,7 @@ from difffuzz.case.dtypes import ALL, Array
 from difffuzz.case.model import Case, Outcome
 
 SAME_ERRORS = 4  # After so many rows in a row raise one error, and none has run, the rest are not tried.
+SMALL = 8192  # Elements. So small a call is cheap to repeat.
 
 
 class Runner:
@@ -26,6 +27,7 @@ class Runner:
         self.scope.pop("__name__", None)  # torch.compile would look for a helper function in the module of that name.
         exec(adapter.imports, self.scope)
         self._numbers = itertools.count()
+        self._last_good: Callable[[], object] | None = None  # Repeats something that has worked in this process.
         self._function = functools.lru_cache(512)(self._define)
         self._fused = functools.lru_cache(1)(self._fuse)
         self._unloaders = {
@@ -38,16 +40,16 @@ class Runner:
             programs = [spell(self.adapter, each, literal=False) for each in (*case.earlier, case)]
             # What such a function compiles depends on its earlier calls, so only the same sequence may reuse it.
             history = tuple(map(_structure, programs)) if self.adapter.specializes else None
-            return [self._run(program, self._function(program.definitions, history)) for program in programs][-1]
+            return [self._run(each, self._function(each.definitions, history, each.function)) for each in programs][-1]
         except Unsupported as reason:
             return [Outcome(tuple(range(case.rows)), "skipped", str(reason))]
 
     def run_each(self, cases: Sequence[Case]) -> list[list[Outcome]]:
-        """Up to the first stray write, after which this process cannot be trusted."""
+        """Up to the first call after which this process cannot be trusted."""
         outcomes = []
         for case in cases:
             outcomes.append(self.run(case))
-            if any(each.strays for each in outcomes[-1]):
+            if any(each.spoils_the_process for each in outcomes[-1]):
                 break
         return outcomes
 
@@ -59,6 +61,8 @@ class Runner:
         eager = Runner(replace(self.adapter, wrap=None))
         outcomes = [eager.run(replace(case, earlier=())) for case in cases]
         fit = [i for i, each in enumerate(outcomes) if len(each) == 1 and each[0].status == "returned"]
+        if any(outcome.status == "poisoned" for each in outcomes for outcome in each):
+            return None
         # Spelt like this, a program hands back its arguments in place of a result.
         inert = replace(self.adapter, wrap="{function}", derivatives=("(lambda f, *arguments: arguments)",))
         programs = [spell(inert, cases[i]) for i in fit]
@@ -89,7 +93,12 @@ class Runner:
         data = ", ".join(f"data_{i}" for i in range(len(program.feeds)))
         holders = "".join(f"{feed.holder}, " for feed in program.feeds)
         promotion = f"lambda: {program.promotion}" if program.promotion else None
-        lines = [f"def trial(case_views, f, {data}):", *program.lines, f"return result, ({holders}), {promotion}"]
+        head = f"def trial(case_views, {program.function}, {data}):"
+        lines = [
+            head,
+            *program.lines,
+            f"return result, ({holders}), {promotion}",
+        ]
         return functools.partial(self._function("\n    ".join(lines), None, "trial"), program.case.views)
 
     def _unload(self, array: Any) -> tuple[str, Array]:
@@ -106,27 +115,39 @@ class Runner:
 
     def _run(self, program: Program, function: Any) -> list[Outcome]:
         batch, trial = Batch(program, self._unload, self._round_trip), self._trial(program)
+        if not self._last_good:
+            loading = functools.partial(self._round_trip, np.ones(1, "float32"), "float32")
+            self._last_good = loading if _works(loading) else lambda: None
         for row, data in enumerate(batch.rows):
             try:
                 batch.record(row, *trial(function, *data))
+                if 0 < program.case.elements <= SMALL:
+                    self._last_good = functools.partial(self._repeat, program, function, row)
             except Unsupported:
                 raise
             except Exception as error:
-                rows = batch.raised.setdefault(_message(error), [])
+                if (message := _message(error)) not in batch.raised and not _works(self._last_good):
+                    rest = Outcome(tuple(range(row + 1, len(batch.rows))), "skipped", "the process was unusable")
+                    return [*batch.outcomes(), Outcome((row,), "poisoned", message), *[rest] * bool(rest.rows)]
+                rows = batch.raised.setdefault(message, [])
                 rows.append(row)
                 if len(rows) == row + 1 == SAME_ERRORS:
                     rows += range(row + 1, len(batch.rows))
                     break
         return batch.outcomes()
 
-    def _fuse(self, definitions: tuple[str, ...], counts: tuple[int, ...], gradient: int) -> Any:
+    def _repeat(self, program: Program, function: Any, row: int) -> None:
+        batch = Batch(program._replace(case=program.case.take([row])), self._unload, self._round_trip)
+        batch.record(0, *self._trial(program)(function, *batch.rows[0]))
+
+    def _fuse(self, definitions: tuple[str, ...], counts: tuple[int, ...], gradient: int, name: str) -> Any:
         ends = list(itertools.accumulate(counts))
         calls = [f"f{i}(*a[{end - count}:{end}])" for i, (count, end) in enumerate(zip(counts, ends))]
         results = f"[{', '.join(calls)}]"
         if gradient:
             results = f"[each[0] if isinstance(each, tuple) else each for each in {results}]"
         source = f"def f(*a):\n    return {results}\nf = {str(self.adapter.wrap).format(function='f')}"
-        return self._define(source, **{f"f{i}": self._define(each) for i, each in enumerate(definitions)})
+        return self._define(source, **{f"f{i}": self._define(each, name=name) for i, each in enumerate(definitions)})
 
     def _run_fused(self, programs: list[Program]) -> list[Batch]:
         batches, trials = (
@@ -138,7 +159,7 @@ class Runner:
             loaded = [trial(lambda *args: (args,), *batch.rows[row]) for trial, batch in zip(trials, batches)]
             calls = [call for call, _, _ in loaded]
             counts = tuple(len(call[0]) for call in calls)
-            function = self._fused(tuple(each.definitions for each in programs), counts, gradient)
+            function = self._fused(tuple(each.definitions for each in programs), counts, gradient, programs[0].function)
             args = [arg for call in calls for arg in call[0]]
             if gradient:
                 starts = itertools.accumulate(counts, initial=0)
@@ -152,10 +173,20 @@ class Runner:
         return batches
 
 
+def _works(action: Any) -> bool:
+    """After an illegal memory access, CUDA fails every later call in the process."""
+    try:
+        action()
+    except Exception:
+        return False
+    return True
+
+
 def _structure(program: Program) -> object:
     case = program.case
     return program.lines, tuple((v, case.dtype_of(v), v.scalar and case.read(v).tobytes()) for v in case.views)
 
 
 def _message(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip()}".replace(":\n", ": ").splitlines()[0][:300]
+    line = f"{type(error).__name__}: {str(error).strip()}".replace(":\n", ": ").splitlines()[0][:300]
+    return line.encode(errors="backslashreplace").decode()  # A report must be able to hold it.

@@ -36,15 +36,18 @@ class Spec:
         return self.source in FRAMEWORKS
 
     @property
+    def documented(self) -> bool:
+        """Whether a framework's documentation, or the standard, speaks of it. None speaks of a user's kernel."""
+        return self.built_in or self.source.startswith("array-api:")
+
+    @property
     def on_gpu(self) -> bool:
         return self.built_in and any(option in GPU_OPTIONS for option in self.options)
 
     @property
     def environment(self) -> dict[str, str]:
         """What must be set before the framework is imported, in a reproducer script too."""
-        if self.source == "torch" and "scalar" in self.options:
-            return {"ATEN_CPU_CAPABILITY": "default"}
-        return {"JAX_PLATFORMS": "cpu"} if self.source == "jax" and not self.on_gpu else {}
+        return {"ATEN_CPU_CAPABILITY": "default"} if self.source == "torch" and "scalar" in self.options else {}
 
     def plainer(self) -> list[Spec]:
         """The same framework with fewer options, the plainest first."""

@@ -32,15 +32,19 @@ def _reduce_operator(op: Operator) -> tuple[Any, ...]:
 
 
 @functools.cache
-def _operator(pickled: bytes) -> Any:
-    return pickle.loads(pickled)
+def _operator(record: bytes) -> Any:
+    return pickle.loads(record)
 
 
 class _Pickler(pickle.Pickler):
     dispatch_table = {np.ndarray: _reduce, Operator: _reduce_operator}  # noqa: RUF012
 
 
-def send(connection: Connection[Any, Any], message: Any) -> None:
+def pickled(message: Any) -> memoryview:
     stream = io.BytesIO()
     _Pickler(stream, protocol=5).dump(message)
-    connection.send_bytes(stream.getbuffer())
+    return stream.getbuffer()
+
+
+def send(connection: Connection[Any, Any], message: Any) -> None:
+    connection.send_bytes(pickled(message))

@@ -45,6 +45,21 @@ class Hit:
     versions: dict[str, str]  # Where several versions of that backend run, how its case replays on each.
 
 
+@dataclass(frozen=True)
+class Sighted:
+    """A suspect, which is saved as it is unless it is settled before the run ends."""
+
+    token: str
+    pickled: bytes  # A `Seen`, whose operators have lost their references.
+    backend: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Settled:
+    token: str
+
+
 @dataclass
 class Accuracy:
     """What a sweep measured, on one chunk or on all so far."""
@@ -71,4 +86,4 @@ class Accuracy:
         self.curve |= {key: max(point, self.curve.get(key, point)) for key, point in other.curve.items()}
 
 
-Event = Ready | Hit | Tally | Accuracy
+Event = Ready | Hit | Sighted | Settled | Tally | Accuracy

@@ -6,7 +6,6 @@ import os
 import re
 import tempfile
 import time
-import traceback
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,17 +23,18 @@ from difffuzz.campaign.suspects import Suspects, started
 from difffuzz.campaign.tally import Tally
 from difffuzz.case.dtypes import FORMATS, ulp
 from difffuzz.case.model import Case, Outcome
-from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.twins import plain_of
-from difffuzz.triage.examine import Examined, inconsistency
+from difffuzz.triage.examine import REFUSAL, Examined, inconsistency
 from difffuzz.triage.investigate import Suspect
 
 REPORT_EVERY = 0.25
 CATCHING_UP = 3  # A lane gets so many times its share until it has tried every operator in every dtype.
+RESERVED_COMPILES = 30
+REMEMBERED = 32  # Batches, for a failure that needs earlier calls.
 UNMET = "aims for which the operator has no call that runs"
 KNOWN_HANG = "it would provoke a known hang"
 
@@ -66,22 +66,22 @@ class Fuzzer:
         self._cells = set(suspects.plan.cells)
         self._siblings: defaultdict[Lane, list[Case]] = defaultdict(list)
         self._cases = 0
-        self._recent: deque[Case] = deque(maxlen=2)
+        self._recent: dict[Lane, deque[Case]] = {lane: deque(maxlen=REMEMBERED) for lane in self._lanes}
 
     def run(self, pause_at: float = math.inf) -> Iterator[Event]:
         """Until the plan's end, or the first batch to end after `pause_at`. It can be called again."""
         plan, last_report = self.suspects.plan, 0.0
         while (
-            self._lanes
-            and plan.has_time()
+            (in_time := [lane for lane in self._lanes if plan.has_time(-_reserve(lane, plan))])
             and self._cases < (plan.max_cases or math.inf)
             and time.monotonic() < pause_at
         ):
-            lane = min(self._lanes, key=lambda each: each.spent)
+            lane = min(in_time, key=lambda each: each.spent)
             start = time.monotonic()
             # A run of a fixed number of cases must not read the clock.
             declared = None if plan.max_cases is None else lane.pace.seconds
-            with self._carrying_on():
+            self._cases += 1  # Taken back unless the step fails, so that a counted run ends even if all do.
+            with self.suspects.carrying_on():
                 suspects, count = self._step(lane)
                 declared = declared and declared * count
                 lane.searched += declared or time.monotonic() - start
@@ -111,24 +111,15 @@ class Fuzzer:
             catalogue = self.suspects.lab.catalogue
             self._siblings[lane] += siblings(restore(entry.case, catalogue), self._cells, catalogue)
 
-    @contextlib.contextmanager
-    def _carrying_on(self) -> Iterator[None]:
-        """A fault of our own fails the run at its end, without costing the rest of the night."""
-        try:
-            yield
-        except InputError:
-            raise
-        except Exception:
-            self.suspects.tally.faults[traceback.format_exc()] += 1
-            self._cases += 1
-
     def _step(self, lane: Lane) -> tuple[list[Suspect], int]:
         """The suspects, and how many batches were run."""
         batches = [Batch(self._siblings[lane].pop())] if self._siblings[lane] else lane.next_batches()
+        self._cases -= 1
         if (most := self.suspects.plan.max_cases) is not None:
             batches = list(_at_most(most - self._cases, batches))
         cases = [batch.case for batch in batches]
         self._cases += sum(case.rows for case in cases)
+        calls = {backend: backend.calls + sum(case.rows for case in cases) for backend in lane.backends}
         outcomes = {
             backend: self._run(backend, [each.case for each in batches if backend in (each.owed or lane.backends)])
             for backend in lane.backends
@@ -143,13 +134,15 @@ class Fuzzer:
             }
             for backend, parts in results.items():
                 failures = [failure for examined in parts for failure in self._count(backend, case, examined)]
-                suspects += [Suspect(backend, case, failure, tuple(self._recent)) for failure in failures]
+                suspects += [
+                    Suspect(backend, case, failure, tuple(self._recent[lane]), calls[backend]) for failure in failures
+                ]
             self._compare_backends(case, results)
             batch.judged = frozenset(b for b, parts in results.items() if any(each.verdict.cases for each in parts))
             batch.refused = frozenset(b for b in results.keys() - batch.judged if not _lacks(b, case))
-            self._recent.append(case)
+            self._recent[lane].append(case)
             ends = (each.outcome for parts in results.values() for each in parts)
-            batch.fatal = any(each.status in FATAL or each.message == KNOWN_HANG for each in ends)
+            batch.fatal = any(each.status in (*FATAL, "poisoned") or each.message == KNOWN_HANG for each in ends)
         return suspects, len(batches)
 
     def _judge(self, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
@@ -177,6 +170,11 @@ class Fuzzer:
         outcome, verdict = examined
         reason = _reason(outcome)
         self.suspects.tally.judged(backend.label, case, verdict)
+        if outcome.status == "raised":
+            measure = "refused" if REFUSAL.search(outcome.message) else "failed"
+            self.suspects.tally.add(backend.label, case, measure, len(outcome.rows))
+        elif any(values.size for _, values in outcome.outputs):
+            self.suspects.tally.add(backend.label, case, "answered", len(outcome.rows))
         if reason:
             self.suspects.tally.skipped(backend.label, case, len(outcome.rows), reason)
         if verdict.discrepancies or outcome.status == "skipped" or (len(case.calls) > 1 and not reason):
@@ -207,6 +205,11 @@ class Fuzzer:
                     self.suspects.tally.gap(
                         (other.label, backend.label), float(gaps[np.isfinite(gaps)].max(initial=0)), case.op
                     )
+
+
+def _reserve(lane: Lane, plan: Plan) -> float:
+    """The seconds that a lane's last suspect may need to be recognised."""
+    return min(RESERVED_COMPILES * lane.backends[0].traits.compile_seconds, (plan.seconds or 0) / 20)
 
 
 def _at_most(rows: int, batches: list[Batch]) -> Iterator[Batch]:
@@ -244,6 +247,6 @@ def _reason(outcome: Outcome) -> str:
     """Why rows were not judged: short and without particulars, so that alike refusals are counted together."""
     if outcome.status in ("returned", "skipped"):
         return outcome.message
-    if outcome.status != "raised":
+    if outcome.status in FATAL:
         return f"in a batch that ended in a {outcome.status}"
     return re.sub(r"""(?<!keyword argument )(["'`]).*?\1|\(.+\)|\[.*\]|-?\b\d+\b""", "…", outcome.message)[:90]

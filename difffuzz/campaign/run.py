@@ -1,20 +1,24 @@
 """A whole run: findings are saved as they arrive, so that no way of ending loses one."""
 
 import itertools
+import pickle
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.spec import Spec
-from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready
+from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready, Settled, Sighted
 from difffuzz.campaign.ledger import owner
 from difffuzz.campaign.tally import Tally
 from difffuzz.config.selection import Focus
 from difffuzz.findings.corpus import Corpus
 from difffuzz.findings.entry import Entry, release
+
+NEARLY_ALL = 100  # Exceptions for each result.
+FEWEST_REFUSALS = 20
 
 
 @dataclass
@@ -39,6 +43,13 @@ class Covered(NamedTuple):
     untried: int
 
 
+class Refusing(NamedTuple):
+    backend: str
+    op: str  # Empty for all.
+    raised: int
+    answered: int  # With a result that is not empty.
+
+
 @dataclass
 class Run:
     plan: Plan
@@ -53,6 +64,7 @@ class Run:
     hits: dict[str, Finding] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
     accuracy: dict[tuple[str, str, str], Accuracy] = field(default_factory=dict)
+    _unsettled: dict[str, Sighted] = field(default_factory=dict)
 
     @property
     def seconds(self) -> float:
@@ -79,6 +91,20 @@ class Run:
         untried = sum(not done for done, _ in kernels.values())
         return Covered(sum(total for _, total in kernels.values()), +left, len(kernels), untried)
 
+    def refusing(self) -> list[Refusing]:
+        """The targets that raised for nearly every call, and the operators of a user's own that failed so."""
+        counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        for (label, op, _, measure), count in self.tally.counts.items():
+            for key in (label, ""), (label, op):
+                counts[key][measure] += count
+        found: list[Refusing] = []
+        for (label, op), own in sorted(counts.items()):
+            raised = own["failed"] * (not self.specs[label].built_in) if op else own["failed"] + own["refused"]
+            whole = any(each.backend == label and not each.op for each in found)
+            if label in self.counted and raised > max(NEARLY_ALL * own["answered"], FEWEST_REFUSALS) and not whole:
+                found.append(Refusing(label, op, raised, own["answered"]))
+        return found
+
     def lacking(self) -> dict[str, list[str]]:
         """For each backend, the chosen operators that it does not have, and for which no case is drawn."""
         ops = dict.fromkeys(op for op, _ in self.plan.cells)
@@ -100,14 +126,24 @@ class Run:
         """Takes in each event, and yields the finding if the run had not hit it before."""
         for event in events:
             if isinstance(event, Ready):
-                self.backends, self.specs, self.absent = event.backends, event.specs, event.absent
-                self.counted = self.focus.labels(event.specs)
+                self.backends, self.specs = self.backends | event.backends, self.specs | event.specs
+                self.absent = {k: why for k, why in (self.absent | event.absent).items() if k not in self.specs}
+                self.counted = self.focus.labels(self.specs)
             elif isinstance(event, Accuracy):
                 key = event.op, event.dtype, event.backend
                 self.accuracy.setdefault(key, Accuracy(*key, event.exhaustive)).merge(event)
+            elif isinstance(event, Sighted):
+                self._unsettled[event.token] = event
+            elif isinstance(event, Settled):
+                self._unsettled.pop(event.token, None)
             elif isinstance(event, Tally):
                 self.tally.merge(event)
             yield self._record(event) if isinstance(event, Hit) else None
+
+    def save_the_unsettled(self) -> None:
+        for each in self._unsettled.values():
+            self._record(Hit(pickle.loads(each.pickled).entry(self.plan.shipped), each.backend, each.seconds, {}))
+        self._unsettled.clear()
 
     def _record(self, hit: Hit) -> Finding | None:
         key = hit.entry.id

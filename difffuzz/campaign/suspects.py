@@ -3,31 +3,36 @@
 import contextlib
 import math
 import time
-from collections import Counter
+import traceback
+import uuid
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from difffuzz.backends import wire
 from difffuzz.backends.client import Backend
 from difffuzz.backends.spec import Spec
-from difffuzz.campaign.events import Hit, Plan, Ready
+from difffuzz.campaign.events import Event, Hit, Plan, Ready, Settled, Sighted
 from difffuzz.campaign.tally import Tally
 from difffuzz.case.dtypes import CLASSES
 from difffuzz.case.model import Case
+from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.classify import case_trigger
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, Trigger
 from difffuzz.triage.examine import Lab
-from difffuzz.triage.investigate import Dismissed, Investigator, Suspect
+from difffuzz.triage.investigate import Dismissed, Investigator, Suspect, seen
 from difffuzz.triage.recognise import COVERED_GROWTH
 from difffuzz.triage.replay import replay_on
 
 # A failure like one already explained is looked into ever more rarely, since it may yet have another cause.
 SECOND_LOOKS = frozenset(4**n for n in range(20))
 CHEAP_SECOND_LOOKS = frozenset(int(1.5**n) for n in range(70))
-UNFINISHED = "a suspect was still being examined when the run ended"
+UNFINISHED = "the run ended before a slow call was known to hang"
+LAST_LOOKS = 0.5  # Seconds past the budget in which a suspect may still be taken up.
 
 
 @dataclass
@@ -43,7 +48,9 @@ class Suspects:
         """A hang that was accepted on this very version is not provoked even once. Replay watches over it."""
         for entry in (*self.plan.shipped.values(), *self.plan.known.values()):
             for backend in self.investigator.backends if entry.kind == "hang" and entry.status == "accepted" else ():
-                if entry.failed_on(backend.name, backend.traits.version):
+                if entry.failed_on(backend.name, backend.traits.version) and (
+                    backend.spec.built_in or entry.backend == backend.name
+                ):
                     self._avoid(backend, restore(entry.case, self.lab.catalogue), entry.discrepancy.trigger)
 
     @property
@@ -77,17 +84,37 @@ class Suspects:
             if (case.call.params, trigger) not in known:
                 known.append((case.call.params, trigger))
 
-    def follow(self, suspects: list[Suspect]) -> Iterator[Hit | Tally]:
-        while suspects and self.plan.has_time():
-            if self._is_worth_it(suspect := suspects.pop(0)):
-                self.tally.dismissed[UNFINISHED] += 1  # Taken back below, unless the run ends first.
-                yield self.take_tally()
-                hits = list(self._investigate(suspect))
-                self.tally.dismissed[UNFINISHED] -= 1
-                yield from hits
-                yield self.take_tally()
-            suspects += self.investigator.leads
-            self.investigator.leads.clear()
+    def follow(self, suspects: list[Suspect]) -> Iterator[Event]:
+        """Each is announced before it is studied, so that it is saved however that ends."""
+        waiting: deque[tuple[str, Suspect]] = deque()
+        while True:
+            for suspect in filter(self._is_worth_it, suspects):
+                waiting.append((token := uuid.uuid4().hex, suspect))
+                if not (suspect.failure.policy or suspect.failure.familiar or suspect.failure.kind == "hang"):
+                    seconds = time.monotonic() - self.plan.start
+                    yield Sighted(token, bytes(wire.pickled(seen(suspect))), suspect.backend.label, seconds)
+            if not (waiting and self.plan.has_time(LAST_LOOKS)):
+                self.tally.dismissed[UNFINISHED] += sum(each.failure.kind == "hang" for _, each in waiting)
+                return
+            token, suspect = waiting.popleft()
+            self.tally.dismissed[UNFINISHED] += (hang := suspect.failure.kind == "hang")  # Taken back below.
+            yield self.take_tally()
+            with self.carrying_on():
+                yield from self._investigate(suspect)
+                yield Settled(token)
+            self.tally.dismissed[UNFINISHED] -= hang
+            yield self.take_tally()
+            suspects, self.investigator.leads = self.investigator.leads, []
+
+    @contextlib.contextmanager
+    def carrying_on(self) -> Iterator[None]:
+        """A fault of our own fails the run at its end, without costing the rest of the night."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception:
+            self.tally.faults[traceback.format_exc()] += 1
 
     def _is_worth_it(self, suspect: Suspect) -> bool:
         backend, case, failure = suspect.backend, suspect.case, suspect.failure
@@ -96,10 +123,11 @@ class Suspects:
             self.tally.policies[failure.policy, backend.label] += 1
             return self.deserves_a_look(backend.spec, failure.policy)
         # A much larger error is looked into at once, unless each look costs seconds of compiling.
-        graded = failure.kind == "precision" and not backend.traits.specializes
+        graded = failure.kind == "precision" and not failure.familiar and not backend.traits.specializes
         size = int(math.log(failure.ulps + 1, COVERED_GROWTH)) if graded else 0
         cheap = not backend.traits.compile_seconds and failure.kind not in FATAL and case.gradient < 2
-        return self.deserves_a_look(identify(backend.label, case, failure), size, failure.exact == TWIN, cheap=cheap)
+        likeness = identify(backend.label, case, failure), size, failure.exact == TWIN, failure.familiar
+        return self.deserves_a_look(*likeness, cheap=cheap and not failure.familiar)
 
     def _investigate(self, suspect: Suspect) -> Iterator[Hit]:
         backend, seen_at = suspect.backend, time.monotonic()

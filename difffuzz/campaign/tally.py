@@ -12,7 +12,8 @@ MEASURES = ("cases", "values", "telling", "undecided", "undefined")
 
 @dataclass
 class Tally:
-    # By backend, operator, dtype and measure: those of a verdict, "skipped", "policy" and "finding".
+    # By backend, operator, dtype and measure: those of a verdict, "skipped", "policy" and "finding". A case with
+    # a result that is not empty is "answered". Of those that raised, the "refused" said that they are not offered.
     counts: Counter[tuple[str, str, str, str]] = field(default_factory=Counter)
     skips: Counter[tuple[str, str]] = field(default_factory=Counter)  # By backend and reason.
     policies: Counter[tuple[str, str]] = field(default_factory=Counter)  # By policy and backend.

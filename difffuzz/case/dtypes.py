@@ -33,8 +33,11 @@ CLASSES = {
 STORAGE = {name: np.dtype("float32" if name == "bfloat16" else name) for name in ALL}
 _SHORT = {
     **{name[0] + name.lstrip("uintfloacmpex"): name for name in (*INTEGERS, "float16", "float32", "float64")},
-    **{"bf16": "bfloat16", "half": "float16", "double": "float64"},
+    **{f"fp{width}": f"float{width}" for width in (16, 32, 64)},
+    **{"bf16": "bfloat16", "half": "float16", "double": "float64", "c64": "complex64", "c128": "complex128"},
 }
+
+_TORCH = {"torch.float": "float32", "torch.int": "int32", "torch.long": "int64", "torch.cfloat": "complex64"}
 
 
 class Format(NamedTuple):
@@ -64,8 +67,8 @@ FORMATS = {
 
 
 def named(typed: str) -> str:
-    """The dtype that a user means by `float32`, `F32` or `torch.float32`."""
-    name = choose(typed.rpartition(".")[2], [*ALL, *_SHORT], "dtype")
+    """The dtype that a user means by `float32`, `FP32` or `torch.float32`."""
+    name = choose(_TORCH.get(typed.strip().lower(), typed.rpartition(".")[2]), [*ALL, *_SHORT], "dtype")
     return _SHORT.get(name, name)
 
 

@@ -82,6 +82,13 @@ def distinct_rows(case: Case) -> Case:
     return case if len(rows) == case.rows else case.take(sorted(rows.values()))
 
 
+def equal_rows(case: Case) -> list[tuple[Case, int]]:
+    """Each run of equal rows as one row, with its length."""
+    keys = np.concatenate([values.view(np.uint8) for _, values in case.buffers], axis=1)
+    starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(1))).tolist()
+    return [(case.take([start]), count) for start, count in zip(starts, np.diff(starts, append=case.rows).tolist())]
+
+
 def with_fixed_scalars(case: Case) -> Case:
     """Every row takes the first row's scalars."""
     for view in case.inputs:

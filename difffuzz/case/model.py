@@ -16,7 +16,7 @@ from difffuzz.case.quick import cached_property
 Shape = tuple[int, ...]
 Form = Literal["function", "operator", "inplace", "out"]
 Scalar = Literal["", "python", "numpy"]
-Status = Literal["returned", "raised", "skipped", "crash", "hang"]
+Status = Literal["returned", "raised", "skipped", "crash", "hang", "poisoned"]  # The last: all later calls raise too.
 
 MOST_ELEMENTS = 2**24  # In a view, in a result, and in all of a saved case's buffers together.
 
@@ -102,7 +102,7 @@ class Case:
     calls: tuple[Call, ...]
     gradient: int = 0  # The order of the derivative that is asked for in place of the result.
     cotangent: View | None = None
-    earlier: tuple[Case, ...] = ()  # Run first, in the same process.
+    earlier: tuple[Case, ...] = ()  # Run first, in the same process, with all their rows.
 
     @property
     def rows(self) -> int:
@@ -190,3 +190,8 @@ class Outcome:
     outputs: tuple[Data, ...] = ()
     promoted: str | None = None  # The common dtype of mixed operands, by the framework's own rule.
     strays: tuple[Stray, ...] = ()
+
+    @property
+    def spoils_the_process(self) -> bool:
+        """After a stray write the heap may be corrupt."""
+        return bool(self.strays) or self.status == "poisoned"

@@ -13,7 +13,7 @@ def operand(case: Case, view: View) -> str:
     if not view.shape:
         shown = number(values[0], dtype)
         return {"python": shown, "numpy": f"np.{dtype}({shown})", "": f"array({shown}, {dtype})"}[view.scalar]
-    stretches = runs(values)
+    stretches = runs(values, MOST_SHOWN + 1)
     words = [
         ", ".join([number(value, dtype)] * count) if count < 3 else f"{number(value, dtype)} ×{count}"
         for value, count in stretches[:MOST_SHOWN]

@@ -24,13 +24,13 @@ def number(value: Any, dtype: str) -> str:
     return repr(shortest if cast(shortest, dtype) == stored else float(stored))
 
 
-def runs(values: Array) -> list[tuple[Any, int]]:
+def runs(values: Array, most: int | None = None) -> list[tuple[Any, int]]:
     """Each run of identical values in a flat array, with its length."""
     if not values.size:
         return []
     words = bits(values)
     starts = np.flatnonzero(np.append(True, words[1:] != words[:-1]))
-    return list(zip(values[starts], np.diff(starts, append=values.size).tolist()))
+    return list(zip(values[starts[:most]], np.diff(starts, append=values.size)[:most].tolist()))
 
 
 def encode(values: Array, dtype: str) -> str:

@@ -1,16 +1,31 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
 import gc
+import io
 import os
 import signal
 import sys
 import traceback
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
 from difffuzz.cli import corpus, fuzzing, inspect, reporting
 from difffuzz.errors import InputError, choose
+
+
+class _Stream(io.FileIO):
+    def write(self, data: Any) -> int:
+        """A reader that has left, as `head` does, must not cost the findings and the reports."""
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _sturdy(stream: Any) -> TextIO:
+    raw = io.BufferedWriter(_Stream(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
 
 
 class _Commands(click.Group):
@@ -19,6 +34,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+        if sys.stdout and sys.stderr and (sys.stdout, sys.stderr) == (sys.__stdout__, sys.__stderr__):
+            sys.stdout, sys.stderr = _sturdy(sys.stdout), _sturdy(sys.stderr)
         try:
             return super().invoke(ctx)
         except InputError as error:
@@ -26,7 +43,7 @@ class _Commands(click.Group):
             sys.exit(2)
         except KeyboardInterrupt:
             sys.exit(128 + signal.SIGINT)
-        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+        except (click.ClickException, click.exceptions.Exit):
             raise
         except Exception:
             click.echo(f"{traceback.format_exc()}difffuzz itself failed", err=True)

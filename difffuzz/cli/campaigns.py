@@ -77,9 +77,12 @@ def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> 
     """From here on a signal ends the run in good order."""
     for each in SIGNALS:
         signal.signal(each, lambda number, _: flags.signals.append(number))
-    with terminal.progress(run, inputs) as update:
-        for finding in run.follow(events):
-            update(finding)
+    try:
+        with terminal.progress(run, inputs) as update:
+            for finding in run.follow(events):
+                update(finding)
+    finally:
+        run.save_the_unsettled()
 
 
 def exit_code(run: Run, flags: Flags, failed_before: bool = False) -> int:
@@ -91,4 +94,6 @@ def exit_code(run: Run, flags: Flags, failed_before: bool = False) -> int:
     if not run.judged_anything:
         options.complain(["no case was judged: the budget was too short, or the backends refused every call"])
         return 3
-    return 2 if run.corpus.damaged else int(failed_before or any(map(run.is_open, run.findings)))
+    return (
+        2 if run.corpus.damaged else int(failed_before or any(map(run.is_open, run.findings)) or bool(run.refusing()))
+    )

@@ -1,5 +1,6 @@
 """Steps that move, select or combine many elements of balls."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -8,7 +9,7 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array
 from difffuzz.case.model import MOST_ELEMENTS, Shape
 from difffuzz.case.quick import replace
-from difffuzz.exact import precise
+from difffuzz.exact import orders, precise
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
 
 Axes = int | tuple[int, ...] | None
@@ -74,26 +75,31 @@ def between(low: Array, high: Array, arithmetic: Arithmetic) -> Ball:
     return Ball(np.where(single | np.isinf(radius), low, low / 2 + high / 2), radius, arithmetic, signed=False)
 
 
-def _summed(add: Callable[[Array], Array], x: Ball, terms: Array) -> Ball:
-    """The result of a function that adds up `terms` elements at a time, in any order."""
+def _summed(add: Callable[[Array], Array], x: Ball, terms: Array, error: Callable[[], Array] | None = None) -> Ball:
+    """The result of a function that adds up `terms` elements at a time, in any order. `error` is for a witness."""
     mid = np.asarray(add(x.mid), x.mid.dtype)
     if not x.math.floating:
         return Ball(mid, ZERO if x.sharp else add(np.broadcast_to(doubt(x), x.shape)), x.math)
     if x.math.precise:
         mid = precise.whole(add, mid, x.mid.size, x.mid)
     inherited = ZERO if x.sharp else add(x.radii)
-    return _accumulated(mid, inherited, add(_sizes(x)), np.maximum(terms - 1, 0), x)
+    return _accumulated(mid, inherited, add(_sizes(x)), np.maximum(terms - 1, 0), error, x)
 
 
 def _sizes(x: Ball) -> Array:
     return np.where(np.isfinite(x.mid), np.abs(x.mid) + x.spread, 0)
 
 
-def _accumulated(mid: Array, inherited: Array, sizes: Array, roundings: Array, *operands: Ball) -> Ball:
+def _accumulated(
+    mid: Array, inherited: Array, sizes: Array, roundings: Array, error: Callable[[], Array] | None, *operands: Ball
+) -> Ball:
     """Each rounding in the accumulator may lose a part of Σ|terms|. Small enough integers add up exactly."""
     arithmetic = operands[0].math
     form = arithmetic.accumulator
     growth = np.expm1(roundings * (form.unit + arithmetic.own_error))
+    if error and arithmetic.witnessed:  # One rounding of each term is left, for the orders that no witness takes.
+        mid, growth = mid + np.reshape(error(), mid.shape), np.minimum(growth, form.unit + arithmetic.own_error)
+    growth = np.minimum(growth, 1)  # A sum that stalls loses its later terms, and no more.
     lost = growth * sizes + roundings * (form.normal if arithmetic.flush else form.tiny) * (sizes > 0)
     if all(x.sharp and np.array_equal(x.mid, np.rint(x.mid)) for x in operands):
         lost = np.where(sizes <= 2.0**form.digits, 0, lost)
@@ -109,7 +115,8 @@ def _followed(mid: Array) -> Array:
 
 def total(x: Ball, axis: Axes = None, keepdims: bool = False) -> Ball:
     axes = axes_of(axis, x.ndim)
-    result = _summed(lambda a: np.sum(a, axes, keepdims=keepdims), x, count(x, axes))
+    error = functools.partial(orders.of_sum, x.mid, axes, x.math)
+    result = _summed(lambda a: np.sum(a, axes, keepdims=keepdims), x, count(x, axes), error)
     return replace(result, parents=link((x, lambda g: broadcast(reshape(g, kept_shape(x, axes)), x.shape))))
 
 
@@ -122,7 +129,8 @@ def running_total(x: Ball, axis: int) -> Ball:
         return move(running_total(move(g, lambda a: np.flip(a, axis)), axis), lambda a: np.flip(a, axis))
 
     terms = np.cumsum(np.ones(x.shape), axis)
-    return replace(_summed(lambda a: np.cumsum(a, axis), x, terms), parents=link((x, back)))
+    error = functools.partial(orders.of_running_sum, x.mid, axis, x.math)
+    return replace(_summed(lambda a: np.cumsum(a, axis), x, terms, error), parents=link((x, back)))
 
 
 def _scatter(x: Ball, targets: Array, size: int) -> Ball:
@@ -186,7 +194,8 @@ def matmul(a: Ball, b: Ball) -> Ball:
         unsure = np.any(a.vague, -1, keepdims=True) | np.any(b.vague, -2, keepdims=True)
         inherited = np.where(np.isnan(inherited) | (unsure & ~np.isfinite(mid)), np.inf, inherited)
     roundings = length * (4 if a.math.dtype in COMPLEX else 1)
-    result = _accumulated(mid, inherited, np.matmul(left, right), roundings, a, b)
+    error = functools.partial(orders.of_product, a.mid, b.mid, a.math)
+    result = _accumulated(mid, inherited, np.matmul(left, right), roundings, error, a, b)
     edges = link((a, lambda g: matmul(g, transposed(b))), (b, lambda g: matmul(transposed(a), g)))
     return replace(result, parents=edges)
 

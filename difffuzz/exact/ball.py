@@ -34,6 +34,8 @@ class Arithmetic:
     flush: bool = False  # Subnormal results may become zero.
     narrow: bool = False  # The half types have no float32 accumulator.
     reciprocal: bool = False  # A division may multiply by the reciprocal.
+    approximate: bool = False  # Any division may be 2 ULP off.
+    witness: int = 0  # Unless 0, a sum has a real order's error in its value, and not the worst case in its radius.
 
     @cached_property
     def floating(self) -> bool:
@@ -42,6 +44,11 @@ class Arithmetic:
     @cached_property
     def accumulator(self) -> Format:
         return FORMATS["float32" if self.dtype in HALVES and not self.narrow else self.dtype]
+
+    @cached_property
+    def witnessed(self) -> bool:
+        """numpy cannot add in every half type, so a narrow accumulator keeps its bound."""
+        return bool(self.witness) and self.floating and self.accumulator.digits >= 24
 
     @cached_property
     def carrier(self) -> Any:

@@ -13,14 +13,16 @@ import msgspec
 
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
-from difffuzz.findings import format1
+from difffuzz.findings import format1, format2
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import validate
 from difffuzz.operators.catalogue import BUILT_IN
 
 MOST_BYTES = 32 * 2**20
+FORMATS = {1: format1.Entry, 2: format2.Entry}
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "known" if (_PACKAGE / "known").is_dir() else _PACKAGE.parent / "corpus"
+REGIONS = SHIPPED / "regions.tsv"
 
 
 @dataclass
@@ -31,19 +33,22 @@ class _Header:
 def decode(text: str, catalogue: Catalogue = BUILT_IN) -> Entry:
     """Raises ValueError, with the reason."""
     try:
-        if (version := msgspec.json.decode(text, type=_Header).format) != 1:
-            raise ValueError(f"it has format {version}, and this difffuzz reads format 1")
-        entry = msgspec.convert(msgspec.json.decode(text, type=format1.Entry), Entry, from_attributes=True)
+        if (version := msgspec.json.decode(text, type=_Header).format) not in FORMATS:
+            raise ValueError(f"it has format {version}, and this difffuzz reads formats up to {max(FORMATS)}")
+        entry = msgspec.convert(msgspec.json.decode(text, type=FORMATS[version]), Entry, from_attributes=True)
     except (msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(error) from None
     if not re.fullmatch(r"\w[\w+-]{0,150}", entry.id):
         raise ValueError("its id is not a plain name")
+    if not 0 < entry.rate <= 1:
+        raise ValueError("its rate is no share")
     validate(entry.case, catalogue)
     return entry
 
 
 def encode(entry: Entry) -> str:
-    stored = msgspec.json.encode(msgspec.convert(entry, format1.Entry, from_attributes=True))
+    oldest = FORMATS[2 if format2.is_needed(entry.case, entry.rate) else 1]
+    stored = msgspec.json.encode(msgspec.convert(msgspec.to_builtins(entry), oldest))
     text = msgspec.json.format(stored, indent=1).decode()
     return re.sub(r"\[\n([-\d,\s]*)\]", lambda numbers: f"[{' '.join(numbers[1].split())}]", text) + "\n"
 
@@ -67,11 +72,19 @@ def write(path: Path, entry: Entry, overwrite: bool) -> None:
             file.flush()
             os.fsync(file.fileno())
         with contextlib.suppress(FileExistsError):
-            (os.replace if overwrite else os.link)(draft, path)
+            (os.replace if overwrite else _create)(draft, path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _create(draft: Path, path: Path) -> None:
+    try:
+        os.link(draft, path)
+    except OSError:  # Some file systems have no hard links. There the name is claimed first.
+        path.touch(exist_ok=False)
+        os.replace(draft, path)
 
 
 @dataclass

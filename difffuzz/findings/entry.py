@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from difffuzz.findings import format1
+from difffuzz.findings import format2
 from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
 
 Status = Literal["open", "accepted", "policy"]
@@ -39,11 +39,12 @@ class Entry:
     severity: Severity
     elements: int
     repeats: Repeats = "always"
+    rate: float = 1.0  # The share of calls that fail, where that has been measured.
     call: str  # For people to read. Nothing runs it.
     discrepancy: Discrepancy
     answers: tuple[Answer, ...]
     machine: dict[str, str] = field(default_factory=dict)
-    case: format1.Case  # `restore` makes its arrays, which most commands never need.
+    case: format2.Case  # `restore` makes its arrays, which most commands never need.
 
     @property
     def rank(self) -> tuple[int, int, float, str]:

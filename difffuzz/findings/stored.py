@@ -5,15 +5,17 @@ from typing import Any
 
 from difffuzz.case import text
 from difffuzz.case.dtypes import ALL, FLOATS
+from difffuzz.case.edit import equal_rows
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, View
 from difffuzz.case.operator import Catalogue
-from difffuzz.findings import format1
+from difffuzz.findings import format1, format2
 from difffuzz.operators.validate import MOST_AXES, require, validate_call
 
 MOST_CALLS = 64
+MOST_EARLIER = 4096  # Different calls. Each may be made many times.
 
 
-def store(case: Case) -> format1.Case:
+def store(case: Case, times: int = 1) -> format2.Case:
     def kept(arg: Any) -> Any:
         return _view(format1.View, arg)
 
@@ -22,12 +24,13 @@ def store(case: Case) -> format1.Case:
         format1.Call(c.op, tuple(map(kept, c.args)), c.params, c.form, kept(c.out), c.operator.updates)
         for c in case.calls
     )
-    return format1.Case(buffers, tuple(calls), case.gradient, kept(case.cotangent), tuple(map(store, case.earlier)))
+    earlier = tuple(store(*run) for each in case.earlier for run in equal_rows(each))
+    return format2.Case(buffers, tuple(calls), case.gradient, kept(case.cotangent), earlier, times)
 
 
-def restore(stored: format1.Case, catalogue: Catalogue) -> Case:
+def restore(stored: format2.Case, catalogue: Catalogue) -> Case:
     """Takes a case that `validate` has passed."""
-    buffers = tuple(Data(each.dtype, text.decode(each.values, each.dtype)[None]) for each in stored.buffers)
+    buffers = tuple(Data(b.dtype, text.decode(b.values, b.dtype)[None].repeat(stored.times, 0)) for b in stored.buffers)
     earlier = tuple(restore(each, catalogue) for each in stored.earlier)
     return Case(buffers, _calls(stored, catalogue), stored.gradient, _view(View, stored.upstream), earlier)
 
@@ -50,12 +53,22 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def validate(stored: format1.Case, catalogue: Catalogue, room: int = MOST_ELEMENTS) -> None:
+def validate(stored: format2.Case, catalogue: Catalogue) -> None:
     """Raises ValueError for a case that is unsafe to run, without making any array."""
+    require(len(stored.earlier) <= MOST_EARLIER, f"it has more than {MOST_EARLIER} earlier cases")
+    require(stored.times == 1 and all(each.times > 0 for each in stored.earlier), "a count of calls is wrong")
+    require(not any(each.earlier for each in stored.earlier), "an earlier case has earlier cases")
+    _validated(stored, catalogue)
+    total = sum(max(_validated(each, catalogue), 1) * each.times for each in stored.earlier)
+    require(total <= MOST_ELEMENTS, f"its earlier cases hold more than {MOST_ELEMENTS} elements")
+
+
+def _validated(stored: format2.Case, catalogue: Catalogue) -> int:
+    """How many elements its buffers hold."""
     require(all(buffer.dtype in ALL for buffer in stored.buffers), "a buffer has an unknown dtype")
     lengths = [text.length(buffer.values, buffer.dtype) for buffer in stored.buffers]
-    require(sum(lengths) <= room, f"its buffers hold more than {room} elements")
-    require(0 < len(stored.calls) <= MOST_CALLS >= len(stored.earlier), f"it must have 1 to {MOST_CALLS} calls")
+    require(sum(lengths) <= MOST_ELEMENTS, f"its buffers hold more than {MOST_ELEMENTS} elements")
+    require(0 < len(stored.calls) <= MOST_CALLS, f"it must have 1 to {MOST_CALLS} calls")
     case = Case((), _calls(stored, catalogue), stored.gradient, _view(View, stored.upstream))
     require(case.gradient in (0, 1, 2) and bool(case.gradient) == bool(case.cotangent), "its gradient is malformed")
     for number, call in enumerate(case.calls):
@@ -66,9 +79,7 @@ def validate(stored: format1.Case, catalogue: Catalogue, room: int = MOST_ELEMEN
         {view.buffer for view in case.views} == set(range(len(lengths))) != set(), "it has an unused buffer, or none"
     )
     require(not case.cotangent or stored.buffers[case.cotangent.buffer].dtype in FLOATS, "its gradient is no float")
-    for earlier in stored.earlier:
-        require(not earlier.earlier, "an earlier case has earlier cases")
-        validate(earlier, catalogue, MOST_ELEMENTS // len(stored.earlier))
+    return sum(lengths)
 
 
 def _validate_view(view: View, lengths: list[int]) -> None:

@@ -1,6 +1,7 @@
 """The reference for a whole case: operands converted, calls chained, and gradients pulled back."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -10,11 +11,11 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, cast, holds, limits
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Shape, View
 from difffuzz.case.quick import replace
+from difffuzz.errors import InputError
 from difffuzz.exact import arrays
-from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
+from difffuzz.exact.ball import LONG_UNIT, ZERO, Arithmetic, Ball, doubt, link
 from difffuzz.exact.gradient import gradients, pointwise, through, variable
 
-INVALID = (ValueError, IndexError, TypeError, ZeroDivisionError)  # What a reference raises for a senseless call.
 FALLBACK_DTYPES = {"float": "float64", "real": "float64", "complex": "complex128"}
 
 
@@ -27,6 +28,8 @@ class Reading:
     wrap: bool = False  # Integer operands wrap into `dtype`.
     flush: tuple[bool, ...] | None = None  # Subnormal results become zero, and so do these inputs.
     narrow: bool = False  # Sums accumulate in the dtype itself.
+    approximate: bool = False  # Divisions are not correctly rounded.
+    witness: int = 0  # Unless 0, sums have the errors of real orders.
     precise: bool = False
 
 
@@ -38,10 +41,26 @@ class Expected:
     rad: Array
     signed: bool
     undefined: Array | None
+    noise: Array | None = None  # The worst witness's error, where witnesses have narrowed `rad`.
+
+
+class InvalidCall(ValueError):
+    """The reference makes no sense of a call. Any other error is a fault of difffuzz."""
+
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    """References leave much of their checking to numpy, and to Python's own rules for arguments."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, IndexError, TypeError, AttributeError, ArithmeticError) as error:
+        raise InvalidCall(error) from error
 
 
 def evaluate(case: Case, reading: Reading) -> list[Expected]:
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _refusing():
         operands = [case.read(view) for view in case.views]
         if case.elementwise:
             # All rows at once: give each operand the same rank, so that the row axes line up.
@@ -57,7 +76,8 @@ def result_of(case: Case, thorough: bool = False) -> tuple[Shape, str, int]:
     """The first result's shape and usual dtype, and how many results there are. Raises if the call is not valid."""
     dtype = call_dtypes(case)[-1]
     if all(call.operator.elementwise for call in case.calls) and not thorough:
-        return _broadcast_shape(case), dtype[1], 1
+        with _refusing():
+            return _broadcast_shape(case), dtype[1], 1
     outputs = evaluate(replace(case.take([0]), gradient=0, cotangent=None), Reading(dtype[0]))
     return outputs[0].mid.shape[1:], dtype[1], len(outputs)
 
@@ -161,7 +181,8 @@ def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
     shapes = {arg.shape if isinstance(arg, View) else None for arg in call.args}
     broadcast = len(shapes) > 1 or any(isinstance(a, View) and (not a.shape or 0 in a.strides) for a in call.args)
     narrow = reading.narrow or call.params.get("dtype") in HALVES  # It asks for that accumulator.
-    return Arithmetic(dtype, reading.precise, reading.flush is not None, narrow, broadcast)
+    flush = reading.flush is not None
+    return Arithmetic(dtype, reading.precise, flush, narrow, broadcast, reading.approximate, reading.witness)
 
 
 def _differentiated(case: Case, result: Ball, cotangent: Ball, variables: list[Ball]) -> list[Ball]:
@@ -185,7 +206,8 @@ def _admit(values: Array, dtype: str, math: Arithmetic, via: str | None, wrap: b
     """An operand as the call works on it."""
     if math.floating:
         rounded = values if via is None or holds(via, dtype) else cast(values, via)
-        return Ball(np.asarray(rounded, math.carrier), ZERO, math, pristine=dtype == math.dtype)
+        ball = Ball(np.asarray(rounded, math.carrier), ZERO, math, pristine=dtype == math.dtype)
+        return _unless_near_the_carriers_limits(ball) if math.dtype == "complex128" and LONG_UNIT > 2**-60 else ball
     if math.dtype == "bool":
         return math.exactly((values != 0).astype(np.int64))
     if dtype in FORMATS:
@@ -197,6 +219,12 @@ def _admit(values: Array, dtype: str, math: Arithmetic, via: str | None, wrap: b
         return math.exactly(cast(values, math.dtype))
     # Neither of numpy's 64-bit types holds every operand here, so they stay Python integers.
     return Ball(values.astype(object if math.precise or "uint64" in (dtype, math.dtype) else np.int64), ZERO, math)
+
+
+def _unless_near_the_carriers_limits(z: Ball) -> Ball:
+    """Where a long double is only a double, as on Apple silicon, the reference's own squares would leave its range."""
+    sizes = np.abs([z.mid.real, z.mid.imag])
+    return z.undecided(np.any((sizes > 0) & (sizes < np.inf) & ((sizes < 2.0**-500) | (sizes > 2.0**500)), 0))
 
 
 def _alike(args: list[Any]) -> list[Any]:

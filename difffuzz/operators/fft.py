@@ -54,8 +54,17 @@ def _error(x: Ball, signal: Array, spread: Array) -> Array:
     length, sizes = signal.shape[-1], np.abs(signal)
     roundings = ROUNDINGS_PER_LEVEL * (math.log2(length) + EXTRA_LEVELS)
     spectrum_norm = math.sqrt(length) * np.hypot.reduce(sizes, -1, keepdims=True)
-    error = roundings * (x.math.unit * spectrum_norm + length * x.math.tiny) + np.sum(spread, -1, keepdims=True)
+    share = length**-0.5 if x.math.witness else 1  # Of a real algorithm's error, an element has its share.
+    error = roundings * (x.math.unit * spectrum_norm * share + length * x.math.tiny) + np.sum(spread, -1, keepdims=True)
     return np.where(4 * length * spectrum_norm < x.math.accumulator.largest, error, np.inf)
+
+
+def _witnessed(x: Ball, signal: Array, spectrum: Array, inverse: bool) -> Array:
+    """Algorithms leave their errors in different places, so each element gets the largest that numpy's own makes."""
+    factor = np.random.default_rng(x.math.witness).uniform(0.5, 1)
+    rounded = (signal * factor).astype(np.complex64 if x.math.accumulator.digits < 53 else np.complex128)
+    error = np.abs(_unscaled(rounded, inverse, confirm=False).astype(spectrum.dtype) / factor - spectrum)
+    return spectrum + (error + x.math.unit * np.abs(spectrum)).max(-1, keepdims=True)
 
 
 def _transform(inverse: bool, real: bool) -> Callable[..., Ball]:
@@ -72,7 +81,9 @@ def _transform(inverse: bool, real: bool) -> Callable[..., Ball]:
         signal = signal.astype(np.result_type(signal, 1j))
         scale = np.longdouble(length) ** -(1 - NORMS[norm] if inverse else NORMS[norm])
         error = _error(x, signal, spread)
-        mid = _unscaled(np.where(np.isfinite(error), signal, 0), inverse, x.math.precise)
+        signal = np.where(np.isfinite(error), signal, 0)
+        mid = _unscaled(signal, inverse, x.math.precise)
+        mid = _witnessed(x, signal, mid, inverse) if x.math.witness else mid
         mid = (mid * scale).astype(mid.dtype)
         mid = mid.real if from_half else mid[..., : length // 2 + 1] if real else mid
         arithmetic = replace(x.math, dtype=PARTS.get(x.math.dtype, x.math.dtype)) if from_half else x.math

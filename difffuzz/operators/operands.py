@@ -1,7 +1,9 @@
 """A case from what a user wrote: numpy arrays and numbers, or their notation on a command line."""
 
 import ast
+import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +17,7 @@ from difffuzz.case.native import as_numpy
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import BUILT_IN, named
-from difffuzz.operators.evaluate import INVALID, result_of
+from difffuzz.operators.evaluate import result_of
 from difffuzz.operators.validate import validate_call
 
 WORDS: dict[str, Any] = {"true": True, "false": False, "none": None, "nan": np.nan, "inf": np.inf, "infinity": np.inf}
@@ -104,6 +106,15 @@ def build_case(
     cotangent: Any = None,
     catalogue: Catalogue = BUILT_IN,
 ) -> Case:
+    case = assemble(name, operands, params, out, catalogue)
+    with explaining(case):
+        shape, dtype, _ = result_of(case, thorough=True)
+        if case.call.out and case.call.out.shape != shape:
+            raise ValueError(f"out has shape {case.call.out.shape}, and the result {shape}")
+        return _derivative(case, gradient, cotangent, shape, dtype) if gradient or cotangent is not None else case
+
+
+def assemble(name: str, operands: list[Any], params: dict[str, Any], out: Any, catalogue: Catalogue) -> Case:
     """In a chain such as `matmul+square+sum` the first call takes the operands, and each other the result before it."""
     ops = [named(each, catalogue) for each in name.split("+")]
     buffers: list[Data] = []
@@ -122,17 +133,22 @@ def build_case(
         calls.append(Call(op, (*args, *missing), settings))
     case = Case(tuple(buffers), tuple(calls))
     case = case if out is None else with_call(case, form="out", out=views[id(out)])
-    try:
+    with explaining(case):
         for number, call in enumerate(case.calls):
             validate_call(call, number, last=call is case.call)
-        shape, dtype, _ = result_of(case, thorough=True)
-        if case.call.out and case.call.out.shape != shape:
-            raise ValueError(f"out has shape {case.call.out.shape}, and the result {shape}")
-        return _derivative(case, gradient, cotangent, shape, dtype) if gradient or cotangent is not None else case
+    return case
+
+
+@contextlib.contextmanager
+def explaining(case: Case) -> Iterator[None]:
+    """Says in the user's terms why a call is not valid."""
+    try:
+        yield
     except InputError:
         raise
-    except (*INVALID, AttributeError) as error:
-        count = f"it does not take {len(operands)} operands" + ", and then one for each later call" * (len(ops) > 1)
+    except (ValueError, TypeError) as error:
+        count = f"it does not take {len(case.calls[0].args)} operands"
+        count += ", and then one for each later call" * (len(case.calls) > 1)
         reason = count if re.search("argument|expected \\d", str(error)) else error
         raise InputError(f"cannot call {case.op} like that: {reason}") from None
 

@@ -1,15 +1,16 @@
 """Sorts wrong elements by kind of error and by the class of value that triggered it, and describes the worst."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, cast, limits, ulp
 from difffuzz.case.model import Case
 from difffuzz.case.text import number
-from difffuzz.oracle.bounds import ends, radius
+from difffuzz.oracle.bounds import ends, radius, rejected
 from difffuzz.oracle.comparison import Comparison
 from difffuzz.oracle.discrepancy import TRIGGERS, Discrepancy, Kind, Trigger
+from difffuzz.oracle.regions import Region, inside
 
 KINDS: tuple[Kind, ...] = ("value", "overflow", "special-value", "precision")
 ORDINARY = (2.0**-14, 2.0**15)  # The sizes that even float16 handles at full precision.
@@ -36,25 +37,29 @@ def case_trigger(case: Case, row: int) -> Trigger:
     return TRIGGERS[int(max(classes))]
 
 
-def classify(comparison: Comparison, output: int, wrong: Array, policy: str) -> Iterator[Discrepancy]:
-    """One discrepancy for each kind and trigger among the wrong elements."""
+def classify(
+    comparison: Comparison, output: int, wrong: Array, policy: str, regions: Sequence[Region] = ()
+) -> Iterator[Discrepancy]:
+    """One discrepancy for each kind and trigger among the wrong elements, inside the known regions and outside."""
     dtype, expected = comparison.outcome.outputs[output].dtype, comparison.expected()[output]
     places = np.nonzero(wrong)
     got, mid = comparison.got[output][places], expected.mid[places]
     triggers = _triggers(comparison, wrong, places)
     if dtype in FORMATS:
         kinds, errors, triggers = _float_errors(got, mid, dtype, triggers, comparison.case.elementwise)
+        kinds, telling = _of_second_tier(comparison, output, places, kinds, errors)
     else:
         low, high = limits(dtype)
         kinds = np.asarray(((mid < low) | (mid > high)) & (dtype != "bool"), int)
-        errors = np.zeros(len(got))
-    classes = kinds * len(TRIGGERS) + triggers
+        errors = telling = np.zeros(len(got))
+    familiar = inside(regions, comparison, output, places) if regions and not policy else np.zeros(len(got), bool)
+    classes = (familiar * len(KINDS) + kinds) * len(TRIGGERS) + triggers
     for each in np.unique(classes)[: 1 if policy else None].tolist():
-        worst = np.argmax(np.where(classes == each, errors, -1))
+        worst = np.argmax(np.where(classes == each, telling, -1))
         place = tuple(int(axis[worst]) for axis in places)
         yield Discrepancy(
-            KINDS[each // len(TRIGGERS)],
-            TRIGGERS[each % len(TRIGGERS)],
+            KINDS[kinds[worst]],
+            TRIGGERS[triggers[worst]],
             policy,
             row=comparison.outcome.rows[place[0]],
             output=output,
@@ -66,8 +71,22 @@ def classify(comparison: Comparison, output: int, wrong: Array, policy: str) -> 
             wrong=int(np.count_nonzero(wrong[place[0]])),
             total=wrong[0].size,
             of_complex=any(buffer.dtype in COMPLEX for buffer in comparison.case.buffers),
+            familiar=bool(familiar[worst]),
             **_measures(comparison, output, place),
         )
+
+
+def _of_second_tier(
+    comparison: Comparison, output: int, places: tuple[Array, ...], kinds: Array, errors: Array
+) -> tuple[Array, Array]:
+    """The kinds, and how telling each element is. What only witnesses refuse is imprecise, even next to zero."""
+    sharp, dtype = comparison.sharpened()[output], comparison.outcome.outputs[output].dtype
+    if sharp.noise is None:
+        return kinds, errors
+    in_bound = ~rejected(comparison.got[output], comparison.expected()[output], dtype)[places]
+    excess = np.abs(comparison.got[output][places] - sharp.mid[places]) / sharp.rad[places]
+    # Elements that are outside the bound as well show the failure better.
+    return np.where(in_bound, KINDS.index("precision"), kinds), np.where(in_bound, -1 / (1 + excess), errors)
 
 
 def _triggers(comparison: Comparison, wrong: Array, places: tuple[Array, ...]) -> Array:
@@ -101,7 +120,7 @@ def _float_errors(got: Array, mid: Array, dtype: str, triggers: Array, local: bo
 
 
 def _measures(comparison: Comparison, output: int, place: tuple[int, ...]) -> dict[str, Array]:
-    dtype, expected = comparison.outcome.outputs[output].dtype, comparison.expected()[output]
+    dtype, expected = comparison.outcome.outputs[output].dtype, comparison.sharpened()[output]
     mid, rad = expected.mid[place], np.broadcast_to(expected.rad, expected.mid.shape)[place]
     if dtype not in FORMATS:
         return {"exact": str(int(mid)) if abs(int(mid)) < 2**64 else ""}

@@ -1,5 +1,6 @@
 """One outcome held against the reference, under any reading of its case."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +12,7 @@ from difffuzz.case.model import Case, Data, Outcome, View
 from difffuzz.case.quick import cached_property
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed
+from difffuzz.oracle import witnesses
 from difffuzz.oracle.bounds import rejected
 
 Masks = list[Array]  # One for each output.
@@ -33,7 +35,7 @@ class References:
 
     def under(self, reading: Reading) -> list[Expected]:
         if reading not in self._known:
-            self._known[reading] = evaluate(self.case, replace(reading, precise=self.precise))
+            self._known[reading] = evaluate(self.case, replace(reading, precise=self.precise and not reading.witness))
         return self._known[reading]
 
 
@@ -48,6 +50,7 @@ class Comparison:
         last_two = range(len(self.case.call.args))[-2:]
         self.promoted = None if any(each in self.operator.unpromoted for each in last_two) else outcome.promoted
         self.reading = Reading(self._working_dtype())
+        self._sharpened: dict[Reading, list[Expected]] = {}
 
     def _working_dtype(self) -> str:
         """Values are judged in the dtype that the backend chose."""
@@ -82,6 +85,22 @@ class Comparison:
             )
             for each in outputs
         ]
+
+    def sharpened(self, reading: Reading | None = None) -> list[Expected]:
+        """What is expected, with bounds that witnesses have narrowed."""
+        reading = reading or self.reading
+        if reading.dtype not in FORMATS or self.case.elementwise or reading.narrow:
+            return self.expected(reading)
+
+        def witness(output: int, number: int) -> Expected:
+            return self.expected(replace(reading, witness=number))[output]
+
+        if reading not in self._sharpened:
+            self._sharpened[reading] = [
+                witnesses.sharpened(got, expected, _coarser(dtype, reading.dtype), functools.partial(witness, output))
+                for output, ((dtype, got), expected) in enumerate(zip(self.outcome.outputs, self.expected(reading)))
+            ]
+        return self._sharpened[reading]
 
     def operand(self, view: View) -> Array:
         """An input's values, with axes added so that it broadcasts against an elementwise result."""
@@ -142,7 +161,7 @@ class Comparison:
     def _rejected(self, reading: Reading) -> Masks:
         masks = []
         results = self._untied(reading) if reading.flush else self.got
-        for (dtype, _), got, expected in zip(self.outcome.outputs, results, self.expected(reading)):
+        for (dtype, _), got, expected in zip(self.outcome.outputs, results, self.sharpened(reading)):
             slack = 2 * FORMATS["float32"].unit if reading.via and dtype in HALVES else 0.0
             if reading.dtype in FORMATS and dtype in FORMATS and reading.dtype != dtype:
                 slack += FORMATS[reading.dtype].unit
@@ -171,6 +190,10 @@ class Comparison:
         ]
         if any(len(each) > 1 for each in choices):
             yield from (replace(reading, via=via) for via in itertools.product(*choices))
+
+
+def _coarser(result: str, working: str) -> str:
+    return working if result in FORMATS and FORMATS[working].digits < FORMATS[result].digits else result
 
 
 def _widest(dtypes: set[str]) -> str:

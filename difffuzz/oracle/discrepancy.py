@@ -14,6 +14,7 @@ TRIGGERS: tuple[Trigger, ...] = ("ordinary", "extreme", "special", "signed-zero"
 FATAL = ("crash", "hang")
 WRONG_VALUE = ("value", "overflow", "special-value", "precision")
 TWIN = "twin"  # In place of an exact value: `want` is what the same element gave in the body of a long array.
+POISONS = "a result, or an error that leaves the process usable"  # What is wanted of a call that spoils all later ones.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Discrepancy:
     wrong: int = 0
     total: int = 0
     of_complex: bool = False  # An operand is complex.
+    familiar: bool = field(default=False, compare=False)  # It lies in a region of a shipped bug. This is not saved.
 
     @property
     def is_lost(self) -> bool:

@@ -4,26 +4,35 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array
+from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array, cast, holds
 from difffuzz.case.model import Outcome
 from difffuzz.case.text import number
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import call_dtypes
+from difffuzz.oracle import witnesses
 from difffuzz.oracle.classify import case_trigger, classify
 from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
-from difffuzz.oracle.discrepancy import Discrepancy, Verdict
+from difffuzz.oracle.discrepancy import POISONS, Discrepancy, Verdict
 from difffuzz.oracle.policies.record import Policy
+from difffuzz.oracle.regions import Region
 
 GLANCE = 8  # Most cases show within so many elements that they are telling.
 
 
 def judge(
-    references: References, outcome: Outcome, backend: str, policies: Sequence[Policy], settled: Masks | None = None
+    references: References,
+    outcome: Outcome,
+    backend: str,
+    policies: Sequence[Policy],
+    settled: Masks | None = None,
+    regions: Sequence[Region] = (),
 ) -> Verdict:
     """A call that raised or was skipped is not judged here. `settled` elements were, in a twin with the same bits."""
     case, first = references.case, outcome.rows[0]
     if outcome.status == "crash" or outcome.status == "hang":
         return Verdict([Discrepancy(outcome.status, case_trigger(case, first), row=first, got=outcome.message)])
+    if outcome.status == "poisoned":
+        return Verdict([Discrepancy("error", row=first, dtype=case.dtype, got=outcome.message, want=POISONS)])
     if outcome.status != "returned":
         return Verdict()
     with np.errstate(all="ignore"):
@@ -37,7 +46,7 @@ def judge(
         if mismatch := _wrong_shape(comparison):
             verdict.discrepancies.append(mismatch)
         else:
-            _judge_values(comparison, policies, verdict, settled)
+            _judge_values(comparison, policies, verdict, settled, regions if case.elementwise else ())
             _count(comparison, verdict)
     return verdict
 
@@ -50,16 +59,22 @@ def _stray_writes(c: Comparison) -> Iterator[Discrepancy]:
 
 
 def _wrong_dtype(c: Comparison, policies: Sequence[Policy]) -> Discrepancy | None:
-    got, want = c.outcome.outputs[0].dtype, _required_dtype(c)
-    if (
-        want is None
-        or got == want
-        or (want == "a float" and got in FORMATS)
-        or (want == "an index" and got in INTEGERS)
-    ):
-        return None
-    excuses = (p.name for p in policies if p.dtype and any_of(p.predicts(c)))
-    return Discrepancy("dtype", policy=next(excuses, ""), row=c.outcome.rows[0], dtype=got, got=got, want=want)
+    for output, (got, _) in enumerate(c.outcome.outputs[: len(c.expected())]):
+        want = _required_later(c, output) if output else _required_dtype(c)
+        if want not in (None, got) and got not in {"a float": FORMATS, "an index": INTEGERS}.get(want, ()):
+            excuse = next((p.name for p in policies if p.dtype and not output and any_of(p.predicts(c))), "")
+            return Discrepancy("dtype", "ordinary", excuse, c.outcome.rows[0], output, dtype=got, got=got, want=want)
+    return None
+
+
+def _required_later(c: Comparison, output: int) -> str:
+    """A gradient has its variable's dtype. Other results have the first one's, or may be wider beside a half type."""
+    case, first, got = c.case, c.outcome.outputs[0].dtype, c.outcome.outputs[output].dtype
+    if case.gradient:
+        return case.dtype_of(case.variables[output % len(case.variables)])
+    if c.expected()[output].mid.dtype.kind not in "fc":
+        return "an index"
+    return got if c.operator.mixed_precision and got in FORMATS and holds(got, first) and first in HALVES else first
 
 
 def _required_dtype(c: Comparison) -> str | None:
@@ -94,7 +109,9 @@ def _wrong_shape(c: Comparison) -> Discrepancy | None:
     return Discrepancy("shape", row=c.outcome.rows[0], dtype=dtype, got=str(got), want=str(want))
 
 
-def _judge_values(c: Comparison, policies: Sequence[Policy], verdict: Verdict, settled: Masks | None) -> None:
+def _judge_values(
+    c: Comparison, policies: Sequence[Policy], verdict: Verdict, settled: Masks | None, regions: Sequence[Region]
+) -> None:
     wrong = departing = [mask & ~same for mask, same in zip(c.wrong, settled)] if settled else c.wrong
     if not any_of(wrong):
         verdict.excused = wrong
@@ -108,14 +125,24 @@ def _judge_values(c: Comparison, policies: Sequence[Policy], verdict: Verdict, s
     verdict.wrong = sum(int(np.count_nonzero(mask)) for mask in wrong)
     for name, masks in {"": wrong, **parts}.items():
         for output, mask in enumerate(masks):
-            verdict.discrepancies += classify(c, output, mask, name) if mask.any() else ()
+            verdict.discrepancies += classify(c, output, mask, name, regions) if mask.any() else ()
+
+
+def unjudged_elements(c: Comparison) -> Masks:
+    """Those with no bound. A bound that is wider than the answer is none, unless the result is that very answer."""
+    masks = []
+    for (dtype, got), expected in zip(c.outcome.outputs, c.sharpened()):
+        masks.append(np.False_ if expected.rad is ZERO else ~np.isfinite(expected.rad))
+        if expected.rad is not ZERO and dtype in FORMATS and got.size and not c.case.elementwise:
+            masks[-1] |= witnesses.too_wide(expected) & (got != cast(expected.mid, dtype))
+    return masks
 
 
 def _count(c: Comparison, verdict: Verdict) -> None:
     telling = np.zeros(verdict.cases, bool)
-    for expected in c.expected():
+    for expected, left_open in zip(c.sharpened(), unjudged_elements(c)):
         mid, rad = expected.mid, expected.rad
-        unjudged = 0 if rad is ZERO else mid.size - int(np.count_nonzero(np.isfinite(rad)))
+        unjudged = int(np.count_nonzero(left_open))
         undefined = 0 if expected.undefined is None else int(np.count_nonzero(expected.undefined))
         verdict.values += mid.size - unjudged
         verdict.undefined += undefined

@@ -40,6 +40,7 @@ def run_json(run: Run) -> Json:
         ],
         "absent": [{"name": name, "reason": why} for name, why in run.absent.items()],
         "lacking": [{"backend": label, "op": op} for label, ops in run.lacking().items() for op in ops],
+        "refusing": [each._asdict() for each in run.refusing()],
         "findings": findings_json(run),
         "upgrades": [
             {"old": old, "new": new, "fixed": [f.entry.id for f in fixed], "broken": [f.entry.id for f in broken]}

@@ -13,6 +13,7 @@ from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.reports.data import Json
+from difffuzz.reports.finding import refusal
 
 STATES = ("new", "changed", "open", "fixed", "accepted", "policy")
 # How the lists of a run's JSON merge: the fields that identify a row. Its whole numbers add up.
@@ -23,6 +24,7 @@ SUMMED = {
     "dismissed": ("reason",),
     "coverage": ("backend", "op", "dtype"),
     "absent": ("name",),
+    "refusing": ("backend", "op"),
 }
 
 
@@ -42,6 +44,7 @@ LISTS = {
     "skips": _rows(backend=str, reason=str, count=int),
     "dismissed": _rows(reason=str, count=int),
     "absent": _rows(name=str, reason=str),
+    "refusing": _rows(backend=str, op=str, raised=int, answered=int),
     "coverage": _rows(COUNTS, backend=str, op=str, dtype=str),
     "entries": _rows(id=str, backend=str, result=str, fails=bool, detail=str),
     "results": _rows(op=str, dtype=str, backend=str, curve=list[tuple[float, float]]),
@@ -82,7 +85,10 @@ def _summed(rows: Iterable[Json], key: tuple[str, ...]) -> list[Json]:
     for row in rows:
         total = merged.setdefault(tuple(row[name] for name in key), {})
         total |= {
-            name: total.get(name, 0) + value if name in (*COUNTS, "count") else value for name, value in row.items()
+            name: total.get(name, 0) + value
+            if name in (*COUNTS, "count", "answered", "refused", "failed", "raised")
+            else value
+            for name, value in row.items()
         }
     return list(merged.values())
 
@@ -145,13 +151,12 @@ class Digest:
 
     @property
     def fails(self) -> bool:
-        return any(row.fails for row in self.rows)
+        return any(row.fails for row in self.rows) or bool(self.data.get("refusing"))
 
     @property
     def verdict(self) -> str:
         failing = len({row.entry.group for row in self.rows if row.fails})
         states = Counter(row.state for row in self.rows)
         counts = ", ".join(f"{states[state]} {state}" for state in STATES if states[state]) or "none"
-        return (
-            f"{f'{failing} open' if failing else 'No open'} group{'s' * (failing != 1)} of findings. Entries: {counts}."
-        )
+        groups = f"{f'{failing} open' if failing else 'No open'} group{'s' * (failing != 1)}"
+        return " ".join([f"{groups} of findings. Entries: {counts}.", *map(refusal, self.data.get("refusing", ()))])

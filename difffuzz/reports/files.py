@@ -13,6 +13,6 @@ def write_file(path: str | Path, text: str) -> None:
         return
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(text + "\n", "utf-8")
+        Path(path).write_text(text + "\n", "utf-8", "backslashreplace")
     except OSError as error:
         raise InputError(f"cannot write the report {path}: {error.strerror}") from None

@@ -10,7 +10,20 @@ from difffuzz.triage.causes import cause_named
 
 
 def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
-    fields = ("id", "group", "status", "op", "backend", "dtype", "gradient", "kind", "cause", "severity", "elements")
+    fields = (
+        "id",
+        "group",
+        "status",
+        "op",
+        "backend",
+        "dtype",
+        "gradient",
+        "kind",
+        "cause",
+        "severity",
+        "elements",
+        "rate",
+    )
     return {name: getattr(entry, name) for name in fields} | more
 
 
@@ -78,6 +91,17 @@ def measure(failure: Discrepancy) -> str:
     return "; ".join(parts)
 
 
+def _repetition(entry: Entry) -> str:
+    if entry.repeats == "after-earlier-calls":
+        count = sum(each.times for each in entry.case.earlier)
+        return f"It needs {count:,} earlier call{'s' * (count != 1)} in the same process."
+    if entry.repeats == "always":
+        return ""
+    if entry.cause == "seen-once":
+        return f"It was seen once in {1 / entry.rate:,.0f} calls."
+    return f"It fails in about {100 * entry.rate:.2g}% of calls." if entry.rate < 1 else "It does not fail every time."
+
+
 def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
     names = [answer.backend for answer in entry.answers]
     rows = [("reference", *reference_text(entry.discrepancy))]
@@ -91,9 +115,7 @@ def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
     policy = next((each for each in policies if each.name == entry.discrepancy.policy), None)
     notes = [
         measure(entry.discrepancy),
-        {"flaky": "It does not fail every time.", "after-earlier-calls": "It depends on earlier calls."}.get(
-            entry.repeats
-        ),
+        _repetition(entry),
         policy and f"{policy.behaviour} Source: {policy.source}",
         entry.note and f"{entry.status}: {entry.note}",
         footer,
@@ -112,3 +134,9 @@ def listing(entries: Iterable[Entry]) -> str:
         for e, *rest in groups.values()
     ]
     return printable(table(rows))
+
+
+def refusal(row: dict[str, Any]) -> str:
+    """From a row of a run's `refusing`."""
+    calls = f"calls of {row['op']}" if row["op"] else "calls"
+    return f"{row['backend']} does not pass: {row['raised']:,} {calls} raised, and {row['answered']:,} gave a result."

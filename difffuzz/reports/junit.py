@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from difffuzz.reports.digest import Digest
-from difffuzz.reports.finding import explain, headline, printable
+from difffuzz.reports.finding import explain, headline, printable, refusal
 
 
 def junit(digest: Digest) -> str:
@@ -22,6 +22,8 @@ def junit(digest: Digest) -> str:
         else:
             verdict = "" if state == "fixed" else "skipped"
             add(entry.backend, entry.id, verdict, f"{state}: {entry.note or headline(entry)}")
+    for row in digest.data.get("refusing", ()):
+        add(row["backend"], f"{row['op'] or 'all operators'} gives results", "failure", refusal(row))
     coverage: dict[tuple[str, str], Counter[str]] = {}
     for row in digest.data.get("coverage", ()):
         coverage.setdefault((row["backend"], row["op"]), Counter()).update(

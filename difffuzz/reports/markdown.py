@@ -10,12 +10,14 @@ from difffuzz.reports.finding import clipped, explain, headline, printable
 
 EXPLAINED = 10
 LISTED = 150  # GitHub takes a summary of at most 1 MiB.
+URL = r"(?<!\S)https://[\w./?=%+-]+(?:[#&][\w./?=%+-]+)*"  # A link shows no entities, so these stay as they are.
+MARKUP = r"[\\`*\[\]<>|~&!#$@]|(?<![^\W_])_|_(?![^\W_])"
 
 
 def text(words: object) -> str:
     """Stays text, whatever markup it holds."""
     plain = clipped(" ".join(printable(f"{words:,}" if isinstance(words, int) else str(words)).split()), 400)
-    return re.sub(r"[\\`*\[\]<>|~&!#$@]|(?<![^\W_])_|_(?![^\W_])", lambda mark: f"&#{ord(mark[0])};", plain)
+    return re.sub(f"({URL})|{MARKUP}", lambda found: found[1] or f"&#{ord(found[0])};", plain)
 
 
 def fenced(code: str, language: str = "text") -> str:
@@ -31,7 +33,7 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def summary(digest: Digest) -> str:
     failing = [group for group in digest.groups if group[0].fails]
     fixed = [row for row in digest.rows if row.state == "fixed"]
-    parts = ["# difffuzz", f"**{digest.verdict}**"]
+    parts = ["# difffuzz", f"**{text(digest.verdict)}**"]
     for row, *_ in failing[:EXPLAINED]:
         parts += [
             f"### {row.state}: {text(headline(row.entry))}",

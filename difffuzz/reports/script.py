@@ -2,7 +2,7 @@
 
 import cmath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,10 +19,11 @@ from difffuzz.case.text import number, runs
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
-from difffuzz.operators.evaluate import INVALID, result_of
+from difffuzz.operators.evaluate import result_of
 from difffuzz.oracle.discrepancy import TWIN, Discrepancy
 from difffuzz.oracle.twins import in_whole_vectors
 from difffuzz.reports.finding import subject, symptom
+from difffuzz.triage.unsteady import tries_for
 
 
 def speller(pool: Pool, entry: Entry, configured: Sequence[Spec]) -> Backend:
@@ -45,7 +46,7 @@ def script(entry: Entry, backend: Backend, catalogue: Catalogue) -> str:
         listing = backend.listing(case, entry.discrepancy.dtype)
         several = bool(case.gradient) or result_of(case, thorough=True)[2] > 1
         return _script(entry, listing, backend.spec.environment, several)
-    except (*INVALID, KeyError, ArithmeticError) as error:
+    except (ValueError, LookupError, ArithmeticError) as error:
         raise InputError(f"cannot write a script for {entry.id}: {error}") from None
 
 
@@ -63,9 +64,20 @@ def _script(entry: Entry, listing: Listing, environment: dict[str, str], several
     else:
         body = ["from contextlib import suppress"] * bool(earlier)
         for each in earlier:
-            body += ["with suppress(Exception):  # An earlier call.", *(f"    {line}" for line in _lines(each))]
-        body += _checked(entry.discrepancy, program, listing.unload, several)
+            body += _repeated(
+                each.case.rows, ["with suppress(Exception):  # An earlier call.", *_indented(_lines(each))]
+            )
+        tries = tries_for(entry.rate) if entry.repeats == "flaky" else 1
+        body += _repeated(tries, _checked(entry.discrepancy, program, listing.unload, several))
     return "\n\n".join(["\n".join([*head, listing.prelude]), *definitions, "\n".join(body)]) + "\n"
+
+
+def _repeated(times: int, lines: list[str]) -> list[str]:
+    return [f"for _ in range({times}):", *_indented(lines)] if times > 1 else lines
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
 
 
 def _beside_its_twin(failure: Discrepancy, program: Program, twin: Program, unload: str) -> list[str]:
@@ -83,7 +95,7 @@ def _checked(failure: Discrepancy, program: Program, unload: str, several: bool)
     if failure.kind in ("crash", "hang"):
         setup, call = lines[: len(program.feeds)], lines[len(program.feeds) :]
         guard = ["import faulthandler", f"faulthandler.dump_traceback_later({HANG_SECONDS}, exit=True)"]
-        tried = ["try:", *(f"    {line}" for line in (*call, "print(result)")), "except Exception as error:"]
+        tried = ["try:", *_indented([*call, "print(result)"]), "except Exception as error:"]
         return [
             *setup,
             *guard * (failure.kind == "hang"),

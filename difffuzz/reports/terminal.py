@@ -13,7 +13,7 @@ from rich.text import Text
 
 from difffuzz.campaign.run import Finding, Run
 from difffuzz.config.settings import SOURCE
-from difffuzz.reports.finding import clipped, explain, headline, printable, table
+from difffuzz.reports.finding import clipped, explain, headline, printable, refusal, table
 from difffuzz.triage.replay import Replayed
 
 EXPLAINED = 3
@@ -68,6 +68,7 @@ def summary(run: Run) -> str:
         _skips(run),
         _policies(run),
         _gaps(run),
+        "\n".join(refusal(each._asdict()) for each in run.refusing()),
         _verdict(run),
     ]
     return printable("\n\n".join(filter(None, sections)))

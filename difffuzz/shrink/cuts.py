@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, Array, cast
-from difffuzz.case.edit import contiguous, lay, rebuffer, repoint, substitute, with_call
+from difffuzz.case.dtypes import FLOATS, FORMATS, Array, cast
+from difffuzz.case.edit import as_function, contiguous, lay, rebuffer, repoint, substitute, with_call, with_values
 from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
 from difffuzz.operators.catalogue import BUILT_IN
-from difffuzz.operators.evaluate import INVALID, Reading, call_dtypes, evaluate, result_of
+from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate, result_of
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
 Axis = tuple[View, int]
@@ -67,7 +67,7 @@ def _refit(case: Case) -> Case | None:
     """Cut `out` or the cotangent to the result's new shape."""
     try:
         shape = result_of(case)[0]
-    except INVALID:
+    except InvalidCall:
         return None
     view = case.call.destination or case.cotangent
     if view is None or view.shape == shape:
@@ -193,6 +193,23 @@ def arithmetic_on_the_layouts(case: Case) -> Iterator[Case]:
             # A gradient broadcasts its operands. To assume that of a kernel would blame its own bugs on another.
             for operand, op in itertools.product((view, broadcast) if case.gradient else (view,), BASIC):
                 yield repoint(Case(case.buffers, (Call(BUILT_IN[op], (operand, operand)),)), {})
+
+
+def control(case: Case) -> Case:
+    """The same call at its most harmless: small, packed, with default parameters, and on numbers from 1 to 2."""
+    case = contiguous(as_function(replace(case, earlier=())))
+    while plainer := next(default_parameters(case), None):
+        case = plainer
+    while smaller := next(filter(None, (narrowed(case, dict.fromkeys(a, (0, 3))) for a in _long_axes(case))), None):
+        case = smaller
+    for view in case.views:
+        if case.dtype_of(view) in FORMATS:
+            case = with_values(case, view, np.arange(view.size).reshape(view.shape) * 3 % 5 / 4 + 1)
+    return case
+
+
+def _long_axes(case: Case) -> Iterator[tuple[Axis, ...]]:
+    return (axes for axes in tied_axes(case) if axes[0][0].shape[axes[0][1]] > 3)
 
 
 def one_view_contiguous(case: Case) -> Iterator[Case]:

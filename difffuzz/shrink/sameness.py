@@ -12,12 +12,14 @@ def preserves(old: Discrepancy, new: Discrepancy, loosely: bool = False) -> bool
         return False
     if old.policy or (loosely and {old.kind, new.kind} <= set(WRONG_VALUE)):
         return True
+    if old.familiar != new.familiar:  # Or a new bug would shrink into the known one beside it.
+        return False
     if TRIGGERS.index(new.trigger) > TRIGGERS.index(old.trigger) and old.kind in WRONG_VALUE:
         return False
     if old.kind == new.kind == "precision":
         return new.ulps >= old.ulps / 2
     if old.kind == new.kind == "error":
-        return old.got.partition(":")[0] == new.got.partition(":")[0]
+        return (old.got.partition(":")[0], old.want) == (new.got.partition(":")[0], new.want)
     tamer = new.trigger != old.trigger and new.kind in WRONG_VALUE and new.kind != "precision"
     return new.kind == old.kind or (old.kind in WRONG_VALUE and (new.kind == "value" or tamer))
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS, HALVES, INTEGERS, Array, bits, cast, limits
-from difffuzz.case.edit import as_function, contiguous, retyped, with_values
+from difffuzz.case.edit import as_function, contiguous, equal_rows, retyped, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
@@ -87,10 +87,13 @@ class Shrinker:
         if self._goal.kind in WRONG_VALUE and not self._goal.policy:
             self.first(cuts.arithmetic_on_the_layouts(self.case), loosely=True)
             if self.failure.trigger in ("extreme", "special") and not self.case.elementwise:
-                self.first(_tamed(self.case, trigger) for trigger in range(TRIGGERS.index(self.failure.trigger)))
+                self.first(tamed(self.case, trigger) for trigger in range(TRIGGERS.index(self.failure.trigger)))
+
+    def shorten_the_past(self) -> None:
+        self.exhaust(_fewer_earlier_calls)
 
     def finish(self) -> None:
-        self.exhaust(_fewer_earlier_calls)
+        self.shorten_the_past()
         self.exhaust(cuts.one_view_contiguous)
         if self.case.cotangent:
             self.attempt(with_values(self.case, self.case.cotangent, np.array(1)))
@@ -208,7 +211,27 @@ class Shrinker:
 
 
 def _fewer_earlier_calls(case: Case) -> Iterator[Case]:
-    return (replace(case, earlier=case.earlier[:i] + case.earlier[i + 1 :]) for i in range(len(case.earlier)))
+    """Ever smaller stretches of them are left out, and then ever fewer of each one's rows."""
+    earlier = case.earlier
+    for length in _halvings(len(earlier)):
+        for start in range(0, len(earlier), length):
+            yield replace(case, earlier=earlier[:start] + earlier[start + length :])
+    for number, each in enumerate(earlier):
+        for kept in _fewer_rows(each):
+            yield replace(case, earlier=(*earlier[:number], kept, *earlier[number + 1 :]))
+
+
+def _fewer_rows(case: Case) -> Iterator[Case]:
+    if len(equal_rows(case)) > 1:
+        yield case.take([0] * case.rows)
+        yield case.take(range(case.rows // 2, case.rows))
+    if case.rows > 1 and case.elementwise and case.elements > 1:
+        yield cuts.one_element(as_function(case.take([0])), None).take([0] * case.rows)
+    yield from (case.take(range(case.rows - fewer)) for fewer in _halvings(case.rows) if fewer < case.rows)
+
+
+def _halvings(count: int) -> list[int]:
+    return [count >> shift for shift in range(count.bit_length())]
 
 
 def _lower_orders(case: Case) -> Iterator[Case]:
@@ -223,7 +246,7 @@ def _all_operands(case: Case, value: int) -> Case:
     return case
 
 
-def _tamed(case: Case, most: int) -> Case:
+def tamed(case: Case, most: int) -> Case:
     """With 1 in place of each value that is wilder than this class of trigger."""
     for view in case.inputs:
         values = case.read(view)
@@ -259,5 +282,5 @@ def _plainer(value: Any, dtype: str) -> Iterator[Array]:
 
 
 def _fingerprint(case: Case) -> int:
-    buffers = tuple((dtype, values.tobytes()) for dtype, values in case.buffers)
-    return hash((repr(case.calls), case.gradient, case.cotangent, tuple(map(id, case.earlier)), buffers))
+    buffers = tuple((dtype, values.shape, values.tobytes()) for dtype, values in case.buffers)
+    return hash((repr(case.calls), case.gradient, case.cotangent, tuple(map(_fingerprint, case.earlier)), buffers))

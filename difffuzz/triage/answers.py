@@ -1,5 +1,6 @@
 """What each backend gave at the element in question, to be set side by side, and on what machine."""
 
+import functools
 import platform
 
 import numpy as np
@@ -12,6 +13,7 @@ from difffuzz.findings.entry import Answer
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.oracle.likeness import likeness
 from difffuzz.triage.examine import Examined
 
 
@@ -23,19 +25,25 @@ def answer(backend: Backend, case: Case, failure: Discrepancy, examined: Examine
     if outcome.status != "returned":
         refused = "raises" if overflow and outcome.status == "raised" else ""
         return Answer(name, version, outcome.message, "wrong" if found else "skipped", refused)
-    gave, remark = _shown(outcome, failure), _overflow_policy(case, outcome, failure) if overflow else ""
+    gave, remark = shown(outcome, failure), _overflow_policy(case, outcome, failure) if overflow else ""
+    if found and not found.policy and not remark:
+        remark = likeness(Comparison(References(case), outcome), found)
     if found:
         return Answer(name, version, gave, "policy" if found.policy else "wrong", found.policy or remark)
     return Answer(name, version, gave, "right" if verdict.values or not verdict.undefined else "undefined", remark)
 
 
 def machine(backend: Backend) -> dict[str, str]:
+    return {"system": platform.system(), "processor": _processor(), "device": backend.traits.device}
+
+
+@functools.cache
+def _processor() -> str:
     vector_units = np.show_config(mode="dicts").get("SIMD Extensions", {}).get("found", [])
-    processor = " ".join([platform.machine(), *vector_units[-1:]])
-    return {"system": platform.system(), "processor": processor, "device": backend.traits.device}
+    return " ".join([platform.machine(), *vector_units[-1:]])
 
 
-def _shown(outcome: Outcome, failure: Discrepancy) -> str:
+def shown(outcome: Outcome, failure: Discrepancy) -> str:
     dtype, values = outcome.outputs[min(failure.output, len(outcome.outputs) - 1) if failure.kind in WRONG_VALUE else 0]
     if failure.kind == "memory":
         return f"wrote {outcome.strays[0].after}" if outcome.strays else "left it alone"

@@ -13,7 +13,7 @@ from difffuzz.case.edit import as_function, contiguous, retyped, substitute
 from difffuzz.case.model import Case, Data, Form, Outcome, View
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, Masks, References
-from difffuzz.oracle.discrepancy import TWIN, WRONG_VALUE, Discrepancy, Trigger
+from difffuzz.oracle.discrepancy import POISONS, TWIN, WRONG_VALUE, Discrepancy, Trigger
 from difffuzz.shrink.cuts import one_element
 from difffuzz.shrink.sameness import preserved
 from difffuzz.triage.examine import Lab
@@ -45,6 +45,10 @@ class Trial:
         with np.errstate(all="ignore"):
             predicted = model(Comparison(References(case), self.outcome))
         return bool(predicted[failure.output][(0, *failure.index)])
+
+    def fails_too(self, other: Case) -> bool:
+        found = self.lab.examine(self.backend, other).verdict.discrepancies
+        return any(each.kind in WRONG_VALUE and not each.policy for each in found)
 
     def is_cured_by(self, changed: Case | None) -> bool:
         if changed is None or self.failure.kind == "hang":
@@ -150,6 +154,7 @@ def _in_double_precision(case: Case, failure: Discrepancy) -> Case | None:
 # The first that holds names a failure.
 CAUSES = {each.name: each for each in (
     Cause("inconsistent", "differs from the same element in a long array", _of_twins, _of_twins),
+    Cause("poisons-the-process", "every later call fails too", lambda t: t.failure.want == POISONS),
     Cause("layout", "only in this memory layout", lambda t: t.case.strided, _needs_the_same_layouts),
     Cause("signed-zero", "a zero has the wrong sign", _triggered_by("signed-zero", False), model=models.unsigns_zero),
     Cause("complex-signed-zero", "a zero part has the wrong sign", _triggered_by("signed-zero", True), shared=True),
@@ -170,5 +175,7 @@ CAUSES = {each.name: each for each in (
     _cured("intermediate-overflow", "an intermediate leaves the dtype's range", _in_double_precision)
     ._replace(recurs=_leaves_the_range),
     Cause("compiled", "only when compiled", lambda t: bool(t.backend.spec.options) and t.backend.traits.wraps),
+    Cause("intermittent", "only now and then"),
+    Cause("seen-once", "it did not happen again"),
     Cause("unknown", ""),
 )}  # fmt: skip

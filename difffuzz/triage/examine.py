@@ -12,12 +12,15 @@ from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.operator import Catalogue
+from difffuzz.findings.corpus import REGIONS
 from difffuzz.oracle import twins
 from difffuzz.oracle.comparison import Comparison, Masks, References
-from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy, Verdict
+from difffuzz.oracle.discrepancy import POISONS, WRONG_VALUE, Discrepancy, Verdict
 from difffuzz.oracle.judge import judge
+from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
-from difffuzz.shrink.cuts import one_element
+from difffuzz.oracle.regions import Region, read
+from difffuzz.shrink.cuts import control, one_element
 
 # How a framework says that it does not offer something, as opposed to failing at it.
 REFUSAL = re.compile(
@@ -25,6 +28,7 @@ REFUSAL = re.compile(
     r"|not acceptable|out of memory|can't allocate",
     re.IGNORECASE,
 )
+YOUNG = 4  # Calls.
 
 
 class Examined(NamedTuple):
@@ -38,18 +42,28 @@ class Lab(Pool):
     def __init__(self, catalogue: Catalogue, policies: Sequence[Policy]) -> None:
         super().__init__(catalogue)
         self.policies = policies
+        self._regions = read(REGIONS)
+        self._own_policies = [each for each in policies if each not in DOCUMENTED]
 
     def judge(
         self, backend: Backend, references: References, outcome: Outcome, settled: Masks | None = None
     ) -> Examined:
-        return Examined(outcome, judge(references, outcome, backend.name, self.policies, settled))
+        policies = self.policies if backend.spec.documented else self._own_policies
+        regions = self.regions(backend, references.case)
+        return Examined(outcome, judge(references, outcome, backend.name, policies, settled, regions))
+
+    def regions(self, backend: Backend, case: Case) -> Sequence[Region]:
+        return self._regions.get((backend.traits.name, case.op, case.gradient), ())
 
     def examine(self, backend: Backend, case: Case, precise: bool = False, patience: float | None = None) -> Examined:
         """For a case of one row. A precise verdict is final, so it does not take a slow call for a hang."""
         (outcome,) = backend.run(case, patience)
         if precise and patience is None and outcome.status == "hang":
             (outcome,) = backend.run(case, HANG_SECONDS)
-        examined = self.judge(backend, references := References(case, precise), outcome)
+        return self.scrutinise(backend, References(case, precise), outcome)
+
+    def scrutinise(self, backend: Backend, references: References, outcome: Outcome) -> Examined:
+        case, examined = references.case, self.judge(backend, references, outcome)
         if not examined.verdict.discrepancies and (inconsistent := inconsistency(self, backend, case, outcome)):
             examined.verdict.discrepancies.append(inconsistent)
         comparable = examined.verdict.cases and all(each.kind in WRONG_VALUE for each in examined.verdict.discrepancies)
@@ -75,6 +89,8 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
     varied = case.strided or case.call.form != "function"
     if not raised and not (outcome.status == "returned" and mixed and varied and not case.call.destination):
         return None
+    if raised and _has_poisoned(backend, case.take([row])):
+        return Discrepancy("error", row=row, dtype=case.dtype, got=outcome.message, want=POISONS)
     twin = contiguous(as_function(case.take([row])))
     # Integer errors depend on values, which a smaller twin would lose.
     if raised and case.elementwise and case.dtype in FORMATS and min(view.size for view in case.inputs):
@@ -89,3 +105,14 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
         return Discrepancy("error", row=row, dtype=dtype, got=outcome.message, want="a result") if fits else None
     got = outcome.outputs[0].dtype
     return Discrepancy("dtype", row=row, dtype=got, got=got, want=dtype) if got != dtype else None
+
+
+def _has_poisoned(backend: Backend, case: Case) -> bool:
+    """A worker sees that for itself by repeating a call that has worked. A young one may have had none yet."""
+    if backend.calls > YOUNG or not all(view.size for view in case.views):
+        return False
+    harmless = one_element(control(case), None) if case.elementwise else control(case)
+    if backend.run(harmless)[0].status == "returned":
+        return False
+    backend.refresh()
+    return backend.run(harmless)[0].status == "returned"

@@ -1,26 +1,28 @@
 """From a suspect to a finding: who is to blame, whether it is known, and if not, its smallest confirmed case."""
 
+import functools
 import itertools
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from difffuzz.backends.client import HANG_SECONDS, PATIENCE_TO_CONFIRM, Backend
+from difffuzz.case.edit import as_function
 from difffuzz.case.model import Case
-from difffuzz.case.notation import notation
-from difffuzz.findings.entry import Entry, Repeats
-from difffuzz.findings.identity import identify
-from difffuzz.findings.stored import restore, store
-from difffuzz.operators.evaluate import INVALID
+from difffuzz.findings.entry import Entry
+from difffuzz.findings.stored import MOST_EARLIER, restore
+from difffuzz.operators.evaluate import InvalidCall
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.shrink import cuts
 from difffuzz.shrink.sameness import preserved
 from difffuzz.shrink.shrinker import Shrinker
 from difffuzz.triage.answers import answer, machine
-from difffuzz.triage.causes import Trial, diagnose
+from difffuzz.triage.causes import CAUSES, Trial, diagnose
+from difffuzz.triage.describe import Seen, entry_for
 from difffuzz.triage.examine import Examined, Lab
 from difffuzz.triage.recognise import COVERED_GROWTH, id_for, relative
+from difffuzz.triage.unsteady import Sighting, tries_for, watch
 
 QUICK_PATIENCE = 0.2  # While a hang is shrunk. The result must then hang for the full time.
 FEWEST_PROBES = 6  # Enough to tell whether the layout, the call form and wild values matter, which is part of an id.
@@ -30,10 +32,16 @@ SHRINKING_SECONDS = 4.0  # For one finding, and as long again as this many compi
 SHRINKING_COMPILES = 40
 VALUES_OVERRUN = 1.5
 RETRIES = 4
+STEADY = 8  # A failure that shows in so many calls running is taken to show in all.
+TRIES = 20_000  # For a failure that has not shown again,
+WATCHING_SECONDS = 3.0  # or as many as fit in this time.
+RATED = 10  # Failures that give a rate.
+ROOM_FOR_EARLIER = 2**22  # Elements.
+Confirmed = tuple[Case, Discrepancy, Examined]
 
 
 class Dismissed(Exception):
-    """A suspect came to nothing. The reason is counted and shown."""
+    """What was seen is no failure after all. The reason is counted and shown."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +50,34 @@ class Suspect:
     case: Case
     failure: Discrepancy
     before: tuple[Case, ...] = ()  # What the worker ran last, in case the failure depends on it.
+    calls: int = 0  # How many the worker had made in all.
 
     @property
-    def history(self) -> tuple[Case, ...]:
-        """The last few calls before the failing one."""
-        calls = [(each, each.rows - 1) for each in self.before] + [(self.case, r) for r in range(self.failure.row)[-2:]]
-        return tuple(replace(each.take([row]), earlier=()) for each, row in calls)
+    def alone(self) -> Case:
+        return self.case.take([self.failure.row])
+
+    def histories(self, case: Case) -> Iterator[tuple[Case, ...]]:
+        """What might have to come before this case: itself, what did, or as many calls as did."""
+        plain = replace(case, earlier=())
+        yield (plain,)
+        rows = range(self.case.rows if self.failure.kind in FATAL else self.failure.row)
+        past, elements, calls = [], 0, 0
+        for each in reversed((*self.before, *[self.case.take(rows)] * bool(rows))):
+            elements, calls = elements + _size(each), calls + each.rows
+            past += [replace(each, earlier=())] * (elements <= ROOM_FOR_EARLIER and calls <= MOST_EARLIER)
+        yield from filter(None, [tuple(past[::-1])])
+        if (
+            plain.elementwise
+            and min(view.size for view in plain.views)
+            and self.calls * _size(plain) > ROOM_FOR_EARLIER
+        ):
+            plain = cuts.one_element(as_function(plain), None)
+        if (times := min(self.calls, ROOM_FOR_EARLIER // _size(plain))) > 1:
+            yield (plain.take([0] * times),)
+
+
+def _size(case: Case) -> int:
+    return max(sum(values.size for _, values in case.buffers), case.rows)
 
 
 @dataclass
@@ -63,56 +93,98 @@ class Investigator:
 
     def investigate(self, suspect: Suspect) -> Entry:
         """The entry that explains a suspect. A new one is added to `known`."""
-        if suspect.failure.kind == "hang" and _ends_in_time(suspect):
-            raise Dismissed("a hang suspect was only slow")
+        if suspect.failure.kind == "hang" and (seconds := _seconds_if_it_ends(suspect)) is not None:
+            if seconds > QUICK_PATIENCE or suspect.backend.traits.compile_seconds:
+                raise Dismissed("a hang suspect was only slow")
+            return self._now_and_then(suspect)
         # Asking the plain backend first spares a compile.
-        backend, _ = self._plainest(suspect.backend, suspect.case.take([suspect.failure.row]), suspect.failure)
-        case, failure = self._isolate(replace(suspect, backend=backend))
+        backend, _ = self._plainest(suspect.backend, suspect.alone, suspect.failure)
+        plainest = replace(suspect, backend=backend)
+        entries = (self._always(plainest, *isolated) for isolated in self._isolate(plainest))
+        return next(filter(None, entries), None) or self._now_and_then(suspect)
+
+    def _always(self, suspect: Suspect, case: Case, failure: Discrepancy) -> Entry | None:
+        """None unless the failure comes every time."""
+        backend = suspect.backend
         shrinker = self._shrinker(backend, case, failure)
         shrinker.find_essentials()
         if entry := self._recognise(backend, shrinker.case, shrinker.failure):
             return entry
+        if not self._is_steady(backend, shrinker.case, shrinker.failure):
+            return None
         shrinker.finish()
         backend, failure = self._plainest(backend, shrinker.case, shrinker.failure)
         if entry := self._recognise(backend, shrinker.case, failure):
             return entry
-        case, failure, examined, repeats = self._confirm(backend, [shrinker.case, case], suspect.history, failure)
-        if entry := self._recognise(backend, case, failure):
-            return entry
-        entry = self.describe(backend, case, failure, examined, repeats)
-        self.known[entry.id] = entry
-        if entry.kind == "precision" and entry.status == "open":
-            self._own[entry.id] = failure.ulps
-        return entry
+        if not (confirmed := self._confirm(replace(suspect, backend=backend), [shrinker.case, case], failure)):
+            return None
+        case, failure, examined = confirmed
+        return self._recognise(backend, case, failure) or self._keep(Trial(self.lab, backend, case, failure), examined)
+
+    def _now_and_then(self, suspect: Suspect) -> Entry:
+        """What was seen is never dropped. If it will not show again, it is saved as it is."""
+        backend, case, failure = suspect.backend, suspect.alone, suspect.failure
+        first = self._watch(backend, case, failure, TRIES, RATED)
+        if not first.failure:
+            if failure.kind == "hang":
+                raise Dismissed("a hang suspect was only slow")
+            once = replace(seen(suspect).entry(self.shipped), cause="seen-once", repeats="flaky", rate=first.rate)
+            return self.known.setdefault(once.id, once)
+        shrinker = self._shrinker(backend, case, first.failure, tries_for(first.rate) // 2)
+        for step in (shrinker.find_essentials, shrinker.finish) if failure.kind != "hang" else ():
+            step()
+            if entry := self._recognise(backend, shrinker.case, shrinker.failure):
+                return entry
+        last = (
+            self._watch(backend, shrinker.case, shrinker.failure, TRIES, 3 * RATED)
+            if shrinker.case is not case
+            else first
+        )
+        case, sighting = (shrinker.case, last) if last.failure else (case, first)
+        assert sighting.failure
+        trial = Trial(self.lab, backend, case, sighting.failure)
+        return self._keep(trial, sighting.examined, sighting.rate)
+
+    def _watch(self, backend: Backend, case: Case, like: Discrepancy, tries: int, enough: int = 1) -> Sighting:
+        patience = HANG_SECONDS if like.kind == "hang" else None
+        sought = functools.partial(preserved, like, case)
+        return watch(self.lab, backend, References(case), sought, tries, enough, WATCHING_SECONDS, patience)
+
+    def _is_steady(self, backend: Backend, case: Case, failure: Discrepancy) -> bool:
+        """A wrong value that is garbage may be another each time."""
+        count = 0 if failure.kind == "hang" else 3 if case.earlier else STEADY // (2 if failure.kind in FATAL else 1)
+        return all(preserved(failure, case, self._probe(backend, case, failure), loosely=True) for _ in range(count))
 
     def _fails(self, backend: Backend, case: Case, like: Discrepancy) -> Discrepancy | None:
         return preserved(like, case, self._probe(backend, case, like))
 
-    def _probe(self, backend: Backend, case: Case, like: Discrepancy) -> list[Discrepancy]:
+    def _probe(self, backend: Backend, case: Case, like: Discrepancy, tries: int = 1) -> list[Discrepancy]:
         if case.earlier and not backend.traits.wraps:
             backend.refresh()
         patience = QUICK_PATIENCE if like.kind == "hang" else None
         try:
+            if tries > 1:
+                return self._watch(backend, case, like, tries).examined.verdict.discrepancies
             return self.lab.examine(backend, case, patience=patience).verdict.discrepancies
-        except INVALID:
+        except InvalidCall:
             return []
 
-    def _isolate(self, suspect: Suspect) -> tuple[Case, Discrepancy]:
-        """The one row that fails, with the calls before it if it needs them."""
+    def _isolate(self, suspect: Suspect) -> Iterator[tuple[Case, Discrepancy]]:
+        """The one row that fails: alone, and then after other calls."""
         backend, batch, failure = suspect.backend, suspect.case, suspect.failure
         rows = range(batch.rows) if failure.kind in FATAL else [failure.row]
         alone: Iterator[Case] = (batch.take([row]) for row in rows)
         if batch.gradient and not backend.traits.compile_seconds and cuts.has_own_element(batch, failure):
             # A derivative's reference is slow, and one element of it mostly fails as well.
             alone = itertools.chain([cuts.one_element(batch.take(rows), failure.index)], alone)
-        earlier = suspect.history
-        in_sequence = replace(batch.take([rows[-1]]), earlier=(*batch.earlier, *earlier))
-        for case in itertools.chain(
-            alone, [in_sequence] * bool(earlier and not backend.traits.wraps), [batch.take([rows[0]])] * RETRIES
-        ):
-            if found := self._fails(backend, case, failure):
-                return case, found
-        raise Dismissed(f"a {failure.kind} suspect did not happen again")
+        last = batch.take([rows[-1]])
+        in_sequence = (replace(last, earlier=(*batch.earlier, *each)) for each in suspect.histories(last))
+
+        def failing(cases: Iterator[Case]) -> Iterator[tuple[Case, Discrepancy]]:
+            return ((case, found) for case in cases if (found := self._fails(backend, case, failure)))
+
+        yield from itertools.islice(failing(alone), 1)
+        yield from () if backend.traits.wraps or failure.kind == "hang" else failing(in_sequence)
 
     def _plainest(self, backend: Backend, case: Case, failure: Discrepancy) -> tuple[Backend, Discrepancy]:
         """A mode or a device is to blame only if the plain backend passes."""
@@ -121,10 +193,10 @@ class Investigator:
                 return plainer, found
         return backend, failure
 
-    def _shrinker(self, backend: Backend, case: Case, failure: Discrepancy) -> Shrinker:
+    def _shrinker(self, backend: Backend, case: Case, failure: Discrepancy, tries: int = 1) -> Shrinker:
         """Bounded by a count of probes, and in a run with a budget also by the clock."""
         compile_seconds = backend.traits.compile_seconds
-        most = MOST_SLOW_PROBES if failure.kind == "hang" or compile_seconds else MOST_PROBES
+        most = MOST_SLOW_PROBES if failure.kind == "hang" or compile_seconds or tries > 1 else MOST_PROBES
         seconds = SHRINKING_SECONDS * (3 if failure.kind in FATAL else 1)  # Each probe may cost a worker.
         seconds += SHRINKING_COMPILES * compile_seconds
         start, spent = time.monotonic(), 0
@@ -132,7 +204,7 @@ class Investigator:
         def probe(candidate: Case) -> list[Discrepancy]:
             nonlocal spent
             spent += 1
-            return self._probe(backend, candidate, failure)
+            return self._probe(backend, candidate, failure, tries)
 
         def may_probe(only_values: bool) -> bool:
             """Other values need no compile, so they may go on a little after other shapes have had to stop."""
@@ -156,16 +228,15 @@ class Investigator:
         # The first imprecise case that a run meets is seldom the most telling one.
         return None if key in self._own and failure.ulps > COVERED_GROWTH * self._own[key] else self.known.get(key)
 
-    def _confirm(
-        self, backend: Backend, cases: list[Case], before: tuple[Case, ...], failure: Discrepancy
-    ) -> tuple[Case, Discrepancy, Examined, Repeats]:
+    def _confirm(self, suspect: Suspect, cases: list[Case], failure: Discrepancy) -> Confirmed | None:
         """In a fresh worker, against the reference in arbitrary precision. `cases` start with the smallest."""
+        backend = suspect.backend
 
-        def afresh(case: Case) -> tuple[Case, Discrepancy, Examined] | None:
+        def afresh(case: Case) -> Confirmed | None:
             backend.refresh()
             examined = self.lab.examine(backend, case, True, HANG_SECONDS if failure.kind == "hang" else None)
             if found := preserved(failure, case, examined.verdict.discrepancies, loosely=True):  # Its kind may change.
-                return case, found, examined
+                return (case, found, examined) if self._is_steady(backend, case, found) else None
             screened = self.lab.judge(backend, References(case), examined.outcome).verdict.discrepancies
             if preserved(failure, case, screened, loosely=True):
                 raise Dismissed("arbitrary precision cleared a suspect")
@@ -173,45 +244,32 @@ class Investigator:
 
         for case in cases:
             if confirmed := afresh(case):
-                return *confirmed, "after-earlier-calls" if case.earlier else "always"
-            if failure.kind == "hang":
-                continue
-            for earlier in (replace(case, earlier=()),), before:
-                if earlier and afresh(sequence := replace(case, earlier=earlier)) and (confirmed := afresh(sequence)):
-                    return *confirmed, "after-earlier-calls"
-            if confirmed := next(filter(None, (afresh(case) for _ in range(RETRIES))), None):
-                return *confirmed, "flaky"
-        raise Dismissed(f"a {failure.kind} suspect did not happen in a fresh worker")
+                return confirmed
+            for earlier in () if failure.kind == "hang" else suspect.histories(case):
+                if confirmed := afresh(replace(case, earlier=earlier)):
+                    shrinker = self._shrinker(backend, *confirmed[:2])
+                    shrinker.shorten_the_past()
+                    return afresh(shrinker.case) or confirmed
+        if failure.kind == "hang":
+            raise Dismissed("a hang suspect did not happen in a fresh worker")
+        return None
 
-    def describe(
-        self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined, repeats: Repeats
-    ) -> Entry:
-        trial = Trial(self.lab, backend, case, failure, examined.outcome)
-        cause, key = diagnose(trial), id_for(trial, self.known, self.shipped)
+    def _keep(self, trial: Trial, examined: Examined, rate: float = 1.0) -> Entry:
+        backend, case, failure = trial.backend, trial.case, trial.failure
+        trial.outcome = examined.outcome
+        cause = diagnose(trial) if rate == 1 or failure.policy else CAUSES["intermittent"]
         answers = [answer(backend, case, failure, examined)]
         answers += [answer(other, case, failure, result) for other, result in self._others(backend, case)]
-        entry = Entry(
-            id=key,
-            group=key if failure.policy else identify(backend.name, case, failure).group(cause.name * cause.shared),
-            status="policy" if failure.policy else "open",
-            op=case.op,
-            backend=backend.name,
-            dtype=case.dtype,
-            gradient=case.gradient,
-            kind=failure.kind,
-            cause=cause.name,
-            severity=failure.severity,
-            elements=case.elements,
-            repeats=repeats,
-            call=notation(case),
-            discrepancy=failure,
-            answers=tuple(answers),
-            machine=machine(backend),
-            case=store(case),
+        key = id_for(trial, self.known, self.shipped)
+        entry = entry_for(key, case, failure, cause, answers, backend.name, machine(backend))
+        entry = replace(
+            entry, rate=rate, repeats="flaky" if rate < 1 else "after-earlier-calls" if case.earlier else "always"
         )
-        upstream = self.shipped.get(key) or (None if failure.policy else relative(trial, self.shipped.values()))
-        if upstream:
-            return replace(entry, status="accepted", note=upstream.note, group=upstream.group)
+        if upstream := self.shipped.get(key) or (None if failure.policy else relative(trial, self.shipped.values())):
+            entry = replace(entry, status="accepted", note=upstream.note, group=upstream.group)
+        self.known[key] = entry
+        if entry.kind == "precision" and entry.status == "open":
+            self._own[key] = failure.ulps
         return entry
 
     def _others(self, backend: Backend, case: Case) -> Iterator[tuple[Backend, Examined]]:
@@ -222,6 +280,13 @@ class Investigator:
                 yield other, examined
 
 
-def _ends_in_time(suspect: Suspect) -> bool:
+def seen(suspect: Suspect) -> Seen:
+    backend = suspect.backend
+    return Seen(suspect.alone, suspect.failure, backend.name, backend.traits.version, machine(backend))
+
+
+def _seconds_if_it_ends(suspect: Suspect) -> float | None:
     """Asked first, since a slow compile would pass for a hang at every step of shrinking, and cost seconds at each."""
-    return all(each.status != "hang" for each in suspect.backend.run(suspect.case, PATIENCE_TO_CONFIRM))
+    start = time.monotonic()
+    ends = all(each.status != "hang" for each in suspect.backend.run(suspect.case, PATIENCE_TO_CONFIRM))
+    return time.monotonic() - start if ends else None

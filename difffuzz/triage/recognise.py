@@ -11,6 +11,7 @@ from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify, policy_id
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, WRONG_VALUE, Discrepancy
+from difffuzz.oracle.regions import SYMPTOMS, symptoms
 from difffuzz.shrink import cuts
 from difffuzz.triage.causes import Trial, cause_named
 
@@ -72,16 +73,58 @@ def _is_much_worse(failure: Discrepancy, entry: Entry) -> bool:
     return entry.kind == "precision" and failure.ulps > COVERED_GROWTH * entry.discrepancy.ulps
 
 
+def needs_a_region(entry: Entry, case: Case) -> bool:
+    """Whether it is one elementwise call, and no experiment says which of its wrong values are this bug's."""
+    own_element = case.elementwise and len(case.calls) == 1 and entry.kind in WRONG_VALUE and not case.needs
+    return own_element and not cause_named(entry.cause).exact and entry.discrepancy.exact != TWIN
+
+
 def _has_cause_of(entry: Entry, trial: Trial) -> bool:
     if (entry.discrepancy.exact == TWIN) != (trial.failure.exact == TWIN):
         return False
-    known = restore(entry.case, trial.lab.catalogue)
-    if recurs := cause_named(entry.cause).recurs:
-        return recurs(trial, known)
+    known, cause = restore(entry.case, trial.lab.catalogue), cause_named(entry.cause)
+    if not (cause.exact or known.needs or _is_as_bad(entry, known, trial)):
+        return False
+    if cause.recurs:
+        return cause.recurs(trial, known)
     if not _landmarks(known, entry.discrepancy) <= _landmarks(trial.case, trial.failure):
         return False
     plainly_wrong = entry.discrepancy.trigger == "ordinary" and entry.kind != "precision"
     return not plainly_wrong or _needed_parameters(known) <= _given_parameters(trial.case)
+
+
+def _is_as_bad(entry: Entry, known: Case, trial: Trial) -> bool:
+    """In its inputs and its error. Without a measured region, the error must be like the entry's, and as particular."""
+    case, failure = trial.case, trial.failure
+    if failure.kind not in WRONG_VALUE or entry.kind not in WRONG_VALUE:
+        return True
+    if failure.exact == TWIN:  # One path lets the cotangent through, and another stops it or gives NaN.
+        passed = abs(float(cuts.element_at(case, case.views[-1], failure.index)))
+        return all(not abs(float(each)) > 1.1 * passed for each in (failure.got, failure.want))
+    measured = needs_a_region(entry, known) and entry.backend == trial.backend.traits.name
+    if measured and case.elementwise and trial.lab.regions(trial.backend, case):
+        return failure.familiar
+    if is_far(failure) and not (is_far(entry.discrepancy) or (case.gradient and failure.trigger != "ordinary")):
+        return False
+    return "+" in entry.op or _needs_nothing(known) or not trial.fails_too(cuts.control(case))
+
+
+def _needs_nothing(shrunk: Case) -> bool:
+    """Shrinking has left no size, parameter or value that a harmless call would lack."""
+    plain = all(np.isin(values, (1, 2, 3)).all() for _, values in shrunk.buffers)
+    return plain and shrunk.elements <= 3 and not _needed_parameters(shrunk)
+
+
+def is_far(failure: Discrepancy) -> bool:
+    return symptom_of(failure.got, failure.want) == "far"
+
+
+def symptom_of(got: str, want: str) -> str:
+    return SYMPTOMS[int(symptoms(np.complex128(as_number(got)), np.complex128(as_number(want))))]
+
+
+def as_number(text: str) -> complex:
+    return complex({"True": "1", "False": "0"}.get(text, text))
 
 
 def _landmarks(case: Case, failure: Discrepancy) -> set[str]:

@@ -1,19 +1,25 @@
 """Judges one saved case again."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Literal
 
-from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend, Unavailable
+from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
+from difffuzz.case.model import Case
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
-from difffuzz.operators.evaluate import INVALID, result_of
-from difffuzz.oracle.discrepancy import FATAL
-from difffuzz.triage.answers import machine
+from difffuzz.operators.evaluate import InvalidCall, result_of
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import FATAL, TWIN, WRONG_VALUE, Discrepancy
+from difffuzz.triage.answers import machine, shown
+from difffuzz.triage.causes import Trial, cause_named
 from difffuzz.triage.examine import Lab
 from difffuzz.triage.investigate import RETRIES
-from difffuzz.triage.recognise import covers
+from difffuzz.triage.recognise import COVERED_GROWTH, as_number, covers, symptom_of
+from difffuzz.triage.unsteady import Sighting, tries_for, watch
 
 Result = Literal["reproduces", "fixed", "changed", "skipped"]
+MOST_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -33,27 +39,62 @@ class Replayed:
 
 
 def replay_on(lab: Lab, entry: Entry, backend: Backend) -> Replayed:
-    patience = PATIENCE_TO_CONFIRM if entry.kind == "hang" else None
-    for _ in range(RETRIES if entry.repeats == "flaky" else 1):
-        if entry.case.earlier:
-            backend.refresh()
-        try:
-            case = restore(entry.case, lab.catalogue)
-            for each in (*case.earlier, case):
-                result_of(each)  # Refuses a call that makes no sense, or is too large, before a worker sees it.
-            outcome, verdict = lab.examine(backend, case, True, patience)
-        except Unavailable:
-            raise
-        except (*INVALID, ArithmeticError, AttributeError, MemoryError) as error:
-            return Replayed(entry, backend.label, "skipped", f"it holds no valid call: {error}", damaged=True)
-        if any(covers(entry, each) for each in verdict.discrepancies):
-            return Replayed(entry, backend.label, "reproduces")
+    try:
+        case = restore(entry.case, lab.catalogue)
+        for each in (*case.earlier, case):
+            result_of(each)  # Refuses a call that makes no sense, or is too large, before a worker sees it.
+        examined, failure, *_ = _run(lab, entry, backend, case)
+    except (InvalidCall, MemoryError) as error:
+        return Replayed(entry, backend.label, "skipped", f"it holds no valid call: {error}", damaged=True)
+    outcome, verdict = examined
+    if failure and (gave := _other_value(entry, Trial(lab, backend, case, failure, outcome))):
+        return Replayed(entry, backend.label, "changed", f"now {gave}, and it was {entry.discrepancy.got}")
+    if failure:
+        return Replayed(entry, backend.label, "reproduces")
     if other := next((each for each in verdict.discrepancies if not each.policy), None):
         return Replayed(entry, backend.label, "changed", f"now {other.kind}: {other.got}")
     if outcome.status == "skipped" or (outcome.status == "raised" and entry.kind not in FATAL):
         return Replayed(entry, backend.label, "skipped", outcome.message)
     excused = ", ".join(f"covered by the policy {each.policy}" for each in verdict.discrepancies)
     return Replayed(entry, backend.label, "fixed", outcome.message or excused or _other_hardware(entry, backend))
+
+
+def _run(lab: Lab, entry: Entry, backend: Backend, case: Case) -> Sighting:
+    def covered(found: list[Discrepancy]) -> Discrepancy | None:
+        garbage = entry.repeats == "flaky" and entry.kind in WRONG_VALUE
+        return next((each for each in found if covers(entry, each) or (garbage and each.kind in WRONG_VALUE)), None)
+
+    patience = PATIENCE_TO_CONFIRM if entry.kind == "hang" else None
+    tries = tries_for(entry.rate) if entry.repeats == "flaky" else 1
+    for _ in range(RETRIES if case.earlier else 1):
+        if case.earlier:
+            backend.refresh()
+        references = References(case, precise=True)
+        if tries > 1:
+            sighting = watch(lab, backend, references, covered, tries, seconds=MOST_SECONDS, patience=patience)
+        else:
+            examined = lab.examine(backend, case, True, patience)
+            sighting = Sighting(examined, covered(examined.verdict.discrepancies), 0, 1)
+        if sighting.failure:
+            break
+    return sighting
+
+
+def _other_value(entry: Entry, trial: Trial) -> str:
+    """What the entry's element now holds, if that is plainly not the same error."""
+    old, cause = entry.discrepancy, cause_named(entry.cause)
+    if old.kind not in WRONG_VALUE or old.policy or old.exact == TWIN or entry.repeats != "always":
+        return ""
+    if cause.name in ("layout", "out-argument") or (cause.model and cause.exact and trial.fits(cause.model)):
+        return ""  # The first two may give whatever happens to be in memory.
+    assert trial.outcome
+    new = shown(trial.outcome, old).partition(" ")[0]
+    with contextlib.suppress(ValueError):  # An entry is data, and may hold anything.
+        was, now, want = map(as_number, (old.got, new, old.want))
+        moved = abs(now - was) > (COVERED_GROWTH if old.kind == "precision" else 0.5) * abs(was - want)
+        if moved or (old.kind != "precision" and symptom_of(old.got, old.want) != symptom_of(new, old.want)):
+            return new
+    return ""
 
 
 def _other_hardware(entry: Entry, backend: Backend) -> str:

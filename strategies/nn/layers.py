@@ -11,7 +11,7 @@ from difffuzz.case.dtypes import HALVES, Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies.sketch import MODEL, Pick, Slot, Step, at_model_size, one_in
 
 SETTINGS: dict[str, tuple[Any, ...]] = {
     "approximate": ("none", "tanh"),
@@ -75,6 +75,8 @@ def layer_norm(pick: Pick, op: Operator, dtype: str, biased: bool = True) -> Ste
 
 def _batch_of(pick: Pick, channels: int) -> Shape:
     """Batch, channels and up to three spatial axes. Now and then the batch or a spatial axis is long, or empty."""
+    if at_model_size(pick):
+        return 2, channels, -(-math.prod(MODEL) // (2 * channels))
     sides = [pick(BATCHES)]
     for _ in range(pick((0, 1, 1, 2, 2, 2, 3, 3, 3))):
         sides.append(pick([n for n in EXTENTS if n == 1 or n * math.prod(sides) * channels <= USUAL_ELEMENTS]))
@@ -134,6 +136,8 @@ def attention(pick: Pick, op: Operator, dtype: str) -> Step:
     if one_in(pick, 8):  # Past a streaming kernel's block of queries or of keys.
         lengths[pick((1, 1, 0))] = pick((*shapes.VECTOR, *shapes.BLOCK * 2, 2049, 0))
         heads, features = (1,) * len(heads), min(features, 8)
+    if at_model_size(pick):
+        heads, lengths, features = (1, 1), [MODEL[0], 1024], 64
     queries, keys = lengths
     query_heads = (*heads[:-1], 2 * heads[-1]) if heads and one_in(pick, 6) else heads
     domain = None if one_in(pick, 12 if dtype in HALVES else 3) else _below_two

@@ -8,7 +8,7 @@ from typing import Any
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.operators.nn.windows import reach
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies.sketch import MODEL, Pick, Slot, Step, at_model_size, one_in
 
 BATCHES = (*(1, 2) * 12, *(3,) * 6, 4, 16, 17, 0)
 CHANNELS = (1, 1, 1, 2, 2, 3, 3, 4, 8, 16, 17, 33)
@@ -16,6 +16,7 @@ CHANNELS = (1, 1, 1, 2, 2, 3, 3, 4, 8, 16, 17, 33)
 KERNELS = {1: (1, 2, 3, 3, 4, 5, 7, 9, 16), 2: (1, 2, 3, 3, 3, 4, 5, 7), 3: (1, 2, 2, 3, 3, 3, 4, 5)}
 COUNTS = {1: (1, 2, 3, 4, 5, 8, 15, 17, 33, 70, 257), 2: (1, 2, 2, 3, 3, 4, 5, 8, 17), 3: (1, 1, 2, 2, 3, 3, 4)}
 WIDE = {1: (300, 2100, 4099), 2: (33, 64, 70), 3: (13, 16, 17)}
+FEW_TAPS = 100
 
 
 def _room(pick: Pick) -> int:
@@ -54,6 +55,8 @@ def _convolution(pick: Pick, op: Operator, dtype: str, sizes: Shape, kernel: Sha
     groups = _within(pick, (1, 1, 1, 1, 1, 1, 2, 2, 3, 4, 8, 17), room)
     inputs = _within(pick, (1, 1, 1, 2, 3, 8) if groups > 1 else CHANNELS, room // groups)
     outputs = _within(pick, (1, 1, 1, 2, 3, 8) if groups > 1 else CHANNELS, 4 * room // (groups * inputs))
+    if at_model_size(pick) and taps <= FEW_TAPS:  # Many channels make the long sums.
+        groups, inputs, outputs = 1, -(-math.prod(MODEL) // (16 * math.prod(kernel))), 16
     x = Slot((*_leading(pick, 2 * room // (groups * max(inputs, outputs))), groups * inputs, *sizes), dtype)
     channels = (groups * inputs, outputs) if "output_padding" in params else (groups * outputs, inputs)
     bias = Slot((groups * outputs,), dtype) if one_in(pick, 2) else None

@@ -15,12 +15,13 @@ from difffuzz.findings.entry import Entry
 
 SLICE_SECONDS = 5.0
 CONNECT_SECONDS = 10.0
+IDLE_SECONDS = 60.0  # A loop that gets no slice for so long has lost its client.
 
 Resume = Callable[[dict[str, Entry], float], list[Event]]  # Given what is known, carries on until this time.
 Start = Callable[[Plan], contextlib.AbstractContextManager[Resume]]
 
 # On a Dask worker: by run and thread, the loop that the next slice carries on, and what closes its backends.
-_loops: dict[tuple[str, int], tuple[Resume, contextlib.ExitStack]] = {}
+_loops: dict[tuple[str, int], tuple[Resume, contextlib.ExitStack, threading.Timer]] = {}
 
 
 def run_cluster(start: Start, plan: Plan, address: str, stopped: Callable[[], bool]) -> Iterator[Event]:
@@ -39,7 +40,8 @@ def run_cluster(start: Start, plan: Plan, address: str, stopped: Callable[[], bo
     pending: list[Any] = []
     with client:
         while not stopped() and (left := plan.start + plan.seconds - time.monotonic()) > -GRACE * bool(pending):
-            for _ in range(sum(client.nthreads().values()) - len(pending) if left > TICK else 0):
+            threads = max(sum(client.nthreads().values()), 1)  # An adaptive cluster grows only for a waiting task.
+            for _ in range(threads - len(pending) if left > TICK else 0):
                 slices += 1
                 share = replace(plan, seed=plan.seed * 4096 + slices, known=dict(known))
                 pending.append(client.submit(_slice, run, start, share, plan.seconds - left, key=f"{run}-{slices}"))
@@ -56,13 +58,26 @@ def run_cluster(start: Start, plan: Plan, address: str, stopped: Callable[[], bo
 
 def _slice(run: str, start: Start, plan: Plan, elapsed: float) -> list[Event]:
     key = run, threading.get_ident()
-    if key not in _loops:
+    if waiting := _loops.pop(key, None):  # Taken out, so that its timer cannot close it while it runs.
+        resume, stack, timer = waiting
+        timer.cancel()
+    else:
         stack = contextlib.ExitStack()
-        ours = replace(plan, start=time.monotonic() - elapsed)  # Machines do not share a clock.
-        _loops[key] = stack.enter_context(start(ours)), stack
-    return _loops[key][0](plan.known, time.monotonic() + SLICE_SECONDS)
+        resume = stack.enter_context(start(replace(plan, start=time.monotonic() - elapsed)))  # No clock is shared.
+    try:
+        return resume(plan.known, time.monotonic() + SLICE_SECONDS)
+    finally:
+        timer = threading.Timer(IDLE_SECONDS, _close, [key])
+        timer.daemon, _loops[key] = True, (resume, stack, timer)
+        timer.start()
+
+
+def _close(key: tuple[str, int]) -> None:
+    if waiting := _loops.pop(key, None):
+        waiting[2].cancel()
+        waiting[1].close()
 
 
 def _finish(run: str) -> None:
     for key in [key for key in _loops if key[0] == run]:
-        _loops.pop(key)[1].close()
+        _close(key)

@@ -19,7 +19,7 @@ from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.edit import as_function, distinct_rows
 from difffuzz.case.model import Case
 from difffuzz.operators.catalogue import CHAIN
-from difffuzz.operators.evaluate import INVALID, Reading, call_dtypes, result_of
+from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, result_of
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.twins import Plain
@@ -204,7 +204,7 @@ class Lane:
         """Nothing, if the operator has no such call."""
         sketch = sketch_for(self._expander.pick, kernel.op, kernel.dtype, kernel.gradient, aim)
         if sketch and aim.trait and aim.trait[1] in INTEGER_LIMITS:
-            with contextlib.suppress(*INVALID, ArithmeticError):  # Most operators have no answer there.
+            with contextlib.suppress(InvalidCall):  # Most operators have no answer there.
                 result_of(case := self._expander.expand(sketch, 1), thorough=True)
                 yield Batch(case, sketch=sketch)
         elif sketch:

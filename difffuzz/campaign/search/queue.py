@@ -104,14 +104,13 @@ class Queue:
         """A first turn costs more than an aim is taken to, so most kernels have one before any has a second."""
         chance = self._random.random()
         if not kernel.done:
-            # Where each call is a compile, every dtype has its first soon, and before most derivatives have theirs.
-            soon = not (kernel.eager or kernel.gradient or kernel.backends[0].traits.wraps)
-            due = self._seconds * (1 + chance) * (kernel.delay**0.3 if soon else kernel.delay)
+            soon = not (kernel.gradient or kernel.backends[0].traits.wraps)  # Every dtype has its first call soon.
+            due = self._seconds * (1 + chance) * kernel.delay ** (1 if not soon else 0.6 if kernel.eager else 0.3)
         elif kernel.done < kernel.first and kernel.quick:  # These cost much alike, and a few aims are no measure.
             due = self._seconds * SECOND_TURN * (1 + chance) * kernel.delay
         else:
             # Past its first aims a derivative gives few values for its time.
             stages = (kernel.done >= kernel.first) * (2 if kernel.gradient else 1) + (kernel.done >= kernel.total)
-            worth = kernel.op.weight if kernel.eager else 1 / LATER
+            worth = kernel.op.weight / 2 if kernel.eager else 1 / LATER
             due = kernel.done * seconds * LATER**stages / worth * kernel.delay
         heapq.heappush(self._heap, (due, chance, kernel))

@@ -12,7 +12,7 @@ from difffuzz.campaign.search.lane import EAGER, LARGE, Batch, Lane, Pace
 from difffuzz.campaign.search.queue import CHEAP_COMPILE, Kernel
 from difffuzz.case.edit import with_fixed_scalars
 from difffuzz.case.model import Case
-from difffuzz.operators.evaluate import INVALID, Reading, call_dtypes, evaluate
+from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.strategies.axes import Aim
 from difffuzz.strategies.calls import resized
 from difffuzz.strategies.sketch import Sketch, one_in
@@ -56,7 +56,7 @@ class CompilingLane(Lane):
 
         earlier = (*previous.earlier, replace(previous.take([0]), earlier=()))
         for other in (each for _ in range(4) if (each := resized(self._expander.pick, sketch)).size <= LARGE):
-            with contextlib.suppress(*INVALID):
+            with contextlib.suppress(InvalidCall):
                 case = self._expand(other, deep=True)
                 evaluate(case.take([0]), Reading(call_dtypes(case)[-1][0]))  # Raises if the shapes do not fit.
                 if outline(case) == outline(previous):

@@ -7,7 +7,7 @@ from difffuzz.case.dtypes import CLASSES, FLOATS
 from difffuzz.case.edit import retyped, with_call
 from difffuzz.case.model import Case
 from difffuzz.case.operator import Catalogue
-from difffuzz.operators.evaluate import INVALID, result_of
+from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies.calls import Cell
 
 
@@ -24,7 +24,7 @@ def siblings(case: Case, cells: set[Cell], catalogue: Catalogue) -> Iterator[Cas
             params = {name: call.params.get(name, default) for name, default in op.params.items()}
             candidates.append(with_call(case, operator=op, params=params))
     for each in candidates:
-        with contextlib.suppress(*INVALID):
+        with contextlib.suppress(InvalidCall):
             shape, dtype, _ = result_of(each, thorough=True)
             view = each.call.destination or each.cotangent
             if (each.op, each.dtype) in cells and (not view or (view.shape, each.dtype_of(view)) == (shape, dtype)):

@@ -37,11 +37,9 @@ def _scaled(x: Ball, decimals: int) -> Ball:
 
 
 def _to_multiple(x: Ball, zeros: int) -> Ball:
-    """Ties go to the even multiple. A kernel may scale in float64, and no answer out of range is defined."""
-    if zeros > -np.log10(FORMATS["float64"].normal):
-        return x.undecided(np.True_)
+    """Ties go to the even multiple. No answer out of range is defined."""
+    zeros = min(zeros, 30)  # Any 64-bit integer rounds to 0 by then.
     rounded = np.asarray(np.frompyfunc(lambda n: round(int(n), -zeros), 1, 1)(x.mid), object)
     low, high = limits(x.math.dtype)
     outside = np.asarray((rounded < low) | (rounded > high), bool)
-    result = Ball(np.where(outside, 0, rounded).astype(x.mid.dtype), doubt(x), x.math)
-    return result.undecided(np.abs(x.mid.astype(np.float64)) > 2**50).undefined_at(outside)
+    return Ball(np.where(outside, 0, rounded).astype(x.mid.dtype), doubt(x), x.math).undefined_at(outside)

@@ -46,7 +46,11 @@ def identity(x: Ball) -> Ball:
 
 
 def divide(x: Ball, y: Ball) -> Ball:
-    return f.within(x / y, 2) if x.math.reciprocal else x / y
+    return f.within(x / y, 2) if x.math.reciprocal or x.math.approximate else x / y
+
+
+def reciprocal(x: Ball) -> Ball:
+    return f.within(1 / x, 2) if x.math.approximate else 1 / x
 
 
 def _whole_quotient(x: Ball, y: Ball, whole: f.Function) -> Ball:
@@ -206,7 +210,13 @@ OPERATORS = [
     _arithmetic("positive", identity, "unary", dtypes=NUMERIC),
     _arithmetic("sign", sign, "unary", alias="sgn", dtypes=NUMERIC),
     _arithmetic("square", lambda x: x * x, "unary", dtypes=NUMERIC),
-    _arithmetic("reciprocal", lambda x: 1 / x, "unary", result="float", dtypes=NUMERIC),
+    _arithmetic(
+        "reciprocal",
+        reciprocal,
+        "unary",
+        result="float",
+        dtypes=NUMERIC,
+    ),
     _arithmetic("conj", or_complex(identity, c.conj), "unary", alias="conjugate", dtypes=NUMERIC),
     _part("real", or_complex(identity, c.real)),
     _part("imag", or_complex(lambda x: x.lift(np.zeros(x.shape)), c.imag), derivatives=0),

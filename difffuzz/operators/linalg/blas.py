@@ -10,7 +10,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, NUMBERS, Array, Format, limits
 from difffuzz.case.operator import Operator
-from difffuzz.exact import arrays
+from difffuzz.exact import arrays, orders
 from difffuzz.exact.arrays import move
 from difffuzz.exact.ball import Ball, Pullback, link
 from difffuzz.exact.gradient import pull_back, variable
@@ -88,7 +88,13 @@ def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float 
     sizes = abs(alpha) * (_magnitudes(a) @ _magnitudes(b)) + sum(abs(beta) * _magnitudes(x) for x in added)
     whole = alpha % 1 == beta % 1 == 0 and all(x.sharp and not np.any(x.mid % 1 > 0) for x in (a, b, *added))
     # A fused kernel starts its accumulator at beta * c and scales term by term, so all of that rounds at each step.
-    result = _rounded(result, a.math.accumulator, a.shape[-1] + 1, sizes, whole)
+    roundings = a.shape[-1] + 1
+    if a.math.witnessed:  # This order takes the place of the product's own.
+        start = sum(beta * np.where(np.isfinite(x.mid), x.mid, 0) for x in added)
+        unrounded = alpha * (a.mid @ b.mid - product.mid)
+        error = np.nan_to_num(unrounded, posinf=0, neginf=0) + orders.of_product(alpha * a.mid, b.mid, a.math, start)
+        result, roundings = replace(result, mid=result.mid + error), 2
+    result = _rounded(result, a.math.accumulator, roundings, sizes, whole)
     if abs(alpha) not in (0, 1):  # BLAS may scale either matrix first.
         result = result.undecided(_leaves_range(a, alpha, -1) | _leaves_range(b, alpha, -2))
     if parts > 1:  # Each is stored once before they are added up. That does not excuse a running sum in a half type.

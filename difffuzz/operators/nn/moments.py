@@ -36,7 +36,7 @@ def _running_mean(x: Ball, axes: Axes) -> Ball:
     """Welford's update rounds at every step, even where a sum would be exact, and turns an infinity into NaN."""
     mean = _average(x, axes)
     drift = x.math.accumulator.unit * np.sum(np.abs(x.mid), axes, keepdims=True)
-    return replace(mean, rad=np.fmax(mean.rad, drift)).undecided(np.isinf(drift))
+    return replace(mean, rad=np.fmax(mean.rad, drift * (not x.math.witnessed))).undecided(np.isinf(drift))
 
 
 def inverse_deviation(variance: Ball, eps: float) -> Ball:

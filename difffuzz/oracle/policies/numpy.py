@@ -1,10 +1,13 @@
 """What numpy does on purpose."""
 
+import itertools
+from dataclasses import replace
+
 import numpy as np
 
 from difffuzz.exact.arrays import axes_of
 from difffuzz.oracle import models
-from difffuzz.oracle.comparison import Comparison, Masks
+from difffuzz.oracle.comparison import Comparison, Masks, any_of
 from difffuzz.oracle.policies.record import Policy
 
 
@@ -12,10 +15,23 @@ def _half_sum_off_the_fast_axis(c: Comparison) -> Masks:
     if len(c.case.calls) > 1:  # The layout of an earlier call's result is numpy's choice.
         return models.accumulates_narrowly(c)
     (view,) = c.case.inputs
-    axes = axes_of(c.case.call.params["axis"], len(view.shape))
-    long_axes = [axis for axis, size in enumerate(view.shape) if size > 1]
-    along_one_fast_run = len(long_axes) <= 1 or (view.packed and set(long_axes) <= set(axes))
-    return models.nothing(c) if along_one_fast_run else models.accumulates_narrowly(c)
+    summed = set(axes_of(c.case.call.params["axis"], len(view.shape)))
+    long_axes = sorted((axis for axis, size in enumerate(view.shape) if size > 1), key=lambda a: abs(view.strides[a]))
+    slow = long_axes[1:]
+    if view.packed:  # Neighbouring axes that are all summed make one fast run.
+        slow = list(itertools.dropwhile(summed.__contains__, long_axes))
+    elif 0 in view.strides and slow:  # No axis is plainly the fast one.
+        slow = long_axes
+    return models.nothing(c) if summed.isdisjoint(slow) else _accumulates_in_half(c)
+
+
+def _accumulates_in_half(c: Comparison) -> Masks:
+    """Where a sum may leave the half type's range there is no bound, but what that leaves is no ordinary number."""
+    masks = models.accumulates_narrowly(c)
+    if c.operator.multiplies or len(c.case.calls) > 1 or not any_of(masks):
+        return masks
+    bounded = (np.isfinite(each.rad) for each in c.expected(replace(c.reading, narrow=True)))
+    return [mask & (has_bound | ~np.isfinite(got) | (got == 0)) for mask, has_bound, got in zip(masks, bounded, c.got)]
 
 
 def _stays_an_integer(c: Comparison) -> Masks:
@@ -46,7 +62,7 @@ POLICIES = [
         "numpy",
         "Running sums, products, traces and variances are accumulated in the input's own dtype.",
         "the docstrings of numpy.cumsum, cumprod, prod, trace, var and std",
-        models.accumulates_narrowly,
+        _accumulates_in_half,
         ops=("cumulative_sum", "cumulative_prod", "prod", "trace", "var", "std"),
         in_chains=True,
     ),
@@ -55,7 +71,7 @@ POLICIES = [
         "numpy",
         "The reductions that ignore NaN accumulate in the input's own dtype.",
         "the docstrings of numpy.nansum, nanprod, nancumsum, nancumprod, nanmean and nanvar",
-        models.accumulates_narrowly,
+        _accumulates_in_half,
         ops=("nansum", "nanprod", "nancumsum", "nancumprod", "nanmean", "nanvar"),
     ),
 ]

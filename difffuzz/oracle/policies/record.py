@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from difffuzz.backends.spec import GPU_OPTIONS
 from difffuzz.oracle.comparison import Comparison, Masks
 
 
@@ -16,7 +17,10 @@ class Policy:
     ops: tuple[str, ...] = ()  # Any operator, if empty.
     dtype: bool = False  # It predicts the result's dtype, not its values.
     in_chains: bool = False  # It can predict a chain that has one of `ops` in it.
+    only_cpu: bool = False
 
     def applies(self, backend: str, op: str) -> bool:
         ops = op.split("+") if self.in_chains else [op]
+        if self.only_cpu and not set(GPU_OPTIONS).isdisjoint(backend.split(":")):
+            return False
         return f"{backend}:".startswith(f"{self.backend}:") and (not self.ops or any(each in self.ops for each in ops))

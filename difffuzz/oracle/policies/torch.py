@@ -1,12 +1,13 @@
 """What torch does on purpose."""
 
 import functools
+import itertools
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS
-from difffuzz.case.edit import with_call
-from difffuzz.case.model import View
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, Array
+from difffuzz.case.edit import with_call, with_values
+from difffuzz.case.model import Case, View
 from difffuzz.exact.ball import Arithmetic
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, Masks, References
@@ -18,12 +19,12 @@ SOFTPLUS_THRESHOLD = 20
 
 
 def _overflows_with_exp(c: Comparison) -> Masks:
-    """Past the point where exp(|x|) overflows, though half of it would still fit."""
+    """Past the point where exp(|x|) overflows, though half of it would still fit. A half type is widened first."""
     dtype = c.reading.dtype
     if dtype not in FLOATS or c.case.gradient:
         return models.nothing(c)
     mid = c.expected()[0].mid
-    return [(np.abs(mid) > FORMATS[dtype].largest / 2.001) & (c.got[0] == np.sign(mid) * np.inf)]
+    return [(np.abs(mid) > Arithmetic(dtype).accumulator.largest / 2.001) & (c.got[0] == np.sign(mid) * np.inf)]
 
 
 def _overwrites_a_factor(c: Comparison) -> Masks:
@@ -65,29 +66,53 @@ def _sum_of_powers_overflows(c: Comparison) -> Masks:
 
 
 def _a_product_overflows(c: Comparison) -> Masks:
+    """Only the elements that such a product goes into. The reference shows which, given NaN in its factors' place."""
     case = c.case
     if c.reading.dtype not in FORMATS or (case.op in ("outer", "vector_norm") and not case.gradient):
         return models.nothing(c)  # The values of these two are judged as any other's.
-    factors = [view for view in (*case.call.args, case.cotangent) if isinstance(view, View)]
-    sizes = [np.abs(case.read(view)[c.rows]).reshape(len(c.got[0]), view.size) for view in factors]
-    peaks = [np.fmax.reduce(each.astype(np.float64), 1, initial=0) for each in sizes]
-    first, second = (peaks[0], peaks[0]) if case.op.endswith("norm") else np.sort(peaks, 0)[-2:]
-    product = first * second
-    if case.op == "batch_norm" and case.cotangent and case.call.args[1] and not case.call.params["training"]:
-        # The running mean times the cotangent is summed over a channel before it is scaled.
-        product = np.fmax(product, peaks[1] * peaks[-1] * (case.cotangent.size / max(factors[1].size, 1)))
     fused = case.op in ("layer_norm", "batch_norm")  # Their products are never stored in a half type.
     room = (Arithmetic(c.reading.dtype).accumulator if fused else FORMATS[c.reading.dtype]).largest
-    return [~np.isfinite(got) & (product > room).reshape(-1, *(1,) * (got.ndim - 1)) for got in c.got]
+    marked = case
+    for view, partner in _partners(case):
+        if case.dtype_of(view) in FORMATS:
+            too_large = np.abs(case.read(view)) * partner > room
+            marked = with_values(marked, view, np.where(too_large, np.nan, marked.read(view)))
+    reached = [np.isnan(each.mid) for each in Comparison(References(marked), c.outcome).expected()]
+    if case.op in PRODUCTS and case.op != "cross":  # A large factor need not meet its largest partner.
+        sizes = case
+        for view in case.views:
+            sizes = with_values(sizes, view, np.abs(case.read(view)))
+        totals = Comparison(References(sizes), c.outcome).expected()
+        reached = [mask & ~(np.abs(total.mid) <= room) for mask, total in zip(reached, totals)]
+    return [mask & ~np.isfinite(got) for mask, got in zip(reached, c.got)]
+
+
+def _partners(case: Case) -> list[tuple[View, Array]]:
+    """Each factor, with the size of the most that it may be multiplied by."""
+
+    def peak(view: View, beside: View) -> Array:
+        sizes = np.abs(case.read(view)).reshape(case.rows, view.size).astype(np.longdouble)
+        return np.fmax.reduce(sizes, 1, initial=0).reshape(-1, *(1,) * len(beside.shape))
+
+    factors = [view for view in (*case.call.args, case.cotangent) if isinstance(view, View)]
+    if not case.op.endswith("norm"):
+        return [(one, peak(other, one)) for one, other in itertools.permutations(factors, 2)]
+    partners = [(factors[0], np.abs(case.read(factors[0])).astype(np.longdouble))]
+    if case.op == "batch_norm" and case.cotangent and case.call.args[1] and not case.call.params["training"]:
+        # The running mean times the cotangent is summed over a channel before it is scaled.
+        count = case.cotangent.size / max(factors[1].size, 1)
+        partners.append((factors[1], peak(case.cotangent, factors[1]) * count))
+    return partners
 
 
 def _a_step_overflows(c: Comparison) -> Masks:
-    """Within a small constant of the limit. sinc divides by its operand last."""
+    """Within a small constant of the limit. sinc scales its operand first and divides by it last."""
     if c.reading.dtype not in FORMATS or c.case.gradient:
         return models.nothing(c)
-    x, result = np.abs(c.operand(c.case.inputs[0]).astype(np.clongdouble)), np.abs(c.expected()[0].mid)
-    step = np.fmax(x, result * (x if c.case.op == "sinc" else 1))
-    return [np.isfinite(x) & ~np.isfinite(c.got[0]) & (step > FORMATS[c.reading.dtype].largest / 8)]
+    x, step = np.abs(c.operand(c.case.inputs[0]).astype(np.clongdouble)), np.abs(c.expected()[0].mid)
+    step = np.fmax(x, step * x) if c.case.op == "sinc" else step
+    lost = ~np.isfinite(c.got[0]) if c.case.op == "sinc" or c.reading.dtype in COMPLEX else c.got[0] == np.inf
+    return [np.isfinite(x) & lost & (step > Arithmetic(c.reading.dtype).accumulator.largest / 8)]
 
 
 def _a_square_overflows(c: Comparison) -> Masks:
@@ -124,10 +149,11 @@ POLICIES = [
     Policy(
         "early-overflow",
         "torch",
-        "sinh and cosh round very large results to infinity.",
+        "On the CPU, sinh and cosh round very large results to infinity.",
         "the docstrings of torch.sinh and torch.cosh",
         _overflows_with_exp,
         ops=("sinh", "cosh"),
+        only_cpu=True,
     ),
     Policy(
         "uint8-truth",

@@ -11,6 +11,8 @@ from difffuzz.backends.adapter import Adapter, spellings
 from difffuzz.backends.adapters.jax import elementwise, fft, indexing, linalg, nn, reductions
 
 jax.config.update("jax_enable_x64", True)
+NO_TF32 = "jax.config.update('jax_default_matmul_precision', 'highest')"
+ONLY_CPU = "jax.config.update('jax_platforms', 'cpu')"
 
 
 def gradients(f: Any, args: Any, positions: list[int], cotangent: Any) -> Any:
@@ -33,9 +35,8 @@ def second_gradients(f: Any, args: Any, positions: list[int], cotangent: Any) ->
 
 def adapter(*options: str) -> Adapter:
     def start() -> str:
-        device = jax.devices("gpu" if "gpu" in options else "cpu")[0]
-        jax.config.update("jax_default_matmul_precision", "highest" if "gpu" in options else None)  # No TF32.
-        jnp.asarray(0)
+        jax.devices("gpu" if "gpu" in options else "cpu")
+        (device,) = jnp.asarray(0).devices()
         return str(device.device_kind)
 
     return Adapter(
@@ -50,4 +51,5 @@ def adapter(*options: str) -> Adapter:
         derivatives=("gradients", "second_gradients"),
         compile_seconds=0.05,
         start=start,
+        imports=NO_TF32 if "gpu" in options else ONLY_CPU,
     )

@@ -24,6 +24,11 @@ def _in_place(call: str, first: str) -> str:
     return method
 
 
+FULL_PRECISION = """
+torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+"""
 LOAD_BFLOAT16 = "torch.from_numpy(np.array({data}.view('i4') >> 16, 'i2')).view(torch.bfloat16)"
 
 
@@ -47,7 +52,6 @@ def second_gradients(f: Any, args: Any, positions: list[int], cotangent: Any) ->
 def _start_cuda() -> str:
     if not torch.cuda.is_available():
         raise RuntimeError("torch finds no CUDA device")
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.ones(8, 8, device="cuda").mm(torch.ones(8, 8, device="cuda")).cpu()
     return str(torch.cuda.get_device_name())
 
@@ -72,7 +76,7 @@ def adapter(*options: str) -> Adapter:
         promote="torch.result_type({0}, {1})",
     )
     if "cuda" in options:  # It builds some kernels when they are first called.
-        plain = replace(plain, start=_start_cuda, compile_seconds=0.02)
+        plain = replace(plain, start=_start_cuda, imports=FULL_PRECISION, compile_seconds=0.02)
     return (
         modes.MODES[options[-1]](plain, "cuda" if there else "cpu") if options and options[-1] in modes.MODES else plain
     )

@@ -1,0 +1,95 @@
+"""What honest orders of summation really lose on given terms, which is mostly far less than they might."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from difffuzz.case.dtypes import COMPLEX, Array
+from difffuzz.exact.ball import Arithmetic
+
+TYPICAL = 0.42  # The RMS error of one rounding, as a share of the most that it can lose.
+LANES = (2, 16)
+SCALINGS = 2  # Equal terms drift by an amount that depends on their last bits, so a few other factors are tried.
+MOST_TERMS = 2**22  # Of a matrix product. Of a larger one, some elements stand for the rest.
+
+
+def of_sum(terms: Array, axes: tuple[int, ...], arithmetic: Arithmetic) -> Array:
+    """The error of the worst order, for a sum over `axes`, which are dropped."""
+
+    def flat(order: tuple[int, ...]) -> Array:
+        moved = np.moveaxis(terms, order, range(-len(axes), 0))
+        return moved.reshape(*moved.shape[: terms.ndim - len(axes)], math.prod(terms.shape[axis] for axis in axes))
+
+    errors = [_worst(flat(order), arithmetic, running=False) for order in dict.fromkeys((axes, axes[::-1]))]
+    return _signed(_largest(errors), arithmetic)
+
+
+def of_running_sum(terms: Array, axis: int, arithmetic: Arithmetic) -> Array:
+    return _signed(np.moveaxis(_worst(np.moveaxis(terms, axis, -1), arithmetic, running=True), -1, axis), arithmetic)
+
+
+def of_product(a: Array, b: Array, arithmetic: Arithmetic, start: Array | None = None) -> Array:
+    """For `a @ b`, with an accumulator that may begin at `start`."""
+    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    count, length = math.prod(shape), a.shape[-1]
+    a, b = (np.where(np.isfinite(each), each, 0) for each in (a, b))
+    start = np.broadcast_to(0 if start is None else start, shape)
+    sample, room = np.arange(count), max(MOST_TERMS // max(length, 1), 2)
+    if count > room:  # Terms of one sign lose the most.
+        sizes = np.abs(a) @ np.abs(b) + np.abs(start)
+        alike = np.nan_to_num((np.abs(a @ b) + np.abs(start)) / sizes).ravel()
+        sample = np.append(np.argsort(-alike)[: room // 2], np.linspace(0, count - 1, room // 2, dtype=int))
+    *batch, row, column = places = np.unravel_index(sample, shape)
+    rows = np.broadcast_to(a, (*shape[:-1], length))[*batch, row]
+    columns = np.broadcast_to(np.swapaxes(b, -1, -2), (*shape[:-2], shape[-1], length))[*batch, column]
+    errors = _worst(np.concatenate([start[places][:, None], rows * columns], -1), arithmetic, running=False)
+    if count > room:
+        errors = sizes * np.nan_to_num(np.abs(errors) / sizes[places]).max()
+    return _signed(errors.reshape(shape), arithmetic)
+
+
+def _worst(terms: Array, arithmetic: Arithmetic, running: bool) -> Array:
+    """Along the last axis. An order that is lucky on this data still counts with the error that it typically has."""
+    if not terms.size:
+        return np.zeros(terms.shape if running else terms.shape[:-1], terms.dtype)
+    terms = np.where(np.isfinite(terms), terms, 0)
+    scale = np.abs(terms).max(-1, keepdims=True)
+    scale = np.ldexp(np.ones_like(scale), np.frexp(scale)[1] - 1)  # The bound sees to overflow and underflow.
+    single = arithmetic.accumulator.digits < 53
+    kinds = (np.complex64, np.complex128) if arithmetic.dtype in COMPLEX else (np.float32, np.float64)
+    terms, errors = terms / scale, []
+    exact = np.cumsum(terms, -1) if running else terms.sum(-1)
+    for factor in 1, *np.random.default_rng(arithmetic.witness).uniform(0.5, 1, SCALINGS):
+        rounded = (terms * factor).astype(kinds[not single])
+        for partial in _partial_sums(rounded, every_order=factor == 1 and not running):
+            squares = np.square(np.abs(partial))
+            typical = np.sqrt(np.cumsum(squares, -1) if running else squares.sum(-1)) * TYPICAL
+            error = (partial if running else partial[..., -1]).astype(terms.dtype) / factor - exact
+            errors += [error, typical * arithmetic.accumulator.unit / factor]
+    return _largest(errors) * (scale if running else scale[..., 0])
+
+
+def _partial_sums(terms: Array, every_order: bool) -> Iterator[Array]:
+    """For each order, all the sums that it rounds. The last is the total."""
+    yield np.cumsum(terms, -1)
+    if every_order:
+        yield np.cumsum(terms[..., ::-1], -1)
+        for lanes in LANES:
+            padded = np.pad(terms, [(0, 0)] * (terms.ndim - 1) + [(0, -terms.shape[-1] % lanes)])
+            own = np.cumsum(padded.reshape(*terms.shape[:-1], -1, lanes), -2)
+            yield np.concatenate([own.reshape(padded.shape), np.cumsum(own[..., -1, :], -1)], -1)
+
+
+def _largest(errors: list[Array]) -> Array:
+    worst = errors[0]
+    for each in errors[1:]:
+        worst = np.where(np.abs(each) > np.abs(worst), each, worst)
+    return worst
+
+
+def _signed(errors: Array, arithmetic: Arithmetic) -> Array:
+    """Errors may add up in later steps, or cancel. So the witnesses give them their own signs, one sign, or any."""
+    if arithmetic.witness <= 2:
+        return errors if arithmetic.witness == 1 else np.abs(errors)
+    return errors * np.random.default_rng((arithmetic.witness, np.size(errors))).choice((-1, 1), np.shape(errors))

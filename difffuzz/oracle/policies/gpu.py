@@ -1,0 +1,64 @@
+"""What the compilers and libraries for GPUs do on purpose. They serve torch and JAX alike."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import FORMATS
+from difffuzz.case.model import View
+from difffuzz.oracle import models
+from difffuzz.oracle.comparison import Comparison, Masks
+from difffuzz.oracle.policies.record import Policy
+
+CONVOLUTIONS = tuple(f"{name}{rank}d" for name in ("conv", "conv_transpose") for rank in (1, 2, 3))
+TRANSFORM_ROUNDINGS = 64  # Winograd's usual tiles magnify a rounding about so much, and an FFT less.
+
+
+def _divides_approximately(c: Comparison) -> Masks:
+    """float64 has no such instruction."""
+    if c.reading.dtype not in FORMATS or FORMATS[c.reading.dtype].digits > 24:
+        return models.nothing(c)
+    return c.explained_by(replace(c.reading, approximate=True))
+
+
+def _convolves_by_a_transform(c: Comparison) -> Masks:
+    """Every element then has an error of the size of the largest terms, and one infinity or NaN reaches them all."""
+    case, masks = c.case, []
+    x, weight = case.call.args[:2]
+    factors = [(case.cotangent, weight), (x, case.cotangent)] if case.gradient else [(x, weight)]
+    for got, expected, pair in zip(c.got, c.expected(), factors):
+        signal, kernel = (np.abs(case.read(v)[c.rows]).reshape(len(got), v.size) for v in pair if isinstance(v, View))
+        scale = signal.max(1, initial=0).astype(float) * np.hypot.reduce(kernel.astype(float), 1, initial=0)
+        allowed = TRANSFORM_ROUNDINGS * FORMATS[case.dtype].unit * scale.reshape(-1, *(1,) * (got.ndim - 1))
+        near = np.abs(got - expected.mid) <= allowed + expected.rad
+        masks.append(np.where(np.isfinite(allowed), near, np.isnan(got)))
+    return masks + models.nothing(c)[len(masks) :]
+
+
+POLICIES = [
+    *(
+        Policy("approximate-division", backend, "A division may be 2 ULP off.", source, _divides_approximately)
+        for backend, source in (
+            ("jax:gpu", "https://github.com/openxla/xla/issues/37181"),
+            ("torch:cuda:compile", "https://github.com/triton-lang/triton/pull/446"),
+        )
+    ),
+    Policy(
+        "subnormals-flushed",
+        "torch:cuda:compile",
+        "Triton's math functions take subnormal inputs and results for zero.",
+        "https://github.com/pytorch/pytorch/issues/125557",
+        models.flushes_subnormals,
+    ),
+    *(
+        Policy(
+            "convolution-by-transform",
+            backend,
+            "A convolution may go through an FFT or Winograd's transform, whose error follows the largest terms.",
+            "https://github.com/ROCm/MIOpen/issues/2492",
+            _convolves_by_a_transform,
+            ops=CONVOLUTIONS,
+        )
+        for backend in ("torch:cuda", "jax:gpu")
+    ),
+]

@@ -1,0 +1,78 @@
+"""The second tier. Where a bound is loose, a result is held against what honest orders of summation really give."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import FORMATS, Array, ulp
+from difffuzz.exact.ball import ZERO
+from difffuzz.operators.evaluate import Expected
+
+WITNESSES = 4
+LARGE = 2**20  # Elements. Each witness of so many takes seconds.
+AT_AN_ELEMENT = 16  # So many times the worst witness's error is wrong,
+AS_RMS = 4  # and so many over a whole result,
+FEWEST = 16  # if it has so many elements.
+PLAINLY_SMALL = 2  # In ULP. No witness could refuse it.
+TIGHT = 16  # In ULP. Witnesses would hardly improve on such a bound.
+
+
+def sharpened(got: Array, expected: Expected, dtype: str, witness: Callable[[int], Expected]) -> Expected:
+    """With a smaller radius, where that may change the verdict. Witnesses are called only until they clear `got`."""
+    if dtype not in FORMATS or expected.rad is ZERO or not got.size:
+        return expected
+    rows = len(got)
+    mid, rad = expected.mid.reshape(rows, -1), expected.rad.reshape(rows, -1)
+    error = np.abs(got.reshape(rows, -1) - mid)
+    judged = np.isfinite(error) & np.isfinite(rad)
+    spacing = ulp(mid, dtype)
+    pooled = _pooled(spacing, judged)
+    # A bound that is wider than the answer decides nothing, however near the result is.
+    telling = (error > PLAINLY_SMALL * pooled) | (rad > _pooled(np.abs(mid), judged)) & (error > 0)
+    if not np.any(judged & telling & (rad > TIGHT * pooled)):
+        return expected
+    noise = np.zeros(error.shape)
+    for number in range(1, 1 + WITNESSES):
+        seen = witness(number)
+        steps = np.broadcast_to(seen.rad, got.shape).reshape(rows, -1)  # What all but the sums may lose.
+        noise = np.maximum(noise, np.abs(seen.mid.reshape(rows, -1) - mid) + spacing / 4)
+        usable = judged & np.isfinite(noise + steps)
+        excess = np.maximum(error - steps, 0)
+        level = _rms(noise, usable)
+        too_noisy = (_rms(excess, usable) > AS_RMS * level) & (usable.sum(1, keepdims=True) >= FEWEST)
+        allowed = np.where(too_noisy, AS_RMS * noise, AT_AN_ELEMENT * np.maximum(noise, level))
+        beyond_doubt = got.size > LARGE and np.all(_rms(excess, usable) > AT_AN_ELEMENT * level)
+        if beyond_doubt or not np.any(usable & (excess > allowed)):
+            break
+    tighter = np.where(usable, np.minimum(rad, steps + allowed), rad)
+    return replace(expected, rad=tighter.reshape(got.shape), noise=np.where(usable, noise, np.nan).reshape(got.shape))
+
+
+def too_wide(expected: Expected) -> Array:
+    """The elements whose finite bound is wider than they are, and than those of their result typically are."""
+    size, rad = np.abs(expected.mid).reshape(len(expected.mid), -1), expected.rad.reshape(len(expected.mid), -1)
+    wide = (rad > size) & np.isfinite(rad)
+    return (wide & (rad > _rms(size, np.isfinite(size + rad))) if wide.any() else wide).reshape(expected.mid.shape)
+
+
+def times_the_noise(got: Array, expected: Expected) -> float:
+    """How many times the worst witness's RMS error that of one row's result is. 0 if no witness was called."""
+    if expected.noise is None:
+        return 0.0
+    error, noise = np.abs(got - expected.mid).reshape(1, -1), expected.noise.reshape(1, -1)
+    usable = np.isfinite(error + noise)
+    return float(np.nan_to_num(_rms(error, usable) / _rms(noise, usable)).item())
+
+
+def _pooled(sizes: Array, among: Array) -> Array:
+    """An element that is small by cancellation has the errors of the others."""
+    return np.maximum(sizes, _rms(sizes, among))
+
+
+def _rms(sizes: Array, among: Array) -> Array:
+    """For each row."""
+    sizes = np.where(among, sizes, 0)
+    peak = sizes.max(1, keepdims=True, initial=0)
+    squares = np.square(sizes / np.where(peak > 0, peak, 1)).sum(1, keepdims=True)
+    return peak * np.sqrt(squares / np.maximum(among.sum(1, keepdims=True), 1))
