@@ -21,9 +21,11 @@ PARTS = ("loop", "default", "planted")
 
 def start(stack, command, cores, source=ROOT, faults=()):
     environment = {"PYTHONPATH": f"{source}:{ROOT / 'tests' / 'planted'}", "FAULTS": ",".join(faults)}
+    folder = stack.enter_context(tempfile.TemporaryDirectory())
+    environment["XDG_CACHE_HOME"] = folder  # A cold cache.
     return subprocess.Popen(
         [sys.executable, *map(str, command)],
-        cwd=stack.enter_context(tempfile.TemporaryDirectory()),
+        cwd=folder,
         env=os.environ | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

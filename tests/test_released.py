@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -59,9 +60,8 @@ def test_format_1_is_read_whole_and_written_as_it_was():
         for key, entry in corpus.entries.items():
             saved = msgspec.json.decode(corpus.paths[key].read_bytes(), type=format1.Entry)
             assert msgspec.json.decode(encode(entry), type=format1.Entry) == saved
-            again = msgspec.json.encode(store(restore(entry.case, BUILT_IN)))
-            assert msgspec.json.decode(again, type=format1.Case) == saved.case
-            assert json.loads(encode(entry))["format"] == 1
+            again = replace(entry, case=store(restore(entry.case, BUILT_IN)))
+            assert msgspec.json.decode(encode(again), type=format1.Entry) == saved
 
 
 def test_a_run_writes_what_the_first_release_can_read(cli, tmp_path):

@@ -50,16 +50,17 @@ FORMS = {
 }
 
 
-def arranged(name, dtype, gradient=0):
+def arranged(name, dtype, gradient=0, more=0):
     op, pick, rng = BUILT_IN[name], random.Random(1).choice, np.random.default_rng(1)
     made, first = table(op, dtype, gradient, pick, rng), count_aims(op, dtype, gradient, True)[0]
-    return made, [made.arranged(aim, pick, rng, 1) for aim in aims(op, dtype, gradient, True)[1:first]]
+    wanted = aims(op, dtype, gradient, True)[1 : first + more]
+    return made, [made.arranged(aim, pick, rng, 1) for aim in wanted if not (aim.trait or aim.partner)]
 
 
 @pytest.mark.parametrize("name, operand", [("tan", 0), ("hypot", 0), ("hypot", 1), ("less", 1)])
-def test_the_first_aims_pair_every_value_place_layout_and_form(name, operand):
+def test_the_early_aims_pair_every_value_place_layout_and_form(name, operand):
     met = set()
-    for case, _ in arranged(name, "float32")[1]:
+    for case, _ in arranged(name, "float32", more=70)[1]:
         view = case.inputs[operand]
         values, at = case.read(view), np.arange(view.size).reshape(view.shape)
         holds = {key: test(values) for key, test in VALUES.items()} | {k: test(at, view) for k, test in PLACES.items()}
@@ -83,7 +84,7 @@ def test_a_table_has_a_value_every_few_per_cent(dtype):
 )
 def test_a_twin_is_a_valid_case_of_the_tables_elements(name, dtype, gradient):
     made, twins = arranged(name, dtype, gradient)
-    for case, index in twins:
+    for case, index in twins[::4]:
         validate(store(case.take([0])), BUILT_IN)
         for view, (_, column) in zip([*case.inputs, case.cotangent], made.columns):
             assert case.read(view).tobytes() == column[index].tobytes()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -49,11 +50,22 @@ found.loader.exec_module(sys.modules["difffuzz"])
 from difffuzz.backends.worker import Spec, supervise
 supervise(int(descriptor), Spec(source, tuple(options)))
 """
+# It holds machine code, so it must not lie in a corpus, which may arrive in a pull request.
+COMPILED = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "difffuzz", "jax")
+MOST_COMPILED = 50_000
 DEFAULT_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1"),
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "JAX_COMPILATION_CACHE_DIR": str(COMPILED),
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
 }
+
+
+def trim_the_compile_cache() -> None:
+    with contextlib.suppress(OSError):
+        if len(os.listdir(COMPILED)) > MOST_COMPILED:
+            shutil.rmtree(COMPILED)
 
 
 class Unavailable(InputError):

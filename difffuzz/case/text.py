@@ -24,6 +24,11 @@ def number(value: Any, dtype: str) -> str:
     return repr(shortest if cast(shortest, dtype) == stored else float(stored))
 
 
+def as_number(text: str) -> complex:
+    """What `number` wrote."""
+    return complex({"True": "1", "False": "0"}.get(text, text))
+
+
 def runs(values: Array, most: int | None = None) -> list[tuple[Any, int]]:
     """Each run of identical values in a flat array, with its length."""
     if not values.size:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from difffuzz.backends.client import trim_the_compile_cache
 from difffuzz.campaign import launch, ledger
 from difffuzz.campaign.events import Event, Plan
 from difffuzz.campaign.parallel.jobs import SIGNALS, usable_cores
@@ -65,6 +66,7 @@ def prepare(flags: Flags, start: float, timed: bool = True) -> Run:
 def fuzz(run: Run, flags: Flags) -> None:
     number, count = flags.shard or (1, 1)
     plan = replace(run.plan, seed=run.plan.seed * count + number - 1)
+    trim_the_compile_cache()
     remembers = plan.max_cases is None  # A counted run must repeat exactly.
     plan = replace(plan, ledger=ledger.load(run.corpus.folder) if remembers else {})
     try:

@@ -6,7 +6,10 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, cast, limits
 from difffuzz.case.edit import with_call, with_values
-from difffuzz.oracle.comparison import Comparison, Masks, References
+from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
+
+MOST_STALL = 64  # A float16 sum of ones stalls at a 32nd of the largest float16.
+SUMS = ("reduction", "scan", "linalg", "convolution", "pooling")  # Families.
 
 
 def nothing(c: Comparison) -> Masks:
@@ -33,8 +36,16 @@ def wraps_operands(c: Comparison) -> Masks:
 
 
 def accumulates_narrowly(c: Comparison) -> Masks:
-    sums = c.reading.dtype in HALVES and not c.case.elementwise
-    return c.explained_by(replace(c.reading, narrow=True)) if sums else nothing(c)
+    if c.reading.dtype not in HALVES or c.case.elementwise:
+        return nothing(c)
+    masks = c.explained_by(narrow := replace(c.reading, narrow=True))
+    is_a_sum = c.operator.family in SUMS and not (c.operator.multiplies or c.case.gradient or len(c.case.calls) > 1)
+    if not (is_a_sum and any_of(masks)):
+        return masks
+    # Where a sum may leave the half type's range there is no bound, but it overflows, vanishes or stalls.
+    (got,), (expected,) = c.got, c.expected(narrow)
+    stalled = (got / expected.mid > 1 / MOST_STALL) & (got / expected.mid < 2)
+    return [masks[0] & (np.isfinite(expected.rad) | ~np.isfinite(got) | (got == 0) | stalled)]
 
 
 def saturates(c: Comparison) -> Masks:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from difffuzz.backends.client import Backend
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, cast
 from difffuzz.case.edit import as_function, contiguous, retyped, substitute
 from difffuzz.case.model import Case, Data, Form, Outcome, View
+from difffuzz.case.text import as_number
 from difffuzz.oracle import models
+from difffuzz.oracle.classify import LARGEST_IMPRECISION
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import POISONS, TWIN, WRONG_VALUE, Discrepancy, Trigger
-from difffuzz.shrink.cuts import one_element
+from difffuzz.shrink.cuts import control, one_element
 from difffuzz.shrink.sameness import preserved
 from difffuzz.triage.examine import Lab
 
@@ -46,9 +49,12 @@ class Trial:
             predicted = model(Comparison(References(case), self.outcome))
         return bool(predicted[failure.output][(0, *failure.index)])
 
-    def fails_too(self, other: Case) -> bool:
-        found = self.lab.examine(self.backend, other).verdict.discrepancies
-        return any(each.kind in WRONG_VALUE and not each.policy for each in found)
+    @cached_property
+    def failures_when_harmless(self) -> list[Discrepancy]:
+        """The plainly wrong values that the call gives at its most harmless."""
+        found = self.lab.examine(self.backend, control(self.case)).verdict.discrepancies
+        news = (each for each in found if each.kind in WRONG_VALUE and not each.policy)
+        return [each for each in news if not abs(as_number(each.got) - as_number(each.want)) <= LARGEST_IMPRECISION]
 
     def is_cured_by(self, changed: Case | None) -> bool:
         if changed is None or self.failure.kind == "hang":

@@ -7,6 +7,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, HALVES, SIGNED, limits
 from difffuzz.case.model import Case
+from difffuzz.case.text import as_number
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify, policy_id
 from difffuzz.findings.stored import restore
@@ -85,8 +86,16 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
     known, cause = restore(entry.case, trial.lab.catalogue), cause_named(entry.cause)
     if not (cause.exact or known.needs or _is_as_bad(entry, known, trial)):
         return False
-    if cause.recurs:
-        return cause.recurs(trial, known)
+    if not (cause.recurs(trial, known) if cause.recurs else _has_what_it_needs(entry, known, trial)):
+        return False
+    if trial.failure.kind not in WRONG_VALUE or (_needs_nothing(known) and not trial.failure.familiar):
+        return True
+    # A chain is slow to shrink, so its entry may keep a size or a value that its bug does not need.
+    own = entry.discrepancy
+    return all("+" in entry.op and (f.got == own.got or f.want == own.want) for f in trial.failures_when_harmless)
+
+
+def _has_what_it_needs(entry: Entry, known: Case, trial: Trial) -> bool:
     if not _landmarks(known, entry.discrepancy) <= _landmarks(trial.case, trial.failure):
         return False
     plainly_wrong = entry.discrepancy.trigger == "ordinary" and entry.kind != "precision"
@@ -94,7 +103,7 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
 
 
 def _is_as_bad(entry: Entry, known: Case, trial: Trial) -> bool:
-    """In its inputs and its error. Without a measured region, the error must be like the entry's, and as particular."""
+    """Whether the known bug gives such an error on such inputs."""
     case, failure = trial.case, trial.failure
     if failure.kind not in WRONG_VALUE or entry.kind not in WRONG_VALUE:
         return True
@@ -104,9 +113,7 @@ def _is_as_bad(entry: Entry, known: Case, trial: Trial) -> bool:
     measured = needs_a_region(entry, known) and entry.backend == trial.backend.traits.name
     if measured and case.elementwise and trial.lab.regions(trial.backend, case):
         return failure.familiar
-    if is_far(failure) and not (is_far(entry.discrepancy) or (case.gradient and failure.trigger != "ordinary")):
-        return False
-    return "+" in entry.op or _needs_nothing(known) or not trial.fails_too(cuts.control(case))
+    return not is_far(failure) or is_far(entry.discrepancy) or bool(case.gradient and failure.trigger != "ordinary")
 
 
 def _needs_nothing(shrunk: Case) -> bool:
@@ -121,10 +128,6 @@ def is_far(failure: Discrepancy) -> bool:
 
 def symptom_of(got: str, want: str) -> str:
     return SYMPTOMS[int(symptoms(np.complex128(as_number(got)), np.complex128(as_number(want))))]
-
-
-def as_number(text: str) -> complex:
-    return complex({"True": "1", "False": "0"}.get(text, text))
 
 
 def _landmarks(case: Case, failure: Discrepancy) -> set[str]:

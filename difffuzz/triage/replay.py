@@ -6,6 +6,7 @@ from typing import Literal
 
 from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
 from difffuzz.case.model import Case
+from difffuzz.case.text import as_number
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall, result_of
@@ -15,7 +16,7 @@ from difffuzz.triage.answers import machine, shown
 from difffuzz.triage.causes import Trial, cause_named
 from difffuzz.triage.examine import Lab
 from difffuzz.triage.investigate import RETRIES
-from difffuzz.triage.recognise import COVERED_GROWTH, as_number, covers, symptom_of
+from difffuzz.triage.recognise import COVERED_GROWTH, covers, symptom_of
 from difffuzz.triage.unsteady import Sighting, tries_for, watch
 
 Result = Literal["reproduces", "fixed", "changed", "skipped"]

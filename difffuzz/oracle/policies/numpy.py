@@ -1,13 +1,12 @@
 """What numpy does on purpose."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.exact.arrays import axes_of
 from difffuzz.oracle import models
-from difffuzz.oracle.comparison import Comparison, Masks, any_of
+from difffuzz.oracle.comparison import Comparison, Masks
 from difffuzz.oracle.policies.record import Policy
 
 
@@ -22,16 +21,7 @@ def _half_sum_off_the_fast_axis(c: Comparison) -> Masks:
         slow = list(itertools.dropwhile(summed.__contains__, long_axes))
     elif 0 in view.strides and slow:  # No axis is plainly the fast one.
         slow = long_axes
-    return models.nothing(c) if summed.isdisjoint(slow) else _accumulates_in_half(c)
-
-
-def _accumulates_in_half(c: Comparison) -> Masks:
-    """Where a sum may leave the half type's range there is no bound, but what that leaves is no ordinary number."""
-    masks = models.accumulates_narrowly(c)
-    if c.operator.multiplies or len(c.case.calls) > 1 or not any_of(masks):
-        return masks
-    bounded = (np.isfinite(each.rad) for each in c.expected(replace(c.reading, narrow=True)))
-    return [mask & (has_bound | ~np.isfinite(got) | (got == 0)) for mask, has_bound, got in zip(masks, bounded, c.got)]
+    return models.nothing(c) if summed.isdisjoint(slow) else models.accumulates_narrowly(c)
 
 
 def _stays_an_integer(c: Comparison) -> Masks:
@@ -62,7 +52,7 @@ POLICIES = [
         "numpy",
         "Running sums, products, traces and variances are accumulated in the input's own dtype.",
         "the docstrings of numpy.cumsum, cumprod, prod, trace, var and std",
-        _accumulates_in_half,
+        models.accumulates_narrowly,
         ops=("cumulative_sum", "cumulative_prod", "prod", "trace", "var", "std"),
         in_chains=True,
     ),
@@ -71,7 +61,7 @@ POLICIES = [
         "numpy",
         "The reductions that ignore NaN accumulate in the input's own dtype.",
         "the docstrings of numpy.nansum, nanprod, nancumsum, nancumprod, nanmean and nanvar",
-        _accumulates_in_half,
+        models.accumulates_narrowly,
         ops=("nansum", "nanprod", "nancumsum", "nancumprod", "nanmean", "nanvar"),
     ),
 ]
