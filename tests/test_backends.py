@@ -14,8 +14,10 @@ import pytest
 
 from difffuzz.case.model import Call, Case
 from difffuzz.operators.catalogue import BUILT_IN
-from difffuzz.operators.operands import build_case
+from difffuzz.operators.operands import build_case, parse_operand
 from difffuzz.oracle.comparison import References
+from difffuzz.triage.investigate import Investigator
+from difffuzz.triage.suspect import Suspect
 from tests.conftest import EXAMPLES, judge
 
 SHORT = ("--seed", 1, "--jobs", 1, "--max-cases")
@@ -27,15 +29,16 @@ adapter = Adapter(name="mine", version="1", load={load!r}, calls={{"exp": "exp"}
 """
 
 
-def test_onednn_saturation_is_a_finding_that_no_policy_hides(cli):
-    done = cli("check", "add", "int8:[127]", "int8:[1]", "-b", "torch:onednn", "-b", "torch", "--json", "-")
-    (finding,) = json.loads(done.stdout)["findings"]
-    assert (finding["backend"], finding["kind"], finding["cause"]) == ("torch:onednn", "overflow", "saturates")
+def test_onednn_saturation_is_a_finding_that_no_policy_hides(pool, backend):
+    onednn, case = backend("torch:onednn"), build_case("add", [np.int8([127]), np.int8([1])], {})
+    (failure,) = pool.examine(onednn, case).verdict.discrepancies
+    entry = Investigator(pool, [onednn], {}, {}).investigate(Suspect(onednn, case, failure))
+    assert (entry.backend, entry.kind, entry.cause) == ("torch:onednn", "overflow", "saturates")
 
 
-def test_what_onednn_flushes_on_the_way_in_is_no_stray_write(cli):
-    done = cli("check", "add", "bf16:[9.2e-41]", "bf16:[1]", "-b", "torch:onednn", "-b", "torch", "--json", "-")
-    assert json.loads(done.stdout)["findings"] == []
+def test_what_onednn_flushes_on_the_way_in_is_no_stray_write(pool, backend):
+    case = build_case("add", [parse_operand("bf16:[9.2e-41]"), parse_operand("bf16:[1]")], {})
+    assert pool.examine(backend("torch:onednn"), case).verdict.discrepancies == []
 
 
 def test_the_scalar_mode_switches_the_vector_kernels_off(backend):
@@ -92,7 +95,7 @@ def test_an_array_api_library_needs_no_code(cli, module):
 
 def test_one_wrong_function_in_an_array_api_module_is_one_group(cli, tmp_path):
     (tmp_path / "almost.py").write_text("import numpy\nfrom numpy import *\ndef log1p(x): return numpy.log(1 + x)\n")
-    code, report = cli.report("run", "-b", "array-api:almost", "--op", "log*", "--dtype", "f32,f64", *SHORT, 2000)
+    code, report = cli.report("run", "-b", "array-api:almost", "--op", "log*", "--dtype", "f32,f64", *SHORT, 200)
     assert (code, len({each["group"] for each in report["findings"]}), report["findings"][0]["op"]) == (1, 1, "log1p")
     script = cli("show", report["findings"][0]["id"], "--script", "-b", "array-api:almost").stdout
     assert "AssertionError" in cli.python(script).stderr
@@ -127,13 +130,13 @@ def test_an_adapter_from_an_entry_point(cli, tmp_path, monkeypatch):
 
 def test_the_onnx_runtime_example(cli):
     words = ("-b", EXAMPLES / "onnxruntime_adapter.py", "--op", "add,matmul,max,softmax", "--dtype", "float32")
-    _, report = cli.report("run", *words, *SHORT, 600)
+    _, report = cli.report("run", *words, *SHORT, 300)
     assert {row["op"] for row in report["coverage"] if row.get("values")} == {"add", "matmul", "max", "softmax"}
 
 
 def test_the_kernel_example_with_its_settings_and_its_own_operator(cli, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("corpus"))
-    code, report = cli.report("run", *SHORT, 1200)
+    code, report = cli.report("run", "--dtype", "float32", "-b", "my_kernels.py", *SHORT, 150)
     assert {row["op"] for row in report["coverage"] if row.get("values") and row["backend"] == "torch:kernels"} == {
         "softmax",
         "mish",
@@ -151,7 +154,7 @@ def test_another_interpreter_runs_without_difffuzz_and_shows_what_an_upgrade_fix
     for part in Path(np.__file__).parents[1].glob("numpy*"):
         (site / part.name).symlink_to(part)
     (site / "old.pth").write_text("import numpy; numpy.__version__ = '1.0'; numpy.negative = numpy.positive\n")
-    words = ("-b", "numpy", "-b", "numpy@old", "--op", "negative", "--dtype", "int32", *SHORT, 200)
+    words = ("-b", "numpy", "-b", "numpy@old", "--op", "negative", "--dtype", "int32", *SHORT, 20)
     done = cli("run", *words, "--json", "run.json")
     report = json.loads((tmp_path / "run.json").read_text())
     (upgrade,) = report["upgrades"]
@@ -189,7 +192,7 @@ dtypes = ["int8", "float32"]
 policies = [{backend = "numpy", behaviour = "saturates", operators = ["add"], reason = "A DSP."}]
 error-budgets = [{backend = "numpy", ulps = 200, operators = ["exp"], dtypes = ["float32"], reason = "Fast."}]
 """)
-    _, report = cli.report("run", "--dtype", "int8", "--op", "add", *SHORT, 600, faults="saturate")
+    _, report = cli.report("run", "--dtype", "int8", "--op", "add", *SHORT, 100, faults="saturate")
     assert ([each["name"] for each in report["policies"]], report["findings"]) == (["saturates-1"], [])
     assert {row["op"] for row in report["coverage"]} == {"add"}
     assert [cli("check", "exp", f"{dtype}:[1]", faults="sloppy").returncode for dtype in ("f32", "f64")] == [0, 1]

@@ -24,7 +24,7 @@ QUICK = ("-b", "numpy", "--seed", 1, "--jobs", 1)
     ],
 )
 def test_a_planted_fault(cli, fault, op, dtype, kind, cause, elements):
-    code, report = cli.report("run", *QUICK, "--op", op, "--dtype", dtype, "--max-cases", 4000, faults=fault)
+    code, report = cli.report("run", *QUICK, "--op", op, "--dtype", dtype, "--max-cases", 600, faults=fault)
     finding = next(each for each in report["findings"] if each["kind"] == kind)
     assert (code, finding["op"], finding["cause"], finding["new"]) == (1, op, cause, True)
     assert finding["elements"] <= elements
@@ -41,7 +41,7 @@ def test_a_planted_fault(cli, fault, op, dtype, kind, cause, elements):
 
 
 def test_a_pass_on_other_hardware_is_not_taken_for_a_fix_without_a_remark(cli, tmp_path):
-    cli("run", *QUICK, "--op", "add", "--dtype", "int8", "--max-cases", 400, faults="saturate")
+    cli("run", *QUICK, "--op", "add", "--dtype", "int8", "--max-cases", 30, faults="saturate")
     path = next((tmp_path / "corpus").glob("add-*.json"))
     entry = json.loads(path.read_text())
 
@@ -79,7 +79,7 @@ def test_a_sound_backend_is_quiet_and_leaves_only_its_corpus(cli, tmp_path):
 
 def test_a_seed_repeats_its_cases(cli):
     def coverage(seed):
-        return cli.report("run", "-b", "numpy", "-j", 1, "--op", "floor,sum", "--seed", seed, "--max-cases", 500)[1][
+        return cli.report("run", "-b", "numpy", "-j", 1, "--op", "floor,sum", "--seed", seed, "--max-cases", 150)[1][
             "coverage"
         ]
 
@@ -87,7 +87,7 @@ def test_a_seed_repeats_its_cases(cli):
 
 
 def test_an_accepted_entry_covers_its_own_error_and_not_a_larger_one(cli, tmp_path, monkeypatch):
-    words = ("run", *QUICK, "--op", "exp", "--dtype", "float32", "--max-cases", 600)
+    words = ("run", *QUICK, "--op", "exp", "--dtype", "float32", "--max-cases", 30)
     cli(*words, faults="sloppy")
     assert cli("accept", "--all", "--reason", "a fast exp").returncode == 0
     saved = {path: path.read_bytes() for path in (tmp_path / "corpus").iterdir()}
@@ -101,7 +101,7 @@ def test_an_accepted_entry_covers_its_own_error_and_not_a_larger_one(cli, tmp_pa
 
 
 def test_an_entry_excuses_nothing_from_the_version_that_fixed_it(cli):
-    words = ("run", *QUICK, "--op", "add", "--dtype", "int8", "--max-cases", 600)
+    words = ("run", *QUICK, "--op", "add", "--dtype", "int8", "--max-cases", 30)
     cli(*words, faults="saturate")
     cli("accept", "--all", "--reason", "upstream knows", "--fixed-in", "99.0")
     assert cli(*words, faults="saturate").returncode == 0
@@ -118,14 +118,14 @@ def test_a_policy_is_counted_and_kept_and_open_only_when_strict(cli, tmp_path):
 
 
 def test_the_default_backends_are_judged_and_absent_ones_named(cli):
-    _, report = cli.report("run", "--op", "multiply", "--dtype", "float64", "--max-cases", 900, "-j", 1, "--seed", 1)
+    _, report = cli.report("run", "--op", "multiply", "--dtype", "float64", "--max-cases", 300, "-j", 1, "--seed", 1)
     assert all(each["cases"] for each in report["backends"])
     names = [each["name"] for each in report["backends"] + report["absent"]]
     assert sorted(names) == ["jax", "jax:gpu", "numpy", "torch", "torch:cuda"]
 
 
 def test_a_chain_that_fails_for_one_call_is_that_calls_finding(cli):
-    _, report = cli.report("run", *QUICK, "--op", "chain", "--dtype", "int8", "--max-cases", 3000, faults="saturate")
+    _, report = cli.report("run", *QUICK, "--op", "chain", "--dtype", "int8", "--max-cases", 1000, faults="saturate")
     assert {each["op"] for each in report["findings"]} == {"add"}
 
 

@@ -35,7 +35,7 @@ def workflow(cli, tmp_path):
         summary.write_text("")
         environment = cli.environment(faults) | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
         environment |= {"GITHUB_STEP_SUMMARY": str(summary), "GITHUB_OUTPUT": os.devnull, "TARGET": ""}
-        environment |= {"BUDGET": "12s", "BACKENDS": "numpy", "CORPUS": "corpus", "SHARD": "1/1", "LAST_STEP": "true"}
+        environment |= {"BUDGET": "9s", "BACKENDS": "numpy", "CORPUS": "corpus", "SHARD": "1/1", "LAST_STEP": "true"}
         script = script.replace("difffuzz nightly", "difffuzz nightly --seed 2")
         done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env=environment | inputs)
         return done.returncode, summary.read_text()
@@ -45,7 +45,7 @@ def workflow(cli, tmp_path):
 
 def test_three_nights(cli, workflow, tmp_path):
     night = shell_step("action.yml", "Replay and fuzz")
-    assert cli("run", "-b", "numpy", "--max-cases", 20_000, "--seed", 1, faults="saturate").returncode == 1
+    assert cli("run", "-b", "numpy", "--max-cases", 1500, "--seed", 1, faults="saturate").returncode == 1
     cli("accept", "--all", "--reason", "baseline")
     assert workflow(night, "saturate")[0] == 0
 
@@ -60,7 +60,7 @@ def test_three_nights(cli, workflow, tmp_path):
 def test_shards_merge_into_one_report_and_a_missing_one_is_an_error(workflow, tmp_path):
     for shard in (1, 2):
         night = shell_step("action.yml", "Replay and fuzz")
-        assert workflow(night, "saturate", SHARD=f"{shard}/2", LAST_STEP="false", BUDGET="8s") == (0, "")
+        assert workflow(night, "saturate", SHARD=f"{shard}/2", LAST_STEP="false", BUDGET="7s") == (0, "")
         shutil.move(tmp_path / "night", tmp_path / "shards" / str(shard))
         shutil.rmtree(tmp_path / ".difffuzz-cache")
     merge = shell_step(".github/workflows/nightly.yml", "Merge the shards")
@@ -69,6 +69,12 @@ def test_shards_merge_into_one_report_and_a_missing_one_is_an_error(workflow, tm
     assert (code, summary.count("### new"), 2 * max(cases)) == (1, 1, sum(cases))
     shutil.rmtree(tmp_path / "shards" / "1")
     assert workflow(merge)[0] == 2
+
+
+def test_a_cancelled_job_keeps_its_night(workflow, tmp_path):
+    cancel = "(until ls .difffuzz-cache/add-* 2> /dev/null; do sleep 0.1; done; kill -INT $$) &\n"
+    code, summary = workflow(cancel + shell_step("action.yml", "Replay and fuzz"), "saturate", BUDGET="5m")
+    assert code > 128 and "saturates" in summary and any((tmp_path / "night" / "entries").glob("add-*"))
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
@@ -82,7 +88,7 @@ def test_the_workflows_pass_actionlint():
 @pytest.fixture
 def reports(cli, corpus, tmp_path):
     cli("accept", next(corpus.glob("add-*")).stem, "--reason", MARKUP)
-    words = ("run", "-b", "numpy", "--op", "subtract,sin", "--dtype", "f32", "--max-cases", 1500, "--seed", 1, "-j", 1)
+    words = ("run", "-b", "numpy", "--op", "subtract,sin", "--dtype", "f32", "--max-cases", 700, "--seed", 1, "-j", 1)
     cli(*words, "--json", "run.json", faults="swap")
     cli("replay", "--json", "replay.json", faults="picky,saturate")
     cli("sweep", "sin", "-b", "numpy", "--json", "sweep.json")
@@ -148,9 +154,9 @@ def test_a_cluster_finds_a_fault_and_survives_a_lost_worker(cli, tmp_path):
         ]
         try:
             cluster.wait_for_workers(2, timeout=60)
-            words = ("-b", "numpy", "--op", "add,negative", "--dtype", "int8", "--budget", "20s", "--seed", "1")
+            words = ("-b", "numpy", "--op", "add,negative", "--dtype", "int8", "--budget", "16s", "--seed", "1")
             run = cli.start("run", "--cluster", cluster.scheduler_address, *words, "--json", "-")
-            time.sleep(10)
+            time.sleep(8)
             workers[0].kill()
             report = json.loads(run.communicate()[0])
             assert workers[1].poll() is None

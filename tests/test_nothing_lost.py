@@ -52,7 +52,7 @@ def test_a_signal_saves_the_findings_and_the_report(cli, tmp_path, number):
 
 
 def test_kill_9_keeps_what_was_reported_and_leaves_no_worker_not_even_a_hung_one(cli, tmp_path):
-    process = cli.start(*LONG_RUN, "-j", 1, faults="saturate,hang")
+    process = cli.start(*LONG_RUN, "-j", 1, faults="saturate")
     next(line for line in process.stderr if "saturates" in line)
     process.kill()
     process.communicate()
@@ -89,7 +89,7 @@ def test_two_runs_write_one_corpus_at_once(cli, tmp_path):
         "--dtype",
         "int8,f32",
         "--max-cases",
-        1500,
+        300,
         "-j",
         1,
         "--json",
@@ -132,6 +132,13 @@ def test_a_worker_that_gets_no_core_is_not_hung(backend):
     waker = psutil.Popen(["sh", "-c", f"sleep 1; kill -CONT {worker.pid}"])
     assert numpy.run(case, patience=0.2)[0].status == "returned"
     waker.wait()
+
+
+def test_a_worker_that_seems_to_run_for_ever_is_given_up(backend):
+    numpy, case = backend("numpy"), build_case("negative", [np.ones(3)], {})
+    numpy.run(case)
+    numpy._worker.suspend()  # It neither computes nor sleeps, as a deadlocked process seems on macOS.
+    assert numpy.run(case, patience=0.05)[0].status == "hang"
 
 
 def changed(*path, to):

@@ -15,8 +15,9 @@ from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports.script import script
 from difffuzz.shrink.shrinker import Shrinker
 from difffuzz.triage.causes import Trial
-from difffuzz.triage.investigate import Dismissed, Investigator, Suspect
+from difffuzz.triage.investigate import Dismissed, Investigator
 from difffuzz.triage.recognise import relative
+from difffuzz.triage.suspect import Suspect
 
 STRIDED, PACKED = np.ones(8, "float32")[::2], np.ones(4, "float32")
 HALVES = np.ones(4096, "float16")
@@ -167,6 +168,6 @@ def test_an_overflowing_denominator_is_not_taken_for_a_flush(find):
 
 
 def test_a_slow_call_that_its_script_would_outwait_is_no_hang(find, monkeypatch):
-    monkeypatch.setattr("difffuzz.triage.investigate.PATIENCE_TO_CONFIRM", 0.2)
+    monkeypatch.setattr("difffuzz.triage.suspect.PATIENCE_TO_CONFIRM", 0.2)
     with pytest.raises(Dismissed, match="fresh worker"):
         find("dawdles", "hypot", PACKED[:1], PACKED[:1])

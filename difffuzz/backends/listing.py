@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import tokenize
 from typing import NamedTuple
 
@@ -27,18 +28,11 @@ def listing(adapter: Adapter, case: Case, result_dtype: str) -> Listing:
 
 def _prelude(adapter: Adapter, source: str) -> str:
     """The top-level statements of the adapter's files that `source` depends on, and those that configure."""
-    trees = [ast.parse("import numpy as np"), ast.parse(adapter.imports)]
+    statements = _statements(f"import numpy as np\n{adapter.imports}")
     for scope in adapter.scopes:
         with tokenize.open(scope["__file__"]) as file:
-            tree = ast.parse(file.read())
-        # A user's annotations may mean something, as Triton's `tl.constexpr` does.
-        trees.append(_without_annotations(tree) if scope["__name__"].startswith("difffuzz.") else tree)
-    statements = [
-        (ast.unparse(node), node)
-        for tree in trees
-        for node in tree.body
-        if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
-    ]
+            # A user's annotations may mean something, as Triton's `tl.constexpr` does.
+            statements += _statements(file.read(), annotated=not scope["__name__"].startswith("difffuzz."))
     needed, kept = {"np", "annotations", *_uses(ast.parse(source))}, {}
     while fresh := {text: node for text, node in statements if text not in kept and _is_needed(node, needed)}:
         kept.update(fresh)
@@ -47,6 +41,14 @@ def _prelude(adapter: Adapter, source: str) -> str:
     imports = sorted(text for text in ordered if isinstance(kept[text], (ast.Import, ast.ImportFrom)))
     imports.sort(key=lambda text: "__future__" not in text)
     return "\n\n".join(["\n".join(imports), *(text for text in ordered if text not in imports)])
+
+
+@functools.cache
+def _statements(source: str, annotated: bool = True) -> tuple[tuple[str, ast.stmt], ...]:
+    """Each with its text. Docstrings are left out."""
+    tree = ast.parse(source) if annotated else _without_annotations(ast.parse(source))
+    kept = (node for node in tree.body if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)))
+    return tuple((ast.unparse(node), node) for node in kept)
 
 
 def _without_annotations(tree: ast.Module) -> ast.Module:

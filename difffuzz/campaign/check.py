@@ -19,7 +19,8 @@ from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.triage.examine import Examined, Lab
-from difffuzz.triage.investigate import Dismissed, Investigator, Suspect
+from difffuzz.triage.investigate import Dismissed, Investigator
+from difffuzz.triage.suspect import Suspect
 
 
 @dataclass(frozen=True)

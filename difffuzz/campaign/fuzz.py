@@ -29,7 +29,7 @@ from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.twins import plain_of
 from difffuzz.triage.examine import REFUSAL, Examined, inconsistency
-from difffuzz.triage.investigate import Suspect
+from difffuzz.triage.suspect import Suspect
 
 REPORT_EVERY = 0.25
 CATCHING_UP = 3  # A lane gets so many times its share until it has tried every operator in every dtype.

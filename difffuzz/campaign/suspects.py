@@ -24,9 +24,10 @@ from difffuzz.findings.stored import restore
 from difffuzz.oracle.classify import case_trigger
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, Trigger
 from difffuzz.triage.examine import Lab
-from difffuzz.triage.investigate import Dismissed, Investigator, Suspect, seen
+from difffuzz.triage.investigate import Dismissed, Investigator
 from difffuzz.triage.recognise import COVERED_GROWTH
 from difffuzz.triage.replay import replay_on
+from difffuzz.triage.suspect import Suspect
 
 # A failure like one already explained is looked into ever more rarely, since it may yet have another cause.
 SECOND_LOOKS = frozenset(4**n for n in range(20))
@@ -90,21 +91,26 @@ class Suspects:
         while True:
             for suspect in filter(self._is_worth_it, suspects):
                 waiting.append((token := uuid.uuid4().hex, suspect))
-                if not (suspect.failure.policy or suspect.failure.familiar or suspect.failure.kind == "hang"):
-                    seconds = time.monotonic() - self.plan.start
-                    yield Sighted(token, bytes(wire.pickled(seen(suspect))), suspect.backend.label, seconds)
+                if suspect.failure.kind == "hang":
+                    self.tally.dismissed[UNFINISHED] += 1  # Taken back once it has been timed.
+                elif not (suspect.failure.policy or suspect.failure.familiar):
+                    yield self._sighted(token, suspect)
             if not (waiting and self.plan.has_time(LAST_LOOKS)):
-                self.tally.dismissed[UNFINISHED] += sum(each.failure.kind == "hang" for _, each in waiting)
                 return
             token, suspect = waiting.popleft()
-            self.tally.dismissed[UNFINISHED] += (hang := suspect.failure.kind == "hang")  # Taken back below.
             yield self.take_tally()
             with self.carrying_on():
+                if suspect.failure.kind == "hang":
+                    yield from [self._sighted(token, suspect)] * suspect.hangs_again
+                    yield Tally(dismissed=Counter({UNFINISHED: -1}))
                 yield from self._investigate(suspect)
                 yield Settled(token)
-            self.tally.dismissed[UNFINISHED] -= hang
             yield self.take_tally()
             suspects, self.investigator.leads = self.investigator.leads, []
+
+    def _sighted(self, token: str, suspect: Suspect) -> Sighted:
+        seconds = time.monotonic() - self.plan.start
+        return Sighted(token, bytes(wire.pickled(suspect.seen())), suspect.backend.label, seconds)
 
     @contextlib.contextmanager
     def carrying_on(self) -> Iterator[None]:

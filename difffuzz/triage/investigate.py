@@ -6,11 +6,10 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from difffuzz.backends.client import HANG_SECONDS, PATIENCE_TO_CONFIRM, Backend
-from difffuzz.case.edit import as_function
+from difffuzz.backends.client import HANG_SECONDS, Backend
 from difffuzz.case.model import Case
 from difffuzz.findings.entry import Entry
-from difffuzz.findings.stored import MOST_EARLIER, restore
+from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
@@ -19,9 +18,10 @@ from difffuzz.shrink.sameness import preserved
 from difffuzz.shrink.shrinker import Shrinker
 from difffuzz.triage.answers import answer, machine
 from difffuzz.triage.causes import CAUSES, Trial, diagnose
-from difffuzz.triage.describe import Seen, entry_for
+from difffuzz.triage.describe import entry_for
 from difffuzz.triage.examine import Examined, Lab
 from difffuzz.triage.recognise import COVERED_GROWTH, id_for, relative
+from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.unsteady import Sighting, tries_for, watch
 
 QUICK_PATIENCE = 0.2  # While a hang is shrunk. The result must then hang for the full time.
@@ -31,53 +31,15 @@ MOST_SLOW_PROBES = 120
 SHRINKING_SECONDS = 4.0  # For one finding, and as long again as this many compiles take:
 SHRINKING_COMPILES = 40
 VALUES_OVERRUN = 1.5
-RETRIES = 4
 STEADY = 8  # A failure that shows in so many calls running is taken to show in all.
 TRIES = 20_000  # For a failure that has not shown again,
 WATCHING_SECONDS = 3.0  # or as many as fit in this time.
 RATED = 10  # Failures that give a rate.
-ROOM_FOR_EARLIER = 2**22  # Elements.
 Confirmed = tuple[Case, Discrepancy, Examined]
 
 
 class Dismissed(Exception):
     """What was seen is no failure after all. The reason is counted and shown."""
-
-
-@dataclass(frozen=True)
-class Suspect:
-    backend: Backend
-    case: Case
-    failure: Discrepancy
-    before: tuple[Case, ...] = ()  # What the worker ran last, in case the failure depends on it.
-    calls: int = 0  # How many the worker had made in all.
-
-    @property
-    def alone(self) -> Case:
-        return self.case.take([self.failure.row])
-
-    def histories(self, case: Case) -> Iterator[tuple[Case, ...]]:
-        """What might have to come before this case: itself, what did, or as many calls as did."""
-        plain = replace(case, earlier=())
-        yield (plain,)
-        rows = range(self.case.rows if self.failure.kind in FATAL else self.failure.row)
-        past, elements, calls = [], 0, 0
-        for each in reversed((*self.before, *[self.case.take(rows)] * bool(rows))):
-            elements, calls = elements + _size(each), calls + each.rows
-            past += [replace(each, earlier=())] * (elements <= ROOM_FOR_EARLIER and calls <= MOST_EARLIER)
-        yield from filter(None, [tuple(past[::-1])])
-        if (
-            plain.elementwise
-            and min(view.size for view in plain.views)
-            and self.calls * _size(plain) > ROOM_FOR_EARLIER
-        ):
-            plain = cuts.one_element(as_function(plain), None)
-        if (times := min(self.calls, ROOM_FOR_EARLIER // _size(plain))) > 1:
-            yield (plain.take([0] * times),)
-
-
-def _size(case: Case) -> int:
-    return max(sum(values.size for _, values in case.buffers), case.rows)
 
 
 @dataclass
@@ -93,8 +55,8 @@ class Investigator:
 
     def investigate(self, suspect: Suspect) -> Entry:
         """The entry that explains a suspect. A new one is added to `known`."""
-        if suspect.failure.kind == "hang" and (seconds := _seconds_if_it_ends(suspect)) is not None:
-            if seconds > QUICK_PATIENCE or suspect.backend.traits.compile_seconds:
+        if suspect.failure.kind == "hang" and not suspect.hangs_again:
+            if suspect.seconds_again > QUICK_PATIENCE or suspect.backend.traits.compile_seconds:
                 raise Dismissed("a hang suspect was only slow")
             return self._now_and_then(suspect)
         # Asking the plain backend first spares a compile.
@@ -124,11 +86,13 @@ class Investigator:
     def _now_and_then(self, suspect: Suspect) -> Entry:
         """What was seen is never dropped. If it will not show again, it is saved as it is."""
         backend, case, failure = suspect.backend, suspect.alone, suspect.failure
+        if failure.policy:
+            raise Dismissed("a documented behaviour did not show again, so no example of it was saved")
         first = self._watch(backend, case, failure, TRIES, RATED)
         if not first.failure:
             if failure.kind == "hang":
                 raise Dismissed("a hang suspect was only slow")
-            once = replace(seen(suspect).entry(self.shipped), cause="seen-once", repeats="flaky", rate=first.rate)
+            once = replace(suspect.seen().entry(self.shipped), cause="seen-once", repeats="flaky", rate=first.rate)
             return self.known.setdefault(once.id, once)
         shrinker = self._shrinker(backend, case, first.failure, tries_for(first.rate) // 2)
         for step in (shrinker.find_essentials, shrinker.finish) if failure.kind != "hang" else ():
@@ -257,7 +221,7 @@ class Investigator:
     def _keep(self, trial: Trial, examined: Examined, rate: float = 1.0) -> Entry:
         backend, case, failure = trial.backend, trial.case, trial.failure
         trial.outcome = examined.outcome
-        cause = diagnose(trial) if rate == 1 or failure.policy else CAUSES["intermittent"]
+        cause = diagnose(trial) if rate == 1 else CAUSES["intermittent"]
         answers = [answer(backend, case, failure, examined)]
         answers += [answer(other, case, failure, result) for other, result in self._others(backend, case)]
         key = id_for(trial, self.known, self.shipped)
@@ -278,15 +242,3 @@ class Investigator:
                 examined = self.lab.examine(other, case)
                 self.leads += [Suspect(other, case, each) for each in examined.verdict.discrepancies]
                 yield other, examined
-
-
-def seen(suspect: Suspect) -> Seen:
-    backend = suspect.backend
-    return Seen(suspect.alone, suspect.failure, backend.name, backend.traits.version, machine(backend))
-
-
-def _seconds_if_it_ends(suspect: Suspect) -> float | None:
-    """Asked first, since a slow compile would pass for a hang at every step of shrinking, and cost seconds at each."""
-    start = time.monotonic()
-    ends = all(each.status != "hang" for each in suspect.backend.run(suspect.case, PATIENCE_TO_CONFIRM))
-    return time.monotonic() - start if ends else None

@@ -15,11 +15,11 @@ from difffuzz.oracle.discrepancy import FATAL, TWIN, WRONG_VALUE, Discrepancy
 from difffuzz.triage.answers import machine, shown
 from difffuzz.triage.causes import Trial, cause_named
 from difffuzz.triage.examine import Lab
-from difffuzz.triage.investigate import RETRIES
 from difffuzz.triage.recognise import COVERED_GROWTH, covers, symptom_of
 from difffuzz.triage.unsteady import Sighting, tries_for, watch
 
 Result = Literal["reproduces", "fixed", "changed", "skipped"]
+RETRIES = 4  # For an entry that needs earlier calls.
 MOST_SECONDS = 60.0
 
 

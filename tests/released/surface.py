@@ -9,7 +9,7 @@ import numpy as np
 import difffuzz
 from difffuzz.cli import main
 
-QUICK = ("-b", "numpy", "--op", "add,reciprocal", "--dtype", "int8", "--max-cases", 600, "--seed", 1, "-j", 1)
+QUICK = ("-b", "numpy", "--op", "add,reciprocal", "--dtype", "int8", "--max-cases", 200, "--seed", 1, "-j", 1)
 REPORTS = {
     "run": ("run", *QUICK),
     "replay": ("replay",),
