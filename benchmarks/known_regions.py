@@ -15,8 +15,9 @@ from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import REGIONS, shipped
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
-from difffuzz.oracle.classify import ORDINARY, wildness
+from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.comparison import Comparison, References
+from difffuzz.oracle.discrepancy import ORDINARY
 from difffuzz.oracle.regions import SYMPTOMS, errors_at
 from difffuzz.shrink.shrinker import tamed
 from difffuzz.strategies.axes import Aim, aims, sketch_for
@@ -46,7 +47,7 @@ def cases(op, gradient, examples):
         settings = [trait for trait in traits if trait[0] in op.params]
         sketches += [sketch_for(expander.pick, op, dtype, gradient, Aim(trait=t)) for t in sorted(settings, key=str)]
         for sketch in filter(None, sketches):
-            yield expander.cover(sketch)
+            yield expander.cover(sketch, shortcuts=True)
             yield expander.expand(sketch, 60, 16)
 
 

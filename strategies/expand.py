@@ -34,11 +34,11 @@ class Expander:
             shared[0] = values.special
         return self._case(sketch, [((rows + block) // count, recipe) for block, recipe in enumerate(shared)])
 
-    def cover(self, sketch: Sketch, rows: int | None = None) -> Case:
-        """A row for each class of value, and then an operand of one element takes each fast path against specials."""
+    def cover(self, sketch: Sketch, rows: int | None = None, shortcuts: bool = False) -> Case:
+        """A row for each class of value, and with `shortcuts` a lone operand takes each fast path against specials."""
         blocks = [(1, recipe) for recipe in (values.EVERY if sketch.simple else values.CLASSES)[:rows]]
         blocks += [(1, values.special)] * ((rows or 0) - len(blocks))
-        lone = not rows and any(math.prod(slot.shape) == 1 for slot in sketch.slots) and sketch.size > 1
+        lone = shortcuts and sketch.has_lone_operand
         return self._case(sketch, blocks, (len(values.FAST_PATHS) if sketch.simple else 3) * lone)
 
     def twin(self, sketch: Sketch, plain: Case) -> Case:

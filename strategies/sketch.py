@@ -93,6 +93,11 @@ class Sketch:
         return max(math.prod(slot.shape) for slot in self.slots)
 
     @property
+    def has_lone_operand(self) -> bool:
+        """Whether one element stands against many."""
+        return self.size > 1 and any(math.prod(slot.shape) == 1 for slot in self.slots)
+
+    @property
     def simple(self) -> bool:
         """Whether it is one elementwise call."""
         return len(self.steps) == 1 and self.steps[0].operator.elementwise

@@ -106,7 +106,7 @@ def test_an_operators_aims_make_valid_calls(op):
 def covered(name, dtype, wanted):
     op, expander = BUILT_IN[name], Expander(1)
     sketches = (sketch_for(expander.pick, op, dtype, 0, aim) for aim in aims(op, dtype, 0, True) if wanted(aim))
-    return [expander.cover(each) for each in sketches if each]
+    return [expander.cover(each, shortcuts=True) for each in sketches if each]
 
 
 @pytest.mark.parametrize("name", ["dot", "matmul", "outer", "multiply"])

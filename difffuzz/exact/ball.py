@@ -34,6 +34,7 @@ class Arithmetic:
     flush: bool = False  # Subnormal results may become zero.
     narrow: bool = False  # The half types have no float32 accumulator.
     reciprocal: bool = False  # A division may multiply by the reciprocal.
+    roomy: bool = False  # The accumulator never overflows.
     approximate: bool = False  # Any division may be 2 ULP off.
     witness: int = 0  # Unless 0, a sum has a real order's error in its value, and not the worst case in its radius.
 
@@ -43,7 +44,8 @@ class Arithmetic:
 
     @cached_property
     def accumulator(self) -> Format:
-        return FORMATS["float32" if self.dtype in HALVES and not self.narrow else self.dtype]
+        form = FORMATS["float32" if self.dtype in HALVES and not self.narrow else self.dtype]
+        return form._replace(largest=np.inf) if self.roomy else form
 
     @cached_property
     def witnessed(self) -> bool:

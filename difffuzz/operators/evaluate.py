@@ -28,6 +28,7 @@ class Reading:
     wrap: bool = False  # Integer operands wrap into `dtype`.
     flush: tuple[bool, ...] | None = None  # Subnormal results become zero, and so do these inputs.
     narrow: bool = False  # Sums accumulate in the dtype itself.
+    roomy: bool = False  # No sum overflows.
     approximate: bool = False  # Divisions are not correctly rounded.
     witness: int = 0  # Unless 0, sums have the errors of real orders.
     precise: bool = False
@@ -182,7 +183,9 @@ def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
     broadcast = len(shapes) > 1 or any(isinstance(a, View) and (not a.shape or 0 in a.strides) for a in call.args)
     narrow = reading.narrow or call.params.get("dtype") in HALVES  # It asks for that accumulator.
     flush = reading.flush is not None
-    return Arithmetic(dtype, reading.precise, flush, narrow, broadcast, reading.approximate, reading.witness)
+    return Arithmetic(
+        dtype, reading.precise, flush, narrow, broadcast, reading.roomy, reading.approximate, reading.witness
+    )
 
 
 def _differentiated(case: Case, result: Ball, cotangent: Ball, variables: list[Ball]) -> list[Ball]:

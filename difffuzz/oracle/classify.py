@@ -9,11 +9,10 @@ from difffuzz.case.model import Case
 from difffuzz.case.text import number
 from difffuzz.oracle.bounds import ends, radius, rejected
 from difffuzz.oracle.comparison import Comparison
-from difffuzz.oracle.discrepancy import TRIGGERS, Discrepancy, Kind, Trigger
+from difffuzz.oracle.discrepancy import ORDINARY, TRIGGERS, Discrepancy, Kind, Trigger
 from difffuzz.oracle.regions import Region, inside
 
 KINDS: tuple[Kind, ...] = ("value", "overflow", "special-value", "precision")
-ORDINARY = (2.0**-14, 2.0**15)  # The sizes that even float16 handles at full precision.
 LARGEST_ORDINARY_INTEGER = 2**24
 LARGEST_IMPRECISION = 2.0**-6  # A larger relative error is a wrong value. The half types go by ULP.
 MOST_ULPS = 1e300

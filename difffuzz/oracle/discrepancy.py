@@ -11,6 +11,7 @@ Trigger = Literal["ordinary", "extreme", "special", "signed-zero"]
 Severity = Literal["high", "medium", "low"]
 
 TRIGGERS: tuple[Trigger, ...] = ("ordinary", "extreme", "special", "signed-zero")
+ORDINARY = (2.0**-14, 2.0**15)  # The sizes that even float16 handles at full precision.
 FATAL = ("crash", "hang")
 WRONG_VALUE = ("value", "overflow", "special-value", "precision")
 TWIN = "twin"  # In place of an exact value: `want` is what the same element gave in the body of a long array.

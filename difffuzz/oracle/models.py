@@ -8,7 +8,6 @@ from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, cast
 from difffuzz.case.edit import with_call, with_values
 from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
 
-MOST_STALL = 64  # A float16 sum of ones stalls at a 32nd of the largest float16.
 SUMS = ("reduction", "scan", "linalg", "convolution", "pooling")  # Families.
 
 
@@ -42,10 +41,9 @@ def accumulates_narrowly(c: Comparison) -> Masks:
     is_a_sum = c.operator.family in SUMS and not (c.operator.multiplies or c.case.gradient or len(c.case.calls) > 1)
     if not (is_a_sum and any_of(masks)):
         return masks
-    # Where a sum may leave the half type's range there is no bound, but it overflows, vanishes or stalls.
-    (got,), (expected,) = c.got, c.expected(narrow)
-    stalled = (got / expected.mid > 1 / MOST_STALL) & (got / expected.mid < 2)
-    return [masks[0] & (np.isfinite(expected.rad) | ~np.isfinite(got) | (got == 0) | stalled)]
+    # A sum that may leave the half type's range has no bound. But it either does leave it, or keeps to the usual one.
+    lost = ~np.isfinite(c.got[0]) | (c.got[0] == 0)
+    return [masks[0] & (lost | c.explained_by(replace(narrow, roomy=True))[0])]
 
 
 def saturates(c: Comparison) -> Masks:

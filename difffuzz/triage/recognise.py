@@ -91,8 +91,7 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
     if trial.failure.kind not in WRONG_VALUE or (_needs_nothing(known) and not trial.failure.familiar):
         return True
     # A chain is slow to shrink, so its entry may keep a size or a value that its bug does not need.
-    own = entry.discrepancy
-    return all("+" in entry.op and (f.got == own.got or f.want == own.want) for f in trial.failures_when_harmless)
+    return all("+" in entry.op and each.got == entry.discrepancy.got for each in trial.failures_when_harmless)
 
 
 def _has_what_it_needs(entry: Entry, known: Case, trial: Trial) -> bool:
@@ -113,7 +112,7 @@ def _is_as_bad(entry: Entry, known: Case, trial: Trial) -> bool:
     measured = needs_a_region(entry, known) and entry.backend == trial.backend.traits.name
     if measured and case.elementwise and trial.lab.regions(trial.backend, case):
         return failure.familiar
-    return not is_far(failure) or is_far(entry.discrepancy) or bool(case.gradient and failure.trigger != "ordinary")
+    return failure.trigger != "ordinary" or not is_far(failure) or is_far(entry.discrepancy)
 
 
 def _needs_nothing(shrunk: Case) -> bool:

@@ -82,7 +82,7 @@ class Lane:
         self.unmet = 0  # Aims for which the operator has no call that a backend takes, not reported yet.
         for kernel in self.kernels:
             kernel.enter(self.ledger)
-        self._untried = [kernel for kernel in self.kernels if not kernel.gradient]
+        self._untried = [kernel for kernel in self.kernels if not (kernel.gradient or traits[0].wraps)]
         self._queue = Queue(self.kernels, pace.seconds, self._random)
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._batches = self._all_batches()
@@ -212,7 +212,10 @@ class Lane:
 
     def _filled(self, sketch: Sketch, every_value: bool) -> Case:
         if every_value and sketch.size:
-            return distinct_rows(self._expander.cover(sketch, LARGE_ROWS if sketch.size > LARGE else None))
+            rows = LARGE_ROWS if sketch.size > LARGE else None
+            return distinct_rows(self._expander.cover(sketch, rows, shortcuts=not rows))
+        if sketch.has_lone_operand and not sketch.simple and sketch.size <= LARGE:
+            return self._expander.cover(sketch, 1, shortcuts=True)
         rows = 3 if sketch.steps[0].operator.elementwise else 2
         return self._expander.expand(sketch, rows if sketch.size else 1, rows)
 

@@ -104,8 +104,8 @@ class Queue:
         """A first turn costs more than an aim is taken to, so most kernels have one before any has a second."""
         chance = self._random.random()
         if not kernel.done:
-            soon = not (kernel.gradient or kernel.backends[0].traits.wraps)  # Every dtype has its first call soon.
-            due = self._seconds * (1 + chance) * kernel.delay ** (1 if not soon else 0.6 if kernel.eager else 0.3)
+            soon = not (kernel.gradient and kernel.eager) and not kernel.backends[0].traits.wraps
+            due = self._seconds * (1 + chance) * kernel.delay ** (0.5 if soon else 1)  # Every dtype gets a call soon.
         elif kernel.done < kernel.first and kernel.quick:  # These cost much alike, and a few aims are no measure.
             due = self._seconds * SECOND_TURN * (1 + chance) * kernel.delay
         else:
