@@ -100,8 +100,9 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     plain, huge = [[Aim()]], [Aim("huge")]
     model = [Aim("model")] * (not op.elementwise and dtype in FLOATS)
     empty = [Aim("empty")]  # Next to free, unless it costs a compile.
+    soon, model = (model, []) if dtype == "float32" else ([], model)
     if not views:
-        return [plain, [extras, huge, model], [places], [singles, empty, limits], crossed]
+        return [plain, [extras, huge, soon, model], [places], [singles, empty, limits], crossed]
     if op.elementwise:
         scalars = [each for each in extras if _has_python_scalar(each)]  # They have kernels of their own.
         rest = [each for each in extras if each not in scalars]
@@ -117,13 +118,13 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
             crossed,
         ]
     if op.arity:
-        first = [pairs, places, few, huge, model]
-        return [plain, [empty], first, [later, singles, extras, limits], [alone], [square], crossed]
+        first = [pairs, places, few, huge, soon]
+        return [plain, [empty], first, [model, later, singles, extras, limits], [alone], [square], crossed]
     # Each row of values costs a slow reference, so the aims that need few come first.
     # Their shapes are drawn, and differ by more than a place says, so each kind of layout is tried on several.
     kinds = [Aim("tail", each, values="few") for each in layouts if STEPS.get(each, 2) == 2] * 3
     every_value = [pairs, places, later, singles, extras, limits]
-    return [plain, [empty], [kinds, few, model], [alone], [square], every_value, crossed, [huge]]
+    return [plain, [empty], [kinds, few, soon], [model, alone], [square], every_value, crossed, [huge]]
 
 
 def _has_python_scalar(aim: Aim) -> bool:

@@ -30,8 +30,7 @@ from difffuzz.triage.replay import replay_on
 from difffuzz.triage.suspect import Suspect
 
 # A failure like one already explained is looked into ever more rarely, since it may yet have another cause.
-SECOND_LOOKS = frozenset(4**n for n in range(20))
-CHEAP_SECOND_LOOKS = frozenset(int(1.5**n) for n in range(70))
+RARE_LOOKS, LOOKS, CHEAP_LOOKS = (frozenset(int(factor**n) for n in range(70)) for factor in (32, 4, 1.5))
 UNFINISHED = "the run ended before a slow call was known to hang"
 LAST_LOOKS = 0.5  # Seconds past the budget in which a suspect may still be taken up.
 
@@ -62,10 +61,10 @@ class Suspects:
         taken, self.tally = self.tally, Tally()
         return taken
 
-    def deserves_a_look(self, *likeness: object, cheap: bool = False) -> bool:
+    def deserves_a_look(self, *likeness: object, looks: frozenset[int] = LOOKS) -> bool:
         key = hash(likeness)  # A long run meets very many.
         self._sightings[key] += 1
-        return self._sightings[key] in (CHEAP_SECOND_LOOKS if cheap else SECOND_LOOKS)
+        return self._sightings[key] in looks
 
     def would_hang(self, backend: Backend, case: Case) -> list[int]:
         """The rows whose values are as wild as those of a known hang, if the case has its parameters."""
@@ -128,12 +127,14 @@ class Suspects:
         if failure.policy:
             self.tally.policies[failure.policy, backend.label] += 1
             return self.deserves_a_look(backend.spec, failure.policy)
+        identity = identify(backend.label, case, failure)
+        if failure.familiar:  # Its region explains it already. One look finds the entry to report.
+            return self.deserves_a_look(identity._replace(needs=()), looks=RARE_LOOKS)
         # A much larger error is looked into at once, unless each look costs seconds of compiling.
-        graded = failure.kind == "precision" and not failure.familiar and not backend.traits.specializes
+        graded = failure.kind == "precision" and not backend.traits.specializes
         size = int(math.log(failure.ulps + 1, COVERED_GROWTH)) if graded else 0
         cheap = not backend.traits.compile_seconds and failure.kind not in FATAL and case.gradient < 2
-        likeness = identify(backend.label, case, failure), size, failure.exact == TWIN, failure.familiar
-        return self.deserves_a_look(*likeness, cheap=cheap and not failure.familiar)
+        return self.deserves_a_look(identity, size, failure.exact == TWIN, looks=CHEAP_LOOKS if cheap else LOOKS)
 
     def _investigate(self, suspect: Suspect) -> Iterator[Hit]:
         backend, seen_at = suspect.backend, time.monotonic()

@@ -15,7 +15,7 @@ AT_AN_ELEMENT = 16  # So many times the worst witness's error is wrong,
 AS_RMS = 4  # and so many over a whole result,
 FEWEST = 16  # if it has so many elements.
 PLAINLY_SMALL = 2  # In ULP. No witness could refuse it.
-TIGHT = 16  # In ULP. Witnesses would hardly improve on such a bound.
+TIGHT = 3  # In ULP. Witnesses would hardly improve on such a bound.
 
 
 def sharpened(got: Array, expected: Expected, dtype: str, witness: Callable[[int], Expected]) -> Expected:

@@ -22,6 +22,7 @@ from difffuzz.shrink.sameness import preserved
 from difffuzz.triage.examine import Lab
 
 WIDEST = {**dict.fromkeys((*HALVES, "float32"), "float64"), "complex64": "complex128"}
+SMALL_CHAIN = 1000  # Elements.
 Model = Callable[[Comparison], Masks]
 
 
@@ -52,7 +53,10 @@ class Trial:
     @cached_property
     def failures_when_harmless(self) -> list[Discrepancy]:
         """The plainly wrong values that the call gives at its most harmless."""
-        found = self.lab.examine(self.backend, control(self.case)).verdict.discrepancies
+        harmless = control(self.case)
+        if len(harmless.calls) > 1 and harmless.elements > SMALL_CHAIN:  # A parameter has pinned its shapes.
+            return []
+        found = self.lab.examine(self.backend, harmless).verdict.discrepancies
         news = (each for each in found if each.kind in WRONG_VALUE and not each.policy)
         return [each for each in news if not abs(as_number(each.got) - as_number(each.want)) <= LARGEST_IMPRECISION]
 

@@ -116,8 +116,11 @@ class Investigator:
 
     def _is_steady(self, backend: Backend, case: Case, failure: Discrepancy) -> bool:
         """A wrong value that is garbage may be another each time."""
-        count = 0 if failure.kind == "hang" else 3 if case.earlier else STEADY // (2 if failure.kind in FATAL else 1)
-        return all(preserved(failure, case, self._probe(backend, case, failure), loosely=True) for _ in range(count))
+        sought = functools.partial(preserved, failure, case, loosely=True)
+        if failure.kind in FATAL or case.earlier:  # Each needs a fresh worker.
+            return failure.kind == "hang" or all(sought(self._probe(backend, case, failure)) for _ in range(3))
+        sighting = watch(self.lab, backend, References(case), sought, STEADY, STEADY)
+        return sighting.failures == sighting.calls
 
     def _fails(self, backend: Backend, case: Case, like: Discrepancy) -> Discrepancy | None:
         return preserved(like, case, self._probe(backend, case, like))
@@ -181,13 +184,15 @@ class Investigator:
 
     def _recognise(self, backend: Backend, case: Case, failure: Discrepancy) -> Entry | None:
         """A shipped entry saves the shrinking only if its own case fails here too."""
-        key = id_for(Trial(self.lab, backend, case, failure), self.known, self.shipped)
-        entry = self.shipped.get(key) if self.copies_shipped else None
-        if (
-            key not in self.known
-            and entry
-            and self._fails(backend, restore(entry.case, self.lab.catalogue), entry.discrepancy)
-        ):
+        trial = Trial(self.lab, backend, case, failure)
+        key = id_for(trial, self.known, self.shipped)
+        if failure.familiar and self.copies_shipped and key not in self.known and key not in self.shipped:
+            # On the release whose regions were measured, another example of the same bug is no news.
+            version = backend.traits.version
+            kin = relative(trial, (each for each in self.shipped.values() if each.failed_on(backend.name, version)))
+            key = kin.id if kin else key
+        entry = self.shipped.get(key) if self.copies_shipped and key not in self.known else None
+        if entry and self._fails(backend, restore(entry.case, self.lab.catalogue), entry.discrepancy):
             self.known[key] = entry
         # The first imprecise case that a run meets is seldom the most telling one.
         return None if key in self._own and failure.ulps > COVERED_GROWTH * self._own[key] else self.known.get(key)
