@@ -33,6 +33,7 @@ TURNS_AT_ONCE = 12  # Their sketches are drawn together, as each call of Hypothe
 DRAWN_AT_ONCE = 90  # Hypothesis refuses a much larger example.
 MOST_IN_A_MESSAGE = 24
 MOST_REFUSALS = 6
+SOON = 3  # A kernel with less delay than this keeps its table for its second turn.
 Twins = tuple[Table, dict[Backend, Plain]]
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
 LARGE_ROWS = 4
@@ -61,7 +62,7 @@ class Pace(NamedTuple):
     rows: int
 
 
-EAGER = Pace(seconds=0.002, first=7, most=100, chance=0.05, chains=0.05, values=120_000, rows=320)
+EAGER = Pace(seconds=0.002, first=7, most=100, chance=0.05, chains=0.02, values=120_000, rows=320)
 
 
 class Lane:
@@ -85,6 +86,7 @@ class Lane:
         self._untried = [kernel for kernel in self.kernels if not (kernel.gradient or traits[0].wraps)]
         self._queue = Queue(self.kernels, pace.seconds, self._random)
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)
+        self._tables: dict[Kernel, Twins] = {}  # From a first turn, for the second.
         self._batches = self._all_batches()
 
     @property
@@ -145,7 +147,11 @@ class Lane:
         wanted = [self._offered(kernel, kernel.aims[each % kernel.total]) for each in range(first, kernel.done)]
         try:
             start = self.searched
-            twins = (yield from self._plain(kernel)) if any(self._is_twin(kernel, aim) for aim in wanted) else None
+            twins = self._tables.pop(kernel, None)
+            if not twins and any(self._is_twin(kernel, aim) for aim in wanted):
+                twins = yield from self._plain(kernel)
+            if twins and kernel.quick and kernel.done < kernel.first and kernel.delay < SOON:
+                self._tables[kernel] = twins
             yield from self._aims(kernel, wanted, twins, deep)
             seconds = max((self.searched - start) / len(wanted), seconds)
         finally:

@@ -14,8 +14,8 @@ from difffuzz.strategies.axes import Aim, aims, count_aims
 from difffuzz.strategies.calls import Cell
 
 LEADERS = ("float32", "float16", "int32")  # The others of their classes mostly run the same source code.
-COMMON = (*FLOATS, *SIGNED, "uint8", "complex64")
-DELAYS = {**dict.fromkeys(ALL, 5), **dict.fromkeys(COMMON, 2), **dict.fromkeys(LEADERS, 1)}
+COMMON = (*FLOATS, *SIGNED, "uint8")
+DELAYS = {**dict.fromkeys(ALL, 5), "complex64": 3, **dict.fromkeys(COMMON, 2), **dict.fromkeys(LEADERS, 1)}
 CONVERTED = 10  # A function that converts an integer first runs the float's kernel.
 CHEAP_COMPILE = 0.02  # Seconds.
 SECOND_TURN = 5  # After so many aims' time a quick kernel runs the rest of its first aims.
@@ -60,8 +60,8 @@ class Kernel:
         dtype = CONVERTED if converted else DELAYS[self.dtype]
         if traits.specializes and self.dtype not in ("float32", "int32"):
             dtype *= 2  # Generated kernels widen the half types, and leave complex numbers to the eager ones.
-        if self.eager:
-            return dtype * (1, 1.25, 5)[self.gradient]
+        if self.eager:  # Where references are slow, the dtypes that lead go further ahead.
+            return (dtype if self.quick or converted else min(dtype**2, CONVERTED)) * (1, 1.1, 5)[self.gradient]
         return dtype * (1, 2, 4)[self.gradient] * (1 if op.elementwise else 1.5 if op.arity else 3)  # By its compiles.
 
     def enter(self, ledger: Ledger) -> None:
@@ -104,8 +104,9 @@ class Queue:
         """A first turn costs more than an aim is taken to, so most kernels have one before any has a second."""
         chance = self._random.random()
         if not kernel.done:
-            soon = not (kernel.gradient and kernel.eager) and not kernel.backends[0].traits.wraps
-            due = self._seconds * (1 + chance) * kernel.delay ** (0.5 if soon else 1)  # Every dtype gets a call soon.
+            # Where each call is a compile, a first call in another dtype tells more than a second in this one.
+            soon = not (kernel.eager or kernel.backends[0].traits.wraps)
+            due = self._seconds * (1 + chance) * kernel.delay ** (0.5 if soon else 1)
         elif kernel.done < kernel.first and kernel.quick:  # These cost much alike, and a few aims are no measure.
             due = self._seconds * SECOND_TURN * (1 + chance) * kernel.delay
         else:
