@@ -15,10 +15,10 @@ from difffuzz.strategies.calls import Cell
 
 LEADERS = ("float32", "float16", "int32")  # The others of their classes mostly run the same source code.
 COMMON = (*FLOATS, *SIGNED, "uint8")
-DELAYS = {**dict.fromkeys(ALL, 5), "complex64": 3, **dict.fromkeys(COMMON, 2), **dict.fromkeys(LEADERS, 1)}
-CONVERTED = 10  # A function that converts an integer first runs the float's kernel.
+DELAYS = {**dict.fromkeys(ALL, 10), "complex64": 3, **dict.fromkeys(COMMON, 2), **dict.fromkeys(LEADERS, 1)}
+CONVERTED = 15  # A function that converts an integer first runs the float's kernel.
 CHEAP_COMPILE = 0.02  # Seconds.
-SECOND_TURN = 5  # After so many aims' time a quick kernel runs the rest of its first aims.
+SECOND_TURN = 3  # After so many aims' time a quick kernel runs the rest of its first aims.
 LATER = 3  # So many times later: a kernel that has run its first aims, and again once it has run them all.
 
 
