@@ -4,10 +4,14 @@ import mpmath as mp
 import numpy as np
 import pytest
 
+from difffuzz.case.model import Data, Outcome
 from difffuzz.exact.gradient import gradients, pointwise, through, variable
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.elementwise import standard
+from difffuzz.operators.operands import build_case
+from difffuzz.oracle.comparison import References
 from tests.balls import accepts, ball, call, decided
+from tests.conftest import judge
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -211,3 +215,12 @@ def test_a_subnormal_key_may_be_rounded_once_it_is_scaled():
     result = derivatives("scaled_dot_product_attention", [[0.0]], key, value, scale=root**2)[0]
     assert accepts(result, [[1e20 * root * np.rint(24 * root) * tiny]])
     assert not accepts(result, [[0]])
+
+
+def test_a_cotangent_may_underflow_at_a_gate_before_it_meets_the_rest_of_the_slope():
+    x, cotangent = np.float32([-20]), np.float32([2.3e-36])
+    case = build_case("silu", [x], {}, gradient=1, cotangent=cotangent)
+    gate = 1 / (1 + np.exp(-x))
+    for got, wrong in (cotangent * gate * (1 + x * (1 - gate)), 0), (np.float32([-1e-42]), 1):
+        outcome = Outcome((0,), "returned", outputs=(Data("float32", got[None]),))
+        assert judge(References(case), outcome, "mine").wrong == wrong

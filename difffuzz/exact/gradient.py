@@ -139,7 +139,8 @@ def _in_any_order(cotangent: Ball, slope: Ball, factors: Sequence[Ball]) -> Ball
     )
     sizes = [steepness, result, *operands, *(1 / size for size in operands)]
     scale = np.abs(cotangent.mid)
-    least, most = functools.reduce(np.minimum, sizes), functools.reduce(np.maximum, sizes)
+    gates = [result / size for size in operands]  # As the sigmoid is in x * sigmoid(x).
+    least, most = functools.reduce(np.minimum, sizes + gates), functools.reduce(np.maximum, sizes)
     underflow = np.where((scale != 1) & (scale != 0), np.abs(slope.mid) * product.math.tiny / least, 0)
     room = FORMATS[product.math.dtype].largest / LARGEST_CONSTANT
     overflows = np.fmax(scale, 1) * most > room

@@ -13,6 +13,7 @@ from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.oracle.witnesses import LARGE, times_the_noise
 
 NARROWER = {"TF32 inputs": 11, "bfloat16 inputs": 8, "float32 inputs": 24}  # With their digits.
+MOST_TIMES = 10**6  # A larger error is no matter of rounding.
 NEAR = 2.5  # Two errors within this factor are of one size.
 EXPLAINED = 0.2  # A mistake that leaves no more than this share of the error is the one that was made.
 
@@ -24,7 +25,7 @@ def likeness(c: Comparison, failure: Discrepancy) -> str:
     with np.errstate(all="ignore"):
         got, expected = c.got[failure.output], c.sharpened()[failure.output]
         times = times_the_noise(got, expected)
-        words = [f"{float(f'{times:.2g}'):,.0f} times the error of the worst honest order"] * (times >= 2)
+        words = [f"{float(f'{times:.2g}'):,.0f} times the error of the worst honest order"] * (2 <= times <= MOST_TIMES)
         return "; ".join([*words, *filter(None, [_mistake(c, failure.output)])])
 
 
@@ -48,7 +49,7 @@ def _mistakes(case: Case) -> Iterator[tuple[str, Case]]:
                 fraction, exponent = np.frexp(case.read(view))
                 rounded = with_values(rounded, view, np.ldexp(np.rint(fraction * 2**digits), exponent - digits))
             yield name, rounded
-    for view in arrays[:1]:
+    for view in () if case.call.operator.multiplies else arrays[:1]:
         values = case.read(view).copy()
         np.moveaxis(values, 1 + int(np.argmax(view.shape)), 0)[-1] = 0
         yield "the last term left out", with_values(case, view, values)

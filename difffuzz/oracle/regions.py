@@ -93,6 +93,8 @@ def _with_margins(gradient: bool, dtype: str, symptom: str, ulps: str, error: st
     Digits are lost by degrees, so a region also covers errors that are milder than its own.
     """
     special, wild = (any(word in each for word in words for each in inputs) for words in (SPECIAL, WILD))
+    special |= "0" in inputs  # That zero may be a negative one.
+    wild |= dtype not in FORMATS  # An integer's limits look like any other number.
     spans = [_spans(each, wild or (gradient and i == len(inputs) - 1)) for i, each in enumerate(inputs)]
     symptoms = {symptom, "near", *("nan", "infinite") * (wild and symptom in ("nan", "infinite"))}
     graded = symptom == "near" or (symptom == "far" and not wild)

@@ -58,7 +58,8 @@ class Trial:
             return []
         found = self.lab.examine(self.backend, harmless).verdict.discrepancies
         news = (each for each in found if each.kind in WRONG_VALUE and not each.policy)
-        return [each for each in news if not abs(as_number(each.got) - as_number(each.want)) <= LARGEST_IMPRECISION]
+        numbers = ((each, as_number(each.got), as_number(each.want)) for each in news)
+        return [each for each, got, want in numbers if not abs(got - want) <= LARGEST_IMPRECISION * max(abs(want), 1)]
 
     def is_cured_by(self, changed: Case | None) -> bool:
         if changed is None or self.failure.kind == "hang":

@@ -15,7 +15,8 @@ from difffuzz.shrink.cuts import one_element
 from difffuzz.triage.answers import machine
 from difffuzz.triage.describe import Seen
 
-ROOM_FOR_EARLIER = 2**22  # Elements.
+ROOM_FOR_EARLIER = 2**22  # Elements of one call that is repeated,
+ROOM_IN_A_FILE = 2**19  # and of calls that are each written out.
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _latest(cases: list[Case]) -> tuple[Case, ...]:
     kept, elements, calls = [], 0, 0
     for each in reversed(cases):
         elements, calls = elements + _size(each), calls + each.rows
-        kept += [replace(each, earlier=())] * (elements <= ROOM_FOR_EARLIER and calls <= MOST_EARLIER // 2)
+        kept += [replace(each, earlier=())] * (elements <= ROOM_IN_A_FILE and calls <= MOST_EARLIER // 2)
     return tuple(kept[::-1])
 
 
