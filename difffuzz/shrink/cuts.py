@@ -202,9 +202,10 @@ def control(case: Case) -> Case:
         case = plainer
     while smaller := next(filter(None, (narrowed(case, dict.fromkeys(a, (0, 3))) for a in _long_axes(case))), None):
         case = smaller
-    special = [arg for call in case.calls for i, arg in enumerate(call.args) if i in call.operator.unpromoted]
+    indexing = (call for call in case.calls if not call.operator.elementwise)
+    special = [arg for call in indexing for i, arg in enumerate(call.args) if i in call.operator.unpromoted]
     for number, view in enumerate(case.views):
-        if case.dtype_of(view) in FORMATS or case.elementwise or view not in special:
+        if case.dtype_of(view) in FORMATS or view not in special:
             values = (np.arange(view.size).reshape(view.shape) * 3 + number + 1) % 5 / 4 + 1
             case = with_values(case, view, values + 0.5j * (not view.scalar))  # Only a complex dtype keeps that part.
     return case
