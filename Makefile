@@ -26,7 +26,7 @@ lint: .venv/ready
 .venv/ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	# The usual torch brings gigabytes of CUDA with it. Those who have a GPU, or an index of their own, get that one.
-	command -v nvidia-smi || $(BIN)/pip config list | grep -qE 'index-url|find-links' \
+	command -v nvidia-smi || $(BIN)/pip config list | grep -E 'index-url|find-links' > /dev/null \
 		|| $(BIN)/pip install -q $$(grep ^torch== requirements-dev.txt) --index-url $(CPU_TORCH)
 	$(BIN)/pip install -q -r requirements-dev.txt -e . $$(command -v nvidia-smi > /dev/null && echo 'jax[cuda13]')
 	touch $@

@@ -95,7 +95,7 @@ def test_an_array_api_library_needs_no_code(cli, module):
 
 def test_one_wrong_function_in_an_array_api_module_is_one_group(cli, tmp_path):
     (tmp_path / "almost.py").write_text("import numpy\nfrom numpy import *\ndef log1p(x): return numpy.log(1 + x)\n")
-    code, report = cli.report("run", "-b", "array-api:almost", "--op", "log*", "--dtype", "f32,f64", *SHORT, 200)
+    code, report = cli.report("run", "-b", "array-api:almost", "--op", "log*", "--dtype", "f32,f64", *SHORT, 2000)
     assert (code, len({each["group"] for each in report["findings"]}), report["findings"][0]["op"]) == (1, 1, "log1p")
     script = cli("show", report["findings"][0]["id"], "--script", "-b", "array-api:almost").stdout
     assert "AssertionError" in cli.python(script).stderr

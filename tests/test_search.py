@@ -38,9 +38,9 @@ PLACES = {
     "high rank": lambda at, view: len(view.shape) > 5,
 }
 LAYOUTS = {
-    **{f"step {n}": lambda view, n=n: view.strides[-1] == n for n in range(2, 9)},
+    **{f"step {n}": lambda view, n=n: view.strides[-1:] == (n,) for n in range(2, 9)},
     "transposed": lambda view: view.strides[-2:-1] == (1,) and view.shape[-2] > 1,
-    "reversed": lambda view: min(view.strides) < 0,
+    "reversed": lambda view: min(view.strides, default=0) < 0,
     "misaligned": lambda view: view.offset % 2 == 1,
 }
 FORMS = {

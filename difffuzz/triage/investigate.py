@@ -12,7 +12,7 @@ from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import FATAL, Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, POISONS, Discrepancy
 from difffuzz.shrink import cuts
 from difffuzz.shrink.sameness import preserved
 from difffuzz.shrink.shrinker import Shrinker
@@ -117,7 +117,8 @@ class Investigator:
     def _is_steady(self, backend: Backend, case: Case, failure: Discrepancy) -> bool:
         """A wrong value that is garbage may be another each time."""
         sought = functools.partial(preserved, failure, case, loosely=True)
-        if failure.kind in FATAL or case.earlier:  # Each needs a fresh worker.
+        # Each of these needs a fresh worker, and a batch of them would show only its first failure.
+        if failure.kind in (*FATAL, "memory") or failure.want == POISONS or case.earlier:
             return failure.kind == "hang" or all(sought(self._probe(backend, case, failure)) for _ in range(3))
         sighting = watch(self.lab, backend, References(case), sought, STEADY, STEADY)
         return sighting.failures == sighting.calls
