@@ -84,7 +84,7 @@ def test_a_table_has_a_value_every_few_per_cent(dtype):
 )
 def test_a_twin_is_a_valid_case_of_the_tables_elements(name, dtype, gradient):
     made, twins = arranged(name, dtype, gradient)
-    for case, index in twins[::4]:
+    for case, index in twins:
         validate(store(case.take([0])), BUILT_IN)
         for view, (_, column) in zip([*case.inputs, case.cotangent], made.columns):
             assert case.read(view).tobytes() == column[index].tobytes()

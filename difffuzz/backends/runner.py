@@ -94,11 +94,7 @@ class Runner:
         holders = "".join(f"{feed.holder}, " for feed in program.feeds)
         promotion = f"lambda: {program.promotion}" if program.promotion else None
         head = f"def trial(case_views, {program.function}, {data}):"
-        lines = [
-            head,
-            *program.lines,
-            f"return result, ({holders}), {promotion}",
-        ]
+        lines = [head, *program.lines, f"return result, ({holders}), {promotion}"]
         return functools.partial(self._function("\n    ".join(lines), None, "trial"), program.case.views)
 
     def _unload(self, array: Any) -> tuple[str, Array]:
@@ -118,10 +114,11 @@ class Runner:
         if not self._last_good:
             loading = functools.partial(self._round_trip, np.ones(1, "float32"), "float32")
             self._last_good = loading if _works(loading) else lambda: None
+        cheap_to_repeat = 0 < program.case.elements <= SMALL
         for row, data in enumerate(batch.rows):
             try:
                 batch.record(row, *trial(function, *data))
-                if 0 < program.case.elements <= SMALL:
+                if cheap_to_repeat:
                     self._last_good = functools.partial(self._repeat, program, function, row)
             except Unsupported:
                 raise

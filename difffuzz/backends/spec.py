@@ -88,3 +88,8 @@ def _interpreter(typed: str, folder: str) -> str:
     if not typed or not found:
         raise InputError(f"there is no Python interpreter at {typed!r}")
     return os.path.abspath(found)
+
+
+def is_or_extends(name: str, base: str) -> bool:
+    """As `torch:cuda:compile` extends `torch:cuda`."""
+    return f"{name}:".startswith(f"{base}:")

@@ -77,16 +77,19 @@ def distinct_rows(case: Case) -> Case:
     """Small operands often come out alike, and a repeated case proves nothing new."""
     if case.rows == 1 or case.elements > 32:
         return case
-    keys = np.concatenate([values.view(np.uint8) for _, values in case.buffers], axis=1)
-    rows = {key: row for row, key in enumerate(map(bytes, keys))}
+    rows = {key: row for row, key in enumerate(map(bytes, _row_bytes(case)))}
     return case if len(rows) == case.rows else case.take(sorted(rows.values()))
 
 
 def equal_rows(case: Case) -> list[tuple[Case, int]]:
     """Each run of equal rows as one row, with its length."""
-    keys = np.concatenate([values.view(np.uint8) for _, values in case.buffers], axis=1)
+    keys = _row_bytes(case)
     starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(1))).tolist()
     return [(case.take([start]), count) for start, count in zip(starts, np.diff(starts, append=case.rows).tolist())]
+
+
+def _row_bytes(case: Case) -> Array:
+    return np.concatenate([values.view(np.uint8) for _, values in case.buffers], axis=1)
 
 
 def with_fixed_scalars(case: Case) -> Case:

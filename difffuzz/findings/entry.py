@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from difffuzz.backends.spec import is_or_extends
 from difffuzz.findings import format2
 from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
 
@@ -55,7 +56,7 @@ class Entry:
     def failed_on(self, backend: str, version: str) -> bool:
         """Whether it was found on this very release, of this backend or of the plain one that it builds on."""
         same_version = any(each.version == version for each in self.answers[:1])
-        return same_version and f"{backend}:".startswith(f"{self.backend}:")
+        return same_version and is_or_extends(backend, self.backend)
 
     def is_fixed_in(self, version: str) -> bool:
         return bool(self.fixed_in) and release(version) >= release(self.fixed_in)

@@ -128,7 +128,7 @@ def _judge_values(
             verdict.discrepancies += classify(c, output, mask, name, regions) if mask.any() else ()
 
 
-def unjudged_elements(c: Comparison) -> Masks:
+def _unjudged_elements(c: Comparison) -> Masks:
     """Those with no bound. A bound that is wider than the answer is none, unless the result is that very answer."""
     masks = []
     for (dtype, got), expected in zip(c.outcome.outputs, c.sharpened()):
@@ -140,7 +140,7 @@ def unjudged_elements(c: Comparison) -> Masks:
 
 def _count(c: Comparison, verdict: Verdict) -> None:
     telling = np.zeros(verdict.cases, bool)
-    for expected, left_open in zip(c.sharpened(), unjudged_elements(c)):
+    for expected, left_open in zip(c.sharpened(), _unjudged_elements(c)):
         mid, rad = expected.mid, expected.rad
         unjudged = int(np.count_nonzero(left_open))
         undefined = 0 if expected.undefined is None else int(np.count_nonzero(expected.undefined))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from difffuzz.findings.entry import Entry
-from difffuzz.oracle.discrepancy import TWIN, Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, TWIN, Discrepancy
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.triage.causes import cause_named
 
@@ -66,7 +66,7 @@ def headline(entry: Entry) -> str:
 
 def reference_text(failure: Discrepancy) -> tuple[str, str]:
     """What should have happened, and a remark on it."""
-    if failure.kind in ("crash", "hang"):
+    if failure.kind in FATAL:
         return "a result or an exception", ""
     if failure.kind == "memory":
         return failure.want, f"left alone, at position {failure.index[0] if failure.index else '?'} of the buffer"

@@ -20,7 +20,7 @@ from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import result_of
-from difffuzz.oracle.discrepancy import TWIN, Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, TWIN, Discrepancy
 from difffuzz.oracle.twins import in_whole_vectors
 from difffuzz.reports.finding import subject, symptom
 from difffuzz.triage.unsteady import tries_for
@@ -92,7 +92,7 @@ def _checked(failure: Discrepancy, program: Program, unload: str, several: bool)
     lines = _lines(program)
     result = f"result[{failure.output}]" if several else "result"
     got = unload.format(array=result)
-    if failure.kind in ("crash", "hang"):
+    if failure.kind in FATAL:
         setup, call = lines[: len(program.feeds)], lines[len(program.feeds) :]
         guard = ["import faulthandler", f"faulthandler.dump_traceback_later({HANG_SECONDS}, exit=True)"]
         tried = ["try:", *_indented([*call, "print(result)"]), "except Exception as error:"]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from difffuzz.backends.spec import BUILT_IN
+from difffuzz.backends.spec import BUILT_IN, is_or_extends
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.model import Case
 from difffuzz.case.notation import notation
@@ -58,10 +58,8 @@ class Seen(NamedTuple):
     def entry(self, shipped: Mapping[str, Entry]) -> Entry:
         """No experiment has told it from a shipped bug in the same operator. So it gets an id that covers no other."""
         case, failure = self.case, replace(self.failure, row=0)
-        identity, answer = (
-            identify(self.backend, case, failure),
-            Answer(self.backend, self.version, failure.got, "wrong"),
-        )
+        identity = identify(self.backend, case, failure)
+        answer = Answer(self.backend, self.version, failure.got, "wrong")
         alike = next(filter(self._may_be, shipped.values()), None) if self.backend in BUILT_IN else None
         key = identity._replace(variant=" unshrunk" * bool(alike or identity.id in shipped)).id
         entry = entry_for(key, case, failure, CAUSES["unknown"], [answer], self.backend, self.machine)
@@ -71,7 +69,7 @@ class Seen(NamedTuple):
 
     def _may_be(self, entry: Entry) -> bool:
         ops = {call.op for call in self.case.calls}
-        same_code = f"{self.backend}:".startswith(f"{entry.backend}:") and entry.gradient <= self.case.gradient
+        same_code = is_or_extends(self.backend, entry.backend) and entry.gradient <= self.case.gradient
         same_code &= entry.dtype in FORMATS or self.case.dtype not in FORMATS
         same_code &= bool(self.case.needs) or entry.cause not in ("layout", "out-argument")
         kinds = {entry.kind, self.failure.kind}

@@ -81,7 +81,7 @@ class Investigator:
         if not (confirmed := self._confirm(replace(suspect, backend=backend), [shrinker.case, case], failure)):
             return None
         case, failure, examined = confirmed
-        return self._recognise(backend, case, failure) or self._keep(Trial(self.lab, backend, case, failure), examined)
+        return self._recognise(backend, case, failure) or self._keep(backend, case, failure, examined)
 
     def _now_and_then(self, suspect: Suspect) -> Entry:
         """What was seen is never dropped. If it will not show again, it is saved as it is."""
@@ -106,8 +106,7 @@ class Investigator:
         )
         case, sighting = (shrinker.case, last) if last.failure else (case, first)
         assert sighting.failure
-        trial = Trial(self.lab, backend, case, sighting.failure)
-        return self._keep(trial, sighting.examined, sighting.rate)
+        return self._keep(backend, case, sighting.failure, sighting.examined, sighting.rate)
 
     def _watch(self, backend: Backend, case: Case, like: Discrepancy, tries: int, enough: int = 1) -> Sighting:
         patience = HANG_SECONDS if like.kind == "hang" else None
@@ -224,9 +223,8 @@ class Investigator:
             raise Dismissed("a hang suspect did not happen in a fresh worker")
         return None
 
-    def _keep(self, trial: Trial, examined: Examined, rate: float = 1.0) -> Entry:
-        backend, case, failure = trial.backend, trial.case, trial.failure
-        trial.outcome = examined.outcome
+    def _keep(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined, rate: float = 1.0) -> Entry:
+        trial = Trial(self.lab, backend, case, failure, examined.outcome)
         cause = diagnose(trial) if rate == 1 else CAUSES["intermittent"]
         answers = [answer(backend, case, failure, examined)]
         answers += [answer(other, case, failure, result) for other, result in self._others(backend, case)]

@@ -112,7 +112,7 @@ def _is_as_bad(entry: Entry, known: Case, trial: Trial) -> bool:
     measured = needs_a_region(entry, known) and entry.backend == trial.backend.traits.name
     if measured and case.elementwise and trial.lab.regions(trial.backend, case):
         return failure.familiar
-    return failure.trigger != "ordinary" or not is_far(failure) or is_far(entry.discrepancy)
+    return failure.trigger != "ordinary" or not _is_far(failure) or _is_far(entry.discrepancy)
 
 
 def _needs_nothing(shrunk: Case) -> bool:
@@ -121,7 +121,7 @@ def _needs_nothing(shrunk: Case) -> bool:
     return plain and shrunk.elements <= 3 and not _needed_parameters(shrunk)
 
 
-def is_far(failure: Discrepancy) -> bool:
+def _is_far(failure: Discrepancy) -> bool:
     return symptom_of(failure.got, failure.want) == "far"
 
 

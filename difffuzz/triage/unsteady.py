@@ -9,7 +9,7 @@ from typing import NamedTuple
 from difffuzz.backends.client import Backend
 from difffuzz.case.model import Data, Outcome
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.triage.examine import Examined, Lab
 
 CERTAINTY = 12  # So many times the calls that one failure takes will miss it once in 160,000 tries.
@@ -65,7 +65,7 @@ def _distinct(outcomes: list[Outcome]) -> Iterator[tuple[Outcome, int]]:
     for outcome in outcomes:
         strays = {each.row: each._replace(row=0) for each in outcome.strays}
         places: dict[object, list[int]] = {}
-        for place, row in enumerate(outcome.rows[:1] if outcome.status in ("crash", "hang") else outcome.rows):
+        for place, row in enumerate(outcome.rows[:1] if outcome.status in FATAL else outcome.rows):
             key = strays.get(row), *(values[place].tobytes() for _, values in outcome.outputs)
             places.setdefault(key, []).append(place)
         for first, *more in places.values():

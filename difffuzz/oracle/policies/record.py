@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from difffuzz.backends.spec import GPU_OPTIONS
+from difffuzz.backends.spec import GPU_OPTIONS, is_or_extends
 from difffuzz.oracle.comparison import Comparison, Masks
 
 
@@ -23,4 +23,4 @@ class Policy:
         ops = op.split("+") if self.in_chains else [op]
         if self.only_cpu and not set(GPU_OPTIONS).isdisjoint(backend.split(":")):
             return False
-        return f"{backend}:".startswith(f"{self.backend}:") and (not self.ops or any(each in self.ops for each in ops))
+        return is_or_extends(backend, self.backend) and (not self.ops or any(each in self.ops for each in ops))
