@@ -11,7 +11,7 @@ from difffuzz.oracle.comparison import Comparison, Masks
 from difffuzz.oracle.policies.record import Policy
 
 CONVOLUTIONS = tuple(f"{name}{rank}d" for name in ("conv", "conv_transpose") for rank in (1, 2, 3))
-TRANSFORM_ROUNDINGS = 64  # Winograd's usual tiles magnify a rounding about so much, and an FFT less.
+TRANSFORM_ROUNDINGS = 64  # An estimate of how far Winograd's tiles magnify a rounding. No GPU has confirmed it.
 
 
 def _divides_approximately(c: Comparison) -> Masks:
@@ -55,7 +55,7 @@ POLICIES = [
             "convolution-by-transform",
             backend,
             "A convolution may go through an FFT or Winograd's transform, whose error follows the largest terms.",
-            "https://github.com/ROCm/MIOpen/issues/2492",
+            "https://github.com/ROCm/rocm-libraries/issues/3508",
             _convolves_by_a_transform,
             ops=CONVOLUTIONS,
         )
