@@ -6,6 +6,8 @@ import pytest
 
 import difffuzz
 from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.evaluate import Expected
+from difffuzz.oracle import witnesses
 from difffuzz.strategies.axes import Aim, aims, sketch_for
 from difffuzz.strategies.expand import Expander
 
@@ -118,3 +120,14 @@ def test_shrinking_keeps_enough_elements_to_show_it(cli, tmp_path):
     np.save(tmp_path / "b.npy", WEIGHT[:, :2])
     done = cli("check", "matmul", "a.npy", "b.npy", "-b", "mine.py")
     assert done.returncode == 1 and "times the error of the worst honest order" in done.stdout
+
+
+def test_a_row_that_a_witness_has_cleared_stays_so_beside_a_wrong_one():
+    ones = np.ones((2, 32))
+    got, expected = ones + np.array([[1e-4], [1e-2]]), Expected(ones, ones / 2, False, None)
+
+    def witness(number):
+        return Expected(ones, ones * (2e-4 if number == 1 else 0), False, None)
+
+    radii = witnesses.sharpened(got, expected, "float32", witness).rad
+    assert (got - 1 > radii).all(1).tolist() == [False, True]

@@ -30,9 +30,10 @@ def sharpened(got: Array, expected: Expected, dtype: str, witness: Callable[[int
     pooled = _pooled(spacing, judged)
     # A bound that is wider than the answer decides nothing, however near the result is.
     telling = (error > PLAINLY_SMALL * pooled) | (rad > _pooled(np.abs(mid), judged)) & (error > 0)
-    if not np.any(judged & telling & (rad > TIGHT * pooled)):
+    doubted = np.any(judged & telling & (rad > TIGHT * pooled), 1, keepdims=True)  # Each row is judged as if alone.
+    if not doubted.any():
         return expected
-    noise = np.zeros(error.shape)
+    noise, tighter = np.zeros(error.shape), rad
     for number in range(1, 1 + WITNESSES):
         seen = witness(number)
         steps = np.broadcast_to(seen.rad, got.shape).reshape(rows, -1)  # What all but the sums may lose.
@@ -42,10 +43,11 @@ def sharpened(got: Array, expected: Expected, dtype: str, witness: Callable[[int
         level = _rms(noise, usable)
         too_noisy = (_rms(excess, usable) > AS_RMS * level) & (usable.sum(1, keepdims=True) >= FEWEST)
         allowed = np.where(too_noisy, AS_RMS * noise, AT_AN_ELEMENT * np.maximum(noise, level))
-        beyond_doubt = got.size > LARGE and np.all(_rms(excess, usable) > AT_AN_ELEMENT * level)
-        if beyond_doubt or not np.any(usable & (excess > allowed)):
+        tighter = np.where(doubted, np.where(usable, np.minimum(rad, steps + allowed), rad), tighter)
+        beyond_doubt = (error.shape[1] > LARGE) & (_rms(excess, usable) > AT_AN_ELEMENT * level)
+        doubted = doubted & np.any(usable & (excess > allowed), 1, keepdims=True) & ~beyond_doubt
+        if not doubted.any():
             break
-    tighter = np.where(usable, np.minimum(rad, steps + allowed), rad)
     return replace(expected, rad=tighter.reshape(got.shape), noise=np.where(usable, noise, np.nan).reshape(got.shape))
 
 

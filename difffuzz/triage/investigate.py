@@ -20,7 +20,7 @@ from difffuzz.triage.answers import answer, machine
 from difffuzz.triage.causes import CAUSES, Trial, diagnose
 from difffuzz.triage.describe import entry_for
 from difffuzz.triage.examine import Examined, Lab
-from difffuzz.triage.recognise import COVERED_GROWTH, id_for, relative
+from difffuzz.triage.recognise import COVERED_GROWTH, covers, id_for, of_the_region, relative
 from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.unsteady import Sighting, tries_for, watch
 
@@ -31,6 +31,8 @@ MOST_SLOW_PROBES = 120
 SHRINKING_SECONDS = 4.0  # For one finding, and as long again as this many compiles take:
 SHRINKING_COMPILES = 40
 VALUES_OVERRUN = 1.5
+NEAREST = 2  # Of a region's entries, those that are tried.
+QUICK_COMPILE = 0.5  # Seconds.
 STEADY = 8  # A failure that shows in so many calls running is taken to show in all.
 TRIES = 20_000  # For a failure that has not shown again,
 WATCHING_SECONDS = 3.0  # or as many as fit in this time.
@@ -55,6 +57,8 @@ class Investigator:
 
     def investigate(self, suspect: Suspect) -> Entry:
         """The entry that explains a suspect. A new one is added to `known`."""
+        if entry := self._shipped_for(suspect):
+            return entry
         if suspect.failure.kind == "hang" and not suspect.hangs_again:
             if suspect.seconds_again > QUICK_PATIENCE or suspect.backend.traits.compile_seconds:
                 raise Dismissed("a hang suspect was only slow")
@@ -64,6 +68,19 @@ class Investigator:
         plainest = replace(suspect, backend=backend)
         entries = (self._always(plainest, *isolated) for isolated in self._isolate(plainest))
         return next(filter(None, entries), None) or self._now_and_then(suspect)
+
+    def _shipped_for(self, suspect: Suspect) -> Entry | None:
+        """Its region has explained a familiar failure already, so it is not shrunk. The entry must fail here too."""
+        if not (suspect.failure.familiar and self.copies_shipped) or suspect.backend.spec.options:
+            return None
+        for entry in of_the_region(suspect.backend, suspect.case, suspect.failure, self.shipped.values())[:NEAREST]:
+            if entry.id in self.known or self._shows(entry, suspect.backend):
+                return self.known.setdefault(entry.id, entry)
+        return None
+
+    def _shows(self, entry: Entry, backend: Backend) -> bool:
+        found = self._probe(backend, restore(entry.case, self.lab.catalogue), entry.discrepancy)
+        return any(covers(entry, each) for each in found)
 
     def _always(self, suspect: Suspect, case: Case, failure: Discrepancy) -> Entry | None:
         """None unless the failure comes every time."""
@@ -192,7 +209,7 @@ class Investigator:
             kin = relative(trial, (each for each in self.shipped.values() if each.failed_on(backend.name, version)))
             key = kin.id if kin else key
         entry = self.shipped.get(key) if self.copies_shipped and key not in self.known else None
-        if entry and self._fails(backend, restore(entry.case, self.lab.catalogue), entry.discrepancy):
+        if entry and self._shows(entry, backend):
             self.known[key] = entry
         # The first imprecise case that a run meets is seldom the most telling one.
         return None if key in self._own and failure.ulps > COVERED_GROWTH * self._own[key] else self.known.get(key)
@@ -202,7 +219,8 @@ class Investigator:
         backend = suspect.backend
 
         def afresh(case: Case) -> Confirmed | None:
-            backend.refresh()
+            if not failure.policy:
+                backend.refresh()
             examined = self.lab.examine(backend, case, True, HANG_SECONDS if failure.kind == "hang" else None)
             if found := preserved(failure, case, examined.verdict.discrepancies, loosely=True):  # Its kind may change.
                 return (case, found, examined) if self._is_steady(backend, case, found) else None
@@ -226,23 +244,25 @@ class Investigator:
     def _keep(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined, rate: float = 1.0) -> Entry:
         trial = Trial(self.lab, backend, case, failure, examined.outcome)
         cause = diagnose(trial) if rate == 1 else CAUSES["intermittent"]
-        answers = [answer(backend, case, failure, examined)]
-        answers += [answer(other, case, failure, result) for other, result in self._others(backend, case)]
         key = id_for(trial, self.known, self.shipped)
+        upstream = self.shipped.get(key) or (None if failure.policy else relative(trial, self.shipped.values()))
+        others = self._others(backend, case, news=not (upstream or failure.policy))
+        answers = [answer(each, case, failure, result) for each, result in [(backend, examined), *others]]
         entry = entry_for(key, case, failure, cause, answers, backend.name, machine(backend))
         entry = replace(
             entry, rate=rate, repeats="flaky" if rate < 1 else "after-earlier-calls" if case.earlier else "always"
         )
-        if upstream := self.shipped.get(key) or (None if failure.policy else relative(trial, self.shipped.values())):
+        if upstream:
             entry = replace(entry, status="accepted", note=upstream.note, group=upstream.group)
         self.known[key] = entry
         if entry.kind == "precision" and entry.status == "open":
             self._own[key] = failure.ulps
         return entry
 
-    def _others(self, backend: Backend, case: Case) -> Iterator[tuple[Backend, Examined]]:
+    def _others(self, backend: Backend, case: Case, news: bool) -> Iterator[tuple[Backend, Examined]]:
+        """Only news is worth a compile, or following up."""
         for other in self.backends:
-            if other is not backend and other.traits.compile_seconds < 1:
+            if other is not backend and other.traits.compile_seconds <= (QUICK_COMPILE if news else 0):
                 examined = self.lab.examine(other, case)
-                self.leads += [Suspect(other, case, each) for each in examined.verdict.discrepancies]
+                self.leads += [Suspect(other, case, each) for each in examined.verdict.discrepancies if news]
                 yield other, examined

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, HALVES, SIGNED, limits
+from difffuzz.backends.client import Backend
+from difffuzz.case.dtypes import CLASSES, FORMATS, HALVES, SIGNED, limits
 from difffuzz.case.model import Case
 from difffuzz.case.text import as_number
 from difffuzz.findings.entry import Entry
@@ -68,6 +69,20 @@ def relative(trial: Trial, entries: Iterable[Entry]) -> Entry | None:
 
     current = (e for e in entries if e.backend == backend.name and not e.is_fixed_in(backend.traits.version))
     return next((e for e in sorted(current, key=distance) if covers(e, trial.failure, trial)), None)
+
+
+def of_the_region(backend: Backend, case: Case, failure: Discrepancy, shipped: Iterable[Entry]) -> list[Entry]:
+    """For a familiar failure on the release whose regions were measured, the entries behind them, the nearest first."""
+    wanted = CLASSES[case.dtype], failure.kind, failure.trigger, case.dtype
+
+    def distance(e: Entry) -> list[bool]:
+        own = CLASSES[e.dtype], e.kind, e.discrepancy.trigger, e.dtype
+        return [ours != theirs for ours, theirs in zip(wanted, own)]
+
+    same_call = (e for e in shipped if (e.op, e.gradient, e.backend) == (case.op, case.gradient, backend.traits.name))
+    here = (e for e in same_call if e.failed_on(backend.name, backend.traits.version) and e.kind in WRONG_VALUE)
+    plain = (e for e in here if e.cause not in ("layout", "out-argument", "in-place", "inconsistent"))
+    return sorted(plain, key=distance)
 
 
 def _is_much_worse(failure: Discrepancy, entry: Entry) -> bool:

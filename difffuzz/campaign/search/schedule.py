@@ -2,21 +2,22 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
-from difffuzz.campaign.search.lane import EAGER, LARGE, Batch, Lane, Pace
+from difffuzz.campaign.search.lane import EAGER, LARGE, Batch, Lane, Pace, Twins
 from difffuzz.campaign.search.queue import CHEAP_COMPILE, Kernel
 from difffuzz.case.edit import with_fixed_scalars
 from difffuzz.case.model import Case
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.strategies.axes import Aim
 from difffuzz.strategies.calls import resized
-from difffuzz.strategies.sketch import Sketch, one_in
+from difffuzz.strategies.sketch import Sketch, Slot, Step, one_in
 
+MORE_ROWS = 24
 FUSED_CALLS = 16  # In one graph, where a compile takes seconds.
 FUSED_ROWS = 10
 SEQUENCE_CALLS = 4  # In a graph that is called on several shapes, as it then takes far longer to compile.
@@ -31,6 +32,16 @@ FUSED = COMPILED._replace(chains=0.3, most=1, seconds=0.5)
 
 class CompilingLane(Lane):
     """Each new shape costs a compile."""
+
+    def _plain(self, kernel: Kernel) -> Generator[list[Batch], None, Twins | None]:
+        """Once the table's shape is compiled, more values in it are nearly free."""
+        twins = yield from super()._plain(kernel)
+        if twins and kernel.done <= self.pace.first:
+            made = twins[0]
+            slots = tuple(Slot((made.size,), dtype) for dtype, _ in made.columns[: -1 if made.gradient else None])
+            sketch = Sketch((Step(kernel.op, slots),), gradient=made.gradient)
+            yield [Batch(self._expander.expand(sketch, MORE_ROWS // (1 + 3 * made.gradient), 4))]
+        return twins
 
     def _by_chance(self, sketches: list[Sketch], deep: bool) -> Iterator[list[Batch]]:
         for sketch in sketches:
