@@ -11,17 +11,23 @@ if TYPE_CHECKING:
     from difffuzz.backends.adapter import Adapter, Unsupported
     from difffuzz.backends.loader import kernels
     from difffuzz.campaign.check import check
+    from difffuzz.equivalence import assert_equivalent, compare
     from difffuzz.errors import InputError
     from difffuzz.operators.formula import operator
     from difffuzz.testing import assert_correct, corpus_tests
 
-__all__ = ["Adapter", "InputError", "Unsupported", "assert_correct", "check", "corpus_tests", "kernels", "operator"]
+__all__ = [
+    "Adapter", "InputError", "Unsupported", "assert_correct", "assert_equivalent", "check", "compare", "corpus_tests",
+    "kernels", "operator",
+]  # fmt: skip
 _HOMES = {
     "Adapter": "backends.adapter",
     "InputError": "errors",
     "Unsupported": "backends.adapter",
     "assert_correct": "testing",
+    "assert_equivalent": "equivalence",
     "check": "campaign.check",
+    "compare": "equivalence",
     "corpus_tests": "testing",
     "kernels": "backends.loader",
     "operator": "operators.formula",

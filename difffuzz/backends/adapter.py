@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from difffuzz.case.domain import Domain
 from difffuzz.case.dtypes import ALL
 from difffuzz.case.model import Shape
 
@@ -100,6 +101,7 @@ class Traits(NamedTuple):
     partial: bool
     chains: bool
     forks: bool
+    domain: Domain | None = None  # Of a pair, which has no operator of the catalogue.
 
     def spells(self, op: str) -> bool:
         if op == "chain":

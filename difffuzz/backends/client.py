@@ -26,8 +26,11 @@ from difffuzz.backends.adapter import Traits
 from difffuzz.backends.listing import Listing
 from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import PRELOAD
+from difffuzz.case.domain import Domain
+from difffuzz.case.limits import narrowed
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.operator import Catalogue
+from difffuzz.case.pair import Measured
 from difffuzz.errors import InputError, choose
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
@@ -43,12 +46,13 @@ MOST_GROWTH = 500 * 2**20  # JAX never frees what it compiles.
 BOOTSTRAP = """
 import importlib.util, sys
 sys.path[:] = filter(None, sys.path)
-init, descriptor, source, *options = sys.argv[1:]
+init, descriptor, source, is_pair, *options = sys.argv[1:]
 found = importlib.util.spec_from_file_location("difffuzz", init)
 sys.modules["difffuzz"] = importlib.util.module_from_spec(found)
 found.loader.exec_module(sys.modules["difffuzz"])
 from difffuzz.backends.worker import Spec, supervise
-supervise(int(descriptor), Spec(source, tuple(options)))
+names = tuple(tuple(each.split("=", 1)) for each in options if "=" in each)
+supervise(int(descriptor), Spec(source, tuple(each for each in options if "=" not in each), None, bool(is_pair), names))
 """
 # It holds machine code, so it must not lie in a corpus, which may arrive in a pull request.
 COMPILED = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "difffuzz", "jax")
@@ -89,7 +93,7 @@ class Backend:
         self._requests = self._memory_at_start = 0
         self.calls = 0  # Those that the present worker has been given.
         package = str(Path(__file__).parents[1] / "__init__.py")
-        words = spec.source, *spec.options
+        words = spec.source, "pair" * spec.is_pair, *spec.options, *map("=".join, spec.names)
         with theirs:
             self._supervisor = subprocess.Popen(
                 [spec.python or sys.executable, "-c", BOOTSTRAP, package, str(theirs.fileno()), *words],
@@ -104,10 +108,27 @@ class Backend:
     @cached_property
     def traits(self) -> Traits:
         traits: Traits = self._ask_or_fail("traits")
+        if traits.domain:
+            return self._with_its_kernel(traits, narrowed(traits.domain, self.spec.limits))
         for op in () if self.spec.built_in else traits.ops or ():
             choose(op, self._catalogue, f"operator in the adapter {self.spec}:")
         self._preload = self._preload or traits.forks
         return traits
+
+    def _with_its_kernel(self, traits: Traits, domain: Domain) -> Traits:
+        """If a pair's kernel crashes or hangs on its first call, the campaign will meet that again, and report it."""
+        with contextlib.suppress(_Lost):
+            tried: Traits = self._ask(("try_kernel", domain), 2 * PATIENCE + 100 * traits.compile_seconds)
+            return tried
+        return traits._replace(domain=domain)
+
+    def measure(self, case: Case, samples: int) -> list[Measured] | str:
+        """What a pair's reference makes of a case of one row, or why it makes nothing of it."""
+        try:
+            measured: list[Measured] | str = self._ask(("measure", replace(case, earlier=()), samples), START_PATIENCE)
+        except _Lost as lost:
+            return str(lost.args[1])
+        return measured
 
     @cached_property
     def name(self) -> str:
@@ -127,6 +148,7 @@ class Backend:
         if patience is None:
             patience = PATIENCE + 100 * self.traits.compile_seconds * (1 + len(case.earlier))
             patience += PATIENCE_FOR_A_ROW * sum(each.rows for each in case.earlier)
+            patience += PATIENCE * bool(case.pair)  # Its cases are as large as its speed allows.
         elif self.traits.compile_seconds:
             harmless = tuple(Data(dtype, np.ones_like(values)) for dtype, values in case.buffers)
             compiling = max(patience, PATIENCE) * (1 + 50 * self.traits.compile_seconds)
@@ -216,6 +238,9 @@ class Backend:
             answer = connection.recv()
         except (EOFError, OSError):
             raise self._death() from None
+        if isinstance(answer, InputError):
+            self.refresh()
+            raise answer
         if isinstance(answer, RuntimeError):
             self.refresh()
             raise Unavailable(f"backend {self.spec}: {answer}")
@@ -237,7 +262,8 @@ class Backend:
         self._ask_or_fail("loaded")
         with contextlib.suppress(psutil.Error):
             self._preload = self._preload or self._worker.num_threads() == 1
-        if "traits" in vars(self):  # Wait for the device here, so that its start is not taken for a hang.
+        # Wait for the device here, so that its start is not taken for a hang. A pair's example has started it.
+        if "traits" in vars(self) and not self.traits.domain:
             self._ask_or_fail("traits")
         return connection
 

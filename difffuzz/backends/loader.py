@@ -16,7 +16,7 @@ from difffuzz.backends.adapter import Adapter, Arg, Informed, Spelling, Unsuppor
 from difffuzz.backends.spec import Spec, parse
 
 
-def load_adapter(spec: Spec) -> Adapter:
+def load_adapter(spec: Spec, file: ModuleType | None = None) -> Adapter:
     """A module gives its adapter the name `adapter`: an `Adapter`, or a function from the options to one."""
     kind, _, name = spec.source.partition(":")
     options, attribute = spec.options, ""
@@ -25,10 +25,10 @@ def load_adapter(spec: Spec) -> Adapter:
     elif kind == "module":
         name, _, attribute = name.partition("=")[2].partition(":")
         module = importlib.import_module(name)
+    elif spec.built_in:
+        module = importlib.import_module(f"difffuzz.backends.adapters.{kind}")
     else:
-        module = (
-            importlib.import_module(f"difffuzz.backends.adapters.{kind}") if spec.built_in else run_file(spec.source)
-        )
+        module = file or run_file(spec.source)
     found = getattr(module, attribute or "adapter", None)
     if options and not callable(found):
         raise TypeError("the adapter takes no options")

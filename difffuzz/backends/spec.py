@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from difffuzz.case.limits import Limits
 from difffuzz.errors import InputError, choose
 
 FRAMEWORKS = ("numpy", "torch", "jax")
@@ -16,6 +17,7 @@ BUILT_IN = (
 )  # fmt: skip
 DEFAULT = (*FRAMEWORKS, "torch:cuda", "jax:gpu")
 GPU_OPTIONS = ("cuda", "gpu")
+ROLES = ("problem", "reference", "kernel", "example")
 ENTRY_POINTS = "difffuzz.adapters"
 
 
@@ -24,12 +26,17 @@ class Spec:
     source: str  # A framework, `array-api:MODULE`, an entry point as `module:NAME=MODULE`, or a file.
     options: tuple[str, ...] = ()
     python: str | None = None
+    is_pair: bool = False  # It must be one. Otherwise a file is what its names say.
+    names: tuple[tuple[str, str], ...] = ()  # For a pair, what plays each of the `ROLES`, unless that is the usual.
+    limits: Limits = field(default_factory=Limits)
 
     def __str__(self) -> str:
         source = (
             self.source.removeprefix("module:").partition("=")[0] if self.source.startswith("module:") else self.source
         )
-        return ":".join((source, *self.options)) + (f"@{self.python}" if self.python else "")
+        return ":".join((source, *self.options, *map("=".join, self.names))) + (
+            f"@{self.python}" if self.python else ""
+        )
 
     @property
     def built_in(self) -> bool:
@@ -49,6 +56,14 @@ class Spec:
         """What must be set before the framework is imported, in a reproducer script too."""
         return {"ATEN_CPU_CAPABILITY": "default"} if self.source == "torch" and "scalar" in self.options else {}
 
+    def naming(self, folder: str = ".", **names: str | None) -> Spec:
+        given = {role: name.strip() for role, name in names.items() if name}
+        if "problem" in given:
+            given["problem"] = existing(given["problem"], folder, "problem")
+        return replace(
+            self, names=tuple(sorted({**dict(self.names), **given}.items())), is_pair=self.is_pair or bool(given)
+        )
+
     def plainer(self) -> list[Spec]:
         """The same framework with fewer options, the plainest first."""
         return [replace(self, options=self.options[:count]) for count in range(len(self.options))]
@@ -58,11 +73,10 @@ def parse(typed: str, folder: str = ".") -> Spec:
     """Paths are relative to `folder`."""
     name, at, python = (part.strip() for part in typed.partition("@"))
     interpreter = _interpreter(python, folder) if at else None
-    if file := re.fullmatch(r"(.*\.py)((?::\w+)*)", name, re.IGNORECASE):
-        path = os.path.abspath(os.path.join(folder, os.path.expanduser(file[1])))
-        if not os.path.isfile(path):
-            raise InputError(f"the adapter {file[1]} does not exist")
-        return Spec(path, tuple(file[2].lower().split(":")[1:]), interpreter)
+    if file := re.fullmatch(r"(.*?\.py)((?::\w+)*)((?::\w+=[^:]+)*)", name, re.IGNORECASE):
+        names = {choose(role, ROLES, "role"): value for role, value in re.findall(r":(\w+)=([^:]+)", file[3])}
+        options = file[2].lower().split(":")[1:]
+        return Spec(existing(file[1], folder, "adapter"), tuple(options), interpreter).naming(folder, **names)
     source, *options = (part.strip() for part in name.split(":"))
     if source.lower().replace("_", "-") == "array-api":
         if len(options) != 1 or not all(part.isidentifier() for part in options[0].split(".")):
@@ -73,6 +87,13 @@ def parse(typed: str, folder: str = ".") -> Spec:
         return Spec(f"module:{source.lower()}={plugins[source.lower()]}", tuple(map(str.lower, options)), interpreter)
     source, *options = choose(":".join((source, *options)), (*BUILT_IN, *plugins), "backend").split(":")
     return Spec(source, tuple(options), interpreter)
+
+
+def existing(typed: str, folder: str, what: str) -> str:
+    path = os.path.abspath(os.path.join(folder, os.path.expanduser(typed)))
+    if not os.path.isfile(path):
+        raise InputError(f"the {what} {typed} does not exist")
+    return path
 
 
 def installed_adapters() -> dict[str, str]:

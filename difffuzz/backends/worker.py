@@ -17,19 +17,33 @@ import sys
 import traceback
 import warnings
 from multiprocessing.connection import Connection
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from difffuzz.backends import wire
-from difffuzz.backends.adapter import traits_of
+from difffuzz.backends.adapter import Adapter, traits_of
 from difffuzz.backends.listing import listing
-from difffuzz.backends.loader import load_adapter
+from difffuzz.backends.loader import load_adapter, run_file
+from difffuzz.backends.pairs import source
+from difffuzz.backends.pairs.runner import PairRunner
+from difffuzz.backends.pairs.survey import survey, try_kernel
 from difffuzz.backends.runner import Runner
 from difffuzz.backends.spec import Spec
+from difffuzz.errors import InputError
 
 PRELOAD = b"p"  # With a socket: import the framework before forking.
-_load = functools.cache(load_adapter)
+
+
+@functools.cache
+def _load(spec: Spec) -> Adapter | ModuleType:
+    """An adapter, or the file of a pair."""
+    if not os.path.isabs(spec.source):
+        return load_adapter(spec)
+    file = source.imported(spec.source) if spec.is_pair else run_file(spec.source)
+    looks_like_one = not hasattr(file, "adapter") and any(hasattr(file, each) for each in source.SIGNS)
+    return file if spec.is_pair or looks_like_one else load_adapter(spec, file)
 
 
 def supervise(descriptor: int, spec: Spec) -> None:
@@ -39,6 +53,9 @@ def supervise(descriptor: int, spec: Spec) -> None:
     np.seterr(all="ignore")
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     _preload(spec, spec.built_in)
+    if os.path.isabs(spec.source) and sys.platform == "linux":
+        with contextlib.suppress(Exception):
+            source.import_leading_frameworks(spec.source)
     while (order := socket.recv_fds(control, 1, 1))[1]:
         descriptors = order[1]
         _preload(spec, order[0] == PRELOAD)
@@ -68,23 +85,35 @@ def _preload(spec: Spec, safe: bool) -> None:
 def _serve(connection: Connection[Any, Any], spec: Spec) -> None:
     try:
         wire.send(connection, os.getpid())
-        adapter = _load(spec)
-        runner = Runner(adapter)
-        requests: dict[str, Any] = {
-            "loaded": lambda: None,
-            "traits": functools.partial(traits_of, adapter),
-            "run": runner.run,
-            "run_each": runner.run_each,
-            "run_together": runner.run_together,
-            "listing": functools.partial(listing, adapter),
-        }
+        requests = {"loaded": lambda: None, **_requests(_load(spec), spec)}
         while True:
             name, *arguments = connection.recv()
             wire.send(connection, requests[name](*arguments))
+    except source.Mistake as error:
+        wire.send(connection, InputError(str(error)))
     except BaseException as error:
         with contextlib.suppress(OSError):
             wire.send(connection, RuntimeError(_blame(error, spec)))
     os._exit(0)
+
+
+def _requests(loaded: Adapter | ModuleType, spec: Spec) -> dict[str, Any]:
+    if isinstance(loaded, Adapter):
+        runner = Runner(loaded)
+        return {
+            "traits": functools.partial(traits_of, loaded),
+            "run": runner.run,
+            "run_each": runner.run_each,
+            "run_together": runner.run_together,
+            "listing": functools.partial(listing, loaded),
+        }
+    pair = PairRunner(source.read(loaded, dict(spec.names)))
+    return {
+        "traits": functools.partial(survey, pair),
+        "try_kernel": functools.partial(try_kernel, pair),
+        "run": pair.run,
+        "measure": pair.measure,
+    }
 
 
 def _blame(error: BaseException, spec: Spec) -> str:

@@ -112,7 +112,7 @@ def check_case(case: Case, backends: Sequence[Spec]) -> Result:
             except Dismissed as reason:
                 absent[backend.label] = str(reason)
                 continue
-            findings[entry.id, backend.label] = _finding(entry, backend.label)
+            findings[entry.id, backend.label] = finding_of(entry, backend.label)
     returned = {b.label: each for b, each in results.items() if each.outcome.status == "returned"}
     return Result(
         sorted(findings.values(), key=lambda each: each._entry.rank),
@@ -129,7 +129,7 @@ def _met(policy: Policy, backend: str) -> PolicyMet:
     return PolicyMet(policy.name, backend, policy.behaviour, policy.source)
 
 
-def _finding(entry: Entry, backend: str) -> Finding:
+def finding_of(entry: Entry, backend: str) -> Finding:
     shared = ("id", "group", "status", "op", "dtype", "gradient", "kind", "cause", "severity", "elements")
     return Finding(
         **{name: getattr(entry, name) for name in shared}, new=entry.status == "open", backend=backend, _entry=entry

@@ -7,7 +7,7 @@ import re
 import tempfile
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -39,7 +39,7 @@ UNMET = "aims for which the operator has no call that runs"
 KNOWN_HANG = "it would provoke a known hang"
 
 
-def fuzz(plan: Plan) -> Iterator[Event]:
+def fuzz(plan: Plan) -> Generator[Event, None, None]:
     with started(plan) as (suspects, ready):
         yield ready
         yield from Fuzzer(suspects).run()
@@ -99,6 +99,8 @@ class Fuzzer:
         for lane in self._lanes:
             ledger.merge(self.suspects.tally.ledger, lane.ledger)
             lane.ledger.clear()
+            self.suspects.tally.tried.update(lane.tried)
+            lane.tried.clear()
             for backend in lane.backends if lane.unmet else ():
                 self.suspects.tally.skips[backend.label, UNMET] += lane.unmet
             lane.unmet = 0
@@ -107,7 +109,7 @@ class Fuzzer:
     def _try_siblings(self, entry: Entry, lane: Lane) -> None:
         """Not where each would cost seconds of compiling or of hanging."""
         new = entry.status == "open" and entry.id not in self.suspects.plan.known
-        if new and entry.kind != "hang" and not lane.backends[0].traits.specializes:
+        if new and entry.kind != "hang" and not entry.case.pair and not lane.backends[0].traits.specializes:
             catalogue = self.suspects.lab.catalogue
             self._siblings[lane] += siblings(restore(entry.case, catalogue), self._cells, catalogue)
 
@@ -141,7 +143,8 @@ class Fuzzer:
             batch.judged = frozenset(b for b, parts in results.items() if any(each.verdict.cases for each in parts))
             batch.refused = frozenset(b for b in results.keys() - batch.judged if not _lacks(b, case))
             self._recent[lane].append(case)
-            ends = (each.outcome for parts in results.values() for each in parts)
+            ends = [each.outcome for parts in results.values() for each in parts]
+            batch.raised = any(each.status == "raised" for each in ends)
             batch.fatal = any(each.status in (*FATAL, "poisoned") or each.message == KNOWN_HANG for each in ends)
         return suspects, len(batches)
 
@@ -177,7 +180,7 @@ class Fuzzer:
             self.suspects.tally.add(backend.label, case, "answered", len(outcome.rows))
         if reason:
             self.suspects.tally.skipped(backend.label, case, len(outcome.rows), reason)
-        if verdict.discrepancies or outcome.status == "skipped" or (len(case.calls) > 1 and not reason):
+        if verdict.discrepancies or outcome.status == "skipped" or case.pair or (len(case.calls) > 1 and not reason):
             return verdict.discrepancies
         operands = tuple((case.dtype_of(view), view.scalar, not view.shape) for view in case.inputs)
         if not self.suspects.deserves_a_look(backend.spec, case.op, operands, case.call.form, case.needs, reason):
@@ -221,6 +224,8 @@ def _at_most(rows: int, batches: list[Batch]) -> Iterator[Batch]:
 
 def _lacks(backend: Backend, case: Case) -> str:
     """What its worker would say, without the cost of asking."""
+    if case.pair:
+        return ""
     if case.dtype not in backend.traits.dtypes and not all(view.scalar for view in case.inputs):
         return f"no {case.dtype}"
     if case.gradient > backend.traits.derivatives:

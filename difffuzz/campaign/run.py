@@ -92,7 +92,7 @@ class Run:
         return Covered(sum(total for _, total in kernels.values()), +left, len(kernels), untried)
 
     def refusing(self) -> list[Refusing]:
-        """The targets that raised for nearly every call, and the operators of a user's own that failed so."""
+        """The targets and a user's own operators that raised for nearly every call. For a pair, most is too many."""
         counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         for (label, op, _, measure), count in self.tally.counts.items():
             for key in (label, ""), (label, op):
@@ -101,14 +101,17 @@ class Run:
         for (label, op), own in sorted(counts.items()):
             raised = own["failed"] * (not self.specs[label].built_in) if op else own["failed"] + own["refused"]
             whole = any(each.backend == label and not each.op for each in found)
-            if label in self.counted and raised > max(NEARLY_ALL * own["answered"], FEWEST_REFUSALS) and not whole:
+            most = (
+                own["answered"] if self.backends[label].domain else max(NEARLY_ALL * own["answered"], FEWEST_REFUSALS)
+            )
+            if label in self.counted and raised > most and not whole:
                 found.append(Refusing(label, op, raised, own["answered"]))
         return found
 
     def lacking(self) -> dict[str, list[str]]:
         """For each backend, the chosen operators that it does not have, and for which no case is drawn."""
         ops = dict.fromkeys(op for op, _ in self.plan.cells)
-        return {label: [op for op in ops if not traits.spells(op)] for label, traits in self.backends.items()}
+        return {label: [op for op in ops if not (t.domain or t.spells(op))] for label, t in self.backends.items()}
 
     def upgrades(self) -> Iterator[tuple[str, str, list[Finding], list[Finding]]]:
         """For each two versions of one backend, the older, the newer, what the newer fixed, and what it broke."""

@@ -25,6 +25,7 @@ from difffuzz.oracle.classify import case_trigger
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, Trigger
 from difffuzz.triage.examine import Lab
 from difffuzz.triage.investigate import Dismissed, Investigator
+from difffuzz.triage.pairs import PairInvestigator
 from difffuzz.triage.recognise import COVERED_GROWTH
 from difffuzz.triage.replay import replay_on
 from difffuzz.triage.suspect import Suspect
@@ -48,9 +49,8 @@ class Suspects:
         """A hang that was accepted on this very version is not provoked even once. Replay watches over it."""
         for entry in (*self.plan.shipped.values(), *self.plan.known.values()):
             for backend in self.investigator.backends if entry.kind == "hang" and entry.status == "accepted" else ():
-                if entry.failed_on(backend.name, backend.traits.version) and (
-                    backend.spec.built_in or entry.backend == backend.name
-                ):
+                own = backend.spec.built_in or (entry.backend == backend.name and not entry.case.pair)
+                if own and entry.failed_on(backend.name, backend.traits.version):
                     self._avoid(backend, restore(entry.case, self.lab.catalogue), entry.discrepancy.trigger)
 
     @property
@@ -128,6 +128,10 @@ class Suspects:
             self.tally.policies[failure.policy, backend.label] += 1
             return self.deserves_a_look(backend.spec, failure.policy)
         identity = identify(backend.label, case, failure)
+        if case.pair:  # Each look costs runs of the user's code.
+            return self.deserves_a_look(
+                identity, failure.kind == "memory" and failure.want, case.call.params["cotangent"]
+            )
         if failure.familiar:  # Its region explains it already. One look finds the entry to report.
             return self.deserves_a_look(identity._replace(needs=()), looks=RARE_LOOKS)
         # A much larger error is looked into at once, unless each look costs seconds of compiling.
@@ -138,12 +142,13 @@ class Suspects:
 
     def _investigate(self, suspect: Suspect) -> Iterator[Hit]:
         backend, seen_at = suspect.backend, time.monotonic()
+        investigator = PairInvestigator(**vars(self.investigator)) if suspect.case.pair else self.investigator
         try:
-            entry = self.investigator.investigate(suspect)
+            entry = investigator.investigate(suspect)
         except Dismissed as reason:
             self.tally.dismissed[str(reason)] += 1
             return
-        if entry.kind == "hang":
+        if entry.kind == "hang" and not suspect.case.pair:  # All of a pair's cases would be avoided.
             # A known entry may have other parameters than the suspect.
             for case in restore(entry.case, self.lab.catalogue), suspect.case:
                 self._avoid(backend, case, entry.discrepancy.trigger)

@@ -8,6 +8,7 @@ from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import Verdict
 
 MEASURES = ("cases", "values", "telling", "undecided", "undefined")
+Tried = Counter[tuple[str, str, str, bool]]  # A pair's cases by backend, topic, value, and whether they were refused.
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Tally:
     faults: Counter[str] = field(default_factory=Counter)  # Tracebacks of difffuzz itself.
     gaps: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)  # In ULP, with the operator.
     ledger: Ledger = field(default_factory=dict)  # For the kernels of this run.
+    tried: Tried = field(default_factory=Counter)
 
     def add(self, backend: str, case: Case, measure: str, count: int) -> None:
         if count:
@@ -41,6 +43,7 @@ class Tally:
     def merge(self, other: "Tally") -> None:
         self.counts.update(other.counts)
         merge(self.ledger, other.ledger)
+        self.tried.update(other.tried)
         self.skips.update(other.skips)
         self.policies.update(other.policies)
         self.faults.update(other.faults)

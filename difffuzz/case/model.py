@@ -11,6 +11,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.operator import Operator
+from difffuzz.case.pair import Pair
 from difffuzz.case.quick import cached_property
 
 Shape = tuple[int, ...]
@@ -112,6 +113,10 @@ class Case:
     def call(self) -> Call:
         return self.calls[-1]
 
+    @property
+    def pair(self) -> Pair | None:
+        return self.call.operator.pair
+
     @cached_property
     def op(self) -> str:
         return "+".join(call.op for call in self.calls)
@@ -178,6 +183,7 @@ class Stray(NamedTuple):
     position: int
     before: Any
     after: Any
+    misdeed: str = ""  # For a pair, which of its `MISDEEDS` this is.
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,4 +200,4 @@ class Outcome:
     @property
     def spoils_the_process(self) -> bool:
         """After a stray write the heap may be corrupt."""
-        return bool(self.strays) or self.status == "poisoned"
+        return any(each.misdeed in ("", "out-of-bounds") for each in self.strays) or self.status == "poisoned"

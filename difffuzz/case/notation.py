@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from difffuzz.case.domain import pair_of
 from difffuzz.case.model import Call, Case, View
 from difffuzz.case.text import number, runs
 
@@ -28,6 +29,9 @@ def operand(case: Case, view: View) -> str:
 def notation(case: Case) -> str:
     """Default parameters are left out."""
 
+    if case.pair:
+        return _of_a_pair(case)
+
     def call_text(call: Call) -> str:
         args = [operand(case, a) if isinstance(a, View) else "None" if a is None else f"t{a}" for a in call.args]
         if call.form == "operator" and len(args) == 2:
@@ -44,4 +48,13 @@ def notation(case: Case) -> str:
     text = "; ".join([*(f"t{i} = {call_text(call)}" for i, call in enumerate(case.calls[:-1])), call_text(case.call)])
     if case.cotangent:
         return f"{'second ' * (case.gradient == 2)}gradient of {text}, cotangent {operand(case, case.cotangent)}"
+    return text
+
+
+def _of_a_pair(case: Case) -> str:
+    pair, params = pair_of(case), case.call.params
+    text = f"{pair.kernel}({', '.join(f'{name}={operand(case, view)}' for name, view in zip(pair.names, case.inputs))})"
+    if case.cotangent:
+        layout = f"{params['cotangent']} " * (params["cotangent"] != "packed")
+        return f"gradient of {text}, {layout}cotangent repeating {operand(case, case.cotangent)}"
     return text

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any, Literal
 
 from difffuzz.case.dtypes import FORMATS, PARTS, REAL, Array
+from difffuzz.case.pair import PARAMS, Pair
 
 # The result's dtype: the operands', but open for bool ("same") or not ("kept"); a float even for integers; bool; an
 # index; a widened integer ("sum"); "same" or "float", but that of complex numbers' parts ("part", "real"); or complex.
@@ -38,6 +41,7 @@ class Operator:
     aliases: tuple[str, ...] = ()
     # Maps any right answer to the reference's, given the operands and parameters.
     untie: Callable[..., Array] | None = None
+    pair: Pair | None = None  # Its reference is then the user's, and only a worker can run that.
 
     def __repr__(self) -> str:
         return self.name
@@ -58,3 +62,9 @@ class Operator:
 
 
 Catalogue = Mapping[str, Operator]  # By name.
+
+
+@functools.cache
+def operator_of(pair: Pair) -> Operator:
+    name = PurePath(pair.problem or pair.file).stem
+    return Operator(name, "pair", "", NotImplementedError, params=PARAMS, derivatives=1, pair=pair)

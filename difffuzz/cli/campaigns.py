@@ -2,11 +2,13 @@
 
 import random
 import signal
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from difffuzz.backends.client import trim_the_compile_cache
+from difffuzz.backends.spec import Spec
 from difffuzz.campaign import launch, ledger
 from difffuzz.campaign.events import Event, Plan
 from difffuzz.campaign.parallel.jobs import SIGNALS, usable_cores
@@ -14,7 +16,7 @@ from difffuzz.campaign.run import Run
 from difffuzz.cli import options
 from difffuzz.config import selection, settings
 from difffuzz.findings.corpus import shipped
-from difffuzz.reports import terminal
+from difffuzz.reports import data, terminal
 
 DEFAULT_BUDGET = "60s"
 CLOSING_SECONDS = 0.4  # Kept back for starting Python, and for the last confirmation and the reports.
@@ -41,25 +43,24 @@ class Flags:
         return self.jobs or usable_cores()
 
 
-def prepare(flags: Flags, start: float, timed: bool = True) -> Run:
+def prepare(flags: Flags, start: float, timed: bool = True, pair: Spec | None = None) -> Run:
     """Checks all input. Flags override settings."""
     project = settings.load()
     given = project.settings
     budget = flags.budget if flags.budget is not None or flags.max_cases else str(given.budget or DEFAULT_BUDGET)
-    seconds = max(options.seconds(budget) - CLOSING_SECONDS, 0.001) if budget is not None and timed else None
-    specs = project.specs(flags.backends)
-    focus = selection.focus(project, flags.target, specs, bool(flags.backends))
+    seconds = max(settings.seconds(budget) - CLOSING_SECONDS, 0.001) if budget is not None and timed else None
+    specs = (pair,) if pair else project.specs(flags.backends)
+    focus = selection.focus(project, flags.target, specs, bool(flags.backends or pair))
     ops, dtypes = flags.ops or settings.listed(given.operators), flags.dtypes or settings.listed(given.dtypes)
-    cells = selection.cells(ops, dtypes, project.catalogue)
+    cells = () if pair else selection.cells(ops, dtypes, project.catalogue)
     number, count = flags.shard or (1, 1)
     corpus = project.open_corpus(flags.folder)
     corpus.prepare()
     options.complain(corpus.damaged)
     seed = random.randrange(10**6) if flags.seed is None else flags.seed
     share = launch.share_of(cells, number - 1, count)
-    plan = Plan(
-        focus.including(specs), share, seed, start, seconds, flags.max_cases, dict(corpus.entries), shipped(), project
-    )
+    known = dict(corpus.entries), {} if pair else shipped()
+    plan = Plan(focus.including(specs), share, seed, start, seconds, flags.max_cases, *known, project)
     return Run(plan, corpus, given.strict if flags.strict is None else flags.strict, focus, flags.shard)
 
 
@@ -73,6 +74,17 @@ def fuzz(run: Run, flags: Flags) -> None:
         follow(run, flags, launch.fuzz(plan, flags.cores, flags.cluster, lambda: bool(flags.signals)))
     finally:
         ledger.save(run.corpus.folder, run.tally.ledger if remembers else {})
+
+
+def run_and_report(run: Run, flags: Flags, json_path: str | None, junit_path: str | None) -> None:
+    try:
+        fuzz(run, flags)
+    finally:
+        if run.hits or not sys.exception():
+            report, entries = data.run_json(run), {key: hit.entry for key, hit in run.hits.items()}
+            options.emit("\n" + terminal.summary(run), report, json_path)
+            options.write_junit(junit_path, entries, report, run.plan.project.policies)
+    sys.exit(exit_code(run, flags))
 
 
 def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> None:
@@ -93,7 +105,7 @@ def exit_code(run: Run, flags: Flags, failed_before: bool = False) -> int:
     if faults := run.tally.faults:
         options.complain(f"difffuzz itself failed in {n} batches:\n{trace}" for trace, n in faults.most_common(3))
         return 3
-    if not run.judged_anything:
+    if not run.judged_anything and not any(traits.domain for traits in run.backends.values() if run.refusing()):
         options.complain(["no case was judged: the budget was too short, or the backends refused every call"])
         return 3
     return (

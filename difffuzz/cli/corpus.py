@@ -98,7 +98,7 @@ def show(
 
         specs = project.specs(backends)
         with project.lab() as pool:
-            backend = pool.get(specs[0]) if backends else speller(pool, entries[0], specs)
+            backend = pool.get(specs[0]) if backends and not entries[0].case.pair else speller(pool, entries[0], specs)
             source = script(entries[0], backend, project.catalogue)
         click.echo(upstream_report(entries[0], source, project.policies) if as_markdown else source.rstrip())
     sys.exit(2 if corpus.damaged and not (name and entries) else 0)

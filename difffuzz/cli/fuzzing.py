@@ -25,13 +25,11 @@ def _selection(command: F) -> F:
     return command
 
 
-def _campaign(command: F) -> F:
+def extent(command: F) -> F:
     for option in (
         click.option("--cluster", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),
         click.option("--shard", metavar="I/N", callback=options.shard, help="Take the Ith of N shares of the work."),
         click.option("--seed", type=click.IntRange(0), metavar="N", help="Default: a fresh one, which is printed."),
-        _selection,
-        options.names("--op", "ops", help="Operators, families or globs, comma-separated. Default: all."),
         click.option("--max-cases", type=click.IntRange(1), metavar="N", help="Stop after so many cases instead."),
         click.option(
             "--budget", metavar="TIME", help="Wall-clock time for all of it: 90, 90s, 10m or 1h30m. Default: 60s."
@@ -39,6 +37,11 @@ def _campaign(command: F) -> F:
     ):
         command = option(command)
     return command
+
+
+def _campaign(command: F) -> F:
+    ops = options.names("--op", "ops", help="Operators, families or globs, comma-separated. Default: all.")
+    return extent(ops(_selection(command)))
 
 
 @click.command()
@@ -49,20 +52,9 @@ def run(json_path: str | None, junit_path: str | None, **given: Any) -> None:
     """Fuzz until the budget is spent; shrink and save what is found."""
     start = time.monotonic()
     from difffuzz.cli import campaigns
-    from difffuzz.reports import data, terminal
 
     flags = campaigns.Flags(**given)
-    state = campaigns.prepare(flags, start)
-    try:
-        campaigns.fuzz(state, flags)
-    finally:
-        if state.hits or not sys.exception():
-            report = data.run_json(state)
-            options.emit("\n" + terminal.summary(state), report, json_path)
-            options.write_junit(
-                junit_path, {key: hit.entry for key, hit in state.hits.items()}, report, state.plan.project.policies
-            )
-    sys.exit(campaigns.exit_code(state, flags))
+    campaigns.run_and_report(campaigns.prepare(flags, start), flags, json_path, junit_path)
 
 
 @click.command()

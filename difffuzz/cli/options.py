@@ -14,23 +14,6 @@ from difffuzz.reports.files import write_file
 
 F = TypeVar("F", bound=Callable[..., Any])
 FOLDER = click.Path(path_type=Path)
-UNITS = {
-    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600),
-}
-
-
-def seconds(text: str) -> float:
-    pattern = r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*"
-    parts = re.findall(pattern, text.lower()) if len(text) < 40 else []
-    readable = parts and not re.sub(pattern, "", text.lower()) and all(unit in UNITS for _, unit in parts)
-    if not readable or (len(parts) > 1 and not all(unit for _, unit in parts)):
-        raise InputError(f"cannot read the budget {text[:40]!r}; write it like 90, 90s, 10m or 1h30m")
-    total = sum(float(amount) * UNITS[unit] for amount, unit in parts)
-    if not total:
-        raise InputError(f"the budget {text!r} leaves no time")
-    return total
 
 
 def shard(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:

@@ -48,7 +48,7 @@ def focus(project: Project, flags: tuple[str, ...], backends: tuple[Spec, ...], 
     specs, names = [], []
     for name in flags or (() if overridden else listed(project.settings.target)):
         try:
-            specs.append(parse(name, "." if flags else str(project.folder)))
+            specs.append(project.configured(parse(name, "." if flags else str(project.folder))))
         except InputError:
             if all(spec.built_in for spec in backends):
                 raise

@@ -1,8 +1,11 @@
 """`[tool.difffuzz]` in the nearest `pyproject.toml`."""
 
 import functools
+import os
+import re
 import tomllib
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,8 +13,9 @@ import msgspec
 import numpy as np
 
 from difffuzz.backends.loader import run_file
-from difffuzz.backends.spec import Spec, parse
+from difffuzz.backends.spec import ROLES, Spec, parse
 from difffuzz.case.dtypes import FORMATS, named, ulp
+from difffuzz.case.limits import Limits
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
 from difffuzz.findings.corpus import Corpus, open_corpus
@@ -26,6 +30,11 @@ from difffuzz.triage.examine import Lab
 
 SOURCE = "pyproject.toml"
 Names = tuple[str, ...] | str
+UNITS = {
+    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hour", "hours"), 3600),
+}
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, rename="kebab"):
@@ -47,6 +56,24 @@ class ErrorBudget(_Rule, frozen=True, kw_only=True):
     ulps: Annotated[float, msgspec.Meta(gt=0, le=1e18)]
 
 
+class PairSettings(_Table, frozen=True, kw_only=True):
+    problem: str = ""
+    reference: str = ""
+    kernel: str = ""
+    example: str = ""
+    size: Names = ()
+    multiple_of: Names | int = ()
+    range: Names = ()
+    fixed: Names = ()
+    dtype: Names = ()
+    gradient: Names = ()
+    overwrite: Names = ()
+    precision: str = ""
+    packed: bool = False
+    specials: bool = False
+    deterministic: bool = False
+
+
 class Settings(_Table, frozen=True, kw_only=True):
     backends: Names = ()
     target: Names = ()
@@ -58,6 +85,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     definitions: Names = ()
     policies: tuple[UserPolicy, ...] = ()
     error_budgets: tuple[ErrorBudget, ...] = ()
+    compare: dict[str, PairSettings] = msgspec.field(default_factory=dict)  # By file.
 
 
 @dataclass(frozen=True)
@@ -89,9 +117,26 @@ class Project:
 
     def specs(self, flags: tuple[str, ...] = ()) -> tuple[Spec, ...]:
         """The backends that the flags name, or else the settings."""
-        return tuple(map(parse, flags)) or tuple(
-            parse(each, str(self.folder)) for each in listed(self.settings.backends)
-        )
+        named_here = [*map(parse, flags)] or [parse(each, str(self.folder)) for each in listed(self.settings.backends)]
+        return tuple(map(self.configured, named_here))
+
+    def configured(self, spec: Spec) -> Spec:
+        """With the settings for that file, if it is a pair that has some."""
+        for file, table in self.settings.compare.items():
+            if os.path.realpath(self.folder / os.path.expanduser(file.strip())) == os.path.realpath(spec.source):
+                given = msgspec.structs.asdict(table)
+                names = {role: given.pop(role) for role in ROLES} | dict(spec.names)
+                return replace(spec.naming(str(self.folder), **names), limits=limits_from(given), is_pair=True)
+        return spec
+
+
+def limits_from(given: Mapping[str, Any]) -> Limits:
+    """From settings or keywords, where one text or number may stand for a list."""
+    limits = dict(given)
+    for name, value in given.items():
+        if isinstance(Limits._field_defaults[choose(name, Limits._fields, "limit")], tuple):
+            limits[name] = listed(tuple(map(str, value)) if isinstance(value, list | tuple) else str(value))
+    return Limits(**limits)._replace(precision=str(given.get("precision", "")))
 
 
 def listed(names: Names) -> tuple[str, ...]:
@@ -101,6 +146,18 @@ def listed(names: Names) -> tuple[str, ...]:
         for part in name.split(",")
         if part.strip()
     )
+
+
+def seconds(text: str) -> float:
+    pattern = r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*"
+    parts = re.findall(pattern, text.lower()) if len(text) < 40 else []
+    readable = parts and not re.sub(pattern, "", text.lower()) and all(unit in UNITS for _, unit in parts)
+    if not readable or (len(parts) > 1 and not all(unit for _, unit in parts)):
+        raise InputError(f"cannot read the budget {text[:40]!r}; write it like 90, 90s, 10m or 1h30m")
+    total = sum(float(amount) * UNITS[unit] for amount, unit in parts)
+    if not total:
+        raise InputError(f"the budget {text!r} leaves no time")
+    return total
 
 
 def load() -> Project:

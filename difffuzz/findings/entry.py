@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from difffuzz.backends.spec import is_or_extends
-from difffuzz.findings import format2
+from difffuzz.findings import format3
 from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
 
 Status = Literal["open", "accepted", "policy"]
@@ -41,11 +41,12 @@ class Entry:
     elements: int
     repeats: Repeats = "always"
     rate: float = 1.0  # The share of calls that fail, where that has been measured.
+    why: tuple[str, ...] = ()  # For a pair, the conditions under which it fails.
     call: str  # For people to read. Nothing runs it.
     discrepancy: Discrepancy
     answers: tuple[Answer, ...]
     machine: dict[str, str] = field(default_factory=dict)
-    case: format2.Case  # `restore` makes its arrays, which most commands never need.
+    case: format3.Case  # `restore` makes its arrays, which most commands never need.
 
     @property
     def rank(self) -> tuple[int, int, float, str]:

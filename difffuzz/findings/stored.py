@@ -3,19 +3,23 @@
 import math
 from typing import Any
 
+import msgspec
+
 from difffuzz.case import text
+from difffuzz.case.domain import pair_of
 from difffuzz.case.dtypes import ALL, FLOATS
 from difffuzz.case.edit import equal_rows
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, View
-from difffuzz.case.operator import Catalogue
-from difffuzz.findings import format1, format2
+from difffuzz.case.operator import Catalogue, operator_of
+from difffuzz.case.pair import Pair
+from difffuzz.findings import format1, format3
 from difffuzz.operators.validate import MOST_AXES, require, validate_call
 
 MOST_CALLS = 64
 MOST_EARLIER = 4096  # Different calls. Each may be made many times.
 
 
-def store(case: Case, times: int = 1) -> format2.Case:
+def store(case: Case, times: int = 1) -> format3.Case:
     def kept(arg: Any) -> Any:
         return _view(format1.View, arg)
 
@@ -25,18 +29,25 @@ def store(case: Case, times: int = 1) -> format2.Case:
         for c in case.calls
     )
     earlier = tuple(store(*run) for each in case.earlier for run in equal_rows(each))
-    return format2.Case(buffers, tuple(calls), case.gradient, kept(case.cotangent), earlier, times)
+    pair = msgspec.convert(case.pair, format3.Pair, from_attributes=True) if case.pair else None
+    return format3.Case(buffers, tuple(calls), case.gradient, kept(case.cotangent), earlier, times, pair)
 
 
-def restore(stored: format2.Case, catalogue: Catalogue) -> Case:
+def restore(stored: format3.Case, catalogue: Catalogue) -> Case:
     """Takes a case that `validate` has passed."""
     buffers = tuple(Data(b.dtype, text.decode(b.values, b.dtype)[None].repeat(stored.times, 0)) for b in stored.buffers)
     earlier = tuple(restore(each, catalogue) for each in stored.earlier)
     return Case(buffers, _calls(stored, catalogue), stored.gradient, _view(View, stored.upstream), earlier)
 
 
-def _calls(stored: format1.Case, catalogue: Catalogue) -> tuple[Call, ...]:
+def pair_in(stored: format3.Case) -> Pair | None:
+    return Pair(**msgspec.structs.asdict(stored.pair)) if stored.pair else None
+
+
+def _calls(stored: format3.Case, catalogue: Catalogue) -> tuple[Call, ...]:
     calls = []
+    if pair := pair_in(stored):
+        catalogue = {operator_of(pair).name: operator_of(pair)}
     for c in stored.calls:
         require(c.op in catalogue, f"unknown operator {c.op[:100]!r}")
         require(c.updates == catalogue[c.op].updates, "a call updates the wrong operand")
@@ -53,7 +64,7 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def validate(stored: format2.Case, catalogue: Catalogue) -> None:
+def validate(stored: format3.Case, catalogue: Catalogue) -> None:
     """Raises ValueError for a case that is unsafe to run, without making any array."""
     require(len(stored.earlier) <= MOST_EARLIER, f"it has more than {MOST_EARLIER} earlier cases")
     require(stored.times == 1 and all(each.times > 0 for each in stored.earlier), "a count of calls is wrong")
@@ -63,7 +74,7 @@ def validate(stored: format2.Case, catalogue: Catalogue) -> None:
     require(total <= MOST_ELEMENTS, f"its earlier cases hold more than {MOST_ELEMENTS} elements")
 
 
-def _validated(stored: format2.Case, catalogue: Catalogue) -> int:
+def _validated(stored: format3.Case, catalogue: Catalogue) -> int:
     """How many elements its buffers hold."""
     require(all(buffer.dtype in ALL for buffer in stored.buffers), "a buffer has an unknown dtype")
     lengths = [text.length(buffer.values, buffer.dtype) for buffer in stored.buffers]
@@ -72,7 +83,7 @@ def _validated(stored: format2.Case, catalogue: Catalogue) -> int:
     case = Case((), _calls(stored, catalogue), stored.gradient, _view(View, stored.upstream))
     require(case.gradient in (0, 1, 2) and bool(case.gradient) == bool(case.cotangent), "its gradient is malformed")
     for number, call in enumerate(case.calls):
-        validate_call(call, number, last=call is case.call)
+        _validate_pair(case) if case.pair else validate_call(call, number, last=call is case.call)
     for view in case.views:
         _validate_view(view, lengths)
     require(
@@ -80,6 +91,16 @@ def _validated(stored: format2.Case, catalogue: Catalogue) -> int:
     )
     require(not case.cotangent or stored.buffers[case.cotangent.buffer].dtype in FLOATS, "its gradient is no float")
     return sum(lengths)
+
+
+def _validate_pair(case: Case) -> None:
+    call, pair = case.call, pair_of(case)
+    wrt = msgspec.convert(call.params, format3.Params).wrt
+    require(len(case.calls) == 1 and call.form == "function" and not call.out, "a pair has one plain call")
+    numbers = [arg.buffer if isinstance(arg, View) else None for arg in call.args]
+    require(numbers == list(range(len(pair.names))) != [], "its operands are not those that it names")
+    arrays = {view.buffer for view in case.inputs if not view.scalar}
+    require({*wrt, *pair.written} <= arrays and bool(wrt) == bool(case.gradient), "it names an array that it lacks")
 
 
 def _validate_view(view: View, lengths: list[int]) -> None:

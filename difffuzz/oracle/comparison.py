@@ -9,6 +9,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HALVES, INTEGERS, Array, cast, holds, limits
 from difffuzz.case.model import Case, Data, Outcome, View
+from difffuzz.case.pair import Measured
 from difffuzz.case.quick import cached_property
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed
@@ -26,6 +27,7 @@ class References:
         self.case = case
         self.precise = precise
         self._known: dict[Reading, list[Expected]] = {}
+        self.measured: dict[tuple[int, int], list[Measured] | str] = {}  # A pair's, by row and count of noisy runs.
 
     def of_twin(self, case: Case) -> "References":
         """For the same values in another layout or call form."""

@@ -52,7 +52,7 @@ def judge(
 
 
 def _stray_writes(c: Comparison) -> Iterator[Discrepancy]:
-    for row, buffer, position, before, after in c.outcome.strays[:1]:
+    for row, buffer, position, before, after, _ in c.outcome.strays[:1]:
         dtype = "float64" if isinstance(before, float) else "int64" if isinstance(before, int) else "complex128"
         got, want = number(after, dtype), number(before, dtype)
         yield Discrepancy("memory", row=row, output=buffer, index=(position,), dtype=dtype, got=got, want=want)

@@ -6,6 +6,7 @@ from typing import Any
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
 from difffuzz.reports.finding import finding_json
+from difffuzz.reports.varied import varied_json
 from difffuzz.triage.replay import Replayed
 
 Json = dict[str, Any]
@@ -50,6 +51,7 @@ def run_json(run: Run) -> Json:
         "skips": [{"backend": b, "reason": reason, "count": count} for (b, reason), count in tally.skips.most_common()],
         "dismissed": [{"reason": reason, "count": count} for reason, count in tally.dismissed.items() if count],
         "gaps": [{"backends": list(pair), "ulp": ulps, "op": op} for pair, (ulps, op) in tally.gaps.items()],
+        "pairs": varied_json(run),
         "coverage": list(coverage.values()),
     }
 

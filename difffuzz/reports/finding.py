@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from difffuzz.case.pair import MISDEEDS
 from difffuzz.findings.entry import Entry
+from difffuzz.findings.stored import pair_in
 from difffuzz.oracle.discrepancy import FATAL, TWIN, Discrepancy
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.triage.causes import cause_named
@@ -24,7 +26,8 @@ def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
         "elements",
         "rate",
     )
-    return {name: getattr(entry, name) for name in fields} | more
+    why = {"why": entry.why} if entry.case.pair else {}
+    return {name: getattr(entry, name) for name in fields} | why | more
 
 
 def printable(text: str) -> str:
@@ -50,8 +53,8 @@ def clipped(text: str, width: int) -> str:
 
 
 def symptom(entry: Entry) -> str:
-    explanation = cause_named(entry.cause).words
-    size = f" {entry.discrepancy.ulps:,.0f} ULP" if entry.kind == "precision" else ""
+    explanation = "; ".join(entry.why) or cause_named(entry.cause).words
+    size = f" {entry.discrepancy.ulps:,.0f} ULP" if entry.kind == "precision" and not entry.case.pair else ""
     return f"{entry.kind}{size}" + (f": {explanation}" if explanation else "")
 
 
@@ -68,6 +71,8 @@ def reference_text(failure: Discrepancy) -> tuple[str, str]:
     """What should have happened, and a remark on it."""
     if failure.kind in FATAL:
         return "a result or an exception", ""
+    if failure.want in MISDEEDS:
+        return "does not", ""
     if failure.kind == "memory":
         return failure.want, f"left alone, at position {failure.index[0] if failure.index else '?'} of the buffer"
     if failure.exact == TWIN:
@@ -78,17 +83,23 @@ def reference_text(failure: Discrepancy) -> tuple[str, str]:
     return failure.want, f"({clipped(failure.exact, 40)}, wrapped)" if wrapped else ""
 
 
-def measure(failure: Discrepancy) -> str:
-    parts = []
+def measure(failure: Discrepancy, outputs: Sequence[str] = ()) -> str:
+    """`outputs` has the names of a pair's."""
+    parts = [f"in {name}" for name in outputs[failure.output :][:1] if len(outputs) > 1 and failure.dtype]
     if failure.total > 1:
         parts.append(f"{failure.wrong:,} of {failure.total:,} elements are wrong; shown is {list(failure.index)}")
-    if failure.output and failure.kind != "memory":
+    if failure.output and failure.kind != "memory" and not outputs:
         parts.append(f"output {failure.output}")
     if failure.ulps:
         parts.append(f"off by {failure.ulps:,.4g} ULP against a bound of {failure.bound:,.3g}")
     if failure.rms and failure.total > 1:
         parts.append(f"relative RMS error {failure.rms:.2g}")
     return "; ".join(parts)
+
+
+def _outputs(entry: Entry) -> list[str]:
+    pair = pair_in(entry.case)
+    return pair.outputs(entry.case.calls[0].params["wrt"]) if pair else []
 
 
 def _repetition(entry: Entry) -> str:
@@ -114,7 +125,7 @@ def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
             rows.append((name, clipped(answer.gave, 100), ": ".join(remarks)))
     policy = next((each for each in policies if each.name == entry.discrepancy.policy), None)
     notes = [
-        measure(entry.discrepancy),
+        measure(entry.discrepancy, _outputs(entry)),
         _repetition(entry),
         policy and f"{policy.behaviour} Source: {policy.source}",
         entry.note and f"{entry.status}: {entry.note}",

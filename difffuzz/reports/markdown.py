@@ -65,11 +65,12 @@ def _section(title: str, rows: list[Row]) -> list[str]:
 
 def upstream_report(entry: Entry, script: str, policies: Sequence[Policy]) -> str:
     versions = ", ".join(f"{answer.backend} {answer.version}" for answer in entry.answers)
+    precision = "float64" if entry.case.pair else "arbitrary precision"
     return "\n\n".join([
         f"# {text(headline(entry).partition('  ')[2])}",
         "This script fails:",
         fenced(script, "python"),
         fenced(explain(entry, policies).partition("\n\n")[2]),
-        f"The reference was computed in arbitrary precision. Versions: {text(versions)}. "
+        f"The reference was computed in {precision}. Versions: {text(versions)}. "
         f"Machine: {text(', '.join(entry.machine.values()))}.",
     ])  # fmt: skip

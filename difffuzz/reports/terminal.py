@@ -14,6 +14,7 @@ from rich.text import Text
 from difffuzz.campaign.run import Finding, Run
 from difffuzz.config.settings import SOURCE
 from difffuzz.reports.finding import clipped, explain, headline, printable, refusal, table
+from difffuzz.reports.varied import varied_text
 from difffuzz.triage.replay import Replayed
 
 EXPLAINED = 3
@@ -65,6 +66,7 @@ def summary(run: Run) -> str:
         *_upgrades(run),
         _backends(run),
         _coverage(run),
+        varied_text(run),
         _skips(run),
         _policies(run),
         _gaps(run),
@@ -72,6 +74,12 @@ def summary(run: Run) -> str:
         _verdict(run),
     ]
     return printable("\n\n".join(filter(None, sections)))
+
+
+def pair_summary(run: Run) -> str:
+    """For a run that saves nothing."""
+    sections = [*(explain(each.entry, ()) for each in run.findings), _backends(run), varied_text(run), _skips(run)]
+    return printable("\n\n".join(filter(None, [*sections, *(refusal(each._asdict()) for each in run.refusing())])))
 
 
 def findings_summary(run: Run) -> str:
@@ -97,7 +105,7 @@ def show_command(run: Run) -> str:
 def _script_command(run: Run, finding: Finding) -> str:
     spec = run.specs[finding.seen_on[0]]
     return f"{show_command(run)} {finding.entry.id} --script" + (
-        "" if spec.built_in else f" -b {shlex.quote(str(spec))}"
+        "" if spec.built_in or finding.entry.case.pair else f" -b {shlex.quote(str(spec))}"
     )
 
 

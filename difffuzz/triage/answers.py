@@ -21,6 +21,9 @@ def answer(backend: Backend, case: Case, failure: Discrepancy, examined: Examine
     outcome, verdict = examined
     found = min(verdict.discrepancies, key=lambda each: bool(each.policy), default=None)
     name, version = backend.label if backend.spec.python is None else backend.name, backend.traits.version
+    if case.pair:
+        gave = shown(outcome, failure) if failure.kind in WRONG_VALUE else failure.got
+        return Answer(name, version, gave, "wrong")
     overflow = failure.kind == "overflow"
     if outcome.status != "returned":
         refused = "raises" if overflow and outcome.status == "raised" else ""

@@ -36,7 +36,7 @@ def entry_for(
         gradient=case.gradient,
         kind=failure.kind,
         cause=cause.name,
-        severity=failure.severity,
+        severity="medium" if case.pair and failure.kind == "precision" else failure.severity,
         elements=case.elements,
         call=notation(case),
         discrepancy=failure,

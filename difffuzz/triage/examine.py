@@ -12,11 +12,13 @@ from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.operator import Catalogue
+from difffuzz.case.pair import Measured
 from difffuzz.findings.corpus import REGIONS
 from difffuzz.oracle import twins
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import POISONS, WRONG_VALUE, Discrepancy, Verdict
 from difffuzz.oracle.judge import judge
+from difffuzz.oracle.measured import INVALID, invalid, judge_pair
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.oracle.regions import Region, read
@@ -48,6 +50,8 @@ class Lab(Pool):
     def judge(
         self, backend: Backend, references: References, outcome: Outcome, settled: Masks | None = None
     ) -> Examined:
+        if references.case.pair:
+            return _judge_pair(backend, references, outcome)
         policies = self.policies if backend.spec.documented else self._own_policies
         regions = self.regions(backend, references.case)
         return Examined(outcome, judge(references, outcome, backend.name, policies, settled, regions))
@@ -64,12 +68,28 @@ class Lab(Pool):
 
     def scrutinise(self, backend: Backend, references: References, outcome: Outcome) -> Examined:
         case, examined = references.case, self.judge(backend, references, outcome)
+        if case.pair:
+            return examined
         if not examined.verdict.discrepancies and (inconsistent := inconsistency(self, backend, case, outcome)):
             examined.verdict.discrepancies.append(inconsistent)
         comparable = examined.verdict.cases and all(each.kind in WRONG_VALUE for each in examined.verdict.discrepancies)
         if comparable and twins.has_twin(case) and not backend.traits.specializes:
             examined.verdict.discrepancies.extend(_unlike_its_twin(backend, references, outcome))
         return examined
+
+
+def _judge_pair(backend: Backend, references: References, outcome: Outcome) -> Examined:
+    case, domain = references.case, backend.traits.domain
+
+    def measure(row: int, samples: int) -> list[Measured] | str:
+        if (row, samples) not in references.measured:
+            references.measured[row, samples] = backend.measure(case.take([row]), samples)
+        return references.measured[row, samples]
+
+    if invalid(outcome, measure):
+        return Examined(Outcome(outcome.rows, "skipped", INVALID), Verdict())
+    one_framework = bool(domain and domain.reference == domain.pair.framework)
+    return Examined(outcome, judge_pair(case, outcome, measure, references.precise, one_framework))
 
 
 def _unlike_its_twin(backend: Backend, references: References, outcome: Outcome) -> Iterator[Discrepancy]:

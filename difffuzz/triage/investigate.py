@@ -3,7 +3,7 @@
 import functools
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from difffuzz.backends.client import HANG_SECONDS, Backend
@@ -197,6 +197,16 @@ class Investigator:
             in_time = self.ends is None or time.monotonic() < min(deadline, self.ends - 10 * compile_seconds)
             return spent < FEWEST_PROBES or (spent < more * most and in_time)
 
+        return self._shrinker_for(backend, case, failure, probe, may_probe)
+
+    def _shrinker_for(
+        self,
+        backend: Backend,
+        case: Case,
+        failure: Discrepancy,
+        probe: Callable[[Case], list[Discrepancy]],
+        may_probe: Callable[[bool], bool],
+    ) -> Shrinker:
         return Shrinker(case, failure, probe, may_probe, backend.traits.wraps)
 
     def _recognise(self, backend: Backend, case: Case, failure: Discrepancy) -> Entry | None:
@@ -225,8 +235,8 @@ class Investigator:
             if found := preserved(failure, case, examined.verdict.discrepancies, loosely=True):  # Its kind may change.
                 return (case, found, examined) if self._is_steady(backend, case, found) else None
             screened = self.lab.judge(backend, References(case), examined.outcome).verdict.discrepancies
-            if preserved(failure, case, screened, loosely=True):
-                raise Dismissed("arbitrary precision cleared a suspect")
+            if preserved(failure, case, screened, loosely=True) and (not case.pair or case is cases[-1]):
+                raise Dismissed(f"{'more noisy runs' if case.pair else 'arbitrary precision'} cleared a suspect")
             return None
 
         for case in cases:

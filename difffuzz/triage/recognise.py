@@ -15,6 +15,7 @@ from difffuzz.findings.stored import restore
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, WRONG_VALUE, Discrepancy
 from difffuzz.oracle.regions import SYMPTOMS, symptoms
 from difffuzz.shrink import cuts
+from difffuzz.shrink.pairs import is_alike
 from difffuzz.triage.causes import Trial, cause_named
 
 COVERED_GROWTH = 4  # A precision entry covers errors up to so many times its own.
@@ -32,6 +33,8 @@ def covers(entry: Entry, failure: Discrepancy, trial: Trial | None = None) -> bo
         return _could_show_as(entry, trial) and _has_cause_of(entry, trial)
     if entry.discrepancy.policy or failure.policy:
         return entry.discrepancy.policy == failure.policy
+    if entry.case.pair:
+        return is_alike(entry.discrepancy, failure)
     return failure.kind == entry.kind and not _is_much_worse(failure, entry)
 
 

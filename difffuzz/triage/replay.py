@@ -42,7 +42,13 @@ class Replayed:
 def replay_on(lab: Lab, entry: Entry, backend: Backend) -> Replayed:
     try:
         case = restore(entry.case, lab.catalogue)
-        for each in (*case.earlier, case):
+        if domain := backend.traits.domain:
+            if misfit := domain.misfit(case):
+                return Replayed(entry, backend.label, "skipped", misfit)
+            case = domain.adopted(case)
+        elif case.pair:
+            return Replayed(entry, backend.label, "skipped", f"it is a case of {entry.backend}")
+        for each in () if case.pair else (*case.earlier, case):
             result_of(each)  # Refuses a call that makes no sense, or is too large, before a worker sees it.
         examined, failure, *_ = _run(lab, entry, backend, case)
     except (InvalidCall, MemoryError) as error:
@@ -54,6 +60,8 @@ def replay_on(lab: Lab, entry: Entry, backend: Backend) -> Replayed:
         return Replayed(entry, backend.label, "reproduces")
     if other := next((each for each in verdict.discrepancies if not each.policy), None):
         return Replayed(entry, backend.label, "changed", f"now {other.kind}: {other.got}")
+    if case.pair and outcome.status == "returned" and not verdict.cases:
+        return Replayed(entry, backend.label, "skipped", "the reference decides none of its values")
     if outcome.status == "skipped" or (outcome.status == "raised" and entry.kind not in FATAL):
         return Replayed(entry, backend.label, "skipped", outcome.message)
     excused = ", ".join(f"covered by the policy {each.policy}" for each in verdict.discrepancies)

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.ledger import Ledger
 from difffuzz.campaign.search.queue import Kernel, Queue, kernels
+from difffuzz.campaign.tally import Tried
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.edit import as_function, distinct_rows
 from difffuzz.case.model import Case
@@ -49,6 +50,7 @@ class Batch:
     owed: frozenset[Backend] | None = None  # The backends that are to run it, unless all are.
     judged: frozenset[Backend] = frozenset()  # Filled in once it has run,
     refused: frozenset[Backend] = frozenset()  # as are those that were asked, and gave nothing to judge.
+    raised: bool = False
     fatal: bool = False  # It crashed or hung a backend, or would have.
 
 
@@ -81,6 +83,7 @@ class Lane:
         self.chains = [c for c in plan.cells if c[0] == CHAIN and any(t.chains and c[1] in t.dtypes for t in traits)]
         self.ledger: Ledger = {}  # What has not been reported yet.
         self.unmet = 0  # Aims for which the operator has no call that a backend takes, not reported yet.
+        self.tried: Tried = Counter()  # Not reported yet.
         for kernel in self.kernels:
             kernel.enter(self.ledger)
         self._untried = [kernel for kernel in self.kernels if not (kernel.gradient or traits[0].wraps)]

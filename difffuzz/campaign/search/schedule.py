@@ -9,6 +9,7 @@ from functools import cached_property
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.search.lane import EAGER, LARGE, Batch, Lane, Pace, Twins
+from difffuzz.campaign.search.pairs import PairLane
 from difffuzz.campaign.search.queue import CHEAP_COMPILE, Kernel
 from difffuzz.case.edit import with_fixed_scalars
 from difffuzz.case.model import Case
@@ -115,13 +116,14 @@ class FusingLane(CompilingLane):
 def lanes(backends: Sequence[Backend], plan: Plan) -> list[Lane]:
     """One for all that run eagerly, and one for each way of compiling. Devices and versions of one framework share."""
     groups: dict[object, list[Backend]] = {}
-    for backend in backends:
+    pairs = [PairLane(each, plan, plan.seed) for each in backends if each.traits.domain]
+    for backend in (each for each in backends if not each.traits.domain):
         traits = backend.traits
         way = (traits.name, traits.wraps) if traits.compile_seconds > CHEAP_COMPILE else None
         groups.setdefault(way, []).append(backend)
     eager = {backend.traits.name for backend in backends if not backend.traits.wraps}
     made = [_lane(group, plan, plan.seed * 1000 + number, eager) for number, group in enumerate(groups.values())]
-    return [lane for lane in made if lane.kernels or lane.chains]
+    return [*pairs, *(lane for lane in made if lane.kernels or lane.chains)]
 
 
 def _lane(backends: list[Backend], plan: Plan, seed: int, eager: set[str]) -> Lane:

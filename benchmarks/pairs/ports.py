@@ -1,0 +1,41 @@
+"""Ports between numpy, torch and JAX."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype("float32")
+
+
+def numpy_to_torch():
+    def reference(x):
+        return (x - x.mean(0)) / np.sqrt(x.var(0) + np.float32(1e-3))
+
+    return reference, lambda x: (x - x.mean(0)) * (x.var(0, correction=0) + 1e-3).rsqrt(), [normal(40, 6)]
+
+
+def numpy_to_numpy():
+    return lambda a, b: np.einsum("ij,kj->ik", a, b), lambda a, b: a @ b.T, [normal(9, 300), normal(5, 300)]
+
+
+def torch_to_jax():
+    def reference(x, weight):
+        return F.gelu(x @ weight, approximate="tanh")
+
+    example = [torch.randn(6, 30, requires_grad=True), torch.randn(30, 8, requires_grad=True)]
+    return reference, jax.jit(lambda x, weight: jax.nn.gelu(x @ weight)), example
+
+
+def scan_to_associative_scan():
+    def reference(gates, x):
+        return jax.lax.scan(lambda h, step: (step[0] * h + step[1],) * 2, x[0] * 0, (jax.nn.sigmoid(gates), x))[1]
+
+    @jax.jit
+    def kernel(gates, x):
+        return jax.lax.associative_scan(lambda a, b: (a[0] * b[0], b[0] * a[1] + b[1]), (jax.nn.sigmoid(gates), x))[1]
+
+    return reference, kernel, [jnp.asarray(normal(30, 4)), jnp.asarray(normal(30, 4)[::-1])]

@@ -1,0 +1,1 @@
+"""What a pair needs of each framework. Importing these changes none of its settings."""

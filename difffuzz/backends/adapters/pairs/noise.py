@@ -1,0 +1,72 @@
+"""How much noise each kind of step gets. Sizes are relative, and are standard deviations times AMPLIFIED."""
+
+from __future__ import annotations
+
+import functools
+import math
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import FORMATS, HALVES, Array
+
+AMPLIFIED = 8  # So that a few runs reach both sides of every discontinuity that honest rounding could cross.
+FUNCTION = 2  # An exponential or the like is so many times as noisy as one rounding.
+JITTER = 1e-100  # Moves a zero off a kink or a tie.
+LINE = 64  # Values that show whether an operand repeats itself.
+SINGLE = FORMATS["float32"].unit
+UNITS = {
+    **{name: form.unit for name, form in FORMATS.items()},
+    **{"tf32": 2.0**-11, "float8_e4m3fn": 2.0**-4, "float8_e5m2": 2.0**-3, "": 0.0},
+}
+POOL = 2**18 + 3
+
+
+@functools.cache
+def _pool() -> Array:
+    return np.tile(np.random.default_rng(0).normal(size=POOL), 2)
+
+
+class Noise:
+    """For one run of a reference. Run 0 is the truth, and gets none."""
+
+    def __init__(self, sample: int, dtypes: Sequence[str], precision: str) -> None:
+        self.sample = sample
+        self._random = random.Random(sample)
+        self._factors = max(UNITS[each] for each in (precision, *(each for each in dtypes if each in HALVES)))
+        self._steps = UNITS[precision] * (precision in HALVES)
+
+    def draw(self, shape: Sequence[int]) -> Array:
+        start, size = self._random.randrange(POOL), math.prod(shape)
+        values = _pool()[start : start + min(size, POOL)]
+        return (values if size <= POOL else np.resize(values, size)).reshape(shape)
+
+    def of_rounding(self, dtype: str) -> float:
+        return AMPLIFIED * max(UNITS.get(dtype, SINGLE), self._steps) / 2
+
+    def of_input(self, dtype: str) -> float:
+        """A kernel may scale an input first, in float32 at least."""
+        return AMPLIFIED * min(UNITS.get(dtype, SINGLE), SINGLE) / 2
+
+    def of_factor(self, dtype: str) -> float:
+        """A kernel for half types may round the factors of a product."""
+        return AMPLIFIED * self._factors / 2
+
+    def of_sum(self, dtype: str, terms: int, drifts: Any) -> Any:
+        """For each term and for the total, as if added one by one in float32 at least.
+
+        Errors mostly cancel, and grow with the root of the count. Those of nearly equal terms add up.
+        """
+        return self.of_input(dtype) * (1 + math.sqrt(terms) / 2 + drifts * terms / 8)
+
+    def off_zero(self, xp: Any, values: Any, draws: Any, size: float = JITTER) -> Any:
+        """Half of the runs stay positive, in case the reference takes a root or a logarithm."""
+        return values + size * (values == 0) * xp.where(draws * (self.sample % 2) < 0, -1.0, 1.0)
+
+
+def is_repetitive(xp: Any, line: Any, terms: int) -> Any:
+    """Whether most of these values are too close to another for a long sum to tell them apart."""
+    ordered = xp.sort(xp.abs(line[:LINE]))
+    return (ordered[1:] - ordered[:-1] < terms * SINGLE * ordered[1:]).sum() > len(ordered) * 0.6

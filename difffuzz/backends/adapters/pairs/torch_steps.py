@@ -1,0 +1,209 @@
+"""Runs a torch function as it is, and beside each of its steps a shadow of that step in float64, with noise.
+
+The function sees only its own tensors, so its dtypes and branches are those of a plain run. A shadow belongs to a
+storage, and so follows views and writes.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, is_repetitive
+from difffuzz.case.dtypes import Array
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+EXACT = _words("""
+    abs amax amin aminmax cat ceil clamp clamp_max clamp_min clone constant_pad_nd copysign diag_embed diagonal_backward
+    embedding empty empty_like empty_strided fill flip floor fmax fmin frac full full_like gather hardtanh im2col index
+    index_fill index_select lift_fresh_copy masked_fill masked_scatter masked_select maximum minimum nan_to_num neg
+    new_empty new_empty_strided new_full new_ones new_zeros ones ones_like pixel_shuffle pixel_unshuffle
+    reflection_pad1d reflection_pad2d relu repeat repeat_interleave replication_pad1d replication_pad2d roll round
+    scalar_tensor select_backward select_scatter sgn sign slice_backward slice_scatter stack take threshold_backward
+    tril triu trunc where zero zeros zeros_like _unsafe_view upsample_nearest1d upsample_nearest2d
+""")
+CHOOSING = _words("""
+    argmax argmin cummax cummin kthvalue max median min sort topk max_pool2d_with_indices max_pool3d_with_indices
+    adaptive_max_pool2d
+""")
+ROUNDING = _words("add sub rsub mul div reciprocal sqrt _to_copy copy arange linspace")
+PRODUCTS = _words("mm bmm addmm baddbmm mv addmv dot convolution convolution_backward")
+OVERWRITING = _words("scatter index_copy index_put _index_put_impl")  # Of repeated indices, any may win.
+HUGE = 1e300
+
+
+def widened(program: Any, arrays: Sequence[Any], structure: object, noise: Noise) -> list[Array]:
+    mode = _Shadows(noise)
+    for array in arrays:
+        mode.disturb(array)
+    # These two fused paths have no steps, or no float64.
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False), _Sealed(), mode:
+        results = program(arrays)
+    return [np.array(mode.shadow(each).numpy(force=True) if torch.is_tensor(each) else each) for each in results]
+
+
+class _Sealed(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        leaves = getattr(func, "__name__", "") in ("numpy", "__array__", "tolist", "data_ptr", "__dlpack__")
+        if leaves and args[0].is_floating_point():
+            raise NotImplementedError("its values leave torch")
+        return func(*args, **(kwargs or {}))
+
+
+def _name(dtype: Any) -> str:
+    return str(dtype).rpartition(".")[2]
+
+
+def _is_float(value: Any) -> bool:
+    return bool(torch.is_tensor(value) and (value.is_floating_point() or value.is_complex()))
+
+
+def _wide(dtype: Any) -> Any:
+    return torch.complex128 if dtype.is_complex else torch.float64 if dtype.is_floating_point else dtype
+
+
+class _Shadows(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, noise: Noise) -> None:
+        super().__init__()
+        self._noise = noise
+        self._flat: weakref.WeakKeyDictionary[Any, tuple[Any, Any]] = weakref.WeakKeyDictionary()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Otherwise torch imports its compiler, which takes seconds.
+
+    def shadow(self, value: Any) -> Any:
+        if not torch.is_tensor(value):
+            return _wide(value) if isinstance(value, torch.dtype) else value
+        storage, part = value.untyped_storage(), value.dtype.to_real() if value.is_complex() else value.dtype
+        end = storage.nbytes() // part.itemsize
+        if storage not in self._flat or len(self._flat[storage][1]) < end:
+            whole = torch.empty(0, dtype=part, device=value.device).set_(storage)
+            self._flat[storage] = part, whole.to(_wide(part), copy=True)
+        if self._flat[storage][0] != part:
+            raise NotImplementedError("it reads the bits of a number")
+        flat = self._flat[storage][1].view(_wide(value.dtype))
+        shadow = flat.as_strided(value.shape, value.stride(), value.storage_offset())
+        return shadow.conj() if value.is_conj() else shadow
+
+    def disturb(self, array: Any) -> None:
+        if self._noise.sample and _is_float(array):
+            self.shadow(array)
+            flat = self._flat[array.untyped_storage()][1]
+            moved = self._noise.off_zero(torch, flat, self._draw(flat), torch.tensor(JITTER, dtype=flat.dtype))
+            flat.copy_(self._noisy(moved, self._noise.of_input(_name(array.dtype))))
+
+    def _draw(self, like: Any) -> Any:
+        return torch.from_numpy(self._noise.draw(like.shape)).to(like.device)
+
+    def _noisy(self, value: Any, size: float) -> Any:
+        return value * (1 + size * self._draw(value))
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, func.overloadpacket.__name__.rstrip("_")
+        if func.is_view or torch.Tag.inplace_view in func.tags:
+            return func(*args, **kwargs)
+        wide_args, wide_kwargs = tree_map(self.shadow, (list(args), kwargs))
+        result = func(*args, **kwargs)
+        if name == "_local_scalar_dense":
+            return wide_args[0].item() if _is_float(args[0]) else result
+        reals = [each for each in tree_leaves(result) if torch.is_tensor(each)]
+        for real, wide in zip(reals, self._step(func, name, wide_args, wide_kwargs, reals)):
+            if real.shape == wide.shape:  # Otherwise the shadow has selected other elements, and follows the real one.
+                self.shadow(real).copy_(wide)
+        return result
+
+    def _step(self, func: Any, name: str, args: list[Any], kwargs: Any, reals: list[Any]) -> list[Any]:
+        """The shadows of the step's results."""
+        noise, floats = self._noise, [each for each in reals if _is_float(each)]
+        if name in ("_softmax", "_log_softmax", "_safe_softmax"):
+            args[2:] = [False] * (name != "_safe_softmax")
+
+        def run() -> list[Any]:
+            return [each for each in tree_leaves(func(*args, **kwargs)) if torch.is_tensor(each)]
+
+        if noise.sample and name in CHOOSING and _is_float(args[0]):
+            finite = self._noisy(args[0].clamp(-HUGE, HUGE), 2.0**-45)
+            args[0] = finite + JITTER * self._draw(finite)
+            return [torch.where(x.abs() > HUGE / 2, x * torch.inf, x) if _is_float(x) else x for x in run()]
+        if name in OVERWRITING and not (kwargs.get("accumulate") or kwargs.get("reduce") or args[3:4] == [True]):
+            if noise.sample % 2:
+                _reverse_the_writes(name, args)
+            return run()
+        if not noise.sample or not floats or name in EXACT:
+            return run()
+        dtype = _name(floats[0].dtype)
+        if name in ROUNDING or torch.Tag.pointwise in func.tags:
+            size = noise.of_rounding(dtype) * (1 if name in ROUNDING or floats[0].itemsize < 4 else FUNCTION)
+            return [self._rounded(x, real, size) for x, real in zip(run(), reals)]
+        places = [i for i, each in enumerate(args) if _is_float(each) and each.numel()][: 2 + (name in PRODUCTS)]
+        terms = _terms(name, [args[i] for i in places], floats)
+        repeats = [_repeats(args[i], terms) for i in places]
+        drifts = terms > LINE and (all(repeats[-2:]) if name in PRODUCTS else any(repeats[:1]))
+        size = noise.of_sum(dtype, terms, drifts)
+        for i in places:
+            args[i] = self._noisy(args[i], size + noise.of_factor(dtype) * (name in PRODUCTS))
+        results = run()
+        if name.endswith("softmax") and places:
+            results = [self._from_a_logsumexp(name, results[0], args[0], args[1], noise.of_input(dtype))]
+            size = noise.of_sum(dtype, terms, drifts or _repeats(results[0], terms))
+        return [self._rounded(x, real, size + noise.of_rounding(_name(real.dtype))) for x, real in zip(results, reals)]
+
+    def _rounded(self, wide: Any, real: Any, size: float) -> Any:
+        """A result below the normal range may be rounded, or flushed. Either way it keeps its sign."""
+        if not _is_float(real):
+            return wide
+        wide = self._noisy(wide, size)
+        small = (wide.abs() < torch.finfo(real.dtype).tiny) & (wide.abs() > 2**30 * JITTER)
+        if not small.any():
+            return wide
+        flushes = self._noise.sample % 4 > 1 and real.dtype != torch.float16
+        return torch.where(small, wide * 0 if flushes else wide.to(real.dtype).to(wide.dtype), wide)
+
+    def _from_a_logsumexp(self, name: str, result: Any, logits: Any, axis: int, size: float) -> Any:
+        """Flash attention rebuilds probabilities from a stored logsumexp, which is rounded at the logits' size."""
+        top = logits.amax(axis, keepdim=True).nan_to_num(0, 0, 0)
+        error = top * size * self._draw(top)
+        return result + error if "log" in name else result * error.exp()
+
+
+def _terms(name: str, operands: list[Any], results: list[Any]) -> int:
+    """How many terms the step may add for one result. For a step that is not known, as many as it could."""
+    if not operands:
+        return 1
+    if name in PRODUCTS and not name.startswith("convolution"):
+        return int(operands[-2].shape[-1])
+    if name == "convolution":
+        return int(operands[1].numel() // min(operands[1].shape[:2]))
+    ratio = operands[0].numel() // max(min(each.numel() for each in results), 1)
+    return int(ratio if name in ("sum", "mean") else max(ratio, *operands[0].shape, 1))
+
+
+def _repeats(operand: Any, terms: int) -> bool:
+    """Along any long axis."""
+    for axis in (axis for axis, length in enumerate(operand.shape) if length > LINE // 4):
+        line = operand[tuple(slice(LINE) if each == axis else 0 for each in range(operand.ndim))]
+        if is_repetitive(np, line.numpy(force=True), terms):
+            return True
+    return False
+
+
+def _reverse_the_writes(name: str, args: list[Any]) -> None:
+    if name in ("scatter", "index_copy") and torch.is_tensor(args[3]) and args[2].ndim:
+        source = args[3][tuple(map(slice, args[2].shape))] if name == "scatter" else args[3]
+        args[2:4] = args[2].flip(args[1] if name == "scatter" else 0), source.flip(args[1])
+    elif "index_put" in name and all(
+        each is not None and each.ndim == 1 and each.dtype != torch.bool for each in args[1]
+    ):
+        args[1:3] = [each.flip(0) for each in args[1]], args[2].expand(args[0][tuple(args[1])].shape).flip(0)

@@ -1,0 +1,49 @@
+"""The noise of a reference whose steps cannot be seen, as numpy's cannot. The whole of it counts as one long sum."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.backends.adapters.pairs.noise import AMPLIFIED, Noise, is_repetitive
+from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast
+from difffuzz.case.model import Case, Data
+
+
+def widened(run: Callable[[Case], list[Array]], case: Case, plain: Sequence[Data], sample: int) -> list[Array]:
+    """A noisy run has perturbed inputs, and the error that the plain reference makes on those."""
+    if not sample:
+        return [*map(_wide, run(_in_doubles(case)))]
+    noise = Noise(sample, [case.dtype_of(view) for view in case.inputs], case.call.params["precision"])
+    arrays = [view for view in case.inputs if not view.scalar and case.dtype_of(view) in FORMATS]
+    fewest = max(min(values.size for _, values in plain), 1)
+    terms = max([case.elements // fewest, *(length for view in arrays for length in view.shape)])
+    drifts = any(is_repetitive(np, case.read(view).ravel(), terms) for view in arrays)
+
+    def perturbed(values: Array, dtype: str) -> Array:
+        size = noise.of_sum(dtype, terms, drifts) + noise.of_factor(dtype)
+        return values * (1 + size * noise.draw(values.shape))
+
+    buffers = list(case.buffers)
+    for view in arrays:
+        dtype, values = buffers[view.buffer]
+        jittered = noise.off_zero(np, values, noise.draw(values.shape), FORMATS[dtype].normal)
+        buffers[view.buffer] = Data(dtype, cast(perturbed(jittered, dtype), dtype))
+    near = replace(case, buffers=tuple(buffers))
+    return [
+        perturbed(_wide(exact) + AMPLIFIED * (rounded - _wide(exact)), dtype) if dtype in FORMATS else rounded
+        for (dtype, _), exact, rounded in zip(plain, run(_in_doubles(near)), run(near))
+    ]
+
+
+def _wide(values: Array) -> Array:
+    return values.astype(np.result_type(values, np.float64)) if values.dtype.kind in "fc" else values
+
+
+def _in_doubles(case: Case) -> Case:
+    def doubled(dtype: str, values: Array) -> Data:
+        return Data("complex128" if dtype in COMPLEX else "float64" if dtype in FORMATS else dtype, _wide(values))
+
+    return replace(case, buffers=tuple(doubled(*each) for each in case.buffers))

@@ -1,0 +1,49 @@
+"""Arguments and results, nested in tuples, lists and dicts. Scripts print these functions."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+
+def is_leaf(value: Any) -> bool:
+    return isinstance(value, (int, float)) or (hasattr(value, "shape") and hasattr(value, "dtype"))
+
+
+def leaves(tree: Any) -> list[Any]:
+    if isinstance(tree, dict):
+        return leaves([tree[key] for key in sorted(tree, key=str)])
+    if isinstance(tree, (tuple, list)):
+        return [leaf for branch in tree for leaf in leaves(branch)]
+    return [tree] if is_leaf(tree) else []
+
+
+def rebuilt(tree: Any, new: Iterator[Any]) -> Any:
+    if isinstance(tree, dict):
+        made = {key: rebuilt(tree[key], new) for key in sorted(tree, key=str)}
+        return {key: made[key] for key in tree}
+    if isinstance(tree, (tuple, list)):
+        return getattr(tree, "_make", type(tree))([rebuilt(branch, new) for branch in tree])
+    return next(new) if is_leaf(tree) else tree
+
+
+def arguments(example: Any, reference: Any) -> tuple[list[Any], dict[str, Any]]:
+    args = list(example) if type(example) in (tuple, list) else [example]
+    if not args or not isinstance(args[-1], dict):
+        return args, {}
+    try:
+        inspect.signature(getattr(reference, "forward", reference)).bind(*args[:-1], **args[-1])
+    except TypeError:
+        return args, {}
+    except ValueError:  # A native function has no signature, and takes no dict.
+        pass
+    return args[:-1], args[-1]
+
+
+def names(tree: Any, name: str) -> list[str]:
+    if isinstance(tree, dict):
+        return [each for key in sorted(tree, key=str) for each in names(tree[key], f"{name}.{key}")]
+    if isinstance(tree, (tuple, list)):
+        return [each for i, branch in enumerate(tree) for each in names(branch, f"{name}[{i}]")]
+    return [name] if is_leaf(tree) else []

@@ -1,0 +1,68 @@
+"""A pair is a user's kernel with their own reference. It is an operator like any other, but outside the catalogue."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from difffuzz.case.dtypes import Array
+
+COTANGENT_LAYOUTS = ("packed", "transposed", "stepped", "expanded")
+PRECISIONS = ("tf32", "float16", "bfloat16")
+PARAMS: dict[str, Any] = {
+    "wrt": (),  # The operands whose gradients are taken.
+    "cotangent": "packed",  # The layout of each result's cotangent, in which the case's cotangent repeats.
+    # What the kernel finds in `torch.empty`: "nan", "zero" or "anything". "unguarded" also puts no guard after inputs.
+    "empty": "nan",
+    "twice": False,  # The kernel is called again, to see whether it gives the same in other memory.
+    "example": False,  # The user's own, which the kernel may not refuse.
+    "overwrite": (),  # These three are what the user has allowed or demanded.
+    "precision": "",
+    "deterministic": False,
+}
+# What a kernel may do wrong besides its values, each with its words for reports.
+MISDEEDS = {
+    "changed-input": "it changes {}",
+    "changed-cotangent": "its backward pass overwrites the cotangent",
+    "out-of-bounds": "it writes past the end of an array",
+    "aliases-input": "its result shares memory with {}",
+    "reuses-its-result": "two calls return the same memory",
+    "unrepeatable": "two calls on the same input differ",
+}
+OVERWRITABLE = ("cotangent", "result")  # What `overwrite` may name besides the arguments.
+
+
+@dataclass(frozen=True)
+class Pair:
+    """What reports and scripts need to know. Entries store it, and difffuzz never runs what it names."""
+
+    file: str
+    problem: str  # KernelBench's first file, or empty.
+    kernel: str
+    reference: str
+    example: str
+    framework: str  # Of the kernel's arrays.
+    device: str
+    names: tuple[str, ...]  # Of the arrays and numbers that go in.
+    held: tuple[str, ...]  # The last so many are a module's parameters and buffers, which the kernel calls this.
+    keywords: tuple[str, ...] | None  # The last so many before those. None if the arguments are nested.
+    results: tuple[str, ...]
+    written: tuple[int, ...]  # The operands that the reference writes.
+    init: str = ""  # If the kernel is a class, its arguments in JSON: null for those of `get_init_inputs`.
+    bare: bool = False  # The kernel returns one array, in no tuple.
+
+    def outputs(self, wrt: tuple[int, ...]) -> list[str]:
+        written = (f"`{self.names[i]}` after the call" for i in self.written)
+        return [*self.results, *written, *(f"the gradient of `{self.names[i]}`" for i in wrt)]
+
+
+class Measured(NamedTuple):
+    """What the reference makes of one output."""
+
+    dtype: str  # Empty for a Python number.
+    plain: Array  # As it runs.
+    truth: Array  # In float64.
+    spread: Array  # The standard deviation of runs with the noise of rounding. Infinite where most are not finite.
+    low: Array  # The ends of those runs, whose noise is amplified.
+    high: Array
+    aliases: bool  # It shares memory with an input.

@@ -1,0 +1,53 @@
+"""The command that fuzzes a user's kernel against their own reference."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from difffuzz.cli import fuzzing, options
+
+
+@click.command()
+@click.argument("file", metavar="[PROBLEM.py] FILE.py")
+@click.argument("solution", required=False, metavar="")
+@click.option("--reference", metavar="NAME", help="Default: reference, or KernelBench's Model.")
+@click.option("--kernel", metavar="NAME", help="Default: kernel, or KernelBench's ModelNew.")
+@click.option("--example", metavar="NAME", help="Default: example, or KernelBench's get_inputs.")
+@options.names("--size", metavar="[AXIS=]LOW..HIGH", help="Lengths, such as x.1=64..4096 for x.shape[1].")
+@options.names("--multiple-of", metavar="[AXIS=]N", help="Only lengths that are multiples of N.")
+@options.names("--range", metavar="[ARG=]LOW..HIGH", help="Values, such as x=-1..1.")
+@options.names("--fixed", metavar="ARG", help="Keep this argument as the example has it.")
+@options.names("--dtype", help="Float dtypes to try in place of the example's.")
+@options.names("--gradient", metavar="ARG", help="Check the gradient of this argument too.")
+@options.names("--overwrite", metavar="ARG", help="The kernel may overwrite this argument, `cotangent` or `result`.")
+@click.option("--precision", metavar="NAME", help="The kernel may compute in tf32, float16 or bfloat16.")
+@click.option("--packed", is_flag=True, help="Only the example's memory layouts.")
+@click.option("--specials", is_flag=True, help="Infinities and NaNs too.")
+@click.option("--deterministic", is_flag=True, help="Two calls on one input must give the same bits.")
+@fuzzing.extent
+@options.corpus_option
+@options.jobs_option
+@options.strict_option
+@options.json_option
+@options.junit_option
+def compare(file: str, solution: str | None, json_path: str | None, junit_path: str | None, **given: Any) -> None:
+    """Fuzz a kernel against its reference, with no tolerance to choose.
+
+    FILE.py defines `reference`, `kernel`, and `example()`, which returns their arguments. Two files are KernelBench's
+    problem and solution.
+    """
+    start = time.monotonic()
+    from difffuzz.backends.spec import Spec, existing
+    from difffuzz.case.limits import Limits
+    from difffuzz.cli import campaigns
+    from difffuzz.config import settings
+
+    names = {role: given.pop(role) for role in ("reference", "kernel", "example")}
+    limits = {name: value for name in Limits._fields if (value := given.pop(name))}
+    spec = settings.load().configured(Spec(existing(solution or file, ".", "file")))
+    spec = spec.naming(**names, problem=solution and file)
+    spec = replace(spec, limits=spec.limits._replace(**limits), is_pair=True)
+    flags = campaigns.Flags(backends=(), ops=(), dtypes=(), target=(), **given)
+    campaigns.run_and_report(campaigns.prepare(flags, start, pair=spec), flags, json_path, junit_path)

@@ -1,0 +1,114 @@
+"""`compare` from Python and pytest. The functions travel to a worker, so that a crash or a hang is only a finding."""
+
+import contextlib
+import inspect
+import re
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from difffuzz.backends.spec import Spec
+from difffuzz.campaign.check import Finding, finding_of
+from difffuzz.campaign.events import Plan
+from difffuzz.campaign.fuzz import fuzz
+from difffuzz.campaign.run import Run
+from difffuzz.config.settings import limits_from, seconds
+from difffuzz.errors import InputError
+from difffuzz.findings.corpus import Corpus
+from difffuzz.reports.terminal import pair_summary
+
+FILE = """import pathlib, pickle, sys
+sys.path[:0] = {path!r}
+kernel, reference, arguments = pickle.loads(pathlib.Path(__file__).with_suffix(".pickle").read_bytes())
+def example():
+    return arguments
+"""
+
+
+@dataclass(frozen=True)
+class Compared:
+    passed: bool  # There is no finding, and the kernel took most inputs.
+    findings: list[Finding]
+    cases: int  # Those that were judged.
+    skipped: int
+    undecided: int  # Values.
+    summary: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+def compare(
+    kernel: Any, reference: Any, /, *example: Any, budget: str | float = "10s", seed: int = 0, **limits: Any
+) -> Compared:
+    """Fuzz `kernel` against `reference` on inputs like `example`. A dict at its end holds keywords. Nothing is saved.
+
+    `limits` are the flags of `difffuzz compare`, such as `multiple_of="x.1=64"` or `packed=True`.
+    """
+    return _compared(kernel, reference, example, limits, seed, seconds(str(budget)), None)
+
+
+def assert_equivalent(
+    kernel: Any, reference: Any, /, *example: Any, cases: int = 300, seed: int = 0, **limits: Any
+) -> None:
+    """Like `compare`, but on the same `cases` every time. Fails with the verdict on the first finding."""
+    __tracebackhide__ = True
+    if cases < 1:
+        raise InputError("`cases` must be at least 1")
+    if not (result := _compared(kernel, reference, example, limits, seed, None, cases)).passed:
+        raise AssertionError(f"the kernel is not equivalent to its reference\n\n{result}")
+
+
+def _compared(
+    kernel: Any,
+    reference: Any,
+    example: Any,
+    limits: dict[str, Any],
+    seed: int,
+    budget: float | None,
+    cases: int | None,
+) -> Compared:
+    with tempfile.TemporaryDirectory() as folder:
+        spec = Spec(_written(Path(folder), kernel, reference, example), limits=limits_from(limits), is_pair=True)
+        run = Run(Plan((spec,), (), seed, time.monotonic(), budget, cases), Corpus(Path(folder)))
+        with contextlib.closing(fuzz(run.plan)) as events:
+            for finding in run.follow(events):
+                if finding and cases:
+                    break
+        if not run.hits:
+            run.save_the_unsettled()
+    if run.tally.faults:
+        raise RuntimeError(f"difffuzz itself failed:\n{next(iter(run.tally.faults))}")
+    totals, (label,) = run.tally.totals(), run.backends
+    findings = [finding_of(each.entry, label) for each in run.findings]
+    judged, skipped, undecided = (totals[label, each] for each in ("cases", "skipped", "undecided"))
+    passed = bool(judged) and not (findings or run.refusing())
+    return Compared(passed, findings, judged, skipped, undecided, pair_summary(run))
+
+
+def _written(folder: Path, kernel: Any, reference: Any, example: Any) -> str:
+    """A pair's file. It is named after the kernel, as reports then are."""
+    if not (callable(kernel) and callable(reference)):
+        raise InputError("give the kernel first, then the reference, and then their arguments")
+    name = re.sub(r"\W", "", getattr(kernel, "__name__", type(kernel).__name__))
+    file = folder / f"{name}.py"
+    with contextlib.ExitStack() as stack:
+        for module in filter(None, {inspect.getmodule(kernel), inspect.getmodule(reference)}):
+            # A worker cannot import a test that pytest has loaded by its path.
+            if vars(module).get("__file__") and not PathFinder.find_spec(module.__name__.partition(".")[0]):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            file.with_suffix(".pickle").write_bytes(cloudpickle.dumps((kernel, reference, example)))
+        except Exception as error:
+            raise InputError(
+                f"the functions cannot be sent to another process: {error}. Define them in a module"
+            ) from None
+    file.write_text(FILE.format(path=[str(Path(each).absolute()) for each in sys.path]), "utf-8")
+    return str(file)

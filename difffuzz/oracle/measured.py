@@ -1,0 +1,200 @@
+"""The verdict on a pair's kernel. The tolerance of each element is the rounding noise that its reference shows."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from difffuzz.case.domain import pair_of
+from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array, cast, ulp
+from difffuzz.case.model import Case, Data, Outcome
+from difffuzz.case.pair import MISDEEDS, Measured
+from difffuzz.case.text import number
+from difffuzz.oracle.classify import LARGEST_IMPRECISION, MOST_ULPS
+from difffuzz.oracle.discrepancy import FATAL, POISONS, Discrepancy, Kind, Verdict
+
+FOR_AN_ELEMENT = 24  # Times its noise.
+FOR_THE_RMS = 5
+PAST_THE_ENDS = 1.25  # Of the noisy runs, which have been on both sides of any discontinuity within reach.
+# Noisy runs of the reference. More only widen the tolerance, so the first count that passes a result is final.
+SAMPLES, SAMPLES_TO_CONFIRM = (0, 6, 24), (0, 6, 64)
+LARGE = 2**14  # Elements. If so large a case is wrong in most of its results, a few runs show that.
+INVALID = "the reference refuses the input"
+EXAMPLE = "a result, as the input is the example"
+Measure = Callable[[int, int], list[Measured] | str]  # From a row and a count of noisy runs.
+
+
+class Held(NamedTuple):
+    """One output against its reference."""
+
+    wrong: Array
+    judged: Array
+    times: Array  # Each element's error, in units of its noise.
+    allowed: Array  # The largest error of each.
+    scale: float  # The RMS of the true values.
+
+
+def invalid(outcome: Outcome, measure: Measure) -> bool:
+    """Whatever a kernel does with an input that its reference refuses is no finding."""
+    return any(isinstance(measure(row, 0), str) for row in outcome.rows)
+
+
+def judge_pair(case: Case, outcome: Outcome, measure: Measure, precise: bool, one_framework: bool) -> Verdict:
+    """For a valid input. A result has one row."""
+    row = outcome.rows[0]
+    if outcome.status in FATAL:
+        return Verdict([Discrepancy("hang" if outcome.status == "hang" else "crash", row=row, got=outcome.message)])
+    if outcome.status == "poisoned" or (outcome.status == "raised" and case.call.params["example"]):
+        want = POISONS if outcome.status == "poisoned" else EXAMPLE
+        return Verdict([Discrepancy("error", row=row, dtype=case.dtype, got=outcome.message, want=want)])
+    first = measure(row, 0)
+    if outcome.status != "returned" or isinstance(first, str):
+        return Verdict()
+    verdict = Verdict([*_misdeeds(case, outcome, first), *_mismatches(case, outcome, first, one_framework)], cases=1)
+    if any(each.kind == "shape" for each in verdict.discrepancies):
+        return verdict
+    with np.errstate(all="ignore"):
+        for samples in SAMPLES_TO_CONFIRM if precise else SAMPLES:
+            if isinstance(answer := measure(row, samples), str):
+                return Verdict(verdict.discrepancies)
+            measured = answer
+            held = [hold(case, n, *each) for n, each in enumerate(zip(outcome.outputs, measured))]
+            plainly = samples and not precise and case.elements > LARGE and any(map(_is_mostly_wrong, held))
+            if plainly or not any(each.wrong.any() for each in held):
+                break
+        failing = (n for n, each in enumerate(held) if each.wrong.any())
+        if (n := next(failing, None)) is not None:  # A wrong result spoils its gradients.
+            verdict.discrepancies.append(_worst(row, n, outcome.outputs[n], measured[n], held[n]))
+    verdict.values = sum(int(each.judged.sum()) for each in held)
+    verdict.undefined = sum(int((np.isnan(m.truth) & ~each.judged).sum()) for m, each in zip(measured, held))
+    verdict.undecided = sum(each.judged.size for each in held) - verdict.values - verdict.undefined
+    verdict.telling = int(any((each.judged & (m.truth != 0)).any() for m, each in zip(measured, held)))
+    verdict.cases = int(bool(verdict.values or verdict.discrepancies))
+    return verdict
+
+
+def _is_mostly_wrong(held: Held) -> bool:
+    return bool(held.wrong.sum() * 4 > held.wrong.size)
+
+
+def _misdeeds(case: Case, outcome: Outcome, measured: Sequence[Measured]) -> Iterator[Discrepancy]:
+    params, names = case.call.params, pair_of(case).names
+    for row, buffer, position, _, _, misdeed in outcome.strays:
+        allowed = {
+            "aliases-input": misdeed == "aliases-input" and position < len(measured) and measured[position].aliases,
+            "changed-cotangent": "cotangent" in params["overwrite"],
+            "reuses-its-result": "result" in params["overwrite"],
+            "unrepeatable": not params["deterministic"],
+        }
+        if not allowed.get(misdeed):
+            words = MISDEEDS[misdeed].format(f"`{names[min(buffer, len(names) - 1)]}`")
+            yield Discrepancy("memory", row=row, output=buffer, index=(position,), got=words, want=misdeed)
+
+
+def _mismatches(case: Case, outcome: Outcome, measured: Sequence[Measured], strictly: bool) -> Iterator[Discrepancy]:
+    """Frameworks differ in their default widths, so a port may keep the inputs' floats, and pick its own integers."""
+    row, inputs = outcome.rows[0], {case.dtype_of(view) for view in case.inputs if not view.scalar}
+    got, want = [values.shape[1:] for _, values in outcome.outputs], [each.truth.shape for each in measured]
+    if got != want:
+        yield Discrepancy("shape", row=row, dtype=case.dtype, got=str(got), want=str(want))
+        return
+    for output, ((dtype, _), each) in enumerate(zip(outcome.outputs, measured)):
+        alike = {dtype, each.dtype} <= set(INTEGERS) or (dtype in inputs and {dtype, each.dtype} <= set(FORMATS))
+        if each.dtype not in ("", dtype) and (strictly or not alike):
+            yield Discrepancy("dtype", row=row, output=output, dtype=dtype, got=dtype, want=each.dtype)
+            return
+
+
+def hold(case: Case, output: int, result: Data, measured: Measured) -> Held:
+    dtype, got, truth = result.dtype, result.values[0, ...], measured.truth
+    if truth.dtype.kind not in "fc":
+        # Where rounding or a tie moves a choice, the noisy runs have not met every answer that is right.
+        certain = (measured.low == measured.high) & (measured.plain == truth)
+        wrong = certain & (got != truth)
+        return Held(wrong, certain | (got == truth), wrong * 1.0, np.zeros(got.shape), 0.0)
+    precision = case.call.params["precision"]
+    dtypes = [each for each in (dtype, measured.dtype, precision * (precision in HALVES)) if each in FORMATS]
+    form = FORMATS[max(dtypes or ["float64"], key=lambda each: FORMATS[each].unit)]
+    finite = np.isfinite(truth) & np.isfinite(measured.plain) & np.isfinite(measured.spread)
+    scale = _rms(truth[finite])
+    # Another honest formula may cancel where the reference's does not, so no element is held to much less than most.
+    least = form.unit * (np.abs(truth) / 2 + scale / 4) + (form.tiny if "float16" in dtypes else form.normal)
+    noise = np.hypot(np.hypot(measured.spread, np.abs(measured.plain - truth)), least)
+    reach = PAST_THE_ENDS * np.fmax(np.abs(measured.high - truth), np.abs(measured.low - truth))
+    allowed, error = np.fmax(FOR_AN_ELEMENT * noise, reach), np.abs(got - truth)
+    may_overflow = np.isinf(got) & (np.abs(truth) + allowed > form.largest)
+    wrong = finite & ~(error <= allowed) & ~may_overflow
+    times = np.where(finite & ~may_overflow, error / noise, 0)
+    if not wrong.any() and _is_noisy(times[finite & ~_is_at_an_end(got, measured)]):
+        wrong, allowed = times > FOR_THE_RMS, FOR_THE_RMS * noise
+    decided = wrong | (error <= FOR_AN_ELEMENT * least) | (finite & (allowed < np.fmax(np.abs(truth), scale)))
+    due = _is_due(case, output, measured)
+    wrong = wrong | (due & (got != measured.plain) & ~(np.isnan(got) & np.isnan(truth)))
+    return Held(wrong, decided | due, times, allowed, scale)
+
+
+def _is_due(case: Case, output: int, measured: Measured) -> Array:
+    """Where an infinity is the answer, or a NaN that was passed in comes out. Gradients have no rule for these."""
+    if output >= len(pair_of(case).outputs(())):
+        return np.False_
+    given_nan = any(np.isnan(values).any() for _, values in case.buffers)
+    infinite = np.isinf(measured.truth) & (measured.truth == measured.plain)
+    return infinite | (given_nan & np.isnan(measured.truth) & np.isnan(measured.plain))
+
+
+def _is_at_an_end(got: Array, measured: Measured) -> Array:
+    """As on the other side of a discontinuity."""
+    near = np.abs(measured.high - measured.low) / 32
+    return (np.abs(got - measured.low) <= near) | (np.abs(got - measured.high) <= near)
+
+
+def _is_noisy(times: Array) -> bool:
+    """Errors that are all alike may be one error, so they count as few."""
+    if _rms(times) <= FOR_THE_RMS:
+        return False
+    distinct = len(np.unique(np.round(times, 1)))
+    return _rms(times) > FOR_THE_RMS + (FOR_AN_ELEMENT - FOR_THE_RMS) / math.sqrt(distinct)
+
+
+def _rms(values: Array) -> float:
+    top = float(np.abs(values).max(initial=0))
+    return top * float(np.sqrt(np.mean(np.abs(values / top) ** 2))) if top else 0.0
+
+
+def _worst(row: int, output: int, result: Data, measured: Measured, held: Held) -> Discrepancy:
+    dtype, got, truth = result.dtype, result.values[0, ...], measured.truth
+    at = np.unravel_index(np.argmax(np.where(held.wrong, np.nan_to_num(held.times, nan=np.inf), -1)), got.shape)
+    kind: Kind = "value"
+    measures: dict[str, Array] = {}
+    if dtype in FORMATS and np.isfinite(got[at]) and np.isfinite(truth[at]):
+        error, spacing = abs(got[at] - truth[at]), ulp(truth[at], dtype)
+        kind = "precision" if error < LARGEST_IMPRECISION * max(abs(truth[at]), held.scale) else "value"
+        both = np.isfinite(got) & np.isfinite(truth)
+        sizes = {"ulps": error / spacing, "bound": held.allowed[at] / spacing}
+        sizes["rms"] = _rms((got - truth)[both]) / (held.scale or math.inf)
+        measures = {name: float(np.fmin(size, MOST_ULPS)) for name, size in sizes.items()}
+    elif dtype in FORMATS:
+        kind = "overflow" if np.isinf(got[at]) and np.isfinite(truth[at]) else "special-value"
+    return Discrepancy(
+        kind,
+        row=row,
+        output=output,
+        index=tuple(map(int, at)),
+        dtype=dtype,
+        got=number(got[at], dtype),
+        want=number(cast(truth[at], dtype), dtype),
+        exact=str(truth[at]),
+        wrong=int(held.wrong.sum()),
+        total=got.size,
+        **_ends(truth[at], float(held.allowed[at]), dtype),
+        **measures,
+    )
+
+
+def _ends(truth: Array, allowed: float, dtype: str) -> dict[str, Array]:
+    if dtype not in FORMATS or not np.isfinite(truth):
+        return {}
+    if np.iscomplexobj(truth):
+        return {"high": repr(allowed)}
+    return {"low": number(truth - allowed, dtype), "high": number(truth + allowed, dtype)}

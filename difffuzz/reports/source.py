@@ -1,0 +1,123 @@
+"""The parts that all reproducer scripts have. Of an entry's own text, only numbers and escaped strings get in."""
+
+import cmath
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from difffuzz.backends.client import HANG_SECONDS
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, STORAGE, Array
+from difffuzz.case.model import Data, View
+from difffuzz.case.text import number, runs
+from difffuzz.findings.entry import Entry
+from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.reports.finding import subject, symptom
+from difffuzz.triage.unsteady import tries_for
+
+
+def title(entry: Entry) -> str:
+    version = entry.answers[0].version if entry.answers else ""
+    processor = entry.machine.get("processor", "unknown processor")  # Kernels are picked by it.
+    words = f"{entry.id}: {subject(entry)} on {entry.backend} {version} ({processor}); {symptom(entry)}"
+    return f"# {ascii(words)[1:-1]}"
+
+
+def tries(entry: Entry) -> int:
+    return tries_for(entry.rate) if entry.repeats == "flaky" else 1
+
+
+def repeated(times: int, lines: list[str]) -> list[str]:
+    return [f"for _ in range({times}):", *indented(lines)] if times > 1 else lines
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def survived(failure: Discrepancy, call: list[str]) -> list[str]:
+    """For a crash or a hang."""
+    guard = ["import faulthandler", f"faulthandler.dump_traceback_later({HANG_SECONDS}, exit=True)"]
+    tried = ["try:", *indented(call), "except Exception as error:"]
+    return [*guard * (failure.kind == "hang"), *tried, f"    print(error)  # An exception is no {failure.kind}."]
+
+
+def assertion(failure: Discrepancy, result: str, unloaded: str, shapes: str) -> list[str]:
+    """For a wrong shape, dtype or value. Takes the source of the result, of its values, and of all results' shapes."""
+    if failure.kind == "shape":
+        right = [tuple(map(int, re.findall(r"\d+", each))) for each in re.findall(r"\((.*?)\)", failure.want)]
+        return [f"got = {shapes}", f"assert got == {right}, f'got shape {{got}}, expected {right}'"]
+    if failure.kind == "dtype":
+        want = re.sub(r"\W", "", failure.want.split()[-1].replace("index", "int"))
+        test = f"{want!r} in got" if " " in failure.want else f"got == {want!r}"
+        return [f"got = str({result}.dtype).split('.')[-1].lower()", f"assert {test}, f'got {{got}}, expected {want}'"]
+    place = ", ".join(map(str, failure.index)) or "()"
+    shown = re.sub(r"[^\w.+-]", "", failure.want)
+    return [f"got = {unloaded}[{place}]", f"assert {_is_right(failure)}, f'got {{got!s}}, expected {shown}'"]
+
+
+def _is_right(failure: Discrepancy) -> str:
+    want = literal(failure.want)
+    if failure.dtype in COMPLEX:
+        return _complex_is_right(complex(failure.want), complex(failure.got), literal(failure.high))
+    if failure.want == "nan":
+        return "np.isnan(got)"
+    if failure.trigger == "signed-zero":
+        return f"got == 0 and {'' if want[0] == '-' else 'not '}np.signbit(got)"
+    typed = f"np.{STORAGE[failure.dtype]}({{}})" if failure.dtype in FORMATS and failure.dtype != "float64" else "{}"
+    if failure.low == failure.high:
+        return f"got == {typed.format(want)}"
+    return f"{typed.format(literal(failure.low))} <= got <= {typed.format(literal(failure.high))}"
+
+
+def _complex_is_right(want: complex, got: complex, radius: str) -> str:
+    if cmath.isfinite(want) and want != got:
+        return f"abs(complex(got) - {literal(number(want, 'complex128'))}) <= {radius}"
+    tests = []
+    for name, right, given in (("got.real", want.real, got.real), ("got.imag", want.imag, got.imag)):
+        if right != right:
+            tests.append(f"np.isnan({name})")
+        elif right == given == 0 and np.signbit(right) != np.signbit(given):
+            tests.append(f"{'' if np.signbit(right) else 'not '}np.signbit({name})")
+        else:
+            tests.append(f"np.isclose({name}, {literal(repr(right))}, rtol=0, atol={radius})")
+    return " and ".join(tests)
+
+
+def literal(text: str) -> str:
+    """Source for a number. Anything else raises ValueError."""
+    if text in ("True", "False"):
+        return text
+    if text.endswith("j"):
+        value = complex(text)
+        return f"complex({literal(repr(value.real))}, {literal(repr(value.imag))})"
+    return str(int(text)) if text.lstrip("-").isdigit() else re.sub(r"nan|inf", r"np.\g<0>", repr(float(text)))
+
+
+def array(buffer: Data, view: View | None) -> str:
+    """In the view's shape, or flat."""
+    dtype, values = buffer.dtype, buffer.values[0]
+    shape, storage = view.shape if view else values.shape, STORAGE[dtype].name
+
+    def word(value: Array) -> str:
+        negative_nan = dtype in FLOATS and value != value and np.signbit(value)
+        return "-" * bool(negative_nan) + literal(number(value, storage))
+
+    if view and not shape:
+        forms = {
+            "python": "{}",
+            "numpy": f"np.{storage}({{}})".replace("bool", "bool_"),
+            "": f"np.array({{}}, {storage!r})",
+        }
+        return forms[view.scalar].format(word(values[0]))
+    stretches = runs(values)
+    if not stretches or (len(stretches) == 1 and values.size > 2):
+        return f"np.full({shape[0] if len(shape) == 1 else shape}, {word(values[0]) if stretches else 0}, {storage!r})"
+    reshape = f".reshape{shape}" * (len(shape) > 1)
+    period = next((n for n in range(2, 9) if values.size > 2 * n and values[n:].tobytes() == values[:-n].tobytes()), 0)
+    if period:
+        return f"np.resize(np.array([{', '.join(map(word, values[:period]))}], {storage!r}), {shape})"
+    if len(stretches) * 3 < values.size:
+        words, counts = ", ".join(word(value) for value, _ in stretches), [count for _, count in stretches]
+        return f"np.array([{words}], {storage!r}).repeat({counts}){reshape}"
+    return f"np.array([{', '.join(map(word, values))}], {storage!r}){reshape}"
