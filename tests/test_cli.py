@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import difffuzz
-from difffuzz.cli.options import seconds
+from difffuzz.config.settings import seconds
 
 
 @pytest.mark.parametrize(

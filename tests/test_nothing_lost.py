@@ -153,7 +153,7 @@ def changed(*path, to):
 VIEW = ("case", "calls", 0, "args", 0)
 DAMAGE = {
     "truncated": (json.dumps(ENTRY)[:200], "truncated"),
-    "newer": (changed("format", to=3), "format 3"),
+    "newer": (changed("format", to=99), "format 99"),
     "outside": (changed(*VIEW, "offset", to=5), "outside its buffer"),
     "backwards": (changed(*VIEW, to={"buffer": 0, "shape": [2], "strides": [-1]}), "outside its buffer"),
     "huge-view": (changed(*VIEW, to={"buffer": 0, "shape": [10**6] * 2, "strides": [0, 0]}), "elements"),

@@ -112,7 +112,8 @@ class Corpus:
         chosen = []
         for name in names:
             path = Path(name.strip())
-            matches = [entry for entry in self.entries.values() if name.strip().lower() in (entry.id, entry.group)]
+            wanted = name.strip().lower()
+            matches = [entry for entry in self.entries.values() if wanted in (entry.id.lower(), entry.group.lower())]
             if not matches and (os.path.exists(path) or path.suffix == ".json"):
                 matches = self.load(_files(path) if path.is_dir() else [path])
             elif not matches and not any(f"{os.sep}{path}.json" in message for message in self.damaged):

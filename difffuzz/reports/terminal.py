@@ -26,7 +26,7 @@ PLAIN_EVERY = 15.0
 
 def status(run: Run, inputs: int) -> str:
     findings = run.findings
-    found = f"{len(findings)} findings, {sum(each.new for each in findings)} new"
+    found = f"{len(findings)} finding{'s' * (len(findings) != 1)}, {sum(each.new for each in findings)} new"
     if inputs:
         done = sum(each.inputs + each.skipped for each in run.accuracy.values()) / max(len(run.backends), 1)
         bar = ("━" * int(BAR * done / inputs)).ljust(BAR, "·")
@@ -197,7 +197,7 @@ def _verdict(run: Run) -> str:
     known = sum(each.entry.status == "accepted" for each in run.findings)
     elsewhere = len(run.findings) - len(failing) - known
     return (
-        f"Open findings: {len(failing)}, in {groups} groups, {new} new. Known: {known}. "
+        f"Open findings: {len(failing)}, in {groups} group{'s' * (groups != 1)}, {new} new. Known: {known}. "
         + f"On backends that are no target: {elsewhere}. " * bool(elsewhere)
         + f"Saved in {run.corpus.folder}. Seed {run.plan.seed}, {run.seconds:.0f} s."
     )

@@ -83,10 +83,12 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
 
 
 def _refused(run: Run, label: str) -> list[str]:
-    took, found = _counts(run, label, False), []
+    took, found, totals = _counts(run, label, False), [], run.tally.totals()
+    # Where many inputs are refused for another reason, chance alone gives a few in a row.
+    enough = ENOUGH * (1 + totals[label, "skipped"] / max(totals[label, "cases"], 1)) ** 1.5
     for topic, counts in _counts(run, label, True).items():
         if ".shape[" not in topic:
-            alike = [value for value, count in counts.items() if count >= max(ENOUGH, 10 * took[topic].get(value, 0))]
+            alike = [value for value, count in counts.items() if count >= max(enough, 10 * took[topic].get(value, 0))]
             found += [f"{topic} that are {', '.join(alike)}"] * bool(alike and topic != "values")
         elif len(taken := [*map(int, took[topic])]) > 2:
             step, longest = math.gcd(*taken), max(taken)

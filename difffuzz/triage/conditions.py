@@ -97,12 +97,22 @@ class Experiments:
 
     def _values(self) -> Iterator[Condition]:
         """Values like the example's cure it, three times over."""
-        case, rng = self.trial.case, np.random.default_rng(0)
-        for number, (leaf, (_, values)) in enumerate(zip(self.domain.leaves, operands_of(case))):
+        rng = np.random.default_rng(0)
+        for number, (leaf, (_, values)) in enumerate(zip(self.domain.leaves, operands_of(self.trial.case))):
             if values.size and (words := _unlike(values, leaf)):
+                case = self._with_room(number, values.size + 1)
                 others = (_usual(rng, leaf, values.shape) for _ in range(1 if leaf.scalar else 3))
                 if all(self._passes(self.domain.with_operand(case, number, each)) for each in others):
                     yield Condition("values", f"only when `{leaf.name}` {words}")
+
+    def _with_room(self, number: int, length: int) -> Case:
+        """For distinct indices in that operand, if it fails that way too."""
+        case = self.trial.case
+        for n in self.domain.leaves[number].indexes:
+            axis = self.domain.axes[n]
+            if self._lengths[n] < length and all(leaf != number for leaf, _, _ in axis.places):
+                case = self.domain.with_length(case, n, axis.nearest(length))
+        return case if case is self.trial.case or self._fails(case) else self.trial.case
 
     @cached_property
     def _lengths(self) -> list[int]:
@@ -130,9 +140,12 @@ class Experiments:
     def _remainder(self, n: int) -> list[str]:
         """It passes at two multiples of a block, and fails again between them."""
         axis, length = self.domain.axes[n], self._lengths[n]
-        for block in (each for each in BLOCKS if length % each and axis.step == axis.places[0][2] == 1):
+        blocks = sorted(
+            each for each in {*BLOCKS, axis.length} if each <= min(max(length, axis.length, 128), BLOCKS[-1])
+        )
+        for block in (each for each in blocks if length % each and axis.step == axis.places[0][2] == 1):
             whole = length - length % block + block
-            if whole + block > axis.most or (block > max(length, axis.length, 128)):
+            if whole + block > axis.most:
                 break
             if self._passes(self._at(n, whole)) and self._passes(self._at(n, whole + block)):
                 if length > SHORT and length % block == 1 and self._passes(self._at(n, length + 1)):

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.backends.adapters.pairs.noise import AMPLIFIED, Noise
+from difffuzz.backends.adapters.pairs.noise import Noise
 from difffuzz.backends.pairs import blind, frameworks, trees
 from difffuzz.backends.pairs.source import Source, described, state
+from difffuzz.backends.pairs.spread import Spread, floor, ordinary, size_of
 from difffuzz.case.domain import operands_of, pair_of
 from difffuzz.case.dtypes import FORMATS, Array, bits
 from difffuzz.case.model import Case, Data, Outcome, Stray
@@ -125,20 +126,29 @@ class PairRunner:
         except Exception:  # Not all of its steps can be seen.
             widened = functools.partial(blind.widened, self._outputs, case, plain)
             truth = widened(0)
-        tallies = [_Spread(each) for each in truth]
+        tallies = [Spread(each) for each in truth]
         for sample in range(1, samples + 1):
             with contextlib.suppress(Exception):  # Noise may push an index out of its axis.
                 for tally, values in zip(tallies, widened(sample)):
                     tally.add(values)
+        floors = [0.0] * len(plain)
+        with contextlib.suppress(Exception):  # The reference may refuse those values.
+            floors = [*map(floor, self._outputs(ordinary(case, self._sizes)), plain)] if samples else floors
         return [
             Measured(
                 dtype * hasattr(result, "dtype"),
                 values,
-                *tally.summary(samples),
+                *tally.summary(samples, least),
                 any(_share(result, h) for h in holders),
             )
-            for (dtype, values), result, tally in zip(plain, results, tallies)
+            for (dtype, values), result, tally, least in zip(plain, results, tallies, floors)
         ]
+
+    @functools.cached_property
+    def _sizes(self) -> list[float]:
+        """Of the example's values."""
+        own = [*trees.leaves((self.source.args, self.source.kwargs)), *state(self.source.reference).values()]
+        return [size_of(frameworks.unloaded(each).values) for each in own]
 
     def _stepwise(self, case: Case, sample: int) -> list[Array]:
         program, (_, arrays) = self.program(case, "reference", self.framework), self.loaded(case, self.framework)
@@ -148,25 +158,6 @@ class PairRunner:
     def _outputs(self, case: Case) -> list[Array]:
         with frameworks.named(self.framework).doubles(any(dtype == "float64" for dtype, _ in case.buffers)):
             return [frameworks.unloaded(each).values for each in self.plain(case)[0]]
-
-
-class _Spread:
-    """Of noisy runs around the truth."""
-
-    def __init__(self, truth: Array) -> None:
-        self._truth = self._low = self._high = truth
-        self._squares, self._count = np.zeros(()), np.zeros((), int)
-
-    def add(self, values: Array) -> None:
-        if values.shape == self._truth.shape:
-            self._low, self._high = np.fmin(self._low, values), np.fmax(self._high, values)
-            if values.dtype.kind in "fc":
-                finite = np.isfinite(squares := np.abs(values - self._truth) ** 2)
-                self._squares, self._count = self._squares + np.where(finite, squares, 0), self._count + finite
-
-    def summary(self, samples: int) -> tuple[Array, Array, Array, Array]:
-        spread = np.sqrt(self._squares / np.maximum(self._count, 1)) / AMPLIFIED
-        return self._truth, np.where(3 * self._count >= samples, spread, np.inf), self._low, self._high
 
 
 def _structure(case: Case) -> object:

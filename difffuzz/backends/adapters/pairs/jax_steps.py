@@ -12,71 +12,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, is_repetitive
+from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, is_repetitive, words
 from difffuzz.case.dtypes import Array
 
-EXACT = frozenset(
-    [
-        "abs",
-        "broadcast_in_dim",
-        "ceil",
-        "clamp",
-        "concatenate",
-        "copy",
-        "copy_p",
-        "cummax",
-        "cummin",
-        "device_put",
-        "dynamic_slice",
-        "dynamic_update_slice",
-        "floor",
-        "gather",
-        "iota",
-        "max",
-        "min",
-        "neg",
-        "pad",
-        "reduce_max",
-        "reduce_min",
-        "reduce_window_max",
-        "reduce_window_min",
-        "reshape",
-        "rev",
-        "round",
-        "scatter",
-        "select_n",
-        "sign",
-        "slice",
-        "split",
-        "squeeze",
-        "stack",
-        "stop_gradient",
-        "transpose",
-    ]
-)
-CHOOSING = frozenset(["argmax", "argmin", "sort", "top_k"])
-ROUNDING = frozenset(["add", "add_any", "sub", "mul", "div", "sqrt", "square", "integer_pow", "convert_element_type"])
-PRODUCTS = frozenset(["dot_general", "conv_general_dilated"])
-SUMS = frozenset(
-    [
-        "reduce_sum",
-        "reduce_prod",
-        "reduce_window_sum",
-        "cumsum",
-        "cumprod",
-        "cumlogsumexp",
-        "scatter-add",
-        "scatter_add",
-        "fft",
-        "cholesky",
-        "lu",
-        "qr",
-        "eigh",
-        "svd",
-        "triangular_solve",
-    ]
-)
-CALLS = frozenset(["jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat", "remat2"])
+EXACT = words("""
+    abs broadcast_in_dim ceil clamp concatenate copy copy_p cummax cummin device_put dynamic_slice dynamic_update_slice
+    floor gather iota max min neg pad reduce_max reduce_min reduce_window_max reduce_window_min reshape rev round
+    scatter select_n sign slice split squeeze stack stop_gradient transpose
+""")
+CHOOSING = words("argmax argmin sort top_k")
+ROUNDING = words("add add_any sub mul div sqrt square integer_pow convert_element_type")
+PRODUCTS = words("dot_general conv_general_dilated")
+SUMS = words("""
+    reduce_sum reduce_prod reduce_window_sum cumsum cumprod cumlogsumexp scatter-add scatter_add fft cholesky lu qr eigh
+    svd triangular_solve
+""")
+CALLS = words("jit pjit closed_call custom_jvp_call custom_vjp_call checkpoint remat remat2")
 MOST_COMPILED = 16
 _compiled: dict[object, Any] = {}
 
@@ -90,7 +41,7 @@ def compiled(key: object, make: Callable[[], Any]) -> Any:
 
 
 def doubles(wanted: bool) -> Any:
-    enable = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+    enable = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
     return enable(True) if wanted else contextlib.nullcontext()
 
 

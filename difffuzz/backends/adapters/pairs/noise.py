@@ -24,6 +24,10 @@ UNITS = {
 POOL = 2**18 + 3
 
 
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 @functools.cache
 def _pool() -> Array:
     return np.tile(np.random.default_rng(0).normal(size=POOL), 2)

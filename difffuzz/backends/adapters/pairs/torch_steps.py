@@ -16,15 +16,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, is_repetitive
+from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, is_repetitive, words
 from difffuzz.case.dtypes import Array
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-EXACT = _words("""
+EXACT = words("""
     abs amax amin aminmax cat ceil clamp clamp_max clamp_min clone constant_pad_nd copysign diag_embed diagonal_backward
     embedding empty empty_like empty_strided fill flip floor fmax fmin frac full full_like gather hardtanh im2col index
     index_fill index_select lift_fresh_copy masked_fill masked_scatter masked_select maximum minimum nan_to_num neg
@@ -33,13 +28,13 @@ EXACT = _words("""
     scalar_tensor select_backward select_scatter sgn sign slice_backward slice_scatter stack take threshold_backward
     tril triu trunc where zero zeros zeros_like _unsafe_view upsample_nearest1d upsample_nearest2d
 """)
-CHOOSING = _words("""
+CHOOSING = words("""
     argmax argmin cummax cummin kthvalue max median min sort topk max_pool2d_with_indices max_pool3d_with_indices
     adaptive_max_pool2d
 """)
-ROUNDING = _words("add sub rsub mul div reciprocal sqrt _to_copy copy arange linspace")
-PRODUCTS = _words("mm bmm addmm baddbmm mv addmv dot convolution convolution_backward")
-OVERWRITING = _words("scatter index_copy index_put _index_put_impl")  # Of repeated indices, any may win.
+ROUNDING = words("add sub rsub mul div reciprocal sqrt _to_copy copy arange linspace")
+PRODUCTS = words("mm bmm addmm baddbmm mv addmv dot convolution convolution_backward")
+OVERWRITING = words("scatter index_copy index_put _index_put_impl")  # Of repeated indices, any may win.
 HUGE = 1e300
 
 
