@@ -1,12 +1,20 @@
+import functools
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import difffuzz
+from difffuzz.backends.pairs.runner import PairRunner
+from difffuzz.backends.pairs.source import Source
+from difffuzz.backends.pairs.survey import survey
+from difffuzz.case.domain import with_gradient
+from difffuzz.case.model import View
 from difffuzz.findings.corpus import encode, open_corpus
+from difffuzz.oracle.measured import hold
 from tests.conftest import EXAMPLES, FIXTURE
 
 PAIRS = Path(__file__).with_name("pairs")
@@ -171,3 +179,41 @@ def test_a_tiny_result_of_ordinary_inputs_may_cancel_but_one_of_tiny_inputs_may_
     difffuzz.assert_equivalent(lambda x: np.log(1 + np.exp(-abs(x))), lambda x: np.log1p(np.exp(-abs(x))), x)
     with pytest.raises(AssertionError, match="`x` is small"):
         difffuzz.assert_equivalent(lambda x: np.log(1 + abs(x)), lambda x: np.log1p(abs(x)), x)
+
+
+def _flash(q, k, v):
+    return torch.nn.functional.scaled_dot_product_attention(q[None, None], k[None, None], v[None, None])[0, 0]
+
+
+def _one_by_one(x):
+    powers = (x - x.max()).exp()
+    return powers / torch.from_numpy(np.cumsum(powers.numpy()))[-1]
+
+
+def _honest_pairs():
+    """Each is far from its reference's own error, on these very values."""
+    normal = functools.partial(torch.randn, generator=torch.Generator().manual_seed(0))
+    root, equal = torch.tensor([-1.2734375]).bfloat16(), np.broadcast_to(np.float32(1.429015), (17,))
+    peaked = [(normal(n, 29) * scale).requires_grad_() for n, scale in ((9000, 1), (15, 4), (15, 1))]
+    return {
+        "a root of the slope": (torch.nn.functional.silu, lambda x: x * x.sigmoid(), [root.requires_grad_()]),
+        "half the terms equal": (lambda x: x.softmax(0), _one_by_one, [normal(4096).relu() * 0.1]),
+        "all terms equal": (lambda x: x - x.mean(), lambda x: x - np.cumsum(x)[-1] / np.float32(17), [equal]),
+        "flash attention": (lambda q, k, v: (q @ k.T / 29**0.5).softmax(-1) @ v, _flash, peaked),
+    }
+
+
+@pytest.mark.filterwarnings("ignore:TF32")
+@pytest.mark.parametrize("name", _honest_pairs())
+def test_an_honest_result_lies_within_the_noise_of_its_reference(name):
+    reference, kernel, example = _honest_pairs()[name]
+    names = dict.fromkeys(("file", "problem", "kernel", "reference", "example"), "pair")
+    runner = PairRunner(Source(names, reference, kernel, list, example, {}, "", False))
+    domain = survey(runner).domain
+    views = [View(0, (17,), (0,))] if name == "all terms equal" else []
+    case, wrt = domain.case(domain.example, views), [i for i, leaf in enumerate(domain.leaves) if leaf.gradient]
+    case = with_gradient(case, wrt, np.random.default_rng(0).normal(size=251)) if wrt else case
+    (outcome,) = runner.run(case)
+    for samples in 0, 12:
+        pairs = enumerate(zip(outcome.outputs, runner.measured(case, samples)))
+        assert any(hold(case, n, *each).wrong.any() for n, each in pairs) == (not samples)

@@ -20,10 +20,10 @@ def normal(*shape):
     return torch.randn(shape, requires_grad=True)
 
 
-def swiglu():
+def geglu():
     return (
-        lambda a, b: F.silu(a) * b,
-        lambda a, b: liger.liger_swiglu(a.clone(), b.clone()),
+        lambda a, b: F.gelu(a, approximate="tanh") * b,
+        lambda a, b: liger.liger_geglu(a.clone(), b.clone()),
         [normal(4, 96), normal(4, 96)],
     )
 

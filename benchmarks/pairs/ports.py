@@ -39,3 +39,27 @@ def scan_to_associative_scan():
         return jax.lax.associative_scan(lambda a, b: (a[0] * b[0], b[0] * a[1] + b[1]), (jax.nn.sigmoid(gates), x))[1]
 
     return reference, kernel, [jnp.asarray(normal(30, 4)), jnp.asarray(normal(30, 4)[::-1])]
+
+
+def jax_to_torch():
+    def reference(x, weight):
+        return jax.nn.standardize(jnp.convolve(x, weight, "full"), algorithm="stable")
+
+    def kernel(x, weight):
+        full = F.conv1d(x[None, None], weight.flip(0)[None, None], padding=len(weight) - 1)[0, 0]
+        return F.layer_norm(full, full.shape)
+
+    return reference, kernel, [jnp.asarray(normal(200)), jnp.asarray(normal(9))]
+
+
+def jax_attention():
+    @jax.jit
+    def kernel(q, k, v):
+        scores = jnp.einsum("qhd,khd->hqk", q * q.shape[-1] ** -0.5, k)
+        return jnp.einsum("hqk,khd->qhd", jnp.exp(scores - jax.nn.logsumexp(scores, -1, keepdims=True)), v)
+
+    return (
+        jax.nn.dot_product_attention,
+        kernel,
+        [jnp.asarray(normal(n, 2, 16) * s) for n, s in ((9, 1), (12, 1), (12, -1))],
+    )

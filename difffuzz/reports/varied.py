@@ -51,7 +51,8 @@ def _varied(run: Run, label: str, domain: Domain) -> dict[str, list[str]]:
         if lengths := [*map(int, counts.pop(domain.name(axis), ()))]:
             step = axis.step * axis.places[0][2]
             span = f"{len(lengths)} lengths from {min(lengths):,} to {max(lengths):,}"
-            varied[domain.name(axis)] = [span + f" in steps of {step}" * (step > 1), *_tied(domain, axis.places)]
+            span = span + f" in steps of {step}" * (step > 1) if lengths[1:] else f"only {lengths[0]:,}"
+            varied[domain.name(axis)] = [span, *_tied(domain, axis.places)]
     return varied | {topic: list(values) for topic, values in counts.items()}
 
 
@@ -72,7 +73,7 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
         "no gradients (see --gradient)": not counts["gradients"],
         "finite values (see --specials)": not domain.specials,
         "the example was scaled down to fit": domain.scaled,
-        "the example itself was not run": "the example's" not in counts["values"],
+        "the example itself was not run": "the example's" not in counts["values"] | _counts(run, label, True)["values"],
     }
     return [
         *(f"{domain.name(axis)} = {axis.least * axis.places[0][2]:,}" for axis in axes),
@@ -90,7 +91,9 @@ def _refused(run: Run, label: str) -> list[str]:
         if ".shape[" not in topic:
             alike = [value for value, count in counts.items() if count >= max(enough, 10 * took[topic].get(value, 0))]
             found += [f"{topic} that are {', '.join(alike)}"] * bool(alike and topic != "values")
-        elif len(taken := [*map(int, took[topic])]) > 2:
+        elif len(taken := [*map(int, took[topic])]) == 1 and len(counts) > ENOUGH and totals[label, "cases"] > enough:
+            found.append(f"{topic} unless it is {taken[0]:,} (see --size)")
+        elif len(taken) > 2:
             step, longest = math.gcd(*taken), max(taken)
             if sum(count for value, count in counts.items() if int(value) % step) >= ENOUGH:
                 found.append(f"{topic} unless it is a multiple of {step} (see --multiple-of)")

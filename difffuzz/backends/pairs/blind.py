@@ -7,20 +7,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.backends.adapters.pairs.noise import AMPLIFIED, Noise, is_repetitive
+from difffuzz.backends.adapters.pairs.noise import AMPLIFIED, Noise, repeated
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast
-from difffuzz.case.model import Case, Data
+from difffuzz.case.model import Case, Data, packed_strides
 
 
 def widened(run: Callable[[Case], list[Array]], case: Case, plain: Sequence[Data], sample: int) -> list[Array]:
     """A noisy run has perturbed inputs, and the error that the plain reference makes on those."""
     if not sample:
         return [*map(_wide, run(_in_doubles(case)))]
+    case = _packed(case)  # Or all elements of an expanded input would move together.
     noise = Noise(sample, [case.dtype_of(view) for view in case.inputs], case.call.params["precision"])
     arrays = [view for view in case.inputs if not view.scalar and case.dtype_of(view) in FORMATS]
     fewest = max(min(values.size for _, values in plain), 1)
     terms = max([case.elements // fewest, *(length for view in arrays for length in view.shape)])
-    drifts = any(is_repetitive(np, case.read(view).ravel(), terms) for view in arrays)
+    drifts = max((repeated(np, case.read(view).ravel(), terms) for view in arrays), default=0)
 
     def perturbed(values: Array, dtype: str) -> Array:
         size = noise.of_sum(dtype, terms, drifts) + noise.of_factor(dtype)
@@ -36,6 +37,12 @@ def widened(run: Callable[[Case], list[Array]], case: Case, plain: Sequence[Data
         perturbed(_wide(exact) + AMPLIFIED * (rounded - _wide(exact)), dtype) if dtype in FORMATS else rounded
         for (dtype, _), exact, rounded in zip(plain, run(_in_doubles(near)), run(near))
     ]
+
+
+def _packed(case: Case) -> Case:
+    args = tuple(replace(view, strides=packed_strides(view.shape), offset=0) for view in case.inputs)
+    buffers = (Data(case.dtype_of(view), case.read(view).copy().reshape(1, -1)) for view in case.views)
+    return replace(case, buffers=tuple(buffers), calls=(replace(case.call, args=args),))
 
 
 def _wide(values: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from difffuzz.backends.adapters.pairs.noise import Noise
 from difffuzz.backends.pairs import blind, frameworks, trees
 from difffuzz.backends.pairs.source import Source, described, state
-from difffuzz.backends.pairs.spread import Spread, floor, ordinary, size_of
+from difffuzz.backends.pairs.spread import floor, ordinary, size_of, spreads
 from difffuzz.case.domain import operands_of, pair_of
 from difffuzz.case.dtypes import FORMATS, Array, bits
 from difffuzz.case.model import Case, Data, Outcome, Stray
@@ -120,17 +120,10 @@ class PairRunner:
     def measured(self, case: Case, samples: int) -> list[Measured]:
         results, holders = self.plain(case)
         plain = [*map(frameworks.unloaded, results)]
-        widened: Callable[[int], list[Array]] = functools.partial(self._stepwise, case)
         try:
-            truth = widened(0)
+            tallies = spreads(functools.partial(self._stepwise, case), samples)
         except Exception:  # Not all of its steps can be seen.
-            widened = functools.partial(blind.widened, self._outputs, case, plain)
-            truth = widened(0)
-        tallies = [Spread(each) for each in truth]
-        for sample in range(1, samples + 1):
-            with contextlib.suppress(Exception):  # Noise may push an index out of its axis.
-                for tally, values in zip(tallies, widened(sample)):
-                    tally.add(values)
+            tallies = spreads(functools.partial(blind.widened, self._outputs, case, plain), samples)
         floors = [0.0] * len(plain)
         with contextlib.suppress(Exception):  # The reference may refuse those values.
             floors = [*map(floor, self._outputs(ordinary(case, self._sizes)), plain)] if samples else floors

@@ -6,7 +6,7 @@ the result's usual size, even if the reference's own formula does not.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,6 +33,20 @@ class Spread:
     def summary(self, samples: int, least: float) -> tuple[Array, Array, Array, Array]:
         spread = np.hypot(np.sqrt(self._squares / np.maximum(self._count, 1)) / AMPLIFIED, least)
         return self._truth, np.where(3 * self._count >= samples, spread, np.inf), self._low, self._high
+
+
+def spreads(widened: Callable[[int], list[Array]], samples: int) -> list[Spread]:
+    """One for each output. Noise may push an index out of its axis, so some runs may raise, but not all."""
+    found, errors = [Spread(each) for each in widened(0)], []
+    for sample in range(1, samples + 1):
+        try:
+            for spread, values in zip(found, widened(sample)):
+                spread.add(values)
+        except Exception as error:
+            errors.append(error)
+    if errors and len(errors) == samples:
+        raise errors[0]
+    return found
 
 
 def size_of(values: Array) -> float:

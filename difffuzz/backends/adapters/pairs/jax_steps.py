@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, is_repetitive, words
+from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, repeated, words
 from difffuzz.case.dtypes import Array
 
 EXACT = words("""
@@ -118,7 +118,7 @@ class _Steps:
             args[0] = self._noisy(args[0], 2.0**-45) + JITTER * self._draw(args[0])
         elif sums:
             terms, dtype = _terms(step), nominal[0].dtype.name
-            drifts = terms > LINE and is_repetitive(jnp, args[0].ravel(), terms)
+            drifts = terms > LINE and repeated(jnp, args[0].ravel(), terms)
             size = noise.of_sum(dtype, terms, drifts) + noise.of_factor(dtype) * (name in PRODUCTS)
             args = [self._noisy(each, size) if _is_float(each) else each for each in args]
         results = step.primitive.bind(*args, **params)

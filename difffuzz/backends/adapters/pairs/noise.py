@@ -61,7 +61,8 @@ class Noise:
     def of_sum(self, dtype: str, terms: int, drifts: Any) -> Any:
         """For each term and for the total, as if added one by one in float32 at least.
 
-        Errors mostly cancel, and grow with the root of the count. Those of nearly equal terms add up.
+        Errors mostly cancel, and grow with the root of the count. Those of nearly equal terms add up, and
+        `drifts` is their share.
         """
         return self.of_input(dtype) * (1 + math.sqrt(terms) / 2 + drifts * terms / 8)
 
@@ -70,7 +71,8 @@ class Noise:
         return values + size * (values == 0) * xp.where(draws * (self.sample % 2) < 0, -1.0, 1.0)
 
 
-def is_repetitive(xp: Any, line: Any, terms: int) -> Any:
-    """Whether most of these values are too close to another for a long sum to tell them apart."""
+def repeated(xp: Any, line: Any, terms: int) -> Any:
+    """The share of these values that are too close to another for a long sum to tell them apart, if it is large."""
     ordered = xp.sort(xp.abs(line[:LINE]))
-    return (ordered[1:] - ordered[:-1] < terms * SINGLE * ordered[1:]).sum() > len(ordered) * 0.6
+    share = (ordered[1:] - ordered[:-1] < terms * SINGLE * ordered[1:]).sum() / max(len(ordered), 1)
+    return share * (share > 0.25)

@@ -7,7 +7,7 @@ storage, and so follows views and writes.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, is_repetitive, words
+from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, repeated, words
 from difffuzz.case.dtypes import Array
 
 EXACT = words("""
@@ -35,6 +35,8 @@ CHOOSING = words("""
 ROUNDING = words("add sub rsub mul div reciprocal sqrt _to_copy copy arange linspace")
 PRODUCTS = words("mm bmm addmm baddbmm mv addmv dot convolution convolution_backward")
 OVERWRITING = words("scatter index_copy index_put _index_put_impl")  # Of repeated indices, any may win.
+GATED = words("gelu gelu_backward silu silu_backward mish mish_backward hardswish hardswish_backward")
+SATURATED = 6  # Past this, the gate of such an activation is exactly 0 or 1.
 HUGE = 1e300
 
 
@@ -139,21 +141,32 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         if not noise.sample or not floats or name in EXACT:
             return run()
         dtype = _name(floats[0].dtype)
+        if name in GATED:
+            return [self._gated(name, run, args, floats[0])]
         if name in ROUNDING or torch.Tag.pointwise in func.tags:
             size = noise.of_rounding(dtype) * (1 if name in ROUNDING or floats[0].itemsize < 4 else FUNCTION)
             return [self._rounded(x, real, size) for x, real in zip(run(), reals)]
         places = [i for i, each in enumerate(args) if _is_float(each) and each.numel()][: 2 + (name in PRODUCTS)]
         terms = _terms(name, [args[i] for i in places], floats)
         repeats = [_repeats(args[i], terms) for i in places]
-        drifts = terms > LINE and (all(repeats[-2:]) if name in PRODUCTS else any(repeats[:1]))
+        drifts = terms > LINE and min(repeats[-2:] if name in PRODUCTS else repeats[:1])
         size = noise.of_sum(dtype, terms, drifts)
         for i in places:
             args[i] = self._noisy(args[i], size + noise.of_factor(dtype) * (name in PRODUCTS))
         results = run()
         if name.endswith("softmax") and places:
             results = [self._from_a_logsumexp(name, results[0], args[0], args[1], noise.of_input(dtype))]
-            size = noise.of_sum(dtype, terms, drifts or _repeats(results[0], terms))
+            size = noise.of_sum(dtype, terms, max(drifts, _repeats(results[0], terms)))
+        elif name == "_softmax_backward_data" and places:
+            results = [results[0] + args[1] * self._by_another_route(args[0], args[2], dtype)]
         return [self._rounded(x, real, size + noise.of_rounding(_name(real.dtype))) for x, real in zip(results, reals)]
+
+    def _gated(self, name: str, run: Callable[[], list[Any]], args: list[Any], real: Any) -> Any:
+        """Spelt out, these cancel: x times a gate such as 1 + tanh, whose slope is 1 - tanh²."""
+        at, dtype = int(name.endswith("backward")), _name(real.dtype)
+        args[at] = self._noisy(args[at], self._noise.of_rounding(dtype))
+        lost = self._noise.of_input(dtype) * args[at].abs().clamp(max=SATURATED) * (SATURATED * args[0] if at else 1)
+        return self._rounded(run()[0] + lost * self._draw(lost), real, self._noise.of_rounding(dtype))
 
     def _rounded(self, wide: Any, real: Any, size: float) -> Any:
         """A result below the normal range may be rounded, or flushed. Either way it keeps its sign."""
@@ -165,6 +178,11 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             return wide
         flushes = self._noise.sample % 4 > 1 and real.dtype != torch.float16
         return torch.where(small, wide * 0 if flushes else wide.to(real.dtype).to(wide.dtype), wide)
+
+    def _by_another_route(self, cotangent: Any, axis: int, dtype: str) -> Any:
+        """Flash attention takes a row's weighted cotangent from its own output, so the two errors do not cancel."""
+        size = self._noise.of_sum(dtype, LINE, 0) + self._noise.of_factor(dtype)
+        return size * cotangent.nan_to_num(0, 0, 0).abs().mean() * self._draw(cotangent.sum(axis, keepdim=True))
 
     def _from_a_logsumexp(self, name: str, result: Any, logits: Any, axis: int, size: float) -> Any:
         """Flash attention rebuilds probabilities from a stored logsumexp, which is rounded at the logits' size."""
@@ -185,13 +203,11 @@ def _terms(name: str, operands: list[Any], results: list[Any]) -> int:
     return int(ratio if name in ("sum", "mean") else max(ratio, *operands[0].shape, 1))
 
 
-def _repeats(operand: Any, terms: int) -> bool:
+def _repeats(operand: Any, terms: int) -> float:
     """Along any long axis."""
-    for axis in (axis for axis, length in enumerate(operand.shape) if length > LINE // 4):
-        line = operand[tuple(slice(LINE) if each == axis else 0 for each in range(operand.ndim))]
-        if is_repetitive(np, line.numpy(force=True), terms):
-            return True
-    return False
+    long = (axis for axis, length in enumerate(operand.shape) if length > LINE // 4)
+    lines = (operand[tuple(slice(LINE) if each == axis else 0 for each in range(operand.ndim))] for axis in long)
+    return max((float(repeated(np, line.numpy(force=True), terms)) for line in lines), default=0)
 
 
 def _reverse_the_writes(name: str, args: list[Any]) -> None:
