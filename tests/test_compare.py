@@ -44,8 +44,9 @@ def test_the_examples_pass(compare, name):
     ("file", "kernel", "words"),
     [
         ("in_numpy.py", "drops_the_tail", "x.shape[1] is above 16 and no multiple of 16"),
+        ("in_numpy.py", "counts_its_padding", "x.shape[1] is no power of two"),
         ("in_numpy.py", "ignores_strides", "only for a transposed `x`"),
-        ("in_numpy.py", "rounds_to_half", "rounded to"),
+        ("in_numpy.py", "rounds_to_half", "as large as TF32 or float16"),
         ("in_numpy.py", "clips", "only when `x` is large"),
         ("in_numpy.py", "changes_its_input", "it changes `weight`"),
         ("in_numpy.py", "remembers", "the answer to an earlier call"),

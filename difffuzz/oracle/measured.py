@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ SAMPLES, SAMPLES_TO_CONFIRM = (0, 6, 24), (0, 6, 64)
 LARGE = 2**14  # Elements. If so large a case is wrong in most of its results, a few runs show that.
 INVALID = "the reference refuses the input"
 EXAMPLE = "a result, as the input is the example"
+Care = Literal["probe", "search", "confirm"]
 Measure = Callable[[int, int], list[Measured] | str]  # From a row and a count of noisy runs.
 
 
@@ -40,8 +41,8 @@ def invalid(outcome: Outcome, measure: Measure) -> bool:
     return any(isinstance(measure(row, 0), str) for row in outcome.rows)
 
 
-def judge_pair(case: Case, outcome: Outcome, measure: Measure, precise: bool, one_framework: bool) -> Verdict:
-    """For a valid input. A result has one row."""
+def judge_pair(case: Case, outcome: Outcome, measure: Measure, care: Care, one_framework: bool) -> Verdict:
+    """For a valid input. A result has one row. A probe may be hasty, as what it finds is confirmed later."""
     row = outcome.rows[0]
     if outcome.status in FATAL:
         return Verdict([Discrepancy("hang" if outcome.status == "hang" else "crash", row=row, got=outcome.message)])
@@ -55,12 +56,12 @@ def judge_pair(case: Case, outcome: Outcome, measure: Measure, precise: bool, on
     if any(each.kind == "shape" for each in verdict.discrepancies):
         return verdict
     with np.errstate(all="ignore"):
-        for samples in SAMPLES_TO_CONFIRM if precise else SAMPLES:
+        for samples in SAMPLES_TO_CONFIRM if care == "confirm" else SAMPLES:
             if isinstance(answer := measure(row, samples), str):
                 return Verdict(verdict.discrepancies)
             measured = answer
             held = [hold(case, n, *each) for n, each in enumerate(zip(outcome.outputs, measured))]
-            plainly = samples and not precise and case.elements > LARGE and any(map(_is_mostly_wrong, held))
+            plainly = samples and case.elements > LARGE and any(_is_plainly_wrong(each, care) for each in held)
             if plainly or not any(each.wrong.any() for each in held):
                 break
         failing = (n for n, each in enumerate(held) if each.wrong.any())
@@ -74,8 +75,10 @@ def judge_pair(case: Case, outcome: Outcome, measure: Measure, precise: bool, on
     return verdict
 
 
-def _is_mostly_wrong(held: Held) -> bool:
-    return bool(held.wrong.sum() * 4 > held.wrong.size)
+def _is_plainly_wrong(held: Held, care: Care) -> bool:
+    if care == "probe" and not (held.times[held.wrong] < 3 * FOR_AN_ELEMENT).all():
+        return True
+    return care != "confirm" and bool(held.wrong.sum() * 4 > held.wrong.size)
 
 
 def _misdeeds(case: Case, outcome: Outcome, measured: Sequence[Measured]) -> Iterator[Discrepancy]:

@@ -9,20 +9,21 @@ import numpy as np
 
 from difffuzz.case.domain import Domain, Leaf, operands_of, pair_of, with_params, without_gradient
 from difffuzz.case.dtypes import FLOATS, Array
-from difffuzz.case.model import Case, View
+from difffuzz.case.model import Case, Outcome, View
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import WRONG_VALUE
-from difffuzz.oracle.measured import EXAMPLE, hold
+from difffuzz.oracle.measured import EXAMPLE, Held, hold
 from difffuzz.triage.answers import shown
 from difffuzz.triage.causes import Trial
 
 BLOCKS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 SHORT = 8  # Up to this length a failure may just need room.
+HONEST = 2.5  # Times its noise.
 UNLIKE = 8  # Times the example's size.
 PRECISIONS = {
-    "tf32": "as if the factors of a product were rounded to TF32",
-    "float16": "as if a step were rounded to float16",
-    "bfloat16": "as if a step were rounded to bfloat16",
+    "tf32": "the error is as large as TF32 or float16 factors would give",
+    "float16": "the error is as large as a step in float16 would give",
+    "bfloat16": "the error is as large as a step in bfloat16 would give",
 }
 
 
@@ -35,6 +36,7 @@ class Condition(NamedTuple):
 class Experiments:
     trial: Trial
     domain: Domain
+    seen: Case  # Before it was shrunk.
 
     def conditions(self) -> Iterator[Condition]:
         """The most telling first."""
@@ -50,11 +52,21 @@ class Experiments:
             for experiment in (self._layouts, self._memory, self._values, self._sizes, self._gradient, self._precision):
                 yield from experiment()
 
-    def _passes(self, case: Case) -> bool:
-        verdict = self.trial.lab.examine(self.trial.backend, case).verdict
-        return bool(verdict.cases) and all(
-            _differs(each.kind, self.trial.failure.kind) for each in verdict.discrepancies
-        )
+    def _passes(self, case: Case, clearly: bool = False) -> bool:
+        """`clearly` is for a small error, which is not cured by falling just below its tolerance."""
+        t = self.trial
+        outcome, verdict = t.lab.examine(t.backend, case)
+        if not verdict.cases or not all(_differs(each.kind, t.failure.kind) for each in verdict.discrepancies):
+            return False
+        if not clearly or t.failure.kind != "precision" or verdict.discrepancies:
+            return True
+        return all((each.times < HONEST).mean() > 0.95 for each in self._held(case, outcome, 6) if each.times.size)
+
+    def _held(self, case: Case, outcome: Outcome, samples: int) -> list[Held]:
+        if isinstance(measured := self.trial.backend.measure(case, samples), str):
+            return []
+        with np.errstate(all="ignore"):
+            return [hold(case, n, *each) for n, each in enumerate(zip(outcome.outputs, measured))]
 
     def _fails(self, case: Case) -> bool:
         found = self.trial.lab.examine(self.trial.backend, case).verdict.discrepancies
@@ -96,10 +108,10 @@ class Experiments:
             yield Condition("reads-out-of-bounds", "it reads past the end of an array")
 
     def _values(self) -> Iterator[Condition]:
-        """Values like the example's cure it, three times over."""
-        rng = np.random.default_rng(0)
+        """Values like the example's cure it, three times over. Shrinking alone must not have made them unlike."""
+        rng, seen = np.random.default_rng(0), operands_of(self.seen)
         for number, (leaf, (_, values)) in enumerate(zip(self.domain.leaves, operands_of(self.trial.case))):
-            if values.size and (words := _unlike(values, leaf)):
+            if values.size and _unlike(seen[number].values, leaf) and (words := _unlike(values, leaf)):
                 case = self._with_room(number, values.size + 1)
                 others = (_usual(rng, leaf, values.shape) for _ in range(1 if leaf.scalar else 3))
                 if all(self._passes(self.domain.with_operand(case, number, each)) for each in others):
@@ -120,7 +132,7 @@ class Experiments:
 
     def _sizes(self) -> Iterator[Condition]:
         for n, axis in enumerate(self.domain.axes):
-            if axis.varies and axis.places and (found := self._threshold(n) + self._remainder(n)):
+            if axis.varies and axis.places and (found := self._threshold(n) + (self._remainder(n) or self._power(n))):
                 yield Condition("size", f"only when {self.domain.name(axis)} is {' and '.join(found)}")
 
     def _at(self, n: int, length: int) -> Case:
@@ -132,28 +144,36 @@ class Experiments:
         if length == 1 and all(self._passes(self._at(n, axis.nearest(each))) for each in (2, 3, 5)):
             return [str(times)]
         below = [axis.nearest(each) for each in (length // 2 - 1, length // 2)]
-        if length <= SHORT or not all(each < length and self._passes(self._at(n, each)) for each in below):
+        if length <= SHORT or not all(each < length and self._passes(self._at(n, each), True) for each in below):
             return []
         last = length - axis.step
         return [f"above {times * (last if self._passes(self._at(n, last)) else below[-1]):,}"]
 
     def _remainder(self, n: int) -> list[str]:
-        """It passes at two multiples of a block, and fails again between them."""
+        """It passes at three multiples of a block, and fails again between them."""
         axis, length = self.domain.axes[n], self._lengths[n]
         blocks = sorted(
             each for each in {*BLOCKS, axis.length} if each <= min(max(length, axis.length, 128), BLOCKS[-1])
         )
         for block in (each for each in blocks if length % each and axis.step == axis.places[0][2] == 1):
             whole = length - length % block + block
-            if whole + block > axis.most:
+            if whole + 2 * block > axis.most:
                 break
-            if self._passes(self._at(n, whole)) and self._passes(self._at(n, whole + block)):
+            if all(self._passes(self._at(n, whole + k * block)) for k in range(3)):
                 if length > SHORT and length % block == 1 and self._passes(self._at(n, length + 1)):
                     return self._period(n)
                 if self._fails(self._at(n, length + block)):
                     return [f"no multiple of {block}"]
                 break
         return []
+
+    def _power(self, n: int) -> list[str]:
+        axis, length = self.domain.axes[n], self._lengths[n]
+        power = 1 << length.bit_length()
+        if length.bit_count() == 1 or axis.step > 1 or 4 * power > axis.most:
+            return []
+        cured = all(self._passes(self._at(n, each)) for each in (power, 2 * power, 4 * power))
+        return ["no power of two"] * (cured and self._fails(self._at(n, 3 * power)))
 
     def _period(self, n: int) -> list[str]:
         length = self._lengths[n]
@@ -175,9 +195,7 @@ class Experiments:
         assert t.outcome
         for precision, words in PRECISIONS.items() if t.failure.kind == "precision" else ():
             lenient, output = with_params(replace(t.case, earlier=()), precision=precision), t.failure.output
-            if not isinstance(measured := t.backend.measure(lenient, 12), str):
-                with np.errstate(all="ignore"):
-                    held = hold(lenient, output, t.outcome.outputs[output], measured[output])
+            for held in self._held(lenient, t.outcome, 12)[output : output + 1]:
                 if not held.wrong.any():
                     yield from [Condition(f"like-{precision}", words)] * bool(0.05 < held.times.max() < 6)
                     return

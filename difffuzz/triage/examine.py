@@ -18,7 +18,7 @@ from difffuzz.oracle import twins
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import POISONS, WRONG_VALUE, Discrepancy, Verdict
 from difffuzz.oracle.judge import judge
-from difffuzz.oracle.measured import INVALID, invalid, judge_pair
+from difffuzz.oracle.measured import INVALID, Care, invalid, judge_pair
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.oracle.regions import Region, read
@@ -51,7 +51,7 @@ class Lab(Pool):
         self, backend: Backend, references: References, outcome: Outcome, settled: Masks | None = None
     ) -> Examined:
         if references.case.pair:
-            return _judge_pair(backend, references, outcome)
+            return _judge_pair(backend, references, outcome, "search")
         policies = self.policies if backend.spec.documented else self._own_policies
         regions = self.regions(backend, references.case)
         return Examined(outcome, judge(references, outcome, backend.name, policies, settled, regions))
@@ -67,9 +67,9 @@ class Lab(Pool):
         return self.scrutinise(backend, References(case, precise), outcome)
 
     def scrutinise(self, backend: Backend, references: References, outcome: Outcome) -> Examined:
+        if references.case.pair:
+            return _judge_pair(backend, references, outcome, "confirm" if references.precise else "probe")
         case, examined = references.case, self.judge(backend, references, outcome)
-        if case.pair:
-            return examined
         if not examined.verdict.discrepancies and (inconsistent := inconsistency(self, backend, case, outcome)):
             examined.verdict.discrepancies.append(inconsistent)
         comparable = examined.verdict.cases and all(each.kind in WRONG_VALUE for each in examined.verdict.discrepancies)
@@ -78,7 +78,7 @@ class Lab(Pool):
         return examined
 
 
-def _judge_pair(backend: Backend, references: References, outcome: Outcome) -> Examined:
+def _judge_pair(backend: Backend, references: References, outcome: Outcome, care: Care) -> Examined:
     case, domain = references.case, backend.traits.domain
 
     def measure(row: int, samples: int) -> list[Measured] | str:
@@ -89,7 +89,7 @@ def _judge_pair(backend: Backend, references: References, outcome: Outcome) -> E
     if invalid(outcome, measure):
         return Examined(Outcome(outcome.rows, "skipped", INVALID), Verdict())
     one_framework = bool(domain and domain.reference == domain.pair.framework)
-    return Examined(outcome, judge_pair(case, outcome, measure, references.precise, one_framework))
+    return Examined(outcome, judge_pair(case, outcome, measure, care, one_framework))
 
 
 def _unlike_its_twin(backend: Backend, references: References, outcome: Outcome) -> Iterator[Discrepancy]:

@@ -181,7 +181,7 @@ class Investigator:
         """Bounded by a count of probes, and in a run with a budget also by the clock."""
         compile_seconds = backend.traits.compile_seconds
         most = MOST_SLOW_PROBES if failure.kind == "hang" or compile_seconds or tries > 1 else MOST_PROBES
-        seconds = SHRINKING_SECONDS * (3 if failure.kind in FATAL else 1)  # Each probe may cost a worker.
+        seconds = SHRINKING_SECONDS * (3 if failure.kind in FATAL or case.pair else 1)  # Their probes cost more.
         seconds += SHRINKING_COMPILES * compile_seconds
         start, spent = time.monotonic(), 0
 

@@ -21,6 +21,10 @@ from difffuzz.triage.suspect import Suspect
 
 
 class PairInvestigator(Investigator):
+    def investigate(self, suspect: Suspect) -> Entry:
+        self._seen = suspect.alone
+        return super().investigate(suspect)
+
     def _shrinker_for(
         self,
         backend: Backend,
@@ -46,7 +50,9 @@ class PairInvestigator(Investigator):
         return super()._confirm(suspect, cases[:1] if failure.kind == "hang" else cases, failure)
 
     def _keep(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined, rate: float = 1.0) -> Entry:
-        experiments = Experiments(Trial(self.lab, backend, case, failure, examined.outcome), _domain(backend))
+        experiments = Experiments(
+            Trial(self.lab, backend, case, failure, examined.outcome), _domain(backend), self._seen
+        )
         found = list(experiments.conditions()) if rate == 1 else [Condition("intermittent", "only now and then")]
         cause = Cause(found[0].cause if found else "unknown", "")
         identity = identify(backend.name, case, failure)._replace(variant=" ".join(each.cause for each in found))

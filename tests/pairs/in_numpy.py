@@ -25,6 +25,10 @@ def drops_the_tail(x, weight):
     return x[:, :whole] @ weight[:whole]
 
 
+def counts_its_padding(x, weight):
+    return x @ weight * (len(weight) / (1 << (len(weight) - 1).bit_length()))
+
+
 def ignores_strides(x, weight):
     return x.ravel("K").reshape(x.shape) @ weight
 

@@ -12,7 +12,7 @@ import numpy as np
 from difffuzz.backends.adapters.pairs.noise import Noise
 from difffuzz.backends.pairs import blind, frameworks, trees
 from difffuzz.backends.pairs.source import Source, described, state
-from difffuzz.backends.pairs.spread import floor, ordinary, size_of, spreads
+from difffuzz.backends.pairs.spread import Runs, floor, ordinary, size_of
 from difffuzz.case.domain import operands_of, pair_of
 from difffuzz.case.dtypes import FORMATS, Array, bits
 from difffuzz.case.model import Case, Data, Outcome, Stray
@@ -27,6 +27,7 @@ class PairRunner:
         own = trees.leaves((source.args, source.kwargs))
         self.framework = next(frameworks.framework_of(each) for each in own if hasattr(each, "shape"))
         self._held = tuple(state(source.reference))
+        self._kept: tuple[object, Runs] | None = None
         self.was_bare = False  # Whether the kernel last returned one array, in no tuple.
 
     def run(self, case: Case) -> list[Outcome]:
@@ -120,22 +121,33 @@ class PairRunner:
     def measured(self, case: Case, samples: int) -> list[Measured]:
         results, holders = self.plain(case)
         plain = [*map(frameworks.unloaded, results)]
-        try:
-            tallies = spreads(functools.partial(self._stepwise, case), samples)
-        except Exception:  # Not all of its steps can be seen.
-            tallies = spreads(functools.partial(blind.widened, self._outputs, case, plain), samples)
+        runs = self._runs(case, plain, samples)
         floors = [0.0] * len(plain)
         with contextlib.suppress(Exception):  # The reference may refuse those values.
-            floors = [*map(floor, self._outputs(ordinary(case, self._sizes)), plain)] if samples else floors
+            floors = [*map(floor, self._outputs(ordinary(case, self._sizes)), plain)] if runs.samples else floors
         return [
             Measured(
                 dtype * hasattr(result, "dtype"),
                 values,
-                *tally.summary(samples, least),
+                *spread.summary(runs.samples, least),
                 any(_share(result, h) for h in holders),
             )
-            for (dtype, values), result, tally, least in zip(plain, results, tallies, floors)
+            for (dtype, values), result, spread, least in zip(plain, results, runs.spreads, floors)
         ]
+
+    def _runs(self, case: Case, plain: list[Data], samples: int) -> Runs:
+        """They are the main cost, so those of the last case are kept."""
+        params = [case.call.params[each] for each in ("wrt", "cotangent", "precision")]
+        key = case.views, params, [(dtype, values.tobytes()) for dtype, values in case.buffers]
+        kept, self._kept = self._kept, None
+        try:
+            runs = (kept[1] if kept and kept[0] == key else Runs(functools.partial(self._stepwise, case))).up_to(
+                samples
+            )
+        except Exception:  # Not all of its steps can be seen.
+            runs = Runs(functools.partial(blind.widened, self._outputs, case, plain)).up_to(samples)
+        self._kept = key, runs
+        return runs
 
     @functools.cached_property
     def _sizes(self) -> list[float]:

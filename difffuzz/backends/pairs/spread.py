@@ -35,18 +35,25 @@ class Spread:
         return self._truth, np.where(3 * self._count >= samples, spread, np.inf), self._low, self._high
 
 
-def spreads(widened: Callable[[int], list[Array]], samples: int) -> list[Spread]:
-    """One for each output. Noise may push an index out of its axis, so some runs may raise, but not all."""
-    found, errors = [Spread(each) for each in widened(0)], []
-    for sample in range(1, samples + 1):
-        try:
-            for spread, values in zip(found, widened(sample)):
-                spread.add(values)
-        except Exception as error:
-            errors.append(error)
-    if errors and len(errors) == samples:
-        raise errors[0]
-    return found
+class Runs:
+    """The widened runs of one case so far."""
+
+    def __init__(self, widened: Callable[[int], list[Array]]) -> None:
+        self._widened, self.spreads = widened, [Spread(each) for each in widened(0)]
+        self.samples = self._failed = 0
+
+    def up_to(self, samples: int) -> Runs:
+        """Noise may push an index out of its axis, so some runs may raise, but not all."""
+        while self.samples < samples:
+            self.samples += 1
+            try:
+                for spread, values in zip(self.spreads, self._widened(self.samples)):
+                    spread.add(values)
+            except Exception:
+                self._failed += 1
+                if self._failed == samples:
+                    raise
+        return self
 
 
 def size_of(values: Array) -> float:

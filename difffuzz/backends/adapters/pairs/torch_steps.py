@@ -35,6 +35,7 @@ CHOOSING = words("""
 ROUNDING = words("add sub rsub mul div reciprocal sqrt _to_copy copy arange linspace")
 PRODUCTS = words("mm bmm addmm baddbmm mv addmv dot convolution convolution_backward")
 OVERWRITING = words("scatter index_copy index_put _index_put_impl")  # Of repeated indices, any may win.
+NORMS = words("native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit cudnn_batch_norm")
 GATED = words("gelu gelu_backward silu silu_backward mish mish_backward hardswish hardswish_backward")
 SATURATED = 6  # Past this, the gate of such an activation is exactly 0 or 1.
 HUGE = 1e300
@@ -105,7 +106,7 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         return torch.from_numpy(self._noise.draw(like.shape)).to(like.device)
 
     def _noisy(self, value: Any, size: float) -> Any:
-        return value * (1 + size * self._draw(value))
+        return value * self._draw(value).mul(size).add_(1)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.overloadpacket.__name__.rstrip("_")
@@ -151,10 +152,14 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         repeats = [_repeats(args[i], terms) for i in places]
         drifts = terms > LINE and min(repeats[-2:] if name in PRODUCTS else repeats[:1])
         size = noise.of_sum(dtype, terms, drifts)
+        clean = run()[0] if name in NORMS else None
         for i in places:
             args[i] = self._noisy(args[i], size + noise.of_factor(dtype) * (name in PRODUCTS))
         results = run()
-        if name.endswith("softmax") and places:
+        if clean is not None:  # The errors of its mean and its variance move all elements together.
+            shift, scale = torch.from_numpy(noise.draw((2,))).tolist()
+            results[0] = (results[0] + (results[0] - clean).abs() * shift) * (1 + size * scale / 2)
+        elif name.endswith("softmax") and places:
             results = [self._from_a_logsumexp(name, results[0], args[0], args[1], noise.of_input(dtype))]
             size = noise.of_sum(dtype, terms, max(drifts, _repeats(results[0], terms)))
         elif name == "_softmax_backward_data" and places:
@@ -173,8 +178,8 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         if not _is_float(real):
             return wide
         wide = self._noisy(wide, size)
-        small = (wide.abs() < torch.finfo(real.dtype).tiny) & (wide.abs() > 2**30 * JITTER)
-        if not small.any():
+        sizes, tiny = wide.abs(), torch.finfo(real.dtype).tiny
+        if not sizes.numel() or sizes.amin() >= tiny or not (small := (sizes < tiny) & (sizes > 2**30 * JITTER)).any():
             return wide
         flushes = self._noise.sample % 4 > 1 and real.dtype != torch.float16
         return torch.where(small, wide * 0 if flushes else wide.to(real.dtype).to(wide.dtype), wide)
