@@ -13,6 +13,8 @@ from typing import Any
 
 import cloudpickle
 
+from difffuzz.backends.pairs.frameworks import framework_of
+from difffuzz.backends.pairs.trees import leaves
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.check import Finding, finding_of
 from difffuzz.campaign.events import Plan
@@ -23,7 +25,8 @@ from difffuzz.errors import InputError
 from difffuzz.findings.corpus import Corpus
 from difffuzz.reports.terminal import pair_summary
 
-FILE = """import pathlib, pickle, sys
+FILE = """{imports}
+import pathlib, pickle, sys
 sys.path[:0] = {path!r}
 kernel, reference, arguments = pickle.loads(pathlib.Path(__file__).with_suffix(".pickle").read_bytes())
 def example():
@@ -110,5 +113,8 @@ def _written(folder: Path, kernel: Any, reference: Any, example: Any) -> str:
             raise InputError(
                 f"the functions cannot be sent to another process: {error}. Define them in a module"
             ) from None
-    file.write_text(FILE.format(path=[str(Path(each).absolute()) for each in sys.path]), "utf-8")
+    # A worker's parent imports what a file starts with, and prepares for gradients if it speaks of them.
+    tensors = [each for each in leaves(example) if framework_of(each) == "torch"]
+    imports = "import torch" * bool(tensors) + "  # requires_grad" * any(each.requires_grad for each in tensors)
+    file.write_text(FILE.format(imports=imports, path=[str(Path(each).absolute()) for each in sys.path]), "utf-8")
     return str(file)

@@ -66,6 +66,7 @@ def test_a_fault_is_explained_and_its_script_fails(cli, compare, file, kernel, w
 
 def test_a_wrong_dtype_and_a_refused_example_are_findings(compare):
     assert [each["kind"] for each in compare("in_numpy.py", "--kernel", "widens")[1]["findings"]] == ["dtype"]
+    assert compare("in_numpy.py", "--kernel", "returns_nothing", cases=10)[1]["findings"][0]["kind"] == "shape"
     code, report = compare("in_numpy.py", "--kernel", "takes_nothing", cases=10)
     assert code == 1 and report["findings"][0]["cause"] == "refuses-its-example"
 
@@ -138,6 +139,7 @@ class {}(torch.nn.Module):
     code, report = compare("1_Layer norm.py", "new.py", cases=6)
     assert code == 1 and "`norm.bias` is not all 0" in report["findings"][0]["why"][0]
     assert "the example was scaled down to fit" in report["pairs"][0]["fixed"]
+    assert "x.shape[0]" in report["pairs"][0]["varied"]  # Though it is as long as the features.
     assert script_fails(cli, report["findings"][0])
 
 
@@ -191,6 +193,11 @@ def _one_by_one(x):
     return powers / torch.from_numpy(np.cumsum(powers.numpy()))[-1]
 
 
+def _spelt_softmax(x):
+    powers = (x - x.amax(1, True)).exp()
+    return powers / powers.sum(1, True)
+
+
 def _honest_pairs():
     """Each is far from its reference's own error, on these very values."""
     normal = functools.partial(torch.randn, generator=torch.Generator().manual_seed(0))
@@ -200,6 +207,7 @@ def _honest_pairs():
         "a root of the slope": (torch.nn.functional.silu, lambda x: x * x.sigmoid(), [root.requires_grad_()]),
         "half the terms equal": (lambda x: x.softmax(0), _one_by_one, [normal(4096).relu() * 0.1]),
         "all terms equal": (lambda x: x - x.mean(), lambda x: x - np.cumsum(x)[-1] / np.float32(17), [equal]),
+        "a stored logsumexp": (_spelt_softmax, lambda x: (x - x.logsumexp(1, True)).exp(), [normal(50, 4) + 3000]),
         "flash attention": (lambda q, k, v: (q @ k.T / 29**0.5).softmax(-1) @ v, _flash, peaked),
     }
 

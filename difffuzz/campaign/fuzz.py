@@ -139,7 +139,8 @@ class Fuzzer:
                 suspects += [
                     Suspect(backend, case, failure, tuple(self._recent[lane]), calls[backend]) for failure in failures
                 ]
-            self._compare_backends(case, results)
+            if len(results) > 1:
+                self._compare_backends(case, results)
             batch.judged = frozenset(b for b, parts in results.items() if any(each.verdict.cases for each in parts))
             batch.refused = frozenset(b for b in results.keys() - batch.judged if not _lacks(b, case))
             self._recent[lane].append(case)

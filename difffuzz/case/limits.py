@@ -104,7 +104,9 @@ def _named(typed: str, leaves: Sequence[Leaf]) -> list[int]:
     names = [leaf.name if typed.strip() in (each.name for each in leaves) else leaf.name.lower() for leaf in leaves]
     wanted = typed.strip() if typed.strip() in names else typed.strip().lower()
     found = [i for i, name in enumerate(names) if name == wanted or name.startswith((f"{wanted}.", f"{wanted}["))]
-    return found or [names.index(choose(typed, names, "argument"))]
+    if not found:
+        raise InputError(f"unknown argument {typed[:100]!r}; there are {', '.join(each.name for each in leaves[:20])}")
+    return found
 
 
 def _spans(texts: Sequence[str], example: str, whole: bool = False) -> Iterator[tuple[str, Span]]:

@@ -183,7 +183,8 @@ class Experiments:
     def _gradient(self) -> Iterator[Condition]:
         case = self.trial.case
         if case.gradient and self._passes(without_gradient(case)):
-            wrt = case.call.params["wrt"]
+            wrt, wrong = case.call.params["wrt"], self.trial.failure.output - len(pair_of(case).outputs(()))
+            wrt = wrt[wrong : wrong + 1] if self.trial.failure.kind in WRONG_VALUE and wrong >= 0 else wrt
             others = tuple(i for i, leaf in enumerate(self.domain.leaves) if leaf.gradient and i not in wrt)
             alone = len(wrt) == 1 and (not others or self._passes(with_params(case, wrt=others)))
             words = f"only the gradient of `{pair_of(case).names[wrt[0]]}`" if alone else "only the backward pass"

@@ -73,5 +73,9 @@ def takes_whole_blocks(x, weight):
     return x @ weight
 
 
+def returns_nothing(x, weight):
+    pass
+
+
 def takes_nothing(x, weight):
     raise NotImplementedError

@@ -81,7 +81,7 @@ def imported(path: str) -> ModuleType:
 
 def import_leading_frameworks(path: str) -> None:
     """Those that the file imports before it does anything else, so that each fresh worker has them already."""
-    for node in ast.parse(Path(path).read_bytes()).body:
+    for node in ast.parse(text := Path(path).read_bytes()).body:
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             continue
         if not isinstance(node, (ast.Import, ast.ImportFrom)):
@@ -90,6 +90,8 @@ def import_leading_frameworks(path: str) -> None:
         if module not in (*frameworks.ARRAYS, "numpy", *getattr(sys, "stdlib_module_names", ())):
             return
         __import__(module)
+        if module == "torch" and b"requires_grad" in text:
+            __import__("torch.fx.experimental.symbolic_shapes")  # Its first gradient does that, which takes a second.
 
 
 def read(module: ModuleType, given: Mapping[str, str]) -> Source:

@@ -8,7 +8,7 @@ import itertools
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -164,7 +164,7 @@ def _tried(runner: PairRunner, domain: Domain) -> Pair:
         if holder is not None and frameworks.unloaded(holder).values.tobytes() != case.buffers[i].values.tobytes()
     )
     if not ones and not written:
-        raise source.mistake(source.reference, "the reference returns no array and writes none; return its result")
+        raise source.mistake(source.reference, "the reference returns no array and writes none; return a tuple of them")
     results = ("the result",) if len(ones) == 1 else tuple(f"result {i}" for i in range(len(ones)))
     return replace(domain.pair, results=results, written=written)
 
@@ -199,7 +199,25 @@ def _free_axes(runner: PairRunner, domain: Domain) -> tuple[Axis, ...]:
             joined[n], joined[other] = Axis(places, axes[n].length), axes[other]._replace(places=())
             if (free := _freedom(runner, replace(domain, axes=tuple(joined)), lengths, n)).varies:
                 axes = [*joined[:n], free, *joined[n + 1 :]]
+    for n in (n for n in stuck if not axes[n].varies and len(axes[n].places) > 1):
+        if parts := _parted(runner, replace(domain, axes=tuple(axes)), lengths, n):
+            axes[n], axes[len(axes) :], lengths = parts[0], parts[1:], [*lengths, axes[n].length]
     return tuple(axes)
+
+
+def _parted(runner: PairRunner, domain: Domain, lengths: Sequence[int], n: int) -> list[Axis]:
+    """A batch may be as long as the channels by chance. Gives the places that must stay, and those that need not."""
+    axis = domain.axes[n]
+
+    def without(places: Collection[tuple[int, int, int]]) -> list[Axis]:
+        rest, taken = (tuple(each for each in axis.places if (each in places) == inside) for inside in (False, True))
+        axes = (*domain.axes[:n], axis._replace(places=rest), *domain.axes[n + 1 :], Axis(taken, axis.length))
+        return [axes[n], _freedom(runner, replace(domain, axes=axes), [*lengths, axis.length], len(axes) - 1)]
+
+    numbers = {number for _, number, _ in axis.places} - {VALUE}
+    groups = ([each for each in axis.places if each[1] == number] for number in numbers)
+    parts = without(free) if (free := [each for group in groups if without(group)[1].varies for each in group]) else []
+    return parts if parts and parts[1].varies else []
 
 
 def _with(lengths: Sequence[int], n: int, length: int) -> list[int]:

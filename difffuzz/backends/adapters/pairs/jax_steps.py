@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, repeated, words
+from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, Softmaxes, repeated, words
 from difffuzz.case.dtypes import Array
 
 EXACT = words("""
@@ -68,6 +68,7 @@ def _wide(value: Any) -> Any:
 class _Steps:
     def __init__(self, noise: Noise, sample: Any) -> None:
         self._noise, self._sample, self._numbers = noise, sample, itertools.count()
+        self._softmaxes = Softmaxes()
 
     def whole(self, trace: Any, inputs: Sequence[Any]) -> list[Any]:
         def disturbed(x: Any) -> Any:
@@ -123,6 +124,10 @@ class _Steps:
             args = [self._noisy(each, size) if _is_float(each) else each for each in args]
         results = step.primitive.bind(*args, **params)
         results = [*map(_wide, results if step.primitive.multiple_results else [results])]
+        top = self._softmaxes.logits_of(name, results[0]) if results and _is_float(results[0]) else None
+        if top is not None:  # As if from a stored logsumexp.
+            error = jnp.where(jnp.isfinite(top), top, 0) * noise.of_input(nominal[0].dtype.name)
+            results = [results[0] * jnp.exp(error * self._draw(top))]
         if sums:
             return [self._summed(step, each, args, drifts) for each in results]
         if name in EXACT or name in CHOOSING:

@@ -71,6 +71,24 @@ class Noise:
         return values + size * (values == 0) * xp.where(draws * (self.sample % 2) < 0, -1.0, 1.0)
 
 
+class Softmaxes:
+    """Spots a softmax that is spelt out: a maximum, an exponential, and then a sum of the maximum's size."""
+
+    def __init__(self) -> None:
+        self._top: Any = None
+        self._raised = False
+
+    def logits_of(self, name: str, result: Any) -> Any:
+        """It is told each step. For such a sum it gives the maximum, and otherwise None."""
+        if name in ("max", "amax", "reduce_max"):
+            self._top, self._raised = result, False
+        self._raised |= name == "exp" and self._top is not None
+        if name in ("sum", "reduce_sum") and self._raised and math.prod(self._top.shape) == math.prod(result.shape):
+            self._raised = False
+            return self._top.reshape(result.shape)
+        return None
+
+
 def repeated(xp: Any, line: Any, terms: int) -> Any:
     """The share of these values that are too close to another for a long sum to tell them apart, if it is large."""
     ordered = xp.sort(xp.abs(line[:LINE]))

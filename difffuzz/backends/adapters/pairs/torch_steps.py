@@ -16,7 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, repeated, words
+from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, Softmaxes, repeated, words
 from difffuzz.case.dtypes import Array
 
 EXACT = words("""
@@ -74,7 +74,7 @@ def _wide(dtype: Any) -> Any:
 class _Shadows(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, noise: Noise) -> None:
         super().__init__()
-        self._noise = noise
+        self._noise, self._softmaxes = noise, Softmaxes()
         self._flat: weakref.WeakKeyDictionary[Any, tuple[Any, Any]] = weakref.WeakKeyDictionary()
 
     @classmethod
@@ -117,7 +117,11 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         if name == "_local_scalar_dense":
             return wide_args[0].item() if _is_float(args[0]) else result
         reals = [each for each in tree_leaves(result) if torch.is_tensor(each)]
-        for real, wide in zip(reals, self._step(func, name, wide_args, wide_kwargs, reals)):
+        wides = self._step(func, name, wide_args, wide_kwargs, reals)
+        top = self._softmaxes.logits_of(name, wides[0]) if wides and _is_float(wides[0]) else None
+        if self._noise.sample and top is not None:
+            wides = [self._from_a_logsumexp(name, wides[0], top, _name(reals[0].dtype))]
+        for real, wide in zip(reals, wides):
             if real.shape == wide.shape:  # Otherwise the shadow has selected other elements, and follows the real one.
                 self.shadow(real).copy_(wide)
         return result
@@ -160,7 +164,7 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             shift, scale = torch.from_numpy(noise.draw((2,))).tolist()
             results[0] = (results[0] + (results[0] - clean).abs() * shift) * (1 + size * scale / 2)
         elif name.endswith("softmax") and places:
-            results = [self._from_a_logsumexp(name, results[0], args[0], args[1], noise.of_input(dtype))]
+            results = [self._from_a_logsumexp(name, results[0], args[0].amax(args[1], keepdim=True), dtype)]
             size = noise.of_sum(dtype, terms, max(drifts, _repeats(results[0], terms)))
         elif name == "_softmax_backward_data" and places:
             results = [results[0] + args[1] * self._by_another_route(args[0], args[2], dtype)]
@@ -189,10 +193,9 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         size = self._noise.of_sum(dtype, LINE, 0) + self._noise.of_factor(dtype)
         return size * cotangent.nan_to_num(0, 0, 0).abs().mean() * self._draw(cotangent.sum(axis, keepdim=True))
 
-    def _from_a_logsumexp(self, name: str, result: Any, logits: Any, axis: int, size: float) -> Any:
+    def _from_a_logsumexp(self, name: str, result: Any, top: Any, dtype: str) -> Any:
         """Flash attention rebuilds probabilities from a stored logsumexp, which is rounded at the logits' size."""
-        top = logits.amax(axis, keepdim=True).nan_to_num(0, 0, 0)
-        error = top * size * self._draw(top)
+        error = top.nan_to_num(0, 0, 0) * self._noise.of_input(dtype) * self._draw(top)
         return result + error if "log" in name else result * error.exp()
 
 
