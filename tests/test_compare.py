@@ -198,6 +198,11 @@ def _spelt_softmax(x):
     return powers / powers.sum(1, True)
 
 
+def _spelt_norm(x):
+    centred = x - x.mean(1, True)
+    return centred / (centred.square().mean(1, True) + 1e-5).sqrt()
+
+
 def _honest_pairs():
     """Each is far from its reference's own error, on these very values."""
     normal = functools.partial(torch.randn, generator=torch.Generator().manual_seed(0))
@@ -208,6 +213,8 @@ def _honest_pairs():
         "half the terms equal": (lambda x: x.softmax(0), _one_by_one, [normal(4096).relu() * 0.1]),
         "all terms equal": (lambda x: x - x.mean(), lambda x: x - np.cumsum(x)[-1] / np.float32(17), [equal]),
         "a stored logsumexp": (_spelt_softmax, lambda x: (x - x.logsumexp(1, True)).exp(), [normal(50, 4) + 3000]),
+        "sorted terms": (torch.sum, lambda x: torch.tensor(np.cumsum(x.numpy())[-1]), [normal(30000).sort()[0]]),
+        "a rounded mean": (lambda x: torch.layer_norm(x, (3,)), _spelt_norm, [normal(400, 3) + 1000]),
         "flash attention": (lambda q, k, v: (q @ k.T / 29**0.5).softmax(-1) @ v, _flash, peaked),
     }
 

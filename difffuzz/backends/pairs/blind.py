@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.backends.adapters.pairs.noise import AMPLIFIED, Noise, repeated
+from difffuzz.backends.adapters.pairs.noise import AMPLIFIED, Noise, loudness, of_order, repeated
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast
 from difffuzz.case.model import Case, Data, packed_strides
 
@@ -23,18 +23,21 @@ def widened(run: Callable[[Case], list[Array]], case: Case, plain: Sequence[Data
     terms = max([case.elements // fewest, *(length for view in arrays for length in view.shape)])
     drifts = max((repeated(np, case.read(view).ravel(), terms) for view in arrays), default=0)
 
-    def perturbed(values: Array, dtype: str) -> Array:
-        size = noise.of_sum(dtype, terms, drifts) + noise.of_factor(dtype)
+    def perturbed(values: Array, dtype: str, order: float = 1) -> Array:
+        size = noise.of_sum(dtype, terms, drifts) * order + noise.of_factor(dtype)
         return values * (1 + size * noise.draw(values.shape))
 
     buffers = list(case.buffers)
     for view in arrays:
         dtype, values = buffers[view.buffer]
         jittered = noise.off_zero(np, values, noise.draw(values.shape), FORMATS[dtype].normal)
-        buffers[view.buffer] = Data(dtype, cast(perturbed(jittered, dtype), dtype))
+        order = of_order([values[0].real], terms) if (values.real < 0).any() and (values.real > 0).any() else 1
+        buffers[view.buffer] = Data(dtype, cast(perturbed(jittered, dtype, order), dtype))
     near = replace(case, buffers=tuple(buffers))
     return [
-        perturbed(_wide(exact) + AMPLIFIED * (rounded - _wide(exact)), dtype) if dtype in FORMATS else rounded
+        perturbed(_wide(exact) + AMPLIFIED * loudness(sample) * (rounded - _wide(exact)), dtype)
+        if dtype in FORMATS
+        else rounded
         for (dtype, _), exact, rounded in zip(plain, run(_in_doubles(near)), run(near))
     ]
 

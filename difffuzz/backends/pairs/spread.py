@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.backends.adapters.pairs.noise import AMPLIFIED, SINGLE
+from difffuzz.backends.adapters.pairs.noise import AMPLIFIED, SINGLE, loudness
 from difffuzz.case.dtypes import FLOATS, FORMATS, Array, cast
 from difffuzz.case.model import Case, Data
 
@@ -23,11 +23,11 @@ class Spread:
         self._truth = self._low = self._high = truth
         self._squares, self._count = np.zeros(()), np.zeros((), int)
 
-    def add(self, values: Array) -> None:
+    def add(self, values: Array, scale: float) -> None:
         if values.shape == self._truth.shape:
             self._low, self._high = np.fmin(self._low, values), np.fmax(self._high, values)
             if values.dtype.kind in "fc":
-                finite = np.isfinite(squares := np.abs(values - self._truth) ** 2)
+                finite = np.isfinite(squares := (np.abs(values - self._truth) / scale) ** 2)
                 self._squares, self._count = self._squares + np.where(finite, squares, 0), self._count + finite
 
     def summary(self, samples: int, least: float) -> tuple[Array, Array, Array, Array]:
@@ -48,7 +48,7 @@ class Runs:
             self.samples += 1
             try:
                 for spread, values in zip(self.spreads, self._widened(self.samples)):
-                    spread.add(values)
+                    spread.add(values, loudness(self.samples))
             except Exception:
                 self._failed += 1
                 if self._failed == samples:

@@ -12,7 +12,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, Softmaxes, repeated, words
+from difffuzz.backends.adapters.pairs.noise import (
+    FUNCTION,
+    JITTER,
+    LINE,
+    Noise,
+    Softmaxes,
+    loudness,
+    of_order,
+    repeated,
+    words,
+)
 from difffuzz.case.dtypes import Array
 
 EXACT = words("""
@@ -27,6 +37,7 @@ SUMS = words("""
     reduce_sum reduce_prod reduce_window_sum cumsum cumprod cumlogsumexp scatter-add scatter_add fft cholesky lu qr eigh
     svd triangular_solve
 """)
+LINEAR = PRODUCTS | words("reduce_sum cumsum")
 CALLS = words("jit pjit closed_call custom_jvp_call custom_vjp_call checkpoint remat remat2")
 MOST_COMPILED = 16
 _compiled: dict[object, Any] = {}
@@ -82,7 +93,7 @@ class _Steps:
         """A hash, since JAX's own generator is slow to compile. It is 0 in the run that gives the truth."""
         places = jnp.arange(like.size, dtype=float).reshape(like.shape) + 1.618 * next(self._numbers)
         chaos = jnp.sin(places * 12.9898 + self._sample * 78.233) * 43758.5453
-        return (chaos - jnp.floor(chaos) - 0.5) * math.sqrt(12) * (self._sample > 0)
+        return (chaos - jnp.floor(chaos) - 0.5) * math.sqrt(12) * (self._sample > 0) * loudness(self._sample)
 
     def _noisy(self, value: Any, size: Any) -> Any:
         return value * (1 + size * self._draw(value))
@@ -120,7 +131,9 @@ class _Steps:
         elif sums:
             terms, dtype = _terms(step), nominal[0].dtype.name
             drifts = terms > LINE and repeated(jnp, args[0].ravel(), terms)
-            size = noise.of_sum(dtype, terms, drifts) + noise.of_factor(dtype) * (name in PRODUCTS)
+            lines = [each.ravel().real for each in args if _is_float(each)]
+            order = of_order(lines, terms) if name in LINEAR else 1
+            size = noise.of_sum(dtype, terms, drifts) * order + noise.of_factor(dtype) * (name in PRODUCTS)
             args = [self._noisy(each, size) if _is_float(each) else each for each in args]
         results = step.primitive.bind(*args, **params)
         results = [*map(_wide, results if step.primitive.multiple_results else [results])]

@@ -29,8 +29,13 @@ def words(text: str) -> frozenset[str]:
 
 
 @functools.cache
-def _pool() -> Array:
-    return np.tile(np.random.default_rng(0).normal(size=POOL), 2)
+def _pool(scale: float) -> Array:
+    return np.tile(np.random.default_rng(0).normal(0, scale, POOL), 2)
+
+
+def loudness(sample: Any) -> Any:
+    """Every third run is not amplified, since amplified noise may leap over all of a steep slope."""
+    return 1 - (sample % 3 == 0) * (1 - 1 / AMPLIFIED)
 
 
 class Noise:
@@ -44,7 +49,7 @@ class Noise:
 
     def draw(self, shape: Sequence[int]) -> Array:
         start, size = self._random.randrange(POOL), math.prod(shape)
-        values = _pool()[start : start + min(size, POOL)]
+        values = _pool(loudness(self.sample))[start : start + min(size, POOL)]
         return (values if size <= POOL else np.resize(values, size)).reshape(shape)
 
     def of_rounding(self, dtype: str) -> float:
@@ -94,3 +99,9 @@ def repeated(xp: Any, line: Any, terms: int) -> Any:
     ordered = xp.sort(xp.abs(line[:LINE]))
     share = (ordered[1:] - ordered[:-1] < terms * SINGLE * ordered[1:]).sum() / max(len(ordered), 1)
     return share * (share > 0.25)
+
+
+def of_order(lines: Sequence[Any], terms: int) -> Any:
+    """A factor for the noise of a sum's terms. Long runs of one sign build up before they cancel."""
+    changes = sum((line[1:LINE] * line[:LINE][:-1] < 0).sum() for line in lines)
+    return 1 + (terms > LINE) * (changes <= 2) * math.sqrt(terms) / 4

@@ -16,7 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, Softmaxes, repeated, words
+from difffuzz.backends.adapters.pairs.noise import FUNCTION, JITTER, LINE, Noise, Softmaxes, of_order, repeated, words
 from difffuzz.case.dtypes import Array
 
 EXACT = words("""
@@ -34,6 +34,7 @@ CHOOSING = words("""
 """)
 ROUNDING = words("add sub rsub mul div reciprocal sqrt _to_copy copy arange linspace")
 PRODUCTS = words("mm bmm addmm baddbmm mv addmv dot convolution convolution_backward")
+LINEAR = PRODUCTS | words("sum mean cumsum")
 OVERWRITING = words("scatter index_copy index_put _index_put_impl")  # Of repeated indices, any may win.
 NORMS = words("native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit cudnn_batch_norm")
 GATED = words("gelu gelu_backward silu silu_backward mish mish_backward hardswish hardswish_backward")
@@ -153,16 +154,15 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             return [self._rounded(x, real, size) for x, real in zip(run(), reals)]
         places = [i for i, each in enumerate(args) if _is_float(each) and each.numel()][: 2 + (name in PRODUCTS)]
         terms = _terms(name, [args[i] for i in places], floats)
-        repeats = [_repeats(args[i], terms) for i in places]
-        drifts = terms > LINE and min(repeats[-2:] if name in PRODUCTS else repeats[:1])
+        factors = places[-2:] if name in PRODUCTS else places[:1]
+        drifts = terms > LINE and min(_repeats(args[i], terms) for i in factors)
         size = noise.of_sum(dtype, terms, drifts)
-        clean = run()[0] if name in NORMS else None
+        order = _order(name, [args[i] for i in factors], terms)
         for i in places:
-            args[i] = self._noisy(args[i], size + noise.of_factor(dtype) * (name in PRODUCTS))
+            args[i] = self._noisy(args[i], size * order + noise.of_factor(dtype) * (name in PRODUCTS))
         results = run()
-        if clean is not None:  # The errors of its mean and its variance move all elements together.
-            shift, scale = torch.from_numpy(noise.draw((2,))).tolist()
-            results[0] = (results[0] + (results[0] - clean).abs() * shift) * (1 + size * scale / 2)
+        if name in NORMS and results[1].numel():
+            results[0] = self._normed(name, results, args[2 if "layer" in name else 1], size)
         elif name.endswith("softmax") and places:
             results = [self._from_a_logsumexp(name, results[0], args[0].amax(args[1], keepdim=True), dtype)]
             size = noise.of_sum(dtype, terms, max(drifts, _repeats(results[0], terms)))
@@ -188,14 +188,25 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         flushes = self._noise.sample % 4 > 1 and real.dtype != torch.float16
         return torch.where(small, wide * 0 if flushes else wide.to(real.dtype).to(wide.dtype), wide)
 
+    def _normed(self, name: str, results: list[Any], weight: Any, size: float) -> Any:
+        """The errors of a mean and a variance move all their elements together."""
+        result, mean, inverse = results[:3]
+        shift = size * (1 + (mean * inverse).abs()) * self._draw(mean)
+        if "group" in name:
+            shift = shift.repeat_interleave(result.shape[1] // shift.shape[1], 1)
+        shift = shift if weight is None else shift * weight
+        shift = shift if "layer" in name else shift[(..., *[None] * (result.ndim - 2))]
+        return (result + shift) * (1 + size * self._noise.draw(()).item() / 2)
+
     def _by_another_route(self, cotangent: Any, axis: int, dtype: str) -> Any:
         """Flash attention takes a row's weighted cotangent from its own output, so the two errors do not cancel."""
         size = self._noise.of_sum(dtype, LINE, 0) + self._noise.of_factor(dtype)
         return size * cotangent.nan_to_num(0, 0, 0).abs().mean() * self._draw(cotangent.sum(axis, keepdim=True))
 
     def _from_a_logsumexp(self, name: str, result: Any, top: Any, dtype: str) -> Any:
-        """Flash attention rebuilds probabilities from a stored logsumexp, which is rounded at the logits' size."""
-        error = top.nan_to_num(0, 0, 0) * self._noise.of_input(dtype) * self._draw(top)
+        """Flash attention rebuilds probabilities from logits and a logsumexp, each rounded anew at the logits' size."""
+        sizes = top.nan_to_num(0, 0, 0).abs()  # A row's logits may be small only because their terms cancel.
+        error = sizes.maximum(sizes.median()) * self._noise.of_input(dtype) * (self._draw(top) + self._draw(result))
         return result + error if "log" in name else result * error.exp()
 
 
@@ -211,11 +222,21 @@ def _terms(name: str, operands: list[Any], results: list[Any]) -> int:
     return int(ratio if name in ("sum", "mean") else max(ratio, *operands[0].shape, 1))
 
 
-def _repeats(operand: Any, terms: int) -> float:
-    """Along any long axis."""
+def _lines(operand: Any) -> list[Array]:
+    """The start of each long axis."""
     long = (axis for axis, length in enumerate(operand.shape) if length > LINE // 4)
     lines = (operand[tuple(slice(LINE) if each == axis else 0 for each in range(operand.ndim))] for axis in long)
-    return max((float(repeated(np, line.numpy(force=True), terms)) for line in lines), default=0)
+    return [line.numpy(force=True) for line in lines]
+
+
+def _repeats(operand: Any, terms: int) -> float:
+    return max((float(repeated(np, line, terms)) for line in _lines(operand)), default=0)
+
+
+def _order(name: str, operands: list[Any], terms: int) -> float:
+    factors = operands if name in LINEAR and terms > LINE else []
+    orders = (max((float(of_order([line.real], terms)) for line in _lines(each)), default=1) for each in factors)
+    return min(orders, default=1)
 
 
 def _reverse_the_writes(name: str, args: list[Any]) -> None:
