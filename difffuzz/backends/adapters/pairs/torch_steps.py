@@ -76,6 +76,7 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, noise: Noise) -> None:
         super().__init__()
         self._noise, self._softmaxes = noise, Softmaxes()
+        self._of_logits: dict[Any, Any] = {}  # Their noise, by shape. A backward pass may compute them anew.
         self._flat: weakref.WeakKeyDictionary[Any, tuple[Any, Any]] = weakref.WeakKeyDictionary()
 
     @classmethod
@@ -167,7 +168,8 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             results = [self._from_a_logsumexp(name, results[0], args[0].amax(args[1], keepdim=True), dtype)]
             size = noise.of_sum(dtype, terms, max(drifts, _repeats(results[0], terms)))
         elif name == "_softmax_backward_data" and places:
-            results = [results[0] + args[1] * self._by_another_route(args[0], args[2], dtype)]
+            rebuilt = results[0] * (1 + self._of_logits.get(results[0].shape, 0) * self._draw(results[0]))
+            results = [rebuilt + args[1] * self._by_another_route(args[0], args[2], dtype)]
         return [self._rounded(x, real, size + noise.of_rounding(_name(real.dtype))) for x, real in zip(results, reals)]
 
     def _gated(self, name: str, run: Callable[[], list[Any]], args: list[Any], real: Any) -> Any:
@@ -204,9 +206,9 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         return size * cotangent.nan_to_num(0, 0, 0).abs().mean() * self._draw(cotangent.sum(axis, keepdim=True))
 
     def _from_a_logsumexp(self, name: str, result: Any, top: Any, dtype: str) -> Any:
-        """Flash attention rebuilds probabilities from logits and a logsumexp, each rounded anew at the logits' size."""
-        sizes = top.nan_to_num(0, 0, 0).abs()  # A row's logits may be small only because their terms cancel.
-        error = sizes.maximum(sizes.median()) * self._noise.of_input(dtype) * (self._draw(top) + self._draw(result))
+        """Flash attention rebuilds probabilities from a stored logsumexp, which is rounded at the logits' size."""
+        size = self._of_logits[result.shape] = top.nan_to_num(0, 0, 0) * self._noise.of_input(dtype)
+        error = size * self._draw(top)
         return result + error if "log" in name else result * error.exp()
 
 
