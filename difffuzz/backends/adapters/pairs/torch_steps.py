@@ -207,7 +207,8 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
 
     def _from_a_logsumexp(self, name: str, result: Any, top: Any, dtype: str) -> Any:
         """Flash attention rebuilds probabilities from a stored logsumexp, which is rounded at the logits' size."""
-        size = self._of_logits[result.shape] = top.nan_to_num(0, 0, 0) * self._noise.of_input(dtype)
+        sizes = top.nan_to_num(0, 0, 0).abs()  # A row's logits may be small only because their terms cancel.
+        size = self._of_logits[result.shape] = sizes.maximum(sizes.median()) * self._noise.of_input(dtype)
         error = size * self._draw(top)
         return result + error if "log" in name else result * error.exp()
 
