@@ -206,9 +206,9 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         return size * cotangent.nan_to_num(0, 0, 0).abs().mean() * self._draw(cotangent.sum(axis, keepdim=True))
 
     def _from_a_logsumexp(self, name: str, result: Any, top: Any, dtype: str) -> Any:
-        """Flash attention rebuilds probabilities from a stored logsumexp, which is rounded at the logits' size."""
+        """Flash attention rebuilds probabilities from a stored logsumexp, and from logits that it sums anew."""
         sizes = top.nan_to_num(0, 0, 0).abs()  # A row's logits may be small only because their terms cancel.
-        size = self._of_logits[result.shape] = sizes.maximum(sizes.median()) * self._noise.of_input(dtype)
+        size = self._of_logits[result.shape] = sizes.maximum(sizes.median()) * self._noise.of_sum(dtype, LINE, 0)
         error = size * self._draw(top)
         return result + error if "log" in name else result * error.exp()
 
