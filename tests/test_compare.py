@@ -58,7 +58,7 @@ def test_the_examples_pass(compare, name):
     ],
 )
 def test_a_fault_is_explained_and_its_script_fails(cli, compare, file, kernel, words):
-    code, report = compare(file, "--kernel", kernel, cases=150 if "numpy" in file else 30)
+    code, report = compare(file, "--kernel", kernel, cases=90 if "numpy" in file else 18)
     explained = [each for each in report["findings"] if words in " ".join(each["why"])]
     assert code == 1 and explained, report["findings"]
     assert explained[0]["elements"] <= 40 and script_fails(cli, explained[0])

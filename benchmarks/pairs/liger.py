@@ -42,6 +42,7 @@ def layer_norm():
 
 
 def cross_entropy():
+    """In Liger 0.8.7 this one has a real bug, with transposed logits."""
     example = [normal(6, 100), torch.tensor([3, 99, -100, 40, 7, 12])]
     return F.cross_entropy, lambda x, labels: liger.liger_cross_entropy(x.clone(), labels), example
 

@@ -36,6 +36,7 @@ ROUNDING = words("add sub rsub mul div reciprocal sqrt _to_copy copy arange lins
 PRODUCTS = words("mm bmm addmm baddbmm mv addmv dot convolution convolution_backward")
 LINEAR = PRODUCTS | words("sum mean cumsum")
 OVERWRITING = words("scatter index_copy index_put _index_put_impl")  # Of repeated indices, any may win.
+SOFTMAXES = words("_softmax _safe_softmax")
 NORMS = words("native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit cudnn_batch_norm")
 GATED = words("gelu gelu_backward silu silu_backward mish mish_backward hardswish hardswish_backward")
 SATURATED = 6  # Past this, the gate of such an activation is exactly 0 or 1.
@@ -119,6 +120,9 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         if name == "_local_scalar_dense":
             return wide_args[0].item() if _is_float(args[0]) else result
         reals = [each for each in tree_leaves(result) if torch.is_tensor(each)]
+        if self._noise.sample and name in SOFTMAXES:
+            moved = ((wide_args[0] - args[0]).abs() * result).nan_to_num(0, 0, 0)
+            self._of_logits[result.shape] = moved.sum(args[1], keepdim=True)
         wides = self._step(func, name, wide_args, wide_kwargs, reals)
         top = self._softmaxes.logits_of(name, wides[0]) if wides and _is_float(wides[0]) else None
         if self._noise.sample and top is not None:
@@ -206,11 +210,10 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         return size * cotangent.nan_to_num(0, 0, 0).abs().mean() * self._draw(cotangent.sum(axis, keepdim=True))
 
     def _from_a_logsumexp(self, name: str, result: Any, top: Any, dtype: str) -> Any:
-        """Flash attention rebuilds probabilities from a stored logsumexp, and from logits that it sums anew."""
-        sizes = top.nan_to_num(0, 0, 0).abs()  # A row's logits may be small only because their terms cancel.
-        size = self._of_logits[result.shape] = sizes.maximum(sizes.median()) * self._noise.of_sum(dtype, LINE, 0)
-        error = size * self._draw(top)
-        return result + error if "log" in name else result * error.exp()
+        """Flash attention rebuilds probabilities from a stored logsumexp, which is rounded at the logits' size."""
+        moved = self._of_logits.get(result.shape, 0) if name in SOFTMAXES else 0
+        size = top.nan_to_num(0, 0, 0).abs() * self._noise.of_input(dtype) + moved
+        return result + size * self._draw(top) if "log" in name else result * (size * self._draw(top)).exp()
 
 
 def _terms(name: str, operands: list[Any], results: list[Any]) -> int:
