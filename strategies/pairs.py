@@ -176,10 +176,11 @@ class Drawer:
         return views, "packed"
 
     def _number(self, leaf: Leaf, plain: bool) -> Array:
-        """Flags stay, since one may well make the reference random."""
         pick, value = self._random.choice, leaf.example
-        if plain or not leaf.scalar or leaf.fixed or leaf.dtype == "bool" or self._random.random() < 0.8:
+        if plain or not leaf.scalar or leaf.fixed or self._random.random() < 0.8:
             return value
+        if leaf.dtype == "bool":
+            return np.array(not value)
         if leaf.span:
             return cast(self._random.uniform(*leaf.span), leaf.dtype)
         return np.asarray(value * pick((0.5, 2, 0.1, 3)) if leaf.dtype in FORMATS else value + pick((-1, 1)))

@@ -233,3 +233,11 @@ def test_an_honest_result_lies_within_the_noise_of_its_reference(name):
     for samples in 0, 12:
         pairs = enumerate(zip(outcome.outputs, runner.measured(case, samples)))
         assert any(hold(case, n, *each).wrong.any() for n, each in pairs) == (not samples)
+
+
+def test_a_flag_is_flipped_unless_that_makes_the_reference_random():
+    def reference(x, flip, noisy):
+        return (-x if flip else x) * (np.random.rand() if noisy else 1)
+
+    with pytest.raises(AssertionError, match=r"(?s)`flip` is not the example's True.*Held fixed: noisy = False"):
+        difffuzz.assert_equivalent(lambda x, flip, noisy: -x, reference, np.arange(4.0), True, False)

@@ -17,7 +17,7 @@ import numpy as np
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.pairs import frameworks, trees
 from difffuzz.backends.pairs.runner import PairRunner
-from difffuzz.backends.pairs.source import Source, blaming, counterparts, state
+from difffuzz.backends.pairs.source import Mistake, Source, blaming, counterparts, state
 from difffuzz.case.domain import VALUE, Axis, Domain, Leaf
 from difffuzz.case.dtypes import ALL, FORMATS, Array
 from difffuzz.case.pair import Pair
@@ -34,6 +34,7 @@ def survey(runner: PairRunner) -> Traits:
         domain = _of_example(source, runner.framework)
     domain = replace(domain, pair=_tried(runner, domain))
     domain = replace(domain, axes=_free_axes(runner, domain))
+    domain = replace(domain, leaves=tuple(_flag(runner, domain, i) for i in range(len(domain.leaves))))
     with blaming(
         source.names, "the reference cannot be run in float64: {}. Write it with the framework's own operators"
     ):
@@ -167,6 +168,17 @@ def _tried(runner: PairRunner, domain: Domain) -> Pair:
         raise source.mistake(source.reference, "the reference returns no array and writes none; return a tuple of them")
     results = ("the result",) if len(ones) == 1 else tuple(f"result {i}" for i in range(len(ones)))
     return replace(domain.pair, results=results, written=written)
+
+
+def _flag(runner: PairRunner, domain: Domain, number: int) -> Leaf:
+    """A flag stays if its other value makes the reference random, or gives it other results."""
+    leaf = domain.leaves[number]
+    if not leaf.scalar or leaf.dtype != "bool":
+        return leaf
+    leaves = (*domain.leaves[:number], leaf._replace(example=np.array(not leaf.example)), *domain.leaves[number + 1 :])
+    with contextlib.suppress(Mistake):
+        return leaf._replace(fixed=_tried(runner, replace(domain, leaves=leaves)) != domain.pair)
+    return leaf._replace(fixed=True)
 
 
 def _about_equal(one: Array, other: Array) -> bool:
