@@ -239,5 +239,6 @@ def test_a_flag_is_flipped_unless_that_makes_the_reference_random():
     def reference(x, flip, noisy):
         return (-x if flip else x) * (np.random.rand() if noisy else 1)
 
-    with pytest.raises(AssertionError, match=r"(?s)`flip` is not the example's True.*Held fixed: noisy = False"):
+    with pytest.raises(AssertionError, match="`flip` is not the example's True"):
         difffuzz.assert_equivalent(lambda x, flip, noisy: -x, reference, np.arange(4.0), True, False)
+    difffuzz.assert_equivalent(reference, reference, np.arange(4.0), True, False, cases=100)

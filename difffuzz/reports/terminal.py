@@ -77,8 +77,9 @@ def summary(run: Run) -> str:
 
 
 def pair_summary(run: Run) -> str:
-    """For a run that saves nothing."""
-    sections = [*(explain(each.entry, ()) for each in run.findings), _backends(run), varied_text(run), _skips(run)]
+    """For a run that saves nothing. A counted one ends at its first finding, and so has no whole tally."""
+    sections = [explain(each.entry, ()) for each in run.findings]
+    sections += [] if sections and run.plan.max_cases else [_backends(run), varied_text(run), _skips(run)]
     return printable("\n\n".join(filter(None, [*sections, *(refusal(each._asdict()) for each in run.refusing())])))
 
 
