@@ -203,11 +203,16 @@ def _spelt_norm(x):
     return centred / (centred.square().mean(1, True) + 1e-5).sqrt()
 
 
+def _scattered(table, rows):
+    return table.index_add(0, torch.zeros(len(rows), dtype=torch.int64), rows)
+
+
 def _honest_pairs():
     """Each is far from its reference's own error, on these very values."""
     normal = functools.partial(torch.randn, generator=torch.Generator().manual_seed(0))
     root, equal = torch.tensor([-1.2734375]).bfloat16(), np.broadcast_to(np.float32(1.429015), (17,))
     peaked = [(normal(n, 29) * scale).requires_grad_() for n, scale in ((9000, 1), (15, 4), (15, 1))]
+    piled = [normal(1, 30) * 1000, normal(30).repeat(4096, 1)]
     return {
         "a root of the slope": (torch.nn.functional.silu, lambda x: x * x.sigmoid(), [root.requires_grad_()]),
         "half the terms equal": (lambda x: x.softmax(0), _one_by_one, [normal(4096).relu() * 0.1]),
@@ -215,6 +220,7 @@ def _honest_pairs():
         "a stored logsumexp": (_spelt_softmax, lambda x: (x - x.logsumexp(1, True)).exp(), [normal(50, 4) + 3000]),
         "sorted terms": (torch.sum, lambda x: torch.tensor(np.cumsum(x.numpy())[-1]), [normal(30000).sort()[0]]),
         "a rounded mean": (lambda x: torch.layer_norm(x, (3,)), _spelt_norm, [normal(400, 3) + 1000]),
+        "one index many times": (_scattered, lambda t, x: t + _scattered(t * 0, x.flip(0)), piled),
         "flash attention": (lambda q, k, v: (q @ k.T / 29**0.5).softmax(-1) @ v, _flash, peaked),
     }
 

@@ -122,7 +122,11 @@ class _Steps:
         params = {key: _wide(value) if isinstance(value, np.dtype) else value for key, value in step.params.items()}
         if name.startswith("scatter") and _is_float(args[0]):  # Its way to combine two numbers is traced for a dtype.
             scatter = getattr(jax.lax, name.replace("-", "_"))
-            return [self._summed(step, scatter(*args, params["dimension_numbers"], mode=params["mode"]), args, False)]
+            terms, dtype = _terms(step), step.outvars[0].aval.dtype.name
+            drifts = terms > LINE and repeated(jnp, args[2].ravel(), terms)
+            updates = self._noisy(args[2], noise.of_sum(dtype, terms, drifts) * ("add" in name))
+            result = scatter(*args[:2], updates, params["dimension_numbers"], mode=params["mode"])
+            return [self._summed(step, result, drifts)]
         nominal = [each.aval for each in step.outvars]
         sums = (name in SUMS or name in PRODUCTS) and _is_float(args[0]) and args[0].size
         drifts = False
@@ -142,13 +146,13 @@ class _Steps:
             error = jnp.where(jnp.isfinite(top), top, 0) * noise.of_input(nominal[0].dtype.name)
             results = [results[0] * jnp.exp(error * self._draw(top))]
         if sums:
-            return [self._summed(step, each, args, drifts) for each in results]
+            return [self._summed(step, each, drifts) for each in results]
         if name in EXACT or name in CHOOSING:
             return results
         times = 1 if name in ROUNDING or nominal[0].dtype.itemsize < 4 else FUNCTION
         return [self._rounded(each, aval.dtype, times, 0) for each, aval in zip(results, nominal)]
 
-    def _summed(self, step: Any, result: Any, args: list[Any], drifts: Any) -> Any:
+    def _summed(self, step: Any, result: Any, drifts: Any) -> Any:
         dtype = step.outvars[0].aval.dtype
         return self._rounded(result, dtype, 1, self._noise.of_sum(dtype.name, _terms(step), drifts))
 

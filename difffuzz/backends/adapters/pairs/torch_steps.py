@@ -34,7 +34,8 @@ CHOOSING = words("""
 """)
 ROUNDING = words("add sub rsub mul div reciprocal sqrt _to_copy copy arange linspace")
 PRODUCTS = words("mm bmm addmm baddbmm mv addmv dot convolution convolution_backward")
-LINEAR = PRODUCTS | words("sum mean cumsum")
+SCATTERS = words("index_add index_put _index_put_impl scatter_add scatter_reduce embedding_dense_backward")
+LINEAR = PRODUCTS | SCATTERS | words("sum mean cumsum")
 OVERWRITING = words("scatter index_copy index_put _index_put_impl")  # Of repeated indices, any may win.
 SOFTMAXES = words("_softmax _safe_softmax")
 NORMS = words("native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit cudnn_batch_norm")
@@ -159,7 +160,7 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             return [self._rounded(x, real, size) for x, real in zip(run(), reals)]
         places = [i for i, each in enumerate(args) if _is_float(each) and each.numel()][: 2 + (name in PRODUCTS)]
         terms = _terms(name, [args[i] for i in places], floats)
-        factors = places[-2:] if name in PRODUCTS else places[:1]
+        factors = places[-2:] if name in PRODUCTS else places[-1:] if name in SCATTERS else places[:1]
         drifts = terms > LINE and min(_repeats(args[i], terms) for i in factors)
         size = noise.of_sum(dtype, terms, drifts)
         order = _order(name, [args[i] for i in factors], terms)
@@ -224,6 +225,8 @@ def _terms(name: str, operands: list[Any], results: list[Any]) -> int:
         return int(operands[-2].shape[-1])
     if name == "convolution":
         return int(operands[1].numel() // min(operands[1].shape[:2]))
+    if name in SCATTERS:  # All may go to one place.
+        return int(max((*operands[-1].shape, operands[-1].shape[:-1].numel())))
     ratio = operands[0].numel() // max(min(each.numel() for each in results), 1)
     return int(ratio if name in ("sum", "mean") else max(ratio, *operands[0].shape, 1))
 
