@@ -93,5 +93,5 @@ def test_each_shipped_bug_has_a_link_or_says_that_none_was_found():
 
 
 def test_the_readme_shows_a_shipped_finding_as_it_is_printed():
-    shown = (Path(__file__).parents[1] / "README.md").read_text().split("```text\n")[1].split("```")[0]
+    shown = (Path(__file__).parents[1] / "README.md").read_text().split("```text\n")[-1].split("```")[0]
     assert explain(open_corpus(SHIPPED).entries["max-float-ff6b3e"], ()).startswith(shown)

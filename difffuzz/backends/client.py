@@ -148,7 +148,7 @@ class Backend:
         if patience is None:
             patience = PATIENCE + 100 * self.traits.compile_seconds * (1 + len(case.earlier))
             patience += PATIENCE_FOR_A_ROW * sum(each.rows for each in case.earlier)
-            patience += PATIENCE * bool(case.pair)  # Its cases are as large as its speed allows.
+            patience += PATIENCE * min(case.rows, 4) * bool(case.pair)  # Its cases are as large as its speed allows.
         elif self.traits.compile_seconds:
             harmless = tuple(Data(dtype, np.ones_like(values)) for dtype, values in case.buffers)
             compiling = max(patience, PATIENCE) * (1 + 50 * self.traits.compile_seconds)

@@ -27,7 +27,8 @@ class PairLane(Lane):
         assert traits.domain
         self._domain, self._counted = traits.domain, plan.max_cases is not None
         self._drawer = Drawer(traits.domain, traits.views, bool(traits.derivatives), seed)
-        self._compiles = bool(traits.compile_seconds) or traits.domain.reference == "jax"
+        self._compiles = "jax" in (traits.domain.reference, traits.domain.pair.framework)
+        self._compiles |= bool(traits.compile_seconds) and not self._counted  # That was timed.
         self._limit = min(max((plan.seconds or 0) / BATCHES, SECONDS[0]), SECONDS[1])
         self._timings: deque[tuple[Sequence[int], float]] = deque(maxlen=REMEMBERED)
         self._overhead = math.inf  # What even the smallest batch takes.
