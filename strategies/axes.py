@@ -265,6 +265,8 @@ def _aimed_step(pick: Pick, op: Operator, dtype: str, aim: Aim) -> Step | None:
         step = plain_call(steered if tries < TRIES // 2 else pick, op, dtype).steps[0]
         if aim.trait and not limit and aim.trait not in traits_of(step):
             continue
+        if op.creates:  # It has no operand that could have a place or a layout.
+            return None if limit else step
         slots = Sketch((step,)).slots
         if not aim.trait and (any(slot.scalar for slot in slots) or (aim.partner and len(slots) < 2)):
             continue

@@ -12,14 +12,32 @@ from difffuzz.case.dtypes import FLOATS, FORMATS
 from difffuzz.case.model import Form
 from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.operators.catalogue import CHAIN
-from difffuzz.strategies import elementwise, fft, indexing, linalg, reductions
+from difffuzz.strategies import (
+    counting,
+    creation,
+    elementwise,
+    factors,
+    fft,
+    indexing,
+    linalg,
+    losses,
+    order,
+    reductions,
+    scatter,
+    shape,
+    solvers,
+    spatial,
+)
 from difffuzz.strategies.chains import chain
 from difffuzz.strategies.layouts import LAYOUTS
 from difffuzz.strategies.nn import layers, windows
 from difffuzz.strategies.sketch import Draw, Pick, Sketch, Slot, Step, one_in, picker
 
 # An operator's `draw` names a function in one of these.
-FAMILIES = (elementwise, reductions, linalg, layers, windows, indexing, fft)
+FAMILIES = (
+    elementwise, reductions, order, counting, linalg, factors, solvers, layers, windows, losses, spatial, indexing,
+    scatter, shape, creation, fft,
+)  # fmt: skip
 Cell = tuple[str, str]  # An operator, or "chain", and a dtype.
 
 
@@ -47,10 +65,10 @@ def plain_call(pick: Pick, op: Operator, dtype: str) -> Sketch:
 
 @functools.cache
 def _draw_function(name: str) -> Draw:
-    found: list[Draw] = [getattr(family, name) for family in FAMILIES if hasattr(family, name)]
-    if not found:
-        raise LookupError(f"no file of strategies.calls.FAMILIES has a function called {name!r}")
-    return found[0]
+    found: set[Draw] = {getattr(family, name) for family in FAMILIES if callable(getattr(family, name, None))}
+    if len(found) != 1:
+        raise LookupError(f"the files of strategies.calls.FAMILIES have {len(found)} functions called {name!r}")
+    return found.pop()
 
 
 def resized(pick: Pick, sketch: Sketch) -> Sketch:
@@ -72,12 +90,17 @@ def dress(pick: Pick, sketch: Sketch, reach: Reach) -> Sketch:
     slots = sketch.slots
     gradient = 0
     if any(slot.dtype in FLOATS and not slot.scalar for slot in slots) and _is_real_valued(step):
-        highest = min(reach.derivatives, *(each.operator.derivatives for each in sketch.steps))
+        highest = min(reach.derivatives, *(plain_orders(each.operator) for each in sketch.steps))
         gradient = min(pick((0, 0, 0, 0, 0, 0, 1, 1, 2)), highest)
     form = pick(_forms(step, writes=reach.views and not gradient and len(sketch.steps) == 1))
     images = ("channels-last",) * 4 * any(len(slot.shape) in (4, 5) for slot in slots)  # It has kernels of its own.
     layouts = tuple(pick((*LAYOUTS, *images)) for _ in range(len(slots) + 1)) if reach.views else ()
     return replace(sketch, form=form, layouts=layouts, gradient=gradient, overwrites=one_in(pick, 6))
+
+
+def plain_orders(op: Operator) -> int:
+    """Of the gradients of all variables. Where elements are combined, the second order is left to the transforms."""
+    return min(op.derivatives, 2 if op.elementwise else 1)
 
 
 def _is_real_valued(step: Step) -> bool:
@@ -100,6 +123,8 @@ def _forms(step: Step, writes: bool) -> list[Form]:
 def common_dtype(step: Step) -> str | None:
     """The result's dtype, where the operands leave no room for the frameworks to promote differently."""
     op = step.operator
+    if op.creates:
+        return str(step.params["dtype"])
     slots = [arg for i, arg in enumerate(step.args) if isinstance(arg, Slot) and i not in op.unpromoted]
     dtypes = {slot.dtype for slot in slots if slot.scalar != "python"}
     numbers = {slot.dtype for slot in slots if slot.scalar == "python"}

@@ -51,7 +51,10 @@ class Expander:
 
     def _case(self, sketch: Sketch, blocks: list[tuple[int, values.Recipe]], shortcuts: int = 0) -> Case:
         with np.errstate(all="ignore"):
-            return self._finish(sketch, self._inputs(sketch, blocks, shortcuts))
+            case = self._inputs(sketch, blocks, shortcuts)
+            if case.call.operator.ragged:  # The rows of a case have results of one shape.
+                case = case.take([self.pick(range(case.rows))])
+            return self._finish(sketch, case)
 
     def _inputs(self, sketch: Sketch, blocks: list[tuple[int, values.Recipe]], shortcuts: int) -> Case:
         ops = [step.operator for step in sketch.steps]

@@ -19,6 +19,7 @@ from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.triage.causes import Trial
 from difffuzz.triage.recognise import id_for, relative
 from tests.conftest import judge
+from tests.excuses import indexing, linalg, losses, order
 
 f2, f4, c8, inf, nan = np.float16, np.float32, np.complex64, np.inf, np.nan
 SQUARE, THIRD = f4([[1, 2], [3, 4]]), np.nextafter(f4([1 / 3]), 1)
@@ -26,6 +27,7 @@ CANCELLING = f2([[300, 300], [1, 2]]), f2([[300, -300], [1, 2]])
 SPIKE = f4([[[1e4, 1, 1]]]), f4([[[1]]])
 # For each policy a call, a result that it excuses, and one that it must not.
 EXAMPLES = {
+    **indexing.EXAMPLES, **linalg.EXAMPLES, **order.EXAMPLES, **losses.EXAMPLES,
     "half-sum-stalls numpy": ("sum", [np.ones((4096, 2), f2)], {"axis": 0}, f2([2048] * 2), f2([-2048] * 2)),
     "integer-reciprocal numpy": ("reciprocal", [np.int8([1])], {}, np.int8([1]), np.int16([1])),
     "half-accumulator numpy": ("trace", [np.eye(3, dtype=f2) * f2([6e4, 6e4, -6e4])], {}, f2(inf), f2(5)),
@@ -58,9 +60,9 @@ EXAMPLES = {
 
 
 def excuses(backend, op, operands, params, got):
-    params, got = dict(params), np.asarray(got)
+    params, results = dict(params), map(np.asarray, got if isinstance(got, tuple) else [got])
     case = build_case(op, list(operands), params, params.pop("out", None), params.pop("gradient", 0))
-    outcome = Outcome((0,), "returned", outputs=(Data(got.dtype.name, got[None]),))
+    outcome = Outcome((0,), "returned", outputs=tuple(Data(each.dtype.name, each[None]) for each in results))
     return {each.policy for each in judge(References(case), outcome, backend).discrepancies}
 
 

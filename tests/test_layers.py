@@ -11,9 +11,9 @@ from difffuzz.case.model import Data, Outcome
 from difffuzz.errors import InputError
 from difffuzz.exact.ball import Arithmetic
 from difffuzz.exact.gradient import pull_back, variable
-from difffuzz.operators import indexing
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, evaluate
+from difffuzz.operators.indexing import movement
 from difffuzz.operators.linalg import blas
 from difffuzz.operators.nn import convolution, pooling
 from difffuzz.operators.operands import build_case
@@ -25,7 +25,7 @@ from tests.conftest import examine, judge
 
 NAN, INF = math.nan, math.inf
 
-LAYERS = [op for module in (indexing, blas, convolution, pooling) for op in module.OPERATORS]
+LAYERS = [op for module in (movement, blas, convolution, pooling) for op in module.OPERATORS]
 
 
 def each(*families):

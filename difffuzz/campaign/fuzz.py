@@ -227,7 +227,9 @@ def _lacks(backend: Backend, case: Case) -> str:
     """What its worker would say, without the cost of asking."""
     if case.pair:
         return ""
-    if case.dtype not in backend.traits.dtypes and not all(view.scalar for view in case.inputs):
+    if case.dtype not in backend.traits.dtypes and (
+        case.call.operator.creates or not all(v.scalar for v in case.inputs)
+    ):
         return f"no {case.dtype}"
     if case.gradient > backend.traits.derivatives:
         return "no such gradients"

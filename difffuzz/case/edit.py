@@ -33,7 +33,12 @@ def repoint(case: Case, views: Mapping[View, View]) -> Case:
         replace(call, args=tuple(moved.get(arg, arg) for arg in call.args), out=moved.get(call.out))
         for call in case.calls
     )
-    return replace(case, buffers=tuple(case.buffers[i] for i in kept), calls=calls, cotangent=moved.get(case.cotangent))
+    transforms = tuple(
+        each._replace(over=tuple(moved[v] for v in each.over), seeds=tuple(moved[v] for v in each.seeds))
+        for each in case.transforms
+    )
+    buffers = tuple(case.buffers[i] for i in kept)
+    return replace(case, buffers=buffers, calls=calls, cotangent=moved.get(case.cotangent), transforms=transforms)
 
 
 def rebuffer(case: Case, operands: Mapping[View, tuple[View, Data]]) -> Case:

@@ -95,6 +95,15 @@ class Call:
         return first if self.form == "inplace" and isinstance(first, View) else self.out
 
 
+class Transform(NamedTuple):
+    """Makes another function of a program. A derivative is that of the first result of what is inside it."""
+
+    kind: Literal["vjp", "jvp", "vmap"]
+    over: tuple[View, ...]  # The inputs that are varied, or the views that are mapped.
+    seeds: tuple[View, ...] = ()  # A cotangent, or a tangent for each of `over`.
+    axes: Shape = ()  # For each mapped view, among the axes that an outer `vmap` has left.
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """Each row of the buffers is one set of values, so a batch is a case with many rows. A saved case has one."""
@@ -102,8 +111,9 @@ class Case:
     buffers: tuple[Data, ...]
     calls: tuple[Call, ...]
     gradient: int = 0  # The order of the derivative that is asked for in place of the result.
-    cotangent: View | None = None
+    cotangent: View | None = None  # For the gradients of all `variables`. Any other derivative is in `transforms`.
     earlier: tuple[Case, ...] = ()  # Run first, in the same process, with all their rows.
+    transforms: tuple[Transform, ...] = ()  # From the inside out.
 
     @property
     def rows(self) -> int:
@@ -127,7 +137,16 @@ class Case:
 
     @cached_property
     def views(self) -> list[View]:
-        return list(dict.fromkeys([*self.inputs, *filter(None, (self.call.out, self.cotangent))]))
+        return list(dict.fromkeys([*self.inputs, *filter(None, (self.call.out, self.cotangent)), *self.seeds]))
+
+    @property
+    def seeds(self) -> list[View]:
+        return [seed for each in self.transforms for seed in each.seeds]
+
+    @property
+    def nest(self) -> tuple[str, ...]:
+        """The kinds of its transforms, with the gradients of all variables among them."""
+        return tuple(each.kind for each in self.transforms) or ("vjp",) * self.gradient
 
     @property
     def variables(self) -> list[View]:
@@ -138,6 +157,8 @@ class Case:
     @cached_property
     def dtype(self) -> str:
         """That of the first array operand, a condition apart."""
+        if self.calls[0].operator.creates:
+            return str(self.calls[0].params["dtype"])
         has_condition = self.call.operator.selects and len(self.calls) == 1 and len(self.inputs) > 1
         inputs = self.inputs[1:] if has_condition else self.inputs
         return self.dtype_of(next((view for view in inputs if not view.scalar), inputs[0]))
@@ -150,7 +171,7 @@ class Case:
     def elementwise(self) -> bool:
         """Whether each output element depends only on the input elements in its own place."""
         unsummed = not self.cotangent or all(view.shape == self.cotangent.shape for view in self.variables)
-        return unsummed and all(call.operator.elementwise for call in self.calls)
+        return unsummed and not self.transforms and all(call.operator.elementwise for call in self.calls)
 
     @property
     def strided(self) -> bool:
@@ -163,7 +184,8 @@ class Case:
     @property
     def needs(self) -> tuple[str, ...]:
         """What it has beyond a plain call. Shrinking removes whatever a failure can do without."""
-        return ("layout",) * self.strided + ("out",) * (self.call.destination is not None)
+        kinds = tuple(each.kind for each in self.transforms)
+        return ("layout",) * self.strided + ("out",) * (self.call.destination is not None) + kinds
 
     def dtype_of(self, view: View) -> str:
         return self.buffers[view.buffer].dtype

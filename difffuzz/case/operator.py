@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from difffuzz.case.dtypes import FORMATS, PARTS, REAL, Array
 from difffuzz.case.pair import PARAMS, Pair
@@ -14,6 +14,15 @@ from difffuzz.case.pair import PARAMS, Pair
 # The result's dtype: the operands', but open for bool ("same") or not ("kept"); a float even for integers; bool; an
 # index; a widened integer ("sum"); "same" or "float", but that of complex numbers' parts ("part", "real"); or complex.
 Rule = Literal["same", "kept", "float", "bool", "index", "sum", "part", "real", "complex"]
+
+
+class Law(NamedTuple):
+    """What defines a result that is not unique, such as a factorisation."""
+
+    words: str
+    # A numpy expression in the results' names, the operands `x`, `y` and `z`, and parameters written as `{axis}`.
+    # Floats are long doubles in it. The oracle evaluates it, and a script prints it.
+    source: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +42,11 @@ class Operator:
     tame: bool = False  # Wild values say little about it.
     mixed_precision: bool = False  # Operands after the first may be float32 beside a half type.
     multiplies: bool = False  # Along an axis, so that a long one leaves the range.
-    derivatives: int = 0  # The highest order that is checked.
+    derivatives: int = 0  # The highest order that is checked, of its first result.
+    results: tuple[str, ...] = ("result",)  # Their names. With several, a spelling gives a tuple.
+    laws: tuple[Law, ...] = ()  # After the results, the reference gives a ball for each of these.
+    ragged: bool = False  # The result's shape depends on the operands' values.
+    creates: bool = False  # Its operands are Python numbers, and its `dtype` parameter gives the call its dtype.
     unpromoted: tuple[int, ...] = ()  # Operands that keep their own dtype, such as masks and indices.
     updates: tuple[int, ...] = ()  # Operands that it is meant to write.
     points: tuple[float, ...] = ()  # Poles, kinks and edges, near which values are drawn.

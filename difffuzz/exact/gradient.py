@@ -1,10 +1,10 @@
-"""Reverse-mode differentiation of balls. Pullbacks are written on balls, so gradients carry bounds too."""
+"""Differentiation of balls. Pullbacks are written on balls, so they carry bounds, and can be differentiated in turn."""
 
 import functools
 import graphlib
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,12 +49,7 @@ def gradients(result: Ball, cotangent: Ball, variables: Sequence[Ball], order: i
             for g, over in ((g, _overflows(g)) for g in found)
             for second in pull_back(g, g.lift(np.ones(g.shape)), variables)
         ]
-        # The cotangent may be scaled down first, round among the subnormals, and only then meet a factor such as 2x.
-        reach = 2 * max(float(np.abs(x.mid[np.isfinite(x.mid)]).max(initial=0)) for x in variables)
-        lost = result.math.tiny * min(reach, SUBNORMAL_STEPS)
-        if result.math.dtype != "float16":  # So may a first slope that was lost below the normal range.
-            lost += FORMATS[result.math.dtype].normal * HEADROOM
-        found = [g.widened(lost) for g in found]
+        found = [g.widened(_underflow_twice(result, variables)) for g in found]
     finite = np.isfinite(cotangent.mid)
     if not local:
         finite = finite & np.isfinite(result.mid) & np.isfinite(result.radii)
@@ -65,6 +60,47 @@ def gradients(result: Ball, cotangent: Ball, variables: Sequence[Ball], order: i
         g.undecided(~np.isfinite(g.mid) | ~(finite if g.shape == result.shape else finite.all())).either_zero()
         for g in found
     ]
+
+
+def _underflow_twice(result: Ball, variables: Sequence[Ball]) -> float:
+    """A cotangent may be scaled down first, round among the subnormals, and only then meet a factor such as 2x."""
+    reach = 2 * max(float(np.abs(x.mid[np.isfinite(x.mid)]).max(initial=0)) for x in variables)
+    lost = result.math.tiny * min(reach, SUBNORMAL_STEPS)
+    # So may a first slope that was lost below the normal range.
+    return lost + FORMATS[result.math.dtype].normal * HEADROOM * (result.math.dtype != "float16")
+
+
+class Derivative(NamedTuple):
+    forward: bool
+    variables: Sequence[Ball]
+    seeds: Sequence[Ball]  # A tangent for each variable, or one cotangent.
+
+
+def nested(result: Ball, steps: Sequence[Derivative], inputs: Sequence[Ball], local: bool) -> list[Ball]:
+    """Each step differentiates the first output of the one before it."""
+    found, used = [result], [result, *inputs]
+    for forward, variables, seeds in steps:
+        if [each.shape for each in seeds] != [each.shape for each in (variables if forward else found[:1])]:
+            raise ValueError("a tangent needs its variable's shape, and a cotangent the result's")
+        used += [*seeds, found[0]]
+        found = [push_forward(found[0], variables, seeds)] if forward else pull_back(found[0], seeds[0], variables)
+    if len(steps) > 1:
+        found = [g.widened(_underflow_twice(result, inputs)) for g in found]
+    wild = [_overflows(each) for each in used] + [np.asarray(result.undefined is not None and result.undefined)]
+
+    def meaningless(g: Ball) -> Array:
+        own = (each if local and each.shape == g.shape == result.shape else each.any() for each in wild)
+        return functools.reduce(operator.or_, own, ~np.isfinite(g.mid))
+
+    return [g.undecided(meaningless(g)).either_zero() for g in found]
+
+
+def push_forward(result: Ball, variables: Sequence[Ball], tangents: Sequence[Ball]) -> Ball:
+    """The Jacobian-vector product. A pullback is linear in its cotangent, so pulling it back transposes it."""
+    cotangent = variable(result.lift(np.ones(result.shape)))
+    # A pullback may copy its cotangent, and only a step's copy keeps its link.
+    pulled = pull_back(result, broadcast(cotangent, result.shape), variables)
+    return _gathered([pull_back(g, tangent, [cotangent])[0] for g, tangent in zip(pulled, tangents)])
 
 
 def pull_back(result: Ball, cotangent: Ball, variables: Sequence[Ball]) -> list[Ball]:
@@ -146,7 +182,8 @@ def _in_any_order(cotangent: Ball, slope: Ball, factors: Sequence[Ball]) -> Ball
     overflows = np.fmax(scale, 1) * most > room
     for size in operands:  # The cotangent may also meet the rest of the slope before it meets an operand.
         overflows = overflows | ((steepness / size <= room) & (scale * steepness / size > room))
-    return product.widened(underflow).undecided(overflows)
+    edges = link((cotangent, lambda g: _in_any_order(g, slope, factors)), (slope, lambda g: g * cotangent))
+    return replace(product.widened(underflow).undecided(overflows), parents=edges)
 
 
 def _slope(formula: Callable[..., Ball], operands: Sequence[Any], position: int) -> Ball:

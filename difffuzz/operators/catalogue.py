@@ -6,20 +6,22 @@ from types import MappingProxyType
 
 from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.errors import InputError, choose
-from difffuzz.operators import fft, indexing
+from difffuzz.operators import creation, fft
 from difffuzz.operators.elementwise import elementary, gamma, special, standard
-from difffuzz.operators.linalg import blas, norms, products
-from difffuzz.operators.nn import activations, attention, convolution, normalization, pooling, softmax
+from difffuzz.operators.indexing import movement, scatter, shape
+from difffuzz.operators.linalg import blas, factors, norms, products, solvers
+from difffuzz.operators.nn import activations, attention, convolution, losses, normalization, pooling, softmax, spatial
+from difffuzz.operators.reductions import counting, order, statistics
 from difffuzz.operators.reductions import standard as reductions
-from difffuzz.operators.reductions import statistics
 
-# The strategies and each adapter have a file of each of these names too. A record's `family` is a part of one.
+# A record's `family` is a part of one of these.
 FAMILIES = {
     "elementwise": (standard, elementary, special, gamma),
-    "reductions": (reductions, statistics),
-    "linalg": (products, blas, norms),
-    "nn": (activations, softmax, normalization, attention, convolution, pooling),
-    "indexing": (indexing,),
+    "reductions": (reductions, statistics, order, counting),
+    "linalg": (products, blas, norms, factors, solvers),
+    "nn": (activations, softmax, normalization, attention, convolution, pooling, losses, spatial),
+    "indexing": (movement, scatter, shape),
+    "creation": (creation,),
     "fft": (fft,),
 }
 BUILT_IN: Catalogue = MappingProxyType(

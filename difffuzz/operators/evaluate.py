@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from difffuzz.case.batching import unbatched
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, cast, holds, limits
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Shape, View
+from difffuzz.case.operator import Law
 from difffuzz.case.quick import replace
 from difffuzz.errors import InputError
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import LONG_UNIT, ZERO, Arithmetic, Ball, doubt, link
-from difffuzz.exact.gradient import gradients, pointwise, through, variable
+from difffuzz.exact.gradient import Derivative, gradients, nested, pointwise, through, variable
 
 FALLBACK_DTYPES = {"float": "float64", "real": "float64", "complex": "complex128"}
 
@@ -62,6 +64,9 @@ def _refusing() -> Iterator[None]:
 
 def evaluate(case: Case, reading: Reading) -> list[Expected]:
     with np.errstate(all="ignore"), _refusing():
+        if "vmap" in case.nest:
+            inner, lengths = unbatched(case)
+            return [_regrouped(each, (case.rows, *lengths)) for each in evaluate(inner, reading)]
         operands = [case.read(view) for view in case.views]
         if case.elementwise:
             # All rows at once: give each operand the same rank, so that the row axes line up.
@@ -73,14 +78,20 @@ def evaluate(case: Case, reading: Reading) -> list[Expected]:
         return [_stack([_expected(ball, ball.shape) for ball in balls]) for balls in zip(*rows)]
 
 
+def laws_of(case: Case) -> tuple[Law, ...]:
+    """Those whose balls follow the results."""
+    return () if case.gradient or len(case.calls) > 1 else case.call.operator.laws
+
+
 def result_of(case: Case, thorough: bool = False) -> tuple[Shape, str, int]:
     """The first result's shape and usual dtype, and how many results there are. Raises if the call is not valid."""
     dtype = call_dtypes(case)[-1]
-    if all(call.operator.elementwise for call in case.calls) and not thorough:
+    if all(call.operator.elementwise for call in case.calls) and not (thorough or case.transforms):
         with _refusing():
             return _broadcast_shape(case), dtype[1], 1
-    outputs = evaluate(replace(case.take([0]), gradient=0, cotangent=None), Reading(dtype[0]))
-    return outputs[0].mid.shape[1:], dtype[1], len(outputs)
+    plain = case.take([0]) if case.transforms else replace(case.take([0]), gradient=0, cotangent=None)
+    outputs = evaluate(plain, Reading(dtype[0]))
+    return outputs[0].mid.shape[1:], dtype[1], len(outputs) - len(laws_of(plain))
 
 
 def _broadcast_shape(case: Case) -> Shape:
@@ -114,6 +125,13 @@ def _expected(ball: Ball, shape: Shape) -> Expected:
 
     undefined = None if ball.undefined is None else full(ball.undefined)
     return Expected(full(ball.mid), ZERO if ball.rad is ZERO else full(ball.rad), ball.signed, undefined)
+
+
+def _regrouped(rows: Expected, leading: Shape) -> Expected:
+    def split(array: Array) -> Array:
+        return array if array is ZERO or array is None else array.reshape(*leading, *array.shape[1:])
+
+    return Expected(split(rows.mid), split(rows.rad), rows.signed, split(rows.undefined))
 
 
 def _stack(rows: list[Expected]) -> Expected:
@@ -169,13 +187,15 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
         if not last:
             result = _unless_past_the_carrier(outputs[0], args) if op.elementwise and math.floating else outputs[0]
             results.append(_stored(result, replace(math, dtype=dtypes[number][1])))
-    if not case.cotangent:
-        return outputs
-    wrt = [variables.get(view) or math.exactly(operands[views.index(view)]) for view in case.variables]
-    cotangent = operands[views.index(case.cotangent)]
-    if reading.flush is not None:
-        cotangent = flushed(cotangent, case.dtype_of(case.cotangent))
-    return _differentiated(case, outputs[0], math.exactly(cotangent), wrt)
+    if not case.gradient:
+        return outputs[: len(op.results)] if op.laws and chained else outputs
+
+    def seed(view: View) -> Ball:
+        values = operands[views.index(view)]
+        return math.exactly(values if reading.flush is None else flushed(values, case.dtype_of(view)))
+
+    wrt = {view: variables.get(view) or math.exactly(operands[views.index(view)]) for view in case.variables}
+    return _differentiated(case, outputs[0], seed, wrt)
 
 
 def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
@@ -188,11 +208,17 @@ def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
     )
 
 
-def _differentiated(case: Case, result: Ball, cotangent: Ball, variables: list[Ball]) -> list[Ball]:
+def _differentiated(case: Case, result: Ball, seed: Callable[[View], Ball], variables: dict[View, Ball]) -> list[Ball]:
     local = all(call.operator.elementwise for call in case.calls)
+    if not case.cotangent:
+        steps = [
+            Derivative(t.kind == "jvp", [variables[v] for v in t.over], [*map(seed, t.seeds)]) for t in case.transforms
+        ]
+        return nested(result, steps, [*variables.values()], local)
+    cotangent = seed(case.cotangent)
     if case.call.params.get("dtype") and not local:
         cotangent = through(cotangent, case.dtype_of(case.variables[0]))
-    return gradients(result, cotangent, variables, case.gradient, local)
+    return gradients(result, cotangent, [*variables.values()], case.gradient, local)
 
 
 def flushed(values: Array, dtype: str) -> Array:

@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HALVES, INTEGERS, Array, cast, holds, limits
-from difffuzz.case.model import Case, Data, Outcome, View
+from difffuzz.case.model import Case, Data, Outcome, Shape, View
 from difffuzz.case.pair import Measured
 from difffuzz.case.quick import cached_property
 from difffuzz.exact.ball import ZERO
-from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed
+from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed, laws_of
 from difffuzz.oracle import witnesses
 from difffuzz.oracle.bounds import rejected
+from difffuzz.oracle.laws import with_laws
 
 Masks = list[Array]  # One for each output.
 MOST_READINGS = 16
@@ -53,12 +54,22 @@ class Comparison:
         self.promoted = None if any(each in self.operator.unpromoted for each in last_two) else outcome.promoted
         self.reading = Reading(self._working_dtype())
         self._sharpened: dict[Reading, list[Expected]] = {}
+        self.laws = len(laws_of(self.case))  # So many outputs are the values of laws, once the shapes are right.
+        if self.laws and [got.shape[1:] for _, got in outcome.outputs] == self.shapes():
+            self.outcome = with_laws(self.case, outcome)
+
+    def shapes(self) -> list[Shape]:
+        """Those that the results should have."""
+        expected = self.expected()
+        return [each.mid.shape[1:] for each in expected[: len(expected) - self.laws]]
 
     def _working_dtype(self) -> str:
         """Values are judged in the dtype that the backend chose."""
         case, result = self.case, self.outcome.outputs[0].dtype
         if case.cotangent:
             return case.dtype_of(case.cotangent)
+        if case.gradient:
+            return case.dtype_of(case.seeds[0])
         if self.operator.result not in ("bool", "index") and (
             case.dtype not in COMPLEX or result in COMPLEX or case.call.params.get("dtype")
         ):

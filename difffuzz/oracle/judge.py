@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array, cast, holds
+from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, PARTS, Array, cast, holds
 from difffuzz.case.model import Outcome
 from difffuzz.case.text import number
 from difffuzz.exact.ball import ZERO
@@ -59,7 +59,7 @@ def _stray_writes(c: Comparison) -> Iterator[Discrepancy]:
 
 
 def _wrong_dtype(c: Comparison, policies: Sequence[Policy]) -> Discrepancy | None:
-    for output, (got, _) in enumerate(c.outcome.outputs[: len(c.expected())]):
+    for output, (got, _) in enumerate(c.outcome.outputs[: len(c.shapes())]):
         want = _required_later(c, output) if output else _required_dtype(c)
         if want not in (None, got) and got not in {"a float": FORMATS, "an index": INTEGERS}.get(want, ()):
             excuse = next((p.name for p in policies if p.dtype and not output and any_of(p.predicts(c))), "")
@@ -74,6 +74,8 @@ def _required_later(c: Comparison, output: int) -> str:
         return case.dtype_of(case.variables[output % len(case.variables)])
     if c.expected()[output].mid.dtype.kind not in "fc":
         return "an index"
+    if first in FORMATS and (first in COMPLEX) != (c.expected()[output].mid.dtype.kind == "c"):
+        return PARTS.get(first) or next((whole for whole, part in PARTS.items() if part == first), got)
     return got if c.operator.mixed_precision and got in FORMATS and holds(got, first) and first in HALVES else first
 
 
@@ -90,7 +92,7 @@ def _required_dtype(c: Comparison) -> str | None:
         return c.promoted
     unpromoted = [arg for position, arg in enumerate(case.call.args) if position in op.unpromoted]
     operands = [view for view in case.inputs if view not in unpromoted]
-    if all(view.scalar == "python" for view in operands) and c.outcome.outputs[0].dtype in HALVES:
+    if all(view.scalar == "python" for view in operands) and c.outcome.outputs[0].dtype in HALVES and not op.creates:
         return "float64"  # Python numbers alone are doubles, or singles by a framework's default, but never halves.
     dtypes = {case.dtype_of(view) for view in operands}
     agreed = len(dtypes) == 1 and not any(view.scalar for view in case.inputs) and dtypes <= set(FORMATS)
@@ -106,7 +108,9 @@ def _wrong_shape(c: Comparison) -> Discrepancy | None:
     if got == want:
         return None
     dtype = c.outcome.outputs[0].dtype
-    return Discrepancy("shape", row=c.outcome.rows[0], dtype=dtype, got=str(got), want=str(want))
+    if c.laws and got[: -c.laws] == c.shapes():
+        raise AssertionError(f"the laws of {c.case.op} give the shapes {got}, and its reference {want}")
+    return Discrepancy("shape", row=c.outcome.rows[0], dtype=dtype, got=str(got), want=str(c.shapes()))
 
 
 def _judge_values(
@@ -131,10 +135,24 @@ def _judge_values(
 def _unjudged_elements(c: Comparison) -> Masks:
     """Those with no bound. A bound that is wider than the answer is none, unless the result is that very answer."""
     masks = []
+    results = len(c.outcome.outputs) - c.laws
     for (dtype, got), expected in zip(c.outcome.outputs, c.sharpened()):
         masks.append(np.False_ if expected.rad is ZERO else ~np.isfinite(expected.rad))
-        if expected.rad is not ZERO and dtype in FORMATS and got.size and not c.case.elementwise:
+        if (
+            expected.rad is not ZERO
+            and dtype in FORMATS
+            and got.size
+            and not c.case.elementwise
+            and len(masks) <= results
+        ):
             masks[-1] |= witnesses.too_wide(expected) & (got != cast(expected.mid, dtype))
+    if c.laws:  # In a row whose laws are all decided, they have judged every element of the results.
+        lawless = np.zeros(len(c.outcome.rows), bool)
+        for mask in masks[results:]:
+            lawless |= np.any(mask, tuple(range(1, mask.ndim)))
+        masks[:results] = [
+            mask & lawless.reshape(-1, *(1,) * (got.ndim - 1)) for mask, got in zip(masks[:results], c.got)
+        ]
     return masks
 
 
@@ -146,7 +164,7 @@ def _count(c: Comparison, verdict: Verdict) -> None:
         undefined = 0 if expected.undefined is None else int(np.count_nonzero(expected.undefined))
         verdict.values += mid.size - unjudged
         verdict.undefined += undefined
-        verdict.undecided += unjudged - undefined
+        verdict.undecided += max(unjudged - undefined, 0)
         rows, radii = (
             mid.reshape(verdict.cases, mid[0, ...].size),
             rad if rad is ZERO else rad.reshape(verdict.cases, -1 if mid.size else 0),

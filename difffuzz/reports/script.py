@@ -11,15 +11,20 @@ from difffuzz.backends.listing import Listing
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.program import Program
 from difffuzz.backends.spec import BUILT_IN, Spec, parse
-from difffuzz.case.operator import Catalogue
+from difffuzz.case.batching import unbatched
+from difffuzz.case.model import Case, Data, View
+from difffuzz.case.operator import Catalogue, Law
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import result_of
 from difffuzz.oracle.discrepancy import FATAL, TWIN, Discrepancy
+from difffuzz.oracle.laws import OPERANDS, law_of, source_of
 from difffuzz.oracle.twins import in_whole_vectors
 from difffuzz.reports import source
 from difffuzz.reports.pair_script import pair_script
+
+WIDE = "wide = lambda a: a * np.longdouble(1) if np.asarray(a).dtype.kind in 'fc' else np.asarray(a)"
 
 
 def speller(pool: Pool, entry: Entry, configured: Sequence[Spec]) -> Backend | None:
@@ -44,7 +49,8 @@ def script(entry: Entry, backend: Backend | None, catalogue: Catalogue) -> str:
         if entry.discrepancy.exact == TWIN:
             case = replace(case, earlier=(in_whole_vectors(case),))
         listing = backend.listing(case, entry.discrepancy.dtype)
-        several = bool(case.gradient) or result_of(case, thorough=True)[2] > 1
+        derivatives = [kind for kind in case.nest if kind != "vmap"]
+        several = derivatives[-1] == "vjp" if derivatives else result_of(case, thorough=True)[2] > 1
         return _script(entry, listing, backend.spec.environment, several)
     except (ValueError, LookupError, ArithmeticError, TypeError) as error:
         raise InputError(f"cannot write a script for {entry.id}: {error}") from None
@@ -90,8 +96,26 @@ def _checked(failure: Discrepancy, program: Program, unload: str, several: bool)
         got = f"{feed.unload.format(array=feed.holder)}.ravel()[{failure.index[0]}]"
         test = "np.isnan(got)" if failure.want == "nan" else f"got == {source.literal(failure.want)}"
         return [*lines, f"got = {got}", f"assert {test}, f'a stray write left {{got}} in {feed.holder}'"]
+    if law := law_of(program.case, failure):
+        return [*lines, *_by_its_law(law, failure, program.case, unload, several)]
     shapes = "[tuple(each.shape) for each in result]" if several else "[tuple(result.shape)]"
     return [*lines, *source.assertion(failure, result, got, shapes)]
+
+
+def _by_its_law(law: Law, failure: Discrepancy, case: Case, unload: str, several: bool) -> list[str]:
+    inner, lengths = unbatched(case)
+    member, index = failure.index[: len(lengths)], failure.index[len(lengths) :]
+    row, formula = int(np.ravel_multi_index(member, lengths)) if lengths else 0, source_of(law, case)
+    arrays = {
+        name: unload.format(array=f"result[{i}]" if several else "result") + f"[{member}]" * bool(member)
+        for i, name in enumerate(case.call.operator.results)
+    }
+    for name, arg in zip(OPERANDS, inner.call.args):
+        if isinstance(arg, View):
+            arrays[name] = source.array(Data(inner.dtype_of(arg), inner.read(arg)[row].reshape(1, -1)), arg)
+    used = [f"{name} = wide({text})" for name, text in arrays.items() if re.search(rf"(?<![.\w]){name}\b", formula)]
+    check = source.assertion(replace(failure, index=index), "", f"np.asarray({formula})", "")
+    return [WIDE, *used, f"# {law.words}", *check]
 
 
 def _lines(program: Program) -> list[str]:

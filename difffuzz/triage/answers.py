@@ -13,6 +13,7 @@ from difffuzz.findings.entry import Answer
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.oracle.laws import law_of, source_of
 from difffuzz.oracle.likeness import likeness
 from difffuzz.triage.examine import Examined
 
@@ -28,7 +29,10 @@ def answer(backend: Backend, case: Case, failure: Discrepancy, examined: Examine
     if outcome.status != "returned":
         refused = "raises" if overflow and outcome.status == "raised" else ""
         return Answer(name, version, outcome.message, "wrong" if found else "skipped", refused)
+    outcome = Comparison(References(case), outcome).outcome  # With the values of its laws.
     gave, remark = shown(outcome, failure), _overflow_policy(case, outcome, failure) if overflow else ""
+    if found and not found.policy and (law := law_of(case, failure)):
+        remark = f"in {source_of(law, case)}: {law.words}"
     if found and not found.policy and not remark:
         remark = likeness(Comparison(References(case), outcome), found)
     if found:

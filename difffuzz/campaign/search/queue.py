@@ -11,7 +11,7 @@ from difffuzz.campaign.ledger import Ledger, owner
 from difffuzz.case.dtypes import ALL, FLOATS, FORMATS, SIGNED
 from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.strategies.axes import Aim, aims, count_aims
-from difffuzz.strategies.calls import Cell
+from difffuzz.strategies.calls import Cell, plain_orders
 
 LEADERS = ("float32", "float16", "int32")  # The others of their classes mostly run the same source code.
 COMMON = (*FLOATS, *SIGNED, "uint8")
@@ -73,7 +73,7 @@ def kernels(backends: Sequence[Backend], cells: Sequence[Cell], catalogue: Catal
     """Each starts where the backend that is least far has stopped."""
     found, views = [], any(each.traits.views for each in backends)
     for op, dtype in ((catalogue[name], dtype) for name, dtype in cells if name in catalogue):
-        for order in range(1 + op.derivatives * (dtype in FLOATS)):
+        for order in range(1 + plain_orders(op) * (dtype in FLOATS)):
             having = [
                 b
                 for b in backends

@@ -148,7 +148,7 @@ OPERATORS = [
     elementwise("gcd", "arithmetic", _divisibility(math.gcd), **WHOLE),
     elementwise("lcm", "arithmetic", _divisibility(math.lcm), **WHOLE),
     elementwise("ldexp", "arithmetic", ldexp, draw="ldexp", arity=2, dtypes=FLOATS, unpromoted=(1,)),
-    elementwise("frexp", "arithmetic", frexp, dtypes=FLOATS, derivatives=0),
+    elementwise("frexp", "arithmetic", frexp, dtypes=FLOATS, derivatives=0, results=("mantissa", "exponent")),
     elementwise("heaviside", "arithmetic", heaviside, draw="binary", dtypes=FLOATS, derivatives=0),
     elementwise("fmax", "arithmetic", _ignoring_nan(maximum), draw="binary", result="same"),
     elementwise("fmin", "arithmetic", _ignoring_nan(minimum), draw="binary", result="same"),

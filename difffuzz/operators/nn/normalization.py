@@ -138,5 +138,5 @@ OPERATORS = [
     _operator(layer_norm, {"normalized_shape": None}, weight=8),
     _operator(rms_norm, {"normalized_shape": None}, weight=5),
     _operator(group_norm, {"num_groups": 1}, weight=8),
-    _operator(batch_norm, BATCH, updates=(1, 2), weight=24),
+    _operator(batch_norm, BATCH, updates=(1, 2), results=("result", "statistics"), weight=24),
 ]

@@ -1,5 +1,7 @@
-"""Documented, intended behaviours, in one file for each framework."""
+"""Documented, intended behaviours, in one file for each framework, and for each family that has many."""
 
-from difffuzz.oracle.policies import array_api, gpu, jax, numpy, torch
+from difffuzz.oracle.policies import array_api, gpu, indexing, jax, linalg, losses, numpy, order, torch
 
-DOCUMENTED = (*numpy.POLICIES, *torch.POLICIES, *jax.POLICIES, *gpu.POLICIES, *array_api.POLICIES)
+DOCUMENTED = tuple(
+    policy for each in (numpy, torch, jax, gpu, array_api, indexing, linalg, order, losses) for policy in each.POLICIES
+)

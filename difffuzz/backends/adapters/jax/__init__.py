@@ -8,11 +8,32 @@ import jax
 import jax.numpy as jnp
 
 from difffuzz.backends.adapter import Adapter, spellings
-from difffuzz.backends.adapters.jax import elementwise, fft, indexing, linalg, nn, reductions
+from difffuzz.backends.adapters.jax import (
+    counting,
+    creation,
+    elementwise,
+    factors,
+    fft,
+    indexing,
+    linalg,
+    losses,
+    nn,
+    order,
+    reductions,
+    scatter,
+    shape,
+    solvers,
+    spatial,
+)
 
 jax.config.update("jax_enable_x64", True)
 NO_TF32 = "jax.config.update('jax_default_matmul_precision', 'highest')"
 ONLY_CPU = "jax.config.update('jax_platforms', 'cpu')"
+
+FAMILIES = (
+    elementwise, reductions, order, counting, linalg, factors, solvers, nn, losses, spatial, indexing, scatter, shape,
+    creation, fft,
+)  # fmt: skip
 
 
 def gradients(f: Any, args: Any, positions: list[int], cotangent: Any) -> Any:
@@ -44,7 +65,7 @@ def adapter(*options: str) -> Adapter:
         version=jax.__version__,
         load="jax.device_put({data})",
         namespace="jnp",
-        **spellings(elementwise, reductions, linalg, nn, indexing, fft),
+        **spellings(*FAMILIES),
         bfloat16=("jax.device_put({data}.astype(jnp.bfloat16))", "np.asarray({array}).astype('float32')"),
         promote="jnp.result_type({0}, {1})",
         wrap="jax.jit({function})" if "jit" in options else None,

@@ -10,9 +10,31 @@ from typing import Any
 import torch
 
 from difffuzz.backends.adapter import Adapter, Unsupported, spellings
-from difffuzz.backends.adapters.torch import elementwise, fft, indexing, linalg, modes, nn, reductions
+from difffuzz.backends.adapters.torch import (
+    counting,
+    creation,
+    elementwise,
+    factors,
+    fft,
+    indexing,
+    linalg,
+    losses,
+    modes,
+    nn,
+    order,
+    reductions,
+    scatter,
+    shape,
+    solvers,
+    spatial,
+)
 from difffuzz.backends.program import with_keyword
 from difffuzz.case.dtypes import ALL
+
+FAMILIES = (
+    elementwise, reductions, order, counting, linalg, factors, solvers, nn, losses, spatial, indexing, scatter, shape,
+    creation, fft,
+)  # fmt: skip
 
 
 def _in_place(call: str, first: str) -> str:
@@ -66,7 +88,7 @@ def adapter(*options: str) -> Adapter:
         load="torch.from_numpy({data})" + there,
         unload="{array}.numpy(force=True)",
         namespace="torch",
-        **spellings(elementwise, reductions, linalg, nn, indexing, fft),
+        **spellings(*FAMILIES),
         dtype="torch.{dtype}",
         dtypes=[dtype for dtype in ALL if hasattr(torch, dtype)],
         bfloat16=(LOAD_BFLOAT16 + there, "{array}.float().numpy(force=True)"),

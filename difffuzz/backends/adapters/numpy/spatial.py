@@ -1,0 +1,7 @@
+"""How numpy spells resampling and rearranging images."""
+
+from __future__ import annotations
+
+from difffuzz.backends.adapter import Spelling
+
+CALLS: dict[str, Spelling | None] = {}

@@ -1,0 +1,55 @@
+"""`vmap` is a loop. So a case under it is the case without it, with a row for each member of the batch."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.edit import substitute
+from difffuzz.case.model import Case, Data, Outcome, Shape, View
+
+
+def unbatched(case: Case) -> tuple[Case, Shape]:
+    """With the lengths of the batch axes, the outermost first. Inside a derivative, all that it varies is mapped."""
+    lengths = []
+    while (at := _outermost(case)) is not None:
+        outer = case.transforms[at]
+        axes = dict(zip(outer.over, outer.axes))
+        (length,) = {view.shape[axis] for view, axis in axes.items()}
+        members = {view: _members(case, view, axes.get(view), length) for view in case.views}
+        case = substitute(replace(case, transforms=case.transforms[:at] + case.transforms[at + 1 :]), members)
+        lengths.append(length)
+    return case, tuple(lengths)
+
+
+def _outermost(case: Case) -> int | None:
+    return max((at for at, each in enumerate(case.transforms) if each.kind == "vmap"), default=None)
+
+
+def _members(case: Case, view: View, axis: int | None, length: int) -> Data:
+    values = case.read(view)
+    if axis is None:
+        return Data(case.dtype_of(view), values.repeat(length, 0))
+    values = np.moveaxis(values, axis + 1, 1)
+    return Data(case.dtype_of(view), values.reshape(case.rows * length, *values.shape[2:]))
+
+
+def member_shape(case: Case, view: View) -> Shape:
+    """The shape that the call itself sees."""
+    shape = list(view.shape)
+    for each in reversed(case.transforms):
+        if each.kind == "vmap" and view in each.over:
+            del shape[each.axes[each.over.index(view)]]
+    return tuple(shape)
+
+
+def unbatched_outcome(outcome: Outcome, lengths: Shape) -> Outcome | None:
+    """None if a result lacks the batch axes."""
+    if any(values.shape[1 : 1 + len(lengths)] != lengths for _, values in outcome.outputs):
+        return None
+    count = math.prod(lengths)
+    rows = tuple(row * count + member for row in outcome.rows for member in range(count))
+    outputs = (Data(dtype, got.reshape(len(rows), *got.shape[1 + len(lengths) :])) for dtype, got in outcome.outputs)
+    return replace(outcome, rows=rows, outputs=tuple(outputs))

@@ -1,0 +1,5 @@
+"""Arrays that are made from numbers."""
+
+from difffuzz.case.operator import Operator
+
+OPERATORS: list[Operator] = []

@@ -1,0 +1,5 @@
+"""Gathers and scatters."""
+
+from difffuzz.case.operator import Operator
+
+OPERATORS: list[Operator] = []

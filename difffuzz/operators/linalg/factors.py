@@ -1,0 +1,5 @@
+"""Factorisations."""
+
+from difffuzz.case.operator import Operator
+
+OPERATORS: list[Operator] = []

@@ -1,0 +1,5 @@
+"""Solutions, inverses and functions of matrices."""
+
+from difffuzz.case.operator import Operator
+
+OPERATORS: list[Operator] = []

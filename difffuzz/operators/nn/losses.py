@@ -1,0 +1,5 @@
+"""Losses and distances."""
+
+from difffuzz.case.operator import Operator
+
+OPERATORS: list[Operator] = []

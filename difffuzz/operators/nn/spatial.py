@@ -1,0 +1,5 @@
+"""Resampling and rearranging images."""
+
+from difffuzz.case.operator import Operator
+
+OPERATORS: list[Operator] = []

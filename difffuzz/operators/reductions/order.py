@@ -1,0 +1,5 @@
+"""Order statistics."""
+
+from difffuzz.case.operator import Operator
+
+OPERATORS: list[Operator] = []

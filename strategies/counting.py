@@ -1,0 +1,1 @@
+"""Operands and parameters for sets, counts and histograms."""

@@ -1,0 +1,1 @@
+"""Operands and parameters for padding, repeating and other changes of shape."""

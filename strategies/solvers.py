@@ -1,0 +1,1 @@
+"""Operands and parameters for solutions, inverses and functions of matrices."""
