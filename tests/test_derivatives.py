@@ -23,13 +23,13 @@ def first(case):
 
 
 def ordinary_cases(op):
-    pick, expander = random.Random(op.name).choice, Expander(1)
+    pick, expander = random.Random(op.name).choice, Expander(1, writes=False)
     for _ in range(2000):
         sketch = plain_call(pick, op, "float64")
         if all(0 < np.prod(slot.shape) <= 100 for slot in sketch.slots):
             case = expander._case(replace(sketch, gradient=0), [(1, pick((values.ordinary, values.positive)))])
             floats = {case.dtype_of(view) for view in case.variables} | {case.call.params.get("dtype") or "float64"}
-            if case.variables and floats == {"float64"} and not case.call.out:
+            if case.variables and floats == {"float64"}:
                 yield case
 
 

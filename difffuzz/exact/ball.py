@@ -188,6 +188,17 @@ def link(*edges: tuple[Ball, Pullback]) -> tuple[tuple[Ball, Pullback], ...] | N
     return tuple(edge for edge in edges if edge[0].parents is not None) or None
 
 
+def with_pullback(value: Ball, x: Ball, back: Callable[[Ball, Ball], Ball]) -> Ball:
+    """`back` gets the cotangent and the result. That is linked to `x`, so the gradient has a derivative too."""
+    result: Ball = replace(value, parents=link((x, lambda g: back(g, result))))
+    return result
+
+
+def depending(result: Ball, operand: Ball, back: Pullback) -> Ball:
+    """With one more way for gradients to flow."""
+    return replace(result, parents=link(*result.parents or (), (operand, back)))
+
+
 def doubt(*operands: Ball) -> Array:
     """The radius of an integer or boolean result: zero, or infinite where an operand is uncertain."""
     radii = [ball.spread for ball in operands if not ball.sharp]

@@ -51,7 +51,7 @@ def copy(x: Ball) -> Ball:
 
 def _movement(name: str, reference: Callable[..., Ball], params: dict[str, Any], **fields: Any) -> Operator:
     fields = {"draw": name, "result": "kept", "weight": 1.5, **fields}
-    return Operator(name, "movement", reference=reference, dtypes=ALL, params=params, derivatives=1, **fields)
+    return Operator(name, "movement", reference=reference, dtypes=ALL, params=params, derivatives=2, **fields)
 
 
 OPERATORS = [

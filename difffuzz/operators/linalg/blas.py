@@ -152,13 +152,13 @@ def addbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
 
 def _product(reference: Callable[..., Ball], weight: float, **params: Any) -> Operator:
     name = reference.__name__
-    return Operator(name, "linalg", name, reference, NUMBERS, params=params, derivatives=1, weight=weight)
+    return Operator(name, "linalg", name, reference, NUMBERS, params=params, derivatives=2, weight=weight)
 
 
 OPERATORS = [
     Operator(
         "op_tensor", "kernel", "op_tensor", op_tensor, ("float32", "float64", "float16"),
-        params={"operation": "add", "alpha1": 1, "alpha2": 1, "beta": 0}, derivatives=1, weight=10,
+        params={"operation": "add", "alpha1": 1, "alpha2": 1, "beta": 0}, derivatives=2, weight=10,
     ),
     _product(linear, 6),
     _product(addmm, 4, beta=1, alpha=1),

@@ -9,7 +9,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, axes_of
-from difffuzz.exact.ball import Ball, link
+from difffuzz.exact.ball import Ball, with_pullback
 from difffuzz.operators.elementwise.parts import scaled
 
 INFINITE_ORDERS = {"inf": 1, "neg_inf": -1}
@@ -25,12 +25,12 @@ def vector_norm(x: Ball, axis: Axes, keepdims: bool, ord: float | str) -> Ball:
         return arrays.total(size if ord else size.lift(np.asarray(x.mid != 0)).undecided(x.vague), axis, keepdims)
     norm = _power_norm(size.constant(), axis, ord)
 
-    def back(g: Ball) -> Ball:
+    def back(g: Ball, norm: Ball) -> Ball:
         share = x / norm if ord == 2 else x / size * f.power(size / norm, x.lift(ord - 1))
-        return arrays.reshape(g, norm.shape) * share
+        return g * share
 
     shape = norm.shape if keepdims else np.squeeze(norm.mid, axes_of(axis, x.ndim)).shape
-    return replace(arrays.reshape(norm, shape), parents=link((x, back)))
+    return arrays.reshape(with_pullback(norm, x, back), shape)
 
 
 def _power_norm(size: Ball, axis: Axes, order: float) -> Ball:
@@ -50,6 +50,6 @@ def _power_norm(size: Ball, axis: Axes, order: float) -> Ball:
 PARAMS = {"axis": None, "keepdims": False, "ord": 2}
 OPERATORS = [
     Operator(
-        "vector_norm", "linalg", "vector_norm", vector_norm, FLOATS + COMPLEX, "real", PARAMS, derivatives=1, weight=3
+        "vector_norm", "linalg", "vector_norm", vector_norm, FLOATS + COMPLEX, "real", PARAMS, derivatives=2, weight=3
     )
 ]

@@ -150,7 +150,7 @@ def einsum(*operands: Ball, equation: str) -> Ball:
 
 def _product(reference: Callable[..., Ball], weight: float, **fields: Any) -> Operator:
     name = reference.__name__
-    return Operator(name, "linalg", name, reference, NUMBERS + COMPLEX, derivatives=1, weight=weight, **fields)
+    return Operator(name, "linalg", name, reference, NUMBERS + COMPLEX, derivatives=2, weight=weight, **fields)
 
 
 OPERATORS = [

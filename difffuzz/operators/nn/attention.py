@@ -90,6 +90,6 @@ OPERATORS = [
     Operator(
         "scaled_dot_product_attention", "attention", "attention", scaled_dot_product_attention, FLOATS, "float",
         {"is_causal": False, "scale": None},
-        derivatives=1, unpromoted=(3,), weight=14, aliases=("dot_product_attention", "sdpa"),
+        derivatives=2, unpromoted=(3,), weight=14, aliases=("dot_product_attention", "sdpa"),
     )
 ]  # fmt: skip

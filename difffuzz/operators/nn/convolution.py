@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import move
-from difffuzz.exact.ball import Ball, Pullback, link
+from difffuzz.exact.ball import Ball, depending
 from difffuzz.operators.linalg.blas import gemm
 from difffuzz.operators.nn import windows
 from difffuzz.operators.nn.windows import Sizes, per_axis, reach
@@ -47,22 +46,18 @@ def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[Axis], groups
     windows.require_room(groups * outputs * batch * len(taps))
     length = inputs * taps.shape[1]
     patches = move(
-        windows.gather(x.constant(), taps, len(axes)),
+        windows.gather(x, taps, len(axes)),
         lambda p: p.transpose(1, 3, 0, 2).reshape(groups, length, batch * len(taps)),
     )
     column = None if bias is None else arrays.reshape(bias, (groups, outputs, 1))
     matrices = arrays.reshape(filters, (groups, outputs, length))
     # The textbook transpose takes one product for each tap, and the weight's gradient one for each sample.
-    product = gemm(matrices.constant(), patches, column, parts=taps.shape[1] if transposed else 1)
-    product = _depending(product, matrices, lambda g: gemm(g, arrays.transposed(patches), parts=batch))
+    product = gemm(matrices.constant(), patches.constant(), column, parts=taps.shape[1] if transposed else 1)
+    product = depending(product, matrices, lambda g: gemm(g, arrays.transposed(patches), parts=batch))
     # One kernel multiplies an infinite weight by the padding's zero, and another leaves that tap out.
     spoilt = (~np.isfinite(filters.mid)).any(2) @ np.tile(taps.T < 0, batch)
     result = move(product.undecided(spoilt), lambda y: y.reshape(groups * outputs, batch, *sizes).swapaxes(0, 1))
-    return _depending(result, x, lambda g: _convolve(g, weight, None, axes, groups, not transposed))
-
-
-def _depending(result: Ball, operand: Ball, back: Pullback) -> Ball:
-    return replace(result, parents=link(*result.parents or (), (operand, back)))
+    return depending(result, x, lambda g: _convolve(g, weight, None, axes, groups, not transposed))
 
 
 def _layer(x: Ball, weight: Ball, bias: Ball | None, axes: list[Axis], groups: int, transposed: bool) -> Ball:
@@ -117,7 +112,7 @@ def _layers(reference: Callable[..., Ball], weights: tuple[int, ...], **extra: i
     return [
         Operator(
             f"{name}{rank}d", "convolution", name, functools.partial(reference, rank), FLOATS,
-            params=params, rank=rank, derivatives=1, weight=weight,
+            params=params, rank=rank, derivatives=2, weight=weight,
         )
         for rank, weight in enumerate(weights, 1)
     ]  # fmt: skip

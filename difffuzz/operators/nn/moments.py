@@ -8,7 +8,7 @@ import numpy as np
 
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
-from difffuzz.exact.ball import Ball, link
+from difffuzz.exact.ball import Ball, depending, link, with_pullback
 
 Axes = tuple[int, ...]
 
@@ -68,13 +68,15 @@ def standardize(x: Ball, axes: Axes, eps: float, centred: bool = True) -> tuple[
     inverse = inverse_deviation(variance, eps)
     normal, moments = deviation * inverse, Moments(mean, variance, inverse)
 
-    def back(g: Ball) -> Ball:
-        g = arrays.broadcast(g, x.shape)
+    def back(cotangent: Ball, normal: Ball) -> Ball:
+        g = arrays.broadcast(cotangent.constant(), x.shape)
+        scale = with_pullback(inverse, x, lambda h, s: -(h * s * s * normal / x.math.exactly(arrays.count(x, axes))))
         # The chain rule scales the cotangent before it adds it up, so not even a sum of ones is exact.
         rest = (g - _running_mean(g, axes) if centred else g) - normal * _average(g * normal, axes)
-        return _through_a_factor(rest * inverse, g, x, axes, moments)
+        gradient = _through_a_factor(rest * scale, g, x, axes, moments)
+        return depending(gradient, cotangent, lambda h: back(h, normal))  # The Jacobian is symmetric.
 
-    return replace(normal, parents=link((x, back))), moments
+    return with_pullback(normal, x, back), moments
 
 
 def affine(normal: Ball, x: Ball, moments: Moments, weight: Ball | None, bias: Ball | None) -> Ball:

@@ -128,7 +128,7 @@ def batch_norm(
 def _operator(reference: Callable[..., Any], params: dict[str, Any], **fields: Any) -> Operator:
     name, params = reference.__name__, {**params, "eps": 1e-5}
     return Operator(
-        name, "normalization", name, reference, FLOATS, "float", params, mixed_precision=True, derivatives=1, **fields
+        name, "normalization", name, reference, FLOATS, "float", params, mixed_precision=True, derivatives=2, **fields
     )
 
 

@@ -98,7 +98,7 @@ def _pools(reference: Callable[..., Ball], dtypes: tuple[str, ...], weight: floa
     return [
         Operator(
             f"{name}{rank}d", "pooling", draw, functools.partial(reference, rank), dtypes,
-            params=params, rank=rank, derivatives=1, weight=weight * (0.6 if rank == 1 else 1),
+            params=params, rank=rank, derivatives=2, weight=weight * (0.6 if rank == 1 else 1),
         )
         for rank in (1, 2, 3)
     ]  # fmt: skip

@@ -1,7 +1,6 @@
 """softmax, log_softmax and logsumexp, each with the maximum taken out and with its textbook gradient."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, total
-from difffuzz.exact.ball import Ball, link
+from difffuzz.exact.ball import Ball, with_pullback
 
 
 def _peak(x: Ball, axis: Axes) -> Array:
@@ -29,7 +28,7 @@ def softmax(x: Ball, axis: int) -> Ball:
     powers = f.exp(x.constant() - peak)
     y = f.within(powers / total(powers, axis, True), 1)  # A kernel may multiply by the reciprocal.
     y = _unless_infinite(y, peak)
-    return replace(y, parents=link((x, lambda g: y * (g - total(g * y, axis, True)))))
+    return with_pullback(y, x, lambda g, y: y * (g - total(g * y, axis, True)))
 
 
 def _log_total(shifted: Ball, axis: Axes) -> Ball:
@@ -40,20 +39,20 @@ def log_softmax(x: Ball, axis: int) -> Ball:
     peak = _peak(x, axis)
     shifted = x.constant() - peak
     y = _unless_infinite(shifted - _log_total(shifted, axis), peak)
-    return replace(y, parents=link((x, lambda g: g - f.exp(y) * total(g, axis, True))))
+    return with_pullback(y, x, lambda g, y: g - f.exp(y) * total(g, axis, True))
 
 
 def logsumexp(x: Ball, axis: Axes, keepdims: bool) -> Ball:
     peak = _peak(x, axis)
     y = arrays.where(np.isinf(peak), x.lift(peak), _log_total(x.constant() - peak, axis) + peak).either_zero()
-    result = replace(y, parents=link((x, lambda g: g * f.exp(x - y))))
+    result = with_pullback(y, x, lambda g, y: g * f.exp(x - y))
     return result if keepdims else arrays.reshape(result, np.squeeze(peak, arrays.axes_of(axis, x.ndim)).shape)
 
 
 def _operator(reference: Callable[..., Ball], **params: Any) -> Operator:
     return Operator(
         reference.__name__, "softmaxes", "softmax", reference, FLOATS, "float", params,
-        arity=1, derivatives=1, points=(11.09, 88.72, -103.9, 709.78), weight=6,
+        arity=1, derivatives=2, points=(11.09, 88.72, -103.9, 709.78), weight=6,
     )  # fmt: skip
 
 

@@ -11,7 +11,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, move
-from difffuzz.exact.ball import ZERO, Arithmetic, Ball, link
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball, depending, link
 from difffuzz.operators.elementwise.standard import nonzero
 
 
@@ -52,7 +52,13 @@ def std(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
 
 def _stepwise(x: Ball, g: Ball) -> Ball:
     """The gradient of a product is several kernels, and each stores its partial products in its dtype."""
-    return replace(x, math=replace(g.math, narrow=True))
+    return replace(x, math=replace(g.math, narrow=True), parents=link((x, lambda h: replace(h, math=x.math))))
+
+
+def _past_zeros(gradient: Ball, x: Ball) -> Ball:
+    """A product's gradient steps round the factors that are zero, so beside one it has no derivative of its own."""
+    unknown = x.lift(np.zeros(x.shape)).undecided(np.ones(x.shape, bool))
+    return depending(gradient, x, lambda g: g * unknown) if np.any(x.mid == 0) else gradient
 
 
 def prod(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
@@ -63,7 +69,7 @@ def prod(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
         rest = _stepwise(arrays.where(zeros, x.lift(1), x), g)
         others = prod(rest, axes, True, None) * arrays.reshape(g, arrays.kept_shape(x, axes)) / rest
         other_zeros = np.sum(zeros, axes, keepdims=True) - zeros
-        return replace(others * x.lift(np.asarray(other_zeros == 0)), math=x.math)
+        return _past_zeros(replace(others * x.lift(np.asarray(other_zeros == 0)), math=x.math), x)
 
     result = arrays.multiplied(lambda a: np.prod(a, axes, keepdims=keepdims), x)
     return replace(result, parents=link((x, back)))
@@ -84,7 +90,8 @@ def _running_product(x: Ball, axis: int) -> Ball:
         # That nothing is a zero times the other factors, which may overflow first.
         unsure = np.any(~np.isfinite(at.mid + at.radii), axis, keepdims=True)
         after = x.lift(np.zeros(x.shape)).undecided(np.broadcast_to(unsure, x.shape))
-        return replace(arrays.where(zeros == 0, before / x, arrays.where(first_zero, at, after)), math=x.math)
+        gradient = arrays.where(zeros == 0, before / x, arrays.where(first_zero, at, after))
+        return _past_zeros(replace(gradient, math=x.math), x)
 
     return replace(arrays.multiplied(lambda a: np.cumprod(a, axis), x), parents=link((x, back)))
 
@@ -133,6 +140,11 @@ def _order(values: Array, axis: int, descending: bool) -> Array:
 def sort(x: Ball, axis: int, descending: bool, stable: bool) -> Ball:
     order = _order(x.mid, axis, descending)
     result = move(x, lambda a: np.take_along_axis(a, order, axis)).either_zero()
+    if x.parents is not None:  # Elements that tie may take each other's gradients.
+        in_order = np.moveaxis(result.mid, axis, -1)
+        ties = np.pad(in_order[..., 1:] == in_order[..., :-1], [(0, 0)] * (x.ndim - 1) + [(1, 1)])
+        tied = np.moveaxis((ties[..., 1:] | ties[..., :-1])[..., : x.shape[axis]], -1, axis) | (not x.sharp)
+        result = replace(result, parents=(result * x.lift(np.ones(x.shape)).undecided(tied)).parents)
     if not x.sharp:  # Any element may take a neighbour's place.
         return replace(result, rad=np.max(x.radii, axis, keepdims=True, initial=0), owed=False)
     return result
@@ -163,25 +175,25 @@ PRODUCT: dict[str, Any] = {"multiplies": True, "points": (1, -1)}
 SORT = {"axis": -1, "descending": False, "stable": True}
 
 OPERATORS = [
-    _reduction("sum", total, {"dtype": None}, result="sum", dtypes=ALL, derivatives=1, weight=6),
-    _reduction("prod", prod, {"dtype": None}, result="sum", dtypes=ALL, derivatives=1, **PRODUCT),
-    _reduction("mean", mean, {}, result="float", dtypes=ALL, derivatives=1, weight=4),
-    _reduction("var", var, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=1),
-    _reduction("std", std, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=1),
-    _reduction("max", _extreme(1), {}, draw="extreme", derivatives=1, aliases=("amax",)),
-    _reduction("min", _extreme(-1), {}, draw="extreme", derivatives=1, aliases=("amin",)),
+    _reduction("sum", total, {"dtype": None}, result="sum", dtypes=ALL, derivatives=2, weight=6),
+    _reduction("prod", prod, {"dtype": None}, result="sum", dtypes=ALL, derivatives=2, **PRODUCT),
+    _reduction("mean", mean, {}, result="float", dtypes=ALL, derivatives=2, weight=4),
+    _reduction("var", var, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=2),
+    _reduction("std", std, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=2),
+    _reduction("max", _extreme(1), {}, draw="extreme", derivatives=2, aliases=("amax",)),
+    _reduction("min", _extreme(-1), {}, draw="extreme", derivatives=2, aliases=("amin",)),
     _reduction("argmax", _position(np.argmax), {}, draw="extreme", result="index"),
     _reduction("argmin", _position(np.argmin), {}, draw="extreme", result="index"),
     _reduction("any", _quantifier(1), {}, result="bool", dtypes=ALL, weight=2),
     _reduction("all", _quantifier(-1), {}, result="bool", dtypes=ALL, weight=2),
     Operator(
         "cumulative_sum", "scan", "scan", _scan(arrays.running_total, 0),
-        dtypes=ALL, result="sum", params=SCAN, arity=1, derivatives=1, weight=3, aliases=("cumsum",),
+        dtypes=ALL, result="sum", params=SCAN, arity=1, derivatives=2, weight=3, aliases=("cumsum",),
     ),
     Operator(
         "cumulative_prod", "scan", "scan", _scan(_running_product, 1),
-        dtypes=ALL, result="sum", params=SCAN, arity=1, derivatives=1, weight=3, aliases=("cumprod",), **PRODUCT,
+        dtypes=ALL, result="sum", params=SCAN, arity=1, derivatives=2, weight=3, aliases=("cumprod",), **PRODUCT,
     ),
-    Operator("sort", "sorting", "sort", sort, params=SORT, weight=2),
+    Operator("sort", "sorting", "sort", sort, params=SORT, derivatives=2, weight=2),
     Operator("argsort", "sorting", "sort", argsort, result="index", params=SORT, weight=2, untie=_untie),
 ]  # fmt: skip

@@ -106,7 +106,7 @@ def searchsorted(x: Ball, values: Ball, side: str) -> Ball:
 
 def _reduction(name: str, reference: Callable[..., Ball], draw: str, **fields: Any) -> Operator:
     params = {"axis": None, "keepdims": False, **fields.pop("params", {})}
-    defaults: dict[str, Any] = {"dtypes": FLOATS, "arity": 1, "derivatives": 1, "weight": 1.5}
+    defaults: dict[str, Any] = {"dtypes": FLOATS, "arity": 1, "derivatives": 2, "weight": 1.5}
     return Operator(name, "reduction", draw, reference, params=params, **defaults | fields)
 
 
@@ -132,7 +132,7 @@ OPERATORS = [
     _ignoring_nan("nancumsum", "cumulative_sum", 0, include_initial=False),
     _ignoring_nan("nancumprod", "cumulative_prod", 1, include_initial=False),
     _reduction("nanmean", nanmean, "nan_reduction", dtypes=INEXACT),
-    _reduction("nanvar", nanvar, "nan_reduction", params={"correction": 0}, derivatives=0),
+    _reduction("nanvar", nanvar, "nan_reduction", params={"correction": 0}),
     _reduction("nanmax", _nan_extreme(1), "nan_extreme", weight=1),
     _reduction("nanmin", _nan_extreme(-1), "nan_extreme", weight=1),
     _reduction("nanargmax", _nan_position(1), "nan_extreme", result="index", derivatives=0, weight=1),
@@ -140,6 +140,6 @@ OPERATORS = [
     _reduction("nanmedian", nanmedian, "nan_extreme", derivatives=0),
     _reduction("median", median, "extreme", dtypes=NUMBERS, result="float", derivatives=0),
     _reduction("count_nonzero", count_nonzero, "reduction", dtypes=ALL, result="index", derivatives=0),
-    Operator("diff", "reduction", "diff", diff, ALL, params={"n": 1, "axis": -1}, derivatives=1, weight=1.5),
+    Operator("diff", "reduction", "diff", diff, ALL, params={"n": 1, "axis": -1}, derivatives=2, weight=1.5),
     Operator("searchsorted", "reduction", "searchsorted", searchsorted, NUMBERS, "index", {"side": "left"}, weight=2),
 ]
