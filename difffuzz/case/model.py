@@ -152,6 +152,7 @@ class Case:
     def variables(self) -> list[View]:
         """The inputs that a gradient is taken with respect to."""
         state = [arg for call in self.calls for arg in call.state]
+        state += [arg for call in self.calls for i, arg in enumerate(call.args) if i in call.operator.constants]
         return [v for v in self.inputs if not v.scalar and self.dtype_of(v) in FORMATS and v not in state]
 
     @cached_property

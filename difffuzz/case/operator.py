@@ -48,6 +48,7 @@ class Operator:
     ragged: bool = False  # The result's shape depends on the operands' values.
     creates: bool = False  # Its operands are Python numbers, and its `dtype` parameter gives the call its dtype.
     unpromoted: tuple[int, ...] = ()  # Operands that keep their own dtype, such as masks and indices.
+    constants: tuple[int, ...] = ()  # Float operands that have no gradient, such as the weights of classes.
     updates: tuple[int, ...] = ()  # Operands that it is meant to write.
     points: tuple[float, ...] = ()  # Poles, kinks and edges, near which values are drawn.
     weight: float = 1  # The size of its parameter space, beside an elementwise operator's.
