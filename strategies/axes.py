@@ -13,7 +13,8 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies.calls import common_dtype, plain_call
 from difffuzz.strategies.layouts import STEPS
-from difffuzz.strategies.sketch import MODEL, Pick, Sketch, Slot, Steered, Step
+from difffuzz.strategies.sketch import MODEL, Nest, Pick, Sketch, Slot, Steered, Step
+from difffuzz.strategies.transforms import LONE, NESTED, nests
 
 VECTOR = 16  # The elements in a vector register, at least.
 BLOCK = 4096
@@ -22,6 +23,7 @@ PAST_HALF_RANGE = 65541  # More ones than float16 can count.
 INTEGER_LIMITS = (-(2**31), 2**31 - 1)
 SURVEYED = 120  # Draws that show which traits an operator's calls can have.
 TRIES = 300
+TRANSFORMED = 3  # In place of an order of derivative: the call under each nest of transforms.
 
 
 class Place(NamedTuple):
@@ -65,6 +67,8 @@ class Aim(NamedTuple):
     trait: Trait | None = None
     partner: str = ""  # The dtype of the last operand.
     values: Literal["all", "notable", "few"] = "all"  # A few will do where the aim pairs two axes of structure.
+    nest: Nest = ()
+    varied: int | None = None  # The one operand that the transforms take.
 
 
 def aims(op: Operator, dtype: str, gradient: int, views: bool) -> list[Aim]:
@@ -82,6 +86,8 @@ def count_aims(op: Operator, dtype: str, gradient: int, views: bool) -> tuple[in
 
 def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[list[Aim]]]:
     """What tells most for its cost comes first."""
+    if gradient == TRANSFORMED:
+        return [[stage] for stage in transform_aims(op, dtype, views)]
     traits, arrays, mixes = _survey(op)
     layouts = LAYOUTS * views
     forms = ("function", *WRITING_FORMS[: 4 if op.elementwise else 2] * (views and not gradient))
@@ -125,6 +131,26 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     kinds = [Aim("tail", each, values="few") for each in layouts if STEPS.get(each, 2) == 2] * 3
     every_value = [pairs, places, later, singles, extras, limits]
     return [plain, [empty], [kinds, few, soon], [model, alone], [square], every_value, crossed, [huge]]
+
+
+@functools.cache
+def transform_aims(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
+    """In stages: each transform alone, with each trait and operand, nested, and then with the layouts and places."""
+    traits, arrays, _ = _survey(op)
+    lone = [each for each in nests(op, dtype, LONE) if arrays > 1 or each != ("vjp",)]
+    own = [each for each in lone if each != ("vjp",)]  # These have formulas of their own.
+    operands = [(nest, i) for nest in lone for i in range(arrays)] if arrays > 1 else [(nest, None) for nest in lone]
+    layouts = ("transposed", "channels-last", "expanded", "step 2", "offset") * views
+    return [
+        [Aim(nest=nest) for nest in own],
+        [Aim(trait=each, nest=nest, values="few") for each in traits for nest in own]
+        + [Aim(nest=nest, varied=i, values="few") for nest, i in operands if arrays > 1]
+        + [Aim("short", nest=nest) for nest in own],
+        [Aim(nest=nest, values="all" if op.elementwise else "few") for nest in nests(op, dtype, NESTED)]
+        + [Aim("tail", each, nest=nest, varied=i, values="few") for each in layouts for nest, i in operands],
+        [Aim(each, nest=nest, values="few") for each in list(PLACES)[2:-2] for nest in own]
+        + [Aim(trait=each, nest=nest) for each in traits for nest in nests(op, dtype)[:5]],
+    ]
 
 
 def _has_python_scalar(aim: Aim) -> bool:
@@ -223,11 +249,10 @@ def _survey(op: Operator) -> tuple[list[Trait], int, bool]:
 
 def sketch_for(pick: Pick, op: Operator, dtype: str, gradient: int, aim: Aim) -> Sketch | None:
     """Drawn until it has the aim's trait and place, or at least the trait. None if the operator has no such call."""
-    step = (
-        _plain_step(op, dtype, gradient)
-        if aim == Aim() and op.arity and not op.unpromoted
-        else _aimed_step(pick, op, dtype, aim)
-    )
+    plain = aim == Aim(nest=aim.nest * op.elementwise) and op.arity and not op.unpromoted
+    step = _plain_step(op, dtype, gradient) if plain else _aimed_step(pick, op, dtype, aim)
+    if step and aim.nest:
+        return replace(arranged(pick, step, 0, aim), nest=aim.nest, varied=aim.varied)
     return arranged(pick, step, gradient, aim) if step else None
 
 

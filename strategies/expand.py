@@ -9,11 +9,13 @@ import numpy as np
 from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, cast
 from difffuzz.case.edit import CANARY, lay, rebuffer, with_call
 from difffuzz.case.model import Call, Case, Data, Shape, View
+from difffuzz.case.nesting import Seeds, as_gradient
 from difffuzz.operators.evaluate import result_of
 from difffuzz.strategies import values
 from difffuzz.strategies.calls import common_dtype
 from difffuzz.strategies.layouts import lay_out
 from difffuzz.strategies.sketch import Sketch, Slot, one_in
+from difffuzz.strategies.transforms import transformed
 
 SUMMED_EVERY = 4  # One row in so many has a cotangent of ones, as a sum has.
 GUARD = 4  # Canaries after the end of a strided `out`.
@@ -51,10 +53,27 @@ class Expander:
 
     def _case(self, sketch: Sketch, blocks: list[tuple[int, values.Recipe]], shortcuts: int = 0) -> Case:
         with np.errstate(all="ignore"):
-            case = self._inputs(sketch, blocks, shortcuts)
+            case = self._inputs(replace(sketch, layouts=()) if sketch.nest else sketch, blocks, shortcuts)
             if case.call.operator.ragged:  # The rows of a case have results of one shape.
                 case = case.take([self.pick(range(case.rows))])
-            return self._finish(sketch, case)
+            return self._transformed(sketch, case) if sketch.nest else self._finish(sketch, case)
+
+    def _transformed(self, sketch: Sketch, plain: Case) -> Case:
+        def seeds(dtype: str) -> Seeds:
+            return lambda shape: self._seed(shape, dtype, plain.rows).values
+
+        case = as_gradient(transformed(self.pick, plain, sketch.nest, sketch.varied, seeds))
+        laid = {}
+        for number, old in enumerate(case.views):
+            if not old.scalar:  # All seeds have the layout that follows the operands'.
+                view = self._view(sketch, min(number, len(sketch.slots)), old.shape, old in case.call.state)
+                laid[old] = view, lay(view, Data(case.dtype_of(old), case.read(old)))
+        return rebuffer(case, laid)
+
+    def _seed(self, shape: Shape, dtype: str, rows: int) -> Data:
+        data = self._values(self.pick(values.TAME), Slot(shape, dtype), rows, (), 0)
+        ones = np.arange(rows) % SUMMED_EVERY == self.rng.integers(SUMMED_EVERY)
+        return Data(dtype, np.where(ones.reshape(-1, *(1,) * len(shape)), 1, data.values))
 
     def _inputs(self, sketch: Sketch, blocks: list[tuple[int, values.Recipe]], shortcuts: int) -> Case:
         ops = [step.operator for step in sketch.steps]
@@ -82,7 +101,7 @@ class Expander:
             Call(op, tuple(views[a] if isinstance(a, Slot) else a for a in step.args), {**op.params, **step.params})
             for step, op in zip(sketch.steps, ops)
         ]
-        if last.into and self.writes and not sketch.gradient:
+        if last.into and self.writes and not (sketch.gradient or sketch.nest):
             calls[-1] = replace(calls[-1], form="out", out=views[last.into])
         return Case(tuple(buffers), tuple(calls))
 
@@ -114,9 +133,7 @@ class Expander:
             dtype = dtype if len(case.calls) == 1 and not call.operator.mixed_precision else natural
             if dtype not in FLOATS:
                 return case
-            data = self._values(self.pick(values.TAME), Slot(shape, dtype), case.rows, (), 0)
-            ones = np.arange(case.rows) % SUMMED_EVERY == self.rng.integers(SUMMED_EVERY)
-            data = Data(dtype, np.where(ones.reshape(-1, *(1,) * len(shape)), 1, data.values))
+            data = self._seed(shape, dtype, case.rows)
             view = replace(self._view(sketch, len(sketch.slots), shape, False), buffer=len(case.buffers))
             return replace(case, buffers=(*case.buffers, lay(view, data)), gradient=sketch.gradient, cotangent=view)
         if count > 1 or dtype is None:

@@ -9,10 +9,11 @@ from typing import Any, Protocol, TypeVar
 from hypothesis import strategies as st
 
 from difffuzz.case.dtypes import Array
-from difffuzz.case.model import Form, Scalar, Shape
+from difffuzz.case.model import Form, Scalar, Shape, TransformKind
 from difffuzz.case.operator import Operator
 
 T = TypeVar("T")
+Nest = tuple[TransformKind, ...]  # From the inside out.
 MODEL = (16, 4096)  # Tokens and features, as a model has them.
 
 
@@ -86,6 +87,8 @@ class Sketch:
     layouts: tuple[str, ...] = ()  # For each operand in turn, then `out` or the cotangent. The rest are packed.
     gradient: int = 0
     overwrites: bool = False  # `out` is an input, if one fits.
+    nest: Nest = ()
+    varied: int | None = None  # The one operand that the transforms take, unless chance picks some.
 
     @property
     def size(self) -> int:
@@ -105,7 +108,7 @@ class Sketch:
     @property
     def wild(self) -> bool:
         """Whether wild values say much about it."""
-        return self.simple and not self.gradient and not self.steps[0].operator.tame
+        return self.simple and not (self.gradient or self.nest) and not self.steps[0].operator.tame
 
     @property
     def slots(self) -> list[Slot]:

@@ -60,6 +60,7 @@ class Adapter:
     promote: str | None = None  # The framework's own rule for the common dtype of `{0}` and `{1}`.
     wrap: str | None = None  # Applied to the whole program `{function}`, as in "jax.jit({function})".
     derivatives: tuple[str, ...] = ()  # For each order, a function of (function, args, positions, cotangent).
+    transforms: str = ""  # The module that has `vjp`, `jvp` and `vmap`, called as JAX's are.
     compile_seconds: float = 0.0  # Roughly what a new shape costs. Such a backend gets fewer shapes, and more patience.
     start: Callable[[], str] | None = None  # Names the device, or raises if there is none.
     specializes: bool = False  # `wrap` compiles for the shapes and numbers that it has seen, as torch.compile does.
@@ -102,6 +103,7 @@ class Traits(NamedTuple):
     chains: bool
     forks: bool
     domain: Domain | None = None  # Of a pair, which has no operator of the catalogue.
+    transforms: bool = False
 
     def spells(self, op: str) -> bool:
         if op == "chain":
@@ -127,4 +129,5 @@ def traits_of(adapter: Adapter) -> Traits:
         adapter.partial,
         adapter.chains,
         adapter.forks,
+        transforms=bool(adapter.transforms),
     )

@@ -66,6 +66,7 @@ def kernels(framework: str, /, *, name: str = "kernels", **functions: Callable[.
         in_place=None,
         promote=None,
         chains=False,
+        transforms="",
     )
 
 

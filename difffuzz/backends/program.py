@@ -7,8 +7,10 @@ import functools
 from typing import NamedTuple
 
 from difffuzz.backends.adapter import Adapter, Arg, Informed, Unsupported
+from difffuzz.case.batching import member_shape
 from difffuzz.case.edit import contiguous
 from difffuzz.case.model import Call, Case, View
+from difffuzz.case.nesting import later_seeds
 
 
 class Feed(NamedTuple):
@@ -33,6 +35,10 @@ def operand_names(case: Case) -> dict[View, str]:
     for view, name in ((case.call.out, "out"), (case.cotangent, "cotangent")):
         if view:
             names.setdefault(view, name)
+    for each in case.transforms:
+        for seed, view in zip(each.seeds, each.over):
+            name = "cotangent" if each.kind == "vjp" else f"d{names[view]}"
+            names[seed] = name + "2" * (name in names.values())
     return names
 
 
@@ -46,8 +52,9 @@ def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
     feeds, lines = _operands(adapter, case, names, literal)
     body = _body(adapter, case, names)
     definitions = ""
-    if adapter.wrap or case.gradient:
-        passed = [view for view in names if view != case.cotangent or view in case.inputs]
+    cotangent = case.seeds[0] if _is_lone_vjp(case) else case.cotangent
+    if adapter.wrap or cotangent:
+        passed = [view for view in names if view != cotangent or view in case.inputs]
         arguments = ", ".join(names[view] for view in passed)
         definitions = "\n    ".join(
             [f"def {f}({arguments}):", *body[:-1], f"return {body[-1].removeprefix('result = ')}"]
@@ -55,11 +62,32 @@ def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
         if adapter.wrap:
             definitions += f"\n{f} = {adapter.wrap.format(function=f)}"
         body = [f"result = {f}({arguments})"]
-        if case.cotangent:
-            positions = [passed.index(view) for view in case.variables]
+        if cotangent:
+            positions = [passed.index(view) for view in (case.transforms[0].over if case.seeds else case.variables)]
             derivative = adapter.derivatives[case.gradient - 1]
-            body = [f"result = {derivative}({f}, [{arguments}], {positions}, {names[case.cotangent]})"]
+            body = [f"result = {derivative}({f}, [{arguments}], {positions}, {names[cotangent]})"]
     return Program(case, feeds, definitions, (*lines, *body), _promotion(adapter, case, names), f)
+
+
+def _is_lone_vjp(case: Case) -> bool:
+    """It is spelt as other gradients are. torch.func would keep a graph for it, and so miss the usual kernels."""
+    return case.nest == ("vjp",) and not case.cotangent
+
+
+def _transformed(module: str, case: Case, names: dict[View, str], source: str) -> str:
+    several = len(case.call.operator.results) > 1
+    for at, (kind, over, seeds, axes) in enumerate(case.transforms):
+        mapped = {view: axis for view, axis in zip(over, axes) if view not in later_seeds(case.transforms, at)}
+        args, given = (", ".join(names[view] for view in views) for views in (mapped or over, seeds))
+        function = f"lambda {args}: {source}" + "[0]" * (several and kind != "vmap")
+        if kind == "vmap":
+            source = f"{module}.vmap({function}{f', {tuple(mapped.values())}' * any(mapped.values())})({args})"
+        elif kind == "jvp":
+            comma = "," * (len(over) == 1)
+            source, several = f"{module}.jvp({function}, ({args}{comma}), ({given}{comma}))[1]", False
+        else:
+            source, several = f"{module}.vjp({function}, {args})[1]({given})", True
+    return source
 
 
 def _unused(adapter: Adapter, name: str) -> str:
@@ -76,6 +104,8 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
             raise Unsupported(f"no {dtype}")
     if case.gradient > len(adapter.derivatives):
         raise Unsupported("no such gradients")
+    if case.transforms and not adapter.transforms:
+        raise Unsupported("no transforms")
     if len(case.calls) > 1 and not adapter.chains:
         raise Unsupported("no chains")
     if not adapter.view and (case.call.out or (case.call.destination and not adapter.in_place)):
@@ -114,12 +144,14 @@ def _operands(
 def _body(adapter: Adapter, case: Case, names: dict[View, str]) -> list[str]:
     def arg(operand: View | int | None) -> Arg | None:
         if isinstance(operand, View):
-            return Arg(names[operand], case.dtype_of(operand), operand.shape, bool(operand.scalar))
+            return Arg(names[operand], case.dtype_of(operand), member_shape(case, operand), bool(operand.scalar))
         return None if operand is None else Arg(f"t{operand}")
 
     lines = [f"t{i} = {_call(adapter, call, [*map(arg, call.args)])}" for i, call in enumerate(case.calls[:-1])]
     call = case.call
     source = _call(adapter, call, [*map(arg, call.args)])
+    if case.transforms and not _is_lone_vjp(case):
+        source = _transformed(adapter.transforms, case, names, source)
     if call.destination is None:
         return [*lines, f"result = {source}"]
     destination = names[call.destination]

@@ -40,6 +40,7 @@ class Finding:
     severity: str
     elements: int
     _entry: Entry = field(repr=False, compare=False)
+    transforms: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -82,17 +83,19 @@ def check(
     gradient: int = 0,
     cotangent: Any = None,
     upstream: Any = None,
+    transforms: Sequence[str] = (),
     **params: Any,
 ) -> Result:
     """Judge `op(*operands, **params)` on each backend: by default those of the settings, or numpy, torch and JAX.
 
     Operands are numpy arrays, whose layout is kept, or scalars. Nothing is saved, and no operand is changed.
     A `gradient` of 1 or 2 judges that derivative, for a `cotangent` of ones unless one is given. `upstream` is
-    another name for it.
+    another name for it. `transforms` names some of "vjp", "jvp" and "vmap", from the inside out. Each takes all
+    the arrays that it can, with seeds of ones, and `vmap` maps their first axis.
     """
     specs = project().specs(listed(backends if isinstance(backends, str) else tuple(backends)))
     cotangent = upstream if cotangent is None else cotangent
-    return check_case(build_case(op, list(operands), params, out, gradient, cotangent, AT_HAND), specs)
+    return check_case(build_case(op, list(operands), params, out, gradient, cotangent, AT_HAND, transforms), specs)
 
 
 def check_case(case: Case, backends: Sequence[Spec]) -> Result:
@@ -130,7 +133,7 @@ def _met(policy: Policy, backend: str) -> PolicyMet:
 
 
 def finding_of(entry: Entry, backend: str) -> Finding:
-    shared = ("id", "group", "status", "op", "dtype", "gradient", "kind", "cause", "severity", "elements")
+    shared = ("id", "group", "status", "op", "dtype", "gradient", "kind", "cause", "severity", "elements", "transforms")
     return Finding(
         **{name: getattr(entry, name) for name in shared}, new=entry.status == "open", backend=backend, _entry=entry
     )

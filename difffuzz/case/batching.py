@@ -7,21 +7,43 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.edit import substitute
+from difffuzz.case.edit import repoint, substitute
 from difffuzz.case.model import Case, Data, Outcome, Shape, View
 
 
 def unbatched(case: Case) -> tuple[Case, Shape]:
-    """With the lengths of the batch axes, the outermost first. Inside a derivative, all that it varies is mapped."""
+    """With the lengths of the batch axes, the outermost first."""
     lengths = []
     while (at := _outermost(case)) is not None:
         outer = case.transforms[at]
         axes = dict(zip(outer.over, outer.axes))
+        if any(axes.get(view) != 0 for each in case.transforms[at + 1 :] for view in (*each.over, *each.seeds)):
+            raise ValueError("a vmap inside a derivative must map all that is varied along its first axis")
         (length,) = {view.shape[axis] for view, axis in axes.items()}
         members = {view: _members(case, view, axes.get(view), length) for view in case.views}
         case = substitute(replace(case, transforms=case.transforms[:at] + case.transforms[at + 1 :]), members)
         lengths.append(length)
     return case, tuple(lengths)
+
+
+def member(case: Case, number: int) -> Case:
+    """One of the calls that the outermost `vmap` stands for, in the layout that it has there."""
+    at = _outermost(case)
+    assert at is not None
+    outer = case.transforms[at]
+    views = {
+        view: replace(view.without_axis(axis), offset=view.offset + number * view.strides[axis])
+        for view, axis in zip(outer.over, outer.axes)
+    }
+    return repoint(replace(case, transforms=case.transforms[:at] + case.transforms[at + 1 :]), views)
+
+
+def batch_lengths(case: Case) -> Shape:
+    """The outermost first."""
+    if (at := _outermost(case)) is None:
+        return ()
+    outer = case.transforms[at]
+    return outer.over[0].shape[outer.axes[0]], *batch_lengths(member(case, 0))
 
 
 def _outermost(case: Case) -> int | None:

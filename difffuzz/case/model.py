@@ -17,6 +17,7 @@ from difffuzz.case.quick import cached_property
 Shape = tuple[int, ...]
 Form = Literal["function", "operator", "inplace", "out"]
 Scalar = Literal["", "python", "numpy"]
+TransformKind = Literal["vjp", "jvp", "vmap"]
 Status = Literal["returned", "raised", "skipped", "crash", "hang", "poisoned"]  # The last: all later calls raise too.
 
 MOST_ELEMENTS = 2**24  # In a view, in a result, and in all of a saved case's buffers together.
@@ -62,6 +63,10 @@ class View:
         reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides)]
         return self.offset + sum(min(r, 0) for r in reach), self.offset + sum(max(r, 0) for r in reach) + 1
 
+    def without_axis(self, axis: int) -> View:
+        keep = [each for each in range(len(self.shape)) if each != range(len(self.shape))[axis]]
+        return replace(self, shape=tuple(self.shape[i] for i in keep), strides=tuple(self.strides[i] for i in keep))
+
     def over(self, rows: Array) -> Array:
         """This view of each row of a contiguous 2-D array, sharing its memory."""
         shape, item = (len(rows), *self.shape), rows.itemsize
@@ -96,9 +101,12 @@ class Call:
 
 
 class Transform(NamedTuple):
-    """Makes another function of a program. A derivative is that of the first result of what is inside it."""
+    """Makes another function of a call. A derivative is that of the first result of what is inside it.
 
-    kind: Literal["vjp", "jvp", "vmap"]
+    A `vmap` inside a derivative maps all that the derivative varies, and its seeds, along their first axis.
+    """
+
+    kind: TransformKind
     over: tuple[View, ...]  # The inputs that are varied, or the views that are mapped.
     seeds: tuple[View, ...] = ()  # A cotangent, or a tangent for each of `over`.
     axes: Shape = ()  # For each mapped view, among the axes that an outer `vmap` has left.
@@ -172,7 +180,9 @@ class Case:
     def elementwise(self) -> bool:
         """Whether each output element depends only on the input elements in its own place."""
         unsummed = not self.cotangent or all(view.shape == self.cotangent.shape for view in self.variables)
-        return unsummed and not self.transforms and all(call.operator.elementwise for call in self.calls)
+        if self.transforms:
+            unsummed = "vmap" not in self.nest and len({view.shape for view in self.views if not view.scalar}) == 1
+        return unsummed and all(call.operator.elementwise for call in self.calls)
 
     @property
     def strided(self) -> bool:
@@ -187,6 +197,11 @@ class Case:
         """What it has beyond a plain call. Shrinking removes whatever a failure can do without."""
         kinds = tuple(each.kind for each in self.transforms)
         return ("layout",) * self.strided + ("out",) * (self.call.destination is not None) + kinds
+
+    @property
+    def rearranged(self) -> bool:
+        """Whether it has more than a formula to go wrong: a layout, a destination or a batch."""
+        return self.strided or self.call.destination is not None or "vmap" in self.nest
 
     def dtype_of(self, view: View) -> str:
         return self.buffers[view.buffer].dtype

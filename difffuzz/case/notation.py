@@ -4,6 +4,7 @@ import numpy as np
 
 from difffuzz.case.domain import pair_of
 from difffuzz.case.model import Call, Case, View
+from difffuzz.case.nesting import later_seeds
 from difffuzz.case.text import number, runs
 
 MOST_SHOWN = 6
@@ -46,6 +47,16 @@ def notation(case: Case) -> str:
         return f"{call.op}({', '.join(args)})" + " in place" * (call.form == "inplace")
 
     text = "; ".join([*(f"t{i} = {call_text(call)}" for i, call in enumerate(case.calls[:-1])), call_text(case.call)])
+    for at, (kind, over, seeds, axes) in enumerate(case.transforms):
+        names = [f"operand {case.call.args.index(v) + 1}" if v in case.inputs else "a seed" for v in over]
+        if kind == "vmap":
+            later = later_seeds(case.transforms, at)
+            details = [f"axis {axis} of {name}" for view, name, axis in zip(over, names, axes) if view not in later]
+        elif kind == "jvp":
+            details = [f"{name} along {operand(case, seed)}" for name, seed in zip(names, seeds)]
+        else:
+            details = [*names, f"cotangent {operand(case, seeds[0])}"]
+        text = f"{kind}({text}; {', '.join(details)})"
     if case.cotangent:
         return f"{'second ' * (case.gradient == 2)}gradient of {text}, cotangent {operand(case, case.cotangent)}"
     return text

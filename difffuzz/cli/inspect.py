@@ -19,7 +19,7 @@ def check(
     """Judge one call, such as: check add 'int8:[127]' 1
 
     An operand is a number, DTYPE:[VALUES], DTYPE:VALUE for a 0-d array, or a .npy file. gradient=1 judges the
-    derivative instead, and an OP such as square+sum is a chain.
+    derivative instead, transforms=jvp,vmap judges the call under those, and an OP such as square+sum is a chain.
     """
     from difffuzz.campaign import check as checking
     from difffuzz.operators.operands import build_case, parse_arguments
@@ -28,7 +28,7 @@ def check(
     project = checking.project()
     strict = project.settings.strict if strict is None else strict
     operands, params = parse_arguments(words)
-    keywords = {name: params.pop(name) for name in ("out", "gradient", "cotangent") if name in params}
+    keywords = {name: params.pop(name) for name in ("out", "gradient", "cotangent", "transforms") if name in params}
     result = checking.check_case(
         build_case(op, operands, params, **keywords, catalogue=project.catalogue), project.specs(backends)
     )

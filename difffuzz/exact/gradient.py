@@ -85,7 +85,7 @@ def nested(result: Ball, steps: Sequence[Derivative], inputs: Sequence[Ball], lo
         used += [*seeds, found[0]]
         found = [push_forward(found[0], variables, seeds)] if forward else pull_back(found[0], seeds[0], variables)
     if len(steps) > 1:
-        found = [g.widened(_underflow_twice(result, inputs)) for g in found]
+        found = [_scaled_in_any_order(g, steps, result, inputs, local) for g in found]
     wild = [_overflows(each) for each in used] + [np.asarray(result.undefined is not None and result.undefined)]
 
     def meaningless(g: Ball) -> Array:
@@ -93,6 +93,21 @@ def nested(result: Ball, steps: Sequence[Derivative], inputs: Sequence[Ball], lo
         return functools.reduce(operator.or_, own, ~np.isfinite(g.mid))
 
     return [g.undecided(meaningless(g)).either_zero() for g in found]
+
+
+def _scaled_in_any_order(
+    g: Ball, steps: Sequence[Derivative], result: Ball, inputs: Sequence[Ball], local: bool
+) -> Ball:
+    """A second derivative has a seed from each step among its factors. They may be taken first, or last."""
+
+    def peak(balls: Sequence[Ball]) -> Array:
+        sizes = (np.where(np.isfinite(x.mid), np.abs(x.mid), 0) for x in balls)
+        return functools.reduce(np.fmax, (x if local and x.shape == g.shape else x.max(initial=0) for x in sizes), 1)
+
+    scale = functools.reduce(operator.mul, (peak(step.seeds) for step in steps))
+    room = FORMATS[g.math.dtype].largest / LARGEST_CONSTANT
+    overflows = (scale * peak([result, *inputs]) > room) | (np.abs(g.mid) > room)
+    return g.widened(_underflow_twice(result, inputs) * scale).undecided(overflows)
 
 
 def push_forward(result: Ball, variables: Sequence[Ball], tangents: Sequence[Ball]) -> Ball:

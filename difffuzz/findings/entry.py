@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from difffuzz.backends.spec import is_or_extends
-from difffuzz.findings import format3
+from difffuzz.findings import format4
 from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
 
 Status = Literal["open", "accepted", "policy"]
@@ -46,7 +46,12 @@ class Entry:
     discrepancy: Discrepancy
     answers: tuple[Answer, ...]
     machine: dict[str, str] = field(default_factory=dict)
-    case: format3.Case  # `restore` makes its arrays, which most commands never need.
+    case: format4.Case  # `restore` makes its arrays, which most commands never need.
+
+    @property
+    def transforms(self) -> tuple[str, ...]:
+        """From the inside out."""
+        return tuple(each.kind for each in self.case.transforms) or ("vjp",) * min(self.gradient, 2)
 
     @property
     def rank(self) -> tuple[int, int, float, str]:

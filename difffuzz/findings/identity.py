@@ -1,10 +1,10 @@
 """When two failures are one finding, and when two findings share a root cause."""
 
 import hashlib
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from difffuzz.case.dtypes import CLASSES
-from difffuzz.case.model import Case
+from difffuzz.case.model import Case, TransformKind
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
 
@@ -29,8 +29,10 @@ class Identity(NamedTuple):
         framework = self.backend.partition(":")[0]
         if shared_cause:
             return _name(f"{framework}-{shared_cause}", (self.backend,))
-        symptom = "wrong" if self.kind in WRONG_VALUE or self.needs else self.kind
-        return _name(f"{framework}-{self.op}", (self.backend, self.gradient, symptom, bool(self.needs)))
+        transforms = [each for each in self.needs if each in get_args(TransformKind)]
+        laid_out = len(self.needs) > len(transforms)
+        symptom = "wrong" if self.kind in WRONG_VALUE or laid_out else self.kind
+        return _name(f"{framework}-{self.op}", (self.backend, self.gradient, symptom, laid_out, *transforms))
 
 
 def identify(backend: str, case: Case, discrepancy: Discrepancy) -> Identity:

@@ -1,6 +1,8 @@
 """A case to and from the form in which a corpus keeps it, and the checks that make one safe to run."""
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -9,17 +11,17 @@ from difffuzz.case import text
 from difffuzz.case.domain import pair_of
 from difffuzz.case.dtypes import ALL, FLOATS
 from difffuzz.case.edit import equal_rows
-from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, View
+from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Transform, View
 from difffuzz.case.operator import Catalogue, operator_of
 from difffuzz.case.pair import Pair
-from difffuzz.findings import format1, format3
-from difffuzz.operators.validate import MOST_AXES, require, validate_call
+from difffuzz.findings import format1, format3, format4
+from difffuzz.operators.validate import MOST_AXES, require, validate_call, validate_transforms
 
 MOST_CALLS = 64
 MOST_EARLIER = 4096  # Different calls. Each may be made many times.
 
 
-def store(case: Case, times: int = 1) -> format3.Case:
+def store(case: Case, times: int = 1) -> format4.Case:
     def kept(arg: Any) -> Any:
         return _view(format1.View, arg)
 
@@ -30,21 +32,34 @@ def store(case: Case, times: int = 1) -> format3.Case:
     )
     earlier = tuple(store(*run) for each in case.earlier for run in equal_rows(each))
     pair = msgspec.convert(case.pair, format3.Pair, from_attributes=True) if case.pair else None
-    return format3.Case(buffers, tuple(calls), case.gradient, kept(case.cotangent), earlier, times, pair)
+    transforms = _transforms(case.transforms, format4.Transform, format1.View)
+    return format4.Case(buffers, tuple(calls), case.gradient, kept(case.cotangent), earlier, times, pair, transforms)
 
 
-def restore(stored: format3.Case, catalogue: Catalogue) -> Case:
+def restore(stored: format4.Case, catalogue: Catalogue) -> Case:
     """Takes a case that `validate` has passed."""
     buffers = tuple(Data(b.dtype, text.decode(b.values, b.dtype)[None].repeat(stored.times, 0)) for b in stored.buffers)
     earlier = tuple(restore(each, catalogue) for each in stored.earlier)
-    return Case(buffers, _calls(stored, catalogue), stored.gradient, _view(View, stored.upstream), earlier)
+    return replace(_outline(stored, catalogue), buffers=buffers, earlier=earlier)
 
 
-def pair_in(stored: format3.Case) -> Pair | None:
+def _outline(stored: format4.Case, catalogue: Catalogue) -> Case:
+    transforms = _transforms(stored.transforms, Transform, View)
+    return Case((), _calls(stored, catalogue), stored.gradient, _view(View, stored.upstream), (), transforms)
+
+
+def _transforms(transforms: Iterable[Any], kind: type, view: type) -> tuple[Any, ...]:
+    def views(some: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple(_view(view, each) for each in some)
+
+    return tuple(kind(each.kind, views(each.over), views(each.seeds), each.axes) for each in transforms)
+
+
+def pair_in(stored: format4.Case) -> Pair | None:
     return Pair(**msgspec.structs.asdict(stored.pair)) if stored.pair else None
 
 
-def _calls(stored: format3.Case, catalogue: Catalogue) -> tuple[Call, ...]:
+def _calls(stored: format4.Case, catalogue: Catalogue) -> tuple[Call, ...]:
     calls = []
     if pair := pair_in(stored):
         catalogue = {operator_of(pair).name: operator_of(pair)}
@@ -64,7 +79,7 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def validate(stored: format3.Case, catalogue: Catalogue) -> None:
+def validate(stored: format4.Case, catalogue: Catalogue) -> None:
     """Raises ValueError for a case that is unsafe to run, without making any array."""
     require(len(stored.earlier) <= MOST_EARLIER, f"it has more than {MOST_EARLIER} earlier cases")
     require(stored.times == 1 and all(each.times > 0 for each in stored.earlier), "a count of calls is wrong")
@@ -74,14 +89,16 @@ def validate(stored: format3.Case, catalogue: Catalogue) -> None:
     require(total <= MOST_ELEMENTS, f"its earlier cases hold more than {MOST_ELEMENTS} elements")
 
 
-def _validated(stored: format3.Case, catalogue: Catalogue) -> int:
+def _validated(stored: format4.Case, catalogue: Catalogue) -> int:
     """How many elements its buffers hold."""
     require(all(buffer.dtype in ALL for buffer in stored.buffers), "a buffer has an unknown dtype")
     lengths = [text.length(buffer.values, buffer.dtype) for buffer in stored.buffers]
     require(sum(lengths) <= MOST_ELEMENTS, f"its buffers hold more than {MOST_ELEMENTS} elements")
     require(0 < len(stored.calls) <= MOST_CALLS, f"it must have 1 to {MOST_CALLS} calls")
-    case = Case((), _calls(stored, catalogue), stored.gradient, _view(View, stored.upstream))
-    require(case.gradient in (0, 1, 2) and bool(case.gradient) == bool(case.cotangent), "its gradient is malformed")
+    case = _outline(stored, catalogue)
+    seeded = bool(case.cotangent or case.seeds)
+    require(case.gradient in (0, 1, 2) and bool(case.gradient) == seeded, "its gradient is malformed")
+    validate_transforms(case)
     for number, call in enumerate(case.calls):
         _validate_pair(case) if case.pair else validate_call(call, number, last=call is case.call)
     for view in case.views:
@@ -89,7 +106,9 @@ def _validated(stored: format3.Case, catalogue: Catalogue) -> int:
     require(
         {view.buffer for view in case.views} == set(range(len(lengths))) != set(), "it has an unused buffer, or none"
     )
-    require(not case.cotangent or stored.buffers[case.cotangent.buffer].dtype in FLOATS, "its gradient is no float")
+    varied = [view for each in case.transforms if each.seeds for view in (*each.over, *each.seeds)]
+    floats = filter(None, (case.cotangent, *varied))
+    require(all(stored.buffers[view.buffer].dtype in FLOATS for view in floats), "its gradient is no float")
     return sum(lengths)
 
 

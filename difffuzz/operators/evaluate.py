@@ -52,7 +52,7 @@ class InvalidCall(ValueError):
 
 
 @contextlib.contextmanager
-def _refusing() -> Iterator[None]:
+def refusing() -> Iterator[None]:
     """References leave much of their checking to numpy, and to Python's own rules for arguments."""
     try:
         yield
@@ -63,7 +63,7 @@ def _refusing() -> Iterator[None]:
 
 
 def evaluate(case: Case, reading: Reading) -> list[Expected]:
-    with np.errstate(all="ignore"), _refusing():
+    with np.errstate(all="ignore"), refusing():
         if "vmap" in case.nest:
             inner, lengths = unbatched(case)
             return [_regrouped(each, (case.rows, *lengths)) for each in evaluate(inner, reading)]
@@ -87,7 +87,7 @@ def result_of(case: Case, thorough: bool = False) -> tuple[Shape, str, int]:
     """The first result's shape and usual dtype, and how many results there are. Raises if the call is not valid."""
     dtype = call_dtypes(case)[-1]
     if all(call.operator.elementwise for call in case.calls) and not (thorough or case.transforms):
-        with _refusing():
+        with refusing():
             return _broadcast_shape(case), dtype[1], 1
     plain = case.take([0]) if case.transforms else replace(case.take([0]), gradient=0, cotangent=None)
     outputs = evaluate(plain, Reading(dtype[0]))

@@ -3,22 +3,23 @@
 import ast
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from difffuzz.case import dtypes
 from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, cast, limits
 from difffuzz.case.edit import lay, with_call
-from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Scalar, Shape, View, packed_strides
+from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Scalar, Shape, TransformKind, View, packed_strides
 from difffuzz.case.native import as_numpy
+from difffuzz.case.nesting import as_gradient, differentiated, mapping, with_transforms
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import BUILT_IN, named
 from difffuzz.operators.evaluate import result_of
-from difffuzz.operators.validate import validate_call
+from difffuzz.operators.validate import validate_call, validate_transforms
 
 WORDS: dict[str, Any] = {"true": True, "false": False, "none": None, "nan": np.nan, "inf": np.inf, "infinity": np.inf}
 WORDS |= {"infj": complex(0, np.inf), "nanj": complex(0, np.nan)}
@@ -105,9 +106,14 @@ def build_case(
     gradient: int = 0,
     cotangent: Any = None,
     catalogue: Catalogue = BUILT_IN,
+    transforms: Sequence[str] = (),
 ) -> Case:
     case = assemble(name, operands, params, out, catalogue)
     with explaining(case):
+        if transforms:
+            if gradient or cotangent is not None or len(case.calls) > 1 or out is not None:
+                raise ValueError("transforms go round one call, with no gradient, cotangent or out")
+            return _transformed(case, re.findall(r"\w+", transforms) if isinstance(transforms, str) else transforms)
         shape, dtype, _ = result_of(case, thorough=True)
         if case.call.out and case.call.out.shape != shape:
             raise ValueError(f"out has shape {case.call.out.shape}, and the result {shape}")
@@ -162,6 +168,26 @@ def _derivative(case: Case, order: int, cotangent: Any, shape: Shape, dtype: str
     values = cast(np.broadcast_to(np.asarray(1 if cotangent is None else cotangent, float), (1, *shape)), dtype)
     view = View(len(case.buffers), shape, packed_strides(shape))
     return replace(case, buffers=(*case.buffers, lay(view, Data(dtype, values))), gradient=int(order), cotangent=view)
+
+
+def _transformed(case: Case, typed: Sequence[str]) -> Case:
+    """The operands have the batch axes already, so only the seeds get them here."""
+    kinds: list[Any] = [choose(each, get_args(TransformKind), "transform") for each in typed]
+    arrays, batches = [view for view in case.inputs if not view.scalar], kinds.count("vmap")
+    if len(kinds) - batches > case.call.operator.derivatives:
+        raise ValueError(f"its derivatives are judged up to order {case.call.operator.derivatives}")
+    if not arrays or min(len(view.shape) for view in arrays) < batches:
+        raise ValueError("each vmap needs an axis of every array")
+    mapped = with_transforms(case, [mapping(dict.fromkeys(arrays, 0))] * batches)
+    shape, dtype, _ = result_of(mapped, thorough=True)
+    if len(kinds) > batches and (dtype not in FLOATS or {case.dtype_of(view) for view in case.variables} != {dtype}):
+        raise ValueError("a derivative needs float arrays of one real dtype")
+    for kind in (kind for kind in kinds if kind != "vmap"):
+        case = differentiated(case, kind, case.variables, shape, lambda wanted: np.ones((1, *wanted)))
+    steps, every = iter(case.transforms), mapping({view: 0 for view in case.views if not view.scalar})
+    case = as_gradient(with_transforms(case, [every if kind == "vmap" else next(steps) for kind in kinds]))
+    validate_transforms(case)
+    return case
 
 
 def _parameter(name: str, value: Any) -> Any:

@@ -5,9 +5,10 @@ import re
 from typing import Any
 
 from difffuzz.case.dtypes import ALL
-from difffuzz.case.model import Call
+from difffuzz.case.model import Call, Case
 
 MOST_AXES = 16
+MOST_TRANSFORMS = 4
 
 
 def validate_call(call: Call, number: int = 0, last: bool = True) -> None:
@@ -24,6 +25,21 @@ def validate_call(call: Call, number: int = 0, last: bool = True) -> None:
     require(
         call.form in ("function", "operator") or (last and call.destination is not None), "a call has nowhere to write"
     )
+
+
+def validate_transforms(case: Case) -> None:
+    if not case.transforms:
+        return
+    plain = len(case.calls) == 1 and not (case.call.destination or case.cotangent or case.pair)
+    require(plain and len(case.nest) <= MOST_TRANSFORMS, f"up to {MOST_TRANSFORMS} transforms may go round one call")
+    require(case.gradient == len(case.nest) - case.nest.count("vmap"), "its order is not that of its transforms")
+    require(len({*case.inputs, *case.seeds}) == len(case.inputs) + len(case.seeds), "a seed is used twice")
+    for kind, over, seeds, axes in case.transforms:
+        arrays = [view for view in (case.views if kind == "vmap" else case.inputs) if not view.scalar]
+        require(0 < len(over) == len(set(over).intersection(arrays)), f"a {kind} must be over some of its arrays")
+        counts = {"vjp": (1, 0), "jvp": (len(over), 0), "vmap": (0, len(over))}
+        require((len(seeds), len(axes)) == counts[kind], f"a {kind} has the wrong number of seeds or axes")
+        require(all(0 <= axis < len(view.shape) for view, axis in zip(over, axes)), "a mapped axis does not exist")
 
 
 def _is_plain(value: Any) -> bool:

@@ -7,12 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from difffuzz.case.batching import unbatched
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HALVES, INTEGERS, Array, cast, holds, limits
 from difffuzz.case.model import Case, Data, Outcome, Shape, View
+from difffuzz.case.nesting import as_gradient
 from difffuzz.case.pair import Measured
 from difffuzz.case.quick import cached_property
 from difffuzz.exact.ball import ZERO
-from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed, laws_of
+from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed, laws_of, refusing
 from difffuzz.oracle import witnesses
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.laws import with_laws
@@ -35,6 +37,13 @@ class References:
         twin = References(case, self.precise)
         twin._known = self._known
         return twin
+
+    @cached_property
+    def of_members(self) -> tuple["References", Shape]:
+        """For the calls that `vmap` stands for, with the lengths of its batches."""
+        with refusing():
+            case, lengths = unbatched(self.case)
+        return References(as_gradient(case), self.precise), lengths
 
     def under(self, reading: Reading) -> list[Expected]:
         if reading not in self._known:
@@ -127,7 +136,7 @@ class Comparison:
     def _untied(self, reading: Reading) -> list[Array]:
         """The results, with ties broken as the reference breaks them. Subnormals that are flushed tie with zero."""
         got = [values for _, values in self.outcome.outputs]
-        if self.operator.untie and len(self.case.calls) == 1:
+        if self.operator.untie and len(self.case.calls) == 1 and not self.case.nest:
             inputs = [self.case.read(view)[self.rows] for view in self.case.inputs]
             if reading.flush and any(reading.flush):
                 inputs = [flushed(each, self.case.dtype) for each in inputs]

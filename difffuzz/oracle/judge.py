@@ -1,18 +1,22 @@
 """The verdict on one outcome."""
 
+import ast
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from difffuzz.case.batching import unbatched_outcome
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, PARTS, Array, cast, holds
-from difffuzz.case.model import Outcome
+from difffuzz.case.model import Outcome, Shape
 from difffuzz.case.text import number
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import call_dtypes
 from difffuzz.oracle import witnesses
 from difffuzz.oracle.classify import case_trigger, classify
 from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
-from difffuzz.oracle.discrepancy import POISONS, Discrepancy, Verdict
+from difffuzz.oracle.discrepancy import POISONS, WRONG_VALUE, Discrepancy, Verdict
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.oracle.regions import Region
 
@@ -35,6 +39,10 @@ def judge(
         return Verdict([Discrepancy("error", row=first, dtype=case.dtype, got=outcome.message, want=POISONS)])
     if outcome.status != "returned":
         return Verdict()
+    if "vmap" in case.nest:
+        members, lengths = references.of_members
+        if inner := unbatched_outcome(outcome, lengths):
+            return _rebatched(judge(members, inner, backend, policies, None, regions), outcome, lengths)
     with np.errstate(all="ignore"):
         comparison = Comparison(references, outcome)
         policies = [each for each in policies if each.applies(backend, case.op)]
@@ -49,6 +57,26 @@ def judge(
             _judge_values(comparison, policies, verdict, settled, regions if case.elementwise else ())
             _count(comparison, verdict)
     return verdict
+
+
+def _rebatched(verdict: Verdict, outcome: Outcome, lengths: Shape) -> Verdict:
+    """From the verdict on the members of the batches."""
+    count = math.prod(lengths)
+
+    def in_its_batch(failure: Discrepancy) -> Discrepancy:
+        if failure.kind == "memory":
+            return failure
+        row, member = divmod(failure.row, count)
+        if failure.kind == "shape":
+            got, want = (
+                str([(*lengths, *shape) for shape in ast.literal_eval(each)]) for each in (failure.got, failure.want)
+            )
+            return replace(failure, row=row, got=got, want=want)
+        place = map(int, np.unravel_index(member, lengths)) if failure.kind in WRONG_VALUE else ()
+        return replace(failure, row=row, index=(*place, *failure.index))
+
+    found = [*map(in_its_batch, verdict.discrepancies)]
+    return replace(verdict, discrepancies=found, cases=len(outcome.rows), telling=-(-verdict.telling // count))
 
 
 def _stray_writes(c: Comparison) -> Iterator[Discrepancy]:

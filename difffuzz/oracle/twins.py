@@ -116,7 +116,7 @@ def disagreements(case: Case, outcome: Outcome, output: int, twin: Array, radii:
 
 def has_twin(case: Case) -> bool:
     alike = len({(view.shape, view.scalar) for view in case.views}) == 1
-    return bool(case.gradient and case.elementwise and len(case.calls) == 1 and alike and case.elements)
+    return bool(case.cotangent and case.elementwise and len(case.calls) == 1 and alike and case.elements)
 
 
 def in_whole_vectors(case: Case) -> Case:

@@ -20,6 +20,7 @@ def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
         "backend",
         "dtype",
         "gradient",
+        "transforms",
         "kind",
         "cause",
         "severity",
@@ -59,6 +60,8 @@ def symptom(entry: Entry) -> str:
 
 
 def subject(entry: Entry) -> str:
+    if entry.case.transforms:
+        return " of ".join((*reversed(entry.transforms), entry.op))
     return ("", "gradient of ", "second gradient of ")[min(max(entry.gradient, 0), 2)] + entry.op
 
 

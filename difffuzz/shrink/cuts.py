@@ -13,6 +13,7 @@ from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate, result_of
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.shrink.transforms import refitted
 
 Axis = tuple[View, int]
 BASIC = ("multiply", "add")
@@ -65,6 +66,8 @@ def _swap(case: Case, packed: Mapping[View, Data], strided: Mapping[View, View])
 
 def _refit(case: Case) -> Case | None:
     """Cut `out` or the cotangent to the result's new shape."""
+    if case.transforms:
+        return refitted(case)
     try:
         shape = result_of(case)[0]
     except InvalidCall:
@@ -73,7 +76,7 @@ def _refit(case: Case) -> Case | None:
     if view is None or view.shape == shape:
         return case
     if view not in case.inputs and len(shape) < len(view.shape):
-        fits = (cut for axis in range(len(view.shape)) if (cut := _drop(view, axis)).shape == shape)
+        fits = (cut for axis in range(len(view.shape)) if (cut := view.without_axis(axis)).shape == shape)
         return next((repoint(case, {view: cut}) for cut in fits), None)
     if view in case.inputs or len(shape) != len(view.shape) or any(np.greater(shape, view.shape)):
         return None
@@ -103,7 +106,7 @@ def without_unit_axes(case: Case) -> Iterator[Case]:
         having = [view for view in case.inputs if len(view.shape) >= back]
         if any(view.shape[-back] != 1 for view in having) or any(len(view.shape) == 1 for view in having):
             continue
-        smaller = repoint(case, {view: _drop(view, -back) for view in having})
+        smaller = repoint(case, {view: view.without_axis(-back) for view in having})
         if call.params.get("axis") is not None:
             axes = [each % rank for each in np.atleast_1d(call.params["axis"]).tolist()]
             kept = [each - (each > rank - back) for each in axes if each != rank - back]
@@ -113,11 +116,6 @@ def without_unit_axes(case: Case) -> Iterator[Case]:
             smaller = with_call(smaller, params={**call.params, "axis": axis})
         if fitted := _refit(smaller):
             yield fitted
-
-
-def _drop(view: View, axis: int) -> View:
-    keep = [each for each in range(len(view.shape)) if each != axis % len(view.shape)]
-    return replace(view, shape=tuple(view.shape[i] for i in keep), strides=tuple(view.strides[i] for i in keep))
 
 
 def tightened(case: Case, view: View, offset: bool = True, gaps: bool = True) -> Case:
@@ -132,10 +130,6 @@ def tightened(case: Case, view: View, offset: bool = True, gaps: bool = True) ->
     tight = replace(tight, offset=(offset and view.span()[0] > 0) - tight.span()[0])
     tail = min(4, case.buffers[view.buffer].values.shape[1] - view.span()[1]) if view == case.call.destination else 0
     return rebuffer(case, {view: (tight, lay(tight, Data(case.dtype_of(view), case.read(view)), tail))})
-
-
-def without_gradient(case: Case) -> Case:
-    return repoint(replace(case, gradient=0, cotangent=None), {})
 
 
 def default_parameters(case: Case) -> Iterator[Case]:

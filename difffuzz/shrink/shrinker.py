@@ -1,6 +1,6 @@
 """Shrinks a failing case, needing only a way to ask how a candidate fails.
 
-Simpler means, in this order: fewer calls and a lower derivative; the function form; contiguous operands; a
+Simpler means, in this order: fewer calls and fewer transforms; the function form; contiguous operands; a
 cotangent of ones; fewer elements; fewer axes; default parameters; and plainer values.
 """
 
@@ -16,7 +16,7 @@ from difffuzz.case.edit import as_function, contiguous, equal_rows, retyped, wit
 from difffuzz.case.model import Case, View
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
-from difffuzz.shrink import cuts
+from difffuzz.shrink import cuts, transforms
 from difffuzz.shrink.sameness import preserved, preserves
 
 LENGTHS = (2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)  # Where vector loops begin.
@@ -65,7 +65,7 @@ class Shrinker:
         same_order = candidate.gradient == self.case.gradient > 0 and len(self.case.calls) == 1
         if not same_order or candidate.elementwise or self._whole_programs or self._goal.kind not in WRONG_VALUE:
             return False
-        return any(not each.policy for each in self._probe(cuts.without_gradient(candidate)))
+        return any(not each.policy for each in self._probe(transforms.without_derivatives(candidate)))
 
     def first(self, candidates: Iterable[Case | None], loosely: bool = False) -> bool:
         return any(self.attempt(candidate, loosely) for candidate in candidates)
@@ -77,6 +77,7 @@ class Shrinker:
     def find_essentials(self) -> None:
         """The few steps that settle a failure's identity, so that a known one costs no more."""
         self.attempt(replace(self.case, earlier=()))
+        self.exhaust(transforms.members)
         if not self._goal.policy:  # A chain or a gradient that fails because a part of it does is that part's finding.
             self.exhaust(_lower_orders, loosely=True)
             self.exhaust(cuts.parts_of_chain, loosely=True)
@@ -95,8 +96,9 @@ class Shrinker:
     def finish(self) -> None:
         self.shorten_the_past()
         self.exhaust(cuts.one_view_contiguous)
-        if self.case.cotangent:
-            self.attempt(with_values(self.case, self.case.cotangent, np.array(1)))
+        self.exhaust(transforms.narrower)
+        for seed in filter(None, (self.case.cotangent, *self.case.seeds)):
+            self.attempt(with_values(self.case, seed, np.array(1)))
         if self._cut_to_the_element():
             self.exhaust(cuts.default_parameters)
         else:
@@ -199,7 +201,7 @@ class Shrinker:
     def _simplify_values(self) -> None:
         if self.failure.trigger == "extreme" and self.case.dtype in INTEGERS:  # No one operand may be tamed alone.
             self.first(_all_operands(self.case, value) for value in (100, -100))
-        for view in [view for view in self.case.views if view in self.case.inputs or view == self.case.cotangent]:
+        for view in [view for view in self.case.views if view in self.case.inputs or view != self.case.call.out]:
             dtype, values = self.case.dtype_of(view), self.case.read(view)
             if dtype == "bool" or _distinct(values) > 8:
                 continue
@@ -236,8 +238,8 @@ def _halvings(count: int) -> list[int]:
 
 def _lower_orders(case: Case) -> Iterator[Case]:
     if case.gradient:
-        yield cuts.without_gradient(case)
-        yield replace(case, gradient=1)
+        yield transforms.without_derivatives(case)
+        yield from transforms.simpler(case) if case.transforms else [replace(case, gradient=1)]
 
 
 def _all_operands(case: Case, value: int) -> Case:
@@ -283,4 +285,5 @@ def _plainer(value: Any, dtype: str) -> Iterator[Array]:
 
 def _fingerprint(case: Case) -> int:
     buffers = tuple((dtype, values.shape, values.tobytes()) for dtype, values in case.buffers)
-    return hash((repr(case.calls), case.gradient, case.cotangent, tuple(map(_fingerprint, case.earlier)), buffers))
+    derivatives = case.gradient, case.cotangent, case.transforms
+    return hash((repr(case.calls), derivatives, tuple(map(_fingerprint, case.earlier)), buffers))

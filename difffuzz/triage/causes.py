@@ -120,6 +120,7 @@ def _triggered_by(trigger: Trigger, of_complex: bool) -> Callable[[Trial], bool]
 def _needs_the_same_layouts(t: Trial, known: Case) -> bool:
     def roles(case: Case) -> dict[object, View]:
         places = [*enumerate(case.call.args), ("destination", case.call.destination), ("cotangent", case.cotangent)]
+        places += [(f"seed {number}", seed) for number, seed in enumerate(case.seeds)]
         return {role: view for role, view in places if isinstance(view, View)}
 
     strided = {role for role, view in roles(known).items() if not view.packed}
@@ -167,6 +168,7 @@ CAUSES = {each.name: each for each in (
     Cause("inconsistent", "differs from the same element in a long array", _of_twins, _of_twins),
     Cause("poisons-the-process", "every later call fails too", lambda t: t.failure.want == POISONS),
     Cause("layout", "only in this memory layout", lambda t: t.case.strided, _needs_the_same_layouts),
+    Cause("vmap", "only under vmap", lambda t: "vmap" in t.case.nest),
     Cause("signed-zero", "a zero has the wrong sign", _triggered_by("signed-zero", False), model=models.unsigns_zero),
     Cause("complex-signed-zero", "a zero part has the wrong sign", _triggered_by("signed-zero", True), shared=True),
     Cause("complex-infinity", "complex infinities, NaNs or negative zeros", _triggered_by("special", True))
@@ -185,6 +187,8 @@ CAUSES = {each.name: each for each in (
     _cured("position", "right in a shorter array", _element_alone),
     _cured("intermediate-overflow", "an intermediate leaves the dtype's range", _in_double_precision)
     ._replace(recurs=_leaves_the_range),
+    Cause("forward-mode", "only in forward mode", lambda t: "jvp" in t.case.nest),
+    Cause("some-gradients", "only if another operand needs no gradient", lambda t: t.case.needs[-2:] == ("vjp",)),
     Cause("compiled", "only when compiled", lambda t: bool(t.backend.spec.options) and t.backend.traits.wraps),
     Cause("intermittent", "only now and then"),
     Cause("seen-once", "it did not happen again"),

@@ -71,6 +71,7 @@ class Seen(NamedTuple):
         ops = {call.op for call in self.case.calls}
         same_code = is_or_extends(self.backend, entry.backend) and entry.gradient <= self.case.gradient
         same_code &= entry.dtype in FORMATS or self.case.dtype not in FORMATS
-        same_code &= bool(self.case.needs) or entry.cause not in ("layout", "out-argument")
+        same_code &= self.case.rearranged or entry.cause not in ("layout", "out-argument")
+        same_code &= {each.kind for each in entry.case.transforms} <= set(self.case.nest)
         kinds = {entry.kind, self.failure.kind}
         return same_code and set(entry.op.split("+")) <= ops and (len(kinds) == 1 or kinds <= set(WRONG_VALUE))

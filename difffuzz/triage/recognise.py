@@ -83,6 +83,7 @@ def of_the_region(backend: Backend, case: Case, failure: Discrepancy, shipped: I
         return [ours != theirs for ours, theirs in zip(wanted, own)]
 
     same_call = (e for e in shipped if (e.op, e.gradient, e.backend) == (case.op, case.gradient, backend.traits.name))
+    same_call = (e for e in same_call if not e.case.transforms)
     here = (e for e in same_call if e.failed_on(backend.name, backend.traits.version) and e.kind in WRONG_VALUE)
     plain = (e for e in here if e.cause not in ("layout", "out-argument", "in-place", "inconsistent"))
     return sorted(plain, key=distance)
@@ -102,7 +103,7 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
     if (entry.discrepancy.exact == TWIN) != (trial.failure.exact == TWIN):
         return False
     known, cause = restore(entry.case, trial.lab.catalogue), cause_named(entry.cause)
-    if not (cause.exact or known.needs or _is_as_bad(entry, known, trial)):
+    if not (cause.exact or known.rearranged or _is_as_bad(entry, known, trial)):
         return False
     if not (cause.recurs(trial, known) if cause.recurs else _has_what_it_needs(entry, known, trial)):
         return False
@@ -184,7 +185,10 @@ def _could_show_as(entry: Entry, trial: Trial) -> bool:
         return _is_part_of(entry, trial)
     if not any(fnmatch.fnmatch(call.op, pattern) for call in case.calls for pattern in (entry.op, *entry.also_in)):
         return False
-    structure = restore(entry.case, trial.lab.catalogue).needs
+    shrunk = restore(entry.case, trial.lab.catalogue)
+    structure = shrunk.rearranged
+    if not {each.kind for each in shrunk.transforms} <= {each.kind for each in case.transforms}:
+        return False
     if entry.gradient > case.gradient or (known.of_complex != failure.of_complex and not structure):
         return False
     if cause_named(entry.cause).exact:
@@ -193,7 +197,7 @@ def _could_show_as(entry: Entry, trial: Trial) -> bool:
         # A derivative's formula that leaves the range does so in every way. A kernel is held to its one symptom.
         same_way = known.is_lost and failure.is_lost and (known.kind == "value") == (failure.kind == "value")
         return entry.gradient > 0 or same_way
-    same_call = (len(case.calls), case.gradient, case.needs) == (1, entry.gradient, structure)
+    same_call = (len(case.calls), case.gradient, case.needs) == (1, entry.gradient, shrunk.needs)
     # Shrinking leaves an entry in a half type only if float32 is right.
     if not same_call or (entry.dtype in HALVES and case.dtype not in HALVES):
         return False

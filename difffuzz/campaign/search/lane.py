@@ -24,11 +24,12 @@ from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, resul
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.twins import Plain
-from difffuzz.strategies.axes import INTEGER_LIMITS, Aim, arranged, sketch_for
+from difffuzz.strategies.axes import INTEGER_LIMITS, TRANSFORMED, Aim, arranged, sketch_for
 from difffuzz.strategies.calls import Cell, Reach, draw_sketches
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.sketch import Sketch
 from difffuzz.strategies.table import Table, table
+from difffuzz.strategies.transforms import LONE, NESTED, nests
 
 TURNS_AT_ONCE = 12  # Their sketches are drawn together, as each call of Hypothesis has a price.
 DRAWN_AT_ONCE = 90  # Hypothesis refuses a much larger example.
@@ -136,7 +137,7 @@ class Lane:
 
     def _length(self, kernel: Kernel) -> int:
         if not kernel.done:
-            return max(1, int(self.pace.first / kernel.delay**2)) if kernel.op.elementwise else 1
+            return max(1, int(self.pace.first / kernel.delay**2)) if kernel.tabled else 1
         most = self.pace.most if kernel.quick else min(self.pace.most // 10, 4 * kernel.done)
         return max(1, min(most, kernel.first - kernel.done if kernel.done < kernel.first else kernel.done))
 
@@ -159,7 +160,13 @@ class Lane:
             seconds = max((self.searched - start) / len(wanted), seconds)
         finally:
             self._queue.put(kernel, seconds)
-        yield from self._by_chance([each if kernel.gradient else replace(each, gradient=0) for each in drawn], deep)
+        yield from self._by_chance([self._of_its_kind(kernel, each) for each in drawn], deep)
+
+    def _of_its_kind(self, kernel: Kernel, sketch: Sketch) -> Sketch:
+        if kernel.gradient == TRANSFORMED:
+            nest = self._random.choice(nests(kernel.op, kernel.dtype, LONE * 3 + NESTED))
+            return replace(sketch, form="function", gradient=0, nest=nest)
+        return sketch if kernel.gradient else replace(sketch, gradient=0)
 
     def _aims(self, kernel: Kernel, wanted: list[Aim], twins: Twins | None, deep: bool) -> Iterator[list[Batch]]:
         waiting: list[Batch] = []
@@ -179,7 +186,7 @@ class Lane:
         kernel.enter(self.ledger)
 
     def _is_twin(self, kernel: Kernel, aim: Aim) -> bool:
-        return kernel.op.elementwise and not (aim.trait or aim.partner)
+        return kernel.tabled and not (aim.trait or aim.partner)
 
     def _plain(self, kernel: Kernel) -> Generator[list[Batch], None, Twins | None]:
         """The table's plain call. One element can spoil a whole call, so the twins may get a tamer table."""
@@ -195,7 +202,7 @@ class Lane:
     def _relaid(self, kernel: Kernel, aim: Aim, packed: dict[Aim, list[Batch]]) -> list[Batch]:
         """Along an axis, a turn's aims in one place take the same values, and so need one reference."""
         alike = Aim(aim.place, values=aim.values)
-        if not kernel.op.arity or kernel.op.elementwise or aim.trait or aim.partner or not kernel.eager:
+        if not kernel.op.arity or kernel.op.elementwise or aim.trait or aim.partner or aim.nest or not kernel.eager:
             return []
         if aim.layout in ("packed", "expanded"):
             return []
@@ -217,7 +224,8 @@ class Lane:
                 result_of(case := self._expander.expand(sketch, 1), thorough=True)
                 yield Batch(case, sketch=sketch)
         elif sketch:
-            yield Batch(self._filled(sketch, aim.values != "few"), sketch=sketch)
+            owed = frozenset(kernel.backends) if aim.nest else None
+            yield Batch(self._filled(sketch, aim.values != "few"), sketch=sketch, owed=owed)
 
     def _filled(self, sketch: Sketch, every_value: bool) -> Case:
         if every_value and sketch.size:
@@ -253,7 +261,7 @@ class Lane:
         return replace(sketch, layouts=()) if self._random.random() < 0.5 else sketch
 
     def _expand(self, sketch: Sketch, deep: bool) -> Case:
-        quick = all(step.operator.elementwise for step in sketch.steps) and not sketch.gradient
+        quick = all(step.operator.elementwise for step in sketch.steps) and not (sketch.gradient or sketch.nest)
         most = self.pace.rows if quick and deep else self.pace.rows // (20 if quick else 80)
         rows = max(1, min(most, self.pace.values // (1 if quick else 20) // sketch.size)) if sketch.size else 1
         return distinct_rows(self._expander.expand(sketch, rows, 4))

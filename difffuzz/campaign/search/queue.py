@@ -10,8 +10,9 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.ledger import Ledger, owner
 from difffuzz.case.dtypes import ALL, FLOATS, FORMATS, SIGNED
 from difffuzz.case.operator import Catalogue, Operator
-from difffuzz.strategies.axes import Aim, aims, count_aims
+from difffuzz.strategies.axes import TRANSFORMED, Aim, aims, count_aims
 from difffuzz.strategies.calls import Cell, plain_orders
+from difffuzz.strategies.transforms import nests
 
 LEADERS = ("float32", "float16", "int32")  # The others of their classes mostly run the same source code.
 COMMON = (*FLOATS, *SIGNED, "uint8")
@@ -24,7 +25,7 @@ LATER = 3  # So many times later: a kernel that has run its first aims, and agai
 
 @dataclass(eq=False)
 class Kernel:
-    """An operator in one dtype, or a derivative of it."""
+    """An operator in one dtype: itself, a derivative of it, or under transforms."""
 
     op: Operator
     dtype: str
@@ -46,7 +47,11 @@ class Kernel:
     @property
     def quick(self) -> bool:
         """Whether its aims share their references."""
-        return self.eager and (self.op.elementwise or (bool(self.op.arity) and not self.gradient))
+        return self.eager and (self.tabled or (bool(self.op.arity) and not self.gradient))
+
+    @property
+    def tabled(self) -> bool:
+        return self.op.elementwise and self.gradient != TRANSFORMED
 
     @cached_property
     def aims(self) -> list[Aim]:
@@ -61,8 +66,9 @@ class Kernel:
         if traits.specializes and self.dtype not in ("float32", "int32"):
             dtype *= 2  # Generated kernels widen the half types, and leave complex numbers to the eager ones.
         if self.eager:  # Where references are slow, the dtypes that lead go further ahead.
-            return (dtype if self.quick or converted else min(dtype**2, CONVERTED)) * (1, 1.1, 5)[self.gradient]
-        return dtype * (1, 2, 4)[self.gradient] * (1 if op.elementwise else 1.5 if op.arity else 3)  # By its compiles.
+            return (dtype if self.quick or converted else min(dtype**2, CONVERTED)) * (1, 1.1, 5, 2)[self.gradient]
+        compiles = 1 if op.elementwise else 1.5 if op.arity else 3
+        return dtype * (1, 2, 4, 5)[self.gradient] * compiles
 
     def enter(self, ledger: Ledger) -> None:
         for backend in self.backends:
@@ -73,11 +79,10 @@ def kernels(backends: Sequence[Backend], cells: Sequence[Cell], catalogue: Catal
     """Each starts where the backend that is least far has stopped."""
     found, views = [], any(each.traits.views for each in backends)
     for op, dtype in ((catalogue[name], dtype) for name, dtype in cells if name in catalogue):
-        for order in range(1 + plain_orders(op) * (dtype in FLOATS)):
+        spelling = [b for b in backends if b.traits.spells(op.name) and dtype in b.traits.dtypes]
+        for order in (*range(1 + plain_orders(op) * (dtype in FLOATS)), *[TRANSFORMED] * bool(nests(op, dtype))):
             having = [
-                b
-                for b in backends
-                if b.traits.spells(op.name) and dtype in b.traits.dtypes and order <= b.traits.derivatives
+                b for b in spelling if (b.traits.transforms if order == TRANSFORMED else order <= b.traits.derivatives)
             ]
             if having:
                 found.append(kernel := Kernel(op, dtype, order, views, having, *count_aims(op, dtype, order, views)))

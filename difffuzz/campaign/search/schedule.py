@@ -64,7 +64,7 @@ class CompilingLane(Lane):
         """The same program on other shapes, if some fit it."""
 
         def outline(case: Case) -> object:
-            return case.call.form, case.gradient, len(case.views)
+            return case.call.form, case.nest, len(case.views)
 
         earlier = (*previous.earlier, replace(previous.take([0]), earlier=()))
         for other in (each for _ in range(4) if (each := resized(self._expander.pick, sketch)).size <= LARGE):

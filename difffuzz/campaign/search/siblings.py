@@ -14,7 +14,7 @@ from difffuzz.strategies.calls import Cell
 def siblings(case: Case, cells: set[Cell], catalogue: Catalogue) -> Iterator[Case]:
     """Only among the run's `cells`."""
     own, call = case.call.operator, case.call
-    if len(case.calls) > 1 or case.earlier:
+    if len(case.calls) > 1 or case.earlier or case.transforms:
         return
     alike = FLOATS if case.dtype in FLOATS else [each for each in own.dtypes if CLASSES[each] == CLASSES[case.dtype]]
     candidates = [retyped(case, case.dtype, dtype) for dtype in alike if dtype != case.dtype]

@@ -25,7 +25,7 @@ def _convolves_by_a_transform(c: Comparison) -> Masks:
     """Every element then has an error of the size of the largest terms, and one infinity or NaN reaches them all."""
     case, masks = c.case, []
     x, weight = case.call.args[:2]
-    factors = [(case.cotangent, weight), (x, case.cotangent)] if case.gradient else [(x, weight)]
+    factors = [(case.cotangent, weight), (x, case.cotangent)] if case.cotangent else [(x, weight)]
     for got, expected, pair in zip(c.got, c.expected(), factors):
         signal, kernel = (np.abs(case.read(v)[c.rows]).reshape(len(got), v.size) for v in pair if isinstance(v, View))
         scale = signal.max(1, initial=0).astype(float) * np.hypot.reduce(kernel.astype(float), 1, initial=0)

@@ -70,6 +70,7 @@ def adapter(*options: str) -> Adapter:
         promote="jnp.result_type({0}, {1})",
         wrap="jax.jit({function})" if "jit" in options else None,
         derivatives=("gradients", "second_gradients"),
+        transforms="jax",
         compile_seconds=0.05,
         start=start,
         imports=NO_TF32 if "gpu" in options else ONLY_CPU,

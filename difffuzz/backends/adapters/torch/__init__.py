@@ -95,6 +95,7 @@ def adapter(*options: str) -> Adapter:
         view="{base}.as_strided({shape}, {strides}, {offset})",
         in_place=_in_place,
         derivatives=("gradients", "second_gradients"),
+        transforms="torch.func",
         promote="torch.result_type({0}, {1})",
     )
     if "cuda" in options:  # It builds some kernels when they are first called.

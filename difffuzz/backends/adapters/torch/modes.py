@@ -38,6 +38,7 @@ def _autocast(plain: Adapter, device: str) -> Adapter:
         wrap=f"autocast({{function}}, {device!r})",
         dtypes=(*FLOATS, "bool", "int64"),
         derivatives=(),
+        transforms="",
         promote=None,
         chains=False,
         scopes=(*plain.scopes, globals()),
@@ -56,6 +57,7 @@ def _onednn(plain: Adapter, device: str) -> Adapter:
         dtypes=("float32", "float16", "bfloat16", "int8", "uint8"),
         view=None,
         derivatives=(),
+        transforms="",
         promote=None,
         partial=True,
         chains=False,
@@ -79,6 +81,7 @@ def _compile(plain: Adapter, device: str) -> Adapter:
         plain,
         wrap="compiled({function})",
         derivatives=plain.derivatives[:1],  # It has no double backward.
+        transforms="",
         compile_seconds=1.0,
         specializes=True,
         start=start,

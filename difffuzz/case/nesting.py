@@ -1,0 +1,63 @@
+"""Puts a call under transforms, and takes them off again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import Array, cast
+from difffuzz.case.edit import lay, repoint, substitute
+from difffuzz.case.model import Case, Data, Shape, Transform, TransformKind, View, packed_strides
+
+Seeds = Callable[[Shape], Array]  # The values of a tangent or a cotangent, for each row.
+
+
+def with_transforms(case: Case, transforms: Sequence[Transform]) -> Case:
+    """`vmap` forgets the views that are gone, and is itself gone once it maps none."""
+    derivatives = [each for each in transforms if each.kind != "vmap"]
+    views = {*case.inputs, *(seed for each in derivatives for seed in each.seeds)}
+    kept = []
+    for at, each in enumerate(transforms):
+        axes = {view: axis for view, axis in zip(each.over, each.axes) if view in views}
+        if each.kind != "vmap":
+            kept.append(each)
+        elif axes.keys() - later_seeds(transforms, at):
+            kept.append(mapping(axes))
+    return repoint(replace(case, transforms=tuple(kept), gradient=len(derivatives), cotangent=None), {})
+
+
+def mapping(axes: Mapping[View, int]) -> Transform:
+    return Transform("vmap", tuple(axes), (), tuple(axes.values()))
+
+
+def later_seeds(transforms: Sequence[Transform], at: int) -> list[View]:
+    return [seed for each in transforms[at + 1 :] for seed in each.seeds]
+
+
+def differentiated(case: Case, kind: TransformKind, over: Sequence[View], result: Shape, seeds: Seeds) -> Case:
+    """One more derivative of a case without `vmap`, whose plain call gives this shape."""
+    for each in case.transforms:
+        result = each.over[0].shape if each.kind == "vjp" else result
+    dtype, shapes = case.dtype_of(over[0]), [view.shape for view in over] if kind == "jvp" else [result]
+    views = tuple(View(len(case.buffers) + i, shape, packed_strides(shape)) for i, shape in enumerate(shapes))
+    buffers = (*case.buffers, *(lay(view, Data(dtype, cast(seeds(view.shape), dtype))) for view in views))
+    return with_transforms(replace(case, buffers=buffers), (*case.transforms, Transform(kind, tuple(over), views)))
+
+
+def batched(case: Case, at: int, axes: Mapping[View, int], length: int) -> Case:
+    """With a `vmap` at this place in the nest. Each run of so many rows becomes the members of one batch."""
+    outer = [view for each in case.transforms[at:] for view in (*each.over, *each.seeds)]
+    axes = {**axes, **dict.fromkeys(outer, 0)}
+    rows = np.arange(-(-case.rows // length) * length).reshape(-1, length) % case.rows
+    data = {v: Data(case.dtype_of(v), np.moveaxis(case.read(v)[rows], 1, axis + 1)) for v, axis in axes.items()}
+    transforms = (*case.transforms[:at], mapping(axes), *case.transforms[at:])
+    return substitute(replace(case.take(rows[:, 0].tolist()), transforms=transforms), data)
+
+
+def as_gradient(case: Case) -> Case:
+    """The gradients of all variables have a form of their own, in which corpus format 1 can hold them."""
+    if case.nest != ("vjp",) or case.cotangent or list(case.transforms[0].over) != case.variables:
+        return case
+    return replace(case, transforms=(), cotangent=case.seeds[0])
