@@ -1,1 +1,197 @@
 """Operands and parameters for solutions, inverses and functions of matrices."""
+
+import itertools
+import math
+
+import numpy as np
+
+from difffuzz.case.dtypes import FORMATS, PARTS, Array
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.exact.elimination import adjoint
+from difffuzz.operators.linalg.factors import LAPACK
+from difffuzz.operators.linalg.norms import MATRIX_ORDERS
+from difffuzz.operators.linalg.solvers import DRIVERS
+from difffuzz.strategies import matrices as m
+from difffuzz.strategies import shapes
+from difffuzz.strategies.sketch import Pick, Slot, Step, one_in, shuffled
+
+COLUMNS = (1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 8, 9, 17, 33, 0)
+TOLERANCES = (None, None, None, 0.01, 0.01, 0.001, 0.3, 0.0, 2.0)
+TENSORS = (((2,), (2,)), ((2, 3), (6,)), ((2, 2), (2, 2)), ((4,), (2, 2)), ((2, 3), (3, 2)), ((1,), (1, 1)))
+TENSORS_OF_HIGH_RANK = (((2, 1, 4), (4, 2)), ((3, 4), (2, 3, 2)), ((4, 6), (8, 3)))
+
+
+def _system(pick: Pick, broadcast: bool = True) -> tuple[Shape, Shape]:
+    """The shapes of the matrices and of their right-hand sides."""
+    batch, n = m.batch_and_side(pick)
+    left, right = (shapes.broadcastable(pick, batch) if broadcast and one_in(pick, 5) else batch for _ in range(2))
+    columns = pick((*COLUMNS, n, n)) if math.prod(batch) < 100 else pick((1, 2, n))
+    return (*left, n, n), (*right, n, columns)
+
+
+def _plain(pick: Pick, shape: Shape, dtype: str) -> Slot:
+    return m.slot(pick, shape, dtype, m.moderate)
+
+
+def regular_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    return Step(op, (m.slot(pick, m.matrix_shape(pick), dtype, m.regular, m.scaled()),))
+
+
+def determinant_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = m.matrix_shape(pick)
+    scale = m.scaled(1 / max(shape[-1], 1) if op.name == "det" else 1)
+    return Step(op, (m.slot(pick, shape, dtype, m.regular, m.seldom(m.deficient), scale),))
+
+
+def linear_system(pick: Pick, op: Operator, dtype: str) -> Step:
+    a, b = _system(pick)
+    b = a[-1:] if one_in(pick, 5) else b
+    return Step(op, (m.slot(pick, a, dtype, m.regular, m.scaled()), _plain(pick, b, dtype)))
+
+
+def triangular_system(pick: Pick, op: Operator, dtype: str) -> Step:
+    upper, right, unit, starred = (one_in(pick, odds) for odds in (2, 3, 3, 3))
+    a, b = _system(pick, broadcast=not right)
+    matrix = m.slot(pick, a, dtype, m.triangular(upper, unit), *[m.scaled()] * (not unit), m.littered(upper))
+    params = {"upper": upper, "left": not right, "unit": unit, "adjoint": starred}
+    return Step(op, (matrix, _plain(pick, (*b[:-2], b[-1], b[-2]) if right else b, dtype)), params)
+
+
+def _cholesky_factor(pick: Pick, shape: Shape, dtype: str, upper: bool) -> Slot:
+    return m.slot(pick, shape, dtype, m.triangular(upper, positive=True), m.scaled(0.5), m.littered(upper))
+
+
+def cholesky_system(pick: Pick, op: Operator, dtype: str) -> Step:
+    (a, b), upper = _system(pick), one_in(pick, 2)
+    return Step(op, (_cholesky_factor(pick, a, dtype, upper), _plain(pick, b, dtype)), {"upper": upper})
+
+
+def cholesky_triangle(pick: Pick, op: Operator, dtype: str) -> Step:
+    upper = one_in(pick, 2)
+    return Step(op, (_cholesky_factor(pick, m.matrix_shape(pick), dtype, upper),), {"upper": upper})
+
+
+def _pivots(values: Array) -> Array:
+    rows = np.arange(values.shape[-1])
+    return rows + values % (len(rows) - rows)
+
+
+def lu_system(pick: Pick, op: Operator, dtype: str) -> Step:
+    a, b = _system(pick)
+    packed, pivots = m.slot(pick, a, dtype, m.regular, m.scaled(), m.lu_packed), Slot(a[:-1], "int32", domain=_pivots)
+    return Step(op, (packed, pivots, _plain(pick, b, dtype)), {"adjoint": one_in(pick, 3)})
+
+
+def tridiagonal_system(pick: Pick, op: Operator, dtype: str) -> Step:
+    def band(outside: int) -> m.Form:
+        def form(rng: m.Rng, a: Array, dtype: str) -> Array:
+            values = m.levelled(rng, a, dtype) / 2 + rng.choice((-1, 1), a.shape)
+            return np.where(np.arange(a.shape[-1]) == outside % a.shape[-1], 0, values)
+
+        return form
+
+    def middle(rng: m.Rng, a: Array, dtype: str) -> Array:
+        """It dominates, or has zeros that call for pivoting."""
+        return (m.levelled(rng, a, dtype) + 4) * rng.choice((1, -1, 1, 0.25, 0)[: rng.choice((2, 2, 5))], a.shape)
+
+    _, b = _system(pick, broadcast=False)
+    bands = (m.slot(pick, b[:-1], dtype, form) for form in (band(0), middle, band(-1)))
+    return Step(op, (*bands, _plain(pick, b, dtype)))
+
+
+def tensor_system(pick: Pick, op: Operator, dtype: str) -> Step:
+    rows, columns = pick(TENSORS + TENSORS_OF_HIGH_RANK)
+    rank = len(rows) + len(columns)
+    moved = shuffled(pick, range(rank))[: pick(range(1, len(columns) + 1))] if op.name == "tensorsolve" else ()
+    axes = moved if one_in(pick, 2) else ()
+    ends = range(-len(axes), 0)
+
+    def form(rng: m.Rng, a: Array, dtype: str) -> Array:
+        if a.shape != shape:
+            return a
+        square = m.scaled()(rng, m.regular(rng, a.reshape(math.prod(rows), -1), dtype), dtype)
+        return np.moveaxis(square.reshape(*rows, *columns), ends, axes)
+
+    shape = np.moveaxis(np.empty((*rows, *columns)), ends, axes).shape
+    a = m.slot(pick, shape, dtype, form)
+    if op.name == "tensorinv":
+        return Step(op, (a,), {"ind": len(rows)})
+    return Step(op, (a, _plain(pick, rows, dtype)), {"axes": axes or None})
+
+
+def _ranked(pick: Pick, shape: Shape, dtype: str, rtol: float | None, *more: m.Form) -> Slot:
+    """Only a cutoff that is well above rounding makes a lower rank certain."""
+    return m.slot(pick, shape, dtype, m.regular, *[m.deficient] * bool(rtol), *more, m.scaled())
+
+
+def truncated_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    rtol, hermitian = pick(TOLERANCES), one_in(pick, 5)
+    a = _ranked(pick, m.matrix_shape(pick, hermitian), dtype, rtol, *[m.self_adjoint] * hermitian)
+    return Step(op, (a,), {"rtol": rtol, "hermitian": hermitian})
+
+
+def least_squares(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = m.matrix_shape(pick, square=False)
+    shape, driver = (shape, pick(DRIVERS)) if one_in(pick, 4) else (shape[-2:], pick((None, "gelsd")))
+    rtol = pick(TOLERANCES[:-1] if driver in ("gelsd", "gelss") else (None, None, 0.001))
+    b = shape[:1] if len(shape) == 2 and one_in(pick, 4) else (*shape[:-1], pick(COLUMNS[: 6 if shape[2:] else None]))
+    return Step(op, (_ranked(pick, shape, dtype, rtol), _plain(pick, b, dtype)), {"rtol": rtol, "driver": driver})
+
+
+def normed_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    """A maximum needs elements, and a condition number an inverse."""
+    order, inverts = pick(MATRIX_ORDERS), op.name == "cond"
+    shape = m.matrix_shape(pick, square=inverts and order not in (2, -2))
+    shape = shape if order in ("fro", "nuc") and not inverts else tuple(max(each, 1) for each in shape)
+    a = m.slot(pick, shape, dtype, m.regular if inverts else m.as_given, m.scaled(0.5 if order == "fro" else 1))
+    return Step(op, (a,), {"ord": order} if inverts else {"ord": order, "keepdims": one_in(pick, 3)})
+
+
+def matrix_chain(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Unequal sides, so that each way to bracket it is the cheapest for some."""
+    sides = [pick(m.SIDES[:-2]) if not one_in(pick, 40) else 0 for _ in range(pick((3, 4, 4, 4, 5, 5, 6)))]
+    each: list[Shape] = [*itertools.pairwise(sides)]
+    each[0], each[-1] = each[0][one_in(pick, 4) :], each[-1][: 2 - one_in(pick, 4)]
+    return Step(op, tuple(m.slot(pick, shape, dtype, m.moderate if dtype in LAPACK else m.levelled) for shape in each))
+
+
+def powered_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = m.matrix_shape(pick)
+    n = pick((2, 3, 1, 0, 4, 5, 6, 7, 8, 11, *(-1, -1, -2, -3, -4, -5) * (dtype in LAPACK)))
+    n = n if shape[-1] < 10 and math.prod(shape) < m.MANY else max(min(n, 4), -2)
+    forms = (m.regular, m.levelled, m.scaled(1 / max(abs(n), 1))) if n < 0 or one_in(pick, 2) else (m.levelled,)
+    return Step(op, (m.slot(pick, shape, dtype, *forms),), {"n": n})
+
+
+def exponent_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    def form(rng: m.Rng, a: Array, dtype: str) -> Array:
+        """Kernels pick a series by the norm, so each matrix gets its own. Only a rotation's may be large."""
+        a, turns = m.levelled(rng, a, dtype), rng.integers(4) == 0
+        a = a - adjoint(a) if turns else a
+        norms = np.abs(a).sum(-2, keepdims=True).max(-1, keepdims=True)
+        wanted = 2.0 ** rng.uniform(rng.choice((-30, -8, -2)), 8 if turns else 4, norms.shape)
+        return a / np.maximum(norms, FORMATS[dtype].unit) * wanted
+
+    return Step(op, (m.slot(pick, m.matrix_shape(pick), dtype, m.as_given, form),))
+
+
+def vander_nodes(pick: Pick, op: Operator, dtype: str) -> Step:
+    params = {"columns": pick((None, None, None, 2, 3, 4, 5, 9, 17, 1, 0)), "increasing": one_in(pick, 2)}
+    return Step(op, (Slot((pick(m.SIDES),), dtype),), params)
+
+
+def observations(pick: Pick, op: Operator, dtype: str) -> Step:
+    def varied(rng: m.Rng, a: Array, dtype: str) -> Array:
+        """A constant has no correlation."""
+        return a + rng.standard_normal(a.shape) if np.ptp(np.abs(a)) == 0 and rng.integers(4) else a
+
+    count, rowvar = pick((3, 4, 5, 2, 7, 8, 9, *shapes.VECTOR, 300, 1025, 1)), not one_in(pick, 3)
+    shape = (count,) if one_in(pick, 6) else (pick((2, 3, 2, 3, 1, 4, 5, 17)), count)[:: 1 if rowvar else -1]
+    x = m.slot(pick, shape, dtype, m.moderate, varied)
+    if op.name == "corrcoef":
+        return Step(op, (x,), {"rowvar": rowvar})
+    counts = Slot((count,), "int64", domain=lambda values: (values + 1) % 4) if one_in(pick, 3) else None
+    weighted = dtype not in PARTS and one_in(pick, 3)
+    weights = m.slot(pick, (count,), dtype, m.levelled, lambda _, a, __: np.abs(a) + 0.125) if weighted else None
+    return Step(op, (x, counts, weights), {"correction": pick((1, 1, 1, 0, 0, 2)), "rowvar": rowvar})

@@ -9,7 +9,7 @@ from difffuzz.errors import InputError, choose
 from difffuzz.operators import creation, fft
 from difffuzz.operators.elementwise import elementary, gamma, special, standard
 from difffuzz.operators.indexing import movement, scatter, shape
-from difffuzz.operators.linalg import blas, factors, norms, products, solvers
+from difffuzz.operators.linalg import blas, covariance, factors, norms, polynomials, products, solvers
 from difffuzz.operators.nn import activations, attention, convolution, losses, normalization, pooling, softmax, spatial
 from difffuzz.operators.reductions import counting, order, statistics
 from difffuzz.operators.reductions import standard as reductions
@@ -18,7 +18,7 @@ from difffuzz.operators.reductions import standard as reductions
 FAMILIES = {
     "elementwise": (standard, elementary, special, gamma),
     "reductions": (reductions, statistics, order, counting),
-    "linalg": (products, blas, norms, factors, solvers),
+    "linalg": (products, blas, norms, factors, solvers, polynomials, covariance),
     "nn": (activations, softmax, normalization, attention, convolution, pooling, losses, spatial),
     "indexing": (movement, scatter, shape),
     "creation": (creation,),

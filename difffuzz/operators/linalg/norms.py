@@ -1,4 +1,4 @@
-"""Norms of vectors."""
+"""Norms of vectors and matrices, and condition numbers."""
 
 from dataclasses import replace
 
@@ -6,13 +6,15 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS
 from difffuzz.case.operator import Operator
-from difffuzz.exact import arrays, complexes
+from difffuzz.exact import arrays, complexes, matrices
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, axes_of
 from difffuzz.exact.ball import Ball, with_pullback
 from difffuzz.operators.elementwise.parts import scaled
+from difffuzz.operators.linalg.factors import LAPACK
 
 INFINITE_ORDERS = {"inf": 1, "neg_inf": -1}
+MATRIX_ORDERS = ("fro", 2, 1, "inf", "nuc", -1, -2, "neg_inf")
 
 
 def vector_norm(x: Ball, axis: Axes, keepdims: bool, ord: float | str) -> Ball:
@@ -47,9 +49,40 @@ def _power_norm(size: Ball, axis: Axes, order: float) -> Ball:
     return norm.widened(np.where(norm.mid > 0, 2 * size.math.unit * norm.mid * np.abs(np.log(norm.mid)), 0))
 
 
+def matrix_norm(x: Ball, ord: float | str, keepdims: bool) -> Ball:
+    if ord not in MATRIX_ORDERS or x.ndim < 2:
+        raise ValueError(f"it takes matrices, and an ord among {MATRIX_ORDERS}")
+    sign = -1 if ord in (-1, -2, "neg_inf") else 1
+    size = complexes.absolute(x) if x.math.dtype in COMPLEX else f.absolute(x)
+    if ord == "fro":  # It is `vector_norm` that is asked to keep its squares in range.
+        norm = f.sqrt(arrays.total(size * size, (-2, -1)))
+    elif ord == "nuc":
+        norm = arrays.total(matrices.spectral_values(x), -1)
+    elif ord in (2, -2):
+        norm = arrays.largest(matrices.spectral_values(x), -1, sign=sign)
+    else:
+        norm = arrays.largest(arrays.total(size, -1 if isinstance(ord, str) else -2), -1, sign=sign)
+    return arrays.reshape(norm, (*norm.shape, 1, 1)) if keepdims else norm
+
+
+def cond(x: Ball, ord: float | str) -> Ball:
+    if not x.mid.size:
+        raise ValueError("an empty matrix has no condition number")
+    if ord in (2, -2):
+        result = matrix_norm(x, ord, False) / matrix_norm(x, -int(ord), False)
+    else:
+        result = matrix_norm(x, ord, False) * matrix_norm(matrices.inverse(x), ord, False)
+    return result.undecided(~np.isfinite(result.mid))
+
+
 PARAMS = {"axis": None, "keepdims": False, "ord": 2}
 OPERATORS = [
     Operator(
         "vector_norm", "linalg", "vector_norm", vector_norm, FLOATS + COMPLEX, "real", PARAMS, derivatives=2, weight=3
-    )
-]
+    ),
+    Operator(
+        "matrix_norm", "solvers", "normed_matrix", matrix_norm, LAPACK, "real", {"ord": "fro", "keepdims": False},
+        derivatives=1, weight=3,
+    ),
+    Operator("cond", "solvers", "normed_matrix", cond, LAPACK, "real", {"ord": 2}, derivatives=1, weight=2),
+]  # fmt: skip

@@ -2,6 +2,28 @@
 
 from __future__ import annotations
 
-from difffuzz.backends.adapter import Spelling
+from difffuzz.backends.adapter import Arg, Spelling
 
-CALLS: dict[str, Spelling | None] = {}
+
+def _cholesky(x: Arg, upper: bool, symmetrize: bool) -> str:
+    """The one takes the Hermitian part of its operand, and the other reads a triangle."""
+    if symmetrize:
+        return f"jnp.linalg.cholesky({x}{', upper=True' * upper})"
+    return f"jax.scipy.linalg.cholesky({x}, lower={not upper})"
+
+
+def _by_triangle(name: str) -> Spelling:
+    def spelling(x: Arg, upper: bool, symmetrize: bool) -> str:
+        return f"jnp.linalg.{name}({x}, UPLO={'LU'[upper]!r}{', symmetrize_input=False' * (not symmetrize)})"
+
+    return spelling
+
+
+CALLS: dict[str, Spelling | None] = {
+    **{name: f"jnp.linalg.{name}" for name in ("qr", "svd", "svdvals", "eigvals")},
+    **{name: _by_triangle(name) for name in ("eigh", "eigvalsh")},
+    **{name: f"jax.scipy.linalg.{name}" for name in ("lu", "lu_factor")},
+    "eig": "tuple(jnp.linalg.eig({0}))",
+    "cholesky": _cholesky,
+    "householder_product": "jax.lax.linalg.householder_product",
+}

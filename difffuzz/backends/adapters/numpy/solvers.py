@@ -2,6 +2,23 @@
 
 from __future__ import annotations
 
-from difffuzz.backends.adapter import Spelling
+from typing import Any
 
-CALLS: dict[str, Spelling | None] = {}
+from difffuzz.backends.adapter import Arg, Spelling
+from difffuzz.backends.adapters import matrices
+
+SHARED: dict[str, Any] = matrices.solvers("np")
+
+
+def _cov(x: Arg, *weights: Arg | None, **params: Any) -> str:
+    return f"{SHARED['cov'](x, *weights, **params)}.astype({x}.dtype)"
+
+
+CALLS: dict[str, Spelling | None] = {
+    **SHARED,
+    # These three give doubles for any operand.
+    "cov": _cov,
+    "corrcoef": "np.corrcoef({0}, rowvar={rowvar}, dtype={0}.dtype)",
+    "vander": SHARED["vander"] + ".astype({0}.dtype)",
+    **dict.fromkeys(("solve_triangular", "cholesky_solve", "lu_solve", "tridiagonal_solve", "matrix_exp")),
+}
