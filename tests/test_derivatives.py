@@ -29,7 +29,8 @@ def ordinary_cases(op):
         if all(0 < np.prod(slot.shape) <= 100 for slot in sketch.slots):
             case = expander._case(replace(sketch, gradient=0), [(1, pick((values.ordinary, values.positive)))])
             floats = {case.dtype_of(view) for view in case.variables} | {case.call.params.get("dtype") or "float64"}
-            if case.variables and floats == {"float64"}:
+            peaks = [np.abs(case.read(view)).max() for view in case.variables]  # A domain may scale them past the step.
+            if case.variables and floats == {"float64"} and not any(0 < peak < 1e-6 or peak > 1e6 for peak in peaks):
                 yield case
 
 
