@@ -61,6 +61,7 @@ class Adapter:
     wrap: str | None = None  # Applied to the whole program `{function}`, as in "jax.jit({function})".
     derivatives: tuple[str, ...] = ()  # For each order, a function of (function, args, positions, cotangent).
     transforms: str = ""  # The module that has `vjp`, `jvp` and `vmap`, called as JAX's are.
+    lazy_imports: tuple[str, ...] = ()  # Modules that the first of those would import, which is too slow to repeat.
     compile_seconds: float = 0.0  # Roughly what a new shape costs. Such a backend gets fewer shapes, and more patience.
     start: Callable[[], str] | None = None  # Names the device, or raises if there is none.
     specializes: bool = False  # `wrap` compiles for the shapes and numbers that it has seen, as torch.compile does.
@@ -104,6 +105,7 @@ class Traits(NamedTuple):
     forks: bool
     domain: Domain | None = None  # Of a pair, which has no operator of the catalogue.
     transforms: bool = False
+    imports_lazily: bool = False
 
     def spells(self, op: str) -> bool:
         if op == "chain":
@@ -130,4 +132,5 @@ def traits_of(adapter: Adapter) -> Traits:
         adapter.chains,
         adapter.forks,
         transforms=bool(adapter.transforms),
+        imports_lazily=bool(adapter.lazy_imports),
     )

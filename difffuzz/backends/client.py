@@ -25,7 +25,7 @@ from difffuzz.backends import wire
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.listing import Listing
 from difffuzz.backends.spec import Spec
-from difffuzz.backends.worker import PRELOAD
+from difffuzz.backends.worker import PRELOAD, TRANSFORMS
 from difffuzz.case.domain import Domain
 from difffuzz.case.limits import narrowed
 from difffuzz.case.model import Case, Data, Outcome
@@ -90,6 +90,7 @@ class Backend:
         self._control, theirs = socket.socketpair()
         self._connection: Connection[Any, Any] | None = None
         self._preload = False  # For an adapter from outside, safe only where the import starts no thread.
+        self._transforms = False  # Whether workers start with what those need.
         self._requests = self._memory_at_start = 0
         self.calls = 0  # Those that the present worker has been given.
         package = str(Path(__file__).parents[1] / "__init__.py")
@@ -145,6 +146,7 @@ class Backend:
 
         A `patience` that is given is for the computation alone: the case is compiled first, on harmless values.
         """
+        self._prepare_for([case])
         if patience is None:
             patience = PATIENCE + 100 * self.traits.compile_seconds * (1 + len(case.earlier))
             patience += PATIENCE_FOR_A_ROW * sum(each.rows for each in case.earlier)
@@ -176,7 +178,14 @@ class Backend:
                 return outcomes
         return self.run_together(cases[: len(cases) // 2]) + self.run_together(cases[len(cases) // 2 :])
 
+    def _prepare_for(self, cases: Sequence[Case]) -> None:
+        """Most runs of one call, and the start of any run, can do without seconds of imports."""
+        if self.traits.imports_lazily and not self._transforms and any(case.transforms for case in cases):
+            self._transforms = True
+            self.refresh()
+
     def _run_each(self, cases: Sequence[Case]) -> list[list[Outcome]]:
+        self._prepare_for(cases)
         try:
             self.calls += sum(case.rows for case in cases)
             outcomes: list[list[Outcome]] = self._ask(("run_each", cases), PATIENCE)
@@ -257,7 +266,7 @@ class Backend:
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
         self._connection = connection = Connection(ours.detach())
         with theirs:
-            socket.send_fds(self._control, [PRELOAD if self._preload else b"+"], [theirs.fileno()])
+            socket.send_fds(self._control, [bytes([PRELOAD * self._preload | TRANSFORMS * self._transforms])], [theirs.fileno()])
         self._worker = psutil.Process(connection.recv())
         self._ask_or_fail("loaded")
         with contextlib.suppress(psutil.Error):

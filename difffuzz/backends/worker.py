@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import os
 import resource
 import signal
@@ -33,7 +34,8 @@ from difffuzz.backends.runner import Runner
 from difffuzz.backends.spec import Spec
 from difffuzz.errors import InputError
 
-PRELOAD = b"p"  # With a socket: import the framework before forking.
+# The bits of the byte that comes with a socket: import before forking, and import what transforms need too.
+PRELOAD, TRANSFORMS = 1, 2
 
 
 @functools.cache
@@ -46,25 +48,32 @@ def _load(spec: Spec) -> Adapter | ModuleType:
     return file if spec.is_pair or looks_like_one else load_adapter(spec, file)
 
 
+def _ready(spec: Spec, order: int) -> Adapter | ModuleType:
+    loaded = _load(spec)
+    for name in loaded.lazy_imports if isinstance(loaded, Adapter) and order & TRANSFORMS else ():
+        importlib.import_module(name)
+    return loaded
+
+
 def supervise(descriptor: int, spec: Spec) -> None:
     control = socket.socket(fileno=descriptor)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    _preload(spec, spec.built_in)
+    _preload(spec, PRELOAD * spec.built_in)
     if os.path.isabs(spec.source) and sys.platform == "linux":
         with contextlib.suppress(Exception):
             source.import_leading_frameworks(spec.source)
-    while (order := socket.recv_fds(control, 1, 1))[1]:
-        descriptors = order[1]
-        _preload(spec, order[0] == PRELOAD)
+    while (message := socket.recv_fds(control, 1, 1))[1]:
+        (order,), descriptors = message[:2]
+        _preload(spec, order)
         child = os.fork()
         if not child:
             os.setpgid(0, 0)
             control.close()
             os.set_inheritable(descriptors[0], False)
-            _serve(Connection(descriptors[0]), spec)
+            _serve(Connection(descriptors[0]), spec, order)
         os.close(descriptors[0])
         with contextlib.suppress(OSError):
             control.recv(1)  # The client has finished with this child, or is gone.
@@ -76,16 +85,16 @@ def supervise(descriptor: int, spec: Spec) -> None:
     os._exit(0)
 
 
-def _preload(spec: Spec, safe: bool) -> None:
-    if safe and sys.platform == "linux":
+def _preload(spec: Spec, order: int) -> None:
+    if order & PRELOAD and sys.platform == "linux":
         with contextlib.suppress(Exception):  # The child meets the same error, and reports it.
-            _load(spec)
+            _ready(spec, order)
 
 
-def _serve(connection: Connection[Any, Any], spec: Spec) -> None:
+def _serve(connection: Connection[Any, Any], spec: Spec, order: int) -> None:
     try:
         wire.send(connection, os.getpid())
-        requests = {"loaded": lambda: None, **_requests(_load(spec), spec)}
+        requests = {"loaded": lambda: None, **_requests(_ready(spec, order), spec)}
         while True:
             name, *arguments = connection.recv()
             wire.send(connection, requests[name](*arguments))

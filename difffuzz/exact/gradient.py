@@ -101,8 +101,8 @@ def _scaled_in_any_order(
     """A second derivative has a seed from each step among its factors. They may be taken first, or last."""
 
     def peak(balls: Sequence[Ball]) -> Array:
-        sizes = (np.where(np.isfinite(x.mid), np.abs(x.mid), 0) for x in balls)
-        return functools.reduce(np.fmax, (x if local and x.shape == g.shape else x.max(initial=0) for x in sizes), 1)
+        sizes = (np.where(np.isfinite(x.mid), np.fmax(np.abs(x.mid), 1), 1) for x in balls)
+        return functools.reduce(np.fmax, (x if local and x.shape == g.shape else x.max(initial=1) for x in sizes))
 
     scale = functools.reduce(operator.mul, (peak(step.seeds) for step in steps))
     room = FORMATS[g.math.dtype].largest / LARGEST_CONSTANT

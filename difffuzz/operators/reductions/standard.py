@@ -36,9 +36,13 @@ def _squared_size(x: Ball) -> Ball:
 
 
 def var(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
-    deviation = x - mean(x, axis, keepdims=True)
+    centre = mean(x, axis, keepdims=True)
+    deviation = x - centre
     freedom = arrays.count(x, axis) - correction
-    result = share(arrays.total(_squared_size(deviation), axis, keepdims), freedom)
+    # The deviations add up to nothing but their rounding. Forward mode may leave that in, times the mean tangent.
+    residue = Ball(np.zeros(x.shape, x.mid.dtype), 2 * deviation.radii, x.math)
+    squares = depending(_squared_size(deviation), centre, lambda g: g * residue)
+    result = share(arrays.total(squares, axis, keepdims), freedom)
     # With no degree of freedom left, the standard says NaN and the frameworks' own formulas say infinity.
     return result.undefined_at(np.asarray(freedom <= 0))
 

@@ -96,6 +96,7 @@ def adapter(*options: str) -> Adapter:
         in_place=_in_place,
         derivatives=("gradients", "second_gradients"),
         transforms="torch.func",
+        lazy_imports=("torch._dynamo", "torch._decomp.decompositions_for_jvp"),
         promote="torch.result_type({0}, {1})",
     )
     if "cuda" in options:  # It builds some kernels when they are first called.
