@@ -1,1 +1,218 @@
 """Operands and parameters for losses and distances."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import Array
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.strategies import shapes
+from difffuzz.strategies.sketch import Pick, Slot, Steered, Step, one_in
+
+Domain = Callable[[Array], Array] | None
+ORDERS = (2.0, 2.0, 2.0, 1.0, 1.0, "inf", "inf", 0.0, 0.5, 1.5, 2.5, 3.0, 4.0)
+FLAG = (False, True)
+SETTINGS: dict[str, tuple[Any, ...]] = {
+    "reduction": ("mean", "mean", "none", "none", "sum"),
+    "beta": (1.0, 1.0, 0.5, 2.0, 0.1, 10.0, 0.0),
+    "delta": (1.0, 1.0, 0.5, 2.0, 0.1, 10.0),
+    "margin": (1.0, 0.0, 0.5, 0.3, 2.0, -0.5),
+    "label_smoothing": (0.0, 0.0, 0.0, 0.1, 0.1, 0.5, 1.0),
+    "p": (*ORDERS, -1.0, -2.0, "neg_inf"),
+    "use_product": ("if_necessary", "if_necessary", "always", "never"),
+    **dict.fromkeys(("log_target", "log_input", "full", "swap", "keepdims"), FLAG),
+}
+NARROWER: dict[str, dict[str, tuple[Any, ...]]] = {
+    "kl_div": {"reduction": (*SETTINGS["reduction"], "batchmean", "batchmean")},
+    "multi_margin_loss": {"p": (1, 2)},
+    "triplet_margin_loss": {"margin": (1.0, 1.0, 0.5, 0.3, 2.0, 10.0)},
+    "cdist": {"p": (2.0, 2.0, *ORDERS)},
+    "pdist": {"p": ORDERS},
+}
+CLASSES = (2, 3, 3, 5, 10, 17, 1)
+POINTS = (2, 3, 3, 4, 5, 8, 9, 17, 25, 26, 33, 70, 1, 0)
+
+
+def _settings(pick: Pick, op: Operator) -> dict[str, Any]:
+    eps = (*(op.params.get("eps"),) * 4, 1e-3, 0.5, 2.0, 0.0)
+    options = {**SETTINGS, "eps": eps, **NARROWER.get(op.name, {})}
+    return {name: pick(options[name]) for name in op.params if name in options}
+
+
+def _chances(values: Array) -> Array:
+    """From 0 to 1. Whole numbers give the two ends."""
+    size = np.abs(np.nan_to_num(values, posinf=1, neginf=0))
+    return np.where(size <= 1, size, np.abs((size + 1) % 2 - 1))
+
+
+def _uncertain(values: Array) -> Array:
+    return _chances(values * 0.3) * 0.98 + 0.01
+
+
+def _truths(values: Array) -> Array:
+    return values > 0
+
+
+def _signs(values: Array) -> Array:
+    return np.where(values > 0, 1, -1)
+
+
+def _moderate(values: Array) -> Array:
+    """Where an exponential fits even float16."""
+    return np.where(np.isfinite(values), np.fmod(values, 8), values)
+
+
+def _positive(values: Array) -> Array:
+    return np.abs(values) + 0.25
+
+
+TARGETS: tuple[Domain, ...] = (_chances, _chances, _truths, _uncertain)
+EXPONENTS: tuple[Domain, ...] = (_moderate, _moderate, None)
+SIZES: tuple[Domain, ...] = (np.abs, _positive)
+WEIGHTS: tuple[Domain, ...] = (_positive, np.abs, np.abs, _chances, None)
+# The domains that each operand takes in turn, and how many weights may follow.
+OPERANDS: dict[str, tuple[tuple[tuple[Domain, ...], ...], int]] = {
+    **dict.fromkeys(("mse_loss", "l1_loss", "huber_loss"), (((None,), (None,)), 1)),
+    "smooth_l1_loss": (((None,), (None,)), 0),
+    "binary_cross_entropy": (((_uncertain, _uncertain, _chances), TARGETS), 1),
+    "binary_cross_entropy_with_logits": (((None,), (*TARGETS, None)), 2),
+    "kl_div": (((None,), (*TARGETS, np.abs, np.abs)), 0),
+    "poisson_nll_loss": ((EXPONENTS, (np.abs, np.abs, _positive, None)), 0),
+    "gaussian_nll_loss": (((None,), (None,), SIZES), 0),
+    "soft_margin_loss": (((None,), (_signs, _signs, _moderate)), 0),
+    "margin_ranking_loss": (((None,), (None,), (_signs, _signs, None)), 0),
+    "hinge_embedding_loss": (((None,), (_signs,)), 0),
+    "multilabel_soft_margin_loss": (((None,), TARGETS), 1),
+}
+BROADCASTING = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "kl_div", "hinge_embedding_loss")
+
+
+def _weight(pick: Pick, shape: Shape, dtype: str) -> Slot | None:
+    return Slot(shape, dtype, domain=pick(WEIGHTS)) if one_in(pick, 2) else None
+
+
+def _with_a_unit_axis(pick: Pick, shape: Shape) -> Shape:
+    axis = pick(range(len(shape))) if shape else None
+    return tuple(1 if each == axis else size for each, size in enumerate(shape))
+
+
+def elementwise_loss(pick: Pick, op: Operator, dtype: str) -> Step:
+    (options, weights), params = OPERANDS[op.name], _settings(pick, op)
+    shape = shapes.shape(pick, shapes.RANKS) if op.name == "multilabel_soft_margin_loss" else shapes.shape(pick)
+    domains, sizes = [pick(each) for each in options], [shape] * len(options)
+    if params.get("log_target"):
+        domains[1] = pick(EXPONENTS)
+    if params.get("log_input") is False:
+        domains[0] = pick(SIZES)
+    if op.name in BROADCASTING and one_in(pick, 8):
+        sizes[1], weights = shapes.broadcastable(pick, shape), 0
+    elif len(sizes) == 3 and one_in(pick, 3):
+        sizes[2] = shape[:-1] if "eps" in params and one_in(pick, 2) else _with_a_unit_axis(pick, shape)
+    whole = op.name in BROADCASTING  # Their weights do not broadcast.
+    extras = [
+        _weight(pick, shape if whole else pick((shape, shape[-1:], shapes.broadcastable(pick, shape))), dtype)
+        for _ in range(weights)
+    ]
+    return Step(op, (*(Slot(size, dtype, domain=each) for size, each in zip(sizes, domains)), *extras), params)
+
+
+def _scores(pick: Pick, ranks: tuple[int, ...], most: int = shapes.MOST_ELEMENTS) -> tuple[Shape, int]:
+    """A shape and its axis of classes. Often there are few classes, and the rows or the positions are many."""
+    shape = list(shapes.shape(pick, ranks, most))
+    axis = min(1, len(shape) - 1)
+    if axis and not isinstance(pick, Steered) and one_in(pick, 2):
+        shape[0] = max(shape[:2])
+        shape[1] = pick([n for n in CLASSES if n == 1 or n * math.prod(shape[2:]) * shape[0] <= most])
+    shape[axis] = shape[axis] or 1
+    return tuple(shape), axis
+
+
+def _labels(classes: int, ignored: int | None, every: int, values: Array) -> Array:
+    labels = values.astype(np.int64) % classes
+    return labels if ignored is None else np.where(values % every == every - 1, ignored, labels)
+
+
+SCORE_RANKS = (2, 2, 2, 2, 2, 3, 3, 4, 4, 5, 6, 1)
+
+
+def labelled(pick: Pick, op: Operator, dtype: str) -> Step:
+    ignoring, params = "ignore_index" in op.params, _settings(pick, op)
+    shape, axis = _scores(pick, SCORE_RANKS if ignoring else (2, 2, 2, 2, 1))
+    classes, ignored = shape[axis], None
+    if ignoring:
+        params["ignore_index"] = pick((-100, -100, -100, -1, 0, 1, classes - 1, classes, 255))
+        ignored = pick((params["ignore_index"], params["ignore_index"], None))
+    narrow = ignoring and len(shape) < 3 and classes < 256 and (ignored or 0) >= 0 and one_in(pick, 5)
+    domain = functools.partial(_labels, classes, ignored, pick((3, 3, 7, 7, 7, 7, 7, 2, 1)))
+    target = Slot(shape[:axis] + shape[axis + 1 :], "uint8" if narrow else "int64", domain=domain)
+    return Step(op, (Slot(shape, dtype), target, _weight(pick, (classes,), dtype)), params)
+
+
+def soft_labelled(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape, axis = _scores(pick, SCORE_RANKS)
+
+    def distribution(values: Array) -> Array:
+        chances = _uncertain(values).astype(np.float64)
+        return chances / chances.sum(axis - len(shape), keepdims=True)
+
+    target = Slot(shape, dtype, domain=pick((distribution, distribution, distribution, *TARGETS, None)))
+    return Step(op, (Slot(shape, dtype), target, _weight(pick, (shape[axis],), dtype)), _settings(pick, op))
+
+
+def multilabelled(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape, axis = _scores(pick, (2, 2, 2, 2, 1), 10_000)
+    classes, most = shape[axis], pick((1, 2, 3, 5, 17))
+
+    def listed(values: Array) -> Array:
+        """What follows the first -1 does not count, and is left as it is."""
+        return np.where(np.arange(classes) == most, -1, _labels(classes, -1, 7, values))
+
+    return Step(op, (Slot(shape, dtype), Slot(shape, "int64", domain=listed)), _settings(pick, op))
+
+
+def _partner(pick: Pick, x: Slot, same_rank: bool = False) -> Slot:
+    if not one_in(pick, 5):
+        return Slot(x.shape, x.dtype)
+    return Slot(_with_a_unit_axis(pick, x.shape) if same_rank else shapes.broadcastable(pick, x.shape), x.dtype)
+
+
+def _vectors(pick: Pick, dtype: str, params: dict[str, Any], ranks: tuple[int, ...] = shapes.RANKS) -> Slot:
+    """An order that takes the largest or the smallest element needs one."""
+    shape, p = shapes.shape(pick, ranks), params.get("p", 2)
+    return Slot(tuple(size or 1 for size in shape) if isinstance(p, str) or p < 0 else shape, dtype)
+
+
+def along_an_axis(pick: Pick, op: Operator, dtype: str) -> Step:
+    params = _settings(pick, op)
+    x = _vectors(pick, dtype, params)
+    params["axis"] = pick((x.shape.index(max(x.shape)), shapes.axis(pick, len(x.shape))))
+    return Step(op, (x,) if "p" in params else (x, _partner(pick, x))[:: pick((1, -1))], params)
+
+
+def paired_rows(pick: Pick, op: Operator, dtype: str) -> Step:
+    params = _settings(pick, op)
+    x, triplet = _vectors(pick, dtype, params), "swap" in params
+    return Step(op, (x, *(_partner(pick, x, triplet) for _ in range(1 + triplet))), params)
+
+
+def embeddings(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, (2, 2, 2, 2, 1))
+    x = Slot(shape[::-1] if shape[-1] == 1 else shape, dtype)  # A vector of one element has hardly a direction.
+    return Step(op, (x, Slot(x.shape, dtype), Slot(x.shape[:-1], dtype, domain=_signs)), _settings(pick, op))
+
+
+def all_rows(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Each point of one set meets each of the other, or of itself."""
+    alone = "use_product" not in op.params
+    rows = pick(POINTS)
+    others = rows if alone else pick(POINTS)
+    batch = () if alone else pick(((), (), (), (), (2,), (3,), (1,), (2, 3), (0,)))
+    room = pick((10_000, 10_000, 10_000, 100_000)) // max(rows * others * math.prod(batch), 1)
+    width = pick([n for n in (*shapes.TINY * 3, 0, *shapes.VECTOR, 257, 1025, 4099) if n <= max(room, 2)])
+    a = Slot((*batch, rows, width), dtype)
+    b = Slot((*pick((batch, shapes.broadcastable(pick, batch))), others, width), dtype)
+    return Step(op, (a,) if alone else (a, b)[:: pick((1, -1))], _settings(pick, op))

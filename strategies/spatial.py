@@ -1,1 +1,252 @@
-"""Operands and parameters for resampling and rearranging images."""
+"""Operands and parameters for resizing, sampling, patches and windows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import Array
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.operators.nn.windows import reach
+from difffuzz.strategies import shapes
+from difffuzz.strategies.sketch import MODEL, Pick, Slot, Step, at_model_size, one_in
+
+BATCHES = (*(1, 2) * 12, *(3,) * 5, 17, 0)
+CHANNELS = (1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 8, 9, 16, 17, 33, 64, 70)
+# By the number of spatial axes.
+SIDES = {
+    1: (2, 3, 4, 5, 7, 8, 9, 10, 16, 17, 33, 70, 257, 1025, 1),
+    2: (2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 10, 16, 17, 33, 70, 1),
+    3: (2, 2, 3, 3, 4, 4, 5, 7, 8, 9, 1),
+    4: (2, 2, 3, 4, 5, 1),
+}
+FACTORS = (2.0, 2.0, 0.5, 0.5, 1.0, 1.0, 3.0, 1.5, 0.75, 0.25, 1.1, 1.3, 1.7, 2.1, 2.5, 0.3, 0.6, 0.9, 1 / 3, 4.0)
+MOST_RESULTS = 6000  # In one resized image.
+SETTINGS: dict[str, tuple[Any, ...]] = {
+    "align_corners": (False, False, True),
+    "antialias": (False, True),
+    "ceil_mode": (False, False, True),
+    "method": ("linear", "linear", "cubic", "cubic", "lanczos3", "lanczos5"),
+    "padding_mode": ("zeros", "border", "reflection"),
+    "order": (1, 1, 0),
+    "cval": (0.0, 0.0, 1.0, -2.5, 0.1),
+    "norm_type": (2.0, 2.0, 2.0, 1.0, 3.0, 4.0, 1.5, 0.5, "inf"),
+    "alpha": (1e-4, 1.0, 1.0, 0.1, 0.5, 0.0),
+    "beta": (0.75, 0.75, 0.5, 1.0, 2.0, 0.0, -0.5),
+    "k": (1.0, 1.0, 2.0, 0.1, 0.0),
+}
+
+
+def _settings(pick: Pick, op: Operator) -> dict[str, Any]:
+    return {name: pick(SETTINGS[name]) for name in op.params if name in SETTINGS}
+
+
+def _each(pick: Pick, rank: int, options: Sequence[Any]) -> tuple[Any, ...]:
+    return (pick(options),) * rank if rank > 1 and one_in(pick, 3) else tuple(pick(options) for _ in range(rank))
+
+
+def _short(values: tuple[Any, ...]) -> Any:
+    return values[0] if len(set(values)) == 1 else values
+
+
+def _planes(pick: Pick, cost: int, unbatched: bool = False) -> Shape:
+    """A batch and channels, as many as there is room for at this cost of each."""
+    if at_model_size(pick):
+        return 2, -(-math.prod(MODEL) // cost)
+    room = pick((*(4000,) * 10, 20_000, 80_000)) // max(cost, 1)
+    channels = pick([n for n in CHANNELS if n <= max(room, 1)])
+    batch = pick([n for n in BATCHES if n <= max(room // channels, 1)])
+    return (channels,) if unbatched and one_in(pick, 8) else (batch, channels)
+
+
+def _length(pick: Pick, size: int, options: Sequence[int]) -> int:
+    return pick((pick(options), pick(options), pick(options), size, size, 2 * size, -(-size // 2), size + 1, 1))
+
+
+def interpolate(pick: Pick, op: Operator, dtype: str) -> Step:
+    rank = op.rank or pick((2, 2, 2, 1, 3))
+    sizes, params = _each(pick, rank, SIDES[rank]), _settings(pick, op)
+    if one_in(pick, 2):
+        lengths = sizes if one_in(pick, 12) else tuple(_length(pick, size, SIDES[rank]) for size in sizes)
+        params["size"] = _short(lengths)
+    else:
+        factors = tuple(by if n * by >= 1 else 1.0 for n, by in zip(sizes, _each(pick, rank, FACTORS)))
+        factors = factors if math.prod((*sizes, *factors)) <= MOST_RESULTS else tuple(min(by, 1.5) for by in factors)
+        lengths = tuple(int(n * by) for n, by in zip(sizes, factors))
+        params |= {"scale_factor": _short(factors), "recompute_scale_factor": one_in(pick, 4)}
+    return Step(op, (Slot((*_planes(pick, math.prod(map(max, sizes, lengths))), *sizes), dtype),), params)
+
+
+def resized_image(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Any axes may change, and the others may stand before or after them."""
+    rank = pick((2, 2, 2, 1, 1, 3))
+    sizes = _each(pick, rank, SIDES[rank])
+    lengths = tuple(_length(pick, size, SIDES[rank]) for size in sizes)
+    planes = tuple(size or 1 for size in _planes(pick, math.prod(map(max, sizes, lengths))))
+    before, after = pick(((planes, ()), (planes[:1], planes[1:]), ((), planes[1:]), ((), ())))
+    params = {"shape": (*before, *lengths, *after), **_settings(pick, op)}
+    return Step(op, (Slot((*before, *sizes, *after), dtype),), params)
+
+
+def _folded(values: Array, limit: Any) -> Array:
+    """Into the range from -limit to limit. What is not finite stays."""
+    return np.where(np.isfinite(values), np.fmod(values, limit), values)
+
+
+def grid_sample(pick: Pick, op: Operator, dtype: str) -> Step:
+    rank = op.rank
+    sizes, points = _each(pick, rank, SIDES[rank]), _each(pick, rank, [n for n in SIDES[rank] if n <= 17])
+    batch, channels = _planes(pick, max(math.prod(sizes), math.prod(points) * rank))
+    limit, align = pick((1.0625, 1.0625, 1.0625, 1.625, 4.5, None, 0)), pick((False, True))
+
+    def positions(values: Array) -> Array:
+        if limit:
+            return _folded(values, limit)
+        lengths = np.array(sizes[::-1])  # On the samples and halfway between them, and a little way outside.
+        return np.rint(_folded(values, lengths + 3)) / np.maximum(lengths - align, 1)
+
+    grid = Slot((batch, *points, rank), dtype, domain=None if limit is None else positions)
+    mode = pick(("bilinear", "bilinear", "nearest", *("bicubic", "bicubic") * (rank == 2)))
+    params = {**_settings(pick, op), "mode": mode, "align_corners": align}
+    return Step(op, (Slot((batch, channels, *sizes), dtype), grid), params)
+
+
+def map_coordinates(pick: Pick, op: Operator, dtype: str) -> Step:
+    rank = pick((2, 2, 1, 1, 3))
+    sizes, points = _each(pick, rank, SIDES[rank]), shapes.shape(pick, (1, 1, 2, 3, 0), 5000)
+    lengths = np.reshape(sizes, (rank, *[1] * len(points)))
+    domain = pick((lambda v: np.abs(_folded(v, lengths)), lambda v: _folded(v, 2 * lengths + 1), None))
+    params = {**_settings(pick, op), "mode": pick(("constant", "nearest", "wrap", "mirror", "reflect"))}
+    return Step(op, (Slot(sizes, dtype), Slot((rank, *points), dtype, domain=domain)), params)
+
+
+def affine_grid(pick: Pick, op: Operator, dtype: str) -> Step:
+    rank = pick((2, 2, 3))
+    theta = Slot((pick(BATCHES) or 1, rank, rank + 1), dtype)
+    return Step(op, (theta,), {**_settings(pick, op), "size": _each(pick, rank, SIDES[rank])})
+
+
+def _fitting(pick: Pick, counts: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> Shape:
+    """Sizes along which at least so many windows fit, perhaps with elements left over."""
+    axes = zip(counts, kernel, stride, padding, dilation)
+    return tuple(max((n - 1) * s + pick(range(s)) + reach(k, gap) - pad, 1) for n, k, s, pad, gap in axes)
+
+
+def _windows(pick: Pick, rank: int) -> tuple[Shape, Shape, Shape]:
+    """How many there are along each axis, their sides and their strides."""
+    sides = (2, 2, 3, 3, 1, 4, 5, 7, 16, 70)[: {1: 10, 2: 8}.get(rank, 5)]
+    counts = [n for n in SIDES[rank] if n**rank <= 300]
+    return _each(pick, rank, counts), _each(pick, rank, sides), _each(pick, rank, (1, 1, 2, 2, 3))
+
+
+GAPS = (1, 1, 1, 2, 3)
+
+
+def patches(pick: Pick, op: Operator, dtype: str) -> Step:
+    (counts, kernel, stride), padding, dilation = (
+        _windows(pick, 2),
+        _each(pick, 2, (0, 0, 1, 2, 3)),
+        _each(pick, 2, GAPS),
+    )
+    sizes = _fitting(pick, counts, kernel, stride, tuple(2 * pad for pad in padding), dilation)
+    axes = zip(sizes, kernel, stride, padding, dilation)
+    count = math.prod((n + 2 * pad - reach(k, gap)) // s + 1 for n, k, s, pad, gap in axes)
+    *batch, channels = _planes(pick, count * math.prod(kernel), unbatched=True)
+    params = {"kernel_size": kernel, "stride": stride, "padding": padding, "dilation": dilation, "output_size": sizes}
+    shape = (channels * math.prod(kernel), count) if "output_size" in op.params else (channels, *sizes)
+    return Step(op, (Slot((*batch, *shape), dtype),), {name: _short(params[name]) for name in op.params})
+
+
+def shuffled_pixels(pick: Pick, op: Operator, dtype: str) -> Step:
+    factor, (height, width) = pick((2, 2, 3, 3, 4, 1, 5)), _each(pick, 2, SIDES[2][:-3] + SIDES[2][-1:])
+    *batch, channels = _planes(pick, height * width * factor**2, unbatched=True)
+    deep, wide = (channels * factor**2, height, width), (channels, height * factor, width * factor)
+    shape = (*pick(((), (), (), (), (2,), (1, 3))), *batch, *(deep if op.name == "pixel_shuffle" else wide))
+    return Step(op, (Slot(shape, dtype),), {"factor": factor})
+
+
+def _channelled(pick: Pick, dtype: str, times: int, cost: int) -> Slot:
+    rank = pick((2, 2, 2, 1, 3, 4))
+    sizes = _each(pick, rank, [n for n in SIDES[rank] if n**rank <= 300])
+    batch, channels = _planes(pick, math.prod(sizes) * cost)
+    return Slot((batch, channels * times, *sizes), dtype)
+
+
+def shuffled_channels(pick: Pick, op: Operator, dtype: str) -> Step:
+    groups = pick((2, 2, 3, 3, 4, 1, 8, 17))
+    return Step(op, (_channelled(pick, dtype, groups, groups),), {"groups": groups})
+
+
+def local_response(pick: Pick, op: Operator, dtype: str) -> Step:
+    return Step(op, (_channelled(pick, dtype, 1, 2),), {"size": pick((2, 3, 5, 1, 4, 9)), **_settings(pick, op)})
+
+
+def window(pick: Pick, op: Operator, dtype: str) -> Step:
+    rank = pick((1, 1, 2, 2, 2, 3, 4))
+    (counts, kernel, stride), dilation = _windows(pick, rank), _each(pick, rank, GAPS)
+    if rank == 1 and one_in(pick, 6):
+        counts, kernel = (pick((1, 2, 5)),), (pick((300, 2100, 4099)),)
+    spacing = _each(pick, rank, GAPS) if one_in(pick, 3) else (1,) * rank
+    edges = tuple((pick((0, 1, 1, 2, 5, -1)), pick((0, 1, 1, 2, 5, -1))) for _ in range(rank))
+    padding = pick(("valid", "same", edges, edges))
+    extra = tuple(map(sum, edges)) if padding == edges else (0,) * rank
+    spread = _fitting(pick, counts, kernel, stride, extra, dilation)
+    sizes = tuple(-(-(n - 1) // gap) + 1 for n, gap in zip(spread, spacing))
+    params = {
+        "window_dimensions": kernel,
+        "window_strides": stride,
+        "base_dilation": spacing,
+        "window_dilation": dilation,
+    }
+    return Step(
+        op, (Slot(sizes, dtype),), {**{name: _short(each) for name, each in params.items()}, "padding": padding}
+    )
+
+
+def _pool(pick: Pick, rank: int) -> tuple[Shape, Shape, Shape, dict[str, Any]]:
+    counts, kernel, stride = _windows(pick, rank)
+    stride = kernel if one_in(pick, 2) else stride
+    return (
+        counts,
+        kernel,
+        stride,
+        {"kernel_size": _short(kernel), "stride": None if stride == kernel else _short(stride)},
+    )
+
+
+def lp_pool(pick: Pick, op: Operator, dtype: str) -> Step:
+    counts, kernel, stride, params = _pool(pick, op.rank)
+    sizes = _fitting(pick, counts, kernel, stride, (0,) * op.rank, (1,) * op.rank)
+    params |= _settings(pick, op)
+    planes = _planes(pick, math.prod(counts) * math.prod(kernel), unbatched=True)
+    signed = params["norm_type"] in (1, 2, 4, "inf") or one_in(pick, 5)
+    return Step(op, (Slot((*planes, *sizes), dtype, domain=None if signed else np.abs),), params)
+
+
+def max_unpool(pick: Pick, op: Operator, dtype: str) -> Step:
+    counts, kernel, stride, params = _pool(pick, op.rank)
+    padding = tuple(pick((0, 0, (side - 1) // 2)) for side in kernel)
+    sizes = tuple((n - 1) * s + k - 2 * pad for n, k, s, pad in zip(counts, kernel, stride, padding))
+    if one_in(pick, 2):
+        params["output_size"] = sizes = tuple(max(n + pick(range(1 - s, s)), 1) for n, s in zip(sizes, stride))
+    count, room, repeats = math.prod(counts), math.prod(sizes), one_in(pick, 6)
+
+    def places(values: Array) -> Array:
+        """Each value's rank picks a stretch of the output that is its own."""
+        if repeats or room < count:
+            return values % room
+        ranks = values.reshape(-1, count).argsort(-1, kind="stable").reshape(values.shape)
+        return ranks * (room // count) + values % (room // count) + room % count * (ranks >= count // 2)
+
+    shape = (*_planes(pick, room, unbatched=True), *counts)
+    return Step(op, (Slot(shape, dtype), Slot(shape, "int64", domain=places)), {**params, "padding": _short(padding)})
+
+
+def signals(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Short kernels have loops of their own, so every small length is drawn."""
+    long = max(shapes.shape(pick, (1,), 10_000)[0], 1)
+    short = pick([n for n in (*range(1, 14), *range(2, 6), *shapes.VECTOR[:9], 257, long) if n * long <= 100_000])
+    operands = (Slot((long,), dtype), Slot((short,), dtype))[:: pick((1, 1, -1))]
+    return Step(op, operands, {"mode": pick(("full", "same", "valid"))})

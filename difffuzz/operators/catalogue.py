@@ -10,7 +10,20 @@ from difffuzz.operators import creation, fft
 from difffuzz.operators.elementwise import elementary, gamma, special, standard
 from difffuzz.operators.indexing import movement, scatter, shape
 from difffuzz.operators.linalg import blas, covariance, factors, norms, polynomials, products, solvers
-from difffuzz.operators.nn import activations, attention, convolution, losses, normalization, pooling, softmax, spatial
+from difffuzz.operators.nn import (
+    activations,
+    attention,
+    classes,
+    convolution,
+    distances,
+    losses,
+    normalization,
+    pooling,
+    resizing,
+    sampling,
+    softmax,
+    spatial,
+)
 from difffuzz.operators.reductions import counting, order, statistics
 from difffuzz.operators.reductions import standard as reductions
 
@@ -19,7 +32,10 @@ FAMILIES = {
     "elementwise": (standard, elementary, special, gamma),
     "reductions": (reductions, statistics, order, counting),
     "linalg": (products, blas, norms, factors, solvers, polynomials, covariance),
-    "nn": (activations, softmax, normalization, attention, convolution, pooling, losses, spatial),
+    "nn": (
+        *(activations, softmax, normalization, attention, convolution, pooling),
+        *(losses, classes, distances, resizing, sampling, spatial),
+    ),
     "indexing": (movement, scatter, shape),
     "creation": (creation,),
     "fft": (fft,),

@@ -1,5 +1,183 @@
-"""Losses and distances."""
+"""Losses that compare each element with its target, with torch's operands and parameters."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from difffuzz.case.operator import Operator
+from difffuzz.exact import arrays
+from difffuzz.exact import functions as f
+from difffuzz.exact.arrays import where
+from difffuzz.exact.ball import Ball
+from difffuzz.operators.elementwise.parts import PI, instead, number
+from difffuzz.operators.nn.activations import sigmoid
+from difffuzz.operators.nn.criteria import (
+    averaged,
+    criterion,
+    hinge,
+    reduced,
+    sloped,
+    softplus,
+    stored,
+    undefined_with,
+    weighted,
+)
 
-OPERATORS: list[Operator] = []
+LOWEST_LOG = -100  # binary_cross_entropy clamps its logarithms here.
+
+
+def _alike(x: Ball, *others: Ball | None) -> None:
+    if any(each is not None and each.shape != x.shape for each in others):
+        raise ValueError(f"the operands must all have the shape {x.shape}")
+
+
+def _error(x: Ball, target: Ball, weight: Ball | None = None) -> Ball:
+    _alike(x, weight, None if weight is None else target)
+    return stored(x - target)
+
+
+def mse_loss(x: Ball, target: Ball, weight: Ball | None = None, *, reduction: str) -> Ball:
+    error = _error(x, target, weight)
+    return reduced(weighted(error * error, weight), reduction, weight)
+
+
+def l1_loss(x: Ball, target: Ball, weight: Ball | None = None, *, reduction: str) -> Ball:
+    return reduced(weighted(f.absolute(_error(x, target, weight)), weight), reduction, weight)
+
+
+def _clipped(x: Ball, edge: float) -> Ball:
+    inside = f.minimum(f.maximum(x, x.lift(-edge)), x.lift(edge))
+    return where(np.abs(x.mid) - x.spread > edge + x.lift(edge).spread, x.lift(np.sign(x.mid)) * edge, inside)
+
+
+def smooth_l1_loss(x: Ball, target: Ball, *, beta: float, reduction: str) -> Ball:
+    if beta < 0:
+        raise ValueError("beta must not be negative")
+    if not beta:
+        return l1_loss(x, target, reduction=reduction)
+    error = _error(x, target)
+    size = f.absolute(error)
+    losses = where(size.mid < beta, f.within(0.5 * size * size / beta, 1), size - 0.5 * x.lift(beta))
+    return reduced(sloped(losses, (error, lambda: _clipped(error, beta) / beta)), reduction)
+
+
+def huber_loss(x: Ball, target: Ball, weight: Ball | None = None, *, delta: float, reduction: str) -> Ball:
+    """Unlike the other two with weights, its mean is over the count."""
+    if delta <= 0:
+        raise ValueError("delta must be positive")
+    error = _error(x, target, weight)
+    size = f.absolute(error)
+    losses = where(size.mid < delta, 0.5 * size * size, delta * (size - 0.5 * x.lift(delta)))
+    return reduced(weighted(sloped(losses, (error, lambda: _clipped(error, delta))), weight), reduction)
+
+
+def binary_cross_entropy(x: Ball, target: Ball, weight: Ball | None = None, *, reduction: str) -> Ball:
+    _alike(x, target)
+    logs = f.log(x), f.log1p(-x)
+    hit, miss = (instead(each.mid < LOWEST_LOG, LOWEST_LOG, each) for each in logs)
+    clamped = (logs[0].mid < LOWEST_LOG) | (logs[1].mid < LOWEST_LOG)  # The clamp is defined for the value alone.
+    losses = sloped(
+        (target - 1) * miss - target * hit,
+        (x, lambda: ((x - target) / ((1 - x) * x)).undecided(clamped)),
+        (target, lambda: (miss - hit).widened(2 * x.math.unit).undecided(clamped)),  # Or as log((1 - x) / x).
+    )
+    outside = ~((x.mid >= 0) & (x.mid <= 1) & (target.mid >= 0) & (target.mid <= 1))
+    return undefined_with(reduced(weighted(losses, weight), reduction), outside)
+
+
+def binary_cross_entropy_with_logits(
+    x: Ball, target: Ball, weight: Ball | None = None, pos_weight: Ball | None = None, *, reduction: str
+) -> Ball:
+    """The usual formula takes one softplus for both labels, so its terms cancel where the prediction is sure."""
+    _alike(x, target)
+    factor = x.lift(1) if pos_weight is None else stored(weighted(target, pos_weight - 1) + 1)
+    hits = stored(weighted(target, pos_weight))
+    losses = sloped(
+        (stored((1 - target) * x) + stored(factor * softplus(-x))).undecided(np.isinf(x.mid + factor.mid)),
+        (x, lambda: (hits + 1 - target) * sigmoid(x) - hits),
+        (target, lambda: stored(weighted(softplus(-x), pos_weight)) - softplus(x)),
+    )
+    return reduced(weighted(losses, weight), reduction)
+
+
+def kl_div(x: Ball, target: Ball, *, reduction: str, log_target: bool) -> Ball:
+    """A target of zero beside an infinite logarithm gives NaN by the formula, and 0 by convention."""
+    if log_target:
+        losses = (stored(f.exp(target)) * stored(target - x)).undecided(np.isinf(target.mid) | np.isinf(x.mid))
+    else:
+        entropy = sloped(instead(target.mid == 0, 0, target * f.log(target)), (target, lambda: f.log(target) + 1))
+        losses = (stored(entropy) - stored(target * x)).undecided((target.mid == 0) & ~np.isfinite(x.mid))
+    if reduction == "batchmean":
+        return averaged(reduced(losses, "sum"), x.shape[0] if x.ndim else 1)
+    return reduced(losses, reduction)
+
+
+def poisson_nll_loss(x: Ball, target: Ball, *, log_input: bool, full: bool, eps: float, reduction: str) -> Ball:
+    _alike(x, target)
+    losses = stored(f.exp(x)) - stored(target * x) if log_input else x - stored(target * f.log(stored(x + eps)))
+    if full:
+        count = instead(target.mid <= 1, 1, target)
+        stirling = stored(count * f.log(count)) - count + 0.5 * f.log(stored(number(x, 2 * PI) * count))
+        losses = stored(losses) + instead(target.mid <= 1, 0, stirling)
+    return reduced(losses, reduction)
+
+
+def gaussian_nll_loss(x: Ball, target: Ball, variance: Ball, *, full: bool, eps: float, reduction: str) -> Ball:
+    _alike(x, target)
+    if variance.shape == x.shape[:-1] != x.shape:
+        variance = arrays.reshape(variance, (*variance.shape, 1))
+    if variance.ndim != x.ndim or [b for a, b in zip(x.shape, variance.shape) if a != b] not in ([], [1]):
+        raise ValueError("the variance must have the input's shape, or one element along one of its axes")
+    error, floor = _error(x, target), x.lift(eps)
+    # torch lets the gradient pass the clamp, and calculus does not.
+    low = variance.mid <= eps + floor.spread
+    clamped = sloped(where(low, floor, variance), (variance, lambda: x.lift(np.ones(low.shape)).undecided(low)))
+    losses = 0.5 * stored(f.log(clamped) + stored(stored(error * error) / clamped))
+    losses = losses + number(x, np.log(2 * PI) / 2) if full else losses
+    return undefined_with(reduced(losses, reduction), variance.mid < 0)
+
+
+def soft_margin_loss(x: Ball, target: Ball, *, reduction: str) -> Ball:
+    _alike(x, target)
+    margin = stored(-x * target)
+    return reduced(sloped(softplus(margin), (margin, lambda: sigmoid(margin))), reduction)
+
+
+def margin_ranking_loss(first: Ball, second: Ball, target: Ball, *, margin: float, reduction: str) -> Ball:
+    if not first.ndim == second.ndim == target.ndim:
+        raise ValueError("the operands must have one rank")
+    return reduced(hinge(stored(-target * stored(first - second)) + margin), reduction)
+
+
+def hinge_embedding_loss(x: Ball, target: Ball, *, margin: float, reduction: str) -> Ball:
+    losses = where(target.mid == 1, x, hinge(margin - x))
+    return undefined_with(reduced(losses, reduction), np.abs(target.mid) != 1)
+
+
+def multilabel_soft_margin_loss(x: Ball, target: Ball, weight: Ball | None = None, *, reduction: str) -> Ball:
+    _alike(x, target)
+    losses = stored(target * softplus(-x)) + stored((1 - target) * softplus(x))
+    return reduced(averaged(arrays.total(stored(weighted(losses, weight)), -1), x.shape[-1]), reduction)
+
+
+def _loss(reference: Callable[..., Ball], params: dict[str, Any], *points: float, **fields: Any) -> Operator:
+    return criterion(reference, "loss", "elementwise_loss", params, points=points, **fields)
+
+
+LOGITS = (0, 17, -17, 88.72, -88.72)
+OPERATORS = [
+    _loss(mse_loss, {}, arity=2),
+    _loss(l1_loss, {}, arity=2),
+    _loss(smooth_l1_loss, {"beta": 1.0}, 0, 1, -1, arity=2),
+    _loss(huber_loss, {"delta": 1.0}, 0, 1, -1, arity=2),
+    _loss(binary_cross_entropy, {}, 0, 1, constants=(2,), aliases=("bce_loss",)),
+    _loss(binary_cross_entropy_with_logits, {}, *LOGITS, arity=2, constants=(2, 3), weight=3),
+    _loss(kl_div, {"log_target": False}),
+    _loss(poisson_nll_loss, {"log_input": True, "full": False, "eps": 1e-8}, 0, 1),
+    _loss(gaussian_nll_loss, {"full": False, "eps": 1e-6}),
+    _loss(soft_margin_loss, {}, *LOGITS, constants=(1,)),
+    _loss(margin_ranking_loss, {"margin": 0.0}, weight=1),
+    _loss(hinge_embedding_loss, {"margin": 1.0}, 1, constants=(1,), weight=1),
+    _loss(multilabel_soft_margin_loss, {}, *LOGITS, weight=1),
+]

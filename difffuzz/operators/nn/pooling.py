@@ -16,7 +16,7 @@ from difffuzz.operators.nn import windows
 from difffuzz.operators.nn.windows import Sizes, per_axis, reach
 
 
-def _spatial(x: Ball, rank: int) -> Shape:
+def spatial(x: Ball, rank: int) -> Shape:
     if x.ndim not in (rank + 1, rank + 2) or 0 in x.shape[-rank - 1 :]:
         raise ValueError(f"the input must have channels and {rank} spatial axes, none of them empty")
     return x.shape[-rank:]
@@ -31,7 +31,7 @@ def sliding(size: int, kernel: int, stride: int, padding: int, dilation: int, ce
     return windows.positions(count, kernel, stride, padding, dilation)
 
 
-def _fixed(
+def fixed(
     sizes: Shape, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
 ) -> list[Array]:
     rank = len(sizes)
@@ -76,21 +76,21 @@ def _average(x: Ball, axes: list[Array], counted_padding: Shape) -> Ball:
 
 
 def max_pool(rank: int, x: Ball, **window: Any) -> Ball:
-    return _largest(x, _fixed(_spatial(x, rank), **window))
+    return _largest(x, fixed(spatial(x, rank), **window))
 
 
 def avg_pool(rank: int, x: Ball, count_include_pad: bool, **window: Any) -> Ball:
     """What a window overhangs in ceil mode is never counted."""
-    axes = _fixed(_spatial(x, rank), dilation=1, **window)
+    axes = fixed(spatial(x, rank), dilation=1, **window)
     return _average(x, axes, per_axis(window["padding"] if count_include_pad else 0, rank, 0))
 
 
 def adaptive_max_pool(rank: int, x: Ball, output_size: Sizes) -> Ball:
-    return _largest(x, _adaptive(_spatial(x, rank), output_size))
+    return _largest(x, _adaptive(spatial(x, rank), output_size))
 
 
 def adaptive_avg_pool(rank: int, x: Ball, output_size: Sizes) -> Ball:
-    return _average(x, _adaptive(_spatial(x, rank), output_size), (0,) * rank)
+    return _average(x, _adaptive(spatial(x, rank), output_size), (0,) * rank)
 
 
 def _pools(reference: Callable[..., Ball], dtypes: tuple[str, ...], weight: float, **params: Any) -> list[Operator]:

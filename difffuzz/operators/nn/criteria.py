@@ -1,0 +1,101 @@
+"""What losses and distances share: reductions, weights, and the liberties of a derivative that is written by hand."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import FLOATS, FORMATS, Array
+from difffuzz.case.operator import Operator
+from difffuzz.case.quick import replace
+from difffuzz.exact import arrays
+from difffuzz.exact import functions as f
+from difffuzz.exact.ball import Ball, link
+from difffuzz.exact.gradient import SLOPE_ULPS, SUBNORMAL_STEPS, pull_back
+from difffuzz.operators.reductions.standard import share
+
+
+def stored(x: Ball) -> Ball:
+    """A kernel that is not fused keeps each elementwise stage in an array, and its gradient too. float16 is narrow."""
+    return replace(arrays.stored(x, x.math), parents=link((x, stored)))
+
+
+def hinge(x: Ball) -> Ball:
+    """max(x, 0), which is exact where x is surely negative."""
+    return arrays.where(x.mid + x.spread < 0, x.lift(0), f.maximum(x, x.lift(0)))
+
+
+def softplus(x: Ball) -> Ball:
+    return f.logaddexp(x, x.lift(0))
+
+
+def sloped(value: Ball, *slopes: tuple[Ball, Callable[[], Ball]]) -> Ball:
+    """An elementwise value with its derivative for each operand."""
+
+    def back(slope: Callable[[], Ball], g: Ball) -> Ball:
+        return g * stored(slope())
+
+    return replace(value, parents=link(*((x, functools.partial(back, slope)) for x, slope in slopes)))
+
+
+def undefined_with(result: Ball, where: Array) -> Ball:
+    """A framework refuses the whole call for one operand that is out of range."""
+    return result.undefined_at(np.full(result.shape, np.any(where)))
+
+
+def averaged(x: Ball, count: int) -> Ball:
+    """Going back, a kernel may hold 1 / count in the dtype, where it can be subnormal."""
+    return sloped(share(x, count), (x, lambda: share(x.lift(1), count)))
+
+
+def weighted(losses: Ball, weight: Ball | None) -> Ball:
+    if weight is not None and np.broadcast_shapes(weight.shape, losses.shape) != losses.shape:
+        raise ValueError(f"a weight of shape {weight.shape} does not broadcast to {losses.shape}")
+    return losses if weight is None else stored(losses) * weight
+
+
+def reduced(losses: Ball, reduction: str, weights: Ball | None = None) -> Ball:
+    """A mean is over the sum of `weights`, if given. Its sums are held in the accumulator until they are divided."""
+    if reduction not in ("none", "sum", "mean"):
+        raise ValueError("the reduction must be 'none', 'sum' or 'mean'")
+    if reduction == "none":
+        return losses
+    whole = arrays.total(stored(losses))
+    if reduction == "sum":
+        return whole
+    if weights is None:
+        return averaged(whole, losses.mid.size)
+    divisor = arrays.total(weights)
+    return f.within(whole / divisor, 1).undecided((divisor.mid == 0) & (whole.mid != 0))
+
+
+def _peak(x: Ball) -> float:
+    return float(np.abs(x.mid).max(initial=1, where=np.isfinite(x.mid)))
+
+
+def in_any_order(reference: Callable[..., Ball]) -> Callable[..., Ball]:
+    """A framework has its own order for a gradient's factors: more roundings, and other stages leave the range."""
+
+    def wrapped(*operands: Ball | None, **params: Any) -> Ball:
+        copies = [x if x is None or x.parents is None else arrays.broadcast(x, x.shape) for x in operands]
+        result = reference(*copies, **params).either_zero()
+
+        def back(x: Ball, g: Ball) -> Ball:
+            math, reach = result.math, max(_peak(each) for each in operands if each and each.math.floating)
+            (gradient,) = pull_back(result, g * g.lift(1).widened(SLOPE_ULPS * math.unit), [x])
+            gradient = gradient.widened(math.tiny * _peak(g) * min(2 * reach, SUBNORMAL_STEPS))
+            return gradient.undecided(_peak(g) * reach > FORMATS[math.dtype].largest)
+
+        edges = ((x, functools.partial(back, copy)) for x, copy in zip(operands, copies) if x and copy)
+        return replace(result, parents=link(*edges))
+
+    return wrapped
+
+
+def criterion(
+    reference: Callable[..., Ball], family: str, draw: str, params: dict[str, Any], **fields: Any
+) -> Operator:
+    params = {**params, "reduction": "mean"} if family == "loss" else params
+    fields = {"derivatives": 2, "weight": 2, **fields}
+    return Operator(reference.__name__, family, draw, in_any_order(reference), FLOATS, "float", params, **fields)
