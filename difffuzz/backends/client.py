@@ -266,7 +266,9 @@ class Backend:
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
         self._connection = connection = Connection(ours.detach())
         with theirs:
-            socket.send_fds(self._control, [bytes([PRELOAD * self._preload | TRANSFORMS * self._transforms])], [theirs.fileno()])
+            socket.send_fds(
+                self._control, [bytes([PRELOAD * self._preload | TRANSFORMS * self._transforms])], [theirs.fileno()]
+            )
         self._worker = psutil.Process(connection.recv())
         self._ask_or_fail("loaded")
         with contextlib.suppress(psutil.Error):
