@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from difffuzz.case.dtypes import ALL, CLASSES, FLOATS, HALVES, INTEGERS
+from difffuzz.case.dtypes import CLASSES, FLOATS, HALVES, INTEGERS, KNOWN
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies.calls import common_dtype, plain_call
@@ -202,7 +202,7 @@ def _crossed(extra: Aim, layouts: tuple[str, ...], forms: tuple[str, ...]) -> li
 
 def _partners(op: Operator, dtype: str) -> list[str]:
     """One dtype of each other class, the other of its own, and for an integer that of the other sign."""
-    own = [each for each in ALL if CLASSES[each] == CLASSES[dtype]]
+    own = [each for each in KNOWN if CLASSES[each] == CLASSES[dtype]]
     other_sign = [dtype[1:] if dtype[0] == "u" else f"u{dtype}"] * (dtype in INTEGERS)
     wanted = ["bool", "int32", "float32", "float16", "complex64", own[own.index(dtype) - 1], *other_sign]
     return [each for each in dict.fromkeys(wanted) if each in op.dtypes and each != dtype]

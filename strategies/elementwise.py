@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS
+from difffuzz.case.dtypes import COMPLEX, FLOAT8, FLOATS, FORMATS, HELD, holds, rounded, ulp
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
@@ -27,7 +27,7 @@ def scalar_for(pick: Pick, op: Operator, dtype: str) -> Slot:
         others = [each for each in ("int64", "float64", "int64", "float64", "bool") if each in op.dtypes]
         return Slot((), pick([*["bool" if dtype == "bool" else own] * 8, *others]), "python")
     other = pick(op.dtypes) if one_in(pick, 3) else dtype
-    return Slot((), other, "numpy" if kind and other != "bfloat16" else "")
+    return Slot((), other, "numpy" if kind and other not in HELD else "")
 
 
 def pair(pick: Pick, op: Operator, dtype: str, full: Shape) -> tuple[Slot, Slot]:
@@ -77,7 +77,15 @@ def decimals(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def astype(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op, (Slot(shapes.shape(pick), dtype),), {"dtype": pick(op.dtypes)})
+    target = pick(op.takes + FLOAT8)
+
+    def near_ties(values: Any) -> Any:
+        """Every other value goes halfway between two of the target's, or one step of its own to either side."""
+        tie, place = rounded(values, target) + ulp(values, target) / 2, np.arange(values.size).reshape(values.shape)
+        return np.where(place % 2, tie + (place % 3 - 1) * ulp(tie, dtype), values)
+
+    narrows = {dtype, target} <= {*FLOATS, *FLOAT8} and not holds(target, dtype)
+    return Step(op, (Slot(shapes.shape(pick), dtype, domain=near_ties if narrows else None),), {"dtype": target})
 
 
 def ldexp(pick: Pick, op: Operator, dtype: str) -> Step:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, STORAGE, Array, Format, bits, cast, limits, ulp
+from difffuzz.case.dtypes import COMPLEX, FLOAT8, FORMATS, PARTS, STORAGE, Array, Format, bits, cast, limits, ulp
 from difffuzz.strategies.sketch import Pick
 
 FAST_PATHS = (0, 1, -1, 2, -2, 3, 0.5, -0.5, 4, -3, 10, 0.1, 1 / 3, 2.5, 1.5, 7)
@@ -103,10 +103,19 @@ def lone_special(order: Order) -> Array:
 def random_bits(order: Order) -> Array:
     if order.dtype == "bfloat16":
         return _quiet((order.rng.integers(2**16, size=order.shape, dtype=np.uint32) << 16).view(np.float32))
+    if order.dtype in FLOAT8:
+        return order.among(every_float8(order.dtype))
     storage = STORAGE[order.dtype]
     words = order.rng.bit_generator.random_raw(-(-order.rows * order.size * storage.itemsize // 8))
     values = words.view(storage)[: order.rows * order.size].reshape(order.shape)
     return _quiet(values) if order.floating else values
+
+
+@functools.cache
+def every_float8(dtype: str) -> Array:
+    """Each of them is a float16."""
+    values = cast(np.arange(2**16, dtype=np.uint16).view(np.float16), dtype)
+    return np.unique(bits(np.where(np.isnan(values), np.float32(np.nan), values))).view(np.float32)
 
 
 def _quiet(values: Array) -> Array:
@@ -186,6 +195,8 @@ def notable(dtype: str, points: tuple[float, ...]) -> Array:
 
 def others(order: Order) -> Array:
     """The rest of the value axis of a real dtype, flat."""
+    if order.dtype in FLOAT8:
+        return every_float8(order.dtype)
     if STORAGE[order.dtype].itemsize == 1:
         return np.array([False, True]) if order.dtype == "bool" else np.arange(256).astype(order.dtype)
     some = replace(order, rows=1, size=48)

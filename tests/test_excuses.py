@@ -1,7 +1,9 @@
 """A policy and a known bug excuse what they explain, and not another bug beside it."""
 
+import functools
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -22,6 +24,7 @@ from tests.conftest import judge
 from tests.excuses import indexing, linalg, losses, order
 
 f2, f4, c8, inf, nan = np.float16, np.float32, np.complex64, np.inf, np.nan
+e4m3 = functools.partial(np.array, dtype=ml_dtypes.float8_e4m3fn)
 SQUARE, THIRD = f4([[1, 2], [3, 4]]), np.nextafter(f4([1 / 3]), 1)
 CANCELLING = f2([[300, 300], [1, 2]]), f2([[300, -300], [1, 2]])
 SPIKE = f4([[[1e4, 1, 1]]]), f4([[[1]]])
@@ -34,6 +37,7 @@ EXAMPLES = {
     "nan-half-accumulator numpy": ("nansum", [np.ones(4096, f2)], {}, f2(2048), f2(9000)),
     "scalar-wraps torch": ("less", [np.int8([100, 1]), 300], {}, np.array([False, True]), np.array([False, False])),
     "early-overflow torch": ("cosh", [f4([89, 88])], {}, f4([inf, np.cosh(88)]), f4([inf, inf])),
+    "float8-saturates torch": ("astype", [f4([500, -500])], {"dtype": "e4m3"}, e4m3([448, -448]), e4m3([448, 448])),
     "uint8-truth torch": ("any", [np.uint8([2])], {}, np.uint8(1), np.uint8(2)),
     "product-in-place torch": ("matmul", [SQUARE, SQUARE.T], {"out": SQUARE}, SQUARE, np.float64(SQUARE)),
     "autocast torch:autocast": ("exp", [f2([0])], {}, f4([1]), f4([2])),
@@ -62,7 +66,9 @@ EXAMPLES = {
 def excuses(backend, op, operands, params, got):
     params, results = dict(params), map(np.asarray, got if isinstance(got, tuple) else [got])
     case = build_case(op, list(operands), params, params.pop("out", None), params.pop("gradient", 0))
-    outcome = Outcome((0,), "returned", outputs=tuple(Data(each.dtype.name, each[None]) for each in results))
+    outcome = Outcome(
+        (0,), "returned", outputs=tuple(Data(each.dtype.name, cast(each[None], each.dtype.name)) for each in results)
+    )
     return {each.policy for each in judge(References(case), outcome, backend).discrepancies}
 
 

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from difffuzz.case.domain import Domain
-from difffuzz.case.dtypes import ALL
+from difffuzz.case.dtypes import ALL, FLOAT8, HELD, KNOWN
 from difffuzz.case.model import Shape
 
 
@@ -53,6 +53,7 @@ class Adapter:
     dtype: str | Callable[[str], str] = "{dtype!r}"  # From our name for one to the framework's.
     dtypes: Collection[str] = ALL
     bfloat16: tuple[str, str] | None = None  # `load` and `unload` for it. `{data}` holds its values as float32.
+    float8: tuple[str, str] | None = None  # The same for both of those.
     view: str | None = None  # From `{base}`, `{shape}`, `{strides}` and `{offset}`. Without it, arrays are copied in.
     negative_strides: bool = False
     operators: bool = True  # Whether `x + y` works.
@@ -70,6 +71,9 @@ class Adapter:
     forks: bool = False  # A process may fork once the framework is imported, even if that has started threads.
     imports: str = ""  # Source to run first, for what the file cannot import by name.
     scopes: tuple[dict[str, Any], ...] = ()  # The globals of other files whose names the spellings use.
+
+    def takes(self, dtype: str) -> bool:
+        return dtype in self.dtypes and (dtype not in HELD or bool(self.float8 if dtype in FLOAT8 else self.bfloat16))
 
     def spell_dtype(self, dtype: str) -> str:
         return self.dtype(dtype) if callable(self.dtype) else self.dtype.format(dtype=dtype)
@@ -118,7 +122,7 @@ def traits_of(adapter: Adapter) -> Traits:
         adapter.name,
         str(adapter.version),
         adapter.start() if adapter.start else "cpu",
-        tuple(dtype for dtype in adapter.dtypes if dtype != "bfloat16" or adapter.bfloat16),
+        tuple(filter(adapter.takes, KNOWN)),
         None if adapter.namespace else tuple(adapter.calls),
         tuple(op for op, spelling in adapter.calls.items() if spelling is None),
         tuple(adapter.composed),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends.program import Program
-from difffuzz.case.dtypes import ALL, Array, bits
+from difffuzz.case.dtypes import KNOWN, Array, bits
 from difffuzz.case.model import Case, Data, Outcome, Stray, View
 
 Unload = Callable[[Any], tuple[str, Array]]
@@ -87,7 +87,7 @@ def _promoted(promote: Callable[[], Any]) -> str | None:
         name = dtype_name(promote())
     except Exception:  # The framework has no rule for this pair.
         return None
-    return name if name in ALL else None
+    return name if name in KNOWN else None
 
 
 def _outcome(promoted: str | None, results: dict[int, list[tuple[str, Array]]], strays: list[Stray]) -> Outcome:

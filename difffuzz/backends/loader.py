@@ -67,6 +67,7 @@ def kernels(framework: str, /, *, name: str = "kernels", **functions: Callable[.
         promote=None,
         chains=False,
         transforms="",
+        float8=None,
     )
 
 

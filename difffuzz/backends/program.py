@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from difffuzz.backends.adapter import Adapter, Arg, Informed, Unsupported
 from difffuzz.case.batching import member_shape
+from difffuzz.case.dtypes import FLOAT8
 from difffuzz.case.edit import contiguous
 from difffuzz.case.model import Call, Case, View
 from difffuzz.case.nesting import later_seeds
@@ -100,7 +101,7 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
         *(case.dtype_of(v) for v in case.views if not v.scalar),
         *(c.params.get("dtype") for c in case.calls),
     }:
-        if dtype and (dtype not in adapter.dtypes or (dtype == "bfloat16" and not adapter.bfloat16)):
+        if dtype and not adapter.takes(dtype):
             raise Unsupported(f"no {dtype}")
     if case.gradient > len(adapter.derivatives):
         raise Unsupported("no such gradients")
@@ -116,7 +117,8 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
 
 def transport(adapter: Adapter, dtype: str) -> tuple[str, str]:
     """The `load` and `unload` templates for a dtype."""
-    return adapter.bfloat16 if dtype == "bfloat16" and adapter.bfloat16 else (adapter.load, adapter.unload)
+    special = adapter.bfloat16 if dtype == "bfloat16" else adapter.float8 if dtype in FLOAT8 else None
+    return special or (adapter.load, adapter.unload)
 
 
 def _operands(

@@ -13,7 +13,7 @@ import numpy as np
 from difffuzz.backends.adapter import Adapter, Unsupported
 from difffuzz.backends.batch import Batch, dtype_name
 from difffuzz.backends.program import Program, spell, transport
-from difffuzz.case.dtypes import ALL, Array
+from difffuzz.case.dtypes import ALL, HELD, Array
 from difffuzz.case.model import Case, Outcome
 
 SAME_ERRORS = 4  # After so many rows in a row raise one error, and none has run, the rest are not tried.
@@ -32,7 +32,7 @@ class Runner:
         self._fused = functools.lru_cache(1)(self._fuse)
         self._unloaders = {
             dtype: eval(f"lambda array: {transport(adapter, dtype)[1].format(array='array')}", self.scope)
-            for dtype in ("bfloat16", "float32")
+            for dtype in (*HELD, "float32")
         }
 
     def run(self, case: Case) -> list[Outcome]:
@@ -98,8 +98,8 @@ class Runner:
         return functools.partial(self._function("\n    ".join(lines), None, "trial"), program.case.views)
 
     def _unload(self, array: Any) -> tuple[str, Array]:
-        if dtype_name(getattr(array, "dtype", None)) == "bfloat16":
-            return "bfloat16", self._unloaders["bfloat16"](array)
+        if (dtype := dtype_name(getattr(array, "dtype", None))) in HELD:
+            return dtype, self._unloaders[dtype](array)
         try:
             values = self._unloaders["float32"](array)
         except (AttributeError, TypeError):

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from difffuzz.campaign.events import Accuracy, Event, Plan
 from difffuzz.campaign.suspects import started
-from difffuzz.case.dtypes import FORMATS, NUMBERS, STORAGE, Array, cast, limits, ulp
+from difffuzz.case.dtypes import FLOAT8, FORMATS, NUMBERS, Array, cast, limits, ulp
 from difffuzz.case.model import Call, Case, Data, View
+from difffuzz.case.native import numpy_dtype
 from difffuzz.case.operator import Operator
 from difffuzz.errors import InputError
 from difffuzz.oracle.comparison import Comparison, References
@@ -30,6 +31,7 @@ class Space:
     first: int
     count: int
     samples: int | None  # None where every input is tried.
+    to: str | None = None  # The dtype of a cast.
 
     @property
     def inputs(self) -> int:
@@ -60,11 +62,11 @@ class Space:
         if self.dtype not in FORMATS:
             return (words ^ sign * (limits(self.dtype)[0] < 0)).view(self.dtype)
         words = np.where(words >= sign, words ^ sign, ~words)
-        return (words.astype(np.uint32) << 16 if self.dtype == "bfloat16" else words).view(STORAGE[self.dtype])
+        return cast(words.view(numpy_dtype(self.dtype)), self.dtype)
 
 
 def _width(dtype: str) -> int:
-    return 16 if dtype == "bfloat16" else 8 * STORAGE[dtype].itemsize
+    return 8 * numpy_dtype(dtype).itemsize
 
 
 def space(op: Operator, dtype: str, bounds: tuple[float, float] | None, samples: int | None) -> Space:
@@ -91,15 +93,17 @@ def _search(whole: Space, bound: float, inclusive: bool) -> int:
     return low
 
 
-def spaces(plan: Plan, bounds: tuple[float, float] | None, samples: int | None) -> list[Space]:
+def spaces(plan: Plan, bounds: tuple[float, float] | None, samples: int | None, to: str | None) -> list[Space]:
+    if to and {name for name, _ in plan.cells} != {"astype"}:
+        raise InputError("--to goes with the operator astype alone")
     found = [
-        space(op, dtype, bounds, samples)
+        replace(space(replace(op, arity=op.arity or 1), dtype, bounds, samples), to=to)
         for name, dtype in plan.cells
         if (op := plan.project.catalogue.get(name))
         and op.elementwise
-        and op.arity
+        and (op.arity or to)
         and not op.unpromoted
-        and dtype in NUMBERS
+        and dtype in NUMBERS + FLOAT8
     ]
     if not found:
         raise InputError("a sweep needs elementwise operators of one or two operands, and a real dtype that they take")
@@ -129,7 +133,7 @@ def sweep(plan: Plan, work: list[Space], job: int, jobs: int) -> Iterator[Event]
 def _case(op: Operator, each: Space, ordinals: list[Array]) -> Case:
     views = tuple(View(number, (len(ordinals[0]),), (1,)) for number in range(len(ordinals)))
     buffers = tuple(Data(each.dtype, each.values(column)[None]) for column in ordinals)
-    return Case(buffers, (Call(op, views, dict(op.params)),))
+    return Case(buffers, (Call(op, views, {"dtype": each.to} if each.to else dict(op.params)),))
 
 
 def _measure(each: Space, ordinals: Array, references: References, examined: Examined) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""dtypes by name. numpy has no bfloat16, so its values are held in float32, which contains them all."""
+"""dtypes by name. numpy has no bfloat16 or float8, so their values are held in float32, which contains them all."""
 
 from __future__ import annotations
 
@@ -21,6 +21,12 @@ COMPLEX = ("complex64", "complex128")
 NUMBERS = FLOATS + INTEGERS
 REAL = NUMBERS + BOOL
 ALL = REAL + COMPLEX
+FLOAT8 = ("float8_e4m3fn", "float8_e5m2")  # Few operators and libraries take these, so `ALL` leaves them out.
+FINITE = FLOAT8[0]  # It has NaN in place of the infinities.
+KNOWN = ALL + FLOAT8
+NARROW = HALVES + FLOAT8  # Kernels widen these to float32,
+UNFLUSHED = ("float16", *FLOAT8)  # where these have no subnormals.
+HELD = ("bfloat16", *FLOAT8)
 PARTS = {"complex64": "float32", "complex128": "float64"}
 
 CLASSES = {
@@ -29,12 +35,14 @@ CLASSES = {
     **dict.fromkeys(FLOATS, "float"),
     **dict.fromkeys(HALVES, "half"),
     **dict.fromkeys(COMPLEX, "complex"),
+    **dict.fromkeys(FLOAT8, "float8"),
 }
-STORAGE = {name: np.dtype("float32" if name == "bfloat16" else name) for name in ALL}
+STORAGE = {name: np.dtype("float32" if name in HELD else name) for name in KNOWN}
 _SHORT = {
     **{name[0] + name.lstrip("uintfloacmpex"): name for name in (*INTEGERS, "float16", "float32", "float64")},
     **{f"fp{width}": f"float{width}" for width in (16, 32, 64)},
     **{"bf16": "bfloat16", "half": "float16", "double": "float64", "c64": "complex64", "c128": "complex128"},
+    **{"e4m3": FINITE, "e4m3fn": FINITE, "e5m2": "float8_e5m2"},
 }
 
 _TORCH = {"torch.float": "float32", "torch.int": "int32", "torch.long": "int64", "torch.cfloat": "complex64"}
@@ -61,6 +69,8 @@ FORMATS = {
     "bfloat16": _format(8, 127),
     "float32": _format(24, 127),
     "float64": _format(53, 1023),
+    "float8_e4m3fn": Format(4, 2.0**-4, 2.0**-9, 2.0**-6, 448.0),
+    "float8_e5m2": _format(3, 15),
     "complex64": _format(24, 127),
     "complex128": _format(53, 1023),
 }
@@ -68,7 +78,7 @@ FORMATS = {
 
 def named(typed: str) -> str:
     """The dtype that a user means by `float32`, `FP32` or `torch.float32`."""
-    name = choose(_TORCH.get(typed.strip().lower(), typed.rpartition(".")[2]), [*ALL, *_SHORT], "dtype")
+    name = choose(_TORCH.get(typed.strip().lower(), typed.rpartition(".")[2]), [*KNOWN, *_SHORT], "dtype")
     return _SHORT.get(name, name)
 
 
@@ -101,8 +111,20 @@ def cast(values: Array, dtype: str) -> Array:
     if values.dtype.kind == "c" and dtype not in (*COMPLEX, "bool"):
         values = values.real
     with np.errstate(all="ignore"):
+        if dtype in FLOAT8:
+            nearest = rounded(values, dtype)
+            return np.where(np.isinf(nearest), np.float32(np.nan), nearest) if dtype == FINITE else nearest
         stored = values.astype(STORAGE[dtype], copy=False)
         return _round_to_bfloat16(stored) if dtype == "bfloat16" else stored
+
+
+def rounded(values: Array, dtype: str) -> Array:
+    """As `cast`, but always in order: what overflows is infinite, even in a dtype that has no infinity."""
+    if dtype not in FLOAT8:
+        return cast(values, dtype)
+    values = np.asarray(values, np.longdouble if np.asarray(values).dtype == np.longdouble else np.float64)
+    nearest = np.rint(values / ulp(values, dtype)) * ulp(values, dtype)
+    return np.where(np.abs(nearest) > FORMATS[dtype].largest, np.copysign(np.inf, nearest), nearest).astype(np.float32)
 
 
 def _round_to_bfloat16(values: Array) -> Array:

@@ -19,7 +19,7 @@ def lay(view: View, data: Data, tail: int = 0) -> Data:
     rows = len(data.values)
     if view.packed and not tail:
         return Data(data.dtype, np.ascontiguousarray(data.values).reshape(rows, view.size))
-    buffer = np.full((rows, view.span()[1] + tail), CANARY, STORAGE[data.dtype])
+    buffer = np.full((rows, view.span()[1] + tail), cast(CANARY, data.dtype), STORAGE[data.dtype])
     view.over(buffer)[...] = data.values
     return Data(data.dtype, buffer)
 

@@ -1,15 +1,19 @@
 """Values as users hold them. Workers never import this."""
 
+import importlib
+
 import numpy as np
 
-from difffuzz.case.dtypes import Array
+from difffuzz.case.dtypes import HELD, Array
 from difffuzz.case.model import Data
 
 
-def as_numpy(data: Data) -> Array:
-    if data.dtype != "bfloat16":
-        return data.values
-    import ml_dtypes  # Half a second that a campaign has no use for.
+def numpy_dtype(dtype: str) -> np.dtype:
+    if dtype in HELD:
+        importlib.import_module("ml_dtypes")  # It registers them, in half a second that a campaign has no use for.
+    return np.dtype(dtype)
 
+
+def as_numpy(data: Data) -> Array:
     with np.errstate(all="ignore"):
-        return data.values.astype(ml_dtypes.bfloat16)
+        return data.values.astype(numpy_dtype(data.dtype)) if data.dtype in HELD else data.values

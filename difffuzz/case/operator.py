@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
-from difffuzz.case.dtypes import FORMATS, PARTS, REAL, Array
+from difffuzz.case.dtypes import FLOAT8, FORMATS, PARTS, REAL, Array
 from difffuzz.case.pair import PARAMS, Pair
 
 # The result's dtype: the operands', but open for bool ("same") or not ("kept"); a float even for integers; bool; an
@@ -55,10 +55,15 @@ class Operator:
     aliases: tuple[str, ...] = ()
     # Maps any right answer to the reference's, given the operands and parameters.
     untie: Callable[..., Array] | None = None
+    float8: bool = False  # It takes those dtypes too, though never as a partner of another.
     pair: Pair | None = None  # Its reference is then the user's, and only a worker can run that.
 
     def __repr__(self) -> str:
         return self.name
+
+    @property
+    def takes(self) -> tuple[str, ...]:
+        return self.dtypes + FLOAT8 * self.float8
 
     def result_dtype(self, dtype: str, params: Mapping[str, Any]) -> str | None:
         """The dtype on which all frameworks agree, if they do, for operands that all have `dtype`."""

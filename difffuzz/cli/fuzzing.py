@@ -96,9 +96,15 @@ def nightly(out: Path, **given: Any) -> None:
 @_selection
 @click.option("--range", "bounds", type=(float, float), metavar="LOW HIGH", help="Only inputs from LOW to HIGH.")
 @click.option("--samples", type=click.IntRange(1, 2**40), metavar="N", help="Take a stratified sample of this size.")
+@click.option("--to", metavar="DTYPE", help="For astype, the dtype to cast to.")
 @options.json_option
 def sweep(
-    ops: tuple[str, ...], bounds: tuple[float, float] | None, samples: int | None, json_path: str | None, **given: Any
+    ops: tuple[str, ...],
+    bounds: tuple[float, float] | None,
+    samples: int | None,
+    to: str | None,
+    json_path: str | None,
+    **given: Any,
 ) -> None:
     """Measure accuracy on every input of a dtype (float16 by default), or of a range.
 
@@ -107,13 +113,14 @@ def sweep(
     start = time.monotonic()
     from difffuzz.campaign import sweep as sweeping
     from difffuzz.campaign.launch import run_jobs
+    from difffuzz.case.dtypes import named
     from difffuzz.cli import campaigns
     from difffuzz.config.settings import listed
     from difffuzz.reports import accuracy, terminal
 
     flags = campaigns.Flags(**{**given, "ops": listed(ops), "dtypes": given["dtypes"] or ("float16",)})
     state = campaigns.prepare(flags, start, timed=False)
-    spaces = sweeping.spaces(state.plan, bounds, samples)
+    spaces = sweeping.spaces(state.plan, bounds, samples, named(to) if to else None)
     jobs = min(flags.cores, sum(each.chunks for each in spaces))
     work = [functools.partial(sweeping.sweep, state.plan, spaces, job, jobs) for job in range(jobs)]
     campaigns.follow(

@@ -92,8 +92,8 @@ def ops(patterns: tuple[str, ...], backends: tuple[str, ...], json_path: str | N
     heading = ("operator", "family", "dtypes", "gradients", *(backend.label for backend in ready))
     lines, rows = [], []
     for op, row in offered.items():
-        classes = " ".join(dict.fromkeys(CLASSES[dtype] for dtype in op.dtypes))
+        classes = " ".join(dict.fromkeys(CLASSES[dtype] for dtype in op.takes))
         lines.append((op.name, op.family, classes, op.derivatives or "-", *row.values()))
-        record = {"name": op.name, "family": op.family, "aliases": op.aliases, "dtypes": op.dtypes}
+        record = {"name": op.name, "family": op.family, "aliases": op.aliases, "dtypes": op.takes}
         rows.append(record | {"parameters": dict(op.params), "gradients": op.derivatives, "backends": row})
     options.emit(table([heading, *lines]), {"version": 1, "ops": rows}, json_path)

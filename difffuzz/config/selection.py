@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from difffuzz.backends.spec import DEFAULT, Spec, parse
-from difffuzz.case.dtypes import ALL, NUMBERS, named
+from difffuzz.case.dtypes import KNOWN, NUMBERS, named
 from difffuzz.case.operator import Catalogue
 from difffuzz.config.settings import Project, listed
 from difffuzz.errors import InputError, choose
@@ -13,8 +13,8 @@ from difffuzz.operators.catalogue import CHAIN, select
 
 def cells(ops: Iterable[str], dtypes: Iterable[str], catalogue: Catalogue) -> tuple[tuple[str, str], ...]:
     """Each chosen operator with each chosen dtype that it takes."""
-    wanted = [named(each) for each in dtypes] or ALL
-    takes = {name: op.dtypes for name, op in catalogue.items()} | {CHAIN: NUMBERS}
+    wanted = [named(each) for each in dtypes] or KNOWN
+    takes = {name: op.takes for name, op in catalogue.items()} | {CHAIN: NUMBERS}
     pairs = tuple((name, dtype) for name in select(ops, catalogue) for dtype in takes[name] if dtype in wanted)
     if not pairs:
         raise InputError(f"none of these operators takes {' or '.join(wanted)}")

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, Format, cast
+from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, UNFLUSHED, Array, Format, cast
 from difffuzz.case.model import Shape
 from difffuzz.case.quick import cached_property, replace
 from difffuzz.exact import precise
@@ -44,7 +44,7 @@ class Arithmetic:
 
     @cached_property
     def accumulator(self) -> Format:
-        form = FORMATS["float32" if self.dtype in HALVES and not self.narrow else self.dtype]
+        form = FORMATS["float32" if self.dtype in NARROW and not self.narrow else self.dtype]
         return form._replace(largest=np.inf) if self.roomy else form
 
     @cached_property
@@ -73,7 +73,7 @@ class Arithmetic:
     def tiny(self) -> float:
         """The most that underflow can lose in one step. float16 is widened before anything is flushed."""
         form = FORMATS[self.dtype]
-        return form.normal if self.flush and self.dtype != "float16" else form.tiny
+        return form.normal if self.flush and self.dtype not in UNFLUSHED else form.tiny
 
     def exactly(self, values: Any) -> Ball:
         return Ball(np.asarray(values, self.carrier), ZERO, self)

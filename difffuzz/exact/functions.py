@@ -8,7 +8,7 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, HALVES, Array, ulp
+from difffuzz.case.dtypes import COMPLEX, NARROW, Array, ulp
 from difffuzz.case.quick import replace
 from difffuzz.exact import precise
 from difffuzz.exact.arrays import between, where
@@ -75,7 +75,7 @@ def within(x: Ball, ulps: float) -> Ball:
     """Grant an error budget."""
     dtype = x.math.dtype
     spacing = np.maximum(ulp(x.mid, dtype), x.math.tiny)
-    return x.widened((min(ulps, HALF_ULPS) if dtype in HALVES else ulps) * spacing + x.math.own_error * abs(x.mid))
+    return x.widened((min(ulps, HALF_ULPS) if dtype in NARROW else ulps) * spacing + x.math.own_error * abs(x.mid))
 
 
 def compare(test: Callable[[Any, Any], Array], a: Ball, b: Ball) -> Ball:

@@ -9,7 +9,7 @@ import msgspec
 
 from difffuzz.case import text
 from difffuzz.case.domain import pair_of
-from difffuzz.case.dtypes import ALL, FLOATS
+from difffuzz.case.dtypes import FLOATS, KNOWN
 from difffuzz.case.edit import equal_rows
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Transform, View
 from difffuzz.case.operator import Catalogue, operator_of
@@ -91,7 +91,7 @@ def validate(stored: format4.Case, catalogue: Catalogue) -> None:
 
 def _validated(stored: format4.Case, catalogue: Catalogue) -> int:
     """How many elements its buffers hold."""
-    require(all(buffer.dtype in ALL for buffer in stored.buffers), "a buffer has an unknown dtype")
+    require(all(buffer.dtype in KNOWN for buffer in stored.buffers), "a buffer has an unknown dtype")
     lengths = [text.length(buffer.values, buffer.dtype) for buffer in stored.buffers]
     require(sum(lengths) <= MOST_ELEMENTS, f"its buffers hold more than {MOST_ELEMENTS} elements")
     require(0 < len(stored.calls) <= MOST_CALLS, f"it must have 1 to {MOST_CALLS} calls")

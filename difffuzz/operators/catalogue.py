@@ -2,6 +2,7 @@
 
 import fnmatch
 from collections.abc import Iterable
+from dataclasses import replace
 from types import MappingProxyType
 
 from difffuzz.case.operator import Catalogue, Operator
@@ -40,9 +41,15 @@ FAMILIES = {
     "creation": (creation,),
     "fft": (fft,),
 }
-BUILT_IN: Catalogue = MappingProxyType(
-    {op.name: op for modules in FAMILIES.values() for module in modules for op in module.OPERATORS}
-)
+# Those that are one step. In a formula of several, three or four digits leave nothing to judge.
+IN_FLOAT8 = """
+astype add subtract multiply divide negative abs square sqrt exp log tanh sin floor ceil round maximum minimum clip
+equal not_equal less greater_equal isnan isinf isfinite where relu sum max min argmax sort matmul copy concat flip take
+""".split()  # noqa: SIM905
+BUILT_IN: Catalogue = MappingProxyType({
+    op.name: replace(op, float8=True) if op.name in IN_FLOAT8 else op
+    for modules in FAMILIES.values() for module in modules for op in module.OPERATORS
+})  # fmt: skip
 CHAIN = "chain"  # Stands for programs of several operators, wherever operators are chosen or counted.
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.batching import unbatched
-from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, Array, cast, holds, limits
+from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, UNFLUSHED, Array, cast, holds, limits
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Shape, View
 from difffuzz.case.operator import Law
 from difffuzz.case.quick import replace
@@ -201,7 +201,7 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
 def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
     shapes = {arg.shape if isinstance(arg, View) else None for arg in call.args}
     broadcast = len(shapes) > 1 or any(isinstance(a, View) and (not a.shape or 0 in a.strides) for a in call.args)
-    narrow = reading.narrow or call.params.get("dtype") in HALVES  # It asks for that accumulator.
+    narrow = reading.narrow or call.params.get("dtype") in NARROW  # It asks for that accumulator.
     flush = reading.flush is not None
     return Arithmetic(
         dtype, reading.precise, flush, narrow, broadcast, reading.roomy, reading.approximate, reading.witness
@@ -222,7 +222,7 @@ def _differentiated(case: Case, result: Ball, seed: Callable[[View], Ball], vari
 
 
 def flushed(values: Array, dtype: str) -> Array:
-    if dtype not in FORMATS or dtype == "float16":
+    if dtype not in FORMATS or dtype in UNFLUSHED:
         return values
     if values.dtype.kind == "c":
         parts = np.array(values)

@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from difffuzz.case import dtypes
-from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, cast, limits
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HELD, KNOWN, cast, limits
 from difffuzz.case.edit import lay, with_call
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Scalar, Shape, TransformKind, View, packed_strides
 from difffuzz.case.native import as_numpy
@@ -73,7 +73,7 @@ def parse_operand(text: str) -> Any:
     try:
         numbers = np.array(value, object)
         dtype = dtypes.named(name) if name else np.array(value).dtype.name
-        if not all(isinstance(each, int | float | complex) for each in numbers.flat) or dtype not in ALL:
+        if not all(isinstance(each, int | float | complex) for each in numbers.flat) or dtype not in KNOWN:
             raise ValueError("it needs numbers, in lists of equal length")
         if dtype not in FORMATS and not all(
             limits(dtype)[0] <= n <= limits(dtype)[1] and n % 1 == 0 for n in numbers.flat
@@ -205,7 +205,7 @@ def _view(operand: Any, number: int, written: bool) -> tuple[View, Data]:
     )
     array = np.asarray(operand)
     dtype = array.dtype.name
-    if dtype not in ALL:
+    if dtype not in KNOWN:
         raise InputError(
             f"an operand must be a numeric array or a number of at most 64 bits, not {str(operand)[:60]!r}"
         )
@@ -214,9 +214,7 @@ def _view(operand: Any, number: int, written: bool) -> tuple[View, Data]:
         view = View(number, array.shape, tuple(s // array.itemsize for s in np.empty(array.shape, dtype).strides))
     owner = array.base if isinstance(array.base, np.ndarray) and not isinstance(operand, np.memmap) else array
     skipped = (np.lib.array_utils.byte_bounds(array)[0] - np.lib.array_utils.byte_bounds(owner)[0]) // array.itemsize
-    view = View(
-        number, view.shape, view.strides, min(skipped, 4096) - view.span()[0], "" if dtype == "bfloat16" else scalar
-    )
+    view = View(number, view.shape, view.strides, min(skipped, 4096) - view.span()[0], "" if dtype in HELD else scalar)
     if max(view.size, view.span()[1]) > MOST_ELEMENTS // 4:
         raise InputError(f"an operand may span at most {MOST_ELEMENTS // 4} elements")
     values = array[None]

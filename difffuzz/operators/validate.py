@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from difffuzz.case.dtypes import ALL
+from difffuzz.case.dtypes import KNOWN
 from difffuzz.case.model import Call, Case
 
 MOST_AXES = 16
@@ -16,7 +16,7 @@ def validate_call(call: Call, number: int = 0, last: bool = True) -> None:
     require(call.params.keys() == op.params.keys(), f"{op.name} has the parameters {', '.join(op.params) or '(none)'}")
     for name, value in call.params.items():
         require(_is_plain(value), f"the parameter {name} must be a number, a word, or a list of numbers")
-    require(call.params.get("dtype") in (None, *ALL), "its dtype parameter is unknown")
+    require(call.params.get("dtype") in (None, *KNOWN), "its dtype parameter is unknown")
     require(any(arg is not None for arg in call.args), "a call has no operand")
     require(all(0 <= arg < number for arg in call.args if isinstance(arg, int)), "a call uses a later call's result")
     require(len(call.args) > max(op.updates, default=0), "a call lacks an operand that it updates")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, Array, bits, cast
+from difffuzz.case.dtypes import COMPLEX, FINITE, FORMATS, PARTS, Array, bits, cast, rounded
 from difffuzz.exact.ball import ZERO, Arithmetic
 from difffuzz.operators.evaluate import Expected
 
@@ -32,12 +32,14 @@ def radius(mid: Array, rad: Array, dtype: str, slack: float = 0.0) -> Array:
 
 def ends(mid: Array, rad: Array, dtype: str) -> tuple[Array, Array]:
     """Rounding keeps order, so the right answers are those between the rounded ends, infinities included."""
-    return cast(mid - rad, dtype), cast(mid + rad, dtype)
+    return rounded(mid - rad, dtype), rounded(mid + rad, dtype)
 
 
 def _within(got: Array, mid: Array, rad: Array, dtype: str, slack: float, signed: bool) -> Array:
     low, high = ends(mid, radius(mid, rad, dtype, slack), dtype)
     right = ((low <= got) & (got <= high)) | (np.isnan(got) & np.isnan(mid))
+    if dtype == FINITE:
+        right |= np.isnan(got) & (np.isinf(low) | np.isinf(high))
     if signed:
         right &= ~((got == 0) & ((mid == 0) | ((rad == 0) & (low == high))) & (np.signbit(got) != np.signbit(mid)))
     return right

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, cast, limits, ulp
+from difffuzz.case.dtypes import COMPLEX, FINITE, FLOAT8, FORMATS, HALVES, INTEGERS, Array, cast, limits, ulp
 from difffuzz.case.model import Case
 from difffuzz.case.text import number
 from difffuzz.oracle.bounds import ends, radius, rejected
@@ -105,8 +105,10 @@ def _float_errors(got: Array, mid: Array, dtype: str, triggers: Array, local: bo
     form, want = FORMATS[dtype], cast(mid, dtype)
     finite = np.isfinite(got) & np.isfinite(want)
     ulps = np.where(finite, np.fmin(np.abs(got - mid) / ulp(mid, dtype), MOST_ULPS), 0).astype(np.float64)
-    imprecise = ulps <= (64 if dtype in HALVES else LARGEST_IMPRECISION / (2 * form.unit))
+    imprecise = ulps <= (64 if dtype in HALVES else 2 if dtype in FLOAT8 else LARGEST_IMPRECISION / (2 * form.unit))
     overflow = (np.isinf(got) != np.isinf(want)) & ~np.isnan(got) & np.isfinite(mid) & ~((triggers == 2) & local)
+    if dtype == FINITE:
+        overflow |= np.isnan(want) & (np.abs(got) == form.largest)
     zero_sign = got == want
     if dtype in COMPLEX:  # Few promise how a complex infinity or NaN is written, even where one is due.
         overflow |= np.isinf(want) & np.isnan(got) & np.isfinite(mid) & (triggers < 2)

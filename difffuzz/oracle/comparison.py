@@ -8,7 +8,19 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.batching import unbatched
-from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HALVES, INTEGERS, Array, cast, holds, limits
+from difffuzz.case.dtypes import (
+    COMPLEX,
+    FLOAT8,
+    FLOATS,
+    FORMATS,
+    INTEGERS,
+    NARROW,
+    UNFLUSHED,
+    Array,
+    cast,
+    holds,
+    limits,
+)
 from difffuzz.case.model import Case, Data, Outcome, Shape, View
 from difffuzz.case.nesting import as_gradient
 from difffuzz.case.pair import Measured
@@ -184,13 +196,13 @@ class Comparison:
         masks = []
         results = self._untied(reading) if reading.flush else self.got
         for (dtype, _), got, expected in zip(self.outcome.outputs, results, self.sharpened(reading)):
-            slack = 2 * FORMATS["float32"].unit if reading.via and dtype in HALVES else 0.0
+            slack = 2 * FORMATS["float32"].unit if reading.via and dtype in NARROW else 0.0
             if reading.dtype in FORMATS and dtype in FORMATS and reading.dtype != dtype:
                 slack += FORMATS[reading.dtype].unit
             elif reading.dtype != self.reading.dtype and reading.dtype not in FORMATS:
                 expected = replace(expected, mid=cast(expected.mid, reading.dtype))
             masks.append(rejected(got, expected, dtype, slack))
-            if reading.flush is not None and dtype in FORMATS and dtype != "float16":
+            if reading.flush is not None and dtype in FORMATS and dtype not in UNFLUSHED:
                 masks[-1] &= ~_same_once_flushed(got, expected, dtype)
         return masks
 
@@ -219,7 +231,7 @@ def _coarser(result: str, working: str) -> str:
 
 
 def _widest(dtypes: set[str]) -> str:
-    kinds = {"complex128": COMPLEX, "float64": FLOATS, "int64": INTEGERS}
+    kinds = {"complex128": COMPLEX, "float64": FLOATS + FLOAT8, "int64": INTEGERS}
     return next((widest for widest, kind in kinds.items() if not dtypes.isdisjoint(kind)), "bool")
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, Array, cast, limits
+from difffuzz.case.dtypes import COMPLEX, FLOAT8, FORMATS, INTEGERS, NARROW, Array, cast, limits, rounded
 from difffuzz.case.edit import with_call, with_values
 from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
 
@@ -35,7 +35,7 @@ def wraps_operands(c: Comparison) -> Masks:
 
 
 def accumulates_narrowly(c: Comparison) -> Masks:
-    if c.reading.dtype not in HALVES or c.case.elementwise:
+    if c.reading.dtype not in NARROW or c.case.elementwise:
         return nothing(c)
     masks = c.explained_by(narrow := replace(c.reading, narrow=True))
     is_a_sum = c.operator.family in SUMS and not (c.operator.multiplies or c.case.gradient or len(c.case.calls) > 1)
@@ -47,9 +47,11 @@ def accumulates_narrowly(c: Comparison) -> Masks:
 
 
 def saturates(c: Comparison) -> Masks:
+    # An operand that is rounded to float8 first has lost its size, and perhaps its sign.
+    reading = replace(c.reading, via=(None,) * len(c.case.views)) if c.reading.dtype in FLOAT8 else c.reading
     return [
         _saturated(got, expected.mid, dtype)
-        for (dtype, _), got, expected in zip(c.outcome.outputs, c.got, c.expected())
+        for (dtype, _), got, expected in zip(c.outcome.outputs, c.got, c.expected(reading))
     ]
 
 
@@ -57,6 +59,8 @@ def _saturated(got: Array, mid: Array, dtype: str) -> Array:
     if dtype in INTEGERS:
         low, high = limits(dtype)
         return np.asarray(((got == high) & (mid > high)) | ((got == low) & (mid < low)), bool)
+    if dtype in FLOAT8:
+        return np.isinf(rounded(mid, dtype)) & (got == np.sign(mid) * FORMATS[dtype].largest)
     if dtype in FORMATS:
         return np.isinf(cast(mid, dtype)) & np.isfinite(mid) & (np.abs(got) == FORMATS[dtype].largest)
     return np.zeros(got.shape, bool)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from difffuzz.campaign.check import Result
-from difffuzz.case.dtypes import Array
+from difffuzz.case.dtypes import HELD, Array
 from difffuzz.case.text import number
 from difffuzz.reports.data import Json
 from difffuzz.reports.finding import clipped, explain, finding_json, printable, table
@@ -15,7 +15,7 @@ MOST_SHOWN = 8
 
 def _words(array: Array) -> list[str]:
     dtype = array.dtype.name
-    return [number(value, dtype) for value in np.ravel(array.astype("float32") if dtype == "bfloat16" else array)]
+    return [number(value, dtype) for value in np.ravel(array.astype("float32") if dtype in HELD else array)]
 
 
 def _shown(output: Array) -> str:

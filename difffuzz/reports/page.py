@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jinja2
 
-from difffuzz.case.dtypes import ALL
+from difffuzz.case.dtypes import KNOWN
 from difffuzz.exact.functions import ULPS
 from difffuzz.reports import finding
 from difffuzz.reports.data import Json
@@ -38,7 +38,7 @@ def page(digest: Digest, scripts: Mapping[str, str]) -> str:
         finding=finding,
         cells={key: (_cell_state(row), row) for key, row in cells.items()},
         ops=sorted({op for op, _, _ in cells}),
-        dtypes=sorted({dtype for _, dtype, _ in cells} & set(ALL), key=ALL.index),
+        dtypes=sorted({dtype for _, dtype, _ in cells} & set(KNOWN), key=KNOWN.index),
         plots=_plots(digest.data.get("results", [])),
         frame=(WIDTH, HEIGHT, LEFT, BOTTOM),
     )

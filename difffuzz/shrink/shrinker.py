@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS, HALVES, INTEGERS, Array, bits, cast, limits
+from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS, INTEGERS, NARROW, Array, bits, cast, limits
 from difffuzz.case.edit import as_function, contiguous, equal_rows, retyped, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.oracle.classify import wildness
@@ -22,7 +22,7 @@ from difffuzz.shrink.sameness import preserved, preserves
 LENGTHS = (2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)  # Where vector loops begin.
 MOST_SHARES = 16
 PLAIN_NUMBERS = (1, 2, 3, 0, -1)
-PROMOTION = ("bool", "integer", "half", "float", "complex")
+PROMOTION = ("bool", "integer", "float8", "half", "float", "complex")
 
 
 class Shrinker:
@@ -195,7 +195,7 @@ class Shrinker:
         self._promote()
         case = self.case
         structural = case.needs and case.dtype not in (*COMPLEX, "float64")
-        if (case.dtype in HALVES or structural) and self.failure.kind != "precision":
+        if (case.dtype in NARROW or structural) and self.failure.kind != "precision":
             self.attempt(retyped(case, case.dtype, "float32"))
 
     def _simplify_values(self) -> None:

@@ -6,7 +6,7 @@ import platform
 import numpy as np
 
 from difffuzz.backends.client import Backend
-from difffuzz.case.dtypes import INTEGERS, cast
+from difffuzz.case.dtypes import FINITE, INTEGERS, cast
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.text import number
 from difffuzz.findings.entry import Answer
@@ -73,4 +73,4 @@ def _overflow_policy(case: Case, outcome: Outcome, failure: Discrepancy) -> str:
             return "saturates"
     if dtype in INTEGERS:
         return "wraps" if values[place].item() != exact[place] and values[place] == cast(exact[place], dtype) else ""
-    return "infinity" if np.isinf(values[place]) else ""
+    return "infinity" if np.isinf(values[place]) else "NaN" if dtype == FINITE and np.isnan(values[place]) else ""

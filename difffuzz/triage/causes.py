@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from difffuzz.backends.client import Backend
-from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, cast
+from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, cast
 from difffuzz.case.edit import as_function, contiguous, retyped, substitute
 from difffuzz.case.model import Case, Data, Form, Outcome, View
 from difffuzz.case.text import as_number
@@ -21,7 +21,7 @@ from difffuzz.shrink.cuts import control, one_element
 from difffuzz.shrink.sameness import preserved
 from difffuzz.triage.examine import Lab
 
-WIDEST = {**dict.fromkeys((*HALVES, "float32"), "float64"), "complex64": "complex128"}
+WIDEST = {**dict.fromkeys((*NARROW, "float32"), "float64"), "complex64": "complex128"}
 SMALL_CHAIN = 1000  # Elements.
 Model = Callable[[Comparison], Masks]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from difffuzz.backends.client import Backend
-from difffuzz.case.dtypes import CLASSES, FORMATS, HALVES, SIGNED, limits
+from difffuzz.case.dtypes import CLASSES, FORMATS, HALVES, NARROW, SIGNED, limits
 from difffuzz.case.model import Case
 from difffuzz.case.text import as_number
 from difffuzz.findings.entry import Entry
@@ -199,7 +199,7 @@ def _could_show_as(entry: Entry, trial: Trial) -> bool:
         return entry.gradient > 0 or same_way
     same_call = (len(case.calls), case.gradient, case.needs) == (1, entry.gradient, shrunk.needs)
     # Shrinking leaves an entry in a half type only if float32 is right.
-    if not same_call or (entry.dtype in HALVES and case.dtype not in HALVES):
+    if not same_call or (entry.dtype in NARROW and CLASSES[case.dtype] != CLASSES[entry.dtype]):
         return False
     # What a misread layout gives depends on what happens to be there.
     return bool(structure and {known.kind, failure.kind} <= GARBAGE) or _has_symptom_of(entry, trial)

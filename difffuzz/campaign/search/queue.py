@@ -8,7 +8,7 @@ from functools import cached_property
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.ledger import Ledger, owner
-from difffuzz.case.dtypes import ALL, FLOATS, FORMATS, SIGNED
+from difffuzz.case.dtypes import FLOATS, FORMATS, KNOWN, SIGNED
 from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.strategies.axes import TRANSFORMED, Aim, aims, count_aims
 from difffuzz.strategies.calls import Cell, plain_orders
@@ -16,7 +16,7 @@ from difffuzz.strategies.transforms import nests
 
 LEADERS = ("float32", "float16", "int32")  # The others of their classes mostly run the same source code.
 COMMON = (*FLOATS, *SIGNED, "uint8")
-DELAYS = {**dict.fromkeys(ALL, 10), "complex64": 3, **dict.fromkeys(COMMON, 2), **dict.fromkeys(LEADERS, 1)}
+DELAYS = {**dict.fromkeys(KNOWN, 10), "complex64": 3, **dict.fromkeys(COMMON, 2), **dict.fromkeys(LEADERS, 1)}
 CONVERTED = 15  # A function that converts an integer first runs the float's kernel.
 CHEAP_COMPILE = 0.02  # Seconds.
 SECOND_TURN = 3  # After so many aims' time a quick kernel runs the rest of its first aims.

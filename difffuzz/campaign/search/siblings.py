@@ -16,7 +16,7 @@ def siblings(case: Case, cells: set[Cell], catalogue: Catalogue) -> Iterator[Cas
     own, call = case.call.operator, case.call
     if len(case.calls) > 1 or case.earlier or case.transforms:
         return
-    alike = FLOATS if case.dtype in FLOATS else [each for each in own.dtypes if CLASSES[each] == CLASSES[case.dtype]]
+    alike = FLOATS if case.dtype in FLOATS else [each for each in own.takes if CLASSES[each] == CLASSES[case.dtype]]
     candidates = [retyped(case, case.dtype, dtype) for dtype in alike if dtype != case.dtype]
     for op in catalogue.values():
         same_calls = (op.family, op.draw, op.rank, op.updates) == (own.family, own.draw, own.rank, own.updates)

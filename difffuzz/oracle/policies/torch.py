@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, Array
+from difffuzz.case.dtypes import COMPLEX, FINITE, FLOATS, FORMATS, Array
 from difffuzz.case.edit import with_call, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.exact.ball import Arithmetic
@@ -25,6 +25,17 @@ def _overflows_with_exp(c: Comparison) -> Masks:
         return models.nothing(c)
     mid = c.expected()[0].mid
     return [(np.abs(mid) > Arithmetic(dtype).accumulator.largest / 2.001) & (c.got[0] == np.sign(mid) * np.inf)]
+
+
+def _float8_saturates(c: Comparison) -> Masks:
+    """A result does, and so does an operand of another dtype, such as a Python number."""
+    if c.reading.dtype != FINITE:
+        return models.nothing(c)
+    case, largest = c.case, FORMATS[FINITE].largest
+    for view in (view for view in case.inputs if case.dtype_of(view) not in ("bool", FINITE)):
+        case = with_values(case, view, np.clip(case.read(view).real.astype(float), -largest, largest))
+    clipped = Comparison(References(case), c.outcome)
+    return list(map(np.logical_or, models.saturates(clipped), clipped.right))
 
 
 def _overwrites_a_factor(c: Comparison) -> Masks:
@@ -154,6 +165,13 @@ POLICIES = [
         _overflows_with_exp,
         ops=("sinh", "cosh"),
         only_cpu=True,
+    ),
+    Policy(
+        "float8-saturates",
+        "torch",
+        "What is too large for float8_e4m3fn becomes ±448, where JAX and torch before 2.12 give NaN.",
+        "https://github.com/pytorch/pytorch/pull/178817",
+        _float8_saturates,
     ),
     Policy(
         "uint8-truth",

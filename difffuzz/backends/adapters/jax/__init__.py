@@ -25,8 +25,10 @@ from difffuzz.backends.adapters.jax import (
     solvers,
     spatial,
 )
+from difffuzz.case.dtypes import KNOWN
 
 jax.config.update("jax_enable_x64", True)
+WIDENED = "np.asarray({array}).astype('float32')"
 NO_TF32 = "jax.config.update('jax_default_matmul_precision', 'highest')"
 ONLY_CPU = "jax.config.update('jax_platforms', 'cpu')"
 
@@ -66,7 +68,9 @@ def adapter(*options: str) -> Adapter:
         load="jax.device_put({data})",
         namespace="jnp",
         **spellings(*FAMILIES),
-        bfloat16=("jax.device_put({data}.astype(jnp.bfloat16))", "np.asarray({array}).astype('float32')"),
+        dtypes=KNOWN,
+        bfloat16=("jax.device_put({data}.astype(jnp.bfloat16))", WIDENED),
+        float8=("jax.device_put({data}.astype({dtype}))", WIDENED),
         promote="jnp.result_type({0}, {1})",
         wrap="jax.jit({function})" if "jit" in options else None,
         derivatives=("gradients", "second_gradients"),

@@ -29,7 +29,7 @@ from difffuzz.backends.adapters.torch import (
     spatial,
 )
 from difffuzz.backends.program import with_keyword
-from difffuzz.case.dtypes import ALL
+from difffuzz.case.dtypes import KNOWN
 
 FAMILIES = (
     elementwise, reductions, order, counting, linalg, factors, solvers, nn, losses, spatial, indexing, scatter, shape,
@@ -51,6 +51,7 @@ torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
 torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 """
+WIDENED = "{array}.float().numpy(force=True)"
 LOAD_BFLOAT16 = "torch.from_numpy(np.array({data}.view('i4') >> 16, 'i2')).view(torch.bfloat16)"
 
 
@@ -90,8 +91,9 @@ def adapter(*options: str) -> Adapter:
         namespace="torch",
         **spellings(*FAMILIES),
         dtype="torch.{dtype}",
-        dtypes=[dtype for dtype in ALL if hasattr(torch, dtype)],
-        bfloat16=(LOAD_BFLOAT16 + there, "{array}.float().numpy(force=True)"),
+        dtypes=[dtype for dtype in KNOWN if hasattr(torch, dtype)],
+        bfloat16=(LOAD_BFLOAT16 + there, WIDENED),
+        float8=("torch.from_numpy({data}).to({dtype})" + there, WIDENED),
         view="{base}.as_strided({shape}, {strides}, {offset})",
         in_place=_in_place,
         derivatives=("gradients", "second_gradients"),
