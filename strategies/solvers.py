@@ -63,13 +63,14 @@ def _cholesky_factor(pick: Pick, shape: Shape, dtype: str, upper: bool) -> Slot:
 
 
 def cholesky_system(pick: Pick, op: Operator, dtype: str) -> Step:
-    (a, b), upper = _system(pick), one_in(pick, 2)
-    return Step(op, (_cholesky_factor(pick, a, dtype, upper), _plain(pick, b, dtype)), {"upper": upper})
+    (a, b), upper, masked = _system(pick), one_in(pick, 2), not one_in(pick, 3)
+    operands = _cholesky_factor(pick, a, dtype, upper), _plain(pick, b, dtype)
+    return Step(op, operands, {"upper": upper, "masked": masked})
 
 
 def cholesky_triangle(pick: Pick, op: Operator, dtype: str) -> Step:
-    upper = one_in(pick, 2)
-    return Step(op, (_cholesky_factor(pick, m.matrix_shape(pick), dtype, upper),), {"upper": upper})
+    upper, masked = one_in(pick, 2), not one_in(pick, 3)
+    return Step(op, (_cholesky_factor(pick, m.matrix_shape(pick), dtype, upper),), {"upper": upper, "masked": masked})
 
 
 def _pivots(values: Array) -> Array:

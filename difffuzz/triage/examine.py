@@ -14,6 +14,7 @@ from difffuzz.case.model import Case, Outcome
 from difffuzz.case.operator import Catalogue
 from difffuzz.case.pair import Measured
 from difffuzz.findings.corpus import REGIONS
+from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.oracle import twins
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import POISONS, WRONG_VALUE, Discrepancy, Verdict
@@ -111,6 +112,9 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
         return None
     if raised and _has_poisoned(backend, case.take([row])):
         return Discrepancy("error", row=row, dtype=case.dtype, got=outcome.message, want=POISONS)
+    if raised and "LinAlgError" in outcome.message:  # Whether a matrix is singular may rest on a rounding.
+        wrong = Discrepancy("error", row=row, dtype=case.dtype, got=outcome.message, want="a result")
+        return wrong if _is_decided(case.take([row])) else None
     twin = contiguous(as_function(case.take([row])))
     # Integer errors depend on values, which a smaller twin would lose.
     if raised and case.elementwise and case.dtype in FORMATS and min(view.size for view in case.inputs):
@@ -125,6 +129,15 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
         return Discrepancy("error", row=row, dtype=dtype, got=outcome.message, want="a result") if fits else None
     got = outcome.outputs[0].dtype
     return Discrepancy("dtype", row=row, dtype=got, got=got, want=dtype) if got != dtype else None
+
+
+def _is_decided(case: Case) -> bool:
+    """The last output tells, as results that are not unique are followed by their laws."""
+    try:
+        last = evaluate(case, Reading(call_dtypes(case)[-1][0]))[-1]
+    except InvalidCall:
+        return False
+    return bool(last.mid.size and np.isfinite(last.rad).all())
 
 
 def _has_poisoned(backend: Backend, case: Case) -> bool:

@@ -9,6 +9,10 @@ def symmetrized(x: Arg, symmetrize: bool) -> str:
     return f"({x} + {x}.conj().swapaxes(-1, -2)) / 2" if symmetrize else str(x)
 
 
+def triangle(xp: str, x: Arg, upper: bool, masked: bool) -> str:
+    return f"{xp}.tri{'lu'[upper]}({x})" if masked else str(x)
+
+
 def by_triangle(function: str) -> Spelling:
     return lambda x, upper, symmetrize: f"{function}({symmetrized(x, symmetrize)}, UPLO={'LU'[upper]!r})"
 

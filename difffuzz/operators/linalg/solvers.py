@@ -49,19 +49,20 @@ def solve_triangular(a: Ball, b: Ball, upper: bool, left: bool, unit: bool, adjo
     return solution(read, b) if left else transposed(solution(transposed(read), transposed(b)))
 
 
-def cholesky_solve(factor: Ball, b: Ball, upper: bool) -> Ball:
-    lower = _lower_factor(factor, upper)
+def cholesky_solve(factor: Ball, b: Ball, upper: bool, masked: bool) -> Ball:
+    lower = _lower_factor(factor, upper, masked)
     return solution(starred(lower), solution(lower, b))
 
 
-def _lower_factor(factor: Ball, upper: bool) -> Ball:
-    """No Cholesky factor has a diagonal that is not real, and LAPACK counts on that."""
+def _lower_factor(factor: Ball, upper: bool, masked: bool) -> Ball:
+    """A Cholesky factor has a real diagonal. Its derivatives stay among triangles only if the call masks it first."""
     lower = starred(triangle(factor, upper)) if upper else triangle(factor, upper)
-    return lower.undecided(diagonal(lower.mid).imag[..., None] != 0)
+    astray = matrices.is_differentiated(factor) and not masked
+    return lower.undecided((diagonal(lower.mid).imag[..., None] != 0) | astray)
 
 
-def cholesky_inverse(factor: Ball, upper: bool) -> Ball:
-    reciprocal = inverse(_lower_factor(factor, upper))
+def cholesky_inverse(factor: Ball, upper: bool, masked: bool) -> Ball:
+    reciprocal = inverse(_lower_factor(factor, upper, masked))
     return product(starred(reciprocal), reciprocal)
 
 
@@ -216,6 +217,7 @@ def _operator(reference: Callable[..., Any], draw: str, **fields: Any) -> Operat
 
 
 RESIDUAL = Law("the solution gives the right-hand side", "(x @ sol[..., None])[..., 0] if y.ndim == 1 else x @ sol")
+FACTOR = {"upper": False, "masked": False}
 CUTOFF = {"rtol": None, "hermitian": False}
 OPERATORS = [
     _operator(solve, "linear_system", results=("sol",), laws=(RESIDUAL,), weight=3),
@@ -223,8 +225,8 @@ OPERATORS = [
         solve_triangular, "triangular_system", params={"upper": False, "left": True, "unit": False, "adjoint": False},
         aliases=("triangular_solve",), weight=3,
     ),
-    _operator(cholesky_solve, "cholesky_system", params={"upper": False}, aliases=("cho_solve",)),
-    _operator(cholesky_inverse, "cholesky_triangle", params={"upper": False}, weight=1),
+    _operator(cholesky_solve, "cholesky_system", params=FACTOR, aliases=("cho_solve",)),
+    _operator(cholesky_inverse, "cholesky_triangle", params=FACTOR, weight=1),
     _operator(lu_solve, "lu_system", params={"adjoint": False}, unpromoted=(1,)),
     _operator(tridiagonal_solve, "tridiagonal_system", weight=1),
     _operator(inv, "regular_matrix", aliases=("inverse",)),

@@ -19,10 +19,18 @@ def _by_triangle(name: str) -> Spelling:
     return spelling
 
 
+def _lu(x: Arg) -> str:
+    """It takes one matrix, and its permutation is real."""
+    lu = "jax.scipy.linalg.lu"
+    lu = lu if len(x.shape or ()) == 2 else f"jnp.vectorize({lu}, signature='(m,n)->(m,m),(m,k),(k,n)')"
+    return f"tuple(each.astype({x}.dtype) for each in {lu}({x}))" if "complex" in str(x.dtype) else f"{lu}({x})"
+
+
 CALLS: dict[str, Spelling | None] = {
     **{name: f"jnp.linalg.{name}" for name in ("qr", "svd", "svdvals", "eigvals")},
     **{name: _by_triangle(name) for name in ("eigh", "eigvalsh")},
-    **{name: f"jax.scipy.linalg.{name}" for name in ("lu", "lu_factor")},
+    "lu": _lu,
+    "lu_factor": "jax.scipy.linalg.lu_factor",
     "eig": "tuple(jnp.linalg.eig({0}))",
     "cholesky": _cholesky,
     "householder_product": "jax.lax.linalg.householder_product",

@@ -13,10 +13,14 @@ def _solve_triangular(a: Arg, b: Arg, upper: bool, left: bool, unit: bool, adjoi
     return f"jax.lax.linalg.triangular_solve({a}, {b}, transpose_a={adjoint}, conjugate_a={adjoint}, {options})"
 
 
+def _cholesky_solve(c: Arg, b: Arg, upper: bool, masked: bool) -> str:
+    return f"jax.scipy.linalg.cho_solve(({matrices.triangle('jnp', c, upper, masked)}, {not upper}), {b})"
+
+
 CALLS: dict[str, Spelling | None] = {
     **matrices.solvers("jnp"),
     "solve_triangular": _solve_triangular,
-    "cholesky_solve": lambda c, b, upper: f"jax.scipy.linalg.cho_solve(({c}, {not upper}), {b})",
+    "cholesky_solve": _cholesky_solve,
     "lu_solve": lambda lu, pivots, b, adjoint: f"jax.scipy.linalg.lu_solve(({lu}, {pivots}), {b}, trans={2 * adjoint})",
     "tridiagonal_solve": "jax.lax.linalg.tridiagonal_solve",
     "matrix_exp": "jax.scipy.linalg.expm",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
-from difffuzz.backends.adapters.matrices import common, keywords, matrix_order
+from difffuzz.backends.adapters.matrices import common, keywords, matrix_order, triangle
 
 
 def _solve(a: Arg, b: Arg) -> str:
@@ -35,7 +35,12 @@ CALLS: dict[str, Spelling | None] = {
     **{name: f"torch.linalg.{name}" for name in ("pinv", "matrix_exp")},
     "solve": _solve,
     "solve_triangular": _solve_triangular,
-    "cholesky_solve": "torch.cholesky_solve({1}, {0}, upper={upper})",
+    "cholesky_solve": lambda c, b, upper, masked: (
+        f"torch.cholesky_solve({b}, {triangle('torch', c, upper, masked)}, {upper})"
+    ),
+    "cholesky_inverse": lambda c, upper, masked: (
+        f"torch.cholesky_inverse({triangle('torch', c, upper, masked)}, {upper})"
+    ),
     "lu_solve": "torch.linalg.lu_solve({0}, {1} + 1, {2}, adjoint={adjoint})",
     "tridiagonal_solve": None,
     "lstsq": "torch.linalg.lstsq({0}, {1}, {rtol}, driver={driver}).solution",
