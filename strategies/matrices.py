@@ -39,8 +39,8 @@ def matrix_shape(pick: Pick, square: bool = True) -> Shape:
 
 
 def slot(pick: Pick, shape: Shape, dtype: str, *forms: Form) -> Slot:
-    """The forms are applied in turn. An infinity or a NaN spoils a whole matrix, so only some are kept."""
-    salt = pick(range(64))
+    """The forms are applied in turn. An infinity or a NaN spoils a whole matrix, so only some cases keep theirs."""
+    salt, wild = pick(range(64)), one_in(pick, 8)
 
     def one(values: Array) -> Array:
         rng = np.random.default_rng([salt, zlib.crc32(values.tobytes())])
@@ -48,7 +48,7 @@ def slot(pick: Pick, shape: Shape, dtype: str, *forms: Form) -> Slot:
         a = np.where(finite, values, 1).astype(complex if np.iscomplexobj(values) else float)
         for form in forms:
             a = form(rng, a, dtype)
-        return np.where(finite | (rng.random() < 0.75), a, values)
+        return np.where(finite, a, values) if wild else a
 
     def domain(rows: Array) -> Array:
         return np.stack([*map(one, rows)]) if rows.size and dtype in FORMATS else rows

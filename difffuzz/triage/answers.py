@@ -32,7 +32,7 @@ def answer(backend: Backend, case: Case, failure: Discrepancy, examined: Examine
     outcome = Comparison(References(case), outcome).outcome  # With the values of its laws.
     gave, remark = shown(outcome, failure), _overflow_policy(case, outcome, failure) if overflow else ""
     if found and not found.policy and (law := law_of(case, failure)):
-        remark = f"in {source_of(law, case)}: {law.words}"
+        remark = f"breaks the law that {law.words}; shown is {source_of(law, case)}"
     if found and not found.policy and not remark:
         remark = likeness(Comparison(References(case), outcome), found)
     if found:

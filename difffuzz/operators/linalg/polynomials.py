@@ -89,7 +89,11 @@ def vander(x: Ball, columns: int | None, increasing: bool) -> Ball:
     count = x.mid.size if columns is None else columns
     if x.ndim != 1 or not 0 <= count <= 4 * MOST_FACTORS:
         raise ValueError(f"it takes a vector, and gives up to {4 * MOST_FACTORS} columns")
-    return _powers(arrays.reshape(x, (*x.shape, 1)), np.arange(count)[:: 1 if increasing else -1])
+    column, form = arrays.reshape(x, (*x.shape, 1)), FORMATS.get(x.math.dtype)
+    powers = _powers(column, np.arange(count)[:: 1 if increasing else -1])
+    if form and matrices.is_differentiated(x):  # A slope may be a power over x, and that power must not underflow.
+        return powers.undecided((column.mid != 0) & (np.abs(powers.mid) < form.normal / form.unit))
+    return powers
 
 
 def _powers(x: Ball, k: Array) -> Ball:
