@@ -12,7 +12,7 @@ from difffuzz.case.dtypes import FORMATS, cast
 from difffuzz.findings.corpus import SHIPPED, open_corpus
 from difffuzz.findings.stored import restore, store, validate
 from difffuzz.operators.catalogue import BUILT_IN
-from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
+from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate, result_of
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.comparison import References
 from difffuzz.reports.finding import explain
@@ -26,8 +26,10 @@ def small_cases(op, dtypes, reach, count):
     while count:
         sketch = dress(pick, plain_call(pick, op, pick(dtypes)), reach)
         if all(0 < np.prod(slot.shape) <= 200 for slot in sketch.slots):
-            count -= 1
-            yield expander.expand(sketch, 1)
+            case = expander.expand(sketch, 1)
+            if not op.creates or np.prod(result_of(case)[0]) <= 200:
+                count -= 1
+                yield case
 
 
 @pytest.mark.parametrize("op", BUILT_IN.values(), ids=BUILT_IN)

@@ -107,6 +107,9 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
         raise Unsupported("no such gradients")
     if case.transforms and not adapter.transforms:
         raise Unsupported("no transforms")
+    op = case.call.operator
+    if op.ragged and adapter.wrap and not (op.creates and adapter.specializes):
+        raise Unsupported("the result's shape depends on values")
     if len(case.calls) > 1 and not adapter.chains:
         raise Unsupported("no chains")
     if not adapter.view and (case.call.out or (case.call.destination and not adapter.in_place)):

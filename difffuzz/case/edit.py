@@ -106,6 +106,8 @@ def with_fixed_scalars(case: Case) -> Case:
 
 def retyped(case: Case, old: str, new: str) -> Case:
     """The arrays of one dtype cast to another."""
+    if case.call.operator.creates:
+        case = with_call(case, params={**case.call.params, "dtype": new})
     numbers = {view.buffer for view in case.views if view.scalar == "python"}
     buffers = tuple(
         Data(new, cast(data.values, new)) if data.dtype == old and i not in numbers else data

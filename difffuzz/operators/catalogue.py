@@ -25,13 +25,13 @@ from difffuzz.operators.nn import (
     softmax,
     spatial,
 )
-from difffuzz.operators.reductions import counting, order, statistics
+from difffuzz.operators.reductions import counting, histograms, order, quantiles, samples, statistics
 from difffuzz.operators.reductions import standard as reductions
 
 # A record's `family` is a part of one of these.
 FAMILIES = {
     "elementwise": (standard, elementary, special, gamma),
-    "reductions": (reductions, statistics, order, counting),
+    "reductions": (reductions, statistics, order, quantiles, samples, counting, histograms),
     "linalg": (products, blas, norms, factors, solvers, polynomials, covariance),
     "nn": (
         *(activations, softmax, normalization, attention, convolution, pooling),

@@ -51,6 +51,6 @@ def _is_plain(value: Any) -> bool:
     return value is None or (type(value) in (bool, int, float) and abs(value) < math.inf)
 
 
-def require(condition: bool, complaint: str) -> None:
+def require(condition: object, complaint: str) -> None:
     if not condition:
         raise ValueError(complaint)

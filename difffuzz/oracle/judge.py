@@ -9,10 +9,11 @@ import numpy as np
 
 from difffuzz.case.batching import unbatched_outcome
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, PARTS, Array, cast, holds
+from difffuzz.case.edit import with_values
 from difffuzz.case.model import Outcome, Shape
 from difffuzz.case.text import number
 from difffuzz.exact.ball import ZERO
-from difffuzz.operators.evaluate import call_dtypes
+from difffuzz.operators.evaluate import call_dtypes, flushed
 from difffuzz.oracle import witnesses
 from difffuzz.oracle.classify import case_trigger, classify
 from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
@@ -20,6 +21,7 @@ from difffuzz.oracle.discrepancy import POISONS, WRONG_VALUE, Discrepancy, Verdi
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.oracle.regions import Region
 
+FLUSHES = "subnormals-flushed"
 GLANCE = 8  # Most cases show within so many elements that they are telling.
 
 
@@ -52,7 +54,7 @@ def judge(
         if mismatch and not (mismatch.policy and (mismatch.dtype in FORMATS or mismatch.want == "bool")):
             return verdict
         if mismatch := _wrong_shape(comparison):
-            verdict.discrepancies.append(mismatch)
+            verdict.discrepancies.append(replace(mismatch, policy=_flushing_resizes(comparison, policies)))
         else:
             _judge_values(comparison, policies, verdict, settled, regions if case.elementwise else ())
             _count(comparison, verdict)
@@ -101,7 +103,7 @@ def _required_later(c: Comparison, output: int) -> str:
     if case.gradient:
         return case.dtype_of(case.variables[output % len(case.variables)])
     if c.expected()[output].mid.dtype.kind not in "fc":
-        return "an index"
+        return first if first == got == "bool" else "an index"
     if first in FORMATS and (first in COMPLEX) != (c.expected()[output].mid.dtype.kind == "c"):
         return PARTS.get(first) or next((whole for whole, part in PARTS.items() if part == first), got)
     return got if c.operator.mixed_precision and got in FORMATS and holds(got, first) and first in HALVES else first
@@ -120,7 +122,7 @@ def _required_dtype(c: Comparison) -> str | None:
         return c.promoted
     unpromoted = [arg for position, arg in enumerate(case.call.args) if position in op.unpromoted]
     operands = [view for view in case.inputs if view not in unpromoted]
-    if all(view.scalar == "python" for view in operands) and c.outcome.outputs[0].dtype in HALVES and not op.creates:
+    if {view.scalar for view in operands} == {"python"} and c.outcome.outputs[0].dtype in HALVES and not op.creates:
         return "float64"  # Python numbers alone are doubles, or singles by a framework's default, but never halves.
     dtypes = {case.dtype_of(view) for view in operands}
     agreed = len(dtypes) == 1 and not any(view.scalar for view in case.inputs) and dtypes <= set(FORMATS)
@@ -139,6 +141,16 @@ def _wrong_shape(c: Comparison) -> Discrepancy | None:
     if c.laws and got[: -c.laws] == c.shapes():
         raise AssertionError(f"the laws of {c.case.op} give the shapes {got}, and its reference {want}")
     return Discrepancy("shape", row=c.outcome.rows[0], dtype=dtype, got=str(got), want=str(c.shapes()))
+
+
+def _flushing_resizes(c: Comparison, policies: Sequence[Policy]) -> str:
+    """Where values set the shape, a library that takes subnormals for zero has other shapes, and is held to those."""
+    if not c.operator.ragged or FLUSHES not in (each.name for each in policies):
+        return ""
+    case = c.case
+    for view in case.inputs:
+        case = with_values(case, view, flushed(case.read(view), case.dtype_of(view)))
+    return "" if _wrong_shape(Comparison(References(case), c.outcome)) else FLUSHES
 
 
 def _judge_values(

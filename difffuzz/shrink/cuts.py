@@ -139,6 +139,25 @@ def default_parameters(case: Case) -> Iterator[Case]:
             yield fitted
 
 
+def smaller_counts(case: Case) -> Iterator[Case | None]:
+    """Of the parameters that are large integers, and of the integers that an array is created from."""
+    call = case.call
+    for name, value in call.params.items():
+        for smaller in _counts_below(value) if type(value) is int and value != call.operator.params[name] else ():
+            yield _refit(with_call(case, params={**call.params, name: smaller}))
+    for view in case.inputs if call.operator.creates else ():
+        for smaller in _counts_below(int(case.read(view)[0])) if case.dtype_of(view) == "int64" else ():
+            yield _refit(with_values(case, view, np.array(smaller)))
+
+
+def _counts_below(count: int) -> list[int]:
+    return [1, 2, 3, *(count - (count >> shift) for shift in range(1, 4) if count >> shift)] if count > 4 else []
+
+
+def is_valid(case: Case) -> bool:
+    return _refit(case) is case
+
+
 def parts_of_chain(case: Case) -> Iterator[Case]:
     """Each call alone, then each shorter run of calls. Results from outside the run become inputs."""
     count = len(case.calls)

@@ -121,6 +121,7 @@ class Shrinker:
         )
 
     def _cut_axes(self) -> None:
+        self.exhaust(cuts.smaller_counts)
         longest = [(view, axis) for view in self.case.inputs for axis, size in enumerate(view.shape) if size > 2]
         self.attempt(cuts.narrowed(self.case, dict.fromkeys(longest, (0, 2))))
         self.exhaust(self._narrowings)

@@ -1,7 +1,5 @@
-"""How JAX spells arrays that are made from numbers."""
+"""How JAX spells the operators that create arrays."""
 
-from __future__ import annotations
+from difffuzz.backends.adapters import shared_order
 
-from difffuzz.backends.adapter import Spelling
-
-CALLS: dict[str, Spelling | None] = {}
+CALLS = shared_order.creation("jnp") | {name: f"jnp.fft.{name}" for name in ("fftfreq", "rfftfreq")}

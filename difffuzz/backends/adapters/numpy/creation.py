@@ -1,7 +1,17 @@
-"""How numpy spells arrays that are made from numbers."""
+"""How numpy spells the operators that create arrays."""
 
 from __future__ import annotations
 
-from difffuzz.backends.adapter import Spelling
+from difffuzz.backends.adapter import Arg, Spelling
+from difffuzz.backends.adapters import shared_order
 
-CALLS: dict[str, Spelling | None] = {}
+
+def _frequencies(name: str) -> Spelling:
+    def spelling(length: Arg, d: float, dtype: str) -> str:
+        shared_order.only(dtype, "float64")
+        return f"np.fft.{name}({length}, {d})"
+
+    return spelling
+
+
+CALLS = shared_order.creation("np") | {name: _frequencies(name) for name in ("fftfreq", "rfftfreq")}
