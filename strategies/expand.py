@@ -107,7 +107,8 @@ class Expander:
 
     def _view(self, sketch: Sketch, number: int, shape: Shape, written: bool) -> View:
         layout = sketch.layouts[number] if number < len(sketch.layouts) else "packed"
-        return lay_out(self.pick, "padded" if written and layout == "expanded" else layout, shape)
+        distinct = written or any(slot.ordered for slot in sketch.slots[number : number + 1])
+        return lay_out(self.pick, "padded" if distinct and layout == "expanded" else layout, shape)
 
     def _values(
         self, recipe: values.Recipe, slot: Slot, rows: int, points: tuple[float, ...], number: int, safe: bool = False

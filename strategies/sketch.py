@@ -67,6 +67,7 @@ class Slot:
     dtype: str
     scalar: Scalar = ""
     domain: Callable[[Array], Array] | None = None  # Maps any values to valid ones, such as indices or variances.
+    ordered: bool = False  # A value is valid only in its own place, as an offset is, so no layout may repeat one.
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def move(x: Ball, how: Callable[[Array], Array]) -> Ball:
 
     def back(g: Ball) -> Ball:
         sources = how(np.arange(1, x.mid.size + 1).reshape(x.shape))
-        return reshape(move(_scatter(g, sources, x.mid.size + 1), lambda a: a[1:]), x.shape)
+        return reshape(move(scattered(g, sources, x.mid.size + 1), lambda a: a[1:]), x.shape)
 
     rad = ZERO if x.rad is ZERO else np.asarray(how(np.broadcast_to(x.rad, x.shape)))
     return replace(x, mid=np.asarray(how(x.mid), x.mid.dtype), rad=rad, undefined=None, parents=link((x, back)))
@@ -133,7 +133,7 @@ def running_total(x: Ball, axis: int) -> Ball:
     return replace(_summed(lambda a: np.cumsum(a, axis), x, terms, error), parents=link((x, back)))
 
 
-def _scatter(x: Ball, targets: Array, size: int) -> Ball:
+def scattered(x: Ball, targets: Array, size: int) -> Ball:
     """Add each element to its target in a flat array."""
 
     def add(values: Array) -> Array:

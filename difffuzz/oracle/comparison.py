@@ -149,7 +149,7 @@ class Comparison:
         """The results, with ties broken as the reference breaks them. Subnormals that are flushed tie with zero."""
         got = [values for _, values in self.outcome.outputs]
         if self.operator.untie and len(self.case.calls) == 1 and not self.case.nest:
-            inputs = [self.case.read(view)[self.rows] for view in self.case.inputs]
+            inputs = [self.case.read(view)[self.rows] for view in self.case.call.args if isinstance(view, View)]
             if reading.flush and any(reading.flush):
                 inputs = [flushed(each, self.case.dtype) for each in inputs]
             got[0] = np.stack([self.operator.untie(*row, **self.case.call.params) for row in zip(got[0], *inputs)])
