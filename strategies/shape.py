@@ -1,1 +1,212 @@
 """Operands and parameters for padding, repeating and other changes of shape."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.operators.indexing.padding import MOST_TURNS
+from difffuzz.strategies import indices, shapes
+from difffuzz.strategies.sketch import Pick, Slot, Step, one_in, shuffled
+
+MATRICES = (2, 2, 2, 3, 3, 4, 6)
+ROOM = 2 * shapes.MOST_ELEMENTS  # For a result.
+CUTTING = ("pad", "pad_edge", "pad_reflect", "pad_wrap")  # Some framework takes a negative width for these.
+
+
+def _times(pick: Pick, size: int) -> int:
+    """How often so many elements are repeated."""
+    return pick([each for each in (*(2, 1, 3, 2, 4, 7, 17, 130) * 2, 0) if each * size <= max(ROOM, size)])
+
+
+def roll(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick)
+    axis = shapes.axes(pick, len(shape))
+    if isinstance(axis, tuple) and one_in(pick, 3):  # Shifts along one axis add up.
+        axis = (*axis, axis[0] - pick((0, len(shape))))
+
+    def shift(length: int) -> int:
+        return pick((1, -1, 0, 2, length // 2, length - 1, length, -length, length + 1, -3 * length - 2, 2**31 + 1))
+
+    if isinstance(axis, tuple):
+        shifts = shift(shape[axis[0]]) if one_in(pick, 6) else tuple(shift(shape[each]) for each in axis)
+        return Step(op, (Slot(shape, dtype),), {"shift": shifts, "axis": axis})
+    return Step(
+        op, (Slot(shape, dtype),), {"shift": shift(math.prod(shape) if axis is None else shape[axis]), "axis": axis}
+    )
+
+
+def _axis_or_none(pick: Pick, shape: Shape) -> int | None:
+    return None if not shape or one_in(pick, 4) else shapes.axis(pick, len(shape))
+
+
+def repeat(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick)
+    return Step(
+        op, (Slot(shape, dtype),), {"repeats": _times(pick, math.prod(shape)), "axis": _axis_or_none(pick, shape)}
+    )
+
+
+def repeat_each(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Narrow counts may add up to more than their dtype holds."""
+    shape = shapes.shape(pick)
+    axis, most = _axis_or_none(pick, shape), min(max(_times(pick, math.prod(shape)), 1), 100)
+    length = math.prod(shape) if axis is None else shape[axis]
+    counts = Slot(pick((*((length,),) * 8, (1,), ())), pick(indices.DTYPES), domain=lambda values: values % (most + 1))
+    return Step(op, (Slot(shape, dtype), counts), {"axis": axis})
+
+
+def tile(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick)
+    repetitions: list[int] = []
+    for _ in range(pick((len(shape), len(shape), 1, len(shape) + 1, len(shape) // 2))):
+        so_far = math.prod(each or 1 for each in (*shape, *repetitions))
+        repetitions.append(1 if one_in(pick, 2) else _times(pick, 8 * so_far if repetitions else so_far))
+    return Step(op, (Slot(shape, dtype),), {"repetitions": shuffled(pick, repetitions)})
+
+
+def resize(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = tuple(size or 1 for size in shapes.shape(pick))
+    size = math.prod(shape)
+    wanted = indices.folded(pick, pick((size + 1, size, size - 1, size // 2 + 1, 2 * size, 2 * size + 3, 1)))
+    return Step(op, (Slot(shape, dtype),), {"shape": wanted})
+
+
+def broadcast_to(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick)
+    if one_in(pick, 2):
+        return Step(op, (Slot(shapes.broadcastable(pick, shape), dtype),), {"shape": shape})
+    return Step(op, (Slot(shape, dtype),), {"shape": (_times(pick, math.prod(shape)), *shape)})
+
+
+def triangle(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, MATRICES)
+    if one_in(pick, 6):  # Square, as a causal mask is.
+        shape = (*pick(((), (2,))), *(pick((*shapes.TINY, *shapes.VECTOR, 257)),) * 2)
+    return Step(op, (Slot(shape, dtype),), {"k": indices.offset(pick, *shape[-2:])})
+
+
+def diagonal(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, MATRICES)
+    first, second = indices.plane(pick, len(shape))
+    params = {"offset": indices.offset(pick, shape[first], shape[second]), "axis1": first, "axis2": second}
+    return Step(op, (Slot(shape, dtype),), params)
+
+
+def _shift(pick: Pick) -> int:
+    return pick((0, 0, 1, -1, 2, -3, 17))
+
+
+def diag_embed(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, (1, 1, 2, 2, 3, 4, 6), most=513)
+    first, second = (-2, -1) if one_in(pick, 3) else indices.plane(pick, len(shape) + 1)
+    return Step(op, (Slot(shape, dtype),), {"offset": _shift(pick), "axis1": first, "axis2": second})
+
+
+def diagflat(pick: Pick, op: Operator, dtype: str) -> Step:
+    return Step(op, (Slot(shapes.shape(pick, most=300), dtype),), {"k": _shift(pick)})
+
+
+def diag(pick: Pick, op: Operator, dtype: str) -> Step:
+    if one_in(pick, 2):
+        return Step(op, (Slot(shapes.shape(pick, (1,), 513), dtype),), {"k": _shift(pick)})
+    shape = shapes.shape(pick, (2,))
+    return Step(op, (Slot(shape, dtype),), {"k": indices.offset(pick, *shape)})
+
+
+def rot90(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, MATRICES)
+    params = {"k": pick((1, 2, 3, 0, 4, 5, -1, -2, -7)), "axes": indices.plane(pick, len(shape))}
+    return Step(op, (Slot(shape, dtype),), params)
+
+
+def moveaxis(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, (2, 3, 3, 4, 4, 5, 6, 8, 1))
+    rank = len(shape)
+    count = pick((1, pick(range(rank + 1))))
+    ends = [tuple(axis - pick((0, rank)) for axis in shuffled(pick, range(rank))[:count]) for _ in range(2)]
+    source, destination = (each[0] if count == 1 else each for each in ends)
+    return Step(op, (Slot(shape, dtype),), {"source": source, "destination": destination})
+
+
+def split(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, shapes.RANKS)
+    axis = shapes.axis(pick, len(shape))
+    size = shape[axis]
+    first = pick((size // 3, min(1, size), size // 2, 0))
+    second = pick((max(first, size - 1), first + (size - first) // 2, first, size))
+    # Past the end, counted from it, and out of order.
+    cuts = pick(((first, size + 2), (first, -1), (second, first))) if one_in(pick, 7) else (first, second)
+    return Step(op, (Slot(shape, dtype),), {"cuts": None if one_in(pick, 3) else cuts, "axis": axis})
+
+
+def sliding_window_view(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, shapes.RANKS)
+    axis = shapes.axis(pick, len(shape))
+    length = shape[axis] or 1
+    size = pick(
+        [n for n in (1, 2, 2, 3, 5, 17, length) if n == length or (n < length and n * math.prod(shape) <= ROOM)]
+    )
+    params = {"size": size, "step": pick((1, 1, 2, 3, size, size + 1, length + 1)), "axis": axis}
+    return Step(op, (Slot(indices.resized(shape, axis, length), dtype),), params)
+
+
+def kron(pick: Pick, op: Operator, dtype: str) -> Step:
+    large = shapes.shape(pick, (2, 2, 2, 1, 3, 4, 6, 0), most=70_001)
+    small = shapes.shape(pick, (2, 2, 1, 3, 0), most=min(ROOM // max(math.prod(large), 1), 33))
+    return Step(op, (Slot(large, dtype), Slot(small, dtype))[:: pick((1, -1))])
+
+
+def _width(pick: Pick, length: int, longer: int) -> int:
+    """Below the axis's length, as every framework allows, or up to so many times it."""
+    if longer and length < 40:
+        return min(
+            pick((length - 1, length, length + 1, 2 * length - 1, 2 * length, 3 * length + 2, 0)), longer * length
+        )
+    return min(pick((1, 0, 1, 2, 3, 8, 17, length - 1 if length < 40 else 33)), length - 1)
+
+
+def padded(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Mostly with one or two axes before the padded ones, which is all that torch takes in most modes."""
+    shape = shapes.shape(pick, (*(2, 3, 3, 4, 4, 5) * 6, 1, 6), most=70_001)
+    usual = [count for count in (1, 2, 3) if len(shape) - count in (1, 2)]
+    count = pick(usual) if usual and not one_in(pick, 24) else pick(range(min(len(shape), 4))) + 1
+    least = 2 if op.name == "pad_odd" else 0 if op.name == "pad" else 1
+    shape = (*shape[:-count], *(max(size, least) for size in shape[-count:]))
+    # torch has three modes, and refuses a long width in two.
+    longer = MOST_TURNS // 2 * one_in(pick, 9 if op.name in ("pad_reflect", "pad_wrap") else 3)
+    widths = [_width(pick, size or 3, longer) for size in shape[-count:] for _ in range(2)]
+    while _padded_size(shape, widths) > ROOM:
+        widths[widths.index(max(widths))] //= 2
+    if op.name in CUTTING and one_in(pick, 8):
+        at = pick(range(len(widths)))
+        length = shape[at // 2 - count]
+        widths[at] = -min(pick((1, 2, length // 2, length)), length - least)
+    options: dict[str, tuple[Any, ...]] = {
+        "value": (0, indices.number(pick, dtype)),
+        "end": (0, indices.number(pick, dtype)),
+        "stat_length": (None, None, 1, 2, 3, shape[-1], shape[-1] + 1),
+        "symmetric": (False, True),
+    }
+    params = {name: pick(each) for name, each in options.items() if name in op.params}
+    return Step(op, (Slot(shape, dtype),), {"widths": tuple(widths), **params})
+
+
+def _padded_size(shape: Shape, widths: list[int]) -> int:
+    extra = np.pad(np.add(widths[::2], widths[1::2]), (len(shape) - len(widths) // 2, 0))
+    return math.prod(max(size + more, 1) for size, more in zip(shape, extra.tolist()))
+
+
+def pad_interior(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, shapes.RANKS, 40_001)
+    gaps: list[int] = []
+    widths: list[int] = []
+    for size in shape[-pick((1, 2, 3)) :]:
+        gaps.append(pick((0, 1, 1, 2, 3)) if math.prod(shape) < 5000 else int(not gaps))
+        length = size + gaps[-1] * max(size - 1, 0)
+        before = max(pick((0, 1, 2, 5, -1, -2, -(length // 2))), -length)
+        widths += [before, max(pick((0, 1, 3, -1, -2, -3)), min(1 - length - before, 0))]
+    params = {"widths": tuple(widths), "gaps": tuple(gaps), "value": indices.number(pick, dtype)}
+    return Step(op, (Slot(shape, dtype),), params)

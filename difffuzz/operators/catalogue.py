@@ -9,7 +9,7 @@ from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.errors import InputError, choose
 from difffuzz.operators import creation, fft
 from difffuzz.operators.elementwise import elementary, gamma, special, standard
-from difffuzz.operators.indexing import movement, scatter, shape
+from difffuzz.operators.indexing import gather, movement, padding, scatter, shape
 from difffuzz.operators.linalg import blas, covariance, factors, norms, polynomials, products, solvers
 from difffuzz.operators.nn import (
     activations,
@@ -37,7 +37,7 @@ FAMILIES = {
         *(activations, softmax, normalization, attention, convolution, pooling),
         *(losses, classes, distances, resizing, sampling, spatial),
     ),
-    "indexing": (movement, scatter, shape),
+    "indexing": (movement, gather, scatter, shape, padding),
     "creation": (creation,),
     "fft": (fft,),
 }

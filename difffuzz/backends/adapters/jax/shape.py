@@ -2,6 +2,17 @@
 
 from __future__ import annotations
 
-from difffuzz.backends.adapter import Spelling
+from difffuzz.backends.adapter import Arg, Spelling
+from difffuzz.backends.adapters import subscripts
 
-CALLS: dict[str, Spelling | None] = {}
+
+def _pad_interior(x: Arg, widths: tuple[int, ...], gaps: tuple[int, ...], value: float) -> str:
+    sides = ((0, 0, 0),) * (len(x.shape or ()) - len(gaps)) + tuple(zip(widths[::2], widths[1::2], gaps))
+    return f"jax.lax.pad({x}, jnp.array({value}, {x}.dtype), {sides})"
+
+
+CALLS: dict[str, Spelling | None] = {
+    **subscripts.shapes("jnp"),
+    "sliding_window_view": None,
+    "pad_interior": _pad_interior,
+}
