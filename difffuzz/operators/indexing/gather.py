@@ -125,8 +125,8 @@ def nonzero_static(x: Ball, size: int, fill: int) -> Ball:
     return indices(np.pad(found, ((0, size - len(found)), (0, 0)), constant_values=fill), x)
 
 
-_gather = functools.partial(p.record, "gather", unpromoted=(1,))
-_finding = functools.partial(p.record, "gather", result="index", derivatives=0, weight=1)
+_gather = functools.partial(p.record, "gathering", unpromoted=(1,))
+_finding = functools.partial(p.record, "gathering", result="index", derivatives=0, weight=1)
 OUTSIDE = {"mode": "raise", "fill": None}
 EMBEDDING = {"padding_idx": None, "scale_grad_by_freq": False}
 

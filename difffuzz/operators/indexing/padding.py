@@ -88,9 +88,10 @@ def _folding(fold: Fold) -> Callable[..., Ball]:
     return reference
 
 
-def _computing(margin: Margin) -> Callable[..., Ball]:
+def _computing(margin: Margin, rounds: bool = True) -> Callable[..., Ball]:
     def reference(x: Ball, widths: Shape, **params: Any) -> Ball:
         """Axis by axis, so a corner is worked out from the margins of the axes before."""
+        require(x.math.floating or not rounds, "it pads only floats")
         for axis, before, after in _sides(x, widths):
             require(x.shape[axis] > 0 or not (before or after), "there is nothing to pad with")
             start = [margin(x, axis, before, **params)] if before else []
@@ -148,7 +149,8 @@ def _padding(name: str, reference: Callable[..., Ball], params: dict[str, Any], 
 
 
 def _by_statistic(name: str, reduce: Callable[[Ball, int, bool], Ball], dtypes: tuple[str, ...]) -> Operator:
-    return _padding(f"pad_{name}", _computing(_statistic(reduce)), {"stat_length": None}, dtypes=dtypes, weight=1)
+    reference = _computing(_statistic(reduce), rounds=dtypes != REAL)
+    return _padding(f"pad_{name}", reference, {"stat_length": None}, dtypes=dtypes, weight=1)
 
 
 OPERATORS = [

@@ -55,6 +55,8 @@ def combined(x: Ball, places: Array, source: Ball, reduction: str, include_self:
         raise ValueError(f"there is no reduction {reduction} in {x.math.dtype}")
     touched = _counts(places, x.mid.size).reshape(x.shape) > 0
     own, sent = touched & include_self, places != NOWHERE
+    if reduction in ("prod", "mean"):  # One that gets none may also be worked out as a product or a mean of one term.
+        own, touched = own | ~touched, np.ones_like(touched)
     terms = arrays.concatenate([move(x, lambda a: a[own]), move(source, lambda a: a[sent])], 0)
     ranks = np.where(touched, np.cumsum(touched).reshape(x.shape) - 1, NOWHERE)
     groups = ranks.ravel()[np.concatenate([numbered(x.shape)[own], places[sent]])]

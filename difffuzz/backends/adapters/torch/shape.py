@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from difffuzz.backends.adapter import Arg, Spelling
+from difffuzz.backends.adapter import Arg, Spelling, Unsupported
 from difffuzz.backends.adapters.torch.scatter import native
 
 LACKING = ("interior", "symmetric", "odd", "linear_ramp", "maximum", "minimum", "mean", "median")
@@ -15,6 +15,8 @@ def _roll(x: Arg, shift: int | tuple[int, ...], axis: int | tuple[int, ...] | No
 
 def _pad(mode: str) -> Spelling:
     def spelling(x: Arg, widths: tuple[int, ...], value: float | None = None) -> str:
+        if value is not None and float(value) != value:
+            raise Unsupported("the padding's value is a double")
         last_first = tuple(each for pair in list(zip(widths[::2], widths[1::2]))[::-1] for each in pair)
         return f"F.pad({x}, {last_first}, {mode!r}{'' if value is None else f', {value}'})"
 
