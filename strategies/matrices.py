@@ -48,7 +48,7 @@ def slot(pick: Pick, shape: Shape, dtype: str, *forms: Form) -> Slot:
         a = np.where(finite, values, 1).astype(complex if np.iscomplexobj(values) else float)
         for form in forms:
             a = form(rng, a, dtype)
-        return np.where(finite, a, values) if wild else a
+        return np.where(finite, a, values) if wild else a + 0  # A negative zero would pass for a trigger.
 
     def domain(rows: Array) -> Array:
         return np.stack([*map(one, rows)]) if rows.size and dtype in FORMATS else rows

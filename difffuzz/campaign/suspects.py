@@ -6,7 +6,7 @@ import time
 import traceback
 import uuid
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +51,8 @@ class Suspects:
             for backend in self.investigator.backends if entry.kind == "hang" and entry.status == "accepted" else ():
                 own = backend.spec.built_in or (entry.backend == backend.name and not entry.case.pair)
                 if own and entry.failed_on(backend.name, backend.traits.version):
-                    self._avoid(backend, restore(entry.case, self.lab.catalogue), entry.discrepancy.trigger)
+                    case = restore(entry.case, self.lab.catalogue)
+                    self._avoid(backend, case, entry.discrepancy.trigger, entry.also_in)
 
     @property
     def lab(self) -> Lab:
@@ -77,12 +78,13 @@ class Suspects:
         }
         return [row for row in range(case.rows) if case_trigger(case, row) in risky] if risky else []
 
-    def _avoid(self, backend: Backend, case: Case, trigger: Trigger) -> None:
+    def _avoid(self, backend: Backend, case: Case, trigger: Trigger, also_in: Sequence[str] = ()) -> None:
         kind = CLASSES[case.dtype]
         for each in {kind, "half" if kind == "float" else kind}:  # The half types mostly run the float kernel.
-            known = self._hangs.setdefault((backend.spec, case.op, each), [])
-            if (case.call.params, trigger) not in known:
-                known.append((case.call.params, trigger))
+            for op, params in {**{name: {} for name in also_in}, case.op: case.call.params}.items():
+                known = self._hangs.setdefault((backend.spec, op, each), [])
+                if (params, trigger) not in known:
+                    known.append((params, trigger))
 
     def follow(self, suspects: list[Suspect]) -> Iterator[Event]:
         """Each is announced before it is studied, so that it is saved however that ends."""
