@@ -13,6 +13,7 @@ from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball, link
 from difffuzz.exact.gradient import SLOPE_ULPS, SUBNORMAL_STEPS, pull_back
+from difffuzz.operators.nn.activations import sigmoid
 from difffuzz.operators.reductions.standard import share
 
 
@@ -26,10 +27,6 @@ def hinge(x: Ball) -> Ball:
     return arrays.where(x.mid + x.spread < 0, x.lift(0), f.maximum(x, x.lift(0)))
 
 
-def softplus(x: Ball) -> Ball:
-    return f.logaddexp(x, x.lift(0))
-
-
 def sloped(value: Ball, *slopes: tuple[Ball, Callable[[], Ball]]) -> Ball:
     """An elementwise value with its derivative for each operand."""
 
@@ -37,6 +34,22 @@ def sloped(value: Ball, *slopes: tuple[Ball, Callable[[], Ball]]) -> Ball:
         return g * stored(slope())
 
     return replace(value, parents=link(*((x, functools.partial(back, slope)) for x, slope in slopes)))
+
+
+def gate(x: Ball) -> Ball:
+    """The sigmoid. Its slope s(1 - s) may be taken from s(x) or s(-x), so it may cancel in either tail."""
+    value = sigmoid(x)
+    return sloped(value, (x, lambda: (value * (1 - value)).widened(np.float64(f.ULPS * x.math.unit))))
+
+
+def softplus(x: Ball) -> Ball:
+    return sloped(f.logaddexp(x, x.lift(0)), (x, lambda: gate(x)))
+
+
+def quotient(a: Ball, b: Ball) -> Ball:
+    """With the stages of its gradient stored."""
+    value = a / b
+    return replace(value, parents=link((a, lambda g: stored(g / b)), (b, lambda g: -g * stored(stored(value) / b))))
 
 
 def undefined_with(result: Ball, where: Array) -> Ball:

@@ -9,7 +9,7 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, move, reshape, total, where
 from difffuzz.exact.ball import Ball, with_pullback
 from difffuzz.operators.linalg.norms import vector_norm
-from difffuzz.operators.nn.criteria import criterion, hinge, reduced, stored, undefined_with
+from difffuzz.operators.nn.criteria import criterion, hinge, quotient, reduced, stored, undefined_with
 from difffuzz.operators.nn.windows import require_room
 
 Order = float | str  # A number, "inf" or "neg_inf".
@@ -51,7 +51,7 @@ def _at_least(x: Ball, eps: float) -> Ball:
 
 
 def normalize(x: Ball, *, p: Order, axis: int, eps: float) -> Ball:
-    return f.within(x / _at_least(_norm(x, p, axis), eps), 1)
+    return f.within(quotient(x, _at_least(_norm(x, p, axis), eps)), 1)
 
 
 def cosine_similarity(a: Ball, b: Ball, *, axis: int, eps: float) -> Ball:
@@ -103,7 +103,7 @@ def cosine_embedding_loss(a: Ball, b: Ball, target: Ball, *, margin: float, redu
         raise ValueError("it takes two vectors or two matrices of one shape, and a target for each row")
     guard = arrays.between(0, COSINE_GUARD, a.math).widened(COSINE_GUARD * a.math.unit)
     left, right, product = (stored(total(stored(x * y), -1)) for x, y in ((a, a), (b, b), (a, b)))
-    cosine = product / stored(f.sqrt((left + guard) * (right + guard)))
+    cosine = quotient(product, stored(f.sqrt((left + guard) * (right + guard))))
     losses = where(target.mid == 1, 1 - cosine, hinge(cosine - margin))
     return undefined_with(reduced(losses, reduction), np.abs(target.mid) != 1)
 

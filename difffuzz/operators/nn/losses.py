@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.operator import Operator
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import where
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.elementwise.parts import PI, instead, number
-from difffuzz.operators.nn.activations import sigmoid
 from difffuzz.operators.nn.criteria import (
     averaged,
     criterion,
+    gate,
     hinge,
+    quotient,
     reduced,
     sloped,
     softplus,
@@ -86,17 +88,23 @@ def binary_cross_entropy(x: Ball, target: Ball, weight: Ball | None = None, *, r
     return undefined_with(reduced(weighted(losses, weight), reduction), outside)
 
 
+def _in_either_form(slope: Ball, term: Ball) -> Ball:
+    """A slope may be derived by hand or step by step. The second way, a term of this size cancels."""
+    return slope.widened(f.ULPS * slope.math.unit * np.abs(term.mid))
+
+
 def binary_cross_entropy_with_logits(
     x: Ball, target: Ball, weight: Ball | None = None, pos_weight: Ball | None = None, *, reduction: str
 ) -> Ball:
     """The usual formula takes one softplus for both labels, so its terms cancel where the prediction is sure."""
     _alike(x, target)
     factor = x.lift(1) if pos_weight is None else stored(weighted(target, pos_weight - 1) + 1)
+    miss = softplus(-x).widened(2 * x.math.unit)  # As a log-sum-exp, it is the logarithm of a rounded sum near 1.
     hits = stored(weighted(target, pos_weight))
     losses = sloped(
-        (stored((1 - target) * x) + stored(factor * softplus(-x))).undecided(np.isinf(x.mid + factor.mid)),
-        (x, lambda: (hits + 1 - target) * sigmoid(x) - hits),
-        (target, lambda: stored(weighted(softplus(-x), pos_weight)) - softplus(x)),
+        (stored((1 - target) * x) + stored(factor * miss)).undecided(np.isinf(x.mid + factor.mid)),
+        (x, lambda: _in_either_form((hits + 1 - target) * gate(x) - hits, factor)),
+        (target, lambda: _in_either_form(stored(weighted(miss, pos_weight)) - softplus(x), miss + 1)),
     )
     return reduced(weighted(losses, weight), reduction)
 
@@ -106,7 +114,8 @@ def kl_div(x: Ball, target: Ball, *, reduction: str, log_target: bool) -> Ball:
     if log_target:
         losses = (stored(f.exp(target)) * stored(target - x)).undecided(np.isinf(target.mid) | np.isinf(x.mid))
     else:
-        entropy = sloped(instead(target.mid == 0, 0, target * f.log(target)), (target, lambda: f.log(target) + 1))
+        product = target * f.log(target)
+        entropy = replace(instead(target.mid == 0, 0, product), parents=product.parents)
         losses = (stored(entropy) - stored(target * x)).undecided((target.mid == 0) & ~np.isfinite(x.mid))
     if reduction == "batchmean":
         return averaged(reduced(losses, "sum"), x.shape[0] if x.ndim else 1)
@@ -133,15 +142,14 @@ def gaussian_nll_loss(x: Ball, target: Ball, variance: Ball, *, full: bool, eps:
     # torch lets the gradient pass the clamp, and calculus does not.
     low = variance.mid <= eps + floor.spread
     clamped = sloped(where(low, floor, variance), (variance, lambda: x.lift(np.ones(low.shape)).undecided(low)))
-    losses = 0.5 * stored(f.log(clamped) + stored(stored(error * error) / clamped))
+    losses = 0.5 * stored(f.log(clamped) + stored(quotient(stored(error * error), clamped)))
     losses = losses + number(x, np.log(2 * PI) / 2) if full else losses
     return undefined_with(reduced(losses, reduction), variance.mid < 0)
 
 
 def soft_margin_loss(x: Ball, target: Ball, *, reduction: str) -> Ball:
     _alike(x, target)
-    margin = stored(-x * target)
-    return reduced(sloped(softplus(margin), (margin, lambda: sigmoid(margin))), reduction)
+    return reduced(softplus(stored(-x * target)), reduction)
 
 
 def margin_ranking_loss(first: Ball, second: Ball, target: Ball, *, margin: float, reduction: str) -> Ball:

@@ -86,7 +86,14 @@ def _weighted(image: Ball, positions: list[Ball], kernel: Filter, edge: str, fil
     samples, product = _read(image, taps, edge, fill), functools.reduce(Ball.__mul__, weights)
     count = (2 * kernel.support + 1) ** rank
     product = reshape(product, (len(image.mid), 1, positions[0].shape[1], count))
-    return filters.blended(reshape(samples, (*samples.shape[:3], count)), product)
+    result = filters.blended(reshape(samples, (*samples.shape[:3], count)), product)
+    if edge == "constant" or np.isfinite(image.mid).all():
+        return result
+    # A position may be brought into the image first. Then the sample beside it is read, with no weight.
+    centres = [_whole(np.rint(each.mid)).reshape(*each.shape, *[1] * rank) for each in positions]
+    beside = [EDGES[edge](centre, size) + along - centre for centre, along, size in zip(centres, taps, image.shape[2:])]
+    wild = ~np.isfinite(_read(image, beside, "nearest", 0).mid).reshape(*result.shape, count)
+    return result.undecided(wild.any(-1) & np.isfinite(result.mid))
 
 
 def _sampled(image: Ball, positions: list[Ball], kernel: Filter | None, edge: str, fill: float = 0.0) -> Ball:

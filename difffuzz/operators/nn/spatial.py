@@ -17,7 +17,7 @@ from difffuzz.exact.ball import Ball
 from difffuzz.exact.gradient import pull_back, variable
 from difffuzz.operators.elementwise.parts import instead
 from difffuzz.operators.nn import pooling, windows
-from difffuzz.operators.nn.criteria import averaged, in_any_order, sloped, stored
+from difffuzz.operators.nn.criteria import averaged, in_any_order, quotient, sloped, stored
 from difffuzz.operators.nn.distances import Order, root
 from difffuzz.operators.nn.windows import Sizes, per_axis, reach, require_room
 
@@ -163,7 +163,7 @@ def local_response_norm(x: Ball, size: int, alpha: float, beta: float, k: float)
     squares = move(stored(x * x), lambda a: np.moveaxis(a, 1, -1))
     taps = windows.table([windows.positions(x.shape[1], size, 1, size // 2, 1)], x.shape[1:2])
     mean = move(stored(averaged(total(windows.gather(squares, taps, 1), -1), size)), lambda a: np.moveaxis(a, -1, 1))
-    return x / stored(f.power(stored(stored(mean * alpha) + k), x.lift(beta)))
+    return quotient(x, stored(f.power(stored(stored(mean * alpha) + k), x.lift(beta))))
 
 
 def convolve(a: Ball, v: Ball, mode: str) -> Ball:
