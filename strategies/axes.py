@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-from difffuzz.case.dtypes import CLASSES, FLOATS, HALVES, INTEGERS, KNOWN
+from difffuzz.case.dtypes import CLASSES, FLOATS, HALVES, INTEGERS, KNOWN, limits
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies.calls import common_dtype, plain_call
@@ -224,6 +224,9 @@ def traits_of(step: Step) -> Iterator[Trait]:
         yield "operands", "broadcast"
     if len(set(slots)) < len(slots):
         yield "operands", "one array twice"
+    for arg in (step.args[i] for i in step.operator.unpromoted if i < len(step.args) and not step.operator.elementwise):
+        if isinstance(arg, Slot) and arg.dtype in INTEGERS and limits(arg.dtype)[1] < max(slots[0].shape, default=0):
+            yield "index narrower than an axis", arg.dtype
     if None in step.args:
         yield "absent", tuple(arg is None for arg in step.args)
 

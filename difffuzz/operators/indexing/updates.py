@@ -119,7 +119,10 @@ def _extremes(function: np.ufunc) -> Reduce:
             best = terms.mid == mid[groups]
             alone = _counts(groups[best], count)[groups] == 1
             unsure = ~np.isfinite(mid[groups]) | (not terms.sharp)
-            return _handed_out(g, groups) * arrays.between(best & alone, best, terms.math).undecided(unsure)
+            # JAX keeps the old element's share and then takes it back, in one part for each update.
+            updates = _counts(groups, count)[groups] - 1
+            part = arrays.between(best & alone, best, terms.math).widened(4 * updates * terms.math.unit)
+            return _handed_out(g, groups) * part.undecided(unsure)
 
         rad = ZERO if terms.sharp else _by_group(np.maximum, groups, count)(terms.radii)
         return Ball(mid, rad, terms.math, signed=False, parents=link((terms, back)))
