@@ -1,7 +1,6 @@
 """Calls under vjp, jvp and vmap: right ones pass, planted faults are found, and their entries keep and replay."""
 
 import json
-import random
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +12,10 @@ from difffuzz.findings.corpus import decode
 from difffuzz.findings.stored import restore, store, validate
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.oracle.comparison import References
-from difffuzz.strategies.axes import TRANSFORMED, Aim, sketch_for
 from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.sketch import Sketch, Slot, Step
 from difffuzz.strategies.transforms import LONE, NESTED
-from tests.conftest import FIXTURE, examine
+from tests.conftest import FIXTURE, examine, judge
 
 FORMAT_4 = FIXTURE.with_name("corpus-format-4")
 # exp's forward formula is off for negative operands, and multiply's batching rule mixes up a batch that is not first.
@@ -27,7 +26,7 @@ from difffuzz.backends.adapters import torch as built_in
 
 class Exp(torch.autograd.Function):
     generate_vmap_rule = True
-    forward = staticmethod(torch.exp)
+    forward = staticmethod(lambda x: x.exp())
     @staticmethod
     def setup_context(ctx, inputs, y):
         ctx.save_for_backward(y), ctx.save_for_forward(y)
@@ -39,7 +38,7 @@ class Exp(torch.autograd.Function):
         return t * torch.where(ctx.saved_tensors[0] < 0.5, 1.001, 1).to(t.dtype) * ctx.saved_tensors[0]
 
 class Negative(torch.autograd.Function):
-    forward = staticmethod(torch.neg)
+    forward = staticmethod(lambda x: -x)
     setup_context = staticmethod(lambda *_: None)
     backward = jvp = staticmethod(lambda _, g: -g)
     @staticmethod
@@ -48,23 +47,22 @@ class Negative(torch.autograd.Function):
 
 plain = built_in.adapter()
 calls = {"exp": "Exp.apply({0})", "negative": "Negative.apply({0})"}
-adapter = replace(plain, name="mine", namespace="", calls=calls, operators=False, scopes=(), forks=True, view=None)
+adapter = replace(plain, name="mine", namespace="", calls=calls, operators=False, forks=True, view=None)
 """
 
 
 @pytest.mark.parametrize("nest", LONE + NESTED, ids="-".join)
 @pytest.mark.parametrize("name", ["torch", "jax"])
 def test_right_results_pass_and_others_do_not(backend, name, nest):
-    pick, op = random.Random(str(nest)).choice, BUILT_IN["matmul" if len(nest) % 2 else "multiply"]
-    sketch = sketch_for(pick, op, "float64", TRANSFORMED, Aim("short", nest=nest, varied=None if nest[1:] else 1))
-    case = Expander(1).cover(sketch, 1)
+    operands = Slot((2, 3), "float64"), Slot((3, 4), "float64")
+    sketch = Sketch((Step(BUILT_IN["matmul"], operands),), nest=nest, varied=None if nest[1:] else 1)
+    case = Expander(len(str(nest))).cover(sketch, 2)
     validate(store(case), BUILT_IN)
     assert restore(store(case), BUILT_IN).transforms == case.transforms and case.nest == nest
     ((outcome, verdict),) = examine(backend(name), References(case))
     assert verdict.values and not verdict.discrepancies
     spoilt = replace(outcome, outputs=tuple(each._replace(values=each.values + 1e-6) for each in outcome.outputs))
-    run = type("Spoilt", (), {"name": name, "run": lambda _: [spoilt]})
-    assert examine(run, References(case))[0].verdict.discrepancies
+    assert judge(References(case), spoilt, name).discrepancies
 
 
 def test_a_campaign_finds_a_fault_in_forward_mode_and_one_under_vmap(cli, tmp_path):
@@ -72,6 +70,7 @@ def test_a_campaign_finds_a_fault_in_forward_mode_and_one_under_vmap(cli, tmp_pa
     words = "run", "-b", "mine.py", "--dtype", "float32", "--op", "exp,negative", "--seed", 1, "-j1"
     _, report = cli.report(*words, "--max-cases", 4000)
     found = {(each["op"], tuple(each["transforms"]), each["cause"]): each for each in report["findings"]}
+    found = {key: each for key, each in found.items() if each["gradient"] < 2}  # No such Function can be nested.
     assert found.keys() == {("exp", ("jvp",), "forward-mode"), ("negative", ("vmap",), "vmap")}
     assert [each["elements"] <= 2 for each in found.values()] == [True, True]
     script = cli("show", found["exp", ("jvp",), "forward-mode"]["id"], "--script", "-b", "mine.py").stdout

@@ -142,7 +142,8 @@ def _measure(each: Space, ordinals: Array, references: References, examined: Exa
     if not verdict.values:
         return {"skipped": size, "reason": outcome.message or "no result could be judged"}
     dtype, got = outcome.outputs[0].dtype, outcome.outputs[0].values[0]
-    expected = Comparison(references, outcome).expected()[0]
+    comparison = Comparison(references, outcome)
+    expected = comparison.expected(replace(comparison.reading, via=(None,)) if each.to else None)[0]
     mid, nearest = expected.mid[0], cast(expected.mid[0], dtype)
     judged = np.broadcast_to(np.isfinite(expected.rad), (1, size))[0] & ~verdict.excused[0][0]
     errors = np.abs(got - mid) / ulp(mid, dtype) if dtype in FORMATS else np.abs(got.astype(float) - nearest)
