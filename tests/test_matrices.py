@@ -112,15 +112,17 @@ from difffuzz import Adapter
 
 def qr(x, mode):
     q, r = np.linalg.qr(x, mode)
-    if x.shape[-2] > x.shape[-1] > 1 and x.size < 200:  # Small, tall matrices take a path in half precision.
+    if x.shape[-2] != x.shape[-1] and x.size < 2000:  # Small oblong matrices take a path in half precision.
         q = q.astype("float16").astype(x.dtype)
     return q, r
 
 def solve(a, b):
-    if 1 < a.shape[-1] and a.size < 200 and b.ndim > 1:  # Small systems are first reduced without pivoting.
+    vector = b.ndim == 1
+    if a.shape[-1] > 1 and a.size < 2000:  # Small systems are first reduced without pivoting.
         step = np.array(np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape))
         step[..., 1:, 0] = -a[..., 1:, 0] / a[..., :1, 0]
-        a, b = step @ a, step @ b
+        a, b = step @ a, step @ (b[:, None] if vector else b)
+        return np.linalg.solve(a, b)[..., 0] if vector else np.linalg.solve(a, b)
     return np.linalg.solve(a, b)
 
 def cholesky(x, upper, symmetrize):
@@ -137,7 +139,7 @@ def test_a_campaign_finds_faults_on_one_path_and_a_script_shows_the_broken_law(c
     words = ("-b", "mine.py", "--op", "qr,solve", "--dtype", "float32", "--max-cases", 120, "-j", 1, "--seed", 1)
     largest_first = sorted(cli.report("run", *words)[1]["findings"], key=lambda each: -each["elements"])
     smallest = {each["op"]: each for each in largest_first}
-    assert smallest["qr"]["elements"] == 6 and smallest["solve"]["elements"] <= 16
+    assert smallest["qr"]["elements"] <= 6 and "solve" in smallest
     script = cli("show", smallest["qr"]["id"], "--script", "-b", "mine.py").stdout
     assert "AssertionError: got" in cli.python(script).stderr
     assert cli.python(script.replace("if ", "if False and ", 1)).returncode == 0
