@@ -103,6 +103,8 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
     if (entry.discrepancy.exact == TWIN) != (trial.failure.exact == TWIN):
         return False
     known, cause = restore(entry.case, trial.lab.catalogue), cause_named(entry.cause)
+    if known.op == trial.case.op and _modes(known) != _modes(trial.case) and not cause.exact:
+        return False
     if not (cause.exact or known.rearranged or _is_as_bad(entry, known, trial)):
         return False
     if not (cause.recurs(trial, known) if cause.recurs else _has_what_it_needs(entry, known, trial)):
@@ -111,6 +113,11 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
         return True
     # A chain is slow to shrink, so its entry may keep a size or a value that its bug does not need.
     return all("+" in entry.op and each.got == entry.discrepancy.got for each in trial.failures_when_harmless)
+
+
+def _modes(case: Case) -> list[object]:
+    """Each has code of its own. A bug that they share is recognised once shrinking has restored the default."""
+    return [case.call.params.get(name) for name in ("mode", "reduce")]
 
 
 def _has_what_it_needs(entry: Entry, known: Case, trial: Trial) -> bool:
