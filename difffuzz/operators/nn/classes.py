@@ -69,7 +69,7 @@ def soft_cross_entropy(
         raise ValueError("the probabilities must have the shape of the scores")
     logs, chances = _logs(x, weight, label_smoothing), _classes_last(target)
     if label_smoothing:
-        chances = chances * (1 - label_smoothing) + label_smoothing / logs.shape[-1]
+        chances = stored(chances * (1 - label_smoothing) + label_smoothing / logs.shape[-1])
     terms = (logs * chances).undecided(np.isinf(logs.mid) & (chances.mid == 0))  # NaN, or 0 by convention.
     terms = -stored(weighted(terms, weight))
     if reduction == "mean":

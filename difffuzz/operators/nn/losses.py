@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.operator import Operator
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import where
-from difffuzz.exact.ball import Ball
+from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.elementwise.parts import PI, instead, number
 from difffuzz.operators.nn.criteria import (
     averaged,
@@ -85,7 +86,11 @@ def binary_cross_entropy(x: Ball, target: Ball, weight: Ball | None = None, *, r
         (target, lambda: (miss - hit).widened(2 * x.math.unit).undecided(clamped)),  # Or as log((1 - x) / x).
     )
     outside = ~((x.mid >= 0) & (x.mid <= 1) & (target.mid >= 0) & (target.mid <= 1))
-    return undefined_with(reduced(weighted(losses, weight), reduction), outside)
+    result = undefined_with(reduced(weighted(losses, weight), reduction), outside)
+    # The cotangent may meet the slope, which has no bound, before the weight and the count scale it down.
+    steepness = np.nan_to_num(np.abs(x.mid - target.mid) / (x.mid * (1 - x.mid)), posinf=0)
+    room = FORMATS[x.math.dtype].largest / (steepness if reduction == "none" else steepness.max(initial=0))
+    return replace(result, parents=link((result, lambda g: arrays.broadcast(g, g.shape).undecided(abs(g.mid) > room))))
 
 
 def _in_either_form(slope: Ball, term: Ball) -> Ball:
