@@ -54,7 +54,7 @@ def _short(values: tuple[Any, ...]) -> Any:
 def _planes(pick: Pick, cost: int, unbatched: bool = False) -> Shape:
     """A batch and channels, as many as there is room for at this cost of each."""
     if at_model_size(pick):
-        return 2, -(-math.prod(MODEL) // cost)
+        return 2, -(-math.prod(MODEL) // (2 * cost))
     room = pick((*(4000,) * 10, 20_000, 80_000)) // max(cost, 1)
     channels = pick([n for n in CHANNELS if n <= max(room, 1)])
     batch = pick([n for n in BATCHES if n <= max(room // channels, 1)])
