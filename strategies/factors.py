@@ -24,7 +24,7 @@ def pivoted_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _from_a_triangle(pick: Pick, op: Operator, dtype: str, *forms: m.Form) -> Step:
-    upper, symmetrize = one_in(pick, 2), one_in(pick, 2)
+    upper, symmetrize = one_in(pick, 2), pick((False, False, True, True, True))
     forms = (*forms, m.scaled(), _skewed if symmetrize else m.littered(upper))
     return Step(op, (m.slot(pick, m.matrix_shape(pick), dtype, *forms),), {"upper": upper, "symmetrize": symmetrize})
 

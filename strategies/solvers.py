@@ -188,7 +188,9 @@ def observations(pick: Pick, op: Operator, dtype: str) -> Step:
         return a + rng.standard_normal(a.shape) if np.ptp(np.abs(a)) == 0 and rng.integers(4) else a
 
     count, rowvar = pick((3, 4, 5, 2, 7, 8, 9, *shapes.VECTOR, 300, 1025, 1)), not one_in(pick, 3)
-    shape = (count,) if one_in(pick, 6) else (pick((2, 3, 2, 3, 1, 4, 5, 17)), count)[:: 1 if rowvar else -1]
+    shape = (
+        (count,) if one_in(pick, 12) else (pick((2, 3, 2, 3, 2, 3, 1, 4, 4, 5, 8, 17)), count)[:: 1 if rowvar else -1]
+    )
     x = m.slot(pick, shape, dtype, m.moderate, varied)
     if op.name == "corrcoef":
         return Step(op, (x,), {"rowvar": rowvar})
