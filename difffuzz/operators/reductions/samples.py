@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FLOATS, NUMBERS, Array
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, NUMBERS, Array
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
@@ -23,6 +23,11 @@ def _taken(x: Ball, places: Array, axis: int = 0) -> Ball:
 
 def _cut(x: Ball, axis: int, start: int | None, stop: int | None) -> Ball:
     return _taken(x, np.arange(x.shape[axis])[start:stop], axis)
+
+
+def _kept(x: Ball) -> Ball:
+    """These operators are formulas on whole arrays, so each step is stored in the dtype, and may overflow it."""
+    return arrays.stored(x, x.math)
 
 
 def _wrapped(x: Ball, period: float) -> Ball:
@@ -53,7 +58,8 @@ def interp(x: Ball, knots: Ball, heights: Ball, left: float | None, right: float
     at, x0, x1 = (kinked(each, on_a_knot) for each in (x, _taken(knots, lower), _taken(knots, upper)))
     y0, y1 = _taken(heights, lower), _taken(heights, upper)
     # The slope may be taken first, or the share of the way.
-    slope, line = (y1 - y0) / (x1 - x0), y0 + (at - x0) / (x1 - x0) * (y1 - y0)
+    rise, run = _kept(y1 - y0), _kept(x1 - x0)
+    slope, line = rise / run, y0 + (at - x0) / run * rise
     line = line.widened(x.math.tiny * np.abs(x.mid - x0.mid)).undecided(np.isinf(slope.spread))
     # Where two knots are one, the function jumps. With a period, not even their order is known.
     doubled = tied(knots.mid, 0)
@@ -76,12 +82,12 @@ def _doubled_areas(y: Ball, x: Ball | None, dx: float, axis: int) -> tuple[Ball,
     """Of each trapezoid, and the sums of their sides."""
     (along,) = axes_of(axis, y.ndim)
     require(y.shape[along], "no samples have no integral")
-    sides = _cut(y, along, 1, None) + _cut(y, along, None, -1)
+    sides = _kept(_cut(y, along, 1, None) + _cut(y, along, None, -1))
     if x is None:
-        return sides * dx, sides
+        return _kept(sides * dx), sides
     require(x.shape in (y.shape, (y.shape[along],)), "it needs a point for each sample")
     x = x if x.ndim > 1 else arrays.reshape(x, (-1, *[1] * (y.ndim - 1 - along)))
-    return sides * (_cut(x, along - y.ndim, 1, None) - _cut(x, along - y.ndim, None, -1)), sides
+    return _kept(sides * _kept(_cut(x, along - y.ndim, 1, None) - _cut(x, along - y.ndim, None, -1))), sides
 
 
 def trapezoid(y: Ball, x: Ball | None = None, *, dx: float, axis: int) -> Ball:
@@ -89,8 +95,8 @@ def trapezoid(y: Ball, x: Ball | None = None, *, dx: float, axis: int) -> Ball:
     areas, sides = (arrays.total(each, axis) for each in _doubled_areas(y, x, dx, axis))
     if x is None:
         ends = np.abs(np.take(y.mid, [0, -1], axis)).sum(axis)
-        areas = areas.widened(2 * abs(dx) * (arrays.total(y, axis).spread + y.math.unit * ends))
-        areas = areas.undecided(~(ends <= y.math.accumulator.largest))
+        areas = areas.widened(2 * abs(dx) * (_kept(arrays.total(y, axis)).spread + y.math.unit * ends))
+        areas = areas.undecided(~(ends <= FORMATS[y.math.dtype].largest))
     return _halved(areas, sides, y.shape[axis])
 
 
@@ -101,29 +107,30 @@ def cumulative_trapezoid(y: Ball, x: Ball | None = None, *, dx: float, axis: int
 
 def _halved(areas: Ball, sides: Ball, terms: int) -> Ball:
     """Each term may be halved by itself, and so underflow."""
-    return (areas * 0.5).widened(np.float64(terms * areas.math.tiny)).undecided(np.isinf(sides.spread))
+    return (_kept(areas) * 0.5).widened(np.float64(terms * areas.math.tiny)).undecided(np.isinf(_kept(sides).rad))
 
 
 def gradient(y: Ball, spacing: float, axis: int, edge_order: int) -> Ball:
     (along,) = axes_of(axis, y.ndim)
     require(edge_order in (1, 2) and y.shape[along] > edge_order, "it needs more samples than its order, 1 or 2")
     require(spacing, "the spacing is 0")
+    largest = FORMATS[y.math.dtype].largest
 
     def end(inward: int) -> Ball:
         a, b, c = (_taken(y, np.array([inward * min(i, edge_order) - (inward < 0)]), along) for i in range(3))
         if edge_order == 1:
-            return (b - a) * inward
+            return _kept(b - a) * inward
         terms = [a * -3, b * 4, -c]  # Each may be scaled before they are added.
         sizes = sum(np.abs(each.mid) for each in terms)
         summed = (terms[0] + terms[1] + terms[2]).widened(
             4 * (y.math.unit * sizes + y.math.tiny * max(abs(spacing), 1))
         )
-        return summed.undecided(np.isfinite(sizes) & (sizes > y.math.accumulator.largest * abs(spacing))) * (inward / 2)
+        return summed.undecided(np.isfinite(sizes) & (sizes > largest * min(abs(spacing), 1))) * (inward / 2)
 
-    inner = (_cut(y, along, 2, None) - _cut(y, along, None, -2)) * 0.5
+    inner = _kept(_cut(y, along, 2, None) - _cut(y, along, None, -2)) * 0.5
     rises = arrays.concatenate([end(1), inner, end(-1)], along)
     slopes = standard.share(rises, spacing).either_zero()
-    return slopes.undecided(np.isfinite(slopes.mid) & (2 * np.abs(slopes.mid) > y.math.accumulator.largest))
+    return slopes.undecided(np.isfinite(slopes.mid) & (2 * np.abs(slopes.mid) > largest))
 
 
 def average(x: Ball, weights: Ball | None = None, *, axis: Axes, keepdims: bool) -> Ball:
@@ -133,8 +140,8 @@ def average(x: Ball, weights: Ball | None = None, *, axis: Axes, keepdims: bool)
         require(isinstance(axis, int) and weights.shape == (x.shape[axis],), "it needs a weight for each element")
         (along,) = axes_of(axis, x.ndim)
         weights = arrays.reshape(weights, tuple(size if each == along else 1 for each, size in enumerate(x.shape)))
-    mass = arrays.total(weights, axis, keepdims)
-    result = f.within(arrays.total(x * weights, axis, keepdims) / mass, 2)
+    mass = _kept(arrays.total(weights, axis, keepdims))
+    result = f.within(_kept(arrays.total(_kept(x * weights), axis, keepdims)) / mass, 2)
     return result.undefined_at(np.broadcast_to(mass.mid == 0, result.shape))
 
 

@@ -19,6 +19,11 @@ def _steps_by_a_rounded_difference(c: Comparison) -> Masks:
     return [np.abs(c.got[0] - (first + way)) <= 2 * ulp(np.abs(first) + np.abs(way), dtype)]
 
 
+def _half_sum_across_rows(c: Comparison) -> Masks:
+    """A vector has only the fast axis."""
+    return models.accumulates_narrowly(c) if len(c.case.inputs[0].shape) > 1 else models.nothing(c)
+
+
 def _a_negative_nan_is_least(c: Comparison) -> Masks:
     """Only in a lane that has one, and that still holds the same elements."""
     if c.case.dtype not in FLOATS or c.case.gradient:
@@ -57,6 +62,14 @@ POLICIES = [
         "the docstring of numpy.ufunc.accumulate",
         models.accumulates_narrowly,
         ops=("logcumsumexp",),
+    ),
+    Policy(
+        "weighted-half-sum-stalls",
+        "numpy",
+        "A weighted float16 sum that does not follow the fast axis adds term by term in float16.",
+        "the notes in the docstring of numpy.sum, which these functions call",
+        _half_sum_across_rows,
+        ops=("average", "trapezoid"),
     ),
     Policy(
         "negative-nan-first",
