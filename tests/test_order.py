@@ -1,0 +1,137 @@
+"""Order statistics, sets, histograms and creation: right values, the answers that may differ, and planted faults."""
+
+import re
+
+import numpy as np
+import pytest
+
+from difffuzz.case.model import Data, Outcome
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.evaluate import InvalidCall, Reading, evaluate
+from difffuzz.operators.operands import assemble, build_case
+from difffuzz.operators.reductions.quantiles import METHODS
+from difffuzz.oracle.comparison import References
+from difffuzz.strategies.calls import Reach
+from tests.conftest import examine, judge
+from tests.test_catalogue import small_cases
+
+f2, f4, f8, i1, inf, nan = np.float16, np.float32, np.float64, np.int8, np.inf, np.nan
+TIED, TOP, COUNTED = f4([3, 1, 3, 2]), f4([3, 3]), {"bins": 4, "range": (0, 4)}
+
+
+def passes(op, operands, params, got, backend="mine"):
+    results = map(np.asarray, got if isinstance(got, tuple) else [got])
+    outcome = Outcome((0,), "returned", outputs=tuple(Data(each.dtype.name, each[None]) for each in results))
+    verdict = judge(References(build_case(op, list(operands), params)), outcome, backend)
+    return all(each.policy for each in verdict.discrepancies)
+
+
+@pytest.mark.parametrize(
+    "op, operands, params, right, wrong",
+    [
+        ("topk", [TIED], {"k": 2}, [(TOP, [0, 2]), (TOP, [2, 0])], [(TOP, [0, 0]), (TOP, [0, 6])]),
+        ("topk", [TIED], {"k": 3, "sorted": False}, [(f4([2, 3, 3]), [3, 2, 0])], [(f4([1, 3, 3]), [1, 2, 0])]),
+        ("kthvalue", [TIED], {"k": 3}, [(f4(3), 0), (f4(3), 2)], [(f4(3), 3), (f4(3), -2)]),
+        ("mode", [i1([1, 2, 2, 1, 5])], {}, [(i1(1), 0), (i1(2), 2)], [(i1(5), 4), (i1(1), 1)]),
+        ("partition", [i1([4, 1, 3, 2])], {"kth": 1}, [i1([1, 2, 4, 3])], [i1([3, 2, 4, 1]), i1([1, 2, 4, 4])]),
+        ("argpartition", [TIED], {"kth": -2}, [[3, 1, 2, 0]], [[3, 1, 2, 2], [0, 1, 2, 3]]),
+        ("cummax", [f4([1, nan, 5])], {}, [f4([1, nan, nan])], [f4([1, nan, 5])]),
+        ("quantile", [i1([-128, 127])], {}, [f8(-0.5)], [f8(127.5)]),
+        ("quantile", [f4([1, 2, inf])], {}, [f4(2)], [f4(nan)]),
+        ("quantile", [f4([1, 2])], {"method": "nearest"}, [f4(1), f4(2)], [f4(3)]),
+        ("quantile", [np.arange(11.0)], {"q": 0.3, "method": "lower"}, [2.0, 3.0], [4.0]),
+        ("quantile", [np.arange(9.0)], {"q": 0.25, "method": "lower"}, [2.0], [1.0]),
+        ("interp", [f4([-1, 350]), f4([0, 180]), f4([0, 180])], {"period": 360}, [f4([1, 10])], [f4([0, 180])]),
+        ("trapezoid", [i1([100, 100])], {}, [100.0], [-28.0]),
+        ("trapezoid", [f2([6e4, 6e4])], {}, [f2(6e4), f2(inf)], []),
+        ("trapezoid", [f4([1e4, -1e4, 1e4, -1e4])], {"dx": 0.1}, [f4(0), f4(1e-4)], [f4(1)]),
+        ("logcumsumexp", [f4([-inf, -inf, 1000])], {}, [f4([-inf, -inf, 1000])], [f4([-inf, nan, 1000])]),
+        ("unique_counts", [TIED], {}, [(f4([3, 1, 2]), [2, 1, 1])], [(f4([3, 1, 2]), [1, 1, 2])]),
+        ("unique_inverse", [TIED], {}, [(f4([3, 1, 2]), [0, 1, 0, 2])], [(f4([3, 1, 2]), [2, 0, 2, 1])]),
+        ("isin", [f4([nan, -0.0]), f4([nan, 0])], {}, [[False, True]], [[True, True], [False, False]]),
+        ("isclose", [i1([127]), i1([-128])], {"atol": 2}, [[False]], [[True]]),
+        ("histogram", [f4([0, 1, 4, 5, nan])], COUNTED, [[1, 1, 0, 1], f4([1, 1, 0, 1])], [[2, 0, 0, 1], [1, 1, 0, 0]]),
+        ("histc", [f4([-1e-30])], {"bins": 2, "range": (-3, 3)}, [f4([1, 0]), f4([0, 1])], []),
+        ("digitize", [f4([2]), f4([3, 2, 1])], {}, [[1]], [[2]]),
+        ("arange", [2**62, 2**62 + 2, 1], {"dtype": "int64"}, [[2**62, 2**62 + 1]], [[2**62] * 2, [2**62]]),
+        ("linspace", [-1, 5], {"num": 5, "dtype": "int32"}, [np.int32([-1, 0, 2, 3, 5])], [np.int32([-1, 1, 2, 4, 5])]),
+        ("linspace", [0.1, 0.7], {"num": 2}, [f4([0.1, 0.7])], [f4([0.1, 0.70000005])]),
+    ],
+)  # fmt: skip
+def test_every_right_answer_passes_and_no_wrong_one(op, operands, params, right, wrong):
+    assert [passes(op, operands, params, got) for got in right + wrong] == [True] * len(right) + [False] * len(wrong)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_of_quantile_is_decided_and_is_numpys(method):
+    x, q = f8([8, 1, 32, 4, 2, 16, 64, 128]), (0.0, 0.0625, 0.1875, 0.25, 0.3, 0.45, 0.75, 1.0)
+    (expected,) = evaluate(build_case("quantile", [x], {"q": q, "method": method}), Reading("float64"))
+    np.testing.assert_allclose(expected.mid[0].astype(float), np.quantile(x, q, method=method), rtol=1e-12)
+    assert expected.rad.max() < 1e-12
+
+
+def test_only_a_library_that_flushes_may_count_a_subnormal_as_zero():
+    call = "unique_values", [f4([0, 1e-40, 1])], {}
+    assert passes(*call, f4([0, 1]), "jax") and not passes(*call, f4([0, 1]), "torch")
+    assert not passes(*call, f4([1]), "jax")
+
+
+@pytest.mark.parametrize(
+    "op, operands, params",
+    [
+        ("topk", [TIED], {"k": 5}),
+        ("kthvalue", [TIED], {"k": 0}),
+        ("partition", [TIED], {"kth": -5}),
+        ("bincount", [i1([-1])], {}),
+        ("bincount", [np.int64([2**40])], {}),
+        ("arange", [0, 5, 0], {}),
+        ("arange", [0, 2**40, 1], {}),
+        ("geomspace", [-1.0, 1.0], {}),
+    ],
+)
+def test_a_call_that_shrinking_could_make_is_refused(op, operands, params):
+    with pytest.raises(InvalidCall):
+        evaluate(assemble(op, operands, params, None, BUILT_IN), Reading("float32"))
+
+
+PLANTED = """
+import difffuzz, numpy as np
+def topk(x, k, axis, largest):  # A tie gives its first index each time.
+    x = np.moveaxis(x, axis, -1)
+    values = (np.sort(x)[..., ::-1] if largest else np.sort(x))[..., :k]
+    first = np.array([[np.argmax((lane == v) | (lane != lane) & (v != v)) for v in row] for lane, row in
+                      zip(x.reshape(-1, x.shape[-1]), values.reshape(x.size // x.shape[-1], k))], int)
+    return np.moveaxis(values, -1, axis), np.moveaxis(first.reshape(values.shape), -1, axis)
+def digitize(x, edges, right):  # Falling edges are closed on the wrong side.
+    return np.digitize(x, edges, right != (len(edges) > 1 and edges[0] > edges[-1]))
+def linspace(start, stop, num, endpoint, dtype):  # The last element is stepped to.
+    return (start + np.arange(num, dtype=dtype) * ((stop - start) / max(num - endpoint, 1))).astype(dtype)
+calls = {"topk": "topk({0}, {k}, {axis}, {largest})", "digitize": "digitize", "linspace": "linspace"}
+adapter = difffuzz.Adapter(name="planted", version="1", load="{data}", calls=calls)
+"""
+
+
+def test_a_campaign_finds_and_shrinks_a_fault_in_each_family(cli, tmp_path):
+    (tmp_path / "planted.py").write_text(PLANTED)
+    ops = "topk,digitize,linspace"
+    _, report = cli.report(
+        "run", "-b", "planted.py", "--op", ops, "--dtype", "f32", "--seed", 1, "--max-cases", 150, "-j1"
+    )
+    found = {each["op"]: each for each in report["findings"] if each["kind"] in ("value", "precision")}
+    assert set(found) == set(ops.split(","))
+    script = cli("show", found["linspace"]["id"], "--script", "-b", "planted.py").stdout
+    assert "AssertionError" in cli.python(script).stderr
+    assert int(re.search(r"num=(\d+)", script)[1]) <= 50
+
+
+def test_every_operator_of_the_standard_is_judged_through_it(backend):
+    pytest.importorskip("array_api_strict")
+    strict = backend("array-api:array_api_strict")
+
+    def is_judged(op):
+        cases = small_cases(op, op.dtypes[:6], Reach(views=False), 40)
+        return any(examine(strict, References(case))[0].verdict.values for case in cases)
+
+    ops = [BUILT_IN[name] for name in strict.traits.ops if not BUILT_IN[name].elementwise]
+    assert {"eigh", "unique_all", "arange", "argwhere"} <= {op.name for op in ops}
+    assert [op for op in ops if not is_judged(op)] == []
