@@ -18,7 +18,7 @@ from difffuzz.exact.ball import Arithmetic, Ball
 from difffuzz.operators.elementwise.parts import PI, number
 from difffuzz.operators.validate import require
 
-MOST_CREATED = 2**21  # Elements.
+MOST_CREATED = 2**20  # Elements.
 LINE_ROUNDINGS = 5  # Of the ends, their distance, the step, its multiple and the sum.
 
 

@@ -145,6 +145,10 @@ def smaller_counts(case: Case) -> Iterator[Case | None]:
     for name, value in call.params.items():
         for smaller in _counts_below(value) if type(value) is int and value != call.operator.params[name] else ():
             yield _refit(with_call(case, params={**call.params, name: smaller}))
+    if case.op == "arange":
+        start, stop = (case.read(view).item() for view in case.inputs[:2])
+        nearer = (stop - type(stop)((stop - start) / parts) for parts in (1.001, 1.1, 2, 4, 8))
+        yield from (_refit(with_values(case, case.inputs[1], np.array(each))) for each in nearer if each != stop)
     for view in case.inputs if call.operator.creates else ():
         for smaller in _counts_below(int(case.read(view)[0])) if case.dtype_of(view) == "int64" else ():
             yield _refit(with_values(case, view, np.array(smaller)))
@@ -154,8 +158,13 @@ def _counts_below(count: int) -> list[int]:
     return [1, 2, 3, *(count - (count >> shift) for shift in range(1, 4) if count >> shift)] if count > 4 else []
 
 
-def is_valid(case: Case) -> bool:
-    return _refit(case) is case
+def is_no_larger(candidate: Case, case: Case) -> bool:
+    """Where values set the result's shape, a plainer one might ask for all the memory, or not fit `out`."""
+    if not candidate.call.operator.ragged:
+        return True
+    if _refit(candidate) is not candidate:
+        return False
+    return not case.call.operator.creates or math.prod(result_of(candidate)[0]) <= math.prod(result_of(case)[0])
 
 
 def parts_of_chain(case: Case) -> Iterator[Case]:

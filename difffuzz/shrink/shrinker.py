@@ -49,6 +49,8 @@ class Shrinker:
         if not self._may_probe(candidate.calls is self.case.calls):
             return False
         self._tried.add(key)
+        if not cuts.is_no_larger(candidate, self.case):
+            return False
         found = self._probe(candidate)
         if loosely and (self._whole_programs or len(self.case.calls) == 1):
             # A zero's sign is too slight to stand for a failure, unless nothing but that can have led to it.

@@ -147,8 +147,6 @@ class Investigator:
             backend.refresh()
         patience = QUICK_PATIENCE if like.kind == "hang" else None
         try:
-            if case.call.operator.ragged and not cuts.is_valid(case):  # Its values might ask for all the memory.
-                return []
             if tries > 1:
                 return self._watch(backend, case, like, tries).examined.verdict.discrepancies
             return self.lab.examine(backend, case, patience=patience).verdict.discrepancies
