@@ -162,7 +162,8 @@ def is_no_larger(candidate: Case, case: Case) -> bool:
     """Where values set the result's shape, a plainer one might ask for all the memory, or not fit `out`."""
     if not candidate.call.operator.ragged:
         return True
-    if _refit(candidate) is not candidate:
+    fitted = _refit(candidate)
+    if fitted is None or (candidate.call.out and fitted is not candidate):
         return False
     return not case.call.operator.creates or math.prod(result_of(candidate)[0]) <= math.prod(result_of(case)[0])
 

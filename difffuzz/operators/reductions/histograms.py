@@ -44,7 +44,7 @@ def _summed_into(bins: Array, count: int, weights: Ball | None, math: Arithmetic
     if weights is None:
         return math.exactly(np.bincount(bins, minlength=count + 2)[1:-1])
     require(weights.math.floating, "the weights must be floats")
-    return move(arrays._scatter(arrays.reshape(weights, (-1,)), bins, count + 2), lambda a: a[1:-1])
+    return move(arrays.scattered(arrays.reshape(weights, (-1,)), bins, count + 2), lambda a: a[1:-1])
 
 
 def _bins_in_reach(x: Ball, edges: Ball) -> tuple[Array, Array]:
