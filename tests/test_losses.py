@@ -77,6 +77,7 @@ def test_honest_answers_that_differ_from_the_plainest():
     assert accepts(sure, 0) and not accepts(sure, 0.002)
     beside_infinity = call("grid_sample2d", ball([[[[1, np.inf]]]]), ball([[[[-1.3, -1.3]]]]), padding_mode="border")
     assert accepts(beside_infinity, np.nan)
+    assert accepts(call("pdist", ball([[np.nan, 1], [0, 0]]), p=0.0), np.nan)
     x = variable(ball([1, 2]))
     (gradient,) = pull_back(call("resize_image", x, shape=(2,)), ball([3, 4]), [x])
     assert accepts(gradient, [3, 4])

@@ -28,7 +28,9 @@ def root(powers: Ball, p: float) -> Ball:
 
 def _norm(x: Ball, p: Order, axis: Axes) -> Ball:
     """By the formula that defines these operators, whose powers are not scaled. The axis is kept."""
-    if isinstance(p, str) or p in (0, 1):
+    if p == 0:  # Whether a NaN counts as not zero, or spreads, is open.
+        return vector_norm(x, axis, True, p).undecided(np.isnan(x.mid).any(axis, keepdims=True))
+    if isinstance(p, str) or p == 1:
         return vector_norm(x, axis, True, p)
     size = f.absolute(x)
     norm = root(total(size * size if p == 2 else f.power(size, x.lift(p)), axis, True), p)
