@@ -114,6 +114,17 @@ def test_an_invalid_call_is_refused(name, shapes, params):
         build_case(name, [np.ones(shape, "float32") for shape in shapes], params)
 
 
+def test_a_known_bug_in_a_shortcut_covers_no_call_that_cannot_take_it(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(LIKE_TORCH)
+    _, report = cli.report("check", "interpolate_linear", "f32:[[[1,2,4]]]", "scale_factor=0.75", "-b", "mine.py")
+    assert [each["status"] for each in report["findings"]] == ["open"]
+
+
+LIKE_TORCH = """
+import difffuzz
+calls = {"interpolate_linear": "{0}[..., : int({0}.shape[-1] * {scale_factor})]"}
+adapter = difffuzz.Adapter(name="torch", version="1", load="{data}", calls=calls)
+"""
 KERNELS = """
 import numpy as np, difffuzz
 

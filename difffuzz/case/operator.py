@@ -56,6 +56,8 @@ class Operator:
     # Maps any right answer to the reference's, given the operands and parameters.
     untie: Callable[..., Array] | None = None
     float8: bool = False  # It takes those dtypes too, though never as a partner of another.
+    # From the first operand's shape and the parameters, the shortcuts that a kernel may take for the call.
+    shortcuts: Callable[..., set[str]] | None = None
     pair: Pair | None = None  # Its reference is then the user's, and only a worker can run that.
 
     def __repr__(self) -> str:

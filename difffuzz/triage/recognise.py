@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from difffuzz.backends.client import Backend
+from difffuzz.case.batching import unbatched
 from difffuzz.case.dtypes import CLASSES, FORMATS, HALVES, NARROW, SIGNED, limits
-from difffuzz.case.model import Case
+from difffuzz.case.model import Case, View
 from difffuzz.case.text import as_number
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify, policy_id
@@ -120,7 +121,15 @@ def _modes(case: Case) -> list[object]:
     return [case.call.params.get(name) for name in ("mode", "reduce")]
 
 
+def _shortcuts(case: Case) -> set[str]:
+    call = (unbatched(case)[0] if "vmap" in case.nest else case).call
+    first, shortcuts = call.args[0], call.operator.shortcuts
+    return shortcuts(first.shape, **call.params) if shortcuts and isinstance(first, View) else set()
+
+
 def _has_what_it_needs(entry: Entry, known: Case, trial: Trial) -> bool:
+    if not _shortcuts(known) <= _shortcuts(trial.case):
+        return False
     if not _landmarks(known, entry.discrepancy) <= _landmarks(trial.case, trial.failure):
         return False
     plainly_wrong = entry.discrepancy.trigger == "ordinary" and entry.kind != "precision"

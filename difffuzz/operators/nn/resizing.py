@@ -43,19 +43,28 @@ class Axis(NamedTuple):
         return kind(1 / np.longdouble(self.factor)) if self.factor else kind(self.size) / kind(self.length)
 
 
-def _axes(x: Ball, size: Any, scale_factor: Any, recompute_scale_factor: bool) -> list[Axis]:
+def _axes(shape: Shape, size: Any, scale_factor: Any, recompute_scale_factor: bool) -> list[Axis]:
     """A size wins over the default factor."""
-    sizes = x.shape[2:]
-    if not 1 <= len(sizes) <= 3 or 0 in x.shape[1:]:
+    sizes = shape[2:]
+    if not 1 <= len(sizes) <= 3 or 0 in shape[1:]:
         raise ValueError("the input must have a batch, channels and up to three spatial axes, and no empty image")
     given = scale_factor if size is None else size
     each = given if isinstance(given, tuple) else (given,) * len(sizes)
     if len(each) != len(sizes):
         raise ValueError(f"{given} is not one number for each spatial axis")
     lengths = per_axis(each if size is not None else tuple(int(n * by) for n, by in zip(sizes, each)), len(sizes))
-    require_room(math.prod(x.shape[:2]) * math.prod(map(max, sizes, lengths)))
+    require_room(math.prod(shape[:2]) * math.prod(map(max, sizes, lengths)))
     factors = each if size is None and not recompute_scale_factor else (None,) * len(sizes)
     return [Axis(2 + i, *fields) for i, fields in enumerate(zip(sizes, lengths, factors))]
+
+
+def _shortcuts(shape: Shape, size: Any, scale_factor: Any, recompute_scale_factor: bool, **_: bool) -> set[str]:
+    axes = _axes(shape, size, scale_factor, recompute_scale_factor)
+    found = {
+        "kept or doubled": any(a.length in (a.size, 2 * a.size) and a.factor not in (None, 1, 2) for a in axes),
+        "one column": axes[-1].length == 1,
+    }
+    return {name for name in found if found[name]}
 
 
 def _nearest_along(x: Ball, axis: Axis, shift: float) -> Ball:
@@ -72,11 +81,11 @@ def _nearest_along(x: Ball, axis: Axis, shift: float) -> Ball:
 
 
 def nearest(shift: float, x: Ball, **lengths: Any) -> Ball:
-    return functools.reduce(functools.partial(_nearest_along, shift=shift), _axes(x, **lengths), x)
+    return functools.reduce(functools.partial(_nearest_along, shift=shift), _axes(x.shape, **lengths), x)
 
 
 def area(x: Ball, **lengths: Any) -> Ball:
-    return adaptive_avg_pool(x.ndim - 2, x, tuple(axis.length for axis in _axes(x, **lengths)))
+    return adaptive_avg_pool(x.ndim - 2, x, tuple(axis.length for axis in _axes(x.shape, **lengths)))
 
 
 def _weights(
@@ -119,7 +128,9 @@ def _passes(
     kernel = smooth if blur else plain
     if x.ndim != rank + 2 or not kernel:
         raise ValueError(f"the mode {mode} needs {rank} spatial axes")
-    return [(axis, *_weights(x.math, axis, kernel, align_corners, blur, not blur)) for axis in _axes(x, **lengths)]
+    return [
+        (axis, *_weights(x.math, axis, kernel, align_corners, blur, not blur)) for axis in _axes(x.shape, **lengths)
+    ]
 
 
 def interpolate(mode: str, x: Ball, **params: Any) -> Ball:
@@ -183,7 +194,7 @@ def _mode(name: str, reference: Callable[..., Ball], dtypes: tuple[str, ...], *f
     params = {**LENGTHS, **dict.fromkeys(flags, False)}
     return Operator(
         f"interpolate_{name}", "resizing", "interpolate", reference, dtypes, params=params, derivatives=2, weight=3,
-        **fields,
+        shortcuts=_shortcuts, **fields,
     )  # fmt: skip
 
 
