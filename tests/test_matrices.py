@@ -106,6 +106,12 @@ def test_a_rank_is_judged_only_where_the_cutoff_is_clear_of_every_singular_value
     assert [decided(call("matrix_rank", a, rtol=rtol)) for rtol in (0.01, 0.005, None)] == [True, False, False]
 
 
+def test_a_covariance_may_be_lost_where_the_reciprocal_of_its_weight_overflows():
+    x = ball([[1, 2], [4, 8]])
+    assert accepts(call("cov", x, None, ball([1, 3]), correction=0), [[0.1875, 0.75], [0.75, 3]])
+    assert not decided(call("cov", x, None, ball([1e-39, 1e-39]), correction=0))
+
+
 FAULTY = """
 import numpy as np
 from difffuzz import Adapter

@@ -24,8 +24,8 @@ def _covariance(x: Ball, counts: Ball | None, weights: Ball | None, correction: 
     centred = rows - arrays.total(rows * shares, 1, keepdims=True) / total
     freedom = total - (correction if weights is None else correction * arrays.total(shares * weights) / total)
     result = arrays.matmul(centred, matrices.starred(centred * shares)) / freedom
-    unfit = any(np.any(each.mid != np.abs(each.mid)) for each in given) or not freedom.mid.real > freedom.spread
-    # A kernel may multiply by the reciprocal.
+    least = freedom.spread + x.math.accumulator.normal  # A kernel may multiply by the reciprocal.
+    unfit = any(np.any(each.mid != np.abs(each.mid)) for each in given) or not freedom.mid.real > least
     return result.widened(2 * x.math.unit * np.abs(result.mid)).undecided(unfit | ~np.isfinite(result.mid))
 
 
