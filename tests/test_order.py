@@ -42,6 +42,8 @@ def passes(op, operands, params, got, backend="mine"):
         ("quantile", [np.arange(11.0)], {"q": 0.3, "method": "lower"}, [2.0, 3.0], [4.0]),
         ("quantile", [np.arange(9.0)], {"q": 0.25, "method": "lower"}, [2.0], [1.0]),
         ("interp", [f4([-1, 350]), f4([0, 180]), f4([0, 180])], {"period": 360}, [f4([1, 10])], [f4([0, 180])]),
+        ("quantile", [f4([3e38])], {"method": "midpoint"}, [f4(3e38), f4(inf)], []),
+        ("interp", [f4([nan]), f4([1, 1]), f4([2, 2])], {}, [f4([nan]), f4([2])], []),
         ("trapezoid", [i1([100, 100])], {}, [100.0], [-28.0]),
         ("trapezoid", [f2([6e4, 6e4])], {}, [f2(6e4), f2(inf)], []),
         ("trapezoid", [f4([1e4, -1e4, 1e4, -1e4])], {"dx": 0.1}, [f4(0), f4(1e-4)], [f4(1)]),

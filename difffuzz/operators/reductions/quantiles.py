@@ -89,6 +89,8 @@ def _quantile(whole: int, skips_nan: bool) -> Callable[..., Ball]:
         lanes = lanes if x.parents is None else kinked(lanes, tied(lanes.mid, -1))
         places = _places(shares.reshape(-1, 1, 1), present, method, x.math.accumulator.unit)
         result = _between_places(move(lanes, lambda a: np.take_along_axis(a, order, -1)), *places)
+        if method == "midpoint":  # An element may be added to itself.
+            result = result.undecided(np.isfinite(result.mid) & (2 * np.abs(result.mid) > x.math.accumulator.largest))
         result = arrays.where(present < (1 if skips_nan else length), x.lift(np.asarray(np.nan)), result)
         kept = [1 if each in axes else size for each, size in enumerate(x.shape) if keepdims or each not in axes]
         return arrays.reshape(result, (*shares.shape, *kept))

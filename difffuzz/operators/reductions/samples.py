@@ -70,7 +70,7 @@ def interp(x: Ball, knots: Ball, heights: Ball, left: float | None, right: float
         near = [(np.abs(x.mid - end.mid) <= x.spread + end.spread) & (x.spread + end.spread > 0) for end in (x0, x1)]
         unsure = close[lower] | close[upper] | near[0] | near[1]
     result = line.undecided(unsure | ~np.isfinite(line.mid)) if last else y0.undecided(np.isnan(x.mid))
-    result = replace(result, rad=np.where(np.isnan(x.mid) & bool(last) & np.isfinite(y1.mid), 0, result.rad))
+    result = replace(result, rad=np.where(np.isnan(x.mid) & (run.mid > 0), 0, result.rad))
     if not period:
         for outside, given, end in (x.mid < knots.mid[0], left, 0), (x.mid > knots.mid[-1], right, last):
             beyond = _taken(heights, np.asarray(end)) if given is None else x.lift(given)
