@@ -81,6 +81,10 @@ def test_honest_answers_that_differ_from_the_plainest():
     x = variable(ball([1, 2]))
     (gradient,) = pull_back(call("resize_image", x, shape=(2,)), ball([3, 4]), [x])
     assert accepts(gradient, [3, 4])
+    scores = variable(ball(np.ones((5, 17))))
+    loss = call("multilabel_margin_loss", scores, ball(np.ones((5, 17)), "int64"))
+    (gradient,) = pull_back(loss, loss.lift(1), [scores])
+    assert accepts(gradient, np.where(np.arange(17) == 1, -3.200011, 0.2))  # 272 terms, added one by one.
 
 
 def test_a_byte_image_may_be_rounded_after_each_pass_and_no_more():

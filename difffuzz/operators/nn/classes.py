@@ -113,6 +113,7 @@ def multilabel_margin_loss(x: Ball, target: Ball, *, reduction: str) -> Ball:
     listed, labels = listed[..., :most, None], np.where(listed, labels, 0)[..., :most, None]
     counted = listed & ~np.any(listed & (labels == np.arange(classes)), -2, keepdims=True)
     scores = reshape(x, (*x.shape[:-1], 1, classes))
+    labels = np.broadcast_to(labels, counted.shape)  # All that a repeated label's gradient gathers is then one sum.
     gaps = _shortfall(1, move(scores, lambda a: np.take_along_axis(a, labels, -1)), scores)
     return undefined_with(reduced(averaged(total(instead(~counted, 0, gaps), (-2, -1)), classes), reduction), outside)
 
