@@ -39,9 +39,14 @@ def regular_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def determinant_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    def oriented(rng: m.Rng, a: Array, dtype: str) -> Array:
+        """A negative determinant has no logarithm."""
+        flipped = (np.linalg.slogdet(a)[0].real < 0) & (op.name == "logdet" and rng.integers(6) > 0)
+        return np.where(flipped[..., None, None] & (np.arange(a.shape[-1]) == 0), -a, a)
+
     shape = m.matrix_shape(pick)
     scale = m.scaled(1 / max(shape[-1], 1) if op.name == "det" else 1)
-    return Step(op, (m.slot(pick, shape, dtype, m.regular, m.seldom(m.deficient), scale),))
+    return Step(op, (m.slot(pick, shape, dtype, m.regular, oriented, m.seldom(m.deficient), scale),))
 
 
 def linear_system(pick: Pick, op: Operator, dtype: str) -> Step:
