@@ -69,7 +69,7 @@ def take_along_axis(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, axis = _with_axis(pick)
     mode = pick((*("raise",) * 22, "clip", "fill"))
     params = {"axis": axis, "mode": mode, "fill": _fill(pick, dtype, mode)}
-    if one_in(pick, 10):
+    if one_in(pick, 16):
         index = _index(pick, (indices.count(pick, math.prod(shape), 1),), math.prod(shape), mode)
         return Step(op, (Slot(shape, dtype), index), {**params, "axis": None})
     index = _index(pick, _with_ones(pick, shape, axis, _count(pick, shape, axis)), shape[axis], mode)
@@ -173,7 +173,8 @@ def masked_fill(pick: Pick, op: Operator, dtype: str) -> Step:
 def masked_select(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick)
     own = shapes.broadcastable(pick, shape) if one_in(pick, 6) else shape
-    return Step(op, (Slot(own, dtype), _mask(pick, shape)))
+    mask = _mask(pick, shape) if one_in(pick, 2) else Slot(shape, "bool")  # A small one often selects nothing.
+    return Step(op, (Slot(own, dtype), mask))
 
 
 def getitem_mask(pick: Pick, op: Operator, dtype: str) -> Step:
