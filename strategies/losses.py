@@ -199,10 +199,16 @@ def paired_rows(pick: Pick, op: Operator, dtype: str) -> Step:
     return Step(op, (x, *(_partner(pick, x, triplet) for _ in range(1 + triplet))), params)
 
 
+def _turned(values: Array) -> Array:
+    """Vectors from one recipe are often parallel, and then 1 - cos is all rounding."""
+    return np.where(np.arange(values.shape[-1]) % 3 == 1, -values, values)
+
+
 def embeddings(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick, (2, 2, 2, 2, 1))
     x = Slot(shape[::-1] if shape[-1] == 1 else shape, dtype)  # A vector of one element has hardly a direction.
-    return Step(op, (x, Slot(x.shape, dtype), Slot(x.shape[:-1], dtype, domain=_signs)), _settings(pick, op))
+    other = Slot(x.shape, dtype, domain=None if one_in(pick, 4) else _turned)
+    return Step(op, (x, other, Slot(x.shape[:-1], dtype, domain=_signs)), _settings(pick, op))
 
 
 def all_rows(pick: Pick, op: Operator, dtype: str) -> Step:
