@@ -199,6 +199,11 @@ def paired_rows(pick: Pick, op: Operator, dtype: str) -> Step:
     return Step(op, (x, *(_partner(pick, x, triplet) for _ in range(1 + triplet))), params)
 
 
+def _small(values: Array) -> Array:
+    """So that a squared length fits float16."""
+    return _moderate(values) / 2
+
+
 def _turned(values: Array) -> Array:
     """Vectors from one recipe are often parallel, and then 1 - cos is all rounding."""
     return np.where(np.arange(values.shape[-1]) % 3 == 1, -values, values)
@@ -206,8 +211,9 @@ def _turned(values: Array) -> Array:
 
 def embeddings(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick, (2, 2, 2, 2, 1))
-    x = Slot(shape[::-1] if shape[-1] == 1 else shape, dtype)  # A vector of one element has hardly a direction.
-    other = Slot(x.shape, dtype, domain=None if one_in(pick, 4) else _turned)
+    shape = shape[::-1] if shape[-1] == 1 else shape  # A vector of one element has hardly a direction.
+    x = Slot(shape, dtype, domain=_small if dtype == "float16" and not one_in(pick, 4) else None)
+    other = Slot(x.shape, dtype, domain=x.domain if one_in(pick, 4) else lambda v: _turned((x.domain or np.asarray)(v)))
     return Step(op, (x, other, Slot(x.shape[:-1], dtype, domain=_signs)), _settings(pick, op))
 
 
