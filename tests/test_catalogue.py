@@ -11,8 +11,10 @@ from difffuzz.backends.client import Unavailable
 from difffuzz.case.dtypes import FORMATS, cast
 from difffuzz.findings.corpus import SHIPPED, open_corpus
 from difffuzz.findings.stored import restore, store, validate
-from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.catalogue import BUILT_IN, select
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate, result_of
+from difffuzz.operators.modes import FUNCTIONS, function_of
+from difffuzz.operators.operands import build_case
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.comparison import References
 from difffuzz.reports.finding import explain
@@ -97,3 +99,11 @@ def test_each_shipped_bug_has_a_link_or_says_that_none_was_found():
 def test_the_readme_shows_a_shipped_finding_as_it_is_printed():
     shown = (Path(__file__).parents[1] / "README.md").read_text().split("```text\n")[-1].split("```")[0]
     assert explain(open_corpus(SHIPPED).entries["max-float-ff6b3e"], ()).startswith(shown)
+
+
+def test_a_function_stands_for_its_modes():
+    assert {op for _, modes in FUNCTIONS.values() for op in modes.values()} <= BUILT_IN.keys()
+    assert select(["F.grid_sample"], BUILT_IN) == ["grid_sample2d", "grid_sample3d"]
+    x = np.ones((1, 2))
+    assert [build_case("pad", [x], params).op for params in ({}, {"mode": "Circular"})] == ["pad", "pad_wrap"]
+    assert function_of(build_case("cross_entropy", [x, x], {}).op) == "cross_entropy"

@@ -15,6 +15,7 @@ from difffuzz.findings.corpus import shipped
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.operators.formula import AT_HAND
+from difffuzz.operators.modes import function_of
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.policies.record import Policy
@@ -133,9 +134,13 @@ def _met(policy: Policy, backend: str) -> PolicyMet:
 
 
 def finding_of(entry: Entry, backend: str) -> Finding:
-    shared = ("id", "group", "status", "op", "dtype", "gradient", "kind", "cause", "severity", "elements", "transforms")
+    shared = ("id", "group", "status", "dtype", "gradient", "kind", "cause", "severity", "elements", "transforms")
     return Finding(
-        **{name: getattr(entry, name) for name in shared}, new=entry.status == "open", backend=backend, _entry=entry
+        **{name: getattr(entry, name) for name in shared},
+        op=entry.op if entry.case.pair else function_of(entry.op),
+        new=entry.status == "open",
+        backend=backend,
+        _entry=entry,
     )
 
 

@@ -11,6 +11,7 @@ from difffuzz.operators import creation, fft
 from difffuzz.operators.elementwise import elementary, gamma, special, standard
 from difffuzz.operators.indexing import gather, movement, padding, scatter, shape
 from difffuzz.operators.linalg import blas, covariance, factors, norms, polynomials, products, solvers
+from difffuzz.operators.modes import FUNCTIONS
 from difffuzz.operators.nn import (
     activations,
     attention,
@@ -74,6 +75,7 @@ def select(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
             groups.setdefault("unary" if op.arity == 1 else "binary", []).append(op.name)
     groups = {name: [op.name] for name, op in _names(catalogue).items()} | groups
     groups = {name: [op.name for m in modules for op in m.OPERATORS] for name, modules in FAMILIES.items()} | groups
+    groups |= {name: [*modes.values()] for name, (_, modes) in FUNCTIONS.items()}
     chosen: list[str] = []
     for pattern in patterns:
         if not set("*?[") & set(pattern):

@@ -19,6 +19,7 @@ from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import BUILT_IN, named
 from difffuzz.operators.evaluate import result_of
+from difffuzz.operators.modes import operator_for
 from difffuzz.operators.validate import validate_call, validate_transforms
 
 WORDS: dict[str, Any] = {"true": True, "false": False, "none": None, "nan": np.nan, "inf": np.inf, "infinity": np.inf}
@@ -122,7 +123,8 @@ def build_case(
 
 def assemble(name: str, operands: list[Any], params: dict[str, Any], out: Any, catalogue: Catalogue) -> Case:
     """In a chain such as `matmul+square+sum` the first call takes the operands, and each other the result before it."""
-    ops = [named(each, catalogue) for each in name.split("+")]
+    params = dict(params)
+    ops = [named(operator_for(each, operands, params), catalogue) for each in name.split("+")]
     buffers: list[Data] = []
     views: dict[int, View] = {}
     for operand in (*operands, out):
