@@ -87,7 +87,7 @@ def count_aims(op: Operator, dtype: str, gradient: int, views: bool) -> tuple[in
 def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[list[Aim]]]:
     """What tells most for its cost comes first."""
     if gradient == TRANSFORMED:
-        return [[stage] for stage in transform_aims(op, dtype, views)]
+        return [[stage] for stage in _transform_aims(op, "float32" if dtype in FLOATS else "int32", views)]
     traits, arrays, mixes = _survey(op)
     layouts = LAYOUTS * views
     forms = ("function", *WRITING_FORMS[: 4 if op.elementwise else 2] * (views and not gradient))
@@ -102,7 +102,7 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     whole = [name for name, default in op.params.items() if type(default) is int and not gradient]
     limits = [Aim("empty", trait=(name, limit)) for name in whole for limit in INTEGER_LIMITS]
     crossed = [_crossed(extra, layouts, forms) for extra in extras]
-    few = [each._replace(values="few") for each in extras]
+    few = [*map(_with_few_values, extras)]
     plain, huge = [[Aim()]], [Aim("huge")]
     model = [Aim("model")] * (not op.elementwise and dtype in FLOATS)
     empty = [Aim("empty")]  # Next to free, unless it costs a compile.
@@ -134,7 +134,7 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
 
 
 @functools.cache
-def transform_aims(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
+def _transform_aims(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
     """In stages: each transform alone, with each trait and operand, nested, and then with the layouts and places."""
     traits, arrays, _ = _survey(op)
     lone = [each for each in nests(op, dtype, LONE) if arrays > 1 or each != ("vjp",)]
@@ -151,6 +151,11 @@ def transform_aims(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
         [Aim(each, nest=nest, values="few") for each in list(PLACES)[2:-2] for nest in own]
         + [Aim(trait=each, nest=nest) for each in traits for nest in nests(op, dtype)[:5]],
     ]
+
+
+@functools.cache
+def _with_few_values(aim: Aim) -> Aim:
+    return aim._replace(values="few")
 
 
 def _has_python_scalar(aim: Aim) -> bool:
@@ -200,6 +205,7 @@ def _crossed(extra: Aim, layouts: tuple[str, ...], forms: tuple[str, ...]) -> li
     return [extra._replace(place=place, layout=layout, form=form, values="few") for layout, place, form in turns]
 
 
+@functools.cache
 def _partners(op: Operator, dtype: str) -> list[str]:
     """One dtype of each other class, the other of its own, and for an integer that of the other sign."""
     own = [each for each in KNOWN if CLASSES[each] == CLASSES[dtype]]
