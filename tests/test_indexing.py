@@ -124,4 +124,4 @@ def test_a_campaign_finds_a_fault_in_each_family(cli, tmp_path):
     ops = ("take_wrap", "scatter_add", "tril", "pad_wrap")
     words = ("run", "-b", "mine.py", "--dtype", "int32", "--max-cases", 1500, "-j", 1, "--seed", 1)
     _, report = cli.report(*words, *(f"--op={op}" for op in ops))
-    assert {each["op"] for each in report["findings"]} == set(ops)
+    assert {each["operator"] for each in report["findings"]} == set(ops)

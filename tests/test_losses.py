@@ -169,5 +169,5 @@ adapter = difffuzz.kernels(
 def test_a_campaign_finds_a_subtle_fault_in_each_family(cli, tmp_path):
     (tmp_path / "mine.py").write_text(KERNELS)
     _, report = cli.report("run", "-b", "mine.py", "--dtype", "float32", "--seed", 1, "-j", 1, "--max-cases", 1500)
-    found = {each["op"] for each in report["findings"] if each["kind"] == "value"}
+    found = {each["operator"] for each in report["findings"] if each["kind"] == "value"}
     assert found == {"nll_loss", "dist", "interpolate_nearest_exact", "affine_grid"}

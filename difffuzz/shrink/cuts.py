@@ -218,8 +218,8 @@ def arithmetic_on_the_layouts(case: Case) -> Iterator[Case]:
                 yield repoint(Case(case.buffers, (Call(BUILT_IN[op], (operand, operand)),)), {})
 
 
-def control(case: Case) -> Case:
-    """The same call at its most harmless: small, packed, with default parameters, and on numbers from 1 to 2."""
+def control(case: Case, scale: float = 1) -> Case:
+    """The same call at its most harmless: small, packed, with default parameters, on `scale` times 1 to 2."""
     case = contiguous(as_function(replace(case, earlier=())))
     while plainer := next(default_parameters(case), None):
         case = plainer
@@ -230,6 +230,7 @@ def control(case: Case) -> Case:
     for number, view in enumerate(case.views):
         if case.dtype_of(view) in FORMATS or view not in special:
             values = (np.arange(view.size).reshape(view.shape) * 3 + number + 1) % 5 / 4 + 1
+            values = values * (scale if case.dtype_of(view) in FORMATS else 1)
             case = with_values(case, view, values + 0.5j * (not view.scalar))  # Only a complex dtype keeps that part.
     return case
 

@@ -1,5 +1,6 @@
 """The causes that a failure may have, each with the experiment that shows it."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,16 +14,18 @@ from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, cast
 from difffuzz.case.edit import as_function, contiguous, retyped, substitute
 from difffuzz.case.model import Case, Data, Form, Outcome, View
 from difffuzz.case.text import as_number
+from difffuzz.operators.evaluate import InvalidCall
 from difffuzz.oracle import models
 from difffuzz.oracle.classify import LARGEST_IMPRECISION
 from difffuzz.oracle.comparison import Comparison, Masks, References
-from difffuzz.oracle.discrepancy import POISONS, TWIN, WRONG_VALUE, Discrepancy, Trigger
+from difffuzz.oracle.discrepancy import POISONS, TWIN, WRONG_VALUE, Discrepancy, Trigger, Verdict
 from difffuzz.shrink.cuts import control, one_element
 from difffuzz.shrink.sameness import preserved
 from difffuzz.triage.examine import Lab
 
 WIDEST = {**dict.fromkeys((*NARROW, "float32"), "float64"), "complex64": "complex128"}
 SMALL_CHAIN = 1000  # Elements.
+HARMLESS_SCALES = (1, 0.25)  # The second is for probabilities.
 Model = Callable[[Comparison], Masks]
 
 
@@ -53,11 +56,13 @@ class Trial:
     @cached_property
     def failures_when_harmless(self) -> list[Discrepancy]:
         """The plainly wrong values that the call gives at its most harmless."""
-        harmless = control(self.case)
-        if len(harmless.calls) > 1 and harmless.elements > SMALL_CHAIN:  # A parameter has pinned its shapes.
-            return []
-        found = self.lab.examine(self.backend, harmless).verdict.discrepancies
-        news = (each for each in found if each.kind in WRONG_VALUE and not each.policy)
+        verdict = Verdict()
+        for harmless in (control(self.case, scale) for scale in HARMLESS_SCALES if not verdict.values):
+            if len(harmless.calls) > 1 and harmless.elements > SMALL_CHAIN:  # A parameter has pinned its shapes.
+                return []
+            with contextlib.suppress(InvalidCall):
+                verdict = self.lab.examine(self.backend, harmless).verdict
+        news = (each for each in verdict.discrepancies if each.kind in WRONG_VALUE and not each.policy)
         numbers = ((each, as_number(each.got), as_number(each.want)) for each in news)
         return [each for each, got, want in numbers if not abs(got - want) <= LARGEST_IMPRECISION * max(abs(want), 1)]
 
