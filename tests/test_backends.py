@@ -153,7 +153,7 @@ def test_another_interpreter_runs_without_difffuzz_and_shows_what_an_upgrade_fix
     site = next((tmp_path / "old").glob("lib/*/site-packages"))
     for part in Path(np.__file__).parents[1].glob("numpy*"):
         (site / part.name).symlink_to(part)
-    (site / "old.pth").write_text("import numpy; numpy.__version__ = '1.0'; numpy.negative = numpy.positive\n")
+    (site / "old.pth").write_text("import numpy; numpy.__version__ = '1.0.0'; numpy.negative = numpy.positive\n")
     words = ("-b", "numpy", "-b", "numpy@old", "--op", "negative", "--dtype", "int32", *SHORT, 20)
     done = cli("run", *words, "--json", "run.json")
     report = json.loads((tmp_path / "run.json").read_text())
@@ -162,7 +162,8 @@ def test_another_interpreter_runs_without_difffuzz_and_shows_what_an_upgrade_fix
         {each["id"] for each in report["findings"] if each["new"]},
         [],
     )
-    assert upgrade["fixed"] and done.returncode == 1 and f"Fixed between numpy 1.0 and {np.__version__}" in done.stdout
+    assert upgrade["fixed"] and done.returncode == 1
+    assert f"Fixed between numpy 1.0.0 and {np.__version__}" in done.stdout
     assert str(tmp_path) not in next((tmp_path / "corpus").iterdir()).read_text()
     assert [cli("replay", *more).returncode for more in ((), ("-b", "numpy@old/bin/python"))] == [0, 1]
     assert cli("run", *words, "--target", "numpy").returncode == 0

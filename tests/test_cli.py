@@ -15,7 +15,7 @@ from difffuzz.config.settings import seconds
 @pytest.mark.parametrize(
     "words, message",
     [
-        (("run", "--op", "ad"), "did you mean 'add'"),
+        (("run", "--op", "addd"), "did you mean 'add'"),
         (("run", "--op", "zz*"), "no operator matches"),
         (("run", "--dtype", "flaot32"), "did you mean 'float32'"),
         (("run", "-b", "troch"), "did you mean 'torch'"),

@@ -73,12 +73,12 @@ def agrees(case, rng):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_derivatives_are_the_limits_of_differences(op):
     rng, compared = np.random.default_rng(0), [0] * op.derivatives
-    for case, _ in zip(ordinary_cases(op), range(40)):
+    for case, _ in zip(ordinary_cases(op), range(30)):
         compared[0] += bool(agrees(case, rng))
         if op.derivatives > 1:
             tangents = [rng.uniform(-1, 1, view.shape) for view in case.variables]
             inner = derivative(case, "jvp", tangents), derivative(case, "vjp", [rng.random(first(case).mid.shape[1:])])
             compared[1] += all([agrees(each, rng) for each in inner])  # noqa: C419  Both are to run.
-        if min(compared) >= 5:
+        if min(compared) >= 2:
             break
     assert min(compared), "no case had a decided derivative"

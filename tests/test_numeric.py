@@ -138,9 +138,10 @@ def numpy_answer(name, operands, params):
     if name == "einsum":
         given, wanted = indices(params["equation"])
         return np.einsum(f"{','.join(given)}->{wanted}", *operands)
-    if name == "vector_norm":
-        order = {"inf": inf, "neg_inf": -inf}.get(params["ord"], params["ord"])
-        return np.linalg.vector_norm(*operands, **{**params, "ord": order})
+    if name in ("vector_norm", "matrix_norm", "cond"):
+        rest = dict(params)
+        order = {"inf": inf, "neg_inf": -inf}.get(rest.pop("ord"), params["ord"])
+        return getattr(np.linalg, name)(*operands, **rest, **{"p" if name == "cond" else "ord": order})
     return getattr(np.linalg if name == "trace" else np.fft if "fft" in name else np, name)(*operands, **params)
 
 

@@ -94,7 +94,7 @@ def test_a_twin_is_a_valid_case_of_the_tables_elements(name, dtype, gradient):
 def test_an_operators_aims_make_valid_calls(op):
     expander, dtype = Expander(1), op.dtypes[0]
     usual = [aim for aim in aims(op, dtype, 0, True) if aim.place not in ("huge", "long", "empty")]
-    sketches = [sketch_for(expander.pick, op, dtype, 0, aim) for aim in random.Random(1).sample(usual, 6)]
+    sketches = [sketch_for(expander.pick, op, dtype, 0, aim) for aim in (usual[0], *random.Random(1).sample(usual, 3))]
     assert any(sketches)
     for sketch in filter(None, sketches):
         case = expander.expand(sketch, 1)

@@ -7,7 +7,6 @@ from typing import Any
 
 import mpmath as mp
 import numpy as np
-import scipy.special
 
 from difffuzz.case.dtypes import ALL, FLOATS, FORMATS, NUMBERS, STORAGE, Array, cast, limits
 from difffuzz.case.model import Shape
@@ -16,6 +15,7 @@ from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Arithmetic, Ball
 from difffuzz.operators.elementwise.parts import PI, number
+from difffuzz.operators.elementwise.screens import scipy
 from difffuzz.operators.validate import require
 
 MOST_CREATED = 2**20  # Elements.
@@ -163,7 +163,7 @@ def _triangle(share: Ball) -> Ball:
 
 # I0 as a function of its operand's square, which is smooth where the window ends.
 _i0_of_root = f.Function(
-    lambda square: scipy.special.i0(np.sqrt(np.maximum(square, 0)).astype(np.float64)).astype(square.dtype),
+    lambda square: scipy("i0")(np.sqrt(np.maximum(square, 0))),
     lambda square: mp.besseli(0, mp.sqrt(max(square, 0))),
 )
 
