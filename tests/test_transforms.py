@@ -11,6 +11,8 @@ from difffuzz.errors import InputError
 from difffuzz.findings.corpus import decode
 from difffuzz.findings.stored import restore, store, validate
 from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.evaluate import Reading, evaluate
+from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.sketch import Sketch, Slot, Step
@@ -105,3 +107,10 @@ def test_format_4_opens_and_a_malformed_transform_is_refused(change, complaint):
             decode(json.dumps(stored))
     else:
         assert (stored["format"], decode(json.dumps(stored)).transforms) == (4, ("vmap",))
+
+
+@pytest.mark.parametrize("op", ["prod", "cumulative_prod"])
+def test_a_second_derivative_of_a_product_beside_a_zero_is_not_taken_for_zero(op):
+    case = build_case(op, [np.array([0.0, 2.0])], {}, transforms=["jvp", "jvp"])
+    (second,) = evaluate(case, Reading("float64"))
+    assert abs(second.mid.ravel()[-1] - 2) <= second.rad.ravel()[-1]

@@ -88,14 +88,21 @@ def linspace(start: Ball, stop: Ball, num: int, endpoint: bool, dtype: str) -> B
         return line.undefined_at(np.full(num, max(abs(first), abs(last)) > FORMATS[dtype].largest))
     require(first % 1 == last % 1 == 0, "the dtype cannot hold the ends")
     line, (low, high) = evenly(floats_for(arithmetic), first, last, num, endpoint), limits(dtype)
-    below, above = np.floor(line.mid - line.rad), line.mid + line.rad
-    sure = (below == np.trunc(above)) & (low <= min(first, last) and max(first, last) <= high)
-    return arithmetic.exactly(np.where(sure, below, 0).astype(dtype)).undecided(~sure)
+    return _as_integers(line, arithmetic, low <= min(first, last) and max(first, last) <= high)
+
+
+def _as_integers(floats: Ball, integers: Arithmetic, fit: Array) -> Ball:
+    below, above = np.floor(floats.mid - floats.spread), floats.mid + floats.spread
+    sure = (below == np.trunc(above)) & fit
+    return integers.exactly(np.where(sure, below, 0).astype(integers.dtype)).undecided(~sure)
 
 
 def logspace(start: Ball, stop: Ball, num: int, endpoint: bool, base: float, dtype: str) -> Ball:
     require(base > 0, "the base must be positive")
     arithmetic = _arithmetic(start, dtype)
+    if not arithmetic.floating:
+        powers = logspace(start, stop, num, endpoint, base, floats_for(arithmetic).dtype)
+        return _as_integers(powers, arithmetic, powers.mid < limits(dtype)[1])
     exponents = replace(linspace(start, stop, num, endpoint, dtype), owed=True)
     return f.power(arithmetic.constant(base), exponents).either_zero()
 
@@ -198,7 +205,7 @@ INDICES = ("int64", "int32")
 OPERATORS = [
     _creation("arange", "arange", arange, {}, dtypes=NUMBERS, weight=2),
     _creation("linspace", "linspace", linspace, SPACED, dtypes=NUMBERS, ragged=False, weight=2),
-    _creation("logspace", "logspace", logspace, {**SPACED, "base": 10.0}, ragged=False),
+    _creation("logspace", "logspace", logspace, {**SPACED, "base": 10.0}, dtypes=NUMBERS, ragged=False),
     _creation("geomspace", "geomspace", geomspace, SPACED, ragged=False),
     _creation("full", "full", full, {"shape": (1,)}, dtypes=ALL, ragged=False, unpromoted=()),
     _creation("eye", "diagonals", _mask(np.equal), {"k": 0}, dtypes=ALL),

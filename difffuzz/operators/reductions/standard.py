@@ -62,7 +62,8 @@ def _stepwise(x: Ball, g: Ball) -> Ball:
 def _past_zeros(gradient: Ball, x: Ball) -> Ball:
     """A product's gradient steps round the factors that are zero, so beside one it has no derivative of its own."""
     unknown = x.lift(np.zeros(x.shape)).undecided(np.ones(x.shape, bool))
-    return depending(gradient, x, lambda g: g * unknown) if np.any(x.mid == 0) else gradient
+    # The link is on a factor, where forward mode keeps it.
+    return gradient * depending(x.lift(1), x, lambda g: g * unknown) if np.any(x.mid == 0) else gradient
 
 
 def prod(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
