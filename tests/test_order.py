@@ -44,6 +44,8 @@ def passes(op, operands, params, got, backend="mine"):
         ("interp", [f4([-1, 350]), f4([0, 180]), f4([0, 180])], {"period": 360}, [f4([1, 10])], [f4([0, 180])]),
         ("quantile", [f4([3e38])], {"method": "midpoint"}, [f4(3e38), f4(inf)], []),
         ("interp", [f4([nan]), f4([1, 1]), f4([2, 2])], {}, [f4([nan]), f4([2])], []),
+        ("interp", [f2([inf]), f2([-8e-4, 0, 1]), f2([1, 1, 1])], {"period": 2.5}, [f2([nan]), f2([1])], []),
+        ("gradient", [f2([-inf, -3e4, 1])], {"spacing": 0.1, "edge_order": 2}, [f2([nan, inf, -inf])], []),
         ("trapezoid", [i1([100, 100])], {}, [100.0], [-28.0]),
         ("trapezoid", [f2([6e4, 6e4])], {}, [f2(6e4), f2(inf)], []),
         ("trapezoid", [f4([1e4, -1e4, 1e4, -1e4])], {"dx": 0.1}, [f4(0), f4(1e-4)], [f4(1)]),

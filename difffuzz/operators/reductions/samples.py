@@ -70,7 +70,7 @@ def interp(x: Ball, knots: Ball, heights: Ball, left: float | None, right: float
         near = [(np.abs(x.mid - end.mid) <= x.spread + end.spread) & (x.spread + end.spread > 0) for end in (x0, x1)]
         unsure = close[lower] | close[upper] | near[0] | near[1]
     result = line.undecided(unsure | ~np.isfinite(line.mid)) if last else y0.undecided(np.isnan(x.mid))
-    result = replace(result, rad=np.where(np.isnan(x.mid) & (run.mid > 0), 0, result.rad))
+    result = replace(result, rad=np.where(np.isnan(x.mid) & (run.mid > run.spread), 0, result.rad))
     if not period:
         for outside, given, end in (x.mid < knots.mid[0], left, 0), (x.mid > knots.mid[-1], right, last):
             beyond = _taken(heights, np.asarray(end)) if given is None else x.lift(given)
@@ -121,11 +121,11 @@ def gradient(y: Ball, spacing: float, axis: int, edge_order: int) -> Ball:
         if edge_order == 1:
             return _kept(b - a) * inward
         terms = [a * -3, b * 4, -c]  # Each may be scaled before they are added.
-        sizes = sum(np.abs(each.mid) for each in terms)
+        sizes = sum(np.where(np.isfinite(each.mid), np.abs(each.mid), 0) for each in terms)
         summed = (terms[0] + terms[1] + terms[2]).widened(
             4 * (y.math.unit * sizes + y.math.tiny * max(abs(spacing), 1))
         )
-        return summed.undecided(np.isfinite(sizes) & (sizes > largest * min(abs(spacing), 1))) * (inward / 2)
+        return summed.undecided(sizes > largest * min(abs(spacing), 1)) * (inward / 2)
 
     inner = _kept(_cut(y, along, 2, None) - _cut(y, along, None, -2)) * 0.5
     rises = arrays.concatenate([end(1), inner, end(-1)], along)
