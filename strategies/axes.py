@@ -216,10 +216,14 @@ def _partners(op: Operator, dtype: str) -> list[str]:
 
 def traits_of(step: Step) -> Iterator[Trait]:
     """What a drawn call has besides its place: each parameter's class of value, and how its operands relate."""
+    slots = [arg for arg in step.args if isinstance(arg, Slot)]
+    length = max(slots[0].shape[-1:], default=0)
     for name, value in step.params.items():
         if value != step.operator.params[name]:
             yield name, _class_of(value)
-    slots = [arg for arg in step.args if isinstance(arg, Slot)]
+        counts = [abs(each) for each in (value if isinstance(value, tuple) else [value]) if type(each) is int]
+        if length > 2 and max(counts, default=0) >= length and not name.startswith("ax"):
+            yield name, "twice past the axis" if max(counts) >= 2 * length else "past the axis"
     largest = max(math.prod(slot.shape) for slot in slots)
     pattern = tuple(
         slot.scalar or ("array" if math.prod(slot.shape) > 1 else "one" if slot.shape else "0-d") for slot in slots[:3]
