@@ -1,4 +1,7 @@
-"""The share of each operator's drawn cases in which some element is judged: python benchmarks/decided.py BACKEND [OP ...]"""
+"""The share of each operator's drawn cases in which some element is judged.
+
+    python benchmarks/decided.py BACKEND [OP ...]
+"""
 
 import random
 import sys

@@ -21,7 +21,7 @@ from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.triage.causes import Trial
 from difffuzz.triage.recognise import id_for, relative
 from tests.conftest import judge
-from tests.excuses import indexing, order
+from tests.excuses import order
 
 f2, f4, c8, inf, nan = np.float16, np.float32, np.complex64, np.inf, np.nan
 e4m3 = functools.partial(np.array, dtype=ml_dtypes.float8_e4m3fn)
@@ -30,7 +30,7 @@ CANCELLING = f2([[300, 300], [1, 2]]), f2([[300, -300], [1, 2]])
 SPIKE = f4([[[1e4, 1, 1]]]), f4([[[1]]])
 # For each policy a call, a result that it excuses, and one that it must not.
 EXAMPLES = {
-    **indexing.EXAMPLES, **order.EXAMPLES,
+    **order.EXAMPLES,
     "half-sum-stalls numpy": ("sum", [np.ones((4096, 2), f2)], {"axis": 0}, f2([2048] * 2), f2([-2048] * 2)),
     "integer-reciprocal numpy": ("reciprocal", [np.int8([1])], {}, np.int8([1]), np.int16([1])),
     "half-accumulator numpy": ("trace", [np.eye(3, dtype=f2) * f2([6e4, 6e4, -6e4])], {}, f2(inf), f2(5)),
