@@ -1,6 +1,6 @@
 """The share of each operator's drawn cases in which some element is judged.
 
-    python benchmarks/decided.py BACKEND [OP ...]
+python benchmarks/decided.py BACKEND [OP ...]
 """
 
 import random

@@ -135,7 +135,7 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
 
 @functools.cache
 def _transform_aims(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
-    """In stages: each transform alone, with each trait and operand, nested, and then with the layouts and places."""
+    """In stages: each transform alone, nested, with each trait, operand and layout, and then with the places."""
     traits, arrays, _ = _survey(op)
     lone = [each for each in nests(op, dtype, LONE) if arrays > 1 or each != ("vjp",)]
     own = [each for each in lone if each != ("vjp",)]  # These have formulas of their own.
@@ -143,10 +143,10 @@ def _transform_aims(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
     layouts = ("transposed", "channels-last", "expanded", "step 2", "offset") * views
     return [
         [Aim(nest=nest) for nest in own],
+        [Aim(nest=nest, values="all" if op.elementwise else "few") for nest in nests(op, dtype, NESTED)]
+        + [Aim("short", nest=nest) for nest in own],
         [Aim(trait=each, nest=nest, values="few") for each in traits for nest in own]
         + [Aim(nest=nest, varied=i, values="few") for nest, i in operands if arrays > 1]
-        + [Aim("short", nest=nest) for nest in own],
-        [Aim(nest=nest, values="all" if op.elementwise else "few") for nest in nests(op, dtype, NESTED)]
         + [Aim("tail", each, nest=nest, varied=i, values="few") for each in layouts for nest, i in operands],
         [Aim(each, nest=nest, values="few") for each in list(PLACES)[2:-2] for nest in own]
         + [Aim(trait=each, nest=nest) for each in traits for nest in nests(op, dtype)[:5]],

@@ -32,7 +32,7 @@ from difffuzz.triage.examine import REFUSAL, Examined, inconsistency
 from difffuzz.triage.suspect import Suspect
 
 REPORT_EVERY = 0.25
-CATCHING_UP = 3  # A lane gets so many times its share until it has tried every operator in every dtype.
+CATCHING_UP = 3  # A lane gets so many times its share until it has tried every operator.
 RESERVED_COMPILES = 30
 REMEMBERED = 32  # Batches, for a failure that needs earlier calls.
 UNMET = "aims for which the operator has no call that runs"

@@ -35,6 +35,7 @@ TURNS_AT_ONCE = 12  # Their sketches are drawn together, as each call of Hypothe
 DRAWN_AT_ONCE = 90  # Hypothesis refuses a much larger example.
 MOST_IN_A_MESSAGE = 24
 MOST_REFUSALS = 6
+FIRST_DTYPES = ("float32", "int32")
 SOON = 3  # A kernel with less delay than this keeps its table for its second turn.
 Twins = tuple[Table, dict[Backend, Plain]]
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
@@ -87,7 +88,7 @@ class Lane:
         self.tried: Tried = Counter()  # Not reported yet.
         for kernel in self.kernels:
             kernel.enter(self.ledger)
-        self._untried = [kernel for kernel in self.kernels if not (kernel.gradient or traits[0].wraps)]
+        self._untried = [k for k in self.kernels if k.dtype in FIRST_DTYPES and not (k.gradient or traits[0].wraps)]
         self._queue = Queue(self.kernels, pace.seconds, self._random)
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._tables: dict[Kernel, Twins] = {}  # From a first turn, for the second.
@@ -95,7 +96,7 @@ class Lane:
 
     @property
     def has_untried(self) -> bool:
-        """Whether an operator still waits for its first call in some dtype."""
+        """Whether an operator still waits for its first call in float32 or int32."""
         while self._untried and self._untried[-1].done:
             self._untried.pop()
         return bool(self._untried)

@@ -20,6 +20,7 @@ DELAYS = {**dict.fromkeys(KNOWN, 10), "complex64": 3, **dict.fromkeys(COMMON, 2)
 CONVERTED = 15  # A function that converts an integer first runs the float's kernel.
 CHEAP_COMPILE = 0.02  # Seconds.
 SECOND_TURN = 3  # After so many aims' time a quick kernel runs the rest of its first aims.
+EARLY_AIMS = 20  # Any other kernel gets so many, however slow its reference.
 LATER = 3  # So many times later: a kernel that has run its first aims, and again once it has run them all.
 
 
@@ -66,7 +67,7 @@ class Kernel:
         if traits.specializes and self.dtype not in ("float32", "int32"):
             dtype *= 2  # Generated kernels widen the half types, and leave complex numbers to the eager ones.
         if self.eager:  # Where references are slow, the dtypes that lead go further ahead.
-            return (dtype if self.quick or converted else min(dtype**2, CONVERTED)) * (1, 1.1, 5, 2)[self.gradient]
+            return (dtype if self.quick or converted else min(dtype**2, CONVERTED)) * (1, 1.1, 5, 1.5)[self.gradient]
         compiles = 1 if op.elementwise else 1.5 if op.arity else 3
         return dtype * (1, 2, 4, 5)[self.gradient] * compiles
 
@@ -114,6 +115,9 @@ class Queue:
             due = self._seconds * (1 + chance) * kernel.delay ** (0.5 if soon else 1)
         elif kernel.done < kernel.first and kernel.quick:  # These cost much alike, and a few aims are no measure.
             due = self._seconds * SECOND_TURN * (1 + chance) * kernel.delay
+        elif kernel.done < EARLY_AIMS and kernel.eager and not kernel.op.elementwise:
+            # Its first aim holds every class of value, and costs far more than those that follow.
+            due = self._seconds * (SECOND_TURN + kernel.done + chance) * kernel.delay
         else:
             # Past its first aims a derivative gives few values for its time.
             stages = (kernel.done >= kernel.first) * (2 if kernel.gradient else 1) + (kernel.done >= kernel.total)

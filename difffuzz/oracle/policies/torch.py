@@ -14,7 +14,7 @@ from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.policies.record import Policy
 
 EXTREMAL_VALUES = "https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#extremal-values"
-PRODUCTS = ("cross", "inner", "outer", "vecdot", "tensordot")
+PRODUCTS = ("cross", "inner", "kron", "outer", "vecdot", "tensordot")
 SOFTPLUS_THRESHOLD = 20
 
 
@@ -79,8 +79,8 @@ def _sum_of_powers_overflows(c: Comparison) -> Masks:
 def _a_product_overflows(c: Comparison) -> Masks:
     """Only the elements that such a product goes into. The reference shows which, given NaN in its factors' place."""
     case = c.case
-    if c.reading.dtype not in FORMATS or (case.op in ("outer", "vector_norm") and not case.gradient):
-        return models.nothing(c)  # The values of these two are judged as any other's.
+    if c.reading.dtype not in FORMATS or (case.op in ("kron", "outer", "vector_norm") and not case.gradient):
+        return models.nothing(c)  # The values of these are judged as any other's.
     fused = case.op in ("layer_norm", "batch_norm")  # Their products are never stored in a half type.
     room = (Arithmetic(c.reading.dtype).accumulator if fused else FORMATS[c.reading.dtype]).largest
     marked = case
