@@ -8,6 +8,8 @@ from difffuzz.errors import InputError
 from difffuzz.operators.evaluate import Reading, evaluate
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.shrink.shrinker import Shrinker
 from tests.conftest import judge
 
 f4, i1, i8, nan = np.float32, np.int8, np.int64, np.nan
@@ -125,3 +127,10 @@ def test_a_campaign_finds_a_fault_in_each_family(cli, tmp_path):
     words = ("run", "-b", "mine.py", "--dtype", "int32", "--max-cases", 1500, "-j", 1, "--seed", 1)
     _, report = cli.report(*words, *(f"--op={op}" for op in ops))
     assert {each["operator"] for each in report["findings"]} == set(ops)
+
+
+def test_a_crash_is_not_shrunk_into_an_invalid_call():
+    case, crash = build_case("gather", [i8([5, 6, 7, 8])[::2], i8([1])], {}), Discrepancy("crash")
+    shrinker = Shrinker(case, crash, lambda each: [crash] * each.strided, lambda _: True, False)
+    shrinker.finish()
+    assert shrinker.case.dtype_of(shrinker.case.inputs[1]) == "int64"

@@ -14,8 +14,9 @@ import numpy as np
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS, INTEGERS, NARROW, Array, bits, cast, limits
 from difffuzz.case.edit import as_function, contiguous, equal_rows, retyped, with_values
 from difffuzz.case.model import Case, View
+from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.classify import wildness
-from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepancy
 from difffuzz.shrink import cuts, transforms
 from difffuzz.shrink.sameness import preserved, preserves
 
@@ -56,7 +57,7 @@ class Shrinker:
             # A zero's sign is too slight to stand for a failure, unless nothing but that can have led to it.
             found = [each for each in found if each.trigger != "signed-zero" or preserves(self._goal, each)]
         failure = preserved(self._goal, candidate, found, loosely)
-        if not failure or self._breaks_the_call(candidate):
+        if not failure or _is_invalid(candidate, failure) or self._breaks_the_call(candidate):
             return False
         self.case, self.failure = candidate, failure
         self._goal = failure if loosely or failure.kind != "precision" else replace(failure, ulps=self._goal.ulps)
@@ -213,6 +214,16 @@ class Shrinker:
                 now = self.case.read(view)
                 plainer = _plainer(values[places][0], dtype)
                 self.first(with_values(self.case, view, np.where(places, each, now)) for each in plainer)
+
+
+def _is_invalid(case: Case, failure: Discrepancy) -> bool:
+    """A call that gave no result has not met the reference yet."""
+    try:
+        if failure.kind in (*FATAL, "error") and not case.pair:
+            result_of(case, thorough=True)
+    except InvalidCall:
+        return True
+    return False
 
 
 def _fewer_earlier_calls(case: Case) -> Iterator[Case]:
