@@ -4,12 +4,15 @@ BIN := .venv/bin
 GPUS := torch:cuda jax:gpu torch:cuda:compile jax:gpu:jit
 CPU_TORCH := https://download.pytorch.org/whl/cpu
 
-.PHONY: run test lint gpu
+.PHONY: run test test-all lint gpu
 
 run: .venv/ready  # Exit 1 only says that bugs were found.
 	$(BIN)/difffuzz run --budget 60s --corpus .fuzz/corpus || [ $$? -eq 1 ]
 
 test: .venv/ready
+	$(BIN)/pytest -q -n auto -m "not slow"
+
+test-all: .venv/ready
 	$(BIN)/pytest -q -n auto
 
 gpu: .venv/ready  # The first command fails where there is no GPU.

@@ -62,6 +62,7 @@ def chain(x):
 
 
 @pytest.mark.parametrize("name", ["torch:compile", "jax:jit"])
+@pytest.mark.slow
 def test_compiled_modes_take_several_programs_and_shapes_in_turn(backend, name):
     first = [chain(np.arange(6.0).reshape(2, 3)), build_case("exp", [np.ones(3, "float32")], {})]
     second = [chain(np.arange(20.0).reshape(4, 5)), build_case("exp", [np.ones((2, 9), "float32")], {})]
@@ -134,6 +135,7 @@ def test_the_onnx_runtime_example(cli):
     assert {row["op"] for row in report["coverage"] if row.get("values")} == {"add", "matmul", "max", "softmax"}
 
 
+@pytest.mark.slow
 def test_the_kernel_example_with_its_settings_and_its_own_operator(cli, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("corpus"))
     code, report = cli.report("run", "--dtype", "float32", "-b", "my_kernels.py", *SHORT, 150)

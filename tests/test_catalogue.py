@@ -49,6 +49,7 @@ def test_the_screen_accepts_what_arbitrary_precision_gives(op):
 
 
 @pytest.mark.parametrize("op", BUILT_IN.values(), ids=BUILT_IN)
+@pytest.mark.slow
 def test_every_backend_that_spells_an_operator_gets_it_judged(backend, op):
     for each in (backend(name) for name in ("numpy", "torch", "jax") if backend(name).traits.spells(op.name)):
         reasons = set()

@@ -35,6 +35,7 @@ def script_fails(cli, finding):
 
 
 @pytest.mark.parametrize("name", ["triton_softmax", "pallas_rms_norm", "fused_module", "port_to_jax"])
+@pytest.mark.slow
 def test_the_examples_pass(compare, name):
     code, report = compare(EXAMPLES / "pairs" / f"{name}.py", cases=20)
     assert (code, report["findings"]) == (0, []) and report["backends"][0]["cases"] >= 10
@@ -57,6 +58,7 @@ def test_the_examples_pass(compare, name):
         ("in_torch.py", "writes_past_the_end", "writes past the end"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_is_explained_and_its_script_fails(cli, compare, file, kernel, words):
     code, report = compare(file, "--kernel", kernel, cases=90 if "numpy" in file else 18)
     explained = [each for each in report["findings"] if words in " ".join(each["why"])]
@@ -83,6 +85,7 @@ def test_a_wrong_dtype_and_a_refused_example_are_findings(compare):
         ("changes_its_input", ["--overwrite", "weight", "--dtype", "fp64"]),
     ],
 )
+@pytest.mark.slow
 def test_a_limit_excuses_what_it_names(compare, kernel, limit):
     code, report = compare("in_numpy.py", "--kernel", kernel, *limit)
     assert (code, report["findings"]) == (0, []) and report["backends"][0]["cases"] > 100
@@ -124,6 +127,7 @@ def test_format_3_is_read_whole_and_still_replays(cli, compare, tmp_path):
     assert {each["id"] for each in replayed if each["result"] == "reproduces"} == ids == set(corpus.entries)
 
 
+@pytest.mark.slow
 def test_two_files_of_kernelbench_with_an_example_too_large_to_make(cli, compare, tmp_path):
     model = """import torch
 class {}(torch.nn.Module):

@@ -71,6 +71,7 @@ def agrees(case, rng):
 
 @pytest.mark.parametrize("op", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.slow
 def test_derivatives_are_the_limits_of_differences(op):
     rng, compared = np.random.default_rng(0), [0] * op.derivatives
     for case, _ in zip(ordinary_cases(op), range(30)):

@@ -43,6 +43,7 @@ def workflow(cli, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_three_nights(cli, workflow, tmp_path):
     night = shell_step("action.yml", "Replay and fuzz")
     assert cli("run", "-b", "numpy", "--max-cases", 1500, "--seed", 1, faults="saturate").returncode == 1
@@ -57,6 +58,7 @@ def test_three_nights(cli, workflow, tmp_path):
     assert code == 0 and re.search(r"(?s)## Fixed upstream.*add-integer.*## Fixed\n.*subtract-float", summary)
 
 
+@pytest.mark.slow
 def test_shards_merge_into_one_report_and_a_missing_one_is_an_error(workflow, tmp_path):
     for shard in (1, 2):
         night = shell_step("action.yml", "Replay and fuzz")
@@ -140,6 +142,7 @@ document.title = JSON.stringify([first, visible(), marks, document.querySelector
     assert {"agreed", "finding"} <= set(marks) and plotted
 
 
+@pytest.mark.slow
 def test_a_cluster_finds_a_fault_and_survives_a_lost_worker(cli, tmp_path):
     distributed = pytest.importorskip("distributed")
     (tmp_path / "elsewhere").mkdir()

@@ -91,6 +91,7 @@ def test_a_twin_is_a_valid_case_of_the_tables_elements(name, dtype, gradient):
 
 
 @pytest.mark.parametrize("op", BUILT_IN.values(), ids=BUILT_IN)
+@pytest.mark.slow
 def test_an_operators_aims_make_valid_calls(op):
     expander, dtype = Expander(1), op.dtypes[0]
     usual = [aim for aim in aims(op, dtype, 0, True) if aim.place not in ("huge", "long", "empty")]
@@ -154,6 +155,7 @@ def test_shards_divide_the_cells():
 SHORT = ("run", "-b", "numpy", "--op", "tan", "--dtype", "float32", "-j", 1, "--seed", 1)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_where_the_last_one_stopped(cli, tmp_path):
     def run(*words):
         _, report = cli.report(*SHORT, *words)
