@@ -112,6 +112,7 @@ def test_one_wrong_function_in_an_array_api_module_is_one_group(cli, tmp_path):
         ("def exp(x): print('chatter'); return np.exp(x)", "{data}", 0, "mine"),
     ],
 )
+@pytest.mark.slow
 def test_an_adapter_at_fault_is_pointed_at(cli, tmp_path, body, load, code, message):
     (tmp_path / "mine.py").write_text(ADAPTER.format(body, load=load))
     done = cli("run", "-b", "mine.py", "--dtype", "float64", *SHORT, 50)

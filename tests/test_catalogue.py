@@ -35,6 +35,7 @@ def small_cases(op, dtypes, reach, count):
 
 
 @pytest.mark.parametrize("op", BUILT_IN.values(), ids=BUILT_IN)
+@pytest.mark.slow
 def test_the_screen_accepts_what_arbitrary_precision_gives(op):
     for case in small_cases(op, op.dtypes, Reach(), 6):
         validate(store(case), BUILT_IN)

@@ -161,6 +161,7 @@ class {}(torch.nn.Module):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_is_named_with_its_line(cli, tmp_path, rest, message):
     (tmp_path / "pair.py").write_text(NUMPY + rest)
     done = cli("compare", "pair.py", "--max-cases", 5)

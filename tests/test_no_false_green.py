@@ -53,6 +53,7 @@ def kernel(tmp_path):
     ],
     ids=["now and then", "crash after many calls", "error after many calls", "an error that poisons"],
 )
+@pytest.mark.slow
 def test_it_is_found_replayed_and_proved(cli, kernel, tmp_path, when, fault, kind, repeats, most_earlier):
     kernel(when, fault)
     code, report = cli.report(*RUN, "--max-cases", 1200 if repeats == "flaky" else 450, faults="sloppy")
