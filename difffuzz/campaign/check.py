@@ -15,7 +15,6 @@ from difffuzz.findings.corpus import shipped
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.operators.formula import AT_HAND
-from difffuzz.operators.modes import function_of
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.policies.record import Policy
@@ -137,7 +136,7 @@ def finding_of(entry: Entry, backend: str) -> Finding:
     shared = ("id", "group", "status", "dtype", "gradient", "kind", "cause", "severity", "elements", "transforms")
     return Finding(
         **{name: getattr(entry, name) for name in shared},
-        op=entry.op if entry.case.pair else function_of(entry.op),
+        op=entry.function,
         new=entry.status == "open",
         backend=backend,
         _entry=entry,

@@ -123,7 +123,8 @@ def rounded(values: Array, dtype: str) -> Array:
     if dtype not in FLOAT8:
         return cast(values, dtype)
     values = np.asarray(values, np.longdouble if np.asarray(values).dtype == np.longdouble else np.float64)
-    nearest = np.rint(values / ulp(values, dtype)) * ulp(values, dtype)
+    spacing = ulp(values, dtype)
+    nearest = np.rint(values / spacing) * spacing
     return np.where(np.abs(nearest) > FORMATS[dtype].largest, np.copysign(np.inf, nearest), nearest).astype(np.float32)
 
 

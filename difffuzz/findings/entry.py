@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from difffuzz.backends.spec import is_or_extends
 from difffuzz.findings import format4
+from difffuzz.operators.modes import function_of
 from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
 
 Status = Literal["open", "accepted", "policy"]
@@ -47,6 +48,11 @@ class Entry:
     answers: tuple[Answer, ...]
     machine: dict[str, str] = field(default_factory=dict)
     case: format4.Case  # `restore` makes its arrays, which most commands never need.
+
+    @property
+    def function(self) -> str:
+        """What the libraries call its operator. A pair's name is the user's own."""
+        return self.op if self.case.pair else function_of(self.op)
 
     @property
     def transforms(self) -> tuple[str, ...]:

@@ -6,7 +6,6 @@ from typing import Any
 from difffuzz.case.pair import MISDEEDS
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import pair_in
-from difffuzz.operators.modes import function_of
 from difffuzz.oracle.discrepancy import FATAL, TWIN, Discrepancy
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.triage.causes import cause_named
@@ -28,7 +27,7 @@ def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
         "elements",
         "rate",
     )
-    names = {"op": entry.op if entry.case.pair else function_of(entry.op), "operator": entry.op}
+    names = {"op": entry.function, "operator": entry.op}
     why = {"why": entry.why} if entry.case.pair else {}
     return {name: getattr(entry, name) for name in fields} | names | why | more
 
