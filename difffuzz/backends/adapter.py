@@ -60,6 +60,8 @@ class Adapter:
     in_place: Callable[[str, str], str] | None = None  # From a call and its first operand's name, the in-place call.
     promote: str | None = None  # The framework's own rule for the common dtype of `{0}` and `{1}`.
     wrap: str | None = None  # Applied to the whole program `{function}`, as in "jax.jit({function})".
+    # The compiler's earlier stages in their order, each with a `wrap` that stops after it. The last is `wrap` itself.
+    stages: Mapping[str, str] = field(default_factory=dict)
     derivatives: tuple[str, ...] = ()  # For each order, a function of (function, args, positions, cotangent).
     transforms: str = ""  # The module that has `vjp`, `jvp` and `vmap`, called as JAX's are.
     lazy_imports: tuple[str, ...] = ()  # Modules that the first of those would import, which is too slow to repeat.
@@ -110,6 +112,7 @@ class Traits(NamedTuple):
     domain: Domain | None = None  # Of a pair, which has no operator of the catalogue.
     transforms: bool = False
     imports_lazily: bool = False
+    stages: tuple[str, ...] = ()
 
     def spells(self, op: str) -> bool:
         if op == "chain":
@@ -137,4 +140,5 @@ def traits_of(adapter: Adapter) -> Traits:
         adapter.forks,
         transforms=bool(adapter.transforms),
         imports_lazily=bool(adapter.lazy_imports),
+        stages=tuple(adapter.stages),
     )

@@ -141,10 +141,11 @@ class Backend:
         """Tells the backends of one run apart."""
         return self.name + (f"@{self.spec.python}" if self.spec.python else "")
 
-    def run(self, case: Case, patience: float | None = None) -> list[Outcome]:
+    def run(self, case: Case, patience: float | None = None, stage: str = "") -> list[Outcome]:
         """A crash or a hang is the outcome of every row, since the worker cannot say which it was on.
 
         A `patience` that is given is for the computation alone: the case is compiled first, on harmless values.
+        A `stage` is one of the traits', after which the compiler stops.
         """
         self._prepare_for([case])
         if patience is None:
@@ -159,7 +160,7 @@ class Backend:
             patience = compiling if self._connection is None or any(v.scalar for v in case.views) else patience
         try:
             self.calls += case.rows
-            outcomes: list[Outcome] = self._ask(("run", case), patience)
+            outcomes: list[Outcome] = self._ask(("run_to", stage, case) if stage else ("run", case), patience)
         except _Lost as lost:
             return [Outcome(tuple(range(case.rows)), *lost.args)]
         self._tidy(outcomes, every=16)

@@ -44,6 +44,9 @@ class Runner:
         except Unsupported as reason:
             return [Outcome(tuple(range(case.rows)), "skipped", str(reason))]
 
+    def run_to(self, stage: str, case: Case) -> list[Outcome]:
+        return Runner(replace(self.adapter, wrap=self.adapter.stages[stage])).run(case)
+
     def run_each(self, cases: Sequence[Case]) -> list[list[Outcome]]:
         """Up to the first call after which this process cannot be trusted."""
         outcomes = []

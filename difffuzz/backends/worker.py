@@ -112,6 +112,7 @@ def _requests(loaded: Adapter | ModuleType, spec: Spec) -> dict[str, Any]:
         return {
             "traits": functools.partial(traits_of, loaded),
             "run": runner.run,
+            "run_to": runner.run_to,
             "run_each": runner.run_each,
             "run_together": runner.run_together,
             "listing": functools.partial(listing, loaded),

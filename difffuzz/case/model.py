@@ -122,6 +122,9 @@ class Case:
     cotangent: View | None = None  # For the gradients of all `variables`. Any other derivative is in `transforms`.
     earlier: tuple[Case, ...] = ()  # Run first, in the same process, with all their rows.
     transforms: tuple[Transform, ...] = ()  # From the inside out.
+    returns: tuple[int, ...] = ()  # Earlier calls, whose results follow the last one's.
+    constants: bool = False  # Its Python numbers are written into the source, so all rows have the first one's.
+    outside: bool = False  # The transforms go round the compiled function, and are not compiled with it.
 
     @property
     def rows(self) -> int:

@@ -13,13 +13,13 @@ import msgspec
 
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
-from difffuzz.findings import format1, format2, format3, format4
+from difffuzz.findings import format1, format2, format3, format4, format5
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import validate
 from difffuzz.operators.catalogue import BUILT_IN
 
 MOST_BYTES = 32 * 2**20
-FORMATS = {1: format1.Entry, 2: format2.Entry, 3: format3.Entry, 4: format4.Entry}
+FORMATS = {1: format1.Entry, 2: format2.Entry, 3: format3.Entry, 4: format4.Entry, 5: format5.Entry}
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "known" if (_PACKAGE / "known").is_dir() else _PACKAGE.parent / "corpus"
 REGIONS = SHIPPED / "regions.tsv"
@@ -48,6 +48,7 @@ def decode(text: str, catalogue: Catalogue = BUILT_IN) -> Entry:
 
 def encode(entry: Entry) -> str:
     needed = {4: format4.is_needed(entry.case), 3: entry.case.pair, 2: format2.is_needed(entry.case, entry.rate)}
+    needed[5] = format5.is_needed(entry.case)
     oldest = FORMATS[max(filter(needed.get, needed), default=1)]
     stored = msgspec.json.encode(msgspec.convert(msgspec.to_builtins(entry), oldest))
     text = msgspec.json.format(stored, indent=1).decode()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from difffuzz.backends.spec import is_or_extends
-from difffuzz.findings import format4
+from difffuzz.findings import format5
 from difffuzz.operators.modes import function_of
 from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
 
@@ -47,7 +47,7 @@ class Entry:
     discrepancy: Discrepancy
     answers: tuple[Answer, ...]
     machine: dict[str, str] = field(default_factory=dict)
-    case: format4.Case  # `restore` makes its arrays, which most commands never need.
+    case: format5.Case  # `restore` makes its arrays, which most commands never need.
 
     @property
     def function(self) -> str:

@@ -14,14 +14,14 @@ from difffuzz.case.edit import equal_rows
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Transform, View
 from difffuzz.case.operator import Catalogue, operator_of
 from difffuzz.case.pair import Pair
-from difffuzz.findings import format1, format3, format4
-from difffuzz.operators.validate import MOST_AXES, require, validate_call, validate_transforms
+from difffuzz.findings import format1, format3, format4, format5
+from difffuzz.operators.validate import MOST_AXES, require, validate_call, validate_program, validate_transforms
 
 MOST_CALLS = 64
 MOST_EARLIER = 4096  # Different calls. Each may be made many times.
 
 
-def store(case: Case, times: int = 1) -> format4.Case:
+def store(case: Case, times: int = 1) -> format5.Case:
     def kept(arg: Any) -> Any:
         return _view(format1.View, arg)
 
@@ -33,19 +33,21 @@ def store(case: Case, times: int = 1) -> format4.Case:
     earlier = tuple(store(*run) for each in case.earlier for run in equal_rows(each))
     pair = msgspec.convert(case.pair, format3.Pair, from_attributes=True) if case.pair else None
     transforms = _transforms(case.transforms, format4.Transform, format1.View)
-    return format4.Case(buffers, tuple(calls), case.gradient, kept(case.cotangent), earlier, times, pair, transforms)
+    newer = transforms, case.returns, case.constants, case.outside
+    return format5.Case(buffers, tuple(calls), case.gradient, kept(case.cotangent), earlier, times, pair, *newer)
 
 
-def restore(stored: format4.Case, catalogue: Catalogue) -> Case:
+def restore(stored: format5.Case, catalogue: Catalogue) -> Case:
     """Takes a case that `validate` has passed."""
     buffers = tuple(Data(b.dtype, text.decode(b.values, b.dtype)[None].repeat(stored.times, 0)) for b in stored.buffers)
     earlier = tuple(restore(each, catalogue) for each in stored.earlier)
     return replace(_outline(stored, catalogue), buffers=buffers, earlier=earlier)
 
 
-def _outline(stored: format4.Case, catalogue: Catalogue) -> Case:
+def _outline(stored: format5.Case, catalogue: Catalogue) -> Case:
     transforms = _transforms(stored.transforms, Transform, View)
-    return Case((), _calls(stored, catalogue), stored.gradient, _view(View, stored.upstream), (), transforms)
+    newer = transforms, stored.returns, stored.constants, stored.outside
+    return Case((), _calls(stored, catalogue), stored.gradient, _view(View, stored.upstream), (), *newer)
 
 
 def _transforms(transforms: Iterable[Any], kind: type, view: type) -> tuple[Any, ...]:
@@ -55,11 +57,11 @@ def _transforms(transforms: Iterable[Any], kind: type, view: type) -> tuple[Any,
     return tuple(kind(each.kind, views(each.over), views(each.seeds), each.axes) for each in transforms)
 
 
-def pair_in(stored: format4.Case) -> Pair | None:
+def pair_in(stored: format5.Case) -> Pair | None:
     return Pair(**msgspec.structs.asdict(stored.pair)) if stored.pair else None
 
 
-def _calls(stored: format4.Case, catalogue: Catalogue) -> tuple[Call, ...]:
+def _calls(stored: format5.Case, catalogue: Catalogue) -> tuple[Call, ...]:
     calls = []
     if pair := pair_in(stored):
         catalogue = {operator_of(pair).name: operator_of(pair)}
@@ -79,7 +81,7 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def validate(stored: format4.Case, catalogue: Catalogue) -> None:
+def validate(stored: format5.Case, catalogue: Catalogue) -> None:
     """Raises ValueError for a case that is unsafe to run, without making any array."""
     require(len(stored.earlier) <= MOST_EARLIER, f"it has more than {MOST_EARLIER} earlier cases")
     require(stored.times == 1 and all(each.times > 0 for each in stored.earlier), "a count of calls is wrong")
@@ -89,7 +91,7 @@ def validate(stored: format4.Case, catalogue: Catalogue) -> None:
     require(total <= MOST_ELEMENTS, f"its earlier cases hold more than {MOST_ELEMENTS} elements")
 
 
-def _validated(stored: format4.Case, catalogue: Catalogue) -> int:
+def _validated(stored: format5.Case, catalogue: Catalogue) -> int:
     """How many elements its buffers hold."""
     require(all(buffer.dtype in KNOWN for buffer in stored.buffers), "a buffer has an unknown dtype")
     lengths = [text.length(buffer.values, buffer.dtype) for buffer in stored.buffers]
@@ -99,8 +101,9 @@ def _validated(stored: format4.Case, catalogue: Catalogue) -> int:
     seeded = bool(case.cotangent or case.seeds)
     require(case.gradient in (0, 1, 2) and bool(case.gradient) == seeded, "its gradient is malformed")
     validate_transforms(case)
+    validate_program(case)
     for number, call in enumerate(case.calls):
-        _validate_pair(case) if case.pair else validate_call(call, number, last=call is case.call)
+        _validate_pair(case) if case.pair else validate_call(call, number)
     for view in case.views:
         _validate_view(view, lengths)
     require(

@@ -143,7 +143,7 @@ def assemble(name: str, operands: list[Any], params: dict[str, Any], out: Any, c
     case = case if out is None else with_call(case, form="out", out=views[id(out)])
     with explaining(case):
         for number, call in enumerate(case.calls):
-            validate_call(call, number, last=call is case.call)
+            validate_call(call, number)
     return case
 
 

@@ -11,7 +11,7 @@ MOST_AXES = 16
 MOST_TRANSFORMS = 4
 
 
-def validate_call(call: Call, number: int = 0, last: bool = True) -> None:
+def validate_call(call: Call, number: int = 0) -> None:
     op = call.operator
     require(call.params.keys() == op.params.keys(), f"{op.name} has the parameters {', '.join(op.params) or '(none)'}")
     for name, value in call.params.items():
@@ -22,9 +22,14 @@ def validate_call(call: Call, number: int = 0, last: bool = True) -> None:
     require(len(call.args) > max(op.updates, default=0), "a call lacks an operand that it updates")
     require((call.form == "out") == (call.out is not None), "a call's form and its `out` disagree")
     require(call.form != "operator" or (bool(op.symbol) and len(call.args) <= 2), f"{op.name} has no Python operator")
-    require(
-        call.form in ("function", "operator") or (last and call.destination is not None), "a call has nowhere to write"
-    )
+    require(call.form != "inplace" or call.args[0] is not None, "a call has nowhere to write")
+
+
+def validate_program(case: Case) -> None:
+    require(not any(call.out for call in case.calls[:-1]), "only the last call may have an `out`")
+    require(all(0 <= each < len(case.calls) - 1 for each in case.returns), "it returns the result of no earlier call")
+    writes = len(case.calls) > 1 and any(call.form == "inplace" for call in case.calls)
+    require(not ((writes or case.returns) and case.nest), "a program that is transformed must be pure, with one result")
 
 
 def validate_transforms(case: Case) -> None:

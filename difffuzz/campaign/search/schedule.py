@@ -1,116 +1,13 @@
 """Backends share time, not cases, so one that compiles has a lane of its own and never holds the others back."""
 
-import contextlib
-from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Sequence
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
-from difffuzz.campaign.search.lane import EAGER, LARGE, Batch, Lane, Pace, Twins
+from difffuzz.campaign.search.compiling import compiling_lane
+from difffuzz.campaign.search.lane import EAGER, Lane
 from difffuzz.campaign.search.pairs import PairLane
-from difffuzz.campaign.search.queue import CHEAP_COMPILE, Kernel
-from difffuzz.case.edit import with_fixed_scalars
-from difffuzz.case.model import Case
-from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
-from difffuzz.strategies.axes import Aim
-from difffuzz.strategies.calls import resized
-from difffuzz.strategies.sketch import Sketch, Slot, Step, one_in
-
-MORE_ROWS = 24
-FUSED_CALLS = 16  # In one graph, where a compile takes seconds.
-FUSED_ROWS = 10
-SEQUENCE_CALLS = 4  # In a graph that is called on several shapes, as it then takes far longer to compile.
-SEQUENCE_ODDS = 5  # One compiled function in so many is called on three shapes in turn.
-
-# A compile should buy many values.
-COMPILED = Pace(seconds=0.1, first=1, most=2, chance=0.3, chains=0.02, values=700_000, rows=500)
-WHOLE_PROGRAMS = COMPILED._replace(chains=2)  # A single call compiles to much the same as it does eagerly.
-BESIDE_EAGER = COMPILED._replace(chains=9)  # Where the eager backend is in the run too.
-FUSED = COMPILED._replace(chains=0.3, most=1, seconds=0.5)
-
-
-class CompilingLane(Lane):
-    """Each new shape costs a compile."""
-
-    def _plain(self, kernel: Kernel) -> Generator[list[Batch], None, Twins | None]:
-        """Once the table's shape is compiled, more values in it are nearly free."""
-        twins = yield from super()._plain(kernel)
-        if twins and kernel.done <= self.pace.first:
-            made = twins[0]
-            slots = tuple(Slot((made.size,), dtype) for dtype, _ in made.columns[: -1 if made.gradient else None])
-            sketch = Sketch((Step(kernel.op, slots),), gradient=made.gradient)
-            yield [Batch(self._expander.expand(sketch, MORE_ROWS // (1 + 3 * made.gradient), 4))]
-        return twins
-
-    def _by_chance(self, sketches: list[Sketch], deep: bool) -> Iterator[list[Batch]]:
-        for sketch in sketches:
-            sketch = replace(sketch, gradient=0) if len(sketch.steps) > 1 and sketch.size > LARGE else sketch
-            cases = [self._expand(sketch, deep=True)]
-            if self.backends[0].traits.wraps and sketch.size <= LARGE and one_in(self._random.choice, SEQUENCE_ODDS):
-                yield from self._in_sequence([sketch], cases)
-            else:
-                yield [Batch(cases[0])]
-
-    def _in_sequence(self, sketches: list[Sketch], cases: list[Case]) -> Iterator[list[Batch]]:
-        """A function that is compiled whole may go wrong only when it is compiled again."""
-        yield [*map(Batch, cases)]
-        for _ in range(2):
-            cases = [*map(self._follow_up, sketches, cases)]
-            yield [*map(Batch, cases)]
-
-    def _follow_up(self, sketch: Sketch, previous: Case) -> Case:
-        """The same program on other shapes, if some fit it."""
-
-        def outline(case: Case) -> object:
-            return case.call.form, case.nest, len(case.views)
-
-        earlier = (*previous.earlier, replace(previous.take([0]), earlier=()))
-        for other in (each for _ in range(4) if (each := resized(self._expander.pick, sketch)).size <= LARGE):
-            with contextlib.suppress(InvalidCall):
-                case = self._expand(other, deep=True)
-                evaluate(case.take([0]), Reading(call_dtypes(case)[-1][0]))  # Raises if the shapes do not fit.
-                if outline(case) == outline(previous):
-                    return replace(case, earlier=earlier)
-        return replace(previous, earlier=earlier)
-
-
-class FusingLane(CompilingLane):
-    """A compile takes seconds, so several calls of one order of derivative share a graph."""
-
-    @cached_property
-    def _waiting(self) -> defaultdict[object, dict[Case, Sketch]]:
-        return defaultdict(dict)
-
-    def _is_twin(self, kernel: Kernel, aim: Aim) -> bool:
-        return False  # The calls of a graph need as many rows each.
-
-    def _filled(self, sketch: Sketch, every_value: bool) -> Case:
-        return self._expand(sketch, deep=True)
-
-    def _expand(self, sketch: Sketch, deep: bool) -> Case:
-        if sketch.size > LARGE:
-            return with_fixed_scalars(self._expander.expand(sketch, 2, 2))
-        return with_fixed_scalars(self._expander.cover(sketch, FUSED_ROWS))
-
-    def _by_chance(self, sketches: list[Sketch], deep: bool) -> Iterator[list[Batch]]:
-        for sketch in map(self._maybe_packed, sketches):
-            yield from self._fuse(sketch, self._expand(sketch, deep))
-
-    def _run(self, kernel: Kernel, batches: list[Batch]) -> Iterator[list[Batch]]:
-        for batch in batches:
-            yield from self._fuse(batch.sketch, batch.case) if batch.sketch else [[batch]]
-
-    def _fuse(self, sketch: Sketch, case: Case) -> Iterator[list[Batch]]:
-        graph = case.gradient, case.rows, case.elementwise  # A library call cuts a graph into pieces.
-        group = self._waiting[graph]
-        group[case] = sketch
-        if len(group) == FUSED_CALLS:
-            yield [*map(Batch, self._waiting.pop(graph))]
-        elif len(group) == SEQUENCE_CALLS and sketch.size <= LARGE and one_in(self._random.choice, SEQUENCE_ODDS):
-            del self._waiting[graph]
-            yield from self._in_sequence([*group.values()], [*group])
+from difffuzz.campaign.search.queue import CHEAP_COMPILE
 
 
 def lanes(backends: Sequence[Backend], plan: Plan) -> list[Lane]:
@@ -130,7 +27,4 @@ def _lane(backends: list[Backend], plan: Plan, seed: int, eager: set[str]) -> La
     traits = backends[0].traits
     if traits.compile_seconds <= CHEAP_COMPILE:
         return Lane(backends, plan, seed, EAGER)
-    if traits.specializes:
-        return FusingLane(backends, plan, seed, FUSED)
-    whole = BESIDE_EAGER if traits.name in eager else WHOLE_PROGRAMS
-    return CompilingLane(backends, plan, seed, whole if traits.wraps else COMPILED)
+    return compiling_lane(backends, plan, seed, beside_eager=traits.name in eager)
