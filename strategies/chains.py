@@ -73,23 +73,28 @@ class Builder:
         if kind == "shared":
             return self.pick([node.source for node in self.nodes if node[1:] == (shape, dtype)])
         if kind == "scalar":
-            floating = dtype in FORMATS
-            return Slot((), "float64" if floating else "int64", "python", None if floating else lambda n: n % 100)
+            return number(dtype)
         return Slot(shape if kind == "new" else shapes.broadcastable(self.pick, shape), dtype)
 
 
-def _unary(b: Builder) -> None:
+def number(beside: str) -> Slot:
+    """A Python number that this dtype can take."""
+    floating = beside in FORMATS
+    return Slot((), "float64" if floating else "int64", "python", None if floating else lambda n: n % 100)
+
+
+def unary(b: Builder) -> None:
     b.add(b.pick(FLOAT_UNARY if b.x.dtype in FORMATS else INTEGER_UNARY), b.x.source)
 
 
-def _binary(b: Builder) -> None:
+def binary(b: Builder) -> None:
     b.add(
         b.pick(FLOAT_BINARY if b.x.dtype in FORMATS else INTEGER_BINARY),
         *(b.x.source, b.partner())[:: b.pick((1, 1, -1))],
     )
 
 
-def _test(b: Builder) -> None:
+def test(b: Builder) -> None:
     """Of a value against itself, a compiler may know the answer, and fold it into the calls that follow."""
     b.add(b.pick(TESTS), b.x.source, b.x.source if one_in(b.pick, 3) else b.partner(), of="bool")
 
@@ -122,7 +127,7 @@ def _scan(b: Builder) -> None:
     b.add(b.pick(("softmax", "log_softmax", "cumulative_sum")), b.x.source, axis=shapes.axis(b.pick, len(b.x.shape)))
 
 
-def _matmul(b: Builder) -> None:
+def matmul(b: Builder) -> None:
     """The latest result is either factor."""
     shape = b.x.shape
     on_the_right = len(shape) > 1 and one_in(b.pick, 2)
@@ -162,8 +167,8 @@ def _move(b: Builder) -> None:
 
 
 Link = Callable[[Builder], None]
-ANY_LINKS: tuple[Link, ...] = (_binary, *(_binary, _unary, _move, _reduce, _test) * 2)
-FLOAT_LINKS: tuple[Link, ...] = (*ANY_LINKS, _matmul, _scan)
+ANY_LINKS: tuple[Link, ...] = (binary, *(binary, unary, _move, _reduce, test) * 2)
+FLOAT_LINKS: tuple[Link, ...] = (*ANY_LINKS, matmul, _scan)
 
 
 def chain(pick: Pick, dtype: str) -> tuple[Step, ...]:

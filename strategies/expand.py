@@ -1,5 +1,7 @@
 """From a sketch to a batch of cases: lay the operands out, and fill them row by row."""
 
+import contextlib
+import itertools
 import math
 import random
 from dataclasses import replace
@@ -7,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, cast
-from difffuzz.case.edit import CANARY, lay, rebuffer, with_call
+from difffuzz.case.edit import CANARY, lay, rebuffer, repoint, with_call, with_fixed_scalars
 from difffuzz.case.model import Call, Case, Data, Shape, View
 from difffuzz.case.nesting import Seeds, as_gradient
-from difffuzz.operators.evaluate import result_of
+from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies import values
 from difffuzz.strategies.calls import common_dtype
 from difffuzz.strategies.layouts import lay_out
@@ -56,7 +58,24 @@ class Expander:
             case = self._inputs(replace(sketch, layouts=()) if sketch.nest else sketch, blocks, shortcuts)
             if case.call.operator.ragged:  # The rows of a case have results of one shape.
                 case = case.take([self.pick(range(case.rows))])
+            case = replace(with_fixed_scalars(case), constants=True) if sketch.constants else case
+            if sketch.writes or sketch.returns:
+                return self._overlapping(case) if sketch.overlapping else case
             return self._transformed(sketch, case) if sketch.nest else self._finish(sketch, case)
+
+    def _overlapping(self, case: Case) -> Case:
+        """One input lies a few elements further along in another's buffer, if the program is still valid then."""
+        arrays = [view for view in case.inputs if view.size > 1]
+        for one, other in itertools.combinations(arrays, 2):
+            if (one.shape, case.dtype_of(one)) == (other.shape, case.dtype_of(other)) and one.shape:
+                shift, (dtype, rows) = self.pick((1, abs(one.strides[0]) or 1)), case.buffers[one.buffer]
+                longer = Data(dtype, np.concatenate([rows, rows[:, np.arange(shift) % rows.shape[1]]], 1))
+                buffers = (*case.buffers[: one.buffer], longer, *case.buffers[one.buffer + 1 :])
+                shared = repoint(replace(case, buffers=buffers), {other: replace(one, offset=one.offset + shift)})
+                with contextlib.suppress(InvalidCall):
+                    result_of(shared, thorough=True)
+                    return shared
+        return case
 
     def _transformed(self, sketch: Sketch, plain: Case) -> Case:
         def seeds(dtype: str) -> Seeds:
@@ -68,7 +87,7 @@ class Expander:
             if not old.scalar:  # All seeds have the layout that follows the operands'.
                 view = self._view(sketch, min(number, len(sketch.slots)), old.shape, old in case.call.state)
                 laid[old] = view, lay(view, Data(case.dtype_of(old), case.read(old)))
-        return rebuffer(case, laid)
+        return replace(rebuffer(case, laid), outside=sketch.outside and bool(case.transforms) and case.nest != ("vjp",))
 
     def _seed(self, shape: Shape, dtype: str, rows: int) -> Data:
         data = self._values(self.pick(values.TAME), Slot(shape, dtype), rows, (), 0)
@@ -101,9 +120,10 @@ class Expander:
             Call(op, tuple(views[a] if isinstance(a, Slot) else a for a in step.args), {**op.params, **step.params})
             for step, op in zip(sketch.steps, ops)
         ]
+        calls = [replace(call, form="inplace") if step.in_place else call for call, step in zip(calls, sketch.steps)]
         if last.into and self.writes and not (sketch.gradient or sketch.nest):
             calls[-1] = replace(calls[-1], form="out", out=views[last.into])
-        return Case(tuple(buffers), tuple(calls))
+        return Case(tuple(buffers), tuple(calls), returns=sketch.returns)
 
     def _view(self, sketch: Sketch, number: int, shape: Shape, written: bool) -> View:
         layout = sketch.layouts[number] if number < len(sketch.layouts) else "packed"

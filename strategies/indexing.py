@@ -2,6 +2,7 @@
 
 import math
 
+from difffuzz.case.dtypes import STORAGE
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
@@ -73,3 +74,19 @@ def take(pick: Pick, op: Operator, dtype: str) -> Step:
     index_dtype = "int64" if axis is None else pick(("int64", "int64", "int32"))
     indices = Slot((count,), index_dtype, domain=lambda values: values % length)
     return Step(op, (Slot(shape, dtype), indices), {"axis": axis})
+
+
+def setitem(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, shapes.RANKS)
+    return Step(op, (Slot(shape, dtype), Slot(pick((shape, shapes.broadcastable(pick, shape))), dtype)))
+
+
+def view(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Of the same width. Any other is refused in most layouts, so only programs ask for one."""
+    alike = [each for each in op.dtypes if STORAGE[each].itemsize == STORAGE[dtype].itemsize and each != dtype]
+    return Step(op, (Slot(shapes.shape(pick, shapes.RANKS), dtype),), {"dtype": pick(alike)})
+
+
+def foreach(pick: Pick, op: Operator, dtype: str) -> Step:
+    pairs = [shapes.shape(pick, most=MOST_IN_A_PART) for _ in range(pick((1, 2)))]
+    return Step(op, tuple(Slot(shape, dtype) for shape in pairs for _ in range(2)))

@@ -76,6 +76,7 @@ class Step:
     args: tuple[Slot | int | None, ...]  # An integer stands for the result of that earlier step.
     params: dict[str, Any] = field(default_factory=dict)
     into: Slot | None = None  # The operand that the operator writes its result to, if it always does.
+    in_place: bool = False  # In a program. A lone call takes the sketch's form.
 
 
 Draw = Callable[[Pick, Operator, str], Step]  # Operands and parameters for an operator in a dtype.
@@ -90,6 +91,14 @@ class Sketch:
     overwrites: bool = False  # `out` is an input, if one fits.
     nest: Nest = ()
     varied: int | None = None  # The one operand that the transforms take, unless chance picks some.
+    returns: tuple[int, ...] = ()  # These three are as a case has them.
+    constants: bool = False
+    outside: bool = False
+    overlapping: bool = False  # Two inputs share memory, if two are alike.
+
+    @property
+    def writes(self) -> bool:
+        return any(step.in_place for step in self.steps)
 
     @property
     def size(self) -> int:

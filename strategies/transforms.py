@@ -27,7 +27,7 @@ def nests(op: Operator, dtype: str, among: Sequence[Nest] = LONE + NESTED) -> li
 def transformed(pick: Pick, case: Case, nest: Nest, only: int | None, seeds: Callable[[str], Seeds]) -> Case:
     """Each transform takes some of the operands, or `only` that one. A call of mixed dtypes stays as it is."""
     call = case.call
-    own = [arg for position, arg in enumerate(call.args) if position in call.operator.unpromoted]
+    own = [arg for each in case.calls for at, arg in enumerate(each.args) if at in each.operator.unpromoted]
     if len({case.dtype_of(view) for view in case.inputs if not view.scalar and view not in own}) != 1:
         return case
     kinds: list[TransformKind] = [kind for kind in nest if kind != "vmap"]

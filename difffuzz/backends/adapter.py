@@ -64,6 +64,7 @@ class Adapter:
     stages: Mapping[str, str] = field(default_factory=dict)
     derivatives: tuple[str, ...] = ()  # For each order, a function of (function, args, positions, cotangent).
     transforms: str = ""  # The module that has `vjp`, `jvp` and `vmap`, called as JAX's are.
+    tangent: str = ""  # Where those cannot go round a compiled function, one of (function, args, positions, tangents).
     lazy_imports: tuple[str, ...] = ()  # Modules that the first of those would import, which is too slow to repeat.
     compile_seconds: float = 0.0  # Roughly what a new shape costs. Such a backend gets fewer shapes, and more patience.
     start: Callable[[], str] | None = None  # Names the device, or raises if there is none.

@@ -58,11 +58,11 @@ class Batch:
 
     def _held_apart(self, holders: tuple[Any, ...], data: tuple[Any, ...]) -> list[int]:
         """The buffers that the framework copied, and that must be read back to see what it wrote."""
-        destination = self._program.case.call.destination
+        written = self._program.case.call.destination, *self._program.case.written
         return [
             number
             for number, feed in enumerate(self._program.feeds)
-            if not (feed.view and (feed.view.scalar or feed.view == destination))
+            if not (feed.view and (feed.view.scalar or feed.view in written))
             and not np.may_share_memory(self._unload(holders[number])[1], data[number])
         ]
 
@@ -97,7 +97,7 @@ def _outcome(promoted: str | None, results: dict[int, list[tuple[str, Array]]], 
 
 def _strays(case: Case, memory: list[Array]) -> list[Stray]:
     """The first element of each buffer that changed outside what the call may write."""
-    writable = [case.call.destination, *(arg for call in case.calls for arg in call.state)]
+    writable = [case.call.destination, *case.written, *(arg for call in case.calls for arg in call.state)]
     strays = []
     for number, ((_, before), after) in enumerate(zip(case.buffers, memory)):
         changed = bits(before) != bits(after)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import cmath
 import functools
 from typing import NamedTuple
 
@@ -51,28 +52,54 @@ def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
     names = {view: _unused(adapter, name) for view, name in operand_names(case).items()}
     f = _unused(adapter, "f")
     feeds, lines = _operands(adapter, case, names, literal)
-    body = _body(adapter, case, names)
+    if case.constants:
+        names |= {view: _constant(case.read(view).item(0)) for view in case.inputs if view.scalar == "python"}
+    definitions, calling = _function(adapter, case, names, f)
+    return Program(case, feeds, definitions, (*lines, *calling), _promotion(adapter, case, names), f)
+
+
+def _constant(number: complex) -> str:
+    if not cmath.isfinite(number):
+        return f"{type(number).__name__}({str(number)!r})"
+    return f"({number!r})" if repr(number)[0] == "-" else repr(number)
+
+
+def _function(adapter: Adapter, case: Case, names: dict[View, str], f: str) -> tuple[str, list[str]]:
+    """What has to be defined, and the lines that leave the answer in `result`."""
+    cotangent = cotangent_of(case)
+    inside = bool(case.transforms) and not (cotangent or case.outside)
+    passed = [v for v in names if (inside or v in case.inputs or v == case.call.out) and names[v].isidentifier()]
+    arguments = ", ".join(names[view] for view in passed)
+    lines, result = _body(adapter, case, names)
+    if inside and lines:
+        own = ", ".join(names[view] for view in passed if view in case.inputs)
+        lines, result = _defined(f"{f}0({own})", lines, result).splitlines(), f"{f}0({own})"
+    result = _transformed(adapter.transforms, case, names, result) if inside else result
     definitions = ""
-    cotangent = case.seeds[0] if _is_lone_vjp(case) else case.cotangent
-    if adapter.wrap or cotangent:
-        passed = [view for view in names if view != cotangent or view in case.inputs]
-        arguments = ", ".join(names[view] for view in passed)
-        definitions = "\n    ".join(
-            [f"def {f}({arguments}):", *body[:-1], f"return {body[-1].removeprefix('result = ')}"]
-        )
-        if adapter.wrap:
-            definitions += f"\n{f} = {adapter.wrap.format(function=f)}"
-        body = [f"result = {f}({arguments})"]
-        if cotangent:
-            positions = [passed.index(view) for view in (case.transforms[0].over if case.seeds else case.variables)]
-            derivative = adapter.derivatives[case.gradient - 1]
-            body = [f"result = {derivative}({f}, [{arguments}], {positions}, {names[cotangent]})"]
-    return Program(case, feeds, definitions, (*lines, *body), _promotion(adapter, case, names), f)
+    if adapter.wrap or cotangent or case.outside:
+        definitions = _defined(f"{f}({arguments})", lines, result)
+        definitions += f"\n{f} = {adapter.wrap.format(function=f)}" if adapter.wrap else ""
+        lines, result = [], f"{f}({arguments})"
+    if cotangent:
+        positions = [passed.index(view) for view in (case.transforms[0].over if case.seeds else case.variables)]
+        result = f"{adapter.derivatives[case.gradient - 1]}({f}, [{arguments}], {positions}, {names[cotangent]})"
+    elif case.outside and adapter.tangent:
+        positions, seeds = [*map(passed.index, case.transforms[0].over)], ", ".join(map(names.__getitem__, case.seeds))
+        result = f"{adapter.tangent}({f}, [{arguments}], {positions}, [{seeds}])"
+    elif case.outside:
+        result = _transformed(adapter.transforms, case, names, result)
+    if case.written:  # They are read after the call, as the caller would find them.
+        result = f"{'*' * bool(case.returns)}{result}, {', '.join(names[view] for view in case.written)}"
+    return definitions, [*lines, f"result = {result}"]
 
 
-def _is_lone_vjp(case: Case) -> bool:
-    """It is spelt as other gradients are. torch.func would keep a graph for it, and so miss the usual kernels."""
-    return case.nest == ("vjp",) and not case.cotangent
+def _defined(head: str, lines: list[str], result: str) -> str:
+    return "\n    ".join([f"def {head}:", *lines, f"return {result}"])
+
+
+def cotangent_of(case: Case) -> View | None:
+    """A lone vjp is spelt as other gradients are. torch.func would keep a graph, and so miss the usual kernels."""
+    return case.cotangent or (case.seeds[0] if case.nest == ("vjp",) else None)
 
 
 def _transformed(module: str, case: Case, names: dict[View, str], source: str) -> str:
@@ -112,6 +139,10 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
         raise Unsupported("the result's shape depends on values")
     if len(case.calls) > 1 and not adapter.chains:
         raise Unsupported("no chains")
+    if case.outside and adapter.tangent and case.nest != ("jvp",):
+        raise Unsupported("only forward and reverse mode go round a compiled function")
+    if case.writes and not adapter.view:
+        raise Unsupported("no programs that write")
     if not adapter.view and (case.call.out or (case.call.destination and not adapter.in_place)):
         raise Unsupported("no out= form" if case.call.out else "no in-place form")
     if adapter.view and not adapter.negative_strides and case.runs_backwards:
@@ -146,21 +177,25 @@ def _operands(
     return tuple(feeds), lines
 
 
-def _body(adapter: Adapter, case: Case, names: dict[View, str]) -> list[str]:
+def _body(adapter: Adapter, case: Case, names: dict[View, str]) -> tuple[list[str], str]:
+    """Statements, and the expression that they lead to."""
+
     def arg(operand: View | int | None) -> Arg | None:
         if isinstance(operand, View):
             return Arg(names[operand], case.dtype_of(operand), member_shape(case, operand), bool(operand.scalar))
+        if operand is not None and case.calls[operand].targets:
+            return arg(case.calls[operand].first)
         return None if operand is None else Arg(f"t{operand}")
 
-    lines = [f"t{i} = {_call(adapter, call, [*map(arg, call.args)])}" for i, call in enumerate(case.calls[:-1])]
-    call = case.call
-    source = _call(adapter, call, [*map(arg, call.args)])
-    if case.transforms and not _is_lone_vjp(case):
-        source = _transformed(adapter.transforms, case, names, source)
-    if call.destination is None:
-        return [*lines, f"result = {source}"]
-    destination = names[call.destination]
-    return [*lines, with_keyword(source, f"out={destination}") if call.out else source, f"result = {destination}"]
+    lines: list[str] = []
+    for number, call in enumerate(case.calls):
+        source = _call(adapter, call, [*map(arg, call.args)])
+        if call.out:
+            return [*lines, with_keyword(source, f"out={names[call.out]}")], names[call.out]
+        lines.append(source if call.targets else f"t{number} = {source}")
+    last = len(case.calls) - 1
+    result = str(arg(last)) if case.call.targets else lines.pop().partition(" = ")[2]
+    return lines, f"({', '.join([result, *(str(arg(each)) for each in case.returns)])})" if case.returns else result
 
 
 def _call(adapter: Adapter, call: Call, args: list[Arg | None]) -> str:
@@ -168,6 +203,8 @@ def _call(adapter: Adapter, call: Call, args: list[Arg | None]) -> str:
     if spelling is None:
         raise Unsupported(f"no {call.op}")
     symbol = call.operator.symbol
+    if call.form == "inplace" and call.operator.statement:
+        return call.operator.statement.format(*args)
     if call.form == "operator" or (call.form == "inplace" and symbol and len(args) == 2 and symbol not in "<=>=!=="):
         if not adapter.operators:
             raise Unsupported("no Python operators")

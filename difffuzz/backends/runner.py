@@ -12,7 +12,7 @@ import numpy as np
 
 from difffuzz.backends.adapter import Adapter, Unsupported
 from difffuzz.backends.batch import Batch, dtype_name
-from difffuzz.backends.program import Program, spell, transport
+from difffuzz.backends.program import Program, cotangent_of, spell, transport
 from difffuzz.case.dtypes import ALL, HELD, Array
 from difffuzz.case.model import Case, Outcome
 
@@ -140,7 +140,7 @@ class Runner:
         batch = Batch(program._replace(case=program.case.take([row])), self._unload, self._round_trip)
         batch.record(0, *self._trial(program)(function, *batch.rows[0]))
 
-    def _fuse(self, definitions: tuple[str, ...], counts: tuple[int, ...], gradient: int, name: str) -> Any:
+    def _fuse(self, definitions: tuple[str, ...], counts: tuple[int, ...], gradient: bool, name: str) -> Any:
         ends = list(itertools.accumulate(counts))
         calls = [f"f{i}(*a[{end - count}:{end}])" for i, (count, end) in enumerate(zip(counts, ends))]
         results = f"[{', '.join(calls)}]"
@@ -154,10 +154,10 @@ class Runner:
             [Batch(each, self._unload, self._round_trip) for each in programs],
             [*map(self._trial, programs)],
         )
-        gradient = programs[0].case.gradient
+        gradient = bool(cotangent_of(programs[0].case))
         for row in range(programs[0].case.rows):
-            loaded = [trial(lambda *args: (args,), *batch.rows[row]) for trial, batch in zip(trials, batches)]
-            calls = [call for call, _, _ in loaded]
+            loaded = [trial(_inert(p.case), *batch.rows[row]) for p, trial, batch in zip(programs, trials, batches)]
+            calls: list[Any] = [c if gradient or p.case.written else (c,) for p, (c, _, _) in zip(programs, loaded)]
             counts = tuple(len(call[0]) for call in calls)
             function = self._fused(tuple(each.definitions for each in programs), counts, gradient, programs[0].function)
             args = [arg for call in calls for arg in call[0]]
@@ -165,12 +165,20 @@ class Runner:
                 starts = itertools.accumulate(counts, initial=0)
                 positions = [start + position for start, call in zip(starts, calls) for position in call[1]]
                 flat = iter(self.scope[self.adapter.derivatives[0]](function, args, positions, [c[2] for c in calls]))
-                results = [[next(flat) for _ in call[1]] for call in calls]
+                results: list[Any] = [[next(flat) for _ in call[1]] for call in calls]
             else:
-                results = function(*args)
+                results = [
+                    (*(result if p.case.returns else [result]), *call[1:]) if p.case.written else result
+                    for p, result, call in zip(programs, function(*args), calls)
+                ]
             for batch, result, (_, holders, promote) in zip(batches, results, loaded):
                 batch.record(row, result, holders, promote)
         return batches
+
+
+def _inert(case: Case) -> Callable[..., Any]:
+    """It hands back its arguments, in place of a function whose results the caller may unpack."""
+    return lambda *args: (args,) if case.written and case.returns else args
 
 
 def _works(action: Any) -> bool:

@@ -63,7 +63,8 @@ def contiguous(case: Case, views: Collection[View] | None = None) -> Case:
 
 
 def as_function(case: Case) -> Case:
-    return repoint(with_call(case, form="function", out=None), {})
+    """A program's writes are a part of it, and stay."""
+    return case if case.writes else repoint(with_call(case, form="function", out=None), {})
 
 
 def with_call(case: Case, **changes: Any) -> Case:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Union
 
 import numpy as np
 
@@ -76,6 +76,10 @@ class View:
         return np.ndarray(shape, rows.dtype, rows, self.offset * item, strides)
 
 
+# An input, or the result of that call. A worker may run on a Python that has no `|` for types.
+Ref = Union[View, int]  # noqa: UP007
+
+
 @dataclass(frozen=True)
 class Call:
     operator: Operator
@@ -92,6 +96,16 @@ class Call:
     def state(self) -> list[View | int | None]:
         """The arguments that the operator is meant to write, such as running statistics."""
         return [self.args[position] for position in self.operator.updates]
+
+    @property
+    def first(self) -> Ref:
+        return next(arg for arg in self.args if arg is not None)
+
+    @property
+    def targets(self) -> list[Ref]:
+        """What it writes in place. Its result is then the first of them."""
+        written = self.args[::2] if self.operator.paired else self.args[:1]
+        return [arg for arg in written if arg is not None] if self.form == "inplace" else []
 
     @property
     def destination(self) -> View | None:
@@ -150,6 +164,30 @@ class Case:
     def views(self) -> list[View]:
         return list(dict.fromkeys([*self.inputs, *filter(None, (self.call.out, self.cotangent)), *self.seeds]))
 
+    @cached_property
+    def writes(self) -> bool:
+        """Whether it is a program that writes in place. A lone call with one target has a `destination` instead."""
+        return sum(len(call.targets) for call in self.calls) > (len(self.calls) == 1)
+
+    def root(self, ref: Ref, surely: bool = True) -> Ref:
+        """The input or the result whose memory this one is in. Unless `surely`, may be in."""
+        if isinstance(ref, View):
+            return ref
+        call = self.calls[ref]
+        shares = call.targets or call.operator.aliases_input in (("always",) if surely else ("always", "maybe"))
+        return self.root(call.first, surely) if shares else ref
+
+    @cached_property
+    def written(self) -> list[View]:
+        """The inputs in the buffers that a program writes."""
+        roots = [self.root(target) for call in self.calls for target in call.targets] * self.writes
+        return [view for view in self.inputs if any(isinstance(r, View) and r.buffer == view.buffer for r in roots)]
+
+    @cached_property
+    def outputs(self) -> list[Ref]:
+        """What is judged, as it is once the program has ended. A lone call may have several results all the same."""
+        return [len(self.calls) - 1, *self.returns, *self.written]
+
     @property
     def seeds(self) -> list[View]:
         return [seed for each in self.transforms for seed in each.seeds]
@@ -185,7 +223,7 @@ class Case:
         unsummed = not self.cotangent or all(view.shape == self.cotangent.shape for view in self.variables)
         if self.transforms:
             unsummed = "vmap" not in self.nest and len({view.shape for view in self.views if not view.scalar}) == 1
-        return unsummed and all(call.operator.elementwise for call in self.calls)
+        return unsummed and not (self.writes or self.returns) and all(call.operator.elementwise for call in self.calls)
 
     @property
     def strided(self) -> bool:
@@ -199,12 +237,14 @@ class Case:
     def needs(self) -> tuple[str, ...]:
         """What it has beyond a plain call. Shrinking removes whatever a failure can do without."""
         kinds = tuple(each.kind for each in self.transforms)
-        return ("layout",) * self.strided + ("out",) * (self.call.destination is not None) + kinds
+        flags = {"layout": self.strided, "out": self.writes or self.call.destination is not None}
+        flags |= {"results": bool(self.returns), "constants": self.constants, "outside": self.outside}
+        return (*(name for name, needed in flags.items() if needed), *kinds)
 
     @property
     def rearranged(self) -> bool:
         """Whether it has more than a formula to go wrong: a layout, a destination or a batch."""
-        return self.strided or self.call.destination is not None or "vmap" in self.nest
+        return self.strided or self.writes or self.call.destination is not None or "vmap" in self.nest
 
     def dtype_of(self, view: View) -> str:
         return self.buffers[view.buffer].dtype

@@ -33,8 +33,15 @@ def notation(case: Case) -> str:
     if case.pair:
         return _of_a_pair(case)
 
+    operands = case.call.args if len(case.calls) == 1 else tuple(case.inputs)
+    # In a program that writes, it matters that an input is the same one each time.
+    names: dict[object, str] = {view: f"x{i}" for i, view in enumerate(case.inputs) if case.writes and not view.scalar}
+
     def call_text(call: Call) -> str:
-        args = [operand(case, a) if isinstance(a, View) else "None" if a is None else f"t{a}" for a in call.args]
+        args = [
+            names.get(a) or (operand(case, a) if isinstance(a, View) else "None" if a is None else f"t{a}")
+            for a in call.args
+        ]
         if call.form == "operator" and len(args) == 2:
             return f"{args[0]} {call.operator.symbol} {args[1]}"
         args += [f"{name}={value}" for name, value in call.params.items() if value != call.operator.params[name]]
@@ -47,15 +54,17 @@ def notation(case: Case) -> str:
         return f"{call.op}({', '.join(args)})" + " in place" * (call.form == "inplace")
 
     text = "; ".join([*(f"t{i} = {call_text(call)}" for i, call in enumerate(case.calls[:-1])), call_text(case.call)])
+    text = "".join(f"{names[view]} = {operand(case, view)}; " for view in case.inputs if view in names) + text
+    text += f"; also returning {', '.join(f't{each}' for each in case.returns)}" * bool(case.returns)
     for at, (kind, over, seeds, axes) in enumerate(case.transforms):
-        names = [f"operand {case.call.args.index(v) + 1}" if v in case.inputs else "a seed" for v in over]
+        shown = [f"operand {operands.index(v) + 1}" if v in case.inputs else "a seed" for v in over]
         if kind == "vmap":
             later = later_seeds(case.transforms, at)
-            details = [f"axis {axis} of {name}" for view, name, axis in zip(over, names, axes) if view not in later]
+            details = [f"axis {axis} of {name}" for view, name, axis in zip(over, shown, axes) if view not in later]
         elif kind == "jvp":
-            details = [f"{name} along {operand(case, seed)}" for name, seed in zip(names, seeds)]
+            details = [f"{name} along {operand(case, seed)}" for name, seed in zip(shown, seeds)]
         else:
-            details = [*names, f"cotangent {operand(case, seeds[0])}"]
+            details = [*shown, f"cotangent {operand(case, seeds[0])}"]
         text = f"{kind}({text}; {', '.join(details)})"
     if case.cotangent:
         return f"{'second ' * (case.gradient == 2)}gradient of {text}, cotangent {operand(case, case.cotangent)}"

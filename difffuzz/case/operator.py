@@ -58,6 +58,11 @@ class Operator:
     float8: bool = False  # It takes those dtypes too, though never as a partner of another.
     # From the first operand's shape and the parameters, the shortcuts that a kernel may take for the call.
     shortcuts: Callable[..., set[str]] | None = None
+    # Whether its result shares memory with its first operand. "maybe" where that depends on the library or the layout.
+    aliases_input: Literal["", "always", "maybe"] = ""
+    statement: str = ""  # Its in-place form, where Python's own syntax has one that is no symbol.
+    paired: bool = False  # Its operands are pairs. It gives the result of the first, and in place it writes each.
+    chooses: bool = False  # Given `choices=True`, its reference has one more axis, with 1 for each right index.
     pair: Pair | None = None  # Its reference is then the user's, and only a worker can run that.
 
     def __repr__(self) -> str:

@@ -204,7 +204,8 @@ def _in_any_order(cotangent: Ball, slope: Ball, factors: Sequence[Ball]) -> Ball
 def _slope(formula: Callable[..., Ball], operands: Sequence[Any], position: int) -> Ball:
     x = broadcast(operands[position], np.broadcast_shapes(*(each.shape for each in operands if each)))
     x = variable(x) if x.parents is None else x
-    value = formula(*operands[:position], x, *operands[position + 1 :])
+    linked = x if x.sharp else broadcast(x, x.shape)  # A formula may widen it, and only a step keeps the link then.
+    value = formula(*operands[:position], linked, *operands[position + 1 :])
     (slope,) = pull_back(value, value.lift(np.ones(value.shape)), [x])
     meaningless = _overflows(value) | _overflows(slope, HEADROOM)
     for each in filter(None, operands):

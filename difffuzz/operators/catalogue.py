@@ -4,12 +4,13 @@ import fnmatch
 from collections.abc import Iterable
 from dataclasses import replace
 from types import MappingProxyType
+from typing import Any
 
 from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.errors import InputError, choose
 from difffuzz.operators import creation, fft
 from difffuzz.operators.elementwise import elementary, gamma, special, standard
-from difffuzz.operators.indexing import gather, movement, padding, scatter, shape
+from difffuzz.operators.indexing import gather, movement, padding, scatter, shape, writes
 from difffuzz.operators.linalg import blas, covariance, factors, norms, polynomials, products, solvers
 from difffuzz.operators.modes import FUNCTIONS
 from difffuzz.operators.nn import (
@@ -38,7 +39,7 @@ FAMILIES = {
         *(activations, softmax, normalization, attention, convolution, pooling),
         *(losses, classes, distances, resizing, sampling, spatial),
     ),
-    "indexing": (movement, gather, scatter, shape, padding),
+    "indexing": (movement, gather, scatter, shape, padding, writes),
     "creation": (creation,),
     "fft": (fft,),
 }
@@ -47,8 +48,16 @@ IN_FLOAT8 = """
 astype add subtract multiply divide negative abs square sqrt exp log tanh sin floor ceil round maximum minimum clip
 equal not_equal less greater_equal isnan isinf isfinite where relu sum max min argmax sort matmul copy concat flip take
 """.split()  # noqa: SIM905
+# In every library that can write, the first are views. Some library gives the others' operand back, or a view of it.
+VIEWS = ("slice", "permute_dims", "moveaxis", "view")
+MAYBE_VIEWS = """
+astype positive real imag conj round ceil floor trunc reshape flip broadcast_to diagonal diag rot90 split einsum diff
+sliding_window_view matrix_power multi_dot pixel_shuffle pixel_unshuffle channel_shuffle unfold vander nan_to_num
+getitem dynamic_slice
+""".split()  # noqa: SIM905
+_SHARING: dict[str, Any] = dict.fromkeys(VIEWS, "always") | dict.fromkeys(MAYBE_VIEWS, "maybe")
 BUILT_IN: Catalogue = MappingProxyType({
-    op.name: replace(op, float8=True) if op.name in IN_FLOAT8 else op
+    op.name: replace(op, float8=op.float8 or op.name in IN_FLOAT8, aliases_input=_SHARING.get(op.name, ""))
     for modules in FAMILIES.values() for module in modules for op in module.OPERATORS
 })  # fmt: skip
 CHAIN = "chain"  # Stands for programs of several operators, wherever operators are chosen or counted.
@@ -66,7 +75,7 @@ def named(typed: str, catalogue: Catalogue) -> Operator:
 
 def select(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
     """The operators that match any of these names, families or globs; all, and chains, if there are none."""
-    groups = {CHAIN: [CHAIN], "chains": [CHAIN]}
+    groups = {CHAIN: [CHAIN], "chains": [CHAIN], "program": [CHAIN], "programs": [CHAIN]}
     for op in catalogue.values():
         groups.setdefault(op.family, []).append(op.name)
         if op.elementwise:

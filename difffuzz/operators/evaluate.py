@@ -1,6 +1,7 @@
 """The reference for a whole case: operands converted, calls chained, and gradients pulled back."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -17,6 +18,7 @@ from difffuzz.errors import InputError
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import LONG_UNIT, ZERO, Arithmetic, Ball, doubt, link
 from difffuzz.exact.gradient import Derivative, gradients, nested, pointwise, through, variable
+from difffuzz.operators.aliasing import without_writes
 
 FALLBACK_DTYPES = {"float": "float64", "real": "float64", "complex": "complex128"}
 
@@ -34,6 +36,7 @@ class Reading:
     approximate: bool = False  # Divisions are not correctly rounded.
     witness: int = 0  # Unless 0, sums have the errors of real orders.
     precise: bool = False
+    choices: bool = False  # In place of the index that the last call chooses, all that would be right.
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,9 @@ def evaluate(case: Case, reading: Reading) -> list[Expected]:
         if "vmap" in case.nest:
             inner, lengths = unbatched(case)
             return [_regrouped(each, (case.rows, *lengths)) for each in evaluate(inner, reading)]
+        if case.writes:
+            pure = without_writes(case, [result for _, result in call_dtypes(case)])
+            return evaluate(pure, replace(reading, dtype=call_dtypes(pure)[-1][0], via=(), choices=False))[1:]
         operands = [case.read(view) for view in case.views]
         if case.elementwise:
             # All rows at once: give each operand the same rank, so that the row axes line up.
@@ -86,7 +92,7 @@ def laws_of(case: Case) -> tuple[Law, ...]:
 def result_of(case: Case, thorough: bool = False) -> tuple[Shape, str, int]:
     """The first result's shape and usual dtype, and how many results there are. Raises if the call is not valid."""
     dtype = call_dtypes(case)[-1]
-    if all(call.operator.elementwise for call in case.calls) and not (thorough or case.transforms):
+    if all(call.operator.elementwise for call in case.calls) and not (thorough or case.transforms or case.outputs[1:]):
         with refusing():
             return _broadcast_shape(case), dtype[1], 1
     plain = case.take([0]) if case.transforms else replace(case.take([0]), gradient=0, cotangent=None)
@@ -182,11 +188,14 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
         math = _arithmetic(call, reading.dtype if last else dtypes[number][0], reading)
         args = _alike([operand(call, position, math) for position in range(len(call.args))])
         op = call.operator
-        answer = (pointwise(op.reference) if case.gradient and op.elementwise else op.reference)(*args, **call.params)
+        reference = functools.partial(op.reference, choices=True) if last and reading.choices else op.reference
+        answer = (pointwise(reference) if case.gradient and op.elementwise else reference)(*args, **call.params)
         outputs = list(answer) if isinstance(answer, tuple) else [answer]
         if not last:
             result = _unless_past_the_carrier(outputs[0], args) if op.elementwise and math.floating else outputs[0]
             results.append(_stored(result, replace(math, dtype=dtypes[number][1])))
+    if case.returns:
+        return [outputs[0], *(results[number] for number in case.returns)]
     if not case.gradient:
         return outputs[: len(op.results)] if op.laws and chained else outputs
 

@@ -28,15 +28,15 @@ def validate_call(call: Call, number: int = 0) -> None:
 def validate_program(case: Case) -> None:
     require(not any(call.out for call in case.calls[:-1]), "only the last call may have an `out`")
     require(all(0 <= each < len(case.calls) - 1 for each in case.returns), "it returns the result of no earlier call")
-    writes = len(case.calls) > 1 and any(call.form == "inplace" for call in case.calls)
-    require(not ((writes or case.returns) and case.nest), "a program that is transformed must be pure, with one result")
+    require(not (case.call.out and (case.writes or case.returns)), "a program with an `out` has no other result")
+    require(not ((case.writes or case.returns) and case.nest), "only a pure program has transforms")
 
 
 def validate_transforms(case: Case) -> None:
     if not case.transforms:
         return
-    plain = len(case.calls) == 1 and not (case.call.destination or case.cotangent or case.pair)
-    require(plain and len(case.nest) <= MOST_TRANSFORMS, f"up to {MOST_TRANSFORMS} transforms may go round one call")
+    plain = not (case.call.destination or case.cotangent or case.pair)
+    require(plain and len(case.nest) <= MOST_TRANSFORMS, f"up to {MOST_TRANSFORMS} transforms may go round it")
     require(case.gradient == len(case.nest) - case.nest.count("vmap"), "its order is not that of its transforms")
     require(len({*case.inputs, *case.seeds}) == len(case.inputs) + len(case.seeds), "a seed is used twice")
     for kind, over, seeds, axes in case.transforms:

@@ -204,13 +204,15 @@ class Comparison:
             masks.append(rejected(got, expected, dtype, slack))
             if reading.flush is not None and dtype in FORMATS and dtype not in UNFLUSHED:
                 masks[-1] &= ~_same_once_flushed(got, expected, dtype)
+        if self.operator.chooses and len(self.case.calls) > 1 and not self.case.writes:
+            masks[0] = masks[0] | ~_is_among(results[0], self.expected(replace(reading, choices=True))[0].mid)
         return masks
 
     def _variants(self, reading: Reading) -> Iterator[Reading]:
         """An operand may be rounded to the working dtype first, or to a wider float, or not at all."""
         case = self.case
         # A call with a destination may work in its own dtype.
-        if case.call.destination and self.operator.result not in ("bool", "index"):
+        if case.call.destination and not case.writes and self.operator.result not in ("bool", "index"):
             own = self.promoted or call_dtypes(case)[-1][0]
             yield from [replace(reading, dtype=own)] * (own != reading.dtype)
         if reading.dtype not in FORMATS or len(case.calls) > 1:
@@ -224,6 +226,10 @@ class Comparison:
         ]
         if any(len(each) > 1 for each in choices):
             yield from (replace(reading, via=via) for via in itertools.product(*choices))
+
+
+def _is_among(indices: Array, choices: Array) -> Array:
+    return np.any((np.arange(choices.shape[-1]) == indices[..., None]) & (choices > 0), -1)
 
 
 def _coarser(result: str, working: str) -> str:

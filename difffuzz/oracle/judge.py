@@ -10,7 +10,7 @@ import numpy as np
 from difffuzz.case.batching import unbatched_outcome
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, PARTS, Array, cast, holds
 from difffuzz.case.edit import with_values
-from difffuzz.case.model import Outcome, Shape
+from difffuzz.case.model import Outcome, Shape, View
 from difffuzz.case.text import number
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import call_dtypes, flushed
@@ -102,6 +102,9 @@ def _required_later(c: Comparison, output: int) -> str:
     case, first, got = c.case, c.outcome.outputs[0].dtype, c.outcome.outputs[output].dtype
     if case.gradient:
         return case.dtype_of(case.variables[output % len(case.variables)])
+    if case.outputs[1:]:
+        ref = case.outputs[output]
+        return case.dtype_of(ref) if isinstance(ref, View) else call_dtypes(case)[ref][1]
     if c.expected()[output].mid.dtype.kind not in "fc":
         return first if first == got == "bool" else "an index"
     if first in FORMATS and (first in COMPLEX) != (c.expected()[output].mid.dtype.kind == "c"):

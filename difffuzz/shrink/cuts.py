@@ -169,12 +169,12 @@ def is_no_larger(candidate: Case, case: Case) -> bool:
 
 
 def parts_of_chain(case: Case) -> Iterator[Case]:
-    """Each call alone, then each shorter run of calls. Results from outside the run become inputs."""
-    count = len(case.calls)
+    """For a gradient: each call alone, then each shorter run of calls. Results from outside the run become inputs."""
+    count = len(case.calls) if case.cotangent else 0
     for length in range(1, count):
         for start in range(count - length + 1):
             part = _run_of_calls(case, start, start + length)
-            if not case.cotangent or start + length == count:
+            if start + length == count:
                 yield part
             elif part.variables and (result := result_of(part))[1] in FLOATS:
                 for cotangent in _cotangents(case, start + length, result[0]):

@@ -17,7 +17,7 @@ from difffuzz.case.model import Case, View
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepancy
-from difffuzz.shrink import cuts, transforms
+from difffuzz.shrink import cuts, programs, transforms
 from difffuzz.shrink.sameness import preserved, preserves
 
 LENGTHS = (2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)  # Where vector loops begin.
@@ -83,7 +83,7 @@ class Shrinker:
         self.exhaust(transforms.members)
         if not self._goal.policy:  # A chain or a gradient that fails because a part of it does is that part's finding.
             self.exhaust(_lower_orders, loosely=True)
-            self.exhaust(cuts.parts_of_chain, loosely=True)
+            self._cut_calls()
         if not self.attempt(contiguous(as_function(self.case))):
             self.first([as_function(self.case), contiguous(self.case)])
         if self.case.dtype not in FORMATS:
@@ -92,6 +92,18 @@ class Shrinker:
             self.first(cuts.arithmetic_on_the_layouts(self.case), loosely=True)
             if self.failure.trigger in ("extreme", "special") and not self.case.elementwise:
                 self.first(tamed(self.case, trigger) for trigger in range(TRIGGERS.index(self.failure.trigger)))
+
+    def _cut_calls(self) -> None:
+        """Without a compiler one call is nearly always to blame, and it may only do what its library documents."""
+        if not self._whole_programs or self.case.transforms:
+            self.first(programs.lone_calls(self.case, self.failure), loosely=True)
+        self.exhaust(lambda case: programs.shorter(case, self.failure), loosely=True)
+        self.exhaust(cuts.parts_of_chain, loosely=True)
+        self.exhaust(programs.plainer, loosely=True)
+        for lone in () if self._whole_programs else programs.lone_calls(self.case, self.failure):
+            if documented := next((each for each in self._probe(lone) if each.policy), None):
+                self.case, self.failure, self._goal = lone, documented, documented
+                return
 
     def shorten_the_past(self) -> None:
         self.exhaust(_fewer_earlier_calls)
@@ -299,5 +311,5 @@ def _plainer(value: Any, dtype: str) -> Iterator[Array]:
 
 def _fingerprint(case: Case) -> int:
     buffers = tuple((dtype, values.shape, values.tobytes()) for dtype, values in case.buffers)
-    derivatives = case.gradient, case.cotangent, case.transforms
+    derivatives = case.gradient, case.cotangent, case.transforms, case.returns, case.constants, case.outside
     return hash((repr(case.calls), derivatives, tuple(map(_fingerprint, case.earlier)), buffers))

@@ -8,6 +8,7 @@ SPECIAL = (
     "erf", "erfc", "erfcx", "erfinv", "ndtr", "log_ndtr", "ndtri", "gammaln", "digamma", "i0", "i0e", "i1", "i1e",
     "logit", "xlogy", "xlog1py", "entr", "polygamma", "zeta", "gammainc", "gammaincc",
 )  # fmt: skip
+FOREACH = ("add", "sub", "mul")
 FFTS = ("fft", "ifft", "rfft", "irfft")
 KINDS = ("conv", "conv_transpose", "max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool")
 WINDOWED = {f"{kind}{rank}d": (kind, rank) for kind in KINDS for rank in (1, 2, 3)}
@@ -123,4 +124,7 @@ def indexing(xp: str) -> dict[str, Spelling | None]:
         "stack": joining(f"{xp}.stack"),
         "reshape": xp + ".reshape({0}, {shape})",
         "permute_dims": f"{xp}.transpose",
+        "setitem": xp + ".full_like({0}, {1})",
+        "view": "{0}.view({dtype})",
+        **dict.fromkeys(f"foreach_{name}" for name in FOREACH),
     }

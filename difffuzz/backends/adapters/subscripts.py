@@ -28,11 +28,17 @@ def require_range(mode: str) -> None:
         raise Unsupported(f"no mode {mode}")
 
 
+def for_each_axis(x: Arg, leading: tuple[int, ...], last: tuple[object, ...]) -> str:
+    if x.shape is None:
+        return f"({leading},) * ({x}.ndim - {len(last)}) + {last}"
+    return str((leading,) * (len(x.shape) - len(last)) + last)
+
+
 def _pad(xp: str, mode: str) -> Spelling:
     def spelling(x: Arg, widths: tuple[int, ...], **params: object) -> str:
         if min(widths) < 0:
             raise Unsupported("no negative widths")
-        pairs = ((0, 0),) * (len(x.shape or ()) - len(widths) // 2) + tuple(zip(widths[::2], widths[1::2]))
+        pairs = for_each_axis(x, (0, 0), tuple(zip(widths[::2], widths[1::2])))
         if mode == "odd":
             return f"{xp}.pad({x}, {pairs}, {'symmetric' if params['symmetric'] else 'reflect'!r}, reflect_type='odd')"
         names = {"value": "constant_values", "end": "end_values"}

@@ -14,6 +14,7 @@ import numpy as np
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.ledger import Ledger
+from difffuzz.campaign.search.programs import Programs
 from difffuzz.campaign.search.queue import Kernel, Queue, kernels
 from difffuzz.campaign.tally import Tried
 from difffuzz.case.dtypes import FORMATS, Array
@@ -35,6 +36,7 @@ TURNS_AT_ONCE = 12  # Their sketches are drawn together, as each call of Hypothe
 DRAWN_AT_ONCE = 90  # Hypothesis refuses a much larger example.
 MOST_IN_A_MESSAGE = 24
 MOST_REFUSALS = 6
+PROGRAMS = 0.7  # Their share of the chains.
 FIRST_DTYPES = ("float32", "int32")
 SOON = 3  # A kernel with less delay than this keeps its table for its second turn.
 Twins = tuple[Table, dict[Backend, Plain]]
@@ -83,6 +85,7 @@ class Lane:
         self._expander = Expander(seed, self._reach.views)
         self.kernels = kernels(backends, plan.cells, self._catalogue, plan.ledger)
         self.chains = [c for c in plan.cells if c[0] == CHAIN and any(t.chains and c[1] in t.dtypes for t in traits)]
+        self._programs = Programs(backends, [dtype for _, dtype in self.chains], plan.ledger, seed)
         self.ledger: Ledger = {}  # What has not been reported yet.
         self.unmet = 0  # Aims for which the operator has no call that a backend takes, not reported yet.
         self.tried: Tried = Counter()  # Not reported yet.
@@ -115,11 +118,11 @@ class Lane:
             try:
                 chance = [[(k.op.name, k.dtype)] * self._times(self._chance(k)) for k in waiting]
                 count = self._times(self.pace.chains * len(waiting)) if waiting else TURNS_AT_ONCE
-                chains = self._chain_cells(count)
+                chains = [cell for cell in self._chain_cells(count) if self._random.random() > PROGRAMS]
                 drawn = self._draw([cell for cells in (*chance, chains) for cell in cells])
                 for cells in chance:
                     yield from self._turn(waiting.pop(0), list(itertools.islice(drawn, len(cells))))
-                yield from self._by_chance(list(drawn), deep=False)
+                yield from self._by_chance([*drawn, *self._next_programs(count - len(chains))], deep=False)
             finally:
                 for kernel in waiting:
                     self._queue.put(kernel, self.pace.seconds)
@@ -132,6 +135,12 @@ class Lane:
     def _chain_cells(self, count: int) -> list[Cell]:
         weights = [4 if dtype in FORMATS else 1 for _, dtype in self.chains]  # There are twice as many integer dtypes.
         return self._random.choices(self.chains, weights, k=count) if self.chains else []
+
+    def _next_programs(self, count: int) -> list[Sketch]:
+        taken = [self._programs.take() for _ in range(count * bool(self.chains))]
+        self.unmet += taken.count(None)
+        self._programs.enter(self.ledger)
+        return [each for each in taken if each]
 
     def _times(self, mean: float) -> int:
         return int(mean + self._random.random())

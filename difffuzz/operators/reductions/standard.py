@@ -122,8 +122,25 @@ def indices(positions: Array, *operands: Ball) -> Ball:
     return Ball(np.asarray(positions), np.float64(np.inf) if unsure else ZERO, Arithmetic("int64"))
 
 
-def _position(find: Callable[..., Array]) -> Callable[..., Ball]:
-    return lambda x, axis, keepdims: indices(find(x.mid, axis, keepdims=keepdims), x)
+def _position(name: str, find: Callable[..., Array], sign: int) -> Operator:
+    def candidates(x: Ball, axis: int | None, keepdims: bool) -> Ball:
+        """The elements whose balls reach the leader's. Where all that do are exact, only the first of them."""
+        shape = np.shape(find(x.mid, axis, keepdims=keepdims))
+        mid, radii = (each.ravel() if axis is None else np.moveaxis(each, axis, -1) for each in (x.mid, x.radii))
+        values = sign * mid.astype(np.longdouble)
+        in_reach = ~(values + radii < np.fmax.reduce(values - radii, -1, keepdims=True))
+        in_reach = np.where(np.any(mid != mid, -1, keepdims=True), (mid != mid) | np.isinf(radii), in_reach)
+        exact = ~np.any(in_reach & (radii > 0), -1, keepdims=True)
+        first = np.arange(mid.shape[-1]) == find(mid, -1, keepdims=True)
+        return Arithmetic("int64").exactly(np.where(exact, first, in_reach).reshape(*shape, mid.shape[-1]))
+
+    def reference(x: Ball, axis: int | None, keepdims: bool, choices: bool = False) -> Ball:
+        if choices:
+            return candidates(x, axis, keepdims)
+        found = indices(find(x.mid, axis, keepdims=keepdims))
+        return found if x.sharp else found.undecided(candidates(x, axis, keepdims).mid.sum(-1) > 1)
+
+    return _reduction(name, reference, {}, draw="extreme", result="index", chooses=True)
 
 
 def _quantifier(sign: int) -> Callable[..., Ball]:
@@ -187,8 +204,8 @@ OPERATORS = [
     _reduction("std", std, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=2),
     _reduction("max", _extreme(1), {}, draw="extreme", derivatives=2, aliases=("amax",)),
     _reduction("min", _extreme(-1), {}, draw="extreme", derivatives=2, aliases=("amin",)),
-    _reduction("argmax", _position(np.argmax), {}, draw="extreme", result="index"),
-    _reduction("argmin", _position(np.argmin), {}, draw="extreme", result="index"),
+    _position("argmax", np.argmax, 1),
+    _position("argmin", np.argmin, -1),
     _reduction("any", _quantifier(1), {}, result="bool", dtypes=ALL, weight=2),
     _reduction("all", _quantifier(-1), {}, result="bool", dtypes=ALL, weight=2),
     Operator(

@@ -7,7 +7,7 @@ from difffuzz.backends.adapters import subscripts
 
 
 def _pad_interior(x: Arg, widths: tuple[int, ...], gaps: tuple[int, ...], value: float) -> str:
-    sides = ((0, 0, 0),) * (len(x.shape or ()) - len(gaps)) + tuple(zip(widths[::2], widths[1::2], gaps))
+    sides = subscripts.for_each_axis(x, (0, 0, 0), tuple(zip(widths[::2], widths[1::2], gaps)))
     return f"jax.lax.pad({x}, jnp.array({value}, {x}.dtype), {sides})"
 
 

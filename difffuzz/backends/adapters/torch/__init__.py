@@ -40,6 +40,8 @@ FAMILIES = (
 def _in_place(call: str, first: str) -> str:
     if call.startswith("F."):
         return with_keyword(call, "inplace=True")
+    if call.startswith("torch._foreach"):
+        return call.replace("(", "_(", 1).removesuffix("[0]")
     method, found = re.subn(rf"^torch\.(\w+)\({first}\b(?:, )?", rf"{first}.\1_(", call)
     if not found:
         raise Unsupported("no in-place form")

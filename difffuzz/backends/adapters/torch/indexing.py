@@ -31,6 +31,13 @@ def _take(x: Arg, indices: Arg, axis: int | None) -> str:
     return f"torch.take({x}, {indices})" if axis is None else f"torch.index_select({x}, {axis}, {indices})"
 
 
+def _foreach(name: str) -> Spelling:
+    def listed(args: tuple[Arg, ...]) -> str:
+        return f"[{', '.join(map(str, args))}]"
+
+    return lambda *args: f"torch._foreach_{name}({listed(args[::2])}, {listed(args[1::2])})[0]"
+
+
 CALLS: dict[str, Spelling | None] = {
     "slice": _slice,
     "concat": shared.joining("torch.cat"),
@@ -40,4 +47,7 @@ CALLS: dict[str, Spelling | None] = {
     "flip": _flip,
     "take": _take,
     "copy": "copied",
+    "setitem": lambda x, value: f"{x}.clone().{'fill_' if value.scalar else 'copy_'}({value})",
+    "view": "{0}.view({dtype})",
+    **{f"foreach_{name}": _foreach(name) for name in shared.FOREACH},
 }

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from difffuzz.backends.adapter import Adapter
 from difffuzz.case.dtypes import FLOATS
@@ -64,9 +65,16 @@ def _onednn(plain: Adapter, device: str) -> Adapter:
     )
 
 
-def compiled(f: Any) -> Any:
+def compiled(f: Any, backend: str = "inductor") -> Any:
     torch._dynamo.config.cache_size_limit = 100  # With `fullgraph`, whatever cannot be compiled raises.
-    return torch.compile(f, fullgraph=True)
+    return torch.compile(f, backend=backend, fullgraph=True)
+
+
+def tangent(f: Any, args: Any, positions: list[int], tangents: Any) -> Any:
+    with forward_ad.dual_level():
+        duals = {i: forward_ad.make_dual(args[i], each) for i, each in zip(positions, tangents)}
+        result, found = forward_ad.unpack_dual(f(*[duals.get(i, a) for i, a in enumerate(args)]))
+    return torch.zeros_like(result) if found is None else found
 
 
 def _compile(plain: Adapter, device: str) -> Adapter:
@@ -80,8 +88,12 @@ def _compile(plain: Adapter, device: str) -> Adapter:
     return replace(
         plain,
         wrap="compiled({function})",
+        stages={
+            **{each: f"compiled({{function}}, {each!r})" for each in ("eager", "aot_eager")},
+            "inductor": "compiled({function})",
+        },
         derivatives=plain.derivatives[:1],  # It has no double backward.
-        transforms="",
+        tangent="tangent",
         compile_seconds=1.0,
         specializes=True,
         start=start,

@@ -86,6 +86,8 @@ def _index_put(accumulate: bool) -> Spelling:
         require_range(mode)
         if not set(pattern) <= set("eai"):
             raise Unsupported("index_put takes no slices")
+        if "e" in pattern and x.shape is None:
+            raise Unsupported("index_put takes no ellipsis")
         pattern = pattern.replace("e", "a" * (len(x.shape or ()) + 1 - len(pattern))).rstrip("a")
         function = "torch.ops.aten.index_put" if "a" in pattern else "torch.index_put"
         return f"{function}({x}, [{key(pattern.replace('a', 'n'), [*map(native, index)])}], {source}, {accumulate})"

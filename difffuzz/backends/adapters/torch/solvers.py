@@ -7,7 +7,7 @@ from difffuzz.backends.adapters.matrices import common, keywords, matrix_order, 
 
 
 def _solve(a: Arg, b: Arg) -> str:
-    if a.shape and b.shape == a.shape[:-1] and len(a.shape) > 2:
+    if a.shape and b.shape in (None, a.shape[:-1]) and len(a.shape) > 2:
         raise Unsupported("a right-hand side of this shape is taken for a batch of vectors")
     return f"torch.linalg.solve({a}, {b})"
 

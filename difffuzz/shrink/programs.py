@@ -1,0 +1,166 @@
+"""Programs with fewer calls. Like other cuts, they run nothing on a backend."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.batching import unbatched
+from difffuzz.case.dtypes import FLOATS, cast
+from difffuzz.case.edit import lay, repoint
+from difffuzz.case.model import Call, Case, Data, Ref, Transform, View, packed_strides
+from difffuzz.case.nesting import as_gradient, batched, differentiated
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate, result_of
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.shrink.transforms import refitted
+
+
+def shorter(case: Case, failure: Discrepancy) -> Iterator[Case]:
+    """The boldest first. Each is a valid program."""
+    last = len(case.calls) - 1
+    wrong = case.outputs[failure.output :][:1] if failure.kind in WRONG_VALUE and not case.nest else []
+    cuts: list[tuple[Callable[[Case, int], Case | None], int]] = [(_alone, n) for n in wrong if isinstance(n, int)]
+    cuts += [(_only_result, n) for n in wrong if isinstance(n, int)] + [(_only_result, last)]
+    cuts += [(_given, n) for n in reversed(range(last))] + [(_ending_at, n) for n in reversed(range(last))]
+    cuts += [(_not_returned, n) for n in case.returns] + [(_bypassed, n) for n in range(last)]
+    cuts += [(_not_in_place, n) for n, call in enumerate(case.calls) if call.targets]
+    for cut, number in cuts if last or case.writes else ():
+        with contextlib.suppress(InvalidCall):
+            if (candidate := cut(case, number)) and _size(candidate) < _size(case):
+                result_of(candidate, thorough=True)
+                yield candidate
+
+
+def _size(case: Case) -> tuple[int, ...]:
+    return len(case.calls), len(case.returns), sum(len(call.targets) for call in case.calls)
+
+
+def plainer(case: Case) -> Iterator[Case]:
+    """Numbers as arguments, and transforms compiled with the call."""
+    yield from [replace(case, constants=False)] * case.constants
+    yield from [replace(case, outside=False)] * case.outside
+
+
+def lone_calls(case: Case, failure: Discrepancy) -> Iterator[Case]:
+    """Each call on the values that it meets, under the same kinds of transform."""
+    if len(case.calls) < 2 or case.cotangent:
+        return
+    members, lengths = unbatched(case)
+    place = failure.index[: len(lengths)] if failure.kind in WRONG_VALUE else ()
+    row = int(np.ravel_multi_index(place, lengths)) if place else 0
+    plain = repoint(replace(members.take([row]), transforms=(), gradient=0, earlier=()), {})
+    for number, call in enumerate(plain.calls):
+        with contextlib.suppress(InvalidCall):
+            grown = plain
+            given: dict[Ref | None, View] = {}
+            changing: list[Ref] = [*range(number), *plain.written]
+            for arg in (each for each in changing if each in call.args):
+                grown, given[arg] = _with_input(grown, _value(plain, arg, number))
+            lone = replace(call, args=tuple(given.get(arg, arg) for arg in call.args))
+            lone = replace(lone, form="function") if call.targets else lone
+            yield from _under(repoint(Case(grown.buffers, (lone,), constants=case.constants), {}), case)
+
+
+def _under(lone: Case, model: Case) -> Iterator[Case]:
+    shape, dtype, _ = result_of(lone, thorough=True)
+    if model.gradient and not (lone.variables and dtype in FLOATS and lone.call.operator.derivatives >= model.gradient):
+        return
+    for kind in (each.kind for each in model.transforms if each.kind != "vmap"):
+        lone = differentiated(lone, kind, lone.variables, shape, lambda wanted: np.resize([1, 2, 3], (1, *wanted)))
+    for at in (at for at, kind in enumerate(model.nest) if kind == "vmap"):
+        lone = batched(lone, at, {view: 0 for view in lone.inputs if not view.scalar}, 2)
+    yield replace(as_gradient(lone), outside=model.outside)
+
+
+def _value(case: Case, ref: Ref, before: int) -> Data:
+    """As it is when that call is made."""
+    reading = Case(case.buffers, (*case.calls[:before], Call(BUILT_IN["copy"], (ref,))))
+    working, dtype = call_dtypes(reading)[-1]
+    with np.errstate(all="ignore"):
+        return Data(dtype, cast(evaluate(reading, Reading(working))[0].mid, dtype))
+
+
+def _with_input(case: Case, data: Data) -> tuple[Case, View]:
+    view = View(len(case.buffers), data.values.shape[1:], packed_strides(data.values.shape[1:]))
+    return replace(case, buffers=(*case.buffers, lay(view, data))), view
+
+
+def _given(case: Case, number: int) -> Case | None:
+    """With an input in place of this result."""
+    if "vmap" in case.nest or case.calls[number].targets:
+        return None
+    grown, view = _with_input(case, _value(case, number, number + 1))
+    return _rewired(grown, {number: view})
+
+
+def _bypassed(case: Case, number: int) -> Case | None:
+    first = case.calls[number].first
+    shorter = _rewired(case, {number: first})
+    return shorter if shorter and call_dtypes(shorter)[-1] == call_dtypes(case)[-1] else None
+
+
+def _ending_at(case: Case, number: int) -> Case | None:
+    if case.cotangent:  # `parts_of_chain` knows which cotangent that call gets.
+        return None
+    return _rewired(replace(case, calls=case.calls[: number + 1]), {})
+
+
+def _only_result(case: Case, number: int) -> Case | None:
+    """The writes stay, wherever they are."""
+    end = max([number, *(n for n, call in enumerate(case.calls) if call.targets)])
+    return _ending_at(replace(case, returns=(number,)), end)
+
+
+def _alone(case: Case, number: int) -> Case | None:
+    return _ending_at(replace(case, returns=()), number)
+
+
+def _not_returned(case: Case, number: int) -> Case | None:
+    return _rewired(replace(case, returns=tuple(each for each in case.returns if each != number)), {})
+
+
+def _not_in_place(case: Case, number: int) -> Case | None:
+    """A call with two pairs loses the second first."""
+    call = case.calls[number]
+    plain = replace(call, args=call.args[:2]) if call.targets[1:] else replace(call, form="function")
+    return _rewired(replace(case, calls=(*case.calls[:number], plain, *case.calls[number + 1 :])), {})
+
+
+def _rewired(case: Case, swaps: Mapping[int, Ref]) -> Case | None:
+    """With other values in place of some results, and without the calls that then lead to nothing."""
+    last = len(case.calls) - 1
+    returns = [each for each in case.returns if each < last and each not in swaps]
+    needed: set[Ref | None] = {last, *returns, *(n for n, c in enumerate(case.calls) if c.targets and n not in swaps)}
+    for number in reversed(range(last + 1)):
+        needed |= {swaps.get(a, a) if isinstance(a, int) else a for a in case.calls[number].args if number in needed}
+    kept = [number for number in range(last + 1) if number in needed]
+
+    def moved(arg: Ref | None) -> Ref | None:
+        arg = swaps.get(arg, arg) if isinstance(arg, int) else arg
+        return kept.index(arg) if isinstance(arg, int) else arg
+
+    calls = tuple(replace(case.calls[n], args=tuple(map(moved, case.calls[n].args))) for n in kept)
+    cut = replace(case, calls=calls, returns=tuple(map(kept.index, returns)), earlier=())
+    if not (transforms := _still_there(cut)) and case.transforms:
+        return None
+    cut = repoint(replace(cut, transforms=transforms), {})
+    if cut.cotangent and (not cut.variables or result_of(cut)[0] != cut.cotangent.shape):
+        return None
+    return refitted(cut) if transforms else cut
+
+
+def _still_there(case: Case) -> tuple[Transform, ...]:
+    """Its transforms, over the inputs that are left. None at all, if one would be over nothing."""
+    derivatives = {}
+    for each in (each for each in case.transforms if each.kind != "vmap"):
+        over = tuple(view for view in each.over if view in case.inputs)
+        seeds = tuple(s for view, s in zip(each.over, each.seeds) if view in over) if each.kind == "jvp" else each.seeds
+        derivatives[each] = each._replace(over=over, seeds=seeds)
+    views = {*case.inputs, *(seed for each in derivatives.values() for seed in each.seeds)}
+    kept = []
+    for each in case.transforms:
+        axes = {view: axis for view, axis in zip(each.over, each.axes) if view in views}
+        kept.append(derivatives.get(each) or Transform("vmap", tuple(axes), (), tuple(axes.values())))
+    return tuple(kept) if all(each.over for each in kept) else ()
