@@ -11,6 +11,7 @@ from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
 
 Status = Literal["open", "accepted", "policy"]
 Repeats = Literal["always", "after-earlier-calls", "flaky"]
+UP_TO = " up to "  # In an answer's backend, before the stage after which its compiler was stopped.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,13 @@ class Entry:
     def transforms(self) -> tuple[str, ...]:
         """From the inside out."""
         return tuple(each.kind for each in self.case.transforms) or ("vjp",) * min(self.gradient, 2)
+
+    @property
+    def stage(self) -> str:
+        """The first of a compiler's stages that is wrong, if it has any."""
+        return next(
+            (a.backend.partition(UP_TO)[2] for a in self.answers if UP_TO in a.backend and a.verdict == "wrong"), ""
+        )
 
     @property
     def rank(self) -> tuple[int, int, float, str]:

@@ -28,7 +28,7 @@ def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
         "rate",
     )
     names = {"op": entry.function, "operator": entry.op}
-    why = {"why": entry.why} if entry.case.pair else {}
+    why = {"why": entry.why} if entry.case.pair else {"stage": entry.stage} if entry.stage else {}
     return {name: getattr(entry, name) for name in fields} | names | why | more
 
 
@@ -56,6 +56,7 @@ def clipped(text: str, width: int) -> str:
 
 def symptom(entry: Entry) -> str:
     explanation = "; ".join(entry.why) or cause_named(entry.cause).words
+    explanation += f", from {entry.stage} on" * bool(entry.stage)
     size = f" {entry.discrepancy.ulps:,.0f} ULP" if entry.kind == "precision" and not entry.case.pair else ""
     return f"{entry.kind}{size}" + (f": {explanation}" if explanation else "")
 

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -114,6 +114,10 @@ def _of_twins(t: Trial, _: object = None) -> bool:
     return t.failure.exact == TWIN
 
 
+def _is_outside(t: Trial, known: Case) -> bool:
+    return t.case.outside and t.case.nest == known.nest and t.is_cured_by(replace(t.case, outside=False))
+
+
 def _in_form(form: Form) -> Callable[..., bool]:
     return lambda t, *_: t.case.call.form == form
 
@@ -173,6 +177,8 @@ CAUSES = {each.name: each for each in (
     Cause("inconsistent", "differs from the same element in a long array", _of_twins, _of_twins),
     Cause("poisons-the-process", "every later call fails too", lambda t: t.failure.want == POISONS),
     Cause("layout", "only in this memory layout", lambda t: t.case.strided, _needs_the_same_layouts),
+    Cause("outside", "only if the transform goes round the compiled function", lambda t: t.case.outside, _is_outside)
+    ._replace(exact=True, shared=True),
     Cause("vmap", "only under vmap", lambda t: "vmap" in t.case.nest),
     Cause("signed-zero", "a zero has the wrong sign", _triggered_by("signed-zero", False), model=models.unsigns_zero),
     Cause("complex-signed-zero", "a zero part has the wrong sign", _triggered_by("signed-zero", True), shared=True),
@@ -185,7 +191,7 @@ CAUSES = {each.name: each for each in (
     _modelled("subnormals-flushed", "subnormals are taken for zero", models.flushes_subnormals, shared=True),
     _modelled("narrow-accumulator", "accumulates in half precision", models.accumulates_narrowly, shared=True),
     Cause("operator-form", "only as a Python operator", _in_form("operator"), _in_form("operator")),
-    Cause("in-place", "only in place", _in_form("inplace")),
+    Cause("in-place", "only in place", lambda t: t.case.writes or t.case.call.form == "inplace"),
     Cause("out-argument", "only with out=", _in_form("out")),
     Cause("earlier-calls", "only after earlier calls", lambda t: bool(t.case.earlier)),
     _cured("scalar-path", "only with a scalar operand", _scalars_as_arrays),

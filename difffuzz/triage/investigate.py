@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from difffuzz.backends.client import HANG_SECONDS, Backend
 from difffuzz.case.model import Case
-from difffuzz.findings.entry import Entry
+from difffuzz.findings.entry import UP_TO, Answer, Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall
 from difffuzz.oracle.comparison import References
@@ -258,6 +258,7 @@ class Investigator:
         upstream = self.shipped.get(key) or (None if failure.policy else relative(trial, self.shipped.values()))
         others = self._others(backend, case, news=not (upstream or failure.policy))
         answers = [answer(each, case, failure, result) for each, result in [(backend, examined), *others]]
+        answers += () if upstream or failure.policy else self._stages(backend, case, failure, answers[0])
         entry = entry_for(key, case, failure, cause, answers, backend.name, machine(backend))
         entry = replace(
             entry, rate=rate, repeats="flaky" if rate < 1 else "after-earlier-calls" if case.earlier else "always"
@@ -268,6 +269,20 @@ class Investigator:
         if entry.kind == "precision" and entry.status == "open":
             self._own[key] = failure.ulps
         return entry
+
+    def _stages(self, backend: Backend, case: Case, failure: Discrepancy, whole: Answer) -> Iterator[Answer]:
+        """What a compiler gives when it stops early, up to the first stage that is wrong."""
+        for stage in backend.traits.stages:
+            given = whole
+            if stage != backend.traits.stages[-1]:
+                (outcome,) = backend.run(case, stage=stage)
+                given = answer(backend, case, failure, self.lab.judge(backend, References(case), outcome))
+                given = (
+                    replace(given, verdict="wrong") if given.gave == whole.gave and failure.kind == "error" else given
+                )
+            yield replace(given, backend=f"{backend.name}{UP_TO}{stage}", remark="")
+            if given.verdict == "wrong":
+                return
 
     def _others(self, backend: Backend, case: Case, news: bool) -> Iterator[tuple[Backend, Examined]]:
         """Only news is worth a compile, or following up."""
