@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
+import random
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -221,7 +222,7 @@ def _foreach(g: Grower) -> None:
     targets = [node for node in g.writable() if node[1:] == x[1:]]
     if op not in g.reach.ops or x.dtype == "bool":
         raise Stuck
-    if not targets or one_in(g.pick, 4):
+    if not targets or one_in(g.pick, 6):
         g.add(op, x.source, g.pick([node.source for node in g.nodes if node[1:] == x[1:]]))
         return
     target, other = g.pick((targets[0], g.pick(targets))), g.pick((x.shape, (g.pick(LENGTHS),)))
@@ -264,10 +265,27 @@ KINDS = READING | WRITING
 Neighbours = tuple[str, str]
 
 
+LAYOUTS, CUTS = ("transpose", "reorder", "reshape"), ("slice", "pad")
+# What compilers fuse, fold or move past each other: any of the first kinds, and then any of the second.
+REWRITTEN = (
+    (("pointwise", "number", "mask", "cast", *LAYOUTS, *CUTS), ("reduction", "choice", "product")),
+    (("product",), ("pointwise", "number", "reduction", *LAYOUTS)),
+    (CUTS, ("window", *CUTS)),
+    (("window",), ("pointwise", *CUTS)),
+    (("scatter",), ("gather", "slice", "reduction")),
+    (("number", "cast"), ("number", "cast")),
+    (("pointwise", "reinterpret", "scatter", "slice", *LAYOUTS), tuple(WRITING)),
+    (tuple(WRITING), ("reinterpret", "overwrite")),
+)
+
+
 @functools.cache
-def neighbours(writes: bool) -> list[Neighbours]:
-    kinds = KINDS if writes else READING
-    return list(itertools.product(kinds, kinds))
+def neighbours(writes: bool, dtype: str) -> list[Neighbours]:
+    """Those that compilers rewrite come before the others, and again among them. Each dtype has its own order."""
+    kinds, order = KINDS if writes else READING, random.Random(dtype)
+    every = list(itertools.product(kinds, kinds))
+    first = [pair for pair in every if any(pair[0] in before and pair[1] in after for before, after in REWRITTEN)]
+    return [pair for stage in (first, first, first + every) for pair in order.sample(stage, len(stage))]
 
 
 def program(expander: Expander, reach: Reach, pair: Neighbours, dtype: str) -> tuple[Sketch, bool] | None:
@@ -275,11 +293,12 @@ def program(expander: Expander, reach: Reach, pair: Neighbours, dtype: str) -> t
     pick = expander.pick
     others = [*READING, *["pointwise", "number", "transpose"] * 2, *[*WRITING] * (reach.writes and one_in(pick, 3))]
     for _ in range(TRIES // 3):
-        before, after = ([pick(others) for _ in range(pick((0, 0, 1, 1, 2)))] for _ in range(2))
+        before, after = ([pick(others) for _ in range(pick((0, 0, 0, 1, 1, 2)))] for _ in range(2))
+        glue = pick(((), (), (), ("pointwise",), ("number",)))  # Such a step is fused into both of its neighbours.
         shape = _first_shape(expander)
         g = Grower(pick, [Node(Slot(shape, dtype), shape, dtype)], 0, expander=expander, reach=reach)
         with contextlib.suppress(Stuck):
-            for kind in (*before, *pair, *after):
+            for kind in (*before, pair[0], *glue, pair[1], *after):
                 KINDS[kind](g)
             if len(g.steps) <= MOST_CALLS and all(step.operator.name in reach.ops for step in g.steps):
                 return Sketch(tuple(g.steps), returns=_returned(g)), g.packed

@@ -26,6 +26,7 @@ def shorter(case: Case, failure: Discrepancy) -> Iterator[Case]:
     cuts += [(_given, n) for n in reversed(range(last))] + [(_ending_at, n) for n in reversed(range(last))]
     cuts += [(_not_returned, n) for n in case.returns] + [(_bypassed, n) for n in range(last)]
     cuts += [(_not_in_place, n) for n, call in enumerate(case.calls) if call.targets]
+    cuts += [(_plain_step, n) for n in range(last + 1)]
     for cut, number in cuts if last or case.writes else ():
         with contextlib.suppress(InvalidCall):
             if (candidate := cut(case, number)) and _size(candidate) < _size(case):
@@ -34,13 +35,18 @@ def shorter(case: Case, failure: Discrepancy) -> Iterator[Case]:
 
 
 def _size(case: Case) -> tuple[int, ...]:
-    return len(case.calls), len(case.returns), sum(len(call.targets) for call in case.calls)
+    fancy = sum(call.op != ("setitem" if call.targets else "multiply") for call in case.calls)
+    return len(case.calls), len(case.returns), sum(len(call.targets) for call in case.calls), fancy
 
 
 def plainer(case: Case) -> Iterator[Case]:
     """Numbers as arguments, and transforms compiled with the call."""
     yield from [replace(case, constants=False)] * case.constants
     yield from [replace(case, outside=False)] * case.outside
+    if case.outside and case.nest == ("jvp",) and case.op != "multiply":  # It may go wrong whatever is compiled.
+        x = case.transforms[0].over[0]
+        square = Case(case.buffers, (Call(BUILT_IN["multiply"], (x, x)),))
+        yield from _under(repoint(square, {}), case)
 
 
 def lone_calls(case: Case, failure: Discrepancy) -> Iterator[Case]:
@@ -126,6 +132,18 @@ def _not_in_place(case: Case, number: int) -> Case | None:
     call = case.calls[number]
     plain = replace(call, args=call.args[:2]) if call.targets[1:] else replace(call, form="function")
     return _rewired(replace(case, calls=(*case.calls[:number], plain, *case.calls[number + 1 :])), {})
+
+
+def _plain_step(case: Case, number: int) -> Case | None:
+    """One write stands for all, and one elementwise step for all, so that a compiler's bug has few names."""
+    call = case.calls[number]
+    keeps_its_dtype = len(set(call_dtypes(case)[number])) == 1 and not call.params.get("dtype")
+    if not (call.targets or call.operator.elementwise) or not keeps_its_dtype or case.nest:
+        return None
+    grown, two = _with_input(case, Data("int64", np.array([2])))
+    args = call.args if len(call.args) == 2 else (call.first, replace(two, scalar="python"))
+    plain = Call(BUILT_IN["setitem"], args, form="inplace") if call.targets else Call(BUILT_IN["multiply"], args)
+    return _rewired(replace(grown, calls=(*case.calls[:number], plain, *case.calls[number + 1 :])), {})
 
 
 def _rewired(case: Case, swaps: Mapping[int, Ref]) -> Case | None:

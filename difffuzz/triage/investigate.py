@@ -277,9 +277,7 @@ class Investigator:
             if stage != backend.traits.stages[-1]:
                 (outcome,) = backend.run(case, stage=stage)
                 given = answer(backend, case, failure, self.lab.judge(backend, References(case), outcome))
-                given = (
-                    replace(given, verdict="wrong") if given.gave == whole.gave and failure.kind == "error" else given
-                )
+                given = replace(given, verdict="wrong") if outcome.status == "raised" else given
             yield replace(given, backend=f"{backend.name}{UP_TO}{stage}", remark="")
             if given.verdict == "wrong":
                 return

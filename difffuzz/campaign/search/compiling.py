@@ -25,7 +25,7 @@ FUSED_ROWS = 10
 SEQUENCE_CALLS = 4  # In a graph that is called on several shapes, as it then takes far longer to compile.
 SEQUENCE_ODDS = 5  # One compiled function in so many is called three times, on other arguments.
 FUSED_SEQUENCE_ODDS = 20
-OUTSIDE_ODDS = 12  # Such a call has a graph to itself.
+OUTSIDE_ODDS = 3  # Such a call has a graph to itself.
 
 # A compile should buy many values.
 COMPILED = Pace(seconds=0.1, first=1, most=2, chance=0.3, chains=0.02, values=700_000, rows=500)

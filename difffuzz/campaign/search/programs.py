@@ -17,7 +17,8 @@ from difffuzz.strategies.programs import Reach, neighbours, program
 from difffuzz.strategies.sketch import Sketch, one_in
 from difffuzz.strategies.transforms import LONE, NESTED
 
-WEIGHTS = {"float32": 24, "int32": 3, "int64": 3, "float64": 2, "float16": 2, "bfloat16": 2}  # Any other has a fifth.
+WEIGHTS = {"float32": 24, "int32": 3, "int64": 3, "float64": 2, "float16": 2, "bfloat16": 2}
+RARE = 0.1  # Any other dtype.
 TRIES = 4
 
 
@@ -26,7 +27,8 @@ class Programs:
         self.dtypes = dtypes
         self._backends = [each for each in backends if each.traits.chains]
         self._random, self._expander = random.Random(seed), Expander(seed)
-        self._total = len(neighbours(any(each.traits.views for each in self._backends)))
+        self._writes = any(each.traits.views for each in self._backends)
+        self._total = len(neighbours(self._writes, ""))
         self._owners = [owner(each.label, each.traits) for each in self._backends]
         self._done = {dtype: self._noted(ledger, dtype) for dtype in dtypes}
 
@@ -40,9 +42,8 @@ class Programs:
 
     def take(self) -> Sketch | None:
         """None if the next pair has no valid program."""
-        (dtype,) = self._random.choices(self.dtypes, [WEIGHTS.get(each, 0.2) for each in self.dtypes])
-        pairs = neighbours(any(each.traits.views for each in self._backends))
-        pair = random.Random(dtype).sample(pairs, len(pairs))[self._done[dtype] % len(pairs)]
+        (dtype,) = self._random.choices(self.dtypes, [WEIGHTS.get(each, RARE) for each in self.dtypes])
+        pair = neighbours(self._writes, dtype)[self._done[dtype] % self._total]
         self._done[dtype] += 1
         for _ in range(TRIES):
             traits = self._random.choice(self._backends).traits
@@ -65,7 +66,7 @@ class Programs:
         floats = {step.params.get("dtype") for step in sketch.steps} == {None} and sketch.slots[0].dtype in FLOATS
         if sketch.returns or not one_in(pick, 3):
             return sketch
-        nests = [each for each in LONE * 3 + NESTED if len(each) - each.count("vmap") <= orders * floats]
-        if floats and orders and (one_in(pick, 2) or not traits.transforms):
+        nests = [each for each in LONE * 6 + NESTED if len(each) - each.count("vmap") <= orders * floats]
+        if floats and orders and (one_in(pick, 3) or not traits.transforms):
             return replace(sketch, gradient=1)
         return replace(sketch, nest=pick(nests)) if traits.transforms else sketch
