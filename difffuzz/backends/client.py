@@ -30,6 +30,7 @@ from difffuzz.case.domain import Domain
 from difffuzz.case.limits import narrowed
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.operator import Catalogue
+from difffuzz.case.opinfo import Listed, Sample
 from difffuzz.case.pair import Measured
 from difffuzz.errors import InputError, choose
 
@@ -46,13 +47,14 @@ MOST_GROWTH = 500 * 2**20  # JAX never frees what it compiles.
 BOOTSTRAP = """
 import importlib.util, sys
 sys.path[:] = filter(None, sys.path)
-init, descriptor, source, is_pair, *options = sys.argv[1:]
+init, descriptor, source, kind, *options = sys.argv[1:]
 found = importlib.util.spec_from_file_location("difffuzz", init)
 sys.modules["difffuzz"] = importlib.util.module_from_spec(found)
 found.loader.exec_module(sys.modules["difffuzz"])
 from difffuzz.backends.worker import Spec, supervise
 names = tuple(tuple(each.split("=", 1)) for each in options if "=" in each)
-supervise(int(descriptor), Spec(source, tuple(each for each in options if "=" not in each), None, bool(is_pair), names))
+options = tuple(each for each in options if "=" not in each)
+supervise(int(descriptor), Spec(source, options, None, kind == "pair", names, table=kind == "table"))
 """
 # It holds machine code, so it must not lie in a corpus, which may arrive in a pull request.
 COMPILED = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "difffuzz", "jax")
@@ -94,7 +96,7 @@ class Backend:
         self._requests = self._memory_at_start = 0
         self.calls = 0  # Those that the present worker has been given.
         package = str(Path(__file__).parents[1] / "__init__.py")
-        words = spec.source, "pair" * spec.is_pair, *spec.options, *map("=".join, spec.names)
+        words = spec.source, "table" if spec.table else "pair" * spec.is_pair, *spec.options, *map("=".join, spec.names)
         with theirs:
             self._supervisor = subprocess.Popen(
                 [spec.python or sys.executable, "-c", BOOTSTRAP, package, str(theirs.fileno()), *words],
@@ -130,6 +132,34 @@ class Backend:
         except _Lost as lost:
             return str(lost.args[1])
         return measured
+
+    def operators(self) -> list[Listed]:
+        """The entries of torch's table. This and the next three are for a spec with `table`."""
+        listed: list[Listed] = self._ask_or_fail("operators")
+        return listed
+
+    def function(self, name: str, variant: str) -> str:
+        """The source for what an entry of the table calls."""
+        function, why = self._ask_or_fail("function", name, variant)
+        if why:
+            raise InputError(why)
+        return str(function)
+
+    def samples(self, name: str, variant: str, dtype: str, seed: int, count: int) -> tuple[list[Sample], int] | str:
+        """Up to so many, and how many there are. Or why there are none."""
+        try:
+            drawn: tuple[list[Sample], int] | str = self._ask(
+                ("samples", name, variant, dtype, seed, count), START_PATIENCE
+            )
+        except _Lost as lost:
+            return f"its samples end in a {lost.args[0]}"
+        return drawn
+
+    def refuses(self, case: Case) -> bool:
+        """Whether a plain call raises on the operands of a case from the table. A crash is no refusal."""
+        with contextlib.suppress(_Lost):
+            return bool(self._ask(("refusal", replace(case, earlier=())), PATIENCE))
+        return False
 
     @cached_property
     def name(self) -> str:

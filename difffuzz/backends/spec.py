@@ -29,6 +29,7 @@ class Spec:
     is_pair: bool = False  # It must be one. Otherwise a file is what its names say.
     names: tuple[tuple[str, str], ...] = ()  # For a pair, what plays each of the `ROLES`, unless that is the usual.
     limits: Limits = field(default_factory=Limits)
+    table: bool = False  # Its worker runs torch's own table. Importing that changes torch, so it is another process.
 
     def __str__(self) -> str:
         source = (
@@ -46,6 +47,11 @@ class Spec:
     def documented(self) -> bool:
         """Whether a framework's documentation, or the standard, speaks of it. None speaks of a user's kernel."""
         return self.built_in or self.source.startswith("array-api:")
+
+    @property
+    def has_a_table(self) -> bool:
+        """Autocast and oneDNN's tensors are meant to give other results than a plain call does."""
+        return self.source == "torch" and not {"autocast", "onednn"} & set(self.options)
 
     @property
     def on_gpu(self) -> bool:

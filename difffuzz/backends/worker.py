@@ -36,6 +36,8 @@ from difffuzz.errors import InputError
 
 # The bits of the byte that comes with a socket: import before forking, and import what transforms need too.
 PRELOAD, TRANSFORMS = 1, 2
+SUPERVISING = 4
+TABLE = "difffuzz.backends.adapters.opinfo.runner"
 
 
 @functools.cache
@@ -50,6 +52,8 @@ def _load(spec: Spec) -> Adapter | ModuleType:
 
 def _ready(spec: Spec, order: int) -> Adapter | ModuleType:
     loaded = _load(spec)
+    if spec.table and not (spec.on_gpu and order & SUPERVISING):  # The table asks for the GPUs, which spoils a fork.
+        importlib.import_module(TABLE)
     for name in loaded.lazy_imports if isinstance(loaded, Adapter) and order & TRANSFORMS else ():
         importlib.import_module(name)
     return loaded
@@ -88,7 +92,7 @@ def supervise(descriptor: int, spec: Spec) -> None:
 def _preload(spec: Spec, order: int) -> None:
     if order & PRELOAD and sys.platform == "linux":
         with contextlib.suppress(Exception):  # The child meets the same error, and reports it.
-            _ready(spec, order)
+            _ready(spec, order | SUPERVISING)
 
 
 def _serve(connection: Connection[Any, Any], spec: Spec, order: int) -> None:
@@ -107,6 +111,8 @@ def _serve(connection: Connection[Any, Any], spec: Spec, order: int) -> None:
 
 
 def _requests(loaded: Adapter | ModuleType, spec: Spec) -> dict[str, Any]:
+    if spec.table:
+        return dict(importlib.import_module(TABLE).TableRunner(loaded, spec.options).requests)
     if isinstance(loaded, Adapter):
         runner = Runner(loaded)
         return {

@@ -11,7 +11,7 @@ from difffuzz.case.dtypes import Array, cast
 from difffuzz.case.model import Case, Data
 from difffuzz.case.native import as_numpy
 from difffuzz.config.settings import listed, load
-from difffuzz.findings.corpus import shipped
+from difffuzz.findings.corpus import of_one_kind, shipped
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.operators.formula import AT_HAND
@@ -70,7 +70,7 @@ def shared_lab() -> Lab:
     return lab
 
 
-_shipped = functools.cache(shipped)
+_shipped = functools.cache(lambda: of_one_kind(shipped(), table=False))
 project = functools.cache(load)
 
 

@@ -7,6 +7,7 @@ from difffuzz.backends.adapter import Traits
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.ledger import Ledger
 from difffuzz.campaign.tally import Tally
+from difffuzz.config.selection import TableChoice
 from difffuzz.config.settings import Project
 from difffuzz.findings.entry import Entry
 
@@ -23,6 +24,7 @@ class Plan:
     shipped: dict[str, Entry] = field(default_factory=dict)
     project: Project = field(default_factory=Project)
     ledger: Ledger = field(default_factory=dict)  # What earlier runs have covered.
+    table: TableChoice = field(default_factory=TableChoice)
 
     def has_time(self, grace: float = 0.0) -> bool:
         return self.seconds is None or time.monotonic() < self.start + self.seconds + grace
@@ -33,6 +35,7 @@ class Ready:
     backends: dict[str, Traits]  # By label.
     specs: dict[str, Spec]
     absent: dict[str, str]  # Default backends that cannot start, and why.
+    tables: dict[str, dict[str, str]] = field(default_factory=dict)  # By label and operator, why one is left out.
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from difffuzz.campaign import ledger
 from difffuzz.campaign.events import Event, Hit, Plan
 from difffuzz.campaign.parallel.cluster import Resume
 from difffuzz.campaign.search.lane import Batch, Lane
-from difffuzz.campaign.search.schedule import lanes
+from difffuzz.campaign.search.opinfo import TableLane
+from difffuzz.campaign.search.schedule import shares
 from difffuzz.campaign.search.siblings import siblings
 from difffuzz.campaign.suspects import Suspects, started
 from difffuzz.campaign.tally import Tally
@@ -62,7 +63,7 @@ class Fuzzer:
         # Hypothesis keeps a cache, which should not land in the user's folder.
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", f"{tempfile.gettempdir()}/difffuzz-{os.getuid()}")
         self.suspects = suspects
-        self._lanes = lanes(suspects.investigator.backends, suspects.plan)
+        self._lanes = shares(suspects.investigator.backends, suspects.tables, suspects.plan)
         self._cells = set(suspects.plan.cells)
         self._siblings: defaultdict[Lane, list[Case]] = defaultdict(list)
         self._cases = 0
@@ -72,7 +73,7 @@ class Fuzzer:
         """Until the plan's end, or the first batch to end after `pause_at`. It can be called again."""
         plan, last_report = self.suspects.plan, 0.0
         while (
-            (in_time := [lane for lane in self._lanes if plan.has_time(-_reserve(lane, plan))])
+            (in_time := [lane for lane in self._lanes if _goes_on(lane, plan)])
             and self._cases < (plan.max_cases or math.inf)
             and time.monotonic() < pause_at
         ):
@@ -92,7 +93,8 @@ class Fuzzer:
                     yield event
                     if isinstance(event, Hit):
                         self._try_siblings(event.entry, lane)
-            lane.spent += (declared or time.monotonic() - start) / (CATCHING_UP if lane.has_untried else 1)
+            share = self._lanes[lane] * (CATCHING_UP if lane.has_untried else 1)
+            lane.spent += (declared or time.monotonic() - start) / share
         yield self._take_tally()
 
     def _take_tally(self) -> Tally:
@@ -209,6 +211,10 @@ class Fuzzer:
                     self.suspects.tally.gap(
                         (other.label, backend.label), float(gaps[np.isfinite(gaps)].max(initial=0)), case.op
                     )
+
+
+def _goes_on(lane: Lane, plan: Plan) -> bool:
+    return plan.has_time(-_reserve(lane, plan)) and not (isinstance(lane, TableLane) and lane.is_spent)
 
 
 def _reserve(lane: Lane, plan: Plan) -> float:

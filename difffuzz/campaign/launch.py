@@ -32,7 +32,8 @@ def fuzz(plan: Plan, jobs: int, cluster: str | None, stopped: Callable[[], bool]
 
     def share(job: int) -> Plan:
         most = plan.max_cases and (plan.max_cases + job) // jobs
-        return replace(plan, seed=plan.seed * 4096 + job, cells=share_of(plan.cells, job, jobs), max_cases=most)
+        cells, table = share_of(plan.cells, job, jobs), replace(plan.table, job=(job, jobs))
+        return replace(plan, seed=plan.seed * 4096 + job, cells=cells, max_cases=most, table=table)
 
     return run_jobs([functools.partial(_loop, "fuzz", share(job)) for job in range(jobs)], plan, stopped)
 

@@ -13,8 +13,9 @@ from difffuzz.backends.spec import Spec
 from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready, Settled, Sighted
 from difffuzz.campaign.ledger import owner
 from difffuzz.campaign.tally import Tally
+from difffuzz.case.opinfo import of_the_table
 from difffuzz.config.selection import Focus
-from difffuzz.findings.corpus import Corpus
+from difffuzz.findings.corpus import Corpus, of_one_kind
 from difffuzz.findings.entry import Entry, release
 
 NEARLY_ALL = 100  # Exceptions for each result.
@@ -61,6 +62,7 @@ class Run:
     backends: dict[str, Traits] = field(default_factory=dict)
     specs: dict[str, Spec] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, dict[str, str]] = field(default_factory=dict)
     hits: dict[str, Finding] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
     accuracy: dict[tuple[str, str, str], Accuracy] = field(default_factory=dict)
@@ -110,7 +112,7 @@ class Run:
 
     def lacking(self) -> dict[str, list[str]]:
         """For each backend, the chosen operators that it does not have, and for which no case is drawn."""
-        ops = dict.fromkeys(op for op, _ in self.plan.cells)
+        ops = dict.fromkeys(op for op, _ in self.plan.cells if not self.plan.table.alone)
         return {label: [op for op in ops if not (t.domain or t.spells(op))] for label, t in self.backends.items()}
 
     def upgrades(self) -> Iterator[tuple[str, str, list[Finding], list[Finding]]]:
@@ -131,6 +133,7 @@ class Run:
             if isinstance(event, Ready):
                 self.backends, self.specs = self.backends | event.backends, self.specs | event.specs
                 self.absent = {k: why for k, why in (self.absent | event.absent).items() if k not in self.specs}
+                self.tables |= event.tables
                 self.counted = self.focus.labels(self.specs)
             elif isinstance(event, Accuracy):
                 key = event.op, event.dtype, event.backend
@@ -145,7 +148,9 @@ class Run:
 
     def save_the_unsettled(self) -> None:
         for each in self._unsettled.values():
-            self._record(Hit(pickle.loads(each.pickled).entry(self.plan.shipped), each.backend, each.seconds, {}))
+            seen = pickle.loads(each.pickled)
+            entry = seen.entry(of_one_kind(self.plan.shipped, of_the_table(seen.case)))
+            self._record(Hit(entry, each.backend, each.seconds, {}))
         self._unsettled.clear()
 
     def _record(self, hit: Hit) -> Finding | None:

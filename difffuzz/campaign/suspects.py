@@ -7,17 +7,19 @@ import traceback
 import uuid
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from difffuzz.backends import wire
 from difffuzz.backends.client import Backend
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.events import Event, Hit, Plan, Ready, Settled, Sighted
+from difffuzz.campaign.opinfo import Table, tables
 from difffuzz.campaign.tally import Tally
 from difffuzz.case.dtypes import CLASSES
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError
+from difffuzz.findings.corpus import of_one_kind
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify
 from difffuzz.findings.stored import restore
@@ -25,6 +27,7 @@ from difffuzz.oracle.classify import case_trigger
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, Trigger
 from difffuzz.triage.examine import Lab
 from difffuzz.triage.investigate import Dismissed, Investigator
+from difffuzz.triage.opinfo import TableInvestigator
 from difffuzz.triage.pairs import PairInvestigator
 from difffuzz.triage.recognise import COVERED_GROWTH
 from difffuzz.triage.replay import replay_on
@@ -40,6 +43,7 @@ LAST_LOOKS = 0.5  # Seconds past the budget in which a suspect may still be take
 class Suspects:
     plan: Plan
     investigator: Investigator
+    tables: Sequence[Table] = ()
     tally: Tally = field(default_factory=Tally)
     _sightings: Counter[int] = field(default_factory=Counter)
     _reported: set[tuple[str, float, str]] = field(default_factory=set)
@@ -49,8 +53,8 @@ class Suspects:
         """A hang that was accepted on this very version is not provoked even once. Replay watches over it."""
         for entry in (*self.plan.shipped.values(), *self.plan.known.values()):
             for backend in self.investigator.backends if entry.kind == "hang" and entry.status == "accepted" else ():
-                own = backend.spec.built_in or (entry.backend == backend.name and not entry.case.pair)
-                if own and entry.failed_on(backend.name, backend.traits.version):
+                own = backend.spec.built_in or entry.backend == backend.name
+                if own and not entry.case.pair and entry.failed_on(backend.name, backend.traits.version):
                     case = restore(entry.case, self.lab.catalogue)
                     self._avoid(backend, case, entry.discrepancy.trigger, entry.also_in)
 
@@ -131,9 +135,8 @@ class Suspects:
             return self.deserves_a_look(backend.spec, failure.policy)
         identity = identify(backend.label, case, failure)
         if case.pair:  # Each look costs runs of the user's code.
-            return self.deserves_a_look(
-                identity, failure.kind == "memory" and failure.want, case.call.params["cotangent"]
-            )
+            params = map(case.call.params.get, ("cotangent", "form", "variant"))
+            return self.deserves_a_look(identity, failure.kind == "memory" and failure.want, *params)
         if failure.familiar:  # Its region explains it already. One look finds the entry to report.
             return self.deserves_a_look(identity._replace(needs=()), looks=RARE_LOOKS)
         # A much larger error is looked into at once, unless each look costs seconds of compiling.
@@ -145,6 +148,8 @@ class Suspects:
     def _investigate(self, suspect: Suspect) -> Iterator[Hit]:
         backend, seen_at = suspect.backend, time.monotonic()
         investigator = PairInvestigator(**vars(self.investigator)) if suspect.case.pair else self.investigator
+        if backend.spec.table:
+            investigator = replace(TableInvestigator(**vars(self.investigator)), shipped=self.plan.shipped)
         try:
             entry = investigator.investigate(suspect)
         except Dismissed as reason:
@@ -171,5 +176,10 @@ def started(plan: Plan) -> Iterator[tuple[Suspects, Ready]]:
     with plan.project.lab() as lab:
         backends, absent = lab.open(plan.backends)
         ends = plan.seconds and plan.start + plan.seconds
-        ready = Ready({b.label: b.traits for b in backends}, {b.label: b.spec for b in backends}, absent)
-        yield Suspects(plan, Investigator(lab, backends, dict(plan.known), plan.shipped, ends)), ready
+        read, unread = tables(lab, backends, plan.table)
+        chosen = {each.backend.label: each.chosen for each in read}
+        ready = Ready(
+            {b.label: b.traits for b in backends}, {b.label: b.spec for b in backends}, absent | unread, chosen
+        )
+        investigator = Investigator(lab, backends, dict(plan.known), of_one_kind(plan.shipped, table=False), ends)
+        yield Suspects(plan, investigator, read), ready

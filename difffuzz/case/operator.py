@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
 from difffuzz.case.dtypes import FLOAT8, FORMATS, PARTS, REAL, Array
-from difffuzz.case.pair import PARAMS, Pair
+from difffuzz.case.pair import OPINFO, PARAMS, Pair
 
 # The result's dtype: the operands', but open for bool ("same") or not ("kept"); a float even for integers; bool; an
 # index; a widened integer ("sum"); "same" or "float", but that of complex numbers' parts ("part", "real"); or complex.
@@ -92,5 +92,5 @@ Catalogue = Mapping[str, Operator]  # By name.
 
 @functools.cache
 def operator_of(pair: Pair) -> Operator:
-    name = PurePath(pair.problem or pair.file).stem
+    name = pair.reference if pair.file == OPINFO else PurePath(pair.problem or pair.file).stem
     return Operator(name, "pair", "", NotImplementedError, params=PARAMS, derivatives=1, pair=pair)

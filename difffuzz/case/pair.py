@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from difffuzz.case.dtypes import Array
 
+OPINFO = "opinfo"  # In place of a file, for an operator of torch's own table.
 COTANGENT_LAYOUTS = ("packed", "transposed", "stepped", "expanded")
 PRECISIONS = ("tf32", "float16", "bfloat16")
 PARAMS: dict[str, Any] = {

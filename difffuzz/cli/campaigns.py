@@ -52,8 +52,12 @@ def prepare(flags: Flags, start: float, timed: bool = True, pair: Spec | None = 
     specs = (pair,) if pair else project.specs(flags.backends)
     focus = selection.focus(project, flags.target, specs, bool(flags.backends or pair))
     ops, dtypes = flags.ops or settings.listed(given.operators), flags.dtypes or settings.listed(given.dtypes)
-    cells = () if pair else selection.cells(ops, dtypes, project.catalogue)
     number, count = flags.shard or (1, 1)
+    cells, table = tuple[tuple[str, str], ...](), selection.TableChoice()
+    if timed and not pair:
+        cells, table = selection.split(ops, dtypes, project.catalogue, focus.including(specs))
+    elif not pair:
+        cells = selection.cells(ops, dtypes, project.catalogue)
     corpus = project.open_corpus(flags.folder)
     corpus.prepare()
     options.complain(corpus.damaged)
@@ -61,6 +65,7 @@ def prepare(flags: Flags, start: float, timed: bool = True, pair: Spec | None = 
     share = launch.share_of(cells, number - 1, count)
     known = dict(corpus.entries), {} if pair else shipped()
     plan = Plan(focus.including(specs), share, seed, start, seconds, flags.max_cases, *known, project)
+    plan = replace(plan, table=replace(table, shard=(number - 1, count)))
     return Run(plan, corpus, given.strict if flags.strict is None else flags.strict, focus, flags.shard)
 
 

@@ -40,7 +40,12 @@ def extent(command: F) -> F:
 
 
 def _campaign(command: F) -> F:
-    ops = options.names("--op", "ops", help="Operators, families or globs, comma-separated. Default: all.")
+    ops = options.names(
+        "--op",
+        "ops",
+        help="Operators, families or globs, comma-separated. Default: the whole catalogue. "
+        "`opinfo` is torch's own table, and `all` is both.",
+    )
     return extent(ops(_selection(command)))
 
 

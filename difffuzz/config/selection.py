@@ -1,14 +1,19 @@
 """Which operators a run covers, and which backends' findings count."""
 
-from collections.abc import Iterable, Mapping
+import fnmatch
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from difffuzz.backends.spec import DEFAULT, Spec, parse
 from difffuzz.case.dtypes import KNOWN, NUMBERS, named
 from difffuzz.case.operator import Catalogue
+from difffuzz.case.opinfo import Listed
+from difffuzz.case.pair import OPINFO
 from difffuzz.config.settings import Project, listed
 from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import CHAIN, select
+
+EVERYTHING = "all"  # The catalogue and torch's table. Beside other names it is the reduction.
 
 
 def cells(ops: Iterable[str], dtypes: Iterable[str], catalogue: Catalogue) -> tuple[tuple[str, str], ...]:
@@ -19,6 +24,65 @@ def cells(ops: Iterable[str], dtypes: Iterable[str], catalogue: Catalogue) -> tu
     if not pairs:
         raise InputError(f"none of these operators takes {' or '.join(wanted)}")
     return pairs
+
+
+@dataclass(frozen=True)
+class TableChoice:
+    """What a run takes of torch's own table, which only a worker can read."""
+
+    whole: bool = False
+    names: tuple[str, ...] = ()  # Or globs.
+    dtypes: tuple[str, ...] = KNOWN
+    complaint: str = ""  # Of the catalogue, about the first name that it was asked for and lacks.
+    alone: bool = False  # The catalogue runs only where the table cannot be read.
+    shard: tuple[int, int] = (0, 1)  # Which of how many,
+    job: tuple[int, int] = (0, 1)  # and the same within that.
+
+    def __bool__(self) -> bool:
+        return self.whole or bool(self.names)
+
+    def among(self, table: Sequence[Listed]) -> list[Listed]:
+        known = {each.name.lower(): each.name for each in table}
+        wanted = {each.name for each in table if self.whole}
+        for typed in self.names:
+            name = typed.strip().removeprefix(f"{OPINFO}:")
+            found = fnmatch.filter((each.name for each in table), name)
+            found = found or [own for key, own in known.items() if name.lower() in (key, f"torch.{key}")]
+            if not found and self.complaint and "." not in name:
+                raise InputError(self.complaint)
+            wanted.update(found or [known[choose(name, known, "operator")]])
+        chosen = [each for each in table if each.name in wanted]
+        return [
+            each._replace(dtypes=own, left_out=each.left_out or "it takes none of these dtypes" * (not own))
+            for each in chosen
+            for own in [tuple(dtype for dtype in each.dtypes if dtype in self.dtypes)]
+        ]
+
+
+def split(
+    ops: Sequence[str], dtypes: Sequence[str], catalogue: Catalogue, backends: Sequence[Spec]
+) -> tuple[tuple[tuple[str, str], ...], TableChoice]:
+    """The catalogue's cells, and what is asked of the table. A name that both have is the catalogue's."""
+    words = {each.strip().lower() for each in ops}
+    everything = words - {OPINFO} == {EVERYTHING}
+    has_a_table = not backends or any(each.has_a_table for each in backends)
+    own, names, complaints = list[str](), list[str](), list[str]()
+    for typed in (each for each in ops if each.strip().lower() != OPINFO and not everything):
+        if typed.strip().startswith(f"{OPINFO}:"):
+            names.append(typed)
+            continue
+        try:
+            own += select([typed], catalogue) and [typed]
+        except InputError as error:
+            if not has_a_table:
+                raise
+            names, complaints = [*names, typed], [*complaints, str(error)]
+    if (names or OPINFO in words) and not has_a_table:
+        raise InputError("torch's table needs a torch backend, without autocast or onednn")
+    alone = bool(ops) and not own and not everything
+    whole, wanted = everything or OPINFO in words, tuple(map(named, dtypes)) or KNOWN
+    choice = TableChoice(whole, tuple(names), wanted, "".join(complaints[:1]), alone)
+    return cells(own, dtypes, catalogue), choice
 
 
 @dataclass(frozen=True)

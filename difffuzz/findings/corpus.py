@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from difffuzz.case.operator import Catalogue
+from difffuzz.case.opinfo import of_the_table
 from difffuzz.errors import InputError, choose
 from difffuzz.findings import format1, format2, format3, format4, format5
 from difffuzz.findings.entry import Entry
@@ -163,6 +164,11 @@ def open_corpus(folder: Path, catalogue: Catalogue = BUILT_IN) -> Corpus:
     corpus = Corpus(folder, catalogue)
     corpus.load(_files(folder))
     return corpus
+
+
+def of_one_kind(entries: dict[str, Entry], table: bool) -> dict[str, Entry]:
+    """Those of torch's table, or the others. The two share names, and neither explains a failure of the other."""
+    return {key: entry for key, entry in entries.items() if of_the_table(entry.case) == table}
 
 
 def shipped() -> dict[str, Entry]:

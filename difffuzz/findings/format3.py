@@ -1,4 +1,4 @@
-"""Corpus format 3, for the findings of `compare`. It is written for no other entry."""
+"""Corpus format 3, for the findings of `compare` and of torch's table. It is written for no other entry."""
 
 from typing import Literal
 
@@ -33,6 +33,15 @@ class Params(msgspec.Struct, forbid_unknown_fields=True):
     overwrite: tuple[str, ...]
     precision: Literal["", "tf32", "float16", "bfloat16"]
     deterministic: bool
+
+
+class TableParams(Params):
+    variant: str
+    arguments: str
+    form: Literal["function", "out", "method", "keyword"]
+    out: Literal["packed", "transposed", "stepped"]
+    conjugated: bool
+    data: tuple[int, ...]
 
 
 class Case(format2.Case):

@@ -1,6 +1,7 @@
 """A case to and from the form in which a corpus keeps it, and the checks that make one safe to run."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -9,10 +10,11 @@ import msgspec
 
 from difffuzz.case import text
 from difffuzz.case.domain import pair_of
-from difffuzz.case.dtypes import FLOATS, KNOWN
+from difffuzz.case.dtypes import FLOATS, FORMATS, KNOWN
 from difffuzz.case.edit import equal_rows
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Transform, View
 from difffuzz.case.operator import Catalogue, operator_of
+from difffuzz.case.opinfo import arguments_of, of_the_table, pair_for
 from difffuzz.case.pair import Pair
 from difffuzz.findings import format1, format3, format4, format5
 from difffuzz.operators.validate import MOST_AXES, require, validate_call, validate_program, validate_transforms
@@ -86,6 +88,7 @@ def validate(stored: format5.Case, catalogue: Catalogue) -> None:
     require(len(stored.earlier) <= MOST_EARLIER, f"it has more than {MOST_EARLIER} earlier cases")
     require(stored.times == 1 and all(each.times > 0 for each in stored.earlier), "a count of calls is wrong")
     require(not any(each.earlier for each in stored.earlier), "an earlier case has earlier cases")
+    require(all(of_the_table(each) == of_the_table(stored) for each in stored.earlier), "it mixes kinds of case")
     _validated(stored, catalogue)
     total = sum(max(_validated(each, catalogue), 1) * each.times for each in stored.earlier)
     require(total <= MOST_ELEMENTS, f"its earlier cases hold more than {MOST_ELEMENTS} elements")
@@ -100,7 +103,7 @@ def _validated(stored: format5.Case, catalogue: Catalogue) -> int:
     case = _outline(stored, catalogue)
     seeded = bool(case.cotangent or case.seeds)
     require(case.gradient in (0, 1, 2) and bool(case.gradient) == seeded, "its gradient is malformed")
-    validate_transforms(case)
+    validate_transforms(_unpaired(case) if of_the_table(case) else case)
     validate_program(case)
     for number, call in enumerate(case.calls):
         _validate_pair(case) if case.pair else validate_call(call, number)
@@ -111,18 +114,30 @@ def _validated(stored: format5.Case, catalogue: Catalogue) -> int:
     )
     varied = [view for each in case.transforms if each.seeds for view in (*each.over, *each.seeds)]
     floats = filter(None, (case.cotangent, *varied))
-    require(all(stored.buffers[view.buffer].dtype in FLOATS for view in floats), "its gradient is no float")
+    allowed = FORMATS if of_the_table(case) else FLOATS
+    require(all(stored.buffers[view.buffer].dtype in allowed for view in floats), "its gradient is no float")
     return sum(lengths)
 
 
 def _validate_pair(case: Case) -> None:
     call, pair = case.call, pair_of(case)
-    wrt = msgspec.convert(call.params, format3.Params).wrt
+    wrt = msgspec.convert(call.params, format3.TableParams if of_the_table(case) else format3.Params).wrt
     require(len(case.calls) == 1 and call.form == "function" and not call.out, "a pair has one plain call")
     numbers = [arg.buffer if isinstance(arg, View) else None for arg in call.args]
     require(numbers == list(range(len(pair.names))) != [], "its operands are not those that it names")
     arrays = {view.buffer for view in case.inputs if not view.scalar}
-    require({*wrt, *pair.written} <= arrays and bool(wrt) == bool(case.gradient), "it names an array that it lacks")
+    require({*wrt, *pair.written} <= arrays, "it names an array that it lacks")
+    require(bool(wrt) == bool(case.cotangent), "its gradient is of no array")
+    if of_the_table(case):
+        require(re.fullmatch(r"[\w.]{1,100}", case.op, re.ASCII), "its operator has no plain name")
+        require(pair == pair_for(case.op, len(arrays)) and not wrt, "it is no call from torch's table")
+        require({*call.params["data"]} <= arrays, "it names an array that it lacks")
+        arguments_of(case)
+
+
+def _unpaired(case: Case) -> Case:
+    """Unlike a user's pair, a call from torch's table takes transforms as any operator does."""
+    return replace(case, calls=(replace(case.call, operator=replace(case.call.operator, pair=None)),))
 
 
 def _validate_view(view: View, lengths: list[int]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from difffuzz.case.domain import pair_of
 from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array, cast, ulp
 from difffuzz.case.model import Case, Data, Outcome
+from difffuzz.case.opinfo import of_the_table
 from difffuzz.case.pair import MISDEEDS, Measured
 from difffuzz.case.text import number
 from difffuzz.oracle.classify import LARGEST_IMPRECISION, MOST_ULPS
@@ -22,6 +23,7 @@ SAMPLES, SAMPLES_TO_CONFIRM = (0, 6, 24), (0, 6, 64)
 LARGE = 2**14  # Elements. If so large a case is wrong in most of its results, a few runs show that.
 INVALID = "the reference refuses the input"
 EXAMPLE = "a result, as the input is the example"
+ASSERTION = "INTERNAL ASSERT FAILED"  # torch asks for a report of this. Any other exception may be a refusal.
 Care = Literal["probe", "search", "confirm"]
 Measure = Callable[[int, int], list[Measured] | str]  # From a row and a count of noisy runs.
 
@@ -49,6 +51,8 @@ def judge_pair(case: Case, outcome: Outcome, measure: Measure, care: Care, one_f
     if outcome.status == "poisoned" or (outcome.status == "raised" and case.call.params["example"]):
         want = POISONS if outcome.status == "poisoned" else EXAMPLE
         return Verdict([Discrepancy("error", row=row, dtype=case.dtype, got=outcome.message, want=want)])
+    if outcome.status == "raised" and of_the_table(case) and ASSERTION in outcome.message:
+        return Verdict([Discrepancy("error", row=row, dtype=case.dtype, got=outcome.message, want="a result")])
     first = measure(row, 0)
     if outcome.status != "returned" or isinstance(first, str):
         return Verdict()
@@ -61,7 +65,8 @@ def judge_pair(case: Case, outcome: Outcome, measure: Measure, care: Care, one_f
                 return Verdict(verdict.discrepancies)
             measured = answer
             held = [hold(case, n, *each) for n, each in enumerate(zip(outcome.outputs, measured))]
-            plainly = samples and case.elements > LARGE and any(_is_plainly_wrong(each, care) for each in held)
+            hasty = case.elements > LARGE or of_the_table(case)  # The table has known bugs, which are met often.
+            plainly = samples and hasty and any(_is_plainly_wrong(each, care) for each in held)
             if plainly or not any(each.wrong.any() for each in held):
                 break
         failing = (n for n, each in enumerate(held) if each.wrong.any())
@@ -139,7 +144,7 @@ def hold(case: Case, output: int, result: Data, measured: Measured) -> Held:
 
 def _is_due(case: Case, output: int, measured: Measured) -> Array:
     """Where an infinity is the answer, or a NaN that was passed in comes out. Gradients have no rule for these."""
-    if output >= len(pair_of(case).outputs(())):
+    if case.gradient if of_the_table(case) else output >= len(pair_of(case).outputs(())):
         return np.False_
     given_nan = any(np.isnan(values).any() for _, values in case.buffers)
     infinite = np.isinf(measured.truth) & (measured.truth == measured.plain)

@@ -6,6 +6,7 @@ from typing import Any
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
 from difffuzz.reports.finding import finding_json
+from difffuzz.reports.opinfo import tables_json
 from difffuzz.reports.varied import varied_json
 from difffuzz.triage.replay import Replayed
 
@@ -52,6 +53,7 @@ def run_json(run: Run) -> Json:
         "dismissed": [{"reason": reason, "count": count} for reason, count in tally.dismissed.items() if count],
         "gaps": [{"backends": list(pair), "ulp": ulps, "op": op} for pair, (ulps, op) in tally.gaps.items()],
         "pairs": varied_json(run),
+        "opinfo": tables_json(run),
         "coverage": list(coverage.values()),
     }
 

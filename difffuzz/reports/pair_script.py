@@ -46,11 +46,11 @@ def pair_script(entry: Entry, case: Case) -> str:
         body += ["with contextlib.suppress(Exception):  # An earlier call."]
         body += source.indented([*_operands(earlier), *_call(earlier)])
     body += source.repeated(source.tries(entry), _checked(entry, case))
-    helpers = _helpers("\n".join(body), pair.framework)
-    used = {node.id for node in ast.walk(ast.parse("\n".join([*helpers, *body]))) if isinstance(node, ast.Name)}
+    printed = helpers("\n".join(body), _functions(pair.framework))
+    used = {node.id for node in ast.walk(ast.parse("\n".join([*printed, *body]))) if isinstance(node, ast.Name)}
     # The user's file comes first, as it may set what a framework reads on import.
     head = [source.title(entry), *_imports(pair), *(line for name, line in IMPORTS.items() if name in used)]
-    return "\n\n".join(["\n".join(head), *helpers, "\n".join(body)]) + "\n"
+    return "\n\n".join(["\n".join(head), *printed, "\n".join(body)]) + "\n"
 
 
 def _imports(pair: Pair) -> Iterator[str]:
@@ -214,14 +214,17 @@ def _misdeed(entry: Entry, case: Case, call: list[str]) -> list[str]:
 
 
 def _functions(framework: str) -> dict[str, ast.FunctionDef]:
-    files = BACKENDS / "pairs" / "trees.py", BACKENDS / "adapters" / "pairs" / f"on_{framework}.py"
+    return functions_in(BACKENDS / "pairs" / "trees.py", BACKENDS / "adapters" / "pairs" / f"on_{framework}.py")
+
+
+def functions_in(*files: Path) -> dict[str, ast.FunctionDef]:
     nodes = (node for file in files for node in ast.parse(file.read_bytes()).body)
     return {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
 
 
-def _helpers(body: str, framework: str) -> list[str]:
+def helpers(body: str, functions: dict[str, ast.FunctionDef]) -> list[str]:
     """The worker's own functions, as far as the script calls them."""
-    functions, needed = _functions(framework), {}
+    needed = {}
     waiting: list[ast.AST] = [ast.parse(body)]
     while waiting:
         for node in ast.walk(waiting.pop()):

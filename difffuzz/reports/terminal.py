@@ -14,6 +14,7 @@ from rich.text import Text
 from difffuzz.campaign.run import Finding, Run
 from difffuzz.config.settings import SOURCE
 from difffuzz.reports.finding import clipped, explain, headline, printable, refusal, table
+from difffuzz.reports.opinfo import tables_text
 from difffuzz.reports.varied import varied_text
 from difffuzz.triage.replay import Replayed
 
@@ -66,6 +67,7 @@ def summary(run: Run) -> str:
         *_upgrades(run),
         _backends(run),
         _coverage(run),
+        tables_text(run),
         varied_text(run),
         _skips(run),
         _policies(run),

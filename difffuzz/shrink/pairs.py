@@ -23,7 +23,7 @@ def is_alike(old: Discrepancy, new: Discrepancy) -> bool:
     return new.kind == old.kind and (new.want == old.want or old.kind != "memory")
 
 
-def _excess(failure: Discrepancy) -> float:
+def excess(failure: Discrepancy) -> float:
     return min(failure.ulps / failure.bound, CLEAR) if failure.bound else CLEAR
 
 
@@ -38,7 +38,7 @@ class PairShrinker(Shrinker):
     ) -> None:
         def clearly(candidate: Case) -> list[Discrepancy]:
             found = (each for each in probe(candidate) if is_alike(failure, each))
-            return [each for each in found if _excess(each) >= (1 + _excess(failure)) / 2]
+            return [each for each in found if excess(each) >= (1 + excess(failure)) / 2]
 
         super().__init__(case, failure, clearly, may_probe, whole_programs=True)
         self._domain = domain

@@ -19,7 +19,7 @@ from difffuzz.oracle import twins
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import POISONS, WRONG_VALUE, Discrepancy, Verdict
 from difffuzz.oracle.judge import judge
-from difffuzz.oracle.measured import INVALID, Care, invalid, judge_pair
+from difffuzz.oracle.measured import ASSERTION, INVALID, Care, invalid, judge_pair
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.oracle.regions import Region, read
@@ -87,9 +87,13 @@ def _judge_pair(backend: Backend, references: References, outcome: Outcome, care
             references.measured[row, samples] = backend.measure(case.take([row]), samples)
         return references.measured[row, samples]
 
-    if invalid(outcome, measure):
+    if backend.spec.table and outcome.status in ("skipped", "raised") and ASSERTION not in outcome.message:
+        return Examined(outcome, Verdict())
+    # A twin shares its code with the call, so it may crash too.
+    by_a_twin = backend.spec.table and outcome.status != "returned"
+    if backend.refuses(case.take(outcome.rows[:1])) if by_a_twin else invalid(outcome, measure):
         return Examined(Outcome(outcome.rows, "skipped", INVALID), Verdict())
-    one_framework = bool(domain and domain.reference == domain.pair.framework)
+    one_framework = not domain or domain.reference == domain.pair.framework
     return Examined(outcome, judge_pair(case, outcome, measure, care, one_framework))
 
 

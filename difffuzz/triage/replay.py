@@ -1,11 +1,12 @@
 """Judges one saved case again."""
 
 import contextlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
 from difffuzz.case.model import Case
+from difffuzz.case.opinfo import of_the_table
 from difffuzz.case.text import as_number
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
@@ -42,7 +43,16 @@ class Replayed:
 def replay_on(lab: Lab, entry: Entry, backend: Backend) -> Replayed:
     try:
         case = restore(entry.case, lab.catalogue)
-        if domain := backend.traits.domain:
+        if of_the_table(case) and backend.spec.has_a_table:
+            ready, absent = lab.probe([replace(backend.spec, table=True)])
+            if not ready:
+                return Replayed(
+                    entry, backend.label, "skipped", f"torch's table cannot be read: {min(absent.values())}"
+                )
+            backend = ready[0]
+        elif of_the_table(case):
+            return Replayed(entry, backend.label, "skipped", "it is a case of torch's table")
+        elif domain := backend.traits.domain:
             if misfit := domain.misfit(case):
                 return Replayed(entry, backend.label, "skipped", misfit)
             case = domain.adopted(case)

@@ -4,10 +4,14 @@ from collections.abc import Sequence
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
+from difffuzz.campaign.opinfo import Table
 from difffuzz.campaign.search.compiling import compiling_lane
 from difffuzz.campaign.search.lane import EAGER, Lane
+from difffuzz.campaign.search.opinfo import TableLane
 from difffuzz.campaign.search.pairs import PairLane
 from difffuzz.campaign.search.queue import CHEAP_COMPILE
+
+FOR_TABLES = 0.25  # Of the clock, beside the catalogue.
 
 
 def lanes(backends: Sequence[Backend], plan: Plan) -> list[Lane]:
@@ -21,6 +25,17 @@ def lanes(backends: Sequence[Backend], plan: Plan) -> list[Lane]:
     eager = {backend.traits.name for backend in backends if not backend.traits.wraps}
     made = [_lane(group, plan, plan.seed * 1000 + number, eager) for number, group in enumerate(groups.values())]
     return [*pairs, *(lane for lane in made if lane.kernels or lane.chains)]
+
+
+def shares(backends: Sequence[Backend], tables: Sequence[Table], plan: Plan) -> dict[Lane, float]:
+    """All of a job's lanes, each with its share of the clock."""
+    if plan.table.alone:
+        read = {each.backend.label for each in tables}
+        backends = [each for each in backends if each.spec.has_a_table and each.label not in read]
+    own = lanes(backends, plan)
+    more = [TableLane(backend, ops, plan, plan.seed * 1000 + n) for n, (backend, _, ops) in enumerate(tables) if ops]
+    share = max(len(own), 1) * FOR_TABLES / (1 - FOR_TABLES) / max(len(more), 1)
+    return {**dict.fromkeys(own, 1.0), **dict.fromkeys(more, share)}
 
 
 def _lane(backends: list[Backend], plan: Plan, seed: int, eager: set[str]) -> Lane:

@@ -6,6 +6,7 @@ storage, and so follows views and writes.
 
 from __future__ import annotations
 
+import re
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -40,6 +41,8 @@ OVERWRITING = words("scatter index_copy index_put _index_put_impl")  # Of repeat
 SOFTMAXES = words("_softmax _safe_softmax")
 NORMS = words("native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit cudnn_batch_norm")
 GATED = words("gelu gelu_backward silu silu_backward mish mish_backward hardswish hardswish_backward")
+# These are stable by the norm: their rounding is that of a matrix's largest element, in its zeros too.
+FACTORING = re.compile("linalg_(?!cross|vector_norm)|cholesky|lu_solve|triangular_solve|geqrf|ormqr")
 SATURATED = 6  # Past this, the gate of such an activation is exactly 0 or 1.
 HUGE = 1e300
 
@@ -88,6 +91,8 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
     def shadow(self, value: Any) -> Any:
         if not torch.is_tensor(value):
             return _wide(value) if isinstance(value, torch.dtype) else value
+        if value._is_zerotensor():  # Forward mode's tangent of a constant, which has no memory.
+            return torch.zeros(value.shape, dtype=_wide(value.dtype), device=value.device)
         storage, part = value.untyped_storage(), value.dtype.to_real() if value.is_complex() else value.dtype
         end = storage.nbytes() // part.itemsize
         if storage not in self._flat or len(self._flat[storage][1]) < end:
@@ -97,6 +102,7 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             raise NotImplementedError("it reads the bits of a number")
         flat = self._flat[storage][1].view(_wide(value.dtype))
         shadow = flat.as_strided(value.shape, value.stride(), value.storage_offset())
+        shadow = shadow._neg_view() if value.is_neg() else shadow
         return shadow.conj() if value.is_conj() else shadow
 
     def disturb(self, array: Any) -> None:
@@ -166,6 +172,8 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         order = _order(name, [args[i] for i in factors], terms)
         for i in places:
             args[i] = self._noisy(args[i], size * order + noise.of_factor(dtype) * (name in PRODUCTS))
+        for i in places if FACTORING.search(name) else ():
+            args[i] = args[i] + size * _largest(args[i]) * self._draw(args[i])
         results = run()
         if name in NORMS and results[1].numel():
             results[0] = self._normed(name, results, args[2 if "layer" in name else 1], size)
@@ -229,6 +237,11 @@ def _terms(name: str, operands: list[Any], results: list[Any]) -> int:
         return int(max((*operands[-1].shape, operands[-1].shape[:-1].numel())))
     ratio = operands[0].numel() // max(min(each.numel() for each in results), 1)
     return int(ratio if name in ("sum", "mean") else max(ratio, *operands[0].shape, 1))
+
+
+def _largest(operand: Any) -> Any:
+    """Of each matrix."""
+    return operand.abs().nan_to_num(0, 0, 0).amax(tuple(range(operand.ndim))[-2:], keepdim=True)
 
 
 def _lines(operand: Any) -> list[Array]:

@@ -1,0 +1,1 @@
+"""torch's own table of operators, inside a worker."""

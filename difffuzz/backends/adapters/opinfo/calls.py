@@ -1,0 +1,75 @@
+"""What the source of a call from the table uses. Scripts print these functions.
+
+A transform makes one function of all operands and seeds from another. A seed repeats to fill a tangent or a cotangent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+
+def tensors(result: Any) -> tuple[Any, ...]:
+    if isinstance(result, (tuple, list)):
+        return tuple(leaf for each in result if each is not None for leaf in tensors(each))
+    if isinstance(result, torch.Tensor):
+        return (result if result.layout == torch.strided else result.to_dense(),)
+    return (torch.tensor(result, dtype={float: torch.float64, complex: torch.complex128}.get(type(result))),)
+
+
+def laid(x: Any, layout: str) -> Any:
+    if layout == "transposed" and x.ndim > 1:
+        return x.mT.contiguous().mT
+    return torch.stack([x, torch.zeros_like(x)], -1)[..., 0] if layout == "stepped" else x
+
+
+def room_for(result: Any, layout: str) -> Any:
+    if isinstance(result, (tuple, list)):
+        return tuple(room_for(each, layout) for each in result)
+    return laid(result.new_full(result.shape, 77), layout)
+
+
+def filled(like: Any, seed: Any, layout: str) -> Any:
+    seed = (torch.complex(seed, seed.roll(1) / 2) if like.is_complex() else seed).to(like.dtype).to(like.device)
+    if layout == "expanded":
+        return seed[0].expand(like.shape)
+    return laid(seed.repeat(like.numel() // len(seed) + 1)[: like.numel()].reshape(like.shape), layout)
+
+
+def part(f: Any, xs: Sequence[Any], over: list[int]) -> Any:
+    def g(*some: Any) -> tuple[Any, ...]:
+        results = f(*[some[over.index(i)] if i in over else x for i, x in enumerate(xs)])
+        return tuple(each for each in results if each.is_floating_point() or each.is_complex())
+
+    return g
+
+
+def gradient(f: Any, over: list[int], seed: int, layout: str = "packed") -> Any:
+    def g(*xs: Any) -> Any:
+        some = [xs[i].detach().requires_grad_() for i in over]
+        ends = [each for each in part(f, xs, over)(*some) if each.requires_grad]
+        return torch.autograd.grad(ends, some, [filled(y, xs[seed], layout) for y in ends], materialize_grads=True)
+
+    return g
+
+
+def vjp(f: Any, over: list[int], seed: int, layout: str = "packed") -> Any:
+    def g(*xs: Any) -> Any:
+        results, pull = torch.func.vjp(part(f, xs, over), *[xs[i] for i in over])
+        return pull(tuple(filled(y, xs[seed], layout) for y in results))
+
+    return g
+
+
+def jvp(f: Any, over: list[int], seeds: list[int], layout: str = "packed") -> Any:
+    def g(*xs: Any) -> Any:
+        tangents = tuple(filled(xs[i], xs[seed], layout) for i, seed in zip(over, seeds))
+        return torch.func.jvp(part(f, xs, over), tuple(xs[i] for i in over), tangents)[1]
+
+    return g
+
+
+def vmap(f: Any, axes: tuple[int | None, ...]) -> Any:
+    return torch.func.vmap(f, axes)

@@ -1,0 +1,240 @@
+"""Runs a call from the table as its case has it, and measures its twin.
+
+The twin is the plainest way to the same numbers: eager, on the CPU, packed, as a function, with a loop for `vmap`,
+and in float64.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from difffuzz.backends.adapter import Adapter, Traits, traits_of
+from difffuzz.backends.adapters.opinfo import calls, modes, table
+from difffuzz.backends.adapters.pairs import on_torch
+from difffuzz.backends.adapters.pairs.noise import SINGLE, Noise
+from difffuzz.backends.opinfo import definition
+from difffuzz.backends.pairs.frameworks import unloaded
+from difffuzz.backends.pairs.source import described
+from difffuzz.backends.pairs.spread import Runs
+from difffuzz.case.domain import with_params
+from difffuzz.case.dtypes import FORMATS, Array
+from difffuzz.case.model import Case, Data, Outcome
+from difffuzz.case.opinfo import IN_PLACE, Sample, written
+from difffuzz.case.pair import Measured
+
+importlib.import_module("torch._decomp.decompositions_for_jvp")  # Or each fresh worker would.
+SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
+
+
+class TableRunner:
+    def __init__(self, adapter: Adapter, options: Sequence[str]) -> None:
+        self._adapter, self._compiles = adapter, "compile" in options
+        self._device = "cuda" if "cuda" in options else "cpu"
+        self._compiled: tuple[object, Any] = None, None
+        self._twin: _Twin | None = None
+        with getattr(torch.backends, "__allow_nonbracketed_mutation")():  # The table freezes these flags.
+            exec(adapter.imports, {"torch": torch})
+
+    @property
+    def requests(self) -> dict[str, Any]:
+        return {
+            "traits": self.traits,
+            "operators": functools.partial(table.listing, self._device),
+            "function": self.function,
+            "samples": self.samples,
+            "run": self.run,
+            "refusal": self.refusal,
+            "measure": self.measure,
+        }
+
+    def traits(self) -> Traits:
+        return traits_of(self._adapter)._replace(imports_lazily=False, stages=())
+
+    def function(self, name: str, variant: str) -> tuple[str, str]:
+        """Its source, or else why there is none."""
+        try:
+            return table.function_of(name, variant), ""
+        except table.Unspellable as reason:
+            return "", str(reason)
+
+    def samples(self, *request: Any) -> tuple[list[Sample], int] | str:
+        try:
+            return table.samples(*request)
+        except Exception as error:
+            return str(error) if isinstance(error, table.Unspellable) else f"its samples raise {described(error)}"
+
+    def run(self, case: Case) -> list[Outcome]:
+        for earlier in case.earlier:
+            self.run(earlier)
+        if why := self.function(case.op, case.call.params["variant"])[1]:
+            return [Outcome(tuple(range(case.rows)), "skipped", why)]
+        outcomes = []
+        for row in range(case.rows):
+            try:
+                arrays = [
+                    on_torch.load(case.buffers[v.buffer].values[row], case.dtype_of(v), v, self._device)[1]
+                    for v in case.views
+                ]
+                outputs = (Data(dtype, values[None]) for dtype, values in map(unloaded, self._kernel(case)(*arrays)))
+                outcomes.append(Outcome((row,), "returned", "", tuple(outputs)))
+            except Exception as error:  # The other rows would mostly fare alike, and might each cost a compile.
+                return [
+                    *outcomes,
+                    Outcome(
+                        tuple(range(row, case.rows)), "raised" if self._is_usable() else "poisoned", described(error)
+                    ),
+                ]
+        return outcomes
+
+    def _is_usable(self) -> bool:
+        """After an illegal memory access, CUDA fails every later call in the process."""
+        with contextlib.suppress(Exception):
+            return bool(torch.ones((), device=self._device))
+        return False
+
+    def _kernel(self, case: Case) -> Any:
+        if not self._compiles:
+            return _defined(case, device=self._device)
+        key = case.op, repr(case.call.params), case.transforms, [(view, case.dtype_of(view)) for view in case.views]
+        if self._compiled[0] != key:
+            torch._dynamo.reset()  # So that what is compiled does not depend on earlier cases.
+            self._compiled = key, _defined(case, compiled=True, device=self._device)
+        return self._compiled[1]
+
+    def refusal(self, case: Case) -> str:
+        """Why the operator refuses these operands, without any derivative. Empty if it takes them."""
+        try:
+            _bare(case)
+        except Exception as error:
+            return described(error)
+        return ""
+
+    def measure(self, case: Case, samples: int) -> list[Measured] | str:
+        """For a case of one row, or why the twin refuses it."""
+        try:
+            if not self._twin or self._twin.key != _key(case):
+                self._twin = _Twin(case)
+            return self._twin.measured(samples)
+        except Exception as error:
+            return described(error)
+
+
+def _defined(case: Case, compiled: bool = False, depth: int | None = None, **names: Any) -> Any:
+    """`names` stand in for those that the source uses. A `depth` of -1 leaves the last transform off."""
+    scope = {**SCOPE, "device": "cpu", **names}
+    exec("\n".join(definition(case, table.function_of(case.op, case.call.params["variant"]), compiled)[:depth]), scope)
+    return scope["f"]
+
+
+def _packed(case: Case) -> list[Any]:
+    return [torch.from_numpy(case.read(v)[0, ...].copy()).to(getattr(torch, case.dtype_of(v))) for v in case.views]
+
+
+def _bare(case: Case) -> Any:
+    """The operator's own results."""
+    nothing: dict[str, Any] = dict.fromkeys(("gradient", "vjp", "jvp"), lambda f, *_: f)
+    return _defined(with_params(case, form="function"), vmap=modes.loop, **nothing)(*_packed(case))
+
+
+def _key(case: Case) -> object:
+    buffers = [(dtype, values.tobytes()) for dtype, values in case.buffers]
+    return case.op, repr(case.call.params), case.views, case.transforms, buffers
+
+
+def _wide(array: Any) -> Any:
+    return array.to(
+        torch.complex128 if array.is_complex() else torch.float64 if array.is_floating_point() else array.dtype
+    )
+
+
+class _Twin:
+    def __init__(self, case: Case) -> None:
+        self.key, self._case = _key(case), case
+        layout = "expanded" if case.call.params["cotangent"] == "expanded" else "packed"  # That one has other values.
+        self._plain_case = with_params(case, form="function", conjugated=False, cotangent=layout)
+        self._f = _defined(self._plain_case, vmap=modes.loop)
+        self._plain = [*map(unloaded, self._f(*_packed(self._case)))]
+        if case.call.params["form"] in IN_PLACE and (view := written(case)):
+            results = [(unloaded(each).dtype, sorted(each.shape)) for each in _bare(case)]
+            if results != [(case.dtype_of(view), sorted(view.shape))]:
+                raise TypeError("its result does not fit its first operand")
+
+    @functools.cached_property
+    def _in_doubles(self) -> list[Any] | None:
+        with contextlib.suppress(Exception):  # An argument may name the narrow dtype.
+            results = [_wide(each.detach()) for each in self._f(*map(_wide, _packed(self._case)))]
+            if [each.shape for each in results] == [values.shape for _, values in self._plain]:
+                return results
+        return None
+
+    @functools.cached_property
+    def _settled(self) -> list[Any] | None:
+        """Those, with the other mode's values where it is right and the case's own is not."""
+        own, case = self._in_doubles, self._plain_case
+        if not own or case.nest[-1:] in ((), ("vmap",)):
+            return own
+        last, xs, layout = case.transforms[-1], [*map(_wide, _packed(self._case))], case.call.params["cotangent"]
+        over, seeds = ([case.views.index(view) for view in views] for views in (last.over, last.seeds))
+        inner = _defined(case, vmap=modes.loop, depth=-1)
+        f, some = calls.part(lambda *arrays: inner(*(each.clone() for each in arrays)), xs, over), [xs[i] for i in over]
+
+        def in_reverse() -> Any:
+            return modes.flat(_defined(case, vmap=modes.loop, jvp=modes.jvp_in_reverse)(*xs))
+
+        with contextlib.suppress(Exception):  # It may lack the other mode, or refuse the operands nearby.
+            if last.kind == "jvp":
+                tangents = [calls.filled(xs[i], xs[seed], layout) for i, seed in zip(over, seeds)]
+                return modes.unflat(modes.forward_settled(f, some, tangents, modes.flat(own), in_reverse), own)
+            cotangent = modes.flat([calls.filled(each, xs[seeds[0]], layout) for each in f(*some)])
+            other = in_reverse if "jvp" in case.nest else None
+            return modes.unflat(modes.reverse_settled(f, some, cotangent, modes.flat(own), other), own)
+        return own
+
+    @functools.cached_property
+    def _runs(self) -> Runs:
+        def widened(sample: int) -> list[Array]:
+            noise = Noise(sample, [self._case.dtype_of(view) for view in self._case.inputs], "")
+            return on_torch.widened(lambda arrays: self._f(*arrays), _packed(self._case), None, noise)
+
+        return Runs(widened)
+
+    def measured(self, samples: int) -> list[Measured]:
+        """Noisy runs are slow, so the first answer is a plain run in float64. It can only pass a result."""
+        own, settled = ([on_torch.unload(x) for x in each or ()] for each in (self._in_doubles, self._settled))
+        if settled and not samples:
+            summaries = [(each, np.zeros(each.shape), each, each) for each in settled]
+        else:
+            summaries = [each.summary(self._runs.samples, 0) for each in self._runs.up_to(samples).spreads]
+            summaries = [*map(_corrected, summaries, own, settled)] if own else summaries
+        return [_measured(plain, *summary) for plain, summary in zip(self._plain, summaries)]
+
+
+def _corrected(summary: tuple[Array, ...], own: Array, settled: Array) -> tuple[Array, Array, Array, Array]:
+    """Where a mode is overruled. Its noise stands in for the other's, whose formula has the same operands."""
+    truth, spread, low, high = summary
+    kept = (own == settled) | (settled != settled)
+    truth, low, high = (np.where(kept, each, settled) for each in (truth, low, high))
+    return truth, np.where(kept | np.isfinite(spread), spread, 0), low, high
+
+
+def _measured(plain: Data, truth: Array, spread: Array, low: Array, high: Array) -> Measured:
+    """One step of torch hides a formula, which may cancel against 1 or lose up to half of its digits in honest ways.
+
+    So the twin's own error in the narrow dtype counts as noise, up to that size. A larger one is a finding.
+    """
+    dtype, values = plain
+    if dtype not in FORMATS or truth.dtype.kind not in "fc":
+        return Measured(dtype, values, truth, spread, low, high, False)
+    unit, sizes = FORMATS[dtype].unit, np.abs(truth)
+    finite = sizes[np.isfinite(sizes)]
+    honest = np.abs(values - truth) <= math.sqrt(unit) * (sizes + (finite.mean() if finite.size else 0))
+    values = np.where(honest | ~np.isfinite(truth), values, truth)
+    return Measured(dtype, values, truth, np.hypot(spread, min(unit, SINGLE) / 2), low, high, False)
