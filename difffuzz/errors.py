@@ -1,4 +1,4 @@
-"""The one error that users are meant to see, and name lookup that suggests the nearest spelling."""
+"""The one error that users are meant to see, name lookup that suggests the nearest spelling, and errors in a line."""
 
 from __future__ import annotations
 
@@ -18,3 +18,8 @@ def choose(typed: str, names: Collection[str], what: str) -> str:
     nearest = difflib.get_close_matches(name[:100], names, n=1, cutoff=0.3)
     hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
     raise InputError(f"unknown {what} {typed[:100]!r}{hint}")
+
+
+def described(error: BaseException) -> str:
+    line = f"{type(error).__name__}: {str(error).strip()}".replace(":\n", ": ").splitlines()[0][:300]
+    return line.encode(errors="backslashreplace").decode()  # A report must be able to hold it.

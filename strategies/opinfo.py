@@ -157,6 +157,7 @@ class Drawer:
         arrays, layouts = {}, []
         for view in self._some(views) if views else ():
             rank, shared = len(view.shape), view in data_of(case) and case.call.params["form"] not in IN_PLACE
+            shared &= "jvp" not in case.nest  # Forward mode refuses an expanded operand.
             fits = {"transposed": rank > 1, "padded": rank > 1, "channels-last": rank > 2, "expanded": shared}
             options = [each for each in LAYOUTS if fits.get(each, True)] + ["channels-last"] * 2 * (rank > 3)
             layouts.append(lay_out(pick, pick(options), view.shape))

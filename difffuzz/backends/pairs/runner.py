@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends.adapters.pairs.noise import Noise
+from difffuzz.backends.adapters.pairs.runs import Runs
 from difffuzz.backends.pairs import blind, frameworks, trees
-from difffuzz.backends.pairs.source import Source, described, state
-from difffuzz.backends.pairs.spread import Runs, floor, ordinary, size_of
+from difffuzz.backends.pairs.source import Source, state
+from difffuzz.backends.pairs.spread import floor, ordinary, size_of
 from difffuzz.case.domain import operands_of, pair_of
 from difffuzz.case.dtypes import FORMATS, Array, bits
 from difffuzz.case.model import Case, Data, Outcome, Stray
 from difffuzz.case.pair import Measured
+from difffuzz.errors import described
 
 Program = Callable[[Sequence[Any]], "list[Any]"]  # From a case's arrays to its outputs.
 

@@ -19,6 +19,7 @@ import numpy as np
 
 from difffuzz.backends.loader import run_file
 from difffuzz.backends.pairs import frameworks, trees
+from difffuzz.errors import described
 
 ROOM = 2**21  # Elements of an example, with a module's parameters.
 CAPS = (2**62, 4096, 1024, 256, 128, 64, 32, 16, 8)  # For its lengths, each tried until it fits.
@@ -57,11 +58,6 @@ def place(about: Any, names: Mapping[str, str]) -> str:
     libraries = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), "<frozen")
     own = [f"{os.path.relpath(file)}, line {line}" for file, line in lines if not file.startswith(libraries)]
     return own[-1] if own else os.path.relpath(names["file"])
-
-
-def described(error: BaseException) -> str:
-    line = f"{type(error).__name__}: {str(error).strip()}".replace(":\n", ": ").splitlines()[0][:300]
-    return line.encode(errors="backslashreplace").decode()  # A report must be able to hold it.
 
 
 @contextlib.contextmanager

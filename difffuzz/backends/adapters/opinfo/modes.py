@@ -72,7 +72,8 @@ def overruled(own: Any, slope: Any, doubt: Any, other: Callable[[], Any]) -> Any
     if not off.any():
         return own
     theirs = other()
-    return torch.where(off & ((theirs - slope).abs() <= doubt), theirs, own)
+    # Where a part has no derivative, either mode may spread a NaN over the rest.
+    return torch.where(off & ((theirs - slope).abs() <= doubt) & theirs.isfinite().all(), theirs, own)
 
 
 def forward_settled(f: Any, some: Sequence[Any], tangents: Sequence[Any], own: Any, other: Callable[[], Any]) -> Any:

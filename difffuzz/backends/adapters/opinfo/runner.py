@@ -17,18 +17,18 @@ import numpy as np
 import torch
 
 from difffuzz.backends.adapter import Adapter, Traits, traits_of
-from difffuzz.backends.adapters.opinfo import calls, modes, table
+from difffuzz.backends.adapters.opinfo import calls, modes, table, unspecified
+from difffuzz.backends.adapters.opinfo.table import unloaded
 from difffuzz.backends.adapters.pairs import on_torch
 from difffuzz.backends.adapters.pairs.noise import SINGLE, Noise
+from difffuzz.backends.adapters.pairs.runs import Runs
 from difffuzz.backends.opinfo import definition
-from difffuzz.backends.pairs.frameworks import unloaded
-from difffuzz.backends.pairs.source import described
-from difffuzz.backends.pairs.spread import Runs
 from difffuzz.case.domain import with_params
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.opinfo import IN_PLACE, Sample, written
 from difffuzz.case.pair import Measured
+from difffuzz.errors import described
 
 importlib.import_module("torch._decomp.decompositions_for_jvp")  # Or each fresh worker would.
 SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
@@ -179,7 +179,7 @@ class _Twin:
     def _settled(self) -> list[Any] | None:
         """Those, with the other mode's values where it is right and the case's own is not."""
         own, case = self._in_doubles, self._plain_case
-        if not own or case.nest[-1:] in ((), ("vmap",)):
+        if not own or case.nest[-1:] in ((), ("vmap",)) or unspecified.has_a_convention(case):
             return own
         last, xs, layout = case.transforms[-1], [*map(_wide, _packed(self._case))], case.call.params["cotangent"]
         over, seeds = ([case.views.index(view) for view in views] for views in (last.over, last.seeds))
@@ -236,5 +236,6 @@ def _measured(plain: Data, truth: Array, spread: Array, low: Array, high: Array)
     unit, sizes = FORMATS[dtype].unit, np.abs(truth)
     finite = sizes[np.isfinite(sizes)]
     honest = np.abs(values - truth) <= math.sqrt(unit) * (sizes + (finite.mean() if finite.size else 0))
+    honest |= ~np.isfinite(values) & (finite.max(initial=0) > math.sqrt(FORMATS[dtype].largest))  # A square overflows.
     values = np.where(honest | ~np.isfinite(truth), values, truth)
     return Measured(dtype, values, truth, np.hypot(spread, min(unit, SINGLE) / 2), low, high, False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import functools
 import inspect
 import random
@@ -14,7 +13,7 @@ import torch
 from torch.testing._internal import common_methods_invocations as private
 
 from difffuzz.backends.adapters.opinfo import unspecified
-from difffuzz.backends.pairs.frameworks import unloaded
+from difffuzz.backends.adapters.pairs import on_torch
 from difffuzz.case.dtypes import ALL, FORMATS
 from difffuzz.case.model import Data, packed_strides
 from difffuzz.case.opinfo import Listed, Sample, parsed
@@ -26,6 +25,12 @@ NO_CALL = "it is not one call of torch"
 
 class Unspellable(Exception):
     """With the reason."""
+
+
+def unloaded(array: Any) -> Data:
+    if (dtype := str(array.dtype).removeprefix("torch.")) not in ALL:
+        raise TypeError(f"difffuzz has no dtype {dtype}")
+    return Data(dtype, on_torch.unload(array))
 
 
 def listing(device: str) -> list[Listed]:
@@ -51,7 +56,7 @@ def _listed(op: Any, device: str) -> Listed:
         "method": method is not None and op.inplace_variant is method,
         "keyword": inspect.isfunction(op.op) and "inplace" in inspect.signature(op.op).parameters,
     }
-    reasons = (why for why, names in unspecified.LEFT_OUT.items() if _is_among(op.name, names))
+    reasons = (why for why, names in unspecified.LEFT_OUT.items() if unspecified.is_among(op.name, names))
     return Listed(
         op.name,
         op.variant_test_name,
@@ -60,13 +65,9 @@ def _listed(op: Any, device: str) -> Listed:
         tuple(filter(nests.get, nests)),
         tuple(filter(forms.get, forms)),
         isinstance(op, (private.UnaryUfuncInfo, private.BinaryUfuncInfo)),
-        not _is_among(op.name, unspecified.OF_THE_STORAGE),
+        not unspecified.is_among(op.name, unspecified.OF_THE_STORAGE),
         next(reasons, "" if dtypes else f"it takes none of difffuzz's dtypes on {device}"),
     )
-
-
-def _is_among(name: str, patterns: str) -> bool:
-    return any(fnmatch.fnmatchcase(name, each) for each in patterns.split())
 
 
 def _drawn(op: Any, dtype: Any, seed: int, gradients: bool = False) -> Iterator[Any]:
@@ -148,7 +149,7 @@ def samples(name: str, variant: str, dtype: str, seed: int, count: int) -> tuple
 
 def _sample(op: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
     kwargs = {key: value for key, value in kwargs.items() if key != "requires_grad"}
-    kwargs = unspecified.without_chance(op.name, kwargs)
+    kwargs = unspecified.without_chance(kwargs)
     arrays = [each for each in torch.utils._pytree.tree_leaves((args, kwargs)) if torch.is_tensor(each)]
     # The first operand gives a case its dtype.
     arrays = sorted({id(each): each for each in arrays}.values(), key=lambda each: each.dtype != getattr(torch, dtype))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import fnmatch
 from typing import Any
+
+from difffuzz.case.model import Case
 
 LEFT_OUT = {
     "it is random": """
@@ -13,11 +16,20 @@ LEFT_OUT = {
     "its result is uninitialised": "empty empty_* new_empty new_empty_strided resize_ resize_as_",
 }
 OF_THE_STORAGE = "as_strided*"  # Their arguments say where in memory to read.
+# Their documentation gives the gradient another meaning than the slope, so the two modes need not agree.
+CONVENTIONS = {
+    "nn.functional.gaussian_nll_loss": "autograd ignores the clamping of `var`",
+    "nn.functional.max_unpool?d": "indices may repeat, unless the variant is `grad`",
+}
 
 
-def without_chance(name: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+def is_among(name: str, patterns: str) -> bool:
+    return any(fnmatch.fnmatchcase(name, each) for each in patterns.split())
+
+
+def has_a_convention(case: Case) -> bool:
+    return case.call.params["variant"] != "grad" and is_among(case.op, " ".join(CONVENTIONS))
+
+
+def without_chance(kwargs: dict[str, Any]) -> dict[str, Any]:
     return {key: 0.0 if key == "dropout_p" else value for key, value in kwargs.items()}
-
-
-# From an operator's results to the part of them that is unique, as source.
-UNIQUE: dict[str, str] = {}
