@@ -88,10 +88,10 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     """What tells most for its cost comes first."""
     if gradient == TRANSFORMED:
         return [[stage] for stage in _transform_aims(op, "float32" if dtype in FLOATS else "int32", views)]
-    traits, arrays, mixes = _survey(op)
+    traits, ranks, mixes = survey(op)
     layouts = LAYOUTS * views
     forms = ("function", *WRITING_FORMS[: 4 if op.elementwise else 2] * (views and not gradient))
-    singles, square, alone = _structure(layouts, forms, bool(op.symbol) and not gradient, arrays)
+    singles, square, alone = _structure(layouts, forms, bool(op.symbol) and not gradient, len(ranks))
     pairs, later = (
         _pairs(each, forms, op.elementwise) for each in (layouts[: len(FIRST_LAYOUTS)], layouts[len(FIRST_LAYOUTS) :])
     )
@@ -130,13 +130,14 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     # Their shapes are drawn, and differ by more than a place says, so each kind of layout is tried on several.
     kinds = [Aim("tail", each, values="few") for each in layouts if STEPS.get(each, 2) == 2] * 3
     every_value = [pairs, places, later, singles, extras, limits]
-    return [plain, [empty], [kinds, few, soon], [model, alone], [square], every_value, crossed, [huge]]
+    sizes = [*empty, Aim("long", values="few")]
+    return [plain, [sizes], [kinds, few, soon], [model, alone], [square], every_value, crossed, [huge]]
 
 
 @functools.cache
 def _transform_aims(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
     """In stages: each transform alone, nested, with each trait, operand and layout, and then with the places."""
-    traits, arrays, _ = _survey(op)
+    traits, arrays = survey(op).traits, len(survey(op).ranks)
     lone = [each for each in nests(op, dtype, LONE) if arrays > 1 or each != ("vjp",)]
     own = [each for each in lone if each != ("vjp",)]  # These have formulas of their own.
     operands = [(nest, i) for nest in lone for i in range(arrays)] if arrays > 1 else [(nest, None) for nest in lone]
@@ -249,15 +250,22 @@ def _class_of(value: Any) -> Any:
     return value
 
 
+class Survey(NamedTuple):
+    traits: list[Trait]
+    ranks: list[set[int]]  # Those that each operand has as an array.
+    mixes: bool  # Whether the last may have another dtype.
+
+
 @functools.cache
-def _survey(op: Operator) -> tuple[list[Trait], int, bool]:
-    """An operator's traits, how many arrays it takes, and whether its last may have another dtype."""
+def survey(op: Operator) -> Survey:
     pick = random.Random(op.name).choice
     steps = [plain_call(pick, op, op.dtypes[0]).steps[0] for _ in range(SURVEYED)]
     arrays = [[a for i, a in enumerate(s.args) if isinstance(a, Slot) and i not in op.unpromoted] for s in steps]
     mixes = any(len({slot.dtype for slot in slots if not slot.scalar}) > 1 for slots in arrays)
     traits = dict.fromkeys(trait for step in steps for trait in traits_of(step))
-    return list(traits), max(len(step.args) for step in steps), mixes
+    operands = itertools.zip_longest(*(step.args for step in steps))
+    ranks = [{len(a.shape) for a in each if isinstance(a, Slot) and not a.scalar} for each in operands]
+    return Survey(list(traits), ranks, mixes)
 
 
 def sketch_for(pick: Pick, op: Operator, dtype: str, gradient: int, aim: Aim) -> Sketch | None:

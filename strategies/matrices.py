@@ -39,8 +39,8 @@ def matrix_shape(pick: Pick, square: bool = True) -> Shape:
 
 
 def slot(pick: Pick, shape: Shape, dtype: str, *forms: Form) -> Slot:
-    """The forms are applied in turn. An infinity or a NaN spoils a whole matrix, so only some cases keep theirs."""
-    salt, wild = pick(range(64)), one_in(pick, 8)
+    """The forms are applied in turn. An infinity or a NaN spoils a whole matrix, so only some rows keep theirs."""
+    salt = pick(range(64))
 
     def one(values: Array) -> Array:
         rng = np.random.default_rng([salt, zlib.crc32(values.tobytes())])
@@ -48,7 +48,7 @@ def slot(pick: Pick, shape: Shape, dtype: str, *forms: Form) -> Slot:
         a = np.where(finite, values, 1).astype(complex if np.iscomplexobj(values) else float)
         for form in forms:
             a = form(rng, a, dtype)
-        return np.where(finite, a, values) if wild else a + 0  # A negative zero would pass for a trigger.
+        return np.where(finite | (rng.integers(3) > 0), a + 0, values)  # A negative zero would pass for a trigger.
 
     def domain(rows: Array) -> Array:
         return np.stack([*map(one, rows)]) if rows.size and dtype in FORMATS else rows
@@ -89,8 +89,8 @@ def _with_values(rng: Rng, a: Array, values: Array) -> Array:
 def regular(rng: Rng, a: Array, dtype: str) -> Array:
     """Of full rank, mostly."""
     m, n = a.shape[-2:]
-    kind = rng.integers(10)
-    if kind == 0 and np.ptp(np.abs(a)) > 0:
+    kind = rng.integers(-1, 10)
+    if kind <= 0 and np.ptp(np.abs(a)) > 0:
         return a
     if kind < 6:
         return _with_values(rng, a, _decay(rng, min(m, n), dtype))

@@ -235,6 +235,36 @@ def _special(floating: Callable[[Format], float], whole: Callable[[int, int], in
     return _beside(lambda dtype: floating(FORMATS[dtype]) if dtype in FORMATS else whole(*limits(dtype)))
 
 
+def _anywhere(recipe: "Recipe") -> "Recipe":
+    """With its last value first, where a scan or an elimination starts, or in a place that is drawn."""
+    return lambda order: np.roll(recipe(order), order.pick((1, 1 + order.pick(range(order.size)))), 1)
+
+
+def sparse(order: Order) -> Array:
+    return ordinary(order) * (order.rng.random(order.shape) < order.pick((0.3, 0.6))) + 0
+
+
+def far_apart(order: Order) -> Array:
+    """Further than an exponential reaches, or than a difference of integers does."""
+    if order.floating:
+        return order.uniform(-1, 1) * order.pick((200, 2000))
+    low, high = (np.array(each, order.dtype) for each in limits(order.dtype))
+    inward = cast(order.whole(0, order.pick((1, 30))), order.dtype)
+    return np.where(order.rng.random(order.shape) < 0.5, low + inward, high - inward)
+
+
+def common_offset(order: Order) -> Array:
+    """Only their last digits differ, so their squares cancel. Large integers are equal as floats."""
+    if order.floating:
+        return order.pick((1, 1, -1)) * 2.0 ** round(0.6 * FORMATS[order.dtype].digits) + order.whole(-16, 16) / 4
+    return np.array(limits(order.dtype)[1] // 2, order.dtype) + cast(order.whole(0, 6), order.dtype)
+
+
+def _scaled(limit: Callable[[Format], float]) -> "Recipe":
+    """Ordinary numbers times this, as a whole."""
+    return lambda order: order.uniform(-4, 4) * limit(FORMATS[order.dtype]) if order.floating else log_uniform(order)
+
+
 Recipe = Callable[[Order], Array]
 TAME: tuple[Recipe, ...] = (
     *(ordinary,) * 5,
@@ -250,21 +280,23 @@ FOR_ELEMENTWISE = (*TAME[3:], halves, near_points, *WILD, special)
 FOR_COMPOSITE = (*TAME * 2, constant, halves, lone_special, lone_special, log_uniform, special, random_bits)
 EVERY = tuple(dict.fromkeys((*WILD, *FOR_ELEMENTWISE)))
 # The value axis where elements are combined. One special value spoils a whole sum, so each has a row of its own.
-CLASSES = (
-    ordinary,
-    magnitudes,
+_LONE = (
     _special(lambda _: np.nan, lambda low, _: low),
-    constant,
     _special(lambda _: np.inf, lambda _, high: high),
-    positive,
-    _notable_but_finite,
-    small_integers,
     _special(lambda _: -np.inf, lambda _, high: high - 3),
     _special(lambda form: form.largest / 2, lambda *_: 0),
     _special(lambda form: form.normal / 4, lambda low, _: low + 1),
-    offset_mean,
-    special,
 )
+CLASSES = (
+    *(ordinary, magnitudes, _LONE[0], constant, _LONE[1], positive, _notable_but_finite, small_integers),
+    *(*_LONE[2:], offset_mean, special),
+)
+# A small call has room for more classes. The squares of the last two leave the range.
+FINITE = (
+    *(magnitudes, constant, positive, _notable_but_finite, small_integers, sparse, far_apart),
+    *(common_offset, _scaled(lambda form: form.largest**0.5), _scaled(lambda form: form.tiny**0.5 / 8)),
+)
+EXTREME = (*_LONE, *map(_anywhere, _LONE[:3]), special)
 
 
 def make(recipe: Recipe, order: Order) -> Array:

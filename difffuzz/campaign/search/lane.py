@@ -14,6 +14,7 @@ import numpy as np
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.ledger import Ledger
+from difffuzz.campaign.search.bounds import Bounds, leaves_open
 from difffuzz.campaign.search.programs import Programs
 from difffuzz.campaign.search.queue import Kernel, Queue, kernels
 from difffuzz.campaign.tally import Tried
@@ -27,7 +28,7 @@ from difffuzz.oracle.comparison import References
 from difffuzz.oracle.twins import Plain
 from difffuzz.strategies.axes import INTEGER_LIMITS, TRANSFORMED, Aim, arranged, sketch_for
 from difffuzz.strategies.calls import Cell, Reach, draw_sketches
-from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.glances import SMALL, Filler, Tour
 from difffuzz.strategies.sketch import Sketch
 from difffuzz.strategies.table import Table, table
 from difffuzz.strategies.transforms import LONE, NESTED, nests
@@ -42,6 +43,8 @@ SOON = 3  # A kernel with less delay than this keeps its table for its second tu
 Twins = tuple[Table, dict[Backend, Plain]]
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
 LARGE_ROWS = 4
+CHOICE = 24  # A glance is the most novel of so many calls,
+ATTEMPTS = 3  # and is tried so often.
 
 
 @dataclass
@@ -82,7 +85,7 @@ class Lane:
         self._catalogue = plan.project.catalogue
         self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
-        self._expander = Expander(seed, self._reach.views)
+        self._expander = Filler(seed, self._reach.views)
         self.kernels = kernels(backends, plan.cells, self._catalogue, plan.ledger)
         self.chains = [c for c in plan.cells if c[0] == CHAIN and any(t.chains and c[1] in t.dtypes for t in traits)]
         self._programs = Programs(backends, [dtype for _, dtype in self.chains], plan.ledger, seed)
@@ -146,13 +149,18 @@ class Lane:
         return int(mean + self._random.random())
 
     def _length(self, kernel: Kernel) -> int:
+        if kernel.glancing:
+            return min(len(kernel.glances) - kernel.done, max(2, 3 * kernel.done)) if kernel.eager else 1
+        done = kernel.done - len(kernel.glances)
         if not kernel.done:
             return max(1, int(self.pace.first / kernel.delay**2)) if kernel.tabled else 1
-        most = self.pace.most if kernel.quick else min(self.pace.most // 10, 4 * kernel.done)
+        most = self.pace.most if kernel.quick else min(self.pace.most // 10, 3 + done)
         return max(1, min(most, kernel.first - kernel.done if kernel.done < kernel.first else kernel.done))
 
     def _chance(self, kernel: Kernel) -> float:
-        return self._length(kernel) * (1 if kernel.done >= kernel.total else self.pace.chance) * bool(kernel.done)
+        if kernel.glancing or not kernel.done:
+            return 0
+        return self._length(kernel) * (1 if kernel.done >= kernel.total else self.pace.chance)
 
     def _turn(self, kernel: Kernel, drawn: list[Sketch]) -> Iterator[list[Batch]]:
         """Once its first aims have run, a kernel's structure holds fewer surprises, so its batches get more rows."""
@@ -181,7 +189,8 @@ class Lane:
     def _aims(self, kernel: Kernel, wanted: list[Aim], twins: Twins | None, deep: bool) -> Iterator[list[Batch]]:
         waiting: list[Batch] = []
         packed: dict[Aim, list[Batch]] = {}
-        for aim in wanted:
+        yield from self._glances(kernel, [aim for aim in wanted if aim.place == SMALL])
+        for aim in (aim for aim in wanted if aim.place != SMALL):
             if not (twins and self._is_twin(kernel, aim)):
                 waiting += (found := list(self._relaid(kernel, aim, packed) or self._aimed(kernel, aim)))
                 self.unmet += not found
@@ -194,6 +203,31 @@ class Lane:
                 waiting = []
         yield from self._run(kernel, waiting)
         kernel.enter(self.ledger)
+
+    def _glances(self, kernel: Kernel, wanted: list[Aim]) -> Iterator[list[Batch]]:
+        """An aim is tried again on each backend that refused its call, or if nothing in it was decided."""
+        tour = Tour(self._expander.pick, kernel.op, kernel.dtype, kernel.met, CHOICE * (1 if kernel.eager else 4))
+        left = [(aim, frozenset(kernel.backends)) for aim in wanted]
+        for attempt in range(ATTEMPTS):
+            tried = []
+            for aim, owed in left:
+                if sketch := tour.sketch(kernel.gradient, aim, novel=not attempt):
+                    case = distinct_rows(self._expander.glance(sketch, aim, ample=not kernel.eager))
+                    tried.append((aim, Batch(case, sketch=sketch, references=Bounds(case), owed=owed)))
+                self.unmet += not (sketch or attempt)
+            for start in range(0, len(tried), MOST_IN_A_MESSAGE):
+                yield [batch for _, batch in tried[start : start + MOST_IN_A_MESSAGE]]
+            left = [(aim, owed) for aim, batch in tried if (owed := self._still_owed(kernel, batch))]
+
+    def _still_owed(self, kernel: Kernel, batch: Batch) -> frozenset[Backend]:
+        """Not to a backend that keeps refusing the kernel, and has never taken it."""
+        for backend in batch.judged | batch.refused:
+            self._refusals[kernel.name, backend.label] += -math.inf if backend in batch.judged else 1
+        if batch.fatal or batch.case.call.destination:
+            return frozenset()
+        if batch.judged and batch.references and leaves_open(batch.references):
+            return batch.judged
+        return frozenset(each for each in batch.refused if self._refusals[kernel.name, each.label] < ATTEMPTS)
 
     def _is_twin(self, kernel: Kernel, aim: Aim) -> bool:
         return kernel.tabled and not (aim.trait or aim.partner)

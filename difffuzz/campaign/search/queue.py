@@ -2,25 +2,35 @@
 
 import heapq
 import random
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.ledger import Ledger, owner
 from difffuzz.case.dtypes import FLOATS, FORMATS, KNOWN, SIGNED
 from difffuzz.case.operator import Catalogue, Operator
-from difffuzz.strategies.axes import TRANSFORMED, Aim, aims, count_aims
+from difffuzz.strategies.axes import TRANSFORMED, Aim, Trait, aims, count_aims
 from difffuzz.strategies.calls import Cell, plain_orders
+from difffuzz.strategies.glances import glances
 from difffuzz.strategies.transforms import nests
 
 LEADERS = ("float32", "float16", "int32")  # The others of their classes mostly run the same source code.
 COMMON = (*FLOATS, *SIGNED, "uint8")
 DELAYS = {**dict.fromkeys(KNOWN, 10), "complex64": 3, **dict.fromkeys(COMMON, 2), **dict.fromkeys(LEADERS, 1)}
 CONVERTED = 15  # A function that converts an integer first runs the float's kernel.
+NARROWEST = "int8"
+# For a call itself, and for what transforms it.
+GLANCE_DELAYS = {
+    "float32": (1, 1), "float16": (1.5, 2.5), NARROWEST: (1.5, 8), "int64": (2, 4), "float64": (3, 4),
+    "bfloat16": (3, 6), "uint8": (4, 10), "int32": (4, 10), "complex64": (4, 6), "bool": (6, 10),
+}  # fmt: skip
+RARE = (12, 15)
 CHEAP_COMPILE = 0.02  # Seconds.
-SECOND_TURN = 3  # After so many aims' time a quick kernel runs the rest of its first aims.
-EARLY_AIMS = 20  # Any other kernel gets so many, however slow its reference.
+SECOND_TURN = 2  # After so many aims' time a quick kernel runs the rest of its first aims.
+EARLY_AIMS = 20  # Any other kernel gets so many after its glances, however slow its reference.
+THIRD_TURN = 5  # They begin then.
 LATER = 3  # So many times later: a kernel that has run its first aims, and again once it has run them all.
 
 
@@ -33,9 +43,15 @@ class Kernel:
     gradient: int
     views: bool
     backends: list[Backend]  # Those that have it.
-    first: int  # The aims that pair value, place, layout and form.
-    total: int
     done: int = 0
+    met: Counter[Trait] = field(default_factory=Counter)  # By this run's glances.
+
+    def __post_init__(self) -> None:
+        arguments = self.op, self.dtype, self.gradient, self.views
+        # A compiler has more to get wrong in a larger call, and a small one costs it as much.
+        self.glances = glances(*arguments) if self.eager or not self.backends[0].traits.wraps else []
+        # The first aims end with those that pair value, place, layout and form.
+        self.first, self.total = (len(self.glances) + count for count in count_aims(*arguments))
 
     @property
     def name(self) -> str:
@@ -56,7 +72,14 @@ class Kernel:
 
     @cached_property
     def aims(self) -> list[Aim]:
-        return aims(self.op, self.dtype, self.gradient, self.views)
+        later = aims(self.op, self.dtype, self.gradient, self.views)
+        # Where each call is a compile, one long vector tells more than a short one.
+        ahead = self.op.arity > 0 and not self.eager and self.gradient != TRANSFORMED
+        return [*later[:ahead], *self.glances, *later[ahead:]]
+
+    @property
+    def glancing(self) -> bool:
+        return self.done < len(self.glances)
 
     @cached_property
     def delay(self) -> float:
@@ -67,9 +90,18 @@ class Kernel:
         if traits.specializes and self.dtype not in ("float32", "int32"):
             dtype *= 2  # Generated kernels widen the half types, and leave complex numbers to the eager ones.
         if self.eager:  # Where references are slow, the dtypes that lead go further ahead.
-            return (dtype if self.quick or converted else min(dtype**2, CONVERTED)) * (1, 1.1, 5, 1.5)[self.gradient]
+            return (dtype if self.quick or converted else min(dtype**2, CONVERTED)) * (1, 1.1, 3, 3)[self.gradient]
         compiles = 1 if op.elementwise else 1.5 if op.arity else 3
         return dtype * (1, 2, 4, 5)[self.gradient] * compiles
+
+    @cached_property
+    def glance_delay(self) -> float:
+        """The same for its glances. A formula is mostly written once for all floats, but its limits are not."""
+        if self.dtype not in FORMATS and self.op.result in ("float", "real") and self.dtype != NARROWEST:
+            return CONVERTED
+        plain, derived = GLANCE_DELAYS.get(self.dtype, RARE)
+        delay = plain if not self.gradient else derived if self.gradient != TRANSFORMED else derived**1.5
+        return delay if self.eager else delay * (1, 1.2, 0, 4)[self.gradient]
 
     def enter(self, ledger: Ledger) -> None:
         for backend in self.backends:
@@ -86,7 +118,7 @@ def kernels(backends: Sequence[Backend], cells: Sequence[Cell], catalogue: Catal
                 b for b in spelling if (b.traits.transforms if order == TRANSFORMED else order <= b.traits.derivatives)
             ]
             if having:
-                found.append(kernel := Kernel(op, dtype, order, views, having, *count_aims(op, dtype, order, views)))
+                found.append(kernel := Kernel(op, dtype, order, views, having))
                 noted = [ledger.get(owner(each.label, each.traits), {}).get(kernel.name, (0, 0)) for each in having]
                 kernel.done = min(done * (total == kernel.total) for done, total in noted)
     return found
@@ -109,15 +141,20 @@ class Queue:
     def put(self, kernel: Kernel, seconds: float) -> None:
         """A first turn costs more than an aim is taken to, so most kernels have one before any has a second."""
         chance = self._random.random()
-        if not kernel.done:
+        since = kernel.done - len(kernel.glances)
+        if kernel.glancing and kernel.eager:
+            due = self._seconds * (1 + chance) * kernel.glance_delay * (1 + kernel.done) ** 0.5
+        elif kernel.glancing:  # One operator's compile may take a hundred times as long as another's.
+            due = (1 + chance) * kernel.glance_delay**0.75 * ((1 + kernel.done) * seconds * self._seconds) ** 0.5
+        elif not kernel.done:
             # Where each call is a compile, a first call in another dtype tells more than a second in this one.
             soon = not (kernel.eager or kernel.backends[0].traits.wraps)
             due = self._seconds * (1 + chance) * kernel.delay ** (0.5 if soon else 1)
         elif kernel.done < kernel.first and kernel.quick:  # These cost much alike, and a few aims are no measure.
             due = self._seconds * SECOND_TURN * (1 + chance) * kernel.delay
-        elif kernel.done < EARLY_AIMS and kernel.eager and not kernel.op.elementwise:
+        elif since < EARLY_AIMS and kernel.eager and not kernel.op.elementwise:
             # Its first aim holds every class of value, and costs far more than those that follow.
-            due = self._seconds * (SECOND_TURN + kernel.done + chance) * kernel.delay
+            due = self._seconds * (THIRD_TURN + 2 * (since + chance)) * kernel.delay
         else:
             # Past its first aims a derivative gives few values for its time.
             stages = (kernel.done >= kernel.first) * (2 if kernel.gradient else 1) + (kernel.done >= kernel.total)

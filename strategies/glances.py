@@ -1,0 +1,174 @@
+"""A kernel's first aims: small calls, whose references cost little, chosen to differ as much as they can.
+
+Most wrong formulas and missed parameters show on a dozen elements. The aims in `axes.py` then pair these with size.
+"""
+
+import functools
+import itertools
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.model import Case, Shape
+from difffuzz.case.operator import Operator
+from difffuzz.strategies import values
+from difffuzz.strategies.axes import TRANSFORMED, Aim, Trait, arranged, survey, traits_of
+from difffuzz.strategies.calls import plain_call
+from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.sketch import Nest, Pick, Sketch, Slot, Steered, Step
+from difffuzz.strategies.transforms import LENGTHS, NESTED, nests
+
+SMALL = "small"  # The place of these aims.
+MOST_ELEMENTS = 160  # In an operand.
+# They are few, as JAX compiles each step of a call once for each shape.
+SHAPES = ((2,), (5,), (19,), (3, 4), (4, 3), (4, 1), (2, 3, 4), (1, 4, 3), (2, 4, 3, 2), (2, 4, 3, 2), (2, 2, 3, 2, 3))
+LAYOUTS = ("transposed", "step 2", "channels-last", "expanded")
+RANKS = {"transposed": range(2, 9), "channels-last": range(4, 6)}  # In which a layout is not packed.
+OWN_FORMULAS = 4  # A library may spell out an axis up to this length.
+DRAWS = 8  # For each call that is wanted, as most are too large.
+
+
+@functools.cache
+def glances(op: Operator, dtype: str, gradient: int, views: bool) -> list[Aim]:
+    """An elementwise operator's table does their work, except under transforms."""
+    if gradient == TRANSFORMED:
+        stages = _transformed(op, "float32" if dtype in FLOATS else "int32", views)
+    elif op.elementwise:
+        return []
+    else:
+        stages = _plain(op, bool(gradient), views)
+    order = random.Random(f"{op.name} {dtype}")
+    return [aim for stage in stages for aim in order.sample(stage, len(stage))]
+
+
+def _layouts(op: Operator, operand: int, views: bool) -> list[str]:
+    ranks = survey(op).ranks[operand]
+    return [each for each in LAYOUTS if views and ranks.intersection(RANKS.get(each, range(1, 9)))]
+
+
+@functools.cache
+def _plain(op: Operator, gradient: bool, views: bool) -> list[list[Aim]]:
+    """Enough with every class of value to meet each trait, and then each array alone in each kind of layout."""
+    found = survey(op)
+    most = max(Counter(name for name, _ in found.traits).values(), default=0)
+    count = min(max(most + 1, 6 if views else 4), 8)
+    alone = [Aim(SMALL, layout, i, values="few") for i in range(len(found.ranks)) for layout in _layouts(op, i, views)]
+    form = "function" if gradient else "out"
+    last = [Aim(SMALL, layout, -1, form, values="few") for layout in ("packed", *LAYOUTS[: 2 + gradient]) if views]
+    return [[Aim(SMALL)] * count, alone[: 3 * len(LAYOUTS)] + last[gradient:]]
+
+
+@functools.cache
+def _transformed(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
+    """Each nest, and then each operand as the only one that is varied."""
+    found, possible = survey(op), nests(op, dtype)
+
+    def few(nest: Nest, varied: int | None = None, layout: str = "packed") -> Aim:
+        return Aim(SMALL, layout, nest=nest, varied=varied, values="few")
+
+    second = [few(nest) for nest in NESTED if "vmap" not in nest]
+    forward = Aim("" if op.elementwise else SMALL, nest=("jvp",))
+    arrays = [i for i, ranks in enumerate(found.ranks[:4]) if ranks]
+    floats = [i for i in arrays if i not in (*op.unpromoted, *op.constants)]
+    alone = [few(("vmap",), i) for i in arrays if len(arrays) > 1]
+    alone += [few((kind,), i) for kind in ("jvp", "vjp") for i in floats if len(floats) > 1]
+    mapped = [few(nest) for nest in NESTED if "vmap" in nest]
+    stages = [[forward, few(("vmap",))], second + [forward] * (not op.elementwise), alone + mapped]
+    if not op.elementwise:
+        layouts = _layouts(op, 0, views)[:3]
+        laid = [few(("vjp",), i, layout) for i in floats for layout in layouts if len(floats) > 1]
+        laid += [few((kind,), None, layout) for kind in ("jvp", "vmap") for layout in layouts[-2:]]
+        stages += [[forward, *laid, *second[:1]]]
+    return [[aim for aim in stage if aim.nest in possible] for stage in stages]
+
+
+class Tour:
+    """Hands out small calls of an operator, each with as many traits as possible that the earlier ones lacked."""
+
+    def __init__(self, pick: Pick, op: Operator, dtype: str, met: Counter[Trait], choice: int) -> None:
+        """`met` outlasts it. Each call is the best of `choice`."""
+        self._pick, self._op, self._dtype, self._met, self._choice = pick, op, dtype, met, choice
+        self._pool: list[tuple[Step, dict[Trait, float]]] = []
+
+    def sketch(self, gradient: int, aim: Aim, novel: bool = True) -> Sketch | None:
+        """A call that is not `novel` is a usual one, which more backends take. None if the operator has none."""
+        fitting = self._fitting(aim, self._choice - len(self._pool)) or self._fitting(aim, self._choice)
+        if not fitting:
+            return None
+        step, traits = self._pool.pop(max(fitting, key=self._novelty) if novel else self._pick(fitting))
+        self._met.update(traits.keys())
+        if aim.nest:
+            return replace(arranged(self._pick, step, 0, aim), nest=aim.nest, varied=aim.varied)
+        return arranged(self._pick, step, gradient, aim)
+
+    def _novelty(self, number: int) -> float:
+        return sum(worth / (1 + self._met[trait]) ** 2 for trait, worth in self._pool[number][1].items())
+
+    def _fitting(self, aim: Aim, more: int) -> list[int]:
+        self._pool += [(step, dict(_worths(step))) for step in self._small_steps(more)] if more > 0 else []
+        return [number for number, (step, _) in enumerate(self._pool) if _fits(step, aim)]
+
+    def _small_steps(self, count: int) -> list[Step]:
+        """Or the smallest, if it draws none."""
+        small: list[Sketch] = []
+        others: list[Sketch] = []
+        for _ in range(DRAWS * count):
+            sketch = plain_call(Steered(self._pick, self._pick(SHAPES)), self._op, self._dtype)
+            if all(0 not in slot.shape for slot in sketch.slots) and (sketch.size > 1 or self._op.creates):
+                (small if sketch.size <= MOST_ELEMENTS else others).append(sketch)
+            if len(small) == count:
+                break
+        return [each.steps[0] for each in small or sorted(others, key=lambda each: each.size)[:1]]
+
+
+def _worths(step: Step) -> Iterator[tuple[Trait, float]]:
+    """A parameter that names a mode mostly picks other code, so it counts for more than a number or a shape."""
+    for name, value in traits_of(step):
+        yield (name, value), 3 if isinstance(step.params.get(name), str | bool) else 1
+    for name, default in step.operator.params.items():
+        if step.params.get(name, default) == default:
+            yield (name, "default"), 1.5 if isinstance(default, str | bool) else 0.5
+    shapes = [arg.shape for arg in step.args if isinstance(arg, Slot)]
+    yield ("last axis", min(max(shapes[0][-1:], default=0), OWN_FORMULAS + 1)), 1 if shapes[0][-1:] != (1,) else 0.2
+    yield ("last two axes", _compared(shapes[0][-1:], shapes[0][-2:-1])), 0.5
+    yield ("ranks", tuple(map(len, shapes[:3]))), 0.5
+    for (i, one), (j, other) in itertools.combinations(enumerate(shapes[:3]), 2):
+        yield ("shapes", (i, j, _compared(one, other))), 1
+
+
+def _compared(one: Shape, other: Shape) -> object:
+    if len(one) != len(other):
+        return "higher" if len(one) > len(other) else "lower"
+    return frozenset("one" if 1 in (a, b) else a < b for a, b in zip(one, other) if a != b)
+
+
+def _fits(step: Step, aim: Aim) -> bool:
+    """Whether the operand that the aim names is there, and its layout would show."""
+    if aim.varied is not None:
+        arg = step.args[aim.varied] if aim.varied < len(step.args) else None
+        if not isinstance(arg, Slot) or arg.scalar:
+            return False
+    if aim.layout == "packed" or aim.only == -1:
+        return True
+    slots = Sketch((step,)).slots[aim.only or 0 :]
+    shape = slots[0].shape if slots else ()
+    if aim.layout == "channels-last":
+        return len(shape) in RANKS[aim.layout] and 1 not in (shape[1], math.prod(shape[2:]))
+    return len(shape) > 1 and min(shape[-2:]) > 1 if aim.layout == "transposed" else math.prod(shape) > 1
+
+
+class Filler(Expander):
+    def glance(self, sketch: Sketch, aim: Aim, ample: bool) -> Case:
+        """A row for each class of value, or a few tame ones. `ample` is for a call that costs more than its rows."""
+        derived = sketch.gradient or set(sketch.nest) - {"vmap"}
+        if aim.values == "few" and not ample:
+            more = [self.pick(values.TAME) for _ in range(max(LENGTHS) - 1 if "vmap" in sketch.nest else 1)]
+        elif derived:  # These references are slower, and only finite values have derivatives.
+            more = [*(values.FINITE if ample else self._random.sample(values.FINITE, 6)), self.pick(values.EXTREME)]
+        else:
+            more = [*values.FINITE, *values.EXTREME] * (1 + ample)
+        shortcuts = 3 * (sketch.has_lone_operand and aim.values != "few" and not derived)
+        return self._case(sketch, [(1, each) for each in (values.ordinary, *more)], shortcuts)
