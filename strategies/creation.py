@@ -66,7 +66,12 @@ def linspace(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def logspace(pick: Pick, op: Operator, dtype: str) -> Step:
     reach = EXPONENTS.get(dtype, 37) if dtype in FORMATS else int(np.log10(float(limits(dtype)[1])))
-    ends = [Slot((), pick(("float64", "float64", "int64")), "python", _within(-reach, reach)) for _ in "ab"]
+
+    def domain(values: Array) -> Array:
+        """Ordinary numbers outside are folded in, or both ends would often be the limit."""
+        return _within(-reach, reach)(np.where(np.abs(values) < 1000, np.fmod(values, reach + 1), values))
+
+    ends = [Slot((), pick(("float64", "float64", "int64")), "python", domain) for _ in "ab"]
     return _spaced(pick, op, dtype, ends, base=pick((10.0, 10.0, 2.0, 2, 0.5, 1.0, 2.718281828459045)))
 
 

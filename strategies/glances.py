@@ -71,8 +71,8 @@ def _transformed(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
 
     second = [few(nest) for nest in NESTED if "vmap" not in nest]
     forward = Aim("" if op.elementwise else SMALL, nest=("jvp",))
-    arrays = [i for i, ranks in enumerate(found.ranks[:4]) if ranks]
-    floats = [i for i in arrays if i not in (*op.unpromoted, *op.constants)]
+    arrays = [i for i, ranks in enumerate(found.ranks[:5]) if ranks]
+    floats = [i for i in arrays if i not in (*op.unpromoted, *op.constants, *op.updates)]
     alone = [few(("vmap",), i) for i in arrays if len(arrays) > 1]
     alone += [few((kind,), i) for kind in ("jvp", "vjp") for i in floats if len(floats) > 1]
     mapped = [few(nest) for nest in NESTED if "vmap" in nest]

@@ -160,7 +160,7 @@ def scaled(power: float = 1) -> Form:
     def form(rng: Rng, a: Array, dtype: str) -> Array:
         reach = power * (math.log2(FORMATS[dtype].unit / FORMATS[dtype].normal) - 12)
         shares = rng.choice((-1, -0.6, -0.2, 0.2, 0.6, 1), (*a.shape[:-2], 1, 1))
-        return a if rng.integers(5) or reach < 0 else levelled(rng, a, dtype) * 2.0 ** np.rint(shares * reach)
+        return a if rng.integers(4) or reach < 0 else levelled(rng, a, dtype) * 2.0 ** np.rint(shares * reach)
 
     return form
 

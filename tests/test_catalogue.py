@@ -108,4 +108,5 @@ def test_a_function_stands_for_its_modes():
     assert select(["F.grid_sample"], BUILT_IN) == ["grid_sample2d", "grid_sample3d"]
     x = np.ones((1, 2))
     assert [build_case("pad", [x], params).op for params in ({}, {"mode": "Circular"})] == ["pad", "pad_wrap"]
+    assert function_of("index_put_max+take_clip") == "scatter_reduce+take"
     assert function_of(build_case("cross_entropy", [x, x], {}).op) == "cross_entropy"

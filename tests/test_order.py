@@ -58,12 +58,19 @@ def passes(op, operands, params, got, backend="mine"):
         ("histc", [f4([-1e-30])], {"bins": 2, "range": (-3, 3)}, [f4([1, 0]), f4([0, 1])], []),
         ("digitize", [f4([2]), f4([3, 2, 1])], {}, [[1]], [[2]]),
         ("arange", [2**62, 2**62 + 2, 1], {"dtype": "int64"}, [[2**62, 2**62 + 1]], [[2**62] * 2, [2**62]]),
+        ("logspace", [-2.5, 3], {"num": 2, "base": 1.0, "dtype": "int8"}, [i1([1, 1])], [i1([0, 1])]),
         ("linspace", [-1, 5], {"num": 5, "dtype": "int32"}, [np.int32([-1, 0, 2, 3, 5])], [np.int32([-1, 1, 2, 4, 5])]),
         ("linspace", [0.1, 0.7], {"num": 2}, [f4([0.1, 0.7])], [f4([0.1, 0.70000005])]),
     ],
 )  # fmt: skip
 def test_every_right_answer_passes_and_no_wrong_one(op, operands, params, right, wrong):
     assert [passes(op, operands, params, got) for got in right + wrong] == [True] * len(right) + [False] * len(wrong)
+
+
+def test_a_range_of_halves_may_round_each_term_but_not_the_base_of_a_block():
+    call, index = ("arange", [100, 96.85, -0.1], {"dtype": "float16"}), np.arange(32)
+    assert passes(*call, f2(100 - 0.1 * index)) and passes(*call, f2(100) + f2(index) * f2(-0.1))
+    assert not passes(*call, f2(f2(100 - 0.1 * (index - index % 16)) - 0.1 * (index % 16)))
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -86,6 +86,9 @@ def nested(result: Ball, steps: Sequence[Derivative], inputs: Sequence[Ball], lo
         found = [push_forward(found[0], variables, seeds)] if forward else pull_back(found[0], seeds[0], variables)
     if len(steps) > 1:
         found = [_scaled_in_any_order(g, steps, result, inputs, local) for g in found]
+    elif steps[0].forward and not local:  # A slope may round among the subnormals before it meets its tangent.
+        reach = max(float(np.abs(np.nan_to_num(each.mid)).max(initial=0)) for each in steps[0].seeds)
+        found = [g if g.sharp else g.widened(np.float64(g.math.tiny * min(reach, SUBNORMAL_STEPS))) for g in found]
     wild = [_overflows(each) for each in used] + [np.asarray(result.undefined is not None and result.undefined)]
 
     def meaningless(g: Ball) -> Array:

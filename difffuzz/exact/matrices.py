@@ -163,7 +163,10 @@ def _solution(a: Ball, b: Ball, inverted: _Inverted) -> Ball:
         return _solution(arrays.transposed(a), g, inverted.transposed())
 
     def to_a(g: Ball) -> Ball:
-        return -product(to_b(g), arrays.transposed(result))
+        """An element of the solution that is small may be rebuilt from large ones, as between two triangles."""
+        pulled = to_b(g)
+        lost = (pulled.radii * np.abs(result.mid).max(-2, keepdims=True, initial=0)).sum(-1, keepdims=True)
+        return -product(pulled, arrays.transposed(result)).widened(np.nan_to_num(lost, nan=np.inf, posinf=np.inf))
 
     result = replace(matrices.ball(x, rad, ~(shift < 0.5) | overflows), parents=link((a, to_a), (b, to_b)))
     return result
@@ -209,6 +212,12 @@ def product(*factors: Ball) -> Ball:
     return replace(result, parents=link(*((x, functools.partial(back, place=i)) for i, x in enumerate(factors))))
 
 
+def mixed(x: Ball, share: Array) -> Ball:
+    """With so much of each element in every other. Its derivatives, in either mode, err in the same way."""
+    rows, columns = (x.math.exactly(np.eye(n) + np.zeros(share.shape)).widened(share) for n in x.shape[-2:])
+    return product(rows, x, columns)
+
+
 def _chained(factors: list[Array]) -> Array:
     return functools.reduce(np.matmul, factors)
 
@@ -244,16 +253,38 @@ def spectrum(matrices: Stack, signed: bool = False) -> Spectrum:
 
 
 def spectral_values(a: Ball, signed: bool = False) -> Ball:
-    """Singular values from the largest down, or eigenvalues from the least up."""
-    matrices = stack(a, square=signed)
+    """Singular values from the largest down, or eigenvalues from the least up.
+
+    Their slopes are free of scale, and a second derivative divides by one gap. So they are judged at any scale.
+    """
+    matrices = stack(a.constant(), square=signed)
     left, values, right, distance = spectrum(matrices, signed)
+    own = np.eye(values.shape[-1], dtype=bool)
+    apart = np.where(own, np.inf, np.abs(values - adjoint(values)))
+    gaps = np.minimum(apart.min(-2, keepdims=True, initial=np.inf), np.inf if signed else values)
+
+    def over(divisor: Array, where: Array = True) -> Ball:
+        blurred = a.math.exactly(np.where(where, divisor, 1)).widened(2 * distance * where)
+        return arrays.where(where, 1 / blurred, a.lift(0))
+
+    def turning(h: Ball, u: Ball, v: Ball) -> Ball:
+        """The pullback of the vectors `u`, whose partners are `v` (Townsend, 2016)."""
+        shares, near = product(arrays.transposed(u), h), over(values - adjoint(values), ~own)
+        near = near.undecided(anywhere(~(gaps > 4 * distance)))
+        if signed:
+            return product(u, shares * near, arrays.transposed(v))
+        inside = (shares - arrays.transposed(shares)) * (near + over(values + adjoint(values), ~own)) * 0.5
+        outside = (h - product(u, shares)) * over(values) if u.shape[-2] > len(own) else a.lift(0)
+        return product(product(u, inside) + outside, arrays.transposed(v))
 
     def back(g: Ball) -> Ball:
         """Davis and Kahan: a vector turns by the distance over its value's gap. At a tie it may be any unit vector."""
-        apart = np.where(np.eye(values.shape[-1], dtype=bool), np.inf, np.abs(values - adjoint(values)))
-        gaps = np.minimum(apart.min(-2, keepdims=True, initial=np.inf), np.inf if signed else values)
         turn = np.where(gaps > 4 * distance, 4 * distance / gaps, 2) + matrices.rounding(SPECTRAL)
         u, v = (matrices.ball(each, turn) for each in (left, right))
-        return product(u, arrays.where(np.eye(values.shape[-1], dtype=bool), g, g.lift(0)), arrays.transposed(v))
+        return product(
+            depending(u, a, lambda h: turning(h, u, v)),
+            arrays.where(own, g, g.lift(0)),
+            arrays.transposed(depending(v, a, lambda h: arrays.transposed(turning(h, v, u)))),
+        )
 
     return arrays.move(depending(matrices.ball(values, distance), a, back), lambda each: each[..., 0, :])

@@ -8,7 +8,7 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from difffuzz.case.dtypes import ALL, FLOATS, FORMATS, NUMBERS, STORAGE, Array, cast, limits
+from difffuzz.case.dtypes import ALL, FLOATS, FORMATS, HALVES, NUMBERS, STORAGE, Array, cast, limits
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
@@ -63,8 +63,22 @@ def arange(start: Ball, stop: Ball, step: Ball, dtype: str) -> Ball:
     way = np.arange(count) * np.longdouble(stride)
     size = (abs(first) + np.abs(way)).astype(arithmetic.carrier)
     exact = (first % 1 == 0 and stride % 1 == 0) & (size * FORMATS[dtype].unit <= 1)
-    lost = np.where(exact | (way == 0), 0, 4 * arithmetic.unit * size + arithmetic.tiny * np.arange(1, count + 1))
-    return _passed(arithmetic, first + way).widened(lost).undecided(size > arithmetic.accumulator.largest).either_zero()
+    line = _in_halves(arithmetic, first, stride, count) if dtype in HALVES else _passed(arithmetic, first + way)
+    unit = arithmetic.accumulator.unit if dtype in HALVES else arithmetic.unit
+    lost = np.where(exact | (way == 0), 0, 4 * unit * size + arithmetic.tiny * np.arange(1, count + 1))
+    return line.widened(lost).undecided(size > arithmetic.accumulator.largest).either_zero()
+
+
+def _in_halves(arithmetic: Arithmetic, start: float, step: float, count: int) -> Ball:
+    """Each term of start + index * step may be rounded, or not. A base that is rounded for a whole block is no term."""
+
+    def either(terms: list[Array]) -> list[Array]:
+        rounded = (cast(each, arithmetic.dtype) for each in terms)
+        return [*terms, *(np.where(np.isfinite(new), new, old) for new, old in zip(rounded, terms))]
+
+    ways = [i * each for i in either([np.arange(float(count))]) for each in either([np.float64(step)])]
+    values = [each + way for each in either([np.float64(start)]) for way in either(ways)]
+    return arrays.between(np.min(values, 0), np.max(values, 0), arithmetic)
 
 
 def evenly(arithmetic: Arithmetic, start: Any, stop: Any, count: int, endpoint: bool = True) -> Ball:
@@ -102,6 +116,7 @@ def logspace(start: Ball, stop: Ball, num: int, endpoint: bool, base: float, dty
     arithmetic = _arithmetic(start, dtype)
     if not arithmetic.floating:
         powers = logspace(start, stop, num, endpoint, base, floats_for(arithmetic).dtype)
+        powers = powers.math.exactly(np.ones(num)) if base == 1 else powers  # IEEE 754 makes these exact.
         return _as_integers(powers, arithmetic, powers.mid < limits(dtype)[1])
     exponents = replace(linspace(start, stop, num, endpoint, dtype), owed=True)
     return f.power(arithmetic.constant(base), exponents).either_zero()

@@ -27,6 +27,10 @@ FUNCTIONS: dict[str, tuple[str, dict[str, str]]] = {
     "cross_entropy": ("targets", {"classes": "cross_entropy", "probabilities": "soft_cross_entropy"}),
 }  # fmt: skip
 _FUNCTION_OF = {op: function for function, (_, modes) in FUNCTIONS.items() for op in modes.values()}
+# These have other operands than the function's, so it does not stand for them.
+_FUNCTION_OF |= dict.fromkeys(_named("index_put", "max min multiply").values(), "scatter_reduce")
+_FUNCTION_OF |= dict.fromkeys(_named("take", "clip wrap fill").values(), "take")
+_FUNCTION_OF |= {"index_put_add": "index_put", "scatter_value": "scatter"}
 
 
 def function_of(op: str) -> str:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, NUMBERS, REAL, Array
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
-from difffuzz.exact.ball import ZERO, Arithmetic, Ball, link
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball
 from difffuzz.operators.indexing import places as p
 from difffuzz.operators.indexing.updates import combined, fitted, flat, identity, untied, written
 from difffuzz.operators.validate import require
@@ -20,12 +19,8 @@ Route = Callable[..., Sent]  # From an operator's operands and parameters.
 
 
 def _along_a_corner(x: Ball, index: Ball, source: Ball, axis: int) -> Sent:
-    """The source may be longer than the index. torch says that it then has no gradient."""
-    used = p.picked(source, p.leading(source.shape, index.shape))
-    if source.shape != index.shape:
-        unknown = source.lift(np.zeros(source.shape)).undecided(np.ones(source.shape, bool))
-        used = replace(used, parents=link((source, lambda g: arrays.total(g) * unknown)))
-    return p.along_a_corner(x.shape, index, axis), used
+    """The source may be longer than the index. The rest is not read, so its gradient is 0."""
+    return p.along_a_corner(x.shape, index, axis), p.picked(source, p.leading(source.shape, index.shape))
 
 
 def _along(x: Ball, index: Ball, source: Ball, axis: int) -> Sent:

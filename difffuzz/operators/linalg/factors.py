@@ -1,5 +1,6 @@
 """Factorisations. What is unique has a bound of its own, and the rest is judged by the laws that define it."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, Array
 from difffuzz.case.operator import Law, Operator
 from difffuzz.exact import arrays, elimination, matrices
-from difffuzz.exact.ball import Arithmetic, Ball, with_pullback
+from difffuzz.exact.ball import Arithmetic, Ball, depending, with_pullback
 from difffuzz.exact.elimination import adjoint, diagonal, identity, substituted
 from difffuzz.exact.matrices import SPECTRAL, Stack, anywhere, size, stack
 
@@ -163,7 +164,21 @@ def householder_product(a: Ball, tau: Ball) -> Ball:
         q, weight = q - factor * v * (adjoint(v) @ q), factor * (adjoint(v) @ v)
         gain, largest = gain * np.maximum(np.abs(1 - weight), 1), np.maximum(largest, np.abs(weight))
     wild = ~(gain * largest * given.norm < a.math.accumulator.largest * a.math.unit)
-    return given.ball(q, given.rounding() * gain * largest, wild | (not (a.sharp and tau.sharp)))
+    value = given.ball(q, given.rounding() * gain * largest, wild | (not (a.sharp and tau.sharp)))
+    return depending(value, _reflected(a, tau, given), lambda g: g) if matrices.is_differentiated(a, tau) else value
+
+
+def _reflected(a: Ball, tau: Ball, given: Stack) -> Ball:
+    """The same, step by step. A derivative may undo a reflector by its inverse, which magnifies errors too."""
+    vectors, share = matrices.triangle(a, upper=False, unit=True), np.full(given.norm.shape, given.rounding())
+    q = a.math.exactly(np.eye(a.shape[-2]) + np.zeros(share.shape))
+    for k in reversed(range(tau.shape[-1])):
+        v = arrays.move(vectors, functools.partial(np.take, indices=[k], axis=-1))
+        factor = arrays.reshape(arrays.move(tau, functools.partial(np.take, indices=k, axis=-1)), given.norm.shape)
+        q = q - matrices.product(factor * v, arrays.transposed(v), q)
+        stretch = np.abs(1 - factor.mid * (adjoint(v.mid) @ v.mid))
+        share = share * np.maximum(stretch, 1 / stretch)
+    return arrays.move(matrices.mixed(q, share), lambda whole: whole[..., : a.shape[-1]])
 
 
 def _star(name: str) -> str:
@@ -202,14 +217,14 @@ OPERATORS = [
         _orthonormal("u"), Law("the rows of vh are orthonormal", f"vh @ {_star('vh')}"), DESCENDING,
         params={"full_matrices": True},
     ),
-    _operator(svdvals, "any_matrix", "s", DESCENDING, result="real", derivatives=1),
+    _operator(svdvals, "any_matrix", "s", DESCENDING, result="real", derivatives=2),
     _operator(
         eigh, "hermitian_matrix", "w v",
         Law("v * w times the adjoint of v is the matrix", f"v * w[..., None, :] @ {_star('v')}"),
         _orthonormal("v"), ASCENDING,
-        result="real", params=TRIANGLE, derivatives=1,
+        result="real", params=TRIANGLE, derivatives=2,
     ),
-    _operator(eigvalsh, "hermitian_matrix", "w", ASCENDING, result="real", params=TRIANGLE, derivatives=1),
+    _operator(eigvalsh, "hermitian_matrix", "w", ASCENDING, result="real", params=TRIANGLE, derivatives=2),
     _operator(
         eig, "square_matrix", "w v", Law("x @ v is v * w", "x @ v - v * w[..., None, :]"),
         Law("the eigenvectors have length 1", "(np.abs(v) ** 2).sum(-2)"), TRACES, result="complex",
@@ -227,5 +242,5 @@ OPERATORS = [
             " @ np.triu(lu)[..., :min(lu.shape[-2:]), :]",
         ),
     ),
-    _operator(householder_product, "reflectors", "result", aliases=("orgqr",)),
+    _operator(householder_product, "reflectors", "result", aliases=("orgqr",), derivatives=2),
 ]  # fmt: skip

@@ -82,7 +82,7 @@ OPERATORS = [
     ),
     Operator(
         "matrix_norm", "solvers", "normed_matrix", matrix_norm, LAPACK, "real", {"ord": "fro", "keepdims": False},
-        derivatives=1, weight=3,
+        derivatives=2, weight=3,
     ),
-    Operator("cond", "solvers", "normed_matrix", cond, LAPACK, "real", {"ord": 2}, derivatives=1, weight=2),
+    Operator("cond", "solvers", "normed_matrix", cond, LAPACK, "real", {"ord": 2}, derivatives=2, weight=2),
 ]  # fmt: skip

@@ -11,6 +11,7 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball, depending, link, with_pullback
 
 Axes = tuple[int, ...]
+FOLDED_ROUNDINGS = 5  # Of the two products, their sums and the difference.
 
 
 class Moments(NamedTuple):
@@ -59,6 +60,14 @@ def _through_a_factor(gradient: Ball, g: Ball, x: Ball, axes: Axes, moments: Mom
     )
 
 
+def _folded(g: Ball, x: Ball, axes: Axes, moments: Moments) -> Ball:
+    """What a second derivative loses where the gradient takes Σ(g x) - mean Σg, whose terms round apart."""
+    inverse = moments.inverse.mid
+    sizes = (np.abs(x.mid) + np.abs(moments.mean.mid)) * inverse
+    peak = np.max(np.abs(g.mid) * sizes, axes, keepdims=True, initial=0)
+    return x.lift(np.zeros(x.shape)).widened(FOLDED_ROUNDINGS * x.math.accumulator.unit * peak * inverse**2)
+
+
 def standardize(x: Ball, axes: Axes, eps: float, centred: bool = True) -> tuple[Ball, Moments]:
     """Two passes: the mean, then the squares of the deviations from it."""
     fixed = x.constant()
@@ -74,6 +83,7 @@ def standardize(x: Ball, axes: Axes, eps: float, centred: bool = True) -> tuple[
         # The chain rule scales the cotangent before it adds it up, so not even a sum of ones is exact.
         rest = (g - _running_mean(g, axes) if centred else g) - normal * _average(g * normal, axes)
         gradient = _through_a_factor(rest * scale, g, x, axes, moments)
+        gradient = depending(gradient, x, lambda h: h * _folded(g, x, axes, moments))
         return depending(gradient, cotangent, lambda h: back(h, normal))  # The Jacobian is symmetric.
 
     return with_pullback(normal, x, back), moments

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, Array
+from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, Array
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact import functions as f
@@ -92,6 +92,9 @@ def _running_product(x: Ball, axis: int) -> Ball:
             flip(arrays.running_total(flip(_running_product(_stepwise(factors, g), axis) * g), axis))
             for factors in (x, arrays.where(first_zero, x.lift(1), x))
         )
+        # The product past the zero may meet the cotangent before it meets the small factors.
+        most = np.cumprod(np.fmax(np.abs(x.mid), 1), axis) * np.abs(g.mid)
+        at = at.undecided(np.any((zeros > 0) & (most > FORMATS[g.math.dtype].largest), axis, keepdims=True))
         # That nothing is a zero times the other factors, which may overflow first.
         unsure = np.any(~np.isfinite(at.mid + at.radii), axis, keepdims=True)
         after = x.lift(np.zeros(x.shape)).undecided(np.broadcast_to(unsure, x.shape))
