@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,12 +10,12 @@ import numpy as np
 import torch
 
 from difffuzz.backends.adapters.opinfo.calls import filled, part
-from difffuzz.case.dtypes import Array
+from difffuzz.case.model import Case, Transform, View
 
 STEP = 2.0**-18  # About the cube root of float64's rounding, where a central difference errs least.
 UNIT = 2.0**-53
 CLEARLY = 1000  # A mode is overruled if it is so many times as far from the difference as that is in doubt.
-MOST_PLACES = 48  # Elements of a gradient that are taken one by one.
+MOST_PLACES = 32  # Elements of a derivative that are taken one by one.
 
 
 def loop(f: Any, axes: tuple[int | None, ...]) -> Any:
@@ -28,17 +29,6 @@ def loop(f: Any, axes: tuple[int | None, ...]) -> Any:
             for i in range(length)
         )
         return tuple(map(torch.stack, zip(*(f(*each) for each in members))))
-
-    return g
-
-
-def jvp_in_reverse(f: Any, over: list[int], seeds: list[int], layout: str = "packed") -> Any:
-    """A pullback is linear in its cotangent, so its own pullback is the forward derivative."""
-
-    def g(*xs: Any) -> Any:
-        results, pull = torch.func.vjp(part(f, xs, over), *[xs[i] for i in over])
-        push = torch.func.vjp(pull, tuple(map(torch.ones_like, results)))[1]
-        return push(tuple(filled(xs[i], xs[seed], layout) for i, seed in zip(over, seeds)))[0]
 
     return g
 
@@ -66,42 +56,103 @@ def difference(f: Callable[[Any], Any], at: Any, direction: Any) -> tuple[Any, A
     return slope, slopes.amax(0) - slopes.amin(0) + 8 * UNIT * values.abs().amax(0) / step + STEP**2
 
 
-def overruled(own: Any, slope: Any, doubt: Any, other: Callable[[], Any]) -> Any:
-    """The other mode's value where the difference sides with it. Where the two modes agree, that is a convention."""
-    off = slope.isfinite() & doubt.isfinite() & ~((own - slope).abs() <= CLEARLY * doubt)
-    if not off.any():
-        return own
-    theirs = other()
-    # Where a part has no derivative, either mode may spread a NaN over the rest.
-    return torch.where(off & ((theirs - slope).abs() <= doubt) & theirs.isfinite().all(), theirs, own)
+class Derivative:
+    """The outermost one of a case, as a product with the Jacobian of a function of one real vector.
+
+    `layers` has the case's function without its last transform, and then without the one before, if that is a `jvp`.
+    """
+
+    def __init__(self, case: Case, xs: Sequence[Any], layers: Sequence[Any]) -> None:
+        self._case, self._xs, self._layers = case, xs, layers
+        self._over = self._numbers(case.transforms[-1].over)
+        self._some = [xs[i] for i in self._over]
+        self._at = flat(self._some)
+
+    def settled(self, own: Any) -> Any:
+        """With the other mode's value where a difference sides with it. What both modes say is a convention."""
+        forward = self._case.nest[-1] == "jvp"
+        places, slope, doubt = self._forward_differences() if forward else self._reverse_differences(own)
+        off = slope.isfinite() & doubt.isfinite() & ~((own[places] - slope).abs() <= CLEARLY * doubt)
+        if not off.any():
+            return own
+        chosen = off.nonzero()[:, 0]
+        places, slope, doubt = (each[chosen[_spread(len(chosen))]] for each in (places, slope, doubt))
+        if forward:
+            tangent = self._tangent(self._case.transforms[-1])
+            theirs = torch.stack([self._pulled(_unit(own, place)) @ tangent for place in places])
+        elif len(self._layers) > 1:
+            theirs = self._pulled(self._cotangent)[places]
+        else:
+            pushed = (torch.func.jvp(self._f, (self._at,), (_unit(own, place),))[1] for place in places)
+            theirs = torch.stack([each @ self._cotangent for each in pushed])
+        # Where a part has no derivative, either mode may spread a NaN over the rest.
+        right = ((theirs - slope).abs() <= doubt) & theirs.isfinite().all()
+        return own.index_put((places[right],), theirs[right])
+
+    def _numbers(self, views: Sequence[View]) -> list[int]:
+        return [self._case.views.index(view) for view in views]
+
+    def _moved(self, z: Any) -> list[Any]:
+        """Copies, as an operator may write to its operands."""
+        some = dict(zip(self._over, unflat(z, self._some)))
+        return [some[i] if i in some else x.clone() for i, x in enumerate(self._xs)]
+
+    def _results(self, z: Any) -> Any:
+        return part(self._layers[0], self._moved(z), [])()
+
+    def _f(self, z: Any) -> Any:
+        return flat(self._results(z))
+
+    def _filled(self, like: Sequence[Any], seeds: Sequence[View]) -> Any:
+        layout = self._case.call.params["cotangent"]
+        return flat([filled(x, self._xs[seed], layout) for x, seed in zip(like, self._numbers(seeds))])
+
+    def _tangent(self, transform: Transform) -> Any:
+        return self._filled([self._xs[i] for i in self._numbers(transform.over)], transform.seeds)
+
+    @functools.cached_property
+    def _cotangent(self) -> Any:
+        results = self._results(self._at)
+        return self._filled(results, self._case.transforms[-1].seeds * len(results))
+
+    def _pulled(self, cotangent: Any) -> Any:
+        """In reverse mode alone. An inner `jvp` is turned round, as ⟨v, Ju⟩ = ⟨Jᵀv, u⟩."""
+
+        def paired(z: Any) -> Any:
+            if len(self._layers) == 1:
+                return self._f(z) @ cotangent
+            inner, xs = self._case.transforms[-2], self._moved(z)
+            over = self._numbers(inner.over)
+            results, pull = torch.func.vjp(part(self._layers[1], xs, over), *[xs[i] for i in over])
+            return flat(pull(tuple(unflat(cotangent, results)))) @ self._tangent(inner)
+
+        return torch.func.grad(paired)(self._at)
+
+    def _forward_differences(self) -> tuple[Any, Any, Any]:
+        slope, doubt = difference(self._f, self._at, self._tangent(self._case.transforms[-1]))
+        return torch.arange(len(slope)), slope, doubt
+
+    def _reverse_differences(self, own: Any) -> tuple[Any, Any, Any]:
+        """One direction shows whether anything is amiss. Only then is each element taken on its own."""
+
+        def along(direction: Any) -> Any:
+            slope, doubt = difference(self._f, self._at, direction)
+            return torch.stack([slope @ self._cotangent, doubt @ self._cotangent.abs()])
+
+        rng = np.random.default_rng(0)
+        direction = torch.from_numpy(rng.uniform(0.5, 1, len(own)) * rng.choice([-1, 1], len(own)))
+        slope, doubt = along(direction)
+        if not doubt.isfinite() or (slope - own @ direction).abs() <= doubt:
+            return _spread(0), own[:0], own[:0]
+        places = _spread(len(own))
+        slopes, doubts = torch.stack([along(_unit(own, place)) for place in places]).T
+        return places, slopes, doubts
 
 
-def forward_settled(f: Any, some: Sequence[Any], tangents: Sequence[Any], own: Any, other: Callable[[], Any]) -> Any:
-    return overruled(own, *difference(lambda z: flat(f(*unflat(z, some))), flat(some), flat(tangents)), other)
+def _unit(like: Any, place: Any) -> Any:
+    return torch.zeros_like(like).index_fill(0, place, 1)
 
 
-def reverse_settled(f: Any, some: Sequence[Any], cotangent: Any, own: Any, other: Callable[[], Any] | None) -> Any:
-    """One direction shows whether anything is amiss. Only then is each element taken on its own."""
-    at = flat(some)
-
-    def weighted(z: Any) -> Any:
-        return flat(f(*unflat(z, some))) * cotangent
-
-    direction = torch.from_numpy(np.random.default_rng(0).uniform(0.5, 1, len(at)) * _signs(len(at)))
-    slope, doubt = difference(weighted, at, direction)
-    if (slope.sum() - own @ direction).abs() <= doubt.sum() < STEP**0.5 * (1 + own.abs().sum()):
-        return own
-    places = np.unique(np.linspace(0, len(at) - 1, MOST_PLACES).round().astype(int)).tolist()
-    units = [torch.zeros_like(at).index_fill(0, torch.tensor(place), 1) for place in places]
-    slopes, doubts = (torch.stack(each).sum(1) for each in zip(*(difference(weighted, at, unit) for unit in units)))
-
-    def theirs() -> Any:
-        if other:
-            return other()[places]
-        return torch.stack([torch.func.jvp(weighted, (at,), (unit,))[1].sum() for unit in units])
-
-    return own.index_put((torch.tensor(places),), overruled(own[places], slopes, doubts, theirs))
-
-
-def _signs(count: int) -> Array:
-    return np.random.default_rng(1).choice([-1, 1], count)
+def _spread(count: int) -> Any:
+    """Places among so many, from the first to the last."""
+    return torch.linspace(0, count - 1, min(count, MOST_PLACES), dtype=torch.float64).round().long()

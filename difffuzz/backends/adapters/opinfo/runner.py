@@ -181,21 +181,11 @@ class _Twin:
         own, case = self._in_doubles, self._plain_case
         if not own or case.nest[-1:] in ((), ("vmap",)) or unspecified.has_a_convention(case):
             return own
-        last, xs, layout = case.transforms[-1], [*map(_wide, _packed(self._case))], case.call.params["cotangent"]
-        over, seeds = ([case.views.index(view) for view in views] for views in (last.over, last.seeds))
-        inner = _defined(case, vmap=modes.loop, depth=-1)
-        f, some = calls.part(lambda *arrays: inner(*(each.clone() for each in arrays)), xs, over), [xs[i] for i in over]
-
-        def in_reverse() -> Any:
-            return modes.flat(_defined(case, vmap=modes.loop, jvp=modes.jvp_in_reverse)(*xs))
-
+        depths = [-1, -2] if case.nest[-2:-1] == ("jvp",) else [-1]
+        layers = [_defined(case, depth=depth, vmap=modes.loop) for depth in depths]
         with contextlib.suppress(Exception):  # It may lack the other mode, or refuse the operands nearby.
-            if last.kind == "jvp":
-                tangents = [calls.filled(xs[i], xs[seed], layout) for i, seed in zip(over, seeds)]
-                return modes.unflat(modes.forward_settled(f, some, tangents, modes.flat(own), in_reverse), own)
-            cotangent = modes.flat([calls.filled(each, xs[seeds[0]], layout) for each in f(*some)])
-            other = in_reverse if "jvp" in case.nest else None
-            return modes.unflat(modes.reverse_settled(f, some, cotangent, modes.flat(own), other), own)
+            derivative = modes.Derivative(case, [*map(_wide, _packed(case))], layers)
+            return modes.unflat(derivative.settled(modes.flat(own)), own)
         return own
 
     @functools.cached_property
