@@ -9,6 +9,16 @@ from difffuzz.case.dtypes import COMPLEX
 from difffuzz.case.model import Case, Transform
 from difffuzz.case.opinfo import IN_PLACE, arguments_of, text_of, written
 
+# torch leaves the signs of these vectors open, and the order of a general matrix's eigenvalues. So functions of them
+# that do not depend on that are judged.
+NOT_UNIQUE = {
+    "linalg.eig": "of_eig",
+    "linalg.eigvals": "of_eigvals",
+    "linalg.eigh": "of_eigh",
+    "linalg.svd": "of_svd",
+    "svd": "of_legacy_svd",
+}
+
 
 def names_of(case: Case) -> list[str]:
     """Of its operands and its seeds."""
@@ -26,6 +36,7 @@ def definition(case: Case, function: str, compiled: bool = False) -> list[str]:
 
 def _body(case: Case, function: str) -> list[str]:
     params, names, arguments = case.call.params, names_of(case), text_of(arguments_of(case))
+    judged = NOT_UNIQUE.get(case.op, "tensors")
     lines = [
         f"{name} = {name}.conj_physical().conj()"
         for name, view in zip(names, case.inputs)
@@ -33,7 +44,7 @@ def _body(case: Case, function: str) -> list[str]:
     ]
     if params["form"] == "out":
         lines += [f"out = room_for({function}({arguments}), {params['out']!r})", f"{function}({arguments}, out=out)"]
-        return [*lines, "return tensors(out)"]
+        return [*lines, f"return {judged}(out)"]
     if params["form"] in IN_PLACE and (view := written(case)):
         name, method = names[case.inputs.index(view)], f"torch.Tensor.{function.rpartition('.')[2]}_({arguments})"
         lines += [f"{name} = {name}.clone()"] * bool(case.transforms)
@@ -42,7 +53,7 @@ def _body(case: Case, function: str) -> list[str]:
             method if params["form"] == "method" else f"{function}({arguments}, inplace=True)",
             f"return ({name},)",
         ]
-    return [*lines, f"return tensors({function}({arguments}))"]
+    return [*lines, f"return {judged}({function}({arguments}))"]
 
 
 def _wrapper(case: Case, transform: Transform) -> str:

@@ -72,7 +72,7 @@ def pair_for(name: str, operands: int) -> pair.Pair:
 
 def case_for(op: Listed, sample: Sample) -> Case:
     views = [View(i, each.values.shape, sample.strides[i]) for i, each in enumerate(sample.operands)]
-    buffers = tuple(lay(view, Data(dtype, values[None])) for view, (dtype, values) in zip(views, sample.operands))
+    buffers = tuple(_laid(view, Data(dtype, values[None])) for view, (dtype, values) in zip(views, sample.operands))
     params = {**PARAMS, "variant": op.variant, "arguments": sample.arguments, "data": sample.data}
     return Case(buffers, (Call(operator_of(pair_for(op.name, len(views))), tuple(views), params),))
 
@@ -83,7 +83,7 @@ def with_arrays(case: Case, arrays: dict[View, Data], layouts: Sequence[View] = 
     for number, (old, (dtype, values)) in enumerate(arrays.items()):
         view = layouts[number] if layouts else View(0, values.shape[1:], packed_strides(values.shape[1:]))
         moved[old] = replace(view, buffer=old.buffer)
-        buffers[old.buffer] = lay(moved[old], Data(dtype, values))
+        buffers[old.buffer] = _laid(moved[old], Data(dtype, values))
 
     def swapped(views: Sequence[Any]) -> tuple[View, ...]:
         return tuple(moved.get(each, each) for each in views)
@@ -91,6 +91,11 @@ def with_arrays(case: Case, arrays: dict[View, Data], layouts: Sequence[View] = 
     transforms = tuple(each._replace(over=swapped(each.over), seeds=swapped(each.seeds)) for each in case.transforms)
     call = replace(case.call, args=swapped(case.call.args))
     return replace(case, buffers=tuple(buffers), calls=(call,), transforms=transforms)
+
+
+def _laid(view: View, data: Data) -> Data:
+    """A kernel that ignores an expanded operand's strides then reads canaries, and so fails every time."""
+    return lay(view, data, tail=max(view.size - view.span()[1], 0))
 
 
 def data_of(case: Case) -> list[View]:

@@ -109,7 +109,8 @@ def _mismatches(case: Case, outcome: Outcome, measured: Sequence[Measured], stri
         return
     for output, ((dtype, _), each) in enumerate(zip(outcome.outputs, measured)):
         alike = {dtype, each.dtype} <= set(INTEGERS) or (dtype in inputs and {dtype, each.dtype} <= set(FORMATS))
-        if each.dtype not in ("", dtype) and (strictly or not alike):
+        # torch widens some tangents of 0-d operands, in a twin as in a call, so neither shows which is right.
+        if each.dtype not in ("", dtype) and "jvp" not in case.nest and (strictly or not alike):
             yield Discrepancy("dtype", row=row, output=output, dtype=dtype, got=dtype, want=each.dtype)
             return
 

@@ -15,8 +15,6 @@ from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.shrink.pairs import FEW, PATTERNS, excess, is_alike
 from difffuzz.shrink.shrinker import Shrinker
 
-WIDER = {**dict.fromkeys((*NARROW, "float32"), "float64"), "complex64": "complex128"}
-
 
 class TableShrinker(Shrinker):
     def __init__(
@@ -121,14 +119,12 @@ def _fewer_varied(case: Case) -> Iterator[Case]:
 
 def _retyped(case: Case) -> Iterator[Case]:
     """A failure keeps a dtype only if it needs it."""
-    real = ["float64"] * (case.dtype in COMPLEX)
-    for dtype in (*real, *filter(None, [WIDER.get(case.dtype)]), *["float32"] * (case.dtype in NARROW)):
-        floats = [view.buffer for view in case.inputs if case.dtype_of(view) == case.dtype]
-        buffers = (
-            Data(dtype, cast(each.values, dtype)) if i in floats else each for i, each in enumerate(case.buffers)
-        )
+    views = [view for view in data_of(case) if case.dtype_of(view) == case.dtype]
+    wider = ("float64", *["complex128"] * (case.dtype in COMPLEX), *["float32"] * (case.dtype in NARROW))
+    for dtype in wider if views else ():
+        made = with_arrays(case, {view: Data(dtype, cast(case.read(view), dtype)) for view in views}, views)
         arguments = case.call.params["arguments"].replace(f"torch.{case.dtype}", f"torch.{dtype}")
-        yield with_params(replace(case, buffers=tuple(buffers)), arguments=arguments)
+        yield with_params(made, arguments=arguments)
 
 
 def _fewer_keywords(case: Case) -> Iterator[Case]:

@@ -19,6 +19,29 @@ def tensors(result: Any) -> tuple[Any, ...]:
     return (torch.tensor(result, dtype={float: torch.float64, complex: torch.complex128}.get(type(result))),)
 
 
+def of_eigvals(w: Any) -> tuple[Any, ...]:
+    return w.sum(-1), (w * w).sum(-1)
+
+
+def of_eig(result: Any) -> tuple[Any, ...]:
+    w, v = result
+    return *of_eigvals(w), (v * (w * w)[..., None, :]) @ torch.linalg.inv(v)
+
+
+def of_eigh(result: Any) -> tuple[Any, ...]:
+    w, v = result
+    return w, (v * (w * w)[..., None, :]) @ v.mH
+
+
+def of_svd(result: Any) -> tuple[Any, ...]:
+    u, s, vh = result
+    return s, (u[..., : s.shape[-1]] * (s**3)[..., None, :]) @ vh[..., : s.shape[-1], :]
+
+
+def of_legacy_svd(result: Any) -> tuple[Any, ...]:
+    return of_svd((result[0], result[1], result[2].mH))
+
+
 def laid(x: Any, layout: str) -> Any:
     if layout == "transposed" and x.ndim > 1:
         return x.mT.contiguous().mT

@@ -72,7 +72,8 @@ class Derivative:
         """With the other mode's value where a difference sides with it. What both modes say is a convention."""
         forward = self._case.nest[-1] == "jvp"
         places, slope, doubt = self._forward_differences() if forward else self._reverse_differences(own)
-        off = slope.isfinite() & doubt.isfinite() & ~((own[places] - slope).abs() <= CLEARLY * doubt)
+        smooth = CLEARLY * doubt < 1 + slope.abs()
+        off = smooth & ~((own[places] - slope).abs() <= CLEARLY * doubt)
         if not off.any():
             return own
         chosen = off.nonzero()[:, 0]

@@ -155,6 +155,12 @@ def _wide(array: Any) -> Any:
     )
 
 
+class _Noise(Noise):
+    def of_input(self, dtype: str) -> float:
+        """torch does not promise to compute in float32 inside a step on half types, and many of its kernels do not."""
+        return self.of_rounding(dtype)
+
+
 class _Twin:
     def __init__(self, case: Case) -> None:
         self.key, self._case = _key(case), case
@@ -166,6 +172,8 @@ class _Twin:
             results = [(unloaded(each).dtype, sorted(each.shape)) for each in _bare(case)]
             if results != [(case.dtype_of(view), sorted(view.shape))]:
                 raise TypeError("its result does not fit its first operand")
+        if unspecified.is_among(case.op, unspecified.WITH_A_STATUS) and _bare(case)[-1].any():
+            raise ValueError("it reports that it failed")
 
     @functools.cached_property
     def _in_doubles(self) -> list[Any] | None:
@@ -191,7 +199,7 @@ class _Twin:
     @functools.cached_property
     def _runs(self) -> Runs:
         def widened(sample: int) -> list[Array]:
-            noise = Noise(sample, [self._case.dtype_of(view) for view in self._case.inputs], "")
+            noise = _Noise(sample, [self._case.dtype_of(view) for view in self._case.inputs], "")
             return on_torch.widened(lambda arrays: self._f(*arrays), _packed(self._case), None, noise)
 
         return Runs(widened)

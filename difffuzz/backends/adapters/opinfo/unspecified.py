@@ -16,6 +16,7 @@ LEFT_OUT = {
     "its result is uninitialised": "empty empty_* new_empty new_empty_strided resize_ resize_as_",
 }
 OF_THE_STORAGE = "as_strided*"  # Their arguments say where in memory to read.
+WITH_A_STATUS = "linalg.*_ex"  # Unless their last result is zero, the others mean nothing.
 # Their documentation gives the gradient another meaning than the slope, so the two modes need not agree.
 CONVENTIONS = {
     "nn.functional.gaussian_nll_loss": "autograd ignores the clamping of `var`",
