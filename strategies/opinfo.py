@@ -62,7 +62,7 @@ class Drawer:
             case = self._resized(case, MOST_DIFFERENTIATED if nest else MOST_ELEMENTS)
         case = case.take([0] * rows)
         for row in range(rows):
-            case = self._revalued(case, row, specials=not nest) if row or chance() < 0.6 else case
+            case = self._revalued(case, row, specials=not (nest or op.finite)) if row or chance() < 0.6 else case
         if aim.form == "out":
             case = with_params(case, form="out", out=self._random.choice(("packed", "transposed", "stepped")))
         elif aim.form in IN_PLACE and written(case) and "inplace=" not in sample.arguments:

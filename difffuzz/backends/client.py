@@ -127,8 +127,9 @@ class Backend:
 
     def measure(self, case: Case, samples: int) -> list[Measured] | str:
         """What a pair's reference makes of a case of one row, or why it makes nothing of it."""
+        patience = HANG_SECONDS if self.spec.table else START_PATIENCE
         try:
-            measured: list[Measured] | str = self._ask(("measure", replace(case, earlier=()), samples), START_PATIENCE)
+            measured: list[Measured] | str = self._ask(("measure", replace(case, earlier=()), samples), patience)
         except _Lost as lost:
             return str(lost.args[1])
         return measured

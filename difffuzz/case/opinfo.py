@@ -49,6 +49,7 @@ class Listed(NamedTuple):
     forms: tuple[str, ...]
     elementwise: bool
     movable: bool  # Its result does not depend on where its operands' elements lie.
+    finite: bool  # torch promises nothing for an infinity or a NaN.
     left_out: str  # Why, if it is.
 
 
