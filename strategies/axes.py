@@ -130,8 +130,7 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     # Their shapes are drawn, and differ by more than a place says, so each kind of layout is tried on several.
     kinds = [Aim("tail", each, values="few") for each in layouts if STEPS.get(each, 2) == 2] * 3
     every_value = [pairs, places, later, singles, extras, limits]
-    sizes = [*empty, Aim("long", values="few")]
-    return [plain, [sizes], [kinds, few, soon], [model, alone], [square], every_value, crossed, [huge]]
+    return [plain, [empty], [kinds, few, soon], [model, alone], [square], every_value, crossed, [huge]]
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from typing import Any
 import hypothesis
 from hypothesis import strategies as st
 
-from difffuzz.case.dtypes import FLOATS, FORMATS
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS
 from difffuzz.case.model import Form
 from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.operators.catalogue import CHAIN
@@ -131,6 +131,8 @@ def common_dtype(step: Step) -> str | None:
     if len(dtypes) != 1:
         return None
     (dtype,) = dtypes
+    if dtype not in COMPLEX and numbers.intersection(COMPLEX):
+        return None
     if dtype not in FORMATS and numbers - {"bool", "bool" if dtype == "bool" else "int64"}:
         return None
     return op.result_dtype(dtype, step.params)

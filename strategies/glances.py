@@ -58,7 +58,8 @@ def _plain(op: Operator, gradient: bool, views: bool) -> list[list[Aim]]:
     alone = [Aim(SMALL, layout, i, values="few") for i in range(len(found.ranks)) for layout in _layouts(op, i, views)]
     form = "function" if gradient else "out"
     last = [Aim(SMALL, layout, -1, form, values="few") for layout in ("packed", *LAYOUTS[: 2 + gradient]) if views]
-    return [[Aim(SMALL)] * count, alone[: 3 * len(LAYOUTS)] + last[gradient:]]
+    long = [Aim("long", values="few")] * views  # A sum in a half type goes wrong only there.
+    return [[Aim(SMALL)] * min(count, 6), long, [Aim(SMALL)] * (count - 6), alone[: 3 * len(LAYOUTS)] + last[gradient:]]
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.dtypes import COMPLEX, FLOATS
 from difffuzz.case.model import Case, TransformKind, View
 from difffuzz.case.nesting import Seeds, batched, differentiated
 from difffuzz.case.operator import Operator
@@ -33,6 +33,8 @@ def transformed(pick: Pick, case: Case, nest: Nest, only: int | None, seeds: Cal
     kinds: list[TransformKind] = [kind for kind in nest if kind != "vmap"]
     if kinds:
         shape, dtype, _ = result_of(case)
+        if any(case.dtype_of(view) in COMPLEX for view in case.inputs):  # A scalar makes the result complex too.
+            return case
         if dtype not in FLOATS or {case.dtype_of(view) for view in case.variables} != {dtype}:
             return case
     for kind in kinds:

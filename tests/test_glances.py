@@ -16,6 +16,7 @@ from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.axes import TRANSFORMED
 from difffuzz.strategies.glances import SMALL, Filler, Tour, glances
+from difffuzz.strategies.sketch import Sketch, Slot, Step
 from difffuzz.strategies.transforms import nests
 from tests.conftest import examine
 
@@ -114,3 +115,18 @@ def test_singular_values_have_second_derivatives_at_any_scale(scale):
     case = derivative("matrix_norm", [f4([[2, 0], [0, 1]]) * f4(scale)], ["jvp", "jvp"], [along] * 2, ord="nuc")
     (second,) = evaluate(case, Reading("float32"))
     assert abs(second.mid.item() * scale - 1 / 3) < 1e-6 and second.rad.item() * scale < 0.02
+
+
+@pytest.mark.parametrize("scalar", ["python", "numpy"])
+@pytest.mark.parametrize("how", [{"gradient": 1}, {"nest": ("jvp",)}])
+def test_a_call_with_a_complex_scalar_is_not_differentiated(scalar, how):
+    step = Step(BUILT_IN["multiply"], (Slot((), "complex128", scalar), Slot((3,), "float32")))
+    assert not Filler(1).expand(Sketch((step,), **how), 1).gradient
+
+
+def test_a_reflector_that_is_nearly_singular_has_no_derivative():
+    def radius(below):
+        case = build_case("householder_product", [f4([[1], [below]]), f4([1])], {}, gradient=1)
+        return evaluate(case, Reading("float32"))[0].rad[0, 1, 0]
+
+    assert radius(1) < 1e-3 and radius(7e-5) == np.inf

@@ -178,7 +178,7 @@ def _reflected(a: Ball, tau: Ball, given: Stack) -> Ball:
         q = q - matrices.product(factor * v, arrays.transposed(v), q)
         stretch = np.abs(1 - factor.mid * (adjoint(v.mid) @ v.mid))
         share = share * np.maximum(stretch, 1 / stretch)
-    return arrays.move(matrices.mixed(q, share), lambda whole: whole[..., : a.shape[-1]])
+    return arrays.move(matrices.mixed(q, np.where(share < 0.5, share, np.inf)), lambda whole: whole[..., : a.shape[-1]])
 
 
 def _star(name: str) -> str:
