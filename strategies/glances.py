@@ -28,6 +28,7 @@ SHAPES = ((2,), (5,), (19,), (3, 4), (4, 3), (4, 1), (2, 3, 4), (1, 4, 3), (2, 4
 LAYOUTS = ("transposed", "step 2", "channels-last", "expanded")
 RANKS = {"transposed": range(2, 9), "channels-last": range(4, 6)}  # In which a layout is not packed.
 OWN_FORMULAS = 4  # A library may spell out an axis up to this length.
+WORTHS: dict[type, float] = {str: 4, bool: 2}  # A mode or a switch picks other code. A number or a shape counts 1.
 DRAWS = 8  # For each call that is wanted, as most are too large.
 
 
@@ -126,12 +127,12 @@ class Tour:
 
 
 def _worths(step: Step) -> Iterator[tuple[Trait, float]]:
-    """A parameter that names a mode mostly picks other code, so it counts for more than a number or a shape."""
+    """A default is what the library's own tests try most."""
     for name, value in traits_of(step):
-        yield (name, value), 3 if isinstance(step.params.get(name), str | bool) else 1
+        yield (name, value), WORTHS.get(type(step.params.get(name)), 1)
     for name, default in step.operator.params.items():
         if step.params.get(name, default) == default:
-            yield (name, "default"), 1.5 if isinstance(default, str | bool) else 0.5
+            yield (name, "default"), WORTHS.get(type(default), 1) / 2
     shapes = [arg.shape for arg in step.args if isinstance(arg, Slot)]
     yield ("last axis", min(max(shapes[0][-1:], default=0), OWN_FORMULAS + 1)), 1 if shapes[0][-1:] != (1,) else 0.2
     yield ("last two axes", _compared(shapes[0][-1:], shapes[0][-2:-1])), 0.5

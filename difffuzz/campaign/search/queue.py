@@ -21,12 +21,13 @@ COMMON = (*FLOATS, *SIGNED, "uint8")
 DELAYS = {**dict.fromkeys(KNOWN, 10), "complex64": 3, **dict.fromkeys(COMMON, 2), **dict.fromkeys(LEADERS, 1)}
 CONVERTED = 15  # A function that converts an integer first runs the float's kernel.
 NARROWEST = "int8"
-# For a call itself, and for what transforms it.
+# For a call itself, and for its derivatives. Integers go wrong at their limits, or where a float cannot hold them.
 GLANCE_DELAYS = {
     "float32": (1, 1), "float16": (1.5, 2.5), NARROWEST: (1.5, 8), "int64": (2, 4), "float64": (3, 4),
     "bfloat16": (3, 6), "uint8": (4, 10), "int32": (4, 10), "complex64": (4, 6), "bool": (6, 10),
 }  # fmt: skip
 RARE = (12, 15)
+COMPILED_NESTS = 2.5  # JAX derives its gradients from its forward mode, so a nest has less that is its own.
 CHEAP_COMPILE = 0.02  # Seconds.
 SECOND_TURN = 2  # After so many aims' time a quick kernel runs the rest of its first aims.
 EARLY_AIMS = 20  # Any other kernel gets so many after its glances, however slow its reference.
@@ -100,8 +101,8 @@ class Kernel:
         if self.dtype not in FORMATS and self.op.result in ("float", "real") and self.dtype != NARROWEST:
             return CONVERTED
         plain, derived = GLANCE_DELAYS.get(self.dtype, RARE)
-        delay = plain if not self.gradient else derived if self.gradient != TRANSFORMED else derived**1.5
-        return delay if self.eager else delay * (1, 1.2, 0, 4)[self.gradient]
+        delay = plain if not self.gradient else derived**1.5 if self.gradient == TRANSFORMED else derived
+        return delay * (COMPILED_NESTS if self.gradient == TRANSFORMED and not self.eager else 1)
 
     def enter(self, ledger: Ledger) -> None:
         for backend in self.backends:
@@ -141,11 +142,11 @@ class Queue:
     def put(self, kernel: Kernel, seconds: float) -> None:
         """A first turn costs more than an aim is taken to, so most kernels have one before any has a second."""
         chance = self._random.random()
-        since = kernel.done - len(kernel.glances)
+        since = kernel.done - len(kernel.glances)  # The aims that have followed them.
         if kernel.glancing and kernel.eager:
             due = self._seconds * (1 + chance) * kernel.glance_delay * (1 + kernel.done) ** 0.5
         elif kernel.glancing:  # One operator's compile may take a hundred times as long as another's.
-            due = (1 + chance) * kernel.glance_delay**0.75 * ((1 + kernel.done) * seconds * self._seconds) ** 0.5
+            due = (1 + chance) * kernel.glance_delay * ((1 + kernel.done) * seconds * self._seconds) ** 0.5
         elif not kernel.done:
             # Where each call is a compile, a first call in another dtype tells more than a second in this one.
             soon = not (kernel.eager or kernel.backends[0].traits.wraps)
