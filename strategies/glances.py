@@ -8,7 +8,7 @@ import itertools
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from difffuzz.case.dtypes import FLOATS
@@ -45,6 +45,10 @@ def glances(op: Operator, dtype: str, gradient: int, views: bool) -> list[Aim]:
     return [aim for stage in stages for aim in order.sample(stage, len(stage))]
 
 
+def _variables(op: Operator, operands: Iterable[int]) -> list[int]:
+    return [each for each in operands if each not in (*op.unpromoted, *op.constants, *op.updates)]
+
+
 def _layouts(op: Operator, operand: int, views: bool) -> list[str]:
     ranks = survey(op).ranks[operand]
     return [each for each in LAYOUTS if views and ranks.intersection(RANKS.get(each, range(1, 9)))]
@@ -56,6 +60,8 @@ def _plain(op: Operator, gradient: bool, views: bool) -> list[list[Aim]]:
     found = survey(op)
     most = max(Counter(name for name, _ in found.traits).values(), default=0)
     count = min(max(most + 1, 6 if views else 4), 8)
+    if op.arity and not gradient:  # The aims that follow pair its layouts with places, and share their references.
+        return [[Aim(SMALL)] * count]
     alone = [Aim(SMALL, layout, i, values="few") for i in range(len(found.ranks)) for layout in _layouts(op, i, views)]
     form = "function" if gradient else "out"
     last = [Aim(SMALL, layout, -1, form, values="few") for layout in ("packed", *LAYOUTS[: 2 + gradient]) if views]
@@ -74,7 +80,7 @@ def _transformed(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
     second = [few(nest) for nest in NESTED if "vmap" not in nest]
     forward = Aim("" if op.elementwise else SMALL, nest=("jvp",))
     arrays = [i for i, ranks in enumerate(found.ranks[:5]) if ranks]
-    floats = [i for i in arrays if i not in (*op.unpromoted, *op.constants, *op.updates)]
+    floats = _variables(op, arrays)
     alone = [few(("vmap",), i) for i in arrays if len(arrays) > 1]
     alone += [few((kind,), i) for kind in ("jvp", "vjp") for i in floats if len(floats) > 1]
     mapped = [few(nest) for nest in NESTED if "vmap" in nest]
@@ -148,10 +154,11 @@ def _compared(one: Shape, other: Shape) -> object:
 
 
 def _fits(step: Step, aim: Aim) -> bool:
-    """Whether the operand that the aim names is there, and its layout would show."""
+    """Whether the operand that the aim names is there, beside others that are held fixed, and its layout would show."""
     if aim.varied is not None:
         arg = step.args[aim.varied] if aim.varied < len(step.args) else None
-        if not isinstance(arg, Slot) or arg.scalar:
+        others = (step.args[i] for i in _variables(step.operator, range(len(step.args))) if i != aim.varied)
+        if not isinstance(arg, Slot) or arg.scalar or ("vmap" not in aim.nest and not any(others)):
             return False
     if aim.layout == "packed" or aim.only == -1:
         return True

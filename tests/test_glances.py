@@ -1,5 +1,6 @@
 """A kernel's first, small calls, and derivatives that they showed to be judged wrongly or not at all."""
 
+import random
 import time
 from collections import Counter
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from difffuzz.campaign.events import Plan
+from difffuzz.campaign.search.queue import Queue
 from difffuzz.campaign.search.schedule import lanes
 from difffuzz.case.edit import with_values
 from difffuzz.findings.stored import store, validate
@@ -130,3 +132,15 @@ def test_a_reflector_that_is_nearly_singular_has_no_derivative():
         return evaluate(case, Reading("float32"))[0].rad[0, 1, 0]
 
     assert radius(1) < 1e-3 and radius(7e-5) == np.inf
+
+
+def test_a_reduction_runs_its_first_aims_in_any_common_dtype_before_slow_kernels_finish_their_glances(backend):
+    cells = ("sum", "int16"), ("sum", "float64"), ("inv", "float64")
+    (lane,) = lanes([backend("numpy")], Plan((), cells, 1, time.monotonic(), None))
+    *sums, slow = lane.kernels
+    queue = Queue(lane.kernels, 1, random.Random(1))
+    while slow.glancing:
+        kernel = queue.take()
+        kernel.done += lane._length(kernel)
+        queue.put(kernel, 1)
+    assert all(each.done >= each.first for each in sums)

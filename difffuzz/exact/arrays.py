@@ -13,7 +13,6 @@ from difffuzz.exact import orders, precise
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
 
 Axes = int | tuple[int, ...] | None
-SHORT_SUM = 8  # Roundings. Up to here the worst case is about what a witness would allow.
 
 
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
@@ -98,8 +97,7 @@ def _accumulated(
     arithmetic = operands[0].math
     form = arithmetic.accumulator
     growth = np.expm1(roundings * (form.unit + arithmetic.own_error))
-    if error and arithmetic.witnessed and np.max(roundings, initial=0) > SHORT_SUM:
-        # One rounding of each term is left, for the orders that no witness takes.
+    if error and arithmetic.witnessed:  # One rounding of each term is left, for the orders that no witness takes.
         mid, growth = mid + np.reshape(error(), mid.shape), np.minimum(growth, form.unit + arithmetic.own_error)
     growth = np.minimum(growth, 1)  # A sum that stalls loses its later terms, and no more.
     lost = growth * sizes + roundings * (form.normal if arithmetic.flush else form.tiny) * (sizes > 0)

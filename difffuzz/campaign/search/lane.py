@@ -150,7 +150,8 @@ class Lane:
 
     def _length(self, kernel: Kernel) -> int:
         if kernel.glancing:
-            return min(len(kernel.glances) - kernel.done, max(2, 3 * kernel.done)) if kernel.eager else 1
+            left = len(kernel.glances) - kernel.done
+            return left if kernel.quick else min(left, max(2, 3 * kernel.done)) if kernel.eager else 1
         done = kernel.done - len(kernel.glances)
         if not kernel.done:
             return max(1, int(self.pace.first / kernel.delay**2)) if kernel.tabled else 1

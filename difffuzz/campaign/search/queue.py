@@ -29,7 +29,7 @@ GLANCE_DELAYS = {
 RARE = (12, 15)
 COMPILED_NESTS = 2.5  # JAX derives its gradients from its forward mode, so a nest has less that is its own.
 CHEAP_COMPILE = 0.02  # Seconds.
-SECOND_TURN = 2  # After so many aims' time a quick kernel runs the rest of its first aims.
+SECOND_TURN = 1.5  # After so many aims' time a quick kernel runs the rest of its first aims.
 EARLY_AIMS = 20  # Any other kernel gets so many after its glances, however slow its reference.
 THIRD_TURN = 5  # They begin then.
 LATER = 3  # So many times later: a kernel that has run its first aims, and again once it has run them all.
@@ -102,6 +102,8 @@ class Kernel:
             return CONVERTED
         plain, derived = GLANCE_DELAYS.get(self.dtype, RARE)
         delay = plain if not self.gradient else derived**1.5 if self.gradient == TRANSFORMED else derived
+        if self.quick:  # Its other first aims must not wait for them.
+            return min(delay, self.delay)
         return delay * (COMPILED_NESTS if self.gradient == TRANSFORMED and not self.eager else 1)
 
     def enter(self, ledger: Ledger) -> None:
