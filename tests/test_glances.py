@@ -96,6 +96,7 @@ NEAR = f4([100.56331, 100, 1, 100]).reshape(1, 4, 1)
         ("lu_solve", [np.full((8, 8), f4(0.5418954)), PIVOTS, COLUMN], ["vjp"], [1]),
         ("soft_margin_loss", [f4([1]), f4([1e-45])], ["jvp"], [5]),
         ("cumulative_prod", [f2([0.5, 0, -300])], ["vjp"], [-300]),
+        ("householder_product", [f4([[1]]), f4([0.9])], ["vjp", "vjp"], [1, 3]),
         ("group_norm", [NEAR, f4([1, 1, 1, 3])], ["vjp", "jvp"], [1, 1, 0]),
     ],
 )

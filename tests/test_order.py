@@ -39,6 +39,7 @@ def passes(op, operands, params, got, backend="mine"):
         ("quantile", [i1([-128, 127])], {}, [f8(-0.5)], [f8(127.5)]),
         ("quantile", [f4([1, 2, inf])], {}, [f4(2)], [f4(nan)]),
         ("quantile", [f4([1, 2])], {"method": "nearest"}, [f4(1), f4(2)], [f4(3)]),
+        ("quantile", [f4([-1e-20, 1])], {"method": "nearest"}, [f4(-1e-20), f4(1)], [f4(-1e-9)]),
         ("quantile", [np.arange(11.0)], {"q": 0.3, "method": "lower"}, [2.0, 3.0], [4.0]),
         ("quantile", [np.arange(9.0)], {"q": 0.25, "method": "lower"}, [2.0], [1.0]),
         ("interp", [f4([-1, 350]), f4([0, 180]), f4([0, 180])], {"period": 360}, [f4([1, 10])], [f4([0, 180])]),

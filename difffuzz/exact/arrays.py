@@ -72,7 +72,10 @@ def between(low: Array, high: Array, arithmetic: Arithmetic) -> Ball:
     low, high = np.asarray(low, arithmetic.carrier), np.asarray(high, arithmetic.carrier)
     single = (low == high) | np.isnan(low)
     radius = np.where(single, 0, np.abs(high / 2 - low / 2))
-    return Ball(np.where(single | np.isinf(radius), low, low / 2 + high / 2), radius, arithmetic, signed=False)
+    mid = np.where(single | np.isinf(radius), low, low / 2 + high / 2)
+    # An end that is tiny beside the other is lost in their mean.
+    short = (mid - radius > np.minimum(low, high)) | (mid + radius < np.maximum(low, high))
+    return Ball(mid, np.where(short, radius + np.spacing(np.abs(mid) + radius), radius), arithmetic, signed=False)
 
 
 def _summed(add: Callable[[Array], Array], x: Ball, terms: Array, error: Callable[[], Array] | None = None) -> Ball:

@@ -175,9 +175,12 @@ def _reflected(a: Ball, tau: Ball, given: Stack) -> Ball:
     for k in reversed(range(tau.shape[-1])):
         v = arrays.move(vectors, functools.partial(np.take, indices=[k], axis=-1))
         factor = arrays.reshape(arrays.move(tau, functools.partial(np.take, indices=k, axis=-1)), given.norm.shape)
-        q = q - matrices.product(factor * v, arrays.transposed(v), q)
         stretch = np.abs(1 - factor.mid * (adjoint(v.mid) @ v.mid))
         share = share * np.maximum(stretch, 1 / stretch)
+        # The inverse is not linear in the factor, so it leaves noise where the second derivative is 0.
+        moved = factor - factor.constant()
+        factor = factor + moved * moved * a.lift(np.zeros(share.shape)).widened(share / np.minimum(stretch, 1))
+        q = q - matrices.product(factor * v, arrays.transposed(v), q)
     return arrays.move(matrices.mixed(q, np.where(share < 0.5, share, np.inf)), lambda whole: whole[..., : a.shape[-1]])
 
 
