@@ -12,7 +12,7 @@ import numpy as np
 from difffuzz.backends.spec import parse
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FLOATS, FORMATS
 from difffuzz.config.settings import Project
-from difffuzz.findings.corpus import REGIONS, shipped
+from difffuzz.findings.corpus import REGIONS, of_one_kind, shipped
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.oracle.classify import wildness
@@ -110,7 +110,7 @@ def measure(lab, backend, op, gradient, examples):
 
 def main(framework, *chosen):
     examples = defaultdict(list)
-    for entry in shipped().values():
+    for entry in of_one_kind(shipped(), table=False).values():
         case = restore(entry.case, BUILT_IN)
         for name in (entry.op, *entry.also_in) if entry.backend == framework and needs_a_region(entry, case) else ():
             examples[name, entry.gradient] += [case] * (name in chosen or not chosen)

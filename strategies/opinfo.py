@@ -56,7 +56,8 @@ class Drawer:
 
     def case(self, op: Listed, sample: Sample, aim: Aim, rows: int) -> Case:
         chance, case = self._random.random, case_for(op, sample)
-        case = case if op.movable else with_arrays(case, {v: Data(case.dtype_of(v), case.read(v)) for v in case.views})
+        as_it_lies = op.movable and not (aim.nest and any(0 in view.strides for view in case.views))
+        case = case if as_it_lies else with_arrays(case, {v: Data(case.dtype_of(v), case.read(v)) for v in case.views})
         nest = tuple(kind for kind in aim.nest if kind == "vmap" or sample.differentiable)
         if aim.long or chance() < 0.1:
             case = self._resized(case, MOST_DIFFERENTIATED if nest else MOST_ELEMENTS)
@@ -157,7 +158,8 @@ class Drawer:
         arrays, layouts = {}, []
         for view in self._some(views) if views else ():
             rank, shared = len(view.shape), view in data_of(case) and case.call.params["form"] not in IN_PLACE
-            shared &= "jvp" not in case.nest  # Forward mode refuses an expanded operand.
+            # Elements that share memory may share their gradient in any way.
+            shared &= not any(view in each.over for each in case.transforms if each.seeds)
             fits = {"transposed": rank > 1, "padded": rank > 1, "channels-last": rank > 2, "expanded": shared}
             options = [each for each in LAYOUTS if fits.get(each, True)] + ["channels-last"] * 2 * (rank > 3)
             layouts.append(lay_out(pick, pick(options), view.shape))

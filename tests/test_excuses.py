@@ -11,7 +11,7 @@ import difffuzz
 from difffuzz.backends.spec import parse
 from difffuzz.case.dtypes import FORMATS, cast
 from difffuzz.case.model import Data, Outcome
-from difffuzz.findings.corpus import shipped
+from difffuzz.findings.corpus import of_one_kind, shipped
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
@@ -126,7 +126,7 @@ def absorbed(lab, entry, entries):
 
 
 def test_no_known_group_absorbs_a_bug_that_is_wrong_everywhere(pool):
-    entries = shipped()
+    entries = of_one_kind(shipped(), table=False)
     groups = {entry.group: entry for entry in sorted(entries.values(), key=lambda each: -each.elements)}
     assert [entry.id for entry in groups.values() if absorbed(pool, entry, entries)] == []
 

@@ -58,7 +58,7 @@ def test_format_1_is_read_whole_and_written_as_it_was():
     for corpus in map(open_corpus, (SHIPPED, FIXTURE)):
         assert corpus.entries and not corpus.damaged
         for key, entry in corpus.entries.items():
-            if entry.case.transforms or entry.rate < 1:
+            if entry.case.transforms or entry.case.pair or entry.rate < 1:
                 continue
             saved = msgspec.json.decode(corpus.paths[key].read_bytes(), type=format1.Entry)
             assert msgspec.json.decode(encode(entry), type=format1.Entry) == saved

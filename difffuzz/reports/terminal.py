@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from difffuzz.campaign.run import Finding, Run
+from difffuzz.case.pair import OPINFO
 from difffuzz.config.settings import SOURCE
 from difffuzz.reports.finding import clipped, explain, headline, printable, refusal, table
 from difffuzz.reports.opinfo import tables_text
@@ -48,6 +49,9 @@ def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[Finding | None], N
 
     def update(finding: Finding | None) -> None:
         nonlocal line, shown_at
+        for name in [each for each in run.absent if each.startswith(OPINFO) and each not in groups]:
+            groups.add(name)
+            console.print(printable(f"{name}: {run.absent[name]}."))
         if finding and finding.new and run.is_open(finding) and finding.entry.group not in groups:
             groups.add(finding.entry.group)
             console.print(printable(f"{finding.found_after_s:5.0f} s  {headline(finding.entry)}"))

@@ -35,11 +35,12 @@ NEEDS = {
     "in-place": "only in place",
     "vmap": "only under vmap",
     "empty": "for an empty operand",
+    "not-finite": "only with an infinity or a NaN",
     "values": "only on such values",
     "size": "only when an axis is long",
     "forward-mode": "in forward mode",
 }
-WHEN = ("empty", "values", "size")  # A failure that has these may be a bug that does without them.
+WHEN = ("empty", "not-finite", "values", "size")  # A failure that has these may be a bug that does without them.
 
 
 class TableInvestigator(PairInvestigator):
@@ -54,13 +55,16 @@ class TableInvestigator(PairInvestigator):
         return TableShrinker(case, failure, probe, may_probe, backend.traits.wraps)
 
     def _recognise(self, backend: Backend, case: Case, failure: Discrepancy) -> Entry | None:
-        structure, met = _structure(case, failure), None
+        met = None
         for entry in (*self.known.values(), *self.shipped.values()):
             named = any(fnmatch.fnmatchcase(case.op, each) for each in (entry.op, *entry.also_in))
             if not (named and of_the_table(entry.case) and entry.backend == backend.name):
                 continue
             known = restore(entry.case, self.lab.catalogue)
-            if _structure(known, entry.discrepancy) != structure or entry.is_fixed_in(backend.traits.version):
+            # What a kernel forgets to compute for a NaN is whatever was in memory, which moves with all else.
+            loosely = NEEDS["not-finite"] in entry.why and entry.status == "accepted"
+            alike = _structure(known, entry.discrepancy, loosely) == _structure(case, failure, loosely)
+            if not alike or entry.is_fixed_in(backend.traits.version):
                 continue
             if entry.status == "open" and entry.id in self._own:
                 return entry
@@ -80,10 +84,13 @@ class TableInvestigator(PairInvestigator):
                 judged += verdict.cases
             return judged > 0
 
+        special = not all(np.isfinite(case.read(view)).all() for view in case.inputs)
+        not_finite = special and is_cured_by(_with_finite_values(case))
         found = {
             **_arrangement(case),
             "empty": not all(view.size for view in case.inputs),
-            "values": is_cured_by(_with_ordinary_values(case)),
+            "not-finite": not_finite,
+            "values": not not_finite and is_cured_by(_with_ordinary_values(case)),
             "size": is_cured_by(_with_short_axes(case)),
             "forward-mode": "jvp" in case.nest,
         }
@@ -127,8 +134,10 @@ def _arrangement(case: Case) -> dict[str, bool]:
     }
 
 
-def _structure(case: Case, failure: Discrepancy) -> object:
+def _structure(case: Case, failure: Discrepancy, loosely: bool) -> object:
     kind = "value" if failure.kind in WRONG_VALUE else failure.kind
+    if loosely:
+        return kind, case.gradient
     return kind, case.nest, _arrangement(case), CLASSES[case.dtype], case.dtype in ("float32", "complex64")
 
 
@@ -150,6 +159,12 @@ def _with_ordinary_values(case: Case) -> Iterator[Case]:
             real, imaginary = rng.uniform(0.1, 0.9, (2, 1, *view.shape)) * rng.choice(signs, (2, 1, *view.shape))
             case = with_values(case, view, real + 1j * imaginary if case.dtype_of(view) in COMPLEX else real)
         yield case
+
+
+def _with_finite_values(case: Case) -> Iterator[Case]:
+    for view in (each for each in case.inputs if case.dtype_of(each) in FORMATS):
+        case = with_values(case, view, np.nan_to_num(case.read(view), nan=0.5, posinf=2, neginf=-2))
+    yield case
 
 
 def _with_short_axes(case: Case) -> Iterator[Case]:

@@ -72,9 +72,9 @@ class Derivative:
         """With the other mode's value where a difference sides with it. What both modes say is a convention."""
         forward = self._case.nest[-1] == "jvp"
         places, slope, doubt = self._forward_differences() if forward else self._reverse_differences(own)
-        smooth = CLEARLY * doubt < 1 + slope.abs()
-        off = smooth & ~((own[places] - slope).abs() <= CLEARLY * doubt)
-        if not off.any():
+        off = _is_smooth(slope, doubt) & ~((own[places] - slope).abs() <= CLEARLY * doubt)
+        # Where a part has no derivative, either mode may spread a NaN over the rest.
+        if not off.any() or not (own.isfinite().all() or self._is_differentiable()):
             return own
         chosen = off.nonzero()[:, 0]
         places, slope, doubt = (each[chosen[_spread(len(chosen))]] for each in (places, slope, doubt))
@@ -86,9 +86,16 @@ class Derivative:
         else:
             pushed = (torch.func.jvp(self._f, (self._at,), (_unit(own, place),))[1] for place in places)
             theirs = torch.stack([each @ self._cotangent for each in pushed])
-        # Where a part has no derivative, either mode may spread a NaN over the rest.
-        right = ((theirs - slope).abs() <= doubt) & theirs.isfinite().all()
-        return own.index_put((places[right],), theirs[right])
+        # Under a convention it may agree here and there by chance.
+        return own.index_put((places,), theirs) if ((theirs - slope).abs() <= doubt).all() else own
+
+    @functools.cached_property
+    def _direction(self) -> Any:
+        rng, count = np.random.default_rng(0), len(self._at)
+        return torch.from_numpy(rng.uniform(0.5, 1, count) * rng.choice([-1, 1], count))
+
+    def _is_differentiable(self) -> bool:
+        return bool(self._at.isfinite().all() and _is_smooth(*difference(self._f, self._at, self._direction)).all())
 
     def _numbers(self, views: Sequence[View]) -> list[int]:
         return [self._case.views.index(view) for view in views]
@@ -140,14 +147,16 @@ class Derivative:
             slope, doubt = difference(self._f, self._at, direction)
             return torch.stack([slope @ self._cotangent, doubt @ self._cotangent.abs()])
 
-        rng = np.random.default_rng(0)
-        direction = torch.from_numpy(rng.uniform(0.5, 1, len(own)) * rng.choice([-1, 1], len(own)))
-        slope, doubt = along(direction)
-        if not doubt.isfinite() or (slope - own @ direction).abs() <= doubt:
+        slope, doubt = along(self._direction)
+        if not doubt.isfinite() or (slope - own @ self._direction).abs() <= doubt:
             return _spread(0), own[:0], own[:0]
         places = _spread(len(own))
         slopes, doubts = torch.stack([along(_unit(own, place)) for place in places]).T
         return places, slopes, doubts
+
+
+def _is_smooth(slope: Any, doubt: Any) -> Any:
+    return CLEARLY * doubt < 1 + slope.abs()
 
 
 def _unit(like: Any, place: Any) -> Any:

@@ -24,7 +24,7 @@ from difffuzz.backends.adapters.pairs.noise import SINGLE, Noise
 from difffuzz.backends.adapters.pairs.runs import Runs
 from difffuzz.backends.opinfo import definition
 from difffuzz.case.domain import with_params
-from difffuzz.case.dtypes import FORMATS, Array
+from difffuzz.case.dtypes import FORMATS, HALVES, Array
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.opinfo import IN_PLACE, Sample, written
 from difffuzz.case.pair import Measured
@@ -167,7 +167,10 @@ class _Twin:
         layout = "expanded" if case.call.params["cotangent"] == "expanded" else "packed"  # That one has other values.
         self._plain_case = with_params(case, form="function", conjugated=False, cotangent=layout)
         self._f = _defined(self._plain_case, vmap=modes.loop)
+        before = torch.get_rng_state()
         self._plain = [*map(unloaded, self._f(*_packed(self._case)))]
+        if not torch.equal(before, torch.get_rng_state()):
+            raise ValueError("it is random with these arguments")
         if case.call.params["form"] in IN_PLACE and (view := written(case)):
             results = [(unloaded(each).dtype, sorted(each.shape)) for each in _bare(case)]
             if results != [(case.dtype_of(view), sorted(view.shape))]:
@@ -212,7 +215,9 @@ class _Twin:
         else:
             summaries = [each.summary(self._runs.samples, 0) for each in self._runs.up_to(samples).spreads]
             summaries = [*map(_corrected, summaries, own, settled)] if own else summaries
-        return [_measured(plain, *summary) for plain, summary in zip(self._plain, summaries)]
+        # A derivative may be infinite at a tie that only the narrow dtype has. That excuses no overruled mode.
+        tied = [*map(np.equal, own, settled)] if self._case.gradient and own else [np.False_] * len(summaries)
+        return [_measured(plain, excused, *summary) for plain, excused, summary in zip(self._plain, tied, summaries)]
 
 
 def _corrected(summary: tuple[Array, ...], own: Array, settled: Array) -> tuple[Array, Array, Array, Array]:
@@ -223,17 +228,20 @@ def _corrected(summary: tuple[Array, ...], own: Array, settled: Array) -> tuple[
     return truth, np.where(kept | np.isfinite(spread), spread, 0), low, high
 
 
-def _measured(plain: Data, truth: Array, spread: Array, low: Array, high: Array) -> Measured:
-    """One step of torch hides a formula, which may cancel against 1 or lose up to half of its digits in honest ways.
+def _measured(plain: Data, excused: Array, truth: Array, spread: Array, low: Array, high: Array) -> Measured:
+    """One step of torch hides a formula, which may cancel against 1 or lose half of its digits in honest ways.
 
-    So the twin's own error in the narrow dtype counts as noise, up to that size. A larger one is a finding.
+    So the twin's own error in the narrow dtype counts as noise, up to that size. A larger one is a finding. Half of a
+    half type's digits go in a few roundings, so there any finite error is noise.
     """
     dtype, values = plain
     if dtype not in FORMATS or truth.dtype.kind not in "fc":
         return Measured(dtype, values, truth, spread, low, high, False)
-    unit, sizes = FORMATS[dtype].unit, np.abs(truth)
-    finite = sizes[np.isfinite(sizes)]
-    honest = np.abs(values - truth) <= math.sqrt(unit) * (sizes + (finite.mean() if finite.size else 0))
-    honest |= ~np.isfinite(values) & (finite.max(initial=0) > math.sqrt(FORMATS[dtype].largest))  # A square overflows.
+    form, finite = FORMATS[dtype], np.abs(truth[np.isfinite(truth)])
+    sizes = np.abs(truth) + (finite.mean() if finite.size else 0)
+    near = (np.abs(values - truth) <= math.sqrt(form.unit) * sizes) | (dtype in HALVES)
+    # A square would overflow, as it does in float16 for ordinary numbers, or a pole is within reach of the noise.
+    wild = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
+    honest = np.where(np.isfinite(values), near, wild | excused | (dtype == "float16"))
     values = np.where(honest | ~np.isfinite(truth), values, truth)
-    return Measured(dtype, values, truth, np.hypot(spread, min(unit, SINGLE) / 2), low, high, False)
+    return Measured(dtype, values, truth, np.hypot(spread, min(form.unit, SINGLE) / 2), low, high, False)

@@ -138,7 +138,7 @@ def samples(name: str, variant: str, dtype: str, seed: int, count: int) -> tuple
     for each in random.Random(seed).sample(drawn, len(drawn)):
         try:
             called, args, kwargs = _unwrapped(op, each)
-            found += [_sample(op, args, kwargs, dtype)] * (called == function)
+            found += [_sample(op, each.input, args, kwargs, dtype)] * (called == function)
         except Unspellable as reason:
             why = str(reason)
         if len(found) == count:
@@ -148,9 +148,9 @@ def samples(name: str, variant: str, dtype: str, seed: int, count: int) -> tuple
     return found, len(drawn)
 
 
-def _sample(op: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
+def _sample(op: Any, first: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
     kwargs = {key: value for key, value in kwargs.items() if key != "requires_grad"}
-    kwargs = unspecified.without_chance(kwargs)
+    kwargs = unspecified.specified(kwargs, dtype)
     arrays = [each for each in torch.utils._pytree.tree_leaves((args, kwargs)) if torch.is_tensor(each)]
     # The first operand gives a case its dtype.
     arrays = sorted({id(each): each for each in arrays}.values(), key=lambda each: each.dtype != getattr(torch, dtype))
@@ -167,10 +167,11 @@ def _sample(op: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
         raise Unspellable("its arguments are not plain data") from None
     if not arrays:  # A case needs an operand, which this call ignores.
         return Sample(text, (Data(dtype, unloaded(torch.ones((), dtype=getattr(torch, dtype))).values),), ((),), (), ())
-    # In a sample of integers, only the kind of operator or the other dtypes' samples tell values from indices.
+    # These two dtypes may be indices, unless they are the input of an operator that takes floats there too.
     all_alike = dtype not in ("int64", "int32") or isinstance(op, private.BinaryUfuncInfo)
     data = [i for i, each in enumerate(operands) if each.dtype in FORMATS or (each.dtype == dtype and all_alike)]
-    data = data or [0] * isinstance(op, (private.UnaryUfuncInfo, private.ReductionOpInfo))
+    if torch.float32 in op.supported_dtypes("cpu") or isinstance(op, private.UnaryUfuncInfo):
+        data = sorted({*data, *(i for i, each in enumerate(arrays) if each is first and operands[i].dtype == dtype)})
     strides = (
         each.stride()
         if each.untyped_storage().nbytes() < 16 * MOST_ELEMENTS and not each.is_contiguous()

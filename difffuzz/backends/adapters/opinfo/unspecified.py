@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import fnmatch
+import math
 from typing import Any
 
+from difffuzz.case.dtypes import INTEGERS
 from difffuzz.case.model import Case
 
 LEFT_OUT = {
@@ -24,6 +26,7 @@ WITH_A_STATUS = "linalg.*_ex"  # Unless their last result is zero, the others me
 CONVENTIONS = {
     "nn.functional.gaussian_nll_loss": "autograd ignores the clamping of `var`",
     "nn.functional.max_unpool?d": "indices may repeat, unless the variant is `grad`",
+    "polar": "it is undefined for a negative modulus",
 }
 
 
@@ -35,5 +38,8 @@ def has_a_convention(case: Case) -> bool:
     return case.call.params["variant"] != "grad" and is_among(case.op, " ".join(CONVENTIONS))
 
 
-def without_chance(kwargs: dict[str, Any]) -> dict[str, Any]:
-    return {key: 0.0 if key == "dropout_p" else value for key, value in kwargs.items()}
+def specified(kwargs: dict[str, Any], dtype: str) -> dict[str, Any]:
+    """Without dropout, and with whole factors for integers, as the documentation of `addmm` and its like asks."""
+    factors = (key for key in ("alpha", "beta") if dtype in INTEGERS and isinstance(kwargs.get(key), float))
+    dropout = {"dropout_p": 0.0} if "dropout_p" in kwargs else {}
+    return {**kwargs, **{key: math.ceil(kwargs[key]) for key in factors}, **dropout}

@@ -1,0 +1,157 @@
+"""torch's own table, with faults planted in torch. One campaign serves most tests, as the table is slow to import."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from difffuzz.backends.spec import parse
+from difffuzz.campaign.events import Plan
+from difffuzz.campaign.fuzz import Fuzzer
+from difffuzz.campaign.run import Run
+from difffuzz.campaign.suspects import started
+from difffuzz.config.selection import split
+from difffuzz.errors import InputError
+from difffuzz.findings.corpus import Corpus, decode, encode, of_one_kind, open_corpus, shipped
+from difffuzz.findings.stored import restore
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.reports.data import run_json
+from difffuzz.reports.opinfo_script import table_script
+from difffuzz.triage.opinfo import TableInvestigator
+from difffuzz.triage.replay import replay_on
+
+PLANTED = """
+import os
+import torch
+
+def is_broken():
+    return not os.path.exists(os.environ["MENDED"])
+
+def fliplr(x, real=torch.fliplr):  # It ignores strides.
+    return real(x.as_strided(x.shape, torch.empty(x.shape).stride()) if is_broken() and 0 not in x.stride() else x)
+
+class Radians(torch.autograd.Function):  # Its forward mode is right, and its reverse mode is not.
+    generate_vmap_rule = True
+    forward = staticmethod(lambda x, real=torch.deg2rad: real(x))
+    setup_context = staticmethod(lambda *_: None)
+    jvp = staticmethod(lambda _, tangent: tangent * (torch.pi / 180))
+    backward = staticmethod(lambda _, cotangent: cotangent * (0.017 if is_broken() else torch.pi / 180))
+
+torch.fliplr, torch.deg2rad = fliplr, lambda x: Radians.apply(x)
+"""
+OPS = ("opinfo:fliplr", "opinfo:deg2rad", "opinfo:linalg.eigh", "opinfo:where", "opinfo:bernoulli")
+TORCH = parse("torch")
+
+
+@pytest.fixture(scope="module")
+def campaign(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table")
+    (folder / "sitecustomize.py").write_text(PLANTED)
+    cells, table = split(OPS, ("float32", "float64"), BUILT_IN, [TORCH])
+    plan = Plan((TORCH,), cells, 1, time.monotonic(), None, 160, table=table)
+    run = Run(plan, Corpus(folder))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(folder), os.pathsep)
+        patch.setenv("MENDED", str(folder / "mended"))
+        with started(plan) as (suspects, ready):
+            list(run.follow([ready, *Fuzzer(suspects).run()]))
+            entries = {entry.op: entry for entry in open_corpus(folder).entries.values()}
+            yield SimpleNamespace(run=run, lab=suspects.lab, entries=entries, mended=folder / "mended")
+
+
+def test_planted_faults_are_found_and_honest_operators_pass(campaign):
+    report = run_json(campaign.run)
+    assert not campaign.run.tally.faults
+    assert {(each["op"], each["backend"], each["transforms"], each["gradient"]) for each in report["findings"]} == {
+        ("fliplr", "torch", (), 0),
+        ("deg2rad", "torch", ("vjp",), 1),
+    }
+    assert campaign.entries["fliplr"].cause == "layout" and all(each["elements"] <= 4 for each in report["findings"])
+    judged = {each["op"] for each in report["coverage"] if each["cases"]}
+    assert judged == {*report["opinfo"][0]["judged"]} == {"fliplr", "deg2rad", "linalg.eigh", "where"}
+    assert report["opinfo"][0]["unjudged"] == [{"op": "bernoulli", "reason": "it is random"}]
+
+
+def test_replay_and_the_script_fail_until_the_fault_is_mended(campaign):
+    lab, entries = campaign.lab, campaign.entries.values()
+    scripts = [table_script(entry, lab, ()) for entry in entries]
+    assert not any("difffuzz" in each or "_internal" in each for each in scripts)
+    assert {replay_on(lab, entry, lab.get(TORCH)).result for entry in entries} == {"reproduces"}
+    runs = f"""
+import pathlib
+for mended in False, True:
+    for script in {scripts!r}:
+        try:
+            exec(script, {{}})
+            print("passes")
+        except AssertionError as error:
+            print(str(error)[:3])
+    pathlib.Path({str(campaign.mended)!r}).touch()"""
+    try:
+        done = subprocess.run([sys.executable, "-c", runs], text=True, capture_output=True)
+        assert done.stdout.split() == ["got", "got", "passes", "passes"], done.stderr
+        assert {replay_on(lab, entry, lab.get(TORCH)).result for entry in entries} == {"fixed"}
+    finally:
+        campaign.mended.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("text", ["__import__('os')", "x0); print(1", "x0)(x0", "x0.T", "torch.load", "x9", "**x0"])
+def test_an_entry_holds_only_literals(campaign, text):
+    stored = json.loads(encode(campaign.entries["fliplr"]))
+    stored["case"]["calls"][0]["params"]["arguments"] = text
+    with pytest.raises(ValueError, match="literals"):
+        decode(json.dumps(stored))
+
+
+def test_an_entry_calls_only_what_the_table_has(campaign):
+    entry = decode(encode(campaign.entries["fliplr"]).replace('"fliplr"', '"manual_seed"'))
+    replayed = replay_on(campaign.lab, entry, campaign.lab.get(TORCH))
+    assert replayed.result == "skipped" and "no such operator" in replayed.detail
+    with pytest.raises(InputError, match="no such operator"):
+        table_script(entry, campaign.lab, ())
+
+
+def test_a_known_bug_covers_only_what_needs_as_much(campaign):
+    entry, backend = campaign.entries["deg2rad"], campaign.lab.get(replace(TORCH, table=True))
+    case = restore(entry.case, BUILT_IN)
+
+    def covers(known):
+        return bool(
+            TableInvestigator(campaign.lab, [], {}, {known.id: known})._recognise(backend, case, entry.discrepancy)
+        )
+
+    assert covers(entry)
+    assert not covers(replace(entry, why=("only on such values",)))
+    assert not covers(replace(campaign.entries["fliplr"], op="deg2rad"))
+
+
+def test_no_shipped_entry_covers_a_plain_call_that_is_always_wrong():
+    plain = [each for each in of_one_kind(shipped(), table=True).values() if not (each.why or each.transforms)]
+    assert [each.id for each in plain if each.dtype not in ("float16", "bfloat16") and each.backend == "torch"] == []
+
+
+def test_without_the_table_the_run_says_so_and_takes_the_catalogue(cli, tmp_path, monkeypatch):
+    (tmp_path / "expecttest.py").write_text("raise ImportError('No module named expecttest')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), os.pathsep)
+    done = cli(
+        "run", "-b", "torch", "--op", "opinfo", "--dtype", "bool", "--max-cases", 5, "--seed", 1, "-j", 1, "--json", "-"
+    )
+    report = json.loads(done.stdout)
+    assert done.returncode == 0 and report["backends"][0]["cases"] and not report["opinfo"]
+    assert "cannot be read" in report["absent"][0]["reason"] and "`opinfo` extra" in done.stderr
+
+
+def test_names_go_to_the_catalogue_first():
+    def chosen(*ops, backend=TORCH):
+        cells, table = split(ops, (), BUILT_IN, [backend])
+        return len({op for op, _ in cells}) if not table.alone else 0, table.whole or table.names
+
+    assert chosen("all") == (len(BUILT_IN) + 1, True) and chosen("opinfo") == (0, True)
+    assert chosen("all", "any") == (2, ()) and chosen("linalg.det", "linalg.ldl_solve") == (1, ("linalg.ldl_solve",))
+    with pytest.raises(InputError, match="needs a torch backend"):
+        chosen("opinfo", backend=parse("numpy"))
