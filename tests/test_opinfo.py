@@ -37,7 +37,7 @@ def fliplr(x, real=torch.fliplr):  # It ignores strides.
 
 class Radians(torch.autograd.Function):  # Its forward mode is right, and its reverse mode is not.
     generate_vmap_rule = True
-    forward = staticmethod(lambda x, real=torch.deg2rad: real(x))
+    forward = staticmethod(lambda x: x * (torch.pi / 180))
     setup_context = staticmethod(lambda *_: None)
     jvp = staticmethod(lambda _, tangent: tangent * (torch.pi / 180))
     backward = staticmethod(lambda _, cotangent: cotangent * (0.017 if is_broken() else torch.pi / 180))

@@ -5,6 +5,8 @@ It uses the functions of `adapters/opinfo/calls.py`.
 
 from __future__ import annotations
 
+import ast
+
 from difffuzz.case.dtypes import COMPLEX
 from difffuzz.case.model import Case, Transform
 from difffuzz.case.opinfo import IN_PLACE, arguments_of, text_of, written
@@ -18,6 +20,9 @@ NOT_UNIQUE = {
     "linalg.svd": "of_svd",
     "svd": "of_legacy_svd",
 }
+# Their derivatives hold only among such matrices. The others name the argument that is a triangular factor.
+HERMITIAN = ("cholesky", "linalg.cholesky", "linalg.cholesky_ex", "linalg.eigh", "linalg.eigvalsh")
+TRIANGULAR = {"cholesky_inverse": 0, "cholesky_solve": 1}
 
 
 def names_of(case: Case) -> list[str]:
@@ -42,6 +47,7 @@ def _body(case: Case, function: str) -> list[str]:
         for name, view in zip(names, case.inputs)
         if params["conjugated"] and case.dtype_of(view) in COMPLEX
     ]
+    lines += _structured(case) if case.gradient else []
     if params["form"] == "out":
         lines += [f"out = room_for({function}({arguments}), {params['out']!r})", f"{function}({arguments}, out=out)"]
         return [*lines, f"return {judged}(out)"]
@@ -54,6 +60,15 @@ def _body(case: Case, function: str) -> list[str]:
             f"return ({name},)",
         ]
     return [*lines, f"return {judged}({function}({arguments}))"]
+
+
+def _structured(case: Case) -> list[str]:
+    call = arguments_of(case)
+    names = [ast.unparse(each) for each in call.args]
+    if case.op in HERMITIAN or "hermitian=True" in text_of(call):
+        return [f"{x} = ({x} + {x}.mH) / 2" for x in names[:1]]
+    side = "triu" if "True" in text_of(call) else "tril"  # `upper` is their only flag.
+    return [f"{x} = {x}.{side}()" for at, x in enumerate(names) if at == TRIANGULAR.get(case.op)]
 
 
 def _wrapper(case: Case, transform: Transform) -> str:

@@ -217,6 +217,7 @@ class _Twin:
             summaries = [*map(_corrected, summaries, own, settled)] if own else summaries
         # A derivative may be infinite at a tie that only the narrow dtype has. That excuses no overruled mode.
         tied = [*map(np.equal, own, settled)] if self._case.gradient and own else [np.False_] * len(summaries)
+        tied = tied if table.is_in_its_domain(self._case) else [np.True_] * len(summaries)
         return [_measured(plain, excused, *summary) for plain, excused, summary in zip(self._plain, tied, summaries)]
 
 
@@ -239,7 +240,7 @@ def _measured(plain: Data, excused: Array, truth: Array, spread: Array, low: Arr
         return Measured(dtype, values, truth, spread, low, high, False)
     form, finite = FORMATS[dtype], np.abs(truth[np.isfinite(truth)])
     sizes = np.abs(truth) + (finite.mean() if finite.size else 0)
-    near = (np.abs(values - truth) <= math.sqrt(form.unit) * sizes) | (dtype in HALVES)
+    near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | (dtype in HALVES)
     # A square would overflow, as it does in float16 for ordinary numbers, or a pole is within reach of the noise.
     wild = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
     honest = np.where(np.isfinite(values), near, wild | excused | (dtype == "float16"))

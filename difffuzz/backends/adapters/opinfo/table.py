@@ -15,7 +15,7 @@ from torch.testing._internal import common_methods_invocations as private
 from difffuzz.backends.adapters.opinfo import unspecified
 from difffuzz.backends.adapters.pairs import on_torch
 from difffuzz.case.dtypes import ALL, FORMATS
-from difffuzz.case.model import Data, packed_strides
+from difffuzz.case.model import Case, Data, packed_strides
 from difffuzz.case.opinfo import Listed, Sample, parsed
 
 ENTRIES = {(op.name, op.variant_test_name): op for op in private.op_db}
@@ -69,6 +69,13 @@ def _listed(op: Any, device: str) -> Listed:
         unspecified.is_among(op.name, unspecified.FINITE),
         next(reasons, "" if dtypes else f"it takes none of difffuzz's dtypes on {device}"),
     )
+
+
+def is_in_its_domain(case: Case) -> bool:
+    """For a function of one operand. Some are documented as undefined outside it, and yet give numbers there."""
+    low, high = getattr(ENTRIES[case.op, case.call.params["variant"]], "domain", (None, None))
+    values = case.read(case.inputs[0]).real
+    return not ((low is not None and (values < low).any()) or (high is not None and (values > high).any()))
 
 
 def _drawn(op: Any, dtype: Any, seed: int, gradients: bool = False) -> Iterator[Any]:
