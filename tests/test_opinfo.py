@@ -60,7 +60,7 @@ def campaign(tmp_path_factory):
         patch.setenv("MENDED", str(folder / "mended"))
         with started(plan) as (suspects, ready):
             list(run.follow([ready, *Fuzzer(suspects).run()]))
-            entries = {entry.op: entry for entry in open_corpus(folder).entries.values()}
+            entries = {e.op: e for e in open_corpus(folder).entries.values() if e.cause != "vmap"}
             yield SimpleNamespace(run=run, lab=suspects.lab, entries=entries, mended=folder / "mended")
 
 
@@ -68,10 +68,11 @@ def test_planted_faults_are_found_and_honest_operators_pass(campaign):
     report = run_json(campaign.run)
     assert not campaign.run.tally.faults
     assert {(each["op"], each["backend"], each["transforms"], each["gradient"]) for each in report["findings"]} == {
+        ("fliplr", "torch", ("vmap",), 0),  # Its members have strides too.
         ("fliplr", "torch", (), 0),
         ("deg2rad", "torch", ("vjp",), 1),
     }
-    assert campaign.entries["fliplr"].cause == "layout" and all(each["elements"] <= 4 for each in report["findings"])
+    assert campaign.entries["fliplr"].cause == "layout" and all(e.elements <= 4 for e in campaign.entries.values())
     judged = {each["op"] for each in report["coverage"] if each["cases"]}
     assert judged == {*report["opinfo"][0]["judged"]} == {"fliplr", "deg2rad", "linalg.eigh", "where"}
     assert report["opinfo"][0]["unjudged"] == [{"op": "bernoulli", "reason": "it is random"}]

@@ -93,6 +93,8 @@ class Fuzzer:
                     yield event
                     if isinstance(event, Hit):
                         self._try_siblings(event.entry, lane)
+                if suspects and isinstance(lane, TableLane):  # A wrong call may have written anywhere.
+                    lane.backends[0].refresh()
             share = self._lanes[lane] * (CATCHING_UP if lane.has_untried else 1)
             lane.spent += (declared or time.monotonic() - start) / share
         yield self._take_tally()

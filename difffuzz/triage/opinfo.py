@@ -103,10 +103,9 @@ class TableInvestigator(PairInvestigator):
         identity = Identity(
             case.op, backend.name, CLASSES[case.dtype], case.gradient, kind, "", (*case.nest, *needs), variant
         )
-        while (old := self.known.get(identity.id) or self.shipped.get(identity.id)) and old.is_fixed_in(
-            backend.traits.version
-        ):
-            identity = identity._replace(variant=f"{identity.variant} regressed")
+        # An accepted entry of this id has not covered it.
+        while (old := self.known.get(identity.id) or self.shipped.get(identity.id)) and old.status == "accepted":
+            identity = identity._replace(variant=f"{identity.variant} another")
         cause = Cause(
             "intermittent" if rate < 1 else next(iter(needs), "compiled" if backend.traits.wraps else "unknown"), ""
         )

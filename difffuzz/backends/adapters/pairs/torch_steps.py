@@ -54,7 +54,9 @@ def widened(program: Any, arrays: Sequence[Any], structure: object, noise: Noise
     # These two fused paths have no steps, or no float64.
     with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False), _Sealed(), mode:
         results = program(arrays)
-    return [np.array(mode.shadow(each).numpy(force=True) if torch.is_tensor(each) else each) for each in results]
+    return [
+        np.array(mode.shadow(_in_memory(each)).numpy(force=True) if torch.is_tensor(each) else each) for each in results
+    ]
 
 
 class _Sealed(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -71,6 +73,11 @@ def _name(dtype: Any) -> str:
 
 def _is_float(value: Any) -> bool:
     return bool(torch.is_tensor(value) and (value.is_floating_point() or value.is_complex()))
+
+
+def _in_memory(value: Any) -> Any:
+    is_zero = torch.is_tensor(value) and value._is_zerotensor()
+    return torch.zeros(value.shape, dtype=value.dtype, device=value.device) if is_zero else value
 
 
 def _wide(dtype: Any) -> Any:
@@ -91,8 +98,6 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
     def shadow(self, value: Any) -> Any:
         if not torch.is_tensor(value):
             return _wide(value) if isinstance(value, torch.dtype) else value
-        if value._is_zerotensor():  # Forward mode's tangent of a constant, which has no memory.
-            return torch.zeros(value.shape, dtype=_wide(value.dtype), device=value.device)
         storage, part = value.untyped_storage(), value.dtype.to_real() if value.is_complex() else value.dtype
         end = storage.nbytes() // part.itemsize
         if storage not in self._flat or len(self._flat[storage][1]) < end:
@@ -122,6 +127,9 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         kwargs, name = kwargs or {}, func.overloadpacket.__name__.rstrip("_")
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
+        # Forward mode's zeros have no memory, and below this mode nothing looks out for that.
+        func = torch.ops.aten.zeros.default if name == "_efficientzerotensor" else func
+        args, kwargs = tree_map(_in_memory, (args, kwargs))
         wide_args, wide_kwargs = tree_map(self.shadow, (list(args), kwargs))
         result = func(*args, **kwargs)
         if name == "_local_scalar_dense":
@@ -152,7 +160,8 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             finite = self._noisy(args[0].clamp(-HUGE, HUGE), 2.0**-45)
             args[0] = finite + JITTER * self._draw(finite)
             return [torch.where(x.abs() > HUGE / 2, x * torch.inf, x) if _is_float(x) else x for x in run()]
-        if name in OVERWRITING and not (kwargs.get("accumulate") or kwargs.get("reduce") or args[3:4] == [True]):
+        adds = kwargs.get("accumulate") or kwargs.get("reduce") or any(each is True for each in args[3:4])
+        if name in OVERWRITING and not adds:
             if noise.sample % 2:
                 _reverse_the_writes(name, args)
             return run()
