@@ -216,13 +216,15 @@ class _Twin:
             summaries = [each.summary(self._runs.samples, 0) for each in self._runs.up_to(samples).spreads]
             summaries = [*map(_corrected, summaries, own, settled)] if own else summaries
         if unspecified.is_among(self._case.op, unspecified.FINITE):  # Whether a matrix is singular rests on a rounding.
-            summaries = [
-                (np.where(np.isinf(x), np.nan, x) if x.dtype.kind in "fc" else x, *rest) for x, *rest in summaries
-            ]  # type: ignore[misc]
+            summaries = [(_without_infinities(x), spread, low, high) for x, spread, low, high in summaries]
         # A derivative may be infinite at a tie that only the narrow dtype has. That excuses no overruled mode.
         tied = [*map(np.equal, own, settled)] if self._case.gradient and own else [np.False_] * len(summaries)
         tied = tied if table.is_in_its_domain(self._case) else [np.True_] * len(summaries)
         return [_measured(plain, excused, *summary) for plain, excused, summary in zip(self._plain, tied, summaries)]
+
+
+def _without_infinities(truth: Array) -> Array:
+    return np.where(np.isinf(truth), np.nan, truth) if truth.dtype.kind in "fc" else truth
 
 
 def _corrected(summary: tuple[Array, ...], own: Array, settled: Array) -> tuple[Array, Array, Array, Array]:
