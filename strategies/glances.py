@@ -29,6 +29,7 @@ LAYOUTS = ("transposed", "step 2", "channels-last", "expanded")
 RANKS = {"transposed": range(2, 9), "channels-last": range(4, 6)}  # In which a layout is not packed.
 OWN_FORMULAS = 4  # A library may spell out an axis up to this length.
 WORTHS: dict[type, float] = {str: 4, bool: 2}  # A mode or a switch picks other code. A number or a shape counts 1.
+MIXTURES = 16  # Calls with few values, in which parameters meet each other.
 DRAWS = 8  # For each call that is wanted, as most are too large.
 
 
@@ -65,8 +66,14 @@ def _plain(op: Operator, gradient: bool, views: bool) -> list[list[Aim]]:
     alone = [Aim(SMALL, layout, i, values="few") for i in range(len(found.ranks)) for layout in _layouts(op, i, views)]
     form = "function" if gradient else "out"
     last = [Aim(SMALL, layout, -1, form, values="few") for layout in ("packed", *LAYOUTS[: 2 + gradient]) if views]
+    mixtures = [Aim(SMALL, values="few")] * (min(2 * len(found.traits), MIXTURES) if views and not gradient else 0)
     long = [Aim("long", values="few")] * views  # A sum in a half type goes wrong only there.
-    return [[Aim(SMALL)] * min(count, 6), long, [Aim(SMALL)] * (count - 6), alone[: 3 * len(LAYOUTS)] + last[gradient:]]
+    return [
+        [Aim(SMALL)] * min(count, 6),
+        long,
+        [Aim(SMALL)] * (count - 6),
+        alone[: 3 * len(LAYOUTS)] + last[gradient:] + mixtures,
+    ]
 
 
 @functools.cache
@@ -79,12 +86,14 @@ def _transformed(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
 
     second = [few(nest) for nest in NESTED if "vmap" not in nest]
     forward = Aim("" if op.elementwise else SMALL, nest=("jvp",))
+    batch = few(("vmap",))  # Chance picks its axes, so it comes in each stage.
     arrays = [i for i, ranks in enumerate(found.ranks[:5]) if ranks]
     floats = _variables(op, arrays)
     alone = [few(("vmap",), i) for i in arrays if len(arrays) > 1]
     alone += [few((kind,), i) for kind in ("jvp", "vjp") for i in floats if len(floats) > 1]
     mapped = [few(nest) for nest in NESTED if "vmap" in nest]
-    stages = [[forward, few(("vmap",))], second + [forward] * (not op.elementwise), alone + mapped]
+    stages = [[forward, batch], [*second, batch], [*alone, *mapped, batch]]
+    stages[1] += [forward] * (not op.elementwise)
     if not op.elementwise:
         layouts = _layouts(op, 0, views)[:3]
         laid = [few(("vjp",), i, layout) for i in floats for layout in layouts if len(floats) > 1]

@@ -14,7 +14,7 @@ NESTED: tuple[Nest, ...] = (
     ("vjp", "jvp"), ("vjp", "vmap"), ("jvp", "vmap"), ("vjp", "vjp"), ("jvp", "jvp"), ("jvp", "vjp"),
     ("vmap", "vjp"), ("vmap", "jvp"), ("vmap", "vmap"), ("vjp", "jvp", "vmap"),
 )  # fmt: skip
-LENGTHS = (2, 2, 3, 3, 1)
+LENGTHS = (2, 2, 2, 3, 3, 3, 1)
 
 
 def nests(op: Operator, dtype: str, among: Sequence[Nest] = LONE + NESTED) -> list[Nest]:
@@ -44,7 +44,8 @@ def transformed(pick: Pick, case: Case, nest: Nest, only: int | None, seeds: Cal
         mapped = _some(pick, case, [view for view in (*case.inputs, *known) if not view.scalar], only)
         # A Jacobian maps over its tangents or cotangents alone, and a running statistic cannot be shared.
         mapped = known if known and one_in(pick, 3) else [*mapped, *(v for v in call.state if isinstance(v, View))]
-        axes = {view: pick((0, 0, len(view.shape), pick(range(len(view.shape) + 1)))) for view in mapped}
+        # A rule that takes the batch to be first is the commonest fault.
+        axes = {view: pick((0, len(view.shape), pick(range(len(view.shape) + 1)))) for view in mapped}
         case = batched(case, at, axes, pick(LENGTHS))
         call = case.call
     return case
