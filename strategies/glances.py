@@ -19,7 +19,7 @@ from difffuzz.strategies.axes import TRANSFORMED, Aim, Trait, arranged, survey, 
 from difffuzz.strategies.calls import plain_call
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.sketch import Nest, Pick, Sketch, Slot, Steered, Step
-from difffuzz.strategies.transforms import LENGTHS, NESTED, nests
+from difffuzz.strategies.transforms import NESTED, nests
 
 SMALL = "small"  # The place of these aims.
 MOST_ELEMENTS = 160  # In an operand.
@@ -115,6 +115,7 @@ class Tour:
         fitting = self._fitting(aim, self._choice - len(self._pool)) or self._fitting(aim, self._choice)
         if not fitting:
             return None
+        novel = novel and aim.layout == "packed"  # An odd call may give only zeros, and hide a layout's fault.
         step, traits = self._pool.pop(max(fitting, key=self._novelty) if novel else self._pick(fitting))
         self._met.update(traits.keys())
         if aim.nest:
@@ -175,7 +176,7 @@ def _fits(step: Step, aim: Aim) -> bool:
     shape = slots[0].shape if slots else ()
     if aim.layout == "channels-last":
         return len(shape) in RANKS[aim.layout] and 1 not in (shape[1], math.prod(shape[2:]))
-    return len(shape) > 1 and min(shape[-2:]) > 1 if aim.layout == "transposed" else math.prod(shape) > 1
+    return len(shape) > 1 and min(shape[-2:]) > 1 if aim.layout == "transposed" else math.prod(shape) > 2
 
 
 class Filler(Expander):
@@ -183,7 +184,7 @@ class Filler(Expander):
         """A row for each class of value, or a few tame ones. `ample` is for a call that costs more than its rows."""
         derived = sketch.gradient or set(sketch.nest) - {"vmap"}
         if aim.values == "few" and not ample:
-            more = [self.pick(values.TAME) for _ in range(max(LENGTHS) - 1 if "vmap" in sketch.nest else 1)]
+            more = [self.pick(values.TAME) for _ in range(1 if derived and "vmap" not in sketch.nest else 2)]
         elif derived:  # These references are slower, and only finite values have derivatives.
             more = [*(values.FINITE if ample else self._random.sample(values.FINITE, 6)), self.pick(values.EXTREME)]
         else:
