@@ -16,7 +16,8 @@ from dataclasses import replace
 import torch
 import torch.nn.functional as F
 
-from difffuzz.backends.adapters import torch as plain
+from difffuzz.backends.loader import load_adapter
+from difffuzz.backends.spec import parse
 
 POINTWISE = (torch.add, torch.sub, torch.mul, torch.div, torch.neg, torch.abs, torch.exp, torch.tanh, torch.sin)
 
@@ -100,7 +101,7 @@ def miscompiled(f):
 
 
 def adapter():
-    base = plain.adapter("compile")
+    base = load_adapter(parse("torch:compile"))
     return replace(base, name="torch:planted", wrap="miscompiled({function})", stages={}, compile_seconds=0.2)
 
 

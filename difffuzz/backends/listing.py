@@ -13,34 +13,47 @@ from difffuzz.case.model import Case
 
 
 class Listing(NamedTuple):
-    prelude: str
     programs: tuple[Program, ...]  # The earlier cases, then the case itself.
+    load: str
     unload: str
+    files: tuple[tuple[str, bool], ...]  # The adapter's source, and whether each part's annotations may mean something.
+
+    @property
+    def prelude(self) -> str:
+        """For the programs as they ran."""
+        used = [text for program in self.programs for text in (program.definitions, *program.lines)]
+        used += [each.format(array="result") for each in (self.unload, *(f.unload for f in self.programs[-1].feeds))]
+        return prelude(self, "\n".join(["np", *used]))
 
 
 def listing(adapter: Adapter, case: Case, result_dtype: str) -> Listing:
     programs = tuple(spell(adapter, each) for each in (*case.earlier, case))
-    unload = transport(adapter, result_dtype)[1]
-    used = [text for program in programs for text in (program.definitions, *program.lines)]
-    used += [text.format(array="result") for text in (unload, *(feed.unload for feed in programs[-1].feeds))]
-    return Listing(_prelude(adapter, "\n".join(used)), programs, unload)
+    # A user's annotations may mean something, as Triton's `tl.constexpr` does.
+    files = [(_text(scope["__file__"]), not scope["__name__"].startswith("difffuzz.")) for scope in adapter.scopes]
+    head = f"import numpy as np\n{adapter.imports}", True
+    return Listing(programs, adapter.load, transport(adapter, result_dtype)[1], (head, *files))
 
 
-def _prelude(adapter: Adapter, source: str) -> str:
+def _text(path: str) -> str:
+    with tokenize.open(path) as file:
+        return file.read()
+
+
+def prelude(listing: Listing, source: str) -> str:
     """The top-level statements of the adapter's files that `source` depends on, and those that configure."""
-    statements = _statements(f"import numpy as np\n{adapter.imports}")
-    for scope in adapter.scopes:
-        with tokenize.open(scope["__file__"]) as file:
-            # A user's annotations may mean something, as Triton's `tl.constexpr` does.
-            statements += _statements(file.read(), annotated=not scope["__name__"].startswith("difffuzz."))
-    needed, kept = {"np", "annotations", *_uses(ast.parse(source))}, {}
+    statements = [each for file in listing.files for each in _statements(*file)]
+    needed, kept = {"annotations", *_uses(ast.parse(source))}, {}
     while fresh := {text: node for text, node in statements if text not in kept and _is_needed(node, needed)}:
         kept.update(fresh)
         needed.update(*map(_uses, fresh.values()))
     ordered = list(dict.fromkeys(text for text, _ in statements if text in kept))
     imports = sorted(text for text in ordered if isinstance(kept[text], (ast.Import, ast.ImportFrom)))
+    rest_of_it = "\n".join([source, *(text for text in ordered if text not in imports)])
+    submodules = [text for text in imports if "." in text and " as " not in text and text.partition(".")[0] in imports]
+    imports = [text for text in imports if text not in submodules or text.removeprefix("import ") in rest_of_it]
     imports.sort(key=lambda text: "__future__" not in text)
-    return "\n\n".join(["\n".join(imports), *(text for text in ordered if text not in imports)])
+    rest = "".join(f"\n{text}\n" if "\n" in text else f"{text}\n" for text in ordered if text not in imports)
+    return "\n\n".join(["\n".join(imports), rest.replace("\n\n\n", "\n\n").strip()]).strip()
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import cmath
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from difffuzz.backends.adapter import Adapter, Arg, Informed, Unsupported
@@ -21,6 +22,7 @@ class Feed(NamedTuple):
     holder: str
     view: View | None  # The operand that is the whole buffer. Otherwise the values arrive flat.
     unload: str
+    views: tuple[tuple[str, View, str], ...] = ()  # Or else each view's name, and its source.
 
 
 class Program(NamedTuple):
@@ -30,6 +32,13 @@ class Program(NamedTuple):
     lines: tuple[str, ...]  # These leave their answer in `result`.
     promotion: str | None
     function: str  # The name that `definitions` gives to the program.
+    call: str = ""  # For gradients, the call of `function`,
+    varied: tuple[str, ...] = ()  # and the operands that they are taken for.
+
+    @property
+    def statements(self) -> tuple[str, ...]:
+        """The lines after those that make the operands."""
+        return self.lines[sum(1 + len(feed.views) for feed in self.feeds) :]
 
 
 def operand_names(case: Case) -> dict[View, str]:
@@ -55,7 +64,15 @@ def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
     if case.constants:
         names |= {view: _constant(case.read(view).item(0)) for view in case.inputs if view.scalar == "python"}
     definitions, calling = _function(adapter, case, names, f)
-    return Program(case, feeds, definitions, (*lines, *calling), _promotion(adapter, case, names), f)
+    program = Program(case, feeds, definitions, (*lines, *calling), _promotion(adapter, case, names), f)
+    if not cotangent_of(case):
+        return program
+    call = definitions.partition(":")[0].removeprefix("def ")
+    return program._replace(call=call, varied=tuple(names[view] for view in _varied(case)))
+
+
+def _varied(case: Case) -> Sequence[View]:
+    return case.transforms[0].over if case.seeds else case.variables
 
 
 def _constant(number: complex) -> str:
@@ -81,7 +98,7 @@ def _function(adapter: Adapter, case: Case, names: dict[View, str], f: str) -> t
         definitions += f"\n{f} = {adapter.wrap.format(function=f)}" if adapter.wrap else ""
         lines, result = [], f"{f}({arguments})"
     if cotangent:
-        positions = [passed.index(view) for view in (case.transforms[0].over if case.seeds else case.variables)]
+        positions = [passed.index(view) for view in _varied(case)]
         result = f"{adapter.derivatives[case.gradient - 1]}({f}, [{arguments}], {positions}, {names[cotangent]})"
     elif case.outside and adapter.tangent:
         positions, seeds = [*map(passed.index, case.transforms[0].over)], ", ".join(map(names.__getitem__, case.seeds))
@@ -167,13 +184,15 @@ def _operands(
         holder = names[first] if whole else f"{names[first]}_base"
         data = f"data_{number}"
         lines.append(f"{holder} = {data if first.scalar else load.format(data=data, dtype=adapter.spell_dtype(dtype))}")
-        feeds.append(Feed(holder, first if whole else None, unload))
+        spelt = []
         for view in () if whole else views:
             place = case.views.index(view)
             layout = {
                 k: getattr(view, k) if literal else f"case_views[{place}].{k}" for k in ("shape", "strides", "offset")
             }
-            lines.append(f"{names[view]} = {str(adapter.view).format(base=holder, **layout)}")
+            spelt.append((names[view], view, str(adapter.view).format(base=holder, **layout)))
+        lines += [f"{name} = {source}" for name, _, source in spelt]
+        feeds.append(Feed(holder, first if whole else None, unload, tuple(spelt)))
     return tuple(feeds), lines
 
 

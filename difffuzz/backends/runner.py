@@ -62,7 +62,7 @@ class Runner:
         The last graph is called again if the cases have earlier ones, which were then its last arguments.
         """
         eager = Runner(replace(self.adapter, wrap=None))
-        outcomes = [eager.run(replace(case, earlier=())) for case in cases]
+        outcomes = [self._refusal(case) or eager.run(replace(case, earlier=())) for case in cases]
         fit = [i for i, each in enumerate(outcomes) if len(each) == 1 and each[0].status == "returned"]
         if any(outcome.status == "poisoned" for each in outcomes for outcome in each):
             return None
@@ -77,6 +77,13 @@ class Runner:
         except Exception:
             return None
         return outcomes
+
+    def _refusal(self, case: Case) -> list[Outcome]:
+        try:
+            spell(self.adapter, case)
+        except Unsupported as reason:
+            return [Outcome(tuple(range(case.rows)), "skipped", str(reason))]
+        return []
 
     def _round_trip(self, data: Array, dtype: str) -> tuple[str, Array]:
         source = transport(self.adapter, dtype)[0].format(data="data", dtype=self.adapter.spell_dtype(dtype))

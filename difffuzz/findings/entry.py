@@ -44,6 +44,7 @@ class Entry:
     repeats: Repeats = "always"
     rate: float = 1.0  # The share of calls that fail, where that has been measured.
     why: tuple[str, ...] = ()  # For a pair, the conditions under which it fails.
+    extent: tuple[str, ...] = ()  # What experiments showed of its reach, in sentences.
     call: str  # For people to read. Nothing runs it.
     discrepancy: Discrepancy
     answers: tuple[Answer, ...]

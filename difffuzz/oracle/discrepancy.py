@@ -52,12 +52,6 @@ class Discrepancy:
             and (vanished or self.kind in ("overflow", "special-value"))
         )
 
-    @property
-    def severity(self) -> Severity:
-        if self.trigger == "signed-zero" or (self.trigger == "special" and self.of_complex):
-            return "low"
-        return "high" if self.trigger == "ordinary" or self.kind in (*FATAL, "memory") else "medium"
-
 
 @dataclass
 class Verdict:

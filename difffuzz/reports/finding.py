@@ -26,6 +26,7 @@ def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
         "severity",
         "elements",
         "rate",
+        "extent",
     )
     names = {"op": entry.function, "operator": entry.op}
     why = {"why": entry.why} if entry.case.pair else {"stage": entry.stage} if entry.stage else {}
@@ -132,6 +133,7 @@ def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
     notes = [
         measure(entry.discrepancy, _outputs(entry)),
         _repetition(entry),
+        *entry.extent,
         policy and f"{policy.behaviour} Source: {policy.source}",
         entry.note and f"{entry.status}: {entry.note}",
         footer,

@@ -1,17 +1,20 @@
 """One HTML file that needs no network."""
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, get_args
 
 import jinja2
 
-from difffuzz.case.dtypes import KNOWN
 from difffuzz.exact.functions import ULPS
+from difffuzz.oracle.discrepancy import Kind, Severity
 from difffuzz.reports import finding
+from difffuzz.reports.coverage import coverage_map, family_of, hit_in
 from difffuzz.reports.data import Json
-from difffuzz.reports.digest import STATES, Digest
+from difffuzz.reports.digest import STATES, Digest, Row
 
+FACETS = ("backend", "family", "kind", "severity", "state")
+LEADS = 5
 WIDTH, HEIGHT, LEFT, BOTTOM = 420, 170, 44, 24
 
 
@@ -30,24 +33,49 @@ def page(digest: Digest, scripts: Mapping[str, str]) -> str:
         lstrip_blocks=True,
         finalize=lambda value: finding.printable(value) if type(value) is str else value,
     )
-    cells = {(row["op"], row["dtype"], row["backend"]): row for row in digest.data.get("coverage", ())}
+    data, tested = digest.data, coverage_map(digest)
+    met = (
+        {each["id"] for name in ("findings", "entries") for each in data.get(name, ())} if "findings" in data else None
+    )
+    facets = [_facets_of(row) for row in digest.rows]
     return environment.get_template("page.html").render(
         digest=digest,
-        states=[state for state in STATES if any(row.state == state for row in digest.rows)],
+        leads=list(_leads(digest, met)),
+        facets={name: sorted({each[name] for each in facets}, key=_by_harm) for name in FACETS},
+        facets_of=_facets_of,
+        met=met,
+        hit_in=hit_in(tested),
         scripts=scripts,
         finding=finding,
-        cells={key: (_cell_state(row), row) for key, row in cells.items()},
-        ops=sorted({op for op, _, _ in cells}),
-        dtypes=sorted({dtype for _, dtype, _ in cells} & set(KNOWN), key=KNOWN.index),
-        plots=_plots(digest.data.get("results", [])),
+        map=tested,
+        plots=_plots(data.get("results", [])),
         frame=(WIDTH, HEIGHT, LEFT, BOTTOM),
     )
 
 
-def _cell_state(row: Json) -> str:
-    return next(
-        (state for state in ("finding", "policy") if row.get(state)), "agreed" if row.get("values") else "untested"
+def _facets_of(row: Row) -> dict[str, str]:
+    entry = row.entry
+    return dict(
+        zip(FACETS, (entry.backend, family_of(entry.op, bool(entry.case.pair)), entry.kind, entry.severity, row.state))
     )
+
+
+def _by_harm(option: str) -> tuple[int, str]:
+    order = (*get_args(Severity), *get_args(Kind), *STATES)
+    return order.index(option) if option in order else 0, option
+
+
+def _leads(digest: Digest, met: set[str] | None) -> Iterator[tuple[str, list[Row], int]]:
+    """A title, the first groups under it, and how many more there are."""
+    rows = [row for row in digest.rows if row.state not in ("fixed", "policy") and (met is None or row.entry.id in met)]
+    for title, chosen in (
+        ("New", [row for row in rows if row.state in ("new", "changed")]),
+        ("Worst", sorted(rows, key=lambda row: (row.entry.rank[0], not row.fails, row.entry.rank))),
+    ):
+        firsts: dict[str, Row] = {}
+        for row in chosen:
+            firsts.setdefault(row.entry.group, row)
+        yield title, [*firsts.values()][:LEADS], max(len(firsts) - LEADS, 0)
 
 
 def _plots(results: list[Json]) -> list[Plot]:

@@ -1,6 +1,8 @@
 """The parts that all reproducer scripts have. Of an entry's own text, only numbers and escaped strings get in."""
 
 import cmath
+import functools
+import math
 import re
 from collections.abc import Iterable
 
@@ -11,9 +13,17 @@ from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, STORAGE, Array
 from difffuzz.case.model import Data, View
 from difffuzz.case.text import number, runs
 from difffuzz.findings.entry import Entry
-from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.reports.finding import subject, symptom
 from difffuzz.triage.unsteady import tries_for
+
+# Those of torch.testing.assert_close, relative and absolute.
+DEFAULT_TOLERANCES = {
+    "float16": (1e-3, 1e-5),
+    "bfloat16": (1.6e-2, 1e-5),
+    "float32": (1.3e-6, 1e-5),
+    "float64": (1e-7, 1e-7),
+}
 
 
 def title(entry: Entry) -> str:
@@ -43,7 +53,10 @@ def survived(failure: Discrepancy, call: list[str]) -> list[str]:
 
 
 def assertion(failure: Discrepancy, result: str, unloaded: str, shapes: str) -> list[str]:
-    """For a wrong shape, dtype or value. Takes the source of the result, of its values, and of all results' shapes."""
+    """For a wrong shape, dtype or value. Takes the source of the result, of its values, and of all shapes.
+
+    Without `unloaded`, the result has an `item`.
+    """
     if failure.kind == "shape":
         right = [tuple(map(int, re.findall(r"\d+", each))) for each in re.findall(r"\((.*?)\)", failure.want)]
         return [f"got = {shapes}", f"assert got == {right}, f'got shape {{got}}, expected {right}'"]
@@ -53,7 +66,12 @@ def assertion(failure: Discrepancy, result: str, unloaded: str, shapes: str) -> 
         return [f"got = str({result}.dtype).split('.')[-1].lower()", f"assert {test}, f'got {{got}}, expected {want}'"]
     place = ", ".join(map(str, failure.index)) or "()"
     shown = re.sub(r"[^\w.+-]", "", failure.want)
-    return [f"got = {unloaded}[{place}]", f"assert {_is_right(failure)}, f'got {{got!s}}, expected {shown}'"]
+    element = f"{unloaded}[{place}]" if unloaded else f"{result}{f'[{place}]' * bool(failure.index)}.item()"
+    is_narrow = failure.dtype in FORMATS and failure.dtype not in COMPLEX and unloaded and failure.dtype != "float64"
+    return [
+        f"got = {f'float({element})' if is_narrow else element}",
+        f"assert {_is_right(failure)}, f'got {{got!s}}, expected {shown}'",
+    ]
 
 
 def _is_right(failure: Discrepancy) -> str:
@@ -64,10 +82,41 @@ def _is_right(failure: Discrepancy) -> str:
         return "np.isnan(got)"
     if failure.trigger == "signed-zero":
         return f"got == 0 and {'' if want[0] == '-' else 'not '}np.signbit(got)"
-    typed = f"np.{STORAGE[failure.dtype]}({{}})" if failure.dtype in FORMATS and failure.dtype != "float64" else "{}"
-    if failure.low == failure.high:
-        return f"got == {typed.format(want)}"
-    return f"{typed.format(literal(failure.low))} <= got <= {typed.format(literal(failure.high))}"
+    if failure.dtype not in FORMATS:
+        return f"got == {want}"
+    low, high, got = (
+        _exactly(each or failure.want, failure.dtype) for each in (failure.low, failure.high, failure.got)
+    )
+    if low == high == float(failure.want):
+        return f"got == {want}"
+    reach = max(high - float(failure.want), float(failure.want) - low)
+    tolerance = float(f"{reach * 1.06:.2g}")  # Rounded up.
+    if math.isfinite(tolerance) and not abs(got - float(failure.want)) <= 1.5 * tolerance:
+        difference = f" {'+' if want[0] == '-' else '-'} {want.lstrip('-')}" * bool(float(failure.want))
+        return f"abs(got{difference}) <= {tolerance}"
+    return f"{literal(repr(low))} <= got <= {literal(repr(high))}"
+
+
+def _exactly(text: str, dtype: str) -> float:
+    """A number is written with the fewest digits that its own dtype needs."""
+    return float(np.array(float(text), STORAGE[dtype]))
+
+
+def at_default_tolerances(failure: Discrepancy, result: str) -> list[str]:
+    """As torch asks of reports on its compiler. Empty unless those tell the wrong value from every right one."""
+    if failure.kind not in WRONG_VALUE or failure.dtype not in DEFAULT_TOLERANCES or failure.trigger == "signed-zero":
+        return []
+    rtol, atol = DEFAULT_TOLERANCES[failure.dtype]
+    texts = failure.got, failure.low or failure.want, failure.high or failure.want
+    wrong, *ends = (np.isclose(float(each), float(failure.want), rtol, atol, equal_nan=True) for each in texts)
+    if wrong or not all(ends):
+        return []
+    got = f"{result}{str(list(failure.index)) * bool(failure.index)}"
+    expected = f"got.new_tensor({literal(failure.want).replace('np.', 'torch.')})"
+    return [
+        f"got = {got}",
+        f"torch.testing.assert_close(got, {expected}{', equal_nan=True' * (failure.want == 'nan')})",
+    ]
 
 
 def _complex_is_right(want: complex, got: complex, radius: str) -> str:
@@ -90,8 +139,15 @@ def literal(text: str) -> str:
         return text
     if text.endswith("j"):
         value = complex(text)
+        if cmath.isfinite(value) and not any(part == 0 and np.signbit(part) for part in (value.real, value.imag)):
+            return f"({value.real!r}{value.imag:+}j)"
         return f"complex({literal(repr(value.real))}, {literal(repr(value.imag))})"
     return str(int(text)) if text.lstrip("-").isdigit() else re.sub(r"nan|inf", r"np.\g<0>", repr(float(text)))
+
+
+def word_for(value: Array, dtype: str) -> str:
+    negative_nan = dtype in FLOATS and value != value and np.signbit(value)
+    return "-" * bool(negative_nan) + literal(number(value, STORAGE[dtype].name))
 
 
 def array(buffer: Data, view: View | None) -> str:
@@ -99,10 +155,7 @@ def array(buffer: Data, view: View | None) -> str:
     dtype, values = buffer.dtype, buffer.values[0]
     shape, storage = view.shape if view else values.shape, STORAGE[dtype].name
 
-    def word(value: Array) -> str:
-        negative_nan = dtype in FLOATS and value != value and np.signbit(value)
-        return "-" * bool(negative_nan) + literal(number(value, storage))
-
+    word = functools.partial(word_for, dtype=dtype)
     if view and not shape:
         forms = {
             "python": "{}",

@@ -14,6 +14,7 @@ import numpy as np
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS, INTEGERS, NARROW, Array, bits, cast, limits
 from difffuzz.case.edit import as_function, contiguous, equal_rows, retyped, with_values
 from difffuzz.case.model import Case, View
+from difffuzz.case.patterns import PATTERNS, pattern_of
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepancy
@@ -22,6 +23,7 @@ from difffuzz.shrink.sameness import preserved, preserves
 
 LENGTHS = (2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)  # Where vector loops begin.
 MOST_SHARES = 16
+FEW = 30  # Values, which a script can list.
 PLAIN_NUMBERS = (1, 2, 3, 0, -1)
 PROMOTION = ("bool", "integer", "float8", "half", "float", "complex")
 
@@ -166,7 +168,7 @@ class Shrinker:
                 yield candidate
 
     def _flatten_values(self) -> None:
-        """Make each large operand constant, a short cycle, or mostly one value."""
+        """Make each large operand constant, a formula, or mostly one value."""
         for position in range(len(self.case.views)):
             view = self.case.views[min(position, len(self.case.views) - 1)]
             values = self.case.read(view)
@@ -174,8 +176,10 @@ class Shrinker:
                 continue
             known = self.case.elementwise and self.failure.kind in WRONG_VALUE
             typical = cuts.element_at(self.case, view, self.failure.index if known else None)
-            cycle = (np.arange(view.size) % 5 + 1).reshape(view.shape)
-            if not self.first(with_values(self.case, view, each) for each in (1, typical, cycle)):
+            has_one = view.size > FEW and pattern_of(values.ravel(), self.case.dtype_of(view))
+            formulas = [] if has_one else PATTERNS.values()
+            patterns = [make(view.size).reshape(view.shape) for make in formulas][: None if view.size > FEW else 1]
+            if not self.first(with_values(self.case, view, each) for each in (1, typical, *patterns)) and patterns:
                 self._blank_stretches(view)
 
     def _blank_stretches(self, view: View) -> None:

@@ -10,20 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from difffuzz.backends.client import Backend
-from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, cast
-from difffuzz.case.edit import as_function, contiguous, retyped, substitute
-from difffuzz.case.model import Case, Data, Form, Outcome, View
+from difffuzz.case.dtypes import COMPLEX, FORMATS
+from difffuzz.case.edit import contiguous, retyped
+from difffuzz.case.model import Case, Form, Outcome, View
 from difffuzz.case.text import as_number
-from difffuzz.operators.evaluate import InvalidCall
+from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle import models
 from difffuzz.oracle.classify import LARGEST_IMPRECISION
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import POISONS, TWIN, WRONG_VALUE, Discrepancy, Trigger, Verdict
-from difffuzz.shrink.cuts import control, one_element
+from difffuzz.shrink.cuts import control, default_parameters
 from difffuzz.shrink.sameness import preserved
+from difffuzz.triage import cures
+from difffuzz.triage.cures import Cure
 from difffuzz.triage.examine import Lab
 
-WIDEST = {**dict.fromkeys((*NARROW, "float32"), "float64"), "complex64": "complex128"}
+AGREEMENT = 64  # Errors that rounding causes scatter by such a factor.
+QUICK_PATIENCE = 0.2  # While a hang is studied. The result must then hang for the full time.
 SMALL_CHAIN = 1000  # Elements.
 HARMLESS_SCALES = (1, 0.25)  # The second is for probabilities.
 Model = Callable[[Comparison], Masks]
@@ -46,6 +49,8 @@ class Trial:
             model is models.flushes_subnormals and not _meets_subnormals(case, failure)
         ):
             return False
+        if case.outputs[1:] and model not in (models.flushes_subnormals, models.accumulates_narrowly):
+            return False  # The others are about the operands of one call.
         self.outcome = self.outcome or self.lab.examine(self.backend, case).outcome
         if self.outcome.status != "returned":
             return False
@@ -71,6 +76,41 @@ class Trial:
             return False
         outcome, verdict = self.lab.examine(self.backend, changed)
         return outcome.status == "returned" and not preserved(self.failure, changed, verdict.discrepancies)
+
+    def is_right(self, changed: Case | None) -> bool:
+        return changed is not None and self.shows_in(changed) is False
+
+    def shows_in(self, changed: Case) -> bool | None:
+        """Whether it is wrong in any way that the failure could take. None if nothing of it is judged."""
+        with contextlib.suppress(InvalidCall):
+            result_of(changed, thorough=True)
+            patience = QUICK_PATIENCE if self.failure.kind == "hang" else None
+            verdict = self.lab.examine(self.backend, changed, patience=patience).verdict
+            if preserved(self.failure, changed, verdict.discrepancies, loosely=True):
+                return True
+            return False if verdict.values and not verdict.discrepancies else None
+        return None
+
+    @cached_property
+    def in_another_precision(self) -> Case | None:
+        dtype = self.case.dtype
+        other = {**cures.WIDEST, "float64": "float32", "complex128": "complex64"}.get(dtype)
+        fits = other and self.failure.kind in WRONG_VALUE and self.failure.dtype in FORMATS
+        return retyped(self.case, dtype, other) if other and fits else None
+
+    @cached_property
+    def errors_in_two_precisions(self) -> list[tuple[float, float]]:
+        """The element's relative error with the unit of rounding, in the coarser dtype and then in the finer."""
+        errors, failure = [], self.failure
+        for case in (self.case, self.in_another_precision) if self.in_another_precision else ():
+            (outcome,) = self.backend.run(case)
+            with contextlib.suppress(InvalidCall, IndexError), np.errstate(all="ignore"):
+                dtype, place = outcome.outputs[failure.output].dtype, (0, *failure.index)
+                c = Comparison(References(case, precise=True), outcome)
+                got, want = c.got[failure.output][place], c.expected()[failure.output].mid[place]
+                error = float(abs(got - want) / (abs(want) or 1))
+                errors += [(error if error == error else np.inf, FORMATS[dtype].unit)] if dtype in FORMATS else []
+        return sorted(errors, key=lambda each: -each[1]) if len(errors) == 2 else []
 
 
 class Cause(NamedTuple):
@@ -101,7 +141,7 @@ def _modelled(name: str, words: str, model: Model, exact: bool = True, shared: b
     return Cause(name, words, holds, (lambda t, _: t.fits(model)) if exact else None, model, exact, shared)
 
 
-def _cured(name: str, words: str, cure: Callable[[Case, Discrepancy], Case | None]) -> Cause:
+def _cured(name: str, words: str, cure: Cure) -> Cause:
     """The failure goes away when `cure` changes one thing."""
 
     def holds(t: Trial, _: object = None) -> bool:
@@ -152,24 +192,38 @@ def _meets_subnormals(case: Case, failure: Discrepancy) -> bool:
     return any(((part != 0) & (abs(part) < FORMATS[dtype].normal)).any() for dtype, part in parts)
 
 
-def _scalars_as_arrays(case: Case, failure: Discrepancy) -> Case | None:
-    scalars = [view for view in case.inputs if not view.shape]
-    if not scalars or len(scalars) == len(case.inputs) or not case.elementwise:
-        return None
-    shape = next(view.shape for view in case.inputs if view.shape)
-    dtype = failure.dtype if failure.dtype in FORMATS else case.dtype
-    arrays = {view: Data(dtype, np.broadcast_to(cast(case.read(view), dtype), (1, *shape))) for view in scalars}
-    return substitute(as_function(case), arrays)
+def _only(name: str, words: str, cure: Cure) -> Cause:
+    """As `_cured`, for what says too little to recognise another failure by."""
+    return Cause(name, words, lambda t: t.is_right(cure(t.case, t.failure)))
 
 
-def _element_alone(case: Case, failure: Discrepancy) -> Case | None:
-    fits = case.elementwise and case.elements > 1 and failure.kind in WRONG_VALUE
-    return one_element(case, failure.index) if fits else None
+def _needs_a_parameter(t: Trial) -> bool:
+    return any(map(t.is_right, default_parameters(t.case)))
 
 
-def _in_double_precision(case: Case, failure: Discrepancy) -> Case | None:
-    wider = WIDEST.get(case.dtype)
-    return retyped(case, case.dtype, wider) if failure.is_lost and wider else None
+def _overflows(t: Trial) -> bool:
+    return t.is_cured_by(cures.in_double_precision(t.case, t.failure)) and not _amplifies_rounding(t)
+
+
+def _amplifies_rounding(t: Trial) -> bool:
+    """The error shrinks with the dtype's rounding, and stays about as many times that."""
+    if not (errors := t.errors_in_two_precisions):
+        return False
+    (coarse, coarse_unit), (fine, fine_unit) = errors
+    alike = fine / fine_unit > max(min(coarse, 1) / coarse_unit / AGREEMENT, 4)
+    return alike and 4 * coarse_unit < coarse < np.inf and fine < min(coarse, 1) / AGREEMENT
+
+
+def _is_alike_in_any_precision(t: Trial) -> bool:
+    if not (errors := t.errors_in_two_precisions):
+        return False
+    (coarse, _), (fine, _) = errors
+    return coarse == fine > 0 or (fine > 0 and 0.5 < coarse / fine < 2)
+
+
+def _is_coarse_in_one_dtype(t: Trial) -> bool:
+    """The other precision is right."""
+    return t.failure.trigger == "ordinary" and t.is_right(t.in_another_precision)
 
 
 # The first that holds names a failure.
@@ -194,13 +248,25 @@ CAUSES = {each.name: each for each in (
     Cause("in-place", "only in place", lambda t: t.case.writes or t.case.call.form == "inplace"),
     Cause("out-argument", "only with out=", _in_form("out")),
     Cause("earlier-calls", "only after earlier calls", lambda t: bool(t.case.earlier)),
-    _cured("scalar-path", "only with a scalar operand", _scalars_as_arrays),
-    _cured("position", "right in a shorter array", _element_alone),
-    _cured("intermediate-overflow", "an intermediate leaves the dtype's range", _in_double_precision)
-    ._replace(recurs=_leaves_the_range),
+    _cured("scalar-path", "only with a scalar operand", cures.scalars_as_arrays),
+    _cured("position", "right in a shorter array", cures.element_alone),
+    Cause("intermediate-overflow", "an intermediate leaves the dtype's range", _overflows, _leaves_the_range),
     Cause("forward-mode", "only in forward mode", lambda t: "jvp" in t.case.nest),
     Cause("some-gradients", "only if another operand needs no gradient", lambda t: t.case.needs[-2:] == ("vjp",)),
     Cause("compiled", "only when compiled", lambda t: bool(t.backend.spec.options) and t.backend.traits.wraps),
+    _only("empty-input", "only for an empty array", cures.not_empty),
+    _only("nan-input", "only if an input is NaN", cures.without_nan),
+    _only("infinite-input", "only if an input is infinite", cures.without_infinities),
+    _only("integer-minimum", "only for the dtype's minimum", cures.without_the_minimum),
+    _only("narrow-integers", "a step wraps in a narrow integer dtype", cures.in_int64),
+    Cause("cancellation", "its formula amplifies rounding errors", _amplifies_rounding),
+    _only("extreme-input", "only for very large or very small inputs", cures.without_extremes),
+    Cause("parameter", "only with a parameter that is not the default", _needs_a_parameter),
+    _only("equal-inputs", "only if some inputs are equal", cures.without_ties),
+    _only("zero-input", "only if an input is exactly zero", cures.without_zeros),
+    Cause("formula", "as wrong in any precision", _is_alike_in_any_precision),
+    Cause("coarse-in-this-dtype", "a step or an approximation is too coarse for this dtype", _is_coarse_in_one_dtype),
+    _only("imaginary-input", "only off the positive real axis", cures.real_parts),
     Cause("intermittent", "only now and then"),
     Cause("seen-once", "it did not happen again"),
     Cause("unknown", ""),

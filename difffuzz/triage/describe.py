@@ -12,6 +12,7 @@ from difffuzz.findings.entry import Answer, Entry
 from difffuzz.findings.identity import identify
 from difffuzz.findings.stored import store
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.oracle.severity import severity
 from difffuzz.triage.causes import CAUSES, Cause
 
 UNSHRUNK = "Saved as it was seen, without being shrunk or confirmed."
@@ -36,7 +37,7 @@ def entry_for(
         gradient=case.gradient,
         kind=failure.kind,
         cause=cause.name,
-        severity="medium" if case.pair and failure.kind == "precision" else failure.severity,
+        severity=severity(case, failure),
         elements=case.elements,
         call=notation(case),
         discrepancy=failure,

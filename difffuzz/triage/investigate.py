@@ -17,14 +17,14 @@ from difffuzz.shrink import cuts
 from difffuzz.shrink.sameness import preserved
 from difffuzz.shrink.shrinker import Shrinker
 from difffuzz.triage.answers import answer, machine
-from difffuzz.triage.causes import CAUSES, Trial, diagnose
+from difffuzz.triage.causes import CAUSES, QUICK_PATIENCE, Trial, diagnose
 from difffuzz.triage.describe import entry_for
 from difffuzz.triage.examine import Examined, Lab
+from difffuzz.triage.extent import measured
 from difffuzz.triage.recognise import COVERED_GROWTH, covers, id_for, of_the_region, relative
 from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.unsteady import Sighting, tries_for, watch
 
-QUICK_PATIENCE = 0.2  # While a hang is shrunk. The result must then hang for the full time.
 FEWEST_PROBES = 6  # Enough to tell whether the layout, the call form and wild values matter, which is part of an id.
 MOST_PROBES = 400
 MOST_SLOW_PROBES = 120
@@ -265,6 +265,8 @@ class Investigator:
         )
         if upstream:
             entry = replace(entry, status="accepted", note=upstream.note, group=upstream.group)
+        elif rate == 1 and (self.ends is None or time.monotonic() < self.ends - 10 * backend.traits.compile_seconds):
+            entry = measured(entry, trial)
         self.known[key] = entry
         if entry.kind == "precision" and entry.status == "open":
             self._own[key] = failure.ulps
