@@ -83,6 +83,7 @@ class Entry(msgspec.Struct, kw_only=True):
     severity: Literal["high", "medium", "low"]
     elements: int
     repeats: Literal["always", "after-earlier-calls", "flaky"] = "always"
+    extent: tuple[str, ...] = ()  # Only words for people, so a reader that lacks it loses nothing by ignoring it.
     call: str
     discrepancy: Discrepancy
     answers: tuple[Answer, ...]
