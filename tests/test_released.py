@@ -54,14 +54,19 @@ def test_every_released_id_is_shipped_and_follows_from_its_entry():
             assert entry.id in (identity._replace(variant=each).id for each in VARIANTS)
 
 
+def as_released(text):
+    """The first release ignores a field that it does not know. That is safe for these words, and for nothing else."""
+    return msgspec.convert({key: value for key, value in json.loads(text).items() if key != "extent"}, format1.Entry)
+
+
 def test_format_1_is_read_whole_and_written_as_it_was():
     for corpus in map(open_corpus, (SHIPPED, FIXTURE)):
         assert corpus.entries and not corpus.damaged
         for key, entry in corpus.entries.items():
             if entry.case.transforms or entry.case.pair or entry.rate < 1:
                 continue
-            saved = msgspec.json.decode(corpus.paths[key].read_bytes(), type=format1.Entry)
-            assert msgspec.json.decode(encode(entry), type=format1.Entry) == saved
+            saved = as_released(corpus.paths[key].read_bytes())
+            assert as_released(encode(entry)) == saved
             again = replace(entry, case=store(restore(entry.case, BUILT_IN)))
             assert msgspec.json.decode(encode(again), type=format1.Entry) == saved
 

@@ -12,11 +12,12 @@ from difffuzz.backends.adapter import Traits
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready, Settled, Sighted
 from difffuzz.campaign.ledger import owner
-from difffuzz.campaign.tally import Tally
+from difffuzz.campaign.tally import Cell, Tally
 from difffuzz.case.opinfo import of_the_table
 from difffuzz.config.selection import Focus
 from difffuzz.findings.corpus import Corpus, of_one_kind
 from difffuzz.findings.entry import Entry, release
+from difffuzz.oracle.discrepancy import Severity
 
 NEARLY_ALL = 100  # Exceptions for each result.
 FEWEST_REFUSALS = 20
@@ -58,6 +59,7 @@ class Run:
     strict: bool = False
     focus: Focus = field(default_factory=Focus)
     shard: tuple[int, int] | None = None
+    fail_on: Severity = "low"
     counted: set[str] = field(default_factory=set)  # The backends whose findings count.
     backends: dict[str, Traits] = field(default_factory=dict)
     specs: dict[str, Spec] = field(default_factory=dict)
@@ -93,6 +95,28 @@ class Run:
         untried = sum(not done for done, _ in kernels.values())
         return Covered(sum(total for _, total in kernels.values()), +left, len(kernels), untried)
 
+    def cells(self) -> dict[str, list[Cell]]:
+        """Where each finding was hit. One that was saved unstudied has only its own."""
+        met: defaultdict[str, set[Cell]] = defaultdict(set)
+        found: defaultdict[str, set[Cell]] = defaultdict(set)
+        for likeness, cell in self.tally.suspected:
+            met[likeness].add(cell)
+        for likeness, key in self.tally.explained:
+            found[key] |= met[likeness]
+        own = {
+            key: (h.seen_on[0], "chain" if "+" in h.entry.op else h.entry.op, h.entry.dtype)
+            for key, h in self.hits.items()
+        }
+        return {key: sorted(found[key] or [cell]) for key, cell in own.items()}
+
+    def aims_by_cell(self, label: str) -> dict[str, list[int]]:
+        """Those covered, and all."""
+        cells: dict[str, list[int]] = {}
+        for name, (done, total) in self.tally.ledger.get(owner(label, self.backends[label]), {}).items():
+            before = cells.get(cell := " ".join(name.split()[:2]), [0, 0])
+            cells[cell] = [before[0] + min(done, total), before[1] + total]
+        return cells
+
     def refusing(self) -> list[Refusing]:
         """The targets and a user's own operators that raised for nearly every call. For a pair, most is too many."""
         counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
@@ -125,7 +149,7 @@ class Run:
                 yield old, new, fixed, [each for each, *pair in results if pair == ["fixed", "reproduces"]]
 
     def is_open(self, finding: Finding) -> bool:
-        return finding.entry.is_open(self.strict) and not self.counted.isdisjoint(finding.seen_on)
+        return finding.entry.is_open(self.strict, self.fail_on) and not self.counted.isdisjoint(finding.seen_on)
 
     def follow(self, events: Iterable[Event]) -> Iterator[Finding | None]:
         """Takes in each event, and yields the finding if the run had not hit it before."""

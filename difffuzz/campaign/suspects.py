@@ -15,7 +15,7 @@ from difffuzz.backends.client import Backend
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.events import Event, Hit, Plan, Ready, Settled, Sighted
 from difffuzz.campaign.opinfo import Table, tables
-from difffuzz.campaign.tally import Tally
+from difffuzz.campaign.tally import Tally, cell_of
 from difffuzz.case.dtypes import CLASSES
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError
@@ -94,7 +94,7 @@ class Suspects:
         """Each is announced before it is studied, so that it is saved however that ends."""
         waiting: deque[tuple[str, Suspect]] = deque()
         while True:
-            for suspect in filter(self._is_worth_it, suspects):
+            for suspect in filter(self._is_worth_it, _one_for_each_program(suspects)):
                 waiting.append((token := uuid.uuid4().hex, suspect))
                 if suspect.failure.kind == "hang":
                     self.tally.dismissed[UNFINISHED] += 1  # Taken back once it has been timed.
@@ -134,6 +134,7 @@ class Suspects:
             self.tally.policies[failure.policy, backend.label] += 1
             return self.deserves_a_look(backend.spec, failure.policy)
         identity = identify(backend.label, case, failure)
+        self.tally.suspected.add((_likeness(suspect), cell_of(backend.label, case)))
         if case.pair:  # Each look costs runs of the user's code.
             params = map(case.call.params.get, ("cotangent", "form", "variant"))
             return self.deserves_a_look(identity, failure.kind == "memory" and failure.want, *params)
@@ -159,6 +160,7 @@ class Suspects:
             # A known entry may have other parameters than the suspect.
             for case in restore(entry.case, self.lab.catalogue), suspect.case:
                 self._avoid(backend, case, entry.discrepancy.trigger)
+        self.tally.explained.add((_likeness(suspect), entry.id))
         if (news := (entry.id, entry.discrepancy.ulps, backend.label)) not in self._reported:
             self._reported.add(news)
             yield Hit(entry, backend.label, seen_at - self.plan.start, self._across_versions(entry, backend))
@@ -168,6 +170,20 @@ class Suspects:
         if len(versions) < 2:
             return {}
         return {each.label: replay_on(self.lab, entry, each).result for each in versions}
+
+
+def _likeness(suspect: Suspect) -> str:
+    identity = identify(suspect.backend.label, suspect.case, suspect.failure)
+    return (identity._replace(needs=()) if suspect.failure.familiar else identity).id
+
+
+def _one_for_each_program(suspects: list[Suspect]) -> Iterator[Suspect]:
+    """A miscompiled program is mostly wrong in many ways at once, and each look at it costs many compiles."""
+    seen: set[tuple[Backend, Case]] = set()
+    for each in sorted(suspects, key=lambda s: TRIGGERS.index(s.failure.trigger) * (len(s.case.calls) > 1)):
+        if each.failure.policy or len(each.case.calls) == 1 or (each.backend, each.case) not in seen:
+            seen.update([(each.backend, each.case)] * (not each.failure.policy))
+            yield each
 
 
 @contextlib.contextmanager

@@ -9,6 +9,11 @@ from difffuzz.oracle.discrepancy import Verdict
 
 MEASURES = ("cases", "values", "telling", "undecided", "undefined")
 Tried = Counter[tuple[str, str, str, bool]]  # A pair's cases by backend, topic, value, and whether they were refused.
+Cell = tuple[str, str, str]  # A backend, an operator and a dtype.
+
+
+def cell_of(backend: str, case: Case) -> Cell:
+    return backend, case.op if len(case.calls) == 1 else "chain", case.dtype
 
 
 @dataclass
@@ -23,19 +28,24 @@ class Tally:
     gaps: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)  # In ULP, with the operator.
     ledger: Ledger = field(default_factory=dict)  # For the kernels of this run.
     tried: Tried = field(default_factory=Counter)
+    reasons: Counter[tuple[Cell, str]] = field(default_factory=Counter)  # For skips.
+    # Most suspects are not studied, as one that is like them has been. These say where each likeness was met,
+    suspected: set[tuple[str, Cell]] = field(default_factory=set)
+    explained: set[tuple[str, str]] = field(default_factory=set)  # and which entries it led to.
 
     def add(self, backend: str, case: Case, measure: str, count: int) -> None:
         if count:
-            self.counts[backend, case.op if len(case.calls) == 1 else "chain", case.dtype, measure] += count
+            self.counts[*cell_of(backend, case), measure] += count
 
     def judged(self, backend: str, case: Case, verdict: Verdict) -> None:
-        op, dtype = case.op if len(case.calls) == 1 else "chain", case.dtype
+        cell = cell_of(backend, case)
         for measure in MEASURES:
-            self.counts[backend, op, dtype, measure] += getattr(verdict, measure)
+            self.counts[*cell, measure] += getattr(verdict, measure)
 
     def skipped(self, backend: str, case: Case, count: int, reason: str) -> None:
         self.add(backend, case, "skipped", count)
         self.skips[backend, reason] += count
+        self.reasons[cell_of(backend, case), reason] += count
 
     def gap(self, pair: tuple[str, str], ulps: float, op: str) -> None:
         self.gaps[pair] = max(self.gaps.get(pair, (0.0, "")), (ulps, op))
@@ -45,6 +55,9 @@ class Tally:
         merge(self.ledger, other.ledger)
         self.tried.update(other.tried)
         self.skips.update(other.skips)
+        self.reasons.update(other.reasons)
+        self.suspected |= other.suspected
+        self.explained |= other.explained
         self.policies.update(other.policies)
         self.faults.update(other.faults)
         self.dismissed.update(other.dismissed)

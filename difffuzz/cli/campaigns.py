@@ -16,6 +16,7 @@ from difffuzz.campaign.run import Run
 from difffuzz.cli import options
 from difffuzz.config import selection, settings
 from difffuzz.findings.corpus import shipped
+from difffuzz.oracle.discrepancy import Severity
 from difffuzz.reports import data, terminal
 
 DEFAULT_BUDGET = "60s"
@@ -36,6 +37,7 @@ class Flags:
     seed: int | None = None
     shard: tuple[int, int] | None = None
     cluster: str | None = None
+    fail_on: Severity | None = None
     signals: list[int] = field(default_factory=list)
 
     @property
@@ -66,7 +68,8 @@ def prepare(flags: Flags, start: float, timed: bool = True, pair: Spec | None = 
     known = dict(corpus.entries), {} if pair else shipped()
     plan = Plan(focus.including(specs), share, seed, start, seconds, flags.max_cases, *known, project)
     plan = replace(plan, table=replace(table, shard=(number - 1, count)))
-    return Run(plan, corpus, given.strict if flags.strict is None else flags.strict, focus, flags.shard)
+    strict = given.strict if flags.strict is None else flags.strict
+    return Run(plan, corpus, strict, focus, flags.shard, flags.fail_on or given.fail_on)
 
 
 def fuzz(run: Run, flags: Flags) -> None:

@@ -30,6 +30,7 @@ from difffuzz.cli import fuzzing, options
 @options.corpus_option
 @options.jobs_option
 @options.strict_option
+@options.fail_on_option
 @options.json_option
 @options.junit_option
 def compare(file: str, solution: str | None, json_path: str | None, junit_path: str | None, **given: Any) -> None:

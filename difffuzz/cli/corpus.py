@@ -3,6 +3,7 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -17,6 +18,7 @@ from difffuzz.errors import InputError
 @options.corpus_option
 @options.jobs_option
 @options.strict_option
+@options.fail_on_option
 @options.json_option
 @options.junit_option
 def replay(
@@ -26,6 +28,7 @@ def replay(
     folder: Path | None,
     jobs: int | None,
     strict: bool | None,
+    fail_on: Literal["high", "medium", "low"] | None,
     json_path: str | None,
     junit_path: str | None,
 ) -> None:
@@ -38,6 +41,7 @@ def replay(
 
     project = settings.load()
     specs, strict = project.specs(backends), project.settings.strict if strict is None else strict
+    fail_on = fail_on or project.settings.fail_on
     focus = selection.focus(project, target, specs, bool(backends))
     corpus = project.open_corpus(folder)
     entries = corpus.select(names) if names else list(corpus.entries.values())
@@ -50,12 +54,12 @@ def replay(
         if results or not sys.exception():
             places = {entry.id: number for number, entry in enumerate(entries)}
             results.sort(key=lambda each: places[each.entry.id])
-            report = replay_json(results, strict)
+            report = replay_json(results, strict, fail_on)
             options.emit(replay_summary(results, corpus.folder), report, json_path)
             options.write_junit(junit_path, {each.entry.id: each.entry for each in results}, report, project.policies)
     damaged = corpus.damaged + [f"cannot run {corpus.paths[r.entry.id]}: {r.detail}" for r in results if r.damaged]
     options.complain(damaged)
-    sys.exit(2 if damaged else int(any(each.fails(strict) for each in results)))
+    sys.exit(2 if damaged else int(any(each.fails(strict, fail_on) for each in results)))
 
 
 @click.command()

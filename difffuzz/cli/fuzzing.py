@@ -15,6 +15,7 @@ from difffuzz.cli.options import F
 def _selection(command: F) -> F:
     for option in (
         options.strict_option,
+        options.fail_on_option,
         options.jobs_option,
         options.corpus_option,
         options.names("--dtype", "dtypes", help="dtypes, comma-separated. Default: all."),
@@ -85,7 +86,9 @@ def nightly(out: Path, **given: Any) -> None:
             campaigns.fuzz(state, flags)
         finally:
             added = [hit.entry for key, hit in state.hits.items() if key not in state.plan.known]
-            report = merge([data.run_json(state), data.replay_json(replayed, state.strict)]) | {"shard": flags.shard}
+            report = merge([data.run_json(state), data.replay_json(replayed, state.strict, state.fail_on)]) | {
+                "shard": flags.shard
+            }
             digest = Digest(state.corpus.entries, report, pool.policies)
             write_bundle(out, digest, added, pool, state.plan.backends)
             ledger.save(out, state.tally.ledger if flags.max_cases is None else {})

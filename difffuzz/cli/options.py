@@ -56,6 +56,11 @@ json_option = report("--json", "json_path", help="Write the result as JSON; - is
 junit_option = report("--junit", "junit_path", help="Write the result as JUnit XML.")
 target_option = names("--target", metavar="SPEC", help="The backends whose findings count. Default: all.")
 strict_option = click.option("--strict/--no-strict", default=None, help="Treat documented policies as open findings.")
+fail_on_option = click.option(
+    "--fail-on",
+    type=click.Choice(("high", "medium", "low"), case_sensitive=False),
+    help="The mildest severity that makes the command exit 1. Default: low.",
+)
 corpus_option = click.option("--corpus", "folder", type=FOLDER, metavar="DIR", help="Default: ./corpus.")
 
 

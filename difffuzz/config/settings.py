@@ -23,6 +23,7 @@ from difffuzz.operators.catalogue import BUILT_IN, select
 from difffuzz.operators.formula import DEFINED
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, Masks
+from difffuzz.oracle.discrepancy import Severity
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.triage.causes import CAUSES, Model
@@ -82,6 +83,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     budget: str | float | None = None
     corpus: str | None = None
     strict: bool = False
+    fail_on: Severity = "low"
     definitions: Names = ()
     policies: tuple[UserPolicy, ...] = ()
     error_budgets: tuple[ErrorBudget, ...] = ()

@@ -82,8 +82,11 @@ class Entry:
     def is_fixed_in(self, version: str) -> bool:
         return bool(self.fixed_in) and release(version) >= release(self.fixed_in)
 
-    def is_open(self, strict: bool) -> bool:
-        return self.status == "open" or (strict and self.status == "policy")
+    def is_open(self, strict: bool, fail_on: Severity = "low") -> bool:
+        return self.is_at_least(fail_on) and (self.status == "open" or (strict and self.status == "policy"))
+
+    def is_at_least(self, severity: Severity) -> bool:
+        return get_args(Severity).index(self.severity) <= get_args(Severity).index(severity)
 
 
 def release(version: str) -> list[int]:

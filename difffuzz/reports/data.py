@@ -5,6 +5,7 @@ from typing import Any
 
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
+from difffuzz.oracle.discrepancy import Severity
 from difffuzz.reports.finding import finding_json
 from difffuzz.reports.opinfo import tables_json
 from difffuzz.reports.varied import varied_json
@@ -14,9 +15,10 @@ Json = dict[str, Any]
 
 
 def findings_json(run: Run) -> list[Json]:
+    cells = run.cells()
     return [
         finding_json(each.entry, backend=each.backend, path=each.path, new=each.new, fails=run.is_open(each))
-        | {"found_after_s": round(each.found_after_s, 2), "seen_on": each.seen_on}
+        | {"found_after_s": round(each.found_after_s, 2), "seen_on": each.seen_on, "cells": cells[each.entry.id]}
         for each in run.findings
     ]
 
@@ -26,6 +28,8 @@ def run_json(run: Run) -> Json:
     coverage: dict[tuple[str, str, str], Json] = {}
     for (backend, op, dtype, measure), count in sorted(tally.counts.items()):
         coverage.setdefault((backend, op, dtype), {"backend": backend, "op": op, "dtype": dtype})[measure] = count
+    for (cell, reason), _ in tally.reasons.most_common():
+        coverage.get(cell, {}).setdefault("reason", reason)
     return {
         "version": 1,
         "seed": run.plan.seed,
@@ -37,7 +41,7 @@ def run_json(run: Run) -> Json:
         ],
         "ledger": [
             {"backend": label, "aims": c.aims, "covered": c.aims - c.left.total(), "kernels": c.kernels}
-            | {"untried": c.untried, "left": dict(c.left.most_common())}
+            | {"untried": c.untried, "left": dict(c.left.most_common()), "cells": run.aims_by_cell(label)}
             for label, c in ((label, run.covered(label)) for label in run.backends)
         ],
         "absent": [{"name": name, "reason": why} for name, why in run.absent.items()],
@@ -58,10 +62,10 @@ def run_json(run: Run) -> Json:
     }
 
 
-def replay_json(results: Iterable[Replayed], strict: bool) -> Json:
+def replay_json(results: Iterable[Replayed], strict: bool, fail_on: Severity = "low") -> Json:
     rows = [
         {"id": r.entry.id, "backend": r.backend, "result": r.result, "status": r.entry.status, "detail": r.detail}
-        | {"fails": r.fails(strict)}
+        | {"fails": r.fails(strict, fail_on)}
         for r in results
     ]
     return {"version": 1, "entries": rows}

@@ -1,6 +1,6 @@
 """A corpus together with what runs, replays and sweeps said of it. The file reports are all drawn from this."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,21 +25,27 @@ SUMMED = {
     "coverage": ("backend", "op", "dtype"),
     "absent": ("name",),
     "refusing": ("backend", "op"),
+    "lacking": ("backend", "op"),
 }
 
 
 COUNTS = ("cases", "values", "skipped", "undecided", "undefined", "telling", "finding", "policy")
 
 
-def _rows(counts: Sequence[str] = (), **fields: Any) -> Any:
-    row: Any = msgspec.defstruct("Row", [*fields.items(), *((name, int, 0) for name in counts)])
+def _rows(counts: Sequence[str] = (), optional: Mapping[str, Any] | None = None, **fields: Any) -> Any:
+    defaults = [*((name, int, 0) for name in counts), *((name, kind, ()) for name, kind in (optional or {}).items())]
+    row: Any = msgspec.defstruct("Row", [*fields.items(), *defaults])
     return list[row]
 
 
 # What the reports rely on.
 LISTS = {
     "backends": _rows(COUNTS, name=str, version=str),
-    "findings": _rows(id=str, new=bool, fails=bool, found_after_s=float),
+    "findings": _rows(
+        id=str, new=bool, fails=bool, found_after_s=float, optional={"cells": list[tuple[str, str, str]]}
+    ),
+    "ledger": _rows(backend=str, optional={"cells": dict[str, tuple[int, int]]}),
+    "lacking": _rows(backend=str, op=str),
     "policies": _rows(name=str, backend=str, count=int),
     "skips": _rows(backend=str, reason=str, count=int),
     "dismissed": _rows(reason=str, count=int),
@@ -73,8 +79,11 @@ def merge(reports: Sequence[Json]) -> Json:
         hits = sorted(
             (hit for run in runs for hit in run["findings"]), key=lambda hit: (hit["fails"], -hit["found_after_s"])
         )
-        merged["findings"] = [*{hit["id"]: hit for hit in hits}.values()][::-1]
-    for name in ("entries", "results", "gaps", "upgrades"):
+        cells: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
+        for hit in hits:
+            cells[hit["id"]].update(map(tuple, hit.get("cells", ())))
+        merged["findings"] = [*{hit["id"]: hit | {"cells": sorted(cells[hit["id"]])} for hit in hits}.values()][::-1]
+    for name in ("entries", "results", "gaps", "upgrades", "ledger"):
         if any(isinstance(report.get(name), list) for report in reports):
             merged[name] = [row for report in reports for row in report.get(name) or ()]
     return merged

@@ -202,9 +202,11 @@ def _verdict(run: Run) -> str:
     failing = [each for each in run.findings if run.is_open(each)]
     groups, new = len({each.entry.group for each in failing}), sum(each.new for each in failing)
     known = sum(each.entry.status == "accepted" for each in run.findings)
-    elsewhere = len(run.findings) - len(failing) - known
+    milder = sum(each.entry.is_open(run.strict) and not each.entry.is_at_least(run.fail_on) for each in run.findings)
+    elsewhere = len(run.findings) - len(failing) - known - milder
     return (
         f"Open findings: {len(failing)}, in {groups} group{'s' * (groups != 1)}, {new} new. Known: {known}. "
+        + f"Open, but milder than {run.fail_on}: {milder}. " * bool(milder)
         + f"On backends that are no target: {elsewhere}. " * bool(elsewhere)
         + f"Saved in {run.corpus.folder}. Seed {run.plan.seed}, {run.seconds:.0f} s."
     )

@@ -28,7 +28,7 @@ from difffuzz.shrink.cuts import control, one_element
 # How a framework says that it does not offer something, as opposed to failing at it.
 REFUSAL = re.compile(
     r"^\w*(Type|NotImplemented|Attribute|Memory)Error|not implemented|not support|n't support|unsupported|only support"
-    r"|not acceptable|out of memory|can't allocate",
+    r"|not acceptable|DataDependent|out of memory|can't allocate",
     re.IGNORECASE,
 )
 YOUNG = 4  # Calls.

@@ -12,7 +12,7 @@ from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import FATAL, TWIN, WRONG_VALUE, Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, TWIN, WRONG_VALUE, Discrepancy, Severity
 from difffuzz.triage.answers import machine, shown
 from difffuzz.triage.causes import Trial, cause_named
 from difffuzz.triage.examine import Lab
@@ -33,10 +33,10 @@ class Replayed:
     damaged: bool = False  # The entry holds no valid call.
     counts: bool = True  # Its backend is one that `--target` names.
 
-    def fails(self, strict: bool) -> bool:
-        """An accepted entry excuses its own failure, and not another."""
+    def fails(self, strict: bool, fail_on: Severity = "low") -> bool:
+        """An accepted entry excuses its own failure, and not another, whose harm is not known."""
         return self.counts and (
-            self.result == "changed" or (self.result == "reproduces" and self.entry.is_open(strict))
+            self.result == "changed" or (self.result == "reproduces" and self.entry.is_open(strict, fail_on))
         )
 
 
