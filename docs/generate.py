@@ -1,6 +1,6 @@
 """Writes the generated parts of the docs.
 
-python docs/generate.py                  findings.md, from the shipped corpus and the policy table
+python docs/generate.py                  the lists of known bugs, from the shipped corpus and the policy table
 python docs/generate.py SWEEP.json ...   the table in accuracy.md
 """
 
@@ -17,20 +17,16 @@ DOCS = Path(__file__).parent
 TABLE = "## Worst error in ULP\n"
 
 
-def findings_page():
+def groups_by_harm():
     groups = {}
     for entry in sorted(shipped().values(), key=lambda entry: entry.rank):
         groups.setdefault(entry.group, []).append(entry)
-    parts = [
-        "# Known upstream bugs",
-        f"These {len(groups)} root causes, in {len(shipped())} entries of [`corpus/`](../corpus), ship with difffuzz,\n"
-        "so a run reports them as known. The triage is model-labelled: most causes are inferred from behaviour, not\n"
-        "from the kernels' source. All were seen on x86-64 CPUs. Some need AVX-512, or its BF16\n"
-        "extension. In a checkout, `difffuzz show ID --script` prints a reproducer.\n"
-        "`python docs/generate.py` writes this page.",
-    ]
+    return list(groups.values())
+
+
+def by_framework(groups):
     for framework in ("numpy", "torch", "jax"):
-        own = [entries for entries in groups.values() if entries[0].backend.startswith(framework)]
+        own = [entries for entries in groups if entries[0].backend.startswith(framework)]
         rows = [
             (
                 first.severity,
@@ -42,12 +38,33 @@ def findings_page():
             for first, *rest in own
         ]
         versions = ", ".join(sorted({entries[0].answers[0].version for entries in own}))
-        parts += [
-            f"## {framework} {text(versions)}",
-            table(("severity", "operators", "backend", "what is wrong", "entry"), rows),
-        ]
+        yield f"## {framework} {text(versions)}"
+        yield table(("severity", "operators", "backend", "what is wrong", "entry"), rows)
+
+
+def pages():
+    """By their paths from the docs' folder."""
+    groups = groups_by_harm()
+    high, milder = ([each for each in groups if (each[0].severity == "high") == is_high] for is_high in (True, False))
+    head = [
+        "# Known upstream bugs",
+        f"{len(groups)} root causes, in {sum(map(len, groups))} entries of [`corpus/`](../corpus), ship with difffuzz, so a run reports them as\n"
+        f"known. This page has the {len(high)} of [high severity](corpus.md#severity), crashes first. [The other {len(milder)}](../corpus/README.md) are\n"
+        "listed beside their entries. The triage is model-labelled: most causes are inferred from behaviour, not\n"
+        "from the kernels' source. All were seen on x86-64 CPUs. Some need AVX-512, or its BF16\n"
+        "extension. In a checkout, `difffuzz show ID --script` prints a reproducer.\n"
+        "`python docs/generate.py` writes this page.",
+    ]
     rows = [(each.name, each.backend, each.behaviour, each.source) for each in DOCUMENTED]
-    return "\n\n".join([*parts, "## Policies", table(("policy", "backend", "behaviour", "source"), rows)]) + "\n"
+    policies = "## Policies", table(("policy", "backend", "behaviour", "source"), rows)
+    tail = (
+        "# Milder known bugs",
+        "[The manual](../docs/findings.md) has those of high severity, and says how this list is made.",
+    )
+    return {
+        "findings.md": "\n\n".join([*head, *by_framework(high), *policies]) + "\n",
+        "../corpus/README.md": "\n\n".join([*tail, *by_framework(milder)]) + "\n",
+    }
 
 
 def accuracy_table(paths):
@@ -69,4 +86,5 @@ if __name__ == "__main__":
         page = DOCS / "accuracy.md"
         page.write_text(f"{page.read_text().partition(TABLE)[0]}{TABLE}\n{accuracy_table(sys.argv[1:])}\n")
     else:
-        (DOCS / "findings.md").write_text(findings_page())
+        for name, page in pages().items():
+            (DOCS / name).write_text(page)

@@ -81,7 +81,8 @@ def prelude_of(case, backend):
 
 def test_the_page_of_known_bugs_is_current():
     docs = Path(__file__).parents[1] / "docs"
-    assert runpy.run_path(str(docs / "generate.py"))["findings_page"]() == (docs / "findings.md").read_text()
+    for name, page in runpy.run_path(str(docs / "generate.py"))["pages"]().items():
+        assert page == (docs / name).read_text()
     groups = {entry.group for entry in open_corpus(SHIPPED).entries.values()}
     assert f"[{len(groups)} root causes]" in (docs.parent / "README.md").read_text()
     assert f"{len(BUILT_IN)} operators" in (docs.parent / "README.md").read_text()

@@ -13,8 +13,8 @@ adapter = difffuzz.Adapter(name="mine", version="1", load="{{data}}", calls={})
 @pytest.fixture
 def find(tmp_path):
     def found(calls, op, *operands):
-        (tmp_path / "mine.py").write_text(ADAPTER.format(calls))
-        (finding,) = difffuzz.check(op, *operands, backends=[str(tmp_path / "mine.py")]).findings
+        (path := tmp_path / f"mine{len([*tmp_path.glob('*.py')])}.py").write_text(ADAPTER.format(calls))
+        (finding,) = difffuzz.check(op, *operands, backends=[str(path)]).findings
         return finding._entry
 
     return found

@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
+from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parents[1]
 MARKUP = "<script>alert(1)</script> [link](http://x) | ``` @someone\n# import os"
@@ -104,7 +105,7 @@ def reports(cli, corpus, tmp_path):
 def test_markup_stays_text_in_every_report_and_script(cli, reports):
     page, summary = (reports / "r.html").read_text(), (reports / "r.md").read_text()
     assert "<script>alert" not in page and "<b>strides" not in page and html.escape("<script>alert(1)") in page
-    assert not re.search(r"""(src|href)=|url\(|@import""", page)
+    assert not re.search(r"""src=|href=(?!"#)|url\(|@import""", page)
     outside_code = re.sub(r"(?ms)^(`{3,})text$.*?^\1$", "", summary)
     assert not re.search(r"<script|<b>|\[link\]|@someone|```|^# import", outside_code, re.MULTILINE)
     suite = ElementTree.parse(reports / "r.xml").find("testsuite")
@@ -115,31 +116,48 @@ def test_markup_stays_text_in_every_report_and_script(cli, reports):
         assert "\x1b" not in shown and "alert" not in shown.partition("```python")[2].partition("\n```\n")[0]
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_page_in_a_browser(reports):
-    probe = """<script>
-const visible = () => groups.filter(group => group.checkVisibility()).map(group => group.innerText.slice(0, 40));
-const first = visible()[0];
-filter.value = "HYPOT"; filter.dispatchEvent(new Event("input"));
-const marks = [...new Set([...document.querySelectorAll(".map .mark")].map(mark => mark.classList[1]))].sort();
-document.title = JSON.stringify([first, visible(), marks, document.querySelector("polyline").getBBox().width > 100]);
-</script></body>"""
-    (reports / "r.html").write_text((reports / "r.html").read_text().replace("</body>", probe))
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync"
-    command = [
-        "chromium",
-        *flags.split(),
-        *["--no-sandbox"] * (os.geteuid() == 0),
-        f"--user-data-dir={reports / 'profile'}",
-    ]
-    dom = subprocess.run(
-        [*command, "--dump-dom", (reports / "r.html").as_uri()], capture_output=True, text=True, timeout=120
-    ).stdout
-    first, filtered, marks, plotted = json.loads(html.unescape(re.search("<title>(.*)</title>", dom)[1]))
-    assert "new" in first and "subtract" in first
-    assert len(filtered) == 1 and "hypot" in filtered[0]
-    assert {"agreed", "finding"} <= set(marks) and plotted
+@pytest.fixture
+def page(reports):
+    """At a phone's width."""
+    if not shutil.which("chromium"):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
+        tab = browser.new_page(viewport={"width": 360, "height": 700})
+        tab.goto((reports / "r.html").as_uri())
+        yield tab
+        browser.close()
+
+
+def test_the_page_in_a_browser(page):
+    def listed():
+        return {each.get_attribute("data-id").partition("-")[0] for each in page.locator(".entry:not([hidden])").all()}
+
+    assert "subtract" in page.locator("#new a").first.inner_text() and page.locator("#worst a").count()
+    assert page.locator("polyline").first.bounding_box()["width"] > 100
+    page.get_by_role("searchbox").fill("HYPOT")
+    assert listed() == {"hypot"}
+    page.get_by_role("searchbox").fill("someone")  # A word of a note.
+    assert listed() == set()
+    page.get_by_role("button", name="Clear the filters").press("Enter")
+    page.select_option("[name=backend]", "numpy")
+    page.select_option("[name=kind]", "overflow")
+    assert "add" in listed() and "subtract" not in listed()
+
+    page.locator("#new a").first.press("Enter")
+    page.reload()
+    assert page.locator(".entry.chosen:focus").is_visible() and "subtract" in page.locator(".chosen").inner_text()
+    assert page.input_value("[name=kind]") == "overflow"
+
+    page.locator(".family summary").first.press("Enter")
+    page.locator(".map button").first.wait_for()
+    page.keyboard.press("Tab")
+    assert re.search(r"sin in float32\nnumpy: [\d,]+ cases.* aims covered", page.inner_text("#cell"))
+    page.keyboard.press("ArrowDown")
+    assert page.locator(":focus .finding").count() == 1
+    page.keyboard.press("Enter")
+    assert listed() == {"subtract"}
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 @pytest.mark.slow

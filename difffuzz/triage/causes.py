@@ -217,8 +217,8 @@ def _amplifies_rounding(t: Trial) -> bool:
 def _is_alike_in_any_precision(t: Trial) -> bool:
     if not (errors := t.errors_in_two_precisions):
         return False
-    (coarse, _), (fine, _) = errors
-    return coarse == fine > 0 or (fine > 0 and 0.5 < coarse / fine < 2)
+    (coarse, unit), (fine, _) = errors
+    return fine > 8 * unit and (coarse == fine or 0.5 < coarse / fine < 2)
 
 
 def _is_coarse_in_one_dtype(t: Trial) -> bool:
