@@ -16,6 +16,8 @@ from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evalu
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.shrink.transforms import refitted
 
+PLAINER = {"rot90": "flip", "roll": "flip", "moveaxis": "permute_dims"}
+
 
 def shorter(case: Case, failure: Discrepancy) -> Iterator[Case]:
     """The boldest first. Each is a valid program."""
@@ -35,7 +37,9 @@ def shorter(case: Case, failure: Discrepancy) -> Iterator[Case]:
 
 
 def _size(case: Case) -> tuple[int, ...]:
-    fancy = sum(call.op != ("setitem" if call.targets else "multiply") for call in case.calls)
+    fancy = sum(
+        call.op not in (("setitem",) if call.targets else ("multiply", *PLAINER.values())) for call in case.calls
+    )
     return len(case.calls), len(case.returns), sum(len(call.targets) for call in case.calls), fancy
 
 
@@ -137,6 +141,9 @@ def _not_in_place(case: Case, number: int) -> Case | None:
 def _plain_step(case: Case, number: int) -> Case | None:
     """One write stands for all, and one elementwise step for all, so that a compiler's bug has few names."""
     call = case.calls[number]
+    if call.op in PLAINER and not case.nest:
+        moved = Call(op := BUILT_IN[PLAINER[call.op]], call.args, dict(op.params))
+        return _rewired(replace(case, calls=(*case.calls[:number], moved, *case.calls[number + 1 :])), {})
     keeps_its_dtype = len(set(call_dtypes(case)[number])) == 1 and not call.params.get("dtype")
     if not (call.targets or call.operator.elementwise) or not keeps_its_dtype or case.nest:
         return None
