@@ -48,8 +48,9 @@ def pages():
     high, milder = ([each for each in groups if (each[0].severity == "high") == is_high] for is_high in (True, False))
     head = [
         "# Known upstream bugs",
-        f"{len(groups)} root causes, in {sum(map(len, groups))} entries of [`corpus/`](../corpus), ship with difffuzz, so a run reports them as\n"
-        f"known. This page has the {len(high)} of [high severity](corpus.md#severity), crashes first. [The other {len(milder)}](../corpus/README.md) are\n"
+        f"{len(groups)} root causes, in {sum(map(len, groups))} entries of [`corpus/`](../corpus), ship with\n"
+        f"difffuzz, so a run reports them as known. This page has the {len(high)} of\n"
+        f"[high severity](corpus.md#severity), crashes first. [The other {len(milder)}](../corpus/README.md) are\n"
         "listed beside their entries. The triage is model-labelled: most causes are inferred from behaviour, not\n"
         "from the kernels' source. All were seen on x86-64 CPUs. Some need AVX-512, or its BF16\n"
         "extension. In a checkout, `difffuzz show ID --script` prints a reproducer.\n"

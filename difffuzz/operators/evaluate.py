@@ -244,6 +244,7 @@ def _admit(values: Array, dtype: str, math: Arithmetic, via: str | None, wrap: b
     """An operand as the call works on it."""
     if math.floating:
         rounded = values if via is None or holds(via, dtype) else cast(values, via)
+        rounded = rounded if math.dtype in COMPLEX else np.real(rounded)  # A backend may give a real result for it.
         ball = Ball(np.asarray(rounded, math.carrier), ZERO, math, pristine=dtype == math.dtype)
         return _unless_near_the_carriers_limits(ball) if math.dtype == "complex128" and LONG_UNIT > 2**-60 else ball
     if math.dtype == "bool":
@@ -282,7 +283,9 @@ def _unless_past_the_carrier(result: Ball, operands: list[Any]) -> Ball:
 
 def _stored(ball: Ball, math: Arithmetic) -> Ball:
     if math.floating:
-        return _maybe_flushed(arrays.stored(replace(ball, mid=np.asarray(ball.mid, math.carrier)), math))
+        kept = _maybe_flushed(arrays.stored(replace(ball, mid=np.asarray(ball.mid, math.carrier)), math))
+        # The cotangent that comes back to this call is in memory too.
+        return replace(kept, parents=link((kept, lambda g: arrays.stored(g, g.math))))
     return replace(math.exactly(cast(ball.mid, math.dtype)), rad=doubt(ball))
 
 

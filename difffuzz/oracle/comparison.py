@@ -41,6 +41,7 @@ class References:
     def __init__(self, case: Case, precise: bool = False) -> None:
         self.case = case
         self.precise = precise
+        self.broadcast = False  # They are of a batch's members, which share an operand.
         self._known: dict[Reading, list[Expected]] = {}
         self.measured: dict[tuple[int, int], list[Measured] | str] = {}  # A pair's, by row and count of noisy runs.
 
@@ -55,11 +56,15 @@ class References:
         """For the calls that `vmap` stands for, with the lengths of its batches."""
         with refusing():
             case, lengths = unbatched(self.case)
-        return References(as_gradient(case), self.precise), lengths
+        members = References(as_gradient(case), self.precise)
+        maps = [each.over for each in self.case.transforms if each.kind == "vmap"]
+        members.broadcast = any(view not in over for over in maps for view in self.case.inputs)
+        return members, lengths
 
     def under(self, reading: Reading) -> list[Expected]:
         if reading not in self._known:
-            self._known[reading] = evaluate(self.case, replace(reading, precise=self.precise and not reading.witness))
+            precise, approximate = self.precise and not reading.witness, reading.approximate or self.broadcast
+            self._known[reading] = evaluate(self.case, replace(reading, precise=precise, approximate=approximate))
         return self._known[reading]
 
 
