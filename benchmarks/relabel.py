@@ -20,6 +20,8 @@ def relabelled(lab, entry):
     """An entry that does not fail on this machine keeps its cause, as no experiment can be made."""
     case, backend = restore(entry.case, lab.catalogue), lab.get(parse(entry.backend))
     entry = replace(entry, severity=severity(case, entry.discrepancy))
+    if case.pair:
+        return entry
     found = [entry.discrepancy] if entry.kind == "hang" else lab.examine(backend, case).verdict.discrepancies
     if not (failure := next((each for each in found if covers(entry, each)), None)):
         print("does not fail here:", entry.id, flush=True)
@@ -34,8 +36,7 @@ def main(*names):
     corpus = open_corpus(SHIPPED)
     with Project().lab() as lab:
         for entry in [each for each in corpus.entries.values() if each.id.startswith(names or "")]:
-            if not entry.case.pair:
-                corpus.update(relabelled(lab, entry))
+            corpus.update(relabelled(lab, entry))
 
 
 if __name__ == "__main__":

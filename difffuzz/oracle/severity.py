@@ -1,18 +1,17 @@
 """How much harm a failure does."""
 
-import cmath
-
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS
+from difffuzz.case.dtypes import FORMATS, NARROW
 from difffuzz.case.model import Case
 from difffuzz.case.text import as_number
 from difffuzz.oracle.discrepancy import FATAL, TWIN, WRONG_VALUE, Discrepancy, Severity
 
-MET = (2.0**-10, 2.0**7)  # The sizes of the floats that programs meet every day,
-LARGEST_MET_INTEGER = 2**16
-MET_RESULTS = (2.0**-20, 2.0**20)  # and of the results that they go on to use.
+# The sizes that programs meet every day, as powers of two. Those who use a half type keep further from its limits.
+INPUTS, NARROW_INPUTS, INTEGERS = (-10, 7), (-4, 4), (0, 16)
+RESULTS, NARROW_RESULTS = (-20, 20), (-10, 13)
 FEW_ULPS = 100
+PLAINLY = 1 / 8  # A relative error.
 
 
 def severity(case: Case, failure: Discrepancy, plainly_wrong: float = 0.0) -> Severity:
@@ -25,11 +24,17 @@ def severity(case: Case, failure: Discrepancy, plainly_wrong: float = 0.0) -> Se
         return "medium"
     if failure.kind == "precision":
         return "low" if failure.ulps < FEW_ULPS and not case.pair else "medium"
-    if plainly_wrong or _drops_a_nan(case, failure) or (case.pair and failure.trigger == "ordinary"):
+    ordinary = failure.trigger == "ordinary" and all(view.size for view in case.inputs)
+    if _drops_a_nan(case, failure) or (ordinary and (plainly_wrong or case.pair)):
         return "high"
-    if failure.kind in WRONG_VALUE and _is_negligible(failure):
-        return "low"
-    return "high" if _inputs_are_met(case) and _result_is_met(failure) else "medium"
+    if failure.kind in WRONG_VALUE and failure.dtype in FORMATS:
+        got, want = as_number(failure.got), as_number(failure.want)
+        least, most = (2.0**n for n in (NARROW_RESULTS if failure.dtype in NARROW else RESULTS))
+        if abs(got) < least and abs(want) < least:
+            return "low"
+        if abs(want) > most or abs(got - want) < PLAINLY * abs(want):
+            return "medium"
+    return "high" if ordinary and _inputs_are_met(case) else "medium"
 
 
 def _drops_a_nan(case: Case, failure: Discrepancy) -> bool:
@@ -37,21 +42,11 @@ def _drops_a_nan(case: Case, failure: Discrepancy) -> bool:
     return lost and any(np.any(case.read(view) != case.read(view)) for view in case.inputs)
 
 
-def _is_negligible(failure: Discrepancy) -> bool:
-    return failure.dtype in FORMATS and all(abs(as_number(x)) < MET_RESULTS[0] for x in (failure.got, failure.want))
-
-
 def _inputs_are_met(case: Case) -> bool:
     for view in case.inputs:
-        values = case.read(view)
-        sizes = np.abs(values[values != 0].astype(complex))
-        low, high = MET if case.dtype_of(view) in FORMATS else (0, LARGEST_MET_INTEGER)
-        if not view.size or not np.all((low <= sizes) & (sizes <= high)):
+        values, dtype = case.read(view), case.dtype_of(view)
+        sizes = np.log2(np.abs(values[values != 0].astype(complex)))
+        low, high = NARROW_INPUTS if dtype in NARROW else INPUTS if dtype in FORMATS else INTEGERS
+        if not np.all((low <= sizes) & (sizes <= high)):
             return False
     return True
-
-
-def _result_is_met(failure: Discrepancy) -> bool:
-    if failure.kind not in WRONG_VALUE or failure.dtype not in FORMATS:
-        return True
-    return cmath.isnan(want := as_number(failure.want)) or abs(want) <= MET_RESULTS[1]

@@ -15,7 +15,7 @@ from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.classify import LARGEST_IMPRECISION
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE
-from difffuzz.oracle.severity import severity
+from difffuzz.oracle.severity import PLAINLY, severity
 from difffuzz.shrink import cuts
 from difffuzz.triage.causes import Trial
 from difffuzz.triage.cures import parts
@@ -60,7 +60,11 @@ def _wrong(trial: Trial, case: Case) -> Iterator[tuple[Array, Array, Array]]:
         if verdict.excused:
             c, output = Comparison(references, outcome), trial.failure.output
             want, got, wrong = c.sharpened()[output], c.got[output], c.wrong[output] & ~verdict.excused[output]
-            near = np.abs(got * 1.0 - want.mid) <= LARGEST_IMPRECISION * np.fmax(np.abs(want.mid), 2.0**-10)
+            sizes = np.abs(want.mid * 1.0)
+            typical = (
+                np.median(sizes[np.isfinite(sizes)]) if np.isfinite(sizes).any() else 0
+            )  # Near 0 any error is large.
+            near = np.abs(got * 1.0 - want.mid) <= PLAINLY * np.fmax(sizes, typical)
             yield np.broadcast_to(np.isfinite(want.rad), wrong.shape).ravel(), wrong.ravel(), (wrong & ~near).ravel()
 
 
@@ -81,7 +85,7 @@ def _on_ordinary_inputs(trial: Trial) -> tuple[str, float]:
     if not by_value:
         fails = trial.shows_in(case)
         said = {True: "It fails on ordinary values too.", False: "It is right on ordinary values.", None: ""}[fails]
-        return said, bool(fails and all(view.size for view in case.inputs))
+        return said, bool(fails)
     counts = [[int(mask.sum()) for mask in masks] for masks in _wrong(trial, case)]
     judged, wrong, far = map(sum, zip((0, 0, 0), *counts))
     if not judged:
