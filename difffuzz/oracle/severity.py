@@ -5,13 +5,13 @@ import numpy as np
 from difffuzz.case.dtypes import FORMATS, NARROW
 from difffuzz.case.model import Case
 from difffuzz.case.text import as_number
-from difffuzz.oracle.discrepancy import FATAL, TWIN, WRONG_VALUE, Discrepancy, Severity
+from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, Severity
 
 # The sizes that programs meet every day, as powers of two. Those who use a half type keep further from its limits.
 INPUTS, NARROW_INPUTS, INTEGERS = (-10, 7), (-4, 4), (0, 16)
 RESULTS, NARROW_RESULTS = (-20, 20), (-10, 13)
 FEW_ULPS = 100
-PLAINLY = 1 / 8  # A relative error.
+PLAINLY = 1 / 10  # A relative error.
 
 
 def severity(case: Case, failure: Discrepancy, plainly_wrong: float = 0.0) -> Severity:
@@ -28,17 +28,19 @@ def severity(case: Case, failure: Discrepancy, plainly_wrong: float = 0.0) -> Se
     if _drops_a_nan(case, failure) or (ordinary and (plainly_wrong or case.pair)):
         return "high"
     if failure.kind in WRONG_VALUE and failure.dtype in FORMATS:
-        got, want = as_number(failure.got), as_number(failure.want)
+        with np.errstate(all="ignore"):
+            numbers = np.array([as_number(failure.got), as_number(failure.want)])
+            got, want, error = np.abs([*numbers, numbers[0] - numbers[1]])
         least, most = (2.0**n for n in (NARROW_RESULTS if failure.dtype in NARROW else RESULTS))
-        if abs(got) < least and abs(want) < least:
+        if got < least and want < least:
             return "low"
-        if abs(want) > most or abs(got - want) < PLAINLY * abs(want):
+        if want > most or error < PLAINLY * want:
             return "medium"
     return "high" if ordinary and _inputs_are_met(case) else "medium"
 
 
 def _drops_a_nan(case: Case, failure: Discrepancy) -> bool:
-    lost = failure.want == "nan" and failure.kind in WRONG_VALUE and failure.exact != TWIN
+    lost = failure.want == "nan" and failure.kind in WRONG_VALUE
     return lost and any(np.any(case.read(view) != case.read(view)) for view in case.inputs)
 
 
