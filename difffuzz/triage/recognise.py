@@ -2,12 +2,14 @@
 
 import fnmatch
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.backends.client import Backend
 from difffuzz.case.batching import unbatched
 from difffuzz.case.dtypes import CLASSES, FORMATS, HALVES, NARROW, SIGNED, limits
+from difffuzz.case.edit import repoint
 from difffuzz.case.model import Case, View
 from difffuzz.case.text import as_number
 from difffuzz.findings.entry import Entry
@@ -106,6 +108,8 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
     known, cause = restore(entry.case, trial.lab.catalogue), cause_named(entry.cause)
     if known.op == trial.case.op and _modes(known) != _modes(trial.case) and not cause.exact:
         return False
+    if known.nest and not cause.exact and trial.failure.kind in WRONG_VALUE and _fails_untransformed(trial):
+        return False
     if not (cause.exact or known.rearranged or _is_as_bad(entry, known, trial)):
         return False
     if not (cause.recurs(trial, known) if cause.recurs else _has_what_it_needs(entry, known, trial)):
@@ -114,6 +118,12 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
         return True
     # A chain is slow to shrink, so its entry may keep a size or a value that its bug does not need.
     return all("+" in entry.op and each.got == entry.discrepancy.got for each in trial.failures_when_harmless)
+
+
+def _fails_untransformed(trial: Trial) -> bool:
+    """A known bug of a derivative or of `vmap` does not explain a call that is wrong without them."""
+    members = replace(unbatched(trial.case)[0].take([0]), transforms=(), gradient=0, cotangent=None)
+    return not trial.failure.familiar and bool(trial.shows_in(repoint(members, {})))
 
 
 def _modes(case: Case) -> list[object]:
