@@ -13,7 +13,7 @@ QUICK = ("-b", "numpy", "--seed", 1, "--jobs", 1)
     [
         ("saturate", "add", "int8", "overflow", "saturates", 1),
         ("swap", "subtract", "float32", "value", "operands-swapped", 1),
-        ("sloppy", "exp", "float32", "precision", "unknown", 1),
+        ("sloppy", "exp", "float32", "precision", "formula", 1),
         ("bad_tail", "cos", "float32", "value", "position", 33),
         ("spill", "maximum", "float32", "memory", "layout", 2),
         ("picky", "hypot", "float32", "error", "layout", 4),

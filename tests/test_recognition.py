@@ -49,7 +49,7 @@ def find(cli, monkeypatch):
         (("stalls", "mean", HALVES), "narrow-accumulator", ("miscounts", "mean", HALVES[:1])),
         (("misreads_left", "copysign", STRIDED, PACKED), "layout", ("misreads_right", "copysign", PACKED, STRIDED)),
         (("bad_tail", "cos", np.ones(40, "float32")), "position", ("wrong_alone", "cos", PACKED * 2)),
-        (("zero_for_nan", "atan", PACKED * np.nan), "unknown", ("nan_for_infinity", "atan", PACKED * np.inf)),
+        (("zero_for_nan", "atan", PACKED * np.nan), "nan-input", ("nan_for_infinity", "atan", PACKED * np.inf)),
     ],
 )
 def test_another_bug_with_the_same_symptom_is_news(find, known, cause, other):

@@ -10,6 +10,7 @@ PATTERNS: dict[str, Callable[[int], Array]] = {
     "np.arange({}) % 5 + 1": lambda size: np.arange(size) % 5 + 1,
     "np.arange({})": np.arange,
     "np.random.RandomState(0).randn({})": lambda size: np.random.RandomState(0).randn(size),
+    "1 + np.random.RandomState(0).randn({}) / 32": lambda size: 1 + np.random.RandomState(0).randn(size) / 32,
 }
 
 

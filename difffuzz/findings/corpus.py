@@ -51,7 +51,8 @@ def encode(entry: Entry) -> str:
     needed = {4: format4.is_needed(entry.case), 3: entry.case.pair, 2: format2.is_needed(entry.case, entry.rate)}
     needed[5] = format5.is_needed(entry.case)
     oldest = FORMATS[max(filter(needed.get, needed), default=1)]
-    stored = msgspec.json.encode(msgspec.convert(msgspec.to_builtins(entry), oldest))
+    fields = msgspec.to_builtins(msgspec.convert(msgspec.to_builtins(entry), oldest))
+    stored = msgspec.json.encode({key: value for key, value in fields.items() if key != "extent" or value})
     text = msgspec.json.format(stored, indent=1).decode()
     return re.sub(r"\[\n([-\d,\s]*)\]", lambda numbers: f"[{' '.join(numbers[1].split())}]", text) + "\n"
 

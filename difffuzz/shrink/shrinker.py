@@ -181,6 +181,7 @@ class Shrinker:
             patterns = [make(view.size).reshape(view.shape) for make in formulas][: None if view.size > FEW else 1]
             if not self.first(with_values(self.case, view, each) for each in (1, typical, *patterns)) and patterns:
                 self._blank_stretches(view)
+                self.attempt(with_values(self.case, view, np.where(self.case.read(view) == 1, 1, 2)))
 
     def _blank_stretches(self, view: View) -> None:
         """Set ever smaller shares of the other values to 1."""

@@ -125,7 +125,8 @@ class Cause(NamedTuple):
 
 def diagnose(trial: Trial) -> Cause:
     """A policy or a mode is the cause where no other is."""
-    found = None if trial.failure.policy else next((each for each in CAUSES.values() if each.holds(trial)), None)
+    with np.errstate(all="ignore"):
+        found = None if trial.failure.policy else next((each for each in CAUSES.values() if each.holds(trial)), None)
     return found or cause_named(trial.failure.policy or ("unknown", *trial.backend.spec.options)[-1])
 
 
