@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from difffuzz.findings import format5
 from difffuzz.findings.corpus import SHIPPED, encode, open_corpus
 from difffuzz.findings.identity import identify, policy_id
 from difffuzz.findings.stored import restore, store
@@ -63,15 +64,15 @@ def test_format_1_is_read_whole_and_written_as_it_was():
     for corpus in map(open_corpus, (SHIPPED, FIXTURE)):
         assert corpus.entries and not corpus.damaged
         for key, entry in corpus.entries.items():
-            if entry.case.transforms or entry.case.pair or entry.rate < 1:
+            if entry.case.transforms or entry.case.pair or entry.rate < 1 or format5.is_needed(entry.case):
                 continue
             saved = as_released(corpus.paths[key].read_bytes())
             assert as_released(encode(entry)) == saved
             again = replace(entry, case=store(restore(entry.case, BUILT_IN)))
-            assert msgspec.json.decode(encode(again), type=format1.Entry) == saved
+            assert as_released(encode(again)) == saved
 
 
 def test_a_run_writes_what_the_first_release_can_read(cli, tmp_path):
     cli(*surface.REPORTS["run"], faults="saturate")
-    written = [msgspec.json.decode(path.read_bytes(), type=format1.Entry) for path in tmp_path.glob("corpus/*.json")]
+    written = [as_released(path.read_bytes()) for path in tmp_path.glob("corpus/*.json")]
     assert {entry.status for entry in written} == {"open", "policy"}

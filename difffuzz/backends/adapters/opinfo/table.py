@@ -66,7 +66,7 @@ def _listed(op: Any, device: str) -> Listed:
         tuple(filter(forms.get, forms)),
         isinstance(op, (private.UnaryUfuncInfo, private.BinaryUfuncInfo)),
         not unspecified.is_among(op.name, unspecified.OF_THE_STORAGE),
-        unspecified.is_among(op.name, unspecified.FINITE),
+        unspecified.is_among(op.name, f"{unspecified.FINITE} {unspecified.CASTS}"),
         next(reasons, "" if dtypes else f"it takes none of difffuzz's dtypes on {device}"),
     )
 
