@@ -64,7 +64,8 @@ def _script(entry: Entry, listing: Listing, environment: dict[str, str], several
     head = [source.title(entry), *_remarks(entry)]
     if environment:
         head += ["import os", f"os.environ.update({environment!r})"]
-    idioms, failure = IDIOMS.get(listing.load), entry.discrepancy
+    failure = entry.discrepancy
+    idioms = None if "not resizable" in failure.got else IDIOMS.get(listing.load)  # torch would resize its own memory.
     *earlier, program = (_written(each, idioms, failure, several, results) for each in listing.programs)
     if failure.exact == TWIN:
         body = _beside_its_twin(failure, program, earlier[0], listing.unload)
