@@ -12,8 +12,7 @@ import warnings
 
 from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import shipped
-from difffuzz.reports.opinfo_script import table_script
-from difffuzz.reports.script import script, speller
+from difffuzz.reports.script import script_of
 
 MOST_LINES, MOST_BYTES = 12, 4096
 PATIENCE = 1  # Seconds before a call counts as hanging.
@@ -47,12 +46,7 @@ def is_as_stated(entry, ended):
 def main(*names):
     entries = [each for each in shipped().values() if not names or each.id.startswith(names)]
     with Project().lab() as lab:
-        texts = {
-            each.id: table_script(each, lab, ())
-            if each.case.pair
-            else script(each, speller(lab, each, ()), lab.catalogue)
-            for each in entries
-        }
+        texts = {each.id: script_of(each, lab, ()) for each in entries}
     lines = [sum(bool(line) and line[0] != "#" for line in text.splitlines()) for text in texts.values()]
     short = sum(count <= MOST_LINES for count in lines) / len(lines)
     print(f"{len(lines)} scripts; median {statistics.median(lines)} lines; {short:.0%} have at most {MOST_LINES}")

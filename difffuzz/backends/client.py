@@ -30,7 +30,7 @@ from difffuzz.case.domain import Domain
 from difffuzz.case.limits import narrowed
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.operator import Catalogue
-from difffuzz.case.opinfo import Listed, Sample
+from difffuzz.case.opinfo import Listed, Outline, Sample
 from difffuzz.case.pair import Measured
 from difffuzz.errors import InputError, choose
 
@@ -135,7 +135,7 @@ class Backend:
         return measured
 
     def operators(self) -> list[Listed]:
-        """The entries of torch's table. This and the next three are for a spec with `table`."""
+        """The entries of torch's table. This and the next four are for a spec with `table`."""
         listed: list[Listed] = self._ask_or_fail("operators")
         return listed
 
@@ -155,6 +155,12 @@ class Backend:
         except _Lost as lost:
             return f"its samples end in a {lost.args[0]}"
         return drawn
+
+    def outline(self, case: Case) -> Outline | None:
+        with contextlib.suppress(_Lost):
+            found: Outline | None = self._ask(("outline", replace(case, earlier=())), PATIENCE)
+            return found
+        return None
 
     def refuses(self, case: Case) -> bool:
         """Whether a plain call raises on the operands of a case from the table. A crash is no refusal."""

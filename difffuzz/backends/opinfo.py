@@ -47,7 +47,7 @@ def _body(case: Case, function: str) -> list[str]:
         for name, view in zip(names, case.inputs)
         if params["conjugated"] and case.dtype_of(view) in COMPLEX
     ]
-    lines += _structured(case) if case.gradient else []
+    lines += structured(case)
     if params["form"] == "out":
         lines += [f"out = room_for({function}({arguments}), {params['out']!r})", f"{function}({arguments}, out=out)"]
         return [*lines, f"return {judged}(out)"]
@@ -62,9 +62,10 @@ def _body(case: Case, function: str) -> list[str]:
     return [*lines, f"return {judged}({function}({arguments}))"]
 
 
-def _structured(case: Case) -> list[str]:
+def structured(case: Case) -> list[str]:
+    """Assignments that keep a derivative among the matrices for which it holds."""
     call = arguments_of(case)
-    names = [ast.unparse(each) for each in call.args]
+    names = [ast.unparse(each) for each in call.args if case.gradient]
     if case.op in HERMITIAN or "hermitian=True" in text_of(call):
         return [f"{x} = ({x} + {x}.mH) / 2" for x in names[:1]]
     side = "triu" if "True" in text_of(call) else "tril"  # `upper` is their only flag.

@@ -61,6 +61,13 @@ class Sample(NamedTuple):
     differentiable: tuple[int, ...]
 
 
+class Outline(NamedTuple):
+    """What a call gives, without its transforms."""
+
+    results: list[tuple[str, tuple[int, ...]]]  # The dtype and the shape of each.
+    several: bool  # They come as a sequence.
+
+
 def of_the_table(case: Any) -> bool:
     """For a case, as it runs or as it is stored."""
     return bool(case.pair) and case.pair.file == pair.OPINFO

@@ -97,18 +97,13 @@ def show(
         rows = [finding_json(e, path=str(corpus.paths[e.id]), note=e.note, call=e.call) for e in entries if json_path]
         options.emit(text, {"version": 1, "entries": rows}, json_path)
     elif entries:
-        from difffuzz.case.opinfo import of_the_table
         from difffuzz.reports.markdown import upstream_report
-        from difffuzz.reports.opinfo_script import table_script
-        from difffuzz.reports.script import script, speller
+        from difffuzz.reports.script import script_of
 
         specs = project.specs(backends)
         with project.lab() as pool:
-            backend = pool.get(specs[0]) if backends and not entries[0].case.pair else speller(pool, entries[0], specs)
-            if of_the_table(entries[0].case):
-                source = table_script(entries[0], pool, specs)
-            else:
-                source = script(entries[0], backend, project.catalogue)
+            backend = pool.get(specs[0]) if backends and not entries[0].case.pair else None
+            source = script_of(entries[0], pool, specs, backend)
         click.echo(upstream_report(entries[0], source, project.policies) if as_markdown else source.rstrip())
     sys.exit(2 if corpus.damaged and not (name and entries) else 0)
 

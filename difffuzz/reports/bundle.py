@@ -7,7 +7,6 @@ from pathlib import Path
 
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import Spec
-from difffuzz.case.opinfo import of_the_table
 from difffuzz.errors import InputError
 from difffuzz.findings.corpus import Corpus
 from difffuzz.findings.entry import Entry
@@ -15,9 +14,8 @@ from difffuzz.reports import markdown
 from difffuzz.reports.digest import Digest
 from difffuzz.reports.files import write_file
 from difffuzz.reports.junit import junit
-from difffuzz.reports.opinfo_script import table_script
 from difffuzz.reports.page import page
-from difffuzz.reports.script import script, speller
+from difffuzz.reports.script import script_of, speller
 
 MOST_SCRIPTS = 1000
 LONGEST_SCRIPT = 20_000
@@ -27,15 +25,12 @@ def html(digest: Digest, pool: Pool, configured: Sequence[Spec]) -> str:
     """An entry whose adapter is not at hand gets no script."""
     scripts, absent = {}, set()
     for entry, *_ in digest.rows[:MOST_SCRIPTS]:
-        if of_the_table(entry.case):
-            with contextlib.suppress(InputError):
-                scripts[entry.id] = table_script(entry, pool, configured)
-        elif entry.backend not in absent:
+        if entry.backend not in absent:
             absent.add(entry.backend)
             with contextlib.suppress(InputError):
                 backend = speller(pool, entry, configured)
                 absent.remove(entry.backend)
-                scripts[entry.id] = script(entry, backend, pool.catalogue)
+                scripts[entry.id] = script_of(entry, pool, configured, backend)
     return page(digest, {key: text for key, text in scripts.items() if len(text) <= LONGEST_SCRIPT})
 
 

@@ -53,7 +53,7 @@ def _jax_gradient(program: Program, call: str, output: int) -> tuple[list[str], 
     return [f"result = jax.vjp(lambda {varied}: {pulled}[{first}], {varied})[1]({ones})"], f"result[{second}]"
 
 
-_TORCH = Idioms(
+TORCH = Idioms(
     "torch", "torch.tensor", "torch.from_numpy({0}).to(torch.{1})", "permute", _torch_gradient,
     ((r"\bcompiled\((\w+)\)", r"torch.compile(\1, fullgraph=True)"), (r"\bcopied\((\w+)\)", r"\1.clone()")),
 )  # fmt: skip
@@ -62,8 +62,8 @@ IDIOMS = {
     "{data}": Idioms(
         "np", "np.array", "{0}.astype(np.{1})", "transpose", None, ((r"\bcopied\((\w+)\)", r"\1.copy()"),)
     ),
-    "torch.from_numpy({data})": _TORCH,
-    "torch.from_numpy({data}).cuda()": _TORCH._replace(device=".cuda()"),
+    "torch.from_numpy({data})": TORCH,
+    "torch.from_numpy({data}).cuda()": TORCH._replace(device=".cuda()"),
     "jax.device_put({data})": Idioms("jnp", "jnp.array", "jnp.asarray({0}, jnp.{1})", "", _jax_gradient),
 }
 
@@ -75,9 +75,9 @@ def operands(idioms: Idioms, program: Program) -> list[str]:
         if feed.view and feed.view.scalar:
             lines.append(f"{feed.holder} = {source.array(buffer, feed.view)}")
         else:
-            lines += _array(idioms, feed.holder, buffer, feed.view.shape if feed.view else buffer.values.shape[1:])
-        for name, view, spelt in feed.views:
-            lines.append(f"{name} = {_view(idioms, feed.holder, view, buffer.values.shape[1]) or spelt}")
+            lines += array(idioms, feed.holder, buffer, feed.view.shape if feed.view else buffer.values.shape[1:])
+        for name, each, spelt in feed.views:
+            lines.append(f"{name} = {view(idioms, feed.holder, each, buffer.values.shape[1]) or spelt}")
     for name in program.varied if idioms.module == "torch" else ():
         last = max(number for number, line in enumerate(lines) if re.match(rf"{name}\b", line))
         if lines[last].startswith(f"{name} = "):
@@ -87,7 +87,7 @@ def operands(idioms: Idioms, program: Program) -> list[str]:
     return lines
 
 
-def _array(idioms: Idioms, name: str, buffer: Data, shape: tuple[int, ...]) -> list[str]:
+def array(idioms: Idioms, name: str, buffer: Data, shape: tuple[int, ...]) -> list[str]:
     xp, values = idioms.module, buffer.values[0]
     dtype = buffer.dtype + "_" * (buffer.dtype == "bool" and xp != "torch")
     typed = f", dtype={xp}.{dtype}" * (buffer.dtype != ("float32" if xp == "torch" else "float64"))
@@ -123,7 +123,7 @@ def _array(idioms: Idioms, name: str, buffer: Data, shape: tuple[int, ...]) -> l
     return [f"{name} = {converted}{idioms.device}"]
 
 
-def _view(idioms: Idioms, base: str, view: View, length: int) -> str:
+def view(idioms: Idioms, base: str, view: View, length: int) -> str:
     """Empty unless a slice or a transposition gives these very strides."""
     if len(view.shape) == 1 and view.size > 1 and (step := view.strides[0]):
         stop = view.offset + step * view.size

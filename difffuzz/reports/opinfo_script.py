@@ -13,6 +13,8 @@ from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.discrepancy import FATAL
 from difffuzz.reports import source
+from difffuzz.reports.idioms import TORCH
+from difffuzz.reports.opinfo_idioms import Unusual, spelt
 from difffuzz.reports.pair_script import BACKENDS, functions_in, helpers
 
 CALLS = BACKENDS / "adapters" / "opinfo" / "calls.py"
@@ -32,33 +34,38 @@ def table_script(entry: Entry, pool: Pool, configured: Sequence[Spec]) -> str:
 
 
 def _script(entry: Entry, case: Case, table: Backend, spec: Spec) -> str:
-    failure, body = entry.discrepancy, []
+    failure, body, function = entry.discrepancy, [], table.function(case.op, case.call.params["variant"])
     for earlier in (each.take([row]) for each in case.earlier for row in range(each.rows)):
-        body += ["with suppress(Exception):  # An earlier call.", *source.indented(_call(earlier, table, spec))]
-    *setup, call = _call(case, table, spec)
+        body += ["with suppress(Exception):  # An earlier call."]
+        body += source.indented(_as_the_worker_runs_it(earlier, table, spec))
+    try:
+        xp = TORCH._replace(device=".cuda()" * spec.on_gpu)
+        call, (_, several), setup = spelt(case, function, table.outline(case), xp, "compile" in spec.options)
+    except Unusual:
+        several, (*setup, call) = True, _as_the_worker_runs_it(case, table, spec)
+    check = [f"result = {call}", "print(result)"]
     if failure.kind in FATAL:
-        check = source.survived(failure, [call, "print(results)"])
-    elif failure.kind == "error":
-        check = [call, "print(results)"]
-    else:
-        result = f"results[{failure.output}]"
-        values = f"{result}{'.float()' * (failure.dtype == 'bfloat16')}.numpy(force=True)"
-        check = [call, *source.assertion(failure, result, values, "[tuple(each.shape) for each in results]")]
+        check = source.survived(failure, check)
+    elif failure.kind != "error":
+        shapes = "[tuple(each.shape) for each in result]" if several else "[tuple(result.shape)]"
+        check[1:] = source.assertion(failure, "result" + f"[{failure.output}]" * several, "", shapes)
     text = "\n".join([*body, *source.repeated(source.tries(entry), [*setup, *check])])
     used = {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
     optional = {
+        "np": "import numpy as np",
+        "torch": "import torch",
         "suppress": "from contextlib import suppress",
         **{name: f"from math import {name}" for name in ("inf", "nan")},
         "device": f"device = {'cuda' if spec.on_gpu else 'cpu'!r}",
     }
     head = [source.title(entry), *["import os", f"os.environ.update({spec.environment!r})"] * bool(spec.environment)]
-    head += ["import numpy as np", "import torch", *(line for name, line in optional.items() if name in used)]
+    head += [line for name, line in optional.items() if name in used]
     head += [FULL_PRECISION] * spec.on_gpu
     return "\n\n".join(["\n".join(head), *helpers(text, functions_in(CALLS)), text]) + "\n"
 
 
-def _call(case: Case, table: Backend, spec: Spec) -> Iterator[str]:
-    """The last line makes the call."""
+def _as_the_worker_runs_it(case: Case, table: Backend, spec: Spec) -> Iterator[str]:
+    """The last line is the call."""
     yield from definition(case, table.function(case.op, case.call.params["variant"]), "compile" in spec.options)
     for name, view in zip(names_of(case), case.views):
         dtype, data = case.dtype_of(view), source.array(case.buffers[view.buffer], view if view.packed else None)
@@ -66,4 +73,4 @@ def _call(case: Case, table: Backend, spec: Spec) -> Iterator[str]:
             f"torch.tensor({data}{', dtype=torch.bfloat16' * (dtype == 'bfloat16')}{', device=device' * spec.on_gpu})"
         )
         yield f"{name} = {made}" + f".as_strided({view.shape}, {view.strides}, {view.offset})" * (not view.packed)
-    yield f"results = f({', '.join(names_of(case))})"
+    yield f"f({', '.join(names_of(case))})"

@@ -15,6 +15,7 @@ from difffuzz.backends.spec import BUILT_IN, Spec, parse
 from difffuzz.case.batching import unbatched
 from difffuzz.case.model import Case, Data, View
 from difffuzz.case.operator import Catalogue, Law
+from difffuzz.case.opinfo import of_the_table
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import UP_TO, Entry
 from difffuzz.findings.stored import restore
@@ -24,6 +25,7 @@ from difffuzz.oracle.laws import OPERANDS, law_of, source_of
 from difffuzz.oracle.twins import in_whole_vectors
 from difffuzz.reports import source
 from difffuzz.reports.idioms import IDIOMS, Idioms, operands
+from difffuzz.reports.opinfo_script import table_script
 from difffuzz.reports.pair_script import pair_script
 from difffuzz.shrink.transforms import without_derivatives
 
@@ -41,6 +43,13 @@ def speller(pool: Pool, entry: Entry, configured: Sequence[Spec]) -> Backend | N
             if candidate.name == entry.backend:
                 return candidate
     raise InputError(f"{entry.id} is about {entry.backend!r}; name that backend with -b, or in the settings")
+
+
+def script_of(entry: Entry, pool: Pool, configured: Sequence[Spec], backend: Backend | None = None) -> str:
+    """For any entry. A `backend` spells one of the catalogue in place of the entry's own."""
+    if of_the_table(entry.case):
+        return table_script(entry, pool, configured)
+    return script(entry, backend or speller(pool, entry, configured), pool.catalogue)
 
 
 def script(entry: Entry, backend: Backend | None, catalogue: Catalogue) -> str:

@@ -26,7 +26,7 @@ from difffuzz.backends.opinfo import definition
 from difffuzz.case.domain import with_params
 from difffuzz.case.dtypes import FORMATS, HALVES, Array
 from difffuzz.case.model import Case, Data, Outcome
-from difffuzz.case.opinfo import IN_PLACE, Sample, written
+from difffuzz.case.opinfo import IN_PLACE, Outline, Sample, written
 from difffuzz.case.pair import Measured
 from difffuzz.errors import described
 
@@ -53,6 +53,7 @@ class TableRunner:
             "run": self.run,
             "refusal": self.refusal,
             "measure": self.measure,
+            "outline": _outline,
         }
 
     def traits(self) -> Traits:
@@ -138,10 +139,23 @@ def _packed(case: Case) -> list[Any]:
     return [torch.from_numpy(case.read(v)[0, ...].copy()).to(getattr(torch, case.dtype_of(v))) for v in case.views]
 
 
-def _bare(case: Case) -> Any:
+def _bare(case: Case, **names: Any) -> Any:
     """The operator's own results."""
-    nothing: dict[str, Any] = dict.fromkeys(("gradient", "vjp", "jvp"), lambda f, *_: f)
-    return _defined(with_params(case, form="function"), vmap=modes.loop, **nothing)(*_packed(case))
+    names = {**dict.fromkeys(("gradient", "vjp", "jvp"), lambda f, *_: f), "vmap": modes.loop, **names}
+    return _defined(with_params(case, form="function"), **names)(*_packed(case))
+
+
+def _outline(case: Case) -> Outline | None:
+    """None unless it gives a dense tensor, or a sequence of them."""
+
+    def first_member(f: Any, axes: Any) -> Any:
+        return lambda *xs: f(*(x if at is None else x.select(at, 0) for x, at in zip(xs, axes)))
+
+    with contextlib.suppress(Exception):
+        given = _bare(case, vmap=first_member, tensors=lambda result: result)
+        results = given if (several := isinstance(given, (tuple, list))) else [given]
+        return Outline([(dtype, values.shape) for dtype, values in map(unloaded, results)], several)
+    return None
 
 
 def _key(case: Case) -> object:
