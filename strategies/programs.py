@@ -46,10 +46,11 @@ class Grower(Builder):
     reach: Reach = field(kw_only=True)
     packed: bool = False  # It has a call that only packed inputs allow.
 
-    def attach(self, op: Operator) -> bool:
+    def attach(self, op: Operator, **fixed: Any) -> bool:
         """A call as the operator's own strategy draws it, with the latest result for one of its operands."""
         x = self.x
         (step,) = plain_call(Steered(self.pick, x.shape), op, x.dtype).steps
+        step = replace(step, params={**step.params, **fixed})
         free = [s for s in Sketch((step,)).slots if (s.dtype, len(s.shape), s.domain) == (x.dtype, len(x.shape), None)]
         free = [slot for slot in free if not slot.scalar]
         if not free or step.into or not (op.result == "index" or common_dtype(step)):
@@ -91,6 +92,11 @@ class Grower(Builder):
             self.add("copy", self.x.source)
         return self.x.source
 
+    def target(self, among: list[Node]) -> Node:
+        """Mostly an input. A compiler turns a write to anything else into code that does not write."""
+        inputs = [node for node in among if isinstance(node.source, Slot)]
+        return self.pick(inputs if inputs and not one_in(self.pick, 4) else among)
+
     def writable(self) -> list[Node]:
         def sure(source: Slot | int | None) -> bool:
             if not isinstance(source, int):
@@ -116,14 +122,19 @@ def _stretched(step: Step, slot: Slot, shape: Shape) -> tuple[Step, Slot]:
 Link = Callable[[Grower], None]
 
 
-def _one_of(names: str) -> Link:
+def _one_of(names: str, **fixed: Any) -> Link:
     def link(g: Grower) -> None:
         ops = [op for op in map(BUILT_IN.__getitem__, names.split()) if op.name in g.reach.ops]
         ops = [op for op in ops if g.x.dtype in op.dtypes and (g.x.dtype in FORMATS or not op.untie)]
-        if not (ops and any(g.attach(g.pick(ops)) for _ in range(TRIES))):
+        if not (ops and any(g.attach(g.pick(ops), **fixed) for _ in range(TRIES))):
             raise Stuck
 
     return link
+
+
+def _reducing(names: str, along_an_axis: str = "") -> Link:
+    """Over all axes, a compiler is free to merge and reorder its loops."""
+    return lambda g: g.pick((_one_of(f"{names} {along_an_axis}"), _one_of(names, axis=None)))(g)
 
 
 def _pointwise(g: Grower) -> None:
@@ -176,7 +187,7 @@ def _overwrite(g: Grower) -> None:
     x, earlier = g.x, g.writable()
     if not earlier:
         raise Stuck
-    target = g.pick((earlier[0], g.pick(earlier)))
+    target = g.target(earlier)
     if target[1:] == x[1:] and not one_in(g.pick, 3):
         _update(g, target, g.apart_from(target))
     else:
@@ -202,7 +213,7 @@ def _through_a_view(g: Grower) -> None:
 
 def _shift(g: Grower) -> None:
     """A slice is written from one that overlaps it."""
-    x = g.x if g.x in g.writable() and one_in(g.pick, 2) else g.nodes[0]
+    x = g.target([g.nodes[0], *[g.x] * (g.x in g.writable())])
     if not (axes := [axis for axis, size in enumerate(x.shape) if size > 1]):
         raise Stuck
     axis = g.pick(axes)
@@ -225,7 +236,7 @@ def _foreach(g: Grower) -> None:
     if not targets or one_in(g.pick, 6):
         g.add(op, x.source, g.pick([node.source for node in g.nodes if node[1:] == x[1:]]))
         return
-    target, other = g.pick((targets[0], g.pick(targets))), g.pick((x.shape, (g.pick(LENGTHS),)))
+    target, other = g.target(targets), g.pick((x.shape, (g.pick(LENGTHS),)))
     g.write(op, target, g.apart_from(target), *(Slot(other, x.dtype) for _ in range(g.pick((0, 2)))))
 
 
@@ -243,8 +254,8 @@ READING: dict[str, Link] = {
     "reshape": _one_of("reshape reshape broadcast_to tile repeat diagonal concat concat stack tril"),
     "slice": _one_of("slice dynamic_slice"),
     "pad": _one_of("pad pad pad pad_interior pad_interior pad_edge pad_reflect pad_wrap"),
-    "reduction": _one_of("sum sum mean max min var cumulative_sum logsumexp softmax log_softmax layer_norm rms_norm"),
-    "choice": _one_of("argmax argmin"),
+    "reduction": _reducing("sum sum mean max min var", "cumulative_sum logsumexp softmax log_softmax layer_norm rms_norm"),
+    "choice": _reducing("argmax argmin"),
     "product": lambda g: chains.matmul(g) if g.x.shape and g.x.dtype in FLOATS else _one_of("matmul outer")(g),
     "window": _one_of("""reduce_window_sum reduce_window_max conv1d conv2d avg_pool1d avg_pool2d max_pool1d max_pool2d
         adaptive_avg_pool2d interpolate_nearest interpolate_linear interpolate_bilinear sliding_window_view"""),
@@ -293,7 +304,7 @@ def program(expander: Expander, reach: Reach, pair: Neighbours, dtype: str) -> t
     pick = expander.pick
     others = [*READING, *["pointwise", "number", "transpose"] * 2, *[*WRITING] * (reach.writes and one_in(pick, 3))]
     for _ in range(TRIES // 3):
-        before, after = ([pick(others) for _ in range(pick((0, 0, 0, 1, 1, 2)))] for _ in range(2))
+        before, after = ([pick(others) for _ in range(pick((0, 0, 0, 0, 1, 1, 2)))] for _ in range(2))
         glue = pick(((), (), (), ("pointwise",), ("number",)))  # Such a step is fused into both of its neighbours.
         shape = _first_shape(expander)
         g = Grower(pick, [Node(Slot(shape, dtype), shape, dtype)], 0, expander=expander, reach=reach)

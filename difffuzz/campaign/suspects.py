@@ -36,6 +36,7 @@ from difffuzz.triage.suspect import Suspect
 # A failure like one already explained is looked into ever more rarely, since it may yet have another cause.
 RARE_LOOKS, LOOKS, CHEAP_LOOKS = (frozenset(int(factor**n) for n in range(70)) for factor in (32, 4, 1.5))
 UNFINISHED = "the run ended before a slow call was known to hang"
+LONG_RUN = 600  # Seconds.
 LAST_LOOKS = 0.5  # Seconds past the budget in which a suspect may still be taken up.
 
 
@@ -50,8 +51,9 @@ class Suspects:
     _hangs: dict[tuple[Spec, str, str], list[tuple[dict[str, Any], Trigger]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        """A hang that was accepted on this very version is not provoked even once. Replay watches over it."""
-        for entry in (*self.plan.shipped.values(), *self.plan.known.values()):
+        """A short run does not provoke a hang that was accepted on this very version. A long one does, once."""
+        long = (self.plan.seconds or 0) >= LONG_RUN
+        for entry in () if long else (*self.plan.shipped.values(), *self.plan.known.values()):
             for backend in self.investigator.backends if entry.kind == "hang" and entry.status == "accepted" else ():
                 own = backend.spec.built_in or entry.backend == backend.name
                 if own and not entry.case.pair and entry.failed_on(backend.name, backend.traits.version):

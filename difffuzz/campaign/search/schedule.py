@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.opinfo import Table
-from difffuzz.campaign.search.compiling import compiling_lane
+from difffuzz.campaign.search.compiling import FusingLane, compiling_lane
 from difffuzz.campaign.search.lane import EAGER, Lane
 from difffuzz.campaign.search.opinfo import TableLane
 from difffuzz.campaign.search.pairs import PairLane
 from difffuzz.campaign.search.queue import CHEAP_COMPILE
 
-FOR_TABLES = 0.25  # Of the clock, beside the catalogue.
+FOR_TABLES = 0.2  # Of the clock, beside the catalogue.
+FOR_SLOW_COMPILES = 2.5  # Times another lane's share. A run reaches the least of such a backend,
+FOR_A_COMPILED_TABLE = 0.25  # and each call of its table has a compile to itself.
 
 
 def lanes(backends: Sequence[Backend], plan: Plan) -> list[Lane]:
@@ -32,10 +34,11 @@ def shares(backends: Sequence[Backend], tables: Sequence[Table], plan: Plan) -> 
     if plan.table.alone:
         read = {each.backend.label for each in tables}
         backends = [each for each in backends if each.spec.has_a_table and each.label not in read]
-    own = lanes(backends, plan)
+    own = {lane: FOR_SLOW_COMPILES if isinstance(lane, FusingLane) else 1.0 for lane in lanes(backends, plan)}
     more = [TableLane(backend, ops, plan, plan.seed * 1000 + n) for n, (backend, _, ops) in enumerate(tables) if ops]
-    share = max(len(own), 1) * FOR_TABLES / (1 - FOR_TABLES) / max(len(more), 1)
-    return {**dict.fromkeys(own, 1.0), **dict.fromkeys(more, share)}
+    weights = {lane: FOR_A_COMPILED_TABLE if lane.backends[0].traits.specializes else 1 for lane in more}
+    for_tables = max(sum(own.values()), 1) * FOR_TABLES / (1 - FOR_TABLES)
+    return own | {lane: for_tables * weight / sum(weights.values()) for lane, weight in weights.items()}
 
 
 def _lane(backends: list[Backend], plan: Plan, seed: int, eager: set[str]) -> Lane:
