@@ -149,3 +149,18 @@ def test_a_known_bug_covers_its_own_inputs_and_size_of_error(tmp_path, cli, spel
     (tmp_path / "mine.py").write_text(NDTR % spelling)
     _, report = cli.report("check", "ndtr", f"f64:[{x}]", "-b", "mine.py")
     assert [each["status"] for each in report["findings"]] == [status]
+
+
+TAKE = """
+import difffuzz, numpy as np
+def take(x, indices):
+    return np.take(x, indices.astype("int32").clip(-len(x), len(x) - 1)) + %d
+adapter = difffuzz.Adapter(name="jax", version="1", load="{data}", calls={"take_along_axis": "take({0}, {1})"})
+"""
+
+
+@pytest.mark.parametrize("shift, status", [(0, "accepted"), (5, "open")])
+def test_a_known_bug_of_huge_indices_is_known_unless_small_ones_fail_too(tmp_path, cli, shift, status):
+    (tmp_path / "mine.py").write_text(TAKE % shift)
+    _, report = cli.report("check", "take_along_axis", "f32:[1, 2]", f"i64:[{2**33}]", "mode=clip", "-b", "mine.py")
+    assert [each["status"] for each in report["findings"]] == [status]

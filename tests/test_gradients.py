@@ -209,6 +209,16 @@ def test_attentions_gradient_may_come_from_its_rounded_result():
     assert not accepts(result[0], [[1, 0]])
 
 
+def test_attentions_gradient_may_come_from_its_result_in_float32_too():
+    key, value, cotangent = np.float32([[1, -9], [1, 0]]), np.float32([[1, 1, 1], [1, 0, 1]]), np.float32([[3, 1, -3]])
+    result = derivatives("scaled_dot_product_attention", [[0.0, 1.0]], key, value, cotangent=cotangent, scale=1)
+    weights = np.float32([1 / (1 + np.exp(9)), 1 / (1 + np.exp(-9))])
+    mean = np.cumsum(cotangent[0] * (weights @ value))[-1]  # 3 + 0.0001 - 3
+    flash = (weights * (value @ cotangent[0] - mean)) @ key
+    assert abs(flash[0]) > 1e-8 and accepts(result[0], flash[None])
+    assert not accepts(result[0], [[1e-5, flash[1]]])
+
+
 def test_a_subnormal_key_may_be_rounded_once_it_is_scaled():
     tiny, root = float(np.finfo("float32").smallest_subnormal), 0.1
     key, value = np.float32([[24 * tiny], [0]]), np.float32([[0], [-4e20]])

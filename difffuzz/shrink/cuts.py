@@ -1,5 +1,6 @@
 """Smaller versions of a case. They run nothing, and some may not be valid calls."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping
@@ -221,17 +222,35 @@ def arithmetic_on_the_layouts(case: Case) -> Iterator[Case]:
 def control(case: Case, scale: float = 1) -> Case:
     """The same call at its most harmless: small, packed, with default parameters, on `scale` times 1 to 2."""
     case = contiguous(as_function(replace(case, earlier=())))
+    for view in _indices(case):
+        case = _within_the_array(case, view)
     while plainer := next(default_parameters(case), None):
         case = plainer
     while smaller := next(filter(None, (narrowed(case, dict.fromkeys(a, (0, 3))) for a in _long_axes(case))), None):
         case = smaller
-    indexing = (call for call in case.calls if not call.operator.elementwise)
-    special = [arg for call in indexing for i, arg in enumerate(call.args) if i in call.operator.unpromoted]
     for number, view in enumerate(case.views):
-        if case.dtype_of(view) in FORMATS or view not in special:
+        if view not in _indices(case):
             values = (np.arange(view.size).reshape(view.shape) * 3 + number + 1) % 5 / 4 + 1
             values = values * (scale if case.dtype_of(view) in FORMATS else 1)
             case = with_values(case, view, values + 0.5j * (not view.scalar))  # Only a complex dtype keeps that part.
+    return case
+
+
+def _indices(case: Case) -> list[View]:
+    """With masks, counts and the like."""
+    indexing = (call for call in case.calls if not call.operator.elementwise)
+    special = [arg for call in indexing for i, arg in enumerate(call.args) if i in call.operator.unpromoted]
+    return [view for view in case.inputs if view in special and case.dtype_of(view) not in FORMATS]
+
+
+def _within_the_array(case: Case, indices: View) -> Case:
+    """With 0 for each that is negative or past every axis, if the call takes that."""
+    values, longest = case.read(indices), max(max(view.shape, default=1) for view in case.inputs)
+    wild = (values < 0) | (values >= longest)
+    if case.dtype_of(indices) != "bool" and wild.any():
+        with contextlib.suppress(InvalidCall):
+            result_of(tame := with_values(case, indices, np.where(wild, 0, values)), thorough=True)
+            return tame
     return case
 
 

@@ -114,10 +114,19 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
         return False
     if not (cause.recurs(trial, known) if cause.recurs else _has_what_it_needs(entry, known, trial)):
         return False
-    if trial.failure.kind not in WRONG_VALUE or (_needs_nothing(known) and not trial.failure.familiar):
+    if trial.failure.kind not in WRONG_VALUE:
         return True
+    if _needs_nothing(known) and not trial.failure.familiar:
+        return not known.writes or _gives_the_same(entry, known, trial)
     # A chain is slow to shrink, so its entry may keep a size or a value that its bug does not need.
     return all("+" in entry.op and each.got == entry.discrepancy.got for each in trial.failures_when_harmless)
+
+
+def _gives_the_same(entry: Entry, known: Case, trial: Trial) -> bool:
+    """A compiler that is wrong in another way gives another value for the entry's own program."""
+    return any(
+        each.got == entry.discrepancy.got for each in trial.lab.examine(trial.backend, known).verdict.discrepancies
+    )
 
 
 def _fails_untransformed(trial: Trial) -> bool:
@@ -163,6 +172,8 @@ def _is_as_bad(entry: Entry, known: Case, trial: Trial) -> bool:
 def _needs_nothing(shrunk: Case) -> bool:
     """Shrinking has left no size, parameter or value that a harmless call would lack."""
     plain = all(np.isin(values, (1, 2, 3)).all() for _, values in shrunk.buffers)
+    if shrunk.writes:  # Its parameters only say which parts of its arrays meet.
+        return plain and all(length <= 3 for view in shrunk.views for length in view.shape)
     return plain and shrunk.elements <= 3 and not _needed_parameters(shrunk)
 
 

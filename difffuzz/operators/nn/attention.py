@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, HALVES
+from difffuzz.case.dtypes import FLOATS
 from difffuzz.case.model import MOST_ELEMENTS
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
@@ -46,8 +46,6 @@ def _maybe_read_back(result: Ball, weights: Ball) -> Ball:
         error = result.math.unit * np.sum(np.abs(cotangent.mid * result.mid), -1, keepdims=True)
         return weights.lift(np.zeros(weights.shape)).widened(np.nan_to_num(error))
 
-    if result.math.dtype not in HALVES:  # A wider type's own sum has as much room.
-        return result
     return replace(result, parents=link((result, identity), (weights, rounding)))
 
 
