@@ -86,9 +86,9 @@ class Grower(Builder):
         step = self.steps[source] if isinstance(source, int) else None
         return self.root(step.args[0]) if step and (step.in_place or step.operator.aliases_input) else source
 
-    def apart_from(self, *targets: Node) -> Slot | int:
+    def apart_from(self, target: Node) -> Slot | int:
         """The latest result, copied if it may share memory with what is about to be written."""
-        if self.root(self.x.source) in [self.root(each.source) for each in targets]:
+        if self.root(self.x.source) == self.root(target.source):
             self.add("copy", self.x.source)
         return self.x.source
 
@@ -154,12 +154,14 @@ def _mask(g: Grower) -> None:
 
 
 def _cast(g: Grower) -> None:
-    dtype = g.pick([each for each in CASTS if each != g.x.dtype and each in g.reach.dtypes])
+    if not (others := [each for each in CASTS if each != g.x.dtype and each in g.reach.dtypes]):
+        raise Stuck
+    dtype = g.pick(others)
     g.add("astype", g.x.source, of=dtype, dtype=dtype)
 
 
 def _reinterpret(g: Grower) -> None:
-    """As integers, whose bits the reference follows. Another width needs a packed operand."""
+    """The same bits in another dtype. Another width needs a packed operand."""
     x, width = g.x, STORAGE[g.x.dtype].itemsize
     if x.dtype not in BUILT_IN["view"].dtypes or not x.shape:
         raise Stuck
@@ -254,7 +256,9 @@ READING: dict[str, Link] = {
     "reshape": _one_of("reshape reshape broadcast_to tile repeat diagonal concat concat stack tril"),
     "slice": _one_of("slice dynamic_slice"),
     "pad": _one_of("pad pad pad pad_interior pad_interior pad_edge pad_reflect pad_wrap"),
-    "reduction": _reducing("sum sum mean max min var", "cumulative_sum logsumexp softmax log_softmax layer_norm rms_norm"),
+    "reduction": _reducing(
+        "sum sum mean max min var", "cumulative_sum logsumexp softmax log_softmax layer_norm rms_norm"
+    ),
     "choice": _reducing("argmax argmin"),
     "product": lambda g: chains.matmul(g) if g.x.shape and g.x.dtype in FLOATS else _one_of("matmul outer")(g),
     "window": _one_of("""reduce_window_sum reduce_window_max conv1d conv2d avg_pool1d avg_pool2d max_pool1d max_pool2d

@@ -8,6 +8,7 @@ import time
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from difffuzz.backends.spec import parse
@@ -15,14 +16,18 @@ from difffuzz.campaign.events import Plan
 from difffuzz.campaign.fuzz import Fuzzer
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.suspects import started
+from difffuzz.case.model import Data, Transform, View, packed_strides
+from difffuzz.case.opinfo import Sample, case_for
 from difffuzz.config.selection import split
 from difffuzz.errors import InputError
 from difffuzz.findings.corpus import Corpus, decode, encode, of_one_kind, open_corpus, shipped
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.oracle.comparison import References
 from difffuzz.reports.data import run_json
 from difffuzz.reports.opinfo_script import table_script
-from difffuzz.triage.opinfo import TableInvestigator
+from difffuzz.triage.describe import UNSHRUNK
+from difffuzz.triage.opinfo import NEEDS, TableInvestigator
 from difffuzz.triage.replay import replay_on
 
 PLANTED = """
@@ -42,7 +47,14 @@ class Radians(torch.autograd.Function):  # Its forward mode is right, and its re
     jvp = staticmethod(lambda _, tangent: tangent * (torch.pi / 180))
     backward = staticmethod(lambda _, cotangent: cotangent * (0.017 if is_broken() else torch.pi / 180))
 
+class Degrees(Radians):  # One element of its gradient is wrong.
+    backward = staticmethod(lambda _, cotangent: (cotangent * (torch.pi / 180)).index_fill(0, torch.tensor(3), 1))
+
+def flipud(x):
+    raise RuntimeError("false INTERNAL ASSERT FAILED")
+
 torch.fliplr, torch.deg2rad = fliplr, lambda x: Radians.apply(x)
+torch.flipud, torch.rad2deg = flipud, lambda x: Degrees.apply(x)
 """
 OPS = ("opinfo:fliplr", "opinfo:deg2rad", "opinfo:linalg.eigh", "opinfo:where", "opinfo:bernoulli")
 TORCH = parse("torch")
@@ -129,6 +141,41 @@ def test_a_known_bug_covers_only_what_needs_as_much(campaign):
     assert covers(entry)
     assert not covers(replace(entry, why=("only on such values",)))
     assert not covers(replace(campaign.entries["fliplr"], op="deg2rad"))
+    assert not covers(replace(entry, note=UNSHRUNK))
+    assert entry.kind == "value" and not covers(replace(entry, kind="precision"))
+
+
+def test_the_conditions_of_shipped_entries_are_still_worded_so():
+    assert {words for each in of_one_kind(shipped(), table=True).values() for words in each.why} <= {*NEEDS.values()}
+
+
+def planted(campaign, name, dtype, *shape):
+    backend = campaign.lab.get(replace(TORCH, table=True))
+    sample = Sample("x0", (Data(dtype, np.ones(shape, dtype)),), (packed_strides(shape),), (0,), (0,))
+    return backend, case_for(next(op for op in backend.operators() if op.name == name), sample)
+
+
+def test_a_call_that_is_its_own_twin_is_undecided(campaign):
+    for dtype, counts in ("float32", (1, 4, 0)), ("float64", (0, 0, 4)):
+        backend, case = planted(campaign, "deg2rad", dtype, 4)
+        verdict = campaign.lab.judge(backend, References(case), *backend.run(case)).verdict
+        assert (verdict.cases, verdict.values, verdict.undecided) == counts
+
+
+def test_an_internal_assertion_of_a_plain_call_is_a_finding(campaign):
+    backend, case = planted(campaign, "flipud", "float32", 2, 2)
+    assert [each.kind for each in campaign.lab.examine(backend, case).verdict.discrepancies] == ["error"]
+
+
+def test_one_wrong_element_of_a_long_gradient_is_found(campaign):
+    backend, case = planted(campaign, "rad2deg", "float64", 200)
+    seed = View(1, (1,), (1,))
+    buffers, transform = (
+        (*case.buffers, Data("float32", np.ones((1, 1), "float32"))),
+        Transform("vjp", (*case.inputs,), (seed,)),
+    )
+    case = replace(case, buffers=buffers, transforms=(transform,), gradient=1)
+    assert [each.index for each in campaign.lab.examine(backend, case).verdict.discrepancies] == [(3,)]
 
 
 def test_no_shipped_entry_covers_a_plain_call_that_is_always_wrong():

@@ -13,6 +13,8 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, Reading, evaluate
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.programs import Reach
+from difffuzz.strategies.programs import program as grown
 from tests.conftest import examine, judge
 
 X = View(0, (4,), (1,))
@@ -119,3 +121,9 @@ def test_a_campaign_finds_a_lost_copy_and_names_its_stage(cli, tmp_path):
     script = cli("show", finding["id"], "--script", "-b", "mine.py").stdout
     assert "tracer is right; optimiser is wrong" in script and "AssertionError" in cli.python(script).stderr
     assert cli.python(script.replace("f = without_copies(f)", "")).returncode == 0
+
+
+def test_programs_are_drawn_for_a_backend_with_one_dtype():
+    reach = Reach(BUILT_IN, ("float32",), False)
+    assert grown(Expander(1), reach, ("cast", "pointwise"), "float32") is None
+    assert grown(Expander(1), reach, ("slice", "pointwise"), "float32")

@@ -152,7 +152,8 @@ class Suspects:
         backend, seen_at = suspect.backend, time.monotonic()
         investigator = PairInvestigator(**vars(self.investigator)) if suspect.case.pair else self.investigator
         if backend.spec.table:
-            investigator = replace(TableInvestigator(**vars(self.investigator)), shipped=self.plan.shipped)
+            shipped = of_one_kind(self.plan.shipped, table=True)
+            investigator = replace(TableInvestigator(**vars(self.investigator)), shipped=shipped)
         try:
             entry = investigator.investigate(suspect)
         except Dismissed as reason:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from difffuzz.case import pair
-from difffuzz.case.dtypes import KNOWN, Array
+from difffuzz.case.dtypes import FORMATS, KNOWN, Array
 from difffuzz.case.edit import lay
 from difffuzz.case.model import Call, Case, Data, View, packed_strides
 from difffuzz.case.operator import operator_of
@@ -25,6 +25,7 @@ PARAMS: dict[str, Any] = {
     "conjugated": False,  # Complex operands are lazily conjugated views.
     "data": (),  # The operands that may hold any values. The others are indices, masks and the like.
 }
+DOUBLES = ("float64", "complex128")
 IN_PLACE = ("method", "keyword")
 CONSTANTS = (
     *KNOWN,
@@ -36,6 +37,7 @@ CONSTANTS = (
     "channels_last_3d",
 )
 LONGEST_ARGUMENTS = 2000
+ASSERTION = "INTERNAL ASSERT FAILED"  # torch asks for a report of this. Any other exception may be a refusal.
 
 
 class Listed(NamedTuple):
@@ -108,6 +110,13 @@ def _laid(view: View, data: Data) -> Data:
 
 def data_of(case: Case) -> list[View]:
     return [case.inputs[i] for i in case.call.params["data"]]
+
+
+def is_its_own_twin(case: Case) -> bool:
+    """When it runs eagerly on the CPU."""
+    narrow = any(case.dtype_of(view) in FORMATS for view in case.inputs if case.dtype_of(view) not in DOUBLES)
+    params = case.call.params
+    return not (narrow or case.transforms or case.strided or params["conjugated"] or params["form"] != "function")
 
 
 def places_of(case: Case, length: int) -> dict[View, list[int]]:

@@ -9,7 +9,7 @@ import numpy as np
 from difffuzz.case.domain import pair_of
 from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array, cast, ulp
 from difffuzz.case.model import Case, Data, Outcome
-from difffuzz.case.opinfo import of_the_table
+from difffuzz.case.opinfo import ASSERTION, of_the_table
 from difffuzz.case.pair import MISDEEDS, Measured
 from difffuzz.case.text import number
 from difffuzz.oracle.classify import LARGEST_IMPRECISION, MOST_ULPS
@@ -23,7 +23,6 @@ SAMPLES, SAMPLES_TO_CONFIRM = (0, 6, 24), (0, 6, 64)
 LARGE = 2**14  # Elements. If so large a case is wrong in most of its results, a few runs show that.
 INVALID = "the reference refuses the input"
 EXAMPLE = "a result, as the input is the example"
-ASSERTION = "INTERNAL ASSERT FAILED"  # torch asks for a report of this. Any other exception may be a refusal.
 Care = Literal["probe", "search", "confirm"]
 Measure = Callable[[int, int], list[Measured] | str]  # From a row and a count of noisy runs.
 

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 
+from difffuzz.backends.adapters.shared import FULL_PRECISION
 from difffuzz.backends.client import Backend
 from difffuzz.backends.opinfo import definition, names_of
 from difffuzz.backends.pool import Pool
@@ -18,7 +19,6 @@ from difffuzz.reports.opinfo_idioms import Unusual, spelt
 from difffuzz.reports.pair_script import BACKENDS, functions_in, helpers
 
 CALLS = BACKENDS / "adapters" / "opinfo" / "calls.py"
-FULL_PRECISION = "torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False"
 
 
 def table_script(entry: Entry, pool: Pool, configured: Sequence[Spec]) -> str:
@@ -60,7 +60,7 @@ def _script(entry: Entry, case: Case, table: Backend, spec: Spec) -> str:
     }
     head = [source.title(entry), *["import os", f"os.environ.update({spec.environment!r})"] * bool(spec.environment)]
     head += [line for name, line in optional.items() if name in used]
-    head += [FULL_PRECISION] * spec.on_gpu
+    head += [FULL_PRECISION.strip()] * spec.on_gpu
     return "\n\n".join(["\n".join(head), *helpers(text, functions_in(CALLS)), text]) + "\n"
 
 

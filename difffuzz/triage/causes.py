@@ -267,7 +267,7 @@ CAUSES = {each.name: each for each in (
     _only("zero-input", "only if an input is exactly zero", cures.without_zeros),
     Cause("formula", "as wrong in any precision", _is_alike_in_any_precision),
     Cause("coarse-in-this-dtype", "a step or an approximation is too coarse for this dtype", _is_coarse_in_one_dtype),
-    _only("imaginary-input", "only off the positive real axis", cures.real_parts),
+    _only("imaginary-input", "only off the positive real axis", cures.on_the_real_axis),
     Cause("intermittent", "only now and then"),
     Cause("seen-once", "it did not happen again"),
     Cause("unknown", ""),

@@ -1,35 +1,17 @@
 """Each changes one thing in a failing case. None if the case has no such thing."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS, NARROW, SIGNED, Array, cast, limits
-from difffuzz.case.edit import as_function, repoint, retyped, substitute, with_values
-from difffuzz.case.model import Call, Case, Data, View
-from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.case.edit import as_function, retyped, substitute, with_values
+from difffuzz.case.model import Case, Data
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.shrink import cuts
 
 WIDEST = {**dict.fromkeys((*NARROW, "float32"), "float64"), "complex64": "complex128"}
-# Operators, the positions of their operands, and the composites that are built on them.
-PARTS = (
-    ("matmul", (0, 1), ("linear", "inner", "dot")),
-    ("matmul", (1, 2), ("addmm", "addmv", "addbmm", "baddbmm")),
-    ("sum", (0,), ("mean", "nansum")),
-    ("mean", (0,), ("var", "average")),
-    ("var", (0,), ("std",)),
-    ("max", (0,), ("softmax", "log_softmax", "logsumexp", "ptp", "aminmax", "nanmax")),
-    ("quantile", (0,), ("nanquantile", "median")),
-    ("percentile", (0,), ("nanpercentile",)),
-    ("vector_norm", (0,), ("normalize", "cosine_similarity")),
-    ("svd", (0,), ("pinv", "svdvals", "matrix_rank", "cond")),
-    ("det", (0,), ("slogdet", "logdet")),
-    ("log_softmax", (0,), ("cross_entropy",)),
-    ("gcd", (0, 1), ("lcm",)),
-)
 MODEST = (2.0**-6, 2.0**4)
 Cure = Callable[[Case, Discrepancy], Case | None]
 
@@ -107,19 +89,8 @@ def not_empty(case: Case, _: Discrepancy) -> Case | None:
     return substitute(case, filled) if empty else None
 
 
-def real_parts(case: Case, _: Discrepancy) -> Case | None:
+def on_the_real_axis(case: Case, _: Discrepancy) -> Case | None:
     views = [view for view in case.inputs if case.dtype_of(view) in COMPLEX and np.any(case.read(view).imag)]
     for view in views:
         case = with_values(case, view, np.abs(case.read(view)))
     return case if views else None
-
-
-def parts(case: Case) -> Iterator[Case]:
-    """The simpler operators that a composite is built on, called on its own operands."""
-    call = case.call
-    for name, positions in (each[:2] for each in PARTS if case.op in each[2] and not case.nest):
-        op, args = BUILT_IN[name], [call.args[each] for each in positions]
-        if case.op in ("linear", "inner") and isinstance(weight := args[1], View):
-            args[1] = replace(weight, shape=weight.shape[::-1], strides=weight.strides[::-1])
-        params = {key: call.params.get(key, default) for key, default in op.params.items()}
-        yield repoint(Case(case.buffers, (Call(op, tuple(args), params),)), {})

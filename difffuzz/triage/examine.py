@@ -12,6 +12,7 @@ from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.operator import Catalogue
+from difffuzz.case.opinfo import ASSERTION, is_its_own_twin
 from difffuzz.case.pair import Measured
 from difffuzz.findings.corpus import REGIONS
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
@@ -19,7 +20,7 @@ from difffuzz.oracle import twins
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import POISONS, WRONG_VALUE, Discrepancy, Verdict
 from difffuzz.oracle.judge import judge
-from difffuzz.oracle.measured import ASSERTION, INVALID, Care, invalid, judge_pair
+from difffuzz.oracle.measured import INVALID, Care, invalid, judge_pair
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.oracle.regions import Region, read
@@ -31,6 +32,7 @@ REFUSAL = re.compile(
     r"|not acceptable|DataDependent|out of memory|can't allocate",
     re.IGNORECASE,
 )
+UNMEASURED = "the reference fails in a noisy run"
 YOUNG = 4  # Calls.
 
 
@@ -94,7 +96,15 @@ def _judge_pair(backend: Backend, references: References, outcome: Outcome, care
     if backend.refuses(case.take(outcome.rows[:1])) if by_a_twin else invalid(outcome, measure):
         return Examined(Outcome(outcome.rows, "skipped", INVALID), Verdict())
     one_framework = not domain or domain.reference == domain.pair.framework
-    return Examined(outcome, judge_pair(case, outcome, measure, care, one_framework))
+    verdict = judge_pair(case, outcome, measure, care, one_framework)
+    if outcome.status != "returned" or verdict.discrepancies:
+        return Examined(outcome, verdict)
+    if any(isinstance(answer, str) for (row, _), answer in references.measured.items() if row in outcome.rows):
+        return Examined(Outcome(outcome.rows, "skipped", UNMEASURED), verdict)
+    eager = not (backend.traits.wraps or backend.spec.on_gpu)
+    if backend.spec.table and eager and care == "search" and is_its_own_twin(case):
+        return Examined(outcome, Verdict(undecided=verdict.values + verdict.undecided, undefined=verdict.undefined))
+    return Examined(outcome, verdict)
 
 
 def _unlike_its_twin(backend: Backend, references: References, outcome: Outcome) -> Iterator[Discrepancy]:

@@ -18,7 +18,7 @@ from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE
 from difffuzz.oracle.severity import PLAINLY, severity
 from difffuzz.shrink import cuts
 from difffuzz.triage.causes import Trial
-from difffuzz.triage.cures import parts
+from difffuzz.triage.parts import parts
 
 ORDINARY_VALUES = 400  # In all rows together,
 MOST_ROWS = 24  # of which there are at most so many.
@@ -60,11 +60,11 @@ def _wrong(trial: Trial, case: Case) -> Iterator[tuple[Array, Array, Array]]:
         if verdict.excused:
             c, output = Comparison(references, outcome), trial.failure.output
             want, got, wrong = c.sharpened()[output], c.got[output], c.wrong[output] & ~verdict.excused[output]
-            sizes = np.abs(want.mid * 1.0)
-            typical = (
-                np.median(sizes[np.isfinite(sizes)]) if np.isfinite(sizes).any() else 0
-            )  # Near 0 any error is large.
-            near = np.abs(got * 1.0 - want.mid) <= PLAINLY * np.fmax(sizes, typical)
+            exact = want.mid.astype(complex)
+            sizes = np.abs(exact)
+            finite = sizes[np.isfinite(sizes)]
+            typical = np.median(finite) if finite.size else 0  # Near 0 any error is large.
+            near = np.abs(got - exact) <= PLAINLY * np.fmax(sizes, typical)
             yield np.broadcast_to(np.isfinite(want.rad), wrong.shape).ravel(), wrong.ravel(), (wrong & ~near).ravel()
 
 

@@ -1,6 +1,5 @@
 """From a suspect in torch's table to its finding. A known one covers only the failures that need what it needs."""
 
-import ast
 import fnmatch
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -11,8 +10,7 @@ from difffuzz.backends.client import Backend
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS
 from difffuzz.case.edit import with_values
 from difffuzz.case.model import Case
-from difffuzz.case.notation import operand
-from difffuzz.case.opinfo import IN_PLACE, arguments_of, data_of, of_the_table, places_of, text_of
+from difffuzz.case.opinfo import IN_PLACE, arguments_of, data_of, of_the_table, places_of
 from difffuzz.case.pair import OPINFO
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import Identity
@@ -22,7 +20,7 @@ from difffuzz.shrink.opinfo import TableShrinker, cut
 from difffuzz.shrink.shrinker import Shrinker
 from difffuzz.triage.answers import answer, machine
 from difffuzz.triage.causes import Cause
-from difffuzz.triage.describe import entry_for
+from difffuzz.triage.describe import UNSHRUNK, entry_for
 from difffuzz.triage.examine import Examined
 from difffuzz.triage.pairs import PairInvestigator
 
@@ -61,10 +59,9 @@ class TableInvestigator(PairInvestigator):
             if not (named and of_the_table(entry.case) and entry.backend == backend.name):
                 continue
             known = restore(entry.case, self.lab.catalogue)
-            # What a kernel forgets to compute for a NaN is whatever was in memory, which moves with all else.
-            loosely = NEEDS["not-finite"] in entry.why and entry.status == "accepted"
-            alike = _structure(known, entry.discrepancy, loosely) == _structure(case, failure, loosely)
-            if not alike or entry.is_fixed_in(backend.traits.version):
+            if _structure(known, entry.discrepancy) != _structure(case, failure) or _is_worse(failure, entry):
+                continue
+            if entry.note.startswith(UNSHRUNK) or entry.is_fixed_in(backend.traits.version):
                 continue
             if entry.status == "open" and entry.id in self._own:
                 return entry
@@ -103,8 +100,9 @@ class TableInvestigator(PairInvestigator):
         identity = Identity(
             case.op, backend.name, CLASSES[case.dtype], case.gradient, kind, "", (*case.nest, *needs), variant
         )
-        # An accepted entry of this id has not covered it.
-        while (old := self.known.get(identity.id) or self.shipped.get(identity.id)) and old.status == "accepted":
+        while old := self.known.get(identity.id) or self.shipped.get(identity.id):
+            if old.status != "accepted" and not _is_worse(failure, old):
+                break
             identity = identity._replace(variant=f"{identity.variant} another")
         cause = Cause(
             "intermittent" if rate < 1 else next(iter(needs), "compiled" if backend.traits.wraps else "unknown"), ""
@@ -113,7 +111,6 @@ class TableInvestigator(PairInvestigator):
         entry = replace(
             entry_for(identity.id, case, failure, cause, answers, backend.name, machine(backend)),
             group=Identity(case.op, backend.name, "", case.gradient, kind, "", ()).group(""),
-            call=notation(case),
             why=tuple(NEEDS[each] for each in needs),
             rate=rate,
             repeats="flaky" if rate < 1 else "after-earlier-calls" if case.earlier else "always",
@@ -133,10 +130,12 @@ def _arrangement(case: Case) -> dict[str, bool]:
     }
 
 
-def _structure(case: Case, failure: Discrepancy, loosely: bool) -> object:
+def _is_worse(failure: Discrepancy, entry: Entry) -> bool:
+    return entry.kind == "precision" != failure.kind
+
+
+def _structure(case: Case, failure: Discrepancy) -> object:
     kind = "value" if failure.kind in WRONG_VALUE else failure.kind
-    if loosely:
-        return kind, case.gradient
     return kind, case.nest, _arrangement(case), CLASSES[case.dtype], case.dtype in ("float32", "complex64")
 
 
@@ -171,23 +170,3 @@ def _with_short_axes(case: Case) -> Iterator[Case]:
     for length in {n for view in case.inputs for n in view.shape if n > SHORT}:
         short = cut(short, places, np.arange(SHORT)) or short if (places := places_of(short, length)) else short
     yield from [short] * (short is not case)
-
-
-def notation(case: Case) -> str:
-    params, call = case.call.params, arguments_of(case)
-    names = {view: f"x{i}" for i, view in enumerate(case.inputs)}
-    text = f"{case.op}({text_of(call)}{', out=…' * (params['form'] == 'out')})" + " in place" * (
-        params["form"] in IN_PLACE
-    )
-    for kind, over, seeds, axes in case.transforms:
-        if kind == "vmap":
-            details = [f"axis {axis} of {names.get(view, 'a seed')}" for view, axis in zip(over, axes)]
-        else:
-            details = [*(names[view] for view in over), *(f"seed {operand(case, each)}" for each in seeds)]
-        text = f"{kind}({text}; {', '.join(details)})"
-    used = {each.id for each in ast.walk(call) if isinstance(each, ast.Name)}
-    operands = [f"{name}={operand(case, view)}" for view, name in names.items() if name in used]
-    layouts = [
-        f"{params[key]} {what}" for key, what in (("out", "out"), ("cotangent", "seeds")) if params[key] != "packed"
-    ]
-    return text + f" with {', '.join([*operands, *layouts])}" * bool(operands or layouts)

@@ -8,6 +8,12 @@ SPECIAL = (
     "erf", "erfc", "erfcx", "erfinv", "ndtr", "log_ndtr", "ndtri", "gammaln", "digamma", "i0", "i0e", "i1", "i1e",
     "logit", "xlogy", "xlog1py", "entr", "polygamma", "zeta", "gammainc", "gammaincc",
 )  # fmt: skip
+# For torch on a GPU. Scripts print it too, so it is kept where torch need not be imported.
+FULL_PRECISION = """
+torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+"""
 FOREACH = ("add", "sub", "mul")
 FFTS = ("fft", "ifft", "rfft", "irfft")
 KINDS = ("conv", "conv_transpose", "max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool")

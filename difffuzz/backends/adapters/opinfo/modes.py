@@ -141,16 +141,23 @@ class Derivative:
         return torch.arange(len(slope)), slope, doubt
 
     def _reverse_differences(self, own: Any) -> tuple[Any, Any, Any]:
-        """One direction shows whether anything is amiss. Only then is each element taken on its own."""
+        """One direction shows whether anything is amiss. Only then is it halved, and each element taken on its own."""
 
         def along(direction: Any) -> Any:
             slope, doubt = difference(self._f, self._at, direction)
             return torch.stack([slope @ self._cotangent, doubt @ self._cotangent.abs()])
 
-        slope, doubt = along(self._direction)
-        if not doubt.isfinite() or (slope - own @ self._direction).abs() <= doubt:
-            return _spread(0), own[:0], own[:0]
-        places = _spread(len(own))
+        def is_amiss(among: Any) -> bool:
+            direction = torch.zeros_like(own).index_put((among,), self._direction[among])
+            slope, doubt = along(direction)
+            return bool(doubt.isfinite() and not (slope - own[among] @ direction[among]).abs() <= doubt)
+
+        places = torch.arange(len(own))
+        if not is_amiss(places):
+            return places[:0], own[:0], own[:0]
+        while len(places) > MOST_PLACES and (half := next(filter(is_amiss, places.chunk(2)), None)) is not None:
+            places = half
+        places = places[_spread(len(places))]
         slopes, doubts = torch.stack([along(_unit(own, place)) for place in places]).T
         return places, slopes, doubts
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from difffuzz.backends.adapter import Adapter, Unsupported, spellings
+from difffuzz.backends.adapters.shared import FULL_PRECISION
 from difffuzz.backends.adapters.torch import (
     counting,
     creation,
@@ -48,11 +49,6 @@ def _in_place(call: str, first: str) -> str:
     return method
 
 
-FULL_PRECISION = """
-torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
-"""
 WIDENED = "{array}.float().numpy(force=True)"
 LOAD_BFLOAT16 = "torch.from_numpy(np.array({data}.view('i4') >> 16, 'i2')).view(torch.bfloat16)"
 
