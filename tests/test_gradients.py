@@ -234,3 +234,12 @@ def test_a_cotangent_may_underflow_at_a_gate_before_it_meets_the_rest_of_the_slo
     for got, wrong in (cotangent * gate * (1 + x * (1 - gate)), 0), (np.float32([-1e-42]), 1):
         outcome = Outcome((0,), "returned", outputs=(Data("float32", got[None]),))
         assert judge(References(case), outcome, "mine").wrong == wrong
+
+
+def test_the_gradient_of_a_matrix_that_a_stack_shares_may_be_one_long_sum():
+    x, stack = np.ones((2, 8), "float32"), np.full((3, 9, 8, 4), 254.001, "float32")
+    case = build_case("matmul", [x, stack], {}, gradient=1, cotangent=np.ones((3, 9, 2, 4), "float32"))
+    one_by_one = np.cumsum(np.full(108, stack.item(0), "float32"))[-1]
+    for total, wrong in (one_by_one, 0), (one_by_one * np.float32(1.0001), 16):
+        outputs = Data("float32", np.full((1, 2, 8), total)), Data("float32", np.full((1, *stack.shape), 2, "float32"))
+        assert judge(References(case), Outcome((0,), "returned", outputs=outputs), "mine").wrong == wrong

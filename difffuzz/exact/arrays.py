@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, Array
+from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, Array
 from difffuzz.case.model import MOST_ELEMENTS, Shape
 from difffuzz.case.quick import replace
 from difffuzz.exact import orders, precise
@@ -199,8 +199,24 @@ def matmul(a: Ball, b: Ball) -> Ball:
     roundings = length * (4 if a.math.dtype in COMPLEX else 1)
     error = functools.partial(orders.of_product, a.mid, b.mid, a.math)
     result = _accumulated(mid, inherited, np.matmul(left, right), roundings, error, a, b)
-    edges = link((a, lambda g: matmul(g, transposed(b))), (b, lambda g: matmul(transposed(a), g)))
+    edges = link((a, lambda g: _folded(g, transposed(b), a)), (b, lambda g: _folded(transposed(a), g, b)))
     return replace(result, parents=edges)
+
+
+def _folded(a: Ball, b: Ball, shared: Ball) -> Ball:
+    """The gradient of a matrix that a stack shares may be one long sum. In a half type, rounding each part loses more."""
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    own = (1,) * (len(stack) + 2 - shared.ndim) + shared.shape[:-2]
+    axes = [axis for axis, size in enumerate(stack) if size > own[axis]]
+    if not axes or a.math.dtype in NARROW:
+        return matmul(a, b)
+    length = a.shape[-1] * math.prod(stack[axis] for axis in axes)
+
+    def in_a_row(x: Array) -> Array:
+        moved = np.moveaxis(np.broadcast_to(x, (*stack, *x.shape[-2:])), axes, range(-1 - len(axes), -1))
+        return moved.reshape(*shared.shape[:-2], x.shape[-2], length)
+
+    return matmul(move(a, in_a_row), transposed(move(transposed(b), in_a_row)))
 
 
 def transposed(x: Ball) -> Ball:

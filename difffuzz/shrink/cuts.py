@@ -222,21 +222,21 @@ def arithmetic_on_the_layouts(case: Case) -> Iterator[Case]:
 def control(case: Case, scale: float = 1) -> Case:
     """The same call at its most harmless: small, packed, with default parameters, on `scale` times 1 to 2."""
     case = contiguous(as_function(replace(case, earlier=())))
-    for view in _indices(case):
+    for view in indices_of(case):
         case = _within_the_array(case, view)
     while plainer := next(default_parameters(case), None):
         case = plainer
     while smaller := next(filter(None, (narrowed(case, dict.fromkeys(a, (0, 3))) for a in _long_axes(case))), None):
         case = smaller
     for number, view in enumerate(case.views):
-        if view not in _indices(case):
+        if view not in indices_of(case):
             values = (np.arange(view.size).reshape(view.shape) * 3 + number + 1) % 5 / 4 + 1
             values = values * (scale if case.dtype_of(view) in FORMATS else 1)
             case = with_values(case, view, values + 0.5j * (not view.scalar))  # Only a complex dtype keeps that part.
     return case
 
 
-def _indices(case: Case) -> list[View]:
+def indices_of(case: Case) -> list[View]:
     """With masks, counts and the like."""
     indexing = (call for call in case.calls if not call.operator.elementwise)
     special = [arg for call in indexing for i, arg in enumerate(call.args) if i in call.operator.unpromoted]

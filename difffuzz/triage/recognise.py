@@ -117,7 +117,7 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
     if trial.failure.kind not in WRONG_VALUE:
         return True
     if _needs_nothing(known) and not trial.failure.familiar:
-        return not known.writes or _gives_the_same(entry, known, trial)
+        return len(known.calls) == 1 or _gives_the_same(entry, known, trial)
     # A chain is slow to shrink, so its entry may keep a size or a value that its bug does not need.
     return all("+" in entry.op and each.got == entry.discrepancy.got for each in trial.failures_when_harmless)
 
@@ -171,8 +171,9 @@ def _is_as_bad(entry: Entry, known: Case, trial: Trial) -> bool:
 
 def _needs_nothing(shrunk: Case) -> bool:
     """Shrinking has left no size, parameter or value that a harmless call would lack."""
-    plain = all(np.isin(values, (1, 2, 3)).all() for _, values in shrunk.buffers)
-    if shrunk.writes:  # Its parameters only say which parts of its arrays meet.
+    indices = {view.buffer for view in cuts.indices_of(shrunk)}
+    plain = all(np.isin(values, range(n not in indices, 4)).all() for n, (_, values) in enumerate(shrunk.buffers))
+    if len(shrunk.calls) > 1:  # Its parameters only say which parts of its arrays meet.
         return plain and all(length <= 3 for view in shrunk.views for length in view.shape)
     return plain and shrunk.elements <= 3 and not _needed_parameters(shrunk)
 

@@ -1,6 +1,7 @@
 """The lanes of backends for which each new shape costs a compile."""
 
 import contextlib
+import itertools
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
@@ -25,7 +26,7 @@ FUSED_ROWS = 10
 SEQUENCE_CALLS = 4  # In a graph that is called on several shapes, as it then takes far longer to compile.
 SEQUENCE_ODDS = 5  # One compiled function in so many is called three times, on other arguments.
 FUSED_SEQUENCE_ODDS = 20
-OUTSIDE_ODDS = 3  # Such a call has a graph to itself.
+OUTSIDE_EVERY = 3  # Of the calls in forward mode. Such a call has a graph to itself.
 
 # A compile should buy many values.
 COMPILED = Pace(seconds=0.1, first=1, most=2, chance=0.3, chains=0.02, values=700_000, rows=500)
@@ -104,6 +105,10 @@ class FusingLane(CompilingLane):
     def _waiting(self) -> defaultdict[object, dict[Case, Sketch]]:
         return defaultdict(dict)
 
+    @cached_property
+    def _tangents(self) -> Iterator[int]:
+        return itertools.count()
+
     def _is_twin(self, kernel: Kernel, aim: Aim) -> bool:
         return False  # The calls of a graph need as many rows each.
 
@@ -125,7 +130,7 @@ class FusingLane(CompilingLane):
             yield from self._fuse(batch.sketch, batch.case) if batch.sketch else [[batch]]
 
     def _fuse(self, sketch: Sketch, case: Case) -> Iterator[list[Batch]]:
-        if case.nest == ("jvp",) and one_in(self._random.choice, OUTSIDE_ODDS):
+        if case.nest == ("jvp",) and next(self._tangents) % OUTSIDE_EVERY == 0:
             yield [Batch(replace(case, outside=True))]
         again = _can_follow(sketch) and one_in(self._random.choice, FUSED_SEQUENCE_ODDS)
         group = self._waiting[graph := (bool(cotangent_of(case)), case.rows, again)]
