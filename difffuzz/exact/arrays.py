@@ -204,7 +204,7 @@ def matmul(a: Ball, b: Ball) -> Ball:
 
 
 def _folded(a: Ball, b: Ball, shared: Ball) -> Ball:
-    """The gradient of a matrix that a stack shares may be one long sum. In a half type, rounding each part loses more."""
+    """The gradient of a matrix that a stack shares may be one long sum. Half types lose more part by part."""
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     own = (1,) * (len(stack) + 2 - shared.ndim) + shared.shape[:-2]
     axes = [axis for axis, size in enumerate(stack) if size > own[axis]]

@@ -118,12 +118,14 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
         return True
     if _needs_nothing(known) and not trial.failure.familiar:
         return len(known.calls) == 1 or _gives_the_same(entry, known, trial)
+    if cause.exact and trial.failures_when_harmless:  # A narrow accumulator may stall within a few terms.
+        return _gives_the_same(entry, known, trial)
     # A chain is slow to shrink, so its entry may keep a size or a value that its bug does not need.
     return all("+" in entry.op and each.got == entry.discrepancy.got for each in trial.failures_when_harmless)
 
 
 def _gives_the_same(entry: Entry, known: Case, trial: Trial) -> bool:
-    """A compiler that is wrong in another way gives another value for the entry's own program."""
+    """A backend that is wrong in another way gives another value for the entry's own case."""
     return any(
         each.got == entry.discrepancy.got for each in trial.lab.examine(trial.backend, known).verdict.discrepancies
     )
