@@ -31,6 +31,8 @@ def find(tmp_path):
         ("exp", "np.exp({0}.astype('f')).astype({0}.dtype)", np.float64([1]), "coarse-in-this-dtype", "medium"),
         ("exp", "np.exp({0}) * (1 + 2**-19)", np.float32([1]), "formula", "low"),
         ("cos", "np.cos({0}) * ({0} != 0)", np.float32([0]), "zero-input", "high"),
+        ("log", "np.log(abs({0}))", np.float32([-1]), "formula", "medium"),
+        ("sign", "np.sign({0} + {0})", np.int8([100]), "narrow-integers", "medium"),
     ],
 )
 def test_cause_and_severity(find, op, source, x, cause, severity):

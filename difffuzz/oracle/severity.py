@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, NARROW
+from difffuzz.case.dtypes import FORMATS, NARROW, STORAGE
 from difffuzz.case.model import Case
 from difffuzz.case.text import as_number
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, Severity
@@ -10,6 +10,7 @@ from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, Severit
 # The sizes that programs meet every day, as powers of two. Those who use a half type keep further from its limits.
 INPUTS, NARROW_INPUTS, INTEGERS = (-10, 7), (-4, 4), (0, 16)
 RESULTS, NARROW_RESULTS = (-20, 20), (-10, 13)
+NARROW_SHARE = 0.05  # In a half type, some ordinary inputs are near its limits too.
 FEW_ULPS = 100
 PLAINLY = 1 / 10  # A relative error.
 
@@ -25,7 +26,11 @@ def severity(case: Case, failure: Discrepancy, plainly_wrong: float = 0.0) -> Se
     if failure.kind == "precision":
         return "low" if failure.ulps < FEW_ULPS and not case.pair else "medium"
     ordinary = failure.trigger == "ordinary" and all(view.size for view in case.inputs)
-    if _drops_a_nan(case, failure) or (ordinary and (plainly_wrong or case.pair)):
+    if _drops_a_nan(case, failure) or (ordinary and case.pair):
+        return "high"
+    if failure.want == "nan":  # The inputs are outside the function's domain.
+        return "medium"
+    if ordinary and plainly_wrong > NARROW_SHARE * (case.dtype in NARROW):
         return "high"
     if failure.kind in WRONG_VALUE and failure.dtype in FORMATS:
         with np.errstate(all="ignore"):
@@ -44,11 +49,16 @@ def _drops_a_nan(case: Case, failure: Discrepancy) -> bool:
     return lost and any(np.any(case.read(view) != case.read(view)) for view in case.inputs)
 
 
+def _of_integers(dtype: str) -> tuple[int, int]:
+    """Those who use a narrow integer expect it to wrap where a product of two does not fit."""
+    return INTEGERS[0], min(INTEGERS[1], 4 * STORAGE[dtype].itemsize)
+
+
 def _inputs_are_met(case: Case) -> bool:
     for view in case.inputs:
         values, dtype = case.read(view), case.dtype_of(view)
         sizes = np.log2(np.abs(values[values != 0].astype(complex)))
-        low, high = NARROW_INPUTS if dtype in NARROW else INPUTS if dtype in FORMATS else INTEGERS
+        low, high = NARROW_INPUTS if dtype in NARROW else INPUTS if dtype in FORMATS else _of_integers(dtype)
         if not np.all((low <= sizes) & (sizes <= high)):
             return False
     return True
