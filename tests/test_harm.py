@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import difffuzz
+from difffuzz.findings.corpus import shipped
+from difffuzz.reports.script import script_of
 
 ADAPTER = """import numpy as np, scipy.special, difffuzz
 adapter = difffuzz.Adapter(name="mine", version="1", load="{{data}}", calls={})
@@ -67,3 +69,12 @@ def test_fail_on_chooses_what_turns_a_run_and_a_replay_red(cli, tmp_path):
     assert [cli("replay", "-b", "mine.py", *flags).returncode for flags in ((), ("--fail-on", "medium"))] == [1, 0]
     (tmp_path / "pyproject.toml").write_text('[tool.difffuzz]\nfail-on = "medium"\n')
     assert [cli(*words, *flags).returncode for flags in ((), ("--fail-on", "low"))] == [0, 1]
+
+
+def test_a_script_imports_only_what_it_uses(pool):
+    text = script_of(shipped()["max-float-ff6b3e"], pool, ())
+    assert [line for line in text.splitlines() if "import" in line] == [
+        "import jax",
+        "import jax.numpy as jnp",
+        "import numpy as np",
+    ]

@@ -13,7 +13,7 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, Reading, evaluate
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.programs import Reach
+from difffuzz.strategies.links import Reach
 from difffuzz.strategies.programs import program as grown
 from tests.conftest import examine, judge
 

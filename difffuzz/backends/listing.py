@@ -48,11 +48,12 @@ def prelude(listing: Listing, source: str) -> str:
         needed.update(*map(_uses, fresh.values()))
     ordered = list(dict.fromkeys(text for text, _ in statements if text in kept))
     imports = sorted(text for text in ordered if isinstance(kept[text], (ast.Import, ast.ImportFrom)))
-    rest_of_it = "\n".join([source, *(text for text in ordered if text not in imports)])
+    others = [text for text in ordered if text not in imports]
+    rest_of_it = "\n".join([source, *others])
     submodules = [text for text in imports if "." in text and " as " not in text and text.partition(".")[0] in imports]
     imports = [text for text in imports if text not in submodules or text.removeprefix("import ") in rest_of_it]
     imports.sort(key=lambda text: "__future__" not in text)
-    rest = "".join(f"\n{text}\n" if "\n" in text else f"{text}\n" for text in ordered if text not in imports)
+    rest = "".join(f"\n{text}\n" if "\n" in text else f"{text}\n" for text in others)
     return "\n\n".join(["\n".join(imports), rest.replace("\n\n\n", "\n\n").strip()]).strip()
 
 

@@ -15,9 +15,13 @@ Seeds = Callable[[Shape], Array]  # The values of a tangent or a cotangent, for 
 
 
 def with_transforms(case: Case, transforms: Sequence[Transform]) -> Case:
+    kept, order = mapping_what_is_left(case, transforms), sum(each.kind != "vmap" for each in transforms)
+    return repoint(replace(case, transforms=kept, gradient=order, cotangent=None), {})
+
+
+def mapping_what_is_left(case: Case, transforms: Sequence[Transform]) -> tuple[Transform, ...]:
     """`vmap` forgets the views that are gone, and is itself gone once it maps none."""
-    derivatives = [each for each in transforms if each.kind != "vmap"]
-    views = {*case.inputs, *(seed for each in derivatives for seed in each.seeds)}
+    views = {*case.inputs, *(seed for each in transforms for seed in each.seeds)}
     kept = []
     for at, each in enumerate(transforms):
         axes = {view: axis for view, axis in zip(each.over, each.axes) if view in views}
@@ -25,7 +29,7 @@ def with_transforms(case: Case, transforms: Sequence[Transform]) -> Case:
             kept.append(each)
         elif axes.keys() - later_seeds(transforms, at):
             kept.append(mapping(axes))
-    return repoint(replace(case, transforms=tuple(kept), gradient=len(derivatives), cotangent=None), {})
+    return tuple(kept)
 
 
 def mapping(axes: Mapping[View, int]) -> Transform:

@@ -10,7 +10,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, FORMATS, Array, cast
 from difffuzz.case.edit import as_function, contiguous, lay, rebuffer, repoint, substitute, with_call, with_values
-from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
+from difffuzz.case.model import Call, Case, Data, Ref, Shape, View, packed_strides
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate, result_of
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
@@ -192,21 +192,28 @@ def _cotangents(chain: Case, stop: int, shape: Shape) -> Iterator[Array]:
         yield evaluate(rest, Reading(call_dtypes(rest)[-1][1]))[rest.variables.index(handed)].mid
 
 
+def value_of(case: Case, ref: Ref, before: int) -> Data:
+    """As it is when that call is made."""
+    reading = Case(case.buffers, (*case.calls[:before], Call(BUILT_IN["copy"], (ref,))))
+    working, dtype = call_dtypes(reading)[-1]
+    with np.errstate(all="ignore"):
+        return Data(dtype, cast(evaluate(reading, Reading(working))[0].mid, dtype))
+
+
+def with_input(case: Case, data: Data) -> tuple[Case, View]:
+    view = View(len(case.buffers), data.values.shape[1:], packed_strides(data.values.shape[1:]))
+    return replace(case, buffers=(*case.buffers, lay(view, data))), view
+
+
 def _run_of_calls(case: Case, start: int, stop: int) -> Case:
-    buffers, views = list(case.buffers), {}
-    for number in sorted(
-        {arg for call in case.calls[start:stop] for arg in call.args if isinstance(arg, int) and arg < start}
-    ):
-        prefix = repoint(Case(case.buffers, case.calls[: number + 1]), {})
-        working, dtype = call_dtypes(prefix)[-1]
-        values = cast(evaluate(prefix, Reading(working))[0].mid, dtype)
-        views[number] = View(len(buffers), values.shape[1:], packed_strides(values.shape[1:]))
-        buffers.append(lay(views[number], Data(dtype, values)))
+    views = {}
+    for number in sorted({a for call in case.calls[start:stop] for a in call.args if isinstance(a, int) and a < start}):
+        case, views[number] = with_input(case, value_of(case, number, number + 1))
 
     def renumbered(call: Call) -> Call:
         return replace(call, args=tuple(views.get(a, a - start) if isinstance(a, int) else a for a in call.args))
 
-    return repoint(replace(case, buffers=tuple(buffers), calls=tuple(map(renumbered, case.calls[start:stop]))), {})
+    return repoint(replace(case, calls=tuple(map(renumbered, case.calls[start:stop]))), {})
 
 
 def arithmetic_on_the_layouts(case: Case) -> Iterator[Case]:

@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.batching import unbatched
-from difffuzz.case.dtypes import FLOATS, cast
-from difffuzz.case.edit import lay, repoint
-from difffuzz.case.model import Call, Case, Data, Ref, Transform, View, packed_strides
-from difffuzz.case.nesting import as_gradient, batched, differentiated
+from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.edit import repoint
+from difffuzz.case.model import Call, Case, Data, Ref, Transform, View
+from difffuzz.case.nesting import as_gradient, batched, differentiated, mapping_what_is_left
 from difffuzz.operators.catalogue import BUILT_IN
-from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate, result_of
+from difffuzz.operators.evaluate import InvalidCall, call_dtypes, result_of
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.shrink.cuts import value_of, with_input
 from difffuzz.shrink.transforms import refitted
 
 PLAINER = {"rot90": "flip", "roll": "flip", "moveaxis": "permute_dims"}
@@ -67,7 +68,7 @@ def lone_calls(case: Case, failure: Discrepancy) -> Iterator[Case]:
             given: dict[Ref | None, View] = {}
             changing: list[Ref] = [*range(number), *plain.written]
             for arg in (each for each in changing if each in call.args):
-                grown, given[arg] = _with_input(grown, _value(plain, arg, number))
+                grown, given[arg] = with_input(grown, value_of(plain, arg, number))
             lone = replace(call, args=tuple(given.get(arg, arg) for arg in call.args))
             lone = replace(lone, form="function") if call.targets else lone
             yield from _under(repoint(Case(grown.buffers, (lone,), constants=case.constants), {}), case)
@@ -84,24 +85,11 @@ def _under(lone: Case, model: Case) -> Iterator[Case]:
     yield replace(as_gradient(lone), outside=model.outside)
 
 
-def _value(case: Case, ref: Ref, before: int) -> Data:
-    """As it is when that call is made."""
-    reading = Case(case.buffers, (*case.calls[:before], Call(BUILT_IN["copy"], (ref,))))
-    working, dtype = call_dtypes(reading)[-1]
-    with np.errstate(all="ignore"):
-        return Data(dtype, cast(evaluate(reading, Reading(working))[0].mid, dtype))
-
-
-def _with_input(case: Case, data: Data) -> tuple[Case, View]:
-    view = View(len(case.buffers), data.values.shape[1:], packed_strides(data.values.shape[1:]))
-    return replace(case, buffers=(*case.buffers, lay(view, data))), view
-
-
 def _given(case: Case, number: int) -> Case | None:
     """With an input in place of this result."""
     if "vmap" in case.nest or case.calls[number].targets:
         return None
-    grown, view = _with_input(case, _value(case, number, number + 1))
+    grown, view = with_input(case, value_of(case, number, number + 1))
     return _rewired(grown, {number: view})
 
 
@@ -147,7 +135,7 @@ def _plain_step(case: Case, number: int) -> Case | None:
     keeps_its_dtype = len(set(call_dtypes(case)[number])) == 1 and not call.params.get("dtype")
     if not (call.targets or call.operator.elementwise) or not keeps_its_dtype or case.nest:
         return None
-    grown, two = _with_input(case, Data("int64", np.array([2])))
+    grown, two = with_input(case, Data("int64", np.array([2])))
     args = call.args if len(call.args) == 2 else (call.first, replace(two, scalar="python"))
     plain = Call(BUILT_IN["setitem"], args, form="inplace") if call.targets else Call(BUILT_IN["multiply"], args)
     return _rewired(replace(grown, calls=(*case.calls[:number], plain, *case.calls[number + 1 :])), {})
@@ -178,14 +166,11 @@ def _rewired(case: Case, swaps: Mapping[int, Ref]) -> Case | None:
 
 def _still_there(case: Case) -> tuple[Transform, ...]:
     """Its transforms, over the inputs that are left. None at all, if one would be over nothing."""
-    derivatives = {}
-    for each in (each for each in case.transforms if each.kind != "vmap"):
+
+    def trimmed(each: Transform) -> Transform:
         over = tuple(view for view in each.over if view in case.inputs)
         seeds = tuple(s for view, s in zip(each.over, each.seeds) if view in over) if each.kind == "jvp" else each.seeds
-        derivatives[each] = each._replace(over=over, seeds=seeds)
-    views = {*case.inputs, *(seed for each in derivatives.values() for seed in each.seeds)}
-    kept = []
-    for each in case.transforms:
-        axes = {view: axis for view, axis in zip(each.over, each.axes) if view in views}
-        kept.append(derivatives.get(each) or Transform("vmap", tuple(axes), (), tuple(axes.values())))
-    return tuple(kept) if all(each.over for each in kept) else ()
+        return each if each.kind == "vmap" else each._replace(over=over, seeds=seeds)
+
+    kept = mapping_what_is_left(case, [*map(trimmed, case.transforms)])
+    return kept if len(kept) == len(case.transforms) and all(each.over for each in kept) else ()

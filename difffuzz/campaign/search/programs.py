@@ -13,7 +13,8 @@ from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.layouts import WRITABLE
-from difffuzz.strategies.programs import Reach, neighbours, program
+from difffuzz.strategies.links import Reach
+from difffuzz.strategies.programs import neighbours, program
 from difffuzz.strategies.sketch import Sketch, one_in
 from difffuzz.strategies.transforms import LONE, NESTED
 
