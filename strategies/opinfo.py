@@ -17,6 +17,7 @@ from difffuzz.strategies.pairs import FLOAT_VALUES, LAYOUTS, SPECIALS, Recipe
 
 LENGTHS = (1, 2, 8, 9, 16, 17, 33, 64, 67, 130, 259)  # Past the widths of vectors and of small blocks.
 MOST_ELEMENTS, MOST_DIFFERENTIATED = 2**14, 2**10
+MOST_IN_A_GRID = 2**25  # Operands in a list may each span an axis of the result, as those of `meshgrid` do.
 PERIOD = 13  # Of a seed. Its values are eighths, which every dtype holds.
 # The sizes stay those that programs meet. The ends of the range are for the catalogue, which has exact references.
 VALUES: dict[str, Recipe] = {
@@ -83,11 +84,13 @@ class Drawer:
         if len(case.inputs) == 1 and self._random.random() < 0.7:
             places = {view: [pick(axes)] for view, axes in places.items()}
         indexed = any(view not in data_of(case) and case.dtype_of(view) != "bool" for view in case.inputs)
+        listed = len(places) * ("[x" in case.call.params["arguments"])
         fitting = [
             new
             for new in LENGTHS
             if places
             and not (indexed and new < old)
+            and new**listed <= MOST_IN_A_GRID
             and all(v.size * (new / old) ** len(a) <= most for v, a in places.items())
         ]
         if not fitting:

@@ -203,3 +203,19 @@ def test_names_go_to_the_catalogue_first():
     assert chosen("all", "any") == (2, ()) and chosen("linalg.det", "linalg.ldl_solve") == (1, ("linalg.ldl_solve",))
     with pytest.raises(InputError, match="needs a torch backend"):
         chosen("opinfo", backend=parse("numpy"))
+
+
+@pytest.mark.parametrize(
+    "name, arguments, values",
+    [
+        ("linalg.eig", "x0", np.full((3, 3), 0.2845539, "float32")),
+        ("histc", "x0, min=0, max=0", np.full((5, 9, 5), -3.6924431, "float32")),
+        ("fft.ihfft", "x0, dim=-3", np.float64([-np.inf, 1, 6]).reshape(3, 1, 1)),
+    ],
+)
+def test_an_honest_result_passes_in_another_layout(campaign, name, arguments, values):
+    backend, strides = campaign.lab.get(replace(TORCH, table=True)), [2 * n for n in packed_strides(values.shape)]
+    sample = Sample(arguments, (Data(values.dtype.name, values),), (tuple(strides),), (0,), (0,))
+    case = case_for(next(op for op in backend.operators() if op.name == name), sample)
+    verdict = campaign.lab.examine(backend, case, precise=True).verdict
+    assert verdict.values and not verdict.discrepancies

@@ -14,11 +14,11 @@ from difffuzz.case.opinfo import IN_PLACE, arguments_of, text_of, written
 # torch leaves the signs of these vectors open, and the order of a general matrix's eigenvalues. So functions of them
 # that do not depend on that are judged.
 NOT_UNIQUE = {
-    "linalg.eig": "of_eig",
-    "linalg.eigvals": "of_eigvals",
-    "linalg.eigh": "of_eigh",
-    "linalg.svd": "of_svd",
-    "svd": "of_legacy_svd",
+    "linalg.eig": "of_eig({}, x0)",
+    "linalg.eigvals": "of_eigvals({})",
+    "linalg.eigh": "of_eigh({})",
+    "linalg.svd": "of_svd({})",
+    "svd": "of_legacy_svd({})",
 }
 # Their derivatives hold only among such matrices. The others name the argument that is a triangular factor.
 HERMITIAN = ("cholesky", "linalg.cholesky", "linalg.cholesky_ex", "linalg.eigh", "linalg.eigvalsh")
@@ -41,7 +41,7 @@ def definition(case: Case, function: str, compiled: bool = False) -> list[str]:
 
 def _body(case: Case, function: str) -> list[str]:
     params, names, arguments = case.call.params, names_of(case), text_of(arguments_of(case))
-    judged = NOT_UNIQUE.get(case.op, "tensors")
+    judged = NOT_UNIQUE.get(case.op, "tensors({})").format
     lines = [
         f"{name} = {name}.conj_physical().conj()"
         for name, view in zip(names, case.inputs)
@@ -50,7 +50,7 @@ def _body(case: Case, function: str) -> list[str]:
     lines += structured(case)
     if params["form"] == "out":
         lines += [f"out = room_for({function}({arguments}), {params['out']!r})", f"{function}({arguments}, out=out)"]
-        return [*lines, f"return {judged}(out)"]
+        return [*lines, f"return {judged('out')}"]
     if params["form"] in IN_PLACE and (view := written(case)):
         name, method = names[case.inputs.index(view)], f"torch.Tensor.{function.rpartition('.')[2]}_({arguments})"
         lines += [f"{name} = {name}.clone()"] * bool(case.transforms)
@@ -59,7 +59,7 @@ def _body(case: Case, function: str) -> list[str]:
             method if params["form"] == "method" else f"{function}({arguments}, inplace=True)",
             f"return ({name},)",
         ]
-    return [*lines, f"return {judged}({function}({arguments}))"]
+    return [*lines, f"return {judged(f'{function}({arguments})')}"]
 
 
 def structured(case: Case) -> list[str]:

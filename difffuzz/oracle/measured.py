@@ -138,7 +138,8 @@ def hold(case: Case, output: int, result: Data, measured: Measured) -> Held:
         wrong, allowed = times > FOR_THE_RMS, FOR_THE_RMS * noise
     decided = wrong | (error <= FOR_AN_ELEMENT * least) | (finite & (allowed < np.fmax(np.abs(truth), scale)))
     due = _is_due(case, output, measured)
-    wrong = wrong | (due & (got != measured.plain) & ~(np.isnan(got) & np.isnan(truth)))
+    same = _has_its_infinities(got, measured.plain, form.unit) | (np.isnan(got) & np.isnan(truth))
+    wrong = wrong | (due & ~same)
     return Held(wrong, decided | due, times, allowed, scale)
 
 
@@ -149,6 +150,14 @@ def _is_due(case: Case, output: int, measured: Measured) -> Array:
     given_nan = any(np.isnan(values).any() for _, values in case.buffers)
     infinite = np.isinf(measured.truth) & (measured.truth == measured.plain)
     return infinite | (given_nan & np.isnan(measured.truth) & np.isnan(measured.plain))
+
+
+def _has_its_infinities(got: Array, plain: Array, unit: float) -> Array:
+    """The finite part beside an infinite one has no measured noise, so it may lose half of its digits."""
+    real, imaginary = (
+        np.isclose(part(got), part(plain), math.sqrt(unit), math.sqrt(unit)) for part in (np.real, np.imag)
+    )
+    return real & imaginary
 
 
 def _is_at_an_end(got: Array, measured: Measured) -> Array:

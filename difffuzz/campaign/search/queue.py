@@ -29,6 +29,7 @@ GLANCE_DELAYS = {
 RARE = (12, 15)
 COMPILED_NESTS = 2.5  # JAX derives its gradients from its forward mode, so a nest has less that is its own.
 CHEAP_COMPILE = 0.02  # Seconds.
+FIRST_TABLES = 0.5  # One compile runs all of an elementwise kernel's values, so those come before most glances.
 SECOND_TURN = 1.5  # After so many aims' time a quick kernel runs the rest of its first aims.
 EARLY_AIMS = 20  # Any other kernel gets so many after its glances, however slow its reference.
 THIRD_TURN = 5  # They begin then.
@@ -152,7 +153,7 @@ class Queue:
         elif not kernel.done:
             # Where each call is a compile, a first call in another dtype tells more than a second in this one.
             soon = not (kernel.eager or kernel.backends[0].traits.wraps)
-            due = self._seconds * (1 + chance) * kernel.delay ** (0.5 if soon else 1)
+            due = self._seconds * (1 + chance) * (FIRST_TABLES * kernel.delay**0.5 if soon else kernel.delay)
         elif kernel.done < kernel.first and kernel.quick:  # These cost much alike, and a few aims are no measure.
             due = self._seconds * SECOND_TURN * (1 + chance) * kernel.delay
         elif since < EARLY_AIMS and kernel.eager and not kernel.op.elementwise:

@@ -23,9 +23,10 @@ def of_eigvals(w: Any) -> tuple[Any, ...]:
     return w.sum(-1), (w * w).sum(-1)
 
 
-def of_eig(result: Any) -> tuple[Any, ...]:
+def of_eig(result: Any, x: Any) -> tuple[Any, ...]:
+    """The vectors of a repeated eigenvalue may be nearly parallel, so they are not inverted."""
     w, v = result
-    return *of_eigvals(w), (v * (w * w)[..., None, :]) @ torch.linalg.inv(v)
+    return *of_eigvals(w), torch.linalg.vector_norm(v, dim=-2), (x + 0j) @ v - v * w[..., None, :]
 
 
 def of_eigh(result: Any) -> tuple[Any, ...]:

@@ -122,7 +122,8 @@ class Twin:
         # A derivative may be infinite at a tie that only the narrow dtype has. That excuses no overruled mode.
         tied = [*map(np.equal, own, settled)] if self._case.gradient and own else [np.False_] * len(summaries)
         tied = tied if table.is_in_its_domain(self._case) else [np.True_] * len(summaries)
-        return [_measured(plain, excused, *summary) for plain, excused, summary in zip(self._plain, tied, summaries)]
+        counts = unspecified.is_among(self._case.op, unspecified.COUNTS)
+        return [_measured(plain, tie, counts, *summary) for plain, tie, summary in zip(self._plain, tied, summaries)]
 
 
 def _without_infinities(truth: Array) -> Array:
@@ -137,7 +138,9 @@ def _corrected(summary: tuple[Array, ...], own: Array, settled: Array) -> tuple[
     return truth, np.where(kept | np.isfinite(spread), spread, 0), low, high
 
 
-def _measured(plain: Data, excused: Array, truth: Array, spread: Array, low: Array, high: Array) -> Measured:
+def _measured(
+    plain: Data, excused: Array, counts: bool, truth: Array, spread: Array, low: Array, high: Array
+) -> Measured:
     """One step of torch hides a formula, which may cancel against 1 or lose half of its digits in honest ways.
 
     So the twin's own error in the narrow dtype counts as noise, up to that size. A larger one is a finding. Half of a
@@ -148,7 +151,7 @@ def _measured(plain: Data, excused: Array, truth: Array, spread: Array, low: Arr
         return Measured(dtype, values, truth, spread, low, high, False)
     form, finite = FORMATS[dtype], np.abs(truth[np.isfinite(truth)])
     sizes = np.abs(truth) + (finite.mean() if finite.size else 0)
-    near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | (dtype in HALVES)
+    near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | (counts or dtype in HALVES)
     # A square would overflow, as it does in float16 for ordinary numbers, or a pole is within reach of the noise.
     wild = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
     honest = np.where(np.isfinite(values), near, wild | excused | (dtype == "float16"))

@@ -22,6 +22,8 @@ OF_THE_STORAGE = "as_strided*"  # Their arguments say where in memory to read.
 # https://docs.pytorch.org/docs/stable/notes/numerical_accuracy.html#non-finite-values
 FINITE = "linalg.* cholesky* geqrf logdet lu lu_solve matrix_exp norm ormqr pinverse qr svd triangular_solve"
 CASTS = "byte char short int long"  # In C, an infinity or a NaN has no integer.
+# The bin of an element on an edge rests on how that edge is rounded, and noisy runs do not move the edges.
+COUNTS = "histc histogram histogramdd"
 WITH_A_STATUS = "linalg.*_ex"  # Unless their last result is zero, the others mean nothing.
 # Their documentation gives the gradient another meaning than the slope, so the two modes need not agree.
 CONVENTIONS = {
