@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from difffuzz.case.dtypes import FLOATS, FORMATS, STORAGE
+from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, STORAGE
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.operators.catalogue import BUILT_IN
@@ -69,6 +69,8 @@ class Grower(Builder):
 
     def _shared(self, arg: Slot | int | None) -> Slot | int | None:
         """An earlier value in place of a new input, now and then."""
+        if isinstance(arg, Slot) and arg.scalar and arg.dtype in INTEGERS and not arg.domain:
+            return chains.number(arg.dtype)  # Libraries differ on one that the array's dtype cannot hold.
         if not isinstance(arg, Slot) or arg.domain or arg.scalar:
             return arg
         return self.pick([arg, *[node.source for node in self.nodes if node[1:] == (arg.shape, arg.dtype)][-2:]])
