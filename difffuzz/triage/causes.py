@@ -59,14 +59,16 @@ class Trial:
         return bool(predicted[failure.output][(0, *failure.index)])
 
     @cached_property
-    def failures_when_harmless(self) -> list[Discrepancy]:
-        """The plainly wrong values that the call gives at its most harmless."""
+    def failures_when_harmless(self) -> list[Discrepancy] | None:
+        """The plainly wrong values that the call gives at its most harmless. None if no such call is judged."""
         verdict = Verdict()
         for harmless in (control(self.case, scale) for scale in HARMLESS_SCALES if not verdict.values):
             if len(harmless.calls) > 1 and harmless.elements > SMALL_CHAIN:  # A parameter has pinned its shapes.
-                return []
+                return None
             with contextlib.suppress(InvalidCall):
                 verdict = self.lab.examine(self.backend, harmless).verdict
+        if not verdict.values:
+            return None
         news = (each for each in verdict.discrepancies if each.kind in WRONG_VALUE and not each.policy)
         numbers = ((each, as_number(each.got), as_number(each.want)) for each in news)
         return [each for each, got, want in numbers if not abs(got - want) <= LARGEST_IMPRECISION * max(abs(want), 1)]

@@ -118,17 +118,24 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
         return True
     if _needs_nothing(known) and not trial.failure.familiar:
         return len(known.calls) == 1 or _gives_the_same(entry, known, trial)
-    if cause.exact and trial.failures_when_harmless:  # A narrow accumulator may stall within a few terms.
+    harmless = trial.failures_when_harmless
+    if harmless is None or (harmless and cause.name == "narrow-accumulator"):  # That may stall within a few terms.
         return _gives_the_same(entry, known, trial)
     # A chain is slow to shrink, so its entry may keep a size or a value that its bug does not need.
-    return all("+" in entry.op and each.got == entry.discrepancy.got for each in trial.failures_when_harmless)
+    return all("+" in entry.op and each.got == entry.discrepancy.got for each in harmless)
 
 
 def _gives_the_same(entry: Entry, known: Case, trial: Trial) -> bool:
     """A backend that is wrong in another way gives another value for the entry's own case."""
-    return any(
-        each.got == entry.discrepancy.got for each in trial.lab.examine(trial.backend, known).verdict.discrepancies
-    )
+    found = trial.lab.examine(trial.backend, known).verdict.discrepancies if entry.kind in WRONG_VALUE else ()
+    return any(each.kind in WRONG_VALUE and not has_moved(entry.discrepancy, each.got) for each in found)
+
+
+def has_moved(old: Discrepancy, new: str) -> bool:
+    """Whether a wrong value is plainly not the old error."""
+    was, now, want = map(as_number, (old.got, new, old.want))
+    moved = abs(now - was) > (COVERED_GROWTH if old.kind == "precision" else 0.5) * abs(was - want)
+    return moved or (old.kind != "precision" and symptom_of(old.got, old.want) != symptom_of(new, old.want))
 
 
 def _fails_untransformed(trial: Trial) -> bool:

@@ -7,7 +7,6 @@ from typing import Literal
 from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
 from difffuzz.case.model import Case
 from difffuzz.case.opinfo import of_the_table
-from difffuzz.case.text import as_number
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall, result_of
@@ -16,7 +15,7 @@ from difffuzz.oracle.discrepancy import FATAL, TWIN, WRONG_VALUE, Discrepancy, S
 from difffuzz.triage.answers import machine, shown
 from difffuzz.triage.causes import Trial, cause_named
 from difffuzz.triage.examine import Lab
-from difffuzz.triage.recognise import COVERED_GROWTH, covers, symptom_of
+from difffuzz.triage.recognise import covers, has_moved
 from difffuzz.triage.unsteady import Sighting, tries_for, watch
 
 Result = Literal["reproduces", "fixed", "changed", "skipped"]
@@ -109,9 +108,7 @@ def _other_value(entry: Entry, trial: Trial) -> str:
     assert trial.outcome
     new = shown(trial.outcome, old).partition(" ")[0]
     with contextlib.suppress(ValueError):  # An entry is data, and may hold anything.
-        was, now, want = map(as_number, (old.got, new, old.want))
-        moved = abs(now - was) > (COVERED_GROWTH if old.kind == "precision" else 0.5) * abs(was - want)
-        if moved or (old.kind != "precision" and symptom_of(old.got, old.want) != symptom_of(new, old.want)):
+        if has_moved(old, new):
             return new
     return ""
 
