@@ -20,7 +20,7 @@ QUICK = ("-b", "numpy", "--seed", 1, "--jobs", 1)
         ("narrow", "sqrt", "float64", "dtype", "unknown", 1),
         ("stale", "tan", "float32", "value", "earlier-calls", 1),
         ("crash", "negative", "int32", "crash", "unknown", 1),
-        pytest.param("hang", "square", "int16", "hang", "unknown", 1, marks=pytest.mark.slow),
+        pytest.param("hang", "square", "int16", "hang", "integer-minimum", 1, marks=pytest.mark.slow),
     ],
 )
 def test_a_planted_fault(cli, fault, op, dtype, kind, cause, elements):
