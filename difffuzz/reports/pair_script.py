@@ -4,15 +4,18 @@ import ast
 import json
 import keyword
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
 
 import numpy as np
 
+from difffuzz.backends.pairs.trees import leaves
 from difffuzz.case.domain import operands_of, pair_of, seeded
 from difffuzz.case.dtypes import FLOATS, STORAGE
 from difffuzz.case.model import Case, Data, View, packed_strides
 from difffuzz.case.pair import Pair
+from difffuzz.config import settings
+from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.discrepancy import FATAL
 from difffuzz.reports import source
@@ -25,6 +28,8 @@ IMPORTS = {
 TAKEN = (
     *IMPORTS,
     "sys",
+    "importlib",
+    "spec",
     "pair",
     "problem",
     "kernel",
@@ -39,8 +44,11 @@ TAKEN = (
 WATCHED = ("out-of-bounds", "reads-out-of-bounds", "never-written")
 
 
-def pair_script(entry: Entry, case: Case) -> str:
+def pair_script(entry: Entry, case: Case, named: Collection[str] = ()) -> str:
+    """Write the script. `named` are the files that the user has named, which it may load wherever they are."""
     pair = pair_of(case)
+    for file in filter(None, (pair.file, pair.problem)):
+        _require_own_file(entry, file, named)
     body = [*_kernel(pair)]
     for earlier in (each.take([row]) for each in case.earlier for row in range(each.rows)):
         body += ["with contextlib.suppress(Exception):  # An earlier call."]
@@ -53,13 +61,28 @@ def pair_script(entry: Entry, case: Case) -> str:
     return "\n\n".join(["\n".join(head), *printed, "\n".join(body)]) + "\n"
 
 
+def _require_own_file(entry: Entry, file: str, named: Collection[str]) -> None:
+    """Refuse a file that is not the project's own. Entries arrive in pull requests, and the script runs the file."""
+    path, project = Path(file).resolve(), settings.load().folder.resolve()
+    if path in (Path(each).resolve() for each in named):
+        return
+    installed = "site-packages" in path.parts
+    if installed or path.suffix.lower() != ".py" or not path.is_relative_to(project) or not path.is_file():
+        raise InputError(
+            f"cannot write a script for {entry.id}: {file[:200]!r} is no Python file of the project in {project}. "
+            "Run this where the pair was compared, or name its file with -b"
+        )
+
+
 def _imports(pair: Pair) -> Iterator[str]:
+    """Load each file by its path. By its name, `os.py` would be the standard library's module."""
     files = {"pair": pair.file, **({"problem": pair.problem} if pair.problem else {})}
-    yield "import sys"
-    yield f"sys.path[:0] = {list(dict.fromkeys(str(PurePath(each).parent) for each in files.values()))!a}"
+    yield "import importlib.util, sys"
+    yield f"sys.path += {list(dict.fromkeys(str(PurePath(each).parent) for each in files.values()))!a}"
     for name, file in files.items():
-        stem = PurePath(file).stem
-        yield f"import {stem} as {name}" if _is_a_name(stem) else f"{name} = __import__({stem!a})"
+        yield f"spec = importlib.util.spec_from_file_location('{name}_under_test', {file!a})"
+        yield f"{name} = sys.modules[spec.name] = importlib.util.module_from_spec(spec)"
+        yield f"spec.loader.exec_module({name})"
 
 
 def _is_a_name(text: str) -> bool:
@@ -76,10 +99,17 @@ def _first(pair: Pair) -> str:
 
 
 def _kernel(pair: Pair) -> Iterator[str]:
-    if pair.init:
-        init = json.loads(pair.init)
-        given = f"*{_first(pair)}.get_init_inputs()" if init is None else ", ".join(map(ascii, init))
-        yield f"kernel = {_member('pair', pair.kernel)}({given})"
+    """Build a kernel that is a class. Only the numbers among its arguments come from the entry, and no text does."""
+    if not pair.init:
+        return
+    init, own = json.loads(pair.init), f"{_first(pair)}.get_init_inputs()"
+    if init is None:
+        given = f"*{own}"
+    elif all(isinstance(each, int | float) for each in init):
+        given = ", ".join(source.literal(str(each)) for each in init)
+    else:
+        given = f"*rebuilt({own}, iter([{', '.join(source.literal(str(each)) for each in leaves(init))}]))"
+    yield f"kernel = {_member('pair', pair.kernel)}({given})"
 
 
 def _variables(pair: Pair) -> list[str]:

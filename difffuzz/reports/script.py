@@ -49,15 +49,16 @@ def script_of(entry: Entry, pool: Pool, configured: Sequence[Spec], backend: Bac
     """For any entry. A `backend` spells one of the catalogue in place of the entry's own."""
     if of_the_table(entry.case):
         return table_script(entry, pool, configured)
-    return script(entry, backend or speller(pool, entry, configured), pool.catalogue)
+    named = [file for spec in configured for file in (spec.source, dict(spec.names).get("problem")) if file]
+    return script(entry, backend or speller(pool, entry, configured), pool.catalogue, named)
 
 
-def script(entry: Entry, backend: Backend | None, catalogue: Catalogue) -> str:
+def script(entry: Entry, backend: Backend | None, catalogue: Catalogue, named: Sequence[str] = ()) -> str:
     """It exits non-zero while the bug is there."""
     try:
         case = restore(entry.case, catalogue)
         if case.pair or not backend:
-            return pair_script(entry, case)
+            return pair_script(entry, case, named)
         if entry.discrepancy.exact == TWIN:
             case = replace(case, earlier=(in_whole_vectors(case),))
         listing = backend.listing(case, entry.discrepancy.dtype)
@@ -65,6 +66,8 @@ def script(entry: Entry, backend: Backend | None, catalogue: Catalogue) -> str:
         results = result_of(without_derivatives(case), thorough=True)[2]
         several = derivatives[-1] == "vjp" if derivatives else results > 1
         return _script(entry, listing, backend.spec.environment, several, results)
+    except InputError:
+        raise
     except (ValueError, LookupError, ArithmeticError, TypeError) as error:
         raise InputError(f"cannot write a script for {entry.id}: {error}") from None
 
