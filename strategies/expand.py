@@ -11,7 +11,7 @@ import numpy as np
 from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, cast
 from difffuzz.case.edit import CANARY, lay, rebuffer, repoint, with_call, with_fixed_scalars
 from difffuzz.case.model import Call, Case, Data, Shape, View
-from difffuzz.case.nesting import Seeds, as_gradient
+from difffuzz.case.nesting import Seeds, with_gradient
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies import values
 from difffuzz.strategies.calls import common_dtype
@@ -81,7 +81,7 @@ class Expander:
         def seeds(dtype: str) -> Seeds:
             return lambda shape: self._seed(shape, dtype, plain.rows).values
 
-        case = as_gradient(transformed(self.pick, plain, sketch.nest, sketch.varied, seeds))
+        case = transformed(self.pick, plain, sketch.nest, sketch.varied, seeds)
         laid = {}
         for number, old in enumerate(case.views):
             if not old.scalar:  # All seeds have the layout that follows the operands'.
@@ -156,7 +156,7 @@ class Expander:
                 return case
             data = self._seed(shape, dtype, case.rows)
             view = replace(self._view(sketch, len(sketch.slots), shape, False), buffer=len(case.buffers))
-            return replace(case, buffers=(*case.buffers, lay(view, data)), gradient=sketch.gradient, cotangent=view)
+            return with_gradient(replace(case, buffers=(*case.buffers, lay(view, data))), view, sketch.gradient)
         if count > 1 or dtype is None:
             return case
         fitting = [

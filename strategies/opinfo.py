@@ -127,7 +127,7 @@ class Drawer:
         values = self._rng.integers(1, 17, (len(seeds), case.rows, PERIOD)) / 8 * self._rng.choice([-1, 1], PERIOD)
         buffers = (*case.buffers, *(Data("float32", each.astype("float32")) for each in values))
         transform = Transform("jvp" if kind == "jvp" else "vjp", tuple(over), tuple(seeds))
-        return replace(case, buffers=buffers, transforms=(*case.transforms, transform), gradient=case.gradient + 1)
+        return replace(case, buffers=buffers, transforms=(*case.transforms, transform))
 
     def _mapped(self, case: Case) -> Case:
         """Members are scaled or shuffled copies. A batch as long as another axis hides no mix-up of the two."""

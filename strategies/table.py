@@ -9,6 +9,7 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, Array, cast
 from difffuzz.case.edit import CANARY, lay, with_call
 from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
+from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import values
 from difffuzz.strategies.axes import BLOCK, PLACES, VECTOR, Aim
@@ -110,7 +111,8 @@ class Table:
         views = [View(number, view.shape, view.strides, view.offset) for number, view in enumerate(views)]
         buffers = tuple(lay(view, Data(dtype, column[index])) for view, (dtype, column) in zip(views, self.columns))
         cotangent = views.pop() if self.gradient else None
-        return Case(buffers, (Call(self.op, tuple(views), dict(self.op.params)),), self.gradient, cotangent)
+        case = Case(buffers, (Call(self.op, tuple(views), dict(self.op.params)),))
+        return with_gradient(case, cotangent, self.gradient) if cotangent else case
 
     def _in_form(self, case: Case, aim: Aim, out: View) -> Case:
         first = case.inputs[0]

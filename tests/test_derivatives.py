@@ -38,7 +38,7 @@ def derivative(case, kind, seeds):
     views = [View(len(case.buffers) + i, s.shape, packed_strides(s.shape)) for i, s in enumerate(seeds)]
     buffers = (*case.buffers, *(lay(view, Data("float64", s[None])) for view, s in zip(views, seeds)))
     step = Transform(kind, tuple(case.variables), tuple(views))
-    return replace(case, buffers=buffers, gradient=case.gradient + 1, transforms=(*case.transforms, step))
+    return replace(case, buffers=buffers, transforms=(*case.transforms, step))
 
 
 def difference(case, tangents, step):

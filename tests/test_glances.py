@@ -42,7 +42,9 @@ def test_a_matrix_gets_each_side_that_may_have_its_own_formula():
 def test_every_nest_comes_and_each_operand_is_varied_alone_beside_an_image_with_its_channels_last():
     found = cases("batch_norm", "float32", TRANSFORMED)
     assert {case.nest for case in found} == set(nests(BUILT_IN["batch_norm"], "float32"))
-    images = [case for case in found if case.nest == ("vjp",) and case.transforms and len(case.inputs[0].shape) > 3]
+    images = [
+        case for case in found if case.nest == ("vjp",) and case.needs_transforms and len(case.inputs[0].shape) > 3
+    ]
     alone = {case.call.args.index(case.transforms[0].over[0]) for case in images if case.inputs[0].strides[1] == 1}
     assert len(alone) == 3
 

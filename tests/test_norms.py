@@ -10,6 +10,7 @@ import pytest
 
 from difffuzz.case.edit import lay
 from difffuzz.case.model import Data, Outcome, View, packed_strides
+from difffuzz.case.nesting import with_gradient
 from difffuzz.errors import InputError
 from difffuzz.operators.evaluate import Reading, evaluate
 from difffuzz.operators.operands import build_case
@@ -29,7 +30,7 @@ def call(op, *operands, cotangent=None, order=1, **params):
         return case
     view = View(len(case.buffers), cotangent.shape, packed_strides(cotangent.shape))
     buffer = lay(view, Data(case.dtype, cotangent[None]))
-    return replace(case, buffers=(*case.buffers, buffer), gradient=order, cotangent=view)
+    return with_gradient(replace(case, buffers=(*case.buffers, buffer)), view, order)
 
 
 def reference(case):

@@ -174,7 +174,7 @@ def test_one_wrong_element_of_a_long_gradient_is_found(campaign):
         (*case.buffers, Data("float32", np.ones((1, 1), "float32"))),
         Transform("vjp", (*case.inputs,), (seed,)),
     )
-    case = replace(case, buffers=buffers, transforms=(transform,), gradient=1)
+    case = replace(case, buffers=buffers, transforms=(transform,))
     assert [each.index for each in campaign.lab.examine(backend, case).verdict.discrepancies] == [(3,)]
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from difffuzz.case.dtypes import cast, ulp
 from difffuzz.case.model import Call, Case, Data, Outcome, View
+from difffuzz.case.nesting import with_gradient
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading
 from difffuzz.operators.operands import build_case
@@ -203,7 +204,9 @@ def test_the_folded_terms_of_a_norm_may_each_round_among_the_subnormals():
 def test_the_gradient_of_an_operand_used_thrice_may_be_added_in_any_order():
     x, cotangent = View(0, (1,), (1,)), View(1, (3,), (1,))
     buffers = (Data("float32", f32(1)[None]), Data("float32", f32(1, -1, 1e-9)[None]))
-    references = References(Case(buffers, (Call(BUILT_IN["concat"], (x, x, x), {"axis": 0}),), 1, cotangent))
+    references = References(
+        with_gradient(Case(buffers, (Call(BUILT_IN["concat"], (x, x, x), {"axis": 0}),)), cotangent)
+    )
     for got, failures in (f32(1e-9), 0), (f32(0), 0), (f32(1e-5), 1):
         outcome = Outcome((0,), "returned", outputs=(Data("float32", got[None]),))
         assert len(judge(references, outcome, "other").discrepancies) == failures

@@ -8,6 +8,7 @@ import pytest
 
 from difffuzz.campaign.search.programs import Programs
 from difffuzz.case.model import Call, Case, Data, Outcome, View
+from difffuzz.case.nesting import with_gradient
 from difffuzz.findings.stored import restore, store, validate
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, Reading, evaluate
@@ -94,7 +95,7 @@ def test_a_choice_after_an_inexact_step_is_any_that_rounding_allows(index, right
 
 
 def test_the_gradient_of_a_special_function_of_an_inexact_operand():
-    case = program([1] * 4, call("multiply", X, X), call("ndtr", 0), dtype="float32", gradient=1, cotangent=X)
+    case = with_gradient(program([1] * 4, call("multiply", X, X), call("ndtr", 0), dtype="float32"), X)
     assert outputs(case)[0] == pytest.approx([2 * 0.24197072] * 4)
 
 

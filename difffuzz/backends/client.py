@@ -218,7 +218,7 @@ class Backend:
 
     def _prepare_for(self, cases: Sequence[Case]) -> None:
         """Most runs of one call, and the start of any run, can do without seconds of imports."""
-        if self.traits.imports_lazily and not self._transforms and any(case.transforms for case in cases):
+        if self.traits.imports_lazily and not self._transforms and any(case.needs_transforms for case in cases):
             self._transforms = True
             self.refresh()
 

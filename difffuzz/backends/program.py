@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import cmath
 import functools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from difffuzz.backends.adapter import Adapter, Arg, Informed, Unsupported
@@ -43,13 +42,12 @@ class Program(NamedTuple):
 
 def operand_names(case: Case) -> dict[View, str]:
     names = {view: "xyzw"[i] if len(case.inputs) <= 4 else f"x{i}" for i, view in enumerate(case.inputs)}
-    for view, name in ((case.call.out, "out"), (case.cotangent, "cotangent")):
-        if view:
-            names.setdefault(view, name)
+    if case.call.out:
+        names.setdefault(case.call.out, "out")
     for each in case.transforms:
-        for seed, view in zip(each.seeds, each.over):
-            name = "cotangent" if each.kind == "vjp" else f"d{names[view]}"
-            names[seed] = name + "2" * (name in names.values())
+        for number, seed in enumerate(each.seeds):
+            name = "cotangent" if each.kind == "vjp" else f"d{names[each.over[number]]}"
+            names.setdefault(seed, f"{name}2" if name in names.values() else name)
     return names
 
 
@@ -68,11 +66,7 @@ def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
     if not cotangent_of(case):
         return program
     call = definitions.partition(":")[0].removeprefix("def ")
-    return program._replace(call=call, varied=tuple(names[view] for view in _varied(case)))
-
-
-def _varied(case: Case) -> Sequence[View]:
-    return case.transforms[0].over if case.seeds else case.variables
+    return program._replace(call=call, varied=tuple(names[view] for view in case.transforms[0].over))
 
 
 def _constant(number: complex) -> str:
@@ -98,7 +92,7 @@ def _function(adapter: Adapter, case: Case, names: dict[View, str], f: str) -> t
         definitions += f"\n{f} = {adapter.wrap.format(function=f)}" if adapter.wrap else ""
         lines, result = [], f"{f}({arguments})"
     if cotangent:
-        positions = [passed.index(view) for view in _varied(case)]
+        positions = [passed.index(view) for view in case.transforms[0].over]
         result = f"{adapter.derivatives[case.gradient - 1]}({f}, [{arguments}], {positions}, {names[cotangent]})"
     elif case.outside and adapter.tangent:
         positions, seeds = [*map(passed.index, case.transforms[0].over)], ", ".join(map(names.__getitem__, case.seeds))
@@ -149,7 +143,7 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
             raise Unsupported(f"no {dtype}")
     if case.gradient > len(adapter.derivatives):
         raise Unsupported("no such gradients")
-    if case.transforms and not adapter.transforms:
+    if case.needs_transforms and not adapter.transforms:
         raise Unsupported("no transforms")
     op = case.call.operator
     if op.ragged and adapter.wrap and not (op.creates and adapter.specializes):

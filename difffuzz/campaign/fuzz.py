@@ -241,7 +241,7 @@ def _lacks(backend: Backend, case: Case) -> str:
         return f"no {case.dtype}"
     if case.gradient > backend.traits.derivatives:
         return "no such gradients"
-    if case.transforms and not backend.traits.transforms:
+    if case.needs_transforms and not backend.traits.transforms:
         return "no transforms"
     if backend.traits.views and not backend.traits.negative_strides and case.runs_backwards:
         return "no negative strides"

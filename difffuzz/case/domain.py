@@ -11,7 +11,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, FORMATS, Array, cast
 from difffuzz.case.edit import lay
-from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
+from difffuzz.case.model import Call, Case, Data, Shape, Transform, View, packed_strides
 from difffuzz.case.operator import operator_of
 from difffuzz.case.pair import PARAMS, Pair
 
@@ -185,8 +185,8 @@ class Domain:
             for view, (_, values) in zip(case.inputs, operands)
         ]
         params, made = case.call.params, self.case(operands, views, **case.call.params)
-        if case.cotangent:
-            made = with_gradient(made, params["wrt"], case.read(case.cotangent), params["cotangent"])
+        if case.gradient:
+            made = with_gradient(made, varied(case), case.read(case.seeds[0]), params["cotangent"])
         return replace(made, earlier=case.earlier)
 
     def with_length(self, case: Case, axis: int, length: int, start: int = 0) -> Case:
@@ -221,15 +221,27 @@ def operands_of(case: Case) -> list[Data]:
 
 
 def with_gradient(case: Case, wrt: Sequence[int], pattern: Array, layout: str = "packed") -> Case:
-    call = replace(case.call, params={**case.call.params, "wrt": tuple(wrt), "cotangent": layout})
+    call = replace(case.call, params={**case.call.params, "cotangent": layout})
     buffers = (*case.buffers[: len(case.inputs)], Data("float32", cast(pattern, "float32").reshape(case.rows, -1)))
     view = View(len(case.inputs), buffers[-1].values.shape[1:], (1,))
-    return replace(case, buffers=buffers, calls=(call,), gradient=1, cotangent=view)
+    gradient = Transform("vjp", tuple(case.inputs[number] for number in wrt), (view,))
+    return replace(case, buffers=buffers, calls=(call,), transforms=(gradient,))
+
+
+def varied(case: Case) -> tuple[int, ...]:
+    """The numbers of the operands whose gradients are taken."""
+    return tuple(view.buffer for each in case.transforms for view in each.over)
+
+
+def with_varied(case: Case, numbers: Sequence[int]) -> Case:
+    """Take the gradients of these operands instead."""
+    over = tuple(case.inputs[number] for number in numbers)
+    return replace(case, transforms=(case.transforms[0]._replace(over=over),))
 
 
 def without_gradient(case: Case) -> Case:
-    call = replace(case.call, params={**case.call.params, "wrt": (), "cotangent": "packed"})
-    return replace(case, buffers=case.buffers[: len(case.inputs)], calls=(call,), gradient=0, cotangent=None)
+    call = replace(case.call, params={**case.call.params, "cotangent": "packed"})
+    return replace(case, buffers=case.buffers[: len(case.inputs)], calls=(call,), transforms=())
 
 
 def with_params(case: Case, **params: Any) -> Case:

@@ -38,7 +38,7 @@ def repoint(case: Case, views: Mapping[View, View]) -> Case:
         for each in case.transforms
     )
     buffers = tuple(case.buffers[i] for i in kept)
-    return replace(case, buffers=buffers, calls=calls, cotangent=moved.get(case.cotangent), transforms=transforms)
+    return replace(case, buffers=buffers, calls=calls, transforms=transforms)
 
 
 def rebuffer(case: Case, operands: Mapping[View, tuple[View, Data]]) -> Case:

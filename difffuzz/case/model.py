@@ -117,6 +117,7 @@ class Call:
 class Transform(NamedTuple):
     """Makes another function of a call. A derivative is that of the first result of what is inside it.
 
+    A `vjp` without a seed is the gradient of the sum of each inner result in turn, as a second gradient is.
     A `vmap` inside a derivative maps all that the derivative varies, and its seeds, along their first axis.
     """
 
@@ -132,8 +133,6 @@ class Case:
 
     buffers: tuple[Data, ...]
     calls: tuple[Call, ...]
-    gradient: int = 0  # The order of the derivative that is asked for in place of the result.
-    cotangent: View | None = None  # For the gradients of all `variables`. Any other derivative is in `transforms`.
     earlier: tuple[Case, ...] = ()  # Run first, in the same process, with all their rows.
     transforms: tuple[Transform, ...] = ()  # From the inside out.
     returns: tuple[int, ...] = ()  # Earlier calls, whose results follow the last one's.
@@ -162,7 +161,7 @@ class Case:
 
     @cached_property
     def views(self) -> list[View]:
-        return list(dict.fromkeys([*self.inputs, *filter(None, (self.call.out, self.cotangent)), *self.seeds]))
+        return list(dict.fromkeys([*self.inputs, *filter(None, [self.call.out]), *self.seeds]))
 
     @cached_property
     def writes(self) -> bool:
@@ -192,10 +191,29 @@ class Case:
     def seeds(self) -> list[View]:
         return [seed for each in self.transforms for seed in each.seeds]
 
-    @property
+    @cached_property
     def nest(self) -> tuple[str, ...]:
-        """The kinds of its transforms, with the gradients of all variables among them."""
-        return tuple(each.kind for each in self.transforms) or ("vjp",) * self.gradient
+        """The kinds of its transforms, from the inside out."""
+        return tuple(each.kind for each in self.transforms)
+
+    @cached_property
+    def gradient(self) -> int:
+        """The order of its derivative, or 0."""
+        return len(self.nest) - self.nest.count("vmap")
+
+    @cached_property
+    def cotangent(self) -> View | None:
+        """The seed of a plain gradient: a first or second one, for all variables. None for any other case."""
+        if not self.transforms:
+            return None
+        first, *others = self.transforms
+        is_plain = first.kind == "vjp" and all(each.kind == "vjp" and not each.seeds for each in others)
+        return first.seeds[0] if is_plain and list(first.over) == self.variables else None
+
+    @property
+    def needs_transforms(self) -> bool:
+        """Whether it takes more than a plain gradient, and so a framework's `vjp`, `jvp` or `vmap`."""
+        return bool(self.transforms) and not self.cotangent
 
     @property
     def variables(self) -> list[View]:
@@ -221,7 +239,7 @@ class Case:
     def elementwise(self) -> bool:
         """Whether each output element depends only on the input elements in its own place."""
         unsummed = not self.cotangent or all(view.shape == self.cotangent.shape for view in self.variables)
-        if self.transforms:
+        if self.needs_transforms:
             unsummed = "vmap" not in self.nest and len({view.shape for view in self.views if not view.scalar}) == 1
         return unsummed and not (self.writes or self.returns) and all(call.operator.elementwise for call in self.calls)
 
@@ -236,7 +254,7 @@ class Case:
     @property
     def needs(self) -> tuple[str, ...]:
         """What it has beyond a plain call. Shrinking removes whatever a failure can do without."""
-        kinds = tuple(each.kind for each in self.transforms)
+        kinds = self.nest if self.needs_transforms else ()
         flags = {"layout": self.strided, "out": self.writes or self.call.destination is not None}
         flags |= {"results": bool(self.returns), "constants": self.constants, "outside": self.outside}
         return (*(name for name, needed in flags.items() if needed), *kinds)

@@ -15,8 +15,7 @@ Seeds = Callable[[Shape], Array]  # The values of a tangent or a cotangent, for 
 
 
 def with_transforms(case: Case, transforms: Sequence[Transform]) -> Case:
-    kept, order = mapping_what_is_left(case, transforms), sum(each.kind != "vmap" for each in transforms)
-    return repoint(replace(case, transforms=kept, gradient=order, cotangent=None), {})
+    return repoint(replace(case, transforms=mapping_what_is_left(case, transforms)), {})
 
 
 def mapping_what_is_left(case: Case, transforms: Sequence[Transform]) -> tuple[Transform, ...]:
@@ -60,8 +59,7 @@ def batched(case: Case, at: int, axes: Mapping[View, int], length: int) -> Case:
     return substitute(replace(case.take(rows[:, 0].tolist()), transforms=transforms), data)
 
 
-def as_gradient(case: Case) -> Case:
-    """The gradients of all variables have a form of their own, in which corpus format 1 can hold them."""
-    if case.nest != ("vjp",) or case.cotangent or list(case.transforms[0].over) != case.variables:
-        return case
-    return replace(case, transforms=(), cotangent=case.seeds[0])
+def with_gradient(case: Case, cotangent: View, order: int = 1) -> Case:
+    """Ask for the plain first or second gradient, for all variables, in place of the case's own transforms."""
+    over = tuple(case.variables)
+    return replace(case, transforms=(Transform("vjp", over, (cotangent,)), Transform("vjp", over))[:order])

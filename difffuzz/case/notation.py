@@ -59,6 +59,8 @@ def notation(case: Case) -> str:
     text = "; ".join([*(f"t{i} = {call_text(call)}" for i, call in enumerate(case.calls[:-1])), call_text(case.call)])
     text = "".join(f"{names[view]} = {operand(case, view)}; " for view in case.inputs if view in names) + text
     text += f"; also returning {', '.join(f't{each}' for each in case.returns)}" * bool(case.returns)
+    if case.cotangent:
+        return f"{'second ' * (case.gradient == 2)}gradient of {text}, cotangent {operand(case, case.cotangent)}"
     for at, (kind, over, seeds, axes) in enumerate(case.transforms):
         shown = [f"operand {operands.index(v) + 1}" if v in case.inputs else "a seed" for v in over]
         if kind == "vmap":
@@ -69,17 +71,15 @@ def notation(case: Case) -> str:
         else:
             details = [*shown, f"cotangent {operand(case, seeds[0])}"]
         text = f"{kind}({text}; {', '.join(details)})"
-    if case.cotangent:
-        return f"{'second ' * (case.gradient == 2)}gradient of {text}, cotangent {operand(case, case.cotangent)}"
     return text
 
 
 def _of_a_pair(case: Case) -> str:
     pair, params = pair_of(case), case.call.params
     text = f"{pair.kernel}({', '.join(f'{name}={operand(case, view)}' for name, view in zip(pair.names, case.inputs))})"
-    if case.cotangent:
+    if case.gradient:
         layout = f"{params['cotangent']} " * (params["cotangent"] != "packed")
-        return f"gradient of {text}, {layout}cotangent repeating {operand(case, case.cotangent)}"
+        return f"gradient of {text}, {layout}cotangent repeating {operand(case, case.seeds[0])}"
     return text
 
 

@@ -11,7 +11,6 @@ OPINFO = "opinfo"  # In place of a file, for an operator of torch's own table.
 COTANGENT_LAYOUTS = ("packed", "transposed", "stepped", "expanded")
 PRECISIONS = ("tf32", "float16", "bfloat16")
 PARAMS: dict[str, Any] = {
-    "wrt": (),  # The operands whose gradients are taken.
     "cotangent": "packed",  # The layout of each result's cotangent, in which the case's cotangent repeats.
     # What the kernel finds in `torch.empty`: "nan", "zero" or "anything". "unguarded" also puts no guard after inputs.
     "empty": "nan",

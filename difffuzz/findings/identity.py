@@ -37,7 +37,8 @@ class Identity(NamedTuple):
 
 def identify(backend: str, case: Case, discrepancy: Discrepancy) -> Identity:
     kind, trigger = discrepancy.kind, discrepancy.trigger
-    return Identity(case.op, backend, CLASSES[case.dtype], case.gradient, kind, trigger, case.needs)
+    needs = tuple(each for each in case.needs if not (case.pair and each == "vjp"))
+    return Identity(case.op, backend, CLASSES[case.dtype], case.gradient, kind, trigger, needs)
 
 
 def policy_id(policy: str, backend: str) -> str:

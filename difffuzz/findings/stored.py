@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from difffuzz.case import text
-from difffuzz.case.domain import pair_of
+from difffuzz.case.domain import pair_of, varied, with_varied
 from difffuzz.case.dtypes import FLOATS, FORMATS, KNOWN
 from difffuzz.case.edit import equal_rows
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Transform, View
+from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Catalogue, operator_of
 from difffuzz.case.opinfo import arguments_of, of_the_table, pair_for
 from difffuzz.case.pair import Pair
@@ -28,15 +29,19 @@ def store(case: Case, times: int = 1) -> format5.Case:
         return _view(format1.View, arg)
 
     buffers = tuple(format1.Buffer(dtype, text.encode(values[0], dtype)) for dtype, values in case.buffers)
-    calls = (
+    calls = [
         format1.Call(c.op, tuple(map(kept, c.args)), c.params, c.form, kept(c.out), c.operator.updates)
         for c in case.calls
-    )
+    ]
     earlier = tuple(store(*run) for each in case.earlier for run in equal_rows(each))
     pair = msgspec.convert(case.pair, format3.Pair, from_attributes=True) if case.pair else None
-    transforms = _transforms(case.transforms, format4.Transform, format1.View)
+    upstream = case.cotangent
+    if case.pair:
+        upstream = case.seeds[0] if case.seeds and not of_the_table(case) else None
+        calls[0].params = {"wrt": varied(case) if upstream else (), **calls[0].params}
+    transforms = () if upstream else _transforms(case.transforms, format4.Transform, format1.View)
     newer = transforms, case.returns, case.constants, case.outside
-    return format5.Case(buffers, tuple(calls), case.gradient, kept(case.cotangent), earlier, times, pair, *newer)
+    return format5.Case(buffers, tuple(calls), case.gradient, kept(upstream), earlier, times, pair, *newer)
 
 
 def restore(stored: format5.Case, catalogue: Catalogue) -> Case:
@@ -49,7 +54,13 @@ def restore(stored: format5.Case, catalogue: Catalogue) -> Case:
 def _outline(stored: format5.Case, catalogue: Catalogue) -> Case:
     transforms = _transforms(stored.transforms, Transform, View)
     newer = transforms, stored.returns, stored.constants, stored.outside
-    return Case((), _calls(stored, catalogue), stored.gradient, _view(View, stored.upstream), (), *newer)
+    calls = _calls(stored, catalogue)
+    wrt = calls[0].params.pop("wrt") if stored.pair else ()
+    case = Case(tuple(Data(each.dtype, None) for each in stored.buffers), calls, (), *newer)
+    if not stored.upstream:
+        return case
+    case = with_gradient(case, _view(View, stored.upstream), stored.gradient)
+    return with_varied(case, wrt) if stored.pair else case
 
 
 def _transforms(transforms: Iterable[Any], kind: type, view: type) -> tuple[Any, ...]:
@@ -100,10 +111,16 @@ def _validated(stored: format5.Case, catalogue: Catalogue) -> int:
     lengths = [text.length(buffer.values, buffer.dtype) for buffer in stored.buffers]
     require(sum(lengths) <= MOST_ELEMENTS, f"its buffers hold more than {MOST_ELEMENTS} elements")
     require(0 < len(stored.calls) <= MOST_CALLS, f"it must have 1 to {MOST_CALLS} calls")
-    case = _outline(stored, catalogue)
-    seeded = bool(case.cotangent or case.seeds)
+    if stored.pair:
+        msgspec.convert(stored.calls[0].params, format3.TableParams if of_the_table(stored) else format3.Params)
+    try:
+        case = _outline(stored, catalogue)
+    except IndexError:
+        raise ValueError("it names an array that it lacks") from None
+    require(case.gradient == stored.gradient, "its order is not that of its transforms")
+    seeded = bool(stored.upstream or case.seeds)
     require(case.gradient in (0, 1, 2) and bool(case.gradient) == seeded, "its gradient is malformed")
-    validate_transforms(_unpaired(case) if of_the_table(case) else case)
+    validate_transforms(case)
     validate_program(case)
     for number, call in enumerate(case.calls):
         _validate_pair(case) if case.pair else validate_call(call, number)
@@ -112,8 +129,8 @@ def _validated(stored: format5.Case, catalogue: Catalogue) -> int:
     require(
         {view.buffer for view in case.views} == set(range(len(lengths))) != set(), "it has an unused buffer, or none"
     )
-    varied = [view for each in case.transforms if each.seeds for view in (*each.over, *each.seeds)]
-    floats = filter(None, (case.cotangent, *varied))
+    differentiated = [view for each in case.transforms if each.seeds for view in (*each.over, *each.seeds)]
+    floats = case.seeds if case.cotangent or (case.pair and not of_the_table(case)) else differentiated
     allowed = FORMATS if of_the_table(case) else FLOATS
     require(all(stored.buffers[view.buffer].dtype in allowed for view in floats), "its gradient is no float")
     return sum(lengths)
@@ -121,23 +138,18 @@ def _validated(stored: format5.Case, catalogue: Catalogue) -> int:
 
 def _validate_pair(case: Case) -> None:
     call, pair = case.call, pair_of(case)
-    wrt = msgspec.convert(call.params, format3.TableParams if of_the_table(case) else format3.Params).wrt
+    wrt = () if of_the_table(case) else varied(case)
     require(len(case.calls) == 1 and call.form == "function" and not call.out, "a pair has one plain call")
     numbers = [arg.buffer if isinstance(arg, View) else None for arg in call.args]
     require(numbers == list(range(len(pair.names))) != [], "its operands are not those that it names")
     arrays = {view.buffer for view in case.inputs if not view.scalar}
     require({*wrt, *pair.written} <= arrays, "it names an array that it lacks")
-    require(bool(wrt) == bool(case.cotangent), "its gradient is of no array")
+    require(bool(wrt) == bool(case.seeds) or of_the_table(case), "its gradient is of no array")
     if of_the_table(case):
         require(re.fullmatch(r"[\w.]{1,100}", case.op, re.ASCII), "its operator has no plain name")
         require(pair == pair_for(case.op, len(arrays)) and not wrt, "it is no call from torch's table")
         require({*call.params["data"]} <= arrays, "it names an array that it lacks")
         arguments_of(case)
-
-
-def _unpaired(case: Case) -> Case:
-    """Unlike a user's pair, a call from torch's table takes transforms as any operator does."""
-    return replace(case, calls=(replace(case.call, operator=replace(case.call.operator, pair=None)),))
 
 
 def _validate_view(view: View, lengths: list[int]) -> None:

@@ -92,10 +92,11 @@ def laws_of(case: Case) -> tuple[Law, ...]:
 def result_of(case: Case, thorough: bool = False) -> tuple[Shape, str, int]:
     """The first result's shape and usual dtype, and how many results there are. Raises if the call is not valid."""
     dtype = call_dtypes(case)[-1]
-    if all(call.operator.elementwise for call in case.calls) and not (thorough or case.transforms or case.outputs[1:]):
+    thorough = thorough or case.needs_transforms or bool(case.outputs[1:])
+    if not thorough and all(call.operator.elementwise for call in case.calls):
         with refusing():
             return _broadcast_shape(case), dtype[1], 1
-    plain = case.take([0]) if case.transforms else replace(case.take([0]), gradient=0, cotangent=None)
+    plain = replace(case.take([0]), transforms=()) if case.cotangent else case.take([0])
     outputs = evaluate(plain, Reading(dtype[0]))
     return outputs[0].mid.shape[1:], dtype[1], len(outputs) - len(laws_of(plain))
 

@@ -14,7 +14,7 @@ from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HELD, KNOWN, cast, li
 from difffuzz.case.edit import lay, with_call
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Scalar, Shape, TransformKind, View, packed_strides
 from difffuzz.case.native import as_numpy
-from difffuzz.case.nesting import as_gradient, differentiated, mapping, with_transforms
+from difffuzz.case.nesting import differentiated, mapping, with_gradient, with_transforms
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import BUILT_IN, named
@@ -169,7 +169,7 @@ def _derivative(case: Case, order: int, cotangent: Any, shape: Shape, dtype: str
         raise ValueError("a gradient needs float arrays of one real dtype, and no out")
     values = cast(np.broadcast_to(np.asarray(1 if cotangent is None else cotangent, float), (1, *shape)), dtype)
     view = View(len(case.buffers), shape, packed_strides(shape))
-    return replace(case, buffers=(*case.buffers, lay(view, Data(dtype, values))), gradient=int(order), cotangent=view)
+    return with_gradient(replace(case, buffers=(*case.buffers, lay(view, Data(dtype, values)))), view, int(order))
 
 
 def _transformed(case: Case, typed: Sequence[str]) -> Case:
@@ -187,7 +187,7 @@ def _transformed(case: Case, typed: Sequence[str]) -> Case:
     for kind in (kind for kind in kinds if kind != "vmap"):
         case = differentiated(case, kind, case.variables, shape, lambda wanted: np.ones((1, *wanted)))
     steps, every = iter(case.transforms), mapping({view: 0 for view in case.views if not view.scalar})
-    case = as_gradient(with_transforms(case, [every if kind == "vmap" else next(steps) for kind in kinds]))
+    case = with_transforms(case, [every if kind == "vmap" else next(steps) for kind in kinds])
     validate_transforms(case)
     return case
 

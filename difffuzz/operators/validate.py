@@ -33,11 +33,10 @@ def validate_program(case: Case) -> None:
 
 
 def validate_transforms(case: Case) -> None:
-    if not case.transforms:
+    if not case.needs_transforms:
         return
-    plain = not (case.call.destination or case.cotangent or case.pair)
+    plain = not (case.call.destination)
     require(plain and len(case.nest) <= MOST_TRANSFORMS, f"up to {MOST_TRANSFORMS} transforms may go round it")
-    require(case.gradient == len(case.nest) - case.nest.count("vmap"), "its order is not that of its transforms")
     require(len({*case.inputs, *case.seeds}) == len(case.inputs) + len(case.seeds), "a seed is used twice")
     for kind, over, seeds, axes in case.transforms:
         arrays = [view for view in (case.views if kind == "vmap" else case.inputs) if not view.scalar]

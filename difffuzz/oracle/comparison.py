@@ -22,7 +22,6 @@ from difffuzz.case.dtypes import (
     limits,
 )
 from difffuzz.case.model import Case, Data, Outcome, Shape, View
-from difffuzz.case.nesting import as_gradient
 from difffuzz.case.pair import Measured
 from difffuzz.case.quick import cached_property
 from difffuzz.exact.ball import ZERO
@@ -56,7 +55,7 @@ class References:
         """For the calls that `vmap` stands for, with the lengths of its batches."""
         with refusing():
             case, lengths = unbatched(self.case)
-        members = References(as_gradient(case), self.precise)
+        members = References(case, self.precise)
         maps = [each.over for each in self.case.transforms if each.kind == "vmap"]
         members.broadcast = any(view not in over for over in maps for view in self.case.inputs)
         return members, lengths
@@ -92,8 +91,6 @@ class Comparison:
     def _working_dtype(self) -> str:
         """Values are judged in the dtype that the backend chose."""
         case, result = self.case, self.outcome.outputs[0].dtype
-        if case.cotangent:
-            return case.dtype_of(case.cotangent)
         if case.gradient:
             return case.dtype_of(case.seeds[0])
         if self.operator.result not in ("bool", "index") and (

@@ -61,7 +61,7 @@ def errors_at(c: Comparison, output: int, places: tuple[Array, ...]) -> Errors:
 
 
 def _inputs(c: Comparison) -> Iterator[Array]:
-    for view in (*c.case.call.args, *filter(None, [c.case.cotangent, *c.case.seeds[:1]])):
+    for view in (*c.case.call.args, *c.case.seeds[:1]):
         values = c.operand(view).astype(complex) if isinstance(view, View) else np.complex128(0)
         yield from (values.real, values.imag)[: 1 + (c.reading.dtype in COMPLEX)]
 

@@ -42,7 +42,7 @@ def _torch_gradient(program: Program, call: str, output: int) -> tuple[list[str]
 
 def _jax_gradient(program: Program, call: str, output: int) -> tuple[list[str], str]:
     case, varied, (first, second) = program.case, ", ".join(program.varied), divmod(output, len(program.varied))
-    if len(program.varied) == 1 and np.all(case.read(case.cotangent or case.seeds[0]) == 1):
+    if len(program.varied) == 1 and np.all(case.read(case.seeds[0]) == 1):
         for _ in range(case.gradient):
             call = f"jax.grad(lambda {varied}: {call if call[-1] in ')]' else f'({call})'}.sum())({varied})"
         return [f"result = {call}"], "result"

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from difffuzz.backends.pairs.trees import leaves
-from difffuzz.case.domain import operands_of, pair_of, seeded
+from difffuzz.case.domain import operands_of, pair_of, seeded, varied
 from difffuzz.case.dtypes import FLOATS, STORAGE
 from difffuzz.case.model import Case, Data, View, packed_strides
 from difffuzz.case.pair import Pair
@@ -124,8 +124,8 @@ def _operands(case: Case) -> Iterator[str]:
     pair = pair_of(case)
     for name, view, operand in zip(_variables(pair), case.inputs, operands_of(case)):
         yield f"{name} = {_array(case, view, operand)}"
-    if case.cotangent:
-        yield f"pattern = {_array(case, case.cotangent, Data('float32', case.read(case.cotangent)[0]))}"
+    for seed in case.seeds:
+        yield f"pattern = {_array(case, seed, Data('float32', case.read(seed)[0]))}"
 
 
 def _array(case: Case, view: View, operand: Data) -> str:
@@ -151,7 +151,7 @@ def _array(case: Case, view: View, operand: Data) -> str:
     made = f"torch.tensor({data}{', dtype=torch.bfloat16' * (dtype == 'bfloat16')}"
     made += f"{f', device={pair.device!a}' * (pair.device != 'cpu')})"
     made += f".as_strided({view.shape}, {view.strides}, {view.offset})" * (not view.packed)
-    return made + ".requires_grad_()" * (view.buffer in case.call.params["wrt"])
+    return made + ".requires_grad_()" * (view.buffer in varied(case))
 
 
 def _expression(pair: Pair) -> str:
@@ -183,7 +183,7 @@ def _call(case: Case) -> list[str]:
     written = [f"results += [{', '.join(names[i] for i in pair.written)}]"] * bool(pair.written)
     if not case.gradient:
         return [f"results = {own}", *written]
-    wrt, layout = ", ".join(names[i] for i in params["wrt"]), repr(params["cotangent"])
+    wrt, layout = ", ".join(names[i] for i in varied(case)), repr(params["cotangent"])
     if pair.framework == "torch" and pair.bare and not pair.written:
         ones = params["cotangent"] == "packed" and (case.buffers[-1].values == 1).all()
         return [
@@ -191,7 +191,7 @@ def _call(case: Case) -> list[str]:
             f"cotangents = [{'torch.ones_like(result)' if ones else f'cotangent_for(result, pattern, {layout})'}]",
             f"results = [result.clone(), *torch.autograd.grad(result, [{wrt}], cotangents, materialize_grads=True)]",
         ]
-    function, places = f"lambda arrays: (lambda {wrt}: {own})(*arrays)", list(range(len(params["wrt"])))
+    function, places = f"lambda arrays: (lambda {wrt}: {own})(*arrays)", list(range(len(varied(case))))
     taken = f"results, found, cotangents = gradients({function}, [{wrt}], {places}, pattern, {layout})"
     return [taken, *written, "results += found"]
 
@@ -199,7 +199,7 @@ def _call(case: Case) -> list[str]:
 def _checked(entry: Entry, case: Case) -> list[str]:
     failure, pair = entry.discrepancy, pair_of(case)
     setup, call = [*_operands(case)], _call(case)
-    setup = setup[: -1 if case.cotangent and "pattern" not in "".join(call) and failure.kind != "memory" else None]
+    setup = setup[: -1 if case.gradient and "pattern" not in "".join(call) and failure.kind != "memory" else None]
     if {entry.cause, failure.want} & set(WATCHED) and pair.framework == "torch":
         arrays = ", ".join(name for name, view in zip(_variables(pair), case.inputs) if not view.scalar)
         comment = "# It fills `torch.empty` with NaN, and puts a guard after each array."

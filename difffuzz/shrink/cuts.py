@@ -11,6 +11,7 @@ import numpy as np
 from difffuzz.case.dtypes import FLOATS, FORMATS, Array, cast
 from difffuzz.case.edit import as_function, contiguous, lay, rebuffer, repoint, substitute, with_call, with_values
 from difffuzz.case.model import Call, Case, Data, Ref, Shape, View, packed_strides
+from difffuzz.case.nesting import with_gradient
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate, result_of
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
@@ -67,7 +68,7 @@ def _swap(case: Case, packed: Mapping[View, Data], strided: Mapping[View, View])
 
 def _refit(case: Case) -> Case | None:
     """Cut `out` or the cotangent to the result's new shape."""
-    if case.transforms:
+    if case.needs_transforms:
         return refitted(case)
     try:
         shape = result_of(case)[0]
@@ -186,7 +187,7 @@ def parts_of_chain(case: Case) -> Iterator[Case]:
 def _cotangents(chain: Case, stop: int, shape: Shape) -> Iterator[Array]:
     """For the calls before `stop`: plain numbers, then what the rest of the chain sends back to them."""
     yield np.arange(math.prod(shape)).reshape(1, *shape) % 7 / 3 + 1
-    rest = replace(_run_of_calls(chain, stop, len(chain.calls)), gradient=1)
+    rest = _run_of_calls(replace(chain, transforms=chain.transforms[:1]), stop, len(chain.calls))
     first_use = chain.calls[stop].args
     if stop - 1 in first_use and (handed := rest.calls[0].args[first_use.index(stop - 1)]) in rest.variables:
         yield evaluate(rest, Reading(call_dtypes(rest)[-1][1]))[rest.variables.index(handed)].mid
@@ -213,7 +214,8 @@ def _run_of_calls(case: Case, start: int, stop: int) -> Case:
     def renumbered(call: Call) -> Call:
         return replace(call, args=tuple(views.get(a, a - start) if isinstance(a, int) else a for a in call.args))
 
-    return repoint(replace(case, calls=tuple(map(renumbered, case.calls[start:stop]))), {})
+    part = replace(case, calls=tuple(map(renumbered, case.calls[start:stop])))
+    return repoint(with_gradient(part, case.seeds[0], case.gradient), {})
 
 
 def arithmetic_on_the_layouts(case: Case) -> Iterator[Case]:

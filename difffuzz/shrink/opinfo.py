@@ -84,7 +84,7 @@ def packed(case: Case, views: list[View]) -> Case:
 def _fewer_transforms(case: Case) -> Iterator[Case]:
     for at, each in reversed([*enumerate(case.transforms)]):
         if each.kind != "vmap":
-            yield _without_seeds(replace(case, gradient=case.gradient - 1), at, each.seeds)
+            yield _without_seeds(case, at, each.seeds)
         for member in range(each.over[0].shape[each.axes[0]]) if each.kind == "vmap" else ():
             arrays = {
                 v: Data(case.dtype_of(v), case.read(v).take(member, axis + 1)) for v, axis in zip(each.over, each.axes)

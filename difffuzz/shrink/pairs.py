@@ -5,7 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.domain import Domain, operands_of, pair_of, seeded, with_gradient, with_params, without_gradient
+from difffuzz.case.domain import (
+    Domain,
+    operands_of,
+    pair_of,
+    seeded,
+    varied,
+    with_gradient,
+    with_params,
+    with_varied,
+    without_gradient,
+)
 from difffuzz.case.dtypes import FLOATS, Array
 from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
@@ -68,9 +78,9 @@ class PairShrinker(Shrinker):
         self.find_essentials()
 
     def _keep_one_gradient(self) -> None:
-        wrt = self.case.call.params["wrt"]
+        wrt = varied(self.case)
         failing = max(self.failure.output - len(pair_of(self.case).outputs(())), 0)
-        self.first(with_params(self.case, wrt=(each,)) for each in (*wrt[failing : failing + 1], *wrt))
+        self.first(with_varied(self.case, [each]) for each in (*wrt[failing : failing + 1], *wrt))
 
     def _lengths(self) -> list[int]:
         return self._domain.lengths(operands_of(self.case))
@@ -105,10 +115,10 @@ class PairShrinker(Shrinker):
             plainer = self._plainer(number) if not leaf.scalar else [leaf.example]
             self.first(self._domain.with_operand(self.case, number, each) for each in plainer)
         case = self.case
-        for pattern in map(np.array, PATTERNS) if case.cotangent else ():
+        for pattern in map(np.array, PATTERNS) if case.gradient else ():
             params = case.call.params
             if case.views[-1].size <= pattern.size or self.attempt(
-                with_gradient(case, params["wrt"], pattern, params["cotangent"])
+                with_gradient(case, varied(case), pattern, params["cotangent"])
             ):
                 break
 

@@ -10,7 +10,7 @@ from difffuzz.case.batching import unbatched
 from difffuzz.case.dtypes import FLOATS
 from difffuzz.case.edit import repoint
 from difffuzz.case.model import Call, Case, Data, Ref, Transform, View
-from difffuzz.case.nesting import as_gradient, batched, differentiated, mapping_what_is_left
+from difffuzz.case.nesting import batched, differentiated, mapping_what_is_left, with_gradient
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, call_dtypes, result_of
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
@@ -61,7 +61,7 @@ def lone_calls(case: Case, failure: Discrepancy) -> Iterator[Case]:
     members, lengths = unbatched(case)
     place = failure.index[: len(lengths)] if failure.kind in WRONG_VALUE else ()
     row = int(np.ravel_multi_index(place, lengths)) if place else 0
-    plain = repoint(replace(members.take([row]), transforms=(), gradient=0, earlier=()), {})
+    plain = repoint(replace(members.take([row]), transforms=(), earlier=()), {})
     for number, call in enumerate(plain.calls):
         with contextlib.suppress(InvalidCall):
             grown = plain
@@ -82,7 +82,7 @@ def _under(lone: Case, model: Case) -> Iterator[Case]:
         lone = differentiated(lone, kind, lone.variables, shape, lambda wanted: np.resize([1, 2, 3], (1, *wanted)))
     for at in (at for at, kind in enumerate(model.nest) if kind == "vmap"):
         lone = batched(lone, at, {view: 0 for view in lone.inputs if not view.scalar}, 2)
-    yield replace(as_gradient(lone), outside=model.outside)
+    yield replace(lone, outside=model.outside)
 
 
 def _given(case: Case, number: int) -> Case | None:
@@ -156,11 +156,12 @@ def _rewired(case: Case, swaps: Mapping[int, Ref]) -> Case | None:
 
     calls = tuple(replace(case.calls[n], args=tuple(map(moved, case.calls[n].args))) for n in kept)
     cut = replace(case, calls=calls, returns=tuple(map(kept.index, returns)), earlier=())
+    if case.cotangent:
+        cut = repoint(with_gradient(cut, case.cotangent, case.gradient), {})
+        return cut if cut.variables and result_of(cut)[0] == case.cotangent.shape else None
     if not (transforms := _still_there(cut)) and case.transforms:
         return None
     cut = repoint(replace(cut, transforms=transforms), {})
-    if cut.cotangent and (not cut.variables or result_of(cut)[0] != cut.cotangent.shape):
-        return None
     return refitted(cut) if transforms else cut
 
 

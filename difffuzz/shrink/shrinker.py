@@ -97,7 +97,7 @@ class Shrinker:
 
     def _cut_calls(self) -> None:
         """Without a compiler one call is nearly always to blame, and it may only do what its library documents."""
-        if not self._whole_programs or self.case.transforms:
+        if not self._whole_programs or self.case.needs_transforms:
             self.first(programs.lone_calls(self.case, self.failure), loosely=True)
         self.exhaust(lambda case: programs.shorter(case, self.failure), loosely=True)
         self.exhaust(cuts.parts_of_chain, loosely=True)
@@ -114,7 +114,7 @@ class Shrinker:
         self.shorten_the_past()
         self.exhaust(cuts.one_view_contiguous)
         self.exhaust(transforms.narrower)
-        for seed in filter(None, (self.case.cotangent, *self.case.seeds)):
+        for seed in self.case.seeds:
             self.attempt(with_values(self.case, seed, np.array(1)))
         if self._cut_to_the_element():
             self.exhaust(cuts.default_parameters)
@@ -270,7 +270,7 @@ def _halvings(count: int) -> list[int]:
 def _lower_orders(case: Case) -> Iterator[Case]:
     if case.gradient:
         yield transforms.without_derivatives(case)
-        yield from transforms.simpler(case) if case.transforms else [replace(case, gradient=1)]
+        yield from [replace(case, transforms=case.transforms[:1])] if case.cotangent else transforms.simpler(case)
 
 
 def _all_operands(case: Case, value: int) -> Case:
@@ -316,5 +316,5 @@ def _plainer(value: Any, dtype: str) -> Iterator[Array]:
 
 def _fingerprint(case: Case) -> int:
     buffers = tuple((dtype, values.shape, values.tobytes()) for dtype, values in case.buffers)
-    derivatives = case.gradient, case.cotangent, case.transforms, case.returns, case.constants, case.outside
+    derivatives = case.transforms, case.returns, case.constants, case.outside
     return hash((repr(case.calls), derivatives, tuple(map(_fingerprint, case.earlier)), buffers))

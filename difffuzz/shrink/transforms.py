@@ -10,14 +10,14 @@ import numpy as np
 from difffuzz.case.batching import batch_lengths, member, member_shape
 from difffuzz.case.edit import repoint, substitute
 from difffuzz.case.model import Case, Data, Shape, Transform, TransformKind, View
-from difffuzz.case.nesting import as_gradient, differentiated, mapping, with_transforms
+from difffuzz.case.nesting import differentiated, mapping, with_gradient, with_transforms
 from difffuzz.operators.evaluate import InvalidCall, result_of
 
 
 def members(case: Case) -> Iterator[Case]:
     """Each call that the outermost `vmap` stands for."""
     for length in batch_lengths(case)[:1]:
-        yield from (as_gradient(member(case, number)) for number in range(length))
+        yield from (member(case, number) for number in range(length))
 
 
 def without_derivatives(case: Case) -> Case:
@@ -48,14 +48,14 @@ def simpler(case: Case) -> Iterator[Case]:
             for kind, over in option:
                 own = [new.inputs[case.inputs.index(view)] for view in over]
                 new = differentiated(new, kind, own, shape, lambda wanted: _resized(next(values), wanted))
-            yield as_gradient(new)
+            yield new
             if option is options[0] and len(steps) == 2 and case.elementwise:
-                yield replace(as_gradient(new), gradient=2)
+                yield with_gradient(new, new.seeds[0], 2)
 
 
 def narrower(case: Case) -> Iterator[Case | None]:
     """One operand fewer is varied or mapped."""
-    steps = case.transforms
+    steps = case.transforms if case.needs_transforms else ()
     for at, each in enumerate(steps):
         for number, view in enumerate(each.over) if len(each.over) > 1 else ():
             over, seeds = (part[:number] + part[number + 1 :] for part in (each.over, each.seeds))
@@ -96,7 +96,7 @@ def refitted(case: Case) -> Case | None:
         case = substitute(case, {v: Data(case.dtype_of(v), _resized(case.read(v), s)) for v, s in changed.items()})
     with contextlib.suppress(InvalidCall):
         result_of(case)
-        return as_gradient(case)
+        return case
     return None
 
 

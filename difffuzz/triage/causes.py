@@ -171,7 +171,7 @@ def _triggered_by(trigger: Trigger, of_complex: bool) -> Callable[[Trial], bool]
 
 def _needs_the_same_layouts(t: Trial, known: Case) -> bool:
     def roles(case: Case) -> dict[object, View]:
-        places = [*enumerate(case.call.args), ("destination", case.call.destination), ("cotangent", case.cotangent)]
+        places = [*enumerate(case.call.args), ("destination", case.call.destination)]
         places += [(f"seed {number}", seed) for number, seed in enumerate(case.seeds)]
         return {role: view for role, view in places if isinstance(view, View)}
 

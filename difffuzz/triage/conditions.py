@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from difffuzz.case.domain import Domain, Leaf, operands_of, pair_of, with_params, without_gradient
+from difffuzz.case.domain import Domain, Leaf, operands_of, pair_of, varied, with_params, with_varied, without_gradient
 from difffuzz.case.dtypes import FLOATS, Array
 from difffuzz.case.model import Case, Outcome, View
 from difffuzz.oracle.comparison import References
@@ -183,10 +183,10 @@ class Experiments:
     def _gradient(self) -> Iterator[Condition]:
         case = self.trial.case
         if case.gradient and self._passes(without_gradient(case)):
-            wrt, wrong = case.call.params["wrt"], self.trial.failure.output - len(pair_of(case).outputs(()))
+            wrt, wrong = varied(case), self.trial.failure.output - len(pair_of(case).outputs(()))
             wrt = wrt[wrong : wrong + 1] if self.trial.failure.kind in WRONG_VALUE and wrong >= 0 else wrt
             others = tuple(i for i, leaf in enumerate(self.domain.leaves) if leaf.gradient and i not in wrt)
-            alone = len(wrt) == 1 and (not others or self._passes(with_params(case, wrt=others)))
+            alone = len(wrt) == 1 and (not others or self._passes(with_varied(case, others)))
             words = f"only the gradient of `{pair_of(case).names[wrt[0]]}`" if alone else "only the backward pass"
             yield Condition("gradient", words)
 

@@ -72,7 +72,7 @@ def _on_ordinary_inputs(trial: Trial) -> tuple[str, float]:
     """The same call in the same shapes. Its indices, masks and Python numbers stay."""
     case, rng = trial.case, np.random.default_rng(0)
     kept = [arg for call in case.calls for at, arg in enumerate(call.args) if at in call.operator.unpromoted]
-    given = [*case.inputs, *filter(None, [case.cotangent]), *case.seeds]
+    given = [*case.inputs, *case.seeds]
     varied = [v for v in given if v not in kept and v.size and not v.scalar and case.dtype_of(v) != "bool"]
     if not varied or case.call.operator.ragged:
         return "", 0.0

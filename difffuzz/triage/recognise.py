@@ -140,7 +140,7 @@ def has_moved(old: Discrepancy, new: str) -> bool:
 
 def _fails_untransformed(trial: Trial) -> bool:
     """A known bug of a derivative or of `vmap` does not explain a call that is wrong without them."""
-    members = replace(unbatched(trial.case)[0].take([0]), transforms=(), gradient=0, cotangent=None)
+    members = replace(unbatched(trial.case)[0].take([0]), transforms=())
     return not trial.failure.familiar and bool(trial.shows_in(repoint(members, {})))
 
 
@@ -234,7 +234,7 @@ def _could_show_as(entry: Entry, trial: Trial) -> bool:
         return False
     shrunk = restore(entry.case, trial.lab.catalogue)
     structure = shrunk.rearranged
-    if not {each.kind for each in shrunk.transforms} <= {each.kind for each in case.transforms}:
+    if shrunk.needs_transforms and not (case.needs_transforms and set(shrunk.nest) <= set(case.nest)):
         return False
     if entry.gradient > case.gradient or (known.of_complex != failure.of_complex and not structure):
         return False

@@ -14,7 +14,7 @@ from difffuzz.backends.adapters.pairs.runs import Runs
 from difffuzz.backends.pairs import blind, frameworks, trees
 from difffuzz.backends.pairs.source import Source, state
 from difffuzz.backends.pairs.spread import floor, ordinary, size_of
-from difffuzz.case.domain import operands_of, pair_of
+from difffuzz.case.domain import operands_of, pair_of, varied
 from difffuzz.case.dtypes import FORMATS, Array, bits
 from difffuzz.case.model import Case, Data, Outcome, Stray
 from difffuzz.case.pair import Measured
@@ -76,7 +76,7 @@ class PairRunner:
             written = [arrays[places.index(each)] for each in pair_of(case).written]
             if not case.gradient:
                 return [*results(arrays), *written]
-            wrt = [places.index(each) for each in params["wrt"]]
+            wrt = [places.index(each) for each in varied(case)]
             found, gradients, used = side.gradients(results, arrays[:-1], wrt, arrays[-1], params["cotangent"])
             (cotangents if cotangents is not None else []).extend(used)
             return [*found, *written, *gradients]
@@ -139,7 +139,7 @@ class PairRunner:
 
     def _runs(self, case: Case, plain: list[Data], samples: int) -> Runs:
         """They are the main cost, so those of the last case are kept."""
-        params = [case.call.params[each] for each in ("wrt", "cotangent", "precision")]
+        params = varied(case), case.call.params["cotangent"], case.call.params["precision"]
         key = case.views, params, [(dtype, values.tobytes()) for dtype, values in case.buffers]
         kept, self._kept = self._kept, None
         try:
@@ -172,7 +172,7 @@ def _structure(case: Case) -> object:
     operands = (
         values.item() if v.scalar else (dtype, v.shape) for v, (dtype, values) in zip(case.inputs, operands_of(case))
     )
-    return tuple(operands), case.cotangent, repr(case.call.params)
+    return tuple(operands), varied(case), tuple(case.seeds), repr(case.call.params)
 
 
 def _share(one: Any, other: Any) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from difffuzz.case.dtypes import CLASSES, FLOATS
 from difffuzz.case.edit import retyped, with_call
 from difffuzz.case.model import Case
+from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Catalogue
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies.calls import Cell
@@ -14,7 +15,7 @@ from difffuzz.strategies.calls import Cell
 def siblings(case: Case, cells: set[Cell], catalogue: Catalogue) -> Iterator[Case]:
     """Only among the run's `cells`."""
     own, call = case.call.operator, case.call
-    if len(case.calls) > 1 or case.earlier or case.transforms:
+    if len(case.calls) > 1 or case.earlier or case.needs_transforms:
         return
     alike = FLOATS if case.dtype in FLOATS else [each for each in own.takes if CLASSES[each] == CLASSES[case.dtype]]
     candidates = [retyped(case, case.dtype, dtype) for dtype in alike if dtype != case.dtype]
@@ -22,7 +23,8 @@ def siblings(case: Case, cells: set[Cell], catalogue: Catalogue) -> Iterator[Cas
         same_calls = (op.family, op.draw, op.rank, op.updates) == (own.family, own.draw, own.rank, own.updates)
         if same_calls and op is not own and op.derivatives >= case.gradient and (op.symbol or call.form != "operator"):
             params = {name: call.params.get(name, default) for name, default in op.params.items()}
-            candidates.append(with_call(case, operator=op, params=params))
+            sibling = with_call(case, operator=op, params=params)
+            candidates.append(with_gradient(sibling, case.cotangent, case.gradient) if case.cotangent else sibling)
     for each in candidates:
         with contextlib.suppress(InvalidCall):
             shape, dtype, _ = result_of(each, thorough=True)

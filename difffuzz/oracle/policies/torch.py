@@ -52,7 +52,7 @@ def _autocast_chooses(c: Comparison) -> Masks:
 def _softplus_is_linear(c: Comparison) -> Masks:
     case = c.case
     x = c.operand(case.inputs[0])
-    slope = c.operand(case.cotangent or case.seeds[0]) if case.gradient else 1
+    slope = c.operand(case.seeds[0]) if case.gradient else 1
     # At the threshold itself, either side's derivative is right.
     return [(x * case.call.params["beta"] >= SOFTPLUS_THRESHOLD) & (c.got[0] == (x, slope, 0)[case.gradient])]
 
@@ -105,7 +105,7 @@ def _partners(case: Case) -> list[tuple[View, Array]]:
         sizes = np.abs(case.read(view)).reshape(case.rows, view.size).astype(np.longdouble)
         return np.fmax.reduce(sizes, 1, initial=0).reshape(-1, *(1,) * len(beside.shape))
 
-    factors = [view for view in (*case.call.args, case.cotangent, *case.seeds) if isinstance(view, View)]
+    factors = [view for view in (*case.call.args, *case.seeds) if isinstance(view, View)]
     if not case.op.endswith("norm"):
         return [(one, peak(other, one)) for one, other in itertools.permutations(factors, 2)]
     partners = [(factors[0], np.abs(case.read(factors[0])).astype(np.longdouble))]
