@@ -19,12 +19,12 @@ from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import ORDINARY
 from difffuzz.oracle.regions import SYMPTOMS, errors_at
-from difffuzz.shrink.shrinker import tamed
 from difffuzz.strategies.axes import Aim, aims, sketch_for
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.sketch import Sketch, Slot, Step
 from difffuzz.strategies.table import table
-from difffuzz.triage.recognise import needs_a_region
+from difffuzz.subjects.catalogue.recognise import needs_a_region
+from difffuzz.subjects.catalogue.shrink.passes import tamed
 
 TABLES = 6
 MARGIN = 1.5

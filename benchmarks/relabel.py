@@ -11,9 +11,9 @@ from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import SHIPPED, open_corpus
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.severity import severity
-from difffuzz.triage.causes import Trial, diagnose
-from difffuzz.triage.extent import measured
-from difffuzz.triage.recognise import covers
+from difffuzz.subjects.catalogue.causes import Trial, diagnose
+from difffuzz.subjects.catalogue.extent import measured
+from difffuzz.subjects.catalogue.recognise import covers
 
 
 def relabelled(lab, entry):

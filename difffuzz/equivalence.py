@@ -13,8 +13,6 @@ from typing import Any
 
 import cloudpickle
 
-from difffuzz.backends.pairs.frameworks import framework_of
-from difffuzz.backends.pairs.trees import leaves
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.check import Finding, finding_of
 from difffuzz.campaign.events import Plan
@@ -24,6 +22,8 @@ from difffuzz.config.settings import limits_from, seconds
 from difffuzz.errors import InputError
 from difffuzz.findings.corpus import Corpus
 from difffuzz.reports.terminal import pair_summary
+from difffuzz.subjects.pair.worker.frameworks import framework_of
+from difffuzz.subjects.pair.worker.trees import leaves
 
 FILE = """{imports}
 import pathlib, pickle, sys

@@ -9,13 +9,13 @@ import pytest
 import torch
 
 import difffuzz
-from difffuzz.backends.pairs.runner import PairRunner
-from difffuzz.backends.pairs.source import Source
-from difffuzz.backends.pairs.survey import survey
-from difffuzz.case.domain import with_gradient
 from difffuzz.case.model import View
 from difffuzz.findings.corpus import encode, open_corpus
 from difffuzz.oracle.measured import hold
+from difffuzz.subjects.pair.domain import with_gradient
+from difffuzz.subjects.pair.worker.runner import PairRunner
+from difffuzz.subjects.pair.worker.source import Source
+from difffuzz.subjects.pair.worker.survey import survey
 from tests.conftest import EXAMPLES, FIXTURE
 
 PAIRS = Path(__file__).with_name("pairs")

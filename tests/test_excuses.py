@@ -18,8 +18,8 @@ from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.policies import DOCUMENTED
-from difffuzz.triage.causes import Trial
-from difffuzz.triage.recognise import id_for, relative
+from difffuzz.subjects.catalogue.causes import Trial
+from difffuzz.subjects.catalogue.recognise import id_for, relative
 from tests.conftest import judge
 from tests.excuses import order
 

@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 
 from difffuzz.campaign.events import Plan
-from difffuzz.campaign.search.queue import Queue
-from difffuzz.campaign.search.schedule import lanes
 from difffuzz.case.edit import with_values
 from difffuzz.findings.stored import store, validate
 from difffuzz.operators.catalogue import BUILT_IN
@@ -20,6 +18,8 @@ from difffuzz.strategies.axes import TRANSFORMED
 from difffuzz.strategies.glances import SMALL, Filler, Tour, glances
 from difffuzz.strategies.sketch import Sketch, Slot, Step
 from difffuzz.strategies.transforms import nests
+from difffuzz.subjects.catalogue.search.queue import Queue
+from difffuzz.subjects.catalogue.search.schedule import lanes
 from tests.conftest import examine
 
 

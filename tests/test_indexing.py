@@ -9,7 +9,7 @@ from difffuzz.operators.evaluate import Reading, evaluate
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import Discrepancy
-from difffuzz.shrink.shrinker import Shrinker
+from difffuzz.subjects.catalogue.shrink.passes import Shrinker
 from tests.conftest import judge
 
 f4, i1, i8, nan = np.float32, np.int8, np.int64, np.nan

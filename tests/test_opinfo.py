@@ -17,7 +17,6 @@ from difffuzz.campaign.fuzz import Fuzzer
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.suspects import started
 from difffuzz.case.model import Data, Transform, View, packed_strides
-from difffuzz.case.opinfo import Sample, case_for
 from difffuzz.config.selection import split
 from difffuzz.errors import InputError
 from difffuzz.findings.corpus import Corpus, decode, encode, of_one_kind, open_corpus, shipped
@@ -25,9 +24,10 @@ from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.oracle.comparison import References
 from difffuzz.reports.data import run_json
-from difffuzz.reports.opinfo_script import table_script
+from difffuzz.subjects.opinfo.record import Sample, case_for
+from difffuzz.subjects.opinfo.script import table_script
+from difffuzz.subjects.opinfo.subject import NEEDS, TableInvestigator
 from difffuzz.triage.describe import UNSHRUNK
-from difffuzz.triage.opinfo import NEEDS, TableInvestigator
 from difffuzz.triage.replay import replay_on
 
 PLANTED = """

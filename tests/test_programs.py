@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from difffuzz.campaign.search.programs import Programs
 from difffuzz.case.model import Call, Case, Data, Outcome, View
 from difffuzz.case.nesting import with_gradient
 from difffuzz.findings.stored import restore, store, validate
@@ -16,6 +15,7 @@ from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.links import Reach
 from difffuzz.strategies.programs import program as grown
+from difffuzz.subjects.catalogue.search.programs import Programs
 from tests.conftest import examine, judge
 
 X = View(0, (4,), (1,))

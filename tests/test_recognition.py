@@ -12,11 +12,11 @@ from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.discrepancy import Discrepancy
-from difffuzz.reports.script import script
-from difffuzz.shrink.shrinker import Shrinker
-from difffuzz.triage.causes import Trial
+from difffuzz.subjects.catalogue.causes import Trial
+from difffuzz.subjects.catalogue.recognise import relative
+from difffuzz.subjects.catalogue.script import script
+from difffuzz.subjects.catalogue.shrink.passes import Shrinker
 from difffuzz.triage.investigate import Dismissed, Investigator
-from difffuzz.triage.recognise import relative
 from difffuzz.triage.suspect import Suspect
 
 STRIDED, PACKED = np.ones(8, "float32")[::2], np.ones(4, "float32")

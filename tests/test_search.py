@@ -11,8 +11,6 @@ import pytest
 from difffuzz.campaign import ledger
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.launch import share_of
-from difffuzz.campaign.search.schedule import lanes
-from difffuzz.campaign.search.siblings import siblings
 from difffuzz.config.selection import cells
 from difffuzz.findings.stored import store, validate
 from difffuzz.operators.catalogue import BUILT_IN, CHAIN
@@ -21,6 +19,8 @@ from difffuzz.operators.operands import build_case
 from difffuzz.strategies.axes import Aim, aims, count_aims, sketch_for
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.table import table
+from difffuzz.subjects.catalogue.search.schedule import lanes
+from difffuzz.subjects.catalogue.search.siblings import siblings
 
 VALUES = {
     "nan": np.isnan,

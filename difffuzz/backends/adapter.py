@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from difffuzz.case.domain import Domain
 from difffuzz.case.dtypes import ALL, FLOAT8, HELD, KNOWN
 from difffuzz.case.model import Shape
+from difffuzz.subjects.pair.domain import Domain
 
 
 class Unsupported(Exception):

@@ -26,13 +26,13 @@ from difffuzz.backends.adapter import Traits
 from difffuzz.backends.listing import Listing
 from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import PRELOAD, TRANSFORMS
-from difffuzz.case.domain import Domain
-from difffuzz.case.limits import narrowed
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.operator import Catalogue
-from difffuzz.case.opinfo import Listed, Outline, Sample
-from difffuzz.case.pair import Measured
 from difffuzz.errors import InputError, choose
+from difffuzz.subjects.opinfo.record import Listed, Outline, Sample
+from difffuzz.subjects.pair.domain import Domain
+from difffuzz.subjects.pair.limits import narrowed
+from difffuzz.subjects.pair.record import Measured
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
 PATIENCE_FOR_A_ROW = 0.01  # Of the calls that come before it.

@@ -7,8 +7,8 @@ import re
 import shutil
 from dataclasses import dataclass, field, replace
 
-from difffuzz.case.limits import Limits
 from difffuzz.errors import InputError, choose
+from difffuzz.subjects.pair.limits import Limits
 
 FRAMEWORKS = ("numpy", "torch", "jax")
 BUILT_IN = (

@@ -27,17 +27,17 @@ from difffuzz.backends import wire
 from difffuzz.backends.adapter import Adapter, traits_of
 from difffuzz.backends.listing import listing
 from difffuzz.backends.loader import load_adapter, run_file
-from difffuzz.backends.pairs import source
-from difffuzz.backends.pairs.runner import PairRunner
-from difffuzz.backends.pairs.survey import survey, try_kernel
 from difffuzz.backends.runner import Runner
 from difffuzz.backends.spec import Spec
 from difffuzz.errors import InputError
+from difffuzz.subjects.pair.worker import source
+from difffuzz.subjects.pair.worker.runner import PairRunner
+from difffuzz.subjects.pair.worker.survey import survey, try_kernel
 
 # The bits of the byte that comes with a socket: import before forking, and import what transforms need too.
 PRELOAD, TRANSFORMS = 1, 2
 SUPERVISING = 4
-TABLE = "difffuzz.backends.adapters.opinfo.runner"
+TABLE = "difffuzz.subjects.opinfo.worker.runner"
 
 
 @functools.cache

@@ -16,10 +16,6 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign import ledger
 from difffuzz.campaign.events import Event, Hit, Plan
 from difffuzz.campaign.parallel.cluster import Resume
-from difffuzz.campaign.search.lane import Batch, Lane
-from difffuzz.campaign.search.opinfo import TableLane
-from difffuzz.campaign.search.schedule import shares
-from difffuzz.campaign.search.siblings import siblings
 from difffuzz.campaign.suspects import Suspects, started
 from difffuzz.campaign.tally import Tally
 from difffuzz.case.dtypes import FORMATS, ulp
@@ -29,6 +25,10 @@ from difffuzz.findings.stored import restore
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.twins import plain_of
+from difffuzz.subjects.catalogue.search.lane import Batch, Lane
+from difffuzz.subjects.catalogue.search.schedule import shares
+from difffuzz.subjects.catalogue.search.siblings import siblings
+from difffuzz.subjects.opinfo.search import TableLane
 from difffuzz.triage.examine import REFUSAL, Examined, inconsistency
 from difffuzz.triage.suspect import Suspect
 

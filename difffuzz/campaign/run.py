@@ -13,11 +13,11 @@ from difffuzz.backends.spec import Spec
 from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready, Settled, Sighted
 from difffuzz.campaign.ledger import owner
 from difffuzz.campaign.tally import Cell, Tally
-from difffuzz.case.opinfo import of_the_table
 from difffuzz.config.selection import Focus
 from difffuzz.findings.corpus import Corpus, of_one_kind
 from difffuzz.findings.entry import Entry, release
 from difffuzz.oracle.discrepancy import Severity
+from difffuzz.subjects.opinfo.record import of_the_table
 
 NEARLY_ALL = 100  # Exceptions for each result.
 FEWEST_REFUSALS = 20

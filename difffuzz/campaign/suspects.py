@@ -14,7 +14,6 @@ from difffuzz.backends import wire
 from difffuzz.backends.client import Backend
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.events import Event, Hit, Plan, Ready, Settled, Sighted
-from difffuzz.campaign.opinfo import Table, tables
 from difffuzz.campaign.tally import Tally, cell_of
 from difffuzz.case.dtypes import CLASSES
 from difffuzz.case.model import Case
@@ -25,11 +24,12 @@ from difffuzz.findings.identity import identify
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.classify import case_trigger
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, Trigger
+from difffuzz.subjects.catalogue.recognise import COVERED_GROWTH
+from difffuzz.subjects.opinfo.listing import Table, tables
+from difffuzz.subjects.opinfo.subject import TableInvestigator
+from difffuzz.subjects.pair.subject import PairInvestigator
 from difffuzz.triage.examine import Lab
 from difffuzz.triage.investigate import Dismissed, Investigator
-from difffuzz.triage.opinfo import TableInvestigator
-from difffuzz.triage.pairs import PairInvestigator
-from difffuzz.triage.recognise import COVERED_GROWTH
 from difffuzz.triage.replay import replay_on
 from difffuzz.triage.suspect import Suspect
 

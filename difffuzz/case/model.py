@@ -11,8 +11,8 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.operator import Operator
-from difffuzz.case.pair import Pair
 from difffuzz.case.quick import cached_property
+from difffuzz.subjects.pair.record import Pair
 
 Shape = tuple[int, ...]
 Form = Literal["function", "operator", "inplace", "out"]

@@ -4,11 +4,11 @@ import ast
 
 import numpy as np
 
-from difffuzz.case.domain import pair_of
 from difffuzz.case.model import Call, Case, View
 from difffuzz.case.nesting import later_seeds
-from difffuzz.case.opinfo import IN_PLACE, arguments_of, of_the_table, text_of
 from difffuzz.case.text import number, runs
+from difffuzz.subjects.opinfo.record import IN_PLACE, arguments_of, of_the_table, text_of
+from difffuzz.subjects.pair.domain import pair_of
 
 MOST_SHOWN = 6
 

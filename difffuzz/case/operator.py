@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
 from difffuzz.case.dtypes import FLOAT8, FORMATS, PARTS, REAL, Array
-from difffuzz.case.pair import OPINFO, PARAMS, Pair
+from difffuzz.subjects.pair.record import OPINFO, PARAMS, Pair
 
 # The result's dtype: the operands', but open for bool ("same") or not ("kept"); a float even for integers; bool; an
 # index; a widened integer ("sum"); "same" or "float", but that of complex numbers' parts ("part", "real"); or complex.
@@ -23,6 +23,14 @@ class Law(NamedTuple):
     # A numpy expression in the results' names, the operands `x`, `y` and `z`, and parameters written as `{axis}`.
     # Floats are long doubles in it. The oracle evaluates it, and a script prints it.
     source: str
+
+
+class Part(NamedTuple):
+    """A simpler operator that a composite is built on, as `linear` is on `matmul`."""
+
+    op: str
+    operands: tuple[int, ...] = (0,)  # The positions of the composite's operands that it takes.
+    transposes_last: bool = False  # The last of those goes in with its axes reversed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +71,8 @@ class Operator:
     statement: str = ""  # Its in-place form, where Python's own syntax has one that is no symbol.
     paired: bool = False  # Its operands are pairs. It gives the result of the first, and in place it writes each.
     chooses: bool = False  # Given `choices=True`, its reference has one more axis, with 1 for each right index.
+    built_on: tuple[Part, ...] = ()  # If one of these fails on the same operands, the two findings are one group.
+    has_start_and_stop: bool = False  # Those are its first two operands, so a nearer stop gives a shorter result.
     pair: Pair | None = None  # Its reference is then the user's, and only a worker can run that.
 
     def __repr__(self) -> str:

@@ -41,9 +41,9 @@ def compare(file: str, solution: str | None, json_path: str | None, junit_path: 
     """
     start = time.monotonic()
     from difffuzz.backends.spec import Spec, existing
-    from difffuzz.case.limits import Limits
     from difffuzz.cli import campaigns
     from difffuzz.config import settings
+    from difffuzz.subjects.pair.limits import Limits
 
     names = {role: given.pop(role) for role in ("reference", "kernel", "example")}
     limits = {name: value for name in Limits._fields if (value := given.pop(name))}

@@ -98,7 +98,7 @@ def show(
         options.emit(text, {"version": 1, "entries": rows}, json_path)
     elif entries:
         from difffuzz.reports.markdown import upstream_report
-        from difffuzz.reports.script import script_of
+        from difffuzz.subjects.catalogue.script import script_of
 
         specs = project.specs(backends)
         with project.lab() as pool:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from difffuzz.backends.spec import DEFAULT, Spec, parse
 from difffuzz.case.dtypes import KNOWN, NUMBERS, named
 from difffuzz.case.operator import Catalogue
-from difffuzz.case.opinfo import Listed
-from difffuzz.case.pair import OPINFO
 from difffuzz.config.settings import Project, listed
 from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import CHAIN, select
+from difffuzz.subjects.opinfo.record import Listed
+from difffuzz.subjects.pair.record import OPINFO
 
 EVERYTHING = "all"  # The catalogue and torch's table. Beside other names it is the reduction.
 

@@ -15,7 +15,6 @@ import numpy as np
 from difffuzz.backends.loader import run_file
 from difffuzz.backends.spec import ROLES, Spec, parse
 from difffuzz.case.dtypes import FORMATS, named, ulp
-from difffuzz.case.limits import Limits
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
 from difffuzz.findings.corpus import Corpus, open_corpus
@@ -26,7 +25,8 @@ from difffuzz.oracle.comparison import Comparison, Masks
 from difffuzz.oracle.discrepancy import Severity
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
-from difffuzz.triage.causes import CAUSES, Model
+from difffuzz.subjects.catalogue.causes import CAUSES, Model
+from difffuzz.subjects.pair.limits import Limits
 from difffuzz.triage.examine import Lab
 
 SOURCE = "pyproject.toml"

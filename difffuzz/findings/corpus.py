@@ -12,12 +12,12 @@ from pathlib import Path
 import msgspec
 
 from difffuzz.case.operator import Catalogue
-from difffuzz.case.opinfo import of_the_table
 from difffuzz.errors import InputError, choose
 from difffuzz.findings import format1, format2, format3, format4, format5
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import validate
 from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.subjects.opinfo.record import of_the_table
 
 MOST_BYTES = 32 * 2**20
 FORMATS = {1: format1.Entry, 2: format2.Entry, 3: format3.Entry, 4: format4.Entry, 5: format5.Entry}

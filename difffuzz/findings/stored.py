@@ -9,16 +9,16 @@ from typing import Any
 import msgspec
 
 from difffuzz.case import text
-from difffuzz.case.domain import pair_of, varied, with_varied
 from difffuzz.case.dtypes import FLOATS, FORMATS, KNOWN
 from difffuzz.case.edit import equal_rows
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Transform, View
 from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Catalogue, operator_of
-from difffuzz.case.opinfo import arguments_of, of_the_table, pair_for
-from difffuzz.case.pair import Pair
 from difffuzz.findings import format1, format3, format4, format5
 from difffuzz.operators.validate import MOST_AXES, require, validate_call, validate_program, validate_transforms
+from difffuzz.subjects.opinfo.record import arguments_of, of_the_table, pair_for
+from difffuzz.subjects.pair.domain import pair_of, varied, with_varied
+from difffuzz.subjects.pair.record import Pair
 
 MOST_CALLS = 64
 MOST_EARLIER = 4096  # Different calls. Each may be made many times.

@@ -22,13 +22,13 @@ from difffuzz.case.dtypes import (
     limits,
 )
 from difffuzz.case.model import Case, Data, Outcome, Shape, View
-from difffuzz.case.pair import Measured
 from difffuzz.case.quick import cached_property
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed, laws_of, refusing
 from difffuzz.oracle import witnesses
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.laws import with_laws
+from difffuzz.subjects.pair.record import Measured
 
 Masks = list[Array]  # One for each output.
 MOST_READINGS = 16

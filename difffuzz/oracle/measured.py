@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from difffuzz.case.domain import pair_of
 from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array, cast, ulp
 from difffuzz.case.model import Case, Data, Outcome
-from difffuzz.case.opinfo import ASSERTION, of_the_table
-from difffuzz.case.pair import MISDEEDS, Measured
 from difffuzz.case.text import number
 from difffuzz.oracle.classify import LARGEST_IMPRECISION, MOST_ULPS
 from difffuzz.oracle.discrepancy import FATAL, POISONS, Discrepancy, Kind, Verdict
+from difffuzz.subjects.opinfo.record import ASSERTION, of_the_table
+from difffuzz.subjects.pair.domain import pair_of
+from difffuzz.subjects.pair.record import MISDEEDS, Measured
 
 FOR_AN_ELEMENT = 24  # Times its noise.
 FOR_THE_RMS = 5

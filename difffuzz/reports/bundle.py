@@ -15,7 +15,7 @@ from difffuzz.reports.digest import Digest
 from difffuzz.reports.files import write_file
 from difffuzz.reports.junit import junit
 from difffuzz.reports.page import page
-from difffuzz.reports.script import script_of, speller
+from difffuzz.subjects.catalogue.script import script_of, speller
 
 MOST_SCRIPTS = 1000
 LONGEST_SCRIPT = 20_000

@@ -7,8 +7,8 @@ from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
 from difffuzz.oracle.discrepancy import Severity
 from difffuzz.reports.finding import finding_json
-from difffuzz.reports.opinfo import tables_json
-from difffuzz.reports.varied import varied_json
+from difffuzz.subjects.opinfo.summary import tables_json
+from difffuzz.subjects.pair.summary import varied_json
 from difffuzz.triage.replay import Replayed
 
 Json = dict[str, Any]

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from difffuzz.case.pair import MISDEEDS
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import pair_in
 from difffuzz.oracle.discrepancy import FATAL, TWIN, Discrepancy
 from difffuzz.oracle.policies.record import Policy
-from difffuzz.triage.causes import cause_named
+from difffuzz.subjects.catalogue.causes import cause_named
+from difffuzz.subjects.pair.record import MISDEEDS
 
 
 def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:

@@ -12,11 +12,11 @@ from rich.live import Live
 from rich.text import Text
 
 from difffuzz.campaign.run import Finding, Run
-from difffuzz.case.pair import OPINFO
 from difffuzz.config.settings import SOURCE
 from difffuzz.reports.finding import clipped, explain, headline, printable, refusal, table
-from difffuzz.reports.opinfo import tables_text
-from difffuzz.reports.varied import varied_text
+from difffuzz.subjects.opinfo.summary import tables_text
+from difffuzz.subjects.pair.record import OPINFO
+from difffuzz.subjects.pair.summary import varied_text
 from difffuzz.triage.replay import Replayed
 
 EXPLAINED = 3

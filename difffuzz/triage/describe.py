@@ -13,7 +13,7 @@ from difffuzz.findings.identity import identify
 from difffuzz.findings.stored import store
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.oracle.severity import severity
-from difffuzz.triage.causes import CAUSES, Cause
+from difffuzz.subjects.catalogue.causes import CAUSES, Cause
 
 UNSHRUNK = "Saved as it was seen, without being shrunk or confirmed."
 

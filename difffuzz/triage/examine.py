@@ -12,8 +12,6 @@ from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.operator import Catalogue
-from difffuzz.case.opinfo import ASSERTION, is_its_own_twin
-from difffuzz.case.pair import Measured
 from difffuzz.findings.corpus import REGIONS
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.oracle import twins
@@ -24,7 +22,9 @@ from difffuzz.oracle.measured import INVALID, Care, invalid, judge_pair
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.oracle.regions import Region, read
-from difffuzz.shrink.cuts import control, one_element
+from difffuzz.subjects.catalogue.shrink.cuts import control, one_element
+from difffuzz.subjects.opinfo.record import ASSERTION, is_its_own_twin
+from difffuzz.subjects.pair.record import Measured
 
 # How a framework says that it does not offer something, as opposed to failing at it.
 REFUSAL = re.compile(

@@ -13,15 +13,15 @@ from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, POISONS, Discrepancy
-from difffuzz.shrink import cuts
 from difffuzz.shrink.sameness import preserved
-from difffuzz.shrink.shrinker import Shrinker
-from difffuzz.triage.answers import answer, machine
-from difffuzz.triage.causes import CAUSES, QUICK_PATIENCE, Trial, diagnose
+from difffuzz.subjects.catalogue.answers import answer, machine
+from difffuzz.subjects.catalogue.causes import CAUSES, QUICK_PATIENCE, Trial, diagnose
+from difffuzz.subjects.catalogue.extent import measured
+from difffuzz.subjects.catalogue.recognise import COVERED_GROWTH, covers, id_for, of_the_region, relative
+from difffuzz.subjects.catalogue.shrink import cuts
+from difffuzz.subjects.catalogue.shrink.passes import Shrinker
 from difffuzz.triage.describe import entry_for
 from difffuzz.triage.examine import Examined, Lab
-from difffuzz.triage.extent import measured
-from difffuzz.triage.recognise import COVERED_GROWTH, covers, id_for, of_the_region, relative
 from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.unsteady import Sighting, tries_for, watch
 

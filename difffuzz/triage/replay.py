@@ -6,16 +6,16 @@ from typing import Literal
 
 from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
 from difffuzz.case.model import Case
-from difffuzz.case.opinfo import of_the_table
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, TWIN, WRONG_VALUE, Discrepancy, Severity
-from difffuzz.triage.answers import machine, shown
-from difffuzz.triage.causes import Trial, cause_named
+from difffuzz.subjects.catalogue.answers import machine, shown
+from difffuzz.subjects.catalogue.causes import Trial, cause_named
+from difffuzz.subjects.catalogue.recognise import covers, has_moved
+from difffuzz.subjects.opinfo.record import of_the_table
 from difffuzz.triage.examine import Lab
-from difffuzz.triage.recognise import covers, has_moved
 from difffuzz.triage.unsteady import Sighting, tries_for, watch
 
 Result = Literal["reproduces", "fixed", "changed", "skipped"]

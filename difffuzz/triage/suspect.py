@@ -11,8 +11,8 @@ from difffuzz.case.edit import as_function
 from difffuzz.case.model import Case
 from difffuzz.findings.stored import MOST_EARLIER
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
-from difffuzz.shrink.cuts import one_element
-from difffuzz.triage.answers import machine
+from difffuzz.subjects.catalogue.answers import machine
+from difffuzz.subjects.catalogue.shrink.cuts import one_element
 from difffuzz.triage.describe import Seen
 
 ROOM_FOR_EARLIER = 2**22  # Elements of one call that is repeated,

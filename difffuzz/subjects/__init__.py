@@ -1,0 +1,1 @@
+"""What difffuzz can test, a folder each. `difffuzz.subject` has their interface."""

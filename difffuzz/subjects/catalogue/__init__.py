@@ -1,0 +1,1 @@
+"""The operators that difffuzz knows, judged against its own exact references."""

@@ -1,0 +1,166 @@
+"""How far a failure reaches: which inputs, dtypes and sizes fail, and what share of ordinary results."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.case.dtypes import CLASSES, COMPLEX, FLOATS, FORMATS, INTEGERS, Array, cast, limits
+from difffuzz.case.edit import retyped, substitute, with_values
+from difffuzz.case.model import Case, Data
+from difffuzz.findings.entry import Entry
+from difffuzz.findings.identity import identify
+from difffuzz.operators.evaluate import InvalidCall, result_of
+from difffuzz.oracle.classify import LARGEST_IMPRECISION
+from difffuzz.oracle.comparison import Comparison, References
+from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE
+from difffuzz.oracle.severity import PLAINLY, severity
+from difffuzz.subjects.catalogue.causes import Trial
+from difffuzz.subjects.catalogue.parts import parts
+from difffuzz.subjects.catalogue.shrink import cuts
+
+ORDINARY_VALUES = 400  # In all rows together,
+MOST_ROWS = 24  # of which there are at most so many.
+MOST_ELEMENTS = 100_000
+SCALES = (1, 1, 0.1, 4)
+STEPS_IN_AN_OCTAVE, MOST_STEPS = 8, 2200
+GAP = 4  # So many right inputs in a row end a range.
+SHORT = 16  # Elements.
+
+
+def measured(entry: Entry, trial: Trial) -> Entry:
+    """With its extent, the severity that follows from that, and the group of a part of it that fails too.
+
+    Each experiment on a hang would take seconds, and a failure after other calls has no extent of its own.
+    """
+    if trial.failure.kind == "hang" or trial.case.earlier or trial.case.pair or trial.failure.policy:
+        return entry
+    words: list[str] = []
+    plainly_wrong = 0.0
+    with np.errstate(all="ignore"):
+        for experiment in _inputs, _dtypes, _sizes:
+            with contextlib.suppress(InvalidCall):
+                words += experiment(trial)
+        with contextlib.suppress(InvalidCall):
+            said, plainly_wrong = _on_ordinary_inputs(trial)
+            words += [said] * bool(said)
+    if part := next(filter(trial.shows_in, parts(trial.case)), None):
+        words.append(f"{part.op} fails on the same operands.")
+        own = identify(entry.backend, trial.case, trial.failure).group("") == entry.group
+        entry = replace(entry, group=identify(entry.backend, part, trial.failure).group("")) if own else entry
+    return replace(entry, extent=tuple(words), severity=severity(trial.case, trial.failure, plainly_wrong))
+
+
+def _wrong(trial: Trial, case: Case) -> Iterator[tuple[Array, Array, Array]]:
+    """For the output in question, flat: which elements are judged, which are wrong, and which by far."""
+    references = References(case)
+    for outcome in (each for each in trial.backend.run(case) if each.status == "returned"):
+        verdict = trial.lab.judge(trial.backend, references, outcome).verdict
+        if verdict.excused:
+            c, output = Comparison(references, outcome), trial.failure.output
+            want, got, wrong = c.sharpened()[output], c.got[output], c.wrong[output] & ~verdict.excused[output]
+            exact = want.mid.astype(complex)
+            sizes = np.abs(exact)
+            finite = sizes[np.isfinite(sizes)]
+            typical = np.median(finite) if finite.size else 0  # Near 0 any error is large.
+            near = np.abs(got - exact) <= PLAINLY * np.fmax(sizes, typical)
+            yield np.broadcast_to(np.isfinite(want.rad), wrong.shape).ravel(), wrong.ravel(), (wrong & ~near).ravel()
+
+
+def _on_ordinary_inputs(trial: Trial) -> tuple[str, float]:
+    """The same call in the same shapes. Its indices, masks and Python numbers stay."""
+    case, rng = trial.case, np.random.default_rng(0)
+    kept = [arg for call in case.calls for at, arg in enumerate(call.args) if at in call.operator.unpromoted]
+    given = [*case.inputs, *case.seeds]
+    varied = [v for v in given if v not in kept and v.size and not v.scalar and case.dtype_of(v) != "bool"]
+    if not varied or case.call.operator.ragged:
+        return "", 0.0
+    by_value = trial.failure.kind in WRONG_VALUE and "vmap" not in case.nest
+    most = min(MOST_ROWS * (1 + 9 * case.elementwise), MOST_ELEMENTS // case.elements)
+    rows = max(min(ORDINARY_VALUES // max(trial.failure.total, 1), most), 1) if by_value else 1
+    case = case.take([0] * rows)
+    for view in varied:
+        case = with_values(case, view, _ordinary(rng, (rows, *view.shape), case.dtype_of(view)))
+    result_of(case, thorough=True)
+    if not by_value:
+        fails = trial.shows_in(case)
+        said = {True: "It fails on ordinary values too.", False: "It is right on ordinary values.", None: ""}[fails]
+        return said, bool(fails)
+    counts = [[int(mask.sum()) for mask in masks] for masks in _wrong(trial, case)]
+    judged, wrong, far = map(sum, zip((0, 0, 0), *counts))
+    if not judged:
+        return "", 0.0
+    share = f"{100 * wrong / judged:.3g}%" if wrong else "None"
+    return f"{share} of {judged:,} results on ordinary inputs {'are' if wrong else 'is'} wrong.", far / judged
+
+
+def _ordinary(rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> Array:
+    if dtype in INTEGERS:
+        return rng.integers(max(limits(dtype)[0], -9), 10, shape)
+    scales = np.resize(SCALES, shape[0]).reshape(-1, *[1] * (len(shape) - 1))
+    return scales * (rng.standard_normal(shape) + (1j * rng.standard_normal(shape) if dtype in COMPLEX else 0))
+
+
+def _inputs(trial: Trial) -> Iterator[str]:
+    """Each real operand of an elementwise call goes through its whole range, while the others keep their values."""
+    case, failure = trial.case, trial.failure
+    if not cuts.has_own_element(case, failure) or len(case.calls) > 1 or failure.trigger == "signed-zero":
+        return
+    for name, view in zip("xyz", case.inputs):
+        dtype, own = case.dtype_of(view), cuts.element_at(case, view, failure.index)
+        if dtype in FLOATS and view.shape and np.isfinite(own):
+            grid = np.unique(np.append(_grid(dtype), own))
+            long = cuts.one_element(case, failure.index, len(grid))
+            swept = substitute(long, {long.inputs[case.inputs.index(view)]: Data(dtype, grid[None])})
+            for judged, wrong, _ in _wrong(trial, swept):
+                yield from _range(name, grid[judged], wrong[judged], own)
+
+
+def _grid(dtype: str) -> Array:
+    low, high = np.log2([FORMATS[dtype].tiny, FORMATS[dtype].largest])
+    near = np.arange(-8, 12, 1 / (4 * STEPS_IN_AN_OCTAVE))
+    octaves = np.append(np.linspace(low, high - 1e-3, min(int((high - low) * STEPS_IN_AN_OCTAVE), MOST_STEPS)), near)
+    return cast(np.concatenate([-(2.0**octaves), [0], 2.0**octaves]), dtype)
+
+
+def _range(name: str, grid: Array, wrong: Array, own: Array) -> Iterator[str]:
+    places = np.flatnonzero(wrong)
+    for stretch in np.split(places, np.flatnonzero(np.diff(places) > GAP) + 1):
+        if own in grid[stretch]:
+            first, last = stretch[0], stretch[-1]
+            ends = {(True, True): "", (True, False): " up to {1:.3g}", (False, True): " from {0:.3g} on"}
+            span = ends.get((first == 0, last == len(grid) - 1), " from {:.3g} to {:.3g}")
+            share = len(stretch) / (last - first + 1)
+            here = f"{'every' if share == 1 else f'{int(100 * share)}% of the'} tried {name}"
+            here += span.format(*grid[[first, last]])
+            others = len(places) - len(stretch)
+            elsewhere = f", and for {others:,} of {len(grid) - (last - first + 1):,} others" * bool(others)
+            yield f"It is wrong for {f'{name} = {own!s}' if first == last else here}{elsewhere}."
+
+
+def _dtypes(trial: Trial) -> Iterator[str]:
+    case, costly = trial.case, trial.backend.traits.specializes or trial.failure.kind in FATAL
+    family = FLOATS if case.dtype in FLOATS else [each for each in CLASSES if CLASSES[each] == CLASSES[case.dtype]]
+    others = [d for d in family if d != case.dtype and all(d in call.operator.takes for call in case.calls)]
+    alike = [each for each in (retyped(case, case.dtype, dtype) for dtype in others) if _has_the_values(each, case)]
+    fails = {case.dtype: True} | {each.dtype: trial.shows_in(each) for each in alike[: 1 if costly else 4]}
+    wrong, right = (", ".join(d for d, result in fails.items() if result is each) for each in (True, False))
+    if right or "," in wrong:
+        yield f"On these values it fails in {wrong}" + (f", and is right in {right}." if right else ".")
+
+
+def _has_the_values(case: Case, of: Case) -> bool:
+    pairs = ((case.read(view).astype(complex), of.read(view).astype(complex)) for view in of.inputs)
+    return all(np.allclose(*each, rtol=LARGEST_IMPRECISION, atol=0, equal_nan=True) for each in pairs)
+
+
+def _sizes(trial: Trial) -> Iterator[str]:
+    case = trial.case
+    if case.elements > SHORT and (axes := next(cuts.tied_axes(case), None)):
+        length = axes[0][0].shape[axes[0][1]]
+        for shorter in dict.fromkeys((length - 1, length // 2)):
+            cut = cuts.narrowed(case, dict.fromkeys(axes, (length - shorter, shorter)))
+            if cut and trial.shows_in(cut) is False:
+                yield f"It fails on {case.elements:,} elements, and is right with {shorter:,} in place of {length:,}."
+                return

@@ -1,0 +1,273 @@
+"""Whether a known bug explains a failure. An equal id is not enough, and an unequal one does not rule it out."""
+
+import fnmatch
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from difffuzz.backends.client import Backend
+from difffuzz.case.batching import unbatched
+from difffuzz.case.dtypes import CLASSES, FORMATS, HALVES, NARROW, SIGNED, limits
+from difffuzz.case.edit import repoint
+from difffuzz.case.model import Case, View
+from difffuzz.case.text import as_number
+from difffuzz.findings.entry import Entry
+from difffuzz.findings.identity import identify, policy_id
+from difffuzz.findings.stored import restore
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, WRONG_VALUE, Discrepancy
+from difffuzz.oracle.regions import SYMPTOMS, symptoms
+from difffuzz.subjects.catalogue.causes import Trial, cause_named
+from difffuzz.subjects.catalogue.shrink import cuts
+from difffuzz.subjects.pair.passes import is_alike
+
+COVERED_GROWTH = 4  # A precision entry covers errors up to so many times its own.
+SIZE_SPREAD = 4  # A size at which a compiler changes its ways moves with the dtype and the other axes.
+GARBAGE = {"value", "overflow", "special-value"}
+
+
+def covers(entry: Entry, failure: Discrepancy, trial: Trial | None = None) -> bool:
+    """Whether a failure is the entry's bug.
+
+    With no trial it must have the entry's case or id, and the symptom decides. A trial may be of any case, and the
+    experiment that named the entry's cause must then come out the same.
+    """
+    if trial:
+        return _could_show_as(entry, trial) and _has_cause_of(entry, trial)
+    if entry.discrepancy.policy or failure.policy:
+        return entry.discrepancy.policy == failure.policy
+    if entry.case.pair:
+        return is_alike(entry.discrepancy, failure)
+    return failure.kind == entry.kind and not _is_much_worse(failure, entry)
+
+
+def id_for(trial: Trial, known: Mapping[str, Entry], shipped: Mapping[str, Entry]) -> str:
+    """Its plain id, unless that belongs to an accepted entry which does not cover this failure."""
+    failure, identity = trial.failure, identify(trial.backend.name, trial.case, trial.failure)
+    if failure.policy:
+        return policy_id(failure.policy, identity.backend)
+    while (entry := known.get(identity.id) or shipped.get(identity.id)) and entry.status == "accepted":
+        if entry.is_fixed_in(trial.backend.traits.version):
+            difference = "regressed"
+        elif not covers(entry, failure):
+            difference = "worse"
+        # A baseline is accepted unread, so its causes may be accidents of shrinking. The shipped ones are read.
+        elif entry.id in shipped and not _has_cause_of(shipped[entry.id], trial):
+            difference = "another cause"
+        else:
+            break
+        identity = identity._replace(variant=f"{identity.variant} {difference}")
+    return identity.id
+
+
+def relative(trial: Trial, entries: Iterable[Entry]) -> Entry | None:
+    """An entry whose bug this is too, met in another dtype, on wilder values or with another symptom."""
+    ops, backend = {call.op for call in trial.case.calls}, trial.backend
+
+    def distance(e: Entry) -> tuple[int, ...]:
+        return (
+            "+" not in e.op,
+            e.op not in ops,
+            not cause_named(e.cause).exact,
+            -e.gradient,
+            e.kind != trial.failure.kind,
+        )
+
+    current = (e for e in entries if e.backend == backend.name and not e.is_fixed_in(backend.traits.version))
+    return next((e for e in sorted(current, key=distance) if covers(e, trial.failure, trial)), None)
+
+
+def of_the_region(backend: Backend, case: Case, failure: Discrepancy, shipped: Iterable[Entry]) -> list[Entry]:
+    """For a familiar failure on the release whose regions were measured, the entries behind them, the nearest first."""
+    wanted = CLASSES[case.dtype], failure.kind, failure.trigger, case.dtype
+
+    def distance(e: Entry) -> list[bool]:
+        own = CLASSES[e.dtype], e.kind, e.discrepancy.trigger, e.dtype
+        return [ours != theirs for ours, theirs in zip(wanted, own)]
+
+    same_call = (e for e in shipped if (e.op, e.gradient, e.backend) == (case.op, case.gradient, backend.traits.name))
+    same_call = (e for e in same_call if not e.case.transforms)
+    here = (e for e in same_call if e.failed_on(backend.name, backend.traits.version) and e.kind in WRONG_VALUE)
+    plain = (e for e in here if e.cause not in ("layout", "out-argument", "in-place", "inconsistent"))
+    return sorted(plain, key=distance)
+
+
+def _is_much_worse(failure: Discrepancy, entry: Entry) -> bool:
+    return entry.kind == "precision" and failure.ulps > COVERED_GROWTH * entry.discrepancy.ulps
+
+
+def needs_a_region(entry: Entry, case: Case) -> bool:
+    """Whether it is one elementwise call, and no experiment says which of its wrong values are this bug's."""
+    own_element = case.elementwise and len(case.calls) == 1 and entry.kind in WRONG_VALUE and not case.needs
+    return own_element and not cause_named(entry.cause).exact and entry.discrepancy.exact != TWIN
+
+
+def _has_cause_of(entry: Entry, trial: Trial) -> bool:
+    if (entry.discrepancy.exact == TWIN) != (trial.failure.exact == TWIN):
+        return False
+    known, cause = restore(entry.case, trial.lab.catalogue), cause_named(entry.cause)
+    if known.op == trial.case.op and _modes(known) != _modes(trial.case) and not cause.exact:
+        return False
+    if known.nest and not cause.exact and trial.failure.kind in WRONG_VALUE and _fails_untransformed(trial):
+        return False
+    if not (cause.exact or known.rearranged or _is_as_bad(entry, known, trial)):
+        return False
+    if not (cause.recurs(trial, known) if cause.recurs else _has_what_it_needs(entry, known, trial)):
+        return False
+    if trial.failure.kind not in WRONG_VALUE:
+        return True
+    if _needs_nothing(known) and not trial.failure.familiar:
+        return len(known.calls) == 1 or _gives_the_same(entry, known, trial)
+    harmless = trial.failures_when_harmless
+    if harmless is None or (harmless and cause.name == "narrow-accumulator"):  # That may stall within a few terms.
+        return _gives_the_same(entry, known, trial)
+    # A chain is slow to shrink, so its entry may keep a size or a value that its bug does not need.
+    return all("+" in entry.op and each.got == entry.discrepancy.got for each in harmless)
+
+
+def _gives_the_same(entry: Entry, known: Case, trial: Trial) -> bool:
+    """A backend that is wrong in another way gives another value for the entry's own case."""
+    found = trial.lab.examine(trial.backend, known).verdict.discrepancies if entry.kind in WRONG_VALUE else ()
+    return any(each.kind in WRONG_VALUE and not has_moved(entry.discrepancy, each.got) for each in found)
+
+
+def has_moved(old: Discrepancy, new: str) -> bool:
+    """Whether a wrong value is plainly not the old error."""
+    was, now, want = map(as_number, (old.got, new, old.want))
+    moved = abs(now - was) > (COVERED_GROWTH if old.kind == "precision" else 0.5) * abs(was - want)
+    return moved or (old.kind != "precision" and symptom_of(old.got, old.want) != symptom_of(new, old.want))
+
+
+def _fails_untransformed(trial: Trial) -> bool:
+    """A known bug of a derivative or of `vmap` does not explain a call that is wrong without them."""
+    members = replace(unbatched(trial.case)[0].take([0]), transforms=())
+    return not trial.failure.familiar and bool(trial.shows_in(repoint(members, {})))
+
+
+def _modes(case: Case) -> list[object]:
+    """Each has code of its own. A bug that they share is recognised once shrinking has restored the default."""
+    return [case.call.params.get(name) for name in ("mode", "reduce")]
+
+
+def _shortcuts(case: Case) -> set[str]:
+    call = (unbatched(case)[0] if "vmap" in case.nest else case).call
+    first, shortcuts = call.args[0], call.operator.shortcuts
+    return shortcuts(first.shape, **call.params) if shortcuts and isinstance(first, View) else set()
+
+
+def _has_what_it_needs(entry: Entry, known: Case, trial: Trial) -> bool:
+    if not _shortcuts(known) <= _shortcuts(trial.case):
+        return False
+    if not _landmarks(known, entry.discrepancy) <= _landmarks(trial.case, trial.failure):
+        return False
+    plainly_wrong = entry.discrepancy.trigger == "ordinary" and entry.kind != "precision"
+    return not plainly_wrong or _needed_parameters(known) <= _given_parameters(trial.case)
+
+
+def _is_as_bad(entry: Entry, known: Case, trial: Trial) -> bool:
+    """Whether the known bug gives such an error on such inputs."""
+    case, failure = trial.case, trial.failure
+    if failure.kind not in WRONG_VALUE or entry.kind not in WRONG_VALUE:
+        return True
+    if failure.exact == TWIN:  # One path lets the cotangent through, and another stops it or gives NaN.
+        passed = abs(float(cuts.element_at(case, case.views[-1], failure.index)))
+        return all(not abs(float(each)) > 1.1 * passed for each in (failure.got, failure.want))
+    measured = needs_a_region(entry, known) and entry.backend == trial.backend.traits.name
+    if measured and case.elementwise and trial.lab.regions(trial.backend, case):
+        return failure.familiar
+    return failure.trigger != "ordinary" or not _is_far(failure) or _is_far(entry.discrepancy)
+
+
+def _needs_nothing(shrunk: Case) -> bool:
+    """Shrinking has left no size, parameter or value that a harmless call would lack."""
+    indices = {view.buffer for view in cuts.indices_of(shrunk)}
+    plain = all(np.isin(values, range(n not in indices, 4)).all() for n, (_, values) in enumerate(shrunk.buffers))
+    if len(shrunk.calls) > 1:  # Its parameters only say which parts of its arrays meet.
+        return plain and all(length <= 3 for view in shrunk.views for length in view.shape)
+    return plain and shrunk.elements <= 3 and not _needed_parameters(shrunk)
+
+
+def _is_far(failure: Discrepancy) -> bool:
+    return symptom_of(failure.got, failure.want) == "far"
+
+
+def symptom_of(got: str, want: str) -> str:
+    return SYMPTOMS[int(symptoms(np.complex128(as_number(got)), np.complex128(as_number(want))))]
+
+
+def _landmarks(case: Case, failure: Discrepancy) -> set[str]:
+    """The values with code of their own that go into a real element. Shrinking keeps one only if it is needed."""
+    found = set()
+    for view in case.inputs if case.elementwise and not failure.of_complex else ():
+        dtype = case.dtype_of(view)
+        values = cuts.element_at(case, view, failure.index) if failure.kind in WRONG_VALUE else case.read(view)
+        marks = {"nan": np.isnan(values), "infinity": np.isinf(values)}
+        marks["minimum"] = dtype in SIGNED and values == limits(dtype)[0]
+        found |= {name for name, where in marks.items() if np.any(where)}
+    return found
+
+
+def _given_parameters(case: Case) -> set[str]:
+    return {name for name, default in case.call.operator.params.items() if case.call.params[name] != default}
+
+
+def _needed_parameters(shrunk: Case) -> set[str]:
+    """Shrinking would have dropped any other that it could."""
+    given = _given_parameters(shrunk)
+    return {name for plainer in cuts.default_parameters(shrunk) for name in given - _given_parameters(plainer)}
+
+
+def _is_part_of(entry: Entry, trial: Trial) -> bool:
+    """A compiler's bug in a chain shows again with other calls in between, if the arrays are about as large."""
+    case, failure, known = trial.case, trial.failure, entry.discrepancy
+    calls = iter(call.op for call in case.calls)
+    in_order = all(op in calls for op in entry.op.split("+"))
+    alike = (entry.gradient, known.kind, known.trigger) == (case.gradient, failure.kind, failure.trigger)
+    return in_order and alike and entry.elements <= SIZE_SPREAD * case.elements
+
+
+def _could_show_as(entry: Entry, trial: Trial) -> bool:
+    known, case, failure = entry.discrepancy, trial.case, trial.failure
+    if "+" in entry.op:
+        return _is_part_of(entry, trial)
+    if not any(fnmatch.fnmatch(call.op, pattern) for call in case.calls for pattern in (entry.op, *entry.also_in)):
+        return False
+    shrunk = restore(entry.case, trial.lab.catalogue)
+    structure = shrunk.rearranged
+    if shrunk.needs_transforms and not (case.needs_transforms and set(shrunk.nest) <= set(case.nest)):
+        return False
+    if entry.gradient > case.gradient or (known.of_complex != failure.of_complex and not structure):
+        return False
+    if cause_named(entry.cause).exact:
+        return entry.gradient == case.gradient
+    if not structure and _is_out_of_range(known, entry.cause) and _is_out_of_range(failure):
+        # A derivative's formula that leaves the range does so in every way. A kernel is held to its one symptom.
+        same_way = known.is_lost and failure.is_lost and (known.kind == "value") == (failure.kind == "value")
+        return entry.gradient > 0 or same_way
+    same_call = (len(case.calls), case.gradient, case.needs) == (1, entry.gradient, shrunk.needs)
+    # Shrinking leaves an entry in a half type only if float32 is right.
+    if not same_call or (entry.dtype in NARROW and CLASSES[case.dtype] != CLASSES[entry.dtype]):
+        return False
+    # What a misread layout gives depends on what happens to be there.
+    return bool(structure and {known.kind, failure.kind} <= GARBAGE) or _has_symptom_of(entry, trial)
+
+
+def _has_symptom_of(entry: Entry, trial: Trial) -> bool:
+    known, failure = entry.discrepancy, trial.failure
+    if failure.kind in FATAL:
+        return known.kind == failure.kind and TRIGGERS.index(known.trigger) <= TRIGGERS.index(failure.trigger)
+    if known.trigger != failure.trigger and (known.trigger, failure.trigger) != ("ordinary", "extreme"):
+        return False
+    if failure.kind == "precision":  # Digits are lost by degrees, so a wrong value has imprecise ones around it.
+        worse = known.kind == "value" and not known.is_lost
+        return worse or (known.kind == "precision" and not _is_much_worse(failure, entry))
+    only_in_half = trial.case.dtype in HALVES and entry.dtype not in HALVES and failure.trigger == "ordinary"
+    return known.kind == failure.kind and not (only_in_half and failure.kind == "value")
+
+
+def _is_out_of_range(failure: Discrepancy, cause: str = "") -> bool:
+    """In float16 even ordinary numbers have squares that overflow."""
+    if failure.kind not in WRONG_VALUE or failure.dtype not in FORMATS:
+        return False
+    near_the_edge = failure.trigger == "extreme" and (failure.is_lost or not cause)
+    return near_the_edge or cause == "intermediate-overflow" or (failure.is_lost and failure.dtype == "float16")

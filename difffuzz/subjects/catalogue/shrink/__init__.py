@@ -1,0 +1,1 @@
+"""Simpler versions of a catalogue case. Nothing here runs a backend."""

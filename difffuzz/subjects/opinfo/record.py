@@ -1,0 +1,182 @@
+"""A call of an operator in torch's own table. It is a pair, whose reference is a plainer twin of the same call."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from difffuzz.case.dtypes import FORMATS, KNOWN, Array
+from difffuzz.case.edit import lay
+from difffuzz.case.model import Call, Case, Data, View, packed_strides
+from difffuzz.case.operator import operator_of
+from difffuzz.subjects.pair import record as pair
+
+PARAMS: dict[str, Any] = {
+    **pair.PARAMS,  # Of these only `cotangent` is varied. It is the layout of tangents too.
+    "variant": "",  # Of the table's entries that have this name.
+    "arguments": "",  # Literals, and the operands `x0`, `x1` and so on.
+    "form": "function",  # Or "out", "method" for `x.add_(y)`, or "keyword" for `inplace=True`.
+    "out": "packed",  # Its layout.
+    "conjugated": False,  # Complex operands are lazily conjugated views.
+    "data": (),  # The operands that may hold any values. The others are indices, masks and the like.
+}
+DOUBLES = ("float64", "complex128")
+IN_PLACE = ("method", "keyword")
+CONSTANTS = (
+    *KNOWN,
+    "complex32",
+    "strided",
+    "contiguous_format",
+    "preserve_format",
+    "channels_last",
+    "channels_last_3d",
+)
+LONGEST_ARGUMENTS = 2000
+ASSERTION = "INTERNAL ASSERT FAILED"  # torch asks for a report of this. Any other exception may be a refusal.
+
+
+class Listed(NamedTuple):
+    """What the table says of one of its entries."""
+
+    name: str
+    variant: str
+    dtypes: tuple[str, ...]
+    differentiable: tuple[str, ...]  # dtypes.
+    nests: tuple[tuple[str, ...], ...]  # The derivatives that it claims.
+    forms: tuple[str, ...]
+    elementwise: bool
+    movable: bool  # Its result does not depend on where its operands' elements lie.
+    finite: bool  # torch promises nothing for an infinity or a NaN.
+    left_out: str  # Why, if it is.
+
+
+class Sample(NamedTuple):
+    arguments: str
+    operands: tuple[Data, ...]  # Without rows.
+    strides: tuple[tuple[int, ...], ...]
+    data: tuple[int, ...]
+    differentiable: tuple[int, ...]
+
+
+class Outline(NamedTuple):
+    """What a call gives, without its transforms."""
+
+    results: list[tuple[str, tuple[int, ...]]]  # The dtype and the shape of each.
+    several: bool  # They come as a sequence.
+
+
+def of_the_table(case: Any) -> bool:
+    """For a case, as it runs or as it is stored."""
+    return bool(case.pair) and case.pair.file == pair.OPINFO
+
+
+def pair_for(name: str, operands: int) -> pair.Pair:
+    names = tuple(f"x{i}" for i in range(operands))
+    return pair.Pair(pair.OPINFO, "", name, name, "", "torch", "", names, (), (), ("result",), ())
+
+
+def case_for(op: Listed, sample: Sample) -> Case:
+    views = [View(i, each.values.shape, sample.strides[i]) for i, each in enumerate(sample.operands)]
+    buffers = tuple(_laid(view, Data(dtype, values[None])) for view, (dtype, values) in zip(views, sample.operands))
+    params = {**PARAMS, "variant": op.variant, "arguments": sample.arguments, "data": sample.data}
+    return Case(buffers, (Call(operator_of(pair_for(op.name, len(views))), tuple(views), params),))
+
+
+def with_arrays(case: Case, arrays: dict[View, Data], layouts: Sequence[View] = ()) -> Case:
+    """With other values of any shape in place of these operands or seeds, packed unless `layouts` has a view each."""
+    buffers, moved = list(case.buffers), {}
+    for number, (old, (dtype, values)) in enumerate(arrays.items()):
+        view = layouts[number] if layouts else View(0, values.shape[1:], packed_strides(values.shape[1:]))
+        moved[old] = replace(view, buffer=old.buffer)
+        buffers[old.buffer] = _laid(moved[old], Data(dtype, values))
+
+    def swapped(views: Sequence[Any]) -> tuple[View, ...]:
+        return tuple(moved.get(each, each) for each in views)
+
+    transforms = tuple(each._replace(over=swapped(each.over), seeds=swapped(each.seeds)) for each in case.transforms)
+    call = replace(case.call, args=swapped(case.call.args))
+    return replace(case, buffers=tuple(buffers), calls=(call,), transforms=transforms)
+
+
+def _laid(view: View, data: Data) -> Data:
+    """A kernel that ignores an expanded operand's strides then reads canaries, and so fails every time."""
+    return lay(view, data, tail=max(view.size - view.span()[1], 0))
+
+
+def data_of(case: Case) -> list[View]:
+    return [case.inputs[i] for i in case.call.params["data"]]
+
+
+def is_its_own_twin(case: Case) -> bool:
+    """When it runs eagerly on the CPU."""
+    narrow = any(case.dtype_of(view) in FORMATS for view in case.inputs if case.dtype_of(view) not in DOUBLES)
+    params = case.call.params
+    return not (narrow or case.transforms or case.strided or params["conjugated"] or params["form"] != "function")
+
+
+def places_of(case: Case, length: int) -> dict[View, list[int]]:
+    """The axes that must have this length together. None, if indices are among them, which could become invalid."""
+    found = {view: axes for view in case.inputs if (axes := [i for i, n in enumerate(view.shape) if n == length])}
+    data = data_of(case)
+    return found if all(view in data or case.dtype_of(view) == "bool" for view in found) else {}
+
+
+def taken(values: Array, axes: Sequence[int], places: Array) -> Array:
+    """Along these axes of each row."""
+    for axis in axes:
+        values = np.take(values, places, axis + 1)
+    return values
+
+
+def parsed(arguments: str, operands: int) -> ast.Call:
+    """As a call of `f`. Raises ValueError for all but literals and operands, as this text becomes source."""
+    names = {"device", "inf", "nan", *(f"x{i}" for i in range(operands))}
+
+    def is_plain(node: ast.AST) -> bool:
+        if isinstance(node, ast.Constant):
+            return not isinstance(node.value, (str, bytes)) or bool(
+                re.fullmatch(r"'[\w ,.>+-]{0,80}'", ascii(node.value))
+            )
+        if isinstance(node, ast.UnaryOp):
+            return isinstance(node.op, ast.USub) and is_plain(node.operand)
+        if isinstance(node, (ast.Tuple, ast.List)):
+            return all(map(is_plain, node.elts))
+        if isinstance(node, ast.Attribute):
+            return ast.unparse(node.value) == "torch" and node.attr in CONSTANTS
+        if isinstance(node, ast.Call):
+            return (
+                ast.unparse(node.func) in ("slice", "complex") and not node.keywords and all(map(is_plain, node.args))
+            )
+        return isinstance(node, ast.Name) and node.id in names
+
+    try:
+        call = ast.parse(f"f({arguments})", mode="eval").body if len(arguments) <= LONGEST_ARGUMENTS else None
+    except (SyntaxError, MemoryError, RecursionError):
+        call = None
+    if not (
+        isinstance(call, ast.Call)
+        and isinstance(call.func, ast.Name)
+        and all(each.arg and each.arg.isascii() for each in call.keywords)
+        and all(map(is_plain, (*call.args, *(each.value for each in call.keywords))))
+    ):
+        raise ValueError("its arguments are not all literals and operands")
+    return call
+
+
+def arguments_of(case: Case) -> ast.Call:
+    return parsed(case.call.params["arguments"], len(case.inputs))
+
+
+def text_of(call: ast.Call) -> str:
+    return ", ".join(map(ast.unparse, (*call.args, *call.keywords)))
+
+
+def written(case: Case) -> View | None:
+    """The operand that an in-place form would write."""
+    first = [ast.unparse(each) for each in arguments_of(case).args[:1]]
+    return next((view for i, view in enumerate(case.inputs) if first == [f"x{i}"]), None)

@@ -1,0 +1,160 @@
+"""What a call from the table is held against.
+
+The twin is the plainest way to the same numbers: eager, on the CPU, packed, as a function, with a loop for `vmap`,
+and in float64.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from difffuzz.backends.noise.model import SINGLE, Noise
+from difffuzz.backends.noise.runs import Runs
+from difffuzz.case.dtypes import FORMATS, HALVES, Array
+from difffuzz.case.model import Case, Data
+from difffuzz.subjects.opinfo.record import IN_PLACE, written
+from difffuzz.subjects.opinfo.spelling import definition
+from difffuzz.subjects.opinfo.worker import calls, modes, unspecified
+from difffuzz.subjects.opinfo.worker import entries as table
+from difffuzz.subjects.opinfo.worker.entries import unloaded
+from difffuzz.subjects.pair.domain import with_params
+from difffuzz.subjects.pair.record import Measured
+from difffuzz.subjects.pair.worker import on_torch
+
+SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
+
+
+def defined(case: Case, compiled: bool = False, depth: int | None = None, **names: Any) -> Any:
+    """`names` stand in for those that the source uses. A `depth` of -1 leaves the last transform off."""
+    scope = {**SCOPE, "device": "cpu", **names}
+    exec("\n".join(definition(case, table.function_of(case.op, case.call.params["variant"]), compiled)[:depth]), scope)
+    return scope["f"]
+
+
+def _packed(case: Case) -> list[Any]:
+    return [torch.from_numpy(case.read(v)[0, ...].copy()).to(getattr(torch, case.dtype_of(v))) for v in case.views]
+
+
+def bare(case: Case, **names: Any) -> Any:
+    """The operator's own results."""
+    names = {**dict.fromkeys(("gradient", "vjp", "jvp"), lambda f, *_: f), "vmap": modes.loop, **names}
+    return defined(with_params(case, form="function"), **names)(*_packed(case))
+
+
+def key_of(case: Case) -> object:
+    buffers = [(dtype, values.tobytes()) for dtype, values in case.buffers]
+    return case.op, repr(case.call.params), case.views, case.transforms, buffers
+
+
+def _wide(array: Any) -> Any:
+    return array.to(
+        torch.complex128 if array.is_complex() else torch.float64 if array.is_floating_point() else array.dtype
+    )
+
+
+class _Noise(Noise):
+    def of_input(self, dtype: str) -> float:
+        """torch does not promise to compute in float32 inside a step on half types, and many of its kernels do not."""
+        return self.of_rounding(dtype)
+
+
+class Twin:
+    def __init__(self, case: Case) -> None:
+        self.key, self._case = key_of(case), case
+        layout = "expanded" if case.call.params["cotangent"] == "expanded" else "packed"  # That one has other values.
+        self._plain_case = with_params(case, form="function", conjugated=False, cotangent=layout)
+        self._f = defined(self._plain_case, vmap=modes.loop)
+        before = torch.get_rng_state()
+        self._plain = [*map(unloaded, self._f(*_packed(self._case)))]
+        if not torch.equal(before, torch.get_rng_state()):
+            raise ValueError("it is random with these arguments")
+        if case.call.params["form"] in IN_PLACE and (view := written(case)):
+            results = [(unloaded(each).dtype, sorted(each.shape)) for each in bare(case)]
+            if results != [(case.dtype_of(view), sorted(view.shape))]:
+                raise TypeError("its result does not fit its first operand")
+        if unspecified.is_among(case.op, unspecified.WITH_A_STATUS) and bare(case)[-1].any():
+            raise ValueError("it reports that it failed")
+
+    @functools.cached_property
+    def _in_doubles(self) -> list[Any] | None:
+        with contextlib.suppress(Exception):  # An argument may name the narrow dtype.
+            results = [_wide(each.detach()) for each in self._f(*map(_wide, _packed(self._case)))]
+            if [each.shape for each in results] == [values.shape for _, values in self._plain]:
+                return results
+        return None
+
+    @functools.cached_property
+    def _settled(self) -> list[Any] | None:
+        """Those, with the other mode's values where it is right and the case's own is not."""
+        own, case = self._in_doubles, self._plain_case
+        if not own or case.nest[-1:] in ((), ("vmap",)) or unspecified.has_a_convention(case):
+            return own
+        depths = [-1, -2] if case.nest[-2:-1] == ("jvp",) else [-1]
+        layers = [defined(case, depth=depth, vmap=modes.loop) for depth in depths]
+        with contextlib.suppress(Exception):  # It may lack the other mode, or refuse the operands nearby.
+            derivative = modes.Derivative(case, [*map(_wide, _packed(case))], layers)
+            return modes.unflat(derivative.settled(modes.flat(own)), own)
+        return own
+
+    @functools.cached_property
+    def _runs(self) -> Runs:
+        def widened(sample: int) -> list[Array]:
+            noise = _Noise(sample, [self._case.dtype_of(view) for view in self._case.inputs], "")
+            return on_torch.widened(lambda arrays: self._f(*arrays), _packed(self._case), None, noise)
+
+        return Runs(widened)
+
+    def measured(self, samples: int) -> list[Measured]:
+        """Noisy runs are slow, so the first answer is a plain run in float64. It can only pass a result."""
+        own, settled = ([on_torch.unload(x) for x in each or ()] for each in (self._in_doubles, self._settled))
+        if settled and not samples:
+            summaries = [(each, np.zeros(each.shape), each, each) for each in settled]
+        else:
+            summaries = [each.summary(self._runs.samples, 0) for each in self._runs.up_to(samples).spreads]
+            summaries = [*map(_corrected, summaries, own, settled)] if own else summaries
+        if unspecified.is_among(self._case.op, unspecified.FINITE):  # Whether a matrix is singular rests on a rounding.
+            summaries = [(_without_infinities(x), spread, low, high) for x, spread, low, high in summaries]
+        # A derivative may be infinite at a tie that only the narrow dtype has. That excuses no overruled mode.
+        tied = [*map(np.equal, own, settled)] if self._case.gradient and own else [np.False_] * len(summaries)
+        tied = tied if table.is_in_its_domain(self._case) else [np.True_] * len(summaries)
+        counts = unspecified.is_among(self._case.op, unspecified.COUNTS)
+        return [_measured(plain, tie, counts, *summary) for plain, tie, summary in zip(self._plain, tied, summaries)]
+
+
+def _without_infinities(truth: Array) -> Array:
+    return np.where(np.isinf(truth), np.nan, truth) if truth.dtype.kind in "fc" else truth
+
+
+def _corrected(summary: tuple[Array, ...], own: Array, settled: Array) -> tuple[Array, Array, Array, Array]:
+    """Where a mode is overruled. Its noise stands in for the other's, whose formula has the same operands."""
+    truth, spread, low, high = summary
+    kept = (own == settled) | (settled != settled)
+    truth, low, high = (np.where(kept, each, settled) for each in (truth, low, high))
+    return truth, np.where(kept | np.isfinite(spread), spread, 0), low, high
+
+
+def _measured(
+    plain: Data, excused: Array, counts: bool, truth: Array, spread: Array, low: Array, high: Array
+) -> Measured:
+    """One step of torch hides a formula, which may cancel against 1 or lose half of its digits in honest ways.
+
+    So the twin's own error in the narrow dtype counts as noise, up to that size. A larger one is a finding. Half of a
+    half type's digits go in a few roundings, so there any finite error is noise.
+    """
+    dtype, values = plain
+    if dtype not in FORMATS or truth.dtype.kind not in "fc":
+        return Measured(dtype, values, truth, spread, low, high, False)
+    form, finite = FORMATS[dtype], np.abs(truth[np.isfinite(truth)])
+    sizes = np.abs(truth) + (finite.mean() if finite.size else 0)
+    near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | (counts or dtype in HALVES)
+    # A square would overflow, as it does in float16 for ordinary numbers, or a pole is within reach of the noise.
+    wild = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
+    honest = np.where(np.isfinite(values), near, wild | excused | (dtype == "float16"))
+    values = np.where(honest | ~np.isfinite(truth), values, truth)
+    return Measured(dtype, values, truth, np.hypot(spread, min(form.unit, SINGLE) / 2), low, high, False)

@@ -1,0 +1,199 @@
+"""Reads the table from the installed torch, and turns its samples into plain data."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.testing._internal import common_methods_invocations as private
+
+from difffuzz.case.dtypes import ALL, FORMATS
+from difffuzz.case.model import Case, Data, packed_strides
+from difffuzz.subjects.opinfo.record import Listed, Sample, parsed
+from difffuzz.subjects.opinfo.worker import unspecified
+from difffuzz.subjects.pair.worker import on_torch
+
+ENTRIES = {(op.name, op.variant_test_name): op for op in private.op_db}
+MOST_ELEMENTS = 2**15  # In a sample.
+NO_CALL = "it is not one call of torch"
+
+
+class Unspellable(Exception):
+    """With the reason."""
+
+
+def unloaded(array: Any) -> Data:
+    if (dtype := str(array.dtype).removeprefix("torch.")) not in ALL:
+        raise TypeError(f"difffuzz has no dtype {dtype}")
+    return Data(dtype, on_torch.unload(array))
+
+
+def listing(device: str) -> list[Listed]:
+    return [_listed(op, device) for op in ENTRIES.values()]
+
+
+def _listed(op: Any, device: str) -> Listed:
+    dtypes, backward = (
+        tuple(name for name in ALL if getattr(torch, name, None) in some)
+        for some in (op.supported_dtypes(device), op.supported_backward_dtypes(device))
+    )
+    nests = {
+        ("vjp",): op.supports_autograd,
+        ("jvp",): op.supports_forward_ad,
+        ("vjp", "vjp"): op.supports_autograd and op.supports_gradgrad,
+        ("vjp", "jvp"): op.supports_fwgrad_bwgrad,
+        ("jvp", "jvp"): op.supports_forward_ad,
+        ("jvp", "vjp"): op.supports_forward_ad and op.supports_autograd,
+    }
+    method = getattr(torch.Tensor, f"{op.name}_", None)
+    forms = {
+        "out": op.supports_out,
+        "method": method is not None and op.inplace_variant is method,
+        "keyword": inspect.isfunction(op.op) and "inplace" in inspect.signature(op.op).parameters,
+    }
+    reasons = (why for why, names in unspecified.LEFT_OUT.items() if unspecified.is_among(op.name, names))
+    return Listed(
+        op.name,
+        op.variant_test_name,
+        dtypes,
+        tuple(each for each in backward if each in FORMATS),
+        tuple(filter(nests.get, nests)),
+        tuple(filter(forms.get, forms)),
+        isinstance(op, (private.UnaryUfuncInfo, private.BinaryUfuncInfo)),
+        not unspecified.is_among(op.name, unspecified.OF_THE_STORAGE),
+        unspecified.is_among(op.name, f"{unspecified.FINITE} {unspecified.CASTS}"),
+        next(reasons, "" if dtypes else f"it takes none of difffuzz's dtypes on {device}"),
+    )
+
+
+def is_in_its_domain(case: Case) -> bool:
+    """For a function of one operand. Some are documented as undefined outside it, and yet give numbers there."""
+    low, high = getattr(ENTRIES[case.op, case.call.params["variant"]], "domain", (None, None))
+    values = case.read(case.inputs[0]).real
+    return not ((low is not None and (values < low).any()) or (high is not None and (values > high).any()))
+
+
+def _drawn(op: Any, dtype: Any, seed: int, gradients: bool = False) -> Iterator[Any]:
+    for seeded in torch.manual_seed, np.random.seed, random.seed:
+        seeded(seed)
+    yield from op.sample_inputs_func(op, "cpu", dtype, gradients)
+
+
+def _found(path: str) -> Any:
+    return functools.reduce(lambda owner, name: getattr(owner, name, None), path.split(".")[1:], torch)
+
+
+class _Calls(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Notes the calls that a wrapper in the table makes, and makes none of them, as the sample must stay as it is."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.made: list[tuple[Any, Any, Any]] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.made.append((func, args, kwargs or {}))
+        return self
+
+
+def _unwrapped(op: Any, sample: Any) -> tuple[str, Any, Any]:
+    """The name, arguments and keywords of the call that the entry makes of a sample."""
+    args, kwargs = (sample.input, *sample.args), sample.kwargs
+    for path in (f"torch.{op.name}", f"torch.Tensor.{op.name}"):
+        if _found(path) is op.op:
+            return path, args, kwargs
+    seeding, private.wrapper_set_seed = private.wrapper_set_seed, lambda f, *args, **kwargs: f(*args, **kwargs)
+    try:
+        with _Calls() as calls:
+            result = op.op(*args, **kwargs)
+    except Exception:
+        raise Unspellable(NO_CALL) from None
+    finally:
+        private.wrapper_set_seed = seeding
+    if result is not calls or len(calls.made) != 1:
+        raise Unspellable(NO_CALL)
+    function, args, kwargs = calls.made[0]
+    for path in (f"torch.ops.{function}", torch.overrides.resolve_name(function) or "", f"torch.{op.name}"):
+        if _found(path) == function:
+            return path, args, kwargs
+    raise Unspellable(NO_CALL)
+
+
+@functools.cache
+def function_of(name: str, variant: str) -> str:
+    """The source for what an entry calls. It comes from the table, and never from a case."""
+    if not (op := ENTRIES.get((name, variant))):
+        raise Unspellable(f"the table of torch {torch.__version__} has no such operator")
+    if why := _listed(op, "cuda").left_out and _listed(op, "cpu").left_out:
+        raise Unspellable(why)
+    dtypes = op.supported_dtypes("cpu") or op.supported_dtypes("cuda")
+    first = next(_drawn(op, torch.float32 if torch.float32 in dtypes else min(dtypes, key=str), 0), None)
+    if first is None:
+        raise Unspellable("it has no samples on the CPU")
+    return _unwrapped(op, first)[0]
+
+
+def samples(name: str, variant: str, dtype: str, seed: int, count: int) -> tuple[list[Sample], int]:
+    """Up to so many, and how many there are."""
+    function, op, own = function_of(name, variant), ENTRIES[name, variant], getattr(torch, dtype)
+    drawn = list(_drawn(op, own, seed, op.supports_autograd and dtype in FORMATS))
+    found, why = list[Sample](), "it has no samples on the CPU"
+    for each in random.Random(seed).sample(drawn, len(drawn)):
+        try:
+            called, args, kwargs = _unwrapped(op, each)
+            found += [_sample(op, each.input, args, kwargs, dtype)] * (called == function)
+        except Unspellable as reason:
+            why = str(reason)
+        if len(found) == count:
+            break
+    if not found:
+        raise Unspellable(why)
+    return found, len(drawn)
+
+
+def _sample(op: Any, first: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
+    kwargs = {key: value for key, value in kwargs.items() if key != "requires_grad"}
+    kwargs = unspecified.specified(kwargs, dtype)
+    arrays = [each for each in torch.utils._pytree.tree_leaves((args, kwargs)) if torch.is_tensor(each)]
+    # The first operand gives a case its dtype.
+    arrays = sorted({id(each): each for each in arrays}.values(), key=lambda each: each.dtype != getattr(torch, dtype))
+    if any(each.layout != torch.strided for each in arrays):
+        raise Unspellable("its operands are sparse")
+    if sum(each.numel() for each in arrays) > MOST_ELEMENTS:
+        raise Unspellable("its samples are too large")
+    names = {id(each): f"x{i}" for i, each in enumerate(arrays)}
+    text = ", ".join([*(_spelt(each, names) for each in args), *(f"{k}={_spelt(v, names)}" for k, v in kwargs.items())])
+    try:
+        parsed(text, len(arrays))
+        operands = tuple(map(unloaded, arrays))
+    except (ValueError, TypeError):
+        raise Unspellable("its arguments are not plain data") from None
+    if not arrays:  # A case needs an operand, which this call ignores.
+        return Sample(text, (Data(dtype, unloaded(torch.ones((), dtype=getattr(torch, dtype))).values),), ((),), (), ())
+    # These two dtypes may be indices, unless they are the input of an operator that takes floats there too.
+    all_alike = dtype not in ("int64", "int32") or isinstance(op, private.BinaryUfuncInfo)
+    data = [i for i, each in enumerate(operands) if each.dtype in FORMATS or (each.dtype == dtype and all_alike)]
+    if torch.float32 in op.supported_dtypes("cpu") or isinstance(op, private.UnaryUfuncInfo):
+        data = sorted({*data, *(i for i, each in enumerate(arrays) if each is first and operands[i].dtype == dtype)})
+    strides = (
+        each.stride()
+        if each.untyped_storage().nbytes() < 16 * MOST_ELEMENTS and not each.is_contiguous()
+        else packed_strides(each.shape)
+        for each in arrays
+    )
+    differentiable = (i for i, each in enumerate(arrays) if each.requires_grad)
+    return Sample(text, operands, tuple(strides), tuple(data), tuple(differentiable))
+
+
+def _spelt(value: Any, names: dict[int, str]) -> str:
+    if isinstance(value, (tuple, list)):
+        items = ", ".join(_spelt(each, names) for each in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, torch.device) or (isinstance(value, str) and value == "cpu"):
+        return "device"
+    value = value.item() if isinstance(value, np.generic) else value
+    return names.get(id(value)) or (f"complex({value.real}, {value.imag})" if type(value) is complex else repr(value))

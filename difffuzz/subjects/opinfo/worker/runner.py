@@ -1,0 +1,130 @@
+"""Runs a call from the table as its case has it, and measures its twin."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from difffuzz.backends.adapter import Adapter, Traits, traits_of
+from difffuzz.case.model import Case, Data, Outcome
+from difffuzz.errors import described
+from difffuzz.subjects.opinfo.record import ASSERTION, Outline, Sample
+from difffuzz.subjects.opinfo.worker import entries as table
+from difffuzz.subjects.opinfo.worker.baseline import Twin, bare, defined, key_of
+from difffuzz.subjects.opinfo.worker.entries import unloaded
+from difffuzz.subjects.pair.record import Measured
+from difffuzz.subjects.pair.worker import on_torch
+
+importlib.import_module("torch._decomp.decompositions_for_jvp")  # Or each fresh worker would.
+
+
+class TableRunner:
+    def __init__(self, adapter: Adapter, options: Sequence[str]) -> None:
+        self._adapter, self._compiles = adapter, "compile" in options
+        self._device = "cuda" if "cuda" in options else "cpu"
+        self._compiled: tuple[object, Any] = None, None
+        self._twin: Twin | None = None
+        with getattr(torch.backends, "__allow_nonbracketed_mutation")():  # The table freezes these flags.
+            exec(adapter.imports, {"torch": torch})
+
+    @property
+    def requests(self) -> dict[str, Any]:
+        return {
+            "traits": self.traits,
+            "operators": functools.partial(table.listing, self._device),
+            "function": self.function,
+            "samples": self.samples,
+            "run": self.run,
+            "refusal": self.refusal,
+            "measure": self.measure,
+            "outline": _outline,
+        }
+
+    def traits(self) -> Traits:
+        return traits_of(self._adapter)._replace(imports_lazily=False, stages=())
+
+    def function(self, name: str, variant: str) -> tuple[str, str]:
+        """Its source, or else why there is none."""
+        try:
+            return table.function_of(name, variant), ""
+        except table.Unspellable as reason:
+            return "", str(reason)
+
+    def samples(self, *request: Any) -> tuple[list[Sample], int] | str:
+        try:
+            return table.samples(*request)
+        except Exception as error:
+            return str(error) if isinstance(error, table.Unspellable) else f"its samples raise {described(error)}"
+
+    def run(self, case: Case) -> list[Outcome]:
+        for earlier in case.earlier:
+            self.run(earlier)
+        if why := self.function(case.op, case.call.params["variant"])[1]:
+            return [Outcome(tuple(range(case.rows)), "skipped", why)]
+        outcomes = []
+        for row in range(case.rows):
+            try:
+                arrays = [
+                    on_torch.load(case.buffers[v.buffer].values[row], case.dtype_of(v), v, self._device)[1]
+                    for v in case.views
+                ]
+                outputs = (Data(dtype, values[None]) for dtype, values in map(unloaded, self._kernel(case)(*arrays)))
+                outcomes.append(Outcome((row,), "returned", "", tuple(outputs)))
+            except Exception as error:  # The other rows would mostly fare alike, and might each cost a compile.
+                return [
+                    *outcomes,
+                    Outcome(
+                        tuple(range(row, case.rows)), "raised" if self._is_usable() else "poisoned", described(error)
+                    ),
+                ]
+        return outcomes
+
+    def _is_usable(self) -> bool:
+        """After an illegal memory access, CUDA fails every later call in the process."""
+        with contextlib.suppress(Exception):
+            return bool(torch.ones((), device=self._device))
+        return False
+
+    def _kernel(self, case: Case) -> Any:
+        if not self._compiles:
+            return defined(case, device=self._device)
+        key = case.op, repr(case.call.params), case.transforms, [(view, case.dtype_of(view)) for view in case.views]
+        if self._compiled[0] != key:
+            torch._dynamo.reset()  # So that what is compiled does not depend on earlier cases.
+            self._compiled = key, defined(case, compiled=True, device=self._device)
+        return self._compiled[1]
+
+    def refusal(self, case: Case) -> str:
+        """Why the operator refuses these operands, without any derivative. Empty if it takes them."""
+        try:
+            bare(case)
+        except Exception as error:
+            return "" if ASSERTION in str(error) else described(error)
+        return ""
+
+    def measure(self, case: Case, samples: int) -> list[Measured] | str:
+        """For a case of one row, or why the twin refuses it."""
+        try:
+            if not self._twin or self._twin.key != key_of(case):
+                self._twin = Twin(case)
+            return self._twin.measured(samples)
+        except Exception as error:
+            return described(error)
+
+
+def _outline(case: Case) -> Outline | None:
+    """None unless it gives a dense tensor, or a sequence of them."""
+
+    def first_member(f: Any, axes: Any) -> Any:
+        return lambda *xs: f(*(x if at is None else x.select(at, 0) for x, at in zip(xs, axes)))
+
+    with contextlib.suppress(Exception):
+        given = bare(case, vmap=first_member, tensors=lambda result: result)
+        results = given if (several := isinstance(given, (tuple, list))) else [given]
+        return Outline([(dtype, values.shape) for dtype, values in map(unloaded, results)], several)
+    return None

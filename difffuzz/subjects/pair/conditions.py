@@ -1,0 +1,259 @@
+"""When a pair's kernel fails. Each condition is shown by changing one thing in the shrunk case."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from difffuzz.case.dtypes import FLOATS, Array
+from difffuzz.case.model import Case, Outcome, View
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import WRONG_VALUE
+from difffuzz.oracle.measured import EXAMPLE, Held, hold
+from difffuzz.subjects.catalogue.answers import shown
+from difffuzz.subjects.catalogue.causes import Trial
+from difffuzz.subjects.pair.domain import (
+    Domain,
+    Leaf,
+    operands_of,
+    pair_of,
+    varied,
+    with_params,
+    with_varied,
+    without_gradient,
+)
+
+BLOCKS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
+SHORT = 8  # Up to this length a failure may just need room.
+HONEST = 2.5  # Times its noise.
+UNLIKE = 8  # Times the example's size.
+PRECISIONS = {
+    "tf32": "the error is as large as TF32 or float16 factors would give",
+    "float16": "the error is as large as a step in float16 would give",
+    "bfloat16": "the error is as large as a step in bfloat16 would give",
+}
+
+
+class Condition(NamedTuple):
+    cause: str
+    words: str
+
+
+@dataclass
+class Experiments:
+    trial: Trial
+    domain: Domain
+    seen: Case  # Before it was shrunk.
+
+    def conditions(self) -> Iterator[Condition]:
+        """The most telling first."""
+        failure = self.trial.failure
+        if failure.want == EXAMPLE:
+            yield Condition("refuses-its-example", "it refuses the example")
+            return
+        if failure.kind == "memory":
+            yield Condition(failure.want, failure.got)
+        if self.trial.case.earlier:
+            yield self._of_the_past()
+        elif failure.kind != "hang":
+            for experiment in (self._layouts, self._memory, self._values, self._sizes, self._gradient, self._precision):
+                yield from experiment()
+
+    def _passes(self, case: Case, clearly: bool = False) -> bool:
+        """`clearly` is for a small error, which is not cured by falling just below its tolerance."""
+        t = self.trial
+        outcome, verdict = t.lab.examine(t.backend, case)
+        if not verdict.cases or not all(_differs(each.kind, t.failure.kind) for each in verdict.discrepancies):
+            return False
+        if not clearly or t.failure.kind != "precision" or verdict.discrepancies:
+            return True
+        return all((each.times < HONEST).mean() > 0.95 for each in self._held(case, outcome, 6) if each.times.size)
+
+    def _held(self, case: Case, outcome: Outcome, samples: int) -> list[Held]:
+        if isinstance(measured := self.trial.backend.measure(case, samples), str):
+            return []
+        with np.errstate(all="ignore"):
+            return [hold(case, n, *each) for n, each in enumerate(zip(outcome.outputs, measured))]
+
+    def _fails(self, case: Case) -> bool:
+        found = self.trial.lab.examine(self.trial.backend, case).verdict.discrepancies
+        return not all(_differs(each.kind, self.trial.failure.kind) for each in found)
+
+    def _of_the_past(self) -> Condition:
+        t = self.trial
+        assert t.outcome
+        for earlier in (each.take([row]) for each in t.case.earlier[-2:] for row in range(each.rows)[:4]):
+            verdict = t.lab.judge(t.backend, References(earlier), t.outcome).verdict
+            if verdict.telling and not verdict.discrepancies:
+                return Condition("cached", "it returns the answer to an earlier call")
+        return Condition("earlier-calls", "only after earlier calls")
+
+    def _layouts(self) -> Iterator[Condition]:
+        case = self.trial.case
+        for view in (each for each in case.inputs if not each.packed):
+            if self._passes(self.domain.changed(case, operands_of(case), [view.buffer])):
+                yield Condition("layout", f"only for {_layout(view)} `{pair_of(case).names[view.buffer]}`")
+        if (layout := case.call.params["cotangent"]) != "packed" and self._passes(
+            with_params(case, cotangent="packed")
+        ):
+            yield Condition("layout", f"only for a{'n' * (layout == 'expanded')} {layout} cotangent")
+
+    def _memory(self) -> Iterator[Condition]:
+        t = self.trial
+        if t.failure.kind not in WRONG_VALUE or t.case.strided or pair_of(t.case).framework != "torch":
+            return
+
+        def changes(empty: str) -> bool:
+            (outcome,) = t.backend.run(with_params(t.case, empty=empty))
+            return outcome.status == "returned" and shown(outcome, t.failure) != t.failure.got
+
+        if changes(t.case.call.params["empty"]):
+            return
+        if t.case.call.params["empty"] == "nan" and changes("zero"):
+            yield Condition("never-written", "it uses memory that it never wrote")
+        elif changes("unguarded"):
+            yield Condition("reads-out-of-bounds", "it reads past the end of an array")
+
+    def _values(self) -> Iterator[Condition]:
+        """Values like the example's cure it, three times over. Shrinking alone must not have made them unlike."""
+        rng, seen = np.random.default_rng(0), operands_of(self.seen)
+        for number, (leaf, (_, values)) in enumerate(zip(self.domain.leaves, operands_of(self.trial.case))):
+            if values.size and _unlike(seen[number].values, leaf) and (words := _unlike(values, leaf)):
+                case = self._with_room(number, values.size + 1)
+                others = (_usual(rng, leaf, values.shape) for _ in range(1 if leaf.scalar else 3))
+                if all(self._passes(self.domain.with_operand(case, number, each)) for each in others):
+                    yield Condition("values", f"only when `{leaf.name}` {words}")
+
+    def _with_room(self, number: int, length: int) -> Case:
+        """For distinct indices in that operand, if it fails that way too."""
+        case = self.trial.case
+        for n in self.domain.leaves[number].indexes:
+            axis = self.domain.axes[n]
+            if self._lengths[n] < length and all(leaf != number for leaf, _, _ in axis.places):
+                case = self.domain.with_length(case, n, axis.nearest(length))
+        return case if case is self.trial.case or self._fails(case) else self.trial.case
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        return self.domain.lengths(operands_of(self.trial.case))
+
+    def _sizes(self) -> Iterator[Condition]:
+        for n, axis in enumerate(self.domain.axes):
+            if axis.varies and axis.places and (found := self._threshold(n) + (self._remainder(n) or self._power(n))):
+                yield Condition("size", f"only when {self.domain.name(axis)} is {' and '.join(found)}")
+
+    def _at(self, n: int, length: int) -> Case:
+        return self.domain.with_length(self.trial.case, n, length)
+
+    def _threshold(self, n: int) -> list[str]:
+        axis, length = self.domain.axes[n], self._lengths[n]
+        times = axis.places[0][2]
+        if length == 1 and all(self._passes(self._at(n, axis.nearest(each))) for each in (2, 3, 5)):
+            return [str(times)]
+        below = [axis.nearest(each) for each in (length // 2 - 1, length // 2)]
+        if length <= SHORT or not all(each < length and self._passes(self._at(n, each), True) for each in below):
+            return []
+        last = length - axis.step
+        return [f"above {times * (last if self._passes(self._at(n, last)) else below[-1]):,}"]
+
+    def _remainder(self, n: int) -> list[str]:
+        """It passes at three multiples of a block, and fails again between them."""
+        axis, length = self.domain.axes[n], self._lengths[n]
+        blocks = sorted(
+            each for each in {*BLOCKS, axis.length} if each <= min(max(length, axis.length, 128), BLOCKS[-1])
+        )
+        for block in (each for each in blocks if length % each and axis.step == axis.places[0][2] == 1):
+            whole = length - length % block + block
+            if whole + 2 * block > axis.most:
+                break
+            if all(self._passes(self._at(n, whole + k * block)) for k in range(3)):
+                if length > SHORT and length % block == 1 and self._passes(self._at(n, length + 1)):
+                    return self._period(n)
+                if self._fails(self._at(n, length + block)):
+                    return [f"no multiple of {block}"]
+                break
+        return []
+
+    def _power(self, n: int) -> list[str]:
+        axis, length = self.domain.axes[n], self._lengths[n]
+        power = 1 << length.bit_length()
+        if length.bit_count() == 1 or axis.step > 1 or 4 * power > axis.most:
+            return []
+        cured = all(self._passes(self._at(n, each)) for each in (power, 2 * power, 4 * power))
+        return ["no power of two"] * (cured and self._fails(self._at(n, 3 * power)))
+
+    def _period(self, n: int) -> list[str]:
+        length = self._lengths[n]
+        blocks = (each for each in BLOCKS if length % each == 1 and self._fails(self._at(n, length + each)))
+        return [f"one more than a multiple of {block}" for block in [next(blocks, 0)] if block]
+
+    def _gradient(self) -> Iterator[Condition]:
+        case = self.trial.case
+        if case.gradient and self._passes(without_gradient(case)):
+            wrt, wrong = varied(case), self.trial.failure.output - len(pair_of(case).outputs(()))
+            wrt = wrt[wrong : wrong + 1] if self.trial.failure.kind in WRONG_VALUE and wrong >= 0 else wrt
+            others = tuple(i for i, leaf in enumerate(self.domain.leaves) if leaf.gradient and i not in wrt)
+            alone = len(wrt) == 1 and (not others or self._passes(with_varied(case, others)))
+            words = f"only the gradient of `{pair_of(case).names[wrt[0]]}`" if alone else "only the backward pass"
+            yield Condition("gradient", words)
+
+    def _precision(self) -> Iterator[Condition]:
+        """The error is about as large as the noise that this precision would give."""
+        t = self.trial
+        assert t.outcome
+        for precision, words in PRECISIONS.items() if t.failure.kind == "precision" else ():
+            lenient, output = with_params(replace(t.case, earlier=()), precision=precision), t.failure.output
+            for held in self._held(lenient, t.outcome, 12)[output : output + 1]:
+                if not held.wrong.any():
+                    yield from [Condition(f"like-{precision}", words)] * bool(0.05 < held.times.max() < 6)
+                    return
+
+
+def _differs(kind: str, other: str) -> bool:
+    return kind != other and not {kind, other} <= set(WRONG_VALUE)
+
+
+def _layout(view: View) -> str:
+    strides = [stride for stride, length in zip(view.strides, view.shape) if length > 1]
+    if not all(strides):
+        return "an expanded"
+    if strides != sorted(strides, reverse=True):
+        return "a transposed"
+    if strides and strides[-1] > 1 and view.shape[-1] > 1:
+        return "a stepped"
+    return "gaps between the rows of" if view.span()[1] - view.offset > view.size else "an offset into"
+
+
+def _usual(rng: np.random.Generator, leaf: Leaf, shape: tuple[int, ...]) -> Array:
+    if leaf.indexes:
+        return (np.arange(np.prod(shape, dtype=int)) + 1).reshape(shape)
+    return rng.choice(leaf.example.ravel(), shape)
+
+
+def _unlike(values: Array, leaf: Leaf) -> str:
+    """How these values differ from the example's, if they do."""
+    example = leaf.example
+    if leaf.scalar:
+        return f"is not the example's {example}" * bool(values != example)
+    if leaf.indexes:
+        found = {f"holds {each}": each in values for each in leaf.sentinels}
+        found |= {"repeats an index": len(np.unique(values)) < values.size, "holds index 0": 0 in values}
+    elif leaf.dtype in FLOATS:
+        size, usual = (float(np.abs(each[np.isfinite(each)]).max(initial=0)) for each in (values, example))
+        found = {
+            "is not finite": not np.isfinite(values).all(),
+            "is far from zero beside its spread": values.size > 1
+            and size > UNLIKE * usual
+            and 0 < np.ptp(values) < size / UNLIKE,
+            f"is large, such as {values.flat[np.argmax(np.abs(values))]:.3g}": size > 2 * usual > 0,
+            "holds a zero": 0 in values and 0 not in example,
+            f"is small, such as {size:.3g}": size < usual / UNLIKE**2,
+            f"is not all {example.flat[0]:g}": example.min() == example.max() and (values != example.flat[0]).any(),
+            "holds a negative number": values.min() < 0 <= example.min(),
+            "is all negative": values.max() < 0 and values.size > 2,
+        }
+    else:
+        return ""
+    return next((words for words, holds in found.items() if holds), "")

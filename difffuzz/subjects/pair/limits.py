@@ -1,0 +1,121 @@
+"""How users narrow a pair's domain. Flags, settings and Python keywords all have these names and this text."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from difffuzz.case.dtypes import FLOATS, FORMATS, named
+from difffuzz.errors import InputError, choose
+from difffuzz.subjects.pair.domain import VALUE, Axis, Domain, Leaf, Span
+from difffuzz.subjects.pair.record import OVERWRITABLE, PRECISIONS
+
+
+class Limits(NamedTuple):
+    size: tuple[str, ...] = ()  # Such as "x.1=64..4096". Without a name, these three hold for all.
+    multiple_of: tuple[str, ...] = ()
+    range: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    dtype: tuple[str, ...] = ()
+    gradient: tuple[str, ...] = ()
+    overwrite: tuple[str, ...] = ()
+    precision: str = ""
+    packed: bool = False
+    specials: bool = False
+    deterministic: bool = False
+
+
+def narrowed(domain: Domain, limits: Limits) -> Domain:
+    leaves = _leaves(domain.leaves, limits)
+    dtypes = tuple(choose(named(each), FLOATS, "float dtype") for each in limits.dtype)
+    for dtype in set(dtypes or (each.dtype for each in leaves)) & domain.broken.keys():
+        raise InputError(f"{domain.pair.file} cannot be tested in {dtype}: {domain.broken[dtype]}")
+    others = {name for name in map(str.lower, map(str.strip, limits.overwrite)) if name in OVERWRITABLE}
+    named_here = [each for each in limits.overwrite if each.strip().lower() not in others]
+    overwritten = {leaves[i].name for each in named_here for i in _named(each, leaves)}
+    params = {
+        "overwrite": tuple(sorted(overwritten | others)),
+        "precision": limits.precision and choose(_precision(limits.precision), PRECISIONS, "precision"),
+        "deterministic": limits.deterministic,
+    }
+    domain = replace(domain, leaves=leaves, params={**domain.params, **params}, dtypes=dtypes)
+    return replace(domain, axes=_axes(domain, limits), packed=limits.packed, specials=limits.specials)
+
+
+def _precision(typed: str) -> str:
+    return typed if typed.strip().lower() == "tf32" else named(typed)
+
+
+def _leaves(given: Sequence[Leaf], limits: Limits) -> tuple[Leaf, ...]:
+    leaves = list(given)
+    for name, span in _spans(limits.range, "x=-1..1"):
+        floats = [i for i, leaf in enumerate(leaves) if leaf.dtype in FORMATS and not leaf.scalar]
+        for i in _named(name, leaves) if name else floats:
+            leaves[i] = leaves[i]._replace(span=span)
+    for i in (i for name in limits.fixed for i in _named(name, leaves)):
+        leaves[i] = leaves[i]._replace(fixed=True)
+    for i in (i for name in limits.gradient for i in _named(name, leaves)):
+        if leaves[i].dtype not in FLOATS or leaves[i].scalar:
+            raise InputError(f"{leaves[i].name} is no array of floats, so it has no gradient")
+        leaves[i] = leaves[i]._replace(gradient=True)
+    return tuple(leaves)
+
+
+def _axes(domain: Domain, limits: Limits) -> tuple[Axis, ...]:
+    pinned = {each for leaf in domain.leaves if leaf.fixed for each in leaf.indexes}
+    axes = [
+        axis.fixed() if n in pinned or any(domain.leaves[leaf].fixed for leaf, _, _ in axis.places) else axis
+        for n, axis in enumerate(domain.axes)
+    ]
+    for name, (step, _) in _spans(limits.multiple_of, "x.1=64", whole=True):
+        for n, times in _axes_named(name, domain, axes):
+            axes[n] = axes[n]._replace(step=math.lcm(axes[n].step, int(step) // math.gcd(int(step), times)))
+    for name, (low, high) in _spans(limits.size, "x.1=64..4096", whole=True):
+        for n, times in _axes_named(name, domain, axes):
+            least, most = max(axes[n].least, math.ceil(low / times)), min(axes[n].most, int(high) // times)
+            axes[n] = axes[n]._replace(least=least, most=most)
+    for n, axis in enumerate(axes):
+        axes[n] = axis._replace(least=-(-axis.least // axis.step) * axis.step, most=axis.most // axis.step * axis.step)
+        if axes[n].least > axes[n].most:
+            raise InputError(f"the reference accepts no length of {domain.name(axis)} within these limits")
+    return tuple(axes)
+
+
+def _axes_named(name: str, domain: Domain, axes: Sequence[Axis]) -> list[tuple[int, int]]:
+    """Each with how many times its length the named one is."""
+    if not name:
+        return [(n, 1) for n, axis in enumerate(axes) if axis.varies]
+    parts = re.fullmatch(r"(.+?)\.(?:shape\[)?(-?\d{1,2})\]?", name)
+    if not parts:
+        raise InputError(f"{name!r} names no axis; write it like x.1 for x.shape[1]")
+    leaf, number = _named(parts[1], domain.leaves)[0], int(parts[2])
+    number += domain.leaves[leaf].example.ndim * (number < 0)
+    found = [(n, t) for n, axis in enumerate(axes) for i, k, t in axis.places if (i, k) == (leaf, number) and k > VALUE]
+    if not found:
+        raise InputError(f"{name!r} names no axis that is longer than 1 in the example")
+    return found
+
+
+def _named(typed: str, leaves: Sequence[Leaf]) -> list[int]:
+    """An argument's name stands for all that is nested in it."""
+    names = [leaf.name if typed.strip() in (each.name for each in leaves) else leaf.name.lower() for leaf in leaves]
+    wanted = typed.strip() if typed.strip() in names else typed.strip().lower()
+    found = [i for i, name in enumerate(names) if name == wanted or name.startswith((f"{wanted}.", f"{wanted}["))]
+    if not found:
+        raise InputError(f"unknown argument {typed[:100]!r}; there are {', '.join(each.name for each in leaves[:20])}")
+    return found
+
+
+def _spans(texts: Sequence[str], example: str, whole: bool = False) -> Iterator[tuple[str, Span]]:
+    for text in texts:
+        name, _, numbers = text.rpartition("=")
+        try:
+            low, high = float(numbers.partition("..")[0]), float(numbers.rpartition("..")[2])
+        except ValueError:
+            low = high = math.nan
+        if not low <= high or (whole and not (low >= 1 and low % 1 == high % 1 == 0)):
+            raise InputError(f"cannot read {text[:60]!r}; write it like {example}")
+        yield name.strip(), (low, high)

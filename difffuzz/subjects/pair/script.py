@@ -1,0 +1,268 @@
+"""A reproducer for a pair's finding. It needs the user's file, and spells out the rest."""
+
+import ast
+import json
+import keyword
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from difffuzz.case.dtypes import FLOATS, STORAGE
+from difffuzz.case.model import Case, Data, View, packed_strides
+from difffuzz.config import settings
+from difffuzz.errors import InputError
+from difffuzz.findings.entry import Entry
+from difffuzz.oracle.discrepancy import FATAL
+from difffuzz.reports import source
+from difffuzz.subjects.pair.domain import operands_of, pair_of, seeded, varied
+from difffuzz.subjects.pair.record import Pair
+from difffuzz.subjects.pair.worker.trees import leaves
+
+WORKER = Path(__file__).with_name("worker")
+IMPORTS = {
+    **{name: f"import {name}" for name in ("contextlib", "inspect", "jax", "torch")},
+    **{"np": "import numpy as np", "jnp": "import jax.numpy as jnp", "mock": "from unittest import mock"},
+}
+TAKEN = (
+    *IMPORTS,
+    "sys",
+    "importlib",
+    "spec",
+    "pair",
+    "problem",
+    "kernel",
+    "result",
+    "results",
+    "got",
+    "before",
+    "pattern",
+    "each",
+    "arrays",
+)
+WATCHED = ("out-of-bounds", "reads-out-of-bounds", "never-written")
+
+
+def pair_script(entry: Entry, case: Case, named: Collection[str] = ()) -> str:
+    """Write the script. `named` are the files that the user has named, which it may load wherever they are."""
+    pair = pair_of(case)
+    for file in filter(None, (pair.file, pair.problem)):
+        _require_own_file(entry, file, named)
+    body = [*_kernel(pair)]
+    for earlier in (each.take([row]) for each in case.earlier for row in range(each.rows)):
+        body += ["with contextlib.suppress(Exception):  # An earlier call."]
+        body += source.indented([*_operands(earlier), *_call(earlier)])
+    body += source.repeated(source.tries(entry), _checked(entry, case))
+    printed = helpers("\n".join(body), _functions(pair.framework))
+    used = {node.id for node in ast.walk(ast.parse("\n".join([*printed, *body]))) if isinstance(node, ast.Name)}
+    # The user's file comes first, as it may set what a framework reads on import.
+    head = [source.title(entry), *_imports(pair), *(line for name, line in IMPORTS.items() if name in used)]
+    return "\n\n".join(["\n".join(head), *printed, "\n".join(body)]) + "\n"
+
+
+def _require_own_file(entry: Entry, file: str, named: Collection[str]) -> None:
+    """Refuse a file that is not the project's own. Entries arrive in pull requests, and the script runs the file."""
+    path, project = Path(file).resolve(), settings.load().folder.resolve()
+    if path in (Path(each).resolve() for each in named):
+        return
+    installed = "site-packages" in path.parts
+    if installed or path.suffix.lower() != ".py" or not path.is_relative_to(project) or not path.is_file():
+        raise InputError(
+            f"cannot write a script for {entry.id}: {file[:200]!r} is no Python file of the project in {project}. "
+            "Run this where the pair was compared, or name its file with -b"
+        )
+
+
+def _imports(pair: Pair) -> Iterator[str]:
+    """Load each file by its path. By its name, `os.py` would be the standard library's module."""
+    files = {"pair": pair.file, **({"problem": pair.problem} if pair.problem else {})}
+    yield "import importlib.util, sys"
+    yield f"sys.path += {list(dict.fromkeys(str(PurePath(each).parent) for each in files.values()))!a}"
+    for name, file in files.items():
+        yield f"spec = importlib.util.spec_from_file_location('{name}_under_test', {file!a})"
+        yield f"{name} = sys.modules[spec.name] = importlib.util.module_from_spec(spec)"
+        yield f"spec.loader.exec_module({name})"
+
+
+def _is_a_name(text: str) -> bool:
+    return text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
+
+
+def _member(module: str, name: str) -> str:
+    return f"{module}.{name}" if _is_a_name(name) else f"getattr({module}, {name!a})"
+
+
+def _first(pair: Pair) -> str:
+    """The module with the reference and the example."""
+    return "problem" if pair.problem else "pair"
+
+
+def _kernel(pair: Pair) -> Iterator[str]:
+    """Build a kernel that is a class. Only the numbers among its arguments come from the entry, and no text does."""
+    if not pair.init:
+        return
+    init, own = json.loads(pair.init), f"{_first(pair)}.get_init_inputs()"
+    if init is None:
+        given = f"*{own}"
+    elif all(isinstance(each, int | float) for each in init):
+        given = ", ".join(source.literal(str(each)) for each in init)
+    else:
+        given = f"*rebuilt({own}, iter([{', '.join(source.literal(str(each)) for each in leaves(init))}]))"
+    yield f"kernel = {_member('pair', pair.kernel)}({given})"
+
+
+def _variables(pair: Pair) -> list[str]:
+    names: list[str] = []
+    for name in (re.sub(r"\W+", "_", each, flags=re.ASCII).strip("_") for each in pair.names):
+        free = _is_a_name(name) and name not in (*TAKEN, *names, *_functions(pair.framework))
+        names.append(name if free else f"arg_{len(names)}_")
+    return names
+
+
+def _operands(case: Case) -> Iterator[str]:
+    pair = pair_of(case)
+    for name, view, operand in zip(_variables(pair), case.inputs, operands_of(case)):
+        yield f"{name} = {_array(case, view, operand)}"
+    for seed in case.seeds:
+        yield f"pattern = {_array(case, seed, Data('float32', case.read(seed)[0]))}"
+
+
+def _array(case: Case, view: View, operand: Data) -> str:
+    pair, (dtype, values) = pair_of(case), operand
+    if view.scalar:
+        return source.literal(str(values.item()))
+    scale, ordinary = seeded(view.buffer, operand) if dtype in FLOATS else (0, ())
+    if values.size > 2 and np.array_equal(values, ordinary):
+        data = (
+            f"np.random.default_rng({view.buffer}).normal(0, {scale:g}, {view.shape}).astype({STORAGE[dtype].name!r})"
+        )
+    else:
+        data = source.array(Data(dtype, values.reshape(1, -1)), View(0, view.shape, packed_strides(view.shape)))
+    if pair.framework == "jax":
+        return f"jnp.asarray({data}, {dtype!r})"
+    if not view.packed:
+        data = source.array(case.buffers[view.buffer], None)
+    if pair.framework == "numpy":
+        strides = tuple(each * values.itemsize for each in view.strides)
+        return (
+            data if view.packed else f"np.lib.stride_tricks.as_strided({data}[{view.offset}:], {view.shape}, {strides})"
+        )
+    made = f"torch.tensor({data}{', dtype=torch.bfloat16' * (dtype == 'bfloat16')}"
+    made += f"{f', device={pair.device!a}' * (pair.device != 'cpu')})"
+    made += f".as_strided({view.shape}, {view.strides}, {view.offset})" * (not view.packed)
+    return made + ".requires_grad_()" * (view.buffer in varied(case))
+
+
+def _expression(pair: Pair) -> str:
+    """The call, on variables that are named as its arguments."""
+    names, function = _variables(pair), "kernel" if pair.init else _member("pair", pair.kernel)
+    given, held = names[: len(names) - len(pair.held)], names[len(names) - len(pair.held) :]
+    if pair.keywords is None:
+        example = f"arguments({_member(_first(pair), pair.example)}(), {function})"
+        args, kwargs = (f"rebuilt({example}, iter([{', '.join(given)}]))[{i}]" for i in (0, 1))
+        spelt = f"*{args}, **{kwargs}"
+    else:
+        places, named = given[: len(given) - len(pair.keywords)], dict(zip(pair.keywords[::-1], given[::-1]))
+        args, kwargs = f"[{', '.join(places)}]", _dict(named)
+        spelt = ", ".join([*places, *(f"{k}={v}" if _is_a_name(k) else f"**{_dict({k: v})}" for k, v in named.items())])
+    if weights := {key: name for key, name in zip(pair.held, held) if key}:
+        return f"torch.func.functional_call({function}, {_dict(weights)}, tuple({args}), {kwargs})"
+    return f"{function}({spelt})"
+
+
+def _dict(names: dict[str, str]) -> str:
+    return f"{{{', '.join(f'{key!a}: {name}' for key, name in names.items())}}}"
+
+
+def _call(case: Case) -> list[str]:
+    """It leaves the outputs in `results`."""
+    pair, params = pair_of(case), case.call.params
+    names, call = _variables(pair), _expression(pair)
+    own = f"[{call}]" if pair.bare else f"leaves({call})"
+    written = [f"results += [{', '.join(names[i] for i in pair.written)}]"] * bool(pair.written)
+    if not case.gradient:
+        return [f"results = {own}", *written]
+    wrt, layout = ", ".join(names[i] for i in varied(case)), repr(params["cotangent"])
+    if pair.framework == "torch" and pair.bare and not pair.written:
+        ones = params["cotangent"] == "packed" and (case.buffers[-1].values == 1).all()
+        return [
+            f"result = {call}",
+            f"cotangents = [{'torch.ones_like(result)' if ones else f'cotangent_for(result, pattern, {layout})'}]",
+            f"results = [result.clone(), *torch.autograd.grad(result, [{wrt}], cotangents, materialize_grads=True)]",
+        ]
+    function, places = f"lambda arrays: (lambda {wrt}: {own})(*arrays)", list(range(len(varied(case))))
+    taken = f"results, found, cotangents = gradients({function}, [{wrt}], {places}, pattern, {layout})"
+    return [taken, *written, "results += found"]
+
+
+def _checked(entry: Entry, case: Case) -> list[str]:
+    failure, pair = entry.discrepancy, pair_of(case)
+    setup, call = [*_operands(case)], _call(case)
+    setup = setup[: -1 if case.gradient and "pattern" not in "".join(call) and failure.kind != "memory" else None]
+    if {entry.cause, failure.want} & set(WATCHED) and pair.framework == "torch":
+        arrays = ", ".join(name for name, view in zip(_variables(pair), case.inputs) if not view.scalar)
+        comment = "# It fills `torch.empty` with NaN, and puts a guard after each array."
+        call = [f"with watching([{arrays}], 'nan') as overran:  {comment}", *source.indented(call)]
+    if failure.kind in FATAL:
+        return [*setup, *source.survived(failure, [*call, "print(results)"])]
+    if failure.kind == "error":
+        return [*setup, *call, "print(results)"]
+    if failure.kind == "memory":
+        return [*setup, *_misdeed(entry, case, call)]
+    result = f"results[{failure.output}]"
+    loaded = f"{result}.detach().cpu(){'.float()' * (failure.dtype == 'bfloat16')}.numpy()"
+    loaded = loaded if pair.framework == "torch" else f"np.asarray({result})"
+    return [*setup, *call, *source.assertion(failure, result, loaded, "[tuple(np.shape(each)) for each in results]")]
+
+
+def _misdeed(entry: Entry, case: Case, call: list[str]) -> list[str]:
+    failure, pair = entry.discrepancy, pair_of(case)
+    torch, name = pair.framework == "torch", _variables(pair)[min(failure.output, len(pair.names) - 1)]
+    address = "{}.untyped_storage().data_ptr()".format
+    apart = (lambda a, b: f"{address(a)} != {address(b)}") if torch else "not np.may_share_memory({}, {})".format
+    memory = (
+        f"bytes({name}.cpu().untyped_storage())"
+        if torch
+        else f"({name} if {name}.base is None else {name}.base).tobytes()"
+    )
+    again = ["before = results", *_operands(case), *call]
+    same = "torch.allclose(a, b, 0, 0, True)" if torch else "np.array_equal(a, b, equal_nan=True)"
+    before, after, test = {
+        "changed-input": ([f"before = {memory}"], [], f"{memory} == before"),
+        "changed-cotangent": (
+            [],
+            [],
+            f"all(is_cotangent(c, pattern, {case.call.params['cotangent']!r}) for c in cotangents)",
+        ),
+        "out-of-bounds": ([], [], "not overran()"),
+        "aliases-input": ([], [], apart(f"results[{failure.index[0]}]", name)),
+        "reuses-its-result": ([], again, f"all({apart('a', 'b')} for a, b in zip(before, results))"),
+        "unrepeatable": ([], again, f"all({same} for a, b in zip(before, results))"),
+    }[failure.want]
+    return [*before, *call, *after, f"assert {test}, {failure.got!a}"]
+
+
+def _functions(framework: str) -> dict[str, ast.FunctionDef]:
+    return functions_in(WORKER / "trees.py", WORKER / f"on_{framework}.py")
+
+
+def functions_in(*files: Path) -> dict[str, ast.FunctionDef]:
+    nodes = (node for file in files for node in ast.parse(file.read_bytes()).body)
+    return {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
+
+
+def helpers(body: str, functions: dict[str, ast.FunctionDef]) -> list[str]:
+    """The worker's own functions, as far as the script calls them."""
+    needed = {}
+    waiting: list[ast.AST] = [ast.parse(body)]
+    while waiting:
+        for node in ast.walk(waiting.pop()):
+            if isinstance(node, ast.arg):
+                node.annotation = None
+            elif isinstance(node, ast.FunctionDef):
+                node.returns = None
+            elif isinstance(node, ast.Name) and node.id in functions:
+                needed[node.id] = functions.pop(node.id)
+                waiting.append(needed[node.id])
+    return [*map(ast.unparse, needed.values())]

@@ -1,0 +1,88 @@
+"""The batches for a pair: from small awkward sizes to past the example's, as far as its speed allows."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from difffuzz.backends.client import Backend
+from difffuzz.campaign.events import Plan
+from difffuzz.subjects.catalogue.search.lane import EAGER, Batch, Lane
+from difffuzz.subjects.pair.generator import Drawer, Drawn
+
+MOST_ELEMENTS = 2**20
+BATCHES = 60  # A batch may take the budget over this,
+SECONDS = (0.15, 1.5)  # within these limits.
+FOR_THE_EXAMPLE = 6  # It may take so many times as long.
+ROWS, ROWS_FOR_A_COMPILE = 3, 12
+FEW = 2**13  # Elements. Up to so many, a row costs less than a compile.
+REMEMBERED = 200  # Timings.
+COUNTED_LENGTH, COUNTED_ELEMENTS = 260, 2**15  # Where no clock is read, unless the example has more.
+
+
+class PairLane(Lane):
+    def __init__(self, backend: Backend, plan: Plan, seed: int) -> None:
+        super().__init__([backend], replace(plan, cells=()), seed, EAGER)
+        traits = backend.traits
+        assert traits.domain
+        self._domain, self._counted = traits.domain, plan.max_cases is not None
+        self._drawer = Drawer(traits.domain, traits.views, bool(traits.derivatives), seed)
+        self._compiles = "jax" in (traits.domain.reference, traits.domain.pair.framework)
+        self._compiles |= bool(traits.compile_seconds) and not self._counted  # That was timed.
+        self._limit = min(max((plan.seconds or 0) / BATCHES, SECONDS[0]), SECONDS[1])
+        self._timings: deque[tuple[Sequence[int], float]] = deque(maxlen=REMEMBERED)
+        self._overhead = math.inf  # What even the smallest batch takes.
+
+    def _all_batches(self) -> Iterator[list[Batch]]:
+        drawer, example = self._drawer, None
+        yield from self._timed(drawer.case(drawer.first_lengths(), ROWS, plain=True))
+        while True:
+            whole = [axis.nearest(axis.length) for axis in self._domain.axes]
+            if not example and (self._counted or self._cost(whole) / ROWS < FOR_THE_EXAMPLE * self._limit):
+                yield from self._timed(example := drawer.example())
+            lengths = self._affordable(*drawer.lengths())
+            rows = ROWS_FOR_A_COMPILE if self._compiles and self._domain.size(lengths) < FEW else ROWS
+            yield from self._timed(drawer.case(lengths, rows))
+
+    def _timed(self, drawn: Drawn) -> Iterator[list[Batch]]:
+        start, rows = self.searched, drawn.case.rows
+        yield [batch := Batch(drawn.case)]
+        if batch.judged or not self._timings:
+            seconds = self.searched - start
+            self._overhead = min(self._overhead, seconds)
+            self._timings.append((drawn.lengths, seconds * ROWS / min(rows, ROWS)))
+        axes = self._domain.axes
+        lengths = {
+            (self._domain.name(axes[n]), str(drawn.lengths[n] * axes[n].places[0][2])) for n in self._drawer.free
+        }
+        for topic, value in (*drawn.traits, *lengths) if batch.judged or batch.raised else ():
+            self.tried[self.backends[0].label, topic, value, not batch.judged] += rows
+
+    def _cost(self, lengths: Sequence[int]) -> float:
+        """Seconds beyond the overhead. Far from what has been timed, work is taken to grow with a length's square."""
+
+        def growth(timed: Sequence[int]) -> float:
+            ratios = (max(new / old, 1) for new, old in zip(lengths, timed))
+            return math.prod(each * max(each / 4, 1) for each in ratios)
+
+        return min(max(seconds - self._overhead, seconds / 20) * growth(timed) for timed, seconds in self._timings)
+
+    def _fits(self, lengths: Sequence[int]) -> bool:
+        domain = self._domain
+        if not self._counted:
+            return domain.size(lengths) <= MOST_ELEMENTS and self._cost(lengths) <= self._limit + self._overhead
+        whole = [axis.length for axis in domain.axes]
+        short = all(length <= max(2 * own + 1, COUNTED_LENGTH) for length, own in zip(lengths, whole))
+        return short and domain.size(lengths) <= max(domain.size(whole), COUNTED_ELEMENTS)
+
+    def _affordable(self, lengths: list[int], focus: int | None) -> list[int]:
+        """The longest are halved first, and the one that the case is about last. An odd length stays odd."""
+        axes = self._domain.axes
+        while not self._fits(lengths):
+            halves = {n: axes[n].nearest(lengths[n] // 2 | lengths[n] % 2) for n in self._drawer.free}
+            shorter = [n for n, half in halves.items() if half < lengths[n]]
+            if not shorter:
+                break
+            n = max(shorter, key=lambda n: 3 if n == focus else lengths[n])
+            lengths[n] = halves[n]
+        return lengths

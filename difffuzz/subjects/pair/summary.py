@@ -1,0 +1,102 @@
+"""What a run of a pair varied, what it held fixed, and what the kernel refused."""
+
+import math
+import textwrap
+from collections import defaultdict
+from typing import Any
+
+from difffuzz.campaign.run import Run
+from difffuzz.case.dtypes import FLOATS
+from difffuzz.reports.finding import table
+from difffuzz.subjects.pair.domain import Domain
+
+ENOUGH = 6  # Refusals of one kind of input, and not a tenth as many results, before it is said to be refused.
+WIDTH = 90
+
+
+def varied_json(run: Run) -> list[dict[str, Any]]:
+    return [
+        {"backend": label, "varied": _varied(run, label, traits.domain), "refused": _refused(run, label)}
+        | {"fixed": _fixed(run, label, traits.domain)}
+        for label, traits in run.backends.items()
+        if traits.domain
+    ]
+
+
+def varied_text(run: Run) -> str:
+    sections = []
+    for each in varied_json(run):
+        rows = [
+            (topic * (not number), line)
+            for topic, values in each["varied"].items()
+            for number, line in enumerate(textwrap.wrap(", ".join(values), WIDTH))
+        ]
+        lists = {"Held fixed": each["fixed"], "The kernel refused": each["refused"]}
+        lines = [textwrap.fill(f"{k}: {'; '.join(v)}.", 120, subsequent_indent="  ") for k, v in lists.items() if v]
+        sections.append("\n".join([*[f"Varied in {each['backend']}\n{table(rows, indent='  ')}"] * bool(rows), *lines]))
+    return "\n\n".join(sections)
+
+
+def _counts(run: Run, label: str, refused: bool) -> dict[str, dict[str, int]]:
+    counts: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for (backend, topic, value, was_refused), count in sorted(run.tally.tried.items()):
+        if (backend, was_refused) == (label, refused):
+            counts[topic][value] = count
+    return counts
+
+
+def _varied(run: Run, label: str, domain: Domain) -> dict[str, list[str]]:
+    counts, varied = _counts(run, label, False), {}
+    for axis in (each for each in domain.axes if each.places):
+        if lengths := [*map(int, counts.pop(domain.name(axis), ()))]:
+            step = axis.step * axis.places[0][2]
+            span = f"{len(lengths)} lengths from {min(lengths):,} to {max(lengths):,}"
+            span = span + f" in steps of {step}" * (step > 1) if lengths[1:] else f"only {lengths[0]:,}"
+            varied[domain.name(axis)] = [span, *_tied(domain, axis.places)]
+    return varied | {topic: list(values) for topic, values in counts.items()}
+
+
+def _tied(domain: Domain, places: tuple[tuple[int, int, int], ...]) -> list[str]:
+    others = [domain.leaves[leaf].name + f".shape[{number}]" * (number >= 0) for leaf, number, _ in places[1:]]
+    return [f"with {' and '.join(others)}"] * bool(others)
+
+
+def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
+    counts, own = _counts(run, label, False), len(domain.leaves) - len(domain.pair.held)
+    axes = (each for each in domain.axes if each.places and not each.varies and each.places[0][0] < own)
+    numbers = [each for each in domain.leaves if each.scalar and each.name not in counts["numbers"]]
+    dtypes = dict.fromkeys(leaf.dtype for leaf in domain.leaves if leaf.dtype in FLOATS and not leaf.scalar)
+    facts = {
+        "the shapes of the module's parameters": bool(domain.pair.held),
+        f"{' and '.join(dtypes)} (see --dtype)": bool(dtypes) and not domain.dtypes,
+        "the layouts": not counts["layouts"],
+        "no gradients (see --gradient)": not counts["gradients"],
+        "finite values (see --specials)": not domain.specials,
+        "the example was scaled down to fit": domain.scaled,
+        "the example itself was not run": "the example's" not in counts["values"] | _counts(run, label, True)["values"],
+    }
+    return [
+        *(f"{domain.name(axis)} = {axis.least * axis.places[0][2]:,}" for axis in axes),
+        *(f"{leaf.name} = {leaf.example}" for leaf in numbers),
+        *(f"the values of {leaf.name}" for leaf in domain.leaves if leaf.fixed and not leaf.scalar),
+        *(words for words, holds in facts.items() if holds),
+    ]
+
+
+def _refused(run: Run, label: str) -> list[str]:
+    took, found, totals = _counts(run, label, False), [], run.tally.totals()
+    # Where many inputs are refused for another reason, chance alone gives a few in a row.
+    enough = ENOUGH * (1 + totals[label, "skipped"] / max(totals[label, "cases"], 1)) ** 1.5
+    for topic, counts in _counts(run, label, True).items():
+        if ".shape[" not in topic:
+            alike = [value for value, count in counts.items() if count >= max(enough, 10 * took[topic].get(value, 0))]
+            found += [f"{topic} that are {', '.join(alike)}"] * bool(alike and topic != "values")
+        elif len(taken := [*map(int, took[topic])]) == 1 and len(counts) > ENOUGH and totals[label, "cases"] > enough:
+            found.append(f"{topic} unless it is {taken[0]:,} (see --size)")
+        elif len(taken) > 2:
+            step, longest = math.gcd(*taken), max(taken)
+            if sum(count for value, count in counts.items() if int(value) % step) >= ENOUGH:
+                found.append(f"{topic} unless it is a multiple of {step} (see --multiple-of)")
+            if sum(count for value, count in counts.items() if int(value) > 2 * longest) >= 2 * ENOUGH:
+                found.append(f"{topic} above {longest:,} (see --size)")
+    return found

@@ -1,0 +1,31 @@
+"""Finds the module that goes with a framework or an array."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.dtypes import ALL
+from difffuzz.case.model import Data
+
+ARRAYS = {"torch": "Tensor", "jax": "Array"}
+
+
+def named(framework: str) -> Any:
+    return importlib.import_module(f"difffuzz.subjects.pair.worker.on_{framework}")
+
+
+def framework_of(value: Any) -> str:
+    in_use = (name for name in ARRAYS if name in sys.modules)
+    return next((name for name in in_use if isinstance(value, getattr(sys.modules[name], ARRAYS[name]))), "numpy")
+
+
+def unloaded(value: Any) -> Data:
+    """A copy."""
+    dtype = str(getattr(value, "dtype", None) or np.asarray(value).dtype).rpartition(".")[2]
+    if dtype not in ALL:
+        raise TypeError(f"difffuzz has no dtype {dtype}")
+    return Data(dtype, named(framework_of(value)).unload(value))

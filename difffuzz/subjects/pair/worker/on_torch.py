@@ -1,0 +1,123 @@
+"""A pair's side in torch, on the example's device. Scripts print some of these functions."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+
+from difffuzz.backends.noise.torch_steps import widened
+from difffuzz.case.dtypes import Array
+from difffuzz.case.model import View
+from difffuzz.subjects.pair.worker.on_numpy import doubles, dry_run, plain
+
+__all__ = ["doubles", "dry_run", "plain", "widened"]
+FACTORIES = (torch.rand, torch.randn, torch.randint, torch.empty, torch.zeros, torch.ones, torch.full)
+
+
+def load(flat: Array, dtype: str, view: View, device: str) -> tuple[Any, Any]:
+    holder = torch.tensor(flat, device=device).to(getattr(torch, dtype))
+    return holder, holder.as_strided(view.shape, view.strides, view.offset).detach()
+
+
+def unload(array: Any) -> Array:
+    return np.array((array.float() if array.dtype == torch.bfloat16 else array).numpy(force=True), order="C")
+
+
+def share(one: Any, other: Any) -> bool:
+    return bool(one.numel() and one.untyped_storage().data_ptr() == other.untyped_storage().data_ptr())
+
+
+def call(module: Any, weights: dict[str, Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+    return torch.func.functional_call(module, weights, tuple(args), kwargs)
+
+
+def cotangent_for(result: Any, pattern: Any, layout: str) -> Any:
+    values = pattern.to(result).repeat(result.numel() // len(pattern) + 1)[: result.numel()].reshape(result.shape)
+    if layout == "expanded":
+        return pattern[0].to(result).clone().expand(result.shape)
+    if layout == "transposed" and result.ndim > 1:
+        return values.mT.contiguous().mT
+    return torch.stack([values, values * 77], -1)[..., 0] if layout == "stepped" else values
+
+
+def gradients(f: Any, arrays: Sequence[Any], wrt: list[int], pattern: Any, layout: str) -> Any:
+    inputs = [arrays[i].requires_grad_() for i in wrt]
+    results = f(arrays)
+    ends = [each for each in results if getattr(each, "requires_grad", False)] or results[:1]
+    cotangents = [cotangent_for(each, pattern, layout) for each in ends]
+    before = [each.detach().clone() if torch.is_tensor(each) else each for each in results]
+    found = torch.autograd.grad(ends, inputs, cotangents, allow_unused=True)
+    return before, [torch.zeros_like(x) if g is None else g for g, x in zip(found, inputs)], cotangents
+
+
+def is_cotangent(used: Any, pattern: Any, layout: str) -> bool:
+    return bool(torch.equal(used, cotangent_for(used, pattern, layout)))
+
+
+@contextlib.contextmanager
+def watching(holders: Sequence[Any], empty: str) -> Iterator[Callable[[], bool]]:
+    guards = []
+
+    def guarded(tensor: Any, byte: int) -> Any:
+        storage, size = tensor.untyped_storage(), tensor.untyped_storage().nbytes()
+        if size and storage.resizable() and not tensor.is_meta and not tensor.is_pinned():
+            storage.resize_(size + min(max(size, 2**14), 2**20))
+            guard = torch.tensor([], dtype=torch.uint8, device=tensor.device).set_(storage)[size:]
+            guards.append((guard.fill_(byte), byte, tensor, tensor.shape))
+        return tensor
+
+    def stand_in(name: str, make: Any) -> Any:
+        def made(*args: Any, **kwargs: Any) -> Any:
+            tensor = make(*args, **kwargs)
+            if "empty" in name:
+                tensor.data.fill_(0 if empty == "zero" else torch.nan if tensor.is_floating_point() else 77)
+            return tensor if "out" in kwargs else guarded(tensor, 127)
+
+        return made
+
+    makers = [(torch, name) for name in ("empty", "empty_like", "empty_strided", "zeros", "zeros_like")]
+    with contextlib.ExitStack() as stack:
+        for owner, name in [*makers, (torch.Tensor, "new_empty")] if empty in ("nan", "zero") else []:
+            stack.enter_context(mock.patch.object(owner, name, stand_in(name, getattr(owner, name))))
+        for holder in holders if empty != "unguarded" else []:
+            guarded(holder, 126)
+        yield lambda: any(tensor.shape == shape and (guard != byte).any() for guard, byte, tensor, shape in guards)
+
+
+def keep_compiling() -> None:
+    """After a few shapes torch.compile would run the function eagerly, and so pass whatever it compiles to."""
+    if config := sys.modules.get("torch._dynamo.config"):
+        config.cache_size_limit = config.accumulated_cache_size_limit = 2**20  # type: ignore[attr-defined]
+
+
+def has_compiled() -> bool:
+    return "torch._dynamo.utils" in sys.modules and any(sys.modules["torch._dynamo.utils"].counters.values())
+
+
+class rationed(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Seeds torch, and makes each new tensor's lengths `smaller`. Raises MemoryError in place of making a huge one."""
+
+    def __init__(self, room: int, smaller: Callable[[Any], Any] = lambda length: length) -> None:
+        super().__init__()
+        self._room, self._smaller = room, smaller
+        torch.manual_seed(0)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if func in FACTORIES:
+            args = [self._shrunk(each) if func is not torch.full or not i else each for i, each in enumerate(args)]
+            kwargs |= {key: self._shrunk(kwargs[key]) for key in ("size", "high") if key in kwargs}
+            shape = kwargs.get("size") or next((each for each in args if isinstance(each, tuple)), args)
+            if math.prod(shape) > self._room:
+                raise MemoryError
+        return func(*args, **kwargs)
+
+    def _shrunk(self, value: Any) -> Any:
+        return tuple(map(self._smaller, value)) if isinstance(value, (tuple, list)) else self._smaller(value)

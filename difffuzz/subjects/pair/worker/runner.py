@@ -1,0 +1,206 @@
+"""Calls a pair's kernel and watches what it does, and measures its reference."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from difffuzz.backends.noise.model import Noise
+from difffuzz.backends.noise.runs import Runs
+from difffuzz.case.dtypes import FORMATS, Array, bits
+from difffuzz.case.model import Case, Data, Outcome, Stray
+from difffuzz.errors import described
+from difffuzz.subjects.pair.domain import operands_of, pair_of, varied
+from difffuzz.subjects.pair.record import Measured
+from difffuzz.subjects.pair.worker import blind, frameworks, trees
+from difffuzz.subjects.pair.worker.source import Source, state
+from difffuzz.subjects.pair.worker.spread import floor, ordinary, size_of
+
+Program = Callable[[Sequence[Any]], "list[Any]"]  # From a case's arrays to its outputs.
+
+
+class PairRunner:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        own = trees.leaves((source.args, source.kwargs))
+        self.framework = next(frameworks.framework_of(each) for each in own if hasattr(each, "shape"))
+        self._held = tuple(state(source.reference))
+        self._kept: tuple[object, Runs] | None = None
+        self.was_bare = False  # Whether the kernel last returned one array, in no tuple.
+
+    def run(self, case: Case) -> list[Outcome]:
+        for earlier in case.earlier:
+            self.run(earlier)
+        outcomes = []
+        for row in range(case.rows):
+            try:
+                outcomes.append(self._watched(case.take([row]), row))
+            except Exception as error:
+                outcomes.append(Outcome((row,), "raised" if self._is_usable(case) else "poisoned", described(error)))
+                if outcomes[-1].spoils_the_process:
+                    break
+        return outcomes
+
+    def _is_usable(self, case: Case) -> bool:
+        """After an illegal memory access, CUDA fails every later call in the process."""
+        with contextlib.suppress(Exception):
+            return bool(frameworks.unloaded(self.loaded(case.take([0]), pair_of(case).framework)[1][0]))
+        return False
+
+    def loaded(self, case: Case, framework: str) -> tuple[list[Any], list[Any]]:
+        """Each array's whole buffer, and the array. The last is the cotangent's pattern, if there is one."""
+        side, device = frameworks.named(framework), pair_of(case).device
+        arrays = [view for view in case.views if not view.scalar]
+        pairs = [side.load(case.buffers[v.buffer].values[0], case.dtype_of(v), v, device) for v in arrays]
+        return [holder for holder, _ in pairs], [array for _, array in pairs]
+
+    def program(self, case: Case, role: str, framework: str, cotangents: list[Any] | None = None) -> Program:
+        side, params = frameworks.named(framework), case.call.params
+        function, held = getattr(self.source, role), pair_of(case).held if role == "kernel" else self._held
+        places = [view.buffer for view in case.inputs if not view.scalar]
+
+        def results(arrays: Sequence[Any]) -> list[Any]:
+            given = iter(arrays)
+            operands = iter([case.read(view).item() if view.scalar else next(given) for view in case.inputs])
+            args, kwargs = trees.rebuilt((self.source.args, self.source.kwargs), operands)
+            weights = {name: value for name, value in zip(held, operands) if name}
+            returned = side.call(function, weights, args, kwargs) if weights else function(*args, **kwargs)
+            self.was_bare = trees.is_leaf(returned) if role == "kernel" else self.was_bare
+            return trees.leaves(returned)
+
+        def outputs(arrays: Sequence[Any]) -> list[Any]:
+            written = [arrays[places.index(each)] for each in pair_of(case).written]
+            if not case.gradient:
+                return [*results(arrays), *written]
+            wrt = [places.index(each) for each in varied(case)]
+            found, gradients, used = side.gradients(results, arrays[:-1], wrt, arrays[-1], params["cotangent"])
+            (cotangents if cotangents is not None else []).extend(used)
+            return [*found, *written, *gradients]
+
+        return outputs
+
+    def _watched(self, case: Case, row: int) -> Outcome:
+        framework, params, cotangents = pair_of(case).framework, case.call.params, []  # type: ignore[var-annotated]
+        side, program = frameworks.named(framework), self.program(case, "kernel", framework, cotangents)
+        holders, arrays = self.loaded(case, framework)
+        if framework == "torch":
+            side.keep_compiling()
+        with side.watching(holders, params["empty"]) as overran:
+            results = program(arrays)
+        outputs = [*map(frameworks.unloaded, results)]
+        own = results[: len(pair_of(case).results)]
+        misdeeds = [*_changed(case, holders), *_aliased(case, own, holders)]
+        if overran():
+            misdeeds.append(Stray(0, 0, 0, 0, 0, "out-of-bounds"))
+        if not all(side.is_cotangent(each, arrays[-1], params["cotangent"]) for each in cotangents):
+            misdeeds.append(Stray(0, len(case.inputs), 0, 0, 0, "changed-cotangent"))
+        if params["twice"]:
+            again = program(self.loaded(case, framework)[1])
+            if any(map(_share, own, again)):
+                misdeeds.append(Stray(0, 0, 0, 0, 0, "reuses-its-result"))
+            if not all(map(_same, outputs, map(frameworks.unloaded, again))):
+                misdeeds.append(Stray(0, 0, 0, 0, 0, "unrepeatable"))
+        rows = tuple(Data(dtype, values[None]) for dtype, values in outputs)
+        return Outcome((row,), "returned", "", rows, None, tuple(each._replace(row=row) for each in misdeeds))
+
+    def plain(self, case: Case) -> tuple[list[Any], list[Any]]:
+        """The reference's outputs, and the buffers that it was given."""
+        holders, arrays = self.loaded(case, self.framework)
+        program = self.program(case, "reference", self.framework)
+        return frameworks.named(self.framework).plain(program, arrays, _structure(case)), holders
+
+    def measure(self, case: Case, samples: int) -> list[Measured] | str:
+        """For a case of one row, or why the reference refuses it."""
+        try:
+            return self.measured(case, samples)
+        except Exception as error:
+            return described(error)
+
+    def measured(self, case: Case, samples: int) -> list[Measured]:
+        results, holders = self.plain(case)
+        plain = [*map(frameworks.unloaded, results)]
+        runs = self._runs(case, plain, samples)
+        floors = [0.0] * len(plain)
+        with contextlib.suppress(Exception):  # The reference may refuse those values.
+            floors = [*map(floor, self._outputs(ordinary(case, self._sizes)), plain)] if runs.samples else floors
+        return [
+            Measured(
+                dtype * hasattr(result, "dtype"),
+                values,
+                *spread.summary(runs.samples, least),
+                any(_share(result, h) for h in holders),
+            )
+            for (dtype, values), result, spread, least in zip(plain, results, runs.spreads, floors)
+        ]
+
+    def _runs(self, case: Case, plain: list[Data], samples: int) -> Runs:
+        """They are the main cost, so those of the last case are kept."""
+        params = varied(case), case.call.params["cotangent"], case.call.params["precision"]
+        key = case.views, params, [(dtype, values.tobytes()) for dtype, values in case.buffers]
+        kept, self._kept = self._kept, None
+        try:
+            runs = (kept[1] if kept and kept[0] == key else Runs(functools.partial(self._stepwise, case))).up_to(
+                samples
+            )
+        except Exception:  # Not all of its steps can be seen.
+            runs = Runs(functools.partial(blind.widened, self._outputs, case, plain)).up_to(samples)
+        self._kept = key, runs
+        return runs
+
+    @functools.cached_property
+    def _sizes(self) -> list[float]:
+        """Of the example's values."""
+        own = [*trees.leaves((self.source.args, self.source.kwargs)), *state(self.source.reference).values()]
+        return [size_of(frameworks.unloaded(each).values) for each in own]
+
+    def _stepwise(self, case: Case, sample: int) -> list[Array]:
+        program, (_, arrays) = self.program(case, "reference", self.framework), self.loaded(case, self.framework)
+        noise = Noise(sample, [case.dtype_of(view) for view in case.inputs], case.call.params["precision"])
+        return list(frameworks.named(self.framework).widened(program, arrays, _structure(case), noise))
+
+    def _outputs(self, case: Case) -> list[Array]:
+        with frameworks.named(self.framework).doubles(any(dtype == "float64" for dtype, _ in case.buffers)):
+            return [frameworks.unloaded(each).values for each in self.plain(case)[0]]
+
+
+def _structure(case: Case) -> object:
+    """All that a compiled reference depends on."""
+    operands = (
+        values.item() if v.scalar else (dtype, v.shape) for v, (dtype, values) in zip(case.inputs, operands_of(case))
+    )
+    return tuple(operands), varied(case), tuple(case.seeds), repr(case.call.params)
+
+
+def _share(one: Any, other: Any) -> bool:
+    framework = frameworks.framework_of(one)
+    return framework == frameworks.framework_of(other) and bool(frameworks.named(framework).share(one, other))
+
+
+def _same(one: Data, other: Data) -> bool:
+    return bool(np.array_equal(one.values, other.values, equal_nan=one.dtype in FORMATS))
+
+
+def _arrays(case: Case) -> list[int]:
+    return [view.buffer for view in case.inputs if not view.scalar]
+
+
+def _changed(case: Case, holders: Sequence[Any]) -> Iterator[Stray]:
+    for number, holder in zip(_arrays(case), holders):
+        if holder is not None:
+            before, after = case.buffers[number].values, frameworks.unloaded(holder).values[None]
+            changed = (bits(before) != bits(after)) & ((before == before) | (after == after))
+            if number in pair_of(case).written or pair_of(case).names[number] in case.call.params["overwrite"]:
+                case.inputs[number].over(changed)[...] = False
+            for at in np.flatnonzero(changed)[:1].tolist():
+                yield Stray(0, number, at, before[0, at].item(), after[0, at].item(), "changed-input")
+
+
+def _aliased(case: Case, results: Sequence[Any], holders: Sequence[Any]) -> Iterator[Stray]:
+    for number, holder in zip(_arrays(case), holders):
+        for output, result in enumerate(results):
+            if _share(result, holder) and pair_of(case).names[number] not in case.call.params["overwrite"]:
+                yield Stray(0, number, output, 0, 0, "aliases-input")

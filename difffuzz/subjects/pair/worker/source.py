@@ -1,0 +1,170 @@
+"""What a user's file defines, and what to tell them if it does not."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import inspect
+import json
+import os
+import random
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from difffuzz.backends.loader import run_file
+from difffuzz.errors import described
+from difffuzz.subjects.pair.worker import frameworks, trees
+
+ROOM = 2**21  # Elements of an example, with a module's parameters.
+CAPS = (2**62, 4096, 1024, 256, 128, 64, 32, 16, 8)  # For its lengths, each tried until it fits.
+KERNELBENCH = {"reference": "Model", "kernel": "ModelNew", "example": "get_inputs"}
+SIGNS = (*KERNELBENCH, *KERNELBENCH.values())  # A file that defines one of these, and no adapter, is a pair.
+
+
+class Mistake(Exception):
+    """The user's, with its place and its remedy."""
+
+
+class Source(NamedTuple):
+    names: dict[str, str]  # Of the reference, the kernel and the example, and of the files.
+    reference: Any
+    kernel: Any
+    example: Callable[[], Any]
+    args: list[Any]
+    kwargs: dict[str, Any]
+    init: str
+    scaled: bool
+
+    def mistake(self, about: Any, message: str) -> Mistake:
+        """At the line that raised, or that defines a function."""
+        return Mistake(f"{place(about, self.names)}: {message}")
+
+
+def place(about: Any, names: Mapping[str, str]) -> str:
+    """The innermost of the user's own lines, as opposed to those of a library."""
+    if isinstance(about, SyntaxError):
+        lines = [(about.filename or "", about.lineno)]
+    elif isinstance(about, BaseException):
+        lines = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(about.__traceback__)]
+    else:
+        code = getattr(inspect.unwrap(getattr(about, "forward", about)), "__code__", None)
+        lines = [(code.co_filename, code.co_firstlineno)] if code else []
+    libraries = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[3]), "<frozen")
+    own = [f"{os.path.relpath(file)}, line {line}" for file, line in lines if not file.startswith(libraries)]
+    return own[-1] if own else os.path.relpath(names["file"])
+
+
+@contextlib.contextmanager
+def blaming(names: Mapping[str, str], what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Mistake, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise Mistake(f"{place(error, names)}: {what.format(described(error))}") from None
+
+
+def imported(path: str) -> ModuleType:
+    with blaming({"file": path}, "the file does not import: {}. Run it with Python, and mend that first"):
+        return run_file(path)
+
+
+def import_leading_frameworks(path: str) -> None:
+    """Those that the file imports before it does anything else, so that each fresh worker has them already."""
+    for node in ast.parse(text := Path(path).read_bytes()).body:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            continue
+        if not isinstance(node, (ast.Import, ast.ImportFrom)):
+            return
+        module = (getattr(node, "module", None) or node.names[0].name).partition(".")[0]
+        if module not in (*frameworks.ARRAYS, "numpy", *getattr(sys, "stdlib_module_names", ())):
+            return
+        __import__(module)
+        if module == "torch" and b"requires_grad" in text:
+            __import__("torch.fx.experimental.symbolic_shapes")  # Its first gradient does that, which takes a second.
+
+
+def read(module: ModuleType, given: Mapping[str, str]) -> Source:
+    first = imported(given["problem"]) if given.get("problem") else module
+    usual = KERNELBENCH if hasattr(first, "Model") and not hasattr(first, "reference") else {}
+    usual = KERNELBENCH if given.get("problem") else usual
+    names = {"file": str(module.__file__), "problem": given.get("problem", "")}
+    names |= {role: given.get(role) or usual.get(role, role) for role in KERNELBENCH}
+    found = [_defined(module if role == "kernel" else first, role, names) for role in KERNELBENCH]
+    for cap in CAPS:
+        with contextlib.suppress(MemoryError):
+            return _made(names, *found, getattr(first, "get_init_inputs", list), cap)
+    raise Mistake(
+        f"{place(found[2], names)}: the example cannot be scaled down to {ROOM:,} elements; give a smaller one"
+    )
+
+
+def _defined(module: ModuleType, role: str, names: Mapping[str, str]) -> Any:
+    if not callable(found := getattr(module, names[role], None)):
+        own = [name for name, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
+        raise Mistake(
+            f"{os.path.relpath(str(module.__file__))} defines no function `{names[role]}`. Define it, or name the "
+            f"{role} with --{role} NAME, or with -b FILE:{role}=NAME"
+            + f": the file has {', '.join(own[:12])}"
+            * bool(own)
+        )
+    return found
+
+
+def _made(names: dict[str, str], reference: Any, kernel: Any, example: Any, /, *more: Any) -> Source:
+    """With no length above the cap. Raises MemoryError if that is still too large."""
+    get_init, cap = more
+    scaled = cap != CAPS[0]
+
+    def smaller(length: Any) -> Any:
+        return smaller(-(-length // 2)) if type(length) is int and length > cap else length
+
+    def rationed(*rule: Any) -> Any:
+        for generator in random, np.random:
+            generator.seed(0)
+        return frameworks.named("torch").rationed(ROOM, *rule) if "torch" in sys.modules else contextlib.nullcontext()
+
+    with blaming(names, "the example cannot be made: {}"), rationed(smaller):
+        init, made = get_init(), example()
+    init = trees.rebuilt(init, map(smaller, trees.leaves(init)))
+    built = []
+    for each in reference, kernel:
+        with blaming(names, "the module cannot be built: {}"), rationed():
+            built.append(each(*init) if isinstance(each, type) else each)
+    args, kwargs = trees.arguments(made, built[0])
+    cut = [
+        x[tuple(slice(smaller(n)) for n in x.shape)] if scaled and np.ndim(x) else x
+        for x in trees.leaves((args, kwargs))
+    ]
+    if sum(int(np.prod(np.shape(each))) for each in (*cut, *state(built[0]).values())) > ROOM:
+        raise MemoryError
+    if not any(hasattr(each, "shape") for each in cut):
+        raise Mistake(f"{place(example, names)}: the example holds no array; return the arguments, as in `return x, w`")
+    args, kwargs = trees.rebuilt((args, kwargs), iter(cut))
+    given = json.dumps(init if scaled or not init else None, default=repr) * isinstance(kernel, type)
+    return Source(names, built[0], built[1], example, args, kwargs, given, scaled)
+
+
+def state(function: Any) -> dict[str, Any]:
+    """A module's parameters and buffers."""
+    is_module = hasattr(function, "named_parameters")
+    return dict([*function.named_parameters(), *function.named_buffers()]) if is_module else {}
+
+
+def counterparts(source: Source) -> tuple[str, ...]:
+    """The kernel's name for each of the reference's parameters and buffers: the same, or the next of that shape."""
+    theirs, ours = state(source.kernel), state(source.reference)
+    left, found = [name for name in theirs if name not in ours], list[str]()
+    for name, value in ours.items():
+        match = next((each for each in (name, *left) if each in theirs and theirs[each].shape == value.shape), "")
+        if not match and value.is_floating_point():
+            message = f"the kernel has no parameter or buffer like the reference's `{name}` {tuple(value.shape)}"
+            raise source.mistake(source.kernel, f"{message}; give it one of that name or shape")
+        left, found = [each for each in left if each != match], [*found, match]
+    return tuple(found)

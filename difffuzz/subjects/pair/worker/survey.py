@@ -1,0 +1,260 @@
+"""Finds a pair's domain, by asking its reference which changes to the example it accepts."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import itertools
+import os
+import sys
+import time
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from difffuzz.backends.adapter import Traits
+from difffuzz.case.dtypes import ALL, FORMATS, Array
+from difffuzz.subjects.pair.domain import VALUE, Axis, Domain, Leaf
+from difffuzz.subjects.pair.record import Pair
+from difffuzz.subjects.pair.worker import frameworks, trees
+from difffuzz.subjects.pair.worker.runner import PairRunner
+from difffuzz.subjects.pair.worker.source import Mistake, Source, blaming, counterparts, state
+
+STEPS = (1, 2, 4, 8, 3, 16, 6, 12, 32, 64, 128)
+SMALL = 2**14  # Elements, for a first call of the kernel.
+SMALLEST_LENGTH = 5  # A smaller number that equals an axis's length is more likely an axis or a count.
+QUICK_CALL = 0.1  # Seconds. A first call that takes so much longer than the second has compiled something.
+
+
+def survey(runner: PairRunner) -> Traits:
+    source = runner.source
+    with blaming(source.names, "the example has a value that cannot be tested: {}"):
+        domain = _of_example(source, runner.framework)
+    domain = replace(domain, pair=_tried(runner, domain))
+    domain = replace(domain, axes=_free_axes(runner, domain))
+    domain = replace(domain, leaves=tuple(_flag(runner, domain, i) for i in range(len(domain.leaves))))
+    with blaming(
+        source.names, "the reference cannot be run in float64: {}. Write it with the framework's own operators"
+    ):
+        runner.measured(domain.case(_small(runner, domain)), 0)
+    interpreted = "triton" in sys.modules and os.environ.get("TRITON_INTERPRET") == "1"
+    if interpreted:
+        domain = replace(domain, broken={"bfloat16": "Triton's interpreter computes it wrongly; use float16, or a GPU"})
+    may_compile = domain.pair.device != "cpu" or not {"torch._dynamo", "jax"}.isdisjoint(sys.modules)
+    return _traits(domain, float(may_compile))
+
+
+def try_kernel(runner: PairRunner, domain: Domain) -> Traits:
+    """Finds the framework whose arrays it takes, and whether it compiles. Its results are judged later."""
+    operands, seconds, chosen = _small(runner, domain), [], domain.reference
+    for framework in dict.fromkeys(
+        [domain.reference, *(each for each in frameworks.ARRAYS if each in sys.modules), "numpy"]
+    ):
+        trial = replace(domain, pair=replace(domain.pair, framework=framework))
+        case = trial.case(operands)
+        with contextlib.suppress(Exception):
+            start = time.monotonic()
+            results = runner.program(case, "kernel", framework)(runner.loaded(case, framework)[1])
+            seconds.append(time.monotonic() - start)
+            if len(seconds) == 1 or frameworks.framework_of(results[0]) == framework:
+                chosen = framework
+            if frameworks.framework_of(results[0]) == framework:
+                break
+    domain = replace(domain, pair=replace(domain.pair, framework=chosen, bare=runner.was_bare))
+    if frameworks.named(chosen).has_compiled():
+        domain = replace(domain, params={**domain.params, "empty": "anything"})  # It would trace our `torch.empty`.
+    start = time.monotonic()
+    runner.run(domain.case(operands))
+    extra = max(seconds, default=0) - (time.monotonic() - start)
+    return _traits(domain, extra / 10 if extra > QUICK_CALL else 0.0)
+
+
+def _traits(domain: Domain, compile_seconds: float) -> Traits:
+    pair = domain.pair
+    kernel = [pair.kernel] * (pair.kernel not in ("kernel", "ModelNew"))
+    name = ":".join([os.path.basename(pair.file), *kernel])
+    return Traits(
+        name, str(sys.modules[pair.framework].__version__), pair.device, ALL, (), (), (),
+        views="jax" not in (pair.framework, domain.reference), negative_strides=False,
+        derivatives=int("numpy" not in (pair.framework, domain.reference)), wraps=False,
+        compile_seconds=compile_seconds, specializes=False, partial=True, chains=False, forks=False, domain=domain,
+    )  # fmt: skip
+
+
+def _of_example(source: Source, framework: str) -> Domain:
+    held, given = state(source.reference), trees.leaves((source.args, source.kwargs))
+    titles = [*_parameter_names(source), *sorted(source.kwargs)]
+    branches = [*source.args, *(source.kwargs[key] for key in sorted(source.kwargs))]
+    names = [*(name for title, tree in zip(titles, branches) for name in trees.names(tree, title)), *held]
+    asks = any(getattr(each, "requires_grad", False) for each in given)
+    leaves = [_leaf(name, value, asks) for name, value in zip(names, [*given, *held.values()])]
+    axes = list(_axes(leaves, len(given)))
+    leaves = [_as_indices(leaf, axes) if i < len(given) else leaf for i, leaf in enumerate(leaves)]
+    device = next((str(each.device) for each in given if frameworks.framework_of(each) == "torch"), "cpu")
+    file, problem = (os.path.relpath(path) if path else "" for path in (source.names["file"], source.names["problem"]))
+    pair = Pair(
+        file, problem, source.names["kernel"], source.names["reference"], source.names["example"],
+        framework=framework, device=device, names=tuple(names), held=counterparts(source),
+        keywords=tuple(sorted(source.kwargs)) if all(map(trees.is_leaf, branches)) else None,
+        results=(), written=(), init=source.init,
+    )  # fmt: skip
+    return Domain(pair, tuple(leaves), tuple(axes), framework, source.scaled)
+
+
+def _parameter_names(source: Source) -> list[str]:
+    named: list[str] = []
+    with contextlib.suppress(ValueError, TypeError):
+        parameters = inspect.signature(getattr(source.reference, "forward", source.reference)).parameters.values()
+        named = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    return [named[i] if i < len(named) else f"arg{i}" for i in range(len(source.args))]
+
+
+def _leaf(name: str, value: Any, gradients: bool) -> Leaf:
+    dtype, values = frameworks.unloaded(value)
+    strides = value.stride() if hasattr(value, "stride") else getattr(value, "strides", (0,) * values.ndim)
+    permuted = all(strides) and min(values.shape, default=0) > 1
+    order = sorted(range(values.ndim), key=lambda axis: -abs(strides[axis]) * permuted)
+    wanted = gradients and bool(getattr(value, "requires_grad", False))
+    return Leaf(name, dtype, values, tuple(order), not hasattr(value, "shape"), wanted)
+
+
+def _axes(leaves: Sequence[Leaf], given: int) -> Iterator[Axis]:
+    """Those of one length go together. A module's own stay as it made them."""
+    places: dict[tuple[bool, int], list[tuple[int, int, int]]] = {}
+    for i, leaf in enumerate(leaves):
+        for number, length in enumerate(leaf.example.shape):
+            places.setdefault((i >= given, length), []).append((i, number, 1))
+    for i, leaf in enumerate(leaves):
+        if leaf.scalar and leaf.dtype == "int64" and leaf.example >= SMALLEST_LENGTH:
+            places.get((False, int(leaf.example)), []).append((i, VALUE, 1))
+    for (held, length), where in places.items():
+        if length > 1:
+            yield Axis(tuple(where), length).fixed() if held else Axis(tuple(where), length)
+
+
+def _as_indices(leaf: Leaf, axes: Sequence[Axis]) -> Leaf:
+    """Narrow integers, flags and signed data are no indices."""
+    values = leaf.example
+    if leaf.scalar or leaf.dtype not in ("int32", "int64") or not values.size or len(np.unique(values[values < 0])) > 1:
+        return leaf
+    if values.max() <= 1 and values.size > 8 and not any(axis.length == 2 for axis in axes):
+        return leaf
+    counts = bool(
+        values.min() >= 1 and any(axis.length == values.max() and axis.length != len(values) for axis in axes)
+    )
+    holding = sorted((axis.length, n) for n, axis in enumerate(axes) if axis.length + counts > values.max())
+    return leaf._replace(indexes=tuple(n for _, n in holding), counts=counts)
+
+
+def _tried(runner: PairRunner, domain: Domain) -> Pair:
+    """With the results that the reference gives for the example, and the operands that it writes."""
+    source, case = runner.source, domain.case(domain.example)
+    advice = "the reference refuses the example: {}. Make `example()` return arguments that it takes"
+    with blaming(source.names, advice):
+        (first, holders), (second, _) = runner.plain(case), runner.plain(case)
+        ones, others = ([frameworks.unloaded(each).values for each in results] for results in (first, second))
+    if not all(map(_about_equal, ones, others)):
+        remedy = "pass its random numbers in as arguments, or put its module in eval mode"
+        raise source.mistake(source.reference, f"the reference gives another result each time; {remedy}")
+    arrays = [view.buffer for view in case.inputs if not view.scalar]
+    written = tuple(
+        i
+        for i, holder in zip(arrays, holders)
+        if holder is not None and frameworks.unloaded(holder).values.tobytes() != case.buffers[i].values.tobytes()
+    )
+    if not ones and not written:
+        raise source.mistake(source.reference, "the reference returns no array and writes none; return a tuple of them")
+    results = ("the result",) if len(ones) == 1 else tuple(f"result {i}" for i in range(len(ones)))
+    return replace(domain.pair, results=results, written=written)
+
+
+def _flag(runner: PairRunner, domain: Domain, number: int) -> Leaf:
+    """A flag stays if its other value makes the reference random, or gives it other results."""
+    leaf = domain.leaves[number]
+    if not leaf.scalar or leaf.dtype != "bool":
+        return leaf
+    leaves = (*domain.leaves[:number], leaf._replace(example=np.array(not leaf.example)), *domain.leaves[number + 1 :])
+    with contextlib.suppress(Mistake):
+        return leaf._replace(fixed=_tried(runner, replace(domain, leaves=leaves)) != domain.pair)
+    return leaf._replace(fixed=True)
+
+
+def _about_equal(one: Array, other: Array) -> bool:
+    """A GPU may add in another order each time."""
+    scale = np.abs(one[np.isfinite(one)]).max(initial=0) if str(one.dtype) in FORMATS else 0
+    return one.shape == other.shape and bool(np.allclose(one, other, 0, scale / 256, equal_nan=True))
+
+
+def _accepts(runner: PairRunner, domain: Domain, lengths: Sequence[int]) -> bool:
+    with contextlib.suppress(Exception):
+        case = domain.case(domain.resized(domain.example, lengths))
+        program, side = runner.program(case, "reference", runner.framework), frameworks.named(runner.framework)
+        return len(side.dry_run(program, runner.loaded(case, runner.framework)[1])) == len(domain.pair.outputs(()))
+    return False
+
+
+def _free_axes(runner: PairRunner, domain: Domain) -> tuple[Axis, ...]:
+    """The longest first, each then left short so that the next is cheap to try."""
+    axes, lengths = list(domain.axes), [axis.length for axis in domain.axes]
+    for n in sorted((n for n, axis in enumerate(axes) if axis.varies), key=lambda n: -lengths[n]):
+        axes[n] = _freedom(runner, domain, lengths, n)
+        if (short := axes[n].nearest(9)) < lengths[n] and _accepts(runner, domain, _with(lengths, n, short)):
+            lengths[n] = short
+    stuck = [n for n, axis in enumerate(axes) if domain.axes[n].varies and not axis.varies]
+    for n, other in itertools.permutations(stuck, 2):
+        times, rest = divmod(axes[other].length, axes[n].length)
+        if not rest and not axes[other].varies and axes[n].places and axes[other].places:
+            places = (*axes[n].places, *((leaf, number, k * times) for leaf, number, k in axes[other].places))
+            joined = [*axes]
+            joined[n], joined[other] = Axis(places, axes[n].length), axes[other]._replace(places=())
+            if (free := _freedom(runner, replace(domain, axes=tuple(joined)), lengths, n)).varies:
+                axes = [*joined[:n], free, *joined[n + 1 :]]
+    for n in (n for n in stuck if not axes[n].varies and len(axes[n].places) > 1):
+        if parts := _parted(runner, replace(domain, axes=tuple(axes)), lengths, n):
+            axes[n], axes[len(axes) :], lengths = parts[0], parts[1:], [*lengths, axes[n].length]
+    return tuple(axes)
+
+
+def _parted(runner: PairRunner, domain: Domain, lengths: Sequence[int], n: int) -> list[Axis]:
+    """A batch may be as long as the channels by chance. Gives the places that must stay, and those that need not."""
+    axis = domain.axes[n]
+
+    def without(places: Collection[tuple[int, int, int]]) -> list[Axis]:
+        rest, taken = (tuple(each for each in axis.places if (each in places) == inside) for inside in (False, True))
+        axes = (*domain.axes[:n], axis._replace(places=rest), *domain.axes[n + 1 :], Axis(taken, axis.length))
+        return [axes[n], _freedom(runner, replace(domain, axes=axes), [*lengths, axis.length], len(axes) - 1)]
+
+    numbers = {number for _, number, _ in axis.places} - {VALUE}
+    groups = ([each for each in axis.places if each[1] == number] for number in numbers)
+    parts = without(free) if (free := [each for group in groups if without(group)[1].varies for each in group]) else []
+    return parts if parts and parts[1].varies else []
+
+
+def _with(lengths: Sequence[int], n: int, length: int) -> list[int]:
+    return [*lengths[:n], length, *lengths[n + 1 :]]
+
+
+def _freedom(runner: PairRunner, domain: Domain, lengths: Sequence[int], n: int) -> Axis:
+    def accepts(length: int) -> bool:
+        return length > 0 and _accepts(runner, domain, _with(lengths, n, length))
+
+    axis = domain.axes[n]
+    for step in (each for each in STEPS if axis.length % each == 0):
+        if (grows := accepts(axis.length + step)) or accepts(axis.length - step):
+            shorter = (step * k for k in (1, 2, 3, 4, 5, *(2**e for e in range(3, 17))) if step * k < axis.length)
+            least = next(filter(accepts, shorter), axis.length - step * (not grows))
+            return axis._replace(step=step, least=least, most=max(axis.most, axis.length) if grows else axis.length)
+    return axis.fixed()
+
+
+def _small(runner: PairRunner, domain: Domain) -> list[Any]:
+    """The example with its longest axes halved, which keeps the multiples that a kernel may ask for."""
+    lengths = [axis.length for axis in domain.axes]
+    while domain.size(lengths) > SMALL:
+        halves = [(n, a.nearest(lengths[n] // 2)) for n, a in enumerate(domain.axes)]
+        if not (halves := [(n, half) for n, half in halves if half < lengths[n]]):
+            break
+        lengths = _with(lengths, *max(halves, key=lambda each: each[1]))
+    return domain.resized(domain.example, lengths) if _accepts(runner, domain, lengths) else domain.example
