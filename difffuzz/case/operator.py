@@ -63,7 +63,9 @@ class Operator:
     aliases: tuple[str, ...] = ()
     # Maps any right answer to the reference's, given the operands and parameters.
     untie: Callable[..., Array] | None = None
-    float8: bool = False  # It takes those dtypes too, though never as a partner of another.
+    # It takes those dtypes too, though never as a partner of another. Only for an operator that is one step: in a
+    # formula of several, three or four digits leave nothing to judge.
+    float8: bool = False
     # From the first operand's shape and the parameters, the shortcuts that a kernel may take for the call.
     shortcuts: Callable[..., set[str]] | None = None
     # Whether its result shares memory with its first operand. "maybe" where that depends on the library or the layout.

@@ -2,9 +2,7 @@
 
 import fnmatch
 from collections.abc import Iterable
-from dataclasses import replace
 from types import MappingProxyType
-from typing import Any
 
 from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.errors import InputError, choose
@@ -43,23 +41,9 @@ FAMILIES = {
     "creation": (creation,),
     "fft": (fft,),
 }
-# Those that are one step. In a formula of several, three or four digits leave nothing to judge.
-IN_FLOAT8 = """
-astype add subtract multiply divide negative abs square sqrt exp log tanh sin floor ceil round maximum minimum clip
-equal not_equal less greater_equal isnan isinf isfinite where relu sum max min argmax sort matmul copy concat flip take
-""".split()  # noqa: SIM905
-# In every library that can write, the first are views. Some library gives the others' operand back, or a view of it.
-VIEWS = ("slice", "permute_dims", "moveaxis", "view")
-MAYBE_VIEWS = """
-astype positive real imag conj round ceil floor trunc reshape flip broadcast_to diagonal diag rot90 split einsum diff
-sliding_window_view matrix_power multi_dot pixel_shuffle pixel_unshuffle channel_shuffle unfold vander nan_to_num
-getitem dynamic_slice
-""".split()  # noqa: SIM905
-_SHARING: dict[str, Any] = dict.fromkeys(VIEWS, "always") | dict.fromkeys(MAYBE_VIEWS, "maybe")
-BUILT_IN: Catalogue = MappingProxyType({
-    op.name: replace(op, float8=op.float8 or op.name in IN_FLOAT8, aliases_input=_SHARING.get(op.name, ""))
-    for modules in FAMILIES.values() for module in modules for op in module.OPERATORS
-})  # fmt: skip
+BUILT_IN: Catalogue = MappingProxyType(
+    {op.name: op for modules in FAMILIES.values() for module in modules for op in module.OPERATORS}
+)
 CHAIN = "chain"  # Stands for programs of several operators, wherever operators are chosen or counted.
 
 
@@ -75,7 +59,7 @@ def named(typed: str, catalogue: Catalogue) -> Operator:
 
 def select(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
     """The operators that match any of these names, families or globs; all, and chains, if there are none."""
-    groups = {CHAIN: [CHAIN], "chains": [CHAIN], "program": [CHAIN], "programs": [CHAIN]}
+    groups = {CHAIN: [CHAIN], "programs": [CHAIN]}
     for op in catalogue.values():
         groups.setdefault(op.family, []).append(op.name)
         if op.elementwise:

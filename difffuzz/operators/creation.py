@@ -218,7 +218,7 @@ WINDOW = {"periodic": False}
 INDICES = ("int64", "int32")
 
 OPERATORS = [
-    _creation("arange", "arange", arange, {}, dtypes=NUMBERS, weight=2),
+    _creation("arange", "arange", arange, {}, dtypes=NUMBERS, weight=2, has_start_and_stop=True),
     _creation("linspace", "linspace", linspace, SPACED, dtypes=NUMBERS, ragged=False, weight=2),
     _creation("logspace", "logspace", logspace, {**SPACED, "base": 10.0}, dtypes=NUMBERS, ragged=False),
     _creation("geomspace", "geomspace", geomspace, SPACED, ragged=False),

@@ -86,6 +86,7 @@ def operator(*, like: str | None = None, dtypes: Sequence[str] = FLOATS) -> Call
 
         model = named(like or ("exp", "hypot")[count - 1], AT_HAND)
         fields: dict[str, Any] = {"family": "user", "result": "float", "aliases": (), "points": (), "untie": None}
+        fields |= {"built_on": (), "has_start_and_stop": False}
         DEFINED[name] = replace(model, name=name, reference=reference, dtypes=taken, derivatives=1, symbol="", **fields)
         return function
 

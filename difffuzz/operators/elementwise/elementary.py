@@ -8,6 +8,7 @@ import mpmath as mp
 import numpy as np
 
 from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, INTEGERS, Array, limits
+from difffuzz.case.operator import Part
 from difffuzz.exact import arrays
 from difffuzz.exact import complexes as c
 from difffuzz.exact import functions as f
@@ -146,13 +147,13 @@ REPLACING = {"draw": "nan_to_num", "arity": 1, "params": {"nan": 0.0, "posinf": 
 
 OPERATORS = [
     elementwise("gcd", "arithmetic", _divisibility(math.gcd), **WHOLE),
-    elementwise("lcm", "arithmetic", _divisibility(math.lcm), **WHOLE),
+    elementwise("lcm", "arithmetic", _divisibility(math.lcm), **WHOLE, built_on=(Part("gcd", (0, 1)),)),
     elementwise("ldexp", "arithmetic", ldexp, draw="ldexp", arity=2, dtypes=FLOATS, unpromoted=(1,)),
     elementwise("frexp", "arithmetic", frexp, dtypes=FLOATS, derivatives=0, results=("mantissa", "exponent")),
     elementwise("heaviside", "arithmetic", heaviside, draw="binary", dtypes=FLOATS, derivatives=0),
     elementwise("fmax", "arithmetic", _ignoring_nan(maximum), draw="binary", result="same"),
     elementwise("fmin", "arithmetic", _ignoring_nan(minimum), draw="binary", result="same"),
-    elementwise("nan_to_num", "arithmetic", nan_to_num, dtypes=ALL, result="same", **REPLACING),
+    elementwise("nan_to_num", "arithmetic", nan_to_num, dtypes=ALL, result="same", **REPLACING, aliases_input="maybe"),
     elementwise("exp2", "function", or_complex(exp2, _complex_exp2), *EXP2_EDGES, dtypes=ALL, derivatives=2),
     elementwise("cbrt", "function", cbrt, 0, 1, -8),
     elementwise("rsqrt", "function", or_complex(rsqrt, lambda z: 1 / c.FUNCTIONS["sqrt"](z)), 0, 1, dtypes=ALL),

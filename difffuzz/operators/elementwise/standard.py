@@ -151,11 +151,11 @@ def _op(name: str, family: str, draw: str, reference: Reference, points: Any = (
     return elementwise(name, family, reference, *points, draw=draw, symbol=SYMBOLS.get(name, ""), **fields)
 
 
-def _function(name: str, reference: Reference, *points: float, draw: str = "unary", alias: str = "") -> Operator:
-    fields = {"result": "float", "derivatives": 2, "points": points, "aliases": tuple(alias.split())}
-    if name not in c.FUNCTIONS:
-        return _op(name, "function", draw, reference, **fields)
-    return _op(name, "function", draw, or_complex(reference, c.FUNCTIONS[name]), dtypes=ALL, **fields)
+def _function(name: str, reference: Reference, *points: float, alias: str = "", **fields: Any) -> Operator:
+    fields = {"draw": "unary", "result": "float", "derivatives": 2, "aliases": tuple(alias.split()), **fields}
+    if name in c.FUNCTIONS:
+        reference, fields["dtypes"] = or_complex(reference, c.FUNCTIONS[name]), ALL
+    return _op(name, "function", reference=reference, points=points, **fields)
 
 
 def _arithmetic(name: str, reference: Reference, draw: str = "binary", alias: str = "", **fields: Any) -> Operator:
@@ -180,48 +180,44 @@ def _bitwise(name: str, reference: Reference, *aliases: str, draw: str = "binary
 
 
 OPERATORS = [
-    _arithmetic("add", operator.add, dtypes=ALL),
-    _arithmetic("subtract", operator.sub, alias="sub", dtypes=NUMERIC),
-    _arithmetic("multiply", operator.mul, alias="mul", dtypes=ALL),
-    _arithmetic("divide", divide, alias="div true_divide", result="float", dtypes=ALL),
+    _arithmetic("add", operator.add, dtypes=ALL, float8=True),
+    _arithmetic("subtract", operator.sub, alias="sub", dtypes=NUMERIC, float8=True),
+    _arithmetic("multiply", operator.mul, alias="mul", dtypes=ALL, float8=True),
+    _arithmetic("divide", divide, alias="div true_divide", result="float", dtypes=ALL, float8=True),
     _arithmetic("floor_divide", by_kind(floor_divide, integers.floor_divide), dtypes=NUMBERS, derivatives=0),
     _arithmetic(
-        "trunc_divide",
-        by_kind(lambda x, y: _whole_quotient(x, y, f.trunc), integers.trunc_divide),
-        dtypes=NUMBERS,
+        "trunc_divide", by_kind(lambda x, y: _whole_quotient(x, y, f.trunc), integers.trunc_divide), dtypes=NUMBERS,
         derivatives=0,
     ),
     _arithmetic("remainder", by_kind(f.remainder, integers.remainder), alias="mod", dtypes=NUMBERS),
     _arithmetic("fmod", by_kind(f.fmod, integers.fmod), dtypes=NUMBERS),
     _arithmetic(
-        "pow",
-        or_complex(by_kind(power, integers.power), c.power),
-        alias="power",
-        dtypes=NUMERIC,
-        points=(0, 1, -1, 2),
+        "pow", or_complex(by_kind(power, integers.power), c.power), alias="power", dtypes=NUMERIC, points=(0, 1, -1, 2),
     ),
-    _arithmetic("maximum", maximum),
-    _arithmetic("minimum", minimum),
-    _arithmetic("clip", clip, "clip", alias="clamp", dtypes=NUMBERS),
+    _arithmetic("maximum", maximum, float8=True),
+    _arithmetic("minimum", minimum, float8=True),
+    _arithmetic("clip", clip, "clip", alias="clamp", dtypes=NUMBERS, float8=True),
     _arithmetic("copysign", copysign, result="float"),
     _arithmetic("nextafter", nextafter, dtypes=FLOATS, result="float", derivatives=0),
-    _part("abs", or_complex(by_kind(f.absolute, exact(abs)), c.absolute), alias="absolute", dtypes=ALL),
-    _arithmetic("negative", operator.neg, "unary", alias="neg", dtypes=NUMERIC),
-    _arithmetic("positive", identity, "unary", dtypes=NUMERIC),
+    _part("abs", or_complex(by_kind(f.absolute, exact(abs)), c.absolute), alias="absolute", dtypes=ALL, float8=True),
+    _arithmetic("negative", operator.neg, "unary", alias="neg", dtypes=NUMERIC, float8=True),
+    _arithmetic("positive", identity, "unary", dtypes=NUMERIC, aliases_input="maybe"),
     _arithmetic("sign", sign, "unary", alias="sgn", dtypes=NUMERIC),
-    _arithmetic("square", lambda x: x * x, "unary", dtypes=NUMERIC),
+    _arithmetic("square", lambda x: x * x, "unary", dtypes=NUMERIC, float8=True),
     _arithmetic("reciprocal", reciprocal, "unary", result="float", dtypes=NUMERIC),
-    _arithmetic("conj", or_complex(identity, c.conj), "unary", alias="conjugate", dtypes=NUMERIC),
-    _part("real", or_complex(identity, c.real)),
-    _part("imag", or_complex(lambda x: x.lift(np.zeros(x.shape)), c.imag), derivatives=0),
-    _function("sqrt", f.sqrt, 0),
-    _function("exp", f.exp, *EXP_EDGES),
+    _arithmetic(
+        "conj", or_complex(identity, c.conj), "unary", alias="conjugate", dtypes=NUMERIC, aliases_input="maybe",
+    ),
+    _part("real", or_complex(identity, c.real), aliases_input="maybe"),
+    _part("imag", or_complex(lambda x: x.lift(np.zeros(x.shape)), c.imag), derivatives=0, aliases_input="maybe"),
+    _function("sqrt", f.sqrt, 0, float8=True),
+    _function("exp", f.exp, *EXP_EDGES, float8=True),
     _function("expm1", f.expm1, 0, *EXP_EDGES),
-    _function("log", f.log, 0, 1),
+    _function("log", f.log, 0, 1, float8=True),
     _function("log1p", f.log1p, 0, -1),
     _function("log2", f.log2, 0, 1),
     _function("log10", f.log10, 0, 1),
-    _function("sin", f.sin, *QUARTER_TURNS),
+    _function("sin", f.sin, *QUARTER_TURNS, float8=True),
     _function("cos", f.cos, *QUARTER_TURNS),
     _function("tan", f.tan, *QUARTER_TURNS),
     _function("asin", f.asin, 0, 1, -1, alias="arcsin"),
@@ -229,26 +225,29 @@ OPERATORS = [
     _function("atan", f.atan, 0, 1, -1, alias="arctan"),
     _function("sinh", f.sinh, *SINH_EDGES),
     _function("cosh", f.cosh, *SINH_EDGES),
-    _function("tanh", f.tanh, 0, 4, 9, -9, 19),
+    _function("tanh", f.tanh, 0, 4, 9, -9, 19, float8=True),
     _function("asinh", f.asinh, 0, 1, -1, alias="arcsinh"),
     _function("acosh", f.acosh, 1, 2, alias="arccosh"),
     _function("atanh", f.atanh, 0, 1, -1, alias="arctanh"),
     _function("atan2", f.atan2, draw="binary", alias="arctan2"),
     _function("hypot", f.hypot, draw="binary"),
     _function("logaddexp", logaddexp, 0, -0.693, *EXP_EDGES, draw="binary"),
-    _rounding("ceil", by_kind(f.ceil, identity)),
-    _rounding("floor", by_kind(f.floor, identity)),
-    _rounding("round", round_to, "rint", "around", draw="decimals", arity=1, dtypes=NUMERIC, params={"decimals": 0}),
-    _rounding("trunc", by_kind(f.trunc, identity), "fix"),
-    _test("equal", "comparison", "binary", _comparison(operator.eq), "eq", dtypes=ALL),
-    _test("not_equal", "comparison", "binary", _comparison(operator.ne), "ne", dtypes=ALL),
-    _test("less", "comparison", "binary", _comparison(operator.lt), "lt"),
+    _rounding("ceil", by_kind(f.ceil, identity), float8=True, aliases_input="maybe"),
+    _rounding("floor", by_kind(f.floor, identity), float8=True, aliases_input="maybe"),
+    _rounding(
+        "round", round_to, "rint", "around", draw="decimals", arity=1, dtypes=NUMERIC, params={"decimals": 0},
+        float8=True, aliases_input="maybe",
+    ),
+    _rounding("trunc", by_kind(f.trunc, identity), "fix", aliases_input="maybe"),
+    _test("equal", "comparison", "binary", _comparison(operator.eq), "eq", dtypes=ALL, float8=True),
+    _test("not_equal", "comparison", "binary", _comparison(operator.ne), "ne", dtypes=ALL, float8=True),
+    _test("less", "comparison", "binary", _comparison(operator.lt), "lt", float8=True),
     _test("less_equal", "comparison", "binary", _comparison(operator.le), "le"),
     _test("greater", "comparison", "binary", _comparison(operator.gt), "gt"),
-    _test("greater_equal", "comparison", "binary", _comparison(operator.ge), "ge"),
-    _test("isnan", "comparison", "unary", _classify(np.isnan), dtypes=ALL),
-    _test("isinf", "comparison", "unary", _classify(np.isinf), dtypes=ALL),
-    _test("isfinite", "comparison", "unary", _classify(np.isfinite), dtypes=ALL),
+    _test("greater_equal", "comparison", "binary", _comparison(operator.ge), "ge", float8=True),
+    _test("isnan", "comparison", "unary", _classify(np.isnan), dtypes=ALL, float8=True),
+    _test("isinf", "comparison", "unary", _classify(np.isinf), dtypes=ALL, float8=True),
+    _test("isfinite", "comparison", "unary", _classify(np.isfinite), dtypes=ALL, float8=True),
     _test("signbit", "comparison", "unary", signbit),
     _test("logical_and", "logical", "binary", _logical(np.logical_and), dtypes=ALL),
     _test("logical_or", "logical", "binary", _logical(np.logical_or), dtypes=ALL),
@@ -262,13 +261,8 @@ OPERATORS = [
     _bitwise("bitwise_right_shift", integers.right_shift, "right_shift", dtypes=INTEGERS),
     # Every operand is converted to the dtype that the call works in, which leaves `astype` nothing to do.
     _op(
-        "astype",
-        "conversion",
-        "astype",
-        lambda x, dtype: x,
-        dtypes=ALL,
-        params={"dtype": "float32"},
-        points=ROUNDING_EDGES,
+        "astype", "conversion", "astype", lambda x, dtype: x, dtypes=ALL, params={"dtype": "float32"},
+        points=ROUNDING_EDGES, float8=True, aliases_input="maybe",
     ),
-    _op("where", "conversion", "where", where, dtypes=ALL, unpromoted=(0,), selects=True, derivatives=1),
-]
+    _op("where", "conversion", "where", where, dtypes=ALL, unpromoted=(0,), selects=True, derivatives=1, float8=True),
+]  # fmt: skip

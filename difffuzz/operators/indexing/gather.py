@@ -136,10 +136,13 @@ OPERATORS = [
     _gather("take_clip", _take("clip"), {"axis": None}, draw="take_outside", weight=1),
     _gather("take_wrap", _take("wrap"), {"axis": None}, draw="take_outside", weight=1),
     _gather("take_fill", _take("fill"), {"axis": None, "fill": None}, draw="take_outside", weight=1),
-    _gather("getitem", getitem, {"pattern": "i", **OUTSIDE, "unique": False}, unpromoted=(1, 2, 3), weight=3),
+    _gather(
+        "getitem", getitem, {"pattern": "i", **OUTSIDE, "unique": False}, unpromoted=(1, 2, 3), weight=3,
+        aliases_input="maybe",
+    ),
     _gather("getitem_mask", getitem_mask, {}, ragged=True, weight=1),
     _gather("masked_select", masked_select, {}, ragged=True, weight=1),
-    _gather("dynamic_slice", dynamic_slice, {"sizes": (1,)}),
+    _gather("dynamic_slice", dynamic_slice, {"sizes": (1,)}, aliases_input="maybe"),
     _gather("embedding", embedding, EMBEDDING, weight=2),
     _gather(
         "embedding_bag", embedding_bag, {"mode": "mean", "include_last_offset": False, **EMBEDDING},

@@ -55,12 +55,14 @@ def _movement(name: str, reference: Callable[..., Ball], params: dict[str, Any],
 
 
 OPERATORS = [
-    _movement("slice", sliced, {"axis": 0, "start": None, "stop": None, "step": None}, draw="sliced"),
-    _movement("concat", concat, {"axis": 0}, weight=3, aliases=("concatenate", "cat")),
+    _movement(
+        "slice", sliced, {"axis": 0, "start": None, "stop": None, "step": None}, draw="sliced", aliases_input="always",
+    ),
+    _movement("concat", concat, {"axis": 0}, weight=3, aliases=("concatenate", "cat"), float8=True),
     _movement("stack", stack, {"axis": 0}, weight=2),
-    _movement("reshape", arrays.reshape, {"shape": (-1,)}),
-    _movement("permute_dims", permute_dims, {"axes": None}, weight=1, aliases=("permute",)),
-    _movement("flip", flip, {"axis": None}),
-    _movement("take", take, {"axis": None}, weight=2, unpromoted=(1,), aliases=("index_select",)),
-    _movement("copy", copy, {}, draw="unary", arity=1, weight=2, aliases=("clone",)),
-]
+    _movement("reshape", arrays.reshape, {"shape": (-1,)}, aliases_input="maybe"),
+    _movement("permute_dims", permute_dims, {"axes": None}, weight=1, aliases=("permute",), aliases_input="always"),
+    _movement("flip", flip, {"axis": None}, float8=True, aliases_input="maybe"),
+    _movement("take", take, {"axis": None}, weight=2, unpromoted=(1,), aliases=("index_select",), float8=True),
+    _movement("copy", copy, {}, draw="unary", arity=1, weight=2, aliases=("clone",), float8=True),
+]  # fmt: skip

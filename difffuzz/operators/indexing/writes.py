@@ -39,8 +39,10 @@ def _foreach(name: str, combine: Callable[[Ball, Ball], Ball]) -> Operator:
 
 OPERATORS = [
     Operator("setitem", "movement", "setitem", setitem, ALL, "kept", statement="{0}[...] = {1}"),
-    Operator("view", "movement", "view", view, VIEWABLE, params={"dtype": "int32"}, unpromoted=(0,)),
+    Operator(
+        "view", "movement", "view", view, VIEWABLE, params={"dtype": "int32"}, unpromoted=(0,), aliases_input="always",
+    ),
     _foreach("add", operator.add),
     _foreach("sub", operator.sub),
     _foreach("mul", operator.mul),
-]
+]  # fmt: skip

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, NUMBERS, Array, Format, limits
-from difffuzz.case.operator import Operator
+from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays, orders
 from difffuzz.exact.arrays import move
 from difffuzz.exact.ball import Ball, Pullback, link
@@ -150,9 +150,11 @@ def addbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
     return gemm(left, arrays.reshape(b, (length, b.shape[2])), c, alpha, beta, parts=a.shape[0])
 
 
-def _product(reference: Callable[..., Ball], weight: float, **params: Any) -> Operator:
+def _product(reference: Callable[..., Ball], weight: float, part: Part, **params: Any) -> Operator:
     name = reference.__name__
-    return Operator(name, "linalg", name, reference, NUMBERS, params=params, derivatives=2, weight=weight)
+    return Operator(
+        name, "linalg", name, reference, NUMBERS, params=params, derivatives=2, weight=weight, built_on=(part,)
+    )
 
 
 OPERATORS = [
@@ -160,9 +162,9 @@ OPERATORS = [
         "op_tensor", "kernel", "op_tensor", op_tensor, ("float32", "float64", "float16"),
         params={"operation": "add", "alpha1": 1, "alpha2": 1, "beta": 0}, derivatives=2, weight=10,
     ),
-    _product(linear, 6),
-    _product(addmm, 4, beta=1, alpha=1),
-    _product(addmv, 3, beta=1, alpha=1),
-    _product(addbmm, 3, beta=1, alpha=1),
-    _product(baddbmm, 4, beta=1, alpha=1),
+    _product(linear, 6, Part("matmul", (0, 1), transposes_last=True)),
+    _product(addmm, 4, Part("matmul", (1, 2)), beta=1, alpha=1),
+    _product(addmv, 3, Part("matmul", (1, 2)), beta=1, alpha=1),
+    _product(addbmm, 3, Part("matmul", (1, 2)), beta=1, alpha=1),
+    _product(baddbmm, 4, Part("matmul", (1, 2)), beta=1, alpha=1),
 ]  # fmt: skip

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, Array
-from difffuzz.case.operator import Law, Operator
+from difffuzz.case.operator import Law, Operator, Part
 from difffuzz.exact import arrays, elimination, matrices
 from difffuzz.exact.ball import Arithmetic, Ball, depending, with_pullback
 from difffuzz.exact.elimination import adjoint, diagonal, identity, substituted
@@ -220,12 +220,11 @@ OPERATORS = [
         _orthonormal("u"), Law("the rows of vh are orthonormal", f"vh @ {_star('vh')}"), DESCENDING,
         params={"full_matrices": True},
     ),
-    _operator(svdvals, "any_matrix", "s", DESCENDING, result="real", derivatives=2),
+    _operator(svdvals, "any_matrix", "s", DESCENDING, result="real", derivatives=2, built_on=(Part("svd"),)),
     _operator(
         eigh, "hermitian_matrix", "w v",
-        Law("v * w times the adjoint of v is the matrix", f"v * w[..., None, :] @ {_star('v')}"),
-        _orthonormal("v"), ASCENDING,
-        result="real", params=TRIANGLE, derivatives=2,
+        Law("v * w times the adjoint of v is the matrix", f"v * w[..., None, :] @ {_star('v')}"), _orthonormal("v"),
+        ASCENDING, result="real", params=TRIANGLE, derivatives=2,
     ),
     _operator(eigvalsh, "hermitian_matrix", "w", ASCENDING, result="real", params=TRIANGLE, derivatives=2),
     _operator(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS
-from difffuzz.case.operator import Operator
+from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays, complexes, matrices
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, axes_of
@@ -84,5 +84,8 @@ OPERATORS = [
         "matrix_norm", "solvers", "normed_matrix", matrix_norm, LAPACK, "real", {"ord": "fro", "keepdims": False},
         derivatives=2, weight=3,
     ),
-    Operator("cond", "solvers", "normed_matrix", cond, LAPACK, "real", {"ord": 2}, derivatives=2, weight=2),
+    Operator(
+        "cond", "solvers", "normed_matrix", cond, LAPACK, "real", {"ord": 2}, derivatives=2, weight=2,
+        built_on=(Part("svd"),),
+    ),
 ]  # fmt: skip

@@ -116,8 +116,10 @@ def _operator(reference: Callable[..., Ball], draw: str, dtypes: tuple[str, ...]
 
 VANDER = {"columns": None, "increasing": False}
 OPERATORS = [
-    _operator(multi_dot, "matrix_chain", NUMBERS + COMPLEX),
-    _operator(matrix_power, "powered_matrix", NUMBERS + COMPLEX, params={"n": 2}, weight=2),
+    _operator(multi_dot, "matrix_chain", NUMBERS + COMPLEX, aliases_input="maybe"),
+    _operator(matrix_power, "powered_matrix", NUMBERS + COMPLEX, params={"n": 2}, weight=2, aliases_input="maybe"),
     _operator(matrix_exp, "exponent_matrix", LAPACK, result="float", derivatives=1, aliases=("expm",), weight=2),
-    _operator(vander, "vander_nodes", (*FLOATS, "int64", *COMPLEX), params=VANDER, derivatives=1),
-]
+    _operator(
+        vander, "vander_nodes", (*FLOATS, "int64", *COMPLEX), params=VANDER, derivatives=1, aliases_input="maybe",
+    ),
+]  # fmt: skip

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, HALVES, NUMBERS
-from difffuzz.case.operator import Operator
+from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact.arrays import axes_of, move
 from difffuzz.exact.ball import Ball, link
@@ -154,13 +154,13 @@ def _product(reference: Callable[..., Ball], weight: float, **fields: Any) -> Op
 
 
 OPERATORS = [
-    _product(matmul, 12, symbol="@", aliases=("mm", "bmm")),
-    _product(dot, 4),
-    _product(inner, 1),
+    _product(matmul, 12, symbol="@", aliases=("mm", "bmm"), float8=True),
+    _product(dot, 4, built_on=(Part("matmul", (0, 1)),)),
+    _product(inner, 1, built_on=(Part("matmul", (0, 1), transposes_last=True),)),
     _product(outer, 1),
     _product(vecdot, 2, params={"axis": -1}),
     _product(tensordot, 2, params={"axes": 2}),
-    _product(einsum, 5, params={"equation": EQUATIONS[0]}),
+    _product(einsum, 5, params={"equation": EQUATIONS[0]}, aliases_input="maybe"),
     _product(cross, 1.5, params={"axis": -1}),
     _product(trace, 1, params={"offset": 0}, result="sum"),
 ]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array
-from difffuzz.case.operator import Law, Operator
+from difffuzz.case.operator import Law, Operator, Part
 from difffuzz.exact import arrays, elimination, matrices
 from difffuzz.exact.arrays import move, reshape, transposed
 from difffuzz.exact.ball import Arithmetic, Ball, with_pullback
@@ -233,9 +233,12 @@ OPERATORS = [
     _operator(tensorinv, "tensor_system", params={"ind": 2}, weight=1),
     _operator(tensorsolve, "tensor_system", params={"axes": None}, weight=1),
     _operator(det, "determinant_matrix"),
-    _operator(slogdet, "determinant_matrix", result="real", results=("logabsdet", "sign")),
-    _operator(logdet, "determinant_matrix", dtypes=LAPACK[:2], weight=1),
-    _operator(matrix_rank, "truncated_matrix", result="index", params=CUTOFF, derivatives=0, weight=1),
-    _operator(pinv, "truncated_matrix", params=CUTOFF, aliases=("pinverse",)),
+    _operator(slogdet, "determinant_matrix", result="real", results=("logabsdet", "sign"), built_on=(Part("det"),)),
+    _operator(logdet, "determinant_matrix", dtypes=LAPACK[:2], weight=1, built_on=(Part("det"),)),
+    _operator(
+        matrix_rank, "truncated_matrix", result="index", params=CUTOFF, derivatives=0, weight=1,
+        built_on=(Part("svd"),),
+    ),
+    _operator(pinv, "truncated_matrix", params=CUTOFF, aliases=("pinverse",), built_on=(Part("svd"),)),
     _operator(lstsq, "least_squares", params={"rtol": None, "driver": None}, weight=3),
 ]  # fmt: skip

@@ -107,7 +107,7 @@ def _activation(reference: Callable[..., Ball], *points: float, alias: str = "",
 TAILS = (0, 17, 37, *(-abs(edge) for edge in EXP_EDGES), 88.72)
 
 OPERATORS = [
-    replace(_activation(relu, 0, 1), dtypes=FLOATS + SIGNED, result="same"),
+    replace(_activation(relu, 0, 1), dtypes=FLOATS + SIGNED, result="same", float8=True),
     _activation(sigmoid, *TAILS, alias="expit logistic"),
     _activation(silu, -1.278, *TAILS, alias="swish"),
     _activation(gelu, 0, -0.752, 1.414, 3, -3, 5.5, -5.5, -10, approximate="none"),

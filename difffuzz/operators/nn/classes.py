@@ -3,6 +3,7 @@
 import numpy as np
 
 from difffuzz.case.dtypes import Array
+from difffuzz.case.operator import Part
 from difffuzz.exact.arrays import move, reshape, total
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.elementwise.parts import instead
@@ -122,8 +123,10 @@ LABELLED = {"unpromoted": (1,), "constants": (2,)}
 IGNORING, SMOOTHING = {"ignore_index": -100}, {"label_smoothing": 0.0}
 OPERATORS = [
     criterion(nll_loss, "loss", "labelled", IGNORING, **LABELLED, weight=4),
-    criterion(cross_entropy, "loss", "labelled", IGNORING | SMOOTHING, **LABELLED, weight=8),
+    criterion(
+        cross_entropy, "loss", "labelled", IGNORING | SMOOTHING, **LABELLED, weight=8, built_on=(Part("log_softmax"),),
+    ),
     criterion(soft_cross_entropy, "loss", "soft_labelled", SMOOTHING, weight=4),
     criterion(multi_margin_loss, "loss", "labelled", {"p": 1, "margin": 1.0}, **LABELLED),
     criterion(multilabel_margin_loss, "loss", "multilabelled", {}, unpromoted=(1,)),
-]
+]  # fmt: skip

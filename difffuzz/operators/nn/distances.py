@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from difffuzz.case.operator import Part
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, move, reshape, total, where
@@ -125,12 +126,18 @@ def triplet_margin_loss(
 
 TRIPLET = {"margin": 1.0, "p": 2.0, "eps": 1e-6, "swap": False}
 OPERATORS = [
-    criterion(normalize, "distance", "along_an_axis", {"p": 2.0, "axis": 1, "eps": 1e-12}, weight=3),
-    criterion(cosine_similarity, "distance", "along_an_axis", {"axis": 1, "eps": 1e-8}, weight=3),
+    criterion(
+        normalize, "distance", "along_an_axis", {"p": 2.0, "axis": 1, "eps": 1e-12}, weight=3,
+        built_on=(Part("vector_norm"),),
+    ),
+    criterion(
+        cosine_similarity, "distance", "along_an_axis", {"axis": 1, "eps": 1e-8}, weight=3,
+        built_on=(Part("vector_norm"),),
+    ),
     criterion(pairwise_distance, "distance", "paired_rows", {"p": 2.0, "eps": 1e-6, "keepdims": False}),
     criterion(dist, "distance", "paired_rows", {"p": 2.0}, arity=2, weight=1),
     criterion(cdist, "distance", "all_rows", {"p": 2.0, "use_product": "if_necessary"}, weight=4),
     criterion(pdist, "distance", "all_rows", {"p": 2.0}, weight=3),
     criterion(cosine_embedding_loss, "loss", "embeddings", {"margin": 0.0}, constants=(2,)),
     criterion(triplet_margin_loss, "loss", "paired_rows", TRIPLET),
-]
+]  # fmt: skip

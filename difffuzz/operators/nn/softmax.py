@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, Array
-from difffuzz.case.operator import Operator
+from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, total
@@ -52,7 +52,7 @@ def logsumexp(x: Ball, axis: Axes, keepdims: bool) -> Ball:
 def _operator(reference: Callable[..., Ball], **params: Any) -> Operator:
     return Operator(
         reference.__name__, "softmaxes", "softmax", reference, FLOATS, "float", params,
-        arity=1, derivatives=2, points=(11.09, 88.72, -103.9, 709.78), weight=6,
+        arity=1, derivatives=2, points=(11.09, 88.72, -103.9, 709.78), weight=6, built_on=(Part("max"),),
     )  # fmt: skip
 
 

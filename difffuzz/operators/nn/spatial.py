@@ -202,11 +202,20 @@ RESPONSE = {"size": 1, "alpha": 1e-4, "beta": 0.75, "k": 1.0}
 MOVING = {"dtypes": ALL, "result": "kept", "weight": 1}
 ANY_NUMBER = {"dtypes": NUMBERS}
 OPERATORS = [
-    _op("unfold", "patches", "patches", unfold, PATCH, dtypes=FLOATS + COMPLEX, aliases=("im2col",)),
+    _op(
+        "unfold", "patches", "patches", unfold, PATCH, dtypes=FLOATS + COMPLEX, aliases=("im2col",),
+        aliases_input="maybe",
+    ),
     _op("fold", "patches", "patches", fold, {"output_size": 1, **PATCH}, dtypes=FLOATS + COMPLEX, aliases=("col2im",)),
-    _op("pixel_shuffle", "patches", "shuffled_pixels", pixel_shuffle, {"factor": 1}, **MOVING),
-    _op("pixel_unshuffle", "patches", "shuffled_pixels", pixel_unshuffle, {"factor": 1}, **MOVING),
-    _op("channel_shuffle", "patches", "shuffled_channels", channel_shuffle, {"groups": 1}, **MOVING),
+    _op("pixel_shuffle", "patches", "shuffled_pixels", pixel_shuffle, {"factor": 1}, **MOVING, aliases_input="maybe"),
+    _op(
+        "pixel_unshuffle", "patches", "shuffled_pixels", pixel_unshuffle, {"factor": 1}, **MOVING,
+        aliases_input="maybe",
+    ),
+    _op(
+        "channel_shuffle", "patches", "shuffled_channels", channel_shuffle, {"groups": 1}, **MOVING,
+        aliases_input="maybe",
+    ),
     *(
         _op(f"reduce_window_{name}", "pooling", "window", functools.partial(reduce_window, sign), WINDOW, **ANY_NUMBER)
         for name, sign in (("sum", 0), ("max", 1), ("min", -1))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import NUMBERS, REAL, Array
-from difffuzz.case.operator import Law, Operator
+from difffuzz.case.operator import Law, Operator, Part
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import Axes, axes_of, move
 from difffuzz.exact.ball import Ball
@@ -169,6 +169,11 @@ OPERATORS = [
         )
         for name, extreme in (("cummax", np.maximum), ("cummin", np.minimum))
     ),
-    Operator("aminmax", "reduction", "aminmax", aminmax, REAL, "kept", ANY_AXES, arity=1, results=("min", "max")),
-    Operator("ptp", "reduction", "extreme", ptp, NUMBERS, params=ANY_AXES, arity=1, derivatives=2),
+    Operator(
+        "aminmax", "reduction", "aminmax", aminmax, REAL, "kept", ANY_AXES, arity=1, results=("min", "max"),
+        built_on=(Part("max"),),
+    ),
+    Operator(
+        "ptp", "reduction", "extreme", ptp, NUMBERS, params=ANY_AXES, arity=1, derivatives=2, built_on=(Part("max"),),
+    ),
 ]  # fmt: skip

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, NUMBERS, Array
+from difffuzz.case.operator import Part
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import Axes, axes_of, move
 from difffuzz.exact.ball import Ball, link
@@ -103,6 +104,7 @@ OPERATORS = [
         prefix + name, "reduction", "quantile", _quantile(whole, bool(prefix)),
         dtypes=FLOATS if prefix else NUMBERS, result="float", derivatives=2, weight=2 if whole == 1 else 0.5,
         params={"q": whole / 2, "axis": None, "keepdims": False, "method": "linear"},
+        built_on=(Part(name),) if prefix else (),
     )
     for name, whole in (("quantile", 1), ("percentile", 100))
     for prefix in ("", "nan")

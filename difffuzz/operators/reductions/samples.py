@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, NUMBERS, Array
-from difffuzz.case.operator import Operator
+from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, axes_of, move
@@ -196,7 +196,7 @@ OPERATORS = [
     ),
     Operator(
         "average", "reduction", "average", average, NUMBERS + COMPLEX, "float", {"axis": None, "keepdims": False},
-        derivatives=2,
+        derivatives=2, built_on=(Part("mean"),),
     ),
     Operator(
         "logcumsumexp", "scan", "running", logcumsumexp, FLOATS, "float", {"axis": -1, "reverse": False},

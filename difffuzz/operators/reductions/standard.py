@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, Array
-from difffuzz.case.operator import Operator
+from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, move
@@ -125,7 +125,7 @@ def indices(positions: Array, *operands: Ball) -> Ball:
     return Ball(np.asarray(positions), np.float64(np.inf) if unsure else ZERO, Arithmetic("int64"))
 
 
-def _position(name: str, find: Callable[..., Array], sign: int) -> Operator:
+def _position(name: str, find: Callable[..., Array], sign: int, **fields: Any) -> Operator:
     def candidates(x: Ball, axis: int | None, keepdims: bool) -> Ball:
         """The elements whose balls reach the leader's. Where all that do are exact, only the first of them."""
         shape = np.shape(find(x.mid, axis, keepdims=keepdims))
@@ -143,7 +143,7 @@ def _position(name: str, find: Callable[..., Array], sign: int) -> Operator:
         found = indices(find(x.mid, axis, keepdims=keepdims))
         return found if x.sharp else found.undecided(candidates(x, axis, keepdims).mid.sum(-1) > 1)
 
-    return _reduction(name, reference, {}, draw="extreme", result="index", chooses=True)
+    return _reduction(name, reference, {}, draw="extreme", result="index", chooses=True, **fields)
 
 
 def _quantifier(sign: int) -> Callable[..., Ball]:
@@ -200,14 +200,18 @@ PRODUCT: dict[str, Any] = {"multiplies": True, "points": (1, -1)}
 SORT = {"axis": -1, "descending": False, "stable": True}
 
 OPERATORS = [
-    _reduction("sum", total, {"dtype": None}, result="sum", dtypes=ALL, derivatives=2, weight=6),
+    _reduction("sum", total, {"dtype": None}, result="sum", dtypes=ALL, derivatives=2, weight=6, float8=True),
     _reduction("prod", prod, {"dtype": None}, result="sum", dtypes=ALL, derivatives=2, **PRODUCT),
-    _reduction("mean", mean, {}, result="float", dtypes=ALL, derivatives=2, weight=4),
-    _reduction("var", var, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=2),
-    _reduction("std", std, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=2),
-    _reduction("max", _extreme(1), {}, draw="extreme", derivatives=2, aliases=("amax",)),
-    _reduction("min", _extreme(-1), {}, draw="extreme", derivatives=2, aliases=("amin",)),
-    _position("argmax", np.argmax, 1),
+    _reduction("mean", mean, {}, result="float", dtypes=ALL, derivatives=2, weight=4, built_on=(Part("sum"),)),
+    _reduction(
+        "var", var, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=2, built_on=(Part("mean"),),
+    ),
+    _reduction(
+        "std", std, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=2, built_on=(Part("var"),),
+    ),
+    _reduction("max", _extreme(1), {}, draw="extreme", derivatives=2, aliases=("amax",), float8=True),
+    _reduction("min", _extreme(-1), {}, draw="extreme", derivatives=2, aliases=("amin",), float8=True),
+    _position("argmax", np.argmax, 1, float8=True),
     _position("argmin", np.argmin, -1),
     _reduction("any", _quantifier(1), {}, result="bool", dtypes=ALL, weight=2),
     _reduction("all", _quantifier(-1), {}, result="bool", dtypes=ALL, weight=2),
@@ -219,6 +223,6 @@ OPERATORS = [
         "cumulative_prod", "scan", "scan", _scan(_running_product, 1),
         dtypes=ALL, result="sum", params=SCAN, arity=1, derivatives=2, weight=3, aliases=("cumprod",), **PRODUCT,
     ),
-    Operator("sort", "sorting", "sort", sort, params=SORT, derivatives=2, weight=2),
+    Operator("sort", "sorting", "sort", sort, params=SORT, derivatives=2, weight=2, float8=True),
     Operator("argsort", "sorting", "sort", argsort, result="index", params=SORT, weight=2, untie=_untie),
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, NUMBERS, Array
-from difffuzz.case.operator import Operator
+from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import Axes, axes_of, move, stored
 from difffuzz.exact.ball import Ball
@@ -110,7 +110,7 @@ def _reduction(name: str, reference: Callable[..., Ball], draw: str, **fields: A
     return Operator(name, "reduction", draw, reference, params=params, **defaults | fields)
 
 
-def _ignoring_nan(name: str, core: str, neutral: int, **fixed: Any) -> Operator:
+def _ignoring_nan(name: str, core: str, neutral: int, built_on: tuple[Part, ...] = (), **fixed: Any) -> Operator:
     """A core operator that takes each NaN for its neutral element."""
     op = CORE[core]
     return replace(
@@ -123,23 +123,30 @@ def _ignoring_nan(name: str, core: str, neutral: int, **fixed: Any) -> Operator:
         params={key: value for key, value in op.params.items() if key in ("axis", "keepdims")},
         weight=1,
         aliases=(),
+        float8=False,
+        built_on=built_on,
     )
 
 
 OPERATORS = [
-    _ignoring_nan("nansum", "sum", 0),
+    _ignoring_nan("nansum", "sum", 0, built_on=(Part("sum"),)),
     _ignoring_nan("nanprod", "prod", 1),
     _ignoring_nan("nancumsum", "cumulative_sum", 0, include_initial=False),
     _ignoring_nan("nancumprod", "cumulative_prod", 1, include_initial=False),
     _reduction("nanmean", nanmean, "nan_reduction", dtypes=INEXACT),
     _reduction("nanvar", nanvar, "nan_reduction", params={"correction": 0}),
-    _reduction("nanmax", _nan_extreme(1), "nan_extreme", weight=1),
+    _reduction("nanmax", _nan_extreme(1), "nan_extreme", weight=1, built_on=(Part("max"),)),
     _reduction("nanmin", _nan_extreme(-1), "nan_extreme", weight=1),
     _reduction("nanargmax", _nan_position(1), "nan_extreme", result="index", derivatives=0, weight=1),
     _reduction("nanargmin", _nan_position(-1), "nan_extreme", result="index", derivatives=0, weight=1),
     _reduction("nanmedian", nanmedian, "nan_extreme", derivatives=0),
-    _reduction("median", median, "extreme", dtypes=NUMBERS, result="float", derivatives=0),
+    _reduction(
+        "median", median, "extreme", dtypes=NUMBERS, result="float", derivatives=0, built_on=(Part("quantile"),),
+    ),
     _reduction("count_nonzero", count_nonzero, "reduction", dtypes=ALL, result="index", derivatives=0),
-    Operator("diff", "reduction", "diff", diff, ALL, params={"n": 1, "axis": -1}, derivatives=2, weight=1.5),
+    Operator(
+        "diff", "reduction", "diff", diff, ALL, params={"n": 1, "axis": -1}, derivatives=2, weight=1.5,
+        aliases_input="maybe",
+    ),
     Operator("searchsorted", "reduction", "searchsorted", searchsorted, NUMBERS, "index", {"side": "left"}, weight=2),
-]
+]  # fmt: skip
