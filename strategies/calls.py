@@ -1,6 +1,5 @@
 """Strategies for whole sketches: operator, dtypes, shapes, parameters, call form and layouts."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,32 +11,11 @@ from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS
 from difffuzz.case.model import Form
 from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.operators.catalogue import CHAIN
-from difffuzz.strategies import (
-    counting,
-    creation,
-    elementwise,
-    factors,
-    fft,
-    indexing,
-    linalg,
-    losses,
-    order,
-    reductions,
-    scatter,
-    shape,
-    solvers,
-    spatial,
-)
 from difffuzz.strategies.chains import chain
+from difffuzz.strategies.families.lookup import draw_function
 from difffuzz.strategies.layouts import LAYOUTS
-from difffuzz.strategies.nn import layers, windows
-from difffuzz.strategies.sketch import Draw, Pick, Sketch, Slot, Step, one_in, picker
+from difffuzz.strategies.sketch import Pick, Sketch, Slot, Step, one_in, picker
 
-# An operator's `draw` names a function in one of these.
-FAMILIES = (
-    elementwise, reductions, order, counting, linalg, factors, solvers, layers, windows, losses, spatial, indexing,
-    scatter, shape, creation, fft,
-)  # fmt: skip
 Cell = tuple[str, str]  # An operator, or "chain", and a dtype.
 
 
@@ -60,15 +38,7 @@ def sketches(draw: st.DrawFn, cells: Sequence[Cell], reach: Reach, catalogue: Ca
 
 
 def plain_call(pick: Pick, op: Operator, dtype: str) -> Sketch:
-    return Sketch((_draw_function(op.draw)(pick, op, dtype),))
-
-
-@functools.cache
-def _draw_function(name: str) -> Draw:
-    found: set[Draw] = {getattr(family, name) for family in FAMILIES if callable(getattr(family, name, None))}
-    if len(found) != 1:
-        raise LookupError(f"the files of strategies.calls.FAMILIES have {len(found)} functions called {name!r}")
-    return found.pop()
+    return Sketch((draw_function(op.draw)(pick, op, dtype),))
 
 
 def resized(pick: Pick, sketch: Sketch) -> Sketch:

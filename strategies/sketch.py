@@ -14,6 +14,7 @@ from difffuzz.case.operator import Operator
 
 T = TypeVar("T")
 Nest = tuple[TransformKind, ...]  # From the inside out.
+Domain = Callable[[Array], Array]  # Maps any values to valid ones, such as indices or variances.
 MODEL = (16, 4096)  # Tokens and features, as a model has them.
 
 
@@ -66,7 +67,7 @@ class Slot:
     shape: Shape
     dtype: str
     scalar: Scalar = ""
-    domain: Callable[[Array], Array] | None = None  # Maps any values to valid ones, such as indices or variances.
+    domain: Domain | None = None
     ordered: bool = False  # A value is valid only in its own place, as an offset is, so no layout may repeat one.
 
 

@@ -1,51 +1,21 @@
 """Operands and parameters for reductions, scans, sorting and searching."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import BOOL, COMPLEX, FLOATS, INTEGERS, Array
+from difffuzz.case.dtypes import Array
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
-from difffuzz.strategies.elementwise import scalar_for
+from difffuzz.strategies.families.common import accumulator, extreme, reduction, scalar_for
 from difffuzz.strategies.sketch import Draw, Pick, Slot, Step, one_in
-
-
-def _accumulator(pick: Pick, op: Operator, dtype: str) -> dict[str, Any]:
-    if "dtype" not in op.params or not one_in(pick, 4):
-        return {"dtype": None} if "dtype" in op.params else {}
-    return {"dtype": pick(COMPLEX if dtype in COMPLEX else pick((FLOATS, FLOATS, INTEGERS, INTEGERS, BOOL)))}
-
-
-def reduction(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = shapes.shape(pick)
-    params = {"axis": shapes.axes(pick, len(shape)), "keepdims": one_in(pick, 3), **_accumulator(pick, op, dtype)}
-    if "correction" in op.params:
-        params["correction"] = pick((0, 0, 1, 1, 2, 0.5))
-    return Step(op, (Slot(shape, dtype),), params)
-
-
-def extreme(pick: Pick, op: Operator, dtype: str) -> Step:
-    """A reduction that has no answer for no elements."""
-    shape = shapes.shape(pick)
-    axis = shapes.axes(pick, len(shape))
-    if op.result == "index" and isinstance(axis, tuple):
-        axis = axis[0]
-    reduced = (
-        range(len(shape))
-        if axis is None
-        else [each % len(shape) for each in (axis if isinstance(axis, tuple) else (axis,))]
-    )
-    shape = tuple(size or int(each in reduced) for each, size in enumerate(shape))
-    return Step(op, (Slot(shape, dtype),), {"axis": axis, "keepdims": one_in(pick, 3)})
 
 
 def scan(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick, shapes.RANKS)
     params = {
         "axis": shapes.axis(pick, len(shape)),
-        **_accumulator(pick, op, dtype),
+        **accumulator(pick, op, dtype),
         "include_initial": one_in(pick, 6),
     }
     return Step(op, (Slot(shape, dtype),), params)

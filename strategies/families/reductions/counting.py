@@ -6,9 +6,10 @@ import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, FORMATS, Array, limits
 from difffuzz.case.operator import Operator
-from difffuzz.strategies import elementwise, shapes
-from difffuzz.strategies.order import Domain, ascending, repeats, without_nan
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies import shapes
+from difffuzz.strategies.families.common import pair
+from difffuzz.strategies.families.reductions.order import ascending, repeats, without_nan
+from difffuzz.strategies.sketch import Domain, Pick, Slot, Step, one_in
 
 BINS = (10, 1, 2, 3, 4, 7, 8, 16, 64, 100, 256, 1000)
 RANGES = (None, None, None, (0, 1), (-1, 1), (-4, 4), (0, 10), (-3, 3), (0.1, 0.7), (-128, 128), (0, 255), (99, 101))
@@ -52,7 +53,7 @@ def two_sets(pick: Pick, op: Operator, dtype: str) -> Step:
 def isclose(pick: Pick, op: Operator, dtype: str) -> Step:
     """Operands that are drawn apart are seldom close, so some are brought to within a few tolerances of one number."""
     rtol, atol = pick((1e-5, 1e-5, 0.0, 1e-3, 0.1, 0.5, 2.0)), pick((1e-8, 1e-8, 0.0, 1e-3, 0.5, 1, 100))
-    slots, centre = elementwise.pair(pick, op, dtype, shapes.shape(pick)), pick((None, None, 0, 1, -100))
+    slots, centre = pair(pick, op, dtype, shapes.shape(pick)), pick((None, None, 0, 1, -100))
     if centre is not None and dtype in FORMATS:
         near = {s: replace(s, domain=lambda v: centre + v * (atol + rtol * abs(centre))) for s in slots}
         slots = near[slots[0]], near[slots[1]]

@@ -3,16 +3,12 @@
 import math
 
 from difffuzz.case.dtypes import STORAGE
-from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
+from difffuzz.strategies.families.indexing.indices import resized
 from difffuzz.strategies.sketch import Pick, Slot, Step, one_in, shuffled
 
 MOST_IN_A_PART = 40_001
-
-
-def _resized(shape: Shape, axis: int, size: int) -> Shape:
-    return tuple(size if each == axis % len(shape) else old for each, old in enumerate(shape))
 
 
 def sliced(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -31,7 +27,7 @@ def concat(pick: Pick, op: Operator, dtype: str) -> Step:
     parts = [Slot(shape, dtype)]
     for _ in range(pick((1, 1, 1, 2, 2, 4, 0))):
         size = pick((shape[axis], shape[axis], 1, 2, shape[axis] // 2, shape[axis] + 1, 0))
-        parts.append(parts[0] if one_in(pick, 8) else Slot(_resized(shape, axis, size), dtype))
+        parts.append(parts[0] if one_in(pick, 8) else Slot(resized(shape, axis, size), dtype))
     return Step(op, tuple(parts), {"axis": axis})
 
 

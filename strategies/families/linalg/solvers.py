@@ -1,19 +1,15 @@
 """Operands and parameters for solutions, inverses and functions of matrices."""
 
-import itertools
 import math
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, PARTS, Array
+from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
-from difffuzz.exact.elimination import adjoint
-from difffuzz.operators.linalg.factors import LAPACK
-from difffuzz.operators.linalg.norms import MATRIX_ORDERS
 from difffuzz.operators.linalg.solvers import DRIVERS
-from difffuzz.strategies import matrices as m
 from difffuzz.strategies import shapes
+from difffuzz.strategies.families.linalg import matrices as m
 from difffuzz.strategies.sketch import Pick, Slot, Step, one_in, shuffled
 
 COLUMNS = (1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 8, 9, 17, 33, 0)
@@ -143,63 +139,3 @@ def least_squares(pick: Pick, op: Operator, dtype: str) -> Step:
     rtol = pick(TOLERANCES[:-1] if driver in ("gelsd", "gelss") else (None, None, 0.001))
     b = shape[:1] if len(shape) == 2 and one_in(pick, 4) else (*shape[:-1], pick(COLUMNS[: 6 if shape[2:] else None]))
     return Step(op, (_ranked(pick, shape, dtype, rtol), _plain(pick, b, dtype)), {"rtol": rtol, "driver": driver})
-
-
-def normed_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    """A maximum needs elements, and a condition number an inverse."""
-    order, inverts = pick(MATRIX_ORDERS), op.name == "cond"
-    shape = m.matrix_shape(pick, square=inverts and order not in (2, -2))
-    shape = shape if order in ("fro", "nuc") and not inverts else tuple(max(each, 1) for each in shape)
-    a = m.slot(pick, shape, dtype, m.regular if inverts else m.as_given, m.scaled(0.5 if order == "fro" else 1))
-    return Step(op, (a,), {"ord": order} if inverts else {"ord": order, "keepdims": one_in(pick, 3)})
-
-
-def matrix_chain(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Unequal sides, so that each way to bracket it is the cheapest for some."""
-    sides = [pick(m.SIDES[:-2]) if not one_in(pick, 40) else 0 for _ in range(pick((3, 4, 4, 4, 5, 5, 6)))]
-    each: list[Shape] = [*itertools.pairwise(sides)]
-    each[0], each[-1] = each[0][one_in(pick, 4) :], each[-1][: 2 - one_in(pick, 4)]
-    return Step(op, tuple(m.slot(pick, shape, dtype, m.moderate if dtype in LAPACK else m.levelled) for shape in each))
-
-
-def powered_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = m.matrix_shape(pick)
-    n = pick((2, 3, 1, 0, 4, 5, 6, 7, 8, 11, *(-1, -1, -2, -3, -4, -5) * (dtype in LAPACK)))
-    n = n if shape[-1] < 10 and math.prod(shape) < m.MANY else max(min(n, 4), -2)
-    forms = (m.regular, m.levelled, m.scaled(1 / max(abs(n), 1))) if n < 0 or one_in(pick, 2) else (m.levelled,)
-    return Step(op, (m.slot(pick, shape, dtype, *forms),), {"n": n})
-
-
-def exponent_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    def form(rng: m.Rng, a: Array, dtype: str) -> Array:
-        """Kernels pick a series by the norm, so each matrix gets its own. Only a rotation's may be large."""
-        a, turns = m.levelled(rng, a, dtype), rng.integers(4) == 0
-        a = a - adjoint(a) if turns else a
-        norms = np.abs(a).sum(-2, keepdims=True).max(-1, keepdims=True)
-        wanted = 2.0 ** rng.uniform(rng.choice((-30, -8, -2)), 8 if turns else 4, norms.shape)
-        return a / np.maximum(norms, FORMATS[dtype].unit) * wanted
-
-    return Step(op, (m.slot(pick, m.matrix_shape(pick), dtype, m.as_given, form),))
-
-
-def vander_nodes(pick: Pick, op: Operator, dtype: str) -> Step:
-    params = {"columns": pick((None, None, None, 2, 3, 4, 5, 9, 17, 1, 0)), "increasing": one_in(pick, 2)}
-    return Step(op, (Slot((pick(m.SIDES),), dtype),), params)
-
-
-def observations(pick: Pick, op: Operator, dtype: str) -> Step:
-    def varied(rng: m.Rng, a: Array, dtype: str) -> Array:
-        """A constant has no correlation."""
-        return a + rng.standard_normal(a.shape) if np.ptp(np.abs(a)) == 0 and rng.integers(4) else a
-
-    count, rowvar = pick((3, 4, 5, 2, 7, 8, 9, *shapes.VECTOR, 300, 1025, 1)), not one_in(pick, 3)
-    shape = (
-        (count,) if one_in(pick, 12) else (pick((2, 3, 2, 3, 2, 3, 1, 4, 4, 5, 8, 17)), count)[:: 1 if rowvar else -1]
-    )
-    x = m.slot(pick, shape, dtype, m.moderate, varied)
-    if op.name == "corrcoef":
-        return Step(op, (x,), {"rowvar": rowvar})
-    counts = Slot((count,), "int64", domain=lambda values: (values + 1) % 4) if one_in(pick, 3) else None
-    weighted = dtype not in PARTS and one_in(pick, 3)
-    weights = m.slot(pick, (count,), dtype, m.levelled, lambda _, a, __: np.abs(a) + 0.125) if weighted else None
-    return Step(op, (x, counts, weights), {"correction": pick((1, 1, 1, 0, 0, 2)), "rowvar": rowvar})

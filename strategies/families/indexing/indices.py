@@ -1,17 +1,21 @@
 """Index operands, and the small numbers that go with them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array, limits
 from difffuzz.case.model import Shape
+from difffuzz.operators.indexing.places import SUBSCRIPTS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.sketch import Pick, Slot, one_in
 
 DTYPES = (*("int64",) * 6, *("int32",) * 3, "int8", "int8", "uint8", "uint8", "int16", "uint16", "uint32")
 STRIDE = 40503  # Odd and far from a power of two, so that its multiples fall all over any axis.
 TURNS = 1000  # numpy wraps an index by one subtraction for each turn.
+PATTERNS = ("i", "i", "ai", "ei", "ii", "ii", "iai", "aii", "aai", "eii", "eia", "iii", "aiai", "iaii")
+STEPPED_PATTERNS = ("is", "si", "ri", "ir", "isi", "ini", "nia", "rii")
 
 
 def inside(
@@ -100,3 +104,64 @@ def offset(pick: Pick, rows: int, columns: int) -> int:
     """Of a diagonal: in the matrix, at its corners and past them."""
     inner = (0, min(1, columns - 1), max(-1, 1 - rows), columns // 2, -(rows // 2), columns - 1, 1 - rows)
     return pick((*inner * 4, columns, -rows, columns + 3, -rows - 3))
+
+
+def shape_and_axis(pick: Pick) -> tuple[Shape, int]:
+    shape = shapes.shape(pick, shapes.RANKS)
+    return shape, shapes.axis(pick, len(shape))
+
+
+def count_along(pick: Pick, shape: Shape, axis: int) -> int:
+    return count(pick, shape[axis], beside(shape, axis))
+
+
+def for_mode(pick: Pick, shape: Shape, length: int, mode: str, unique: bool = False) -> Slot:
+    if mode == "raise":
+        return inside(pick, shape, length, negative=not one_in(pick, 3), unique=unique)
+    return anywhere(pick, shape, length, wraps=mode == "wrap")
+
+
+def corner(pick: Pick) -> tuple[Shape, int, Slot]:
+    """An array's shape, an axis, and an index that may be shorter than the array on the others."""
+    shape, axis = shape_and_axis(pick)
+    sides = tuple(pick((n, n - (n > 1), -(-n // 2))) for n in shape) if one_in(pick, 3) else shape
+    return shape, axis, inside(pick, resized(sides, axis, count_along(pick, shape, axis)), shape[axis])
+
+
+def with_ones(pick: Pick, shape: Shape, axis: int, size: int) -> Shape:
+    """The axis resized, and now and then others cut to 1."""
+    return resized(tuple(pick((n, 1)) for n in shape) if one_in(pick, 5) else shape, axis, size)
+
+
+def subscript(pick: Pick, dtype: str, outside: str) -> tuple[Slot, list[Slot], Shape, dict[str, Any]]:
+    """An array, its indices, the shape of what they select, and the parameters."""
+    shape = shapes.shape(pick, (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6))
+    options = STEPPED_PATTERNS if len(shape) > 1 and one_in(pick, 16) else PATTERNS
+    pattern = pick([each for each in options if len(each.strip("e").replace("n", "")) <= len(shape)])
+    letters = pattern.strip("e").replace("n", "")
+    first = (len(shape) - len(letters)) * pattern.startswith("e")
+    lengths = [shape[first + at] for at, letter in enumerate(letters) if letter == "i"]
+    number = count(pick, math.prod(lengths), math.prod(shape) // max(math.prod(lengths), 1))
+    mode = pick((*("raise",) * 26, "clip", outside))
+    unique = mode == "raise" and number <= max(lengths) and one_in(pick, 3)
+    full = () if len(lengths) == number == 1 and one_in(pick, 2) else folded(pick, number)
+    longest = lengths.index(max(lengths))
+    slots = []
+    for at, length in enumerate(lengths):
+        own = full if at == longest or not (length and one_in(pick, 3)) else shapes.broadcastable(pick, full)
+        slots.append(for_mode(pick, own, length, mode, unique and at == longest))
+    zeros = (np.zeros(slot.shape, int) for slot in slots)
+    key = tuple([next(zeros) if letter == "i" else SUBSCRIPTS[letter] for letter in pattern])
+    selected = np.broadcast_to(False, shape)[key].shape
+    return Slot(shape, dtype), slots, selected, {"pattern": pattern, "mode": mode, "unique": unique}
+
+
+def mask(pick: Pick, shape: Shape) -> Slot:
+    return Slot(shapes.broadcastable(pick, shape) if one_in(pick, 3) else shape, "bool")
+
+
+def window(pick: Pick) -> tuple[Shape, Shape, Slot]:
+    shape = shapes.shape(pick, shapes.RANKS)
+    sizes = tuple(pick((n, n, min(n, 1), min(n, 2), -(-n // 2), n - (n > 1))) for n in shape)
+    sizes = resized(sizes, shapes.axis(pick, len(shape)), 0) if one_in(pick, 30) else sizes
+    return shape, sizes, anywhere(pick, (len(shape),), pick(shape))

@@ -1,7 +1,6 @@
 """Operands and parameters for order statistics, and for the operators on samples of a function."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +9,11 @@ from difffuzz.case.dtypes import COMPLEX, FORMATS, Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.operators.reductions.quantiles import METHODS
-from difffuzz.strategies import reductions, shapes
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies import shapes
+from difffuzz.strategies.families.common import extreme
+from difffuzz.strategies.families.reductions.standard import nan_extreme
+from difffuzz.strategies.sketch import Domain, Pick, Slot, Step, one_in
 
-Domain = Callable[[Array], Array]
 SHARES = (0.5, 0.25, 0.75, 0.0, 1.0, 0.1, 0.3, 0.9, 0.99, 0.999, 0.001, 1 / 3, 0.625)
 COMMON_METHODS = ("linear", "linear", "lower", "higher", "nearest", "midpoint")
 
@@ -88,11 +88,11 @@ def running(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def aminmax(pick: Pick, op: Operator, dtype: str) -> Step:
-    return replace(reductions.extreme(pick, replace(op, result="index"), dtype), operator=op)  # It takes one axis.
+    return replace(extreme(pick, replace(op, result="index"), dtype), operator=op)  # It takes one axis.
 
 
 def quantile(pick: Pick, op: Operator, dtype: str) -> Step:
-    step = (reductions.nan_extreme if op.name.startswith("nan") else reductions.extreme)(
+    step = (nan_extreme if op.name.startswith("nan") else extreme)(
         pick, replace(op, params={"axis": None, "keepdims": False}), dtype
     )
     shares = tuple(round(pick(SHARES) * 2 * op.params["q"], 15) for _ in range(pick((1, 1, 2, 3))))
@@ -131,7 +131,7 @@ def gradient(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def average(pick: Pick, op: Operator, dtype: str) -> Step:
-    step = reductions.extreme(pick, op, dtype)
+    step = extreme(pick, op, dtype)
     x, axis = step.args[0], step.params["axis"]
     assert isinstance(x, Slot)
     shape = (x.shape[axis],) if isinstance(axis, int) and one_in(pick, 2) else x.shape

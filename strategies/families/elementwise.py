@@ -6,44 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FLOAT8, FLOATS, FORMATS, HELD, holds, rounded, ulp
-from difffuzz.case.model import Shape
+from difffuzz.case.dtypes import FLOAT8, FLOATS, FORMATS, holds, rounded, ulp
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
+from difffuzz.strategies.families.common import PAIRINGS, pair, unary
 from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
-
-PAIRINGS = ("same", "same", "same", "same", "broadcast", "broadcast", "scalar left", "scalar right")
-
-
-def unary(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op, (Slot(shapes.shape(pick), dtype),))
-
-
-def scalar_for(pick: Pick, op: Operator, dtype: str) -> Slot:
-    """A Python number, a numpy scalar or a 0-d array, usually of the array's own kind."""
-    kind = pick(("python", "python", "python", "python", "numpy", ""))
-    if kind == "python":
-        own = "complex128" if dtype in COMPLEX else "float64" if dtype in FORMATS else "int64"
-        others = [each for each in ("int64", "float64", "int64", "float64", "bool") if each in op.dtypes]
-        return Slot((), pick([*["bool" if dtype == "bool" else own] * 8, *others]), "python")
-    other = pick(op.dtypes) if one_in(pick, 3) else dtype
-    return Slot((), other, "numpy" if kind and other not in HELD else "")
-
-
-def pair(pick: Pick, op: Operator, dtype: str, full: Shape) -> tuple[Slot, Slot]:
-    pairing = pick(PAIRINGS)
-    x = Slot(full, dtype)
-    if pairing.startswith("scalar"):
-        return (scalar_for(pick, op, dtype), x) if pairing == "scalar left" else (x, scalar_for(pick, op, dtype))
-    variant = pick((*("alike",) * 16, "mixed", "mixed", "mixed", "shared"))
-    other = pick(op.dtypes) if variant == "mixed" else dtype
-    if pairing == "same":
-        return x, x if variant == "shared" else Slot(full, other)
-    smaller = pick(("right", "right", "left", "both"))
-    left, right = (
-        shapes.broadcastable(pick, full) if smaller in (side, "both") else full for side in ("left", "right")
-    )
-    return Slot(left, dtype), Slot(right, other)
 
 
 def binary(pick: Pick, op: Operator, dtype: str) -> Step:

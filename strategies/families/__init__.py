@@ -1,0 +1,1 @@
+"""Draw functions, in the same seven families as `operators/` has."""

@@ -1,0 +1,1 @@
+"""Draw functions for the operators that move, gather and scatter elements."""

@@ -1,0 +1,69 @@
+"""Draw functions for padding."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from difffuzz.case.model import Shape
+from difffuzz.case.operator import Operator
+from difffuzz.operators.indexing.padding import MOST_TURNS
+from difffuzz.strategies import shapes
+from difffuzz.strategies.families.indexing import indices
+from difffuzz.strategies.families.indexing.shape import ROOM
+from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+
+CUTTING = ("pad", "pad_edge", "pad_reflect", "pad_wrap")  # Some framework takes a negative width for these.
+
+
+def _width(pick: Pick, length: int, longer: int) -> int:
+    """Below the axis's length, as every framework allows, or up to so many times it."""
+    if longer and length < 40:
+        return min(
+            pick((length - 1, length, length + 1, 2 * length - 1, 2 * length, 3 * length + 2, 0)), longer * length
+        )
+    return min(pick((1, 0, 1, 2, 3, 8, 17, length - 1 if length < 40 else 33)), length - 1)
+
+
+def padded(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Mostly with one or two axes before the padded ones, which is all that torch takes in most modes."""
+    shape = shapes.shape(pick, (*(2, 3, 3, 4, 4, 5) * 6, 1, 6), most=70_001)
+    usual = [count for count in (1, 2, 3) if len(shape) - count in (1, 2)]
+    count = pick(usual) if usual and not one_in(pick, 24) else pick(range(min(len(shape), 4))) + 1
+    least = 2 if op.name == "pad_odd" else 0 if op.name == "pad" else 1
+    shape = (*shape[:-count], *(max(size, least) for size in shape[-count:]))
+    # torch has three modes, and refuses a long width in two.
+    longer = MOST_TURNS // 2 * one_in(pick, 9 if op.name in ("pad_reflect", "pad_wrap") else 3)
+    widths = [_width(pick, size or 3, longer) for size in shape[-count:] for _ in range(2)]
+    while _padded_size(shape, widths) > ROOM:
+        widths[widths.index(max(widths))] //= 2
+    if op.name in CUTTING and one_in(pick, 8):
+        at = pick(range(len(widths)))
+        length = shape[at // 2 - count]
+        widths[at] = -min(pick((1, 2, length // 2, length)), length - least)
+    options: dict[str, tuple[Any, ...]] = {
+        "value": (0, indices.number(pick, dtype)),
+        "end": (0, indices.number(pick, dtype)),
+        "stat_length": (None, None, 1, 2, 3, shape[-1], shape[-1] + 1),
+        "symmetric": (False, True),
+    }
+    params = {name: pick(each) for name, each in options.items() if name in op.params}
+    return Step(op, (Slot(shape, dtype),), {"widths": tuple(widths), **params})
+
+
+def _padded_size(shape: Shape, widths: list[int]) -> int:
+    extra = np.pad(np.add(widths[::2], widths[1::2]), (len(shape) - len(widths) // 2, 0))
+    return math.prod(max(size + more, 1) for size, more in zip(shape, extra.tolist()))
+
+
+def pad_interior(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = shapes.shape(pick, shapes.RANKS, 40_001)
+    gaps: list[int] = []
+    widths: list[int] = []
+    for size in shape[-pick((1, 2, 3)) :]:
+        gaps.append(pick((0, 1, 1, 2, 3)) if math.prod(shape) < 5000 else int(not gaps))
+        length = size + gaps[-1] * max(size - 1, 0)
+        before = max(pick((0, 1, 2, 5, -1, -2, -(length // 2))), -length)
+        widths += [before, max(pick((0, 1, 3, -1, -2, -3)), min(1 - length - before, 0))]
+    params = {"widths": tuple(widths), "gaps": tuple(gaps), "value": indices.number(pick, dtype)}
+    return Step(op, (Slot(shape, dtype),), params)

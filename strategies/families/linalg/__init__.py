@@ -1,0 +1,1 @@
+"""Draw functions for products, factorisations, solvers and norms."""

@@ -1,0 +1,1 @@
+"""Draw functions for the layers and losses of neural networks."""

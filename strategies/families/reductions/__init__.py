@@ -1,0 +1,1 @@
+"""Draw functions for reductions, scans, order statistics and counts."""

@@ -1,1 +1,0 @@
-"""Operands and parameters for the layers of neural networks."""
