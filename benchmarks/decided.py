@@ -9,7 +9,7 @@ import sys
 from difffuzz.backends.spec import parse
 from difffuzz.config.settings import Project
 from difffuzz.operators.catalogue import BUILT_IN, select
-from difffuzz.strategies.calls import Reach, dress, plain_call
+from difffuzz.strategies.calls import CallSupport, choose_form_and_layouts, plain_call
 from difffuzz.strategies.expand import Expander
 
 ROWS = 5
@@ -20,7 +20,9 @@ def verdicts(lab, backend, op):
     """Of the calls that gave a result which is not empty."""
     pick, expander = random.Random(op.name).choice, Expander(1, writes=False)
     for _ in range(8 if backend.traits.compile_seconds else 24):
-        sketch = dress(pick, plain_call(pick, op, pick(op.dtypes)), Reach(False, backend.traits.derivatives))
+        sketch = choose_form_and_layouts(
+            pick, plain_call(pick, op, pick(op.dtypes)), CallSupport(False, backend.traits.derivatives)
+        )
         batch = expander.expand(sketch, ROWS, ROWS) if sketch.size <= LARGEST else None
         for row in range(batch.rows) if batch else ():
             outcome, verdict = lab.examine(backend, batch.take([row]))

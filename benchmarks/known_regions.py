@@ -19,10 +19,10 @@ from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import ORDINARY
 from difffuzz.oracle.regions import SYMPTOMS, errors_at
-from difffuzz.strategies.axes import Aim, aims, sketch_for
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.sketch import Sketch, Slot, Step
-from difffuzz.strategies.table import table
+from difffuzz.strategies.goals import Goal, goals, template_for
+from difffuzz.strategies.template import Slot, Step, Template
+from difffuzz.strategies.value_grid import value_grid
 from difffuzz.subjects.catalogue.recognise import needs_a_region
 from difffuzz.subjects.catalogue.shrink.passes import tamed
 
@@ -37,15 +37,15 @@ def cases(op, gradient, examples):
     inexact = FLOATS * bool(classes & {"float", "half"}) + COMPLEX * ("complex" in classes)
     for dtype in (each for each in op.dtypes if each in inexact or CLASSES[each] in classes):
         for _ in range(TABLES):
-            made = table(op, dtype, gradient, expander.pick, expander.rng)
+            made = value_grid(op, dtype, gradient, expander.pick, expander.rng)
             yield made.plain()
             if sys.argv[1] != "jax":  # Strides get the scalar loop.
-                yield made.arranged(Aim(layout="step 2"), expander.pick, expander.rng, 1)[0]
+                yield made.rearrange(Goal(layout="step 2"), expander.pick, expander.rng, 1)[0]
         steps = dict(alike(op, each, dtype) for each in examples if (each.dtype in FORMATS) == (dtype in FORMATS))
-        sketches = [Sketch((step,), form, gradient=gradient) for (_, form), step in steps.items()]
-        traits = {aim.trait for aim in aims(op, dtype, gradient, False) if aim.trait and not aim.place}
+        sketches = [Template((step,), form, gradient=gradient) for (_, form), step in steps.items()]
+        traits = {aim.trait for aim in goals(op, dtype, gradient, False) if aim.trait and not aim.size_class}
         settings = [trait for trait in traits if trait[0] in op.params]
-        sketches += [sketch_for(expander.pick, op, dtype, gradient, Aim(trait=t)) for t in sorted(settings, key=str)]
+        sketches += [template_for(expander.pick, op, dtype, gradient, Goal(trait=t)) for t in sorted(settings, key=str)]
         for sketch in filter(None, sketches):
             yield expander.cover(sketch, shortcuts=True)
             yield expander.expand(sketch, 60, 16)

@@ -1,4 +1,4 @@
-"""Strategies for whole sketches: operator, dtypes, shapes, parameters, call form and layouts."""
+"""Strategies for whole templates: operator, dtypes, shapes, parameters, call form and layouts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,58 +14,60 @@ from difffuzz.operators.catalogue import CHAIN
 from difffuzz.strategies.chains import chain
 from difffuzz.strategies.families.lookup import draw_function
 from difffuzz.strategies.layouts import LAYOUTS
-from difffuzz.strategies.sketch import Pick, Sketch, Slot, Step, one_in, picker
+from difffuzz.strategies.template import Pick, Slot, Step, Template, one_in, picker
 
 Cell = tuple[str, str]  # An operator, or "chain", and a dtype.
 
 
 @dataclass(frozen=True)
-class Reach:
-    """What the backends that will get the sketches can express."""
+class CallSupport:
+    """What the backends that will get the templates can express."""
 
     views: bool = True
     derivatives: int = 0
 
 
 @st.composite
-def sketches(draw: st.DrawFn, cells: Sequence[Cell], reach: Reach, catalogue: Catalogue) -> list[Sketch]:
-    """A sketch for each of these operators, in its dtype."""
+def templates(draw: st.DrawFn, cells: Sequence[Cell], reach: CallSupport, catalogue: Catalogue) -> list[Template]:
+    """A template for each of these operators, in its dtype."""
     pick = picker(draw)
     return [
-        dress(pick, Sketch(chain(pick, dtype)) if name == CHAIN else plain_call(pick, catalogue[name], dtype), reach)
+        choose_form_and_layouts(
+            pick, Template(chain(pick, dtype)) if name == CHAIN else plain_call(pick, catalogue[name], dtype), reach
+        )
         for name, dtype in cells
     ]
 
 
-def plain_call(pick: Pick, op: Operator, dtype: str) -> Sketch:
-    return Sketch((draw_function(op.draw)(pick, op, dtype),))
+def plain_call(pick: Pick, op: Operator, dtype: str) -> Template:
+    return Template((draw_function(op.draw)(pick, op, dtype),))
 
 
-def resized(pick: Pick, sketch: Sketch) -> Sketch:
+def resized(pick: Pick, template: Template) -> Template:
     """The same calls on other shapes, and perhaps another rank. They may no longer fit together."""
-    rank = max(len(slot.shape) for slot in sketch.slots)
+    rank = max(len(slot.shape) for slot in template.slots)
     leading = pick(((), (), (2,), (3, 1)))
-    sizes = {size: size + pick((1, 0, 2, 7, 16)) for slot in sketch.slots for size in slot.shape if size > 1}
+    sizes = {size: size + pick((1, 0, 2, 7, 16)) for slot in template.slots for size in slot.shape if size > 1}
     slots: dict[Any, Slot] = {
         slot: replace(slot, shape=leading * (len(slot.shape) == rank > 0) + tuple(sizes.get(n, n) for n in slot.shape))
-        for slot in sketch.slots
+        for slot in template.slots
     }
-    steps = (replace(s, args=tuple(slots.get(a, a) for a in s.args), into=slots.get(s.into)) for s in sketch.steps)
-    return replace(sketch, steps=tuple(steps))
+    steps = (replace(s, args=tuple(slots.get(a, a) for a in s.args), into=slots.get(s.into)) for s in template.steps)
+    return replace(template, steps=tuple(steps))
 
 
-def dress(pick: Pick, sketch: Sketch, reach: Reach) -> Sketch:
+def choose_form_and_layouts(pick: Pick, template: Template, reach: CallSupport) -> Template:
     """Choose the call form, the order of derivative and the layouts."""
-    step = sketch.steps[-1]
-    slots = sketch.slots
+    step = template.steps[-1]
+    slots = template.slots
     gradient = 0
     if any(slot.dtype in FLOATS and not slot.scalar for slot in slots) and _is_real_valued(step):
-        highest = min(reach.derivatives, *(plain_orders(each.operator) for each in sketch.steps))
+        highest = min(reach.derivatives, *(plain_orders(each.operator) for each in template.steps))
         gradient = min(pick((0, 0, 0, 0, 0, 0, 1, 1, 2)), highest)
-    form = pick(_forms(step, writes=reach.views and not gradient and len(sketch.steps) == 1))
+    form = pick(_forms(step, writes=reach.views and not gradient and len(template.steps) == 1))
     images = ("channels-last",) * 4 * any(len(slot.shape) in (4, 5) for slot in slots)  # It has kernels of its own.
     layouts = tuple(pick((*LAYOUTS, *images)) for _ in range(len(slots) + 1)) if reach.views else ()
-    return replace(sketch, form=form, layouts=layouts, gradient=gradient, overwrites=one_in(pick, 6))
+    return replace(template, form=form, layouts=layouts, gradient=gradient, overwrites=one_in(pick, 6))
 
 
 def plain_orders(op: Operator) -> int:
@@ -108,13 +110,13 @@ def common_dtype(step: Step) -> str | None:
     return op.result_dtype(dtype, step.params)
 
 
-def draw_sketches(cells: Sequence[Cell], reach: Reach, seed: int, catalogue: Catalogue) -> list[Sketch]:
+def draw_templates(cells: Sequence[Cell], reach: CallSupport, seed: int, catalogue: Catalogue) -> list[Template]:
     """One for each cell, all in a single example.
 
     Hypothesis follows each example with several near copies of it, which would spend most of a run on a few shapes.
     So it gets two: its simplest, which is None, and one at random.
     """
-    drawn: list[Sketch] = []
+    drawn: list[Template] = []
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -125,8 +127,8 @@ def draw_sketches(cells: Sequence[Cell], reach: Reach, seed: int, catalogue: Cat
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(st.none() | sketches(cells, reach, catalogue))
-    def collect(batch: list[Sketch] | None) -> None:
+    @hypothesis.given(st.none() | templates(cells, reach, catalogue))
+    def collect(batch: list[Template] | None) -> None:
         drawn.extend(batch or ())
 
     collect()

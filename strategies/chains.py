@@ -8,7 +8,7 @@ from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.model import Shape
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.strategies import shapes
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 FLOAT_UNARY = (
     "square",

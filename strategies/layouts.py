@@ -1,7 +1,7 @@
 """How an operand lies in its buffer."""
 
 from difffuzz.case.model import Shape, View, packed_strides
-from difffuzz.strategies.sketch import Pick, shuffled
+from difffuzz.strategies.template import Pick, shuffled
 
 WRITABLE = (
     "packed", "packed", "packed", "offset", "transposed", "transposed", "permuted", "channels-last", "padded", "padded",

@@ -15,7 +15,7 @@ from difffuzz.strategies import chains
 from difffuzz.strategies.calls import common_dtype, plain_call
 from difffuzz.strategies.chains import Builder, Node
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.sketch import Sketch, Slot, Steered, Step, one_in
+from difffuzz.strategies.template import PickWithShape, Slot, Step, Template, one_in
 
 MOST_ELEMENTS = 6000
 TRIES = 30
@@ -27,7 +27,7 @@ class Stuck(Exception):
     """No call of this kind takes the latest result."""
 
 
-class Reach(NamedTuple):
+class ProgramSupport(NamedTuple):
     """What the backends that will get the programs can express."""
 
     ops: Collection[str]
@@ -38,15 +38,17 @@ class Reach(NamedTuple):
 @dataclass
 class Grower(Builder):
     expander: Expander = field(kw_only=True)
-    reach: Reach = field(kw_only=True)
+    reach: ProgramSupport = field(kw_only=True)
     packed: bool = False  # It has a call that only packed inputs allow.
 
     def attach(self, op: Operator, **fixed: Any) -> bool:
         """A call as the operator's own strategy draws it, with the latest result for one of its operands."""
         x = self.x
-        (step,) = plain_call(Steered(self.pick, x.shape), op, x.dtype).steps
+        (step,) = plain_call(PickWithShape(self.pick, x.shape), op, x.dtype).steps
         step = replace(step, params={**step.params, **fixed})
-        free = [s for s in Sketch((step,)).slots if (s.dtype, len(s.shape), s.domain) == (x.dtype, len(x.shape), None)]
+        free = [
+            s for s in Template((step,)).slots if (s.dtype, len(s.shape), s.domain) == (x.dtype, len(x.shape), None)
+        ]
         free = [slot for slot in free if not slot.scalar]
         if not free or step.into or not (op.result == "index" or common_dtype(step)):
             return False
@@ -61,8 +63,10 @@ class Grower(Builder):
 
     def _result_of(self, step: Step) -> tuple[Shape, str] | None:
         with contextlib.suppress(InvalidCall):
-            if (sketch := Sketch((step,))).size <= MOST_ELEMENTS and all(math.prod(s.shape) for s in sketch.slots):
-                shape, dtype, count = result_of(self.expander.expand(sketch, 1), thorough=True)
+            if (template := Template((step,))).size <= MOST_ELEMENTS and all(
+                math.prod(s.shape) for s in template.slots
+            ):
+                shape, dtype, count = result_of(self.expander.expand(template, 1), thorough=True)
                 fits = count == 1 and 0 < math.prod(shape) <= MOST_ELEMENTS and dtype in self.reach.dtypes
                 return (shape, dtype) if fits else None
         return None
@@ -107,7 +111,7 @@ class Grower(Builder):
 
 def _stretched(step: Step, slot: Slot, shape: Shape) -> tuple[Step, Slot]:
     """With each of the slot's lengths changed to this shape's, wherever it occurs. Indices fit only their own."""
-    slots = Sketch((step,)).slots
+    slots = Template((step,)).slots
     if slot.shape == shape or any(each.domain for each in slots):
         return step, slot
     lengths = {old: new for old, new in zip(slot.shape, shape) if old > 1}

@@ -9,8 +9,8 @@ from difffuzz.case.model import Shape
 from difffuzz.strategies import shapes
 from difffuzz.strategies.chains import Node
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.links import KINDS, LENGTHS, MOST_ELEMENTS, READING, WRITING, Grower, Reach, Stuck
-from difffuzz.strategies.sketch import Sketch, Slot, one_in
+from difffuzz.strategies.links import KINDS, LENGTHS, MOST_ELEMENTS, READING, WRITING, Grower, ProgramSupport, Stuck
+from difffuzz.strategies.template import Slot, Template, one_in
 
 MOST_CALLS = 12
 TRIES = 10
@@ -40,7 +40,7 @@ def neighbours(writes: bool, dtype: str) -> list[Neighbours]:
     return [pair for stage in (first, first, first + every) for pair in order.sample(stage, len(stage))]
 
 
-def program(expander: Expander, reach: Reach, pair: Neighbours, dtype: str) -> tuple[Sketch, bool] | None:
+def program(expander: Expander, reach: ProgramSupport, pair: Neighbours, dtype: str) -> tuple[Template, bool] | None:
     """With whether its inputs must be packed. None if no call of the second kind takes a result of the first."""
     pick = expander.pick
     others = [*READING, *["pointwise", "number", "transpose"] * 2, *[*WRITING] * (reach.writes and one_in(pick, 3))]
@@ -53,7 +53,7 @@ def program(expander: Expander, reach: Reach, pair: Neighbours, dtype: str) -> t
             for kind in (*before, pair[0], *glue, pair[1], *after):
                 KINDS[kind](g)
             if len(g.steps) <= MOST_CALLS and all(step.operator.name in reach.ops for step in g.steps):
-                return Sketch(tuple(g.steps), returns=_returned(g)), g.packed
+                return Template(tuple(g.steps), returns=_returned(g)), g.packed
     return None
 
 

@@ -17,7 +17,7 @@ from difffuzz.operators.formula import AT_HAND
 from difffuzz.strategies import layouts as layout_recipes
 from difffuzz.strategies import shapes as shape_recipes
 from difffuzz.strategies.calls import plain_call
-from difffuzz.strategies.sketch import Sketch, Slot, picker
+from difffuzz.strategies.template import Slot, Template, picker
 from difffuzz.strategies.values import FAST_PATHS, OUT_OF_RANGE, specials
 
 LAYOUTS = tuple(dict.fromkeys(layout_recipes.LAYOUTS))
@@ -106,16 +106,16 @@ def operator_calls(draw: st.DrawFn, op: str, dtype: str | None = None, max_size:
     """
     record = named_operator(op, AT_HAND)
     kind = draw(dtypes([dtype] if dtype else record.dtypes))
-    sketches = st.composite(lambda draw: plain_call(picker(draw), record, kind))()
+    templates = st.composite(lambda draw: plain_call(picker(draw), record, kind))()
 
-    def fits(sketch: Sketch) -> bool:
-        own = (arg for i, arg in enumerate(sketch.steps[0].args) if i not in record.unpromoted)
+    def fits(template: Template) -> bool:
+        own = (arg for i, arg in enumerate(template.steps[0].args) if i not in record.unpromoted)
         mixed = any(isinstance(arg, Slot) and arg.scalar != "python" and arg.dtype != kind for arg in own)
-        return not (dtype and mixed) and all(np.prod(slot.shape) <= max_size for slot in sketch.slots)
+        return not (dtype and mixed) and all(np.prod(slot.shape) <= max_size for slot in template.slots)
 
-    sketch = draw(sketches.filter(fits))
-    operands: dict[Any, Any] = {slot: draw(_operands(slot)) for slot in sketch.slots}
-    (step,) = sketch.steps
+    template = draw(templates.filter(fits))
+    operands: dict[Any, Any] = {slot: draw(_operands(slot)) for slot in template.slots}
+    (step,) = template.steps
     return Call(record.name, tuple(map(operands.get, step.args)), {**record.params, **step.params})
 
 

@@ -4,7 +4,7 @@ import functools
 import math
 
 from difffuzz.case.model import Shape
-from difffuzz.strategies.sketch import Pick, Steered, one_in
+from difffuzz.strategies.template import Pick, PickWithShape, one_in
 
 TINY = (1, 2, 3, 4, 5, 7, 8, 9)
 VECTOR = (15, 16, 17, 31, 32, 33, 63, 64, 65, 70, 97, 127, 128, 129)
@@ -19,7 +19,11 @@ MOST_ELEMENTS = 150_000
 
 def shape(pick: Pick, ranks: tuple[int, ...] = (*RANKS, 0), most: int = MOST_ELEMENTS) -> Shape:
     """One axis of a telling length, anywhere among short ones."""
-    if isinstance(pick, Steered) and min(ranks) <= len(pick.shape) <= max(ranks) and math.prod(pick.shape) <= most:
+    if (
+        isinstance(pick, PickWithShape)
+        and min(ranks) <= len(pick.shape) <= max(ranks)
+        and math.prod(pick.shape) <= most
+    ):
         return pick.shape
     rank = pick(ranks)
     if not rank:

@@ -7,7 +7,7 @@ from difffuzz.case.model import Case, TransformKind, View
 from difffuzz.case.nesting import Seeds, batched, differentiated
 from difffuzz.case.operator import Operator
 from difffuzz.operators.evaluate import result_of
-from difffuzz.strategies.sketch import Nest, Pick, one_in
+from difffuzz.strategies.template import Nest, Pick, one_in
 
 LONE: tuple[Nest, ...] = (("jvp",), ("vmap",), ("vjp",))
 NESTED: tuple[Nest, ...] = (

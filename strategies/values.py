@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOAT8, FORMATS, PARTS, STORAGE, Array, Format, bits, cast, limits, ulp
-from difffuzz.strategies.sketch import Pick
+from difffuzz.strategies.template import Pick
 
 FAST_PATHS = (0, 1, -1, 2, -2, 3, 0.5, -0.5, 4, -3, 10, 0.1, 1 / 3, 2.5, 1.5, 7)
 OUT_OF_RANGE = (128, -129, 255, 256, 300, 32768, 65536, 70000, 2**31, -(2**31) - 1, 2**32, 2**63 - 1, -(2**63))
@@ -15,7 +15,7 @@ RUNG = 1.07  # The ratio between neighbouring magnitudes that are tried.
 
 
 @dataclass(frozen=True)
-class Order:
+class ValueRequest:
     """A request for `rows` sets of `size` values."""
 
     rng: np.random.Generator
@@ -57,50 +57,50 @@ def specials(dtype: str) -> Array:
     return np.array([each for each in (*near, 2**24 + 1, 2**53 + 1) if low <= each <= high], dtype)
 
 
-def ordinary(order: Order) -> Array:
+def ordinary(order: ValueRequest) -> Array:
     reach = order.pick((1, 1, 3, 3, 10, 30) if order.floating else (10, 100, 127))
     return order.uniform(-reach, reach) if order.floating else order.whole(-reach, reach)
 
 
-def positive(order: Order) -> Array:
+def positive(order: ValueRequest) -> Array:
     reach = order.pick((1, 2, 10, 70))
     return order.uniform(reach / 16, reach) if order.floating else order.whole(1, max(reach, 3))
 
 
-def small_integers(order: Order) -> Array:
+def small_integers(order: ValueRequest) -> Array:
     """Their sums are exact, and they tie."""
     return order.whole(*order.pick(((-3, 3), (-8, 8), (0, 1), (1, 4))))
 
 
-def halves(order: Order) -> Array:
+def halves(order: ValueRequest) -> Array:
     return order.whole(-40, 40) / 2 if order.floating else small_integers(order)
 
 
-def constant(order: Order) -> Array:
+def constant(order: ValueRequest) -> Array:
     options = (1, 2, 3, 100, 1024, -1, 0, *(0.1, 1 / 3, 0.999) * order.floating)
     round_numbers = order.rng.permutation(np.array(options))[: order.rows]
     others = ordinary(replace(order, rows=order.rows - len(round_numbers), size=1))
     return np.broadcast_to(cast(np.append(round_numbers, others), order.dtype)[:, None], order.shape)
 
 
-def offset_mean(order: Order) -> Array:
+def offset_mean(order: ValueRequest) -> Array:
     """A large mean with a small spread."""
     return order.pick((10, 100, 1000, -300)) + order.uniform(-1, 1) if order.floating else 100 + order.whole(-3, 3)
 
 
-def special(order: Order) -> Array:
+def special(order: ValueRequest) -> Array:
     """Independent draws, so that two operands meet in every pair, in a vector loop's body and in its tail."""
     return order.among(specials(order.dtype))
 
 
-def lone_special(order: Order) -> Array:
+def lone_special(order: ValueRequest) -> Array:
     values = np.array(cast(ordinary(order), order.dtype))
     places = order.rng.integers(-order.size // 4 - 1, order.size, order.rows).clip(-1)  # Often the very last.
     values[np.arange(order.rows), places] = order.among(specials(order.dtype), (order.rows, 1))[:, 0]
     return values
 
 
-def random_bits(order: Order) -> Array:
+def random_bits(order: ValueRequest) -> Array:
     if order.dtype == "bfloat16":
         return _quiet((order.rng.integers(2**16, size=order.shape, dtype=np.uint32) << 16).view(np.float32))
     if order.dtype in FLOAT8:
@@ -123,7 +123,7 @@ def _quiet(values: Array) -> Array:
     return np.where(np.isnan(values), np.copysign(values.dtype.type(np.nan), values), values)
 
 
-def log_uniform(order: Order) -> Array:
+def log_uniform(order: ValueRequest) -> Array:
     if not order.floating:
         width = 8 * STORAGE[order.dtype].itemsize
         return random_bits(order) >> order.rng.integers(width, size=order.shape, dtype=order.dtype)
@@ -132,7 +132,7 @@ def log_uniform(order: Order) -> Array:
     return np.ldexp(signed, order.whole(-reach, min(reach, 14) if order.dtype == "float16" else reach))
 
 
-def near_points(order: Order) -> Array:
+def near_points(order: ValueRequest) -> Array:
     """On and around the operator's own poles, kinks and edges."""
     if not (order.points and order.floating):
         return ordinary(order)
@@ -141,7 +141,7 @@ def near_points(order: Order) -> Array:
     return centre + np.ldexp(order.uniform(-1, 1) * np.where(centre, centre, 1), closeness)
 
 
-def scalar(order: Order) -> Array:
+def scalar(order: ValueRequest) -> Array:
     """Numbers that get fast paths, and some that the array's dtype may not hold."""
     pool = (
         (*FAST_PATHS * 3, *OUT_OF_RANGE) if order.floating else [n for n in FAST_PATHS * 6 + OUT_OF_RANGE if n % 1 == 0]
@@ -149,23 +149,23 @@ def scalar(order: Order) -> Array:
     return order.among(np.array(pool))
 
 
-def fast_paths(order: Order) -> Array:
+def fast_paths(order: ValueRequest) -> Array:
     """The numbers for which a kernel may take a shortcut, one to a row."""
     return np.resize(np.array(FAST_PATHS), order.shape).astype(float if order.floating else int)
 
 
-def each_special(order: Order) -> Array:
+def each_special(order: ValueRequest) -> Array:
     """Every row has all that fit, those that a shortcut tends to forget first."""
     each = specials(order.dtype)
     return np.broadcast_to(np.resize(each[np.argsort(np.isfinite(each), kind="stable")], order.size), order.shape)
 
 
-def magnitudes(order: Order) -> Array:
+def magnitudes(order: ValueRequest) -> Array:
     """Evenly spread over the sizes that even float16 holds."""
     return order.among(cast(_ladder(order), order.dtype))
 
 
-def _ladder(order: Order) -> Array:
+def _ladder(order: ValueRequest) -> Array:
     """A number every few per cent of magnitude, in each sign, from a start that is drawn."""
     if order.floating:
         sizes = 2.0**-14 * RUNG ** (np.arange(int(29 / np.log2(RUNG))) + order.rng.random())
@@ -193,7 +193,7 @@ def notable(dtype: str, points: tuple[float, ...]) -> Array:
     return both[np.unique(bits(both), return_index=True)[1]]
 
 
-def others(order: Order) -> Array:
+def others(order: ValueRequest) -> Array:
     """The rest of the value axis of a real dtype, flat."""
     if order.dtype in FLOAT8:
         return every_float8(order.dtype)
@@ -211,7 +211,7 @@ def neighbours(values: Array, dtype: str, rng: np.random.Generator) -> Array:
     return cast(values + steps * ulp(values, dtype), dtype) if dtype in FORMATS else values + cast(steps, dtype)
 
 
-def _notable_but_finite(order: Order) -> Array:
+def _notable_but_finite(order: ValueRequest) -> Array:
     """Each in turn from the end, as far as they fit. They are small, so that no sum of them overflows."""
     each = notable(order.dtype, ())
     tame = order.rng.permutation(each[np.abs(each.astype(float)) < 100])
@@ -221,7 +221,7 @@ def _notable_but_finite(order: Order) -> Array:
 def _beside(special: Callable[[str], float]) -> "Recipe":
     """Ordinary numbers, with one special value at the very end, where a tail is, and now and then in the body too."""
 
-    def recipe(order: Order) -> Array:
+    def recipe(order: ValueRequest) -> Array:
         values = np.array(cast(ordinary(order), order.dtype))
         values[:, -1] = special(order.dtype)
         if order.pick((False, True)) and not np.isfinite(values[0, -1]):
@@ -240,11 +240,11 @@ def _anywhere(recipe: "Recipe") -> "Recipe":
     return lambda order: np.roll(recipe(order), order.pick((1, 1 + order.pick(range(order.size)))), 1)
 
 
-def sparse(order: Order) -> Array:
+def sparse(order: ValueRequest) -> Array:
     return ordinary(order) * (order.rng.random(order.shape) < order.pick((0.3, 0.6))) + 0
 
 
-def far_apart(order: Order) -> Array:
+def far_apart(order: ValueRequest) -> Array:
     """Further than an exponential reaches, or than a difference of integers does."""
     if order.floating:
         return order.uniform(-1, 1) * order.pick((200, 2000))
@@ -253,7 +253,7 @@ def far_apart(order: Order) -> Array:
     return np.where(order.rng.random(order.shape) < 0.5, low + inward, high - inward)
 
 
-def common_offset(order: Order) -> Array:
+def common_offset(order: ValueRequest) -> Array:
     """Only their last digits differ, so their squares cancel. Large integers are equal as floats."""
     if order.floating:
         return order.pick((1, 1, -1)) * 2.0 ** round(0.6 * FORMATS[order.dtype].digits) + order.whole(-16, 16) / 4
@@ -265,8 +265,8 @@ def _scaled(limit: Callable[[Format], float]) -> "Recipe":
     return lambda order: order.uniform(-4, 4) * limit(FORMATS[order.dtype]) if order.floating else log_uniform(order)
 
 
-Recipe = Callable[[Order], Array]
-TAME: tuple[Recipe, ...] = (
+Recipe = Callable[[ValueRequest], Array]
+MODERATE: tuple[Recipe, ...] = (
     *(ordinary,) * 5,
     *(small_integers,) * 3,
     positive,
@@ -275,10 +275,19 @@ TAME: tuple[Recipe, ...] = (
     offset_mean,
     near_points,
 )
-WILD: tuple[Recipe, ...] = (special, special, special, lone_special, random_bits, random_bits, log_uniform, log_uniform)
-FOR_ELEMENTWISE = (*TAME[3:], halves, near_points, *WILD, special)
-FOR_COMPOSITE = (*TAME * 2, constant, halves, lone_special, lone_special, log_uniform, special, random_bits)
-EVERY = tuple(dict.fromkeys((*WILD, *FOR_ELEMENTWISE)))
+UNUSUAL: tuple[Recipe, ...] = (
+    special,
+    special,
+    special,
+    lone_special,
+    random_bits,
+    random_bits,
+    log_uniform,
+    log_uniform,
+)
+FOR_ELEMENTWISE = (*MODERATE[3:], halves, near_points, *UNUSUAL, special)
+FOR_COMPOSITE = (*MODERATE * 2, constant, halves, lone_special, lone_special, log_uniform, special, random_bits)
+EVERY = tuple(dict.fromkeys((*UNUSUAL, *FOR_ELEMENTWISE)))
 # The value axis where elements are combined. One special value spoils a whole sum, so each has a row of its own.
 _LONE = (
     _special(lambda _: np.nan, lambda low, _: low),
@@ -299,7 +308,7 @@ FINITE = (
 EXTREME = (*_LONE, *map(_anywhere, _LONE[:3]), special)
 
 
-def make(recipe: Recipe, order: Order) -> Array:
+def make(recipe: Recipe, order: ValueRequest) -> Array:
     if not order.size:
         return np.zeros(order.shape, STORAGE[order.dtype])
     if order.dtype == "bool":

@@ -18,7 +18,7 @@ from difffuzz.operators.operands import build_case
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.comparison import References
 from difffuzz.reports.finding import explain
-from difffuzz.strategies.calls import Reach, dress, plain_call
+from difffuzz.strategies.calls import CallSupport, choose_form_and_layouts, plain_call
 from difffuzz.strategies.expand import Expander
 from tests.conftest import examine
 
@@ -26,7 +26,7 @@ from tests.conftest import examine
 def small_cases(op, dtypes, reach, count):
     pick, expander = random.Random(op.name).choice, Expander(1, reach.views)
     while count:
-        sketch = dress(pick, plain_call(pick, op, pick(dtypes)), reach)
+        sketch = choose_form_and_layouts(pick, plain_call(pick, op, pick(dtypes)), reach)
         if all(0 < np.prod(slot.shape) <= 200 for slot in sketch.slots):
             case = expander.expand(sketch, 1)
             if not op.creates or np.prod(result_of(case)[0]) <= 200:
@@ -37,7 +37,7 @@ def small_cases(op, dtypes, reach, count):
 @pytest.mark.parametrize("op", BUILT_IN.values(), ids=BUILT_IN)
 @pytest.mark.slow
 def test_the_screen_accepts_what_arbitrary_precision_gives(op):
-    for case in small_cases(op, op.dtypes, Reach(), 6):
+    for case in small_cases(op, op.dtypes, CallSupport(), 6):
         validate(store(case), BUILT_IN)
         working, dtype = call_dtypes(case)[-1]
         screened = evaluate(case, Reading(working))
@@ -54,7 +54,7 @@ def test_the_screen_accepts_what_arbitrary_precision_gives(op):
 def test_every_backend_that_spells_an_operator_gets_it_judged(backend, op):
     for each in (backend(name) for name in ("numpy", "torch", "jax") if backend(name).traits.spells(op.name)):
         reasons = set()
-        for case in small_cases(op, op.dtypes[:2] + op.dtypes[-2:], Reach(views=False), 25):
+        for case in small_cases(op, op.dtypes[:2] + op.dtypes[-2:], CallSupport(views=False), 25):
             outcome, verdict = examine(each, References(case))[0]
             if verdict.values:
                 break
@@ -66,7 +66,9 @@ def test_every_backend_that_spells_an_operator_gets_it_judged(backend, op):
 @pytest.mark.parametrize("name", ["numpy", "torch", "jax"])
 def test_no_script_needs_difffuzz(backend, name):
     for op in (each for each in BUILT_IN.values() if backend(name).traits.spells(each.name)):
-        cases = small_cases(op, op.dtypes[:2] + op.dtypes[-2:], Reach(False, backend(name).traits.derivatives), 25)
+        cases = small_cases(
+            op, op.dtypes[:2] + op.dtypes[-2:], CallSupport(False, backend(name).traits.derivatives), 25
+        )
         prelude = next(filter(None, (prelude_of(case, backend(name)) for case in cases)))
         assert "import numpy" in prelude and "difffuzz" not in prelude, op
 

@@ -14,9 +14,10 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, evaluate
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
-from difffuzz.strategies.axes import TRANSFORMED
-from difffuzz.strategies.glances import SMALL, Filler, Tour, glances
-from difffuzz.strategies.sketch import Sketch, Slot, Step
+from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.goals import TRANSFORMED
+from difffuzz.strategies.small_cases import SMALL, Sampler, small_goals
+from difffuzz.strategies.template import Slot, Step, Template
 from difffuzz.strategies.transforms import nests
 from difffuzz.subjects.catalogue.search.queue import Queue
 from difffuzz.subjects.catalogue.search.schedule import lanes
@@ -24,10 +25,14 @@ from tests.conftest import examine
 
 
 def cases(name, dtype, gradient, views=True):
-    op, filler = BUILT_IN[name], Filler(1)
-    tour = Tour(filler.pick, op, dtype, Counter(), 96)
-    drawn = ((aim, tour.sketch(gradient, aim)) for aim in glances(op, dtype, gradient, views) if aim.place == SMALL)
-    return [filler.glance(sketch, aim, ample=False) for aim, sketch in drawn if sketch]
+    op, expander = BUILT_IN[name], Expander(1)
+    tour = Sampler(expander.pick, op, dtype, Counter(), 96)
+    drawn = (
+        (aim, tour.template(gradient, aim))
+        for aim in small_goals(op, dtype, gradient, views)
+        if aim.size_class == SMALL
+    )
+    return [expander.small_case(sketch, aim.values == "few", ample=False) for aim, sketch in drawn if sketch]
 
 
 @pytest.mark.parametrize("name", ["put", "index_put_add", "take_along_axis", "embedding_bag"])
@@ -126,7 +131,7 @@ def test_singular_values_have_second_derivatives_at_any_scale(scale):
 @pytest.mark.parametrize("how", [{"gradient": 1}, {"nest": ("jvp",)}])
 def test_a_call_with_a_complex_scalar_is_not_differentiated(scalar, how):
     step = Step(BUILT_IN["multiply"], (Slot((), "complex128", scalar), Slot((3,), "float32")))
-    assert not Filler(1).expand(Sketch((step,), **how), 1).gradient
+    assert not Expander(1).expand(Template((step,), **how), 1).gradient
 
 
 def test_a_reflector_that_is_nearly_singular_has_no_derivative():

@@ -20,7 +20,7 @@ from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.calls import plain_call
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.sketch import Sketch
+from difffuzz.strategies.template import Template
 from tests.conftest import examine, judge
 
 NAN, INF = math.nan, math.inf
@@ -133,7 +133,7 @@ def test_gradients_match_finite_differences(op):
 def test_torch_takes_the_drawn_calls_and_agrees(backend, op):
     for step in small_steps(op, 8, "float32", 300):
         if (step.params.get("step") or 1) > 0:
-            ((outcome, verdict),) = examine(backend("torch"), References(Expander(2).expand(Sketch((step,)), 1)))
+            ((outcome, verdict),) = examine(backend("torch"), References(Expander(2).expand(Template((step,)), 1)))
             assert (outcome.status, verdict.discrepancies) == ("returned", [])
 
 
@@ -233,7 +233,7 @@ def test_calls_that_make_no_sense_are_refused(name, shapes, params):
 
 def test_op_tensor_writes_into_c_and_leaves_its_padding(backend):
     (step,) = itertools.islice((s for s in small_steps(BUILT_IN["op_tensor"], 30) if len(s.into.shape) == 3), 1)
-    case = Expander(3).expand(Sketch((step,), layouts=("padded",) * 3), 2)
+    case = Expander(3).expand(Template((step,), layouts=("padded",) * 3), 2)
     assert case.call.out == case.call.args[2] and not case.call.out.packed
     for name in ("numpy", "torch"):
         ((outcome, verdict),) = examine(backend(name), References(case))

@@ -23,7 +23,7 @@ from difffuzz.oracle.comparison import References
 from difffuzz.strategies import values
 from difffuzz.strategies.calls import plain_call
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.sketch import Sketch
+from difffuzz.strategies.template import Template
 from tests.conftest import judge
 
 inf, nan = math.inf, math.nan
@@ -60,7 +60,7 @@ def small_cases(op, dtype, count):
         step = plain_call(pick, op, dtype).steps[0]
         if all(0 < math.prod(slot.shape) <= 60 and slot.dtype == dtype for slot in step.args):
             count -= 1
-            yield expander.expand(Sketch((step,)), 1)
+            yield expander.expand(Template((step,)), 1)
 
 
 DEFINITIONS = {
@@ -115,7 +115,7 @@ def test_a_function_is_its_definition(name, precise):
 
 @pytest.mark.parametrize("op", special.OPERATORS + gamma.OPERATORS, ids=lambda op: op.name)
 def test_the_screen_owns_up_to_its_error_over_the_whole_range(op):
-    order = values.Order(np.random.default_rng(5), random.Random(5).choice, "float64", 1, 30, op.points)
+    order = values.ValueRequest(np.random.default_rng(5), random.Random(5).choice, "float64", 1, 30, op.points)
     recipes = (values.special, values.random_bits, values.ordinary, values.positive, *[values.near_points] * 3)
     operands = [np.concatenate([values.make(r, order)[0] for r in recipes]) for _ in in_domain(op.name)[0]]
     fast, exact = (

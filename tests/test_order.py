@@ -11,7 +11,7 @@ from difffuzz.operators.evaluate import InvalidCall, Reading, evaluate
 from difffuzz.operators.operands import assemble, build_case
 from difffuzz.operators.reductions.quantiles import METHODS
 from difffuzz.oracle.comparison import References
-from difffuzz.strategies.calls import Reach
+from difffuzz.strategies.calls import CallSupport
 from tests.conftest import examine, judge
 from tests.test_catalogue import small_cases
 
@@ -142,7 +142,7 @@ def test_every_operator_of_the_standard_is_judged_through_it(backend):
     strict = backend("array-api:array_api_strict")
 
     def is_judged(op):
-        cases = small_cases(op, op.dtypes[:6], Reach(views=False), 40)
+        cases = small_cases(op, op.dtypes[:6], CallSupport(views=False), 40)
         return any(examine(strict, References(case))[0].verdict.values for case in cases)
 
     ops = [BUILT_IN[name] for name in strict.traits.ops if not BUILT_IN[name].elementwise]

@@ -13,7 +13,7 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, Reading, evaluate
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.links import Reach
+from difffuzz.strategies.links import ProgramSupport
 from difffuzz.strategies.programs import program as grown
 from difffuzz.subjects.catalogue.search.programs import Programs
 from tests.conftest import examine, judge
@@ -125,6 +125,6 @@ def test_a_campaign_finds_a_lost_copy_and_names_its_stage(cli, tmp_path):
 
 
 def test_programs_are_drawn_for_a_backend_with_one_dtype():
-    reach = Reach(BUILT_IN, ("float32",), False)
+    reach = ProgramSupport(BUILT_IN, ("float32",), False)
     assert grown(Expander(1), reach, ("cast", "pointwise"), "float32") is None
     assert grown(Expander(1), reach, ("slice", "pointwise"), "float32")

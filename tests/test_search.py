@@ -16,9 +16,9 @@ from difffuzz.findings.stored import store, validate
 from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.evaluate import result_of
 from difffuzz.operators.operands import build_case
-from difffuzz.strategies.axes import Aim, aims, count_aims, sketch_for
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.table import table
+from difffuzz.strategies.goals import Goal, count_goals, goals, template_for
+from difffuzz.strategies.value_grid import value_grid
 from difffuzz.subjects.catalogue.search.schedule import lanes
 from difffuzz.subjects.catalogue.search.siblings import siblings
 
@@ -52,9 +52,9 @@ FORMS = {
 
 def arranged(name, dtype, gradient=0, more=0):
     op, pick, rng = BUILT_IN[name], random.Random(1).choice, np.random.default_rng(1)
-    made, first = table(op, dtype, gradient, pick, rng), count_aims(op, dtype, gradient, True)[0]
-    wanted = aims(op, dtype, gradient, True)[1 : first + more]
-    return made, [made.arranged(aim, pick, rng, 1) for aim in wanted if not (aim.trait or aim.partner)]
+    made, first = value_grid(op, dtype, gradient, pick, rng), count_goals(op, dtype, gradient, True)[0]
+    wanted = goals(op, dtype, gradient, True)[1 : first + more]
+    return made, [made.rearrange(aim, pick, rng, 1) for aim in wanted if not (aim.trait or aim.partner)]
 
 
 @pytest.mark.parametrize("name, operand", [("tan", 0), ("hypot", 0), ("hypot", 1), ("less", 1)])
@@ -94,8 +94,10 @@ def test_a_twin_is_a_valid_case_of_the_tables_elements(name, dtype, gradient):
 @pytest.mark.slow
 def test_an_operators_aims_make_valid_calls(op):
     expander, dtype = Expander(1), op.dtypes[0]
-    usual = [aim for aim in aims(op, dtype, 0, True) if aim.place not in ("huge", "long", "empty")]
-    sketches = [sketch_for(expander.pick, op, dtype, 0, aim) for aim in (usual[0], *random.Random(1).sample(usual, 3))]
+    usual = [aim for aim in goals(op, dtype, 0, True) if aim.size_class not in ("huge", "long", "empty")]
+    sketches = [
+        template_for(expander.pick, op, dtype, 0, aim) for aim in (usual[0], *random.Random(1).sample(usual, 3))
+    ]
     assert any(sketches)
     for sketch in filter(None, sketches):
         case = expander.expand(sketch, 1)
@@ -106,14 +108,14 @@ def test_an_operators_aims_make_valid_calls(op):
 
 def covered(name, dtype, wanted):
     op, expander = BUILT_IN[name], Expander(1)
-    sketches = (sketch_for(expander.pick, op, dtype, 0, aim) for aim in aims(op, dtype, 0, True) if wanted(aim))
+    sketches = (template_for(expander.pick, op, dtype, 0, aim) for aim in goals(op, dtype, 0, True) if wanted(aim))
     return [expander.cover(each, shortcuts=True) for each in sketches if each]
 
 
 @pytest.mark.parametrize("name", ["dot", "matmul", "outer", "multiply"])
 def test_a_lone_zero_meets_an_infinity_in_any_operator(name):
     met = False
-    for case in covered(name, "float32", lambda aim: aim.trait and aim.trait[0] == "operands" and not aim.place):
+    for case in covered(name, "float32", lambda aim: aim.trait and aim.trait[0] == "operands" and not aim.size_class):
         for lone, other in itertools.permutations(case.inputs, 2):
             met |= lone.size == 1 and np.isinf(case.read(other)[case.read(lone).ravel() == 0]).any()
     assert met
@@ -121,8 +123,8 @@ def test_a_lone_zero_meets_an_infinity_in_any_operator(name):
 
 def test_every_whole_parameter_gets_its_limits_and_every_integer_a_partner_of_the_other_sign():
     for name, parameter in ("round", "decimals"), ("trace", "offset"):
-        assert Aim("empty", trait=(parameter, -(2**31))) in aims(BUILT_IN[name], "float32", 0, True)
-    (case,) = covered("less", "uint64", lambda aim: aim == Aim(partner="int64"))
+        assert Goal("empty", trait=(parameter, -(2**31))) in goals(BUILT_IN[name], "float32", 0, True)
+    (case,) = covered("less", "uint64", lambda aim: aim == Goal(partner="int64"))
     assert [dtype for dtype, _ in case.buffers] == ["uint64", "int64"]
 
 

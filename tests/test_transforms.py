@@ -15,7 +15,7 @@ from difffuzz.operators.evaluate import Reading, evaluate
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.sketch import Sketch, Slot, Step
+from difffuzz.strategies.template import Slot, Step, Template
 from difffuzz.strategies.transforms import LONE, NESTED
 from tests.conftest import FIXTURE, examine, judge
 
@@ -57,7 +57,7 @@ adapter = replace(plain, name="mine", namespace="", calls=calls, operators=False
 @pytest.mark.parametrize("name", ["torch", "jax"])
 def test_right_results_pass_and_others_do_not(backend, name, nest):
     operands = Slot((2, 3), "float64"), Slot((3, 4), "float64")
-    sketch = Sketch((Step(BUILT_IN["matmul"], operands),), nest=nest, varied=None if nest[1:] else 1)
+    sketch = Template((Step(BUILT_IN["matmul"], operands),), nest=nest, varied=None if nest[1:] else 1)
     case = Expander(len(str(nest))).cover(sketch, 2)
     validate(store(case), BUILT_IN)
     assert restore(store(case), BUILT_IN).transforms == case.transforms and case.nest == nest

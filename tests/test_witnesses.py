@@ -8,8 +8,8 @@ import difffuzz
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Expected
 from difffuzz.oracle import witnesses
-from difffuzz.strategies.axes import Aim, aims, sketch_for
 from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.goals import Goal, goals, template_for
 
 f4 = np.float32
 RNG = np.random.default_rng(7)
@@ -102,8 +102,8 @@ def test_every_result_has_its_dtype_checked():
 
 @pytest.mark.parametrize("op", ["matmul", "sum", "layer_norm", "batch_norm", "conv2d", "scaled_dot_product_attention"])
 def test_a_campaign_reaches_the_sizes_of_models(op):
-    assert Aim("model") in aims(BUILT_IN[op], "float32", 0, True)
-    assert sketch_for(Expander(1).pick, BUILT_IN[op], "float32", 0, Aim("model")).size >= 2**16
+    assert Goal("model") in goals(BUILT_IN[op], "float32", 0, True)
+    assert template_for(Expander(1).pick, BUILT_IN[op], "float32", 0, Goal("model")).size >= 2**16
 
 
 LONG = """

@@ -6,7 +6,7 @@ from difffuzz.case.dtypes import BOOL, COMPLEX, FLOATS, FORMATS, HELD, INTEGERS
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 PAIRINGS = ("same", "same", "same", "same", "broadcast", "broadcast", "scalar left", "scalar right")
 

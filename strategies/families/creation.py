@@ -7,7 +7,7 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, limits
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
-from difffuzz.strategies.sketch import Domain, Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Domain, Pick, Slot, Step, one_in
 
 STARTS = (0, 0, 0, 1, -1, 5, -7, 100, 1000, -3000)
 STEPS = (1, 1, 1, 2, 3, -1, -1, -2, 7, -5, 100)

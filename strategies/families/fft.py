@@ -4,7 +4,7 @@ import functools
 
 from difffuzz.case.operator import Operator
 from difffuzz.operators.fft import NORMS
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 POWERS_OF_TWO = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)
 SMOOTH = (6, 9, 10, 12, 15, 25, 49, 60, 100, 121, 360, 1000)

@@ -7,7 +7,7 @@ from difffuzz.strategies.families.indexing import gather, movement, padding, sca
 from difffuzz.strategies.families.linalg import blas, covariance, factors, norms, polynomials, products, solvers
 from difffuzz.strategies.families.nn import layers, losses, spatial, windows
 from difffuzz.strategies.families.reductions import counting, order, standard
-from difffuzz.strategies.sketch import Draw
+from difffuzz.strategies.template import Draw
 
 MODULES = (
     common, elementwise, standard, order, counting, products, blas, norms, factors, solvers, polynomials, covariance,

@@ -10,7 +10,7 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
-from difffuzz.strategies.sketch import Pick, Slot, Step, at_model_size, one_in
+from difffuzz.strategies.template import Pick, Slot, Step, at_model_size, one_in
 
 
 def _fill(pick: Pick, dtype: str, mode: str) -> float | None:

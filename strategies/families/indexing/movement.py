@@ -6,7 +6,7 @@ from difffuzz.case.dtypes import STORAGE
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing.indices import resized
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in, shuffled
+from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
 
 MOST_IN_A_PART = 40_001
 

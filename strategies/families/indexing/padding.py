@@ -11,7 +11,7 @@ from difffuzz.operators.indexing.padding import MOST_TURNS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
 from difffuzz.strategies.families.indexing.shape import ROOM
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 CUTTING = ("pad", "pad_edge", "pad_reflect", "pad_wrap")  # Some framework takes a negative width for these.
 

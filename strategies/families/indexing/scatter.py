@@ -8,7 +8,7 @@ from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 
 def scatter_value(pick: Pick, op: Operator, dtype: str) -> Step:

@@ -6,7 +6,7 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in, shuffled
+from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
 
 MATRICES = (2, 2, 2, 3, 3, 4, 6)
 ROOM = 2 * shapes.MOST_ELEMENTS  # For a result.

@@ -9,7 +9,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.operators.linalg.blas import OPERATIONS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.linalg.products import MOST_PRODUCTS, matrix_sizes
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 
 def _scale(pick: Pick, dtype: str, *likely: int) -> float:

@@ -6,7 +6,7 @@ from difffuzz.case.dtypes import PARTS, Array
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.linalg import matrices as m
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 
 def observations(pick: Pick, op: Operator, dtype: str) -> Step:

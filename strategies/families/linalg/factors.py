@@ -5,7 +5,7 @@ import numpy as np
 from difffuzz.case.dtypes import Array
 from difffuzz.case.operator import Operator
 from difffuzz.strategies.families.linalg import matrices as m
-from difffuzz.strategies.sketch import Pick, Step, one_in
+from difffuzz.strategies.template import Pick, Step, one_in
 
 OPTIONS = {"mode": ("reduced", "complete"), "full_matrices": (True, False)}
 

@@ -12,7 +12,7 @@ import numpy as np
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.model import Shape
 from difffuzz.exact.elimination import adjoint, diagonal, eliminated, identity
-from difffuzz.strategies.sketch import Pick, Slot, Steered, one_in
+from difffuzz.strategies.template import Pick, PickWithShape, Slot, one_in
 
 SIDES = (*(2, 3, 4) * 6, 1, 1, 1, 5, 5, 6, 7, 8, 8, 9, 15, 16, 17, 25, 26, 32, 33, 65, 0)
 BATCHES = (*((),) * 10, (2,), (2,), (3,), (3,), (1,), (4,), (2, 3), (3, 1), (17,), (2, 1, 2), (1, 2, 4, 2), (0,))
@@ -24,7 +24,7 @@ Form = Callable[[Rng, Array, str], Array]  # From finite matrices in double prec
 
 def batch_and_side(pick: Pick) -> tuple[Shape, int]:
     """Many elements are many small matrices, as in a model."""
-    if isinstance(pick, Steered) and math.prod(pick.shape) > MANY:
+    if isinstance(pick, PickWithShape) and math.prod(pick.shape) > MANY:
         side = pick((2, 3, 4, 8))
         return (math.prod(pick.shape) // side**2 + 1,), side
     batch, side = pick(BATCHES), pick((129, 70)) if one_in(pick, 150) else pick(SIDES)

@@ -6,7 +6,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.operators.linalg.norms import MATRIX_ORDERS
 from difffuzz.strategies.families.common import extreme, reduction
 from difffuzz.strategies.families.linalg import matrices as m
-from difffuzz.strategies.sketch import Pick, Step, one_in
+from difffuzz.strategies.template import Pick, Step, one_in
 
 
 def vector_norm(pick: Pick, op: Operator, dtype: str) -> Step:

@@ -11,7 +11,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.exact.elimination import adjoint
 from difffuzz.operators.linalg.factors import LAPACK
 from difffuzz.strategies.families.linalg import matrices as m
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 
 def matrix_chain(pick: Pick, op: Operator, dtype: str) -> Step:

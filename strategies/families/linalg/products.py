@@ -6,7 +6,7 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.operators.linalg.products import EQUATIONS, indices
 from difffuzz.strategies import shapes
-from difffuzz.strategies.sketch import MODEL, Pick, Slot, Step, at_model_size, one_in, shuffled
+from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, one_in, shuffled
 
 SHORT = (1, 2, 3, 4, 2, 3, 5)
 MOST_PRODUCTS = 300_000

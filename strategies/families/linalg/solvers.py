@@ -10,7 +10,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.operators.linalg.solvers import DRIVERS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.linalg import matrices as m
-from difffuzz.strategies.sketch import Pick, Slot, Step, one_in, shuffled
+from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
 
 COLUMNS = (1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 8, 9, 17, 33, 0)
 TOLERANCES = (None, None, None, 0.01, 0.01, 0.001, 0.3, 0.0, 2.0)

@@ -11,7 +11,7 @@ from difffuzz.case.dtypes import HALVES, Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
-from difffuzz.strategies.sketch import MODEL, Pick, Slot, Step, at_model_size, one_in
+from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, one_in
 
 SETTINGS: dict[str, tuple[Any, ...]] = {
     "approximate": ("none", "tanh"),

@@ -11,7 +11,7 @@ from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
-from difffuzz.strategies.sketch import Pick, Slot, Steered, Step, one_in
+from difffuzz.strategies.template import Pick, PickWithShape, Slot, Step, one_in
 
 Domain = Callable[[Array], Array] | None
 ORDERS = (2.0, 2.0, 2.0, 1.0, 1.0, "inf", "inf", 0.0, 0.5, 1.5, 2.5, 3.0, 4.0)
@@ -124,7 +124,7 @@ def _scores(pick: Pick, ranks: tuple[int, ...], most: int = shapes.MOST_ELEMENTS
     """A shape and its axis of classes. Often there are few classes, and the rows or the positions are many."""
     shape = list(shapes.shape(pick, ranks, most))
     axis = min(1, len(shape) - 1)
-    if axis and not isinstance(pick, Steered) and one_in(pick, 2):
+    if axis and not isinstance(pick, PickWithShape) and one_in(pick, 2):
         shape[0] = max(shape[:2])
         shape[1] = pick([n for n in CLASSES if n == 1 or n * math.prod(shape[2:]) * shape[0] <= most])
     shape[axis] = shape[axis] or 1

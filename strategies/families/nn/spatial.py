@@ -11,7 +11,7 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.operators.nn.windows import reach
 from difffuzz.strategies import shapes
-from difffuzz.strategies.sketch import MODEL, Pick, Slot, Step, at_model_size, one_in
+from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, one_in
 
 BATCHES = (*(1, 2) * 12, *(3,) * 5, 17, 0)
 CHANNELS = (1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 8, 9, 16, 17, 33, 64, 70)

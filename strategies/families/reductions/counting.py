@@ -9,7 +9,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import pair
 from difffuzz.strategies.families.reductions.order import ascending, repeats, without_nan
-from difffuzz.strategies.sketch import Domain, Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Domain, Pick, Slot, Step, one_in
 
 BINS = (10, 1, 2, 3, 4, 7, 8, 16, 64, 100, 256, 1000)
 RANGES = (None, None, None, (0, 1), (-1, 1), (-4, 4), (0, 10), (-3, 3), (0.1, 0.7), (-128, 128), (0, 255), (99, 101))

@@ -12,7 +12,7 @@ from difffuzz.operators.reductions.quantiles import METHODS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import extreme
 from difffuzz.strategies.families.reductions.standard import nan_extreme
-from difffuzz.strategies.sketch import Domain, Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Domain, Pick, Slot, Step, one_in
 
 SHARES = (0.5, 0.25, 0.75, 0.0, 1.0, 0.1, 0.3, 0.9, 0.99, 0.999, 0.001, 1 / 3, 0.625)
 COMMON_METHODS = ("linear", "linear", "lower", "higher", "nearest", "midpoint")

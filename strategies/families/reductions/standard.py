@@ -8,7 +8,7 @@ from difffuzz.case.dtypes import Array
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import accumulator, extreme, reduction, scalar_for
-from difffuzz.strategies.sketch import Draw, Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Draw, Pick, Slot, Step, one_in
 
 
 def scan(pick: Pick, op: Operator, dtype: str) -> Step:

@@ -13,10 +13,10 @@ from difffuzz.campaign.events import Plan
 from difffuzz.case.edit import with_fixed_scalars
 from difffuzz.case.model import Case
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
-from difffuzz.strategies.axes import Aim
 from difffuzz.strategies.calls import resized
+from difffuzz.strategies.goals import Goal
 from difffuzz.strategies.layouts import WRITABLE
-from difffuzz.strategies.sketch import Sketch, Slot, Step, one_in
+from difffuzz.strategies.template import Slot, Step, Template, one_in
 from difffuzz.subjects.catalogue.search.lane import LARGE, Batch, Lane, Pace, Twins
 from difffuzz.subjects.catalogue.search.queue import Kernel
 
@@ -44,11 +44,11 @@ class CompilingLane(Lane):
         if twins and kernel.done <= self.pace.first:
             made = twins[0]
             slots = tuple(Slot((made.size,), dtype) for dtype, _ in made.columns[: -1 if made.gradient else None])
-            sketch = Sketch((Step(kernel.op, slots),), gradient=made.gradient)
+            sketch = Template((Step(kernel.op, slots),), gradient=made.gradient)
             yield [Batch(self._expander.expand(sketch, MORE_ROWS // (1 + 3 * made.gradient), 4))]
         return twins
 
-    def _by_chance(self, sketches: list[Sketch], deep: bool) -> Iterator[list[Batch]]:
+    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[Batch]]:
         for sketch in sketches:
             sketch = replace(sketch, gradient=0) if len(sketch.steps) > 1 and sketch.size > LARGE else sketch
             cases = [self._expand(sketch := self._maybe_outside(sketch), deep=True)]
@@ -57,18 +57,18 @@ class CompilingLane(Lane):
             else:
                 yield [Batch(cases[0])]
 
-    def _maybe_outside(self, sketch: Sketch) -> Sketch:
+    def _maybe_outside(self, sketch: Template) -> Template:
         wraps = self.backends[0].traits.wraps
         return replace(sketch, outside=True) if wraps and sketch.nest and one_in(self._random.choice, 3) else sketch
 
-    def _in_sequence(self, sketches: list[Sketch], cases: list[Case]) -> Iterator[list[Batch]]:
+    def _in_sequence(self, sketches: list[Template], cases: list[Case]) -> Iterator[list[Batch]]:
         """A function that is compiled whole may go wrong only when it is compiled again."""
         yield [*map(Batch, cases)]
         for _ in range(2):
             cases = [*map(self._follow_up, sketches, cases)]
             yield [*map(Batch, cases)]
 
-    def _follow_up(self, sketch: Sketch, previous: Case) -> Case:
+    def _follow_up(self, sketch: Template, previous: Case) -> Case:
         """The same program on other values and numbers, and mostly on other shapes, layouts or aliases too."""
 
         def outline(case: Case) -> object:
@@ -83,7 +83,7 @@ class CompilingLane(Lane):
                     return replace(case, earlier=earlier)
         return replace(previous, earlier=earlier)
 
-    def _varied(self, sketch: Sketch) -> Sketch:
+    def _varied(self, sketch: Template) -> Template:
         pick = self._expander.pick
         change = pick(("shapes", "shapes", "numbers", *["layouts", "aliases"] * self._reach.views))
         if change == "layouts" and not any(step.operator.name == "view" for step in sketch.steps):
@@ -93,7 +93,7 @@ class CompilingLane(Lane):
         return sketch if change == "numbers" else resized(pick, sketch)
 
 
-def _can_follow(sketch: Sketch) -> bool:
+def _can_follow(sketch: Template) -> bool:
     """Other constants would make another function."""
     return sketch.size <= LARGE and not (sketch.constants or sketch.nest)
 
@@ -102,26 +102,26 @@ class FusingLane(CompilingLane):
     """A compile takes seconds, so several calls of one order of derivative share a graph."""
 
     @cached_property
-    def _waiting(self) -> defaultdict[object, dict[Case, Sketch]]:
+    def _waiting(self) -> defaultdict[object, dict[Case, Template]]:
         return defaultdict(dict)
 
     @cached_property
     def _tangents(self) -> Iterator[int]:
         return itertools.count()
 
-    def _is_twin(self, kernel: Kernel, aim: Aim) -> bool:
+    def _is_twin(self, kernel: Kernel, aim: Goal) -> bool:
         return False  # The calls of a graph need as many rows each.
 
-    def _filled(self, sketch: Sketch, every_value: bool) -> Case:
+    def _filled(self, sketch: Template, every_value: bool) -> Case:
         return self._expand(sketch, deep=True)
 
-    def _expand(self, sketch: Sketch, deep: bool) -> Case:
+    def _expand(self, sketch: Template, deep: bool) -> Case:
         if sketch.size > LARGE:
             return with_fixed_scalars(self._expander.expand(sketch, 2, 2))
         case = self._expander.cover(sketch, FUSED_ROWS)  # `vmap` makes one row of several.
         return with_fixed_scalars(case.take([row % case.rows for row in range(FUSED_ROWS)]))
 
-    def _by_chance(self, sketches: list[Sketch], deep: bool) -> Iterator[list[Batch]]:
+    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[Batch]]:
         for sketch in map(self._maybe_packed, sketches):
             yield from self._fuse(sketch, self._expand(sketch, deep))
 
@@ -129,7 +129,7 @@ class FusingLane(CompilingLane):
         for batch in batches:
             yield from self._fuse(batch.sketch, batch.case) if batch.sketch else [[batch]]
 
-    def _fuse(self, sketch: Sketch, case: Case) -> Iterator[list[Batch]]:
+    def _fuse(self, sketch: Template, case: Case) -> Iterator[list[Batch]]:
         if case.nest == ("jvp",) and next(self._tangents) % OUTSIDE_EVERY == 0:
             yield [Batch(replace(case, outside=True))]
         again = _can_follow(sketch) and one_in(self._random.choice, FUSED_SEQUENCE_ODDS)

@@ -23,12 +23,13 @@ from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, resul
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.twins import Plain
-from difffuzz.strategies.axes import INTEGER_LIMITS, TRANSFORMED, Aim, arranged, sketch_for
-from difffuzz.strategies.calls import Cell, Reach, draw_sketches
-from difffuzz.strategies.glances import SMALL, Filler, Tour
-from difffuzz.strategies.sketch import Sketch
-from difffuzz.strategies.table import Table, table
+from difffuzz.strategies.calls import CallSupport, Cell, draw_templates
+from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.goals import INTEGER_LIMITS, TRANSFORMED, Goal, arranged, template_for
+from difffuzz.strategies.small_cases import SMALL, Sampler
+from difffuzz.strategies.template import Template
 from difffuzz.strategies.transforms import LONE, NESTED, nests
+from difffuzz.strategies.value_grid import ValueGrid, value_grid
 from difffuzz.subjects.catalogue.search.bounds import Bounds, leaves_open
 from difffuzz.subjects.catalogue.search.programs import Programs
 from difffuzz.subjects.catalogue.search.queue import Kernel, Queue, kernels
@@ -40,7 +41,7 @@ MOST_REFUSALS = 6
 PROGRAMS = 0.7  # Their share of the chains.
 FIRST_DTYPES = ("float32", "int32")
 SOON = 3  # A kernel with less delay than this keeps its table for its second turn.
-Twins = tuple[Table, dict[Backend, Plain]]
+Twins = tuple[ValueGrid, dict[Backend, Plain]]
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
 LARGE_ROWS = 4
 CHOICE = 24  # A glance is the most novel of so many calls,
@@ -52,7 +53,7 @@ class Batch:
     case: Case
     plain: dict[Backend, Plain] | None = None  # For a table's plain call, to be filled in; for its twins, to be used.
     index: Array | None = None  # For a twin, each element's place in the plain call.
-    sketch: Sketch | None = None
+    sketch: Template | None = None
     references: References | None = None  # Where it shares them with other batches.
     owed: frozenset[Backend] | None = None  # The backends that are to run it, unless all are.
     judged: frozenset[Backend] = frozenset()  # Filled in once it has run,
@@ -83,9 +84,9 @@ class Lane:
         self.searched = 0.0  # Seconds, without those.
         traits = [backend.traits for backend in backends]
         self._catalogue = plan.project.catalogue
-        self._reach = Reach(any(each.views for each in traits), max(each.derivatives for each in traits))
+        self._reach = CallSupport(any(each.views for each in traits), max(each.derivatives for each in traits))
         self._random = random.Random(seed)
-        self._expander = Filler(seed, self._reach.views)
+        self._expander = Expander(seed, self._reach.views)
         self.kernels = kernels(backends, plan.cells, self._catalogue, plan.ledger)
         self.chains = [c for c in plan.cells if c[0] == CHAIN and any(t.chains and c[1] in t.dtypes for t in traits)]
         self._programs = Programs(backends, [dtype for _, dtype in self.chains], plan.ledger, seed)
@@ -130,16 +131,16 @@ class Lane:
                 for kernel in waiting:
                     self._queue.put(kernel, self.pace.seconds)
 
-    def _draw(self, cells: list[Cell]) -> Iterator[Sketch]:
+    def _draw(self, cells: list[Cell]) -> Iterator[Template]:
         for start in range(0, len(cells), DRAWN_AT_ONCE):
             some = cells[start : start + DRAWN_AT_ONCE]
-            yield from draw_sketches(some, self._reach, self._random.getrandbits(64), self._catalogue)
+            yield from draw_templates(some, self._reach, self._random.getrandbits(64), self._catalogue)
 
     def _chain_cells(self, count: int) -> list[Cell]:
         weights = [4 if dtype in FORMATS else 1 for _, dtype in self.chains]  # There are twice as many integer dtypes.
         return self._random.choices(self.chains, weights, k=count) if self.chains else []
 
-    def _next_programs(self, count: int) -> list[Sketch]:
+    def _next_programs(self, count: int) -> list[Template]:
         taken = [self._programs.take() for _ in range(count * bool(self.chains))]
         self.unmet += taken.count(None)
         self._programs.enter(self.ledger)
@@ -163,7 +164,7 @@ class Lane:
             return 0
         return self._length(kernel) * (1 if kernel.done >= kernel.total else self.pace.chance)
 
-    def _turn(self, kernel: Kernel, drawn: list[Sketch]) -> Iterator[list[Batch]]:
+    def _turn(self, kernel: Kernel, drawn: list[Template]) -> Iterator[list[Batch]]:
         """Once its first aims have run, a kernel's structure holds fewer surprises, so its batches get more rows."""
         first, deep, seconds = kernel.done, kernel.done >= kernel.first, self.pace.seconds
         kernel.done += self._length(kernel)  # Now, so that an aim that we fail to build is not tried for ever.
@@ -181,23 +182,23 @@ class Lane:
             self._queue.put(kernel, seconds)
         yield from self._by_chance([self._of_its_kind(kernel, each) for each in drawn], deep)
 
-    def _of_its_kind(self, kernel: Kernel, sketch: Sketch) -> Sketch:
+    def _of_its_kind(self, kernel: Kernel, sketch: Template) -> Template:
         if kernel.gradient == TRANSFORMED:
             nest = self._random.choice(nests(kernel.op, kernel.dtype, LONE * 3 + NESTED))
             return replace(sketch, form="function", gradient=0, nest=nest)
         return sketch if kernel.gradient else replace(sketch, gradient=0)
 
-    def _aims(self, kernel: Kernel, wanted: list[Aim], twins: Twins | None, deep: bool) -> Iterator[list[Batch]]:
+    def _aims(self, kernel: Kernel, wanted: list[Goal], twins: Twins | None, deep: bool) -> Iterator[list[Batch]]:
         waiting: list[Batch] = []
-        packed: dict[Aim, list[Batch]] = {}
-        yield from self._glances(kernel, [aim for aim in wanted if aim.place == SMALL])
-        for aim in (aim for aim in wanted if aim.place != SMALL):
+        packed: dict[Goal, list[Batch]] = {}
+        yield from self._glances(kernel, [aim for aim in wanted if aim.size_class == SMALL])
+        for aim in (aim for aim in wanted if aim.size_class != SMALL):
             if not (twins and self._is_twin(kernel, aim)):
                 waiting += (found := list(self._relaid(kernel, aim, packed) or self._aimed(kernel, aim)))
                 self.unmet += not found
-            elif aim != Aim():
-                rows = self.pace.rows if deep and aim.place != "long" and not kernel.gradient else 1
-                case, index = twins[0].arranged(aim, self._expander.pick, self._expander.rng, rows)
+            elif aim != Goal():
+                rows = self.pace.rows if deep and aim.size_class != "long" and not kernel.gradient else 1
+                case, index = twins[0].rearrange(aim, self._expander.pick, self._expander.rng, rows)
                 waiting.append(Batch(case, twins[1], index))
             if len(waiting) >= MOST_IN_A_MESSAGE:
                 yield from self._run(kernel, waiting)
@@ -205,15 +206,15 @@ class Lane:
         yield from self._run(kernel, waiting)
         kernel.enter(self.ledger)
 
-    def _glances(self, kernel: Kernel, wanted: list[Aim]) -> Iterator[list[Batch]]:
+    def _glances(self, kernel: Kernel, wanted: list[Goal]) -> Iterator[list[Batch]]:
         """An aim is tried again on each backend that refused its call, or if nothing in it was decided."""
-        tour = Tour(self._expander.pick, kernel.op, kernel.dtype, kernel.met, CHOICE * (1 if kernel.eager else 4))
+        tour = Sampler(self._expander.pick, kernel.op, kernel.dtype, kernel.met, CHOICE * (1 if kernel.eager else 4))
         left = [(aim, frozenset(kernel.backends)) for aim in wanted]
         for attempt in range(ATTEMPTS):
             tried = []
             for aim, owed in left:
-                if sketch := tour.sketch(kernel.gradient, aim, novel=not attempt):
-                    case = distinct_rows(self._expander.glance(sketch, aim, ample=not kernel.eager))
+                if sketch := tour.template(kernel.gradient, aim, novel=not attempt):
+                    case = distinct_rows(self._expander.small_case(sketch, aim.values == "few", ample=not kernel.eager))
                     tried.append((aim, Batch(case, sketch=sketch, references=Bounds(case), owed=owed)))
                 self.unmet += not (sketch or attempt)
             for start in range(0, len(tried), MOST_IN_A_MESSAGE):
@@ -230,12 +231,12 @@ class Lane:
             return batch.judged
         return frozenset(each for each in batch.refused if self._refusals[kernel.name, each.label] < ATTEMPTS)
 
-    def _is_twin(self, kernel: Kernel, aim: Aim) -> bool:
+    def _is_twin(self, kernel: Kernel, aim: Goal) -> bool:
         return kernel.tabled and not (aim.trait or aim.partner)
 
     def _plain(self, kernel: Kernel) -> Generator[list[Batch], None, Twins | None]:
         """The table's plain call. One element can spoil a whole call, so the twins may get a tamer table."""
-        made = table(kernel.op, kernel.dtype, kernel.gradient, self._expander.pick, self._expander.rng)
+        made = value_grid(kernel.op, kernel.dtype, kernel.gradient, self._expander.pick, self._expander.rng)
         yield [batch := Batch(made.plain(), {})]
         for tamer in _defined, _ordinary:
             spoilt = batch.fatal or (tamer is _defined and len(batch.judged) < len(kernel.backends))
@@ -244,9 +245,9 @@ class Lane:
                 yield [batch := Batch(made.plain(), {})]
         return (made, batch.plain) if batch.plain else None
 
-    def _relaid(self, kernel: Kernel, aim: Aim, packed: dict[Aim, list[Batch]]) -> list[Batch]:
+    def _relaid(self, kernel: Kernel, aim: Goal, packed: dict[Goal, list[Batch]]) -> list[Batch]:
         """Along an axis, a turn's aims in one place take the same values, and so need one reference."""
-        alike = Aim(aim.place, values=aim.values)
+        alike = Goal(aim.size_class, values=aim.values)
         if not kernel.op.arity or kernel.op.elementwise or aim.trait or aim.partner or aim.nest or not kernel.eager:
             return []
         if aim.layout in ("packed", "expanded"):
@@ -257,13 +258,13 @@ class Lane:
         for plain in packed[alike]:
             assert plain.sketch and plain.references
             sketch = arranged(self._expander.pick, plain.sketch.steps[0], kernel.gradient, aim)
-            case = self._expander.twin(sketch, plain.case)
+            case = self._expander.rearrange(sketch, plain.case)
             twins.append(Batch(case, references=plain.references.of_twin(case)))
         return twins
 
-    def _aimed(self, kernel: Kernel, aim: Aim) -> Iterator[Batch]:
+    def _aimed(self, kernel: Kernel, aim: Goal) -> Iterator[Batch]:
         """Nothing, if the operator has no such call."""
-        sketch = sketch_for(self._expander.pick, kernel.op, kernel.dtype, kernel.gradient, aim)
+        sketch = template_for(self._expander.pick, kernel.op, kernel.dtype, kernel.gradient, aim)
         if sketch and aim.trait and aim.trait[1] in INTEGER_LIMITS:
             with contextlib.suppress(InvalidCall):  # Most operators have no answer there.
                 result_of(case := self._expander.expand(sketch, 1), thorough=True)
@@ -272,7 +273,7 @@ class Lane:
             owed = frozenset(kernel.backends) if aim.nest else None
             yield Batch(self._filled(sketch, aim.values != "few"), sketch=sketch, owed=owed)
 
-    def _filled(self, sketch: Sketch, every_value: bool) -> Case:
+    def _filled(self, sketch: Template, every_value: bool) -> Case:
         if every_value and sketch.size:
             rows = LARGE_ROWS if sketch.size > LARGE else None
             return distinct_rows(self._expander.cover(sketch, rows, shortcuts=not rows))
@@ -292,27 +293,27 @@ class Lane:
                 again.append(Batch(as_function(case), batch.plain, batch.index, owed=owed))
         yield from filter(None, [again])
 
-    def _offered(self, kernel: Kernel, aim: Aim) -> Aim:
+    def _offered(self, kernel: Kernel, aim: Goal) -> Goal:
         """Stop asking for a form that no backend has for this operator."""
         form = "out" if aim.form.startswith("out") else aim.form
         return aim._replace(form="function") if self._refusals[kernel.op.name, form] > MOST_REFUSALS else aim
 
-    def _by_chance(self, sketches: list[Sketch], deep: bool) -> Iterator[list[Batch]]:
+    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[Batch]]:
         for start in range(0, len(sketches), few := MOST_IN_A_MESSAGE // 4):
             yield [Batch(self._expand(self._maybe_packed(each), deep)) for each in sketches[start : start + few]]
 
-    def _maybe_packed(self, sketch: Sketch) -> Sketch:
+    def _maybe_packed(self, sketch: Template) -> Template:
         """Vector loops need packed operands."""
         return replace(sketch, layouts=()) if self._random.random() < 0.5 else sketch
 
-    def _expand(self, sketch: Sketch, deep: bool) -> Case:
+    def _expand(self, sketch: Template, deep: bool) -> Case:
         quick = all(step.operator.elementwise for step in sketch.steps) and not (sketch.gradient or sketch.nest)
         most = self.pace.rows if quick and deep else self.pace.rows // (20 if quick else 80)
         rows = max(1, min(most, self.pace.values // (1 if quick else 20) // sketch.size)) if sketch.size else 1
         return distinct_rows(self._expander.expand(sketch, rows, 4))
 
 
-def _defined(made: Table) -> Array:
+def _defined(made: ValueGrid) -> Array:
     """A library may refuse a whole call for one integer that it divides by zero."""
     case = made.plain()
     undefined = (
@@ -321,5 +322,5 @@ def _defined(made: Table) -> Array:
     return np.ones(made.size, bool) if undefined is None else ~undefined[0]
 
 
-def _ordinary(made: Table) -> Array:
+def _ordinary(made: ValueGrid) -> Array:
     return np.logical_and.reduce([wildness(column, dtype) == 0 for dtype, column in made.columns])

@@ -13,9 +13,9 @@ from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.layouts import WRITABLE
-from difffuzz.strategies.links import Reach
+from difffuzz.strategies.links import ProgramSupport
 from difffuzz.strategies.programs import neighbours, program
-from difffuzz.strategies.sketch import Sketch, one_in
+from difffuzz.strategies.template import Template, one_in
 from difffuzz.strategies.transforms import LONE, NESTED
 
 WEIGHTS = {"float32": 24, "int32": 3, "int64": 3, "float64": 2, "float16": 2, "bfloat16": 2}
@@ -41,21 +41,21 @@ class Programs:
         for each, (dtype, done) in itertools.product(self._owners, self._done.items()):
             ledger.setdefault(each, {})[f"{CHAIN} {dtype} 0"] = done, self._total
 
-    def take(self) -> Sketch | None:
+    def take(self) -> Template | None:
         """None if the next pair has no valid program."""
         (dtype,) = self._random.choices(self.dtypes, [WEIGHTS.get(each, RARE) for each in self.dtypes])
         pair = neighbours(self._writes, dtype)[self._done[dtype] % self._total]
         self._done[dtype] += 1
         for _ in range(TRIES):
             traits = self._random.choice(self._backends).traits
-            reach = Reach({name for name in BUILT_IN if traits.spells(name)}, traits.dtypes, traits.views)
+            reach = ProgramSupport({name for name in BUILT_IN if traits.spells(name)}, traits.dtypes, traits.views)
             if drawn := program(self._expander, reach, pair, dtype):
                 with contextlib.suppress(InvalidCall):  # It may use a result that a write has left undefined.
                     result_of(self._expander.expand(drawn[0], 1), thorough=True)
                     return self._dressed(*drawn)
         return None
 
-    def _dressed(self, sketch: Sketch, packed: bool) -> Sketch:
+    def _dressed(self, sketch: Template, packed: bool) -> Template:
         pick, traits = self._expander.pick, self._backends[0].traits
         if traits.views and not packed:
             images = ("channels-last",) * 4 * any(len(slot.shape) == 4 for slot in sketch.slots)

@@ -11,9 +11,9 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.ledger import Ledger, owner
 from difffuzz.case.dtypes import FLOATS, FORMATS, KNOWN, SIGNED
 from difffuzz.case.operator import Catalogue, Operator
-from difffuzz.strategies.axes import TRANSFORMED, Aim, Trait, aims, count_aims
 from difffuzz.strategies.calls import Cell, plain_orders
-from difffuzz.strategies.glances import glances
+from difffuzz.strategies.goals import TRANSFORMED, Goal, Trait, count_goals, goals
+from difffuzz.strategies.small_cases import small_goals
 from difffuzz.strategies.transforms import nests
 
 LEADERS = ("float32", "float16", "int32")  # The others of their classes mostly run the same source code.
@@ -51,9 +51,9 @@ class Kernel:
     def __post_init__(self) -> None:
         arguments = self.op, self.dtype, self.gradient, self.views
         # A compiler has more to get wrong in a larger call, and a small one costs it as much.
-        self.glances = glances(*arguments) if self.eager or not self.backends[0].traits.wraps else []
+        self.glances = small_goals(*arguments) if self.eager or not self.backends[0].traits.wraps else []
         # The first aims end with those that pair value, place, layout and form.
-        self.first, self.total = (len(self.glances) + count for count in count_aims(*arguments))
+        self.first, self.total = (len(self.glances) + count for count in count_goals(*arguments))
 
     @property
     def name(self) -> str:
@@ -73,8 +73,8 @@ class Kernel:
         return self.op.elementwise and self.gradient != TRANSFORMED
 
     @cached_property
-    def aims(self) -> list[Aim]:
-        later = aims(self.op, self.dtype, self.gradient, self.views)
+    def aims(self) -> list[Goal]:
+        later = goals(self.op, self.dtype, self.gradient, self.views)
         # Where each call is a compile, one long vector tells more than a short one.
         ahead = self.op.arity > 0 and not self.eager and self.gradient != TRANSFORMED
         return [*later[:ahead], *self.glances, *later[ahead:]]

@@ -1,6 +1,6 @@
-"""A kernel's first aims: small calls, whose references cost little, chosen to differ as much as they can.
+"""A kernel's first goals: small calls, whose references cost little, chosen to differ as much as they can.
 
-Most wrong formulas and missed parameters show on a dozen elements. The aims in `axes.py` then pair these with size.
+Most wrong formulas and missed parameters show on a dozen elements. The goals in `axes.py` then pair these with size.
 """
 
 import functools
@@ -12,16 +12,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from difffuzz.case.dtypes import FLOATS
-from difffuzz.case.model import Case, Shape
+from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
-from difffuzz.strategies import values
-from difffuzz.strategies.axes import TRANSFORMED, Aim, Trait, arranged, survey, traits_of
 from difffuzz.strategies.calls import plain_call
-from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.sketch import Nest, Pick, Sketch, Slot, Steered, Step
+from difffuzz.strategies.goals import TRANSFORMED, Goal, Trait, arranged, survey, traits_of
+from difffuzz.strategies.template import Nest, Pick, PickWithShape, Slot, Step, Template
 from difffuzz.strategies.transforms import NESTED, nests
 
-SMALL = "small"  # The place of these aims.
+SMALL = "small"  # The place of these goals.
 MOST_ELEMENTS = 160  # In an operand.
 # They are few, as JAX compiles each step of a call once for each shape.
 SHAPES = ((2,), (5,), (19,), (3, 4), (4, 3), (4, 1), (2, 3, 4), (1, 4, 3), (2, 4, 3, 2), (2, 4, 3, 2), (2, 2, 3, 2, 3))
@@ -34,7 +32,7 @@ DRAWS = 8  # For each call that is wanted, as most are too large.
 
 
 @functools.cache
-def glances(op: Operator, dtype: str, gradient: int, views: bool) -> list[Aim]:
+def small_goals(op: Operator, dtype: str, gradient: int, views: bool) -> list[Goal]:
     """An elementwise operator's table does their work, except under transforms."""
     if gradient == TRANSFORMED:
         stages = _transformed(op, "float32" if dtype in FLOATS else "int32", views)
@@ -43,7 +41,7 @@ def glances(op: Operator, dtype: str, gradient: int, views: bool) -> list[Aim]:
     else:
         stages = _plain(op, bool(gradient), views)
     order = random.Random(f"{op.name} {dtype}")
-    return [aim for stage in stages for aim in order.sample(stage, len(stage))]
+    return [goal for stage in stages for goal in order.sample(stage, len(stage))]
 
 
 def _variables(op: Operator, operands: Iterable[int]) -> list[int]:
@@ -56,36 +54,36 @@ def _layouts(op: Operator, operand: int, views: bool) -> list[str]:
 
 
 @functools.cache
-def _plain(op: Operator, gradient: bool, views: bool) -> list[list[Aim]]:
+def _plain(op: Operator, gradient: bool, views: bool) -> list[list[Goal]]:
     """Enough with every class of value to meet each trait, and then each array alone in each kind of layout."""
     found = survey(op)
     most = max(Counter(name for name, _ in found.traits).values(), default=0)
     count = min(max(most + 1, 6 if views else 4), 8)
-    if op.arity and not gradient:  # The aims that follow pair its layouts with places, and share their references.
-        return [[Aim(SMALL)] * count]
-    alone = [Aim(SMALL, layout, i, values="few") for i in range(len(found.ranks)) for layout in _layouts(op, i, views)]
+    if op.arity and not gradient:  # The goals that follow pair its layouts with places, and share their references.
+        return [[Goal(SMALL)] * count]
+    alone = [Goal(SMALL, layout, i, values="few") for i in range(len(found.ranks)) for layout in _layouts(op, i, views)]
     form = "function" if gradient else "out"
-    last = [Aim(SMALL, layout, -1, form, values="few") for layout in ("packed", *LAYOUTS[: 2 + gradient]) if views]
-    mixtures = [Aim(SMALL, values="few")] * (min(2 * len(found.traits), MIXTURES) if views and not gradient else 0)
-    long = [Aim("long", values="few")] * views  # A sum in a half type goes wrong only there.
+    last = [Goal(SMALL, layout, -1, form, values="few") for layout in ("packed", *LAYOUTS[: 2 + gradient]) if views]
+    mixtures = [Goal(SMALL, values="few")] * (min(2 * len(found.traits), MIXTURES) if views and not gradient else 0)
+    long = [Goal("long", values="few")] * views  # A sum in a half type goes wrong only there.
     return [
-        [Aim(SMALL)] * min(count, 6),
+        [Goal(SMALL)] * min(count, 6),
         long,
-        [Aim(SMALL)] * (count - 6),
+        [Goal(SMALL)] * (count - 6),
         alone[: 3 * len(LAYOUTS)] + last[gradient:] + mixtures,
     ]
 
 
 @functools.cache
-def _transformed(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
+def _transformed(op: Operator, dtype: str, views: bool) -> list[list[Goal]]:
     """Each nest, and then each operand as the only one that is varied."""
     found, possible = survey(op), nests(op, dtype)
 
-    def few(nest: Nest, varied: int | None = None, layout: str = "packed") -> Aim:
-        return Aim(SMALL, layout, nest=nest, varied=varied, values="few")
+    def few(nest: Nest, varied: int | None = None, layout: str = "packed") -> Goal:
+        return Goal(SMALL, layout, nest=nest, varied=varied, values="few")
 
     second = [few(nest) for nest in NESTED if "vmap" not in nest]
-    forward = Aim("" if op.elementwise else SMALL, nest=("jvp",))
+    forward = Goal("" if op.elementwise else SMALL, nest=("jvp",))
     batch = few(("vmap",))  # Chance picks its axes, so it comes in each stage.
     arrays = [i for i, ranks in enumerate(found.ranks[:5]) if ranks]
     floats = _variables(op, arrays)
@@ -99,10 +97,10 @@ def _transformed(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
         laid = [few(("vjp",), i, layout) for i in floats for layout in layouts if len(floats) > 1]
         laid += [few((kind,), None, layout) for kind in ("jvp", "vmap") for layout in layouts[-2:]]
         stages += [[forward, *laid, *second[:1]]]
-    return [[aim for aim in stage if aim.nest in possible] for stage in stages]
+    return [[goal for goal in stage if goal.nest in possible] for stage in stages]
 
 
-class Tour:
+class Sampler:
     """Hands out small calls of an operator, each with as many traits as possible that the earlier ones lacked."""
 
     def __init__(self, pick: Pick, op: Operator, dtype: str, met: Counter[Trait], choice: int) -> None:
@@ -110,33 +108,33 @@ class Tour:
         self._pick, self._op, self._dtype, self._met, self._choice = pick, op, dtype, met, choice
         self._pool: list[tuple[Step, dict[Trait, float]]] = []
 
-    def sketch(self, gradient: int, aim: Aim, novel: bool = True) -> Sketch | None:
+    def template(self, gradient: int, goal: Goal, novel: bool = True) -> Template | None:
         """A call that is not `novel` is a usual one, which more backends take. None if the operator has none."""
-        fitting = self._fitting(aim, self._choice - len(self._pool)) or self._fitting(aim, self._choice)
+        fitting = self._fitting(goal, self._choice - len(self._pool)) or self._fitting(goal, self._choice)
         if not fitting:
             return None
-        novel = novel and aim.layout == "packed"  # An odd call may give only zeros, and hide a layout's fault.
+        novel = novel and goal.layout == "packed"  # An odd call may give only zeros, and hide a layout's fault.
         step, traits = self._pool.pop(max(fitting, key=self._novelty) if novel else self._pick(fitting))
         self._met.update(traits.keys())
-        if aim.nest:
-            return replace(arranged(self._pick, step, 0, aim), nest=aim.nest, varied=aim.varied)
-        return arranged(self._pick, step, gradient, aim)
+        if goal.nest:
+            return replace(arranged(self._pick, step, 0, goal), nest=goal.nest, varied=goal.varied)
+        return arranged(self._pick, step, gradient, goal)
 
     def _novelty(self, number: int) -> float:
         return sum(worth / (1 + self._met[trait]) ** 2 for trait, worth in self._pool[number][1].items())
 
-    def _fitting(self, aim: Aim, more: int) -> list[int]:
+    def _fitting(self, goal: Goal, more: int) -> list[int]:
         self._pool += [(step, dict(_worths(step))) for step in self._small_steps(more)] if more > 0 else []
-        return [number for number, (step, _) in enumerate(self._pool) if _fits(step, aim)]
+        return [number for number, (step, _) in enumerate(self._pool) if _fits(step, goal)]
 
     def _small_steps(self, count: int) -> list[Step]:
         """Or the smallest, if it draws none."""
-        small: list[Sketch] = []
-        others: list[Sketch] = []
+        small: list[Template] = []
+        others: list[Template] = []
         for _ in range(DRAWS * count):
-            sketch = plain_call(Steered(self._pick, self._pick(SHAPES)), self._op, self._dtype)
-            if all(0 not in slot.shape for slot in sketch.slots) and (sketch.size > 1 or self._op.creates):
-                (small if sketch.size <= MOST_ELEMENTS else others).append(sketch)
+            template = plain_call(PickWithShape(self._pick, self._pick(SHAPES)), self._op, self._dtype)
+            if all(0 not in slot.shape for slot in template.slots) and (template.size > 1 or self._op.creates):
+                (small if template.size <= MOST_ELEMENTS else others).append(template)
             if len(small) == count:
                 break
         return [each.steps[0] for each in small or sorted(others, key=lambda each: each.size)[:1]]
@@ -163,31 +161,17 @@ def _compared(one: Shape, other: Shape) -> object:
     return frozenset("one" if 1 in (a, b) else a < b for a, b in zip(one, other) if a != b)
 
 
-def _fits(step: Step, aim: Aim) -> bool:
-    """Whether the operand that the aim names is there, beside others that are held fixed, and its layout would show."""
-    if aim.varied is not None:
-        arg = step.args[aim.varied] if aim.varied < len(step.args) else None
-        others = (step.args[i] for i in _variables(step.operator, range(len(step.args))) if i != aim.varied)
-        if not isinstance(arg, Slot) or arg.scalar or ("vmap" not in aim.nest and not any(others)):
+def _fits(step: Step, goal: Goal) -> bool:
+    """Whether the operand that the goal names is there, beside others that are fixed, and its layout would show."""
+    if goal.varied is not None:
+        arg = step.args[goal.varied] if goal.varied < len(step.args) else None
+        others = (step.args[i] for i in _variables(step.operator, range(len(step.args))) if i != goal.varied)
+        if not isinstance(arg, Slot) or arg.scalar or ("vmap" not in goal.nest and not any(others)):
             return False
-    if aim.layout == "packed" or aim.only == -1:
+    if goal.layout == "packed" or goal.only == -1:
         return True
-    slots = Sketch((step,)).slots[aim.only or 0 :]
+    slots = Template((step,)).slots[goal.only or 0 :]
     shape = slots[0].shape if slots else ()
-    if aim.layout == "channels-last":
-        return len(shape) in RANKS[aim.layout] and 1 not in (shape[1], math.prod(shape[2:]))
-    return len(shape) > 1 and min(shape[-2:]) > 1 if aim.layout == "transposed" else math.prod(shape) > 2
-
-
-class Filler(Expander):
-    def glance(self, sketch: Sketch, aim: Aim, ample: bool) -> Case:
-        """A row for each class of value, or a few tame ones. `ample` is for a call that costs more than its rows."""
-        derived = sketch.gradient or set(sketch.nest) - {"vmap"}
-        if aim.values == "few" and not ample:
-            more = [self.pick(values.TAME) for _ in range(1 if derived and "vmap" not in sketch.nest else 2)]
-        elif derived:  # These references are slower, and only finite values have derivatives.
-            more = [*(values.FINITE if ample else self._random.sample(values.FINITE, 6)), self.pick(values.EXTREME)]
-        else:
-            more = [*values.FINITE, *values.EXTREME] * (1 + ample)
-        shortcuts = 3 * (sketch.has_lone_operand and aim.values != "few" and not derived)
-        return self._case(sketch, [(1, each) for each in (values.ordinary, *more)], shortcuts)
+    if goal.layout == "channels-last":
+        return len(shape) in RANKS[goal.layout] and 1 not in (shape[1], math.prod(shape[2:]))
+    return len(shape) > 1 and min(shape[-2:]) > 1 if goal.layout == "transposed" else math.prod(shape) > 2

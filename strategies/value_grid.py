@@ -12,11 +12,11 @@ from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
 from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import values
-from difffuzz.strategies.axes import BLOCK, PLACES, VECTOR, Aim
 from difffuzz.strategies.calls import common_dtype, plain_call
 from difffuzz.strategies.expand import with_out
+from difffuzz.strategies.goals import BLOCK, PLACES, VECTOR, Goal
 from difffuzz.strategies.layouts import STEPS, lay_out
-from difffuzz.strategies.sketch import Pick
+from difffuzz.strategies.template import Pick
 
 Points = tuple[float, ...]
 # A table is a multiple of this long: no element is in a vector loop's tail, and a compiler meets few shapes.
@@ -27,7 +27,7 @@ MOST_ROWS = 160
 
 
 @dataclass
-class Table:
+class ValueGrid:
     op: Operator
     columns: list[Data]  # One for each operand, and then the cotangent. Their values are flat.
     notable: int  # Within so many elements each operand takes its special and small values, beside ordinary partners.
@@ -50,7 +50,7 @@ class Table:
         view = View(0, (self.size,), (1,))
         return self._case([view] * len(self.columns), np.arange(self.size)[None])
 
-    def where(self, kept: Array) -> "Table":
+    def where(self, kept: Array) -> "ValueGrid":
         """With only these elements."""
         places = np.flatnonzero(kept)
         padded = np.resize(places, -(-len(places) // WHOLE) * WHOLE)
@@ -58,44 +58,48 @@ class Table:
         notable, head = (max(int(np.count_nonzero(kept[:end])), 1) for end in (self.notable, self.head))
         return replace(self, columns=columns, notable=notable, head=head)
 
-    def arranged(self, aim: Aim, pick: Pick, rng: np.random.Generator, rows: int) -> tuple[Case, Array]:
+    def rearrange(self, goal: Goal, pick: Pick, rng: np.random.Generator, rows: int) -> tuple[Case, Array]:
         """The case, and for each of its elements the place in the table. It has at least so many rows."""
-        shape = self._shape(aim, pick)
+        shape = self._shape(goal, pick)
         packed = View(0, shape, packed_strides(shape))
-        laid = lay_out(pick, aim.layout, shape)
-        views = [laid if aim.only in (None, i) else packed for i in range(len(self.columns))]
-        views[-1] = laid if aim.only == -1 and self.gradient else views[-1]
+        laid = lay_out(pick, goal.layout, shape)
+        views = [laid if goal.only in (None, i) else packed for i in range(len(self.columns))]
+        views[-1] = laid if goal.only == -1 and self.gradient else views[-1]
         distinct = tuple(size if stride else min(size, 1) for size, stride in zip(shape, laid.strides))
-        index = self._index(aim, math.prod(distinct), rng, rows)
+        index = self._index(goal, math.prod(distinct), rng, rows)
         index = np.broadcast_to(index.reshape(len(index), *distinct), (len(index), *shape))
         case = self._case(views, index)
-        writable = laid if aim.only in (None, -1) and 0 not in laid.strides else packed
-        gaps = "padded" if aim.layout == "padded" and len(shape) > 1 else pick(("step 2", "step 3"))
-        out = lay_out(pick, gaps, shape) if aim.form == "out with gaps" else writable
-        return self._in_form(case, aim, out), index
+        writable = laid if goal.only in (None, -1) and 0 not in laid.strides else packed
+        gaps = "padded" if goal.layout == "padded" and len(shape) > 1 else pick(("step 2", "step 3"))
+        out = lay_out(pick, gaps, shape) if goal.form == "out with gaps" else writable
+        return self._in_form(case, goal, out), index
 
-    def _shape(self, aim: Aim, pick: Pick) -> Shape:
-        if aim.place == "short" and aim.values != "few":
+    def _shape(self, goal: Goal, pick: Pick) -> Shape:
+        if goal.size_class == "short" and goal.values != "few":
             return (7,)
-        if aim.place == "tail" and aim.values != "few":
+        if goal.size_class == "tail" and goal.values != "few":
             return (pick((2, 4)) * VECTOR - 1,)
-        if aim.place == "long" and aim.layout in STEPS:  # One axis has paths of its own, and a step needs no second.
+        if (
+            goal.size_class == "long" and goal.layout in STEPS
+        ):  # One axis has paths of its own, and a step needs no second.
             return (math.prod(PLACES["long"].shapes[0]),)
-        if aim.place:
-            return pick(PLACES[aim.place].shapes)
-        length = self.size if aim.layout in ("packed", "step 2") else self.head  # Strides mostly get the scalar loop.
-        return (2, 3, 2, length // 12 + 1) if aim.layout == "channels-last" else (3, length // 3 + 1)
+        if goal.size_class:
+            return pick(PLACES[goal.size_class].shapes)
+        length = self.size if goal.layout in ("packed", "step 2") else self.head  # Strides mostly get the scalar loop.
+        return (2, 3, 2, length // 12 + 1) if goal.layout == "channels-last" else (3, length // 3 + 1)
 
-    def _index(self, aim: Aim, size: int, rng: np.random.Generator, rows: int) -> Array:
+    def _index(self, goal: Goal, size: int, rng: np.random.Generator, rows: int) -> Array:
         if not size:
             return np.zeros((1, 0), int)
-        if aim.values != "few":
-            telling = {"tail": size % VECTOR, "long": size - BLOCK * (size > BLOCK)}.get(aim.place, size)  # At the end.
+        if goal.values != "few":
+            telling = {"tail": size % VECTOR, "long": size - BLOCK * (size > BLOCK)}.get(
+                goal.size_class, size
+            )  # At the end.
             count = (
                 self.size
                 if telling >= self.size
                 else self.notable
-                if aim.values == "notable" or size == 1
+                if goal.values == "notable" or size == 1
                 else self.head
             )
             rows = min(-(-count // telling), MOST_ROWS)
@@ -103,7 +107,9 @@ class Table:
             index[:, size - telling :] = np.resize(rng.permutation(count), (rows, telling))
         else:
             index = rng.integers(self.size, size=(rows, size))
-        if aim.place != "short" and aim.layout != "packed":  # The short arrays pair a layout with one sign throughout.
+        if (
+            goal.size_class != "short" and goal.layout != "packed"
+        ):  # The short arrays pair a layout with one sign throughout.
             return index
         return np.concatenate([index, *(each[rng.integers(len(each), size=(1, size))] for each in self._of_one_sign)])
 
@@ -114,33 +120,33 @@ class Table:
         case = Case(buffers, (Call(self.op, tuple(views), dict(self.op.params)),))
         return with_gradient(case, cotangent, self.gradient) if cotangent else case
 
-    def _in_form(self, case: Case, aim: Aim, out: View) -> Case:
+    def _in_form(self, case: Case, goal: Goal, out: View) -> Case:
         first = case.inputs[0]
-        if aim.form == "operator":
+        if goal.form == "operator":
             return with_call(case, form="operator")
-        if aim.form == "function" or not self.result:
+        if goal.form == "function" or not self.result:
             return case
-        if aim.form in ("inplace", "out is an input"):
+        if goal.form in ("inplace", "out is an input"):
             # A truth value fits any real dtype, and torch's and numpy's comparisons write it there.
             fits = case.dtype_of(first) == self.result or (self.result == "bool" and case.dtype not in COMPLEX)
             if not fits or 0 in first.strides:
                 return case
-            return with_call(case, form="inplace") if aim.form == "inplace" else with_call(case, form="out", out=first)
+            return with_call(case, form="inplace") if goal.form == "inplace" else with_call(case, form="out", out=first)
         return with_out(case, out, self.result, np.nan if self.result in FORMATS else CANARY)
 
 
-def table(op: Operator, dtype: str, gradient: int, pick: Pick, rng: np.random.Generator) -> Table:
+def value_grid(op: Operator, dtype: str, gradient: int, pick: Pick, rng: np.random.Generator) -> ValueGrid:
     (step,) = plain_call(lambda options: options[0], op, dtype).steps
     dtypes = [getattr(arg, "dtype", dtype) for arg in step.args]
     with np.errstate(all="ignore"):
         columns, notable, head = _columns(dtypes, op.points, pick, rng)
         if gradient:  # A wild cotangent leaves a gradient undecided, so its own values meet only ordinary operands.
-            own = np.append(values.notable(dtype, ()), values.others(values.Order(rng, pick, dtype, 1, 0))[::4])
+            own = np.append(values.notable(dtype, ()), values.others(values.ValueRequest(rng, pick, dtype, 1, 0))[::4])
             tame = np.where(rng.random(len(columns[0])) < 0.25, 1, _ordinary(dtype, len(columns[0]), pick, rng))
             columns = [np.append(column, _ordinary(each, len(own), pick, rng)) for each, column in zip(dtypes, columns)]
             columns, dtypes = [*columns, np.append(cast(tame, dtype), own)], [*dtypes, dtype]
     result = common_dtype(replace(step, params=dict(op.params))) if op.result != "index" else None
-    made = Table(op, [Data(*pair) for pair in zip(dtypes, columns)], notable, head, gradient, result)
+    made = ValueGrid(op, [Data(*pair) for pair in zip(dtypes, columns)], notable, head, gradient, result)
     return made.where(np.ones(made.size, bool))
 
 
@@ -171,7 +177,7 @@ def _values(dtype: str, points: Points, pick: Pick, rng: np.random.Generator) ->
         parts, notable, _ = _columns([PARTS[dtype]] * 2, points, pick, rng)
         numbers = np.stack(parts, -1).view(dtype)[:, 0]
         return numbers[:notable], numbers[notable:]
-    return values.notable(dtype, points), values.others(values.Order(rng, pick, dtype, 1, 0, points))
+    return values.notable(dtype, points), values.others(values.ValueRequest(rng, pick, dtype, 1, 0, points))
 
 
 def _landmarks(dtype: str, rng: np.random.Generator) -> Array:
@@ -182,4 +188,4 @@ def _landmarks(dtype: str, rng: np.random.Generator) -> Array:
 
 
 def _ordinary(dtype: str, size: int, pick: Pick, rng: np.random.Generator) -> Array:
-    return values.make(values.ordinary, values.Order(rng, pick, dtype, 1, size))[0]
+    return values.make(values.ordinary, values.ValueRequest(rng, pick, dtype, 1, size))[0]

@@ -25,7 +25,7 @@ class Pick(Protocol):
 
 
 @dataclass(frozen=True)
-class Steered:
+class PickWithShape:
     """A `Pick` that also has a shape, which is taken wherever a drawn one could be it."""
 
     pick: Pick
@@ -36,7 +36,7 @@ class Steered:
 
 
 def at_model_size(pick: Pick) -> bool:
-    return isinstance(pick, Steered) and pick.shape == MODEL
+    return isinstance(pick, PickWithShape) and pick.shape == MODEL
 
 
 @functools.cache
@@ -77,14 +77,14 @@ class Step:
     args: tuple[Slot | int | None, ...]  # An integer stands for the result of that earlier step.
     params: dict[str, Any] = field(default_factory=dict)
     into: Slot | None = None  # The operand that the operator writes its result to, if it always does.
-    in_place: bool = False  # In a program. A lone call takes the sketch's form.
+    in_place: bool = False  # In a program. A lone call takes the template's form.
 
 
 Draw = Callable[[Pick, Operator, str], Step]  # Operands and parameters for an operator in a dtype.
 
 
 @dataclass(frozen=True)
-class Sketch:
+class Template:
     steps: tuple[Step, ...]
     form: Form = "function"
     layouts: tuple[str, ...] = ()  # For each operand in turn, then `out` or the cotangent. The rest are packed.

@@ -1,4 +1,4 @@
-"""The axes along which a call can vary, named once for all operators, and a list of aims that covers their pairs."""
+"""The axes along which a call can vary, named once for all operators, and a list of goals that covers their pairs."""
 
 import functools
 import itertools
@@ -13,7 +13,7 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies.calls import common_dtype, plain_call
 from difffuzz.strategies.layouts import STEPS
-from difffuzz.strategies.sketch import MODEL, Nest, Pick, Sketch, Slot, Steered, Step
+from difffuzz.strategies.template import MODEL, Nest, Pick, PickWithShape, Slot, Step, Template
 from difffuzz.strategies.transforms import LONE, NESTED, nests
 
 VECTOR = 16  # The elements in a vector register, at least.
@@ -57,34 +57,34 @@ WRITING_FORMS = ("out", "out with gaps", "inplace", "out is an input")
 Trait = tuple[str, Any]  # Such as ("axis", "negative"), or ("operands", the pattern of scalars among them).
 
 
-class Aim(NamedTuple):
+class Goal(NamedTuple):
     """One value of each axis of structure. The defaults make the plain call."""
 
-    place: str = ""
+    size_class: str = ""
     layout: str = "packed"
     only: int | None = None  # The one array that has the layout. -1 is `out` or the cotangent.
     form: str = "function"
     trait: Trait | None = None
     partner: str = ""  # The dtype of the last operand.
-    values: Literal["all", "notable", "few"] = "all"  # A few will do where the aim pairs two axes of structure.
+    values: Literal["all", "notable", "few"] = "all"  # A few will do where the goal pairs two axes of structure.
     nest: Nest = ()
     varied: int | None = None  # The one operand that the transforms take.
 
 
-def aims(op: Operator, dtype: str, gradient: int, views: bool) -> list[Aim]:
+def goals(op: Operator, dtype: str, gradient: int, views: bool) -> list[Goal]:
     """Each value of each axis with all else plain, which pairs it with every value, and then the pairs among them."""
-    order = random.Random(f"{op.name} {dtype}")  # So that a short run tries other aims in each dtype.
+    order = random.Random(f"{op.name} {dtype}")  # So that a short run tries other goals in each dtype.
     stages = ([*itertools.chain(*stage)] for stage in _stages(op, dtype, gradient, views))
-    return [aim for stage in stages for aim in order.sample(stage, len(stage))]
+    return [goal for stage in stages for goal in order.sample(stage, len(stage))]
 
 
-def count_aims(op: Operator, dtype: str, gradient: int, views: bool) -> tuple[int, int]:
+def count_goals(op: Operator, dtype: str, gradient: int, views: bool) -> tuple[int, int]:
     """How many come first, as they pair value, place, layout and form, and how many there are in all."""
     counts = [sum(map(len, stage)) for stage in _stages(op, dtype, gradient, views)]
     return sum(counts[:3]), sum(counts)
 
 
-def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[list[Aim]]]:
+def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[list[Goal]]]:
     """What tells most for its cost comes first."""
     if gradient == TRANSFORMED:
         return [[stage] for stage in _transform_aims(op, "float32" if dtype in FLOATS else "int32", views)]
@@ -96,16 +96,16 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
         _pairs(each, forms, op.elementwise) for each in (layouts[: len(FIRST_LAYOUTS)], layouts[len(FIRST_LAYOUTS) :])
     )
     # A short array holds few values, and each row is a call, so there every magnitude has to wait.
-    places = [Aim("tail"), Aim("short", values="notable"), *map(Aim, JOINT_PLACES[1:])]
-    extras = [Aim(trait=each) for each in traits]
-    extras += [Aim(partner=each) for each in _partners(op, dtype) if mixes and not gradient]
+    places = [Goal("tail"), Goal("short", values="notable"), *map(Goal, JOINT_PLACES[1:])]
+    extras = [Goal(trait=each) for each in traits]
+    extras += [Goal(partner=each) for each in _partners(op, dtype) if mixes and not gradient]
     whole = [name for name, default in op.params.items() if type(default) is int and not gradient]
-    limits = [Aim("empty", trait=(name, limit)) for name in whole for limit in INTEGER_LIMITS]
+    limits = [Goal("empty", trait=(name, limit)) for name in whole for limit in INTEGER_LIMITS]
     crossed = [_crossed(extra, layouts, forms) for extra in extras]
     few = [*map(_with_few_values, extras)]
-    plain, huge = [[Aim()]], [Aim("huge")]
-    model = [Aim("model")] * (not op.elementwise and dtype in FLOATS)
-    empty = [Aim("empty")]  # Next to free, unless it costs a compile.
+    plain, huge = [[Goal()]], [Goal("huge")]
+    model = [Goal("model")] * (not op.elementwise and dtype in FLOATS)
+    empty = [Goal("empty")]  # Next to free, unless it costs a compile.
     soon, model = (model, []) if dtype == "float32" else ([], model)
     if not views:
         return [plain, [extras, huge, soon, model], [places], [singles, empty, limits], crossed]
@@ -126,15 +126,15 @@ def _stages(op: Operator, dtype: str, gradient: int, views: bool) -> list[list[l
     if op.arity:
         first = [pairs, places, few, huge, soon]
         return [plain, [empty], first, [model, later, singles, extras, limits], [alone], [square], crossed]
-    # Each row of values costs a slow reference, so the aims that need few come first.
+    # Each row of values costs a slow reference, so the goals that need few come first.
     # Their shapes are drawn, and differ by more than a place says, so each kind of layout is tried on several.
-    kinds = [Aim("tail", each, values="few") for each in layouts if STEPS.get(each, 2) == 2] * 3
+    kinds = [Goal("tail", each, values="few") for each in layouts if STEPS.get(each, 2) == 2] * 3
     every_value = [pairs, places, later, singles, extras, limits]
     return [plain, [empty], [kinds, few, soon], [model, alone], [square], every_value, crossed, [huge]]
 
 
 @functools.cache
-def _transform_aims(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
+def _transform_aims(op: Operator, dtype: str, views: bool) -> list[list[Goal]]:
     """In stages: each transform alone, nested, with each trait, operand and layout, and then with the places."""
     traits, arrays = survey(op).traits, len(survey(op).ranks)
     lone = [each for each in nests(op, dtype, LONE) if arrays > 1 or each != ("vjp",)]
@@ -142,33 +142,33 @@ def _transform_aims(op: Operator, dtype: str, views: bool) -> list[list[Aim]]:
     operands = [(nest, i) for nest in lone for i in range(arrays)] if arrays > 1 else [(nest, None) for nest in lone]
     layouts = ("transposed", "channels-last", "expanded", "step 2", "offset") * views
     return [
-        [Aim(nest=nest) for nest in own],
-        [Aim(nest=nest, values="all" if op.elementwise else "few") for nest in nests(op, dtype, NESTED)]
-        + [Aim("short", nest=nest) for nest in own],
-        [Aim(trait=each, nest=nest, values="few") for each in traits for nest in own]
-        + [Aim(nest=nest, varied=i, values="few") for nest, i in operands if arrays > 1]
-        + [Aim("tail", each, nest=nest, varied=i, values="few") for each in layouts for nest, i in operands],
-        [Aim(each, nest=nest, values="few") for each in list(PLACES)[2:-2] for nest in own]
-        + [Aim(trait=each, nest=nest) for each in traits for nest in nests(op, dtype)[:5]],
+        [Goal(nest=nest) for nest in own],
+        [Goal(nest=nest, values="all" if op.elementwise else "few") for nest in nests(op, dtype, NESTED)]
+        + [Goal("short", nest=nest) for nest in own],
+        [Goal(trait=each, nest=nest, values="few") for each in traits for nest in own]
+        + [Goal(nest=nest, varied=i, values="few") for nest, i in operands if arrays > 1]
+        + [Goal("tail", each, nest=nest, varied=i, values="few") for each in layouts for nest, i in operands],
+        [Goal(each, nest=nest, values="few") for each in list(PLACES)[2:-2] for nest in own]
+        + [Goal(trait=each, nest=nest) for each in traits for nest in nests(op, dtype)[:5]],
     ]
 
 
 @functools.cache
-def _with_few_values(aim: Aim) -> Aim:
-    return aim._replace(values="few")
+def _with_few_values(goal: Goal) -> Goal:
+    return goal._replace(values="few")
 
 
-def _has_python_scalar(aim: Aim) -> bool:
-    return aim.trait is not None and aim.trait[0] == "operands" and "python" in aim.trait[1]
+def _has_python_scalar(goal: Goal) -> bool:
+    return goal.trait is not None and goal.trait[0] == "operands" and "python" in goal.trait[1]
 
 
 @functools.cache
-def _pairs(layouts: tuple[str, ...], forms: tuple[str, ...], elementwise: bool) -> list[Aim]:
+def _pairs(layouts: tuple[str, ...], forms: tuple[str, ...], elementwise: bool) -> list[Goal]:
     """Every pair of value, place, layout and form in few calls. One of a layout's three calls holds all the values."""
     writing = [each for each in forms if each not in ("function", "out")] if elementwise else forms  # Those come later.
     holder = "long" if elementwise else JOINT_PLACES[1]
     return [
-        Aim(
+        Goal(
             place,
             layout,
             form=(writing or forms)[(i + j) % len(writing or forms)],
@@ -180,29 +180,29 @@ def _pairs(layouts: tuple[str, ...], forms: tuple[str, ...], elementwise: bool) 
 
 
 @functools.cache
-def _structure(layouts: tuple[str, ...], forms: tuple[str, ...], symbol: bool, arrays: int) -> tuple[list[Aim], ...]:
+def _structure(layouts: tuple[str, ...], forms: tuple[str, ...], symbol: bool, arrays: int) -> tuple[list[Goal], ...]:
     """Each value alone; a Latin square of place, layout and form; and each layout on one array at a time."""
-    singles = [Aim(form=each) for each in (*forms[1:], *["operator"] * symbol)]
-    singles += [Aim(layout=each) for each in layouts] + [
-        Aim(each) for each in ("short", "whole vectors", "high rank", "alone", "no axes")
+    singles = [Goal(form=each) for each in (*forms[1:], *["operator"] * symbol)]
+    singles += [Goal(layout=each) for each in layouts] + [
+        Goal(each) for each in ("short", "whole vectors", "high rank", "alone", "no axes")
     ]
     square = [
-        Aim(place, layout, form=forms[(i + j) % len(forms)], values="few")
+        Goal(place, layout, form=forms[(i + j) % len(forms)], values="few")
         for i, layout in enumerate(layouts)
         for j, place in enumerate(CROSSED_PLACES)
     ]
     alone = [
-        Aim("tail", layout, only, "out" if only < 0 and "out" in forms else "function", values="few")
+        Goal("tail", layout, only, "out" if only < 0 and "out" in forms else "function", values="few")
         for layout, only in itertools.product(layouts, (*range(arrays), -1))
     ]
     return singles, square, alone
 
 
 @functools.cache
-def _crossed(extra: Aim, layouts: tuple[str, ...], forms: tuple[str, ...]) -> list[Aim]:
+def _crossed(extra: Goal, layouts: tuple[str, ...], forms: tuple[str, ...]) -> list[Goal]:
     """A trait or a partner with each place, layout and form."""
     turns = zip(layouts or ["packed"] * len(CROSSED_PLACES), itertools.cycle(CROSSED_PLACES), itertools.cycle(forms))
-    return [extra._replace(place=place, layout=layout, form=form, values="few") for layout, place, form in turns]
+    return [extra._replace(size_class=place, layout=layout, form=form, values="few") for layout, place, form in turns]
 
 
 @functools.cache
@@ -267,31 +267,31 @@ def survey(op: Operator) -> Survey:
     return Survey(list(traits), ranks, mixes)
 
 
-def sketch_for(pick: Pick, op: Operator, dtype: str, gradient: int, aim: Aim) -> Sketch | None:
-    """Drawn until it has the aim's trait and place, or at least the trait. None if the operator has no such call."""
-    plain = aim == Aim(nest=aim.nest * op.elementwise) and op.arity and not op.unpromoted
-    step = _plain_step(op, dtype, gradient) if plain else _aimed_step(pick, op, dtype, aim)
-    if step and aim.nest:
-        return replace(arranged(pick, step, 0, aim), nest=aim.nest, varied=aim.varied)
-    return arranged(pick, step, gradient, aim) if step else None
+def template_for(pick: Pick, op: Operator, dtype: str, gradient: int, goal: Goal) -> Template | None:
+    """Drawn until it has the goal's trait and place, or at least the trait. None if the operator has no such call."""
+    plain = goal == Goal(nest=goal.nest * op.elementwise) and op.arity and not op.unpromoted
+    step = _plain_step(op, dtype, gradient) if plain else _aimed_step(pick, op, dtype, goal)
+    if step and goal.nest:
+        return replace(arranged(pick, step, 0, goal), nest=goal.nest, varied=goal.varied)
+    return arranged(pick, step, gradient, goal) if step else None
 
 
-def arranged(pick: Pick, step: Step, gradient: int, aim: Aim) -> Sketch:
-    """With the aim's partner, layout and call form."""
-    slots = Sketch((step,)).slots
-    if aim.partner:
-        other = replace(slots[-1], dtype=aim.partner)
+def arranged(pick: Pick, step: Step, gradient: int, goal: Goal) -> Template:
+    """With the goal's partner, layout and call form."""
+    slots = Template((step,)).slots
+    if goal.partner:
+        other = replace(slots[-1], dtype=goal.partner)
         step = replace(step, args=tuple(other if arg is slots[-1] else arg for arg in step.args))
-    layouts = [aim.layout if aim.only in (None, i) else "packed" for i in (*range(len(slots)), -1)]
-    if aim.form == "out with gaps":
+    layouts = [goal.layout if goal.only in (None, i) else "packed" for i in (*range(len(slots)), -1)]
+    if goal.form == "out with gaps":
         layouts[-1] = pick(("padded", "stepped", "stepped", "mixed"))
     scalar_first = isinstance(step.args[0], Slot) and step.args[0].scalar
-    if aim.form == "operator":  # With a numpy scalar on its left, a Python operator would be numpy's own.
-        return Sketch((step,), "function" if scalar_first == "numpy" else "operator", tuple(layouts), gradient)
-    if aim.form == "function" or not common_dtype(step):
-        return Sketch((step,), "function", tuple(layouts), gradient)
-    return Sketch(
-        (step,), "inplace" if aim.form == "inplace" else "out", tuple(layouts), 0, aim.form == "out is an input"
+    if goal.form == "operator":  # With a numpy scalar on its left, a Python operator would be numpy's own.
+        return Template((step,), "function" if scalar_first == "numpy" else "operator", tuple(layouts), gradient)
+    if goal.form == "function" or not common_dtype(step):
+        return Template((step,), "function", tuple(layouts), gradient)
+    return Template(
+        (step,), "inplace" if goal.form == "inplace" else "out", tuple(layouts), 0, goal.form == "out is an input"
     )
 
 
@@ -302,23 +302,23 @@ def _plain_step(op: Operator, dtype: str, gradient: int) -> Step:
     return Step(op, tuple(Slot((length,), dtype) for _ in range(op.arity)))
 
 
-def _aimed_step(pick: Pick, op: Operator, dtype: str, aim: Aim) -> Step | None:
-    place, limit = PLACES[aim.place or "tail"], aim.trait and aim.trait[1] in INTEGER_LIMITS
-    steered, fallback = Steered(pick, pick(place.shapes)), None
+def _aimed_step(pick: Pick, op: Operator, dtype: str, goal: Goal) -> Step | None:
+    place, limit = PLACES[goal.size_class or "tail"], goal.trait and goal.trait[1] in INTEGER_LIMITS
+    steered, fallback = PickWithShape(pick, pick(place.shapes)), None
     for tries in range(TRIES):
         # The operator may not have the shape that is aimed at, or not with this trait.
         step = plain_call(steered if tries < TRIES // 2 else pick, op, dtype).steps[0]
-        if aim.trait and not limit and aim.trait not in traits_of(step):
+        if goal.trait and not limit and goal.trait not in traits_of(step):
             continue
         if op.creates:  # It has no operand that could have a place or a layout.
             return None if limit else step
-        slots = Sketch((step,)).slots
-        if not aim.trait and (any(slot.scalar for slot in slots) or (aim.partner and len(slots) < 2)):
+        slots = Template((step,)).slots
+        if not goal.trait and (any(slot.scalar for slot in slots) or (goal.partner and len(slots) < 2)):
             continue
         size, shape = max((math.prod(slot.shape), slot.shape) for slot in slots)
-        if place.fits(size, shape) or (not aim.place and 1 < size <= BLOCK):
-            return replace(step, params={**step.params, aim.trait[0]: aim.trait[1]}) if aim.trait and limit else step
+        if place.fits(size, shape) or (not goal.size_class and 1 < size <= BLOCK):
+            return replace(step, params={**step.params, goal.trait[0]: goal.trait[1]}) if goal.trait and limit else step
         fallback = fallback or (step if 1 < size <= BLOCK else None)
-        if fallback and tries > TRIES // 8 and (aim.trait or aim.layout != "packed"):
+        if fallback and tries > TRIES // 8 and (goal.trait or goal.layout != "packed"):
             break
-    return fallback if not limit and (aim.layout != "packed" or aim.trait or aim.partner) else None
+    return fallback if not limit and (goal.layout != "packed" or goal.trait or goal.partner) else None
