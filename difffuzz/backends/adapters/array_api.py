@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends.adapter import Adapter, Arg, Informed, Spelling, Unsupported
-from difffuzz.backends.adapters.matrices import matrix_order
+from difffuzz.backends.adapters.shared.linalg import norm_order
 from difffuzz.case.dtypes import ALL, FORMATS
 
 # Only these: under any other name, such as `softmax`, a library may mean something else.
@@ -37,13 +37,13 @@ POSITIONAL = {
     "moveaxis": "source destination", "repeat": "repeats", "roll": "shift", "tile": "repetitions", "matrix_power": "n",
 }  # fmt: skip
 # The parameters that the standard lacks, and that must keep their defaults.
-FOREIGN = {
+NOT_IN_STANDARD = {
     "round": "decimals", "take_along_axis": "mode fill", "diagonal": "axis1 axis2", "pinv": "hermitian",
     "matrix_rank": "hermitian",
 }  # fmt: skip
 HERMITIAN = ("cholesky", "eigh", "eigvalsh")
 # From the standard's result to the operator's. It leaves the order of eigenvalues open.
-AROUND = {
+CONVERSIONS = {
     "argwhere": "xp.stack({}, axis=-1)", "slogdet": "{}[::-1]", "eigvalsh": "xp.sort({})", "eigh": "ascending(xp, *{})",
 }  # fmt: skip
 
@@ -67,7 +67,7 @@ def _has(xp: Any, name: str) -> bool:
 
 
 def _source(name: str, value: Any) -> str:
-    return value if name == "dtype" and value else matrix_order(value)
+    return value if name == "dtype" and value else norm_order(value)
 
 
 def _spelling(op: str) -> Spelling:
@@ -76,7 +76,7 @@ def _spelling(op: str) -> Spelling:
             raise Unsupported("the standard leaves the division of integers open")
         if op == "linspace" and "int" in params["dtype"]:
             raise Unsupported("the standard's linspace gives floats")
-        for name in FOREIGN.get(op, "").split():
+        for name in NOT_IN_STANDARD.get(op, "").split():
             if params.pop(name) != defaults[name]:
                 raise Unsupported(f"the standard's {op} has no {name}")
         words = [f"[{', '.join(map(str, args))}]"] if op in ("concat", "stack") else [*map(str, args)]
@@ -89,12 +89,13 @@ def _spelling(op: str) -> Spelling:
         words += [_source(name, params.pop(name)) for name in POSITIONAL.get(op, "").split()]
         given = {k: v for k, v in params.items() if v != defaults[k] or k == "axis"}
         words += [f"{name}={_source(name, value)}" for name, value in given.items()]
-        return AROUND.get(op, "{}").format(f"xp.{FUNCTIONS[op]}({', '.join(words)})")
+        return CONVERSIONS.get(op, "{}").format(f"xp.{FUNCTIONS[op]}({', '.join(words)})")
 
     return Informed(spelling)
 
 
 def adapter(module: str) -> Adapter:
+    """Import a library, and return an adapter for the standard's functions that it has."""
     sys.path.append(os.getcwd())
     xp = importlib.import_module(module)
     if not hasattr(xp, "asarray"):

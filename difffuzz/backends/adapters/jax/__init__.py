@@ -8,34 +8,13 @@ import jax
 import jax.numpy as jnp
 
 from difffuzz.backends.adapter import Adapter, spellings
-from difffuzz.backends.adapters.jax import (
-    counting,
-    creation,
-    elementwise,
-    factors,
-    fft,
-    indexing,
-    linalg,
-    losses,
-    nn,
-    order,
-    reductions,
-    scatter,
-    shape,
-    solvers,
-    spatial,
-)
+from difffuzz.backends.adapters.jax import creation, elementwise, fft, indexing, linalg, nn, reductions
 from difffuzz.case.dtypes import KNOWN
 
 jax.config.update("jax_enable_x64", True)
 WIDENED = "np.asarray({array}).astype('float32')"
 NO_TF32 = "jax.config.update('jax_default_matmul_precision', 'highest')"
 ONLY_CPU = "jax.config.update('jax_platforms', 'cpu')"
-
-FAMILIES = (
-    elementwise, reductions, order, counting, linalg, factors, solvers, nn, losses, spatial, indexing, scatter, shape,
-    creation, fft,
-)  # fmt: skip
 
 
 def gradients(f: Any, args: Any, positions: list[int], cotangent: Any) -> Any:
@@ -57,6 +36,8 @@ def second_gradients(f: Any, args: Any, positions: list[int], cotangent: Any) ->
 
 
 def adapter(*options: str) -> Adapter:
+    """Return the adapter for the options "gpu" and "jit"."""
+
     def start() -> str:
         jax.devices("gpu" if "gpu" in options else "cpu")
         (device,) = jnp.asarray(0).devices()
@@ -67,7 +48,7 @@ def adapter(*options: str) -> Adapter:
         version=jax.__version__,
         load="jax.device_put({data})",
         namespace="jnp",
-        **spellings(*FAMILIES),
+        **spellings(elementwise, reductions, linalg, nn, indexing, creation, fft),
         dtypes=KNOWN,
         bfloat16=("jax.device_put({data}.astype(jnp.bfloat16))", WIDENED),
         float8=("jax.device_put({data}.astype({dtype}))", WIDENED),

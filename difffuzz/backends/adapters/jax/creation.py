@@ -1,5 +1,7 @@
 """How JAX spells the operators that create arrays."""
 
-from difffuzz.backends.adapters import shared_order
+from __future__ import annotations
 
-CALLS = shared_order.creation("jnp") | {name: f"jnp.fft.{name}" for name in ("fftfreq", "rfftfreq")}
+from difffuzz.backends.adapters.shared import creation as shared
+
+CALLS = shared.calls("jnp") | {name: f"jnp.fft.{name}" for name in ("fftfreq", "rfftfreq")}

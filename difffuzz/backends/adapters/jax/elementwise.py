@@ -6,7 +6,7 @@ import jax
 from jax.scipy import special  # noqa: F401  The spellings use it.
 
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
-from difffuzz.backends.adapters import shared
+from difffuzz.backends.adapters.shared import elementwise as shared
 
 
 def _trunc_divide(x: Arg, y: Arg) -> str:
@@ -16,7 +16,7 @@ def _trunc_divide(x: Arg, y: Arg) -> str:
 
 
 CALLS: dict[str, Spelling | None] = {
-    **shared.elementwise("jnp", complex_sign=jax.__version_info__ >= (0, 4, 24)),
+    **shared.calls("jnp", complex_sign=jax.__version_info__ >= (0, 4, 24)),
     **{name: f"special.{name}" for name in shared.SPECIAL},
     "polygamma": "special.polygamma({n}, {0})",
     "rsqrt": "jax.lax.rsqrt",

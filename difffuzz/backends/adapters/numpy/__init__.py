@@ -7,29 +7,8 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends.adapter import Adapter, spellings
-from difffuzz.backends.adapters.numpy import (
-    counting,
-    creation,
-    elementwise,
-    factors,
-    fft,
-    indexing,
-    linalg,
-    losses,
-    nn,
-    order,
-    reductions,
-    scatter,
-    shape,
-    solvers,
-    spatial,
-)
+from difffuzz.backends.adapters.numpy import creation, elementwise, fft, indexing, linalg, nn, reductions
 from difffuzz.backends.program import with_keyword
-
-FAMILIES = (
-    elementwise, reductions, order, counting, linalg, factors, solvers, nn, losses, spatial, indexing, scatter, shape,
-    creation, fft,
-)  # fmt: skip
 
 
 def view(base: Any, lengths: Any, strides: Any, offset: int) -> Any:
@@ -42,7 +21,7 @@ def adapter() -> Adapter:
         version=np.__version__,
         load="{data}",
         namespace="np",
-        **spellings(*FAMILIES),
+        **spellings(elementwise, reductions, linalg, nn, indexing, creation, fft),
         view="view({base}, {shape}, {strides}, {offset})",
         negative_strides=True,
         in_place=lambda call, first: with_keyword(call, f"out={first}"),

@@ -1,5 +1,7 @@
 """How numpy spells Fourier transforms."""
 
-from difffuzz.backends.adapters import shared
+from __future__ import annotations
+
+from difffuzz.backends.adapters.shared import fft as shared
 
 CALLS = {name: f"np.fft.{name}" for name in shared.FFTS}

@@ -1,4 +1,4 @@
-"""How numpy spells the layers of neural networks."""
+"""How numpy spells the layers and losses of neural networks."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends.adapter import Spelling
-from difffuzz.backends.adapters import shared
+from difffuzz.backends.adapters.shared import nn as shared
 
 
 def like(x: Any, number: float) -> Any:
@@ -42,5 +42,9 @@ CALLS: dict[str, Spelling | None] = {
     "hardtanh": "np.clip({0}, like({0}, {min_val}), like({0}, {max_val}))",
     "softmax": "shifted_softmax",
     "log_softmax": "shifted_log_softmax",
+    **dict.fromkeys(shared.LOSSES),
+    **dict.fromkeys(shared.SPATIAL),
+    "convolve": "np.convolve",
+    "correlate": "np.correlate",
 }
 COMPOSED = {"sigmoid", "elu", "leaky_relu", "softmax", "log_softmax"}

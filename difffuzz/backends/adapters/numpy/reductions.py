@@ -1,9 +1,13 @@
-"""How numpy spells reductions, scans, sorting and searching."""
+"""How numpy spells reductions, scans, sorting, order statistics, sets and histograms."""
 
 from __future__ import annotations
 
+import numpy as np
+
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
-from difffuzz.backends.adapters import shared
+from difffuzz.backends.adapters.shared import reductions as shared
+
+SELECTING = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
 
 
 def _sort(name: str) -> Spelling:
@@ -15,4 +19,34 @@ def _sort(name: str) -> Spelling:
     return spelling
 
 
-CALLS = shared.reductions("np") | {name: _sort(name) for name in ("sort", "argsort")}
+def _quantile(name: str) -> Spelling:
+    def spelling(x: Arg, q: float | tuple[float, ...], axis: object, keepdims: bool, method: str) -> str:
+        integers = "int" in (x.dtype or "")
+        if integers and method in SELECTING:
+            raise Unsupported("such a quantile of integers is an integer")
+        if isinstance(q, tuple) and x.dtype == "float16":
+            raise Unsupported("an array of q would widen the result, or be rounded to float16")
+        shares = f"np.array({q}, {x}.dtype)" if isinstance(q, tuple) and not integers else q
+        return f"np.{name}({x}, {shares}, axis={axis}, keepdims={keepdims}, method={method!r})"
+
+    return spelling
+
+
+def _running(name: str) -> Spelling:
+    def spelling(x: Arg, axis: int, reverse: bool) -> str:
+        if reverse:
+            raise Unsupported("no reverse")
+        return f"np.{name}.accumulate({x}, {axis})"
+
+    return spelling
+
+
+CALLS: dict[str, Spelling | None] = {
+    # Until 2.0.1 the inverse that `unique` gives had other shapes.
+    **shared.calls("np", has_unique=np.lib.NumpyVersion(np.__version__) >= "2.0.1"),
+    **{name: _sort(name) for name in ("sort", "argsort")},
+    **{name: _quantile(name) for name in shared.QUANTILES},
+    "cummax": _running("maximum"),
+    "cummin": _running("minimum"),
+    "logcumsumexp": _running("logaddexp"),
+}

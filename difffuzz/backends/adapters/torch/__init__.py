@@ -11,31 +11,9 @@ import torch
 
 from difffuzz.backends.adapter import Adapter, Unsupported, spellings
 from difffuzz.backends.adapters.shared import FULL_PRECISION
-from difffuzz.backends.adapters.torch import (
-    counting,
-    creation,
-    elementwise,
-    factors,
-    fft,
-    indexing,
-    linalg,
-    losses,
-    modes,
-    nn,
-    order,
-    reductions,
-    scatter,
-    shape,
-    solvers,
-    spatial,
-)
+from difffuzz.backends.adapters.torch import creation, elementwise, fft, indexing, linalg, modes, nn, reductions
 from difffuzz.backends.program import with_keyword
 from difffuzz.case.dtypes import KNOWN
-
-FAMILIES = (
-    elementwise, reductions, order, counting, linalg, factors, solvers, nn, losses, spatial, indexing, scatter, shape,
-    creation, fft,
-)  # fmt: skip
 
 
 def _in_place(call: str, first: str) -> str:
@@ -78,20 +56,21 @@ def _start_cuda() -> str:
 
 
 def adapter(*options: str) -> Adapter:
+    """Return the adapter for options such as "cuda" and "compile"."""
     # Autograd imports this on its first call, which would cost each fresh worker a second.
     importlib.import_module("torch.fx.experimental.symbolic_shapes")
-    there = ".cuda()" if "cuda" in options else ""
+    to_device = ".cuda()" if "cuda" in options else ""
     plain = Adapter(
         name="torch",
         version=torch.__version__,
-        load="torch.from_numpy({data})" + there,
+        load="torch.from_numpy({data})" + to_device,
         unload="{array}.numpy(force=True)",
         namespace="torch",
-        **spellings(*FAMILIES),
+        **spellings(elementwise, reductions, linalg, nn, indexing, creation, fft),
         dtype="torch.{dtype}",
         dtypes=[dtype for dtype in KNOWN if hasattr(torch, dtype)],
-        bfloat16=(LOAD_BFLOAT16 + there, WIDENED),
-        float8=("torch.from_numpy({data}).to({dtype})" + there, WIDENED),
+        bfloat16=(LOAD_BFLOAT16 + to_device, WIDENED),
+        float8=("torch.from_numpy({data}).to({dtype})" + to_device, WIDENED),
         view="{base}.as_strided({shape}, {strides}, {offset})",
         in_place=_in_place,
         derivatives=("gradients", "second_gradients"),
@@ -101,6 +80,6 @@ def adapter(*options: str) -> Adapter:
     )
     if "cuda" in options:  # It builds some kernels when they are first called.
         plain = replace(plain, start=_start_cuda, imports=FULL_PRECISION, compile_seconds=0.02)
-    return (
-        modes.MODES[options[-1]](plain, "cuda" if there else "cpu") if options and options[-1] in modes.MODES else plain
-    )
+    if options and options[-1] in modes.MODES:
+        return modes.MODES[options[-1]](plain, "cuda" if to_device else "cpu")
+    return plain

@@ -1,7 +1,9 @@
 """How torch spells the elementwise operators."""
 
+from __future__ import annotations
+
 from difffuzz.backends.adapter import Spelling
-from difffuzz.backends.adapters import shared
+from difffuzz.backends.adapters.shared import elementwise as shared
 
 RENAMED = {
     "subtract": "sub", "multiply": "mul", "divide": "div", "negative": "neg", "clip": "clamp",
@@ -10,7 +12,6 @@ RENAMED = {
 }  # fmt: skip
 # Under these names they have in-place forms too.
 AT_TOP = {"gammaln": "lgamma", **{name: name for name in ("erf", "erfc", "erfinv", "digamma", "i0", "logit", "xlogy")}}
-
 CALLS: dict[str, Spelling | None] = {
     **{ours: f"torch.{theirs}" for ours, theirs in RENAMED.items()},
     **{name: f"torch.{AT_TOP.get(name, f'special.{name}')}" for name in shared.SPECIAL},

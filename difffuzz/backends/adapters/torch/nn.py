@@ -1,4 +1,4 @@
-"""How torch spells the layers of neural networks."""
+"""How torch spells the layers and losses of neural networks."""
 
 from __future__ import annotations
 
@@ -7,8 +7,17 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from difffuzz.backends.adapter import Arg, Spelling, Unsupported
-from difffuzz.backends.adapters import shared
+from difffuzz.backends.adapter import Arg, Informed, Spelling, Unsupported
+from difffuzz.backends.adapters.shared import nn as shared
+
+KEYWORDS = {"axis": "dim", "keepdims": "keepdim", "use_product": "compute_mode"}
+WORDS = {
+    "inf": "torch.inf",
+    "neg_inf": "-torch.inf",
+    "always": "'use_mm_for_euclid_dist'",
+    "never": "'donot_use_mm_for_euclid_dist'",
+}
+THREE_INPUTS = ("gaussian_nll_loss", "margin_ranking_loss", "cosine_embedding_loss", "triplet_margin_loss")
 
 
 def _logsumexp(x: Arg, axis: int | tuple[int, ...] | None, keepdims: bool) -> str:
@@ -72,6 +81,37 @@ def _attention(
     return f"F.scaled_dot_product_attention({q}, {k}, {v}{words})"
 
 
+def _loss(function: str, inputs: int = 2) -> Spelling:
+    """Spell a loss or a distance. Defaults are left out, as old releases lack some of the parameters."""
+
+    def spelling(defaults: dict[str, Any], /, *args: Arg | None, **params: Any) -> str:
+        words = [*map(str, args[:inputs])]
+        words += [f"{key}={arg}" for key, arg in zip(("weight", "pos_weight"), args[inputs:]) if arg]
+        given = {KEYWORDS.get(key, key): value for key, value in params.items() if value != defaults[key]}
+        return f"{function}({', '.join(words + [f'{k}={WORDS.get(v, repr(v))}' for k, v in given.items()])})"
+
+    return Informed(spelling)
+
+
+def _interpolate(mode: str) -> Spelling:
+    def spelling(x: Arg, size: Any, scale_factor: Any, recompute_scale_factor: bool, **flags: bool) -> str:
+        flags |= {"recompute_scale_factor": recompute_scale_factor and size is None}
+        if mode == "lanczos":
+            flags["antialias"] = True
+        lengths = f"scale_factor={scale_factor}" if size is None else f"size={size}"
+        return f"F.interpolate({x}, {lengths}, mode={mode!r}{''.join(f', {key}=True' for key in flags if flags[key])})"
+
+    return spelling
+
+
+def _lp_pool(name: str) -> Spelling:
+    def spelling(x: Arg, norm_type: float | str, kernel_size: Any, stride: Any, ceil_mode: bool) -> str:
+        power = "torch.inf" if norm_type == "inf" else norm_type
+        return f"F.{name}({x}, {power}, {kernel_size}, {stride}, {ceil_mode})"
+
+    return spelling
+
+
 CALLS: dict[str, Spelling | None] = {
     **{
         name: f"F.{name}" for name in ("relu", "silu", "gelu", "softplus", "elu", "leaky_relu", "hardtanh", "hardswish")
@@ -85,4 +125,19 @@ CALLS: dict[str, Spelling | None] = {
     "group_norm": _group_norm,
     "batch_norm": _batch_norm,
     "scaled_dot_product_attention": _attention,
+    **{name: _loss(f"F.{name}", 3 if name in THREE_INPUTS else 2) for name in shared.LOSSES},
+    "soft_cross_entropy": _loss("F.cross_entropy"),
+    "dist": _loss("torch.dist"),
+    "cdist": _loss("torch.cdist"),
+    **dict.fromkeys(shared.SPATIAL),
+    **{f"interpolate_{mode}": _interpolate(mode.replace("_", "-")) for mode in shared.MODES},
+    **({} if "lanczos" in (F.interpolate.__doc__ or "") else {"interpolate_lanczos": None}),
+    **{name: f"F.{name}" for name in (*shared.POOLS, "unfold", "fold", "local_response_norm") if hasattr(F, name)},
+    **{name: _lp_pool(name) for name in shared.POOLS if "lp" in name and hasattr(F, name)},
+    "grid_sample2d": "F.grid_sample",
+    "grid_sample3d": "F.grid_sample",
+    "affine_grid": "F.affine_grid({0}, ({0}.shape[0], 1, *{size}), {align_corners})",
+    "pixel_shuffle": "F.pixel_shuffle({0}, {factor})",
+    "pixel_unshuffle": "F.pixel_unshuffle({0}, {factor})",
+    "channel_shuffle": "F.channel_shuffle({0}, {groups})",
 }

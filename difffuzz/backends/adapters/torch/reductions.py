@@ -1,10 +1,15 @@
-"""How torch spells reductions, scans, sorting and searching."""
+"""How torch spells reductions, scans, sorting, order statistics, sets and histograms."""
 
 from __future__ import annotations
 
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
 
-LACKING = ("nanprod", "nancumsum", "nancumprod", "nanvar", "nanmax", "nanmin", "nanargmax", "nanargmin")
+LACKING = (
+    "nanprod", "nancumsum", "nancumprod", "nanvar", "nanmax", "nanmin", "nanargmax", "nanargmin", "partition",
+    "argpartition", "lexsort", "ptp", "percentile", "nanpercentile", "interp", "average", "unique_all", "union1d",
+    "intersect1d", "setdiff1d", "setxor1d", "digitize",
+)  # fmt: skip
+METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
 
 
 def _reduction(name: str, whole: str = "", several_axes: bool = True) -> Spelling:
@@ -49,6 +54,42 @@ def _count_nonzero(x: Arg, axis: int | tuple[int, ...] | None, keepdims: bool) -
     return f"torch.count_nonzero({x}, dim={axis})"
 
 
+def _quantile(name: str) -> Spelling:
+    def spelling(x: Arg, q: float | tuple[float, ...], axis: object, keepdims: bool, method: str) -> str:
+        if method not in METHODS or isinstance(axis, tuple):
+            raise Unsupported("no such method, or several axes")
+        shares = f"torch.tensor({q}, dtype={x}.dtype, device={x}.device)" if isinstance(q, tuple) else q
+        return f"torch.{name}({x}, {shares}, dim={axis}, keepdim={keepdims}, interpolation={method!r})"
+
+    return spelling
+
+
+def _running(name: str, field: str = "") -> Spelling:
+    def spelling(x: Arg, axis: int, reverse: bool) -> str:
+        if reverse:
+            raise Unsupported("no reverse")
+        return f"torch.{name}({x}, {axis}){field}"
+
+    return spelling
+
+
+def _trapezoid(name: str) -> Spelling:
+    def spelling(y: Arg, x: Arg | None = None, *, dx: float, axis: int) -> str:
+        return f"torch.{name}({y}, {x or f'dx={dx}'}, dim={axis})"
+
+    return spelling
+
+
+def _histogram(
+    x: Arg, edges: Arg | None = None, weights: Arg | None = None, *, bins: int, range: object, density: bool
+) -> str:
+    return f"torch.histogram({x}, {edges or f'{bins}, range={range}'}, weight={weights}, density={density}).hist"
+
+
+def _histc(x: Arg, bins: int, range: tuple[float, float] | None) -> str:
+    return f"torch.histc({', '.join(map(str, (x, bins, *(range or ()))))})"
+
+
 CALLS: dict[str, Spelling | None] = {
     **dict.fromkeys(LACKING),
     **{name: _reduction(name) for name in ("sum", "mean", "var", "std", "argmax", "argmin", "any", "all")},
@@ -63,4 +104,23 @@ CALLS: dict[str, Spelling | None] = {
     **{name: _median(name) for name in ("median", "nanmedian")},
     "count_nonzero": _count_nonzero,
     "diff": "torch.diff({0}, n={n}, dim={axis})",
+    "topk": "torch.topk({0}, {k}, {axis}, largest={largest}, sorted={sorted})",
+    "kthvalue": "torch.kthvalue({0}, {k}, {axis}, keepdim={keepdims})",
+    "mode": "torch.mode({0}, {axis}, keepdim={keepdims})",
+    "aminmax": "torch.aminmax({0}, dim={axis}, keepdim={keepdims})",
+    **{name: _quantile(name) for name in ("quantile", "nanquantile")},
+    **{name: _running(name, ".values") for name in ("cummax", "cummin")},
+    "logcumsumexp": _running("logcumsumexp"),
+    **{name: _trapezoid(name) for name in ("trapezoid", "cumulative_trapezoid")},
+    "gradient": "torch.gradient({0}, spacing={spacing}, dim={axis}, edge_order={edge_order})[0]",
+    **{
+        name: f"torch.{name}({{0}}, return_inverse=True, return_counts=True, dim={{axis}})"
+        for name in ("unique", "unique_consecutive")
+    },
+    "unique_values": "torch.unique({0}, sorted=False)",
+    "unique_counts": "torch.unique({0}, sorted=False, return_counts=True)",
+    "unique_inverse": "torch.unique({0}, sorted=False, return_inverse=True)",
+    "histogram": _histogram,
+    "histogram_bin_edges": "torch.histogram({0}, {bins}, range={range}).bin_edges",
+    "histc": _histc,
 }

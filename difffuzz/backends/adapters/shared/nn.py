@@ -1,5 +1,11 @@
-"""The names of layers that not every framework has, so that the others can say that they lack them."""
+"""The names of the layers of neural networks, so that a framework can say which it lacks."""
 
+from __future__ import annotations
+
+from difffuzz.backends.adapter import Arg, Spelling, Unsupported
+
+KINDS = ("conv", "conv_transpose", "max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool")
+WINDOWED = {f"{kind}{rank}d": (kind, rank) for kind in KINDS for rank in (1, 2, 3)}
 LOSSES = (
     "mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits",
     "kl_div", "poisson_nll_loss", "gaussian_nll_loss", "soft_margin_loss", "margin_ranking_loss",
@@ -15,3 +21,14 @@ SPATIAL = (
     "channel_shuffle", "reduce_window_sum", "reduce_window_max", "reduce_window_min", *POOLS, "local_response_norm",
     "convolve", "correlate",
 )  # fmt: skip
+
+
+def softplus(template: str) -> Spelling:
+    """Spell a softplus that has no `beta`."""
+
+    def spelling(x: Arg, beta: float) -> str:
+        if beta != 1:
+            raise Unsupported("softplus has no beta")
+        return template.format(x)
+
+    return spelling

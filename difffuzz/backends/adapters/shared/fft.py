@@ -1,0 +1,3 @@
+"""The names of the Fourier transforms."""
+
+FFTS = ("fft", "ifft", "rfft", "irfft")
