@@ -68,7 +68,7 @@ def test_either_neighbour_is_right_only_where_rounding_reaches():
     exact, rounded = np.arange(22) * 26 // 22, np.floor(np.arange(22, dtype="f4") * (np.float32(26) / np.float32(22)))
     assert (exact != rounded).sum() == 1 and accepts(result, exact) and accepts(result, rounded)
     assert np.count_nonzero(result.radii) == 1
-    assert call("interpolate_nearest", ball([[ramp]]), size=13).sharp
+    assert call("interpolate_nearest", ball([[ramp]]), size=13).exact
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -9,17 +9,19 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, Array
 from difffuzz.case.model import MOST_ELEMENTS, Shape
 from difffuzz.case.quick import replace
-from difffuzz.exact import orders, precise
-from difffuzz.exact.ball import ZERO, Arithmetic, Ball, doubt, link
+from difffuzz.exact import precise, summation_orders
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball, integer_radius, link
 
 Axes = int | tuple[int, ...] | None
 
 
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
+    """Return the axes that an `axis` parameter names, each counted from 0."""
     return tuple(range(ndim)) if axis is None else tuple(np.lib.array_utils.normalize_axis_tuple(axis, ndim))
 
 
 def count(x: Ball, axis: Axes) -> int:
+    """Return how many elements a reduction over `axis` combines."""
     return math.prod(x.shape[each] for each in axes_of(axis, x.ndim))
 
 
@@ -39,28 +41,36 @@ def reshape(x: Ball, shape: Shape) -> Ball:
     return replace(moved, parents=link((x, lambda g: reshape(g, x.shape))))
 
 
+def flip(x: Ball, axis: Axes) -> Ball:
+    return move(x, lambda a: np.flip(a, axis))
+
+
+def take(x: Ball, positions: Array, axis: int | None = 0) -> Ball:
+    return move(x, lambda a: np.take(a, positions, axis))
+
+
 def broadcast(x: Ball, shape: Shape) -> Ball:
     return replace(move(x.constant(), lambda a: np.broadcast_to(a, shape)), parents=link((x, lambda g: g)))
 
 
 def concatenate(parts: Sequence[Ball], axis: int) -> Ball:
     mid = np.concatenate([part.mid for part in parts], axis)
-    rad = ZERO if all(part.sharp for part in parts) else np.concatenate([part.radii for part in parts], axis)
+    rad = ZERO if all(part.exact for part in parts) else np.concatenate([part.radii for part in parts], axis)
     ends = np.cumsum([part.shape[axis] for part in parts])
 
     def piece(part: Ball, end: int) -> Callable[[Ball], Ball]:
-        return lambda g: move(g, lambda a: np.take(a, np.arange(end - part.shape[axis], end), axis))
+        return lambda g: take(g, np.arange(end - part.shape[axis], end), axis)
 
     edges = [(part, piece(part, end)) for part, end in zip(parts, ends)]
     return Ball(mid, rad, parts[0].math, signed=all(part.signed for part in parts), parents=link(*edges))
 
 
 def where(condition: Array, a: Ball, b: Ball) -> Ball:
-    """`a` where a plain boolean array is true, and `b` elsewhere."""
+    """Take `a` where a plain boolean array is true, and `b` elsewhere."""
     zero = a.math.exactly(0)
     return Ball(
         np.where(condition, a.mid, b.mid),
-        ZERO if a.sharp and b.sharp else np.where(condition, a.spread, b.spread),
+        ZERO if a.exact and b.exact else np.where(condition, a.spread, b.spread),
         a.math,
         signed=a.signed and b.signed,
         parents=link((a, lambda g: where(condition, g, zero)), (b, lambda g: where(condition, zero, g))),
@@ -68,7 +78,7 @@ def where(condition: Array, a: Ball, b: Ball) -> Ball:
 
 
 def between(low: Array, high: Array, arithmetic: Arithmetic) -> Ball:
-    """A range of right answers."""
+    """Return the ball that covers every answer from `low` to `high`."""
     low, high = np.asarray(low, arithmetic.carrier), np.asarray(high, arithmetic.carrier)
     single = (low == high) | np.isnan(low)
     radius = np.where(single, 0, np.abs(high / 2 - low / 2))
@@ -79,13 +89,13 @@ def between(low: Array, high: Array, arithmetic: Arithmetic) -> Ball:
 
 
 def _summed(add: Callable[[Array], Array], x: Ball, terms: Array, error: Callable[[], Array] | None = None) -> Ball:
-    """The result of a function that adds up `terms` elements at a time, in any order. `error` is for a witness."""
+    """Apply `add`, which sums `terms` elements at a time in any order. `error` gives what a real order loses."""
     mid = np.asarray(add(x.mid), x.mid.dtype)
     if not x.math.floating:
-        return Ball(mid, ZERO if x.sharp else add(np.broadcast_to(doubt(x), x.shape)), x.math)
+        return Ball(mid, ZERO if x.exact else add(np.broadcast_to(integer_radius(x), x.shape)), x.math)
     if x.math.precise:
         mid = precise.whole(add, mid, x.mid.size, x.mid)
-    inherited = ZERO if x.sharp else add(x.radii)
+    inherited = ZERO if x.exact else add(x.radii)
     return _accumulated(mid, inherited, add(_sizes(x)), np.maximum(terms - 1, 0), error, x)
 
 
@@ -96,43 +106,47 @@ def _sizes(x: Ball) -> Array:
 def _accumulated(
     mid: Array, inherited: Array, sizes: Array, roundings: Array, error: Callable[[], Array] | None, *operands: Ball
 ) -> Ball:
-    """Each rounding in the accumulator may lose a part of Σ|terms|. Small enough integers add up exactly."""
+    """Bound a sum. Each rounding in the accumulator may lose a part of Σ|terms|, but small integers add up exactly."""
     arithmetic = operands[0].math
     form = arithmetic.accumulator
     growth = np.expm1(roundings * (form.unit + arithmetic.own_error))
-    if error and arithmetic.witnessed:  # One rounding of each term is left, for the orders that no witness takes.
+    if error and arithmetic.follows_order:  # One rounding of each term is left, for the orders that are not tried.
         mid, growth = mid + np.reshape(error(), mid.shape), np.minimum(growth, form.unit + arithmetic.own_error)
     growth = np.minimum(growth, 1)  # A sum that stalls loses its later terms, and no more.
     lost = growth * sizes + roundings * (form.normal if arithmetic.flush else form.tiny) * (sizes > 0)
-    if all(x.sharp and np.array_equal(x.mid, np.rint(x.mid)) for x in operands):
+    if all(x.exact and np.array_equal(x.mid, np.rint(x.mid)) for x in operands):
         lost = np.where(sizes <= 2.0**form.digits, 0, lost)
     fits = (sizes + lost <= form.largest) & _followed(mid)
     radius = np.where(np.isfinite(mid), inherited + lost, np.where(np.isinf(inherited), np.inf, 0))
-    return Ball(mid, np.where(fits & ~np.isnan(radius), radius, np.inf), arithmetic, owed=True, signed=False)
+    return Ball(mid, np.where(fits & ~np.isnan(radius), radius, np.inf), arithmetic, unrounded=True, signed=False)
 
 
 def _followed(mid: Array) -> Array:
-    """A disk says nothing of a finite part beside an infinite one."""
+    """Return where the radius covers the value. A disk says nothing of a finite part beside an infinite one."""
     return np.isfinite(mid) if mid.dtype.kind == "c" else np.True_
 
 
 def total(x: Ball, axis: Axes = None, keepdims: bool = False) -> Ball:
+    """Sum over some axes, in any order."""
     axes = axes_of(axis, x.ndim)
-    error = functools.partial(orders.of_sum, x.mid, axes, x.math)
+    error = functools.partial(summation_orders.of_sum, x.mid, axes, x.math)
     result = _summed(lambda a: np.sum(a, axes, keepdims=keepdims), x, count(x, axes), error)
     return replace(result, parents=link((x, lambda g: broadcast(reshape(g, kept_shape(x, axes)), x.shape))))
 
 
 def kept_shape(x: Ball, axes: tuple[int, ...]) -> Shape:
+    """Return the shape of a reduction that keeps its axes."""
     return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
 
 
 def running_total(x: Ball, axis: int) -> Ball:
+    """Return the cumulative sum along an axis."""
+
     def back(g: Ball) -> Ball:
-        return move(running_total(move(g, lambda a: np.flip(a, axis)), axis), lambda a: np.flip(a, axis))
+        return flip(running_total(flip(g, axis), axis), axis)
 
     terms = np.cumsum(np.ones(x.shape), axis)
-    error = functools.partial(orders.of_running_sum, x.mid, axis, x.math)
+    error = functools.partial(summation_orders.of_running_sum, x.mid, axis, x.math)
     return replace(_summed(lambda a: np.cumsum(a, axis), x, terms, error), parents=link((x, back)))
 
 
@@ -149,10 +163,10 @@ def scattered(x: Ball, targets: Array, size: int) -> Ball:
 
 
 def multiplied(multiply: Callable[[Array], Array], x: Ball) -> Ball:
-    """The result of a function that multiplies elements, in any order. The caller supplies the gradient."""
+    """Apply `multiply`, which multiplies elements in any order. The caller supplies the gradient."""
     if not x.math.floating:
         mid = _bounded_product(multiply, x.mid) if x.mid.dtype == object else multiply(x.mid)
-        return Ball(np.asarray(mid, x.mid.dtype), ZERO if x.sharp else np.float64(np.inf), x.math)
+        return Ball(np.asarray(mid, x.mid.dtype), ZERO if x.exact else np.float64(np.inf), x.math)
     mid = np.asarray(multiply(x.mid), x.mid.dtype)
     if x.math.precise:
         mid = precise.whole(multiply, mid, x.mid.size, x.mid)
@@ -162,13 +176,13 @@ def multiplied(multiply: Callable[[Array], Array], x: Ball) -> Ball:
     if x.math.dtype in COMPLEX:  # Each product is several roundings, and the smaller part underflows first.
         unit, least = 4 * unit, least / form.unit
     in_range = (multiply(np.fmax(size, 1)) < form.largest / 2) & (multiply(np.fmin(size, 1)) > least) & _followed(mid)
-    growth = multiply(np.where(x.vague, np.inf, 1 + 2 * unit + x.spread / size)) - 1
+    growth = multiply(np.where(x.sign_unknown, np.inf, 1 + 2 * unit + x.spread / size)) - 1
     radius = np.where(np.isfinite(mid), np.abs(mid) * growth, 0)
-    return Ball(mid, np.where(in_range & np.isfinite(growth), radius, np.inf), x.math, owed=True, signed=False)
+    return Ball(mid, np.where(in_range & np.isfinite(growth), radius, np.inf), x.math, unrounded=True, signed=False)
 
 
 class _Bounded(int):
-    """Exact while that is cheap. Past that, a number as surely out of range and with the same low 64 bits."""
+    """An integer that is exact while that is cheap, and then as surely out of range, with the same low 64 bits."""
 
     def __mul__(self, other: int) -> int:
         product = int(self) * int(other)
@@ -180,31 +194,32 @@ def _bounded_product(multiply: Callable[[Array], Array], factors: Array) -> Arra
 
 
 def matmul(a: Ball, b: Ball) -> Ball:
-    """The product of two stacks of matrices."""
+    """Multiply two stacks of matrices."""
     size = math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2])) * a.shape[-2] * b.shape[-1]
     if size > MOST_ELEMENTS or size * a.shape[-1] > 64 * MOST_ELEMENTS:
         raise ValueError(f"a product may have {MOST_ELEMENTS} elements, and 64 times as many terms")
     mid = np.matmul(a.mid, b.mid)
     if not a.math.floating:
-        return Ball(mid, ZERO if a.sharp and b.sharp else np.float64(np.inf), a.math)
+        return Ball(mid, ZERO if a.exact and b.exact else np.float64(np.inf), a.math)
     length = a.shape[-1]
     if a.math.precise:
         mid = precise.whole(np.matmul, mid, mid.size * length, a.mid, b.mid)
     left, right = _sizes(a), _sizes(b)
     inherited = ZERO
-    if not (a.sharp and b.sharp):
+    if not (a.exact and b.exact):
         inherited = np.matmul(a.radii, right) + np.matmul(left, b.radii)
-        unsure = np.any(a.vague, -1, keepdims=True) | np.any(b.vague, -2, keepdims=True)
+        unsure = np.any(a.sign_unknown, -1, keepdims=True) | np.any(b.sign_unknown, -2, keepdims=True)
         inherited = np.where(np.isnan(inherited) | (unsure & ~np.isfinite(mid)), np.inf, inherited)
     roundings = length * (4 if a.math.dtype in COMPLEX else 1)
-    error = functools.partial(orders.of_product, a.mid, b.mid, a.math)
+    error = functools.partial(summation_orders.of_product, a.mid, b.mid, a.math)
     result = _accumulated(mid, inherited, np.matmul(left, right), roundings, error, a, b)
     edges = link((a, lambda g: _folded(g, transposed(b), a)), (b, lambda g: _folded(transposed(a), g, b)))
     return replace(result, parents=edges)
 
 
 def _folded(a: Ball, b: Ball, shared: Ball) -> Ball:
-    """The gradient of a matrix that a stack shares may be one long sum. Half types lose more part by part."""
+    """Return `a @ b` as the gradient of a matrix that a stack shares."""
+    # That may be one long sum, though half types lose more part by part.
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     own = (1,) * (len(stack) + 2 - shared.ndim) + shared.shape[:-2]
     axes = [axis for axis, size in enumerate(stack) if size > own[axis]]
@@ -224,7 +239,7 @@ def transposed(x: Ball) -> Ball:
 
 
 def largest(x: Ball, axis: Axes = None, keepdims: bool = False, sign: int = 1) -> Ball:
-    """The maximum, or with a sign of -1 the minimum. Tied elements may share the gradient in any way."""
+    """Return the maximum, or with a sign of -1 the minimum. Tied elements may share the gradient in any way."""
     axes = axes_of(axis, x.ndim)
     mid = np.asarray((np.max if sign > 0 else np.min)(x.mid, axes, keepdims=keepdims), x.mid.dtype)
 
@@ -235,13 +250,14 @@ def largest(x: Ball, axis: Axes = None, keepdims: bool = False, sign: int = 1) -
         share = between(in_reach & alone, in_reach, x.math).undecided(np.isnan(values).any(axes, keepdims=True))
         return reshape(g, kept_shape(x, axes)) * share
 
-    rad = ZERO if x.sharp else np.max(x.radii, axes, keepdims=keepdims)
+    rad = ZERO if x.exact else np.max(x.radii, axes, keepdims=keepdims)
     return Ball(mid, rad, x.math, signed=False, parents=link((x, back)))
 
 
-def stored(x: Ball, arithmetic: Arithmetic) -> Ball:
-    """A result as the next call of a chain finds it: in memory, so a float is within the range of its dtype."""
-    if not arithmetic.floating or (x.sharp and x.signed):
+def stored(x: Ball, arithmetic: Arithmetic | None = None) -> Ball:
+    """Return a result as the next step finds it in memory, where a float must be within the range of its dtype."""
+    arithmetic = arithmetic or x.math
+    if not arithmetic.floating or (x.exact and x.signed):
         return replace(x, math=arithmetic)
     overflows = np.isfinite(x.mid) & (np.abs(x.mid) + x.spread > FORMATS[arithmetic.dtype].largest)
     unsigned_zero = (x.mid == 0) & (not x.signed)

@@ -1,8 +1,8 @@
-"""A ball is an exact value with the radius within which an honest kernel's result must lie.
+"""A ball is an exact value with the radius within which a correct kernel's result must lie.
 
 Write a textbook formula on balls and its tolerance follows, element by element. An infinite radius means undecided.
-A step's own rounding is *owed*: it widens the radius once another step uses the value, and the comparator settles
-the last one by rounding the ends of the ball. That is what makes a lone `a + b` demand correct rounding.
+A step leaves its result `unrounded`: that rounding widens the radius once another step uses the value, and for the
+last step the oracle rounds the ends of the ball. That is what makes a lone `a + b` demand correct rounding.
 """
 
 from __future__ import annotations
@@ -27,16 +27,18 @@ Pullback = Callable[["Ball"], "Ball"]
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """How an honest kernel computes, and how the reference follows it."""
+    """How a correct kernel computes, and how the reference follows it."""
 
     dtype: str
     precise: bool = False  # Take each step in mpmath or Python integers.
     flush: bool = False  # Subnormal results may become zero.
     narrow: bool = False  # The half types have no float32 accumulator.
     reciprocal: bool = False  # A division may multiply by the reciprocal.
-    roomy: bool = False  # The accumulator never overflows.
+    no_overflow: bool = False  # The accumulator never overflows.
     approximate: bool = False  # Any division may be 2 ULP off.
-    witness: int = 0  # Unless 0, a sum has a real order's error in its value, and not the worst case in its radius.
+    # Unless 0, a sum has a real order's error in its value, and not the worst case in its radius. The number seeds
+    # the choice of that error.
+    summation_order: int = 0
 
     @cached_property
     def floating(self) -> bool:
@@ -45,56 +47,62 @@ class Arithmetic:
     @cached_property
     def accumulator(self) -> Format:
         form = FORMATS["float32" if self.dtype in NARROW and not self.narrow else self.dtype]
-        return form._replace(largest=np.inf) if self.roomy else form
+        return form._replace(largest=np.inf) if self.no_overflow else form
 
     @cached_property
-    def witnessed(self) -> bool:
-        """numpy cannot add in every half type, so a narrow accumulator keeps its bound."""
-        return bool(self.witness) and self.floating and self.accumulator.digits >= 24
+    def follows_order(self) -> bool:
+        """Say whether sums follow a real order."""
+        # numpy cannot add in every half type, so a narrow accumulator does not.
+        return bool(self.summation_order) and self.floating and self.accumulator.digits >= 24
 
     @cached_property
     def carrier(self) -> Any:
-        """The numpy type in which the reference holds its values."""
+        """Return the numpy type in which the reference holds its values."""
         if not self.floating:
-            return object if self.precise else np.uint64 if self.dtype == "uint64" else np.int64
+            machine = np.uint64 if self.dtype == "uint64" else np.int64
+            return object if self.precise else machine
         wide = {"float64": np.longdouble, "complex64": np.complex128, "complex128": np.clongdouble}
         return wide.get(self.dtype, np.float64)
 
     @cached_property
     def own_error(self) -> float:
-        """The reference's own rounding, where it is too near the dtype's to ignore."""
+        """Return the reference's own rounding, where it is too near the dtype's to ignore."""
         return 2 * LONG_UNIT if FORMATS[self.dtype].digits == 53 else 0.0
 
     @cached_property
     def unit(self) -> float:
+        """Return the largest relative error of one rounding."""
         return FORMATS[self.dtype].unit + self.own_error
 
     @cached_property
     def tiny(self) -> float:
-        """The most that underflow can lose in one step. float16 is widened before anything is flushed."""
+        """Return the most that underflow can lose in one step. float16 is widened before anything is flushed."""
         form = FORMATS[self.dtype]
         return form.normal if self.flush and self.dtype not in UNFLUSHED else form.tiny
 
     def exactly(self, values: Any) -> Ball:
+        """Return these values with no error."""
         return Ball(np.asarray(values, self.carrier), ZERO, self)
 
     def constant(self, value: float) -> Ball:
-        """A number in a formula, which a kernel may hold rounded."""
+        """Return a number in a formula, which a kernel may hold rounded."""
         if not self.floating or cast(value, self.dtype).item() == value:
             return self.exactly(value)
-        return replace(self.exactly(value), owed=True)
+        return replace(self.exactly(value), unrounded=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Ball:
+    """An array of exact values `mid`, each with the radius `rad` within which a right result lies."""
+
     mid: Array
     rad: Array
     math: Arithmetic
-    owed: bool = False  # The last step's rounding is not in the radius yet.
+    unrounded: bool = False  # The last step's rounding is not in the radius yet.
     signed: bool = True  # The sign of a zero is prescribed.
     undefined: Array | None = None  # Where no standard defines an answer.
     parents: tuple[tuple[Ball, Pullback], ...] | None = None  # How gradients flow back; None where none does.
-    pristine: bool = False  # An operand that no arithmetic or conversion has touched.
+    untouched: bool = False  # An operand that no arithmetic or conversion has touched.
 
     __array_ufunc__ = None  # Makes `array * ball` come here.
 
@@ -108,8 +116,8 @@ class Ball:
 
     @cached_property
     def spread(self) -> Array:
-        """The radius that the next step sees."""
-        if not self.owed or not self.math.floating:
+        """Return the radius that the next step sees, which includes this step's rounding."""
+        if not self.unrounded or not self.math.floating:
             return self.rad
         size = np.abs(self.mid) + self.rad
         grown = self.rad + self.math.unit * size + self.math.tiny * (size > 0)
@@ -118,38 +126,41 @@ class Ball:
         return np.where(np.isfinite(self.mid), grown, np.inf if self.math.dtype in COMPLEX else self.rad)
 
     @property
-    def sharp(self) -> bool:
+    def exact(self) -> bool:
         return self.spread is ZERO
 
     @cached_property
     def radii(self) -> Array:
-        """`spread` for each element."""
+        """Return `spread` for each element."""
         return np.broadcast_to(self.spread, self.shape)
 
     @cached_property
-    def vague(self) -> Array:
-        """Where not even the sign is certain."""
+    def sign_unknown(self) -> Array:
+        """Return where not even the sign is certain."""
         return (self.spread > 0) & ~(self.spread < np.abs(self.mid)) & ((self.mid == self.mid) | np.isinf(self.spread))
 
     def widened(self, extra: Array) -> Ball:
+        """Add to the radius of each finite element."""
         return replace(self, rad=self.rad + np.where(np.isfinite(self.mid), extra, 0))
 
     def undecided(self, where: Array) -> Ball:
+        """Give these elements an infinite radius, so that no result is wrong there."""
         return replace(self, rad=np.where(where, np.inf, self.rad))
 
     def undefined_at(self, where: Array) -> Ball:
+        """Mark elements for which no standard defines an answer."""
         return replace(self.undecided(where), undefined=where) if np.any(where) else self
 
     def either_zero(self) -> Ball:
-        """Where the result is zero, it may have either sign."""
+        """Let a result of zero have either sign."""
         return replace(self, signed=False)
 
     def constant(self) -> Ball:
-        """The same value, through which no gradient flows."""
+        """Return the same value, through which no gradient flows."""
         return replace(self, parents=None)
 
     def lift(self, other: Ball | float | Array) -> Ball:
-        """A number or an array as a ball in the same arithmetic."""
+        """Return a number or an array as a ball in the same arithmetic."""
         if isinstance(other, Ball):
             return other
         return self.math.exactly(other) if isinstance(other, np.ndarray) else self.math.constant(other)
@@ -184,50 +195,53 @@ class Ball:
 
 
 def link(*edges: tuple[Ball, Pullback]) -> tuple[tuple[Ball, Pullback], ...] | None:
-    """The `parents` of a step's result. A pullback may leave broadcast axes in; they are summed away."""
+    """Return the `parents` of a step's result. A pullback may leave broadcast axes in; they are summed away."""
     return tuple(edge for edge in edges if edge[0].parents is not None) or None
 
 
 def with_pullback(value: Ball, x: Ball, back: Callable[[Ball, Ball], Ball]) -> Ball:
-    """`back` gets the cotangent and the result. That is linked to `x`, so the gradient has a derivative too."""
+    """Give `value` the gradient `back(cotangent, result)`."""
+    # The result is linked to `x`, so that has a derivative too.
     result: Ball = replace(value, parents=link((x, lambda g: back(g, result))))
     return result
 
 
 def depending(result: Ball, operand: Ball, back: Pullback) -> Ball:
-    """With one more way for gradients to flow."""
+    """Add one more operand to which the gradient of `result` flows."""
     return replace(result, parents=link(*result.parents or (), (operand, back)))
 
 
-def doubt(*operands: Ball) -> Array:
-    """The radius of an integer or boolean result: zero, or infinite where an operand is uncertain."""
-    radii = [ball.spread for ball in operands if not ball.sharp]
+def integer_radius(*operands: Ball) -> Array:
+    """Return the radius of an integer or boolean result: zero, or infinite where an operand is uncertain."""
+    radii = [ball.spread for ball in operands if not ball.exact]
     return np.where(sum(radii) > 0, np.inf, 0.0) if radii else ZERO
 
 
 def _step(
     function: Callable[[Any, Any], Any], a: Ball, b: Ball, radius: Callable[[Ball, Ball, Array], Array], *back: Pullback
 ) -> Ball:
+    """Do one arithmetic operation, given the rule for its radius and a pullback for each operand."""
     math = a.math
     mid = np.asarray(function(a.mid, b.mid))
     if not math.floating:
-        return Ball(mid, doubt(a, b), math)
+        return Ball(mid, integer_radius(a, b), math)
     if math.precise:
         mid = precise.each(function, mid, a.mid, b.mid)
-    sharp = a.sharp and b.sharp
+    exact = a.exact and b.exact
     result = Ball(
         mid,
-        ZERO if sharp else radius(a, b, mid),
+        ZERO if exact else radius(a, b, mid),
         math,
-        owed=True,
-        signed=sharp and a.signed and b.signed,
+        unrounded=True,
+        signed=exact and a.signed and b.signed,
         parents=link((a, back[0]), (b, back[1])),
     )
     return _complex_step(result.either_zero(), function, a, b) if math.dtype in COMPLEX else result
 
 
 def _complex_step(result: Ball, function: Callable[[Any, Any], Any], a: Ball, b: Ball) -> Ball:
-    """Sums go part by part. A product or quotient is several real steps, and no standard fixes it for infinities."""
+    """Add a complex operation's rounding."""
+    # Sums go part by part. A product or quotient is several real steps, and no standard fixes it for infinities.
     math, size = result.math, np.abs(result.mid)
     if function in (operator.add, operator.sub):
         return replace(result, rad=result.rad + np.full(result.shape, math.tiny)) if math.flush else result
@@ -248,12 +262,12 @@ def _product_radius(a: Ball, b: Ball, mid: Array) -> Array:
 
 def _quotient_radius(a: Ball, b: Ball, mid: Array) -> Array:
     radius = (a.spread + np.abs(mid) * b.spread) / (np.abs(b.mid) - b.spread)
-    return _past_specials(np.where(b.vague, np.inf, radius), mid, a, b)
+    return _past_specials(np.where(b.sign_unknown, np.inf, radius), mid, a, b)
 
 
 def _past_specials(radius: Array, mid: Array, a: Ball, b: Ball) -> Array:
-    """An infinity or NaN is certain if the signs that led to it are."""
+    """Mend a radius at infinities and NaN, which are certain if the signs that led to them are."""
     if np.isfinite(radius).all():
         return radius
-    special = np.where(a.vague | b.vague, np.inf, 0)
+    special = np.where(a.sign_unknown | b.sign_unknown, np.inf, 0)
     return np.where(np.isfinite(mid), np.where(np.isnan(radius), np.inf, radius), special)

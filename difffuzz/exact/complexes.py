@@ -10,13 +10,13 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from difffuzz.case.dtypes import PARTS, Array, ulp
-from difffuzz.exact.ball import ZERO, Ball, doubt
+from difffuzz.case.dtypes import COMPLEX, PARTS, Array, ulp
+from difffuzz.exact.ball import ZERO, Ball, integer_radius
 from difffuzz.exact.functions import ULPS, Function
 
 
 def joined(real_part: Array, imaginary_part: Array) -> Array:
-    """`a + 1j * b` would turn an infinity into NaN and lose the sign of a zero."""
+    """Make complex numbers from their parts. `a + 1j * b` would turn an infinity into NaN and lose a zero's sign."""
     a, b = np.broadcast_arrays(real_part, imaginary_part)
     z = np.empty(a.shape, np.result_type(a, b, np.complex64))
     z.real, z.imag = a, b
@@ -24,7 +24,7 @@ def joined(real_part: Array, imaginary_part: Array) -> Array:
 
 
 def _part(z: Ball, values: Array) -> Ball:
-    return Ball(np.asarray(values), z.rad, replace(z.math, dtype=PARTS[z.math.dtype]), z.owed, z.signed)
+    return Ball(np.asarray(values), z.rad, replace(z.math, dtype=PARTS[z.math.dtype]), z.unrounded, z.signed)
 
 
 def real(z: Ball) -> Ball:
@@ -36,16 +36,17 @@ def imag(z: Ball) -> Ball:
 
 
 def _settled(z: Ball) -> Ball:
-    return replace(z, rad=z.spread, owed=False)
+    """Move the last step's rounding into the radius."""
+    return replace(z, rad=z.spread, unrounded=False)
 
 
 def conj(z: Ball) -> Ball:
-    return replace(z, mid=np.asarray(np.conj(z.mid)))
+    return replace(z, mid=np.asarray(np.conj(z.mid))) if z.math.dtype in COMPLEX else z
 
 
 def from_parts(a: Ball, b: Ball, like: Ball) -> Ball:
     rad = ZERO if a.rad is ZERO and b.rad is ZERO else np.maximum(a.rad, b.rad) * 1.5
-    return Ball(joined(a.mid, b.mid), rad, like.math, a.owed or b.owed, a.signed and b.signed)
+    return Ball(joined(a.mid, b.mid), rad, like.math, a.unrounded or b.unrounded, a.signed and b.signed)
 
 
 def absolute(z: Ball) -> Ball:
@@ -53,13 +54,15 @@ def absolute(z: Ball) -> Ball:
 
 
 def sign(z: Ball) -> Ball:
-    """z / |z|. The standard leaves infinities to the rules of division, which are open."""
+    """Return z / |z|. The standard leaves infinities to the rules of division, which are open."""
     unit = Analytic(lambda a: np.where(a == 0, 0, a / np.abs(a)), lambda a: a / abs(a), _off(0))
     return unit(z).undefined_at(np.isinf(z.mid))
 
 
 @dataclass(frozen=True)
 class Analytic:
+    """A complex function of one operand, in numpy and in mpmath."""
+
     fast: Callable[[Array], Array]
     precise: Callable[[Any], Any]
     reach: Callable[[Array], Array]  # How far the operand may move before a singularity can intervene.
@@ -70,29 +73,30 @@ class Analytic:
         special = ~np.isfinite(result.mid)
         if special.any():  # The other part may be finite, as in log(-inf) = inf + πj.
             finite_part = sum(np.where(np.isfinite(part), part, 0) for part in (result.mid.real, result.mid.imag))
-            radius = doubt(z) + ULPS * ulp(finite_part, z.math.dtype)
+            radius = integer_radius(z) + ULPS * ulp(finite_part, z.math.dtype)
             result = replace(result, rad=np.where(special, radius, result.rad))
         return result.undefined_at(self.disputed(z.mid)) if self.disputed else result
 
 
 def _off(*points: complex) -> Callable[[Array], Array]:
+    """Return the `reach` of a function with singularities at these points."""
     return lambda z: np.minimum.reduce([np.abs(z - point) for point in points]) / 4
 
 
 def _short(z: Array) -> Array:
-    """Well within a period."""
+    """Return the `reach` of a periodic function, which is well within a period."""
     return 0.25
 
 
 def _expm1(z: Array) -> Array:
-    """numpy's own loses small values, and Annex G's infinities."""
+    """Return exp(z) - 1. numpy's own loses small values, and Annex G's infinities."""
     x, y = z.real, z.imag
     near = joined(np.expm1(x) * np.cos(y) - 2 * np.sin(y / 2) ** 2, np.exp(x) * np.sin(y))
     return np.where((np.abs(x) < 1) & np.isfinite(y), near, np.exp(z) - 1)
 
 
 def _log1p(z: Array) -> Array:
-    """numpy's own rounds 1 + z first."""
+    """Return log(1 + z). numpy's own rounds 1 + z first."""
     x, y = z.real, z.imag
     near = joined(np.log1p(x * (2 + x) + y * y) / 2, np.arctan2(y, 1 + x))
     return np.where(np.abs(z) < 0.5, near, np.log(joined(1 + x, y)))
@@ -136,10 +140,12 @@ FUNCTIONS = {
 
 
 def power(x: Ball, y: Ball) -> Ball:
-    """exp(y log x). A kernel may also multiply x by itself, which loses a rounding for each unit of y."""
+    """Return exp(y log x). A kernel may also multiply x by itself, which loses a rounding for each unit of y."""
     result = exp(y * log(x).widened(np.float64(4 * x.math.unit)))
     result = result.undecided(~(np.abs(result.mid) + result.rad <= x.math.accumulator.largest))
     vanishes = (x.mid == 0) & (y.mid.real > 0)
-    result = replace(result, mid=np.where(vanishes, 0, result.mid), rad=np.where(vanishes, doubt(x, y), result.rad))
+    result = replace(
+        result, mid=np.where(vanishes, 0, result.mid), rad=np.where(vanishes, integer_radius(x, y), result.rad)
+    )
     unbounded = ~(np.abs(y.mid) * np.pi <= x.math.accumulator.largest)  # y log x overflows, even where x is 0.
     return result.undefined_at(~np.isfinite(x.mid) | unbounded | ((x.mid == 0) & ~vanishes))

@@ -17,17 +17,17 @@ def diagonal(a: Array) -> Array:
 
 
 def identity(a: Array) -> Array:
-    """Ones on the diagonal of each matrix."""
+    """Return identity matrices in the shape of `a`."""
     return np.broadcast_to(np.eye(*a.shape[-2:], dtype=a.dtype), a.shape)
 
 
 def pivot_size(a: Array) -> Array:
-    """As LAPACK measures it."""
+    """Return the size by which LAPACK chooses a pivot."""
     return np.abs(a.real) + np.abs(a.imag)
 
 
 def substituted(triangle: Array, b: Array, lower: bool) -> Array:
-    """The solution of a triangular system. The other triangle is not read."""
+    """Solve a triangular system. The other triangle is not read."""
     n = triangle.shape[-1]
     x = np.array(np.broadcast_to(b, (*np.broadcast_shapes(triangle.shape[:-2], b.shape[:-2]), *b.shape[-2:])))
     for k in range(n) if lower else reversed(range(n)):
@@ -37,7 +37,7 @@ def substituted(triangle: Array, b: Array, lower: bool) -> Array:
 
 
 def row_order(pivots: Array, rows: int) -> Array:
-    """Where each row comes from, once row k has been swapped with row `pivots[k]` for each k in turn."""
+    """Return where each row comes from, once row k has been swapped with row `pivots[k]` for each k in turn."""
     flat = pivots.reshape(math.prod(pivots.shape[:-1]), pivots.shape[-1])
     order, each = np.tile(np.arange(rows), (len(flat), 1)), np.arange(len(flat))
     for k, other in enumerate(flat.T):
@@ -46,12 +46,15 @@ def row_order(pivots: Array, rows: int) -> Array:
 
 
 def rows_taken(a: Array, order: Array) -> Array:
+    """Put the rows of each matrix in this order."""
     batch = np.broadcast_shapes(a.shape[:-2], order.shape[:-1])
     places = np.broadcast_to(order[..., None], (*batch, order.shape[-1], 1))
     return np.take_along_axis(np.broadcast_to(a, (*batch, *a.shape[-2:])), places, -2)
 
 
 class Eliminated(NamedTuple):
+    """The LU factors of a stack of matrices."""
+
     packed: Array  # U, and below its diagonal L.
     pivots: Array
 
@@ -76,7 +79,7 @@ class Eliminated(NamedTuple):
 
 
 def eliminated(a: Array) -> Eliminated:
-    """With partial pivoting."""
+    """Factorise with partial pivoting."""
     work = np.array(a).reshape(math.prod(a.shape[:-2]), *a.shape[-2:])
     each, pivots = np.arange(len(work)), np.zeros((len(work), min(a.shape[-2:])), np.int64)
     for k in range(pivots.shape[1]):
@@ -88,7 +91,7 @@ def eliminated(a: Array) -> Eliminated:
 
 
 def cholesky_factor(a: Array) -> Array:
-    """The lower one. It has NaN where the matrix is not positive definite."""
+    """Return the lower factor. It has NaN where the matrix is not positive definite."""
     lower = np.zeros_like(a)
     for k in range(a.shape[-1]):
         column = a[..., k:, k : k + 1] - lower[..., k:, :k] @ adjoint(lower[..., k : k + 1, :k])

@@ -12,15 +12,17 @@ from difffuzz.case.dtypes import COMPLEX, NARROW, Array, ulp
 from difffuzz.case.quick import replace
 from difffuzz.exact import precise
 from difffuzz.exact.arrays import between, where
-from difffuzz.exact.ball import ZERO, Arithmetic, Ball, Pullback, doubt, link
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball, Pullback, integer_radius, link
 
-# One budget for all backends. It covers nearly all that numpy, torch and JAX do today.
+# One budget for all backends. It covers nearly all that numpy, torch and JAX do.
 ULPS = 8
 HALF_ULPS = 4
 
 
 @dataclass(frozen=True)
 class Function:
+    """An elementwise function of balls, in numpy (`fast`) and in mpmath (`precise`)."""
+
     fast: Callable[..., Array]
     precise: Callable[..., Any]
     slopes: Callable[..., Ball | tuple[Ball, ...]] | None = None  # From the operands, a derivative for each.
@@ -33,35 +35,34 @@ class Function:
         mid = np.asarray(self.fast(*mids))
         if math.precise:
             mid = precise.each(self.precise, mid, *mids)
-        sharp = all(x.sharp for x in operands)
+        exact = all(x.exact for x in operands)
         result = Ball(
             mid,
-            ZERO if sharp else self._inherited(mid, operands),
+            ZERO if exact else self._inherited(mid, operands),
             math,
-            owed=self.ulps is not None,
-            signed=sharp and all(x.signed for x in operands),
+            unrounded=self.ulps is not None,
+            signed=exact and all(x.signed for x in operands),
             parents=link(*((x, self._pullback(i, operands)) for i, x in enumerate(operands))),
         )
         return within(result, self.ulps) if self.ulps else result
 
     def _inherited(self, mid: Array, operands: tuple[Ball, ...]) -> Array:
-        """How far the function moves as its operands go to the ends of their balls."""
+        """Return how far the function moves as its operands go to the ends of their balls."""
         steps = (1.5, -1.5, 1.5j, -1.5j) if operands[0].math.dtype in COMPLEX else (1, -1)
         ends = [
-            [x.mid] if x.sharp else [np.where(x.spread > 0, x.mid + step * x.spread, x.mid) for step in steps]
+            [x.mid] if x.exact else [np.where(x.spread > 0, x.mid + step * x.spread, x.mid) for step in steps]
             for x in operands
         ]
         radius = np.zeros(mid.shape)
         for corner in itertools.product(*ends):
             value = self.fast(*corner)
-            radius = np.maximum(
-                radius, np.where((value == mid) | (np.isnan(value) & np.isnan(mid)), 0, abs(value - mid))
-            )
+            same = (value == mid) | (np.isnan(value) & np.isnan(mid))
+            radius = np.maximum(radius, np.where(same, 0, abs(value - mid)))
         moved = sum(x.spread for x in operands)
-        wild = np.isnan(radius) | np.isinf(moved)
+        unbounded = np.isnan(radius) | np.isinf(moved)
         if self.reach:
-            wild |= (moved > 0) & ~(moved < self.reach(*(x.mid for x in operands)))
-        return np.where(wild, np.inf, radius)
+            unbounded |= (moved > 0) & ~(moved < self.reach(*(x.mid for x in operands)))
+        return np.where(unbounded, np.inf, radius)
 
     def _pullback(self, position: int, operands: tuple[Ball, ...]) -> Pullback:
         def back(g: Ball) -> Ball:
@@ -72,24 +73,25 @@ class Function:
 
 
 def within(x: Ball, ulps: float) -> Ball:
-    """Grant an error budget."""
+    """Allow an error of so many ULP more."""
     dtype = x.math.dtype
     spacing = np.maximum(ulp(x.mid, dtype), x.math.tiny)
     return x.widened((min(ulps, HALF_ULPS) if dtype in NARROW else ulps) * spacing + x.math.own_error * abs(x.mid))
 
 
 def compare(test: Callable[[Any, Any], Array], a: Ball, b: Ball) -> Ball:
+    """Apply a comparison, which is undecided where the two balls overlap."""
     truth = Arithmetic("bool", a.math.precise).exactly(np.asarray(test(a.mid, b.mid), bool))
-    if a.sharp and b.sharp:
+    if a.exact and b.exact:
         return truth
     if not a.math.floating:
-        return replace(truth, rad=doubt(a, b))
+        return replace(truth, rad=integer_radius(a, b))
     slack = a.spread + b.spread
     return truth.undecided(np.isinf(slack) | ((slack > 0) & (abs(a.mid - b.mid) <= slack)))
 
 
 def step(x: Ball, edge: Ball | float = 0.0) -> Ball:
-    """0 below the edge and 1 above it. At the edge it is anything between, like the slope at a kink."""
+    """Return 0 below the edge and 1 above it. At the edge it is anything between, like the slope at a kink."""
     at = x.lift(edge)
     slack = x.spread + at.spread
     return between(x.mid - slack > at.mid, x.mid + slack >= at.mid, x.math).undecided(np.isnan(x.mid - at.mid))
@@ -100,7 +102,8 @@ def _one(x: Ball) -> Ball:
 
 
 def _one_less_square(x: Ball) -> Ball:
-    """Both 1 - x² and (1 - x)(1 + x) are in use. The first cancels near 1, and the derivative of the second near 0."""
+    """Return 1 - x², which may also be taken as (1 - x)(1 + x)."""
+    # The first cancels near 1, and the derivative of the second near 0.
     return replace(1 - x * x, parents=((1 - x) * (1 + x)).parents)
 
 
@@ -117,7 +120,7 @@ def _precise_fmod(x: Any, y: Any) -> Any:
 
 
 def _pow(x: Array, y: Array) -> Array:
-    """np.power takes a square root for an exponent of 0.5, which is wrong for -inf and -0.
+    """Return x to the power y. np.power takes a square root for an exponent of 0.5, which is wrong for -inf and -0.
 
     glibc's long double pow(-inf, -2**63) is infinite. So large a float is even, and the base's sign can go.
     """
@@ -140,7 +143,7 @@ def _pow_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
     lowered = y - 1
     # Only a whole exponent has a power of a negative base, and a small one is lowered exactly.
     whole = (y.mid == np.rint(y.mid)) & (abs(y.mid) * y.math.unit < 0.5) & (y.spread == 0)
-    lowered = replace(lowered, rad=np.where(whole, 0, lowered.spread), owed=False)
+    lowered = replace(lowered, rad=np.where(whole, 0, lowered.spread), unrounded=False)
     return y * power(x, lowered), power(x, y) * log(x)
 
 
@@ -155,7 +158,7 @@ def _logaddexp_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
 
 
 def side(x: Ball) -> Ball:
-    """The slope of `abs`."""
+    """Return the slope of `abs`."""
     return 2 * step(x) - 1
 
 

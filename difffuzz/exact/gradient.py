@@ -22,23 +22,25 @@ HEADROOM = 16  # A slope this near to overflow is the reciprocal of a subnormal,
 
 
 def variable(x: Ball) -> Ball:
+    """Mark a ball as one that gradients flow to."""
     return replace(x, parents=())
 
 
 def through(cotangent: Ball, dtype: str) -> Ball:
-    """Where a call was asked to work in a wider dtype, its gradient may still be worked out in the operand's own."""
+    """Narrow a cotangent to the operand's dtype. A call that was asked for a wider one may take its gradient in it."""
     if holds(dtype, cotangent.math.dtype):
         return cotangent
-    narrowed = replace(cotangent, math=replace(cotangent.math, dtype=dtype), owed=True)
+    narrowed = replace(cotangent, math=replace(cotangent.math, dtype=dtype), unrounded=True)
     # Between the two half types, neither is the narrower.
     return narrowed.undecided(_overflows(narrowed) | (not holds(cotangent.math.dtype, dtype)))
 
 
 def gradients(result: Ball, cotangent: Ball, variables: Sequence[Ball], order: int, local: bool = False) -> list[Ball]:
-    """Second order gives, for each first gradient in turn, the gradient of its sum for each variable.
+    """Return the gradient for each variable.
 
-    A derivative means nothing at an infinity or a NaN, nor does what is computed from one. A `local` program is made
-    of `pointwise` steps, which see to that themselves.
+    Second order gives, for each first gradient in turn, the gradient of its sum for each variable. A derivative means
+    nothing at an infinity or a NaN, nor does what is computed from one. A `local` program is made of `pointwise` steps,
+    which see to that themselves.
     """
     if cotangent.shape != result.shape:
         raise ValueError(f"the cotangent has shape {cotangent.shape}, and the result {result.shape}")
@@ -63,21 +65,25 @@ def gradients(result: Ball, cotangent: Ball, variables: Sequence[Ball], order: i
 
 
 def _underflow_twice(result: Ball, variables: Sequence[Ball]) -> float:
-    """A cotangent may be scaled down first, round among the subnormals, and only then meet a factor such as 2x."""
+    """Return what a second derivative may lose to underflow."""
+    # A cotangent may be scaled down first, round among the subnormals, and only then meet a factor such as 2x.
     reach = 2 * max(float(np.abs(x.mid[np.isfinite(x.mid)]).max(initial=0)) for x in variables)
     lost = result.math.tiny * min(reach, SUBNORMAL_STEPS)
-    # So may a first slope that was lost below the normal range.
-    return lost + FORMATS[result.math.dtype].normal * HEADROOM * (result.math.dtype != "float16")
+    if result.math.dtype != "float16":  # So may a first slope that was lost below the normal range.
+        lost += FORMATS[result.math.dtype].normal * HEADROOM
+    return lost
 
 
-class Derivative(NamedTuple):
+class DerivativeStep(NamedTuple):
+    """One jvp or vjp of a nested derivative."""
+
     forward: bool
     variables: Sequence[Ball]
     seeds: Sequence[Ball]  # A tangent for each variable, or one cotangent.
 
 
-def nested(result: Ball, steps: Sequence[Derivative], inputs: Sequence[Ball], local: bool) -> list[Ball]:
-    """Each step differentiates the first output of the one before it."""
+def nested(result: Ball, steps: Sequence[DerivativeStep], inputs: Sequence[Ball], local: bool) -> list[Ball]:
+    """Take derivatives in turn, each of the first output of the one before it."""
     found, used = [result], [result, *inputs]
     for forward, variables, seeds in steps:
         if [each.shape for each in seeds] != [each.shape for each in (variables if forward else found[:1])]:
@@ -88,20 +94,20 @@ def nested(result: Ball, steps: Sequence[Derivative], inputs: Sequence[Ball], lo
         found = [_scaled_in_any_order(g, steps, result, inputs, local) for g in found]
     elif steps[0].forward and not local:  # A slope may round among the subnormals before it meets its tangent.
         reach = max(float(np.abs(np.nan_to_num(each.mid)).max(initial=0)) for each in steps[0].seeds)
-        found = [g if g.sharp else g.widened(np.float64(g.math.tiny * min(reach, SUBNORMAL_STEPS))) for g in found]
-    wild = [_overflows(each) for each in used] + [np.asarray(result.undefined is not None and result.undefined)]
+        found = [g if g.exact else g.widened(np.float64(g.math.tiny * min(reach, SUBNORMAL_STEPS))) for g in found]
+    out_of_range = [_overflows(each) for each in used] + [np.asarray(result.undefined is not None and result.undefined)]
 
     def meaningless(g: Ball) -> Array:
-        own = (each if local and each.shape == g.shape == result.shape else each.any() for each in wild)
+        own = (each if local and each.shape == g.shape == result.shape else each.any() for each in out_of_range)
         return functools.reduce(operator.or_, own, ~np.isfinite(g.mid))
 
     return [g.undecided(meaningless(g)).either_zero() for g in found]
 
 
 def _scaled_in_any_order(
-    g: Ball, steps: Sequence[Derivative], result: Ball, inputs: Sequence[Ball], local: bool
+    g: Ball, steps: Sequence[DerivativeStep], result: Ball, inputs: Sequence[Ball], local: bool
 ) -> Ball:
-    """A second derivative has a seed from each step among its factors. They may be taken first, or last."""
+    """Widen a second derivative, whose factors include a seed from each step. Those may be taken first, or last."""
 
     def peak(balls: Sequence[Ball]) -> Array:
         sizes = (np.where(np.isfinite(x.mid), np.fmax(np.abs(x.mid), 1), 1) for x in balls)
@@ -114,7 +120,7 @@ def _scaled_in_any_order(
 
 
 def push_forward(result: Ball, variables: Sequence[Ball], tangents: Sequence[Ball]) -> Ball:
-    """The Jacobian-vector product. A pullback is linear in its cotangent, so pulling it back transposes it."""
+    """Return the Jacobian-vector product. A pullback is linear in its cotangent, so pulling it back transposes it."""
     cotangent = variable(result.lift(np.ones(result.shape)))
     # A pullback may copy its cotangent, and only a step's copy keeps its link.
     pulled = pull_back(result, broadcast(cotangent, result.shape), variables)
@@ -122,7 +128,7 @@ def push_forward(result: Ball, variables: Sequence[Ball], tangents: Sequence[Bal
 
 
 def pull_back(result: Ball, cotangent: Ball, variables: Sequence[Ball]) -> list[Ball]:
-    """The vector-Jacobian product for each variable."""
+    """Return the vector-Jacobian product for each variable."""
     sources: dict[Ball, list[Ball]] = {}
     pending = [result]
     while pending:
@@ -142,7 +148,7 @@ def pull_back(result: Ball, cotangent: Ball, variables: Sequence[Ball]) -> list[
 
 
 def _gathered(shares: list[Ball]) -> Ball:
-    """The shares of a value that is used several times may be added in any order."""
+    """Add up the gradient's shares for a value that is used several times, in any order."""
     together = functools.reduce(operator.add, shares)
     if len(shares) < 3:
         return together
@@ -160,7 +166,7 @@ def _sum_to(gradient: Ball, shape: Shape) -> Ball:
 
 
 def pointwise(formula: Callable[..., Any]) -> Callable[..., Ball]:
-    """An elementwise reference whose gradient is the cotangent times a slope that is held in the dtype."""
+    """Wrap an elementwise reference, so that its gradient is the cotangent times a slope that is held in the dtype."""
 
     def reference(*operands: Any, **params: Any) -> Ball:
         def first(*args: Any) -> Ball:
@@ -180,13 +186,11 @@ def pointwise(formula: Callable[..., Any]) -> Callable[..., Ball]:
 
 
 def _in_any_order(cotangent: Ball, slope: Ball, factors: Sequence[Ball]) -> Ball:
-    """The cotangent times a slope. That is a product too, and a framework may take its factors in any order.
-
-    They are small constants, the result, and the operands or their reciprocals. A square is none of them, so a formula
-    that overflows by squaring is still judged.
-    """
+    """Multiply the cotangent by a slope, whose own factors a framework may take in any order."""
+    # They are small constants, the result, and the operands or their reciprocals. A square is none of them, so a
+    # formula that overflows by squaring is still judged.
     product = cotangent * slope
-    if slope.sharp or not slope.math.floating:
+    if slope.exact or not slope.math.floating:
         return product
     steepness, result, *operands = (
         np.where(np.isfinite(x.mid) & (x.mid != 0), np.abs(x.mid), 1) for x in (slope, *factors)
@@ -205,15 +209,16 @@ def _in_any_order(cotangent: Ball, slope: Ball, factors: Sequence[Ball]) -> Ball
 
 
 def _slope(formula: Callable[..., Ball], operands: Sequence[Any], position: int) -> Ball:
+    """Return the derivative of an elementwise formula for one of its operands."""
     x = broadcast(operands[position], np.broadcast_shapes(*(each.shape for each in operands if each)))
     x = variable(x) if x.parents is None else x
-    linked = x if x.sharp else broadcast(x, x.shape)  # A formula may widen it, and only a step keeps the link then.
+    linked = x if x.exact else broadcast(x, x.shape)  # A formula may widen it, and only a step keeps the link then.
     value = formula(*operands[:position], linked, *operands[position + 1 :])
     (slope,) = pull_back(value, value.lift(np.ones(value.shape)), [x])
     meaningless = _overflows(value) | _overflows(slope, HEADROOM)
     for each in filter(None, operands):
         meaningless = meaningless | _overflows(each)
-    if not slope.sharp:  # Below the normal range a slope is the reciprocal of what overflows, or has underflowed.
+    if not slope.exact:  # Below the normal range a slope is the reciprocal of what overflows, or has underflowed.
         slope = within(slope, SLOPE_ULPS).widened(np.float64(FORMATS[slope.math.dtype].normal))
     return slope.undecided(meaningless) if meaningless.any() else slope
 

@@ -1,4 +1,4 @@
-"""Steps on whole matrices of balls. An honest kernel gives the exact answer for a nearby matrix.
+"""Steps on whole matrices of balls. A correct kernel gives the exact answer for a nearby matrix.
 
 How near is what LAPACK's own tests allow. Perturbation theory carries that distance to the answer. Whatever belongs to
 a whole matrix, such as a norm or a mask, keeps two axes of length 1.
@@ -23,12 +23,13 @@ MOST_STEPS = 2**26  # Of an elimination.
 
 
 def size(a: Array) -> Array:
-    """The larger of the 1-norm and the ∞-norm, which is no less than the 2-norm."""
+    """Return the larger of the 1-norm and the ∞-norm, which is no less than the 2-norm."""
     sizes = np.abs(a)
     return np.maximum(sizes.sum(-1).max(-1, initial=0), sizes.sum(-2).max(-1, initial=0))[..., None, None]
 
 
 def anywhere(mask: Array) -> Array:
+    """Say for each matrix whether any element of the mask is set."""
     return np.any(mask, MATRIX, keepdims=True)
 
 
@@ -39,60 +40,60 @@ def is_differentiated(*operands: Ball) -> bool:
 class Stack(NamedTuple):
     """Matrices that are safe to compute with."""
 
-    mid: Array  # The identity in place of those that are `wild`.
+    mid: Array  # The identity in place of those that are `unjudged`.
     norm: Array
     blur: Array  # The norm of what is uncertain in them.
-    wild: Array  # Nothing is promised for these.
+    unjudged: Array  # Nothing is promised for these.
     math: Arithmetic
 
     def rounding(self, threshold: int = LINEAR) -> float:
+        """Return the relative backward error that LAPACK's tests allow."""
         return threshold * int(max(self.mid.shape[-2:])) * self.math.unit
 
     def distance(self, threshold: int = LINEAR) -> Array:
-        """To the farthest matrix whose answer a kernel may give."""
+        """Return the distance to the farthest matrix whose answer a kernel may give."""
         return self.rounding(threshold) * self.norm + self.blur
 
     def underflow(self) -> Array:
-        """What a solution's residual may gain by it."""
+        """Return what a solution's residual may gain by underflow."""
         return LINEAR * self.mid.shape[-1] * FORMATS[self.math.dtype].normal * (1 + self.norm)
 
     def eliminated(self) -> tuple[Eliminated, Array]:
-        """And the distance, which grows as the elements do."""
+        """Return the LU factors and the `distance`, which grows as their elements do."""
         factors = eliminated(self.mid)
         return factors, self.rounding() * np.maximum(self.norm, size(factors.upper)) + self.blur
 
-    def ball(self, mid: Array, rad: Array, wild: Array = False) -> Ball:
-        """A matrix of results for each of these. It is decided as a whole or not at all."""
-        math = (
-            self.math if np.iscomplexobj(mid) else replace(self.math, dtype=PARTS.get(self.math.dtype, self.math.dtype))
+    def ball(self, mid: Array, rad: Array, unjudged: Array = False) -> Ball:
+        """Make a ball of results, a matrix for each of these. Each is decided as a whole or not at all."""
+        real_dtype = PARTS.get(self.math.dtype, self.math.dtype)
+        math = self.math if np.iscomplexobj(mid) else replace(self.math, dtype=real_dtype)
+        unjudged = (
+            self.unjudged | unjudged | anywhere(np.isnan(mid + rad) | (np.abs(mid) > FORMATS[math.dtype].largest / 4))
         )
-        wild = self.wild | wild | anywhere(np.isnan(mid + rad) | (np.abs(mid) > FORMATS[math.dtype].largest / 4))
-        rad = np.broadcast_to(np.where(wild, np.inf, rad), mid.shape)
-        return Ball(np.asarray(np.where(wild, 0, mid), math.carrier), rad, math, signed=False)
+        rad = np.broadcast_to(np.where(unjudged, np.inf, rad), mid.shape)
+        return Ball(np.asarray(np.where(unjudged, 0, mid), math.carrier), rad, math, signed=False)
 
 
 def stack(a: Ball, square: bool = False) -> Stack:
-    """LAPACK's tests scale a matrix to within a factor u of the ends of the range, and so far is judged here.
+    """Check matrices, and set aside those too large or small to judge.
 
-    A derivative multiplies up to four matrices or inverses in any order, and gets the fourth root of that.
+    LAPACK's tests scale a matrix to within a factor u of the ends of the range, and so far is judged here. A derivative
+    multiplies up to four matrices or inverses in any order, and gets the fourth root of that.
     """
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]) or not a.math.floating:
-        raise ValueError(f"it takes {'square ' * square}matrices of floats")
+        raise ValueError("it takes square matrices of floats" if square else "it takes matrices of floats")
     if a.mid.size * min(a.shape[-2:]) > MOST_STEPS:
         raise ValueError("the matrices are too large")
     form, norm, blur = FORMATS[a.math.dtype], size(a.mid), size(a.radii)
     least = (form.normal / form.unit) ** (0.25 if is_differentiated(a) else 1)
-    wild = ~((norm + blur <= 1 / least) & ((norm >= least) | (norm == 0)))
-    return Stack(np.where(wild, identity(a.mid), a.mid), np.where(wild, 1, norm), np.where(wild, 0, blur), wild, a.math)
-
-
-def conjugated(a: Ball) -> Ball:
-    return complexes.conj(a) if a.math.dtype in COMPLEX else a
+    unjudged = ~((norm + blur <= 1 / least) & ((norm >= least) | (norm == 0)))
+    mid = np.where(unjudged, identity(a.mid), a.mid)
+    return Stack(mid, np.where(unjudged, 1, norm), np.where(unjudged, 0, blur), unjudged, a.math)
 
 
 def starred(a: Ball) -> Ball:
-    """The conjugate transpose."""
-    return conjugated(arrays.transposed(a))
+    """Return the conjugate transpose."""
+    return complexes.conj(arrays.transposed(a))
 
 
 def eye(a: Ball) -> Ball:
@@ -100,16 +101,17 @@ def eye(a: Ball) -> Ball:
 
 
 def triangle(a: Ball, upper: bool, unit: bool = False) -> Ball:
-    """Whatever stands in the rest of the matrix is not read."""
+    """Return one triangle, with ones on its diagonal if `unit`. The rest of the matrix is not read."""
     if a.ndim < 2:
         raise ValueError("it takes matrices")
     m, n = a.shape[-2:]
-    read = ~np.tri(m, n, unit - 1, bool) if upper else np.tri(m, n, -unit, bool)
-    return arrays.where(read, a, a.math.exactly(identity(a.mid) * unit))
+    first = 1 if unit else 0  # The nearest diagonal that is read.
+    read = ~np.tri(m, n, first - 1, bool) if upper else np.tri(m, n, -first, bool)
+    return arrays.where(read, a, a.math.exactly(identity(a.mid) if unit else np.zeros(a.shape)))
 
 
 def hermitian(a: Ball, upper: bool, symmetrize: bool) -> Ball:
-    """From the mean of a matrix and its adjoint, or from one triangle.
+    """Make a Hermitian matrix from the mean of a matrix and its adjoint, or from one triangle.
 
     A derivative along one triangle leaves the Hermitian matrices, and each framework has its own convention for it.
     """
@@ -143,13 +145,15 @@ def _inverted(a: Ball) -> _Inverted:
 
 
 def solution(a: Ball, b: Ball) -> Ball:
+    """Solve `a @ x = b`."""
     if min(a.ndim, b.ndim) < 2 or b.shape[-2] != a.shape[-1]:
         raise ValueError(f"a matrix of shape {a.shape} has no right-hand side of shape {b.shape}")
     return _solution(a, b, _inverted(a))
 
 
 def _solution(a: Ball, b: Ball, inverted: _Inverted) -> Ball:
-    """Each column solves (A + E)x = b, for an E of its own. So it is off by A⁻¹Ex, with that very x."""
+    """Solve with a known inverse."""
+    # Each column solves (A + E)x = b, for an E of its own. So it is off by A⁻¹Ex, with that very x.
     (matrices, reciprocal, distance, shift), form = inverted, FORMATS[a.math.dtype]
     x, weights = reciprocal @ b.mid, np.abs(reciprocal)
     x = x + reciprocal @ (b.mid - matrices.mid @ x)  # An inverse alone would square the condition number.
@@ -163,7 +167,7 @@ def _solution(a: Ball, b: Ball, inverted: _Inverted) -> Ball:
         return _solution(arrays.transposed(a), g, inverted.transposed())
 
     def to_a(g: Ball) -> Ball:
-        """An element of the solution that is small may be rebuilt from large ones, as between two triangles."""
+        # An element of the solution that is small may be rebuilt from large ones, as between two triangles.
         pulled = to_b(g)
         lost = (pulled.radii * np.abs(result.mid).max(-2, keepdims=True, initial=0)).sum(-1, keepdims=True)
         return -product(pulled, arrays.transposed(result)).widened(np.nan_to_num(lost, nan=np.inf, posinf=np.inf))
@@ -173,7 +177,7 @@ def _solution(a: Ball, b: Ball, inverted: _Inverted) -> Ball:
 
 
 def inverse(a: Ball) -> Ball:
-    """It may be solved for by columns or by rows, so only its norm bounds its error."""
+    """Invert matrices. A kernel may solve by columns or by rows, so only the inverse's norm bounds its error."""
     matrices, mid, _, shift = _inverted(a)
     value = matrices.ball(mid, size(mid) * shift / (1 - shift), ~(shift < 0.5) | _nearly_overflows(mid, a.math))
 
@@ -189,7 +193,7 @@ def _nearly_overflows(a: Array, math: Arithmetic) -> Array:
 
 
 def product(*factors: Ball) -> Ball:
-    """Of several matrices, with the brackets anywhere. Each way errs by a share of the product of their sizes."""
+    """Multiply matrices, with the brackets anywhere. Each way errs by a share of the product of their sizes."""
     first, math = factors[0], factors[0].math
     if len(factors) == 1:
         return first
@@ -200,7 +204,7 @@ def product(*factors: Ball) -> Ball:
     roundings = sum(x.shape[-1] + 1 for x in factors[:-1]) * (4 if math.dtype in COMPLEX else 1)
     sizes = [np.abs(x.mid) + x.spread for x in factors]
     outer = _chained(sizes)
-    inherited = 0 if all(x.sharp for x in factors) else np.abs(outer - _chained([np.abs(x.mid) for x in factors]))
+    inherited = 0 if all(x.exact for x in factors) else np.abs(outer - _chained([np.abs(x.mid) for x in factors]))
     gain = _chained([np.maximum(size(each), 1) for each in sizes])  # No part of the product is larger.
     rad = inherited + np.expm1(roundings * math.unit) * outer + roundings * math.tiny * gain
     result = Ball(mid, np.where((gain < form.largest / 4) & ~np.isnan(rad), rad, np.inf), math, signed=False)
@@ -213,7 +217,7 @@ def product(*factors: Ball) -> Ball:
 
 
 def mixed(x: Ball, share: Array) -> Ball:
-    """With so much of each element in every other. Its derivatives, in either mode, err in the same way."""
+    """Allow this share of each element to leak into every other. Derivatives, in either mode, err in the same way."""
     rows, columns = (x.math.exactly(np.eye(n) + np.zeros(share.shape)).widened(share) for n in x.shape[-2:])
     return product(rows, x, columns)
 
@@ -223,19 +227,19 @@ def _chained(factors: list[Array]) -> Array:
 
 
 class Spectrum(NamedTuple):
-    """`left * values @ adjoint(right)`, with the values in a row."""
+    """The decomposition `left * values @ adjoint(right)`, with the values in a row."""
 
     left: Array
     values: Array
     right: Array
-    distance: Array  # No value of an honest kernel is farther from these.
+    distance: Array  # No value of a correct kernel is farther from these.
 
 
 def spectrum(matrices: Stack, signed: bool = False) -> Spectrum:
-    """The singular values, or the `signed` eigenvalues of Hermitian matrices.
+    """Find the singular values, or the `signed` eigenvalues of Hermitian matrices.
 
-    numpy finds them in double precision. No verdict rests on that: by Weyl's inequality they are within the residual
-    of the true ones, and the residual is measured here and added to the distance.
+    numpy finds them in double precision. No verdict rests on that: by Weyl's inequality they are within the residual of
+    the true ones, and the residual is measured here and added to the distance.
     """
     scale = np.where(matrices.norm > 0, matrices.norm, 1)
     unit = matrices.mid / scale
@@ -253,7 +257,7 @@ def spectrum(matrices: Stack, signed: bool = False) -> Spectrum:
 
 
 def spectral_values(a: Ball, signed: bool = False) -> Ball:
-    """Singular values from the largest down, or eigenvalues from the least up.
+    """Return singular values from the largest down, or eigenvalues from the least up.
 
     Their slopes are free of scale, and a second derivative divides by one gap. So they are judged at any scale.
     """
@@ -268,7 +272,7 @@ def spectral_values(a: Ball, signed: bool = False) -> Ball:
         return arrays.where(where, 1 / blurred, a.lift(0))
 
     def turning(h: Ball, u: Ball, v: Ball) -> Ball:
-        """The pullback of the vectors `u`, whose partners are `v` (Townsend, 2016)."""
+        """Return the pullback of the vectors `u`, whose partners are `v` (Townsend, 2016)."""
         shares, near = product(arrays.transposed(u), h), over(values - adjoint(values), ~own)
         near = near.undecided(anywhere(~(gaps > 4 * distance)))
         if signed:
@@ -278,7 +282,7 @@ def spectral_values(a: Ball, signed: bool = False) -> Ball:
         return product(product(u, inside) + outside, arrays.transposed(v))
 
     def back(g: Ball) -> Ball:
-        """Davis and Kahan: a vector turns by the distance over its value's gap. At a tie it may be any unit vector."""
+        # Davis and Kahan: a vector turns by the distance over its value's gap. At a tie it may be any unit vector.
         turn = np.where(gaps > 4 * distance, 4 * distance / gaps, 2) + matrices.rounding(SPECTRAL)
         u, v = (matrices.ball(each, turn) for each in (left, right))
         return product(

@@ -10,7 +10,7 @@ import numpy as np
 from difffuzz.case.dtypes import Array
 
 BITS = 256
-MOST_TERMS = 200_000  # Longer sums and products would take mpmath many seconds, and stay with the screen.
+MOST_TERMS = 200_000  # Longer sums and products would take mpmath many seconds, and keep the fast result.
 MOST_DISTINCT = 5_000  # So does a step on more different values than this.
 
 
@@ -34,9 +34,10 @@ def from_mpmath(value: Any) -> Any:
     return np.ldexp(np.longdouble(head) + np.longdouble(float(fraction - head)), max(-20000, min(exponent, 20000)))
 
 
-def each(function: Callable[..., Any], screened: Array, *operands: Array) -> Array:
-    """`function` of each element. Zeros, infinities and NaN follow IEEE 754's tables, which mpmath does not."""
-    result = np.array(screened)
+def each(function: Callable[..., Any], fast: Array, *operands: Array) -> Array:
+    """Redo `function` for each element."""
+    # Zeros, infinities and NaN keep IEEE 754's answers, which mpmath does not give.
+    result = np.array(fast)
     columns = [np.broadcast_to(operand, result.shape).ravel() for operand in operands]
     regular = np.logical_and.reduce([np.isfinite(column) & (column != 0) for column in columns])
     if _are_too_many(*operands):
@@ -62,16 +63,17 @@ def _are_too_many(*operands: Array) -> bool:
 
 
 def _each_complex(function: Callable[..., Any], result: Array, columns: list[Array], regular: Array) -> Array:
-    """mpmath has one zero, so on an axis the screen says which side of a cut is meant. The sides differ by a sign."""
+    """Redo a complex function."""
+    # mpmath has one zero, so on an axis the fast result says which side of a cut is meant. The sides differ by a sign.
     for position in np.flatnonzero(regular):
-        values, screened = tuple(column[position] for column in columns), result.flat[position]
+        values, fast = tuple(column[position] for column in columns), result.flat[position]
         parts = np.array([part for value in values for part in (value.real, value.imag)])
         # Its formulas take logarithms of sums, which lose as many bits as a part is far from 1.
         with mpmath.workprec(BITS + 2 * min(int(np.abs(np.frexp(parts)[1]).max()), 1100)):
             value = _evaluate(function, values, real=False)
         if value is not None:
             exact = np.array([value.real, value.imag])
-            exact = exact if parts.all() else np.copysign(exact, [screened.real, screened.imag])
+            exact = exact if parts.all() else np.copysign(exact, [fast.real, fast.imag])
             result.flat[position] = exact.view(np.clongdouble)[0]
     return result
 
@@ -79,19 +81,19 @@ def _each_complex(function: Callable[..., Any], result: Array, columns: list[Arr
 def _evaluate(function: Callable[..., Any], values: tuple[Any, ...], real: bool) -> Any:
     try:
         value = mpmath.mpmathify(function(*map(to_mpmath, values)))
-    except (ArithmeticError, ValueError):  # A pole, where the tables apply.
+    except (ArithmeticError, ValueError):  # A pole, where IEEE 754 gives the answer.
         return None
     return np.nan if real and value.imag != 0 else from_mpmath(value.real if real else value)
 
 
-def whole(function: Callable[..., Array], screened: Array, terms: int, *operands: Array) -> Array:
-    """A numpy function that also works on arrays of objects, such as a sum, run on mpmath numbers."""
+def whole(function: Callable[..., Array], fast: Array, terms: int, *operands: Array) -> Array:
+    """Redo on mpmath numbers a numpy function that also works on arrays of objects, such as a sum."""
     if not 0 < terms <= MOST_TERMS or _are_too_many(*operands):
-        return screened
+        return fast
     with mpmath.workprec(BITS):
         results = np.ravel(np.asarray(function(*map(_all_to_mpmath, operands)), object))
         values = [*map(functools.cache(from_mpmath), results)]
-    return np.array(values, screened.dtype).reshape(screened.shape)
+    return np.array(values, fast.dtype).reshape(fast.shape)
 
 
 def _all_to_mpmath(values: Array) -> Array:

@@ -17,7 +17,7 @@ Sources = Callable[[Array], Array]  # From the numbers of a base's elements to w
 
 
 def _overlaid(base: Ball, new: Ball, sources: Sources) -> Ball:
-    """The new elements are numbered after the base's own."""
+    """Return `base` with new elements written over it. They are numbered after the base's own."""
     both = arrays.concatenate([arrays.reshape(each, (-1,)) for each in (base, new)], 0)
     return arrays.move(both, lambda a: a[sources(np.arange(base.mid.size).reshape(base.shape))])
 
@@ -32,10 +32,8 @@ OVERLAY = Operator("overlay", "movement", "", _overlaid, result="kept")
 
 
 def without_writes(case: Case, dtypes: list[str]) -> Case:
-    """Its `returns` are the case's outputs. `dtypes` are those of the calls' results.
-
-    Raises ValueError for a program that the frameworks do not define alike.
-    """
+    """Rewrite a program so that it writes nothing, and returns what the case outputs."""
+    # `dtypes` are those of the calls' results. Raises ValueError for a program that the frameworks do not define alike.
     memory = _Memory(case, dtypes)
     for number, call in enumerate(case.calls):
         memory.run(number, call)
@@ -45,6 +43,8 @@ def without_writes(case: Case, dtypes: list[str]) -> Case:
 
 
 class _Memory:
+    """The calls of the new program, and which of them holds the present value of each array."""
+
     def __init__(self, case: Case, dtypes: list[str]) -> None:
         self.calls: list[Call] = []
         self._case, self._dtypes = case, dtypes
@@ -117,13 +117,15 @@ def _places(view: View) -> Array:
 
 
 def _shared(written: Array, read: Array) -> Sources:
-    """For two inputs, given where their elements lie in one buffer."""
+    """Return what a write to one input does to another, given where their elements lie in one buffer."""
     writer = np.full(max(written.max(initial=0), read.max(initial=0)) + 1, -1)
     writer[written.ravel()] = np.arange(written.size)
     return lambda own: np.where(writer[read] < 0, own, own.size + writer[read])
 
 
 def _through(view: Call) -> Sources:
+    """Return what a write to a view does to its base."""
+
     def sources(own: Array) -> Array:
         places = view.operator.reference(Arithmetic("int64").exactly(own), **view.params).mid
         found = own.flatten()

@@ -52,13 +52,13 @@ def _names(catalogue: Catalogue) -> dict[str, Operator]:
 
 
 def named(typed: str, catalogue: Catalogue) -> Operator:
-    """The operator that a user means by `subtract`, `Sub` or `torch.sub`."""
+    """Return the operator that a user means by `subtract`, `Sub` or `torch.sub`."""
     names = _names(catalogue)
     return names[choose(typed.rpartition(".")[2], names, "operator")]
 
 
 def select(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
-    """The operators that match any of these names, families or globs; all, and chains, if there are none."""
+    """Return the operators that match any of these names, families or globs; all, and chains, if there are none."""
     groups = {CHAIN: [CHAIN], "programs": [CHAIN]}
     for op in catalogue.values():
         groups.setdefault(op.family, []).append(op.name)

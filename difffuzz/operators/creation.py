@@ -14,8 +14,8 @@ from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Arithmetic, Ball
+from difffuzz.operators.elementwise.fast_forms import scipy
 from difffuzz.operators.elementwise.parts import PI, number
-from difffuzz.operators.elementwise.screens import scipy
 from difffuzz.operators.validate import require
 
 MOST_CREATED = 2**20  # Elements.
@@ -23,12 +23,12 @@ LINE_ROUNDINGS = 5  # Of the ends, their distance, the step, its multiple and th
 
 
 def floats_for(integers: Arithmetic) -> Arithmetic:
-    """The narrowest that any library takes these integers to."""
+    """Return the narrowest float arithmetic that any library takes these integers to."""
     return replace(integers, dtype="float64" if STORAGE[integers.dtype].itemsize == 8 else "float32", narrow=False)
 
 
 def _arithmetic(x: Ball, dtype: str) -> Arithmetic:
-    """`dtype` names the result's, and asks for no narrow accumulator."""
+    """Return the arithmetic of the result. Here a `dtype` parameter asks for no narrow accumulator."""
     return replace(x.math, dtype=dtype, narrow=False)
 
 
@@ -43,13 +43,13 @@ def _length(x: Ball) -> int:
 
 
 def _passed(arithmetic: Arithmetic, values: Array) -> Ball:
-    """Numbers that are only cast, which for a half type may be by way of float32."""
+    """Bound numbers that are only cast, which for a half type may be by way of float32."""
     exact = arithmetic.exactly(values)
     return exact.widened(np.abs(cast(exact.mid, "float64" if arithmetic.dtype == "float64" else "float32") - exact.mid))
 
 
 def arange(start: Ball, stop: Ball, step: Ball, dtype: str) -> Ball:
-    """Its length is the ceiling of (stop - start) / step, which for floats is taken in float64."""
+    """Count from `start` by `step`. The length is the ceiling of (stop - start) / step, for floats in float64."""
     arithmetic, (first, end, stride) = _arithmetic(start, dtype), map(_number, (start, stop, step))
     integers = not any(each.math.floating for each in (start, stop, step))
     require(stride != 0 and (integers or arithmetic.floating), "the step is 0, or the dtype cannot hold the numbers")
@@ -59,7 +59,7 @@ def arange(start: Ball, stop: Ball, step: Ball, dtype: str) -> Ball:
     if not arithmetic.floating:
         values, (low, high) = first + np.arange(count, dtype=object) * stride, limits(dtype)
         fits = all(low <= each <= high for each in (first, *values[-1:]))
-        return arithmetic.exactly(values * fits).undefined_at(np.full(count, not fits))
+        return arithmetic.exactly(values if fits else np.zeros(count, int)).undefined_at(np.full(count, not fits))
     way = np.arange(count) * np.longdouble(stride)
     size = (abs(first) + np.abs(way)).astype(arithmetic.carrier)
     exact = (first % 1 == 0 and stride % 1 == 0) & (size * FORMATS[dtype].unit <= 1)
@@ -70,7 +70,8 @@ def arange(start: Ball, stop: Ball, step: Ball, dtype: str) -> Ball:
 
 
 def _in_halves(arithmetic: Arithmetic, start: float, step: float, count: int) -> Ball:
-    """Each term of start + index * step may be rounded, or not. A base that is rounded for a whole block is no term."""
+    """Bound start + index * step in a half type, where each term may be rounded or not."""
+    # A base that is rounded for a whole block is no term.
 
     def either(terms: list[Array]) -> list[Array]:
         rounded = (cast(each, arithmetic.dtype) for each in terms)
@@ -82,9 +83,11 @@ def _in_halves(arithmetic: Arithmetic, start: float, step: float, count: int) ->
 
 
 def evenly(arithmetic: Arithmetic, start: Any, stop: Any, count: int, endpoint: bool = True) -> Ball:
-    """A kernel may step from either end, or mix the two, so each rounding is on the size of both. The ends are kept."""
+    """Return evenly spaced numbers, with exact ends."""
+    # A kernel may step from either end, or mix the two, so each rounding is on the size of both.
     require(0 <= count <= MOST_CREATED, f"it may have from 0 to {MOST_CREATED} elements")
-    steps, start, stop = max(count - endpoint, 1), np.longdouble(start), np.longdouble(stop)
+    steps = max(count - 1 if endpoint else count, 1)
+    start, stop = np.longdouble(start), np.longdouble(stop)
     share, size = np.arange(count) / np.longdouble(steps), abs(start) + abs(stop)
     # Halving a short whole number again and again needs no rounding.
     short = start % 1 == stop % 1 == 0 and size * steps * FORMATS[arithmetic.dtype].unit <= 1
@@ -95,7 +98,7 @@ def evenly(arithmetic: Arithmetic, start: Any, stop: Any, count: int, endpoint: 
 
 
 def linspace(start: Ball, stop: Ball, num: int, endpoint: bool, dtype: str) -> Ball:
-    """numpy rounds an integer down and torch toward zero, so it is decided where both agree on all of its ball."""
+    """Space numbers evenly. numpy rounds an integer down and torch toward zero, so it is decided where both agree."""
     arithmetic, first, last = _arithmetic(start, dtype), _number(start), _number(stop)
     if arithmetic.floating:
         line = evenly(arithmetic, first, last, num, endpoint)
@@ -118,7 +121,7 @@ def logspace(start: Ball, stop: Ball, num: int, endpoint: bool, base: float, dty
         powers = logspace(start, stop, num, endpoint, base, floats_for(arithmetic).dtype)
         powers = powers.math.exactly(np.ones(num)) if base == 1 else powers  # IEEE 754 makes these exact.
         return _as_integers(powers, arithmetic, powers.mid < limits(dtype)[1])
-    exponents = replace(linspace(start, stop, num, endpoint, dtype), owed=True)
+    exponents = replace(linspace(start, stop, num, endpoint, dtype), unrounded=True)
     return f.power(arithmetic.constant(base), exponents).either_zero()
 
 
@@ -138,17 +141,20 @@ def full(value: Ball, shape: Shape, dtype: str) -> Ball:
 
 
 def _diagonals(rows: Ball, columns: Ball) -> Array:
-    """For each element of a matrix, the number of its diagonal."""
+    """Return, for each element of a matrix, the number of its diagonal."""
     require(_length(rows) * _length(columns) <= MOST_CREATED, f"it may have {MOST_CREATED} elements")
     return np.arange(_length(columns)) - np.arange(_length(rows))[:, None]
 
 
 def _mask(test: np.ufunc) -> Callable[..., Ball]:
-    return lambda rows, columns, k, dtype: _arithmetic(rows, dtype).exactly(test(_diagonals(rows, columns), k) * 1)
+    def reference(rows: Ball, columns: Ball, k: int, dtype: str) -> Ball:
+        return _arithmetic(rows, dtype).exactly(test(_diagonals(rows, columns), k).astype(int))
+
+    return reference
 
 
 def _indices(test: np.ufunc) -> Callable[..., Ball]:
-    """Those of the rows, above those of the columns."""
+    """Make a reference that gives a triangle's row indices, above its column indices."""
 
     def reference(rows: Ball, columns: Ball, k: int, dtype: str) -> Ball:
         return _arithmetic(rows, dtype).exactly(test(_diagonals(rows, columns), k).nonzero())
@@ -157,14 +163,15 @@ def _indices(test: np.ufunc) -> Callable[..., Ball]:
 
 
 def _window(profile: Callable[..., Ball]) -> Callable[..., Ball]:
-    """`profile` gets the share of the way through the window."""
+    """Make a window's reference. `profile` gets the share of the way through the window."""
 
     def reference(length: Ball, periodic: bool, dtype: str, **params: float) -> Ball:
         arithmetic, count = _arithmetic(length, dtype), _length(length)
         if count < 2:
             return arithmetic.exactly(np.ones(count))
-        places = replace(arithmetic.exactly(np.arange(count)), owed=True)
-        return profile(f.within(places / arithmetic.constant(count - 1 + periodic), 1), **params).either_zero()
+        places = replace(arithmetic.exactly(np.arange(count)), unrounded=True)
+        period = arithmetic.constant(count if periodic else count - 1)
+        return profile(f.within(places / period, 1), **params).either_zero()
 
     return reference
 
@@ -202,7 +209,7 @@ def _frequencies(real: bool) -> Callable[..., Ball]:
         require(count > 0 and d != 0, "it needs samples, and a spacing")
         turns = np.arange(count // 2 + 1) if real else (np.arange(count) + count // 2) % count - count // 2
         step = 1 / (arithmetic.constant(count) * d)
-        return (replace(arithmetic.exactly(turns), owed=True) * step).either_zero()
+        return (replace(arithmetic.exactly(turns), unrounded=True) * step).either_zero()
 
     return reference
 

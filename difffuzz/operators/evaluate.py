@@ -16,8 +16,8 @@ from difffuzz.case.operator import Law
 from difffuzz.case.quick import replace
 from difffuzz.errors import InputError
 from difffuzz.exact import arrays
-from difffuzz.exact.ball import LONG_UNIT, ZERO, Arithmetic, Ball, doubt, link
-from difffuzz.exact.gradient import Derivative, gradients, nested, pointwise, through, variable
+from difffuzz.exact.ball import LONG_UNIT, ZERO, Arithmetic, Ball, integer_radius, link
+from difffuzz.exact.gradient import DerivativeStep, gradients, nested, pointwise, through, variable
 from difffuzz.operators.aliasing import without_writes
 
 FALLBACK_DTYPES = {"float": "float64", "real": "float64", "complex": "complex128"}
@@ -25,16 +25,16 @@ FALLBACK_DTYPES = {"float": "float64", "real": "float64", "complex": "complex128
 
 @dataclass(frozen=True)
 class Reading:
-    """One way to take a case. A result is right if any honest reading gives it; other readings model policies."""
+    """One way to take a case. A result is right if any standard reading gives it; the others model policies."""
 
     dtype: str  # What the last call works in.
     via: tuple[str | None, ...] = ()  # For each input, what it is rounded to first, or None. The default is `dtype`.
     wrap: bool = False  # Integer operands wrap into `dtype`.
     flush: tuple[bool, ...] | None = None  # Subnormal results become zero, and so do these inputs.
     narrow: bool = False  # Sums accumulate in the dtype itself.
-    roomy: bool = False  # No sum overflows.
+    no_overflow: bool = False  # No sum overflows.
     approximate: bool = False  # Divisions are not correctly rounded.
-    witness: int = 0  # Unless 0, sums have the errors of real orders.
+    summation_order: int = 0  # Unless 0, sums have the errors of real orders: see `Arithmetic`.
     precise: bool = False
     choices: bool = False  # In place of the index that the last call chooses, all that would be right.
 
@@ -47,7 +47,7 @@ class Expected:
     rad: Array
     signed: bool
     undefined: Array | None
-    noise: Array | None = None  # The worst witness's error, where witnesses have narrowed `rad`.
+    noise: Array | None = None  # The worst summation order's error, where such orders have narrowed `rad`.
 
 
 class InvalidCall(ValueError):
@@ -56,7 +56,7 @@ class InvalidCall(ValueError):
 
 @contextlib.contextmanager
 def refusing() -> Iterator[None]:
-    """References leave much of their checking to numpy, and to Python's own rules for arguments."""
+    """Turn errors into `InvalidCall`, as references leave much of their checking to numpy and to Python."""
     try:
         yield
     except InputError:
@@ -66,6 +66,7 @@ def refusing() -> Iterator[None]:
 
 
 def evaluate(case: Case, reading: Reading) -> list[Expected]:
+    """Return what is expected of each output of a case, under one reading."""
     with np.errstate(all="ignore"), refusing():
         if "vmap" in case.nest:
             inner, lengths = unbatched(case)
@@ -85,12 +86,12 @@ def evaluate(case: Case, reading: Reading) -> list[Expected]:
 
 
 def laws_of(case: Case) -> tuple[Law, ...]:
-    """Those whose balls follow the results."""
+    """Return the laws whose balls follow the results in what `evaluate` gives."""
     return () if case.gradient or len(case.calls) > 1 else case.call.operator.laws
 
 
 def result_of(case: Case, thorough: bool = False) -> tuple[Shape, str, int]:
-    """The first result's shape and usual dtype, and how many results there are. Raises if the call is not valid."""
+    """Return the first result's shape and usual dtype, and the number of results. Raises if the call is not valid."""
     dtype = call_dtypes(case)[-1]
     thorough = thorough or case.needs_transforms or bool(case.outputs[1:])
     if not thorough and all(call.operator.elementwise for call in case.calls):
@@ -110,7 +111,7 @@ def _broadcast_shape(case: Case) -> Shape:
 
 
 def call_dtypes(case: Case) -> list[tuple[str, str]]:
-    """For each call, the dtype that it works in and that of its result, if its first array operand sets them."""
+    """Return for each call the dtype that it works in and that of its result, if its first array operand sets them."""
     found: list[tuple[str, str]] = []
     for call in case.calls:
         op = call.operator
@@ -135,6 +136,8 @@ def _expected(ball: Ball, shape: Shape) -> Expected:
 
 
 def _regrouped(rows: Expected, leading: Shape) -> Expected:
+    """Split the axis of rows into these leading axes."""
+
     def split(array: Array) -> Array:
         return array if array is ZERO or array is None else array.reshape(*leading, *array.shape[1:])
 
@@ -155,6 +158,7 @@ def _stack(rows: list[Expected]) -> Expected:
 
 
 def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ball]:
+    """Run the references of a case's calls on these operands, and return its outputs or derivatives."""
     views = case.views
     chained = len(case.calls) > 1
     dtypes = call_dtypes(case) if chained else []
@@ -163,19 +167,21 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
 
     def operand(call: Call, position: int, math: Arithmetic) -> Ball | None:
         arg = call.args[position]
-        own = position in call.operator.unpromoted
+        unpromoted = position in call.operator.unpromoted
+        if arg is None:
+            return None
         if not isinstance(arg, View):
-            return None if arg is None else results[arg] if own else _convert(results[arg], math)
-        if arg in variables and not own:
+            return results[arg] if unpromoted else _convert(results[arg], math)
+        if arg in variables and not unpromoted:
             return _convert(variables[arg], math) if variables[arg].math != math else variables[arg]
         number, dtype = views.index(arg), case.dtype_of(arg)
         values = flushed(operands[number], dtype) if reading.flush and reading.flush[number] else operands[number]
-        if own:
+        if unpromoted:
             return _admit(values, dtype, replace(math, dtype=dtype), dtype, False)
-        via = None if chained else reading.via[number] if reading.via else math.dtype
-        ball = _admit(values, dtype, math, via, reading.wrap or bool(call.params.get("dtype")))
+        via = reading.via[number] if reading.via else math.dtype
+        ball = _admit(values, dtype, math, None if chained else via, reading.wrap or bool(call.params.get("dtype")))
         if chained and math.floating and not holds(math.dtype, dtype):  # Rounded or not, without a reading for each.
-            ball = replace(ball, owed=True).undecided(np.isinf(cast(ball.mid, math.dtype)) & np.isfinite(ball.mid))
+            ball = replace(ball, unrounded=True).undecided(np.isinf(cast(ball.mid, math.dtype)) & np.isfinite(ball.mid))
         if reading.flush and reading.flush[number] and math.floating:
             ball = replace(ball, mid=flushed(ball.mid, math.dtype))
         elif sum(arg in each.args for each in case.calls) > 1:
@@ -214,7 +220,14 @@ def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
     narrow = reading.narrow or call.params.get("dtype") in NARROW  # It asks for that accumulator.
     flush = reading.flush is not None
     return Arithmetic(
-        dtype, reading.precise, flush, narrow, broadcast, reading.roomy, reading.approximate, reading.witness
+        dtype,
+        reading.precise,
+        flush,
+        narrow,
+        broadcast,
+        reading.no_overflow,
+        reading.approximate,
+        reading.summation_order,
     )
 
 
@@ -222,7 +235,8 @@ def _differentiated(case: Case, result: Ball, seed: Callable[[View], Ball], vari
     local = all(call.operator.elementwise for call in case.calls)
     if not case.cotangent:
         steps = [
-            Derivative(t.kind == "jvp", [variables[v] for v in t.over], [*map(seed, t.seeds)]) for t in case.transforms
+            DerivativeStep(t.kind == "jvp", [variables[v] for v in t.over], [*map(seed, t.seeds)])
+            for t in case.transforms
         ]
         return nested(result, steps, [*variables.values()], local)
     cotangent = seed(case.cotangent)
@@ -232,6 +246,7 @@ def _differentiated(case: Case, result: Ball, seed: Callable[[View], Ball], vari
 
 
 def flushed(values: Array, dtype: str) -> Array:
+    """Replace subnormals by zeros of the same sign, in a dtype that hardware flushes."""
     if dtype not in FORMATS or dtype in UNFLUSHED:
         return values
     if values.dtype.kind == "c":
@@ -242,11 +257,11 @@ def flushed(values: Array, dtype: str) -> Array:
 
 
 def _admit(values: Array, dtype: str, math: Arithmetic, via: str | None, wrap: bool) -> Ball:
-    """An operand as the call works on it."""
+    """Convert an operand to the dtype that the call works in. It is rounded to `via` first, if that is given."""
     if math.floating:
         rounded = values if via is None or holds(via, dtype) else cast(values, via)
         rounded = rounded if math.dtype in COMPLEX else np.real(rounded)  # A backend may give a real result for it.
-        ball = Ball(np.asarray(rounded, math.carrier), ZERO, math, pristine=dtype == math.dtype)
+        ball = Ball(np.asarray(rounded, math.carrier), ZERO, math, untouched=dtype == math.dtype)
         return _unless_near_the_carriers_limits(ball) if math.dtype == "complex128" and LONG_UNIT > 2**-60 else ball
     if math.dtype == "bool":
         return math.exactly((values != 0).astype(np.int64))
@@ -262,20 +277,22 @@ def _admit(values: Array, dtype: str, math: Arithmetic, via: str | None, wrap: b
 
 
 def _unless_near_the_carriers_limits(z: Ball) -> Ball:
-    """Where a long double is only a double, as on Apple silicon, the reference's own squares would leave its range."""
+    """Leave huge and tiny parts undecided."""
+    # Where a long double is only a double, as on Apple silicon, the reference's own squares would leave its range.
     sizes = np.abs([z.mid.real, z.mid.imag])
     return z.undecided(np.any((sizes > 0) & (sizes < np.inf) & ((sizes < 2.0**-500) | (sizes > 2.0**500)), 0))
 
 
 def _alike(args: list[Any]) -> list[Any]:
-    """Integer operands in one carrier, as numpy would take int64 with uint64 to float64."""
+    """Put integer operands in one carrier, as numpy would take int64 with uint64 to float64."""
     if not any(ball is not None and ball.mid.dtype == object for ball in args):
         return args
     return [b if b is None or b.math.floating else replace(b, mid=b.mid.astype(object)) for b in args]
 
 
 def _unless_past_the_carrier(result: Ball, operands: list[Any]) -> Ball:
-    """Such an infinity stands for a finite number, which a compiler that simplifies the chain may never round."""
+    """Leave undecided what overflows even the carrier."""
+    # Such an infinity stands for a finite number, which a compiler that simplifies the chain may never round.
     beyond = np.isinf(result.mid) if result.math.floating else np.False_
     for each in (x for x in operands if x and x.math.floating):
         beyond = beyond & np.isfinite(each.mid) & (each.mid != 0)
@@ -283,15 +300,16 @@ def _unless_past_the_carrier(result: Ball, operands: list[Any]) -> Ball:
 
 
 def _stored(ball: Ball, math: Arithmetic) -> Ball:
+    """Return a call's result as a later call finds it in memory."""
     if math.floating:
         kept = _maybe_flushed(arrays.stored(replace(ball, mid=np.asarray(ball.mid, math.carrier)), math))
         # The cotangent that comes back to this call is in memory too.
-        return replace(kept, parents=link((kept, lambda g: arrays.stored(g, g.math))))
-    return replace(math.exactly(cast(ball.mid, math.dtype)), rad=doubt(ball))
+        return replace(kept, parents=link((kept, lambda g: arrays.stored(g))))
+    return replace(math.exactly(cast(ball.mid, math.dtype)), rad=integer_radius(ball))
 
 
 def _maybe_flushed(x: Ball) -> Ball:
-    """In a chain, one call may keep a subnormal that another takes for zero."""
+    """Widen subnormals to zero, as one call of a chain may keep what another flushes."""
     if not (x.math.flush and x.math.floating):
         return x
     size = np.abs(x.mid)
@@ -299,12 +317,12 @@ def _maybe_flushed(x: Ball) -> Ball:
 
 
 def _convert(ball: Ball, math: Arithmetic) -> Ball:
-    """An earlier call's result, in the dtype that the next call works in."""
+    """Convert an earlier call's result to the dtype that the next call works in."""
     source = ball.math
     if math.floating and source.floating:
         lossy = not holds(math.dtype, source.dtype)
         mid = np.asarray(ball.mid, math.carrier)
         return Ball(mid, ball.spread, math, lossy, ball.signed, parents=link((ball, lambda g: _convert(g, source))))
     converted = _admit(ball.mid if source.floating else cast(ball.mid, source.dtype), source.dtype, math, None, True)
-    converted = replace(converted, owed=math.floating and not holds(math.dtype, source.dtype))
-    return converted if ball.sharp else converted.undecided(ball.spread > 0)
+    converted = replace(converted, unrounded=math.floating and not holds(math.dtype, source.dtype))
+    return converted if ball.exact else converted.undecided(ball.spread > 0)

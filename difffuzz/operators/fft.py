@@ -23,7 +23,7 @@ EXTRA_LEVELS = 2
 
 
 def _fitted(values: Array, length: int) -> Array:
-    """Cut or padded with zeros along the last axis."""
+    """Cut the last axis to this length, or pad it with zeros."""
     fitted = np.zeros((*values.shape[:-1], length), values.dtype)
     fitted[..., : values.shape[-1]] = values[..., :length]
     return fitted
@@ -40,9 +40,9 @@ def _by_definition(signal: Array, sign: int) -> Array:
     return signal @ roots[np.outer(range(length), range(length)) % length]
 
 
-def _unscaled(signal: Array, inverse: bool, confirm: bool) -> Array:
+def _unscaled(signal: Array, inverse: bool, in_mpmath: bool) -> Array:
     spectrum = np.fft.ifft(signal, norm="forward") if inverse else np.fft.fft(signal)
-    if not confirm:
+    if not in_mpmath:
         return spectrum
     return precise.whole(
         lambda a: _by_definition(a, 1 if inverse else -1), spectrum, signal.size * signal.shape[-1], signal
@@ -50,30 +50,31 @@ def _unscaled(signal: Array, inverse: bool, confirm: bool) -> Array:
 
 
 def _error(x: Ball, signal: Array, spread: Array) -> Array:
-    """For each lane, before scaling. An infinity or a NaN spreads in a way that depends on the algorithm."""
+    """Bound each transform's error before scaling. How an infinity or a NaN spreads depends on the algorithm."""
     length, sizes = signal.shape[-1], np.abs(signal)
     roundings = ROUNDINGS_PER_LEVEL * (math.log2(length) + EXTRA_LEVELS)
     spectrum_norm = math.sqrt(length) * np.hypot.reduce(sizes, -1, keepdims=True)
-    share = length**-0.5 if x.math.witness else 1  # Of a real algorithm's error, an element has its share.
+    share = length**-0.5 if x.math.summation_order else 1  # Of a real algorithm's error, an element has its share.
     error = roundings * (x.math.unit * spectrum_norm * share + length * x.math.tiny) + np.sum(spread, -1, keepdims=True)
     return np.where(4 * length * spectrum_norm < x.math.accumulator.largest, error, np.inf)
 
 
-def _witnessed(x: Ball, signal: Array, spectrum: Array, inverse: bool) -> Array:
-    """Algorithms leave their errors in different places, so each element gets the largest that numpy's own makes."""
-    factor = np.random.default_rng(x.math.witness).uniform(0.5, 1)
+def _with_real_error(x: Ball, signal: Array, spectrum: Array, inverse: bool) -> Array:
+    """Add to each element the largest error that numpy's own makes, as algorithms leave theirs in different places."""
+    factor = np.random.default_rng(x.math.summation_order).uniform(0.5, 1)
     rounded = (signal * factor).astype(np.complex64 if x.math.accumulator.digits < 53 else np.complex128)
-    error = np.abs(_unscaled(rounded, inverse, confirm=False).astype(spectrum.dtype) / factor - spectrum)
+    error = np.abs(_unscaled(rounded, inverse, in_mpmath=False).astype(spectrum.dtype) / factor - spectrum)
     return spectrum + (error + x.math.unit * np.abs(spectrum)).max(-1, keepdims=True)
 
 
-def _transform(inverse: bool, real: bool) -> Callable[..., Ball]:
-    """A `real` transform keeps only the half of the spectrum that determines a real signal."""
+def _transform(inverse: bool = False, real: bool = False) -> Callable[..., Ball]:
+    """Make a transform's reference. A `real` one keeps only the half of the spectrum that determines a real signal."""
 
     def reference(x: Ball, n: int | None, axis: int, norm: str) -> Ball:
         (along,) = axes_of(axis, x.ndim)
         from_half = real and inverse
-        length = n if n is not None else 2 * (x.shape[along] - 1) if from_half else x.shape[along]
+        default_length = 2 * (x.shape[along] - 1) if from_half else x.shape[along]
+        length = default_length if n is None else n
         if not (0 < length <= MOST_ELEMENTS and x.shape[along]) or norm not in NORMS:
             raise ValueError(f"it needs a length from 1 to {MOST_ELEMENTS}, and a norm among {', '.join(NORMS)}")
         fit = _whole_spectrum if from_half else _fitted
@@ -83,12 +84,13 @@ def _transform(inverse: bool, real: bool) -> Callable[..., Ball]:
         error = _error(x, signal, spread)
         signal = np.where(np.isfinite(error), signal, 0)
         mid = _unscaled(signal, inverse, x.math.precise)
-        mid = _witnessed(x, signal, mid, inverse) if x.math.witness else mid
+        mid = _with_real_error(x, signal, mid, inverse) if x.math.summation_order else mid
         mid = (mid * scale).astype(mid.dtype)
-        mid = mid.real if from_half else mid[..., : length // 2 + 1] if real else mid
+        if real:
+            mid = mid.real if inverse else mid[..., : length // 2 + 1]
         arithmetic = replace(x.math, dtype=PARTS.get(x.math.dtype, x.math.dtype)) if from_half else x.math
         radius = np.moveaxis(error * scale + x.math.tiny, -1, along)
-        return Ball(np.moveaxis(mid, -1, along), radius, arithmetic, owed=True, signed=False)
+        return Ball(np.moveaxis(mid, -1, along), radius, arithmetic, unrounded=True, signed=False)
 
     return reference
 
@@ -97,8 +99,8 @@ SIGNALS = ("float32", "float64")
 PARAMS = {"n": None, "axis": -1, "norm": "backward"}
 
 OPERATORS = [
-    Operator("fft", "fft", "fft", _transform(False, False), COMPLEX + SIGNALS, "complex", PARAMS, weight=3),
-    Operator("ifft", "fft", "fft", _transform(True, False), COMPLEX + SIGNALS, "complex", PARAMS, weight=2),
-    Operator("rfft", "fft", "fft", _transform(False, True), SIGNALS, "complex", PARAMS, weight=3),
-    Operator("irfft", "fft", "irfft", _transform(True, True), COMPLEX, "real", PARAMS, weight=3),
+    Operator("fft", "fft", "fft", _transform(), COMPLEX + SIGNALS, "complex", PARAMS, weight=3),
+    Operator("ifft", "fft", "fft", _transform(inverse=True), COMPLEX + SIGNALS, "complex", PARAMS, weight=2),
+    Operator("rfft", "fft", "fft", _transform(real=True), SIGNALS, "complex", PARAMS, weight=3),
+    Operator("irfft", "fft", "irfft", _transform(inverse=True, real=True), COMPLEX, "real", PARAMS, weight=3),
 ]

@@ -23,7 +23,7 @@ AT_HAND = ChainMap(DEFINED, dict(BUILT_IN))
 
 
 class Formula(np.lib.mixins.NDArrayOperatorsMixin):
-    """Looks like an array to numpy, and hands each call to the reference of the operator of that name."""
+    """A ball that looks like an array to numpy, and hands each call to the reference of the operator of that name."""
 
     def __init__(self, ball: Ball, math: Arithmetic) -> None:
         self.ball, self.math = ball, math
@@ -54,6 +54,7 @@ class Formula(np.lib.mixins.NDArrayOperatorsMixin):
         return Formula(result[0] if isinstance(result, tuple) else result, self.math)
 
     def number(self, value: Any) -> Any:
+        """Return a number or a formula as a ball of floats."""
         if not isinstance(value, Formula):
             return None if value is None else self.math.constant(float(value))
         ball = value.ball
@@ -84,7 +85,7 @@ def operator(*, like: str | None = None, dtypes: Sequence[str] = FLOATS) -> Call
             ball: Ball = result.number(result)
             return ball.either_zero()
 
-        model = named(like or ("exp", "hypot")[count - 1], AT_HAND)
+        model = named(like or ("exp" if count == 1 else "hypot"), AT_HAND)
         fields: dict[str, Any] = {"family": "user", "result": "float", "aliases": (), "points": (), "untie": None}
         fields |= {"built_on": (), "has_start_and_stop": False}
         DEFINED[name] = replace(model, name=name, reference=reference, dtypes=taken, derivatives=1, symbol="", **fields)

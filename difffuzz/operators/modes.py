@@ -34,12 +34,12 @@ _FUNCTION_OF |= {"index_put_add": "index_put", "scatter_value": "scatter"}
 
 
 def function_of(op: str) -> str:
-    """What the libraries call an operator, or each of a chain's."""
+    """Return what the libraries call an operator, or each of a chain's."""
     return "+".join(_FUNCTION_OF.get(each, each) for each in op.split("+"))
 
 
 def operator_for(typed: str, operands: Sequence[Any], params: dict[str, Any]) -> str:
-    """The name of the mode that a call means. The parameter that says so is taken out."""
+    """Return the operator for the mode that a call means, and take the parameter that says so out of `params`."""
     function = typed.strip().lower().rpartition(".")[2]
     if function not in FUNCTIONS:
         return typed

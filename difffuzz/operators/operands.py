@@ -29,7 +29,7 @@ MOST_CHARACTERS = 100_000
 
 
 def literal(text: str) -> Any:
-    """A number, a word, or nested lists of them. `[1.5] * 17` repeats."""
+    """Read a number, a word, or nested lists of them. `[1.5] * 17` repeats."""
     try:
         if len(text) > MOST_CHARACTERS:
             raise ValueError
@@ -61,7 +61,7 @@ def _value(node: ast.expr) -> Any:
 
 
 def parse_operand(text: str) -> Any:
-    """`int8:[127, 1]`, `float32:0.5`, `[1.0, 2.0]`, a Python number, `none`, or a `.npy` file."""
+    """Read `int8:[127, 1]`, `float32:0.5`, `[1.0, 2.0]`, a Python number, `none`, or a `.npy` file."""
     if text.strip().lower().endswith(".npy"):
         try:
             return np.load(text.strip(), mmap_mode="r")
@@ -87,12 +87,12 @@ def parse_operand(text: str) -> Any:
 
 
 def parse_arguments(words: tuple[str, ...]) -> tuple[list[Any], dict[str, Any]]:
-    """Operands, and parameters written as `axis=0`."""
+    """Read operands, and parameters written as `axis=0`."""
     operands: list[Any] = []
     params = {}
     for word in words:
         if keyword := re.fullmatch(r"\s*(\w+)\s*=(.*)", word, re.DOTALL):
-            name, text = keyword[1].lower().replace("upstream", "cotangent"), keyword[2]  # Its older name.
+            name, text = keyword[1].lower().replace("upstream", "cotangent"), keyword[2]  # Its other name.
             params[name] = parse_operand(text) if name in ARRAYS else text if name == "dtype" else literal(text)
         else:
             operands.append(operands[-1] if operands and word.strip().lower() == "same" else parse_operand(word))
@@ -109,6 +109,7 @@ def build_case(
     catalogue: Catalogue = BUILT_IN,
     transforms: Sequence[str] = (),
 ) -> Case:
+    """Make a valid case from an operator's name and its arguments, or raise InputError with the reason."""
     case = assemble(name, operands, params, out, catalogue)
     with explaining(case):
         if transforms:
@@ -122,7 +123,8 @@ def build_case(
 
 
 def assemble(name: str, operands: list[Any], params: dict[str, Any], out: Any, catalogue: Catalogue) -> Case:
-    """In a chain such as `matmul+square+sum` the first call takes the operands, and each other the result before it."""
+    """Make a case without running its reference."""
+    # In a chain such as `matmul+square+sum` the first call takes the operands, and each other the result before it.
     params = dict(params)
     ops = [named(operator_for(each, operands, params), catalogue) for each in name.split("+")]
     buffers: list[Data] = []
@@ -149,19 +151,21 @@ def assemble(name: str, operands: list[Any], params: dict[str, Any], out: Any, c
 
 @contextlib.contextmanager
 def explaining(case: Case) -> Iterator[None]:
-    """Says in the user's terms why a call is not valid."""
+    """Say in the user's terms why a call is not valid."""
     try:
         yield
     except InputError:
         raise
     except (ValueError, TypeError) as error:
         count = f"it does not take {len(case.calls[0].args)} operands"
-        count += ", and then one for each later call" * (len(case.calls) > 1)
+        if len(case.calls) > 1:
+            count += ", and then one for each later call"
         reason = count if re.search("argument|expected \\d", str(error)) else error
         raise InputError(f"cannot call {case.op} like that: {reason}") from None
 
 
 def _derivative(case: Case, order: int, cotangent: Any, shape: Shape, dtype: str) -> Case:
+    """Ask for the gradient of this order. The cotangent is all ones unless one is given."""
     highest = min(call.operator.derivatives for call in case.calls)
     if not isinstance(order, int) or not 1 <= order <= highest:
         raise ValueError(f"gradient may be from 1 to {highest}" if highest else "its gradient is not judged")
@@ -173,7 +177,7 @@ def _derivative(case: Case, order: int, cotangent: Any, shape: Shape, dtype: str
 
 
 def _transformed(case: Case, typed: Sequence[str]) -> Case:
-    """The operands have the batch axes already, so only the seeds get them here."""
+    """Put transforms round a call. The operands have their batch axes already, so only the seeds get them here."""
     kinds: list[Any] = [choose(each, get_args(TransformKind), "transform") for each in typed]
     arrays, batches = [view for view in case.inputs if not view.scalar], kinds.count("vmap")
     if len(kinds) - batches > case.call.operator.derivatives:
@@ -201,10 +205,10 @@ def _parameter(name: str, value: Any) -> Any:
 
 
 def _view(operand: Any, number: int, written: bool) -> tuple[View, Data]:
-    """The operand on a buffer of its own, with its strides and its offset in the array that it came from."""
-    scalar: Scalar = (
-        "numpy" if isinstance(operand, np.generic) else "python" if isinstance(operand, int | float | complex) else ""
-    )
+    """Put an operand on a buffer of its own, with its strides and its offset in the array that it came from."""
+    scalar: Scalar = ""
+    if isinstance(operand, np.generic | int | float | complex):
+        scalar = "numpy" if isinstance(operand, np.generic) else "python"
     array = np.asarray(operand)
     dtype = array.dtype.name
     if dtype not in KNOWN:
@@ -219,5 +223,5 @@ def _view(operand: Any, number: int, written: bool) -> tuple[View, Data]:
     view = View(number, view.shape, view.strides, min(skipped, 4096) - view.span()[0], "" if dtype in HELD else scalar)
     if max(view.size, view.span()[1]) > MOST_ELEMENTS // 4:
         raise InputError(f"an operand may span at most {MOST_ELEMENTS // 4} elements")
-    values = array[None]
-    return view, lay(view, Data(dtype, cast(values, dtype)), tail=4 * (written and not view.packed))
+    tail = 4 if written and not view.packed else 0
+    return view, lay(view, Data(dtype, cast(array[None], dtype)), tail=tail)

@@ -12,6 +12,7 @@ MOST_TRANSFORMS = 4
 
 
 def validate_call(call: Call, number: int = 0) -> None:
+    """Raise ValueError unless this is a well-formed call, as the one with this number in its program."""
     op = call.operator
     require(call.params.keys() == op.params.keys(), f"{op.name} has the parameters {', '.join(op.params) or '(none)'}")
     for name, value in call.params.items():
@@ -26,6 +27,7 @@ def validate_call(call: Call, number: int = 0) -> None:
 
 
 def validate_program(case: Case) -> None:
+    """Raise ValueError unless a program's outputs and writes fit together."""
     require(not any(call.out for call in case.calls[:-1]), "only the last call may have an `out`")
     require(all(0 <= each < len(case.calls) - 1 for each in case.returns), "it returns the result of no earlier call")
     require(not (case.call.out and (case.writes or case.returns)), "a program with an `out` has no other result")
@@ -33,6 +35,7 @@ def validate_program(case: Case) -> None:
 
 
 def validate_transforms(case: Case) -> None:
+    """Raise ValueError unless each transform has the arrays, seeds and axes that it needs."""
     if not case.needs_transforms:
         return
     plain = not (case.call.destination)
@@ -47,7 +50,7 @@ def validate_transforms(case: Case) -> None:
 
 
 def _is_plain(value: Any) -> bool:
-    """Parameters are written into source text, so nothing else may pass."""
+    """Say whether a parameter is a number, a word or a list of them. Nothing else may be written into source text."""
     if isinstance(value, list | tuple):
         return len(value) <= MOST_AXES and all(map(_is_plain, value))
     if isinstance(value, str):

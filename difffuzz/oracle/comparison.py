@@ -62,7 +62,7 @@ class References:
 
     def under(self, reading: Reading) -> list[Expected]:
         if reading not in self._known:
-            precise, approximate = self.precise and not reading.witness, reading.approximate or self.broadcast
+            precise, approximate = self.precise and not reading.summation_order, reading.approximate or self.broadcast
             self._known[reading] = evaluate(self.case, replace(reading, precise=precise, approximate=approximate))
         return self._known[reading]
 
@@ -129,7 +129,7 @@ class Comparison:
             return self.expected(reading)
 
         def witness(output: int, number: int) -> Expected:
-            return self.expected(replace(reading, witness=number))[output]
+            return self.expected(replace(reading, summation_order=number))[output]
 
         if reading not in self._sharpened:
             self._sharpened[reading] = [

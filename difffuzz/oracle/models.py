@@ -43,7 +43,7 @@ def accumulates_narrowly(c: Comparison) -> Masks:
         return masks
     # A sum that may leave the half type's range has no bound. But it either does leave it, or keeps to the usual one.
     lost = ~np.isfinite(c.got[0]) | (c.got[0] == 0)
-    return [masks[0] & (lost | c.explained_by(replace(narrow, roomy=True))[0])]
+    return [masks[0] & (lost | c.explained_by(replace(narrow, no_overflow=True))[0])]
 
 
 def saturates(c: Comparison) -> Masks:

@@ -12,7 +12,7 @@ from difffuzz.case.operator import Part
 from difffuzz.exact import arrays
 from difffuzz.exact import complexes as c
 from difffuzz.exact import functions as f
-from difffuzz.exact.ball import Arithmetic, Ball, doubt
+from difffuzz.exact.ball import Arithmetic, Ball, integer_radius
 from difffuzz.operators.elementwise.integers import Reference
 from difffuzz.operators.elementwise.parts import MOST_EXPONENT, PI, elementwise, instead, number, scaled
 from difffuzz.operators.elementwise.standard import maximum, minimum, or_complex
@@ -22,7 +22,7 @@ EXP2_EDGES = (0, 16, -14, -24, 128, -126, -149, 1024, -1022, -1074)
 
 
 def _magnitude(x: Ball) -> Array:
-    """In Python integers, as the smallest of a signed dtype has no magnitude in it."""
+    """Return |x| in Python integers, as the smallest of a signed dtype has no magnitude in it."""
     if x.math.floating:
         raise ValueError("it takes integers")
     return np.abs(x.mid.astype(object))
@@ -33,7 +33,9 @@ def _divisibility(function: Callable[[int, int], int]) -> Reference:
         mid = np.asarray(np.frompyfunc(function, 2, 1)(_magnitude(x), _magnitude(y)), object)
         # Kernels take the magnitude before or after they wrap. C++ too leaves a result that does not fit undefined.
         too_large = np.asarray(mid > limits(x.math.dtype)[1], bool)
-        return Ball(np.where(too_large, 0, mid).astype(x.math.carrier), doubt(x, y), x.math).undefined_at(too_large)
+        return Ball(np.where(too_large, 0, mid).astype(x.math.carrier), integer_radius(x, y), x.math).undefined_at(
+            too_large
+        )
 
     return reference
 
@@ -41,14 +43,16 @@ def _divisibility(function: Callable[[int, int], int]) -> Reference:
 def ldexp(x: Ball, exponent: Ball) -> Ball:
     power = np.clip(exponent.mid.astype(np.float64), -MOST_EXPONENT, MOST_EXPONENT)
     result = scaled(x, power.astype(np.int32)).undefined_at(power != np.rint(power))
-    return result if exponent.sharp else result.undecided(exponent.spread > 0)
+    return result if exponent.exact else result.undecided(exponent.spread > 0)
 
 
 def frexp(x: Ball) -> tuple[Ball, Ball]:
     mantissa, exponent = np.frexp(x.mid)
-    power = Ball(np.asarray(exponent, np.int64), doubt(x), Arithmetic("int64"))
+    power = Ball(np.asarray(exponent, np.int64), integer_radius(x), Arithmetic("int64"))
     # C leaves the exponent of an infinity or a NaN unspecified.
-    return Ball(np.asarray(mantissa), doubt(x), x.math, signed=x.signed), power.undefined_at(~np.isfinite(x.mid))
+    return Ball(np.asarray(mantissa), integer_radius(x), x.math, signed=x.signed), power.undefined_at(
+        ~np.isfinite(x.mid)
+    )
 
 
 def _sinc(x: Array) -> Array:
@@ -72,7 +76,7 @@ def sinc(x: Ball) -> Ball:
 def heaviside(x: Ball, at_zero: Ball) -> Ball:
     side = x.lift(np.where(np.isnan(x.mid), np.nan, x.mid > 0))
     result = arrays.where(x.mid == 0, at_zero, side)
-    return result if x.sharp else result.undecided(x.vague)
+    return result if x.exact else result.undecided(x.sign_unknown)
 
 
 def angle(x: Ball) -> Ball:
@@ -80,7 +84,7 @@ def angle(x: Ball) -> Ball:
 
 
 def _complex_exp2(z: Ball) -> Ball:
-    """No standard has it, so its special values are open."""
+    """Return 2 to the power z. No standard has it, so its special values are open."""
     return c.exp(z * number(z, LN2)).undefined_at(~np.isfinite(z.mid))
 
 
@@ -94,7 +98,7 @@ def _ignoring_nan(extreme: Reference) -> Reference:
         if not x.math.floating:
             return extreme(x, y)
         result = arrays.where(np.isnan(x.mid), y, arrays.where(np.isnan(y.mid), x, extreme(x, y)))
-        return result if x.sharp and y.sharp else result.undecided(np.isinf(x.spread + y.spread))
+        return result if x.exact and y.exact else result.undecided(np.isinf(x.spread + y.spread))
 
     return reference
 
@@ -105,7 +109,7 @@ def _logaddexp2_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
 
 
 def logaddexp2(x: Ball, y: Ball) -> Ball:
-    """max + log2(1 + 2^-distance). The two terms can cancel, so the budget is on each."""
+    """Return max + log2(1 + 2^-distance). The two terms can cancel, so the budget is on each."""
     distance = np.abs(x.mid - y.mid)
     allowance = 2 * x.math.unit * np.log1p(np.exp2(-distance)) / math.log(2) * (f.ULPS + distance)
     return _logaddexp2(x, y).widened(np.where(np.isfinite(allowance), allowance, 0)).either_zero()
@@ -130,7 +134,7 @@ def nan_to_num(x: Ball, nan: float, posinf: float | None, neginf: float | None) 
         if abs(value) > largest:
             raise ValueError(f"{x.math.dtype} cannot hold {value}")
         result = arrays.where(where, x.lift(value), result)
-    return result if x.sharp else replace(result, rad=np.where(np.isinf(x.spread), np.inf, result.rad))
+    return result if x.exact else replace(result, rad=np.where(np.isinf(x.spread), np.inf, result.rad))
 
 
 exp2: f.Function = f.Function(np.exp2, lambda x: mp.exp(x * mp.ln2), lambda x: exp2(x) * number(x, LN2))

@@ -9,8 +9,8 @@ import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, Array
 from difffuzz.exact.ball import Ball
+from difffuzz.operators.elementwise.fast_forms import Special, scipy
 from difffuzz.operators.elementwise.parts import PI, cancelling, elementwise
-from difffuzz.operators.elementwise.screens import Screened, scipy
 
 MOST_ORDER = 30  # Of polygamma.
 MOST_SHAPE = 2**14  # Past this, the series that confirms an incomplete gamma function takes too long.
@@ -22,19 +22,19 @@ def _to_a_pole(x: Array) -> Array:
 
 
 def _off_poles(result: Ball, x: Ball) -> Ball:
-    """The sign of the infinity depends on the side, and no standard picks one."""
+    """Mark the poles as undefined. The sign of the infinity depends on the side, and no standard picks one."""
     return result.undefined_at((x.mid <= 0) & (x.mid == np.rint(x.mid)))
 
 
 def _fast_gammaln(x: Array) -> Array:
-    """As C's lgamma, which is +inf at either infinity. scipy's overflows early at both ends of the range."""
+    """Follow C's lgamma, which is +inf at either infinity. scipy's overflows early at both ends of the range."""
     size = np.abs(x)
     ends = [size < 1e-300, np.isinf(x), x > 1e300]
     return np.select(ends, [-np.log(size), size, size * (np.log(size) - 1)], scipy("gammaln")(x))
 
 
 def _fast_digamma(x: Array) -> Array:
-    """The reflection formula, with the argument of the tangent reduced exactly."""
+    """Use the reflection formula, with the argument of the tangent reduced exactly."""
     reflected = scipy("psi")(1 + np.abs(x)) - PI / np.tan(PI * (x - np.rint(x)))
     return np.where(x < 0, reflected, scipy("psi")(np.abs(x))).astype(x.dtype)
 
@@ -49,13 +49,14 @@ def _with_zeros(
     slope: Callable[[Ball], Ball],
     terms: Callable[[Array], Array],
 ) -> Callable[[Ball], Ball]:
-    """`terms` gives the size of what cancels at the function's zeros."""
-    function = Screened(fast, precise, slope, reach=_to_a_pole, scale=lambda value, x: np.abs(value) + terms(x))
+    """Make a function that loses accuracy at its zeros. `terms` gives the size of what cancels there."""
+    function = Special(fast, precise, slope, reach=_to_a_pole, scale=lambda value, x: np.abs(value) + terms(x))
     return lambda x: cancelling(function(x), terms(x.mid))
 
 
 def _reflection(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """Terms near 1 cancel at the positive zeros, and its value at 1 - x as well at the negative ones."""
+    """Make the `terms` of a function."""
+    # Terms near 1 cancel at its positive zeros, and its value at 1 - x as well at the negative ones.
     return lambda x: 1 + np.where(x < 0, np.abs(function(1 + np.abs(x))), 0)
 
 
@@ -64,7 +65,7 @@ def digamma(x: Ball) -> Ball:
 
 
 def _precise_zeta(s: Any, q: Any) -> Any:
-    """By the Euler-Maclaurin formula, as mpmath's own has only an absolute accuracy."""
+    """Sum by the Euler-Maclaurin formula, as mpmath's own has only an absolute accuracy."""
     if s <= 1 or q <= 0:
         return mp.nan
     end = q + ZETA_TERMS
@@ -76,7 +77,7 @@ def _precise_zeta(s: Any, q: Any) -> Any:
 
 
 def _fast_zeta(s: Array, q: Array) -> Array:
-    """scipy gives NaN once the terms underflow."""
+    """Call scipy's zeta, and give NaN once the terms underflow, as it does."""
     return np.where(q ** (1 - s) < 1e-300, np.nan, scipy("zeta")(s, np.abs(q)))
 
 
@@ -88,7 +89,7 @@ def zeta(s: Ball, q: Ball) -> Ball:
 
 
 def polygamma(x: Ball, n: int) -> Ball:
-    """±n! Σ 1 / (x + k)^(n + 1). Left of zero, the terms from the two nearest poles may cancel."""
+    """Return ±n! Σ 1 / (x + k)^(n + 1). Left of zero, the terms from the two nearest poles may cancel."""
     if not (isinstance(n, int) and 0 <= n <= MOST_ORDER):
         raise ValueError(f"n must be a whole number from 0 to {MOST_ORDER}")
     if n == 0:
@@ -113,14 +114,14 @@ def polygamma(x: Ball, n: int) -> Ball:
         return factor * (zeta(a) if a > 0 else series(zeta, a, mp.floor(a), mp.ceil(a)))
 
     terms = np.where(x.mid < 0, abs(factor) * 2.0 ** (n + 1), 0)
-    function = Screened(
+    function = Special(
         fast, precise, lambda a: polygamma(a, n + 1), reach=_to_a_pole, scale=lambda value, a: n * (abs(value) + terms)
     )
     return _off_poles(cancelling(function(x), terms), x)
 
 
 def _precise_incomplete(a: Any, x: Any, upper: bool) -> Any:
-    """The lower function's series left of the peak, and the upper one's continued fraction right of it."""
+    """Use the lower function's series left of the peak, and the upper one's continued fraction right of it."""
     if not (0 < a <= MOST_SHAPE and x > 0):
         return mp.nan
     with mp.extraprec(max(0, -mp.mag(a))):  # For a tiny `a` the lower function is 1 to that many bits.
@@ -137,11 +138,11 @@ def _precise_incomplete(a: Any, x: Any, upper: bool) -> Any:
 
 def _incomplete(name: str) -> Callable[[Ball, Ball], Ball]:
     def scale(value: Array, a: Array, x: Array) -> Array:
-        """scipy takes the exponential of a sum of these terms, and gives zero for what is not a normal number."""
+        # scipy takes the exponential of a sum of these terms, and gives zero for what is not a normal number.
         exponent = 24 + np.abs(a * np.log(x)) + x + np.abs(_fast_gammaln(a))
         return np.where(value > 0, value * np.minimum(exponent, 1e6), 0) + 1e-290
 
-    function = Screened(scipy(name), lambda a, x: _precise_incomplete(a, x, name == "gammaincc"), scale=scale)
+    function = Special(scipy(name), lambda a, x: _precise_incomplete(a, x, name == "gammaincc"), scale=scale)
 
     def reference(a: Ball, x: Ball) -> Ball:
         # At a = 0 the function is a limit, which depends on the direction when x is 0 too.
@@ -153,7 +154,7 @@ def _incomplete(name: str) -> Callable[[Ball, Ball], Ball]:
 
 gammaln = _with_zeros(_fast_gammaln, lambda x: mp.loggamma(x).real, digamma, _reflection(_fast_gammaln))
 _digamma = _with_zeros(_fast_digamma, _precise_digamma, lambda x: polygamma(x, 1), _reflection(_fast_digamma))
-_zeta = Screened(_fast_zeta, _precise_zeta, scale=lambda value, s, q: np.abs(value) * np.minimum(s, 1e6))
+_zeta = Special(_fast_zeta, _precise_zeta, scale=lambda value, s, q: np.abs(value) * np.minimum(s, 1e6))
 
 # Zeros, poles, the usual switches of branch, and where gammaln overflows.
 POINTS = (0, 1, 2, 0.5, 1.4616321449683623, 8, 10, -1, -2, -0.504083, -2.4570247, -3, -10, -1000, 4.085e36, 2.56e305)

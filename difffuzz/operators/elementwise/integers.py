@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import STORAGE, Array
-from difffuzz.exact.ball import Ball, doubt
+from difffuzz.exact.ball import Ball, integer_radius
 
 Reference = Callable[..., Ball]
 
 
 def exact(function: Callable[..., Array]) -> Reference:
+    """Make a reference from a function of integer arrays that needs no rounding."""
+
     def reference(*operands: Ball) -> Ball:
         math = operands[0].math
         mid = function(*(x.mid for x in operands))
-        return Ball(np.asarray(mid, operands[0].mid.dtype), doubt(*operands), math)
+        return Ball(np.asarray(mid, operands[0].mid.dtype), integer_radius(*operands), math)
 
     return reference
 
@@ -40,7 +42,7 @@ def power(x: Ball, y: Ball) -> Ball:
 
 
 def _python_power(base: int, exponent: int) -> Any:
-    """Exact while that is cheap. Past that, a number as surely out of range and with the same low 64 bits."""
+    """Return a power exactly while that is cheap, and then one as surely out of range, with the same low 64 bits."""
     if exponent <= 64 or abs(base) <= 1:
         return base**exponent
     return pow(base, exponent, 2**64) + (-(2**65) if base < 0 and exponent % 2 else 2**65)

@@ -9,9 +9,9 @@ import numpy as np
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball
-from difffuzz.operators.elementwise import screens
+from difffuzz.operators.elementwise import fast_forms
+from difffuzz.operators.elementwise.fast_forms import Special, scipy
 from difffuzz.operators.elementwise.parts import PI, cancelling, elementwise, instead, number
-from difffuzz.operators.elementwise.screens import Screened, scipy
 
 ROOT_PI, ROOT_2PI = np.sqrt(PI), np.sqrt(2 * PI)
 ASYMPTOTIC = 2**40  # From here on, two terms of erfc's asymptotic series are exact to more bits than any carrier has.
@@ -34,7 +34,7 @@ def _precise_log_ndtr(x: Any) -> Any:
 
 
 def _precise_ndtri(p: Any) -> Any:
-    """Newton's method on the logarithm of the distribution function, which is concave, so any start converges."""
+    """Use Newton's method on the logarithm of the distribution function, which is concave, so any start converges."""
     if not 0 < p < 1:
         return (p - 0.5) * mp.inf if p in (0, 1) else mp.nan
     if p >= 0.5:
@@ -53,8 +53,8 @@ def _precise_erfinv(x: Any) -> Any:
     return mp.sqrt(mp.pi) / 2 * x if abs(x) < 1 / ASYMPTOTIC else _precise_ndtri((1 + x) / 2) / mp.sqrt(2)
 
 
-def _precise_bessel(order: int, scale: bool) -> Callable[[Any], Any]:
-    return lambda x: mp.besseli(order, abs(x)) * mp.sign(x) ** order * mp.exp(-abs(x) * scale)
+def _precise_bessel(order: int, scaled: bool = False) -> Callable[[Any], Any]:
+    return lambda x: mp.besseli(order, abs(x)) * mp.sign(x) ** order * (mp.exp(-abs(x)) if scaled else 1)
 
 
 def _gaussian(x: Ball) -> Ball:
@@ -62,18 +62,18 @@ def _gaussian(x: Ball) -> Ball:
 
 
 def _density(x: Ball) -> Ball:
-    """By the chain rule from erf, whose argument is rounded."""
+    """Return the normal density by the chain rule from erf, whose argument is rounded."""
     half_root = x.lift(0.5**0.5)
     return _gaussian(x * half_root) * half_root * 0.5
 
 
 def _over(bessel: Ball, x: Ball) -> Ball:
-    """A Bessel function of order one divided by its argument, which tends to 1/2."""
+    """Divide a Bessel function of order one by its argument. The quotient tends to 1/2."""
     return instead(x.mid == 0, 0.5, bessel / x)
 
 
 def logit(x: Ball) -> Ball:
-    """log(x) - log(1 - x), whose terms cancel at 1/2."""
+    """Return log(x) - log(1 - x), whose terms cancel at 1/2."""
     return cancelling(_logit(x), np.log(2.0)).either_zero()
 
 
@@ -85,7 +85,7 @@ def _times_log(log: f.Function, slope: Callable[[Ball, Ball], Ball]) -> Callable
     )
 
     def reference(x: Ball, y: Ball) -> Ball:
-        """A subnormal logarithm is good to some steps of a fixed size, which x then magnifies."""
+        # A subnormal logarithm is good to some steps of a fixed size, which x then magnifies.
         subnormal = (y.mid != 0) & (np.abs(y.mid) < FORMATS[x.math.dtype].normal)
         return product(x, y).widened(np.where(subnormal, np.abs(x.mid) * f.ULPS * x.math.tiny, 0)).either_zero()
 
@@ -96,26 +96,26 @@ def entr(x: Ball) -> Ball:
     return _entr(x).either_zero()
 
 
-erf = Screened(scipy("erf"), mp.erf, _gaussian, signed=True)
-erfc = Screened(screens.erfc, _precise_erfc, lambda x: -_gaussian(x))
-erfcx: Screened = Screened(screens.erfcx, _precise_erfcx, lambda x: erfcx(x) * x * 2 - number(x, 2 / ROOT_PI))
-erfinv: Screened = Screened(
+erf = Special(scipy("erf"), mp.erf, _gaussian, signed=True)
+erfc = Special(fast_forms.erfc, _precise_erfc, lambda x: -_gaussian(x))
+erfcx: Special = Special(fast_forms.erfcx, _precise_erfcx, lambda x: erfcx(x) * x * 2 - number(x, 2 / ROOT_PI))
+erfinv: Special = Special(
     scipy("erfinv"), _precise_erfinv, lambda x: f.exp(erfinv(x) * erfinv(x)) * number(x, ROOT_PI / 2)
 )
-ndtr = Screened(screens.ndtr, _precise_ndtr, _density)
-log_ndtr: Screened = Screened(
-    screens.log_ndtr, _precise_log_ndtr, lambda x: f.exp(x * x * -0.5 - log_ndtr(x) - number(x, np.log(ROOT_2PI)))
+ndtr = Special(fast_forms.ndtr, _precise_ndtr, _density)
+log_ndtr: Special = Special(
+    fast_forms.log_ndtr, _precise_log_ndtr, lambda x: f.exp(x * x * -0.5 - log_ndtr(x) - number(x, np.log(ROOT_2PI)))
 )
-ndtri: Screened = Screened(
+ndtri: Special = Special(
     scipy("ndtri"), _precise_ndtri, lambda x: f.exp(ndtri(x) * ndtri(x) * 0.5) * number(x, ROOT_2PI)
 )
-i0: Screened = Screened(screens.unscaled(scipy("i0e")), _precise_bessel(0, False), lambda x: i1(x))
-i1: Screened = Screened(screens.unscaled(scipy("i1e")), _precise_bessel(1, False), lambda x: i0(x) - _over(i1(x), x))
-i0e: Screened = Screened(scipy("i0e"), _precise_bessel(0, True), lambda x: i1e(x) - f.side(x) * i0e(x))
-i1e: Screened = Screened(
-    scipy("i1e"), _precise_bessel(1, True), lambda x: i0e(x) - f.side(x) * i1e(x) - _over(i1e(x), x)
+i0: Special = Special(fast_forms.unscaled(scipy("i0e")), _precise_bessel(0), lambda x: i1(x))
+i1: Special = Special(fast_forms.unscaled(scipy("i1e")), _precise_bessel(1), lambda x: i0(x) - _over(i1(x), x))
+i0e: Special = Special(scipy("i0e"), _precise_bessel(0, scaled=True), lambda x: i1e(x) - f.side(x) * i0e(x))
+i1e: Special = Special(
+    scipy("i1e"), _precise_bessel(1, scaled=True), lambda x: i0e(x) - f.side(x) * i1e(x) - _over(i1e(x), x)
 )
-_logit = f.Function(screens.logit, lambda x: mp.log(x / (1 - x)), lambda x: 1 / (x * (1 - x)))
+_logit = f.Function(fast_forms.logit, lambda x: mp.log(x / (1 - x)), lambda x: 1 / (x * (1 - x)))
 _entr = f.Function(
     lambda x: np.where(x < 0, -np.inf, np.where(x == 0, 0, -x * np.log(x))),
     lambda x: -x * mp.log(x) if x > 0 else -mp.inf,

@@ -13,7 +13,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
 from difffuzz.exact import complexes as c
 from difffuzz.exact import functions as f
-from difffuzz.exact.ball import Arithmetic, Ball, doubt
+from difffuzz.exact.ball import Arithmetic, Ball, integer_radius
 from difffuzz.operators.elementwise import integers
 from difffuzz.operators.elementwise.integers import Reference, exact
 from difffuzz.operators.elementwise.parts import elementwise
@@ -34,10 +34,12 @@ ROUNDING_EDGES = (0.5, -0.5, 1.5, 2.5, 1023.5, 2**22 + 0.5, 2**23, 2**31, 2**51 
 
 
 def by_kind(floats: Reference, whole_numbers: Reference) -> Reference:
+    """Make one reference from one for floats and one for integers."""
     return lambda *operands: (floats if operands[0].math.floating else whole_numbers)(*operands)
 
 
 def or_complex(reals: Reference, complexes: Reference) -> Reference:
+    """Make one reference from one for real numbers and one for complex numbers."""
     return lambda *operands: (complexes if operands[0].math.dtype in COMPLEX else reals)(*operands)
 
 
@@ -54,7 +56,7 @@ def reciprocal(x: Ball) -> Ball:
 
 
 def _whole_quotient(x: Ball, y: Ball, whole: f.Function) -> Ball:
-    """The quotient may be rounded before it is made whole, or not: 1 // 0.1 is 10 or 9."""
+    """Divide and make the quotient whole. It may be rounded before that, or not: 1 // 0.1 is 10 or 9."""
     dtype, quotient = x.math.dtype, divide(x, y)
     slack = quotient.rad + 2 * ulp(quotient.mid, dtype) * (abs(quotient.mid) * x.math.unit >= 1 / 8)
     # The carrier may round a quotient up to an integer that the exact one falls short of.
@@ -65,7 +67,7 @@ def _whole_quotient(x: Ball, y: Ball, whole: f.Function) -> Ball:
     result = arrays.between(np.minimum.reduce(answers), np.maximum.reduce(answers), x.math)
     overflows = np.isinf(answers[2]) & np.isinf(answers[3])
     result = replace(result, mid=np.where(overflows, quotient.mid, result.mid), rad=np.where(overflows, 0, result.rad))
-    return replace(result.undecided(np.isinf(quotient.rad)), owed=True)
+    return replace(result.undecided(np.isinf(quotient.rad)), unrounded=True)
 
 
 def floor_divide(x: Ball, y: Ball) -> Ball:
@@ -74,13 +76,13 @@ def floor_divide(x: Ball, y: Ball) -> Ball:
 
 
 def power(x: Ball, y: Ball) -> Ball:
-    """A last bit decides whether a negative base gives NaN, and whether a base is the 1 whose every power is 1."""
-    result = f.power(x, y) if y.sharp else f.power(x, y).undecided((x.mid < 0) & (y.spread > 0))
-    return result if x.sharp else result.undecided(np.isnan(y.mid) & (x.spread > 0) & (abs(x.mid - 1) <= x.spread))
+    """Raise x to y. A last bit decides whether a negative base gives NaN, and whether a base is exactly 1."""
+    result = f.power(x, y) if y.exact else f.power(x, y).undecided((x.mid < 0) & (y.spread > 0))
+    return result if x.exact else result.undecided(np.isnan(y.mid) & (x.spread > 0) & (abs(x.mid - 1) <= x.spread))
 
 
 def logaddexp(x: Ball, y: Ball) -> Ball:
-    """max + log1p(exp(-distance)). The two terms can cancel, so the budget is on each."""
+    """Return max + log1p(exp(-distance)). The two terms can cancel, so the budget is on each."""
     result = f.logaddexp(x, y)
     distance = np.abs(x.mid - y.mid)
     correction = np.log1p(np.exp(-distance))
@@ -96,18 +98,18 @@ def nextafter(x: Ball, y: Ball) -> Ball:
     moved = np.where(np.isinf(x.mid), start, start + np.where(y.mid > x.mid, gap, -gap))
     moved = np.where(moved == 0, np.copysign(0, x.mid), moved)
     mid = np.where(np.isnan(x.mid) | np.isnan(y.mid), np.nan, np.where(x.mid == y.mid, y.mid, moved))
-    return Ball(mid, doubt(x, y), x.math)
+    return Ball(mid, integer_radius(x, y), x.math)
 
 
 def copysign(x: Ball, y: Ball) -> Ball:
     # IEEE 754 leaves the sign of a NaN open once it has been computed or converted.
-    return f.copysign(x, y).undecided(np.isnan(y.mid) & (not y.pristine))
+    return f.copysign(x, y).undecided(np.isnan(y.mid) & (not y.untouched))
 
 
 def signbit(x: Ball) -> Ball:
     if not x.math.floating:
         return f.compare(operator.lt, x, x.lift(0))
-    return _truth(x, np.signbit(x.mid)).undecided(x.vague | (np.isnan(x.mid) & (not x.pristine)))
+    return _truth(x, np.signbit(x.mid)).undecided(x.sign_unknown | (np.isnan(x.mid) & (not x.untouched)))
 
 
 def _truth(x: Ball, values: Array) -> Ball:
@@ -143,7 +145,7 @@ def clip(x: Ball, low: Ball | None = None, high: Ball | None = None) -> Ball:
 
 def where(condition: Ball, x: Ball, y: Ball) -> Ball:
     chosen = arrays.where(condition.mid != 0, x, y)
-    return chosen if condition.sharp else chosen.undecided(condition.vague)
+    return chosen if condition.exact else chosen.undecided(condition.sign_unknown)
 
 
 def _op(name: str, family: str, draw: str, reference: Reference, points: Any = (), **fields: Any) -> Operator:
@@ -206,7 +208,7 @@ OPERATORS = [
     _arithmetic("square", lambda x: x * x, "unary", dtypes=NUMERIC, float8=True),
     _arithmetic("reciprocal", reciprocal, "unary", result="float", dtypes=NUMERIC),
     _arithmetic(
-        "conj", or_complex(identity, c.conj), "unary", alias="conjugate", dtypes=NUMERIC, aliases_input="maybe",
+        "conj", c.conj, "unary", alias="conjugate", dtypes=NUMERIC, aliases_input="maybe",
     ),
     _part("real", or_complex(identity, c.real), aliases_input="maybe"),
     _part("imag", or_complex(lambda x: x.lift(np.zeros(x.shape)), c.imag), derivatives=0, aliases_input="maybe"),

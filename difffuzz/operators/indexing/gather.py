@@ -17,7 +17,8 @@ from difffuzz.operators.validate import require
 
 
 def _filled(x: Ball, places: Array, mode: str, fill: float | None) -> Ball:
-    """Without a `fill`, JAX gives NaN, or the end of the dtype's range that is furthest from zero."""
+    """Pick elements, with `fill` for an index out of range."""
+    # Without one, JAX gives NaN, or the end of the dtype's range that is furthest from zero.
     require(fill is None or mode == "fill", "only the mode fill has a fill")
     if fill is not None:
         return p.picked_or(x, places, p.number(x, fill))
@@ -64,7 +65,8 @@ def _is_padding(weight: Ball, index: Ball, padding_idx: int | None) -> Array:
 
 
 def embedding(weight: Ball, index: Ball, padding_idx: int | None, scale_grad_by_freq: bool) -> Ball:
-    """Both parameters change only what flows back. That is then no derivative, and says nothing of forward mode."""
+    """Pick rows of the weight."""
+    # Both parameters change only what flows back. That is then no derivative, and says nothing of forward mode.
     padding, positions = _is_padding(weight, index, padding_idx)[..., None], p.integers(index)
     rows = p.picked(weight, p.taken(weight.shape, index, 0, "raise", from_the_end=False))
     counts = np.bincount(positions.ravel())[positions][..., None] if scale_grad_by_freq else np.asarray(1)
@@ -81,7 +83,7 @@ def embedding_bag(
     weight: Ball, index: Ball, offsets: Ball | None = None, scales: Ball | None = None, *,
     mode: str, include_last_offset: bool, padding_idx: int | None, scale_grad_by_freq: bool,
 ) -> Ball:  # fmt: skip
-    """The rows of an embedding, reduced bag by bag. Padding is left out, and an empty bag gives zeros."""
+    """Reduce the rows of an embedding bag by bag. Padding is left out, and an empty bag gives zeros."""
     require(mode in ("sum", "mean", "max"), f"there is no mode {mode}")
     require(scales is None or (mode == "sum" and scales.shape == index.shape), "only a sum has a weight for each index")
     require(not (scale_grad_by_freq and mode == "max"), "a maximum's gradient is not scaled")
@@ -97,7 +99,7 @@ def embedding_bag(
 
 
 def _bags(index: Ball, offsets: Ball | None, include_last_offset: bool) -> tuple[Array, int]:
-    """The bag of each index, and how many bags there are."""
+    """Return the bag of each index, and how many bags there are."""
     if offsets is None:
         require(index.ndim == 2 and not include_last_offset, "without offsets, each row of the index is a bag")
         return np.repeat(np.arange(index.shape[0]), index.shape[1]), index.shape[0]

@@ -9,7 +9,7 @@ from difffuzz.case.dtypes import ALL
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
-from difffuzz.exact.arrays import Axes, move
+from difffuzz.exact.arrays import move
 from difffuzz.exact.ball import Ball
 
 
@@ -30,17 +30,13 @@ def permute_dims(x: Ball, axes: Shape | None) -> Ball:
     return move(x, lambda a: np.transpose(a, axes))
 
 
-def flip(x: Ball, axis: Axes) -> Ball:
-    return move(x, lambda a: np.flip(a, axis))
-
-
 def take(x: Ball, indices: Ball, axis: int | None) -> Ball:
-    """An index that is out of range has no answer: numpy and torch raise, and JAX fills in a value."""
+    """Pick elements along an axis. An index out of range has no answer: numpy and torch raise, and JAX fills in."""
     if indices.math.floating or indices.ndim != 1:
         raise ValueError("the indices must be a vector of integers")
     length, places = arrays.count(x, axis), indices.mid.astype(np.int64)
     outside = (places < -length) | (places >= length)
-    taken = move(x, lambda a: np.take(a, np.where(outside, 0, places), axis))
+    taken = arrays.take(x, np.where(outside, 0, places), axis)
     along = outside if axis is None else outside.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
     return taken.undefined_at(np.broadcast_to(along, taken.shape))
 
@@ -62,7 +58,7 @@ OPERATORS = [
     _movement("stack", stack, {"axis": 0}, weight=2),
     _movement("reshape", arrays.reshape, {"shape": (-1,)}, aliases_input="maybe"),
     _movement("permute_dims", permute_dims, {"axes": None}, weight=1, aliases=("permute",), aliases_input="always"),
-    _movement("flip", flip, {"axis": None}, float8=True, aliases_input="maybe"),
+    _movement("flip", arrays.flip, {"axis": None}, float8=True, aliases_input="maybe"),
     _movement("take", take, {"axis": None}, weight=2, unpromoted=(1,), aliases=("index_select",), float8=True),
     _movement("copy", copy, {}, draw="unary", arity=1, weight=2, aliases=("clone",), float8=True),
 ]  # fmt: skip

@@ -12,7 +12,7 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
-from difffuzz.exact.arrays import move
+from difffuzz.exact.arrays import flip, take
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.indexing import places as p
 from difffuzz.operators.reductions import standard, statistics
@@ -24,7 +24,7 @@ MOST_TURNS = 8  # Of an odd reflection. Each triples the bound.
 
 
 def _sides(x: Ball, widths: Shape, negative: bool = False) -> Iterator[tuple[int, int, int]]:
-    """Each padded axis with its two widths."""
+    """Return each padded axis with its two widths."""
     require(len(widths) % 2 == 0 and 0 < len(widths) <= 2 * x.ndim, "each of the last axes needs two widths")
     first = x.ndim - len(widths) // 2
     sides = list(zip(range(first, x.ndim), widths[::2], widths[1::2]))
@@ -33,19 +33,15 @@ def _sides(x: Ball, widths: Shape, negative: bool = False) -> Iterator[tuple[int
     return iter(sides)
 
 
-def _take(x: Ball, positions: Array, axis: int) -> Ball:
-    return move(x, lambda a: np.take(a, positions, axis))
-
-
 def pad(x: Ball, widths: Shape, value: float) -> Ball:
-    """A negative width cuts."""
+    """Pad with a constant. A negative width cuts."""
     for axis, before, after in _sides(x, widths, negative=True):
         require(x.shape[axis] + min(before, 0) + min(after, 0) >= 0, "it cuts more than there is")
     return pad_interior(x, widths, (0,) * (len(widths) // 2), value)
 
 
 def pad_interior(x: Ball, widths: Shape, gaps: Shape, value: float) -> Ball:
-    """XLA's padding: `gaps` go between the elements first, and a negative width then cuts."""
+    """Pad as XLA does: `gaps` go between the elements first, and a negative width then cuts."""
     require(len(widths) == 2 * len(gaps) <= 2 * x.ndim, "each of the last axes needs two widths and a gap")
     places = p.numbered(x.shape)
     for axis, before, after, gap in zip(range(x.ndim - len(gaps), x.ndim), widths[::2], widths[1::2], gaps):
@@ -72,8 +68,10 @@ FOLDS: dict[str, Fold] = {
 
 
 def _folding(fold: Fold) -> Callable[..., Ball]:
+    """Make the reference of a mode that pads with copies of elements."""
+
     def reference(x: Ball, widths: Shape) -> Ball:
-        """Nothing says whether a negative width cuts before the other end is padded, or after."""
+        # Nothing says whether a negative width cuts before the other end is padded, or after.
         early = late = p.numbered(x.shape)
         for axis, before, after in _sides(x, widths, negative=True):
             length, skipped = x.shape[axis], max(-before, 0)
@@ -89,42 +87,40 @@ def _folding(fold: Fold) -> Callable[..., Ball]:
 
 
 def _computing(margin: Margin, rounds: bool = True) -> Callable[..., Ball]:
+    """Make the reference of a mode that computes its margins."""
+
     def reference(x: Ball, widths: Shape, **params: Any) -> Ball:
-        """Axis by axis, so a corner is worked out from the margins of the axes before."""
+        """Pad axis by axis, so a corner is worked out from the margins of the axes before."""
         require(x.math.floating or not rounds, "it pads only floats")
         for axis, before, after in _sides(x, widths):
             require(x.shape[axis] > 0 or not (before or after), "there is nothing to pad with")
             start = [margin(x, axis, before, **params)] if before else []
-            end = [_flip(margin(_flip(x, axis), axis, after, **params), axis)] if after else []
+            end = [flip(margin(flip(x, axis), axis, after, **params), axis)] if after else []
             x = arrays.concatenate([*start, x, *end], axis)
         return x
 
     return reference
 
 
-def _flip(x: Ball, axis: int) -> Ball:
-    return move(x, lambda a: np.flip(a, axis))
-
-
 def _statistic(reduce: Callable[[Ball, int, bool], Ball]) -> Margin:
     def margin(x: Ball, axis: int, width: int, stat_length: int | None) -> Ball:
         require(stat_length is None or stat_length > 0, "a statistic needs an element")
-        value = reduce(_take(x, np.arange(x.shape[axis])[:stat_length], axis), axis, True)
-        return _take(value, np.zeros(width, int), axis)
+        value = reduce(take(x, np.arange(x.shape[axis])[:stat_length], axis), axis, True)
+        return take(value, np.zeros(width, int), axis)
 
     return margin
 
 
 def _median(x: Ball, axis: int, keepdims: bool) -> Ball:
-    """With the gradient of the one or two elements in the middle."""
+    """Return the median, with the gradient of the one or two elements in the middle."""
     middle = np.arange((x.shape[axis] - 1) // 2, x.shape[axis] // 2 + 1)
-    mean = standard.mean(_take(standard.sort(x, axis, False, True), middle, axis), axis, keepdims)
+    mean = standard.mean(take(standard.sort(x, axis, False, True), middle, axis), axis, keepdims)
     return replace(statistics.median(x.constant(), axis, keepdims), parents=mean.parents)
 
 
 def _ramp(x: Ball, axis: int, width: int, end: float) -> Ball:
-    """A weighted mean of the end and the edge, or the end and so many steps. A step may have underflowed."""
-    edge, start = _take(x, np.zeros(1, int), axis), p.number(x, end)
+    """Ramp from `end` to the edge, as a weighted mean or as so many steps. A step may have underflowed."""
+    edge, start = take(x, np.zeros(1, int), axis), p.number(x, end)
     steps = np.arange(width).reshape(-1, *(1,) * (x.ndim - 1 - axis))
     ramp = start + (edge - start) * f.within(x.lift(steps) / x.math.exactly(width), 4)
     ramp = ramp.widened(4 * x.math.unit * np.abs(start.mid) + width * x.math.tiny)
@@ -132,16 +128,16 @@ def _ramp(x: Ball, axis: int, width: int, end: float) -> Ball:
 
 
 def _odd(x: Ball, axis: int, width: int, symmetric: bool) -> Ball:
-    """Mirrored in the edge's value too. What is wider than the array is mirrored again, in the new edge."""
+    """Mirror in the edge's position and value. What is wider than the array is mirrored again, in the new edge."""
     length = x.shape[axis]
     skip = int(not symmetric)
     require(length > 1 and width <= MOST_TURNS * (length - skip), "the axis is too short")
     while (missing := width + length - x.shape[axis]) > 0:
-        doubled = arrays.stored(2 * _take(x, np.zeros(1, int), axis), x.math)
-        mirrored = doubled - _take(x, skip + np.arange(min(missing, length - skip))[::-1], axis)
+        doubled = arrays.stored(2 * take(x, np.zeros(1, int), axis), x.math)
+        mirrored = doubled - take(x, skip + np.arange(min(missing, length - skip))[::-1], axis)
         mirrored = arrays.stored(mirrored, x.math)
         x = arrays.concatenate([mirrored.undecided(~np.isfinite(mirrored.mid)), x], axis)
-    return replace(_take(x, np.arange(width), axis), signed=False)
+    return replace(take(x, np.arange(width), axis), signed=False)
 
 
 def _padding(name: str, reference: Callable[..., Ball], params: dict[str, Any], **fields: Any) -> Operator:

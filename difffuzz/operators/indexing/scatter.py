@@ -19,7 +19,7 @@ Route = Callable[..., Sent]  # From an operator's operands and parameters.
 
 
 def _along_a_corner(x: Ball, index: Ball, source: Ball, axis: int) -> Sent:
-    """The source may be longer than the index. The rest is not read, so its gradient is 0."""
+    """Route as torch's `scatter` does. A source that is longer than the index has a gradient of 0 in the rest."""
     return p.along_a_corner(x.shape, index, axis), p.picked(source, p.leading(source.shape, index.shape))
 
 
@@ -40,13 +40,15 @@ def _subscripted(x: Ball, source: Ball, *index: Ball, pattern: str, mode: str, u
 
 
 def _flattened(x: Ball, index: Ball, source: Ball, mode: str) -> Sent:
-    """A source that is too short starts again."""
+    """Route as `put` does, into the flattened array. A source that is too short starts again."""
     require(mode in ("raise", "clip", "wrap") and (source.mid.size > 0 or not index.mid.size), "nothing can be put")
     places = p.taken(x.shape, flat(index), None, mode, from_the_end=mode != "clip")
     return places, p.picked(source, np.arange(places.size) % max(source.mid.size, 1))
 
 
 def _writing(name: str, route: Route, params: dict[str, Any], **fields: Any) -> Operator:
+    """Make an operator that overwrites the places which `route` gives."""
+
     def reference(x: Ball, *operands: Ball, **params: Any) -> Ball:
         return written(x, *route(x, *operands, **params))
 
@@ -59,6 +61,8 @@ def _writing(name: str, route: Route, params: dict[str, Any], **fields: Any) -> 
 
 
 def _combining(name: str, route: Route, reduction: str, params: dict[str, Any], **fields: Any) -> Operator:
+    """Make an operator that reduces its values into the places which `route` gives."""
+
     def reference(x: Ball, *operands: Ball, include_self: bool = True, **params: Any) -> Ball:
         return combined(x, *route(x, *operands, **params), reduction, include_self)
 
@@ -76,7 +80,7 @@ def index_reduce(x: Ball, index: Ball, source: Ball, axis: int, reduce: str, inc
 
 
 def _fill(x: Ball, where: Array, source: Ball | None, value: float) -> Ball:
-    """With a number, or with an array that has no axes."""
+    """Fill places with a number, or with an array that has no axes."""
     require(source is None or not (source.ndim or value), "it fills with one value")
     return arrays.where(where, p.number(x, value) if source is None else source, x)
 
@@ -122,7 +126,7 @@ def diagonal_scatter(x: Ball, source: Ball, offset: int, axis1: int, axis2: int)
 
 def _segment(reduction: str) -> Operator:
     def reference(x: Ball, ids: Ball, segments: int, ordered: bool, bucket_size: int | None) -> Ball:
-        """Ids that are out of range are dropped, and so are negative ones."""
+        # Ids that are out of range are dropped, and so are negative ones.
         require(x.ndim > 0 and ids.shape == x.shape[:1], "each row needs an id")
         require(not ordered or bool(np.all(ids.mid[1:] >= ids.mid[:-1])), "the ids are not in order")
         require(bucket_size is None or bucket_size > 0, "a bucket must hold something")

@@ -93,7 +93,7 @@ def moveaxis(x: Ball, source: int | Shape, destination: int | Shape) -> Ball:
 
 
 def split(x: Ball, cuts: Shape | None, axis: int) -> tuple[Ball, ...]:
-    """In three: at two cuts, or as evenly as can be."""
+    """Split in three: at two cuts, or as evenly as can be."""
     require(cuts is None or len(cuts) == len(PARTS) - 1, "it makes two cuts")
     parts = np.array_split(p.numbered(x.shape), len(PARTS) if cuts is None else cuts, axis)
     return tuple(p.picked(x, part) for part in parts)

@@ -16,7 +16,8 @@ Reduce = Callable[[Ball, Array, int], Ball]  # From flat terms, the group of eac
 
 
 def written(x: Ball, places: Array, source: Ball) -> Ball:
-    """The last write to a place wins here. Any other may, so `untied` maps it to this one, and its gradient is open."""
+    """Write `source` to these places, so that the last write to each wins."""
+    # Any other may win in a kernel, so `untied` maps it to this one, and its gradient is open.
     if places.shape != source.shape:
         raise ValueError(f"the source has shape {source.shape}, and its places {places.shape}")
     writers = _last_writers(places, x.mid.size).reshape(x.shape)
@@ -28,13 +29,13 @@ def written(x: Ball, places: Array, source: Ball) -> Ball:
 
 
 def untied(got: Array, places: Array, source: Array) -> Array:
-    """With the last write in each place that holds any of the values written to it."""
+    """Put the last write in each place of `got` that holds any of the values written to it."""
     if not (places.size and got.size) or got.dtype != source.dtype:
         return got
     held, source = got.take(places.ravel()), source.ravel()
     same = (bits(held) == bits(source)) | ((held != held) & (source != source))
-    honest = _counts(places.ravel()[same], got.size) > 0
-    return np.where(honest, source[_last_writers(places, got.size)], got.ravel()).reshape(got.shape)
+    allowed = _counts(places.ravel()[same], got.size) > 0
+    return np.where(allowed, source[_last_writers(places, got.size)], got.ravel()).reshape(got.shape)
 
 
 def _last_writers(places: Array, size: int) -> Array:
@@ -48,7 +49,7 @@ def _counts(places: Array, size: int) -> Array:
 
 
 def combined(x: Ball, places: Array, source: Ball, reduction: str, include_self: bool = True) -> Ball:
-    """Each element with all the values that are sent to it, in any order. One that gets none stays as it is."""
+    """Reduce each element with all the values that are sent to it, in any order. One that gets none stays as it is."""
     if places.shape != source.shape:
         raise ValueError(f"the source has shape {source.shape}, and its places {places.shape}")
     if reduction not in REDUCTIONS or (reduction == "mean" and not x.math.floating):
@@ -64,20 +65,20 @@ def combined(x: Ball, places: Array, source: Ball, reduction: str, include_self:
 
 
 def identity(x: Ball, reduction: str) -> Ball:
-    """What a reduction of nothing gives."""
+    """Return what a reduction of nothing gives."""
     low, high = (-np.inf, np.inf) if x.math.floating else limits(x.math.dtype)
     return x.math.exactly({"sum": 0, "prod": 1, "max": low, "min": high}[reduction])
 
 
 def _by_group(function: np.ufunc, groups: Array, count: int) -> Callable[[Array], Array]:
-    """No group may be empty."""
+    """Make a function that reduces each group of values. No group may be empty."""
     order = np.argsort(groups, kind="stable")
     starts = np.searchsorted(groups[order], np.arange(count))
     return lambda values: function.reduceat(values[order], starts)
 
 
 def _in_place(x: Ball) -> Ball:
-    """A scatter is defined as one update after another, each stored in the array. So it has no wider accumulator."""
+    """Take away the wider accumulator: a scatter is defined as one update after another, each stored in the array."""
     return replace(x, math=replace(x.math, narrow=True), parents=None)
 
 
@@ -87,7 +88,7 @@ def _sums(terms: Ball, groups: Array, count: int) -> Ball:
 
 
 def _handed_out(x: Ball, groups: Array) -> Ball:
-    """The transpose of `_sums`, whose own transpose keeps to that accumulator."""
+    """Give each term its group's value: the transpose of `_sums`, whose own transpose keeps to that accumulator."""
     return replace(picked(x.constant(), groups), parents=link((x, lambda g: _sums(g, groups, x.mid.size))))
 
 
@@ -115,23 +116,23 @@ def _extremes(function: np.ufunc) -> Reduce:
         mid = _by_group(function, groups, count)(terms.mid)
 
         def back(g: Ball) -> Ball:
-            """Terms that tie may share the gradient in any way."""
+            # Terms that tie may share the gradient in any way.
             best = terms.mid == mid[groups]
             alone = _counts(groups[best], count)[groups] == 1
-            unsure = ~np.isfinite(mid[groups]) | (not terms.sharp)
+            unsure = ~np.isfinite(mid[groups]) | (not terms.exact)
             # JAX keeps the old element's share and then takes it back, in one part for each update.
             updates = _counts(groups, count)[groups] - 1
             part = arrays.between(best & alone, best, terms.math).widened(4 * updates * terms.math.unit)
             return _handed_out(g, groups) * part.undecided(unsure)
 
-        rad = ZERO if terms.sharp else _by_group(np.maximum, groups, count)(terms.radii)
+        rad = ZERO if terms.exact else _by_group(np.maximum, groups, count)(terms.radii)
         return Ball(mid, rad, terms.math, signed=False, parents=link((terms, back)))
 
     return reduce
 
 
 def fitted(source: Ball, places: Array) -> Ball:
-    """Broadcast to the shape of its places."""
+    """Broadcast a source to the shape of its places."""
     return source if source.shape == places.shape else arrays.broadcast(source, places.shape)
 
 

@@ -20,7 +20,7 @@ def setitem(x: Ball, value: Ball) -> Ball:
 
 
 def view(x: Ball, dtype: str) -> Ball:
-    """The bits of a NaN are not followed, nor those of a value that may have been rounded."""
+    """Read the bits as another dtype. Those of a NaN are not followed, nor those of a value that may be rounded."""
     require(x.math.dtype in VIEWABLE and dtype in VIEWABLE, f"it takes and gives {', '.join(VIEWABLE)}")
     old, math = np.array(cast(x.mid, x.math.dtype), order="C"), replace(x.math, dtype=dtype)
     new = old.view(STORAGE[dtype])

@@ -1,4 +1,7 @@
-"""Scaled products with a term added: linear layers, the BLAS family and the elementwise `op_tensor` kernel."""
+"""Scaled products with a term added: linear layers, the BLAS family and the elementwise `op_tensor` kernel.
+
+A kernel that is not fused keeps each stage `stored` in an array, where a half type has its own narrow range.
+"""
 
 import functools
 import operator
@@ -10,8 +13,8 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, NUMBERS, Array, Format, limits
 from difffuzz.case.operator import Operator, Part
-from difffuzz.exact import arrays, orders
-from difffuzz.exact.arrays import move
+from difffuzz.exact import arrays, summation_orders
+from difffuzz.exact.arrays import move, stored
 from difffuzz.exact.ball import Ball, Pullback, link
 from difffuzz.exact.gradient import pull_back, variable
 from difffuzz.operators.elementwise.standard import maximum, minimum
@@ -19,18 +22,13 @@ from difffuzz.operators.elementwise.standard import maximum, minimum
 OPERATIONS = {"add": operator.add, "multiply": operator.mul, "minimum": minimum, "maximum": maximum}
 
 
-def _stored(x: Ball) -> Ball:
-    """A kernel that is not fused keeps each stage in an array, where a half type has its own narrow range."""
-    return arrays.stored(x, x.math)
-
-
 def _scaled(x: Ball, factor: float) -> Ball:
-    """`x` is a broadcast or a matrix product. Its gradient may take the factor before that step's sum, or after."""
+    """Scale a broadcast or a matrix product. Its gradient may take the factor before that step's sum, or after."""
     if not x.math.floating and (factor % 1 or not limits(x.math.dtype)[0] <= factor <= limits(x.math.dtype)[1]):
         raise ValueError(f"{x.math.dtype} cannot hold the factor {factor}")
 
     def times(y: Ball) -> Ball:
-        return _stored(_stored(y) * factor)
+        return stored(stored(y) * factor)
 
     def either_order(source: Ball, back: Pullback, g: Ball) -> Ball:
         before, after = (_summed_like(back(each), source) for each in (times(g), g))
@@ -46,10 +44,10 @@ def _summed_like(g: Ball, x: Ball) -> Ball:
 
 
 def _blended(x: Ball, c: Ball | None, beta: float) -> Ball:
-    """x + beta * c. As in BLAS, a beta of zero means that c is not read, so that its NaNs do not spread."""
+    """Return x + beta * c. As in BLAS, a beta of zero means that c is not read, so that its NaNs do not spread."""
     if c is not None and np.broadcast_shapes(c.shape, x.shape) != x.shape:
         raise ValueError(f"a term of shape {c.shape} cannot be added to a result of shape {x.shape}")
-    return (x if c is None or beta == 0 else _stored(x) + _scaled(arrays.broadcast(c, x.shape), beta)).either_zero()
+    return (x if c is None or beta == 0 else stored(x) + _scaled(arrays.broadcast(c, x.shape), beta)).either_zero()
 
 
 def op_tensor(a: Ball, b: Ball, c: Ball, operation: str, alpha1: float, alpha2: float, beta: float) -> Ball:
@@ -72,27 +70,29 @@ def _rounded(x: Ball, form: Format, roundings: int, sizes: Array, whole: bool) -
 
 
 def _leaves_range(x: Ball, alpha: float, axis: int) -> Array:
-    """The rows or columns in which scaling an element overflows or underflows."""
+    """Mark the rows or columns in which scaling an element overflows or underflows."""
     sizes, form = _magnitudes(x), x.math.accumulator
     outside = (abs(alpha) * sizes > form.largest) | (abs(alpha) * sizes < form.normal)
     return np.any(outside & (sizes > 0), axis, keepdims=True)
 
 
 def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float = 1, parts: int = 1) -> Ball:
-    """alpha * (a @ b) + beta * c, for stacks of matrices. The contraction may be that many separate products."""
+    """Return alpha * (a @ b) + beta * c, for stacks of matrices. The contraction may be `parts` separate products."""
     product = arrays.matmul(a, b)
     result = _blended(_scaled(product, alpha), c, beta)
     added = [] if c is None or beta == 0 else [c]
     if not a.math.floating or (alpha == parts == 1 and not added):
         return result
     sizes = abs(alpha) * (_magnitudes(a) @ _magnitudes(b)) + sum(abs(beta) * _magnitudes(x) for x in added)
-    whole = alpha % 1 == beta % 1 == 0 and all(x.sharp and not np.any(x.mid % 1 > 0) for x in (a, b, *added))
+    whole = alpha % 1 == beta % 1 == 0 and all(x.exact and not np.any(x.mid % 1 > 0) for x in (a, b, *added))
     # A fused kernel starts its accumulator at beta * c and scales term by term, so all of that rounds at each step.
     roundings = a.shape[-1] + 1
-    if a.math.witnessed:  # This order takes the place of the product's own.
+    if a.math.follows_order:  # This order takes the place of the product's own.
         start = sum(beta * np.where(np.isfinite(x.mid), x.mid, 0) for x in added)
         unrounded = alpha * (a.mid @ b.mid - product.mid)
-        error = np.nan_to_num(unrounded, posinf=0, neginf=0) + orders.of_product(alpha * a.mid, b.mid, a.math, start)
+        error = np.nan_to_num(unrounded, posinf=0, neginf=0) + summation_orders.of_product(
+            alpha * a.mid, b.mid, a.math, start
+        )
         result, roundings = replace(result, mid=result.mid + error), 2
     result = _rounded(result, a.math.accumulator, roundings, sizes, whole)
     if abs(alpha) not in (0, 1):  # BLAS may scale either matrix first.
@@ -143,7 +143,7 @@ def baddbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
 
 
 def addbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
-    """The sum over the batch is part of one long contraction."""
+    """Add up a batch of products, as one long contraction."""
     _require_batches(a, b)
     length = a.shape[0] * a.shape[2]
     left = move(a, lambda v: v.swapaxes(0, 1).reshape(a.shape[1], length))

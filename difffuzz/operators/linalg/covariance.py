@@ -38,7 +38,7 @@ def cov(x: Ball, counts: Ball | None = None, weights: Ball | None = None, *, cor
 
 
 def corrcoef(x: Ball, rowvar: bool) -> Ball:
-    """Clipping to ±1 only brings a result nearer."""
+    """Return the correlations, unclipped: clipping to ±1 only brings a result nearer."""
     c = _covariance(x, None, None, 1, rowvar)
     variances = arrays.move(c, diagonal)
     root = (complexes.FUNCTIONS["sqrt"] if x.math.dtype in COMPLEX else f.sqrt)(variances)

@@ -1,6 +1,5 @@
 """Factorisations. What is unique has a bound of its own, and the rest is judged by the laws that define it."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -20,7 +19,7 @@ BALANCING_STEPS = 16
 
 
 def _free(given: Stack, rows: int, columns: int, rad: Array = np.inf) -> Ball:
-    """A factor that only its laws pin down, and `rad` where it must be near zero."""
+    """Return a factor that only its laws pin down. `rad` bounds it where it must be near zero."""
     return given.ball(np.zeros((*given.mid.shape[:-2], rows, columns), given.mid.dtype), rad)
 
 
@@ -33,7 +32,8 @@ def _row(x: Ball) -> Ball:
 
 
 def cholesky(a: Ball, upper: bool, symmetrize: bool) -> tuple[Ball, ...]:
-    """That of A + E is L times that of I + L⁻¹EL⁻ᴴ, which is as near to I as that matrix is (Sun, 1991)."""
+    """Return the factor, and the matrix for its law."""
+    # The factor of A + E is L times that of I + L⁻¹EL⁻ᴴ, which is as near to I as that matrix is (Sun, 1991).
     whole = matrices.hermitian(a, upper, symmetrize)
     given = stack(whole)
     mid = elimination.cholesky_factor(given.mid)
@@ -75,6 +75,7 @@ def svd(a: Ball, full_matrices: bool) -> tuple[Ball, ...]:
 
 
 def _no_disorder(values: Ball) -> Ball:
+    """Return what is expected of the law that values are in order: zeros."""
     return values.math.exactly(np.zeros(values.shape)).undecided(np.isinf(values.radii)).either_zero()
 
 
@@ -96,7 +97,8 @@ def eigh(a: Ball, upper: bool, symmetrize: bool) -> tuple[Ball, ...]:
 
 
 def eigvals(a: Ball) -> tuple[Ball, ...]:
-    """They have no order and may be ill-conditioned. The sums of their powers are traces, which have neither fault."""
+    """Judge eigenvalues by the sums of their powers."""
+    # They have no order and may be ill-conditioned. Those sums are traces, which have neither fault.
     given, n = stack(a, square=True), a.shape[-1]
     scale = np.abs(given.mid).max(matrices.MATRIX, keepdims=True, initial=0)
     scale = np.where(scale > 0, scale, 1)
@@ -114,7 +116,7 @@ def eig(a: Ball) -> tuple[Ball, ...]:
 
 
 def _imbalance(a: Array) -> Array:
-    """LAPACK solves D⁻¹AD, whose rows are as large as its columns. Going back magnifies a residual by D's condition."""
+    """Return the condition of D, which magnifies a residual: LAPACK solves D⁻¹AD, with rows as large as its columns."""
     sizes, scales = np.abs(a) * (1 - np.eye(a.shape[-1])), np.ones((*a.shape[:-1], 1))
     for _ in range(BALANCING_STEPS):
         now = sizes / scales * adjoint(scales)
@@ -124,7 +126,7 @@ def _imbalance(a: Array) -> Array:
 
 
 def _multipliers(given: Stack) -> Array:
-    """Partial pivoting keeps them within 1, by LAPACK's measure of a complex number."""
+    """Bound the elements of L. Partial pivoting keeps them within 1, by LAPACK's measure of a complex number."""
     return (2**0.5 if given.math.dtype in COMPLEX else 1) * (1 + given.rounding())
 
 
@@ -139,7 +141,8 @@ def lu(a: Ball) -> tuple[Ball, ...]:
 
 
 def lu_factor(a: Ball) -> tuple[Ball, ...]:
-    """It is judged where no rounding could change a pivot. E moves each Schur complement by at most L⁻¹EU⁻¹D."""
+    """Factorise, and judge where no rounding could change a pivot."""
+    # An error E moves each Schur complement by at most L⁻¹EU⁻¹D.
     given, (m, n) = stack(a), a.shape[-2:]
     factors, distance = given.eliminated()
     k, pivots = min(m, n), diagonal(factors.packed)[..., None, :]
@@ -148,13 +151,13 @@ def lu_factor(a: Ball) -> tuple[Ball, ...]:
     gain = size(substituted(lower, identity(lower), True)) * size(substituted(upper, identity(upper), False))
     rivals = elimination.pivot_size(np.tril(factors.lower, -1) * pivots)
     close = anywhere(~(rivals + 4 * gain * distance < elimination.pivot_size(pivots)))
-    chosen = Arithmetic("int64").exactly(factors.pivots).undecided((close | given.wild)[..., 0])
+    chosen = Arithmetic("int64").exactly(factors.pivots).undecided((close | given.unjudged)[..., 0])
     swapped = given.ball(elimination.rows_taken(given.mid, factors.order), distance, close)
     return _free(given, m, n), chosen, swapped
 
 
 def householder_product(a: Ball, tau: Ball) -> Ball:
-    """A reflector that is not unitary magnifies the errors of the others by its norm."""
+    """Multiply reflectors. One that is not unitary magnifies the errors of the others by its norm."""
     given, (m, n) = stack(matrices.triangle(a, upper=False, unit=True)), a.shape[-2:]
     if not tau.ndim or tau.shape[:-1] != a.shape[:-2] or not m >= n >= tau.shape[-1]:
         raise ValueError("it takes tall matrices, and for each at most as many factors as it has columns")
@@ -163,18 +166,18 @@ def householder_product(a: Ball, tau: Ball) -> Ball:
         v, factor = given.mid[..., k : k + 1], tau.mid[..., k, None, None]
         q, weight = q - factor * v * (adjoint(v) @ q), factor * (adjoint(v) @ v)
         gain, largest = gain * np.maximum(np.abs(1 - weight), 1), np.maximum(largest, np.abs(weight))
-    wild = ~(gain * largest * given.norm < a.math.accumulator.largest * a.math.unit)
-    value = given.ball(q, given.rounding() * gain * largest, wild | (not (a.sharp and tau.sharp)))
+    unjudged = ~(gain * largest * given.norm < a.math.accumulator.largest * a.math.unit)
+    value = given.ball(q, given.rounding() * gain * largest, unjudged | (not (a.exact and tau.exact)))
     return depending(value, _reflected(a, tau, given), lambda g: g) if matrices.is_differentiated(a, tau) else value
 
 
 def _reflected(a: Ball, tau: Ball, given: Stack) -> Ball:
-    """The same, step by step. A derivative may undo a reflector by its inverse, which magnifies errors too."""
+    """Multiply reflectors step by step, for derivatives. Those may undo one by its inverse, which magnifies errors."""
     vectors, share = matrices.triangle(a, upper=False, unit=True), np.full(given.norm.shape, given.rounding())
     q = a.math.exactly(np.eye(a.shape[-2]) + np.zeros(share.shape))
     for k in reversed(range(tau.shape[-1])):
-        v = arrays.move(vectors, functools.partial(np.take, indices=[k], axis=-1))
-        factor = arrays.reshape(arrays.move(tau, functools.partial(np.take, indices=k, axis=-1)), given.norm.shape)
+        v = arrays.take(vectors, [k], -1)
+        factor = arrays.reshape(arrays.take(tau, k, -1), given.norm.shape)
         stretch = np.abs(1 - factor.mid * (adjoint(v.mid) @ v.mid))
         share = share * np.maximum(stretch, 1 / stretch)
         # The inverse is not linear in the factor, so it leaves noise where the second derivative is 0.

@@ -24,7 +24,9 @@ def vector_norm(x: Ball, axis: Axes, keepdims: bool, ord: float | str) -> Ball:
             raise ValueError(f"ord is a number, or one of {', '.join(INFINITE_ORDERS)}")
         return arrays.largest(size, axis, keepdims, INFINITE_ORDERS[ord])
     if ord in (0, 1):
-        return arrays.total(size if ord else size.lift(np.asarray(x.mid != 0)).undecided(x.vague), axis, keepdims)
+        return arrays.total(
+            size if ord else size.lift(np.asarray(x.mid != 0)).undecided(x.sign_unknown), axis, keepdims
+        )
     norm = _power_norm(size.constant(), axis, ord)
 
     def back(g: Ball, norm: Ball) -> Ball:
@@ -36,11 +38,11 @@ def vector_norm(x: Ball, axis: Axes, keepdims: bool, ord: float | str) -> Ball:
 
 
 def _power_norm(size: Ball, axis: Axes, order: float) -> Ball:
-    """Scaled by the element that weighs most, so that no power leaves the dtype's range unless it is negligible."""
+    """Take a norm scaled by the heaviest element, so that only a negligible power leaves the dtype's range."""
     axes = axes_of(axis, size.ndim)
     heaviest = np.max(size.mid, axes, keepdims=True, initial=0) if order > 0 else np.min(size.mid, axes, keepdims=True)
     exponent = np.frexp(np.where(np.isfinite(heaviest), heaviest, 1))[1]
-    unit = replace(scaled(size, -exponent), owed=False)
+    unit = replace(scaled(size, -exponent), unrounded=False)
     if order == 2:
         return scaled(f.sqrt(arrays.total(unit * unit, axes, keepdims=True)), exponent)
     powers = arrays.total(f.power(unit, size.lift(order)), axes, keepdims=True)

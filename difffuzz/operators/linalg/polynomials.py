@@ -22,7 +22,7 @@ SERIES_REACH = 3  # Kernels sum a series for norms up to about this, and square 
 
 
 def multi_dot(*factors: Ball) -> Ball:
-    """The first may be a row and the last a column, each given as a vector."""
+    """Multiply matrices. The first may be a row and the last a column, each given as a vector."""
     first, *middle, last = factors
     if any(x.ndim != 2 for x in middle) or not {first.ndim, last.ndim} <= {1, 2}:
         raise ValueError("it takes matrices, of which the first and the last may be vectors")
@@ -50,7 +50,7 @@ def _exponential(a: Array) -> Array:
 
 
 def _exponential_bounds(a: Ball, beside: Array = 0) -> tuple[matrices.Stack, Array, Array]:
-    """The matrices, a bound on their exponentials' norms, and the share of that which a kernel may lose.
+    """Return the matrices, a bound on their exponentials' norms, and the share of that which a kernel may lose.
 
     No exp(tA) is larger than exp(tμ), where μ is the top eigenvalue of A's Hermitian part. So exp(A + E) is within
     ‖E‖exp(μ + ‖E‖) of exp(A). Each squaring doubles the series' error, whose terms may be far larger than their sum.
@@ -76,13 +76,14 @@ def matrix_exp(a: Ball) -> Ball:
 
 
 def _exponential_along(a: Ball, e: Ball) -> Ball:
-    """The derivative is a corner of exp([[A, E], [0, A]]), and a kernel may square as often as that matrix needs."""
+    """Differentiate exp(A) along E."""
+    # That is a corner of exp([[A, E], [0, A]]), and a kernel may square as often as that matrix needs.
     along, n = stack(e), a.shape[-1]
     given, reach, share = _exponential_bounds(a, along.norm)
     scale = np.where(along.norm > 0, along.norm, 1)
     corner = _exponential(np.block([[given.mid, along.mid / scale], [0 * given.mid, given.mid]]))[..., :n, n:] * scale
     value = _exponential_ball(given, corner, reach * (along.norm + along.blur), 2 * share + along.blur / scale)
-    return depending(value.undecided(along.wild), e, functools.partial(_exponential_along, arrays.transposed(a)))
+    return depending(value.undecided(along.unjudged), e, functools.partial(_exponential_along, arrays.transposed(a)))
 
 
 def vander(x: Ball, columns: int | None, increasing: bool) -> Ball:
@@ -90,14 +91,14 @@ def vander(x: Ball, columns: int | None, increasing: bool) -> Ball:
     if x.ndim != 1 or not 0 <= count <= 4 * MOST_FACTORS:
         raise ValueError(f"it takes a vector, and gives up to {4 * MOST_FACTORS} columns")
     column, form = arrays.reshape(x, (*x.shape, 1)), FORMATS.get(x.math.dtype)
-    powers = _powers(column, np.arange(count)[:: 1 if increasing else -1])
+    powers = _powers(column, np.arange(count) if increasing else np.arange(count)[::-1])
     if form and matrices.is_differentiated(x):  # A slope may be a power over x, and that power must not underflow.
         return powers.undecided((column.mid != 0) & (np.abs(powers.mid) < form.normal / form.unit))
     return powers
 
 
 def _powers(x: Ball, k: Array) -> Ball:
-    """Each is a product of k factors, or a call of `pow`, which for a complex number is exp(k log x)."""
+    """Raise x to each k, by k factors or by `pow`, which for a complex number is exp(k log x)."""
     steps = np.where(np.arange(k.max(initial=0) + 1) > 0, x.mid, 1)
     mid, math = np.cumprod(steps, -1, x.mid.dtype)[..., k], x.math
     if not math.floating:

@@ -13,7 +13,7 @@ from difffuzz.exact import arrays, complexes
 from difffuzz.exact.arrays import axes_of, move
 from difffuzz.exact.ball import Ball, link
 
-# `ij_jk_to_ik` stands for "ij,jk->ik". No index is summed within one of two operands: that has two honest orders.
+# `ij_jk_to_ik` stands for "ij,jk->ik". No index is summed within one of two operands: that has two right orders.
 EQUATIONS = (
     "ij_jk_to_ik", "ij_kj_to_ik", "ji_jk_to_ki", "bij_bjk_to_bik", "ibj_kjb_to_bki", "ij_j_to_i", "i_ij_to_j",
     "i_i_to", "ij_ij_to", "ij_ji_to", "ij_ij_to_i", "ij_ij_to_j", "ij_ij_to_ij", "i_j_to_ij", "ijk_jkl_to_il",
@@ -24,7 +24,7 @@ Pairs = int | tuple[int | tuple[int, ...], int | tuple[int, ...]]
 
 
 def indices(equation: str) -> tuple[list[str], str]:
-    """Those of each operand, and those of the result."""
+    """Return the letters of each operand of an equation, and those of its result."""
     if equation not in EQUATIONS:
         raise ValueError(f"the equation must be one of {', '.join(EQUATIONS)}")
     operands, _, result = equation.partition("_to")
@@ -60,12 +60,12 @@ def _matrix_product(a: Ball, b: Ball) -> Ball:
 
 
 def matmul(a: Ball, b: Ball) -> Ball:
-    """A vector counts as a row on the left and as a column on the right."""
+    """Multiply matrices. A vector counts as a row on the left and as a column on the right."""
     left = arrays.reshape(a, (1, *a.shape)) if a.ndim == 1 else a
     right = arrays.reshape(b, (*b.shape, 1)) if b.ndim == 1 else b
     product = arrays.matmul(left, right)
-    *batch, rows, columns = product.shape
-    return arrays.reshape(product, (*batch, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1)))
+    columns = b.shape[-1:] if b.ndim > 1 else ()
+    return arrays.reshape(product, (*product.shape[:-2], *a.shape[-2:-1], *columns))
 
 
 def tensordot(a: Ball, b: Ball, axes: Pairs) -> Ball:
@@ -89,7 +89,7 @@ def outer(a: Ball, b: Ball) -> Ball:
 
 
 def _vectors(a: Ball, b: Ball, axis: int) -> tuple[Ball, Ball]:
-    """Both with their vectors along the last axis."""
+    """Move the vectors of both operands to the last axis."""
     if axis >= 0 and a.ndim != b.ndim:
         raise ValueError("operands of different ranks need a negative axis")
     a, b = (move(x, lambda each: np.moveaxis(each, axis, -1)) for x in (a, b))
@@ -99,7 +99,7 @@ def _vectors(a: Ball, b: Ball, axis: int) -> tuple[Ball, Ball]:
 
 
 def vecdot(a: Ball, b: Ball, axis: int) -> Ball:
-    a, b = _vectors(complexes.conj(a) if a.math.dtype in COMPLEX else a, b, axis)
+    a, b = _vectors(complexes.conj(a), b, axis)
     product = _matrix_product(arrays.reshape(a, (*a.shape[:-1], 1, a.shape[-1])), arrays.reshape(b, (*b.shape, 1)))
     return arrays.reshape(product, product.shape[:-2])
 
@@ -110,8 +110,8 @@ def cross(a: Ball, b: Ball, axis: int) -> Ball:
         raise ValueError("the vectors must have three elements")
 
     def held(x: Ball) -> Ball:
-        """With only two terms there is no accumulator, so a product may be stored, on the way back too."""
-        return replace(arrays.stored(x, x.math), parents=link((x, held)))
+        """Store a product, on the way back too. With only two terms there is no accumulator."""
+        return replace(arrays.stored(x), parents=link((x, held)))
 
     def term(first: int, second: int) -> Ball:
         return held(held(move(a, lambda x: np.roll(x, -first, -1))) * held(move(b, lambda x: np.roll(x, -second, -1))))
@@ -125,7 +125,7 @@ def trace(x: Ball, offset: int) -> Ball:
 
 
 def _diagonal(x: Ball, letters: str) -> tuple[Ball, str]:
-    """An operand without its repeated indices."""
+    """Take the diagonal for each index that an operand repeats."""
     distinct = "".join(dict.fromkeys(letters))
     if len(letters) != x.ndim:
         raise ValueError(f"the indices {letters} do not fit the shape {x.shape}")

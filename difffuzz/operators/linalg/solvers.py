@@ -22,17 +22,18 @@ DEFAULT_CUTOFF = 20  # In n·u. No framework's is higher, but for numpy's in a s
 
 
 def _on_columns(solver: Callable[[Ball], Ball], b: Ball) -> Ball:
-    """A vector counts as one column."""
+    """Apply a solver to the right-hand sides. A vector counts as one column."""
     return move(solver(reshape(b, (*b.shape, 1))), lambda x: x[..., 0]) if b.ndim == 1 else solver(b)
 
 
 def _numbers(x: Ball) -> Ball:
-    """One for each matrix."""
+    """Drop the two axes of length 1, to leave a number for each matrix."""
     return reshape(x, x.shape[:-2])
 
 
 def solve(a: Ball, b: Ball) -> tuple[Ball, Ball]:
-    """The residual is small however large the condition number, which shows a kernel that does not pivot."""
+    """Return the solution, and the right-hand side for its law."""
+    # The residual is small however large the condition number, which shows a kernel that does not pivot.
     x, given = _on_columns(lambda columns: solution(a, columns), b), stack(a)
     reach = np.abs(x.mid) + x.radii
     reach = (reach[..., None] if b.ndim == 1 else reach).max(-2, keepdims=True, initial=0)
@@ -55,10 +56,11 @@ def cholesky_solve(factor: Ball, b: Ball, upper: bool, masked: bool) -> Ball:
 
 
 def _lower_factor(factor: Ball, upper: bool, masked: bool) -> Ball:
-    """A Cholesky factor has a real diagonal. Its derivatives stay among triangles only if the call masks it first."""
+    """Read a Cholesky factor, whose diagonal is real."""
+    # Its derivatives stay triangular only if the call masks it first.
     lower = starred(triangle(factor, upper)) if upper else triangle(factor, upper)
-    astray = matrices.is_differentiated(factor) and not masked
-    return lower.undecided((diagonal(lower.mid).imag[..., None] != 0) | astray)
+    leaves_triangle = matrices.is_differentiated(factor) and not masked
+    return lower.undecided((diagonal(lower.mid).imag[..., None] != 0) | leaves_triangle)
 
 
 def cholesky_inverse(factor: Ball, upper: bool, masked: bool) -> Ball:
@@ -67,31 +69,27 @@ def cholesky_inverse(factor: Ball, upper: bool, masked: bool) -> Ball:
 
 
 def lu_solve(packed: Ball, pivots: Ball, b: Ball, adjoint: bool) -> Ball:
-    """The pivots count from 0, and none points to an earlier row."""
+    """Solve with LU factors. The pivots count from 0, and none points to an earlier row."""
     lower, upper, n = triangle(packed, False, unit=True), triangle(packed, True), packed.shape[-1]
     if pivots.shape != packed.shape[:-1] or pivots.math.dtype != "int32" or b.ndim < 2 or b.shape[-2] != n:
         raise ValueError("it takes a pivot of int32 for each row, and right-hand sides with as many rows")
     swaps = pivots.mid.astype(np.int64)
-    stray = anywhere(((swaps < np.arange(n)) | (swaps >= n))[..., None])
+    invalid = anywhere(((swaps < np.arange(n)) | (swaps >= n))[..., None])
     order = elimination.row_order(np.clip(swaps, 0, n - 1), n)
     if adjoint:
         x = solution(starred(lower), solution(starred(upper), b))
-        return move(x, lambda each: elimination.rows_taken(each, np.argsort(order, -1))).undefined_at(stray)
-    return solution(upper, solution(lower, move(b, lambda x: elimination.rows_taken(x, order)))).undefined_at(stray)
+        return move(x, lambda each: elimination.rows_taken(each, np.argsort(order, -1))).undefined_at(invalid)
+    return solution(upper, solution(lower, move(b, lambda x: elimination.rows_taken(x, order)))).undefined_at(invalid)
 
 
 def tridiagonal_solve(below: Ball, on: Ball, above: Ball, b: Ball) -> Ball:
-    """Each diagonal has an element for each row. The two that fall outside the matrix must be zero."""
+    """Solve with three diagonals, each with an element for each row. The two outside the matrix must be zero."""
     if not below.shape == on.shape == above.shape == b.shape[:-1] or not on.ndim:
         raise ValueError("the diagonals must have the shape of one column of the right-hand side")
     a = on.lift(0)
     for offset, band in enumerate((below, on, above), -1):
         a = arrays.where(np.eye(on.shape[-1], k=offset, dtype=bool), reshape(band, (*on.shape, 1)), a)
     return solution(a, b).undefined_at(anywhere((below.mid[..., :1, None] != 0) | (above.mid[..., -1:, None] != 0)))
-
-
-def inv(a: Ball) -> Ball:
-    return inverse(a)
 
 
 def tensorinv(a: Ball, ind: int) -> Ball:
@@ -115,20 +113,19 @@ def _over_pivots(combine: Callable[..., Array], values: Array) -> Array:
 
 
 def _logarithms_lose(pivots: Array, math: Arithmetic) -> Array:
-    """In taking each pivot's logarithm and adding them up."""
+    """Bound the error of taking each pivot's logarithm and adding them up."""
     logs = np.abs(np.log(np.where(pivots == 0, 1, np.abs(pivots))))
     return (2 * ULPS + pivots.shape[-1]) * math.unit * _over_pivots(np.sum, logs + 1)
 
 
 def det(a: Ball) -> Ball:
-    """Each singular value may grow by the distance (Ipsen and Rehman, 2008). A kernel may go by way of logarithms."""
+    """Multiply the pivots."""
+    # Each singular value may grow by the distance (Ipsen and Rehman, 2008). A kernel may go by way of logarithms.
     given, form = stack(a, square=True), FORMATS[a.math.dtype]
     (factors, distance), values = given.eliminated(), matrices.spectrum(given).values
     pivots = diagonal(factors.packed)[..., None, :]
-    mid, most = (
-        factors.parity[..., None, None] * _over_pivots(np.prod, pivots),
-        _over_pivots(np.prod, values + distance),
-    )
+    mid = factors.parity[..., None, None] * _over_pivots(np.prod, pivots)
+    most = _over_pivots(np.prod, values + distance)
     gain = np.maximum(*(_over_pivots(np.prod, np.maximum(np.abs(each), 1)) for each in (values + distance, pivots)))
     rad = most - _over_pivots(np.prod, values) + most * _logarithms_lose(pivots, a.math)
     value = given.ball(mid, rad + a.shape[-1] * form.normal * gain, ~(gain * (a.shape[-1] + 1) < form.largest / 4))
@@ -136,7 +133,8 @@ def det(a: Ball) -> Ball:
 
 
 def slogdet(a: Ball) -> tuple[Ball, Ball]:
-    """The logarithm comes first, as it has the derivative. A row or column of zeros stays so in any elimination."""
+    """Return the logarithm first, as it has the derivative, and then the sign."""
+    # A row or column of zeros stays so in any elimination.
     given = stack(a, square=True)
     (factors, distance), values = given.eliminated(), matrices.spectrum(given).values
     pivots = diagonal(factors.packed)[..., None, :]
@@ -145,8 +143,10 @@ def slogdet(a: Ball) -> tuple[Ball, Ball]:
     log = given.ball(_over_pivots(np.sum, np.log(np.abs(pivots))), shift + _logarithms_lose(pivots, a.math), singular)
     turn = 2 * shift + given.rounding() if a.math.dtype in COMPLEX else 0
     sign = given.ball(factors.parity[..., None, None] * _over_pivots(np.prod, pivots / np.abs(pivots)), turn, singular)
-    void = (anywhere(~a.mid.any(-1, keepdims=True)) | anywhere(~a.mid.any(-2, keepdims=True))) & ~given.wild & a.sharp
-    log, sign = (arrays.where(void, x.lift(np.array(at)), x) for x, at in ((log, -np.inf), (sign, 0)))
+    zero_line = (
+        (anywhere(~a.mid.any(-1, keepdims=True)) | anywhere(~a.mid.any(-2, keepdims=True))) & ~given.unjudged & a.exact
+    )
+    log, sign = (arrays.where(zero_line, x.lift(np.array(at)), x) for x, at in ((log, -np.inf), (sign, 0)))
     return _numbers(with_pullback(log, a, lambda g, _: g * transposed(inverse(a)))), _numbers(sign)
 
 
@@ -156,7 +156,7 @@ def logdet(a: Ball) -> Ball:
 
 
 def _truncated(a: Ball, rtol: float | None, hermitian: bool, margin: int = 1) -> tuple[matrices.Spectrum, Array, Array]:
-    """The spectrum, the values above the cutoff, and the matrices with one that may fall on either side of it."""
+    """Return the spectrum, the values above the cutoff, and the matrices with one that may fall on either side."""
     if rtol is not None and rtol < 0:
         raise ValueError("the tolerance is negative")
     given = stack(a, square=hermitian)
@@ -167,7 +167,7 @@ def _truncated(a: Ball, rtol: float | None, hermitian: bool, margin: int = 1) ->
     unsure = anywhere(~kept & (values + distance > low * (top - distance) / margin))
     if hermitian:  # Some read one triangle, and some both.
         unsure = unsure | anywhere(a.mid != adjoint(a.mid)) | matrices.is_differentiated(a)
-    return found, kept, unsure | given.wild
+    return found, kept, unsure | given.unjudged
 
 
 def matrix_rank(a: Ball, rtol: float | None, hermitian: bool) -> Ball:
@@ -180,7 +180,8 @@ def pinv(a: Ball, rtol: float | None, hermitian: bool) -> Ball:
 
 
 def _pseudoinverse(a: Ball, found: matrices.Spectrum, kept: Array, unsure: Array) -> Ball:
-    """Wedin's three terms, with the gap to the values that are cut off. Only a full rank has a derivative."""
+    """Invert the kept values."""
+    # The bound is Wedin's three terms, with the gap to the values that are cut off. Only a full rank has a derivative.
     left, values, right, distance = found
     least = np.min(values, MATRIX, keepdims=True, where=kept, initial=np.inf) - distance
     gap = least - np.max(values, MATRIX, keepdims=True, where=~kept, initial=0) - distance
@@ -197,7 +198,7 @@ def _pseudoinverse(a: Ball, found: matrices.Spectrum, kept: Array, unsure: Array
 
 
 def lstsq(a: Ball, b: Ball, rtol: float | None, driver: str | None) -> Ball:
-    """The solution of least norm. A driver may only estimate the singular values, and gels assumes a full rank."""
+    """Return the solution of least norm. A driver may only estimate the singular values, and gels assumes full rank."""
     if driver not in DRIVERS or a.ndim < 2 or b.ndim not in (a.ndim, 1 if a.ndim == 2 else a.ndim):
         raise ValueError(f"it takes operands of one rank, or a matrix and a vector, and a driver among {DRIVERS}")
     found, kept, unsure = _truncated(a, rtol, False, margin=max(a.shape[-2:]) if driver in (None, "gelsy") else 1)
@@ -206,7 +207,7 @@ def lstsq(a: Ball, b: Ball, rtol: float | None, driver: str | None) -> Ball:
 
     def solver(columns: Ball) -> Ball:
         x = product(reciprocal, columns)
-        return x.undecided(stack(columns).wild).widened(np.float64(FORMATS[a.math.dtype].normal))
+        return x.undecided(stack(columns).unjudged).widened(np.float64(FORMATS[a.math.dtype].normal))
 
     return _on_columns(solver, b)
 
@@ -229,7 +230,7 @@ OPERATORS = [
     _operator(cholesky_inverse, "cholesky_triangle", params=FACTOR, weight=1),
     _operator(lu_solve, "lu_system", params={"adjoint": False}, unpromoted=(1,)),
     _operator(tridiagonal_solve, "tridiagonal_system", weight=1),
-    _operator(inv, "regular_matrix", aliases=("inverse",)),
+    _operator(inverse, "regular_matrix", name="inv", aliases=("inverse",)),
     _operator(tensorinv, "tensor_system", params={"ind": 2}, weight=1),
     _operator(tensorsolve, "tensor_system", params={"axes": None}, weight=1),
     _operator(det, "determinant_matrix"),

@@ -31,14 +31,14 @@ _logistic: f.Function = f.Function(
 
 
 def sigmoid(x: Ball) -> Ball:
-    """1 / (1 + exp(-x)) is zero once the exponential overflows, where the true value is subnormal."""
+    """Return 1 / (1 + exp(-x)). That may be zero once the exponential overflows, where the true value is subnormal."""
     result = _logistic(x).either_zero()
     overflows = (result.mid - result.rad) * FORMATS[x.math.dtype].largest <= 1
     return result.widened(np.where(overflows, result.mid, 0))
 
 
 def _gated(x: Ball, result: Ball) -> Ball:
-    """x times a gate that closes: at -inf the formula gives NaN and the limit is 0."""
+    """Mark x times a closing gate as undefined at -inf, where the formula gives NaN and the limit is 0."""
     return result.either_zero().undefined_at(np.isneginf(x.mid))
 
 
@@ -69,7 +69,7 @@ def softplus(x: Ball, beta: float) -> Ball:
 
 
 def _bent_at_zero(x: Ball, below: Callable[[Ball], Ball], slope_below: Callable[[Ball], Ball]) -> Ball:
-    """x above zero and `below` under it. At zero, any slope between the two is right."""
+    """Return x above zero and `below` under it. At zero, any slope between the two is right."""
 
     def back(g: Ball) -> Ball:
         one, left, side = x.lift(1), slope_below(where(x.mid > 0, x.lift(0), x)), f.step(x)

@@ -15,7 +15,7 @@ from difffuzz.operators.nn.softmax import softmax
 
 
 def _maybe_scaled_first(x: Ball, scale: float) -> Ball:
-    """A kernel may give the query and the key each the root of the scale, where that can round or overflow."""
+    """Widen a query or a key, as a kernel may give each the root of the scale, which can round or overflow."""
     form, size = x.math.accumulator, np.abs(x.mid)
     underflow = x.math.tiny / math.sqrt(min(abs(scale) or 1, 1))
     rounded = x.widened(3 * form.unit * size + underflow * (size > 0))
@@ -25,7 +25,7 @@ def _maybe_scaled_first(x: Ball, scale: float) -> Ball:
 
 
 def _for_each_head(x: Ball, query: Ball) -> Ball:
-    """Groups of query heads may share one head of keys and values."""
+    """Repeat a head of keys or values for the group of query heads that shares it."""
     if x.shape[:-2] == query.shape[:-2]:
         return x
     if x.ndim != query.ndim or x.shape[:-3] != query.shape[:-3] or not x.shape[-3] or query.shape[-3] % x.shape[-3]:
@@ -40,7 +40,8 @@ def _scores(query: Ball, key: Ball, scale: float | None) -> Ball:
 
 
 def _maybe_read_back(result: Ball, weights: Ball) -> Ball:
-    """Flash attention gets the weights' mean gradient from the stored result, whose rounding does not cancel."""
+    """Widen the gradient for flash attention."""
+    # It gets the weights' mean gradient from the stored result, whose rounding does not cancel.
 
     def rounding(cotangent: Ball) -> Ball:
         error = result.math.unit * np.sum(np.abs(cotangent.mid * result.mid), -1, keepdims=True)
@@ -59,7 +60,7 @@ def scaled_dot_product_attention(
     is_causal: bool,
     scale: float | None,
 ) -> Ball:
-    """`mask` is true where a key takes part, and `bias` is an additive mask."""
+    """Weigh values by the softmax of the scores. `mask` is true where a key takes part, and `bias` is added."""
     if query.ndim < 2 or key.shape[:-1] != value.shape[:-1] or key.ndim < 2 or not query.shape[-1]:
         raise ValueError(f"the shapes {query.shape}, {key.shape} and {value.shape} are no query, key and value")
     if np.prod((*query.shape[:-1], key.shape[-2]), dtype=float) > MOST_ELEMENTS:

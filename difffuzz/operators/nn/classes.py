@@ -32,7 +32,7 @@ def _picked(scores: Ball, labels: Array) -> Ball:
 def _likelihood(
     logs: Ball, target: Ball, weight: Ball | None, ignore_index: int, reduction: str, smoothing: float = 0
 ) -> Ball:
-    """A mean is over the weights of the targets that count, with smoothing too."""
+    """Return the negative log-likelihood. A mean is over the weights of the targets that count, with smoothing too."""
     classes, labels = logs.shape[-1], _labels(target, logs.shape[:-1])
     ignored, outside = labels == ignore_index, (labels < 0) | (labels >= classes)
     labels = np.where(outside, 0, labels)
@@ -65,7 +65,7 @@ def cross_entropy(
 def soft_cross_entropy(
     x: Ball, target: Ball, weight: Ball | None = None, *, label_smoothing: float, reduction: str
 ) -> Ball:
-    """The target holds a probability for each class. A mean is over the samples, whatever the weights."""
+    """Take a probability for each class as the target. A mean is over the samples, whatever the weights."""
     if target.shape != x.shape:
         raise ValueError("the probabilities must have the shape of the scores")
     logs, chances = _logs(x, weight, label_smoothing), _classes_last(target)
@@ -79,7 +79,7 @@ def soft_cross_entropy(
 
 
 def _shortfall(margin: float, right: Ball, other: Ball) -> Ball:
-    """The three terms may be added in any order."""
+    """Return max(margin - right + other, 0). The three terms may be added in any order."""
     gap = (margin - right) + other
     return hinge(stored(gap.widened(gap.math.unit * (np.abs(other.mid) + abs(margin)))))
 
@@ -105,7 +105,7 @@ def multi_margin_loss(
 
 
 def multilabel_margin_loss(x: Ball, target: Ball, *, reduction: str) -> Ball:
-    """A row's labels end at its first -1."""
+    """Add up the shortfalls of each row's labels, which end at its first -1."""
     classes, labels = _rows(x), _labels(target, x.shape)
     outside = (labels < -1) | (labels >= classes)
     listed = np.logical_and.accumulate((labels >= 0) & ~outside, -1)

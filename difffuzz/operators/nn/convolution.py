@@ -17,7 +17,7 @@ from difffuzz.operators.nn import windows
 from difffuzz.operators.nn.windows import Sizes, per_axis, reach
 
 
-class Axis(NamedTuple):
+class ConvAxis(NamedTuple):
     """One spatial axis. A convolution goes from its `fine` length to its `coarse` one, and the transpose goes back."""
 
     fine: int
@@ -28,16 +28,17 @@ class Axis(NamedTuple):
     dilation: int
 
     def taps(self, transposed: bool) -> Array:
+        """Return for each output position the input positions that the kernel meets."""
         if not transposed:
             return windows.positions(self.coarse, self.kernel, self.stride, self.padding, self.dilation)
         spread = windows.positions(self.fine, self.kernel, 1, -self.padding, -self.dilation)
         return np.where(spread % self.stride, -1, spread // self.stride)
 
 
-def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[Axis], groups: int, transposed: bool) -> Ball:
-    """For each group, one product of its filters with the patches of the whole batch."""
+def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[ConvAxis], groups: int, transposed: bool) -> Ball:
+    """Take, for each group, one product of its filters with the patches of the whole batch."""
     batch, sizes = x.shape[0], tuple(axis.fine if transposed else axis.coarse for axis in axes)
-    taps = windows.table([axis.taps(transposed) for axis in axes], x.shape[2:])
+    taps = windows.flat_taps([axis.taps(transposed) for axis in axes], x.shape[2:])
     filters = arrays.reshape(weight, (groups, weight.shape[0] // groups, weight.shape[1], taps.shape[1]))
     filters = move(filters, lambda w: w.swapaxes(1, 2)) if transposed else filters
     _, outputs, inputs, _ = filters.shape
@@ -55,12 +56,12 @@ def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[Axis], groups
     product = gemm(matrices.constant(), patches.constant(), column, parts=taps.shape[1] if transposed else 1)
     product = depending(product, matrices, lambda g: gemm(g, arrays.transposed(patches), parts=batch))
     # One kernel multiplies an infinite weight by the padding's zero, and another leaves that tap out.
-    spoilt = (~np.isfinite(filters.mid)).any(2) @ np.tile(taps.T < 0, batch)
-    result = move(product.undecided(spoilt), lambda y: y.reshape(groups * outputs, batch, *sizes).swapaxes(0, 1))
+    ambiguous = (~np.isfinite(filters.mid)).any(2) @ np.tile(taps.T < 0, batch)
+    result = move(product.undecided(ambiguous), lambda y: y.reshape(groups * outputs, batch, *sizes).swapaxes(0, 1))
     return depending(result, x, lambda g: _convolve(g, weight, None, axes, groups, not transposed))
 
 
-def _layer(x: Ball, weight: Ball, bias: Ball | None, axes: list[Axis], groups: int, transposed: bool) -> Ball:
+def _layer(x: Ball, weight: Ball, bias: Ball | None, axes: list[ConvAxis], groups: int, transposed: bool) -> Ball:
     if groups < 1 or weight.shape[0] % groups:
         raise ValueError(f"{weight.shape[0]} channels cannot form {groups} groups")
     if x.ndim == weight.ndim:
@@ -86,9 +87,8 @@ def conv(
     axes = []
     for size, kernel, step, pad, gap in zip(*_spatial(x, weight, rank), strides, paddings, dilations):
         both_sides = reach(kernel, gap) - 1 if padding == "same" else 2 * pad
-        axes.append(
-            Axis(size, (size + both_sides - reach(kernel, gap)) // step + 1, kernel, step, both_sides // 2, gap)
-        )
+        length = (size + both_sides - reach(kernel, gap)) // step + 1
+        axes.append(ConvAxis(size, length, kernel, step, both_sides // 2, gap))
     return _layer(x, weight, bias, axes, groups, transposed=False)
 
 
@@ -97,13 +97,11 @@ def conv_transpose(
     stride: Sizes, padding: Sizes, output_padding: Sizes, groups: int, dilation: Sizes,
 ) -> Ball:  # fmt: skip
     steps = per_axis(stride, rank), per_axis(padding, rank, 0), per_axis(dilation, rank)
-    axes = []
-    for size, kernel, step, pad, gap, extra in zip(
-        *_spatial(x, weight, rank), *steps, per_axis(output_padding, rank, 0)
-    ):
+    axes, extras = [], per_axis(output_padding, rank, 0)
+    for size, kernel, step, pad, gap, extra in zip(*_spatial(x, weight, rank), *steps, extras):
         if extra >= max(step, gap):
             raise ValueError("the output padding must be less than the stride or the dilation")
-        axes.append(Axis((size - 1) * step - 2 * pad + reach(kernel, gap) + extra, size, kernel, step, pad, gap))
+        axes.append(ConvAxis((size - 1) * step - 2 * pad + reach(kernel, gap) + extra, size, kernel, step, pad, gap))
     return _layer(x, weight, bias, axes, groups, transposed=True)
 
 

@@ -18,17 +18,17 @@ from difffuzz.operators.reductions.standard import share
 
 
 def stored(x: Ball) -> Ball:
-    """A kernel that is not fused keeps each elementwise stage in an array, and its gradient too. float16 is narrow."""
-    return replace(arrays.stored(x, x.math), parents=link((x, stored)))
+    """Keep a stage and its gradient in an array, as a kernel that is not fused does. float16's range is narrow."""
+    return replace(arrays.stored(x), parents=link((x, stored)))
 
 
 def hinge(x: Ball) -> Ball:
-    """max(x, 0), which is exact where x is surely negative."""
+    """Return max(x, 0), which is exact where x is surely negative."""
     return arrays.where(x.mid + x.spread < 0, x.lift(0), f.maximum(x, x.lift(0)))
 
 
 def sloped(value: Ball, *slopes: tuple[Ball, Callable[[], Ball]]) -> Ball:
-    """An elementwise value with its derivative for each operand."""
+    """Give an elementwise value its derivative for each operand."""
 
     def back(slope: Callable[[], Ball], g: Ball) -> Ball:
         return g * stored(slope())
@@ -37,7 +37,7 @@ def sloped(value: Ball, *slopes: tuple[Ball, Callable[[], Ball]]) -> Ball:
 
 
 def gate(x: Ball) -> Ball:
-    """The sigmoid. Its slope s(1 - s) may be taken from s(x) or s(-x), so it may cancel in either tail."""
+    """Return the sigmoid. Its slope s(1 - s) may be taken from s(x) or s(-x), so it may cancel in either tail."""
     value = sigmoid(x)
     return sloped(value, (x, lambda: (value * (1 - value)).widened(np.float64(f.ULPS * x.math.unit))))
 
@@ -47,18 +47,18 @@ def softplus(x: Ball) -> Ball:
 
 
 def quotient(a: Ball, b: Ball) -> Ball:
-    """With the stages of its gradient stored."""
+    """Divide, with the stages of the gradient stored."""
     value = a / b
     return replace(value, parents=link((a, lambda g: stored(g / b)), (b, lambda g: -g * stored(stored(value) / b))))
 
 
 def undefined_with(result: Ball, where: Array) -> Ball:
-    """A framework refuses the whole call for one operand that is out of range."""
+    """Mark the whole result as undefined if any element is out of range, as a framework refuses the whole call."""
     return result.undefined_at(np.full(result.shape, np.any(where)))
 
 
 def averaged(x: Ball, count: int) -> Ball:
-    """Going back, a kernel may hold 1 / count in the dtype, where it can be subnormal."""
+    """Divide by a count. Going back, a kernel may hold 1 / count in the dtype, where it can be subnormal."""
     return sloped(share(x, count), (x, lambda: share(x.lift(1), count)))
 
 
@@ -69,7 +69,8 @@ def weighted(losses: Ball, weight: Ball | None) -> Ball:
 
 
 def reduced(losses: Ball, reduction: str, weights: Ball | None = None) -> Ball:
-    """A mean is over the sum of `weights`, if given. Its sums are held in the accumulator until they are divided."""
+    """Apply a loss's `reduction`."""
+    # A mean is over the sum of `weights`, if given. Its sums are held in the accumulator until they are divided.
     if reduction not in ("none", "sum", "mean"):
         raise ValueError("the reduction must be 'none', 'sum' or 'mean'")
     if reduction == "none":
@@ -88,7 +89,7 @@ def _peak(x: Ball) -> float:
 
 
 def in_any_order(reference: Callable[..., Ball]) -> Callable[..., Ball]:
-    """A framework has its own order for a gradient's factors: more roundings, and other stages leave the range."""
+    """Let a gradient's factors be taken in any order, which adds roundings and lets other stages leave the range."""
 
     def wrapped(*operands: Ball | None, **params: Any) -> Ball:
         copies = [x if x is None or x.parents is None else arrays.broadcast(x, x.shape) for x in operands]
@@ -109,6 +110,7 @@ def in_any_order(reference: Callable[..., Ball]) -> Callable[..., Ball]:
 def criterion(
     reference: Callable[..., Ball], family: str, draw: str, params: dict[str, Any], **fields: Any
 ) -> Operator:
+    """Make the record of a loss or a distance."""
     params = {**params, "reduction": "mean"} if family == "loss" else params
     fields = {"derivatives": 2, "weight": 2, **fields}
     return Operator(reference.__name__, family, draw, in_any_order(reference), FLOATS, "float", params, **fields)

@@ -20,7 +20,7 @@ COSINE_GUARD = 1e-12  # The most that cosine_embedding_loss adds to a squared le
 
 
 def root(powers: Ball, p: float) -> Ball:
-    """The exponent 1 / p is rounded, and the logarithm of the result amplifies that."""
+    """Take the p-th root. The exponent 1 / p is rounded, and the logarithm of the result amplifies that."""
     if p == 2:
         return f.sqrt(powers)
     result = f.power(powers, powers.math.exactly(1 / np.longdouble(p)))
@@ -28,7 +28,7 @@ def root(powers: Ball, p: float) -> Ball:
 
 
 def _norm(x: Ball, p: Order, axis: Axes) -> Ball:
-    """By the formula that defines these operators, whose powers are not scaled. The axis is kept."""
+    """Take a norm by the formula that defines these operators, whose powers are not scaled. The axis is kept."""
     if p == 0:  # Whether a NaN counts as not zero, or spreads, is open.
         return vector_norm(x, axis, True, p).undecided(np.isnan(x.mid).any(axis, keepdims=True))
     if isinstance(p, str) or p == 1:
@@ -83,7 +83,7 @@ def _between_rows(a: Ball, b: Ball, p: Order) -> Ball:
 
 
 def cdist(a: Ball, b: Ball, *, p: Order, use_product: str) -> Ball:
-    """With a matrix product, the squared lengths of near points cancel."""
+    """Return the distances between all rows. With a matrix product, the squared lengths of near points cancel."""
     if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-1] or use_product not in PRODUCT_FROM:
         raise ValueError(f"it takes two stacks of rows of one length, and use_product from {', '.join(PRODUCT_FROM)}")
     if p != 2 or max(a.shape[-2], b.shape[-2]) <= PRODUCT_FROM[use_product]:

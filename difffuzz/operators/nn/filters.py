@@ -14,31 +14,34 @@ from difffuzz.exact import arrays
 from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.elementwise.parts import PI, instead
 
-MOST_DOUBT = 0.25  # Of a position, in samples. Past it, a filter may turn between the ends of a ball.
+MOST_SLACK = 0.25  # Of a position, in samples. Past it, a filter may turn between the ends of a ball.
 
 
 class Filter(NamedTuple):
+    """The weight that interpolation gives a sample, as a function of its distance."""
+
     support: int  # It is zero from this distance on.
     curve: Callable[[Array, int], Array]  # Its derivative of some order, at distances that are not negative.
     roundings: int  # What working out a weight may lose, in roundings of 1. A cubic's terms reach 6, and cancel.
 
     def __call__(self, offset: Ball, order: int = 0) -> Ball:
-        """A weight moves as far as the offset's doubt takes it. At a knot, either side's derivative is right."""
+        """Return the weights, each as uncertain as its offset makes it."""
+        # At a knot, either side's derivative is right.
         math = offset.math
-        doubt = offset.spread + math.accumulator.unit * self.support
+        slack = offset.spread + math.accumulator.unit * self.support
 
         def at(x: Array) -> Array:
             return np.where(np.abs(x) < self.support, self.curve(np.abs(x), order), 0) * np.where(x < 0, -1, 1) ** order
 
         mid = np.asarray(at(offset.mid), math.carrier)
-        radius = np.maximum(np.abs(at(offset.mid - doubt) - mid), np.abs(at(offset.mid + doubt) - mid))
-        lost = self.roundings * math.unit * (np.abs(offset.mid) - doubt < self.support)
-        radius = np.where(doubt < MOST_DOUBT, radius + lost, np.inf)
+        radius = np.maximum(np.abs(at(offset.mid - slack) - mid), np.abs(at(offset.mid + slack) - mid))
+        lost = self.roundings * math.unit * (np.abs(offset.mid) - slack < self.support)
+        radius = np.where(slack < MOST_SLACK, radius + lost, np.inf)
         return Ball(mid, radius, math, True, False, parents=link((offset, lambda g: g * self(offset, order + 1))))
 
 
 def _pieces(*coefficients: tuple[float, ...]) -> Callable[[Array, int], Array]:
-    """A polynomial for each unit of distance, with the lowest power first."""
+    """Make a curve from a polynomial for each unit of distance, with the lowest power first."""
 
     def curve(x: Array, order: int) -> Array:
         values = [polynomial.polyval(x, polynomial.polyder(each, order)) for each in coefficients]
@@ -48,12 +51,12 @@ def _pieces(*coefficients: tuple[float, ...]) -> Callable[[Array, int], Array]:
 
 
 def _cubic(a: float) -> Filter:
-    """Keys' family."""
+    """Make a cubic filter of Keys' family."""
     return Filter(2, _pieces((1, 0, -a - 3, a + 2), (-4 * a, 8 * a, -5 * a, a)), 32)
 
 
 def _lanczos(lobes: int) -> Filter:
-    """Only its value is known here, which serves where positions are not differentiated."""
+    """Make a Lanczos filter. Only its value is known here, which serves where positions are not differentiated."""
 
     def curve(x: Array, order: int) -> Array:
         angle = PI * np.where(x == 0, 1, x)
@@ -67,7 +70,7 @@ LANCZOS3, LANCZOS5 = _lanczos(3), _lanczos(5)
 
 
 def any_of(choices: Sequence[Ball], sure: Array) -> Ball:
-    """The first choice where it is `sure`. Elsewhere the result, and its gradient, may go with any of them."""
+    """Return the first choice where it is `sure`. Elsewhere the result, and its gradient, may go with any of them."""
     first = choices[0]
     if np.all(sure):
         return first
@@ -84,7 +87,8 @@ def any_of(choices: Sequence[Ball], sure: Array) -> Ball:
 
 
 def blended(samples: Ball, weights: Ball) -> Ball:
-    """Summed along the last axis. A tap of no weight may be read or not, and two samples may be combined first."""
-    spoilt = np.isnan(samples.mid) & ((weights.mid == 0) | weights.vague)
-    spoilt |= np.abs(samples.mid) > FORMATS[samples.math.dtype].largest / 2
-    return arrays.total(samples * weights, -1).undecided(spoilt.any(-1))
+    """Sum weighted samples along the last axis."""
+    # A tap of no weight may be read or not, and two samples may be combined first.
+    ambiguous = np.isnan(samples.mid) & ((weights.mid == 0) | weights.sign_unknown)
+    ambiguous |= np.abs(samples.mid) > FORMATS[samples.math.dtype].largest / 2
+    return arrays.total(samples * weights, -1).undecided(ambiguous.any(-1))

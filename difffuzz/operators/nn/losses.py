@@ -66,7 +66,7 @@ def smooth_l1_loss(x: Ball, target: Ball, *, beta: float, reduction: str) -> Bal
 
 
 def huber_loss(x: Ball, target: Ball, weight: Ball | None = None, *, delta: float, reduction: str) -> Ball:
-    """Unlike the other two with weights, its mean is over the count."""
+    """Return the Huber loss. Unlike the other two losses with weights, its mean is over the count."""
     if delta <= 0:
         raise ValueError("delta must be positive")
     error = _error(x, target, weight)
@@ -94,14 +94,14 @@ def binary_cross_entropy(x: Ball, target: Ball, weight: Ball | None = None, *, r
 
 
 def _in_either_form(slope: Ball, term: Ball) -> Ball:
-    """A slope may be derived by hand or step by step. The second way, a term of this size cancels."""
+    """Widen a slope that may be derived by hand or step by step. The second way, a term of this size cancels."""
     return slope.widened(f.ULPS * slope.math.unit * np.abs(term.mid))
 
 
 def binary_cross_entropy_with_logits(
     x: Ball, target: Ball, weight: Ball | None = None, pos_weight: Ball | None = None, *, reduction: str
 ) -> Ball:
-    """The usual formula takes one softplus for both labels, so its terms cancel where the prediction is sure."""
+    """Follow the usual formula, whose one softplus for both labels cancels where the prediction is sure."""
     _alike(x, target)
     factor = x.lift(1) if pos_weight is None else stored(weighted(target, pos_weight - 1) + 1)
     miss = softplus(-x).widened(2 * x.math.unit)  # As a log-sum-exp, it is the logarithm of a rounded sum near 1.
@@ -115,7 +115,7 @@ def binary_cross_entropy_with_logits(
 
 
 def kl_div(x: Ball, target: Ball, *, reduction: str, log_target: bool) -> Ball:
-    """A target of zero beside an infinite logarithm gives NaN by the formula, and 0 by convention."""
+    """Return the divergence. A zero target beside an infinite logarithm is NaN by the formula, and 0 by convention."""
     if log_target:
         losses = (stored(f.exp(target)) * stored(target - x)).undecided(np.isinf(target.mid) | np.isinf(x.mid))
     else:

@@ -15,7 +15,7 @@ FOLDED_ROUNDINGS = 5  # Of the two products, their sums and the difference.
 
 
 class Moments(NamedTuple):
-    """Each keeps the reduced axes. No gradient flows through them."""
+    """The statistics of a normalisation. Each keeps the reduced axes, and no gradient flows through them."""
 
     mean: Ball
     variance: Ball
@@ -23,24 +23,25 @@ class Moments(NamedTuple):
 
 
 def _underflow(x: Ball) -> float:
-    """The most that one step can lose at the bottom of the accumulator's range."""
+    """Return the most that one step can lose at the bottom of the accumulator's range."""
     return x.math.accumulator.normal if x.math.flush else x.math.accumulator.tiny
 
 
 def _average(x: Ball, axes: Axes) -> Ball:
-    """The accumulator may multiply by the reciprocal of the count."""
+    """Take a mean in the accumulator, which may multiply by the reciprocal of the count."""
     share = arrays.total(x, axes, True) / x.math.exactly(arrays.count(x, axes))
     return share.widened(2 * x.math.accumulator.unit * np.abs(share.mid))
 
 
 def _running_mean(x: Ball, axes: Axes) -> Ball:
-    """Welford's update rounds at every step, even where a sum would be exact, and turns an infinity into NaN."""
+    """Take a mean by Welford's update, which rounds even where a sum would be exact, and turns infinity into NaN."""
     mean = _average(x, axes)
     drift = x.math.accumulator.unit * np.sum(np.abs(x.mid), axes, keepdims=True)
-    return replace(mean, rad=np.fmax(mean.rad, drift * (not x.math.witnessed))).undecided(np.isinf(drift))
+    return replace(mean, rad=np.fmax(mean.rad, 0 if x.math.follows_order else drift)).undecided(np.isinf(drift))
 
 
 def inverse_deviation(variance: Ball, eps: float) -> Ball:
+    """Return 1 / sqrt(variance + eps)."""
     if eps < 0:
         raise ValueError("eps must not be negative")
     # A variance is never negative, though its ball may reach below zero.
@@ -51,17 +52,16 @@ def inverse_deviation(variance: Ball, eps: float) -> Ball:
 
 
 def _through_a_factor(gradient: Ball, g: Ball, x: Ball, axes: Axes, moments: Moments) -> Ball:
-    """The chain rule multiplies x by Σ(g x) inverse³ / n, which leaves the range long before the gradient does."""
+    """Widen a gradient for the chain rule's factor Σ(g x) inverse³ / n, which leaves the range long before it does."""
     form, cube = x.math.accumulator, moments.inverse.mid**3
     sizes = np.abs(x.mid) + np.abs(moments.mean.mid) + 1
     term = np.sum(np.abs(g.mid) * sizes, axes, keepdims=True) * np.maximum(cube, 1) * sizes
-    return gradient.widened(2 * _underflow(x) * sizes).undecided(
-        (cube * form.unit < form.normal) | (term > form.largest)
-    )
+    out_of_range = (cube * form.unit < form.normal) | (term > form.largest)
+    return gradient.widened(2 * _underflow(x) * sizes).undecided(out_of_range)
 
 
 def _folded(g: Ball, x: Ball, axes: Axes, moments: Moments) -> Ball:
-    """What a second derivative loses where the gradient takes Σ(g x) - mean Σg, whose terms round apart."""
+    """Return what a second derivative loses where the gradient takes Σ(g x) - mean Σg, whose terms round apart."""
     inverse = moments.inverse.mid
     sizes = (np.abs(x.mid) + np.abs(moments.mean.mid)) * inverse
     peak = np.max(np.abs(g.mid) * sizes, axes, keepdims=True, initial=0)
@@ -69,7 +69,7 @@ def _folded(g: Ball, x: Ball, axes: Axes, moments: Moments) -> Ball:
 
 
 def standardize(x: Ball, axes: Axes, eps: float, centred: bool = True) -> tuple[Ball, Moments]:
-    """Two passes: the mean, then the squares of the deviations from it."""
+    """Standardise in two passes: the mean, then the squares of the deviations from it."""
     fixed = x.constant()
     mean = _running_mean(fixed, axes) if centred else x.lift(0)
     deviation = fixed - mean if centred else fixed
@@ -90,7 +90,8 @@ def standardize(x: Ball, axes: Axes, eps: float, centred: bool = True) -> tuple[
 
 
 def affine(normal: Ball, x: Ball, moments: Moments, weight: Ball | None, bias: Ball | None) -> Ball:
-    """Kernels fold the statistics in, as x * scale + (bias - mean * scale), whose terms round and overflow apart."""
+    """Apply the weight and the bias."""
+    # Kernels fold the statistics in, as x * scale + (bias - mean * scale), whose terms round and overflow apart.
     scaled = normal if weight is None else normal * weight
     result = scaled if bias is None else scaled + bias
     scale = np.abs(moments.inverse.mid * (1 if weight is None else weight.mid))
@@ -103,11 +104,9 @@ def affine(normal: Ball, x: Ball, moments: Moments, weight: Ball | None, bias: B
     result = result.undecided(shift_overflows | (np.maximum(sizes, 1) * scale > form.largest / 2)).either_zero()
 
     def underflow(g: Ball) -> Ball:
-        """The gradient may take that scale too, which has lost what lies below the smallest number."""
-        lost = np.where(
-            (scale < form.normal) & (weight is not None and weight.mid != 0), _underflow(x) * np.abs(g.mid), 0
-        )
-        return x.lift(np.zeros(x.shape)).widened(lost)
+        # The gradient may take that scale too, which has lost what lies below the smallest number.
+        underflows = (scale < form.normal) & (weight is not None and weight.mid != 0)
+        return x.lift(np.zeros(x.shape)).widened(np.where(underflows, _underflow(x) * np.abs(g.mid), 0))
 
     if not np.any(scale < form.normal):
         return result

@@ -22,7 +22,7 @@ FUSED: dict[str, Callable[[Ball], Ball]] = {
 
 
 def _spread(parameter: Ball | None, shape: Shape, over: Shape) -> Ball | None:
-    """A parameter of `shape`, reshaped to broadcast against the input."""
+    """Check that a parameter has `shape`, and reshape it to broadcast against the input."""
     if parameter is not None and parameter.shape != shape:
         raise ValueError(f"a parameter has shape {parameter.shape}, where the input needs {shape}")
     return parameter and reshape(parameter, over)
@@ -31,7 +31,7 @@ def _spread(parameter: Ball | None, shape: Shape, over: Shape) -> Ball | None:
 def _over_last_axes(
     x: Ball, weight: Ball | None, bias: Ball | None, given: int | Shape | None, eps: float, centred: bool
 ) -> Ball:
-    """Without a given shape, that of the weight or bias counts, or else the last axis."""
+    """Normalise over the given shape, or else over that of the weight or bias, or else over the last axis."""
     parameter = weight or bias
     shape = (given,) if isinstance(given, int) else given or (parameter.shape if parameter else x.shape[-1:])
     if not shape or x.shape[-len(shape) :] != shape:
@@ -103,7 +103,7 @@ def batch_norm(
     inverse_variance: bool,
     activation: str | None,
 ) -> tuple[Ball, ...]:
-    """The result; the running mean and variance afterwards, if given; in training, the mean and inverse deviation.
+    """Return the result; the new running mean and variance, if given; in training, the mean and inverse deviation.
 
     Statistics are per channel if `spatial`, and otherwise per activation, over the batch axis alone. With
     `inverse_variance`, inference takes `running_var` for 1 / sqrt(variance + eps), as MIOpen and cuDNN save it.
@@ -121,7 +121,7 @@ def batch_norm(
     )
     result = affine(normal, x, moments, weight, bias)
     if activation:  # Unless the two share a kernel, what is between them is stored, and may overflow.
-        result = FUSED[activation](arrays.stored(result, result.math))
+        result = FUSED[activation](arrays.stored(result))
     return result, *(reshape(each, shape).either_zero() for each in statistics)
 
 

@@ -17,23 +17,27 @@ from difffuzz.operators.nn.windows import Sizes, per_axis, reach
 
 
 def spatial(x: Ball, rank: int) -> Shape:
+    """Return the lengths of the spatial axes."""
     if x.ndim not in (rank + 1, rank + 2) or 0 in x.shape[-rank - 1 :]:
         raise ValueError(f"the input must have channels and {rank} spatial axes, none of them empty")
     return x.shape[-rank:]
 
 
 def sliding(size: int, kernel: int, stride: int, padding: int, dilation: int, ceil_mode: bool) -> Array:
-    """In ceil mode a last window may overhang, unless it would start in the padding."""
+    """Return the windows along one axis. In ceil mode the last may overhang, unless it would start in the padding."""
     if 2 * padding > kernel:
         raise ValueError("the padding must be at most half of the kernel size")
-    count = (size + 2 * padding - reach(kernel, dilation) + (stride - 1) * bool(ceil_mode)) // stride + 1
-    count -= (count - 1) * stride >= size + padding
+    overhang = stride - 1 if ceil_mode else 0
+    count = (size + 2 * padding - reach(kernel, dilation) + overhang) // stride + 1
+    if (count - 1) * stride >= size + padding:
+        count -= 1
     return windows.positions(count, kernel, stride, padding, dilation)
 
 
 def fixed(
     sizes: Shape, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
 ) -> list[Array]:
+    """Return the windows along each axis, for a kernel of fixed size."""
     rank = len(sizes)
     kernels, strides = per_axis(kernel_size, rank), per_axis(kernel_size if stride in (None, ()) else stride, rank)
     axes = zip(sizes, kernels, strides, per_axis(padding, rank, 0), per_axis(dilation, rank))
@@ -41,7 +45,7 @@ def fixed(
 
 
 def _adaptive(sizes: Shape, output_size: int | tuple[int | None, ...]) -> list[Array]:
-    """Window i of n covers the input from floor(i * size / n) up to ceil((i + 1) * size / n)."""
+    """Return the windows along each axis. Window i of n goes from floor(i * size / n) to ceil((i + 1) * size / n)."""
     if isinstance(output_size, tuple) and len(output_size) == len(sizes):
         output_size = tuple(size if count is None else count for size, count in zip(sizes, output_size))
     axes = []
@@ -59,7 +63,7 @@ def _arranged(pooled: Ball, axes: list[Array]) -> Ball:
 
 
 def _largest(x: Ball, axes: list[Array]) -> Ball:
-    taps = windows.table(axes, x.shape[-len(axes) :])
+    taps = windows.flat_taps(axes, x.shape[-len(axes) :])
     if np.any(taps.max(1) < 0):
         raise ValueError("a window holds nothing but padding")
     lowest = x.math.exactly(-np.inf if x.math.floating else limits(x.math.dtype)[0])
@@ -68,7 +72,7 @@ def _largest(x: Ball, axes: list[Array]) -> Ball:
 
 def _average(x: Ball, axes: list[Array], counted_padding: Shape) -> Ball:
     sizes = x.shape[-len(axes) :]
-    sums = arrays.total(windows.gather(x, windows.table(axes, sizes), len(axes)), -1)
+    sums = arrays.total(windows.gather(x, windows.flat_taps(axes, sizes), len(axes)), -1)
     counts = [((taps >= -pad) & (taps < size + pad)).sum(1) for taps, size, pad in zip(axes, sizes, counted_padding)]
     # A kernel may multiply by the reciprocal, or divide by each side of the window in turn, going back as well.
     share = f.within(1 / x.math.exactly(functools.reduce(np.multiply.outer, counts).ravel()), 1)
@@ -80,7 +84,7 @@ def max_pool(rank: int, x: Ball, **window: Any) -> Ball:
 
 
 def avg_pool(rank: int, x: Ball, count_include_pad: bool, **window: Any) -> Ball:
-    """What a window overhangs in ceil mode is never counted."""
+    """Average each window. What one overhangs in ceil mode is never counted."""
     axes = fixed(spatial(x, rank), dilation=1, **window)
     return _average(x, axes, per_axis(window["padding"] if count_include_pad else 0, rank, 0))
 

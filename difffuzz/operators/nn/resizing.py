@@ -33,7 +33,9 @@ POSITION_ROUNDINGS = 4  # Two in the step between samples, one in the product wi
 FIXED_POINT = 255 * 2.0**-14  # What a tap of a byte image loses to a weight that is held in 16 bits.
 
 
-class Axis(NamedTuple):
+class ResizedAxis(NamedTuple):
+    """One axis that is resized."""
+
     position: int
     size: int
     length: int  # Of the result.
@@ -43,8 +45,8 @@ class Axis(NamedTuple):
         return kind(1 / np.longdouble(self.factor)) if self.factor else kind(self.size) / kind(self.length)
 
 
-def _axes(shape: Shape, size: Any, scale_factor: Any, recompute_scale_factor: bool) -> list[Axis]:
-    """A size wins over the default factor."""
+def _axes(shape: Shape, size: Any, scale_factor: Any, recompute_scale_factor: bool) -> list[ResizedAxis]:
+    """Return the spatial axes with their new lengths. A size wins over the default factor."""
     sizes = shape[2:]
     if not 1 <= len(sizes) <= 3 or 0 in shape[1:]:
         raise ValueError("the input must have a batch, channels and up to three spatial axes, and no empty image")
@@ -55,10 +57,11 @@ def _axes(shape: Shape, size: Any, scale_factor: Any, recompute_scale_factor: bo
     lengths = per_axis(each if size is not None else tuple(int(n * by) for n, by in zip(sizes, each)), len(sizes))
     require_room(math.prod(shape[:2]) * math.prod(map(max, sizes, lengths)))
     factors = each if size is None and not recompute_scale_factor else (None,) * len(sizes)
-    return [Axis(2 + i, *fields) for i, fields in enumerate(zip(sizes, lengths, factors))]
+    return [ResizedAxis(2 + i, *fields) for i, fields in enumerate(zip(sizes, lengths, factors))]
 
 
 def _shortcuts(shape: Shape, size: Any, scale_factor: Any, recompute_scale_factor: bool, **_: bool) -> set[str]:
+    """Name the special paths that a kernel may take for this call."""
     axes = _axes(shape, size, scale_factor, recompute_scale_factor)
     found = {
         "kept or doubled": any(a.length in (a.size, 2 * a.size) and a.factor not in (None, 1, 2) for a in axes),
@@ -67,8 +70,8 @@ def _shortcuts(shape: Shape, size: Any, scale_factor: Any, recompute_scale_facto
     return {name for name in found if found[name]}
 
 
-def _nearest_along(x: Ball, axis: Axis, shift: float) -> Ball:
-    """The sample is whichever a real formula for its position reaches, in float32 or wider."""
+def _nearest_along(x: Ball, axis: ResizedAxis, shift: float) -> Ball:
+    """Take along an axis whichever samples a real formula for the nearest position reaches, in float32 or wider."""
     found = []
     for kind in POSITION_TYPES:
         centres, one = np.arange(axis.length, dtype=kind) + kind(shift), kind(1)
@@ -76,7 +79,7 @@ def _nearest_along(x: Ball, axis: Axis, shift: float) -> Ball:
         found += [centres * axis.step(kind), centres * above / below, centres * above * (one / below)]
         found += [centres * (above * (one / below)), centres / (below / above)]
     low, high = (np.minimum(end(found, 0).astype(np.int64), axis.size - 1) for end in (np.min, np.max))
-    choices = [move(x, functools.partial(np.take, indices=each, axis=axis.position)) for each in (low, high)]
+    choices = [arrays.take(x, each, axis.position) for each in (low, high)]
     return filters.any_of(choices, (low == high).reshape(-1, *[1] * (x.ndim - 1 - axis.position)))
 
 
@@ -89,32 +92,31 @@ def area(x: Ball, **lengths: Any) -> Ball:
 
 
 def _weights(
-    math: Arithmetic, axis: Axis, kernel: Filter, corners: bool, blur: bool, repeat: bool
+    math: Arithmetic, axis: ResizedAxis, kernel: Filter, corners: bool, blur: bool, repeat: bool
 ) -> tuple[Array, Ball]:
-    """Each result's taps and their weights. Past the edge, the last sample is repeated or the taps are dropped."""
+    """Return each result's taps and their weights. Past the edge, the last sample is repeated or taps are dropped."""
     wide = np.longdouble
     step = wide(axis.size - 1) / (axis.length - 1 or np.inf) if corners else axis.step(wide)
     shift, stretch = 0 if corners else 0.5, max(step, wide(1)) if blur else wide(1)
     centres = (np.arange(axis.length, dtype=wide)[:, None] + shift) * step - shift
-    doubt = POSITION_ROUNDINGS * math.accumulator.unit * (centres + 1)
-    first = np.ceil(centres - doubt - kernel.support * stretch).astype(np.int64)
-    count = (
-        int(np.max(np.floor(centres + doubt + kernel.support * stretch) - first)) + 2
-    )  # At an edge, a tap more is read.
+    slack = POSITION_ROUNDINGS * math.accumulator.unit * (centres + 1)
+    first = np.ceil(centres - slack - kernel.support * stretch).astype(np.int64)
+    last = np.floor(centres + slack + kernel.support * stretch)
+    count = int(np.max(last - first)) + 2  # At an edge, a tap more is read.
     require_room(axis.length * count)
     taps = first + np.arange(count)
     fine = replace(math, dtype="float64" if math.dtype == "float64" else "float32")  # Positions are never halves.
-    offsets = fine.exactly((taps - centres) / stretch).widened(doubt / stretch + 3 * fine.unit * kernel.support * blur)
-    weights = kernel(offsets)
+    stretch_error = 3 * fine.unit * kernel.support if blur else 0.0
+    weights = kernel(fine.exactly((taps - centres) / stretch).widened(slack / stretch + stretch_error))
     if not repeat:
         weights = arrays.where((taps >= 0) & (taps < axis.size), weights, fine.exactly(0))
         weights = weights / arrays.total(weights, -1, True)
     # In a half type, one weight of a pair may be taken from the other once that is rounded.
-    lost = math.unit * (weights.spread > 0) * (repeat and math != fine)
-    return np.clip(taps, 0, axis.size - 1), Ball(weights.mid, weights.spread + lost, math, owed=True, signed=False)
+    lost = math.unit * (weights.spread > 0) if repeat and math != fine else 0.0
+    return np.clip(taps, 0, axis.size - 1), Ball(weights.mid, weights.spread + lost, math, unrounded=True, signed=False)
 
 
-def _filtered(x: Ball, axis: Axis, taps: Array, weights: Ball) -> Ball:
+def _filtered(x: Ball, axis: ResizedAxis, taps: Array, weights: Ball) -> Ball:
     require_room(x.mid.size // axis.size * taps.size)
     samples = move(x, lambda a: np.moveaxis(a, axis.position, -1)[..., taps])
     return move(arrays.stored(filters.blended(samples, weights), x.math), lambda a: np.moveaxis(a, -1, axis.position))
@@ -122,7 +124,7 @@ def _filtered(x: Ball, axis: Axis, taps: Array, weights: Ball) -> Ball:
 
 def _passes(
     mode: str, x: Ball, align_corners: bool = False, antialias: bool = False, **lengths: Any
-) -> list[tuple[Axis, Array, Ball]]:
+) -> list[tuple[ResizedAxis, Array, Ball]]:
     rank, plain, smooth = MODES[mode]
     blur = antialias or not plain
     kernel = smooth if blur else plain
@@ -143,14 +145,16 @@ def interpolate(mode: str, x: Ball, **params: Any) -> Ball:
 
 
 def _bytes(mode: str, image: Array, **params: Any) -> tuple[Array, Array, Array]:
-    """The nearest answer, the lowest and the highest. The passes may go in any order, each rounded and clipped."""
+    """Return the nearest, lowest and highest answers for bytes."""
+    # Passes may go in any order, each rounded and clipped.
     x = Arithmetic("float32").exactly(image)
     passes, ends = _passes(mode, x, **params), []
     for order in passes, passes[::-1]:
         y = x
         for axis, taps, weights in order:
             y = _filtered(y, axis, taps, weights).widened(0.5 + FIXED_POINT * taps.shape[1])
-            y = y.widened(np.abs(y.mid - np.clip(y.mid, 0, 255)) * (axis is order[0][0]))
+            if axis is order[0][0]:
+                y = y.widened(np.abs(y.mid - np.clip(y.mid, 0, 255)))
         ends += [y.mid - y.rad, y.mid + y.rad]
     nearest, low, high = (np.clip(each, 0, 255) for each in (np.rint(y.mid), np.min(ends, 0), np.max(ends, 0)))
     return nearest.astype(np.uint8), low, high
@@ -163,12 +167,12 @@ def _as_the_nearest_byte(mode: str, got: Array, image: Array, **params: Any) -> 
     return np.where((low <= got) & (got <= high), nearest, got)
 
 
-def _changed(x: Ball, shape: Shape | None) -> list[Axis]:
+def _changed(x: Ball, shape: Shape | None) -> list[ResizedAxis]:
     lengths = x.shape if shape is None else shape
     if len(lengths) != x.ndim or min((*lengths, *x.shape), default=1) < 1:
         raise ValueError("the shape must have a length for each axis, and none may be empty")
     require_room(math.prod(map(max, x.shape, lengths)))
-    return [Axis(i, size, length) for i, (size, length) in enumerate(zip(x.shape, lengths)) if size != length]
+    return [ResizedAxis(i, size, length) for i, (size, length) in enumerate(zip(x.shape, lengths)) if size != length]
 
 
 def resize_nearest(x: Ball, shape: Shape | None) -> Ball:
@@ -176,14 +180,15 @@ def resize_nearest(x: Ball, shape: Shape | None) -> Ball:
 
 
 def resize(x: Ball, shape: Shape | None, method: str, antialias: bool) -> Ball:
-    """It may be a product with dense matrices, whose zeros carry an infinity or NaN along every axis that changes."""
+    """Follow `jax.image.resize`."""
+    # It may be a product with dense matrices, whose zeros carry an infinity or NaN along every axis that changes.
     if method not in METHODS:
         raise ValueError(f"the method must be one of {', '.join(METHODS)}")
     axes = _changed(x, shape)
-    spoilt = np.any(~np.isfinite(x.mid), tuple(axis.position for axis in axes), keepdims=True) & bool(axes)
+    ambiguous = np.any(~np.isfinite(x.mid), tuple(axis.position for axis in axes), keepdims=True) & bool(axes)
     for axis in axes:
         x = _filtered(x, axis, *_weights(x.math, axis, METHODS[method], False, antialias, False))
-    return arrays.broadcast(x, x.shape).undecided(spoilt)  # Only a step keeps the link to an operand.
+    return arrays.broadcast(x, x.shape).undecided(ambiguous)  # Only a step keeps the link to an operand.
 
 
 LENGTHS = {"size": None, "scale_factor": 2.0, "recompute_scale_factor": False}

@@ -15,7 +15,7 @@ from difffuzz.exact import arrays
 from difffuzz.exact.arrays import move, reshape, where
 from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.nn import filters
-from difffuzz.operators.nn.filters import MOST_DOUBT, Filter
+from difffuzz.operators.nn.filters import MOST_SLACK, Filter
 from difffuzz.operators.nn.windows import per_axis, require_room
 
 
@@ -37,7 +37,7 @@ GRID_ROUNDINGS = 4  # In an evenly spaced number from -1 to 1, as roundings of 1
 
 
 def _read(image: Ball, taps: Sequence[Array], edge: str, fill: float) -> Ball:
-    """From a batch of images with channels. Each axis's taps have the batch first, and broadcast together."""
+    """Read taps from a batch of images with channels. Each axis's taps have the batch first, and broadcast together."""
     sizes, flat = image.shape[2:], np.zeros((), np.int64)
     for along, size in zip(taps, sizes):
         inner = EDGES[edge](along, size)
@@ -53,7 +53,8 @@ def _read(image: Ball, taps: Sequence[Array], edge: str, fill: float) -> Ball:
 
 
 def _settled(position: Ball, size: int, edge: str) -> Ball:
-    """Far outside an image that does not repeat, one position is as good as another, for the gradient too."""
+    """Bring in positions far outside an image that does not repeat."""
+    # There one is as good as another, for the gradient too.
     if edge not in ("constant", "nearest"):
         return position
     below, above = position.mid + position.spread < -FAR, position.mid - position.spread > size - 1 + FAR
@@ -66,17 +67,18 @@ def _whole(x: Array) -> Array:
 
 
 def _nearest(image: Ball, positions: list[Ball], edge: str, fill: float) -> Ball:
-    """Halfway between two samples, or within a position's rounding of that, either is right."""
+    """Read the nearest sample. Halfway between two, or within a position's rounding of that, either is right."""
     ends = []
     for each in positions:
-        doubt = np.minimum(each.spread, MOST_DOUBT)
-        ends.append((_whole(np.ceil(each.mid - doubt - 0.5)), _whole(np.floor(each.mid + doubt + 0.5))))
+        slack = np.minimum(each.spread, MOST_SLACK)
+        ends.append((_whole(np.ceil(each.mid - slack - 0.5)), _whole(np.floor(each.mid + slack + 0.5))))
     sure = np.all([low == high for low, high in ends], 0)
     return filters.any_of([_read(image, corner, edge, fill) for corner in itertools.product(*ends)], sure[:, None])
 
 
 def _weighted(image: Ball, positions: list[Ball], kernel: Filter, edge: str, fill: float) -> Ball:
-    """A position near a whole number may have its taps on either side, so each axis gets a tap more."""
+    """Blend the samples round each position."""
+    # A position near a whole number may have its taps on either side, so each axis gets a tap more.
     rank, taps, weights = len(positions), [], []
     for axis, each in enumerate(positions):
         shape = (*each.shape, *[1] * rank)
@@ -92,23 +94,23 @@ def _weighted(image: Ball, positions: list[Ball], kernel: Filter, edge: str, fil
     # A position may be brought into the image first. Then the sample beside it is read, with no weight.
     centres = [_whole(np.rint(each.mid)).reshape(*each.shape, *[1] * rank) for each in positions]
     beside = [EDGES[edge](centre, size) + along - centre for centre, along, size in zip(centres, taps, image.shape[2:])]
-    wild = ~np.isfinite(_read(image, beside, "nearest", 0).mid).reshape(*result.shape, count)
-    return result.undecided(wild.any(-1) & np.isfinite(result.mid))
+    nonfinite = ~np.isfinite(_read(image, beside, "nearest", 0).mid).reshape(*result.shape, count)
+    return result.undecided(nonfinite.any(-1) & np.isfinite(result.mid))
 
 
 def _sampled(image: Ball, positions: list[Ball], kernel: Filter | None, edge: str, fill: float = 0.0) -> Ball:
-    """Each axis's positions are a matrix, with a row for each image."""
+    """Read images at positions. Each axis's positions are a matrix, with a row for each image."""
     if 0 in image.shape[2:]:
         raise ValueError("the image is empty")
-    wild = np.any([~np.isfinite(each.mid) for each in positions], 0)
+    nonfinite = np.any([~np.isfinite(each.mid) for each in positions], 0)
     positions = [_settled(each, size, edge) for each, size in zip(positions, image.shape[2:])]
-    lost = np.any([~(each.radii < MOST_DOUBT) | (np.abs(each.mid) >= 2.0**62) for each in positions], 0)
+    lost = np.any([~(each.radii < MOST_SLACK) | (np.abs(each.mid) >= 2.0**62) for each in positions], 0)
     result = _weighted(image, positions, kernel, edge, fill) if kernel else _nearest(image, positions, edge, fill)
-    return result.either_zero().undecided((wild | lost)[:, None])
+    return result.either_zero().undecided((nonfinite | lost)[:, None])
 
 
 def grid_sample(rank: int, x: Ball, grid: Ball, mode: str, padding_mode: str, align_corners: bool) -> Ball:
-    """The grid's last axis names the image's axes from the last to the first, each from -1 to 1."""
+    """Read images at a grid, whose last axis names the image's axes from the last to the first, each from -1 to 1."""
     edges = {"zeros": "constant", "border": "nearest", "reflection": "mirror" if align_corners else "reflect"}
     if mode not in FILTERS or padding_mode not in edges or (mode == "bicubic" and rank != 2):
         raise ValueError("there is no such mode or padding")
@@ -116,7 +118,7 @@ def grid_sample(rank: int, x: Ball, grid: Ball, mode: str, padding_mode: str, al
         raise ValueError(f"the input and the grid must have one batch, and {rank} spatial axes")
     points, positions = reshape(grid, (x.shape[0], math.prod(grid.shape[1:-1]), rank)), []
     for axis, size in enumerate(x.shape[2:]):
-        shifted = move(points, functools.partial(np.take, indices=rank - 1 - axis, axis=-1)) + 1
+        shifted = arrays.take(points, rank - 1 - axis, -1) + 1
         position = shifted * ((size - 1) / 2) if align_corners else arrays.stored(shifted * size, x.math) * 0.5 - 0.5
         if padding_mode == "reflection":  # It is shifted, reduced by a period of twice the size, and shifted back.
             position = position.widened(x.math.unit * (2 * np.abs(position.mid) + 2 * size))
@@ -126,22 +128,22 @@ def grid_sample(rank: int, x: Ball, grid: Ball, mode: str, padding_mode: str, al
 
 
 def map_coordinates(x: Ball, coordinates: Ball, order: int, mode: str, cval: float) -> Ball:
-    """With JAX's edges, at which a filter blends the image with what lies outside."""
+    """Read an array at coordinates, with JAX's edges, at which a filter blends the image with what lies outside."""
     if order not in (0, 1) or mode not in EDGES or not x.ndim or coordinates.shape[:1] != (x.ndim,):
         raise ValueError("it takes an order of 0 or 1, a known mode, and coordinates for each axis")
     points = reshape(coordinates, (x.ndim, 1, math.prod(coordinates.shape[1:])))
-    positions = [move(points, functools.partial(np.take, indices=axis, axis=0)) for axis in range(x.ndim)]
+    positions = [arrays.take(points, axis, 0) for axis in range(x.ndim)]
     result = _sampled(reshape(x, (1, 1, *x.shape)), positions, filters.LINEAR if order else None, mode, cval)
     return reshape(result, coordinates.shape[1:])
 
 
 def affine_grid(theta: Ball, size: Shape, align_corners: bool) -> Ball:
-    """`size` has the spatial axes alone. One of length 1 is sampled at its centre."""
+    """Make a grid of positions. `size` has the spatial axes alone, and one of length 1 is sampled at its centre."""
     rank = len(size)
     if rank not in (2, 3) or theta.shape[1:] != (rank, rank + 1) or not theta.shape[0]:
         raise ValueError("it takes a batch of 2×3 or 3×4 matrices, and a size for two or three axes")
     require_room(math.prod(per_axis(size, rank)) * theta.mid.size)
-    lines = [(2 * np.arange(n, dtype=np.longdouble) + 1 - n) / max(n - align_corners, 1) for n in size]
+    lines = [(2 * np.arange(n, dtype=np.longdouble) + 1 - n) / max(n - 1 if align_corners else n, 1) for n in size]
     columns = [*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(size)]
     base = theta.math.exactly(np.stack(columns, -1).reshape(-1, rank + 1))
     base = base.widened(GRID_ROUNDINGS * theta.math.unit * (np.array([*size[::-1], 1]) > 1))

@@ -14,12 +14,12 @@ from difffuzz.exact.ball import Ball, with_pullback
 
 
 def _peak(x: Ball, axis: Axes) -> Array:
-    """Any shift cancels, so this one is exact even where `x` is not."""
+    """Return the maximum to shift by. Any shift cancels, so this one is exact even where `x` is not."""
     return np.asarray(np.max(x.mid, arrays.axes_of(axis, x.ndim), keepdims=True, initial=-np.inf))
 
 
 def _unless_infinite(result: Ball, peak: Array) -> Ball:
-    """With an infinite maximum the formula gives NaN, and a kernel may as well give the limit."""
+    """Mark as undefined what has an infinite maximum: the formula gives NaN, and a kernel may give the limit."""
     return result.either_zero().undefined_at(np.broadcast_to(np.isinf(peak), result.shape))
 
 

@@ -23,7 +23,7 @@ from difffuzz.operators.nn.windows import Sizes, per_axis, reach, require_room
 
 
 def _scattered(values: Ball, shape: Shape, gather: Callable[[Ball], Ball]) -> Ball:
-    """The transpose of a gather from an array of this shape."""
+    """Apply the transpose of a gather from an array of this shape."""
     require_room(math.prod(shape))
     source = variable(values.lift(np.zeros(shape)))
     gathered = gather(source)
@@ -39,7 +39,7 @@ def unfold(x: Ball, kernel_size: Sizes, dilation: Sizes, padding: Sizes, stride:
         x.shape[-2:], per_axis(kernel_size, 2), per_axis(stride, 2), per_axis(padding, 2, 0), per_axis(dilation, 2)
     )
     lines = [windows.positions((n + 2 * pad - reach(k, gap)) // s + 1, k, s, pad, gap) for n, k, s, pad, gap in axes]
-    taps = windows.table(lines, x.shape[-2:]).T
+    taps = windows.flat_taps(lines, x.shape[-2:]).T
     return reshape(windows.gather(x, taps, 2), (*x.shape[:-3], x.shape[-3] * len(taps), taps.shape[1]))
 
 
@@ -49,7 +49,7 @@ def fold(x: Ball, output_size: Sizes, **window: Any) -> Ball:
 
 
 def _regrouped(x: Ball, parts: Shape, order: Shape, shape: Shape) -> Ball:
-    """The last three axes, split into parts, which are put in another order and joined."""
+    """Split the last three axes into parts, put those in another order, and join them."""
     leading = x.shape[:-3]
     if math.prod(parts) != math.prod(x.shape[-3:]) or min(parts) < 1:
         raise ValueError(f"the factor does not divide the shape {x.shape}")
@@ -75,7 +75,7 @@ def channel_shuffle(x: Ball, groups: int) -> Ball:
 
 
 def _window_taps(size: int, kernel: int, stride: int, padding: Any, spacing: int, dilation: int) -> Array:
-    """The input is spread out by `spacing` first. Its holes, like the padding, hold the reduction's identity."""
+    """Return the windows along an axis that is spread out by `spacing`. Holes, like padding, hold the identity."""
     length, span = reach(size, spacing), reach(kernel, dilation)
     if padding == "same":
         extra = max((-(-length // stride) - 1) * stride + span - length, 0)
@@ -89,7 +89,7 @@ def reduce_window(
     sign: int, x: Ball, window_dimensions: Sizes, window_strides: Sizes, padding: Any, base_dilation: Sizes,
     window_dilation: Sizes,
 ) -> Ball:  # fmt: skip
-    """A sum, or with a sign the maximum or minimum. The padding is a word, or two numbers for each axis."""
+    """Take each window's sum, or with a sign its maximum or minimum. The padding is a word, or two numbers an axis."""
     paddings = (padding,) * x.ndim if isinstance(padding, str) else padding
     if len(paddings) != x.ndim or not x.mid.size:
         raise ValueError("there must be a padding for each axis, and no empty axis")
@@ -97,23 +97,23 @@ def reduce_window(
         per_axis(each, x.ndim) for each in (window_dimensions, window_strides, base_dilation, window_dilation)
     )
     axes = [*map(_window_taps, x.shape, kernels, strides, paddings, *dilations)]
-    taps = windows.table(axes, x.shape)
+    taps = windows.flat_taps(axes, x.shape)
     values = windows.gather(x, taps, x.ndim)
     if sign:
-        identity = -sign * np.inf if x.math.floating else limits(x.math.dtype)[sign < 0]
-        values = instead(taps < 0, identity, values)
+        lowest, highest = (-np.inf, np.inf) if x.math.floating else limits(x.math.dtype)
+        values = instead(taps < 0, lowest if sign > 0 else highest, values)
     return reshape(arrays.largest(values, -1, sign=sign) if sign else total(values, -1), tuple(map(len, axes)))
 
 
 def lp_pool(rank: int, x: Ball, norm_type: Order, kernel_size: Sizes, stride: Sizes | None, ceil_mode: bool) -> Ball:
-    """The powers keep their signs, as torch documents. A negative sum of them has no root."""
+    """Take each window's p-norm. The powers keep their signs, as torch documents, and a negative sum has no root."""
     if norm_type == "inf":
         window = {"kernel_size": kernel_size, "stride": stride, "ceil_mode": ceil_mode}
         return pooling.max_pool(rank, f.absolute(x), padding=0, dilation=1, **window)
     if isinstance(norm_type, str) or norm_type <= 0:
         raise ValueError("the power must be positive")
     axes = pooling.fixed(pooling.spatial(x, rank), kernel_size, stride, 0, 1, ceil_mode)
-    taps = windows.table(axes, x.shape[-rank:])
+    taps = windows.flat_taps(axes, x.shape[-rank:])
     powers = f.power(f.absolute(x) if norm_type % 2 == 0 else x, x.lift(norm_type))
     powers = powers.undecided((x.mid < 0) & bool(norm_type % 1))
     powers = sloped(powers, (x, lambda: norm_type * stored(f.power(x, x.lift(norm_type - 1)))))
@@ -122,20 +122,17 @@ def lp_pool(rank: int, x: Ball, norm_type: Order, kernel_size: Sizes, stride: Si
     sums = stored(mean * taps.shape[1])
     pooled = sums if norm_type == 1 else root(sums, norm_type).undecided(sums.mid < 0)
     if norm_type == 1:  # torch documents a gradient of zero at a sum of zero.
-        pooled = sloped(sums, (sums, lambda: x.lift(np.ones(sums.shape)).undecided(sums.vague | (sums.mid == 0))))
+        pooled = sloped(
+            sums, (sums, lambda: x.lift(np.ones(sums.shape)).undecided(sums.sign_unknown | (sums.mid == 0)))
+        )
     return reshape(pooled, (*x.shape[:-rank], *map(len, axes)))
 
 
 def max_unpool(
-    rank: int,
-    x: Ball,
-    indices: Ball,
-    kernel_size: Sizes,
-    stride: Sizes | None,
-    padding: Sizes,
+    rank: int, x: Ball, indices: Ball, kernel_size: Sizes, stride: Sizes | None, padding: Sizes,
     output_size: Shape | None,
-) -> Ball:
-    """Where an index repeats, any of its values may be the one that stays."""
+) -> Ball:  # fmt: skip
+    """Put values back at their indices. Where an index repeats, any of its values may be the one that stays."""
     if indices.math.floating or indices.shape != x.shape:
         raise ValueError("the indices must be integers in the input's shape")
     strides = per_axis(kernel_size if stride is None else stride, rank)
@@ -161,7 +158,7 @@ def local_response_norm(x: Ball, size: int, alpha: float, beta: float, k: float)
     if x.ndim < 3 or size < 1 or not x.shape[1]:
         raise ValueError("it takes a batch of channels with a spatial axis, and a positive size")
     squares = move(stored(x * x), lambda a: np.moveaxis(a, 1, -1))
-    taps = windows.table([windows.positions(x.shape[1], size, 1, size // 2, 1)], x.shape[1:2])
+    taps = windows.flat_taps([windows.positions(x.shape[1], size, 1, size // 2, 1)], x.shape[1:2])
     mean = move(stored(averaged(total(windows.gather(squares, taps, 1), -1), size)), lambda a: np.moveaxis(a, -1, 1))
     return quotient(x, stored(f.power(stored(stored(mean * alpha) + k), x.lift(beta))))
 
@@ -171,9 +168,9 @@ def convolve(a: Ball, v: Ball, mode: str) -> Ball:
 
 
 def correlate(a: Ball, v: Ball, mode: str) -> Ball:
-    """numpy swaps the operands if the second is the longer, which moves the centre of an even length."""
-    reflected = move(complexes.conj(v) if v.math.dtype in COMPLEX else v, np.flip)
-    return _slid(a, reflected, mode, lambda short, swapped: (short - 1 + swapped) // 2)
+    """Slide `v` over `a`. numpy swaps them if the second is the longer, which moves the centre of an even length."""
+    reflected = move(complexes.conj(v), np.flip)
+    return _slid(a, reflected, mode, lambda short, swapped: (short if swapped else short - 1) // 2)
 
 
 def _slid(a: Ball, v: Ball, mode: str, centre: Callable[[int, bool], int]) -> Ball:
@@ -184,7 +181,7 @@ def _slid(a: Ball, v: Ball, mode: str, centre: Callable[[int, bool], int]) -> Ba
     (long,), (short,) = signal.shape, kernel.shape
     start = {"full": 0, "same": centre(short, swapped), "valid": short - 1}[mode]
     count = {"full": long + short - 1, "same": long, "valid": long - short + 1}[mode]
-    taps = windows.table([windows.positions(count, short, 1, -start, -1)], (long,))
+    taps = windows.flat_taps([windows.positions(count, short, 1, -start, -1)], (long,))
     result = reshape(arrays.matmul(windows.gather(signal, taps, 1), reshape(kernel, (short, 1))), (count,))
     # One kernel multiplies an infinite weight by the padding's zero, and another leaves that tap out.
     return result.undecided((taps < 0) @ ~np.isfinite(kernel.mid)) if a.math.floating else result

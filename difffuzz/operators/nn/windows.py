@@ -15,6 +15,7 @@ Sizes = int | tuple[int, ...]  # One number for all spatial axes, or one for eac
 
 
 def per_axis(value: Any, rank: int, least: int = 1) -> Shape:
+    """Return a size for each of `rank` axes, from one size or from that many."""
     sizes = value if isinstance(value, tuple) else (value,)
     if len(sizes) not in (1, rank) or not all(isinstance(size, int) and size >= least for size in sizes):
         raise ValueError(f"{value} is not one whole number from {least} up, or {rank} of them")
@@ -23,7 +24,7 @@ def per_axis(value: Any, rank: int, least: int = 1) -> Shape:
 
 
 def reach(kernel: int, dilation: int) -> int:
-    """The length of input that one window spans."""
+    """Return the length of input that one window spans."""
     return dilation * (kernel - 1) + 1
 
 
@@ -33,15 +34,15 @@ def require_room(taps: int) -> None:
 
 
 def positions(count: int, kernel: int, stride: int, padding: int, dilation: int) -> Array:
-    """For each of `count` windows along one axis, where each of its taps falls. Some fall outside the input."""
+    """Return where each tap of each of `count` windows falls along one axis. Some fall outside the input."""
     if count < 1:
         raise ValueError("the window is larger than the padded input")
     require_room(count * kernel)
     return np.arange(count)[:, None] * stride + np.arange(kernel) * dilation - padding
 
 
-def table(axes: Sequence[Array], sizes: Shape) -> Array:
-    """Each axis's positions combined: a row for each window, of flat positions in the input, or -1 outside it."""
+def flat_taps(axes: Sequence[Array], sizes: Shape) -> Array:
+    """Combine the axes' positions into a row for each window, of flat positions in the input, or -1 outside it."""
     require_room(math.prod(each.size for each in axes))
     flat = np.zeros((1, 1), np.int64)
     for along, size in zip(axes, sizes):
@@ -52,7 +53,7 @@ def table(axes: Sequence[Array], sizes: Shape) -> Array:
 
 
 def gather(x: Ball, taps: Array, rank: int) -> Ball:
-    """Replace the last `rank` axes by the table's two. Taps outside the input read zero."""
+    """Replace the last `rank` axes by the two of `taps`. Taps outside the input read zero."""
     leading, size = x.shape[:-rank], math.prod(x.shape[-rank:])
     require_room(math.prod(leading) * taps.size)
 

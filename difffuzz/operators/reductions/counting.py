@@ -12,7 +12,7 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import axes_of, move
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.reductions.histograms import as_floats
-from difffuzz.operators.reductions.lanes import (
+from difffuzz.operators.reductions.ranking import (
     SAME,
     discrete,
     holds_everywhere,
@@ -25,7 +25,7 @@ from difffuzz.operators.validate import require
 
 
 class Groups(NamedTuple):
-    """Of equal elements, or of equal slices along an axis. No NaN equals another."""
+    """The groups of equal elements, or of equal slices along an axis. No NaN equals another."""
 
     values: Ball
     indices: Ball  # Of each group's first member.
@@ -41,8 +41,9 @@ def _groups(x: Ball, axis: int | None = None, sort: bool = True) -> Groups:
         require(not sort or np.all(x.mid == x.mid), "slices that hold NaN have no order")
         rows = np.moveaxis(x.mid, axes_of(axis, x.ndim), 0).reshape(x.shape[axis], -1)
     order = np.arange(len(rows))
-    for column in rows.T[::-1] if sort else ():
-        order = order[stable_order(column[order])]
+    if sort:
+        for column in rows.T[::-1]:
+            order = order[stable_order(column[order])]
     starts, inverse = np.ones(len(rows), bool), np.zeros(len(rows), np.int64)
     starts[1:] = np.any(rows[order[1:]] != rows[order[:-1]], 1)
     inverse[order] = np.cumsum(starts) - 1
@@ -55,7 +56,7 @@ def _groups(x: Ball, axis: int | None = None, sort: bool = True) -> Groups:
 
 
 def unique(x: Ball, axis: int | None) -> tuple[Ball, Ball, Ball]:
-    """NaNs come last, in any order."""
+    """Return the sorted values, the inverse and the counts. NaNs come last, in any order."""
     values, _, inverse, counts = _groups(x, axis)
     return values, inverse.undecided(x.mid != x.mid) if axis is None else inverse, counts
 
@@ -79,7 +80,7 @@ SET_LAWS = {
 
 
 def _in_any_order(name: str, *results: str) -> Operator:
-    """The array API's set functions, which need not sort."""
+    """Make one of the array API's set functions, which need not sort."""
 
     def reference(x: Ball) -> tuple[Ball, ...]:
         groups = _groups(x)

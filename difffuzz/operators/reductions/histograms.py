@@ -10,14 +10,14 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import move
 from difffuzz.exact.ball import Arithmetic, Ball
 from difffuzz.operators.creation import LINE_ROUNDINGS, MOST_CREATED, evenly, floats_for
-from difffuzz.operators.reductions.lanes import discrete, whole
+from difffuzz.operators.reductions.ranking import discrete, whole
 from difffuzz.operators.validate import require
 
 Range = tuple[float, float] | None
 
 
 def as_floats(x: Ball) -> Ball:
-    """Integers as a kernel may convert them: rounded, or not."""
+    """Convert integers as a kernel may: rounded, or not."""
     if x.math.floating:
         return x
     math, values = floats_for(x.math), x.mid.astype(np.longdouble)
@@ -25,11 +25,11 @@ def as_floats(x: Ball) -> Ball:
 
 
 def _even_edges(x: Ball, bins: int, limits: Range) -> Ball:
-    """Over the values' own range, unless one is given. A range of one point is widened by a half each way."""
+    """Space edges over the values' own range, unless one is given. A range of one point grows by a half each way."""
     require(0 < bins <= MOST_CREATED, "it needs a positive number of bins")
     require(limits is None or limits[0] <= limits[1], "the range runs backwards")
     low, high = limits or ((x.mid.min(), x.mid.max()) if x.mid.size else (0, 1))
-    margin = 0.5 * (low == high)
+    margin = 0.5 if low == high else 0.0
     edges = evenly(x.math, low - margin, high + margin, bins + 1)
     edges = edges.widened(np.abs(cast(edges.mid, x.math.dtype) - edges.mid))
     return edges.undefined_at(np.full(bins + 1, not np.isfinite(high - low)))
@@ -40,7 +40,7 @@ def histogram_bin_edges(x: Ball, bins: int, range: Range) -> Ball:
 
 
 def _summed_into(bins: Array, count: int, weights: Ball | None, math: Arithmetic) -> Ball:
-    """Bins are numbered from 1, with one more at each end for what falls outside."""
+    """Add up the counts or weights of each bin. Bins count from 1, with one more at each end for what falls outside."""
     if weights is None:
         return math.exactly(np.bincount(bins, minlength=count + 2)[1:-1])
     require(weights.math.floating, "the weights must be floats")
@@ -48,7 +48,8 @@ def _summed_into(bins: Array, count: int, weights: Ball | None, math: Arithmetic
 
 
 def _bins_in_reach(x: Ball, edges: Ball) -> tuple[Array, Array]:
-    """The first and the last that each element may fall into. The last bin has its upper edge, and NaN is beyond it."""
+    """Return the first and the last bin that each element may fall into."""
+    # The last bin has its upper edge, and NaN is beyond it.
 
     def search(values: Array, ends: Array) -> Array:
         return np.where(values <= ends[-1], np.searchsorted(ends[:-1], values, "right"), len(ends))
@@ -60,7 +61,7 @@ def _bins_in_reach(x: Ball, edges: Ball) -> tuple[Array, Array]:
 def histogram(
     x: Ball, edges: Ball | None = None, weights: Ball | None = None, *, bins: int, range: Range, density: bool
 ) -> Ball:
-    """A bin is undecided if rounding could move an element across one of its edges."""
+    """Count elements into bins. A bin is undecided if rounding could move an element across one of its edges."""
     require(weights is None or weights.shape == x.shape, "it needs a weight for each element")
     x = arrays.reshape(as_floats(x), (-1,))
     even, edges = edges is None, _even_edges(x, bins, range) if edges is None else as_floats(edges)
@@ -109,7 +110,7 @@ def digitize(x: Ball, edges: Ball, right: bool) -> Ball:
 
 
 def bucketize(x: Ball, edges: Ball, right: bool) -> Ball:
-    """Its `right` is the side that a search takes, which is the opposite of `digitize`'s."""
+    """Find each element's bucket. `right` is the side that a search takes, which is the opposite of `digitize`'s."""
     return _bucket(x, edges, not right, may_fall=False)
 
 

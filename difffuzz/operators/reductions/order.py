@@ -10,7 +10,7 @@ from difffuzz.case.operator import Law, Operator, Part
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import Axes, axes_of, move
 from difffuzz.exact.ball import Ball
-from difffuzz.operators.reductions.lanes import (
+from difffuzz.operators.reductions.ranking import (
     SAME,
     discrete,
     holds_everywhere,
@@ -28,7 +28,7 @@ def _along(x: Ball, places: Array, axis: int) -> Ball:
 
 
 def _chosen(x: Ball, places: Array, axis: int) -> tuple[Ball, Ball]:
-    """Values and positions. An equal element may stand in for a chosen one, and then takes its gradient."""
+    """Return values and positions. An equal element may stand in for a chosen one, and then takes its gradient."""
     ties, values = tied(x.mid, axis), np.take_along_axis(x.mid, places, axis)
     if x.parents is not None and values.size:
         x = kinked(x, ties & ~(x.mid < values.min(axis, keepdims=True)) & ~(x.mid > values.max(axis, keepdims=True)))
@@ -43,7 +43,7 @@ def topk(x: Ball, k: int, axis: int, largest: bool, sorted: bool) -> tuple[Ball,
     require(0 <= k <= arrays.count(x, axis), "k must be from 0 to the length of the axis")
     order = stable_order(x.mid, axis)
     values, indices = _chosen(x, np.take(np.flip(order, axis) if largest else order, np.arange(k), axis), axis)
-    ascending = move(values, lambda a: np.flip(a, axis)) if largest else values
+    ascending = arrays.flip(values, axis) if largest else values
     if not sorted and k > 1:
         values, indices = left_to_laws(values), left_to_laws(indices)
     true = holds_everywhere(values.shape)
@@ -57,7 +57,7 @@ def kthvalue(x: Ball, k: int, axis: int, keepdims: bool) -> tuple[Ball, ...]:
 
 
 def mode(x: Ball, axis: int, keepdims: bool) -> tuple[Ball, ...]:
-    """Any of the commonest values will do. Nothing says whether NaNs count as one value."""
+    """Return any of the commonest values. Nothing says whether NaNs count as one value."""
     require(arrays.count(x, axis), "no elements have no mode")
     order = np.moveaxis(stable_order(x.mid, axis), axis, -1)
     ranked, steps = np.take_along_axis(np.moveaxis(x.mid, axis, -1), order, -1), np.arange(order.shape[-1])
@@ -71,7 +71,7 @@ def mode(x: Ball, axis: int, keepdims: bool) -> tuple[Ball, ...]:
 
 
 def _pivots(x: Ball, kth: int | tuple[int, ...], axis: int) -> Array:
-    """A mask of the places that must hold what a sort would put there."""
+    """Mark the places that must hold what a sort would put there."""
     length, places = arrays.count(x, axis), np.atleast_1d(kth)
     require(np.all((-length <= places) & (places < length)), "kth must be a position on the axis")
     pivots = np.isin(np.arange(length), places % length)
@@ -89,7 +89,7 @@ def argpartition(x: Ball, kth: int | tuple[int, ...], axis: int) -> tuple[Ball, 
 
 
 def lexsort(keys: Ball, axis: int) -> Ball:
-    """The last key decides first."""
+    """Order by several keys, of which the last decides first."""
     require(keys.ndim > 1 and len(keys.mid), "it takes a stack of keys")
     order = stable_order(keys.mid[0], axis)
     for key in keys.mid[1:]:
@@ -100,7 +100,7 @@ def lexsort(keys: Ball, axis: int) -> Ball:
 def _running_extreme(extreme: np.ufunc) -> Callable[..., Ball]:
     def reference(x: Ball, axis: int, reverse: bool) -> Ball:
         if reverse:
-            return move(reference(move(x, lambda a: np.flip(a, axis)), axis, False), lambda a: np.flip(a, axis))
+            return arrays.flip(reference(arrays.flip(x, axis), axis, False), axis)
         (along,) = axes_of(axis, x.ndim)
         leads = (x.mid == extreme.accumulate(x.mid, along)) | (x.mid != x.mid)
         places = np.maximum.accumulate(np.where(leads, np.indices(x.shape, sparse=True)[along], 0), along)
@@ -114,12 +114,12 @@ def aminmax(x: Ball, axis: int | None, keepdims: bool) -> tuple[Ball, Ball]:
 
 
 def ptp(x: Ball, axis: Axes, keepdims: bool) -> Ball:
-    """Integers wrap, as in any subtraction."""
+    """Return the maximum less the minimum. Integers wrap, as in any subtraction."""
     return arrays.largest(x, axis, keepdims) - arrays.largest(x, axis, keepdims, -1)
 
 
 def _at(indices: str) -> str:
-    """Source for the elements at some positions. A law must not raise, even for a position that is out of range."""
+    """Spell the elements at some positions. A law must not raise, even for a position that is out of range."""
     return f"np.take_along_axis(x, np.clip({indices}, 0, x.shape[{{axis}}] - 1), {{axis}})"
 
 

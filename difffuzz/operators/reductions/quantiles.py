@@ -1,4 +1,4 @@
-"""Quantiles by each of numpy's methods. All are a place in the sorted lane, between whose elements a line is drawn."""
+"""Quantiles by each of numpy's methods. All are a place in the sorted row, between whose elements a line is drawn."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from difffuzz.case.operator import Part
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import Axes, axes_of, move
 from difffuzz.exact.ball import Ball, link
-from difffuzz.operators.reductions.lanes import discrete, kinked, stable_order, tied
+from difffuzz.operators.reductions.ranking import discrete, kinked, stable_order, tied
 from difffuzz.operators.validate import require
 
 ROUNDINGS = 4  # Of q itself, and of the steps from it to a place; and again of the steps along the line.
@@ -44,11 +44,11 @@ METHODS: dict[str, tuple[float, float, Callable[[Array], Array]]] = {
 
 
 def _places(q: Array, count: Array, method: str, unit: float) -> tuple[Array, Array]:
-    """The first and the last place that a kernel may arrive at."""
+    """Return the first and the last place that a kernel may arrive at."""
     alpha, beta, settle = METHODS[method]
     place = q * (count + 1 - np.longdouble(alpha) - beta) + alpha - 1
     exact = (q * SHORT_FRACTION % 1 == 0) & (alpha * SHORT_FRACTION % 1 == 0) & (count * unit * SHORT_FRACTION**2 < 1)
-    slack = np.where(exact | (q == 0), 0, ROUNDINGS * unit * (np.abs(place) + 2 * (alpha != 1)))
+    slack = np.where(exact | (q == 0), 0, ROUNDINGS * unit * (np.abs(place) + (0 if alpha == 1 else 2)))
     if method == "nearest":  # The libraries break a tie in different ways.
         slack = slack + unit
     first, last = (np.clip(settle(place + step), 0, np.maximum(count - 1, 0)) for step in (-slack, slack))
@@ -56,14 +56,15 @@ def _places(q: Array, count: Array, method: str, unit: float) -> tuple[Array, Ar
 
 
 def _on_the_line(ranked: Ball, place: Array) -> tuple[Array, Array]:
-    """The value at a place, and the size of the two elements that it is a mixture of. On an element, that is 0."""
+    """Return the value at a place, and the size of the two elements that it mixes. On an element, that size is 0."""
     a, b = (np.take_along_axis(ranked.mid[None], end(place).astype(np.int64), -1) for end in (np.floor, np.ceil))
     share = place - np.floor(place)
     return np.where(share == 0, a, a * (1 - share) + b * share), np.where(share == 0, 0, np.abs(a) + np.abs(b))
 
 
 def _between_places(ranked: Ball, first: Array, last: Array) -> Ball:
-    """`ranked` has a lane in each row. The places have an axis for q before that, and one of length 1 after it."""
+    """Bound the values between two places in each sorted row of `ranked`."""
+    # The places have an axis for q before that of the rows, and one of length 1 after it.
     math = ranked.math
     (low, below), (high, above) = _on_the_line(ranked, first), _on_the_line(ranked, last)
     size = np.maximum(below, above)
@@ -85,11 +86,11 @@ def _quantile(whole: int, skips_nan: bool) -> Callable[..., Ball]:
         require(length, "no elements have no quantile")
         require(np.all((shares >= 0) & (shares <= 1)), f"q must be from 0 to {whole}")
         require(method in METHODS, f"the methods are {', '.join(METHODS)}")
-        lanes = move(x, lambda a: np.moveaxis(a, axes, range(-len(axes), 0)).reshape(-1, length))
-        order, present = stable_order(lanes.mid), np.sum(lanes.mid == lanes.mid, -1, keepdims=True)
-        lanes = lanes if x.parents is None else kinked(lanes, tied(lanes.mid, -1))
+        rows = move(x, lambda a: np.moveaxis(a, axes, range(-len(axes), 0)).reshape(-1, length))
+        order, present = stable_order(rows.mid), np.sum(rows.mid == rows.mid, -1, keepdims=True)
+        rows = rows if x.parents is None else kinked(rows, tied(rows.mid, -1))
         places = _places(shares.reshape(-1, 1, 1), present, method, x.math.accumulator.unit)
-        result = _between_places(move(lanes, lambda a: np.take_along_axis(a, order, -1)), *places)
+        result = _between_places(move(rows, lambda a: np.take_along_axis(a, order, -1)), *places)
         if method == "midpoint":  # An element may be added to itself.
             result = result.undecided(np.isfinite(result.mid) & (2 * np.abs(result.mid) > x.math.accumulator.largest))
         result = arrays.where(present < (1 if skips_nan else length), x.lift(np.asarray(np.nan)), result)

@@ -10,7 +10,7 @@ from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, Array
 from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact import functions as f
-from difffuzz.exact.arrays import Axes, move
+from difffuzz.exact.arrays import Axes, flip, move
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, depending, link
 from difffuzz.operators.elementwise.standard import nonzero
 
@@ -24,7 +24,7 @@ def mean(x: Ball, axis: Axes, keepdims: bool) -> Ball:
 
 
 def share(x: Ball, count: float | Array) -> Ball:
-    """A kernel may round the count and multiply by its reciprocal, going back as well."""
+    """Divide by a count. A kernel may round the count and multiply by its reciprocal, going back as well."""
     return replace(f.within(x / x.math.exactly(count), 2), parents=link((x, lambda g: share(g, count))))
 
 
@@ -55,12 +55,12 @@ def std(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
 
 
 def _stepwise(x: Ball, g: Ball) -> Ball:
-    """The gradient of a product is several kernels, and each stores its partial products in its dtype."""
+    """Drop the wider accumulator: a product's gradient is several kernels, and each stores its partial products."""
     return replace(x, math=replace(g.math, narrow=True), parents=link((x, lambda h: replace(h, math=x.math))))
 
 
 def _past_zeros(gradient: Ball, x: Ball) -> Ball:
-    """A product's gradient steps round the factors that are zero, so beside one it has no derivative of its own."""
+    """Leave a product's second derivative undecided beside a zero, as the gradient steps round such factors."""
     unknown = x.lift(np.zeros(x.shape)).undecided(np.ones(x.shape, bool))
     # The link is on a factor, where forward mode keeps it.
     return gradient * depending(x.lift(1), x, lambda g: g * unknown) if np.any(x.mid == 0) else gradient
@@ -81,15 +81,12 @@ def prod(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
 
 
 def _running_product(x: Ball, axis: int) -> Ball:
-    def flip(ball: Ball) -> Ball:
-        return move(ball, lambda a: np.flip(a, axis))
-
     def back(g: Ball) -> Ball:
         # Before the first zero, divide each product by the factor. At it, take it for 1. After it, nothing flows.
         zeros = np.cumsum(x.mid == 0, axis)
         first_zero = (zeros == 1) & (x.mid == 0)
         before, at = (
-            flip(arrays.running_total(flip(_running_product(_stepwise(factors, g), axis) * g), axis))
+            flip(arrays.running_total(flip(_running_product(_stepwise(factors, g), axis) * g, axis), axis), axis)
             for factors in (x, arrays.where(first_zero, x.lift(1), x))
         )
         # The product past the zero may meet the cotangent before it meets the small factors.
@@ -120,14 +117,14 @@ def _extreme(sign: int) -> Callable[..., Ball]:
 
 
 def indices(positions: Array, *operands: Ball) -> Ball:
-    """Positions among uncertain values are undecided."""
+    """Make a ball of positions, which are undecided if the operands' values are uncertain."""
     unsure = any(np.any(x.spread) for x in operands)
     return Ball(np.asarray(positions), np.float64(np.inf) if unsure else ZERO, Arithmetic("int64"))
 
 
 def _position(name: str, find: Callable[..., Array], sign: int, **fields: Any) -> Operator:
     def candidates(x: Ball, axis: int | None, keepdims: bool) -> Ball:
-        """The elements whose balls reach the leader's. Where all that do are exact, only the first of them."""
+        """Mark the elements whose balls reach the leader's. Where all that do are exact, mark only the first."""
         shape = np.shape(find(x.mid, axis, keepdims=keepdims))
         mid, radii = (each.ravel() if axis is None else np.moveaxis(each, axis, -1) for each in (x.mid, x.radii))
         values = sign * mid.astype(np.longdouble)
@@ -141,7 +138,7 @@ def _position(name: str, find: Callable[..., Array], sign: int, **fields: Any) -
         if choices:
             return candidates(x, axis, keepdims)
         found = indices(find(x.mid, axis, keepdims=keepdims))
-        return found if x.sharp else found.undecided(candidates(x, axis, keepdims).mid.sum(-1) > 1)
+        return found if x.exact else found.undecided(candidates(x, axis, keepdims).mid.sum(-1) > 1)
 
     return _reduction(name, reference, {}, draw="extreme", result="index", chooses=True, **fields)
 
@@ -156,7 +153,7 @@ def _quantifier(sign: int) -> Callable[..., Ball]:
 
 
 def _order(values: Array, axis: int, descending: bool) -> Array:
-    """The stable order, with NaN as the largest value."""
+    """Return the stable order, with NaN as the largest value."""
     if not descending:
         return np.argsort(values, axis, kind="stable")
     return values.shape[axis] - 1 - np.flip(np.argsort(np.flip(values, axis), axis, kind="stable"), axis)
@@ -168,10 +165,10 @@ def sort(x: Ball, axis: int, descending: bool, stable: bool) -> Ball:
     if x.parents is not None:  # Elements that tie may take each other's gradients.
         in_order = np.moveaxis(result.mid, axis, -1)
         ties = np.pad(in_order[..., 1:] == in_order[..., :-1], [(0, 0)] * (x.ndim - 1) + [(1, 1)])
-        tied = np.moveaxis((ties[..., 1:] | ties[..., :-1])[..., : x.shape[axis]], -1, axis) | (not x.sharp)
+        tied = np.moveaxis((ties[..., 1:] | ties[..., :-1])[..., : x.shape[axis]], -1, axis) | (not x.exact)
         result = replace(result, parents=(result * x.lift(np.ones(x.shape)).undecided(tied)).parents)
-    if not x.sharp:  # Any element may take a neighbour's place.
-        return replace(result, rad=np.max(x.radii, axis, keepdims=True, initial=0), owed=False)
+    if not x.exact:  # Any element may take a neighbour's place.
+        return replace(result, rad=np.max(x.radii, axis, keepdims=True, initial=0), unrounded=False)
     return result
 
 
@@ -180,7 +177,7 @@ def argsort(x: Ball, axis: int, descending: bool, stable: bool) -> Ball:
 
 
 def _untie(got: Array, x: Array, axis: int, descending: bool, stable: bool) -> Array:
-    """An unstable sort may order ties in any way."""
+    """Map an unstable sort's indices to the stable ones, as it may order ties in any way."""
     order = _order(x, axis, descending)
     if stable or not np.array_equal(np.sort(got, axis), np.sort(order, axis)):
         return got

@@ -20,7 +20,7 @@ INEXACT = FLOATS + COMPLEX
 
 
 def _without_nan(x: Ball, neutral: float) -> Ball:
-    """A NaN that is itself uncertain leaves what it goes into uncertain."""
+    """Replace NaN by a neutral value. A NaN that is itself uncertain leaves what it goes into uncertain."""
     return instead(np.isnan(x.mid) & np.isfinite(x.spread), neutral, x)
 
 
@@ -57,21 +57,21 @@ def _nan_position(sign: int) -> Callable[..., Ball]:
 
 
 def nanmedian(x: Ball, axis: Axes, keepdims: bool, lower: bool = False) -> Ball:
-    """`lower` takes the lower of two middle elements in place of their mean."""
+    """Return the median of what is not NaN. `lower` takes the lower of two middle elements in place of their mean."""
     axes, count = axes_of(axis, x.ndim), arrays.count(x, axis)
     if not count:
         raise ValueError("no elements have no median")
     present = np.asarray(_present(x, axes, keepdims))
-    lanes = np.sort(np.moveaxis(x.mid, axes, range(-len(axes), 0)).reshape(*present.shape, count))
+    rows = np.sort(np.moveaxis(x.mid, axes, range(-len(axes), 0)).reshape(*present.shape, count))
     low, high = (
-        x.lift(np.take_along_axis(lanes, np.maximum(position, 0)[..., None], -1)[..., 0])
+        x.lift(np.take_along_axis(rows, np.maximum(position, 0)[..., None], -1)[..., 0])
         for position in ((present - 1) // 2, present // 2)
     )
     # Interpolating from one of the two is as good as halving their sum, so the roundings are on their own size.
     mean = (low * 0.5 + high * 0.5).undecided(np.abs(low.mid) + np.abs(high.mid) > x.math.accumulator.largest)
     mean = replace(mean, rad=np.where(np.isfinite(mean.mid), mean.rad, 0))
     result = arrays.where((present % 2 == 1) | lower, low, mean).either_zero()
-    return result if x.sharp else replace(result, rad=result.rad + np.max(x.radii, axes, keepdims=keepdims))
+    return result if x.exact else replace(result, rad=result.rad + np.max(x.radii, axes, keepdims=keepdims))
 
 
 def median(x: Ball, axis: Axes, keepdims: bool, lower: bool = False) -> Ball:
@@ -89,7 +89,7 @@ def diff(x: Ball, n: int, axis: int) -> Ball:
         raise ValueError("n is negative")
     before = (slice(None),) * along
     for done in range(min(n, x.shape[along])):
-        x = stored(x, x.math) if done else x  # Higher orders are defined as repeated calls.
+        x = stored(x) if done else x  # Higher orders are defined as repeated calls.
         x = move(x, lambda a: a[*before, 1:]) - move(x, lambda a: a[*before, :-1])
         x = replace(x, mid=np.abs(x.mid)) if x.math.dtype == "bool" else x
     return x
@@ -111,7 +111,7 @@ def _reduction(name: str, reference: Callable[..., Ball], draw: str, **fields: A
 
 
 def _ignoring_nan(name: str, core: str, neutral: int, built_on: tuple[Part, ...] = (), **fixed: Any) -> Operator:
-    """A core operator that takes each NaN for its neutral element."""
+    """Make a variant of a core operator that takes each NaN for its neutral element."""
     op = CORE[core]
     return replace(
         op,

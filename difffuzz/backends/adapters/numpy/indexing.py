@@ -51,7 +51,8 @@ def _slice_scatter(x: Arg, source: Arg, axis: int, start: int | None, stop: int 
 
 def _windows(x: Arg, size: int, step: int, axis: int) -> str:
     windows = f"np.lib.stride_tricks.sliding_window_view({x}, {size}, {axis})"
-    return windows if step == 1 else shared.subscript(Arg(windows), axis - (axis < 0), None, None, step)
+    starts = axis - 1 if axis < 0 else axis  # The windows' own axis comes last.
+    return windows if step == 1 else shared.subscript(Arg(windows), starts, None, None, step)
 
 
 CALLS: dict[str, Spelling | None] = {

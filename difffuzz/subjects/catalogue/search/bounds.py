@@ -16,7 +16,7 @@ class Bounds(References):
     """Without witnesses. They would double the cost of a small call, whose bound is nearly as tight."""
 
     def under(self, reading: Reading) -> list[Expected]:
-        return super().under(replace(reading, witness=0))
+        return super().under(replace(reading, summation_order=0))
 
     @cached_property
     def of_members(self) -> tuple[References, Shape]:

@@ -1,4 +1,4 @@
-"""Fast forms of the special functions. scipy works in float64, so its own error is part of the screen's radius."""
+"""Fast forms of the special functions. scipy works in float64, so its own error is part of the radius."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ SCIPY_ULPS = 12  # The worst that the tests see is 9, in i1 just below 8.
 
 
 def scipy(name: str) -> Callable[..., Array]:
-    """A function of scipy.special, from and to the carrier."""
+    """Return a function of scipy.special, from and to the carrier."""
 
     def function(*operands: Array) -> Array:
         from scipy import special  # Slow to import, and most runs never need it.
@@ -31,15 +31,15 @@ def _relative(value: Array, *operands: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Screened(f.Function):
-    """The fast form is good to a few float64 ULP of `scale`, a function of the value and the operands."""
+class Special(f.Function):
+    """A function whose fast form is good to a few float64 ULP of `scale(value, *operands)`."""
 
     scale: Callable[..., Array] = _relative
     signed: bool = False  # A standard prescribes the sign of its zeros.
 
     def __call__(self, *operands: Ball) -> Ball:
         # scipy rounds an operand that has come from the wider carrier.
-        operands = tuple(x if x.sharp else x.widened(ulp(x.mid, "float64")) for x in operands)
+        operands = tuple(x if x.exact else x.widened(ulp(x.mid, "float64")) for x in operands)
         result = super().__call__(*operands)
         result = result if self.signed else result.either_zero()
         if result.math.precise:
@@ -49,7 +49,7 @@ class Screened(f.Function):
 
 
 def erfc(x: Array) -> Array:
-    """The exponential is taken in the carrier, where squaring x loses less and the tail does not underflow."""
+    """Return erfcx(x) exp(-x²). In the carrier, squaring x loses less and the tail does not underflow."""
     tail = scipy("erfcx")(np.abs(x)) * np.exp(-x * x)
     return np.where(x < 0, 2 - tail, tail)
 
@@ -69,7 +69,7 @@ def log_ndtr(x: Array) -> Array:
 
 
 def unscaled(scaled: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """A Bessel function from its scaled form, in two halves, as exp overflows before the function does."""
+    """Make a Bessel function from its scaled form, in two halves, as exp overflows before the function does."""
 
     def function(x: Array) -> Array:
         half = np.exp(np.abs(x) / 2)

@@ -1,4 +1,4 @@
-"""What honest orders of summation really lose on given terms, which is mostly far less than they might."""
+"""What real orders of summation lose on given terms, which is mostly far less than they might."""
 
 import math
 from collections.abc import Iterator
@@ -9,13 +9,13 @@ from difffuzz.case.dtypes import COMPLEX, Array
 from difffuzz.exact.ball import Arithmetic
 
 TYPICAL = 0.42  # The RMS error of one rounding, as a share of the most that it can lose.
-LANES = (2, 16)
+LANES = (2, 16)  # The widths of vectorised sums.
 SCALINGS = 2  # Equal terms drift by an amount that depends on their last bits, so a few other factors are tried.
 MOST_TERMS = 2**22  # Of a matrix product. Of a larger one, some elements stand for the rest.
 
 
 def of_sum(terms: Array, axes: tuple[int, ...], arithmetic: Arithmetic) -> Array:
-    """The error of the worst order, for a sum over `axes`, which are dropped."""
+    """Return the error of the worst order, for a sum over `axes`, which are dropped."""
 
     def flat(order: tuple[int, ...]) -> Array:
         moved = np.moveaxis(terms, order, range(-len(axes), 0))
@@ -26,11 +26,12 @@ def of_sum(terms: Array, axes: tuple[int, ...], arithmetic: Arithmetic) -> Array
 
 
 def of_running_sum(terms: Array, axis: int, arithmetic: Arithmetic) -> Array:
+    """Return the error of each element of a cumulative sum."""
     return _signed(np.moveaxis(_worst(np.moveaxis(terms, axis, -1), arithmetic, running=True), -1, axis), arithmetic)
 
 
 def of_product(a: Array, b: Array, arithmetic: Arithmetic, start: Array | None = None) -> Array:
-    """For `a @ b`, with an accumulator that may begin at `start`."""
+    """Return the error of the worst order for `a @ b`, with an accumulator that may begin at `start`."""
     shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
     count, length = math.prod(shape), a.shape[-1]
     a, b = (np.where(np.isfinite(each), each, 0) for each in (a, b))
@@ -50,18 +51,19 @@ def of_product(a: Array, b: Array, arithmetic: Arithmetic, start: Array | None =
 
 
 def _worst(terms: Array, arithmetic: Arithmetic, running: bool) -> Array:
-    """Along the last axis. An order that is lucky on this data still counts with the error that it typically has."""
+    """Return the worst order's error along the last axis."""
+    # An order that is lucky on this data still counts with the error that it typically has.
     if not terms.size:
         return np.zeros(terms.shape if running else terms.shape[:-1], terms.dtype)
     terms = np.where(np.isfinite(terms), terms, 0)
     scale = np.abs(terms).max(-1, keepdims=True)
     scale = np.ldexp(np.ones_like(scale), np.frexp(scale)[1] - 1)  # The bound sees to overflow and underflow.
-    single = arithmetic.accumulator.digits < 53
-    kinds = (np.complex64, np.complex128) if arithmetic.dtype in COMPLEX else (np.float32, np.float64)
+    single, double = (np.complex64, np.complex128) if arithmetic.dtype in COMPLEX else (np.float32, np.float64)
+    accumulator = single if arithmetic.accumulator.digits < 53 else double
     terms, errors = terms / scale, []
     exact = np.cumsum(terms, -1) if running else terms.sum(-1)
-    for factor in 1, *np.random.default_rng(arithmetic.witness).uniform(0.5, 1, SCALINGS):
-        rounded = (terms * factor).astype(kinds[not single])
+    for factor in 1, *np.random.default_rng(arithmetic.summation_order).uniform(0.5, 1, SCALINGS):
+        rounded = (terms * factor).astype(accumulator)
         for partial in _partial_sums(rounded, every_order=factor == 1 and not running):
             squares = np.square(np.abs(partial))
             typical = np.sqrt(np.cumsum(squares, -1) if running else squares.sum(-1)) * TYPICAL
@@ -71,7 +73,7 @@ def _worst(terms: Array, arithmetic: Arithmetic, running: bool) -> Array:
 
 
 def _partial_sums(terms: Array, every_order: bool) -> Iterator[Array]:
-    """For each order, all the sums that it rounds. The last is the total."""
+    """Yield, for each order, all the sums that it rounds. The last is the total."""
     yield np.cumsum(terms, -1)
     if every_order:
         yield np.cumsum(terms[..., ::-1], -1)
@@ -89,7 +91,9 @@ def _largest(errors: list[Array]) -> Array:
 
 
 def _signed(errors: Array, arithmetic: Arithmetic) -> Array:
-    """Errors may add up in later steps, or cancel. So the witnesses give them their own signs, one sign, or any."""
-    if arithmetic.witness <= 2:
-        return errors if arithmetic.witness == 1 else np.abs(errors)
-    return errors * np.random.default_rng((arithmetic.witness, np.size(errors))).choice((-1, 1), np.shape(errors))
+    """Give errors their own signs (order 1), one sign (2) or random ones, as later steps may add or cancel them."""
+    if arithmetic.summation_order <= 2:
+        return errors if arithmetic.summation_order == 1 else np.abs(errors)
+    return errors * np.random.default_rng((arithmetic.summation_order, np.size(errors))).choice(
+        (-1, 1), np.shape(errors)
+    )

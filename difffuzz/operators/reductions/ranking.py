@@ -16,7 +16,7 @@ SAME = "(lambda a, b: (a == b) | (a != a) & (b != b))"  # For the source of a la
 
 
 def whole(values: Array) -> Ball:
-    """Positions or counts."""
+    """Make an exact ball of positions or counts."""
     return Ball(np.asarray(values, np.int64), ZERO, Arithmetic("int64"))
 
 
@@ -25,26 +25,27 @@ def truths(values: Array) -> Ball:
 
 
 def holds_everywhere(shape: Shape) -> Ball:
-    """For a law that is a test."""
+    """Return what is expected of a law that is a test: true at each element."""
     return truths(np.ones(shape, bool))
 
 
 def left_to_laws(x: Ball) -> Ball:
+    """Leave a whole result undecided, so that only its operator's laws judge it."""
     return x.undecided(np.ones(x.shape, bool))
 
 
 def stable_order(values: Array, axis: int = -1) -> Array:
-    """NaN comes last."""
+    """Return the indices of a stable sort, in which NaN comes last."""
     return np.argsort(values, axis, kind="stable")
 
 
 def tied(values: Array, axis: int) -> Array:
-    """The elements that have an equal along the axis. One NaN ties with another."""
-    lanes = np.moveaxis(values, axis, -1)
-    order = stable_order(lanes)
-    ranked = np.take_along_axis(lanes, order, -1)
+    """Mark the elements that have an equal along the axis. One NaN ties with another."""
+    rows = np.moveaxis(values, axis, -1)
+    order = stable_order(rows)
+    ranked = np.take_along_axis(rows, order, -1)
     same = (ranked[..., 1:] == ranked[..., :-1]) | (ranked[..., :-1] != ranked[..., :-1])
-    marks, found = np.zeros(lanes.shape, bool), np.zeros(lanes.shape, bool)
+    marks, found = np.zeros(rows.shape, bool), np.zeros(rows.shape, bool)
     marks[..., 1:] = same
     marks[..., :-1] |= same
     np.put_along_axis(found, order, marks, -1)
@@ -52,14 +53,14 @@ def tied(values: Array, axis: int) -> Array:
 
 
 def kinked(x: Ball, where: Array) -> Ball:
-    """The same values, whose derivatives are undecided in these places."""
+    """Return the same values, whose derivatives are undecided in these places."""
     if x.parents is None or not np.any(where):
         return x
     return replace(x, parents=(x * x.lift(np.ones(x.shape)).undecided(where)).parents)
 
 
 def discrete(name: str, family: str, draw: str, reference: Callable[..., Any], **fields: Any) -> Operator:
-    """An operator that branches on its operands' values, and so says nothing once an earlier call has rounded them."""
+    """Make an operator that branches on its operands' values, and so is undecided once an earlier call rounds them."""
 
     def guarded(*operands: Ball | None, **params: Any) -> Any:
         answer = reference(*operands, **params)
