@@ -12,7 +12,7 @@ import numpy as np
 from difffuzz.backends.spec import parse
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FLOATS, FORMATS
 from difffuzz.config.settings import Project
-from difffuzz.findings.corpus import REGIONS, of_one_kind, shipped
+from difffuzz.findings.corpus import REGIONS, shipped
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.oracle.classify import wildness
@@ -24,7 +24,8 @@ from difffuzz.strategies.goals import Goal, goals, template_for
 from difffuzz.strategies.template import Slot, Step, Template
 from difffuzz.strategies.value_grid import value_grid
 from difffuzz.subjects.catalogue.recognise import needs_a_region
-from difffuzz.subjects.catalogue.shrink.passes import tamed
+from difffuzz.subjects.catalogue.shrink.values import tamed
+from difffuzz.triage.known import Known
 
 TABLES = 6
 MARGIN = 1.5
@@ -110,7 +111,7 @@ def measure(lab, backend, op, gradient, examples):
 
 def main(framework, *chosen):
     examples = defaultdict(list)
-    for entry in of_one_kind(shipped(), table=False).values():
+    for entry in Known({}, shipped()).shipped_for("catalogue").values():
         case = restore(entry.case, BUILT_IN)
         for name in (entry.op, *entry.also_in) if entry.backend == framework and needs_a_region(entry, case) else ():
             examples[name, entry.gradient] += [case] * (name in chosen or not chosen)

@@ -9,7 +9,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from difffuzz.findings.corpus import encode, shipped
+from difffuzz.findings.codec import encode
+from difffuzz.findings.corpus import shipped
 
 for size in (1, 2_500, 10_000, 40_000):
     with tempfile.TemporaryDirectory() as folder:

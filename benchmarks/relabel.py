@@ -10,8 +10,9 @@ from difffuzz.backends.spec import parse
 from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import SHIPPED, open_corpus
 from difffuzz.findings.stored import restore
-from difffuzz.oracle.severity import severity
-from difffuzz.subjects.catalogue.causes import Trial, diagnose
+from difffuzz.subject import subject_of
+from difffuzz.subjects.catalogue.causes import diagnose
+from difffuzz.subjects.catalogue.experiments import Experiments
 from difffuzz.subjects.catalogue.extent import measured
 from difffuzz.subjects.catalogue.recognise import covers
 
@@ -19,14 +20,14 @@ from difffuzz.subjects.catalogue.recognise import covers
 def relabelled(lab, entry):
     """An entry that does not fail on this machine keeps its cause, as no experiment can be made."""
     case, backend = restore(entry.case, lab.catalogue), lab.get(parse(entry.backend))
-    entry = replace(entry, severity=severity(case, entry.discrepancy))
-    if case.pair:
+    entry = replace(entry, severity=subject_of(case).severity(case, entry.discrepancy))
+    if case.subject != "catalogue":
         return entry
     found = [entry.discrepancy] if entry.kind == "hang" else lab.examine(backend, case).verdict.discrepancies
     if not (failure := next((each for each in found if covers(entry, each)), None)):
         print("does not fail here:", entry.id, flush=True)
         return entry
-    trial = Trial(lab, backend, case, failure)
+    trial = Experiments(lab, backend, case, failure)
     if entry.cause in ("unknown", "intermediate-overflow"):
         entry = replace(entry, cause=diagnose(trial).name)
     return replace(measured(entry, trial), group=entry.group)

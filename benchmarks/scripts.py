@@ -12,7 +12,7 @@ import warnings
 
 from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import shipped
-from difffuzz.subjects.catalogue.script import script_of
+from difffuzz.reports.script import script_of
 
 MOST_LINES, MOST_BYTES = 12, 4096
 PATIENCE = 1  # Seconds before a call counts as hanging.

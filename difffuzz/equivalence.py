@@ -21,7 +21,7 @@ from difffuzz.campaign.run import Run
 from difffuzz.config.settings import limits_from, seconds
 from difffuzz.errors import InputError
 from difffuzz.findings.corpus import Corpus
-from difffuzz.reports.terminal import pair_summary
+from difffuzz.reports.terminal import brief_summary
 from difffuzz.subjects.pair.worker.frameworks import framework_of
 from difffuzz.subjects.pair.worker.trees import leaves
 
@@ -78,7 +78,7 @@ def _compared(
     cases: int | None,
 ) -> Compared:
     with tempfile.TemporaryDirectory() as folder:
-        spec = Spec(_written(Path(folder), kernel, reference, example), limits=limits_from(limits), is_pair=True)
+        spec = Spec(_written(Path(folder), kernel, reference, example), limits=limits_from(limits), subject="pair")
         run = Run(Plan((spec,), (), seed, time.monotonic(), budget, cases), Corpus(Path(folder)))
         with contextlib.closing(fuzz(run.plan)) as events:
             for finding in run.follow(events):
@@ -92,7 +92,7 @@ def _compared(
     findings = [finding_of(each.entry, label) for each in run.findings]
     judged, skipped, undecided = (totals[label, each] for each in ("cases", "skipped", "undecided"))
     passed = bool(judged) and not (findings or run.refusing())
-    return Compared(passed, findings, judged, skipped, undecided, pair_summary(run))
+    return Compared(passed, findings, judged, skipped, undecided, brief_summary(run))
 
 
 def _written(folder: Path, kernel: Any, reference: Any, example: Any) -> str:

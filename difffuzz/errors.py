@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Collection
+
+# How a framework says that it does not offer something, as opposed to failing at it.
+REFUSAL = re.compile(
+    r"^\w*(Type|NotImplemented|Attribute|Memory)Error|not implemented|not support|n't support|unsupported|only support"
+    r"|not acceptable|DataDependent|out of memory|can't allocate",
+    re.IGNORECASE,
+)
 
 
 class InputError(ValueError):
     """Something that the user gave is wrong. The message names the cause."""
+
+
+class Mistake(Exception):
+    """A mistake in a user's file, found in a worker. It reaches the user as an `InputError` with this message."""
 
 
 def choose(typed: str, names: Collection[str], what: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from difffuzz.findings.corpus import shipped
 from difffuzz.oracle.policies import DOCUMENTED
-from difffuzz.reports.finding import subject
+from difffuzz.reports.finding import what_failed
 from difffuzz.reports.markdown import table, text
 
 DOCS = Path(__file__).parent
@@ -30,7 +30,7 @@ def by_framework(groups):
         rows = [
             (
                 first.severity,
-                ", ".join(dict.fromkeys(subject(each) for each in (first, *rest))),
+                ", ".join(dict.fromkeys(what_failed(each) for each in (first, *rest))),
                 first.backend,
                 first.note,
                 first.id + (f" and {len(rest)} more" if rest else ""),

@@ -47,3 +47,6 @@ def _axis_order(pick: Pick, layout: str, rank: int) -> list[int]:
     if layout in ("permuted", "channels-last"):
         return list(shuffled(pick, order))
     return order
+
+
+COTANGENT_LAYOUTS = ("packed", "transposed", "stepped", "expanded")  # For a seed that is repeated to fill a result.

@@ -10,9 +10,15 @@ from hypothesis import settings
 
 from difffuzz.backends.spec import parse
 from difffuzz.config.settings import Project
+from difffuzz.findings.corpus import shipped
 from difffuzz.oracle import judge as oracle
 from difffuzz.oracle.policies import DOCUMENTED
-from difffuzz.triage.examine import Examined
+from difffuzz.reports.prelude import prelude
+from difffuzz.reports.script import STANDARD
+from difffuzz.shrink.shrinker import Shrinker
+from difffuzz.subjects.catalogue.shrink import passes
+from difffuzz.triage.known import Known
+from difffuzz.triage.lab import Examined
 
 FIXTURE = Path(__file__).parent / "fixtures" / "corpus-format-1"
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -76,3 +82,23 @@ def cli(tmp_path):
 def corpus(tmp_path):
     """A copy of the corpus that format 1 wrote, as ./corpus."""
     return shutil.copytree(FIXTURE, tmp_path / "corpus")
+
+
+def shipped_for(subject):
+    return Known({}, shipped()).shipped_for(subject)
+
+
+def prelude_for(backend, case, dtype="float32"):
+    """The part of a backend's adapter that a script of this case would print."""
+    listing = backend.listing(case, dtype)
+    (program,) = listing.programs
+    unloading = [each.format(array="result") for each in (listing.unload, *(feed.unload for feed in program.feeds))]
+    return prelude([STANDARD, *listing.files], "\n".join(["np", program.definitions, *program.lines, *unloading]))
+
+
+def shrunk(case, failure, probe):
+    """Shrinks a catalogue case. `probe` stands in for a backend, and says how a candidate fails."""
+    shrinker = Shrinker(case, failure, lambda attempt: passes.still_fails(attempt, probe, False), lambda _: True)
+    essential, others = passes.passes(compiles_programs=False)
+    shrinker.shrink([*essential, *others, *essential])
+    return shrinker.case

@@ -17,8 +17,9 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case, parse_operand
 from difffuzz.oracle.comparison import References
 from difffuzz.triage.investigate import Investigator
+from difffuzz.triage.known import Known
 from difffuzz.triage.suspect import Suspect
-from tests.conftest import EXAMPLES, judge
+from tests.conftest import EXAMPLES, judge, prelude_for
 
 SHORT = ("--seed", 1, "--jobs", 1, "--max-cases")
 ADAPTER = """
@@ -32,7 +33,7 @@ adapter = Adapter(name="mine", version="1", load={load!r}, calls={{"exp": "exp"}
 def test_onednn_saturation_is_a_finding_that_no_policy_hides(pool, backend):
     onednn, case = backend("torch:onednn"), build_case("add", [np.int8([127]), np.int8([1])], {})
     (failure,) = pool.examine(onednn, case).verdict.discrepancies
-    entry = Investigator(pool, [onednn], {}, {}).investigate(Suspect(onednn, case, failure))
+    entry = Investigator(pool, [onednn], Known({}, {})).investigate(Suspect(onednn, case, failure))
     assert (entry.backend, entry.kind, entry.cause) == ("torch:onednn", "overflow", "saturates")
 
 
@@ -42,7 +43,7 @@ def test_what_onednn_flushes_on_the_way_in_is_no_stray_write(pool, backend):
 
 
 def test_the_scalar_mode_switches_the_vector_kernels_off(backend):
-    prelude = backend("torch:scalar").listing(build_case("exp", [np.ones(2)], {}), "float64").prelude
+    prelude = prelude_for(backend("torch:scalar"), build_case("exp", [np.ones(2)], {}), "float64")
     assert "import torch" in prelude
     assert backend("torch:scalar")._worker.environ()["ATEN_CPU_CAPABILITY"] == "default"
 

@@ -20,7 +20,7 @@ from difffuzz.oracle.comparison import References
 from difffuzz.reports.finding import explain
 from difffuzz.strategies.calls import CallSupport, choose_form_and_layouts, plain_call
 from difffuzz.strategies.expand import Expander
-from tests.conftest import examine
+from tests.conftest import examine, prelude_for
 
 
 def small_cases(op, dtypes, reach, count):
@@ -76,7 +76,7 @@ def test_no_script_needs_difffuzz(backend, name):
 def prelude_of(case, backend):
     """None only where the adapter says that it cannot express the case. Any other error is raised."""
     try:
-        return backend.listing(case, "float32").prelude
+        return prelude_for(backend, case)
     except Unavailable as error:
         assert ": Unsupported: " in str(error)
 

@@ -10,8 +10,9 @@ import torch
 
 import difffuzz
 from difffuzz.case.model import View
-from difffuzz.findings.corpus import encode, open_corpus
-from difffuzz.oracle.measured import hold
+from difffuzz.findings.codec import encode
+from difffuzz.findings.corpus import open_corpus
+from difffuzz.oracle.measured import Rules, hold
 from difffuzz.subjects.pair.domain import with_gradient
 from difffuzz.subjects.pair.worker.runner import PairRunner
 from difffuzz.subjects.pair.worker.source import Source
@@ -241,7 +242,7 @@ def test_an_honest_result_lies_within_the_noise_of_its_reference(name):
     reference, kernel, example = _honest_pairs()[name]
     names = dict.fromkeys(("file", "problem", "kernel", "reference", "example"), "pair")
     runner = PairRunner(Source(names, reference, kernel, list, example, {}, "", False))
-    domain = survey(runner).domain
+    domain = survey(runner).details
     views = [View(0, (17,), (0,))] if name == "all terms equal" else []
     case, wrt = domain.case(domain.example, views), [i for i, leaf in enumerate(domain.leaves) if leaf.gradient]
     case = with_gradient(case, wrt, np.random.default_rng(0).normal(size=251)) if wrt else case
@@ -249,7 +250,7 @@ def test_an_honest_result_lies_within_the_noise_of_its_reference(name):
     for samples in 0, 12:
         pairs = enumerate(zip(outcome.outputs, runner.measured(case, samples)))
         # The plain reference's own error differs from one processor to the next, so it must excuse nothing here.
-        held = [hold(case, n, got, measured._replace(plain=measured.truth)) for n, (got, measured) in pairs]
+        held = [hold(case, n, got, measured._replace(plain=measured.truth), Rules()) for n, (got, measured) in pairs]
         assert any(each.wrong.any() for each in held) == (not samples)
 
 

@@ -11,16 +11,15 @@ import difffuzz
 from difffuzz.backends.spec import parse
 from difffuzz.case.dtypes import FORMATS, cast
 from difffuzz.case.model import Data, Outcome
-from difffuzz.findings.corpus import of_one_kind, shipped
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.policies import DOCUMENTED
-from difffuzz.subjects.catalogue.causes import Trial
+from difffuzz.subjects.catalogue.experiments import Experiments
 from difffuzz.subjects.catalogue.recognise import id_for, relative
-from tests.conftest import judge
+from tests.conftest import judge, shipped_for
 from tests.excuses import order
 
 f2, f4, c8, inf, nan = np.float16, np.float32, np.complex64, np.inf, np.nan
@@ -121,12 +120,12 @@ def absorbed(lab, entry, entries):
     backend = SimpleNamespace(name=entry.backend, spec=parse(entry.backend), traits=traits, run=spoilt)
     case = restore(entry.case, BUILT_IN)
     outcome, verdict = lab.examine(backend, case)
-    trials = [Trial(lab, backend, case, each, outcome) for each in verdict.discrepancies if not each.policy]
+    trials = [Experiments(lab, backend, case, each, outcome) for each in verdict.discrepancies if not each.policy]
     return [each.failure for each in trials if id_for(each, {}, entries) in entries or relative(each, entries.values())]
 
 
 def test_no_known_group_absorbs_a_bug_that_is_wrong_everywhere(pool):
-    entries = of_one_kind(shipped(), table=False)
+    entries = shipped_for("catalogue")
     groups = {entry.group: entry for entry in sorted(entries.values(), key=lambda each: -each.elements)}
     assert [entry.id for entry in groups.values() if absorbed(pool, entry, entries)] == []
 

@@ -5,7 +5,7 @@ import pytest
 
 import difffuzz
 from difffuzz.findings.corpus import shipped
-from difffuzz.subjects.catalogue.script import script_of
+from difffuzz.reports.script import script_of
 
 ADAPTER = """import numpy as np, scipy.special, difffuzz
 adapter = difffuzz.Adapter(name="mine", version="1", load="{{data}}", calls={})

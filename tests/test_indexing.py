@@ -9,8 +9,7 @@ from difffuzz.operators.evaluate import Reading, evaluate
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import Discrepancy
-from difffuzz.subjects.catalogue.shrink.passes import Shrinker
-from tests.conftest import judge
+from tests.conftest import judge, shrunk
 
 f4, i1, i8, nan = np.float32, np.int8, np.int64, np.nan
 ROW, GRID, LONG = f4([1, 2, 3]), f4([[1, 2, 3], [4, 5, 6]]), np.arange(300)
@@ -131,6 +130,5 @@ def test_a_campaign_finds_a_fault_in_each_family(cli, tmp_path):
 
 def test_a_crash_is_not_shrunk_into_an_invalid_call():
     case, crash = build_case("gather", [i8([5, 6, 7, 8])[::2], i8([1])], {}), Discrepancy("crash")
-    shrinker = Shrinker(case, crash, lambda each: [crash] * each.strided, lambda _: True, False)
-    shrinker.finish()
-    assert shrinker.case.dtype_of(shrinker.case.inputs[1]) == "int64"
+    case = shrunk(case, crash, lambda each: [crash] * each.strided)
+    assert case.dtype_of(case.inputs[1]) == "int64"

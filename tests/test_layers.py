@@ -237,4 +237,4 @@ def test_op_tensor_writes_into_c_and_leaves_its_padding(backend):
     assert case.call.out == case.call.args[2] and not case.call.out.packed
     for name in ("numpy", "torch"):
         ((outcome, verdict),) = examine(backend(name), References(case))
-        assert (outcome.status, outcome.strays, verdict.discrepancies) == ("returned", (), [])
+        assert (outcome.status, outcome.side_effects, verdict.discrepancies) == ("returned", (), [])

@@ -19,7 +19,7 @@ from difffuzz.findings.corpus import Corpus, open_corpus, read
 from difffuzz.operators import evaluate
 from difffuzz.operators.operands import build_case
 from difffuzz.reports import markdown
-from tests.conftest import FIXTURE
+from tests.conftest import FIXTURE, prelude_for
 
 KERNEL = """
 import os, random, time
@@ -94,9 +94,9 @@ def test_a_fault_of_our_own_is_exit_3_and_the_bug_is_kept(cli, tmp_path):
     source = """
 import difffuzz.cli
 from difffuzz.campaign import launch
-from difffuzz.triage import examine
+from difffuzz.triage import lab
 def broken(*_, **__): raise TypeError("ours")
-examine.Lab.examine, launch.run_jobs = broken, lambda work, *_: work[0]()
+lab.Lab.examine, launch.run_jobs = broken, lambda work, *_: work[0]()
 difffuzz.cli.main("run -b numpy --op add --dtype int8 --max-cases 3 -j 1".split())"""
     done = cli.python(source, faults="saturate")
     assert (done.returncode, "TypeError: ours" in done.stderr) == (3, True)
@@ -150,10 +150,10 @@ def test_a_script_keeps_annotations_and_device_settings(pool, backend, tmp_path)
     (tmp_path / "mine.py").write_text(ANNOTATED)
     case = build_case("negative", [np.ones(2, "float32")], {}, gradient=1)
     mine = backend(str(tmp_path / "mine.py"))
-    prelude = mine.listing(case, "float32").prelude
+    prelude = prelude_for(mine, case)
     assert "BLOCK: constexpr" in prelude and "import Integral" in prelude and "'jax_platforms', 'cpu'" in prelude
     assert pool.examine(mine, case).verdict.wrong == 2  # A kernel may have the name that a program would get.
-    prelude = backend("torch:cuda").listing(case, "float32").prelude
+    prelude = prelude_for(backend("torch:cuda"), case)
     assert "allow_tf32 = False" in prelude and "allow_bf16_reduced_precision_reduction = False" in prelude
 
 

@@ -201,7 +201,7 @@ def test_the_frameworks_are_spelt_to_mean_the_same(backend, name, op, operands, 
         operands = (*operands[:2], operands[2][..., :2], *operands[3:])
     singles = [each if each is None or each.dtype == bool else each.astype("float32") for each in operands]
     ((_, verdict),) = examine(backend(name), References(call(op, *singles, **params)))
-    assert (verdict.telling, verdict.discrepancies) == (1, [])
+    assert (verdict.nontrivial, verdict.discrepancies) == (1, [])
 
 
 def training_outputs(x, running_mean, running_var, correction=1):

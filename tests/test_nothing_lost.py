@@ -17,7 +17,8 @@ from difffuzz.campaign.replay import ENTRIES_PER_JOB, replay_on
 from difffuzz.case import text
 from difffuzz.case.dtypes import ALL, STORAGE, cast
 from difffuzz.errors import InputError
-from difffuzz.findings.corpus import Corpus, decode, open_corpus, read
+from difffuzz.findings.codec import decode
+from difffuzz.findings.corpus import Corpus, open_corpus, read
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case, parse_operand

@@ -17,18 +17,23 @@ from difffuzz.campaign.fuzz import Fuzzer
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.suspects import started
 from difffuzz.case.model import Data, Transform, View, packed_strides
-from difffuzz.config.selection import split
+from difffuzz.config.selection import WHOLE, split
 from difffuzz.errors import InputError
-from difffuzz.findings.corpus import Corpus, decode, encode, of_one_kind, open_corpus, shipped
+from difffuzz.findings.codec import decode, encode
+from difffuzz.findings.corpus import Corpus, open_corpus
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.oracle.comparison import References
 from difffuzz.reports.data import run_json
+from difffuzz.reports.script import script_of
+from difffuzz.subjects.opinfo import recognise
 from difffuzz.subjects.opinfo.record import Sample, case_for
-from difffuzz.subjects.opinfo.script import table_script
-from difffuzz.subjects.opinfo.subject import NEEDS, TableInvestigator
-from difffuzz.triage.describe import UNSHRUNK
+from difffuzz.triage.conditions import Condition
+from difffuzz.triage.entries import UNSHRUNK
+from difffuzz.triage.known import Known
 from difffuzz.triage.replay import replay_on
+from difffuzz.triage.trial import Trial
+from tests.conftest import shipped_for
 
 PLANTED = """
 import os
@@ -64,14 +69,15 @@ TORCH = parse("torch")
 def campaign(tmp_path_factory):
     folder = tmp_path_factory.mktemp("table")
     (folder / "sitecustomize.py").write_text(PLANTED)
-    cells, table = split(OPS, ("float32", "float64"), BUILT_IN, [TORCH])
-    plan = Plan((TORCH,), cells, 1, time.monotonic(), None, 160, table=table)
+    cells, selection = split(OPS, ("float32", "float64"), BUILT_IN, [TORCH])
+    plan = Plan((TORCH,), cells, 1, time.monotonic(), None, 160, selection=selection)
     run = Run(plan, Corpus(folder))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(folder), os.pathsep)
         patch.setenv("MENDED", str(folder / "mended"))
         with started(plan) as (suspects, ready):
-            list(run.follow([ready, *Fuzzer(suspects).run()]))
+            fuzzer = Fuzzer(suspects)
+            list(run.follow([fuzzer.completed(ready), *fuzzer.run()]))
             entries = {e.op: e for e in open_corpus(folder).entries.values() if e.cause != "vmap"}
             yield SimpleNamespace(run=run, lab=suspects.lab, entries=entries, mended=folder / "mended")
 
@@ -92,7 +98,7 @@ def test_planted_faults_are_found_and_honest_operators_pass(campaign):
 
 def test_replay_and_the_script_fail_until_the_fault_is_mended(campaign):
     lab, entries = campaign.lab, campaign.entries.values()
-    scripts = [table_script(entry, lab, ()) for entry in entries]
+    scripts = [script_of(entry, lab, ()) for entry in entries]
     assert not any("difffuzz" in each or "_internal" in each for each in scripts)
     assert {replay_on(lab, entry, lab.get(TORCH)).result for entry in entries} == {"reproduces"}
     runs = f"""
@@ -126,16 +132,16 @@ def test_an_entry_calls_only_what_the_table_has(campaign):
     replayed = replay_on(campaign.lab, entry, campaign.lab.get(TORCH))
     assert replayed.result == "skipped" and "no such operator" in replayed.detail
     with pytest.raises(InputError, match="no such operator"):
-        table_script(entry, campaign.lab, ())
+        script_of(entry, campaign.lab, ())
 
 
 def test_a_known_bug_covers_only_what_needs_as_much(campaign):
-    entry, backend = campaign.entries["deg2rad"], campaign.lab.get(replace(TORCH, table=True))
+    entry, backend = campaign.entries["deg2rad"], campaign.lab.get(replace(TORCH, subject="opinfo"))
     case = restore(entry.case, BUILT_IN)
 
     def covers(known):
         return bool(
-            TableInvestigator(campaign.lab, [], {}, {known.id: known})._recognise(backend, case, entry.discrepancy)
+            recognise.known_entry(Trial(campaign.lab, backend, case, entry.discrepancy), Known({}, {known.id: known}))
         )
 
     assert covers(entry)
@@ -146,13 +152,15 @@ def test_a_known_bug_covers_only_what_needs_as_much(campaign):
 
 
 def test_the_conditions_of_shipped_entries_are_still_worded_so():
-    assert {words for each in of_one_kind(shipped(), table=True).values() for words in each.why} <= {*NEEDS.values()}
+    assert {words for each in shipped_for("opinfo").values() for words in each.why} <= {
+        each.words for each in vars(recognise).values() if isinstance(each, Condition)
+    }
 
 
 def planted(campaign, name, dtype, *shape):
-    backend = campaign.lab.get(replace(TORCH, table=True))
+    backend = campaign.lab.get(replace(TORCH, subject="opinfo"))
     sample = Sample("x0", (Data(dtype, np.ones(shape, dtype)),), (packed_strides(shape),), (0,), (0,))
-    return backend, case_for(next(op for op in backend.operators() if op.name == name), sample)
+    return backend, case_for(next(op for op in backend.ask_or_fail("operators") if op.name == name), sample)
 
 
 def test_a_call_that_is_its_own_twin_is_undecided(campaign):
@@ -179,7 +187,7 @@ def test_one_wrong_element_of_a_long_gradient_is_found(campaign):
 
 
 def test_no_shipped_entry_covers_a_plain_call_that_is_always_wrong():
-    plain = [each for each in of_one_kind(shipped(), table=True).values() if not (each.why or each.transforms)]
+    plain = [each for each in shipped_for("opinfo").values() if not (each.why or each.transforms)]
     assert [each.id for each in plain if each.dtype not in ("float16", "bfloat16") and each.backend == "torch"] == []
 
 
@@ -196,11 +204,11 @@ def test_without_the_table_the_run_says_so_and_takes_the_catalogue(cli, tmp_path
 
 def test_names_go_to_the_catalogue_first():
     def chosen(*ops, backend=TORCH):
-        cells, table = split(ops, (), BUILT_IN, [backend])
-        return len({op for op, _ in cells}) if not table.alone else 0, table.whole or table.names
+        cells, selection = split(ops, (), BUILT_IN, [backend])
+        return len({op for op, _ in cells}), selection.names.get("opinfo", [])
 
-    assert chosen("all") == (len(BUILT_IN) + 1, True) and chosen("opinfo") == (0, True)
-    assert chosen("all", "any") == (2, ()) and chosen("linalg.det", "linalg.ldl_solve") == (1, ("linalg.ldl_solve",))
+    assert chosen("all") == (len(BUILT_IN) + 1, [WHOLE]) and chosen("opinfo") == (0, [WHOLE])
+    assert chosen("all", "any") == (2, []) and chosen("linalg.det", "linalg.ldl_solve") == (1, ["linalg.ldl_solve"])
     with pytest.raises(InputError, match="needs a torch backend"):
         chosen("opinfo", backend=parse("numpy"))
 
@@ -214,8 +222,8 @@ def test_names_go_to_the_catalogue_first():
     ],
 )
 def test_an_honest_result_passes_in_another_layout(campaign, name, arguments, values):
-    backend, strides = campaign.lab.get(replace(TORCH, table=True)), [2 * n for n in packed_strides(values.shape)]
+    backend, strides = campaign.lab.get(replace(TORCH, subject="opinfo")), [2 * n for n in packed_strides(values.shape)]
     sample = Sample(arguments, (Data(values.dtype.name, values),), (tuple(strides),), (0,), (0,))
-    case = case_for(next(op for op in backend.operators() if op.name == name), sample)
+    case = case_for(next(op for op in backend.ask_or_fail("operators") if op.name == name), sample)
     verdict = campaign.lab.examine(backend, case, precise=True).verdict
     assert verdict.values and not verdict.discrepancies

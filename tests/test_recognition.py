@@ -12,12 +12,14 @@ from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.discrepancy import Discrepancy
-from difffuzz.subjects.catalogue.causes import Trial
+from difffuzz.reports.script import script_of
+from difffuzz.subjects.catalogue.experiments import Experiments
 from difffuzz.subjects.catalogue.recognise import relative
-from difffuzz.subjects.catalogue.script import script
-from difffuzz.subjects.catalogue.shrink.passes import Shrinker
-from difffuzz.triage.investigate import Dismissed, Investigator
+from difffuzz.triage.confirm import Dismissed
+from difffuzz.triage.investigate import Investigator
+from difffuzz.triage.known import Known
 from difffuzz.triage.suspect import Suspect
+from tests.conftest import shrunk
 
 STRIDED, PACKED = np.ones(8, "float32")[::2], np.ones(4, "float32")
 HALVES = np.ones(4096, "float16")
@@ -36,7 +38,7 @@ def find(cli, monkeypatch):
         )
         with Project().lab() as pool:
             backend, case = pool.get(parse("numpy")), build_case(op, list(operands), {})
-            investigator = Investigator(pool, [backend], *accepted)
+            investigator = Investigator(pool, [backend], Known(*accepted))
             failures = pool.examine(backend, case).verdict.discrepancies
             return investigator.investigate(Suspect(backend, case, failures[which]))
 
@@ -130,9 +132,9 @@ def test_a_long_array_keeps_only_the_value_that_matters(find):
     assert np.isnan(shrunk[shrunk != 1]).tolist() == [True]
 
 
-def test_a_script_keeps_the_sign_beside_a_negative_nan(find, backend):
+def test_a_script_keeps_the_sign_beside_a_negative_nan(find, pool):
     entry = find("forgets_infinity", "conj", np.array([complex(-np.inf, np.nan)]))
-    assert "[complex(-np.inf, np.nan)]" in script(entry, backend("numpy"), BUILT_IN)
+    assert "[complex(-np.inf, np.nan)]" in script_of(entry, pool)
 
 
 def test_a_derivatives_own_failure_is_not_shrunk_into_one_of_its_call():
@@ -142,10 +144,8 @@ def test_a_derivatives_own_failure_is_not_shrunk_into_one_of_its_call():
         return [Discrepancy("value", index=(0,))] if case.elements > 1 and (case.gradient or equal) else []
 
     case = build_case("softmax", [np.arange(7, 15, dtype="float32")], {}, gradient=1)
-    shrinker = Shrinker(case, *probe(case), probe, lambda only_values: True, False)
-    shrinker.find_essentials()
-    shrinker.finish()
-    assert (shrinker.case.gradient, shrinker.case.elements) == (1, 2)
+    case = shrunk(case, *probe(case), probe)
+    assert (case.gradient, case.elements) == (1, 2)
 
 
 def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls_and_size(pool, backend):
@@ -153,7 +153,7 @@ def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls_and_size(poo
     long = shipped()["permute_dims+matmul+negative+subtract+minimum+sum-float-84c4ba"]
 
     def covers(entry, failing):
-        trial = Trial(pool, backend("jax:jit"), restore(failing.case, BUILT_IN), failing.discrepancy)
+        trial = Experiments(pool, backend("jax:jit"), restore(failing.case, BUILT_IN), failing.discrepancy)
         return relative(trial, [entry]) is entry
 
     assert covers(short, long)

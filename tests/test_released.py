@@ -8,11 +8,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from difffuzz.findings import format5
-from difffuzz.findings.corpus import SHIPPED, encode, open_corpus
-from difffuzz.findings.identity import identify, policy_id
+from difffuzz.findings.codec import encode
+from difffuzz.findings.corpus import SHIPPED, open_corpus
+from difffuzz.findings.identity import policy_id
 from difffuzz.findings.stored import restore, store
 from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.subject import subject_of
 from tests.conftest import FIXTURE
 from tests.released import format1, surface
 
@@ -51,7 +52,7 @@ def test_every_released_id_is_shipped_and_follows_from_its_entry():
         if entry.status == "policy":
             assert entry.id == policy_id(entry.discrepancy.policy, entry.backend)
         else:
-            identity = identify(entry.backend, restore(entry.case, BUILT_IN), entry.discrepancy)
+            identity = subject_of(entry.case).identity(entry.backend, restore(entry.case, BUILT_IN), entry.discrepancy)
             assert entry.id in (identity._replace(variant=each).id for each in VARIANTS)
 
 
@@ -64,7 +65,7 @@ def test_format_1_is_read_whole_and_written_as_it_was():
     for corpus in map(open_corpus, (SHIPPED, FIXTURE)):
         assert corpus.entries and not corpus.damaged
         for key, entry in corpus.entries.items():
-            if entry.case.transforms or entry.case.pair or entry.rate < 1 or format5.is_needed(entry.case):
+            if json.loads(corpus.paths[key].read_bytes())["format"] > 1:
                 continue
             saved = as_released(corpus.paths[key].read_bytes())
             assert as_released(encode(entry)) == saved

@@ -8,7 +8,7 @@ import pytest
 
 import difffuzz
 from difffuzz.errors import InputError
-from difffuzz.findings.corpus import decode
+from difffuzz.findings.codec import decode
 from difffuzz.findings.stored import restore, store, validate
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, evaluate

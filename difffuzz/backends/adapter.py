@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from difffuzz.case.dtypes import ALL, FLOAT8, HELD, KNOWN
 from difffuzz.case.model import Shape
-from difffuzz.subjects.pair.domain import Domain
 
 
 class Unsupported(Exception):
@@ -110,7 +109,8 @@ class Traits(NamedTuple):
     partial: bool
     chains: bool
     forks: bool
-    domain: Domain | None = None  # Of a pair, which has no operator of the catalogue.
+    subject: str = "catalogue"  # Whose cases it runs.
+    details: Any = None  # What only that subject needs to know.
     transforms: bool = False
     imports_lazily: bool = False
     stages: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ import numpy as np
 
 from difffuzz.backends.program import Program
 from difffuzz.case.dtypes import KNOWN, Array, bits
-from difffuzz.case.model import Case, Data, Outcome, Stray, View
+from difffuzz.case.model import Case, Data, Outcome, SideEffect, View
 
 Unload = Callable[[Any], tuple[str, Array]]
 
@@ -20,7 +20,7 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype).rpartition(".")[2].lower()
 
 
-class Batch:
+class Recorder:
     def __init__(self, program: Program, unload: Unload, round_trip: Callable[[Array, str], tuple[str, Array]]) -> None:
         self._program = program
         self._unload = unload
@@ -30,7 +30,6 @@ class Batch:
         self._returned: dict[Any, dict[int, list[tuple[str, Array]]]] = {}
         self._apart: list[int] | None = None
         self.rows = list(zip(*(_feed(rows, feed.view) for rows, feed in zip(self._memory, program.feeds))))
-        self.raised: dict[str, list[int]] = {}
 
     def record(self, row: int, result: Any, holders: tuple[Any, ...], promote: Callable[[], Any] | None) -> None:
         outputs = [*map(self._unload, result)] if isinstance(result, (tuple, list)) else [self._unload(result)]
@@ -52,7 +51,6 @@ class Batch:
         strays = _strays(self._program.case, self._memory)
         return [
             *(_outcome(likeness[0], results, strays) for likeness, results in self._returned.items()),
-            *(Outcome(tuple(rows), "raised", message) for message, rows in self.raised.items()),
             *(Outcome(tuple(rows), "skipped", reason) for reason, rows in self._damaged.items()),
         ]
 
@@ -90,12 +88,12 @@ def _promoted(promote: Callable[[], Any]) -> str | None:
     return name if name in KNOWN else None
 
 
-def _outcome(promoted: str | None, results: dict[int, list[tuple[str, Array]]], strays: list[Stray]) -> Outcome:
+def _outcome(promoted: str | None, results: dict[int, list[tuple[str, Array]]], strays: list[SideEffect]) -> Outcome:
     outputs = tuple(Data(rows[0][0], np.array([values for _, values in rows])) for rows in zip(*results.values()))
     return Outcome(tuple(results), "returned", "", outputs, promoted, tuple(s for s in strays if s.row in results))
 
 
-def _strays(case: Case, memory: list[Array]) -> list[Stray]:
+def _strays(case: Case, memory: list[Array]) -> list[SideEffect]:
     """The first element of each buffer that changed outside what the call may write."""
     writable = [case.call.destination, *case.written, *(arg for call in case.calls for arg in call.state)]
     strays = []
@@ -110,5 +108,5 @@ def _strays(case: Case, memory: list[Array]) -> list[Stray]:
             continue
         changed &= (before == before) | (after == after)
         for row, position in np.argwhere(changed)[:1].tolist():
-            strays.append(Stray(row, number, position, before[row, position].item(), after[row, position].item()))
+            strays.append(SideEffect(row, number, position, before[row, position].item(), after[row, position].item()))
     return strays

@@ -28,11 +28,8 @@ from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import PRELOAD, TRANSFORMS
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.operator import Catalogue
-from difffuzz.errors import InputError, choose
-from difffuzz.subjects.opinfo.record import Listed, Outline, Sample
-from difffuzz.subjects.pair.domain import Domain
-from difffuzz.subjects.pair.limits import narrowed
-from difffuzz.subjects.pair.record import Measured
+from difffuzz.errors import InputError
+from difffuzz.subject import subject_named, subject_of
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
 PATIENCE_FOR_A_ROW = 0.01  # Of the calls that come before it.
@@ -47,14 +44,14 @@ MOST_GROWTH = 500 * 2**20  # JAX never frees what it compiles.
 BOOTSTRAP = """
 import importlib.util, sys
 sys.path[:] = filter(None, sys.path)
-init, descriptor, source, kind, *options = sys.argv[1:]
+init, descriptor, source, subject, *options = sys.argv[1:]
 found = importlib.util.spec_from_file_location("difffuzz", init)
 sys.modules["difffuzz"] = importlib.util.module_from_spec(found)
 found.loader.exec_module(sys.modules["difffuzz"])
 from difffuzz.backends.worker import Spec, supervise
 names = tuple(tuple(each.split("=", 1)) for each in options if "=" in each)
 options = tuple(each for each in options if "=" not in each)
-supervise(int(descriptor), Spec(source, options, None, kind == "pair", names, table=kind == "table"))
+supervise(int(descriptor), Spec(source, options, None, subject, names))
 """
 # It holds machine code, so it must not lie in a corpus, which may arrive in a pull request.
 COMPILED = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "difffuzz", "jax")
@@ -78,7 +75,7 @@ class Unavailable(InputError):
     """A backend cannot start, or its adapter is at fault."""
 
 
-class _Lost(Exception):
+class Lost(Exception):
     """The worker gave no answer. The arguments are an outcome's status and message."""
 
 
@@ -87,7 +84,7 @@ class Backend:
 
     def __init__(self, spec: Spec, catalogue: Catalogue) -> None:
         self.spec = spec
-        self._catalogue = catalogue
+        self.catalogue = catalogue
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
         self._control, theirs = socket.socketpair()
         self._connection: Connection[Any, Any] | None = None
@@ -96,7 +93,7 @@ class Backend:
         self._requests = self._memory_at_start = 0
         self.calls = 0  # Those that the present worker has been given.
         package = str(Path(__file__).parents[1] / "__init__.py")
-        words = spec.source, "table" if spec.table else "pair" * spec.is_pair, *spec.options, *map("=".join, spec.names)
+        words = spec.source, spec.subject, *spec.options, *map("=".join, spec.names)
         with theirs:
             self._supervisor = subprocess.Popen(
                 [spec.python or sys.executable, "-c", BOOTSTRAP, package, str(theirs.fileno()), *words],
@@ -110,63 +107,9 @@ class Backend:
 
     @cached_property
     def traits(self) -> Traits:
-        traits: Traits = self._ask_or_fail("traits")
-        if traits.domain:
-            return self._with_its_kernel(traits, narrowed(traits.domain, self.spec.limits))
-        for op in () if self.spec.built_in else traits.ops or ():
-            choose(op, self._catalogue, f"operator in the adapter {self.spec}:")
+        traits: Traits = self.ask_or_fail("traits")
         self._preload = self._preload or traits.forks
-        return traits
-
-    def _with_its_kernel(self, traits: Traits, domain: Domain) -> Traits:
-        """If a pair's kernel crashes or hangs on its first call, the campaign will meet that again, and report it."""
-        with contextlib.suppress(_Lost):
-            tried: Traits = self._ask(("try_kernel", domain), 2 * PATIENCE + 100 * traits.compile_seconds)
-            return tried
-        return traits._replace(domain=domain)
-
-    def measure(self, case: Case, samples: int) -> list[Measured] | str:
-        """What a pair's reference makes of a case of one row, or why it makes nothing of it."""
-        patience = HANG_SECONDS if self.spec.table else START_PATIENCE
-        try:
-            measured: list[Measured] | str = self._ask(("measure", replace(case, earlier=()), samples), patience)
-        except _Lost as lost:
-            return str(lost.args[1])
-        return measured
-
-    def operators(self) -> list[Listed]:
-        """The entries of torch's table. This and the next four are for a spec with `table`."""
-        listed: list[Listed] = self._ask_or_fail("operators")
-        return listed
-
-    def function(self, name: str, variant: str) -> str:
-        """The source for what an entry of the table calls."""
-        function, why = self._ask_or_fail("function", name, variant)
-        if why:
-            raise InputError(why)
-        return str(function)
-
-    def samples(self, name: str, variant: str, dtype: str, seed: int, count: int) -> tuple[list[Sample], int] | str:
-        """Up to so many, and how many there are. Or why there are none."""
-        try:
-            drawn: tuple[list[Sample], int] | str = self._ask(
-                ("samples", name, variant, dtype, seed, count), START_PATIENCE
-            )
-        except _Lost as lost:
-            return f"its samples end in a {lost.args[0]}"
-        return drawn
-
-    def outline(self, case: Case) -> Outline | None:
-        with contextlib.suppress(_Lost):
-            found: Outline | None = self._ask(("outline", replace(case, earlier=())), PATIENCE)
-            return found
-        return None
-
-    def refuses(self, case: Case) -> bool:
-        """Whether a plain call raises on the operands of a case from the table. A crash is no refusal."""
-        with contextlib.suppress(_Lost):
-            return bool(self._ask(("refusal", replace(case, earlier=())), PATIENCE))
-        return False
+        return subject_named(traits.subject).connected(self, traits)
 
     @cached_property
     def name(self) -> str:
@@ -188,17 +131,18 @@ class Backend:
         if patience is None:
             patience = PATIENCE + 100 * self.traits.compile_seconds * (1 + len(case.earlier))
             patience += PATIENCE_FOR_A_ROW * sum(each.rows for each in case.earlier)
-            patience += PATIENCE * min(case.rows, 4) * bool(case.pair)  # Its cases are as large as its speed allows.
+            if subject_of(case).costly:
+                patience += PATIENCE * min(case.rows, 4)
         elif self.traits.compile_seconds:
             harmless = tuple(Data(dtype, np.ones_like(values)) for dtype, values in case.buffers)
             compiling = max(patience, PATIENCE) * (1 + 50 * self.traits.compile_seconds)
-            with contextlib.suppress(_Lost):
-                self._ask(("run", replace(case, buffers=harmless)), compiling)
+            with contextlib.suppress(Lost):
+                self.ask(("run", replace(case, buffers=harmless)), compiling)
             patience = compiling if self._connection is None or any(v.scalar for v in case.views) else patience
         try:
             self.calls += case.rows
-            outcomes: list[Outcome] = self._ask(("run_to", stage, case) if stage else ("run", case), patience)
-        except _Lost as lost:
+            outcomes: list[Outcome] = self.ask(("run_to", stage, case) if stage else ("run", case), patience)
+        except Lost as lost:
             return [Outcome(tuple(range(case.rows)), *lost.args)]
         self._tidy(outcomes, every=16)
         return outcomes
@@ -209,8 +153,8 @@ class Backend:
             return [self.run(case) for case in cases]
         if not self.traits.specializes:
             return self._run_each(cases)
-        with contextlib.suppress(_Lost):
-            outcomes: list[list[Outcome]] | None = self._ask(("run_together", cases), 200 * self.traits.compile_seconds)
+        with contextlib.suppress(Lost):
+            outcomes: list[list[Outcome]] | None = self.ask(("run_together", cases), 200 * self.traits.compile_seconds)
             if outcomes is not None:
                 self._tidy([outcome for each in outcomes for outcome in each], every=1)
                 return outcomes
@@ -226,8 +170,8 @@ class Backend:
         self._prepare_for(cases)
         try:
             self.calls += sum(case.rows for case in cases)
-            outcomes: list[list[Outcome]] = self._ask(("run_each", cases), PATIENCE)
-        except _Lost as lost:
+            outcomes: list[list[Outcome]] = self.ask(("run_each", cases), PATIENCE)
+        except Lost as lost:
             outcomes = [self.run(case) for case in cases]
             if lost.args[0] == "crash" and not any(each[0].status == "crash" for each in outcomes):
                 outcomes[-1] = [Outcome(tuple(range(cases[-1].rows)), *lost.args)]  # It was seen, so it is a suspect.
@@ -241,7 +185,7 @@ class Backend:
             self.refresh()
 
     def listing(self, case: Case, result_dtype: str) -> Listing:
-        listing: Listing = self._ask_or_fail("listing", case, result_dtype)
+        listing: Listing = self.ask_or_fail("listing", case, result_dtype)
         return listing
 
     def refresh(self) -> int:
@@ -270,13 +214,15 @@ class Backend:
             return self._worker.memory_info().rss > self._memory_at_start + MOST_GROWTH
         return False
 
-    def _ask_or_fail(self, *request: Any) -> Any:
+    def ask_or_fail(self, *request: Any) -> Any:
+        """Like `ask`, for a request that only a broken backend would not answer."""
         try:
-            return self._ask(request, START_PATIENCE)
-        except _Lost as lost:
+            return self.ask(request, START_PATIENCE)
+        except Lost as lost:
             raise Unavailable(f"backend {self.spec}: its worker gave out while starting, {lost.args[1]}") from None
 
-    def _ask(self, request: tuple[Any, ...], patience: float) -> Any:
+    def ask(self, request: tuple[Any, ...], patience: float) -> Any:
+        """Send the worker a request's name and arguments, and return its answer. Raises `Lost` if it gives none."""
         try:
             connection = self._connection or self._fork()
             with contextlib.suppress(BrokenPipeError):  # It may have left its reason behind.
@@ -291,9 +237,9 @@ class Backend:
         if isinstance(answer, RuntimeError):
             self.refresh()
             raise Unavailable(f"backend {self.spec}: {answer}")
-        if request[0] == "traits":
+        if request[0] in ("traits", "start"):
             with contextlib.suppress(psutil.Error):
-                self._memory_at_start = self._worker.memory_info().rss
+                self._memory_at_start = max(self._memory_at_start, self._worker.memory_info().rss)
         return answer
 
     def _fork(self) -> Connection[Any, Any]:
@@ -308,12 +254,11 @@ class Backend:
                 self._control, [bytes([PRELOAD * self._preload | TRANSFORMS * self._transforms])], [theirs.fileno()]
             )
         self._worker = psutil.Process(connection.recv())
-        self._ask_or_fail("loaded")
+        self.ask_or_fail("loaded")
         with contextlib.suppress(psutil.Error):
             self._preload = self._preload or self._worker.num_threads() == 1
-        # Wait for the device here, so that its start is not taken for a hang. A pair's example has started it.
-        if "traits" in vars(self) and not self.traits.domain:
-            self._ask_or_fail("traits")
+        if "traits" in vars(self):  # Wait for the device here, so that its start is not taken for a hang.
+            self.ask_or_fail("start")
         return connection
 
     def _wait(self, connection: Connection[Any, Any], patience: float) -> None:
@@ -329,14 +274,14 @@ class Backend:
                 spent += max(waited, computed - (computed if before is None else before))
             if spent > patience:
                 self.refresh()
-                raise _Lost("hang", f"no answer in {patience:g} s")
+                raise Lost("hang", f"no answer in {patience:g} s")
 
-    def _death(self) -> _Lost:
+    def _death(self) -> Lost:
         code = self.refresh()
         self._log.seek(0)
         said = [line for line in self._log.read().splitlines() if line[:1].strip("* \t")]  # Not a stack trace's frames.
         last_words = "".join(said[-1:])[:300]
         if code == -signal.SIGKILL or "bad_alloc" in last_words:
-            return _Lost("skipped", "the worker was killed, as for lack of memory")
+            return Lost("skipped", "the worker was killed, as for lack of memory")
         how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-        return _Lost("crash", f"{how}: {last_words}" if last_words else how)
+        return Lost("crash", f"{how}: {last_words}" if last_words else how)

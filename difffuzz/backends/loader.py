@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import importlib
 import importlib.util
 import inspect
@@ -9,11 +10,12 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from difffuzz.backends.adapter import Adapter, Arg, Informed, Spelling, Unsupported
-from difffuzz.backends.spec import Spec, parse
+from difffuzz.backends.spec import FRAMEWORKS, Spec, parse
 
 
 def load_adapter(spec: Spec, file: ModuleType | None = None) -> Adapter:
@@ -89,3 +91,18 @@ def _kernel_spelling(op: str, function: Callable[..., Any], scope: dict[str, Any
         return f"{callee}({', '.join([*map(str, args), *keywords])})"
 
     return Informed(spelling)
+
+
+def import_leading_frameworks(path: str) -> None:
+    """Those that the file imports before it does anything else, so that each fresh worker has them already."""
+    for node in ast.parse(text := Path(path).read_bytes()).body:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            continue
+        if not isinstance(node, (ast.Import, ast.ImportFrom)):
+            return
+        module = (getattr(node, "module", None) or node.names[0].name).partition(".")[0]
+        if module not in (*FRAMEWORKS, *getattr(sys, "stdlib_module_names", ())):
+            return
+        __import__(module)
+        if module == "torch" and b"requires_grad" in text:
+            __import__("torch.fx.experimental.symbolic_shapes")  # Its first gradient does that, which takes a second.

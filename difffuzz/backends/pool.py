@@ -41,7 +41,7 @@ class Pool:
                 ready += [backend] if backend.traits else []
             except Unavailable as error:
                 absent[str(backend.spec)] = str(error).removeprefix(f"backend {backend.spec}: ")
-                if not backend.spec.table:  # Each of its entries asks again, which must not cost an import.
+                if not backend.spec.subject:  # A subject asks again for each entry, which must not cost an import.
                     self._started.pop(backend.spec).close()
         labels = [backend.label for backend in ready]
         if twice := next((label for label in labels if labels.count(label) > 1), None):

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends.adapter import Adapter, Unsupported
-from difffuzz.backends.batch import Batch, dtype_name
+from difffuzz.backends.batch import Recorder, dtype_name
 from difffuzz.backends.program import Program, cotangent_of, spell, transport
+from difffuzz.backends.rows import run_rows, works
 from difffuzz.case.dtypes import ALL, HELD, Array
 from difffuzz.case.model import Case, Outcome
 
@@ -42,7 +43,7 @@ class Runner:
             history = tuple(map(_structure, programs)) if self.adapter.specializes else None
             return [self._run(each, self._function(each.definitions, history, each.function)) for each in programs][-1]
         except Unsupported as reason:
-            return [Outcome(tuple(range(case.rows)), "skipped", str(reason))]
+            return [Outcome.skipped(case, str(reason))]
 
     def run_to(self, stage: str, case: Case) -> list[Outcome]:
         return Runner(replace(self.adapter, wrap=self.adapter.stages[stage])).run(case)
@@ -82,7 +83,7 @@ class Runner:
         try:
             spell(self.adapter, case)
         except Unsupported as reason:
-            return [Outcome(tuple(range(case.rows)), "skipped", str(reason))]
+            return [Outcome.skipped(case, str(reason))]
         return []
 
     def _round_trip(self, data: Array, dtype: str) -> tuple[str, Array]:
@@ -120,31 +121,24 @@ class Runner:
         return dtype, values
 
     def _run(self, program: Program, function: Any) -> list[Outcome]:
-        batch, trial = Batch(program, self._unload, self._round_trip), self._trial(program)
+        batch, trial = Recorder(program, self._unload, self._round_trip), self._trial(program)
         if not self._last_good:
             loading = functools.partial(self._round_trip, np.ones(1, "float32"), "float32")
-            self._last_good = loading if _works(loading) else lambda: None
+            self._last_good = loading if works(loading) else lambda: None
         cheap_to_repeat = 0 < program.case.elements <= SMALL
-        for row, data in enumerate(batch.rows):
-            try:
-                batch.record(row, *trial(function, *data))
-                if cheap_to_repeat:
-                    self._last_good = functools.partial(self._repeat, program, function, row)
-            except Unsupported:
-                raise
-            except Exception as error:
-                if (message := _message(error)) not in batch.raised and not _works(self._last_good):
-                    rest = Outcome(tuple(range(row + 1, len(batch.rows))), "skipped", "the process was unusable")
-                    return [*batch.outcomes(), Outcome((row,), "poisoned", message), *[rest] * bool(rest.rows)]
-                rows = batch.raised.setdefault(message, [])
-                rows.append(row)
-                if len(rows) == row + 1 == SAME_ERRORS:
-                    rows += range(row + 1, len(batch.rows))
-                    break
-        return batch.outcomes()
+
+        def run(row: int) -> None:
+            batch.record(row, *trial(function, *batch.rows[row]))
+            if cheap_to_repeat:
+                self._last_good = functools.partial(self._repeat, program, function, row)
+
+        failed = run_rows(
+            len(batch.rows), run, lambda: self._last_good and self._last_good(), SAME_ERRORS, fatal=(Unsupported,)
+        )
+        return [*batch.outcomes(), *failed]
 
     def _repeat(self, program: Program, function: Any, row: int) -> None:
-        batch = Batch(program._replace(case=program.case.take([row])), self._unload, self._round_trip)
+        batch = Recorder(program._replace(case=program.case.take([row])), self._unload, self._round_trip)
         batch.record(0, *self._trial(program)(function, *batch.rows[0]))
 
     def _fuse(self, definitions: tuple[str, ...], counts: tuple[int, ...], gradient: bool, name: str) -> Any:
@@ -156,9 +150,9 @@ class Runner:
         source = f"def f(*a):\n    return {results}\nf = {str(self.adapter.wrap).format(function='f')}"
         return self._define(source, **{f"f{i}": self._define(each, name=name) for i, each in enumerate(definitions)})
 
-    def _run_fused(self, programs: list[Program]) -> list[Batch]:
+    def _run_fused(self, programs: list[Program]) -> list[Recorder]:
         batches, trials = (
-            [Batch(each, self._unload, self._round_trip) for each in programs],
+            [Recorder(each, self._unload, self._round_trip) for each in programs],
             [*map(self._trial, programs)],
         )
         gradient = bool(cotangent_of(programs[0].case))
@@ -188,20 +182,6 @@ def _inert(case: Case) -> Callable[..., Any]:
     return lambda *args: (args,) if case.written and case.returns else args
 
 
-def _works(action: Any) -> bool:
-    """After an illegal memory access, CUDA fails every later call in the process."""
-    try:
-        action()
-    except Exception:
-        return False
-    return True
-
-
 def _structure(program: Program) -> object:
     case = program.case
     return program.lines, tuple((v, case.dtype_of(v), v.scalar and case.read(v).tobytes()) for v in case.views)
-
-
-def _message(error: Exception) -> str:
-    line = f"{type(error).__name__}: {str(error).strip()}".replace(":\n", ": ").splitlines()[0][:300]
-    return line.encode(errors="backslashreplace").decode()  # A report must be able to hold it.

@@ -6,9 +6,9 @@ import os
 import re
 import shutil
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from difffuzz.errors import InputError, choose
-from difffuzz.subjects.pair.limits import Limits
 
 FRAMEWORKS = ("numpy", "torch", "jax")
 BUILT_IN = (
@@ -21,15 +21,30 @@ ROLES = ("problem", "reference", "kernel", "example")
 ENTRY_POINTS = "difffuzz.adapters"
 
 
+class Limits(NamedTuple):
+    """How users narrow the inputs of `compare`. Flags, settings and Python keywords all have these names."""
+
+    size: tuple[str, ...] = ()  # Such as "x.1=64..4096". Without a name, these three hold for all.
+    multiple_of: tuple[str, ...] = ()
+    range: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+    dtype: tuple[str, ...] = ()
+    gradient: tuple[str, ...] = ()
+    overwrite: tuple[str, ...] = ()
+    precision: str = ""
+    packed: bool = False
+    specials: bool = False
+    deterministic: bool = False
+
+
 @dataclass(frozen=True)
 class Spec:
     source: str  # A framework, `array-api:MODULE`, an entry point as `module:NAME=MODULE`, or a file.
     options: tuple[str, ...] = ()
     python: str | None = None
-    is_pair: bool = False  # It must be one. Otherwise a file is what its names say.
+    subject: str = ""  # Whose worker it must be. Otherwise that follows from the source, or from what a file defines.
     names: tuple[tuple[str, str], ...] = ()  # For a pair, what plays each of the `ROLES`, unless that is the usual.
     limits: Limits = field(default_factory=Limits)
-    table: bool = False  # Its worker runs torch's own table. Importing that changes torch, so it is another process.
 
     def __str__(self) -> str:
         source = (
@@ -49,11 +64,6 @@ class Spec:
         return self.built_in or self.source.startswith("array-api:")
 
     @property
-    def has_a_table(self) -> bool:
-        """Autocast and oneDNN's tensors are meant to give other results than a plain call does."""
-        return self.source == "torch" and not {"autocast", "onednn"} & set(self.options)
-
-    @property
     def on_gpu(self) -> bool:
         return self.built_in and any(option in GPU_OPTIONS for option in self.options)
 
@@ -66,9 +76,8 @@ class Spec:
         given = {role: name.strip() for role, name in names.items() if name}
         if "problem" in given:
             given["problem"] = existing(given["problem"], folder, "problem")
-        return replace(
-            self, names=tuple(sorted({**dict(self.names), **given}.items())), is_pair=self.is_pair or bool(given)
-        )
+        all_names = tuple(sorted({**dict(self.names), **given}.items()))
+        return replace(self, names=all_names, subject="pair" if given else self.subject)
 
     def plainer(self) -> list[Spec]:
         """The same framework with fewer options, the plainest first."""

@@ -17,6 +17,8 @@ import socket
 import sys
 import traceback
 import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
@@ -24,39 +26,49 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends import wire
-from difffuzz.backends.adapter import Adapter, traits_of
-from difffuzz.backends.listing import listing
-from difffuzz.backends.loader import load_adapter, run_file
-from difffuzz.backends.runner import Runner
+from difffuzz.backends.loader import import_leading_frameworks, run_file
 from difffuzz.backends.spec import Spec
-from difffuzz.errors import InputError
-from difffuzz.subjects.pair.worker import source
-from difffuzz.subjects.pair.worker.runner import PairRunner
-from difffuzz.subjects.pair.worker.survey import survey, try_kernel
+from difffuzz.errors import InputError, Mistake
+from difffuzz.subject import SUBJECTS
 
 # The bits of the byte that comes with a socket: import before forking, and import what transforms need too.
 PRELOAD, TRANSFORMS = 1, 2
-SUPERVISING = 4
-TABLE = "difffuzz.subjects.opinfo.worker.runner"
+
+Requests = Mapping[str, Callable[..., Any]]  # By name. Every worker answers "traits", "start" and "run".
+
+
+class Worker(ABC):
+    """A subject's half of the worker process. Making one may import, but must not compute."""
+
+    @abstractmethod
+    def __init__(self, spec: Spec, file: ModuleType | None) -> None:
+        """`file` is the user's, if it had to be imported to see whose it is."""
+
+    @staticmethod
+    def claims(file: ModuleType) -> bool:
+        """Say whether a user's file is this subject's. One that none claims is taken for an adapter."""
+        return False
+
+    def preload(self, transforms: bool, before_fork: bool) -> None:  # noqa: B027
+        """Import what is too slow to import in each fresh process."""
+
+    @abstractmethod
+    def requests(self) -> Requests:
+        """Get ready to run cases, in the forked process."""
+
+
+def _worker_class(subject: str) -> type[Worker]:
+    found: type[Worker] = importlib.import_module(f"difffuzz.subjects.{subject}.worker").WORKER
+    return found
 
 
 @functools.cache
-def _load(spec: Spec) -> Adapter | ModuleType:
-    """An adapter, or the file of a pair."""
-    if not os.path.isabs(spec.source):
-        return load_adapter(spec)
-    file = source.imported(spec.source) if spec.is_pair else run_file(spec.source)
-    looks_like_one = not hasattr(file, "adapter") and any(hasattr(file, each) for each in source.SIGNS)
-    return file if spec.is_pair or looks_like_one else load_adapter(spec, file)
-
-
-def _ready(spec: Spec, order: int) -> Adapter | ModuleType:
-    loaded = _load(spec)
-    if spec.table and not (spec.on_gpu and order & SUPERVISING):  # The table asks for the GPUs, which spoils a fork.
-        importlib.import_module(TABLE)
-    for name in loaded.lazy_imports if isinstance(loaded, Adapter) and order & TRANSFORMS else ():
-        importlib.import_module(name)
-    return loaded
+def _load(spec: Spec) -> Worker:
+    if spec.subject:
+        return _worker_class(spec.subject)(spec, None)
+    file = run_file(spec.source) if os.path.isabs(spec.source) else None
+    claiming = (name for name in SUBJECTS if file and _worker_class(name).claims(file))
+    return _worker_class(next(claiming, SUBJECTS[0]))(spec, file)
 
 
 def supervise(descriptor: int, spec: Spec) -> None:
@@ -65,10 +77,10 @@ def supervise(descriptor: int, spec: Spec) -> None:
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    _preload(spec, PRELOAD * spec.built_in)
+    _preload(spec, PRELOAD if spec.built_in else 0)
     if os.path.isabs(spec.source) and sys.platform == "linux":
         with contextlib.suppress(Exception):
-            source.import_leading_frameworks(spec.source)
+            import_leading_frameworks(spec.source)
     while (message := socket.recv_fds(control, 1, 1))[1]:
         (order,), descriptors = message[:2]
         _preload(spec, order)
@@ -92,44 +104,23 @@ def supervise(descriptor: int, spec: Spec) -> None:
 def _preload(spec: Spec, order: int) -> None:
     if order & PRELOAD and sys.platform == "linux":
         with contextlib.suppress(Exception):  # The child meets the same error, and reports it.
-            _ready(spec, order | SUPERVISING)
+            _load(spec).preload(bool(order & TRANSFORMS), before_fork=True)
 
 
 def _serve(connection: Connection[Any, Any], spec: Spec, order: int) -> None:
     try:
         wire.send(connection, os.getpid())
-        requests = {"loaded": lambda: None, **_requests(_ready(spec, order), spec)}
+        _load(spec).preload(bool(order & TRANSFORMS), before_fork=False)
+        requests = {"loaded": lambda: None, **_load(spec).requests()}
         while True:
             name, *arguments = connection.recv()
             wire.send(connection, requests[name](*arguments))
-    except source.Mistake as error:
+    except Mistake as error:
         wire.send(connection, InputError(str(error)))
     except BaseException as error:
         with contextlib.suppress(OSError):
             wire.send(connection, RuntimeError(_blame(error, spec)))
     os._exit(0)
-
-
-def _requests(loaded: Adapter | ModuleType, spec: Spec) -> dict[str, Any]:
-    if spec.table:
-        return dict(importlib.import_module(TABLE).TableRunner(loaded, spec.options).requests)
-    if isinstance(loaded, Adapter):
-        runner = Runner(loaded)
-        return {
-            "traits": functools.partial(traits_of, loaded),
-            "run": runner.run,
-            "run_to": runner.run_to,
-            "run_each": runner.run_each,
-            "run_together": runner.run_together,
-            "listing": functools.partial(listing, loaded),
-        }
-    pair = PairRunner(source.read(loaded, dict(spec.names)))
-    return {
-        "traits": functools.partial(survey, pair),
-        "try_kernel": functools.partial(try_kernel, pair),
-        "run": pair.run,
-        "measure": pair.measure,
-    }
 
 
 def _blame(error: BaseException, spec: Spec) -> str:

@@ -11,15 +11,17 @@ from difffuzz.case.dtypes import Array, cast
 from difffuzz.case.model import Case, Data
 from difffuzz.case.native import as_numpy
 from difffuzz.config.settings import listed, load
-from difffuzz.findings.corpus import of_one_kind, shipped
+from difffuzz.findings.corpus import shipped
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.operators.formula import AT_HAND
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.policies.record import Policy
-from difffuzz.triage.examine import Examined, Lab
-from difffuzz.triage.investigate import Dismissed, Investigator
+from difffuzz.triage.confirm import Dismissed
+from difffuzz.triage.investigate import Investigator
+from difffuzz.triage.known import Known
+from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.suspect import Suspect
 
 
@@ -70,7 +72,7 @@ def shared_lab() -> Lab:
     return lab
 
 
-_shipped = functools.cache(lambda: of_one_kind(shipped(), table=False))
+_shipped = functools.cache(shipped)
 project = functools.cache(load)
 
 
@@ -100,7 +102,7 @@ def check(
 
 def check_case(case: Case, backends: Sequence[Spec]) -> Result:
     started, absent = shared_lab().open(backends)
-    investigator = Investigator(shared_lab(), started, {}, _shipped(), copies_shipped=False)
+    investigator = Investigator(shared_lab(), started, Known({}, _shipped(), copies_shipped=False))
     results = {backend: shared_lab().examine(backend, case) for backend in started}
     findings: dict[tuple[str, str], Finding] = {}
     policies: dict[tuple[str, str], PolicyMet] = {}
@@ -136,7 +138,7 @@ def finding_of(entry: Entry, backend: str) -> Finding:
     shared = ("id", "group", "status", "dtype", "gradient", "kind", "cause", "severity", "elements", "transforms")
     return Finding(
         **{name: getattr(entry, name) for name in shared},
-        op=entry.function,
+        op=entry.description.function,
         new=entry.status == "open",
         backend=backend,
         _entry=entry,

@@ -7,7 +7,7 @@ from difffuzz.backends.adapter import Traits
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.ledger import Ledger
 from difffuzz.campaign.tally import Tally
-from difffuzz.config.selection import TableChoice
+from difffuzz.config.selection import Selection
 from difffuzz.config.settings import Project
 from difffuzz.findings.entry import Entry
 
@@ -24,7 +24,7 @@ class Plan:
     shipped: dict[str, Entry] = field(default_factory=dict)
     project: Project = field(default_factory=Project)
     ledger: Ledger = field(default_factory=dict)  # What earlier runs have covered.
-    table: TableChoice = field(default_factory=TableChoice)
+    selection: Selection = field(default_factory=Selection)  # What is asked of subjects other than the catalogue.
 
     def has_time(self, grace: float = 0.0) -> bool:
         return self.seconds is None or time.monotonic() < self.start + self.seconds + grace
@@ -35,7 +35,8 @@ class Ready:
     backends: dict[str, Traits]  # By label.
     specs: dict[str, Spec]
     absent: dict[str, str]  # Default backends that cannot start, and why.
-    tables: dict[str, dict[str, str]] = field(default_factory=dict)  # By label and operator, why one is left out.
+    listed: dict[str, dict[str, str]] = field(default_factory=dict)  # As a `Search` has it.
+    notices: tuple[str, ...] = ()  # To be shown at once.
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Sighted:
     """A suspect, which is saved as it is unless it is settled before the run ends."""
 
     token: str
-    pickled: bytes  # A `Seen`, whose operators have lost their references.
+    pickled: bytes  # An `Unstudied`, whose operators have lost their references.
     backend: str
     seconds: float
 

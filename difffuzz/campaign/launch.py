@@ -32,8 +32,8 @@ def fuzz(plan: Plan, jobs: int, cluster: str | None, stopped: Callable[[], bool]
 
     def share(job: int) -> Plan:
         most = plan.max_cases and (plan.max_cases + job) // jobs
-        cells, table = share_of(plan.cells, job, jobs), replace(plan.table, job=(job, jobs))
-        return replace(plan, seed=plan.seed * 4096 + job, cells=cells, max_cases=most, table=table)
+        cells, selection = share_of(plan.cells, job, jobs), replace(plan.selection, job=(job, jobs))
+        return replace(plan, seed=plan.seed * 4096 + job, cells=cells, max_cases=most, selection=selection)
 
     return run_jobs([functools.partial(_loop, "fuzz", share(job)) for job in range(jobs)], plan, stopped)
 

@@ -11,7 +11,7 @@ from difffuzz.campaign.parallel.jobs import gather
 from difffuzz.config.selection import Focus
 from difffuzz.config.settings import Project
 from difffuzz.findings.entry import Entry
-from difffuzz.triage.examine import Lab
+from difffuzz.triage.lab import Lab
 from difffuzz.triage.replay import Replayed, replay_on
 
 ENTRIES_PER_JOB = 50  # Fewer would not repay importing the frameworks again.

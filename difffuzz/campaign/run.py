@@ -14,10 +14,10 @@ from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready, Settled,
 from difffuzz.campaign.ledger import owner
 from difffuzz.campaign.tally import Cell, Tally
 from difffuzz.config.selection import Focus
-from difffuzz.findings.corpus import Corpus, of_one_kind
+from difffuzz.findings.corpus import Corpus
 from difffuzz.findings.entry import Entry, release
 from difffuzz.oracle.discrepancy import Severity
-from difffuzz.subjects.opinfo.record import of_the_table
+from difffuzz.subject import subject_named
 
 NEARLY_ALL = 100  # Exceptions for each result.
 FEWEST_REFUSALS = 20
@@ -64,7 +64,8 @@ class Run:
     backends: dict[str, Traits] = field(default_factory=dict)
     specs: dict[str, Spec] = field(default_factory=dict)
     absent: dict[str, str] = field(default_factory=dict)
-    tables: dict[str, dict[str, str]] = field(default_factory=dict)
+    listed: dict[str, dict[str, str]] = field(default_factory=dict)
+    notices: set[str] = field(default_factory=set)
     hits: dict[str, Finding] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
     accuracy: dict[tuple[str, str, str], Accuracy] = field(default_factory=dict)
@@ -118,7 +119,7 @@ class Run:
         return cells
 
     def refusing(self) -> list[Refusing]:
-        """The targets and a user's own operators that raised for nearly every call. For a pair, most is too many."""
+        """The targets and a user's own operators that raised for nearly every call."""
         counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         for (label, op, _, measure), count in self.tally.counts.items():
             for key in (label, ""), (label, op):
@@ -127,17 +128,22 @@ class Run:
         for (label, op), own in sorted(counts.items()):
             raised = own["failed"] * (not self.specs[label].built_in) if op else own["failed"] + own["refused"]
             whole = any(each.backend == label and not each.op for each in found)
-            most = (
-                own["answered"] if self.backends[label].domain else max(NEARLY_ALL * own["answered"], FEWEST_REFUSALS)
-            )
+            most = own["answered"] if self.must_answer(label) else max(NEARLY_ALL * own["answered"], FEWEST_REFUSALS)
             if label in self.counted and raised > most and not whole:
                 found.append(Refusing(label, op, raised, own["answered"]))
         return found
 
     def lacking(self) -> dict[str, list[str]]:
         """For each backend, the chosen operators that it does not have, and for which no case is drawn."""
-        ops = dict.fromkeys(op for op, _ in self.plan.cells if not self.plan.table.alone)
-        return {label: [op for op in ops if not (t.domain or t.spells(op))] for label, t in self.backends.items()}
+        ops = dict.fromkeys(op for op, _ in self.plan.cells)
+        lacking: dict[str, list[str]] = {}
+        for label, traits in self.backends.items():
+            lacking[label] = [op for op in ops if subject_named(traits.subject).portable and not traits.spells(op)]
+        return lacking
+
+    def must_answer(self, label: str) -> bool:
+        """Say whether a backend fails once it raises for most of its cases."""
+        return subject_named(self.backends[label].subject).must_answer
 
     def upgrades(self) -> Iterator[tuple[str, str, list[Finding], list[Finding]]]:
         """For each two versions of one backend, the older, the newer, what the newer fixed, and what it broke."""
@@ -157,7 +163,8 @@ class Run:
             if isinstance(event, Ready):
                 self.backends, self.specs = self.backends | event.backends, self.specs | event.specs
                 self.absent = {k: why for k, why in (self.absent | event.absent).items() if k not in self.specs}
-                self.tables |= event.tables
+                self.listed |= event.listed
+                self.notices.update(event.notices)
                 self.counted = self.focus.labels(self.specs)
             elif isinstance(event, Accuracy):
                 key = event.op, event.dtype, event.backend
@@ -172,8 +179,7 @@ class Run:
 
     def save_the_unsettled(self) -> None:
         for each in self._unsettled.values():
-            seen = pickle.loads(each.pickled)
-            entry = seen.entry(of_one_kind(self.plan.shipped, of_the_table(seen.case)))
+            entry = pickle.loads(each.pickled).entry(self.plan.shipped)
             self._record(Hit(entry, each.backend, each.seconds, {}))
         self._unsettled.clear()
 

@@ -14,7 +14,7 @@ from difffuzz.case.native import numpy_dtype
 from difffuzz.case.operator import Operator
 from difffuzz.errors import InputError
 from difffuzz.oracle.comparison import Comparison, References
-from difffuzz.triage.examine import Examined
+from difffuzz.triage.lab import Examined
 from difffuzz.triage.suspect import Suspect
 
 CHUNK = 2**16

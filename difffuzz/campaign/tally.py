@@ -1,14 +1,22 @@
-"""Everything that a run counts."""
+"""Everything that a run counts. Jobs send their counts in pieces, and the main process adds them up."""
 
+import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from difffuzz.campaign.ledger import Ledger, merge
-from difffuzz.case.model import Case
-from difffuzz.oracle.discrepancy import Verdict
+import numpy as np
 
-MEASURES = ("cases", "values", "telling", "undecided", "undefined")
-Tried = Counter[tuple[str, str, str, bool]]  # A pair's cases by backend, topic, value, and whether they were refused.
+from difffuzz.backends.client import Backend
+from difffuzz.campaign.ledger import Ledger, merge
+from difffuzz.case.dtypes import FORMATS, ulp
+from difffuzz.case.model import Case, Outcome
+from difffuzz.errors import REFUSAL
+from difffuzz.oracle.discrepancy import FATAL, Verdict
+from difffuzz.triage.lab import Examined
+
+MEASURES = ("cases", "values", "telling", "undecided", "undefined")  # Of a verdict, by their names in the JSON.
+KNOWN_HANG = "it would provoke a known hang"
 Cell = tuple[str, str, str]  # A backend, an operator and a dtype.
 
 
@@ -18,55 +26,100 @@ def cell_of(backend: str, case: Case) -> Cell:
 
 @dataclass
 class Tally:
-    # By backend, operator, dtype and measure: those of a verdict, "skipped", "policy" and "finding". A case with
-    # a result that is not empty is "answered". Of those that raised, the "refused" said that they are not offered.
+    # By cell and measure. Besides `MEASURES` there are "skipped", "policy" and "finding". A case with a result that is
+    # not empty is "answered". One that raised is "refused" if the error says that it is not offered, or else "failed".
     counts: Counter[tuple[str, str, str, str]] = field(default_factory=Counter)
     skips: Counter[tuple[str, str]] = field(default_factory=Counter)  # By backend and reason.
+    reasons: Counter[tuple[Cell, str]] = field(default_factory=Counter)  # The same by cell.
     policies: Counter[tuple[str, str]] = field(default_factory=Counter)  # By policy and backend.
     dismissed: Counter[str] = field(default_factory=Counter)  # Suspects that came to nothing, by reason.
     faults: Counter[str] = field(default_factory=Counter)  # Tracebacks of difffuzz itself.
-    gaps: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)  # In ULP, with the operator.
-    ledger: Ledger = field(default_factory=dict)  # For the kernels of this run.
-    tried: Tried = field(default_factory=Counter)
-    reasons: Counter[tuple[Cell, str]] = field(default_factory=Counter)  # For skips.
-    # Most suspects are not studied, as one that is like them has been. These say where each likeness was met,
+    # For two backends, the largest difference between right answers: in ULP, with its operator.
+    gaps: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)
+    ledger: Ledger = field(default_factory=dict)
+    # What a source varied, for its subject's summary: by backend, topic, value, and whether the case was refused.
+    tried: Counter[tuple[str, str, str, bool]] = field(default_factory=Counter)
+    # Most suspects are not investigated, as one like them has been. By their rough id, these say where they were met,
     suspected: set[tuple[str, Cell]] = field(default_factory=set)
-    explained: set[tuple[str, str]] = field(default_factory=set)  # and which entries it led to.
+    explained: set[tuple[str, str]] = field(default_factory=set)  # and which entries they led to.
 
     def add(self, backend: str, case: Case, measure: str, count: int) -> None:
         if count:
             self.counts[*cell_of(backend, case), measure] += count
 
     def judged(self, backend: str, case: Case, verdict: Verdict) -> None:
+        """Count what a verdict has judged."""
         cell = cell_of(backend, case)
-        for measure in MEASURES:
-            self.counts[*cell, measure] += getattr(verdict, measure)
+        counts = verdict.cases, verdict.values, verdict.nontrivial, verdict.undecided, verdict.undefined
+        for measure, count in zip(MEASURES, counts):
+            self.counts[*cell, measure] += count
 
-    def skipped(self, backend: str, case: Case, count: int, reason: str) -> None:
-        self.add(backend, case, "skipped", count)
-        self.skips[backend, reason] += count
-        self.reasons[cell_of(backend, case), reason] += count
+    def count(self, backend: str, case: Case, outcome: Outcome, verdict: Verdict) -> None:
+        """Count an outcome's rows: as judged, answered, refused, failed or skipped."""
+        rows = len(outcome.rows)
+        self.judged(backend, case, verdict)
+        if outcome.status == "raised":
+            self.add(backend, case, "refused" if REFUSAL.search(outcome.message) else "failed", rows)
+        elif any(values.size for _, values in outcome.outputs):
+            self.add(backend, case, "answered", rows)
+        if reason := skip_reason(outcome):
+            self.add(backend, case, "skipped", rows)
+            self.skips[backend, reason] += rows
+            self.reasons[cell_of(backend, case), reason] += rows
 
-    def gap(self, pair: tuple[str, str], ulps: float, op: str) -> None:
-        self.gaps[pair] = max(self.gaps.get(pair, (0.0, "")), (ulps, op))
+    def compare_backends(self, case: Case, results: Mapping[Backend, Sequence[Examined]]) -> None:
+        """Count how backends that are all right differ: in the dtype that they choose, and in the last digits."""
+        judged = {b: parts[0] for b, parts in results.items() if len(parts) == 1 and parts[0].verdict.cases}
+        for number, (backend, (outcome, verdict)) in enumerate(judged.items()):
+            dtype, values = outcome.outputs[0]
+            for other, (other_outcome, other_verdict) in list(judged.items())[:number]:
+                other_dtype, other_values = other_outcome.outputs[0]
+                if dtype != other_dtype:
+                    self.policies["promotion", backend.label] += 1
+                    break
+                both_right = _is_all_right(verdict) and _is_all_right(other_verdict)
+                if both_right and backend.traits.name == other.traits.name and dtype in FORMATS:
+                    with np.errstate(all="ignore"):
+                        gaps = np.abs(values - other_values) / ulp(np.fmax(abs(values), abs(other_values)), dtype)
+                    self._note_gap((other.label, backend.label), float(gaps[np.isfinite(gaps)].max(initial=0)), case.op)
+
+    def _note_gap(self, backends: tuple[str, str], ulps: float, op: str) -> None:
+        self.gaps[backends] = max(self.gaps.get(backends, (0.0, "")), (ulps, op))
 
     def merge(self, other: "Tally") -> None:
-        self.counts.update(other.counts)
+        """Add another tally to this one."""
+        for name in (
+            "counts",
+            "skips",
+            "reasons",
+            "policies",
+            "dismissed",
+            "faults",
+            "tried",
+            "suspected",
+            "explained",
+        ):
+            getattr(self, name).update(getattr(other, name))
         merge(self.ledger, other.ledger)
-        self.tried.update(other.tried)
-        self.skips.update(other.skips)
-        self.reasons.update(other.reasons)
-        self.suspected |= other.suspected
-        self.explained |= other.explained
-        self.policies.update(other.policies)
-        self.faults.update(other.faults)
-        self.dismissed.update(other.dismissed)
-        for pair, (ulps, op) in other.gaps.items():
-            self.gap(pair, ulps, op)
+        for backends, (ulps, op) in other.gaps.items():
+            self._note_gap(backends, ulps, op)
 
     def totals(self) -> Counter[tuple[str, str]]:
-        """By backend and measure."""
+        """Add the counts up by backend and measure."""
         totals: Counter[tuple[str, str]] = Counter()
         for (backend, _, _, measure), count in self.counts.items():
             totals[backend, measure] += count
         return totals
+
+
+def skip_reason(outcome: Outcome) -> str:
+    """Say why rows were not judged. Names, shapes and numbers are left out, so that alike errors count together."""
+    if outcome.status in ("returned", "skipped"):
+        return outcome.message
+    if outcome.status in FATAL:
+        return f"in a batch that ended in a {outcome.status}"
+    return re.sub(r"""(?<!keyword argument )(["'`]).*?\1|\(.+\)|\[.*\]|-?\b\d+\b""", "…", outcome.message)[:90]
+
+
+def _is_all_right(verdict: Verdict) -> bool:
+    return not (verdict.discrepancies or verdict.undecided or verdict.undefined)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import STORAGE, Array, cast
-from difffuzz.case.model import Case, Data, View, packed_strides
+from difffuzz.case.model import Case, Data, Shape, View, packed_strides
 
 CANARY = 77
 
@@ -115,3 +115,36 @@ def retyped(case: Case, old: str, new: str) -> Case:
         for i, data in enumerate(case.buffers)
     )
     return replace(case, buffers=buffers)
+
+
+def relaid(view: View, shape: Shape) -> View:
+    """The same order of axes and the same gaps, for another shape."""
+    strides, old, new = [0] * len(shape), 0, 0
+    stored = (axis for axis, stride in enumerate(view.strides) if stride)
+    for axis in sorted(stored, key=lambda axis: (view.strides[axis], view.shape[axis] > 1, -axis)):
+        strides[axis] = new + max(view.strides[axis] - old, 0)
+        old, new = view.strides[axis] * view.shape[axis], strides[axis] * shape[axis]
+    return replace(view, shape=shape, strides=tuple(strides))
+
+
+def with_params(case: Case, **params: Any) -> Case:
+    return replace(case, calls=(replace(case.call, params={**case.call.params, **params}),))
+
+
+def element_at(case: Case, view: View, index: Shape | None) -> np.generic:
+    """The element of an operand that goes into an elementwise result at `index`, or its first."""
+    aligned = (0,) * len(view.shape) if index is None else index[len(index) - len(view.shape) :]
+    element: np.generic = case.read(view)[(0, *(min(at, size - 1) for at, size in zip(aligned, view.shape)))]
+    return element
+
+
+def one_element(case: Case, index: Shape | None, copies: int = 1) -> Case:
+    """An elementwise case cut to one element, or to a flat run of copies of it. Scalars and 0-d operands stay."""
+    return substitute(
+        case,
+        {
+            view: Data(case.dtype_of(view), np.full((1, copies), element_at(case, view, index)))
+            for view in case.views
+            if view.shape
+        },
+    )

@@ -12,7 +12,6 @@ import numpy as np
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.operator import Operator
 from difffuzz.case.quick import cached_property
-from difffuzz.subjects.pair.record import Pair
 
 Shape = tuple[int, ...]
 Form = Literal["function", "operator", "inplace", "out"]
@@ -148,8 +147,8 @@ class Case:
         return self.calls[-1]
 
     @property
-    def pair(self) -> Pair | None:
-        return self.call.operator.pair
+    def subject(self) -> str:
+        return self.call.operator.subject
 
     @cached_property
     def op(self) -> str:
@@ -274,15 +273,15 @@ class Case:
         return replace(self, buffers=tuple(Data(dtype, values[list(rows)]) for dtype, values in self.buffers))
 
 
-class Stray(NamedTuple):
-    """A write to an element that the call had no right to change."""
+class SideEffect(NamedTuple):
+    """Something that a call did besides giving its result. Mostly a stray write: one to an element that is not its."""
 
     row: int
-    buffer: int
-    position: int
-    before: Any
-    after: Any
-    misdeed: str = ""  # For a pair, which of its `MISDEEDS` this is.
+    buffer: int = 0
+    position: int = 0
+    before: Any = 0
+    after: Any = 0
+    name: str = "stray-write"
 
 
 @dataclass(frozen=True, eq=False)
@@ -294,9 +293,14 @@ class Outcome:
     message: str = ""
     outputs: tuple[Data, ...] = ()
     promoted: str | None = None  # The common dtype of mixed operands, by the framework's own rule.
-    strays: tuple[Stray, ...] = ()
+    side_effects: tuple[SideEffect, ...] = ()
+
+    @classmethod
+    def skipped(cls, case: Case, why: str) -> Outcome:
+        return cls(tuple(range(case.rows)), "skipped", why)
 
     @property
     def spoils_the_process(self) -> bool:
         """After a stray write the heap may be corrupt."""
-        return any(each.misdeed in ("", "out-of-bounds") for each in self.strays) or self.status == "poisoned"
+        wrote_astray = any(each.name in ("stray-write", "out-of-bounds") for each in self.side_effects)
+        return wrote_astray or self.status == "poisoned"

@@ -1,14 +1,10 @@
 """A case in one line for people, such as `add(array([127], int8), 1)`."""
 
-import ast
-
 import numpy as np
 
 from difffuzz.case.model import Call, Case, View
 from difffuzz.case.nesting import later_seeds
 from difffuzz.case.text import number, runs
-from difffuzz.subjects.opinfo.record import IN_PLACE, arguments_of, of_the_table, text_of
-from difffuzz.subjects.pair.domain import pair_of
 
 MOST_SHOWN = 6
 
@@ -32,9 +28,6 @@ def operand(case: Case, view: View) -> str:
 
 def notation(case: Case) -> str:
     """Default parameters are left out."""
-
-    if case.pair:
-        return _of_the_table(case) if of_the_table(case) else _of_a_pair(case)
 
     operands = case.call.args if len(case.calls) == 1 else tuple(case.inputs)
     # In a program that writes, it matters that an input is the same one each time.
@@ -72,31 +65,3 @@ def notation(case: Case) -> str:
             details = [*shown, f"cotangent {operand(case, seeds[0])}"]
         text = f"{kind}({text}; {', '.join(details)})"
     return text
-
-
-def _of_a_pair(case: Case) -> str:
-    pair, params = pair_of(case), case.call.params
-    text = f"{pair.kernel}({', '.join(f'{name}={operand(case, view)}' for name, view in zip(pair.names, case.inputs))})"
-    if case.gradient:
-        layout = f"{params['cotangent']} " * (params["cotangent"] != "packed")
-        return f"gradient of {text}, {layout}cotangent repeating {operand(case, case.seeds[0])}"
-    return text
-
-
-def _of_the_table(case: Case) -> str:
-    params, call = case.call.params, arguments_of(case)
-    names = {view: f"x{i}" for i, view in enumerate(case.inputs)}
-    text = f"{case.op}({text_of(call)}{', out=…' * (params['form'] == 'out')})"
-    text += " in place" * (params["form"] in IN_PLACE)
-    for kind, over, seeds, axes in case.transforms:
-        if kind == "vmap":
-            details = [f"axis {axis} of {names.get(view, 'a seed')}" for view, axis in zip(over, axes)]
-        else:
-            details = [*(names[view] for view in over), *(f"seed {operand(case, each)}" for each in seeds)]
-        text = f"{kind}({text}; {', '.join(details)})"
-    used = {each.id for each in ast.walk(call) if isinstance(each, ast.Name)}
-    operands = [f"{name}={operand(case, view)}" for view, name in names.items() if name in used]
-    layouts = [
-        f"{params[key]} {what}" for key, what in (("out", "out"), ("cotangent", "seeds")) if params[key] != "packed"
-    ]
-    return text + f" with {', '.join([*operands, *layouts])}" * bool(operands or layouts)

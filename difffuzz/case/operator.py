@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
 from difffuzz.case.dtypes import FLOAT8, FORMATS, PARTS, REAL, Array
-from difffuzz.subjects.pair.record import OPINFO, PARAMS, Pair
 
 # The result's dtype: the operands', but open for bool ("same") or not ("kept"); a float even for integers; bool; an
 # index; a widened integer ("sum"); "same" or "float", but that of complex numbers' parts ("part", "real"); or complex.
@@ -75,7 +72,7 @@ class Operator:
     chooses: bool = False  # Given `choices=True`, its reference has one more axis, with 1 for each right index.
     built_on: tuple[Part, ...] = ()  # If one of these fails on the same operands, the two findings are one group.
     has_start_and_stop: bool = False  # Those are its first two operands, so a nearer stop gives a shorter result.
-    pair: Pair | None = None  # Its reference is then the user's, and only a worker can run that.
+    subject: str = "catalogue"  # Any other subject has its own reference, which only a worker can run.
 
     def __repr__(self) -> str:
         return self.name
@@ -100,9 +97,3 @@ class Operator:
 
 
 Catalogue = Mapping[str, Operator]  # By name.
-
-
-@functools.cache
-def operator_of(pair: Pair) -> Operator:
-    name = pair.reference if pair.file == OPINFO else PurePath(pair.problem or pair.file).stem
-    return Operator(name, "pair", "", NotImplementedError, params=PARAMS, derivatives=1, pair=pair)

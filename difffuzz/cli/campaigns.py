@@ -55,9 +55,9 @@ def prepare(flags: Flags, start: float, timed: bool = True, pair: Spec | None = 
     focus = selection.focus(project, flags.target, specs, bool(flags.backends or pair))
     ops, dtypes = flags.ops or settings.listed(given.operators), flags.dtypes or settings.listed(given.dtypes)
     number, count = flags.shard or (1, 1)
-    cells, table = tuple[tuple[str, str], ...](), selection.TableChoice()
+    cells, others = tuple[tuple[str, str], ...](), selection.Selection()
     if timed and not pair:
-        cells, table = selection.split(ops, dtypes, project.catalogue, focus.including(specs))
+        cells, others = selection.split(ops, dtypes, project.catalogue, focus.including(specs))
     elif not pair:
         cells = selection.cells(ops, dtypes, project.catalogue)
     corpus = project.open_corpus(flags.folder)
@@ -67,7 +67,7 @@ def prepare(flags: Flags, start: float, timed: bool = True, pair: Spec | None = 
     share = launch.share_of(cells, number - 1, count)
     known = dict(corpus.entries), {} if pair else shipped()
     plan = Plan(focus.including(specs), share, seed, start, seconds, flags.max_cases, *known, project)
-    plan = replace(plan, table=replace(table, shard=(number - 1, count)))
+    plan = replace(plan, selection=replace(others, shard=(number - 1, count)))
     strict = given.strict if flags.strict is None else flags.strict
     return Run(plan, corpus, strict, focus, flags.shard, flags.fail_on or given.fail_on)
 
@@ -113,7 +113,7 @@ def exit_code(run: Run, flags: Flags, failed_before: bool = False) -> int:
     if faults := run.tally.faults:
         options.complain(f"difffuzz itself failed in {n} batches:\n{trace}" for trace, n in faults.most_common(3))
         return 3
-    if not run.judged_anything and not any(traits.domain for traits in run.backends.values() if run.refusing()):
+    if not run.judged_anything and not any(run.must_answer(each.backend) for each in run.refusing()):
         options.complain(["no case was judged: the budget was too short, or the backends refused every call"])
         return 3
     return (

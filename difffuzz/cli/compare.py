@@ -40,15 +40,14 @@ def compare(file: str, solution: str | None, json_path: str | None, junit_path: 
     problem and solution.
     """
     start = time.monotonic()
-    from difffuzz.backends.spec import Spec, existing
+    from difffuzz.backends.spec import Limits, Spec, existing
     from difffuzz.cli import campaigns
     from difffuzz.config import settings
-    from difffuzz.subjects.pair.limits import Limits
 
     names = {role: given.pop(role) for role in ("reference", "kernel", "example")}
     limits = {name: value for name in Limits._fields if (value := given.pop(name))}
     spec = settings.load().configured(Spec(existing(solution or file, ".", "file")))
     spec = spec.naming(**names, problem=solution and file)
-    spec = replace(spec, limits=spec.limits._replace(**limits), is_pair=True)
+    spec = replace(spec, limits=spec.limits._replace(**limits), subject="pair")
     flags = campaigns.Flags(backends=(), ops=(), dtypes=(), target=(), **given)
     campaigns.run_and_report(campaigns.prepare(flags, start, pair=spec), flags, json_path, junit_path)

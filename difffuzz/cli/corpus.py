@@ -98,12 +98,11 @@ def show(
         options.emit(text, {"version": 1, "entries": rows}, json_path)
     elif entries:
         from difffuzz.reports.markdown import upstream_report
-        from difffuzz.subjects.catalogue.script import script_of
+        from difffuzz.reports.script import script_of
 
         specs = project.specs(backends)
         with project.lab() as pool:
-            backend = pool.get(specs[0]) if backends and not entries[0].case.pair else None
-            source = script_of(entries[0], pool, specs, backend)
+            source = script_of(entries[0], pool, specs, specs[0] if backends else None)
         click.echo(upstream_report(entries[0], source, project.policies) if as_markdown else source.rstrip())
     sys.exit(2 if corpus.damaged and not (name and entries) else 0)
 

@@ -1,8 +1,8 @@
 """Which operators a run covers, and which backends' findings count."""
 
-import fnmatch
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from difffuzz.backends.spec import DEFAULT, Spec, parse
 from difffuzz.case.dtypes import KNOWN, NUMBERS, named
@@ -10,10 +10,10 @@ from difffuzz.case.operator import Catalogue
 from difffuzz.config.settings import Project, listed
 from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import CHAIN, select
-from difffuzz.subjects.opinfo.record import Listed
-from difffuzz.subjects.pair.record import OPINFO
+from difffuzz.subject import all_subjects
 
-EVERYTHING = "all"  # The catalogue and torch's table. Beside other names it is the reduction.
+EVERYTHING = "all"  # Every subject that `--op` can select. Beside other names it is the reduction.
+WHOLE = "*"  # All of one subject's operators.
 
 
 def cells(ops: Iterable[str], dtypes: Iterable[str], catalogue: Catalogue) -> tuple[tuple[str, str], ...]:
@@ -27,62 +27,42 @@ def cells(ops: Iterable[str], dtypes: Iterable[str], catalogue: Catalogue) -> tu
 
 
 @dataclass(frozen=True)
-class TableChoice:
-    """What a run takes of torch's own table, which only a worker can read."""
+class Selection:
+    """What `--op` asks of the subjects that list their own operators. Only a worker can check those names."""
 
-    whole: bool = False
-    names: tuple[str, ...] = ()  # Or globs.
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By subject: names, globs or `WHOLE`.
     dtypes: tuple[str, ...] = KNOWN
     complaint: str = ""  # Of the catalogue, about the first name that it was asked for and lacks.
-    alone: bool = False  # The catalogue runs only where the table cannot be read.
     shard: tuple[int, int] = (0, 1)  # Which of how many,
     job: tuple[int, int] = (0, 1)  # and the same within that.
-
-    def __bool__(self) -> bool:
-        return self.whole or bool(self.names)
-
-    def among(self, table: Sequence[Listed]) -> list[Listed]:
-        known = {each.name.lower(): each.name for each in table}
-        wanted = {each.name for each in table if self.whole}
-        for typed in self.names:
-            name = typed.strip().removeprefix(f"{OPINFO}:")
-            found = fnmatch.filter((each.name for each in table), name)
-            found = found or [own for key, own in known.items() if name.lower() in (key, f"torch.{key}")]
-            if not found and self.complaint and "." not in name:
-                raise InputError(self.complaint)
-            wanted.update(found or [known[choose(name, known, "operator")]])
-        chosen = [each for each in table if each.name in wanted]
-        return [
-            each._replace(dtypes=own, left_out=each.left_out or "it takes none of these dtypes" * (not own))
-            for each in chosen
-            for own in [tuple(dtype for dtype in each.dtypes if dtype in self.dtypes)]
-        ]
 
 
 def split(
     ops: Sequence[str], dtypes: Sequence[str], catalogue: Catalogue, backends: Sequence[Spec]
-) -> tuple[tuple[tuple[str, str], ...], TableChoice]:
-    """The catalogue's cells, and what is asked of the table. A name that both have is the catalogue's."""
-    words = {each.strip().lower() for each in ops}
-    everything = words - {OPINFO} == {EVERYTHING}
-    has_a_table = not backends or any(each.has_a_table for each in backends)
-    own, names, complaints = list[str](), list[str](), list[str]()
-    for typed in (each for each in ops if each.strip().lower() != OPINFO and not everything):
-        if typed.strip().startswith(f"{OPINFO}:"):
-            names.append(typed)
-            continue
-        try:
-            own += select([typed], catalogue) and [typed]
-        except InputError as error:
-            if not has_a_table:
-                raise
-            names, complaints = [*names, typed], [*complaints, str(error)]
-    if (names or OPINFO in words) and not has_a_table:
-        raise InputError("torch's table needs a torch backend, without autocast or onednn")
-    alone = bool(ops) and not own and not everything
-    whole, wanted = everything or OPINFO in words, tuple(map(named, dtypes)) or KNOWN
-    choice = TableChoice(whole, tuple(names), wanted, "".join(complaints[:1]), alone)
-    return cells(own, dtypes, catalogue), choice
+) -> tuple[tuple[tuple[str, str], ...], Selection]:
+    """Divide `--op` into the catalogue's cells and what other subjects are asked for. The catalogue has first pick."""
+    listing = {each.name: each for each in all_subjects() if each.requirement}
+    offered = [name for name, each in listing.items() if not backends or any(map(each.lists_operators_on, backends))]
+    everything = {each.strip().lower() for each in ops} - listing.keys() == {EVERYTHING}
+    names: defaultdict[str, list[str]] = defaultdict(list, {name: [WHOLE] for name in offered if everything})
+    own, complaints = [], []
+    for typed in ops:
+        prefix, colon, name = typed.strip().partition(":")
+        if subject := listing.get(prefix.lower()):
+            if subject.name not in offered:
+                raise InputError(f"--op {subject.name} needs {subject.requirement}")
+            names[subject.name].append(name if colon else WHOLE)
+        elif not everything:
+            try:
+                select([typed], catalogue)
+                own.append(typed)
+            except InputError as error:
+                if not offered:
+                    raise
+                names[offered[0]].append(typed)
+                complaints.append(str(error))
+    selection = Selection(dict(names), tuple(map(named, dtypes)) or KNOWN, "".join(complaints[:1]))
+    return cells(own, dtypes, catalogue) if own or everything or not ops else (), selection
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from difffuzz.backends.loader import run_file
-from difffuzz.backends.spec import ROLES, Spec, parse
+from difffuzz.backends.spec import ROLES, Limits, Spec, parse
 from difffuzz.case.dtypes import FORMATS, named, ulp
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
@@ -25,9 +25,7 @@ from difffuzz.oracle.comparison import Comparison, Masks
 from difffuzz.oracle.discrepancy import Severity
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
-from difffuzz.subjects.catalogue.causes import CAUSES, Model
-from difffuzz.subjects.pair.limits import Limits
-from difffuzz.triage.examine import Lab
+from difffuzz.triage.lab import Lab
 
 SOURCE = "pyproject.toml"
 Names = tuple[str, ...] | str
@@ -128,7 +126,7 @@ class Project:
             if os.path.realpath(self.folder / os.path.expanduser(file.strip())) == os.path.realpath(spec.source):
                 given = msgspec.structs.asdict(table)
                 names = {role: given.pop(role) for role in ROLES} | dict(spec.names)
-                return replace(spec.naming(str(self.folder), **names), limits=limits_from(given), is_pair=True)
+                return replace(spec.naming(str(self.folder), **names), limits=limits_from(given), subject="pair")
         return spec
 
 
@@ -187,12 +185,11 @@ def _definitions(path: Path) -> Catalogue:
 
 
 def _policy(rule: UserPolicy | ErrorBudget, number: int, catalogue: Catalogue) -> Policy:
-    model: Model
+    model: models.Model
     if isinstance(rule, ErrorBudget):
         name, model = "error-budget", functools.partial(_within, rule.ulps)
     else:
-        behaviours = {each.name: each.model for each in CAUSES.values() if each.model}
-        model = behaviours[name := choose(rule.behaviour, behaviours, "behaviour")]
+        model = models.BEHAVIOURS[name := choose(rule.behaviour, models.BEHAVIOURS, "behaviour")]
     dtypes = [named(each) for each in listed(rule.dtypes)]
 
     def predicts(c: Comparison) -> Masks:

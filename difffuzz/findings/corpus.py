@@ -2,59 +2,22 @@
 
 import contextlib
 import os
-import re
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
-from difffuzz.findings import format1, format2, format3, format4, format5
+from difffuzz.findings.codec import decode, encode
 from difffuzz.findings.entry import Entry
-from difffuzz.findings.stored import validate
 from difffuzz.operators.catalogue import BUILT_IN
-from difffuzz.subjects.opinfo.record import of_the_table
 
 MOST_BYTES = 32 * 2**20
-FORMATS = {1: format1.Entry, 2: format2.Entry, 3: format3.Entry, 4: format4.Entry, 5: format5.Entry}
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "known" if (_PACKAGE / "known").is_dir() else _PACKAGE.parent / "corpus"
 REGIONS = SHIPPED / "regions.tsv"
-
-
-@dataclass
-class _Header:
-    format: int = 1
-
-
-def decode(text: str, catalogue: Catalogue = BUILT_IN) -> Entry:
-    """Raises ValueError, with the reason."""
-    try:
-        if (version := msgspec.json.decode(text, type=_Header).format) not in FORMATS:
-            raise ValueError(f"it has format {version}, and this difffuzz reads formats up to {max(FORMATS)}")
-        entry = msgspec.convert(msgspec.json.decode(text, type=FORMATS[version]), Entry, from_attributes=True)
-    except (msgspec.MsgspecError, RecursionError) as error:
-        raise ValueError(error) from None
-    if not re.fullmatch(r"\w[\w+-]{0,150}", entry.id):
-        raise ValueError("its id is not a plain name")
-    if not 0 < entry.rate <= 1:
-        raise ValueError("its rate is no share")
-    validate(entry.case, catalogue)
-    return entry
-
-
-def encode(entry: Entry) -> str:
-    needed = {4: format4.is_needed(entry.case), 3: entry.case.pair, 2: format2.is_needed(entry.case, entry.rate)}
-    needed[5] = format5.is_needed(entry.case)
-    oldest = FORMATS[max(filter(needed.get, needed), default=1)]
-    fields = msgspec.to_builtins(msgspec.convert(msgspec.to_builtins(entry), oldest))
-    stored = msgspec.json.encode({key: value for key, value in fields.items() if key != "extent" or value})
-    text = msgspec.json.format(stored, indent=1).decode()
-    return re.sub(r"\[\n([-\d,\s]*)\]", lambda numbers: f"[{' '.join(numbers[1].split())}]", text) + "\n"
 
 
 def read(path: Path, catalogue: Catalogue = BUILT_IN) -> Entry:
@@ -165,11 +128,6 @@ def open_corpus(folder: Path, catalogue: Catalogue = BUILT_IN) -> Corpus:
     corpus = Corpus(folder, catalogue)
     corpus.load(_files(folder))
     return corpus
-
-
-def of_one_kind(entries: dict[str, Entry], table: bool) -> dict[str, Entry]:
-    """Those of torch's table, or the others. The two share names, and neither explains a failure of the other."""
-    return {key: entry for key, entry in entries.items() if of_the_table(entry.case) == table}
 
 
 def shipped() -> dict[str, Entry]:

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from difffuzz.backends.spec import is_or_extends
-from difffuzz.findings import format5
-from difffuzz.operators.modes import function_of
+from difffuzz.findings.schema import StoredCase
 from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
+from difffuzz.subject import Description, subject_of
 
 Status = Literal["open", "accepted", "policy"]
 Repeats = Literal["always", "after-earlier-calls", "flaky"]
-UP_TO = " up to "  # In an answer's backend, before the stage after which its compiler was stopped.
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,11 @@ class Answer:
     gave: str
     verdict: Literal["right", "wrong", "policy", "undefined", "skipped"]
     remark: str = ""
+    stage: str = ""  # The one after which its compiler was stopped.
+
+    @property
+    def name(self) -> str:
+        return f"{self.backend} up to {self.stage}" if self.stage else self.backend
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,19 +46,18 @@ class Entry:
     severity: Severity
     elements: int
     repeats: Repeats = "always"
-    rate: float = 1.0  # The share of calls that fail, where that has been measured.
-    why: tuple[str, ...] = ()  # For a pair, the conditions under which it fails.
     extent: tuple[str, ...] = ()  # What experiments showed of its reach, in sentences.
     call: str  # For people to read. Nothing runs it.
     discrepancy: Discrepancy
     answers: tuple[Answer, ...]
     machine: dict[str, str] = field(default_factory=dict)
-    case: format5.Case  # `restore` makes its arrays, which most commands never need.
+    case: StoredCase  # `restore` makes its arrays, which most commands never need.
+    rate: float = 1.0  # The share of calls that fail, where that has been measured.
+    why: tuple[str, ...] = ()  # The conditions under which it fails, unless its cause says all.
 
     @property
-    def function(self) -> str:
-        """What the libraries call its operator. A pair's name is the user's own."""
-        return self.op if self.case.pair else function_of(self.op)
+    def description(self) -> Description:
+        return subject_of(self.case).describe(self)
 
     @property
     def transforms(self) -> tuple[str, ...]:
@@ -64,9 +67,7 @@ class Entry:
     @property
     def stage(self) -> str:
         """The first of a compiler's stages that is wrong, if it has any."""
-        return next(
-            (a.backend.partition(UP_TO)[2] for a in self.answers if UP_TO in a.backend and a.verdict == "wrong"), ""
-        )
+        return next((each.stage for each in self.answers if each.stage and each.verdict == "wrong"), "")
 
     @property
     def rank(self) -> tuple[int, int, float, str]:

@@ -24,7 +24,7 @@ class Identity(NamedTuple):
     def id(self) -> str:
         return _name(f"{self.op}-{self.dtype_class}", self)
 
-    def group(self, shared_cause: str) -> str:
+    def group(self, shared_cause: str = "") -> str:
         """A cause that lies below any one operator makes one group of all that it reaches."""
         framework = self.backend.partition(":")[0]
         if shared_cause:
@@ -37,8 +37,7 @@ class Identity(NamedTuple):
 
 def identify(backend: str, case: Case, discrepancy: Discrepancy) -> Identity:
     kind, trigger = discrepancy.kind, discrepancy.trigger
-    needs = tuple(each for each in case.needs if not (case.pair and each == "vjp"))
-    return Identity(case.op, backend, CLASSES[case.dtype], case.gradient, kind, trigger, needs)
+    return Identity(case.op, backend, CLASSES[case.dtype], case.gradient, kind, trigger, case.needs)
 
 
 def policy_id(policy: str, backend: str) -> str:

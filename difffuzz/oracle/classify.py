@@ -70,7 +70,7 @@ def classify(
             wrong=int(np.count_nonzero(wrong[place[0]])),
             total=wrong[0].size,
             of_complex=any(buffer.dtype in COMPLEX for buffer in comparison.case.buffers),
-            familiar=bool(familiar[worst]),
+            known=bool(familiar[worst]),
             **_measures(comparison, output, place),
         )
 

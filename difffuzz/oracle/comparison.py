@@ -21,6 +21,7 @@ from difffuzz.case.dtypes import (
     holds,
     limits,
 )
+from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome, Shape, View
 from difffuzz.case.quick import cached_property
 from difffuzz.exact.ball import ZERO
@@ -28,7 +29,6 @@ from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate
 from difffuzz.oracle import witnesses
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.laws import with_laws
-from difffuzz.subjects.pair.record import Measured
 
 Masks = list[Array]  # One for each output.
 MOST_READINGS = 16
@@ -42,7 +42,7 @@ class References:
         self.precise = precise
         self.broadcast = False  # They are of a batch's members, which share an operand.
         self._known: dict[Reading, list[Expected]] = {}
-        self.measured: dict[tuple[int, int], list[Measured] | str] = {}  # A pair's, by row and count of noisy runs.
+        self.measured: dict[tuple[int, int], list[Measured] | str] = {}  # By row and count of noisy runs.
 
     def of_twin(self, case: Case) -> "References":
         """For the same values in another layout or call form."""
@@ -179,7 +179,9 @@ class Comparison:
             return self
         references = References(self.case.take([self.outcome.rows[row] for row in rows]), self.references.precise)
         outputs = tuple(Data(dtype, values[rows]) for dtype, values in self.outcome.outputs)
-        return Comparison(references, replace(self.outcome, rows=tuple(range(len(rows))), outputs=outputs, strays=()))
+        return Comparison(
+            references, replace(self.outcome, rows=tuple(range(len(rows))), outputs=outputs, side_effects=())
+        )
 
     def _wrong_under(self, reading: Reading) -> Masks:
         """The elements that no honest variant of this reading gives."""

@@ -1,10 +1,10 @@
 """What the oracle has to say."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from difffuzz.case.dtypes import FORMATS, Array
-from difffuzz.case.model import Shape
+from difffuzz.case.model import Case, Outcome, Shape
 
 Kind = Literal["crash", "hang", "memory", "value", "shape", "dtype", "error", "overflow", "special-value", "precision"]
 Trigger = Literal["ordinary", "extreme", "special", "signed-zero"]
@@ -14,8 +14,9 @@ TRIGGERS: tuple[Trigger, ...] = ("ordinary", "extreme", "special", "signed-zero"
 ORDINARY = (2.0**-14, 2.0**15)  # The sizes that even float16 handles at full precision.
 FATAL = ("crash", "hang")
 WRONG_VALUE = ("value", "overflow", "special-value", "precision")
-TWIN = "twin"  # In place of an exact value: `want` is what the same element gave in the body of a long array.
-POISONS = "a result, or an error that leaves the process usable"  # What is wanted of a call that spoils all later ones.
+# What is wanted of a call that raised. Corpora hold these words.
+USABLE_PROCESS = "a result, or an error that leaves the process usable"
+ON_THE_EXAMPLE = "a result, as the input is the example"
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,18 @@ class Discrepancy:
     wrong: int = 0
     total: int = 0
     of_complex: bool = False  # An operand is complex.
-    familiar: bool = field(default=False, compare=False)  # It lies in a region of a shipped bug. This is not saved.
+    inconsistent: bool = False  # There is no exact value, and `want` is what the same element gave in a long array.
+    poisons: bool = False  # After this error, every later call in the process fails too.
+    on_example: bool = False  # This error came on the user's own example.
+    side_effect: str = ""  # Which one a "memory" failure is, unless it is a stray write. `got` has it in words.
+    known: bool = field(default=False, compare=False)  # It lies in a region of a shipped bug. This is not saved.
 
     @property
     def is_lost(self) -> bool:
         """Finite inputs gave an infinity, a NaN or a zero in place of the answer, as when a step leaves the range."""
         vanished = self.kind == "value" and self.dtype in FORMATS and complex(self.got) == 0
         return (
-            self.exact != TWIN
+            not self.inconsistent
             and self.trigger in ("ordinary", "extreme")
             and (vanished or self.kind in ("overflow", "special-value"))
         )
@@ -55,13 +60,30 @@ class Discrepancy:
 
 @dataclass
 class Verdict:
-    """`cases` and `values` count what was judged. A `telling` case has a decided, finite, non-zero element."""
+    """`cases` and `values` count what was judged. A `nontrivial` case has a decided, finite, non-zero element."""
 
     discrepancies: list[Discrepancy] = field(default_factory=list)
     cases: int = 0
     values: int = 0
-    telling: int = 0
+    nontrivial: int = 0
     undecided: int = 0
     undefined: int = 0
     wrong: int = 0
     excused: list[Array] = field(default_factory=list)  # For each output, the elements that a policy predicts.
+
+
+def has_own_element(case: Case, failure: Discrepancy) -> bool:
+    """Whether one element of each operand makes the wrong value, with no layout that cutting to it would lose."""
+    return case.elementwise and failure.kind in WRONG_VALUE and not case.strided
+
+
+def ended_badly(case: Case, outcome: Outcome, trigger: Trigger = "ordinary") -> Discrepancy | None:
+    """Return the failure of a call that crashed, hung or poisoned its process. No subject allows those."""
+    if outcome.status == "crash" or outcome.status == "hang":
+        return Discrepancy(outcome.status, trigger, row=outcome.rows[0], got=outcome.message)
+    return raised(case, outcome, USABLE_PROCESS, poisons=True) if outcome.status == "poisoned" else None
+
+
+def raised(case: Case, outcome: Outcome, want: str = "a result", **facts: Any) -> Discrepancy:
+    """Return the failure of a call that raised, and should not have."""
+    return Discrepancy("error", row=outcome.rows[0], dtype=case.dtype, got=outcome.message, want=want, **facts)

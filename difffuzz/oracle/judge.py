@@ -17,7 +17,7 @@ from difffuzz.operators.evaluate import call_dtypes, flushed
 from difffuzz.oracle import witnesses
 from difffuzz.oracle.classify import case_trigger, classify
 from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
-from difffuzz.oracle.discrepancy import POISONS, WRONG_VALUE, Discrepancy, Verdict
+from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, Verdict, ended_badly
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.oracle.regions import Region
 
@@ -35,12 +35,9 @@ def judge(
 ) -> Verdict:
     """A call that raised or was skipped is not judged here. `settled` elements were, in a twin with the same bits."""
     case, first = references.case, outcome.rows[0]
-    if outcome.status == "crash" or outcome.status == "hang":
-        return Verdict([Discrepancy(outcome.status, case_trigger(case, first), row=first, got=outcome.message)])
-    if outcome.status == "poisoned":
-        return Verdict([Discrepancy("error", row=first, dtype=case.dtype, got=outcome.message, want=POISONS)])
     if outcome.status != "returned":
-        return Verdict()
+        trigger = case_trigger(case, first) if outcome.status in FATAL else "ordinary"
+        return Verdict([*filter(None, [ended_badly(case, outcome, trigger)])])
     if "vmap" in case.nest:
         members, lengths = references.of_members
         if inner := unbatched_outcome(outcome, lengths):
@@ -78,11 +75,11 @@ def _rebatched(verdict: Verdict, outcome: Outcome, lengths: Shape) -> Verdict:
         return replace(failure, row=row, index=(*place, *failure.index))
 
     found = [*map(in_its_batch, verdict.discrepancies)]
-    return replace(verdict, discrepancies=found, cases=len(outcome.rows), telling=-(-verdict.telling // count))
+    return replace(verdict, discrepancies=found, cases=len(outcome.rows), nontrivial=-(-verdict.nontrivial // count))
 
 
 def _stray_writes(c: Comparison) -> Iterator[Discrepancy]:
-    for row, buffer, position, before, after, _ in c.outcome.strays[:1]:
+    for row, buffer, position, before, after, _ in c.outcome.side_effects[:1]:
         dtype = "float64" if isinstance(before, float) else "int64" if isinstance(before, int) else "complex128"
         got, want = number(after, dtype), number(before, dtype)
         yield Discrepancy("memory", row=row, output=buffer, index=(position,), dtype=dtype, got=got, want=want)
@@ -216,7 +213,7 @@ def _count(c: Comparison, verdict: Verdict) -> None:
             if (unsure := np.flatnonzero(~telling)).size:
                 part = rad if rad is ZERO else radii[unsure, columns]
                 telling[unsure] = _is_telling(rows[unsure, columns], part).any(1)
-    verdict.telling = int(telling.sum())
+    verdict.nontrivial = int(telling.sum())
 
 
 def _is_telling(mid: Array, rad: Array) -> Array:

@@ -1,19 +1,18 @@
 """The verdict on a pair's kernel. The tolerance of each element is the rounding noise that its reference shows."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, HALVES, INTEGERS, Array, cast, ulp
+from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.text import number
 from difffuzz.oracle.classify import LARGEST_IMPRECISION, MOST_ULPS
-from difffuzz.oracle.discrepancy import FATAL, POISONS, Discrepancy, Kind, Verdict
-from difffuzz.subjects.opinfo.record import ASSERTION, of_the_table
-from difffuzz.subjects.pair.domain import pair_of
-from difffuzz.subjects.pair.record import MISDEEDS, Measured
+from difffuzz.oracle.discrepancy import Discrepancy, Kind, Verdict
+from difffuzz.subject import Purpose
 
 FOR_AN_ELEMENT = 24  # Times its noise.
 FOR_THE_RMS = 5
@@ -21,10 +20,19 @@ PAST_THE_ENDS = 1.25  # Of the noisy runs, which have been on both sides of any 
 # Noisy runs of the reference. More only widen the tolerance, so the first count that passes a result is final.
 SAMPLES, SAMPLES_TO_CONFIRM = (0, 6, 24), (0, 6, 64)
 LARGE = 2**14  # Elements. If so large a case is wrong in most of its results, a few runs show that.
-INVALID = "the reference refuses the input"
-EXAMPLE = "a result, as the input is the example"
-Care = Literal["probe", "search", "confirm"]
-Measure = Callable[[int, int], list[Measured] | str]  # From a row and a count of noisy runs.
+
+Measure = Callable[
+    [int, int], list[Measured] | str
+]  # From a row and a count of noisy runs. A text says why it refuses.
+
+
+class Rules(NamedTuple):
+    """How a subject wants one case judged."""
+
+    precision: str = ""  # A coarser one that the kernel may compute in.
+    same_dtypes: bool = True  # False for a port, which may keep the inputs' floats and pick its own integers.
+    results: float = math.inf  # The outputs after so many are derivatives.
+    hasty: bool = False  # Few noisy runs may settle a result that is plainly wrong, even in a small case.
 
 
 class Held(NamedTuple):
@@ -37,91 +45,64 @@ class Held(NamedTuple):
     scale: float  # The RMS of the true values.
 
 
-def invalid(outcome: Outcome, measure: Measure) -> bool:
-    """Whatever a kernel does with an input that its reference refuses is no finding."""
-    return any(isinstance(measure(row, 0), str) for row in outcome.rows)
-
-
-def judge_pair(case: Case, outcome: Outcome, measure: Measure, care: Care, one_framework: bool) -> Verdict:
-    """For a valid input. A result has one row. A probe may be hasty, as what it finds is confirmed later."""
+def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purpose, rules: Rules) -> Verdict:
+    """Judge one row's result for an input that the reference takes. A probe may be hasty, as it is confirmed later."""
     row = outcome.rows[0]
-    if outcome.status in FATAL:
-        return Verdict([Discrepancy("hang" if outcome.status == "hang" else "crash", row=row, got=outcome.message)])
-    if outcome.status == "poisoned" or (outcome.status == "raised" and case.call.params["example"]):
-        want = POISONS if outcome.status == "poisoned" else EXAMPLE
-        return Verdict([Discrepancy("error", row=row, dtype=case.dtype, got=outcome.message, want=want)])
-    if outcome.status == "raised" and of_the_table(case) and ASSERTION in outcome.message:
-        return Verdict([Discrepancy("error", row=row, dtype=case.dtype, got=outcome.message, want="a result")])
-    first = measure(row, 0)
-    if outcome.status != "returned" or isinstance(first, str):
-        return Verdict()
-    verdict = Verdict([*_misdeeds(case, outcome, first), *_mismatches(case, outcome, first, one_framework)], cases=1)
-    if any(each.kind == "shape" for each in verdict.discrepancies):
-        return verdict
+    verdict = Verdict()
     with np.errstate(all="ignore"):
-        for samples in SAMPLES_TO_CONFIRM if care == "confirm" else SAMPLES:
-            if isinstance(answer := measure(row, samples), str):
-                return Verdict(verdict.discrepancies)
-            measured = answer
-            held = [hold(case, n, *each) for n, each in enumerate(zip(outcome.outputs, measured))]
-            hasty = case.elements > LARGE or of_the_table(case)  # The table has known bugs, which are met often.
-            plainly = samples and hasty and any(_is_plainly_wrong(each, care) for each in held)
-            if plainly or not any(each.wrong.any() for each in held):
+        for samples in SAMPLES_TO_CONFIRM if purpose == "confirm" else SAMPLES:
+            if isinstance(measured := measure(row, samples), str):
+                return verdict
+            if not samples and (mismatch := _mismatch(case, outcome, measured, rules.same_dtypes)):
+                verdict.discrepancies.append(mismatch)
+                if mismatch.kind == "shape":
+                    return Verdict([mismatch], cases=1)
+            held = [hold(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
+            may_stop_early = samples and (rules.hasty or case.elements > LARGE)
+            if may_stop_early and any(_is_plainly_wrong(each, purpose) for each in held):
                 break
+            if not any(each.wrong.any() for each in held):
+                break
+        assert not isinstance(measured, str)
         failing = (n for n, each in enumerate(held) if each.wrong.any())
-        if (n := next(failing, None)) is not None:  # A wrong result spoils its gradients.
+        if (n := next(failing, None)) is not None:  # Only the first counts, as a wrong result spoils its gradients.
             verdict.discrepancies.append(_worst(row, n, outcome.outputs[n], measured[n], held[n]))
     verdict.values = sum(int(each.judged.sum()) for each in held)
     verdict.undefined = sum(int((np.isnan(m.truth) & ~each.judged).sum()) for m, each in zip(measured, held))
     verdict.undecided = sum(each.judged.size for each in held) - verdict.values - verdict.undefined
-    verdict.telling = int(any((each.judged & (m.truth != 0)).any() for m, each in zip(measured, held)))
+    verdict.nontrivial = int(any((each.judged & (m.truth != 0)).any() for m, each in zip(measured, held)))
     verdict.cases = int(bool(verdict.values or verdict.discrepancies))
     return verdict
 
 
-def _is_plainly_wrong(held: Held, care: Care) -> bool:
-    if care == "probe" and not (held.times[held.wrong] < 3 * FOR_AN_ELEMENT).all():
+def _is_plainly_wrong(held: Held, purpose: Purpose) -> bool:
+    if purpose == "probe" and not (held.times[held.wrong] < 3 * FOR_AN_ELEMENT).all():
         return True
-    return care != "confirm" and bool(held.wrong.sum() * 4 > held.wrong.size)
+    return purpose != "confirm" and bool(held.wrong.sum() * 4 > held.wrong.size)
 
 
-def _misdeeds(case: Case, outcome: Outcome, measured: Sequence[Measured]) -> Iterator[Discrepancy]:
-    params, names = case.call.params, pair_of(case).names
-    for row, buffer, position, _, _, misdeed in outcome.strays:
-        allowed = {
-            "aliases-input": misdeed == "aliases-input" and position < len(measured) and measured[position].aliases,
-            "changed-cotangent": "cotangent" in params["overwrite"],
-            "reuses-its-result": "result" in params["overwrite"],
-            "unrepeatable": not params["deterministic"],
-        }
-        if not allowed.get(misdeed):
-            words = MISDEEDS[misdeed].format(f"`{names[min(buffer, len(names) - 1)]}`")
-            yield Discrepancy("memory", row=row, output=buffer, index=(position,), got=words, want=misdeed)
-
-
-def _mismatches(case: Case, outcome: Outcome, measured: Sequence[Measured], strictly: bool) -> Iterator[Discrepancy]:
+def _mismatch(case: Case, outcome: Outcome, measured: Sequence[Measured], strictly: bool) -> Discrepancy | None:
     """Frameworks differ in their default widths, so a port may keep the inputs' floats, and pick its own integers."""
     row, inputs = outcome.rows[0], {case.dtype_of(view) for view in case.inputs if not view.scalar}
     got, want = [values.shape[1:] for _, values in outcome.outputs], [each.truth.shape for each in measured]
     if got != want:
-        yield Discrepancy("shape", row=row, dtype=case.dtype, got=str(got), want=str(want))
-        return
+        return Discrepancy("shape", row=row, dtype=case.dtype, got=str(got), want=str(want))
     for output, ((dtype, _), each) in enumerate(zip(outcome.outputs, measured)):
         alike = {dtype, each.dtype} <= set(INTEGERS) or (dtype in inputs and {dtype, each.dtype} <= set(FORMATS))
         # torch widens some tangents of 0-d operands, in a twin as in a call, so neither shows which is right.
         if each.dtype not in ("", dtype) and "jvp" not in case.nest and (strictly or not alike):
-            yield Discrepancy("dtype", row=row, output=output, dtype=dtype, got=dtype, want=each.dtype)
-            return
+            return Discrepancy("dtype", row=row, output=output, dtype=dtype, got=dtype, want=each.dtype)
+    return None
 
 
-def hold(case: Case, output: int, result: Data, measured: Measured) -> Held:
+def hold(case: Case, output: int, result: Data, measured: Measured, rules: Rules) -> Held:
     dtype, got, truth = result.dtype, result.values[0, ...], measured.truth
     if truth.dtype.kind not in "fc":
         # Where rounding or a tie moves a choice, the noisy runs have not met every answer that is right.
         certain = (measured.low == measured.high) & (measured.plain == truth)
         wrong = certain & (got != truth)
         return Held(wrong, certain | (got == truth), wrong * 1.0, np.zeros(got.shape), 0.0)
-    precision = case.call.params["precision"]
+    precision = rules.precision
     dtypes = [each for each in (dtype, measured.dtype, precision * (precision in HALVES)) if each in FORMATS]
     form = FORMATS[max(dtypes or ["float64"], key=lambda each: FORMATS[each].unit)]
     finite = np.isfinite(truth) & np.isfinite(measured.plain) & np.isfinite(measured.spread)
@@ -137,16 +118,14 @@ def hold(case: Case, output: int, result: Data, measured: Measured) -> Held:
     if not wrong.any() and _is_noisy(times[finite & ~_is_at_an_end(got, measured)]):
         wrong, allowed = times > FOR_THE_RMS, FOR_THE_RMS * noise
     decided = wrong | (error <= FOR_AN_ELEMENT * least) | (finite & (allowed < np.fmax(np.abs(truth), scale)))
-    due = _is_due(case, output, measured)
+    due = _is_due(case, measured) if output < rules.results else np.False_
     same = _has_its_infinities(got, measured.plain, form.unit) | (np.isnan(got) & np.isnan(truth))
     wrong = wrong | (due & ~same)
     return Held(wrong, decided | due, times, allowed, scale)
 
 
-def _is_due(case: Case, output: int, measured: Measured) -> Array:
+def _is_due(case: Case, measured: Measured) -> Array:
     """Where an infinity is the answer, or a NaN that was passed in comes out. Gradients have no rule for these."""
-    if case.gradient if of_the_table(case) else output >= len(pair_of(case).outputs(())):
-        return np.False_
     given_nan = any(np.isnan(values).any() for _, values in case.buffers)
     infinite = np.isinf(measured.truth) & (measured.truth == measured.plain)
     return infinite | (given_nan & np.isnan(measured.truth) & np.isnan(measured.plain))

@@ -1,5 +1,6 @@
 """Known ways to go wrong, each as the elements that it predicts. Policies and causes are both built from these."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from difffuzz.case.edit import with_call, with_values
 from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
 
 SUMS = ("reduction", "scan", "linalg", "convolution", "pooling")  # Families.
+Model = Callable[[Comparison], Masks]
 
 
 def nothing(c: Comparison) -> Masks:
@@ -91,3 +93,15 @@ def unsigns_zero(c: Comparison) -> Masks:
         np.asarray((got == 0) & (cast(each.mid, dtype) == 0))
         for (dtype, _), got, each in zip(c.outcome.outputs, c.got, c.expected())
     ]
+
+
+# By the names that causes and users' policies have for them.
+BEHAVIOURS: dict[str, Model] = {
+    "signed-zero": unsigns_zero,
+    "saturates": saturates,
+    "scalar-wrapped": wraps_operands,
+    "imaginary-part-dropped": drops_an_imaginary_part,
+    "operands-swapped": swaps_operands,
+    "subnormals-flushed": flushes_subnormals,
+    "narrow-accumulator": accumulates_narrowly,
+}

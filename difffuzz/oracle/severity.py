@@ -24,9 +24,9 @@ def severity(case: Case, failure: Discrepancy, plainly_wrong: float = 0.0) -> Se
     if failure.kind in ("error", "dtype"):
         return "medium"
     if failure.kind == "precision":
-        return "low" if failure.ulps < FEW_ULPS and not case.pair else "medium"
+        return "low" if failure.ulps < FEW_ULPS else "medium"
     ordinary = failure.trigger == "ordinary" and all(view.size for view in case.inputs)
-    if _drops_a_nan(case, failure) or (ordinary and case.pair):
+    if _drops_a_nan(case, failure):
         return "high"
     if failure.want == "nan":  # The inputs are outside the function's domain.
         return "medium"

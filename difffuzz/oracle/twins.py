@@ -13,7 +13,7 @@ from difffuzz.operators.evaluate import Expected
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.comparison import Comparison, Masks, References
-from difffuzz.oracle.discrepancy import TWIN, Discrepancy, Verdict
+from difffuzz.oracle.discrepancy import Discrepancy, Verdict
 
 WHOLE_VECTORS = 128
 APART = 1 / 8  # Of the larger of two gradients and their cotangent. No rounding comes near it.
@@ -37,7 +37,8 @@ class Plain:
     def vouch(self, case: Case, outcome: Outcome, index: Array, same: Masks) -> Verdict | None:
         """The verdict, unless a result differs from the plain call's and is outside the bound as well."""
         verdict = Verdict(
-            cases=case.rows, telling=int(self.telling[index].reshape(case.rows, -1 if index.size else 0).any(1).sum())
+            cases=case.rows,
+            nontrivial=int(self.telling[index].reshape(case.rows, -1 if index.size else 0).any(1).sum()),
         )
         for output, ((dtype, got), expected) in enumerate(zip(outcome.outputs, self.expected)):
             if not same[output].all():
@@ -106,7 +107,7 @@ def disagreements(case: Case, outcome: Outcome, output: int, twin: Array, radii:
             dtype=dtype,
             got=number(got[*place], dtype),
             want=number(twin[*place], dtype),
-            exact=TWIN,
+            inconsistent=True,
             wrong=int(np.count_nonzero(wrong[place[0]])),
             total=wrong[0].size,
         )

@@ -1,10 +1,10 @@
 """A night's reports, all in one folder."""
 
-import contextlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from difffuzz.backends.client import Unavailable
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import Spec
 from difffuzz.errors import InputError
@@ -15,7 +15,7 @@ from difffuzz.reports.digest import Digest
 from difffuzz.reports.files import write_file
 from difffuzz.reports.junit import junit
 from difffuzz.reports.page import page
-from difffuzz.subjects.catalogue.script import script_of, speller
+from difffuzz.reports.script import script_of
 
 MOST_SCRIPTS = 1000
 LONGEST_SCRIPT = 20_000
@@ -25,12 +25,13 @@ def html(digest: Digest, pool: Pool, configured: Sequence[Spec]) -> str:
     """An entry whose adapter is not at hand gets no script."""
     scripts, absent = {}, set()
     for entry, *_ in digest.rows[:MOST_SCRIPTS]:
-        if entry.backend not in absent:
-            absent.add(entry.backend)
-            with contextlib.suppress(InputError):
-                backend = speller(pool, entry, configured)
-                absent.remove(entry.backend)
-                scripts[entry.id] = script_of(entry, pool, configured, backend)
+        if (worker := (entry.backend, entry.case.subject)) not in absent:
+            try:
+                scripts[entry.id] = script_of(entry, pool, configured)
+            except Unavailable:  # Asking again for each of its entries would cost an import each.
+                absent.add(worker)
+            except InputError:
+                continue
     return page(digest, {key: text for key, text in scripts.items() if len(text) <= LONGEST_SCRIPT})
 
 

@@ -20,8 +20,8 @@ class Map(NamedTuple):
     cells: dict[str, tuple[str, str, list[str]]]  # A state, its counts in words, and the findings hit there.
 
 
-def family_of(op: str, is_pair: bool = False) -> str:
-    return "programs" if "+" in op or op == CHAIN else "other" if is_pair else _FAMILY_OF.get(op, "other")
+def family_of(op: str) -> str:
+    return "programs" if "+" in op or op == CHAIN else _FAMILY_OF.get(op, "other")
 
 
 def coverage_map(digest: Digest) -> Map:

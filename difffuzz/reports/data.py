@@ -7,8 +7,7 @@ from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
 from difffuzz.oracle.discrepancy import Severity
 from difffuzz.reports.finding import finding_json
-from difffuzz.subjects.opinfo.summary import tables_json
-from difffuzz.subjects.pair.summary import varied_json
+from difffuzz.subject import all_subjects
 from difffuzz.triage.replay import Replayed
 
 Json = dict[str, Any]
@@ -56,8 +55,7 @@ def run_json(run: Run) -> Json:
         "skips": [{"backend": b, "reason": reason, "count": count} for (b, reason), count in tally.skips.most_common()],
         "dismissed": [{"reason": reason, "count": count} for reason, count in tally.dismissed.items() if count],
         "gaps": [{"backends": list(pair), "ulp": ulps, "op": op} for pair, (ulps, op) in tally.gaps.items()],
-        "pairs": varied_json(run),
-        "opinfo": tables_json(run),
+        **{name: value for subject in all_subjects() for name, value in subject.summary(run).data.items()},
         "coverage": list(coverage.values()),
     }
 

@@ -4,33 +4,22 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from difffuzz.findings.entry import Entry
-from difffuzz.findings.stored import pair_in
-from difffuzz.oracle.discrepancy import FATAL, TWIN, Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.policies.record import Policy
-from difffuzz.subjects.catalogue.causes import cause_named
-from difffuzz.subjects.pair.record import MISDEEDS
+from difffuzz.subject import subject_of
+
+JSON_FIELDS = (
+    "id", "group", "status", "op", "backend", "dtype", "gradient", "transforms", "kind", "cause", "severity",
+    "elements", "rate", "extent",
+)  # fmt: skip
 
 
 def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
-    fields = (
-        "id",
-        "group",
-        "status",
-        "op",
-        "backend",
-        "dtype",
-        "gradient",
-        "transforms",
-        "kind",
-        "cause",
-        "severity",
-        "elements",
-        "rate",
-        "extent",
-    )
-    names = {"op": entry.function, "operator": entry.op}
-    why = {"why": entry.why} if entry.case.pair else {"stage": entry.stage} if entry.stage else {}
-    return {name: getattr(entry, name) for name in fields} | names | why | more
+    fields = {name: getattr(entry, name) for name in JSON_FIELDS}
+    fields |= {"op": entry.description.function, "operator": entry.op, "why": entry.description.why}
+    if entry.stage:
+        fields["stage"] = entry.stage
+    return fields | more
 
 
 def printable(text: str) -> str:
@@ -56,13 +45,13 @@ def clipped(text: str, width: int) -> str:
 
 
 def symptom(entry: Entry) -> str:
-    explanation = "; ".join(entry.why) or cause_named(entry.cause).words
+    explanation = "; ".join(entry.description.why)
     explanation += f", from {entry.stage} on" * bool(entry.stage)
-    size = f" {entry.discrepancy.ulps:,.0f} ULP" if entry.kind == "precision" and not entry.case.pair else ""
+    size = f" {entry.discrepancy.ulps:,.0f} ULP" if entry.kind == "precision" and subject_of(entry.case).exact else ""
     return f"{entry.kind}{size}" + (f": {explanation}" if explanation else "")
 
 
-def subject(entry: Entry) -> str:
+def what_failed(entry: Entry) -> str:
     if entry.case.transforms:
         return " of ".join((*reversed(entry.transforms), entry.op))
     return ("", "gradient of ", "second gradient of ")[min(max(entry.gradient, 0), 2)] + entry.op
@@ -70,18 +59,18 @@ def subject(entry: Entry) -> str:
 
 def headline(entry: Entry) -> str:
     level = "POLICY" if entry.status == "policy" else entry.severity.upper()
-    return f"{level}  {subject(entry)} · {entry.dtype} · {entry.backend} · {symptom(entry)}"
+    return f"{level}  {what_failed(entry)} · {entry.dtype} · {entry.backend} · {symptom(entry)}"
 
 
 def reference_text(failure: Discrepancy) -> tuple[str, str]:
     """What should have happened, and a remark on it."""
     if failure.kind in FATAL:
         return "a result or an exception", ""
-    if failure.want in MISDEEDS:
+    if failure.side_effect:
         return "does not", ""
     if failure.kind == "memory":
         return failure.want, f"left alone, at position {failure.index[0] if failure.index else '?'} of the buffer"
-    if failure.exact == TWIN:
+    if failure.inconsistent:
         return failure.want, "(none is prescribed; this backend gives this for the same element in a long array)"
     if failure.low != failure.high and failure.low:
         return failure.want, f"(from {failure.low} to {failure.high} is right)"
@@ -90,7 +79,7 @@ def reference_text(failure: Discrepancy) -> tuple[str, str]:
 
 
 def measure(failure: Discrepancy, outputs: Sequence[str] = ()) -> str:
-    """`outputs` has the names of a pair's."""
+    """Say how wrong a result is. `outputs` are the names of the outputs, if they have any."""
     parts = [f"in {name}" for name in outputs[failure.output :][:1] if len(outputs) > 1 and failure.dtype]
     if failure.total > 1:
         parts.append(f"{failure.wrong:,} of {failure.total:,} elements are wrong; shown is {list(failure.index)}")
@@ -101,11 +90,6 @@ def measure(failure: Discrepancy, outputs: Sequence[str] = ()) -> str:
     if failure.rms and failure.total > 1:
         parts.append(f"relative RMS error {failure.rms:.2g}")
     return "; ".join(parts)
-
-
-def _outputs(entry: Entry) -> list[str]:
-    pair = pair_in(entry.case)
-    return pair.outputs(entry.case.calls[0].params["wrt"]) if pair else []
 
 
 def _repetition(entry: Entry) -> str:
@@ -120,10 +104,10 @@ def _repetition(entry: Entry) -> str:
 
 
 def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
-    names = [answer.backend for answer in entry.answers]
+    names = [answer.name for answer in entry.answers]
     rows = [("reference", *reference_text(entry.discrepancy))]
     for answer in entry.answers:
-        name = f"{answer.backend} {answer.version}" if names.count(answer.backend) > 1 else answer.backend
+        name = f"{answer.name} {answer.version}" if names.count(answer.name) > 1 else answer.name
         remarks = filter(None, (answer.verdict * (answer.verdict != "right"), answer.remark))
         if answer.verdict == "skipped":
             rows.append((name, "-", f"{answer.remark or 'skipped'}: {clipped(answer.gave, 70)}"))
@@ -131,7 +115,7 @@ def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
             rows.append((name, clipped(answer.gave, 100), ": ".join(remarks)))
     policy = next((each for each in policies if each.name == entry.discrepancy.policy), None)
     notes = [
-        measure(entry.discrepancy, _outputs(entry)),
+        measure(entry.discrepancy, entry.description.outputs),
         _repetition(entry),
         *entry.extent,
         policy and f"{policy.behaviour} Source: {policy.source}",

@@ -7,6 +7,7 @@ from difffuzz.findings.entry import Entry
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.reports.digest import Digest, Row
 from difffuzz.reports.finding import clipped, explain, headline, printable
+from difffuzz.subject import subject_of
 
 EXPLAINED = 10
 LISTED = 150  # GitHub takes a summary of at most 1 MiB.
@@ -64,8 +65,8 @@ def _section(title: str, rows: list[Row]) -> list[str]:
 
 
 def upstream_report(entry: Entry, script: str, policies: Sequence[Policy]) -> str:
-    versions = ", ".join(f"{answer.backend} {answer.version}" for answer in entry.answers)
-    precision = "float64" if entry.case.pair else "arbitrary precision"
+    versions = ", ".join(f"{answer.name} {answer.version}" for answer in entry.answers)
+    precision = "arbitrary precision" if subject_of(entry.case).exact else "float64"
     return "\n\n".join([
         f"# {text(headline(entry).partition('  ')[2])}",
         "This script fails:",

@@ -9,7 +9,7 @@ import jinja2
 from difffuzz.exact.functions import ULPS
 from difffuzz.oracle.discrepancy import Kind, Severity
 from difffuzz.reports import finding
-from difffuzz.reports.coverage import coverage_map, family_of, hit_in
+from difffuzz.reports.coverage import coverage_map, hit_in
 from difffuzz.reports.data import Json
 from difffuzz.reports.digest import STATES, Digest, Row
 
@@ -55,9 +55,7 @@ def page(digest: Digest, scripts: Mapping[str, str]) -> str:
 
 def _facets_of(row: Row) -> dict[str, str]:
     entry = row.entry
-    return dict(
-        zip(FACETS, (entry.backend, family_of(entry.op, bool(entry.case.pair)), entry.kind, entry.severity, row.state))
-    )
+    return dict(zip(FACETS, (entry.backend, entry.description.family, entry.kind, entry.severity, row.state)))
 
 
 def _by_harm(option: str) -> tuple[int, str]:

@@ -8,14 +8,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from difffuzz.backends.client import HANG_SECONDS
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, STORAGE, Array
 from difffuzz.case.model import Data, View
 from difffuzz.case.text import number, runs
-from difffuzz.findings.entry import Entry
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
-from difffuzz.reports.finding import subject, symptom
-from difffuzz.triage.unsteady import tries_for
 
 # Those of torch.testing.assert_close, relative and absolute.
 DEFAULT_TOLERANCES = {
@@ -26,30 +22,8 @@ DEFAULT_TOLERANCES = {
 }
 
 
-def title(entry: Entry) -> str:
-    version = entry.answers[0].version if entry.answers else ""
-    processor = entry.machine.get("processor", "unknown processor")  # Kernels are picked by it.
-    words = f"{entry.id}: {subject(entry)} on {entry.backend} {version} ({processor}); {symptom(entry)}"
-    return f"# {ascii(words)[1:-1]}"
-
-
-def tries(entry: Entry) -> int:
-    return tries_for(entry.rate) if entry.repeats == "flaky" else 1
-
-
-def repeated(times: int, lines: list[str]) -> list[str]:
-    return [f"for _ in range({times}):", *indented(lines)] if times > 1 else lines
-
-
 def indented(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
-
-
-def survived(failure: Discrepancy, call: list[str]) -> list[str]:
-    """For a crash or a hang."""
-    guard = ["import faulthandler", f"faulthandler.dump_traceback_later({HANG_SECONDS}, exit=True)"]
-    tried = ["try:", *indented(call), "except Exception as error:"]
-    return [*guard * (failure.kind == "hang"), *tried, f"    print(error)  # An exception is no {failure.kind}."]
 
 
 def assertion(failure: Discrepancy, result: str, unloaded: str, shapes: str) -> list[str]:

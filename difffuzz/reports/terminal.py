@@ -14,9 +14,7 @@ from rich.text import Text
 from difffuzz.campaign.run import Finding, Run
 from difffuzz.config.settings import SOURCE
 from difffuzz.reports.finding import clipped, explain, headline, printable, refusal, table
-from difffuzz.subjects.opinfo.summary import tables_text
-from difffuzz.subjects.pair.record import OPINFO
-from difffuzz.subjects.pair.summary import varied_text
+from difffuzz.subject import all_subjects
 from difffuzz.triage.replay import Replayed
 
 EXPLAINED = 3
@@ -43,15 +41,16 @@ def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[Finding | None], N
     """Gives a function to call with each step of the run, or of a sweep of so many inputs. It uses standard error."""
     console = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emoji=False)
     groups: set[str] = set()
+    noticed: set[str] = set()
     line, shown_at = "starting the backends", 0.0
     if not inputs:
         console.print(f"seed {run.plan.seed}")
 
     def update(finding: Finding | None) -> None:
         nonlocal line, shown_at
-        for name in [each for each in run.absent if each.startswith(OPINFO) and each not in groups]:
-            groups.add(name)
-            console.print(printable(f"{name}: {run.absent[name]}."))
+        for notice in sorted(run.notices - noticed):
+            noticed.add(notice)
+            console.print(printable(notice))
         if finding and finding.new and run.is_open(finding) and finding.entry.group not in groups:
             groups.add(finding.entry.group)
             console.print(printable(f"{finding.found_after_s:5.0f} s  {headline(finding.entry)}"))
@@ -71,8 +70,7 @@ def summary(run: Run) -> str:
         *_upgrades(run),
         _backends(run),
         _coverage(run),
-        tables_text(run),
-        varied_text(run),
+        *_subjects(run),
         _skips(run),
         _policies(run),
         _gaps(run),
@@ -82,10 +80,10 @@ def summary(run: Run) -> str:
     return printable("\n\n".join(filter(None, sections)))
 
 
-def pair_summary(run: Run) -> str:
+def brief_summary(run: Run) -> str:
     """For a run that saves nothing. A counted one ends at its first finding, and so has no whole tally."""
     sections = [explain(each.entry, ()) for each in run.findings]
-    sections += [] if sections and run.plan.max_cases else [_backends(run), varied_text(run), _skips(run)]
+    sections += [] if sections and run.plan.max_cases else [_backends(run), *_subjects(run), _skips(run)]
     return printable("\n\n".join(filter(None, [*sections, *(refusal(each._asdict()) for each in run.refusing())])))
 
 
@@ -112,7 +110,7 @@ def show_command(run: Run) -> str:
 def _script_command(run: Run, finding: Finding) -> str:
     spec = run.specs[finding.seen_on[0]]
     return f"{show_command(run)} {finding.entry.id} --script" + (
-        "" if spec.built_in or finding.entry.case.pair else f" -b {shlex.quote(str(spec))}"
+        "" if spec.built_in else f" -b {shlex.quote(str(spec))}"
     )
 
 
@@ -147,6 +145,10 @@ def _backends(run: Run) -> str:
     return table([heading, *rows], right=range(2, 7))
 
 
+def _subjects(run: Run) -> list[str]:
+    return [subject.summary(run).text for subject in all_subjects()]
+
+
 def _coverage(run: Run) -> str:
     rows = []
     for label in run.backends:
@@ -157,8 +159,8 @@ def _coverage(run: Run) -> str:
                 (
                     label,
                     f"{(aims - left.total()) * 100 // aims}%",
-                    f"of {aims:,} aims;",
-                    f"{untried:,} of {kernels:,} kernels untried; {most}",
+                    f"of {aims:,} coverage goals;",
+                    f"{untried:,} of {kernels:,} work items untried; {most}",
                 )
             )
     return f"Covered so far\n{table(rows, right=[1, 2], indent='  ')}" if rows else ""

@@ -1,293 +1,172 @@
-"""From a suspect to a finding: who is to blame, whether it is known, and if not, its smallest confirmed case."""
+"""Turns a suspect into an entry: who is to blame, whether it is known, and if not, its smallest confirmed case."""
 
-import functools
-import itertools
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from difffuzz.backends.client import HANG_SECONDS, Backend
-from difffuzz.case.model import Case
-from difffuzz.findings.entry import UP_TO, Answer, Entry
-from difffuzz.findings.stored import restore
-from difffuzz.operators.evaluate import InvalidCall
+from difffuzz.backends.client import Backend
+from difffuzz.case.edit import one_element
+from difffuzz.findings.entry import Answer, Entry
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import FATAL, POISONS, Discrepancy
-from difffuzz.shrink.sameness import preserved
-from difffuzz.subjects.catalogue.answers import answer, machine
-from difffuzz.subjects.catalogue.causes import CAUSES, QUICK_PATIENCE, Trial, diagnose
-from difffuzz.subjects.catalogue.extent import measured
-from difffuzz.subjects.catalogue.recognise import COVERED_GROWTH, covers, id_for, of_the_region, relative
-from difffuzz.subjects.catalogue.shrink import cuts
-from difffuzz.subjects.catalogue.shrink.passes import Shrinker
-from difffuzz.triage.describe import entry_for
-from difffuzz.triage.examine import Examined, Lab
+from difffuzz.oracle.discrepancy import FATAL, has_own_element
+from difffuzz.subject import subject_of
+from difffuzz.triage.answers import machine
+from difffuzz.triage.budget import has_time, repeat_briefly, shrinker_for
+from difffuzz.triage.conditions import INTERMITTENT, SEEN_ONCE
+from difffuzz.triage.confirm import Dismissed, confirm, is_steady
+from difffuzz.triage.entries import draft_entry
+from difffuzz.triage.flaky import tries_for
+from difffuzz.triage.known import Known
+from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.suspect import Suspect
-from difffuzz.triage.unsteady import Sighting, tries_for, watch
+from difffuzz.triage.trial import QUICK_PATIENCE, Trial
 
-FEWEST_PROBES = 6  # Enough to tell whether the layout, the call form and wild values matter, which is part of an id.
-MOST_PROBES = 400
-MOST_SLOW_PROBES = 120
-SHRINKING_SECONDS = 4.0  # For one finding, and as long again as this many compiles take:
-SHRINKING_COMPILES = 40
-VALUES_OVERRUN = 1.5
-NEAREST = 2  # Of a region's entries, those that are tried.
 QUICK_COMPILE = 0.5  # Seconds.
-STEADY = 8  # A failure that shows in so many calls running is taken to show in all.
-TRIES = 20_000  # For a failure that has not shown again,
-WATCHING_SECONDS = 3.0  # or as many as fit in this time.
-RATED = 10  # Failures that give a rate.
-Confirmed = tuple[Case, Discrepancy, Examined]
-
-
-class Dismissed(Exception):
-    """What was seen is no failure after all. The reason is counted and shown."""
+TRIES = 20_000  # For a failure that has not shown again.
+FAILURES_FOR_A_RATE = 10
+ONLY_SLOW = "a hang suspect was only slow"
 
 
 @dataclass
 class Investigator:
     lab: Lab
     backends: Sequence[Backend]
-    known: dict[str, Entry]  # What needs no saving.
-    shipped: dict[str, Entry]
-    ends: float | None = None  # When the run does, on the monotonic clock.
-    copies_shipped: bool = True  # Whether a shipped entry may stand in for the shrunk case.
-    leads: list[Suspect] = field(default_factory=list)  # Other backends that failed on a finding's case.
-    _own: dict[str, float] = field(default_factory=dict)  # The error of each precision entry made here.
+    known: Known
+    deadline: float | None = None  # When the run ends, on the monotonic clock.
+    leads: list[Suspect] = field(default_factory=list)  # Other backends that failed on a new finding's case.
 
     def investigate(self, suspect: Suspect) -> Entry:
-        """The entry that explains a suspect. A new one is added to `known`."""
-        if entry := self._shipped_for(suspect):
+        """Return the entry that explains a suspect, known or new. Raises `Dismissed` if it is no failure."""
+        case = suspect.failing_row
+        trial = Trial(self.lab, suspect.backend, case, suspect.failure, unshrunk=case)
+        if entry := subject_of(case).recognise(trial, self.known, shrunk=False):
             return entry
-        if suspect.failure.kind == "hang" and not suspect.hangs_again:
-            if suspect.seconds_again > QUICK_PATIENCE or suspect.backend.traits.compile_seconds:
-                raise Dismissed("a hang suspect was only slow")
-            return self._now_and_then(suspect)
-        # Asking the plain backend first spares a compile.
-        backend, _ = self._plainest(suspect.backend, suspect.alone, suspect.failure)
-        plainest = replace(suspect, backend=backend)
-        entries = (self._always(plainest, *isolated) for isolated in self._isolate(plainest))
-        return next(filter(None, entries), None) or self._now_and_then(suspect)
-
-    def _shipped_for(self, suspect: Suspect) -> Entry | None:
-        """Its region has explained a familiar failure already, so it is not shrunk. The entry must fail here too."""
-        if not (suspect.failure.familiar and self.copies_shipped) or suspect.backend.spec.options:
-            return None
-        for entry in of_the_region(suspect.backend, suspect.case, suspect.failure, self.shipped.values())[:NEAREST]:
-            if entry.id in self.known or self._shows(entry, suspect.backend):
-                return self.known.setdefault(entry.id, entry)
-        return None
-
-    def _shows(self, entry: Entry, backend: Backend) -> bool:
-        found = self._probe(backend, restore(entry.case, self.lab.catalogue), entry.discrepancy)
-        return any(covers(entry, each) for each in found)
-
-    def _always(self, suspect: Suspect, case: Case, failure: Discrepancy) -> Entry | None:
-        """None unless the failure comes every time."""
-        backend = suspect.backend
-        shrinker = self._shrinker(backend, case, failure)
-        shrinker.find_essentials()
-        if entry := self._recognise(backend, shrinker.case, shrinker.failure):
-            return entry
-        if not self._is_steady(backend, shrinker.case, shrinker.failure):
-            return None
-        shrinker.finish()
-        backend, failure = self._plainest(backend, shrinker.case, shrinker.failure)
-        if entry := self._recognise(backend, shrinker.case, failure):
-            return entry
-        if not (confirmed := self._confirm(replace(suspect, backend=backend), [shrinker.case, case], failure)):
-            return None
-        case, failure, examined = confirmed
-        return self._recognise(backend, case, failure) or self._keep(backend, case, failure, examined)
-
-    def _now_and_then(self, suspect: Suspect) -> Entry:
-        """What was seen is never dropped. If it will not show again, it is saved as it is."""
-        backend, case, failure = suspect.backend, suspect.alone, suspect.failure
-        if failure.policy:
-            raise Dismissed("a documented behaviour did not show again, so no example of it was saved")
-        first = self._watch(backend, case, failure, TRIES, RATED)
-        if not first.failure:
-            if failure.kind == "hang":
-                raise Dismissed("a hang suspect was only slow")
-            once = replace(suspect.seen().entry(self.shipped), cause="seen-once", repeats="flaky", rate=first.rate)
-            return self.known.setdefault(once.id, once)
-        shrinker = self._shrinker(backend, case, first.failure, tries_for(first.rate) // 2)
-        for step in (shrinker.find_essentials, shrinker.finish) if failure.kind != "hang" else ():
-            step()
-            if entry := self._recognise(backend, shrinker.case, shrinker.failure):
+        if suspect.failure.kind == "hang" and not suspect.confirm_hang():
+            if suspect.rerun_seconds > QUICK_PATIENCE or suspect.backend.traits.compile_seconds:
+                raise Dismissed(ONLY_SLOW)
+            return self._flaky_entry(suspect, trial)
+        plainest = replace(trial, backend=_on_plainest_backend(trial).backend)  # Asking that first spares compiles.
+        for isolated in _isolate(suspect, plainest):
+            if entry := self._steady_entry(suspect, isolated):
                 return entry
-        last = (
-            self._watch(backend, shrinker.case, shrinker.failure, TRIES, 3 * RATED)
-            if shrinker.case is not case
-            else first
-        )
-        case, sighting = (shrinker.case, last) if last.failure else (case, first)
-        assert sighting.failure
-        return self._keep(backend, case, sighting.failure, sighting.examined, sighting.rate)
+        return self._flaky_entry(suspect, trial)
 
-    def _watch(self, backend: Backend, case: Case, like: Discrepancy, tries: int, enough: int = 1) -> Sighting:
-        patience = HANG_SECONDS if like.kind == "hang" else None
-        sought = functools.partial(preserved, like, case)
-        return watch(self.lab, backend, References(case), sought, tries, enough, WATCHING_SECONDS, patience)
-
-    def _is_steady(self, backend: Backend, case: Case, failure: Discrepancy) -> bool:
-        """A wrong value that is garbage may be another each time."""
-        sought = functools.partial(preserved, failure, case, loosely=True)
-        # Each of these needs a fresh worker, and a batch of them would show only its first failure.
-        if failure.kind in (*FATAL, "memory") or failure.want == POISONS or case.earlier:
-            return failure.kind == "hang" or all(sought(self._probe(backend, case, failure)) for _ in range(3))
-        sighting = watch(self.lab, backend, References(case), sought, STEADY, STEADY)
-        return sighting.failures == sighting.calls
-
-    def _fails(self, backend: Backend, case: Case, like: Discrepancy) -> Discrepancy | None:
-        return preserved(like, case, self._probe(backend, case, like))
-
-    def _probe(self, backend: Backend, case: Case, like: Discrepancy, tries: int = 1) -> list[Discrepancy]:
-        if case.earlier and not backend.traits.wraps:
-            backend.refresh()
-        patience = QUICK_PATIENCE if like.kind == "hang" else None
-        try:
-            if tries > 1:
-                return self._watch(backend, case, like, tries).examined.verdict.discrepancies
-            return self.lab.examine(backend, case, patience=patience).verdict.discrepancies
-        except InvalidCall:
-            return []
-
-    def _isolate(self, suspect: Suspect) -> Iterator[tuple[Case, Discrepancy]]:
-        """The one row that fails: alone, and then after other calls."""
-        backend, batch, failure = suspect.backend, suspect.case, suspect.failure
-        rows = range(batch.rows) if failure.kind in FATAL else [failure.row]
-        alone: Iterator[Case] = (batch.take([row]) for row in rows)
-        if batch.gradient and not backend.traits.compile_seconds and cuts.has_own_element(batch, failure):
-            # A derivative's reference is slow, and one element of it mostly fails as well.
-            alone = itertools.chain([cuts.one_element(batch.take(rows), failure.index)], alone)
-        last = batch.take([rows[-1]])
-        in_sequence = (replace(last, earlier=(*batch.earlier, *each)) for each in suspect.histories(last))
-
-        def failing(cases: Iterator[Case]) -> Iterator[tuple[Case, Discrepancy]]:
-            return ((case, found) for case in cases if (found := self._fails(backend, case, failure)))
-
-        yield from itertools.islice(failing(alone), 1)
-        yield from () if backend.traits.wraps or failure.kind == "hang" else failing(in_sequence)
-
-    def _plainest(self, backend: Backend, case: Case, failure: Discrepancy) -> tuple[Backend, Discrepancy]:
-        """A mode or a device is to blame only if the plain backend passes."""
-        for plainer in map(self.lab.get, backend.spec.plainer()):
-            if found := self._fails(plainer, case, failure):
-                return plainer, found
-        return backend, failure
-
-    def _shrinker(self, backend: Backend, case: Case, failure: Discrepancy, tries: int = 1) -> Shrinker:
-        """Bounded by a count of probes, and in a run with a budget also by the clock."""
-        compile_seconds = backend.traits.compile_seconds
-        most = MOST_SLOW_PROBES if failure.kind == "hang" or compile_seconds or tries > 1 else MOST_PROBES
-        seconds = SHRINKING_SECONDS * (3 if failure.kind in FATAL or case.pair else 1)  # Their probes cost more.
-        seconds += SHRINKING_COMPILES * compile_seconds
-        start, spent = time.monotonic(), 0
-
-        def probe(candidate: Case) -> list[Discrepancy]:
-            nonlocal spent
-            spent += 1
-            return self._probe(backend, candidate, failure, tries)
-
-        def may_probe(only_values: bool) -> bool:
-            """Other values need no compile, so they may go on a little after other shapes have had to stop."""
-            more = VALUES_OVERRUN if only_values and failure.kind not in FATAL and not backend.traits.specializes else 1
-            deadline = start + more * seconds
-            in_time = self.ends is None or time.monotonic() < min(deadline, self.ends - 10 * compile_seconds)
-            return spent < FEWEST_PROBES or (spent < more * most and in_time)
-
-        return self._shrinker_for(backend, case, failure, probe, may_probe)
-
-    def _shrinker_for(
-        self,
-        backend: Backend,
-        case: Case,
-        failure: Discrepancy,
-        probe: Callable[[Case], list[Discrepancy]],
-        may_probe: Callable[[bool], bool],
-    ) -> Shrinker:
-        return Shrinker(case, failure, probe, may_probe, backend.traits.wraps)
-
-    def _recognise(self, backend: Backend, case: Case, failure: Discrepancy) -> Entry | None:
-        """A shipped entry saves the shrinking only if its own case fails here too."""
-        trial = Trial(self.lab, backend, case, failure)
-        key = id_for(trial, self.known, self.shipped)
-        if failure.familiar and self.copies_shipped and key not in self.known and key not in self.shipped:
-            # On the release whose regions were measured, another example of the same bug is no news.
-            version = backend.traits.version
-            kin = relative(trial, (each for each in self.shipped.values() if each.failed_on(backend.name, version)))
-            key = kin.id if kin else key
-        entry = self.shipped.get(key) if self.copies_shipped and key not in self.known else None
-        if entry and self._shows(entry, backend):
-            self.known[key] = entry
-        # The first imprecise case that a run meets is seldom the most telling one.
-        return None if key in self._own and failure.ulps > COVERED_GROWTH * self._own[key] else self.known.get(key)
-
-    def _confirm(self, suspect: Suspect, cases: list[Case], failure: Discrepancy) -> Confirmed | None:
-        """In a fresh worker, against the reference in arbitrary precision. `cases` start with the smallest."""
-        backend = suspect.backend
-
-        def afresh(case: Case) -> Confirmed | None:
-            if not failure.policy:
-                backend.refresh()
-            examined = self.lab.examine(backend, case, True, HANG_SECONDS if failure.kind == "hang" else None)
-            if found := preserved(failure, case, examined.verdict.discrepancies, loosely=True):  # Its kind may change.
-                return (case, found, examined) if self._is_steady(backend, case, found) else None
-            screened = self.lab.judge(backend, References(case), examined.outcome).verdict.discrepancies
-            if preserved(failure, case, screened, loosely=True) and (not case.pair or case is cases[-1]):
-                raise Dismissed(f"{'more noisy runs' if case.pair else 'arbitrary precision'} cleared a suspect")
+    def _steady_entry(self, suspect: Suspect, trial: Trial) -> Entry | None:
+        """Shrink and confirm a failure, and stop as soon as it is recognised. None unless it comes every time."""
+        shrinker, passes = shrinker_for(trial, self.deadline), subject_of(trial.case).passes(trial)
+        shrinker.shrink(passes.essential)
+        shrunk = replace(trial, case=shrinker.case, failure=shrinker.failure)
+        if entry := self._recognise(shrunk):
+            return entry
+        if not is_steady(shrunk):
             return None
+        shrinker.shrink([*passes.others, *passes.essential])
+        shrunk = _on_plainest_backend(replace(trial, case=shrinker.case, failure=shrinker.failure))
+        if entry := self._recognise(shrunk):
+            return entry
+        if not (confirmed := confirm(suspect, shrunk, trial.case, self.deadline)):
+            return None
+        return self._recognise(confirmed.trial) or self._new_entry(*confirmed)
 
-        for case in cases:
-            if confirmed := afresh(case):
-                return confirmed
-            for earlier in () if failure.kind == "hang" else suspect.histories(case):
-                if confirmed := afresh(replace(case, earlier=earlier)):
-                    shrinker = self._shrinker(backend, *confirmed[:2])
-                    shrinker.shorten_the_past()
-                    return afresh(shrinker.case) or confirmed
-        if failure.kind == "hang":
-            raise Dismissed("a hang suspect did not happen in a fresh worker")
-        return None
+    def _flaky_entry(self, suspect: Suspect, trial: Trial) -> Entry:
+        """Study a failure that does not come every time. One that never shows again is saved as it was seen."""
+        if trial.failure.policy:
+            raise Dismissed("a documented behaviour did not show again, so no example of it was saved")
+        repeated = repeat_briefly(trial, TRIES, FAILURES_FOR_A_RATE)
+        if not repeated.failure:
+            if trial.failure.kind == "hang":
+                raise Dismissed(ONLY_SLOW)
+            once = suspect.unstudied().entry(self.known.shipped)
+            return self.known.meet(replace(once, cause=SEEN_ONCE.name, repeats="flaky", rate=repeated.rate))
+        shrunk = trial = replace(trial, failure=repeated.failure)
+        if trial.failure.kind != "hang":  # Each probe of a hang would take many full waits.
+            shrinker = shrinker_for(trial, self.deadline, tries_for(repeated.rate) // 2)
+            essential, others = subject_of(trial.case).passes(trial)
+            for passes in essential, [*others, *essential]:
+                shrinker.shrink(passes)
+                shrunk = replace(trial, case=shrinker.case, failure=shrinker.failure)
+                if entry := self._recognise(shrunk):
+                    return entry
+        if shrunk.case is not trial.case and (again := repeat_briefly(shrunk, TRIES, 3 * FAILURES_FOR_A_RATE)).failure:
+            trial, repeated = replace(shrunk, failure=again.failure), again
+        return self._new_entry(replace(trial, outcome=repeated.examined.outcome), repeated.examined, repeated.rate)
 
-    def _keep(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined, rate: float = 1.0) -> Entry:
-        trial = Trial(self.lab, backend, case, failure, examined.outcome)
-        cause = diagnose(trial) if rate == 1 else CAUSES["intermittent"]
-        key = id_for(trial, self.known, self.shipped)
-        upstream = self.shipped.get(key) or (None if failure.policy else relative(trial, self.shipped.values()))
-        others = self._others(backend, case, news=not (upstream or failure.policy))
-        answers = [answer(each, case, failure, result) for each, result in [(backend, examined), *others]]
-        answers += () if upstream or failure.policy else self._stages(backend, case, failure, answers[0])
-        entry = entry_for(key, case, failure, cause, answers, backend.name, machine(backend))
-        entry = replace(
-            entry, rate=rate, repeats="flaky" if rate < 1 else "after-earlier-calls" if case.earlier else "always"
-        )
-        if upstream:
-            entry = replace(entry, status="accepted", note=upstream.note, group=upstream.group)
-        elif rate == 1 and (self.ends is None or time.monotonic() < self.ends - 10 * backend.traits.compile_seconds):
-            entry = measured(entry, trial)
-        self.known[key] = entry
-        if entry.kind == "precision" and entry.status == "open":
-            self._own[key] = failure.ulps
-        return entry
+    def _recognise(self, trial: Trial) -> Entry | None:
+        return subject_of(trial.case).recognise(trial, self.known, shrunk=True)
 
-    def _stages(self, backend: Backend, case: Case, failure: Discrepancy, whole: Answer) -> Iterator[Answer]:
-        """What a compiler gives when it stops early, up to the first stage that is wrong."""
-        for stage in backend.traits.stages:
-            given = whole
-            if stage != backend.traits.stages[-1]:
-                (outcome,) = backend.run(case, stage=stage)
-                given = answer(backend, case, failure, self.lab.judge(backend, References(case), outcome))
-                given = replace(given, verdict="wrong") if outcome.status == "raised" else given
-            yield replace(given, backend=f"{backend.name}{UP_TO}{stage}", remark="")
-            if given.verdict == "wrong":
-                return
+    def _new_entry(self, trial: Trial, examined: Examined, rate: float = 1.0) -> Entry:
+        """Find the conditions of a confirmed failure, and make its entry."""
+        subject, case, failure = subject_of(trial.case), trial.case, trial.failure
+        answer = subject.answer(trial.backend, case, failure, examined)
+        entry = draft_entry(case, failure, answer, machine(trial.backend))
+        if rate < 1:
+            entry = replace(entry, repeats="flaky", rate=rate)
+        elif case.earlier:
+            entry = replace(entry, repeats="after-earlier-calls")
+        conditions = subject.conditions(trial) if rate == 1 else [INTERMITTENT]
+        if conditions:
+            entry = replace(entry, cause=conditions[0].name, why=tuple(each.words for each in conditions))
+        entry = subject.filed(entry, trial, conditions, self.known)
+        is_news = entry.status == "open"
+        entry = replace(entry, answers=(answer, *self._other_answers(trial, is_news)))
+        if is_news:
+            entry = replace(entry, answers=(*entry.answers, *_answers_by_stage(trial, answer)))
+            if rate == 1 and has_time(trial, self.deadline):
+                entry = subject.with_extent(entry, trial)
+        return self.known.add_new(entry)
 
-    def _others(self, backend: Backend, case: Case, news: bool) -> Iterator[tuple[Backend, Examined]]:
-        """Only news is worth a compile, or following up."""
+    def _other_answers(self, trial: Trial, is_news: bool) -> Iterator[Answer]:
+        """Run the case on the run's other backends. Only news is worth a compile, or following up where they fail."""
+        subject, longest_compile = subject_of(trial.case), QUICK_COMPILE if is_news else 0
         for other in self.backends:
-            if other is not backend and other.traits.compile_seconds <= (QUICK_COMPILE if news else 0):
-                examined = self.lab.examine(other, case)
-                self.leads += [Suspect(other, case, each) for each in examined.verdict.discrepancies if news]
-                yield other, examined
+            takes_it = subject.portable and other.traits.subject == subject.name
+            if takes_it and other is not trial.backend and other.traits.compile_seconds <= longest_compile:
+                examined = self.lab.examine(other, trial.case)
+                if is_news:
+                    self.leads += [Suspect(other, trial.case, each) for each in examined.verdict.discrepancies]
+                yield subject.answer(other, trial.case, trial.failure, examined)
+
+
+def _on_plainest_backend(trial: Trial) -> Trial:
+    """Blame a mode or a device only if the same framework passes without it."""
+    for spec in trial.backend.spec.plainer():
+        plainer = replace(trial, backend=trial.lab.get(spec))
+        if found := plainer.fails_alike(trial.case):
+            return replace(plainer, failure=found)
+    return trial
+
+
+def _isolate(suspect: Suspect, trial: Trial) -> Iterator[Trial]:
+    """Yield the row of the suspect's batch that fails: alone, and then after each history of earlier calls."""
+    batch, failure, traits = suspect.case, suspect.failure, trial.backend.traits
+    rows = range(batch.rows) if failure.kind in FATAL else [failure.row]  # A crash does not say which row it was on.
+    alone = [batch.take([row]) for row in rows]
+    last = alone[-1]
+    if batch.gradient and not traits.compile_seconds and has_own_element(batch, failure):
+        alone.insert(
+            0, one_element(last, failure.index)
+        )  # A derivative's reference is slow, and this mostly fails too.
+    for case in alone:
+        if found := trial.fails_alike(case):
+            yield replace(trial, case=case, failure=found)
+            break
+    if traits.wraps or failure.kind == "hang":
+        return
+    for history in suspect.histories(last):
+        if found := trial.fails_alike(case := replace(last, earlier=(*batch.earlier, *history))):
+            yield replace(trial, case=case, failure=found)
+
+
+def _answers_by_stage(trial: Trial, whole: Answer) -> Iterator[Answer]:
+    """Stop a compiler after each of its stages, and yield what it gives, up to the first stage that is wrong."""
+    backend, case = trial.backend, trial.case
+    for stage in backend.traits.stages:
+        answer = whole
+        if stage != backend.traits.stages[-1]:
+            (outcome,) = backend.run(case, stage=stage)
+            examined = trial.lab.judge(backend, References(case), outcome)
+            answer = subject_of(case).answer(backend, case, trial.failure, examined)
+            if outcome.status == "raised":
+                answer = replace(answer, verdict="wrong")
+        yield replace(answer, stage=stage, remark="")
+        if answer.verdict == "wrong":
+            return

@@ -1,110 +1,99 @@
-"""Judges one saved case again."""
+"""Runs one saved case again, and says whether it still fails as it did."""
 
 import contextlib
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
-from difffuzz.case.model import Case
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
-from difffuzz.operators.evaluate import InvalidCall, result_of
-from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import FATAL, TWIN, WRONG_VALUE, Discrepancy, Severity
-from difffuzz.subjects.catalogue.answers import machine, shown
-from difffuzz.subjects.catalogue.causes import Trial, cause_named
-from difffuzz.subjects.catalogue.recognise import covers, has_moved
-from difffuzz.subjects.opinfo.record import of_the_table
-from difffuzz.triage.examine import Lab
-from difffuzz.triage.unsteady import Sighting, tries_for, watch
+from difffuzz.operators.evaluate import InvalidCall
+from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, Severity
+from difffuzz.subject import CannotReplay, subject_of
+from difffuzz.triage.answers import has_moved, machine, shown
+from difffuzz.triage.flaky import repeat, tries_for
+from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.trial import Trial
 
-Result = Literal["reproduces", "fixed", "changed", "skipped"]
+Replay = Literal["reproduces", "fixed", "changed", "skipped"]
+
 RETRIES = 4  # For an entry that needs earlier calls.
-MOST_SECONDS = 60.0
+MOST_SECONDS = 60.0  # For an entry that fails only now and then.
 
 
 @dataclass(frozen=True)
 class Replayed:
     entry: Entry
     backend: str
-    result: Result
+    result: Replay
     detail: str = ""
     damaged: bool = False  # The entry holds no valid call.
     counts: bool = True  # Its backend is one that `--target` names.
 
     def fails(self, strict: bool, fail_on: Severity = "low") -> bool:
-        """An accepted entry excuses its own failure, and not another, whose harm is not known."""
-        return self.counts and (
-            self.result == "changed" or (self.result == "reproduces" and self.entry.is_open(strict, fail_on))
-        )
+        """Say whether it makes the command fail. An accepted entry excuses its own failure, and not a changed one."""
+        reproduces_open = self.result == "reproduces" and self.entry.is_open(strict, fail_on)
+        return self.counts and (self.result == "changed" or reproduces_open)
 
 
 def replay_on(lab: Lab, entry: Entry, backend: Backend) -> Replayed:
+    """Replay an entry on one backend."""
     try:
-        case = restore(entry.case, lab.catalogue)
-        if of_the_table(case) and backend.spec.has_a_table:
-            ready, absent = lab.probe([replace(backend.spec, table=True)])
-            if not ready:
-                return Replayed(
-                    entry, backend.label, "skipped", f"torch's table cannot be read: {min(absent.values())}"
-                )
-            backend = ready[0]
-        elif of_the_table(case):
-            return Replayed(entry, backend.label, "skipped", "it is a case of torch's table")
-        elif domain := backend.traits.domain:
-            if misfit := domain.misfit(case):
-                return Replayed(entry, backend.label, "skipped", misfit)
-            case = domain.adopted(case)
-        elif case.pair:
-            return Replayed(entry, backend.label, "skipped", f"it is a case of {entry.backend}")
-        for each in () if case.pair else (*case.earlier, case):
-            result_of(each)  # Refuses a call that makes no sense, or is too large, before a worker sees it.
-        examined, failure, *_ = _run(lab, entry, backend, case)
+        worker, case = subject_of(entry.case).for_replay(lab, backend, entry, restore(entry.case, lab.catalogue))
+        trial = Trial(lab, worker, case, entry.discrepancy)
+        examined, failure = _run(entry, trial)
+    except CannotReplay as reason:
+        return Replayed(entry, backend.label, "skipped", str(reason))
     except (InvalidCall, MemoryError) as error:
         return Replayed(entry, backend.label, "skipped", f"it holds no valid call: {error}", damaged=True)
-    outcome, verdict = examined
-    if failure and (gave := _other_value(entry, Trial(lab, backend, case, failure, outcome))):
+    if not failure:
+        return Replayed(entry, backend.label, *_without_its_failure(entry, worker, examined))
+    if gave := _other_value(entry, replace(trial, failure=failure, outcome=examined.outcome)):
         return Replayed(entry, backend.label, "changed", f"now {gave}, and it was {entry.discrepancy.got}")
-    if failure:
-        return Replayed(entry, backend.label, "reproduces")
-    if other := next((each for each in verdict.discrepancies if not each.policy), None):
-        return Replayed(entry, backend.label, "changed", f"now {other.kind}: {other.got}")
-    if case.pair and outcome.status == "returned" and not verdict.cases:
-        return Replayed(entry, backend.label, "skipped", "the reference decides none of its values")
-    if outcome.status == "skipped" or (outcome.status == "raised" and entry.kind not in FATAL):
-        return Replayed(entry, backend.label, "skipped", outcome.message)
-    excused = ", ".join(f"covered by the policy {each.policy}" for each in verdict.discrepancies)
-    return Replayed(entry, backend.label, "fixed", outcome.message or excused or _other_hardware(entry, backend))
+    return Replayed(entry, backend.label, "reproduces")
 
 
-def _run(lab: Lab, entry: Entry, backend: Backend, case: Case) -> Sighting:
-    def covered(found: list[Discrepancy]) -> Discrepancy | None:
-        garbage = entry.repeats == "flaky" and entry.kind in WRONG_VALUE
-        return next((each for each in found if covers(entry, each) or (garbage and each.kind in WRONG_VALUE)), None)
-
+def _run(entry: Entry, trial: Trial) -> tuple[Examined, Discrepancy | None]:
+    """Run the case as often as its failure may need, and return that failure if it shows."""
+    subject, flaky = subject_of(entry.case), entry.repeats == "flaky"
     patience = PATIENCE_TO_CONFIRM if entry.kind == "hang" else None
-    tries = tries_for(entry.rate) if entry.repeats == "flaky" else 1
-    for _ in range(RETRIES if case.earlier else 1):
-        if case.earlier:
-            backend.refresh()
-        references = References(case, precise=True)
-        if tries > 1:
-            sighting = watch(lab, backend, references, covered, tries, seconds=MOST_SECONDS, patience=patience)
+
+    def pick(found: list[Discrepancy]) -> Discrepancy | None:
+        garbage = flaky and entry.kind in WRONG_VALUE  # It may be wrong in another way each time.
+        return next((f for f in found if subject.reproduces(entry, f) or (garbage and f.kind in WRONG_VALUE)), None)
+
+    for _ in range(RETRIES if trial.case.earlier else 1):
+        if trial.case.earlier:
+            trial.backend.refresh()
+        if flaky:
+            examined, failure, *_ = repeat(trial, pick, tries_for(entry.rate), 1, MOST_SECONDS, patience, precise=True)
         else:
-            examined = lab.examine(backend, case, True, patience)
-            sighting = Sighting(examined, covered(examined.verdict.discrepancies), 0, 1)
-        if sighting.failure:
+            examined = trial.lab.examine(trial.backend, trial.case, precise=True, patience=patience)
+            failure = pick(examined.verdict.discrepancies)
+        if failure:
             break
-    return sighting
+    return examined, failure
+
+
+def _without_its_failure(entry: Entry, backend: Backend, examined: Examined) -> tuple[Replay, str]:
+    """Return the result and its detail for a case that did not fail as its entry says."""
+    outcome, verdict = examined
+    if other := next((each for each in verdict.discrepancies if not each.policy), None):
+        return "changed", f"now {other.kind}: {other.got}"
+    if outcome.status == "returned" and not verdict.cases:
+        return "skipped", "the reference decides none of its values"
+    if outcome.status == "skipped" or (outcome.status == "raised" and entry.kind not in FATAL):
+        return "skipped", outcome.message
+    excused = ", ".join(f"covered by the policy {each.policy}" for each in verdict.discrepancies)
+    return "fixed", outcome.message or excused or _other_hardware(entry, backend)
 
 
 def _other_value(entry: Entry, trial: Trial) -> str:
-    """What the entry's element now holds, if that is plainly not the same error."""
-    old, cause = entry.discrepancy, cause_named(entry.cause)
-    if old.kind not in WRONG_VALUE or old.policy or old.exact == TWIN or entry.repeats != "always":
+    """Return what the entry's element now holds, if that is plainly not the same error."""
+    old = entry.discrepancy
+    has_one_value = old.kind in WRONG_VALUE and not (old.policy or old.inconsistent) and entry.repeats == "always"
+    if not has_one_value or subject_of(entry.case).may_give_any_value(entry, trial):
         return ""
-    if cause.name in ("layout", "out-argument") or (cause.model and cause.exact and trial.fits(cause.model)):
-        return ""  # The first two may give whatever happens to be in memory.
     assert trial.outcome
     new = shown(trial.outcome, old).partition(" ")[0]
     with contextlib.suppress(ValueError):  # An entry is data, and may hold anything.
@@ -114,7 +103,7 @@ def _other_value(entry: Entry, trial: Trial) -> str:
 
 
 def _other_hardware(entry: Entry, backend: Backend) -> str:
-    """Kernels are picked by processor, so the very release that failed may pass here with nothing mended."""
+    """Warn if this very release failed elsewhere. Kernels are picked by processor, so nothing may have been mended."""
     same_release = entry.backend == backend.name and entry.failed_on(backend.name, backend.traits.version)
     if same_release and entry.machine and entry.machine != machine(backend):
         return f"perhaps only on this hardware: the same version failed on {', '.join(entry.machine.values())}"

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS, NARROW, SIGNED, Array, cast, limits
-from difffuzz.case.edit import as_function, retyped, substitute, with_values
+from difffuzz.case.edit import as_function, one_element, retyped, substitute, with_values
 from difffuzz.case.model import Case, Data
 from difffuzz.oracle.classify import wildness
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
-from difffuzz.subjects.catalogue.shrink import cuts
 
 WIDEST = {**dict.fromkeys((*NARROW, "float32"), "float64"), "complex64": "complex128"}
 MODEST = (2.0**-6, 2.0**4)
@@ -28,7 +27,7 @@ def scalars_as_arrays(case: Case, failure: Discrepancy) -> Case | None:
 
 def element_alone(case: Case, failure: Discrepancy) -> Case | None:
     fits = case.elementwise and case.elements > 1 and failure.kind in WRONG_VALUE
-    return cuts.one_element(case, failure.index) if fits else None
+    return one_element(case, failure.index) if fits else None
 
 
 def in_double_precision(case: Case, failure: Discrepancy) -> Case | None:

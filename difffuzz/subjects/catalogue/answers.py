@@ -1,30 +1,24 @@
-"""What each backend gave at the element in question, to be set side by side, and on what machine."""
-
-import functools
-import platform
+"""What each backend gave at the element in question, to be set side by side."""
 
 import numpy as np
 
 from difffuzz.backends.client import Backend
 from difffuzz.case.dtypes import FINITE, INTEGERS, cast
 from difffuzz.case.model import Case, Outcome
-from difffuzz.case.text import number
 from difffuzz.findings.entry import Answer
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, References
-from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.oracle.laws import law_of, source_of
 from difffuzz.oracle.likeness import likeness
-from difffuzz.triage.examine import Examined
+from difffuzz.triage.answers import shown
+from difffuzz.triage.lab import Examined
 
 
 def answer(backend: Backend, case: Case, failure: Discrepancy, examined: Examined) -> Answer:
     outcome, verdict = examined
     found = min(verdict.discrepancies, key=lambda each: bool(each.policy), default=None)
-    name, version = backend.label if backend.spec.python is None else backend.name, backend.traits.version
-    if case.pair:
-        gave = shown(outcome, failure) if failure.kind in WRONG_VALUE else failure.got
-        return Answer(name, version, gave, "wrong")
+    name, version = backend.name, backend.traits.version
     overflow = failure.kind == "overflow"
     if outcome.status != "returned":
         refused = "raises" if overflow and outcome.status == "raised" else ""
@@ -38,28 +32,6 @@ def answer(backend: Backend, case: Case, failure: Discrepancy, examined: Examine
     if found:
         return Answer(name, version, gave, "policy" if found.policy else "wrong", found.policy or remark)
     return Answer(name, version, gave, "right" if verdict.values or not verdict.undefined else "undefined", remark)
-
-
-def machine(backend: Backend) -> dict[str, str]:
-    return {"system": platform.system(), "processor": _processor(), "device": backend.traits.device}
-
-
-@functools.cache
-def _processor() -> str:
-    vector_units = np.show_config(mode="dicts").get("SIMD Extensions", {}).get("found", [])
-    return " ".join([platform.machine(), *vector_units[-1:]])
-
-
-def shown(outcome: Outcome, failure: Discrepancy) -> str:
-    dtype, values = outcome.outputs[min(failure.output, len(outcome.outputs) - 1) if failure.kind in WRONG_VALUE else 0]
-    if failure.kind == "memory":
-        return f"wrote {outcome.strays[0].after}" if outcome.strays else "left it alone"
-    if failure.kind in ("dtype", "shape"):
-        return f"{dtype}, shape {values.shape[1:]}"
-    index = failure.index if failure.kind in WRONG_VALUE else (0,) * (values.ndim - 1)
-    if len(index) != values.ndim - 1 or any(np.greater_equal(index, values.shape[1:])):
-        return f"{dtype}, shape {values.shape[1:]}"
-    return number(values[(0, *index)], dtype) + (f" ({dtype})" if failure.dtype not in ("", dtype) else "")
 
 
 def _overflow_policy(case: Case, outcome: Outcome, failure: Discrepancy) -> str:

@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FLOATS, FORMATS, INTEGERS, Array, cast, limits
-from difffuzz.case.edit import retyped, substitute, with_values
-from difffuzz.case.model import Case, Data
+from difffuzz.case.edit import element_at, one_element, repoint, retyped, substitute, with_values
+from difffuzz.case.model import Call, Case, Data, View
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify
+from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.classify import LARGEST_IMPRECISION
 from difffuzz.oracle.comparison import Comparison, References
-from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE
+from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, has_own_element
 from difffuzz.oracle.severity import PLAINLY, severity
-from difffuzz.subjects.catalogue.causes import Trial
-from difffuzz.subjects.catalogue.parts import parts
+from difffuzz.subjects.catalogue.experiments import Experiments
 from difffuzz.subjects.catalogue.shrink import cuts
 
 ORDINARY_VALUES = 400  # In all rows together,
@@ -29,12 +29,12 @@ GAP = 4  # So many right inputs in a row end a range.
 SHORT = 16  # Elements.
 
 
-def measured(entry: Entry, trial: Trial) -> Entry:
+def measured(entry: Entry, trial: Experiments) -> Entry:
     """With its extent, the severity that follows from that, and the group of a part of it that fails too.
 
     Each experiment on a hang would take seconds, and a failure after other calls has no extent of its own.
     """
-    if trial.failure.kind == "hang" or trial.case.earlier or trial.case.pair or trial.failure.policy:
+    if trial.failure.kind == "hang" or trial.case.earlier or trial.failure.policy:
         return entry
     words: list[str] = []
     plainly_wrong = 0.0
@@ -45,14 +45,14 @@ def measured(entry: Entry, trial: Trial) -> Entry:
         with contextlib.suppress(InvalidCall):
             said, plainly_wrong = _on_ordinary_inputs(trial)
             words += [said] * bool(said)
-    if part := next(filter(trial.shows_in, parts(trial.case)), None):
+    if part := next(filter(trial.shows_in, _parts(trial.case)), None):
         words.append(f"{part.op} fails on the same operands.")
-        own = identify(entry.backend, trial.case, trial.failure).group("") == entry.group
-        entry = replace(entry, group=identify(entry.backend, part, trial.failure).group("")) if own else entry
+        own = identify(entry.backend, trial.case, trial.failure).group() == entry.group
+        entry = replace(entry, group=identify(entry.backend, part, trial.failure).group()) if own else entry
     return replace(entry, extent=tuple(words), severity=severity(trial.case, trial.failure, plainly_wrong))
 
 
-def _wrong(trial: Trial, case: Case) -> Iterator[tuple[Array, Array, Array]]:
+def _wrong(trial: Experiments, case: Case) -> Iterator[tuple[Array, Array, Array]]:
     """For the output in question, flat: which elements are judged, which are wrong, and which by far."""
     references = References(case)
     for outcome in (each for each in trial.backend.run(case) if each.status == "returned"):
@@ -68,7 +68,7 @@ def _wrong(trial: Trial, case: Case) -> Iterator[tuple[Array, Array, Array]]:
             yield np.broadcast_to(np.isfinite(want.rad), wrong.shape).ravel(), wrong.ravel(), (wrong & ~near).ravel()
 
 
-def _on_ordinary_inputs(trial: Trial) -> tuple[str, float]:
+def _on_ordinary_inputs(trial: Experiments) -> tuple[str, float]:
     """The same call in the same shapes. Its indices, masks and Python numbers stay."""
     case, rng = trial.case, np.random.default_rng(0)
     kept = [arg for call in case.calls for at, arg in enumerate(call.args) if at in call.operator.unpromoted]
@@ -102,16 +102,16 @@ def _ordinary(rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> A
     return scales * (rng.standard_normal(shape) + (1j * rng.standard_normal(shape) if dtype in COMPLEX else 0))
 
 
-def _inputs(trial: Trial) -> Iterator[str]:
+def _inputs(trial: Experiments) -> Iterator[str]:
     """Each real operand of an elementwise call goes through its whole range, while the others keep their values."""
     case, failure = trial.case, trial.failure
-    if not cuts.has_own_element(case, failure) or len(case.calls) > 1 or failure.trigger == "signed-zero":
+    if not has_own_element(case, failure) or len(case.calls) > 1 or failure.trigger == "signed-zero":
         return
     for name, view in zip("xyz", case.inputs):
-        dtype, own = case.dtype_of(view), cuts.element_at(case, view, failure.index)
+        dtype, own = case.dtype_of(view), element_at(case, view, failure.index)
         if dtype in FLOATS and view.shape and np.isfinite(own):
             grid = np.unique(np.append(_grid(dtype), own))
-            long = cuts.one_element(case, failure.index, len(grid))
+            long = one_element(case, failure.index, len(grid))
             swept = substitute(long, {long.inputs[case.inputs.index(view)]: Data(dtype, grid[None])})
             for judged, wrong, _ in _wrong(trial, swept):
                 yield from _range(name, grid[judged], wrong[judged], own)
@@ -139,7 +139,7 @@ def _range(name: str, grid: Array, wrong: Array, own: Array) -> Iterator[str]:
             yield f"It is wrong for {f'{name} = {own!s}' if first == last else here}{elsewhere}."
 
 
-def _dtypes(trial: Trial) -> Iterator[str]:
+def _dtypes(trial: Experiments) -> Iterator[str]:
     case, costly = trial.case, trial.backend.traits.specializes or trial.failure.kind in FATAL
     family = FLOATS if case.dtype in FLOATS else [each for each in CLASSES if CLASSES[each] == CLASSES[case.dtype]]
     others = [d for d in family if d != case.dtype and all(d in call.operator.takes for call in case.calls)]
@@ -155,7 +155,7 @@ def _has_the_values(case: Case, of: Case) -> bool:
     return all(np.allclose(*each, rtol=LARGEST_IMPRECISION, atol=0, equal_nan=True) for each in pairs)
 
 
-def _sizes(trial: Trial) -> Iterator[str]:
+def _sizes(trial: Experiments) -> Iterator[str]:
     case = trial.case
     if case.elements > SHORT and (axes := next(cuts.tied_axes(case), None)):
         length = axes[0][0].shape[axes[0][1]]
@@ -164,3 +164,16 @@ def _sizes(trial: Trial) -> Iterator[str]:
             if cut and trial.shows_in(cut) is False:
                 yield f"It fails on {case.elements:,} elements, and is right with {shorter:,} in place of {length:,}."
                 return
+
+
+def _parts(case: Case) -> Iterator[Case]:
+    """Yield the simpler operators that a lone composite call is built on, each called on its operands."""
+    call = case.call
+    if len(case.calls) > 1 or case.nest:
+        return
+    for part in call.operator.built_on:
+        op, args = BUILT_IN[part.op], [call.args[position] for position in part.operands]
+        if part.transposes_last and isinstance(last := args[-1], View):
+            args[-1] = replace(last, shape=last.shape[::-1], strides=last.strides[::-1])
+        params = {name: call.params.get(name, default) for name, default in op.params.items()}
+        yield repoint(Case(case.buffers, (Call(op, tuple(args), params),)), {})

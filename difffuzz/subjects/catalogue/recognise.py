@@ -9,24 +9,74 @@ import numpy as np
 from difffuzz.backends.client import Backend
 from difffuzz.case.batching import unbatched
 from difffuzz.case.dtypes import CLASSES, FORMATS, HALVES, NARROW, SIGNED, limits
-from difffuzz.case.edit import repoint
+from difffuzz.case.edit import element_at, repoint
 from difffuzz.case.model import Case, View
-from difffuzz.case.text import as_number
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify, policy_id
 from difffuzz.findings.stored import restore
-from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, TWIN, WRONG_VALUE, Discrepancy
-from difffuzz.oracle.regions import SYMPTOMS, symptoms
-from difffuzz.subjects.catalogue.causes import Trial, cause_named
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepancy
+from difffuzz.subjects.catalogue.causes import cause_named
+from difffuzz.subjects.catalogue.experiments import Experiments
+from difffuzz.subjects.catalogue.judge import known_regions
 from difffuzz.subjects.catalogue.shrink import cuts
-from difffuzz.subjects.pair.passes import is_alike
+from difffuzz.triage.answers import has_moved, symptom_of
+from difffuzz.triage.known import Known, is_much_worse
+from difffuzz.triage.trial import Trial
 
-COVERED_GROWTH = 4  # A precision entry covers errors up to so many times its own.
+NEAREST = 2  # Of a region's entries, those that are tried.
 SIZE_SPREAD = 4  # A size at which a compiler changes its ways moves with the dtype and the other axes.
 GARBAGE = {"value", "overflow", "special-value"}
 
 
-def covers(entry: Entry, failure: Discrepancy, trial: Trial | None = None) -> bool:
+def by_region(trial: Trial, known: Known) -> Entry | None:
+    """Return the shipped entry behind a failure in a known region, which then needs no shrinking."""
+    backend = trial.backend
+    if not (trial.failure.known and known.copies_shipped) or backend.spec.options:
+        return None
+    for entry in of_the_region(backend, trial.case, trial.failure, _shipped(trial, known).values())[:NEAREST]:
+        if entry.id in known.entries or _fails_here(entry, trial):
+            return known.meet(entry)
+    return None
+
+
+def by_id(trial: Experiments, known: Known) -> Entry | None:
+    """Return the known entry that has a shrunk failure's id, and covers it."""
+    shipped, backend = _shipped(trial, known), trial.backend
+    key = id_for(trial, known.entries, shipped)
+    if known.copies_shipped and key not in known.entries:
+        if trial.failure.known and key not in shipped:
+            # On the release whose regions were measured, another example of the same bug is no news.
+            same_release = (each for each in shipped.values() if each.failed_on(backend.name, backend.traits.version))
+            key = related.id if (related := relative(trial, same_release)) else key
+        if key in shipped and key not in known.entries and _fails_here(shipped[key], trial):
+            known.meet(shipped[key])
+    return None if known.is_outdone(key, trial.failure) else known.entries.get(key)
+
+
+def filed(draft: Entry, trial: Experiments, known: Known) -> Entry:
+    """Give a new entry its id and its group. If a shipped bug explains it, it starts as accepted."""
+    shipped, cause = _shipped(trial, known), cause_named(draft.cause)
+    entry = replace(draft, id=id_for(trial, known.entries, shipped))
+    if upstream := shipped.get(entry.id) or (None if trial.failure.policy else relative(trial, shipped.values())):
+        return replace(entry, status="accepted", note=upstream.note, group=upstream.group)
+    if trial.failure.policy:
+        return replace(entry, group=entry.id)
+    if cause.shared:
+        return replace(entry, group=identify(entry.backend, trial.case, trial.failure).group(cause.name))
+    return entry
+
+
+def _shipped(trial: Trial, known: Known) -> dict[str, Entry]:
+    return known.shipped_for(trial.case.subject)
+
+
+def _fails_here(entry: Entry, trial: Trial) -> bool:
+    """Say whether a shipped entry's own case fails on this backend. Only then may it stand for another."""
+    case = restore(entry.case, trial.lab.catalogue)
+    return any(covers(entry, each) for each in Trial(trial.lab, trial.backend, case, entry.discrepancy).probe(case))
+
+
+def covers(entry: Entry, failure: Discrepancy, trial: Experiments | None = None) -> bool:
     """Whether a failure is the entry's bug.
 
     With no trial it must have the entry's case or id, and the symptom decides. A trial may be of any case, and the
@@ -36,12 +86,10 @@ def covers(entry: Entry, failure: Discrepancy, trial: Trial | None = None) -> bo
         return _could_show_as(entry, trial) and _has_cause_of(entry, trial)
     if entry.discrepancy.policy or failure.policy:
         return entry.discrepancy.policy == failure.policy
-    if entry.case.pair:
-        return is_alike(entry.discrepancy, failure)
-    return failure.kind == entry.kind and not _is_much_worse(failure, entry)
+    return failure.kind == entry.kind and not is_much_worse(failure, entry)
 
 
-def id_for(trial: Trial, known: Mapping[str, Entry], shipped: Mapping[str, Entry]) -> str:
+def id_for(trial: Experiments, known: Mapping[str, Entry], shipped: Mapping[str, Entry]) -> str:
     """Its plain id, unless that belongs to an accepted entry which does not cover this failure."""
     failure, identity = trial.failure, identify(trial.backend.name, trial.case, trial.failure)
     if failure.policy:
@@ -60,7 +108,7 @@ def id_for(trial: Trial, known: Mapping[str, Entry], shipped: Mapping[str, Entry
     return identity.id
 
 
-def relative(trial: Trial, entries: Iterable[Entry]) -> Entry | None:
+def relative(trial: Experiments, entries: Iterable[Entry]) -> Entry | None:
     """An entry whose bug this is too, met in another dtype, on wilder values or with another symptom."""
     ops, backend = {call.op for call in trial.case.calls}, trial.backend
 
@@ -92,18 +140,14 @@ def of_the_region(backend: Backend, case: Case, failure: Discrepancy, shipped: I
     return sorted(plain, key=distance)
 
 
-def _is_much_worse(failure: Discrepancy, entry: Entry) -> bool:
-    return entry.kind == "precision" and failure.ulps > COVERED_GROWTH * entry.discrepancy.ulps
-
-
 def needs_a_region(entry: Entry, case: Case) -> bool:
     """Whether it is one elementwise call, and no experiment says which of its wrong values are this bug's."""
     own_element = case.elementwise and len(case.calls) == 1 and entry.kind in WRONG_VALUE and not case.needs
-    return own_element and not cause_named(entry.cause).exact and entry.discrepancy.exact != TWIN
+    return own_element and not cause_named(entry.cause).exact and not entry.discrepancy.inconsistent
 
 
-def _has_cause_of(entry: Entry, trial: Trial) -> bool:
-    if (entry.discrepancy.exact == TWIN) != (trial.failure.exact == TWIN):
+def _has_cause_of(entry: Entry, trial: Experiments) -> bool:
+    if (entry.discrepancy.inconsistent) != (trial.failure.inconsistent):
         return False
     known, cause = restore(entry.case, trial.lab.catalogue), cause_named(entry.cause)
     if known.op == trial.case.op and _modes(known) != _modes(trial.case) and not cause.exact:
@@ -116,7 +160,7 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
         return False
     if trial.failure.kind not in WRONG_VALUE:
         return True
-    if _needs_nothing(known) and not trial.failure.familiar:
+    if _needs_nothing(known) and not trial.failure.known:
         return len(known.calls) == 1 or _gives_the_same(entry, known, trial)
     harmless = trial.failures_when_harmless
     if harmless is None or (harmless and cause.name == "narrow-accumulator"):  # That may stall within a few terms.
@@ -125,23 +169,16 @@ def _has_cause_of(entry: Entry, trial: Trial) -> bool:
     return all("+" in entry.op and each.got == entry.discrepancy.got for each in harmless)
 
 
-def _gives_the_same(entry: Entry, known: Case, trial: Trial) -> bool:
+def _gives_the_same(entry: Entry, known: Case, trial: Experiments) -> bool:
     """A backend that is wrong in another way gives another value for the entry's own case."""
     found = trial.lab.examine(trial.backend, known).verdict.discrepancies if entry.kind in WRONG_VALUE else ()
     return any(each.kind in WRONG_VALUE and not has_moved(entry.discrepancy, each.got) for each in found)
 
 
-def has_moved(old: Discrepancy, new: str) -> bool:
-    """Whether a wrong value is plainly not the old error."""
-    was, now, want = map(as_number, (old.got, new, old.want))
-    moved = abs(now - was) > (COVERED_GROWTH if old.kind == "precision" else 0.5) * abs(was - want)
-    return moved or (old.kind != "precision" and symptom_of(old.got, old.want) != symptom_of(new, old.want))
-
-
-def _fails_untransformed(trial: Trial) -> bool:
+def _fails_untransformed(trial: Experiments) -> bool:
     """A known bug of a derivative or of `vmap` does not explain a call that is wrong without them."""
     members = replace(unbatched(trial.case)[0].take([0]), transforms=())
-    return not trial.failure.familiar and bool(trial.shows_in(repoint(members, {})))
+    return not trial.failure.known and bool(trial.shows_in(repoint(members, {})))
 
 
 def _modes(case: Case) -> list[object]:
@@ -155,7 +192,7 @@ def _shortcuts(case: Case) -> set[str]:
     return shortcuts(first.shape, **call.params) if shortcuts and isinstance(first, View) else set()
 
 
-def _has_what_it_needs(entry: Entry, known: Case, trial: Trial) -> bool:
+def _has_what_it_needs(entry: Entry, known: Case, trial: Experiments) -> bool:
     if not _shortcuts(known) <= _shortcuts(trial.case):
         return False
     if not _landmarks(known, entry.discrepancy) <= _landmarks(trial.case, trial.failure):
@@ -164,17 +201,17 @@ def _has_what_it_needs(entry: Entry, known: Case, trial: Trial) -> bool:
     return not plainly_wrong or _needed_parameters(known) <= _given_parameters(trial.case)
 
 
-def _is_as_bad(entry: Entry, known: Case, trial: Trial) -> bool:
+def _is_as_bad(entry: Entry, known: Case, trial: Experiments) -> bool:
     """Whether the known bug gives such an error on such inputs."""
     case, failure = trial.case, trial.failure
     if failure.kind not in WRONG_VALUE or entry.kind not in WRONG_VALUE:
         return True
-    if failure.exact == TWIN:  # One path lets the cotangent through, and another stops it or gives NaN.
-        passed = abs(float(cuts.element_at(case, case.views[-1], failure.index)))
+    if failure.inconsistent:  # One path lets the cotangent through, and another stops it or gives NaN.
+        passed = abs(float(element_at(case, case.views[-1], failure.index)))
         return all(not abs(float(each)) > 1.1 * passed for each in (failure.got, failure.want))
     measured = needs_a_region(entry, known) and entry.backend == trial.backend.traits.name
-    if measured and case.elementwise and trial.lab.regions(trial.backend, case):
-        return failure.familiar
+    if measured and case.elementwise and known_regions(trial.backend, case):
+        return failure.known
     return failure.trigger != "ordinary" or not _is_far(failure) or _is_far(entry.discrepancy)
 
 
@@ -191,16 +228,12 @@ def _is_far(failure: Discrepancy) -> bool:
     return symptom_of(failure.got, failure.want) == "far"
 
 
-def symptom_of(got: str, want: str) -> str:
-    return SYMPTOMS[int(symptoms(np.complex128(as_number(got)), np.complex128(as_number(want))))]
-
-
 def _landmarks(case: Case, failure: Discrepancy) -> set[str]:
     """The values with code of their own that go into a real element. Shrinking keeps one only if it is needed."""
     found = set()
     for view in case.inputs if case.elementwise and not failure.of_complex else ():
         dtype = case.dtype_of(view)
-        values = cuts.element_at(case, view, failure.index) if failure.kind in WRONG_VALUE else case.read(view)
+        values = element_at(case, view, failure.index) if failure.kind in WRONG_VALUE else case.read(view)
         marks = {"nan": np.isnan(values), "infinity": np.isinf(values)}
         marks["minimum"] = dtype in SIGNED and values == limits(dtype)[0]
         found |= {name for name, where in marks.items() if np.any(where)}
@@ -217,7 +250,7 @@ def _needed_parameters(shrunk: Case) -> set[str]:
     return {name for plainer in cuts.default_parameters(shrunk) for name in given - _given_parameters(plainer)}
 
 
-def _is_part_of(entry: Entry, trial: Trial) -> bool:
+def _is_part_of(entry: Entry, trial: Experiments) -> bool:
     """A compiler's bug in a chain shows again with other calls in between, if the arrays are about as large."""
     case, failure, known = trial.case, trial.failure, entry.discrepancy
     calls = iter(call.op for call in case.calls)
@@ -226,7 +259,7 @@ def _is_part_of(entry: Entry, trial: Trial) -> bool:
     return in_order and alike and entry.elements <= SIZE_SPREAD * case.elements
 
 
-def _could_show_as(entry: Entry, trial: Trial) -> bool:
+def _could_show_as(entry: Entry, trial: Experiments) -> bool:
     known, case, failure = entry.discrepancy, trial.case, trial.failure
     if "+" in entry.op:
         return _is_part_of(entry, trial)
@@ -252,7 +285,7 @@ def _could_show_as(entry: Entry, trial: Trial) -> bool:
     return bool(structure and {known.kind, failure.kind} <= GARBAGE) or _has_symptom_of(entry, trial)
 
 
-def _has_symptom_of(entry: Entry, trial: Trial) -> bool:
+def _has_symptom_of(entry: Entry, trial: Experiments) -> bool:
     known, failure = entry.discrepancy, trial.failure
     if failure.kind in FATAL:
         return known.kind == failure.kind and TRIGGERS.index(known.trigger) <= TRIGGERS.index(failure.trigger)
@@ -260,7 +293,7 @@ def _has_symptom_of(entry: Entry, trial: Trial) -> bool:
         return False
     if failure.kind == "precision":  # Digits are lost by degrees, so a wrong value has imprecise ones around it.
         worse = known.kind == "value" and not known.is_lost
-        return worse or (known.kind == "precision" and not _is_much_worse(failure, entry))
+        return worse or (known.kind == "precision" and not is_much_worse(failure, entry))
     only_in_half = trial.case.dtype in HALVES and entry.dtype not in HALVES and failure.trigger == "ordinary"
     return known.kind == failure.kind and not (only_in_half and failure.kind == "value")
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast
-from difffuzz.case.edit import with_values
+from difffuzz.case.edit import with_params, with_values
 from difffuzz.case.model import Case, Data, Transform, View
-from difffuzz.strategies.layouts import lay_out
+from difffuzz.strategies.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.subjects.opinfo.record import (
-    IN_PLACE,
+    IN_PLACE_FORMS,
     Listed,
     Sample,
     case_for,
@@ -21,9 +21,7 @@ from difffuzz.subjects.opinfo.record import (
     with_arrays,
     written,
 )
-from difffuzz.subjects.pair.domain import with_params
 from difffuzz.subjects.pair.generator import FLOAT_VALUES, LAYOUTS, SPECIALS, Recipe
-from difffuzz.subjects.pair.record import COTANGENT_LAYOUTS
 
 LENGTHS = (1, 2, 8, 9, 16, 17, 33, 64, 67, 130, 259)  # Past the widths of vectors and of small blocks.
 MOST_ELEMENTS, MOST_DIFFERENTIATED = 2**14, 2**10
@@ -39,7 +37,7 @@ VALUES: dict[str, Recipe] = {
 }
 
 
-class Aim(NamedTuple):
+class Variation(NamedTuple):
     """What a case is sure to have. Chance adds more."""
 
     nest: tuple[str, ...] = ()
@@ -48,40 +46,45 @@ class Aim(NamedTuple):
     long: bool = False
 
 
-def aims(op: Listed, dtype: str, compiles: bool) -> list[Aim]:
+def variations(op: Listed, dtype: str, compiles: bool) -> list[Variation]:
     """The likelier ones are repeated."""
     nests = op.nests * (dtype in op.differentiable)
-    found = [Aim(), Aim(laid=True), Aim(long=True), *(Aim(form=each) for each in op.forms)]
+    found = [Variation(), Variation(laid=True), Variation(long=True), *(Variation(form=each) for each in op.forms)]
     if compiles:
-        return found + [Aim(each) for each in nests if each == ("vjp",)] * 3
-    found += [Aim(laid=True, long=True), Aim(("vmap",)), Aim(("vmap",)), *map(Aim, nests)]
+        return found + [Variation(each) for each in nests if each == ("vjp",)] * 3
+    found += [Variation(laid=True, long=True), Variation(("vmap",)), Variation(("vmap",)), *map(Variation, nests)]
     for first in (each for each in nests if len(each) == 1):
-        found += [Aim(first), Aim(first, laid=True), Aim((*first, "vmap")), Aim(("vmap", *first))]
-        found += [Aim(first, each) for each in op.forms if each in IN_PLACE]
+        found += [
+            Variation(first),
+            Variation(first, laid=True),
+            Variation((*first, "vmap")),
+            Variation(("vmap", *first)),
+        ]
+        found += [Variation(first, each) for each in op.forms if each in IN_PLACE_FORMS]
     return [each for each in found if op.movable or not (each.laid or "vmap" in each.nest)]
 
 
-class Drawer:
+class SampleGenerator:
     def __init__(self, seed: int) -> None:
         self._random, self._rng = random.Random(seed), np.random.default_rng(seed)
 
-    def case(self, op: Listed, sample: Sample, aim: Aim, rows: int) -> Case:
+    def case(self, op: Listed, sample: Sample, variation: Variation, rows: int) -> Case:
         chance, case = self._random.random, case_for(op, sample)
-        as_it_lies = op.movable and not (aim.nest and any(0 in view.strides for view in case.views))
+        as_it_lies = op.movable and not (variation.nest and any(0 in view.strides for view in case.views))
         case = case if as_it_lies else with_arrays(case, {v: Data(case.dtype_of(v), case.read(v)) for v in case.views})
-        nest = tuple(kind for kind in aim.nest if kind == "vmap" or sample.differentiable)
-        if aim.long or chance() < 0.1:
+        nest = tuple(kind for kind in variation.nest if kind == "vmap" or sample.differentiable)
+        if variation.long or chance() < 0.1:
             case = self._resized(case, MOST_DIFFERENTIATED if nest else MOST_ELEMENTS)
         case = case.take([0] * rows)
         for row in range(rows):
             case = self._revalued(case, row, specials=not (nest or op.finite)) if row or chance() < 0.6 else case
-        if aim.form == "out":
+        if variation.form == "out":
             case = with_params(case, form="out", out=self._random.choice(("packed", "transposed", "stepped")))
-        elif aim.form in IN_PLACE and written(case) and "inplace=" not in sample.arguments:
-            case = with_params(case, form=aim.form)
+        elif variation.form in IN_PLACE_FORMS and written(case) and "inplace=" not in sample.arguments:
+            case = with_params(case, form=variation.form)
         for kind in nest:
             case = self._mapped(case) if kind == "vmap" else self._derived(case, kind, sample.differentiable)
-        return self._laid_out(case) if op.movable and (aim.laid or chance() < 0.15) else case
+        return self._laid_out(case) if op.movable and (variation.laid or chance() < 0.15) else case
 
     def _some(self, views: list[View]) -> list[View]:
         count = self._random.choice((len(views), 1, self._random.randint(1, len(views))))
@@ -144,7 +147,7 @@ class Drawer:
         pick, first = self._random.choice, case.inputs[0]
         length = pick((1, 2, 2, 3, 3, *(n for n in first.shape if 0 < n < 6)))
         over = self._some(case.views)
-        if case.call.params["form"] in IN_PLACE:
+        if case.call.params["form"] in IN_PLACE_FORMS:
             over = list(dict.fromkeys(filter(None, (written(case), *over))))
         axes, arrays = [pick((0, self._random.randint(0, len(view.shape)))) for view in over], {}
         for view, axis in zip(over, axes):
@@ -166,11 +169,11 @@ class Drawer:
         pick, views = self._random.choice, [view for view in case.inputs if view.size > 1]
         if case.gradient and (not views or self._random.random() < 0.35):
             return with_params(case, cotangent=pick(COTANGENT_LAYOUTS[1:]))
-        if case.dtype in COMPLEX and case.call.params["form"] not in IN_PLACE and self._random.random() < 0.4:
+        if case.dtype in COMPLEX and case.call.params["form"] not in IN_PLACE_FORMS and self._random.random() < 0.4:
             return with_params(case, conjugated=True)
         arrays, layouts = {}, []
         for view in self._some(views) if views else ():
-            rank, shared = len(view.shape), view in data_of(case) and case.call.params["form"] not in IN_PLACE
+            rank, shared = len(view.shape), view in data_of(case) and case.call.params["form"] not in IN_PLACE_FORMS
             # Elements that share memory may share their gradient in any way.
             shared &= not any(view in each.over for each in case.transforms if each.seeds)
             fits = {"transposed": rank > 1, "padded": rank > 1, "channels-last": rank > 2, "expanded": shared}

@@ -7,74 +7,42 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, Array, cast
-from difffuzz.case.edit import repoint, with_values
+from difffuzz.case.edit import relaid, repoint, with_params, with_values
 from difffuzz.case.model import Case, Data, View, packed_strides
-from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
-from difffuzz.subjects.catalogue.shrink.passes import Shrinker
+from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.shrink.history import FEWER_EARLIER_CALLS, NO_EARLIER_CALLS
+from difffuzz.shrink.shrinker import Candidates, Pass, Passes
+from difffuzz.subjects.measured import FEW, SEED_PATTERNS
 from difffuzz.subjects.opinfo.record import arguments_of, data_of, places_of, taken, text_of, with_arrays
-from difffuzz.subjects.pair.domain import relaid, with_params
-from difffuzz.subjects.pair.passes import FEW, PATTERNS, excess, is_alike
 
 
-class TableShrinker(Shrinker):
-    def __init__(
-        self,
-        case: Case,
-        failure: Discrepancy,
-        probe: Callable[[Case], list[Discrepancy]],
-        may_probe: Callable[[bool], bool],
-        compiles: bool,
-    ) -> None:
-        super().__init__(case, failure, probe, may_probe, whole_programs=True)
-        self._ask, self._has_time, self._first = probe, may_probe, failure
-        self._compiles, self._essential, self._seen = compiles, False, {_key(case)}
+def passes(compiles: bool) -> Passes:
+    def essential(candidates: Callable[[Case], Candidates], repeat: bool = False) -> Pass:
+        """These run whatever the time, or a known bug would pass for a new one."""
+        return Pass(lambda case, _: candidates(case), repeat, match="wrong-value", always=not compiles)
 
-    def attempt(self, candidate: Case | None, loosely: bool = False) -> bool:
-        """What settles a failure's identity is tried whatever the time, or a known bug would pass for a new one."""
-        if candidate is None or _key(candidate) in self._seen:
-            return False
-        if not (self._has_time(False) or (self._essential and not self._compiles)):
-            return False
-        self._seen.add(_key(candidate))
-        for each in self._ask(candidate):
-            alike = is_alike(self._first, each) or (loosely and {self._first.kind, each.kind} <= set(WRONG_VALUE))
-            if alike and excess(each) >= (1 + excess(self._first)) / 2:
-                self.case, self.failure = candidate, each
-                self._first = each if loosely else self._first
-                return True
-        return False
-
-    def find_essentials(self) -> None:
-        self._essential = True
-        self.attempt(replace(self.case, earlier=()))
-        while self.first(_fewer_transforms(self.case), loosely=True):
-            pass
-        for plainer in (
-            {"form": "function", "out": "packed"},
-            {"out": "packed"},
-            {"conjugated": False},
-            {"cotangent": "packed"},
-        ):
-            self.attempt(with_params(self.case, **plainer), loosely=True)
-        self.attempt(packed(self.case, self.case.views), loosely=True)
-        self.first(_retyped(self.case), loosely=True)
-        self._essential = False
-
-    def finish(self) -> None:
-        self.shorten_the_past()
-        for number in range(len(self.case.inputs)):
-            self.attempt(packed(self.case, [self.case.inputs[number]]))
-        for candidates in _fewer_keywords, _fewer_varied, _shorter:
-            self.exhaust(candidates)
-        for number in range(len(self.case.views)):
-            self.first(_plainer(self.case, self.case.views[number]))
-        self.exhaust(_shorter)
-        self.find_essentials()
-
-
-def _key(case: Case) -> object:
-    buffers = tuple((dtype, values.tobytes()) for dtype, values in case.buffers)
-    return repr(case.call.params), tuple(case.views), case.transforms, buffers, tuple(map(_key, case.earlier))
+    shorter = Pass(_shorter, repeat=True)
+    return Passes(
+        [
+            NO_EARLIER_CALLS._replace(always=not compiles),
+            essential(_fewer_transforms, repeat=True),
+            essential(lambda case: [with_params(case, form="function", out="packed")]),
+            essential(lambda case: [with_params(case, out="packed")]),
+            essential(lambda case: [with_params(case, conjugated=False)]),
+            essential(lambda case: [with_params(case, cotangent="packed")]),
+            essential(lambda case: [packed(case, case.views)]),
+            essential(_retyped),
+        ],
+        [
+            FEWER_EARLIER_CALLS,
+            Pass(lambda case, _, n: [packed(case, [case.inputs[n]])], for_each=lambda case: range(len(case.inputs))),
+            Pass(_fewer_keywords, repeat=True),
+            Pass(_fewer_varied, repeat=True),
+            shorter,
+            Pass(lambda case, _, n: _plainer(case, case.views[n]), for_each=lambda case: range(len(case.views))),
+            shorter,
+        ],
+    )
 
 
 def packed(case: Case, views: list[View]) -> Case:
@@ -103,7 +71,7 @@ def _without_seeds(case: Case, at: int | None, seeds: tuple[View, ...]) -> Case:
     return repoint(replace(case, transforms=tuple(transforms)), {})
 
 
-def _fewer_varied(case: Case) -> Iterator[Case]:
+def _fewer_varied(case: Case, _: Discrepancy) -> Iterator[Case]:
     """A derivative for one operand, or a `vmap` of one array fewer."""
     for at, each in enumerate(case.transforms):
         for i, view in enumerate(each.over) if len(each.over) > 1 else ():
@@ -127,14 +95,14 @@ def _retyped(case: Case) -> Iterator[Case]:
         yield with_params(made, arguments=arguments)
 
 
-def _fewer_keywords(case: Case) -> Iterator[Case]:
+def _fewer_keywords(case: Case, _: Discrepancy) -> Iterator[Case]:
     call = arguments_of(case)
     for dropped in call.keywords:
         kept = [each for each in call.keywords if each is not dropped]
         yield with_params(case, arguments=text_of(ast.Call(call.func, call.args, kept)))
 
 
-def _shorter(case: Case) -> Iterator[Case]:
+def _shorter(case: Case, _: Discrepancy) -> Iterator[Case]:
     """Axes of one length together, and then each alone."""
     for length in sorted({n for view in case.inputs for n in view.shape if n > 1}, reverse=True):
         together = places_of(case, length)
@@ -160,7 +128,7 @@ def cut(case: Case, places: dict[View, list[int]], kept: Array) -> Case | None:
 def _plainer(case: Case, view: View) -> Iterator[Case]:
     dtype, values = case.dtype_of(view), case.read(view)
     if view in case.seeds:
-        patterns = PATTERNS if len(view.shape) == 1 else ()
+        patterns = SEED_PATTERNS if len(view.shape) == 1 else ()
         yield from (with_arrays(case, {view: Data(dtype, cast([each], dtype))}) for each in patterns)
     elif view in data_of(case):
         counting = (np.arange(values.size) % 5 + 1).reshape(values.shape)

@@ -1,8 +1,9 @@
-"""A call of an operator in torch's own table. It is a pair, whose reference is a plainer twin of the same call."""
+"""A call of one of the operators in torch's OpInfo. Its reference is its baseline: a plainer way to make the call."""
 
 from __future__ import annotations
 
 import ast
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,11 +14,11 @@ import numpy as np
 from difffuzz.case.dtypes import FORMATS, KNOWN, Array
 from difffuzz.case.edit import lay
 from difffuzz.case.model import Call, Case, Data, View, packed_strides
-from difffuzz.case.operator import operator_of
-from difffuzz.subjects.pair import record as pair
+from difffuzz.case.operator import Operator
 
+OPINFO = "opinfo"
 PARAMS: dict[str, Any] = {
-    **pair.PARAMS,  # Of these only `cotangent` is varied. It is the layout of tangents too.
+    "cotangent": "packed",  # The layout of cotangents and tangents.
     "variant": "",  # Of the table's entries that have this name.
     "arguments": "",  # Literals, and the operands `x0`, `x1` and so on.
     "form": "function",  # Or "out", "method" for `x.add_(y)`, or "keyword" for `inplace=True`.
@@ -26,7 +27,7 @@ PARAMS: dict[str, Any] = {
     "data": (),  # The operands that may hold any values. The others are indices, masks and the like.
 }
 DOUBLES = ("float64", "complex128")
-IN_PLACE = ("method", "keyword")
+IN_PLACE_FORMS = ("method", "keyword")
 CONSTANTS = (
     *KNOWN,
     "complex32",
@@ -70,21 +71,17 @@ class Outline(NamedTuple):
     several: bool  # They come as a sequence.
 
 
-def of_the_table(case: Any) -> bool:
-    """For a case, as it runs or as it is stored."""
-    return bool(case.pair) and case.pair.file == pair.OPINFO
-
-
-def pair_for(name: str, operands: int) -> pair.Pair:
-    names = tuple(f"x{i}" for i in range(operands))
-    return pair.Pair(pair.OPINFO, "", name, name, "", "torch", "", names, (), (), ("result",), ())
+@functools.cache
+def operator_named(name: str) -> Operator:
+    """Return the record of an OpInfo entry. It says little, as only a worker can read the entry."""
+    return Operator(name, OPINFO, "", NotImplementedError, params=PARAMS, subject=OPINFO)
 
 
 def case_for(op: Listed, sample: Sample) -> Case:
     views = [View(i, each.values.shape, sample.strides[i]) for i, each in enumerate(sample.operands)]
     buffers = tuple(_laid(view, Data(dtype, values[None])) for view, (dtype, values) in zip(views, sample.operands))
     params = {**PARAMS, "variant": op.variant, "arguments": sample.arguments, "data": sample.data}
-    return Case(buffers, (Call(operator_of(pair_for(op.name, len(views))), tuple(views), params),))
+    return Case(buffers, (Call(operator_named(op.name), tuple(views), params),))
 
 
 def with_arrays(case: Case, arrays: dict[View, Data], layouts: Sequence[View] = ()) -> Case:
@@ -112,7 +109,7 @@ def data_of(case: Case) -> list[View]:
     return [case.inputs[i] for i in case.call.params["data"]]
 
 
-def is_its_own_twin(case: Case) -> bool:
+def is_its_own_baseline(case: Case) -> bool:
     """When it runs eagerly on the CPU."""
     narrow = any(case.dtype_of(view) in FORMATS for view in case.inputs if case.dtype_of(view) not in DOUBLES)
     params = case.call.params

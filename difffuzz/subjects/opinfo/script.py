@@ -1,73 +1,74 @@
 """A reproducer for a finding in torch's table. It needs only numpy and torch."""
 
-import ast
+import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from difffuzz.backends.adapters.shared import FULL_PRECISION
-from difffuzz.backends.client import Backend
+from difffuzz.backends.client import PATIENCE, Backend, Lost
+from difffuzz.backends.listing import SourceFile, read_source
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import BUILT_IN, Spec, parse
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
-from difffuzz.findings.stored import restore
-from difffuzz.oracle.discrepancy import FATAL
 from difffuzz.reports import source
 from difffuzz.reports.idioms import TORCH
+from difffuzz.reports.script import ScriptParts, needs_only_the_call
 from difffuzz.subjects.opinfo.idioms import Unusual, spelt
+from difffuzz.subjects.opinfo.record import OPINFO, Outline
 from difffuzz.subjects.opinfo.spelling import definition, names_of
-from difffuzz.subjects.pair.script import functions_in, helpers
 
 CALLS = Path(__file__).with_name("worker") / "calls.py"
 
 
-def table_script(entry: Entry, pool: Pool, configured: Sequence[Spec]) -> str:
-    """The function that it calls is looked up in the table, so an entry cannot name another."""
+def parts(entry: Entry, case: Case, pool: Pool, configured: Sequence[Spec]) -> ScriptParts:
+    """Write the script's parts. The function that it calls is looked up in OpInfo, so an entry cannot name another."""
     if entry.backend not in BUILT_IN or not entry.backend.startswith("torch"):
-        raise InputError(f"{entry.id} is about {entry.backend!r}, which has no table")
+        raise InputError(f"{entry.id} is about {entry.backend!r}, which has no OpInfo")
     python = next((each.python for each in configured if each.source == "torch"), None)
-    table, spec = pool.get(Spec("torch", (), python, table=True)), parse(entry.backend)
+    table, spec = pool.get(Spec("torch", (), python, OPINFO)), parse(entry.backend)
+    failure, function = entry.discrepancy, _function(table, case)
     try:
-        return _script(entry, restore(entry.case, pool.catalogue), table, spec)
-    except (ValueError, LookupError, ArithmeticError, TypeError) as error:
-        raise InputError(f"cannot write a script for {entry.id}: {error}") from None
-
-
-def _script(entry: Entry, case: Case, table: Backend, spec: Spec) -> str:
-    failure, body, function = entry.discrepancy, [], table.function(case.op, case.call.params["variant"])
-    for earlier in (each.take([row]) for each in case.earlier for row in range(each.rows)):
-        body += ["with suppress(Exception):  # An earlier call."]
-        body += source.indented(_as_the_worker_runs_it(earlier, table, spec))
-    try:
-        xp = TORCH._replace(device=".cuda()" * spec.on_gpu)
-        call, (_, several), setup = spelt(case, function, table.outline(case), xp, "compile" in spec.options)
+        xp = TORCH._replace(device=".cuda()") if spec.on_gpu else TORCH
+        call, (_, several), setup = spelt(case, function, _outline(table, case), xp, "compile" in spec.options)
     except Unusual:
         several, (*setup, call) = True, _as_the_worker_runs_it(case, table, spec)
-    check = [f"result = {call}", "print(result)"]
-    if failure.kind in FATAL:
-        check = source.survived(failure, check)
-    elif failure.kind != "error":
+    names = ["import torch", "from math import inf", "from math import nan"]
+    names += ["device = 'cuda'", FULL_PRECISION] if spec.on_gpu else ["device = 'cpu'"]
+    earlier = (each.take([row]) for each in case.earlier for row in range(each.rows))
+    script = ScriptParts(
+        spec.environment,
+        library=[SourceFile("\n".join(names)), read_source(CALLS)],
+        earlier=[(1, [*_as_the_worker_runs_it(each, table, spec)]) for each in earlier],
+        setup=setup,
+        call=[f"result = {call}"],
+    )
+    if not needs_only_the_call(failure):
         shapes = "[tuple(each.shape) for each in result]" if several else "[tuple(result.shape)]"
-        check[1:] = source.assertion(failure, "result" + f"[{failure.output}]" * several, "", shapes)
-    text = "\n".join([*body, *source.repeated(source.tries(entry), [*setup, *check])])
-    used = {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
-    optional = {
-        "np": "import numpy as np",
-        "torch": "import torch",
-        "suppress": "from contextlib import suppress",
-        **{name: f"from math import {name}" for name in ("inf", "nan")},
-        "device": f"device = {'cuda' if spec.on_gpu else 'cpu'!r}",
-    }
-    head = [source.title(entry), *["import os", f"os.environ.update({spec.environment!r})"] * bool(spec.environment)]
-    head += [line for name, line in optional.items() if name in used]
-    head += [FULL_PRECISION.strip()] * spec.on_gpu
-    return "\n\n".join(["\n".join(head), *helpers(text, functions_in(CALLS)), text]) + "\n"
+        script.check = source.assertion(failure, f"result[{failure.output}]" if several else "result", "", shapes)
+    return script
+
+
+def _function(worker: Backend, case: Case) -> str:
+    """Return the source for what the case's OpInfo entry calls."""
+    function, why_not = worker.ask_or_fail("function", case.op, case.call.params["variant"])
+    if why_not:
+        raise InputError(why_not)
+    return str(function)
+
+
+def _outline(worker: Backend, case: Case) -> Outline | None:
+    with contextlib.suppress(Lost):
+        found: Outline | None = worker.ask(("outline", replace(case, earlier=())), PATIENCE)
+        return found
+    return None
 
 
 def _as_the_worker_runs_it(case: Case, table: Backend, spec: Spec) -> Iterator[str]:
     """The last line is the call."""
-    yield from definition(case, table.function(case.op, case.call.params["variant"]), "compile" in spec.options)
+    yield from definition(case, _function(table, case), "compile" in spec.options)
     for name, view in zip(names_of(case), case.views):
         dtype, data = case.dtype_of(view), source.array(case.buffers[view.buffer], view if view.packed else None)
         made = (

@@ -9,7 +9,7 @@ import ast
 
 from difffuzz.case.dtypes import COMPLEX
 from difffuzz.case.model import Case, Transform
-from difffuzz.subjects.opinfo.record import IN_PLACE, arguments_of, text_of, written
+from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, arguments_of, text_of, written
 
 # torch leaves the signs of these vectors open, and the order of a general matrix's eigenvalues. So functions of them
 # that do not depend on that are judged.
@@ -51,7 +51,7 @@ def _body(case: Case, function: str) -> list[str]:
     if params["form"] == "out":
         lines += [f"out = room_for({function}({arguments}), {params['out']!r})", f"{function}({arguments}, out=out)"]
         return [*lines, f"return {judged('out')}"]
-    if params["form"] in IN_PLACE and (view := written(case)):
+    if params["form"] in IN_PLACE_FORMS and (view := written(case)):
         name, method = names[case.inputs.index(view)], f"torch.Tensor.{function.rpartition('.')[2]}_({arguments})"
         lines += [f"{name} = {name}.clone()"] * bool(case.transforms)
         return [

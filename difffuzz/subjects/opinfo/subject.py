@@ -1,172 +1,138 @@
-"""From a suspect in torch's table to its finding. A known one covers only the failures that need what it needs."""
+"""torch's OpInfo as a subject."""
 
-import fnmatch
-from collections.abc import Callable, Iterator
+import ast
+import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from difffuzz.backends.client import Backend
-from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS
-from difffuzz.case.edit import with_values
-from difffuzz.case.model import Case
+from difffuzz.backends.client import HANG_SECONDS, PATIENCE, Backend, Lost
+from difffuzz.backends.pool import Pool
+from difffuzz.backends.spec import Spec
+from difffuzz.campaign.run import Run
+from difffuzz.campaign.source import Search, Source
+from difffuzz.case.model import Case, Outcome
+from difffuzz.case.notation import operand
+from difffuzz.case.operator import Catalogue
 from difffuzz.findings.entry import Entry
-from difffuzz.findings.identity import Identity
-from difffuzz.findings.stored import restore
-from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
-from difffuzz.subjects.catalogue.answers import answer, machine
-from difffuzz.subjects.catalogue.causes import Cause
-from difffuzz.subjects.catalogue.shrink.passes import Shrinker
-from difffuzz.subjects.opinfo.passes import TableShrinker, cut
-from difffuzz.subjects.opinfo.record import IN_PLACE, arguments_of, data_of, of_the_table, places_of
-from difffuzz.subjects.pair.record import OPINFO
-from difffuzz.subjects.pair.subject import PairInvestigator
-from difffuzz.triage.describe import UNSHRUNK, entry_for
-from difffuzz.triage.examine import Examined
-
-SHORT = 5  # The usual length in the table's samples.
-# What a failure needs, as each is left after shrinking only if it does. The first is its cause.
-NEEDS = {
-    "layout": "only in this memory layout",
-    "conjugated": "only for a lazily conjugated operand",
-    "out-argument": "only with out=",
-    "in-place": "only in place",
-    "vmap": "only under vmap",
-    "empty": "for an empty operand",
-    "not-finite": "only with an infinity or a NaN",
-    "values": "only on such values",
-    "size": "only when an axis is long",
-    "forward-mode": "in forward mode",
-}
-WHEN = ("empty", "not-finite", "values", "size")  # A failure that has these may be a bug that does without them.
+from difffuzz.findings.identity import Identity, identify
+from difffuzz.findings.schema import StoredCase
+from difffuzz.oracle.discrepancy import Discrepancy, Verdict, raised
+from difffuzz.oracle.measured import Measure, Rules, judge_measured
+from difffuzz.reports.script import ScriptParts
+from difffuzz.shrink.shrinker import Passes
+from difffuzz.subject import CannotReplay, Purpose, Section
+from difffuzz.subjects.measured import MeasuredSubject
+from difffuzz.subjects.opinfo import passes, recognise, script, storage, summary
+from difffuzz.subjects.opinfo.record import (
+    ASSERTION,
+    IN_PLACE_FORMS,
+    OPINFO,
+    arguments_of,
+    is_its_own_baseline,
+    text_of,
+)
+from difffuzz.triage.conditions import COMPILED, Condition
+from difffuzz.triage.known import Known
+from difffuzz.triage.lab import Lab
+from difffuzz.triage.trial import Trial
 
 
-class TableInvestigator(PairInvestigator):
-    def _shrinker_for(
-        self,
-        backend: Backend,
-        case: Case,
-        failure: Discrepancy,
-        probe: Callable[[Case], list[Discrepancy]],
-        may_probe: Callable[[bool], bool],
-    ) -> Shrinker:
-        return TableShrinker(case, failure, probe, may_probe, backend.traits.wraps)
+class OpInfoSubject(MeasuredSubject):
+    name = OPINFO
+    requirement = "a torch backend, without autocast or onednn"
+    reference_patience = HANG_SECONDS
 
-    def _recognise(self, backend: Backend, case: Case, failure: Discrepancy) -> Entry | None:
-        met = None
-        for entry in (*self.known.values(), *self.shipped.values()):
-            named = any(fnmatch.fnmatchcase(case.op, each) for each in (entry.op, *entry.also_in))
-            if not (named and of_the_table(entry.case) and entry.backend == backend.name):
-                continue
-            known = restore(entry.case, self.lab.catalogue)
-            if _structure(known, entry.discrepancy) != _structure(case, failure) or _is_worse(failure, entry):
-                continue
-            if entry.note.startswith(UNSHRUNK) or entry.is_fixed_in(backend.traits.version):
-                continue
-            if entry.status == "open" and entry.id in self._own:
-                return entry
-            met = {NEEDS[each] for each in self._needs(backend, case, failure)} if met is None else met
-            conditions = {NEEDS[each] for each in WHEN}.intersection(entry.why)
-            if conditions <= met and (entry.op != case.op or _keywords(known) <= _keywords(case)):
-                return self.known.setdefault(entry.id, entry)
-        return None
+    def lists_operators_on(self, spec: Spec) -> bool:
+        """Autocast and oneDNN's tensors are meant to give other results than a plain call does."""
+        return spec.source == "torch" and not {"autocast", "onednn"} & set(spec.options)
 
-    def _needs(self, backend: Backend, case: Case, failure: Discrepancy) -> list[str]:
-        def is_cured_by(others: Iterator[Case]) -> bool:
-            judged = 0
-            for other in others if failure.kind != "hang" else ():
-                verdict = self.lab.examine(backend, other).verdict
-                if verdict.discrepancies:
-                    return False
-                judged += verdict.cases
-            return judged > 0
+    def sources(self, search: Search) -> Sequence[Source]:
+        from difffuzz.subjects.opinfo.search import sources  # It imports Hypothesis, which only a run needs.
 
-        special = not all(np.isfinite(case.read(view)).all() for view in case.inputs)
-        not_finite = special and is_cured_by(_with_finite_values(case))
-        found = {
-            **_arrangement(case),
-            "empty": not all(view.size for view in case.inputs),
-            "not-finite": not_finite,
-            "values": not not_finite and is_cured_by(_with_ordinary_values(case)),
-            "size": is_cured_by(_with_short_axes(case)),
-            "forward-mode": "jvp" in case.nest,
-        }
-        return [each for each in NEEDS if found[each]]
+        backends = [each for each in search.backends if self.lists_operators_on(each.spec)]
+        return sources(search, backends) if self.name in search.plan.selection.names else []
 
-    def _keep(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined, rate: float = 1.0) -> Entry:
-        needs = self._needs(backend, case, failure) if rate == 1 else []
-        kind = "value" if failure.kind in WRONG_VALUE else failure.kind
-        variant = " ".join([OPINFO, *sorted(_keywords(case))])
-        identity = Identity(
-            case.op, backend.name, CLASSES[case.dtype], case.gradient, kind, "", (*case.nest, *needs), variant
-        )
-        while old := self.known.get(identity.id) or self.shipped.get(identity.id):
-            if old.status != "accepted" and not _is_worse(failure, old):
-                break
-            identity = identity._replace(variant=f"{identity.variant} another")
-        cause = Cause(
-            "intermittent" if rate < 1 else next(iter(needs), "compiled" if backend.traits.wraps else "unknown"), ""
-        )
-        answers = [answer(backend, case, failure, examined)]
-        entry = replace(
-            entry_for(identity.id, case, failure, cause, answers, backend.name, machine(backend)),
-            group=Identity(case.op, backend.name, "", case.gradient, kind, "", ()).group(""),
-            why=tuple(NEEDS[each] for each in needs),
-            rate=rate,
-            repeats="flaky" if rate < 1 else "after-earlier-calls" if case.earlier else "always",
-        )
-        self._own[entry.id] = failure.ulps
-        return self.known.setdefault(entry.id, entry)
+    def is_invalid(self, backend: Backend, case: Case, outcome: Outcome, measure: Measure) -> bool:
+        if outcome.status == "returned":
+            return isinstance(measure(outcome.rows[0], 0), str)
+        if outcome.status in ("skipped", "raised") and ASSERTION not in outcome.message:
+            return False  # It is no finding either way, and its own reason says more.
+        with contextlib.suppress(Lost):  # The baseline shares its code with the call, so it may crash too.
+            return bool(backend.ask(("refusal", replace(case.take(outcome.rows[:1]), earlier=())), PATIENCE))
+        return False
 
+    def judge_error(self, case: Case, outcome: Outcome) -> Discrepancy | None:
+        return raised(case, outcome) if ASSERTION in outcome.message else None
 
-def _arrangement(case: Case) -> dict[str, bool]:
-    params = case.call.params
-    return {
-        "layout": case.strided or (params["cotangent"], params["out"]) != ("packed", "packed"),
-        "conjugated": params["conjugated"],
-        "out-argument": params["form"] == "out",
-        "in-place": params["form"] in IN_PLACE,
-        "vmap": "vmap" in case.nest,
-    }
+    def judge_result(
+        self, backend: Backend, case: Case, outcome: Outcome, measure: Measure, purpose: Purpose
+    ) -> Verdict:
+        # OpInfo has known bugs, which are met too often to spend many noisy runs on each.
+        rules = Rules(results=0, hasty=True) if case.gradient else Rules(hasty=True)
+        verdict = judge_measured(case, outcome, measure, purpose, rules)
+        is_eager = not (backend.traits.wraps or backend.spec.on_gpu)
+        if purpose == "search" and is_eager and is_its_own_baseline(case) and not verdict.discrepancies:
+            return Verdict(undecided=verdict.values + verdict.undecided, undefined=verdict.undefined)
+        return verdict
 
+    def identity(self, backend: str, case: Case, failure: Discrepancy) -> Identity:
+        """Even a plain gradient counts as a transform."""
+        identity = identify(backend, case, failure)
+        return identity._replace(needs=(*identity.needs, *case.nest)) if case.cotangent else identity
 
-def _is_worse(failure: Discrepancy, entry: Entry) -> bool:
-    return entry.kind == "precision" != failure.kind
+    def recognise(self, trial: Trial, known: Known, shrunk: bool) -> Entry | None:
+        return recognise.known_entry(trial, known) if shrunk else None
 
+    def passes(self, trial: Trial) -> Passes:
+        return passes.passes(compiles=trial.backend.traits.wraps)
 
-def _structure(case: Case, failure: Discrepancy) -> object:
-    kind = "value" if failure.kind in WRONG_VALUE else failure.kind
-    return kind, case.nest, _arrangement(case), CLASSES[case.dtype], case.dtype in ("float32", "complex64")
+    def conditions(self, trial: Trial) -> Sequence[Condition]:
+        found = recognise.conditions(trial)
+        return [COMPILED] if trial.backend.traits.wraps and not found else found
 
+    def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
+        return recognise.filed(draft, trial, conditions, known)
 
-def _keywords(case: Case) -> set[str]:
-    """With the values of those that name a mode, as each mode has code of its own."""
-    keywords = ((each.arg, getattr(each.value, "value", None)) for each in arguments_of(case).keywords)
-    named = {f"{key}={value}" if isinstance(value, str | bool) else str(key) for key, value in keywords}
-    return named | set(filter(None, [case.call.params["variant"]]))
+    def encode(self, case: Case, stored: StoredCase) -> StoredCase:
+        return storage.encode(case, stored)
+
+    def decode(self, stored: StoredCase, catalogue: Catalogue) -> Case:
+        return storage.decode(stored)
+
+    def validate(self, case: Case) -> None:
+        storage.validate(case)
+
+    def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:
+        if not self.lists_operators_on(backend.spec):
+            raise CannotReplay("it is a case of torch's OpInfo")
+        ready, absent = lab.probe([replace(backend.spec, subject=self.name)])
+        if not ready:
+            raise CannotReplay(f"torch's OpInfo cannot be read: {min(absent.values())}")
+        return ready[0], case
+
+    def notation(self, case: Case) -> str:
+        params, call = case.call.params, arguments_of(case)
+        names = {view: f"x{i}" for i, view in enumerate(case.inputs)}
+        text = f"{case.op}({text_of(call)}{', out=…' if params['form'] == 'out' else ''})"
+        if params["form"] in IN_PLACE_FORMS:
+            text += " in place"
+        for kind, over, seeds, axes in case.transforms:
+            if kind == "vmap":
+                details = [f"axis {axis} of {names.get(view, 'a seed')}" for view, axis in zip(over, axes)]
+            else:
+                details = [*(names[view] for view in over), *(f"seed {operand(case, each)}" for each in seeds)]
+            text = f"{kind}({text}; {', '.join(details)})"
+        used = {each.id for each in ast.walk(call) if isinstance(each, ast.Name)}
+        given = [f"{name}={operand(case, view)}" for view, name in names.items() if name in used]
+        layouts = {"out": params["out"], "seeds": params["cotangent"]}
+        given += [f"{layout} {what}" for what, layout in layouts.items() if layout != "packed"]
+        return f"{text} with {', '.join(given)}" if given else text
+
+    def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
+        return script.parts(entry, case, pool, specs)
+
+    def summary(self, run: Run) -> Section:
+        return Section(summary.judged_text(run), {OPINFO: summary.judged_json(run)})
 
 
-def _with_ordinary_values(case: Case) -> Iterator[Case]:
-    """Distinct, and neither large nor small: of both signs, and like probabilities."""
-    views, rng = (
-        [view for view in data_of(case) if case.dtype_of(view) in FORMATS and view.size],
-        np.random.default_rng(0),
-    )
-    for signs in ([-2, 2], [1]) if views else ():
-        for view in views:
-            real, imaginary = rng.uniform(0.1, 0.9, (2, 1, *view.shape)) * rng.choice(signs, (2, 1, *view.shape))
-            case = with_values(case, view, real + 1j * imaginary if case.dtype_of(view) in COMPLEX else real)
-        yield case
-
-
-def _with_finite_values(case: Case) -> Iterator[Case]:
-    for view in (each for each in case.inputs if case.dtype_of(each) in FORMATS):
-        case = with_values(case, view, np.nan_to_num(case.read(view), nan=0.5, posinf=2, neginf=-2))
-    yield case
-
-
-def _with_short_axes(case: Case) -> Iterator[Case]:
-    short = case
-    for length in {n for view in case.inputs for n in view.shape if n > SHORT}:
-        short = cut(short, places, np.arange(SHORT)) or short if (places := places_of(short, length)) else short
-    yield from [short] * (short is not case)
+SUBJECT = OpInfoSubject()

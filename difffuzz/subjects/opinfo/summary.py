@@ -5,16 +5,16 @@ from collections import defaultdict
 from typing import Any
 
 from difffuzz.campaign.run import Run
-from difffuzz.subjects.pair.record import OPINFO
+from difffuzz.subjects.opinfo.record import OPINFO
 
 UNDECIDED = "its calls raised, or gave nothing to judge"
 UNREACHED = "the run ended first"
 NAMED = 30  # For one reason.
 
 
-def tables_json(run: Run) -> list[dict[str, Any]]:
+def judged_json(run: Run) -> list[dict[str, Any]]:
     found = []
-    for label, ops in run.tables.items():
+    for label, ops in run.listed.items():
         reasons = {op: why or UNREACHED for op, why in ops.items()}
         judged = set()
         for (backend, topic, why, refused), _ in sorted(run.tally.tried.items()):
@@ -26,14 +26,14 @@ def tables_json(run: Run) -> list[dict[str, Any]]:
     return found
 
 
-def tables_text(run: Run) -> str:
+def judged_text(run: Run) -> str:
     lines = []
-    for each in tables_json(run):
+    for each in judged_json(run):
         judged, by_reason = len(each["judged"]), defaultdict(list)
         for row in each["unjudged"]:
             by_reason[row["reason"]].append(row["op"])
         lines.append(
-            f"torch's table on {each['backend']}: {judged} of {judged + len(each['unjudged'])} operators judged"
+            f"torch's OpInfo on {each['backend']}: {judged} of {judged + len(each['unjudged'])} operators judged"
         )
         for why, ops in by_reason.items():
             names = ", ".join(ops) if len(ops) <= NAMED else "listed by --json"

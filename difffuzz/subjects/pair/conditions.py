@@ -3,27 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from difffuzz.backends.client import START_PATIENCE
 from difffuzz.case.dtypes import FLOATS, Array
+from difffuzz.case.edit import with_params
 from difffuzz.case.model import Case, Outcome, View
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import WRONG_VALUE
-from difffuzz.oracle.measured import EXAMPLE, Held, hold
-from difffuzz.subjects.catalogue.answers import shown
-from difffuzz.subjects.catalogue.causes import Trial
-from difffuzz.subjects.pair.domain import (
-    Domain,
-    Leaf,
-    operands_of,
-    pair_of,
-    varied,
-    with_params,
-    with_varied,
-    without_gradient,
-)
+from difffuzz.oracle.measured import Held, Rules, hold
+from difffuzz.subjects.measured import measure_reference
+from difffuzz.subjects.pair.domain import Domain, Leaf, operands_of, varied, with_varied, without_gradient
+from difffuzz.subjects.pair.record import pair_of
+from difffuzz.triage.answers import shown
+from difffuzz.triage.conditions import EARLIER_CALLS, LAYOUT, Condition
+from difffuzz.triage.trial import Trial
 
 BLOCKS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 SHORT = 8  # Up to this length a failure may just need room.
@@ -36,25 +31,25 @@ PRECISIONS = {
 }
 
 
-class Condition(NamedTuple):
-    cause: str
-    words: str
+def rules_for(domain: Domain, case: Case) -> Rules:
+    """Return how a pair's case is judged."""
+    one_framework = domain.reference == domain.pair.framework
+    return Rules(case.call.params["precision"], one_framework, results=len(pair_of(case).outputs(())))
 
 
 @dataclass
-class Experiments:
+class PairExperiments:
     trial: Trial
     domain: Domain
-    seen: Case  # Before it was shrunk.
 
     def conditions(self) -> Iterator[Condition]:
         """The most telling first."""
         failure = self.trial.failure
-        if failure.want == EXAMPLE:
+        if failure.on_example:
             yield Condition("refuses-its-example", "it refuses the example")
             return
         if failure.kind == "memory":
-            yield Condition(failure.want, failure.got)
+            yield Condition(failure.side_effect, failure.got)
         if self.trial.case.earlier:
             yield self._of_the_past()
         elif failure.kind != "hang":
@@ -72,10 +67,11 @@ class Experiments:
         return all((each.times < HONEST).mean() > 0.95 for each in self._held(case, outcome, 6) if each.times.size)
 
     def _held(self, case: Case, outcome: Outcome, samples: int) -> list[Held]:
-        if isinstance(measured := self.trial.backend.measure(case, samples), str):
+        if isinstance(measured := measure_reference(self.trial.backend, case, samples, START_PATIENCE), str):
             return []
         with np.errstate(all="ignore"):
-            return [hold(case, n, *each) for n, each in enumerate(zip(outcome.outputs, measured))]
+            rules = rules_for(self.domain, case)
+            return [hold(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
 
     def _fails(self, case: Case) -> bool:
         found = self.trial.lab.examine(self.trial.backend, case).verdict.discrepancies
@@ -86,19 +82,19 @@ class Experiments:
         assert t.outcome
         for earlier in (each.take([row]) for each in t.case.earlier[-2:] for row in range(each.rows)[:4]):
             verdict = t.lab.judge(t.backend, References(earlier), t.outcome).verdict
-            if verdict.telling and not verdict.discrepancies:
+            if verdict.nontrivial and not verdict.discrepancies:
                 return Condition("cached", "it returns the answer to an earlier call")
-        return Condition("earlier-calls", "only after earlier calls")
+        return EARLIER_CALLS
 
     def _layouts(self) -> Iterator[Condition]:
         case = self.trial.case
         for view in (each for each in case.inputs if not each.packed):
             if self._passes(self.domain.changed(case, operands_of(case), [view.buffer])):
-                yield Condition("layout", f"only for {_layout(view)} `{pair_of(case).names[view.buffer]}`")
+                yield Condition(LAYOUT.name, f"only for {_layout(view)} `{pair_of(case).names[view.buffer]}`")
         if (layout := case.call.params["cotangent"]) != "packed" and self._passes(
             with_params(case, cotangent="packed")
         ):
-            yield Condition("layout", f"only for a{'n' * (layout == 'expanded')} {layout} cotangent")
+            yield Condition(LAYOUT.name, f"only for a{'n' * (layout == 'expanded')} {layout} cotangent")
 
     def _memory(self) -> Iterator[Condition]:
         t = self.trial
@@ -118,7 +114,7 @@ class Experiments:
 
     def _values(self) -> Iterator[Condition]:
         """Values like the example's cure it, three times over. Shrinking alone must not have made them unlike."""
-        rng, seen = np.random.default_rng(0), operands_of(self.seen)
+        rng, seen = np.random.default_rng(0), operands_of(self.trial.unshrunk or self.trial.case)
         for number, (leaf, (_, values)) in enumerate(zip(self.domain.leaves, operands_of(self.trial.case))):
             if values.size and _unlike(seen[number].values, leaf) and (words := _unlike(values, leaf)):
                 case = self._with_room(number, values.size + 1)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from difffuzz.backends.adapter import Traits
 from difffuzz.case.dtypes import FLOATS, FORMATS, Array, cast
-from difffuzz.case.edit import lay
+from difffuzz.case.edit import lay, relaid
 from difffuzz.case.model import Call, Case, Data, Shape, Transform, View, packed_strides
-from difffuzz.case.operator import operator_of
-from difffuzz.subjects.pair.record import PARAMS, Pair
+from difffuzz.subjects.pair.record import PARAMS, Pair, operator_of, pair_of
 
 LONGEST = 2**17
 VALUE = -1  # In place of an axis, for a number that equals the length.
@@ -160,8 +160,8 @@ class Domain:
 
     def misfit(self, case: Case) -> str:
         """Why the case is none of this pair's, or nothing. Its limits only steer the search."""
-        operands, pair = operands_of(case), case.pair
-        if not pair or (case.op != operator_of(self.pair).name and pair.names != self.pair.names):
+        operands, pair = operands_of(case), pair_of(case)
+        if case.op != operator_of(self.pair).name and pair.names != self.pair.names:
             return f"it is a case of {case.op}"
         kinds = [(dtype in FORMATS, values.ndim) for dtype, values in operands]
         if kinds != [(leaf.dtype in FORMATS, leaf.example.ndim) for leaf in self.leaves]:
@@ -201,19 +201,10 @@ class Domain:
         return self.changed(case, self.fitted(operands, self.lengths(operands)))
 
 
-def relaid(view: View, shape: Shape) -> View:
-    """The same order of axes and the same gaps, for another shape."""
-    strides, old, new = [0] * len(shape), 0, 0
-    stored = (axis for axis, stride in enumerate(view.strides) if stride)
-    for axis in sorted(stored, key=lambda axis: (view.strides[axis], view.shape[axis] > 1, -axis)):
-        strides[axis] = new + max(view.strides[axis] - old, 0)
-        old, new = view.strides[axis] * view.shape[axis], strides[axis] * shape[axis]
-    return replace(view, shape=shape, strides=tuple(strides))
-
-
-def pair_of(case: Case) -> Pair:
-    assert case.pair
-    return case.pair
+def domain_of(traits: Traits) -> Domain:
+    """Return what a pair's worker has found out about its inputs."""
+    domain: Domain = traits.details
+    return domain
 
 
 def operands_of(case: Case) -> list[Data]:
@@ -242,10 +233,6 @@ def with_varied(case: Case, numbers: Sequence[int]) -> Case:
 def without_gradient(case: Case) -> Case:
     call = replace(case.call, params={**case.call.params, "cotangent": "packed"})
     return replace(case, buffers=case.buffers[: len(case.inputs)], calls=(call,), transforms=())
-
-
-def with_params(case: Case, **params: Any) -> Case:
-    return replace(case, calls=(replace(case.call, params={**case.call.params, **params}),))
 
 
 def seeded(number: int, like: Data) -> tuple[float, Array]:

@@ -10,9 +10,8 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, Array, cast
 from difffuzz.case.model import Case, Data, Shape, View
-from difffuzz.strategies.layouts import lay_out
+from difffuzz.strategies.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.subjects.pair.domain import Axis, Domain, Leaf, with_gradient
-from difffuzz.subjects.pair.record import COTANGENT_LAYOUTS
 
 SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 17, 24, 31, 33)
 PAST_THE_BLOCKS = 8200  # An axis gets longer than this, and than twice the example's.
@@ -62,7 +61,7 @@ class Drawn(NamedTuple):
     traits: Varied
 
 
-class Drawer:
+class PairGenerator:
     def __init__(self, domain: Domain, views: bool, gradients: bool, seed: int) -> None:
         self.domain, self._views = domain, views
         self._wrt = [i for i, leaf in enumerate(domain.leaves) if leaf.gradient and gradients]

@@ -6,26 +6,12 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
+from difffuzz.backends.spec import Limits
 from difffuzz.case.dtypes import FLOATS, FORMATS, named
 from difffuzz.errors import InputError, choose
 from difffuzz.subjects.pair.domain import VALUE, Axis, Domain, Leaf, Span
 from difffuzz.subjects.pair.record import OVERWRITABLE, PRECISIONS
-
-
-class Limits(NamedTuple):
-    size: tuple[str, ...] = ()  # Such as "x.1=64..4096". Without a name, these three hold for all.
-    multiple_of: tuple[str, ...] = ()
-    range: tuple[str, ...] = ()
-    fixed: tuple[str, ...] = ()
-    dtype: tuple[str, ...] = ()
-    gradient: tuple[str, ...] = ()
-    overwrite: tuple[str, ...] = ()
-    precision: str = ""
-    packed: bool = False
-    specials: bool = False
-    deterministic: bool = False
 
 
 def narrowed(domain: Domain, limits: Limits) -> Domain:

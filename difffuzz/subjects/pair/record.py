@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import PurePath
+from typing import Any, Literal
 
-from difffuzz.case.dtypes import Array
+from difffuzz.case.model import Case
+from difffuzz.case.operator import Operator
 
-OPINFO = "opinfo"  # In place of a file, for an operator of torch's own table.
-COTANGENT_LAYOUTS = ("packed", "transposed", "stepped", "expanded")
 PRECISIONS = ("tf32", "float16", "bfloat16")
 PARAMS: dict[str, Any] = {
     "cotangent": "packed",  # The layout of each result's cotangent, in which the case's cotangent repeats.
@@ -21,7 +22,7 @@ PARAMS: dict[str, Any] = {
     "deterministic": False,
 }
 # What a kernel may do wrong besides its values, each with its words for reports.
-MISDEEDS = {
+SIDE_EFFECTS = {
     "changed-input": "it changes {}",
     "changed-cotangent": "its backward pass overwrites the cotangent",
     "out-of-bounds": "it writes past the end of an array",
@@ -41,7 +42,7 @@ class Pair:
     kernel: str
     reference: str
     example: str
-    framework: str  # Of the kernel's arrays.
+    framework: Literal["numpy", "torch", "jax"]  # Of the kernel's arrays.
     device: str
     names: tuple[str, ...]  # Of the arrays and numbers that go in.
     held: tuple[str, ...]  # The last so many are a module's parameters and buffers, which the kernel calls this.
@@ -56,13 +57,19 @@ class Pair:
         return [*self.results, *written, *(f"the gradient of `{self.names[i]}`" for i in wrt)]
 
 
-class Measured(NamedTuple):
-    """What the reference makes of one output."""
+@dataclass(frozen=True, eq=False)
+class PairOperator(Operator):
+    pair: Pair | None = None
 
-    dtype: str  # Empty for a Python number.
-    plain: Array  # As it runs.
-    truth: Array  # In float64.
-    spread: Array  # The standard deviation of runs with the noise of rounding. Infinite where most are not finite.
-    low: Array  # The ends of those runs, whose noise is amplified.
-    high: Array
-    aliases: bool  # It shares memory with an input.
+
+@functools.cache
+def operator_of(pair: Pair) -> Operator:
+    """Return the record of a pair, which is named after its file."""
+    name = PurePath(pair.problem or pair.file).stem
+    return PairOperator(name, "pair", "", NotImplementedError, params=PARAMS, derivatives=1, subject="pair", pair=pair)
+
+
+def pair_of(case: Case) -> Pair:
+    operator = case.call.operator
+    assert isinstance(operator, PairOperator) and operator.pair
+    return operator.pair

@@ -1,6 +1,6 @@
 """A reproducer for a pair's finding. It needs the user's file, and spells out the rest."""
 
-import ast
+import functools
 import json
 import keyword
 import re
@@ -9,56 +9,55 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
+from difffuzz.backends.listing import SourceFile, read_source
 from difffuzz.case.dtypes import FLOATS, STORAGE
 from difffuzz.case.model import Case, Data, View, packed_strides
 from difffuzz.config import settings
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
-from difffuzz.oracle.discrepancy import FATAL
+from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports import source
-from difffuzz.subjects.pair.domain import operands_of, pair_of, seeded, varied
-from difffuzz.subjects.pair.record import Pair
+from difffuzz.reports.prelude import names_in
+from difffuzz.reports.script import ScriptParts, needs_only_the_call
+from difffuzz.subjects.pair.domain import operands_of, seeded, varied
+from difffuzz.subjects.pair.record import Pair, pair_of
 from difffuzz.subjects.pair.worker.trees import leaves
 
 WORKER = Path(__file__).with_name("worker")
-IMPORTS = {
-    **{name: f"import {name}" for name in ("contextlib", "inspect", "jax", "torch")},
-    **{"np": "import numpy as np", "jnp": "import jax.numpy as jnp", "mock": "from unittest import mock"},
-}
-TAKEN = (
-    *IMPORTS,
-    "sys",
-    "importlib",
-    "spec",
-    "pair",
-    "problem",
-    "kernel",
-    "result",
-    "results",
-    "got",
-    "before",
-    "pattern",
-    "each",
-    "arrays",
-)
+FRAMEWORKS = SourceFile("import jax\nimport jax.numpy as jnp\nimport torch")
+VARIABLES = "sys importlib spec suppress pair problem kernel result results got before pattern each arrays"  # Its own.
 WATCHED = ("out-of-bounds", "reads-out-of-bounds", "never-written")
 
 
-def pair_script(entry: Entry, case: Case, named: Collection[str] = ()) -> str:
-    """Write the script. `named` are the files that the user has named, which it may load wherever they are."""
-    pair = pair_of(case)
+def parts(entry: Entry, case: Case, named: Collection[str]) -> ScriptParts:
+    """Write the script's parts. `named` are the files that the user has named, which it may load wherever they are."""
+    failure, pair = entry.discrepancy, pair_of(case)
     for file in filter(None, (pair.file, pair.problem)):
         _require_own_file(entry, file, named)
-    body = [*_kernel(pair)]
-    for earlier in (each.take([row]) for each in case.earlier for row in range(each.rows)):
-        body += ["with contextlib.suppress(Exception):  # An earlier call."]
-        body += source.indented([*_operands(earlier), *_call(earlier)])
-    body += source.repeated(source.tries(entry), _checked(entry, case))
-    printed = helpers("\n".join(body), _functions(pair.framework))
-    used = {node.id for node in ast.walk(ast.parse("\n".join([*printed, *body]))) if isinstance(node, ast.Name)}
-    # The user's file comes first, as it may set what a framework reads on import.
-    head = [source.title(entry), *_imports(pair), *(line for name, line in IMPORTS.items() if name in used)]
-    return "\n\n".join(["\n".join(head), *printed, "\n".join(body)]) + "\n"
+    setup, call = [*_operands(case)], _call(case)
+    if case.gradient and "pattern" not in "".join(call) and failure.kind != "memory":
+        setup.pop()
+    if {entry.cause, failure.side_effect} & set(WATCHED) and pair.framework == "torch":
+        arrays = ", ".join(name for name, view in zip(_variables(pair), case.inputs) if not view.scalar)
+        comment = "# It fills `torch.empty` with NaN, and puts a guard after each array."
+        call = [f"with watching([{arrays}], 'nan') as overran:  {comment}", *source.indented(call)]
+    check: list[str] = []
+    if failure.kind == "memory":
+        before, check = _check_side_effect(failure, case, call)
+        setup += before
+    elif not needs_only_the_call(failure):
+        check = _check_result(failure, pair)
+    earlier = (each.take([row]) for each in case.earlier for row in range(each.rows))
+    return ScriptParts(
+        first=[*_imports(pair)],  # The user's file may set what a framework reads on import.
+        library=_library(pair.framework),
+        definitions=[*_kernel(pair)],
+        earlier=[(1, [*_operands(each), *_call(each)]) for each in earlier],
+        setup=setup,
+        call=call,
+        check=check,
+        result="results",
+    )
 
 
 def _require_own_file(entry: Entry, file: str, named: Collection[str]) -> None:
@@ -115,7 +114,7 @@ def _kernel(pair: Pair) -> Iterator[str]:
 def _variables(pair: Pair) -> list[str]:
     names: list[str] = []
     for name in (re.sub(r"\W+", "_", each, flags=re.ASCII).strip("_") for each in pair.names):
-        free = _is_a_name(name) and name not in (*TAKEN, *names, *_functions(pair.framework))
+        free = _is_a_name(name) and name not in (*VARIABLES.split(), *names, *names_in(_library(pair.framework)))
         names.append(name if free else f"arg_{len(names)}_")
     return names
 
@@ -196,28 +195,18 @@ def _call(case: Case) -> list[str]:
     return [taken, *written, "results += found"]
 
 
-def _checked(entry: Entry, case: Case) -> list[str]:
-    failure, pair = entry.discrepancy, pair_of(case)
-    setup, call = [*_operands(case)], _call(case)
-    setup = setup[: -1 if case.gradient and "pattern" not in "".join(call) and failure.kind != "memory" else None]
-    if {entry.cause, failure.want} & set(WATCHED) and pair.framework == "torch":
-        arrays = ", ".join(name for name, view in zip(_variables(pair), case.inputs) if not view.scalar)
-        comment = "# It fills `torch.empty` with NaN, and puts a guard after each array."
-        call = [f"with watching([{arrays}], 'nan') as overran:  {comment}", *source.indented(call)]
-    if failure.kind in FATAL:
-        return [*setup, *source.survived(failure, [*call, "print(results)"])]
-    if failure.kind == "error":
-        return [*setup, *call, "print(results)"]
-    if failure.kind == "memory":
-        return [*setup, *_misdeed(entry, case, call)]
+def _check_result(failure: Discrepancy, pair: Pair) -> list[str]:
     result = f"results[{failure.output}]"
-    loaded = f"{result}.detach().cpu(){'.float()' * (failure.dtype == 'bfloat16')}.numpy()"
-    loaded = loaded if pair.framework == "torch" else f"np.asarray({result})"
-    return [*setup, *call, *source.assertion(failure, result, loaded, "[tuple(np.shape(each)) for each in results]")]
+    if pair.framework == "torch":
+        values = f"{result}.detach().cpu(){'.float()' if failure.dtype == 'bfloat16' else ''}.numpy()"
+    else:
+        values = f"np.asarray({result})"
+    return source.assertion(failure, result, values, "[tuple(np.shape(each)) for each in results]")
 
 
-def _misdeed(entry: Entry, case: Case, call: list[str]) -> list[str]:
-    failure, pair = entry.discrepancy, pair_of(case)
+def _check_side_effect(failure: Discrepancy, case: Case, call: list[str]) -> tuple[list[str], list[str]]:
+    """Return the lines before the call, and those after it."""
+    pair = pair_of(case)
     torch, name = pair.framework == "torch", _variables(pair)[min(failure.output, len(pair.names) - 1)]
     address = "{}.untyped_storage().data_ptr()".format
     apart = (lambda a, b: f"{address(a)} != {address(b)}") if torch else "not np.may_share_memory({}, {})".format
@@ -239,30 +228,11 @@ def _misdeed(entry: Entry, case: Case, call: list[str]) -> list[str]:
         "aliases-input": ([], [], apart(f"results[{failure.index[0]}]", name)),
         "reuses-its-result": ([], again, f"all({apart('a', 'b')} for a, b in zip(before, results))"),
         "unrepeatable": ([], again, f"all({same} for a, b in zip(before, results))"),
-    }[failure.want]
-    return [*before, *call, *after, f"assert {test}, {failure.got!a}"]
+    }[failure.side_effect]
+    return before, [*after, f"assert {test}, {failure.got!a}"]
 
 
-def _functions(framework: str) -> dict[str, ast.FunctionDef]:
-    return functions_in(WORKER / "trees.py", WORKER / f"on_{framework}.py")
-
-
-def functions_in(*files: Path) -> dict[str, ast.FunctionDef]:
-    nodes = (node for file in files for node in ast.parse(file.read_bytes()).body)
-    return {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
-
-
-def helpers(body: str, functions: dict[str, ast.FunctionDef]) -> list[str]:
-    """The worker's own functions, as far as the script calls them."""
-    needed = {}
-    waiting: list[ast.AST] = [ast.parse(body)]
-    while waiting:
-        for node in ast.walk(waiting.pop()):
-            if isinstance(node, ast.arg):
-                node.annotation = None
-            elif isinstance(node, ast.FunctionDef):
-                node.returns = None
-            elif isinstance(node, ast.Name) and node.id in functions:
-                needed[node.id] = functions.pop(node.id)
-                waiting.append(needed[node.id])
-    return [*map(ast.unparse, needed.values())]
+@functools.cache
+def _library(framework: str) -> tuple[SourceFile, ...]:
+    """Return the files of the worker whose functions a script may use."""
+    return FRAMEWORKS, read_source(WORKER / "trees.py"), read_source(WORKER / f"on_{framework}.py")

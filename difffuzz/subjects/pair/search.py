@@ -3,12 +3,12 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
-from difffuzz.subjects.catalogue.search.lane import EAGER, Batch, Lane
-from difffuzz.subjects.pair.generator import Drawer, Drawn
+from difffuzz.campaign.source import Batch, Source
+from difffuzz.subjects.pair.domain import domain_of
+from difffuzz.subjects.pair.generator import Drawn, PairGenerator
 
 MOST_ELEMENTS = 2**20
 BATCHES = 60  # A batch may take the budget over this,
@@ -20,29 +20,28 @@ REMEMBERED = 200  # Timings.
 COUNTED_LENGTH, COUNTED_ELEMENTS = 260, 2**15  # Where no clock is read, unless the example has more.
 
 
-class PairLane(Lane):
-    def __init__(self, backend: Backend, plan: Plan, seed: int) -> None:
-        super().__init__([backend], replace(plan, cells=()), seed, EAGER)
-        traits = backend.traits
-        assert traits.domain
-        self._domain, self._counted = traits.domain, plan.max_cases is not None
-        self._drawer = Drawer(traits.domain, traits.views, bool(traits.derivatives), seed)
-        self._compiles = "jax" in (traits.domain.reference, traits.domain.pair.framework)
+class PairSource(Source):
+    def __init__(self, backend: Backend, plan: Plan) -> None:
+        super().__init__([backend])
+        traits, domain = backend.traits, domain_of(backend.traits)
+        self._domain, self._counted = domain, plan.max_cases is not None
+        self._generator = PairGenerator(domain, traits.views, bool(traits.derivatives), plan.seed)
+        self._compiles = "jax" in (domain.reference, domain.pair.framework)
         self._compiles |= bool(traits.compile_seconds) and not self._counted  # That was timed.
         self._limit = min(max((plan.seconds or 0) / BATCHES, SECONDS[0]), SECONDS[1])
         self._timings: deque[tuple[Sequence[int], float]] = deque(maxlen=REMEMBERED)
         self._overhead = math.inf  # What even the smallest batch takes.
 
-    def _all_batches(self) -> Iterator[list[Batch]]:
-        drawer, example = self._drawer, None
-        yield from self._timed(drawer.case(drawer.first_lengths(), ROWS, plain=True))
+    def batches(self) -> Iterator[list[Batch]]:
+        generator, example = self._generator, None
+        yield from self._timed(generator.case(generator.first_lengths(), ROWS, plain=True))
         while True:
             whole = [axis.nearest(axis.length) for axis in self._domain.axes]
             if not example and (self._counted or self._cost(whole) / ROWS < FOR_THE_EXAMPLE * self._limit):
-                yield from self._timed(example := drawer.example())
-            lengths = self._affordable(*drawer.lengths())
+                yield from self._timed(example := generator.example())
+            lengths = self._affordable(*generator.lengths())
             rows = ROWS_FOR_A_COMPILE if self._compiles and self._domain.size(lengths) < FEW else ROWS
-            yield from self._timed(drawer.case(lengths, rows))
+            yield from self._timed(generator.case(lengths, rows))
 
     def _timed(self, drawn: Drawn) -> Iterator[list[Batch]]:
         start, rows = self.searched, drawn.case.rows
@@ -53,10 +52,10 @@ class PairLane(Lane):
             self._timings.append((drawn.lengths, seconds * ROWS / min(rows, ROWS)))
         axes = self._domain.axes
         lengths = {
-            (self._domain.name(axes[n]), str(drawn.lengths[n] * axes[n].places[0][2])) for n in self._drawer.free
+            (self._domain.name(axes[n]), str(drawn.lengths[n] * axes[n].places[0][2])) for n in self._generator.free
         }
         for topic, value in (*drawn.traits, *lengths) if batch.judged or batch.raised else ():
-            self.tried[self.backends[0].label, topic, value, not batch.judged] += rows
+            self.tally.tried[self.backends[0].label, topic, value, not batch.judged] += rows
 
     def _cost(self, lengths: Sequence[int]) -> float:
         """Seconds beyond the overhead. Far from what has been timed, work is taken to grow with a length's square."""
@@ -79,7 +78,7 @@ class PairLane(Lane):
         """The longest are halved first, and the one that the case is about last. An odd length stays odd."""
         axes = self._domain.axes
         while not self._fits(lengths):
-            halves = {n: axes[n].nearest(lengths[n] // 2 | lengths[n] % 2) for n in self._drawer.free}
+            halves = {n: axes[n].nearest(lengths[n] // 2 | lengths[n] % 2) for n in self._generator.free}
             shorter = [n for n, half in halves.items() if half < lengths[n]]
             if not shorter:
                 break

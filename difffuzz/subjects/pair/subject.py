@@ -1,71 +1,154 @@
-"""From a pair's suspect to its finding. No known bug of a framework explains it, and its causes are its own."""
+"""A pair as a subject."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from difffuzz.backends.client import Backend
-from difffuzz.case.model import Case
+import msgspec
+
+from difffuzz.backends.adapter import Traits
+from difffuzz.backends.client import PATIENCE, START_PATIENCE, Backend, Lost
+from difffuzz.backends.pool import Pool
+from difffuzz.backends.spec import Spec
+from difffuzz.campaign.run import Run
+from difffuzz.campaign.source import Search, Source
+from difffuzz.case.measured import Measured
+from difffuzz.case.model import Case, Outcome
+from difffuzz.case.notation import operand
+from difffuzz.case.operator import Catalogue
 from difffuzz.findings.entry import Entry
-from difffuzz.findings.identity import identify
-from difffuzz.oracle.discrepancy import Discrepancy
-from difffuzz.subjects.catalogue.answers import answer, machine
-from difffuzz.subjects.catalogue.causes import Cause, Trial
-from difffuzz.subjects.catalogue.shrink.passes import Shrinker
-from difffuzz.subjects.pair.conditions import Condition, Experiments
-from difffuzz.subjects.pair.domain import Domain
-from difffuzz.subjects.pair.passes import PairShrinker, is_alike
-from difffuzz.triage.describe import entry_for
-from difffuzz.triage.examine import Examined
-from difffuzz.triage.investigate import Confirmed, Investigator
-from difffuzz.triage.suspect import Suspect
+from difffuzz.findings.identity import Identity, identify
+from difffuzz.findings.schema import StoredCase
+from difffuzz.oracle.discrepancy import ON_THE_EXAMPLE, Discrepancy, Verdict, raised
+from difffuzz.oracle.measured import Measure, judge_measured
+from difffuzz.reports.script import ScriptParts
+from difffuzz.shrink.shrinker import Passes
+from difffuzz.subject import CannotReplay, Description, Purpose, Section
+from difffuzz.subjects.measured import MeasuredSubject, is_alike
+from difffuzz.subjects.pair import passes, script, storage, summary
+from difffuzz.subjects.pair.conditions import PairExperiments, rules_for
+from difffuzz.subjects.pair.domain import Domain, domain_of
+from difffuzz.subjects.pair.limits import narrowed
+from difffuzz.subjects.pair.record import SIDE_EFFECTS, Pair, pair_of
+from difffuzz.triage.conditions import LAYOUT, Condition
+from difffuzz.triage.known import Known
+from difffuzz.triage.lab import Lab
+from difffuzz.triage.trial import Trial
 
 
-class PairInvestigator(Investigator):
-    def investigate(self, suspect: Suspect) -> Entry:
-        self._seen = suspect.alone
-        return super().investigate(suspect)
+class PairSubject(MeasuredSubject):
+    name = "pair"
+    must_answer = True
+    reference_patience = START_PATIENCE
 
-    def _shrinker_for(
-        self,
-        backend: Backend,
-        case: Case,
-        failure: Discrepancy,
-        probe: Callable[[Case], list[Discrepancy]],
-        may_probe: Callable[[bool], bool],
-    ) -> Shrinker:
-        return PairShrinker(_domain(backend), case, failure, probe, may_probe)
+    def connected(self, backend: Backend, traits: Traits) -> Traits:
+        """Apply the user's limits, and call the kernel once to see whose arrays it takes and whether it compiles."""
+        domain = narrowed(domain_of(traits), backend.spec.limits)
+        with contextlib.suppress(Lost):  # The run will meet that crash or hang again, and report it.
+            tried: Traits = backend.ask(("try_kernel", domain), 2 * PATIENCE + 100 * traits.compile_seconds)
+            return tried
+        return traits._replace(details=domain)
 
-    def _recognise(self, backend: Backend, case: Case, failure: Discrepancy) -> Entry | None:
-        """One open finding of this run stands for all that look alike. An accepted one covers only its conditions."""
+    def sources(self, search: Search) -> Sequence[Source]:
+        from difffuzz.subjects.pair.search import PairSource  # It imports Hypothesis, which only a run needs.
+
+        return [PairSource(each, search.plan) for each in search.backends_of(self.name)]
+
+    def is_invalid(self, backend: Backend, case: Case, outcome: Outcome, measure: Measure) -> bool:
+        return any(isinstance(measure(row, 0), str) for row in outcome.rows)
+
+    def judge_error(self, case: Case, outcome: Outcome) -> Discrepancy | None:
+        return raised(case, outcome, ON_THE_EXAMPLE, on_example=True) if case.call.params["example"] else None
+
+    def judge_result(
+        self, backend: Backend, case: Case, outcome: Outcome, measure: Measure, purpose: Purpose
+    ) -> Verdict:
+        verdict = judge_measured(case, outcome, measure, purpose, rules_for(domain_of(backend.traits), case))
+        measured = measure(outcome.rows[0], 0)
+        if not isinstance(measured, str) and (effects := list(_side_effects(case, outcome, measured))):
+            return replace(verdict, discrepancies=effects + verdict.discrepancies, cases=1)
+        return verdict
+
+    def identity(self, backend: str, case: Case, failure: Discrepancy) -> Identity:
+        """Which operands have gradients is no part of it."""
+        identity = identify(backend, case, failure)
+        return identity._replace(needs=tuple(each for each in identity.needs if each != "vjp"))
+
+    def recognise(self, trial: Trial, known: Known, shrunk: bool) -> Entry | None:
+        """Let one open finding of this run stand for all that look alike. An accepted one is met in `filed`."""
+        case = trial.case
+        wanted = trial.backend.name, case.gradient, case.strided or case.call.params["cotangent"] != "packed"
 
         def is_like(entry: Entry) -> bool:
-            same = (entry.backend, entry.gradient, entry.cause == "layout") == (backend.name, case.gradient, laid_out)
-            return same and entry.id in self._own and entry.status == "open" and is_alike(entry.discrepancy, failure)
+            same_call = (entry.backend, entry.gradient, entry.cause == LAYOUT.name) == wanted
+            return same_call and known.is_open_and_made_here(entry) and is_alike(entry.discrepancy, trial.failure)
 
-        laid_out = case.strided or case.call.params["cotangent"] != "packed"
-        return next(filter(is_like, self.known.values()), None)
+        return next(filter(is_like, known.entries.values()), None) if shrunk else None
 
-    def _confirm(self, suspect: Suspect, cases: list[Case], failure: Discrepancy) -> Confirmed | None:
-        """A large case of a slow kernel would pass for a hang."""
-        return super()._confirm(suspect, cases[:1] if failure.kind == "hang" else cases, failure)
+    def passes(self, trial: Trial) -> Passes:
+        return passes.passes(domain_of(trial.backend.traits))
 
-    def _keep(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined, rate: float = 1.0) -> Entry:
-        experiments = Experiments(
-            Trial(self.lab, backend, case, failure, examined.outcome), _domain(backend), self._seen
-        )
-        found = list(experiments.conditions()) if rate == 1 else [Condition("intermittent", "only now and then")]
-        cause = Cause(found[0].cause if found else "unknown", "")
-        identity = identify(backend.name, case, failure)._replace(variant=" ".join(each.cause for each in found))
-        while (old := self.known.get(identity.id)) and old.is_fixed_in(backend.traits.version):
+    def conditions(self, trial: Trial) -> Sequence[Condition]:
+        return list(PairExperiments(trial, domain_of(trial.backend.traits)).conditions())
+
+    def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
+        """The kinds of its conditions are part of its id."""
+        identity = self.identity(draft.backend, trial.case, trial.failure)
+        identity = identity._replace(variant=" ".join(each.name for each in conditions))
+        while (old := known.entries.get(identity.id)) and old.is_fixed_in(trial.backend.traits.version):
             identity = identity._replace(variant=f"{identity.variant} regressed")
-        answers = [answer(backend, case, failure, examined)]
-        entry = entry_for(identity.id, case, failure, cause, answers, backend.name, machine(backend))
-        repeats = "flaky" if rate < 1 else "after-earlier-calls" if case.earlier else "always"
-        self._own[entry.id] = failure.ulps
-        entry = replace(entry, why=tuple(each.words for each in found), rate=rate, repeats=repeats)  # type: ignore[arg-type]
-        return self.known.setdefault(entry.id, entry)
+        return replace(draft, id=identity.id)
+
+    def encode(self, case: Case, stored: StoredCase) -> StoredCase:
+        return storage.encode(case, stored)
+
+    def decode(self, stored: StoredCase, catalogue: Catalogue) -> Case:
+        return storage.decode(stored)
+
+    def validate(self, case: Case) -> None:
+        storage.validate(case)
+
+    def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:
+        domain = backend.traits.details
+        if not isinstance(domain, Domain):
+            raise CannotReplay(f"it is a case of {entry.backend}")
+        if misfit := domain.misfit(case):
+            raise CannotReplay(misfit)
+        return backend, domain.adopted(case)
+
+    def notation(self, case: Case) -> str:
+        pair, layout = pair_of(case), case.call.params["cotangent"]
+        arguments = ", ".join(f"{name}={operand(case, view)}" for name, view in zip(pair.names, case.inputs))
+        if not case.gradient:
+            return f"{pair.kernel}({arguments})"
+        cotangent = "cotangent" if layout == "packed" else f"{layout} cotangent"
+        return f"gradient of {pair.kernel}({arguments}), {cotangent} repeating {operand(case, case.seeds[0])}"
+
+    def describe(self, entry: Entry) -> Description:
+        outputs = msgspec.convert(entry.case.pair, Pair).outputs(entry.case.calls[0].params["wrt"])
+        return super().describe(entry)._replace(outputs=outputs)
+
+    def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
+        named = [file for spec in specs for file in (spec.source, dict(spec.names).get("problem")) if file]
+        return script.parts(entry, case, named)
+
+    def summary(self, run: Run) -> Section:
+        return Section(summary.varied_text(run), {"pairs": summary.varied_json(run)})
 
 
-def _domain(backend: Backend) -> Domain:
-    assert backend.traits.domain
-    return backend.traits.domain
+def _side_effects(case: Case, outcome: Outcome, measured: Sequence[Measured]) -> Iterator[Discrepancy]:
+    """Yield a failure for each side effect that neither the user has allowed nor the reference has too."""
+    params, names = case.call.params, pair_of(case).names
+    for row, buffer, position, _, _, name in outcome.side_effects:
+        allowed = {
+            "aliases-input": name == "aliases-input" and position < len(measured) and measured[position].aliases,
+            "changed-cotangent": "cotangent" in params["overwrite"],
+            "reuses-its-result": "result" in params["overwrite"],
+            "unrepeatable": not params["deterministic"],
+        }
+        if not allowed.get(name):
+            words = SIDE_EFFECTS[name].format(f"`{names[min(buffer, len(names) - 1)]}`")
+            yield Discrepancy("memory", row=row, output=buffer, index=(position,), got=words, side_effect=name)
+
+
+SUBJECT = PairSubject()

@@ -16,10 +16,10 @@ WIDTH = 90
 
 def varied_json(run: Run) -> list[dict[str, Any]]:
     return [
-        {"backend": label, "varied": _varied(run, label, traits.domain), "refused": _refused(run, label)}
-        | {"fixed": _fixed(run, label, traits.domain)}
+        {"backend": label, "varied": _varied(run, label, traits.details), "refused": _refused(run, label)}
+        | {"fixed": _fixed(run, label, traits.details)}
         for label, traits in run.backends.items()
-        if traits.domain
+        if isinstance(traits.details, Domain)
     ]
 
 

@@ -17,8 +17,9 @@ from difffuzz.strategies.calls import resized
 from difffuzz.strategies.goals import Goal
 from difffuzz.strategies.layouts import WRITABLE
 from difffuzz.strategies.template import Slot, Step, Template, one_in
-from difffuzz.subjects.catalogue.search.lane import LARGE, Batch, Lane, Pace, Twins
+from difffuzz.subjects.catalogue.search.lane import LARGE, Lane, Pace, Twins
 from difffuzz.subjects.catalogue.search.queue import Kernel
+from difffuzz.subjects.catalogue.search.running import CatalogueBatch
 
 MORE_ROWS = 24
 FUSED_CALLS = 16  # In one graph, where a compile takes seconds.
@@ -38,35 +39,35 @@ FUSED = COMPILED._replace(chains=2, most=1, seconds=0.5)
 class CompilingLane(Lane):
     """Each new shape costs a compile."""
 
-    def _plain(self, kernel: Kernel) -> Generator[list[Batch], None, Twins | None]:
+    def _plain(self, kernel: Kernel) -> Generator[list[CatalogueBatch], None, Twins | None]:
         """Once the table's shape is compiled, more values in it are nearly free."""
         twins = yield from super()._plain(kernel)
         if twins and kernel.done <= self.pace.first:
             made = twins[0]
             slots = tuple(Slot((made.size,), dtype) for dtype, _ in made.columns[: -1 if made.gradient else None])
             sketch = Template((Step(kernel.op, slots),), gradient=made.gradient)
-            yield [Batch(self._expander.expand(sketch, MORE_ROWS // (1 + 3 * made.gradient), 4))]
+            yield [CatalogueBatch(self._expander.expand(sketch, MORE_ROWS // (1 + 3 * made.gradient), 4))]
         return twins
 
-    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[Batch]]:
+    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[CatalogueBatch]]:
         for sketch in sketches:
             sketch = replace(sketch, gradient=0) if len(sketch.steps) > 1 and sketch.size > LARGE else sketch
             cases = [self._expand(sketch := self._maybe_outside(sketch), deep=True)]
             if self.backends[0].traits.wraps and _can_follow(sketch) and one_in(self._random.choice, SEQUENCE_ODDS):
                 yield from self._in_sequence([sketch], cases)
             else:
-                yield [Batch(cases[0])]
+                yield [CatalogueBatch(cases[0])]
 
     def _maybe_outside(self, sketch: Template) -> Template:
         wraps = self.backends[0].traits.wraps
         return replace(sketch, outside=True) if wraps and sketch.nest and one_in(self._random.choice, 3) else sketch
 
-    def _in_sequence(self, sketches: list[Template], cases: list[Case]) -> Iterator[list[Batch]]:
+    def _in_sequence(self, sketches: list[Template], cases: list[Case]) -> Iterator[list[CatalogueBatch]]:
         """A function that is compiled whole may go wrong only when it is compiled again."""
-        yield [*map(Batch, cases)]
+        yield [*map(CatalogueBatch, cases)]
         for _ in range(2):
             cases = [*map(self._follow_up, sketches, cases)]
-            yield [*map(Batch, cases)]
+            yield [*map(CatalogueBatch, cases)]
 
     def _follow_up(self, sketch: Template, previous: Case) -> Case:
         """The same program on other values and numbers, and mostly on other shapes, layouts or aliases too."""
@@ -101,6 +102,8 @@ def _can_follow(sketch: Template) -> bool:
 class FusingLane(CompilingLane):
     """A compile takes seconds, so several calls of one order of derivative share a graph."""
 
+    share = 2.5  # A run reaches the least of such a backend.
+
     @cached_property
     def _waiting(self) -> defaultdict[object, dict[Case, Template]]:
         return defaultdict(dict)
@@ -121,23 +124,23 @@ class FusingLane(CompilingLane):
         case = self._expander.cover(sketch, FUSED_ROWS)  # `vmap` makes one row of several.
         return with_fixed_scalars(case.take([row % case.rows for row in range(FUSED_ROWS)]))
 
-    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[Batch]]:
+    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[CatalogueBatch]]:
         for sketch in map(self._maybe_packed, sketches):
             yield from self._fuse(sketch, self._expand(sketch, deep))
 
-    def _run(self, kernel: Kernel, batches: list[Batch]) -> Iterator[list[Batch]]:
+    def _run(self, kernel: Kernel, batches: list[CatalogueBatch]) -> Iterator[list[CatalogueBatch]]:
         for batch in batches:
             yield from self._fuse(batch.sketch, batch.case) if batch.sketch else [[batch]]
 
-    def _fuse(self, sketch: Template, case: Case) -> Iterator[list[Batch]]:
+    def _fuse(self, sketch: Template, case: Case) -> Iterator[list[CatalogueBatch]]:
         if case.nest == ("jvp",) and next(self._tangents) % OUTSIDE_EVERY == 0:
-            yield [Batch(replace(case, outside=True))]
+            yield [CatalogueBatch(replace(case, outside=True))]
         again = _can_follow(sketch) and one_in(self._random.choice, FUSED_SEQUENCE_ODDS)
         group = self._waiting[graph := (bool(cotangent_of(case)), case.rows, again)]
         group[case] = sketch
         if len(group) == (SEQUENCE_CALLS if again else FUSED_CALLS):
             del self._waiting[graph]
-            yield from self._in_sequence([*group.values()], [*group]) if again else [[*map(Batch, group)]]
+            yield from self._in_sequence([*group.values()], [*group]) if again else [[*map(CatalogueBatch, group)]]
 
 
 def compiling_lane(backends: Sequence[Backend], plan: Plan, seed: int, beside_eager: bool) -> Lane:

@@ -4,17 +4,15 @@ import contextlib
 import itertools
 import math
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
-from difffuzz.campaign.ledger import Ledger
-from difffuzz.campaign.tally import Tried
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.edit import as_function, distinct_rows
 from difffuzz.case.model import Case
@@ -33,6 +31,7 @@ from difffuzz.strategies.value_grid import ValueGrid, value_grid
 from difffuzz.subjects.catalogue.search.bounds import Bounds, leaves_open
 from difffuzz.subjects.catalogue.search.programs import Programs
 from difffuzz.subjects.catalogue.search.queue import Kernel, Queue, kernels
+from difffuzz.subjects.catalogue.search.running import CatalogueBatch, CatalogueSource
 
 TURNS_AT_ONCE = 12  # Their sketches are drawn together, as each call of Hypothesis has a price.
 DRAWN_AT_ONCE = 90  # Hypothesis refuses a much larger example.
@@ -48,20 +47,6 @@ CHOICE = 24  # A glance is the most novel of so many calls,
 ATTEMPTS = 3  # and is tried so often.
 
 
-@dataclass
-class Batch:
-    case: Case
-    plain: dict[Backend, Plain] | None = None  # For a table's plain call, to be filled in; for its twins, to be used.
-    index: Array | None = None  # For a twin, each element's place in the plain call.
-    sketch: Template | None = None
-    references: References | None = None  # Where it shares them with other batches.
-    owed: frozenset[Backend] | None = None  # The backends that are to run it, unless all are.
-    judged: frozenset[Backend] = frozenset()  # Filled in once it has run,
-    refused: frozenset[Backend] = frozenset()  # as are those that were asked, and gave nothing to judge.
-    raised: bool = False
-    fatal: bool = False  # It crashed or hung a backend, or would have.
-
-
 class Pace(NamedTuple):
     seconds: float  # What an aim is taken to cost where no clock is read.
     first: int  # The aims in an elementwise kernel's first turn. Later turns grow,
@@ -75,13 +60,12 @@ class Pace(NamedTuple):
 EAGER = Pace(seconds=0.002, first=7, most=100, chance=0.05, chains=0.02, values=120_000, rows=320)
 
 
-class Lane:
+class Lane(CatalogueSource):
     """Backends that cost about the same, and so get the same cases. These ones run eagerly."""
 
     def __init__(self, backends: Sequence[Backend], plan: Plan, seed: int, pace: Pace) -> None:
-        self.backends, self.pace = backends, pace
-        self.spent = 0.0  # Its share of the clock so far, with the time of looking into its suspects.
-        self.searched = 0.0  # Seconds, without those.
+        super().__init__(backends, plan)
+        self.pace, self.batch_seconds = pace, pace.seconds
         traits = [backend.traits for backend in backends]
         self._catalogue = plan.project.catalogue
         self._reach = CallSupport(any(each.views for each in traits), max(each.derivatives for each in traits))
@@ -90,16 +74,12 @@ class Lane:
         self.kernels = kernels(backends, plan.cells, self._catalogue, plan.ledger)
         self.chains = [c for c in plan.cells if c[0] == CHAIN and any(t.chains and c[1] in t.dtypes for t in traits)]
         self._programs = Programs(backends, [dtype for _, dtype in self.chains], plan.ledger, seed)
-        self.ledger: Ledger = {}  # What has not been reported yet.
-        self.unmet = 0  # Aims for which the operator has no call that a backend takes, not reported yet.
-        self.tried: Tried = Counter()  # Not reported yet.
         for kernel in self.kernels:
-            kernel.enter(self.ledger)
+            kernel.enter(self.tally.ledger)
         self._untried = [k for k in self.kernels if k.dtype in FIRST_DTYPES and not (k.gradient or traits[0].wraps)]
         self._queue = Queue(self.kernels, pace.seconds, self._random)
         self._refusals: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._tables: dict[Kernel, Twins] = {}  # From a first turn, for the second.
-        self._batches = self._all_batches()
 
     @property
     def has_untried(self) -> bool:
@@ -108,15 +88,7 @@ class Lane:
             self._untried.pop()
         return bool(self._untried)
 
-    def next_batches(self) -> list[Batch]:
-        """One, or several that are to be compiled together. The caller fills in how they fared before it asks again."""
-        try:
-            return next(self._batches)
-        except Exception:  # It has ended the generator, but need not end the run.
-            self._batches = self._all_batches()
-            raise
-
-    def _all_batches(self) -> Iterator[list[Batch]]:
+    def batches(self) -> Iterator[list[CatalogueBatch]]:
         while True:
             waiting = [self._queue.take() for _ in range(min(TURNS_AT_ONCE, len(self._queue)))]
             try:
@@ -143,7 +115,7 @@ class Lane:
     def _next_programs(self, count: int) -> list[Template]:
         taken = [self._programs.take() for _ in range(count * bool(self.chains))]
         self.unmet += taken.count(None)
-        self._programs.enter(self.ledger)
+        self._programs.enter(self.tally.ledger)
         return [each for each in taken if each]
 
     def _times(self, mean: float) -> int:
@@ -164,7 +136,7 @@ class Lane:
             return 0
         return self._length(kernel) * (1 if kernel.done >= kernel.total else self.pace.chance)
 
-    def _turn(self, kernel: Kernel, drawn: list[Template]) -> Iterator[list[Batch]]:
+    def _turn(self, kernel: Kernel, drawn: list[Template]) -> Iterator[list[CatalogueBatch]]:
         """Once its first aims have run, a kernel's structure holds fewer surprises, so its batches get more rows."""
         first, deep, seconds = kernel.done, kernel.done >= kernel.first, self.pace.seconds
         kernel.done += self._length(kernel)  # Now, so that an aim that we fail to build is not tried for ever.
@@ -188,9 +160,11 @@ class Lane:
             return replace(sketch, form="function", gradient=0, nest=nest)
         return sketch if kernel.gradient else replace(sketch, gradient=0)
 
-    def _aims(self, kernel: Kernel, wanted: list[Goal], twins: Twins | None, deep: bool) -> Iterator[list[Batch]]:
-        waiting: list[Batch] = []
-        packed: dict[Goal, list[Batch]] = {}
+    def _aims(
+        self, kernel: Kernel, wanted: list[Goal], twins: Twins | None, deep: bool
+    ) -> Iterator[list[CatalogueBatch]]:
+        waiting: list[CatalogueBatch] = []
+        packed: dict[Goal, list[CatalogueBatch]] = {}
         yield from self._glances(kernel, [aim for aim in wanted if aim.size_class == SMALL])
         for aim in (aim for aim in wanted if aim.size_class != SMALL):
             if not (twins and self._is_twin(kernel, aim)):
@@ -199,14 +173,14 @@ class Lane:
             elif aim != Goal():
                 rows = self.pace.rows if deep and aim.size_class != "long" and not kernel.gradient else 1
                 case, index = twins[0].rearrange(aim, self._expander.pick, self._expander.rng, rows)
-                waiting.append(Batch(case, twins[1], index))
+                waiting.append(CatalogueBatch(case, plain=twins[1], index=index))
             if len(waiting) >= MOST_IN_A_MESSAGE:
                 yield from self._run(kernel, waiting)
                 waiting = []
         yield from self._run(kernel, waiting)
-        kernel.enter(self.ledger)
+        kernel.enter(self.tally.ledger)
 
-    def _glances(self, kernel: Kernel, wanted: list[Goal]) -> Iterator[list[Batch]]:
+    def _glances(self, kernel: Kernel, wanted: list[Goal]) -> Iterator[list[CatalogueBatch]]:
         """An aim is tried again on each backend that refused its call, or if nothing in it was decided."""
         tour = Sampler(self._expander.pick, kernel.op, kernel.dtype, kernel.met, CHOICE * (1 if kernel.eager else 4))
         left = [(aim, frozenset(kernel.backends)) for aim in wanted]
@@ -215,13 +189,13 @@ class Lane:
             for aim, owed in left:
                 if sketch := tour.template(kernel.gradient, aim, novel=not attempt):
                     case = distinct_rows(self._expander.small_case(sketch, aim.values == "few", ample=not kernel.eager))
-                    tried.append((aim, Batch(case, sketch=sketch, references=Bounds(case), owed=owed)))
+                    tried.append((aim, CatalogueBatch(case, sketch=sketch, references=Bounds(case), only_on=owed)))
                 self.unmet += not (sketch or attempt)
             for start in range(0, len(tried), MOST_IN_A_MESSAGE):
                 yield [batch for _, batch in tried[start : start + MOST_IN_A_MESSAGE]]
             left = [(aim, owed) for aim, batch in tried if (owed := self._still_owed(kernel, batch))]
 
-    def _still_owed(self, kernel: Kernel, batch: Batch) -> frozenset[Backend]:
+    def _still_owed(self, kernel: Kernel, batch: CatalogueBatch) -> frozenset[Backend]:
         """Not to a backend that keeps refusing the kernel, and has never taken it."""
         for backend in batch.judged | batch.refused:
             self._refusals[kernel.name, backend.label] += -math.inf if backend in batch.judged else 1
@@ -234,18 +208,18 @@ class Lane:
     def _is_twin(self, kernel: Kernel, aim: Goal) -> bool:
         return kernel.tabled and not (aim.trait or aim.partner)
 
-    def _plain(self, kernel: Kernel) -> Generator[list[Batch], None, Twins | None]:
+    def _plain(self, kernel: Kernel) -> Generator[list[CatalogueBatch], None, Twins | None]:
         """The table's plain call. One element can spoil a whole call, so the twins may get a tamer table."""
         made = value_grid(kernel.op, kernel.dtype, kernel.gradient, self._expander.pick, self._expander.rng)
-        yield [batch := Batch(made.plain(), {})]
+        yield [batch := CatalogueBatch(made.plain(), plain={})]
         for tamer in _defined, _ordinary:
             spoilt = batch.fatal or (tamer is _defined and len(batch.judged) < len(kernel.backends))
             if spoilt and not (kept := tamer(made)).all() and kept.any():
                 made = made.where(kept)
-                yield [batch := Batch(made.plain(), {})]
+                yield [batch := CatalogueBatch(made.plain(), plain={})]
         return (made, batch.plain) if batch.plain else None
 
-    def _relaid(self, kernel: Kernel, aim: Goal, packed: dict[Goal, list[Batch]]) -> list[Batch]:
+    def _relaid(self, kernel: Kernel, aim: Goal, packed: dict[Goal, list[CatalogueBatch]]) -> list[CatalogueBatch]:
         """Along an axis, a turn's aims in one place take the same values, and so need one reference."""
         alike = Goal(aim.size_class, values=aim.values)
         if not kernel.op.arity or kernel.op.elementwise or aim.trait or aim.partner or aim.nest or not kernel.eager:
@@ -259,19 +233,19 @@ class Lane:
             assert plain.sketch and plain.references
             sketch = arranged(self._expander.pick, plain.sketch.steps[0], kernel.gradient, aim)
             case = self._expander.rearrange(sketch, plain.case)
-            twins.append(Batch(case, references=plain.references.of_twin(case)))
+            twins.append(CatalogueBatch(case, references=plain.references.of_twin(case)))
         return twins
 
-    def _aimed(self, kernel: Kernel, aim: Goal) -> Iterator[Batch]:
+    def _aimed(self, kernel: Kernel, aim: Goal) -> Iterator[CatalogueBatch]:
         """Nothing, if the operator has no such call."""
         sketch = template_for(self._expander.pick, kernel.op, kernel.dtype, kernel.gradient, aim)
         if sketch and aim.trait and aim.trait[1] in INTEGER_LIMITS:
             with contextlib.suppress(InvalidCall):  # Most operators have no answer there.
                 result_of(case := self._expander.expand(sketch, 1), thorough=True)
-                yield Batch(case, sketch=sketch)
+                yield CatalogueBatch(case, sketch=sketch)
         elif sketch:
             owed = frozenset(kernel.backends) if aim.nest else None
-            yield Batch(self._filled(sketch, aim.values != "few"), sketch=sketch, owed=owed)
+            yield CatalogueBatch(self._filled(sketch, aim.values != "few"), sketch=sketch, only_on=owed)
 
     def _filled(self, sketch: Template, every_value: bool) -> Case:
         if every_value and sketch.size:
@@ -282,7 +256,7 @@ class Lane:
         rows = 3 if sketch.steps[0].operator.elementwise else 2
         return self._expander.expand(sketch, rows if sketch.size else 1, rows)
 
-    def _run(self, kernel: Kernel, batches: list[Batch]) -> Iterator[list[Batch]]:
+    def _run(self, kernel: Kernel, batches: list[CatalogueBatch]) -> Iterator[list[CatalogueBatch]]:
         """Where a backend refuses the call form, the aim's other axes are still owed to it."""
         yield from filter(None, [batches])
         again = []
@@ -290,7 +264,7 @@ class Lane:
             case = batch.case
             self._refusals[case.op, case.call.form] += -math.inf if batch.judged else bool(batch.refused)
             if owed := batch.refused.intersection(batch.plain or kernel.backends):
-                again.append(Batch(as_function(case), batch.plain, batch.index, owed=owed))
+                again.append(CatalogueBatch(as_function(case), plain=batch.plain, index=batch.index, only_on=owed))
         yield from filter(None, [again])
 
     def _offered(self, kernel: Kernel, aim: Goal) -> Goal:
@@ -298,9 +272,11 @@ class Lane:
         form = "out" if aim.form.startswith("out") else aim.form
         return aim._replace(form="function") if self._refusals[kernel.op.name, form] > MOST_REFUSALS else aim
 
-    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[Batch]]:
+    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[CatalogueBatch]]:
         for start in range(0, len(sketches), few := MOST_IN_A_MESSAGE // 4):
-            yield [Batch(self._expand(self._maybe_packed(each), deep)) for each in sketches[start : start + few]]
+            yield [
+                CatalogueBatch(self._expand(self._maybe_packed(each), deep)) for each in sketches[start : start + few]
+            ]
 
     def _maybe_packed(self, sketch: Template) -> Template:
         """Vector loops need packed operands."""

@@ -14,36 +14,11 @@ from difffuzz.case.model import Call, Case, Data, Ref, Shape, View, packed_strid
 from difffuzz.case.nesting import with_gradient
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate, result_of
-from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.subjects.catalogue.shrink.transforms import refitted
 
 Axis = tuple[View, int]
 BASIC = ("multiply", "add")
 MOST_TIED_AXES = 5
-
-
-def element_at(case: Case, view: View, index: Shape | None) -> np.generic:
-    """The element of an operand that goes into an elementwise result at `index`, or its first."""
-    aligned = (0,) * len(view.shape) if index is None else index[len(index) - len(view.shape) :]
-    element: np.generic = case.read(view)[(0, *(min(at, size - 1) for at, size in zip(aligned, view.shape)))]
-    return element
-
-
-def has_own_element(case: Case, failure: Discrepancy) -> bool:
-    """Whether one element of each operand makes the wrong value, with no layout that cutting to it would lose."""
-    return case.elementwise and failure.kind in WRONG_VALUE and not case.strided
-
-
-def one_element(case: Case, index: Shape | None, copies: int = 1) -> Case:
-    """An elementwise case cut to one element, or to a flat run of copies of it. Scalars and 0-d operands stay."""
-    return substitute(
-        case,
-        {
-            view: Data(case.dtype_of(view), np.full((1, copies), element_at(case, view, index)))
-            for view in case.views
-            if view.shape
-        },
-    )
 
 
 def narrowed(case: Case, windows: Mapping[Axis, tuple[int, int]]) -> Case | None:
@@ -147,7 +122,7 @@ def smaller_counts(case: Case) -> Iterator[Case | None]:
     for name, value in call.params.items():
         for smaller in _counts_below(value) if type(value) is int and value != call.operator.params[name] else ():
             yield _refit(with_call(case, params={**call.params, name: smaller}))
-    if case.op == "arange":
+    if call.operator.has_start_and_stop:
         start, stop = (case.read(view).item() for view in case.inputs[:2])
         nearer = (stop - type(stop)((stop - start) / parts) for parts in (1.001, 1.1, 2, 4, 8))
         yield from (_refit(with_values(case, case.inputs[1], np.array(each))) for each in nearer if each != stop)

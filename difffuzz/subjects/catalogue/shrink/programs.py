@@ -32,16 +32,9 @@ def shorter(case: Case, failure: Discrepancy) -> Iterator[Case]:
     cuts += [(_plain_step, n) for n in range(last + 1)]
     for cut, number in cuts if last or case.writes else ():
         with contextlib.suppress(InvalidCall):
-            if (candidate := cut(case, number)) and _size(candidate) < _size(case):
+            if candidate := cut(case, number):
                 result_of(candidate, thorough=True)
                 yield candidate
-
-
-def _size(case: Case) -> tuple[int, ...]:
-    fancy = sum(
-        call.op not in (("setitem",) if call.targets else ("multiply", *PLAINER.values())) for call in case.calls
-    )
-    return len(case.calls), len(case.returns), sum(len(call.targets) for call in case.calls), fancy
 
 
 def plainer(case: Case) -> Iterator[Case]:

@@ -17,14 +17,14 @@ import torch
 from difffuzz.backends.noise.model import SINGLE, Noise
 from difffuzz.backends.noise.runs import Runs
 from difffuzz.case.dtypes import FORMATS, HALVES, Array
+from difffuzz.case.edit import with_params
+from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data
-from difffuzz.subjects.opinfo.record import IN_PLACE, written
+from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, written
 from difffuzz.subjects.opinfo.spelling import definition
 from difffuzz.subjects.opinfo.worker import calls, modes, unspecified
 from difffuzz.subjects.opinfo.worker import entries as table
 from difffuzz.subjects.opinfo.worker.entries import unloaded
-from difffuzz.subjects.pair.domain import with_params
-from difffuzz.subjects.pair.record import Measured
 from difffuzz.subjects.pair.worker import on_torch
 
 SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
@@ -74,7 +74,7 @@ class Twin:
         self._plain = [*map(unloaded, self._f(*_packed(self._case)))]
         if not torch.equal(before, torch.get_rng_state()):
             raise ValueError("it is random with these arguments")
-        if case.call.params["form"] in IN_PLACE and (view := written(case)):
+        if case.call.params["form"] in IN_PLACE_FORMS and (view := written(case)):
             results = [(unloaded(each).dtype, sorted(each.shape)) for each in bare(case)]
             if results != [(case.dtype_of(view), sorted(view.shape))]:
                 raise TypeError("its result does not fit its first operand")

@@ -11,19 +11,20 @@ from typing import Any
 import torch
 
 from difffuzz.backends.adapter import Adapter, Traits, traits_of
+from difffuzz.backends.rows import run_rows
+from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.errors import described
-from difffuzz.subjects.opinfo.record import ASSERTION, Outline, Sample
+from difffuzz.subjects.opinfo.record import ASSERTION, OPINFO, Outline, Sample
 from difffuzz.subjects.opinfo.worker import entries as table
 from difffuzz.subjects.opinfo.worker.baseline import Twin, bare, defined, key_of
 from difffuzz.subjects.opinfo.worker.entries import unloaded
-from difffuzz.subjects.pair.record import Measured
 from difffuzz.subjects.pair.worker import on_torch
 
 importlib.import_module("torch._decomp.decompositions_for_jvp")  # Or each fresh worker would.
 
 
-class TableRunner:
+class OpInfoRunner:
     def __init__(self, adapter: Adapter, options: Sequence[str]) -> None:
         self._adapter, self._compiles = adapter, "compile" in options
         self._device = "cuda" if "cuda" in options else "cpu"
@@ -36,6 +37,7 @@ class TableRunner:
     def requests(self) -> dict[str, Any]:
         return {
             "traits": self.traits,
+            "start": self.traits,
             "operators": functools.partial(table.listing, self._device),
             "function": self.function,
             "samples": self.samples,
@@ -46,7 +48,7 @@ class TableRunner:
         }
 
     def traits(self) -> Traits:
-        return traits_of(self._adapter)._replace(imports_lazily=False, stages=())
+        return traits_of(self._adapter)._replace(imports_lazily=False, stages=(), subject=OPINFO)
 
     def function(self, name: str, variant: str) -> tuple[str, str]:
         """Its source, or else why there is none."""
@@ -65,30 +67,19 @@ class TableRunner:
         for earlier in case.earlier:
             self.run(earlier)
         if why := self.function(case.op, case.call.params["variant"])[1]:
-            return [Outcome(tuple(range(case.rows)), "skipped", why)]
-        outcomes = []
-        for row in range(case.rows):
-            try:
-                arrays = [
-                    on_torch.load(case.buffers[v.buffer].values[row], case.dtype_of(v), v, self._device)[1]
-                    for v in case.views
-                ]
-                outputs = (Data(dtype, values[None]) for dtype, values in map(unloaded, self._kernel(case)(*arrays)))
-                outcomes.append(Outcome((row,), "returned", "", tuple(outputs)))
-            except Exception as error:  # The other rows would mostly fare alike, and might each cost a compile.
-                return [
-                    *outcomes,
-                    Outcome(
-                        tuple(range(row, case.rows)), "raised" if self._is_usable() else "poisoned", described(error)
-                    ),
-                ]
-        return outcomes
+            return [Outcome.skipped(case, why)]
+        returned: list[Outcome] = []
 
-    def _is_usable(self) -> bool:
-        """After an illegal memory access, CUDA fails every later call in the process."""
-        with contextlib.suppress(Exception):
-            return bool(torch.ones((), device=self._device))
-        return False
+        def run(row: int) -> None:
+            loaded = (
+                on_torch.load(case.buffers[v.buffer].values[row], case.dtype_of(v), v, self._device) for v in case.views
+            )
+            results = map(unloaded, self._kernel(case)(*(array for _, array in loaded)))
+            returned.append(Outcome((row,), "returned", "", tuple(Data(dtype, each[None]) for dtype, each in results)))
+
+        # If the first row raises, the others would mostly fare alike, and might each cost a compile.
+        failed = run_rows(case.rows, run, lambda: bool(torch.ones((), device=self._device)), patience=1)
+        return returned + failed
 
     def _kernel(self, case: Case) -> Any:
         if not self._compiles:

@@ -5,17 +5,20 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.backends.noise.model import Noise
 from difffuzz.backends.noise.runs import Runs
+from difffuzz.backends.rows import run_rows
 from difffuzz.case.dtypes import FORMATS, Array, bits
-from difffuzz.case.model import Case, Data, Outcome, Stray
+from difffuzz.case.measured import Measured
+from difffuzz.case.model import Case, Data, Outcome, SideEffect
 from difffuzz.errors import described
-from difffuzz.subjects.pair.domain import operands_of, pair_of, varied
-from difffuzz.subjects.pair.record import Measured
+from difffuzz.subjects.pair.domain import operands_of, varied
+from difffuzz.subjects.pair.record import pair_of
 from difffuzz.subjects.pair.worker import blind, frameworks, trees
 from difffuzz.subjects.pair.worker.source import Source, state
 from difffuzz.subjects.pair.worker.spread import floor, ordinary, size_of
@@ -35,21 +38,15 @@ class PairRunner:
     def run(self, case: Case) -> list[Outcome]:
         for earlier in case.earlier:
             self.run(earlier)
-        outcomes = []
-        for row in range(case.rows):
-            try:
-                outcomes.append(self._watched(case.take([row]), row))
-            except Exception as error:
-                outcomes.append(Outcome((row,), "raised" if self._is_usable(case) else "poisoned", described(error)))
-                if outcomes[-1].spoils_the_process:
-                    break
-        return outcomes
-
-    def _is_usable(self, case: Case) -> bool:
-        """After an illegal memory access, CUDA fails every later call in the process."""
-        with contextlib.suppress(Exception):
-            return bool(frameworks.unloaded(self.loaded(case.take([0]), pair_of(case).framework)[1][0]))
-        return False
+        returned: list[Outcome] = []
+        failed = run_rows(
+            case.rows,
+            lambda row: returned.append(self._watched(case.take([row]), row)),
+            lambda: frameworks.unloaded(self.loaded(case.take([0]), pair_of(case).framework)[1][0]),
+        )
+        # Each row is judged apart, since the reference may refuse one and take the next.
+        apart = [replace(each, rows=(row,)) for each in failed for row in each.rows]
+        return sorted(returned + apart, key=lambda each: each.rows)
 
     def loaded(self, case: Case, framework: str) -> tuple[list[Any], list[Any]]:
         """Each array's whole buffer, and the array. The last is the cotangent's pattern, if there is one."""
@@ -93,19 +90,19 @@ class PairRunner:
             results = program(arrays)
         outputs = [*map(frameworks.unloaded, results)]
         own = results[: len(pair_of(case).results)]
-        misdeeds = [*_changed(case, holders), *_aliased(case, own, holders)]
+        effects = [*_changed(case, holders), *_aliased(case, own, holders)]
         if overran():
-            misdeeds.append(Stray(0, 0, 0, 0, 0, "out-of-bounds"))
+            effects.append(SideEffect(0, name="out-of-bounds"))
         if not all(side.is_cotangent(each, arrays[-1], params["cotangent"]) for each in cotangents):
-            misdeeds.append(Stray(0, len(case.inputs), 0, 0, 0, "changed-cotangent"))
+            effects.append(SideEffect(0, len(case.inputs), name="changed-cotangent"))
         if params["twice"]:
             again = program(self.loaded(case, framework)[1])
             if any(map(_share, own, again)):
-                misdeeds.append(Stray(0, 0, 0, 0, 0, "reuses-its-result"))
+                effects.append(SideEffect(0, name="reuses-its-result"))
             if not all(map(_same, outputs, map(frameworks.unloaded, again))):
-                misdeeds.append(Stray(0, 0, 0, 0, 0, "unrepeatable"))
+                effects.append(SideEffect(0, name="unrepeatable"))
         rows = tuple(Data(dtype, values[None]) for dtype, values in outputs)
-        return Outcome((row,), "returned", "", rows, None, tuple(each._replace(row=row) for each in misdeeds))
+        return Outcome((row,), "returned", "", rows, None, tuple(each._replace(row=row) for each in effects))
 
     def plain(self, case: Case) -> tuple[list[Any], list[Any]]:
         """The reference's outputs, and the buffers that it was given."""
@@ -188,7 +185,7 @@ def _arrays(case: Case) -> list[int]:
     return [view.buffer for view in case.inputs if not view.scalar]
 
 
-def _changed(case: Case, holders: Sequence[Any]) -> Iterator[Stray]:
+def _changed(case: Case, holders: Sequence[Any]) -> Iterator[SideEffect]:
     for number, holder in zip(_arrays(case), holders):
         if holder is not None:
             before, after = case.buffers[number].values, frameworks.unloaded(holder).values[None]
@@ -196,11 +193,11 @@ def _changed(case: Case, holders: Sequence[Any]) -> Iterator[Stray]:
             if number in pair_of(case).written or pair_of(case).names[number] in case.call.params["overwrite"]:
                 case.inputs[number].over(changed)[...] = False
             for at in np.flatnonzero(changed)[:1].tolist():
-                yield Stray(0, number, at, before[0, at].item(), after[0, at].item(), "changed-input")
+                yield SideEffect(0, number, at, before[0, at].item(), after[0, at].item(), "changed-input")
 
 
-def _aliased(case: Case, results: Sequence[Any], holders: Sequence[Any]) -> Iterator[Stray]:
+def _aliased(case: Case, results: Sequence[Any], holders: Sequence[Any]) -> Iterator[SideEffect]:
     for number, holder in zip(_arrays(case), holders):
         for output, result in enumerate(results):
             if _share(result, holder) and pair_of(case).names[number] not in case.call.params["overwrite"]:
-                yield Stray(0, number, output, 0, 0, "aliases-input")
+                yield SideEffect(0, number, output, name="aliases-input")

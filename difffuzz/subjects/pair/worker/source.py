@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import inspect
 import json
@@ -18,17 +17,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from difffuzz.backends.loader import run_file
-from difffuzz.errors import described
+from difffuzz.errors import Mistake, described
 from difffuzz.subjects.pair.worker import frameworks, trees
 
 ROOM = 2**21  # Elements of an example, with a module's parameters.
 CAPS = (2**62, 4096, 1024, 256, 128, 64, 32, 16, 8)  # For its lengths, each tried until it fits.
 KERNELBENCH = {"reference": "Model", "kernel": "ModelNew", "example": "get_inputs"}
 SIGNS = (*KERNELBENCH, *KERNELBENCH.values())  # A file that defines one of these, and no adapter, is a pair.
-
-
-class Mistake(Exception):
-    """The user's, with its place and its remedy."""
 
 
 class Source(NamedTuple):
@@ -73,21 +68,6 @@ def blaming(names: Mapping[str, str], what: str) -> Iterator[None]:
 def imported(path: str) -> ModuleType:
     with blaming({"file": path}, "the file does not import: {}. Run it with Python, and mend that first"):
         return run_file(path)
-
-
-def import_leading_frameworks(path: str) -> None:
-    """Those that the file imports before it does anything else, so that each fresh worker has them already."""
-    for node in ast.parse(text := Path(path).read_bytes()).body:
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            continue
-        if not isinstance(node, (ast.Import, ast.ImportFrom)):
-            return
-        module = (getattr(node, "module", None) or node.names[0].name).partition(".")[0]
-        if module not in (*frameworks.ARRAYS, "numpy", *getattr(sys, "stdlib_module_names", ())):
-            return
-        __import__(module)
-        if module == "torch" and b"requires_grad" in text:
-            __import__("torch.fx.experimental.symbolic_shapes")  # Its first gradient does that, which takes a second.
 
 
 def read(module: ModuleType, given: Mapping[str, str]) -> Source:

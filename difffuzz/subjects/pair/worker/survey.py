@@ -16,11 +16,12 @@ import numpy as np
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.case.dtypes import ALL, FORMATS, Array
+from difffuzz.errors import Mistake
 from difffuzz.subjects.pair.domain import VALUE, Axis, Domain, Leaf
 from difffuzz.subjects.pair.record import Pair
 from difffuzz.subjects.pair.worker import frameworks, trees
 from difffuzz.subjects.pair.worker.runner import PairRunner
-from difffuzz.subjects.pair.worker.source import Mistake, Source, blaming, counterparts, state
+from difffuzz.subjects.pair.worker.source import Source, blaming, counterparts, state
 
 STEPS = (1, 2, 4, 8, 3, 16, 6, 12, 32, 64, 128)
 SMALL = 2**14  # Elements, for a first call of the kernel.
@@ -48,10 +49,10 @@ def survey(runner: PairRunner) -> Traits:
 
 def try_kernel(runner: PairRunner, domain: Domain) -> Traits:
     """Finds the framework whose arrays it takes, and whether it compiles. Its results are judged later."""
-    operands, seconds, chosen = _small(runner, domain), [], domain.reference
-    for framework in dict.fromkeys(
-        [domain.reference, *(each for each in frameworks.ARRAYS if each in sys.modules), "numpy"]
-    ):
+    operands, seconds = _small(runner, domain), []
+    chosen: Any = domain.reference
+    candidates: list[Any] = [domain.reference, *(each for each in frameworks.ARRAYS if each in sys.modules), "numpy"]
+    for framework in dict.fromkeys(candidates):
         trial = replace(domain, pair=replace(domain.pair, framework=framework))
         case = trial.case(operands)
         with contextlib.suppress(Exception):
@@ -79,11 +80,12 @@ def _traits(domain: Domain, compile_seconds: float) -> Traits:
         name, str(sys.modules[pair.framework].__version__), pair.device, ALL, (), (), (),
         views="jax" not in (pair.framework, domain.reference), negative_strides=False,
         derivatives=int("numpy" not in (pair.framework, domain.reference)), wraps=False,
-        compile_seconds=compile_seconds, specializes=False, partial=True, chains=False, forks=False, domain=domain,
+        compile_seconds=compile_seconds, specializes=False, partial=True, chains=False, forks=False,
+        subject="pair", details=domain,
     )  # fmt: skip
 
 
-def _of_example(source: Source, framework: str) -> Domain:
+def _of_example(source: Source, framework: Any) -> Domain:
     held, given = state(source.reference), trees.leaves((source.args, source.kwargs))
     titles = [*_parameter_names(source), *sorted(source.kwargs)]
     branches = [*source.args, *(source.kwargs[key] for key in sorted(source.kwargs))]

@@ -1,0 +1,105 @@
+"""Judges a catalogue case against the exact reference, and by what only a second call can show."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from difffuzz.backends.client import Backend
+from difffuzz.backends.pool import Pool
+from difffuzz.case.dtypes import FORMATS
+from difffuzz.case.edit import as_function, contiguous, one_element
+from difffuzz.case.model import Case, Outcome
+from difffuzz.errors import REFUSAL
+from difffuzz.findings.corpus import REGIONS
+from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
+from difffuzz.oracle import twins
+from difffuzz.oracle.comparison import Comparison, Masks, References
+from difffuzz.oracle.discrepancy import USABLE_PROCESS, WRONG_VALUE, Discrepancy, raised
+from difffuzz.oracle.judge import judge
+from difffuzz.oracle.regions import Region, read
+from difffuzz.subjects.catalogue.shrink.cuts import control
+from difffuzz.triage.lab import Examined, Lab
+
+YOUNG = 4  # A worker that has made no more calls than this may not have made one that worked.
+
+
+def judge_quickly(
+    lab: Lab, backend: Backend, references: References, outcome: Outcome, settled: Masks | None = None
+) -> Examined:
+    """Hold an outcome against the reference. `settled` marks the elements that have been judged already."""
+    regions = known_regions(backend, references.case)
+    return Examined(outcome, judge(references, outcome, backend.name, lab.policies_for(backend), settled, regions))
+
+
+def judge_closely(lab: Lab, backend: Backend, references: References, outcome: Outcome) -> Examined:
+    """Also check an outcome of one row for consistency with the same call in another form."""
+    case, examined = references.case, judge_quickly(lab, backend, references, outcome)
+    failures = examined.verdict.discrepancies
+    if not failures and (inconsistent := inconsistency(lab, backend, case, outcome)):
+        failures.append(inconsistent)
+    comparable = examined.verdict.cases and all(each.kind in WRONG_VALUE for each in failures)
+    if comparable and twins.has_twin(case) and not backend.traits.specializes:
+        failures.extend(_unlike_its_twin(backend, references, outcome))
+    return examined
+
+
+def known_regions(backend: Backend, case: Case) -> Sequence[Region]:
+    """Return the inputs on which this framework's function is known to be wrong."""
+    return read(REGIONS).get((backend.traits.name, case.op, case.gradient), ())
+
+
+def _unlike_its_twin(backend: Backend, references: References, outcome: Outcome) -> Iterator[Discrepancy]:
+    case = references.case
+    radii = [np.broadcast_to(each.rad, each.mid.shape) for each in Comparison(references, outcome).expected()]
+    if any(twins.left_open(case, each).any() for each in radii):
+        (twin,) = backend.run(twins.in_whole_vectors(case))
+        for output, ((_, values), each) in enumerate(zip(twin.outputs, radii)):
+            yield from twins.disagreements(case, outcome, output, values[:, : each.size].reshape(each.shape), each)
+
+
+def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) -> Discrepancy | None:
+    """An error or a dtype is a finding if it changes with layout, size, call form or device."""
+    row = outcome.rows[0]
+    failed = outcome.status == "raised" and not (backend.traits.partial or REFUSAL.search(outcome.message))
+    mixed = len({case.dtype_of(view) for view in case.inputs}) > 1 or case.dtype not in FORMATS
+    varied = case.strided or case.call.form != "function"
+    if not failed and not (outcome.status == "returned" and mixed and varied and not case.call.destination):
+        return None
+    if failed and _has_poisoned(backend, case.take([row])):
+        return raised(case, outcome, USABLE_PROCESS, poisons=True)
+    if failed and "LinAlgError" in outcome.message:  # Whether a matrix is singular may rest on a rounding.
+        return raised(case, outcome) if _is_decided(case.take([row])) else None
+    twin = contiguous(as_function(case.take([row])))
+    # Integer errors depend on values, which a smaller twin would lose.
+    if failed and case.elementwise and case.dtype in FORMATS and min(view.size for view in case.inputs):
+        twin = one_element(twin, None)
+    plainest = pool.get(backend.spec.plainer()[0]) if failed and backend.spec.options else backend
+    (plain,) = plainest.run(twin)
+    if plain.status != "returned":
+        return None
+    dtype = plain.outputs[0].dtype
+    if failed:
+        fits = not case.call.destination or case.dtype_of(case.call.destination) == dtype
+        return Discrepancy("error", row=row, dtype=dtype, got=outcome.message, want="a result") if fits else None
+    got = outcome.outputs[0].dtype
+    return Discrepancy("dtype", row=row, dtype=got, got=got, want=dtype) if got != dtype else None
+
+
+def _is_decided(case: Case) -> bool:
+    """The last output tells, as results that are not unique are followed by their laws."""
+    try:
+        last = evaluate(case, Reading(call_dtypes(case)[-1][0]))[-1]
+    except InvalidCall:
+        return False
+    return bool(last.mid.size and np.isfinite(last.rad).all())
+
+
+def _has_poisoned(backend: Backend, case: Case) -> bool:
+    """A worker sees that for itself by repeating a call that has worked. A young one may have had none yet."""
+    if backend.calls > YOUNG or not all(view.size for view in case.views):
+        return False
+    harmless = one_element(control(case), None) if case.elementwise else control(case)
+    if backend.run(harmless)[0].status == "returned":
+        return False
+    backend.refresh()
+    return backend.run(harmless)[0].status == "returned"

@@ -1,0 +1,109 @@
+"""How the catalogue's batches are run and judged, whichever way they were chosen."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from difffuzz.backends.client import Backend
+from difffuzz.campaign.backoff import Backoff
+from difffuzz.campaign.events import Plan
+from difffuzz.campaign.source import Batch, Source
+from difffuzz.campaign.tally import Tally, skip_reason
+from difffuzz.case.dtypes import Array
+from difffuzz.case.model import Case, Outcome
+from difffuzz.findings.entry import Entry
+from difffuzz.findings.stored import restore
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.twins import Plain, plain_of
+from difffuzz.strategies.template import Template
+from difffuzz.subjects.catalogue.judge import inconsistency, judge_quickly
+from difffuzz.subjects.catalogue.search.hangs import KnownHangs
+from difffuzz.subjects.catalogue.search.siblings import siblings
+from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.suspect import Likeness, Suspect
+
+UNMET = "coverage goals for which the operator has no call that runs"
+
+
+@dataclass(kw_only=True)
+class CatalogueBatch(Batch):
+    # What each backend gave for a value grid's plain call. That call fills it in, and its rearrangements use it.
+    plain: dict[Backend, Plain] | None = None
+    index: Array | None = None  # For a rearrangement, each element's place in the plain call.
+    sketch: Template | None = None
+
+
+class CatalogueSource(Source):
+    """Skips known hangs, judges a rearrangement by its plain call, and tries a new finding on related operators."""
+
+    def __init__(self, backends: Sequence[Backend], plan: Plan) -> None:
+        super().__init__(backends)
+        self.unmet = 0  # Goals for which the operator has no call that a backend takes, not reported yet.
+        self._plan = plan
+        self._hangs = KnownHangs(backends, plan)
+        self._backoff = Backoff()
+        self._followed_up: Counter[tuple[str, float, Backend]] = Counter()
+        self._siblings: list[Case] = []
+
+    def next_batches(self) -> Sequence[Batch]:
+        return [Batch(self._siblings.pop())] if self._siblings else super().next_batches()
+
+    def take_tally(self) -> Tally:
+        if self.unmet:
+            self.tally.skips.update({(backend.label, UNMET): self.unmet for backend in self.backends})
+            self.unmet = 0
+        return super().take_tally()
+
+    def lacks(self, backend: Backend, case: Case) -> str:
+        traits = backend.traits
+        if case.dtype not in traits.dtypes and (case.call.operator.creates or not all(v.scalar for v in case.inputs)):
+            return f"no {case.dtype}"
+        if case.gradient > traits.derivatives:
+            return "no such gradients"
+        if case.needs_transforms and not traits.transforms:
+            return "no transforms"
+        if traits.views and not traits.negative_strides and case.runs_backwards:
+            return "no negative strides"
+        return next((f"no {call.op}" for call in case.calls if not traits.spells(call.op)), "")
+
+    def run(self, backend: Backend, cases: Sequence[Case]) -> dict[Case, list[Outcome]]:
+        return self._hangs.run_the_rest(backend, cases)
+
+    def judge(self, lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
+        examined = _judge_values(lab, backend, batch, references, outcome)
+        case, failures = batch.case, examined.verdict.discrepancies
+        if failures or outcome.status == "skipped" or (len(case.calls) > 1 and outcome.status == "returned"):
+            return examined
+        # Telling whether an error or a dtype is inconsistent costs another call, so few of each kind are asked.
+        operands = tuple((case.dtype_of(view), view.scalar, not view.shape) for view in case.inputs)
+        kind = backend.spec, case.op, operands, case.call.form, case.needs, skip_reason(outcome)
+        if self._backoff.is_due(Likeness(kind)) and (failure := inconsistency(lab, backend, case, outcome)):
+            failures.append(failure)
+        return examined
+
+    def explained(self, suspect: Suspect, entry: Entry) -> None:
+        if entry.kind == "hang":
+            self._hangs.add(suspect, entry)
+            return
+        self._followed_up[key := (entry.id, entry.discrepancy.ulps, suspect.backend)] += 1
+        is_new = entry.status == "open" and entry.id not in self._plan.known and self._followed_up[key] == 1
+        if is_new and not suspect.backend.traits.specializes:  # There each would cost seconds of compiling.
+            catalogue = self._plan.project.catalogue
+            self._siblings += siblings(restore(entry.case, catalogue), set(self._plan.cells), catalogue)
+
+
+def _judge_values(lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
+    """Judge an outcome. A rearrangement's elements that have the plain call's bits have been judged already."""
+    if not isinstance(batch, CatalogueBatch) or batch.plain is None:
+        return judge_quickly(lab, backend, references, outcome)
+    if batch.index is None:
+        examined = judge_quickly(lab, backend, references, outcome)
+        if examined.verdict.values:
+            batch.plain[backend] = plain_of(references, outcome)
+        return examined
+    same = None
+    if (plain := batch.plain.get(backend)) and not outcome.side_effects:
+        same = plain.same(outcome, batch.index)
+        if same and (verdict := plain.vouch(batch.case, outcome, batch.index, same)):
+            return Examined(outcome, verdict)
+    return judge_quickly(lab, backend, references, outcome, same)

@@ -1,0 +1,142 @@
+"""The catalogue as a subject."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from difffuzz.backends.adapter import Traits
+from difffuzz.backends.client import Backend
+from difffuzz.backends.pool import Pool
+from difffuzz.backends.spec import Spec
+from difffuzz.campaign.source import Search, Source
+from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.model import Case, Outcome
+from difffuzz.case.nesting import with_gradient
+from difffuzz.case.notation import notation
+from difffuzz.case.operator import Catalogue
+from difffuzz.errors import choose
+from difffuzz.findings.entry import Answer, Entry
+from difffuzz.findings.identity import Identity, identify
+from difffuzz.findings.schema import StoredCase
+from difffuzz.findings.stored import upstream_of, with_upstream, without_values
+from difffuzz.operators.evaluate import result_of
+from difffuzz.operators.modes import function_of
+from difffuzz.operators.validate import require, validate_call
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import FATAL, Discrepancy, Severity
+from difffuzz.oracle.severity import severity
+from difffuzz.reports.coverage import family_of
+from difffuzz.reports.script import ScriptParts
+from difffuzz.shrink.shrinker import Attempt, Passes, Probe
+from difffuzz.subject import CannotReplay, Description, Purpose, Subject
+from difffuzz.subjects.catalogue import answers, extent, judge, recognise, script
+from difffuzz.subjects.catalogue.causes import cause_named, diagnose
+from difffuzz.subjects.catalogue.experiments import Experiments
+from difffuzz.subjects.catalogue.shrink import passes
+from difffuzz.triage.conditions import Condition
+from difffuzz.triage.known import COVERED_GROWTH, Known
+from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.suspect import Likeness, Suspect
+from difffuzz.triage.trial import Trial
+
+RARELY, OFTEN = 32, 1.5  # Backoffs.
+
+
+class CatalogueSubject(Subject):
+    name = "catalogue"
+    exact = portable = True
+
+    def connected(self, backend: Backend, traits: Traits) -> Traits:
+        if not backend.spec.built_in:
+            for op in traits.ops or ():
+                choose(op, backend.catalogue, f"operator in the adapter {backend.spec}:")
+        return traits
+
+    def sources(self, search: Search) -> Sequence[Source]:
+        from difffuzz.subjects.catalogue.search.schedule import lanes  # It imports Hypothesis, which only a run needs.
+
+        return lanes(search.backends_of(self.name), search.plan)
+
+    def judge(self, lab: Lab, backend: Backend, references: References, outcome: Outcome, purpose: Purpose) -> Examined:
+        return (judge.judge_quickly if purpose == "search" else judge.judge_closely)(lab, backend, references, outcome)
+
+    def identity(self, backend: str, case: Case, failure: Discrepancy) -> Identity:
+        return identify(backend, case, failure)
+
+    def likeness(self, suspect: Suspect) -> Likeness:
+        traits, case, failure = suspect.backend.traits, suspect.case, suspect.failure
+        identity = identify(suspect.backend.label, case, failure)
+        if failure.known:  # Its region explains it already. One look finds the entry to report.
+            return Likeness(identity._replace(needs=()), RARELY)
+        # A much larger error is looked into at once, unless each look costs seconds of compiling.
+        graded = failure.kind == "precision" and not traits.specializes
+        key = identity, int(math.log(failure.ulps + 1, COVERED_GROWTH)) if graded else 0, failure.inconsistent
+        is_cheap = not traits.compile_seconds and failure.kind not in FATAL and case.gradient < 2
+        return Likeness(key, OFTEN) if is_cheap else Likeness(key)
+
+    def recognise(self, trial: Trial, known: Known, shrunk: bool) -> Entry | None:
+        return recognise.by_id(Experiments.on(trial), known) if shrunk else recognise.by_region(trial, known)
+
+    def passes(self, trial: Trial) -> Passes:
+        return passes.passes(compiles_programs=trial.backend.traits.wraps)
+
+    def still_fails(self, backend: Backend, attempt: Attempt, probe: Probe) -> Discrepancy | None:
+        return passes.still_fails(attempt, probe, compiles_programs=backend.traits.wraps)
+
+    def conditions(self, trial: Trial) -> Sequence[Condition]:
+        return [diagnose(Experiments.on(trial)).condition]
+
+    def severity(self, case: Case, failure: Discrepancy) -> Severity:
+        return severity(case, failure)
+
+    def answer(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined) -> Answer:
+        return answers.answer(backend, case, failure, examined)
+
+    def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
+        # Each cause has fixed words, which `describe` looks up. So format 1 can hold the entry.
+        return recognise.filed(replace(draft, why=()), Experiments.on(trial), known)
+
+    def with_extent(self, entry: Entry, trial: Trial) -> Entry:
+        return extent.measured(entry, Experiments.on(trial))
+
+    def encode(self, case: Case, stored: StoredCase) -> StoredCase:
+        return with_upstream(stored) if case.cotangent else stored
+
+    def decode(self, stored: StoredCase, catalogue: Catalogue) -> Case:
+        case, cotangent = without_values(stored, catalogue), upstream_of(stored)
+        return with_gradient(case, cotangent, stored.gradient) if cotangent else case
+
+    def validate(self, case: Case) -> None:
+        for number, call in enumerate(case.calls):
+            validate_call(call, number)
+        if case.needs_transforms:
+            varied = (view for each in case.transforms if each.seeds for view in each.over)
+            require(all(case.dtype_of(view) in FLOATS for view in varied), "its gradient is no float")
+
+    def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:
+        if backend.traits.subject != self.name:
+            raise CannotReplay(f"it is a case of {case.op}")
+        for each in (*case.earlier, case):
+            result_of(each)  # Refuses a call that makes no sense, or is too large, before a worker sees it.
+        return backend, case
+
+    def reproduces(self, entry: Entry, failure: Discrepancy) -> bool:
+        return recognise.covers(entry, failure)
+
+    def may_give_any_value(self, entry: Entry, trial: Trial) -> bool:
+        cause = cause_named(entry.cause)
+        is_predicted = cause.model is not None and cause.exact and Experiments.on(trial).fits(cause.model)
+        return super().may_give_any_value(entry, trial) or is_predicted
+
+    def notation(self, case: Case) -> str:
+        return notation(case)
+
+    def describe(self, entry: Entry) -> Description:
+        words = cause_named(entry.cause).condition.words
+        return Description(function_of(entry.op), family_of(entry.op), [words] if words else [])
+
+    def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
+        return script.parts(entry, case, pool.get(asked) if asked else script.backend_of(entry, pool, specs))
+
+
+SUBJECT = CatalogueSubject()

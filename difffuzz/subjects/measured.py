@@ -1,0 +1,117 @@
+"""What subjects share whose reference runs in a worker, with a tolerance that is measured from its own rounding."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+from difffuzz.backends.client import Backend, Lost
+from difffuzz.case.measured import Measured
+from difffuzz.case.model import Case, Outcome
+from difffuzz.findings.entry import Answer, Entry
+from difffuzz.findings.identity import Identity, identify
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy, Severity, Verdict, ended_badly
+from difffuzz.oracle.measured import Measure
+from difffuzz.oracle.severity import severity
+from difffuzz.shrink.sameness import preserved
+from difffuzz.shrink.shrinker import Attempt, Probe
+from difffuzz.subject import Description, Purpose, Subject
+from difffuzz.triage.answers import shown, wrong_answer
+from difffuzz.triage.conditions import condition_named
+from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.suspect import Likeness, Suspect
+
+INVALID = "the reference refuses the input"
+UNMEASURED = "the reference fails in a noisy run"
+CLEAR = 4  # Times its bound. An error is not shrunk below this, or it might pass the next time.
+NOT_FINITE = ("overflow", "special-value")
+FEW = 16  # Values that a script can list.
+SEED_PATTERNS = ((1,), (1, 2), (1, -2, 3), (1, -2, 3, 0.5, -1, 2, -0.25))  # Plain values for tangents and cotangents.
+
+
+class MeasuredSubject(Subject):
+    costly = True
+    reference_patience: float  # The seconds that measuring the reference may take.
+
+    @abstractmethod
+    def is_invalid(self, backend: Backend, case: Case, outcome: Outcome, measure: Measure) -> bool:
+        """Say whether the reference refuses the input. Whatever a backend does with such an input is no finding."""
+
+    @abstractmethod
+    def judge_error(self, case: Case, outcome: Outcome) -> Discrepancy | None:
+        """Return the failure that an exception on a valid input is, unless it may be a refusal."""
+
+    @abstractmethod
+    def judge_result(
+        self, backend: Backend, case: Case, outcome: Outcome, measure: Measure, purpose: Purpose
+    ) -> Verdict:
+        """Judge the result of one row."""
+
+    def judge(self, lab: Lab, backend: Backend, references: References, outcome: Outcome, purpose: Purpose) -> Examined:
+        case, answers = references.case, references.measured
+
+        def measure(row: int, samples: int) -> list[Measured] | str:
+            if (row, samples) not in answers:
+                answers[row, samples] = measure_reference(backend, case.take([row]), samples, self.reference_patience)
+            return answers[row, samples]
+
+        if self.is_invalid(backend, case, outcome, measure):
+            return Examined(Outcome(outcome.rows, "skipped", INVALID), Verdict())
+        if outcome.status != "returned":
+            failure = self.judge_error(case, outcome) if outcome.status == "raised" else ended_badly(case, outcome)
+            return Examined(outcome, Verdict([failure] if failure else []))
+        verdict = self.judge_result(backend, case, outcome, measure, purpose)
+        unmeasured = any(isinstance(answer, str) for (row, _), answer in answers.items() if row in outcome.rows)
+        if unmeasured and not verdict.discrepancies:
+            return Examined(Outcome(outcome.rows, "skipped", UNMEASURED), verdict)
+        return Examined(outcome, verdict)
+
+    def identity(self, backend: str, case: Case, failure: Discrepancy) -> Identity:
+        return identify(backend, case, failure)
+
+    def likeness(self, suspect: Suspect) -> Likeness:
+        params = [suspect.case.call.params.get(name) for name in ("cotangent", "form", "variant")]
+        identity = self.identity(suspect.backend.label, suspect.case, suspect.failure)
+        return Likeness((identity, suspect.failure.side_effect, *params))
+
+    def still_fails(self, backend: Backend, attempt: Attempt, probe: Probe) -> Discrepancy | None:
+        goal = attempt.goal
+        found = [each for each in probe(attempt.candidate) if excess(each) >= (1 + excess(goal)) / 2]
+        if attempt.match == "same" or goal.kind not in WRONG_VALUE:
+            found = [each for each in found if is_alike(goal, each)]
+        return preserved(goal, attempt.candidate, found, loosely=True)
+
+    def severity(self, case: Case, failure: Discrepancy) -> Severity:
+        if failure.kind in ("precision", "error", "dtype"):
+            return "medium"
+        return "high" if all(view.size for view in case.inputs) else severity(case, failure)
+
+    def answer(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined) -> Answer:
+        return wrong_answer(backend, shown(examined.outcome, failure) if failure.kind in WRONG_VALUE else failure.got)
+
+    def reproduces(self, entry: Entry, failure: Discrepancy) -> bool:
+        return is_alike(entry.discrepancy, failure)
+
+    def describe(self, entry: Entry) -> Description:
+        words = condition_named(entry.cause).words
+        return Description(entry.op, "other", entry.why or ([words] if words else []))
+
+
+def measure_reference(backend: Backend, case: Case, samples: int, patience: float) -> list[Measured] | str:
+    """Return what the reference makes of a case of one row in so many noisy runs, or why it makes nothing of it."""
+    try:
+        measured: list[Measured] | str = backend.ask(("measure", replace(case, earlier=()), samples), patience)
+    except Lost as lost:
+        return str(lost.args[1])
+    return measured
+
+
+def is_alike(old: Discrepancy, new: Discrepancy) -> bool:
+    """Say whether two failures are of one kind. Finite wrong values are one kind, and infinities and NaNs another."""
+    if old.kind in WRONG_VALUE:
+        return new.kind in WRONG_VALUE and (old.kind in NOT_FINITE) == (new.kind in NOT_FINITE)
+    return (new.kind, new.side_effect) == (old.kind, old.side_effect)
+
+
+def excess(failure: Discrepancy) -> float:
+    """Return how many times its bound an error is, up to `CLEAR`."""
+    return min(failure.ulps / failure.bound, CLEAR) if failure.bound else CLEAR

@@ -1,0 +1,56 @@
+"""Says in a few words what a backend gave, and on what machine."""
+
+import functools
+import platform
+
+import numpy as np
+
+from difffuzz.backends.client import Backend
+from difffuzz.case.model import Outcome
+from difffuzz.case.text import as_number, number
+from difffuzz.findings.entry import Answer
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.oracle.regions import SYMPTOMS, symptoms
+from difffuzz.triage.known import COVERED_GROWTH
+
+
+def wrong_answer(backend: Backend, gave: str) -> Answer:
+    """Make the answer of a backend that is wrong. It has the backend's name, as a label may hold a path."""
+    return Answer(backend.name, backend.traits.version, gave, "wrong")
+
+
+def shown(outcome: Outcome, failure: Discrepancy) -> str:
+    """Describe what an outcome holds at the place of a failure, which may be another backend's."""
+    if failure.kind == "memory":
+        return f"wrote {outcome.side_effects[0].after}" if outcome.side_effects else "left it alone"
+    is_a_value = failure.kind in WRONG_VALUE
+    dtype, values = outcome.outputs[min(failure.output, len(outcome.outputs) - 1) if is_a_value else 0]
+    index = failure.index if is_a_value else (0,) * (values.ndim - 1)
+    has_the_place = len(index) == values.ndim - 1 and all(np.less(index, values.shape[1:]))
+    if failure.kind in ("dtype", "shape") or not has_the_place:
+        return f"{dtype}, shape {values.shape[1:]}"
+    text = number(values[(0, *index)], dtype)
+    return text if failure.dtype in ("", dtype) else f"{text} ({dtype})"
+
+
+def has_moved(old: Discrepancy, new: str) -> bool:
+    """Say whether the wrong value `new` is plainly another error than the old one."""
+    was, now, want = map(as_number, (old.got, new, old.want))
+    if old.kind == "precision":
+        return abs(now - was) > COVERED_GROWTH * abs(was - want)
+    return abs(now - was) > abs(was - want) / 2 or symptom_of(old.got, old.want) != symptom_of(new, old.want)
+
+
+def symptom_of(got: str, want: str) -> str:
+    """Say how a value is wrong, as one of `SYMPTOMS`."""
+    return SYMPTOMS[int(symptoms(np.complex128(as_number(got)), np.complex128(as_number(want))))]
+
+
+def machine(backend: Backend) -> dict[str, str]:
+    return {"system": platform.system(), "processor": _processor(), "device": backend.traits.device}
+
+
+@functools.cache
+def _processor() -> str:
+    vector_units = np.show_config(mode="dicts").get("SIMD Extensions", {}).get("found", [])
+    return " ".join([platform.machine(), *vector_units[-1:]])

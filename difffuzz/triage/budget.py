@@ -1,0 +1,63 @@
+"""Shrinks a trial's case on its backend, within a budget of probes and seconds."""
+
+import contextlib
+import functools
+import time
+from dataclasses import replace
+
+from difffuzz.backends.client import HANG_SECONDS
+from difffuzz.case.model import Case
+from difffuzz.operators.evaluate import InvalidCall
+from difffuzz.oracle.discrepancy import FATAL, Discrepancy
+from difffuzz.shrink.sameness import preserved
+from difffuzz.shrink.shrinker import Shrinker
+from difffuzz.subject import subject_of
+from difffuzz.triage.flaky import Repeated, repeat
+from difffuzz.triage.trial import Trial
+
+FEWEST_PROBES = 6  # Enough to tell whether the layout, the call form and extreme values matter, which is part of an id.
+MOST_PROBES = 400
+MOST_SLOW_PROBES = 120
+SECONDS = 4.0  # For one finding,
+COMPILES = 40  # and as long again as this many compiles take.
+VALUES_OVERRUN = 1.5  # Other values need no compile, so they may be tried for longer than other shapes.
+RESERVED_COMPILES = 10  # The end of a run is kept free for as long as these take, to confirm the finding.
+REPEATING_SECONDS = 3.0  # For each look at a failure that comes only now and then.
+
+
+def has_time(trial: Trial, deadline: float | None) -> bool:
+    """Say whether a run that ends at `deadline` on the monotonic clock has time for more experiments."""
+    return deadline is None or time.monotonic() < deadline - RESERVED_COMPILES * trial.backend.traits.compile_seconds
+
+
+def repeat_briefly(trial: Trial, tries: int, enough: int = 1) -> Repeated:
+    """Repeat the trial's case for a few seconds at most, looking for its failure."""
+    patience = HANG_SECONDS if trial.failure.kind == "hang" else None
+    pick = functools.partial(preserved, trial.failure, trial.case)
+    return repeat(trial, pick, tries, enough, REPEATING_SECONDS, patience)
+
+
+def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrinker:
+    """Make a shrinker that runs each candidate up to `tries` times. Without a `deadline` it never reads the clock."""
+    subject, traits, kind = subject_of(trial.case), trial.backend.traits, trial.failure.kind
+    most = MOST_SLOW_PROBES if kind == "hang" or traits.compile_seconds or tries > 1 else MOST_PROBES
+    seconds = (3 * SECONDS if kind in FATAL or subject.costly else SECONDS) + COMPILES * traits.compile_seconds
+    start, probes = time.monotonic(), 0
+
+    def probe(candidate: Case) -> list[Discrepancy]:
+        nonlocal probes
+        probes += 1
+        if tries == 1:
+            return trial.probe(candidate)
+        trial.prepare_worker(candidate)
+        with contextlib.suppress(InvalidCall):
+            return repeat_briefly(replace(trial, case=candidate), tries).examined.verdict.discrepancies
+        return []
+
+    def has_budget(only_values: bool) -> bool:
+        factor = VALUES_OVERRUN if only_values and kind not in FATAL and not traits.specializes else 1
+        in_time = deadline is None or (time.monotonic() < start + factor * seconds and has_time(trial, deadline))
+        return probes < FEWEST_PROBES or (probes < factor * most and in_time)
+
+    still_fails = functools.partial(subject.still_fails, trial.backend, probe=probe)
+    return Shrinker(trial.case, trial.failure, still_fails, has_budget)

@@ -1,0 +1,75 @@
+"""Makes entries: for a failure that has been studied, and for one that the run had no time to study."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from difffuzz.backends.spec import BUILT_IN, is_or_extends
+from difffuzz.case.dtypes import FORMATS
+from difffuzz.case.model import Case
+from difffuzz.findings.entry import Answer, Entry
+from difffuzz.findings.stored import store
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.subject import subject_of
+from difffuzz.triage.conditions import UNKNOWN
+
+UNSHRUNK = "Saved as it was seen, without being shrunk or confirmed."
+
+
+def draft_entry(case: Case, failure: Discrepancy, answer: Answer, machine: dict[str, str]) -> Entry:
+    """Make an entry with all that needs no experiment. `answer` is that of the backend that is wrong."""
+    subject = subject_of(case)
+    identity = subject.identity(answer.backend, case, failure)
+    return Entry(
+        id=identity.id,
+        group=identity.group(),
+        status="policy" if failure.policy else "open",
+        op=case.op,
+        backend=answer.backend,
+        dtype=case.dtype,
+        gradient=case.gradient,
+        kind=failure.kind,
+        cause=UNKNOWN.name,
+        severity=subject.severity(case, failure),
+        elements=case.elements,
+        call=subject.notation(case),
+        discrepancy=failure,
+        answers=(answer,),
+        machine=machine,
+        case=store(case),
+    )
+
+
+class Unstudied(NamedTuple):
+    """A suspect as it was seen. It holds no worker, so it can be sent to the process that saves entries."""
+
+    case: Case  # Of one row.
+    failure: Discrepancy
+    answer: Answer
+    machine: dict[str, str]
+
+    def entry(self, shipped: Mapping[str, Entry]) -> Entry:
+        """Make its entry. If it may be a shipped bug, the entry is accepted under an id that covers nothing else."""
+        draft = draft_entry(self.case, replace(self.failure, row=0), self.answer, self.machine)
+        alike = next(filter(self._may_be, shipped.values()), None)
+        if alike or draft.id in shipped:
+            identity = subject_of(self.case).identity(draft.backend, self.case, self.failure)
+            draft = replace(draft, id=identity._replace(variant=" unshrunk").id)
+        if alike:
+            return replace(draft, status="accepted", group=alike.group, note=f"{UNSHRUNK} It may be {alike.id}.")
+        return replace(draft, note=UNSHRUNK)
+
+    def _may_be(self, entry: Entry) -> bool:
+        """Say whether this case may have run the code in which a shipped entry's bug lies, with a like symptom."""
+        case, backend, kinds = self.case, self.answer.backend, {entry.kind, self.failure.kind}
+        return (
+            entry.case.subject == case.subject
+            and backend in BUILT_IN
+            and is_or_extends(backend, entry.backend)
+            and set(entry.op.split("+")) <= {call.op for call in case.calls}
+            and entry.gradient <= case.gradient
+            and {each.kind for each in entry.case.transforms} <= set(case.nest)
+            and (entry.dtype in FORMATS or case.dtype not in FORMATS)
+            and (case.rearranged or entry.cause not in ("layout", "out-argument"))
+            and (len(kinds) == 1 or kinds <= set(WRONG_VALUE))
+        )

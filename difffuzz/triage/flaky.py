@@ -1,0 +1,81 @@
+"""Runs one call many times, to catch a failure that comes only now and then and to measure how often."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from difffuzz.case.model import Data, Outcome
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import FATAL, Discrepancy
+from difffuzz.triage.lab import Examined
+from difffuzz.triage.trial import Trial
+
+CERTAINTY = 12  # So many times the calls that one failure takes will miss it once in 160,000 tries.
+LEAST_TRIES = 100
+MOST_TRIES = 10**6
+MOST_IN_A_BATCH = 2**20  # Elements.
+BATCH_SECONDS = 0.1  # Batches double in size until one takes this long.
+
+Picker = Callable[[list[Discrepancy]], Discrepancy | None]  # Picks the failure that is sought from a verdict's.
+
+
+class Repeated(NamedTuple):
+    """How a call fared when it was repeated."""
+
+    examined: Examined  # Of a call that failed, or else of the last.
+    failure: Discrepancy | None
+    failures: int
+    calls: int
+
+    @property
+    def rate(self) -> float:
+        """The share of calls that fail. The call that passed before these counts too."""
+        return max(self.failures, 1) / (self.calls + 1)
+
+
+def tries_for(rate: float) -> int:
+    """Return how many calls nearly always show a failure of this rate."""
+    return math.ceil(min(max(CERTAINTY / rate, LEAST_TRIES), MOST_TRIES))
+
+
+def repeat(
+    trial: Trial,
+    pick: Picker,
+    tries: int,
+    enough: int = 1,
+    seconds: float = math.inf,
+    patience: float | None = None,
+    precise: bool = False,
+) -> Repeated:
+    """Repeat the trial's case until it has failed `enough` times, or the tries or the seconds are used up."""
+    case, references, deadline = trial.case, References(trial.case, precise), time.monotonic() + seconds
+    elements = max(sum(each.values.size for each in case.buffers), 1)
+    most_rows = 1 if case.earlier else max(MOST_IN_A_BATCH // elements, 1)
+    failures, calls, rows, failing = 0, 0, 1, None
+    while not calls or (calls < tries and failures < enough and time.monotonic() < deadline):
+        rows, start = min(rows, tries - calls, most_rows), time.monotonic()
+        for outcome, count in _distinct(trial.backend.run(case.take([0] * rows), patience)):
+            examined = trial.lab.judge_closely(trial.backend, references, outcome)
+            if failure := pick(examined.verdict.discrepancies):
+                failures, failing = failures + count, (examined, failure)
+        calls += rows
+        if time.monotonic() - start < BATCH_SECONDS:
+            rows *= 2
+    return Repeated(*failing, failures, calls) if failing else Repeated(examined, None, 0, calls)
+
+
+def _distinct(outcomes: list[Outcome]) -> Iterator[tuple[Outcome, int]]:
+    """Yield each different result as the outcome of one row, with how often it came, so that it is judged once."""
+    for outcome in outcomes:
+        effects = {each.row: (each._replace(row=0),) for each in outcome.side_effects}
+        rows = outcome.rows[:1] if outcome.status in FATAL else outcome.rows  # A crash ends its batch, and counts once.
+        alike: dict[object, list[int]] = {}
+        for place, row in enumerate(rows):
+            key = effects.get(row), *(values[place].tobytes() for _, values in outcome.outputs)
+            alike.setdefault(key, []).append(place)
+        for places in alike.values():
+            first = places[0]
+            outputs = tuple(Data(dtype, values[first : first + 1]) for dtype, values in outcome.outputs)
+            yield replace(outcome, rows=(0,), outputs=outputs, side_effects=effects.get(rows[first], ())), len(places)

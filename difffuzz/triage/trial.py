@@ -1,0 +1,44 @@
+"""A failure that is being studied, and the means to run variations of it."""
+
+from dataclasses import dataclass
+
+from difffuzz.backends.client import Backend
+from difffuzz.case.model import Case, Outcome
+from difffuzz.operators.evaluate import InvalidCall
+from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.shrink.sameness import preserved
+from difffuzz.triage.lab import Lab
+
+QUICK_PATIENCE = 0.2  # Seconds, while a hang is studied. The shrunk case must then hang for the full time.
+
+
+@dataclass
+class Trial:
+    lab: Lab
+    backend: Backend
+    case: Case  # Of one row.
+    failure: Discrepancy
+    outcome: Outcome | None = None  # Of the case, if that is at hand.
+    unshrunk: Case | None = None  # The case as it was first seen.
+
+    @property
+    def patience(self) -> float | None:
+        """The seconds after which a variation counts as a hang, where that is not the usual time."""
+        return QUICK_PATIENCE if self.failure.kind == "hang" else None
+
+    def probe(self, case: Case) -> list[Discrepancy]:
+        """Run a variation, and return the ways in which it fails. An invalid call fails in none."""
+        self.prepare_worker(case)
+        try:
+            return self.lab.examine(self.backend, case, patience=self.patience).verdict.discrepancies
+        except InvalidCall:
+            return []
+
+    def fails_alike(self, case: Case) -> Discrepancy | None:
+        """Run a variation, and return its failure if that is the same one."""
+        return preserved(self.failure, case, self.probe(case))
+
+    def prepare_worker(self, case: Case) -> None:
+        """Start a fresh worker for a case that brings its own earlier calls. A compiled one starts afresh anyway."""
+        if case.earlier and not self.backend.traits.wraps:
+            self.backend.refresh()
