@@ -100,6 +100,7 @@ def _summed(add: Callable[[Array], Array], x: Ball, terms: Array, error: Callabl
 
 
 def _sizes(x: Ball) -> Array:
+    """Return the largest magnitude in each ball, or 0 where it is not finite."""
     return np.where(np.isfinite(x.mid), np.abs(x.mid) + x.spread, 0)
 
 

@@ -41,10 +41,12 @@ def _settled(z: Ball) -> Ball:
 
 
 def conj(z: Ball) -> Ball:
+    """Return the conjugate, which for a real ball is itself."""
     return replace(z, mid=np.asarray(np.conj(z.mid))) if z.math.dtype in COMPLEX else z
 
 
 def from_parts(a: Ball, b: Ball, like: Ball) -> Ball:
+    """Join two real balls into a complex one, in the arithmetic of `like`."""
     rad = ZERO if a.rad is ZERO and b.rad is ZERO else np.maximum(a.rad, b.rad) * 1.5
     return Ball(joined(a.mid, b.mid), rad, like.math, a.unrounded or b.unrounded, a.signed and b.signed)
 

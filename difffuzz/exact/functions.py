@@ -112,6 +112,7 @@ def _ln(x: Ball, base: int) -> Ball:
 
 
 def _off_zero(x: Array, y: Array) -> Array:
+    """Return the `reach` of a function whose first operand must not cross zero."""
     return np.abs(x)
 
 

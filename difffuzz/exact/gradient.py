@@ -224,6 +224,7 @@ def _slope(formula: Callable[..., Ball], operands: Sequence[Any], position: int)
 
 
 def _overflows(x: Ball, factor: int = 1) -> Array:
+    """Mark the elements that may not be finite in their dtype, once multiplied by `factor`."""
     if not x.math.floating:
         return np.False_
     return ~(np.abs(x.mid) + x.spread <= FORMATS[x.math.dtype].largest / factor)

@@ -34,6 +34,7 @@ def anywhere(mask: Array) -> Array:
 
 
 def is_differentiated(*operands: Ball) -> bool:
+    """Say whether a gradient flows to any of these."""
     return any(each.parents is not None for each in operands)
 
 

@@ -23,6 +23,7 @@ def _overlaid(base: Ball, new: Ball, sources: Sources) -> Ball:
 
 
 def _in_place(old: Ball, new: Ball) -> Ball:
+    """Return what an in-place call stores, which must have the shape of what it replaces."""
     require(old.shape == new.shape and old.ndim, "a call writes another shape than it finds, or a bare number")
     return new
 
@@ -55,6 +56,7 @@ class _Memory:
         return len(self.calls) - 1
 
     def run(self, number: int, call: Call) -> None:
+        """Add the calls that stand for one call of the old program."""
         args = [None if each is None else self.read(each) for each in call.args]
         if not call.targets:
             self._now[number] = self.add(call.operator, *args, **call.params)
@@ -71,6 +73,7 @@ class _Memory:
             self._forget_what_may_share(target, number)
 
     def read(self, ref: Ref) -> Ref:
+        """Return the call or input that holds an array's present value."""
         call = None if isinstance(ref, View) else self._case.calls[ref]
         if call and call.targets:
             return self.read(call.targets[0])
@@ -113,6 +116,7 @@ class _Memory:
 
 
 def _places(view: View) -> Array:
+    """Return where each element of a view lies in its buffer."""
     return view.over(np.arange(view.span()[1])[None])[0]
 
 

@@ -109,6 +109,7 @@ def linspace(start: Ball, stop: Ball, num: int, endpoint: bool, dtype: str) -> B
 
 
 def _as_integers(floats: Ball, integers: Arithmetic, fit: Array) -> Ball:
+    """Make floats whole. They are decided where they fit, and where rounding down and toward zero agree."""
     below, above = np.floor(floats.mid - floats.spread), floats.mid + floats.spread
     sure = (below == np.trunc(above)) & fit
     return integers.exactly(np.where(sure, below, 0).astype(integers.dtype)).undecided(~sure)

@@ -166,6 +166,7 @@ def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ba
     results: list[Ball] = []
 
     def operand(call: Call, position: int, math: Arithmetic) -> Ball | None:
+        """Return one operand of a call, converted, flushed and marked for gradients as the reading says."""
         arg = call.args[position]
         unpromoted = position in call.operator.unpromoted
         if arg is None:
@@ -218,20 +219,14 @@ def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
     shapes = {arg.shape if isinstance(arg, View) else None for arg in call.args}
     broadcast = len(shapes) > 1 or any(isinstance(a, View) and (not a.shape or 0 in a.strides) for a in call.args)
     narrow = reading.narrow or call.params.get("dtype") in NARROW  # It asks for that accumulator.
-    flush = reading.flush is not None
     return Arithmetic(
-        dtype,
-        reading.precise,
-        flush,
-        narrow,
-        broadcast,
-        reading.no_overflow,
-        reading.approximate,
-        reading.summation_order,
-    )
+        dtype, precise=reading.precise, flush=reading.flush is not None, narrow=narrow, reciprocal=broadcast,
+        no_overflow=reading.no_overflow, approximate=reading.approximate, summation_order=reading.summation_order,
+    )  # fmt: skip
 
 
 def _differentiated(case: Case, result: Ball, seed: Callable[[View], Ball], variables: dict[View, Ball]) -> list[Ball]:
+    """Return the derivatives that the case asks for. `seed` reads a tangent or a cotangent."""
     local = all(call.operator.elementwise for call in case.calls)
     if not case.cotangent:
         steps = [

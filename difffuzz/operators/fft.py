@@ -30,6 +30,7 @@ def _fitted(values: Array, length: int) -> Array:
 
 
 def _whole_spectrum(half: Array, length: int) -> Array:
+    """Complete the spectrum of a real signal from its first half."""
     half = _fitted(half, length // 2 + 1)
     return np.concatenate([half, np.conj(half[..., 1 : (length + 1) // 2][..., ::-1])], -1)
 

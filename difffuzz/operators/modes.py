@@ -9,6 +9,7 @@ from difffuzz.errors import choose
 
 
 def _named(prefix: str, words: str, **more: str) -> dict[str, str]:
+    """Map each mode's word to its operator's name."""
     return {word: f"{prefix}_{word.replace('-', '_')}" for word in words.split()} | more
 
 

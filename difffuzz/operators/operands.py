@@ -80,7 +80,8 @@ def parse_operand(text: str) -> Any:
             limits(dtype)[0] <= n <= limits(dtype)[1] and n % 1 == 0 for n in numbers.flat
         ):
             raise ValueError(f"{dtype} holds only whole numbers from {limits(dtype)[0]} to {limits(dtype)[1]}")
-        wide = numbers.astype(complex if dtype in COMPLEX else float if dtype in FORMATS else dtype)
+        inexact = complex if dtype in COMPLEX else float
+        wide = numbers.astype(inexact if dtype in FORMATS else dtype)
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"cannot read the operand {text[:100]!r}: {error}") from None
     return as_numpy(Data(dtype, cast(wide, dtype)))
@@ -89,26 +90,23 @@ def parse_operand(text: str) -> Any:
 def parse_arguments(words: tuple[str, ...]) -> tuple[list[Any], dict[str, Any]]:
     """Read operands, and parameters written as `axis=0`."""
     operands: list[Any] = []
-    params = {}
+    params: dict[str, Any] = {}
     for word in words:
         if keyword := re.fullmatch(r"\s*(\w+)\s*=(.*)", word, re.DOTALL):
             name, text = keyword[1].lower().replace("upstream", "cotangent"), keyword[2]  # Its other name.
-            params[name] = parse_operand(text) if name in ARRAYS else text if name == "dtype" else literal(text)
+            if name in ARRAYS:
+                params[name] = parse_operand(text)
+            else:
+                params[name] = text if name == "dtype" else literal(text)
         else:
             operands.append(operands[-1] if operands and word.strip().lower() == "same" else parse_operand(word))
     return operands, params
 
 
 def build_case(
-    name: str,
-    operands: list[Any],
-    params: dict[str, Any],
-    out: Any = None,
-    gradient: int = 0,
-    cotangent: Any = None,
-    catalogue: Catalogue = BUILT_IN,
-    transforms: Sequence[str] = (),
-) -> Case:
+    name: str, operands: list[Any], params: dict[str, Any], out: Any = None, gradient: int = 0, cotangent: Any = None,
+    catalogue: Catalogue = BUILT_IN, transforms: Sequence[str] = (),
+) -> Case:  # fmt: skip
     """Make a valid case from an operator's name and its arguments, or raise InputError with the reason."""
     case = assemble(name, operands, params, out, catalogue)
     with explaining(case):

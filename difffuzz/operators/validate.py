@@ -59,5 +59,6 @@ def _is_plain(value: Any) -> bool:
 
 
 def require(condition: object, complaint: str) -> None:
+    """Raise ValueError with the complaint unless the condition holds."""
     if not condition:
         raise ValueError(complaint)

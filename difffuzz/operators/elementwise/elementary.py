@@ -29,6 +29,8 @@ def _magnitude(x: Ball) -> Array:
 
 
 def _divisibility(function: Callable[[int, int], int]) -> Reference:
+    """Make the reference of `gcd` or `lcm`."""
+
     def reference(x: Ball, y: Ball) -> Ball:
         mid = np.asarray(np.frompyfunc(function, 2, 1)(_magnitude(x), _magnitude(y)), object)
         # Kernels take the magnitude before or after they wrap. C++ too leaves a result that does not fit undefined.

@@ -137,6 +137,8 @@ def _precise_incomplete(a: Any, x: Any, upper: bool) -> Any:
 
 
 def _incomplete(name: str) -> Callable[[Ball, Ball], Ball]:
+    """Make the reference of the incomplete gamma function that scipy calls by this name."""
+
     def scale(value: Array, a: Array, x: Array) -> Array:
         # scipy takes the exponential of a sum of these terms, and gives zero for what is not a normal number.
         exponent = 24 + np.abs(a * np.log(x)) + x + np.abs(_fast_gammaln(a))

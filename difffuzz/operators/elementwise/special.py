@@ -58,6 +58,7 @@ def _precise_bessel(order: int, scaled: bool = False) -> Callable[[Any], Any]:
 
 
 def _gaussian(x: Ball) -> Ball:
+    """Return the derivative of erf."""
     return f.exp(-(x * x)) * number(x, 2 / ROOT_PI)
 
 

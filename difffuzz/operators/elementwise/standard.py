@@ -170,6 +170,7 @@ def _rounding(name: str, reference: Reference, *aliases: str, draw: str = "unary
 
 
 def _part(name: str, reference: Reference, **fields: Any) -> Operator:
+    """Make the record of a function that takes complex numbers to real ones."""
     return _arithmetic(name, reference, "unary", **{"result": "part", "dtypes": NUMERIC, **fields})
 
 

@@ -103,6 +103,8 @@ def _computing(margin: Margin, rounds: bool = True) -> Callable[..., Ball]:
 
 
 def _statistic(reduce: Callable[[Ball, int, bool], Ball]) -> Margin:
+    """Make a margin that repeats a statistic of the first `stat_length` elements."""
+
     def margin(x: Ball, axis: int, width: int, stat_length: int | None) -> Ball:
         require(stat_length is None or stat_length > 0, "a statistic needs an element")
         value = reduce(take(x, np.arange(x.shape[axis])[:stat_length], axis), axis, True)

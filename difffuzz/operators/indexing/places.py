@@ -40,11 +40,13 @@ def numbered(shape: Shape) -> Array:
 
 
 def integers(index: Ball) -> Array:
+    """Return an index operand as a plain array."""
     require(index.math.dtype in INTEGERS, "an index must be an integer")
     return np.asarray(index.mid).astype(np.int64)
 
 
 def truths(mask: Ball) -> Array:
+    """Return a mask operand as a plain array."""
     require(mask.math.dtype == "bool", "a mask must be boolean")
     return np.asarray(mask.mid).astype(bool)
 
@@ -142,6 +144,7 @@ def picked(x: Ball, places: Array) -> Ball:
 
 
 def picked_or(x: Ball, places: Array, fill: Ball) -> Ball:
+    """Return the elements at these places, and `fill` for nowhere."""
     return arrays.where(places == NOWHERE, fill, picked(x, places))
 
 

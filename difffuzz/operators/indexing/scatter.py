@@ -24,17 +24,20 @@ def _along_a_corner(x: Ball, index: Ball, source: Ball, axis: int) -> Sent:
 
 
 def _along(x: Ball, index: Ball, source: Ball, axis: int) -> Sent:
+    """Route as `put_along_axis` does."""
     places = p.along(x.shape, index, axis, "raise")
     require(places.shape == index.shape or not source.ndim, "an index that broadcasts takes one value")
     return places, fitted(source, places)
 
 
 def _slices(x: Ball, index: Ball, source: Ball, axis: int) -> Sent:
+    """Route whole slices, as `index_copy` does."""
     require(index.ndim == 1, "the index must be a vector")
     return p.taken(x.shape, index, axis, "raise", from_the_end=False), source
 
 
 def _subscripted(x: Ball, source: Ball, *index: Ball, pattern: str, mode: str, unique: bool) -> Sent:
+    """Route as an assignment to a subscript does."""
     places = p.subscripted(x.shape, index, pattern, mode, unique)
     return places, fitted(source, places)
 

@@ -39,12 +39,14 @@ def untied(got: Array, places: Array, source: Array) -> Array:
 
 
 def _last_writers(places: Array, size: int) -> Array:
+    """Return for each place the number of the last write to it, or `NOWHERE`."""
     writers = np.full(size + 1, NOWHERE)
     np.maximum.at(writers, places.ravel(), np.arange(places.size))
     return writers[:-1]
 
 
 def _counts(places: Array, size: int) -> Array:
+    """Count how often each place occurs."""
     return np.bincount(np.ravel(places) + 1, minlength=size + 1)[1:]
 
 

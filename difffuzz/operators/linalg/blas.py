@@ -39,6 +39,7 @@ def _scaled(x: Ball, factor: float) -> Ball:
 
 
 def _summed_like(g: Ball, x: Ball) -> Ball:
+    """Sum a gradient over the axes along which `x` was broadcast."""
     source = variable(x)
     return pull_back(arrays.broadcast(source, g.shape), g, [source])[0]
 

@@ -14,7 +14,9 @@ from difffuzz.operators.linalg.factors import LAPACK
 def _covariance(x: Ball, counts: Ball | None, weights: Ball | None, correction: int, rowvar: bool) -> Ball:
     if x.ndim not in (1, 2) or not x.mid.size:
         raise ValueError("it takes a vector or a matrix, with at least one observation")
-    rows = arrays.reshape(x, (1, *x.shape)) if x.ndim == 1 else x if rowvar else arrays.transposed(x)
+    rows = arrays.reshape(x, (1, *x.shape)) if x.ndim == 1 else x
+    if x.ndim == 2 and not rowvar:
+        rows = arrays.transposed(x)
     given = [each for each in (counts, weights) if each is not None]
     if any(each.shape != rows.shape[1:] for each in given) or (counts is not None and counts.math.floating):
         raise ValueError("it takes a whole count and a weight for each observation")

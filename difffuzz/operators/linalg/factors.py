@@ -53,6 +53,7 @@ def cholesky(a: Ball, upper: bool, symmetrize: bool) -> tuple[Ball, ...]:
 
 
 def qr(a: Ball, mode: str) -> tuple[Ball, ...]:
+    """Return q and r, and then what their laws must give."""
     if mode not in ("reduced", "complete"):
         raise ValueError("the mode is reduced or complete")
     given, (m, n) = stack(a), a.shape[-2:]
@@ -62,6 +63,7 @@ def qr(a: Ball, mode: str) -> tuple[Ball, ...]:
 
 
 def svd(a: Ball, full_matrices: bool) -> tuple[Ball, ...]:
+    """Return u, s and vh, and then what their laws must give."""
     given, (m, n), values = stack(a), a.shape[-2:], matrices.spectral_values(a)
     left, right = (m, n) if full_matrices else (min(m, n),) * 2
     return (
@@ -188,6 +190,7 @@ def _reflected(a: Ball, tau: Ball, given: Stack) -> Ball:
 
 
 def _star(name: str) -> str:
+    """Spell a conjugate transpose in a law."""
     return f"{name}.conj().swapaxes(-1, -2)"
 
 

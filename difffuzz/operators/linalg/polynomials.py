@@ -40,6 +40,7 @@ def matrix_power(a: Ball, n: int) -> Ball:
 
 
 def _exponential(a: Array) -> Array:
+    """Return the exponential of plain matrices, by a Taylor series and squaring."""
     squarings = np.maximum(np.frexp(size(a))[1] + 2, 0)
     small, result = a * 0.5**squarings, identity(a)
     for k in range(TAYLOR_TERMS, 0, -1):

@@ -51,15 +51,9 @@ def _maybe_read_back(result: Ball, weights: Ball) -> Ball:
 
 
 def scaled_dot_product_attention(
-    query: Ball,
-    key: Ball,
-    value: Ball,
-    mask: Ball | None = None,
-    bias: Ball | None = None,
-    *,
-    is_causal: bool,
-    scale: float | None,
-) -> Ball:
+    query: Ball, key: Ball, value: Ball, mask: Ball | None = None, bias: Ball | None = None,
+    *, is_causal: bool, scale: float | None,
+) -> Ball:  # fmt: skip
     """Weigh values by the softmax of the scores. `mask` is true where a key takes part, and `bias` is added."""
     if query.ndim < 2 or key.shape[:-1] != value.shape[:-1] or key.ndim < 2 or not query.shape[-1]:
         raise ValueError(f"the shapes {query.shape}, {key.shape} and {value.shape} are no query, key and value")

@@ -51,6 +51,7 @@ def nll_loss(x: Ball, target: Ball, weight: Ball | None = None, *, ignore_index:
 
 
 def _logs(x: Ball, weight: Ball | None, label_smoothing: float) -> Ball:
+    """Check the parameters, and return the log-probabilities with the classes last."""
     if not 0 <= label_smoothing <= 1:
         raise ValueError("label_smoothing must be from 0 to 1")
     return stored(log_softmax(_classes_last(x, weight), -1))
@@ -85,6 +86,7 @@ def _shortfall(margin: float, right: Ball, other: Ball) -> Ball:
 
 
 def _rows(x: Ball, weight: Ball | None = None) -> int:
+    """Check that the scores are a vector or a matrix, and return the number of classes."""
     if x.ndim not in (1, 2):
         raise ValueError("the scores must be a vector or a matrix")
     return _classes_last(x, weight).shape[-1]

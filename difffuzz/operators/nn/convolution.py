@@ -62,6 +62,7 @@ def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[ConvAxis], gr
 
 
 def _layer(x: Ball, weight: Ball, bias: Ball | None, axes: list[ConvAxis], groups: int, transposed: bool) -> Ball:
+    """Convolve an input that may lack its batch axis."""
     if groups < 1 or weight.shape[0] % groups:
         raise ValueError(f"{weight.shape[0]} channels cannot form {groups} groups")
     if x.ndim == weight.ndim:

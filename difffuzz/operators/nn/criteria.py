@@ -85,6 +85,7 @@ def reduced(losses: Ball, reduction: str, weights: Ball | None = None) -> Ball:
 
 
 def _peak(x: Ball) -> float:
+    """Return the largest finite magnitude, or 1 if that is more."""
     return float(np.abs(x.mid).max(initial=1, where=np.isfinite(x.mid)))
 
 

@@ -31,6 +31,7 @@ LOWEST_LOG = -100  # binary_cross_entropy clamps its logarithms here.
 
 
 def _alike(x: Ball, *others: Ball | None) -> None:
+    """Refuse operands whose shapes differ."""
     if any(each is not None and each.shape != x.shape for each in others):
         raise ValueError(f"the operands must all have the shape {x.shape}")
 

@@ -67,6 +67,7 @@ def _blend(running: Ball, fresh: Ball, momentum: float) -> Ball:
 def _train(
     x: Ball, axes: tuple[int, ...], mean: Ball | None, variance: Ball | None, momentum: float, eps: float
 ) -> tuple[Ball, Moments, list[Ball]]:
+    """Standardise by the batch's own statistics. Also return those that `batch_norm` gives."""
     count = arrays.count(x, axes)
     if count < 2:
         raise ValueError("training needs more than one value for each statistic")
@@ -81,6 +82,7 @@ def _train(
 def _infer(
     x: Ball, mean: Ball | None, variance: Ball | None, inverse: bool, eps: float
 ) -> tuple[Ball, Moments, list[Ball]]:
+    """Standardise by the running statistics, and return them too."""
     if mean is None or variance is None:
         raise ValueError("inference needs a running mean and variance")
     if (variance.mid < 0).any():
@@ -90,19 +92,10 @@ def _infer(
 
 
 def batch_norm(
-    x: Ball,
-    running_mean: Ball | None = None,
-    running_var: Ball | None = None,
-    weight: Ball | None = None,
+    x: Ball, running_mean: Ball | None = None, running_var: Ball | None = None, weight: Ball | None = None,
     bias: Ball | None = None,
-    *,
-    training: bool,
-    momentum: float,
-    eps: float,
-    spatial: bool,
-    inverse_variance: bool,
-    activation: str | None,
-) -> tuple[Ball, ...]:
+    *, training: bool, momentum: float, eps: float, spatial: bool, inverse_variance: bool, activation: str | None,
+) -> tuple[Ball, ...]:  # fmt: skip
     """Return the result; the new running mean and variance, if given; in training, the mean and inverse deviation.
 
     Statistics are per channel if `spatial`, and otherwise per activation, over the batch axis alone. With

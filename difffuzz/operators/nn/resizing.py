@@ -117,6 +117,7 @@ def _weights(
 
 
 def _filtered(x: Ball, axis: ResizedAxis, taps: Array, weights: Ball) -> Ball:
+    """Resize one axis, by blending the samples at these taps."""
     require_room(x.mid.size // axis.size * taps.size)
     samples = move(x, lambda a: np.moveaxis(a, axis.position, -1)[..., taps])
     return move(arrays.stored(filters.blended(samples, weights), x.math), lambda a: np.moveaxis(a, -1, axis.position))
@@ -125,6 +126,7 @@ def _filtered(x: Ball, axis: ResizedAxis, taps: Array, weights: Ball) -> Ball:
 def _passes(
     mode: str, x: Ball, align_corners: bool = False, antialias: bool = False, **lengths: Any
 ) -> list[tuple[ResizedAxis, Array, Ball]]:
+    """Return each spatial axis with its taps and weights."""
     rank, plain, smooth = MODES[mode]
     blur = antialias or not plain
     kernel = smooth if blur else plain
@@ -161,6 +163,7 @@ def _bytes(mode: str, image: Array, **params: Any) -> tuple[Array, Array, Array]
 
 
 def _as_the_nearest_byte(mode: str, got: Array, image: Array, **params: Any) -> Array:
+    """Map each right answer for a byte image to the reference's."""
     if got.dtype != np.uint8:
         return got
     nearest, low, high = _bytes(mode, image, **params)
@@ -168,6 +171,7 @@ def _as_the_nearest_byte(mode: str, got: Array, image: Array, **params: Any) -> 
 
 
 def _changed(x: Ball, shape: Shape | None) -> list[ResizedAxis]:
+    """Return the axes whose length changes."""
     lengths = x.shape if shape is None else shape
     if len(lengths) != x.ndim or min((*lengths, *x.shape), default=1) < 1:
         raise ValueError("the shape must have a length for each axis, and none may be empty")

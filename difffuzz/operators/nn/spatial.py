@@ -174,6 +174,7 @@ def correlate(a: Ball, v: Ball, mode: str) -> Ball:
 
 
 def _slid(a: Ball, v: Ball, mode: str, centre: Callable[[int, bool], int]) -> Ball:
+    """Convolve two vectors. `centre` gives where the mode "same" starts, from the shorter length and any swap."""
     if a.ndim != 1 or v.ndim != 1 or not a.mid.size * v.mid.size or mode not in ("full", "same", "valid"):
         raise ValueError("it takes two vectors that are not empty, and the mode 'full', 'same' or 'valid'")
     swapped = v.shape > a.shape

@@ -29,6 +29,7 @@ def reach(kernel: int, dilation: int) -> int:
 
 
 def require_room(taps: int) -> None:
+    """Refuse windows that would hold too many elements."""
     if taps > MOST_ELEMENTS:
         raise ValueError(f"its windows would hold more than {MOST_ELEMENTS} elements")
 

@@ -106,6 +106,8 @@ def isin(x: Ball, others: Ball, invert: bool) -> Ball:
 
 
 def _combining(keep: Callable[[Array, Array], Array]) -> Callable[..., Ball]:
+    """Make a set operation. `keep` decides from whether a value is in the first set and in the second."""
+
     def reference(x: Ball, y: Ball) -> Ball:
         both = np.append(x.mid, y.mid)
         require(np.all(both == both), "nothing says how many NaNs the result has")

@@ -97,6 +97,7 @@ def bincount(x: Ball, weights: Ball | None = None, *, minlength: int) -> Ball:
 
 
 def _bucket(x: Ball, edges: Ball, closed_above: bool, may_fall: bool) -> Ball:
+    """Find each element's place among the edges, which must rise unless they `may_fall`."""
     require(edges.ndim == 1, "the edges must be a vector")
     falls = may_fall and edges.mid.size > 0 and bool(edges.mid[0] > edges.mid[-1])
     rising = edges.mid[::-1] if falls else edges.mid

@@ -81,6 +81,8 @@ def _between_places(ranked: Ball, first: Array, last: Array) -> Ball:
 
 
 def _quantile(whole: int, skips_nan: bool) -> Callable[..., Ball]:
+    """Make a reference whose q goes from 0 to `whole`."""
+
     def reference(x: Ball, q: float | tuple[float, ...], axis: Axes, keepdims: bool, method: str) -> Ball:
         axes, length, shares = axes_of(axis, x.ndim), arrays.count(x, axis), np.asarray(q, np.longdouble) / whole
         require(length, "no elements have no quantile")

@@ -123,6 +123,8 @@ def indices(positions: Array, *operands: Ball) -> Ball:
 
 
 def _position(name: str, find: Callable[..., Array], sign: int, **fields: Any) -> Operator:
+    """Make the record of `argmax` or `argmin`."""
+
     def candidates(x: Ball, axis: int | None, keepdims: bool) -> Ball:
         """Mark the elements whose balls reach the leader's. Where all that do are exact, mark only the first."""
         shape = np.shape(find(x.mid, axis, keepdims=keepdims))
@@ -144,6 +146,8 @@ def _position(name: str, find: Callable[..., Array], sign: int, **fields: Any) -
 
 
 def _quantifier(sign: int) -> Callable[..., Ball]:
+    """Make the reference of `any`, or with a sign of -1 that of `all`."""
+
     def reference(x: Ball, axis: Axes, keepdims: bool) -> Ball:
         trues = arrays.total(nonzero(x), axis, keepdims)
         holds = trues.mid > 0 if sign > 0 else trues.mid == arrays.count(x, axis)

@@ -25,6 +25,7 @@ def _without_nan(x: Ball, neutral: float) -> Ball:
 
 
 def _present(x: Ball, axis: Axes, keepdims: bool) -> Array:
+    """Count the elements that are not NaN."""
     return np.sum(x.mid == x.mid, axes_of(axis, x.ndim), keepdims=keepdims)
 
 

@@ -121,7 +121,7 @@ def _hardtanh(x: Arg, min_val: float, max_val: float) -> str:
 
 
 def two_pass_moments(x: Any, axes: Any) -> Any:
-    """As flax takes them, with use_fast_variance=False."""
+    """Return the mean and the variance as flax takes them, with use_fast_variance=False."""
     mean = jnp.mean(x, axes, keepdims=True)
     return mean, jnp.mean(jnp.square(x - mean), axes, keepdims=True)
 

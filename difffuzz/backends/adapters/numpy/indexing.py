@@ -15,7 +15,7 @@ def copied(x: Any, out: Any = None) -> Any:
 
 
 def updated(update: Any, x: Any, *arguments: Any) -> Any:
-    """numpy writes only in place. The copy keeps the order of the axes in memory."""
+    """Update a copy, which keeps the order of the axes in memory. numpy writes only in place."""
     x = x.copy("K")
     update(x, *arguments)
     return x

@@ -11,12 +11,12 @@ from difffuzz.backends.adapters.shared import nn as shared
 
 
 def like(x: Any, number: float) -> Any:
-    """Before numpy 2, a Python number widens a 0-d array."""
+    """Return a number in the dtype of `x`. Before numpy 2, a Python number widens a 0-d array."""
     return x.dtype.type(number)
 
 
 def below_maximum(x: Any, axis: int) -> Any:
-    """In float32 at least, as numpy may add float16 up in float16."""
+    """Subtract the maximum, in float32 at least, as numpy may add float16 up in float16."""
     return x.astype(np.promote_types(x.dtype, "float32")) - x.max(axis, keepdims=True, initial=-np.inf)
 
 

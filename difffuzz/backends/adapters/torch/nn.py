@@ -46,7 +46,7 @@ def batch_norm(x: Any, mean: Any, var: Any, weight: Any, bias: Any, training: bo
 
 
 def batch_norm_by_inverse(x: Any, mean: Any, inverse: Any, weight: Any, bias: Any) -> Any:
-    """torch has a kernel for this only on CUDA, and that has no gradient."""
+    """Normalise with a saved inverse deviation. torch has a kernel for this only on CUDA, and that has no gradient."""
     wide = x.to(torch.promote_types(x.dtype, torch.float32)).movedim(1, -1)
     y = (wide - mean) * inverse * (1 if weight is None else weight) + (0 if bias is None else bias)
     return y.movedim(-1, 1).to(x.dtype), mean, inverse

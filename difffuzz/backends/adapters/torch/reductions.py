@@ -13,6 +13,8 @@ METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
 
 
 def _reduction(name: str, whole: str = "", several_axes: bool = True) -> Spelling:
+    """Spell a reduction. `whole` names the function that reduces all axes, if that is another."""
+
     def spelling(x: Arg, axis: int | tuple[int, ...] | None, keepdims: bool, **rest: object) -> str:
         extra = "".join(f", {key}={value}" for key, value in rest.items() if value is not None)
         if axis == ():
