@@ -20,7 +20,8 @@ from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import ORDINARY
 from difffuzz.oracle.regions import SYMPTOMS, errors_at
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.goals import Goal, goals, template_for
+from difffuzz.strategies.goal_calls import template_for
+from difffuzz.strategies.goals import BY_GRADIENT, Goal, goals
 from difffuzz.strategies.template import Slot, Step, Template
 from difffuzz.strategies.value_grid import value_grid
 from difffuzz.subjects.catalogue.recognise import needs_a_region
@@ -44,7 +45,9 @@ def cases(op, gradient, examples):
                 yield made.rearrange(Goal(layout="step 2"), expander.pick, expander.rng, 1)[0]
         steps = dict(alike(op, each, dtype) for each in examples if (each.dtype in FORMATS) == (dtype in FORMATS))
         sketches = [Template((step,), form, gradient=gradient) for (_, form), step in steps.items()]
-        traits = {aim.trait for aim in goals(op, dtype, gradient, False) if aim.trait and not aim.size_class}
+        traits = {
+            aim.trait for aim in goals(op, dtype, BY_GRADIENT[gradient], False) if aim.trait and not aim.size_class
+        }
         settings = [trait for trait in traits if trait[0] in op.params]
         sketches += [template_for(expander.pick, op, dtype, gradient, Goal(trait=t)) for t in sorted(settings, key=str)]
         for sketch in filter(None, sketches):

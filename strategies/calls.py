@@ -1,4 +1,4 @@
-"""Strategies for whole templates: operator, dtypes, shapes, parameters, call form and layouts."""
+"""Draws random calls: an operator's operands and parameters, and then the call form, gradient and layouts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from difffuzz.case.operator import Catalogue, Operator
 from difffuzz.operators.catalogue import CHAIN
 from difffuzz.strategies.chains import chain
 from difffuzz.strategies.families.lookup import draw_function
-from difffuzz.strategies.layouts import LAYOUTS
+from difffuzz.strategies.layouts import IMAGE_LAYOUTS, LAYOUTS
 from difffuzz.strategies.template import Pick, Slot, Step, Template, one_in, picker
 
 Cell = tuple[str, str]  # An operator, or "chain", and a dtype.
@@ -23,67 +23,70 @@ Cell = tuple[str, str]  # An operator, or "chain", and a dtype.
 class CallSupport:
     """What the backends that will get the templates can express."""
 
-    views: bool = True
-    derivatives: int = 0
+    views: bool = True  # Strided arrays, and writes to them.
+    derivatives: int = 0  # The highest order.
 
 
 @st.composite
-def templates(draw: st.DrawFn, cells: Sequence[Cell], reach: CallSupport, catalogue: Catalogue) -> list[Template]:
-    """A template for each of these operators, in its dtype."""
+def templates(draw: st.DrawFn, cells: Sequence[Cell], support: CallSupport, catalogue: Catalogue) -> list[Template]:
+    """Draw a template for each operator and dtype."""
     pick = picker(draw)
     return [
         choose_form_and_layouts(
-            pick, Template(chain(pick, dtype)) if name == CHAIN else plain_call(pick, catalogue[name], dtype), reach
+            pick, Template(chain(pick, dtype)) if name == CHAIN else plain_call(pick, catalogue[name], dtype), support
         )
         for name, dtype in cells
     ]
 
 
 def plain_call(pick: Pick, op: Operator, dtype: str) -> Template:
+    """Draw a call of the operator: a function call, on packed operands, without derivatives."""
     return Template((draw_function(op.draw)(pick, op, dtype),))
 
 
 def resized(pick: Pick, template: Template) -> Template:
-    """The same calls on other shapes, and perhaps another rank. They may no longer fit together."""
+    """Return the same calls on other shapes, and perhaps at a higher rank. They may no longer fit together."""
     rank = max(len(slot.shape) for slot in template.slots)
     leading = pick(((), (), (2,), (3, 1)))
     sizes = {size: size + pick((1, 0, 2, 7, 16)) for slot in template.slots for size in slot.shape if size > 1}
-    slots: dict[Any, Slot] = {
-        slot: replace(slot, shape=leading * (len(slot.shape) == rank > 0) + tuple(sizes.get(n, n) for n in slot.shape))
-        for slot in template.slots
-    }
+    slots: dict[Any, Slot] = {}
+    for slot in template.slots:
+        shape = tuple(sizes.get(size, size) for size in slot.shape)
+        slots[slot] = replace(slot, shape=leading + shape if len(shape) == rank > 0 else shape)
     steps = (replace(s, args=tuple(slots.get(a, a) for a in s.args), into=slots.get(s.into)) for s in template.steps)
     return replace(template, steps=tuple(steps))
 
 
-def choose_form_and_layouts(pick: Pick, template: Template, reach: CallSupport) -> Template:
-    """Choose the call form, the order of derivative and the layouts."""
-    step = template.steps[-1]
-    slots = template.slots
-    gradient = 0
-    if any(slot.dtype in FLOATS and not slot.scalar for slot in slots) and _is_real_valued(step):
-        highest = min(reach.derivatives, *(plain_orders(each.operator) for each in template.steps))
+def choose_form_and_layouts(pick: Pick, template: Template, support: CallSupport) -> Template:
+    """Return the template with a random call form, order of gradient and layouts."""
+    last, slots, gradient = template.steps[-1], template.slots, 0
+    takes_floats = any(slot.dtype in FLOATS and not slot.scalar for slot in slots)
+    if takes_floats and last.params.get("dtype") in (None, *FLOATS):
+        highest = min(support.derivatives, *(plain_orders(each.operator) for each in template.steps))
         gradient = min(pick((0, 0, 0, 0, 0, 0, 1, 1, 2)), highest)
-    form = pick(_forms(step, writes=reach.views and not gradient and len(template.steps) == 1))
-    images = ("channels-last",) * 4 * any(len(slot.shape) in (4, 5) for slot in slots)  # It has kernels of its own.
-    layouts = tuple(pick((*LAYOUTS, *images)) for _ in range(len(slots) + 1)) if reach.views else ()
+    form = pick(_forms(last, writes=support.views and not gradient and len(template.steps) == 1))
+    options: tuple[str, ...] = LAYOUTS
+    if any(len(slot.shape) in (4, 5) for slot in slots):
+        options += IMAGE_LAYOUTS
+    layouts = tuple(pick(options) for _ in range(len(slots) + 1)) if support.views else ()
     return replace(template, form=form, layouts=layouts, gradient=gradient, overwrites=one_in(pick, 6))
 
 
 def plain_orders(op: Operator) -> int:
-    """Of the gradients of all variables. Where elements are combined, the second order is left to the transforms."""
+    """Return the highest order of plain gradient to test. Unless it is elementwise, transforms test the second."""
     return min(op.derivatives, 2 if op.elementwise else 1)
 
 
-def _is_real_valued(step: Step) -> bool:
-    return step.params.get("dtype") in (None, *FLOATS)
+def starts_with_numpy_scalar(step: Step) -> bool:
+    """Return whether the first operand is a numpy scalar. A Python operator would then be numpy's own."""
+    return isinstance(step.args[0], Slot) and step.args[0].scalar == "numpy"
 
 
 def _forms(step: Step, writes: bool) -> list[Form]:
+    """Return the ways in which the call can be written, the likelier ones repeated."""
     forms: list[Form] = ["function"] * 3
     first = step.args[0]
-    # With a numpy scalar on its left, a Python operator would be numpy's own.
-    if step.operator.symbol and not (isinstance(first, Slot) and first.scalar == "numpy"):
+    if step.operator.symbol and not starts_with_numpy_scalar(step):
         forms += ["operator"] * 2
     if writes and common_dtype(step):
         forms += ["out"] * 3
@@ -93,7 +96,7 @@ def _forms(step: Step, writes: bool) -> list[Form]:
 
 
 def common_dtype(step: Step) -> str | None:
-    """The result's dtype, where the operands leave no room for the frameworks to promote differently."""
+    """Return the result's dtype, or None if the operands leave room for frameworks to promote differently."""
     op = step.operator
     if op.creates:
         return str(step.params["dtype"])
@@ -110,11 +113,11 @@ def common_dtype(step: Step) -> str | None:
     return op.result_dtype(dtype, step.params)
 
 
-def draw_templates(cells: Sequence[Cell], reach: CallSupport, seed: int, catalogue: Catalogue) -> list[Template]:
-    """One for each cell, all in a single example.
+def draw_templates(cells: Sequence[Cell], support: CallSupport, seed: int, catalogue: Catalogue) -> list[Template]:
+    """Have Hypothesis draw a template for each operator and dtype, all in a single example.
 
-    Hypothesis follows each example with several near copies of it, which would spend most of a run on a few shapes.
-    So it gets two: its simplest, which is None, and one at random.
+    Hypothesis follows each example with several near copies of it, which would spend most of a run on a few shapes. So
+    it gets two: its simplest, which is None, and one at random.
     """
     drawn: list[Template] = []
 
@@ -127,7 +130,7 @@ def draw_templates(cells: Sequence[Cell], reach: CallSupport, seed: int, catalog
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(st.none() | templates(cells, reach, catalogue))
+    @hypothesis.given(st.none() | templates(cells, support, catalogue))
     def collect(batch: list[Template] | None) -> None:
         drawn.extend(batch or ())
 

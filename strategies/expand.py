@@ -1,4 +1,7 @@
-"""From a template to a batch of cases: lay the operands out, and fill them row by row."""
+"""Turns a template, which has no values, into a case: lays each operand out in a buffer, and fills it.
+
+A case has several rows. Each is one set of values for all operands, made by a recipe from `values.py`.
+"""
 
 import contextlib
 import itertools
@@ -8,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, cast
+from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, Array, cast
 from difffuzz.case.edit import CANARY, lay, rebuffer, repoint, with_call, with_fixed_scalars
 from difffuzz.case.model import Call, Case, Data, Shape, View
 from difffuzz.case.nesting import Seeds, with_gradient
@@ -21,9 +24,12 @@ from difffuzz.strategies.transforms import transformed
 
 SUMMED_EVERY = 4  # One row in so many has a cotangent of ones, as a sum has.
 GUARD = 4  # Canaries after the end of a strided `out`.
+Block = tuple[int, values.Recipe]  # So many rows from this recipe.
 
 
 class Expander:
+    """Fills templates with values. All its choices follow from the seed."""
+
     def __init__(self, seed: int, writes: bool = True) -> None:
         self.writes = writes  # Whether the backends can write a result into an operand.
         self._random = random.Random(seed)
@@ -31,19 +37,28 @@ class Expander:
         self.rng = np.random.default_rng(seed)
 
     def expand(self, template: Template, rows: int, recipes: int = 1) -> Case:
-        """By chance. The rows fall into so many blocks, each with its own recipes for values."""
+        """Fill the template with random rows, from so many different recipes."""
         count = min(rows, recipes)
-        shared = self._random.sample(values.FOR_ELEMENTWISE if template.wild else values.FOR_COMPOSITE, count)
-        if template.simple and not template.gradient and count >= 4:
-            shared[0] = values.special
-        return self._case(template, [((rows + block) // count, recipe) for block, recipe in enumerate(shared)])
+        chosen = self._random.sample(
+            values.FOR_ELEMENTWISE if template.suits_unusual_values else values.FOR_COMPOSITE, count
+        )
+        if template.is_one_elementwise_call and not template.gradient and count >= 4:
+            chosen[0] = values.special
+        return self._case(template, [((rows + block) // count, recipe) for block, recipe in enumerate(chosen)])
 
     def cover(self, template: Template, rows: int | None = None, shortcuts: bool = False) -> Case:
-        """A row for each class of value, and with `shortcuts` a lone operand takes each fast path against specials."""
-        blocks = [(1, recipe) for recipe in (values.EVERY if template.simple else values.CLASSES)[:rows]]
+        """Fill the template with a row for each class of value, or with exactly `rows` rows.
+
+        With `shortcuts`, more rows give an operand of one element each number that has a fast path, against special
+        values.
+        """
+        blocks = [
+            (1, recipe) for recipe in (values.EVERY if template.is_one_elementwise_call else values.CLASSES)[:rows]
+        ]
         blocks += [(1, values.special)] * ((rows or 0) - len(blocks))
-        lone = shortcuts and template.has_lone_operand
-        return self._case(template, blocks, (len(values.FAST_PATHS) if template.simple else 3) * lone)
+        if shortcuts and template.has_lone_operand:
+            return self._case(template, blocks, len(values.FAST_PATHS) if template.is_one_elementwise_call else 3)
+        return self._case(template, blocks)
 
     def small_case(self, template: Template, few_values: bool, ample: bool) -> Case:
         """Fill a small call with a row for each class of value, or with a few moderate rows.
@@ -62,25 +77,27 @@ class Expander:
         return self._case(template, [(1, each) for each in (values.ordinary, *recipes)], shortcuts)
 
     def rearrange(self, template: Template, plain: Case) -> Case:
-        """The values of a packed call, in the template's layouts and call form."""
+        """Return a packed case's values in the template's layouts and call form. The result must stay the same."""
         laid = {}
         for number, old in enumerate(plain.views):
             view = self._view(template, number, old.shape, False)
             laid[old] = view, lay(view, Data(plain.dtype_of(old), plain.read(old)))
         return rebuffer(plain, laid) if plain.gradient else self._finish(template, rebuffer(plain, laid))
 
-    def _case(self, template: Template, blocks: list[tuple[int, values.Recipe]], shortcuts: int = 0) -> Case:
+    def _case(self, template: Template, blocks: list[Block], shortcuts: int = 0) -> Case:
+        """Build the case from these blocks of rows, and `shortcuts` more rows that try fast paths."""
         with np.errstate(all="ignore"):
             case = self._inputs(replace(template, layouts=()) if template.nest else template, blocks, shortcuts)
             if case.call.operator.ragged:  # The rows of a case have results of one shape.
                 case = case.take([self.pick(range(case.rows))])
-            case = replace(with_fixed_scalars(case), constants=True) if template.constants else case
+            if template.constants:
+                case = replace(with_fixed_scalars(case), constants=True)
             if template.writes or template.returns:
                 return self._overlapping(case) if template.overlapping else case
             return self._transformed(template, case) if template.nest else self._finish(template, case)
 
     def _overlapping(self, case: Case) -> Case:
-        """One input lies a few elements further along in another's buffer, if the program is still valid then."""
+        """Move one input into another's buffer, a few elements further along, if the program stays valid."""
         arrays = [view for view in case.inputs if view.size > 1]
         for one, other in itertools.combinations(arrays, 2):
             if (one.shape, case.dtype_of(one)) == (other.shape, case.dtype_of(other)) and one.shape:
@@ -94,6 +111,8 @@ class Expander:
         return case
 
     def _transformed(self, template: Template, plain: Case) -> Case:
+        """Wrap a packed case in the template's transforms, and then give its arrays their layouts."""
+
         def seeds(dtype: str) -> Seeds:
             return lambda shape: self._seed(shape, dtype, plain.rows).values
 
@@ -108,93 +127,116 @@ class Expander:
         )
 
     def _seed(self, shape: Shape, dtype: str, rows: int) -> Data:
-        data = self._values(self.pick(values.MODERATE), Slot(shape, dtype), rows, (), 0)
+        """Return values for a cotangent or a tangent."""
+        made = self._values(self.pick(values.MODERATE), Slot(shape, dtype), rows)
         ones = np.arange(rows) % SUMMED_EVERY == self.rng.integers(SUMMED_EVERY)
-        return Data(dtype, np.where(ones.reshape(-1, *(1,) * len(shape)), 1, data.values))
+        return Data(dtype, np.where(ones.reshape(-1, *(1,) * len(shape)), 1, made))
 
-    def _inputs(self, template: Template, blocks: list[tuple[int, values.Recipe]], shortcuts: int) -> Case:
-        ops = [step.operator for step in template.steps]
-        recipes = values.FOR_ELEMENTWISE if template.wild else values.MODERATE
+    def _inputs(self, template: Template, blocks: list[Block], shortcuts: int) -> Case:
+        """Return the template's calls on filled buffers, still without a call form or derivatives."""
         last = template.steps[-1]
-        written = [last.into, *(last.args[i] for i in ops[-1].updates), *last.args[: template.form == "inplace"]]
+        written = [last.into, *(last.args[i] for i in last.operator.updates)]
+        if template.form == "inplace":
+            written.append(last.args[0])
         views: dict[Slot | int | None, View] = {}
         buffers = []
         for number, slot in enumerate(template.slots):
-            view = self._view(template, number, slot.shape, slot in written) if not slot.scalar else View(0, (), ())
-            parts = []
-            for block, (rows, recipe) in enumerate(blocks):
-                if slot.scalar and one_in(self.pick, 2):
-                    recipe = values.scalar
-                elif number and (block or not template.simple) and one_in(self.pick, 3):
-                    recipe = self.pick(recipes)
-                parts.append(self._values(recipe, slot, rows, ops[0].points, number, not block).values)
-            if shortcuts:
-                recipe = values.fast_paths if math.prod(slot.shape) == 1 else values.each_special
-                parts.append(self._values(recipe, slot, shortcuts, (), 0).values)
-            data = Data(slot.dtype, np.concatenate(parts) if len(parts) > 1 else parts[0])
+            view = View(0, (), ()) if slot.scalar else self._view(template, number, slot.shape, slot in written)
+            data = self._operand(template, number, slot, blocks, shortcuts)
             views[slot] = replace(view, buffer=number, scalar=slot.scalar)
             buffers.append(lay(view, data, GUARD if slot in written and not view.packed else 0))
-        calls = [
-            Call(op, tuple(views[a] if isinstance(a, Slot) else a for a in step.args), {**op.params, **step.params})
-            for step, op in zip(template.steps, ops)
-        ]
-        calls = [replace(call, form="inplace") if step.in_place else call for call, step in zip(calls, template.steps)]
+        calls = []
+        for step in template.steps:
+            args = tuple(views[arg] if isinstance(arg, Slot) else arg for arg in step.args)
+            params = {**step.operator.params, **step.params}
+            calls.append(Call(step.operator, args, params, "inplace" if step.in_place else "function"))
         if last.into and self.writes and not (template.gradient or template.nest):
             calls[-1] = replace(calls[-1], form="out", out=views[last.into])
         return Case(tuple(buffers), tuple(calls), returns=template.returns)
 
+    def _operand(self, template: Template, number: int, slot: Slot, blocks: list[Block], shortcuts: int) -> Data:
+        """Return all rows of one operand. After the first operand, a block sometimes gets another recipe."""
+        points, parts = template.steps[0].operator.points, []
+        for block, (rows, recipe) in enumerate(blocks):
+            if slot.scalar and one_in(self.pick, 2):
+                recipe = values.scalar
+            elif number and (block or not template.is_one_elementwise_call) and one_in(self.pick, 3):
+                recipe = self.pick(values.FOR_ELEMENTWISE if template.suits_unusual_values else values.MODERATE)
+            parts.append(self._values(recipe, slot, rows, points, may_divide=number > 0, no_zeros=block == 0))
+        if shortcuts:
+            recipe = values.fast_paths if math.prod(slot.shape) == 1 else values.each_special
+            parts.append(self._values(recipe, slot, shortcuts))
+        return Data(slot.dtype, np.concatenate(parts) if len(parts) > 1 else parts[0])
+
     def _view(self, template: Template, number: int, shape: Shape, written: bool) -> View:
+        """Lay out operand `number`. One that is written, or whose order matters, must not repeat an element."""
         layout = template.layouts[number] if number < len(template.layouts) else "packed"
-        distinct = written or any(slot.ordered for slot in template.slots[number : number + 1])
-        return lay_out(self.pick, "padded" if distinct and layout == "expanded" else layout, shape)
+        if layout == "expanded" and (written or any(slot.ordered for slot in template.slots[number : number + 1])):
+            layout = "padded"
+        return lay_out(self.pick, layout, shape)
 
     def _values(
-        self, recipe: values.Recipe, slot: Slot, rows: int, points: tuple[float, ...], number: int, safe: bool = False
-    ) -> Data:
-        made = values.make(
-            recipe, values.ValueRequest(self.rng, self.pick, slot.dtype, rows, math.prod(slot.shape), points)
-        )
-        if number and slot.dtype in INTEGERS and (safe or one_in(self.pick, 2)):
-            # One zero divisor or negative exponent makes a framework refuse the whole call.
-            made = np.where(made == 0 if safe or one_in(self.pick, 2) else made <= 0, 1 - made, made)
-        made = made.reshape(rows, *slot.shape)
-        return Data(slot.dtype, cast(slot.domain(made), slot.dtype) if slot.domain else made)
+        self,
+        recipe: values.Recipe,
+        slot: Slot,
+        rows: int,
+        points: tuple[float, ...] = (),
+        may_divide: bool = False,
+        no_zeros: bool = False,
+    ) -> Array:
+        """Return rows of valid values for the slot.
 
-    def _finish(self, template: Template, case: Case) -> Case:
-        """Add the call form, with its `out`, or the cotangent."""
-        if case.call.out:
+        One zero divisor or negative exponent makes a framework refuse the whole call. So integers that `may_divide`
+        often lose their zeros, or their negative values too. With `no_zeros` they always lose the zeros.
+        """
+        request = values.ValueRequest(self.rng, self.pick, slot.dtype, rows, math.prod(slot.shape), points)
+        made = values.make(recipe, request)
+        if may_divide and slot.dtype in INTEGERS and (no_zeros or one_in(self.pick, 2)):
+            made = np.where(made == 0 if no_zeros or one_in(self.pick, 2) else made <= 0, 1 - made, made)
+        made = made.reshape(rows, *slot.shape)
+        return cast(slot.domain(made), slot.dtype) if slot.domain else made
+
+    def _with_cotangent(self, template: Template, case: Case) -> Case:
+        """Return the case's gradient, or the case itself if its result is not surely a float."""
+        shape, natural, _ = result_of(case)
+        is_one_dtype = len(case.calls) == 1 and not case.call.operator.mixed_precision
+        dtype = common_dtype(template.steps[-1]) if is_one_dtype else natural
+        if dtype not in FLOATS:
             return case
-        case = with_call(case, form="operator" if template.form == "operator" else "function")
-        call = case.call
-        if template.form in ("function", "operator") and not template.gradient:
-            return case
+        data = self._seed(shape, dtype, case.rows)
+        view = replace(self._view(template, len(template.slots), shape, False), buffer=len(case.buffers))
+        return with_gradient(replace(case, buffers=(*case.buffers, lay(view, data))), view, template.gradient)
+
+    def _with_destination(self, template: Template, case: Case) -> Case:
+        """Return the case writing in place or to `out`, or the case itself if no array can take its result."""
         dtype = common_dtype(template.steps[-1]) if len(case.calls) == 1 else None
-        shape, natural, count = result_of(case)
-        if template.gradient:
-            dtype = dtype if len(case.calls) == 1 and not call.operator.mixed_precision else natural
-            if dtype not in FLOATS:
-                return case
-            data = self._seed(shape, dtype, case.rows)
-            view = replace(self._view(template, len(template.slots), shape, False), buffer=len(case.buffers))
-            return with_gradient(replace(case, buffers=(*case.buffers, lay(view, data))), view, template.gradient)
-        if count > 1 or dtype is None:
+        shape, _, results = result_of(case)
+        if results > 1 or dtype is None:
             return case
         fitting = [
             v for v in case.inputs if (v.shape, case.dtype_of(v), v.scalar) == (shape, dtype, "") and 0 not in v.strides
         ]
         if template.form == "inplace":
-            return with_call(case, form="inplace") if call.args[0] in fitting else case
-        if fitting and call.operator.elementwise and template.overwrites:
+            return with_call(case, form="inplace") if case.call.args[0] in fitting else case
+        if fitting and case.call.operator.elementwise and template.overwrites:
             return with_call(case, form="out", out=self.pick(fitting))
         view = self._view(template, len(template.slots), shape, True)
-        stale = (
-            np.nan if dtype in FORMATS and one_in(self.pick, 2) else CANARY * (dtype != "bool" or one_in(self.pick, 2))
-        )
-        return with_out(case, view, dtype, stale)
+        if dtype in FORMATS and one_in(self.pick, 2):
+            return with_out(case, view, dtype, np.nan)
+        return with_out(case, view, dtype, 0 if dtype == "bool" and not one_in(self.pick, 2) else CANARY)
+
+    def _finish(self, template: Template, case: Case) -> Case:
+        """Add the template's call form or its gradient."""
+        if case.call.out:
+            return case
+        case = with_call(case, form="operator" if template.form == "operator" else "function")
+        if template.gradient:
+            return self._with_cotangent(template, case)
+        return self._with_destination(template, case) if template.form in ("inplace", "out") else case
 
 
 def with_out(case: Case, view: View, dtype: str, stale: float) -> Case:
-    """Writing its result into a new buffer, where the view holds `stale` beforehand."""
+    """Return the case writing its result into a new buffer, where the view holds `stale` beforehand."""
     view = replace(view, buffer=len(case.buffers))
     data = Data(dtype, np.broadcast_to(cast(np.asarray(stale), dtype), (case.rows, *view.shape)))
     buffer = lay(view, data, 0 if view.packed else GUARD)

@@ -1,18 +1,25 @@
-"""How an operand lies in its buffer."""
+"""Turns the name of a layout into the strides and offset with which an array lies in its buffer.
+
+"packed" is contiguous. "offset" starts inside the buffer, "padded" has gaps after its rows, "stepped" skips elements
+along one axis, and "mixed" does all three. "expanded" repeats elements with a stride of 0, so it cannot be written.
+"""
 
 from difffuzz.case.model import Shape, View, packed_strides
 from difffuzz.strategies.template import Pick, shuffled
 
-WRITABLE = (
+FORWARD = (
     "packed", "packed", "packed", "offset", "transposed", "transposed", "permuted", "channels-last", "padded", "padded",
-    "stepped", "stepped", "mixed", "mixed", "reversed",
+    "stepped", "stepped", "mixed", "mixed",
 )  # fmt: skip
+WRITABLE = (*FORWARD, "reversed")
 LAYOUTS = (*WRITABLE, "expanded")
+IMAGE_LAYOUTS = ("channels-last",) * 4  # Added for a batch of images, which has kernels of its own in this layout.
 STEPS = {f"step {step}": step for step in range(2, 9)}  # Along the fastest axis.
-MOST_BUFFER = 400_000
+ROOMY = 25_000  # Elements. A buffer that is longer already gets only small steps, and no more gaps.
 
 
 def lay_out(pick: Pick, layout: str, shape: Shape) -> View:
+    """Return a view of this shape in the named layout. Its steps, gaps and offset are random."""
     rank = len(shape)
     if layout == "packed":
         return View(0, shape, packed_strides(shape))
@@ -20,13 +27,14 @@ def lay_out(pick: Pick, layout: str, shape: Shape) -> View:
         return View(0, shape, tuple(STEPS[layout] * stride for stride in packed_strides(shape)))
     order = _axis_order(pick, pick(("packed", "transposed", "permuted")) if layout == "mixed" else layout, rank)
     stepped = pick((order[-1], order[-1], *order)) if rank and layout in ("stepped", "mixed", "reversed") else None
+    steps = (2, 2, 3, 4, 5, 8) if layout == "stepped" else (1, 1, 2, 3)
     strides, extent = [0] * rank, 1
     for axis in reversed(order):
-        steps = (1, 1, 2, 3) if layout != "stepped" else (2, 2, 3, 4, 5, 8)
-        roomy = extent * max(shape[axis], 1) < MOST_BUFFER // 16
-        strides[axis] = extent * (pick(steps if roomy else steps[:2]) if axis == stepped else 1)
+        strides[axis] = extent
+        if axis == stepped:
+            strides[axis] *= pick(steps if extent * max(shape[axis], 1) < ROOMY else steps[:2])
         extent = strides[axis] * max(shape[axis], 1)
-        if layout in ("padded", "mixed") and axis != order[0] and extent < MOST_BUFFER // 16:
+        if layout in ("padded", "mixed") and axis != order[0] and extent < ROOMY:
             extent += pick((1, 2, 3, -extent % 8)) if axis == order[-1] else pick((0, 0, 1))
     offset = pick({"offset": (1, 3, 5, 7), "mixed": (1, 2, 3, 5, 8)}.get(layout, (0, 0, 0, 1, 2)))  # Odd ones misalign.
     if layout == "reversed" and stepped is not None:
@@ -38,7 +46,7 @@ def lay_out(pick: Pick, layout: str, shape: Shape) -> View:
 
 
 def _axis_order(pick: Pick, layout: str, rank: int) -> list[int]:
-    """From the slowest axis in memory to the fastest."""
+    """Return the axes from the slowest in memory to the fastest."""
     order = list(range(rank))
     if layout == "transposed":
         return [*order[:-2], *order[-2:][::-1]]

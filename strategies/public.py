@@ -25,7 +25,7 @@ MOST_ELEMENTS = 300
 
 
 class Call(NamedTuple):
-    """Ready for `difffuzz.assert_correct(call.op, *call.operands, **call.params)`."""
+    """A drawn call, ready for `difffuzz.assert_correct(call.op, *call.operands, **call.params)`."""
 
     op: str
     operands: tuple[Any, ...]
@@ -33,13 +33,13 @@ class Call(NamedTuple):
 
 
 def dtypes(among: Sequence[str] = REAL) -> st.SearchStrategy[str]:
-    """Names of dtypes."""
+    """Draw the name of a dtype."""
     return st.sampled_from([named(each) for each in among])
 
 
 @st.composite
 def array_shapes(draw: st.DrawFn, min_dims: int = 0, max_dims: int = 8, max_size: int = MOST_ELEMENTS) -> Shape:
-    """Shapes with a length on either side of a vector width, empty ones included."""
+    """Draw a shape with a length on either side of a vector width. It may be empty."""
     if not 0 <= min_dims <= max_dims or max_size < 1:
         raise InputError("array_shapes needs 0 <= min_dims <= max_dims, and a positive max_size")
     ranks = tuple(rank for rank in (*shape_recipes.RANKS, 0) if min_dims <= rank <= max_dims)
@@ -48,19 +48,17 @@ def array_shapes(draw: st.DrawFn, min_dims: int = 0, max_dims: int = 8, max_size
 
 @st.composite
 def broadcast_shapes(draw: st.DrawFn, count: int = 2, max_size: int = MOST_ELEMENTS) -> tuple[Shape, ...]:
-    """So many shapes that broadcast together."""
+    """Draw `count` shapes that broadcast together."""
     full = draw(array_shapes(max_size=max_size))
     return tuple(shape_recipes.broadcastable(picker(draw), full) for _ in range(count))
 
 
 def scalars(dtype: str = "float64") -> st.SearchStrategy[Any]:
-    """Python numbers to go with an array of this dtype: fast paths, special values, and some that it cannot hold."""
+    """Draw a Python number to go with this dtype: one with a fast path, a special value, or one it cannot hold."""
     dtype = named(dtype)
     if dtype in FORMATS:
-        return (
-            st.sampled_from([*map(float, FAST_PATHS), *specials(dtype if dtype in FLOATS else "float64").tolist()])
-            | st.floats()
-        )
+        special = specials(dtype if dtype in FLOATS else "float64").tolist()
+        return st.sampled_from([*map(float, FAST_PATHS), *special]) | st.floats()
     whole = [int(each) for each in (*FAST_PATHS, *OUT_OF_RANGE) if each % 1 == 0]
     return st.booleans() if dtype == "bool" else st.sampled_from([*whole, *specials(dtype).tolist()])
 
@@ -73,10 +71,12 @@ def arrays(
     elements: st.SearchStrategy[Any] | None = None,
     layouts: Sequence[str] = LAYOUTS,
 ) -> Array:
-    """numpy arrays that are views of a larger buffer: transposed, padded, offset, stepped, reversed or expanded."""
+    """Draw a numpy view of a larger buffer: transposed, padded, offset, stepped, reversed or expanded."""
 
     def drawn_from(given: Any, default: st.SearchStrategy[Any]) -> Any:
-        return draw(default) if given is None else draw(given) if isinstance(given, st.SearchStrategy) else given
+        if given is None:
+            return draw(default)
+        return draw(given) if isinstance(given, st.SearchStrategy) else given
 
     dtype = drawn_from(dtype, dtypes())
     dtype = named(dtype if isinstance(dtype, str) else np.dtype(dtype).name)
@@ -100,7 +100,7 @@ def _strided(view: View, dtype: str, values: Array) -> Array:
 
 @st.composite
 def operator_calls(draw: st.DrawFn, op: str, dtype: str | None = None, max_size: int = MOST_ELEMENTS) -> Call:
-    """Valid calls of an operator: operands in any layout, scalars on either side, and parameters.
+    """Draw a valid call of an operator: operands in any layout, scalars on either side, and parameters.
 
     With a `dtype`, every array operand has it, but for masks and indices.
     """
@@ -120,10 +120,14 @@ def operator_calls(draw: st.DrawFn, op: str, dtype: str | None = None, max_size:
 
 
 def _operands(slot: Slot) -> st.SearchStrategy[Any]:
+    """Return a strategy for the array or the scalar that fills this slot."""
+
     def finish(array: Array) -> Any:
         if slot.domain:
             with np.errstate(all="ignore"):
                 array[...] = cast(slot.domain(cast(array, slot.dtype)[None]), slot.dtype)[0]
-        return array.item() if slot.scalar == "python" else array[()] if slot.scalar else array
+        if slot.scalar == "python":
+            return array.item()
+        return array[()] if slot.scalar else array
 
     return arrays(slot.dtype, slot.shape, layouts=layout_recipes.WRITABLE if slot.domain else LAYOUTS).map(finish)

@@ -1,4 +1,4 @@
-"""Shapes on either side of the sizes at which kernels change their path."""
+"""Draws shapes and axes. Lengths lie on either side of the sizes at which kernels change their path."""
 
 import functools
 import math
@@ -18,7 +18,7 @@ MOST_ELEMENTS = 150_000
 
 
 def shape(pick: Pick, ranks: tuple[int, ...] = (*RANKS, 0), most: int = MOST_ELEMENTS) -> Shape:
-    """One axis of a telling length, anywhere among short ones."""
+    """Draw a shape of at most `most` elements: one axis from `LENGTHS`, often the last, among short ones."""
     if (
         isinstance(pick, PickWithShape)
         and min(ranks) <= len(pick.shape) <= max(ranks)
@@ -43,16 +43,24 @@ def _up_to(lengths: Shape, most: int) -> Shape:
 
 
 def broadcastable(pick: Pick, full: Shape) -> Shape:
-    """A shape that broadcasts to `full`: leading axes dropped, and others set to 1."""
+    """Draw a shape that broadcasts to `full`, with leading axes dropped and others set to 1."""
     dropped, ones = divmod(pick(range((len(full) + 1) << len(full))), 1 << len(full))
-    return tuple(1 if ones >> axis & 1 else size for axis, size in enumerate(full))[dropped * (dropped < len(full)) :]
+    sides = tuple(1 if ones >> axis & 1 else size for axis, size in enumerate(full))  # `ones` has a bit for each axis.
+    return sides[dropped:] if dropped < len(full) else sides
+
+
+def resized(full: Shape, axis: int, size: int) -> Shape:
+    """Return the shape with this length along one axis."""
+    return tuple(size if each == axis % len(full) else old for each, old in enumerate(full))
 
 
 def axis(pick: Pick, rank: int) -> int:
+    """Draw an axis, counted from either end."""
     return pick(range(2 * rank)) - rank
 
 
 def axes(pick: Pick, rank: int) -> int | tuple[int, ...] | None:
+    """Draw the `axis` parameter of a reduction: None, one axis, or a tuple of them."""
     if not rank or one_in(pick, 4):
         return None
     if not one_in(pick, 3):

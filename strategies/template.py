@@ -1,4 +1,7 @@
-"""What Hypothesis draws: the structure of a case, without its values."""
+"""A template is the structure of a case, without its values: its calls, and each operand's shape and dtype.
+
+Generators make every choice through a `Pick`, so the same code runs under Hypothesis or with a seeded `Random`.
+"""
 
 import functools
 import math
@@ -13,7 +16,7 @@ from difffuzz.case.model import Form, Scalar, Shape, TransformKind
 from difffuzz.case.operator import Operator
 
 T = TypeVar("T")
-Nest = tuple[TransformKind, ...]  # From the inside out.
+Nest = tuple[TransformKind, ...]  # Transforms that wrap a call, from the inside out.
 Domain = Callable[[Array], Array]  # Maps any values to valid ones, such as indices or variances.
 MODEL = (16, 4096)  # Tokens and features, as a model has them.
 
@@ -26,7 +29,7 @@ class Pick(Protocol):
 
 @dataclass(frozen=True)
 class PickWithShape:
-    """A `Pick` that also has a shape, which is taken wherever a drawn one could be it."""
+    """A `Pick` that asks for a shape. `shapes.shape` returns that one whenever its rank and size are allowed."""
 
     pick: Pick
     shape: Shape
@@ -36,6 +39,7 @@ class PickWithShape:
 
 
 def at_model_size(pick: Pick) -> bool:
+    """Return whether the caller asks for operands as large as a real model's."""
     return isinstance(pick, PickWithShape) and pick.shape == MODEL
 
 
@@ -45,6 +49,8 @@ def _positions(count: int) -> st.SearchStrategy[int]:
 
 
 def picker(draw: st.DrawFn) -> Pick:
+    """Return a `Pick` whose choices Hypothesis makes."""
+
     def pick(options: Sequence[T], /) -> T:
         return options[draw(_positions(len(options))) if len(options) > 1 else 0]
 
@@ -55,14 +61,20 @@ def one_in(pick: Pick, odds: int) -> bool:
     return pick(range(odds)) == odds - 1
 
 
+def maybe_reversed(pick: Pick, items: tuple[T, ...], odds: int) -> tuple[T, ...]:
+    """Return the items as they are or, one time in `odds`, in reverse."""
+    return items[::-1] if one_in(pick, odds) else items
+
+
 def shuffled(pick: Pick, items: Sequence[int]) -> tuple[int, ...]:
+    """Return the items in a random order."""
     left = list(items)
     return tuple(left.pop(pick(range(len(left)))) for _ in items)
 
 
 @dataclass(frozen=True, eq=False)
 class Slot:
-    """An operand to be. A slot that is used twice is one array."""
+    """An operand that has no values yet. A slot that is used twice is one array."""
 
     shape: Shape
     dtype: str
@@ -73,6 +85,8 @@ class Slot:
 
 @dataclass(frozen=True)
 class Step:
+    """One call in a template."""
+
     operator: Operator
     args: tuple[Slot | int | None, ...]  # An integer stands for the result of that earlier step.
     params: dict[str, Any] = field(default_factory=dict)
@@ -80,19 +94,21 @@ class Step:
     in_place: bool = False  # In a program. A lone call takes the template's form.
 
 
-Draw = Callable[[Pick, Operator, str], Step]  # Operands and parameters for an operator in a dtype.
+Draw = Callable[[Pick, Operator, str], Step]  # A draw function: it makes a valid call of an operator in a dtype.
 
 
 @dataclass(frozen=True)
 class Template:
+    """One call or several, with how they are to be laid out, written and differentiated."""
+
     steps: tuple[Step, ...]
     form: Form = "function"
     layouts: tuple[str, ...] = ()  # For each operand in turn, then `out` or the cotangent. The rest are packed.
-    gradient: int = 0
+    gradient: int = 0  # The order of a plain gradient.
     overwrites: bool = False  # `out` is an input, if one fits.
     nest: Nest = ()
     varied: int | None = None  # The one operand that the transforms take, unless chance picks some.
-    returns: tuple[int, ...] = ()  # These three are as a case has them.
+    returns: tuple[int, ...] = ()  # `Case` describes this field and the next two.
     constants: bool = False
     outside: bool = False
     overlapping: bool = False  # Two inputs share memory, if two are alike.
@@ -103,24 +119,24 @@ class Template:
 
     @property
     def size(self) -> int:
-        """Of the largest operand."""
+        """The number of elements in the largest operand."""
         return max(math.prod(slot.shape) for slot in self.slots)
 
     @property
     def has_lone_operand(self) -> bool:
-        """Whether one element stands against many."""
+        """Whether an operand of one element stands beside a larger one."""
         return self.size > 1 and any(math.prod(slot.shape) == 1 for slot in self.slots)
 
     @property
-    def simple(self) -> bool:
-        """Whether it is one elementwise call."""
+    def is_one_elementwise_call(self) -> bool:
         return len(self.steps) == 1 and self.steps[0].operator.elementwise
 
     @property
-    def wild(self) -> bool:
-        """Whether wild values say much about it."""
-        return self.simple and not (self.gradient or self.nest) and not self.steps[0].operator.tame
+    def suits_unusual_values(self) -> bool:
+        """Whether special values and random bits test it well. Where values are combined, they hide the rest."""
+        return self.is_one_elementwise_call and not (self.gradient or self.nest) and not self.steps[0].operator.tame
 
     @property
     def slots(self) -> list[Slot]:
+        """The distinct operands, in the order of their first use."""
         return list(dict.fromkeys(arg for step in self.steps for arg in step.args if isinstance(arg, Slot)))

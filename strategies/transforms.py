@@ -1,4 +1,7 @@
-"""Puts a plain call under a nest of transforms."""
+"""Wraps a plain call in transforms: `vjp` (reverse mode), `jvp` (forward mode) and `vmap` (batching).
+
+A nest is a sequence of them, from the inside out. A seed is the cotangent of a `vjp`, or a tangent of a `jvp`.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -14,21 +17,29 @@ NESTED: tuple[Nest, ...] = (
     ("vjp", "jvp"), ("vjp", "vmap"), ("jvp", "vmap"), ("vjp", "vjp"), ("jvp", "jvp"), ("jvp", "vjp"),
     ("vmap", "vjp"), ("vmap", "jvp"), ("vmap", "vmap"), ("vjp", "jvp", "vmap"),
 )  # fmt: skip
-LENGTHS = (2, 2, 2, 3, 3, 3, 1)
+BATCH_SIZES = (2, 2, 2, 3, 3, 3, 1)
+
+
+def derivative_order(nest: Nest) -> int:
+    """Return how many times the nest differentiates."""
+    return len(nest) - nest.count("vmap")
 
 
 def nests(op: Operator, dtype: str, among: Sequence[Nest] = LONE + NESTED) -> list[Nest]:
-    """Those that the operator can be put under."""
-    orders = op.derivatives * (dtype in FLOATS)
-    fitting = (each for each in among if len(each) - each.count("vmap") <= orders)
-    return [] if op.creates else [each for each in fitting if not (op.ragged and "vmap" in each)]
+    """Return the nests in which the operator can be wrapped."""
+    if op.creates:
+        return []
+    highest = op.derivatives if dtype in FLOATS else 0
+    return [each for each in among if derivative_order(each) <= highest and not (op.ragged and "vmap" in each)]
 
 
 def transformed(pick: Pick, case: Case, nest: Nest, only: int | None, seeds: Callable[[str], Seeds]) -> Case:
-    """Each transform takes some of the operands, or `only` that one. A call of mixed dtypes stays as it is."""
-    call = case.call
-    own = [arg for each in case.calls for at, arg in enumerate(each.args) if at in each.operator.unpromoted]
-    if len({case.dtype_of(view) for view in case.inputs if not view.scalar and view not in own}) != 1:
+    """Wrap the case in the nest, or return it as it is if its dtypes do not allow that.
+
+    Each transform takes some of the operands, or `only` the one at that position. `seeds` makes values in a dtype.
+    """
+    unpromoted = [arg for each in case.calls for at, arg in enumerate(each.args) if at in each.operator.unpromoted]
+    if len({case.dtype_of(view) for view in case.inputs if not view.scalar and view not in unpromoted}) != 1:
         return case
     kinds: list[TransformKind] = [kind for kind in nest if kind != "vmap"]
     if kinds:
@@ -40,18 +51,20 @@ def transformed(pick: Pick, case: Case, nest: Nest, only: int | None, seeds: Cal
     for kind in kinds:
         case = differentiated(case, kind, _some(pick, case, case.variables, only), shape, seeds(dtype))
     for at in (at for at, kind in enumerate(nest) if kind == "vmap"):
-        known = [seed for each in case.transforms[:at] for seed in each.seeds]
-        mapped = _some(pick, case, [view for view in (*case.inputs, *known) if not view.scalar], only)
-        # A Jacobian maps over its tangents or cotangents alone, and a running statistic cannot be shared.
-        mapped = known if known and one_in(pick, 3) else [*mapped, *(v for v in call.state if isinstance(v, View))]
+        inner_seeds = [seed for each in case.transforms[:at] for seed in each.seeds]
+        mapped = _some(pick, case, [view for view in (*case.inputs, *inner_seeds) if not view.scalar], only)
+        if inner_seeds and one_in(pick, 3):  # A Jacobian maps over its tangents or cotangents alone.
+            mapped = inner_seeds
+        else:  # A running statistic cannot be shared by a batch.
+            mapped = [*mapped, *(view for view in case.call.state if isinstance(view, View))]
         # A rule that takes the batch to be first is the commonest fault.
         axes = {view: pick((0, len(view.shape), pick(range(len(view.shape) + 1)))) for view in mapped}
-        case = batched(case, at, axes, pick(LENGTHS))
-        call = case.call
+        case = batched(case, at, axes, pick(BATCH_SIZES))
     return case
 
 
 def _some(pick: Pick, case: Case, views: list[View], only: int | None) -> list[View]:
+    """Choose the views that a transform takes: operand number `only` if it is among them, or else all or a few."""
     if only is not None and (chosen := [view for view in views if view in case.call.args[only : only + 1]]):
         return chosen
     return views if one_in(pick, 2) else [view for view in views if one_in(pick, 2)] or [pick(views)]

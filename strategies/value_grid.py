@@ -1,4 +1,8 @@
-"""A table holds every value of the value axis for an elementwise call. Its cases only rearrange those elements."""
+"""A value grid holds all the values on which an elementwise operator is tested, as one flat column for each operand.
+
+Only the plain call on the whole grid needs a reference. Every other case is a rearrangement: the same elements in
+another shape, layout or call form, so each must give the result that it gave in the plain call.
+"""
 
 import itertools
 import math
@@ -14,57 +18,62 @@ from difffuzz.case.operator import Operator
 from difffuzz.strategies import values
 from difffuzz.strategies.calls import common_dtype, plain_call
 from difffuzz.strategies.expand import with_out
-from difffuzz.strategies.goals import BLOCK, PLACES, VECTOR, Goal
+from difffuzz.strategies.goals import BLOCK, SIZE_CLASSES, VECTOR, Goal
 from difffuzz.strategies.layouts import STEPS, lay_out
 from difffuzz.strategies.template import Pick
 
 Points = tuple[float, ...]
-# A table is a multiple of this long: no element is in a vector loop's tail, and a compiler meets few shapes.
-WHOLE = 512
-SAMPLE = 128
-MOST_CROSSED = 800
+# A grid's length is a multiple of this: no element is in a vector loop's tail, and a compiler meets few shapes.
+MULTIPLE = 512
+SAMPLE = 128  # So many of an operand's values also meet ordinary partners.
+MOST_CROSSED = 800  # Combinations of the operands' special values.
 MOST_ROWS = 160
 
 
 @dataclass
 class ValueGrid:
+    """The test values of one elementwise operator in one dtype."""
+
     op: Operator
     columns: list[Data]  # One for each operand, and then the cotangent. Their values are flat.
-    notable: int  # Within so many elements each operand takes its special and small values, beside ordinary partners.
-    head: int  # Within so many it takes all of its values. The rest are pairs that matter.
+    notable: int  # In the first so many elements each operand takes its special and small values, beside ordinary ones.
+    head: int  # In the first so many it takes all its values. The rest are combinations, such as equal operands.
     gradient: int
     result: str | None  # The dtype that `out` must have.
 
     def __post_init__(self) -> None:
         reals = [column.real for _, column in self.columns]
-        signs = (
-            np.flatnonzero(np.logical_and.reduce([test(each, 0) for each in reals])) for test in (np.greater, np.less)
-        )
-        self._of_one_sign = [each for each in signs if each.size]
+        signs = (np.logical_and.reduce([test(each, 0) for each in reals]) for test in (np.greater, np.less))
+        self._of_one_sign = [np.flatnonzero(each) for each in signs if each.any()]  # All positive, and all negative.
 
     @property
     def size(self) -> int:
         return len(self.columns[0].values)
 
     def plain(self) -> Case:
+        """Return the call on the whole grid, as packed vectors."""
         view = View(0, (self.size,), (1,))
         return self._case([view] * len(self.columns), np.arange(self.size)[None])
 
     def where(self, kept: Array) -> "ValueGrid":
-        """With only these elements."""
+        """Return a grid of only the elements that the mask keeps, repeated up to a round length."""
         places = np.flatnonzero(kept)
-        padded = np.resize(places, -(-len(places) // WHOLE) * WHOLE)
+        padded = np.resize(places, -(-len(places) // MULTIPLE) * MULTIPLE)
         columns = [Data(dtype, column[padded]) for dtype, column in self.columns]
         notable, head = (max(int(np.count_nonzero(kept[:end])), 1) for end in (self.notable, self.head))
         return replace(self, columns=columns, notable=notable, head=head)
 
     def rearrange(self, goal: Goal, pick: Pick, rng: np.random.Generator, rows: int) -> tuple[Case, Array]:
-        """The case, and for each of its elements the place in the table. It has at least so many rows."""
+        """Return a case that meets the goal, and each element's position in the grid.
+
+        It has at least `rows` rows if the goal asks for few values, and otherwise as many as the values need.
+        """
         shape = self._shape(goal, pick)
         packed = View(0, shape, packed_strides(shape))
         laid = lay_out(pick, goal.layout, shape)
         views = [laid if goal.only in (None, i) else packed for i in range(len(self.columns))]
-        views[-1] = laid if goal.only == -1 and self.gradient else views[-1]
+        if goal.only == -1 and self.gradient:
+            views[-1] = laid
         distinct = tuple(size if stride else min(size, 1) for size, stride in zip(shape, laid.strides))
         index = self._index(goal, math.prod(distinct), rng, rows)
         index = np.broadcast_to(index.reshape(len(index), *distinct), (len(index), *shape))
@@ -82,36 +91,39 @@ class ValueGrid:
         if (
             goal.size_class == "long" and goal.layout in STEPS
         ):  # One axis has paths of its own, and a step needs no second.
-            return (math.prod(PLACES["long"].shapes[0]),)
+            return (math.prod(SIZE_CLASSES["long"].shapes[0]),)
         if goal.size_class:
-            return pick(PLACES[goal.size_class].shapes)
+            return pick(SIZE_CLASSES[goal.size_class].shapes)
         length = self.size if goal.layout in ("packed", "step 2") else self.head  # Strides mostly get the scalar loop.
         return (2, 3, 2, length // 12 + 1) if goal.layout == "channels-last" else (3, length // 3 + 1)
 
     def _index(self, goal: Goal, size: int, rng: np.random.Generator, rows: int) -> Array:
+        """Choose rows of `size` positions in the grid."""
         if not size:
             return np.zeros((1, 0), int)
-        if goal.values != "few":
-            telling = {"tail": size % VECTOR, "long": size - BLOCK * (size > BLOCK)}.get(
-                goal.size_class, size
-            )  # At the end.
-            count = (
-                self.size
-                if telling >= self.size
-                else self.notable
-                if goal.values == "notable" or size == 1
-                else self.head
-            )
-            rows = min(-(-count // telling), MOST_ROWS)
-            index = rng.integers(self.size, size=(rows, size))
-            index[:, size - telling :] = np.resize(rng.permutation(count), (rows, telling))
-        else:
-            index = rng.integers(self.size, size=(rows, size))
-        if (
-            goal.size_class != "short" and goal.layout != "packed"
-        ):  # The short arrays pair a layout with one sign throughout.
+        index = rng.integers(self.size, size=(rows, size)) if goal.values == "few" else self._covering(goal, size, rng)
+        if goal.size_class != "short" and goal.layout != "packed":  # The short arrays pair a layout with one sign.
             return index
         return np.concatenate([index, *(each[rng.integers(len(each), size=(1, size))] for each in self._of_one_sign)])
+
+    def _covering(self, goal: Goal, size: int, rng: np.random.Generator) -> Array:
+        """Choose enough rows for each wanted value to come in the end of the array that the goal is about."""
+        if goal.size_class == "tail":
+            end = size % VECTOR
+        elif goal.size_class == "long" and size > BLOCK:
+            end = size - BLOCK
+        else:
+            end = size
+        if end >= self.size:
+            wanted = self.size
+        elif goal.values == "notable" or size == 1:
+            wanted = self.notable
+        else:
+            wanted = self.head
+        rows = min(math.ceil(wanted / end), MOST_ROWS)
+        index = rng.integers(self.size, size=(rows, size))
+        index[:, size - end :] = np.resize(rng.permutation(wanted), (rows, end))
+        return index
 
     def _case(self, views: list[View], index: Array) -> Case:
         views = [View(number, view.shape, view.strides, view.offset) for number, view in enumerate(views)]
@@ -121,6 +133,7 @@ class ValueGrid:
         return with_gradient(case, cotangent, self.gradient) if cotangent else case
 
     def _in_form(self, case: Case, goal: Goal, out: View) -> Case:
+        """Return the case in the goal's call form, or as it is if its dtypes or layout rule that out."""
         first = case.inputs[0]
         if goal.form == "operator":
             return with_call(case, form="operator")
@@ -136,22 +149,25 @@ class ValueGrid:
 
 
 def value_grid(op: Operator, dtype: str, gradient: int, pick: Pick, rng: np.random.Generator) -> ValueGrid:
+    """Build the grid for an operator, or for its gradient of this order."""
     (step,) = plain_call(lambda options: options[0], op, dtype).steps
     dtypes = [getattr(arg, "dtype", dtype) for arg in step.args]
     with np.errstate(all="ignore"):
         columns, notable, head = _columns(dtypes, op.points, pick, rng)
-        if gradient:  # A wild cotangent leaves a gradient undecided, so its own values meet only ordinary operands.
-            own = np.append(values.notable(dtype, ()), values.others(values.ValueRequest(rng, pick, dtype, 1, 0))[::4])
-            tame = np.where(rng.random(len(columns[0])) < 0.25, 1, _ordinary(dtype, len(columns[0]), pick, rng))
+        if gradient:  # An extreme cotangent leaves a gradient undecided, so its own values meet only ordinary operands.
+            own = np.append(
+                values.notable(dtype, ()), values.remaining(values.ValueRequest(rng, pick, dtype, 1, 0))[::4]
+            )
+            moderate = np.where(rng.random(len(columns[0])) < 0.25, 1, _ordinary(dtype, len(columns[0]), pick, rng))
             columns = [np.append(column, _ordinary(each, len(own), pick, rng)) for each, column in zip(dtypes, columns)]
-            columns, dtypes = [*columns, np.append(cast(tame, dtype), own)], [*dtypes, dtype]
+            columns, dtypes = [*columns, np.append(cast(moderate, dtype), own)], [*dtypes, dtype]
     result = common_dtype(replace(step, params=dict(op.params))) if op.result != "index" else None
     made = ValueGrid(op, [Data(*pair) for pair in zip(dtypes, columns)], notable, head, gradient, result)
     return made.where(np.ones(made.size, bool))
 
 
 def _columns(dtypes: list[str], points: Points, pick: Pick, rng: np.random.Generator) -> tuple[list[Array], int, int]:
-    """With the ends of the notable values and of the head."""
+    """Return a column for each operand, and the positions at which `notable` and `head` end."""
 
     def beside_ordinary(position: int, some: Array) -> list[Array]:
         return [some if i == position else _ordinary(dtype, len(some), pick, rng) for i, dtype in enumerate(dtypes)]
@@ -161,7 +177,7 @@ def _columns(dtypes: list[str], points: Points, pick: Pick, rng: np.random.Gener
     blocks.append([np.resize(rng.permutation(each), max(map(len, others))) for each in others])
     ends = np.cumsum([len(block[0]) for block in blocks]).tolist()
     if len(dtypes) > 1:
-        crossed = [each.ravel() for each in np.meshgrid(*(_landmarks(dtype, rng) for dtype in dtypes))]
+        crossed = [each.ravel() for each in np.meshgrid(*(_values_to_cross(dtype, rng) for dtype in dtypes))]
         kept = rng.permutation(len(crossed[0]))[:MOST_CROSSED]
         blocks.append([each[kept] for each in crossed])
         blocks += [beside_ordinary(position, rng.choice(each, SAMPLE)) for position, each in enumerate(others)]
@@ -172,18 +188,18 @@ def _columns(dtypes: list[str], points: Points, pick: Pick, rng: np.random.Gener
 
 
 def _values(dtype: str, points: Points, pick: Pick, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The notable ones, and the others. A complex number's parts pair up as two operands do."""
+    """Return a dtype's notable values, and its others. A complex number's parts pair up as two operands do."""
     if dtype in COMPLEX:
         parts, notable, _ = _columns([PARTS[dtype]] * 2, points, pick, rng)
         numbers = np.stack(parts, -1).view(dtype)[:, 0]
         return numbers[:notable], numbers[notable:]
-    return values.notable(dtype, points), values.others(values.ValueRequest(rng, pick, dtype, 1, 0, points))
+    return values.notable(dtype, points), values.remaining(values.ValueRequest(rng, pick, dtype, 1, 0, points))
 
 
-def _landmarks(dtype: str, rng: np.random.Generator) -> Array:
+def _values_to_cross(dtype: str, rng: np.random.Generator) -> Array:
     if dtype not in COMPLEX:
-        return values.landmarks(dtype)
-    parts = [rng.choice(each, 24) for each in (values.landmarks(PARTS[dtype]),) * 2]
+        return values.specials_and_fast_paths(dtype)
+    parts = [rng.choice(each, 24) for each in (values.specials_and_fast_paths(PARTS[dtype]),) * 2]
     return np.append(np.stack(parts, -1).view(dtype)[:, 0], np.array([0, 1, -1, 1j], dtype))
 
 

@@ -1,17 +1,22 @@
-"""Recipes for values. Hypothesis is too slow to draw elements one by one, so numpy makes them in bulk."""
+"""Recipes for values. A recipe is a function that fills rows with one class of value, such as small integers.
+
+Hypothesis is too slow to draw elements one by one, so numpy makes them in bulk. A *special* value is one such as NaN,
+an infinity or a dtype's limit. A *fast path* is a kernel's shortcut for a number such as 0, 1 or 0.5.
+"""
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOAT8, FORMATS, PARTS, STORAGE, Array, Format, bits, cast, limits, ulp
-from difffuzz.strategies.template import Pick
+from difffuzz.strategies.template import Pick, maybe_reversed
 
 FAST_PATHS = (0, 1, -1, 2, -2, 3, 0.5, -0.5, 4, -3, 10, 0.1, 1 / 3, 2.5, 1.5, 7)
 OUT_OF_RANGE = (128, -129, 255, 256, 300, 32768, 65536, 70000, 2**31, -(2**31) - 1, 2**32, 2**63 - 1, -(2**63))
-RUNG = 1.07  # The ratio between neighbouring magnitudes that are tried.
+MAGNITUDE_RATIO = 1.07  # The ratio between neighbouring magnitudes that are tried.
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class ValueRequest:
     dtype: str
     rows: int
     size: int
-    points: tuple[float, ...] = ()
+    points: tuple[float, ...] = ()  # The operator's poles, kinks and edges.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -34,6 +39,7 @@ class ValueRequest:
         return self.dtype in FORMATS
 
     def among(self, options: Array, shape: tuple[int, int] | None = None) -> Array:
+        """Return random choices from the options."""
         return options[self.rng.integers(len(options), size=shape or self.shape, dtype=np.uint16)]
 
     def uniform(self, low: float, high: float) -> Array:
@@ -41,12 +47,17 @@ class ValueRequest:
         return unit * (high - low) + low
 
     def whole(self, low: int, high: int) -> Array:
+        """Return random integers from `low` to `high`, both included, and none negative for an unsigned dtype."""
         least = low if self.floating or limits(self.dtype)[0] < 0 else max(low, 0)
         return self.rng.integers(least, high + 1, self.shape, np.int16)
 
 
+Recipe = Callable[[ValueRequest], Array]
+
+
 @functools.cache
 def specials(dtype: str) -> Array:
+    """Return a real dtype's special values, the more important ones twice."""
     if dtype in FORMATS:
         form = FORMATS[dtype]
         sizes = (0, 1, np.inf, form.largest, form.normal, form.tiny, 2, 0.5, 3, form.largest / 2, form.largest**0.5)
@@ -57,224 +68,231 @@ def specials(dtype: str) -> Array:
     return np.array([each for each in (*near, 2**24 + 1, 2**53 + 1) if low <= each <= high], dtype)
 
 
-def ordinary(order: ValueRequest) -> Array:
-    reach = order.pick((1, 1, 3, 3, 10, 30) if order.floating else (10, 100, 127))
-    return order.uniform(-reach, reach) if order.floating else order.whole(-reach, reach)
+def ordinary(request: ValueRequest) -> Array:
+    """Return numbers of moderate size and either sign."""
+    largest = request.pick((1, 1, 3, 3, 10, 30) if request.floating else (10, 100, 127))
+    return request.uniform(-largest, largest) if request.floating else request.whole(-largest, largest)
 
 
-def positive(order: ValueRequest) -> Array:
-    reach = order.pick((1, 2, 10, 70))
-    return order.uniform(reach / 16, reach) if order.floating else order.whole(1, max(reach, 3))
+def positive(request: ValueRequest) -> Array:
+    largest = request.pick((1, 2, 10, 70))
+    return request.uniform(largest / 16, largest) if request.floating else request.whole(1, max(largest, 3))
 
 
-def small_integers(order: ValueRequest) -> Array:
-    """Their sums are exact, and they tie."""
-    return order.whole(*order.pick(((-3, 3), (-8, 8), (0, 1), (1, 4))))
+def small_integers(request: ValueRequest) -> Array:
+    """Return small integers. Their sums are exact, and they tie."""
+    return request.whole(*request.pick(((-3, 3), (-8, 8), (0, 1), (1, 4))))
 
 
-def halves(order: ValueRequest) -> Array:
-    return order.whole(-40, 40) / 2 if order.floating else small_integers(order)
+def halves(request: ValueRequest) -> Array:
+    """Return multiples of a half, which are ties for rounding."""
+    return request.whole(-40, 40) / 2 if request.floating else small_integers(request)
 
 
-def constant(order: ValueRequest) -> Array:
-    options = (1, 2, 3, 100, 1024, -1, 0, *(0.1, 1 / 3, 0.999) * order.floating)
-    round_numbers = order.rng.permutation(np.array(options))[: order.rows]
-    others = ordinary(replace(order, rows=order.rows - len(round_numbers), size=1))
-    return np.broadcast_to(cast(np.append(round_numbers, others), order.dtype)[:, None], order.shape)
+def constant(request: ValueRequest) -> Array:
+    """Return rows that each repeat one number, a round one as far as those last."""
+    options: list[float] = [1, 2, 3, 100, 1024, -1, 0]
+    if request.floating:
+        options += [0.1, 1 / 3, 0.999]
+    round_numbers = request.rng.permutation(np.array(options))[: request.rows]
+    rest = ordinary(replace(request, rows=request.rows - len(round_numbers), size=1))
+    return np.broadcast_to(cast(np.append(round_numbers, rest), request.dtype)[:, None], request.shape)
 
 
-def offset_mean(order: ValueRequest) -> Array:
-    """A large mean with a small spread."""
-    return order.pick((10, 100, 1000, -300)) + order.uniform(-1, 1) if order.floating else 100 + order.whole(-3, 3)
+def offset_mean(request: ValueRequest) -> Array:
+    """Return numbers with a large mean and a small spread."""
+    return (
+        request.pick((10, 100, 1000, -300)) + request.uniform(-1, 1) if request.floating else 100 + request.whole(-3, 3)
+    )
 
 
-def special(order: ValueRequest) -> Array:
-    """Independent draws, so that two operands meet in every pair, in a vector loop's body and in its tail."""
-    return order.among(specials(order.dtype))
+def special(request: ValueRequest) -> Array:
+    """Return special values, drawn one by one, so that two operands meet in every pair, all along the array."""
+    return request.among(specials(request.dtype))
 
 
-def lone_special(order: ValueRequest) -> Array:
-    values = np.array(cast(ordinary(order), order.dtype))
-    places = order.rng.integers(-order.size // 4 - 1, order.size, order.rows).clip(-1)  # Often the very last.
-    values[np.arange(order.rows), places] = order.among(specials(order.dtype), (order.rows, 1))[:, 0]
+def lone_special(request: ValueRequest) -> Array:
+    """Return ordinary numbers with one special value in each row."""
+    values = np.array(cast(ordinary(request), request.dtype))
+    places = request.rng.integers(-request.size // 4 - 1, request.size, request.rows).clip(-1)  # Often the very last.
+    values[np.arange(request.rows), places] = request.among(specials(request.dtype), (request.rows, 1))[:, 0]
     return values
 
 
-def random_bits(order: ValueRequest) -> Array:
-    if order.dtype == "bfloat16":
-        return _quiet((order.rng.integers(2**16, size=order.shape, dtype=np.uint32) << 16).view(np.float32))
-    if order.dtype in FLOAT8:
-        return order.among(every_float8(order.dtype))
-    storage = STORAGE[order.dtype]
-    words = order.rng.bit_generator.random_raw(-(-order.rows * order.size * storage.itemsize // 8))
-    values = words.view(storage)[: order.rows * order.size].reshape(order.shape)
-    return _quiet(values) if order.floating else values
+def random_bits(request: ValueRequest) -> Array:
+    """Return random bit patterns of the dtype."""
+    if request.dtype == "bfloat16":
+        return _quiet((request.rng.integers(2**16, size=request.shape, dtype=np.uint32) << 16).view(np.float32))
+    if request.dtype in FLOAT8:
+        return request.among(every_float8(request.dtype))
+    storage = STORAGE[request.dtype]
+    words = request.rng.bit_generator.random_raw(-(-request.rows * request.size * storage.itemsize // 8))
+    values = words.view(storage)[: request.rows * request.size].reshape(request.shape)
+    return _quiet(values) if request.floating else values
 
 
 @functools.cache
 def every_float8(dtype: str) -> Array:
-    """Each of them is a float16."""
+    """Return all values of a float8 dtype. Each of them is a float16 too."""
     values = cast(np.arange(2**16, dtype=np.uint16).view(np.float16), dtype)
     return np.unique(bits(np.where(np.isnan(values), np.float32(np.nan), values))).view(np.float32)
 
 
 def _quiet(values: Array) -> Array:
-    """Signalling NaNs are outside what any framework promises."""
+    """Replace signalling NaNs, which are outside what any framework promises."""
     return np.where(np.isnan(values), np.copysign(values.dtype.type(np.nan), values), values)
 
 
-def log_uniform(order: ValueRequest) -> Array:
-    if not order.floating:
-        width = 8 * STORAGE[order.dtype].itemsize
-        return random_bits(order) >> order.rng.integers(width, size=order.shape, dtype=order.dtype)
-    signed = order.uniform(-2, 2)
-    reach = order.pick((4, 7, 12, 12, 30))
-    return np.ldexp(signed, order.whole(-reach, min(reach, 14) if order.dtype == "float16" else reach))
+def log_uniform(request: ValueRequest) -> Array:
+    """Return numbers whose exponents are evenly spread."""
+    if not request.floating:
+        width = 8 * STORAGE[request.dtype].itemsize
+        return random_bits(request) >> request.rng.integers(width, size=request.shape, dtype=request.dtype)
+    signed = request.uniform(-2, 2)
+    largest = request.pick((4, 7, 12, 12, 30))
+    return np.ldexp(signed, request.whole(-largest, min(largest, 14) if request.dtype == "float16" else largest))
 
 
-def near_points(order: ValueRequest) -> Array:
-    """On and around the operator's own poles, kinks and edges."""
-    if not (order.points and order.floating):
-        return ordinary(order)
-    centre = order.among(np.array(order.points))
-    closeness = order.whole(-order.pick((8, FORMATS[order.dtype].digits + 4)), -2)
-    return centre + np.ldexp(order.uniform(-1, 1) * np.where(centre, centre, 1), closeness)
+def near_points(request: ValueRequest) -> Array:
+    """Return numbers on and around the operator's own poles, kinks and edges."""
+    if not (request.points and request.floating):
+        return ordinary(request)
+    centre = request.among(np.array(request.points))
+    closeness = request.whole(-request.pick((8, FORMATS[request.dtype].digits + 4)), -2)
+    return centre + np.ldexp(request.uniform(-1, 1) * np.where(centre, centre, 1), closeness)
 
 
-def scalar(order: ValueRequest) -> Array:
-    """Numbers that get fast paths, and some that the array's dtype may not hold."""
-    pool = (
-        (*FAST_PATHS * 3, *OUT_OF_RANGE) if order.floating else [n for n in FAST_PATHS * 6 + OUT_OF_RANGE if n % 1 == 0]
-    )
-    return order.among(np.array(pool))
+def scalar(request: ValueRequest) -> Array:
+    """Return numbers that have fast paths, and some that the array's dtype may not hold."""
+    if request.floating:
+        return request.among(np.array(FAST_PATHS * 3 + OUT_OF_RANGE))
+    return request.among(np.array([n for n in FAST_PATHS * 6 + OUT_OF_RANGE if n % 1 == 0]))
 
 
-def fast_paths(order: ValueRequest) -> Array:
-    """The numbers for which a kernel may take a shortcut, one to a row."""
-    return np.resize(np.array(FAST_PATHS), order.shape).astype(float if order.floating else int)
+def fast_paths(request: ValueRequest) -> Array:
+    """Return the numbers that may have a fast path, one to a row."""
+    return np.resize(np.array(FAST_PATHS), request.shape).astype(float if request.floating else int)
 
 
-def each_special(order: ValueRequest) -> Array:
-    """Every row has all that fit, those that a shortcut tends to forget first."""
-    each = specials(order.dtype)
-    return np.broadcast_to(np.resize(each[np.argsort(np.isfinite(each), kind="stable")], order.size), order.shape)
+def each_special(request: ValueRequest) -> Array:
+    """Return rows of as many special values as fit. First come those that a fast path tends to forget."""
+    each = specials(request.dtype)
+    return np.broadcast_to(np.resize(each[np.argsort(np.isfinite(each), kind="stable")], request.size), request.shape)
 
 
-def magnitudes(order: ValueRequest) -> Array:
-    """Evenly spread over the sizes that even float16 holds."""
-    return order.among(cast(_ladder(order), order.dtype))
+def magnitudes(request: ValueRequest) -> Array:
+    """Return numbers that are evenly spread over the sizes that even float16 holds."""
+    return request.among(cast(_spread_magnitudes(request), request.dtype))
 
 
-def _ladder(order: ValueRequest) -> Array:
-    """A number every few per cent of magnitude, in each sign, from a start that is drawn."""
-    if order.floating:
-        sizes = 2.0**-14 * RUNG ** (np.arange(int(29 / np.log2(RUNG))) + order.rng.random())
+def _spread_magnitudes(request: ValueRequest) -> Array:
+    """Return a number every few per cent of magnitude, in each sign, from a random start."""
+    if request.floating:
+        sizes = 2.0**-14 * MAGNITUDE_RATIO ** (np.arange(int(29 / np.log2(MAGNITUDE_RATIO))) + request.rng.random())
         return np.append(sizes, -sizes)
-    low, high = limits(order.dtype)
-    sizes = np.unique((high ** ((np.arange(200) + order.rng.random()) / 200.01)).astype(order.dtype))
+    low, high = limits(request.dtype)
+    sizes = np.unique((high ** ((np.arange(200) + request.rng.random()) / 200.01)).astype(request.dtype))
     return np.append(sizes, -sizes) if low else sizes
 
 
+def _distinct(dtype: str, *parts: Any) -> Array:
+    """Join the parts in the dtype, and keep each bit pattern once."""
+    joined = np.concatenate([cast(np.asarray(part), dtype) for part in parts])
+    return joined[np.unique(bits(joined), return_index=True)[1]]
+
+
 @functools.cache
-def landmarks(dtype: str) -> Array:
-    """The special values, and the small numbers that have fast paths."""
-    both = np.append(
-        specials(dtype), cast(np.array([n for n in FAST_PATHS[:8] if dtype in FORMATS or n % 1 == 0]), dtype)
-    )
-    return both[np.unique(bits(both), return_index=True)[1]]
+def specials_and_fast_paths(dtype: str) -> Array:
+    """Return the special values, and the commonest numbers that have fast paths, once each."""
+    return _distinct(dtype, specials(dtype), [n for n in FAST_PATHS[:8] if dtype in FORMATS or n % 1 == 0])
 
 
 @functools.cache
 def notable(dtype: str, points: tuple[float, ...]) -> Array:
-    """The values that a kernel may single out: landmarks, small whole numbers, and the operator's kinks and poles."""
-    both = np.concatenate(
-        [landmarks(dtype), cast(np.arange(-4, 9), dtype), cast(np.array(points * (dtype in FORMATS)), dtype)]
-    )
-    return both[np.unique(bits(both), return_index=True)[1]]
+    """Return the values that a kernel may single out: special ones, small ones, and the operator's `points`."""
+    return _distinct(dtype, specials_and_fast_paths(dtype), np.arange(-4, 9), points if dtype in FORMATS else ())
 
 
-def others(order: ValueRequest) -> Array:
-    """The rest of the value axis of a real dtype, flat."""
-    if order.dtype in FLOAT8:
-        return every_float8(order.dtype)
-    if STORAGE[order.dtype].itemsize == 1:
-        return np.array([False, True]) if order.dtype == "bool" else np.arange(256).astype(order.dtype)
-    some = replace(order, rows=1, size=48)
-    parts = [_ladder(order), random_bits(some), log_uniform(some), halves(some)[:, :16]]
-    parts.append(near_points(replace(some, size=min(8 * len(order.points) + 8, 128))))
-    return np.concatenate([cast(np.ravel(part), order.dtype) for part in parts])
+def remaining(request: ValueRequest) -> Array:
+    """Return a flat sample of a real dtype's values, to go with the notable ones. Of one byte, it is all of them."""
+    if request.dtype in FLOAT8:
+        return every_float8(request.dtype)
+    if STORAGE[request.dtype].itemsize == 1:
+        return np.array([False, True]) if request.dtype == "bool" else np.arange(256).astype(request.dtype)
+    some = replace(request, rows=1, size=48)
+    parts = [_spread_magnitudes(request), random_bits(some), log_uniform(some), halves(some)[:, :16]]
+    parts.append(near_points(replace(some, size=min(8 * len(request.points) + 8, 128))))
+    return np.concatenate([cast(np.ravel(part), request.dtype) for part in parts])
 
 
 def neighbours(values: Array, dtype: str, rng: np.random.Generator) -> Array:
-    """A step or two of the dtype away."""
+    """Return, for each value, the next one of the dtype above or below it."""
     steps = rng.choice((-1, 1), len(values))
     return cast(values + steps * ulp(values, dtype), dtype) if dtype in FORMATS else values + cast(steps, dtype)
 
 
-def _notable_but_finite(order: ValueRequest) -> Array:
-    """Each in turn from the end, as far as they fit. They are small, so that no sum of them overflows."""
-    each = notable(order.dtype, ())
-    tame = order.rng.permutation(each[np.abs(each.astype(float)) < 100])
-    return np.resize(tame, order.shape)
+def _notable_but_finite(request: ValueRequest) -> Array:
+    """Return the notable values in turn, but only the small ones, so that no sum of them overflows."""
+    each = notable(request.dtype, ())
+    small = request.rng.permutation(each[np.abs(each.astype(float)) < 100])
+    return np.resize(small, request.shape)
 
 
-def _beside(special: Callable[[str], float]) -> "Recipe":
-    """Ordinary numbers, with one special value at the very end, where a tail is, and now and then in the body too."""
+def _ending_in(special: Callable[[str], float]) -> Recipe:
+    """Make a recipe of ordinary numbers with a special value at the very end, and sometimes in the body too."""
 
-    def recipe(order: ValueRequest) -> Array:
-        values = np.array(cast(ordinary(order), order.dtype))
-        values[:, -1] = special(order.dtype)
-        if order.pick((False, True)) and not np.isfinite(values[0, -1]):
-            values[:, order.rng.integers(order.size)] = values[0, -1]
+    def recipe(request: ValueRequest) -> Array:
+        values = np.array(cast(ordinary(request), request.dtype))
+        values[:, -1] = special(request.dtype)
+        if request.pick((False, True)) and not np.isfinite(values[0, -1]):
+            values[:, request.rng.integers(request.size)] = values[0, -1]
         return values
 
     return recipe
 
 
-def _special(floating: Callable[[Format], float], whole: Callable[[int, int], int]) -> "Recipe":
-    return _beside(lambda dtype: floating(FORMATS[dtype]) if dtype in FORMATS else whole(*limits(dtype)))
+def _lone(floating: Callable[[Format], float], whole: Callable[[int, int], int]) -> Recipe:
+    """Make such a recipe, whose special value comes from a float's format or from an integer's limits."""
+    return _ending_in(lambda dtype: floating(FORMATS[dtype]) if dtype in FORMATS else whole(*limits(dtype)))
 
 
-def _anywhere(recipe: "Recipe") -> "Recipe":
-    """With its last value first, where a scan or an elimination starts, or in a place that is drawn."""
-    return lambda order: np.roll(recipe(order), order.pick((1, 1 + order.pick(range(order.size)))), 1)
+def _anywhere(recipe: Recipe) -> Recipe:
+    """Make a recipe that moves the last value to a random place, or to the front, where a scan starts."""
+    return lambda request: np.roll(recipe(request), request.pick((1, 1 + request.pick(range(request.size)))), 1)
 
 
-def sparse(order: ValueRequest) -> Array:
-    return ordinary(order) * (order.rng.random(order.shape) < order.pick((0.3, 0.6))) + 0
+def sparse(request: ValueRequest) -> Array:
+    """Return ordinary numbers among many zeros."""
+    return ordinary(request) * (request.rng.random(request.shape) < request.pick((0.3, 0.6))) + 0
 
 
-def far_apart(order: ValueRequest) -> Array:
-    """Further than an exponential reaches, or than a difference of integers does."""
-    if order.floating:
-        return order.uniform(-1, 1) * order.pick((200, 2000))
-    low, high = (np.array(each, order.dtype) for each in limits(order.dtype))
-    inward = cast(order.whole(0, order.pick((1, 30))), order.dtype)
-    return np.where(order.rng.random(order.shape) < 0.5, low + inward, high - inward)
+def far_apart(request: ValueRequest) -> Array:
+    """Return numbers further apart than an exponential reaches, or than a difference of integers does."""
+    if request.floating:
+        return request.uniform(-1, 1) * request.pick((200, 2000))
+    low, high = (np.array(each, request.dtype) for each in limits(request.dtype))
+    inward = cast(request.whole(0, request.pick((1, 30))), request.dtype)
+    return np.where(request.rng.random(request.shape) < 0.5, low + inward, high - inward)
 
 
-def common_offset(order: ValueRequest) -> Array:
-    """Only their last digits differ, so their squares cancel. Large integers are equal as floats."""
-    if order.floating:
-        return order.pick((1, 1, -1)) * 2.0 ** round(0.6 * FORMATS[order.dtype].digits) + order.whole(-16, 16) / 4
-    return np.array(limits(order.dtype)[1] // 2, order.dtype) + cast(order.whole(0, 6), order.dtype)
+def common_offset(request: ValueRequest) -> Array:
+    """Return numbers that differ only in their last digits. Squares cancel, and integers are equal as floats."""
+    if request.floating:
+        return request.pick((1, 1, -1)) * 2.0 ** round(0.6 * FORMATS[request.dtype].digits) + request.whole(-16, 16) / 4
+    return np.array(limits(request.dtype)[1] // 2, request.dtype) + cast(request.whole(0, 6), request.dtype)
 
 
-def _scaled(limit: Callable[[Format], float]) -> "Recipe":
-    """Ordinary numbers times this, as a whole."""
-    return lambda order: order.uniform(-4, 4) * limit(FORMATS[order.dtype]) if order.floating else log_uniform(order)
+def _scaled(limit: Callable[[Format], float]) -> Recipe:
+    """Make a recipe of ordinary numbers that are all multiplied by this limit of the format."""
+    return lambda request: (
+        request.uniform(-4, 4) * limit(FORMATS[request.dtype]) if request.floating else log_uniform(request)
+    )
 
 
-Recipe = Callable[[ValueRequest], Array]
+# Recipes to choose among, the likelier ones repeated.
 MODERATE: tuple[Recipe, ...] = (
-    *(ordinary,) * 5,
-    *(small_integers,) * 3,
-    positive,
-    positive,
-    constant,
-    offset_mean,
-    near_points,
-)
+    *(ordinary,) * 5, *(small_integers,) * 3, positive, positive, constant, offset_mean, near_points,
+)  # fmt: skip
 UNUSUAL: tuple[Recipe, ...] = (
     special,
     special,
@@ -288,14 +306,15 @@ UNUSUAL: tuple[Recipe, ...] = (
 FOR_ELEMENTWISE = (*MODERATE[3:], halves, near_points, *UNUSUAL, special)
 FOR_COMPOSITE = (*MODERATE * 2, constant, halves, lone_special, lone_special, log_uniform, special, random_bits)
 EVERY = tuple(dict.fromkeys((*UNUSUAL, *FOR_ELEMENTWISE)))
-# The value axis where elements are combined. One special value spoils a whole sum, so each has a row of its own.
+# Where elements are combined, one special value hides the rest of a sum, so each has a row of its own.
 _LONE = (
-    _special(lambda _: np.nan, lambda low, _: low),
-    _special(lambda _: np.inf, lambda _, high: high),
-    _special(lambda _: -np.inf, lambda _, high: high - 3),
-    _special(lambda form: form.largest / 2, lambda *_: 0),
-    _special(lambda form: form.normal / 4, lambda low, _: low + 1),
+    _lone(lambda _: np.nan, lambda low, _: low),
+    _lone(lambda _: np.inf, lambda _, high: high),
+    _lone(lambda _: -np.inf, lambda _, high: high - 3),
+    _lone(lambda form: form.largest / 2, lambda *_: 0),
+    _lone(lambda form: form.normal / 4, lambda low, _: low + 1),
 )
+# Each class of value once, for a call that combines elements. `EVERY` is the same for an elementwise call.
 CLASSES = (
     *(ordinary, magnitudes, _LONE[0], constant, _LONE[1], positive, _notable_but_finite, small_integers),
     *(*_LONE[2:], offset_mean, special),
@@ -308,15 +327,18 @@ FINITE = (
 EXTREME = (*_LONE, *map(_anywhere, _LONE[:3]), special)
 
 
-def make(recipe: Recipe, order: ValueRequest) -> Array:
-    if not order.size:
-        return np.zeros(order.shape, STORAGE[order.dtype])
-    if order.dtype == "bool":
-        return order.rng.random(order.shape, np.float32) < order.pick((0.5, 0.5, 1 / order.size, 1 - 1 / order.size))
-    if order.dtype in COMPLEX:
-        part = PARTS[order.dtype]
+def make(recipe: Recipe, request: ValueRequest) -> Array:
+    """Return the recipe's values in the request's dtype. This deals with bool and complex, so that no recipe has to."""
+    if not request.size:
+        return np.zeros(request.shape, STORAGE[request.dtype])
+    if request.dtype == "bool":
+        return request.rng.random(request.shape, np.float32) < request.pick(
+            (0.5, 0.5, 1 / request.size, 1 - 1 / request.size)
+        )
+    if request.dtype in COMPLEX:
+        part = PARTS[request.dtype]
         # The parts may be of different kinds, as on an axis, along a branch cut or far up beside it.
-        recipes = recipe, order.pick((recipe, recipe, recipe, ordinary, small_integers, log_uniform))
-        parts = [make(each, replace(order, dtype=part)) for each in recipes[:: order.pick((1, -1))]]
-        return np.stack(parts, -1).view(order.dtype)[..., 0]
-    return cast(recipe(order), order.dtype)
+        recipes = recipe, request.pick((recipe, recipe, recipe, ordinary, small_integers, log_uniform))
+        parts = [make(each, replace(request, dtype=part)) for each in maybe_reversed(request.pick, recipes, 2)]
+        return np.stack(parts, -1).view(request.dtype)[..., 0]
+    return cast(recipe(request), request.dtype)

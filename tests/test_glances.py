@@ -1,4 +1,4 @@
-"""A kernel's first, small calls, and derivatives that they showed to be judged wrongly or not at all."""
+"""A item's first, small calls, and derivatives that they showed to be judged wrongly or not at all."""
 
 import random
 import time
@@ -15,37 +15,37 @@ from difffuzz.operators.evaluate import Reading, evaluate
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.goals import TRANSFORMED
+from difffuzz.strategies.goals import CallKind
 from difffuzz.strategies.small_cases import SMALL, Sampler, small_goals
 from difffuzz.strategies.template import Slot, Step, Template
 from difffuzz.strategies.transforms import nests
-from difffuzz.subjects.catalogue.search.queue import Queue
-from difffuzz.subjects.catalogue.search.schedule import lanes
+from difffuzz.subjects.catalogue.search.queue import WorkQueue
+from difffuzz.subjects.catalogue.search.schedule import backend_groups
 from tests.conftest import examine
 
 
-def cases(name, dtype, gradient, views=True):
+def cases(name, dtype, kind, views=True):
     op, expander = BUILT_IN[name], Expander(1)
-    tour = Sampler(expander.pick, op, dtype, Counter(), 96)
+    sampler = Sampler(expander.pick, op, dtype, Counter(), 96)
     drawn = (
-        (aim, tour.template(gradient, aim))
-        for aim in small_goals(op, dtype, gradient, views)
-        if aim.size_class == SMALL
+        (goal, sampler.template(kind.gradient, goal))
+        for goal in small_goals(op, dtype, kind, views)
+        if goal.size_class == SMALL
     )
-    return [expander.small_case(sketch, aim.values == "few", ample=False) for aim, sketch in drawn if sketch]
+    return [expander.small_case(template, goal.values == "few", ample=False) for goal, template in drawn if template]
 
 
 @pytest.mark.parametrize("name", ["put", "index_put_add", "take_along_axis", "embedding_bag"])
 def test_the_first_few_calls_meet_every_mode_however_rarely_it_is_drawn(name):
-    assert len({case.call.params["mode"] for case in cases(name, "float32", 1, views=False)[:4]}) == 3
+    assert len({case.call.params["mode"] for case in cases(name, "float32", CallKind.GRADIENT, views=False)[:4]}) == 3
 
 
 def test_a_matrix_gets_each_side_that_may_have_its_own_formula():
-    assert {2, 3, 4} <= {case.inputs[0].shape[-1] for case in cases("inv", "float32", 0, views=False)}
+    assert {2, 3, 4} <= {case.inputs[0].shape[-1] for case in cases("inv", "float32", CallKind.PLAIN, views=False)}
 
 
 def test_every_nest_comes_and_each_operand_is_varied_alone_beside_an_image_with_its_channels_last():
-    found = cases("batch_norm", "float32", TRANSFORMED)
+    found = cases("batch_norm", "float32", CallKind.TRANSFORMED)
     assert {case.nest for case in found} == set(nests(BUILT_IN["batch_norm"], "float32"))
     images = [
         case for case in found if case.nest == ("vjp",) and case.needs_transforms and len(case.inputs[0].shape) > 3
@@ -55,7 +55,7 @@ def test_every_nest_comes_and_each_operand_is_varied_alone_beside_an_image_with_
 
 
 def test_a_call_holds_each_class_of_value():
-    floats, integers = (cases("sum", dtype, 0)[0] for dtype in ("float32", "int8"))
+    floats, integers = (cases("sum", dtype, CallKind.PLAIN)[0] for dtype in ("float32", "int8"))
     x, n = (case.read(case.inputs[0]).reshape(case.rows, -1).astype(float) for case in (floats, integers))
     finite = x[np.isfinite(x).all(1)]
     sizes = np.abs(finite).max(1)
@@ -68,7 +68,7 @@ def test_a_call_holds_each_class_of_value():
 @pytest.mark.parametrize("op", [op for op in BUILT_IN.values() if not op.elementwise], ids=str)
 @pytest.mark.slow
 def test_an_operators_glances_are_valid_calls(op):
-    found = cases(op.name, op.dtypes[0], 0)
+    found = cases(op.name, op.dtypes[0], CallKind.PLAIN)
     assert found
     for case in found:
         validate(store(case.take([0])), BUILT_IN)
@@ -76,12 +76,14 @@ def test_an_operators_glances_are_valid_calls(op):
 
 @pytest.mark.parametrize("takes, tries", [(True, 1), (False, 2)])
 def test_an_aim_is_tried_again_where_its_call_is_refused(backend, takes, tries):
-    (lane,) = lanes([numpy := backend("numpy")], Plan((), (("argwhere", "float32"),), 1, time.monotonic(), None))
-    (kernel,), counts = lane.kernels, Counter()
+    (group,) = backend_groups(
+        [numpy := backend("numpy")], Plan((), (("argwhere", "float32"),), 1, time.monotonic(), None)
+    )
+    (item,), counts = group.items, Counter()
     while len(counts) < 2:
-        for batch in lane.next_batches():
+        for batch in group.next_batches():
             batch.judged, batch.refused = (frozenset([numpy] * each) for each in (takes, not takes))
-        counts[kernel.done] += 1
+        counts[item.done] += 1
     assert counts[min(counts)] == tries
 
 
@@ -144,11 +146,11 @@ def test_a_reflector_that_is_nearly_singular_has_no_derivative():
 
 def test_a_reduction_runs_its_first_aims_in_any_common_dtype_before_slow_kernels_finish_their_glances(backend):
     cells = ("sum", "int16"), ("sum", "float64"), ("inv", "float64")
-    (lane,) = lanes([backend("numpy")], Plan((), cells, 1, time.monotonic(), None))
-    *sums, slow = lane.kernels
-    queue = Queue(lane.kernels, 1, random.Random(1))
-    while slow.glancing:
-        kernel = queue.take()
-        kernel.done += lane._length(kernel)
-        queue.put(kernel, 1)
-    assert all(each.done >= each.first for each in sums)
+    (group,) = backend_groups([backend("numpy")], Plan((), cells, 1, time.monotonic(), None))
+    *sums, slow = group.items
+    queue = WorkQueue(group.items, 1, random.Random(1))
+    while slow.in_small_cases:
+        item = queue.take()
+        item.done += group.limits.goals_in_turn(item)
+        queue.put(item, 1)
+    assert all(each.done >= each.core_end for each in sums)

@@ -1,4 +1,4 @@
-"""Programs that write and alias: their reference, their cuts, and a planted miscompilation."""
+"""ProgramQueue that write and alias: their reference, their cuts, and a planted miscompilation."""
 
 import json
 from dataclasses import replace
@@ -15,7 +15,7 @@ from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.links import ProgramSupport
 from difffuzz.strategies.programs import program as grown
-from difffuzz.subjects.catalogue.search.programs import Programs
+from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from tests.conftest import examine, judge
 
 X = View(0, (4,), (1,))
@@ -101,7 +101,7 @@ def test_the_gradient_of_a_special_function_of_an_inexact_operand():
 
 @pytest.mark.parametrize("name", ["numpy", "torch"])
 def test_drawn_programs_of_integers_are_stored_whole_and_agree_with_eager_libraries(backend, name):
-    programs, expander, written = Programs([backend(name)], ["int32"], {}, 1), Expander(1), 0
+    programs, expander, written = ProgramQueue([backend(name)], ["int32"], {}, 1), Expander(1), 0
     for sketch in filter(None, (programs.take() for _ in range(120))):
         case = expander.expand(sketch, 1)
         validate(store(case), BUILT_IN)

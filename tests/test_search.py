@@ -17,9 +17,10 @@ from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.evaluate import result_of
 from difffuzz.operators.operands import build_case
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.goals import Goal, count_goals, goals, template_for
+from difffuzz.strategies.goal_calls import template_for
+from difffuzz.strategies.goals import BY_GRADIENT, CallKind, Goal, count_goals, goals
 from difffuzz.strategies.value_grid import value_grid
-from difffuzz.subjects.catalogue.search.schedule import lanes
+from difffuzz.subjects.catalogue.search.schedule import backend_groups
 from difffuzz.subjects.catalogue.search.siblings import siblings
 
 VALUES = {
@@ -52,9 +53,9 @@ FORMS = {
 
 def arranged(name, dtype, gradient=0, more=0):
     op, pick, rng = BUILT_IN[name], random.Random(1).choice, np.random.default_rng(1)
-    made, first = value_grid(op, dtype, gradient, pick, rng), count_goals(op, dtype, gradient, True)[0]
-    wanted = goals(op, dtype, gradient, True)[1 : first + more]
-    return made, [made.rearrange(aim, pick, rng, 1) for aim in wanted if not (aim.trait or aim.partner)]
+    made, first = value_grid(op, dtype, gradient, pick, rng), count_goals(op, dtype, BY_GRADIENT[gradient], True)[0]
+    wanted = goals(op, dtype, BY_GRADIENT[gradient], True)[1 : first + more]
+    return made, [made.rearrange(goal, pick, rng, 1) for goal in wanted if not (goal.trait or goal.partner)]
 
 
 @pytest.mark.parametrize("name, operand", [("tan", 0), ("hypot", 0), ("hypot", 1), ("less", 1)])
@@ -94,13 +95,15 @@ def test_a_twin_is_a_valid_case_of_the_tables_elements(name, dtype, gradient):
 @pytest.mark.slow
 def test_an_operators_aims_make_valid_calls(op):
     expander, dtype = Expander(1), op.dtypes[0]
-    usual = [aim for aim in goals(op, dtype, 0, True) if aim.size_class not in ("huge", "long", "empty")]
-    sketches = [
-        template_for(expander.pick, op, dtype, 0, aim) for aim in (usual[0], *random.Random(1).sample(usual, 3))
+    usual = [
+        goal for goal in goals(op, dtype, CallKind.PLAIN, True) if goal.size_class not in ("huge", "long", "empty")
     ]
-    assert any(sketches)
-    for sketch in filter(None, sketches):
-        case = expander.expand(sketch, 1)
+    templates = [
+        template_for(expander.pick, op, dtype, 0, goal) for goal in (usual[0], *random.Random(1).sample(usual, 3))
+    ]
+    assert any(templates)
+    for template in filter(None, templates):
+        case = expander.expand(template, 1)
         validate(store(case), BUILT_IN)
         shape = result_of(case)[0]
         assert not case.call.destination or case.call.destination.shape == shape
@@ -108,14 +111,20 @@ def test_an_operators_aims_make_valid_calls(op):
 
 def covered(name, dtype, wanted):
     op, expander = BUILT_IN[name], Expander(1)
-    sketches = (template_for(expander.pick, op, dtype, 0, aim) for aim in goals(op, dtype, 0, True) if wanted(aim))
-    return [expander.cover(each, shortcuts=True) for each in sketches if each]
+    templates = (
+        template_for(expander.pick, op, dtype, 0, goal)
+        for goal in goals(op, dtype, CallKind.PLAIN, True)
+        if wanted(goal)
+    )
+    return [expander.cover(each, shortcuts=True) for each in templates if each]
 
 
 @pytest.mark.parametrize("name", ["dot", "matmul", "outer", "multiply"])
 def test_a_lone_zero_meets_an_infinity_in_any_operator(name):
     met = False
-    for case in covered(name, "float32", lambda aim: aim.trait and aim.trait[0] == "operands" and not aim.size_class):
+    for case in covered(
+        name, "float32", lambda goal: goal.trait and goal.trait[0] == "operands" and not goal.size_class
+    ):
         for lone, other in itertools.permutations(case.inputs, 2):
             met |= lone.size == 1 and np.isinf(case.read(other)[case.read(lone).ravel() == 0]).any()
     assert met
@@ -123,26 +132,26 @@ def test_a_lone_zero_meets_an_infinity_in_any_operator(name):
 
 def test_every_whole_parameter_gets_its_limits_and_every_integer_a_partner_of_the_other_sign():
     for name, parameter in ("round", "decimals"), ("trace", "offset"):
-        assert Goal("empty", trait=(parameter, -(2**31))) in goals(BUILT_IN[name], "float32", 0, True)
-    (case,) = covered("less", "uint64", lambda aim: aim == Goal(partner="int64"))
+        assert Goal("empty", trait=(parameter, -(2**31))) in goals(BUILT_IN[name], "float32", CallKind.PLAIN, True)
+    (case,) = covered("less", "uint64", lambda goal: goal == Goal(partner="int64"))
     assert [dtype for dtype, _ in case.buffers] == ["uint64", "int64"]
 
 
-def lanes_for(backends, *chosen):
-    return lanes(backends, Plan((), chosen, 1, time.monotonic(), None))
+def groups_for(backends, *chosen):
+    return backend_groups(backends, Plan((), chosen, 1, time.monotonic(), None))
 
 
 def test_beside_its_eager_backend_jit_spends_more_on_chains(backend):
     def chains(*names):
-        lane = lanes_for([*map(backend, names)], ("flip", "int8"), (CHAIN, "int8"))[0]
-        return sum(len(batch.case.calls) > 1 for _ in range(150) for batch in lane.next_batches())
+        group = groups_for([*map(backend, names)], ("flip", "int8"), (CHAIN, "int8"))[0]
+        return sum(len(batch.case.calls) > 1 for _ in range(150) for batch in group.next_batches())
 
     assert chains("jax:jit", "jax") > chains("jax:jit") > 75
 
 
 def test_a_compiled_function_is_called_again_unless_it_is_large(backend):
-    (lane,) = lanes_for([backend("jax:jit")], (CHAIN, "float32"))
-    cases = [batch.case for _ in range(60) for batch in lane.next_batches()]
+    (group,) = groups_for([backend("jax:jit")], (CHAIN, "float32"))
+    cases = [batch.case for _ in range(60) for batch in group.next_batches()]
     large = [case for case in cases if case.elements > 30_000]
     assert large and all(case.rows <= 2 or case.elementwise for case in large) and not any(c.earlier for c in large)
     assert any(len(case.earlier) == 2 for case in cases)

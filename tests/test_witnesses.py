@@ -9,7 +9,8 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Expected
 from difffuzz.oracle import witnesses
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.goals import Goal, goals, template_for
+from difffuzz.strategies.goal_calls import template_for
+from difffuzz.strategies.goals import CallKind, Goal, goals
 
 f4 = np.float32
 RNG = np.random.default_rng(7)
@@ -102,7 +103,7 @@ def test_every_result_has_its_dtype_checked():
 
 @pytest.mark.parametrize("op", ["matmul", "sum", "layer_norm", "batch_norm", "conv2d", "scaled_dot_product_attention"])
 def test_a_campaign_reaches_the_sizes_of_models(op):
-    assert Goal("model") in goals(BUILT_IN[op], "float32", 0, True)
+    assert Goal("model") in goals(BUILT_IN[op], "float32", CallKind.PLAIN, True)
     assert template_for(Expander(1).pick, BUILT_IN[op], "float32", 0, Goal("model")).size >= 2**16
 
 

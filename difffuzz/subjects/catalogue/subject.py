@@ -53,9 +53,11 @@ class CatalogueSubject(Subject):
         return traits
 
     def sources(self, search: Search) -> Sequence[Source]:
-        from difffuzz.subjects.catalogue.search.schedule import lanes  # It imports Hypothesis, which only a run needs.
+        from difffuzz.subjects.catalogue.search.schedule import (
+            backend_groups,
+        )  # It imports Hypothesis, which only a run needs.
 
-        return lanes(search.backends_of(self.name), search.plan)
+        return backend_groups(search.backends_of(self.name), search.plan)
 
     def judge(self, lab: Lab, backend: Backend, references: References, outcome: Outcome, purpose: Purpose) -> Examined:
         return (judge.judge_quickly if purpose == "search" else judge.judge_closely)(lab, backend, references, outcome)

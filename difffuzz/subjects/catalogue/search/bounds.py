@@ -1,4 +1,4 @@
-"""The references of small calls."""
+"""The references of small cases."""
 
 from __future__ import annotations
 
@@ -12,8 +12,11 @@ from difffuzz.operators.evaluate import Expected, Reading, call_dtypes
 from difffuzz.oracle.comparison import References
 
 
-class Bounds(References):
-    """Without witnesses. They would double the cost of a small call, whose bound is nearly as tight."""
+class QuickReferences(References):
+    """References that do not try real summation orders to narrow their bounds.
+
+    Those would double the cost of a small call, whose bound is nearly as tight without them.
+    """
 
     def under(self, reading: Reading) -> list[Expected]:
         return super().under(replace(reading, summation_order=0))
@@ -21,11 +24,11 @@ class Bounds(References):
     @cached_property
     def of_members(self) -> tuple[References, Shape]:
         members, lengths = References(self.case).of_members
-        return Bounds(members.case), lengths
+        return QuickReferences(members.case), lengths
 
 
-def leaves_open(references: References) -> bool:
-    """Whether it is a derivative of which nothing is decided, once it has been judged."""
+def is_undecided_derivative(references: References) -> bool:
+    """Return whether a case that has been judged is a derivative with no finite bound on any element."""
     references = references.of_members[0] if "vmap" in references.case.nest else references
     if not references.case.gradient:
         return False

@@ -1,11 +1,14 @@
-"""The lanes of backends for which each new shape costs a compile."""
+"""The backend groups for which each new shape costs a compile.
+
+They put more values through each compiled shape. They also run sequences: one compiled function, called three times on
+other arguments, as it may go wrong only when its code is reused or compiled again.
+"""
 
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from difffuzz.backends.client import Backend
 from difffuzz.backends.program import cotangent_of
@@ -15,137 +18,133 @@ from difffuzz.case.model import Case
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.strategies.calls import resized
 from difffuzz.strategies.goals import Goal
-from difffuzz.strategies.layouts import WRITABLE
+from difffuzz.strategies.layouts import FORWARD
 from difffuzz.strategies.template import Slot, Step, Template, one_in
-from difffuzz.subjects.catalogue.search.lane import LARGE, Lane, Pace, Twins
-from difffuzz.subjects.catalogue.search.queue import Kernel
+from difffuzz.subjects.catalogue.search.goal_source import Batches, JudgedGrid
+from difffuzz.subjects.catalogue.search.group import BackendGroup
+from difffuzz.subjects.catalogue.search.limits import (
+    LARGE,
+    BatchLimits,
+)
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
+from difffuzz.subjects.catalogue.search.work_item import WorkItem
 
 MORE_ROWS = 24
 FUSED_CALLS = 16  # In one graph, where a compile takes seconds.
 FUSED_ROWS = 10
 SEQUENCE_CALLS = 4  # In a graph that is called on several shapes, as it then takes far longer to compile.
-SEQUENCE_ODDS = 5  # One compiled function in so many is called three times, on other arguments.
+SEQUENCE_ODDS = 5  # One compiled function in so many is run as a sequence.
 FUSED_SEQUENCE_ODDS = 20
-OUTSIDE_EVERY = 3  # Of the calls in forward mode. Such a call has a graph to itself.
-
-# A compile should buy many values.
-COMPILED = Pace(seconds=0.1, first=1, most=2, chance=0.3, chains=0.02, values=700_000, rows=500)
-WHOLE_PROGRAMS = COMPILED._replace(chains=2)  # A single call compiles to much the same as it does eagerly.
-BESIDE_EAGER = COMPILED._replace(chains=9)  # Where the eager backend is in the run too.
-FUSED = COMPILED._replace(chains=2, most=1, seconds=0.5)
+OUTSIDE_EVERY = 3  # One `jvp` in so many also runs with the transform outside the compiled function, in its own graph.
 
 
-class CompilingLane(Lane):
-    """Each new shape costs a compile."""
+class CompilingGroup(BackendGroup):
+    """Backends that compile each call or program by itself, such as JAX."""
 
-    def _plain(self, kernel: Kernel) -> Generator[list[CatalogueBatch], None, Twins | None]:
-        """Once the table's shape is compiled, more values in it are nearly free."""
-        twins = yield from super()._plain(kernel)
-        if twins and kernel.done <= self.pace.first:
-            made = twins[0]
-            slots = tuple(Slot((made.size,), dtype) for dtype, _ in made.columns[: -1 if made.gradient else None])
-            sketch = Template((Step(kernel.op, slots),), gradient=made.gradient)
-            yield [CatalogueBatch(self._expander.expand(sketch, MORE_ROWS // (1 + 3 * made.gradient), 4))]
-        return twins
+    def _run_grid(self, item: WorkItem) -> Generator[list[CatalogueBatch], None, JudgedGrid | None]:
+        """Run the grid and, in a first turn, more values in its shape, which are nearly free once that is compiled."""
+        judged = yield from super()._run_grid(item)
+        if judged and item.done <= self.limits.first_goals:
+            grid = judged.grid
+            operands = grid.columns[:-1] if grid.gradient else grid.columns  # The last is then the cotangent.
+            step = Step(item.op, tuple(Slot((grid.size,), dtype) for dtype, _ in operands))
+            rows = MORE_ROWS // (1 + 3 * grid.gradient)
+            yield [CatalogueBatch(self._expander.expand(Template((step,), gradient=grid.gradient), rows, recipes=4))]
+        return judged
 
-    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[CatalogueBatch]]:
-        for sketch in sketches:
-            sketch = replace(sketch, gradient=0) if len(sketch.steps) > 1 and sketch.size > LARGE else sketch
-            cases = [self._expand(sketch := self._maybe_outside(sketch), deep=True)]
-            if self.backends[0].traits.wraps and _can_follow(sketch) and one_in(self._random.choice, SEQUENCE_ODDS):
-                yield from self._in_sequence([sketch], cases)
-            else:
-                yield [CatalogueBatch(cases[0])]
-
-    def _maybe_outside(self, sketch: Template) -> Template:
+    def _run_random(self, templates: list[Template], past_core: bool) -> Batches:
         wraps = self.backends[0].traits.wraps
-        return replace(sketch, outside=True) if wraps and sketch.nest and one_in(self._random.choice, 3) else sketch
+        for template in templates:
+            if len(template.steps) > 1 and template.size > LARGE:
+                template = replace(template, gradient=0)
+            if wraps and template.nest and one_in(self._random.choice, 3):
+                template = replace(template, outside=True)
+            case = self._fill_random(template, past_core=True)
+            if wraps and _suits_a_sequence(template) and one_in(self._random.choice, SEQUENCE_ODDS):
+                yield from self._run_sequence([template], [case])
+            else:
+                yield [CatalogueBatch(case)]
 
-    def _in_sequence(self, sketches: list[Template], cases: list[Case]) -> Iterator[list[CatalogueBatch]]:
-        """A function that is compiled whole may go wrong only when it is compiled again."""
+    def _run_sequence(self, templates: list[Template], cases: list[Case]) -> Batches:
+        """Run the cases together, and then twice more on other arguments."""
         yield [*map(CatalogueBatch, cases)]
         for _ in range(2):
-            cases = [*map(self._follow_up, sketches, cases)]
+            cases = [*map(self._follow_up, templates, cases)]
             yield [*map(CatalogueBatch, cases)]
 
-    def _follow_up(self, sketch: Template, previous: Case) -> Case:
-        """The same program on other values and numbers, and mostly on other shapes, layouts or aliases too."""
+    def _follow_up(self, template: Template, previous: Case) -> Case:
+        """Return the same program on other values and numbers, and mostly on other shapes, layouts or aliases too."""
 
         def outline(case: Case) -> object:
             return case.call.form, case.nest, len(case.views)
 
         earlier = (*previous.earlier, replace(previous.take([0]), earlier=()))
-        for other in (each for _ in range(4) if (each := self._varied(sketch)).size <= LARGE):
+        for other in (each for _ in range(4) if (each := self._varied(template)).size <= LARGE):
             with contextlib.suppress(InvalidCall):
-                case = self._expand(other, deep=True)
+                case = self._fill_random(other, past_core=True)
                 evaluate(case.take([0]), Reading(call_dtypes(case)[-1][0]))  # Raises if the shapes do not fit.
                 if outline(case) == outline(previous):
                     return replace(case, earlier=earlier)
         return replace(previous, earlier=earlier)
 
-    def _varied(self, sketch: Template) -> Template:
-        pick = self._expander.pick
-        change = pick(("shapes", "shapes", "numbers", *["layouts", "aliases"] * self._reach.views))
-        if change == "layouts" and not any(step.operator.name == "view" for step in sketch.steps):
-            return replace(sketch, layouts=tuple(pick(WRITABLE[:-1]) for _ in sketch.slots))
-        if change == "aliases" and sketch.writes:
-            return replace(sketch, overlapping=not sketch.overlapping)
-        return sketch if change == "numbers" else resized(pick, sketch)
+    def _varied(self, template: Template) -> Template:
+        """Change one thing that a compiled function's guards should notice."""
+        pick, changes = self._expander.pick, ["shapes", "shapes", "numbers"]
+        if self._support.views:
+            changes += ["layouts", "aliases"]
+        change = pick(changes)
+        if change == "layouts" and not any(step.operator.name == "view" for step in template.steps):
+            return replace(template, layouts=tuple(pick(FORWARD) for _ in template.slots))
+        if change == "aliases" and template.writes:
+            return replace(template, overlapping=not template.overlapping)
+        return template if change == "numbers" else resized(pick, template)
 
 
-def _can_follow(sketch: Template) -> bool:
-    """Other constants would make another function."""
-    return sketch.size <= LARGE and not (sketch.constants or sketch.nest)
+def _suits_a_sequence(template: Template) -> bool:
+    """Return whether it is small, and the same function on other numbers. Other constants would make another."""
+    return template.size <= LARGE and not (template.constants or template.nest)
 
 
-class FusingLane(CompilingLane):
-    """A compile takes seconds, so several calls of one order of derivative share a graph."""
+class FusingGroup(CompilingGroup):
+    """Backends whose compile takes seconds, such as `torch:compile`. Several cases wait to share one graph."""
 
     share = 2.5  # A run reaches the least of such a backend.
 
-    @cached_property
-    def _waiting(self) -> defaultdict[object, dict[Case, Template]]:
-        return defaultdict(dict)
+    def __init__(self, backends: Sequence[Backend], plan: Plan, seed: int, limits: BatchLimits) -> None:
+        super().__init__(backends, plan, seed, limits)
+        self._graphs: defaultdict[object, dict[Case, Template]] = defaultdict(dict)  # Those that are not yet full.
+        self._jvps = itertools.count()
 
-    @cached_property
-    def _tangents(self) -> Iterator[int]:
-        return itertools.count()
+    def _uses_grid(self, item: WorkItem, goal: Goal) -> bool:
+        return False  # The cases of a graph need as many rows each.
 
-    def _is_twin(self, kernel: Kernel, aim: Goal) -> bool:
-        return False  # The calls of a graph need as many rows each.
+    def _fill(self, template: Template, every_value: bool) -> Case:
+        return self._fill_random(template, past_core=True)
 
-    def _filled(self, sketch: Template, every_value: bool) -> Case:
-        return self._expand(sketch, deep=True)
-
-    def _expand(self, sketch: Template, deep: bool) -> Case:
-        if sketch.size > LARGE:
-            return with_fixed_scalars(self._expander.expand(sketch, 2, 2))
-        case = self._expander.cover(sketch, FUSED_ROWS)  # `vmap` makes one row of several.
+    def _fill_random(self, template: Template, past_core: bool) -> Case:
+        if template.size > LARGE:
+            return with_fixed_scalars(self._expander.expand(template, 2, 2))
+        case = self._expander.cover(template, FUSED_ROWS)  # `vmap` makes one row of several.
         return with_fixed_scalars(case.take([row % case.rows for row in range(FUSED_ROWS)]))
 
-    def _by_chance(self, sketches: list[Template], deep: bool) -> Iterator[list[CatalogueBatch]]:
-        for sketch in map(self._maybe_packed, sketches):
-            yield from self._fuse(sketch, self._expand(sketch, deep))
+    def _run_random(self, templates: list[Template], past_core: bool) -> Batches:
+        for template in map(self._maybe_packed, templates):
+            yield from self._fuse(template, self._fill_random(template, past_core))
 
-    def _run(self, kernel: Kernel, batches: list[CatalogueBatch]) -> Iterator[list[CatalogueBatch]]:
+    def _send(self, item: WorkItem, batches: list[CatalogueBatch]) -> Batches:
         for batch in batches:
-            yield from self._fuse(batch.sketch, batch.case) if batch.sketch else [[batch]]
+            yield from self._fuse(batch.template, batch.case) if batch.template else [[batch]]
 
-    def _fuse(self, sketch: Template, case: Case) -> Iterator[list[CatalogueBatch]]:
-        if case.nest == ("jvp",) and next(self._tangents) % OUTSIDE_EVERY == 0:
+    def _fuse(self, template: Template, case: Case) -> Batches:
+        """Add the case to a graph of like ones, and run that graph if it is full."""
+        if case.nest == ("jvp",) and next(self._jvps) % OUTSIDE_EVERY == 0:
             yield [CatalogueBatch(replace(case, outside=True))]
-        again = _can_follow(sketch) and one_in(self._random.choice, FUSED_SEQUENCE_ODDS)
-        group = self._waiting[graph := (bool(cotangent_of(case)), case.rows, again)]
-        group[case] = sketch
-        if len(group) == (SEQUENCE_CALLS if again else FUSED_CALLS):
-            del self._waiting[graph]
-            yield from self._in_sequence([*group.values()], [*group]) if again else [[*map(CatalogueBatch, group)]]
-
-
-def compiling_lane(backends: Sequence[Backend], plan: Plan, seed: int, beside_eager: bool) -> Lane:
-    traits = backends[0].traits
-    if traits.specializes:
-        return FusingLane(backends, plan, seed, FUSED)
-    whole = BESIDE_EAGER if beside_eager else WHOLE_PROGRAMS
-    return CompilingLane(backends, plan, seed, whole if traits.wraps else COMPILED)
+        is_sequence = _suits_a_sequence(template) and one_in(self._random.choice, FUSED_SEQUENCE_ODDS)
+        graph = self._graphs[alike := (bool(cotangent_of(case)), case.rows, is_sequence)]
+        graph[case] = template
+        if len(graph) == (SEQUENCE_CALLS if is_sequence else FUSED_CALLS):
+            del self._graphs[alike]
+            if is_sequence:
+                yield from self._run_sequence([*graph.values()], [*graph])
+            else:
+                yield [*map(CatalogueBatch, graph)]

@@ -1,4 +1,8 @@
-"""Which program comes next. In each dtype, the pairs of neighbours are the aims of a kernel of their own."""
+"""Decides which program of several calls comes next.
+
+A program is built round a pair of neighbours: two kinds of call, such as "pad" and then "window". In each dtype the
+pairs are coverage goals, which run in turn, and which the ledger counts as those of one work item.
+"""
 
 import contextlib
 import itertools
@@ -7,23 +11,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from difffuzz.backends.client import Backend
-from difffuzz.campaign.ledger import Ledger, owner
+from difffuzz.campaign.ledger import Ledger, key, owner, progress
 from difffuzz.case.dtypes import FLOATS
 from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.layouts import WRITABLE
+from difffuzz.strategies.layouts import FORWARD, IMAGE_LAYOUTS
 from difffuzz.strategies.links import ProgramSupport
 from difffuzz.strategies.programs import neighbours, program
 from difffuzz.strategies.template import Template, one_in
-from difffuzz.strategies.transforms import LONE, NESTED
+from difffuzz.strategies.transforms import LONE, NESTED, derivative_order
 
+# How often each dtype comes.
 WEIGHTS = {"float32": 24, "int32": 3, "int64": 3, "float64": 2, "float16": 2, "bfloat16": 2}
 RARE = 0.1  # Any other dtype.
 TRIES = 4
 
 
-class Programs:
+class ProgramQueue:
+    """Hands out programs for some backends."""
+
     def __init__(self, backends: Sequence[Backend], dtypes: Sequence[str], ledger: Ledger, seed: int) -> None:
         self.dtypes = dtypes
         self._backends = [each for each in backends if each.traits.chains]
@@ -31,43 +38,48 @@ class Programs:
         self._writes = any(each.traits.views for each in self._backends)
         self._total = len(neighbours(self._writes, ""))
         self._owners = [owner(each.label, each.traits) for each in self._backends]
-        self._done = {dtype: self._noted(ledger, dtype) for dtype in dtypes}
+        self._done = {
+            dtype: min(progress(ledger, each, key(CHAIN, dtype), self._total) for each in self._owners)
+            for dtype in dtypes
+        }
 
-    def _noted(self, ledger: Ledger, dtype: str) -> int:
-        noted = [ledger.get(each, {}).get(f"{CHAIN} {dtype} 0", (0, 0)) for each in self._owners]
-        return min(done * (total == self._total) for done, total in noted)
-
-    def enter(self, ledger: Ledger) -> None:
+    def record(self, ledger: Ledger) -> None:
+        """Write its progress into the ledger."""
         for each, (dtype, done) in itertools.product(self._owners, self._done.items()):
-            ledger.setdefault(each, {})[f"{CHAIN} {dtype} 0"] = done, self._total
+            ledger.setdefault(each, {})[key(CHAIN, dtype)] = done, self._total
 
     def take(self) -> Template | None:
-        """None if the next pair has no valid program."""
+        """Draw a program for the next pair in a random dtype. Return None if that pair has no valid one."""
         (dtype,) = self._random.choices(self.dtypes, [WEIGHTS.get(each, RARE) for each in self.dtypes])
         pair = neighbours(self._writes, dtype)[self._done[dtype] % self._total]
         self._done[dtype] += 1
         for _ in range(TRIES):
             traits = self._random.choice(self._backends).traits
-            reach = ProgramSupport({name for name in BUILT_IN if traits.spells(name)}, traits.dtypes, traits.views)
-            if drawn := program(self._expander, reach, pair, dtype):
+            support = ProgramSupport({name for name in BUILT_IN if traits.spells(name)}, traits.dtypes, traits.views)
+            if drawn := program(self._expander, support, pair, dtype):
                 with contextlib.suppress(InvalidCall):  # It may use a result that a write has left undefined.
                     result_of(self._expander.expand(drawn[0], 1), thorough=True)
-                    return self._dressed(*drawn)
+                    return self._maybe_differentiated(self._with_layouts(*drawn))
         return None
 
-    def _dressed(self, sketch: Template, packed: bool) -> Template:
+    def _with_layouts(self, template: Template, packed: bool) -> Template:
+        """Choose the inputs' layouts, unless they must be `packed`, and whether numbers are constants."""
         pick, traits = self._expander.pick, self._backends[0].traits
         if traits.views and not packed:
-            images = ("channels-last",) * 4 * any(len(slot.shape) == 4 for slot in sketch.slots)
-            sketch = replace(sketch, layouts=tuple(pick((*WRITABLE[:-1], *images)) for _ in sketch.slots))
-        sketch = replace(sketch, constants=traits.wraps and one_in(pick, 3))
-        if sketch.writes:
-            return replace(sketch, overlapping=not packed and one_in(pick, 8))
-        orders = min(traits.derivatives, *(step.operator.derivatives for step in sketch.steps))
-        floats = {step.params.get("dtype") for step in sketch.steps} == {None} and sketch.slots[0].dtype in FLOATS
-        if sketch.returns or not one_in(pick, 3):
-            return sketch
-        nests = [each for each in LONE * 6 + NESTED if len(each) - each.count("vmap") <= orders * floats]
-        if floats and orders and (one_in(pick, 3) or not traits.transforms):
-            return replace(sketch, gradient=1)
-        return replace(sketch, nest=pick(nests)) if traits.transforms else sketch
+            options = FORWARD + IMAGE_LAYOUTS if any(len(slot.shape) == 4 for slot in template.slots) else FORWARD
+            template = replace(template, layouts=tuple(pick(options) for _ in template.slots))
+        template = replace(template, constants=traits.wraps and one_in(pick, 3))
+        return replace(template, overlapping=template.writes and not packed and one_in(pick, 8))
+
+    def _maybe_differentiated(self, template: Template) -> Template:
+        """Put a third of the programs that have one result and do not write under a gradient or transforms."""
+        pick, traits = self._expander.pick, self._backends[0].traits
+        if template.writes or template.returns or not one_in(pick, 3):
+            return template
+        highest = 0
+        if template.slots[0].dtype in FLOATS and not any(step.params.get("dtype") for step in template.steps):
+            highest = min(traits.derivatives, *(step.operator.derivatives for step in template.steps))
+        if highest and (one_in(pick, 3) or not traits.transforms):
+            return replace(template, gradient=1)
+        nests = [each for each in LONE * 6 + NESTED if derivative_order(each) <= highest]
+        return replace(template, nest=pick(nests)) if traits.transforms else template

@@ -30,7 +30,7 @@ class CatalogueBatch(Batch):
     # What each backend gave for a value grid's plain call. That call fills it in, and its rearrangements use it.
     plain: dict[Backend, Plain] | None = None
     index: Array | None = None  # For a rearrangement, each element's place in the plain call.
-    sketch: Template | None = None
+    template: Template | None = None
 
 
 class CatalogueSource(Source):

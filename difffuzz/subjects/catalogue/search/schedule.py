@@ -1,28 +1,40 @@
-"""Backends share time, not cases, so one that compiles has a lane of its own and never holds the others back."""
+"""Sorts a run's backends into groups. Groups share time, not cases, so one that compiles holds no other back."""
 
 from collections.abc import Sequence
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
-from difffuzz.subjects.catalogue.search.compiling import compiling_lane
-from difffuzz.subjects.catalogue.search.lane import EAGER, Lane
-from difffuzz.subjects.catalogue.search.queue import CHEAP_COMPILE
+from difffuzz.subjects.catalogue.search.compiling import CompilingGroup, FusingGroup
+from difffuzz.subjects.catalogue.search.group import BackendGroup
+from difffuzz.subjects.catalogue.search.limits import (
+    BESIDE_EAGER,
+    COMPILED,
+    EAGER,
+    FUSED,
+    WHOLE_PROGRAMS,
+)
+from difffuzz.subjects.catalogue.search.work_item import CHEAP_COMPILE
 
 
-def lanes(backends: Sequence[Backend], plan: Plan) -> list[Lane]:
-    """One for all that run eagerly, and one for each way of compiling. Devices and versions of one framework share."""
-    groups: dict[object, list[Backend]] = {}
+def backend_groups(backends: Sequence[Backend], plan: Plan) -> list[BackendGroup]:
+    """Return a group for all eager backends, and one for each way of compiling, whatever the device or version."""
+    by_way: dict[object, list[Backend]] = {}
     for backend in backends:
         traits = backend.traits
         way = (traits.name, traits.wraps) if traits.compile_seconds > CHEAP_COMPILE else None
-        groups.setdefault(way, []).append(backend)
+        by_way.setdefault(way, []).append(backend)
     eager = {backend.traits.name for backend in backends if not backend.traits.wraps}
-    made = [_lane(group, plan, plan.seed * 1000 + number, eager) for number, group in enumerate(groups.values())]
-    return [lane for lane in made if lane.kernels or lane.chains]
+    groups = [_group(alike, plan, plan.seed * 1000 + number, eager) for number, alike in enumerate(by_way.values())]
+    return [group for group in groups if group.items or group.program_dtypes]
 
 
-def _lane(backends: list[Backend], plan: Plan, seed: int, eager: set[str]) -> Lane:
+def _group(backends: list[Backend], plan: Plan, seed: int, eager: set[str]) -> BackendGroup:
+    """Make the group that suits these backends. `eager` names the frameworks that the run also has unwrapped."""
     traits = backends[0].traits
     if traits.compile_seconds <= CHEAP_COMPILE:
-        return Lane(backends, plan, seed, EAGER)
-    return compiling_lane(backends, plan, seed, beside_eager=traits.name in eager)
+        return BackendGroup(backends, plan, seed, EAGER)
+    if traits.specializes:
+        return FusingGroup(backends, plan, seed, FUSED)
+    if not traits.wraps:
+        return CompilingGroup(backends, plan, seed, COMPILED)
+    return CompilingGroup(backends, plan, seed, BESIDE_EAGER if traits.name in eager else WHOLE_PROGRAMS)

@@ -1,4 +1,4 @@
-"""A new finding's case, on the operators and dtypes that may share its code."""
+"""Carries a new finding's case over to its siblings: the operators and dtypes that may share the faulty code."""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from difffuzz.strategies.calls import Cell
 
 
 def siblings(case: Case, cells: set[Cell], catalogue: Catalogue) -> Iterator[Case]:
-    """Only among the run's `cells`."""
+    """Yield the case in each like dtype and with each like operator, if that is valid and in the run's `cells`."""
     own, call = case.call.operator, case.call
     if len(case.calls) > 1 or case.earlier or case.needs_transforms:
         return
