@@ -74,6 +74,7 @@ class ValueGrid:
         views = [laid if goal.only in (None, i) else packed for i in range(len(self.columns))]
         if goal.only == -1 and self.gradient:
             views[-1] = laid
+        # An expanded axis repeats one element, so only the others get values of their own.
         distinct = tuple(size if stride else min(size, 1) for size, stride in zip(shape, laid.strides))
         index = self._index(goal, math.prod(distinct), rng, rows)
         index = np.broadcast_to(index.reshape(len(index), *distinct), (len(index), *shape))
@@ -88,9 +89,7 @@ class ValueGrid:
             return (7,)
         if goal.size_class == "tail" and goal.values != "few":
             return (pick((2, 4)) * VECTOR - 1,)
-        if (
-            goal.size_class == "long" and goal.layout in STEPS
-        ):  # One axis has paths of its own, and a step needs no second.
+        if goal.size_class == "long" and goal.layout in STEPS:  # A single axis has code paths of its own.
             return (math.prod(SIZE_CLASSES["long"].shapes[0]),)
         if goal.size_class:
             return pick(SIZE_CLASSES[goal.size_class].shapes)
@@ -150,14 +149,13 @@ class ValueGrid:
 
 def value_grid(op: Operator, dtype: str, gradient: int, pick: Pick, rng: np.random.Generator) -> ValueGrid:
     """Build the grid for an operator, or for its gradient of this order."""
-    (step,) = plain_call(lambda options: options[0], op, dtype).steps
+    (step,) = plain_call(lambda options: options[0], op, dtype).steps  # The simplest call.
     dtypes = [getattr(arg, "dtype", dtype) for arg in step.args]
     with np.errstate(all="ignore"):
         columns, notable, head = _columns(dtypes, op.points, pick, rng)
         if gradient:  # An extreme cotangent leaves a gradient undecided, so its own values meet only ordinary operands.
-            own = np.append(
-                values.notable(dtype, ()), values.remaining(values.ValueRequest(rng, pick, dtype, 1, 0))[::4]
-            )
+            remaining = values.remaining(values.ValueRequest(rng, pick, dtype, 1, 0))
+            own = np.append(values.notable(dtype, ()), remaining[::4])
             moderate = np.where(rng.random(len(columns[0])) < 0.25, 1, _ordinary(dtype, len(columns[0]), pick, rng))
             columns = [np.append(column, _ordinary(each, len(own), pick, rng)) for each, column in zip(dtypes, columns)]
             columns, dtypes = [*columns, np.append(cast(moderate, dtype), own)], [*dtypes, dtype]

@@ -90,7 +90,7 @@ def halves(request: ValueRequest) -> Array:
 
 
 def constant(request: ValueRequest) -> Array:
-    """Return rows that each repeat one number, a round one as far as those last."""
+    """Return rows that each repeat one number, starting with round numbers."""
     options: list[float] = [1, 2, 3, 100, 1024, -1, 0]
     if request.floating:
         options += [0.1, 1 / 3, 0.999]
@@ -101,9 +101,9 @@ def constant(request: ValueRequest) -> Array:
 
 def offset_mean(request: ValueRequest) -> Array:
     """Return numbers with a large mean and a small spread."""
-    return (
-        request.pick((10, 100, 1000, -300)) + request.uniform(-1, 1) if request.floating else 100 + request.whole(-3, 3)
-    )
+    if request.floating:
+        return request.pick((10, 100, 1000, -300)) + request.uniform(-1, 1)
+    return 100 + request.whole(-3, 3)
 
 
 def special(request: ValueRequest) -> Array:
@@ -284,25 +284,18 @@ def common_offset(request: ValueRequest) -> Array:
 
 def _scaled(limit: Callable[[Format], float]) -> Recipe:
     """Make a recipe of ordinary numbers that are all multiplied by this limit of the format."""
-    return lambda request: (
-        request.uniform(-4, 4) * limit(FORMATS[request.dtype]) if request.floating else log_uniform(request)
-    )
+
+    def recipe(request: ValueRequest) -> Array:
+        return request.uniform(-4, 4) * limit(FORMATS[request.dtype]) if request.floating else log_uniform(request)
+
+    return recipe
 
 
 # Recipes to choose among, the likelier ones repeated.
 MODERATE: tuple[Recipe, ...] = (
     *(ordinary,) * 5, *(small_integers,) * 3, positive, positive, constant, offset_mean, near_points,
 )  # fmt: skip
-UNUSUAL: tuple[Recipe, ...] = (
-    special,
-    special,
-    special,
-    lone_special,
-    random_bits,
-    random_bits,
-    log_uniform,
-    log_uniform,
-)
+UNUSUAL: tuple[Recipe, ...] = (*(special,) * 3, lone_special, random_bits, random_bits, log_uniform, log_uniform)
 FOR_ELEMENTWISE = (*MODERATE[3:], halves, near_points, *UNUSUAL, special)
 FOR_COMPOSITE = (*MODERATE * 2, constant, halves, lone_special, lone_special, log_uniform, special, random_bits)
 EVERY = tuple(dict.fromkeys((*UNUSUAL, *FOR_ELEMENTWISE)))
@@ -332,9 +325,8 @@ def make(recipe: Recipe, request: ValueRequest) -> Array:
     if not request.size:
         return np.zeros(request.shape, STORAGE[request.dtype])
     if request.dtype == "bool":
-        return request.rng.random(request.shape, np.float32) < request.pick(
-            (0.5, 0.5, 1 / request.size, 1 - 1 / request.size)
-        )
+        shares_of_true = 0.5, 0.5, 1 / request.size, 1 - 1 / request.size
+        return request.rng.random(request.shape, np.float32) < request.pick(shares_of_true)
     if request.dtype in COMPLEX:
         part = PARTS[request.dtype]
         # The parts may be of different kinds, as on an axis, along a branch cut or far up beside it.

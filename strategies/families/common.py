@@ -1,5 +1,9 @@
-"""Draw functions, and parts of them, that several families share."""
+"""Draw functions, and parts of them, that several families share.
 
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from difffuzz.case.dtypes import BOOL, COMPLEX, FLOATS, FORMATS, HELD, INTEGERS
@@ -12,21 +16,30 @@ PAIRINGS = ("same", "same", "same", "same", "broadcast", "broadcast", "scalar le
 
 
 def unary(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a call on one array of any shape."""
     return Step(op, (Slot(shapes.shape(pick), dtype),))
 
 
+def number_dtype(dtype: str) -> str:
+    """Return the dtype of the Python number that goes with an array: complex, float or int."""
+    if dtype in COMPLEX:
+        return "complex128"
+    return "float64" if dtype in FORMATS else "int64"
+
+
 def scalar_for(pick: Pick, op: Operator, dtype: str) -> Slot:
-    """A Python number, a numpy scalar or a 0-d array, usually of the array's own kind."""
+    """Draw a Python number, a numpy scalar or a 0-d array, usually of the array's own kind."""
     kind = pick(("python", "python", "python", "python", "numpy", ""))
     if kind == "python":
-        own = "complex128" if dtype in COMPLEX else "float64" if dtype in FORMATS else "int64"
+        own = "bool" if dtype == "bool" else number_dtype(dtype)
         others = [each for each in ("int64", "float64", "int64", "float64", "bool") if each in op.dtypes]
-        return Slot((), pick([*["bool" if dtype == "bool" else own] * 8, *others]), "python")
+        return Slot((), pick([own] * 8 + others), "python")
     other = pick(op.dtypes) if one_in(pick, 3) else dtype
     return Slot((), other, "numpy" if kind and other not in HELD else "")
 
 
 def pair(pick: Pick, op: Operator, dtype: str, full: Shape) -> tuple[Slot, Slot]:
+    """Draw two operands: of the shape `full`, or broadcasting to it, or one a scalar. Some mix two dtypes."""
     pairing = pick(PAIRINGS)
     x = Slot(full, dtype)
     if pairing.startswith("scalar"):
@@ -42,13 +55,22 @@ def pair(pick: Pick, op: Operator, dtype: str, full: Shape) -> tuple[Slot, Slot]
     return Slot(left, dtype), Slot(right, other)
 
 
+def settings(pick: Pick, op: Operator, options: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+    """Draw each of the operator's parameters that has options here."""
+    return {name: pick(options[name]) for name in op.params if name in options}
+
+
 def accumulator(pick: Pick, op: Operator, dtype: str) -> dict[str, Any]:
-    if "dtype" not in op.params or not one_in(pick, 4):
-        return {"dtype": None} if "dtype" in op.params else {}
+    """Draw the `dtype` parameter of a sum or a product, if the operator has one."""
+    if "dtype" not in op.params:
+        return {}
+    if not one_in(pick, 4):
+        return {"dtype": None}
     return {"dtype": pick(COMPLEX if dtype in COMPLEX else pick((FLOATS, FLOATS, INTEGERS, INTEGERS, BOOL)))}
 
 
 def reduction(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a reduction over any axes."""
     shape = shapes.shape(pick)
     params = {"axis": shapes.axes(pick, len(shape)), "keepdims": one_in(pick, 3), **accumulator(pick, op, dtype)}
     if "correction" in op.params:
@@ -57,15 +79,12 @@ def reduction(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def extreme(pick: Pick, op: Operator, dtype: str) -> Step:
-    """A reduction that has no answer for no elements."""
+    """Draw a reduction such as `max`, whose reduced axes must not be empty."""
     shape = shapes.shape(pick)
     axis = shapes.axes(pick, len(shape))
     if op.result == "index" and isinstance(axis, tuple):
         axis = axis[0]
-    reduced = (
-        range(len(shape))
-        if axis is None
-        else [each % len(shape) for each in (axis if isinstance(axis, tuple) else (axis,))]
-    )
-    shape = tuple(size or int(each in reduced) for each, size in enumerate(shape))
+    reduced = (axis,) if isinstance(axis, int) else axis
+    for each in range(len(shape)) if reduced is None else reduced:
+        shape = shapes.resized(shape, each, shape[each] or 1)
     return Step(op, (Slot(shape, dtype),), {"axis": axis, "keepdims": one_in(pick, 3)})

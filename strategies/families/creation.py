@@ -1,12 +1,17 @@
-"""Numbers and parameters for the operators that create arrays."""
+"""Numbers and parameters for the operators that create arrays.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, limits
+from difffuzz.case.dtypes import FORMATS, Array, limits
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
+from difffuzz.strategies.families.common import number_dtype
 from difffuzz.strategies.template import Domain, Pick, Slot, Step, one_in
 
 STARTS = (0, 0, 0, 1, -1, 5, -7, 100, 1000, -3000)
@@ -17,19 +22,21 @@ EXPONENTS = {"float16": 4, "float64": 300}  # Of ten, that stay in range.
 
 
 def _given(value: float) -> Slot:
+    """Return a Python number that has this value in every row."""
     kind = "float64" if isinstance(value, float) else "int64"
     return Slot((), kind, "python", lambda values: np.full(values.shape, value, kind))
 
 
 def _count(pick: Pick, costly: bool = False) -> int:
-    """Where each element costs the reference a function, the longest are left out."""
+    """Draw a length. If each element is `costly` for the reference, leave the longest out."""
     return pick([each for each in shapes.LENGTHS if not (costly and each in shapes.HUGE)])
 
 
 def arange(pick: Pick, op: Operator, dtype: str) -> Step:
-    """The stop is on an element, just past one or just short of the next. The elements fit the dtype."""
+    """Draw a range that fits the dtype. It stops on an element, just past one or just short of the next."""
     floating = dtype in FORMATS
-    low, high = (-60_000, 60_000) if dtype == "float16" else (-(2**51), 2**51) if floating else limits(dtype)
+    largest = 60_000 if dtype == "float16" else 2**51
+    low, high = (-largest, largest) if floating else limits(dtype)
     low, high = max(low, -(2**63) + 1), min(high, 2**63 - 2)
     start: Any = pick((*STARTS, low, high, high // 2, 2**24 + 1, 2**53 + 1))
     start = min(max(start, low), high)
@@ -45,7 +52,7 @@ def arange(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _within(low: float, high: float) -> Domain:
-    """Any value as a finite one, where those outside go to the limits."""
+    """Return a domain that makes values finite, and clips them to these limits."""
     return lambda values: np.clip(np.nan_to_num(values), low, high)
 
 
@@ -59,7 +66,7 @@ def linspace(pick: Pick, op: Operator, dtype: str) -> Step:
         kind, domain = "float64", _within(-FORMATS[dtype].largest, FORMATS[dtype].largest)
     else:
         kind, domain = "int64", _within(limits(dtype)[0], min(limits(dtype)[1], 2**63 - 1))
-    ends = [_given(pick((0, 0, 1, 10, 100))) if one_in(pick, 4) else Slot((), kind, "python", domain) for _ in "ab"]
+    ends = [_given(pick((0, 0, 1, 10, 100))) if one_in(pick, 4) else Slot((), kind, "python", domain) for _ in range(2)]
     return _spaced(pick, op, dtype, ends)
 
 
@@ -67,10 +74,10 @@ def logspace(pick: Pick, op: Operator, dtype: str) -> Step:
     reach = EXPONENTS.get(dtype, 37) if dtype in FORMATS else int(np.log10(float(limits(dtype)[1])))
 
     def domain(values: Array) -> Array:
-        """Ordinary numbers outside are folded in, or both ends would often be the limit."""
+        """Wrap ordinary numbers into the range, or both ends would often be the limit."""
         return _within(-reach, reach)(np.where(np.abs(values) < 1000, np.fmod(values, reach + 1), values))
 
-    ends = [Slot((), pick(("float64", "float64", "int64")), "python", domain) for _ in "ab"]
+    ends = [Slot((), pick(("float64", "float64", "int64")), "python", domain) for _ in range(2)]
     return _spaced(pick, op, dtype, ends, base=pick((10.0, 10.0, 2.0, 2, 0.5, 1.0, 2.718281828459045)))
 
 
@@ -80,26 +87,30 @@ def geomspace(pick: Pick, op: Operator, dtype: str) -> Step:
     def domain(values: Array) -> Array:
         return sign * _within(form.normal, form.largest)(np.abs(np.where(values == 0, 1, values)))
 
-    return _spaced(pick, op, dtype, [Slot((), "float64", "python", domain) for _ in "ab"])
+    return _spaced(pick, op, dtype, [Slot((), "float64", "python", domain) for _ in range(2)])
 
 
 def full(pick: Pick, op: Operator, dtype: str) -> Step:
-    own = "complex128" if dtype in COMPLEX else "float64" if dtype in FORMATS else "int64"
+    own = number_dtype(dtype)
     value = Slot((), pick((own, own, own, "float64", "int64", "bool")), "python")
     return Step(op, (value,), {"shape": shapes.shape(pick), "dtype": dtype})
 
 
 def diagonals(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw the sides of a matrix and the offset of a diagonal, as for `eye`."""
     rows = pick(SIDES)
-    columns = rows if one_in(pick, 3) else pick((*SIDES, *(2049, 4099) * (rows < 10)))
+    widths = (*SIDES, 2049, 4099) if rows < 10 else SIDES
+    columns = rows if one_in(pick, 3) else pick(widths)
     k = pick((0, 0, 0, 0, 1, -1, 2, -3, columns - 1, columns, columns + 5, 1 - rows, -rows, -rows - 5))
     return Step(op, (_given(rows), _given(columns)), {"k": k, "dtype": dtype})
 
 
 def taper(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw the length of a window function, such as Hann's."""
     params = {"beta": pick((12.0, 0.0, 0.5, 5, 8.6, 14.0, 50.0))} if "beta" in op.params else {}
     return Step(op, (_given(_count(pick, costly=True)),), {"periodic": one_in(pick, 3), **params, "dtype": dtype})
 
 
 def frequencies(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw the length and spacing for the sample frequencies of an FFT."""
     return Step(op, (_given(_count(pick) or 1),), {"d": pick((1.0, 1.0, 0.5, 0.1, 2, 1 / 16000, -1.0)), "dtype": dtype})

@@ -1,4 +1,8 @@
-"""Operands and parameters for the elementwise operators."""
+"""Draw functions for the elementwise operators.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 import math
 from dataclasses import replace
@@ -39,15 +43,17 @@ def clip(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def decimals(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a rounding to a number of decimal places."""
     places = pick((*(0,) * 12, 1, 1, 2, 2, 3, -1, -1, -2, 4, 7, 15, -5, 30, -30, 400, -400))
     return Step(op, (Slot(shapes.shape(pick), dtype),), {"decimals": places})
 
 
 def astype(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a cast. One to a narrower float gets values that are hard to round."""
     target = pick(op.takes + FLOAT8)
 
     def near_ties(values: Any) -> Any:
-        """Every other value goes halfway between two of the target's, or one step of its own to either side."""
+        """Move every other value halfway between two of the target's, or one step to either side of that."""
         tie, place = rounded(values, target) + ulp(values, target) / 2, np.arange(values.size).reshape(values.shape)
         return np.where(place % 2, tie + (place % 3 - 1) * ulp(tie, dtype), values)
 
@@ -56,7 +62,7 @@ def astype(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def ldexp(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Half the time the exponents span the dtype's whole range, twice over, as the mantissa may be at either end."""
+    """Draw a mantissa and an exponent. Half the exponents span twice the dtype's range, to suit any mantissa."""
     form, full = FORMATS[dtype], shapes.shape(pick)
     span = int(math.log2(form.largest) - math.log2(form.tiny)) + 2
     domain = (lambda values: (values.astype(np.int64) * 37 + span) % (2 * span) - span) if one_in(pick, 2) else None
@@ -85,6 +91,6 @@ def polygamma(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def mostly_positive(pick: Pick, op: Operator, dtype: str) -> Step:
-    """For a function of two positive numbers, which would otherwise be outside its domain three times in four."""
+    """Draw two operands for a function of positive numbers, which random signs would mostly leave undefined."""
     slots = pair(pick, op, dtype, shapes.shape(pick))
     return Step(op, slots if one_in(pick, 4) else tuple(replace(slot, domain=np.abs) for slot in slots))

@@ -1,4 +1,7 @@
-"""Operands and parameters for Fourier transforms."""
+"""Draw functions for Fourier transforms.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
+"""
 
 import functools
 
@@ -7,13 +10,13 @@ from difffuzz.operators.fft import NORMS
 from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 POWERS_OF_TWO = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)
-SMOOTH = (6, 9, 10, 12, 15, 25, 49, 60, 100, 121, 360, 1000)
+SMOOTH = (6, 9, 10, 12, 15, 25, 49, 60, 100, 121, 360, 1000)  # Products of small primes.
 PRIMES = (3, 5, 7, 11, 13, 17, 31, 97, 127, 257, 1009)
 FFT_LENGTHS = (*(*POWERS_OF_TWO, *SMOOTH, *PRIMES, 2 * 101) * 2, 4096, 4099, 16384)
 
 
 def fft(pick: Pick, op: Operator, dtype: str, from_half: bool = False) -> Step:
-    """The transform's length is that of the axis, or `n` cuts or pads the axis to it."""
+    """Draw a transform as long as its axis, or with an `n` that cuts or pads it. `from_half` takes half a spectrum."""
     length, n = pick(FFT_LENGTHS), None
     size = length // 2 + 1 if from_half else length
     if one_in(pick, 3) or (from_half and length % 2):

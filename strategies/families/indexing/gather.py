@@ -1,4 +1,8 @@
-"""Draw functions for the operators that read elements by index or by mask."""
+"""Draw functions for the operators that read elements by index or by mask.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 import math
 from typing import Any
@@ -36,11 +40,14 @@ def take_along_axis(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def take_outside(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a `take` whose indices may lie outside the axis."""
     shape, axis = indices.shape_and_axis(pick)
     mode, whole = op.name.removeprefix("take_"), one_in(pick, 6)
     length = math.prod(shape) if whole else shape[axis]
     count = indices.count(pick, length, 1) if whole else indices.count_along(pick, shape, axis)
-    index = indices.for_mode(pick, () if length and one_in(pick, 12) else indices.folded(pick, count), length, mode)
+    index = indices.for_mode(
+        pick, () if length and one_in(pick, 12) else indices.shape_of_size(pick, count), length, mode
+    )
     fill = {"fill": _fill(pick, dtype, mode)} if mode == "fill" else {}
     return Step(op, (Slot(shape, dtype), index), {"axis": None if whole else axis, **fill})
 
@@ -67,8 +74,8 @@ def dynamic_slice(pick: Pick, op: Operator, dtype: str) -> Step:
     return Step(op, (Slot(shape, dtype), starts), {"sizes": sizes})
 
 
-def _table(pick: Pick) -> tuple[Shape, int, dict[str, Any]]:
-    """A weight's shape, how many rows are looked up, and the parameters."""
+def _embedding_weight(pick: Pick) -> tuple[Shape, int, dict[str, Any]]:
+    """Draw a weight's shape, how many of its rows are looked up, and the parameters."""
     rows, features = shapes.shape(pick, (2,))[-2:]
     rows = rows or 1
     padding = pick((None, None, None, 0, rows // 2, rows - 1, -1, -rows))
@@ -77,15 +84,15 @@ def _table(pick: Pick) -> tuple[Shape, int, dict[str, Any]]:
 
 
 def embedding(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape, count, params = _table(pick)
-    index = indices.inside(pick, () if one_in(pick, 16) else indices.folded(pick, count), shape[0])
+    shape, count, params = _embedding_weight(pick)
+    index = indices.inside(pick, () if one_in(pick, 16) else indices.shape_of_size(pick, count), shape[0])
     return Step(op, (Slot(shape, dtype), index), params)
 
 
 def embedding_bag(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape, count, params = _table(pick)
+    shape, count, params = _embedding_weight(pick)
     mode, index_dtype = pick(("mean", "sum", "sum", "max")), pick(("int64", "int32"))
-    index = indices.inside(pick, indices.folded(pick, count) if count else (0,), shape[0], dtype=index_dtype)
+    index = indices.inside(pick, indices.shape_of_size(pick, count) if count else (0,), shape[0], dtype=index_dtype)
     closed = len(index.shape) == 1 and one_in(pick, 3)
 
     def in_order(values: Array) -> Array:
@@ -102,7 +109,7 @@ def embedding_bag(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def one_hot(pick: Pick, op: Operator, dtype: str) -> Step:
-    """There may be more classes than the dtype can name."""
+    """Draw labels. There may be more classes than the dtype can name."""
     shape, mode = shapes.shape(pick, most=40_001), pick((*("raise",) * 13, "fill"))
     classes = pick([n for n in shapes.LENGTHS if 0 < n * max(math.prod(shape), 1) <= 2 * shapes.MOST_ELEMENTS] or [2])
     most = min(classes, limits(dtype)[1])
@@ -112,7 +119,7 @@ def one_hot(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def sparse(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Most recipes for values make few zeros."""
+    """Draw an array with many zeros, of which most recipes for values make few."""
     period = pick((1, 2, 3, 50))
 
     def thinned(values: Array) -> Array:

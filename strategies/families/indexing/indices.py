@@ -1,4 +1,8 @@
-"""Index operands, and the small numbers that go with them."""
+"""Draws index operands, masks and the small numbers that go with them, for the indexing family.
+
+An index is a `Slot` whose `domain` maps whatever integers it gets later into the right range. A `mode` says what the
+operator does with an index outside the axis: "raise", "clip", "wrap", "fill" or "drop".
+"""
 
 import math
 from typing import Any
@@ -13,7 +17,8 @@ from difffuzz.strategies.template import Pick, Slot, one_in
 
 DTYPES = (*("int64",) * 6, *("int32",) * 3, "int8", "int8", "uint8", "uint8", "int16", "uint16", "uint32")
 STRIDE = 40503  # Odd and far from a power of two, so that its multiples fall all over any axis.
-TURNS = 1000  # numpy wraps an index by one subtraction for each turn.
+MOST_WRAPS = 1000  # numpy wraps an index by one subtraction for each turn.
+# A subscript, one letter for each item: "i" is an index array, and `SUBSCRIPTS` gives the others.
 PATTERNS = ("i", "i", "ai", "ei", "ii", "ii", "iai", "aii", "aai", "eii", "eia", "iii", "aiai", "iaii")
 STEPPED_PATTERNS = ("is", "si", "ri", "ir", "isi", "ini", "nia", "rii")
 
@@ -21,12 +26,12 @@ STEPPED_PATTERNS = ("is", "si", "ri", "ir", "isi", "ini", "nia", "rii")
 def inside(
     pick: Pick, shape: Shape, length: int, negative: bool = False, unique: bool = False, dtype: str = ""
 ) -> Slot:
-    """Indices into an axis: as they come, which crowds them near its ends; spread over it; or in runs."""
+    """Draw valid indices into an axis: as they come, which crowds them near its ends; spread over it; or in runs."""
     dtype = dtype or pick(DTYPES)
     if unique and limits(dtype)[1] < length:
         dtype = "int64"
     low, high = limits(dtype)
-    low, high = max(low, -length * negative), min(high, length - 1)
+    low, high = max(low, -length if negative else 0), min(high, length - 1)
     style = "distinct" if unique else pick(("crowded", "spread", "spread", "spread", "distinct", "runs"))
 
     def domain(values: Array) -> Array:
@@ -38,7 +43,8 @@ def inside(
             step = next(each for each in range(STRIDE, 2 * STRIDE) if math.gcd(each, high + 1) == 1)
             found = (np.argsort(flat, kind="stable") * step + flat[:, :1] % (high + 1)) % (high + 1)
             return np.where((flat < 0) & (found - length >= low), found - length, found).reshape(values.shape)
-        found = (flat % 2**40 + order * STRIDE // 7 * (style == "spread") - low) % (high + 1 - low) + low
+        spread = order * STRIDE // 7 if style == "spread" else 0
+        found = (flat % 2**40 + spread - low) % (high + 1 - low) + low
         found = np.where((low <= flat) & (flat <= high) & (style == "crowded"), flat, found)
         return (np.sort(found) if style == "runs" else found).reshape(values.shape)
 
@@ -46,7 +52,7 @@ def inside(
 
 
 def anywhere(pick: Pick, shape: Shape, length: int, wraps: bool = False, ordered: bool = False) -> Slot:
-    """Indices in range, just outside it, and as far outside as their dtype goes."""
+    """Draw indices in range, just outside it, and as far outside as their dtype goes."""
     dtype = pick(DTYPES)
     low, high = limits(dtype)
     near_low, near_high = max(low, -length - 2), min(high, length + 1)
@@ -55,53 +61,49 @@ def anywhere(pick: Pick, shape: Shape, length: int, wraps: bool = False, ordered
         flat = values.reshape(len(values), math.prod(values.shape[1:])).astype(np.int64)
         order = np.arange(flat.shape[1])
         near = (flat % 2**40 + order * STRIDE // 7) % (near_high + 1 - near_low) + near_low
-        far = np.fmod(flat, TURNS * max(length, 1)) if wraps else flat
+        far = np.fmod(flat, MOST_WRAPS * max(length, 1)) if wraps else flat
         found = np.where((order % 4 == 3) | (flat == low) | (flat == high), far, near)
         return (np.sort(found) if ordered else found).reshape(values.shape)
 
     return Slot(shape, dtype, domain=domain, ordered=ordered)
 
 
-def count(pick: Pick, length: int, beside: int) -> int:
-    """How many indices go into an axis, where each stands for so many elements."""
+def count(pick: Pick, length: int, per_index: int) -> int:
+    """Draw how many indices go into an axis of this length, where each selects `per_index` elements."""
     if not length:
         return 0
-    most = min(shapes.MOST_ELEMENTS // max(beside, 1), 4099 if one_in(pick, 8) else max(2 * length, 9))
+    most = min(shapes.MOST_ELEMENTS // max(per_index, 1), 4099 if one_in(pick, 8) else max(2 * length, 9))
     return pick((length, pick([each for each in shapes.LENGTHS if each <= max(most, 1)]), pick((1, 2, 3, 5))))
 
 
-def folded(pick: Pick, size: int) -> Shape:
-    """A shape of so many elements."""
+def shape_of_size(pick: Pick, size: int) -> Shape:
+    """Draw a shape of one or two axes with so many elements."""
     factor = pick([each for each in (1, 2, 3, 4, 5, 8) if size % each == 0])
     return pick(((size,), (size,), (size,), (factor, size // factor), (size // factor, factor)))
 
 
-def resized(shape: Shape, axis: int, size: int) -> Shape:
-    return tuple(size if each == axis % len(shape) else old for each, old in enumerate(shape))
-
-
-def beside(shape: Shape, axis: int) -> int:
-    return math.prod(resized(shape, axis, 1))
+def slice_size(shape: Shape, axis: int) -> int:
+    """Return how many elements one index along this axis selects."""
+    return math.prod(shapes.resized(shape, axis, 1))
 
 
 def number(pick: Pick, dtype: str) -> float:
-    """One that the dtype holds, or rounds."""
+    """Draw a number that the dtype holds, or rounds."""
     if dtype in FORMATS:
         return pick((0, 1, -1, 7, 2.5, 0.1, -1e4))
-    return pick(
-        [each for each in (0, 1, -1, 7, 100, 2**24 + 1, 2**53 + 1) if limits(dtype)[0] <= each <= limits(dtype)[1]]
-    )
+    low, high = limits(dtype)
+    return pick([each for each in (0, 1, -1, 7, 100, 2**24 + 1, 2**53 + 1) if low <= each <= high])
 
 
 def plane(pick: Pick, rank: int) -> tuple[int, int]:
-    """Two different axes, in either order and of either sign."""
+    """Draw two different axes, in either order and of either sign."""
     first = pick(range(rank))
     second = (first + pick(range(1, rank))) % rank
     return first - pick((0, rank)), second - pick((0, rank))
 
 
 def offset(pick: Pick, rows: int, columns: int) -> int:
-    """Of a diagonal: in the matrix, at its corners and past them."""
+    """Draw the offset of a diagonal: in the matrix, at its corners or past them."""
     inner = (0, min(1, columns - 1), max(-1, 1 - rows), columns // 2, -(rows // 2), columns - 1, 1 - rows)
     return pick((*inner * 4, columns, -rows, columns + 3, -rows - 3))
 
@@ -112,39 +114,40 @@ def shape_and_axis(pick: Pick) -> tuple[Shape, int]:
 
 
 def count_along(pick: Pick, shape: Shape, axis: int) -> int:
-    return count(pick, shape[axis], beside(shape, axis))
+    return count(pick, shape[axis], slice_size(shape, axis))
 
 
 def for_mode(pick: Pick, shape: Shape, length: int, mode: str, unique: bool = False) -> Slot:
+    """Draw indices that are valid in this mode."""
     if mode == "raise":
         return inside(pick, shape, length, negative=not one_in(pick, 3), unique=unique)
     return anywhere(pick, shape, length, wraps=mode == "wrap")
 
 
 def corner(pick: Pick) -> tuple[Shape, int, Slot]:
-    """An array's shape, an axis, and an index that may be shorter than the array on the others."""
+    """Draw an array's shape, an axis, and an index that may be shorter than the array on the other axes."""
     shape, axis = shape_and_axis(pick)
     sides = tuple(pick((n, n - (n > 1), -(-n // 2))) for n in shape) if one_in(pick, 3) else shape
-    return shape, axis, inside(pick, resized(sides, axis, count_along(pick, shape, axis)), shape[axis])
+    return shape, axis, inside(pick, shapes.resized(sides, axis, count_along(pick, shape, axis)), shape[axis])
 
 
 def with_ones(pick: Pick, shape: Shape, axis: int, size: int) -> Shape:
-    """The axis resized, and now and then others cut to 1."""
-    return resized(tuple(pick((n, 1)) for n in shape) if one_in(pick, 5) else shape, axis, size)
+    """Resize one axis, and now and then cut others to 1."""
+    return shapes.resized(tuple(pick((n, 1)) for n in shape) if one_in(pick, 5) else shape, axis, size)
 
 
 def subscript(pick: Pick, dtype: str, outside: str) -> tuple[Slot, list[Slot], Shape, dict[str, Any]]:
-    """An array, its indices, the shape of what they select, and the parameters."""
+    """Draw `x[...]`. Return the array, its indices, the shape of what they select, and the parameters."""
     shape = shapes.shape(pick, (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6))
     options = STEPPED_PATTERNS if len(shape) > 1 and one_in(pick, 16) else PATTERNS
     pattern = pick([each for each in options if len(each.strip("e").replace("n", "")) <= len(shape)])
     letters = pattern.strip("e").replace("n", "")
-    first = (len(shape) - len(letters)) * pattern.startswith("e")
+    first = len(shape) - len(letters) if pattern.startswith("e") else 0
     lengths = [shape[first + at] for at, letter in enumerate(letters) if letter == "i"]
     number = count(pick, math.prod(lengths), math.prod(shape) // max(math.prod(lengths), 1))
     mode = pick((*("raise",) * 26, "clip", outside))
     unique = mode == "raise" and number <= max(lengths) and one_in(pick, 3)
-    full = () if len(lengths) == number == 1 and one_in(pick, 2) else folded(pick, number)
+    full = () if len(lengths) == number == 1 and one_in(pick, 2) else shape_of_size(pick, number)
     longest = lengths.index(max(lengths))
     slots = []
     for at, length in enumerate(lengths):
@@ -161,7 +164,8 @@ def mask(pick: Pick, shape: Shape) -> Slot:
 
 
 def window(pick: Pick) -> tuple[Shape, Shape, Slot]:
+    """Draw an array's shape, the sides of a window in it, and the window's start, which may lie outside."""
     shape = shapes.shape(pick, shapes.RANKS)
     sizes = tuple(pick((n, n, min(n, 1), min(n, 2), -(-n // 2), n - (n > 1))) for n in shape)
-    sizes = resized(sizes, shapes.axis(pick, len(shape)), 0) if one_in(pick, 30) else sizes
+    sizes = shapes.resized(sizes, shapes.axis(pick, len(shape)), 0) if one_in(pick, 30) else sizes
     return shape, sizes, anywhere(pick, (len(shape),), pick(shape))

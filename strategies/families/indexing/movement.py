@@ -1,11 +1,14 @@
-"""Operands and parameters for the operators that only move elements."""
+"""Draw functions for the operators that only move elements.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 import math
 
 from difffuzz.case.dtypes import STORAGE
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
-from difffuzz.strategies.families.indexing.indices import resized
 from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
 
 MOST_IN_A_PART = 40_001
@@ -27,7 +30,7 @@ def concat(pick: Pick, op: Operator, dtype: str) -> Step:
     parts = [Slot(shape, dtype)]
     for _ in range(pick((1, 1, 1, 2, 2, 4, 0))):
         size = pick((shape[axis], shape[axis], 1, 2, shape[axis] // 2, shape[axis] + 1, 0))
-        parts.append(parts[0] if one_in(pick, 8) else Slot(resized(shape, axis, size), dtype))
+        parts.append(parts[0] if one_in(pick, 8) else Slot(shapes.resized(shape, axis, size), dtype))
     return Step(op, tuple(parts), {"axis": axis})
 
 
@@ -38,7 +41,7 @@ def stack(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def reshape(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Reorder the axes' lengths, merge neighbours or split one, so that some layouts allow a view and some do not."""
+    """Draw a reshape that reorders, merges or splits axes, so that some layouts allow a view and some do not."""
     shape = shapes.shape(pick)
     sides = list(shuffled(pick, shape) if one_in(pick, 3) else shape) or [1]
     at = pick(range(len(sides)))
@@ -61,7 +64,7 @@ def flip(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def take(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Indices repeat, and are never negative, which torch's `index_select` forbids."""
+    """Draw indices that repeat, and are never negative, which torch's `index_select` forbids."""
     shape = tuple(size or 1 for size in shapes.shape(pick, shapes.RANKS))
     axis = None if one_in(pick, 6) else shapes.axis(pick, len(shape))
     length = math.prod(shape) if axis is None else shape[axis]
@@ -78,11 +81,12 @@ def setitem(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def view(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Of the same width. Any other is refused in most layouts, so only programs ask for one."""
+    """Draw a view in a dtype of the same width. Any other is refused in most layouts, so only programs ask for one."""
     alike = [each for each in op.dtypes if STORAGE[each].itemsize == STORAGE[dtype].itemsize and each != dtype]
     return Step(op, (Slot(shapes.shape(pick, shapes.RANKS), dtype),), {"dtype": pick(alike)})
 
 
 def foreach(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw one or two pairs of arrays, for torch's `_foreach` operators."""
     pairs = [shapes.shape(pick, most=MOST_IN_A_PART) for _ in range(pick((1, 2)))]
     return Step(op, tuple(Slot(shape, dtype) for shape in pairs for _ in range(2)))

@@ -1,4 +1,7 @@
-"""Draw functions for padding."""
+"""Draw functions for padding.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
+"""
 
 import math
 from typing import Any
@@ -17,23 +20,22 @@ CUTTING = ("pad", "pad_edge", "pad_reflect", "pad_wrap")  # Some framework takes
 
 
 def _width(pick: Pick, length: int, longer: int) -> int:
-    """Below the axis's length, as every framework allows, or up to so many times it."""
+    """Draw a width below the axis's length, as every framework allows, or up to `longer` times that length."""
     if longer and length < 40:
-        return min(
-            pick((length - 1, length, length + 1, 2 * length - 1, 2 * length, 3 * length + 2, 0)), longer * length
-        )
+        width = pick((length - 1, length, length + 1, 2 * length - 1, 2 * length, 3 * length + 2, 0))
+        return min(width, longer * length)
     return min(pick((1, 0, 1, 2, 3, 8, 17, length - 1 if length < 40 else 33)), length - 1)
 
 
 def padded(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Mostly with one or two axes before the padded ones, which is all that torch takes in most modes."""
+    """Draw a padding, mostly with one or two axes before the padded ones, which is all that torch mostly takes."""
     shape = shapes.shape(pick, (*(2, 3, 3, 4, 4, 5) * 6, 1, 6), most=70_001)
     usual = [count for count in (1, 2, 3) if len(shape) - count in (1, 2)]
     count = pick(usual) if usual and not one_in(pick, 24) else pick(range(min(len(shape), 4))) + 1
-    least = 2 if op.name == "pad_odd" else 0 if op.name == "pad" else 1
+    least = {"pad_odd": 2, "pad": 0}.get(op.name, 1)
     shape = (*shape[:-count], *(max(size, least) for size in shape[-count:]))
     # torch has three modes, and refuses a long width in two.
-    longer = MOST_TURNS // 2 * one_in(pick, 9 if op.name in ("pad_reflect", "pad_wrap") else 3)
+    longer = MOST_TURNS // 2 if one_in(pick, 9 if op.name in ("pad_reflect", "pad_wrap") else 3) else 0
     widths = [_width(pick, size or 3, longer) for size in shape[-count:] for _ in range(2)]
     while _padded_size(shape, widths) > ROOM:
         widths[widths.index(max(widths))] //= 2

@@ -1,4 +1,7 @@
-"""Operands and parameters for gathers and scatters."""
+"""Draw functions for the operators that write elements by index, by mask or by slice.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
+"""
 
 import math
 
@@ -19,14 +22,14 @@ def scatter_value(pick: Pick, op: Operator, dtype: str) -> Step:
 def scatter_along(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, axis, index = indices.corner(pick)
     longer = shapes.axis(pick, len(shape))
-    source = indices.resized(index.shape, longer, index.shape[longer] + one_in(pick, 6))
+    source = shapes.resized(index.shape, longer, index.shape[longer] + int(one_in(pick, 6)))
     params = {"axis": axis} | ({"include_self": pick((True, False))} if "include_self" in op.params else {})
     return Step(op, (Slot(shape, dtype), index, Slot(source, dtype)), params)
 
 
 def put_along_axis(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, axis = indices.shape_and_axis(pick)
-    sides = indices.resized(shape, axis, indices.count_along(pick, shape, axis))
+    sides = shapes.resized(shape, axis, indices.count_along(pick, shape, axis))
     source = pick((sides, sides, shapes.broadcastable(pick, sides)))
     index = indices.for_mode(
         pick, sides if source else indices.with_ones(pick, sides, axis, sides[axis]), shape[axis], "raise"
@@ -37,7 +40,7 @@ def put_along_axis(pick: Pick, op: Operator, dtype: str) -> Step:
 def put(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, mode = shapes.shape(pick), pick((*("raise",) * 22, "clip", "wrap"))
     count = indices.count(pick, math.prod(shape), 1)
-    index = indices.for_mode(pick, indices.folded(pick, count), math.prod(shape), mode)
+    index = indices.for_mode(pick, indices.shape_of_size(pick, count), math.prod(shape), mode)
     source = (pick((1, count // 2 + 1, count + 1)),) if one_in(pick, 16) else index.shape
     return Step(op, (Slot(shape, dtype), index, Slot(source, dtype)), {"mode": mode})
 
@@ -49,19 +52,21 @@ def index_put(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def index_slices(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a write of whole slices along an axis, as in `index_add`."""
     shape, axis = indices.shape_and_axis(pick)
     count = indices.count_along(pick, shape, axis)
     options = {
         "alpha": (1, 1, indices.number(pick, dtype)),
-        "reduce": ("prod", "max", "min", *("mean",) * (dtype in FORMATS)),
+        "reduce": ("prod", "max", "min", "mean") if dtype in FORMATS else ("prod", "max", "min"),
         "include_self": (True, False),
     }
     params = {"axis": axis} | {name: pick(each) for name, each in options.items() if name in op.params}
     index = indices.inside(pick, (count,), shape[axis])
-    return Step(op, (Slot(shape, dtype), index, Slot(indices.resized(shape, axis, count), dtype)), params)
+    return Step(op, (Slot(shape, dtype), index, Slot(shapes.resized(shape, axis, count), dtype)), params)
 
 
 def _filling(pick: Pick, op: Operator, x: Slot, where: Slot, **params: int) -> Step:
+    """Add the value to fill with, as a 0-d array or as a parameter."""
     if one_in(pick, 2):
         return Step(op, (x, where, Slot((), x.dtype)), params)
     return Step(op, (x, where), {**params, "value": indices.number(pick, x.dtype)})
@@ -79,9 +84,9 @@ def masked_fill(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def masked_scatter(pick: Pick, op: Operator, dtype: str) -> Step:
-    """The source is long enough for any mask."""
+    """Draw a mask, and a source that is long enough for any mask."""
     shape = shapes.shape(pick)
-    source = pick((shape, shape, indices.folded(pick, math.prod(shape) + pick((0, 1, 4)))))
+    source = pick((shape, shape, indices.shape_of_size(pick, math.prod(shape) + pick((0, 1, 4)))))
     return Step(op, (Slot(shape, dtype), indices.mask(pick, shape), Slot(source, dtype)))
 
 
@@ -96,10 +101,9 @@ def slice_scatter(pick: Pick, op: Operator, dtype: str) -> Step:
     low = pick((None, 0, 1, size // 3, size // 2, -(size // 2 + 1), -size - 2, size + 1))
     high = pick((None, size, size + 2, size - size // 4, -1, size // 2 + 1))
     start, stop = (high, low) if step < 0 else (low, high)
-    source = indices.resized(shape, axis, len(range(size)[start:stop:step]))
-    return Step(
-        op, (Slot(shape, dtype), Slot(source, dtype)), {"axis": axis, "start": start, "stop": stop, "step": step}
-    )
+    source = shapes.resized(shape, axis, len(range(size)[start:stop:step]))
+    params = {"axis": axis, "start": start, "stop": stop, "step": step}
+    return Step(op, (Slot(shape, dtype), Slot(source, dtype)), params)
 
 
 def select_scatter(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -107,7 +111,7 @@ def select_scatter(pick: Pick, op: Operator, dtype: str) -> Step:
     size = shape[axis] or 1
     source = tuple(n for each, n in enumerate(shape) if each != axis % len(shape))
     params = {"axis": axis, "index": pick((0, size // 2, size - 1, -1, -size))}
-    return Step(op, (Slot(indices.resized(shape, axis, size), dtype), Slot(source, dtype)), params)
+    return Step(op, (Slot(shapes.resized(shape, axis, size), dtype), Slot(source, dtype)), params)
 
 
 def diagonal_scatter(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -119,13 +123,12 @@ def diagonal_scatter(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def segmented(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw an array, and for each of its rows the segment that it is reduced into."""
     shape = shapes.shape(pick, shapes.RANKS)
-    segments, ordered = indices.count(pick, shape[0] or 1, indices.beside(shape, 0)), one_in(pick, 3)
-    plain = segments and not (ordered or one_in(pick, 3))
-    ids = (
-        indices.inside(pick, shape[:1], segments)
-        if plain
-        else indices.anywhere(pick, shape[:1], segments, ordered=ordered)
-    )
+    segments, ordered = indices.count(pick, shape[0] or 1, indices.slice_size(shape, 0)), one_in(pick, 3)
+    if not segments or ordered or one_in(pick, 3):
+        ids = indices.anywhere(pick, shape[:1], segments, ordered=ordered)
+    else:
+        ids = indices.inside(pick, shape[:1], segments)
     bucket_size = pick((None, None, None, shape[0] // pick((1, 2, 5)) + 1))
     return Step(op, (Slot(shape, dtype), ids), {"segments": segments, "ordered": ordered, "bucket_size": bucket_size})

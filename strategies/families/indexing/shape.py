@@ -1,4 +1,8 @@
-"""Operands and parameters for padding, repeating and other changes of shape."""
+"""Draw functions for rolling, repeating, diagonals and other changes of shape.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 import math
 
@@ -6,14 +10,14 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
-from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
+from difffuzz.strategies.template import Pick, Slot, Step, maybe_reversed, one_in, shuffled
 
-MATRICES = (2, 2, 2, 3, 3, 4, 6)
-ROOM = 2 * shapes.MOST_ELEMENTS  # For a result.
+MATRICES = (2, 2, 2, 3, 3, 4, 6)  # Their ranks.
+ROOM = 2 * shapes.MOST_ELEMENTS  # The most elements in a result.
 
 
 def _times(pick: Pick, size: int) -> int:
-    """How often so many elements are repeated."""
+    """Draw how often so many elements are repeated."""
     return pick([each for each in (*(2, 1, 3, 2, 4, 7, 17, 130) * 2, 0) if each * size <= max(ROOM, size)])
 
 
@@ -28,10 +32,9 @@ def roll(pick: Pick, op: Operator, dtype: str) -> Step:
 
     if isinstance(axis, tuple):
         shifts = shift(shape[axis[0]]) if one_in(pick, 6) else tuple(shift(shape[each]) for each in axis)
-        return Step(op, (Slot(shape, dtype),), {"shift": shifts, "axis": axis})
-    return Step(
-        op, (Slot(shape, dtype),), {"shift": shift(math.prod(shape) if axis is None else shape[axis]), "axis": axis}
-    )
+    else:
+        shifts = shift(math.prod(shape) if axis is None else shape[axis])
+    return Step(op, (Slot(shape, dtype),), {"shift": shifts, "axis": axis})
 
 
 def _axis_or_none(pick: Pick, shape: Shape) -> int | None:
@@ -40,13 +43,12 @@ def _axis_or_none(pick: Pick, shape: Shape) -> int | None:
 
 def repeat(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick)
-    return Step(
-        op, (Slot(shape, dtype),), {"repeats": _times(pick, math.prod(shape)), "axis": _axis_or_none(pick, shape)}
-    )
+    params = {"repeats": _times(pick, math.prod(shape)), "axis": _axis_or_none(pick, shape)}
+    return Step(op, (Slot(shape, dtype),), params)
 
 
 def repeat_each(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Narrow counts may add up to more than their dtype holds."""
+    """Draw a count for each element. Counts of a narrow dtype may add up to more than it holds."""
     shape = shapes.shape(pick)
     axis, most = _axis_or_none(pick, shape), min(max(_times(pick, math.prod(shape)), 1), 100)
     length = math.prod(shape) if axis is None else shape[axis]
@@ -66,7 +68,7 @@ def tile(pick: Pick, op: Operator, dtype: str) -> Step:
 def resize(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = tuple(size or 1 for size in shapes.shape(pick))
     size = math.prod(shape)
-    wanted = indices.folded(pick, pick((size + 1, size, size - 1, size // 2 + 1, 2 * size, 2 * size + 3, 1)))
+    wanted = indices.shape_of_size(pick, pick((size + 1, size, size - 1, size // 2 + 1, 2 * size, 2 * size + 3, 1)))
     return Step(op, (Slot(shape, dtype),), {"shape": wanted})
 
 
@@ -142,14 +144,13 @@ def sliding_window_view(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick, shapes.RANKS)
     axis = shapes.axis(pick, len(shape))
     length = shape[axis] or 1
-    size = pick(
-        [n for n in (1, 2, 2, 3, 5, 17, length) if n == length or (n < length and n * math.prod(shape) <= ROOM)]
-    )
+    sizes = (1, 2, 2, 3, 5, 17, length)
+    size = pick([n for n in sizes if n == length or (n < length and n * math.prod(shape) <= ROOM)])
     params = {"size": size, "step": pick((1, 1, 2, 3, size, size + 1, length + 1)), "axis": axis}
-    return Step(op, (Slot(indices.resized(shape, axis, length), dtype),), params)
+    return Step(op, (Slot(shapes.resized(shape, axis, length), dtype),), params)
 
 
 def kron(pick: Pick, op: Operator, dtype: str) -> Step:
     large = shapes.shape(pick, (2, 2, 2, 1, 3, 4, 6, 0), most=70_001)
     small = shapes.shape(pick, (2, 2, 1, 3, 0), most=min(ROOM // max(math.prod(large), 1), 33))
-    return Step(op, (Slot(large, dtype), Slot(small, dtype))[:: pick((1, -1))])
+    return Step(op, maybe_reversed(pick, (Slot(large, dtype), Slot(small, dtype)), 2))

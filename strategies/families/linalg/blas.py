@@ -1,4 +1,7 @@
-"""Draw functions for the BLAS operators, which scale a product and add it to something."""
+"""Draw functions for the BLAS operators, which scale a product and add it to something.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
+"""
 
 import functools
 import math
@@ -13,12 +16,13 @@ from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 
 def _scale(pick: Pick, dtype: str, *likely: int) -> float:
-    """1 and 0 have paths of their own."""
+    """Draw a factor such as `alpha`. The `likely` ones are 1 and 0, which have paths of their own."""
     signed = () if dtype in UNSIGNED else (-1, -2)
     return pick((*likely, 2, 3, *signed, *((0.5, -1.5, 0.1) if dtype in FORMATS else ())))
 
 
 def op_tensor(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw two scaled operands that are combined elementwise, and added into a third."""
     shape = shapes.shape(pick, (1, 2, 2, 3, 3, 4, 4, 5), most=40_001)
     broadcast = pick(range(1 << len(shape))) if one_in(pick, 2) else 0
     b = Slot(tuple(1 if broadcast >> axis & 1 else size for axis, size in enumerate(shape)), dtype)
@@ -45,6 +49,7 @@ def linear(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _added_to(pick: Pick, op: Operator, dtype: str, result: Shape, left: Shape, right: Shape) -> Step:
+    """Draw `beta * term + alpha * left @ right`, where the term may be broadcast to the result."""
     term = shapes.broadcastable(pick, result) if one_in(pick, 2) else result
     params = {"beta": _scale(pick, dtype, 1, 1, 1, 1, 0, 0, 0, 0), "alpha": _scale(pick, dtype, *[1] * 8, 0)}
     return Step(op, (Slot(term, dtype), Slot(left, dtype), Slot(right, dtype)), params)

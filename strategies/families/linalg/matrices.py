@@ -1,6 +1,8 @@
-"""Domains that make matrices with a structure: a condition number, a rank, a scale, a triangle that is not read.
+"""Makes matrices with a structure: a condition number, a rank, a scale, or a triangle that is not read.
 
-Each row of a case gets a structure of its own, since a new shape may cost a compile and new values cost nothing.
+A `Structure` is a function that turns random matrices into such ones, and `slot` makes an operand whose values pass
+through several. Each row of a case gets its own random choices, since a new shape may cost a compile and new values
+cost nothing.
 """
 
 import math
@@ -17,13 +19,13 @@ from difffuzz.strategies.template import Pick, PickWithShape, Slot, one_in
 SIDES = (*(2, 3, 4) * 6, 1, 1, 1, 5, 5, 6, 7, 8, 8, 9, 15, 16, 17, 25, 26, 32, 33, 65, 0)
 BATCHES = (*((),) * 10, (2,), (2,), (3,), (3,), (1,), (4,), (2, 3), (3, 1), (17,), (2, 1, 2), (1, 2, 4, 2), (0,))
 MOST_STEPS = 40_000  # Of an elimination, for a whole batch.
-MANY = 4096  # Elements.
+MANY = 4096  # Elements, from which a call counts as large.
 Rng = np.random.Generator
-Form = Callable[[Rng, Array, str], Array]  # From finite matrices in double precision, for a dtype.
+Structure = Callable[[Rng, Array, str], Array]  # From finite matrices in double precision, for a dtype.
 
 
 def batch_and_side(pick: Pick) -> tuple[Shape, int]:
-    """Many elements are many small matrices, as in a model."""
+    """Draw the batch axes and a matrix's side. A request for many elements gets many small matrices."""
     if isinstance(pick, PickWithShape) and math.prod(pick.shape) > MANY:
         side = pick((2, 3, 4, 8))
         return (math.prod(pick.shape) // side**2 + 1,), side
@@ -32,22 +34,26 @@ def batch_and_side(pick: Pick) -> tuple[Shape, int]:
 
 
 def matrix_shape(pick: Pick, square: bool = True) -> Shape:
+    """Draw the shape of a batch of matrices."""
     batch, side = batch_and_side(pick)
     # LAPACK has other paths for a matrix that is far from square.
     other = side if square else pick((side, side, side + 1, max(side - 1, 1), 1, 2, 3, min(2 * side + 3, 70)))
     return (*batch, *((side, other) if square or one_in(pick, 2) else (other, side)))
 
 
-def slot(pick: Pick, shape: Shape, dtype: str, *forms: Form) -> Slot:
-    """The forms are applied in turn. An infinity or a NaN spoils a whole matrix, so only some rows keep theirs."""
+def slot(pick: Pick, shape: Shape, dtype: str, *structures: Structure) -> Slot:
+    """Return an operand that gets these structures in turn. Only some rows keep their infinities and NaNs.
+
+    One such value would make a whole result undefined.
+    """
     salt = pick(range(64))
 
     def one(values: Array) -> Array:
         rng = np.random.default_rng([salt, zlib.crc32(values.tobytes())])
         finite = np.isfinite(values)
         a = np.where(finite, values, 1).astype(complex if np.iscomplexobj(values) else float)
-        for form in forms:
-            a = form(rng, a, dtype)
+        for structure in structures:
+            a = structure(rng, a, dtype)
         return np.where(finite | (rng.integers(3) > 0), a + 0, values)  # A negative zero would pass for a trigger.
 
     def domain(rows: Array) -> Array:
@@ -61,122 +67,127 @@ def _noise(rng: Rng, like: Array) -> Array:
     return noise + 1j * rng.standard_normal(like.shape) if np.iscomplexobj(like) else noise
 
 
-def _frame(rng: Rng, like: Array) -> Array:
-    """Orthonormal columns."""
+def _orthonormal(rng: Rng, like: Array) -> Array:
+    """Return random orthonormal columns of this shape."""
     return np.linalg.qr(_noise(rng, like))[0]
 
 
-def levelled(rng: Rng, a: Array, dtype: str) -> Array:
-    """With no part above 1. A power of two keeps exact numbers exact."""
+def normalized(rng: Rng, a: Array, dtype: str) -> Array:
+    """Scale by a power of two, which keeps exact numbers exact, so that no part is above 1."""
     peak = max(np.abs(a.real).max(), np.abs(a.imag).max())
     return a * 0.5 ** max(math.frexp(peak)[1], -1000)
 
 
-def _decay(rng: Rng, count: int, dtype: str) -> Array:
-    """Singular values from 1 down to a chosen condition number's reciprocal: evenly, or in one step."""
+def _singular_values(rng: Rng, count: int, dtype: str) -> Array:
+    """Draw singular values from 1 down to the reciprocal of a condition number: evenly, or in one step."""
     condition = rng.choice((1, 2, 2, 5, 5, 10, 10, 30, 100, FORMATS[dtype].unit ** -0.4))
     steps = np.linspace(0, 1, count)
-    return (
-        (1 + (condition - 1) / count) ** -steps if count > 16 else condition ** -rng.choice([steps] * 4 + [steps // 1])
-    )
+    if count > 16:
+        return (1 + (condition - 1) / count) ** -steps
+    return condition ** -rng.choice([steps] * 4 + [steps // 1])
 
 
-def _with_values(rng: Rng, a: Array, values: Array) -> Array:
+def _with_singular_values(rng: Rng, a: Array, values: Array) -> Array:
     k = min(a.shape[-2:])
-    return _frame(rng, a[..., :k]) * values @ adjoint(_frame(rng, adjoint(a)[..., :k]))
+    return _orthonormal(rng, a[..., :k]) * values @ adjoint(_orthonormal(rng, adjoint(a)[..., :k]))
 
 
-def regular(rng: Rng, a: Array, dtype: str) -> Array:
-    """Of full rank, mostly."""
+def full_rank(rng: Rng, a: Array, dtype: str) -> Array:
+    """Return matrices that nearly always have full rank."""
     m, n = a.shape[-2:]
     kind = rng.integers(-1, 10)
     if kind <= 0 and np.ptp(np.abs(a)) > 0:
         return a
     if kind < 6:
-        return _with_values(rng, a, _decay(rng, min(m, n), dtype))
+        return _with_singular_values(rng, a, _singular_values(rng, min(m, n), dtype))
     # The values as they came, on a strong diagonal. With its rows shuffled, it cannot do without pivoting.
-    rest = levelled(rng, a, dtype) * rng.choice((1, 1, 1, 2.0**-20, 0))
+    rest = normalized(rng, a, dtype) * rng.choice((1, 1, 1, 2.0**-20, 0))
     strong = rest + identity(a) * (max(m, n) + rng.integers(1, 4, n)) * rng.choice((-1, 1), n)
     return strong[..., rng.permutation(m), :] if kind < 9 else strong
 
 
 def deficient(rng: Rng, a: Array, dtype: str) -> Array:
-    """Now and then of a lower rank: nearly, or by a row or column of zeros."""
+    """Lower the rank now and then: up to rounding, or by a row or column of zeros."""
     kind, k = rng.integers(6), min(a.shape[-2:])
     if kind == 0:
-        return _with_values(rng, a, np.linspace(1, 0.5, k) * (np.arange(k) < rng.integers(k + 1)))
+        return _with_singular_values(rng, a, np.linspace(1, 0.5, k) * (np.arange(k) < rng.integers(k + 1)))
     axis = rng.choice((-1, -2))
     kept = np.expand_dims(np.arange(a.shape[axis]) != rng.integers(a.shape[axis]), -3 - axis)
     return a * kept if kind == 1 else a
 
 
-def seldom(form: Form) -> Form:
-    return lambda rng, a, dtype: form(rng, a, dtype) if rng.integers(4) == 0 else a
+def seldom(structure: Structure) -> Structure:
+    """Return a structure that applies this one a quarter of the time."""
+    return lambda rng, a, dtype: structure(rng, a, dtype) if rng.integers(4) == 0 else a
 
 
-def as_given(rng: Rng, a: Array, dtype: str) -> Array:
-    """For an operator that takes any matrix."""
-    return a if rng.integers(3) == 0 and np.abs(a).max() < 2.0**40 else deficient(rng, regular(rng, a, dtype), dtype)
+def any_kind(rng: Rng, a: Array, dtype: str) -> Array:
+    """Return matrices for an operator that takes any: as they came, of full rank, or of a lower one."""
+    return a if rng.integers(3) == 0 and np.abs(a).max() < 2.0**40 else deficient(rng, full_rank(rng, a, dtype), dtype)
 
 
 def self_adjoint(rng: Rng, a: Array, dtype: str) -> Array:
-    """With the singular values that it had, or as its lower triangle says."""
+    """Return Hermitian matrices, with the singular values that they had, or from their lower triangles."""
     if rng.integers(2):
-        frame, values = _frame(rng, a), np.linalg.svd(levelled(rng, a, dtype), compute_uv=False)[..., None, :]
+        frame, values = _orthonormal(rng, a), np.linalg.svd(normalized(rng, a, dtype), compute_uv=False)[..., None, :]
         a = frame * (values * rng.choice((-1, 1), a.shape[-1])) @ adjoint(frame)
     return np.tril(a, -1) + adjoint(np.tril(a, -1)) + identity(a) * a.real
 
 
 def definite(rng: Rng, a: Array, dtype: str) -> Array:
+    """Return Hermitian matrices that are nearly always positive definite."""
     if rng.integers(2):
-        frame = _frame(rng, a)
-        a = frame * _decay(rng, a.shape[-1], dtype) @ adjoint(frame)
+        frame = _orthonormal(rng, a)
+        a = frame * _singular_values(rng, a.shape[-1], dtype) @ adjoint(frame)
     else:
-        a = levelled(rng, a, dtype)
+        a = normalized(rng, a, dtype)
         a = a @ adjoint(a) + identity(a) * a.shape[-1] * rng.choice((*(1,) * 15, -1))
     return (a + adjoint(a)) / 2
 
 
-def triangular(upper: bool, unit: bool = False, positive: bool = False) -> Form:
-    """A random triangle's condition number is exponential in its size, so the diagonal is made to dominate."""
+def triangular(upper: bool, unit: bool = False, positive: bool = False) -> Structure:
+    """Make a triangular structure. Its diagonal dominates, or the condition number would grow exponentially."""
 
-    def form(rng: Rng, a: Array, dtype: str) -> Array:
+    def structure(rng: Rng, a: Array, dtype: str) -> Array:
         n = a.shape[-1]
-        rest = levelled(rng, a, dtype) * 0.5 ** max(n.bit_length() - 2, 0)
-        phases = 1 if positive else np.exp(1j * rng.uniform(0, 7, n)) if np.iscomplexobj(a) else rng.choice((-1, 1), n)
+        rest = normalized(rng, a, dtype) * 0.5 ** max(n.bit_length() - 2, 0)
+        phases: Array | int = 1
+        if not positive:
+            phases = np.exp(1j * rng.uniform(0, 7, n)) if np.iscomplexobj(a) else rng.choice((-1, 1), n)
         on = rng.choice((1, 0, 3, np.nan)) if unit else rng.choice((1, 2, 0.75, 3), a.shape[:-1]) * phases
         return np.where(identity(a) == 1, np.asarray(on)[..., None], np.triu(rest) if upper else np.tril(rest))
 
-    return form
+    return structure
 
 
 def lu_packed(rng: Rng, a: Array, dtype: str) -> Array:
+    """Return both LU factors in one matrix, as LAPACK stores them."""
     return eliminated(a).packed
 
 
-def scaled(power: float = 1) -> Form:
-    """Now and then tiny or huge, by up to this power of what LAPACK's tests reach. Each matrix has its own scale."""
+def scaled(power: float = 1) -> Structure:
+    """Make a structure that now and then scales each matrix, by up to this power of what LAPACK's tests reach."""
 
-    def form(rng: Rng, a: Array, dtype: str) -> Array:
+    def structure(rng: Rng, a: Array, dtype: str) -> Array:
         reach = power * (math.log2(FORMATS[dtype].unit / FORMATS[dtype].normal) - 12)
         shares = rng.choice((-1, -0.6, -0.2, 0.2, 0.6, 1), (*a.shape[:-2], 1, 1))
-        return a if rng.integers(4) or reach < 0 else levelled(rng, a, dtype) * 2.0 ** np.rint(shares * reach)
+        return a if rng.integers(4) or reach < 0 else normalized(rng, a, dtype) * 2.0 ** np.rint(shares * reach)
 
-    return form
+    return structure
 
 
-def littered(upper: bool) -> Form:
-    """With garbage outside the triangle that is read."""
+def with_garbage(upper: bool) -> Structure:
+    """Make a structure that puts garbage outside the triangle that is read."""
 
-    def form(rng: Rng, a: Array, dtype: str) -> Array:
+    def structure(rng: Rng, a: Array, dtype: str) -> Array:
         read = np.tri(a.shape[-1], dtype=bool)
         noise = _noise(rng, a) * np.abs(np.nan_to_num(diagonal(a))).max()
         garbage = (a, a, a, 0, noise, noise, noise, np.nan, FORMATS[dtype].largest)[rng.integers(9)]
         return np.where(read.T if upper else read, a, garbage)
 
-    return form
+    return structure
 
 
 def moderate(rng: Rng, a: Array, dtype: str) -> Array:
-    """As it came, unless a product of a few such would leave the range."""
-    return a if np.abs(a).max() < FORMATS[dtype].largest ** 0.125 or rng.integers(8) == 0 else levelled(rng, a, dtype)
+    """Leave the matrices as they are, unless a product of a few would overflow."""
+    return a if np.abs(a).max() < FORMATS[dtype].largest ** 0.125 or rng.integers(8) == 0 else normalized(rng, a, dtype)

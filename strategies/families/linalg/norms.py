@@ -1,4 +1,7 @@
-"""Draw functions for norms and condition numbers."""
+"""Draw functions for norms and condition numbers.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
+"""
 
 from dataclasses import replace
 
@@ -16,9 +19,9 @@ def vector_norm(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def normed_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    """A maximum needs elements, and a condition number an inverse."""
+    """Draw a matrix and the order of a norm. A maximum needs elements, and a condition number an inverse."""
     order, inverts = pick(MATRIX_ORDERS), op.name == "cond"
     shape = m.matrix_shape(pick, square=inverts and order not in (2, -2))
     shape = shape if order in ("fro", "nuc") and not inverts else tuple(max(each, 1) for each in shape)
-    a = m.slot(pick, shape, dtype, m.regular if inverts else m.as_given, m.scaled(0.5 if order == "fro" else 1))
+    a = m.slot(pick, shape, dtype, m.full_rank if inverts else m.any_kind, m.scaled(0.5 if order == "fro" else 1))
     return Step(op, (a,), {"ord": order} if inverts else {"ord": order, "keepdims": one_in(pick, 3)})

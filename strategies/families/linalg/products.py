@@ -1,4 +1,7 @@
-"""Operands and parameters for products, the BLAS family and norms."""
+"""Draw functions for products, the BLAS family and norms.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
+"""
 
 import math
 
@@ -14,7 +17,7 @@ MATRIX_SIDES = (*(1, 2, 3, 4, 5, 8) * 4, 15, 16, 17, 31, 33, 64, 65, 0)
 
 
 def matrix_sizes(pick: Pick) -> tuple[int, int, int]:
-    """Rows, contracted length and columns. Now and then one of them is very long."""
+    """Draw a product's rows, contracted length and columns. Now and then one of them is very long."""
     if at_model_size(pick):
         return *MODEL, MODEL[0]
     sizes = [pick(MATRIX_SIDES) for _ in range(3)]
@@ -35,13 +38,13 @@ def matmul(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _pair(pick: Pick, op: Operator, dtype: str, a: Shape, b: Shape) -> tuple[Slot, Slot]:
-    """Now and then the same array twice, for which BLAS has other routines, or two dtypes."""
+    """Return two operands: now and then the same array twice, for which BLAS has other routines, or of two dtypes."""
     first = Slot(a, dtype)
     return first, first if a == b and one_in(pick, 6) else Slot(b, pick(op.dtypes) if one_in(pick, 16) else dtype)
 
 
 def _short_axes(pick: Pick, counts: tuple[int, ...], products: int) -> Shape:
-    """Extra axes for an operation that takes so many products without them."""
+    """Draw extra axes for an operation that takes so many multiplications without them."""
     sides = tuple(pick(SHORT) for _ in range(pick(counts)))
     return sides if math.prod(sides) ** 2 * products < MOST_PRODUCTS else (1,) * len(sides)
 
@@ -49,11 +52,10 @@ def _short_axes(pick: Pick, counts: tuple[int, ...], products: int) -> Shape:
 def dot(pick: Pick, op: Operator, dtype: str) -> Step:
     rows, length, columns = matrix_sizes(pick)
     stack = _short_axes(pick, (1,), rows * length * columns)
-    left, right = ((), (length,), (rows, length), (*stack, rows, length)), ((), (length,), (length, columns))
-    ranks = pick(
-        ((1, 1), (1, 1), (1, 1), (1, 2), (1, 2), (2, 1), (2, 1), (2, 2), (2, 2), (3, 1), (2, 3), (3, 3), (0, 2))
-    )
-    return Step(op, _pair(pick, op, dtype, left[ranks[0]], (*right, (*stack, length, columns))[ranks[1]]))
+    left_by_rank = (), (length,), (rows, length), (*stack, rows, length)
+    right_by_rank = (), (length,), (length, columns), (*stack, length, columns)
+    left, right = pick((*[(1, 1)] * 3, (1, 2), (1, 2), (2, 1), (2, 1), (2, 2), (2, 2), (3, 1), (2, 3), (3, 3), (0, 2)))
+    return Step(op, _pair(pick, op, dtype, left_by_rank[left], right_by_rank[right]))
 
 
 def inner(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -90,7 +92,7 @@ def einsum(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _vectors(pick: Pick, op: Operator, dtype: str, full: Shape, axis: int) -> Step:
-    """Two stacks of vectors, of which either may be broadcast along the other axes."""
+    """Draw two stacks of vectors, of which either may be broadcast along the other axes."""
     smaller = tuple(size if each == axis % len(full) or one_in(pick, 2) else 1 for each, size in enumerate(full))
     a, b = pick(((full, full), (full, full), (full, smaller), (smaller, full)))
     return Step(op, _pair(pick, op, dtype, a, b), {"axis": axis})

@@ -1,4 +1,8 @@
-"""Operands and parameters for solutions, inverses and functions of matrices."""
+"""Draw functions for solutions, inverses and functions of matrices.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 import math
 
@@ -19,53 +23,54 @@ TENSORS_OF_HIGH_RANK = (((2, 1, 4), (4, 2)), ((3, 4), (2, 3, 2)), ((4, 6), (8, 3
 
 
 def _system(pick: Pick, broadcast: bool = True) -> tuple[Shape, Shape]:
-    """The shapes of the matrices and of their right-hand sides."""
+    """Draw the shapes of a batch of matrices and of their right-hand sides."""
     batch, n = m.batch_and_side(pick)
     left, right = (shapes.broadcastable(pick, batch) if broadcast and one_in(pick, 5) else batch for _ in range(2))
     columns = pick((*COLUMNS, n, n)) if math.prod(batch) < 100 else pick((1, 2, n))
     return (*left, n, n), (*right, n, columns)
 
 
-def _plain(pick: Pick, shape: Shape, dtype: str) -> Slot:
+def _right_side(pick: Pick, shape: Shape, dtype: str) -> Slot:
     return m.slot(pick, shape, dtype, m.moderate)
 
 
 def regular_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op, (m.slot(pick, m.matrix_shape(pick), dtype, m.regular, m.scaled()),))
+    return Step(op, (m.slot(pick, m.matrix_shape(pick), dtype, m.full_rank, m.scaled()),))
 
 
 def determinant_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
     def oriented(rng: m.Rng, a: Array, dtype: str) -> Array:
-        """A negative determinant has no logarithm."""
+        """Make most determinants positive for `logdet`, as a negative one has no logarithm."""
         flipped = (np.linalg.slogdet(a)[0].real < 0) & (op.name == "logdet" and rng.integers(6) > 0)
         return np.where(flipped[..., None, None] & (np.arange(a.shape[-1]) == 0), -a, a)
 
     shape = m.matrix_shape(pick)
     scale = m.scaled(1 / max(shape[-1], 1) if op.name == "det" else 1)
-    return Step(op, (m.slot(pick, shape, dtype, m.regular, oriented, m.seldom(m.deficient), scale),))
+    return Step(op, (m.slot(pick, shape, dtype, m.full_rank, oriented, m.seldom(m.deficient), scale),))
 
 
 def linear_system(pick: Pick, op: Operator, dtype: str) -> Step:
     a, b = _system(pick)
     b = a[-1:] if one_in(pick, 5) else b
-    return Step(op, (m.slot(pick, a, dtype, m.regular, m.scaled()), _plain(pick, b, dtype)))
+    return Step(op, (m.slot(pick, a, dtype, m.full_rank, m.scaled()), _right_side(pick, b, dtype)))
 
 
 def triangular_system(pick: Pick, op: Operator, dtype: str) -> Step:
-    upper, right, unit, starred = (one_in(pick, odds) for odds in (2, 3, 3, 3))
+    upper, right, unit, adjoint = (one_in(pick, odds) for odds in (2, 3, 3, 3))
     a, b = _system(pick, broadcast=not right)
-    matrix = m.slot(pick, a, dtype, m.triangular(upper, unit), *[m.scaled()] * (not unit), m.littered(upper))
-    params = {"upper": upper, "left": not right, "unit": unit, "adjoint": starred}
-    return Step(op, (matrix, _plain(pick, (*b[:-2], b[-1], b[-2]) if right else b, dtype)), params)
+    scaling = () if unit else (m.scaled(),)
+    matrix = m.slot(pick, a, dtype, m.triangular(upper, unit), *scaling, m.with_garbage(upper))
+    params = {"upper": upper, "left": not right, "unit": unit, "adjoint": adjoint}
+    return Step(op, (matrix, _right_side(pick, (*b[:-2], b[-1], b[-2]) if right else b, dtype)), params)
 
 
 def _cholesky_factor(pick: Pick, shape: Shape, dtype: str, upper: bool) -> Slot:
-    return m.slot(pick, shape, dtype, m.triangular(upper, positive=True), m.scaled(0.5), m.littered(upper))
+    return m.slot(pick, shape, dtype, m.triangular(upper, positive=True), m.scaled(0.5), m.with_garbage(upper))
 
 
 def cholesky_system(pick: Pick, op: Operator, dtype: str) -> Step:
     (a, b), upper, masked = _system(pick), one_in(pick, 2), not one_in(pick, 3)
-    operands = _cholesky_factor(pick, a, dtype, upper), _plain(pick, b, dtype)
+    operands = _cholesky_factor(pick, a, dtype, upper), _right_side(pick, b, dtype)
     return Step(op, operands, {"upper": upper, "masked": masked})
 
 
@@ -75,61 +80,67 @@ def cholesky_triangle(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _pivots(values: Array) -> Array:
+    """Map integers to valid pivots: each row is swapped with itself or a later one."""
     rows = np.arange(values.shape[-1])
     return rows + values % (len(rows) - rows)
 
 
 def lu_system(pick: Pick, op: Operator, dtype: str) -> Step:
     a, b = _system(pick)
-    packed, pivots = m.slot(pick, a, dtype, m.regular, m.scaled(), m.lu_packed), Slot(a[:-1], "int32", domain=_pivots)
-    return Step(op, (packed, pivots, _plain(pick, b, dtype)), {"adjoint": one_in(pick, 3)})
+    packed, pivots = m.slot(pick, a, dtype, m.full_rank, m.scaled(), m.lu_packed), Slot(a[:-1], "int32", domain=_pivots)
+    return Step(op, (packed, pivots, _right_side(pick, b, dtype)), {"adjoint": one_in(pick, 3)})
 
 
 def tridiagonal_system(pick: Pick, op: Operator, dtype: str) -> Step:
-    def band(outside: int) -> m.Form:
-        def form(rng: m.Rng, a: Array, dtype: str) -> Array:
-            values = m.levelled(rng, a, dtype) / 2 + rng.choice((-1, 1), a.shape)
+    def band(outside: int) -> m.Structure:
+        def structure(rng: m.Rng, a: Array, dtype: str) -> Array:
+            values = m.normalized(rng, a, dtype) / 2 + rng.choice((-1, 1), a.shape)
             return np.where(np.arange(a.shape[-1]) == outside % a.shape[-1], 0, values)
 
-        return form
+        return structure
 
     def middle(rng: m.Rng, a: Array, dtype: str) -> Array:
-        """It dominates, or has zeros that call for pivoting."""
-        return (m.levelled(rng, a, dtype) + 4) * rng.choice((1, -1, 1, 0.25, 0)[: rng.choice((2, 2, 5))], a.shape)
+        """Make a main diagonal that dominates, or has zeros that call for pivoting."""
+        return (m.normalized(rng, a, dtype) + 4) * rng.choice((1, -1, 1, 0.25, 0)[: rng.choice((2, 2, 5))], a.shape)
 
     _, b = _system(pick, broadcast=False)
-    bands = (m.slot(pick, b[:-1], dtype, form) for form in (band(0), middle, band(-1)))
-    return Step(op, (*bands, _plain(pick, b, dtype)))
+    bands = (m.slot(pick, b[:-1], dtype, structure) for structure in (band(0), middle, band(-1)))
+    return Step(op, (*bands, _right_side(pick, b, dtype)))
 
 
 def tensor_system(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a tensor that is an invertible matrix once it is reshaped, for `tensorinv` and `tensorsolve`."""
     rows, columns = pick(TENSORS + TENSORS_OF_HIGH_RANK)
     rank = len(rows) + len(columns)
     moved = shuffled(pick, range(rank))[: pick(range(1, len(columns) + 1))] if op.name == "tensorsolve" else ()
     axes = moved if one_in(pick, 2) else ()
     ends = range(-len(axes), 0)
 
-    def form(rng: m.Rng, a: Array, dtype: str) -> Array:
+    def structure(rng: m.Rng, a: Array, dtype: str) -> Array:
         if a.shape != shape:
             return a
-        square = m.scaled()(rng, m.regular(rng, a.reshape(math.prod(rows), -1), dtype), dtype)
+        square = m.scaled()(rng, m.full_rank(rng, a.reshape(math.prod(rows), -1), dtype), dtype)
         return np.moveaxis(square.reshape(*rows, *columns), ends, axes)
 
     shape = np.moveaxis(np.empty((*rows, *columns)), ends, axes).shape
-    a = m.slot(pick, shape, dtype, form)
+    a = m.slot(pick, shape, dtype, structure)
     if op.name == "tensorinv":
         return Step(op, (a,), {"ind": len(rows)})
-    return Step(op, (a, _plain(pick, rows, dtype)), {"axes": axes or None})
+    return Step(op, (a, _right_side(pick, rows, dtype)), {"axes": axes or None})
 
 
-def _ranked(pick: Pick, shape: Shape, dtype: str, rtol: float | None, *more: m.Form) -> Slot:
-    """Only a cutoff that is well above rounding makes a lower rank certain."""
-    return m.slot(pick, shape, dtype, m.regular, *[m.deficient] * bool(rtol), *more, m.scaled())
+def _for_cutoff(pick: Pick, shape: Shape, dtype: str, rtol: float | None, hermitian: bool = False) -> Slot:
+    """Return a matrix that may have a lower rank if `rtol` is set. Only a cutoff above rounding makes that certain."""
+    structures: list[m.Structure] = [m.full_rank, m.deficient] if rtol else [m.full_rank]
+    if hermitian:
+        structures.append(m.self_adjoint)
+    return m.slot(pick, shape, dtype, *structures, m.scaled())
 
 
 def truncated_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a matrix and a cutoff for its singular values, as for `pinv`."""
     rtol, hermitian = pick(TOLERANCES), one_in(pick, 5)
-    a = _ranked(pick, m.matrix_shape(pick, hermitian), dtype, rtol, *[m.self_adjoint] * hermitian)
+    a = _for_cutoff(pick, m.matrix_shape(pick, hermitian), dtype, rtol, hermitian)
     return Step(op, (a,), {"rtol": rtol, "hermitian": hermitian})
 
 
@@ -137,5 +148,8 @@ def least_squares(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = m.matrix_shape(pick, square=False)
     shape, driver = (shape, pick(DRIVERS)) if one_in(pick, 4) else (shape[-2:], pick((None, "gelsd")))
     rtol = pick(TOLERANCES[:-1] if driver in ("gelsd", "gelss") else (None, None, 0.001))
-    b = shape[:1] if len(shape) == 2 and one_in(pick, 4) else (*shape[:-1], pick(COLUMNS[: 6 if shape[2:] else None]))
-    return Step(op, (_ranked(pick, shape, dtype, rtol), _plain(pick, b, dtype)), {"rtol": rtol, "driver": driver})
+    columns = COLUMNS if len(shape) == 2 else COLUMNS[:6]
+    b = shape[:1] if len(shape) == 2 and one_in(pick, 4) else (*shape[:-1], pick(columns))
+    return Step(
+        op, (_for_cutoff(pick, shape, dtype, rtol), _right_side(pick, b, dtype)), {"rtol": rtol, "driver": driver}
+    )

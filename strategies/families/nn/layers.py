@@ -1,4 +1,8 @@
-"""Operands and parameters for normalisation, softmax, attention and activations."""
+"""Draw functions for normalisation, softmax, attention and activations.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 import functools
 import math
@@ -11,6 +15,7 @@ from difffuzz.case.dtypes import HALVES, Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
+from difffuzz.strategies.families.common import settings
 from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, one_in
 
 SETTINGS: dict[str, tuple[Any, ...]] = {
@@ -32,12 +37,8 @@ FEATURES = (2, 1, 3, 4, 4, 8, 8, 16, 17, 32, 64)
 USUAL_ELEMENTS = 2000
 
 
-def _settings(pick: Pick, op: Operator) -> dict[str, Any]:
-    return {name: pick(SETTINGS[name]) for name in op.params if name in SETTINGS}
-
-
 def activation(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op, (Slot(shapes.shape(pick), dtype),), _settings(pick, op))
+    return Step(op, (Slot(shapes.shape(pick), dtype),), settings(pick, op, SETTINGS))
 
 
 def softmax(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -50,7 +51,7 @@ def softmax(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _parameter_dtype(pick: Pick, dtype: str) -> str:
-    """Mixed precision keeps the parameters and statistics of a half input in float32."""
+    """Draw the dtype of weights and statistics. Mixed precision keeps those of a half input in float32."""
     return "float32" if dtype in HALVES and one_in(pick, 4) else dtype
 
 
@@ -70,11 +71,11 @@ def layer_norm(pick: Pick, op: Operator, dtype: str, biased: bool = True) -> Ste
         parameters = _weight_and_bias(pick, shape[-rank:], _parameter_dtype(pick, dtype))
     # A shape that the operands imply is left out, so that their axes can shrink.
     given = None if rank == 1 or any(parameters) else shape[-rank:]
-    return Step(op, (Slot(shape, dtype), *parameters), {"normalized_shape": given, **_settings(pick, op)})
+    return Step(op, (Slot(shape, dtype), *parameters), {"normalized_shape": given, **settings(pick, op, SETTINGS)})
 
 
 def _batch_of(pick: Pick, channels: int) -> Shape:
-    """Batch, channels and up to three spatial axes. Now and then the batch or a spatial axis is long, or empty."""
+    """Draw a batch, channels and up to three spatial axes. Now and then one axis is long, or empty."""
     if at_model_size(pick):
         return 2, channels, -(-math.prod(MODEL) // (2 * channels))
     sides = [pick(BATCHES)]
@@ -91,7 +92,7 @@ def group_norm(pick: Pick, op: Operator, dtype: str) -> Step:
     groups = pick((1, 2, 2, 3, 4, 8))
     shape = _batch_of(pick, groups * pick((2, 2, 1, 3, 4, 8, 17)))
     parameters = _weight_and_bias(pick, shape[1:2], _parameter_dtype(pick, dtype))
-    return Step(op, (Slot(shape, dtype), *parameters), {"num_groups": groups, **_settings(pick, op)})
+    return Step(op, (Slot(shape, dtype), *parameters), {"num_groups": groups, **settings(pick, op, SETTINGS)})
 
 
 def batch_norm(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -107,21 +108,22 @@ def batch_norm(pick: Pick, op: Operator, dtype: str) -> Step:
         "activation": pick(("relu", "relu", "leaky_relu", "sigmoid")) if one_in(pick, 5) else None,
     }
     operands = (Slot(shape, dtype), *running, *_weight_and_bias(pick, each.shape, each.dtype))
-    return Step(op, operands, {**params, **_settings(pick, op)})
+    return Step(op, operands, {**params, **settings(pick, op, SETTINGS)})
 
 
 def _below_two(values: Array) -> Array:
-    """Scaled as a network's activations are. Large scores put all the weight on one key, which checks little."""
+    """Scale values as a network's activations are. Large scores put all weight on one key, which checks little."""
     largest = np.max(np.abs(values), initial=1, where=np.isfinite(values))
     return np.ldexp(values, 1 - np.frexp(largest)[1])
 
 
 def _first_key_visible(mask: Array) -> Array:
-    """A query that sees no key has no answer."""
+    """Unmask the first key, as a query that sees no key has no answer."""
     return mask | (np.arange(mask.shape[-1]) == 0)
 
 
 def _additive_mask(pick: Pick, shape: Shape, dtype: str) -> Slot:
+    """Draw a bias for attention scores: small numbers, or 0 and a large negative number that hides a key."""
     hidden = pick((None, None, -np.inf, -1e4))
 
     def domain(values: Array) -> Array:
@@ -149,7 +151,7 @@ def attention(pick: Pick, op: Operator, dtype: str) -> Step:
     covered = (*batch, 1 if one_in(pick, 4) else queries, keys)
     mask = Slot(covered, "bool", domain=None if one_in(pick, 5) else _first_key_visible) if "mask" in masking else None
     bias = _additive_mask(pick, covered, dtype) if "bias" in masking else None
-    return Step(op, (query, key, value, mask, bias), {"is_causal": masking == "causal", **_settings(pick, op)})
+    return Step(op, (query, key, value, mask, bias), {"is_causal": masking == "causal", **settings(pick, op, SETTINGS)})
 
 
 rms_norm = functools.partial(layer_norm, biased=False)

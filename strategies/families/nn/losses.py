@@ -1,8 +1,11 @@
-"""Operands and parameters for losses and distances."""
+"""Draw functions for losses and distances.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +14,10 @@ from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
-from difffuzz.strategies.template import Pick, PickWithShape, Slot, Step, one_in
+from difffuzz.strategies.families.common import settings
+from difffuzz.strategies.template import Domain, Pick, PickWithShape, Slot, Step, maybe_reversed, one_in
 
-Domain = Callable[[Array], Array] | None
+MaybeDomain = Domain | None
 ORDERS = (2.0, 2.0, 2.0, 1.0, 1.0, "inf", "inf", 0.0, 0.5, 1.5, 2.5, 3.0, 4.0)
 FLAG = (False, True)
 SETTINGS: dict[str, tuple[Any, ...]] = {
@@ -26,7 +30,7 @@ SETTINGS: dict[str, tuple[Any, ...]] = {
     "use_product": ("if_necessary", "if_necessary", "always", "never"),
     **dict.fromkeys(("log_target", "log_input", "full", "swap", "keepdims"), FLAG),
 }
-NARROWER: dict[str, dict[str, tuple[Any, ...]]] = {
+OWN_SETTINGS: dict[str, dict[str, tuple[Any, ...]]] = {
     "kl_div": {"reduction": (*SETTINGS["reduction"], "batchmean", "batchmean")},
     "multi_margin_loss": {"p": (1, 2)},
     "triplet_margin_loss": {"margin": (1.0, 1.0, 0.5, 0.3, 2.0, 10.0)},
@@ -39,18 +43,18 @@ POINTS = (2, 3, 3, 4, 5, 8, 9, 17, 25, 26, 33, 70, 1, 0)
 
 def _settings(pick: Pick, op: Operator) -> dict[str, Any]:
     eps = (*(op.params.get("eps"),) * 4, 1e-3, 0.5, 2.0, 0.0)
-    options = {**SETTINGS, "eps": eps, **NARROWER.get(op.name, {})}
-    return {name: pick(options[name]) for name in op.params if name in options}
+    return settings(pick, op, {**SETTINGS, "eps": eps, **OWN_SETTINGS.get(op.name, {})})
 
 
-def _chances(values: Array) -> Array:
-    """From 0 to 1. Whole numbers give the two ends."""
+def _probabilities(values: Array) -> Array:
+    """Map values into 0 to 1. Whole numbers give the two ends."""
     size = np.abs(np.nan_to_num(values, posinf=1, neginf=0))
     return np.where(size <= 1, size, np.abs((size + 1) % 2 - 1))
 
 
-def _uncertain(values: Array) -> Array:
-    return _chances(values * 0.3) * 0.98 + 0.01
+def _inner_probabilities(values: Array) -> Array:
+    """Map values into 0.01 to 0.99."""
+    return _probabilities(values * 0.3) * 0.98 + 0.01
 
 
 def _truths(values: Array) -> Array:
@@ -62,7 +66,7 @@ def _signs(values: Array) -> Array:
 
 
 def _moderate(values: Array) -> Array:
-    """Where an exponential fits even float16."""
+    """Map finite values to where an exponential fits even float16."""
     return np.where(np.isfinite(values), np.fmod(values, 8), values)
 
 
@@ -70,15 +74,15 @@ def _positive(values: Array) -> Array:
     return np.abs(values) + 0.25
 
 
-TARGETS: tuple[Domain, ...] = (_chances, _chances, _truths, _uncertain)
-EXPONENTS: tuple[Domain, ...] = (_moderate, _moderate, None)
-SIZES: tuple[Domain, ...] = (np.abs, _positive)
-WEIGHTS: tuple[Domain, ...] = (_positive, np.abs, np.abs, _chances, None)
+TARGETS: tuple[MaybeDomain, ...] = (_probabilities, _probabilities, _truths, _inner_probabilities)
+EXPONENTS: tuple[MaybeDomain, ...] = (_moderate, _moderate, None)
+SIZES: tuple[MaybeDomain, ...] = (np.abs, _positive)
+WEIGHTS: tuple[MaybeDomain, ...] = (_positive, np.abs, np.abs, _probabilities, None)
 # The domains that each operand takes in turn, and how many weights may follow.
-OPERANDS: dict[str, tuple[tuple[tuple[Domain, ...], ...], int]] = {
+OPERANDS: dict[str, tuple[tuple[tuple[MaybeDomain, ...], ...], int]] = {
     **dict.fromkeys(("mse_loss", "l1_loss", "huber_loss"), (((None,), (None,)), 1)),
     "smooth_l1_loss": (((None,), (None,)), 0),
-    "binary_cross_entropy": (((_uncertain, _uncertain, _chances), TARGETS), 1),
+    "binary_cross_entropy": (((_inner_probabilities, _inner_probabilities, _probabilities), TARGETS), 1),
     "binary_cross_entropy_with_logits": (((None,), (*TARGETS, None)), 2),
     "kl_div": (((None,), (*TARGETS, np.abs, np.abs)), 0),
     "poisson_nll_loss": ((EXPONENTS, (np.abs, np.abs, _positive, None)), 0),
@@ -101,6 +105,7 @@ def _with_a_unit_axis(pick: Pick, shape: Shape) -> Shape:
 
 
 def elementwise_loss(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a prediction, a target and any weights, each in the domain that `OPERANDS` gives it."""
     (options, weights), params = OPERANDS[op.name], _settings(pick, op)
     shape = shapes.shape(pick, shapes.RANKS) if op.name == "multilabel_soft_margin_loss" else shapes.shape(pick)
     domains, sizes = [pick(each) for each in options], [shape] * len(options)
@@ -121,7 +126,7 @@ def elementwise_loss(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _scores(pick: Pick, ranks: tuple[int, ...], most: int = shapes.MOST_ELEMENTS) -> tuple[Shape, int]:
-    """A shape and its axis of classes. Often there are few classes, and the rows or the positions are many."""
+    """Draw a shape and its axis of classes. Often there are few classes, and the rows or the positions are many."""
     shape = list(shapes.shape(pick, ranks, most))
     axis = min(1, len(shape) - 1)
     if axis and not isinstance(pick, PickWithShape) and one_in(pick, 2):
@@ -132,6 +137,7 @@ def _scores(pick: Pick, ranks: tuple[int, ...], most: int = shapes.MOST_ELEMENTS
 
 
 def _labels(classes: int, ignored: int | None, every: int, values: Array) -> Array:
+    """Map integers to classes, and one in `every` to the ignored label."""
     labels = values.astype(np.int64) % classes
     return labels if ignored is None else np.where(values % every == every - 1, ignored, labels)
 
@@ -140,6 +146,7 @@ SCORE_RANKS = (2, 2, 2, 2, 2, 3, 3, 4, 4, 5, 6, 1)
 
 
 def labelled(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw scores, and one class for each row of them."""
     ignoring, params = "ignore_index" in op.params, _settings(pick, op)
     shape, axis = _scores(pick, SCORE_RANKS if ignoring else (2, 2, 2, 2, 1))
     classes, ignored = shape[axis], None
@@ -153,22 +160,24 @@ def labelled(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def soft_labelled(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw scores, and a probability for each class."""
     shape, axis = _scores(pick, SCORE_RANKS)
 
     def distribution(values: Array) -> Array:
-        chances = _uncertain(values).astype(np.float64)
-        return chances / chances.sum(axis - len(shape), keepdims=True)
+        shares = _inner_probabilities(values).astype(np.float64)
+        return shares / shares.sum(axis - len(shape), keepdims=True)
 
     target = Slot(shape, dtype, domain=pick((distribution, distribution, distribution, *TARGETS, None)))
     return Step(op, (Slot(shape, dtype), target, _weight(pick, (shape[axis],), dtype)), _settings(pick, op))
 
 
 def multilabelled(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw scores, and a list of classes for each row of them."""
     shape, axis = _scores(pick, (2, 2, 2, 2, 1), 10_000)
     classes, most = shape[axis], pick((1, 2, 3, 5, 17))
 
     def listed(values: Array) -> Array:
-        """What follows the first -1 does not count, and is left as it is."""
+        """End the list with -1. What follows that does not count, and is left as it is."""
         return np.where(np.arange(classes) == most, -1, _labels(classes, -1, 7, values))
 
     return Step(op, (Slot(shape, dtype), Slot(shape, "int64", domain=listed)), _settings(pick, op))
@@ -181,44 +190,49 @@ def _partner(pick: Pick, x: Slot, same_rank: bool = False) -> Slot:
 
 
 def _vectors(pick: Pick, dtype: str, params: dict[str, Any], ranks: tuple[int, ...] = shapes.RANKS) -> Slot:
-    """An order that takes the largest or the smallest element needs one."""
+    """Draw a stack of vectors. They are not empty if the norm takes the largest or the smallest element."""
     shape, p = shapes.shape(pick, ranks), params.get("p", 2)
     return Slot(tuple(size or 1 for size in shape) if isinstance(p, str) or p < 0 else shape, dtype)
 
 
 def along_an_axis(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw vectors along an axis: one stack to normalise, or two to compare."""
     params = _settings(pick, op)
     x = _vectors(pick, dtype, params)
     params["axis"] = pick((x.shape.index(max(x.shape)), shapes.axis(pick, len(x.shape))))
-    return Step(op, (x,) if "p" in params else (x, _partner(pick, x))[:: pick((1, -1))], params)
+    return Step(op, (x,) if "p" in params else maybe_reversed(pick, (x, _partner(pick, x)), 2), params)
 
 
 def paired_rows(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw two stacks of vectors that are compared row by row, or three for a triplet loss."""
     params = _settings(pick, op)
     x, triplet = _vectors(pick, dtype, params), "swap" in params
-    return Step(op, (x, *(_partner(pick, x, triplet) for _ in range(1 + triplet))), params)
+    return Step(op, (x, *(_partner(pick, x, triplet) for _ in range(2 if triplet else 1))), params)
 
 
 def _small(values: Array) -> Array:
-    """So that a squared length fits float16."""
+    """Map values to where a squared length fits float16."""
     return _moderate(values) / 2
 
 
-def _turned(values: Array) -> Array:
-    """Vectors from one recipe are often parallel, and then 1 - cos is all rounding."""
+def _some_negated(values: Array) -> Array:
+    """Negate every third element. Vectors from one recipe are often parallel, and then 1 - cos is all rounding."""
     return np.where(np.arange(values.shape[-1]) % 3 == 1, -values, values)
 
 
 def embeddings(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw two stacks of vectors, and a sign that says whether each pair should be alike."""
     shape = shapes.shape(pick, (2, 2, 2, 2, 1))
     shape = shape[::-1] if shape[-1] == 1 else shape  # A vector of one element has hardly a direction.
     x = Slot(shape, dtype, domain=_small if dtype == "float16" and not one_in(pick, 4) else None)
-    other = Slot(x.shape, dtype, domain=x.domain if one_in(pick, 4) else lambda v: _turned((x.domain or np.asarray)(v)))
+    other = Slot(
+        x.shape, dtype, domain=x.domain if one_in(pick, 4) else lambda v: _some_negated((x.domain or np.asarray)(v))
+    )
     return Step(op, (x, other, Slot(x.shape[:-1], dtype, domain=_signs)), _settings(pick, op))
 
 
 def all_rows(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Each point of one set meets each of the other, or of itself."""
+    """Draw a set of points, of which each meets each of a second set, or of the same one."""
     alone = "use_product" not in op.params
     rows = pick(POINTS)
     others = rows if alone else pick(POINTS)
@@ -227,4 +241,4 @@ def all_rows(pick: Pick, op: Operator, dtype: str) -> Step:
     width = pick([n for n in (*shapes.TINY * 3, 0, *shapes.VECTOR, 257, 1025, 4099) if n <= max(room, 2)])
     a = Slot((*batch, rows, width), dtype)
     b = Slot((*pick((batch, shapes.broadcastable(pick, batch))), others, width), dtype)
-    return Step(op, (a,) if alone else (a, b)[:: pick((1, -1))], _settings(pick, op))
+    return Step(op, (a,) if alone else maybe_reversed(pick, (a, b), 2), _settings(pick, op))

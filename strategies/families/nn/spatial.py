@@ -1,4 +1,8 @@
-"""Operands and parameters for resizing, sampling, patches and windows."""
+"""Draw functions for resizing, sampling, patches and windows.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +15,8 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.operators.nn.windows import reach
 from difffuzz.strategies import shapes
-from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, one_in
+from difffuzz.strategies.families.common import settings
+from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, maybe_reversed, one_in
 
 BATCHES = (*(1, 2) * 12, *(3,) * 5, 17, 0)
 CHANNELS = (1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 8, 9, 16, 17, 33, 64, 70)
@@ -39,20 +44,18 @@ SETTINGS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _settings(pick: Pick, op: Operator) -> dict[str, Any]:
-    return {name: pick(SETTINGS[name]) for name in op.params if name in SETTINGS}
-
-
-def _each(pick: Pick, rank: int, options: Sequence[Any]) -> tuple[Any, ...]:
+def _per_axis(pick: Pick, rank: int, options: Sequence[Any]) -> tuple[Any, ...]:
+    """Draw an option for each spatial axis, often the same for all."""
     return (pick(options),) * rank if rank > 1 and one_in(pick, 3) else tuple(pick(options) for _ in range(rank))
 
 
-def _short(values: tuple[Any, ...]) -> Any:
+def _compact(values: tuple[Any, ...]) -> Any:
+    """Return one number if it is the same for all axes."""
     return values[0] if len(set(values)) == 1 else values
 
 
 def _planes(pick: Pick, cost: int, unbatched: bool = False) -> Shape:
-    """A batch and channels, as many as there is room for at this cost of each."""
+    """Draw a batch and channels, as many as there is room for if each channel costs so many elements."""
     if at_model_size(pick):
         return 2, -(-math.prod(MODEL) // (2 * cost))
     room = pick((*(4000,) * 10, 20_000, 80_000)) // max(cost, 1)
@@ -67,159 +70,151 @@ def _length(pick: Pick, size: int, options: Sequence[int]) -> int:
 
 def interpolate(pick: Pick, op: Operator, dtype: str) -> Step:
     rank = op.rank or pick((2, 2, 2, 1, 3))
-    sizes, params = _each(pick, rank, SIDES[rank]), _settings(pick, op)
+    sizes, params = _per_axis(pick, rank, SIDES[rank]), settings(pick, op, SETTINGS)
     if one_in(pick, 2):
         lengths = sizes if one_in(pick, 12) else tuple(_length(pick, size, SIDES[rank]) for size in sizes)
-        params["size"] = _short(lengths)
+        params["size"] = _compact(lengths)
     else:
-        factors = tuple(by if n * by >= 1 else 1.0 for n, by in zip(sizes, _each(pick, rank, FACTORS)))
+        factors = tuple(by if n * by >= 1 else 1.0 for n, by in zip(sizes, _per_axis(pick, rank, FACTORS)))
         factors = factors if math.prod((*sizes, *factors)) <= MOST_RESULTS else tuple(min(by, 1.5) for by in factors)
         lengths = tuple(int(n * by) for n, by in zip(sizes, factors))
-        params |= {"scale_factor": _short(factors), "recompute_scale_factor": one_in(pick, 4)}
+        params |= {"scale_factor": _compact(factors), "recompute_scale_factor": one_in(pick, 4)}
     return Step(op, (Slot((*_planes(pick, math.prod(map(max, sizes, lengths))), *sizes), dtype),), params)
 
 
 def resized_image(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Any axes may change, and the others may stand before or after them."""
+    """Draw a resize in which any axes may change, and the others may stand before or after them."""
     rank = pick((2, 2, 2, 1, 1, 3))
-    sizes = _each(pick, rank, SIDES[rank])
+    sizes = _per_axis(pick, rank, SIDES[rank])
     lengths = tuple(_length(pick, size, SIDES[rank]) for size in sizes)
     planes = tuple(size or 1 for size in _planes(pick, math.prod(map(max, sizes, lengths))))
     before, after = pick(((planes, ()), (planes[:1], planes[1:]), ((), planes[1:]), ((), ())))
-    params = {"shape": (*before, *lengths, *after), **_settings(pick, op)}
+    params = {"shape": (*before, *lengths, *after), **settings(pick, op, SETTINGS)}
     return Step(op, (Slot((*before, *sizes, *after), dtype),), params)
 
 
-def _folded(values: Array, limit: Any) -> Array:
-    """Into the range from -limit to limit. What is not finite stays."""
+def _wrapped(values: Array, limit: Any) -> Array:
+    """Wrap finite values into the range from -limit to limit."""
     return np.where(np.isfinite(values), np.fmod(values, limit), values)
 
 
 def grid_sample(pick: Pick, op: Operator, dtype: str) -> Step:
     rank = op.rank
-    sizes, points = _each(pick, rank, SIDES[rank]), _each(pick, rank, [n for n in SIDES[rank] if n <= 17])
+    sizes, points = _per_axis(pick, rank, SIDES[rank]), _per_axis(pick, rank, [n for n in SIDES[rank] if n <= 17])
     batch, channels = _planes(pick, max(math.prod(sizes), math.prod(points) * rank))
     limit, align = pick((1.0625, 1.0625, 1.0625, 1.625, 4.5, None, 0)), pick((False, True))
 
     def positions(values: Array) -> Array:
         if limit:
-            return _folded(values, limit)
+            return _wrapped(values, limit)
         lengths = np.array(sizes[::-1])  # On the samples and halfway between them, and a little way outside.
-        return np.rint(_folded(values, lengths + 3)) / np.maximum(lengths - align, 1)
+        return np.rint(_wrapped(values, lengths + 3)) / np.maximum(lengths - align, 1)
 
     grid = Slot((batch, *points, rank), dtype, domain=None if limit is None else positions)
-    mode = pick(("bilinear", "bilinear", "nearest", *("bicubic", "bicubic") * (rank == 2)))
-    params = {**_settings(pick, op), "mode": mode, "align_corners": align}
+    cubic = ("bicubic", "bicubic") if rank == 2 else ()
+    mode = pick(("bilinear", "bilinear", "nearest", *cubic))
+    params = {**settings(pick, op, SETTINGS), "mode": mode, "align_corners": align}
     return Step(op, (Slot((batch, channels, *sizes), dtype), grid), params)
 
 
 def map_coordinates(pick: Pick, op: Operator, dtype: str) -> Step:
     rank = pick((2, 2, 1, 1, 3))
-    sizes, points = _each(pick, rank, SIDES[rank]), shapes.shape(pick, (1, 1, 2, 3, 0), 5000)
+    sizes, points = _per_axis(pick, rank, SIDES[rank]), shapes.shape(pick, (1, 1, 2, 3, 0), 5000)
     lengths = np.reshape(sizes, (rank, *[1] * len(points)))
-    domain = pick((lambda v: np.abs(_folded(v, lengths)), lambda v: _folded(v, 2 * lengths + 1), None))
-    params = {**_settings(pick, op), "mode": pick(("constant", "nearest", "wrap", "mirror", "reflect"))}
+    domain = pick((lambda v: np.abs(_wrapped(v, lengths)), lambda v: _wrapped(v, 2 * lengths + 1), None))
+    params = {**settings(pick, op, SETTINGS), "mode": pick(("constant", "nearest", "wrap", "mirror", "reflect"))}
     return Step(op, (Slot(sizes, dtype), Slot((rank, *points), dtype, domain=domain)), params)
 
 
 def affine_grid(pick: Pick, op: Operator, dtype: str) -> Step:
     rank = pick((2, 2, 3))
     theta = Slot((pick(BATCHES) or 1, rank, rank + 1), dtype)
-    return Step(op, (theta,), {**_settings(pick, op), "size": _each(pick, rank, SIDES[rank])})
+    return Step(op, (theta,), {**settings(pick, op, SETTINGS), "size": _per_axis(pick, rank, SIDES[rank])})
 
 
 def _fitting(pick: Pick, counts: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> Shape:
-    """Sizes along which at least so many windows fit, perhaps with elements left over."""
+    """Draw sizes along which at least so many windows fit, perhaps with elements left over."""
     axes = zip(counts, kernel, stride, padding, dilation)
     return tuple(max((n - 1) * s + pick(range(s)) + reach(k, gap) - pad, 1) for n, k, s, pad, gap in axes)
 
 
 def _windows(pick: Pick, rank: int) -> tuple[Shape, Shape, Shape]:
-    """How many there are along each axis, their sides and their strides."""
+    """Draw how many windows there are along each axis, their sides and their strides."""
     sides = (2, 2, 3, 3, 1, 4, 5, 7, 16, 70)[: {1: 10, 2: 8}.get(rank, 5)]
     counts = [n for n in SIDES[rank] if n**rank <= 300]
-    return _each(pick, rank, counts), _each(pick, rank, sides), _each(pick, rank, (1, 1, 2, 2, 3))
+    return _per_axis(pick, rank, counts), _per_axis(pick, rank, sides), _per_axis(pick, rank, (1, 1, 2, 2, 3))
 
 
 GAPS = (1, 1, 1, 2, 3)
 
 
 def patches(pick: Pick, op: Operator, dtype: str) -> Step:
-    (counts, kernel, stride), padding, dilation = (
-        _windows(pick, 2),
-        _each(pick, 2, (0, 0, 1, 2, 3)),
-        _each(pick, 2, GAPS),
-    )
+    """Draw an image that is cut into patches (`unfold`), or patches that are summed into one (`fold`)."""
+    counts, kernel, stride = _windows(pick, 2)
+    padding, dilation = _per_axis(pick, 2, (0, 0, 1, 2, 3)), _per_axis(pick, 2, GAPS)
     sizes = _fitting(pick, counts, kernel, stride, tuple(2 * pad for pad in padding), dilation)
     axes = zip(sizes, kernel, stride, padding, dilation)
     count = math.prod((n + 2 * pad - reach(k, gap)) // s + 1 for n, k, s, pad, gap in axes)
     *batch, channels = _planes(pick, count * math.prod(kernel), unbatched=True)
     params = {"kernel_size": kernel, "stride": stride, "padding": padding, "dilation": dilation, "output_size": sizes}
     shape = (channels * math.prod(kernel), count) if "output_size" in op.params else (channels, *sizes)
-    return Step(op, (Slot((*batch, *shape), dtype),), {name: _short(params[name]) for name in op.params})
+    return Step(op, (Slot((*batch, *shape), dtype),), {name: _compact(params[name]) for name in op.params})
 
 
 def shuffled_pixels(pick: Pick, op: Operator, dtype: str) -> Step:
-    factor, (height, width) = pick((2, 2, 3, 3, 4, 1, 5)), _each(pick, 2, SIDES[2][:-3] + SIDES[2][-1:])
+    factor, (height, width) = pick((2, 2, 3, 3, 4, 1, 5)), _per_axis(pick, 2, SIDES[2][:-3] + SIDES[2][-1:])
     *batch, channels = _planes(pick, height * width * factor**2, unbatched=True)
     deep, wide = (channels * factor**2, height, width), (channels, height * factor, width * factor)
     shape = (*pick(((), (), (), (), (2,), (1, 3))), *batch, *(deep if op.name == "pixel_shuffle" else wide))
     return Step(op, (Slot(shape, dtype),), {"factor": factor})
 
 
-def _channelled(pick: Pick, dtype: str, times: int, cost: int) -> Slot:
+def _with_channels(pick: Pick, dtype: str, times: int, cost: int) -> Slot:
     rank = pick((2, 2, 2, 1, 3, 4))
-    sizes = _each(pick, rank, [n for n in SIDES[rank] if n**rank <= 300])
+    sizes = _per_axis(pick, rank, [n for n in SIDES[rank] if n**rank <= 300])
     batch, channels = _planes(pick, math.prod(sizes) * cost)
     return Slot((batch, channels * times, *sizes), dtype)
 
 
 def shuffled_channels(pick: Pick, op: Operator, dtype: str) -> Step:
     groups = pick((2, 2, 3, 3, 4, 1, 8, 17))
-    return Step(op, (_channelled(pick, dtype, groups, groups),), {"groups": groups})
+    return Step(op, (_with_channels(pick, dtype, groups, groups),), {"groups": groups})
 
 
 def local_response(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op, (_channelled(pick, dtype, 1, 2),), {"size": pick((2, 3, 5, 1, 4, 9)), **_settings(pick, op)})
+    return Step(
+        op, (_with_channels(pick, dtype, 1, 2),), {"size": pick((2, 3, 5, 1, 4, 9)), **settings(pick, op, SETTINGS)}
+    )
 
 
 def window(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a `reduce_window`, with any strides, dilations and padding."""
     rank = pick((1, 1, 2, 2, 2, 3, 4))
-    (counts, kernel, stride), dilation = _windows(pick, rank), _each(pick, rank, GAPS)
+    (counts, kernel, stride), dilation = _windows(pick, rank), _per_axis(pick, rank, GAPS)
     if rank == 1 and one_in(pick, 6):
         counts, kernel = (pick((1, 2, 5)),), (pick((300, 2100, 4099)),)
-    spacing = _each(pick, rank, GAPS) if one_in(pick, 3) else (1,) * rank
+    spacing = _per_axis(pick, rank, GAPS) if one_in(pick, 3) else (1,) * rank
     edges = tuple((pick((0, 1, 1, 2, 5, -1)), pick((0, 1, 1, 2, 5, -1))) for _ in range(rank))
     padding = pick(("valid", "same", edges, edges))
     extra = tuple(map(sum, edges)) if padding == edges else (0,) * rank
     spread = _fitting(pick, counts, kernel, stride, extra, dilation)
     sizes = tuple(-(-(n - 1) // gap) + 1 for n, gap in zip(spread, spacing))
-    params = {
-        "window_dimensions": kernel,
-        "window_strides": stride,
-        "base_dilation": spacing,
-        "window_dilation": dilation,
-    }
-    return Step(
-        op, (Slot(sizes, dtype),), {**{name: _short(each) for name, each in params.items()}, "padding": padding}
-    )
+    params = {"window_dimensions": _compact(kernel), "window_strides": _compact(stride)}
+    params |= {"base_dilation": _compact(spacing), "window_dilation": _compact(dilation), "padding": padding}
+    return Step(op, (Slot(sizes, dtype),), params)
 
 
 def _pool(pick: Pick, rank: int) -> tuple[Shape, Shape, Shape, dict[str, Any]]:
     counts, kernel, stride = _windows(pick, rank)
     stride = kernel if one_in(pick, 2) else stride
-    return (
-        counts,
-        kernel,
-        stride,
-        {"kernel_size": _short(kernel), "stride": None if stride == kernel else _short(stride)},
-    )
+    params = {"kernel_size": _compact(kernel), "stride": None if stride == kernel else _compact(stride)}
+    return counts, kernel, stride, params
 
 
 def lp_pool(pick: Pick, op: Operator, dtype: str) -> Step:
     counts, kernel, stride, params = _pool(pick, op.rank)
     sizes = _fitting(pick, counts, kernel, stride, (0,) * op.rank, (1,) * op.rank)
-    params |= _settings(pick, op)
+    params |= settings(pick, op, SETTINGS)
     planes = _planes(pick, math.prod(counts) * math.prod(kernel), unbatched=True)
     signed = params["norm_type"] in (1, 2, 4, "inf") or one_in(pick, 5)
     return Step(op, (Slot((*planes, *sizes), dtype, domain=None if signed else np.abs),), params)
@@ -234,19 +229,19 @@ def max_unpool(pick: Pick, op: Operator, dtype: str) -> Step:
     count, room, repeats = math.prod(counts), math.prod(sizes), one_in(pick, 6)
 
     def places(values: Array) -> Array:
-        """Each value's rank picks a stretch of the output that is its own."""
+        """Map integers to distinct positions: each value's rank picks a stretch of the output that is its own."""
         if repeats or room < count:
             return values % room
         ranks = values.reshape(-1, count).argsort(-1, kind="stable").reshape(values.shape)
         return ranks * (room // count) + values % (room // count) + room % count * (ranks >= count // 2)
 
     shape = (*_planes(pick, room, unbatched=True), *counts)
-    return Step(op, (Slot(shape, dtype), Slot(shape, "int64", domain=places)), {**params, "padding": _short(padding)})
+    return Step(op, (Slot(shape, dtype), Slot(shape, "int64", domain=places)), {**params, "padding": _compact(padding)})
 
 
 def signals(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Short kernels have loops of their own, so every small length is drawn."""
+    """Draw two vectors to convolve. Short kernels have loops of their own, so every small length is drawn."""
     long = max(shapes.shape(pick, (1,), 10_000)[0], 1)
     short = pick([n for n in (*range(1, 14), *range(2, 6), *shapes.VECTOR[:9], 257, long) if n * long <= 100_000])
-    operands = (Slot((long,), dtype), Slot((short,), dtype))[:: pick((1, 1, -1))]
+    operands = maybe_reversed(pick, (Slot((long,), dtype), Slot((short,), dtype)), 3)
     return Step(op, operands, {"mode": pick(("full", "same", "valid"))})

@@ -1,4 +1,7 @@
-"""Operands and parameters for convolution and pooling."""
+"""Draw functions for convolution and pooling.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
+"""
 
 import functools
 import math
@@ -20,7 +23,7 @@ FEW_TAPS = 100
 
 
 def _room(pick: Pick) -> int:
-    """How many elements all the windows of a case may hold together."""
+    """Draw how many elements all the windows of a case may hold together."""
     return pick((*(10_000,) * 14, 60_000, 250_000))
 
 
@@ -29,28 +32,29 @@ def _within(pick: Pick, options: Sequence[int], most: int) -> int:
 
 
 def _sides(pick: Pick, rank: int, options: Sequence[int]) -> Shape:
-    """Often the same for all axes, which is what most kernels are tuned for."""
+    """Draw a number for each spatial axis, often the same for all, which is what most kernels are tuned for."""
     return tuple(pick(options) for _ in range(rank)) if rank > 1 and one_in(pick, 2) else (pick(options),) * rank
 
 
 def _compact(**params: Shape) -> dict[str, Any]:
+    """Return the parameters, each as one number if it is the same for all axes."""
     return {name: sides[0] if len(set(sides)) == 1 else sides for name, sides in params.items()}
 
 
 def _leading(pick: Pick, room: int) -> Shape:
-    """The batch axis, which may be left off."""
+    """Draw the batch axis, which may be left off."""
     return () if one_in(pick, 12) else (_within(pick, BATCHES, room),)
 
 
 def _geometry(pick: Pick, rank: int) -> tuple[Shape, Shape, Shape, Shape]:
-    """A convolution's kernel, stride, padding and dilation."""
+    """Draw a convolution's kernel, stride, padding and dilation."""
     options = KERNELS[rank], (1, 1, 1, 2, 2, 3), (0, 0, 0, 1, 1, 2, 3), (1, 1, 1, 1, 2, 3)
     kernel, stride, padding, dilation = (_sides(pick, rank, each) for each in options)
     return kernel, stride, padding, dilation
 
 
 def _convolution(pick: Pick, op: Operator, dtype: str, sizes: Shape, kernel: Shape, taps: int, **params: Any) -> Step:
-    """Fill the room that the spatial axes leave with channels and a batch."""
+    """Add channels, groups and a batch, as far as there is room. `taps` counts one channel's multiplications."""
     room = _room(pick) // taps
     groups = _within(pick, (1, 1, 1, 1, 1, 1, 2, 2, 3, 4, 8, 17), room)
     inputs = _within(pick, (1, 1, 1, 2, 3, 8) if groups > 1 else CHANNELS, room // groups)
@@ -92,6 +96,7 @@ def conv_transpose(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _pooled(pick: Pick, dtype: str, sizes: Shape, taps: int) -> tuple[Slot]:
+    """Add channels and a batch, as far as there is room. `taps` counts the elements in one channel's windows."""
     room = _room(pick) // taps
     channels = _within(pick, CHANNELS, room)
     return (Slot((*_leading(pick, room // channels), channels, *sizes), dtype),)
@@ -102,8 +107,8 @@ def max_pool(pick: Pick, op: Operator, dtype: str, averages: bool = False) -> St
     overhang = ceil_mode and not one_in(pick, 6)  # Without elements left over, that mode changes nothing.
     kernel = _sides(pick, rank, (WIDE if wide else KERNELS)[rank])
     counts = _sides(pick, rank, (1, 1, 2) if wide else COUNTS[rank])
-    stride = kernel if one_in(pick, 3) else _sides(pick, rank, (1, 1, 2, 2, 3)[2 * overhang :])
-    spare = [pick(range(min(overhang, step - 1), min(step, 4))) for step in stride]
+    stride = kernel if one_in(pick, 3) else _sides(pick, rank, (2, 2, 3) if overhang else (1, 1, 2, 2, 3))
+    spare = [pick(range(1 if overhang and step > 1 else 0, min(step, 4))) for step in stride]
     padding = tuple(min(pad, side // 2) for pad, side in zip(_sides(pick, rank, (0, 0, 1, 1, 2, 3)), kernel))
     dilated = "dilation" in op.params and not wide
     dilation = _sides(pick, rank, (1, 1, 1, 1, 2, 3)) if dilated else (1,) * rank
@@ -121,7 +126,7 @@ def max_pool(pick: Pick, op: Operator, dtype: str, averages: bool = False) -> St
 
 
 def adaptive_pool(pick: Pick, op: Operator, dtype: str) -> Step:
-    """The output may divide the input evenly or not, and may be the larger of the two."""
+    """Draw a pooling whose output may divide the input evenly or not, and may be the larger of the two."""
     rank = op.rank
     if one_in(pick, 6):
         counts = tuple(pick((1, 2)) for _ in range(rank))

@@ -1,4 +1,8 @@
-"""Operands and parameters for sets, counts and histograms."""
+"""Draw functions for sets, counts and histograms.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 from dataclasses import replace
 
@@ -21,10 +25,12 @@ def _numbers_only(domain: Domain | None) -> Domain:
 
 
 def repeating(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw one array, often with repeated values, as for `unique`."""
     return Step(op, (Slot(shapes.shape(pick), dtype, domain=repeats(pick)),))
 
 
 def grouped(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw an array whose equal elements, or equal slices along an axis, are to be grouped."""
     if not one_in(pick, 3):
         return Step(op, (Slot(shapes.shape(pick, shapes.RANKS), dtype, domain=repeats(pick)),), {"axis": None})
     shape = tuple(size or 1 for size in shapes.shape(pick, (1, 2, 2, 2, 3), most=5000))
@@ -34,7 +40,7 @@ def grouped(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _few_or_many(pick: Pick, dtype: str, domain: Domain | None = None) -> Slot:
-    """A kernel compares with each of a few, and sorts many or looks them up in a table."""
+    """Draw a set to look values up in. A kernel compares with each of a few, and sorts or hashes many."""
     return Slot(pick(((3,), (1,), (0,), (9,), (17,), (2, 5), (70,), (300,), (1025,))), dtype, domain=domain)
 
 
@@ -45,13 +51,14 @@ def isin(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def two_sets(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw the operands of a union, an intersection or a difference."""
     x = Slot(shapes.shape(pick, (1, 1, 1, 2), most=5000), dtype, domain=_numbers_only(repeats(pick)))
     y = _few_or_many(pick, dtype, without_nan)
     return Step(op, pick(((x, y), (x, y), (y, x))))
 
 
 def isclose(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Operands that are drawn apart are seldom close, so some are brought to within a few tolerances of one number."""
+    """Draw two operands. Random ones are seldom close, so some are brought to within a few tolerances of one number."""
     rtol, atol = pick((1e-5, 1e-5, 0.0, 1e-3, 0.1, 0.5, 2.0)), pick((1e-8, 1e-8, 0.0, 1e-3, 0.5, 1, 100))
     slots, centre = pair(pick, op, dtype, shapes.shape(pick)), pick((None, None, 0, 1, -100))
     if centre is not None and dtype in FORMATS:
@@ -61,6 +68,7 @@ def isclose(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def binned(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw an array, a number of equal bins, and their range."""
     return Step(op, (Slot(shapes.shape(pick, shapes.RANKS), dtype),), {"bins": pick(BINS), "range": pick(RANGES)})
 
 
@@ -84,6 +92,7 @@ def bincount(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def buckets(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw values, and the sorted edges of the buckets that they fall into."""
     falling = op.name == "digitize" and one_in(pick, 3)
     count = pick((3, 1, 0, 2, 8, 17, 100, 1025))
     edges = Slot((count,), dtype, domain=(lambda values: ascending(values)[:, ::-1]) if falling else ascending)

@@ -1,4 +1,8 @@
-"""Operands and parameters for order statistics, and for the operators on samples of a function."""
+"""Draw functions for order statistics, and for the operators on samples of a function.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 import math
 from dataclasses import replace
@@ -19,15 +23,15 @@ COMMON_METHODS = ("linear", "linear", "lower", "higher", "nearest", "midpoint")
 
 
 def repeats(pick: Pick) -> Domain | None:
-    """Often each row has only its last few values, scattered or in runs. The last are where the specials are put."""
-    kinds, run, seed = pick((0, 0, 0, 2, 5, 40)), pick((1, 1, 3, 20)), pick(range(64))
+    """Draw a domain that repeats a row's last few values, where the special ones are, scattered or in runs. Or None."""
+    distinct, run, seed = pick((0, 0, 0, 2, 5, 40)), pick((1, 1, 3, 20)), pick(range(64))
 
     def domain(values: Array) -> Array:
         size = math.prod(values.shape[1:])
-        sources = np.random.default_rng(seed).integers(min(kinds, size) or 1, size=size).repeat(run)[:size]
+        sources = np.random.default_rng(seed).integers(min(distinct, size) or 1, size=size).repeat(run)[:size]
         return values.reshape(len(values), size)[:, size - 1 - sources].reshape(values.shape)
 
-    return domain if kinds else None
+    return domain if distinct else None
 
 
 def without_nan(values: Array) -> Array:
@@ -38,52 +42,53 @@ def ascending(values: Array) -> Array:
     return np.sort(without_nan(values))
 
 
-def _lanes(pick: Pick, least: int = 1, most: int = shapes.MOST_ELEMENTS) -> tuple[Shape, int]:
-    """A shape, and an axis of it that is long enough. The last axis often has a kernel of its own."""
+def _shape_and_axis(pick: Pick, least: int = 1, most: int = shapes.MOST_ELEMENTS) -> tuple[Shape, int]:
+    """Draw a shape, and an axis of at least `least` elements. The last axis often has a kernel of its own."""
     shape = shapes.shape(pick, shapes.RANKS, most)
     axis = shapes.axis(pick, len(shape)) if one_in(pick, 2) else -1
-    return tuple(max(size, least) if each == axis % len(shape) else size for each, size in enumerate(shape)), axis
+    return shapes.resized(shape, axis, max(shape[axis], least)), axis
 
 
-def _rank(pick: Pick, length: int) -> int:
-    """From 1 to the length. Kernels choose their method by how small a share of it that is."""
+def _position(pick: Pick, length: int) -> int:
+    """Draw a number from 1 to the length. Kernels choose their method by how small a share of it that is."""
     return min(max(pick((1, 2, 3, 5, 50, length // 64, length // 64 + 1, length // 2, length - 1, length)), 1), length)
 
 
 def topk(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape, axis = _lanes(pick, 0)
-    k = 0 if one_in(pick, 12) else _rank(pick, shape[axis])
+    shape, axis = _shape_and_axis(pick, 0)
+    k = 0 if one_in(pick, 12) else _position(pick, shape[axis])
     params = {"k": k, "axis": axis, "largest": not one_in(pick, 3), "sorted": not one_in(pick, 4)}
     return Step(op, (Slot(shape, dtype, domain=repeats(pick)),), params)
 
 
 def mode(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape, axis = _lanes(pick)
+    shape, axis = _shape_and_axis(pick)
     return Step(op, (Slot(shape, dtype, domain=repeats(pick)),), {"axis": axis, "keepdims": one_in(pick, 3)})
 
 
 def kthvalue(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape, axis = _lanes(pick)
-    params = {"k": _rank(pick, shape[axis]), "axis": axis, "keepdims": one_in(pick, 3)}
+    shape, axis = _shape_and_axis(pick)
+    params = {"k": _position(pick, shape[axis]), "axis": axis, "keepdims": one_in(pick, 3)}
     return Step(op, (Slot(shape, dtype, domain=repeats(pick)),), params)
 
 
 def partition(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape, axis = _lanes(pick)
-    places = tuple(_rank(pick, shape[axis]) - 1 - shape[axis] * one_in(pick, 3) for _ in range(pick((1,) * 6 + (2, 3))))
-    kth = places if len(places) > 1 else places[0]
+    shape, axis = _shape_and_axis(pick)
+    length, count = shape[axis], pick((1,) * 6 + (2, 3))
+    places = tuple(_position(pick, length) - 1 - pick((0, 0, length)) for _ in range(count))  # Some are negative.
+    kth = places if count > 1 else places[0]
     return Step(op, (Slot(shape, dtype, domain=repeats(pick)),), {"kth": kth, "axis": axis})
 
 
 def lexsort(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape, axis = _lanes(pick, 0, most=70_001)
+    shape, axis = _shape_and_axis(pick, 0, most=70_001)
     return Step(op, (Slot((pick((2, 2, 3, 1)), *shape), dtype, domain=repeats(pick)),), {"axis": axis})
 
 
 def running(pick: Pick, op: Operator, dtype: str) -> Step:
-    """In sorted values the lead changes at every step, or never."""
-    shape, axis = _lanes(pick, 0)
-    domain = (lambda values: np.sort(values, axis + (axis >= 0))) if one_in(pick, 4) else None
+    """Draw a running maximum or the like. Some get sorted values, in which the lead changes at every step, or never."""
+    shape, axis = _shape_and_axis(pick, 0)
+    domain = (lambda values: np.sort(values, axis % len(shape) + 1)) if one_in(pick, 4) else None
     return Step(op, (Slot(shape, dtype, domain=domain),), {"axis": axis, "reverse": one_in(pick, 5)})
 
 
@@ -92,9 +97,8 @@ def aminmax(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def quantile(pick: Pick, op: Operator, dtype: str) -> Step:
-    step = (nan_extreme if op.name.startswith("nan") else extreme)(
-        pick, replace(op, params={"axis": None, "keepdims": False}), dtype
-    )
+    draw = nan_extreme if op.name.startswith("nan") else extreme
+    step = draw(pick, replace(op, params={"axis": None, "keepdims": False}), dtype)
     shares = tuple(round(pick(SHARES) * 2 * op.params["q"], 15) for _ in range(pick((1, 1, 2, 3))))
     q = shares if len(shares) > 1 or one_in(pick, 6) else shares[0]
     method = pick(tuple(METHODS) if one_in(pick, 3) else COMMON_METHODS)
@@ -102,7 +106,7 @@ def quantile(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _spread_out(values: Array) -> Array:
-    """Finite and in order, and not all alike, as equal knots say little."""
+    """Make the knots of an interpolation finite and sorted, and not all alike, as equal knots say little."""
     values = np.sort(np.where(np.isfinite(values), values, values.dtype.type(0)))
     alike = values[:, :1] == values[:, -1:]
     return np.sort(np.where(alike, (np.arange(values.shape[-1]) - 2).astype(values.dtype), values))
@@ -116,7 +120,7 @@ def interp(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def trapezoid(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape, axis = _lanes(pick)
+    shape, axis = _shape_and_axis(pick)
     if one_in(pick, 2) or dtype in COMPLEX:
         return Step(op, (Slot(shape, dtype), None), {"dx": pick((1.0, 1.0, 0.5, 0.1, 2, -3.0)), "axis": axis})
     points = Slot(pick((shape, (shape[axis],))), dtype, domain=pick((np.sort, np.sort, None)))
@@ -125,7 +129,7 @@ def trapezoid(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def gradient(pick: Pick, op: Operator, dtype: str) -> Step:
     order = pick((1, 1, 2))
-    shape, axis = _lanes(pick, order + 1, most=70_001)
+    shape, axis = _shape_and_axis(pick, order + 1, most=70_001)
     params = {"spacing": pick((1.0, 1.0, 0.5, 0.1, 2, -3.0)), "axis": axis, "edge_order": order}
     return Step(op, (Slot(shape, dtype),), params)
 

@@ -1,4 +1,8 @@
-"""Operands and parameters for reductions, scans, sorting and searching."""
+"""Draw functions for reductions, scans, sorting and searching.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""
 
 from dataclasses import replace
 
@@ -12,13 +16,10 @@ from difffuzz.strategies.template import Draw, Pick, Slot, Step, one_in
 
 
 def scan(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a cumulative sum or product."""
     shape = shapes.shape(pick, shapes.RANKS)
-    params = {
-        "axis": shapes.axis(pick, len(shape)),
-        **accumulator(pick, op, dtype),
-        "include_initial": one_in(pick, 6),
-    }
-    return Step(op, (Slot(shape, dtype),), params)
+    params = {"axis": shapes.axis(pick, len(shape)), **accumulator(pick, op, dtype)}
+    return Step(op, (Slot(shape, dtype),), {**params, "include_initial": one_in(pick, 6)})
 
 
 def sort(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -28,9 +29,9 @@ def sort(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _with_nans(draw: Draw) -> Draw:
-    """Few recipes give more than a stray NaN, so scatter some more, up to whole lanes of them."""
+    """Wrap a draw function so that its operands get many NaNs, up to whole slices. Few recipes give more than one."""
 
-    def holed(pick: Pick, op: Operator, dtype: str) -> Step:
+    def draw_with_nans(pick: Pick, op: Operator, dtype: str) -> Step:
         step, share, seed = draw(pick, op, dtype), pick((0, 0.02, 0.3, 0.3, 0.9)), pick(range(64))
 
         def domain(values: Array) -> Array:
@@ -39,7 +40,7 @@ def _with_nans(draw: Draw) -> Draw:
         args = tuple(replace(arg, domain=domain) for arg in step.args if isinstance(arg, Slot))
         return Step(op, args, {name: step.params[name] for name in op.params})
 
-    return holed
+    return draw_with_nans
 
 
 def diff(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -48,9 +49,8 @@ def diff(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def searchsorted(pick: Pick, op: Operator, dtype: str) -> Step:
-    haystack = Slot(
-        shapes.shape(pick, (1,)), dtype, domain=lambda values: np.sort(np.where(values == values, values, 0))
-    )
+    shape = shapes.shape(pick, (1,))
+    haystack = Slot(shape, dtype, domain=lambda values: np.sort(np.where(values == values, values, 0)))
     needles = scalar_for(pick, op, dtype) if one_in(pick, 5) else Slot(shapes.shape(pick, most=1000), dtype)
     return Step(op, (haystack, needles), {"side": pick(("left", "right"))})
 
