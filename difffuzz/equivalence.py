@@ -85,7 +85,7 @@ def _compared(
                 if finding and cases:
                     break
         if not run.hits:
-            run.save_the_unsettled()
+            run.save_unstudied()
     if run.tally.faults:
         raise RuntimeError(f"difffuzz itself failed:\n{next(iter(run.tally.faults))}")
     totals, (label,) = run.tally.totals(), run.backends

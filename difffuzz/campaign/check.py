@@ -17,7 +17,6 @@ from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.operators.formula import AT_HAND
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import Comparison, References
-from difffuzz.oracle.policies.record import Policy
 from difffuzz.triage.confirm import Dismissed
 from difffuzz.triage.investigate import Investigator
 from difffuzz.triage.known import Known
@@ -47,6 +46,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class PolicyMet:
+    """A documented behaviour that explains why a backend departs from the reference."""
+
     name: str
     backend: str
     behaviour: str
@@ -55,6 +56,8 @@ class PolicyMet:
 
 @dataclass(frozen=True)
 class Result:
+    """What `check` found."""
+
     findings: list[Finding]
     policies: list[PolicyMet]
     outputs: dict[str, Array]  # By backend. A tuple of arrays where the operator has several results.
@@ -66,7 +69,7 @@ class Result:
 
 @functools.cache
 def shared_lab() -> Lab:
-    """For the Python API, which also knows the operators that the caller has defined."""
+    """Return the Python API's lab, which lasts until exit. It also knows the operators that the caller has defined."""
     lab = Lab(AT_HAND, project().policies)
     atexit.register(lab.close)
     return lab
@@ -101,6 +104,7 @@ def check(
 
 
 def check_case(case: Case, backends: Sequence[Spec]) -> Result:
+    """Run a case on each backend, and investigate each failure that no policy explains."""
     started, absent = shared_lab().open(backends)
     investigator = Investigator(shared_lab(), started, Known({}, _shipped(), copies_shipped=False))
     results = {backend: shared_lab().examine(backend, case) for backend in started}
@@ -110,7 +114,8 @@ def check_case(case: Case, backends: Sequence[Spec]) -> Result:
         for failure in verdict.discrepancies:
             if failure.policy:
                 policy = next(each for each in shared_lab().policies if each.name == failure.policy)
-                policies[policy.name, backend.label] = _met(policy, backend.label)
+                met = PolicyMet(policy.name, backend.label, policy.behaviour, policy.source)
+                policies[policy.name, backend.label] = met
                 continue
             try:
                 entry = investigator.investigate(Suspect(backend, case, failure))
@@ -130,11 +135,8 @@ def check_case(case: Case, backends: Sequence[Spec]) -> Result:
     )
 
 
-def _met(policy: Policy, backend: str) -> PolicyMet:
-    return PolicyMet(policy.name, backend, policy.behaviour, policy.source)
-
-
 def finding_of(entry: Entry, backend: str) -> Finding:
+    """Return an entry as the Python API shows it."""
     shared = ("id", "group", "status", "dtype", "gradient", "kind", "cause", "severity", "elements", "transforms")
     return Finding(
         **{name: getattr(entry, name) for name in shared},
@@ -146,12 +148,13 @@ def finding_of(entry: Entry, backend: str) -> Finding:
 
 
 def _arrays(outputs: Sequence[Data]) -> Array:
+    """Return the first row of each output in numpy: one array, or a tuple of several."""
     arrays = tuple(as_numpy(Data(dtype, values[0, ...])) for dtype, values in outputs)
     return arrays if len(arrays) > 1 else arrays[0]
 
 
 def _reference(case: Case, returned: list[Examined]) -> Array:
-    """In the dtype that the first backend chose, of those that chose a right one."""
+    """Return the exact answer, rounded to the dtype of the first backend whose dtype and shape are right."""
     typed = [
         each.outcome for each in returned if not any(d.kind in ("dtype", "shape") for d in each.verdict.discrepancies)
     ]

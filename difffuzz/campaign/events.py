@@ -1,4 +1,4 @@
-"""What a job is told, and what it reports."""
+"""What a job is told, and the events that it reports. A job is a process that makes, runs and judges cases."""
 
 import time
 from dataclasses import dataclass, field
@@ -14,25 +14,30 @@ from difffuzz.findings.entry import Entry
 
 @dataclass(frozen=True)
 class Plan:
+    """What a run, or one job of it, is to do."""
+
     backends: tuple[Spec, ...]  # The defaults, if empty.
     cells: tuple[tuple[str, str], ...]  # Operators, each with a dtype.
     seed: int
     start: float  # On the monotonic clock.
-    seconds: float | None
+    seconds: float | None  # The budget.
     max_cases: int | None = None
-    known: dict[str, Entry] = field(default_factory=dict)
-    shipped: dict[str, Entry] = field(default_factory=dict)
+    known: dict[str, Entry] = field(default_factory=dict)  # The corpus, by id.
+    shipped: dict[str, Entry] = field(default_factory=dict)  # The upstream bugs that come with difffuzz.
     project: Project = field(default_factory=Project)
     ledger: Ledger = field(default_factory=dict)  # What earlier runs have covered.
     selection: Selection = field(default_factory=Selection)  # What is asked of subjects other than the catalogue.
 
     def has_time(self, grace: float = 0.0) -> bool:
+        """Say whether the budget, with so many seconds more, is not yet spent."""
         return self.seconds is None or time.monotonic() < self.start + self.seconds + grace
 
 
 @dataclass(frozen=True)
 class Ready:
-    backends: dict[str, Traits]  # By label.
+    """A job has started its backends. They are keyed by their labels."""
+
+    backends: dict[str, Traits]
     specs: dict[str, Spec]
     absent: dict[str, str]  # Default backends that cannot start, and why.
     listed: dict[str, dict[str, str]] = field(default_factory=dict)  # As a `Search` has it.
@@ -45,13 +50,13 @@ class Hit:
 
     entry: Entry
     backend: str
-    seconds: float
+    seconds: float  # Since the run's start.
     versions: dict[str, str]  # Where several versions of that backend run, how its case replays on each.
 
 
 @dataclass(frozen=True)
 class Sighted:
-    """A suspect, which is saved as it is unless it is settled before the run ends."""
+    """A job has seen a suspect. It is saved as it is, unless it is settled before the run ends."""
 
     token: str
     pickled: bytes  # An `Unstudied`, whose operators have lost their references.
@@ -61,6 +66,8 @@ class Sighted:
 
 @dataclass(frozen=True)
 class Settled:
+    """The `Sighted` suspect with this token has been explained or dismissed."""
+
     token: str
 
 
@@ -79,7 +86,7 @@ class Accuracy:
     wrong: int = 0  # Outside the budget.
     max_ulp: float = 0.0
     at: tuple[float, ...] = ()
-    curve: dict[int, tuple[float, float]] = field(default_factory=dict)  # By stretch: the worst error, and its input.
+    curve: dict[int, tuple[float, float]] = field(default_factory=dict)  # By part of the range: worst error, input.
 
     def merge(self, other: "Accuracy") -> None:
         for name in ("inputs", "skipped", "correct", "wrong"):

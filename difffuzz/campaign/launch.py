@@ -11,11 +11,15 @@ from difffuzz.campaign.parallel.cluster import run_cluster
 from difffuzz.campaign.parallel.jobs import GRACE, gather
 from difffuzz.operators.catalogue import CHAIN
 
-FEWEST = 8  # In a share. With fewer, one might hold nothing that the backends have.
+FEWEST = 8  # Operators or dtypes in a share. With fewer, one might hold nothing that the backends have.
 
 
 def share_of(cells: Sequence[tuple[str, str]], number: int, count: int) -> tuple[tuple[str, str], ...]:
-    """One of `count` shares: its own operators, so that no two shrink the same finding, or else its own dtypes."""
+    """Return one of `count` shares of a run's operators and dtypes.
+
+    Each has its own operators, so that no two shrink the same finding, or if those are few, its own dtypes. Every share
+    has the programs.
+    """
     calls = [cell for cell in cells if cell[0] != CHAIN]
     ops = list(dict.fromkeys(op for op, _ in calls))
     if len(ops) >= FEWEST * count:
@@ -26,6 +30,7 @@ def share_of(cells: Sequence[tuple[str, str]], number: int, count: int) -> tuple
 
 
 def fuzz(plan: Plan, jobs: int, cluster: str | None, stopped: Callable[[], bool]) -> Iterator[Event]:
+    """Start fuzzing, in so many jobs or on the cluster at that address, and yield all their events."""
     if cluster:
         return run_cluster(functools.partial(_loop, "in_slices"), plan, cluster, stopped)
     jobs = min(jobs, plan.max_cases or jobs)
@@ -39,8 +44,10 @@ def fuzz(plan: Plan, jobs: int, cluster: str | None, stopped: Callable[[], bool]
 
 
 def _loop(name: str, plan: Plan) -> Any:
+    """Call a function of `campaign.fuzz`, which is imported only here, inside the job."""
     return pkgutil.resolve_name(f"difffuzz.campaign.fuzz:{name}")(plan)
 
 
 def run_jobs(work: Sequence[Callable[[], Iterator[Event]]], plan: Plan, stopped: Callable[[], bool]) -> Iterator[Event]:
+    """Run each piece of work in a job of its own, until it ends or the budget and its grace are spent."""
     return gather(work, lambda: stopped() or not plan.has_time(GRACE))

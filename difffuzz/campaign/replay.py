@@ -20,9 +20,9 @@ ENTRIES_PER_JOB = 50  # Fewer would not repay importing the frameworks again.
 def replay(
     lab: Lab, entries: Sequence[Entry], asked: Sequence[Spec], configured: Sequence[Spec], focus: Focus
 ) -> Iterator[Replayed]:
-    """On each backend that was asked for, or else on each entry's own, if that is built in or in the settings."""
+    """Replay entries on each backend that was `asked` for, or else on their own, if built in or `configured`."""
     backends = lab.open(asked)[0] if asked else []
-    own, absent = ({}, {}) if asked else own_backends(lab, entries, (*configured, *focus.specs))
+    own, absent = ({}, {}) if asked else _own_backends(lab, entries, (*configured, *focus.specs))
     counted = focus.labels({each.label: each.spec for each in backends or own.values()}) if entries else set()
     for entry in entries:
         if not asked and entry.backend not in own:
@@ -40,7 +40,7 @@ def replay_in_jobs(
     focus: Focus,
     most: int,
 ) -> Iterator[Replayed]:
-    """Like `replay`, with backends of its own. Several jobs' results come in the order in which they are ready."""
+    """Like `replay`, in up to `most` jobs with backends of their own. Results come as they are ready."""
     count = max(1, min(most, len(entries) // ENTRIES_PER_JOB))
     work = [partial(_replay_job, project, entries[number::count], asked, configured, focus) for number in range(count)]
     return gather(work, lambda: False) if count > 1 else work[0]()
@@ -54,10 +54,9 @@ def _replay_job(
 
 
 def replay_share(lab: Lab, plan: Plan, focus: Focus, shard: tuple[int, int]) -> list[Replayed]:
-    """A shard's share of the corpus, open entries first, in at most half of the budget."""
-    entries = sorted(plan.known.values(), key=lambda entry: (entry.status != "open", entry.id))[
-        shard[0] - 1 :: shard[1]
-    ]
+    """Replay a shard's share of the corpus, open entries first, in at most half of the budget."""
+    number, count = shard
+    entries = sorted(plan.known.values(), key=lambda entry: (entry.status != "open", entry.id))[number - 1 :: count]
     results = []
     for result in replay(lab, entries, (), plan.backends, focus):
         results.append(result)
@@ -66,10 +65,13 @@ def replay_share(lab: Lab, plan: Plan, focus: Focus, shard: tuple[int, int]) -> 
     return results + [Replayed(e, e.backend, "skipped", "half the budget was spent") for e in entries[len(results) :]]
 
 
-def own_backends(
+def _own_backends(
     lab: Lab, entries: Sequence[Entry], configured: Sequence[Spec]
 ) -> tuple[dict[str, Backend], dict[str, str]]:
-    """By name. An entry only picks among these, so it never chooses what code or interpreter runs."""
+    """Start the backends that entries name. Returns those that run, by name, and why the others do not.
+
+    An entry only picks among the built-in and the configured ones, so it never chooses what code or interpreter runs.
+    """
     names = {entry.backend for entry in entries}
     # A built-in backend in another interpreter stands in for the plain one only if the plain one is not listed.
     elsewhere = {
@@ -77,5 +79,6 @@ def own_backends(
     }
     ready, absent = lab.probe([elsewhere.get(name) or parse(name) for name in BUILT_IN if name in names])
     outside = [spec for spec in configured if not spec.built_in]
-    ready += lab.open(outside)[0] if outside and entries else []
+    if outside and entries:
+        ready += lab.open(outside)[0]
     return {backend.name: backend for backend in ready}, absent

@@ -1,4 +1,4 @@
-"""A whole run: findings are saved as they arrive, so that no way of ending loses one."""
+"""A whole run, as the main process sees it through its jobs' events. Findings are saved as they arrive."""
 
 import itertools
 import pickle
@@ -19,33 +19,39 @@ from difffuzz.findings.entry import Entry, release
 from difffuzz.oracle.discrepancy import Severity
 from difffuzz.subject import subject_named
 
-NEARLY_ALL = 100  # Exceptions for each result.
-FEWEST_REFUSALS = 20
+NEARLY_ALL = 100  # A backend with more exceptions than this for each result does not pass,
+FEWEST_REFUSALS = 20  # once it has raised more often than this.
 
 
 @dataclass
-class Finding:
+class RunFinding:
+    """An entry, with where and when this run hit it."""
+
     entry: Entry
     path: str | None
     new: bool  # Neither the corpus nor the shipped list had it.
     found_after_s: float
     seen_on: list[str]
-    versions: dict[str, str]
+    versions: dict[str, str]  # As a `Hit` has them.
 
     @property
     def backend(self) -> str:
-        """With its interpreter, if it was seen only in another one."""
+        """The backend that is wrong, with its interpreter if it was seen only in another one."""
         return min(self.seen_on) if all("@" in label for label in self.seen_on) else self.entry.backend
 
 
 class Covered(NamedTuple):
-    aims: int
-    left: Counter[str]  # By operator.
-    kernels: int
-    untried: int
+    """How far a backend is through its coverage goals."""
+
+    goals: int
+    left: Counter[str]  # The goals that have not run, by operator.
+    work_items: int  # Each is an operator in one dtype, with or without derivatives.
+    untried: int  # The work items of which no goal has run.
 
 
 class Refusing(NamedTuple):
+    """A backend, or one of its operators, that raised too often to pass."""
+
     backend: str
     op: str  # Empty for all.
     raised: int
@@ -66,7 +72,7 @@ class Run:
     absent: dict[str, str] = field(default_factory=dict)
     listed: dict[str, dict[str, str]] = field(default_factory=dict)
     notices: set[str] = field(default_factory=set)
-    hits: dict[str, Finding] = field(default_factory=dict)
+    hits: dict[str, RunFinding] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
     accuracy: dict[tuple[str, str, str], Accuracy] = field(default_factory=dict)
     _unsettled: dict[str, Sighted] = field(default_factory=dict)
@@ -76,65 +82,73 @@ class Run:
         return time.monotonic() - self.plan.start
 
     @property
-    def findings(self) -> list[Finding]:
-        """The worst new one first. Policies count only in a strict run."""
+    def findings(self) -> list[RunFinding]:
+        """Open findings first, then new ones, then the worst. Policies count only in a strict run."""
         shown = [each for each in self.hits.values() if self.strict or each.entry.status != "policy"]
         return sorted(shown, key=lambda each: (not self.is_open(each), not each.new, each.entry.rank))
 
     @property
     def judged_anything(self) -> bool:
-        return bool(self.hits) or any(
-            count for (_, measure), count in self.tally.totals().items() if measure == "cases"
-        )
+        return bool(self.hits) or any(self.tally.totals()[label, "cases"] for label in self.backends)
+
+    def _progress(self, label: str) -> dict[str, tuple[int, int]]:
+        """Return a backend's part of the ledger: by "OPERATOR DTYPE ...", the goals that have run, and all."""
+        return self.tally.ledger.get(owner(label, self.backends[label]), {})
 
     def covered(self, label: str) -> Covered:
-        """By this run and those before it."""
-        kernels = self.tally.ledger.get(owner(label, self.backends[label]), {})
-        left: Counter[str] = Counter()
-        for name, (done, total) in kernels.items():
-            left[name.split()[0]] += max(total - done, 0)
-        untried = sum(not done for done, _ in kernels.values())
-        return Covered(sum(total for _, total in kernels.values()), +left, len(kernels), untried)
+        """Return what this run and those before it have covered on a backend."""
+        items, left = self._progress(label), Counter[str]()
+        for name, (done, total) in items.items():
+            if done < total:
+                left[name.split()[0]] += total - done
+        untried = sum(not done for done, _ in items.values())
+        return Covered(sum(total for _, total in items.values()), left, len(items), untried)
 
     def cells(self) -> dict[str, list[Cell]]:
-        """Where each finding was hit. One that was saved unstudied has only its own."""
+        """Return the cells in which each finding was hit, by its id. One that was saved unstudied has only its own."""
         met: defaultdict[str, set[Cell]] = defaultdict(set)
         found: defaultdict[str, set[Cell]] = defaultdict(set)
-        for likeness, cell in self.tally.suspected:
-            met[likeness].add(cell)
-        for likeness, key in self.tally.explained:
-            found[key] |= met[likeness]
+        for rough_id, cell in self.tally.suspected:
+            met[rough_id].add(cell)
+        for rough_id, key in self.tally.explained:
+            found[key] |= met[rough_id]
         own = {
             key: (h.seen_on[0], "chain" if "+" in h.entry.op else h.entry.op, h.entry.dtype)
             for key, h in self.hits.items()
         }
         return {key: sorted(found[key] or [cell]) for key, cell in own.items()}
 
-    def aims_by_cell(self, label: str) -> dict[str, list[int]]:
-        """Those covered, and all."""
+    def goals_by_cell(self, label: str) -> dict[str, list[int]]:
+        """Return by "OPERATOR DTYPE" how many goals are covered on a backend, and how many there are."""
         cells: dict[str, list[int]] = {}
-        for name, (done, total) in self.tally.ledger.get(owner(label, self.backends[label]), {}).items():
-            before = cells.get(cell := " ".join(name.split()[:2]), [0, 0])
-            cells[cell] = [before[0] + min(done, total), before[1] + total]
+        for name, (done, total) in self._progress(label).items():
+            counts = cells.setdefault(" ".join(name.split()[:2]), [0, 0])
+            counts[0] += min(done, total)
+            counts[1] += total
         return cells
 
     def refusing(self) -> list[Refusing]:
-        """The targets and a user's own operators that raised for nearly every call."""
-        counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        """Return the targets that raised too often. Of a user's own backend that did not, its operators that did."""
+        by_operator: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
         for (label, op, _, measure), count in self.tally.counts.items():
-            for key in (label, ""), (label, op):
-                counts[key][measure] += count
-        found: list[Refusing] = []
-        for (label, op), own in sorted(counts.items()):
-            raised = own["failed"] * (not self.specs[label].built_in) if op else own["failed"] + own["refused"]
-            whole = any(each.backend == label and not each.op for each in found)
-            most = own["answered"] if self.must_answer(label) else max(NEARLY_ALL * own["answered"], FEWEST_REFUSALS)
-            if label in self.counted and raised > most and not whole:
-                found.append(Refusing(label, op, raised, own["answered"]))
+            by_operator[label][op][measure] += count
+        found, totals = [], self.tally.totals()
+        for label in sorted(self.counted):
+            whole = Refusing(label, "", totals[label, "failed"] + totals[label, "refused"], totals[label, "answered"])
+            if self._is_too_often(whole):
+                found.append(whole)
+            elif not self.specs[label].built_in:
+                ops = (Refusing(label, op, n["failed"], n["answered"]) for op, n in sorted(by_operator[label].items()))
+                found += filter(self._is_too_often, ops)
         return found
 
+    def _is_too_often(self, each: Refusing) -> bool:
+        if self.must_answer(each.backend):
+            return each.raised > each.answered
+        return each.raised > max(NEARLY_ALL * each.answered, FEWEST_REFUSALS)
+
     def lacking(self) -> dict[str, list[str]]:
-        """For each backend, the chosen operators that it does not have, and for which no case is drawn."""
+        """Return for each backend the chosen operators of the catalogue that it does not have."""
         ops = dict.fromkeys(op for op, _ in self.plan.cells)
         lacking: dict[str, list[str]] = {}
         for label, traits in self.backends.items():
@@ -145,8 +159,8 @@ class Run:
         """Say whether a backend fails once it raises for most of its cases."""
         return subject_named(self.backends[label].subject).must_answer
 
-    def upgrades(self) -> Iterator[tuple[str, str, list[Finding], list[Finding]]]:
-        """For each two versions of one backend, the older, the newer, what the newer fixed, and what it broke."""
+    def upgrades(self) -> Iterator[tuple[str, str, list[RunFinding], list[RunFinding]]]:
+        """Yield for each two versions of one backend: the older, the newer, what the newer fixed, and what it broke."""
         by_age = sorted(self.backends, key=lambda label: release(self.backends[label].version))
         for old, new in itertools.combinations(by_age, 2):
             if old.partition("@")[0] == new.partition("@")[0]:
@@ -154,11 +168,12 @@ class Run:
                 fixed = [each for each, *pair in results if pair == ["reproduces", "fixed"]]
                 yield old, new, fixed, [each for each, *pair in results if pair == ["fixed", "reproduces"]]
 
-    def is_open(self, finding: Finding) -> bool:
+    def is_open(self, finding: RunFinding) -> bool:
+        """Say whether a finding fails this run."""
         return finding.entry.is_open(self.strict, self.fail_on) and not self.counted.isdisjoint(finding.seen_on)
 
-    def follow(self, events: Iterable[Event]) -> Iterator[Finding | None]:
-        """Takes in each event, and yields the finding if the run had not hit it before."""
+    def follow(self, events: Iterable[Event]) -> Iterator[RunFinding | None]:
+        """Take in each event. Yield its finding if the run had not hit that before, and otherwise None."""
         for event in events:
             if isinstance(event, Ready):
                 self.backends, self.specs = self.backends | event.backends, self.specs | event.specs
@@ -177,13 +192,15 @@ class Run:
                 self.tally.merge(event)
             yield self._record(event) if isinstance(event, Hit) else None
 
-    def save_the_unsettled(self) -> None:
+    def save_unstudied(self) -> None:
+        """Save the suspects that were announced and never settled, so that no way of ending loses one."""
         for each in self._unsettled.values():
             entry = pickle.loads(each.pickled).entry(self.plan.shipped)
             self._record(Hit(entry, each.backend, each.seconds, {}))
         self._unsettled.clear()
 
-    def _record(self, hit: Hit) -> Finding | None:
+    def _record(self, hit: Hit) -> RunFinding | None:
+        """Save a hit unless the corpus has it. A new entry for lost precision gives way to a worse example."""
         key = hit.entry.id
         if known := self.hits.get(key):
             known.seen_on = sorted({*known.seen_on, hit.backend})
@@ -196,7 +213,7 @@ class Run:
         new = key not in self.corpus.entries and hit.entry.status != "accepted"
         if key not in self.corpus.entries:
             self.corpus.add(hit.entry)
-        self.hits[key] = Finding(
+        self.hits[key] = RunFinding(
             self.corpus.entries[key], str(self.corpus.paths[key]), new, hit.seconds, [hit.backend], hit.versions
         )
         return self.hits[key]

@@ -1,4 +1,4 @@
-"""Measures accuracy by exhaustion, or on a stratified sample where there are too many inputs."""
+"""`difffuzz sweep`: measures a function's error on every input, or on a stratified sample where there are too many."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 
 from difffuzz.campaign.events import Accuracy, Event, Plan
 from difffuzz.campaign.suspects import started
-from difffuzz.case.dtypes import FLOAT8, FORMATS, NUMBERS, Array, cast, limits, ulp
+from difffuzz.case.dtypes import FLOAT8, FORMATS, NUMBERS, SIGNED, Array, cast, ulp
 from difffuzz.case.model import Call, Case, Data, View
 from difffuzz.case.native import numpy_dtype
 from difffuzz.case.operator import Operator
@@ -17,8 +17,8 @@ from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.triage.lab import Examined
 from difffuzz.triage.suspect import Suspect
 
-CHUNK = 2**16
-CURVE_POINTS = 128
+CHUNK = 2**16  # Inputs in one call.
+CURVE_POINTS = 128  # For the plot, the range is divided into so many parts, and each keeps its worst error.
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Space:
     op: str
     arity: int
     dtype: str
-    first: int
-    count: int
+    first: int  # The number of the first value in the range,
+    count: int  # and how many values that has.
     samples: int | None  # None where every input is tried.
     to: str | None = None  # The dtype of a cast.
 
@@ -42,25 +42,29 @@ class Space:
         return -(-self.inputs // CHUNK)
 
     def ordinals(self, chunk: int) -> list[Array]:
-        """For each operand, the numbers of its values less `first`. The first operand's never fall."""
+        """Return a chunk's inputs: for each operand, its values' numbers less `first`. The first operand's ascend."""
         places = np.arange(chunk * CHUNK, min((chunk + 1) * CHUNK, self.inputs), dtype=np.uint64)
         binary = self.arity == 2
         if self.samples is None:
             return [*np.divmod(places, np.uint64(self.count))] if binary else [places]
         rng = np.random.default_rng(chunk)
-        others = [self._stratified(rng, rng.permutation(len(places)).astype(np.uint64), len(places))] if binary else []
+        others = []
+        if binary:  # In each chunk, the second operand covers the whole range in a random order.
+            others.append(self._stratified(rng, rng.permutation(len(places)).astype(np.uint64), len(places)))
         return [self._stratified(rng, places, self.inputs), *others]
 
     def _stratified(self, rng: np.random.Generator, strata: Array, total: int) -> Array:
+        """Divide the range into `total` equal parts, and draw a number from each of the parts `strata`."""
         width, rest = divmod(self.count, total)
         starts = strata * np.uint64(width % 2**64) + (strata * (rest / total)).astype(np.uint64)
         return starts + rng.integers(max(width, 1), size=len(strata), dtype=np.uint64)
 
     def values(self, ordinals: Array) -> Array:
+        """Return the values that have these numbers, less `first`. A number is a value's bits, put in order."""
         width = _width(self.dtype)
         words, sign = (ordinals + np.uint64(self.first)).astype(f"u{width // 8}"), 1 << width - 1
         if self.dtype not in FORMATS:
-            return (words ^ sign * (limits(self.dtype)[0] < 0)).view(self.dtype)
+            return (words ^ sign if self.dtype in SIGNED else words).view(self.dtype)
         words = np.where(words >= sign, words ^ sign, ~words)
         return cast(words.view(numpy_dtype(self.dtype)), self.dtype)
 
@@ -70,7 +74,7 @@ def _width(dtype: str) -> int:
 
 
 def space(op: Operator, dtype: str, bounds: tuple[float, float] | None, samples: int | None) -> Space:
-    """Without `samples`, all inputs if there are at most 2^32 of one operand or 2^16 pairs."""
+    """Return the inputs within `bounds`. Without `samples`, all of them if that is at most 2^32, or 2^16 pairs."""
     first, count = 0, 2 ** _width(dtype)
     if bounds:
         whole = Space(op.name, op.arity, dtype, 0, count, None)
@@ -83,17 +87,19 @@ def space(op: Operator, dtype: str, bounds: tuple[float, float] | None, samples:
 
 
 def _search(whole: Space, bound: float, inclusive: bool) -> int:
-    """How many values lie below the bound, or if `inclusive`, not above it."""
+    """Count by bisection the values that lie below the bound, or if `inclusive`, not above it."""
     low, high = 0, whole.count
     while low < high:
         middle = (low + high) // 2
         value = whole.values(np.array([middle], np.uint64)).item()
-        below = middle < whole.count // 2 if value != value else value < bound or (inclusive and value == bound)
+        is_first_nan = value != value and middle < whole.count // 2  # NaNs lie at both ends.
+        below = is_first_nan or value < bound or (inclusive and value == bound)
         low, high = (middle + 1, high) if below else (low, middle)
     return low
 
 
 def spaces(plan: Plan, bounds: tuple[float, float] | None, samples: int | None, to: str | None) -> list[Space]:
+    """Return a space for each of the plan's operators and dtypes that can be swept. `to` is the dtype of a cast."""
     if to and {name for name, _ in plan.cells} != {"astype"}:
         raise InputError("--to goes with the operator astype alone")
     found = [
@@ -111,7 +117,7 @@ def spaces(plan: Plan, bounds: tuple[float, float] | None, samples: int | None, 
 
 
 def sweep(plan: Plan, work: list[Space], job: int, jobs: int) -> Iterator[Event]:
-    """This job's share of the chunks."""
+    """Run this job's share of the chunks on each backend. Yield their accuracy, and findings as a run does."""
     with started(plan) as (suspects, ready):
         yield ready
         for number, each in enumerate(work):
@@ -137,7 +143,7 @@ def _case(op: Operator, each: Space, ordinals: list[Array]) -> Case:
 
 
 def _measure(each: Space, ordinals: Array, references: References, examined: Examined) -> dict[str, Array]:
-    """What a policy predicts, and what is undecided, is left out of the error and counted as skipped."""
+    """Return a chunk's fields of `Accuracy`. What a policy predicts, and what is undecided, counts as skipped."""
     (outcome, verdict), size = examined, len(ordinals)
     if not verdict.values:
         return {"skipped": size, "reason": outcome.message or "no result could be judged"}
@@ -148,8 +154,8 @@ def _measure(each: Space, ordinals: Array, references: References, examined: Exa
     judged = np.broadcast_to(np.isfinite(expected.rad), (1, size))[0] & ~verdict.excused[0][0]
     errors = np.abs(got - mid) / ulp(mid, dtype) if dtype in FORMATS else np.abs(got.astype(float) - nearest)
     errors = np.where(judged & np.isfinite(errors), errors, 0).astype(np.float64)
-    stretch = max(size * each.chunks // CURVE_POINTS, 1)
-    peaks = [start + int(np.argmax(errors[start : start + stretch])) for start in range(0, size, stretch)]
+    part = max(size * each.chunks // CURVE_POINTS, 1)
+    peaks = [start + int(np.argmax(errors[start : start + part])) for start in range(0, size, part)]
     inputs = [buffer.values[0] for buffer in references.case.buffers]
     worst = max(peaks, key=errors.__getitem__)
     return {

@@ -104,7 +104,7 @@ def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> 
             for finding in run.follow(events):
                 update(finding)
     finally:
-        run.save_the_unsettled()
+        run.save_unstudied()
 
 
 def exit_code(run: Run, flags: Flags, failed_before: bool = False) -> int:

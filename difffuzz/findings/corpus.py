@@ -21,6 +21,7 @@ REGIONS = SHIPPED / "regions.tsv"
 
 
 def read(path: Path, catalogue: Catalogue = BUILT_IN) -> Entry:
+    """Read an entry's file. Raises InputError, with the path and the reason."""
     try:
         status = path.stat()
         if status.st_size > MOST_BYTES or not stat.S_ISREG(status.st_mode):
@@ -31,7 +32,7 @@ def read(path: Path, catalogue: Catalogue = BUILT_IN) -> Entry:
 
 
 def write(path: Path, entry: Entry, overwrite: bool) -> None:
-    """Atomic. Without `overwrite` a file that is there stays, whoever wrote it and whatever it holds."""
+    """Write an entry atomically. Without `overwrite` a file that is there stays, whatever it holds."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         with draft.open("w", encoding="utf-8") as file:
@@ -63,6 +64,7 @@ class Corpus:
     damaged: list[str] = field(default_factory=list)  # A message for each file that could not be read.
 
     def load(self, paths: Iterable[Path]) -> list[Entry]:
+        """Add these files' entries, and return them. A file that cannot be read is noted in `damaged`."""
         loaded = []
         for path in paths:
             try:
@@ -75,7 +77,7 @@ class Corpus:
         return loaded
 
     def select(self, names: Iterable[str]) -> list[Entry]:
-        """Entries by id, group, file or folder."""
+        """Return the entries that ids, groups, files or folders name."""
         chosen = []
         for name in names:
             path = Path(name.strip())
@@ -122,7 +124,7 @@ def _files(folder: Path) -> Iterator[Path]:
 
 
 def open_corpus(folder: Path, catalogue: Catalogue = BUILT_IN) -> Corpus:
-    """A folder that does not exist is an empty corpus."""
+    """Read a folder's entries. A folder that does not exist is an empty corpus."""
     if folder.is_file():
         raise InputError(f"the corpus {folder} is a file, not a folder")
     corpus = Corpus(folder, catalogue)
@@ -131,5 +133,5 @@ def open_corpus(folder: Path, catalogue: Catalogue = BUILT_IN) -> Corpus:
 
 
 def shipped() -> dict[str, Entry]:
-    """The upstream bugs that come with difffuzz."""
+    """Return the upstream bugs that come with difffuzz."""
     return {key: entry for key, entry in open_corpus(SHIPPED).entries.items() if entry.status == "accepted"}

@@ -1,4 +1,4 @@
-"""A finding that has been shrunk and described."""
+"""An entry is a finding as a corpus keeps it: the failing case, what each backend gave, and its status."""
 
 import re
 from dataclasses import dataclass, field
@@ -61,7 +61,7 @@ class Entry:
 
     @property
     def transforms(self) -> tuple[str, ...]:
-        """From the inside out."""
+        """The kinds of its transforms, from the inside out."""
         return tuple(each.kind for each in self.case.transforms) or ("vjp",) * min(self.gradient, 2)
 
     @property
@@ -71,12 +71,12 @@ class Entry:
 
     @property
     def rank(self) -> tuple[int, int, float, str]:
-        """Sorts the worst first, so that a group is shown by the entry that is furthest outside its bound."""
+        """A key that sorts the worst first, so that a group is shown by the entry furthest outside its bound."""
         excess = self.discrepancy.ulps / (self.discrepancy.bound or 1)
         return get_args(Severity).index(self.severity), get_args(Kind).index(self.kind), -excess, self.id
 
     def failed_on(self, backend: str, version: str) -> bool:
-        """Whether it was found on this very release, of this backend or of the plain one that it builds on."""
+        """Say whether it was found on this very release, of this backend or of the plain one that it builds on."""
         same_version = any(each.version == version for each in self.answers[:1])
         return same_version and is_or_extends(backend, self.backend)
 
@@ -91,5 +91,6 @@ class Entry:
 
 
 def release(version: str) -> list[int]:
+    """Return the first three numbers of a version, by which versions are ordered."""
     numbers = [int(part) for part in re.findall(r"\d+", version.partition("+")[0])[:3]]
     return numbers + [0] * (3 - len(numbers))

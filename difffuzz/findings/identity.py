@@ -1,4 +1,4 @@
-"""When two failures are one finding, and when two findings share a root cause."""
+"""Makes the ids of findings, and of the groups of findings that share a root cause."""
 
 import hashlib
 from typing import NamedTuple, get_args
@@ -25,7 +25,7 @@ class Identity(NamedTuple):
         return _name(f"{self.op}-{self.dtype_class}", self)
 
     def group(self, shared_cause: str = "") -> str:
-        """A cause that lies below any one operator makes one group of all that it reaches."""
+        """Return its group's id. A cause that lies below any one operator makes one group of all that it reaches."""
         framework = self.backend.partition(":")[0]
         if shared_cause:
             return _name(f"{framework}-{shared_cause}", (self.backend,))
@@ -36,6 +36,7 @@ class Identity(NamedTuple):
 
 
 def identify(backend: str, case: Case, discrepancy: Discrepancy) -> Identity:
+    """Return a failure's identity, unless its subject has more to say."""
     kind, trigger = discrepancy.kind, discrepancy.trigger
     return Identity(case.op, backend, CLASSES[case.dtype], case.gradient, kind, trigger, case.needs)
 

@@ -39,8 +39,8 @@ def run_json(run: Run) -> Json:
             for label, traits in run.backends.items()
         ],
         "ledger": [
-            {"backend": label, "aims": c.aims, "covered": c.aims - c.left.total(), "kernels": c.kernels}
-            | {"untried": c.untried, "left": dict(c.left.most_common()), "cells": run.aims_by_cell(label)}
+            {"backend": label, "aims": c.goals, "covered": c.goals - c.left.total(), "kernels": c.work_items}
+            | {"untried": c.untried, "left": dict(c.left.most_common()), "cells": run.goals_by_cell(label)}
             for label, c in ((label, run.covered(label)) for label in run.backends)
         ],
         "absent": [{"name": name, "reason": why} for name, why in run.absent.items()],

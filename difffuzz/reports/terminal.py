@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from difffuzz.campaign.run import Finding, Run
+from difffuzz.campaign.run import Run, RunFinding
 from difffuzz.config.settings import SOURCE
 from difffuzz.reports.finding import clipped, explain, headline, printable, refusal, table
 from difffuzz.subject import all_subjects
@@ -37,7 +37,7 @@ def status(run: Run, inputs: int) -> str:
 
 
 @contextlib.contextmanager
-def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[Finding | None], None]]:
+def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[RunFinding | None], None]]:
     """Gives a function to call with each step of the run, or of a sweep of so many inputs. It uses standard error."""
     console = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emoji=False)
     groups: set[str] = set()
@@ -46,7 +46,7 @@ def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[Finding | None], N
     if not inputs:
         console.print(f"seed {run.plan.seed}")
 
-    def update(finding: Finding | None) -> None:
+    def update(finding: RunFinding | None) -> None:
         nonlocal line, shown_at
         for notice in sorted(run.notices - noticed):
             noticed.add(notice)
@@ -107,7 +107,7 @@ def show_command(run: Run) -> str:
     return "difffuzz show" + (f" --corpus {shlex.quote(folder)}" if folder != "corpus" else "")
 
 
-def _script_command(run: Run, finding: Finding) -> str:
+def _script_command(run: Run, finding: RunFinding) -> str:
     spec = run.specs[finding.seen_on[0]]
     return f"{show_command(run)} {finding.entry.id} --script" + (
         "" if spec.built_in else f" -b {shlex.quote(str(spec))}"
@@ -115,7 +115,7 @@ def _script_command(run: Run, finding: Finding) -> str:
 
 
 def _findings(run: Run) -> list[str]:
-    groups: dict[str, Finding] = {}
+    groups: dict[str, RunFinding] = {}
     for finding in filter(run.is_open, run.findings):
         groups.setdefault(finding.entry.group, finding)
     worst = list(groups.values())

@@ -1,6 +1,11 @@
-"""Spreads a campaign over a Dask cluster, in short slices of the same loop. No disk is shared."""
+"""Spreads a run over a Dask cluster. No disk is shared.
+
+A Dask task can report only when it ends. So each task is a slice of a few seconds, and the fuzzing loop with its
+backends stays alive on the Dask worker from one slice to the next.
+"""
 
 import contextlib
+import itertools
 import threading
 import time
 import uuid
@@ -25,38 +30,50 @@ _loops: dict[tuple[str, int], tuple[Resume, contextlib.ExitStack, threading.Time
 
 
 def run_cluster(start: Start, plan: Plan, address: str, stopped: Callable[[], bool]) -> Iterator[Event]:
-    """Keeps one slice going on each thread of the cluster. Dask runs a lost worker's slice elsewhere."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError("--cluster needs Dask: install difffuzz with its `cluster` extra") from None
+    """Keep a slice going on each thread of the cluster, and yield the events. Dask reruns a lost worker's slice."""
     if plan.seconds is None or plan.max_cases is not None:
         raise InputError("--cluster takes a --budget, not --max-cases")
-    try:
-        client: Any = distributed.Client(address.strip(), timeout=min(CONNECT_SECONDS, plan.seconds))
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach the cluster at {address}: {error}") from None
-    run, known, slices = f"difffuzz-{uuid.uuid4().hex}", dict(plan.known), 0
+    run, known, seeds = f"difffuzz-{uuid.uuid4().hex}", dict(plan.known), itertools.count(plan.seed * 4096 + 1)
     pending: list[Any] = []
-    with client:
-        while not stopped() and (left := plan.start + plan.seconds - time.monotonic()) > -GRACE * bool(pending):
+    with _connect(address, min(CONNECT_SECONDS, plan.seconds)) as client:
+        while not stopped() and plan.has_time(GRACE if pending else 0):
             threads = max(sum(client.nthreads().values()), 1)  # An adaptive cluster grows only for a waiting task.
-            for _ in range(threads - len(pending) if left > TICK else 0):
-                slices += 1
-                share = replace(plan, seed=plan.seed * 4096 + slices, known=dict(known))
-                pending.append(client.submit(_slice, run, start, share, plan.seconds - left, key=f"{run}-{slices}"))
+            while len(pending) < threads and plan.has_time(-TICK):
+                share, elapsed = replace(plan, seed=next(seeds), known=dict(known)), time.monotonic() - plan.start
+                pending.append(client.submit(_slice, run, start, share, elapsed, key=f"{run}-{share.seed}"))
             time.sleep(TICK)
             for future in [each for each in pending if each.done()]:
                 pending.remove(future)
-                with contextlib.suppress(distributed.KilledWorker):
-                    for event in future.result() if future.status in ("finished", "error") else ():
-                        known |= {event.entry.id: event.entry} if isinstance(event, Hit) else {}
-                        yield event
+                for event in _events_of(future):
+                    if isinstance(event, Hit):
+                        known[event.entry.id] = event.entry
+                    yield event
         client.cancel(pending)
         client.run(_finish, run, on_error="ignore")
 
 
+def _connect(address: str, seconds: float) -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--cluster needs Dask: install difffuzz with its `cluster` extra") from None
+    try:
+        return distributed.Client(address.strip(), timeout=seconds)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the cluster at {address}: {error}") from None
+
+
+def _events_of(future: Any) -> list[Event]:
+    """Return the events of a slice that has ended. One that was cancelled, or killed its workers, has none."""
+    from distributed import KilledWorker
+
+    with contextlib.suppress(KilledWorker):
+        return list(future.result()) if future.status in ("finished", "error") else []
+    return []
+
+
 def _slice(run: str, start: Start, plan: Plan, elapsed: float) -> list[Event]:
+    """On a Dask worker: carry on this thread's loop for one slice, or start one `elapsed` seconds into the run."""
     key = run, threading.get_ident()
     if waiting := _loops.pop(key, None):  # Taken out, so that its timer cannot close it while it runs.
         resume, stack, timer = waiting
@@ -79,5 +96,6 @@ def _close(key: tuple[str, int]) -> None:
 
 
 def _finish(run: str) -> None:
+    """On a Dask worker: close all loops of a run."""
     for key in [key for key in _loops if key[0] == run]:
         _close(key)

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from difffuzz.errors import InputError
 
 GRACE = 1.0  # After the budget, the time that a job has to confirm the finding in hand.
-TICK = 0.2
+TICK = 0.2  # Seconds between looks at whether to stop.
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -30,7 +30,10 @@ def usable_cores() -> int:
 
 
 def gather(work: Sequence[Callable[[], Iterator[News]]], stopped: Callable[[], bool]) -> Iterator[News]:
-    """Closing the pipes ends the jobs, and with them their workers, so nothing outlives this process."""
+    """Run each piece of work in a process, and yield what they yield as it comes, until all end or `stopped()`.
+
+    Closing the pipes ends the jobs, and with them their workers, so nothing outlives this process.
+    """
     context = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as stack:
         pipes: list[Any] = []
@@ -58,6 +61,7 @@ def gather(work: Sequence[Callable[[], Iterator[News]]], stopped: Callable[[], b
 
 
 def _receive(pipe: Any) -> Any:
+    """Return a job's next event, or None at its end. An exception that it sends is raised here."""
     try:
         message = pipe.recv()
     except (EOFError, OSError):
@@ -68,6 +72,7 @@ def _receive(pipe: Any) -> Any:
 
 
 def _job(pipe: "Connection[Any, Any]") -> None:
+    """The main function of a job: receive the work, and send back what it yields."""
     work = pipe.recv()
     threading.Thread(target=_exit_with_parent, args=(pipe,), daemon=True).start()
     try:
@@ -81,5 +86,5 @@ def _job(pipe: "Connection[Any, Any]") -> None:
 
 
 def _exit_with_parent(pipe: "Connection[Any, Any]") -> None:
-    pipe.poll(None)
+    pipe.poll(None)  # The parent sends nothing more, so this returns only once it has gone.
     os._exit(0)
