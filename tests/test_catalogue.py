@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from difffuzz.backends.client import Unavailable
+from difffuzz.backends.process import Unavailable
 from difffuzz.case.dtypes import FORMATS, cast
 from difffuzz.findings.corpus import SHIPPED, open_corpus
 from difffuzz.findings.stored import restore, store, validate

@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from difffuzz.backends.client import Backend, Unavailable
+from difffuzz.backends.client import Backend
+from difffuzz.backends.process import Unavailable
 from difffuzz.backends.spec import DEFAULT, Spec, parse
 from difffuzz.case.operator import Catalogue
 

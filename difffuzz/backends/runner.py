@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends.adapter import Adapter, Unsupported
-from difffuzz.backends.batch import Recorder, dtype_name
 from difffuzz.backends.program import Program, cotangent_of, spell, transport
+from difffuzz.backends.recorder import Recorder, dtype_name
 from difffuzz.backends.rows import run_rows, works
 from difffuzz.case.dtypes import ALL, HELD, Array
 from difffuzz.case.model import Case, Outcome

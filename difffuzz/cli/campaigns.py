@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from difffuzz.backends.client import trim_the_compile_cache
+from difffuzz.backends.process import trim_the_compile_cache
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign import launch, ledger
 from difffuzz.campaign.events import Event, Plan

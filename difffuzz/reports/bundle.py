@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from difffuzz.backends.client import Unavailable
 from difffuzz.backends.pool import Pool
+from difffuzz.backends.process import Unavailable
 from difffuzz.backends.spec import Spec
 from difffuzz.errors import InputError
 from difffuzz.findings.corpus import Corpus

@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from dataclasses import replace
 
-from difffuzz.backends.client import Backend, Lost
+from difffuzz.backends.client import Backend
+from difffuzz.backends.process import Lost
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Outcome
 from difffuzz.findings.entry import Answer, Entry

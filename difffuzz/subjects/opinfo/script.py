@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from difffuzz.backends.adapters.shared import FULL_PRECISION
-from difffuzz.backends.client import PATIENCE, Backend, Lost
+from difffuzz.backends.client import PATIENCE, Backend
 from difffuzz.backends.listing import SourceFile, read_source
 from difffuzz.backends.pool import Pool
+from difffuzz.backends.process import Lost
 from difffuzz.backends.spec import BUILT_IN, Spec, parse
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError

@@ -6,7 +6,8 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from difffuzz.backends.client import START_PATIENCE, Backend, Lost, Unavailable
+from difffuzz.backends.client import Backend
+from difffuzz.backends.process import START_PATIENCE, Lost, Unavailable
 from difffuzz.campaign.launch import share_of
 from difffuzz.campaign.source import Batch, Search, Source
 from difffuzz.config.selection import WHOLE, Selection, cells

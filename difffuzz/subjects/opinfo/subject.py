@@ -5,8 +5,9 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from difffuzz.backends.client import HANG_SECONDS, PATIENCE, Backend, Lost
+from difffuzz.backends.client import HANG_SECONDS, PATIENCE, Backend
 from difffuzz.backends.pool import Pool
+from difffuzz.backends.process import Lost
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.source import Search, Source

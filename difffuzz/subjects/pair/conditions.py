@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from difffuzz.backends.client import START_PATIENCE
+from difffuzz.backends.process import START_PATIENCE
 from difffuzz.case.dtypes import FLOATS, Array
 from difffuzz.case.edit import with_params
 from difffuzz.case.model import Case, Outcome, View

@@ -7,8 +7,9 @@ from dataclasses import replace
 import msgspec
 
 from difffuzz.backends.adapter import Traits
-from difffuzz.backends.client import PATIENCE, START_PATIENCE, Backend, Lost
+from difffuzz.backends.client import PATIENCE, Backend
 from difffuzz.backends.pool import Pool
+from difffuzz.backends.process import START_PATIENCE, Lost
 from difffuzz.backends.spec import Spec
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.source import Search, Source

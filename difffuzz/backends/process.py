@@ -1,0 +1,189 @@
+"""A worker process as its client sees it: start it, ask it, and tell a crash or a hang from a slow machine."""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from difffuzz.backends import wire
+from difffuzz.backends.spec import Spec
+from difffuzz.backends.worker import PRELOAD, TRANSFORMS
+from difffuzz.errors import InputError
+
+START_PATIENCE = 120.0  # Seconds.
+TICK = 0.05  # Seconds between two looks at a worker that has not answered.
+MOST_SLOWDOWN = 10  # Past this the wall clock counts after all, as macOS shows a deadlocked process as running.
+MOST_GROWTH = 500 * 2**20  # Of a worker's memory, in bytes. JAX never frees what it compiles.
+
+# Loads this package from its folder, so that the interpreter needs no difffuzz and sees none of our site-packages.
+BOOTSTRAP = """
+import importlib.util, sys
+sys.path[:] = filter(None, sys.path)
+init, descriptor, source, subject, *options = sys.argv[1:]
+found = importlib.util.spec_from_file_location("difffuzz", init)
+sys.modules["difffuzz"] = importlib.util.module_from_spec(found)
+found.loader.exec_module(sys.modules["difffuzz"])
+from difffuzz.backends.worker import Spec, supervise
+names = tuple(tuple(each.split("=", 1)) for each in options if "=" in each)
+options = tuple(each for each in options if "=" not in each)
+supervise(int(descriptor), Spec(source, options, None, subject, names))
+"""
+# JAX's cache. It holds machine code, so it must not lie in a corpus, which may arrive in a pull request.
+COMPILED = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "difffuzz", "jax")
+MOST_COMPILED = 50_000  # Files.
+DEFAULT_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1"),
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "JAX_COMPILATION_CACHE_DIR": str(COMPILED),
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+}
+
+
+def trim_the_compile_cache() -> None:
+    with contextlib.suppress(OSError):
+        if len(os.listdir(COMPILED)) > MOST_COMPILED:
+            shutil.rmtree(COMPILED)
+
+
+class Unavailable(InputError):
+    """A backend cannot start, or its adapter is at fault."""
+
+
+class Lost(Exception):
+    """The worker gave no answer. The arguments are an outcome's status and message."""
+
+
+class WorkerProcess:
+    """A supervisor with its current worker. Making one returns at once, so that several can import side by side."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
+        self._control, theirs = socket.socketpair()
+        self._connection: Connection[Any, Any] | None = None
+        self._preload = False  # For an adapter from outside, safe only where the import starts no thread.
+        self._transforms = False  # Whether workers start with the imports that transforms need.
+        self._has_started = False  # Whether an earlier worker has come up and said what it is.
+        self._memory_at_start = 0
+        self.calls = 0  # Those that the present worker has been given.
+        package = str(Path(__file__).parents[1] / "__init__.py")
+        words = spec.source, spec.subject, *spec.options, *map("=".join, spec.names)
+        with theirs:
+            self._supervisor = subprocess.Popen(
+                [spec.python or sys.executable, "-c", BOOTSTRAP, package, str(theirs.fileno()), *words],
+                env={**DEFAULT_ENVIRONMENT, **os.environ, **spec.environment},
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    def refresh(self) -> int:
+        """End the worker, so that the next request goes to a fresh one. Return its exit code."""
+        if self._connection is None:
+            return 0
+        status = b""
+        with contextlib.suppress(OSError):
+            self._control.send(b"!")
+            status = self._control.recv(2)
+        self._connection.close()
+        self._connection, self.calls = None, 0
+        return int.from_bytes(status, signed=True) if status else self._supervisor.wait()
+
+    def close(self) -> None:
+        self._control.close()
+        if self._connection is None:  # It may be in the middle of an import, and has no child to look after.
+            self._supervisor.kill()
+        else:
+            self._connection.close()
+        self._supervisor.wait()
+        self._log.close()
+
+    def _is_bloated(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return self._worker.memory_info().rss > self._memory_at_start + MOST_GROWTH
+        return False
+
+    def ask_or_fail(self, *request: Any) -> Any:
+        """Send a request that only a broken backend would not answer, and return the answer."""
+        try:
+            return self.ask(request, START_PATIENCE)
+        except Lost as lost:
+            raise Unavailable(f"backend {self.spec}: its worker gave out while starting, {lost.args[1]}") from None
+
+    def ask(self, request: tuple[Any, ...], patience: float) -> Any:
+        """Send the worker a request's name and arguments, and return its answer. Raises `Lost` if it gives none."""
+        try:
+            connection = self._connection or self._fork()
+            with contextlib.suppress(BrokenPipeError):  # It may have left its reason behind.
+                wire.send(connection, request)
+            self._wait(connection, patience)
+            answer = connection.recv()
+        except (EOFError, OSError):
+            raise self._death() from None
+        if isinstance(answer, InputError):
+            self.refresh()
+            raise answer
+        if isinstance(answer, RuntimeError):
+            self.refresh()
+            raise Unavailable(f"backend {self.spec}: {answer}")
+        if request[0] in ("traits", "start"):
+            with contextlib.suppress(psutil.Error):
+                self._memory_at_start = max(self._memory_at_start, self._worker.memory_info().rss)
+        return answer
+
+    def _fork(self) -> "Connection[Any, Any]":
+        self._log.seek(0)  # Workers share this position.
+        self._log.truncate()
+        ours, theirs = socket.socketpair()
+        for end in ours, theirs:  # A batch that fits goes over without the two processes taking turns.
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
+        self._connection = connection = Connection(ours.detach())
+        order = (PRELOAD if self._preload else 0) | (TRANSFORMS if self._transforms else 0)
+        with theirs:
+            socket.send_fds(self._control, [bytes([order])], [theirs.fileno()])
+        self._worker = psutil.Process(connection.recv())
+        self.ask_or_fail("loaded")
+        with contextlib.suppress(psutil.Error):
+            self._preload = self._preload or self._worker.num_threads() == 1
+        if self._has_started:  # Wait for the device here, so that its start is not taken for a hang.
+            self.ask_or_fail("start")
+        return connection
+
+    def _wait(self, connection: "Connection[Any, Any]", patience: float) -> None:
+        """Wait for an answer. Only time that the worker computes or sleeps counts, not a wait for a core or a disk."""
+        poll = select.poll()
+        poll.register(connection, select.POLLIN)
+        spent, computed = 0.0, None
+        while not poll.poll(TICK * 1000):
+            with contextlib.suppress(psutil.Error):
+                before, computed = computed, sum(self._worker.cpu_times()[:2])
+                asleep = self._worker.status() == psutil.STATUS_SLEEPING
+                waited = TICK if asleep else TICK / MOST_SLOWDOWN
+                spent += max(waited, computed - (computed if before is None else before))
+            if spent > patience:
+                self.refresh()
+                raise Lost("hang", f"no answer in {patience:g} s")
+
+    def _death(self) -> Lost:
+        """Say how a worker ended, with the last line that it printed."""
+        code = self.refresh()
+        self._log.seek(0)
+        said = [line for line in self._log.read().splitlines() if line[:1].strip("* \t")]  # Not a stack trace's frames.
+        last_words = said[-1][:300] if said else ""
+        if code == -signal.SIGKILL or "bad_alloc" in last_words:
+            return Lost("skipped", "the worker was killed, as for lack of memory")
+        how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+        return Lost("crash", f"{how}: {last_words}" if last_words else how)
