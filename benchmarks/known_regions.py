@@ -15,7 +15,7 @@ from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import REGIONS, shipped
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
-from difffuzz.oracle.classify import wildness
+from difffuzz.oracle.classify import trigger_levels
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import ORDINARY
 from difffuzz.oracle.regions import SYMPTOMS, errors_at
@@ -25,7 +25,7 @@ from difffuzz.strategies.goals import BY_GRADIENT, Goal, goals
 from difffuzz.strategies.template import Slot, Step, Template
 from difffuzz.strategies.value_grid import value_grid
 from difffuzz.subjects.catalogue.recognise import needs_a_region
-from difffuzz.subjects.catalogue.shrink.values import tamed
+from difffuzz.subjects.catalogue.shrink.values import up_to_trigger
 from difffuzz.triage.known import Known
 
 TABLES = 6
@@ -70,7 +70,7 @@ def runs(backend, cases):
     """Once a case has hung, the later ones get tamer values."""
     wildest = 2
     for case in cases:
-        case = tamed(case, wildest) if wildest < 2 else case
+        case = up_to_trigger(case, wildest) if wildest < 2 else case
         outcomes = backend.run(case)
         wildest -= outcomes[0].status == "hang"
         yield References(case), outcomes
@@ -103,7 +103,7 @@ def measure(lab, backend, op, gradient, examples):
     found = defaultdict(list)
     for references, outcomes in runs(backend, cases(op, gradient, examples)):
         for dtype, (inputs, symptoms, ulps, sizes) in wrong_elements(lab, backend, references, outcomes):
-            classes = symptoms * 3 + np.max([wildness(each, "float64") for each in inputs], 0)
+            classes = symptoms * 3 + np.max([trigger_levels(each, "float64") for each in inputs], 0)
             for each in np.unique(classes):
                 found[dtype, each, len(inputs)].append(np.array([ulps, sizes, *inputs])[:, classes == each])
     for (dtype, each, _), parts in sorted(found.items()):

@@ -12,7 +12,7 @@ from difffuzz.findings.corpus import SHIPPED, open_corpus
 from difffuzz.findings.stored import restore
 from difffuzz.subject import subject_of
 from difffuzz.subjects.catalogue.causes import diagnose
-from difffuzz.subjects.catalogue.experiments import Experiments
+from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.extent import measured
 from difffuzz.subjects.catalogue.recognise import covers
 
@@ -27,7 +27,7 @@ def relabelled(lab, entry):
     if not (failure := next((each for each in found if covers(entry, each)), None)):
         print("does not fail here:", entry.id, flush=True)
         return entry
-    trial = Experiments(lab, backend, case, failure)
+    trial = CatalogueTrial(lab, backend, case, failure)
     if entry.cause in ("unknown", "intermediate-overflow"):
         entry = replace(entry, cause=diagnose(trial).name)
     return replace(measured(entry, trial), group=entry.group)

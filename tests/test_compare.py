@@ -12,7 +12,7 @@ import difffuzz
 from difffuzz.case.model import View
 from difffuzz.findings.codec import encode
 from difffuzz.findings.corpus import open_corpus
-from difffuzz.oracle.measured import Rules, hold
+from difffuzz.oracle.measured import Rules, compare_output
 from difffuzz.subjects.pair.domain import with_gradient
 from difffuzz.subjects.pair.worker.runner import PairRunner
 from difffuzz.subjects.pair.worker.source import Source
@@ -250,7 +250,10 @@ def test_an_honest_result_lies_within_the_noise_of_its_reference(name):
     for samples in 0, 12:
         pairs = enumerate(zip(outcome.outputs, runner.measured(case, samples)))
         # The plain reference's own error differs from one processor to the next, so it must excuse nothing here.
-        held = [hold(case, n, got, measured._replace(plain=measured.truth), Rules()) for n, (got, measured) in pairs]
+        held = [
+            compare_output(case, n, got, measured._replace(plain=measured.truth), Rules())
+            for n, (got, measured) in pairs
+        ]
         assert any(each.wrong.any() for each in held) == (not samples)
 
 

@@ -17,7 +17,7 @@ from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.policies import DOCUMENTED
-from difffuzz.subjects.catalogue.experiments import Experiments
+from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.recognise import id_for, relative
 from tests.conftest import judge, shipped_for
 from tests.excuses import order
@@ -120,7 +120,7 @@ def absorbed(lab, entry, entries):
     backend = SimpleNamespace(name=entry.backend, spec=parse(entry.backend), traits=traits, run=spoilt)
     case = restore(entry.case, BUILT_IN)
     outcome, verdict = lab.examine(backend, case)
-    trials = [Experiments(lab, backend, case, each, outcome) for each in verdict.discrepancies if not each.policy]
+    trials = [CatalogueTrial(lab, backend, case, each, outcome) for each in verdict.discrepancies if not each.policy]
     return [each.failure for each in trials if id_for(each, {}, entries) in entries or relative(each, entries.values())]
 
 

@@ -13,7 +13,7 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports.script import script_of
-from difffuzz.subjects.catalogue.experiments import Experiments
+from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.recognise import relative
 from difffuzz.triage.confirm import Dismissed
 from difffuzz.triage.investigate import Investigator
@@ -153,7 +153,7 @@ def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls_and_size(poo
     long = shipped()["permute_dims+matmul+negative+subtract+minimum+sum-float-84c4ba"]
 
     def covers(entry, failing):
-        trial = Experiments(pool, backend("jax:jit"), restore(failing.case, BUILT_IN), failing.discrepancy)
+        trial = CatalogueTrial(pool, backend("jax:jit"), restore(failing.case, BUILT_IN), failing.discrepancy)
         return relative(trial, [entry]) is entry
 
     assert covers(short, long)

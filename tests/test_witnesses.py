@@ -7,7 +7,7 @@ import pytest
 import difffuzz
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Expected
-from difffuzz.oracle import witnesses
+from difffuzz.oracle import summation_orders
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.goal_calls import template_for
 from difffuzz.strategies.goals import CallKind, Goal, goals
@@ -130,5 +130,5 @@ def test_a_row_that_a_witness_has_cleared_stays_so_beside_a_wrong_one():
     def witness(number):
         return Expected(ones, ones * (2e-4 if number == 1 else 0), False, None)
 
-    radii = witnesses.sharpened(got, expected, "float32", witness).rad
+    radii = summation_orders.sharpened(got, expected, "float32", witness).rad
     assert (got - 1 > radii).all(1).tolist() == [False, True]

@@ -52,3 +52,15 @@ def _complex_within(got: Array, mid: Array, rad: Array, dtype: str, slack: float
         open_sign = np.isnan(mid) & np.isinf(ours) & np.isinf(theirs) & (not signed)
         right = right & (open_sign | _within(theirs, ours, rad, PARTS[dtype], slack, signed))
     return right
+
+
+def radii_of(expected: Expected) -> Array:
+    """Return a radius for each element, even of an exact result, which has only `ZERO`."""
+    return np.broadcast_to(expected.rad, expected.mid.shape)
+
+
+def part_of(expected: Expected, index: Array) -> Expected:
+    """Return what is expected of the elements that a numpy index selects."""
+    rad = ZERO if expected.rad is ZERO else expected.rad[index]
+    undefined = None if expected.undefined is None else expected.undefined[index]
+    return Expected(expected.mid[index], rad, expected.signed, undefined)

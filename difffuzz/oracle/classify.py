@@ -18,10 +18,10 @@ LARGEST_IMPRECISION = 2.0**-6  # A larger relative error is a wrong value. The h
 MOST_ULPS = 1e300
 
 
-def wildness(values: Array, dtype: str, working: str = "") -> Array:
+def trigger_levels(values: Array, dtype: str, working: str = "") -> Array:
     """For each element, its place in `TRIGGERS`."""
     if dtype in COMPLEX:
-        return np.maximum(wildness(values.real, "float64"), wildness(values.imag, "float64"))
+        return np.maximum(trigger_levels(values.real, "float64"), trigger_levels(values.imag, "float64"))
     if dtype in FORMATS:
         size = np.abs(values).astype(np.float64)
         special = ~np.isfinite(size) | ((size == 0) & np.signbit(values))
@@ -32,7 +32,7 @@ def wildness(values: Array, dtype: str, working: str = "") -> Array:
 
 
 def case_trigger(case: Case, row: int) -> Trigger:
-    classes = [wildness(case.read(view)[row], case.dtype_of(view)).max(initial=0) for view in case.inputs]
+    classes = [trigger_levels(case.read(view)[row], case.dtype_of(view)).max(initial=0) for view in case.inputs]
     return TRIGGERS[int(max(classes))]
 
 
@@ -94,9 +94,9 @@ def _triggers(comparison: Comparison, wrong: Array, places: tuple[Array, ...]) -
     for view in case.inputs:
         if case.elementwise:
             values = np.broadcast_to(comparison.operand(view), wrong.shape)[places]
-            classes.append(wildness(values, case.dtype_of(view), working))
+            classes.append(trigger_levels(values, case.dtype_of(view), working))
         else:
-            rows = wildness(case.read(view)[comparison.rows], case.dtype_of(view)).reshape(len(wrong), view.size)
+            rows = trigger_levels(case.read(view)[comparison.rows], case.dtype_of(view)).reshape(len(wrong), view.size)
             classes.append(rows.max(1, initial=0)[places[0]])
     return np.maximum.reduce(classes)
 

@@ -26,7 +26,7 @@ from difffuzz.case.model import Case, Data, Outcome, Shape, View
 from difffuzz.case.quick import cached_property
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed, laws_of, refusing
-from difffuzz.oracle import witnesses
+from difffuzz.oracle import summation_orders
 from difffuzz.oracle.bounds import rejected
 from difffuzz.oracle.laws import with_laws
 
@@ -44,7 +44,7 @@ class References:
         self._known: dict[Reading, list[Expected]] = {}
         self.measured: dict[tuple[int, int], list[Measured] | str] = {}  # By row and count of noisy runs.
 
-    def of_twin(self, case: Case) -> "References":
+    def of_rearrangement(self, case: Case) -> "References":
         """For the same values in another layout or call form."""
         twin = References(case, self.precise)
         twin._known = self._known
@@ -133,7 +133,9 @@ class Comparison:
 
         if reading not in self._sharpened:
             self._sharpened[reading] = [
-                witnesses.sharpened(got, expected, _coarser(dtype, reading.dtype), functools.partial(witness, output))
+                summation_orders.sharpened(
+                    got, expected, _coarser(dtype, reading.dtype), functools.partial(witness, output)
+                )
                 for output, ((dtype, got), expected) in enumerate(zip(self.outcome.outputs, self.expected(reading)))
             ]
         return self._sharpened[reading]

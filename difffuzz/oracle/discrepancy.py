@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.model import Case, Outcome, Shape
+from difffuzz.case.text import number
 
 Kind = Literal["crash", "hang", "memory", "value", "shape", "dtype", "error", "overflow", "special-value", "precision"]
 Trigger = Literal["ordinary", "extreme", "special", "signed-zero"]
@@ -87,3 +88,10 @@ def ended_badly(case: Case, outcome: Outcome, trigger: Trigger = "ordinary") -> 
 def raised(case: Case, outcome: Outcome, want: str = "a result", **facts: Any) -> Discrepancy:
     """Return the failure of a call that raised, and should not have."""
     return Discrepancy("error", row=outcome.rows[0], dtype=case.dtype, got=outcome.message, want=want, **facts)
+
+
+def wrong_element(kind: Kind, dtype: str, got: Array, want: Array, wrong: Array, **facts: Any) -> Discrepancy:
+    """Return the failure of an element that is `got` in place of `want`. `wrong` is the mask of its row's output."""
+    count = int(wrong.sum())
+    got, want = number(got, dtype), number(want, dtype)
+    return Discrepancy(kind, dtype=dtype, got=got, want=want, wrong=count, total=wrong.size, **facts)

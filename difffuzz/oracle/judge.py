@@ -14,7 +14,7 @@ from difffuzz.case.model import Outcome, Shape, View
 from difffuzz.case.text import number
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import call_dtypes, flushed
-from difffuzz.oracle import witnesses
+from difffuzz.oracle import summation_orders
 from difffuzz.oracle.classify import case_trigger, classify
 from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, Verdict, ended_badly
@@ -185,7 +185,7 @@ def _unjudged_elements(c: Comparison) -> Masks:
             and not c.case.elementwise
             and len(masks) <= results
         ):
-            masks[-1] |= witnesses.too_wide(expected) & (got != cast(expected.mid, dtype))
+            masks[-1] |= summation_orders.too_wide(expected) & (got != cast(expected.mid, dtype))
     if c.laws:  # In a row whose laws are all decided, they have judged every element of the results.
         lawless = np.zeros(len(c.outcome.rows), bool)
         for mask in masks[results:]:

@@ -10,7 +10,7 @@ from difffuzz.case.model import Case
 from difffuzz.operators.evaluate import evaluate
 from difffuzz.oracle.comparison import Comparison
 from difffuzz.oracle.discrepancy import Discrepancy
-from difffuzz.oracle.witnesses import LARGE, times_the_noise
+from difffuzz.oracle.summation_orders import LARGE, times_the_noise
 
 NARROWER = {"TF32 inputs": 11, "bfloat16 inputs": 8, "float32 inputs": 24}  # With their digits.
 MOST_TIMES = 10**6  # A larger error is no matter of rounding.

@@ -35,7 +35,7 @@ class Rules(NamedTuple):
     hasty: bool = False  # Few noisy runs may settle a result that is plainly wrong, even in a small case.
 
 
-class Held(NamedTuple):
+class ComparedOutput(NamedTuple):
     """One output against its reference."""
 
     wrong: Array
@@ -57,7 +57,7 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
                 verdict.discrepancies.append(mismatch)
                 if mismatch.kind == "shape":
                     return Verdict([mismatch], cases=1)
-            held = [hold(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
+            held = [compare_output(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
             may_stop_early = samples and (rules.hasty or case.elements > LARGE)
             if may_stop_early and any(_is_plainly_wrong(each, purpose) for each in held):
                 break
@@ -75,7 +75,7 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
     return verdict
 
 
-def _is_plainly_wrong(held: Held, purpose: Purpose) -> bool:
+def _is_plainly_wrong(held: ComparedOutput, purpose: Purpose) -> bool:
     if purpose == "probe" and not (held.times[held.wrong] < 3 * FOR_AN_ELEMENT).all():
         return True
     return purpose != "confirm" and bool(held.wrong.sum() * 4 > held.wrong.size)
@@ -95,13 +95,13 @@ def _mismatch(case: Case, outcome: Outcome, measured: Sequence[Measured], strict
     return None
 
 
-def hold(case: Case, output: int, result: Data, measured: Measured, rules: Rules) -> Held:
+def compare_output(case: Case, output: int, result: Data, measured: Measured, rules: Rules) -> ComparedOutput:
     dtype, got, truth = result.dtype, result.values[0, ...], measured.truth
     if truth.dtype.kind not in "fc":
         # Where rounding or a tie moves a choice, the noisy runs have not met every answer that is right.
         certain = (measured.low == measured.high) & (measured.plain == truth)
         wrong = certain & (got != truth)
-        return Held(wrong, certain | (got == truth), wrong * 1.0, np.zeros(got.shape), 0.0)
+        return ComparedOutput(wrong, certain | (got == truth), wrong * 1.0, np.zeros(got.shape), 0.0)
     precision = rules.precision
     dtypes = [each for each in (dtype, measured.dtype, precision * (precision in HALVES)) if each in FORMATS]
     form = FORMATS[max(dtypes or ["float64"], key=lambda each: FORMATS[each].unit)]
@@ -121,7 +121,7 @@ def hold(case: Case, output: int, result: Data, measured: Measured, rules: Rules
     due = _is_due(case, measured) if output < rules.results else np.False_
     same = _has_its_infinities(got, measured.plain, form.unit) | (np.isnan(got) & np.isnan(truth))
     wrong = wrong | (due & ~same)
-    return Held(wrong, decided | due, times, allowed, scale)
+    return ComparedOutput(wrong, decided | due, times, allowed, scale)
 
 
 def _is_due(case: Case, measured: Measured) -> Array:
@@ -158,7 +158,7 @@ def _rms(values: Array) -> float:
     return top * float(np.sqrt(np.mean(np.abs(values / top) ** 2))) if top else 0.0
 
 
-def _worst(row: int, output: int, result: Data, measured: Measured, held: Held) -> Discrepancy:
+def _worst(row: int, output: int, result: Data, measured: Measured, held: ComparedOutput) -> Discrepancy:
     dtype, got, truth = result.dtype, result.values[0, ...], measured.truth
     at = np.unravel_index(np.argmax(np.where(held.wrong, np.nan_to_num(held.times, nan=np.inf), -1)), got.shape)
     kind: Kind = "value"

@@ -7,7 +7,7 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS, NARROW, SIGNED, Array, cast, limits
 from difffuzz.case.edit import as_function, one_element, retyped, substitute, with_values
 from difffuzz.case.model import Case, Data
-from difffuzz.oracle.classify import wildness
+from difffuzz.oracle.classify import trigger_levels
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
 WIDEST = {**dict.fromkeys((*NARROW, "float32"), "float64"), "complex64": "complex128"}
@@ -51,7 +51,7 @@ without_nan = _replacing(lambda x, _: x != x)
 without_infinities = _replacing(lambda x, _: np.isinf(x))
 without_zeros = _replacing(lambda x, dtype: (x == 0) & (dtype in FORMATS), lambda x: np.full_like(x, 2.0**-4))
 without_the_minimum = _replacing(lambda x, dtype: dtype in SIGNED and x == limits(dtype)[0])
-_tamed = _replacing(lambda x, dtype: wildness(x, dtype) == 1)
+_tamed = _replacing(lambda x, dtype: trigger_levels(x, dtype) == 1)
 _modest = _replacing(
     lambda x, dtype: (dtype in FORMATS) & (x != 0) & (np.abs(x) != np.clip(np.abs(x), *MODEST)),
     lambda x: x / np.where(x != 0, np.abs(x), 1) * np.clip(np.abs(x), *MODEST),

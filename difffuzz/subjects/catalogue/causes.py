@@ -14,7 +14,7 @@ from difffuzz.oracle.discrepancy import Trigger
 from difffuzz.oracle.models import Model
 from difffuzz.subjects.catalogue import ablations as cures
 from difffuzz.subjects.catalogue.ablations import Cure
-from difffuzz.subjects.catalogue.experiments import Experiments
+from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink.cuts import default_parameters
 from difffuzz.triage.conditions import (
     COMPILED,
@@ -32,10 +32,10 @@ AGREEMENT = 64  # Errors that rounding causes scatter by such a factor.
 
 class Cause(NamedTuple):
     condition: Condition
-    holds: Callable[[Experiments], bool] = lambda _: (
+    holds: Callable[[CatalogueTrial], bool] = lambda _: (
         False
     )  # Of a shrunk case: whatever is left in it, the failure needs.
-    recurs: Callable[[Experiments, Case], bool] | None = None  # Of any failure, given the case that had this cause.
+    recurs: Callable[[CatalogueTrial, Case], bool] | None = None  # Of any failure, given the case that had this cause.
     model: Model | None = None  # A user's policy may name it.
     exact: bool = False  # The model predicts the wrong value itself, whatever its kind and the inputs.
     shared: bool = False  # It lies below any one operator.
@@ -45,7 +45,7 @@ class Cause(NamedTuple):
         return self.condition.name
 
 
-def diagnose(trial: Experiments) -> Cause:
+def diagnose(trial: CatalogueTrial) -> Cause:
     """A policy or a mode is the cause where no other is."""
     with np.errstate(all="ignore"):
         found = None if trial.failure.policy else next((each for each in CAUSES.values() if each.holds(trial)), None)
@@ -63,7 +63,7 @@ def _cause(name: str, words: str, *tests: Any, **facts: Any) -> Cause:
 def _modelled(name: str, words: str, exact: bool = True, shared: bool = False) -> Cause:
     model = models.BEHAVIOURS[name]
 
-    def holds(t: Experiments) -> bool:
+    def holds(t: CatalogueTrial) -> bool:
         """An infinity or a NaN fits too many models by accident, and wild operands fit an inexact one."""
         return not re.search("inf|nan", t.failure.got) and (exact or t.failure.trigger == "ordinary") and t.fits(model)
 
@@ -73,17 +73,17 @@ def _modelled(name: str, words: str, exact: bool = True, shared: bool = False) -
 def _cured(name: str, words: str, cure: Cure) -> Cause:
     """The failure goes away when `cure` changes one thing."""
 
-    def holds(t: Experiments, _: object = None) -> bool:
+    def holds(t: CatalogueTrial, _: object = None) -> bool:
         return t.is_cured_by(cure(t.case, t.failure))
 
     return Cause(Condition(name, words), holds, holds)
 
 
-def _of_twins(t: Experiments, _: object = None) -> bool:
+def _of_twins(t: CatalogueTrial, _: object = None) -> bool:
     return t.failure.inconsistent
 
 
-def _is_outside(t: Experiments, known: Case) -> bool:
+def _is_outside(t: CatalogueTrial, known: Case) -> bool:
     return t.case.outside and t.case.nest == known.nest and t.is_cured_by(replace(t.case, outside=False))
 
 
@@ -91,11 +91,11 @@ def _in_form(form: Form) -> Callable[..., bool]:
     return lambda t, *_: t.case.call.form == form
 
 
-def _triggered_by(trigger: Trigger, of_complex: bool) -> Callable[[Experiments], bool]:
+def _triggered_by(trigger: Trigger, of_complex: bool) -> Callable[[CatalogueTrial], bool]:
     return lambda t: (t.failure.trigger, t.failure.of_complex) == (trigger, of_complex)
 
 
-def _needs_the_same_layouts(t: Experiments, known: Case) -> bool:
+def _needs_the_same_layouts(t: CatalogueTrial, known: Case) -> bool:
     def roles(case: Case) -> dict[object, View]:
         places = [*enumerate(case.call.args), ("destination", case.call.destination)]
         places += [(f"seed {number}", seed) for number, seed in enumerate(case.seeds)]
@@ -105,7 +105,7 @@ def _needs_the_same_layouts(t: Experiments, known: Case) -> bool:
     return t.is_cured_by(contiguous(t.case, [view for role, view in roles(t.case).items() if role in strided]))
 
 
-def _leaves_the_range(t: Experiments, _: Case) -> bool:
+def _leaves_the_range(t: CatalogueTrial, _: Case) -> bool:
     """float64 has nothing wider to be tried in."""
     return t.failure.is_lost or (t.failure.trigger == "extreme" and t.case.gradient > 0)
 
@@ -115,15 +115,15 @@ def _only(name: str, words: str, cure: Cure) -> Cause:
     return Cause(Condition(name, words), lambda t: t.is_right(cure(t.case, t.failure)))
 
 
-def _needs_a_parameter(t: Experiments) -> bool:
+def _needs_a_parameter(t: CatalogueTrial) -> bool:
     return any(map(t.is_right, default_parameters(t.case)))
 
 
-def _overflows(t: Experiments) -> bool:
+def _overflows(t: CatalogueTrial) -> bool:
     return t.is_cured_by(cures.in_double_precision(t.case, t.failure)) and not _amplifies_rounding(t)
 
 
-def _amplifies_rounding(t: Experiments) -> bool:
+def _amplifies_rounding(t: CatalogueTrial) -> bool:
     """The error shrinks with the dtype's rounding, and stays about as many times that."""
     if not (errors := t.errors_in_two_precisions):
         return False
@@ -132,14 +132,14 @@ def _amplifies_rounding(t: Experiments) -> bool:
     return alike and 4 * coarse_unit < coarse < np.inf and fine < min(coarse, 1) / AGREEMENT
 
 
-def _is_alike_in_any_precision(t: Experiments) -> bool:
+def _is_alike_in_any_precision(t: CatalogueTrial) -> bool:
     if not (errors := t.errors_in_two_precisions):
         return False
     (coarse, unit), (fine, _) = errors
     return fine > 8 * unit and (coarse == fine or 0.5 < coarse / fine < 2)
 
 
-def _is_coarse_in_one_dtype(t: Experiments) -> bool:
+def _is_coarse_in_one_dtype(t: CatalogueTrial) -> bool:
     """The other precision is right."""
     return t.failure.trigger == "ordinary" and t.is_right(t.in_another_precision)
 

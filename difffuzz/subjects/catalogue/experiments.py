@@ -1,4 +1,4 @@
-"""Experiments on a failing catalogue case: each runs a variation of it, and says how that fares."""
+"""CatalogueTrial on a failing catalogue case: each runs a variation of it, and says how that fares."""
 
 import contextlib
 from functools import cached_property
@@ -24,11 +24,11 @@ SMALL_CHAIN = 1000  # Elements.
 HARMLESS_SCALES = (1, 0.25)  # The second is for probabilities.
 
 
-class Experiments(Trial):
+class CatalogueTrial(Trial):
     """A trial of a catalogue case, with the experiments that causes and recognition rest on."""
 
     @classmethod
-    def on(cls, trial: Trial) -> "Experiments":
+    def on(cls, trial: Trial) -> "CatalogueTrial":
         return cls(**vars(trial))
 
     def fits(self, model: Model) -> bool:

@@ -17,7 +17,7 @@ from difffuzz.oracle.classify import LARGEST_IMPRECISION
 from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, has_own_element
 from difffuzz.oracle.severity import PLAINLY, severity
-from difffuzz.subjects.catalogue.experiments import Experiments
+from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink import cuts
 
 ORDINARY_VALUES = 400  # In all rows together,
@@ -29,7 +29,7 @@ GAP = 4  # So many right inputs in a row end a range.
 SHORT = 16  # Elements.
 
 
-def measured(entry: Entry, trial: Experiments) -> Entry:
+def measured(entry: Entry, trial: CatalogueTrial) -> Entry:
     """With its extent, the severity that follows from that, and the group of a part of it that fails too.
 
     Each experiment on a hang would take seconds, and a failure after other calls has no extent of its own.
@@ -52,7 +52,7 @@ def measured(entry: Entry, trial: Experiments) -> Entry:
     return replace(entry, extent=tuple(words), severity=severity(trial.case, trial.failure, plainly_wrong))
 
 
-def _wrong(trial: Experiments, case: Case) -> Iterator[tuple[Array, Array, Array]]:
+def _wrong(trial: CatalogueTrial, case: Case) -> Iterator[tuple[Array, Array, Array]]:
     """For the output in question, flat: which elements are judged, which are wrong, and which by far."""
     references = References(case)
     for outcome in (each for each in trial.backend.run(case) if each.status == "returned"):
@@ -68,7 +68,7 @@ def _wrong(trial: Experiments, case: Case) -> Iterator[tuple[Array, Array, Array
             yield np.broadcast_to(np.isfinite(want.rad), wrong.shape).ravel(), wrong.ravel(), (wrong & ~near).ravel()
 
 
-def _on_ordinary_inputs(trial: Experiments) -> tuple[str, float]:
+def _on_ordinary_inputs(trial: CatalogueTrial) -> tuple[str, float]:
     """The same call in the same shapes. Its indices, masks and Python numbers stay."""
     case, rng = trial.case, np.random.default_rng(0)
     kept = [arg for call in case.calls for at, arg in enumerate(call.args) if at in call.operator.unpromoted]
@@ -102,7 +102,7 @@ def _ordinary(rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> A
     return scales * (rng.standard_normal(shape) + (1j * rng.standard_normal(shape) if dtype in COMPLEX else 0))
 
 
-def _inputs(trial: Experiments) -> Iterator[str]:
+def _inputs(trial: CatalogueTrial) -> Iterator[str]:
     """Each real operand of an elementwise call goes through its whole range, while the others keep their values."""
     case, failure = trial.case, trial.failure
     if not has_own_element(case, failure) or len(case.calls) > 1 or failure.trigger == "signed-zero":
@@ -139,7 +139,7 @@ def _range(name: str, grid: Array, wrong: Array, own: Array) -> Iterator[str]:
             yield f"It is wrong for {f'{name} = {own!s}' if first == last else here}{elsewhere}."
 
 
-def _dtypes(trial: Experiments) -> Iterator[str]:
+def _dtypes(trial: CatalogueTrial) -> Iterator[str]:
     case, costly = trial.case, trial.backend.traits.specializes or trial.failure.kind in FATAL
     family = FLOATS if case.dtype in FLOATS else [each for each in CLASSES if CLASSES[each] == CLASSES[case.dtype]]
     others = [d for d in family if d != case.dtype and all(d in call.operator.takes for call in case.calls)]
@@ -155,7 +155,7 @@ def _has_the_values(case: Case, of: Case) -> bool:
     return all(np.allclose(*each, rtol=LARGEST_IMPRECISION, atol=0, equal_nan=True) for each in pairs)
 
 
-def _sizes(trial: Experiments) -> Iterator[str]:
+def _sizes(trial: CatalogueTrial) -> Iterator[str]:
     case = trial.case
     if case.elements > SHORT and (axes := next(cuts.tied_axes(case), None)):
         length = axes[0][0].shape[axes[0][1]]

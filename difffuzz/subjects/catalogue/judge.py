@@ -12,7 +12,7 @@ from difffuzz.case.model import Case, Outcome
 from difffuzz.errors import REFUSAL
 from difffuzz.findings.corpus import REGIONS
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
-from difffuzz.oracle import twins
+from difffuzz.oracle import consistency
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import USABLE_PROCESS, WRONG_VALUE, Discrepancy, raised
 from difffuzz.oracle.judge import judge
@@ -38,7 +38,7 @@ def judge_closely(lab: Lab, backend: Backend, references: References, outcome: O
     if not failures and (inconsistent := inconsistency(lab, backend, case, outcome)):
         failures.append(inconsistent)
     comparable = examined.verdict.cases and all(each.kind in WRONG_VALUE for each in failures)
-    if comparable and twins.has_twin(case) and not backend.traits.specializes:
+    if comparable and consistency.can_be_checked(case) and not backend.traits.specializes:
         failures.extend(_unlike_its_twin(backend, references, outcome))
     return examined
 
@@ -51,10 +51,12 @@ def known_regions(backend: Backend, case: Case) -> Sequence[Region]:
 def _unlike_its_twin(backend: Backend, references: References, outcome: Outcome) -> Iterator[Discrepancy]:
     case = references.case
     radii = [np.broadcast_to(each.rad, each.mid.shape) for each in Comparison(references, outcome).expected()]
-    if any(twins.left_open(case, each).any() for each in radii):
-        (twin,) = backend.run(twins.in_whole_vectors(case))
+    if any(consistency.left_open(case, each).any() for each in radii):
+        (twin,) = backend.run(consistency.in_whole_vectors(case))
         for output, ((_, values), each) in enumerate(zip(twin.outputs, radii)):
-            yield from twins.disagreements(case, outcome, output, values[:, : each.size].reshape(each.shape), each)
+            yield from consistency.disagreements(
+                case, outcome, output, values[:, : each.size].reshape(each.shape), each
+            )
 
 
 def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) -> Discrepancy | None:

@@ -16,7 +16,7 @@ from difffuzz.findings.identity import identify, policy_id
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepancy
 from difffuzz.subjects.catalogue.causes import cause_named
-from difffuzz.subjects.catalogue.experiments import Experiments
+from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.judge import known_regions
 from difffuzz.subjects.catalogue.shrink import cuts
 from difffuzz.triage.answers import has_moved, symptom_of
@@ -39,7 +39,7 @@ def by_region(trial: Trial, known: Known) -> Entry | None:
     return None
 
 
-def by_id(trial: Experiments, known: Known) -> Entry | None:
+def by_id(trial: CatalogueTrial, known: Known) -> Entry | None:
     """Return the known entry that has a shrunk failure's id, and covers it."""
     shipped, backend = _shipped(trial, known), trial.backend
     key = id_for(trial, known.entries, shipped)
@@ -53,7 +53,7 @@ def by_id(trial: Experiments, known: Known) -> Entry | None:
     return None if known.is_outdone(key, trial.failure) else known.entries.get(key)
 
 
-def filed(draft: Entry, trial: Experiments, known: Known) -> Entry:
+def filed(draft: Entry, trial: CatalogueTrial, known: Known) -> Entry:
     """Give a new entry its id and its group. If a shipped bug explains it, it starts as accepted."""
     shipped, cause = _shipped(trial, known), cause_named(draft.cause)
     entry = replace(draft, id=id_for(trial, known.entries, shipped))
@@ -76,7 +76,7 @@ def _fails_here(entry: Entry, trial: Trial) -> bool:
     return any(covers(entry, each) for each in Trial(trial.lab, trial.backend, case, entry.discrepancy).probe(case))
 
 
-def covers(entry: Entry, failure: Discrepancy, trial: Experiments | None = None) -> bool:
+def covers(entry: Entry, failure: Discrepancy, trial: CatalogueTrial | None = None) -> bool:
     """Whether a failure is the entry's bug.
 
     With no trial it must have the entry's case or id, and the symptom decides. A trial may be of any case, and the
@@ -89,7 +89,7 @@ def covers(entry: Entry, failure: Discrepancy, trial: Experiments | None = None)
     return failure.kind == entry.kind and not is_much_worse(failure, entry)
 
 
-def id_for(trial: Experiments, known: Mapping[str, Entry], shipped: Mapping[str, Entry]) -> str:
+def id_for(trial: CatalogueTrial, known: Mapping[str, Entry], shipped: Mapping[str, Entry]) -> str:
     """Its plain id, unless that belongs to an accepted entry which does not cover this failure."""
     failure, identity = trial.failure, identify(trial.backend.name, trial.case, trial.failure)
     if failure.policy:
@@ -108,7 +108,7 @@ def id_for(trial: Experiments, known: Mapping[str, Entry], shipped: Mapping[str,
     return identity.id
 
 
-def relative(trial: Experiments, entries: Iterable[Entry]) -> Entry | None:
+def relative(trial: CatalogueTrial, entries: Iterable[Entry]) -> Entry | None:
     """An entry whose bug this is too, met in another dtype, on wilder values or with another symptom."""
     ops, backend = {call.op for call in trial.case.calls}, trial.backend
 
@@ -146,7 +146,7 @@ def needs_a_region(entry: Entry, case: Case) -> bool:
     return own_element and not cause_named(entry.cause).exact and not entry.discrepancy.inconsistent
 
 
-def _has_cause_of(entry: Entry, trial: Experiments) -> bool:
+def _has_cause_of(entry: Entry, trial: CatalogueTrial) -> bool:
     if (entry.discrepancy.inconsistent) != (trial.failure.inconsistent):
         return False
     known, cause = restore(entry.case, trial.lab.catalogue), cause_named(entry.cause)
@@ -169,13 +169,13 @@ def _has_cause_of(entry: Entry, trial: Experiments) -> bool:
     return all("+" in entry.op and each.got == entry.discrepancy.got for each in harmless)
 
 
-def _gives_the_same(entry: Entry, known: Case, trial: Experiments) -> bool:
+def _gives_the_same(entry: Entry, known: Case, trial: CatalogueTrial) -> bool:
     """A backend that is wrong in another way gives another value for the entry's own case."""
     found = trial.lab.examine(trial.backend, known).verdict.discrepancies if entry.kind in WRONG_VALUE else ()
     return any(each.kind in WRONG_VALUE and not has_moved(entry.discrepancy, each.got) for each in found)
 
 
-def _fails_untransformed(trial: Experiments) -> bool:
+def _fails_untransformed(trial: CatalogueTrial) -> bool:
     """A known bug of a derivative or of `vmap` does not explain a call that is wrong without them."""
     members = replace(unbatched(trial.case)[0].take([0]), transforms=())
     return not trial.failure.known and bool(trial.shows_in(repoint(members, {})))
@@ -192,7 +192,7 @@ def _shortcuts(case: Case) -> set[str]:
     return shortcuts(first.shape, **call.params) if shortcuts and isinstance(first, View) else set()
 
 
-def _has_what_it_needs(entry: Entry, known: Case, trial: Experiments) -> bool:
+def _has_what_it_needs(entry: Entry, known: Case, trial: CatalogueTrial) -> bool:
     if not _shortcuts(known) <= _shortcuts(trial.case):
         return False
     if not _landmarks(known, entry.discrepancy) <= _landmarks(trial.case, trial.failure):
@@ -201,7 +201,7 @@ def _has_what_it_needs(entry: Entry, known: Case, trial: Experiments) -> bool:
     return not plainly_wrong or _needed_parameters(known) <= _given_parameters(trial.case)
 
 
-def _is_as_bad(entry: Entry, known: Case, trial: Experiments) -> bool:
+def _is_as_bad(entry: Entry, known: Case, trial: CatalogueTrial) -> bool:
     """Whether the known bug gives such an error on such inputs."""
     case, failure = trial.case, trial.failure
     if failure.kind not in WRONG_VALUE or entry.kind not in WRONG_VALUE:
@@ -250,7 +250,7 @@ def _needed_parameters(shrunk: Case) -> set[str]:
     return {name for plainer in cuts.default_parameters(shrunk) for name in given - _given_parameters(plainer)}
 
 
-def _is_part_of(entry: Entry, trial: Experiments) -> bool:
+def _is_part_of(entry: Entry, trial: CatalogueTrial) -> bool:
     """A compiler's bug in a chain shows again with other calls in between, if the arrays are about as large."""
     case, failure, known = trial.case, trial.failure, entry.discrepancy
     calls = iter(call.op for call in case.calls)
@@ -259,7 +259,7 @@ def _is_part_of(entry: Entry, trial: Experiments) -> bool:
     return in_order and alike and entry.elements <= SIZE_SPREAD * case.elements
 
 
-def _could_show_as(entry: Entry, trial: Experiments) -> bool:
+def _could_show_as(entry: Entry, trial: CatalogueTrial) -> bool:
     known, case, failure = entry.discrepancy, trial.case, trial.failure
     if "+" in entry.op:
         return _is_part_of(entry, trial)
@@ -285,7 +285,7 @@ def _could_show_as(entry: Entry, trial: Experiments) -> bool:
     return bool(structure and {known.kind, failure.kind} <= GARBAGE) or _has_symptom_of(entry, trial)
 
 
-def _has_symptom_of(entry: Entry, trial: Experiments) -> bool:
+def _has_symptom_of(entry: Entry, trial: CatalogueTrial) -> bool:
     known, failure = entry.discrepancy, trial.failure
     if failure.kind in FATAL:
         return known.kind == failure.kind and TRIGGERS.index(known.trigger) <= TRIGGERS.index(failure.trigger)

@@ -17,9 +17,9 @@ from difffuzz.case.operator import Law
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.evaluate import result_of
+from difffuzz.oracle.consistency import in_whole_vectors
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.oracle.laws import OPERANDS, law_of, source_of
-from difffuzz.oracle.twins import in_whole_vectors
 from difffuzz.reports import source
 from difffuzz.reports.idioms import IDIOMS, Idioms, operands
 from difffuzz.reports.script import ScriptParts, needs_only_the_call

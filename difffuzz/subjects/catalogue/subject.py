@@ -31,7 +31,7 @@ from difffuzz.shrink.shrinker import Attempt, Passes, Probe
 from difffuzz.subject import CannotReplay, Description, Purpose, Subject
 from difffuzz.subjects.catalogue import answers, extent, judge, recognise, script
 from difffuzz.subjects.catalogue.causes import cause_named, diagnose
-from difffuzz.subjects.catalogue.experiments import Experiments
+from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink import passes
 from difffuzz.triage.conditions import Condition
 from difffuzz.triage.known import COVERED_GROWTH, Known
@@ -77,7 +77,7 @@ class CatalogueSubject(Subject):
         return Likeness(key, OFTEN) if is_cheap else Likeness(key)
 
     def recognise(self, trial: Trial, known: Known, shrunk: bool) -> Entry | None:
-        return recognise.by_id(Experiments.on(trial), known) if shrunk else recognise.by_region(trial, known)
+        return recognise.by_id(CatalogueTrial.on(trial), known) if shrunk else recognise.by_region(trial, known)
 
     def passes(self, trial: Trial) -> Passes:
         return passes.passes(compiles_programs=trial.backend.traits.wraps)
@@ -86,7 +86,7 @@ class CatalogueSubject(Subject):
         return passes.still_fails(attempt, probe, compiles_programs=backend.traits.wraps)
 
     def conditions(self, trial: Trial) -> Sequence[Condition]:
-        return [diagnose(Experiments.on(trial)).condition]
+        return [diagnose(CatalogueTrial.on(trial)).condition]
 
     def severity(self, case: Case, failure: Discrepancy) -> Severity:
         return severity(case, failure)
@@ -96,10 +96,10 @@ class CatalogueSubject(Subject):
 
     def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
         # Each cause has fixed words, which `describe` looks up. So format 1 can hold the entry.
-        return recognise.filed(replace(draft, why=()), Experiments.on(trial), known)
+        return recognise.filed(replace(draft, why=()), CatalogueTrial.on(trial), known)
 
     def with_extent(self, entry: Entry, trial: Trial) -> Entry:
-        return extent.measured(entry, Experiments.on(trial))
+        return extent.measured(entry, CatalogueTrial.on(trial))
 
     def encode(self, case: Case, stored: StoredCase) -> StoredCase:
         return with_upstream(stored) if case.cotangent else stored
@@ -127,7 +127,7 @@ class CatalogueSubject(Subject):
 
     def may_give_any_value(self, entry: Entry, trial: Trial) -> bool:
         cause = cause_named(entry.cause)
-        is_predicted = cause.model is not None and cause.exact and Experiments.on(trial).fits(cause.model)
+        is_predicted = cause.model is not None and cause.exact and CatalogueTrial.on(trial).fits(cause.model)
         return super().may_give_any_value(entry, trial) or is_predicted
 
     def notation(self, case: Case) -> str:

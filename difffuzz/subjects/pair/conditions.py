@@ -12,7 +12,7 @@ from difffuzz.case.edit import with_params
 from difffuzz.case.model import Case, Outcome, View
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import WRONG_VALUE
-from difffuzz.oracle.measured import Held, Rules, hold
+from difffuzz.oracle.measured import ComparedOutput, Rules, compare_output
 from difffuzz.subjects.measured import measure_reference
 from difffuzz.subjects.pair.domain import Domain, Leaf, operands_of, varied, with_varied, without_gradient
 from difffuzz.subjects.pair.record import pair_of
@@ -66,12 +66,12 @@ class PairExperiments:
             return True
         return all((each.times < HONEST).mean() > 0.95 for each in self._held(case, outcome, 6) if each.times.size)
 
-    def _held(self, case: Case, outcome: Outcome, samples: int) -> list[Held]:
+    def _held(self, case: Case, outcome: Outcome, samples: int) -> list[ComparedOutput]:
         if isinstance(measured := measure_reference(self.trial.backend, case, samples, START_PATIENCE), str):
             return []
         with np.errstate(all="ignore"):
             rules = rules_for(self.domain, case)
-            return [hold(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
+            return [compare_output(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
 
     def _fails(self, case: Case) -> bool:
         found = self.trial.lab.examine(self.trial.backend, case).verdict.discrepancies

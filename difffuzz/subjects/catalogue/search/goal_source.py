@@ -16,9 +16,9 @@ from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.edit import as_function, distinct_rows
 from difffuzz.case.model import Case
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, result_of
-from difffuzz.oracle.classify import wildness
+from difffuzz.oracle.classify import trigger_levels
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.twins import Plain
+from difffuzz.oracle.rearrangements import PlainResult
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.goal_calls import apply_goal, template_for
 from difffuzz.strategies.goals import Goal
@@ -44,7 +44,7 @@ class JudgedGrid(NamedTuple):
     """A value grid whose plain call has run."""
 
     grid: ValueGrid
-    results: dict[Backend, Plain]
+    results: dict[Backend, PlainResult]
 
 
 class GoalSource(CatalogueSource):
@@ -156,7 +156,7 @@ class GoalSource(CatalogueSource):
         assert plain.template and plain.references
         template = apply_goal(self._expander.pick, plain.template.steps[0], item.kind.gradient, goal)
         case = self._expander.rearrange(template, plain.case)
-        return CatalogueBatch(case, plain.references.of_twin(case))
+        return CatalogueBatch(case, plain.references.of_rearrangement(case))
 
     def _drawn_for(self, item: WorkItem, goal: Goal) -> CatalogueBatch | None:
         """Draw a call for the goal, and fill it. Return None if the operator has no such call."""
@@ -193,4 +193,4 @@ def _defined(grid: ValueGrid) -> Array:
 
 def _ordinary(grid: ValueGrid) -> Array:
     """Mark the elements in which no operand is special or extreme."""
-    return np.logical_and.reduce([wildness(column, dtype) == 0 for dtype, column in grid.columns])
+    return np.logical_and.reduce([trigger_levels(column, dtype) == 0 for dtype, column in grid.columns])

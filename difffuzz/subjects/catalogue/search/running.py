@@ -14,7 +14,7 @@ from difffuzz.case.model import Case, Outcome
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.twins import Plain, plain_of
+from difffuzz.oracle.rearrangements import PlainResult, plain_result
 from difffuzz.strategies.template import Template
 from difffuzz.subjects.catalogue.judge import inconsistency, judge_quickly
 from difffuzz.subjects.catalogue.search.hangs import KnownHangs
@@ -28,7 +28,7 @@ UNMET = "coverage goals for which the operator has no call that runs"
 @dataclass(kw_only=True)
 class CatalogueBatch(Batch):
     # What each backend gave for a value grid's plain call. That call fills it in, and its rearrangements use it.
-    plain: dict[Backend, Plain] | None = None
+    plain: dict[Backend, PlainResult] | None = None
     index: Array | None = None  # For a rearrangement, each element's place in the plain call.
     template: Template | None = None
 
@@ -99,11 +99,11 @@ def _judge_values(lab: Lab, backend: Backend, batch: Batch, references: Referenc
     if batch.index is None:
         examined = judge_quickly(lab, backend, references, outcome)
         if examined.verdict.values:
-            batch.plain[backend] = plain_of(references, outcome)
+            batch.plain[backend] = plain_result(references, outcome)
         return examined
     same = None
     if (plain := batch.plain.get(backend)) and not outcome.side_effects:
-        same = plain.same(outcome, batch.index)
-        if same and (verdict := plain.vouch(batch.case, outcome, batch.index, same)):
+        same = plain.same_bits(outcome, batch.index)
+        if same and (verdict := plain.judge(batch.case, outcome, batch.index, same)):
             return Examined(outcome, verdict)
     return judge_quickly(lab, backend, references, outcome, same)

@@ -10,7 +10,7 @@ from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS, INTEGERS, NARROW, Ar
 from difffuzz.case.edit import element_at, retyped, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.case.patterns import PATTERNS, pattern_of
-from difffuzz.oracle.classify import wildness
+from difffuzz.oracle.classify import trigger_levels
 from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
 
 FEW = 30  # Values, which a script can list.
@@ -23,7 +23,7 @@ PROMOTION = ("bool", "integer", "float8", "half", "float", "complex")
 def more_ordinary(case: Case, failure: Discrepancy) -> Iterator[Case]:
     """Replace all the special values, or all the extreme ones too, where elements are combined."""
     if failure.trigger in ("extreme", "special") and not case.elementwise:
-        yield from (tamed(case, trigger) for trigger in range(TRIGGERS.index(failure.trigger)))
+        yield from (up_to_trigger(case, trigger) for trigger in range(TRIGGERS.index(failure.trigger)))
 
 
 def in_the_results_dtype(case: Case, failure: Discrepancy) -> Iterator[Case]:
@@ -109,11 +109,11 @@ def _all_operands(case: Case, value: int) -> Case:
     return case
 
 
-def tamed(case: Case, most: int) -> Case:
+def up_to_trigger(case: Case, most: int) -> Case:
     """With 1 in place of each value that is wilder than this class of trigger."""
     for view in case.inputs:
         values = case.read(view)
-        case = with_values(case, view, np.where(wildness(values, case.dtype_of(view)) > most, 1, values))
+        case = with_values(case, view, np.where(trigger_levels(values, case.dtype_of(view)) > most, 1, values))
     return case
 
 
