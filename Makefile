@@ -17,7 +17,7 @@ test-all: .venv/ready
 
 gpu: .venv/ready  # The first command fails where there is no GPU.
 	$(BIN)/difffuzz backends $(addprefix -b ,$(GPUS))
-	$(BIN)/pytest -q tests/test_gpu.py
+	$(BIN)/pytest -q tests/e2e/test_gpu.py
 	for gpu in $(GPUS); do $(BIN)/difffuzz run -b $$gpu --budget 90s --corpus .fuzz/gpu || [ $$? -eq 1 ] || exit 1; done
 
 lint: .venv/ready

@@ -20,8 +20,9 @@ from difffuzz.subjects.catalogue.shrink import passes
 from difffuzz.triage.known import Known
 from difffuzz.triage.lab import Examined
 
+ROOT = Path(__file__).parents[1]
 FIXTURE = Path(__file__).parent / "fixtures" / "corpus-format-1"
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = ROOT / "examples"
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start difffuzz hundreds of times.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)

@@ -1,0 +1,69 @@
+"""The modes of the built-in backends: oneDNN, scalar kernels, autocast and the compilers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from difffuzz.case.model import Call, Case
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.operands import build_case, parse_operand
+from difffuzz.oracle.comparison import References
+from difffuzz.triage.investigate import Investigator
+from difffuzz.triage.known import Known
+from difffuzz.triage.suspect import Suspect
+from tests.conftest import judge, prelude_for
+
+
+def test_onednn_saturation_is_a_finding_that_no_policy_hides(pool, backend):
+    onednn, case = backend("torch:onednn"), build_case("add", [np.int8([127]), np.int8([1])], {})
+    (failure,) = pool.examine(onednn, case).verdict.discrepancies
+    entry = Investigator(pool, [onednn], Known({}, {})).investigate(Suspect(onednn, case, failure))
+    assert (entry.backend, entry.kind, entry.cause) == ("torch:onednn", "overflow", "saturates")
+
+
+def test_what_onednn_flushes_on_the_way_in_is_no_stray_write(pool, backend):
+    case = build_case("add", [parse_operand("bf16:[9.2e-41]"), parse_operand("bf16:[1]")], {})
+    assert pool.examine(backend("torch:onednn"), case).verdict.discrepancies == []
+
+
+def test_the_scalar_mode_switches_the_vector_kernels_off(backend):
+    prelude = prelude_for(backend("torch:scalar"), build_case("exp", [np.ones(2)], {}), "float64")
+    assert "import torch" in prelude
+    assert backend("torch:scalar")._worker.environ()["ATEN_CPU_CAPABILITY"] == "default"
+
+
+def test_autocast_lowers_and_is_judged_in_bfloat16(pool, backend):
+    a = np.linspace(0.1, 2, 12, dtype="float32").reshape(3, 4)
+    outcome, verdict = pool.examine(backend("torch:autocast"), build_case("matmul", [a, a.T], {}))
+    assert (outcome.outputs[0].dtype, verdict.values) == ("bfloat16", 9)
+    assert [each.policy for each in verdict.discrepancies] == ["autocast"]
+
+
+def chain(x):
+    case = build_case("multiply", [x, x + 1], {})
+    return Case(
+        case.buffers, (*case.calls, Call(BUILT_IN["sum"], (0,), {"axis": -1, "keepdims": False, "dtype": None}))
+    )
+
+
+@pytest.mark.parametrize("name", ["torch:compile", "jax:jit"])
+@pytest.mark.slow
+def test_compiled_modes_take_several_programs_and_shapes_in_turn(backend, name):
+    first = [chain(np.arange(6.0).reshape(2, 3)), build_case("exp", [np.ones(3, "float32")], {})]
+    second = [chain(np.arange(20.0).reshape(4, 5)), build_case("exp", [np.ones((2, 9), "float32")], {})]
+    for cases in first, [replace(case, earlier=(earlier,)) for case, earlier in zip(second, first, strict=True)]:
+        for case, (outcome,) in zip(cases, backend(name).run_together(cases), strict=True):
+            verdict = judge(References(case), outcome, name)
+            assert verdict.values and not verdict.discrepancies
+
+
+def test_torch_compile_can_call_an_adapters_helper(backend):
+    (outcome,) = backend("torch:compile").run(build_case("copy", [np.ones(3)], {}))
+    assert (outcome.status, outcome.message) == ("returned", "")
+
+
+def test_torch_compile_refuses_to_run_eagerly(cli, monkeypatch):
+    monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
+    done = cli("backends", "-b", "torch:compile")
+    assert (done.returncode, "switched off" in done.stdout) == (2, True)

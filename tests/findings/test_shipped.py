@@ -1,0 +1,14 @@
+"""The corpus of upstream bugs that comes with difffuzz."""
+
+from difffuzz.findings.corpus import SHIPPED, open_corpus
+
+
+def test_every_shipped_entry_is_whole_and_accepted_with_a_note():
+    corpus = open_corpus(SHIPPED)
+    assert corpus.entries and not corpus.damaged
+    assert [key for key, entry in corpus.entries.items() if entry.status != "accepted" or not entry.note] == []
+
+
+def test_each_shipped_bug_has_a_link_or_says_that_none_was_found():
+    notes = {entry.note for entry in open_corpus(SHIPPED).entries.values()}
+    assert [note for note in notes if "https://" not in note and not note.endswith("No report found.")] == []

@@ -1,0 +1,74 @@
+"""The reference of programs that write and alias."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from difffuzz.case.model import Call, Case, Data, Outcome, View
+from difffuzz.case.nesting import with_gradient
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.evaluate import InvalidCall, Reading, evaluate
+from difffuzz.oracle.comparison import References
+from tests.conftest import judge
+
+X = View(0, (4,), (1,))
+
+
+def call(op, *args, form="function", **params):
+    return Call(BUILT_IN[op], args, {**BUILT_IN[op].params, **params}, form)
+
+
+def program(values, *calls, dtype="int32", **more):
+    return Case((Data(dtype, np.array([values], dtype)),), calls, **more)
+
+
+def outputs(case):
+    return [each.mid[0].tolist() for each in evaluate(case, Reading(case.dtype))]
+
+
+def test_a_write_reaches_the_input_and_its_views_but_no_earlier_result():
+    head, tail = call("slice", X, stop=-1), call("slice", X, start=1)
+    calls = head, tail, call("negative", X), call("copy", 0), call("setitem", 1, 3, form="inplace")
+    assert outputs(program([1, 2, 3, 4], *calls, returns=(0, 2))) == [
+        [1, 2, 3],
+        [1, 1, 2],
+        [-1, -2, -3, -4],
+        [1, 1, 2, 3],
+    ]
+
+
+def test_a_write_through_another_dtype_changes_the_bits():
+    case = program([1, 2, 3, -1], call("view", X, dtype="int16"), call("square", 0, form="inplace"))
+    assert outputs(case)[-1] == [1, 4, 9, 65537]
+
+
+def test_a_write_reaches_an_input_that_overlaps():
+    other = replace(X, offset=1)
+    case = program([1, 2, 3, 4, 5], call("negative", X, form="inplace"), call("copy", other))
+    assert outputs(case)[0] == [-2, -3, -4, 5]
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        (call("flip", X), call("add", X, 0, form="inplace")),
+        (call("reshape", X), call("negative", 0, form="inplace")),
+        (call("reshape", X), call("negative", X, form="inplace"), call("copy", 0)),
+    ],
+)
+def test_what_libraries_may_differ_on_is_no_valid_program(calls):
+    with pytest.raises(InvalidCall):
+        outputs(program([1, 2, 3, 4], *calls))
+
+
+@pytest.mark.parametrize(("index", "right"), [(0, False), (1, True), (2, True), (3, False), (4, False)])
+def test_a_choice_after_an_inexact_step_is_any_that_rounding_allows(index, right):
+    case = program([1, 2, 2.0000002, 1.99], call("exp", X), call("argmax", 0), dtype="float32")
+    outcome = Outcome((0,), "returned", outputs=(Data("int64", np.array([index])),))
+    assert (not judge(References(case), outcome, "numpy").discrepancies) == right
+
+
+def test_the_gradient_of_a_special_function_of_an_inexact_operand():
+    case = with_gradient(program([1] * 4, call("multiply", X, X), call("ndtr", 0), dtype="float32"), X)
+    assert outputs(case)[0] == pytest.approx([2 * 0.24197072] * 4)

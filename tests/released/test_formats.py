@@ -1,0 +1,54 @@
+"""Corpora that a release wrote keep working."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from difffuzz.findings.codec import encode
+from difffuzz.findings.corpus import SHIPPED, open_corpus
+from difffuzz.findings.stored import restore, store
+from difffuzz.operators.catalogue import BUILT_IN
+from tests.conftest import FIXTURE
+from tests.released import format1, surface
+
+
+def test_format_2_opens_whole():
+    entries = open_corpus(Path(FIXTURE.parent, "corpus-format-2")).entries.values()
+    assert sorted((each.repeats, each.rate < 1, len(each.case.earlier)) for each in entries) == [
+        ("after-earlier-calls", False, 1),
+        ("flaky", True, 0),
+    ]
+
+
+def test_the_corpus_that_format_1_wrote_opens_whole(cli, corpus):
+    entries = open_corpus(corpus).entries
+    assert len(entries) == len(list(corpus.iterdir()))
+    assert {entry.status for entry in entries.values()} == {"open", "accepted", "policy"}
+    planted = [key for key, entry in entries.items() if entry.backend == "numpy"]
+    _, report = cli.report("replay", *planted, faults="saturate,spill,stale,crash,picky")
+    assert {each["result"] for each in report["entries"]} == {"reproduces"}
+
+
+def as_released(text):
+    """The first release ignores a field that it does not know. That is safe for these words, and for nothing else."""
+    return msgspec.convert({key: value for key, value in json.loads(text).items() if key != "extent"}, format1.Entry)
+
+
+def test_format_1_is_read_whole_and_written_as_it_was():
+    for corpus in map(open_corpus, (SHIPPED, FIXTURE)):
+        assert corpus.entries and not corpus.damaged
+        for key, entry in corpus.entries.items():
+            if json.loads(corpus.paths[key].read_bytes())["format"] > 1:
+                continue
+            saved = as_released(corpus.paths[key].read_bytes())
+            assert as_released(encode(entry)) == saved
+            again = replace(entry, case=store(restore(entry.case, BUILT_IN)))
+            assert as_released(encode(again)) == saved
+
+
+def test_a_run_writes_what_the_first_release_can_read(cli, tmp_path):
+    cli(*surface.REPORTS["run"], faults="saturate")
+    written = [as_released(path.read_bytes()) for path in tmp_path.glob("corpus/*.json")]
+    assert {entry.status for entry in written} == {"open", "policy"}

@@ -1,0 +1,8 @@
+"""What the tests of pairs share."""
+
+
+def script_fails(cli, finding):
+    script = cli("show", finding["id"], "--script").stdout
+    assert "import difffuzz" not in script
+    done = cli.python(script)
+    return done.returncode < 0 or "AssertionError" in done.stderr

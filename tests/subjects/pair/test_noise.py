@@ -1,0 +1,80 @@
+"""The measured tolerance holds correct kernels that round badly."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+
+from difffuzz.case.model import View
+from difffuzz.oracle.measured import Rules, compare_output
+from difffuzz.subjects.pair.domain import with_gradient
+from difffuzz.subjects.pair.worker.runner import PairRunner
+from difffuzz.subjects.pair.worker.source import Source
+from difffuzz.subjects.pair.worker.survey import survey
+
+
+def _flash(q, k, v):
+    return torch.nn.functional.scaled_dot_product_attention(q[None, None], k[None, None], v[None, None])[0, 0]
+
+
+def _one_by_one(x):
+    powers = (x - x.max()).exp()
+    return powers / torch.from_numpy(np.cumsum(powers.numpy()))[-1]
+
+
+def _spelt_softmax(x):
+    powers = (x - x.amax(1, True)).exp()
+    return powers / powers.sum(1, True)
+
+
+def _spelt_norm(x):
+    centred = x - x.mean(1, True)
+    return centred / (centred.square().mean(1, True) + 1e-5).sqrt()
+
+
+def _scattered(table, rows):
+    return table.index_add(0, torch.zeros(len(rows), dtype=torch.int64), rows)
+
+
+def _honest_pairs():
+    """On these very values, each is off by many roundings."""
+    normal = functools.partial(torch.randn, generator=torch.Generator().manual_seed(0))
+    root, equal = torch.tensor([-1.2734375]).bfloat16(), np.broadcast_to(np.float32(1.429015), (17,))
+    peaked = [(normal(n, 29) * scale).requires_grad_() for n, scale in ((9000, 1), (15, 4), (15, 1))]
+    piled = [normal(1, 30) * 1000, normal(30).repeat(4096, 1)]
+    return {
+        "a root of the slope": (torch.nn.functional.silu, lambda x: x * x.sigmoid(), [root.requires_grad_()]),
+        "half the terms equal": (lambda x: x.softmax(0), _one_by_one, [normal(4096).relu() * 0.1]),
+        "all terms equal": (lambda x: x - x.mean(), lambda x: x - np.cumsum(x)[-1] / np.float32(17), [equal]),
+        "a stored logsumexp": (_spelt_softmax, lambda x: (x - x.logsumexp(1, True)).exp(), [normal(50, 4) + 3000]),
+        "sorted terms": (
+            torch.sum,
+            lambda x: torch.tensor(np.cumsum(x.numpy())[-1]),
+            [torch.linspace(-1, 1, 30000) + normal(30000) / 1e3],
+        ),
+        "a rounded mean": (lambda x: torch.layer_norm(x, (3,)), _spelt_norm, [normal(400, 3) + 1000]),
+        "one index many times": (_scattered, lambda t, x: t + _scattered(t * 0, x.flip(0)), piled),
+        "flash attention": (lambda q, k, v: (q @ k.T / 29**0.5).softmax(-1) @ v, _flash, peaked),
+    }
+
+
+@pytest.mark.filterwarnings("ignore:TF32")
+@pytest.mark.parametrize("name", _honest_pairs())
+def test_an_honest_result_lies_within_the_noise_of_its_reference(name):
+    reference, kernel, example = _honest_pairs()[name]
+    names = dict.fromkeys(("file", "problem", "kernel", "reference", "example"), "pair")
+    runner = PairRunner(Source(names, reference, kernel, list, example, {}, "", False))
+    domain = survey(runner).details
+    views = [View(0, (17,), (0,))] if name == "all terms equal" else []
+    case, wrt = domain.case(domain.example, views), [i for i, leaf in enumerate(domain.leaves) if leaf.gradient]
+    case = with_gradient(case, wrt, np.random.default_rng(0).normal(size=251)) if wrt else case
+    (outcome,) = runner.run(case)
+    for samples in 0, 12:
+        pairs = enumerate(zip(outcome.outputs, runner.measured(case, samples)))
+        # The plain reference's own error differs from one processor to the next, so it must excuse nothing here.
+        held = [
+            compare_output(case, n, got, measured._replace(plain=measured.truth), Rules())
+            for n, (got, measured) in pairs
+        ]
+        assert any(each.wrong.any() for each in held) == (not samples)
