@@ -1,4 +1,4 @@
-"""Writes the generated parts of the docs.
+"""Write the generated parts of the docs.
 
 python docs/generate.py                  the lists of known bugs, from the shipped corpus and the policy table
 python docs/generate.py SWEEP.json ...   the table in accuracy.md
@@ -43,9 +43,10 @@ def by_framework(groups):
 
 
 def pages():
-    """By their paths from the docs' folder."""
+    """Return the text of each generated page, by its path from this folder."""
     groups = groups_by_harm()
-    high, milder = ([each for each in groups if (each[0].severity == "high") == is_high] for is_high in (True, False))
+    high = [group for group in groups if group[0].severity == "high"]
+    milder = [group for group in groups if group[0].severity != "high"]
     head = [
         "# Known upstream bugs",
         f"{len(groups)} root causes, in {sum(map(len, groups))} entries of [`corpus/`](../corpus), ship with\n"
@@ -74,7 +75,10 @@ def accuracy_table(paths):
     columns = list(dict.fromkeys((row["dtype"], row["backend"]) for row in results))
 
     def cell(row):
-        return f"{row['max_ulp']:.3g}{' †' * bool(row['over_budget'])}" if row else ""
+        if not row:
+            return ""
+        mark = " †" if row["over_budget"] else ""
+        return f"{row['max_ulp']:.3g}{mark}"
 
     rows = (
         [op, *(cell(cells.get((op, *column))) for column in columns)] for op in sorted({row["op"] for row in results})

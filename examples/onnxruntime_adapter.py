@@ -27,7 +27,7 @@ def run(kind, *inputs, **attributes):
 
 
 def node(kind, only="", attributes=""):
-    """A spelling can be a function. It is told each operand's name, dtype and shape, and returns source."""
+    """An entry of `calls` can be a function. It is told each operand's name, dtype and shape, and returns source."""
 
     def spelling(*args):
         if any(arg.scalar or only not in arg.dtype for arg in args):
