@@ -12,17 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from difffuzz.backends.noise.model import (
-    FUNCTION,
-    JITTER,
-    LINE,
-    Noise,
-    Softmaxes,
-    loudness,
-    of_order,
-    repeated,
-    words,
-)
+from difffuzz.backends.noise.model import FUNCTION, JITTER, LINE, Noise, Softmaxes, loudness, of_order, repeated, words
 from difffuzz.case.dtypes import Array
 
 EXACT = words("""

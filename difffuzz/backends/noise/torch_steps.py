@@ -80,7 +80,7 @@ def _in_memory(value: Any) -> Any:
     return torch.zeros(value.shape, dtype=value.dtype, device=value.device) if is_zero else value
 
 
-def _wide(dtype: Any) -> Any:
+def wide_dtype(dtype: Any) -> Any:
     return torch.complex128 if dtype.is_complex else torch.float64 if dtype.is_floating_point else dtype
 
 
@@ -97,15 +97,15 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
 
     def shadow(self, value: Any) -> Any:
         if not torch.is_tensor(value):
-            return _wide(value) if isinstance(value, torch.dtype) else value
+            return wide_dtype(value) if isinstance(value, torch.dtype) else value
         storage, part = value.untyped_storage(), value.dtype.to_real() if value.is_complex() else value.dtype
         end = storage.nbytes() // part.itemsize
         if storage not in self._flat or len(self._flat[storage][1]) < end:
             whole = torch.empty(0, dtype=part, device=value.device).set_(storage)
-            self._flat[storage] = part, whole.to(_wide(part), copy=True)
+            self._flat[storage] = part, whole.to(wide_dtype(part), copy=True)
         if self._flat[storage][0] != part:
             raise NotImplementedError("it reads the bits of a number")
-        flat = self._flat[storage][1].view(_wide(value.dtype))
+        flat = self._flat[storage][1].view(wide_dtype(value.dtype))
         shadow = flat.as_strided(value.shape, value.stride(), value.storage_offset())
         shadow = shadow._neg_view() if value.is_neg() else shadow
         return shadow.conj() if value.is_conj() else shadow

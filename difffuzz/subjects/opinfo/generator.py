@@ -7,21 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast
-from difffuzz.case.edit import with_params, with_values
+from difffuzz.case.edit import contiguous, substitute, with_params, with_values
 from difffuzz.case.model import Case, Data, Transform, View
 from difffuzz.strategies.layouts import COTANGENT_LAYOUTS, lay_out
+from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS, Recipe
 from difffuzz.subjects.opinfo.record import (
     IN_PLACE_FORMS,
-    Listed,
+    OpInfoEntry,
     Sample,
     case_for,
     data_of,
+    indices_of,
     places_of,
     taken,
-    with_arrays,
+    with_operands,
     written,
 )
-from difffuzz.subjects.pair.generator import FLOAT_VALUES, LAYOUTS, SPECIALS, Recipe
 
 LENGTHS = (1, 2, 8, 9, 16, 17, 33, 64, 67, 130, 259)  # Past the widths of vectors and of small blocks.
 MOST_ELEMENTS, MOST_DIFFERENTIATED = 2**14, 2**10
@@ -42,36 +43,36 @@ class Variation(NamedTuple):
 
     nest: tuple[str, ...] = ()
     form: str = "function"
-    laid: bool = False
+    strided: bool = False
     long: bool = False
 
 
-def variations(op: Listed, dtype: str, compiles: bool) -> list[Variation]:
+def variations(op: OpInfoEntry, dtype: str, compiles: bool) -> list[Variation]:
     """The likelier ones are repeated."""
     nests = op.nests * (dtype in op.differentiable)
-    found = [Variation(), Variation(laid=True), Variation(long=True), *(Variation(form=each) for each in op.forms)]
+    found = [Variation(), Variation(strided=True), Variation(long=True), *(Variation(form=each) for each in op.forms)]
     if compiles:
         return found + [Variation(each) for each in nests if each == ("vjp",)] * 3
-    found += [Variation(laid=True, long=True), Variation(("vmap",)), Variation(("vmap",)), *map(Variation, nests)]
+    found += [Variation(strided=True, long=True), Variation(("vmap",)), Variation(("vmap",)), *map(Variation, nests)]
     for first in (each for each in nests if len(each) == 1):
         found += [
             Variation(first),
-            Variation(first, laid=True),
+            Variation(first, strided=True),
             Variation((*first, "vmap")),
             Variation(("vmap", *first)),
         ]
         found += [Variation(first, each) for each in op.forms if each in IN_PLACE_FORMS]
-    return [each for each in found if op.movable or not (each.laid or "vmap" in each.nest)]
+    return [each for each in found if op.movable or not (each.strided or "vmap" in each.nest)]
 
 
 class SampleGenerator:
     def __init__(self, seed: int) -> None:
         self._random, self._rng = random.Random(seed), np.random.default_rng(seed)
 
-    def case(self, op: Listed, sample: Sample, variation: Variation, rows: int) -> Case:
+    def case(self, op: OpInfoEntry, sample: Sample, variation: Variation, rows: int) -> Case:
         chance, case = self._random.random, case_for(op, sample)
         as_it_lies = op.movable and not (variation.nest and any(0 in view.strides for view in case.views))
-        case = case if as_it_lies else with_arrays(case, {v: Data(case.dtype_of(v), case.read(v)) for v in case.views})
+        case = case if as_it_lies else contiguous(case)
         nest = tuple(kind for kind in variation.nest if kind == "vmap" or sample.differentiable)
         if variation.long or chance() < 0.1:
             case = self._resized(case, MOST_DIFFERENTIATED if nest else MOST_ELEMENTS)
@@ -84,7 +85,7 @@ class SampleGenerator:
             case = with_params(case, form=variation.form)
         for kind in nest:
             case = self._mapped(case) if kind == "vmap" else self._derived(case, kind, sample.differentiable)
-        return self._laid_out(case) if op.movable and (variation.laid or chance() < 0.15) else case
+        return self._with_other_layouts(case) if op.movable and (variation.strided or chance() < 0.15) else case
 
     def _some(self, views: list[View]) -> list[View]:
         count = self._random.choice((len(views), 1, self._random.randint(1, len(views))))
@@ -96,7 +97,7 @@ class SampleGenerator:
         places = places_of(case, old := pick(lengths)) if lengths else {}
         if len(case.inputs) == 1 and self._random.random() < 0.7:
             places = {view: [pick(axes)] for view, axes in places.items()}
-        indexed = any(view not in data_of(case) and case.dtype_of(view) != "bool" for view in case.inputs)
+        indexed = bool(indices_of(case))
         listed = len(places) * ("[x" in case.call.params["arguments"])
         fitting = [
             new
@@ -114,7 +115,7 @@ class SampleGenerator:
             if dtype in FORMATS:  # Or every value would be tied.
                 values = cast(values * self._rng.uniform(0.5, 1, values.shape), dtype)
             arrays[view] = Data(dtype, values)
-        return with_arrays(case, arrays)
+        return substitute(case, arrays)
 
     def _revalued(self, case: Case, row: int, specials: bool) -> Case:
         views = [view for view in data_of(case) if view.size]
@@ -153,7 +154,7 @@ class SampleGenerator:
         for view, axis in zip(over, axes):
             members = [self._member(case, view, number) for number in range(length)]
             arrays[view] = Data(case.dtype_of(view), np.stack(members, axis + 1))
-        case = with_arrays(case, arrays)
+        case = substitute(case, arrays)
         transform = Transform("vmap", tuple(case.views[view.buffer] for view in over), (), tuple(axes))
         return replace(case, transforms=(*case.transforms, transform))
 
@@ -165,19 +166,18 @@ class SampleGenerator:
             return cast(values * 0.5**number, dtype)
         return self._rng.permutation(values.reshape(case.rows, view.size), 1).reshape(values.shape)
 
-    def _laid_out(self, case: Case) -> Case:
+    def _with_other_layouts(self, case: Case) -> Case:
         pick, views = self._random.choice, [view for view in case.inputs if view.size > 1]
         if case.gradient and (not views or self._random.random() < 0.35):
             return with_params(case, cotangent=pick(COTANGENT_LAYOUTS[1:]))
         if case.dtype in COMPLEX and case.call.params["form"] not in IN_PLACE_FORMS and self._random.random() < 0.4:
             return with_params(case, conjugated=True)
-        arrays, layouts = {}, []
+        operands = {}
         for view in self._some(views) if views else ():
             rank, shared = len(view.shape), view in data_of(case) and case.call.params["form"] not in IN_PLACE_FORMS
             # Elements that share memory may share their gradient in any way.
             shared &= not any(view in each.over for each in case.transforms if each.seeds)
             fits = {"transposed": rank > 1, "padded": rank > 1, "channels-last": rank > 2, "expanded": shared}
             options = [each for each in LAYOUTS if fits.get(each, True)] + ["channels-last"] * 2 * (rank > 3)
-            layouts.append(lay_out(pick, pick(options), view.shape))
-            arrays[view] = Data(case.dtype_of(view), case.read(view))
-        return with_arrays(case, arrays, layouts)
+            operands[view] = lay_out(pick, pick(options), view.shape), Data(case.dtype_of(view), case.read(view))
+        return with_operands(case, operands)

@@ -11,26 +11,26 @@ from difffuzz.case.edit import CANARY
 from difffuzz.case.model import Case, Data, Shape, View
 from difffuzz.reports import idioms
 from difffuzz.reports.idioms import Idioms
-from difffuzz.subjects.opinfo.record import Outline, arguments_of, text_of
+from difffuzz.subjects.opinfo.record import ResultTypes, arguments_of, text_of
 from difffuzz.subjects.opinfo.spelling import NOT_UNIQUE, names_of, structured
 
 
-class Unusual(Exception):
+class NoIdiom(Exception):
     """The call needs the worker's own functions."""
 
 
 class Term(NamedTuple):
     source: str
-    outline: Outline
+    types: ResultTypes
     setup: list[str]  # The lines that must come first.
 
 
-def spelt(case: Case, function: str, outline: Outline | None, xp: Idioms, compiled: bool) -> Term:
+def spelt(case: Case, function: str, types: ResultTypes | None, xp: Idioms, compiled: bool) -> Term:
     params, names = case.call.params, dict(zip(case.views, names_of(case)))
     unusual = case.earlier or case.op in NOT_UNIQUE or params["conjugated"] or params["cotangent"] != "packed"
-    if not outline or unusual or case.nest.count("vmap") > 1 or (params["form"] != "function" and case.transforms):
-        raise Unusual
-    term = _call(case, function, outline, xp)
+    if not types or unusual or case.nest.count("vmap") > 1 or (params["form"] != "function" and case.transforms):
+        raise NoIdiom
+    term = _call(case, function, types, xp)
     # The compiler has a backward pass of its own for autograd to call.
     term = _compiled(term, names) if compiled and case.nest == ("vjp",) else term
     for at, kind in enumerate(case.nest):
@@ -42,17 +42,17 @@ def spelt(case: Case, function: str, outline: Outline | None, xp: Idioms, compil
     )
 
 
-def _call(case: Case, function: str, outline: Outline, xp: Idioms) -> Term:
+def _call(case: Case, function: str, types: ResultTypes, xp: Idioms) -> Term:
     form, setup = case.call.params["form"], []
     if form == "out":
-        rooms = [_room(xp, *each, case.call.params["out"]) for each in outline.results]
-        setup = [f"out = {_listed(rooms) if outline.several else rooms[0]}"]
+        rooms = [_out_tensor(xp, *each, case.call.params["out"]) for each in types.results]
+        setup = [f"out = {_tuple(rooms) if types.several else rooms[0]}"]
     function = f"torch.Tensor.{function.rpartition('.')[2]}_" if form == "method" else function
     keyword = {"out": ", out=out", "keyword": ", inplace=True"}.get(form, "")
     source = f"{function}({text_of(arguments_of(case))}{keyword})"
     for name, _, formula in (line.partition(" = ") for line in structured(case)):
         source = f"(lambda {name}: {source})({formula})"
-    return Term(source, outline, setup)
+    return Term(source, types, setup)
 
 
 def _compiled(term: Term, names: dict[View, str]) -> Term:
@@ -64,44 +64,44 @@ def _mapped(term: Term, case: Case, at: int, names: dict[View, str]) -> Term:
     _, over, _, axes = case.transforms[at]
     used = {names[view]: axis * (view in case.inputs) for view, axis in zip(over, axes) if _uses(term, names[view])}
     if not used:
-        raise Unusual
+        raise NoIdiom
     passed, dims = ", ".join(used), f", {tuple(used.values())}" * any(used.values())
-    results = [(dtype, (over[0].shape[axes[0]], *shape)) for dtype, shape in term.outline.results]
+    results = [(dtype, (over[0].shape[axes[0]], *shape)) for dtype, shape in term.types.results]
     source = f"torch.func.vmap(lambda {passed}: {term.source}{dims})({passed})"
-    return Term(source, term.outline._replace(results=results), term.setup)
+    return Term(source, term.types._replace(results=results), term.setup)
 
 
 def _floats(term: Term) -> Term:
     """Only those results have derivatives."""
-    results, several = term.outline
+    results, several = term.types
     floats = [each for each in results if each[0] in FORMATS]
     if not floats or floats != results[: len(floats)]:
-        raise Unusual
+        raise NoIdiom
     chosen = f"[:{len(floats)}]" if floats[1:] else "[0]"
-    return Term(term.source + chosen * several, Outline(floats, len(floats) > 1), term.setup)
+    return Term(term.source + chosen * several, ResultTypes(floats, len(floats) > 1), term.setup)
 
 
 def _derived(term: Term, case: Case, at: int, names: dict[View, str], xp: Idioms) -> Term:
-    (kind, over, seeds, _), (results, several) = case.transforms[at], term.outline
+    (kind, over, seeds, _), (results, several) = case.transforms[at], term.types
     varied, passed = [(case.dtype_of(view), _inside(case, at, view).shape) for view in over], [names[v] for v in over]
     function = f"lambda {', '.join(passed)}: {term.source}"
     if kind == "jvp":
         setup = [line for seed, like in zip(seeds, varied) for line in _seed(xp, case, at, seed, names[seed], *like)]
-        source = f"torch.func.jvp({function}, {_listed(passed)}, {_listed([names[seed] for seed in seeds])})[1]"
-        return Term(source, term.outline, [*term.setup, *setup])
+        source = f"torch.func.jvp({function}, {_tuple(passed)}, {_tuple([names[seed] for seed in seeds])})[1]"
+        return Term(source, term.types, [*term.setup, *setup])
     mapped = _inside(case, at, seeds[0]) != seeds[0]
     if several and (mapped or case.nest == ("vjp",)):
-        raise Unusual
+        raise NoIdiom
     if case.nest[1:] and not (several or mapped or results[0][0] in COMPLEX) and np.all(case.read(seeds[0]) == 1):
         source = f"torch.func.grad({function}.sum(), {tuple(range(len(over)))})({', '.join(passed)})"
-        return Term(source, Outline(varied, True), term.setup)
+        return Term(source, ResultTypes(varied, True), term.setup)
     labels = [names[seeds[0]] + f"_{number}" * several for number in range(len(results))]
     setup = [line for label, like in zip(labels, results) for line in _seed(xp, case, at, seeds[0], label, *like)]
     if case.nest == ("vjp",):
         source = f"torch.autograd.grad({term.source}, [{', '.join(passed)}], {labels[0]}, materialize_grads=True)"
     else:
-        source = f"torch.func.vjp({function}, {', '.join(passed)})[1]({_listed(labels) if several else labels[0]})"
-    return Term(source, Outline(varied, True), [*term.setup, *setup])
+        source = f"torch.func.vjp({function}, {', '.join(passed)})[1]({_tuple(labels) if several else labels[0]})"
+    return Term(source, ResultTypes(varied, True), [*term.setup, *setup])
 
 
 def _operand(xp: Idioms, case: Case, view: View, name: str) -> list[str]:
@@ -132,7 +132,7 @@ def _inside(case: Case, at: int, view: View) -> View:
     return next(map(view.without_axis, _later_axes(case, at, view)), view)
 
 
-def _room(xp: Idioms, dtype: str, shape: Shape, layout: str) -> str:
+def _out_tensor(xp: Idioms, dtype: str, shape: Shape, layout: str) -> str:
     steps = ""
     if layout == "stepped":
         shape, steps = (*shape, 2), "[..., 0]"
@@ -141,7 +141,7 @@ def _room(xp: Idioms, dtype: str, shape: Shape, layout: str) -> str:
     return f"torch.full({shape}, {CANARY}, dtype=torch.{dtype}){xp.device}{steps}"
 
 
-def _listed(items: list[str]) -> str:
+def _tuple(items: list[str]) -> str:
     return f"({', '.join(items)}{',' * (len(items) == 1)})"
 
 

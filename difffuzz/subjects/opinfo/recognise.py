@@ -88,10 +88,10 @@ def _all_pass(trial: Trial, variations: Iterator[Case]) -> bool:
     return judged > 0
 
 
-def filed(draft: Entry, trial: Trial, found: Sequence[Condition], known: Known) -> Entry:
+def filed(draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
     """Give a new entry an id from its conditions and keywords, and one that no accepted entry has."""
     case, kind = trial.case, _broad_kind(trial.failure)
-    needs = (*case.nest, *(each.name for each in found if each not in (COMPILED, INTERMITTENT)))
+    needs = (*case.nest, *(each.name for each in conditions if each not in (COMPILED, INTERMITTENT)))
     variant = " ".join([OPINFO, *sorted(_keywords(case))])
     identity = Identity(case.op, draft.backend, CLASSES[case.dtype], case.gradient, kind, "", needs, variant)
     while old := known.entries.get(identity.id) or known.shipped_for(OPINFO).get(identity.id):

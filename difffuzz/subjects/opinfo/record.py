@@ -5,15 +5,14 @@ from __future__ import annotations
 import ast
 import functools
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, KNOWN, Array
-from difffuzz.case.edit import lay
-from difffuzz.case.model import Call, Case, Data, View, packed_strides
+from difffuzz.case.edit import lay, rebuffer
+from difffuzz.case.model import Call, Case, Data, View
 from difffuzz.case.operator import Operator
 
 OPINFO = "opinfo"
@@ -28,20 +27,13 @@ PARAMS: dict[str, Any] = {
 }
 DOUBLES = ("float64", "complex128")
 IN_PLACE_FORMS = ("method", "keyword")
-CONSTANTS = (
-    *KNOWN,
-    "complex32",
-    "strided",
-    "contiguous_format",
-    "preserve_format",
-    "channels_last",
-    "channels_last_3d",
-)
+MEMORY_FORMATS = ("contiguous_format", "preserve_format", "channels_last", "channels_last_3d")
+CONSTANTS = (*KNOWN, "complex32", "strided", *MEMORY_FORMATS)  # The attributes of torch that arguments may name.
 LONGEST_ARGUMENTS = 2000
 ASSERTION = "INTERNAL ASSERT FAILED"  # torch asks for a report of this. Any other exception may be a refusal.
 
 
-class Listed(NamedTuple):
+class OpInfoEntry(NamedTuple):
     """What the table says of one of its entries."""
 
     name: str
@@ -64,7 +56,7 @@ class Sample(NamedTuple):
     differentiable: tuple[int, ...]
 
 
-class Outline(NamedTuple):
+class ResultTypes(NamedTuple):
     """What a call gives, without its transforms."""
 
     results: list[tuple[str, tuple[int, ...]]]  # The dtype and the shape of each.
@@ -77,36 +69,30 @@ def operator_named(name: str) -> Operator:
     return Operator(name, OPINFO, "", NotImplementedError, params=PARAMS, subject=OPINFO)
 
 
-def case_for(op: Listed, sample: Sample) -> Case:
+def case_for(op: OpInfoEntry, sample: Sample) -> Case:
     views = [View(i, each.values.shape, sample.strides[i]) for i, each in enumerate(sample.operands)]
-    buffers = tuple(_laid(view, Data(dtype, values[None])) for view, (dtype, values) in zip(views, sample.operands))
+    buffers = tuple(_buffer_for(v, Data(dtype, values[None])) for v, (dtype, values) in zip(views, sample.operands))
     params = {**PARAMS, "variant": op.variant, "arguments": sample.arguments, "data": sample.data}
     return Case(buffers, (Call(operator_named(op.name), tuple(views), params),))
 
 
-def with_arrays(case: Case, arrays: dict[View, Data], layouts: Sequence[View] = ()) -> Case:
-    """With other values of any shape in place of these operands or seeds, packed unless `layouts` has a view each."""
-    buffers, moved = list(case.buffers), {}
-    for number, (old, (dtype, values)) in enumerate(arrays.items()):
-        view = layouts[number] if layouts else View(0, values.shape[1:], packed_strides(values.shape[1:]))
-        moved[old] = replace(view, buffer=old.buffer)
-        buffers[old.buffer] = _laid(moved[old], Data(dtype, values))
-
-    def swapped(views: Sequence[Any]) -> tuple[View, ...]:
-        return tuple(moved.get(each, each) for each in views)
-
-    transforms = tuple(each._replace(over=swapped(each.over), seeds=swapped(each.seeds)) for each in case.transforms)
-    call = replace(case.call, args=swapped(case.call.args))
-    return replace(case, buffers=tuple(buffers), calls=(call,), transforms=transforms)
+def with_operands(case: Case, operands: Mapping[View, tuple[View, Data]]) -> Case:
+    """Replace each of these operands by one with the given layout and values."""
+    return rebuffer(case, {old: (new, _buffer_for(new, data)) for old, (new, data) in operands.items()})
 
 
-def _laid(view: View, data: Data) -> Data:
-    """A kernel that ignores an expanded operand's strides then reads canaries, and so fails every time."""
+def _buffer_for(view: View, data: Data) -> Data:
+    """Lay values out, with a tail of canaries, so that a kernel that ignores a stride of 0 fails every time."""
     return lay(view, data, tail=max(view.size - view.span()[1], 0))
 
 
 def data_of(case: Case) -> list[View]:
     return [case.inputs[i] for i in case.call.params["data"]]
+
+
+def indices_of(case: Case) -> list[View]:
+    """Return the operands that are neither data nor masks, and so may be indices."""
+    return [view for view in case.inputs if view not in data_of(case) and case.dtype_of(view) != "bool"]
 
 
 def is_its_own_baseline(case: Case) -> bool:
@@ -119,8 +105,7 @@ def is_its_own_baseline(case: Case) -> bool:
 def places_of(case: Case, length: int) -> dict[View, list[int]]:
     """The axes that must have this length together. None, if indices are among them, which could become invalid."""
     found = {view: axes for view in case.inputs if (axes := [i for i, n in enumerate(view.shape) if n == length])}
-    data = data_of(case)
-    return found if all(view in data or case.dtype_of(view) == "bool" for view in found) else {}
+    return found if found.keys().isdisjoint(indices_of(case)) else {}
 
 
 def taken(values: Array, axes: Sequence[int], places: Array) -> Array:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from difffuzz.backends.adapters.shared import FULL_PRECISION
 from difffuzz.backends.client import PATIENCE, Backend
-from difffuzz.backends.listing import SourceFile, read_source
+from difffuzz.backends.listing import SourceFile
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.process import Lost
 from difffuzz.backends.spec import BUILT_IN, Spec, parse
@@ -17,32 +17,32 @@ from difffuzz.findings.entry import Entry
 from difffuzz.reports import source
 from difffuzz.reports.idioms import TORCH
 from difffuzz.reports.script import ScriptParts, needs_only_the_call
-from difffuzz.subjects.opinfo.idioms import Unusual, spelt
-from difffuzz.subjects.opinfo.record import OPINFO, Outline
+from difffuzz.subjects.measured.script import TENSORS, earlier_calls, library_of, tensor
+from difffuzz.subjects.opinfo.idioms import NoIdiom, spelt
+from difffuzz.subjects.opinfo.record import OPINFO, ResultTypes
 from difffuzz.subjects.opinfo.spelling import definition, names_of
 
 CALLS = Path(__file__).with_name("worker") / "calls.py"
 
 
-def parts(entry: Entry, case: Case, pool: Pool, configured: Sequence[Spec]) -> ScriptParts:
+def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
     """Write the script's parts. The function that it calls is looked up in OpInfo, so an entry cannot name another."""
     if entry.backend not in BUILT_IN or not entry.backend.startswith("torch"):
         raise InputError(f"{entry.id} is about {entry.backend!r}, which has no OpInfo")
-    python = next((each.python for each in configured if each.source == "torch"), None)
-    table, spec = pool.get(Spec("torch", (), python, OPINFO)), parse(entry.backend)
-    failure, function = entry.discrepancy, _function(table, case)
+    python = next((each.python for each in specs if each.source == "torch"), None)
+    worker, spec = pool.get(Spec("torch", (), python, OPINFO)), parse(entry.backend)
+    failure, function = entry.discrepancy, _function(worker, case)
     try:
         xp = TORCH._replace(device=".cuda()") if spec.on_gpu else TORCH
-        call, (_, several), setup = spelt(case, function, _outline(table, case), xp, "compile" in spec.options)
-    except Unusual:
-        several, (*setup, call) = True, _as_the_worker_runs_it(case, table, spec)
+        call, (_, several), setup = spelt(case, function, _result_types(worker, case), xp, "compile" in spec.options)
+    except NoIdiom:
+        several, (*setup, call) = True, _as_the_worker_runs_it(case, worker, spec)
     names = ["import torch", "from math import inf", "from math import nan"]
     names += ["device = 'cuda'", FULL_PRECISION] if spec.on_gpu else ["device = 'cpu'"]
-    earlier = (each.take([row]) for each in case.earlier for row in range(each.rows))
     script = ScriptParts(
         spec.environment,
-        library=[SourceFile("\n".join(names)), read_source(CALLS)],
-        earlier=[(1, [*_as_the_worker_runs_it(each, table, spec)]) for each in earlier],
+        library=[SourceFile("\n".join(names)), *library_of(TENSORS, CALLS)],
+        earlier=[(1, [*_as_the_worker_runs_it(each, worker, spec)]) for each in earlier_calls(case)],
         setup=setup,
         call=[f"result = {call}"],
     )
@@ -60,20 +60,17 @@ def _function(worker: Backend, case: Case) -> str:
     return str(function)
 
 
-def _outline(worker: Backend, case: Case) -> Outline | None:
+def _result_types(worker: Backend, case: Case) -> ResultTypes | None:
     with contextlib.suppress(Lost):
-        found: Outline | None = worker.ask(("outline", replace(case, earlier=())), PATIENCE)
+        found: ResultTypes | None = worker.ask(("result_types", replace(case, earlier=())), PATIENCE)
         return found
     return None
 
 
-def _as_the_worker_runs_it(case: Case, table: Backend, spec: Spec) -> Iterator[str]:
-    """The last line is the call."""
-    yield from definition(case, _function(table, case), "compile" in spec.options)
+def _as_the_worker_runs_it(case: Case, worker: Backend, spec: Spec) -> Iterator[str]:
+    """Yield the worker's own definition of `f`, then its operands, and last the call."""
+    yield from definition(case, _function(worker, case), "compile" in spec.options)
     for name, view in zip(names_of(case), case.views):
-        dtype, data = case.dtype_of(view), source.array(case.buffers[view.buffer], view if view.packed else None)
-        made = (
-            f"torch.tensor({data}{', dtype=torch.bfloat16' * (dtype == 'bfloat16')}{', device=device' * spec.on_gpu})"
-        )
-        yield f"{name} = {made}" + f".as_strided({view.shape}, {view.strides}, {view.offset})" * (not view.packed)
+        values = source.array(case.buffers[view.buffer], view if view.packed else None)
+        yield f"{name} = {tensor(values, case.dtype_of(view), view, 'device' if spec.on_gpu else '')}"
     yield f"f({', '.join(names_of(case))})"

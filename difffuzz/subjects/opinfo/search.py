@@ -14,7 +14,7 @@ from difffuzz.config.selection import WHOLE, Selection, cells
 from difffuzz.errors import InputError, choose
 from difffuzz.subject import subject_named
 from difffuzz.subjects.opinfo.generator import SampleGenerator, Variation, variations
-from difffuzz.subjects.opinfo.record import OPINFO, Listed, Sample
+from difffuzz.subjects.opinfo.record import OPINFO, OpInfoEntry, Sample
 
 SHARE = 0.2  # Of the clock, beside the catalogue.
 COMPILED_WEIGHT = 0.25  # A compiler gets less of that, as each call has a compile to itself.
@@ -66,7 +66,7 @@ def _catalogue_instead(search: Search, backends: Sequence[Backend]) -> Sequence[
     return subject_named("catalogue").sources(replace(search, backends=backends, plan=replace(plan, cells=own)))
 
 
-def _chosen(listed: Sequence[Listed], selection: Selection) -> list[Listed]:
+def _chosen(listed: Sequence[OpInfoEntry], selection: Selection) -> list[OpInfoEntry]:
     """Return the entries that `--op` names, each with only the dtypes that `--dtype` names."""
     by_lower_case = {each.name.lower(): each.name for each in listed}
     wanted = set()
@@ -77,7 +77,7 @@ def _chosen(listed: Sequence[Listed], selection: Selection) -> list[Listed]:
             raise InputError(selection.complaint)
         wanted.update(found or [by_lower_case[choose(name, by_lower_case, "operator")]])
 
-    def narrowed(op: Listed) -> Listed:
+    def narrowed(op: OpInfoEntry) -> OpInfoEntry:
         if dtypes := tuple(each for each in op.dtypes if each in selection.dtypes):
             return op._replace(dtypes=dtypes)
         return op._replace(dtypes=(), left_out=op.left_out or "it takes none of these dtypes")
@@ -85,7 +85,7 @@ def _chosen(listed: Sequence[Listed], selection: Selection) -> list[Listed]:
     return [narrowed(each) for each in listed if each.name in wanted]
 
 
-def _share(ops: list[Listed], number: int, count: int) -> list[Listed]:
+def _share(ops: list[OpInfoEntry], number: int, count: int) -> list[OpInfoEntry]:
     """Return one of `count` shares. Entries of one name stay together."""
     names = list(dict.fromkeys(each.name for each in ops))
     own = set(names[number::count] if len(names) >= FEWEST * count else names)
@@ -93,7 +93,7 @@ def _share(ops: list[Listed], number: int, count: int) -> list[Listed]:
 
 
 class OpInfoSource(Source):
-    def __init__(self, backend: Backend, ops: Sequence[Listed], seed: int) -> None:
+    def __init__(self, backend: Backend, ops: Sequence[OpInfoEntry], seed: int) -> None:
         super().__init__([backend])
         self.batch_seconds = CASE_SECONDS + backend.traits.compile_seconds
         self._backend, self._compiles = backend, backend.traits.wraps
@@ -119,7 +119,7 @@ class OpInfoSource(Source):
                 yield from self._turn(op)
             self._rounds += 1
 
-    def _turn(self, op: Listed) -> Iterator[list[Batch]]:
+    def _turn(self, op: OpInfoEntry) -> Iterator[list[Batch]]:
         """Run a few variations of one entry's samples, in one dtype."""
         dtype = self._dtype_for(op)
         drawn = self._samples(op, dtype)
@@ -138,15 +138,15 @@ class OpInfoSource(Source):
             if batch.fatal:
                 break
 
-    def _note(self, op: Listed, rows: int, refused: bool, why: str = "") -> None:
+    def _note(self, op: OpInfoEntry, rows: int, refused: bool, why: str = "") -> None:
         self.tally.tried[self._backend.label, f"{OPINFO} {op.name}", why, refused] += rows
 
-    def _dtype_for(self, op: Listed) -> str:
+    def _dtype_for(self, op: OpInfoEntry) -> str:
         if self._rounds < len(FIRST_DTYPES) and FIRST_DTYPES[self._rounds] in op.dtypes:
             return FIRST_DTYPES[self._rounds]
         return self._random.choices(op.dtypes, [WEIGHTS.get(each, 1) for each in op.dtypes])[0]
 
-    def _samples(self, op: Listed, dtype: str) -> tuple[list[Sample], int] | str:
+    def _samples(self, op: OpInfoEntry, dtype: str) -> tuple[list[Sample], int] | str:
         """Return some of an entry's samples and how many it has, or why there are none."""
         request = "samples", op.name, op.variant, dtype, self._random.getrandbits(31), MOST_CASES
         try:
@@ -155,15 +155,15 @@ class OpInfoSource(Source):
             return f"its samples end in a {lost.args[0]}"
         return drawn
 
-    def _next_variation(self, op: Listed, dtype: str, first: bool) -> Variation:
+    def _next_variation(self, op: OpInfoEntry, dtype: str, first: bool) -> Variation:
         left = self._left.setdefault((op.name, op.variant, dtype), [])
         if not left:
             every = variations(op, dtype, self._compiles)
             left += self._random.sample(every, len(every))
         is_its_very_first = first and not (self._rounds or self._compiles)
-        return Variation(laid=op.movable) if is_its_very_first else left.pop()
+        return Variation(strided=op.movable) if is_its_very_first else left.pop()
 
-    def _count(self, op: Listed, samples: int) -> int:
+    def _count(self, op: OpInfoEntry, samples: int) -> int:
         """Return how many cases an entry's turn has. More samples mean more parameters to try."""
         if self._compiles:
             return 1

@@ -49,7 +49,7 @@ def _body(case: Case, function: str) -> list[str]:
     ]
     lines += structured(case)
     if params["form"] == "out":
-        lines += [f"out = room_for({function}({arguments}), {params['out']!r})", f"{function}({arguments}, out=out)"]
+        lines += [f"out = out_for({function}({arguments}), {params['out']!r})", f"{function}({arguments}, out=out)"]
         return [*lines, f"return {judged('out')}"]
     if params["form"] in IN_PLACE_FORMS and (view := written(case)):
         name, method = names[case.inputs.index(view)], f"torch.Tensor.{function.rpartition('.')[2]}_({arguments})"

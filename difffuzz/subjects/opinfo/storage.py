@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from difffuzz.case.model import Case, View
+from difffuzz.case.operator import Catalogue
 from difffuzz.findings.schema import StoredCase
 from difffuzz.findings.stored import without_values
 from difffuzz.operators.validate import require
@@ -41,7 +42,7 @@ def encode(case: Case, stored: StoredCase) -> StoredCase:
     return stored
 
 
-def decode(stored: StoredCase) -> Case:
+def decode(stored: StoredCase, catalogue: Catalogue) -> Case:
     call = stored.calls[0]
     require(re.fullmatch(r"[\w.]{1,100}", call.op, re.ASCII), "its operator has no plain name")
     is_described = stored.pair == _description(call.op, len(call.args))

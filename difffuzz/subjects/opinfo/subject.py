@@ -6,23 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from difffuzz.backends.client import HANG_SECONDS, PATIENCE, Backend
-from difffuzz.backends.pool import Pool
 from difffuzz.backends.process import Lost
 from difffuzz.backends.spec import Spec
-from difffuzz.campaign.run import Run
 from difffuzz.campaign.source import Search, Source
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.notation import operand
-from difffuzz.case.operator import Catalogue
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import Identity, identify
-from difffuzz.findings.schema import StoredCase
 from difffuzz.oracle.discrepancy import Discrepancy, Verdict, raised
 from difffuzz.oracle.measured import Measure, Rules, judge_measured
-from difffuzz.reports.script import ScriptParts
 from difffuzz.shrink.shrinker import Passes
-from difffuzz.subject import CannotReplay, Purpose, Section
-from difffuzz.subjects.measured import MeasuredSubject
+from difffuzz.subject import CannotReplay, Purpose
+from difffuzz.subjects.measured.subject import MeasuredSubject
 from difffuzz.subjects.opinfo import passes, recognise, script, storage, summary
 from difffuzz.subjects.opinfo.record import (
     ASSERTION,
@@ -42,6 +37,13 @@ class OpInfoSubject(MeasuredSubject):
     name = OPINFO
     requirement = "a torch backend, without autocast or onednn"
     reference_patience = HANG_SECONDS
+
+    filed = staticmethod(recognise.filed)
+    encode = staticmethod(storage.encode)
+    decode = staticmethod(storage.decode)
+    validate = staticmethod(storage.validate)
+    script = staticmethod(script.parts)
+    summary = staticmethod(summary.section)
 
     def lists_operators_on(self, spec: Spec) -> bool:
         """Autocast and oneDNN's tensors are meant to give other results than a plain call does."""
@@ -91,18 +93,6 @@ class OpInfoSubject(MeasuredSubject):
         found = recognise.conditions(trial)
         return [COMPILED] if trial.backend.traits.wraps and not found else found
 
-    def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
-        return recognise.filed(draft, trial, conditions, known)
-
-    def encode(self, case: Case, stored: StoredCase) -> StoredCase:
-        return storage.encode(case, stored)
-
-    def decode(self, stored: StoredCase, catalogue: Catalogue) -> Case:
-        return storage.decode(stored)
-
-    def validate(self, case: Case) -> None:
-        storage.validate(case)
-
     def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:
         if not self.lists_operators_on(backend.spec):
             raise CannotReplay("it is a case of torch's OpInfo")
@@ -128,12 +118,6 @@ class OpInfoSubject(MeasuredSubject):
         layouts = {"out": params["out"], "seeds": params["cotangent"]}
         given += [f"{layout} {what}" for what, layout in layouts.items() if layout != "packed"]
         return f"{text} with {', '.join(given)}" if given else text
-
-    def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
-        return script.parts(entry, case, pool, specs)
-
-    def summary(self, run: Run) -> Section:
-        return Section(summary.judged_text(run), {OPINFO: summary.judged_json(run)})
 
 
 SUBJECT = OpInfoSubject()

@@ -1,10 +1,10 @@
 """Which operators of torch's table a run judged, and why it did not judge the others."""
 
 import textwrap
-from collections import defaultdict
-from typing import Any
+from collections.abc import Iterator
 
 from difffuzz.campaign.run import Run
+from difffuzz.subject import Section
 from difffuzz.subjects.opinfo.record import OPINFO
 
 UNDECIDED = "its calls raised, or gave nothing to judge"
@@ -12,30 +12,24 @@ UNREACHED = "the run ended first"
 NAMED = 30  # For one reason.
 
 
-def judged_json(run: Run) -> list[dict[str, Any]]:
-    found = []
+def section(run: Run) -> Section:
+    """Summarise each of a run's OpInfo workers."""
+    lines, data = [], []
     for label, ops in run.listed.items():
-        reasons = {op: why or UNREACHED for op, why in ops.items()}
-        judged = set()
-        for (backend, topic, why, refused), _ in sorted(run.tally.tried.items()):
+        reasons, judged = {op: why or UNREACHED for op, why in ops.items()}, set()
+        for backend, topic, why, refused in sorted(run.tally.tried):
             if backend == label and (op := topic.removeprefix(f"{OPINFO} ")) in ops:
                 reasons[op] = why or UNDECIDED
-                judged |= set() if refused else {op}
+                if not refused:
+                    judged.add(op)
         others = [{"op": op, "reason": why} for op, why in sorted(reasons.items()) if op not in judged]
-        found.append({"backend": label, "judged": sorted(judged), "unjudged": others})
-    return found
+        data.append({"backend": label, "judged": sorted(judged), "unjudged": others})
+        lines += [f"torch's OpInfo on {label}: {len(judged)} of {len(ops)} operators judged", *_by_reason(others)]
+    return Section("\n".join(lines), {OPINFO: data})
 
 
-def judged_text(run: Run) -> str:
-    lines = []
-    for each in judged_json(run):
-        judged, by_reason = len(each["judged"]), defaultdict(list)
-        for row in each["unjudged"]:
-            by_reason[row["reason"]].append(row["op"])
-        lines.append(
-            f"torch's OpInfo on {each['backend']}: {judged} of {judged + len(each['unjudged'])} operators judged"
-        )
-        for why, ops in by_reason.items():
-            names = ", ".join(ops) if len(ops) <= NAMED else "listed by --json"
-            lines.append(textwrap.fill(f"{len(ops):>5}  {why}: {names}", 120, subsequent_indent=" " * 7))
-    return "\n".join(lines)
+def _by_reason(unjudged: list[dict[str, str]]) -> Iterator[str]:
+    for why in dict.fromkeys(each["reason"] for each in unjudged):
+        ops = [each["op"] for each in unjudged if each["reason"] == why]
+        names = ", ".join(ops) if len(ops) <= NAMED else "listed by --json"
+        yield textwrap.fill(f"{len(ops):>5}  {why}: {names}", 120, subsequent_indent=" " * 7)

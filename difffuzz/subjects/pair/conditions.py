@@ -13,8 +13,8 @@ from difffuzz.case.model import Case, Outcome, View
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import WRONG_VALUE
 from difffuzz.oracle.measured import ComparedOutput, Rules, compare_output
-from difffuzz.subjects.measured import measure_reference
-from difffuzz.subjects.pair.domain import Domain, Leaf, operands_of, varied, with_varied, without_gradient
+from difffuzz.subjects.measured.subject import measure_reference
+from difffuzz.subjects.pair.domain import Argument, Domain, operands_of, varied, with_varied, without_gradient
 from difffuzz.subjects.pair.record import pair_of
 from difffuzz.triage.answers import shown
 from difffuzz.triage.conditions import EARLIER_CALLS, LAYOUT, Condition
@@ -22,7 +22,7 @@ from difffuzz.triage.trial import Trial
 
 BLOCKS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 SHORT = 8  # Up to this length a failure may just need room.
-HONEST = 2.5  # Times its noise.
+WITHIN_NOISE = 2.5  # Times its noise.
 UNLIKE = 8  # Times the example's size.
 PRECISIONS = {
     "tf32": "the error is as large as TF32 or float16 factors would give",
@@ -64,7 +64,9 @@ class PairExperiments:
             return False
         if not clearly or t.failure.kind != "precision" or verdict.discrepancies:
             return True
-        return all((each.times < HONEST).mean() > 0.95 for each in self._held(case, outcome, 6) if each.times.size)
+        return all(
+            (each.times < WITHIN_NOISE).mean() > 0.95 for each in self._held(case, outcome, 6) if each.times.size
+        )
 
     def _held(self, case: Case, outcome: Outcome, samples: int) -> list[ComparedOutput]:
         if isinstance(measured := measure_reference(self.trial.backend, case, samples, START_PATIENCE), str):
@@ -115,19 +117,19 @@ class PairExperiments:
     def _values(self) -> Iterator[Condition]:
         """Values like the example's cure it, three times over. Shrinking alone must not have made them unlike."""
         rng, seen = np.random.default_rng(0), operands_of(self.trial.unshrunk or self.trial.case)
-        for number, (leaf, (_, values)) in enumerate(zip(self.domain.leaves, operands_of(self.trial.case))):
-            if values.size and _unlike(seen[number].values, leaf) and (words := _unlike(values, leaf)):
+        for number, (arg, (_, values)) in enumerate(zip(self.domain.args, operands_of(self.trial.case))):
+            if values.size and _unlike(seen[number].values, arg) and (words := _unlike(values, arg)):
                 case = self._with_room(number, values.size + 1)
-                others = (_usual(rng, leaf, values.shape) for _ in range(1 if leaf.scalar else 3))
+                others = (_usual(rng, arg, values.shape) for _ in range(1 if arg.scalar else 3))
                 if all(self._passes(self.domain.with_operand(case, number, each)) for each in others):
-                    yield Condition("values", f"only when `{leaf.name}` {words}")
+                    yield Condition("values", f"only when `{arg.name}` {words}")
 
     def _with_room(self, number: int, length: int) -> Case:
         """For distinct indices in that operand, if it fails that way too."""
         case = self.trial.case
-        for n in self.domain.leaves[number].indexes:
+        for n in self.domain.args[number].indexes:
             axis = self.domain.axes[n]
-            if self._lengths[n] < length and all(leaf != number for leaf, _, _ in axis.places):
+            if self._lengths[n] < length and all(arg != number for arg, _, _ in axis.places):
                 case = self.domain.with_length(case, n, axis.nearest(length))
         return case if case is self.trial.case or self._fails(case) else self.trial.case
 
@@ -145,7 +147,7 @@ class PairExperiments:
 
     def _threshold(self, n: int) -> list[str]:
         axis, length = self.domain.axes[n], self._lengths[n]
-        times = axis.places[0][2]
+        times = axis.factor
         if length == 1 and all(self._passes(self._at(n, axis.nearest(each))) for each in (2, 3, 5)):
             return [str(times)]
         below = [axis.nearest(each) for each in (length // 2 - 1, length // 2)]
@@ -160,7 +162,7 @@ class PairExperiments:
         blocks = sorted(
             each for each in {*BLOCKS, axis.length} if each <= min(max(length, axis.length, 128), BLOCKS[-1])
         )
-        for block in (each for each in blocks if length % each and axis.step == axis.places[0][2] == 1):
+        for block in (each for each in blocks if length % each and axis.step == axis.factor == 1):
             whole = length - length % block + block
             if whole + 2 * block > axis.most:
                 break
@@ -190,7 +192,7 @@ class PairExperiments:
         if case.gradient and self._passes(without_gradient(case)):
             wrt, wrong = varied(case), self.trial.failure.output - len(pair_of(case).outputs(()))
             wrt = wrt[wrong : wrong + 1] if self.trial.failure.kind in WRONG_VALUE and wrong >= 0 else wrt
-            others = tuple(i for i, leaf in enumerate(self.domain.leaves) if leaf.gradient and i not in wrt)
+            others = tuple(i for i, arg in enumerate(self.domain.args) if arg.gradient and i not in wrt)
             alone = len(wrt) == 1 and (not others or self._passes(with_varied(case, others)))
             words = f"only the gradient of `{pair_of(case).names[wrt[0]]}`" if alone else "only the backward pass"
             yield Condition("gradient", words)
@@ -222,21 +224,21 @@ def _layout(view: View) -> str:
     return "gaps between the rows of" if view.span()[1] - view.offset > view.size else "an offset into"
 
 
-def _usual(rng: np.random.Generator, leaf: Leaf, shape: tuple[int, ...]) -> Array:
-    if leaf.indexes:
+def _usual(rng: np.random.Generator, arg: Argument, shape: tuple[int, ...]) -> Array:
+    if arg.indexes:
         return (np.arange(np.prod(shape, dtype=int)) + 1).reshape(shape)
-    return rng.choice(leaf.example.ravel(), shape)
+    return rng.choice(arg.example.ravel(), shape)
 
 
-def _unlike(values: Array, leaf: Leaf) -> str:
+def _unlike(values: Array, arg: Argument) -> str:
     """How these values differ from the example's, if they do."""
-    example = leaf.example
-    if leaf.scalar:
+    example = arg.example
+    if arg.scalar:
         return f"is not the example's {example}" * bool(values != example)
-    if leaf.indexes:
-        found = {f"holds {each}": each in values for each in leaf.sentinels}
+    if arg.indexes:
+        found = {f"holds {each}": each in values for each in arg.sentinels}
         found |= {"repeats an index": len(np.unique(values)) < values.size, "holds index 0": 0 in values}
-    elif leaf.dtype in FLOATS:
+    elif arg.dtype in FLOATS:
         size, usual = (float(np.abs(each[np.isfinite(each)]).max(initial=0)) for each in (values, example))
         found = {
             "is not finite": not np.isfinite(values).all(),

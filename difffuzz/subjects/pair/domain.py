@@ -20,7 +20,7 @@ VALUE = -1  # In place of an axis, for a number that equals the length.
 Span = tuple[float, float]
 
 
-class Leaf(NamedTuple):
+class Argument(NamedTuple):
     """One array or number of the example."""
 
     name: str
@@ -64,7 +64,7 @@ class Leaf(NamedTuple):
 class Axis(NamedTuple):
     """Axes whose lengths go together."""
 
-    places: tuple[tuple[int, int, int], ...]  # A leaf, its axis, and how many times the length that is.
+    places: tuple[tuple[int, int, int], ...]  # A arg, its axis, and how many times the length that is.
     length: int  # In the example.
     step: int = 1  # Its lengths are multiples of this.
     least: int = 1
@@ -73,6 +73,11 @@ class Axis(NamedTuple):
     @property
     def varies(self) -> bool:
         return self.least < self.most
+
+    @property
+    def factor(self) -> int:
+        """How many times the length its first place is. Reports name the axis after that place."""
+        return self.places[0][2]
 
     def nearest(self, length: int) -> int:
         return min(max(-(-length // self.step) * self.step, self.least), self.most)
@@ -84,7 +89,7 @@ class Axis(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Domain:
     pair: Pair
-    leaves: tuple[Leaf, ...]
+    args: tuple[Argument, ...]
     axes: tuple[Axis, ...]
     reference: str  # Its framework.
     scaled: bool  # The example was too large, and this is a smaller one.
@@ -96,21 +101,21 @@ class Domain:
 
     @property
     def example(self) -> list[Data]:
-        return [Data(leaf.dtype, leaf.example) for leaf in self.leaves]
+        return [Data(arg.dtype, arg.example) for arg in self.args]
 
     def name(self, axis: Axis) -> str:
-        leaf, number, _ = axis.places[0]
-        return f"{self.leaves[leaf].name}.shape[{number}]"
+        arg, number, _ = axis.places[0]
+        return f"{self.args[arg].name}.shape[{number}]"
 
     def lengths(self, operands: Sequence[Data]) -> list[int]:
         """An axis that was joined to another has no places left."""
         return [operands[a.places[0][0]].values.shape[a.places[0][1]] if a.places else a.length for a in self.axes]
 
     def shapes(self, lengths: Sequence[int]) -> list[Shape]:
-        shapes = [list(leaf.example.shape) for leaf in self.leaves]
+        shapes = [list(arg.example.shape) for arg in self.args]
         for axis, length in zip(self.axes, lengths):
-            for leaf, number, times in (place for place in axis.places if place[1] != VALUE):
-                shapes[leaf][number] = times * length
+            for arg, number, times in (place for place in axis.places if place[1] != VALUE):
+                shapes[arg][number] = times * length
         return [*map(tuple, shapes)]
 
     def size(self, lengths: Sequence[int]) -> int:
@@ -119,9 +124,9 @@ class Domain:
     def resized(self, operands: Sequence[Data], lengths: Sequence[int], start: tuple[int, int] = (0, 0)) -> list[Data]:
         """Cut, or filled up with values that each array has. `start` is an axis, and where its cut begins."""
         arrays, rng = [values for _, values in operands], np.random.default_rng(0)
-        for leaf, number, times in self.axes[start[0]].places if start[1] else ():
+        for arg, number, times in self.axes[start[0]].places if start[1] else ():
             if number != VALUE:
-                arrays[leaf] = np.roll(arrays[leaf], -start[1] * times, number)
+                arrays[arg] = np.roll(arrays[arg], -start[1] * times, number)
         for i, shape in enumerate(self.shapes(lengths)):
             kept = arrays[i][(*map(slice, shape), ...)]
             if kept.shape != shape:
@@ -134,24 +139,24 @@ class Domain:
     def fitted(self, operands: Sequence[Data], lengths: Sequence[int]) -> list[Data]:
         """With each value inside its limits, and each index inside its axis."""
         fitted = []
-        follows = {leaf: n * times for a, n in zip(self.axes, lengths) for leaf, k, times in a.places if k == VALUE}
-        for i, (leaf, (dtype, values)) in enumerate(zip(self.leaves, operands)):
-            if leaf.indexes:
-                inside = (values - leaf.counts) % min(lengths[each] for each in leaf.indexes) + leaf.counts
-                values = np.where(np.isin(values, leaf.sentinels), values, inside)
-            values = np.clip(values, *leaf.span) if leaf.span else values
-            values = np.sort(values) if leaf.ascends else values
-            if leaf.sums_to_one and not leaf._replace(example=values).sums_to_one:
+        follows = {arg: n * times for a, n in zip(self.axes, lengths) for arg, k, times in a.places if k == VALUE}
+        for i, (arg, (dtype, values)) in enumerate(zip(self.args, operands)):
+            if arg.indexes:
+                inside = (values - arg.counts) % min(lengths[each] for each in arg.indexes) + arg.counts
+                values = np.where(np.isin(values, arg.sentinels), values, inside)
+            values = np.clip(values, *arg.span) if arg.span else values
+            values = np.sort(values) if arg.ascends else values
+            if arg.sums_to_one and not arg._replace(example=values).sums_to_one:
                 values = np.abs(values) + 1e-30 * ~np.any(values, -1, keepdims=True)
                 values = values / values.sum(-1, float, keepdims=True)
-            fitted.append(Data(dtype, cast(follows.get(i, leaf.example if leaf.fixed else values), dtype)))
+            fitted.append(Data(dtype, cast(follows.get(i, arg.example if arg.fixed else values), dtype)))
         return fitted
 
     def case(self, operands: Sequence[Data], views: Sequence[View | None] = (), **params: Any) -> Case:
         """Of one row. An operand without a view has the example's layout."""
         args = [
-            replace(view or leaf.view(values.shape), buffer=i)
-            for i, (leaf, (_, values), view) in enumerate(zip(self.leaves, operands, views or [None] * len(operands)))
+            replace(view or arg.view(values.shape), buffer=i)
+            for i, (arg, (_, values), view) in enumerate(zip(self.args, operands, views or [None] * len(operands)))
         ]
         buffers = tuple(
             lay(view, Data(dtype, np.asarray(values)[None])) for view, (dtype, values) in zip(args, operands)
@@ -164,7 +169,7 @@ class Domain:
         if case.op != operator_of(self.pair).name and pair.names != self.pair.names:
             return f"it is a case of {case.op}"
         kinds = [(dtype in FORMATS, values.ndim) for dtype, values in operands]
-        if kinds != [(leaf.dtype in FORMATS, leaf.example.ndim) for leaf in self.leaves]:
+        if kinds != [(arg.dtype in FORMATS, arg.example.ndim) for arg in self.args]:
             return "the example now has other arguments"
         return ""
 

@@ -10,24 +10,24 @@ from dataclasses import replace
 from difffuzz.backends.spec import Limits
 from difffuzz.case.dtypes import FLOATS, FORMATS, named
 from difffuzz.errors import InputError, choose
-from difffuzz.subjects.pair.domain import VALUE, Axis, Domain, Leaf, Span
+from difffuzz.subjects.pair.domain import VALUE, Argument, Axis, Domain, Span
 from difffuzz.subjects.pair.record import OVERWRITABLE, PRECISIONS
 
 
 def narrowed(domain: Domain, limits: Limits) -> Domain:
-    leaves = _leaves(domain.leaves, limits)
+    args = _limited_args(domain.args, limits)
     dtypes = tuple(choose(named(each), FLOATS, "float dtype") for each in limits.dtype)
-    for dtype in set(dtypes or (each.dtype for each in leaves)) & domain.broken.keys():
+    for dtype in set(dtypes or (each.dtype for each in args)) & domain.broken.keys():
         raise InputError(f"{domain.pair.file} cannot be tested in {dtype}: {domain.broken[dtype]}")
     others = {name for name in map(str.lower, map(str.strip, limits.overwrite)) if name in OVERWRITABLE}
     named_here = [each for each in limits.overwrite if each.strip().lower() not in others]
-    overwritten = {leaves[i].name for each in named_here for i in _named(each, leaves)}
+    overwritten = {args[i].name for each in named_here for i in _named(each, args)}
     params = {
         "overwrite": tuple(sorted(overwritten | others)),
         "precision": limits.precision and choose(_precision(limits.precision), PRECISIONS, "precision"),
         "deterministic": limits.deterministic,
     }
-    domain = replace(domain, leaves=leaves, params={**domain.params, **params}, dtypes=dtypes)
+    domain = replace(domain, args=args, params={**domain.params, **params}, dtypes=dtypes)
     return replace(domain, axes=_axes(domain, limits), packed=limits.packed, specials=limits.specials)
 
 
@@ -35,25 +35,25 @@ def _precision(typed: str) -> str:
     return typed if typed.strip().lower() == "tf32" else named(typed)
 
 
-def _leaves(given: Sequence[Leaf], limits: Limits) -> tuple[Leaf, ...]:
-    leaves = list(given)
+def _limited_args(given: Sequence[Argument], limits: Limits) -> tuple[Argument, ...]:
+    args = list(given)
     for name, span in _spans(limits.range, "x=-1..1"):
-        floats = [i for i, leaf in enumerate(leaves) if leaf.dtype in FORMATS and not leaf.scalar]
-        for i in _named(name, leaves) if name else floats:
-            leaves[i] = leaves[i]._replace(span=span)
-    for i in (i for name in limits.fixed for i in _named(name, leaves)):
-        leaves[i] = leaves[i]._replace(fixed=True)
-    for i in (i for name in limits.gradient for i in _named(name, leaves)):
-        if leaves[i].dtype not in FLOATS or leaves[i].scalar:
-            raise InputError(f"{leaves[i].name} is no array of floats, so it has no gradient")
-        leaves[i] = leaves[i]._replace(gradient=True)
-    return tuple(leaves)
+        floats = [i for i, arg in enumerate(args) if arg.dtype in FORMATS and not arg.scalar]
+        for i in _named(name, args) if name else floats:
+            args[i] = args[i]._replace(span=span)
+    for i in (i for name in limits.fixed for i in _named(name, args)):
+        args[i] = args[i]._replace(fixed=True)
+    for i in (i for name in limits.gradient for i in _named(name, args)):
+        if args[i].dtype not in FLOATS or args[i].scalar:
+            raise InputError(f"{args[i].name} is no array of floats, so it has no gradient")
+        args[i] = args[i]._replace(gradient=True)
+    return tuple(args)
 
 
 def _axes(domain: Domain, limits: Limits) -> tuple[Axis, ...]:
-    pinned = {each for leaf in domain.leaves if leaf.fixed for each in leaf.indexes}
+    pinned = {each for arg in domain.args if arg.fixed for each in arg.indexes}
     axes = [
-        axis.fixed() if n in pinned or any(domain.leaves[leaf].fixed for leaf, _, _ in axis.places) else axis
+        axis.fixed() if n in pinned or any(domain.args[arg].fixed for arg, _, _ in axis.places) else axis
         for n, axis in enumerate(domain.axes)
     ]
     for name, (step, _) in _spans(limits.multiple_of, "x.1=64", whole=True):
@@ -77,21 +77,21 @@ def _axes_named(name: str, domain: Domain, axes: Sequence[Axis]) -> list[tuple[i
     parts = re.fullmatch(r"(.+?)\.(?:shape\[)?(-?\d{1,2})\]?", name)
     if not parts:
         raise InputError(f"{name!r} names no axis; write it like x.1 for x.shape[1]")
-    leaf, number = _named(parts[1], domain.leaves)[0], int(parts[2])
-    number += domain.leaves[leaf].example.ndim * (number < 0)
-    found = [(n, t) for n, axis in enumerate(axes) for i, k, t in axis.places if (i, k) == (leaf, number) and k > VALUE]
+    arg, number = _named(parts[1], domain.args)[0], int(parts[2])
+    number += domain.args[arg].example.ndim * (number < 0)
+    found = [(n, t) for n, axis in enumerate(axes) for i, k, t in axis.places if (i, k) == (arg, number) and k > VALUE]
     if not found:
         raise InputError(f"{name!r} names no axis that is longer than 1 in the example")
     return found
 
 
-def _named(typed: str, leaves: Sequence[Leaf]) -> list[int]:
+def _named(typed: str, args: Sequence[Argument]) -> list[int]:
     """An argument's name stands for all that is nested in it."""
-    names = [leaf.name if typed.strip() in (each.name for each in leaves) else leaf.name.lower() for leaf in leaves]
+    names = [arg.name if typed.strip() in (each.name for each in args) else arg.name.lower() for arg in args]
     wanted = typed.strip() if typed.strip() in names else typed.strip().lower()
     found = [i for i, name in enumerate(names) if name == wanted or name.startswith((f"{wanted}.", f"{wanted}["))]
     if not found:
-        raise InputError(f"unknown argument {typed[:100]!r}; there are {', '.join(each.name for each in leaves[:20])}")
+        raise InputError(f"unknown argument {typed[:100]!r}; there are {', '.join(each.name for each in args[:20])}")
     return found
 
 

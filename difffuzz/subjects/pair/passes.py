@@ -11,7 +11,7 @@ from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.shrink.history import FEWER_EARLIER_CALLS, NO_EARLIER_CALLS
 from difffuzz.shrink.shrinker import Pass, Passes
-from difffuzz.subjects.measured import FEW, SEED_PATTERNS
+from difffuzz.subjects.measured.values import FEW, SEED_PATTERNS, counting, plainer_than
 from difffuzz.subjects.pair.domain import (
     Domain,
     operands_of,
@@ -106,8 +106,8 @@ def _either_end(domain: Domain, case: Case, _: Discrepancy, axis: int) -> Iterat
 
 
 def _plainer_operand(domain: Domain, case: Case, _: Discrepancy, number: int) -> Iterator[Case]:
-    leaf = domain.leaves[number]
-    options = [leaf.example] if leaf.scalar else _plainer_values(case, number, first=0 if leaf.indexes else 1)
+    arg = domain.args[number]
+    options = [arg.example] if arg.scalar else _plainer_values(case, number, first=0 if arg.indexes else 1)
     return (domain.with_operand(case, number, each) for each in options)
 
 
@@ -117,14 +117,11 @@ def _plainer_values(case: Case, number: int, first: int) -> Iterator[Array]:
     options = [np.array(first)]
     if dtype in FLOATS and values.size:
         rounded = [_rounded(values, digits) for digits in (1, 2, 4)]
-        options += [rounded[0].flat[0], (np.arange(values.size) % 5 + 1).reshape(values.shape)]
+        options += [rounded[0].flat[0], counting(values)]
         if values.size > FEW:
             options.append(seeded(number, operand)[1])
         options += rounded
-    for each in options:
-        if (np.asarray(each, values.dtype) == values).all():
-            return
-        yield each
+    return plainer_than(operand, options)
 
 
 def _rounded(values: Array, digits: int) -> Array:

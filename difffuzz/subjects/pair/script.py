@@ -1,15 +1,18 @@
 """A reproducer for a pair's finding. It needs the user's file, and spells out the rest."""
 
+import builtins
 import functools
 import json
 import keyword
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePath
 
 import numpy as np
 
-from difffuzz.backends.listing import SourceFile, read_source
+from difffuzz.backends.listing import SourceFile
+from difffuzz.backends.pool import Pool
+from difffuzz.backends.spec import Spec
 from difffuzz.case.dtypes import FLOATS, STORAGE
 from difffuzz.case.model import Case, Data, View, packed_strides
 from difffuzz.config import settings
@@ -19,18 +22,22 @@ from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports import source
 from difffuzz.reports.prelude import names_in
 from difffuzz.reports.script import ScriptParts, needs_only_the_call
+from difffuzz.subjects.measured.script import TENSORS, earlier_calls, library_of, tensor
 from difffuzz.subjects.pair.domain import operands_of, seeded, varied
 from difffuzz.subjects.pair.record import Pair, pair_of
 from difffuzz.subjects.pair.worker.trees import leaves
 
 WORKER = Path(__file__).with_name("worker")
-FRAMEWORKS = SourceFile("import jax\nimport jax.numpy as jnp\nimport torch")
-VARIABLES = "sys importlib spec suppress pair problem kernel result results got before pattern each arrays"  # Its own.
+OWN_VARIABLES = """
+    sys importlib spec suppress faulthandler error pair problem kernel result results found cotangents overran got
+    before pattern each arrays
+"""
 WATCHED = ("out-of-bounds", "reads-out-of-bounds", "never-written")
 
 
-def parts(entry: Entry, case: Case, named: Collection[str]) -> ScriptParts:
-    """Write the script's parts. `named` are the files that the user has named, which it may load wherever they are."""
+def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
+    """Write the script's parts. It may load a file that the user has named in `specs`, wherever that is."""
+    named = [file for spec in specs for file in (spec.source, dict(spec.names).get("problem")) if file]
     failure, pair = entry.discrepancy, pair_of(case)
     for file in filter(None, (pair.file, pair.problem)):
         _require_own_file(entry, file, named)
@@ -47,12 +54,11 @@ def parts(entry: Entry, case: Case, named: Collection[str]) -> ScriptParts:
         setup += before
     elif not needs_only_the_call(failure):
         check = _check_result(failure, pair)
-    earlier = (each.take([row]) for each in case.earlier for row in range(each.rows))
     return ScriptParts(
         first=[*_imports(pair)],  # The user's file may set what a framework reads on import.
         library=_library(pair.framework),
         definitions=[*_kernel(pair)],
-        earlier=[(1, [*_operands(each), *_call(each)]) for each in earlier],
+        earlier=[(1, [*_operands(each), *_call(each)]) for each in earlier_calls(case)],
         setup=setup,
         call=call,
         check=check,
@@ -112,10 +118,13 @@ def _kernel(pair: Pair) -> Iterator[str]:
 
 
 def _variables(pair: Pair) -> list[str]:
-    names: list[str] = []
+    """Name a variable after each argument, so that it hides nothing that the script uses."""
+    taken, names = {*OWN_VARIABLES.split(), *dir(builtins), *names_in(_library(pair.framework))}, list[str]()
     for name in (re.sub(r"\W+", "_", each, flags=re.ASCII).strip("_") for each in pair.names):
-        free = _is_a_name(name) and name not in (*VARIABLES.split(), *names, *names_in(_library(pair.framework)))
-        names.append(name if free else f"arg_{len(names)}_")
+        name = name if _is_a_name(name) else f"arg_{len(names)}"
+        while name in taken or name in names:
+            name += "_"
+        names.append(name)
     return names
 
 
@@ -128,29 +137,28 @@ def _operands(case: Case) -> Iterator[str]:
 
 
 def _array(case: Case, view: View, operand: Data) -> str:
+    """Write an operand in the kernel's framework."""
     pair, (dtype, values) = pair_of(case), operand
     if view.scalar:
         return source.literal(str(values.item()))
+    if pair.framework == "jax":
+        return f"jnp.asarray({_values(view, operand)}, {dtype!r})"
+    data = _values(view, operand) if view.packed else source.array(case.buffers[view.buffer], None)
+    if pair.framework == "torch":
+        made = tensor(data, dtype, view, "" if pair.device == "cpu" else ascii(pair.device))
+        return f"{made}.requires_grad_()" if view.buffer in varied(case) else made
+    strides = tuple(each * values.itemsize for each in view.strides)
+    return data if view.packed else f"np.lib.stride_tricks.as_strided({data}[{view.offset}:], {view.shape}, {strides})"
+
+
+def _values(view: View, operand: Data) -> str:
+    """Write an operand as a contiguous numpy array, from a seed if shrinking has left it such values."""
+    dtype, values = operand
     scale, ordinary = seeded(view.buffer, operand) if dtype in FLOATS else (0, ())
     if values.size > 2 and np.array_equal(values, ordinary):
-        data = (
-            f"np.random.default_rng({view.buffer}).normal(0, {scale:g}, {view.shape}).astype({STORAGE[dtype].name!r})"
-        )
-    else:
-        data = source.array(Data(dtype, values.reshape(1, -1)), View(0, view.shape, packed_strides(view.shape)))
-    if pair.framework == "jax":
-        return f"jnp.asarray({data}, {dtype!r})"
-    if not view.packed:
-        data = source.array(case.buffers[view.buffer], None)
-    if pair.framework == "numpy":
-        strides = tuple(each * values.itemsize for each in view.strides)
-        return (
-            data if view.packed else f"np.lib.stride_tricks.as_strided({data}[{view.offset}:], {view.shape}, {strides})"
-        )
-    made = f"torch.tensor({data}{', dtype=torch.bfloat16' * (dtype == 'bfloat16')}"
-    made += f"{f', device={pair.device!a}' * (pair.device != 'cpu')})"
-    made += f".as_strided({view.shape}, {view.strides}, {view.offset})" * (not view.packed)
-    return made + ".requires_grad_()" * (view.buffer in varied(case))
+        drawn = f"np.random.default_rng({view.buffer}).normal(0, {scale:g}, {view.shape})"
+        return f"{drawn}.astype({STORAGE[dtype].name!r})"
+    return source.array(Data(dtype, values.reshape(1, -1)), View(0, view.shape, packed_strides(view.shape)))
 
 
 def _expression(pair: Pair) -> str:
@@ -187,7 +195,7 @@ def _call(case: Case) -> list[str]:
         ones = params["cotangent"] == "packed" and (case.buffers[-1].values == 1).all()
         return [
             f"result = {call}",
-            f"cotangents = [{'torch.ones_like(result)' if ones else f'cotangent_for(result, pattern, {layout})'}]",
+            f"cotangents = [{'torch.ones_like(result)' if ones else f'tiled(result, pattern, {layout})'}]",
             f"results = [result.clone(), *torch.autograd.grad(result, [{wrt}], cotangents, materialize_grads=True)]",
         ]
     function, places = f"lambda arrays: (lambda {wrt}: {own})(*arrays)", list(range(len(varied(case))))
@@ -233,6 +241,6 @@ def _check_side_effect(failure: Discrepancy, case: Case, call: list[str]) -> tup
 
 
 @functools.cache
-def _library(framework: str) -> tuple[SourceFile, ...]:
+def _library(framework: str) -> list[SourceFile]:
     """Return the files of the worker whose functions a script may use."""
-    return FRAMEWORKS, read_source(WORKER / "trees.py"), read_source(WORKER / f"on_{framework}.py")
+    return library_of(WORKER / "trees.py", TENSORS, WORKER / f"on_{framework}.py")

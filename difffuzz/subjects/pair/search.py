@@ -8,7 +8,7 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.source import Batch, Source
 from difffuzz.subjects.pair.domain import domain_of
-from difffuzz.subjects.pair.generator import Drawn, PairGenerator
+from difffuzz.subjects.pair.generator import Generated, PairGenerator
 
 MOST_ELEMENTS = 2**20
 BATCHES = 60  # A batch may take the budget over this,
@@ -43,18 +43,18 @@ class PairSource(Source):
             rows = ROWS_FOR_A_COMPILE if self._compiles and self._domain.size(lengths) < FEW else ROWS
             yield from self._timed(generator.case(lengths, rows))
 
-    def _timed(self, drawn: Drawn) -> Iterator[list[Batch]]:
-        start, rows = self.searched, drawn.case.rows
-        yield [batch := Batch(drawn.case)]
+    def _timed(self, generated: Generated) -> Iterator[list[Batch]]:
+        start, rows = self.searched, generated.case.rows
+        yield [batch := Batch(generated.case)]
         if batch.judged or not self._timings:
             seconds = self.searched - start
             self._overhead = min(self._overhead, seconds)
-            self._timings.append((drawn.lengths, seconds * ROWS / min(rows, ROWS)))
+            self._timings.append((generated.lengths, seconds * ROWS / min(rows, ROWS)))
         axes = self._domain.axes
         lengths = {
-            (self._domain.name(axes[n]), str(drawn.lengths[n] * axes[n].places[0][2])) for n in self._generator.free
+            (self._domain.name(axes[n]), str(generated.lengths[n] * axes[n].factor)) for n in self._generator.free
         }
-        for topic, value in (*drawn.traits, *lengths) if batch.judged or batch.raised else ():
+        for topic, value in (*generated.features, *lengths) if batch.judged or batch.raised else ():
             self.tally.tried[self.backends[0].label, topic, value, not batch.judged] += rows
 
     def _cost(self, lengths: Sequence[int]) -> float:

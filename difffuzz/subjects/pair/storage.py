@@ -6,6 +6,7 @@ import msgspec
 
 from difffuzz.case.model import Case, View
 from difffuzz.case.nesting import with_gradient
+from difffuzz.case.operator import Catalogue
 from difffuzz.findings.schema import StoredCase
 from difffuzz.findings.stored import upstream_of, with_upstream, without_values
 from difffuzz.operators.validate import require
@@ -30,7 +31,7 @@ def encode(case: Case, stored: StoredCase) -> StoredCase:
     return with_upstream(stored) if case.gradient else stored
 
 
-def decode(stored: StoredCase) -> Case:
+def decode(stored: StoredCase, catalogue: Catalogue) -> Case:
     operator = operator_of(msgspec.convert(stored.pair, Pair))
     wrt, cotangent = msgspec.convert(stored.calls[0].params, StoredParams).wrt, upstream_of(stored)
     require(bool(wrt) == bool(cotangent) and not stored.transforms, "its gradient is of no array")

@@ -8,24 +8,18 @@ import msgspec
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.client import PATIENCE, Backend
-from difffuzz.backends.pool import Pool
 from difffuzz.backends.process import START_PATIENCE, Lost
-from difffuzz.backends.spec import Spec
-from difffuzz.campaign.run import Run
 from difffuzz.campaign.source import Search, Source
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.notation import operand
-from difffuzz.case.operator import Catalogue
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import Identity, identify
-from difffuzz.findings.schema import StoredCase
 from difffuzz.oracle.discrepancy import ON_THE_EXAMPLE, Discrepancy, Verdict, raised
 from difffuzz.oracle.measured import Measure, judge_measured
-from difffuzz.reports.script import ScriptParts
 from difffuzz.shrink.shrinker import Passes
-from difffuzz.subject import CannotReplay, Description, Purpose, Section
-from difffuzz.subjects.measured import MeasuredSubject, is_alike
+from difffuzz.subject import CannotReplay, Description, Purpose
+from difffuzz.subjects.measured.subject import MeasuredSubject, is_alike
 from difffuzz.subjects.pair import passes, script, storage, summary
 from difffuzz.subjects.pair.conditions import PairExperiments, rules_for
 from difffuzz.subjects.pair.domain import Domain, domain_of
@@ -41,6 +35,12 @@ class PairSubject(MeasuredSubject):
     name = "pair"
     must_answer = True
     reference_patience = START_PATIENCE
+
+    encode = staticmethod(storage.encode)
+    decode = staticmethod(storage.decode)
+    validate = staticmethod(storage.validate)
+    script = staticmethod(script.parts)
+    summary = staticmethod(summary.section)
 
     def connected(self, backend: Backend, traits: Traits) -> Traits:
         """Apply the user's limits, and call the kernel once to see whose arrays it takes and whether it compiles."""
@@ -100,15 +100,6 @@ class PairSubject(MeasuredSubject):
             identity = identity._replace(variant=f"{identity.variant} regressed")
         return replace(draft, id=identity.id)
 
-    def encode(self, case: Case, stored: StoredCase) -> StoredCase:
-        return storage.encode(case, stored)
-
-    def decode(self, stored: StoredCase, catalogue: Catalogue) -> Case:
-        return storage.decode(stored)
-
-    def validate(self, case: Case) -> None:
-        storage.validate(case)
-
     def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:
         domain = backend.traits.details
         if not isinstance(domain, Domain):
@@ -128,13 +119,6 @@ class PairSubject(MeasuredSubject):
     def describe(self, entry: Entry) -> Description:
         outputs = msgspec.convert(entry.case.pair, Pair).outputs(entry.case.calls[0].params["wrt"])
         return super().describe(entry)._replace(outputs=outputs)
-
-    def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
-        named = [file for spec in specs for file in (spec.source, dict(spec.names).get("problem")) if file]
-        return script.parts(entry, case, named)
-
-    def summary(self, run: Run) -> Section:
-        return Section(summary.varied_text(run), {"pairs": summary.varied_json(run)})
 
 
 def _side_effects(case: Case, outcome: Outcome, measured: Sequence[Measured]) -> Iterator[Discrepancy]:

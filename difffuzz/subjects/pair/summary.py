@@ -8,33 +8,35 @@ from typing import Any
 from difffuzz.campaign.run import Run
 from difffuzz.case.dtypes import FLOATS
 from difffuzz.reports.finding import table
+from difffuzz.subject import Section
 from difffuzz.subjects.pair.domain import Domain
 
 ENOUGH = 6  # Refusals of one kind of input, and not a tenth as many results, before it is said to be refused.
 WIDTH = 90
 
 
-def varied_json(run: Run) -> list[dict[str, Any]]:
-    return [
+def section(run: Run) -> Section:
+    """Summarise each pair of a run."""
+    pairs = [
         {"backend": label, "varied": _varied(run, label, traits.details), "refused": _refused(run, label)}
         | {"fixed": _fixed(run, label, traits.details)}
         for label, traits in run.backends.items()
         if isinstance(traits.details, Domain)
     ]
+    return Section("\n\n".join(map(_text, pairs)), {"pairs": pairs})
 
 
-def varied_text(run: Run) -> str:
-    sections = []
-    for each in varied_json(run):
-        rows = [
-            (topic * (not number), line)
-            for topic, values in each["varied"].items()
-            for number, line in enumerate(textwrap.wrap(", ".join(values), WIDTH))
-        ]
-        lists = {"Held fixed": each["fixed"], "The kernel refused": each["refused"]}
-        lines = [textwrap.fill(f"{k}: {'; '.join(v)}.", 120, subsequent_indent="  ") for k, v in lists.items() if v]
-        sections.append("\n".join([*[f"Varied in {each['backend']}\n{table(rows, indent='  ')}"] * bool(rows), *lines]))
-    return "\n\n".join(sections)
+def _text(pair: dict[str, Any]) -> str:
+    rows = [
+        ("" if number else topic, line)
+        for topic, values in pair["varied"].items()
+        for number, line in enumerate(textwrap.wrap(", ".join(values), WIDTH))
+    ]
+    lines = [f"Varied in {pair['backend']}", table(rows, indent="  ")] if rows else []
+    for title, items in ("Held fixed", pair["fixed"]), ("The kernel refused", pair["refused"]):
+        if items:
+            lines.append(textwrap.fill(f"{title}: {'; '.join(items)}.", 120, subsequent_indent="  "))
+    return "\n".join(lines)
 
 
 def _counts(run: Run, label: str, refused: bool) -> dict[str, dict[str, int]]:
@@ -49,7 +51,7 @@ def _varied(run: Run, label: str, domain: Domain) -> dict[str, list[str]]:
     counts, varied = _counts(run, label, False), {}
     for axis in (each for each in domain.axes if each.places):
         if lengths := [*map(int, counts.pop(domain.name(axis), ()))]:
-            step = axis.step * axis.places[0][2]
+            step = axis.step * axis.factor
             span = f"{len(lengths)} lengths from {min(lengths):,} to {max(lengths):,}"
             span = span + f" in steps of {step}" * (step > 1) if lengths[1:] else f"only {lengths[0]:,}"
             varied[domain.name(axis)] = [span, *_tied(domain, axis.places)]
@@ -57,15 +59,15 @@ def _varied(run: Run, label: str, domain: Domain) -> dict[str, list[str]]:
 
 
 def _tied(domain: Domain, places: tuple[tuple[int, int, int], ...]) -> list[str]:
-    others = [domain.leaves[leaf].name + f".shape[{number}]" * (number >= 0) for leaf, number, _ in places[1:]]
+    others = [domain.args[arg].name + f".shape[{number}]" * (number >= 0) for arg, number, _ in places[1:]]
     return [f"with {' and '.join(others)}"] * bool(others)
 
 
 def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
-    counts, own = _counts(run, label, False), len(domain.leaves) - len(domain.pair.held)
+    counts, own = _counts(run, label, False), len(domain.args) - len(domain.pair.held)
     axes = (each for each in domain.axes if each.places and not each.varies and each.places[0][0] < own)
-    numbers = [each for each in domain.leaves if each.scalar and each.name not in counts["numbers"]]
-    dtypes = dict.fromkeys(leaf.dtype for leaf in domain.leaves if leaf.dtype in FLOATS and not leaf.scalar)
+    numbers = [each for each in domain.args if each.scalar and each.name not in counts["numbers"]]
+    dtypes = dict.fromkeys(arg.dtype for arg in domain.args if arg.dtype in FLOATS and not arg.scalar)
     facts = {
         "the shapes of the module's parameters": bool(domain.pair.held),
         f"{' and '.join(dtypes)} (see --dtype)": bool(dtypes) and not domain.dtypes,
@@ -76,9 +78,9 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
         "the example itself was not run": "the example's" not in counts["values"] | _counts(run, label, True)["values"],
     }
     return [
-        *(f"{domain.name(axis)} = {axis.least * axis.places[0][2]:,}" for axis in axes),
-        *(f"{leaf.name} = {leaf.example}" for leaf in numbers),
-        *(f"the values of {leaf.name}" for leaf in domain.leaves if leaf.fixed and not leaf.scalar),
+        *(f"{domain.name(axis)} = {axis.least * axis.factor:,}" for axis in axes),
+        *(f"{arg.name} = {arg.example}" for arg in numbers),
+        *(f"the values of {arg.name}" for arg in domain.args if arg.fixed and not arg.scalar),
         *(words for words, holds in facts.items() if holds),
     ]
 

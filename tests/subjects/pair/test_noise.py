@@ -9,9 +9,9 @@ import torch
 from difffuzz.case.model import View
 from difffuzz.oracle.measured import Rules, compare_output
 from difffuzz.subjects.pair.domain import with_gradient
+from difffuzz.subjects.pair.worker.definitions import Definitions
+from difffuzz.subjects.pair.worker.discovery import discover
 from difffuzz.subjects.pair.worker.runner import PairRunner
-from difffuzz.subjects.pair.worker.source import Source
-from difffuzz.subjects.pair.worker.survey import survey
 
 
 def _flash(q, k, v):
@@ -64,10 +64,10 @@ def _honest_pairs():
 def test_an_honest_result_lies_within_the_noise_of_its_reference(name):
     reference, kernel, example = _honest_pairs()[name]
     names = dict.fromkeys(("file", "problem", "kernel", "reference", "example"), "pair")
-    runner = PairRunner(Source(names, reference, kernel, list, example, {}, "", False))
-    domain = survey(runner).details
+    runner = PairRunner(Definitions(names, reference, kernel, list, example, {}, "", False))
+    domain = discover(runner).details
     views = [View(0, (17,), (0,))] if name == "all terms equal" else []
-    case, wrt = domain.case(domain.example, views), [i for i, leaf in enumerate(domain.leaves) if leaf.gradient]
+    case, wrt = domain.case(domain.example, views), [i for i, arg in enumerate(domain.args) if arg.gradient]
     case = with_gradient(case, wrt, np.random.default_rng(0).normal(size=251)) if wrt else case
     (outcome,) = runner.run(case)
     for samples in 0, 12:

@@ -14,18 +14,17 @@ from typing import Any
 import numpy as np
 import torch
 
+from difffuzz.backends.noise import torch_steps
 from difffuzz.backends.noise.model import SINGLE, Noise
 from difffuzz.backends.noise.runs import Runs
 from difffuzz.case.dtypes import FORMATS, HALVES, Array
 from difffuzz.case.edit import with_params
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data
+from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, written
 from difffuzz.subjects.opinfo.spelling import definition
-from difffuzz.subjects.opinfo.worker import calls, modes, unspecified
-from difffuzz.subjects.opinfo.worker import entries as table
-from difffuzz.subjects.opinfo.worker.entries import unloaded
-from difffuzz.subjects.pair.worker import on_torch
+from difffuzz.subjects.opinfo.worker import calls, entries, modes, unspecified
 
 SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
 
@@ -33,7 +32,9 @@ SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
 def defined(case: Case, compiled: bool = False, depth: int | None = None, **names: Any) -> Any:
     """`names` stand in for those that the source uses. A `depth` of -1 leaves the last transform off."""
     scope = {**SCOPE, "device": "cpu", **names}
-    exec("\n".join(definition(case, table.function_of(case.op, case.call.params["variant"]), compiled)[:depth]), scope)
+    exec(
+        "\n".join(definition(case, entries.function_of(case.op, case.call.params["variant"]), compiled)[:depth]), scope
+    )
     return scope["f"]
 
 
@@ -53,9 +54,7 @@ def key_of(case: Case) -> object:
 
 
 def _wide(array: Any) -> Any:
-    return array.to(
-        torch.complex128 if array.is_complex() else torch.float64 if array.is_floating_point() else array.dtype
-    )
+    return array.to(torch_steps.wide_dtype(array.dtype))
 
 
 class _Noise(Noise):
@@ -64,7 +63,7 @@ class _Noise(Noise):
         return self.of_rounding(dtype)
 
 
-class Twin:
+class Baseline:
     def __init__(self, case: Case) -> None:
         self.key, self._case = key_of(case), case
         layout = "expanded" if case.call.params["cotangent"] == "expanded" else "packed"  # That one has other values.
@@ -106,13 +105,13 @@ class Twin:
     def _runs(self) -> Runs:
         def widened(sample: int) -> list[Array]:
             noise = _Noise(sample, [self._case.dtype_of(view) for view in self._case.inputs], "")
-            return on_torch.widened(lambda arrays: self._f(*arrays), _packed(self._case), None, noise)
+            return torch_steps.widened(lambda arrays: self._f(*arrays), _packed(self._case), None, noise)
 
         return Runs(widened)
 
     def measured(self, samples: int) -> list[Measured]:
         """Noisy runs are slow, so the first answer is a plain run in float64. It can only pass a result."""
-        own, settled = ([on_torch.unload(x) for x in each or ()] for each in (self._in_doubles, self._settled))
+        own, settled = ([unloaded(x).values for x in each or ()] for each in (self._in_doubles, self._settled))
         if settled and not samples:
             summaries = [(each, np.zeros(each.shape), each, each) for each in settled]
         else:
@@ -122,7 +121,7 @@ class Twin:
             summaries = [(_without_infinities(x), spread, low, high) for x, spread, low, high in summaries]
         # A derivative may be infinite at a tie that only the narrow dtype has. That excuses no overruled mode.
         tied = [*map(np.equal, own, settled)] if self._case.gradient and own else [np.False_] * len(summaries)
-        tied = tied if table.is_in_its_domain(self._case) else [np.True_] * len(summaries)
+        tied = tied if entries.is_in_its_domain(self._case) else [np.True_] * len(summaries)
         counts = unspecified.is_among(self._case.op, unspecified.COUNTS)
         return [_measured(plain, tie, counts, *summary) for plain, tie, summary in zip(self._plain, tied, summaries)]
 

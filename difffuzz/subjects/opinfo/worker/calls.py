@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.func import vmap  # noqa: F401  (The source of a call uses it.)
+
+from difffuzz.subjects.measured.worker.tensors import in_layout, tiled
 
 
 def tensors(result: Any) -> tuple[Any, ...]:
@@ -43,23 +46,14 @@ def of_legacy_svd(result: Any) -> tuple[Any, ...]:
     return of_svd((result[0], result[1], result[2].mH))
 
 
-def laid(x: Any, layout: str) -> Any:
-    if layout == "transposed" and x.ndim > 1:
-        return x.mT.contiguous().mT
-    return torch.stack([x, torch.zeros_like(x)], -1)[..., 0] if layout == "stepped" else x
-
-
-def room_for(result: Any, layout: str) -> Any:
+def out_for(result: Any, layout: str) -> Any:
     if isinstance(result, (tuple, list)):
-        return tuple(room_for(each, layout) for each in result)
-    return laid(result.new_full(result.shape, 77), layout)
+        return tuple(out_for(each, layout) for each in result)
+    return in_layout(result.new_full(result.shape, 77), layout)
 
 
 def filled(like: Any, seed: Any, layout: str) -> Any:
-    seed = (torch.complex(seed, seed.roll(1) / 2) if like.is_complex() else seed).to(like.dtype).to(like.device)
-    if layout == "expanded":
-        return seed[0].expand(like.shape)
-    return laid(seed.repeat(like.numel() // len(seed) + 1)[: like.numel()].reshape(like.shape), layout)
+    return tiled(like, torch.complex(seed, seed.roll(1) / 2) if like.is_complex() else seed, layout)
 
 
 def part(f: Any, xs: Sequence[Any], over: list[int]) -> Any:
@@ -93,7 +87,3 @@ def jvp(f: Any, over: list[int], seeds: list[int], layout: str = "packed") -> An
         return torch.func.jvp(part(f, xs, over), tuple(xs[i] for i in over), tangents)[1]
 
     return g
-
-
-def vmap(f: Any, axes: tuple[int | None, ...]) -> Any:
-    return torch.func.vmap(f, axes)

@@ -14,30 +14,24 @@ from torch.testing._internal import common_methods_invocations as private
 
 from difffuzz.case.dtypes import ALL, FORMATS
 from difffuzz.case.model import Case, Data, packed_strides
-from difffuzz.subjects.opinfo.record import Listed, Sample, parsed
+from difffuzz.subjects.measured.worker import unloaded
+from difffuzz.subjects.opinfo.record import OpInfoEntry, Sample, parsed
 from difffuzz.subjects.opinfo.worker import unspecified
-from difffuzz.subjects.pair.worker import on_torch
 
 ENTRIES = {(op.name, op.variant_test_name): op for op in private.op_db}
 MOST_ELEMENTS = 2**15  # In a sample.
 NO_CALL = "it is not one call of torch"
 
 
-class Unspellable(Exception):
+class Unusable(Exception):
     """With the reason."""
 
 
-def unloaded(array: Any) -> Data:
-    if (dtype := str(array.dtype).removeprefix("torch.")) not in ALL:
-        raise TypeError(f"difffuzz has no dtype {dtype}")
-    return Data(dtype, on_torch.unload(array))
+def listing(device: str) -> list[OpInfoEntry]:
+    return [_described(op, device) for op in ENTRIES.values()]
 
 
-def listing(device: str) -> list[Listed]:
-    return [_listed(op, device) for op in ENTRIES.values()]
-
-
-def _listed(op: Any, device: str) -> Listed:
+def _described(op: Any, device: str) -> OpInfoEntry:
     dtypes, backward = (
         tuple(name for name in ALL if getattr(torch, name, None) in some)
         for some in (op.supported_dtypes(device), op.supported_backward_dtypes(device))
@@ -57,7 +51,7 @@ def _listed(op: Any, device: str) -> Listed:
         "keyword": inspect.isfunction(op.op) and "inplace" in inspect.signature(op.op).parameters,
     }
     reasons = (why for why, names in unspecified.LEFT_OUT.items() if unspecified.is_among(op.name, names))
-    return Listed(
+    return OpInfoEntry(
         op.name,
         op.variant_test_name,
         dtypes,
@@ -111,29 +105,29 @@ def _unwrapped(op: Any, sample: Any) -> tuple[str, Any, Any]:
         with _Calls() as calls:
             result = op.op(*args, **kwargs)
     except Exception:
-        raise Unspellable(NO_CALL) from None
+        raise Unusable(NO_CALL) from None
     finally:
         private.wrapper_set_seed = seeding
     if result is not calls or len(calls.made) != 1:
-        raise Unspellable(NO_CALL)
+        raise Unusable(NO_CALL)
     function, args, kwargs = calls.made[0]
     for path in (f"torch.ops.{function}", torch.overrides.resolve_name(function) or "", f"torch.{op.name}"):
         if _found(path) == function:
             return path, args, kwargs
-    raise Unspellable(NO_CALL)
+    raise Unusable(NO_CALL)
 
 
 @functools.cache
 def function_of(name: str, variant: str) -> str:
     """The source for what an entry calls. It comes from the table, and never from a case."""
     if not (op := ENTRIES.get((name, variant))):
-        raise Unspellable(f"the table of torch {torch.__version__} has no such operator")
-    if why := _listed(op, "cuda").left_out and _listed(op, "cpu").left_out:
-        raise Unspellable(why)
+        raise Unusable(f"the table of torch {torch.__version__} has no such operator")
+    if why := _described(op, "cuda").left_out and _described(op, "cpu").left_out:
+        raise Unusable(why)
     dtypes = op.supported_dtypes("cpu") or op.supported_dtypes("cuda")
     first = next(_drawn(op, torch.float32 if torch.float32 in dtypes else min(dtypes, key=str), 0), None)
     if first is None:
-        raise Unspellable("it has no samples on the CPU")
+        raise Unusable("it has no samples on the CPU")
     return _unwrapped(op, first)[0]
 
 
@@ -146,12 +140,12 @@ def samples(name: str, variant: str, dtype: str, seed: int, count: int) -> tuple
         try:
             called, args, kwargs = _unwrapped(op, each)
             found += [_sample(op, each.input, args, kwargs, dtype)] * (called == function)
-        except Unspellable as reason:
+        except Unusable as reason:
             why = str(reason)
         if len(found) == count:
             break
     if not found:
-        raise Unspellable(why)
+        raise Unusable(why)
     return found, len(drawn)
 
 
@@ -162,16 +156,16 @@ def _sample(op: Any, first: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
     # The first operand gives a case its dtype.
     arrays = sorted({id(each): each for each in arrays}.values(), key=lambda each: each.dtype != getattr(torch, dtype))
     if any(each.layout != torch.strided for each in arrays):
-        raise Unspellable("its operands are sparse")
+        raise Unusable("its operands are sparse")
     if sum(each.numel() for each in arrays) > MOST_ELEMENTS:
-        raise Unspellable("its samples are too large")
+        raise Unusable("its samples are too large")
     names = {id(each): f"x{i}" for i, each in enumerate(arrays)}
     text = ", ".join([*(_spelt(each, names) for each in args), *(f"{k}={_spelt(v, names)}" for k, v in kwargs.items())])
     try:
         parsed(text, len(arrays))
         operands = tuple(map(unloaded, arrays))
     except (ValueError, TypeError):
-        raise Unspellable("its arguments are not plain data") from None
+        raise Unusable("its arguments are not plain data") from None
     if not arrays:  # A case needs an operand, which this call ignores.
         return Sample(text, (Data(dtype, unloaded(torch.ones((), dtype=getattr(torch, dtype))).values),), ((),), (), ())
     # These two dtypes may be indices, unless they are the input of an operator that takes floats there too.

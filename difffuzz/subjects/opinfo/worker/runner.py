@@ -15,11 +15,11 @@ from difffuzz.backends.rows import run_rows
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.errors import described
-from difffuzz.subjects.opinfo.record import ASSERTION, OPINFO, Outline, Sample
-from difffuzz.subjects.opinfo.worker import entries as table
-from difffuzz.subjects.opinfo.worker.baseline import Twin, bare, defined, key_of
-from difffuzz.subjects.opinfo.worker.entries import unloaded
-from difffuzz.subjects.pair.worker import on_torch
+from difffuzz.subjects.measured.worker import unloaded
+from difffuzz.subjects.measured.worker.tensors import load
+from difffuzz.subjects.opinfo.record import ASSERTION, OPINFO, ResultTypes, Sample
+from difffuzz.subjects.opinfo.worker import entries
+from difffuzz.subjects.opinfo.worker.baseline import Baseline, bare, defined, key_of
 
 importlib.import_module("torch._decomp.decompositions_for_jvp")  # Or each fresh worker would.
 
@@ -29,7 +29,7 @@ class OpInfoRunner:
         self._adapter, self._compiles = adapter, "compile" in options
         self._device = "cuda" if "cuda" in options else "cpu"
         self._compiled: tuple[object, Any] = None, None
-        self._twin: Twin | None = None
+        self._baseline: Baseline | None = None
         with getattr(torch.backends, "__allow_nonbracketed_mutation")():  # The table freezes these flags.
             exec(adapter.imports, {"torch": torch})
 
@@ -38,13 +38,13 @@ class OpInfoRunner:
         return {
             "traits": self.traits,
             "start": self.traits,
-            "operators": functools.partial(table.listing, self._device),
+            "operators": functools.partial(entries.listing, self._device),
             "function": self.function,
             "samples": self.samples,
             "run": self.run,
             "refusal": self.refusal,
             "measure": self.measure,
-            "outline": _outline,
+            "result_types": _result_types,
         }
 
     def traits(self) -> Traits:
@@ -53,15 +53,15 @@ class OpInfoRunner:
     def function(self, name: str, variant: str) -> tuple[str, str]:
         """Its source, or else why there is none."""
         try:
-            return table.function_of(name, variant), ""
-        except table.Unspellable as reason:
+            return entries.function_of(name, variant), ""
+        except entries.Unusable as reason:
             return "", str(reason)
 
     def samples(self, *request: Any) -> tuple[list[Sample], int] | str:
         try:
-            return table.samples(*request)
+            return entries.samples(*request)
         except Exception as error:
-            return str(error) if isinstance(error, table.Unspellable) else f"its samples raise {described(error)}"
+            return str(error) if isinstance(error, entries.Unusable) else f"its samples raise {described(error)}"
 
     def run(self, case: Case) -> list[Outcome]:
         for earlier in case.earlier:
@@ -71,9 +71,7 @@ class OpInfoRunner:
         returned: list[Outcome] = []
 
         def run(row: int) -> None:
-            loaded = (
-                on_torch.load(case.buffers[v.buffer].values[row], case.dtype_of(v), v, self._device) for v in case.views
-            )
+            loaded = (load(case.buffers[v.buffer].values[row], case.dtype_of(v), v, self._device) for v in case.views)
             results = map(unloaded, self._kernel(case)(*(array for _, array in loaded)))
             returned.append(Outcome((row,), "returned", "", tuple(Data(dtype, each[None]) for dtype, each in results)))
 
@@ -101,14 +99,14 @@ class OpInfoRunner:
     def measure(self, case: Case, samples: int) -> list[Measured] | str:
         """For a case of one row, or why the twin refuses it."""
         try:
-            if not self._twin or self._twin.key != key_of(case):
-                self._twin = Twin(case)
-            return self._twin.measured(samples)
+            if not self._baseline or self._baseline.key != key_of(case):
+                self._baseline = Baseline(case)
+            return self._baseline.measured(samples)
         except Exception as error:
             return described(error)
 
 
-def _outline(case: Case) -> Outline | None:
+def _result_types(case: Case) -> ResultTypes | None:
     """None unless it gives a dense tensor, or a sequence of them."""
 
     def first_member(f: Any, axes: Any) -> Any:
@@ -117,5 +115,6 @@ def _outline(case: Case) -> Outline | None:
     with contextlib.suppress(Exception):
         given = bare(case, vmap=first_member, tensors=lambda result: result)
         results = given if (several := isinstance(given, (tuple, list))) else [given]
-        return Outline([(dtype, values.shape) for dtype, values in map(unloaded, results)], several)
+        if all(map(torch.is_tensor, results)):
+            return ResultTypes([(dtype, values.shape) for dtype, values in map(unloaded, results)], several)
     return None

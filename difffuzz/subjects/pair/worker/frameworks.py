@@ -6,11 +6,6 @@ import importlib
 import sys
 from typing import Any
 
-import numpy as np
-
-from difffuzz.case.dtypes import ALL
-from difffuzz.case.model import Data
-
 ARRAYS = {"torch": "Tensor", "jax": "Array"}
 
 
@@ -21,11 +16,3 @@ def named(framework: str) -> Any:
 def framework_of(value: Any) -> str:
     in_use = (name for name in ARRAYS if name in sys.modules)
     return next((name for name in in_use if isinstance(value, getattr(sys.modules[name], ARRAYS[name]))), "numpy")
-
-
-def unloaded(value: Any) -> Data:
-    """A copy."""
-    dtype = str(getattr(value, "dtype", None) or np.asarray(value).dtype).rpartition(".")[2]
-    if dtype not in ALL:
-        raise TypeError(f"difffuzz has no dtype {dtype}")
-    return Data(dtype, named(framework_of(value)).unload(value))

@@ -13,9 +13,9 @@ import numpy as np
 from difffuzz.backends.noise.jax_steps import compiled, doubles, widened
 from difffuzz.case.dtypes import Array
 from difffuzz.case.model import View
-from difffuzz.subjects.pair.worker.on_numpy import has_compiled, unload, watching
+from difffuzz.subjects.pair.worker.on_numpy import has_compiled, watching
 
-__all__ = ["doubles", "has_compiled", "unload", "watching", "widened"]
+__all__ = ["doubles", "has_compiled", "watching", "widened"]
 
 
 def load(flat: Array, dtype: str, view: View, device: str) -> tuple[Any, Any]:

@@ -18,10 +18,6 @@ def load(flat: Array, dtype: str, view: View, device: str) -> tuple[Any, Any]:
     return holder, view.over(holder[None])[0, ...]
 
 
-def unload(array: Any) -> Array:
-    return np.array(array, "float32" if str(getattr(array, "dtype", "")) == "bfloat16" else None, order="C")
-
-
 def share(one: Any, other: Any) -> bool:
     return isinstance(one, np.ndarray) and isinstance(other, np.ndarray) and np.may_share_memory(one, other)
 

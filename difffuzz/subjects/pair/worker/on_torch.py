@@ -9,25 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
-import numpy as np
 import torch
 
 from difffuzz.backends.noise.torch_steps import widened
-from difffuzz.case.dtypes import Array
-from difffuzz.case.model import View
+from difffuzz.subjects.measured.worker.tensors import load, tiled
 from difffuzz.subjects.pair.worker.on_numpy import doubles, dry_run, plain
 
-__all__ = ["doubles", "dry_run", "plain", "widened"]
+__all__ = ["doubles", "dry_run", "load", "plain", "widened"]
 FACTORIES = (torch.rand, torch.randn, torch.randint, torch.empty, torch.zeros, torch.ones, torch.full)
-
-
-def load(flat: Array, dtype: str, view: View, device: str) -> tuple[Any, Any]:
-    holder = torch.tensor(flat, device=device).to(getattr(torch, dtype))
-    return holder, holder.as_strided(view.shape, view.strides, view.offset).detach()
-
-
-def unload(array: Any) -> Array:
-    return np.array((array.float() if array.dtype == torch.bfloat16 else array).numpy(force=True), order="C")
 
 
 def share(one: Any, other: Any) -> bool:
@@ -38,27 +27,18 @@ def call(module: Any, weights: dict[str, Any], args: list[Any], kwargs: dict[str
     return torch.func.functional_call(module, weights, tuple(args), kwargs)
 
 
-def cotangent_for(result: Any, pattern: Any, layout: str) -> Any:
-    values = pattern.to(result).repeat(result.numel() // len(pattern) + 1)[: result.numel()].reshape(result.shape)
-    if layout == "expanded":
-        return pattern[0].to(result).clone().expand(result.shape)
-    if layout == "transposed" and result.ndim > 1:
-        return values.mT.contiguous().mT
-    return torch.stack([values, values * 77], -1)[..., 0] if layout == "stepped" else values
-
-
 def gradients(f: Any, arrays: Sequence[Any], wrt: list[int], pattern: Any, layout: str) -> Any:
     inputs = [arrays[i].requires_grad_() for i in wrt]
     results = f(arrays)
     ends = [each for each in results if getattr(each, "requires_grad", False)] or results[:1]
-    cotangents = [cotangent_for(each, pattern, layout) for each in ends]
+    cotangents = [tiled(each, pattern, layout) for each in ends]
     before = [each.detach().clone() if torch.is_tensor(each) else each for each in results]
     found = torch.autograd.grad(ends, inputs, cotangents, allow_unused=True)
     return before, [torch.zeros_like(x) if g is None else g for g, x in zip(found, inputs)], cotangents
 
 
 def is_cotangent(used: Any, pattern: Any, layout: str) -> bool:
-    return bool(torch.equal(used, cotangent_for(used, pattern, layout)))
+    return bool(torch.equal(used, tiled(used, pattern, layout)))
 
 
 @contextlib.contextmanager
@@ -101,7 +81,7 @@ def has_compiled() -> bool:
     return "torch._dynamo.utils" in sys.modules and any(sys.modules["torch._dynamo.utils"].counters.values())
 
 
-class rationed(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+class SizeLimit(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Seeds torch, and makes each new tensor's lengths `smaller`. Raises MemoryError in place of making a huge one."""
 
     def __init__(self, room: int, smaller: Callable[[Any], Any] = lambda length: length) -> None:

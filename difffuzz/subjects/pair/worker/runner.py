@@ -17,21 +17,22 @@ from difffuzz.case.dtypes import FORMATS, Array, bits
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome, SideEffect
 from difffuzz.errors import described
+from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.pair.domain import operands_of, varied
 from difffuzz.subjects.pair.record import pair_of
-from difffuzz.subjects.pair.worker import blind, frameworks, trees
-from difffuzz.subjects.pair.worker.source import Source, state
+from difffuzz.subjects.pair.worker import black_box, frameworks, trees
+from difffuzz.subjects.pair.worker.definitions import Definitions, state
 from difffuzz.subjects.pair.worker.spread import floor, ordinary, size_of
 
 Program = Callable[[Sequence[Any]], "list[Any]"]  # From a case's arrays to its outputs.
 
 
 class PairRunner:
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        own = trees.leaves((source.args, source.kwargs))
+    def __init__(self, defined: Definitions) -> None:
+        self.defined = defined
+        own = trees.leaves((defined.args, defined.kwargs))
         self.framework = next(frameworks.framework_of(each) for each in own if hasattr(each, "shape"))
-        self._held = tuple(state(source.reference))
+        self._held = tuple(state(defined.reference))
         self._kept: tuple[object, Runs] | None = None
         self.was_bare = False  # Whether the kernel last returned one array, in no tuple.
 
@@ -42,7 +43,7 @@ class PairRunner:
         failed = run_rows(
             case.rows,
             lambda row: returned.append(self._watched(case.take([row]), row)),
-            lambda: frameworks.unloaded(self.loaded(case.take([0]), pair_of(case).framework)[1][0]),
+            lambda: unloaded(self.loaded(case.take([0]), pair_of(case).framework)[1][0]),
         )
         # Each row is judged apart, since the reference may refuse one and take the next.
         apart = [replace(each, rows=(row,)) for each in failed for row in each.rows]
@@ -57,13 +58,13 @@ class PairRunner:
 
     def program(self, case: Case, role: str, framework: str, cotangents: list[Any] | None = None) -> Program:
         side, params = frameworks.named(framework), case.call.params
-        function, held = getattr(self.source, role), pair_of(case).held if role == "kernel" else self._held
+        function, held = getattr(self.defined, role), pair_of(case).held if role == "kernel" else self._held
         places = [view.buffer for view in case.inputs if not view.scalar]
 
         def results(arrays: Sequence[Any]) -> list[Any]:
             given = iter(arrays)
             operands = iter([case.read(view).item() if view.scalar else next(given) for view in case.inputs])
-            args, kwargs = trees.rebuilt((self.source.args, self.source.kwargs), operands)
+            args, kwargs = trees.rebuilt((self.defined.args, self.defined.kwargs), operands)
             weights = {name: value for name, value in zip(held, operands) if name}
             returned = side.call(function, weights, args, kwargs) if weights else function(*args, **kwargs)
             self.was_bare = trees.is_leaf(returned) if role == "kernel" else self.was_bare
@@ -88,7 +89,7 @@ class PairRunner:
             side.keep_compiling()
         with side.watching(holders, params["empty"]) as overran:
             results = program(arrays)
-        outputs = [*map(frameworks.unloaded, results)]
+        outputs = [*map(unloaded, results)]
         own = results[: len(pair_of(case).results)]
         effects = [*_changed(case, holders), *_aliased(case, own, holders)]
         if overran():
@@ -99,7 +100,7 @@ class PairRunner:
             again = program(self.loaded(case, framework)[1])
             if any(map(_share, own, again)):
                 effects.append(SideEffect(0, name="reuses-its-result"))
-            if not all(map(_same, outputs, map(frameworks.unloaded, again))):
+            if not all(map(_same, outputs, map(unloaded, again))):
                 effects.append(SideEffect(0, name="unrepeatable"))
         rows = tuple(Data(dtype, values[None]) for dtype, values in outputs)
         return Outcome((row,), "returned", "", rows, None, tuple(each._replace(row=row) for each in effects))
@@ -119,7 +120,7 @@ class PairRunner:
 
     def measured(self, case: Case, samples: int) -> list[Measured]:
         results, holders = self.plain(case)
-        plain = [*map(frameworks.unloaded, results)]
+        plain = [*map(unloaded, results)]
         runs = self._runs(case, plain, samples)
         floors = [0.0] * len(plain)
         with contextlib.suppress(Exception):  # The reference may refuse those values.
@@ -144,15 +145,15 @@ class PairRunner:
                 samples
             )
         except Exception:  # Not all of its steps can be seen.
-            runs = Runs(functools.partial(blind.widened, self._outputs, case, plain)).up_to(samples)
+            runs = Runs(functools.partial(black_box.widened, self._outputs, case, plain)).up_to(samples)
         self._kept = key, runs
         return runs
 
     @functools.cached_property
     def _sizes(self) -> list[float]:
         """Of the example's values."""
-        own = [*trees.leaves((self.source.args, self.source.kwargs)), *state(self.source.reference).values()]
-        return [size_of(frameworks.unloaded(each).values) for each in own]
+        own = [*trees.leaves((self.defined.args, self.defined.kwargs)), *state(self.defined.reference).values()]
+        return [size_of(unloaded(each).values) for each in own]
 
     def _stepwise(self, case: Case, sample: int) -> list[Array]:
         program, (_, arrays) = self.program(case, "reference", self.framework), self.loaded(case, self.framework)
@@ -161,7 +162,7 @@ class PairRunner:
 
     def _outputs(self, case: Case) -> list[Array]:
         with frameworks.named(self.framework).doubles(any(dtype == "float64" for dtype, _ in case.buffers)):
-            return [frameworks.unloaded(each).values for each in self.plain(case)[0]]
+            return [unloaded(each).values for each in self.plain(case)[0]]
 
 
 def _structure(case: Case) -> object:
@@ -188,7 +189,7 @@ def _arrays(case: Case) -> list[int]:
 def _changed(case: Case, holders: Sequence[Any]) -> Iterator[SideEffect]:
     for number, holder in zip(_arrays(case), holders):
         if holder is not None:
-            before, after = case.buffers[number].values, frameworks.unloaded(holder).values[None]
+            before, after = case.buffers[number].values, unloaded(holder).values[None]
             changed = (bits(before) != bits(after)) & ((before == before) | (after == after))
             if number in pair_of(case).written or pair_of(case).names[number] in case.call.params["overwrite"]:
                 case.inputs[number].over(changed)[...] = False

@@ -17,11 +17,12 @@ import numpy as np
 from difffuzz.backends.adapter import Traits
 from difffuzz.case.dtypes import ALL, FORMATS, Array
 from difffuzz.errors import Mistake
-from difffuzz.subjects.pair.domain import VALUE, Axis, Domain, Leaf
+from difffuzz.subjects.measured.worker import unloaded
+from difffuzz.subjects.pair.domain import VALUE, Argument, Axis, Domain
 from difffuzz.subjects.pair.record import Pair
 from difffuzz.subjects.pair.worker import frameworks, trees
+from difffuzz.subjects.pair.worker.definitions import Definitions, blaming, counterparts, state
 from difffuzz.subjects.pair.worker.runner import PairRunner
-from difffuzz.subjects.pair.worker.source import Source, blaming, counterparts, state
 
 STEPS = (1, 2, 4, 8, 3, 16, 6, 12, 32, 64, 128)
 SMALL = 2**14  # Elements, for a first call of the kernel.
@@ -29,15 +30,15 @@ SMALLEST_LENGTH = 5  # A smaller number that equals an axis's length is more lik
 QUICK_CALL = 0.1  # Seconds. A first call that takes so much longer than the second has compiled something.
 
 
-def survey(runner: PairRunner) -> Traits:
-    source = runner.source
-    with blaming(source.names, "the example has a value that cannot be tested: {}"):
-        domain = _of_example(source, runner.framework)
+def discover(runner: PairRunner) -> Traits:
+    defined = runner.defined
+    with blaming(defined.names, "the example has a value that cannot be tested: {}"):
+        domain = _of_example(defined, runner.framework)
     domain = replace(domain, pair=_tried(runner, domain))
     domain = replace(domain, axes=_free_axes(runner, domain))
-    domain = replace(domain, leaves=tuple(_flag(runner, domain, i) for i in range(len(domain.leaves))))
+    domain = replace(domain, args=tuple(_flag(runner, domain, i) for i in range(len(domain.args))))
     with blaming(
-        source.names, "the reference cannot be run in float64: {}. Write it with the framework's own operators"
+        defined.names, "the reference cannot be run in float64: {}. Write it with the framework's own operators"
     ):
         runner.measured(domain.case(_small(runner, domain)), 0)
     interpreted = "triton" in sys.modules and os.environ.get("TRITON_INTERPRET") == "1"
@@ -85,102 +86,106 @@ def _traits(domain: Domain, compile_seconds: float) -> Traits:
     )  # fmt: skip
 
 
-def _of_example(source: Source, framework: Any) -> Domain:
-    held, given = state(source.reference), trees.leaves((source.args, source.kwargs))
-    titles = [*_parameter_names(source), *sorted(source.kwargs)]
-    branches = [*source.args, *(source.kwargs[key] for key in sorted(source.kwargs))]
+def _of_example(defined: Definitions, framework: Any) -> Domain:
+    held, given = state(defined.reference), trees.leaves((defined.args, defined.kwargs))
+    titles = [*_parameter_names(defined), *sorted(defined.kwargs)]
+    branches = [*defined.args, *(defined.kwargs[key] for key in sorted(defined.kwargs))]
     names = [*(name for title, tree in zip(titles, branches) for name in trees.names(tree, title)), *held]
     asks = any(getattr(each, "requires_grad", False) for each in given)
-    leaves = [_leaf(name, value, asks) for name, value in zip(names, [*given, *held.values()])]
-    axes = list(_axes(leaves, len(given)))
-    leaves = [_as_indices(leaf, axes) if i < len(given) else leaf for i, leaf in enumerate(leaves)]
+    args = [_argument(name, value, asks) for name, value in zip(names, [*given, *held.values()])]
+    axes = list(_axes(args, len(given)))
+    args = [_as_indices(arg, axes) if i < len(given) else arg for i, arg in enumerate(args)]
     device = next((str(each.device) for each in given if frameworks.framework_of(each) == "torch"), "cpu")
-    file, problem = (os.path.relpath(path) if path else "" for path in (source.names["file"], source.names["problem"]))
+    file, problem = (
+        os.path.relpath(path) if path else "" for path in (defined.names["file"], defined.names["problem"])
+    )
     pair = Pair(
-        file, problem, source.names["kernel"], source.names["reference"], source.names["example"],
-        framework=framework, device=device, names=tuple(names), held=counterparts(source),
-        keywords=tuple(sorted(source.kwargs)) if all(map(trees.is_leaf, branches)) else None,
-        results=(), written=(), init=source.init,
+        file, problem, defined.names["kernel"], defined.names["reference"], defined.names["example"],
+        framework=framework, device=device, names=tuple(names), held=counterparts(defined),
+        keywords=tuple(sorted(defined.kwargs)) if all(map(trees.is_leaf, branches)) else None,
+        results=(), written=(), init=defined.init,
     )  # fmt: skip
-    return Domain(pair, tuple(leaves), tuple(axes), framework, source.scaled)
+    return Domain(pair, tuple(args), tuple(axes), framework, defined.scaled)
 
 
-def _parameter_names(source: Source) -> list[str]:
+def _parameter_names(defined: Definitions) -> list[str]:
     named: list[str] = []
     with contextlib.suppress(ValueError, TypeError):
-        parameters = inspect.signature(getattr(source.reference, "forward", source.reference)).parameters.values()
+        parameters = inspect.signature(getattr(defined.reference, "forward", defined.reference)).parameters.values()
         named = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-    return [named[i] if i < len(named) else f"arg{i}" for i in range(len(source.args))]
+    return [named[i] if i < len(named) else f"arg{i}" for i in range(len(defined.args))]
 
 
-def _leaf(name: str, value: Any, gradients: bool) -> Leaf:
-    dtype, values = frameworks.unloaded(value)
+def _argument(name: str, value: Any, gradients: bool) -> Argument:
+    dtype, values = unloaded(value)
     strides = value.stride() if hasattr(value, "stride") else getattr(value, "strides", (0,) * values.ndim)
     permuted = all(strides) and min(values.shape, default=0) > 1
     order = sorted(range(values.ndim), key=lambda axis: -abs(strides[axis]) * permuted)
     wanted = gradients and bool(getattr(value, "requires_grad", False))
-    return Leaf(name, dtype, values, tuple(order), not hasattr(value, "shape"), wanted)
+    return Argument(name, dtype, values, tuple(order), not hasattr(value, "shape"), wanted)
 
 
-def _axes(leaves: Sequence[Leaf], given: int) -> Iterator[Axis]:
+def _axes(args: Sequence[Argument], given: int) -> Iterator[Axis]:
     """Those of one length go together. A module's own stay as it made them."""
     places: dict[tuple[bool, int], list[tuple[int, int, int]]] = {}
-    for i, leaf in enumerate(leaves):
-        for number, length in enumerate(leaf.example.shape):
+    for i, arg in enumerate(args):
+        for number, length in enumerate(arg.example.shape):
             places.setdefault((i >= given, length), []).append((i, number, 1))
-    for i, leaf in enumerate(leaves):
-        if leaf.scalar and leaf.dtype == "int64" and leaf.example >= SMALLEST_LENGTH:
-            places.get((False, int(leaf.example)), []).append((i, VALUE, 1))
+    for i, arg in enumerate(args):
+        if arg.scalar and arg.dtype == "int64" and arg.example >= SMALLEST_LENGTH:
+            places.get((False, int(arg.example)), []).append((i, VALUE, 1))
     for (held, length), where in places.items():
         if length > 1:
             yield Axis(tuple(where), length).fixed() if held else Axis(tuple(where), length)
 
 
-def _as_indices(leaf: Leaf, axes: Sequence[Axis]) -> Leaf:
+def _as_indices(arg: Argument, axes: Sequence[Axis]) -> Argument:
     """Narrow integers, flags and signed data are no indices."""
-    values = leaf.example
-    if leaf.scalar or leaf.dtype not in ("int32", "int64") or not values.size or len(np.unique(values[values < 0])) > 1:
-        return leaf
+    values = arg.example
+    if arg.scalar or arg.dtype not in ("int32", "int64") or not values.size or len(np.unique(values[values < 0])) > 1:
+        return arg
     if values.max() <= 1 and values.size > 8 and not any(axis.length == 2 for axis in axes):
-        return leaf
+        return arg
     counts = bool(
         values.min() >= 1 and any(axis.length == values.max() and axis.length != len(values) for axis in axes)
     )
     holding = sorted((axis.length, n) for n, axis in enumerate(axes) if axis.length + counts > values.max())
-    return leaf._replace(indexes=tuple(n for _, n in holding), counts=counts)
+    return arg._replace(indexes=tuple(n for _, n in holding), counts=counts)
 
 
 def _tried(runner: PairRunner, domain: Domain) -> Pair:
     """With the results that the reference gives for the example, and the operands that it writes."""
-    source, case = runner.source, domain.case(domain.example)
+    defined, case = runner.defined, domain.case(domain.example)
     advice = "the reference refuses the example: {}. Make `example()` return arguments that it takes"
-    with blaming(source.names, advice):
+    with blaming(defined.names, advice):
         (first, holders), (second, _) = runner.plain(case), runner.plain(case)
-        ones, others = ([frameworks.unloaded(each).values for each in results] for results in (first, second))
+        ones, others = ([unloaded(each).values for each in results] for results in (first, second))
     if not all(map(_about_equal, ones, others)):
         remedy = "pass its random numbers in as arguments, or put its module in eval mode"
-        raise source.mistake(source.reference, f"the reference gives another result each time; {remedy}")
+        raise defined.mistake(defined.reference, f"the reference gives another result each time; {remedy}")
     arrays = [view.buffer for view in case.inputs if not view.scalar]
     written = tuple(
         i
         for i, holder in zip(arrays, holders)
-        if holder is not None and frameworks.unloaded(holder).values.tobytes() != case.buffers[i].values.tobytes()
+        if holder is not None and unloaded(holder).values.tobytes() != case.buffers[i].values.tobytes()
     )
     if not ones and not written:
-        raise source.mistake(source.reference, "the reference returns no array and writes none; return a tuple of them")
+        raise defined.mistake(
+            defined.reference, "the reference returns no array and writes none; return a tuple of them"
+        )
     results = ("the result",) if len(ones) == 1 else tuple(f"result {i}" for i in range(len(ones)))
     return replace(domain.pair, results=results, written=written)
 
 
-def _flag(runner: PairRunner, domain: Domain, number: int) -> Leaf:
+def _flag(runner: PairRunner, domain: Domain, number: int) -> Argument:
     """A flag stays if its other value makes the reference random, or gives it other results."""
-    leaf = domain.leaves[number]
-    if not leaf.scalar or leaf.dtype != "bool":
-        return leaf
-    leaves = (*domain.leaves[:number], leaf._replace(example=np.array(not leaf.example)), *domain.leaves[number + 1 :])
+    arg = domain.args[number]
+    if not arg.scalar or arg.dtype != "bool":
+        return arg
+    args = (*domain.args[:number], arg._replace(example=np.array(not arg.example)), *domain.args[number + 1 :])
     with contextlib.suppress(Mistake):
-        return leaf._replace(fixed=_tried(runner, replace(domain, leaves=leaves)) != domain.pair)
-    return leaf._replace(fixed=True)
+        return arg._replace(fixed=_tried(runner, replace(domain, args=args)) != domain.pair)
+    return arg._replace(fixed=True)
 
 
 def _about_equal(one: Array, other: Array) -> bool:
@@ -208,7 +213,7 @@ def _free_axes(runner: PairRunner, domain: Domain) -> tuple[Axis, ...]:
     for n, other in itertools.permutations(stuck, 2):
         times, rest = divmod(axes[other].length, axes[n].length)
         if not rest and not axes[other].varies and axes[n].places and axes[other].places:
-            places = (*axes[n].places, *((leaf, number, k * times) for leaf, number, k in axes[other].places))
+            places = (*axes[n].places, *((arg, number, k * times) for arg, number, k in axes[other].places))
             joined = [*axes]
             joined[n], joined[other] = Axis(places, axes[n].length), axes[other]._replace(places=())
             if (free := _freedom(runner, replace(domain, axes=tuple(joined)), lengths, n)).varies:

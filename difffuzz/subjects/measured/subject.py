@@ -8,7 +8,6 @@ from difffuzz.backends.process import Lost
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Outcome
 from difffuzz.findings.entry import Answer, Entry
-from difffuzz.findings.identity import Identity, identify
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy, Severity, Verdict, ended_badly
 from difffuzz.oracle.measured import Measure
@@ -25,8 +24,6 @@ INVALID = "the reference refuses the input"
 UNMEASURED = "the reference fails in a noisy run"
 CLEAR = 4  # Times its bound. An error is not shrunk below this, or it might pass the next time.
 NOT_FINITE = ("overflow", "special-value")
-FEW = 16  # Values that a script can list.
-SEED_PATTERNS = ((1,), (1, 2), (1, -2, 3), (1, -2, 3, 0.5, -1, 2, -0.25))  # Plain values for tangents and cotangents.
 
 
 class MeasuredSubject(Subject):
@@ -65,9 +62,6 @@ class MeasuredSubject(Subject):
         if unmeasured and not verdict.discrepancies:
             return Examined(Outcome(outcome.rows, "skipped", UNMEASURED), verdict)
         return Examined(outcome, verdict)
-
-    def identity(self, backend: str, case: Case, failure: Discrepancy) -> Identity:
-        return identify(backend, case, failure)
 
     def likeness(self, suspect: Suspect) -> Likeness:
         params = [suspect.case.call.params.get(name) for name in ("cotangent", "form", "variant")]

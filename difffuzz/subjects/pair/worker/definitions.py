@@ -26,7 +26,7 @@ KERNELBENCH = {"reference": "Model", "kernel": "ModelNew", "example": "get_input
 SIGNS = (*KERNELBENCH, *KERNELBENCH.values())  # A file that defines one of these, and no adapter, is a pair.
 
 
-class Source(NamedTuple):
+class Definitions(NamedTuple):
     names: dict[str, str]  # Of the reference, the kernel and the example, and of the files.
     reference: Any
     kernel: Any
@@ -70,7 +70,7 @@ def imported(path: str) -> ModuleType:
         return run_file(path)
 
 
-def read(module: ModuleType, given: Mapping[str, str]) -> Source:
+def read(module: ModuleType, given: Mapping[str, str]) -> Definitions:
     first = imported(given["problem"]) if given.get("problem") else module
     usual = KERNELBENCH if hasattr(first, "Model") and not hasattr(first, "reference") else {}
     usual = KERNELBENCH if given.get("problem") else usual
@@ -97,7 +97,7 @@ def _defined(module: ModuleType, role: str, names: Mapping[str, str]) -> Any:
     return found
 
 
-def _made(names: dict[str, str], reference: Any, kernel: Any, example: Any, /, *more: Any) -> Source:
+def _made(names: dict[str, str], reference: Any, kernel: Any, example: Any, /, *more: Any) -> Definitions:
     """With no length above the cap. Raises MemoryError if that is still too large."""
     get_init, cap = more
     scaled = cap != CAPS[0]
@@ -105,17 +105,17 @@ def _made(names: dict[str, str], reference: Any, kernel: Any, example: Any, /, *
     def smaller(length: Any) -> Any:
         return smaller(-(-length // 2)) if type(length) is int and length > cap else length
 
-    def rationed(*rule: Any) -> Any:
+    def seeded_and_limited(*rule: Any) -> Any:
         for generator in random, np.random:
             generator.seed(0)
-        return frameworks.named("torch").rationed(ROOM, *rule) if "torch" in sys.modules else contextlib.nullcontext()
+        return frameworks.named("torch").SizeLimit(ROOM, *rule) if "torch" in sys.modules else contextlib.nullcontext()
 
-    with blaming(names, "the example cannot be made: {}"), rationed(smaller):
+    with blaming(names, "the example cannot be made: {}"), seeded_and_limited(smaller):
         init, made = get_init(), example()
     init = trees.rebuilt(init, map(smaller, trees.leaves(init)))
     built = []
     for each in reference, kernel:
-        with blaming(names, "the module cannot be built: {}"), rationed():
+        with blaming(names, "the module cannot be built: {}"), seeded_and_limited():
             built.append(each(*init) if isinstance(each, type) else each)
     args, kwargs = trees.arguments(made, built[0])
     cut = [
@@ -128,7 +128,7 @@ def _made(names: dict[str, str], reference: Any, kernel: Any, example: Any, /, *
         raise Mistake(f"{place(example, names)}: the example holds no array; return the arguments, as in `return x, w`")
     args, kwargs = trees.rebuilt((args, kwargs), iter(cut))
     given = json.dumps(init if scaled or not init else None, default=repr) * isinstance(kernel, type)
-    return Source(names, built[0], built[1], example, args, kwargs, given, scaled)
+    return Definitions(names, built[0], built[1], example, args, kwargs, given, scaled)
 
 
 def state(function: Any) -> dict[str, Any]:
@@ -137,14 +137,14 @@ def state(function: Any) -> dict[str, Any]:
     return dict([*function.named_parameters(), *function.named_buffers()]) if is_module else {}
 
 
-def counterparts(source: Source) -> tuple[str, ...]:
+def counterparts(defined: Definitions) -> tuple[str, ...]:
     """The kernel's name for each of the reference's parameters and buffers: the same, or the next of that shape."""
-    theirs, ours = state(source.kernel), state(source.reference)
+    theirs, ours = state(defined.kernel), state(defined.reference)
     left, found = [name for name in theirs if name not in ours], list[str]()
     for name, value in ours.items():
         match = next((each for each in (name, *left) if each in theirs and theirs[each].shape == value.shape), "")
         if not match and value.is_floating_point():
             message = f"the kernel has no parameter or buffer like the reference's `{name}` {tuple(value.shape)}"
-            raise source.mistake(source.kernel, f"{message}; give it one of that name or shape")
+            raise defined.mistake(defined.kernel, f"{message}; give it one of that name or shape")
         left, found = [each for each in left if each != match], [*found, match]
     return tuple(found)
