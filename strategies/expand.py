@@ -39,9 +39,8 @@ class Expander:
     def expand(self, template: Template, rows: int, recipes: int = 1) -> Case:
         """Fill the template with random rows, from so many different recipes."""
         count = min(rows, recipes)
-        chosen = self._random.sample(
-            values.FOR_ELEMENTWISE if template.suits_unusual_values else values.FOR_COMPOSITE, count
-        )
+        options = values.FOR_ELEMENTWISE if template.suits_unusual_values else values.FOR_COMPOSITE
+        chosen = self._random.sample(options, count)
         if template.is_one_elementwise_call and not template.gradient and count >= 4:
             chosen[0] = values.special
         return self._case(template, [((rows + block) // count, recipe) for block, recipe in enumerate(chosen)])
@@ -52,9 +51,8 @@ class Expander:
         With `shortcuts`, more rows give an operand of one element each number that has a fast path, against special
         values.
         """
-        blocks = [
-            (1, recipe) for recipe in (values.EVERY if template.is_one_elementwise_call else values.CLASSES)[:rows]
-        ]
+        classes = values.EVERY if template.is_one_elementwise_call else values.CLASSES
+        blocks = [(1, recipe) for recipe in classes[:rows]]
         blocks += [(1, values.special)] * ((rows or 0) - len(blocks))
         if shortcuts and template.has_lone_operand:
             return self._case(template, blocks, len(values.FAST_PATHS) if template.is_one_elementwise_call else 3)
@@ -122,9 +120,8 @@ class Expander:
             if not old.scalar:  # All seeds have the layout that follows the operands'.
                 view = self._view(template, min(number, len(template.slots)), old.shape, old in case.call.state)
                 laid[old] = view, lay(view, Data(case.dtype_of(old), case.read(old)))
-        return replace(
-            rebuffer(case, laid), outside=template.outside and bool(case.transforms) and case.nest != ("vjp",)
-        )
+        outside = template.outside and bool(case.transforms) and case.nest != ("vjp",)
+        return replace(rebuffer(case, laid), outside=outside)
 
     def _seed(self, shape: Shape, dtype: str, rows: int) -> Data:
         """Return values for a cotangent or a tangent."""

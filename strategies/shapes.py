@@ -19,12 +19,9 @@ MOST_ELEMENTS = 150_000
 
 def shape(pick: Pick, ranks: tuple[int, ...] = (*RANKS, 0), most: int = MOST_ELEMENTS) -> Shape:
     """Draw a shape of at most `most` elements: one axis from `LENGTHS`, often the last, among short ones."""
-    if (
-        isinstance(pick, PickWithShape)
-        and min(ranks) <= len(pick.shape) <= max(ranks)
-        and math.prod(pick.shape) <= most
-    ):
-        return pick.shape
+    wanted = pick.shape if isinstance(pick, PickWithShape) else None
+    if wanted is not None and min(ranks) <= len(wanted) <= max(ranks) and math.prod(wanted) <= most:
+        return wanted
     rank = pick(ranks)
     if not rank:
         return ()

@@ -58,6 +58,7 @@ def picker(draw: st.DrawFn) -> Pick:
 
 
 def one_in(pick: Pick, odds: int) -> bool:
+    """Return True one time in `odds`. Hypothesis shrinks toward False."""
     return pick(range(odds)) == odds - 1
 
 

@@ -49,9 +49,8 @@ def pair(pick: Pick, op: Operator, dtype: str, full: Shape) -> tuple[Slot, Slot]
     if pairing == "same":
         return x, x if variant == "shared" else Slot(full, other)
     smaller = pick(("right", "right", "left", "both"))
-    left, right = (
-        shapes.broadcastable(pick, full) if smaller in (side, "both") else full for side in ("left", "right")
-    )
+    left = full if smaller == "right" else shapes.broadcastable(pick, full)
+    right = full if smaller == "left" else shapes.broadcastable(pick, full)
     return Slot(left, dtype), Slot(right, other)
 
 

@@ -20,7 +20,5 @@ def draw_function(name: str) -> Draw:
     """Return the draw function of this name, which must be unique among all families."""
     found: set[Draw] = {getattr(module, name) for module in MODULES if callable(getattr(module, name, None))}
     if len(found) != 1:
-        raise LookupError(
-            f"the files of strategies.families.lookup.MODULES have {len(found)} functions called {name!r}"
-        )
+        raise LookupError(f"strategies.families.lookup.MODULES have {len(found)} functions called {name!r}")
     return found.pop()

@@ -33,9 +33,8 @@ def take_along_axis(pick: Pick, op: Operator, dtype: str) -> Step:
     if one_in(pick, 16):
         index = indices.for_mode(pick, (indices.count(pick, math.prod(shape), 1),), math.prod(shape), mode)
         return Step(op, (Slot(shape, dtype), index), {**params, "axis": None})
-    index = indices.for_mode(
-        pick, indices.with_ones(pick, shape, axis, indices.count_along(pick, shape, axis)), shape[axis], mode
-    )
+    sides = indices.with_ones(pick, shape, axis, indices.count_along(pick, shape, axis))
+    index = indices.for_mode(pick, sides, shape[axis], mode)
     return Step(op, (Slot(indices.with_ones(pick, shape, axis, shape[axis]), dtype), index), params)
 
 
@@ -45,9 +44,8 @@ def take_outside(pick: Pick, op: Operator, dtype: str) -> Step:
     mode, whole = op.name.removeprefix("take_"), one_in(pick, 6)
     length = math.prod(shape) if whole else shape[axis]
     count = indices.count(pick, length, 1) if whole else indices.count_along(pick, shape, axis)
-    index = indices.for_mode(
-        pick, () if length and one_in(pick, 12) else indices.shape_of_size(pick, count), length, mode
-    )
+    sides = () if length and one_in(pick, 12) else indices.shape_of_size(pick, count)
+    index = indices.for_mode(pick, sides, length, mode)
     fill = {"fill": _fill(pick, dtype, mode)} if mode == "fill" else {}
     return Step(op, (Slot(shape, dtype), index), {"axis": None if whole else axis, **fill})
 

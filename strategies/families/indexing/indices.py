@@ -109,11 +109,13 @@ def offset(pick: Pick, rows: int, columns: int) -> int:
 
 
 def shape_and_axis(pick: Pick) -> tuple[Shape, int]:
+    """Draw a shape that has axes, and one of them."""
     shape = shapes.shape(pick, shapes.RANKS)
     return shape, shapes.axis(pick, len(shape))
 
 
 def count_along(pick: Pick, shape: Shape, axis: int) -> int:
+    """Draw how many indices go into this axis of the shape."""
     return count(pick, shape[axis], slice_size(shape, axis))
 
 
@@ -160,6 +162,7 @@ def subscript(pick: Pick, dtype: str, outside: str) -> tuple[Slot, list[Slot], S
 
 
 def mask(pick: Pick, shape: Shape) -> Slot:
+    """Draw a boolean mask that broadcasts to the shape."""
     return Slot(shapes.broadcastable(pick, shape) if one_in(pick, 3) else shape, "bool")
 
 

@@ -9,14 +9,14 @@ import math
 from difffuzz.case.dtypes import STORAGE
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
+from difffuzz.strategies.families.indexing import indices
 from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
 
 MOST_IN_A_PART = 40_001
 
 
 def sliced(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = shapes.shape(pick, shapes.RANKS)
-    axis = shapes.axis(pick, len(shape))
+    shape, axis = indices.shape_and_axis(pick)
     size, step = shape[axis], pick((None, 1, 1, 2, 2, 3, 4, 7, -1, -2))
     low = pick((None, 0, min(1, size // 2), size // 3, size // 2, -(size // 2 + 1), -size - 2))
     high = pick((None, size, size + 2, size - size // 4, -(size // 4) or None, size // 2 + 1))

@@ -31,9 +31,8 @@ def put_along_axis(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, axis = indices.shape_and_axis(pick)
     sides = shapes.resized(shape, axis, indices.count_along(pick, shape, axis))
     source = pick((sides, sides, shapes.broadcastable(pick, sides)))
-    index = indices.for_mode(
-        pick, sides if source else indices.with_ones(pick, sides, axis, sides[axis]), shape[axis], "raise"
-    )
+    index_shape = sides if source else indices.with_ones(pick, sides, axis, sides[axis])
+    index = indices.for_mode(pick, index_shape, shape[axis], "raise")
     return Step(op, (Slot(shape, dtype), index, Slot(source, dtype)), {"axis": axis})
 
 

@@ -80,6 +80,7 @@ def broadcast_to(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def triangle(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw matrices, and the diagonal at which `tril` or `triu` cuts them."""
     shape = shapes.shape(pick, MATRICES)
     if one_in(pick, 6):  # Square, as a causal mask is.
         shape = (*pick(((), (2,))), *(pick((*shapes.TINY, *shapes.VECTOR, 257)),) * 2)
@@ -130,8 +131,7 @@ def moveaxis(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def split(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = shapes.shape(pick, shapes.RANKS)
-    axis = shapes.axis(pick, len(shape))
+    shape, axis = indices.shape_and_axis(pick)
     size = shape[axis]
     first = pick((size // 3, min(1, size), size // 2, 0))
     second = pick((max(first, size - 1), first + (size - first) // 2, first, size))
@@ -141,8 +141,7 @@ def split(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def sliding_window_view(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = shapes.shape(pick, shapes.RANKS)
-    axis = shapes.axis(pick, len(shape))
+    shape, axis = indices.shape_and_axis(pick)
     length = shape[axis] or 1
     sizes = (1, 2, 2, 3, 5, 17, length)
     size = pick([n for n in sizes if n == length or (n < length and n * math.prod(shape) <= ROOM)])

@@ -24,6 +24,7 @@ def square_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def pivoted_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw a matrix of any shape and full rank, as for LU."""
     return Step(op, (m.slot(pick, m.matrix_shape(pick, square=False), dtype, m.full_rank, m.scaled()),))
 
 
@@ -31,9 +32,8 @@ def _from_a_triangle(pick: Pick, op: Operator, dtype: str, *structures: m.Struct
     """Draw a Hermitian operand of which only one triangle is read, or which is symmetrised first."""
     upper, symmetrize = one_in(pick, 2), pick((False, False, True, True, True))
     structures = (*structures, m.scaled(), _skewed if symmetrize else m.with_garbage(upper))
-    return Step(
-        op, (m.slot(pick, m.matrix_shape(pick), dtype, *structures),), {"upper": upper, "symmetrize": symmetrize}
-    )
+    a = m.slot(pick, m.matrix_shape(pick), dtype, *structures)
+    return Step(op, (a,), {"upper": upper, "symmetrize": symmetrize})
 
 
 def _skewed(rng: m.Rng, a: Array, dtype: str) -> Array:

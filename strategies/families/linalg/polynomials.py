@@ -25,9 +25,8 @@ def matrix_chain(pick: Pick, op: Operator, dtype: str) -> Step:
         each[0] = each[0][1:]
     if one_in(pick, 4):
         each[-1] = each[-1][:1]
-    return Step(
-        op, tuple(m.slot(pick, shape, dtype, m.moderate if dtype in LAPACK else m.normalized) for shape in each)
-    )
+    structure = m.moderate if dtype in LAPACK else m.normalized
+    return Step(op, tuple(m.slot(pick, shape, dtype, structure) for shape in each))
 
 
 def powered_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -35,9 +34,8 @@ def powered_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
     negative = (-1, -1, -2, -3, -4, -5) if dtype in LAPACK else ()
     n = pick((2, 3, 1, 0, 4, 5, 6, 7, 8, 11, *negative))
     n = n if shape[-1] < 10 and math.prod(shape) < m.MANY else max(min(n, 4), -2)
-    structures = (
-        (m.full_rank, m.normalized, m.scaled(1 / max(abs(n), 1))) if n < 0 or one_in(pick, 2) else (m.normalized,)
-    )
+    invertible = m.full_rank, m.normalized, m.scaled(1 / max(abs(n), 1))
+    structures = invertible if n < 0 or one_in(pick, 2) else (m.normalized,)
     return Step(op, (m.slot(pick, shape, dtype, *structures),), {"n": n})
 
 

@@ -150,6 +150,5 @@ def least_squares(pick: Pick, op: Operator, dtype: str) -> Step:
     rtol = pick(TOLERANCES[:-1] if driver in ("gelsd", "gelss") else (None, None, 0.001))
     columns = COLUMNS if len(shape) == 2 else COLUMNS[:6]
     b = shape[:1] if len(shape) == 2 and one_in(pick, 4) else (*shape[:-1], pick(columns))
-    return Step(
-        op, (_for_cutoff(pick, shape, dtype, rtol), _right_side(pick, b, dtype)), {"rtol": rtol, "driver": driver}
-    )
+    operands = _for_cutoff(pick, shape, dtype, rtol), _right_side(pick, b, dtype)
+    return Step(op, operands, {"rtol": rtol, "driver": driver})

@@ -6,6 +6,7 @@ A draw function makes one valid call of an operator, without values: a `Step` wh
 
 import functools
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -225,9 +226,8 @@ def embeddings(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick, (2, 2, 2, 2, 1))
     shape = shape[::-1] if shape[-1] == 1 else shape  # A vector of one element has hardly a direction.
     x = Slot(shape, dtype, domain=_small if dtype == "float16" and not one_in(pick, 4) else None)
-    other = Slot(
-        x.shape, dtype, domain=x.domain if one_in(pick, 4) else lambda v: _some_negated((x.domain or np.asarray)(v))
-    )
+    negated = Slot(shape, dtype, domain=lambda values: _some_negated(x.domain(values) if x.domain else values))
+    other = replace(x) if one_in(pick, 4) else negated
     return Step(op, (x, other, Slot(x.shape[:-1], dtype, domain=_signs)), _settings(pick, op))
 
 

@@ -162,6 +162,7 @@ def patches(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def shuffled_pixels(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw an image whose channels become pixels, or whose pixels become channels."""
     factor, (height, width) = pick((2, 2, 3, 3, 4, 1, 5)), _per_axis(pick, 2, SIDES[2][:-3] + SIDES[2][-1:])
     *batch, channels = _planes(pick, height * width * factor**2, unbatched=True)
     deep, wide = (channels * factor**2, height, width), (channels, height * factor, width * factor)
@@ -182,9 +183,9 @@ def shuffled_channels(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def local_response(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(
-        op, (_with_channels(pick, dtype, 1, 2),), {"size": pick((2, 3, 5, 1, 4, 9)), **settings(pick, op, SETTINGS)}
-    )
+    """Draw a normalisation over a window of neighbouring channels."""
+    x = _with_channels(pick, dtype, 1, 2)
+    return Step(op, (x,), {"size": pick((2, 3, 5, 1, 4, 9)), **settings(pick, op, SETTINGS)})
 
 
 def window(pick: Pick, op: Operator, dtype: str) -> Step:

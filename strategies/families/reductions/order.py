@@ -35,10 +35,12 @@ def repeats(pick: Pick) -> Domain | None:
 
 
 def without_nan(values: Array) -> Array:
+    """Replace each NaN by 0."""
     return np.where(values == values, values, values.dtype.type(0))
 
 
 def ascending(values: Array) -> Array:
+    """Sort each row, with 0 in place of NaN."""
     return np.sort(without_nan(values))
 
 

@@ -22,10 +22,7 @@ from difffuzz.strategies.layouts import FORWARD
 from difffuzz.strategies.template import Slot, Step, Template, one_in
 from difffuzz.subjects.catalogue.search.goal_source import Batches, JudgedGrid
 from difffuzz.subjects.catalogue.search.group import BackendGroup
-from difffuzz.subjects.catalogue.search.limits import (
-    LARGE,
-    BatchLimits,
-)
+from difffuzz.subjects.catalogue.search.limits import LARGE, BatchLimits
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
 from difffuzz.subjects.catalogue.search.work_item import WorkItem
 

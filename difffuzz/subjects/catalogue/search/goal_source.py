@@ -26,11 +26,7 @@ from difffuzz.strategies.small_cases import SMALL, Sampler
 from difffuzz.strategies.template import Template
 from difffuzz.strategies.value_grid import ValueGrid, value_grid
 from difffuzz.subjects.catalogue.search.bounds import QuickReferences, is_undecided_derivative
-from difffuzz.subjects.catalogue.search.limits import (
-    LARGE,
-    MOST_IN_A_MESSAGE,
-    BatchLimits,
-)
+from difffuzz.subjects.catalogue.search.limits import LARGE, MOST_IN_A_MESSAGE, BatchLimits
 from difffuzz.subjects.catalogue.search.refusals import ATTEMPTS, Refusals
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch, CatalogueSource
 from difffuzz.subjects.catalogue.search.work_item import WorkItem

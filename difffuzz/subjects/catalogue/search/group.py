@@ -20,10 +20,7 @@ from difffuzz.strategies.goals import CallKind
 from difffuzz.strategies.template import Template
 from difffuzz.strategies.transforms import LONE, NESTED, nests
 from difffuzz.subjects.catalogue.search.goal_source import Batches, GoalSource, JudgedGrid
-from difffuzz.subjects.catalogue.search.limits import (
-    MOST_IN_A_MESSAGE,
-    BatchLimits,
-)
+from difffuzz.subjects.catalogue.search.limits import MOST_IN_A_MESSAGE, BatchLimits
 from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from difffuzz.subjects.catalogue.search.queue import WorkQueue
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch

@@ -6,13 +6,7 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.subjects.catalogue.search.compiling import CompilingGroup, FusingGroup
 from difffuzz.subjects.catalogue.search.group import BackendGroup
-from difffuzz.subjects.catalogue.search.limits import (
-    BESIDE_EAGER,
-    COMPILED,
-    EAGER,
-    FUSED,
-    WHOLE_PROGRAMS,
-)
+from difffuzz.subjects.catalogue.search.limits import BESIDE_EAGER, COMPILED, EAGER, FUSED, WHOLE_PROGRAMS
 from difffuzz.subjects.catalogue.search.work_item import CHEAP_COMPILE
 
 
