@@ -1,22 +1,14 @@
 """Draws random calls: an operator's operands and parameters, and then the call form, gradient and layouts."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import hypothesis
-from hypothesis import strategies as st
-
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS
 from difffuzz.case.model import Form
-from difffuzz.case.operator import Catalogue, Operator
-from difffuzz.operators.catalogue import CHAIN
-from difffuzz.strategies.chains import chain
+from difffuzz.case.operator import Operator
 from difffuzz.strategies.families.lookup import draw_function
 from difffuzz.strategies.layouts import IMAGE_LAYOUTS, LAYOUTS
-from difffuzz.strategies.template import Pick, Slot, Step, Template, one_in, picker
-
-Cell = tuple[str, str]  # An operator, or "chain", and a dtype.
+from difffuzz.strategies.template import Pick, Slot, Step, Template, one_in
 
 
 @dataclass(frozen=True)
@@ -25,18 +17,6 @@ class CallSupport:
 
     views: bool = True  # Strided arrays, and writes to them.
     derivatives: int = 0  # The highest order.
-
-
-@st.composite
-def templates(draw: st.DrawFn, cells: Sequence[Cell], support: CallSupport, catalogue: Catalogue) -> list[Template]:
-    """Draw a template for each operator and dtype."""
-    pick = picker(draw)
-    return [
-        choose_form_and_layouts(
-            pick, Template(chain(pick, dtype)) if name == CHAIN else plain_call(pick, catalogue[name], dtype), support
-        )
-        for name, dtype in cells
-    ]
 
 
 def plain_call(pick: Pick, op: Operator, dtype: str) -> Template:
@@ -111,28 +91,3 @@ def common_dtype(step: Step) -> str | None:
     if dtype not in FORMATS and numbers - {"bool", "bool" if dtype == "bool" else "int64"}:
         return None
     return op.result_dtype(dtype, step.params)
-
-
-def draw_templates(cells: Sequence[Cell], support: CallSupport, seed: int, catalogue: Catalogue) -> list[Template]:
-    """Have Hypothesis draw a template for each operator and dtype, all in a single example.
-
-    Hypothesis follows each example with several near copies of it, which would spend most of a run on a few shapes. So
-    it gets two: its simplest, which is None, and one at random.
-    """
-    drawn: list[Template] = []
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=2,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        phases=[hypothesis.Phase.generate],
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(st.none() | templates(cells, support, catalogue))
-    def collect(batch: list[Template] | None) -> None:
-        drawn.extend(batch or ())
-
-    collect()
-    return drawn

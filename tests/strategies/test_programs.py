@@ -4,10 +4,12 @@ import pytest
 
 from difffuzz.findings.stored import restore, store, validate
 from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.operators.evaluate import result_of
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.links import ProgramSupport
-from difffuzz.strategies.programs import program as grown
+from difffuzz.strategies.programs.builder import ProgramSupport
+from difffuzz.strategies.programs.generate import chain
+from difffuzz.strategies.programs.generate import program as grown
 from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from tests.conftest import examine
 
@@ -28,3 +30,17 @@ def test_programs_are_drawn_for_a_backend_with_one_dtype():
     reach = ProgramSupport(BUILT_IN, ("float32",), False)
     assert grown(Expander(1), reach, ("cast", "pointwise"), "float32") is None
     assert grown(Expander(1), reach, ("slice", "pointwise"), "float32")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_a_chain_is_a_valid_program_that_does_not_write(dtype):
+    expander = Expander(1)
+    chains = [chain(expander.pick, dtype) for _ in range(600)]
+    assert {len(each.steps) for each in chains} == {2, 3, 4, 5, 6}
+    assert not any(each.writes or each.returns for each in chains)
+    assert any(each.size > 100_000 for each in chains)
+    used = {step.operator.name for each in chains for step in each.steps}
+    assert {"where", "astype", "any", "sum", "slice", "concat", "permute_dims", "flip", "reshape"} <= used
+    for each in chains:
+        if each.size < 200:
+            result_of(expander.expand(each, 1), thorough=True)

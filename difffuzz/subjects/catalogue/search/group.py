@@ -15,8 +15,9 @@ from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import distinct_rows
 from difffuzz.case.model import Case
 from difffuzz.operators.catalogue import CHAIN
-from difffuzz.strategies.calls import CallSupport, Cell, draw_templates
+from difffuzz.strategies.calls import CallSupport
 from difffuzz.strategies.goals import CallKind
+from difffuzz.strategies.random_templates import Cell, draw_templates
 from difffuzz.strategies.template import Template
 from difffuzz.strategies.transforms import LONE, NESTED, nests
 from difffuzz.subjects.catalogue.search.goal_source import Batches, GoalSource, JudgedGrid

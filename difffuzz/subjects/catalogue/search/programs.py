@@ -17,8 +17,8 @@ from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.layouts import FORWARD, IMAGE_LAYOUTS
-from difffuzz.strategies.links import ProgramSupport
-from difffuzz.strategies.programs import neighbours, program
+from difffuzz.strategies.programs.builder import ProgramSupport
+from difffuzz.strategies.programs.generate import neighbours, program
 from difffuzz.strategies.template import Template, one_in
 from difffuzz.strategies.transforms import LONE, NESTED, derivative_order
 

@@ -9,7 +9,7 @@ from difffuzz.case.model import Case
 from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Catalogue
 from difffuzz.operators.evaluate import InvalidCall, result_of
-from difffuzz.strategies.calls import Cell
+from difffuzz.strategies.random_templates import Cell
 
 
 def siblings(case: Case, cells: set[Cell], catalogue: Catalogue) -> Iterator[Case]:
