@@ -34,7 +34,7 @@ def start(stack, command, cores, source=ROOT, faults=()):
 
 
 def side_by_side(commands, faults=()):
-    """Each command with its source, on a core of its own, as many at a time as there are cores. Gives their JSON."""
+    """Run each command from its source tree on a core of its own, as many at a time as fit. Return their JSON."""
     reports = []
     for first in range(0, len(commands), len(CORES)):
         with contextlib.ExitStack() as stack:

@@ -17,13 +17,12 @@ LARGEST = 2000  # Elements.
 
 
 def verdicts(lab, backend, op):
-    """Of the calls that gave a result which is not empty."""
+    """Yield the verdicts on drawn calls that gave a result which is not empty."""
     pick, expander = random.Random(op.name).choice, Expander(1, writes=False)
     for _ in range(8 if backend.traits.compile_seconds else 24):
-        sketch = choose_form_and_layouts(
-            pick, plain_call(pick, op, pick(op.dtypes)), CallSupport(False, backend.traits.derivatives)
-        )
-        batch = expander.expand(sketch, ROWS, ROWS) if sketch.size <= LARGEST else None
+        support = CallSupport(False, backend.traits.derivatives)
+        template = choose_form_and_layouts(pick, plain_call(pick, op, pick(op.dtypes)), support)
+        batch = expander.expand(template, ROWS, ROWS) if template.size <= LARGEST else None
         for row in range(batch.rows) if batch else ():
             outcome, verdict = lab.examine(backend, batch.take([row]))
             if any(values.size for _, values in outcome.outputs):

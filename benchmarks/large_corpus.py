@@ -18,10 +18,8 @@ for size in (1, 2_500, 10_000, 40_000):
             copy = replace(entry, id=f"{entry.id}-{number}", group=f"{entry.group}-{number}")
             Path(folder, f"{copy.id}.json").write_text(encode(copy), "utf-8")
         start = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "difffuzz", "show", "--corpus", folder], stdout=subprocess.DEVNULL
-        )
+        command = [sys.executable, "-m", "difffuzz", "show", "--corpus", folder]
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
-        print(
-            f"{size:>6,} entries: {time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 1024:.0f} MB, exit {status}"
-        )
+        seconds = time.perf_counter() - start
+        print(f"{size:>6,} entries: {seconds:.2f} s, {usage.ru_maxrss / 1024:.0f} MB, exit {status}")

@@ -2,19 +2,19 @@
 
 import argparse
 import contextlib
-import time
 from pathlib import Path
 
 import psutil
 
 from difffuzz.campaign import launch
-from difffuzz.cli.campaigns import Flags, prepare
+from difffuzz.cli.campaigns import prepare
+from difffuzz.cli.flags import Flags
 
 WINDOW = 300
 
 
 def usage():
-    """CPU seconds, those of ended workers included, and memory with shared pages counted once."""
+    """Return CPU seconds, those of ended workers included, and memory with shared pages counted once."""
     seconds = memory = 0
     for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
         with contextlib.suppress(psutil.Error):
@@ -28,7 +28,7 @@ def main():
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--budget", default="30m")
     options = parser.parse_args()
-    run = prepare(Flags((), (), (), options.corpus, 1, False, (), options.budget), time.monotonic())
+    run = prepare(Flags(folder=options.corpus, strict=False, budget=options.budget))
     windows, sampled, peak, before = 1, 0, 0, (0, 0, 0)
     for _ in run.follow(launch.fuzz(run.plan, 1, None, lambda: False)):
         if run.seconds > sampled + 2:

@@ -19,7 +19,7 @@ PATIENCE = 1  # Seconds before a call counts as hanging.
 
 
 def ending(text):
-    """In a fork, as importing the frameworks again would take far longer than any script."""
+    """Run a script, and say how it ended. It runs in a fork, as importing the frameworks again takes far longer."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
         for stream in 1, 2:

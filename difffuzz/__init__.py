@@ -7,31 +7,30 @@ The public names are those in `__all__`, here and in `difffuzz.strategies`. They
 import importlib
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from difffuzz.backends.adapter import Adapter, Unsupported
-    from difffuzz.backends.loader import kernels
-    from difffuzz.campaign.check import check
-    from difffuzz.equivalence import assert_equivalent, compare
-    from difffuzz.errors import InputError
-    from difffuzz.operators.formula import operator
-    from difffuzz.testing import assert_correct, corpus_tests
-
-__all__ = [
-    "Adapter", "InputError", "Unsupported", "assert_correct", "assert_equivalent", "check", "compare", "corpus_tests",
-    "kernels", "operator",
-]  # fmt: skip
-_HOMES = {
-    "Adapter": "backends.adapter",
-    "InputError": "errors",
-    "Unsupported": "backends.adapter",
-    "assert_correct": "testing",
-    "assert_equivalent": "equivalence",
-    "check": "campaign.check",
-    "compare": "equivalence",
-    "corpus_tests": "testing",
-    "kernels": "backends.loader",
-    "operator": "operators.formula",
+_PUBLIC = {
+    "backends.adapter": ("Adapter", "Unsupported"),
+    "backends.loader": ("kernels",),
+    "campaign.check": ("check",),
+    "equivalence": ("assert_equivalent", "compare"),
+    "errors": ("InputError",),
+    "operators.formula": ("operator",),
+    "testing": ("assert_correct", "corpus_tests"),
 }
+_HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
+
+if TYPE_CHECKING:
+    from difffuzz.backends.adapter import Adapter as Adapter
+    from difffuzz.backends.adapter import Unsupported as Unsupported
+    from difffuzz.backends.loader import kernels as kernels
+    from difffuzz.campaign.check import check as check
+    from difffuzz.equivalence import assert_equivalent as assert_equivalent
+    from difffuzz.equivalence import compare as compare
+    from difffuzz.errors import InputError as InputError
+    from difffuzz.operators.formula import operator as operator
+    from difffuzz.testing import assert_correct as assert_correct
+    from difffuzz.testing import corpus_tests as corpus_tests
+else:
+    __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -23,7 +23,7 @@ class Mistake(Exception):
 
 
 def choose(typed: str, names: Collection[str], what: str) -> str:
-    """The name that was meant, whatever its letter case and surrounding spaces."""
+    """Return the name that was meant, whatever its letter case and spaces, or raise with the nearest one."""
     name = typed.strip().lower()
     if name in names:
         return name
@@ -33,5 +33,6 @@ def choose(typed: str, names: Collection[str], what: str) -> str:
 
 
 def described(error: BaseException) -> str:
+    """Return an exception's type and message in one short line."""
     line = f"{type(error).__name__}: {str(error).strip()}".replace(":\n", ": ").splitlines()[0][:300]
     return line.encode(errors="backslashreplace").decode()  # A report must be able to hold it.

@@ -39,9 +39,8 @@ def assert_correct(op: str, /, *operands: Any, got: Any = None, backends: Sequen
     if got is None:
         result = check(op, *operands, backends=backends, **params)
         if not result.outputs or any(finding.status == "open" for finding in result.findings):
-            raise AssertionError(
-                f"{op} {'is wrong' if result.findings else 'ran on no backend'}\n\n{check_text(result)}"
-            )
+            trouble = "is wrong" if result.findings else "ran on no backend"
+            raise AssertionError(f"{op} {trouble}\n\n{check_text(result)}")
         undecided, undefined = result.undecided, result.undefined
     else:
         case = assemble(op, list(operands), params, None, shared_lab().catalogue)
@@ -53,6 +52,7 @@ def assert_correct(op: str, /, *operands: Any, got: Any = None, backends: Sequen
 
 
 def _verdict_on(case: Case, outcome: Outcome) -> Verdict:
+    """Judge a user's own result, and raise AssertionError if it is wrong."""
     __tracebackhide__ = True
     references, policies = References(case), shared_lab().policies
     with explaining(case), np.errstate(all="ignore"):
@@ -76,7 +76,7 @@ def _failure_text(case: Case, kind: str, rows: Sequence[Sequence[str]], note: st
 
 
 def _unaccounted_for(c: Comparison) -> list[tuple[str, ...]]:
-    """The first element without a bound that holds an ordinary number far from the answer."""
+    """Return rows that show the first element which has no bound, and holds an ordinary number far from the answer."""
     for (dtype, got), expected in zip(c.outcome.outputs, c.expected()):
         with np.errstate(all="ignore"):
             far = ~(np.abs(got - expected.mid) <= np.abs(expected.mid) * LARGEST_IMPRECISION)
@@ -99,7 +99,7 @@ class StillThere(AssertionError):
 
 
 def corpus_tests(folder: str | Path | None = None, backends: Sequence[str] = ()) -> Callable[..., None]:
-    """A test for each entry: write `test_corpus = difffuzz.corpus_tests("corpus")` in a test file.
+    """Make a test for each entry: write `test_corpus = difffuzz.corpus_tests("corpus")` in a test file.
 
     An open entry fails while it reproduces. An accepted one is an expected failure, unless it has changed.
     """
@@ -110,9 +110,8 @@ def corpus_tests(folder: str | Path | None = None, backends: Sequence[str] = ())
         raise InputError(f"there is no corpus at {corpus.folder}")
     cases = [pytest.param(message, id="damaged") for message in corpus.damaged]
     for entry in corpus.entries.values():
-        expected = pytest.mark.xfail(
-            entry.status != "open", reason=entry.note or entry.cause, raises=StillThere, strict=False
-        )
+        reason = entry.note or entry.cause
+        expected = pytest.mark.xfail(entry.status != "open", reason=reason, raises=StillThere, strict=False)
         cases.append(pytest.param(entry, id=entry.id, marks=expected))
 
     @pytest.mark.parametrize("entry", cases)

@@ -1,4 +1,4 @@
-"""Fused operators of torch beside honest spellings. Each function returns a reference, a kernel and an example."""
+"""Fused operators of torch beside correct spellings. Each function returns a reference, a kernel and an example."""
 
 import math
 

@@ -40,7 +40,7 @@ Spelling = str | Informed | Callable[..., str]
 
 @dataclass(frozen=True, kw_only=True)
 class Adapter:
-    """Source text here may use any name that the adapter's file imports or defines."""
+    """How to call one framework. Source text here may use any name that the adapter's file imports or defines."""
 
     name: str
     version: str
@@ -82,7 +82,7 @@ class Adapter:
 
 
 def spellings(*modules: ModuleType) -> dict[str, Any]:
-    """The fields of an adapter whose `CALLS`, and `COMPOSED` if it has any, are in a file for each family."""
+    """Gather the fields of an adapter whose `CALLS`, and `COMPOSED` if it has any, are in a file for each family."""
     return {
         "calls": {op: spelling for module in modules for op, spelling in module.CALLS.items()},
         "composed": {op for module in modules for op in getattr(module, "COMPOSED", ())},
@@ -91,7 +91,7 @@ def spellings(*modules: ModuleType) -> dict[str, Any]:
 
 
 class Traits(NamedTuple):
-    """What the campaign needs to know of an adapter."""
+    """What the engine needs to know of a backend. `Adapter` explains most fields."""
 
     name: str
     version: str
@@ -102,8 +102,8 @@ class Traits(NamedTuple):
     composed: tuple[str, ...]
     views: bool
     negative_strides: bool
-    derivatives: int
-    wraps: bool
+    derivatives: int  # The highest order.
+    wraps: bool  # It compiles whole programs.
     compile_seconds: float
     specializes: bool
     partial: bool
@@ -122,23 +122,19 @@ class Traits(NamedTuple):
 
 
 def traits_of(adapter: Adapter) -> Traits:
+    """Start an adapter's device, and describe the adapter."""
+    copied = ("name", "negative_strides", "compile_seconds", "specializes", "partial", "chains", "forks")
     return Traits(
-        adapter.name,
-        str(adapter.version),
-        adapter.start() if adapter.start else "cpu",
-        tuple(filter(adapter.takes, KNOWN)),
-        None if adapter.namespace else tuple(adapter.calls),
-        tuple(op for op, spelling in adapter.calls.items() if spelling is None),
-        tuple(adapter.composed),
-        adapter.view is not None,
-        adapter.negative_strides,
-        len(adapter.derivatives),
-        adapter.wrap is not None,
-        adapter.compile_seconds,
-        adapter.specializes,
-        adapter.partial,
-        adapter.chains,
-        adapter.forks,
+        **{name: getattr(adapter, name) for name in copied},
+        version=str(adapter.version),
+        device=adapter.start() if adapter.start else "cpu",
+        dtypes=tuple(filter(adapter.takes, KNOWN)),
+        ops=None if adapter.namespace else tuple(adapter.calls),
+        lacks=tuple(op for op, spelling in adapter.calls.items() if spelling is None),
+        composed=tuple(adapter.composed),
+        views=adapter.view is not None,
+        derivatives=len(adapter.derivatives),
+        wraps=adapter.wrap is not None,
         transforms=bool(adapter.transforms),
         imports_lazily=bool(adapter.lazy_imports),
         stages=tuple(adapter.stages),

@@ -107,7 +107,7 @@ class Backend(WorkerProcess):
         return outcomes + self.run_together(cases[len(outcomes) :])
 
     def _refresh_if_needed(self, outcomes: list[Outcome], every: int) -> None:
-        """End a worker that cannot be trusted, or whose memory has grown too much. That is checked only now and then."""
+        """End a worker that cannot be trusted, or whose memory has grown too much. That is checked now and then."""
         self._requests += 1
         if any(each.spoils_the_process for each in outcomes) or (self._requests % every == 0 and self._is_bloated()):
             self.refresh()

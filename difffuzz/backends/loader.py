@@ -19,7 +19,7 @@ from difffuzz.backends.spec import FRAMEWORKS, Spec, parse
 
 
 def load_adapter(spec: Spec, file: ModuleType | None = None) -> Adapter:
-    """A module gives its adapter the name `adapter`: an `Adapter`, or a function from the options to one."""
+    """Import a spec's module, and return its `adapter`: an `Adapter`, or a function from the options to one."""
     kind, _, name = spec.source.partition(":")
     options, attribute = spec.options, ""
     if kind == "array-api":
@@ -51,26 +51,15 @@ def run_file(path: str) -> ModuleType:
 
 
 def kernels(framework: str, /, *, name: str = "kernels", **functions: Callable[..., Any]) -> Adapter:
-    """An adapter for your own functions, each given as the operator that it implements.
+    """Make an adapter for your own functions, each given as the operator that it implements.
 
     They take the arrays of `framework`, such as "torch" or "torch:cuda", and the operator's parameters by name.
     """
     scope = sys._getframe(1).f_globals
     calls = {op: _kernel_spelling(op, function, scope) for op, function in functions.items()}
     base = load_adapter(parse(framework))
-    return replace(
-        base,
-        name=f"{base.name}:{name}",
-        namespace="",
-        calls=calls,
-        composed=(),
-        operators=False,
-        in_place=None,
-        promote=None,
-        chains=False,
-        transforms="",
-        float8=None,
-    )
+    bare = replace(base, operators=False, in_place=None, promote=None, chains=False, transforms="", float8=None)
+    return replace(bare, name=f"{base.name}:{name}", namespace="", calls=calls, composed=())
 
 
 def _kernel_spelling(op: str, function: Callable[..., Any], scope: dict[str, Any]) -> Spelling:
@@ -94,7 +83,7 @@ def _kernel_spelling(op: str, function: Callable[..., Any], scope: dict[str, Any
 
 
 def import_leading_frameworks(path: str) -> None:
-    """Those that the file imports before it does anything else, so that each fresh worker has them already."""
+    """Import the frameworks that a file imports before it does anything else, so that each fresh worker has them."""
     for node in ast.parse(text := Path(path).read_bytes()).body:
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             continue

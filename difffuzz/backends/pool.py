@@ -34,12 +34,13 @@ class Pool:
         return self._started[spec]
 
     def probe(self, specs: Iterable[Spec]) -> tuple[list[Backend], dict[str, str]]:
-        """The backends that start, and for each of the others the reason."""
+        """Return the backends that start, and for each of the others the reason."""
         absent = {str(spec): "no GPU driver is installed" for spec in specs if spec.on_gpu and not _has_gpu_driver()}
         ready = []
         for backend in [self.get(spec) for spec in specs if str(spec) not in absent]:
             try:
-                ready += [backend] if backend.traits else []
+                if backend.traits:  # This waits for it to start.
+                    ready.append(backend)
             except Unavailable as error:
                 absent[str(backend.spec)] = str(error).removeprefix(f"backend {backend.spec}: ")
                 if not backend.spec.subject:  # A subject asks again for each entry, which must not cost an import.
@@ -50,7 +51,7 @@ class Pool:
         return ready, absent
 
     def open(self, asked: Sequence[Spec]) -> tuple[list[Backend], dict[str, str]]:
-        """Like `probe`, but one that was asked for must start. If none was, these are the defaults."""
+        """Start these backends, or raise. If none is asked for, start as many of the defaults as can be."""
         ready, absent = self.probe(list(dict.fromkeys(asked or map(parse, DEFAULT))))
         if absent and (asked or not ready):
             raise Unavailable("\n".join(f"backend {name} cannot start: {why}" for name, why in absent.items()))
@@ -58,5 +59,5 @@ class Pool:
 
 
 def _has_gpu_driver() -> bool:
-    """Cheap to ask, where asking a framework costs its import."""
+    """Look for a driver. That is cheap, where asking a framework costs its import."""
     return bool(shutil.which("nvidia-smi")) or any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")))

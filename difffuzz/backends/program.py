@@ -25,6 +25,8 @@ class Feed(NamedTuple):
 
 
 class Program(NamedTuple):
+    """The source that runs a case."""
+
     case: Case  # As it is run: contiguous, for an adapter without views.
     feeds: tuple[Feed, ...]
     definitions: str  # Run once for any number of cases, so that what is compiled is reused.
@@ -41,6 +43,7 @@ class Program(NamedTuple):
 
 
 def operand_names(case: Case) -> dict[View, str]:
+    """Name each view as the source does: x, y, out, cotangent and so on."""
     names = {view: "xyzw"[i] if len(case.inputs) <= 4 else f"x{i}" for i, view in enumerate(case.inputs)}
     if case.call.out:
         names.setdefault(case.call.out, "out")
@@ -52,7 +55,7 @@ def operand_names(case: Case) -> dict[View, str]:
 
 
 def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
-    """Unless it is `literal`, the text reads its layouts from `case_views`, so that many cases can share it."""
+    """Write a case as source. Unless it is `literal`, it reads its layouts from `case_views`, so cases can share it."""
     _require_expressible(adapter, case)
     if adapter.view is None:
         case = contiguous(case)
@@ -76,7 +79,7 @@ def _constant(number: complex) -> str:
 
 
 def _function(adapter: Adapter, case: Case, names: dict[View, str], f: str) -> tuple[str, list[str]]:
-    """What has to be defined, and the lines that leave the answer in `result`."""
+    """Return what has to be defined, and the lines that leave the answer in `result`."""
     cotangent = cotangent_of(case)
     inside = bool(case.transforms) and not (cotangent or case.outside)
     passed = [v for v in names if (inside or v in case.inputs or v == case.call.out) and names[v].isidentifier()]
@@ -89,7 +92,8 @@ def _function(adapter: Adapter, case: Case, names: dict[View, str], f: str) -> t
     definitions = ""
     if adapter.wrap or cotangent or case.outside:
         definitions = _defined(f"{f}({arguments})", lines, result)
-        definitions += f"\n{f} = {adapter.wrap.format(function=f)}" if adapter.wrap else ""
+        if adapter.wrap:
+            definitions += f"\n{f} = {adapter.wrap.format(function=f)}"
         lines, result = [], f"{f}({arguments})"
     if cotangent:
         positions = [passed.index(view) for view in case.transforms[0].over]
@@ -100,7 +104,7 @@ def _function(adapter: Adapter, case: Case, names: dict[View, str], f: str) -> t
     elif case.outside:
         result = _transformed(adapter.transforms, case, names, result)
     if case.written:  # They are read after the call, as the caller would find them.
-        result = f"{'*' * bool(case.returns)}{result}, {', '.join(names[view] for view in case.written)}"
+        result = f"{'*' if case.returns else ''}{result}, {', '.join(names[view] for view in case.written)}"
     return definitions, [*lines, f"result = {result}"]
 
 
@@ -109,20 +113,23 @@ def _defined(head: str, lines: list[str], result: str) -> str:
 
 
 def cotangent_of(case: Case) -> View | None:
-    """A lone vjp is spelt as other gradients are. torch.func would keep a graph, and so miss the usual kernels."""
+    """Return the cotangent of a gradient. A lone vjp is spelt as one too."""
+    # torch.func would keep a graph, and so miss the usual kernels.
     return case.cotangent or (case.seeds[0] if case.nest == ("vjp",) else None)
 
 
 def _transformed(module: str, case: Case, names: dict[View, str], source: str) -> str:
+    """Put a case's transforms round an expression, from the inside out."""
     several = len(case.call.operator.results) > 1
     for at, (kind, over, seeds, axes) in enumerate(case.transforms):
         mapped = {view: axis for view, axis in zip(over, axes) if view not in later_seeds(case.transforms, at)}
         args, given = (", ".join(names[view] for view in views) for views in (mapped or over, seeds))
-        function = f"lambda {args}: {source}" + "[0]" * (several and kind != "vmap")
+        function = f"lambda {args}: {source}[0]" if several and kind != "vmap" else f"lambda {args}: {source}"
         if kind == "vmap":
-            source = f"{module}.vmap({function}{f', {tuple(mapped.values())}' * any(mapped.values())})({args})"
+            in_axes = f", {tuple(mapped.values())}" if any(mapped.values()) else ""
+            source = f"{module}.vmap({function}{in_axes})({args})"
         elif kind == "jvp":
-            comma = "," * (len(over) == 1)
+            comma = "," if len(over) == 1 else ""
             source, several = f"{module}.jvp({function}, ({args}{comma}), ({given}{comma}))[1]", False
         else:
             source, several = f"{module}.vjp({function}, {args})[1]({given})", True
@@ -130,15 +137,13 @@ def _transformed(module: str, case: Case, names: dict[View, str], source: str) -
 
 
 def _unused(adapter: Adapter, name: str) -> str:
-    """A name that hides none of the user's."""
+    """Change a name until it hides none of the user's."""
     return _unused(adapter, f"{name}_") if adapter.scopes and name in adapter.scopes[-1] else name
 
 
 def _require_expressible(adapter: Adapter, case: Case) -> None:
-    for dtype in {
-        *(case.dtype_of(v) for v in case.views if not v.scalar),
-        *(c.params.get("dtype") for c in case.calls),
-    }:
+    of_arrays = (case.dtype_of(view) for view in case.views if not view.scalar)
+    for dtype in {*of_arrays, *(call.params.get("dtype") for call in case.calls)}:
         if dtype and not adapter.takes(dtype):
             raise Unsupported(f"no {dtype}")
     if case.gradient > len(adapter.derivatives):
@@ -161,7 +166,7 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
 
 
 def transport(adapter: Adapter, dtype: str) -> tuple[str, str]:
-    """The `load` and `unload` templates for a dtype."""
+    """Return the `load` and `unload` templates for a dtype."""
     special = adapter.bfloat16 if dtype == "bfloat16" else adapter.float8 if dtype in FLOAT8 else None
     return special or (adapter.load, adapter.unload)
 
@@ -169,6 +174,7 @@ def transport(adapter: Adapter, dtype: str) -> tuple[str, str]:
 def _operands(
     adapter: Adapter, case: Case, names: dict[View, str], literal: bool
 ) -> tuple[tuple[Feed, ...], list[str]]:
+    """Return each buffer's feed, and the lines that make the operands."""
     feeds, lines = [], []
     for number, (dtype, values) in enumerate(case.buffers):
         views = [view for view in names if view.buffer == number]
@@ -178,20 +184,23 @@ def _operands(
         holder = names[first] if whole else f"{names[first]}_base"
         data = f"data_{number}"
         lines.append(f"{holder} = {data if first.scalar else load.format(data=data, dtype=adapter.spell_dtype(dtype))}")
-        spelt = []
-        for view in () if whole else views:
-            place = case.views.index(view)
-            layout = {
-                k: getattr(view, k) if literal else f"case_views[{place}].{k}" for k in ("shape", "strides", "offset")
-            }
-            spelt.append((names[view], view, str(adapter.view).format(base=holder, **layout)))
+        if whole:
+            feeds.append(Feed(holder, first, unload))
+            continue
+        spelt = tuple((names[view], view, _view(adapter, case, view, holder, literal)) for view in views)
         lines += [f"{name} = {source}" for name, _, source in spelt]
-        feeds.append(Feed(holder, first if whole else None, unload, tuple(spelt)))
+        feeds.append(Feed(holder, None, unload, spelt))
     return tuple(feeds), lines
 
 
+def _view(adapter: Adapter, case: Case, view: View, base: str, literal: bool) -> str:
+    place, keys = case.views.index(view), ("shape", "strides", "offset")
+    layout = {key: getattr(view, key) if literal else f"case_views[{place}].{key}" for key in keys}
+    return str(adapter.view).format(base=base, **layout)
+
+
 def _body(adapter: Adapter, case: Case, names: dict[View, str]) -> tuple[list[str], str]:
-    """Statements, and the expression that they lead to."""
+    """Return the statements of a case's calls, and the expression that they lead to."""
 
     def arg(operand: View | int | None) -> Arg | None:
         if isinstance(operand, View):
@@ -223,7 +232,7 @@ def _call(adapter: Adapter, call: Call, args: list[Arg | None]) -> str:
             raise Unsupported("no Python operators")
         if len(args) == 1:
             return f"abs({args[0]})" if symbol == "abs" else f"{symbol}{args[0]}"
-        return f"{args[0]} {symbol}{'=' * (call.form == 'inplace')} {args[1]}"
+        return f"{args[0]} {symbol}{'=' if call.form == 'inplace' else ''} {args[1]}"
     params, sources = dict(call.params), {key: repr(value) for key, value in call.params.items()}
     if params.get("dtype"):
         params["dtype"] = sources["dtype"] = adapter.spell_dtype(params["dtype"])
@@ -251,6 +260,7 @@ def with_keyword(source: str, keyword: str) -> str:
 
 
 def _promotion(adapter: Adapter, case: Case, names: dict[View, str]) -> str | None:
+    """Return source for the common dtype of two mixed operands, by the framework's own rule."""
     mixed = len({(case.dtype_of(view), view.scalar) for view in case.inputs}) > 1
     pair = [names[arg] for arg in case.call.args[-2:] if isinstance(arg, View)]
     binary = len(case.calls) == 1 and len(pair) == 2 and (len(case.call.args) == 2 or case.call.operator.selects)

@@ -21,6 +21,8 @@ def dtype_name(dtype: Any) -> str:
 
 
 class Recorder:
+    """Holds a copy of a case's buffers. `rows` has each row's arguments, and the calls may write to them."""
+
     def __init__(self, program: Program, unload: Unload, round_trip: Callable[[Array, str], tuple[str, Array]]) -> None:
         self._program = program
         self._unload = unload
@@ -28,15 +30,17 @@ class Recorder:
         self._damaged: dict[str, list[int]] = {}
         self._memory = [values.copy() for _, values in program.case.buffers]
         self._returned: dict[Any, dict[int, list[tuple[str, Array]]]] = {}
-        self._apart: list[int] | None = None
+        self._copied: list[int] | None = None
         self.rows = list(zip(*(_feed(rows, feed.view) for rows, feed in zip(self._memory, program.feeds))))
 
     def record(self, row: int, result: Any, holders: tuple[Any, ...], promote: Callable[[], Any] | None) -> None:
+        """Keep a row's result, and read back the arrays that hold its operands."""
         outputs = [*map(self._unload, result)] if isinstance(result, (tuple, list)) else [self._unload(result)]
-        if self._apart is None:
-            self._apart = self._held_apart(holders, self.rows[row])
-        for number in self._apart:
-            dtype, sent = self._program.case.buffers[number].dtype, self._program.case.buffers[number].values[row]
+        if self._copied is None:
+            self._copied = self._copied_buffers(holders, self.rows[row])
+        for number in self._copied:
+            dtype, values = self._program.case.buffers[number]
+            sent = values[row]
             name, held = self._unload(holders[number])
             # A silent change on the way in must not be taken for an error of arithmetic, or for a stray write.
             if name != dtype or not (_same(sent, held) or _same(sent, self._round_trip(sent.copy(), dtype)[1])):
@@ -44,18 +48,18 @@ class Recorder:
                 self._damaged.setdefault(f"{dtype} values are silently {change} on the way in", []).append(row)
                 return
             self._memory[number][row] = held.ravel()
-        likeness = (promote and _promoted(promote), *[(dtype, values.shape) for dtype, values in outputs])
-        self._returned.setdefault(likeness, {})[row] = outputs
+        signature = (promote and _promoted(promote), *[(dtype, values.shape) for dtype, values in outputs])
+        self._returned.setdefault(signature, {})[row] = outputs
 
     def outcomes(self) -> list[Outcome]:
-        strays = _strays(self._program.case, self._memory)
+        strays = _stray_writes(self._program.case, self._memory)
         return [
-            *(_outcome(likeness[0], results, strays) for likeness, results in self._returned.items()),
+            *(_outcome(signature[0], results, strays) for signature, results in self._returned.items()),
             *(Outcome(tuple(rows), "skipped", reason) for reason, rows in self._damaged.items()),
         ]
 
-    def _held_apart(self, holders: tuple[Any, ...], data: tuple[Any, ...]) -> list[int]:
-        """The buffers that the framework copied, and that must be read back to see what it wrote."""
+    def _copied_buffers(self, holders: tuple[Any, ...], data: tuple[Any, ...]) -> list[int]:
+        """Return the buffers that the framework copied, which must be read back to see what it wrote."""
         written = self._program.case.call.destination, *self._program.case.written
         return [
             number
@@ -66,13 +70,14 @@ class Recorder:
 
 
 def _same(sent: Array, received: Array) -> bool:
-    """A NaN need not keep its payload."""
+    """Compare two arrays bit for bit, except that a NaN need not keep its payload."""
     if sent.tobytes() == received.tobytes():
         return True
     return bool(np.all((bits(sent) == bits(received.ravel())) | ((sent != sent) & (received != received).ravel())))
 
 
 def _feed(rows: Array, view: View | None) -> Any:
+    """Give a buffer's rows the form in which the program takes them."""
     if view is None:
         return rows
     if view.scalar:
@@ -93,8 +98,8 @@ def _outcome(promoted: str | None, results: dict[int, list[tuple[str, Array]]], 
     return Outcome(tuple(results), "returned", "", outputs, promoted, tuple(s for s in strays if s.row in results))
 
 
-def _strays(case: Case, memory: list[Array]) -> list[SideEffect]:
-    """The first element of each buffer that changed outside what the call may write."""
+def _stray_writes(case: Case, memory: list[Array]) -> list[SideEffect]:
+    """Find in each buffer the first element that changed outside what the call may write."""
     writable = [case.call.destination, *case.written, *(arg for call in case.calls for arg in call.state)]
     strays = []
     for number, ((_, before), after) in enumerate(zip(case.buffers, memory)):

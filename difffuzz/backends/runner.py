@@ -17,7 +17,7 @@ from difffuzz.backends.rows import run_rows, works
 from difffuzz.case.dtypes import ALL, HELD, Array
 from difffuzz.case.model import Case, Outcome
 
-SAME_ERRORS = 4  # After so many rows in a row raise one error, and none has run, the rest are not tried.
+SAME_ERRORS = 4  # If so many rows at the start all raise one error, the rest are not tried.
 SMALL = 8192  # Elements. So small a call is cheap to repeat.
 
 
@@ -37,6 +37,7 @@ class Runner:
         }
 
     def run(self, case: Case) -> list[Outcome]:
+        """Run a case after its earlier calls, and return the outcomes of its rows."""
         try:
             programs = [spell(self.adapter, each, literal=False) for each in (*case.earlier, case)]
             # What such a function compiles depends on its earlier calls, so only the same sequence may reuse it.
@@ -46,10 +47,11 @@ class Runner:
             return [Outcome.skipped(case, str(reason))]
 
     def run_to(self, stage: str, case: Case) -> list[Outcome]:
+        """Run a case with a compiler that stops after this stage."""
         return Runner(replace(self.adapter, wrap=self.adapter.stages[stage])).run(case)
 
     def run_each(self, cases: Sequence[Case]) -> list[list[Outcome]]:
-        """Up to the first call after which this process cannot be trusted."""
+        """Run cases up to the first after which this process cannot be trusted."""
         outcomes = []
         for case in cases:
             outcomes.append(self.run(case))
@@ -73,8 +75,8 @@ class Runner:
         if not cases[0].earlier:
             self._fused.cache_clear()
         try:
-            for i, batch in zip(fit, self._run_fused(programs) if fit else ()):
-                outcomes[i] = batch.outcomes()
+            for i, recorder in zip(fit, self._run_fused(programs) if fit else ()):
+                outcomes[i] = recorder.outcomes()
         except Exception:
             return None
         return outcomes
@@ -91,16 +93,14 @@ class Runner:
         return self._unload(self._function(f"f = lambda data: {source}")(data))
 
     def _define(self, source: str, history: object = None, name: str = "f", **more: Any) -> Any:
-        """Each gets a file name of its own, by which compilers tell functions apart."""
+        """Run source, and return what it calls `name`. Compilers tell functions apart by their file names."""
         defined: dict[str, Any] = {}
-        exec(
-            compile(source, f"<case {next(self._numbers)}>", "exec"),
-            {**self.scope, **more} if more else self.scope,
-            defined,
-        )
+        code = compile(source, f"<case {next(self._numbers)}>", "exec")
+        exec(code, {**self.scope, **more} if more else self.scope, defined)
         return defined.get(name)
 
     def _trial(self, program: Program) -> Callable[..., Any]:
+        """Make the function that runs one row, and returns what `Recorder.record` takes."""
         data = ", ".join(f"data_{i}" for i in range(len(program.feeds)))
         holders = "".join(f"{feed.holder}, " for feed in program.feeds)
         promotion = f"lambda: {program.promotion}" if program.promotion else None
@@ -121,27 +121,28 @@ class Runner:
         return dtype, values
 
     def _run(self, program: Program, function: Any) -> list[Outcome]:
-        batch, trial = Recorder(program, self._unload, self._round_trip), self._trial(program)
+        recorder, trial = Recorder(program, self._unload, self._round_trip), self._trial(program)
         if not self._last_good:
             loading = functools.partial(self._round_trip, np.ones(1, "float32"), "float32")
             self._last_good = loading if works(loading) else lambda: None
         cheap_to_repeat = 0 < program.case.elements <= SMALL
 
         def run(row: int) -> None:
-            batch.record(row, *trial(function, *batch.rows[row]))
+            recorder.record(row, *trial(function, *recorder.rows[row]))
             if cheap_to_repeat:
                 self._last_good = functools.partial(self._repeat, program, function, row)
 
         failed = run_rows(
-            len(batch.rows), run, lambda: self._last_good and self._last_good(), SAME_ERRORS, fatal=(Unsupported,)
+            len(recorder.rows), run, lambda: self._last_good and self._last_good(), SAME_ERRORS, fatal=(Unsupported,)
         )
-        return [*batch.outcomes(), *failed]
+        return [*recorder.outcomes(), *failed]
 
     def _repeat(self, program: Program, function: Any, row: int) -> None:
-        batch = Recorder(program._replace(case=program.case.take([row])), self._unload, self._round_trip)
-        batch.record(0, *self._trial(program)(function, *batch.rows[0]))
+        recorder = Recorder(program._replace(case=program.case.take([row])), self._unload, self._round_trip)
+        recorder.record(0, *self._trial(program)(function, *recorder.rows[0]))
 
     def _fuse(self, definitions: tuple[str, ...], counts: tuple[int, ...], gradient: bool, name: str) -> Any:
+        """Compile one function that calls all these programs, each with so many of its arguments."""
         ends = list(itertools.accumulate(counts))
         calls = [f"f{i}(*a[{end - count}:{end}])" for i, (count, end) in enumerate(zip(counts, ends))]
         results = f"[{', '.join(calls)}]"
@@ -151,13 +152,13 @@ class Runner:
         return self._define(source, **{f"f{i}": self._define(each, name=name) for i, each in enumerate(definitions)})
 
     def _run_fused(self, programs: list[Program]) -> list[Recorder]:
-        batches, trials = (
-            [Recorder(each, self._unload, self._round_trip) for each in programs],
-            [*map(self._trial, programs)],
-        )
+        recorders = [Recorder(each, self._unload, self._round_trip) for each in programs]
+        trials = [*map(self._trial, programs)]
         gradient = bool(cotangent_of(programs[0].case))
         for row in range(programs[0].case.rows):
-            loaded = [trial(_inert(p.case), *batch.rows[row]) for p, trial, batch in zip(programs, trials, batches)]
+            loaded = [
+                trial(_inert(p.case), *recorder.rows[row]) for p, trial, recorder in zip(programs, trials, recorders)
+            ]
             calls: list[Any] = [c if gradient or p.case.written else (c,) for p, (c, _, _) in zip(programs, loaded)]
             counts = tuple(len(call[0]) for call in calls)
             function = self._fused(tuple(each.definitions for each in programs), counts, gradient, programs[0].function)
@@ -172,16 +173,17 @@ class Runner:
                     (*(result if p.case.returns else [result]), *call[1:]) if p.case.written else result
                     for p, result, call in zip(programs, function(*args), calls)
                 ]
-            for batch, result, (_, holders, promote) in zip(batches, results, loaded):
-                batch.record(row, result, holders, promote)
-        return batches
+            for recorder, result, (_, holders, promote) in zip(recorders, results, loaded):
+                recorder.record(row, result, holders, promote)
+        return recorders
 
 
 def _inert(case: Case) -> Callable[..., Any]:
-    """It hands back its arguments, in place of a function whose results the caller may unpack."""
+    """Make a stand-in for a program's function that hands back its arguments, in a form that the caller can unpack."""
     return lambda *args: (args,) if case.written and case.returns else args
 
 
 def _structure(program: Program) -> object:
+    """Return all of a program that a compiler may specialize on."""
     case = program.case
     return program.lines, tuple((v, case.dtype_of(v), v.scalar and case.read(v).tobytes()) for v in case.views)

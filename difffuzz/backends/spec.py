@@ -39,6 +39,8 @@ class Limits(NamedTuple):
 
 @dataclass(frozen=True)
 class Spec:
+    """All that is needed to start a backend."""
+
     source: str  # A framework, `array-api:MODULE`, an entry point as `module:NAME=MODULE`, or a file.
     options: tuple[str, ...] = ()
     python: str | None = None
@@ -47,12 +49,9 @@ class Spec:
     limits: Limits = field(default_factory=Limits)
 
     def __str__(self) -> str:
-        source = (
-            self.source.removeprefix("module:").partition("=")[0] if self.source.startswith("module:") else self.source
-        )
-        return ":".join((source, *self.options, *map("=".join, self.names))) + (
-            f"@{self.python}" if self.python else ""
-        )
+        source = re.sub(r"^module:([^=]*)=.*", r"\1", self.source)
+        typed = ":".join((source, *self.options, *map("=".join, self.names)))
+        return f"{typed}@{self.python}" if self.python else typed
 
     @property
     def built_in(self) -> bool:
@@ -73,19 +72,26 @@ class Spec:
         return {"ATEN_CPU_CAPABILITY": "default"} if self.source == "torch" and "scalar" in self.options else {}
 
     def naming(self, folder: str = ".", **names: str | None) -> Spec:
+        """Say what plays these roles in a pair. The path of a `problem` is relative to `folder`."""
         given = {role: name.strip() for role, name in names.items() if name}
         if "problem" in given:
             given["problem"] = existing(given["problem"], folder, "problem")
         all_names = tuple(sorted({**dict(self.names), **given}.items()))
         return replace(self, names=all_names, subject="pair" if given else self.subject)
 
+    def relative(self) -> Spec:
+        """Write its files relative to the working directory, where they lie under that."""
+        here = os.path.join(os.getcwd(), "")
+        names = tuple((role, name.removeprefix(here)) for role, name in self.names)
+        return replace(self, source=self.source.removeprefix(here), names=names)
+
     def plainer(self) -> list[Spec]:
-        """The same framework with fewer options, the plainest first."""
+        """Return the same framework with fewer options, the plainest first."""
         return [replace(self, options=self.options[:count]) for count in range(len(self.options))]
 
 
 def parse(typed: str, folder: str = ".") -> Spec:
-    """Paths are relative to `folder`."""
+    """Read a backend's name as a user typed it. Paths are relative to `folder`."""
     name, at, python = (part.strip() for part in typed.partition("@"))
     interpreter = _interpreter(python, folder) if at else None
     if file := re.fullmatch(r"(.*?\.py)((?::\w+)*)((?::\w+=[^:]+)*)", name, re.IGNORECASE):
@@ -105,6 +111,7 @@ def parse(typed: str, folder: str = ".") -> Spec:
 
 
 def existing(typed: str, folder: str, what: str) -> str:
+    """Return the absolute path of a file, or raise an error that calls it `what`."""
     path = os.path.abspath(os.path.join(folder, os.path.expanduser(typed)))
     if not os.path.isfile(path):
         raise InputError(f"the {what} {typed} does not exist")
@@ -112,13 +119,14 @@ def existing(typed: str, folder: str, what: str) -> str:
 
 
 def installed_adapters() -> dict[str, str]:
+    """Return the adapters that other packages register, each with its module."""
     from importlib.metadata import entry_points  # Slow to import, and workers never need it.
 
     return {entry.name.lower(): entry.value for entry in entry_points(group=ENTRY_POINTS)}
 
 
 def _interpreter(typed: str, folder: str) -> str:
-    """A link stays a link: that is how a virtualenv's Python finds its packages."""
+    """Find a Python. A link stays a link: that is how a virtualenv's Python finds its packages."""
     path = os.path.abspath(os.path.join(folder, os.path.expanduser(typed)))
     found = shutil.which(os.path.join(path, "bin", "python")) or shutil.which(path) or shutil.which(typed)
     if not typed or not found:
@@ -127,5 +135,5 @@ def _interpreter(typed: str, folder: str) -> str:
 
 
 def is_or_extends(name: str, base: str) -> bool:
-    """As `torch:cuda:compile` extends `torch:cuda`."""
+    """Say whether a backend is `base` or adds options to it, as `torch:cuda:compile` does to `torch:cuda`."""
     return f"{name}:".startswith(f"{base}:")

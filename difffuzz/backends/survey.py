@@ -13,12 +13,12 @@ from difffuzz.operators.catalogue import BUILT_IN
 
 
 def support(backend: Backend, op: Operator) -> str:
-    """Whether an adapter spells an operator with its framework's own function, with several, or not at all."""
+    """Say whether an adapter spells an operator with its framework's own function, with several, or not at all."""
     return "-" if not backend.traits.spells(op.name) else "composed" if op.name in backend.traits.composed else "yes"
 
 
 def promotions(backends: Sequence[Backend]) -> dict[tuple[str, str], list[str]]:
-    """For each pair of dtypes, the dtype of their sum on each backend."""
+    """Return for each pair of dtypes the dtype of their sum on each backend."""
     call = Call(BUILT_IN["add"], (View(0, (1,), (1,)), View(1, (1,), (1,))))
     found = {}
     for pair in itertools.combinations(REAL, 2):

@@ -20,14 +20,14 @@ def _rebuild(raw: bytearray, dtype: str, shape: tuple[int, ...]) -> Array:
 
 
 def _reduce(array: Array) -> tuple[Any, ...]:
-    """A writable buffer is pickled without a copy, and comes out as a bytearray."""
+    """Pickle an array. A writable buffer goes without a copy, and comes out as a bytearray."""
     raw = pickle.PickleBuffer((array if array.flags.carray else array.copy()).reshape(-1).view(np.uint8))
     return _rebuild, (raw, array.dtype.str, array.shape)
 
 
 @functools.cache
 def _reduce_operator(op: Operator) -> tuple[Any, ...]:
-    """A worker gets the record without its references, which it could not import."""
+    """Pickle an operator without its references, which a worker could not import."""
     return _operator, (pickle.dumps(replace(op, reference=NotImplementedError, untie=None)),)
 
 

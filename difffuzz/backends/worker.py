@@ -72,6 +72,7 @@ def _load(spec: Spec) -> Worker:
 
 
 def supervise(descriptor: int, spec: Spec) -> None:
+    """Fork a worker for each socket that the client sends, and tell the client how it ended."""
     control = socket.socket(fileno=descriptor)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     warnings.simplefilter("ignore")
@@ -108,6 +109,7 @@ def _preload(spec: Spec, order: int) -> None:
 
 
 def _serve(connection: Connection[Any, Any], spec: Spec, order: int) -> None:
+    """Answer requests until the client leaves. An exception is sent as the last answer."""
     try:
         wire.send(connection, os.getpid())
         _load(spec).preload(bool(order & TRANSFORMS), before_fork=False)
@@ -124,6 +126,6 @@ def _serve(connection: Connection[Any, Any], spec: Spec, order: int) -> None:
 
 
 def _blame(error: BaseException, spec: Spec) -> str:
-    """The error, and the line of the user's adapter that led to it."""
+    """Describe an error, with the line of the user's adapter that led to it."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == spec.source]
     return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]} of the adapter)" if lines else "")

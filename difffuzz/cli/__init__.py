@@ -16,26 +16,28 @@ from difffuzz.errors import InputError, choose
 
 class _Stream(io.FileIO):
     def write(self, data: Any) -> int:
-        """A reader that has left, as `head` does, must not cost the findings and the reports."""
+        """Write, or pretend to if the reader has left, as `head` does. That must not cost the findings and reports."""
         try:
             return super().write(data)
         except BrokenPipeError:
             return len(data)
 
 
-def _sturdy(stream: Any) -> TextIO:
+def _unbreakable(stream: Any) -> TextIO:
     raw = io.BufferedWriter(_Stream(stream.fileno(), "w", closefd=False))
     return io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
 
 
 class _Commands(click.Group):
+    """Suggests the nearest command, and turns exceptions and signals into exit codes."""
+
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         return super().resolve_command(ctx, [choose(args[0], self.commands, "command"), *args[1:]])
 
     def invoke(self, ctx: click.Context) -> Any:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
         if sys.stdout and sys.stderr and (sys.stdout, sys.stderr) == (sys.__stdout__, sys.__stderr__):
-            sys.stdout, sys.stderr = _sturdy(sys.stdout), _sturdy(sys.stderr)
+            sys.stdout, sys.stderr = _unbreakable(sys.stdout), _unbreakable(sys.stderr)
         try:
             return super().invoke(ctx)
         except InputError as error:

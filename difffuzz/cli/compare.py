@@ -1,12 +1,12 @@
 """The command that fuzzes a user's kernel against their own reference."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
 import click
 
-from difffuzz.cli import fuzzing, options
+from difffuzz.cli import options
+from difffuzz.cli.flags import Flags
 
 
 @click.command()
@@ -26,28 +26,20 @@ from difffuzz.cli import fuzzing, options
 @click.option("--packed", is_flag=True, help="Only the example's memory layouts.")
 @click.option("--specials", is_flag=True, help="Infinities and NaNs too.")
 @click.option("--deterministic", is_flag=True, help="Two calls on one input must give the same bits.")
-@fuzzing.extent
-@options.corpus_option
-@options.jobs_option
-@options.strict_option
-@options.fail_on_option
-@options.json_option
-@options.junit_option
-def compare(file: str, solution: str | None, json_path: str | None, junit_path: str | None, **given: Any) -> None:
+@options.shared(*options.SEARCH, *options.JUDGING, options.JSON, options.JUNIT)
+def compare(flags: Flags, file: str, solution: str | None, **given: Any) -> None:
     """Fuzz a kernel against its reference, with no tolerance to choose.
 
     FILE.py defines `reference`, `kernel`, and `example()`, which returns their arguments. Two files are KernelBench's
     problem and solution.
     """
-    start = time.monotonic()
     from difffuzz.backends.spec import Limits, Spec, existing
     from difffuzz.cli import campaigns
-    from difffuzz.config import settings
 
     names = {role: given.pop(role) for role in ("reference", "kernel", "example")}
     limits = {name: value for name in Limits._fields if (value := given.pop(name))}
-    spec = settings.load().configured(Spec(existing(solution or file, ".", "file")))
+    spec = flags.project.configured(Spec(existing(solution or file, ".", "file")))
     spec = spec.naming(**names, problem=solution and file)
-    spec = replace(spec, limits=spec.limits._replace(**limits), subject="pair")
-    flags = campaigns.Flags(backends=(), ops=(), dtypes=(), target=(), **given)
-    campaigns.run_and_report(campaigns.prepare(flags, start, pair=spec), flags, json_path, junit_path)
+    flags.specs = (replace(spec, limits=spec.limits._replace(**limits), subject="pair"),)
+    flags.backends = (file,)  # As with -b, the settings' backends and target do not apply.
+    campaigns.run_and_report(campaigns.new_run(flags, seconds=campaigns.budget_seconds(flags)), flags)

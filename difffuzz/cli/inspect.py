@@ -5,17 +5,14 @@ import sys
 import click
 
 from difffuzz.cli import options
+from difffuzz.cli.flags import Flags, complain
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # So that -1 is an operand.
 @click.argument("op")
 @click.argument("words", nargs=-1, metavar="OPERAND... [NAME=VALUE]...")
-@options.backend_option
-@options.strict_option
-@options.json_option
-def check(
-    op: str, words: tuple[str, ...], backends: tuple[str, ...], strict: bool | None, json_path: str | None
-) -> None:
+@options.shared(options.backends(), options.STRICT, options.JSON)
+def check(flags: Flags, op: str, words: tuple[str, ...]) -> None:
     """Judge one call, such as: check add 'int8:[127]' 1
 
     An operand is a number, DTYPE:[VALUES], DTYPE:VALUE for a 0-d array, or a .npy file. gradient=1 judges the
@@ -25,69 +22,66 @@ def check(
     from difffuzz.operators.operands import build_case, parse_arguments
     from difffuzz.reports.call import check_json, check_text
 
-    project = checking.project()
-    strict = project.settings.strict if strict is None else strict
+    flags.project = checking.project()
     operands, params = parse_arguments(words)
     keywords = {name: params.pop(name) for name in ("out", "gradient", "cotangent", "transforms") if name in params}
-    result = checking.check_case(
-        build_case(op, operands, params, **keywords, catalogue=project.catalogue), project.specs(backends)
-    )
-    options.emit(check_text(result), check_json(result), json_path)
+    case = build_case(op, operands, params, **keywords, catalogue=flags.project.catalogue)
+    result = checking.check_case(case, flags.specs)
+    flags.emit(check_text(result), check_json(result))
     if not result.outputs and not result.findings:
-        options.complain(["no backend took this call"])
+        complain(["no backend took this call"])
         sys.exit(2)
-    sys.exit(int(any(each.status == "open" for each in result.findings) or (strict and bool(result.policies))))
+    sys.exit(int(any(each.status == "open" for each in result.findings) or (flags.is_strict and bool(result.policies))))
 
 
 @click.command()
-@options.backend_option
+@options.shared(options.backends(), options.JSON)
 @click.option("--promotion", is_flag=True, help="Show the dtype pairs that the backends promote differently.")
-@options.json_option
-def backends(backends: tuple[str, ...], promotion: bool, json_path: str | None) -> None:
+def backends(flags: Flags, promotion: bool) -> None:
     """Show what can run here, and why not otherwise."""
     from difffuzz.backends.spec import BUILT_IN, installed_adapters, parse
-    from difffuzz.backends.survey import promotions
-    from difffuzz.config import settings
     from difffuzz.reports.finding import printable, table
 
-    project = settings.load()
-    specs = project.specs(backends)
-    with project.lab() as pool:
-        if promotion:
-            ready, _ = pool.open(specs)
-            labels = [backend.label for backend in ready]
-            pairs = {pair: row for pair, row in promotions(ready).items() if len(set(row) - {"-"}) > 1}
-            text = table([("add", *labels), *((" + ".join(pair), *row) for pair, row in pairs.items())])
-            found = [{"operands": pair, "results": dict(zip(labels, row))} for pair, row in pairs.items()]
-            options.emit(text, {"version": 1, "promotion": found}, json_path)
-            return
-        ready, absent = pool.probe(
-            list(dict.fromkeys([*map(parse, () if backends else (*BUILT_IN, *installed_adapters())), *specs]))
-        )
+    if promotion:
+        _show_promotion(flags)
+        return
+    others = () if flags.backends else map(parse, (*BUILT_IN, *installed_adapters()))
+    with flags.project.lab() as lab:
+        ready, absent = lab.probe(list(dict.fromkeys([*others, *flags.specs])))
     rows = [{"name": b.label, "available": True, "version": b.traits.version, "device": b.traits.device} for b in ready]
     rows += [{"name": name, "available": False, "reason": why} for name, why in absent.items()]
     lines = [(r["name"], r.get("version", "-"), r.get("device") or f"not available: {r['reason']}") for r in rows]
-    options.emit(printable(table(lines)), {"version": 1, "backends": rows}, json_path)
-    sys.exit(2 if backends and absent else 0)
+    flags.emit(printable(table(lines)), {"version": 1, "backends": rows})
+    sys.exit(2 if flags.backends and absent else 0)
+
+
+def _show_promotion(flags: Flags) -> None:
+    from difffuzz.backends.survey import promotions
+    from difffuzz.reports.finding import table
+
+    with flags.project.lab() as lab:
+        ready, _ = lab.open(flags.specs)
+        pairs = {pair: row for pair, row in promotions(ready).items() if len(set(row) - {"-"}) > 1}
+    labels = [backend.label for backend in ready]
+    text = table([("add", *labels), *((" + ".join(pair), *row) for pair, row in pairs.items())])
+    found = [{"operands": pair, "results": dict(zip(labels, row))} for pair, row in pairs.items()]
+    flags.emit(text, {"version": 1, "promotion": found})
 
 
 @click.command()
 @options.names("--op", "patterns", help="Operators, families or globs, comma-separated. Default: all.")
-@options.backend_option
-@options.json_option
-def ops(patterns: tuple[str, ...], backends: tuple[str, ...], json_path: str | None) -> None:
+@options.shared(options.backends(), options.JSON)
+def ops(flags: Flags, patterns: tuple[str, ...]) -> None:
     """List the operators, and which backends have each."""
     from difffuzz.backends.survey import support
     from difffuzz.case.dtypes import CLASSES
-    from difffuzz.config import settings
     from difffuzz.operators.catalogue import CHAIN, select
     from difffuzz.reports.finding import table
 
-    project = settings.load()
-    specs = project.specs(backends)
+    project, specs = flags.project, flags.specs
     chosen = [project.catalogue[name] for name in select(patterns, project.catalogue) if name != CHAIN]
-    with project.lab() as pool:
-        ready, _ = pool.open(specs)
+    with project.lab() as lab:
+        ready, _ = lab.open(specs)
     offered = {op: {backend.label: support(backend, op) for backend in ready} for op in chosen}
     heading = ("operator", "family", "dtypes", "gradients", *(backend.label for backend in ready))
     lines, rows = [], []
@@ -96,4 +90,4 @@ def ops(patterns: tuple[str, ...], backends: tuple[str, ...], json_path: str | N
         lines.append((op.name, op.family, classes, op.derivatives or "-", *row.values()))
         record = {"name": op.name, "family": op.family, "aliases": op.aliases, "dtypes": op.takes}
         rows.append(record | {"parameters": dict(op.params), "gradients": op.derivatives, "backends": row})
-    options.emit(table([heading, *lines]), {"version": 1, "ops": rows}, json_path)
+    flags.emit(table([heading, *lines]), {"version": 1, "ops": rows})

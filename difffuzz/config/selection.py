@@ -17,7 +17,7 @@ WHOLE = "*"  # All of one subject's operators.
 
 
 def cells(ops: Iterable[str], dtypes: Iterable[str], catalogue: Catalogue) -> tuple[tuple[str, str], ...]:
-    """Each chosen operator with each chosen dtype that it takes."""
+    """Pair each chosen operator with each chosen dtype that it takes."""
     wanted = [named(each) for each in dtypes] or KNOWN
     takes = {name: op.takes for name, op in catalogue.items()} | {CHAIN: NUMBERS}
     pairs = tuple((name, dtype) for name in select(ops, catalogue) for dtype in takes[name] if dtype in wanted)
@@ -41,14 +41,14 @@ def split(
     ops: Sequence[str], dtypes: Sequence[str], catalogue: Catalogue, backends: Sequence[Spec]
 ) -> tuple[tuple[tuple[str, str], ...], Selection]:
     """Divide `--op` into the catalogue's cells and what other subjects are asked for. The catalogue has first pick."""
-    listing = {each.name: each for each in all_subjects() if each.requirement}
-    offered = [name for name, each in listing.items() if not backends or any(map(each.lists_operators_on, backends))]
-    everything = {each.strip().lower() for each in ops} - listing.keys() == {EVERYTHING}
+    selectable = {each.name: each for each in all_subjects() if each.requirement}
+    offered = [name for name, each in selectable.items() if not backends or any(map(each.lists_operators_on, backends))]
+    everything = {each.strip().lower() for each in ops} - selectable.keys() == {EVERYTHING}
     names: defaultdict[str, list[str]] = defaultdict(list, {name: [WHOLE] for name in offered if everything})
     own, complaints = [], []
     for typed in ops:
         prefix, colon, name = typed.strip().partition(":")
-        if subject := listing.get(prefix.lower()):
+        if subject := selectable.get(prefix.lower()):
             if subject.name not in offered:
                 raise InputError(f"--op {subject.name} needs {subject.requirement}")
             names[subject.name].append(name if colon else WHOLE)
@@ -61,7 +61,7 @@ def split(
                     raise
                 names[offered[0]].append(typed)
                 complaints.append(str(error))
-    selection = Selection(dict(names), tuple(map(named, dtypes)) or KNOWN, "".join(complaints[:1]))
+    selection = Selection(dict(names), tuple(map(named, dtypes)) or KNOWN, complaints[0] if complaints else "")
     return cells(own, dtypes, catalogue) if own or everything or not ops else (), selection
 
 
@@ -76,19 +76,20 @@ class Focus:
         return bool(self.specs or self.names)
 
     def including(self, backends: tuple[Spec, ...]) -> tuple[Spec, ...]:
-        """A target is run even if `-b` does not name it."""
+        """Add the targets to these backends, as a target is run even if `-b` does not name it."""
         if not backends and all(str(spec) in DEFAULT and not spec.on_gpu for spec in self.specs):
             return ()
         return tuple(dict.fromkeys((*backends, *self.specs)))
 
     def labels(self, running: Mapping[str, Spec]) -> set[str]:
+        """Return the labels of the running backends whose findings count."""
         by_name = {label.lower(): label for label in running}
         named_here = {by_name[choose(name, by_name, "target")] for name in self.names}
         return named_here | {label for label, spec in running.items() if spec in self.specs or not self}
 
 
 def focus(project: Project, flags: tuple[str, ...], backends: tuple[Spec, ...], overridden: bool) -> Focus:
-    """The settings' target goes with the settings' backends, so it lapses where `-b` has `overridden` those."""
+    """Read `--target`, or else the settings' target, unless `-b` has `overridden` the settings' backends."""
     specs, names = [], []
     for name in flags or (() if overridden else listed(project.settings.target)):
         try:

@@ -36,11 +36,11 @@ UNITS = {
 }
 
 
-class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, rename="kebab"):
-    pass
+class _TomlTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, rename="kebab"):
+    """Its keys are written with hyphens, and an unknown one is an error."""
 
 
-class _Rule(_Table, frozen=True, kw_only=True):
+class _Rule(_TomlTable, frozen=True, kw_only=True):
     backend: str
     reason: Annotated[str, msgspec.Meta(pattern=r"\S")]
     operators: Names = ()
@@ -55,25 +55,16 @@ class ErrorBudget(_Rule, frozen=True, kw_only=True):
     ulps: Annotated[float, msgspec.Meta(gt=0, le=1e18)]
 
 
-class PairSettings(_Table, frozen=True, kw_only=True):
-    problem: str = ""
-    reference: str = ""
-    kernel: str = ""
-    example: str = ""
-    size: Names = ()
-    multiple_of: Names | int = ()
-    range: Names = ()
-    fixed: Names = ()
-    dtype: Names = ()
-    gradient: Names = ()
-    overwrite: Names = ()
-    precision: str = ""
-    packed: bool = False
-    specials: bool = False
-    deterministic: bool = False
+# A file's table under `compare` has the roles and the limits. One text may stand for a list.
+_TYPES: dict[str, Any] = {
+    name: Names if default == () else type(default) for name, default in Limits._field_defaults.items()
+}
+_TYPES["multiple_of"] = Names | int
+_FIELDS = [*((role, str, "") for role in ROLES), *zip(_TYPES, _TYPES.values(), Limits())]
+PairSettings = msgspec.defstruct("PairSettings", _FIELDS, bases=(_TomlTable,), module=__name__, kw_only=True)
 
 
-class Settings(_Table, frozen=True, kw_only=True):
+class Settings(_TomlTable, frozen=True, kw_only=True):
     backends: Names = ()
     target: Names = ()
     operators: Names = ()
@@ -85,7 +76,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     definitions: Names = ()
     policies: tuple[UserPolicy, ...] = ()
     error_budgets: tuple[ErrorBudget, ...] = ()
-    compare: dict[str, PairSettings] = msgspec.field(default_factory=dict)  # By file.
+    compare: dict[str, PairSettings] = msgspec.field(default_factory=dict)  # type: ignore[valid-type]
 
 
 @dataclass(frozen=True)
@@ -116,12 +107,12 @@ class Project:
         return open_corpus(flag or folder, catalogue or self.catalogue)
 
     def specs(self, flags: tuple[str, ...] = ()) -> tuple[Spec, ...]:
-        """The backends that the flags name, or else the settings."""
+        """Return the backends that the flags name, or else the settings."""
         named_here = [*map(parse, flags)] or [parse(each, str(self.folder)) for each in listed(self.settings.backends)]
         return tuple(map(self.configured, named_here))
 
     def configured(self, spec: Spec) -> Spec:
-        """With the settings for that file, if it is a pair that has some."""
+        """Add to a spec what the settings say of its file under `compare`, if anything."""
         for file, table in self.settings.compare.items():
             if os.path.realpath(self.folder / os.path.expanduser(file.strip())) == os.path.realpath(spec.source):
                 given = msgspec.structs.asdict(table)
@@ -131,7 +122,7 @@ class Project:
 
 
 def limits_from(given: Mapping[str, Any]) -> Limits:
-    """From settings or keywords, where one text or number may stand for a list."""
+    """Make limits from settings or keywords, where one text or number may stand for a list."""
     limits = dict(given)
     for name, value in given.items():
         if isinstance(Limits._field_defaults[choose(name, Limits._fields, "limit")], tuple):
@@ -140,15 +131,13 @@ def limits_from(given: Mapping[str, Any]) -> Limits:
 
 
 def listed(names: Names) -> tuple[str, ...]:
-    return tuple(
-        part.strip()
-        for name in ((names,) if isinstance(names, str) else names)
-        for part in name.split(",")
-        if part.strip()
-    )
+    """Split names at their commas."""
+    text = names if isinstance(names, str) else ",".join(names)
+    return tuple(part.strip() for part in text.split(",") if part.strip())
 
 
 def seconds(text: str) -> float:
+    """Read a budget such as 90, 90s, 10m or 1h30m."""
     pattern = r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*"
     parts = re.findall(pattern, text.lower()) if len(text) < 40 else []
     readable = parts and not re.sub(pattern, "", text.lower()) and all(unit in UNITS for _, unit in parts)
@@ -161,6 +150,7 @@ def seconds(text: str) -> float:
 
 
 def load() -> Project:
+    """Read and check the settings that apply to the working directory."""
     here = Path.cwd()
     path = next((each / SOURCE for each in (here, *here.parents) if (each / SOURCE).is_file()), None)
     if path is None:
@@ -176,6 +166,7 @@ def load() -> Project:
 
 @functools.cache
 def _definitions(path: Path) -> Catalogue:
+    """Run a user's file, and return the operators that it defines."""
     before = set(DEFINED.values())
     try:
         run_file(str(path))
@@ -200,6 +191,8 @@ def _policy(rule: UserPolicy | ErrorBudget, number: int, catalogue: Catalogue) -
 
 
 def _within(ulps: float, c: Comparison) -> Masks:
+    """Mark the elements that lie within so many ULP of the reference."""
+
     def near(dtype: str, got: Any, mid: Any) -> Any:
         return np.abs(got - mid) <= ulps * ulp(mid, dtype) if dtype in FORMATS else np.zeros(got.shape, bool)
 

@@ -78,3 +78,11 @@ def select(patterns: Iterable[str], catalogue: Catalogue) -> list[str]:
         else:
             raise InputError(f"no operator matches {pattern!r}")
     return list(dict.fromkeys(chosen or (*catalogue, CHAIN)))
+
+
+_FAMILY_OF = {op.name: family for family, modules in FAMILIES.items() for each in modules for op in each.OPERATORS}
+
+
+def family_of(op: str) -> str:
+    """Return the broad family under which reports list an operator."""
+    return "programs" if "+" in op or op == CHAIN else _FAMILY_OF.get(op, "other")

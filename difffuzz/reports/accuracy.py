@@ -5,8 +5,8 @@ import math
 from difffuzz.campaign.events import Accuracy
 from difffuzz.campaign.run import Run
 from difffuzz.case.text import number
-from difffuzz.reports.data import Json, findings_json
-from difffuzz.reports.finding import clipped, printable, table
+from difffuzz.reports.data import findings_json
+from difffuzz.reports.finding import Json, clipped, printable, table
 
 HEADING = ("operator", "dtype", "backend", "inputs", "worst ULP", "at", "correctly rounded", "over budget", "skipped")
 
@@ -25,20 +25,16 @@ def sweep_text(run: Run) -> str:
             continue
         at = ", ".join(number(value, each.dtype) for value in each.at) if each.max_ulp else ""
         share = f"{math.floor(1e4 * each.correct / each.inputs) / 100:.2f}%"
-        counts = each.wrong, each.skipped, "sampled" * (not each.exhaustive)
+        counts = each.wrong, each.skipped, "" if each.exhaustive else "sampled"
         rows.append((*names, each.inputs, f"{each.max_ulp:,.3g}", at, share, *counts))
-    return printable(table([(*HEADING, ""), *rows], right=(3, 4, 5, 6, 7, 8)))
+    return printable(table([(*HEADING, ""), *rows], right=range(3, 9)))
 
 
 def sweep_json(run: Run) -> Json:
     results = [
         {
             **{name: getattr(each, name) for name in ("op", "dtype", "backend", "inputs", "max_ulp", "exhaustive")},
-            "at": [_finite(value) for value in each.at]
-            if len(each.at) > 1
-            else _finite(each.at[0])
-            if each.at
-            else None,
+            "at": _worst_input(each.at),
             "correctly_rounded": each.correct / each.inputs if each.inputs else None,
             "over_budget": each.wrong,
             "skipped": each.skipped,
@@ -50,5 +46,7 @@ def sweep_json(run: Run) -> Json:
     return {"version": 1, "seconds": round(run.seconds, 2), "results": results, "findings": findings_json(run)}
 
 
-def _finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
+def _worst_input(operands: tuple[float, ...]) -> object:
+    """Give one operand as a number, and several as a list. JSON has only finite numbers."""
+    numbers = [value if math.isfinite(value) else None for value in operands]
+    return numbers[0] if len(numbers) == 1 else numbers or None

@@ -22,7 +22,7 @@ LONGEST_SCRIPT = 20_000
 
 
 def html(digest: Digest, pool: Pool, configured: Sequence[Spec]) -> str:
-    """An entry whose adapter is not at hand gets no script."""
+    """Write the page, with scripts. An entry whose adapter is not at hand gets none."""
     scripts, absent = {}, set()
     for entry, *_ in digest.rows[:MOST_SCRIPTS]:
         if (worker := (entry.backend, entry.case.subject)) not in absent:
@@ -36,6 +36,7 @@ def html(digest: Digest, pool: Pool, configured: Sequence[Spec]) -> str:
 
 
 def write_bundle(folder: Path, digest: Digest, added: Sequence[Entry], pool: Pool, configured: Sequence[Spec]) -> None:
+    """Write every report to a folder, and the `added` entries to its `entries`."""
     additions = Corpus(folder / "entries")
     additions.prepare()
     for entry in added:

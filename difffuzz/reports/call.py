@@ -7,8 +7,7 @@ import numpy as np
 from difffuzz.campaign.check import Result
 from difffuzz.case.dtypes import HELD, Array
 from difffuzz.case.text import number
-from difffuzz.reports.data import Json
-from difffuzz.reports.finding import clipped, explain, finding_json, printable, table
+from difffuzz.reports.finding import Json, clipped, explain, finding_json, printable, table
 
 MOST_SHOWN = 8
 
@@ -23,21 +22,26 @@ def _shown(output: Array) -> str:
         return "; ".join(map(_shown, output))
     if not output.ndim:
         return f"array({_words(output)[0]}, {output.dtype.name})"
-    words = _words(output.ravel()[:MOST_SHOWN]) + ["…"] * (output.size > MOST_SHOWN)
-    return f"array([{', '.join(words)}], {output.dtype.name}{f', shape={output.shape}' * (output.ndim > 1)})"
+    words = _words(output.ravel()[:MOST_SHOWN])
+    if output.size > MOST_SHOWN:
+        words.append("…")
+    shape = f", shape={output.shape}" if output.ndim > 1 else ""
+    return f"array([{', '.join(words)}], {output.dtype.name}{shape})"
 
 
 def check_text(result: Result) -> str:
     remarks = {policy.backend: f"policy: {policy.name}" for policy in result.policies}
     remarks |= {finding.backend: "wrong" for finding in result.findings}
     references = result.reference if isinstance(result.reference, tuple) else [result.reference]
-    open_ended = "undefined" if result.undefined == sum(each.size for each in references) > 0 else ""
-    rows = [("reference", open_ended or _shown(result.reference), "")]
-    rows += [(name, _shown(output), remarks.get(name, open_ended)) for name, output in result.outputs.items()]
+    undefined = "undefined" if result.undefined == sum(each.size for each in references) > 0 else ""
+    rows = [("reference", undefined or _shown(result.reference), "")]
+    rows += [(name, _shown(output), remarks.get(name, undefined)) for name, output in result.outputs.items()]
     rows += [(name, "-", f"{remarks.get(name, 'skipped')}: {clipped(why, 90)}") for name, why in result.skipped.items()]
     notes = [f"{policy.name}: {policy.behaviour} Source: {policy.source}" for policy in result.policies]
-    notes += [f"{result.undefined} elements are undefined, and were not judged."] * bool(result.undefined)
-    notes += [f"{result.undecided} elements are undecided: their bound is too wide."] * bool(result.undecided)
+    if result.undefined:
+        notes.append(f"{result.undefined} elements are undefined, and were not judged.")
+    if result.undecided:
+        notes.append(f"{result.undecided} elements are undecided: their bound is too wide.")
     entries = {finding.id: finding._entry for finding in result.findings}
     parts = [table(rows), "\n".join(notes), *(explain(each, ()) for each in entries.values())]
     return printable("\n\n".join(filter(None, parts)))

@@ -1,16 +1,13 @@
 """The JSON reports."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
 from difffuzz.oracle.discrepancy import Severity
-from difffuzz.reports.finding import finding_json
+from difffuzz.reports.finding import Json, finding_json
 from difffuzz.subject import all_subjects
 from difffuzz.triage.replay import Replayed
-
-Json = dict[str, Any]
 
 
 def findings_json(run: Run) -> list[Json]:

@@ -1,6 +1,6 @@
 """A corpus together with what runs, replays and sweeps said of it. The file reports are all drawn from this."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +12,10 @@ import msgspec
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.policies.record import Policy
-from difffuzz.reports.data import Json
-from difffuzz.reports.finding import refusal
+from difffuzz.reports.finding import Json, counted, grouped, refusal
 
 STATES = ("new", "changed", "open", "fixed", "accepted", "policy")
-# How the lists of a run's JSON merge: the fields that identify a row. Its whole numbers add up.
+# How the lists of a run's JSON merge: the fields that identify a row. Its counts add up.
 SUMMED = {
     "backends": ("name",),
     "policies": ("name", "backend"),
@@ -27,31 +26,29 @@ SUMMED = {
     "refusing": ("backend", "op"),
     "lacking": ("backend", "op"),
 }
-
-
 COUNTS = ("cases", "values", "skipped", "undecided", "undefined", "telling", "finding", "policy")
+ADDED_UP = (*COUNTS, "count", "answered", "refused", "failed", "raised")
 
 
-def _rows(counts: Sequence[str] = (), optional: Mapping[str, Any] | None = None, **fields: Any) -> Any:
-    defaults = [*((name, int, 0) for name in counts), *((name, kind, ()) for name, kind in (optional or {}).items())]
-    row: Any = msgspec.defstruct("Row", [*fields.items(), *defaults])
+def _rows(optional: Mapping[str, Any] | None = None, **required: Any) -> Any:
+    """Make the type of a list of objects that have these fields."""
+    fields: list[Any] = [*required.items(), *((name, kind, None) for name, kind in (optional or {}).items())]
+    row: Any = msgspec.defstruct("Row", fields)
     return list[row]
 
 
 # What the reports rely on.
 LISTS = {
-    "backends": _rows(COUNTS, name=str, version=str),
-    "findings": _rows(
-        id=str, new=bool, fails=bool, found_after_s=float, optional={"cells": list[tuple[str, str, str]]}
-    ),
-    "ledger": _rows(backend=str, optional={"cells": dict[str, tuple[int, int]]}),
+    "backends": _rows(dict.fromkeys(COUNTS, int), name=str, version=str),
+    "findings": _rows({"cells": list[tuple[str, str, str]]}, id=str, new=bool, fails=bool, found_after_s=float),
+    "ledger": _rows({"cells": dict[str, tuple[int, int]]}, backend=str),
     "lacking": _rows(backend=str, op=str),
     "policies": _rows(name=str, backend=str, count=int),
     "skips": _rows(backend=str, reason=str, count=int),
     "dismissed": _rows(reason=str, count=int),
     "absent": _rows(name=str, reason=str),
     "refusing": _rows(backend=str, op=str, raised=int, answered=int),
-    "coverage": _rows(COUNTS, backend=str, op=str, dtype=str),
+    "coverage": _rows(dict.fromkeys(COUNTS, int), backend=str, op=str, dtype=str),
     "entries": _rows(id=str, backend=str, result=str, fails=bool, detail=str),
     "results": _rows(op=str, dtype=str, backend=str, curve=list[tuple[float, float]]),
 }
@@ -69,36 +66,33 @@ def read_json(path: Path) -> Json:
 
 
 def merge(reports: Sequence[Json]) -> Json:
-    """The JSON of any runs, replays and sweeps as one."""
+    """Merge the JSON of any runs, replays and sweeps into one."""
     merged: Json = {"version": 1}
     if runs := [report for report in reports if "findings" in report]:
         merged |= {"seed": runs[0].get("seed"), "seconds": max(run.get("seconds", 0) for run in runs)}
-        merged |= {
-            name: _summed((row for run in runs for row in run.get(name, ())), key) for name, key in SUMMED.items()
-        }
-        hits = sorted(
-            (hit for run in runs for hit in run["findings"]), key=lambda hit: (hit["fails"], -hit["found_after_s"])
-        )
-        cells: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
-        for hit in hits:
-            cells[hit["id"]].update(map(tuple, hit.get("cells", ())))
-        merged["findings"] = [*{hit["id"]: hit | {"cells": sorted(cells[hit["id"]])} for hit in hits}.values()][::-1]
+        for name, key in SUMMED.items():
+            merged[name] = _summed((row for run in runs for row in run.get(name, ())), key)
+        merged["findings"] = _merged_findings([hit for run in runs for hit in run["findings"]])
     for name in ("entries", "results", "gaps", "upgrades", "ledger"):
         if any(isinstance(report.get(name), list) for report in reports):
             merged[name] = [row for report in reports for row in report.get(name) or ()]
     return merged
 
 
+def _merged_findings(hits: list[Json]) -> list[Json]:
+    """Keep for each id a hit that fails, or else any, the earliest first, with the cells of them all."""
+    hits.sort(key=lambda hit: (hit["fails"], -hit["found_after_s"]))
+    return [
+        group[-1] | {"cells": sorted({tuple(cell) for hit in group for cell in hit.get("cells", ())})}
+        for group in reversed(grouped(hits, lambda hit: hit["id"]))
+    ]
+
+
 def _summed(rows: Iterable[Json], key: tuple[str, ...]) -> list[Json]:
     merged: dict[tuple[Any, ...], Json] = {}
     for row in rows:
         total = merged.setdefault(tuple(row[name] for name in key), {})
-        total |= {
-            name: total.get(name, 0) + value
-            if name in (*COUNTS, "count", "answered", "refused", "failed", "raised")
-            else value
-            for name, value in row.items()
-        }
+        total |= {name: total.get(name, 0) + value if name in ADDED_UP else value for name, value in row.items()}
     return list(merged.values())
 
 
@@ -107,7 +101,9 @@ def missing_shards(reports: Sequence[Json]) -> list[str]:
     return [f"{i}/{n}" for n in {n for _, n in present} for i in range(1, min(n, 1000) + 1) if (i, n) not in present]
 
 
-class Row(NamedTuple):
+class EntryRow(NamedTuple):
+    """An entry, with what became of it."""
+
     entry: Entry
     state: str  # One of STATES.
     fails: bool
@@ -121,16 +117,14 @@ class Digest:
     policies: Sequence[Policy]
 
     @cached_property
-    def rows(self) -> list[Row]:
-        """What fails first, and the worst of each state first."""
+    def rows(self) -> list[EntryRow]:
+        """A row for each entry: those that fail first, and the worst of each state first."""
         hits = {hit["id"]: hit for hit in self.data.get("findings", ())}
-        replays: dict[str, list[Json]] = {}
-        for replayed in self.data.get("entries", ()):
-            replays.setdefault(replayed["id"], []).append(replayed)
+        replays = {group[0]["id"]: group for group in grouped(self.data.get("entries", ()), lambda row: row["id"])}
         rows = [self._row(entry, hits.get(key), replays.get(key, [])) for key, entry in self.entries.items()]
         return sorted(rows, key=lambda row: (not row.fails, STATES.index(row.state), row.entry.rank))
 
-    def _row(self, entry: Entry, hit: Json | None, replays: list[Json]) -> Row:
+    def _row(self, entry: Entry, hit: Json | None, replays: list[Json]) -> EntryRow:
         results = {each["result"] for each in replays} - {"skipped"}
         judged = "findings" in self.data or "entries" in self.data
         fails = any(each["fails"] for each in (*replays, *filter(None, [hit]))) if judged else entry.status == "open"
@@ -141,22 +135,24 @@ class Digest:
             state = "new"
         elif results == {"fixed"} and not hit:
             state = "fixed"
-        return Row(entry, state, fails, "; ".join(each["detail"] for each in replays if each["detail"]))
+        return EntryRow(entry, state, fails, "; ".join(each["detail"] for each in replays if each["detail"]))
 
     @cached_property
-    def groups(self) -> list[list[Row]]:
+    def groups(self) -> list[list[EntryRow]]:
         """Each root cause once for each state, its worst entry first."""
-        groups: dict[object, list[Row]] = {}
-        for row in self.rows:
-            groups.setdefault((row.entry.group, row.state, row.fails), []).append(row)
-        return list(groups.values())
+        return grouped(self.rows, lambda row: (row.entry.group, row.state, row.fails))
+
+    @property
+    def mentioned(self) -> set[str]:
+        """The ids that were hit or replayed."""
+        return {row["id"] for name in ("findings", "entries") for row in self.data.get(name, ())}
 
     def missing_entries(self, folder: Path) -> list[str]:
-        """A report must not look green because it was given the wrong corpus."""
-        lost = {row["id"] for name in ("findings", "entries") for row in self.data.get(name, ())} - self.entries.keys()
-        return (
-            [f"the corpus {folder} lacks {len(lost)} entries that the JSON names, such as {min(lost)}"] if lost else []
-        )
+        """Complain if the JSON names entries that the corpus lacks. The wrong corpus must not make a report green."""
+        lost = self.mentioned - self.entries.keys()
+        if not lost:
+            return []
+        return [f"the corpus {folder} lacks {len(lost)} entries that the JSON names, such as {min(lost)}"]
 
     @property
     def fails(self) -> bool:
@@ -167,5 +163,5 @@ class Digest:
         failing = len({row.entry.group for row in self.rows if row.fails})
         states = Counter(row.state for row in self.rows)
         counts = ", ".join(f"{states[state]} {state}" for state in STATES if states[state]) or "none"
-        groups = f"{f'{failing} open' if failing else 'No open'} group{'s' * (failing != 1)}"
+        groups = counted(failing, "open group") if failing else "No open groups"
         return " ".join([f"{groups} of findings. Entries: {counts}.", *map(refusal, self.data.get("refusing", ()))])

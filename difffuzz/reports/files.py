@@ -7,7 +7,7 @@ from difffuzz.errors import InputError
 
 
 def write_file(path: str | Path, text: str) -> None:
-    """`-` is standard output."""
+    """Write a report to a file, or to standard output if the path is `-`."""
     if path == "-":
         sys.stdout.write(text + "\n")
         return

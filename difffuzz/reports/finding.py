@@ -1,20 +1,22 @@
 """One finding in plain text, complete enough to act on without opening a file."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.subject import subject_of
 
+T = TypeVar("T")
+Json = dict[str, Any]
 JSON_FIELDS = (
     "id", "group", "status", "op", "backend", "dtype", "gradient", "transforms", "kind", "cause", "severity",
     "elements", "rate", "extent",
 )  # fmt: skip
 
 
-def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
+def finding_json(entry: Entry, **more: Any) -> Json:
     fields = {name: getattr(entry, name) for name in JSON_FIELDS}
     fields |= {"op": entry.description.function, "operator": entry.op, "why": entry.description.why}
     if entry.stage:
@@ -23,14 +25,14 @@ def finding_json(entry: Entry, **more: Any) -> dict[str, Any]:
 
 
 def printable(text: str) -> str:
-    """Text from entries and backends must not steer the terminal."""
+    """Escape control characters, as text from entries and backends must not steer the terminal."""
     if text.replace("\n", "").isprintable():
         return text
     return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
 
 
 def table(rows: Iterable[Sequence[object]], right: Sequence[int] = (), indent: str = "") -> str:
-    """Aligned columns. Those in `right` are flush right."""
+    """Align rows in columns. Those in `right` are flush right."""
     cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells)]
     return "\n".join(
@@ -44,9 +46,23 @@ def clipped(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """Group items, keeping their order. If the worst come first, each group starts with its worst."""
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
 def symptom(entry: Entry) -> str:
+    """Say what kind of failure it is, and under which conditions."""
     explanation = "; ".join(entry.description.why)
-    explanation += f", from {entry.stage} on" * bool(entry.stage)
+    if entry.stage:
+        explanation += f", from {entry.stage} on"
     size = f" {entry.discrepancy.ulps:,.0f} ULP" if entry.kind == "precision" and subject_of(entry.case).exact else ""
     return f"{entry.kind}{size}" + (f": {explanation}" if explanation else "")
 
@@ -54,7 +70,9 @@ def symptom(entry: Entry) -> str:
 def what_failed(entry: Entry) -> str:
     if entry.case.transforms:
         return " of ".join((*reversed(entry.transforms), entry.op))
-    return ("", "gradient of ", "second gradient of ")[min(max(entry.gradient, 0), 2)] + entry.op
+    if entry.gradient > 1:
+        return f"second gradient of {entry.op}"
+    return f"gradient of {entry.op}" if entry.gradient == 1 else entry.op
 
 
 def headline(entry: Entry) -> str:
@@ -63,7 +81,7 @@ def headline(entry: Entry) -> str:
 
 
 def reference_text(failure: Discrepancy) -> tuple[str, str]:
-    """What should have happened, and a remark on it."""
+    """Return what should have happened, and a remark on it."""
     if failure.kind in FATAL:
         return "a result or an exception", ""
     if failure.side_effect:
@@ -80,7 +98,8 @@ def reference_text(failure: Discrepancy) -> tuple[str, str]:
 
 def measure(failure: Discrepancy, outputs: Sequence[str] = ()) -> str:
     """Say how wrong a result is. `outputs` are the names of the outputs, if they have any."""
-    parts = [f"in {name}" for name in outputs[failure.output :][:1] if len(outputs) > 1 and failure.dtype]
+    is_named = len(outputs) > max(failure.output, 1) and failure.dtype
+    parts = [f"in {outputs[failure.output]}"] if is_named else []
     if failure.total > 1:
         parts.append(f"{failure.wrong:,} of {failure.total:,} elements are wrong; shown is {list(failure.index)}")
     if failure.output and failure.kind != "memory" and not outputs:
@@ -95,7 +114,7 @@ def measure(failure: Discrepancy, outputs: Sequence[str] = ()) -> str:
 def _repetition(entry: Entry) -> str:
     if entry.repeats == "after-earlier-calls":
         count = sum(each.times for each in entry.case.earlier)
-        return f"It needs {count:,} earlier call{'s' * (count != 1)} in the same process."
+        return f"It needs {counted(count, 'earlier call')} in the same process."
     if entry.repeats == "always":
         return ""
     if entry.cause == "seen-once":
@@ -104,15 +123,16 @@ def _repetition(entry: Entry) -> str:
 
 
 def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
+    """Write an entry out: its call, what each backend gave, and notes."""
     names = [answer.name for answer in entry.answers]
     rows = [("reference", *reference_text(entry.discrepancy))]
     for answer in entry.answers:
         name = f"{answer.name} {answer.version}" if names.count(answer.name) > 1 else answer.name
-        remarks = filter(None, (answer.verdict * (answer.verdict != "right"), answer.remark))
         if answer.verdict == "skipped":
             rows.append((name, "-", f"{answer.remark or 'skipped'}: {clipped(answer.gave, 70)}"))
         else:
-            rows.append((name, clipped(answer.gave, 100), ": ".join(remarks)))
+            verdict = "" if answer.verdict == "right" else answer.verdict
+            rows.append((name, clipped(answer.gave, 100), ": ".join(filter(None, (verdict, answer.remark)))))
     policy = next((each for each in policies if each.name == entry.discrepancy.policy), None)
     notes = [
         measure(entry.discrepancy, entry.description.outputs),
@@ -127,18 +147,15 @@ def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
 
 
 def listing(entries: Iterable[Entry]) -> str:
-    """Each group once, by its worst entry."""
-    groups: dict[tuple[str, str], list[Entry]] = {}
-    for entry in entries:
-        groups.setdefault((entry.group, entry.status), []).append(entry)
+    """List each group once, by its worst entry."""
     rows = [
         (e.status, e.severity, e.id, e.backend, symptom(e) + (f" (+{len(rest)} in {e.group})" if rest else ""))
-        for e, *rest in groups.values()
+        for e, *rest in grouped(entries, lambda entry: (entry.group, entry.status))
     ]
     return printable(table(rows))
 
 
-def refusal(row: dict[str, Any]) -> str:
-    """From a row of a run's `refusing`."""
+def refusal(row: Json) -> str:
+    """Put a row of a run's `refusing` into words."""
     calls = f"calls of {row['op']}" if row["op"] else "calls"
     return f"{row['backend']} does not pass: {row['raised']:,} {calls} raised, and {row['answered']:,} gave a result."

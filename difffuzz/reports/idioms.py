@@ -16,6 +16,7 @@ from difffuzz.reports import source
 
 MOST_EXCEPTIONS = 2  # Elements that are assigned one by one.
 MOST_LISTED = 12
+COPIED = r"\bcopied\((\w+)\)"
 
 
 class Idioms(NamedTuple):
@@ -29,9 +30,9 @@ class Idioms(NamedTuple):
 
 
 def _torch_gradient(program: Program, call: str, output: int) -> tuple[list[str], str]:
-    """The lines, and the expression for the one gradient that is wrong."""
+    """Return the lines that take gradients, and the expression for the one that is wrong."""
     varied, (first, second) = f"[{', '.join(program.varied)}]", divmod(output, len(program.varied))
-    unused = ", allow_unused=True" * (len(program.varied) > 1)
+    unused = ", allow_unused=True" if len(program.varied) > 1 else ""
     if program.case.gradient == 1:
         return [f"result = torch.autograd.grad({call}, {varied}, cotangent{unused})"], f"result[{output}]"
     return [
@@ -55,13 +56,11 @@ def _jax_gradient(program: Program, call: str, output: int) -> tuple[list[str], 
 
 TORCH = Idioms(
     "torch", "torch.tensor", "torch.from_numpy({0}).to(torch.{1})", "permute", _torch_gradient,
-    ((r"\bcompiled\((\w+)\)", r"torch.compile(\1, fullgraph=True)"), (r"\bcopied\((\w+)\)", r"\1.clone()")),
+    ((r"\bcompiled\((\w+)\)", r"torch.compile(\1, fullgraph=True)"), (COPIED, r"\1.clone()")),
 )  # fmt: skip
 # By the adapter's `load`, so that they serve a user's adapter on the same arrays too.
 IDIOMS = {
-    "{data}": Idioms(
-        "np", "np.array", "{0}.astype(np.{1})", "transpose", None, ((r"\bcopied\((\w+)\)", r"\1.copy()"),)
-    ),
+    "{data}": Idioms("np", "np.array", "{0}.astype(np.{1})", "transpose", helpers=((COPIED, r"\1.copy()"),)),
     "torch.from_numpy({data})": TORCH,
     "torch.from_numpy({data}).cuda()": TORCH._replace(device=".cuda()"),
     "jax.device_put({data})": Idioms("jnp", "jnp.array", "jnp.asarray({0}, jnp.{1})", "", _jax_gradient),
@@ -69,7 +68,7 @@ IDIOMS = {
 
 
 def operands(idioms: Idioms, program: Program) -> list[str]:
-    """In place of the program's first lines, which make its arrays."""
+    """Return lines to stand for a program's first lines, which make its arrays."""
     lines = []
     for buffer, feed in zip(program.case.buffers, program.feeds):
         if feed.view and feed.view.scalar:
@@ -78,7 +77,9 @@ def operands(idioms: Idioms, program: Program) -> list[str]:
             lines += array(idioms, feed.holder, buffer, feed.view.shape if feed.view else buffer.values.shape[1:])
         for name, each, spelt in feed.views:
             lines.append(f"{name} = {view(idioms, feed.holder, each, buffer.values.shape[1]) or spelt}")
-    for name in program.varied if idioms.module == "torch" else ():
+    if idioms.module != "torch":
+        return lines
+    for name in program.varied:
         last = max(number for number, line in enumerate(lines) if re.match(rf"{name}\b", line))
         if lines[last].startswith(f"{name} = "):
             lines[last] += ".requires_grad_()"
@@ -88,9 +89,10 @@ def operands(idioms: Idioms, program: Program) -> list[str]:
 
 
 def array(idioms: Idioms, name: str, buffer: Data, shape: tuple[int, ...]) -> list[str]:
+    """Return lines that make an array in the shortest way that the framework has."""
     xp, values = idioms.module, buffer.values[0]
-    dtype = buffer.dtype + "_" * (buffer.dtype == "bool" and xp != "torch")
-    typed = f", dtype={xp}.{dtype}" * (buffer.dtype != ("float32" if xp == "torch" else "float64"))
+    dtype = "bool_" if buffer.dtype == "bool" and xp != "torch" else buffer.dtype
+    typed = "" if dtype == ("float32" if xp == "torch" else "float64") else f", dtype={xp}.{dtype}"
 
     def word(value: Array) -> str:
         return source.word_for(value, buffer.dtype).replace("np.", f"{xp}.")
@@ -114,7 +116,7 @@ def array(idioms: Idioms, name: str, buffer: Data, shape: tuple[int, ...]) -> li
             return [f"{name} = {filled(usual)}{''.join(f'.at[{at}].set({value})' for at, value in places)}"]
         return [f"{name} = {filled(usual)}{idioms.device}", *(f"{name}[{at}] = {value}" for at, value in places)]
     if pattern := pattern_of(values, buffer.dtype):
-        made = f"({pattern.format(values.size)}){f'.reshape{shape}' * (len(shape) > 1)}"
+        made = f"({pattern.format(values.size)}){source.reshaping(shape)}"
     elif values.size > MOST_LISTED or buffer.dtype in HELD:
         made = source.array(buffer, View(0, shape, packed_strides(shape)))
     else:
@@ -124,11 +126,11 @@ def array(idioms: Idioms, name: str, buffer: Data, shape: tuple[int, ...]) -> li
 
 
 def view(idioms: Idioms, base: str, view: View, length: int) -> str:
-    """Empty unless a slice or a transposition gives these very strides."""
+    """Write a view as a slice or a transposition. Return an empty text if neither gives these very strides."""
     if len(view.shape) == 1 and view.size > 1 and (step := view.strides[0]):
         stop = view.offset + step * view.size
         end = "" if not 0 <= stop < length else stop
-        return f"{base}[{view.offset or '' if step > 0 else view.offset}:{end}{f':{step}' * (step != 1)}]"
+        return f"{base}[{view.offset or '' if step > 0 else view.offset}:{end}{'' if step == 1 else f':{step}'}]"
     order = sorted(range(len(view.shape)), key=lambda axis: (-view.strides[axis], -view.shape[axis]))
     stored = tuple(view.shape[axis] for axis in order)
     dense = packed_strides(stored) == tuple(view.strides[axis] for axis in order)

@@ -1,10 +1,9 @@
 """JUnit XML: a test for each entry, and one for each operator and backend that showed no finding."""
 
-from collections import Counter
 from xml.etree import ElementTree
 
 from difffuzz.reports.digest import Digest
-from difffuzz.reports.finding import explain, headline, printable, refusal
+from difffuzz.reports.finding import explain, grouped, headline, printable, refusal
 
 
 def junit(digest: Digest) -> str:
@@ -24,21 +23,12 @@ def junit(digest: Digest) -> str:
             add(entry.backend, entry.id, verdict, f"{state}: {entry.note or headline(entry)}")
     for row in digest.data.get("refusing", ()):
         add(row["backend"], f"{row['op'] or 'all operators'} gives results", "failure", refusal(row))
-    coverage: dict[tuple[str, str], Counter[str]] = {}
-    for row in digest.data.get("coverage", ()):
-        coverage.setdefault((row["backend"], row["op"]), Counter()).update(
-            {m: row.get(m, 0) for m in ("values", "finding")}
-        )
-    for (backend, op), counts in coverage.items():
-        if not counts["finding"]:
-            add(backend, op, "" if counts["values"] else "skipped", "no case was judged")
-    for name, tag in (
-        ("tests", "testcase"),
-        ("failures", "*/failure"),
-        ("errors", "*/error"),
-        ("skipped", "*/skipped"),
-    ):
-        suite.set(name, str(len(suite.findall(tag))))
+    for cells in grouped(digest.data.get("coverage", ()), lambda row: (row["backend"], row["op"])):
+        if not any(row.get("finding") for row in cells):
+            verdict = "" if any(row.get("values") for row in cells) else "skipped"
+            add(cells[0]["backend"], cells[0]["op"], verdict, "no case was judged")
+    tags = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
+    suite.attrib |= {name: str(len(suite.findall(tag))) for name, tag in tags.items()}
     suites = ElementTree.Element("testsuites")
     suites.append(suite)
     ElementTree.indent(suites)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.policies.record import Policy
-from difffuzz.reports.digest import Digest, Row
+from difffuzz.reports.digest import Digest, EntryRow
 from difffuzz.reports.finding import clipped, explain, headline, printable
 from difffuzz.subject import subject_of
 
@@ -16,7 +16,7 @@ MARKUP = r"[\\`*\[\]<>|~&!#$@]|(?<![^\W_])_|_(?![^\W_])"
 
 
 def text(words: object) -> str:
-    """Stays text, whatever markup it holds."""
+    """Escape words, so that they stay text whatever markup they hold."""
     plain = clipped(" ".join(printable(f"{words:,}" if isinstance(words, int) else str(words)).split()), 400)
     return re.sub(f"({URL})|{MARKUP}", lambda found: found[1] or f"&#{ord(found[0])};", plain)
 
@@ -32,24 +32,21 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def summary(digest: Digest) -> str:
+    """Write a job summary: the worst open groups in full, and the rest in tables."""
     failing = [group for group in digest.groups if group[0].fails]
     fixed = [row for row in digest.rows if row.state == "fixed"]
     parts = ["# difffuzz", f"**{text(digest.verdict)}**"]
     for row, *_ in failing[:EXPLAINED]:
-        parts += [
-            f"### {row.state}: {text(headline(row.entry))}",
-            fenced(clipped(explain(row.entry, digest.policies, row.detail), 4000)),
-        ]
+        parts.append(f"### {row.state}: {text(headline(row.entry))}")
+        parts.append(fenced(clipped(explain(row.entry, digest.policies, row.detail), 4000)))
     parts += _section("More open findings", [group[0] for group in failing[EXPLAINED:]])
     parts += _section("Fixed upstream", [row for row in fixed if row.entry.status == "accepted"])
     parts += _section("Fixed", [row for row in fixed if row.entry.status == "open"])
     parts += _section("Policies that no longer occur", [row for row in fixed if row.entry.status == "policy"])
     if backends := digest.data.get("backends"):
         columns = ("name", "version", "cases", "values", "undecided", "undefined", "skipped")
-        parts += [
-            "## Coverage",
-            table(("backend", *columns[1:]), ([each.get(c, 0) for c in columns] for each in backends)),
-        ]
+        rows = ([each.get(column, 0) for column in columns] for each in backends)
+        parts += ["## Coverage", table(("backend", *columns[1:]), rows)]
         parts += [f"Skipped {text(each['name'])}: {text(each['reason'])}." for each in digest.data["absent"]]
         parts += [f"Seed {text(str(digest.data['seed']))}, {digest.data['seconds']:.0f} s."]
     if unjudged := sum(each["result"] == "skipped" for each in digest.data.get("entries", ())):
@@ -58,9 +55,9 @@ def summary(digest: Digest) -> str:
     return "\n\n".join([*parts, *_section("Known, or not counted", known)])
 
 
-def _section(title: str, rows: list[Row]) -> list[str]:
+def _section(title: str, rows: list[EntryRow]) -> list[str]:
     cells = ((headline(row.entry), row.entry.id, row.state, row.detail or row.entry.note) for row in rows[:LISTED])
-    more = [f"And {len(rows) - LISTED} more."] * (len(rows) > LISTED)
+    more = [f"And {len(rows) - LISTED} more."] if len(rows) > LISTED else []
     return [f"## {title}", table(("finding", "id", "state", "note"), cells), *more] if rows else []
 
 

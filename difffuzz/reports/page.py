@@ -10,11 +10,12 @@ from difffuzz.exact.functions import ULPS
 from difffuzz.oracle.discrepancy import Kind, Severity
 from difffuzz.reports import finding
 from difffuzz.reports.coverage import coverage_map, hit_in
-from difffuzz.reports.data import Json
-from difffuzz.reports.digest import STATES, Digest, Row
+from difffuzz.reports.digest import STATES, Digest, EntryRow
+from difffuzz.reports.finding import Json
 
 FACETS = ("backend", "family", "kind", "severity", "state")
-LEADS = 5
+LEADS = 5  # Groups in each list at the top.
+COLOURS = 6
 WIDTH, HEIGHT, LEFT, BOTTOM = 420, 170, 44, 24
 
 
@@ -26,6 +27,7 @@ class Plot(NamedTuple):
 
 
 def page(digest: Digest, scripts: Mapping[str, str]) -> str:
+    """Write the page. `scripts` are by id."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("difffuzz.reports", "."),
         autoescape=True,
@@ -34,9 +36,7 @@ def page(digest: Digest, scripts: Mapping[str, str]) -> str:
         finalize=lambda value: finding.printable(value) if type(value) is str else value,
     )
     data, tested = digest.data, coverage_map(digest)
-    met = (
-        {each["id"] for name in ("findings", "entries") for each in data.get(name, ())} if "findings" in data else None
-    )
+    met = digest.mentioned if "findings" in data else None
     facets = [_facets_of(row) for row in digest.rows]
     return environment.get_template("page.html").render(
         digest=digest,
@@ -53,7 +53,7 @@ def page(digest: Digest, scripts: Mapping[str, str]) -> str:
     )
 
 
-def _facets_of(row: Row) -> dict[str, str]:
+def _facets_of(row: EntryRow) -> dict[str, str]:
     entry = row.entry
     return dict(zip(FACETS, (entry.backend, entry.description.family, entry.kind, entry.severity, row.state)))
 
@@ -63,30 +63,25 @@ def _by_harm(option: str) -> tuple[int, str]:
     return order.index(option) if option in order else 0, option
 
 
-def _leads(digest: Digest, met: set[str] | None) -> Iterator[tuple[str, list[Row], int]]:
-    """A title, the first groups under it, and how many more there are."""
+def _leads(digest: Digest, met: set[str] | None) -> Iterator[tuple[str, list[EntryRow], int]]:
+    """Yield the lists at the top of the page: a title, its first groups, and how many more there are."""
     rows = [row for row in digest.rows if row.state not in ("fixed", "policy") and (met is None or row.entry.id in met)]
     for title, chosen in (
         ("New", [row for row in rows if row.state in ("new", "changed")]),
         ("Worst", sorted(rows, key=lambda row: (row.entry.rank[0], not row.fails, row.entry.rank))),
     ):
-        firsts: dict[str, Row] = {}
-        for row in chosen:
-            firsts.setdefault(row.entry.group, row)
-        yield title, [*firsts.values()][:LEADS], max(len(firsts) - LEADS, 0)
+        firsts = [group[0] for group in finding.grouped(chosen, lambda row: row.entry.group)]
+        yield title, firsts[:LEADS], max(len(firsts) - LEADS, 0)
 
 
 def _plots(results: list[Json]) -> list[Plot]:
     backends = list(dict.fromkeys(result["backend"] for result in results))
-    by_function: dict[str, list[Json]] = {}
-    for result in results:
-        if result["curve"]:
-            by_function.setdefault(f"{result['op']} · {result['dtype']}", []).append(result)
-    return [_plot(title, curves, backends) for title, curves in by_function.items()]
+    drawn = finding.grouped((each for each in results if each["curve"]), lambda each: (each["op"], each["dtype"]))
+    return [_plot(curves, backends) for curves in drawn]
 
 
-def _plot(title: str, results: list[Json], backends: list[str]) -> Plot:
-    """Inputs are spaced as the dtype spaces them, nearly logarithmically, and errors on a log scale."""
+def _plot(results: list[Json], backends: list[str]) -> Plot:
+    """Plot one operator's errors on a log scale. Inputs are spaced as the dtype spaces them, nearly logarithmically."""
     inputs = sorted({x for result in results for x, _ in result["curve"]})
     least = min((abs(x) for x in inputs if x), default=1.0)
     top = max(ULPS, *(error for result in results for _, error in result["curve"]))
@@ -99,18 +94,14 @@ def _plot(title: str, results: list[Json], backends: list[str]) -> Plot:
         return round(LEFT + share * (WIDTH - LEFT - 24), 1)
 
     def up(error: float) -> float:
-        return round(
-            (HEIGHT - BOTTOM) - math.log1p(4 * max(error, 0)) / math.log1p(4 * top) * (HEIGHT - BOTTOM - 10), 1
-        )
+        share = math.log1p(4 * max(error, 0)) / math.log1p(4 * top)
+        return round(HEIGHT - BOTTOM - share * (HEIGHT - BOTTOM - 10), 1)
 
-    lines = [
-        (
-            each["backend"],
-            backends.index(each["backend"]) % 6,
-            " ".join(f"{across(x)},{up(error)}" for x, error in each["curve"]),
-        )
-        for each in results
-    ]
+    lines = []
+    for each in results:
+        points = " ".join(f"{across(x)},{up(error)}" for x, error in each["curve"])
+        lines.append((each["backend"], backends.index(each["backend"]) % COLOURS, points))
+    title = f"{results[0]['op']} · {results[0]['dtype']}"
     x_ticks = dict.fromkeys(inputs[round(share * (len(inputs) - 1))] for share in (0, 0.25, 0.5, 0.75, 1))
     y_ticks = (0, 0.5, ULPS) if top < 3 * ULPS else (0, ULPS, top) if top < 1e9 else (0, top)
     return Plot(title, lines, [(across(x), f"{x:.2g}") for x in x_ticks], [(up(y), f"{y:.2g}") for y in y_ticks])

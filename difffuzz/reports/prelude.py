@@ -27,7 +27,7 @@ def prelude(files: Sequence[SourceFile], source: str) -> str:
 
 @functools.cache
 def _statements(source: str, annotated: bool = True) -> tuple[tuple[str, ast.stmt], ...]:
-    """Each with its text. Docstrings are left out."""
+    """Return a file's top-level statements, each with its text. Docstrings are left out."""
     tree = ast.parse(source) if annotated else _without_annotations(ast.parse(source))
     kept = (node for node in tree.body if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)))
     return tuple((ast.unparse(node), node) for node in kept)
@@ -45,12 +45,11 @@ def _without_annotations(tree: ast.Module) -> ast.Module:
 
 def _uses(node: ast.AST) -> set[str]:
     names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
-    local = {each.id for each in names if isinstance(each.ctx, ast.Store)} | {
-        a.arg for a in ast.walk(node) if isinstance(a, ast.arg)
-    }
-    return {each.id for each in names if isinstance(each.ctx, ast.Load)} - (
-        local if isinstance(node, ast.FunctionDef) else set()
-    )
+    read = {each.id for each in names if isinstance(each.ctx, ast.Load)}
+    if not isinstance(node, ast.FunctionDef):
+        return read
+    assigned = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+    return read - assigned - {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
 
 
 def _defined_by(node: ast.stmt) -> set[str]:

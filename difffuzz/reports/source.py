@@ -27,9 +27,9 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 
 def assertion(failure: Discrepancy, result: str, unloaded: str, shapes: str) -> list[str]:
-    """For a wrong shape, dtype or value. Takes the source of the result, of its values, and of all shapes.
+    """Write the check for a wrong shape, dtype or value.
 
-    Without `unloaded`, the result has an `item`.
+    It takes the source of the result, of its values, and of all shapes. Without `unloaded`, the result has an `item`.
     """
     if failure.kind == "shape":
         right = [tuple(map(int, re.findall(r"\d+", each))) for each in re.findall(r"\((.*?)\)", failure.want)]
@@ -40,12 +40,16 @@ def assertion(failure: Discrepancy, result: str, unloaded: str, shapes: str) -> 
         return [f"got = str({result}.dtype).split('.')[-1].lower()", f"assert {test}, f'got {{got}}, expected {want}'"]
     place = ", ".join(map(str, failure.index)) or "()"
     shown = re.sub(r"[^\w.+-]", "", failure.want)
-    element = f"{unloaded}[{place}]" if unloaded else f"{result}{f'[{place}]' * bool(failure.index)}.item()"
+    element = f"{unloaded}[{place}]" if unloaded else f"{_element(result, failure)}.item()"
     is_narrow = failure.dtype in FORMATS and failure.dtype not in COMPLEX and unloaded and failure.dtype != "float64"
     return [
         f"got = {f'float({element})' if is_narrow else element}",
         f"assert {_is_right(failure)}, f'got {{got!s}}, expected {shown}'",
     ]
+
+
+def _element(result: str, failure: Discrepancy) -> str:
+    return f"{result}{list(failure.index)}" if failure.index else result
 
 
 def _is_right(failure: Discrepancy) -> str:
@@ -58,26 +62,20 @@ def _is_right(failure: Discrepancy) -> str:
         return f"got == 0 and {'' if want[0] == '-' else 'not '}np.signbit(got)"
     if failure.dtype not in FORMATS:
         return f"got == {want}"
-    low, high, got = (
-        _exactly(each or failure.want, failure.dtype) for each in (failure.low, failure.high, failure.got)
-    )
+    texts = failure.low, failure.high, failure.got  # Each has only the digits that its own dtype needs.
+    low, high, got = (float(np.array(float(each or failure.want), STORAGE[failure.dtype])) for each in texts)
     if low == high == float(failure.want):
         return f"got == {want}"
     reach = max(high - float(failure.want), float(failure.want) - low)
     tolerance = float(f"{reach * 1.06:.2g}")  # Rounded up.
     if math.isfinite(tolerance) and not abs(got - float(failure.want)) <= 1.5 * tolerance:
-        difference = f" {'+' if want[0] == '-' else '-'} {want.lstrip('-')}" * bool(float(failure.want))
+        difference = f" {'+' if want[0] == '-' else '-'} {want.lstrip('-')}" if float(failure.want) else ""
         return f"abs(got{difference}) <= {tolerance}"
     return f"{literal(repr(low))} <= got <= {literal(repr(high))}"
 
 
-def _exactly(text: str, dtype: str) -> float:
-    """A number is written with the fewest digits that its own dtype needs."""
-    return float(np.array(float(text), STORAGE[dtype]))
-
-
 def at_default_tolerances(failure: Discrepancy, result: str) -> list[str]:
-    """As torch asks of reports on its compiler. Empty unless those tell the wrong value from every right one."""
+    """Write the check as torch asks of reports on its compiler, if that tells the wrong value from every right one."""
     if failure.kind not in WRONG_VALUE or failure.dtype not in DEFAULT_TOLERANCES or failure.trigger == "signed-zero":
         return []
     rtol, atol = DEFAULT_TOLERANCES[failure.dtype]
@@ -85,12 +83,9 @@ def at_default_tolerances(failure: Discrepancy, result: str) -> list[str]:
     wrong, *ends = (np.isclose(float(each), float(failure.want), rtol, atol, equal_nan=True) for each in texts)
     if wrong or not all(ends):
         return []
-    got = f"{result}{str(list(failure.index)) * bool(failure.index)}"
+    equal_nan = ", equal_nan=True" if failure.want == "nan" else ""
     expected = f"got.new_tensor({literal(failure.want).replace('np.', 'torch.')})"
-    return [
-        f"got = {got}",
-        f"torch.testing.assert_close(got, {expected}{', equal_nan=True' * (failure.want == 'nan')})",
-    ]
+    return [f"got = {_element(result, failure)}", f"torch.testing.assert_close(got, {expected}{equal_nan})"]
 
 
 def _complex_is_right(want: complex, got: complex, radius: str) -> str:
@@ -108,7 +103,7 @@ def _complex_is_right(want: complex, got: complex, radius: str) -> str:
 
 
 def literal(text: str) -> str:
-    """Source for a number. Anything else raises ValueError."""
+    """Write a number as source. Anything else raises ValueError."""
     if text in ("True", "False"):
         return text
     if text.endswith("j"):
@@ -120,31 +115,31 @@ def literal(text: str) -> str:
 
 
 def word_for(value: Array, dtype: str) -> str:
-    negative_nan = dtype in FLOATS and value != value and np.signbit(value)
-    return "-" * bool(negative_nan) + literal(number(value, STORAGE[dtype].name))
+    """Write an element as source, with the sign of a NaN."""
+    word = literal(number(value, STORAGE[dtype].name))
+    return f"-{word}" if dtype in FLOATS and value != value and np.signbit(value) else word
+
+
+def reshaping(shape: tuple[int, ...]) -> str:
+    return f".reshape{shape}" if len(shape) > 1 else ""
 
 
 def array(buffer: Data, view: View | None) -> str:
-    """In the view's shape, or flat."""
+    """Write a buffer as a numpy array or a scalar, in the view's shape or flat."""
     dtype, values = buffer.dtype, buffer.values[0]
     shape, storage = view.shape if view else values.shape, STORAGE[dtype].name
-
     word = functools.partial(word_for, dtype=dtype)
     if view and not shape:
-        forms = {
-            "python": "{}",
-            "numpy": f"np.{storage}({{}})".replace("bool", "bool_"),
-            "": f"np.array({{}}, {storage!r})",
-        }
-        return forms[view.scalar].format(word(values[0]))
+        if view.scalar == "numpy":
+            return f"np.{'bool_' if storage == 'bool' else storage}({word(values[0])})"
+        return word(values[0]) if view.scalar else f"np.array({word(values[0])}, {storage!r})"
     stretches = runs(values)
     if not stretches or (len(stretches) == 1 and values.size > 2):
         return f"np.full({shape[0] if len(shape) == 1 else shape}, {word(values[0]) if stretches else 0}, {storage!r})"
-    reshape = f".reshape{shape}" * (len(shape) > 1)
     period = next((n for n in range(2, 9) if values.size > 2 * n and values[n:].tobytes() == values[:-n].tobytes()), 0)
     if period:
         return f"np.resize(np.array([{', '.join(map(word, values[:period]))}], {storage!r}), {shape})"
     if len(stretches) * 3 < values.size:
         words, counts = ", ".join(word(value) for value, _ in stretches), [count for _, count in stretches]
-        return f"np.array([{words}], {storage!r}).repeat({counts}){reshape}"
-    return f"np.array([{', '.join(map(word, values))}], {storage!r}){reshape}"
+        return f"np.array([{words}], {storage!r}).repeat({counts}){reshaping(shape)}"
+    return f"np.array([{', '.join(map(word, values))}], {storage!r}){reshaping(shape)}"

@@ -4,7 +4,7 @@ import contextlib
 import shlex
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -13,7 +13,7 @@ from rich.text import Text
 
 from difffuzz.campaign.run import Run, RunFinding
 from difffuzz.config.settings import SOURCE
-from difffuzz.reports.finding import clipped, explain, headline, printable, refusal, table
+from difffuzz.reports.finding import clipped, counted, explain, grouped, headline, printable, refusal, table
 from difffuzz.subject import all_subjects
 from difffuzz.triage.replay import Replayed
 
@@ -25,8 +25,9 @@ PLAIN_EVERY = 15.0
 
 
 def status(run: Run, inputs: int) -> str:
+    """Write the progress line. `inputs` is the size of a sweep, or 0."""
     findings = run.findings
-    found = f"{len(findings)} finding{'s' * (len(findings) != 1)}, {sum(each.new for each in findings)} new"
+    found = f"{counted(len(findings), 'finding')}, {sum(each.new for each in findings)} new"
     if inputs:
         done = sum(each.inputs + each.skipped for each in run.accuracy.values()) / max(len(run.backends), 1)
         bar = ("━" * int(BAR * done / inputs)).ljust(BAR, "·")
@@ -38,7 +39,7 @@ def status(run: Run, inputs: int) -> str:
 
 @contextlib.contextmanager
 def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[RunFinding | None], None]]:
-    """Gives a function to call with each step of the run, or of a sweep of so many inputs. It uses standard error."""
+    """Show progress on standard error. Yield a function to call at each step of a run, or of a sweep of `inputs`."""
     console = Console(stderr=True, soft_wrap=True, highlight=False, markup=False, emoji=False)
     groups: set[str] = set()
     noticed: set[str] = set()
@@ -65,36 +66,32 @@ def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[RunFinding | None]
 
 
 def summary(run: Run) -> str:
-    sections = [
-        *_findings(run),
-        *_upgrades(run),
-        _backends(run),
-        _coverage(run),
-        *_subjects(run),
-        _skips(run),
-        _policies(run),
-        _gaps(run),
-        "\n".join(refusal(each._asdict()) for each in run.refusing()),
-        _verdict(run),
-    ]
-    return printable("\n\n".join(filter(None, sections)))
+    counts = _backends(run), _coverage(run), *_subjects(run), _skips(run), _policies(run), _gaps(run)
+    return _joined(*_findings(run), *_upgrades(run), *counts, _refusals(run), _verdict(run))
 
 
 def brief_summary(run: Run) -> str:
-    """For a run that saves nothing. A counted one ends at its first finding, and so has no whole tally."""
-    sections = [explain(each.entry, ()) for each in run.findings]
-    sections += [] if sections and run.plan.max_cases else [_backends(run), *_subjects(run), _skips(run)]
-    return printable("\n\n".join(filter(None, [*sections, *(refusal(each._asdict()) for each in run.refusing())])))
+    """Sum up a run that saves nothing. A counted one ends at its first finding, and so has no whole tally."""
+    findings = [explain(each.entry, ()) for each in run.findings]
+    counts = [] if findings and run.plan.max_cases else [_backends(run), *_subjects(run), _skips(run)]
+    return _joined(*findings, *counts, _refusals(run))
 
 
 def findings_summary(run: Run) -> str:
-    return printable("\n\n".join(filter(None, [*_findings(run), _policies(run), _verdict(run)])))
+    return _joined(*_findings(run), _policies(run), _verdict(run))
+
+
+def _joined(*sections: str) -> str:
+    return printable("\n\n".join(filter(None, sections)))
+
+
+def _refusals(run: Run) -> str:
+    return "\n".join(refusal(each._asdict()) for each in run.refusing())
 
 
 def replay_line(each: Replayed) -> str:
-    return printable(
-        f"{each.result:<10}  {each.entry.status:<8}  {each.entry.id}  {each.backend}  {each.detail}"
-    ).rstrip()
+    line = f"{each.result:<10}  {each.entry.status:<8}  {each.entry.id}  {each.backend}  {each.detail}"
+    return printable(line).rstrip()
 
 
 def replay_summary(results: Sequence[Replayed], folder: Path) -> str:
@@ -109,30 +106,29 @@ def show_command(run: Run) -> str:
 
 def _script_command(run: Run, finding: RunFinding) -> str:
     spec = run.specs[finding.seen_on[0]]
-    return f"{show_command(run)} {finding.entry.id} --script" + (
-        "" if spec.built_in else f" -b {shlex.quote(str(spec))}"
-    )
+    command = f"{show_command(run)} {finding.entry.id} --script"
+    return command if spec.built_in else f"{command} -b {shlex.quote(str(spec.relative()))}"
 
 
-def _findings(run: Run) -> list[str]:
-    groups: dict[str, RunFinding] = {}
-    for finding in filter(run.is_open, run.findings):
-        groups.setdefault(finding.entry.group, finding)
-    worst = list(groups.values())
-    sections = [
-        explain(each.entry, run.plan.project.policies, _script_command(run, each)) for each in worst[:EXPLAINED]
-    ]
-    rest = [(clipped(headline(each.entry), 90), each.entry.id, "new" * each.new) for each in worst[EXPLAINED:]]
+def _worst_of_each_group(findings: Iterable[RunFinding]) -> list[RunFinding]:
+    return [group[0] for group in grouped(findings, lambda each: each.entry.group)]
+
+
+def _findings(run: Run) -> Iterator[str]:
+    worst = _worst_of_each_group(filter(run.is_open, run.findings))
+    for each in worst[:EXPLAINED]:
+        yield explain(each.entry, run.plan.project.policies, _script_command(run, each))
+    rest = [(clipped(headline(each.entry), 90), each.entry.id, "new" if each.new else "") for each in worst[EXPLAINED:]]
     more = f"\n… and {len(rest) - LISTED} more groups: {show_command(run)}" if len(rest) > LISTED else ""
-    return [*sections, table(rest[:LISTED]) + more]
+    yield table(rest[:LISTED]) + more
 
 
 def _upgrades(run: Run) -> Iterator[str]:
     for old, new, *changes in run.upgrades():
-        for verb, findings in zip(("Fixed", "Broken"), changes):
-            worst = list({each.entry.group: each.entry for each in findings[::-1]}.values())[::-1]
-            rows = [(clipped(headline(entry), 90), entry.id) for entry in worst[:LISTED]]
-            rows += [(f"… and {len(worst) - LISTED} more groups, listed by --json", "")] * (len(worst) > LISTED)
+        for verb, worst in zip(("Fixed", "Broken"), map(_worst_of_each_group, changes)):
+            rows = [(clipped(headline(each.entry), 90), each.entry.id) for each in worst[:LISTED]]
+            if len(worst) > LISTED:
+                rows.append((f"… and {len(worst) - LISTED} more groups, listed by --json", ""))
             versions = f"{run.backends[old].name} {run.backends[old].version} and {run.backends[new].version}"
             yield f"{verb} between {versions}:" + (f"\n{table(rows, indent='  ')}" if rows else " nothing was found")
 
@@ -152,17 +148,11 @@ def _subjects(run: Run) -> list[str]:
 def _coverage(run: Run) -> str:
     rows = []
     for label in run.backends:
-        aims, left, kernels, untried = run.covered(label)
-        if aims:
+        goals, left, items, untried = run.covered(label)
+        if goals:
             most = f"most left in {', '.join(op for op, _ in left.most_common(REASONS))}" if left else "none left"
-            rows.append(
-                (
-                    label,
-                    f"{(aims - left.total()) * 100 // aims}%",
-                    f"of {aims:,} coverage goals;",
-                    f"{untried:,} of {kernels:,} work items untried; {most}",
-                )
-            )
+            rest = f"{untried:,} of {items:,} operators in a dtype untried; {most}"
+            rows.append((label, f"{(goals - left.total()) * 100 // goals}%", f"of {goals:,} coverage goals;", rest))
     return f"Covered so far\n{table(rows, right=[1, 2], indent='  ')}" if rows else ""
 
 
@@ -195,7 +185,7 @@ def _policies(run: Run) -> str:
 
 def _gaps(run: Run) -> str:
     return "\n".join(
-        f"Largest gap between right answers of {one} and {other}: {ulps:,.3g} ULP" + f", in {op}" * bool(ulps)
+        f"Largest gap between right answers of {one} and {other}: {ulps:,.3g} ULP" + (f", in {op}" if ulps else "")
         for (one, other), (ulps, op) in run.tally.gaps.items()
     )
 
@@ -206,9 +196,9 @@ def _verdict(run: Run) -> str:
     known = sum(each.entry.status == "accepted" for each in run.findings)
     milder = sum(each.entry.is_open(run.strict) and not each.entry.is_at_least(run.fail_on) for each in run.findings)
     elsewhere = len(run.findings) - len(failing) - known - milder
-    return (
-        f"Open findings: {len(failing)}, in {groups} group{'s' * (groups != 1)}, {new} new. Known: {known}. "
-        + f"Open, but milder than {run.fail_on}: {milder}. " * bool(milder)
-        + f"On backends that are no target: {elsewhere}. " * bool(elsewhere)
-        + f"Saved in {run.corpus.folder}. Seed {run.plan.seed}, {run.seconds:.0f} s."
-    )
+    parts = [f"Open findings: {len(failing)}, in {counted(groups, 'group')}, {new} new. Known: {known}."]
+    if milder:
+        parts.append(f"Open, but milder than {run.fail_on}: {milder}.")
+    if elsewhere:
+        parts.append(f"On backends that are no target: {elsewhere}.")
+    return " ".join([*parts, f"Saved in {run.corpus.folder}. Seed {run.plan.seed}, {run.seconds:.0f} s."])

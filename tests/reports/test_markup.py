@@ -75,7 +75,7 @@ def test_the_page_in_a_browser(page):
     page.locator(".family summary").first.press("Enter")
     page.locator(".map button").first.wait_for()
     page.keyboard.press("Tab")
-    assert re.search(r"sin in float32\nnumpy: [\d,]+ cases.* aims covered", page.inner_text("#cell"))
+    assert re.search(r"sin in float32\nnumpy: [\d,]+ cases.* coverage goals run", page.inner_text("#cell"))
     page.keyboard.press("ArrowDown")
     assert page.locator(":focus .finding").count() == 1
     page.keyboard.press("Enter")

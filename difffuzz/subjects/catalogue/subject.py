@@ -19,13 +19,13 @@ from difffuzz.findings.entry import Answer, Entry
 from difffuzz.findings.identity import Identity, identify
 from difffuzz.findings.schema import StoredCase
 from difffuzz.findings.stored import upstream_of, with_upstream, without_values
+from difffuzz.operators.catalogue import family_of
 from difffuzz.operators.evaluate import result_of
 from difffuzz.operators.modes import function_of
 from difffuzz.operators.validate import require, validate_call
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy, Severity
 from difffuzz.oracle.severity import severity
-from difffuzz.reports.coverage import family_of
 from difffuzz.reports.script import ScriptParts
 from difffuzz.shrink.shrinker import Attempt, Passes, Probe
 from difffuzz.subject import CannotReplay, Description, Purpose, Subject
