@@ -1,4 +1,4 @@
-"""Runs `difffuzz compare` on each pair in the files of `pairs/`. All are meant to be honest, so read every finding."""
+"""Runs `difffuzz compare` on each pair in the files of `pairs/`. All are meant to be correct, so read every finding."""
 
 import argparse
 import json
@@ -24,7 +24,7 @@ def verdict(module, name, options):
     folder = options.into / f"{module}-{name}"
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.py").write_text(FILE.format(folder=str(PAIRS), module=module, name=name))
-    flags = ["--overwrite", "cotangent"] * (module == "liger")  # Its backward passes do that to save memory.
+    flags = ["--overwrite", "cotangent"] if module == "liger" else []  # Its backward passes do that to save memory.
     flags += ["--budget", str(options.seconds * (4 if module == "compiled" else 1)), "--seed", options.seed, "-j", "1"]
     command = [sys.executable, "-m", "difffuzz", "compare", f"{name}.py", *flags, "--json", "-"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)

@@ -60,7 +60,7 @@ def compare(
 def assert_equivalent(
     kernel: Any, reference: Any, /, *example: Any, cases: int = 300, seed: int = 0, **limits: Any
 ) -> None:
-    """Like `compare`, but on the same `cases` every time. Fails with the verdict on the first finding."""
+    """Compare as `compare` does, but on the same `cases` every time, and fail on the first finding."""
     __tracebackhide__ = True
     if cases < 1:
         raise InputError("`cases` must be at least 1")
@@ -69,16 +69,10 @@ def assert_equivalent(
 
 
 def _compared(
-    kernel: Any,
-    reference: Any,
-    example: Any,
-    limits: dict[str, Any],
-    seed: int,
-    budget: float | None,
-    cases: int | None,
+    kernel: Any, reference: Any, args: Any, limits: dict[str, Any], seed: int, budget: float | None, cases: int | None
 ) -> Compared:
     with tempfile.TemporaryDirectory() as folder:
-        spec = Spec(_written(Path(folder), kernel, reference, example), limits=limits_from(limits), subject="pair")
+        spec = Spec(_write_pair(Path(folder), kernel, reference, args), limits=limits_from(limits), subject="pair")
         run = Run(Plan((spec,), (), seed, time.monotonic(), budget, cases), Corpus(Path(folder)))
         with contextlib.closing(fuzz(run.plan)) as events:
             for finding in run.follow(events):
@@ -95,8 +89,8 @@ def _compared(
     return Compared(passed, findings, judged, skipped, undecided, brief_summary(run))
 
 
-def _written(folder: Path, kernel: Any, reference: Any, example: Any) -> str:
-    """A pair's file. It is named after the kernel, as reports then are."""
+def _write_pair(folder: Path, kernel: Any, reference: Any, example: Any) -> str:
+    """Write a pair's file, and return its path. It is named after the kernel, as reports then are."""
     if not (callable(kernel) and callable(reference)):
         raise InputError("give the kernel first, then the reference, and then their arguments")
     name = re.sub(r"\W", "", getattr(kernel, "__name__", type(kernel).__name__))
@@ -115,6 +109,8 @@ def _written(folder: Path, kernel: Any, reference: Any, example: Any) -> str:
             ) from None
     # A worker's parent imports what a file starts with, and prepares for gradients if it speaks of them.
     tensors = [each for each in leaves(example) if framework_of(each) == "torch"]
-    imports = "import torch" * bool(tensors) + "  # requires_grad" * any(each.requires_grad for each in tensors)
+    imports = "import torch" if tensors else ""
+    if any(each.requires_grad for each in tensors):
+        imports += "  # requires_grad"
     file.write_text(FILE.format(imports=imports, path=[str(Path(each).absolute()) for each in sys.path]), "utf-8")
     return str(file)

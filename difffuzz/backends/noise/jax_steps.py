@@ -34,6 +34,7 @@ _compiled: dict[object, Any] = {}
 
 
 def compiled(key: object, make: Callable[[], Any]) -> Any:
+    """Return the function that is kept under a key, and make it if there is none."""
     if key not in _compiled:
         _compiled[key] = make()
     for old in list(_compiled)[:-MOST_COMPILED]:
@@ -47,6 +48,8 @@ def doubles(wanted: bool) -> Any:
 
 
 def widened(program: Any, arrays: Sequence[Any], structure: object, noise: Noise) -> list[Array]:
+    """Return a program's outputs in float64, with this run's noise in each step."""
+
     def make() -> Any:
         trace = jax.make_jaxpr(program)(arrays)
         return jax.jit(lambda inputs, sample: _Steps(noise, sample).whole(trace, inputs))
@@ -80,7 +83,7 @@ class _Steps:
         return self._run(trace, [disturbed(x) if _is_float(x) else x for x in inputs])
 
     def _draw(self, like: Any) -> Any:
-        """A hash, since JAX's own generator is slow to compile. It is 0 in the run that gives the truth."""
+        """Draw noise from a hash, since JAX's own generator is slow to compile. It is 0 in run 0."""
         places = jnp.arange(like.size, dtype=float).reshape(like.shape) + 1.618 * next(self._numbers)
         chaos = jnp.sin(places * 12.9898 + self._sample * 78.233) * 43758.5453
         return (chaos - jnp.floor(chaos) - 0.5) * math.sqrt(12) * (self._sample > 0) * loudness(self._sample)
@@ -102,9 +105,8 @@ class _Steps:
     def _step(self, step: Any, args: list[Any]) -> list[Any]:
         name, noise = step.primitive.name, self._noise
         if name in CALLS:
-            return self._run(
-                next(step.params[k] for k in ("jaxpr", "call_jaxpr", "fun_jaxpr") if k in step.params), args
-            )
+            inner = next(step.params[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr") if key in step.params)
+            return self._run(inner, args)
         if name == "scan":
             return self._scan(step.params, args)
         if name == "bitcast_convert_type" and _is_float(args[0]):
@@ -114,7 +116,7 @@ class _Steps:
             scatter = getattr(jax.lax, name.replace("-", "_"))
             terms, dtype = _terms(step), step.outvars[0].aval.dtype.name
             drifts = terms > LINE and repeated(jnp, args[2].ravel(), terms)
-            updates = self._noisy(args[2], noise.of_sum(dtype, terms, drifts) * ("add" in name))
+            updates = self._noisy(args[2], noise.of_sum(dtype, terms, drifts) if "add" in name else 0)
             result = scatter(*args[:2], updates, params["dimension_numbers"], mode=params["mode"])
             return [self._summed(step, result, drifts)]
         nominal = [each.aval for each in step.outvars]
@@ -127,7 +129,7 @@ class _Steps:
             drifts = terms > LINE and repeated(jnp, args[0].ravel(), terms)
             lines = [each.ravel().real for each in args if _is_float(each)]
             order = of_order(lines, terms) if name in LINEAR else 1
-            size = noise.of_sum(dtype, terms, drifts) * order + noise.of_factor(dtype) * (name in PRODUCTS)
+            size = noise.of_sum(dtype, terms, drifts) * order + (noise.of_factor if name in PRODUCTS else 0)
             args = [self._noisy(each, size) if _is_float(each) else each for each in args]
         results = step.primitive.bind(*args, **params)
         results = [*map(_wide, results if step.primitive.multiple_results else [results])]
@@ -147,7 +149,7 @@ class _Steps:
         return self._rounded(result, dtype, 1, self._noise.of_sum(dtype.name, _terms(step), drifts))
 
     def _rounded(self, value: Any, dtype: Any, times: float, more: Any) -> Any:
-        """XLA flushes subnormals on a CPU."""
+        """Add the noise of so many roundings, and `more`. Some runs flush subnormals, as XLA does on a CPU."""
         if not _is_float(value):
             return value
         value = self._noisy(value, times * self._noise.of_rounding(dtype.name) + more)
@@ -169,6 +171,7 @@ class _Steps:
 
 
 def _terms(step: Any) -> int:
+    """Return how many terms a step may add for one result."""
     first, result = step.invars[0].aval, step.outvars[0].aval
     if step.primitive.name == "dot_general":
         return math.prod(first.shape[axis] for axis in step.params["dimension_numbers"][0][0])

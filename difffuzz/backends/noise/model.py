@@ -12,7 +12,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, HALVES, Array
 
-AMPLIFIED = 8  # So that a few runs reach both sides of every discontinuity that honest rounding could cross.
+AMPLIFIED = 8  # So that a few runs reach both sides of every discontinuity that rounding could cross.
 FUNCTION = 2  # An exponential or the like is so many times as noisy as one rounding.
 JITTER = 1e-100  # Moves a zero off a kink or a tie.
 LINE = 64  # Values that show whether an operand repeats itself.
@@ -34,18 +34,20 @@ def _pool(scale: float) -> Array:
 
 
 def loudness(sample: Any) -> Any:
-    """Every third run is not amplified, since amplified noise may leap over all of a steep slope."""
+    """Return the scale of a run's noise. Every third is not amplified, as it might leap over all of a steep slope."""
+    # Arithmetic stands for branches in this file, as JAX traces it.
     return 1 - (sample % 3 == 0) * (1 - 1 / AMPLIFIED)
 
 
 class Noise:
-    """For one run of a reference. Run 0 is the truth, and gets none."""
+    """The noise of one run of a reference. Run 0 gives the true values, and gets none."""
 
     def __init__(self, sample: int, dtypes: Sequence[str], precision: str) -> None:
         self.sample = sample
         self._random = random.Random(sample)
-        self._factors = max(UNITS[each] for each in (precision, *(each for each in dtypes if each in HALVES)))
-        self._steps = UNITS[precision] * (precision in HALVES)
+        self._steps = UNITS[precision] if precision in HALVES else 0.0
+        coarsest = max(UNITS[each] for each in (precision, *(each for each in dtypes if each in HALVES)))
+        self.of_factor = AMPLIFIED * coarsest / 2  # A kernel for half types may round the factors of a product.
 
     def draw(self, shape: Sequence[int]) -> Array:
         start, size = self._random.randrange(POOL), math.prod(shape)
@@ -56,15 +58,11 @@ class Noise:
         return AMPLIFIED * max(UNITS.get(dtype, SINGLE), self._steps) / 2
 
     def of_input(self, dtype: str) -> float:
-        """A kernel may scale an input first, in float32 at least."""
+        """Return the noise of an input. A kernel may scale it first, in float32 at least."""
         return AMPLIFIED * min(UNITS.get(dtype, SINGLE), SINGLE) / 2
 
-    def of_factor(self, dtype: str) -> float:
-        """A kernel for half types may round the factors of a product."""
-        return AMPLIFIED * self._factors / 2
-
     def of_sum(self, dtype: str, terms: int, drifts: Any) -> Any:
-        """For each term and for the total, as if added one by one in float32 at least.
+        """Return the noise of each term and of the total, as if added one by one in float32 at least.
 
         Errors mostly cancel, and grow with the root of the count. Those of nearly equal terms add up, and
         `drifts` is their share.
@@ -72,7 +70,7 @@ class Noise:
         return self.of_input(dtype) * (1 + math.sqrt(terms) / 2 + drifts * terms / 8)
 
     def off_zero(self, xp: Any, values: Any, draws: Any, size: float = JITTER) -> Any:
-        """Half of the runs stay positive, in case the reference takes a root or a logarithm."""
+        """Move zeros slightly. Half of the runs stay positive, in case the reference takes a root or a logarithm."""
         return values + size * (values == 0) * xp.where(draws * (self.sample % 2) < 0, -1.0, 1.0)
 
 
@@ -84,7 +82,7 @@ class Softmaxes:
         self._raised = False
 
     def logits_of(self, name: str, result: Any) -> Any:
-        """It is told each step. For such a sum it gives the maximum, and otherwise None."""
+        """Take note of a step. Return the maximum if the step is such a sum, and otherwise None."""
         if name in ("max", "amax", "reduce_max"):
             self._top, self._raised = result, False
         self._raised |= name == "exp" and self._top is not None
@@ -95,13 +93,13 @@ class Softmaxes:
 
 
 def repeated(xp: Any, line: Any, terms: int) -> Any:
-    """The share of these values that are too close to another for a long sum to tell them apart, if it is large."""
+    """Return the share of these values that a long sum cannot tell from another, or 0 if that share is small."""
     ordered = xp.sort(xp.abs(line[:LINE]))
     share = (ordered[1:] - ordered[:-1] < terms * SINGLE * ordered[1:]).sum() / max(len(ordered), 1)
     return share * (share > 0.25)
 
 
 def of_order(lines: Sequence[Any], terms: int) -> Any:
-    """A factor for the noise of a sum's terms. Long runs of one sign build up before they cancel."""
+    """Return a factor for the noise of a sum's terms. Long runs of one sign build up before they cancel."""
     changes = sum((line[1:LINE] * line[:LINE][:-1] < 0).sum() for line in lines)
     return 1 + (terms > LINE) * (changes <= 2) * math.sqrt(terms) / 4

@@ -11,7 +11,7 @@ from difffuzz.case.dtypes import Array
 
 
 class Spread:
-    """Of noisy runs around the truth."""
+    """How far the noisy runs of one output lie from its true values."""
 
     def __init__(self, truth: Array) -> None:
         self._truth = self._low = self._high = truth
@@ -25,19 +25,20 @@ class Spread:
                 self._squares, self._count = self._squares + np.where(finite, squares, 0), self._count + finite
 
     def summary(self, samples: int, least: float) -> tuple[Array, Array, Array, Array]:
+        """Return the fields `truth`, `spread`, `low` and `high` of a `Measured`. The spread is at least `least`."""
         spread = np.hypot(np.sqrt(self._squares / np.maximum(self._count, 1)) / AMPLIFIED, least)
         return self._truth, np.where(3 * self._count >= samples, spread, np.inf), self._low, self._high
 
 
 class Runs:
-    """The widened runs of one case so far."""
+    """The float64 runs of one case so far. `widened` makes the run with a given number."""
 
     def __init__(self, widened: Callable[[int], list[Array]]) -> None:
         self._widened, self.spreads = widened, [Spread(each) for each in widened(0)]
         self.samples = self._failed = 0
 
     def up_to(self, samples: int) -> Runs:
-        """Noise may push an index out of its axis, so some runs may raise, but not all."""
+        """Run until there are so many. Noise may push an index out of its axis, so some runs may raise, but not all."""
         while self.samples < samples:
             self.samples += 1
             try:

@@ -48,21 +48,20 @@ HUGE = 1e300
 
 
 def widened(program: Any, arrays: Sequence[Any], structure: object, noise: Noise) -> list[Array]:
+    """Return a program's outputs in float64, with this run's noise in each step."""
     mode = _Shadows(noise)
     for array in arrays:
         mode.disturb(array)
     # These two fused paths have no steps, or no float64.
-    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False), _Sealed(), mode:
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.mkldnn.flags(enabled=False), _StaysInTorch(), mode:
         results = program(arrays)
-    return [
-        np.array(mode.shadow(_in_memory(each)).numpy(force=True) if torch.is_tensor(each) else each) for each in results
-    ]
+    return [np.array(mode.shadow(_in_memory(x)).numpy(force=True) if torch.is_tensor(x) else x) for x in results]
 
 
-class _Sealed(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+class _StaysInTorch(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        leaves = getattr(func, "__name__", "") in ("numpy", "__array__", "tolist", "data_ptr", "__dlpack__")
-        if leaves and args[0].is_floating_point():
+        escapes = getattr(func, "__name__", "") in ("numpy", "__array__", "tolist", "data_ptr", "__dlpack__")
+        if escapes and args[0].is_floating_point():
             raise NotImplementedError("its values leave torch")
         return func(*args, **(kwargs or {}))
 
@@ -96,6 +95,7 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         return False  # Otherwise torch imports its compiler, which takes seconds.
 
     def shadow(self, value: Any) -> Any:
+        """Return a tensor's shadow, or the wide form of a dtype. Anything else stays as it is."""
         if not torch.is_tensor(value):
             return wide_dtype(value) if isinstance(value, torch.dtype) else value
         storage, part = value.untyped_storage(), value.dtype.to_real() if value.is_complex() else value.dtype
@@ -148,10 +148,10 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     def _step(self, func: Any, name: str, args: list[Any], kwargs: Any, reals: list[Any]) -> list[Any]:
-        """The shadows of the step's results."""
+        """Run a step on shadows, and return those of its results. `reals` are its results in the plain run."""
         noise, floats = self._noise, [each for each in reals if _is_float(each)]
         if name in ("_softmax", "_log_softmax", "_safe_softmax"):
-            args[2:] = [False] * (name != "_safe_softmax")
+            args[2:] = [] if name == "_safe_softmax" else [False]
 
         def run() -> list[Any]:
             return [each for each in tree_leaves(func(*args, **kwargs)) if torch.is_tensor(each)]
@@ -173,16 +173,23 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         if name in ROUNDING or torch.Tag.pointwise in func.tags:
             size = noise.of_rounding(dtype) * (1 if name in ROUNDING or floats[0].itemsize < 4 else FUNCTION)
             return [self._rounded(x, real, size) for x, real in zip(run(), reals)]
-        places = [i for i, each in enumerate(args) if _is_float(each) and each.numel()][: 2 + (name in PRODUCTS)]
+        return self._summing(name, run, args, reals)
+
+    def _summing(self, name: str, run: Callable[[], list[Any]], args: list[Any], reals: list[Any]) -> list[Any]:
+        """Run a step that may add many terms, with noise in its operands and in its results."""
+        noise, floats = self._noise, [each for each in reals if _is_float(each)]
+        dtype = _name(floats[0].dtype)
+        places = [i for i, each in enumerate(args) if _is_float(each) and each.numel()][: 3 if name in PRODUCTS else 2]
         terms = _terms(name, [args[i] for i in places], floats)
         factors = places[-2:] if name in PRODUCTS else places[-1:] if name in SCATTERS else places[:1]
         drifts = terms > LINE and min(_repeats(args[i], terms) for i in factors)
         size = noise.of_sum(dtype, terms, drifts)
         order = _order(name, [args[i] for i in factors], terms)
         for i in places:
-            args[i] = self._noisy(args[i], size * order + noise.of_factor(dtype) * (name in PRODUCTS))
-        for i in places if FACTORING.search(name) else ():
-            args[i] = args[i] + size * _largest(args[i]) * self._draw(args[i])
+            args[i] = self._noisy(args[i], size * order + (noise.of_factor if name in PRODUCTS else 0))
+        if FACTORING.search(name):
+            for i in places:
+                args[i] = args[i] + size * _largest(args[i]) * self._draw(args[i])
         results = run()
         if name in NORMS and results[1].numel():
             results[0] = self._normed(name, results, args[2 if "layer" in name else 1], size)
@@ -195,14 +202,14 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         return [self._rounded(x, real, size + noise.of_rounding(_name(real.dtype))) for x, real in zip(results, reals)]
 
     def _gated(self, name: str, run: Callable[[], list[Any]], args: list[Any], real: Any) -> Any:
-        """Spelt out, these cancel: x times a gate such as 1 + tanh, whose slope is 1 - tanh²."""
+        """Run an activation that cancels if spelt out: x times a gate such as 1 + tanh, with slope 1 - tanh²."""
         at, dtype = int(name.endswith("backward")), _name(real.dtype)
         args[at] = self._noisy(args[at], self._noise.of_rounding(dtype))
         lost = self._noise.of_input(dtype) * args[at].abs().clamp(max=SATURATED) * (SATURATED * args[0] if at else 1)
         return self._rounded(run()[0] + lost * self._draw(lost), real, self._noise.of_rounding(dtype))
 
     def _rounded(self, wide: Any, real: Any, size: float) -> Any:
-        """A result below the normal range may be rounded, or flushed. Either way it keeps its sign."""
+        """Add a rounding's noise. A result below the normal range may be rounded or flushed, and keeps its sign."""
         if not _is_float(real):
             return wide
         wide = self._noisy(wide, size)
@@ -213,7 +220,7 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         return torch.where(small, wide * 0 if flushes else wide.to(real.dtype).to(wide.dtype), wide)
 
     def _normed(self, name: str, results: list[Any], weight: Any, size: float) -> Any:
-        """The errors of a mean and a variance move all their elements together."""
+        """Add the errors of a mean and a variance, which move all their elements together."""
         result, mean, inverse = results[:3]
         shift = size * (1 + (mean * inverse).abs()) * self._draw(mean)
         if "group" in name:
@@ -223,19 +230,22 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         return (result + shift) * (1 + size * self._noise.draw(()).item() / 2)
 
     def _by_another_route(self, cotangent: Any, axis: int, dtype: str) -> Any:
-        """Flash attention takes a row's weighted cotangent from its own output, so the two errors do not cancel."""
-        size = self._noise.of_sum(dtype, LINE, 0) + self._noise.of_factor(dtype)
+        """Return the error of a row's weighted cotangent, which flash attention takes from its own output.
+
+        Its errors then do not cancel against those of the probabilities.
+        """
+        size = self._noise.of_sum(dtype, LINE, 0) + self._noise.of_factor
         return size * cotangent.nan_to_num(0, 0, 0).abs().mean() * self._draw(cotangent.sum(axis, keepdim=True))
 
     def _from_a_logsumexp(self, name: str, result: Any, top: Any, dtype: str) -> Any:
-        """Flash attention rebuilds probabilities from a stored logsumexp, which is rounded at the logits' size."""
+        """Add the error of a logsumexp at the logits' size, from which flash attention rebuilds probabilities."""
         moved = self._of_logits.get(result.shape, 0) if name in SOFTMAXES else 0
         size = top.nan_to_num(0, 0, 0).abs() * self._noise.of_input(dtype) + moved
         return result + size * self._draw(top) if "log" in name else result * (size * self._draw(top)).exp()
 
 
 def _terms(name: str, operands: list[Any], results: list[Any]) -> int:
-    """How many terms the step may add for one result. For a step that is not known, as many as it could."""
+    """Return how many terms the step may add for one result. For a step that is not known, as many as it could."""
     if not operands:
         return 1
     if name in PRODUCTS and not name.startswith("convolution"):
@@ -249,12 +259,12 @@ def _terms(name: str, operands: list[Any], results: list[Any]) -> int:
 
 
 def _largest(operand: Any) -> Any:
-    """Of each matrix."""
+    """Return the largest magnitude in each matrix."""
     return operand.abs().nan_to_num(0, 0, 0).amax(tuple(range(operand.ndim))[-2:], keepdim=True)
 
 
 def _lines(operand: Any) -> list[Array]:
-    """The start of each long axis."""
+    """Return the first elements along each long axis."""
     long = (axis for axis, length in enumerate(operand.shape) if length > LINE // 4)
     lines = (operand[tuple(slice(LINE) if each == axis else 0 for each in range(operand.ndim))] for axis in long)
     return [line.numpy(force=True) for line in lines]
@@ -274,7 +284,5 @@ def _reverse_the_writes(name: str, args: list[Any]) -> None:
     if name in ("scatter", "index_copy") and torch.is_tensor(args[3]) and args[2].ndim:
         source = args[3][tuple(map(slice, args[2].shape))] if name == "scatter" else args[3]
         args[2:4] = args[2].flip(args[1] if name == "scatter" else 0), source.flip(args[1])
-    elif "index_put" in name and all(
-        each is not None and each.ndim == 1 and each.dtype != torch.bool for each in args[1]
-    ):
+    elif "index_put" in name and all(x is not None and x.ndim == 1 and x.dtype != torch.bool for x in args[1]):
         args[1:3] = [each.flip(0) for each in args[1]], args[2].expand(args[0][tuple(args[1])].shape).flip(0)

@@ -1,5 +1,7 @@
 """The values and layouts that the generators try, and the plainer values that shrinking tries."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -14,13 +16,13 @@ SEED_PATTERNS = ((1,), (1, 2), (1, -2, 3), (1, -2, 3, 0.5, -1, 2, -0.25))  # Pla
 Recipe = Callable[[np.random.Generator, Array, float], Array]  # From ordinary values, and their usual magnitude.
 
 
-def _now_and_then(rng: np.random.Generator, values: Array, other: Array, share: float) -> Array:
+def _sprinkled(rng: np.random.Generator, values: Array, other: Array, share: float) -> Array:
     chosen = rng.random(values.shape) < share
     chosen.flat[rng.integers(values.size)] = True
     return np.where(chosen, other, values)
 
 
-def _rows(rng: np.random.Generator, values: Array, options: Sequence[float]) -> Array:
+def _one_for_each_row(rng: np.random.Generator, values: Array, options: Sequence[float]) -> Array:
     return rng.choice(options, (*values.shape[:-1], 1)[: values.ndim])
 
 
@@ -32,17 +34,23 @@ FLOAT_VALUES: dict[str, Recipe] = {
     "far from zero": lambda rng, x, size: x + size * rng.choice([10, 100, 1000, -100, -1000]),
     "positive": lambda rng, x, size: np.abs(x),
     "negative": lambda rng, x, size: -np.abs(x) * rng.choice([1, 1, 20]),
-    "zeros": lambda rng, x, size: _now_and_then(rng, x, 0, rng.choice([0.05, 0.5, 1])),
+    "zeros": lambda rng, x, size: _sprinkled(rng, x, 0, rng.choice([0.05, 0.5, 1])),
     "ties": lambda rng, x, size: np.round(x / size * 2) / 2 * 2.0 ** round(math.log2(size)),
-    "outliers": lambda rng, x, size: _now_and_then(rng, x, x * rng.choice([30, 300]), 0.005),
-    "rows of other sizes": lambda rng, x, size: x * _rows(rng, x, [0, 1e-3, 1, 1, 30]),
+    "outliers": lambda rng, x, size: _sprinkled(rng, x, x * rng.choice([30, 300]), 0.005),
+    "rows of other sizes": lambda rng, x, size: x * _one_for_each_row(rng, x, [0, 1e-3, 1, 1, 30]),
     "constant": lambda rng, x, size: np.full(x.shape, x.flat[0]),
     "ascending": lambda rng, x, size: np.sort(x.ravel()).reshape(x.shape) * rng.choice([1, 30]),
 }
 SPECIALS: dict[str, Recipe] = {
-    "infinities": lambda rng, x, size: _now_and_then(rng, x, rng.choice([-np.inf, -np.inf, np.inf]), 0.05),
-    "NaN": lambda rng, x, size: _now_and_then(rng, x, np.nan, 0.01),
+    "infinities": lambda rng, x, size: _sprinkled(rng, x, rng.choice([-np.inf, -np.inf, np.inf]), 0.05),
+    "NaN": lambda rng, x, size: _sprinkled(rng, x, np.nan, 0.01),
 }
+
+
+def magnitude(values: Array) -> float:
+    """Return the mean absolute value of the finite elements, or 0 if there are none."""
+    finite = np.abs(values[np.isfinite(values)]).astype(float)
+    return float(finite.mean()) if finite.size else 0.0
 
 
 def counting(like: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Cases from the samples of torch's table: with other values, lengths, layouts, call forms and transforms."""
+"""Cases from OpInfo's samples: with other values, lengths, layouts, call forms and transforms."""
 
 import random
 from dataclasses import replace
@@ -10,7 +10,7 @@ from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast
 from difffuzz.case.edit import contiguous, substitute, with_params, with_values
 from difffuzz.case.model import Case, Data, Transform, View
 from difffuzz.strategies.layouts import COTANGENT_LAYOUTS, lay_out
-from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS, Recipe
+from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS, Recipe, magnitude
 from difffuzz.subjects.opinfo.record import (
     IN_PLACE_FORMS,
     OpInfoEntry,
@@ -48,19 +48,15 @@ class Variation(NamedTuple):
 
 
 def variations(op: OpInfoEntry, dtype: str, compiles: bool) -> list[Variation]:
-    """The likelier ones are repeated."""
-    nests = op.nests * (dtype in op.differentiable)
+    """List the variations that suit an operator in a dtype. The likelier ones are repeated."""
+    nests = op.nests if dtype in op.differentiable else ()
     found = [Variation(), Variation(strided=True), Variation(long=True), *(Variation(form=each) for each in op.forms)]
     if compiles:
         return found + [Variation(each) for each in nests if each == ("vjp",)] * 3
     found += [Variation(strided=True, long=True), Variation(("vmap",)), Variation(("vmap",)), *map(Variation, nests)]
     for first in (each for each in nests if len(each) == 1):
-        found += [
-            Variation(first),
-            Variation(first, strided=True),
-            Variation((*first, "vmap")),
-            Variation(("vmap", *first)),
-        ]
+        found += [Variation(first), Variation(first, strided=True)]
+        found += [Variation((*first, "vmap")), Variation(("vmap", *first))]
         found += [Variation(first, each) for each in op.forms if each in IN_PLACE_FORMS]
     return [each for each in found if op.movable or not (each.strided or "vmap" in each.nest)]
 
@@ -70,40 +66,46 @@ class SampleGenerator:
         self._random, self._rng = random.Random(seed), np.random.default_rng(seed)
 
     def case(self, op: OpInfoEntry, sample: Sample, variation: Variation, rows: int) -> Case:
+        """Make a case of so many rows from a sample, with this variation and perhaps others."""
         chance, case = self._random.random, case_for(op, sample)
-        as_it_lies = op.movable and not (variation.nest and any(0 in view.strides for view in case.views))
-        case = case if as_it_lies else contiguous(case)
+        keeps_its_layout = op.movable and not (variation.nest and any(0 in view.strides for view in case.views))
+        case = case if keeps_its_layout else contiguous(case)
         nest = tuple(kind for kind in variation.nest if kind == "vmap" or sample.differentiable)
         if variation.long or chance() < 0.1:
             case = self._resized(case, MOST_DIFFERENTIATED if nest else MOST_ELEMENTS)
         case = case.take([0] * rows)
         for row in range(rows):
-            case = self._revalued(case, row, specials=not (nest or op.finite)) if row or chance() < 0.6 else case
+            case = (
+                self._with_other_values(case, row, specials=not (nest or op.finite)) if row or chance() < 0.6 else case
+            )
         if variation.form == "out":
             case = with_params(case, form="out", out=self._random.choice(("packed", "transposed", "stepped")))
         elif variation.form in IN_PLACE_FORMS and written(case) and "inplace=" not in sample.arguments:
             case = with_params(case, form=variation.form)
         for kind in nest:
-            case = self._mapped(case) if kind == "vmap" else self._derived(case, kind, sample.differentiable)
+            case = self._mapped(case) if kind == "vmap" else self._differentiated(case, kind, sample.differentiable)
         return self._with_other_layouts(case) if op.movable and (variation.strided or chance() < 0.15) else case
 
     def _some(self, views: list[View]) -> list[View]:
+        if not views:
+            return []
         count = self._random.choice((len(views), 1, self._random.randint(1, len(views))))
         return sorted(self._random.sample(views, count), key=lambda view: view.buffer)
 
     def _resized(self, case: Case, most: int) -> Case:
-        """Axes of one length change together. If the operator refuses that, its twin will say so."""
+        """Change all axes of one length together. If the operator refuses that, its baseline will say so."""
         pick, lengths = self._random.choice, sorted({n for view in case.inputs for n in view.shape if n})
         places = places_of(case, old := pick(lengths)) if lengths else {}
         if len(case.inputs) == 1 and self._random.random() < 0.7:
             places = {view: [pick(axes)] for view, axes in places.items()}
-        indexed = bool(indices_of(case))
-        listed = len(places) * ("[x" in case.call.params["arguments"])
+        if not places:
+            return case
+        least = old if indices_of(case) else 0
+        listed = len(places) if "[x" in case.call.params["arguments"] else 0
         fitting = [
             new
             for new in LENGTHS
-            if places
-            and not (indexed and new < old)
+            if new >= least
             and new**listed <= MOST_IN_A_GRID
             and all(v.size * (new / old) ** len(a) <= most for v, a in places.items())
         ]
@@ -117,25 +119,24 @@ class SampleGenerator:
             arrays[view] = Data(dtype, values)
         return substitute(case, arrays)
 
-    def _revalued(self, case: Case, row: int, specials: bool) -> Case:
+    def _with_other_values(self, case: Case, row: int, specials: bool) -> Case:
         views = [view for view in data_of(case) if view.size]
         recipes = VALUES | (SPECIALS if specials and case.dtype not in COMPLEX else {})
         recipe = recipes[self._random.choice(list(recipes))]
-        for view in self._some(views) if views else ():
+        for view in self._some(views):
             dtype, values = case.dtype_of(view), case.read(view).copy()
             own = values[row, ...]
             if dtype in FORMATS:
-                size = float(np.abs(own[np.isfinite(own)]).astype(float).mean()) if np.isfinite(own).any() else 0
-                real = recipe(self._rng, own.real.astype(float), size or 1)
-                own[...] = cast(real + 1j * recipe(self._rng, own.imag, size or 1) if dtype in COMPLEX else real, dtype)
+                size = magnitude(own) or 1
+                real = recipe(self._rng, own.real.astype(float), size)
+                own[...] = cast(real + 1j * recipe(self._rng, own.imag, size) if dtype in COMPLEX else real, dtype)
             else:
-                own[...] = self._rng.choice(
-                    self._rng.choice(own.ravel(), self._random.choice((2, own.size))), own.shape
-                )
+                some = self._rng.choice(own.ravel(), self._random.choice((2, own.size)))
+                own[...] = self._rng.choice(some, own.shape)
             case = with_values(case, view, values)
         return case
 
-    def _derived(self, case: Case, kind: str, differentiable: tuple[int, ...]) -> Case:
+    def _differentiated(self, case: Case, kind: str, differentiable: tuple[int, ...]) -> Case:
         over = self._some([case.inputs[i] for i in differentiable])
         seeds = [View(len(case.buffers) + i, (PERIOD,), (1,)) for i in range(len(over) if kind == "jvp" else 1)]
         values = self._rng.integers(1, 17, (len(seeds), case.rows, PERIOD)) / 8 * self._rng.choice([-1, 1], PERIOD)
@@ -144,7 +145,7 @@ class SampleGenerator:
         return replace(case, buffers=buffers, transforms=(*case.transforms, transform))
 
     def _mapped(self, case: Case) -> Case:
-        """Members are scaled or shuffled copies. A batch as long as another axis hides no mix-up of the two."""
+        """Add a `vmap` of scaled or shuffled copies. A batch as long as another axis hides no mix-up of the two."""
         pick, first = self._random.choice, case.inputs[0]
         length = pick((1, 2, 2, 3, 3, *(n for n in first.shape if 0 < n < 6)))
         over = self._some(case.views)
@@ -173,11 +174,13 @@ class SampleGenerator:
         if case.dtype in COMPLEX and case.call.params["form"] not in IN_PLACE_FORMS and self._random.random() < 0.4:
             return with_params(case, conjugated=True)
         operands = {}
-        for view in self._some(views) if views else ():
+        for view in self._some(views):
             rank, shared = len(view.shape), view in data_of(case) and case.call.params["form"] not in IN_PLACE_FORMS
             # Elements that share memory may share their gradient in any way.
             shared &= not any(view in each.over for each in case.transforms if each.seeds)
             fits = {"transposed": rank > 1, "padded": rank > 1, "channels-last": rank > 2, "expanded": shared}
-            options = [each for each in LAYOUTS if fits.get(each, True)] + ["channels-last"] * 2 * (rank > 3)
+            options = [each for each in LAYOUTS if fits.get(each, True)]
+            if rank > 3:
+                options += ["channels-last", "channels-last"]
             operands[view] = lay_out(pick, pick(options), view.shape), Data(case.dtype_of(view), case.read(view))
         return with_operands(case, operands)

@@ -1,4 +1,4 @@
-"""A call from torch's table as a person would write it, with its tangents and cotangents as operands of their own."""
+"""An OpInfo call as a person would write it, with its tangents and cotangents as operands of their own."""
 
 import ast
 from collections.abc import Iterator
@@ -20,12 +20,15 @@ class NoIdiom(Exception):
 
 
 class Term(NamedTuple):
+    """An expression of a script, with the dtypes and shapes of what it gives."""
+
     source: str
     types: ResultTypes
     setup: list[str]  # The lines that must come first.
 
 
-def spelt(case: Case, function: str, types: ResultTypes | None, xp: Idioms, compiled: bool) -> Term:
+def idiomatic(case: Case, function: str, types: ResultTypes | None, xp: Idioms, compiled: bool) -> Term:
+    """Write a case with torch's own functions only, or raise `NoIdiom`."""
     params, names = case.call.params, dict(zip(case.views, names_of(case)))
     unusual = case.earlier or case.op in NOT_UNIQUE or params["conjugated"] or params["cotangent"] != "packed"
     if not types or unusual or case.nest.count("vmap") > 1 or (params["form"] != "function" and case.transforms):
@@ -37,16 +40,15 @@ def spelt(case: Case, function: str, types: ResultTypes | None, xp: Idioms, comp
         term = _mapped(term, case, at, names) if kind == "vmap" else _derived(_floats(term), case, at, names, xp)
     term = _compiled(term, names) if compiled and case.nest != ("vjp",) else term
     used = [view for view in case.inputs if _uses(term, names[view])]
-    return term._replace(
-        setup=[*(line for view in used for line in _operand(xp, case, view, names[view])), *term.setup]
-    )
+    operands = [line for view in used for line in _operand(xp, case, view, names[view])]
+    return term._replace(setup=[*operands, *term.setup])
 
 
 def _call(case: Case, function: str, types: ResultTypes, xp: Idioms) -> Term:
     form, setup = case.call.params["form"], []
     if form == "out":
-        rooms = [_out_tensor(xp, *each, case.call.params["out"]) for each in types.results]
-        setup = [f"out = {_tuple(rooms) if types.several else rooms[0]}"]
+        outs = [_out_tensor(xp, *each, case.call.params["out"]) for each in types.results]
+        setup = [f"out = {_tuple(outs) if types.several else outs[0]}"]
     function = f"torch.Tensor.{function.rpartition('.')[2]}_" if form == "method" else function
     keyword = {"out": ", out=out", "keyword": ", inplace=True"}.get(form, "")
     source = f"{function}({text_of(arguments_of(case))}{keyword})"
@@ -61,24 +63,25 @@ def _compiled(term: Term, names: dict[View, str]) -> Term:
 
 
 def _mapped(term: Term, case: Case, at: int, names: dict[View, str]) -> Term:
-    _, over, _, axes = case.transforms[at]
-    used = {names[view]: axis * (view in case.inputs) for view, axis in zip(over, axes) if _uses(term, names[view])}
+    _, over, _, own = case.transforms[at]
+    axes = {view: axis if view in case.inputs else 0 for view, axis in zip(over, own)}  # Seeds have their batch first.
+    used = {names[view]: axis for view, axis in axes.items() if _uses(term, names[view])}
     if not used:
         raise NoIdiom
-    passed, dims = ", ".join(used), f", {tuple(used.values())}" * any(used.values())
-    results = [(dtype, (over[0].shape[axes[0]], *shape)) for dtype, shape in term.types.results]
+    passed, dims = ", ".join(used), f", {tuple(used.values())}" if any(used.values()) else ""
+    results = [(dtype, (over[0].shape[own[0]], *shape)) for dtype, shape in term.types.results]
     source = f"torch.func.vmap(lambda {passed}: {term.source}{dims})({passed})"
     return Term(source, term.types._replace(results=results), term.setup)
 
 
 def _floats(term: Term) -> Term:
-    """Only those results have derivatives."""
+    """Select the results that are floats, as only those have derivatives."""
     results, several = term.types
     floats = [each for each in results if each[0] in FORMATS]
     if not floats or floats != results[: len(floats)]:
         raise NoIdiom
     chosen = f"[:{len(floats)}]" if floats[1:] else "[0]"
-    return Term(term.source + chosen * several, ResultTypes(floats, len(floats) > 1), term.setup)
+    return Term(term.source + chosen if several else term.source, ResultTypes(floats, len(floats) > 1), term.setup)
 
 
 def _derived(term: Term, case: Case, at: int, names: dict[View, str], xp: Idioms) -> Term:
@@ -95,7 +98,7 @@ def _derived(term: Term, case: Case, at: int, names: dict[View, str], xp: Idioms
     if case.nest[1:] and not (several or mapped or results[0][0] in COMPLEX) and np.all(case.read(seeds[0]) == 1):
         source = f"torch.func.grad({function}.sum(), {tuple(range(len(over)))})({', '.join(passed)})"
         return Term(source, ResultTypes(varied, True), term.setup)
-    labels = [names[seeds[0]] + f"_{number}" * several for number in range(len(results))]
+    labels = [f"{names[seeds[0]]}_{number}" for number in range(len(results))] if several else [names[seeds[0]]]
     setup = [line for label, like in zip(labels, results) for line in _seed(xp, case, at, seeds[0], label, *like)]
     if case.nest == ("vjp",):
         source = f"torch.autograd.grad({term.source}, [{', '.join(passed)}], {labels[0]}, materialize_grads=True)"
@@ -110,12 +113,13 @@ def _operand(xp: Idioms, case: Case, view: View, name: str) -> list[str]:
     if not (view.packed and view.size == length):
         steps = idioms.view(xp, "", view, length) or f".as_strided{view.shape, view.strides, view.offset}"
     lines = idioms.array(xp, name, buffer, (length,) if steps else view.shape)
-    steps += ".requires_grad_()" * (case.nest == ("vjp",) and view in case.transforms[0].over)
+    if case.nest == ("vjp",) and view in case.transforms[0].over:
+        steps += ".requires_grad_()"
     return [*lines, f"{name} = {name}{steps}"] if steps and lines[1:] else [*lines[:-1], lines[-1] + steps]
 
 
 def _seed(xp: Idioms, case: Case, at: int, seed: View, name: str, dtype: str, shape: Shape) -> list[str]:
-    """Repeated to fill that shape, as the worker does it. One that a later vmap maps has its batch first."""
+    """Write a seed, repeated to fill a shape as in the worker. One that a later vmap maps has its batch first."""
     axis, values = next(_later_axes(case, at, seed), None), case.read(seed)[0]
     rows = values[None] if axis is None else np.moveaxis(values, axis, 0)
     rows = rows + 0.5j * np.roll(rows, 1, 1) if dtype in COMPLEX else rows
@@ -128,7 +132,7 @@ def _later_axes(case: Case, at: int, view: View) -> Iterator[int]:
 
 
 def _inside(case: Case, at: int, view: View) -> View:
-    """As that transform sees it."""
+    """Return a view as the transform at that place sees it."""
     return next(map(view.without_axis, _later_axes(case, at, view)), view)
 
 
@@ -142,7 +146,7 @@ def _out_tensor(xp: Idioms, dtype: str, shape: Shape, layout: str) -> str:
 
 
 def _tuple(items: list[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
 def _uses(term: Term, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Shrinks a call from torch's table. The table gives no rule for a valid call, so the twin is asked each time."""
+"""Shrinks an OpInfo call. OpInfo gives no rule for a valid call, so the baseline is asked each time."""
 
 import ast
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ from difffuzz.subjects.opinfo.record import arguments_of, data_of, indices_of, p
 
 def passes(compiles: bool) -> Passes:
     def essential(candidates: Callable[[Case], Candidates], repeat: bool = False) -> Pass:
-        """These run whatever the time, or a known bug would pass for a new one."""
+        """Make a pass that runs whatever the time, or a known bug would pass for a new one."""
         return Pass(lambda case, _: candidates(case), repeat, match="wrong-value", always=not compiles)
 
     shorter = Pass(_shorter, repeat=True)

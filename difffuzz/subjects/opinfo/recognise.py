@@ -21,7 +21,7 @@ from difffuzz.triage.entries import UNSHRUNK
 from difffuzz.triage.known import Known
 from difffuzz.triage.trial import Trial
 
-SHORT = 5  # The usual length in the table's samples.
+SHORT = 5  # The usual length in OpInfo's samples.
 CONJUGATED = Condition("conjugated", "only for a lazily conjugated operand")
 EMPTY = Condition("empty", "for an empty operand")
 NOT_FINITE = Condition("not-finite", "only with an infinity or a NaN")
@@ -121,29 +121,24 @@ def _is_worse(failure: Discrepancy, entry: Entry) -> bool:
 
 
 def _structure(case: Case, failure: Discrepancy) -> object:
-    return (
-        _broad_kind(failure),
-        case.nest,
-        _arrangement(case),
-        CLASSES[case.dtype],
-        case.dtype in ("float32", "complex64"),
-    )
+    is_single = case.dtype in ("float32", "complex64")
+    return _broad_kind(failure), case.nest, _arrangement(case), CLASSES[case.dtype], is_single
 
 
 def _keywords(case: Case) -> set[str]:
-    """With the values of those that name a mode, as each mode has code of its own."""
+    """Return a call's keywords, with the values of those that name a mode, as each mode has code of its own."""
     keywords = ((each.arg, getattr(each.value, "value", None)) for each in arguments_of(case).keywords)
     named = {f"{key}={value}" if isinstance(value, str | bool) else str(key) for key, value in keywords}
     return named | set(filter(None, [case.call.params["variant"]]))
 
 
 def _with_ordinary_values(case: Case) -> Iterator[Case]:
-    """Distinct, and neither large nor small: of both signs, and like probabilities."""
-    views, rng = (
-        [view for view in data_of(case) if case.dtype_of(view) in FORMATS and view.size],
-        np.random.default_rng(0),
-    )
-    for signs in ([-2, 2], [1]) if views else ():
+    """Try distinct values that are neither large nor small: of both signs, and then like probabilities."""
+    views = [view for view in data_of(case) if case.dtype_of(view) in FORMATS and view.size]
+    if not views:
+        return
+    rng = np.random.default_rng(0)
+    for signs in [-2, 2], [1]:
         for view in views:
             real, imaginary = rng.uniform(0.1, 0.9, (2, 1, *view.shape)) * rng.choice(signs, (2, 1, *view.shape))
             case = with_values(case, view, real + 1j * imaginary if case.dtype_of(view) in COMPLEX else real)
@@ -159,5 +154,7 @@ def _with_finite_values(case: Case) -> Iterator[Case]:
 def _with_short_axes(case: Case) -> Iterator[Case]:
     short = case
     for length in {n for view in case.inputs for n in view.shape if n > SHORT}:
-        short = cut(short, places, np.arange(SHORT)) or short if (places := places_of(short, length)) else short
-    yield from [short] * (short is not case)
+        if places := places_of(short, length):
+            short = cut(short, places, np.arange(SHORT)) or short
+    if short is not case:
+        yield short

@@ -18,7 +18,7 @@ from difffuzz.case.operator import Operator
 OPINFO = "opinfo"
 PARAMS: dict[str, Any] = {
     "cotangent": "packed",  # The layout of cotangents and tangents.
-    "variant": "",  # Of the table's entries that have this name.
+    "variant": "",  # Of OpInfo's entries that have this name.
     "arguments": "",  # Literals, and the operands `x0`, `x1` and so on.
     "form": "function",  # Or "out", "method" for `x.add_(y)`, or "keyword" for `inplace=True`.
     "out": "packed",  # Its layout.
@@ -34,7 +34,7 @@ ASSERTION = "INTERNAL ASSERT FAILED"  # torch asks for a report of this. Any oth
 
 
 class OpInfoEntry(NamedTuple):
-    """What the table says of one of its entries."""
+    """What OpInfo says of one operator, or of one variant of it."""
 
     name: str
     variant: str
@@ -49,6 +49,8 @@ class OpInfoEntry(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """One of OpInfo's sample inputs, as plain data. `data` and `differentiable` hold numbers of operands."""
+
     arguments: str
     operands: tuple[Data, ...]  # Without rows.
     strides: tuple[tuple[int, ...], ...]
@@ -87,6 +89,7 @@ def _buffer_for(view: View, data: Data) -> Data:
 
 
 def data_of(case: Case) -> list[View]:
+    """Return the operands that may hold any values."""
     return [case.inputs[i] for i in case.call.params["data"]]
 
 
@@ -96,34 +99,33 @@ def indices_of(case: Case) -> list[View]:
 
 
 def is_its_own_baseline(case: Case) -> bool:
-    """When it runs eagerly on the CPU."""
+    """Say whether the baseline would make the very same call, if the case runs eagerly on the CPU."""
     narrow = any(case.dtype_of(view) in FORMATS for view in case.inputs if case.dtype_of(view) not in DOUBLES)
     params = case.call.params
     return not (narrow or case.transforms or case.strided or params["conjugated"] or params["form"] != "function")
 
 
 def places_of(case: Case, length: int) -> dict[View, list[int]]:
-    """The axes that must have this length together. None, if indices are among them, which could become invalid."""
+    """Return the axes that have this length. If indices have it, which could become invalid, return none."""
     found = {view: axes for view in case.inputs if (axes := [i for i, n in enumerate(view.shape) if n == length])}
     return found if found.keys().isdisjoint(indices_of(case)) else {}
 
 
 def taken(values: Array, axes: Sequence[int], places: Array) -> Array:
-    """Along these axes of each row."""
+    """Keep these positions along these axes of each row."""
     for axis in axes:
         values = np.take(values, places, axis + 1)
     return values
 
 
 def parsed(arguments: str, operands: int) -> ast.Call:
-    """As a call of `f`. Raises ValueError for all but literals and operands, as this text becomes source."""
+    """Parse arguments as a call of `f`. Raise ValueError for all but literals and operands, as they become source."""
     names = {"device", "inf", "nan", *(f"x{i}" for i in range(operands))}
 
     def is_plain(node: ast.AST) -> bool:
         if isinstance(node, ast.Constant):
-            return not isinstance(node.value, (str, bytes)) or bool(
-                re.fullmatch(r"'[\w ,.>+-]{0,80}'", ascii(node.value))
-            )
+            is_text = isinstance(node.value, (str, bytes))
+            return not is_text or bool(re.fullmatch(r"'[\w ,.>+-]{0,80}'", ascii(node.value)))
         if isinstance(node, ast.UnaryOp):
             return isinstance(node.op, ast.USub) and is_plain(node.operand)
         if isinstance(node, (ast.Tuple, ast.List)):
@@ -131,9 +133,8 @@ def parsed(arguments: str, operands: int) -> ast.Call:
         if isinstance(node, ast.Attribute):
             return ast.unparse(node.value) == "torch" and node.attr in CONSTANTS
         if isinstance(node, ast.Call):
-            return (
-                ast.unparse(node.func) in ("slice", "complex") and not node.keywords and all(map(is_plain, node.args))
-            )
+            is_literal = ast.unparse(node.func) in ("slice", "complex") and not node.keywords
+            return is_literal and all(map(is_plain, node.args))
         return isinstance(node, ast.Name) and node.id in names
 
     try:
@@ -159,6 +160,6 @@ def text_of(call: ast.Call) -> str:
 
 
 def written(case: Case) -> View | None:
-    """The operand that an in-place form would write."""
+    """Return the operand that an in-place form would write."""
     first = [ast.unparse(each) for each in arguments_of(case).args[:1]]
     return next((view for i, view in enumerate(case.inputs) if first == [f"x{i}"]), None)

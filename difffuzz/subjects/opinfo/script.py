@@ -1,4 +1,4 @@
-"""A reproducer for a finding in torch's table. It needs only numpy and torch."""
+"""A reproducer for an OpInfo finding. It needs only numpy and torch."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from difffuzz.reports import source
 from difffuzz.reports.idioms import TORCH
 from difffuzz.reports.script import ScriptParts, needs_only_the_call
 from difffuzz.subjects.measured.script import TENSORS, earlier_calls, library_of, tensor
-from difffuzz.subjects.opinfo.idioms import NoIdiom, spelt
+from difffuzz.subjects.opinfo.idioms import NoIdiom, idiomatic
 from difffuzz.subjects.opinfo.record import OPINFO, ResultTypes
 from difffuzz.subjects.opinfo.spelling import definition, names_of
 
@@ -34,7 +34,9 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
     failure, function = entry.discrepancy, _function(worker, case)
     try:
         xp = TORCH._replace(device=".cuda()") if spec.on_gpu else TORCH
-        call, (_, several), setup = spelt(case, function, _result_types(worker, case), xp, "compile" in spec.options)
+        call, (_, several), setup = idiomatic(
+            case, function, _result_types(worker, case), xp, "compile" in spec.options
+        )
     except NoIdiom:
         several, (*setup, call) = True, _as_the_worker_runs_it(case, worker, spec)
     names = ["import torch", "from math import inf", "from math import nan"]

@@ -1,7 +1,4 @@
-"""The source of a call from torch's table, which a worker runs and a script prints.
-
-It uses the functions of `adapters/opinfo/calls.py`.
-"""
+"""The source of an OpInfo call, which a worker runs and a script prints. It uses the functions of `worker/calls.py`."""
 
 from __future__ import annotations
 
@@ -26,17 +23,17 @@ TRIANGULAR = {"cholesky_inverse": 0, "cholesky_solve": 1}
 
 
 def names_of(case: Case) -> list[str]:
-    """Of its operands and its seeds."""
+    """Name a variable for each operand and each seed."""
     return [f"{'x' if view in case.inputs else 'seed'}{i}" for i, view in enumerate(case.views)]
 
 
 def definition(case: Case, function: str, compiled: bool = False) -> list[str]:
-    """Lines that define `f`, from the operands and seeds to a tuple of results."""
+    """Write the lines that define `f`, from the operands and seeds to a tuple of results."""
     lines = [f"def f({', '.join(names_of(case))}):", *(f"    {line}" for line in _body(case, function))]
     wrappers = [_wrapper(case, each) for each in case.transforms]
-    # The compiler has a backward pass of its own for autograd to call.
-    wrappers.insert(0 if case.nest == ("vjp",) else len(wrappers), "torch.compile(f, fullgraph=True)" * compiled)
-    return [*lines, *(f"f = {each}" for each in wrappers if each)]
+    if compiled:  # The compiler has a backward pass of its own for autograd to call.
+        wrappers.insert(0 if case.nest == ("vjp",) else len(wrappers), "torch.compile(f, fullgraph=True)")
+    return [*lines, *(f"f = {each}" for each in wrappers)]
 
 
 def _body(case: Case, function: str) -> list[str]:
@@ -53,17 +50,15 @@ def _body(case: Case, function: str) -> list[str]:
         return [*lines, f"return {judged('out')}"]
     if params["form"] in IN_PLACE_FORMS and (view := written(case)):
         name, method = names[case.inputs.index(view)], f"torch.Tensor.{function.rpartition('.')[2]}_({arguments})"
-        lines += [f"{name} = {name}.clone()"] * bool(case.transforms)
-        return [
-            *lines,
-            method if params["form"] == "method" else f"{function}({arguments}, inplace=True)",
-            f"return ({name},)",
-        ]
+        if case.transforms:
+            lines.append(f"{name} = {name}.clone()")
+        call = method if params["form"] == "method" else f"{function}({arguments}, inplace=True)"
+        return [*lines, call, f"return ({name},)"]
     return [*lines, f"return {judged(f'{function}({arguments})')}"]
 
 
 def structured(case: Case) -> list[str]:
-    """Assignments that keep a derivative among the matrices for which it holds."""
+    """Write the assignments that keep a derivative among the matrices for which it holds."""
     call = arguments_of(case)
     names = [ast.unparse(each) for each in call.args if case.gradient]
     if case.op in HERMITIAN or "hermitian=True" in text_of(call):
@@ -79,4 +74,5 @@ def _wrapper(case: Case, transform: Transform) -> str:
         return f"vmap(f, {tuple(map(axes.get, range(len(case.views))))})"
     layout = case.call.params["cotangent"]
     name = "gradient" if case.nest == ("vjp",) else transform.kind
-    return f"{name}(f, {over}, {seeds if name == 'jvp' else seeds[0]}{f', {layout!r}' * (layout != 'packed')})"
+    arguments = f"f, {over}, {seeds if name == 'jvp' else seeds[0]}"
+    return f"{name}({arguments})" if layout == "packed" else f"{name}({arguments}, {layout!r})"

@@ -46,7 +46,7 @@ class OpInfoSubject(MeasuredSubject):
     summary = staticmethod(summary.section)
 
     def lists_operators_on(self, spec: Spec) -> bool:
-        """Autocast and oneDNN's tensors are meant to give other results than a plain call does."""
+        """Accept torch, but not autocast or oneDNN's tensors, which are meant to differ from a plain call."""
         return spec.source == "torch" and not {"autocast", "onednn"} & set(spec.options)
 
     def sources(self, search: Search) -> Sequence[Source]:
@@ -79,7 +79,7 @@ class OpInfoSubject(MeasuredSubject):
         return verdict
 
     def identity(self, backend: str, case: Case, failure: Discrepancy) -> Identity:
-        """Even a plain gradient counts as a transform."""
+        """Name a failure. Even a plain gradient counts as a transform."""
         identity = identify(backend, case, failure)
         return identity._replace(needs=(*identity.needs, *case.nest)) if case.cotangent else identity
 

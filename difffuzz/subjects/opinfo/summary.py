@@ -1,4 +1,4 @@
-"""Which operators of torch's table a run judged, and why it did not judge the others."""
+"""Which of OpInfo's operators a run judged, and why it did not judge the others."""
 
 import textwrap
 from collections.abc import Iterator

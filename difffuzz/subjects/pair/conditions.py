@@ -1,4 +1,4 @@
-"""When a pair's kernel fails. Each condition is shown by changing one thing in the shrunk case."""
+"""Finds when a pair's kernel fails. Each condition is shown by changing one thing in the shrunk case."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from difffuzz.case.dtypes import FLOATS, Array
 from difffuzz.case.edit import with_params
 from difffuzz.case.model import Case, Outcome, View
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import WRONG_VALUE
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Verdict
 from difffuzz.oracle.measured import ComparedOutput, Rules, compare_output
 from difffuzz.subjects.measured.subject import measure_reference
 from difffuzz.subjects.pair.domain import Argument, Domain, operands_of, varied, with_varied, without_gradient
@@ -22,8 +22,8 @@ from difffuzz.triage.trial import Trial
 
 BLOCKS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 SHORT = 8  # Up to this length a failure may just need room.
-WITHIN_NOISE = 2.5  # Times its noise.
-UNLIKE = 8  # Times the example's size.
+WITHIN_NOISE = 2.5  # An error below so many times its noise is plainly only rounding.
+UNLIKE = 8  # Values that are so many times as large as the example's are unlike them.
 PRECISIONS = {
     "tf32": "the error is as large as TF32 or float16 factors would give",
     "float16": "the error is as large as a step in float16 would give",
@@ -43,7 +43,7 @@ class PairExperiments:
     domain: Domain
 
     def conditions(self) -> Iterator[Condition]:
-        """The most telling first."""
+        """Yield what the failure needs, the most informative first."""
         failure = self.trial.failure
         if failure.on_example:
             yield Condition("refuses-its-example", "it refuses the example")
@@ -51,18 +51,18 @@ class PairExperiments:
         if failure.kind == "memory":
             yield Condition(failure.side_effect, failure.got)
         if self.trial.case.earlier:
-            yield self._of_the_past()
+            yield self._earlier_calls()
         elif failure.kind != "hang":
             for experiment in (self._layouts, self._memory, self._values, self._sizes, self._gradient, self._precision):
                 yield from experiment()
 
     def _passes(self, case: Case, clearly: bool = False) -> bool:
-        """`clearly` is for a small error, which is not cured by falling just below its tolerance."""
-        t = self.trial
-        outcome, verdict = t.lab.examine(t.backend, case)
-        if not verdict.cases or not all(_differs(each.kind, t.failure.kind) for each in verdict.discrepancies):
+        """Say whether a variation passes. If `clearly`, a small error must do more than fall just below its bound."""
+        trial = self.trial
+        outcome, verdict = trial.lab.examine(trial.backend, case)
+        if not verdict.cases or self._has_the_failure(verdict):
             return False
-        if not clearly or t.failure.kind != "precision" or verdict.discrepancies:
+        if not clearly or trial.failure.kind != "precision" or verdict.discrepancies:
             return True
         return all(
             (each.times < WITHIN_NOISE).mean() > 0.95 for each in self._held(case, outcome, 6) if each.times.size
@@ -76,14 +76,17 @@ class PairExperiments:
             return [compare_output(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
 
     def _fails(self, case: Case) -> bool:
-        found = self.trial.lab.examine(self.trial.backend, case).verdict.discrepancies
-        return not all(_differs(each.kind, self.trial.failure.kind) for each in found)
+        return self._has_the_failure(self.trial.lab.examine(self.trial.backend, case).verdict)
 
-    def _of_the_past(self) -> Condition:
-        t = self.trial
-        assert t.outcome
-        for earlier in (each.take([row]) for each in t.case.earlier[-2:] for row in range(each.rows)[:4]):
-            verdict = t.lab.judge(t.backend, References(earlier), t.outcome).verdict
+    def _has_the_failure(self, verdict: Verdict) -> bool:
+        kind = self.trial.failure.kind
+        return any(each.kind == kind or {each.kind, kind} <= set(WRONG_VALUE) for each in verdict.discrepancies)
+
+    def _earlier_calls(self) -> Condition:
+        trial = self.trial
+        assert trial.outcome
+        for earlier in (each.take([row]) for each in trial.case.earlier[-2:] for row in range(each.rows)[:4]):
+            verdict = trial.lab.judge(trial.backend, References(earlier), trial.outcome).verdict
             if verdict.nontrivial and not verdict.discrepancies:
                 return Condition("cached", "it returns the answer to an earlier call")
         return EARLIER_CALLS
@@ -93,29 +96,29 @@ class PairExperiments:
         for view in (each for each in case.inputs if not each.packed):
             if self._passes(self.domain.changed(case, operands_of(case), [view.buffer])):
                 yield Condition(LAYOUT.name, f"only for {_layout(view)} `{pair_of(case).names[view.buffer]}`")
-        if (layout := case.call.params["cotangent"]) != "packed" and self._passes(
-            with_params(case, cotangent="packed")
-        ):
-            yield Condition(LAYOUT.name, f"only for a{'n' * (layout == 'expanded')} {layout} cotangent")
+        layout = case.call.params["cotangent"]
+        if layout != "packed" and self._passes(with_params(case, cotangent="packed")):
+            yield Condition(LAYOUT.name, f"only for {'an' if layout == 'expanded' else 'a'} {layout} cotangent")
 
     def _memory(self) -> Iterator[Condition]:
-        t = self.trial
-        if t.failure.kind not in WRONG_VALUE or t.case.strided or pair_of(t.case).framework != "torch":
+        """Fill unwritten memory in other ways, and take the guards away, to see whether the wrong value changes."""
+        trial = self.trial
+        if trial.failure.kind not in WRONG_VALUE or trial.case.strided or pair_of(trial.case).framework != "torch":
             return
 
         def changes(empty: str) -> bool:
-            (outcome,) = t.backend.run(with_params(t.case, empty=empty))
-            return outcome.status == "returned" and shown(outcome, t.failure) != t.failure.got
+            (outcome,) = trial.backend.run(with_params(trial.case, empty=empty))
+            return outcome.status == "returned" and shown(outcome, trial.failure) != trial.failure.got
 
-        if changes(t.case.call.params["empty"]):
+        if changes(trial.case.call.params["empty"]):
             return
-        if t.case.call.params["empty"] == "nan" and changes("zero"):
+        if trial.case.call.params["empty"] == "nan" and changes("zero"):
             yield Condition("never-written", "it uses memory that it never wrote")
         elif changes("unguarded"):
             yield Condition("reads-out-of-bounds", "it reads past the end of an array")
 
     def _values(self) -> Iterator[Condition]:
-        """Values like the example's cure it, three times over. Shrinking alone must not have made them unlike."""
+        """Blame an operand if values like the example's pass three times, unless only shrinking made it unlike."""
         rng, seen = np.random.default_rng(0), operands_of(self.trial.unshrunk or self.trial.case)
         for number, (arg, (_, values)) in enumerate(zip(self.domain.args, operands_of(self.trial.case))):
             if values.size and _unlike(seen[number].values, arg) and (words := _unlike(values, arg)):
@@ -125,7 +128,7 @@ class PairExperiments:
                     yield Condition("values", f"only when `{arg.name}` {words}")
 
     def _with_room(self, number: int, length: int) -> Case:
-        """For distinct indices in that operand, if it fails that way too."""
+        """Lengthen the axes that an operand indexes, so that its indices can differ, if the case still fails."""
         case = self.trial.case
         for n in self.domain.args[number].indexes:
             axis = self.domain.axes[n]
@@ -135,7 +138,7 @@ class PairExperiments:
 
     @cached_property
     def _lengths(self) -> list[int]:
-        return self.domain.lengths(operands_of(self.trial.case))
+        return self.domain.lengths(self.trial.case)
 
     def _sizes(self) -> Iterator[Condition]:
         for n, axis in enumerate(self.domain.axes):
@@ -146,22 +149,21 @@ class PairExperiments:
         return self.domain.with_length(self.trial.case, n, length)
 
     def _threshold(self, n: int) -> list[str]:
+        """Find a length above which axis `n` fails, or that it fails only at 1."""
         axis, length = self.domain.axes[n], self._lengths[n]
-        times = axis.factor
         if length == 1 and all(self._passes(self._at(n, axis.nearest(each))) for each in (2, 3, 5)):
-            return [str(times)]
+            return [str(axis.factor)]
         below = [axis.nearest(each) for each in (length // 2 - 1, length // 2)]
         if length <= SHORT or not all(each < length and self._passes(self._at(n, each), True) for each in below):
             return []
         last = length - axis.step
-        return [f"above {times * (last if self._passes(self._at(n, last)) else below[-1]):,}"]
+        return [f"above {axis.factor * (last if self._passes(self._at(n, last)) else below[-1]):,}"]
 
     def _remainder(self, n: int) -> list[str]:
-        """It passes at three multiples of a block, and fails again between them."""
+        """Find a block size such that axis `n` passes at three multiples of it, and fails again between them."""
         axis, length = self.domain.axes[n], self._lengths[n]
-        blocks = sorted(
-            each for each in {*BLOCKS, axis.length} if each <= min(max(length, axis.length, 128), BLOCKS[-1])
-        )
+        largest = min(max(length, axis.length, 128), BLOCKS[-1])
+        blocks = sorted(each for each in {*BLOCKS, axis.length} if each <= largest)
         for block in (each for each in blocks if length % each and axis.step == axis.factor == 1):
             whole = length - length % block + block
             if whole + 2 * block > axis.most:
@@ -179,13 +181,13 @@ class PairExperiments:
         power = 1 << length.bit_length()
         if length.bit_count() == 1 or axis.step > 1 or 4 * power > axis.most:
             return []
-        cured = all(self._passes(self._at(n, each)) for each in (power, 2 * power, 4 * power))
-        return ["no power of two"] * (cured and self._fails(self._at(n, 3 * power)))
+        powers_pass = all(self._passes(self._at(n, each)) for each in (power, 2 * power, 4 * power))
+        return ["no power of two"] if powers_pass and self._fails(self._at(n, 3 * power)) else []
 
     def _period(self, n: int) -> list[str]:
         length = self._lengths[n]
-        blocks = (each for each in BLOCKS if length % each == 1 and self._fails(self._at(n, length + each)))
-        return [f"one more than a multiple of {block}" for block in [next(blocks, 0)] if block]
+        block = next((each for each in BLOCKS if length % each == 1 and self._fails(self._at(n, length + each))), 0)
+        return [f"one more than a multiple of {block}"] if block else []
 
     def _gradient(self) -> Iterator[Condition]:
         case = self.trial.case
@@ -198,19 +200,18 @@ class PairExperiments:
             yield Condition("gradient", words)
 
     def _precision(self) -> Iterator[Condition]:
-        """The error is about as large as the noise that this precision would give."""
-        t = self.trial
-        assert t.outcome
-        for precision, words in PRECISIONS.items() if t.failure.kind == "precision" else ():
-            lenient, output = with_params(replace(t.case, earlier=()), precision=precision), t.failure.output
-            for held in self._held(lenient, t.outcome, 12)[output : output + 1]:
+        """Find a coarser precision whose noise is about as large as the error."""
+        trial = self.trial
+        assert trial.outcome
+        if trial.failure.kind != "precision":
+            return
+        for precision, words in PRECISIONS.items():
+            lenient, output = with_params(replace(trial.case, earlier=()), precision=precision), trial.failure.output
+            for held in self._held(lenient, trial.outcome, 12)[output : output + 1]:
                 if not held.wrong.any():
-                    yield from [Condition(f"like-{precision}", words)] * bool(0.05 < held.times.max() < 6)
+                    if 0.05 < held.times.max() < 6:
+                        yield Condition(f"like-{precision}", words)
                     return
-
-
-def _differs(kind: str, other: str) -> bool:
-    return kind != other and not {kind, other} <= set(WRONG_VALUE)
 
 
 def _layout(view: View) -> str:
@@ -231,20 +232,19 @@ def _usual(rng: np.random.Generator, arg: Argument, shape: tuple[int, ...]) -> A
 
 
 def _unlike(values: Array, arg: Argument) -> str:
-    """How these values differ from the example's, if they do."""
+    """Say how these values differ from the example's, or return ""."""
     example = arg.example
     if arg.scalar:
-        return f"is not the example's {example}" * bool(values != example)
+        return "" if values == example else f"is not the example's {example}"
     if arg.indexes:
         found = {f"holds {each}": each in values for each in arg.sentinels}
         found |= {"repeats an index": len(np.unique(values)) < values.size, "holds index 0": 0 in values}
     elif arg.dtype in FLOATS:
         size, usual = (float(np.abs(each[np.isfinite(each)]).max(initial=0)) for each in (values, example))
+        is_far = values.size > 1 and size > UNLIKE * usual and 0 < np.ptp(values) < size / UNLIKE
         found = {
             "is not finite": not np.isfinite(values).all(),
-            "is far from zero beside its spread": values.size > 1
-            and size > UNLIKE * usual
-            and 0 < np.ptp(values) < size / UNLIKE,
+            "is far from zero beside its spread": is_far,
             f"is large, such as {values.flat[np.argmax(np.abs(values))]:.3g}": size > 2 * usual > 0,
             "holds a zero": 0 in values and 0 not in example,
             f"is small, such as {size:.3g}": size < usual / UNLIKE**2,

@@ -11,8 +11,9 @@ import numpy as np
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.case.dtypes import FLOATS, FORMATS, Array, cast
-from difffuzz.case.edit import lay, relaid
+from difffuzz.case.edit import lay, relaid, with_params
 from difffuzz.case.model import Call, Case, Data, Shape, Transform, View, packed_strides
+from difffuzz.subjects.measured.values import magnitude
 from difffuzz.subjects.pair.record import PARAMS, Pair, operator_of, pair_of
 
 LONGEST = 2**17
@@ -40,13 +41,13 @@ class Argument(NamedTuple):
 
     @property
     def ascends(self) -> bool:
-        """As offsets and bin edges do."""
+        """Whether the example is sorted, as offsets and bin edges are."""
         values = self.example
         return values.ndim == 1 and values.size > 5 and values[0] < values[-1] and all(values[1:] >= values[:-1])
 
     @property
     def sums_to_one(self) -> bool:
-        """As probabilities do."""
+        """Whether each row of the example sums to 1, as probabilities do."""
         values = self.example
         rows = self.dtype in FLOATS and values.ndim and values.shape[-1] > 2 and values.min(initial=0) >= 0
         return bool(rows and np.allclose(values.sum(-1, float), 1, atol=4 * FORMATS[self.dtype].unit + 1e-5))
@@ -56,15 +57,15 @@ class Argument(NamedTuple):
         return self.example.size > 8 and len(np.unique(self.example.ravel()[:4096])) == 2
 
     def view(self, shape: Shape) -> View:
-        """In the example's own layout."""
+        """Return a view of this shape in the example's own layout."""
         strides = dict(zip(self.order, packed_strides(tuple(shape[axis] for axis in self.order))))
         return View(0, shape, tuple(strides[axis] for axis in range(len(shape))), 0, "python" if self.scalar else "")
 
 
 class Axis(NamedTuple):
-    """Axes whose lengths go together."""
+    """Axes of the arguments whose lengths go together."""
 
-    places: tuple[tuple[int, int, int], ...]  # A arg, its axis, and how many times the length that is.
+    places: tuple[tuple[int, int, int], ...]  # An argument's number, its axis, and how many times the length that is.
     length: int  # In the example.
     step: int = 1  # Its lengths are multiples of this.
     least: int = 1
@@ -80,6 +81,7 @@ class Axis(NamedTuple):
         return self.places[0][2]
 
     def nearest(self, length: int) -> int:
+        """Round a length up to one that is allowed."""
         return min(max(-(-length // self.step) * self.step, self.least), self.most)
 
     def fixed(self) -> Axis:
@@ -88,6 +90,8 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Domain:
+    """A pair's arguments, with the lengths and values that they may have."""
+
     pair: Pair
     args: tuple[Argument, ...]
     axes: tuple[Axis, ...]
@@ -107,9 +111,9 @@ class Domain:
         arg, number, _ = axis.places[0]
         return f"{self.args[arg].name}.shape[{number}]"
 
-    def lengths(self, operands: Sequence[Data]) -> list[int]:
-        """An axis that was joined to another has no places left."""
-        return [operands[a.places[0][0]].values.shape[a.places[0][1]] if a.places else a.length for a in self.axes]
+    def lengths(self, case: Case) -> list[int]:
+        """Return the length of each axis in a case. One that was joined to another has no places left."""
+        return [case.inputs[a.places[0][0]].shape[a.places[0][1]] if a.places else a.length for a in self.axes]
 
     def shapes(self, lengths: Sequence[int]) -> list[Shape]:
         shapes = [list(arg.example.shape) for arg in self.args]
@@ -121,23 +125,19 @@ class Domain:
     def size(self, lengths: Sequence[int]) -> int:
         return sum(map(math.prod, self.shapes(lengths)))
 
-    def resized(self, operands: Sequence[Data], lengths: Sequence[int], start: tuple[int, int] = (0, 0)) -> list[Data]:
-        """Cut, or filled up with values that each array has. `start` is an axis, and where its cut begins."""
-        arrays, rng = [values for _, values in operands], np.random.default_rng(0)
-        for arg, number, times in self.axes[start[0]].places if start[1] else ():
-            if number != VALUE:
-                arrays[arg] = np.roll(arrays[arg], -start[1] * times, number)
-        for i, shape in enumerate(self.shapes(lengths)):
-            kept = arrays[i][(*map(slice, shape), ...)]
+    def resized(self, operands: Sequence[Data], lengths: Sequence[int]) -> list[Data]:
+        """Cut the operands to these lengths, or fill each up with values that it has."""
+        resized, rng = [], np.random.default_rng(0)
+        for (dtype, old), shape in zip(operands, self.shapes(lengths)):
+            new = kept = old[(*map(slice, shape), ...)]
             if kept.shape != shape:
-                arrays[i] = rng.choice(arrays[i].ravel(), shape)
-                arrays[i][tuple(map(slice, kept.shape))] = kept
-            else:
-                arrays[i] = kept
-        return self.fitted([Data(dtype, values) for (dtype, _), values in zip(operands, arrays)], lengths)
+                new = rng.choice(old.ravel(), shape)
+                new[tuple(map(slice, kept.shape))] = kept
+            resized.append(Data(dtype, new))
+        return self.fitted(resized, lengths)
 
     def fitted(self, operands: Sequence[Data], lengths: Sequence[int]) -> list[Data]:
-        """With each value inside its limits, and each index inside its axis."""
+        """Move each value inside its limits and each index inside its axis, and keep what is sorted or sums to 1 so."""
         fitted = []
         follows = {arg: n * times for a, n in zip(self.axes, lengths) for arg, k, times in a.places if k == VALUE}
         for i, (arg, (dtype, values)) in enumerate(zip(self.args, operands)):
@@ -153,7 +153,7 @@ class Domain:
         return fitted
 
     def case(self, operands: Sequence[Data], views: Sequence[View | None] = (), **params: Any) -> Case:
-        """Of one row. An operand without a view has the example's layout."""
+        """Make a case of one row. An operand without a view has the example's layout."""
         args = [
             replace(view or arg.view(values.shape), buffer=i)
             for i, (arg, (_, values), view) in enumerate(zip(self.args, operands, views or [None] * len(operands)))
@@ -163,8 +163,8 @@ class Domain:
         )
         return Case(buffers, (Call(operator_of(self.pair), tuple(args), {**PARAMS, **self.params, **params}),))
 
-    def misfit(self, case: Case) -> str:
-        """Why the case is none of this pair's, or nothing. Its limits only steer the search."""
+    def mismatch(self, case: Case) -> str:
+        """Say why a saved case is none of this pair's, or return "". The limits only steer the search."""
         operands, pair = operands_of(case), pair_of(case)
         if case.op != operator_of(self.pair).name and pair.names != self.pair.names:
             return f"it is a case of {case.op}"
@@ -173,37 +173,41 @@ class Domain:
             return "the example now has other arguments"
         return ""
 
-    def adopted(self, case: Case) -> Case:
-        """A saved case, for the file as it is now. What the user allowed then or allows now holds."""
+    def updated(self, case: Case) -> Case:
+        """Adapt a saved case to the file as it is. What the user allowed then, or allows here, holds."""
         params = dict(case.call.params, empty=self.params.get("empty", case.call.params["empty"]))
         params["overwrite"] = (*params["overwrite"], *self.params["overwrite"])
         params["precision"] = self.params["precision"] or params["precision"]
         call = replace(case.call, operator=operator_of(self.pair), params=params)
-        return replace(case, calls=(call,), earlier=tuple(map(self.adopted, case.earlier)))
+        return replace(case, calls=(call,), earlier=tuple(map(self.updated, case.earlier)))
 
-    def changed(self, case: Case, operands: Sequence[Data], plain: Collection[int] = ()) -> Case:
-        """With other operands, of any lengths, in the same layouts but for the `plain` ones."""
+    def changed(self, case: Case, operands: Sequence[Data], contiguous: Collection[int] = ()) -> Case:
+        """Give a case other operands, of any lengths, in the same layouts but for the `contiguous` ones."""
         views = [
             View(0, values.shape, packed_strides(values.shape), 0, view.scalar)
-            if view.buffer in plain or view.packed
+            if view.buffer in contiguous or view.packed
             else relaid(view, values.shape)
             for view, (_, values) in zip(case.inputs, operands)
         ]
-        params, made = case.call.params, self.case(operands, views, **case.call.params)
+        made = self.case(operands, views, **case.call.params)
         if case.gradient:
-            made = with_gradient(made, varied(case), case.read(case.seeds[0]), params["cotangent"])
+            made = with_gradient(made, varied(case), case.read(case.seeds[0]), case.call.params["cotangent"])
         return replace(made, earlier=case.earlier)
 
     def with_length(self, case: Case, axis: int, length: int, start: int = 0) -> Case:
-        operands = operands_of(case)
-        lengths = [length if n == axis else each for n, each in enumerate(self.lengths(operands))]
-        return self.changed(case, self.resized(operands, lengths, (axis, start)))
+        """Resize one axis. A shorter one keeps the part that begins at `start`."""
+        operands, lengths = operands_of(case), self.lengths(case)
+        lengths[axis] = length
+        for i, number, times in self.axes[axis].places:
+            if start and number != VALUE:
+                operands[i] = Data(operands[i].dtype, np.roll(operands[i].values, -start * times, number))
+        return self.changed(case, self.resized(operands, lengths))
 
     def with_operand(self, case: Case, number: int, values: Array) -> Case:
         operands = operands_of(case)
         dtype, old = operands[number]
         operands[number] = Data(dtype, np.broadcast_to(values, old.shape).copy())
-        return self.changed(case, self.fitted(operands, self.lengths(operands)))
+        return self.changed(case, self.fitted(operands, self.lengths(case)))
 
 
 def domain_of(traits: Traits) -> Domain:
@@ -216,16 +220,21 @@ def operands_of(case: Case) -> list[Data]:
     return [Data(case.dtype_of(view), case.read(view)[0, ...]) for view in case.inputs]
 
 
+def array_numbers(case: Case) -> list[int]:
+    """Return the numbers of the operands that are arrays, and not Python numbers."""
+    return [view.buffer for view in case.inputs if not view.scalar]
+
+
 def with_gradient(case: Case, wrt: Sequence[int], pattern: Array, layout: str = "packed") -> Case:
-    call = replace(case.call, params={**case.call.params, "cotangent": layout})
+    """Ask for the gradients of the operands numbered `wrt`, with a cotangent that repeats `pattern`."""
     buffers = (*case.buffers[: len(case.inputs)], Data("float32", cast(pattern, "float32").reshape(case.rows, -1)))
     view = View(len(case.inputs), buffers[-1].values.shape[1:], (1,))
     gradient = Transform("vjp", tuple(case.inputs[number] for number in wrt), (view,))
-    return replace(case, buffers=buffers, calls=(call,), transforms=(gradient,))
+    return with_params(replace(case, buffers=buffers, transforms=(gradient,)), cotangent=layout)
 
 
 def varied(case: Case) -> tuple[int, ...]:
-    """The numbers of the operands whose gradients are taken."""
+    """Return the numbers of the operands whose gradients are taken."""
     return tuple(view.buffer for each in case.transforms for view in each.over)
 
 
@@ -236,12 +245,10 @@ def with_varied(case: Case, numbers: Sequence[int]) -> Case:
 
 
 def without_gradient(case: Case) -> Case:
-    call = replace(case.call, params={**case.call.params, "cotangent": "packed"})
-    return replace(case, buffers=case.buffers[: len(case.inputs)], calls=(call,), transforms=())
+    return with_params(replace(case, buffers=case.buffers[: len(case.inputs)], transforms=()), cotangent="packed")
 
 
 def seeded(number: int, like: Data) -> tuple[float, Array]:
-    """A round scale near that of these values, and ordinary ones of that scale, which a script can spell in a line."""
-    sizes = np.abs(like.values[np.isfinite(like.values)]).astype(float)
-    scale = 10.0 ** round(math.log10(sizes.mean() or 1)) if sizes.size else 1.0
+    """Return a round scale near that of an operand, and ordinary values of it that a script can write in a line."""
+    scale = 10.0 ** round(math.log10(magnitude(like.values) or 1))
     return scale, cast(np.random.default_rng(number).normal(0, scale, like.values.shape), like.dtype)

@@ -16,10 +16,10 @@ from difffuzz.subjects.pair.domain import Argument, Axis, Domain, with_gradient
 
 SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 17, 24, 31, 33)
 PAST_THE_BLOCKS = 8200  # An axis gets longer than this, and than twice the example's.
-LAID_OUT = 0.3  # The share of cases with another layout. A kernel that refuses those must still be able to pass.
-MOST_LAID_OUT = 2**17  # Elements.
+STRIDED = 0.3  # The share of cases with another layout. A kernel that refuses those must still be able to pass.
+MOST_STRIDED = 2**17  # Elements.
 PERIOD = 251  # Of a cotangent's values.
-Features = set[tuple[str, str]]  # Each a topic and a value.
+Features = set[tuple[str, str]]  # What a case varies, for the summary. Each is a topic and a value.
 USUAL = "like the example's"
 
 
@@ -39,11 +39,11 @@ class PairGenerator:
         self._awaiting_a_turn: list[int] = []
 
     def first_lengths(self) -> list[int]:
-        """Small, odd and all different, which most faults cannot hide from."""
+        """Return lengths that are small, odd and all different, which most faults cannot hide from."""
         return [axis.nearest((5, 7, 3, 9)[n % 4]) for n, axis in enumerate(self.domain.axes)]
 
     def lengths(self) -> tuple[list[int], int | None]:
-        """With the axis that they are about, if they are about one. The axes take turns at that."""
+        """Draw a length for each axis, and name the axis that is tested, if one is. The axes take turns at that."""
         pick, axes = self._random.choice, self.domain.axes
         way = pick(("small", "small", "one long", "one long", "one long", "one long", "several long", "round", "near"))
         if way == "near":
@@ -61,14 +61,14 @@ class PairGenerator:
         return lengths, focus
 
     def _awkward(self, axis: Axis, longest: int) -> int:
-        """Around the boundary of a block, or anywhere between two."""
+        """Draw a length around the boundary of a block, or anywhere between two."""
         block = 2 ** self._random.randint(4, longest.bit_length() - 1)
         block = self._random.choice((block, block, block, block // 2 * 3, axis.length))
-        return block + self._random.choice(
-            (-1, 0, 1, 1, 2, self._random.randrange(block), self._random.randrange(block))
-        )
+        offsets = -1, 0, 1, 1, 2, self._random.randrange(block), self._random.randrange(block)
+        return block + self._random.choice(offsets)
 
     def example(self) -> Generated:
+        """Make a case of the user's example, as near to it as the limits allow."""
         lengths = [axis.nearest(axis.length) for axis in self.domain.axes]
         operands = self.domain.resized(self.domain.example, lengths)
         same = all(np.array_equal(one.values, arg.example) for one, arg in zip(operands, self.domain.args))
@@ -78,12 +78,12 @@ class PairGenerator:
         return Generated(case, lengths, {("values", "the example's")})
 
     def case(self, lengths: Sequence[int], rows: int, plain: bool = False) -> Generated:
-        """The first row has values like the example's, so that a fault of structure is met on ordinary ones."""
+        """Draw a batch. Its first row is like the example, so that a fault of structure shows on ordinary values."""
         domain, pick, features = self.domain, self._random.choice, Features()
         shapes, dtype = domain.shapes(lengths), pick(domain.dtypes or [""])
         wrt = self._wrt if plain else pick([self._wrt, self._wrt, self._some(self._wrt), []])
-        laid = self._views and not (plain or domain.packed) and self._random.random() < LAID_OUT
-        views, layout = self._layouts(shapes, bool(wrt), features) if laid else ([], "packed")
+        strided = self._views and not (plain or domain.packed) and self._random.random() < STRIDED
+        views, layout = self._layouts(shapes, bool(wrt), features) if strided else ([], "packed")
         params = {"twice": domain.params["deterministic"] or plain or self._random.random() < 0.1}
         numbers = [self._number(arg, plain) for arg in domain.args]
         cases = []
@@ -94,9 +94,8 @@ class PairGenerator:
                 for arg, shape, kind, number in zip(domain.args, shapes, kinds, numbers)
             ]
             cases.append(domain.case(domain.fitted(self._typed(arrays, dtype), lengths), views, **params))
-        buffers = (
-            Data(each[0].dtype, np.concatenate([v for _, v in each])) for each in zip(*(c.buffers for c in cases))
-        )
+        by_operand = zip(*(each.buffers for each in cases))
+        buffers = (Data(each[0].dtype, np.concatenate([values for _, values in each])) for each in by_operand)
         case = replace(cases[0], buffers=tuple(buffers))
         features |= {("gradients", domain.args[i].name) for i in wrt} | ({("dtypes", dtype)} if dtype else set())
         features |= {("numbers", arg.name) for arg, n in zip(domain.args, numbers) if arg.scalar and n != arg.example}
@@ -109,7 +108,7 @@ class PairGenerator:
         return self._rng.normal(size=(rows, PERIOD))
 
     def _typed(self, operands: Sequence[Data], dtype: str) -> list[Data]:
-        """With another dtype in place of the first float array's."""
+        """Cast the arrays that have the first float array's dtype, if `dtype` is given."""
         args = self.domain.args
         old = next((arg.dtype for arg in args if arg.dtype in FLOATS and not arg.scalar), "")
         return [
@@ -118,24 +117,22 @@ class PairGenerator:
         ]
 
     def _layouts(self, shapes: list[Shape], cotangent: bool, features: Features) -> tuple[list[View | None], str]:
-        """For one argument or for all, or else for the cotangent. A module's own arrays are as it made them."""
+        """Draw a layout for one argument or for all, or else for the cotangent. A module's arrays keep theirs."""
         domain, pick = self.domain, self._random.choice
         given = range(len(shapes) - len(domain.pair.held))
-        arrays = [i for i in given if 1 < math.prod(shapes[i]) <= MOST_LAID_OUT]
+        arrays = [i for i in given if 1 < math.prod(shapes[i]) <= MOST_STRIDED]
         if cotangent and (not arrays or self._random.random() < 0.35):
             features.add(("cotangents", layout := pick(COTANGENT_LAYOUTS[1:])))
             return [], layout
         views: list[View | None] = [None] * len(shapes)
-        for i in pick([[pick(arrays)], [pick(arrays)], arrays]) if arrays else ():
-            arg = domain.args[i]
-            unfit = {
-                "transposed": len(shapes[i]) < 2,
-                "padded": len(shapes[i]) < 2,
-                "channels-last": len(shapes[i]) < 4,
-            }
-            unfit["expanded"] = i in domain.pair.written or arg.name in domain.params["overwrite"] or arg.fixed
-            unfit["expanded"] |= arg.sums_to_one
-            layout = pick([each for each in LAYOUTS if not unfit.get(each)])
+        if not arrays:
+            return views, "packed"
+        for i in pick([[pick(arrays)], [pick(arrays)], arrays]):
+            arg, rank = domain.args[i], len(shapes[i])
+            is_written = i in domain.pair.written or arg.name in domain.params["overwrite"]
+            may_repeat = not (is_written or arg.fixed or arg.sums_to_one)
+            fits = {"transposed": rank > 1, "padded": rank > 1, "channels-last": rank > 3, "expanded": may_repeat}
+            layout = pick([each for each in LAYOUTS if fits.get(each, True)])
             views[i] = lay_out(pick, layout, shapes[i])
             features.add(("layouts", layout))
         return views, "packed"
@@ -151,6 +148,7 @@ class PairGenerator:
         return np.asarray(value * pick((0.5, 2, 0.1, 3)) if arg.dtype in FORMATS else value + pick((-1, 1)))
 
     def _kinds(self) -> list[str]:
+        """Draw a kind of values for each argument: for one of them, the same for all, or another for each."""
         pick, count, names = self._random.choice, len(self.domain.args), list(self._recipes)
         way, kind, lone = pick(("one", "one", "all", "all", "each")), pick(names), self._random.randrange(count)
         return [pick(names) if way == "each" else kind if way == "all" or i == lone else USUAL for i in range(count)]
@@ -187,7 +185,7 @@ class PairGenerator:
         most = FORMATS[arg.dtype].largest
         return made if arg.dtype in COMPLEX else np.where(np.isfinite(made), np.clip(made, -most, most), made)
 
-    def _indices(self, arg: Argument, shape: Shape, length: int, odd: bool, features: Features) -> Array:
+    def _indices(self, arg: Argument, shape: Shape, length: int, unusual: bool, features: Features) -> Array:
         rng, size = self._rng, math.prod(shape)
         ways: dict[str, Callable[[], Array]] = {
             "any": lambda: rng.integers(0, length, size),
@@ -195,7 +193,7 @@ class PairGenerator:
             "repeated": lambda: rng.choice(rng.integers(0, length, 2), size),
             "first and last": lambda: rng.choice([0, length - 1], size),
         }
-        features.add(("indices", way := self._random.choice(list(ways)) if odd else "any"))
+        features.add(("indices", way := self._random.choice(list(ways)) if unusual else "any"))
         values = ways[way]() + arg.counts
         for sentinel in arg.sentinels:
             features.add(("indices", str(sentinel)))

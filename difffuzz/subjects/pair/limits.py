@@ -15,6 +15,7 @@ from difffuzz.subjects.pair.record import OVERWRITABLE, PRECISIONS
 
 
 def narrowed(domain: Domain, limits: Limits) -> Domain:
+    """Apply the user's limits to a domain. Raise InputError for one that cannot be read or met."""
     args = _limited_args(domain.args, limits)
     dtypes = tuple(choose(named(each), FLOATS, "float dtype") for each in limits.dtype)
     for dtype in set(dtypes or (each.dtype for each in args)) & domain.broken.keys():
@@ -71,14 +72,15 @@ def _axes(domain: Domain, limits: Limits) -> tuple[Axis, ...]:
 
 
 def _axes_named(name: str, domain: Domain, axes: Sequence[Axis]) -> list[tuple[int, int]]:
-    """Each with how many times its length the named one is."""
+    """Return the axes that a name stands for, each with how many times its length the named one is."""
     if not name:
         return [(n, 1) for n, axis in enumerate(axes) if axis.varies]
     parts = re.fullmatch(r"(.+?)\.(?:shape\[)?(-?\d{1,2})\]?", name)
     if not parts:
         raise InputError(f"{name!r} names no axis; write it like x.1 for x.shape[1]")
     arg, number = _named(parts[1], domain.args)[0], int(parts[2])
-    number += domain.args[arg].example.ndim * (number < 0)
+    if number < 0:
+        number += domain.args[arg].example.ndim
     found = [(n, t) for n, axis in enumerate(axes) for i, k, t in axis.places if (i, k) == (arg, number) and k > VALUE]
     if not found:
         raise InputError(f"{name!r} names no axis that is longer than 1 in the example")
@@ -86,7 +88,7 @@ def _axes_named(name: str, domain: Domain, axes: Sequence[Axis]) -> list[tuple[i
 
 
 def _named(typed: str, args: Sequence[Argument]) -> list[int]:
-    """An argument's name stands for all that is nested in it."""
+    """Return the numbers of the arguments with this name, and of all that is nested in them."""
     names = [arg.name if typed.strip() in (each.name for each in args) else arg.name.lower() for arg in args]
     wanted = typed.strip() if typed.strip() in names else typed.strip().lower()
     found = [i for i, name in enumerate(names) if name == wanted or name.startswith((f"{wanted}.", f"{wanted}["))]
@@ -96,6 +98,7 @@ def _named(typed: str, args: Sequence[Argument]) -> list[int]:
 
 
 def _spans(texts: Sequence[str], example: str, whole: bool = False) -> Iterator[tuple[str, Span]]:
+    """Parse limits such as `x=-1..1` into a name, which may be empty, and two ends."""
     for text in texts:
         name, _, numbers = text.rpartition("=")
         try:

@@ -29,10 +29,9 @@ def passes(domain: Domain) -> Passes:
         return range(len(case.inputs))
 
     def cut_axes(candidates: partial[Iterator[Case]], repeat: bool = False) -> Pass:
-        """The example is not cut, as a kernel may refuse any other input."""
-        return Pass(
-            candidates, repeat, partial(_longest_first, domain), lambda case, _: not case.call.params["example"]
-        )
+        """Make a pass over the axes. The example is not cut, as a kernel may refuse any other input."""
+        longest_first = partial(_longest_first, domain)
+        return Pass(candidates, repeat, longest_first, when=lambda case, _: not case.call.params["example"])
 
     essential = [
         NO_EARLIER_CALLS,
@@ -40,7 +39,7 @@ def passes(domain: Domain) -> Passes:
         Pass(lambda case, _: [with_params(case, twice=False)], when=_needs_no_second_call),
         Pass(lambda case, _: [without_gradient(case)]),
         Pass(lambda case, _: [with_params(case, cotangent="packed")]),
-        Pass(lambda case, _: [domain.changed(case, operands_of(case), plain=operands(case))]),
+        Pass(lambda case, _: [domain.changed(case, operands_of(case), contiguous=operands(case))]),
     ]
     smaller_and_plainer = [
         cut_axes(partial(_least_length, domain)),  # First, as it makes the other probes cheap.
@@ -49,16 +48,13 @@ def passes(domain: Domain) -> Passes:
         Pass(partial(_plainer_operand, domain), for_each=operands),
         Pass(_plainer_cotangent),
     ]
-    return Passes(
-        essential,
-        [
-            FEWER_EARLIER_CALLS,
-            Pass(lambda case, _, number: [domain.changed(case, operands_of(case), plain=[number])], for_each=operands),
-            Pass(_one_gradient),
-            *smaller_and_plainer,
-            *smaller_and_plainer,  # Plainer values often let more elements go.
-        ],
-    )
+    others = [
+        FEWER_EARLIER_CALLS,
+        Pass(lambda case, _, n: [domain.changed(case, operands_of(case), contiguous=[n])], for_each=operands),
+        Pass(_one_gradient),
+    ]
+    # Plainer values often let more elements go, so those passes run twice.
+    return Passes(essential, [*others, *smaller_and_plainer, *smaller_and_plainer])
 
 
 def _needs_no_second_call(_: Case, failure: Discrepancy) -> bool:
@@ -72,8 +68,8 @@ def _one_gradient(case: Case, failure: Discrepancy) -> Iterator[Case]:
 
 
 def _longest_first(domain: Domain, case: Case) -> list[int]:
-    """Return the numbers of the domain's axes."""
-    lengths = domain.lengths(operands_of(case))
+    """Return the numbers of the domain's axes, the longest first."""
+    lengths = domain.lengths(case)
     return sorted((n for n, axis in enumerate(domain.axes) if axis.places), key=lambda n: -lengths[n])
 
 
@@ -89,7 +85,7 @@ def _block_lengths(domain: Domain, case: Case, failure: Discrepancy, axis: int) 
 
 def _windows(domain: Domain, case: Case, failure: Discrepancy, axis: int, length: int) -> Iterator[Case]:
     """Keep the start of an axis. A very short part may also be round the wrong element, if the result has this axis."""
-    now, starts = domain.lengths(operands_of(case))[axis], [0]
+    now, starts = domain.lengths(case)[axis], [0]
     if length <= 2 and failure.kind in WRONG_VALUE:
         starts += [min(at, now - length) for at in failure.index if at < now][:3]
     if length < now:
@@ -98,7 +94,7 @@ def _windows(domain: Domain, case: Case, failure: Discrepancy, axis: int, length
 
 def _either_end(domain: Domain, case: Case, _: Discrepancy, axis: int) -> Iterator[Case]:
     """Keep the first or the last half of an axis, or of a short one all but one step."""
-    now = domain.lengths(operands_of(case))[axis]
+    now = domain.lengths(case)[axis]
     wanted = [(now + 1) // 2, now - domain.axes[axis].step] if now <= FEW else [(now + 1) // 2]
     for length in map(domain.axes[axis].nearest, wanted):
         if length < now:

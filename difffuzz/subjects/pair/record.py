@@ -53,6 +53,7 @@ class Pair:
     bare: bool = False  # The kernel returns one array, in no tuple.
 
     def outputs(self, wrt: tuple[int, ...]) -> list[str]:
+        """Name what is judged: the results, the operands that are written, and the gradients of those in `wrt`."""
         written = (f"`{self.names[i]}` after the call" for i in self.written)
         return [*self.results, *written, *(f"the gradient of `{self.names[i]}`" for i in wrt)]
 

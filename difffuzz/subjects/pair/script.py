@@ -98,8 +98,8 @@ def _member(module: str, name: str) -> str:
     return f"{module}.{name}" if _is_a_name(name) else f"getattr({module}, {name!a})"
 
 
-def _first(pair: Pair) -> str:
-    """The module with the reference and the example."""
+def _problem_module(pair: Pair) -> str:
+    """Name the script's module that has the reference and the example."""
     return "problem" if pair.problem else "pair"
 
 
@@ -107,7 +107,7 @@ def _kernel(pair: Pair) -> Iterator[str]:
     """Build a kernel that is a class. Only the numbers among its arguments come from the entry, and no text does."""
     if not pair.init:
         return
-    init, own = json.loads(pair.init), f"{_first(pair)}.get_init_inputs()"
+    init, own = json.loads(pair.init), f"{_problem_module(pair)}.get_init_inputs()"
     if init is None:
         given = f"*{own}"
     elif all(isinstance(each, int | float) for each in init):
@@ -162,11 +162,11 @@ def _values(view: View, operand: Data) -> str:
 
 
 def _expression(pair: Pair) -> str:
-    """The call, on variables that are named as its arguments."""
+    """Write the kernel's call, on variables that are named after its arguments."""
     names, function = _variables(pair), "kernel" if pair.init else _member("pair", pair.kernel)
     given, held = names[: len(names) - len(pair.held)], names[len(names) - len(pair.held) :]
     if pair.keywords is None:
-        example = f"arguments({_member(_first(pair), pair.example)}(), {function})"
+        example = f"arguments({_member(_problem_module(pair), pair.example)}(), {function})"
         args, kwargs = (f"rebuilt({example}, iter([{', '.join(given)}]))[{i}]" for i in (0, 1))
         spelt = f"*{args}, **{kwargs}"
     else:
@@ -183,11 +183,11 @@ def _dict(names: dict[str, str]) -> str:
 
 
 def _call(case: Case) -> list[str]:
-    """It leaves the outputs in `results`."""
+    """Write the lines that leave the case's outputs in `results`."""
     pair, params = pair_of(case), case.call.params
     names, call = _variables(pair), _expression(pair)
     own = f"[{call}]" if pair.bare else f"leaves({call})"
-    written = [f"results += [{', '.join(names[i] for i in pair.written)}]"] * bool(pair.written)
+    written = [f"results += [{', '.join(names[i] for i in pair.written)}]"] if pair.written else []
     if not case.gradient:
         return [f"results = {own}", *written]
     wrt, layout = ", ".join(names[i] for i in varied(case)), repr(params["cotangent"])
@@ -214,24 +214,19 @@ def _check_result(failure: Discrepancy, pair: Pair) -> list[str]:
 
 def _check_side_effect(failure: Discrepancy, case: Case, call: list[str]) -> tuple[list[str], list[str]]:
     """Return the lines before the call, and those after it."""
-    pair = pair_of(case)
-    torch, name = pair.framework == "torch", _variables(pair)[min(failure.output, len(pair.names) - 1)]
-    address = "{}.untyped_storage().data_ptr()".format
-    apart = (lambda a, b: f"{address(a)} != {address(b)}") if torch else "not np.may_share_memory({}, {})".format
-    memory = (
-        f"bytes({name}.cpu().untyped_storage())"
-        if torch
-        else f"({name} if {name}.base is None else {name}.base).tobytes()"
-    )
+    pair, layout = pair_of(case), case.call.params["cotangent"]
+    name = _variables(pair)[min(failure.output, len(pair.names) - 1)]
+    if pair.framework == "torch":
+        apart = "{}.untyped_storage().data_ptr() != {}.untyped_storage().data_ptr()".format
+        memory, same = f"bytes({name}.cpu().untyped_storage())", "torch.allclose(a, b, 0, 0, True)"
+    else:
+        apart = "not np.may_share_memory({}, {})".format
+        memory = f"({name} if {name}.base is None else {name}.base).tobytes()"
+        same = "np.array_equal(a, b, equal_nan=True)"
     again = ["before = results", *_operands(case), *call]
-    same = "torch.allclose(a, b, 0, 0, True)" if torch else "np.array_equal(a, b, equal_nan=True)"
     before, after, test = {
         "changed-input": ([f"before = {memory}"], [], f"{memory} == before"),
-        "changed-cotangent": (
-            [],
-            [],
-            f"all(is_cotangent(c, pattern, {case.call.params['cotangent']!r}) for c in cotangents)",
-        ),
+        "changed-cotangent": ([], [], f"all(is_cotangent(c, pattern, {layout!r}) for c in cotangents)"),
         "out-of-bounds": ([], [], "not overran()"),
         "aliases-input": ([], [], apart(f"results[{failure.index[0]}]", name)),
         "reuses-its-result": ([], again, f"all({apart('a', 'b')} for a, b in zip(before, results))"),

@@ -44,21 +44,21 @@ class PairSource(Source):
             yield from self._timed(generator.case(lengths, rows))
 
     def _timed(self, generated: Generated) -> Iterator[list[Batch]]:
+        """Yield a case as a batch, and then note how long it took and what it varied."""
         start, rows = self.searched, generated.case.rows
         yield [batch := Batch(generated.case)]
         if batch.judged or not self._timings:
             seconds = self.searched - start
             self._overhead = min(self._overhead, seconds)
             self._timings.append((generated.lengths, seconds * ROWS / min(rows, ROWS)))
-        axes = self._domain.axes
-        lengths = {
-            (self._domain.name(axes[n]), str(generated.lengths[n] * axes[n].factor)) for n in self._generator.free
-        }
-        for topic, value in (*generated.features, *lengths) if batch.judged or batch.raised else ():
-            self.tally.tried[self.backends[0].label, topic, value, not batch.judged] += rows
+        axes, free = self._domain.axes, self._generator.free
+        lengths = {(self._domain.name(axes[n]), str(generated.lengths[n] * axes[n].factor)) for n in free}
+        if batch.judged or batch.raised:
+            for topic, value in (*generated.features, *lengths):
+                self.tally.tried[self.backends[0].label, topic, value, not batch.judged] += rows
 
     def _cost(self, lengths: Sequence[int]) -> float:
-        """Seconds beyond the overhead. Far from what has been timed, work is taken to grow with a length's square."""
+        """Estimate the seconds beyond the overhead. Far from all timings, work grows with a length's square."""
 
         def growth(timed: Sequence[int]) -> float:
             ratios = (max(new / old, 1) for new, old in zip(lengths, timed))
@@ -75,7 +75,7 @@ class PairSource(Source):
         return short and domain.size(lengths) <= max(domain.size(whole), COUNTED_ELEMENTS)
 
     def _affordable(self, lengths: list[int], focus: int | None) -> list[int]:
-        """The longest are halved first, and the one that the case is about last. An odd length stays odd."""
+        """Halve lengths until the case fits: the longest first, and the tested axis last. An odd length stays odd."""
         axes = self._domain.axes
         while not self._fits(lengths):
             halves = {n: axes[n].nearest(lengths[n] // 2 | lengths[n] % 2) for n in self._generator.free}

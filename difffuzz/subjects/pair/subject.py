@@ -71,7 +71,7 @@ class PairSubject(MeasuredSubject):
         return verdict
 
     def identity(self, backend: str, case: Case, failure: Discrepancy) -> Identity:
-        """Which operands have gradients is no part of it."""
+        """Name a failure, whichever operands have gradients."""
         identity = identify(backend, case, failure)
         return identity._replace(needs=tuple(each for each in identity.needs if each != "vjp"))
 
@@ -93,7 +93,7 @@ class PairSubject(MeasuredSubject):
         return list(PairExperiments(trial, domain_of(trial.backend.traits)).conditions())
 
     def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
-        """The kinds of its conditions are part of its id."""
+        """Give a new entry an id that includes the kinds of its conditions."""
         identity = self.identity(draft.backend, trial.case, trial.failure)
         identity = identity._replace(variant=" ".join(each.name for each in conditions))
         while (old := known.entries.get(identity.id)) and old.is_fixed_in(trial.backend.traits.version):
@@ -104,9 +104,9 @@ class PairSubject(MeasuredSubject):
         domain = backend.traits.details
         if not isinstance(domain, Domain):
             raise CannotReplay(f"it is a case of {entry.backend}")
-        if misfit := domain.misfit(case):
-            raise CannotReplay(misfit)
-        return backend, domain.adopted(case)
+        if why := domain.mismatch(case):
+            raise CannotReplay(why)
+        return backend, domain.updated(case)
 
     def notation(self, case: Case) -> str:
         pair, layout = pair_of(case), case.call.params["cotangent"]

@@ -9,7 +9,7 @@ from difffuzz.campaign.run import Run
 from difffuzz.case.dtypes import FLOATS
 from difffuzz.reports.finding import table
 from difffuzz.subject import Section
-from difffuzz.subjects.pair.domain import Domain
+from difffuzz.subjects.pair.domain import VALUE, Domain
 
 ENOUGH = 6  # Refusals of one kind of input, and not a tenth as many results, before it is said to be refused.
 WIDTH = 90
@@ -40,6 +40,7 @@ def _text(pair: dict[str, Any]) -> str:
 
 
 def _counts(run: Run, label: str, refused: bool) -> dict[str, dict[str, int]]:
+    """Count the cases that were judged, or else those that were refused, by topic and value."""
     counts: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for (backend, topic, value, was_refused), count in sorted(run.tally.tried.items()):
         if (backend, was_refused) == (label, refused):
@@ -53,14 +54,17 @@ def _varied(run: Run, label: str, domain: Domain) -> dict[str, list[str]]:
         if lengths := [*map(int, counts.pop(domain.name(axis), ()))]:
             step = axis.step * axis.factor
             span = f"{len(lengths)} lengths from {min(lengths):,} to {max(lengths):,}"
-            span = span + f" in steps of {step}" * (step > 1) if lengths[1:] else f"only {lengths[0]:,}"
+            if len(lengths) == 1:
+                span = f"only {lengths[0]:,}"
+            elif step > 1:
+                span += f" in steps of {step}"
             varied[domain.name(axis)] = [span, *_tied(domain, axis.places)]
     return varied | {topic: list(values) for topic, values in counts.items()}
 
 
 def _tied(domain: Domain, places: tuple[tuple[int, int, int], ...]) -> list[str]:
-    others = [domain.args[arg].name + f".shape[{number}]" * (number >= 0) for arg, number, _ in places[1:]]
-    return [f"with {' and '.join(others)}"] * bool(others)
+    others = [domain.args[i].name + ("" if axis == VALUE else f".shape[{axis}]") for i, axis, _ in places[1:]]
+    return [f"with {' and '.join(others)}"] if others else []
 
 
 def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
@@ -86,13 +90,15 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
 
 
 def _refused(run: Run, label: str) -> list[str]:
+    """Describe the kinds of input that the kernel refused, each with the flag that would leave it out."""
     took, found, totals = _counts(run, label, False), [], run.tally.totals()
     # Where many inputs are refused for another reason, chance alone gives a few in a row.
     enough = ENOUGH * (1 + totals[label, "skipped"] / max(totals[label, "cases"], 1)) ** 1.5
     for topic, counts in _counts(run, label, True).items():
         if ".shape[" not in topic:
             alike = [value for value, count in counts.items() if count >= max(enough, 10 * took[topic].get(value, 0))]
-            found += [f"{topic} that are {', '.join(alike)}"] * bool(alike and topic != "values")
+            if alike and topic != "values":
+                found.append(f"{topic} that are {', '.join(alike)}")
         elif len(taken := [*map(int, took[topic])]) == 1 and len(counts) > ENOUGH and totals[label, "cases"] > enough:
             found.append(f"{topic} unless it is {taken[0]:,} (see --size)")
         elif len(taken) > 2:

@@ -1,6 +1,6 @@
-"""What a call from the table is held against.
+"""What an OpInfo call is judged against.
 
-The twin is the plainest way to the same numbers: eager, on the CPU, packed, as a function, with a loop for `vmap`,
+The baseline is the plainest way to the same numbers: eager, on the CPU, packed, as a function, with a loop for `vmap`,
 and in float64.
 """
 
@@ -30,7 +30,7 @@ SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
 
 
 def defined(case: Case, compiled: bool = False, depth: int | None = None, **names: Any) -> Any:
-    """`names` stand in for those that the source uses. A `depth` of -1 leaves the last transform off."""
+    """Define the case's function. `names` replace those in its source. A `depth` of -1 omits the last transform."""
     scope = {**SCOPE, "device": "cpu", **names}
     exec(
         "\n".join(definition(case, entries.function_of(case.op, case.call.params["variant"]), compiled)[:depth]), scope
@@ -42,8 +42,8 @@ def _packed(case: Case) -> list[Any]:
     return [torch.from_numpy(case.read(v)[0, ...].copy()).to(getattr(torch, case.dtype_of(v))) for v in case.views]
 
 
-def bare(case: Case, **names: Any) -> Any:
-    """The operator's own results."""
+def without_derivatives(case: Case, **names: Any) -> Any:
+    """Return the operator's own results."""
     names = {**dict.fromkeys(("gradient", "vjp", "jvp"), lambda f, *_: f), "vmap": modes.loop, **names}
     return defined(with_params(case, form="function"), **names)(*_packed(case))
 
@@ -59,11 +59,13 @@ def _wide(array: Any) -> Any:
 
 class _Noise(Noise):
     def of_input(self, dtype: str) -> float:
-        """torch does not promise to compute in float32 inside a step on half types, and many of its kernels do not."""
+        """Give a half type its own rounding, as torch does not promise float32 inside a step, and often has none."""
         return self.of_rounding(dtype)
 
 
 class Baseline:
+    """The baseline of a case of one row. Making it raises if the operator refuses the case, or is random on it."""
+
     def __init__(self, case: Case) -> None:
         self.key, self._case = key_of(case), case
         layout = "expanded" if case.call.params["cotangent"] == "expanded" else "packed"  # That one has other values.
@@ -74,10 +76,10 @@ class Baseline:
         if not torch.equal(before, torch.get_rng_state()):
             raise ValueError("it is random with these arguments")
         if case.call.params["form"] in IN_PLACE_FORMS and (view := written(case)):
-            results = [(unloaded(each).dtype, sorted(each.shape)) for each in bare(case)]
+            results = [(unloaded(each).dtype, sorted(each.shape)) for each in without_derivatives(case)]
             if results != [(case.dtype_of(view), sorted(view.shape))]:
                 raise TypeError("its result does not fit its first operand")
-        if unspecified.is_among(case.op, unspecified.WITH_A_STATUS) and bare(case)[-1].any():
+        if unspecified.is_among(case.op, unspecified.WITH_A_STATUS) and without_derivatives(case)[-1].any():
             raise ValueError("it reports that it failed")
 
     @functools.cached_property
@@ -89,8 +91,8 @@ class Baseline:
         return None
 
     @functools.cached_property
-    def _settled(self) -> list[Any] | None:
-        """Those, with the other mode's values where it is right and the case's own is not."""
+    def _cross_checked(self) -> list[Any] | None:
+        """The results in float64, with the other mode's values where it is right and the case's own mode is not."""
         own, case = self._in_doubles, self._plain_case
         if not own or case.nest[-1:] in ((), ("vmap",)) or unspecified.has_a_convention(case):
             return own
@@ -98,7 +100,7 @@ class Baseline:
         layers = [defined(case, depth=depth, vmap=modes.loop) for depth in depths]
         with contextlib.suppress(Exception):  # It may lack the other mode, or refuse the operands nearby.
             derivative = modes.Derivative(case, [*map(_wide, _packed(case))], layers)
-            return modes.unflat(derivative.settled(modes.flat(own)), own)
+            return modes.unflat(derivative.checked(modes.flat(own)), own)
         return own
 
     @functools.cached_property
@@ -110,17 +112,17 @@ class Baseline:
         return Runs(widened)
 
     def measured(self, samples: int) -> list[Measured]:
-        """Noisy runs are slow, so the first answer is a plain run in float64. It can only pass a result."""
-        own, settled = ([unloaded(x).values for x in each or ()] for each in (self._in_doubles, self._settled))
-        if settled and not samples:
-            summaries = [(each, np.zeros(each.shape), each, each) for each in settled]
+        """Measure each output. Noisy runs are slow, so 0 samples give one in float64, which can only pass a result."""
+        own, checked = ([unloaded(x).values for x in each or ()] for each in (self._in_doubles, self._cross_checked))
+        if checked and not samples:
+            summaries = [(each, np.zeros(each.shape), each, each) for each in checked]
         else:
             summaries = [each.summary(self._runs.samples, 0) for each in self._runs.up_to(samples).spreads]
-            summaries = [*map(_corrected, summaries, own, settled)] if own else summaries
+            summaries = [*map(_corrected, summaries, own, checked)] if own else summaries
         if unspecified.is_among(self._case.op, unspecified.FINITE):  # Whether a matrix is singular rests on a rounding.
             summaries = [(_without_infinities(x), spread, low, high) for x, spread, low, high in summaries]
         # A derivative may be infinite at a tie that only the narrow dtype has. That excuses no overruled mode.
-        tied = [*map(np.equal, own, settled)] if self._case.gradient and own else [np.False_] * len(summaries)
+        tied = [*map(np.equal, own, checked)] if self._case.gradient and own else [np.False_] * len(summaries)
         tied = tied if entries.is_in_its_domain(self._case) else [np.True_] * len(summaries)
         counts = unspecified.is_among(self._case.op, unspecified.COUNTS)
         return [_measured(plain, tie, counts, *summary) for plain, tie, summary in zip(self._plain, tied, summaries)]
@@ -130,21 +132,21 @@ def _without_infinities(truth: Array) -> Array:
     return np.where(np.isinf(truth), np.nan, truth) if truth.dtype.kind in "fc" else truth
 
 
-def _corrected(summary: tuple[Array, ...], own: Array, settled: Array) -> tuple[Array, Array, Array, Array]:
-    """Where a mode is overruled. Its noise stands in for the other's, whose formula has the same operands."""
+def _corrected(summary: tuple[Array, ...], own: Array, checked: Array) -> tuple[Array, Array, Array, Array]:
+    """Put in the other mode's values where a mode is overruled. Its noise stays, as both have the same operands."""
     truth, spread, low, high = summary
-    kept = (own == settled) | (settled != settled)
-    truth, low, high = (np.where(kept, each, settled) for each in (truth, low, high))
+    kept = (own == checked) | (checked != checked)
+    truth, low, high = (np.where(kept, each, checked) for each in (truth, low, high))
     return truth, np.where(kept | np.isfinite(spread), spread, 0), low, high
 
 
 def _measured(
     plain: Data, excused: Array, counts: bool, truth: Array, spread: Array, low: Array, high: Array
 ) -> Measured:
-    """One step of torch hides a formula, which may cancel against 1 or lose half of its digits in honest ways.
+    """Describe one output, and count the baseline's own error in the narrow dtype as noise, up to a limit.
 
-    So the twin's own error in the narrow dtype counts as noise, up to that size. A larger one is a finding. Half of a
-    half type's digits go in a few roundings, so there any finite error is noise.
+    One step of torch hides a formula, which may rightly cancel against 1 or lose half of its digits. A larger error is
+    a finding. Half of a half type's digits go in a few roundings, so there any finite error is noise.
     """
     dtype, values = plain
     if dtype not in FORMATS or truth.dtype.kind not in "fc":
@@ -153,7 +155,7 @@ def _measured(
     sizes = np.abs(truth) + (finite.mean() if finite.size else 0)
     near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | (counts or dtype in HALVES)
     # A square would overflow, as it does in float16 for ordinary numbers, or a pole is within reach of the noise.
-    wild = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
-    honest = np.where(np.isfinite(values), near, wild | excused | (dtype == "float16"))
-    values = np.where(honest | ~np.isfinite(truth), values, truth)
+    unstable = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
+    is_noise = np.where(np.isfinite(values), near, unstable | excused | (dtype == "float16"))
+    values = np.where(is_noise | ~np.isfinite(truth), values, truth)
     return Measured(dtype, values, truth, np.hypot(spread, min(form.unit, SINGLE) / 2), low, high, False)

@@ -1,4 +1,4 @@
-"""What the source of a call from the table uses. Scripts print these functions.
+"""What the source of an OpInfo call uses. Scripts print these functions.
 
 A transform makes one function of all operands and seeds from another. A seed repeats to fill a tangent or a cotangent.
 """
@@ -27,7 +27,7 @@ def of_eigvals(w: Any) -> tuple[Any, ...]:
 
 
 def of_eig(result: Any, x: Any) -> tuple[Any, ...]:
-    """The vectors of a repeated eigenvalue may be nearly parallel, so they are not inverted."""
+    """Reduce to what is unique. A repeated eigenvalue's vectors may be nearly parallel, so they are not inverted."""
     w, v = result
     return *of_eigvals(w), torch.linalg.vector_norm(v, dim=-2), (x + 0j) @ v - v * w[..., None, :]
 

@@ -1,4 +1,4 @@
-"""Reads the table from the installed torch, and turns its samples into plain data."""
+"""Reads OpInfo from the installed torch, and turns its samples into plain data."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ NO_CALL = "it is not one call of torch"
 
 
 class Unusable(Exception):
-    """With the reason."""
+    """An operator or a sample cannot be made a case. The message says why."""
 
 
 def listing(device: str) -> list[OpInfoEntry]:
@@ -66,24 +66,24 @@ def _described(op: Any, device: str) -> OpInfoEntry:
 
 
 def is_in_its_domain(case: Case) -> bool:
-    """For a function of one operand. Some are documented as undefined outside it, and yet give numbers there."""
+    """Say whether a unary function is defined for its operand. Some give numbers even where they are not."""
     low, high = getattr(ENTRIES[case.op, case.call.params["variant"]], "domain", (None, None))
     values = case.read(case.inputs[0]).real
     return not ((low is not None and (values < low).any()) or (high is not None and (values > high).any()))
 
 
-def _drawn(op: Any, dtype: Any, seed: int, gradients: bool = False) -> Iterator[Any]:
+def _sample_inputs(op: Any, dtype: Any, seed: int, gradients: bool = False) -> Iterator[Any]:
     for seeded in torch.manual_seed, np.random.seed, random.seed:
         seeded(seed)
     yield from op.sample_inputs_func(op, "cpu", dtype, gradients)
 
 
-def _found(path: str) -> Any:
+def _attribute(path: str) -> Any:
     return functools.reduce(lambda owner, name: getattr(owner, name, None), path.split(".")[1:], torch)
 
 
 class _Calls(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Notes the calls that a wrapper in the table makes, and makes none of them, as the sample must stay as it is."""
+    """Notes the calls that a wrapper in OpInfo makes, and makes none of them, as the sample must stay as it is."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -95,10 +95,10 @@ class _Calls(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
 
 def _unwrapped(op: Any, sample: Any) -> tuple[str, Any, Any]:
-    """The name, arguments and keywords of the call that the entry makes of a sample."""
+    """Return the name, arguments and keywords of the call that an entry makes of a sample."""
     args, kwargs = (sample.input, *sample.args), sample.kwargs
     for path in (f"torch.{op.name}", f"torch.Tensor.{op.name}"):
-        if _found(path) is op.op:
+        if _attribute(path) is op.op:
             return path, args, kwargs
     seeding, private.wrapper_set_seed = private.wrapper_set_seed, lambda f, *args, **kwargs: f(*args, **kwargs)
     try:
@@ -112,34 +112,36 @@ def _unwrapped(op: Any, sample: Any) -> tuple[str, Any, Any]:
         raise Unusable(NO_CALL)
     function, args, kwargs = calls.made[0]
     for path in (f"torch.ops.{function}", torch.overrides.resolve_name(function) or "", f"torch.{op.name}"):
-        if _found(path) == function:
+        if _attribute(path) == function:
             return path, args, kwargs
     raise Unusable(NO_CALL)
 
 
 @functools.cache
 def function_of(name: str, variant: str) -> str:
-    """The source for what an entry calls. It comes from the table, and never from a case."""
+    """Return the source for what an entry calls. It comes from OpInfo, and never from a case."""
     if not (op := ENTRIES.get((name, variant))):
-        raise Unusable(f"the table of torch {torch.__version__} has no such operator")
+        raise Unusable(f"the OpInfo of torch {torch.__version__} has no such operator")
     if why := _described(op, "cuda").left_out and _described(op, "cpu").left_out:
         raise Unusable(why)
     dtypes = op.supported_dtypes("cpu") or op.supported_dtypes("cuda")
-    first = next(_drawn(op, torch.float32 if torch.float32 in dtypes else min(dtypes, key=str), 0), None)
+    first = next(_sample_inputs(op, torch.float32 if torch.float32 in dtypes else min(dtypes, key=str), 0), None)
     if first is None:
         raise Unusable("it has no samples on the CPU")
     return _unwrapped(op, first)[0]
 
 
 def samples(name: str, variant: str, dtype: str, seed: int, count: int) -> tuple[list[Sample], int]:
-    """Up to so many, and how many there are."""
+    """Return up to `count` of an entry's samples, and how many it has."""
     function, op, own = function_of(name, variant), ENTRIES[name, variant], getattr(torch, dtype)
-    drawn = list(_drawn(op, own, seed, op.supports_autograd and dtype in FORMATS))
+    drawn = list(_sample_inputs(op, own, seed, op.supports_autograd and dtype in FORMATS))
     found, why = list[Sample](), "it has no samples on the CPU"
     for each in random.Random(seed).sample(drawn, len(drawn)):
         try:
             called, args, kwargs = _unwrapped(op, each)
-            found += [_sample(op, each.input, args, kwargs, dtype)] * (called == function)
+            sample = _sample(op, each.input, args, kwargs, dtype)
+            if called == function:
+                found.append(sample)
         except Unusable as reason:
             why = str(reason)
         if len(found) == count:
@@ -186,7 +188,7 @@ def _sample(op: Any, first: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
 def _spelt(value: Any, names: dict[int, str]) -> str:
     if isinstance(value, (tuple, list)):
         items = ", ".join(_spelt(each, names) for each in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' if len(value) == 1 else ''})"
     if isinstance(value, torch.device) or (isinstance(value, str) and value == "cpu"):
         return "device"
     value = value.item() if isinstance(value, np.generic) else value

@@ -19,28 +19,25 @@ MOST_PLACES = 32  # Elements of a derivative that are taken one by one.
 
 
 def loop(f: Any, axes: tuple[int | None, ...]) -> Any:
+    """Do what `vmap` does, with a loop over contiguous copies."""
+
     def g(*xs: Any) -> Any:
         (length,) = {x.shape[axis] for x, axis in zip(xs, axes) if axis is not None}
-        members = (
-            [
-                (x if at is None else x.select(at, i)).clone(memory_format=torch.contiguous_format)
-                for x, at in zip(xs, axes)
-            ]
-            for i in range(length)
-        )
-        return tuple(map(torch.stack, zip(*(f(*each) for each in members))))
+        members = ([x if at is None else x.select(at, i) for x, at in zip(xs, axes)] for i in range(length))
+        results = (f(*(x.clone(memory_format=torch.contiguous_format) for x in each)) for each in members)
+        return tuple(map(torch.stack, zip(*results)))
 
     return g
 
 
 def flat(arrays: Sequence[Any]) -> Any:
-    """All their real numbers in one vector. In those terms both modes are products with one real matrix."""
+    """Put all the arrays' real numbers in one vector. In those terms both modes are products with one real matrix."""
     reals = (torch.view_as_real(each.resolve_conj()) if each.is_complex() else each for each in arrays)
     return torch.cat([each.reshape(-1).double() for each in reals])
 
 
 def unflat(vector: Any, like: Sequence[Any]) -> list[Any]:
-    parts = vector.split([each.numel() * (1 + each.is_complex()) for each in like])
+    parts = vector.split([each.numel() * (2 if each.is_complex() else 1) for each in like])
     return [
         (torch.complex(some[::2], some[1::2]) if each.is_complex() else some.clone()).reshape(each.shape)
         for some, each in zip(parts, like)
@@ -48,7 +45,7 @@ def unflat(vector: Any, like: Sequence[Any]) -> list[Any]:
 
 
 def difference(f: Callable[[Any], Any], at: Any, direction: Any) -> tuple[Any, Any]:
-    """The slope, and how far it may be off. Near a kink or a jump the four one-sided slopes differ, which says so."""
+    """Return a slope, and how far it may be off. Near a kink or a jump the four one-sided slopes differ."""
     step = STEP * float(at.abs().max().clamp(2.0**-10, 1))
     values = torch.stack([f(at + k * step * direction) for k in (-2, -1, 0, 1, 2)]).detach()
     slopes = values.diff(dim=0) / step
@@ -57,7 +54,7 @@ def difference(f: Callable[[Any], Any], at: Any, direction: Any) -> tuple[Any, A
 
 
 class Derivative:
-    """The outermost one of a case, as a product with the Jacobian of a function of one real vector.
+    """The outermost derivative of a case, as a product with the Jacobian of a function of one real vector.
 
     `layers` has the case's function without its last transform, and then without the one before, if that is a `jvp`.
     """
@@ -68,8 +65,8 @@ class Derivative:
         self._some = [xs[i] for i in self._over]
         self._at = flat(self._some)
 
-    def settled(self, own: Any) -> Any:
-        """With the other mode's value where a difference sides with it. What both modes say is a convention."""
+    def checked(self, own: Any) -> Any:
+        """Take the other mode's value where a finite difference sides with it. What both modes say is a convention."""
         forward = self._case.nest[-1] == "jvp"
         places, slope, doubt = self._forward_differences() if forward else self._reverse_differences(own)
         off = _is_smooth(slope, doubt) & ~((own[places] - slope).abs() <= CLEARLY * doubt)
@@ -101,7 +98,7 @@ class Derivative:
         return [self._case.views.index(view) for view in views]
 
     def _moved(self, z: Any) -> list[Any]:
-        """Copies, as an operator may write to its operands."""
+        """Return the operands at the point `z`, as copies, since an operator may write to them."""
         some = dict(zip(self._over, unflat(z, self._some)))
         return [some[i] if i in some else x.clone() for i, x in enumerate(self._xs)]
 
@@ -124,7 +121,7 @@ class Derivative:
         return self._filled(results, self._case.transforms[-1].seeds * len(results))
 
     def _pulled(self, cotangent: Any) -> Any:
-        """In reverse mode alone. An inner `jvp` is turned round, as ⟨v, Ju⟩ = ⟨Jᵀv, u⟩."""
+        """Pull a cotangent back in reverse mode alone. An inner `jvp` is turned round, as ⟨v, Ju⟩ = ⟨Jᵀv, u⟩."""
 
         def paired(z: Any) -> Any:
             if len(self._layers) == 1:
@@ -141,7 +138,7 @@ class Derivative:
         return torch.arange(len(slope)), slope, doubt
 
     def _reverse_differences(self, own: Any) -> tuple[Any, Any, Any]:
-        """One direction shows whether anything is amiss. Only then is it halved, and each element taken on its own."""
+        """Look for an error along one direction. Only if there is one, halve it, and then take each element alone."""
 
         def along(direction: Any) -> Any:
             slope, doubt = difference(self._f, self._at, direction)
@@ -171,5 +168,5 @@ def _unit(like: Any, place: Any) -> Any:
 
 
 def _spread(count: int) -> Any:
-    """Places among so many, from the first to the last."""
+    """Choose places among so many, evenly from the first to the last."""
     return torch.linspace(0, count - 1, min(count, MOST_PLACES), dtype=torch.float64).round().long()

@@ -1,4 +1,4 @@
-"""Runs a call from the table as its case has it, and measures its twin."""
+"""Runs an OpInfo call as its case has it, and measures its baseline."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.measured.worker.tensors import load
 from difffuzz.subjects.opinfo.record import ASSERTION, OPINFO, ResultTypes, Sample
 from difffuzz.subjects.opinfo.worker import entries
-from difffuzz.subjects.opinfo.worker.baseline import Baseline, bare, defined, key_of
+from difffuzz.subjects.opinfo.worker.baseline import Baseline, defined, key_of, without_derivatives
 
 importlib.import_module("torch._decomp.decompositions_for_jvp")  # Or each fresh worker would.
 
@@ -30,7 +30,7 @@ class OpInfoRunner:
         self._device = "cuda" if "cuda" in options else "cpu"
         self._compiled: tuple[object, Any] = None, None
         self._baseline: Baseline | None = None
-        with getattr(torch.backends, "__allow_nonbracketed_mutation")():  # The table freezes these flags.
+        with getattr(torch.backends, "__allow_nonbracketed_mutation")():  # OpInfo freezes these flags.
             exec(adapter.imports, {"torch": torch})
 
     @property
@@ -51,7 +51,7 @@ class OpInfoRunner:
         return traits_of(self._adapter)._replace(imports_lazily=False, stages=(), subject=OPINFO)
 
     def function(self, name: str, variant: str) -> tuple[str, str]:
-        """Its source, or else why there is none."""
+        """Return the source for what an entry calls, or else why there is none."""
         try:
             return entries.function_of(name, variant), ""
         except entries.Unusable as reason:
@@ -89,15 +89,15 @@ class OpInfoRunner:
         return self._compiled[1]
 
     def refusal(self, case: Case) -> str:
-        """Why the operator refuses these operands, without any derivative. Empty if it takes them."""
+        """Say why the operator refuses these operands, without any derivative. Return "" if it takes them."""
         try:
-            bare(case)
+            without_derivatives(case)
         except Exception as error:
             return "" if ASSERTION in str(error) else described(error)
         return ""
 
     def measure(self, case: Case, samples: int) -> list[Measured] | str:
-        """For a case of one row, or why the twin refuses it."""
+        """Measure the baseline of a case of one row, or say why it refuses the case."""
         try:
             if not self._baseline or self._baseline.key != key_of(case):
                 self._baseline = Baseline(case)
@@ -107,13 +107,13 @@ class OpInfoRunner:
 
 
 def _result_types(case: Case) -> ResultTypes | None:
-    """None unless it gives a dense tensor, or a sequence of them."""
+    """Describe the operator's results. Return None unless it gives a dense tensor, or a sequence of them."""
 
     def first_member(f: Any, axes: Any) -> Any:
         return lambda *xs: f(*(x if at is None else x.select(at, 0) for x, at in zip(xs, axes)))
 
     with contextlib.suppress(Exception):
-        given = bare(case, vmap=first_member, tensors=lambda result: result)
+        given = without_derivatives(case, vmap=first_member, tensors=lambda result: result)
         results = given if (several := isinstance(given, (tuple, list))) else [given]
         if all(map(torch.is_tensor, results)):
             return ResultTypes([(dtype, values.shape) for dtype, values in map(unloaded, results)], several)

@@ -1,4 +1,4 @@
-"""What torch leaves open, so that twins may differ. Names are the table's, and may be globs."""
+"""What torch leaves open, so that a call and its baseline may differ. Names are OpInfo's, and may be globs."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def has_a_convention(case: Case) -> bool:
 
 
 def specified(kwargs: dict[str, Any], dtype: str) -> dict[str, Any]:
-    """Without dropout, and with whole factors for integers, as the documentation of `addmm` and its like asks."""
+    """Turn dropout off, and make the factors of integers whole, as the documentation of `addmm` and its like asks."""
     factors = (key for key in ("alpha", "beta") if dtype in INTEGERS and isinstance(kwargs.get(key), float))
     dropout = {"dropout_p": 0.0} if "dropout_p" in kwargs else {}
     return {**kwargs, **{key: math.ceil(kwargs[key]) for key in factors}, **dropout}

@@ -9,14 +9,15 @@ import numpy as np
 
 from difffuzz.backends.noise.model import AMPLIFIED, Noise, loudness, of_order, repeated
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast
-from difffuzz.case.model import Case, Data, packed_strides
+from difffuzz.case.edit import contiguous
+from difffuzz.case.model import Case, Data
 
 
 def widened(run: Callable[[Case], list[Array]], case: Case, plain: Sequence[Data], sample: int) -> list[Array]:
-    """A noisy run has perturbed inputs, and the error that the plain reference makes on those."""
+    """Run the reference in float64. A noisy run has perturbed inputs, and the plain reference's error on those."""
     if not sample:
         return [*map(_wide, run(_in_doubles(case)))]
-    case = _packed(case)  # Or all elements of an expanded input would move together.
+    case = contiguous(case)  # Or all elements of an expanded input would move together.
     noise = Noise(sample, [case.dtype_of(view) for view in case.inputs], case.call.params["precision"])
     arrays = [view for view in case.inputs if not view.scalar and case.dtype_of(view) in FORMATS]
     fewest = max(min(values.size for _, values in plain), 1)
@@ -24,7 +25,7 @@ def widened(run: Callable[[Case], list[Array]], case: Case, plain: Sequence[Data
     drifts = max((repeated(np, case.read(view).ravel(), terms) for view in arrays), default=0)
 
     def perturbed(values: Array, dtype: str, order: float = 1) -> Array:
-        size = noise.of_sum(dtype, terms, drifts) * order + noise.of_factor(dtype)
+        size = noise.of_sum(dtype, terms, drifts) * order + noise.of_factor
         return values * (1 + size * noise.draw(values.shape))
 
     buffers = list(case.buffers)
@@ -40,12 +41,6 @@ def widened(run: Callable[[Case], list[Array]], case: Case, plain: Sequence[Data
         else rounded
         for (dtype, _), exact, rounded in zip(plain, run(_in_doubles(near)), run(near))
     ]
-
-
-def _packed(case: Case) -> Case:
-    args = tuple(replace(view, strides=packed_strides(view.shape), offset=0) for view in case.inputs)
-    buffers = (Data(case.dtype_of(view), case.read(view).copy().reshape(1, -1)) for view in case.views)
-    return replace(case, buffers=tuple(buffers), calls=(replace(case.call, args=args),))
 
 
 def _wide(values: Array) -> Array:

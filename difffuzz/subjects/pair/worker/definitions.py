@@ -20,7 +20,7 @@ from difffuzz.backends.loader import run_file
 from difffuzz.errors import Mistake, described
 from difffuzz.subjects.pair.worker import frameworks, trees
 
-ROOM = 2**21  # Elements of an example, with a module's parameters.
+MOST_ELEMENTS = 2**21  # Elements of an example, with a module's parameters.
 CAPS = (2**62, 4096, 1024, 256, 128, 64, 32, 16, 8)  # For its lengths, each tried until it fits.
 KERNELBENCH = {"reference": "Model", "kernel": "ModelNew", "example": "get_inputs"}
 SIGNS = (*KERNELBENCH, *KERNELBENCH.values())  # A file that defines one of these, and no adapter, is a pair.
@@ -33,16 +33,21 @@ class Definitions(NamedTuple):
     example: Callable[[], Any]
     args: list[Any]
     kwargs: dict[str, Any]
-    init: str
-    scaled: bool
+    init: str  # See `Pair.init`.
+    scaled: bool  # The example was too large, and this is a smaller one.
+
+    @property
+    def given(self) -> list[Any]:
+        """The arrays and numbers in the example."""
+        return trees.leaves((self.args, self.kwargs))
 
     def mistake(self, about: Any, message: str) -> Mistake:
-        """At the line that raised, or that defines a function."""
+        """Make an error that points at the line that raised, or that defines a function."""
         return Mistake(f"{place(about, self.names)}: {message}")
 
 
 def place(about: Any, names: Mapping[str, str]) -> str:
-    """The innermost of the user's own lines, as opposed to those of a library."""
+    """Name the innermost of the user's own lines, as opposed to those of a library."""
     if isinstance(about, SyntaxError):
         lines = [(about.filename or "", about.lineno)]
     elif isinstance(about, BaseException):
@@ -57,6 +62,7 @@ def place(about: Any, names: Mapping[str, str]) -> str:
 
 @contextlib.contextmanager
 def blaming(names: Mapping[str, str], what: str) -> Iterator[None]:
+    """Turn an exception into a `Mistake` at the user's line. `what` has a `{}` for the exception."""
     try:
         yield
     except (Mistake, MemoryError):
@@ -71,35 +77,34 @@ def imported(path: str) -> ModuleType:
 
 
 def read(module: ModuleType, given: Mapping[str, str]) -> Definitions:
+    """Find the pair's three functions, and make its example, scaled down if it is too large."""
     first = imported(given["problem"]) if given.get("problem") else module
-    usual = KERNELBENCH if hasattr(first, "Model") and not hasattr(first, "reference") else {}
-    usual = KERNELBENCH if given.get("problem") else usual
+    is_kernelbench = given.get("problem") or (hasattr(first, "Model") and not hasattr(first, "reference"))
+    usual = KERNELBENCH if is_kernelbench else {}
     names = {"file": str(module.__file__), "problem": given.get("problem", "")}
     names |= {role: given.get(role) or usual.get(role, role) for role in KERNELBENCH}
     found = [_defined(module if role == "kernel" else first, role, names) for role in KERNELBENCH]
     for cap in CAPS:
         with contextlib.suppress(MemoryError):
-            return _made(names, *found, getattr(first, "get_init_inputs", list), cap)
-    raise Mistake(
-        f"{place(found[2], names)}: the example cannot be scaled down to {ROOM:,} elements; give a smaller one"
-    )
+            return _made(names, found, getattr(first, "get_init_inputs", list), cap)
+    where = place(found[2], names)
+    raise Mistake(f"{where}: the example cannot be scaled down to {MOST_ELEMENTS:,} elements; give a smaller one")
 
 
 def _defined(module: ModuleType, role: str, names: Mapping[str, str]) -> Any:
     if not callable(found := getattr(module, names[role], None)):
         own = [name for name, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
+        hint = f": the file has {', '.join(own[:12])}" if own else ""
         raise Mistake(
             f"{os.path.relpath(str(module.__file__))} defines no function `{names[role]}`. Define it, or name the "
-            f"{role} with --{role} NAME, or with -b FILE:{role}=NAME"
-            + f": the file has {', '.join(own[:12])}"
-            * bool(own)
+            f"{role} with --{role} NAME, or with -b FILE:{role}=NAME{hint}"
         )
     return found
 
 
-def _made(names: dict[str, str], reference: Any, kernel: Any, example: Any, /, *more: Any) -> Definitions:
-    """With no length above the cap. Raises MemoryError if that is still too large."""
-    get_init, cap = more
+def _made(names: dict[str, str], functions: list[Any], get_init: Callable[[], Any], cap: int) -> Definitions:
+    """Make the example and the modules with no length above the cap. Raise MemoryError if that is still too large."""
+    reference, kernel, example = functions
     scaled = cap != CAPS[0]
 
     def smaller(length: Any) -> Any:
@@ -108,7 +113,11 @@ def _made(names: dict[str, str], reference: Any, kernel: Any, example: Any, /, *
     def seeded_and_limited(*rule: Any) -> Any:
         for generator in random, np.random:
             generator.seed(0)
-        return frameworks.named("torch").SizeLimit(ROOM, *rule) if "torch" in sys.modules else contextlib.nullcontext()
+        return (
+            frameworks.named("torch").SizeLimit(MOST_ELEMENTS, *rule)
+            if "torch" in sys.modules
+            else contextlib.nullcontext()
+        )
 
     with blaming(names, "the example cannot be made: {}"), seeded_and_limited(smaller):
         init, made = get_init(), example()
@@ -118,27 +127,25 @@ def _made(names: dict[str, str], reference: Any, kernel: Any, example: Any, /, *
         with blaming(names, "the module cannot be built: {}"), seeded_and_limited():
             built.append(each(*init) if isinstance(each, type) else each)
     args, kwargs = trees.arguments(made, built[0])
-    cut = [
-        x[tuple(slice(smaller(n)) for n in x.shape)] if scaled and np.ndim(x) else x
-        for x in trees.leaves((args, kwargs))
-    ]
-    if sum(int(np.prod(np.shape(each))) for each in (*cut, *state(built[0]).values())) > ROOM:
+    whole = trees.leaves((args, kwargs))
+    cut = [x[tuple(slice(smaller(n)) for n in x.shape)] if scaled and np.ndim(x) else x for x in whole]
+    if sum(int(np.prod(np.shape(each))) for each in (*cut, *state(built[0]).values())) > MOST_ELEMENTS:
         raise MemoryError
     if not any(hasattr(each, "shape") for each in cut):
         raise Mistake(f"{place(example, names)}: the example holds no array; return the arguments, as in `return x, w`")
     args, kwargs = trees.rebuilt((args, kwargs), iter(cut))
-    given = json.dumps(init if scaled or not init else None, default=repr) * isinstance(kernel, type)
+    given = json.dumps(init if scaled or not init else None, default=repr) if isinstance(kernel, type) else ""
     return Definitions(names, built[0], built[1], example, args, kwargs, given, scaled)
 
 
 def state(function: Any) -> dict[str, Any]:
-    """A module's parameters and buffers."""
+    """Return a module's parameters and buffers, by name."""
     is_module = hasattr(function, "named_parameters")
     return dict([*function.named_parameters(), *function.named_buffers()]) if is_module else {}
 
 
 def counterparts(defined: Definitions) -> tuple[str, ...]:
-    """The kernel's name for each of the reference's parameters and buffers: the same, or the next of that shape."""
+    """Return the kernel's name for each parameter and buffer of the reference: the same, or the next of that shape."""
     theirs, ours = state(defined.kernel), state(defined.reference)
     left, found = [name for name in theirs if name not in ours], list[str]()
     for name, value in ours.items():

@@ -18,7 +18,7 @@ from difffuzz.backends.adapter import Traits
 from difffuzz.case.dtypes import ALL, FORMATS, Array
 from difffuzz.errors import Mistake
 from difffuzz.subjects.measured.worker import unloaded
-from difffuzz.subjects.pair.domain import VALUE, Argument, Axis, Domain
+from difffuzz.subjects.pair.domain import VALUE, Argument, Axis, Domain, array_numbers
 from difffuzz.subjects.pair.record import Pair
 from difffuzz.subjects.pair.worker import frameworks, trees
 from difffuzz.subjects.pair.worker.definitions import Definitions, blaming, counterparts, state
@@ -31,15 +31,15 @@ QUICK_CALL = 0.1  # Seconds. A first call that takes so much longer than the sec
 
 
 def discover(runner: PairRunner) -> Traits:
+    """Find the pair's domain, and return it in the `details` of the worker's traits."""
     defined = runner.defined
     with blaming(defined.names, "the example has a value that cannot be tested: {}"):
         domain = _of_example(defined, runner.framework)
-    domain = replace(domain, pair=_tried(runner, domain))
+    domain = replace(domain, pair=_with_results(runner, domain))
     domain = replace(domain, axes=_free_axes(runner, domain))
-    domain = replace(domain, args=tuple(_flag(runner, domain, i) for i in range(len(domain.args))))
-    with blaming(
-        defined.names, "the reference cannot be run in float64: {}. Write it with the framework's own operators"
-    ):
+    domain = replace(domain, args=tuple(_fixed_if_needed(runner, domain, i) for i in range(len(domain.args))))
+    advice = "the reference cannot be run in float64: {}. Write it with the framework's own operators"
+    with blaming(defined.names, advice):
         runner.measured(domain.case(_small(runner, domain)), 0)
     interpreted = "triton" in sys.modules and os.environ.get("TRITON_INTERPRET") == "1"
     if interpreted:
@@ -49,7 +49,7 @@ def discover(runner: PairRunner) -> Traits:
 
 
 def try_kernel(runner: PairRunner, domain: Domain) -> Traits:
-    """Finds the framework whose arrays it takes, and whether it compiles. Its results are judged later."""
+    """Find the framework whose arrays the kernel takes, and whether it compiles. Its results are judged later."""
     operands, seconds = _small(runner, domain), []
     chosen: Any = domain.reference
     candidates: list[Any] = [domain.reference, *(each for each in frameworks.ARRAYS if each in sys.modules), "numpy"]
@@ -75,8 +75,7 @@ def try_kernel(runner: PairRunner, domain: Domain) -> Traits:
 
 def _traits(domain: Domain, compile_seconds: float) -> Traits:
     pair = domain.pair
-    kernel = [pair.kernel] * (pair.kernel not in ("kernel", "ModelNew"))
-    name = ":".join([os.path.basename(pair.file), *kernel])
+    name = os.path.basename(pair.file) + ("" if pair.kernel in ("kernel", "ModelNew") else f":{pair.kernel}")
     return Traits(
         name, str(sys.modules[pair.framework].__version__), pair.device, ALL, (), (), (),
         views="jax" not in (pair.framework, domain.reference), negative_strides=False,
@@ -87,7 +86,8 @@ def _traits(domain: Domain, compile_seconds: float) -> Traits:
 
 
 def _of_example(defined: Definitions, framework: Any) -> Domain:
-    held, given = state(defined.reference), trees.leaves((defined.args, defined.kwargs))
+    """Guess the domain from the example alone."""
+    held, given = state(defined.reference), defined.given
     titles = [*_parameter_names(defined), *sorted(defined.kwargs)]
     branches = [*defined.args, *(defined.kwargs[key] for key in sorted(defined.kwargs))]
     names = [*(name for title, tree in zip(titles, branches) for name in trees.names(tree, title)), *held]
@@ -120,13 +120,13 @@ def _argument(name: str, value: Any, gradients: bool) -> Argument:
     dtype, values = unloaded(value)
     strides = value.stride() if hasattr(value, "stride") else getattr(value, "strides", (0,) * values.ndim)
     permuted = all(strides) and min(values.shape, default=0) > 1
-    order = sorted(range(values.ndim), key=lambda axis: -abs(strides[axis]) * permuted)
+    order = sorted(range(values.ndim), key=lambda axis: -abs(strides[axis])) if permuted else range(values.ndim)
     wanted = gradients and bool(getattr(value, "requires_grad", False))
     return Argument(name, dtype, values, tuple(order), not hasattr(value, "shape"), wanted)
 
 
 def _axes(args: Sequence[Argument], given: int) -> Iterator[Axis]:
-    """Those of one length go together. A module's own stay as it made them."""
+    """Group the axes that have one length. A module's own stay as it made them."""
     places: dict[tuple[bool, int], list[tuple[int, int, int]]] = {}
     for i, arg in enumerate(args):
         for number, length in enumerate(arg.example.shape):
@@ -140,21 +140,20 @@ def _axes(args: Sequence[Argument], given: int) -> Iterator[Axis]:
 
 
 def _as_indices(arg: Argument, axes: Sequence[Axis]) -> Argument:
-    """Narrow integers, flags and signed data are no indices."""
+    """Mark an argument that looks like indices. Narrow integers, flags and signed data are none."""
     values = arg.example
     if arg.scalar or arg.dtype not in ("int32", "int64") or not values.size or len(np.unique(values[values < 0])) > 1:
         return arg
     if values.max() <= 1 and values.size > 8 and not any(axis.length == 2 for axis in axes):
         return arg
-    counts = bool(
-        values.min() >= 1 and any(axis.length == values.max() and axis.length != len(values) for axis in axes)
-    )
+    reaches_a_length = any(axis.length == values.max() and axis.length != len(values) for axis in axes)
+    counts = bool(values.min() >= 1 and reaches_a_length)
     holding = sorted((axis.length, n) for n, axis in enumerate(axes) if axis.length + counts > values.max())
     return arg._replace(indexes=tuple(n for _, n in holding), counts=counts)
 
 
-def _tried(runner: PairRunner, domain: Domain) -> Pair:
-    """With the results that the reference gives for the example, and the operands that it writes."""
+def _with_results(runner: PairRunner, domain: Domain) -> Pair:
+    """Add to the pair the results that the reference gives for the example, and the operands that it writes."""
     defined, case = runner.defined, domain.case(domain.example)
     advice = "the reference refuses the example: {}. Make `example()` return arguments that it takes"
     with blaming(defined.names, advice):
@@ -163,10 +162,9 @@ def _tried(runner: PairRunner, domain: Domain) -> Pair:
     if not all(map(_about_equal, ones, others)):
         remedy = "pass its random numbers in as arguments, or put its module in eval mode"
         raise defined.mistake(defined.reference, f"the reference gives another result each time; {remedy}")
-    arrays = [view.buffer for view in case.inputs if not view.scalar]
     written = tuple(
         i
-        for i, holder in zip(arrays, holders)
+        for i, holder in zip(array_numbers(case), holders)
         if holder is not None and unloaded(holder).values.tobytes() != case.buffers[i].values.tobytes()
     )
     if not ones and not written:
@@ -177,19 +175,19 @@ def _tried(runner: PairRunner, domain: Domain) -> Pair:
     return replace(domain.pair, results=results, written=written)
 
 
-def _flag(runner: PairRunner, domain: Domain, number: int) -> Argument:
-    """A flag stays if its other value makes the reference random, or gives it other results."""
+def _fixed_if_needed(runner: PairRunner, domain: Domain, number: int) -> Argument:
+    """Fix a flag if its other value makes the reference random, or changes which results it has."""
     arg = domain.args[number]
     if not arg.scalar or arg.dtype != "bool":
         return arg
     args = (*domain.args[:number], arg._replace(example=np.array(not arg.example)), *domain.args[number + 1 :])
     with contextlib.suppress(Mistake):
-        return arg._replace(fixed=_tried(runner, replace(domain, args=args)) != domain.pair)
+        return arg._replace(fixed=_with_results(runner, replace(domain, args=args)) != domain.pair)
     return arg._replace(fixed=True)
 
 
 def _about_equal(one: Array, other: Array) -> bool:
-    """A GPU may add in another order each time."""
+    """Compare two runs loosely, as a GPU may add in another order each time."""
     scale = np.abs(one[np.isfinite(one)]).max(initial=0) if str(one.dtype) in FORMATS else 0
     return one.shape == other.shape and bool(np.allclose(one, other, 0, scale / 256, equal_nan=True))
 
@@ -203,10 +201,13 @@ def _accepts(runner: PairRunner, domain: Domain, lengths: Sequence[int]) -> bool
 
 
 def _free_axes(runner: PairRunner, domain: Domain) -> tuple[Axis, ...]:
-    """The longest first, each then left short so that the next is cheap to try."""
+    """Find each axis's lengths, and then join or split those that cannot vary as they are.
+
+    The longest is tried first, and each is then left short so that the next is cheap to try.
+    """
     axes, lengths = list(domain.axes), [axis.length for axis in domain.axes]
     for n in sorted((n for n, axis in enumerate(axes) if axis.varies), key=lambda n: -lengths[n]):
-        axes[n] = _freedom(runner, domain, lengths, n)
+        axes[n] = _allowed_lengths(runner, domain, lengths, n)
         if (short := axes[n].nearest(9)) < lengths[n] and _accepts(runner, domain, _with(lengths, n, short)):
             lengths[n] = short
     stuck = [n for n, axis in enumerate(axes) if domain.axes[n].varies and not axis.varies]
@@ -216,22 +217,22 @@ def _free_axes(runner: PairRunner, domain: Domain) -> tuple[Axis, ...]:
             places = (*axes[n].places, *((arg, number, k * times) for arg, number, k in axes[other].places))
             joined = [*axes]
             joined[n], joined[other] = Axis(places, axes[n].length), axes[other]._replace(places=())
-            if (free := _freedom(runner, replace(domain, axes=tuple(joined)), lengths, n)).varies:
+            if (free := _allowed_lengths(runner, replace(domain, axes=tuple(joined)), lengths, n)).varies:
                 axes = [*joined[:n], free, *joined[n + 1 :]]
     for n in (n for n in stuck if not axes[n].varies and len(axes[n].places) > 1):
-        if parts := _parted(runner, replace(domain, axes=tuple(axes)), lengths, n):
+        if parts := _split(runner, replace(domain, axes=tuple(axes)), lengths, n):
             axes[n], axes[len(axes) :], lengths = parts[0], parts[1:], [*lengths, axes[n].length]
     return tuple(axes)
 
 
-def _parted(runner: PairRunner, domain: Domain, lengths: Sequence[int], n: int) -> list[Axis]:
-    """A batch may be as long as the channels by chance. Gives the places that must stay, and those that need not."""
+def _split(runner: PairRunner, domain: Domain, lengths: Sequence[int], n: int) -> list[Axis]:
+    """Split an axis into the places that must stay, and those that only have their length by chance."""
     axis = domain.axes[n]
 
     def without(places: Collection[tuple[int, int, int]]) -> list[Axis]:
         rest, taken = (tuple(each for each in axis.places if (each in places) == inside) for inside in (False, True))
         axes = (*domain.axes[:n], axis._replace(places=rest), *domain.axes[n + 1 :], Axis(taken, axis.length))
-        return [axes[n], _freedom(runner, replace(domain, axes=axes), [*lengths, axis.length], len(axes) - 1)]
+        return [axes[n], _allowed_lengths(runner, replace(domain, axes=axes), [*lengths, axis.length], len(axes) - 1)]
 
     numbers = {number for _, number, _ in axis.places} - {VALUE}
     groups = ([each for each in axis.places if each[1] == number] for number in numbers)
@@ -243,7 +244,9 @@ def _with(lengths: Sequence[int], n: int, length: int) -> list[int]:
     return [*lengths[:n], length, *lengths[n + 1 :]]
 
 
-def _freedom(runner: PairRunner, domain: Domain, lengths: Sequence[int], n: int) -> Axis:
+def _allowed_lengths(runner: PairRunner, domain: Domain, lengths: Sequence[int], n: int) -> Axis:
+    """Find the step and the least length at which the reference accepts axis `n`."""
+
     def accepts(length: int) -> bool:
         return length > 0 and _accepts(runner, domain, _with(lengths, n, length))
 
@@ -251,13 +254,13 @@ def _freedom(runner: PairRunner, domain: Domain, lengths: Sequence[int], n: int)
     for step in (each for each in STEPS if axis.length % each == 0):
         if (grows := accepts(axis.length + step)) or accepts(axis.length - step):
             shorter = (step * k for k in (1, 2, 3, 4, 5, *(2**e for e in range(3, 17))) if step * k < axis.length)
-            least = next(filter(accepts, shorter), axis.length - step * (not grows))
+            least = next(filter(accepts, shorter), axis.length if grows else axis.length - step)
             return axis._replace(step=step, least=least, most=max(axis.most, axis.length) if grows else axis.length)
     return axis.fixed()
 
 
 def _small(runner: PairRunner, domain: Domain) -> list[Any]:
-    """The example with its longest axes halved, which keeps the multiples that a kernel may ask for."""
+    """Return the example with its longest axes halved, which keeps the multiples that a kernel may ask for."""
     lengths = [axis.length for axis in domain.axes]
     while domain.size(lengths) > SMALL:
         halves = [(n, a.nearest(lengths[n] // 2)) for n, a in enumerate(domain.axes)]

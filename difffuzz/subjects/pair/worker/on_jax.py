@@ -37,7 +37,7 @@ def gradients(f: Any, arrays: Sequence[Any], wrt: list[int], pattern: Any, layou
 
 
 def plain(program: Any, arrays: Sequence[Any], structure: object) -> Any:
-    """Compiled whole if it can be, since each of its steps would otherwise be compiled apart."""
+    """Run a program, compiled whole if it can be, since each of its steps would otherwise be compiled apart."""
     with contextlib.suppress(jax.errors.JAXTypeError, jax.errors.JAXIndexError):
         return compiled(("plain", structure), lambda: jax.jit(program))(arrays)
     return program(arrays)

@@ -1,4 +1,4 @@
-"""A pair's side in numpy. Its functions are those that the other two files have too."""
+"""How a pair's arrays and functions are handled in numpy. The files for torch and JAX have the same functions."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from difffuzz.case.model import View
 
 
 def load(flat: Array, dtype: str, view: View, device: str) -> tuple[Any, Any]:
-    """A copy of the buffer, if a call could change it, and the view of that."""
+    """Return a copy of the buffer, if a call could change it, and the view of that."""
     holder = flat.astype(dtype)
     return holder, view.over(holder[None])[0, ...]
 
@@ -24,7 +24,7 @@ def share(one: Any, other: Any) -> bool:
 
 @contextlib.contextmanager
 def watching(holders: Sequence[Any], empty: str) -> Iterator[Callable[[], bool]]:
-    """Gives a function that says whether the call wrote past the end of an array."""
+    """Guard the arrays, and give a function that says whether the call wrote past the end of one."""
     yield lambda: False
 
 
@@ -33,6 +33,7 @@ def has_compiled() -> bool:
 
 
 def plain(program: Any, arrays: Sequence[Any], structure: object = None) -> Any:
+    """Run a program without noise. `structure` is the key under which its compiled form may be kept."""
     return program(arrays)
 
 
@@ -40,7 +41,7 @@ dry_run = plain
 
 
 def doubles(wanted: bool) -> Any:
-    """A context in which float64 arrays stay so."""
+    """Return a context in which float64 arrays stay so."""
     return contextlib.nullcontext()
 
 

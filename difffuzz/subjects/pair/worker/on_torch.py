@@ -64,15 +64,17 @@ def watching(holders: Sequence[Any], empty: str) -> Iterator[Callable[[], bool]]
 
     makers = [(torch, name) for name in ("empty", "empty_like", "empty_strided", "zeros", "zeros_like")]
     with contextlib.ExitStack() as stack:
-        for owner, name in [*makers, (torch.Tensor, "new_empty")] if empty in ("nan", "zero") else []:
-            stack.enter_context(mock.patch.object(owner, name, stand_in(name, getattr(owner, name))))
-        for holder in holders if empty != "unguarded" else []:
-            guarded(holder, 126)
+        if empty in ("nan", "zero"):
+            for owner, name in [*makers, (torch.Tensor, "new_empty")]:
+                stack.enter_context(mock.patch.object(owner, name, stand_in(name, getattr(owner, name))))
+        if empty != "unguarded":
+            for holder in holders:
+                guarded(holder, 126)
         yield lambda: any(tensor.shape == shape and (guard != byte).any() for guard, byte, tensor, shape in guards)
 
 
 def keep_compiling() -> None:
-    """After a few shapes torch.compile would run the function eagerly, and so pass whatever it compiles to."""
+    """Lift the limit on shapes past which torch.compile runs eagerly, which would hide whatever it compiles to."""
     if config := sys.modules.get("torch._dynamo.config"):
         config.cache_size_limit = config.accumulated_cache_size_limit = 2**20  # type: ignore[attr-defined]
 

@@ -17,12 +17,13 @@ from difffuzz.case.dtypes import FORMATS, Array, bits
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome, SideEffect
 from difffuzz.errors import described
+from difffuzz.subjects.measured.values import magnitude
 from difffuzz.subjects.measured.worker import unloaded
-from difffuzz.subjects.pair.domain import operands_of, varied
+from difffuzz.subjects.pair.domain import array_numbers, varied
 from difffuzz.subjects.pair.record import pair_of
 from difffuzz.subjects.pair.worker import black_box, frameworks, trees
 from difffuzz.subjects.pair.worker.definitions import Definitions, state
-from difffuzz.subjects.pair.worker.spread import floor, ordinary, size_of
+from difffuzz.subjects.pair.worker.spread import floor, ordinary
 
 Program = Callable[[Sequence[Any]], "list[Any]"]  # From a case's arrays to its outputs.
 
@@ -30,19 +31,19 @@ Program = Callable[[Sequence[Any]], "list[Any]"]  # From a case's arrays to its 
 class PairRunner:
     def __init__(self, defined: Definitions) -> None:
         self.defined = defined
-        own = trees.leaves((defined.args, defined.kwargs))
-        self.framework = next(frameworks.framework_of(each) for each in own if hasattr(each, "shape"))
+        self.framework = next(frameworks.framework_of(each) for each in defined.given if hasattr(each, "shape"))
         self._held = tuple(state(defined.reference))
         self._kept: tuple[object, Runs] | None = None
         self.was_bare = False  # Whether the kernel last returned one array, in no tuple.
 
     def run(self, case: Case) -> list[Outcome]:
+        """Run the kernel on each row, after the case's earlier calls."""
         for earlier in case.earlier:
             self.run(earlier)
         returned: list[Outcome] = []
         failed = run_rows(
             case.rows,
-            lambda row: returned.append(self._watched(case.take([row]), row)),
+            lambda row: returned.append(self._run_kernel(case.take([row]), row)),
             lambda: unloaded(self.loaded(case.take([0]), pair_of(case).framework)[1][0]),
         )
         # Each row is judged apart, since the reference may refuse one and take the next.
@@ -50,16 +51,17 @@ class PairRunner:
         return sorted(returned + apart, key=lambda each: each.rows)
 
     def loaded(self, case: Case, framework: str) -> tuple[list[Any], list[Any]]:
-        """Each array's whole buffer, and the array. The last is the cotangent's pattern, if there is one."""
+        """Return each array's whole buffer, and each array. The last is the cotangent's pattern, if there is one."""
         side, device = frameworks.named(framework), pair_of(case).device
         arrays = [view for view in case.views if not view.scalar]
         pairs = [side.load(case.buffers[v.buffer].values[0], case.dtype_of(v), v, device) for v in arrays]
         return [holder for holder, _ in pairs], [array for _, array in pairs]
 
     def program(self, case: Case, role: str, framework: str, cotangents: list[Any] | None = None) -> Program:
+        """Make the "kernel" or the "reference" a function of the arrays. `cotangents` collects the ones it makes."""
         side, params = frameworks.named(framework), case.call.params
         function, held = getattr(self.defined, role), pair_of(case).held if role == "kernel" else self._held
-        places = [view.buffer for view in case.inputs if not view.scalar]
+        places = array_numbers(case)
 
         def results(arrays: Sequence[Any]) -> list[Any]:
             given = iter(arrays)
@@ -76,12 +78,14 @@ class PairRunner:
                 return [*results(arrays), *written]
             wrt = [places.index(each) for each in varied(case)]
             found, gradients, used = side.gradients(results, arrays[:-1], wrt, arrays[-1], params["cotangent"])
-            (cotangents if cotangents is not None else []).extend(used)
+            if cotangents is not None:
+                cotangents.extend(used)
             return [*found, *written, *gradients]
 
         return outputs
 
-    def _watched(self, case: Case, row: int) -> Outcome:
+    def _run_kernel(self, case: Case, row: int) -> Outcome:
+        """Run the kernel on a case of one row, and watch for side effects."""
         framework, params, cotangents = pair_of(case).framework, case.call.params, []  # type: ignore[var-annotated]
         side, program = frameworks.named(framework), self.program(case, "kernel", framework, cotangents)
         holders, arrays = self.loaded(case, framework)
@@ -106,13 +110,13 @@ class PairRunner:
         return Outcome((row,), "returned", "", rows, None, tuple(each._replace(row=row) for each in effects))
 
     def plain(self, case: Case) -> tuple[list[Any], list[Any]]:
-        """The reference's outputs, and the buffers that it was given."""
+        """Return the reference's outputs, and the buffers that it was given."""
         holders, arrays = self.loaded(case, self.framework)
         program = self.program(case, "reference", self.framework)
         return frameworks.named(self.framework).plain(program, arrays, _structure(case)), holders
 
     def measure(self, case: Case, samples: int) -> list[Measured] | str:
-        """For a case of one row, or why the reference refuses it."""
+        """Measure the reference on a case of one row, or say why it refuses the case."""
         try:
             return self.measured(case, samples)
         except Exception as error:
@@ -125,25 +129,20 @@ class PairRunner:
         floors = [0.0] * len(plain)
         with contextlib.suppress(Exception):  # The reference may refuse those values.
             floors = [*map(floor, self._outputs(ordinary(case, self._sizes)), plain)] if runs.samples else floors
-        return [
-            Measured(
-                dtype * hasattr(result, "dtype"),
-                values,
-                *spread.summary(runs.samples, least),
-                any(_share(result, h) for h in holders),
-            )
-            for (dtype, values), result, spread, least in zip(plain, results, runs.spreads, floors)
-        ]
+        measured = []
+        for (dtype, values), result, spread, least in zip(plain, results, runs.spreads, floors):
+            own_dtype, aliases = dtype if hasattr(result, "dtype") else "", any(_share(result, h) for h in holders)
+            measured.append(Measured(own_dtype, values, *spread.summary(runs.samples, least), aliases))
+        return measured
 
     def _runs(self, case: Case, plain: list[Data], samples: int) -> Runs:
-        """They are the main cost, so those of the last case are kept."""
+        """Make noisy runs, up to so many. They are the main cost, so those of the last case are kept."""
         params = varied(case), case.call.params["cotangent"], case.call.params["precision"]
         key = case.views, params, [(dtype, values.tobytes()) for dtype, values in case.buffers]
         kept, self._kept = self._kept, None
         try:
-            runs = (kept[1] if kept and kept[0] == key else Runs(functools.partial(self._stepwise, case))).up_to(
-                samples
-            )
+            runs = kept[1] if kept and kept[0] == key else Runs(functools.partial(self._stepwise, case))
+            runs.up_to(samples)
         except Exception:  # Not all of its steps can be seen.
             runs = Runs(functools.partial(black_box.widened, self._outputs, case, plain)).up_to(samples)
         self._kept = key, runs
@@ -151,9 +150,9 @@ class PairRunner:
 
     @functools.cached_property
     def _sizes(self) -> list[float]:
-        """Of the example's values."""
-        own = [*trees.leaves((self.defined.args, self.defined.kwargs)), *state(self.defined.reference).values()]
-        return [size_of(unloaded(each).values) for each in own]
+        """The magnitude of each argument in the example."""
+        own = [*self.defined.given, *state(self.defined.reference).values()]
+        return [magnitude(unloaded(each).values) for each in own]
 
     def _stepwise(self, case: Case, sample: int) -> list[Array]:
         program, (_, arrays) = self.program(case, "reference", self.framework), self.loaded(case, self.framework)
@@ -166,10 +165,8 @@ class PairRunner:
 
 
 def _structure(case: Case) -> object:
-    """All that a compiled reference depends on."""
-    operands = (
-        values.item() if v.scalar else (dtype, v.shape) for v, (dtype, values) in zip(case.inputs, operands_of(case))
-    )
+    """Return all that a compiled reference depends on."""
+    operands = (case.read(v).item() if v.scalar else (case.dtype_of(v), v.shape) for v in case.inputs)
     return tuple(operands), varied(case), tuple(case.seeds), repr(case.call.params)
 
 
@@ -182,12 +179,8 @@ def _same(one: Data, other: Data) -> bool:
     return bool(np.array_equal(one.values, other.values, equal_nan=one.dtype in FORMATS))
 
 
-def _arrays(case: Case) -> list[int]:
-    return [view.buffer for view in case.inputs if not view.scalar]
-
-
 def _changed(case: Case, holders: Sequence[Any]) -> Iterator[SideEffect]:
-    for number, holder in zip(_arrays(case), holders):
+    for number, holder in zip(array_numbers(case), holders):
         if holder is not None:
             before, after = case.buffers[number].values, unloaded(holder).values[None]
             changed = (bits(before) != bits(after)) & ((before == before) | (after == after))
@@ -198,7 +191,7 @@ def _changed(case: Case, holders: Sequence[Any]) -> Iterator[SideEffect]:
 
 
 def _aliased(case: Case, results: Sequence[Any], holders: Sequence[Any]) -> Iterator[SideEffect]:
-    for number, holder in zip(_arrays(case), holders):
+    for number, holder in zip(array_numbers(case), holders):
         for output, result in enumerate(results):
             if _share(result, holder) and pair_of(case).names[number] not in case.call.params["overwrite"]:
                 yield SideEffect(0, number, output, name="aliases-input")

@@ -1,6 +1,6 @@
 """The least that the spread of a reference's noisy runs is taken to be.
 
-A result may be tiny though its inputs are not, as log(1 + exp(-20)) is. An honest formula then errs by a rounding of
+A result may be tiny though its inputs are not, as log(1 + exp(-20)) is. A correct formula then errs by a rounding of
 the result's usual size, even if the reference's own formula does not.
 """
 
@@ -14,17 +14,13 @@ import numpy as np
 from difffuzz.backends.noise.model import SINGLE
 from difffuzz.case.dtypes import FLOATS, FORMATS, Array, cast
 from difffuzz.case.model import Case, Data
-
-
-def size_of(values: Array) -> float:
-    finite = np.abs(values[np.isfinite(values)]).astype(float)
-    return float(finite.mean()) if finite.size else 0.0
+from difffuzz.subjects.measured.values import magnitude
 
 
 def ordinary(case: Case, sizes: Sequence[float]) -> Case:
-    """With floats of the example's sizes and their own signs. If all of the case's are small, so are these."""
+    """Give the floats the example's magnitudes, and keep their signs. If all of the case's are small, so are these."""
     floats = [(v, size) for v, size in zip(case.inputs, sizes) if size and not v.scalar and case.dtype_of(v) in FLOATS]
-    share = min(max((size_of(case.read(view)) / size for view, size in floats), default=0), 1)
+    share = min(max((magnitude(case.read(view)) / size for view, size in floats), default=0), 1)
     buffers, rng = list(case.buffers), np.random.default_rng(0)
     for view, size in floats:
         dtype, values = buffers[view.buffer]
@@ -34,5 +30,5 @@ def ordinary(case: Case, sizes: Sequence[float]) -> Case:
 
 
 def floor(usual: Array, result: Data) -> float:
-    """From the output for ordinary inputs. A kernel for half types computes in float32."""
-    return min(FORMATS[result.dtype].unit, SINGLE) * min(size_of(usual), 1) / 2 if result.dtype in FORMATS else 0.0
+    """Return the least spread, from the output for ordinary inputs. A kernel for half types computes in float32."""
+    return min(FORMATS[result.dtype].unit, SINGLE) * min(magnitude(usual), 1) / 2 if result.dtype in FORMATS else 0.0
