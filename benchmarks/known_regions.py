@@ -10,7 +10,7 @@ from collections import defaultdict
 import numpy as np
 
 from difffuzz.backends.spec import parse
-from difffuzz.case.dtypes import CLASSES, COMPLEX, FLOATS, FORMATS
+from difffuzz.case.dtypes import CLASSES, FORMATS
 from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import REGIONS, shipped
 from difffuzz.findings.stored import restore
@@ -28,53 +28,59 @@ from difffuzz.subjects.catalogue.recognise import needs_a_region
 from difffuzz.subjects.catalogue.shrink.values import up_to_trigger
 from difffuzz.triage.known import Known
 
-TABLES = 6
+GRIDS = 6
 MARGIN = 1.5
 
 
 def cases(op, gradient, examples):
-    """The entries' own cases, and all of the search's values in plain calls and in calls like theirs."""
+    """Yield the entries' own cases, and all of the search's values in plain calls and in calls like theirs."""
     expander, classes = Expander(1), {CLASSES[each.dtype] for each in examples}
     yield from (each for each in examples if each.op == op.name)
-    inexact = FLOATS * bool(classes & {"float", "half"}) + COMPLEX * ("complex" in classes)
-    for dtype in (each for each in op.dtypes if each in inexact or CLASSES[each] in classes):
-        for _ in range(TABLES):
-            made = value_grid(op, dtype, gradient, expander.pick, expander.rng)
-            yield made.plain()
+    if classes & {"float", "half"}:
+        classes |= {"float", "half"}
+    for dtype in (each for each in op.dtypes if CLASSES[each] in classes):
+        for _ in range(GRIDS):
+            grid = value_grid(op, dtype, gradient, expander.pick, expander.rng)
+            yield grid.plain()
             if sys.argv[1] != "jax":  # Strides get the scalar loop.
-                yield made.rearrange(Goal(layout="step 2"), expander.pick, expander.rng, 1)[0]
+                yield grid.rearrange(Goal(layout="step 2"), expander.pick, expander.rng, 1)[0]
         steps = dict(alike(op, each, dtype) for each in examples if (each.dtype in FORMATS) == (dtype in FORMATS))
-        sketches = [Template((step,), form, gradient=gradient) for (_, form), step in steps.items()]
+        templates = [Template((step,), form, gradient=gradient) for (_, form), step in steps.items()]
         traits = {
-            aim.trait for aim in goals(op, dtype, BY_GRADIENT[gradient], False) if aim.trait and not aim.size_class
+            goal.trait for goal in goals(op, dtype, BY_GRADIENT[gradient], False) if goal.trait and not goal.size_class
         }
         settings = [trait for trait in traits if trait[0] in op.params]
-        sketches += [template_for(expander.pick, op, dtype, gradient, Goal(trait=t)) for t in sorted(settings, key=str)]
-        for sketch in filter(None, sketches):
-            yield expander.cover(sketch, shortcuts=True)
-            yield expander.expand(sketch, 60, 16)
+        templates += [
+            template_for(expander.pick, op, dtype, gradient, Goal(trait=t)) for t in sorted(settings, key=str)
+        ]
+        for template in filter(None, templates):
+            yield expander.cover(template, shortcuts=True)
+            yield expander.expand(template, 60, 16)
 
 
 def alike(op, example, dtype):
-    """With the example's scalars, parameters and form."""
+    """Return a key and a step with the example's scalars, parameters and form."""
 
     def slot(view):
         own = example.dtype_of(view)
-        return Slot((512,) * bool(view.shape), dtype if own == example.dtype and view.shape else own, view.scalar)
+        if not view.shape:
+            return Slot((), own, view.scalar)
+        return Slot((512,), dtype if own == example.dtype else own, view.scalar)
 
     step = Step(op, tuple(view and slot(view) for view in example.call.args), example.call.params)
     return (repr(step), "operator" if example.call.form == "operator" else "function"), step
 
 
 def runs(backend, cases):
-    """Once a case has hung, the later ones get tamer values."""
-    wildest = 2
+    """Run each case. Once one has hung, the later ones get more ordinary values."""
+    level = 2
     for case in cases:
-        case = up_to_trigger(case, wildest) if wildest < 2 else case
+        case = up_to_trigger(case, level) if level < 2 else case
         outcomes = backend.run(case)
-        wildest -= outcomes[0].status == "hang"
+        if outcomes[0].status == "hang":
+            level -= 1
         yield References(case), outcomes
-        if wildest < 0:
+        if level < 0:
             return
 
 
@@ -82,14 +88,16 @@ def wrong_elements(lab, backend, references, outcomes):
     for outcome in outcomes:
         verdict = lab.judge(backend, references, outcome).verdict
         if verdict.wrong:
-            c = Comparison(references, outcome)
-            for output, (wrong, excused) in enumerate(zip(c.wrong, verdict.excused)):
-                yield c.reading.dtype, errors_at(c, output, np.nonzero(wrong & ~excused))
+            comparison = Comparison(references, outcome)
+            for output, (wrong, excused) in enumerate(zip(comparison.wrong, verdict.excused)):
+                yield comparison.reading.dtype, errors_at(comparison, output, np.nonzero(wrong & ~excused))
 
 
 def spans(values):
-    """In each sign, from the least to the most. What reaches the extreme sizes goes on to the dtype's limit."""
-    words = [f"{each:g}" for each in (-np.inf, 0, np.inf) if each in values] + ["nan"] * bool(np.isnan(values).any())
+    """Write the span of the values in each sign. One that reaches the extreme sizes goes on to the dtype's limit."""
+    words = [f"{each:g}" for each in (-np.inf, 0, np.inf) if each in values]
+    if np.isnan(values).any():
+        words.append("nan")
     for sign in -1, 1:
         if (sizes := np.abs(values[np.isfinite(values) & (sign * values > 0)])).size:
             low, high = sizes.min(), sizes.max()
@@ -100,6 +108,7 @@ def spans(values):
 
 
 def measure(lab, backend, op, gradient, examples):
+    """Yield an operator's lines: one for each dtype, symptom and class of input."""
     found = defaultdict(list)
     for references, outcomes in runs(backend, cases(op, gradient, examples)):
         for dtype, (inputs, symptoms, ulps, sizes) in wrong_elements(lab, backend, references, outcomes):
@@ -116,15 +125,15 @@ def main(framework, *chosen):
     examples = defaultdict(list)
     for entry in Known({}, shipped()).shipped_for("catalogue").values():
         case = restore(entry.case, BUILT_IN)
-        for name in (entry.op, *entry.also_in) if entry.backend == framework and needs_a_region(entry, case) else ():
-            examples[name, entry.gradient] += [case] * (name in chosen or not chosen)
+        if entry.backend == framework and needs_a_region(entry, case):
+            for name in entry.op, *entry.also_in:
+                if name in chosen or not chosen:
+                    examples[name, entry.gradient].append(case)
     with Project().lab() as lab, np.errstate(all="ignore"):
         backend = lab.get(parse(framework))
-        rows = [
-            row
-            for (name, gradient), own in examples.items()
-            for row in (measure(lab, backend, BUILT_IN[name], gradient, own) if own else ())
-        ]
+        rows = []
+        for (name, gradient), own in examples.items():
+            rows += measure(lab, backend, BUILT_IN[name], gradient, own)
     with REGIONS.open() as file:
         rows += [r for r in csv.reader(file, delimiter="\t") if r[0] != framework or (chosen and r[1] not in chosen)]
     REGIONS.write_text("".join("\t".join(row) + "\n" for row in sorted(rows)))

@@ -18,7 +18,7 @@ from difffuzz.subjects.catalogue.recognise import covers
 
 
 def relabelled(lab, entry):
-    """An entry that does not fail on this machine keeps its cause, as no experiment can be made."""
+    """Label an entry again. One that does not fail on this machine keeps its cause, as no experiment can be made."""
     case, backend = restore(entry.case, lab.catalogue), lab.get(parse(entry.backend))
     entry = replace(entry, severity=subject_of(case).severity(case, entry.discrepancy))
     if case.subject != "catalogue":

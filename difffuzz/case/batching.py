@@ -12,9 +12,9 @@ from difffuzz.case.model import Case, Data, Outcome, Shape, View
 
 
 def unbatched(case: Case) -> tuple[Case, Shape]:
-    """With the lengths of the batch axes, the outermost first."""
+    """Return the case without its `vmap`s, and the lengths of the batch axes, the outermost first."""
     lengths = []
-    while (at := _outermost(case)) is not None:
+    while (at := _outermost_vmap(case)) is not None:
         outer = case.transforms[at]
         axes = dict(zip(outer.over, outer.axes))
         if any(axes.get(view) != 0 for each in case.transforms[at + 1 :] for view in (*each.over, *each.seeds)):
@@ -27,8 +27,8 @@ def unbatched(case: Case) -> tuple[Case, Shape]:
 
 
 def member(case: Case, number: int) -> Case:
-    """One of the calls that the outermost `vmap` stands for, in the layout that it has there."""
-    at = _outermost(case)
+    """Return one of the calls that the outermost `vmap` stands for, in the layout that it has there."""
+    at = _outermost_vmap(case)
     assert at is not None
     outer = case.transforms[at]
     views = {
@@ -39,14 +39,14 @@ def member(case: Case, number: int) -> Case:
 
 
 def batch_lengths(case: Case) -> Shape:
-    """The outermost first."""
-    if (at := _outermost(case)) is None:
+    """Return the lengths of the batch axes, the outermost first."""
+    if (at := _outermost_vmap(case)) is None:
         return ()
     outer = case.transforms[at]
     return outer.over[0].shape[outer.axes[0]], *batch_lengths(member(case, 0))
 
 
-def _outermost(case: Case) -> int | None:
+def _outermost_vmap(case: Case) -> int | None:
     return max((at for at, each in enumerate(case.transforms) if each.kind == "vmap"), default=None)
 
 
@@ -59,7 +59,7 @@ def _members(case: Case, view: View, axis: int | None, length: int) -> Data:
 
 
 def member_shape(case: Case, view: View) -> Shape:
-    """The shape that the call itself sees."""
+    """Return the shape that the call itself sees."""
     shape = list(view.shape)
     for each in reversed(case.transforms):
         if each.kind == "vmap" and view in each.over:
@@ -68,7 +68,7 @@ def member_shape(case: Case, view: View) -> Shape:
 
 
 def unbatched_outcome(outcome: Outcome, lengths: Shape) -> Outcome | None:
-    """None if a result lacks the batch axes."""
+    """Return the outcome with a row for each member, or None if a result lacks the batch axes."""
     if any(values.shape[1 : 1 + len(lengths)] != lengths for _, values in outcome.outputs):
         return None
     count = math.prod(lengths)

@@ -26,7 +26,7 @@ FINITE = FLOAT8[0]  # It has NaN in place of the infinities.
 KNOWN = ALL + FLOAT8
 NARROW = HALVES + FLOAT8  # Kernels widen these to float32,
 UNFLUSHED = ("float16", *FLOAT8)  # where these have no subnormals.
-HELD = ("bfloat16", *FLOAT8)
+HELD = ("bfloat16", *FLOAT8)  # Held in float32.
 PARTS = {"complex64": "float32", "complex128": "float64"}
 
 CLASSES = {
@@ -53,15 +53,14 @@ class Format(NamedTuple):
 
     digits: int
     unit: float  # The relative error of one rounding.
-    tiny: float
-    normal: float
+    tiny: float  # The least subnormal.
+    normal: float  # The least normal number.
     largest: float
 
 
-def _format(digits: int, top: int) -> Format:
-    return Format(
-        digits, 2.0**-digits, 2.0 ** (2 - top - digits), 2.0 ** (1 - top), (2 - 2.0 ** (1 - digits)) * 2.0**top
-    )
+def _format(digits: int, max_exponent: int) -> Format:
+    largest = (2 - 2.0 ** (1 - digits)) * 2.0**max_exponent
+    return Format(digits, 2.0**-digits, 2.0 ** (2 - max_exponent - digits), 2.0 ** (1 - max_exponent), largest)
 
 
 FORMATS = {
@@ -77,13 +76,14 @@ FORMATS = {
 
 
 def named(typed: str) -> str:
-    """The dtype that a user means by `float32`, `FP32` or `torch.float32`."""
+    """Return the dtype that a user means by `float32`, `FP32` or `torch.float32`."""
     name = choose(_TORCH.get(typed.strip().lower(), typed.rpartition(".")[2]), [*KNOWN, *_SHORT], "dtype")
     return _SHORT.get(name, name)
 
 
 @functools.cache
 def limits(dtype: str) -> tuple[int, int]:
+    """Return the least and the greatest value of an integer dtype, or of bool."""
     if dtype == "bool":
         return 0, 1
     info = np.iinfo(dtype)
@@ -92,7 +92,7 @@ def limits(dtype: str) -> tuple[int, int]:
 
 @functools.cache
 def holds(wide: str, narrow: str) -> bool:
-    """Whether every value of `narrow` is a value of `wide`."""
+    """Say whether every value of `narrow` is a value of `wide`."""
     if narrow in FORMATS:
         if wide not in FORMATS or (narrow in COMPLEX and wide not in COMPLEX):
             return False
@@ -119,7 +119,7 @@ def cast(values: Array, dtype: str) -> Array:
 
 
 def rounded(values: Array, dtype: str) -> Array:
-    """As `cast`, but always in order: what overflows is infinite, even in a dtype that has no infinity."""
+    """Round as `cast` does, but keep order: what overflows is infinite, even in a dtype that has no infinity."""
     if dtype not in FLOAT8:
         return cast(values, dtype)
     values = np.asarray(values, np.longdouble if np.asarray(values).dtype == np.longdouble else np.float64)
@@ -136,12 +136,12 @@ def _round_to_bfloat16(values: Array) -> Array:
 
 
 def bits(values: Array) -> Array:
-    """The same memory in a dtype whose equality tells zeros and NaNs apart."""
+    """View the same memory in a dtype whose equality tells zeros and NaNs apart."""
     return values.view(f"u{values.itemsize}" if values.itemsize <= 8 else f"V{values.itemsize}")
 
 
 def ulp(values: Array, dtype: str) -> Array:
-    """The spacing of `dtype` at these values, which are held in a type at least as wide."""
+    """Return the spacing of `dtype` at these values, which are held in a type at least as wide."""
     form = FORMATS[dtype]
     size = np.fmin(np.fmax(np.abs(values), form.normal), form.largest).astype(np.float64)
     power_of_two = np.asarray(np.asarray(size).view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)

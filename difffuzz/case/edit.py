@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import STORAGE, Array, cast
-from difffuzz.case.model import Case, Data, Shape, View, packed_strides
+from difffuzz.case.model import Call, Case, Data, Scalar, Shape, View, packed_strides
 
-CANARY = 77
+CANARY = 77  # It fills a buffer's gaps, so that a stray write shows.
 
 
 def lay(view: View, data: Data, tail: int = 0) -> Data:
-    """A buffer in which `view` shows `data`. The gaps, and `tail` more elements, hold canaries."""
+    """Make a buffer in which `view` shows `data`. The gaps, and `tail` more elements, hold canaries."""
     rows = len(data.values)
     if view.packed and not tail:
         return Data(data.dtype, np.ascontiguousarray(data.values).reshape(rows, view.size))
@@ -41,46 +41,76 @@ def repoint(case: Case, views: Mapping[View, View]) -> Case:
     return replace(case, buffers=buffers, calls=calls, transforms=transforms)
 
 
+def without_unused_buffers(case: Case) -> Case:
+    return repoint(case, {})
+
+
 def rebuffer(case: Case, operands: Mapping[View, tuple[View, Data]]) -> Case:
     """Swap views for others, each on a new buffer."""
     views = {old: replace(view, buffer=len(case.buffers) + i) for i, (old, (view, _)) in enumerate(operands.items())}
     return repoint(replace(case, buffers=(*case.buffers, *(buffer for _, buffer in operands.values()))), views)
 
 
+def packed_operand(data: Data, buffer: int = 0, scalar: Scalar = "") -> tuple[View, Data]:
+    """Return a contiguous view and its buffer, for values of any shape. Only a 0-d one stays a `scalar`."""
+    shape = data.values.shape[1:]
+    view = View(buffer, shape, packed_strides(shape), scalar="" if shape else scalar)
+    return view, lay(view, data)
+
+
 def substitute(case: Case, operands: Mapping[View, Data]) -> Case:
     """Swap views for contiguous operands with these values, of any shape."""
-    swaps = {}
-    for old, data in operands.items():
-        shape = data.values.shape[1:]
-        view = View(0, shape, packed_strides(shape), scalar="" if shape else old.scalar)
-        swaps[old] = view, lay(view, data)
-    return rebuffer(case, swaps)
+    return rebuffer(case, {old: packed_operand(data, scalar=old.scalar) for old, data in operands.items()})
 
 
-def contiguous(case: Case, views: Collection[View] | None = None) -> Case:
+def with_input(case: Case, data: Data) -> tuple[Case, View]:
+    """Add a buffer with these values, and return its view too. No call uses it yet."""
+    view, buffer = packed_operand(data, len(case.buffers))
+    return replace(case, buffers=(*case.buffers, buffer)), view
+
+
+def lone_call(case: Case, call: Call) -> Case:
+    """Make a case of just this call, on the buffers of `case`."""
+    return without_unused_buffers(Case(case.buffers, (call,)))
+
+
+def contiguous(case: Case, views: Iterable[View] | None = None) -> Case:
     """Give these views, or all, a packed buffer of their own."""
     return substitute(case, {v: Data(case.dtype_of(v), case.read(v)) for v in (case.views if views is None else views)})
 
 
 def as_function(case: Case) -> Case:
-    """A program's writes are a part of it, and stay."""
-    return case if case.writes else repoint(with_call(case, form="function", out=None), {})
+    """Turn the call into a plain function call. A program's writes are a part of it, and stay."""
+    return case if case.writes else without_unused_buffers(with_call(case, form="function", out=None))
 
 
 def with_call(case: Case, **changes: Any) -> Case:
+    """Change some fields of the last call."""
     return replace(case, calls=(*case.calls[:-1], replace(case.call, **changes)))
 
 
+def with_params(case: Case, /, **params: Any) -> Case:
+    """Change some parameters of the last call."""
+    return with_call(case, params={**case.call.params, **params})
+
+
 def with_values(case: Case, view: View, values: Array) -> Case:
-    """Other values in the same layout."""
+    """Give a view other values, in the same layout."""
     dtype, old = case.buffers[view.buffer]
     new = old.copy()
     view.over(new)[...] = cast(values, dtype)
     return replace(case, buffers=(*case.buffers[: view.buffer], Data(dtype, new), *case.buffers[view.buffer + 1 :]))
 
 
+def map_values(case: Case, views: Iterable[View], change: Callable[[Array, str], Array]) -> Case:
+    """Give each of these views the values that `change` makes of its values and its dtype."""
+    for view in views:
+        case = with_values(case, view, change(case.read(view), case.dtype_of(view)))
+    return case
+
+
 def distinct_rows(case: Case) -> Case:
-    """Small operands often come out alike, and a repeated case proves nothing new."""
+    """Drop the rows that repeat another, as small operands often come out alike."""
     if case.rows == 1 or case.elements > 32:
         return case
     rows = {key: row for row, key in enumerate(map(bytes, _row_bytes(case)))}
@@ -88,7 +118,7 @@ def distinct_rows(case: Case) -> Case:
 
 
 def equal_rows(case: Case) -> list[tuple[Case, int]]:
-    """Each run of equal rows as one row, with its length."""
+    """Return each run of equal rows as one row, with its length."""
     keys = _row_bytes(case)
     starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(1))).tolist()
     return [(case.take([start]), count) for start, count in zip(starts, np.diff(starts, append=case.rows).tolist())]
@@ -99,16 +129,14 @@ def _row_bytes(case: Case) -> Array:
 
 
 def with_fixed_scalars(case: Case) -> Case:
-    """Every row takes the first row's scalars."""
-    for view in case.inputs:
-        case = with_values(case, view, case.read(view)[0]) if view.scalar else case
-    return case
+    """Give every row the first row's scalars."""
+    return map_values(case, [view for view in case.inputs if view.scalar], lambda values, _: values[0])
 
 
 def retyped(case: Case, old: str, new: str) -> Case:
-    """The arrays of one dtype cast to another."""
+    """Cast the arrays of one dtype to another."""
     if case.call.operator.creates:
-        case = with_call(case, params={**case.call.params, "dtype": new})
+        case = with_params(case, dtype=new)
     numbers = {view.buffer for view in case.views if view.scalar == "python"}
     buffers = tuple(
         Data(new, cast(data.values, new)) if data.dtype == old and i not in numbers else data
@@ -118,7 +146,7 @@ def retyped(case: Case, old: str, new: str) -> Case:
 
 
 def relaid(view: View, shape: Shape) -> View:
-    """The same order of axes and the same gaps, for another shape."""
+    """Return a view of another shape, with the same order of axes and the same gaps."""
     strides, old, new = [0] * len(shape), 0, 0
     stored = (axis for axis, stride in enumerate(view.strides) if stride)
     for axis in sorted(stored, key=lambda axis: (view.strides[axis], view.shape[axis] > 1, -axis)):
@@ -127,24 +155,14 @@ def relaid(view: View, shape: Shape) -> View:
     return replace(view, shape=shape, strides=tuple(strides))
 
 
-def with_params(case: Case, **params: Any) -> Case:
-    return replace(case, calls=(replace(case.call, params={**case.call.params, **params}),))
-
-
 def element_at(case: Case, view: View, index: Shape | None) -> np.generic:
-    """The element of an operand that goes into an elementwise result at `index`, or its first."""
+    """Return the element of an operand that goes into an elementwise result at `index`, or its first."""
     aligned = (0,) * len(view.shape) if index is None else index[len(index) - len(view.shape) :]
     element: np.generic = case.read(view)[(0, *(min(at, size - 1) for at, size in zip(aligned, view.shape)))]
     return element
 
 
 def one_element(case: Case, index: Shape | None, copies: int = 1) -> Case:
-    """An elementwise case cut to one element, or to a flat run of copies of it. Scalars and 0-d operands stay."""
-    return substitute(
-        case,
-        {
-            view: Data(case.dtype_of(view), np.full((1, copies), element_at(case, view, index)))
-            for view in case.views
-            if view.shape
-        },
-    )
+    """Cut an elementwise case to one element, or to a flat run of copies of it. Scalars and 0-d operands stay."""
+    runs = {view: np.full((1, copies), element_at(case, view, index)) for view in case.views if view.shape}
+    return substitute(case, {view: Data(case.dtype_of(view), values) for view, values in runs.items()})

@@ -12,6 +12,6 @@ class Measured(NamedTuple):
     plain: Array  # As it runs.
     truth: Array  # In float64.
     spread: Array  # The standard deviation of runs with the noise of rounding. Infinite where most are not finite.
-    low: Array  # The ends of those runs, whose noise is amplified.
+    low: Array  # The extremes of those runs, whose noise is amplified.
     high: Array
     aliases: bool  # It shares memory with an input.

@@ -30,6 +30,7 @@ class Data(NamedTuple):
 
 
 def packed_strides(shape: Shape) -> Shape:
+    """Return the strides of a contiguous array, in elements."""
     strides, step = [], 1
     for size in reversed(shape):
         strides.append(step)
@@ -56,7 +57,7 @@ class View:
         return self.offset == 0 and self.strides == packed_strides(self.shape)
 
     def span(self) -> tuple[int, int]:
-        """The first position in the buffer that the view reaches, and the one after its last."""
+        """Return the first position in the buffer that the view reaches, and the one after its last."""
         if not self.size:
             return self.offset, self.offset
         reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides)]
@@ -67,7 +68,7 @@ class View:
         return replace(self, shape=tuple(self.shape[i] for i in keep), strides=tuple(self.strides[i] for i in keep))
 
     def over(self, rows: Array) -> Array:
-        """This view of each row of a contiguous 2-D array, sharing its memory."""
+        """Return this view of each row of a contiguous 2-D array, sharing its memory."""
         shape, item = (len(rows), *self.shape), rows.itemsize
         if not self.size:
             return np.empty(shape, rows.dtype)
@@ -81,6 +82,8 @@ Ref = Union[View, int]  # noqa: UP007
 
 @dataclass(frozen=True)
 class Call:
+    """One operator, applied to inputs or to the results of earlier calls."""
+
     operator: Operator
     args: tuple[View | int | None, ...]  # An integer stands for the result of that earlier call.
     params: dict[str, Any] = field(default_factory=dict)
@@ -97,14 +100,21 @@ class Call:
         return [self.args[position] for position in self.operator.updates]
 
     @property
+    def unpromoted(self) -> list[View | int | None]:
+        """The arguments that keep their own dtype, such as masks and indices."""
+        return [arg for position, arg in enumerate(self.args) if position in self.operator.unpromoted]
+
+    @property
     def first(self) -> Ref:
         return next(arg for arg in self.args if arg is not None)
 
     @property
     def targets(self) -> list[Ref]:
         """What it writes in place. Its result is then the first of them."""
+        if self.form != "inplace":
+            return []
         written = self.args[::2] if self.operator.paired else self.args[:1]
-        return [arg for arg in written if arg is not None] if self.form == "inplace" else []
+        return [arg for arg in written if arg is not None]
 
     @property
     def destination(self) -> View | None:
@@ -165,10 +175,11 @@ class Case:
     @cached_property
     def writes(self) -> bool:
         """Whether it is a program that writes in place. A lone call with one target has a `destination` instead."""
-        return sum(len(call.targets) for call in self.calls) > (len(self.calls) == 1)
+        targets = sum(len(call.targets) for call in self.calls)
+        return targets > 1 if len(self.calls) == 1 else targets > 0
 
     def root(self, ref: Ref, surely: bool = True) -> Ref:
-        """The input or the result whose memory this one is in. Unless `surely`, may be in."""
+        """Return the input or the result whose memory this one is in. Unless `surely`, the one that it may be in."""
         if isinstance(ref, View):
             return ref
         call = self.calls[ref]
@@ -178,7 +189,7 @@ class Case:
     @cached_property
     def written(self) -> list[View]:
         """The inputs in the buffers that a program writes."""
-        roots = [self.root(target) for call in self.calls for target in call.targets] * self.writes
+        roots = [self.root(target) for call in self.calls for target in call.targets] if self.writes else []
         return [view for view in self.inputs if any(isinstance(r, View) and r.buffer == view.buffer for r in roots)]
 
     @cached_property
@@ -217,13 +228,13 @@ class Case:
     @property
     def variables(self) -> list[View]:
         """The inputs that a gradient is taken with respect to."""
-        state = [arg for call in self.calls for arg in call.state]
-        state += [arg for call in self.calls for i, arg in enumerate(call.args) if i in call.operator.constants]
-        return [v for v in self.inputs if not v.scalar and self.dtype_of(v) in FORMATS and v not in state]
+        fixed = [arg for call in self.calls for arg in call.state]
+        fixed += [arg for call in self.calls for i, arg in enumerate(call.args) if i in call.operator.constants]
+        return [v for v in self.inputs if not v.scalar and self.dtype_of(v) in FORMATS and v not in fixed]
 
     @cached_property
     def dtype(self) -> str:
-        """That of the first array operand, a condition apart."""
+        """The dtype of the first array operand, a condition apart."""
         if self.calls[0].operator.creates:
             return str(self.calls[0].params["dtype"])
         has_condition = self.call.operator.selects and len(self.calls) == 1 and len(self.inputs) > 1
@@ -267,9 +278,11 @@ class Case:
         return self.buffers[view.buffer].dtype
 
     def read(self, view: View) -> Array:
+        """Return a view's values, with the rows as the first axis."""
         return view.over(self.buffers[view.buffer].values)
 
     def take(self, rows: Sequence[int]) -> Case:
+        """Return the case with only these rows. They may repeat."""
         return replace(self, buffers=tuple(Data(dtype, values[list(rows)]) for dtype, values in self.buffers))
 
 
@@ -301,6 +314,6 @@ class Outcome:
 
     @property
     def spoils_the_process(self) -> bool:
-        """After a stray write the heap may be corrupt."""
-        wrote_astray = any(each.name in ("stray-write", "out-of-bounds") for each in self.side_effects)
-        return wrote_astray or self.status == "poisoned"
+        """Whether the worker must be replaced. After a stray write the heap may be corrupt."""
+        stray_write = any(each.name in ("stray-write", "out-of-bounds") for each in self.side_effects)
+        return stray_write or self.status == "poisoned"

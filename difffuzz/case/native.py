@@ -15,5 +15,6 @@ def numpy_dtype(dtype: str) -> np.dtype:
 
 
 def as_numpy(data: Data) -> Array:
+    """Return the values in their own dtype, even one that numpy lacks."""
     with np.errstate(all="ignore"):
         return data.values.astype(numpy_dtype(data.dtype)) if data.dtype in HELD else data.values

@@ -8,18 +8,18 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import Array, cast
-from difffuzz.case.edit import lay, repoint, substitute
+from difffuzz.case.edit import lay, substitute, without_unused_buffers
 from difffuzz.case.model import Case, Data, Shape, Transform, TransformKind, View, packed_strides
 
 Seeds = Callable[[Shape], Array]  # The values of a tangent or a cotangent, for each row.
 
 
 def with_transforms(case: Case, transforms: Sequence[Transform]) -> Case:
-    return repoint(replace(case, transforms=mapping_what_is_left(case, transforms)), {})
+    return without_unused_buffers(replace(case, transforms=mapping_what_is_left(case, transforms)))
 
 
 def mapping_what_is_left(case: Case, transforms: Sequence[Transform]) -> tuple[Transform, ...]:
-    """`vmap` forgets the views that are gone, and is itself gone once it maps none."""
+    """Return the transforms without the mapped views that are gone, and without any `vmap` that then maps none."""
     views = {*case.inputs, *(seed for each in transforms for seed in each.seeds)}
     kept = []
     for at, each in enumerate(transforms):
@@ -32,6 +32,7 @@ def mapping_what_is_left(case: Case, transforms: Sequence[Transform]) -> tuple[T
 
 
 def mapping(axes: Mapping[View, int]) -> Transform:
+    """Make a `vmap` over one axis of each of these views."""
     return Transform("vmap", tuple(axes), (), tuple(axes.values()))
 
 
@@ -40,17 +41,19 @@ def later_seeds(transforms: Sequence[Transform], at: int) -> list[View]:
 
 
 def differentiated(case: Case, kind: TransformKind, over: Sequence[View], result: Shape, seeds: Seeds) -> Case:
-    """One more derivative of a case without `vmap`, whose plain call gives this shape."""
+    """Take one more derivative of a case without `vmap`, whose plain call gives the shape `result`."""
     for each in case.transforms:
-        result = each.over[0].shape if each.kind == "vjp" else result
-    dtype, shapes = case.dtype_of(over[0]), [view.shape for view in over] if kind == "jvp" else [result]
-    views = tuple(View(len(case.buffers) + i, shape, packed_strides(shape)) for i, shape in enumerate(shapes))
-    buffers = (*case.buffers, *(lay(view, Data(dtype, cast(seeds(view.shape), dtype))) for view in views))
-    return with_transforms(replace(case, buffers=buffers), (*case.transforms, Transform(kind, tuple(over), views)))
+        if each.kind == "vjp":
+            result = each.over[0].shape
+    dtype, views = case.dtype_of(over[0]), []
+    for shape in [view.shape for view in over] if kind == "jvp" else [result]:
+        views.append(View(len(case.buffers), shape, packed_strides(shape)))
+        case = replace(case, buffers=(*case.buffers, lay(views[-1], Data(dtype, cast(seeds(shape), dtype)))))
+    return with_transforms(case, (*case.transforms, Transform(kind, tuple(over), tuple(views))))
 
 
 def batched(case: Case, at: int, axes: Mapping[View, int], length: int) -> Case:
-    """With a `vmap` at this place in the nest. Each run of so many rows becomes the members of one batch."""
+    """Put a `vmap` at this place in the nest. Each run of `length` rows becomes the members of one batch."""
     outer = [view for each in case.transforms[at:] for view in (*each.over, *each.seeds)]
     axes = {**axes, **dict.fromkeys(outer, 0)}
     rows = np.arange(-(-case.rows // length) * length).reshape(-1, length) % case.rows

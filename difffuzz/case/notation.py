@@ -10,50 +10,59 @@ MOST_SHOWN = 6
 
 
 def operand(case: Case, view: View) -> str:
+    """Write an operand's first values, with its shape and layout where those are not plain to see."""
     dtype, values = case.dtype_of(view), np.ascontiguousarray(case.read(view)[0]).ravel()
     if not view.shape:
         shown = number(values[0], dtype)
         return {"python": shown, "numpy": f"np.{dtype}({shown})", "": f"array({shown}, {dtype})"}[view.scalar]
-    stretches = runs(values, MOST_SHOWN + 1)
+    stretches, details = runs(values, MOST_SHOWN + 1), [dtype]
     words = [
         ", ".join([number(value, dtype)] * count) if count < 3 else f"{number(value, dtype)} ×{count}"
         for value, count in stretches[:MOST_SHOWN]
     ]
-    layout = [f"shape={view.shape}"] * (len(view.shape) > 1 or len(stretches) > MOST_SHOWN)
+    if is_cut_short := len(stretches) > MOST_SHOWN:
+        words.append("…")
+    if is_cut_short or len(view.shape) > 1:
+        details.append(f"shape={view.shape}")
     if not view.packed:
-        layout += [f"strides={view.strides}", *[f"offset={view.offset}"] * bool(view.offset)]
-    listed = ", ".join(words + ["…"] * (len(stretches) > MOST_SHOWN))
-    return f"array([{listed}], {', '.join([dtype, *layout])})"
+        details.append(f"strides={view.strides}")
+    if view.offset:
+        details.append(f"offset={view.offset}")
+    return f"array([{', '.join(words)}], {', '.join(details)})"
 
 
 def notation(case: Case) -> str:
-    """Default parameters are left out."""
-
-    operands = case.call.args if len(case.calls) == 1 else tuple(case.inputs)
+    """Write a case in one line. Default parameters are left out."""
     # In a program that writes, it matters that an input is the same one each time.
-    names: dict[object, str] = {view: f"x{i}" for i, view in enumerate(case.inputs) if case.writes and not view.scalar}
+    names = {view: f"x{i}" for i, view in enumerate(case.inputs) if case.writes and not view.scalar}
+    steps = [f"{name} = {operand(case, view)}" for view, name in names.items()]
+    steps += [f"t{i} = {_call(case, call, names)}" for i, call in enumerate(case.calls[:-1])]
+    steps.append(_call(case, case.call, names))
+    if case.returns:
+        steps.append(f"also returning {', '.join(f't{each}' for each in case.returns)}")
+    return _under_its_transforms(case, "; ".join(steps))
 
-    def call_text(call: Call) -> str:
-        args = [
-            names.get(a) or (operand(case, a) if isinstance(a, View) else "None" if a is None else f"t{a}")
-            for a in call.args
-        ]
-        if call.form == "operator" and len(args) == 2:
-            return f"{args[0]} {call.operator.symbol} {args[1]}"
-        args += [f"{name}={value}" for name, value in call.params.items() if value != call.operator.params[name]]
-        if call.out:
-            args.append(
-                f"out=operand {call.args.index(call.out) + 1}"
-                if call.out in call.args
-                else f"out={operand(case, call.out)}"
-            )
-        return f"{call.op}({', '.join(args)})" + " in place" * (call.form == "inplace")
 
-    text = "; ".join([*(f"t{i} = {call_text(call)}" for i, call in enumerate(case.calls[:-1])), call_text(case.call)])
-    text = "".join(f"{names[view]} = {operand(case, view)}; " for view in case.inputs if view in names) + text
-    text += f"; also returning {', '.join(f't{each}' for each in case.returns)}" * bool(case.returns)
+def _call(case: Case, call: Call, names: dict[View, str]) -> str:
+    args = [
+        (names.get(arg) or operand(case, arg)) if isinstance(arg, View) else "None" if arg is None else f"t{arg}"
+        for arg in call.args
+    ]
+    if call.form == "operator" and len(args) == 2:
+        return f"{args[0]} {call.operator.symbol} {args[1]}"
+    args += [f"{name}={value}" for name, value in call.params.items() if value != call.operator.params[name]]
+    if call.out:
+        out = f"operand {call.args.index(call.out) + 1}" if call.out in call.args else operand(case, call.out)
+        args.append(f"out={out}")
+    text = f"{call.op}({', '.join(args)})"
+    return f"{text} in place" if call.form == "inplace" else text
+
+
+def _under_its_transforms(case: Case, text: str) -> str:
     if case.cotangent:
-        return f"{'second ' * (case.gradient == 2)}gradient of {text}, cotangent {operand(case, case.cotangent)}"
+        gradient = "second gradient" if case.gradient == 2 else "gradient"
+        return f"{gradient} of {text}, cotangent {operand(case, case.cotangent)}"
+    operands = case.call.args if len(case.calls) == 1 else tuple(case.inputs)
     for at, (kind, over, seeds, axes) in enumerate(case.transforms):
         shown = [f"operand {operands.index(v) + 1}" if v in case.inputs else "a seed" for v in over]
         if kind == "vmap":

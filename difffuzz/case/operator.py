@@ -44,7 +44,7 @@ class Operator:
     symbol: str = ""  # Its Python operator.
     rank: int = 0  # The number of spatial axes of a convolution or a pooling.
     selects: bool = False  # Its first operand is a condition, so the second gives the call its dtype.
-    tame: bool = False  # Wild values say little about it.
+    tame: bool = False  # Extreme and special values say little about it.
     mixed_precision: bool = False  # Operands after the first may be float32 beside a half type.
     multiplies: bool = False  # Along an axis, so that a long one leaves the range.
     derivatives: int = 0  # The highest order that is checked, of its first result.
@@ -79,10 +79,10 @@ class Operator:
 
     @property
     def takes(self) -> tuple[str, ...]:
-        return self.dtypes + FLOAT8 * self.float8
+        return self.dtypes + FLOAT8 if self.float8 else self.dtypes
 
     def result_dtype(self, dtype: str, params: Mapping[str, Any]) -> str | None:
-        """The dtype on which all frameworks agree, if they do, for operands that all have `dtype`."""
+        """Return the dtype on which all frameworks agree, if they do, for operands that all have `dtype`."""
         if params.get("dtype"):
             return str(params["dtype"])
         if self.result in ("bool", "index"):

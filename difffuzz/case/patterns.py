@@ -15,6 +15,7 @@ PATTERNS: dict[str, Callable[[int], Array]] = {
 
 
 def pattern_of(values: Array, dtype: str) -> str:
+    """Return the formula that gives these very values, if one does."""
     with np.errstate(all="ignore"):
         made = {cast(make(values.size), dtype).tobytes(): text for text, make in PATTERNS.items()}
     return made.get(values.tobytes(), "")

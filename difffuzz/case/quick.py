@@ -18,7 +18,7 @@ class cached_property(Generic[T]):
 
 
 def replace(original: T, /, **changes: Any) -> T:
-    """For a dataclass that does nothing but store its fields."""
+    """Copy a dataclass with some fields changed. It must do nothing but store its fields."""
     fields: dict[str, Any] = original.__dict__
     copy = object.__new__(type(original))
     copy.__dict__.update({name: fields[name] for name in original.__match_args__}, **changes)  # type: ignore[attr-defined]

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, STORAGE, Array, bits, cast, limits
+from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, STORAGE, Array, bits, cast, limits
 
 
 def number(value: Any, dtype: str) -> str:
-    """One value for people to read."""
+    """Write one value for people to read."""
     if dtype in COMPLEX:
-        part = "float32" if dtype == "complex64" else "float64"
-        imaginary = number(value.imag, part)
-        return f"{number(value.real, part)}{'' if imaginary[0] == '-' else '+'}{imaginary}j"
+        imaginary = number(value.imag, PARTS[dtype])
+        return f"{number(value.real, PARTS[dtype])}{'' if imaginary[0] == '-' else '+'}{imaginary}j"
     if dtype not in FORMATS:
         return str(bool(value) if dtype == "bool" else int(value))
     stored = cast(value, dtype)[()]
@@ -25,12 +24,12 @@ def number(value: Any, dtype: str) -> str:
 
 
 def as_number(text: str) -> complex:
-    """What `number` wrote."""
+    """Read what `number` wrote."""
     return complex({"True": "1", "False": "0"}.get(text, text))
 
 
 def runs(values: Array, most: int | None = None) -> list[tuple[Any, int]]:
-    """Each run of identical values in a flat array, with its length."""
+    """Return each run of identical values in a flat array, with its length."""
     if not values.size:
         return []
     words = bits(values)
@@ -39,7 +38,7 @@ def runs(values: Array, most: int | None = None) -> list[tuple[Any, int]]:
 
 
 def encode(values: Array, dtype: str) -> str:
-    """A flat array as words such as `1.5 nan 0.0*14`. An unusual NaN is written in hexadecimal."""
+    """Write a flat array as words such as `1.5 nan 0.0*14`. An unusual NaN is written in hexadecimal."""
     return " ".join(_word(value, dtype) + (f"*{count}" if count > 1 else "") for value, count in runs(values))
 
 
@@ -51,7 +50,7 @@ def _word(value: Any, dtype: str) -> str:
 
 
 def length(text: str, dtype: str) -> int:
-    """How many values `decode` would give, found without making them. Raises ValueError if it could not."""
+    """Count the values that `decode` would give, without making them. Raise ValueError if it would fail."""
     total = 0
     for word, _, count in (each.partition("*") for each in text.split()):
         if word.startswith("0x"):
@@ -67,6 +66,7 @@ def length(text: str, dtype: str) -> int:
 
 
 def decode(text: str, dtype: str) -> Array:
+    """Read what `encode` wrote."""
     words = [word.partition("*") for word in text.split()]
     values = np.array([_parse(word, dtype) for word, _, _ in words], STORAGE[dtype])
     return np.repeat(values, np.array([int(count or 1) for _, _, count in words], int))

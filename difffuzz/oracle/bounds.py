@@ -8,7 +8,7 @@ from difffuzz.operators.evaluate import Expected
 
 
 def rejected(got: Array, expected: Expected, dtype: str, slack: float = 0.0) -> Array:
-    """A mask of the wrong elements. `slack` is the relative error of a rounding on the way to `dtype`."""
+    """Mark the wrong elements. `slack` is the relative error of a rounding on the way to `dtype`."""
     nearest = cast(expected.mid, dtype)
     wrong = got != nearest if dtype not in FORMATS else bits(got) != bits(np.ascontiguousarray(nearest))
     if not wrong.any():
@@ -26,12 +26,13 @@ def rejected(got: Array, expected: Expected, dtype: str, slack: float = 0.0) -> 
 
 
 def radius(mid: Array, rad: Array, dtype: str, slack: float = 0.0) -> Array:
+    """Widen a radius by `slack`, and by the reference's own error."""
     relative = slack + Arithmetic(dtype).own_error
     return rad + np.where(np.isfinite(mid), relative * np.abs(mid), 0) if relative else rad
 
 
 def ends(mid: Array, rad: Array, dtype: str) -> tuple[Array, Array]:
-    """Rounding keeps order, so the right answers are those between the rounded ends, infinities included."""
+    """Round a ball's ends. Rounding keeps order, so the right answers are those between, infinities included."""
     return rounded(mid - rad, dtype), rounded(mid + rad, dtype)
 
 
@@ -46,7 +47,7 @@ def _within(got: Array, mid: Array, rad: Array, dtype: str, slack: float, signed
 
 
 def _complex_within(got: Array, mid: Array, rad: Array, dtype: str, slack: float, signed: bool) -> Array:
-    """Each part must lie within the radius. Beside a NaN, Annex G mostly leaves the sign of an infinity open."""
+    """Check each part against the radius. Beside a NaN, Annex G mostly leaves the sign of an infinity open."""
     right = np.True_
     for theirs, ours in ((got.real, mid.real), (got.imag, mid.imag)):
         open_sign = np.isnan(mid) & np.isinf(ours) & np.isinf(theirs) & (not signed)

@@ -7,19 +7,20 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FINITE, FLOAT8, FORMATS, HALVES, INTEGERS, Array, cast, limits, ulp
 from difffuzz.case.model import Case
 from difffuzz.case.text import number
-from difffuzz.oracle.bounds import ends, radius, rejected
-from difffuzz.oracle.comparison import Comparison
-from difffuzz.oracle.discrepancy import ORDINARY, TRIGGERS, Discrepancy, Kind, Trigger
+from difffuzz.oracle.bounds import ends, radii_of, radius, rejected
+from difffuzz.oracle.comparison import Comparison, Places
+from difffuzz.oracle.discrepancy import ORDINARY, TRIGGERS, Discrepancy, Kind, Trigger, wrong_element
 from difffuzz.oracle.regions import Region, inside
 
 KINDS: tuple[Kind, ...] = ("value", "overflow", "special-value", "precision")
 LARGEST_ORDINARY_INTEGER = 2**24
-LARGEST_IMPRECISION = 2.0**-6  # A larger relative error is a wrong value. The half types go by ULP.
+LARGEST_IMPRECISION = 2.0**-6  # A larger relative error is a wrong value. The narrow types go by ULP.
+IMPRECISE_ULPS = dict.fromkeys(HALVES, 64) | dict.fromkeys(FLOAT8, 2)
 MOST_ULPS = 1e300
 
 
 def trigger_levels(values: Array, dtype: str, working: str = "") -> Array:
-    """For each element, its place in `TRIGGERS`."""
+    """Return each element's place in `TRIGGERS`: 0 if it is ordinary, 1 if extreme, and 2 if special."""
     if dtype in COMPLEX:
         return np.maximum(trigger_levels(values.real, "float64"), trigger_levels(values.imag, "float64"))
     if dtype in FORMATS:
@@ -32,6 +33,7 @@ def trigger_levels(values: Array, dtype: str, working: str = "") -> Array:
 
 
 def case_trigger(case: Case, row: int) -> Trigger:
+    """Return the least usual class of value among one row's inputs."""
     classes = [trigger_levels(case.read(view)[row], case.dtype_of(view)).max(initial=0) for view in case.inputs]
     return TRIGGERS[int(max(classes))]
 
@@ -39,46 +41,37 @@ def case_trigger(case: Case, row: int) -> Trigger:
 def classify(
     comparison: Comparison, output: int, wrong: Array, policy: str, regions: Sequence[Region] = ()
 ) -> Iterator[Discrepancy]:
-    """One discrepancy for each kind and trigger among the wrong elements, inside the known regions and outside."""
+    """Yield a discrepancy for each kind and trigger among the wrong elements, in the known regions and outside."""
     dtype, expected = comparison.outcome.outputs[output].dtype, comparison.expected()[output]
     places = np.nonzero(wrong)
     got, mid = comparison.got[output][places], expected.mid[places]
     triggers = _triggers(comparison, wrong, places)
     if dtype in FORMATS:
         kinds, errors, triggers = _float_errors(got, mid, dtype, triggers, comparison.case.elementwise)
-        kinds, telling = _of_second_tier(comparison, output, places, kinds, errors)
+        kinds, rank = _ranked(comparison, output, places, kinds, errors)
     else:
         low, high = limits(dtype)
         kinds = np.asarray(((mid < low) | (mid > high)) & (dtype != "bool"), int)
-        errors = telling = np.zeros(len(got))
-    familiar = inside(regions, comparison, output, places) if regions and not policy else np.zeros(len(got), bool)
-    classes = (familiar * len(KINDS) + kinds) * len(TRIGGERS) + triggers
-    for each in np.unique(classes)[: 1 if policy else None].tolist():
-        worst = np.argmax(np.where(classes == each, telling, -1))
+        errors = rank = np.zeros(len(got))
+    known = inside(regions, comparison, output, places) if regions and not policy else np.zeros(len(got), bool)
+    classes = (known * len(KINDS) + kinds) * len(TRIGGERS) + triggers
+    of_complex = any(buffer.dtype in COMPLEX for buffer in comparison.case.buffers)
+    for each in np.unique(classes).tolist():
+        worst = np.argmax(np.where(classes == each, rank, -1))
         place = tuple(int(axis[worst]) for axis in places)
-        yield Discrepancy(
-            KINDS[kinds[worst]],
-            TRIGGERS[triggers[worst]],
-            policy,
-            row=comparison.outcome.rows[place[0]],
-            output=output,
-            index=place[1:],
-            dtype=dtype,
-            got=number(got[worst], dtype),
-            want=number(cast(mid[worst], dtype), dtype),
-            ulps=float(errors[worst]),
-            wrong=int(np.count_nonzero(wrong[place[0]])),
-            total=wrong[0].size,
-            of_complex=any(buffer.dtype in COMPLEX for buffer in comparison.case.buffers),
-            known=bool(familiar[worst]),
-            **_measures(comparison, output, place),
-        )
+        facts = {"row": comparison.outcome.rows[place[0]], "output": output, "index": place[1:], "policy": policy}
+        facts |= {"trigger": TRIGGERS[triggers[worst]], "of_complex": of_complex, "known": bool(known[worst])}
+        facts |= {"ulps": float(errors[worst]), **_measures(comparison, output, place)}
+        yield wrong_element(KINDS[kinds[worst]], dtype, got[worst], cast(mid[worst], dtype), wrong[place[0]], **facts)
+        if policy:  # One example of it is enough.
+            return
 
 
-def _of_second_tier(
-    comparison: Comparison, output: int, places: tuple[Array, ...], kinds: Array, errors: Array
-) -> tuple[Array, Array]:
-    """The kinds, and how telling each element is. What only witnesses refuse is imprecise, even next to zero."""
+def _ranked(comparison: Comparison, output: int, places: Places, kinds: Array, errors: Array) -> tuple[Array, Array]:
+    """Return the kinds, and how well each element shows the failure.
+
+    What only the summation orders refuse is imprecise, even next to zero.
+    """
     sharp, dtype = comparison.sharpened()[output], comparison.outcome.outputs[output].dtype
     if sharp.noise is None:
         return kinds, errors
@@ -88,7 +81,7 @@ def _of_second_tier(
     return np.where(in_bound, KINDS.index("precision"), kinds), np.where(in_bound, -1 / (1 + excess), errors)
 
 
-def _triggers(comparison: Comparison, wrong: Array, places: tuple[Array, ...]) -> Array:
+def _triggers(comparison: Comparison, wrong: Array, places: Places) -> Array:
     case, working = comparison.case, comparison.reading.dtype
     classes = []
     for view in case.inputs:
@@ -102,10 +95,11 @@ def _triggers(comparison: Comparison, wrong: Array, places: tuple[Array, ...]) -
 
 
 def _float_errors(got: Array, mid: Array, dtype: str, triggers: Array, local: bool) -> tuple[Array, Array, Array]:
+    """Return each element's place in `KINDS`, its error in ULP, and its place in `TRIGGERS`."""
     form, want = FORMATS[dtype], cast(mid, dtype)
     finite = np.isfinite(got) & np.isfinite(want)
     ulps = np.where(finite, np.fmin(np.abs(got - mid) / ulp(mid, dtype), MOST_ULPS), 0).astype(np.float64)
-    imprecise = ulps <= (64 if dtype in HALVES else 2 if dtype in FLOAT8 else LARGEST_IMPRECISION / (2 * form.unit))
+    imprecise = ulps <= IMPRECISE_ULPS.get(dtype, LARGEST_IMPRECISION / (2 * form.unit))
     overflow = (np.isinf(got) != np.isinf(want)) & ~np.isnan(got) & np.isfinite(mid) & ~((triggers == 2) & local)
     if dtype == FINITE:
         overflow |= np.isnan(want) & (np.abs(got) == form.largest)
@@ -121,8 +115,9 @@ def _float_errors(got: Array, mid: Array, dtype: str, triggers: Array, local: bo
 
 
 def _measures(comparison: Comparison, output: int, place: tuple[int, ...]) -> dict[str, Array]:
+    """Return the fields of a discrepancy that say what is right at an element, and how large the error is."""
     dtype, expected = comparison.outcome.outputs[output].dtype, comparison.sharpened()[output]
-    mid, rad = expected.mid[place], np.broadcast_to(expected.rad, expected.mid.shape)[place]
+    mid, rad = expected.mid[place], radii_of(expected)[place]
     if dtype not in FORMATS:
         return {"exact": str(int(mid)) if abs(int(mid)) < 2**64 else ""}
     rad = radius(mid, rad, dtype)

@@ -8,29 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.batching import unbatched
-from difffuzz.case.dtypes import (
-    COMPLEX,
-    FLOAT8,
-    FLOATS,
-    FORMATS,
-    INTEGERS,
-    NARROW,
-    UNFLUSHED,
-    Array,
-    cast,
-    holds,
-    limits,
-)
+from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS, NARROW, UNFLUSHED, Array, cast, holds, limits
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome, Shape, View
 from difffuzz.case.quick import cached_property
-from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed, laws_of, refusing
-from difffuzz.oracle import summation_orders
-from difffuzz.oracle.bounds import rejected
+from difffuzz.oracle.bounds import part_of, rejected
 from difffuzz.oracle.laws import with_laws
+from difffuzz.oracle.summation_orders import sharpened
 
 Masks = list[Array]  # One for each output.
+Places = tuple[Array, ...]  # Of some elements of one output, as `np.nonzero` gives them.
 MOST_READINGS = 16
 
 
@@ -45,14 +33,14 @@ class References:
         self.measured: dict[tuple[int, int], list[Measured] | str] = {}  # By row and count of noisy runs.
 
     def of_rearrangement(self, case: Case) -> "References":
-        """For the same values in another layout or call form."""
-        twin = References(case, self.precise)
-        twin._known = self._known
-        return twin
+        """Share these references with a case of the same values in another layout or call form."""
+        shared = References(case, self.precise)
+        shared._known = self._known
+        return shared
 
     @cached_property
     def of_members(self) -> tuple["References", Shape]:
-        """For the calls that `vmap` stands for, with the lengths of its batches."""
+        """The references of the calls that `vmap` stands for, with the lengths of its batches."""
         with refusing():
             case, lengths = unbatched(self.case)
         members = References(case, self.precise)
@@ -68,6 +56,8 @@ class References:
 
 
 class Comparison:
+    """Holds an outcome against the reference. Its masks and arrays have the outcome's rows as their first axis."""
+
     def __init__(self, references: References, outcome: Outcome) -> None:
         self.references = references
         self.case = references.case
@@ -77,25 +67,30 @@ class Comparison:
         # The framework's rule for a pair of operands is beside the point if one is a mask, an index or an exponent.
         last_two = range(len(self.case.call.args))[-2:]
         self.promoted = None if any(each in self.operator.unpromoted for each in last_two) else outcome.promoted
-        self.reading = Reading(self._working_dtype())
+        self.result_dtype = outcome.outputs[0].dtype
+        self.dtype = self._working_dtype()
+        self.reading = Reading(self.dtype)
         self._sharpened: dict[Reading, list[Expected]] = {}
         self.laws = len(laws_of(self.case))  # So many outputs are the values of laws, once the shapes are right.
         if self.laws and [got.shape[1:] for _, got in outcome.outputs] == self.shapes():
             self.outcome = with_laws(self.case, outcome)
 
+    def against(self, case: Case) -> "Comparison":
+        """Compare the same outcome with the reference of another case."""
+        return Comparison(References(case), self.outcome)
+
     def shapes(self) -> list[Shape]:
-        """Those that the results should have."""
+        """Return the shapes that the results should have."""
         expected = self.expected()
         return [each.mid.shape[1:] for each in expected[: len(expected) - self.laws]]
 
     def _working_dtype(self) -> str:
-        """Values are judged in the dtype that the backend chose."""
-        case, result = self.case, self.outcome.outputs[0].dtype
+        """Return the dtype that the backend chose to work in. Values are judged in that."""
+        case, result = self.case, self.result_dtype
         if case.gradient:
             return case.dtype_of(case.seeds[0])
-        if self.operator.result not in ("bool", "index") and (
-            case.dtype not in COMPLEX or result in COMPLEX or case.call.params.get("dtype")
-        ):
+        gives_a_part = case.dtype in COMPLEX and result not in COMPLEX and not case.call.params.get("dtype")
+        if self.operator.result not in ("bool", "index") and not gives_a_part:
             return result
         if self.promoted:
             return self.promoted
@@ -108,49 +103,41 @@ class Comparison:
 
     def expected(self, reading: Reading | None = None) -> list[Expected]:
         outputs = self.references.under(reading or self.reading)
-        if self.operator.result == "bool" and self.outcome.outputs[0].dtype in FORMATS:  # Written into a float array.
+        if self.operator.result == "bool" and self.result_dtype in FORMATS:  # Written into a float array.
             outputs = [replace(each, mid=each.mid.astype(np.float64)) for each in outputs]
-        if isinstance(self.rows, slice):
-            return outputs
-        return [
-            Expected(
-                each.mid[self.rows],
-                ZERO if each.rad is ZERO else each.rad[self.rows],
-                each.signed,
-                None if each.undefined is None else each.undefined[self.rows],
-            )
-            for each in outputs
-        ]
+        return outputs if isinstance(self.rows, slice) else [part_of(each, self.rows) for each in outputs]
 
     def sharpened(self, reading: Reading | None = None) -> list[Expected]:
-        """What is expected, with bounds that witnesses have narrowed."""
+        """Return what is expected, with bounds that real orders of summation have narrowed."""
         reading = reading or self.reading
         if reading.dtype not in FORMATS or self.case.elementwise or reading.narrow:
             return self.expected(reading)
 
-        def witness(output: int, number: int) -> Expected:
+        def in_order(output: int, number: int) -> Expected:
             return self.expected(replace(reading, summation_order=number))[output]
 
         if reading not in self._sharpened:
             self._sharpened[reading] = [
-                summation_orders.sharpened(
-                    got, expected, _coarser(dtype, reading.dtype), functools.partial(witness, output)
-                )
+                sharpened(got, expected, _coarser(dtype, reading.dtype), functools.partial(in_order, output))
                 for output, ((dtype, got), expected) in enumerate(zip(self.outcome.outputs, self.expected(reading)))
             ]
         return self._sharpened[reading]
 
     def operand(self, view: View) -> Array:
-        """An input's values, with axes added so that it broadcasts against an elementwise result."""
+        """Return an input's values, with axes added so that it broadcasts against an elementwise result."""
         values = self.case.read(view)[self.rows]
         return values.reshape(len(values), *(1,) * (self.got[0].ndim - values.ndim), *view.shape)
+
+    @property
+    def first_operand(self) -> Array:
+        return self.operand(self.case.inputs[0])
 
     @cached_property
     def got(self) -> list[Array]:
         return self._untied(self.reading)
 
     def _untied(self, reading: Reading) -> list[Array]:
-        """The results, with ties broken as the reference breaks them. Subnormals that are flushed tie with zero."""
+        """Return the results, with ties broken as the reference breaks them. Flushed subnormals tie with zero."""
         got = [values for _, values in self.outcome.outputs]
         if self.operator.untie and len(self.case.calls) == 1 and not self.case.nest:
             inputs = [self.case.read(view)[self.rows] for view in self.case.call.args if isinstance(view, View)]
@@ -168,11 +155,13 @@ class Comparison:
         return [~mask for mask in self.wrong]
 
     def explained_by(self, *readings: Reading) -> Masks:
-        """The wrong elements that one of these readings predicts. Each is worked out only for the rows still left."""
+        """Mark the wrong elements that one of these readings predicts. Each is tried only on the rows still left."""
         left = [np.array(mask) for mask in self.wrong]
         for reading in readings:
             rows = np.flatnonzero(np.any([mask.any(tuple(range(1, mask.ndim))) for mask in left], 0))
-            for mask, still in zip(left, self._of_rows(rows)._wrong_under(reading) if rows.size else ()):
+            if not rows.size:
+                break
+            for mask, still in zip(left, self._of_rows(rows)._wrong_under(reading)):
                 mask[rows] &= still
         return [before & ~after for before, after in zip(self.wrong, left)]
 
@@ -181,17 +170,15 @@ class Comparison:
             return self
         references = References(self.case.take([self.outcome.rows[row] for row in rows]), self.references.precise)
         outputs = tuple(Data(dtype, values[rows]) for dtype, values in self.outcome.outputs)
-        return Comparison(
-            references, replace(self.outcome, rows=tuple(range(len(rows))), outputs=outputs, side_effects=())
-        )
+        outcome = replace(self.outcome, rows=tuple(range(len(rows))), outputs=outputs, side_effects=())
+        return Comparison(references, outcome)
 
     def _wrong_under(self, reading: Reading) -> Masks:
-        """The elements that no honest variant of this reading gives."""
+        """Mark the elements that no valid variant of this reading gives."""
         masks = self._rejected(reading)
-        for variant in itertools.islice(self._variants(reading), MOST_READINGS) if any_of(masks) else ():
+        variants = itertools.islice(self._variants(reading), MOST_READINGS)
+        while any_of(masks) and (variant := next(variants, None)):
             masks = [mask & other for mask, other in zip(masks, self._rejected(variant))]
-            if not any_of(masks):
-                break
         if reading.dtype in INTEGERS and not reading.wrap and self.operator.result != "bool" and any_of(masks):
             # Where the true answer does not fit, a scalar that does not fit may as well be wrapped first.
             (low, high), mid = limits(reading.dtype), self.expected(reading)[0].mid
@@ -205,7 +192,7 @@ class Comparison:
             slack = 2 * FORMATS["float32"].unit if reading.via and dtype in NARROW else 0.0
             if reading.dtype in FORMATS and dtype in FORMATS and reading.dtype != dtype:
                 slack += FORMATS[reading.dtype].unit
-            elif reading.dtype != self.reading.dtype and reading.dtype not in FORMATS:
+            elif reading.dtype != self.dtype and reading.dtype not in FORMATS:
                 expected = replace(expected, mid=cast(expected.mid, reading.dtype))
             masks.append(rejected(got, expected, dtype, slack))
             if reading.flush is not None and dtype in FORMATS and dtype not in UNFLUSHED:
@@ -215,21 +202,20 @@ class Comparison:
         return masks
 
     def _variants(self, reading: Reading) -> Iterator[Reading]:
-        """An operand may be rounded to the working dtype first, or to a wider float, or not at all."""
+        """Yield the other valid readings: an operand is rounded to the working dtype, a wider float, or not at all."""
         case = self.case
         # A call with a destination may work in its own dtype.
         if case.call.destination and not case.writes and self.operator.result not in ("bool", "index"):
             own = self.promoted or call_dtypes(case)[-1][0]
-            yield from [replace(reading, dtype=own)] * (own != reading.dtype)
+            if own != reading.dtype:
+                yield replace(reading, dtype=own)
         if reading.dtype not in FORMATS or len(case.calls) > 1:
             return
         wider = [each for each in ("float32", "float64") if each != reading.dtype and holds(each, reading.dtype)]
-        choices = [
-            [reading.dtype]
-            if holds(reading.dtype, dtype)
-            else [*(w for w in wider if not holds(w, dtype)), None, reading.dtype]
-            for dtype in map(case.dtype_of, case.views)
-        ]
+        choices = []
+        for dtype in map(case.dtype_of, case.views):
+            others = [] if holds(reading.dtype, dtype) else [*(w for w in wider if not holds(w, dtype)), None]
+            choices.append([*others, reading.dtype])
         if any(len(each) > 1 for each in choices):
             yield from (replace(reading, via=via) for via in itertools.product(*choices))
 
@@ -243,12 +229,12 @@ def _coarser(result: str, working: str) -> str:
 
 
 def _widest(dtypes: set[str]) -> str:
-    kinds = {"complex128": COMPLEX, "float64": FLOATS + FLOAT8, "int64": INTEGERS}
+    kinds = {"complex128": COMPLEX, "float64": FORMATS, "int64": INTEGERS}
     return next((widest for widest, kind in kinds.items() if not dtypes.isdisjoint(kind)), "bool")
 
 
 def _same_once_flushed(got: Array, expected: Expected, dtype: str) -> Array:
-    """Both count as zero, and at least one of them only because it is subnormal."""
+    """Mark where both count as zero, and at least one of them only because it is subnormal."""
     normal, size = FORMATS[dtype].normal, np.abs(expected.mid)
     return (np.abs(got) < normal) & (size - expected.rad <= normal) & ((got != 0) | (size > 0))
 

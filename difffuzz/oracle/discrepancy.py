@@ -25,7 +25,7 @@ class Discrepancy:
     """One way in which a backend departs from the reference, shown at its worst element. Numbers are text."""
 
     kind: Kind
-    trigger: Trigger = "ordinary"  # The wildest class of value that went into that element.
+    trigger: Trigger = "ordinary"  # The least usual class of value that went into that element.
     policy: str = ""  # The documented policy that predicts it, if one does.
     row: int = 0
     output: int = 0  # For a stray write, the buffer.
@@ -50,13 +50,10 @@ class Discrepancy:
 
     @property
     def is_lost(self) -> bool:
-        """Finite inputs gave an infinity, a NaN or a zero in place of the answer, as when a step leaves the range."""
+        """Whether finite inputs gave an infinity, a NaN or a zero for the answer, as when a step leaves the range."""
         vanished = self.kind == "value" and self.dtype in FORMATS and complex(self.got) == 0
-        return (
-            not self.inconsistent
-            and self.trigger in ("ordinary", "extreme")
-            and (vanished or self.kind in ("overflow", "special-value"))
-        )
+        lost = vanished or self.kind in ("overflow", "special-value")
+        return lost and self.trigger in ("ordinary", "extreme") and not self.inconsistent
 
 
 @dataclass
@@ -74,7 +71,7 @@ class Verdict:
 
 
 def has_own_element(case: Case, failure: Discrepancy) -> bool:
-    """Whether one element of each operand makes the wrong value, with no layout that cutting to it would lose."""
+    """Say whether one element of each operand makes the wrong value, with no layout that cutting to it would lose."""
     return case.elementwise and failure.kind in WRONG_VALUE and not case.strided
 
 

@@ -15,7 +15,7 @@ OPERANDS = "xyz"
 
 
 def law_of(case: Case, failure: Discrepancy) -> Law | None:
-    """The one that is broken, unless a result itself is wrong."""
+    """Return the law that a failure breaks, or None if a result itself is wrong."""
     number = failure.output - len(case.call.operator.results)
     return laws_of(case)[number] if failure.kind in WRONG_VALUE and 0 <= number < len(laws_of(case)) else None
 
@@ -25,7 +25,7 @@ def source_of(law: Law, case: Case) -> str:
 
 
 def with_laws(case: Case, outcome: Outcome) -> Outcome:
-    """The results must have the right shapes."""
+    """Add the value of each law to the outputs. The results must have the right shapes."""
     laws = laws_of(case)
     if not laws or len(outcome.outputs) != len(case.call.operator.results):
         return outcome
@@ -43,6 +43,7 @@ def with_laws(case: Case, outcome: Outcome) -> Outcome:
 
 
 def _scope(case: Case, row: int, outcome: Outcome, number: int) -> dict[str, object]:
+    """Return the names that a law may use: one row's operands and results."""
     arrays = {name: case.read(arg)[row] for name, arg in zip(OPERANDS, case.call.args) if isinstance(arg, View)}
     arrays |= {name: values[number] for name, (_, values) in zip(case.call.operator.results, outcome.outputs)}
     return {"np": np, **{name: _widened(np.asarray(values)) for name, values in arrays.items()}}

@@ -1,11 +1,12 @@
 """What the error of a result that adds up many terms looks like, found by making the usual mistakes on purpose."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, FORMATS, Array
-from difffuzz.case.edit import with_values
+from difffuzz.case.edit import map_values, with_values
 from difffuzz.case.model import Case
 from difffuzz.operators.evaluate import evaluate
 from difffuzz.oracle.comparison import Comparison
@@ -18,41 +19,43 @@ NEAR = 2.5  # Two errors within this factor are of one size.
 EXPLAINED = 0.2  # A mistake that leaves no more than this share of the error is the one that was made.
 
 
-def likeness(c: Comparison, failure: Discrepancy) -> str:
-    """Such as "270 times the error of the worst honest order; the size of TF32 inputs". For a case of one row."""
-    if c.case.elementwise or failure.kind not in ("precision", "value") or failure.dtype not in FORMATS:
+def likeness(comparison: Comparison, failure: Discrepancy) -> str:
+    """Describe one row's error, as in "270 times the error of the worst honest order; the size of TF32 inputs"."""
+    if comparison.case.elementwise or failure.kind not in ("precision", "value") or failure.dtype not in FORMATS:
         return ""
     with np.errstate(all="ignore"):
-        got, expected = c.got[failure.output], c.sharpened()[failure.output]
-        times = times_the_noise(got, expected)
-        words = [f"{float(f'{times:.2g}'):,.0f} times the error of the worst honest order"] * (2 <= times <= MOST_TIMES)
-        return "; ".join([*words, *filter(None, [_mistake(c, failure.output)])])
+        times = times_the_noise(comparison.got[failure.output], comparison.sharpened()[failure.output])
+        size = f"{float(f'{times:.2g}'):,.0f} times the error of the worst honest order"
+        return "; ".join(filter(None, [size if 2 <= times <= MOST_TIMES else "", _mistake(comparison, failure.output)]))
 
 
-def _mistake(c: Comparison, output: int) -> str:
-    got, mid = c.got[output], c.expected()[output].mid
+def _mistake(comparison: Comparison, output: int) -> str:
+    got, mid = comparison.got[output], comparison.expected()[output].mid
     error, of_its_size = _norm(got - mid), []
-    for name, case in _mistakes(c.case):
-        mistaken = evaluate(case, c.reading)[output].mid
+    for name, case in _mistakes(comparison.case):
+        mistaken = evaluate(case, comparison.reading)[output].mid
         if _norm(got - mistaken) < EXPLAINED * error:
             return f"as with {name}"
-        of_its_size += [name] * bool(name in NARROWER and 1 / NEAR < _norm(mistaken - mid) / error < NEAR)
+        if name in NARROWER and 1 / NEAR < _norm(mistaken - mid) / error < NEAR:
+            of_its_size.append(name)
     return f"the size of {of_its_size[0]}" if of_its_size else ""
 
 
 def _mistakes(case: Case) -> Iterator[tuple[str, Case]]:
+    """Yield each usual mistake's name, with the case whose right result is that mistake's."""
     arrays = [view for view in case.inputs if case.dtype_of(view) in FLOATS and 1 < view.size <= LARGE]
-    for name, digits in NARROWER.items() if arrays and case.dtype in ("float32", "float64") else ():
-        if digits < FORMATS[case.dtype].digits:
-            rounded = case
-            for view in arrays:
-                fraction, exponent = np.frexp(case.read(view))
-                rounded = with_values(rounded, view, np.ldexp(np.rint(fraction * 2**digits), exponent - digits))
-            yield name, rounded
-    for view in () if case.call.operator.multiplies else arrays[:1]:
-        values = case.read(view).copy()
-        np.moveaxis(values, 1 + int(np.argmax(view.shape)), 0)[-1] = 0
-        yield "the last term left out", with_values(case, view, values)
+    for name, digits in NARROWER.items():
+        if arrays and case.dtype in ("float32", "float64") and digits < FORMATS[case.dtype].digits:
+            yield name, map_values(case, arrays, functools.partial(_rounded, digits))
+    if arrays and not case.call.operator.multiplies:
+        values = case.read(arrays[0]).copy()
+        np.moveaxis(values, 1 + int(np.argmax(arrays[0].shape)), 0)[-1] = 0
+        yield "the last term left out", with_values(case, arrays[0], values)
+
+
+def _rounded(digits: int, values: Array, _: str) -> Array:
+    fraction, exponent = np.frexp(values)
+    return np.ldexp(np.rint(fraction * 2**digits), exponent - digits)
 
 
 def _norm(errors: Array) -> Array:

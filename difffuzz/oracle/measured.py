@@ -1,4 +1,4 @@
-"""The verdict on a pair's kernel. The tolerance of each element is the rounding noise that its reference shows."""
+"""Judges against a reference that is not exact. Each element's tolerance is the rounding noise that it shows there."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.text import number
 from difffuzz.oracle.classify import LARGEST_IMPRECISION, MOST_ULPS
-from difffuzz.oracle.discrepancy import Discrepancy, Kind, Verdict
+from difffuzz.oracle.discrepancy import Discrepancy, Kind, Verdict, wrong_element
 from difffuzz.subject import Purpose
 
 FOR_AN_ELEMENT = 24  # Times its noise.
@@ -21,9 +21,8 @@ PAST_THE_ENDS = 1.25  # Of the noisy runs, which have been on both sides of any 
 SAMPLES, SAMPLES_TO_CONFIRM = (0, 6, 24), (0, 6, 64)
 LARGE = 2**14  # Elements. If so large a case is wrong in most of its results, a few runs show that.
 
-Measure = Callable[
-    [int, int], list[Measured] | str
-]  # From a row and a count of noisy runs. A text says why it refuses.
+# Measures the reference, given a row and a count of noisy runs. A text says why it refuses.
+Measure = Callable[[int, int], list[Measured] | str]
 
 
 class Rules(NamedTuple):
@@ -57,57 +56,59 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
                 verdict.discrepancies.append(mismatch)
                 if mismatch.kind == "shape":
                     return Verdict([mismatch], cases=1)
-            held = [compare_output(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
+            compared = [compare_output(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
             may_stop_early = samples and (rules.hasty or case.elements > LARGE)
-            if may_stop_early and any(_is_plainly_wrong(each, purpose) for each in held):
+            if may_stop_early and any(_is_plainly_wrong(each, purpose) for each in compared):
                 break
-            if not any(each.wrong.any() for each in held):
+            if not any(each.wrong.any() for each in compared):
                 break
         assert not isinstance(measured, str)
-        failing = (n for n, each in enumerate(held) if each.wrong.any())
-        if (n := next(failing, None)) is not None:  # Only the first counts, as a wrong result spoils its gradients.
-            verdict.discrepancies.append(_worst(row, n, outcome.outputs[n], measured[n], held[n]))
-    verdict.values = sum(int(each.judged.sum()) for each in held)
-    verdict.undefined = sum(int((np.isnan(m.truth) & ~each.judged).sum()) for m, each in zip(measured, held))
-    verdict.undecided = sum(each.judged.size for each in held) - verdict.values - verdict.undefined
-    verdict.nontrivial = int(any((each.judged & (m.truth != 0)).any() for m, each in zip(measured, held)))
+        failing = (n for n, each in enumerate(compared) if each.wrong.any())
+        if (n := next(failing, None)) is not None:  # Only the first counts, as its gradients are then wrong too.
+            verdict.discrepancies.append(_worst(row, n, outcome.outputs[n], measured[n], compared[n]))
+    verdict.values = sum(int(each.judged.sum()) for each in compared)
+    verdict.undefined = sum(int((np.isnan(m.truth) & ~each.judged).sum()) for m, each in zip(measured, compared))
+    verdict.undecided = sum(each.judged.size for each in compared) - verdict.values - verdict.undefined
+    verdict.nontrivial = int(any((each.judged & (m.truth != 0)).any() for m, each in zip(measured, compared)))
     verdict.cases = int(bool(verdict.values or verdict.discrepancies))
     return verdict
 
 
-def _is_plainly_wrong(held: ComparedOutput, purpose: Purpose) -> bool:
-    if purpose == "probe" and not (held.times[held.wrong] < 3 * FOR_AN_ELEMENT).all():
+def _is_plainly_wrong(compared: ComparedOutput, purpose: Purpose) -> bool:
+    if purpose == "probe" and not (compared.times[compared.wrong] < 3 * FOR_AN_ELEMENT).all():
         return True
-    return purpose != "confirm" and bool(held.wrong.sum() * 4 > held.wrong.size)
+    return purpose != "confirm" and bool(compared.wrong.sum() * 4 > compared.wrong.size)
 
 
 def _mismatch(case: Case, outcome: Outcome, measured: Sequence[Measured], strictly: bool) -> Discrepancy | None:
-    """Frameworks differ in their default widths, so a port may keep the inputs' floats, and pick its own integers."""
+    """Find a wrong shape or dtype. Unless `strictly`, default widths may differ, as they do between frameworks."""
     row, inputs = outcome.rows[0], {case.dtype_of(view) for view in case.inputs if not view.scalar}
     got, want = [values.shape[1:] for _, values in outcome.outputs], [each.truth.shape for each in measured]
     if got != want:
         return Discrepancy("shape", row=row, dtype=case.dtype, got=str(got), want=str(want))
     for output, ((dtype, _), each) in enumerate(zip(outcome.outputs, measured)):
         alike = {dtype, each.dtype} <= set(INTEGERS) or (dtype in inputs and {dtype, each.dtype} <= set(FORMATS))
-        # torch widens some tangents of 0-d operands, in a twin as in a call, so neither shows which is right.
+        # torch widens some tangents of 0-d operands, in a reference too, so neither side shows which is right.
         if each.dtype not in ("", dtype) and "jvp" not in case.nest and (strictly or not alike):
             return Discrepancy("dtype", row=row, output=output, dtype=dtype, got=dtype, want=each.dtype)
     return None
 
 
 def compare_output(case: Case, output: int, result: Data, measured: Measured, rules: Rules) -> ComparedOutput:
+    """Compare one output of one row with what was measured of its reference."""
     dtype, got, truth = result.dtype, result.values[0, ...], measured.truth
     if truth.dtype.kind not in "fc":
         # Where rounding or a tie moves a choice, the noisy runs have not met every answer that is right.
         certain = (measured.low == measured.high) & (measured.plain == truth)
         wrong = certain & (got != truth)
         return ComparedOutput(wrong, certain | (got == truth), wrong * 1.0, np.zeros(got.shape), 0.0)
-    precision = rules.precision
-    dtypes = [each for each in (dtype, measured.dtype, precision * (precision in HALVES)) if each in FORMATS]
+    dtypes = [each for each in (dtype, measured.dtype) if each in FORMATS]
+    if rules.precision in HALVES:
+        dtypes.append(rules.precision)
     form = FORMATS[max(dtypes or ["float64"], key=lambda each: FORMATS[each].unit)]
     finite = np.isfinite(truth) & np.isfinite(measured.plain) & np.isfinite(measured.spread)
     scale = _rms(truth[finite])
-    # Another honest formula may cancel where the reference's does not, so no element is held to much less than most.
+    # Another valid formula may cancel where the reference's does not, so no element is compared to much less than most.
     least = form.unit * (np.abs(truth) / 2 + scale / 4) + (form.tiny if "float16" in dtypes else form.normal)
     noise = np.hypot(np.hypot(measured.spread, np.abs(measured.plain - truth)), least)
     reach = PAST_THE_ENDS * np.fmax(np.abs(measured.high - truth), np.abs(measured.low - truth))
@@ -125,28 +126,27 @@ def compare_output(case: Case, output: int, result: Data, measured: Measured, ru
 
 
 def _is_due(case: Case, measured: Measured) -> Array:
-    """Where an infinity is the answer, or a NaN that was passed in comes out. Gradients have no rule for these."""
+    """Mark where an infinity is the answer, or a NaN that was passed in comes out. Gradients have no rule for these."""
     given_nan = any(np.isnan(values).any() for _, values in case.buffers)
     infinite = np.isinf(measured.truth) & (measured.truth == measured.plain)
     return infinite | (given_nan & np.isnan(measured.truth) & np.isnan(measured.plain))
 
 
 def _has_its_infinities(got: Array, plain: Array, unit: float) -> Array:
-    """The finite part beside an infinite one has no measured noise, so it may lose half of its digits."""
-    real, imaginary = (
-        np.isclose(part(got), part(plain), math.sqrt(unit), math.sqrt(unit)) for part in (np.real, np.imag)
-    )
+    """Compare loosely: the finite part beside an infinite one has no measured noise, so it may lose half its digits."""
+    slack = math.sqrt(unit)
+    real, imaginary = (np.isclose(part(got), part(plain), slack, slack) for part in (np.real, np.imag))
     return real & imaginary
 
 
 def _is_at_an_end(got: Array, measured: Measured) -> Array:
-    """As on the other side of a discontinuity."""
+    """Mark the results at an extreme of the noisy runs, as on the other side of a discontinuity."""
     near = np.abs(measured.high - measured.low) / 32
     return (np.abs(got - measured.low) <= near) | (np.abs(got - measured.high) <= near)
 
 
 def _is_noisy(times: Array) -> bool:
-    """Errors that are all alike may be one error, so they count as few."""
+    """Say whether the errors are too large as a whole. Those that are all alike may be one, so they count as few."""
     if _rms(times) <= FOR_THE_RMS:
         return False
     distinct = len(np.unique(np.round(times, 1)))
@@ -158,34 +158,24 @@ def _rms(values: Array) -> float:
     return top * float(np.sqrt(np.mean(np.abs(values / top) ** 2))) if top else 0.0
 
 
-def _worst(row: int, output: int, result: Data, measured: Measured, held: ComparedOutput) -> Discrepancy:
+def _worst(row: int, output: int, result: Data, measured: Measured, compared: ComparedOutput) -> Discrepancy:
+    """Describe an output's failure at its worst element."""
     dtype, got, truth = result.dtype, result.values[0, ...], measured.truth
-    at = np.unravel_index(np.argmax(np.where(held.wrong, np.nan_to_num(held.times, nan=np.inf), -1)), got.shape)
+    at = np.unravel_index(np.argmax(np.where(compared.wrong, np.nan_to_num(compared.times, nan=np.inf), -1)), got.shape)
     kind: Kind = "value"
     measures: dict[str, Array] = {}
     if dtype in FORMATS and np.isfinite(got[at]) and np.isfinite(truth[at]):
         error, spacing = abs(got[at] - truth[at]), ulp(truth[at], dtype)
-        kind = "precision" if error < LARGEST_IMPRECISION * max(abs(truth[at]), held.scale) else "value"
+        kind = "precision" if error < LARGEST_IMPRECISION * max(abs(truth[at]), compared.scale) else "value"
         both = np.isfinite(got) & np.isfinite(truth)
-        sizes = {"ulps": error / spacing, "bound": held.allowed[at] / spacing}
-        sizes["rms"] = _rms((got - truth)[both]) / (held.scale or math.inf)
+        sizes = {"ulps": error / spacing, "bound": compared.allowed[at] / spacing}
+        sizes["rms"] = _rms((got - truth)[both]) / (compared.scale or math.inf)
         measures = {name: float(np.fmin(size, MOST_ULPS)) for name, size in sizes.items()}
     elif dtype in FORMATS:
         kind = "overflow" if np.isinf(got[at]) and np.isfinite(truth[at]) else "special-value"
-    return Discrepancy(
-        kind,
-        row=row,
-        output=output,
-        index=tuple(map(int, at)),
-        dtype=dtype,
-        got=number(got[at], dtype),
-        want=number(cast(truth[at], dtype), dtype),
-        exact=str(truth[at]),
-        wrong=int(held.wrong.sum()),
-        total=got.size,
-        **_ends(truth[at], float(held.allowed[at]), dtype),
-        **measures,
-    )
+    measures |= {"exact": str(truth[at]), **_ends(truth[at], float(compared.allowed[at]), dtype)}
+    place = {"row": row, "output": output, "index": tuple(map(int, at))}
+    return wrong_element(kind, dtype, got[at], cast(truth[at], dtype), compared.wrong, **place, **measures)
 
 
 def _ends(truth: Array, allowed: float, dtype: str) -> dict[str, Array]:

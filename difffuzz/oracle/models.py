@@ -1,4 +1,4 @@
-"""Known ways to go wrong, each as the elements that it predicts. Policies and causes are both built from these."""
+"""Known ways to go wrong. Each marks the elements that it predicts. Policies and causes are built from these."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,55 +6,58 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOAT8, FORMATS, INTEGERS, NARROW, Array, cast, limits, rounded
-from difffuzz.case.edit import with_call, with_values
-from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
+from difffuzz.case.edit import map_values, with_call
+from difffuzz.oracle.comparison import Comparison, Masks, any_of
 
 SUMS = ("reduction", "scan", "linalg", "convolution", "pooling")  # Families.
 Model = Callable[[Comparison], Masks]
 
 
-def nothing(c: Comparison) -> Masks:
-    return [np.zeros(got.shape, bool) for got in c.got]
+def nothing(comparison: Comparison) -> Masks:
+    return [np.zeros(got.shape, bool) for got in comparison.got]
 
 
-def flushes_subnormals(c: Comparison) -> Masks:
-    """Arithmetic takes a subnormal for zero, while copies keep it, so each input may go either way."""
-    views = c.case.views
-    floats = [number for number, view in enumerate(views) if c.case.dtype_of(view) in FORMATS]
-    if not floats and c.reading.dtype not in FORMATS:
-        return nothing(c)
+def flushes_subnormals(comparison: Comparison) -> Masks:
+    """Take subnormals for zero. Arithmetic does that while copies do not, so each input may go either way."""
+    views = comparison.case.views
+    floats = [number for number, view in enumerate(views) if comparison.case.dtype_of(view) in FORMATS]
+    if not floats and comparison.dtype not in FORMATS:
+        return nothing(comparison)
     subsets = [floats, []]
     if len(floats) > 1:
         subsets += [[number] for number in floats[:3]]
     flushed = (tuple(number in subset for number in range(len(views))) for subset in subsets)
-    return c.explained_by(*(replace(c.reading, flush=each) for each in flushed))
+    return comparison.explained_by(*(replace(comparison.reading, flush=each) for each in flushed))
 
 
-def wraps_operands(c: Comparison) -> Masks:
-    """An integer that the working dtype cannot hold is wrapped before it is used."""
-    mixed = any(c.case.dtype_of(view) != c.reading.dtype for view in c.case.inputs)
-    return c.explained_by(replace(c.reading, wrap=True)) if mixed and c.reading.dtype in INTEGERS else nothing(c)
+def wraps_operands(comparison: Comparison) -> Masks:
+    """Wrap an integer that the working dtype cannot hold, before it is used."""
+    mixed = any(comparison.case.dtype_of(view) != comparison.dtype for view in comparison.case.inputs)
+    if not mixed or comparison.dtype not in INTEGERS:
+        return nothing(comparison)
+    return comparison.explained_by(replace(comparison.reading, wrap=True))
 
 
-def accumulates_narrowly(c: Comparison) -> Masks:
-    if c.reading.dtype not in NARROW or c.case.elementwise:
-        return nothing(c)
-    masks = c.explained_by(narrow := replace(c.reading, narrow=True))
-    is_a_sum = c.operator.family in SUMS and not (c.operator.multiplies or c.case.gradient or len(c.case.calls) > 1)
+def accumulates_narrowly(comparison: Comparison) -> Masks:
+    """Accumulate in a half type or in float8, without widening it."""
+    if comparison.dtype not in NARROW or comparison.case.elementwise:
+        return nothing(comparison)
+    case, operator = comparison.case, comparison.operator
+    masks = comparison.explained_by(narrow := replace(comparison.reading, narrow=True))
+    is_a_sum = operator.family in SUMS and not (operator.multiplies or case.gradient or len(case.calls) > 1)
     if not (is_a_sum and any_of(masks)):
         return masks
     # A sum that may leave the half type's range has no bound. But it either does leave it, or keeps to the usual one.
-    lost = ~np.isfinite(c.got[0]) | (c.got[0] == 0)
-    return [masks[0] & (lost | c.explained_by(replace(narrow, no_overflow=True))[0])]
+    lost = ~np.isfinite(comparison.got[0]) | (comparison.got[0] == 0)
+    return [masks[0] & (lost | comparison.explained_by(replace(narrow, no_overflow=True))[0])]
 
 
-def saturates(c: Comparison) -> Masks:
+def saturates(comparison: Comparison) -> Masks:
+    """Give the dtype's limit for what lies beyond it."""
     # An operand that is rounded to float8 first has lost its size, and perhaps its sign.
-    reading = replace(c.reading, via=(None,) * len(c.case.views)) if c.reading.dtype in FLOAT8 else c.reading
-    return [
-        _saturated(got, expected.mid, dtype)
-        for (dtype, _), got, expected in zip(c.outcome.outputs, c.got, c.expected(reading))
-    ]
+    via = (None,) * len(comparison.case.views) if comparison.dtype in FLOAT8 else ()
+    outputs = zip(comparison.outcome.outputs, comparison.got, comparison.expected(replace(comparison.reading, via=via)))
+    return [_saturated(got, expected.mid, dtype) for (dtype, _), got, expected in outputs]
 
 
 def _saturated(got: Array, mid: Array, dtype: str) -> Array:
@@ -68,31 +71,37 @@ def _saturated(got: Array, mid: Array, dtype: str) -> Array:
     return np.zeros(got.shape, bool)
 
 
-def swaps_operands(c: Comparison) -> Masks:
-    call = c.case.call
-    if not c.operator.elementwise or len(call.args) != 2 or c.case.gradient:
-        return nothing(c)
-    swapped = Comparison(References(with_call(c.case, args=call.args[::-1])), c.outcome)
+def swaps_operands(comparison: Comparison) -> Masks:
+    call = comparison.case.call
+    if not comparison.operator.elementwise or len(call.args) != 2 or comparison.case.gradient:
+        return nothing(comparison)
+    swapped = comparison.against(with_call(comparison.case, args=call.args[::-1]))
     decided = [np.isfinite(expected.rad) for expected in swapped.expected()]
     return list(map(np.logical_and, swapped.right, decided))
 
 
-def drops_an_imaginary_part(c: Comparison) -> Masks:
-    """A complex scalar is taken for its real part."""
-    case = c.case
-    for view in case.inputs:
-        if view.scalar and case.dtype_of(view) in COMPLEX:
-            case = with_values(case, view, case.read(view).real)
-    if case is c.case:
-        return nothing(c)
-    return Comparison(References(case), c.outcome).right
+def drops_an_imaginary_part(comparison: Comparison) -> Masks:
+    """Take a complex scalar for its real part."""
+    case = comparison.case
+    scalars = [view for view in case.inputs if view.scalar and case.dtype_of(view) in COMPLEX]
+    return comparison.against(map_values(case, scalars, lambda x, _: x.real)).right if scalars else nothing(comparison)
 
 
-def unsigns_zero(c: Comparison) -> Masks:
-    return [
-        np.asarray((got == 0) & (cast(each.mid, dtype) == 0))
-        for (dtype, _), got, each in zip(c.outcome.outputs, c.got, c.expected())
-    ]
+def unsigns_zero(comparison: Comparison) -> Masks:
+    outputs = zip(comparison.outcome.outputs, comparison.got, comparison.expected())
+    return [np.asarray((got == 0) & (cast(expected.mid, dtype) == 0)) for (dtype, _), got, expected in outputs]
+
+
+def reorders_a_lane(comparison: Comparison, marks: Callable[[Array], Array]) -> Array:
+    """Mark the lanes of a sort that have a marked element, and that still hold the same elements in some order."""
+    values, axis = comparison.first_operand, comparison.case.call.params["axis"]
+    if axis >= 0:  # The rows come first.
+        axis += 1
+    gives_indices = comparison.case.op.startswith("arg")
+    own = np.indices(values.shape, sparse=True)[axis] if gives_indices else np.sort(values, axis)
+    ranked = np.sort(comparison.got[0], axis)
+    kept = np.all((ranked == own) | (np.isnan(ranked) & np.isnan(own)), axis, keepdims=True)
+    return kept & marks(values).any(axis, keepdims=True)
 
 
 # By the names that causes and users' policies have for them.

@@ -16,7 +16,7 @@ PLAINLY = 1 / 10  # A relative error.
 
 
 def severity(case: Case, failure: Discrepancy, plainly_wrong: float = 0.0) -> Severity:
-    """`plainly_wrong` is the share of ordinary inputs on which the call is far from its answer."""
+    """Rank a failure. `plainly_wrong` is the share of ordinary inputs on which the call is far from its answer."""
     if failure.kind in (*FATAL, "memory"):
         return "high"
     if failure.trigger == "signed-zero" or (failure.trigger == "special" and failure.of_complex):
@@ -30,7 +30,7 @@ def severity(case: Case, failure: Discrepancy, plainly_wrong: float = 0.0) -> Se
         return "high"
     if failure.want == "nan":  # The inputs are outside the function's domain.
         return "medium"
-    if ordinary and plainly_wrong > NARROW_SHARE * (case.dtype in NARROW):
+    if ordinary and plainly_wrong > (NARROW_SHARE if case.dtype in NARROW else 0):
         return "high"
     if failure.kind in WRONG_VALUE and failure.dtype in FORMATS:
         with np.errstate(all="ignore"):
@@ -41,7 +41,7 @@ def severity(case: Case, failure: Discrepancy, plainly_wrong: float = 0.0) -> Se
             return "low"
         if want > most or error < PLAINLY * want:
             return "medium"
-    return "high" if ordinary and _inputs_are_met(case) else "medium"
+    return "high" if ordinary and _has_everyday_inputs(case) else "medium"
 
 
 def _drops_a_nan(case: Case, failure: Discrepancy) -> bool:
@@ -50,11 +50,11 @@ def _drops_a_nan(case: Case, failure: Discrepancy) -> bool:
 
 
 def _of_integers(dtype: str) -> tuple[int, int]:
-    """Those who use a narrow integer expect it to wrap where a product of two does not fit."""
+    """Return the everyday sizes of an integer. Its users expect it to wrap where a product of two does not fit."""
     return INTEGERS[0], min(INTEGERS[1], 4 * STORAGE[dtype].itemsize)
 
 
-def _inputs_are_met(case: Case) -> bool:
+def _has_everyday_inputs(case: Case) -> bool:
     for view in case.inputs:
         values, dtype = case.read(view), case.dtype_of(view)
         sizes = np.log2(np.abs(values[values != 0].astype(complex)))

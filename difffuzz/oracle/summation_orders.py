@@ -1,4 +1,4 @@
-"""The second tier. Where a bound is loose, a result is held against what honest orders of summation really give."""
+"""Where a bound is loose, a result is held against what real orders of summation give."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,17 +9,17 @@ from difffuzz.case.dtypes import FORMATS, Array, ulp
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import Expected
 
-WITNESSES = 4
-LARGE = 2**20  # Elements. Each witness of so many takes seconds.
-AT_AN_ELEMENT = 16  # So many times the worst witness's error is wrong,
+ORDERS = 4
+LARGE = 2**20  # Elements. Each order of so many takes seconds.
+AT_AN_ELEMENT = 16  # So many times the worst order's error is wrong,
 AS_RMS = 4  # and so many over a whole result,
 FEWEST = 16  # if it has so many elements.
-PLAINLY_SMALL = 2  # In ULP. No witness could refuse it.
-TIGHT = 3  # In ULP. Witnesses would hardly improve on such a bound.
+PLAINLY_SMALL = 2  # In ULP. No order could refuse it.
+TIGHT = 3  # In ULP. Real orders would hardly improve on such a bound.
 
 
-def sharpened(got: Array, expected: Expected, dtype: str, witness: Callable[[int], Expected]) -> Expected:
-    """With a smaller radius, where that may change the verdict. Witnesses are called only until they clear `got`."""
+def sharpened(got: Array, expected: Expected, dtype: str, in_order: Callable[[int], Expected]) -> Expected:
+    """Narrow the radius, where that may change the verdict. Orders are tried only until they clear `got`."""
     if dtype not in FORMATS or expected.rad is ZERO or not got.size:
         return expected
     rows = len(got)
@@ -29,13 +29,13 @@ def sharpened(got: Array, expected: Expected, dtype: str, witness: Callable[[int
     spacing = ulp(mid, dtype)
     pooled = _pooled(spacing, judged)
     # A bound that is wider than the answer decides nothing, however near the result is.
-    telling = (error > PLAINLY_SMALL * pooled) | (rad > _pooled(np.abs(mid), judged)) & (error > 0)
-    doubted = np.any(judged & telling & (rad > TIGHT * pooled), 1, keepdims=True)  # Each row is judged as if alone.
+    unsettled = (error > PLAINLY_SMALL * pooled) | (rad > _pooled(np.abs(mid), judged)) & (error > 0)
+    doubted = np.any(judged & unsettled & (rad > TIGHT * pooled), 1, keepdims=True)  # Each row is judged as if alone.
     if not doubted.any():
         return expected
     noise, tighter = np.zeros(error.shape), rad
-    for number in range(1, 1 + WITNESSES):
-        seen = witness(number)
+    for number in range(1, 1 + ORDERS):
+        seen = in_order(number)
         steps = np.broadcast_to(seen.rad, got.shape).reshape(rows, -1)  # What all but the sums may lose.
         noise = np.maximum(noise, np.abs(seen.mid.reshape(rows, -1) - mid) + spacing / 4)
         usable = judged & np.isfinite(noise + steps)
@@ -52,14 +52,14 @@ def sharpened(got: Array, expected: Expected, dtype: str, witness: Callable[[int
 
 
 def too_wide(expected: Expected) -> Array:
-    """The elements whose finite bound is wider than they are, and than those of their result typically are."""
+    """Mark the elements whose finite bound is wider than they are, and than those of their result typically are."""
     size, rad = np.abs(expected.mid).reshape(len(expected.mid), -1), expected.rad.reshape(len(expected.mid), -1)
     wide = (rad > size) & np.isfinite(rad)
     return (wide & (rad > _rms(size, np.isfinite(size + rad))) if wide.any() else wide).reshape(expected.mid.shape)
 
 
 def times_the_noise(got: Array, expected: Expected) -> float:
-    """How many times the worst witness's RMS error that of one row's result is. 0 if no witness was called."""
+    """Return the RMS error of one row's result, in units of the worst order's. 0 if no order was tried."""
     if expected.noise is None:
         return 0.0
     error, noise = np.abs(got - expected.mid).reshape(1, -1), expected.noise.reshape(1, -1)
@@ -68,12 +68,12 @@ def times_the_noise(got: Array, expected: Expected) -> float:
 
 
 def _pooled(sizes: Array, among: Array) -> Array:
-    """An element that is small by cancellation has the errors of the others."""
+    """Raise each size to its row's RMS, as an element that is small by cancellation has the errors of the others."""
     return np.maximum(sizes, _rms(sizes, among))
 
 
 def _rms(sizes: Array, among: Array) -> Array:
-    """For each row."""
+    """Return the RMS of each row."""
     sizes = np.where(among, sizes, 0)
     peak = sizes.max(1, keepdims=True, initial=0)
     squares = np.square(sizes / np.where(peak > 0, peak, 1)).sum(1, keepdims=True)

@@ -11,54 +11,42 @@ from difffuzz.oracle.comparison import Comparison, Masks
 from difffuzz.oracle.policies.record import Policy
 
 CONVOLUTIONS = tuple(f"{name}{rank}d" for name in ("conv", "conv_transpose") for rank in (1, 2, 3))
+UP_TO_SINGLE = tuple(name for name, form in FORMATS.items() if form.digits <= 24)  # float64 has no fast division.
 TRANSFORM_ROUNDINGS = 64  # An estimate of how far Winograd's tiles magnify a rounding. No GPU has confirmed it.
 
 
-def _divides_approximately(c: Comparison) -> Masks:
-    """float64 has no such instruction."""
-    if c.reading.dtype not in FORMATS or FORMATS[c.reading.dtype].digits > 24:
-        return models.nothing(c)
-    return c.explained_by(replace(c.reading, approximate=True))
+def _divides_approximately(comparison: Comparison) -> Masks:
+    return comparison.explained_by(replace(comparison.reading, approximate=True))
 
 
-def _convolves_by_a_transform(c: Comparison) -> Masks:
-    """Every element then has an error of the size of the largest terms, and one infinity or NaN reaches them all."""
-    case, masks = c.case, []
+def _convolves_by_a_transform(comparison: Comparison) -> Masks:
+    """Allow each element an error of the size of the largest terms, and let one infinity or NaN reach them all."""
+    case, masks = comparison.case, []
     x, weight = case.call.args[:2]
     factors = [(case.cotangent, weight), (x, case.cotangent)] if case.cotangent else [(x, weight)]
-    for got, expected, pair in zip(c.got, c.expected(), factors):
-        signal, kernel = (np.abs(case.read(v)[c.rows]).reshape(len(got), v.size) for v in pair if isinstance(v, View))
+    for got, expected, pair in zip(comparison.got, comparison.expected(), factors):
+        views = (view for view in pair if isinstance(view, View))
+        signal, kernel = (np.abs(case.read(view)[comparison.rows]).reshape(len(got), view.size) for view in views)
         scale = signal.max(1, initial=0).astype(float) * np.hypot.reduce(kernel.astype(float), 1, initial=0)
         allowed = TRANSFORM_ROUNDINGS * FORMATS[case.dtype].unit * scale.reshape(-1, *(1,) * (got.ndim - 1))
         near = np.abs(got - expected.mid) <= allowed + expected.rad
         masks.append(np.where(np.isfinite(allowed), near, np.isnan(got)))
-    return masks + models.nothing(c)[len(masks) :]
+    return masks + models.nothing(comparison)[len(masks) :]
 
 
 POLICIES = [
-    *(
-        Policy("approximate-division", backend, "A division may be 2 ULP off.", source, _divides_approximately)
-        for backend, source in (
-            ("jax:gpu", "https://github.com/openxla/xla/issues/37181"),
-            ("torch:cuda:compile", "https://github.com/triton-lang/triton/pull/446"),
-        )
-    ),
-    Policy(
-        "subnormals-flushed",
-        "torch:cuda:compile",
-        "Triton's math functions take subnormal inputs and results for zero.",
-        "https://github.com/pytorch/pytorch/issues/125557",
-        models.flushes_subnormals,
-    ),
-    *(
-        Policy(
-            "convolution-by-transform",
-            backend,
-            "A convolution may go through an FFT or Winograd's transform, whose error follows the largest terms.",
-            "https://github.com/ROCm/rocm-libraries/issues/3508",
-            _convolves_by_a_transform,
-            ops=CONVOLUTIONS,
-        )
-        for backend in ("torch:cuda", "jax:gpu")
-    ),
-]
+    *(Policy("approximate-division", backend,
+             "A division may be 2 ULP off.",
+             source, _divides_approximately, works_in=UP_TO_SINGLE)
+      for backend, source in (
+          ("jax:gpu", "https://github.com/openxla/xla/issues/37181"),
+          ("torch:cuda:compile", "https://github.com/triton-lang/triton/pull/446"),
+      )),
+    Policy("subnormals-flushed", "torch:cuda:compile",
+           "Triton's math functions take subnormal inputs and results for zero.",
+           "https://github.com/pytorch/pytorch/issues/125557", models.flushes_subnormals),
+    *(Policy("convolution-by-transform", backend,
+             "A convolution may go through an FFT or Winograd's transform, whose error follows the largest terms.",
+             "https://github.com/ROCm/rocm-libraries/issues/3508", _convolves_by_a_transform, ops=CONVOLUTIONS)
+      for backend in ("torch:cuda", "jax:gpu")),
+]  # fmt: skip

@@ -1,6 +1,6 @@
 """A policy is behaviour that departs from the reference on purpose. It excuses only the elements that it predicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from difffuzz.backends.spec import GPU_OPTIONS, is_or_extends
@@ -13,14 +13,20 @@ class Policy:
     backend: str  # Its modes are covered too.
     behaviour: str
     source: str
-    predicts: Callable[[Comparison], Masks]
+    predicts: Callable[[Comparison], Masks]  # It marks the elements that behave so.
     ops: tuple[str, ...] = ()  # Any operator, if empty.
     dtype: bool = False  # It predicts the result's dtype, not its values.
     in_chains: bool = False  # It can predict a chain that has one of `ops` in it.
     only_cpu: bool = False
+    works_in: Collection[str] = ()  # The dtypes that the call may work in. Any, if empty.
+    gradients: bool = True  # It can predict derivatives too.
 
-    def applies(self, backend: str, op: str) -> bool:
-        ops = op.split("+") if self.in_chains else [op]
+    def applies(self, backend: str, comparison: Comparison) -> bool:
+        """Say whether it speaks of this backend and this kind of call."""
+        case = comparison.case
+        if (self.works_in and comparison.dtype not in self.works_in) or (case.gradient and not self.gradients):
+            return False
         if self.only_cpu and not set(GPU_OPTIONS).isdisjoint(backend.split(":")):
             return False
+        ops = case.op.split("+") if self.in_chains else [case.op]
         return is_or_extends(backend, self.backend) and (not self.ops or any(each in self.ops for each in ops))

@@ -1,18 +1,18 @@
-"""Each changes one thing in a failing case. None if the case has no such thing."""
+"""Each ablation takes one thing out of a failing case, to see if it matters. It gives None if the case lacks it."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS, NARROW, SIGNED, Array, cast, limits
-from difffuzz.case.edit import as_function, one_element, retyped, substitute, with_values
+from difffuzz.case.edit import as_function, map_values, one_element, retyped, substitute, with_values
 from difffuzz.case.model import Case, Data
 from difffuzz.oracle.classify import trigger_levels
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 
 WIDEST = {**dict.fromkeys((*NARROW, "float32"), "float64"), "complex64": "complex128"}
 MODEST = (2.0**-6, 2.0**4)
-Cure = Callable[[Case, Discrepancy], Case | None]
+Ablation = Callable[[Case, Discrepancy], Case | None]
 
 
 def scalars_as_arrays(case: Case, failure: Discrepancy) -> Case | None:
@@ -35,8 +35,10 @@ def in_double_precision(case: Case, failure: Discrepancy) -> Case | None:
     return retyped(case, case.dtype, wider) if failure.is_lost and wider else None
 
 
-def _replacing(marks: Callable[[Array, str], Array], by: Callable[[Array], Array] = np.ones_like) -> Cure:
-    def cure(case: Case, _: Discrepancy) -> Case | None:
+def _replacing(marks: Callable[[Array, str], Array], by: Callable[[Array], Array] = np.ones_like) -> Ablation:
+    """Make an ablation that replaces the marked values of each input."""
+
+    def ablation(case: Case, _: Discrepancy) -> Case | None:
         changed = case
         for view in case.inputs:
             values = case.read(view)
@@ -44,34 +46,33 @@ def _replacing(marks: Callable[[Array, str], Array], by: Callable[[Array], Array
                 changed = with_values(changed, view, np.where(marked, by(values), values))
         return None if changed is case else changed
 
-    return cure
+    return ablation
 
 
 without_nan = _replacing(lambda x, _: x != x)
 without_infinities = _replacing(lambda x, _: np.isinf(x))
-without_zeros = _replacing(lambda x, dtype: (x == 0) & (dtype in FORMATS), lambda x: np.full_like(x, 2.0**-4))
+without_zeros = _replacing(lambda x, dtype: dtype in FORMATS and x == 0, lambda x: np.full_like(x, 2.0**-4))
 without_the_minimum = _replacing(lambda x, dtype: dtype in SIGNED and x == limits(dtype)[0])
-_tamed = _replacing(lambda x, dtype: trigger_levels(x, dtype) == 1)
-_modest = _replacing(
+_without_extreme_values = _replacing(lambda x, dtype: trigger_levels(x, dtype) == 1)
+_with_modest_sizes = _replacing(
     lambda x, dtype: (dtype in FORMATS) & (x != 0) & (np.abs(x) != np.clip(np.abs(x), *MODEST)),
     lambda x: x / np.where(x != 0, np.abs(x), 1) * np.clip(np.abs(x), *MODEST),
 )
 
 
 def without_extremes(case: Case, failure: Discrepancy) -> Case | None:
-    """An exponential leaves the range long before its operand is extreme."""
-    return _tamed(case, failure) or (_modest(case, failure) if failure.is_lost else None)
+    """Replace the extreme values, or else those outside `MODEST`, where an exponential may leave the range."""
+    return _without_extreme_values(case, failure) or (_with_modest_sizes(case, failure) if failure.is_lost else None)
 
 
 def without_ties(case: Case, failure: Discrepancy) -> Case | None:
+    """Scale each float by a slightly different factor."""
     floats = [view for view in case.inputs if case.dtype_of(view) in FORMATS]
     every = np.concatenate([np.abs(case.read(view)).ravel() for view in floats] or [[]])
     if len(np.unique(every)) == len(every) or failure.kind == "precision":  # Any other values round otherwise.
         return None
     rng = np.random.default_rng(0)
-    for view in floats:
-        case = with_values(case, view, case.read(view) * rng.uniform(0.9, 1, view.shape))
-    return case
+    return map_values(case, floats, lambda x, _: x * rng.uniform(0.9, 1, x.shape[1:]))
 
 
 def in_int64(case: Case, _: Discrepancy) -> Case | None:
@@ -90,6 +91,4 @@ def not_empty(case: Case, _: Discrepancy) -> Case | None:
 
 def on_the_real_axis(case: Case, _: Discrepancy) -> Case | None:
     views = [view for view in case.inputs if case.dtype_of(view) in COMPLEX and np.any(case.read(view).imag)]
-    for view in views:
-        case = with_values(case, view, np.abs(case.read(view)))
-    return case if views else None
+    return map_values(case, views, lambda x, _: np.abs(x)) if views else None

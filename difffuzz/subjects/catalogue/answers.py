@@ -16,6 +16,7 @@ from difffuzz.triage.lab import Examined
 
 
 def answer(backend: Backend, case: Case, failure: Discrepancy, examined: Examined) -> Answer:
+    """Say what a backend gave at the element in question, whether that is right, and what is notable about it."""
     outcome, verdict = examined
     found = min(verdict.discrepancies, key=lambda each: bool(each.policy), default=None)
     name, version = backend.name, backend.traits.version
@@ -23,18 +24,20 @@ def answer(backend: Backend, case: Case, failure: Discrepancy, examined: Examine
     if outcome.status != "returned":
         refused = "raises" if overflow and outcome.status == "raised" else ""
         return Answer(name, version, outcome.message, "wrong" if found else "skipped", refused)
-    outcome = Comparison(References(case), outcome).outcome  # With the values of its laws.
-    gave, remark = shown(outcome, failure), _overflow_policy(case, outcome, failure) if overflow else ""
+    comparison = Comparison(References(case), outcome)
+    outcome = comparison.outcome  # With the values of its laws.
+    gave, remark = shown(outcome, failure), _overflow_behaviour(case, outcome, failure) if overflow else ""
     if found and not found.policy and (law := law_of(case, failure)):
         remark = f"breaks the law that {law.words}; shown is {source_of(law, case)}"
     if found and not found.policy and not remark:
-        remark = likeness(Comparison(References(case), outcome), found)
+        remark = likeness(comparison, found)
     if found:
         return Answer(name, version, gave, "policy" if found.policy else "wrong", found.policy or remark)
     return Answer(name, version, gave, "right" if verdict.values or not verdict.undefined else "undefined", remark)
 
 
-def _overflow_policy(case: Case, outcome: Outcome, failure: Discrepancy) -> str:
+def _overflow_behaviour(case: Case, outcome: Outcome, failure: Discrepancy) -> str:
+    """Say what a backend does where the answer is out of range, such as "wraps"."""
     dtype, values = outcome.outputs[failure.output]
     comparison, place = Comparison(References(case, precise=True), outcome), (0, *failure.index)
     with np.errstate(all="ignore"):

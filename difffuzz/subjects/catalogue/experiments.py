@@ -16,12 +16,12 @@ from difffuzz.oracle.comparison import Comparison, References
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy, Verdict
 from difffuzz.oracle.models import Model
 from difffuzz.shrink.sameness import preserved
-from difffuzz.subjects.catalogue import ablations as cures
-from difffuzz.subjects.catalogue.shrink.cuts import control
+from difffuzz.subjects.catalogue import ablations
+from difffuzz.subjects.catalogue.control import control
 from difffuzz.triage.trial import Trial
 
 SMALL_CHAIN = 1000  # Elements.
-HARMLESS_SCALES = (1, 0.25)  # The second is for probabilities.
+CONTROL_SCALES = (1, 0.25)  # The second is for probabilities.
 
 
 class CatalogueTrial(Trial):
@@ -32,11 +32,11 @@ class CatalogueTrial(Trial):
         return cls(**vars(trial))
 
     def fits(self, model: Model) -> bool:
-        """Whether this known way to go wrong predicts the failing element."""
+        """Say whether this known way to go wrong predicts the failing element."""
         case, failure = self.case, self.failure
-        if failure.kind not in WRONG_VALUE or (
-            model is models.flushes_subnormals and not _meets_subnormals(case, failure)
-        ):
+        if failure.kind not in WRONG_VALUE:
+            return False
+        if model is models.flushes_subnormals and not _meets_subnormals(case, failure):
             return False
         if case.outputs[1:] and model not in (models.flushes_subnormals, models.accumulates_narrowly):
             return False  # The others are about the operands of one call.
@@ -48,21 +48,22 @@ class CatalogueTrial(Trial):
         return bool(predicted[failure.output][(0, *failure.index)])
 
     @cached_property
-    def failures_when_harmless(self) -> list[Discrepancy] | None:
-        """The plainly wrong values that the call gives at its most harmless. None if no such call is judged."""
+    def failures_of_the_control(self) -> list[Discrepancy] | None:
+        """The plainly wrong values that the call gives with nothing unusual in it. None if no such call is judged."""
         verdict = Verdict()
-        for harmless in (control(self.case, scale) for scale in HARMLESS_SCALES if not verdict.values):
-            if len(harmless.calls) > 1 and harmless.elements > SMALL_CHAIN:  # A parameter has pinned its shapes.
+        for plain in (control(self.case, scale) for scale in CONTROL_SCALES if not verdict.values):
+            if len(plain.calls) > 1 and plain.elements > SMALL_CHAIN:  # A parameter has pinned its shapes.
                 return None
             with contextlib.suppress(InvalidCall):
-                verdict = self.lab.examine(self.backend, harmless).verdict
+                verdict = self.lab.examine(self.backend, plain).verdict
         if not verdict.values:
             return None
-        news = (each for each in verdict.discrepancies if each.kind in WRONG_VALUE and not each.policy)
-        numbers = ((each, as_number(each.got), as_number(each.want)) for each in news)
+        found = (each for each in verdict.discrepancies if each.kind in WRONG_VALUE and not each.policy)
+        numbers = ((each, as_number(each.got), as_number(each.want)) for each in found)
         return [each for each, got, want in numbers if not abs(got - want) <= LARGEST_IMPRECISION * max(abs(want), 1)]
 
-    def is_cured_by(self, changed: Case | None) -> bool:
+    def is_gone_in(self, changed: Case | None) -> bool:
+        """Say whether a variation returns without this failure. It may have another."""
         if changed is None or self.failure.kind == "hang":
             return False
         outcome, verdict = self.lab.examine(self.backend, changed)
@@ -72,7 +73,7 @@ class CatalogueTrial(Trial):
         return changed is not None and self.shows_in(changed) is False
 
     def shows_in(self, changed: Case) -> bool | None:
-        """Whether it is wrong in any way that the failure could take. None if nothing of it is judged."""
+        """Say whether a variation is wrong in any way that the failure could take. None if that cannot be told."""
         with contextlib.suppress(InvalidCall):
             result_of(changed, thorough=True)
             verdict = self.lab.examine(self.backend, changed, patience=self.patience).verdict
@@ -84,7 +85,7 @@ class CatalogueTrial(Trial):
     @cached_property
     def in_another_precision(self) -> Case | None:
         dtype = self.case.dtype
-        other = {**cures.WIDEST, "float64": "float32", "complex128": "complex64"}.get(dtype)
+        other = {**ablations.WIDEST, "float64": "float32", "complex128": "complex64"}.get(dtype)
         fits = other and self.failure.kind in WRONG_VALUE and self.failure.dtype in FORMATS
         return retyped(self.case, dtype, other) if other and fits else None
 
@@ -92,23 +93,27 @@ class CatalogueTrial(Trial):
     def errors_in_two_precisions(self) -> list[tuple[float, float]]:
         """The element's relative error with the unit of rounding, in the coarser dtype and then in the finer."""
         errors, failure = [], self.failure
-        for case in (self.case, self.in_another_precision) if self.in_another_precision else ():
+        if not self.in_another_precision:
+            return []
+        for case in self.case, self.in_another_precision:
             (outcome,) = self.backend.run(case)
             with contextlib.suppress(InvalidCall, IndexError), np.errstate(all="ignore"):
                 dtype, place = outcome.outputs[failure.output].dtype, (0, *failure.index)
-                c = Comparison(References(case, precise=True), outcome)
-                got, want = c.got[failure.output][place], c.expected()[failure.output].mid[place]
+                comparison = Comparison(References(case, precise=True), outcome)
+                got, want = comparison.got[failure.output][place], comparison.expected()[failure.output].mid[place]
                 error = float(abs(got - want) / (abs(want) or 1))
-                errors += [(error if error == error else np.inf, FORMATS[dtype].unit)] if dtype in FORMATS else []
+                if dtype in FORMATS:
+                    errors.append((np.inf if np.isnan(error) else error, FORMATS[dtype].unit))
         return sorted(errors, key=lambda each: -each[1]) if len(errors) == 2 else []
 
 
 def _meets_subnormals(case: Case, failure: Discrepancy) -> bool:
+    """Say whether an operand or the answer has a subnormal part."""
     arrays = [(case.dtype_of(view), case.read(view)) for view in case.views]
-    # A complex quotient is 0 when its denominator overflows, which is also when it would be subnormal.
-    overflows = failure.dtype in COMPLEX and any(
-        (abs(x) > np.sqrt(np.float64(FORMATS[failure.dtype].largest))).any() for _, x in arrays
-    )
-    arrays += [(failure.dtype, np.array(complex(failure.want)))] if failure.dtype in FORMATS and not overflows else []
+    if failure.dtype in FORMATS:
+        # A complex quotient is 0 when its denominator overflows, which is also when it would be subnormal.
+        root = np.sqrt(np.float64(FORMATS[failure.dtype].largest))
+        if failure.dtype not in COMPLEX or not any((abs(values) > root).any() for _, values in arrays):
+            arrays.append((failure.dtype, np.array(complex(failure.want))))
     parts = ((dtype, part) for dtype, values in arrays if dtype in FORMATS for part in (values.real, values.imag))
     return any(((part != 0) & (abs(part) < FORMATS[dtype].normal)).any() for dtype, part in parts)

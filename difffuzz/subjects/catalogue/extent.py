@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FLOATS, FORMATS, INTEGERS, Array, cast, limits
-from difffuzz.case.edit import element_at, one_element, repoint, retyped, substitute, with_values
+from difffuzz.case.edit import element_at, lone_call, map_values, one_element, retyped, substitute
 from difffuzz.case.model import Call, Case, Data, View
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify
@@ -21,7 +21,7 @@ from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink import cuts
 
 ORDINARY_VALUES = 400  # In all rows together,
-MOST_ROWS = 24  # of which there are at most so many.
+MOST_ROWS = 24  # of which there are at most so many, or ten times that for an elementwise call.
 MOST_ELEMENTS = 100_000
 SCALES = (1, 1, 0.1, 4)
 STEPS_IN_AN_OCTAVE, MOST_STEPS = 8, 2200
@@ -30,7 +30,7 @@ SHORT = 16  # Elements.
 
 
 def measured(entry: Entry, trial: CatalogueTrial) -> Entry:
-    """With its extent, the severity that follows from that, and the group of a part of it that fails too.
+    """Add an entry's extent, the severity that follows from that, and the group of a part of it that fails too.
 
     Each experiment on a hang would take seconds, and a failure after other calls has no extent of its own.
     """
@@ -44,22 +44,24 @@ def measured(entry: Entry, trial: CatalogueTrial) -> Entry:
                 words += experiment(trial)
         with contextlib.suppress(InvalidCall):
             said, plainly_wrong = _on_ordinary_inputs(trial)
-            words += [said] * bool(said)
+            words.append(said)
     if part := next(filter(trial.shows_in, _parts(trial.case)), None):
         words.append(f"{part.op} fails on the same operands.")
-        own = identify(entry.backend, trial.case, trial.failure).group() == entry.group
-        entry = replace(entry, group=identify(entry.backend, part, trial.failure).group()) if own else entry
-    return replace(entry, extent=tuple(words), severity=severity(trial.case, trial.failure, plainly_wrong))
+        if entry.group == identify(entry.backend, trial.case, trial.failure).group():
+            entry = replace(entry, group=identify(entry.backend, part, trial.failure).group())
+    ranked = severity(trial.case, trial.failure, plainly_wrong)
+    return replace(entry, extent=tuple(filter(None, words)), severity=ranked)
 
 
 def _wrong(trial: CatalogueTrial, case: Case) -> Iterator[tuple[Array, Array, Array]]:
-    """For the output in question, flat: which elements are judged, which are wrong, and which by far."""
+    """Run a case, and yield flat masks of the output in question: what is judged, what is wrong, and what by far."""
     references = References(case)
     for outcome in (each for each in trial.backend.run(case) if each.status == "returned"):
         verdict = trial.lab.judge(trial.backend, references, outcome).verdict
         if verdict.excused:
-            c, output = Comparison(references, outcome), trial.failure.output
-            want, got, wrong = c.sharpened()[output], c.got[output], c.wrong[output] & ~verdict.excused[output]
+            comparison, output = Comparison(references, outcome), trial.failure.output
+            want, got = comparison.sharpened()[output], comparison.got[output]
+            wrong = comparison.wrong[output] & ~verdict.excused[output]
             exact = want.mid.astype(complex)
             sizes = np.abs(exact)
             finite = sizes[np.isfinite(sizes)]
@@ -69,19 +71,20 @@ def _wrong(trial: CatalogueTrial, case: Case) -> Iterator[tuple[Array, Array, Ar
 
 
 def _on_ordinary_inputs(trial: CatalogueTrial) -> tuple[str, float]:
-    """The same call in the same shapes. Its indices, masks and Python numbers stay."""
+    """Run the same call on random ordinary values. Return how it fares in words, and the share that is far off.
+
+    Its shapes, indices, masks and Python numbers stay.
+    """
     case, rng = trial.case, np.random.default_rng(0)
-    kept = [arg for call in case.calls for at, arg in enumerate(call.args) if at in call.operator.unpromoted]
+    kept = [arg for call in case.calls for arg in call.unpromoted]
     given = [*case.inputs, *case.seeds]
     varied = [v for v in given if v not in kept and v.size and not v.scalar and case.dtype_of(v) != "bool"]
     if not varied or case.call.operator.ragged:
         return "", 0.0
     by_value = trial.failure.kind in WRONG_VALUE and "vmap" not in case.nest
-    most = min(MOST_ROWS * (1 + 9 * case.elementwise), MOST_ELEMENTS // case.elements)
+    most = min(10 * MOST_ROWS if case.elementwise else MOST_ROWS, MOST_ELEMENTS // case.elements)
     rows = max(min(ORDINARY_VALUES // max(trial.failure.total, 1), most), 1) if by_value else 1
-    case = case.take([0] * rows)
-    for view in varied:
-        case = with_values(case, view, _ordinary(rng, (rows, *view.shape), case.dtype_of(view)))
+    case = map_values(case.take([0] * rows), varied, lambda values, dtype: _ordinary(rng, values.shape, dtype))
     result_of(case, thorough=True)
     if not by_value:
         fails = trial.shows_in(case)
@@ -103,7 +106,7 @@ def _ordinary(rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> A
 
 
 def _inputs(trial: CatalogueTrial) -> Iterator[str]:
-    """Each real operand of an elementwise call goes through its whole range, while the others keep their values."""
+    """Take each real operand of an elementwise call through its whole range, while the others keep their values."""
     case, failure = trial.case, trial.failure
     if not has_own_element(case, failure) or len(case.calls) > 1 or failure.trigger == "signed-zero":
         return
@@ -125,37 +128,40 @@ def _grid(dtype: str) -> Array:
 
 
 def _range(name: str, grid: Array, wrong: Array, own: Array) -> Iterator[str]:
+    """Describe the stretch of wrong inputs in which the case's `own` value lies."""
     places = np.flatnonzero(wrong)
     for stretch in np.split(places, np.flatnonzero(np.diff(places) > GAP) + 1):
         if own in grid[stretch]:
             first, last = stretch[0], stretch[-1]
+            tried = last - first + 1
+            share = "every" if len(stretch) == tried else f"{int(100 * (len(stretch) / tried))}% of the"
             ends = {(True, True): "", (True, False): " up to {1:.3g}", (False, True): " from {0:.3g} on"}
-            span = ends.get((first == 0, last == len(grid) - 1), " from {:.3g} to {:.3g}")
-            share = len(stretch) / (last - first + 1)
-            here = f"{'every' if share == 1 else f'{int(100 * share)}% of the'} tried {name}"
-            here += span.format(*grid[[first, last]])
-            others = len(places) - len(stretch)
-            elsewhere = f", and for {others:,} of {len(grid) - (last - first + 1):,} others" * bool(others)
-            yield f"It is wrong for {f'{name} = {own!s}' if first == last else here}{elsewhere}."
+            span = ends.get((first == 0, last == len(grid) - 1), " from {:.3g} to {:.3g}").format(*grid[[first, last]])
+            where = f"{name} = {own!s}" if first == last else f"{share} tried {name}{span}"
+            if others := len(places) - len(stretch):
+                where += f", and for {others:,} of {len(grid) - tried:,} others"
+            yield f"It is wrong for {where}."
 
 
 def _dtypes(trial: CatalogueTrial) -> Iterator[str]:
+    """Try the same values in the other dtypes of their class."""
     case, costly = trial.case, trial.backend.traits.specializes or trial.failure.kind in FATAL
     family = FLOATS if case.dtype in FLOATS else [each for each in CLASSES if CLASSES[each] == CLASSES[case.dtype]]
     others = [d for d in family if d != case.dtype and all(d in call.operator.takes for call in case.calls)]
-    alike = [each for each in (retyped(case, case.dtype, dtype) for dtype in others) if _has_the_values(each, case)]
+    alike = [each for each in (retyped(case, case.dtype, dtype) for dtype in others) if _keeps_the_values(each, case)]
     fails = {case.dtype: True} | {each.dtype: trial.shows_in(each) for each in alike[: 1 if costly else 4]}
     wrong, right = (", ".join(d for d, result in fails.items() if result is each) for each in (True, False))
     if right or "," in wrong:
         yield f"On these values it fails in {wrong}" + (f", and is right in {right}." if right else ".")
 
 
-def _has_the_values(case: Case, of: Case) -> bool:
+def _keeps_the_values(case: Case, of: Case) -> bool:
     pairs = ((case.read(view).astype(complex), of.read(view).astype(complex)) for view in of.inputs)
     return all(np.allclose(*each, rtol=LARGEST_IMPRECISION, atol=0, equal_nan=True) for each in pairs)
 
 
 def _sizes(trial: CatalogueTrial) -> Iterator[str]:
+    """Look for a shorter axis with which a large case is right."""
     case = trial.case
     if case.elements > SHORT and (axes := next(cuts.tied_axes(case), None)):
         length = axes[0][0].shape[axes[0][1]]
@@ -176,4 +182,4 @@ def _parts(case: Case) -> Iterator[Case]:
         if part.transposes_last and isinstance(last := args[-1], View):
             args[-1] = replace(last, shape=last.shape[::-1], strides=last.strides[::-1])
         params = {name: call.params.get(name, default) for name, default in op.params.items()}
-        yield repoint(Case(case.buffers, (Call(op, tuple(args), params),)), {})
+        yield lone_call(case, Call(op, tuple(args), params))

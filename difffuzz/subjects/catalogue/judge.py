@@ -13,11 +13,12 @@ from difffuzz.errors import REFUSAL
 from difffuzz.findings.corpus import REGIONS
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.oracle import consistency
+from difffuzz.oracle.bounds import radii_of
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import USABLE_PROCESS, WRONG_VALUE, Discrepancy, raised
 from difffuzz.oracle.judge import judge
 from difffuzz.oracle.regions import Region, read
-from difffuzz.subjects.catalogue.shrink.cuts import control
+from difffuzz.subjects.catalogue.control import control
 from difffuzz.triage.lab import Examined, Lab
 
 YOUNG = 4  # A worker that has made no more calls than this may not have made one that worked.
@@ -39,7 +40,7 @@ def judge_closely(lab: Lab, backend: Backend, references: References, outcome: O
         failures.append(inconsistent)
     comparable = examined.verdict.cases and all(each.kind in WRONG_VALUE for each in failures)
     if comparable and consistency.can_be_checked(case) and not backend.traits.specializes:
-        failures.extend(_unlike_its_twin(backend, references, outcome))
+        failures.extend(_against_a_long_array(backend, references, outcome))
     return examined
 
 
@@ -48,19 +49,18 @@ def known_regions(backend: Backend, case: Case) -> Sequence[Region]:
     return read(REGIONS).get((backend.traits.name, case.op, case.gradient), ())
 
 
-def _unlike_its_twin(backend: Backend, references: References, outcome: Outcome) -> Iterator[Discrepancy]:
+def _against_a_long_array(backend: Backend, references: References, outcome: Outcome) -> Iterator[Discrepancy]:
     case = references.case
-    radii = [np.broadcast_to(each.rad, each.mid.shape) for each in Comparison(references, outcome).expected()]
+    radii = [radii_of(each) for each in Comparison(references, outcome).expected()]
     if any(consistency.left_open(case, each).any() for each in radii):
-        (twin,) = backend.run(consistency.in_whole_vectors(case))
-        for output, ((_, values), each) in enumerate(zip(twin.outputs, radii)):
-            yield from consistency.disagreements(
-                case, outcome, output, values[:, : each.size].reshape(each.shape), each
-            )
+        (long,) = backend.run(consistency.in_whole_vectors(case))
+        for output, ((_, values), each) in enumerate(zip(long.outputs, radii)):
+            other = values[:, : each.size].reshape(each.shape)
+            yield from consistency.disagreements(case, outcome, output, other, each)
 
 
 def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) -> Discrepancy | None:
-    """An error or a dtype is a finding if it changes with layout, size, call form or device."""
+    """Return an error or a dtype as a failure, if it changes with layout, size, call form or device."""
     row = outcome.rows[0]
     failed = outcome.status == "raised" and not (backend.traits.partial or REFUSAL.search(outcome.message))
     mixed = len({case.dtype_of(view) for view in case.inputs}) > 1 or case.dtype not in FORMATS
@@ -71,12 +71,12 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
         return raised(case, outcome, USABLE_PROCESS, poisons=True)
     if failed and "LinAlgError" in outcome.message:  # Whether a matrix is singular may rest on a rounding.
         return raised(case, outcome) if _is_decided(case.take([row])) else None
-    twin = contiguous(as_function(case.take([row])))
-    # Integer errors depend on values, which a smaller twin would lose.
+    plain_call = contiguous(as_function(case.take([row])))
+    # Integer errors depend on values, which a smaller case would lose.
     if failed and case.elementwise and case.dtype in FORMATS and min(view.size for view in case.inputs):
-        twin = one_element(twin, None)
+        plain_call = one_element(plain_call, None)
     plainest = pool.get(backend.spec.plainer()[0]) if failed and backend.spec.options else backend
-    (plain,) = plainest.run(twin)
+    (plain,) = plainest.run(plain_call)
     if plain.status != "returned":
         return None
     dtype = plain.outputs[0].dtype
@@ -88,7 +88,7 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
 
 
 def _is_decided(case: Case) -> bool:
-    """The last output tells, as results that are not unique are followed by their laws."""
+    """Say whether the reference bounds all of the last output, which is a law where results are not unique."""
     try:
         last = evaluate(case, Reading(call_dtypes(case)[-1][0]))[-1]
     except InvalidCall:
@@ -97,11 +97,11 @@ def _is_decided(case: Case) -> bool:
 
 
 def _has_poisoned(backend: Backend, case: Case) -> bool:
-    """A worker sees that for itself by repeating a call that has worked. A young one may have had none yet."""
+    """Say whether an error has broken a young worker. An older one tells by repeating a call that has worked."""
     if backend.calls > YOUNG or not all(view.size for view in case.views):
         return False
-    harmless = one_element(control(case), None) if case.elementwise else control(case)
-    if backend.run(harmless)[0].status == "returned":
+    plain = one_element(control(case), None) if case.elementwise else control(case)
+    if backend.run(plain)[0].status == "returned":
         return False
     backend.refresh()
-    return backend.run(harmless)[0].status == "returned"
+    return backend.run(plain)[0].status == "returned"

@@ -6,16 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.backends.client import Backend
 from difffuzz.case.batching import unbatched
 from difffuzz.case.dtypes import CLASSES, FORMATS, HALVES, NARROW, SIGNED, limits
-from difffuzz.case.edit import element_at, repoint
+from difffuzz.case.edit import element_at, without_unused_buffers
 from difffuzz.case.model import Case, View
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import identify, policy_id
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS, WRONG_VALUE, Discrepancy
 from difffuzz.subjects.catalogue.causes import cause_named
+from difffuzz.subjects.catalogue.control import indices_of
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.judge import known_regions
 from difffuzz.subjects.catalogue.shrink import cuts
@@ -25,15 +25,15 @@ from difffuzz.triage.trial import Trial
 
 NEAREST = 2  # Of a region's entries, those that are tried.
 SIZE_SPREAD = 4  # A size at which a compiler changes its ways moves with the dtype and the other axes.
-GARBAGE = {"value", "overflow", "special-value"}
+NOT_OF_THE_FORMULA = ("layout", "out-argument", "in-place", "inconsistent")  # Causes.
+GARBAGE = {"value", "overflow", "special-value"}  # The kinds that reading the wrong memory may give.
 
 
 def by_region(trial: Trial, known: Known) -> Entry | None:
     """Return the shipped entry behind a failure in a known region, which then needs no shrinking."""
-    backend = trial.backend
-    if not (trial.failure.known and known.copies_shipped) or backend.spec.options:
+    if not (trial.failure.known and known.copies_shipped) or trial.backend.spec.options:
         return None
-    for entry in of_the_region(backend, trial.case, trial.failure, _shipped(trial, known).values())[:NEAREST]:
+    for entry in _behind_the_region(trial, _shipped(trial, known).values())[:NEAREST]:
         if entry.id in known.entries or _fails_here(entry, trial):
             return known.meet(entry)
     return None
@@ -45,9 +45,10 @@ def by_id(trial: CatalogueTrial, known: Known) -> Entry | None:
     key = id_for(trial, known.entries, shipped)
     if known.copies_shipped and key not in known.entries:
         if trial.failure.known and key not in shipped:
-            # On the release whose regions were measured, another example of the same bug is no news.
+            # On the release whose regions were measured, another example of the same bug is nothing new.
             same_release = (each for each in shipped.values() if each.failed_on(backend.name, backend.traits.version))
-            key = related.id if (related := relative(trial, same_release)) else key
+            if related := relative(trial, same_release):
+                key = related.id
         if key in shipped and key not in known.entries and _fails_here(shipped[key], trial):
             known.meet(shipped[key])
     return None if known.is_outdone(key, trial.failure) else known.entries.get(key)
@@ -57,7 +58,10 @@ def filed(draft: Entry, trial: CatalogueTrial, known: Known) -> Entry:
     """Give a new entry its id and its group. If a shipped bug explains it, it starts as accepted."""
     shipped, cause = _shipped(trial, known), cause_named(draft.cause)
     entry = replace(draft, id=id_for(trial, known.entries, shipped))
-    if upstream := shipped.get(entry.id) or (None if trial.failure.policy else relative(trial, shipped.values())):
+    upstream = shipped.get(entry.id)
+    if not upstream and not trial.failure.policy:
+        upstream = relative(trial, shipped.values())
+    if upstream:
         return replace(entry, status="accepted", note=upstream.note, group=upstream.group)
     if trial.failure.policy:
         return replace(entry, group=entry.id)
@@ -77,7 +81,7 @@ def _fails_here(entry: Entry, trial: Trial) -> bool:
 
 
 def covers(entry: Entry, failure: Discrepancy, trial: CatalogueTrial | None = None) -> bool:
-    """Whether a failure is the entry's bug.
+    """Say whether a failure is the entry's bug.
 
     With no trial it must have the entry's case or id, and the symptom decides. A trial may be of any case, and the
     experiment that named the entry's cause must then come out the same.
@@ -90,7 +94,7 @@ def covers(entry: Entry, failure: Discrepancy, trial: CatalogueTrial | None = No
 
 
 def id_for(trial: CatalogueTrial, known: Mapping[str, Entry], shipped: Mapping[str, Entry]) -> str:
-    """Its plain id, unless that belongs to an accepted entry which does not cover this failure."""
+    """Return a failure's plain id, or a variant if that belongs to an accepted entry which does not cover it."""
     failure, identity = trial.failure, identify(trial.backend.name, trial.case, trial.failure)
     if failure.policy:
         return policy_id(failure.policy, identity.backend)
@@ -109,45 +113,44 @@ def id_for(trial: CatalogueTrial, known: Mapping[str, Entry], shipped: Mapping[s
 
 
 def relative(trial: CatalogueTrial, entries: Iterable[Entry]) -> Entry | None:
-    """An entry whose bug this is too, met in another dtype, on wilder values or with another symptom."""
+    """Return an entry whose bug this is too, met in another dtype, on less usual values or with another symptom."""
     ops, backend = {call.op for call in trial.case.calls}, trial.backend
 
-    def distance(e: Entry) -> tuple[int, ...]:
-        return (
-            "+" not in e.op,
-            e.op not in ops,
-            not cause_named(e.cause).exact,
-            -e.gradient,
-            e.kind != trial.failure.kind,
-        )
+    def distance(entry: Entry) -> tuple[int, ...]:
+        is_one_call, is_inexact = "+" not in entry.op, not cause_named(entry.cause).exact
+        return is_one_call, entry.op not in ops, is_inexact, -entry.gradient, entry.kind != trial.failure.kind
 
-    current = (e for e in entries if e.backend == backend.name and not e.is_fixed_in(backend.traits.version))
-    return next((e for e in sorted(current, key=distance) if covers(e, trial.failure, trial)), None)
+    own = (each for each in entries if each.backend == backend.name and not each.is_fixed_in(backend.traits.version))
+    return next((each for each in sorted(own, key=distance) if covers(each, trial.failure, trial)), None)
 
 
-def of_the_region(backend: Backend, case: Case, failure: Discrepancy, shipped: Iterable[Entry]) -> list[Entry]:
-    """For a familiar failure on the release whose regions were measured, the entries behind them, the nearest first."""
+def _behind_the_region(trial: Trial, shipped: Iterable[Entry]) -> list[Entry]:
+    """Return the entries behind a failure's known region, the nearest first. They must have failed on this release."""
+    backend, case, failure = trial.backend, trial.case, trial.failure
     wanted = CLASSES[case.dtype], failure.kind, failure.trigger, case.dtype
 
-    def distance(e: Entry) -> list[bool]:
-        own = CLASSES[e.dtype], e.kind, e.discrepancy.trigger, e.dtype
+    def is_behind_it(entry: Entry) -> bool:
+        if (entry.op, entry.gradient, entry.backend) != (case.op, case.gradient, backend.traits.name):
+            return False
+        is_plain = not entry.case.transforms and entry.cause not in NOT_OF_THE_FORMULA
+        return is_plain and entry.kind in WRONG_VALUE and entry.failed_on(backend.name, backend.traits.version)
+
+    def distance(entry: Entry) -> list[bool]:
+        own = CLASSES[entry.dtype], entry.kind, entry.discrepancy.trigger, entry.dtype
         return [ours != theirs for ours, theirs in zip(wanted, own)]
 
-    same_call = (e for e in shipped if (e.op, e.gradient, e.backend) == (case.op, case.gradient, backend.traits.name))
-    same_call = (e for e in same_call if not e.case.transforms)
-    here = (e for e in same_call if e.failed_on(backend.name, backend.traits.version) and e.kind in WRONG_VALUE)
-    plain = (e for e in here if e.cause not in ("layout", "out-argument", "in-place", "inconsistent"))
-    return sorted(plain, key=distance)
+    return sorted(filter(is_behind_it, shipped), key=distance)
 
 
 def needs_a_region(entry: Entry, case: Case) -> bool:
-    """Whether it is one elementwise call, and no experiment says which of its wrong values are this bug's."""
+    """Say whether it is one elementwise call, and no experiment says which of its wrong values are this bug's."""
     own_element = case.elementwise and len(case.calls) == 1 and entry.kind in WRONG_VALUE and not case.needs
     return own_element and not cause_named(entry.cause).exact and not entry.discrepancy.inconsistent
 
 
 def _has_cause_of(entry: Entry, trial: CatalogueTrial) -> bool:
-    if (entry.discrepancy.inconsistent) != (trial.failure.inconsistent):
+    """Say whether the failure has the entry's cause, and is no worse than that bug would make it."""
+    if entry.discrepancy.inconsistent != trial.failure.inconsistent:
         return False
     known, cause = restore(entry.case, trial.lab.catalogue), cause_named(entry.cause)
     if known.op == trial.case.op and _modes(known) != _modes(trial.case) and not cause.exact:
@@ -162,27 +165,30 @@ def _has_cause_of(entry: Entry, trial: CatalogueTrial) -> bool:
         return True
     if _needs_nothing(known) and not trial.failure.known:
         return len(known.calls) == 1 or _gives_the_same(entry, known, trial)
-    harmless = trial.failures_when_harmless
-    if harmless is None or (harmless and cause.name == "narrow-accumulator"):  # That may stall within a few terms.
+    of_the_control = trial.failures_of_the_control
+    may_stall = cause.name == "narrow-accumulator"  # That may happen within the few terms of a control.
+    if of_the_control is None or (of_the_control and may_stall):
         return _gives_the_same(entry, known, trial)
     # A chain is slow to shrink, so its entry may keep a size or a value that its bug does not need.
-    return all("+" in entry.op and each.got == entry.discrepancy.got for each in harmless)
+    return all("+" in entry.op and each.got == entry.discrepancy.got for each in of_the_control)
 
 
 def _gives_the_same(entry: Entry, known: Case, trial: CatalogueTrial) -> bool:
-    """A backend that is wrong in another way gives another value for the entry's own case."""
-    found = trial.lab.examine(trial.backend, known).verdict.discrepancies if entry.kind in WRONG_VALUE else ()
+    """Say whether the entry's own case gives its wrong value still. A backend with another bug gives another."""
+    if entry.kind not in WRONG_VALUE:
+        return False
+    found = trial.lab.examine(trial.backend, known).verdict.discrepancies
     return any(each.kind in WRONG_VALUE and not has_moved(entry.discrepancy, each.got) for each in found)
 
 
 def _fails_untransformed(trial: CatalogueTrial) -> bool:
-    """A known bug of a derivative or of `vmap` does not explain a call that is wrong without them."""
+    """Say whether the call is wrong without its transforms. No bug of a derivative or of `vmap` explains that."""
     members = replace(unbatched(trial.case)[0].take([0]), transforms=())
-    return not trial.failure.known and bool(trial.shows_in(repoint(members, {})))
+    return not trial.failure.known and bool(trial.shows_in(without_unused_buffers(members)))
 
 
 def _modes(case: Case) -> list[object]:
-    """Each has code of its own. A bug that they share is recognised once shrinking has restored the default."""
+    """Return the parameters that select other code. A bug that modes share is recognised once they are shrunk away."""
     return [case.call.params.get(name) for name in ("mode", "reduce")]
 
 
@@ -193,16 +199,17 @@ def _shortcuts(case: Case) -> set[str]:
 
 
 def _has_what_it_needs(entry: Entry, known: Case, trial: CatalogueTrial) -> bool:
+    """Say whether the case has the shortcuts, special values and parameters that the known case needs."""
     if not _shortcuts(known) <= _shortcuts(trial.case):
         return False
-    if not _landmarks(known, entry.discrepancy) <= _landmarks(trial.case, trial.failure):
+    if not _special_values(known, entry.discrepancy) <= _special_values(trial.case, trial.failure):
         return False
     plainly_wrong = entry.discrepancy.trigger == "ordinary" and entry.kind != "precision"
     return not plainly_wrong or _needed_parameters(known) <= _given_parameters(trial.case)
 
 
 def _is_as_bad(entry: Entry, known: Case, trial: CatalogueTrial) -> bool:
-    """Whether the known bug gives such an error on such inputs."""
+    """Say whether the known bug gives such an error on such inputs."""
     case, failure = trial.case, trial.failure
     if failure.kind not in WRONG_VALUE or entry.kind not in WRONG_VALUE:
         return True
@@ -216,9 +223,10 @@ def _is_as_bad(entry: Entry, known: Case, trial: CatalogueTrial) -> bool:
 
 
 def _needs_nothing(shrunk: Case) -> bool:
-    """Shrinking has left no size, parameter or value that a harmless call would lack."""
-    indices = {view.buffer for view in cuts.indices_of(shrunk)}
-    plain = all(np.isin(values, range(n not in indices, 4)).all() for n, (_, values) in enumerate(shrunk.buffers))
+    """Say whether shrinking has left no size, parameter or value that a control would lack."""
+    indices = {view.buffer for view in indices_of(shrunk)}
+    allowed = [(0, 1, 2, 3) if number in indices else (1, 2, 3) for number in range(len(shrunk.buffers))]
+    plain = all(np.isin(values, numbers).all() for (_, values), numbers in zip(shrunk.buffers, allowed))
     if len(shrunk.calls) > 1:  # Its parameters only say which parts of its arrays meet.
         return plain and all(length <= 3 for view in shrunk.views for length in view.shape)
     return plain and shrunk.elements <= 3 and not _needed_parameters(shrunk)
@@ -228,10 +236,12 @@ def _is_far(failure: Discrepancy) -> bool:
     return symptom_of(failure.got, failure.want) == "far"
 
 
-def _landmarks(case: Case, failure: Discrepancy) -> set[str]:
-    """The values with code of their own that go into a real element. Shrinking keeps one only if it is needed."""
+def _special_values(case: Case, failure: Discrepancy) -> set[str]:
+    """Name the values with code of their own that go into a real element. Shrinking keeps only needed ones."""
+    if not case.elementwise or failure.of_complex:
+        return set()
     found = set()
-    for view in case.inputs if case.elementwise and not failure.of_complex else ():
+    for view in case.inputs:
         dtype = case.dtype_of(view)
         values = element_at(case, view, failure.index) if failure.kind in WRONG_VALUE else case.read(view)
         marks = {"nan": np.isnan(values), "infinity": np.isinf(values)}
@@ -245,13 +255,13 @@ def _given_parameters(case: Case) -> set[str]:
 
 
 def _needed_parameters(shrunk: Case) -> set[str]:
-    """Shrinking would have dropped any other that it could."""
+    """Name the given parameters that could have been set back to their defaults, but that shrinking has kept."""
     given = _given_parameters(shrunk)
     return {name for plainer in cuts.default_parameters(shrunk) for name in given - _given_parameters(plainer)}
 
 
 def _is_part_of(entry: Entry, trial: CatalogueTrial) -> bool:
-    """A compiler's bug in a chain shows again with other calls in between, if the arrays are about as large."""
+    """Say whether a compiler's bug in a chain shows here, with other calls in between and arrays about as large."""
     case, failure, known = trial.case, trial.failure, entry.discrepancy
     calls = iter(call.op for call in case.calls)
     in_order = all(op in calls for op in entry.op.split("+"))
@@ -260,20 +270,21 @@ def _is_part_of(entry: Entry, trial: CatalogueTrial) -> bool:
 
 
 def _could_show_as(entry: Entry, trial: CatalogueTrial) -> bool:
+    """Say, without any experiment, whether the entry's bug could show as this failure."""
     known, case, failure = entry.discrepancy, trial.case, trial.failure
     if "+" in entry.op:
         return _is_part_of(entry, trial)
     if not any(fnmatch.fnmatch(call.op, pattern) for call in case.calls for pattern in (entry.op, *entry.also_in)):
         return False
     shrunk = restore(entry.case, trial.lab.catalogue)
-    structure = shrunk.rearranged
+    is_rearranged = shrunk.rearranged
     if shrunk.needs_transforms and not (case.needs_transforms and set(shrunk.nest) <= set(case.nest)):
         return False
-    if entry.gradient > case.gradient or (known.of_complex != failure.of_complex and not structure):
+    if entry.gradient > case.gradient or (known.of_complex != failure.of_complex and not is_rearranged):
         return False
     if cause_named(entry.cause).exact:
         return entry.gradient == case.gradient
-    if not structure and _is_out_of_range(known, entry.cause) and _is_out_of_range(failure):
+    if not is_rearranged and _is_out_of_range(known, entry.cause) and _is_out_of_range(failure):
         # A derivative's formula that leaves the range does so in every way. A kernel is held to its one symptom.
         same_way = known.is_lost and failure.is_lost and (known.kind == "value") == (failure.kind == "value")
         return entry.gradient > 0 or same_way
@@ -282,7 +293,7 @@ def _could_show_as(entry: Entry, trial: CatalogueTrial) -> bool:
     if not same_call or (entry.dtype in NARROW and CLASSES[case.dtype] != CLASSES[entry.dtype]):
         return False
     # What a misread layout gives depends on what happens to be there.
-    return bool(structure and {known.kind, failure.kind} <= GARBAGE) or _has_symptom_of(entry, trial)
+    return bool(is_rearranged and {known.kind, failure.kind} <= GARBAGE) or _has_symptom_of(entry, trial)
 
 
 def _has_symptom_of(entry: Entry, trial: CatalogueTrial) -> bool:
@@ -299,7 +310,7 @@ def _has_symptom_of(entry: Entry, trial: CatalogueTrial) -> bool:
 
 
 def _is_out_of_range(failure: Discrepancy, cause: str = "") -> bool:
-    """In float16 even ordinary numbers have squares that overflow."""
+    """Say whether a step may have left the range. In float16 even ordinary numbers have squares that overflow."""
     if failure.kind not in WRONG_VALUE or failure.dtype not in FORMATS:
         return False
     near_the_edge = failure.trigger == "extreme" and (failure.is_lost or not cause)

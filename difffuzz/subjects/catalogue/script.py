@@ -74,6 +74,7 @@ class Written(NamedTuple):
 
 
 def _written(program: Program, idioms: Idioms | None, failure: Discrepancy, several: bool, results: int) -> Written:
+    """Write out a program, in the framework's own idioms if it has any. `several` says that it gives a tuple."""
     result = f"result[{failure.output}]" if several else "result"
     calls, definitions = [*program.statements], program.definitions
     if not idioms:
@@ -86,7 +87,7 @@ def _written(program: Program, idioms: Idioms | None, failure: Discrepancy, seve
         if len(body) == 1:
             call, definitions = body[0].strip().removeprefix("return "), ""
         output = failure.output if failure.kind in (*WRONG_VALUE, "dtype") else 0
-        calls, result = idioms.gradient(program, call + "[0]" * (results > 1), output)
+        calls, result = idioms.gradient(program, f"{call}[0]" if results > 1 else call, output)
     used = "\n".join([definitions, *calls])
     lines = [line for line in operands(idioms, program) if not line.startswith("cotangent") or "cotangent" in used]
     return Written(program, definitions, lines, calls, result)
@@ -103,6 +104,7 @@ def _against_a_long_array(
 
 
 def _check(entry: Entry, written: Written, unload: str, several: bool, idioms: Idioms | None) -> list[str]:
+    """Return the lines that fail for as long as the bug is there."""
     failure, program, result = entry.discrepancy, written.program, written.result
     if failure.kind == "memory":
         feed = program.feeds[failure.output]
@@ -119,13 +121,13 @@ def _check(entry: Entry, written: Written, unload: str, several: bool, idioms: I
 
 
 def _by_its_law(law: Law, failure: Discrepancy, case: Case, unload: str, several: bool) -> list[str]:
+    """Return the lines that evaluate a broken law on the results, and check it."""
     inner, lengths = unbatched(case)
     member, index = failure.index[: len(lengths)], failure.index[len(lengths) :]
     row, formula = int(np.ravel_multi_index(member, lengths)) if lengths else 0, source_of(law, case)
-    arrays = {
-        name: unload.format(array=f"result[{i}]" if several else "result") + f"[{member}]" * bool(member)
-        for i, name in enumerate(case.call.operator.results)
-    }
+    arrays, subscript = {}, f"[{member}]" if member else ""
+    for i, name in enumerate(case.call.operator.results):
+        arrays[name] = unload.format(array=f"result[{i}]" if several else "result") + subscript
     for name, arg in zip(OPERANDS, inner.call.args):
         if isinstance(arg, View):
             arrays[name] = source.array(Data(inner.dtype_of(arg), inner.read(arg)[row].reshape(1, -1)), arg)

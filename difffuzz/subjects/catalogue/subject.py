@@ -15,7 +15,7 @@ from difffuzz.case.nesting import with_gradient
 from difffuzz.case.notation import notation
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import choose
-from difffuzz.findings.entry import Answer, Entry
+from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import Identity, identify
 from difffuzz.findings.schema import StoredCase
 from difffuzz.findings.stored import upstream_of, with_upstream, without_values
@@ -24,7 +24,7 @@ from difffuzz.operators.evaluate import result_of
 from difffuzz.operators.modes import function_of
 from difffuzz.operators.validate import require, validate_call
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import FATAL, Discrepancy, Severity
+from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.severity import severity
 from difffuzz.reports.script import ScriptParts
 from difffuzz.shrink.shrinker import Attempt, Passes, Probe
@@ -45,6 +45,10 @@ RARELY, OFTEN = 32, 1.5  # Backoffs.
 class CatalogueSubject(Subject):
     name = "catalogue"
     exact = portable = True
+    severity = staticmethod(severity)
+    answer = staticmethod(answers.answer)
+    reproduces = staticmethod(recognise.covers)
+    notation = staticmethod(notation)
 
     def connected(self, backend: Backend, traits: Traits) -> Traits:
         if not backend.spec.built_in:
@@ -60,7 +64,9 @@ class CatalogueSubject(Subject):
         return backend_groups(search.backends_of(self.name), search.plan)
 
     def judge(self, lab: Lab, backend: Backend, references: References, outcome: Outcome, purpose: Purpose) -> Examined:
-        return (judge.judge_quickly if purpose == "search" else judge.judge_closely)(lab, backend, references, outcome)
+        if purpose == "search":
+            return judge.judge_quickly(lab, backend, references, outcome)
+        return judge.judge_closely(lab, backend, references, outcome)
 
     def identity(self, backend: str, case: Case, failure: Discrepancy) -> Identity:
         return identify(backend, case, failure)
@@ -86,13 +92,8 @@ class CatalogueSubject(Subject):
         return passes.still_fails(attempt, probe, compiles_programs=backend.traits.wraps)
 
     def conditions(self, trial: Trial) -> Sequence[Condition]:
-        return [diagnose(CatalogueTrial.on(trial)).condition]
-
-    def severity(self, case: Case, failure: Discrepancy) -> Severity:
-        return severity(case, failure)
-
-    def answer(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined) -> Answer:
-        return answers.answer(backend, case, failure, examined)
+        cause = diagnose(CatalogueTrial.on(trial))
+        return [Condition(cause.name, cause.words)]
 
     def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
         # Each cause has fixed words, which `describe` looks up. So format 1 can hold the entry.
@@ -122,19 +123,13 @@ class CatalogueSubject(Subject):
             result_of(each)  # Refuses a call that makes no sense, or is too large, before a worker sees it.
         return backend, case
 
-    def reproduces(self, entry: Entry, failure: Discrepancy) -> bool:
-        return recognise.covers(entry, failure)
-
     def may_give_any_value(self, entry: Entry, trial: Trial) -> bool:
         cause = cause_named(entry.cause)
         is_predicted = cause.model is not None and cause.exact and CatalogueTrial.on(trial).fits(cause.model)
         return super().may_give_any_value(entry, trial) or is_predicted
 
-    def notation(self, case: Case) -> str:
-        return notation(case)
-
     def describe(self, entry: Entry) -> Description:
-        words = cause_named(entry.cause).condition.words
+        words = cause_named(entry.cause).words
         return Description(function_of(entry.op), family_of(entry.op), [words] if words else [])
 
     def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:

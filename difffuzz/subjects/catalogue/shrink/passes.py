@@ -8,12 +8,11 @@ import numpy as np
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous, one_element, with_values
 from difffuzz.case.model import Case
-from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, has_own_element
 from difffuzz.shrink.history import FEWER_EARLIER_CALLS, NO_EARLIER_CALLS
 from difffuzz.shrink.sameness import preserved, preserves
 from difffuzz.shrink.shrinker import Attempt, Candidates, Pass, Passes, Probe
-from difffuzz.subjects.catalogue.shrink import cuts, programs, transforms, values
+from difffuzz.subjects.catalogue.shrink import cuts, parts, programs, transforms, values
 
 LENGTHS = (1, 2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)  # Where vector loops begin.
 
@@ -24,25 +23,23 @@ def passes(compiles_programs: bool) -> Passes:
     def blames_one_call(case: Case, failure: Discrepancy) -> bool:
         return _is_a_bug(case, failure) and (case.needs_transforms or not compiles_programs)
 
+    def runs_calls_apart(case: Case, failure: Discrepancy) -> bool:
+        return _is_a_bug(case, failure) and not compiles_programs
+
     def part(candidates: Callable[[Case, Discrepancy], Candidates]) -> Pass:
-        """A program or a gradient that fails because a part of it does is that part's finding."""
+        """Make a pass that tries parts of a program or a gradient. If one fails, the finding is that part's."""
         return Pass(candidates, repeat=True, when=_is_a_bug, match="wrong-value")
 
     essential = [
         NO_EARLIER_CALLS,
         _repeated(transforms.members),
         part(_lower_orders),
-        Pass(programs.lone_calls, when=blames_one_call, match="wrong-value"),
+        Pass(parts.lone_calls, when=blames_one_call, match="wrong-value"),
         part(programs.shorter),
-        part(lambda case, _: cuts.parts_of_chain(case)),
-        part(lambda case, _: programs.plainer(case)),
+        part(parts.runs_of_calls),
+        part(programs.plainer),
         # A program is no finding if one of its calls only does what its library documents.
-        Pass(
-            programs.lone_calls,
-            when=lambda *given: _is_a_bug(*given) and not compiles_programs,
-            match="policy",
-            always=True,
-        ),
+        Pass(parts.lone_calls, when=runs_calls_apart, match="policy", always=True),
         Pass(lambda case, _: [contiguous(as_function(case)), as_function(case), contiguous(case)]),
         Pass(values.in_the_results_dtype, when=lambda case, _: case.dtype not in FORMATS),
         Pass(lambda case, _: cuts.arithmetic_on_the_layouts(case), when=_is_a_wrong_value, match="wrong-value"),
@@ -89,19 +86,12 @@ def still_fails(attempt: Attempt, probe: Probe, compiles_programs: bool) -> Disc
         # A zero's sign is too slight to stand for a failure, unless nothing but that can have led to it.
         found = [each for each in found if each.trigger != "signed-zero" or preserves(goal, each)]
     failure = preserved(goal, candidate, found, loosely)
-    if not failure or _is_invalid(candidate, failure):
+    if not failure:
+        return None
+    # The reference has not met a call that gave no result, so nothing has shown yet that it is valid.
+    if failure.kind in (*FATAL, "error") and not transforms.if_valid(candidate, thorough=True):
         return None
     return failure if compiles_programs or not _breaks_the_call(attempt, probe) else None
-
-
-def _is_invalid(case: Case, failure: Discrepancy) -> bool:
-    """Ask the reference whether a call that gave no result is valid. It has not met such a call yet."""
-    try:
-        if failure.kind in (*FATAL, "error"):
-            result_of(case, thorough=True)
-    except InvalidCall:
-        return True
-    return False
 
 
 def _breaks_the_call(attempt: Attempt, probe: Probe) -> bool:

@@ -14,10 +14,19 @@ from difffuzz.case.nesting import differentiated, mapping, with_gradient, with_t
 from difffuzz.operators.evaluate import InvalidCall, result_of
 
 
+def if_valid(case: Case, thorough: bool = False) -> Case | None:
+    """Return the case, or None if the reference makes no sense of it."""
+    try:
+        result_of(case, thorough)
+    except InvalidCall:
+        return None
+    return case
+
+
 def members(case: Case) -> Iterator[Case]:
-    """Each call that the outermost `vmap` stands for."""
-    for length in batch_lengths(case)[:1]:
-        yield from (member(case, number) for number in range(length))
+    """Yield each call that the outermost `vmap` stands for."""
+    if lengths := batch_lengths(case):
+        yield from (member(case, number) for number in range(lengths[0]))
 
 
 def without_derivatives(case: Case) -> Case:
@@ -25,21 +34,17 @@ def without_derivatives(case: Case) -> Case:
 
 
 def simpler(case: Case) -> Iterator[Case]:
-    """Fewer derivatives, and then reverse mode for all variables, as that is what most findings are stated in."""
+    """Yield simpler forms of a derivative: fewer steps, or reverse mode for all variables, as most findings have."""
     steps = case.transforms
     if "vmap" in case.nest:
         for at in (at for at, each in enumerate(steps) if each.kind != "vmap"):
             yield from filter(None, [refitted(with_transforms(case, steps[:at] + steps[at + 1 :]))])
         return
-    every = tuple(case.variables)
-    options: list[Sequence[tuple[TransformKind, Sequence[View]]]] = [[("vjp", every)]] * bool(steps)
+    options: list[Sequence[tuple[TransformKind, Sequence[View]]]] = [[("vjp", case.variables)]]
     if len(steps) > 1:
         options += [[(each.kind, each.over)] for each in steps]
-        options += [
-            [("vjp" if i == at else each.kind, each.over) for i, each in enumerate(steps)]
-            for at in range(len(steps))
-            if steps[at].kind == "jvp"
-        ]
+        for at in (at for at, kind in enumerate(case.nest) if kind == "jvp"):
+            options.append([("vjp" if i == at else each.kind, each.over) for i, each in enumerate(steps)])
     with contextlib.suppress(InvalidCall):
         plain = with_transforms(case, ())
         shape, values = result_of(plain)[0], itertools.cycle([case.read(seed) for seed in case.seeds])
@@ -54,10 +59,12 @@ def simpler(case: Case) -> Iterator[Case]:
 
 
 def narrower(case: Case) -> Iterator[Case | None]:
-    """One operand fewer is varied or mapped."""
-    steps = case.transforms if case.needs_transforms else ()
+    """Yield the case with one operand fewer varied or mapped."""
+    steps = case.transforms
     for at, each in enumerate(steps):
-        for number, view in enumerate(each.over) if len(each.over) > 1 else ():
+        if case.cotangent or len(each.over) < 2:
+            continue
+        for number, view in enumerate(each.over):
             over, seeds = (part[:number] + part[number + 1 :] for part in (each.over, each.seeds))
             axes = each.axes[:number] + each.axes[number + 1 :]
             if each.kind != "vmap":
@@ -70,7 +77,7 @@ def narrower(case: Case) -> Iterator[Case | None]:
 
 
 def refitted(case: Case) -> Case | None:
-    """With tangents and cotangents cut to the shapes that they now need."""
+    """Resize the tangents and cotangents to the shapes that they need. None if that is no valid call."""
     try:
         lengths = batch_lengths(case)
         plain = case
@@ -94,10 +101,7 @@ def refitted(case: Case) -> Case | None:
         case = repoint(case, cut)
     else:
         case = substitute(case, {v: Data(case.dtype_of(v), _resized(case.read(v), s)) for v, s in changed.items()})
-    with contextlib.suppress(InvalidCall):
-        result_of(case)
-        return case
-    return None
+    return if_valid(case)
 
 
 def _fits(shape: Shape, inside: Shape) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import CLASSES, COMPLEX, FORMATS, INTEGERS, NARROW, Array, bits, cast, limits
-from difffuzz.case.edit import element_at, retyped, with_values
+from difffuzz.case.edit import element_at, map_values, retyped, with_values
 from difffuzz.case.model import Case, View
 from difffuzz.case.patterns import PATTERNS, pattern_of
 from difffuzz.oracle.classify import trigger_levels
@@ -77,13 +77,15 @@ def more_ones(case: Case, _: Discrepancy, division: tuple[View, int]) -> Iterato
 
 
 def ones_and_twos(case: Case, _: Discrepancy, view: View) -> Iterator[Case]:
+    """Put 2 in place of each of an array's values that is not 1."""
     yield with_values(case, view, np.where(case.read(view) == 1, 1, 2))
 
 
 def modest_integers(case: Case, failure: Discrepancy) -> Iterator[Case]:
     """Replace all extreme integers at once, since a failure may need each operand to be large."""
     if failure.trigger == "extreme" and case.dtype in INTEGERS:
-        yield from (_all_operands(case, value) for value in (100, -100))
+        yield map_values(case, case.inputs, lambda *_: 100)
+        yield map_values(case, case.inputs, lambda *_: -100)
 
 
 def places_of_each_value(case: Case) -> Iterator[tuple[View, Array]]:
@@ -103,18 +105,9 @@ def plainer_number(case: Case, _: Discrepancy, where: tuple[View, Array]) -> Ite
         yield with_values(case, view, np.where(places, number, values))
 
 
-def _all_operands(case: Case, value: int) -> Case:
-    for view in case.inputs:
-        case = with_values(case, view, np.array(value))
-    return case
-
-
-def up_to_trigger(case: Case, most: int) -> Case:
-    """With 1 in place of each value that is wilder than this class of trigger."""
-    for view in case.inputs:
-        values = case.read(view)
-        case = with_values(case, view, np.where(trigger_levels(values, case.dtype_of(view)) > most, 1, values))
-    return case
+def up_to_trigger(case: Case, level: int) -> Case:
+    """Put 1 in place of each value that is more unusual than this place in `TRIGGERS`."""
+    return map_values(case, case.inputs, lambda x, dtype: np.where(trigger_levels(x, dtype) > level, 1, x))
 
 
 def _distinct(values: Array) -> int:
@@ -122,7 +115,7 @@ def _distinct(values: Array) -> int:
 
 
 def _plainer(value: Any, dtype: str) -> Iterator[Array]:
-    """Numbers that read more easily than `value`, the plainest first."""
+    """Yield numbers that read more easily than `value`, the plainest first."""
     options: list[Any] = list(PLAIN_NUMBERS)
     if dtype in COMPLEX:
         options += [1j, complex(value.real, 0), complex(1, value.imag), complex(value.real, 1)]
@@ -133,9 +126,8 @@ def _plainer(value: Any, dtype: str) -> Iterator[Array]:
         options = [n for n in (*options, *(int(float(f"{value:.{n}g}")) for n in (1, 2))) if low <= n <= high]
     elif math.isfinite(value):
         digits = math.log10(abs(value) or 1)
-        options += [
-            math.copysign(10 ** math.copysign(n, digits), value) for n in (3, 10, 20, 30, 100) if n < abs(digits)
-        ]
+        powers = [10 ** math.copysign(n, digits) for n in (3, 10, 20, 30, 100) if n < abs(digits)]
+        options += [math.copysign(power, value) for power in powers]
         options += [float(f"{float(value):.{n}g}") for n in (1, 2, 3, 5)]
     for option in options:
         number = cast(np.array(option, object if isinstance(option, int) and dtype not in FORMATS else None), dtype)
