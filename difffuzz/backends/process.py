@@ -51,6 +51,7 @@ DEFAULT_ENVIRONMENT = {
 
 
 def trim_the_compile_cache() -> None:
+    """Delete JAX's cache if it has too many files."""
     with contextlib.suppress(OSError):
         if len(os.listdir(COMPILED)) > MOST_COMPILED:
             shutil.rmtree(COMPILED)

@@ -17,6 +17,7 @@ Unload = Callable[[Any], tuple[str, Array]]
 
 @functools.cache
 def dtype_name(dtype: Any) -> str:
+    """Return our name for any framework's dtype."""
     return str(dtype).rpartition(".")[2].lower()
 
 

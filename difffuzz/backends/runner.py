@@ -152,6 +152,7 @@ class Runner:
         return self._define(source, **{f"f{i}": self._define(each, name=name) for i, each in enumerate(definitions)})
 
     def _run_fused(self, programs: list[Program]) -> list[Recorder]:
+        """Load each program's operands, pass them all to one compiled function, and deal its results back out."""
         recorders = [Recorder(each, self._unload, self._round_trip) for each in programs]
         trials = [*map(self._trial, programs)]
         gradient = bool(cotangent_of(programs[0].case))

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` answers at once."""
 
+import atexit
 import gc
 import io
 import os
@@ -57,6 +58,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Find wrong results in numpy, torch and JAX, and say who is wrong, by how much and why."""
     gc.set_threshold(100_000)  # A large corpus is many small objects and no cycles.
+    atexit.register(gc.freeze)  # Python would search them all for cycles on its way out.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Each job has one core.
     # glibc would hand each large array back to the kernel, and fault its pages in again for the next batch.
     os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))

@@ -48,10 +48,14 @@ class _Rule(_TomlTable, frozen=True, kw_only=True):
 
 
 class UserPolicy(_Rule, frozen=True, kw_only=True):
+    """A behaviour of a backend, such as flushing subnormals, that the user says is no finding."""
+
     behaviour: str
 
 
 class ErrorBudget(_Rule, frozen=True, kw_only=True):
+    """How far from the reference the user lets a backend's results lie."""
+
     ulps: Annotated[float, msgspec.Meta(gt=0, le=1e18)]
 
 

@@ -32,8 +32,8 @@ ADDED_UP = (*COUNTS, "count", "answered", "refused", "failed", "raised")
 
 def _rows(optional: Mapping[str, Any] | None = None, **required: Any) -> Any:
     """Make the type of a list of objects that have these fields."""
-    fields: list[Any] = [*required.items(), *((name, kind, None) for name, kind in (optional or {}).items())]
-    row: Any = msgspec.defstruct("Row", fields)
+    defaults = [(name, kind, None) for name, kind in (optional or {}).items()]
+    row: Any = msgspec.defstruct("Row", [*required.items(), *defaults])
     return list[row]
 
 
@@ -57,6 +57,7 @@ SCHEMA = msgspec.defstruct("Report", [*HEADER, *((name, rows, []) for name, rows
 
 
 def read_json(path: Path) -> Json:
+    """Read a report, and check that it has the fields that are used here."""
     try:
         data: Json = msgspec.json.decode(path.read_text("utf-8-sig"))
         msgspec.convert(data, SCHEMA)
@@ -80,7 +81,7 @@ def merge(reports: Sequence[Json]) -> Json:
 
 
 def _merged_findings(hits: list[Json]) -> list[Json]:
-    """Keep for each id a hit that fails, or else any, the earliest first, with the cells of them all."""
+    """Keep for each id its earliest hit, preferring those that fail, and give it the cells of them all."""
     hits.sort(key=lambda hit: (hit["fails"], -hit["found_after_s"]))
     return [
         group[-1] | {"cells": sorted({tuple(cell) for hit in group for cell in hit.get("cells", ())})}
@@ -97,6 +98,7 @@ def _summed(rows: Iterable[Json], key: tuple[str, ...]) -> list[Json]:
 
 
 def missing_shards(reports: Sequence[Json]) -> list[str]:
+    """Return the shards, such as 2/4, that are missing beside those which made these reports."""
     present = {tuple(report["shard"]) for report in reports if report.get("shard")}
     return [f"{i}/{n}" for n in {n for _, n in present} for i in range(1, min(n, 1000) + 1) if (i, n) not in present]
 

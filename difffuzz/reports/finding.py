@@ -68,6 +68,7 @@ def symptom(entry: Entry) -> str:
 
 
 def what_failed(entry: Entry) -> str:
+    """Name the operator, with the derivative or the transforms under which it failed."""
     if entry.case.transforms:
         return " of ".join((*reversed(entry.transforms), entry.op))
     if entry.gradient > 1:

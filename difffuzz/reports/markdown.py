@@ -22,6 +22,7 @@ def text(words: object) -> str:
 
 
 def fenced(code: str, language: str = "text") -> str:
+    """Put code in a fence that nothing in it can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
     return f"{fence}{language}\n{code.rstrip()}\n{fence}"
 

@@ -66,6 +66,7 @@ def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[RunFinding | None]
 
 
 def summary(run: Run) -> str:
+    """Sum up a run: its findings, its counts and its verdict."""
     counts = _backends(run), _coverage(run), *_subjects(run), _skips(run), _policies(run), _gaps(run)
     return _joined(*_findings(run), *_upgrades(run), *counts, _refusals(run), _verdict(run))
 
@@ -78,6 +79,7 @@ def brief_summary(run: Run) -> str:
 
 
 def findings_summary(run: Run) -> str:
+    """Sum up a sweep, whose counts are in its own table."""
     return _joined(*_findings(run), _policies(run), _verdict(run))
 
 
@@ -100,6 +102,7 @@ def replay_summary(results: Sequence[Replayed], folder: Path) -> str:
 
 
 def show_command(run: Run) -> str:
+    """Return the command that lists this run's corpus."""
     folder = str(run.corpus.folder)
     return "difffuzz show" + (f" --corpus {shlex.quote(folder)}" if folder != "corpus" else "")
 
