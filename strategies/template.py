@@ -135,7 +135,11 @@ class Template:
     @property
     def suits_unusual_values(self) -> bool:
         """Whether special values and random bits test it well. Where values are combined, they hide the rest."""
-        return self.is_one_elementwise_call and not (self.gradient or self.nest) and not self.steps[0].operator.tame
+        return (
+            self.is_one_elementwise_call
+            and not (self.gradient or self.nest)
+            and not self.steps[0].operator.prefers_ordinary
+        )
 
     @property
     def slots(self) -> list[Slot]:

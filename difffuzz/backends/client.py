@@ -109,7 +109,7 @@ class Backend(WorkerProcess):
     def _refresh_if_needed(self, outcomes: list[Outcome], every: int) -> None:
         """End a worker that cannot be trusted, or whose memory has grown too much. That is checked now and then."""
         self._requests += 1
-        if any(each.spoils_the_process for each in outcomes) or (self._requests % every == 0 and self._is_bloated()):
+        if any(each.corrupts_the_process for each in outcomes) or (self._requests % every == 0 and self._is_bloated()):
             self.refresh()
 
     def listing(self, case: Case, result_dtype: str) -> Listing:

@@ -55,7 +55,7 @@ class Runner:
         outcomes = []
         for case in cases:
             outcomes.append(self.run(case))
-            if any(each.spoils_the_process for each in outcomes[-1]):
+            if any(each.corrupts_the_process for each in outcomes[-1]):
                 break
         return outcomes
 

@@ -313,7 +313,7 @@ class Outcome:
         return cls(tuple(range(case.rows)), "skipped", why)
 
     @property
-    def spoils_the_process(self) -> bool:
+    def corrupts_the_process(self) -> bool:
         """Whether the worker must be replaced. After a stray write the heap may be corrupt."""
         stray_write = any(each.name in ("stray-write", "out-of-bounds") for each in self.side_effects)
         return stray_write or self.status == "poisoned"

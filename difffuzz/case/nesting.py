@@ -37,6 +37,7 @@ def mapping(axes: Mapping[View, int]) -> Transform:
 
 
 def later_seeds(transforms: Sequence[Transform], at: int) -> list[View]:
+    """Return the seeds of the transforms outside the one at this place in the nest."""
     return [seed for each in transforms[at + 1 :] for seed in each.seeds]
 
 

@@ -44,7 +44,7 @@ class Operator:
     symbol: str = ""  # Its Python operator.
     rank: int = 0  # The number of spatial axes of a convolution or a pooling.
     selects: bool = False  # Its first operand is a condition, so the second gives the call its dtype.
-    tame: bool = False  # Extreme and special values say little about it.
+    prefers_ordinary: bool = False  # Extreme and special values say little about it.
     mixed_precision: bool = False  # Operands after the first may be float32 beside a half type.
     multiplies: bool = False  # Along an axis, so that a long one leaves the range.
     derivatives: int = 0  # The highest order that is checked, of its first result.

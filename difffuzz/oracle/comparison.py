@@ -49,6 +49,7 @@ class References:
         return members, lengths
 
     def under(self, reading: Reading) -> list[Expected]:
+        """Return the reference of each output under a reading, for all of the case's rows."""
         if reading not in self._known:
             precise, approximate = self.precise and not reading.summation_order, reading.approximate or self.broadcast
             self._known[reading] = evaluate(self.case, replace(reading, precise=precise, approximate=approximate))
@@ -102,6 +103,7 @@ class Comparison:
         return _widest(dtypes)
 
     def expected(self, reading: Reading | None = None) -> list[Expected]:
+        """Return the reference of each output for the outcome's rows, by default under the standard reading."""
         outputs = self.references.under(reading or self.reading)
         if self.operator.result == "bool" and self.result_dtype in FORMATS:  # Written into a float array.
             outputs = [replace(each, mid=each.mid.astype(np.float64)) for each in outputs]

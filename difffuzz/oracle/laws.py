@@ -21,6 +21,7 @@ def law_of(case: Case, failure: Discrepancy) -> Law | None:
 
 
 def source_of(law: Law, case: Case) -> str:
+    """Return a law's expression, with the call's parameters written in."""
     return law.source.format(**{name: repr(value) for name, value in case.call.params.items()})
 
 

@@ -92,8 +92,8 @@ def unsigns_zero(comparison: Comparison) -> Masks:
     return [np.asarray((got == 0) & (cast(expected.mid, dtype) == 0)) for (dtype, _), got, expected in outputs]
 
 
-def reorders_a_lane(comparison: Comparison, marks: Callable[[Array], Array]) -> Array:
-    """Mark the lanes of a sort that have a marked element, and that still hold the same elements in some order."""
+def reorders_a_slice(comparison: Comparison, marks: Callable[[Array], Array]) -> Array:
+    """Mark the sorted slices that have a marked element, and that still hold the same elements in some order."""
     values, axis = comparison.first_operand, comparison.case.call.params["axis"]
     if axis >= 0:  # The rows come first.
         axis += 1

@@ -100,7 +100,7 @@ def hardswish(x: Ball) -> Ball:
 def _activation(reference: Callable[..., Ball], *points: float, alias: str = "", **params: Any) -> Operator:
     return Operator(
         reference.__name__, "activation", "activation", reference, FLOATS, "float", params, elementwise=True,
-        arity=1, tame=True, derivatives=2, points=points, aliases=tuple(alias.split()),
+        arity=1, prefers_ordinary=True, derivatives=2, points=points, aliases=tuple(alias.split()),
     )  # fmt: skip
 
 

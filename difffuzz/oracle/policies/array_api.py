@@ -10,8 +10,8 @@ STANDARD = "https://data-apis.org/array-api/latest/"
 
 
 def _sorts_a_nan(comparison: Comparison) -> Masks:
-    """Let a NaN upset the order of its whole lane."""
-    return [np.broadcast_to(models.reorders_a_lane(comparison, np.isnan), comparison.got[0].shape)]
+    """Let a NaN upset the order of all that is sorted with it."""
+    return [np.broadcast_to(models.reorders_a_slice(comparison, np.isnan), comparison.got[0].shape)]
 
 
 POLICIES = [

@@ -26,8 +26,8 @@ def _half_sum_across_rows(comparison: Comparison) -> Masks:
 def _a_negative_nan_is_least(comparison: Comparison) -> Masks:
     if comparison.case.dtype not in FLOATS or comparison.case.gradient:
         return models.nothing(comparison)
-    lanes = models.reorders_a_lane(comparison, lambda values: np.isnan(values) & np.signbit(values))
-    return [np.broadcast_to(lanes, got.shape) for got in comparison.got]
+    slices = models.reorders_a_slice(comparison, lambda values: np.isnan(values) & np.signbit(values))
+    return [np.broadcast_to(slices, got.shape) for got in comparison.got]
 
 
 POLICIES = [

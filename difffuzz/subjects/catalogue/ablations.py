@@ -82,13 +82,13 @@ def in_int64(case: Case, _: Discrepancy) -> Case | None:
     return case if narrow else None
 
 
-def not_empty(case: Case, _: Discrepancy) -> Case | None:
+def without_empty_axes(case: Case, _: Discrepancy) -> Case | None:
     empty = [view for view in case.views if not view.size]
     ones = {view: np.ones((1, *(size or 2 for size in view.shape))) for view in empty}
     filled = {view: Data(case.dtype_of(view), cast(values, case.dtype_of(view))) for view, values in ones.items()}
     return substitute(case, filled) if empty else None
 
 
-def on_the_real_axis(case: Case, _: Discrepancy) -> Case | None:
+def on_the_positive_axis(case: Case, _: Discrepancy) -> Case | None:
     views = [view for view in case.inputs if case.dtype_of(view) in COMPLEX and np.any(case.read(view).imag)]
     return map_values(case, views, lambda x, _: np.abs(x)) if views else None

@@ -45,6 +45,7 @@ def diagnose(trial: CatalogueTrial) -> Cause:
 
 
 def cause_named(name: str) -> Cause:
+    """Look a cause up. Any other name, such as a policy's, gives one that has no experiments."""
     return CAUSES.get(name) or Cause(*condition_named(name))
 
 
@@ -169,7 +170,7 @@ CAUSES = {each.name: each for each in (
     Cause("some-gradients", "only if another operand needs no gradient",
           lambda trial: trial.case.needs[-2:] == ("vjp",)),
     Cause(*conditions.COMPILED, lambda trial: bool(trial.backend.spec.options) and trial.backend.traits.wraps),
-    _right_with("empty-input", "only for an empty array", ablations.not_empty),
+    _right_with("empty-input", "only for an empty array", ablations.without_empty_axes),
     _right_with("nan-input", "only if an input is NaN", ablations.without_nan),
     _right_with("infinite-input", "only if an input is infinite", ablations.without_infinities),
     _right_with("integer-minimum", "only for the dtype's minimum", ablations.without_the_minimum),
@@ -181,5 +182,5 @@ CAUSES = {each.name: each for each in (
     _right_with("zero-input", "only if an input is exactly zero", ablations.without_zeros),
     Cause("formula", "as wrong in any precision", _is_alike_in_any_precision),
     Cause("coarse-in-this-dtype", "a step or an approximation is too coarse for this dtype", _is_coarse_in_one_dtype),
-    _right_with("imaginary-input", "only off the positive real axis", ablations.on_the_real_axis),
+    _right_with("imaginary-input", "only off the positive real axis", ablations.on_the_positive_axis),
 )}  # fmt: skip

@@ -157,14 +157,15 @@ def _has_cause_of(entry: Entry, trial: CatalogueTrial) -> bool:
         return False
     if known.nest and not cause.exact and trial.failure.kind in WRONG_VALUE and _fails_untransformed(trial):
         return False
-    if not (cause.exact or known.rearranged or _is_as_bad(entry, known, trial)):
+    if not (cause.exact or known.rearranged or _is_no_worse(entry, known, trial)):
         return False
     if not (cause.recurs(trial, known) if cause.recurs else _has_what_it_needs(entry, known, trial)):
         return False
     if trial.failure.kind not in WRONG_VALUE:
         return True
-    if _needs_nothing(known) and not trial.failure.known:
+    if _needs_nothing_unusual(known) and not trial.failure.known:
         return len(known.calls) == 1 or _gives_the_same(entry, known, trial)
+    # The known bug needs something unusual, so a call that is wrong without that has another bug.
     of_the_control = trial.failures_of_the_control
     may_stall = cause.name == "narrow-accumulator"  # That may happen within the few terms of a control.
     if of_the_control is None or (of_the_control and may_stall):
@@ -208,7 +209,7 @@ def _has_what_it_needs(entry: Entry, known: Case, trial: CatalogueTrial) -> bool
     return not plainly_wrong or _needed_parameters(known) <= _given_parameters(trial.case)
 
 
-def _is_as_bad(entry: Entry, known: Case, trial: CatalogueTrial) -> bool:
+def _is_no_worse(entry: Entry, known: Case, trial: CatalogueTrial) -> bool:
     """Say whether the known bug gives such an error on such inputs."""
     case, failure = trial.case, trial.failure
     if failure.kind not in WRONG_VALUE or entry.kind not in WRONG_VALUE:
@@ -222,7 +223,7 @@ def _is_as_bad(entry: Entry, known: Case, trial: CatalogueTrial) -> bool:
     return failure.trigger != "ordinary" or not _is_far(failure) or _is_far(entry.discrepancy)
 
 
-def _needs_nothing(shrunk: Case) -> bool:
+def _needs_nothing_unusual(shrunk: Case) -> bool:
     """Say whether shrinking has left no size, parameter or value that a control would lack."""
     indices = {view.buffer for view in indices_of(shrunk)}
     allowed = [(0, 1, 2, 3) if number in indices else (1, 2, 3) for number in range(len(shrunk.buffers))]
@@ -297,6 +298,7 @@ def _could_show_as(entry: Entry, trial: CatalogueTrial) -> bool:
 
 
 def _has_symptom_of(entry: Entry, trial: CatalogueTrial) -> bool:
+    """Say whether the failure is of the entry's kind or a milder one, on inputs that are no more ordinary."""
     known, failure = entry.discrepancy, trial.failure
     if failure.kind in FATAL:
         return known.kind == failure.kind and TRIGGERS.index(known.trigger) <= TRIGGERS.index(failure.trigger)

@@ -45,7 +45,7 @@ def transformed_like(lone: Case, model: Case) -> Iterator[Case]:
 
 
 def runs_of_calls(case: Case, _: Discrepancy) -> Iterator[Case]:
-    """For a plain gradient, yield that of each call alone, and then of ever longer runs of calls."""
+    """Yield a plain gradient of each call alone, and then of ever longer runs of calls."""
     if not case.cotangent:
         return
     count = len(case.calls)

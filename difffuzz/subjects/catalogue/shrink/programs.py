@@ -85,7 +85,7 @@ def _not_returned(case: Case, number: int) -> Case | None:
 
 
 def _not_in_place(case: Case, number: int) -> Case | None:
-    """Make a call that writes a function. One with two pairs of operands loses the second first."""
+    """Turn a write into a function call. One with two pairs of operands loses the second first."""
     call = case.calls[number]
     plain = replace(call, args=call.args[:2]) if call.targets[1:] else replace(call, form="function")
     return _with_call_at(case, number, plain)

@@ -55,6 +55,7 @@ def regular(case: Case, failure: Discrepancy, number: int) -> Iterator[Case]:
 
 
 def irregular_arrays(case: Case) -> list[View]:
+    """Return the arrays that are neither constant nor a formula."""
     return [view for view in case.views if _distinct(case.read(view)) > 1 and not _has_a_formula(case, view)]
 
 
