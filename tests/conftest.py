@@ -1,9 +1,12 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -16,15 +19,20 @@ from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.reports.prelude import prelude
 from difffuzz.reports.script import STANDARD
 from difffuzz.shrink.shrinker import Shrinker
-from difffuzz.subjects.catalogue.shrink import passes
+from difffuzz.subject import subject_of
 from difffuzz.triage.known import Known
 from difffuzz.triage.lab import Examined
+from difffuzz.triage.trial import Trial
 
 ROOT = Path(__file__).parents[1]
 FIXTURE = Path(__file__).parent / "fixtures" / "corpus-format-1"
+FROZEN = ROOT / "tests" / "released" / "corpus"
+PAIRS = ROOT / "tests" / "pairs"
 EXAMPLES = ROOT / "examples"
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start difffuzz hundreds of times.
+# A shell's background job ignores SIGINT, and so would every command that a test means to interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -50,19 +58,25 @@ def backend(pool):
 
 @pytest.fixture
 def cli(tmp_path):
-    """Runs the real command in an empty folder. `faults` names those of `planted/sitecustomize.py` to switch on."""
+    """Run the real command in an empty folder.
+
+    `faults` and `spent` are the FAULTS and SPENT of `planted/sitecustomize.py`.
+    """
+    paths, started = [ROOT / "tests" / "planted"], []
 
     def environment(faults=""):
-        paths = [str(Path(__file__).parent / "planted"), *filter(None, [os.environ.get("PYTHONPATH")])]
-        return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "FAULTS": faults}
+        path = os.pathsep.join(map(str, filter(None, [*paths, os.environ.get("PYTHONPATH")])))
+        return {**os.environ, "PYTHONPATH": path, "FAULTS": faults}
 
-    def start(*words, faults=""):
+    def start(*words, faults="", spent=""):
         command = [sys.executable, "-m", "difffuzz", *map(str, words)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(command, cwd=tmp_path, env=environment(faults), text=True, **pipes)
+        env = {**environment(faults), "SPENT": spent}
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=env, text=True, **pipes))
+        return started[-1]
 
-    def run(*words, faults=""):
-        process = start(*words, faults=faults)
+    def run(*words, **options):
+        process = start(*words, **options)
         stdout, stderr = process.communicate(timeout=300)
         return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
 
@@ -70,13 +84,22 @@ def cli(tmp_path):
         command = [sys.executable, "-c", source]
         return subprocess.run(command, cwd=tmp_path, env=environment(faults), text=True, capture_output=True)
 
-    def report(*words, faults=""):
-        done = run(*words, "--json", "-", faults=faults)
+    def report(*words, **options):
+        done = run(*words, "--json", "-", **options)
         assert done.returncode in (0, 1), done.stderr
         return done.returncode, json.loads(done.stdout)
 
-    run.start, run.python, run.report, run.environment = start, python, report, environment
-    return run
+    run.start, run.python, run.report, run.environment, run.paths = start, python, report, environment, paths
+    yield run
+    for process in started:
+        process.kill()  # Only a test that has failed leaves one running.
+
+
+@pytest.fixture
+def compare(cli, tmp_path):
+    """Run a seeded `compare` in a folder with the files of `pairs/`, and give its exit code and JSON."""
+    shutil.copytree(PAIRS, tmp_path, dirs_exist_ok=True)
+    return lambda *words, cases=150: cli.report("compare", *words, "--max-cases", cases, "--seed", 1, "-j", 1)
 
 
 @pytest.fixture
@@ -97,9 +120,18 @@ def prelude_for(backend, case, dtype="float32"):
     return prelude([STANDARD, *listing.files], "\n".join(["np", program.definitions, *program.lines, *unloading]))
 
 
-def shrunk(case, failure, probe):
-    """Shrinks a catalogue case. `probe` stands in for a backend, and says how a candidate fails."""
-    shrinker = Shrinker(case, failure, lambda attempt: passes.still_fails(attempt, probe, False), lambda _: True)
-    essential, others = passes.passes(compiles_programs=False)
+def shrunk(case, failure, probe, details=None):
+    """Shrink any subject's case. `probe` stands in for an eager backend, and `details` for that of its traits."""
+    subject, backend = subject_of(case), SimpleNamespace(traits=SimpleNamespace(wraps=False, details=details))
+    shrinker = Shrinker(case, failure, lambda attempt: subject.still_fails(backend, attempt, probe), lambda _: True)
+    essential, others = subject.passes(Trial(None, backend, case, failure))
     shrinker.shrink([*essential, *others, *essential])
     return shrinker.case
+
+
+def until(condition):
+    """Wait for something that must happen. The deadline only ends a test that would hang."""
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

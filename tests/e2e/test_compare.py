@@ -7,17 +7,10 @@ import pytest
 
 from difffuzz.findings.codec import encode
 from difffuzz.findings.corpus import open_corpus
-from tests.conftest import EXAMPLES, FIXTURE, ROOT
+from tests.conftest import EXAMPLES, FIXTURE
 from tests.subjects.pair.helpers import script_fails
 
-PAIRS = ROOT / "tests" / "pairs"
 NUMPY = "import numpy as np\ndef example(): return np.arange(12.0).reshape(3, 4)\ndef kernel(x): return x + x\n"
-
-
-@pytest.fixture
-def compare(cli, tmp_path):
-    shutil.copytree(PAIRS, tmp_path, dirs_exist_ok=True)
-    return lambda *words, cases=150: cli.report("compare", *words, "--max-cases", cases, "--seed", 1, "-j", 1)
 
 
 @pytest.mark.parametrize("name", ["triton_softmax", "pallas_rms_norm", "fused_module", "port_to_jax"])
@@ -44,7 +37,6 @@ def test_the_examples_pass(compare, name):
         ("in_torch.py", "writes_past_the_end", "writes past the end"),
     ],
 )
-@pytest.mark.slow
 def test_a_fault_is_explained_and_its_script_fails(cli, compare, file, kernel, words):
     code, report = compare(file, "--kernel", kernel, cases=90 if "numpy" in file else 18)
     explained = [each for each in report["findings"] if words in " ".join(each["why"])]
@@ -93,14 +85,14 @@ def test_a_kernel_that_refuses_most_inputs_fails_until_the_settings_narrow_them(
 
 def test_an_entry_replays_only_on_a_file_that_the_user_names(cli, compare, tmp_path):
     file = tmp_path / "in_numpy.py"
-    honest = file.read_text()
-    file.write_text(f"{honest}\nkernel = drops_the_tail\nopen('imported', 'w')")
+    sound = file.read_text()
+    file.write_text(f"{sound}\nkernel = drops_the_tail\nopen('imported', 'w')")
     assert compare(file.name)[0] == 1
     (tmp_path / "imported").unlink()
     assert {each["result"] for each in cli.report("replay")[1]["entries"]} == {"skipped"}
     assert cli("show").returncode == 0 and not (tmp_path / "imported").exists()
     assert cli("replay", "-b", file.name).returncode == 1
-    file.write_text(honest)
+    file.write_text(sound)
     assert {each["result"] for each in cli.report("replay", "-b", file.name)[1]["entries"]} == {"fixed"}
 
 

@@ -5,13 +5,12 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 
 from difffuzz.findings.corpus import open_corpus, read
-from tests.conftest import FIXTURE
+from tests.conftest import FIXTURE, until
 from tests.e2e.faulty_negative import RUN
 
 
@@ -42,13 +41,6 @@ def test_a_closed_pipe_and_text_that_is_not_utf_8_lose_nothing(cli, kernel, tmp_
 
 
 LONG_RUN = ("run", "-b", "numpy", "--op", "add,square", "--dtype", "int8,int16", "--budget", "5m", "--seed", 1)
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def alive(process):
@@ -85,6 +77,7 @@ def test_kill_9_keeps_what_was_reported_and_leaves_no_worker_not_even_a_hung_one
     until(lambda: not any(map(alive, family)))
 
 
+@pytest.mark.slow
 def test_two_runs_write_one_corpus_at_once(cli, tmp_path):
     words = (
         "run",

@@ -1,5 +1,10 @@
-"""Plants faults in numpy inside difffuzz's workers. FAULTS names them, comma-separated."""
+"""Plants faults in numpy inside difffuzz's workers. FAULTS names them, comma-separated.
 
+SPENT is an expression that says when a budget is spent, in place of the clock, so that no test depends on the machine's
+speed. It may use `os`, and `asked`, which counts how often it has been evaluated.
+"""
+
+import itertools
 import os
 import signal
 import sys
@@ -146,7 +151,20 @@ def plant(np, fault):
     setattr(np, name, lambda *args, **params: fault(np, real, *args, **params))
 
 
-if os.environ.get("FAULTS") and "-c" in sys.orig_argv and "multiprocessing" not in " ".join(sys.orig_argv):
+def is_worker_or_script():
+    return "-c" in sys.orig_argv and "multiprocessing" not in " ".join(sys.orig_argv)
+
+
+def has_time(plan, grace=0, counter=itertools.count()):  # noqa: B008
+    return grace > 0 or not eval(os.environ["SPENT"], {"os": os, "asked": next(counter)})
+
+
+if os.environ.get("SPENT") and not is_worker_or_script():
+    from difffuzz.campaign.events import Plan
+
+    Plan.has_time = has_time
+
+if os.environ.get("FAULTS") and is_worker_or_script():
     import numpy
 
     for each in os.environ["FAULTS"].split(","):
