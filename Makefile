@@ -4,13 +4,16 @@ BIN := .venv/bin
 GPUS := torch:cuda jax:gpu torch:cuda:compile jax:gpu:jit
 CPU_TORCH := https://download.pytorch.org/whl/cpu
 
-.PHONY: run test test-all lint gpu
+.PHONY: run test test-slow test-all lint gpu
 
 run: .venv/ready  # Exit 1 only says that bugs were found.
 	$(BIN)/difffuzz run --budget 60s --corpus .fuzz/corpus || [ $$? -eq 1 ]
 
-test: .venv/ready
-	$(BIN)/pytest -q -n auto -m "not slow"
+test: .venv/ready  # Under five minutes on two cores. A file stays in one process, as some have a costly fixture.
+	$(BIN)/pytest -q -n auto --dist loadfile -m "not slow"
+
+test-slow: .venv/ready  # All the others.
+	$(BIN)/pytest -q -n auto -m slow
 
 test-all: .venv/ready
 	$(BIN)/pytest -q -n auto

@@ -12,9 +12,9 @@ from difffuzz.strategies.expand import Expander
 def small_cases(op, dtypes, reach, count):
     pick, expander = random.Random(op.name).choice, Expander(1, reach.views)
     while count:
-        sketch = choose_form_and_layouts(pick, plain_call(pick, op, pick(dtypes)), reach)
-        if all(0 < np.prod(slot.shape) <= 200 for slot in sketch.slots):
-            case = expander.expand(sketch, 1)
+        template = choose_form_and_layouts(pick, plain_call(pick, op, pick(dtypes)), reach)
+        if all(0 < np.prod(slot.shape) <= 200 for slot in template.slots):
+            case = expander.expand(template, 1)
             if not op.creates or np.prod(result_of(case)[0]) <= 200:
                 count -= 1
                 yield case

@@ -2,10 +2,12 @@
 
 import numpy as np
 import psutil
+import pytest
 
 from difffuzz.operators.operands import build_case
 
 
+@pytest.mark.slow
 def test_a_worker_that_gets_no_core_is_not_hung(backend):
     numpy, case = backend("numpy"), build_case("negative", [np.ones(3)], {})
     numpy.run(case)

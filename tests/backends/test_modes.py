@@ -58,11 +58,13 @@ def test_compiled_modes_take_several_programs_and_shapes_in_turn(backend, name):
             assert verdict.values and not verdict.discrepancies
 
 
+@pytest.mark.slow
 def test_torch_compile_can_call_an_adapters_helper(backend):
     (outcome,) = backend("torch:compile").run(build_case("copy", [np.ones(3)], {}))
     assert (outcome.status, outcome.message) == ("returned", "")
 
 
+@pytest.mark.slow
 def test_torch_compile_refuses_to_run_eagerly(cli, monkeypatch):
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
     done = cli("backends", "-b", "torch:compile")

@@ -15,8 +15,8 @@ from difffuzz.config.settings import seconds
 @pytest.mark.parametrize(
     "words, message",
     [
-        (("run", "--op", "addd"), "did you mean 'add'"),
-        (("run", "--op", "zz*"), "no operator matches"),
+        pytest.param(("run", "--op", "addd"), "did you mean 'add'", marks=pytest.mark.slow),  # It reads OpInfo.
+        pytest.param(("run", "--op", "zz*"), "no operator matches", marks=pytest.mark.slow),  # It reads OpInfo.
         (("run", "--dtype", "flaot32"), "did you mean 'float32'"),
         (("run", "-b", "troch"), "did you mean 'torch'"),
         (("run", "-b", "torch@/no/python"), "no Python interpreter at '/no/python'"),
@@ -109,6 +109,7 @@ def test_backends_and_ops_say_what_can_run(cli):
     assert {row["name"]: row["backends"]["numpy"] for row in rows} == {"floor_divide": "yes", "trunc_divide": "-"}
 
 
+@pytest.mark.slow
 def test_progress_is_live_on_a_terminal_and_plain_in_a_pipe(cli, tmp_path):
     words = ("run", "-b", "numpy", "--op", "add", "--budget", "5s", "-j", "1")
     ours, theirs = pty.openpty()

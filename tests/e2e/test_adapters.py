@@ -68,6 +68,7 @@ def test_an_adapter_from_an_entry_point(cli, tmp_path, monkeypatch):
     assert cli.report("check", "exp", "[0.0]", "-b", "mine")[1]["outputs"]["mine"]["values"] == ["1.0"]
 
 
+@pytest.mark.slow
 def test_the_onnx_runtime_example(cli):
     words = ("-b", EXAMPLES / "onnxruntime_adapter.py", "--op", "add,matmul,max,softmax", "--dtype", "float32")
     _, report = cli.report("run", *words, *SHORT, 300)
@@ -89,6 +90,7 @@ def test_the_kernel_example_with_its_settings_and_its_own_operator(cli, tmp_path
     assert "import difffuzz" not in script and "AssertionError" in cli.python(script).stderr
 
 
+@pytest.mark.slow
 def test_another_interpreter_runs_without_difffuzz_and_shows_what_an_upgrade_fixed(cli, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "old"], check=True)
     site = next((tmp_path / "old").glob("lib/*/site-packages"))

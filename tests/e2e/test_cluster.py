@@ -3,9 +3,15 @@
 import json
 import subprocess
 import sys
-import time
 
 import pytest
+
+from tests.conftest import until
+
+
+def slices_of(cluster):
+    """Return the keys of the tasks that the cluster's workers have been given."""
+    return {task.key for task in list(cluster.scheduler.tasks.values()) if task.state == "processing"}
 
 
 @pytest.mark.slow
@@ -23,10 +29,17 @@ def test_a_cluster_finds_a_fault_and_survives_a_lost_worker(cli, tmp_path):
         ]
         try:
             cluster.wait_for_workers(2, timeout=60)
-            words = ("-b", "numpy", "--op", "add,negative", "--dtype", "int8", "--budget", "16s", "--seed", "1")
-            run = cli.start("run", "--cluster", cluster.scheduler_address, *words, "--json", "-")
-            time.sleep(8)
-            workers[0].kill()
+            words = ("-b", "numpy", "--op", "add,negative", "--dtype", "int8", "--budget", "1h", "--seed", "1")
+            words += ("--cluster", cluster.scheduler_address, "--json", "-")
+            run = cli.start("run", *words, spent="os.path.exists('spent')")
+            try:
+                until(lambda: len(slices_of(cluster)) == 2)
+                before = slices_of(cluster)
+                workers[0].kill()
+                until(lambda: slices_of(cluster) - before)
+                until(lambda: any(tmp_path.glob("corpus/add-*")) and any(tmp_path.glob("corpus/negative-*")))
+            finally:
+                (tmp_path / "spent").touch()
             report = json.loads(run.communicate()[0])
             assert workers[1].poll() is None
         finally:

@@ -70,6 +70,7 @@ def test_shards_merge_into_one_report_and_a_missing_one_is_an_error(workflow, tm
     assert workflow(merge)[0] == 2
 
 
+@pytest.mark.slow
 def test_a_cancelled_job_keeps_its_night(workflow, tmp_path):
     cancel = "(until ls .difffuzz-cache/add-* 2> /dev/null; do sleep 0.1; done; kill -INT $$) &\n"
     code, summary = workflow(cancel + shell_step("action.yml", "Replay and fuzz"), "saturate", BUDGET="5m")

@@ -1,5 +1,7 @@
 """A run finds faults that are planted in gathers, scatters and padding."""
 
+import pytest
+
 PLANTED = """
 import numpy as np
 from difffuzz import Adapter
@@ -28,6 +30,7 @@ adapter = Adapter(name="mine", version="1", load="{data}", calls={op: op for op 
 """
 
 
+@pytest.mark.slow
 def test_a_campaign_finds_a_fault_in_each_family(cli, tmp_path):
     (tmp_path / "mine.py").write_text(PLANTED)
     ops = ("take_wrap", "scatter_add", "tril", "pad_wrap")

@@ -1,6 +1,7 @@
 """A run finds faults that are planted in factorisations and solvers."""
 
 import numpy as np
+import pytest
 
 import difffuzz
 
@@ -32,6 +33,7 @@ adapter = Adapter(name="mine", version="1", load="{data}", calls={name: name for
 """
 
 
+@pytest.mark.slow
 def test_a_campaign_finds_faults_on_one_path_and_a_script_shows_the_broken_law(cli, tmp_path):
     (tmp_path / "mine.py").write_text(FAULTY)
     words = ("-b", "mine.py", "--op", "qr,solve", "--dtype", "float32", "--max-cases", 120, "-j", 1, "--seed", 1)

@@ -1,5 +1,7 @@
 """A run finds faults that are planted in losses and resizing."""
 
+import pytest
+
 
 def test_a_known_bug_in_a_shortcut_covers_no_call_that_cannot_take_it(cli, tmp_path):
     (tmp_path / "mine.py").write_text(LIKE_TORCH)
@@ -49,6 +51,7 @@ adapter = difffuzz.kernels(
 """
 
 
+@pytest.mark.slow
 def test_a_campaign_finds_a_subtle_fault_in_each_family(cli, tmp_path):
     (tmp_path / "mine.py").write_text(KERNELS)
     _, report = cli.report("run", "-b", "mine.py", "--dtype", "float32", "--seed", 1, "-j", 1, "--max-cases", 1500)

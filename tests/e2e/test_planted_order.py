@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 PLANTED = """
 import difffuzz, numpy as np
 def topk(x, k, axis, largest):  # A tie gives its first index each time.
@@ -20,6 +22,7 @@ adapter = difffuzz.Adapter(name="planted", version="1", load="{data}", calls=cal
 """
 
 
+@pytest.mark.slow
 def test_a_campaign_finds_and_shrinks_a_fault_in_each_family(cli, tmp_path):
     (tmp_path / "planted.py").write_text(PLANTED)
     ops = "topk,histc,linspace"

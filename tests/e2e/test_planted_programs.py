@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 STAGED = """
 from dataclasses import replace
 import torch
@@ -23,6 +25,7 @@ adapter = replace(load_adapter(parse("torch")), name="mine", wrap=stages["optimi
 """
 
 
+@pytest.mark.slow
 def test_a_campaign_finds_a_lost_copy_and_names_its_stage(cli, tmp_path):
     (tmp_path / "mine.py").write_text(STAGED)
     words = "run", "-b", "mine.py", "--op", "programs", "--dtype", "int32", "--seed", 1, "-j1", "--max-cases", 1000

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from difffuzz.campaign.replay import ENTRIES_PER_JOB
 from tests.conftest import FIXTURE
 from tests.e2e.faulty_negative import RUN
@@ -54,6 +56,7 @@ def test_replay_does_not_take_a_slow_call_for_a_hang(cli, corpus):
     assert (code, report["entries"][0]["result"]) == (0, "fixed")
 
 
+@pytest.mark.slow
 def test_a_replay_in_several_jobs_gives_the_same_report_under_the_same_settings(cli, corpus, tmp_path):
     for number in range(2 * ENTRIES_PER_JOB):
         (corpus / f"copy-{number}.json").write_text(json.dumps(ENTRY | {"id": f"copy-{number}"}))

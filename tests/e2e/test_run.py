@@ -72,6 +72,7 @@ def test_an_accepted_entry_covers_its_own_error_and_not_a_larger_one(cli, tmp_pa
     assert all(path.read_bytes() == before for path, before in saved.items())
 
 
+@pytest.mark.slow
 def test_an_entry_excuses_nothing_from_the_version_that_fixed_it(cli):
     words = ("run", *QUICK, "--op", "add", "--dtype", "int8", "--max-cases", 30)
     cli(*words, faults="saturate")

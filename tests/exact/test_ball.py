@@ -31,9 +31,9 @@ def test_a_lone_step_must_be_correctly_rounded(name, dtype):
 def test_a_formula_holds_the_same_steps_in_the_dtype_and_is_still_tight():
     x, y = random("float32", 2, 2000)
     result = f.sqrt(ball(x) * ball(x) + 1) / f.exp(ball(y))
-    honest = np.sqrt(x * x + 1) / np.exp(y)
-    assert accepts(result, honest)
-    assert (result.rad < 3e-6 * honest).all()
+    computed = np.sqrt(x * x + 1) / np.exp(y)
+    assert accepts(result, computed)
+    assert (result.rad < 3e-6 * computed).all()
 
 
 def test_a_sum_holds_any_order_but_not_a_half_accumulator():

@@ -93,7 +93,7 @@ def test_what_no_standard_fixes_is_undefined(name, operands):
 
 def test_reductions_and_products_hold_numpy_but_not_a_conjugate():
     x = np.random.default_rng(0).normal(size=(6, 12)).astype("float32").view("complex64")
-    for name, params, honest in [
+    for name, params, computed in [
         ("sum", {"axis": 0}, x.sum(0)),
         ("mean", {"axis": 0}, x.mean(0)),
         ("prod", {"axis": 0}, x.prod(0)),
@@ -102,8 +102,8 @@ def test_reductions_and_products_hold_numpy_but_not_a_conjugate():
     ]:
         result = call(name, *[ball(x, "complex64")] * (1 + (name == "matmul")), **params)
         assert decided(result)
-        assert accepts(result, honest)
-        assert not accepts(result, honest.conj())
+        assert accepts(result, computed)
+        assert not accepts(result, computed.conj())
 
 
 def test_a_variance_is_of_the_distances():

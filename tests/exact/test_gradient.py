@@ -126,12 +126,12 @@ def test_a_slope_that_overflows_is_undecided_however_small_the_cotangent():
     assert not decided(derivatives("exp", 12, cotangent=0.01, dtype="float16")[0])
 
 
-def test_a_nan_spoils_only_the_sums_that_it_reaches():
+def test_a_nan_affects_only_the_sums_that_it_reaches():
     result = derivatives("multiply", [[1], [2]], [[np.nan, 1], [3, 4]])[0]
     assert np.isfinite(result.rad).ravel().tolist() == [False, True]
 
 
-def test_either_form_of_tanhs_derivative_is_honest():
+def test_either_form_of_tanhs_derivative_is_right():
     x = np.float32(np.geomspace(1e-12, 8, 100))
     t, one = np.tanh(x), np.float32(1)
     first, second = (derivatives("tanh", x, order=order)[0] for order in (1, 2))

@@ -15,9 +15,11 @@ from tests.cases import small_cases
 
 
 @pytest.mark.parametrize("op", BUILT_IN.values(), ids=BUILT_IN)
-@pytest.mark.slow
 def test_the_screen_accepts_what_arbitrary_precision_gives(op):
-    for case in small_cases(op, op.dtypes, CallSupport(), 6):
+    compared = 0
+    for number, case in enumerate(small_cases(op, op.dtypes, CallSupport(), 60)):
+        if number >= 6 and compared:
+            break
         validate(store(case), BUILT_IN)
         working, dtype = call_dtypes(case)[-1]
         screened = evaluate(case, Reading(working))
@@ -27,6 +29,8 @@ def test_the_screen_accepts_what_arbitrary_precision_gives(op):
             with np.errstate(all="ignore"):
                 result = dtype if exact.mid.dtype.kind in "fc" or dtype not in FORMATS else "int64"
                 assert not (rejected(np.array(cast(exact.mid, result)), fast, result) & decided).any()
+            compared += np.count_nonzero(decided & np.isfinite(fast.rad))
+    assert compared, "no case had an element that both references decide"
 
 
 def test_a_function_stands_for_its_modes():

@@ -25,9 +25,9 @@ def first(case):
 def ordinary_cases(op):
     pick, expander = random.Random(op.name).choice, Expander(1, writes=False)
     for _ in range(2000):
-        sketch = plain_call(pick, op, "float64")
-        if all(0 < np.prod(slot.shape) <= 100 for slot in sketch.slots):
-            case = expander._case(replace(sketch, gradient=0), [(1, pick((values.ordinary, values.positive)))])
+        template = plain_call(pick, op, "float64")
+        if all(0 < np.prod(slot.shape) <= 100 for slot in template.slots):
+            case = expander._case(replace(template, gradient=0), [(1, pick((values.ordinary, values.positive)))])
             floats = {case.dtype_of(view) for view in case.variables} | {case.call.params.get("dtype") or "float64"}
             peaks = [np.abs(case.read(view)).max() for view in case.variables]  # A domain may scale them past the step.
             if case.variables and floats == {"float64"} and not any(0 < peak < 1e-6 or peak > 1e6 for peak in peaks):
@@ -71,7 +71,6 @@ def agrees(case, rng):
 
 @pytest.mark.parametrize("op", DIFFERENTIABLE.values(), ids=DIFFERENTIABLE)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.slow
 def test_derivatives_are_the_limits_of_differences(op):
     rng, compared = np.random.default_rng(0), [0] * op.derivatives
     for case, _ in zip(ordinary_cases(op), range(30)):

@@ -87,7 +87,7 @@ def test_a_bound_grows_with_the_condition_number_until_it_is_none():
     assert not decided(singular)
 
 
-def test_one_spoilt_matrix_leaves_the_rest_of_its_batch_judged():
+def test_one_bad_matrix_leaves_the_rest_of_its_batch_judged():
     result = call("det", ball([A, np.where(A == 4, np.inf, A), np.ones((3, 3))]))
     assert np.isfinite(result.rad).tolist() == [True, False, True]
     assert accepts(result, [-22, 7, 0]) and not accepts(result, [22, 7, 0])

@@ -72,7 +72,7 @@ def test_either_neighbour_is_right_only_where_rounding_reaches():
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_honest_answers_that_differ_from_the_plainest():
+def test_right_answers_that_differ_from_the_plainest():
     sure = call("binary_cross_entropy_with_logits", ball(8, "float16"), ball(1, "float16"))
     assert accepts(sure, 0) and not accepts(sure, 0.002)
     beside_infinity = call("grid_sample2d", ball([[[[1, np.inf]]]]), ball([[[[-1.3, -1.3]]]]), padding_mode="border")

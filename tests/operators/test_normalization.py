@@ -107,8 +107,8 @@ def test_every_output_of_training_is_judged():
     case, right = call("batch_norm", *operands, training=True), training_outputs(*operands)
     assert accepts(case, *right)
     assert not accepts(case, *training_outputs(*operands, correction=0))
-    for spoilt in range(5):
-        assert not accepts(case, *(each * 1.0001 if i == spoilt else each for i, each in enumerate(right)))
+    for corrupted in range(5):
+        assert not accepts(case, *(each * 1.0001 if i == corrupted else each for i, each in enumerate(right)))
 
 
 def test_the_statistics_of_a_half_input_may_be_float32():

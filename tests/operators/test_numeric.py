@@ -114,7 +114,7 @@ def test_a_function_is_its_definition(name, precise):
 
 
 @pytest.mark.parametrize("op", special.OPERATORS + gamma.OPERATORS, ids=lambda op: op.name)
-def test_the_screen_owns_up_to_its_error_over_the_whole_range(op):
+def test_the_screen_bounds_its_own_error_over_the_whole_range(op):
     order = values.ValueRequest(np.random.default_rng(5), random.Random(5).choice, "float64", 1, 30, op.points)
     recipes = (values.special, values.random_bits, values.ordinary, values.positive, *[values.near_points] * 3)
     operands = [np.concatenate([values.make(r, order)[0] for r in recipes]) for _ in in_domain(op.name)[0]]
@@ -150,7 +150,7 @@ def numpy_answer(name, operands, params):
     [*products.OPERATORS, *statistics.OPERATORS, *norms.OPERATORS, *fft.OPERATORS],
     ids=lambda op: op.name,
 )
-def test_an_array_operator_agrees_with_numpy_on_tame_values(op):
+def test_an_array_operator_agrees_with_numpy_on_ordinary_values(op):
     rng, dtype = np.random.default_rng(0), "complex128" if "complex128" in op.dtypes else "float64"
     for case in small_cases(op, dtype, 4 * len(EQUATIONS) if op.name == "einsum" else 15):
         operands = [rng.normal(size=(*view.shape, 2)) @ [1, 1j if "complex" in dtype else 0] for view in case.call.args]

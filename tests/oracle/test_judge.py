@@ -98,7 +98,7 @@ def test_the_right_answer_passes_and_the_wrong_one_is_named(op, operands, right,
         ("equal", (-2e-308, f32(0)), [np.array([True]), np.array([False])]),
     ],
 )
-def test_honest_liberties_are_all_right(op, operands, answers):
+def test_each_allowed_answer_passes(op, operands, answers):
     assert [said(got, op, *operands) for got in answers] == [[], []]
 
 
@@ -236,7 +236,7 @@ def test_a_complex_part_is_flushed_beside_an_infinite_one():
     assert said(got, "subtract", x, y, backend="jax") == [("subnormals-flushed", "special")]
 
 
-def test_only_torch_may_spoil_a_product_that_overwrites_its_factor():
+def test_only_torch_may_corrupt_a_product_that_overwrites_its_factor():
     def policies(backend, aliased):
         x = np.ones((1, 1))
         case = build_case("matmul", [x, x + 1], {}, out=x if aliased else x + 2)

@@ -59,7 +59,7 @@ def narrowed(x):
 
 @pytest.mark.filterwarnings("ignore:.*not judged")
 @pytest.mark.parametrize("op", KERNELS)
-def test_every_honest_order_passes_and_narrow_inputs_do_not(op):
+def test_every_sound_order_passes_and_narrow_inputs_do_not(op):
     kernel, others, params = KERNELS[op]
     for number, x in enumerate(DATA.values()):
         for add in ORDERS["one by one"], [*ORDERS.values()][1 + number % 3]:
@@ -123,12 +123,12 @@ def test_shrinking_keeps_enough_elements_to_show_it(cli, tmp_path):
     assert done.returncode == 1 and "times the error of the worst honest order" in done.stdout
 
 
-def test_a_row_that_a_witness_has_cleared_stays_so_beside_a_wrong_one():
+def test_a_row_that_a_summation_order_has_cleared_stays_so_beside_a_wrong_one():
     ones = np.ones((2, 32))
     got, expected = ones + np.array([[1e-4], [1e-2]]), Expected(ones, ones / 2, False, None)
 
-    def witness(number):
+    def in_order(number):
         return Expected(ones, ones * (2e-4 if number == 1 else 0), False, None)
 
-    radii = summation_orders.sharpened(got, expected, "float32", witness).rad
+    radii = summation_orders.sharpened(got, expected, "float32", in_order).rad
     assert (got - 1 > radii).all(1).tolist() == [False, True]

@@ -52,6 +52,7 @@ def page(reports):
         browser.close()
 
 
+@pytest.mark.slow
 def test_the_page_in_a_browser(page):
     def listed():
         return {each.get_attribute("data-id").partition("-")[0] for each in page.locator(".entry:not([hidden])").all()}

@@ -50,7 +50,7 @@ def arranged(name, dtype, gradient=0, more=0):
 
 
 @pytest.mark.parametrize("name, operand", [("tan", 0), ("hypot", 0), ("hypot", 1), ("less", 1)])
-def test_the_early_aims_pair_every_value_place_layout_and_form(name, operand):
+def test_the_early_goals_pair_every_value_place_layout_and_form(name, operand):
     met = set()
     for case, _ in arranged(name, "float32", more=70)[1]:
         view = case.inputs[operand]
@@ -63,7 +63,7 @@ def test_the_early_aims_pair_every_value_place_layout_and_form(name, operand):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
-def test_a_table_has_a_value_every_few_per_cent(dtype):
+def test_a_value_grid_has_a_value_every_few_per_cent(dtype):
     made, _ = arranged("atan2", dtype)
     for _, column in made.columns:
         for sizes in np.unique(column[: made.head]), np.unique(-column[: made.head]):
@@ -74,9 +74,9 @@ def test_a_table_has_a_value_every_few_per_cent(dtype):
 @pytest.mark.parametrize(
     "name, dtype, gradient", [("pow", "complex64", 0), ("where", "int8", 0), ("silu", "bfloat16", 1)]
 )
-def test_a_twin_is_a_valid_case_of_the_tables_elements(name, dtype, gradient):
-    made, twins = arranged(name, dtype, gradient)
-    for case, index in twins:
+def test_a_rearrangement_is_a_valid_case_of_the_grids_elements(name, dtype, gradient):
+    made, rearrangements = arranged(name, dtype, gradient)
+    for case, index in rearrangements:
         validate(store(case.take([0])), BUILT_IN)
         for view, (_, column) in zip([*case.inputs, case.cotangent], made.columns):
             assert case.read(view).tobytes() == column[index].tobytes()
@@ -84,7 +84,7 @@ def test_a_twin_is_a_valid_case_of_the_tables_elements(name, dtype, gradient):
 
 @pytest.mark.parametrize("op", BUILT_IN.values(), ids=BUILT_IN)
 @pytest.mark.slow
-def test_an_operators_aims_make_valid_calls(op):
+def test_an_operators_goals_make_valid_calls(op):
     expander, dtype = Expander(1), op.dtypes[0]
     usual = [
         goal for goal in goals(op, dtype, CallKind.PLAIN, True) if goal.size_class not in ("huge", "long", "empty")

@@ -17,8 +17,8 @@ from tests.conftest import examine
 @pytest.mark.parametrize("name", ["numpy", "torch"])
 def test_drawn_programs_of_integers_are_stored_whole_and_agree_with_eager_libraries(backend, name):
     programs, expander, written = ProgramQueue([backend(name)], ["int32"], {}, 1), Expander(1), 0
-    for sketch in filter(None, (programs.take() for _ in range(120))):
-        case = expander.expand(sketch, 1)
+    for template in filter(None, (programs.take() for _ in range(120))):
+        case = expander.expand(template, 1)
         validate(store(case), BUILT_IN)
         ((_, verdict),) = examine(backend(name), References(restore(store(case), BUILT_IN)))
         assert [each for each in verdict.discrepancies if not each.policy and case.writes] == [], case.op

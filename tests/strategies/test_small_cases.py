@@ -60,7 +60,7 @@ def test_a_call_holds_each_class_of_value():
 
 @pytest.mark.parametrize("op", [op for op in BUILT_IN.values() if not op.elementwise], ids=str)
 @pytest.mark.slow
-def test_an_operators_glances_are_valid_calls(op):
+def test_an_operators_small_cases_are_valid_calls(op):
     found = cases(op.name, op.dtypes[0], CallKind.PLAIN)
     assert found
     for case in found:
@@ -68,7 +68,7 @@ def test_an_operators_glances_are_valid_calls(op):
 
 
 @pytest.mark.parametrize("takes, tries", [(True, 1), (False, 2)])
-def test_an_aim_is_tried_again_where_its_call_is_refused(backend, takes, tries):
+def test_a_goal_is_tried_again_where_its_call_is_refused(backend, takes, tries):
     (group,) = backend_groups(
         [numpy := backend("numpy")], Plan((), (("argwhere", "float32"),), 1, time.monotonic(), None)
     )

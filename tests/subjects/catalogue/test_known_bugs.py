@@ -16,7 +16,7 @@ from difffuzz.subjects.catalogue.recognise import id_for, relative
 from tests.conftest import shipped_for
 
 
-def spoilt(case, patience=None):
+def corrupted(case, patience=None):
     """Wrong in every element of every call."""
     working, dtype = call_dtypes(case)[-1]
     outputs = []
@@ -31,7 +31,7 @@ def spoilt(case, patience=None):
 
 def absorbed(lab, entry, entries):
     traits = SimpleNamespace(name=entry.backend.split(":")[0], version="0", specializes=True, partial=False)
-    backend = SimpleNamespace(name=entry.backend, spec=parse(entry.backend), traits=traits, run=spoilt)
+    backend = SimpleNamespace(name=entry.backend, spec=parse(entry.backend), traits=traits, run=corrupted)
     case = restore(entry.case, BUILT_IN)
     outcome, verdict = lab.examine(backend, case)
     trials = [CatalogueTrial(lab, backend, case, each, outcome) for each in verdict.discrepancies if not each.policy]

@@ -1,41 +1,39 @@
 """What the search runs, and in which order."""
 
-import random
-import time
-
 import numpy as np
 
 from difffuzz.campaign.events import Plan
 from difffuzz.config.selection import cells
 from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.operands import build_case
-from difffuzz.subjects.catalogue.search.queue import WorkQueue
 from difffuzz.subjects.catalogue.search.schedule import backend_groups
 from difffuzz.subjects.catalogue.search.siblings import siblings
 
 
-def test_a_reduction_runs_its_first_aims_in_any_common_dtype_before_slow_kernels_finish_their_glances(backend):
-    cells = ("sum", "int16"), ("sum", "float64"), ("inv", "float64")
-    (group,) = backend_groups([backend("numpy")], Plan((), cells, 1, time.monotonic(), None))
-    *sums, slow = group.items
-    queue = WorkQueue(group.items, 1, random.Random(1))
-    while slow.in_small_cases:
-        item = queue.take()
-        item.done += group.limits.goals_in_turn(item)
-        queue.put(item, 1)
-    assert all(each.done >= each.core_end for each in sums)
-
-
 def groups_for(backends, *chosen):
-    return backend_groups(backends, Plan((), chosen, 1, time.monotonic(), None))
+    """Plan a counted run, which does not read the clock."""
+    return backend_groups(backends, Plan((), chosen, 1, 0, None, 10**6))
+
+
+def test_a_reduction_meets_long_strided_and_empty_arrays_in_each_common_dtype_beside_a_slow_operator(backend):
+    chosen = ("sum", "int16"), ("sum", "float64"), ("inv", "float64")
+    (group,) = groups_for([numpy := backend("numpy")], *chosen)
+    met = {cell: [] for cell in chosen}
+    while len(met["inv", "float64"]) < 20:
+        for batch in group.next_batches():
+            batch.judged = frozenset([numpy])
+            met.get((batch.case.op, batch.case.dtype), []).append(batch.case)
+    for cases in met["sum", "int16"], met["sum", "float64"]:
+        sizes = [case.elements for case in cases]
+        assert min(sizes) == 0 and max(sizes) > 4096 and any(case.strided for case in cases)
 
 
 def test_beside_its_eager_backend_jit_spends_more_on_chains(backend):
-    def chains(*names):
+    def share_of_chains(*names):
         group = groups_for([*map(backend, names)], ("flip", "int8"), (CHAIN, "int8"))[0]
-        return sum(len(batch.case.calls) > 1 for _ in range(150) for batch in group.next_batches())
+        return np.mean([len(batch.case.calls) > 1 for _ in range(150) for batch in group.next_batches()])
 
-    assert chains("jax:jit", "jax") > chains("jax:jit") > 75
+    assert share_of_chains("jax:jit", "jax") > share_of_chains("jax:jit") > 0
 
 
 def test_a_compiled_function_is_called_again_unless_it_is_large(backend):

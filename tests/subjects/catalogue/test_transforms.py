@@ -57,14 +57,14 @@ adapter = replace(plain, name="mine", namespace="", calls=calls, operators=False
 @pytest.mark.parametrize("name", ["torch", "jax"])
 def test_right_results_pass_and_others_do_not(backend, name, nest):
     operands = Slot((2, 3), "float64"), Slot((3, 4), "float64")
-    sketch = Template((Step(BUILT_IN["matmul"], operands),), nest=nest, varied=None if nest[1:] else 1)
-    case = Expander(len(str(nest))).cover(sketch, 2)
+    template = Template((Step(BUILT_IN["matmul"], operands),), nest=nest, varied=None if nest[1:] else 1)
+    case = Expander(len(str(nest))).cover(template, 2)
     validate(store(case), BUILT_IN)
     assert restore(store(case), BUILT_IN).transforms == case.transforms and case.nest == nest
     ((outcome, verdict),) = examine(backend(name), References(case))
     assert verdict.values and not verdict.discrepancies
-    spoilt = replace(outcome, outputs=tuple(each._replace(values=each.values + 1e-6) for each in outcome.outputs))
-    assert judge(References(case), spoilt, name).discrepancies
+    corrupted = replace(outcome, outputs=tuple(each._replace(values=each.values + 1e-6) for each in outcome.outputs))
+    assert judge(References(case), corrupted, name).discrepancies
 
 
 def test_a_campaign_finds_a_fault_in_forward_mode_and_one_under_vmap(cli, tmp_path):

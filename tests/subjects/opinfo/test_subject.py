@@ -82,7 +82,7 @@ def campaign(tmp_path_factory):
             yield SimpleNamespace(run=run, lab=suspects.lab, entries=entries, mended=folder / "mended")
 
 
-def test_planted_faults_are_found_and_honest_operators_pass(campaign):
+def test_planted_faults_are_found_and_sound_operators_pass(campaign):
     report = run_json(campaign.run)
     assert not campaign.run.tally.faults
     assert {(each["op"], each["backend"], each["transforms"], each["gradient"]) for each in report["findings"]} == {
@@ -127,7 +127,7 @@ def test_an_entry_holds_only_literals(campaign, text):
         decode(json.dumps(stored))
 
 
-def test_an_entry_calls_only_what_the_table_has(campaign):
+def test_an_entry_calls_only_what_opinfo_has(campaign):
     entry = decode(encode(campaign.entries["fliplr"]).replace('"fliplr"', '"manual_seed"'))
     replayed = replay_on(campaign.lab, entry, campaign.lab.get(TORCH))
     assert replayed.result == "skipped" and "no such operator" in replayed.detail
@@ -163,7 +163,7 @@ def planted(campaign, name, dtype, *shape):
     return backend, case_for(next(op for op in backend.ask_or_fail("operators") if op.name == name), sample)
 
 
-def test_a_call_that_is_its_own_twin_is_undecided(campaign):
+def test_a_call_that_is_its_own_baseline_is_undecided(campaign):
     for dtype, counts in ("float32", (1, 4, 0)), ("float64", (0, 0, 4)):
         backend, case = planted(campaign, "deg2rad", dtype, 4)
         verdict = campaign.lab.judge(backend, References(case), *backend.run(case)).verdict
@@ -191,7 +191,8 @@ def test_no_shipped_entry_covers_a_plain_call_that_is_always_wrong():
     assert [each.id for each in plain if each.dtype not in ("float16", "bfloat16") and each.backend == "torch"] == []
 
 
-def test_without_the_table_the_run_says_so_and_takes_the_catalogue(cli, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_without_opinfo_the_run_says_so_and_takes_the_catalogue(cli, tmp_path, monkeypatch):
     (tmp_path / "expecttest.py").write_text("raise ImportError('No module named expecttest')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), os.pathsep)
     done = cli(
@@ -221,7 +222,7 @@ def test_names_go_to_the_catalogue_first():
         ("fft.ihfft", "x0, dim=-3", np.float64([-np.inf, 1, 6]).reshape(3, 1, 1)),
     ],
 )
-def test_an_honest_result_passes_in_another_layout(campaign, name, arguments, values):
+def test_a_right_result_passes_in_another_layout(campaign, name, arguments, values):
     backend, strides = campaign.lab.get(replace(TORCH, subject="opinfo")), [2 * n for n in packed_strides(values.shape)]
     sample = Sample(arguments, (Data(values.dtype.name, values),), (tuple(strides),), (0,), (0,))
     case = case_for(next(op for op in backend.ask_or_fail("operators") if op.name == name), sample)

@@ -1,12 +1,15 @@
 """`difffuzz.compare` and `difffuzz.assert_equivalent`."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import difffuzz
+from difffuzz.campaign.events import Plan
 
 
-def test_from_python_with_lambdas_and_nested_arguments():
+def test_from_python_with_lambdas_and_nested_arguments(monkeypatch):
     def reference(parts, *, scale):
         return {"sum": (parts["a"] + parts["b"][0]) * scale, "best": parts["a"].argmax()}
 
@@ -16,7 +19,9 @@ def test_from_python_with_lambdas_and_nested_arguments():
     )
     with pytest.raises(AssertionError, match="`scale` is not the example's"):
         difffuzz.assert_equivalent(lambda p, scale: reference(p, scale=0.3), reference, *example)
-    result = difffuzz.compare(np.abs, lambda x: +x, np.random.default_rng(0).random(5), budget="3s")
+    asked = itertools.count()
+    monkeypatch.setattr(Plan, "has_time", lambda *_: next(asked) < 100)  # The budget ends by a count, not the clock.
+    result = difffuzz.compare(np.abs, lambda x: +x, np.random.default_rng(0).random(5), budget="1h")
     assert not result.passed and result.findings[0].kind == "value" and "negative" in str(result)
 
 

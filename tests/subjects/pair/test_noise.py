@@ -37,7 +37,7 @@ def _scattered(table, rows):
     return table.index_add(0, torch.zeros(len(rows), dtype=torch.int64), rows)
 
 
-def _honest_pairs():
+def _sound_pairs():
     """On these very values, each is off by many roundings."""
     normal = functools.partial(torch.randn, generator=torch.Generator().manual_seed(0))
     root, equal = torch.tensor([-1.2734375]).bfloat16(), np.broadcast_to(np.float32(1.429015), (17,))
@@ -60,9 +60,9 @@ def _honest_pairs():
 
 
 @pytest.mark.filterwarnings("ignore:TF32")
-@pytest.mark.parametrize("name", _honest_pairs())
-def test_an_honest_result_lies_within_the_noise_of_its_reference(name):
-    reference, kernel, example = _honest_pairs()[name]
+@pytest.mark.parametrize("name", _sound_pairs())
+def test_a_right_result_lies_within_the_noise_of_its_reference(name):
+    reference, kernel, example = _sound_pairs()[name]
     names = dict.fromkeys(("file", "problem", "kernel", "reference", "example"), "pair")
     runner = PairRunner(Definitions(names, reference, kernel, list, example, {}, "", False))
     domain = discover(runner).details
