@@ -3,6 +3,6 @@
 
 def script_fails(cli, finding):
     script = cli("show", finding["id"], "--script").stdout
-    assert "import difffuzz" not in script
+    assert "import difffuzz" not in script and "from difffuzz" not in script
     done = cli.python(script)
     return done.returncode < 0 or "AssertionError" in done.stderr
