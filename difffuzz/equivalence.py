@@ -36,6 +36,8 @@ def example():
 
 @dataclass(frozen=True)
 class Compared:
+    """What `compare` found. As a string it is the run's summary."""
+
     passed: bool  # There is no finding, and the kernel took most inputs.
     findings: list[Finding]
     cases: int  # Those that were judged.

@@ -70,6 +70,8 @@ def _wide(value: Any) -> Any:
 
 
 class _Steps:
+    """Interprets a trace step by step. `sample` is the run's number, which is traced too."""
+
     def __init__(self, noise: Noise, sample: Any) -> None:
         self._noise, self._sample, self._numbers = noise, sample, itertools.count()
         self._softmaxes = Softmaxes()

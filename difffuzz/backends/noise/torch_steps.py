@@ -84,6 +84,8 @@ def wide_dtype(dtype: Any) -> Any:
 
 
 class _Shadows(TorchDispatchMode):  # type: ignore[misc]
+    """Runs each of torch's steps twice: as it is, and on the shadows of its operands."""
+
     def __init__(self, noise: Noise) -> None:
         super().__init__()
         self._noise, self._softmaxes = noise, Softmaxes()

@@ -16,6 +16,7 @@ def library_of(*paths: Path) -> list[SourceFile]:
 
 
 def earlier_calls(case: Case) -> list[Case]:
+    """Return each earlier call of a case, as a case of one row."""
     return [each.take([row]) for each in case.earlier for row in range(each.rows)]
 
 

@@ -45,6 +45,7 @@ class MeasuredSubject(Subject):
         """Judge the result of one row."""
 
     def judge(self, lab: Lab, backend: Backend, references: References, outcome: Outcome, purpose: Purpose) -> Examined:
+        """Judge an outcome. It counts as skipped if the reference refuses the input, or cannot be measured on it."""
         case, answers = references.case, references.measured
 
         def measure(row: int, samples: int) -> list[Measured] | str:

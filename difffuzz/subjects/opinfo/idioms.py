@@ -85,6 +85,7 @@ def _floats(term: Term) -> Term:
 
 
 def _derived(term: Term, case: Case, at: int, names: dict[View, str], xp: Idioms) -> Term:
+    """Put an expression under the `vjp` or `jvp` at that place among the case's transforms."""
     (kind, over, seeds, _), (results, several) = case.transforms[at], term.types
     varied, passed = [(case.dtype_of(view), _inside(case, at, view).shape) for view in over], [names[v] for v in over]
     function = f"lambda {', '.join(passed)}: {term.source}"

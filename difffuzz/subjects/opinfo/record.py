@@ -72,6 +72,7 @@ def operator_named(name: str) -> Operator:
 
 
 def case_for(op: OpInfoEntry, sample: Sample) -> Case:
+    """Make a case of one row from a sample, in the sample's own layout."""
     views = [View(i, each.values.shape, sample.strides[i]) for i, each in enumerate(sample.operands)]
     buffers = tuple(_buffer_for(v, Data(dtype, values[None])) for v, (dtype, values) in zip(views, sample.operands))
     params = {**PARAMS, "variant": op.variant, "arguments": sample.arguments, "data": sample.data}
@@ -156,6 +157,7 @@ def arguments_of(case: Case) -> ast.Call:
 
 
 def text_of(call: ast.Call) -> str:
+    """Write a call's arguments, which undoes `parsed`."""
     return ", ".join(map(ast.unparse, (*call.args, *call.keywords)))
 
 

@@ -39,6 +39,8 @@ def rules_for(domain: Domain, case: Case) -> Rules:
 
 @dataclass
 class PairExperiments:
+    """Runs variations of a shrunk case, to find what its failure needs."""
+
     trial: Trial
     domain: Domain
 

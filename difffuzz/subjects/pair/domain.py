@@ -217,6 +217,7 @@ def domain_of(traits: Traits) -> Domain:
 
 
 def operands_of(case: Case) -> list[Data]:
+    """Return the operands of a case's first row, without the axis of rows."""
     return [Data(case.dtype_of(view), case.read(view)[0, ...]) for view in case.inputs]
 
 

@@ -30,6 +30,8 @@ class Generated(NamedTuple):
 
 
 class PairGenerator:
+    """Draws a pair's cases. `views` and `gradients` say whether its frameworks have those."""
+
     def __init__(self, domain: Domain, views: bool, gradients: bool, seed: int) -> None:
         self.domain, self._views = domain, views
         self._wrt = [i for i, arg in enumerate(domain.args) if arg.gradient and gradients]

@@ -168,14 +168,16 @@ def _expression(pair: Pair) -> str:
     if pair.keywords is None:
         example = f"arguments({_member(_problem_module(pair), pair.example)}(), {function})"
         args, kwargs = (f"rebuilt({example}, iter([{', '.join(given)}]))[{i}]" for i in (0, 1))
-        spelt = f"*{args}, **{kwargs}"
+        passed = f"*{args}, **{kwargs}"
     else:
         places, named = given[: len(given) - len(pair.keywords)], dict(zip(pair.keywords[::-1], given[::-1]))
         args, kwargs = f"[{', '.join(places)}]", _dict(named)
-        spelt = ", ".join([*places, *(f"{k}={v}" if _is_a_name(k) else f"**{_dict({k: v})}" for k, v in named.items())])
+        passed = ", ".join(
+            [*places, *(f"{k}={v}" if _is_a_name(k) else f"**{_dict({k: v})}" for k, v in named.items())]
+        )
     if weights := {key: name for key, name in zip(pair.held, held) if key}:
         return f"torch.func.functional_call({function}, {_dict(weights)}, tuple({args}), {kwargs})"
-    return f"{function}({spelt})"
+    return f"{function}({passed})"
 
 
 def _dict(names: dict[str, str]) -> str:

@@ -49,6 +49,7 @@ def without_derivatives(case: Case, **names: Any) -> Any:
 
 
 def key_of(case: Case) -> object:
+    """Return all that a case's baseline depends on."""
     buffers = [(dtype, values.tobytes()) for dtype, values in case.buffers]
     return case.op, repr(case.call.params), case.views, case.transforms, buffers
 

@@ -15,6 +15,7 @@ from difffuzz.subjects.measured.worker.tensors import in_layout, tiled
 
 
 def tensors(result: Any) -> tuple[Any, ...]:
+    """Flatten any result into a tuple of dense tensors."""
     if isinstance(result, (tuple, list)):
         return tuple(leaf for each in result if each is not None for leaf in tensors(each))
     if isinstance(result, torch.Tensor):
@@ -47,16 +48,20 @@ def of_legacy_svd(result: Any) -> tuple[Any, ...]:
 
 
 def out_for(result: Any, layout: str) -> Any:
+    """Make an `out=` argument for a result like this one."""
     if isinstance(result, (tuple, list)):
         return tuple(out_for(each, layout) for each in result)
     return in_layout(result.new_full(result.shape, 77), layout)
 
 
 def filled(like: Any, seed: Any, layout: str) -> Any:
+    """Repeat a seed to fill a tensor like this one. A complex one gets imaginary parts too."""
     return tiled(like, torch.complex(seed, seed.roll(1) / 2) if like.is_complex() else seed, layout)
 
 
 def part(f: Any, xs: Sequence[Any], over: list[int]) -> Any:
+    """Make `f` a function of only the operands in `over`, which gives only its float results."""
+
     def g(*some: Any) -> tuple[Any, ...]:
         results = f(*[some[over.index(i)] if i in over else x for i, x in enumerate(xs)])
         return tuple(each for each in results if each.is_floating_point() or each.is_complex())

@@ -152,6 +152,7 @@ def samples(name: str, variant: str, dtype: str, seed: int, count: int) -> tuple
 
 
 def _sample(op: Any, first: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
+    """Turn a call's arguments into plain data, and work out which operands may hold any values."""
     kwargs = {key: value for key, value in kwargs.items() if key != "requires_grad"}
     kwargs = unspecified.specified(kwargs, dtype)
     arrays = [each for each in torch.utils._pytree.tree_leaves((args, kwargs)) if torch.is_tensor(each)]

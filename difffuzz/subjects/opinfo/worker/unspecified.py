@@ -38,6 +38,7 @@ def is_among(name: str, patterns: str) -> bool:
 
 
 def has_a_convention(case: Case) -> bool:
+    """Say whether the operator's gradient may differ from its slope."""
     return case.call.params["variant"] != "grad" and is_among(case.op, " ".join(CONVENTIONS))
 
 

@@ -27,6 +27,8 @@ SIGNS = (*KERNELBENCH, *KERNELBENCH.values())  # A file that defines one of thes
 
 
 class Definitions(NamedTuple):
+    """A pair's functions, and the arguments that its example gives."""
+
     names: dict[str, str]  # Of the reference, the kernel and the example, and of the files.
     reference: Any
     kernel: Any

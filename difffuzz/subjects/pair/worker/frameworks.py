@@ -10,6 +10,7 @@ ARRAYS = {"torch": "Tensor", "jax": "Array"}
 
 
 def named(framework: str) -> Any:
+    """Return the module that handles a framework's arrays."""
     return importlib.import_module(f"difffuzz.subjects.pair.worker.on_{framework}")
 
 

@@ -44,6 +44,7 @@ def plain(program: Any, arrays: Sequence[Any], structure: object) -> Any:
 
 
 def dry_run(program: Any, arrays: Sequence[Any]) -> Any:
+    """Find only the shapes of a program's outputs, if it can be traced, and otherwise run it."""
     with contextlib.suppress(jax.errors.JAXTypeError, jax.errors.JAXIndexError):
         return jax.eval_shape(program, arrays)
     return program(arrays)

@@ -28,6 +28,7 @@ def call(module: Any, weights: dict[str, Any], args: list[Any], kwargs: dict[str
 
 
 def gradients(f: Any, arrays: Sequence[Any], wrt: list[int], pattern: Any, layout: str) -> Any:
+    """Return the results of `f`, the gradients of the arrays in `wrt`, and the cotangents that were used."""
     inputs = [arrays[i].requires_grad_() for i in wrt]
     results = f(arrays)
     ends = [each for each in results if getattr(each, "requires_grad", False)] or results[:1]
@@ -38,11 +39,13 @@ def gradients(f: Any, arrays: Sequence[Any], wrt: list[int], pattern: Any, layou
 
 
 def is_cotangent(used: Any, pattern: Any, layout: str) -> bool:
+    """Say whether a cotangent still holds its pattern."""
     return bool(torch.equal(used, tiled(used, pattern, layout)))
 
 
 @contextlib.contextmanager
 def watching(holders: Sequence[Any], empty: str) -> Iterator[Callable[[], bool]]:
+    """Fill new tensors as `empty` says, and guard each array's end. Give a function that checks the guards."""
     guards = []
 
     def guarded(tensor: Any, byte: int) -> Any:
@@ -86,9 +89,9 @@ def has_compiled() -> bool:
 class SizeLimit(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Seeds torch, and makes each new tensor's lengths `smaller`. Raises MemoryError in place of making a huge one."""
 
-    def __init__(self, room: int, smaller: Callable[[Any], Any] = lambda length: length) -> None:
+    def __init__(self, most: int, smaller: Callable[[Any], Any] = lambda length: length) -> None:
         super().__init__()
-        self._room, self._smaller = room, smaller
+        self._most, self._smaller = most, smaller
         torch.manual_seed(0)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -97,7 +100,7 @@ class SizeLimit(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             args = [self._shrunk(each) if func is not torch.full or not i else each for i, each in enumerate(args)]
             kwargs |= {key: self._shrunk(kwargs[key]) for key in ("size", "high") if key in kwargs}
             shape = kwargs.get("size") or next((each for each in args if isinstance(each, tuple)), args)
-            if math.prod(shape) > self._room:
+            if math.prod(shape) > self._most:
                 raise MemoryError
         return func(*args, **kwargs)
 

@@ -12,6 +12,7 @@ def is_leaf(value: Any) -> bool:
 
 
 def leaves(tree: Any) -> list[Any]:
+    """Return the arrays and numbers in a tree, with a dict's in the order of its keys."""
     if isinstance(tree, dict):
         return leaves([tree[key] for key in sorted(tree, key=str)])
     if isinstance(tree, (tuple, list)):
@@ -20,6 +21,7 @@ def leaves(tree: Any) -> list[Any]:
 
 
 def rebuilt(tree: Any, new: Iterator[Any]) -> Any:
+    """Copy a tree, with the next of `new` in place of each array and number."""
     if isinstance(tree, dict):
         made = {key: rebuilt(tree[key], new) for key in sorted(tree, key=str)}
         return {key: made[key] for key in tree}
@@ -29,6 +31,7 @@ def rebuilt(tree: Any, new: Iterator[Any]) -> Any:
 
 
 def arguments(example: Any, reference: Any) -> tuple[list[Any], dict[str, Any]]:
+    """Split an example into arguments and keywords. A dict at its end holds keywords, if the reference takes them."""
     args = list(example) if type(example) in (tuple, list) else [example]
     if not args or not isinstance(args[-1], dict):
         return args, {}
