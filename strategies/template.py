@@ -135,11 +135,8 @@ class Template:
     @property
     def suits_unusual_values(self) -> bool:
         """Whether special values and random bits test it well. Where values are combined, they hide the rest."""
-        return (
-            self.is_one_elementwise_call
-            and not (self.gradient or self.nest)
-            and not self.steps[0].operator.prefers_ordinary
-        )
+        is_plain = self.is_one_elementwise_call and not (self.gradient or self.nest)
+        return is_plain and not self.steps[0].operator.prefers_ordinary
 
     @property
     def slots(self) -> list[Slot]:
