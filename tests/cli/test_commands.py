@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import difffuzz
-from difffuzz.config.settings import seconds
 
 
 @pytest.mark.parametrize(
@@ -47,13 +46,8 @@ def test_bad_input_exits_2(cli, words, message):
     assert message in done.stderr
 
 
-@pytest.mark.parametrize("text", ["5400", "5400s", "90m", "1h30m", " 1H 30M ", "1.5h", "90 min"])
-def test_budgets(text):
-    assert seconds(text) == 5400
-
-
 def test_a_run_that_judges_nothing_exits_3_and_an_empty_replay_0(cli):
-    assert cli("run", "-b", "numpy", "--dtype", "bfloat16", "--max-cases", 10).returncode == 3
+    assert cli("run", "-b", "numpy", "--dtype", "bfloat16", "--max-cases", 10, "--seed", 1).returncode == 3
     assert cli("replay").returncode == 0
 
 
@@ -111,11 +105,13 @@ def test_backends_and_ops_say_what_can_run(cli):
 
 @pytest.mark.slow
 def test_progress_is_live_on_a_terminal_and_plain_in_a_pipe(cli, tmp_path):
-    words = ("run", "-b", "numpy", "--op", "add", "--budget", "5s", "-j", "1")
+    words = ("run", "-b", "numpy", "--op", "add", "--seed", "1", "-j", "1")
     ours, theirs = pty.openpty()
-    with subprocess.Popen(
-        [sys.executable, "-m", "difffuzz", *words], cwd=tmp_path, stderr=theirs, env={**os.environ, "TERM": "xterm"}
-    ):
-        piped = cli(*words)
+    command = [sys.executable, "-m", "difffuzz", *words, "--max-cases", "100"]
+    subprocess.run(command, cwd=tmp_path, stderr=theirs, env={**os.environ, "TERM": "xterm"})
     assert b"\x1b[" in os.read(ours, 2**16)
-    assert "\x1b" not in piped.stdout + piped.stderr
+
+    piped = cli.start(*words, "--budget", "1h", spent="os.path.exists('spent')")
+    seed, progress = piped.stderr.readline(), piped.stderr.readline()
+    (tmp_path / "spent").touch()
+    assert progress and "\x1b" not in "".join([seed, progress, *piped.communicate()])

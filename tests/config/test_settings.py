@@ -2,6 +2,7 @@
 
 import pytest
 
+from difffuzz.config.settings import seconds
 from difffuzz.findings.corpus import open_corpus
 
 SHORT = ("--seed", 1, "--jobs", 1, "--max-cases")
@@ -45,3 +46,8 @@ def test_entries_and_settings_load_as_windows_saves_them(cli, corpus, tmp_path):
     corpus.rename(tmp_path / "my corpus")
     (tmp_path / "pyproject.toml").write_bytes(b'\xef\xbb\xbf[tool.difffuzz]\r\ncorpus = "my corpus"\r\n')
     assert len(cli.report("show")[1]["entries"]) == len(before)
+
+
+@pytest.mark.parametrize("text", ["5400", "5400s", "90m", "1h30m", " 1H 30M ", "1.5h", "90 min"])
+def test_budgets(text):
+    assert seconds(text) == 5400

@@ -1,13 +1,8 @@
 """`compare` on sound kernels and on kernels with planted faults."""
 
-import json
-import shutil
-
 import pytest
 
-from difffuzz.findings.codec import encode
-from difffuzz.findings.corpus import open_corpus
-from tests.conftest import EXAMPLES, FIXTURE
+from tests.conftest import EXAMPLES
 from tests.subjects.pair.helpers import script_fails
 
 NUMPY = "import numpy as np\ndef example(): return np.arange(12.0).reshape(3, 4)\ndef kernel(x): return x + x\n"
@@ -96,15 +91,6 @@ def test_an_entry_replays_only_on_a_file_that_the_user_names(cli, compare, tmp_p
     assert {each["result"] for each in cli.report("replay", "-b", file.name)[1]["entries"]} == {"fixed"}
 
 
-def test_format_3_is_read_whole_and_still_replays(cli, compare, tmp_path):
-    corpus = open_corpus(shutil.copytree(FIXTURE.with_name("corpus-format-3"), tmp_path / "corpus"))
-    assert corpus.entries and not corpus.damaged
-    assert all(json.loads(encode(e)) == json.loads(corpus.paths[k].read_bytes()) for k, e in corpus.entries.items())
-    ids = {each["id"] for each in compare("in_numpy.py", "--kernel", "drops_the_tail")[1]["findings"]}
-    replayed = cli.report("replay", "-b", "in_numpy.py:kernel=drops_the_tail")[1]["entries"]
-    assert {each["id"] for each in replayed if each["result"] == "reproduces"} == ids == set(corpus.entries)
-
-
 @pytest.mark.slow
 def test_two_files_of_kernelbench_with_an_example_too_large_to_make(cli, compare, tmp_path):
     model = """import torch
@@ -142,5 +128,5 @@ class {}(torch.nn.Module):
 @pytest.mark.slow
 def test_a_mistake_is_named_with_its_line(cli, tmp_path, rest, message):
     (tmp_path / "pair.py").write_text(NUMPY + rest)
-    done = cli("compare", "pair.py", "--max-cases", 5)
+    done = cli("compare", "pair.py", "--max-cases", 5, "--seed", 1)
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr

@@ -27,5 +27,6 @@ def test_tf32_is_off(pool, gpu):
 
 
 def test_a_campaign_runs(cli, gpu):
-    _, report = cli.report("run", "-b", gpu.name, "--op", "add,sum,softmax", "--max-cases", 2000, "-j", 1)
+    words = ("--op", "add,sum,softmax", "--max-cases", 2000, "--seed", 1, "-j", 1)
+    _, report = cli.report("run", "-b", gpu.name, *words)
     assert report["backends"][0]["cases"] > 500

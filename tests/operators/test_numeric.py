@@ -100,7 +100,8 @@ def in_domain(name):
         return [(0.003,), (0.3,), (0.96,)]
     if name in ("logaddexp2", "zeta", "gammainc", "gammaincc", "xlogy", "xlog1py"):
         return [(1.5, 0.25), (7.25, 3.0), (2.5, 45.0), (60.5, 95.0)]
-    return [(0.3,), (2.75,), (9.3,), *[(-2.3,), (-0.1,)] * (name not in ("cbrt", "rsqrt", "entr"))]
+    positive = [(0.3,), (2.75,), (9.3,)]
+    return positive if name in ("cbrt", "rsqrt", "entr") else [*positive, (-2.3,), (-0.1,)]
 
 
 @pytest.mark.parametrize("name", DEFINITIONS)
@@ -171,7 +172,7 @@ def test_an_array_operator_agrees_with_numpy_on_ordinary_values(op):
 )
 def test_a_gradient_matches_finite_differences(op):
     rng, arithmetic = np.random.default_rng(1), Arithmetic("float64")
-    exponent = [Arithmetic("int32").exactly(3)] * (op.name == "ldexp")
+    exponent = [Arithmetic("int32").exactly(3)] if op.name == "ldexp" else []
     for case in small_cases(op, "float64", 6) if not exponent else [build_case("ldexp", [np.ones(3), 3], {})]:
         points = [rng.uniform(0.1, 0.9, view.shape) for view in case.call.args[: 1 if exponent else None]]
         directions = [rng.normal(size=each.shape) for each in points]

@@ -8,45 +8,12 @@ from difffuzz.case.model import Call, Case, Data, Outcome, View
 from difffuzz.case.nesting import with_gradient
 from difffuzz.operators import evaluate
 from difffuzz.operators.catalogue import BUILT_IN
-from difffuzz.operators.evaluate import Reading
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from tests.conftest import judge
-
-
-def test_a_narrow_long_double_blames_nobody(monkeypatch):
-    monkeypatch.setattr(evaluate, "LONG_UNIT", 2.0**-53)
-    with pytest.warns(match="1 undecided"):
-        difffuzz.assert_correct("sign", np.array([-5e-324j, 2j]), got=np.array([-1j, 1j]))
-
+from tests.oracle.verdicts import f16, f32, i8, said, verdict
 
 inf, nan = np.inf, np.nan
-
-
-def f16(*values):
-    return np.array(values, "float16")
-
-
-def f32(*values):
-    return np.array(values, "float32")
-
-
-def i8(*values):
-    return np.array(values, "int8")
-
-
-def verdict(got, op, *operands, backend="other", promoted=None, **params):
-    outcome = Outcome((0,), "returned", outputs=(Data(got.dtype.name, got[None]),), promoted=promoted)
-    screened, precise = (
-        judge(References(build_case(op, list(operands), params), precise), outcome, backend)
-        for precise in (False, True)
-    )
-    assert bool(screened.discrepancies) == bool(precise.discrepancies)
-    return precise
-
-
-def said(*args, **params):
-    return [(each.policy or each.kind, each.trigger) for each in verdict(*args, **params).discrepancies]
 
 
 def up(x, steps):
@@ -123,21 +90,6 @@ def test_what_cannot_be_judged_is_counted():
     assert (overflowing.values, overflowing.undecided, overflowing.discrepancies) == (0, 1, [])
 
 
-def test_a_policy_excuses_only_its_backend_and_the_elements_that_it_predicts():
-    operands, flushed_and_wrong = (f32(1e-40, 2), f32(1, 1)), f32(0, 3)
-    assert sorted(said(flushed_and_wrong, "multiply", *operands, backend="jax:jit")) == [
-        ("subnormals-flushed", "extreme"),
-        ("value", "ordinary"),
-    ]
-    assert sorted(said(flushed_and_wrong, "multiply", *operands)) == [("value", "extreme"), ("value", "ordinary")]
-    assert said(f32(0), "remainder", f32(1), f32(-1), backend="jax") == [("special-value", "signed-zero")]
-
-
-def test_an_overflowing_unsigned_power_is_jaxs_policy():
-    two, sixty_four = np.array([2], "uint64"), np.array([64], "uint64")
-    assert said(np.array([1], "uint64"), "pow", two, sixty_four, backend="jax")[0][0] == "integer-power-overflow"
-
-
 def test_a_dtype_must_follow_the_frameworks_own_rule():
     assert said(np.array([2.0]), "add", f32(1), f16(1), promoted="float32") == [("dtype", "ordinary")]
 
@@ -210,22 +162,6 @@ def test_an_integer_result_for_a_float_operand_is_a_wrong_dtype():
     assert said(i8(0), "add", i8(1), f32(-0.5)) == [("dtype", "ordinary")]
 
 
-def test_numpys_half_accumulator_is_its_policy_inside_a_chain_too():
-    case = build_case("cumulative_sum", [np.ones(3000, "float16")], {})
-    chain = References(Case(case.buffers, (*case.calls, Call(BUILT_IN["negative"], (0,)))))
-    outcome = Outcome(
-        (0,), "returned", outputs=(Data("float16", -np.minimum(np.arange(1, 3001), 2048).astype("float16")[None]),)
-    )
-    assert {each.policy for each in judge(chain, outcome, "numpy").discrepancies} == {"half-accumulator"}
-    assert {each.policy for each in judge(chain, outcome, "jax").discrepancies} == {""}
-
-
-def test_numpys_trace_accumulates_in_the_half_type_as_documented():
-    x = np.diag(f16(2048, 1, 1, 1, 1))
-    assert said(np.float16(2048), "trace", x, backend="numpy") == [("half-accumulator", "ordinary")]
-    assert said(np.float16(2000), "trace", x, backend="numpy") == [("precision", "ordinary")]
-
-
 def test_a_higher_difference_may_overflow_between_its_steps():
     assert verdict(f16(-inf), "diff", f16(-60000, 10000, 60000), n=2).undecided == 1
     assert said(f16(-inf), "diff", f16(-30000, 10000, 30000), n=2) == [("overflow", "extreme")]
@@ -234,17 +170,6 @@ def test_a_higher_difference_may_overflow_between_its_steps():
 def test_a_complex_part_is_flushed_beside_an_infinite_one():
     x, y, got = (np.array([each], "complex64") for each in (2.2e-38, complex(1.2e-38, -inf), complex(0, inf)))
     assert said(got, "subtract", x, y, backend="jax") == [("subnormals-flushed", "special")]
-
-
-def test_only_torch_may_corrupt_a_product_that_overwrites_its_factor():
-    def policies(backend, aliased):
-        x = np.ones((1, 1))
-        case = build_case("matmul", [x, x + 1], {}, out=x if aliased else x + 2)
-        outcome = Outcome((0,), "returned", outputs=(Data("float64", np.zeros((1, 1, 1))),))
-        return [each.policy for each in judge(References(case), outcome, backend).discrepancies]
-
-    assert policies("torch", aliased=True) == ["product-in-place"]
-    assert policies("torch", aliased=False) == policies("numpy", aliased=True) == [""]
 
 
 @pytest.mark.parametrize("exponent", [sign * 2.0**bits for sign in (1, -1) for bits in (31, 32, 53, 62, 63, 64)])
@@ -273,24 +198,9 @@ def test_xlog1py_may_magnify_the_rounding_of_a_subnormal_logarithm():
     assert said(f32(0), "xlog1py", f32(1000), f32(1e-40)) == [("value", "extreme")]
 
 
-def test_torch_may_overflow_only_next_to_the_limit():
-    assert said(f32(inf), "hardswish", f32(2e38), backend="torch") == [("step-overflows", "extreme")]
-    assert said(f32(inf), "hardswish", f32(2e30), backend="torch") == [("overflow", "extreme")]
-    assert said(f32(inf), "gelu", f32(3e38), backend="torch") == [("step-overflows", "extreme")]
-    assert said(f32(nan), "gelu", f32(inf), backend="torch") == [("special-value", "special")]
-    assert said(f32(inf), "hardswish", f32(2e38)) == [("overflow", "extreme")]
-
-
 def test_a_cross_products_terms_may_overflow_a_half_type():
     assert said(f16(10, 0, inf), "cross", f16(-1000, -30, 1), f16(-2000, -70, 2)) == []
     assert said(f16(10, 0, inf), "cross", f16(-100, -30, 1), f16(-200, -70, 2)) == [("overflow", "ordinary")]
-
-
-def test_torch_may_lose_an_inner_product_only_if_a_term_overflows():
-    assert said(np.float16(nan), "inner", f16(-10, -1000), f16(-7000, 300), backend="torch") == [
-        ("product-overflows", "extreme")
-    ]
-    assert said(np.float16(nan), "inner", f16(-1, -10), f16(-70, 3), backend="torch") == [("special-value", "ordinary")]
 
 
 def test_a_subnormal_that_two_calls_use_may_be_flushed_in_one_of_them():
@@ -299,53 +209,6 @@ def test_a_subnormal_that_two_calls_use_may_be_flushed_in_one_of_them():
     outcome = Outcome((0,), "returned", outputs=(Data("float32", f32(inf)[None]),))
     for backend, policy in ("jax", "subnormals-flushed"), ("other", ""):
         assert [each.policy for each in judge(References(chain), outcome, backend).discrepancies] == [policy]
-
-
-def test_a_policy_is_held_against_each_row_that_returned():
-    """Row 0 raised. Of the others one is flushed, one right, and one both flushed and wrong."""
-    x = np.stack([f32(5, 5), f32(1e-40, 2), f32(1, 2), f32(3, 1e-40)])
-    view = View(0, (2,), (1,))
-    case = Case((Data("float32", x),), (Call(BUILT_IN["negative"], (view,), {}),))
-    got = np.stack([f32(-0.0, -2), f32(-1, -2), f32(7, -0.0)])
-    found = judge(References(case), Outcome((1, 2, 3), "returned", outputs=(Data("float32", got),)), "jax")
-    assert found.excused[0].tolist() == [[True, False], [False, False], [False, True]]
-    assert [(each.row, each.index) for each in found.discrepancies if not each.policy] == [(3, (0,))]
-
-
-@pytest.mark.parametrize(
-    "mean, cotangent, rows, excused", [(2e38, 3, 1, True), (2e38, 1, 2, True), (2e38, 1, 1, False), (1e30, 3, 2, False)]
-)
-def test_torchs_batch_norm_may_overflow_only_with_the_running_mean_times_the_cotangent(mean, cotangent, rows, excused):
-    operands = [np.ones((rows, 1), "float32"), f32(mean), f32(1e4), f32(1), None]
-    references = References(build_case("batch_norm", operands, {}, gradient=1, cotangent=cotangent))
-    right = (each.mid.astype("float32") for each in references.under(Reading("float32")))
-    outputs = Data("float32", next(right)), Data("float32", next(right) * nan)
-    (found,) = judge(references, Outcome((0,), "returned", outputs=outputs), "torch").discrepancies
-    assert found.policy == "product-overflows" * excused
-
-
-@pytest.mark.parametrize("x, got, excused", [(-1e20, nan, True), (-1e18, nan, False), (-1e20, 1, False)])
-def test_torchs_derivative_of_gelu_may_be_nan_only_once_the_square_overflows(x, got, excused):
-    references = References(build_case("gelu", [f32(x)], {"approximate": "tanh"}, gradient=1))
-    outcome = Outcome((0,), "returned", outputs=(Data("float32", f32(got)[None]),))
-    (found,) = judge(references, outcome, "torch").discrepancies
-    assert found.policy == "square-overflows" * excused
-
-
-@pytest.mark.parametrize("part, got, excused", [(3e38, 0, True), (1e38, 0, False), (3e38, 5, False)])
-def test_torchs_complex_division_may_be_lost_only_above_half_the_largest_float(part, got, excused):
-    z = np.array([complex(part, part)], "complex64")
-    for op, operands in ("divide", (z, z)), ("sign", (z,)):
-        (found,) = verdict(np.array([got], "complex64"), op, *operands, backend="torch").discrepancies
-        assert found.policy == "complex-quotient-overflows" * excused
-
-
-@pytest.mark.parametrize("part, got, excused", [(1e-39, nan, True), (1e-38, nan, False), (1e-39, 5, False)])
-def test_torchs_complex_division_may_be_nan_only_where_the_reciprocal_overflows(part, got, excused):
-    z = np.array([part], "complex64")
-    for op, operands in ("divide", (z, z)), ("sign", (z,)):
-        (found,) = verdict(np.array([got], "complex64"), op, *operands, backend="torch").discrepancies
-        assert found.policy == "complex-reciprocal-overflows" * excused
 
 
 def test_subnormals_that_are_flushed_tie_in_an_unstable_sort():
@@ -382,3 +245,9 @@ def test_a_comparison_may_be_written_into_a_float_operand():
         outcomes = (Outcome((0,), "returned", outputs=(Data("float32", f32(1, n)[None]),)) for n in (0, 1))
         found = [judge(References(case, precise), each, "other").discrepancies for each in outcomes]
         assert [[each.kind for each in some] for some in found] == [[], ["value"]]
+
+
+def test_a_narrow_long_double_blames_nobody(monkeypatch):
+    monkeypatch.setattr(evaluate, "LONG_UNIT", 2.0**-53)
+    with pytest.warns(match="1 undecided"):
+        difffuzz.assert_correct("sign", np.array([-5e-324j, 2j]), got=np.array([-1j, 1j]))

@@ -1,6 +1,7 @@
 """Corpora that a release wrote keep working."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -52,3 +53,12 @@ def test_a_run_writes_what_the_first_release_can_read(cli, tmp_path):
     cli(*surface.REPORTS["run"], faults="saturate")
     written = [as_released(path.read_bytes()) for path in tmp_path.glob("corpus/*.json")]
     assert {entry.status for entry in written} == {"open", "policy"}
+
+
+def test_format_3_is_read_whole_and_still_replays(cli, compare, tmp_path):
+    corpus = open_corpus(shutil.copytree(FIXTURE.with_name("corpus-format-3"), tmp_path / "corpus"))
+    assert corpus.entries and not corpus.damaged
+    assert all(json.loads(encode(e)) == json.loads(corpus.paths[k].read_bytes()) for k, e in corpus.entries.items())
+    ids = {each["id"] for each in compare("in_numpy.py", "--kernel", "drops_the_tail")[1]["findings"]}
+    replayed = cli.report("replay", "-b", "in_numpy.py:kernel=drops_the_tail")[1]["entries"]
+    assert {each["id"] for each in replayed if each["result"] == "reproduces"} == ids == set(corpus.entries)

@@ -75,7 +75,10 @@ def test_a_goal_is_tried_again_where_its_call_is_refused(backend, takes, tries):
     (item,), counts = group.items, Counter()
     while len(counts) < 2:
         for batch in group.next_batches():
-            batch.judged, batch.refused = (frozenset([numpy] * each) for each in (takes, not takes))
+            if takes:
+                batch.judged = frozenset([numpy])
+            else:
+                batch.refused = frozenset([numpy])
         counts[item.done] += 1
     assert counts[min(counts)] == tries
 

@@ -24,7 +24,7 @@ def example(): return np.ones((2, 3), "float32")
 def test_an_edited_entry_puts_no_command_in_its_script(cli, tmp_path, file, refused):
     for path in (tmp_path / "pair.py", tmp_path.parent / "outside.py"):
         path.write_text(EDITABLE)
-    cli("compare", "pair.py", "--max-cases", 3, "-j", 1)
+    cli("compare", "pair.py", "--max-cases", 3, "--seed", 1, "-j", 1)
     path = next(tmp_path.glob("corpus/*.json"))
     entry = json.loads(path.read_text())
     entry["case"]["pair"] |= {"file": file, "kernel": "system", "init": '["echo ran > MARKER"]'}
@@ -38,7 +38,7 @@ def test_an_edited_entry_puts_no_command_in_its_script(cli, tmp_path, file, refu
 
 def test_a_script_loads_a_pair_that_has_a_standard_modules_name(cli, tmp_path):
     (tmp_path / "os.py").write_text(EDITABLE.replace("from os import system", ""))
-    _, report = cli.report("compare", "os.py", "--max-cases", 3, "-j", 1)
+    _, report = cli.report("compare", "os.py", "--max-cases", 3, "--seed", 1, "-j", 1)
     assert script_fails(cli, report["findings"][0])
 
 
