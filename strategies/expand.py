@@ -173,14 +173,9 @@ class Expander:
         return lay_out(self.pick, layout, shape)
 
     def _values(
-        self,
-        recipe: values.Recipe,
-        slot: Slot,
-        rows: int,
-        points: tuple[float, ...] = (),
-        may_divide: bool = False,
+        self, recipe: values.Recipe, slot: Slot, rows: int, points: tuple[float, ...] = (), may_divide: bool = False,
         no_zeros: bool = False,
-    ) -> Array:
+    ) -> Array:  # fmt: skip
         """Return rows of valid values for the slot.
 
         One zero divisor or negative exponent makes a framework refuse the whole call. So integers that `may_divide`
@@ -210,9 +205,8 @@ class Expander:
         shape, _, results = result_of(case)
         if results > 1 or dtype is None:
             return case
-        fitting = [
-            v for v in case.inputs if (v.shape, case.dtype_of(v), v.scalar) == (shape, dtype, "") and 0 not in v.strides
-        ]
+        writable = [view for view in case.inputs if not view.scalar and 0 not in view.strides]
+        fitting = [view for view in writable if (view.shape, case.dtype_of(view)) == (shape, dtype)]
         if template.form == "inplace":
             return with_call(case, form="inplace") if case.call.args[0] in fitting else case
         if fitting and case.call.operator.elementwise and template.overwrites:

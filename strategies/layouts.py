@@ -14,6 +14,7 @@ FORWARD = (
 WRITABLE = (*FORWARD, "reversed")
 LAYOUTS = (*WRITABLE, "expanded")
 IMAGE_LAYOUTS = ("channels-last",) * 4  # Added for a batch of images, which has kernels of its own in this layout.
+COTANGENT_LAYOUTS = ("packed", "transposed", "stepped", "expanded")  # For a seed that is repeated to fill a result.
 STEPS = {f"step {step}": step for step in range(2, 9)}  # Along the fastest axis.
 ROOMY = 25_000  # Elements. A buffer that is longer already gets only small steps, and no more gaps.
 
@@ -55,6 +56,3 @@ def _axis_order(pick: Pick, layout: str, rank: int) -> list[int]:
     if layout in ("permuted", "channels-last"):
         return list(shuffled(pick, order))
     return order
-
-
-COTANGENT_LAYOUTS = ("packed", "transposed", "stepped", "expanded")  # For a seed that is repeated to fill a result.

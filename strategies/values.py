@@ -238,22 +238,17 @@ def _notable_but_finite(request: ValueRequest) -> Array:
     return np.resize(small, request.shape)
 
 
-def _ending_in(special: Callable[[str], float]) -> Recipe:
+def _lone(floating: Callable[[Format], float], whole: Callable[[int, int], int]) -> Recipe:
     """Make a recipe of ordinary numbers with a special value at the very end, and sometimes in the body too."""
 
     def recipe(request: ValueRequest) -> Array:
         values = np.array(cast(ordinary(request), request.dtype))
-        values[:, -1] = special(request.dtype)
+        values[:, -1] = floating(FORMATS[request.dtype]) if request.floating else whole(*limits(request.dtype))
         if request.pick((False, True)) and not np.isfinite(values[0, -1]):
             values[:, request.rng.integers(request.size)] = values[0, -1]
         return values
 
     return recipe
-
-
-def _lone(floating: Callable[[Format], float], whole: Callable[[int, int], int]) -> Recipe:
-    """Make such a recipe, whose special value comes from a float's format or from an integer's limits."""
-    return _ending_in(lambda dtype: floating(FORMATS[dtype]) if dtype in FORMATS else whole(*limits(dtype)))
 
 
 def _anywhere(recipe: Recipe) -> Recipe:

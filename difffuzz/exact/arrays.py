@@ -68,13 +68,9 @@ def concatenate(parts: Sequence[Ball], axis: int) -> Ball:
 def where(condition: Array, a: Ball, b: Ball) -> Ball:
     """Take `a` where a plain boolean array is true, and `b` elsewhere."""
     zero = a.math.exactly(0)
-    return Ball(
-        np.where(condition, a.mid, b.mid),
-        ZERO if a.exact and b.exact else np.where(condition, a.spread, b.spread),
-        a.math,
-        signed=a.signed and b.signed,
-        parents=link((a, lambda g: where(condition, g, zero)), (b, lambda g: where(condition, zero, g))),
-    )
+    rad = ZERO if a.exact and b.exact else np.where(condition, a.spread, b.spread)
+    edges = link((a, lambda g: where(condition, g, zero)), (b, lambda g: where(condition, zero, g)))
+    return Ball(np.where(condition, a.mid, b.mid), rad, a.math, signed=a.signed and b.signed, parents=edges)
 
 
 def between(low: Array, high: Array, arithmetic: Arithmetic) -> Ball:

@@ -228,14 +228,8 @@ def _step(
     if math.precise:
         mid = precise.each(function, mid, a.mid, b.mid)
     exact = a.exact and b.exact
-    result = Ball(
-        mid,
-        ZERO if exact else radius(a, b, mid),
-        math,
-        unrounded=True,
-        signed=exact and a.signed and b.signed,
-        parents=link((a, back[0]), (b, back[1])),
-    )
+    rad, signed = ZERO if exact else radius(a, b, mid), exact and a.signed and b.signed
+    result = Ball(mid, rad, math, unrounded=True, signed=signed, parents=link((a, back[0]), (b, back[1])))
     return _complex_step(result.either_zero(), function, a, b) if math.dtype in COMPLEX else result
 
 

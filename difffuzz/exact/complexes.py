@@ -146,8 +146,7 @@ def power(x: Ball, y: Ball) -> Ball:
     result = exp(y * log(x).widened(np.float64(4 * x.math.unit)))
     result = result.undecided(~(np.abs(result.mid) + result.rad <= x.math.accumulator.largest))
     vanishes = (x.mid == 0) & (y.mid.real > 0)
-    result = replace(
-        result, mid=np.where(vanishes, 0, result.mid), rad=np.where(vanishes, integer_radius(x, y), result.rad)
-    )
+    radius = np.where(vanishes, integer_radius(x, y), result.rad)
+    result = replace(result, mid=np.where(vanishes, 0, result.mid), rad=radius)
     unbounded = ~(np.abs(y.mid) * np.pi <= x.math.accumulator.largest)  # y log x overflows, even where x is 0.
     return result.undefined_at(~np.isfinite(x.mid) | unbounded | ((x.mid == 0) & ~vanishes))

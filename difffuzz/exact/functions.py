@@ -36,14 +36,10 @@ class Function:
         if math.precise:
             mid = precise.each(self.precise, mid, *mids)
         exact = all(x.exact for x in operands)
-        result = Ball(
-            mid,
-            ZERO if exact else self._inherited(mid, operands),
-            math,
-            unrounded=self.ulps is not None,
-            signed=exact and all(x.signed for x in operands),
-            parents=link(*((x, self._pullback(i, operands)) for i, x in enumerate(operands))),
-        )
+        rad = ZERO if exact else self._inherited(mid, operands)
+        signed = exact and all(x.signed for x in operands)
+        edges = link(*((x, self._pullback(i, operands)) for i, x in enumerate(operands)))
+        result = Ball(mid, rad, math, unrounded=self.ulps is not None, signed=signed, parents=edges)
         return within(result, self.ulps) if self.ulps else result
 
     def _inherited(self, mid: Array, operands: tuple[Ball, ...]) -> Array:

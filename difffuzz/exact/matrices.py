@@ -68,9 +68,8 @@ class Stack(NamedTuple):
         """Make a ball of results, a matrix for each of these. Each is decided as a whole or not at all."""
         real_dtype = PARTS.get(self.math.dtype, self.math.dtype)
         math = self.math if np.iscomplexobj(mid) else replace(self.math, dtype=real_dtype)
-        unjudged = (
-            self.unjudged | unjudged | anywhere(np.isnan(mid + rad) | (np.abs(mid) > FORMATS[math.dtype].largest / 4))
-        )
+        out_of_range = np.isnan(mid + rad) | (np.abs(mid) > FORMATS[math.dtype].largest / 4)
+        unjudged = self.unjudged | unjudged | anywhere(out_of_range)
         rad = np.broadcast_to(np.where(unjudged, np.inf, rad), mid.shape)
         return Ball(np.asarray(np.where(unjudged, 0, mid), math.carrier), rad, math, signed=False)
 

@@ -1,5 +1,6 @@
 """What real orders of summation lose on given terms, which is mostly far less than they might."""
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -84,16 +85,12 @@ def _partial_sums(terms: Array, every_order: bool) -> Iterator[Array]:
 
 
 def _largest(errors: list[Array]) -> Array:
-    worst = errors[0]
-    for each in errors[1:]:
-        worst = np.where(np.abs(each) > np.abs(worst), each, worst)
-    return worst
+    return functools.reduce(lambda worst, each: np.where(np.abs(each) > np.abs(worst), each, worst), errors)
 
 
 def _signed(errors: Array, arithmetic: Arithmetic) -> Array:
     """Give errors their own signs (order 1), one sign (2) or random ones, as later steps may add or cancel them."""
     if arithmetic.summation_order <= 2:
         return errors if arithmetic.summation_order == 1 else np.abs(errors)
-    return errors * np.random.default_rng((arithmetic.summation_order, np.size(errors))).choice(
-        (-1, 1), np.shape(errors)
-    )
+    rng = np.random.default_rng((arithmetic.summation_order, np.size(errors)))
+    return errors * rng.choice((-1, 1), np.shape(errors))

@@ -11,20 +11,10 @@ from difffuzz.operators.elementwise import elementary, gamma, special, standard
 from difffuzz.operators.indexing import gather, movement, padding, scatter, shape, writes
 from difffuzz.operators.linalg import blas, covariance, factors, norms, polynomials, products, solvers
 from difffuzz.operators.modes import FUNCTIONS
-from difffuzz.operators.nn import (
-    activations,
-    attention,
-    classes,
-    convolution,
-    distances,
-    losses,
-    normalization,
-    pooling,
-    resizing,
-    sampling,
-    softmax,
-    spatial,
-)
+from difffuzz.operators.nn import activations, attention, classes, convolution, distances, losses, normalization
+
+# isort: split
+from difffuzz.operators.nn import pooling, resizing, sampling, softmax, spatial
 from difffuzz.operators.reductions import counting, histograms, order, quantiles, samples, statistics
 from difffuzz.operators.reductions import standard as reductions
 

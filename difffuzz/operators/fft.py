@@ -45,9 +45,8 @@ def _unscaled(signal: Array, inverse: bool, in_mpmath: bool) -> Array:
     spectrum = np.fft.ifft(signal, norm="forward") if inverse else np.fft.fft(signal)
     if not in_mpmath:
         return spectrum
-    return precise.whole(
-        lambda a: _by_definition(a, 1 if inverse else -1), spectrum, signal.size * signal.shape[-1], signal
-    )
+    sign, terms = 1 if inverse else -1, signal.size * signal.shape[-1]
+    return precise.whole(lambda a: _by_definition(a, sign), spectrum, terms, signal)
 
 
 def _error(x: Ball, signal: Array, spread: Array) -> Array:

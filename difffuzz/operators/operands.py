@@ -20,7 +20,7 @@ from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import BUILT_IN, named
 from difffuzz.operators.evaluate import result_of
 from difffuzz.operators.modes import operator_for
-from difffuzz.operators.validate import validate_call, validate_transforms
+from difffuzz.operators.validate import require, validate_call, validate_transforms
 
 WORDS: dict[str, Any] = {"true": True, "false": False, "none": None, "nan": np.nan, "inf": np.inf, "infinity": np.inf}
 WORDS |= {"infj": complex(0, np.inf), "nanj": complex(0, np.nan)}
@@ -180,8 +180,7 @@ def _transformed(case: Case, typed: Sequence[str]) -> Case:
     arrays, batches = [view for view in case.inputs if not view.scalar], kinds.count("vmap")
     if len(kinds) - batches > case.call.operator.derivatives:
         raise ValueError(f"its derivatives are judged up to order {case.call.operator.derivatives}")
-    if not arrays or min(len(view.shape) for view in arrays) < batches:
-        raise ValueError("each vmap needs an axis of every array")
+    require(arrays and min(len(view.shape) for view in arrays) >= batches, "each vmap needs an axis of every array")
     mapped = with_transforms(case, [mapping(dict.fromkeys(arrays, 0))] * batches)
     shape, dtype, _ = result_of(mapped, thorough=True)
     if len(kinds) > batches and (dtype not in FLOATS or {case.dtype_of(view) for view in case.variables} != {dtype}):

@@ -1,1 +1,5 @@
-"""Draw functions, in the same seven families as `operators/` has."""
+"""Draw functions, in the same seven families as `operators/` has.
+
+A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
+`domain` maps whatever values it gets later to valid ones.
+"""

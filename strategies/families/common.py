@@ -1,7 +1,4 @@
-"""Draw functions, and parts of them, that several families share.
-
-A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
-"""
+"""Draw functions, and parts of them, that several families share."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

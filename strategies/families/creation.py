@@ -1,8 +1,4 @@
-"""Numbers and parameters for the operators that create arrays.
-
-A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
-`domain` maps whatever values it gets later to valid ones.
-"""
+"""Numbers and parameters for the operators that create arrays."""
 
 from typing import Any
 

@@ -1,7 +1,4 @@
-"""Draw functions for Fourier transforms.
-
-A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
-"""
+"""Draw functions for Fourier transforms."""
 
 import functools
 

@@ -2,16 +2,15 @@
 
 import functools
 
-from difffuzz.strategies.families import common, creation, elementwise, fft
+from difffuzz.strategies.families import common, creation, elementwise, fft, reductions
 from difffuzz.strategies.families.indexing import gather, movement, padding, scatter, shape
-from difffuzz.strategies.families.linalg import blas, covariance, factors, norms, polynomials, products, solvers
+from difffuzz.strategies.families.linalg import factors, products, solvers
 from difffuzz.strategies.families.nn import layers, losses, spatial, windows
-from difffuzz.strategies.families.reductions import counting, order, standard
 from difffuzz.strategies.template import Draw
 
 MODULES = (
-    common, elementwise, standard, order, counting, products, blas, norms, factors, solvers, polynomials, covariance,
-    layers, windows, losses, spatial, movement, gather, scatter, shape, padding, creation, fft,
+    common, elementwise, reductions, products, factors, solvers, layers, windows, losses, spatial, movement, gather,
+    scatter, shape, padding, creation, fft,
 )  # fmt: skip
 
 

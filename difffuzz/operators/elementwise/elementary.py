@@ -16,6 +16,7 @@ from difffuzz.exact.ball import Arithmetic, Ball, integer_radius
 from difffuzz.operators.elementwise.integers import Reference
 from difffuzz.operators.elementwise.parts import MOST_EXPONENT, PI, elementwise, instead, number, scaled
 from difffuzz.operators.elementwise.standard import maximum, minimum, or_complex
+from difffuzz.operators.validate import require
 
 LN2 = np.log(np.longdouble(2))
 EXP2_EDGES = (0, 16, -14, -24, 128, -126, -149, 1024, -1022, -1074)
@@ -23,8 +24,7 @@ EXP2_EDGES = (0, 16, -14, -24, 128, -126, -149, 1024, -1022, -1074)
 
 def _magnitude(x: Ball) -> Array:
     """Return |x| in Python integers, as the smallest of a signed dtype has no magnitude in it."""
-    if x.math.floating:
-        raise ValueError("it takes integers")
+    require(not x.math.floating, "it takes integers")
     return np.abs(x.mid.astype(object))
 
 
@@ -35,9 +35,8 @@ def _divisibility(function: Callable[[int, int], int]) -> Reference:
         mid = np.asarray(np.frompyfunc(function, 2, 1)(_magnitude(x), _magnitude(y)), object)
         # Kernels take the magnitude before or after they wrap. C++ too leaves a result that does not fit undefined.
         too_large = np.asarray(mid > limits(x.math.dtype)[1], bool)
-        return Ball(np.where(too_large, 0, mid).astype(x.math.carrier), integer_radius(x, y), x.math).undefined_at(
-            too_large
-        )
+        fitting = np.where(too_large, 0, mid).astype(x.math.carrier)
+        return Ball(fitting, integer_radius(x, y), x.math).undefined_at(too_large)
 
     return reference
 
@@ -51,10 +50,8 @@ def ldexp(x: Ball, exponent: Ball) -> Ball:
 def frexp(x: Ball) -> tuple[Ball, Ball]:
     mantissa, exponent = np.frexp(x.mid)
     power = Ball(np.asarray(exponent, np.int64), integer_radius(x), Arithmetic("int64"))
-    # C leaves the exponent of an infinity or a NaN unspecified.
-    return Ball(np.asarray(mantissa), integer_radius(x), x.math, signed=x.signed), power.undefined_at(
-        ~np.isfinite(x.mid)
-    )
+    power = power.undefined_at(~np.isfinite(x.mid))  # C leaves the exponent of an infinity or a NaN unspecified.
+    return Ball(np.asarray(mantissa), integer_radius(x), x.math, signed=x.signed), power
 
 
 def _sinc(x: Array) -> Array:
@@ -133,8 +130,7 @@ def nan_to_num(x: Ball, nan: float, posinf: float | None, neginf: float | None) 
         (x.mid == np.inf, largest if posinf is None else posinf),
         (x.mid == -np.inf, -largest if neginf is None else neginf),
     ):
-        if abs(value) > largest:
-            raise ValueError(f"{x.math.dtype} cannot hold {value}")
+        require(abs(value) <= largest, f"{x.math.dtype} cannot hold {value}")
         result = arrays.where(where, x.lift(value), result)
     return result if x.exact else replace(result, rad=np.where(np.isinf(x.spread), np.inf, result.rad))
 

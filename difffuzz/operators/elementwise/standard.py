@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import ALL, BOOL, COMPLEX, FLOATS, FORMATS, INTEGERS, NUMBERS, Array, cast, ulp
+from difffuzz.case.dtypes import ALL, BOOL, COMPLEX, FLOATS, FORMATS, INTEGERS, NUMBERS, Array, cast, limits, ulp
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
 from difffuzz.exact import complexes as c
@@ -17,7 +17,7 @@ from difffuzz.exact.ball import Arithmetic, Ball, integer_radius
 from difffuzz.operators.elementwise import integers
 from difffuzz.operators.elementwise.integers import Reference, exact
 from difffuzz.operators.elementwise.parts import elementwise
-from difffuzz.operators.elementwise.rounding import round_to
+from difffuzz.operators.validate import require
 
 SYMBOLS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "remainder": "%", "pow": "**",
@@ -148,6 +148,41 @@ def where(condition: Ball, x: Ball, y: Ball) -> Ball:
     return chosen if condition.exact else chosen.undecided(condition.sign_unknown)
 
 
+def round_to(x: Ball, decimals: int = 0) -> Ball:
+    require(isinstance(decimals, int), "decimals must be an integer")
+    if x.math.dtype in COMPLEX:
+        return c.from_parts(round_to(c.real(x), decimals), round_to(c.imag(x), decimals), x)
+    if x.math.floating:
+        return _to_decimals(x, decimals) if decimals else f.rint(x)
+    return _to_multiple(x, -decimals) if decimals < 0 else x
+
+
+def _to_decimals(x: Ball, decimals: int) -> Ball:
+    """Scale, round and unscale as a kernel may. That means nothing once the scale or scaled value is out of range."""
+    form = FORMATS[x.math.dtype]
+    if abs(decimals) > -np.log10(form.normal):
+        return x.constant().undecided(np.True_)
+    scale = x.math.carrier(10) ** decimals
+    scaled = x.mid * scale
+    # numpy builds a power of ten past 1e22, the last that a double holds, by one multiplication after another.
+    multiplications = max(abs(decimals) - 22, 0) if form.digits == 53 else 0
+    relative = x.math.unit * (4 + multiplications)
+    slack = np.where(np.isfinite(scaled), relative * np.abs(scaled) + x.spread * scale, 0)
+    result = arrays.between(np.rint(scaled - slack) / scale, np.rint(scaled + slack) / scale, x.math)
+    overflows = np.isfinite(x.mid) & ~(np.abs(scaled) + slack < form.largest)
+    result = replace(result.widened(relative * np.abs(result.mid)), unrounded=True)
+    return result.undecided(overflows | np.isinf(x.spread))
+
+
+def _to_multiple(x: Ball, zeros: int) -> Ball:
+    """Round integers to a multiple of 10^zeros, with ties to the even one. No answer out of range is defined."""
+    zeros = min(zeros, 30)  # Any 64-bit integer rounds to 0 by then.
+    rounded = np.asarray(np.frompyfunc(lambda n: round(int(n), -zeros), 1, 1)(x.mid), object)
+    low, high = limits(x.math.dtype)
+    outside = np.asarray((rounded < low) | (rounded > high), bool)
+    return Ball(np.where(outside, 0, rounded).astype(x.mid.dtype), integer_radius(x), x.math).undefined_at(outside)
+
+
 def _op(name: str, family: str, draw: str, reference: Reference, points: Any = (), **fields: Any) -> Operator:
     fields = {"result": "same", "derivatives": 0, **fields}
     return elementwise(name, family, reference, *points, draw=draw, symbol=SYMBOLS.get(name, ""), **fields)
@@ -208,9 +243,7 @@ OPERATORS = [
     _arithmetic("sign", sign, "unary", alias="sgn", dtypes=NUMERIC),
     _arithmetic("square", lambda x: x * x, "unary", dtypes=NUMERIC, float8=True),
     _arithmetic("reciprocal", reciprocal, "unary", result="float", dtypes=NUMERIC),
-    _arithmetic(
-        "conj", c.conj, "unary", alias="conjugate", dtypes=NUMERIC, aliases_input="maybe",
-    ),
+    _arithmetic("conj", c.conj, "unary", alias="conjugate", dtypes=NUMERIC, aliases_input="maybe"),
     _part("real", or_complex(identity, c.real), aliases_input="maybe"),
     _part("imag", or_complex(lambda x: x.lift(np.zeros(x.shape)), c.imag), derivatives=0, aliases_input="maybe"),
     _function("sqrt", f.sqrt, 0, float8=True),

@@ -1,16 +1,14 @@
 """Operators that only move elements, so that every bit of the result is prescribed."""
 
-from collections.abc import Callable
-from typing import Any
+import functools
 
 import numpy as np
 
-from difffuzz.case.dtypes import ALL
 from difffuzz.case.model import Shape
-from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import move
 from difffuzz.exact.ball import Ball
+from difffuzz.operators.indexing.places import record
 
 
 def sliced(x: Ball, axis: int, start: int | None, stop: int | None, step: int | None) -> Ball:
@@ -45,11 +43,7 @@ def copy(x: Ball) -> Ball:
     return move(x, np.asarray)
 
 
-def _movement(name: str, reference: Callable[..., Ball], params: dict[str, Any], **fields: Any) -> Operator:
-    fields = {"draw": name, "result": "kept", "weight": 1.5, **fields}
-    return Operator(name, "movement", reference=reference, dtypes=ALL, params=params, derivatives=2, **fields)
-
-
+_movement = functools.partial(record, "movement")
 OPERATORS = [
     _movement(
         "slice", sliced, {"axis": 0, "start": None, "stop": None, "step": None}, draw="sliced", aliases_input="always",

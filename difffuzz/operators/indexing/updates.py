@@ -11,6 +11,7 @@ from difffuzz.exact.arrays import move, reshape, where
 from difffuzz.exact.ball import ZERO, Ball, depending, link
 from difffuzz.operators.indexing.places import NOWHERE, numbered, picked, unsure_at
 from difffuzz.operators.reductions.standard import share
+from difffuzz.operators.validate import require
 
 Reduce = Callable[[Ball, Array, int], Ball]  # From flat terms, the group of each, and the count of groups.
 
@@ -18,14 +19,11 @@ Reduce = Callable[[Ball, Array, int], Ball]  # From flat terms, the group of eac
 def written(x: Ball, places: Array, source: Ball) -> Ball:
     """Write `source` to these places, so that the last write to each wins."""
     # Any other may win in a kernel, so `untied` maps it to this one, and its gradient is open.
-    if places.shape != source.shape:
-        raise ValueError(f"the source has shape {source.shape}, and its places {places.shape}")
+    require(places.shape == source.shape, f"the source has shape {source.shape}, and its places {places.shape}")
     writers = _last_writers(places, x.mid.size).reshape(x.shape)
     contested = np.append(_counts(places, x.mid.size) > 1, False)[places]
-    values = replace(
-        picked(source.constant(), writers), parents=link((source, lambda g: unsure_at(picked(g, places), contested)))
-    )
-    return where(writers == NOWHERE, x, values)
+    edges = link((source, lambda g: unsure_at(picked(g, places), contested)))
+    return where(writers == NOWHERE, x, replace(picked(source.constant(), writers), parents=edges))
 
 
 def untied(got: Array, places: Array, source: Array) -> Array:
@@ -52,8 +50,7 @@ def _counts(places: Array, size: int) -> Array:
 
 def combined(x: Ball, places: Array, source: Ball, reduction: str, include_self: bool = True) -> Ball:
     """Reduce each element with all the values that are sent to it, in any order. One that gets none stays as it is."""
-    if places.shape != source.shape:
-        raise ValueError(f"the source has shape {source.shape}, and its places {places.shape}")
+    require(places.shape == source.shape, f"the source has shape {source.shape}, and its places {places.shape}")
     if reduction not in REDUCTIONS or (reduction == "mean" and not x.math.floating):
         raise ValueError(f"there is no reduction {reduction} in {x.math.dtype}")
     touched = _counts(places, x.mid.size).reshape(x.shape) > 0

@@ -5,9 +5,7 @@ A kernel that is not fused keeps each stage `stored` in an array, where a half t
 
 import functools
 import operator
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +16,8 @@ from difffuzz.exact.arrays import move, stored
 from difffuzz.exact.ball import Ball, Pullback, link
 from difffuzz.exact.gradient import pull_back, variable
 from difffuzz.operators.elementwise.standard import maximum, minimum
+from difffuzz.operators.linalg.products import product_operator
+from difffuzz.operators.validate import require
 
 OPERATIONS = {"add": operator.add, "multiply": operator.mul, "minimum": minimum, "maximum": maximum}
 
@@ -52,8 +52,7 @@ def _blended(x: Ball, c: Ball | None, beta: float) -> Ball:
 
 
 def op_tensor(a: Ball, b: Ball, c: Ball, operation: str, alpha1: float, alpha2: float, beta: float) -> Ball:
-    if operation not in OPERATIONS:
-        raise ValueError(f"the operation must be one of {', '.join(OPERATIONS)}")
+    require(operation in OPERATIONS, f"the operation must be one of {', '.join(OPERATIONS)}")
     if not a.shape == c.shape == np.broadcast_shapes(a.shape, b.shape):
         raise ValueError("A and C must have one shape, to which B broadcasts")
     scaled = (_scaled(arrays.broadcast(x, c.shape), alpha) for x, alpha in ((a, alpha1), (b, alpha2)))
@@ -91,9 +90,8 @@ def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float 
     if a.math.follows_order:  # This order takes the place of the product's own.
         start = sum(beta * np.where(np.isfinite(x.mid), x.mid, 0) for x in added)
         unrounded = alpha * (a.mid @ b.mid - product.mid)
-        error = np.nan_to_num(unrounded, posinf=0, neginf=0) + summation_orders.of_product(
-            alpha * a.mid, b.mid, a.math, start
-        )
+        of_order = summation_orders.of_product(alpha * a.mid, b.mid, a.math, start)
+        error = np.nan_to_num(unrounded, posinf=0, neginf=0) + of_order
         result, roundings = replace(result, mid=result.mid + error), 2
     result = _rounded(result, a.math.accumulator, roundings, sizes, whole)
     if abs(alpha) not in (0, 1):  # BLAS may scale either matrix first.
@@ -105,8 +103,7 @@ def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float 
 
 
 def _require_ranks(operands: tuple[Ball, ...], *ranks: int) -> None:
-    if tuple(x.ndim for x in operands) != ranks:
-        raise ValueError(f"the factors must have {' and '.join(map(str, ranks))} axes")
+    require(tuple(x.ndim for x in operands) == ranks, f"the factors must have {' and '.join(map(str, ranks))} axes")
 
 
 def linear(x: Ball, weight: Ball, bias: Ball | None = None) -> Ball:
@@ -134,8 +131,7 @@ def _reshaped(x: Ball, shape: tuple[int, ...]) -> Ball:
 
 def _require_batches(a: Ball, b: Ball) -> None:
     _require_ranks((a, b), 3, 3)
-    if a.shape[::2] != b.shape[:2]:
-        raise ValueError(f"batches of shapes {a.shape} and {b.shape} cannot be multiplied")
+    require(a.shape[::2] == b.shape[:2], f"batches of shapes {a.shape} and {b.shape} cannot be multiplied")
 
 
 def baddbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
@@ -151,21 +147,15 @@ def addbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
     return gemm(left, arrays.reshape(b, (length, b.shape[2])), c, alpha, beta, parts=a.shape[0])
 
 
-def _product(reference: Callable[..., Ball], weight: float, part: Part, **params: Any) -> Operator:
-    name = reference.__name__
-    return Operator(
-        name, "linalg", name, reference, NUMBERS, params=params, derivatives=2, weight=weight, built_on=(part,)
-    )
-
-
+SCALED = {"dtypes": NUMBERS, "params": {"beta": 1, "alpha": 1}, "built_on": (Part("matmul", (1, 2)),)}
 OPERATORS = [
     Operator(
         "op_tensor", "kernel", "op_tensor", op_tensor, ("float32", "float64", "float16"),
         params={"operation": "add", "alpha1": 1, "alpha2": 1, "beta": 0}, derivatives=2, weight=10,
     ),
-    _product(linear, 6, Part("matmul", (0, 1), transposes_last=True)),
-    _product(addmm, 4, Part("matmul", (1, 2)), beta=1, alpha=1),
-    _product(addmv, 3, Part("matmul", (1, 2)), beta=1, alpha=1),
-    _product(addbmm, 3, Part("matmul", (1, 2)), beta=1, alpha=1),
-    _product(baddbmm, 4, Part("matmul", (1, 2)), beta=1, alpha=1),
+    product_operator(linear, 6, dtypes=NUMBERS, built_on=(Part("matmul", (0, 1), transposes_last=True),)),
+    product_operator(addmm, 4, **SCALED),
+    product_operator(addmv, 3, **SCALED),
+    product_operator(addbmm, 3, **SCALED),
+    product_operator(baddbmm, 4, **SCALED),
 ]  # fmt: skip

@@ -3,12 +3,11 @@
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX
-from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays, complexes, matrices
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball
 from difffuzz.exact.elimination import diagonal
-from difffuzz.operators.linalg.factors import LAPACK
+from difffuzz.operators.linalg.factors import matrix_operator
 
 
 def _covariance(x: Ball, counts: Ball | None, weights: Ball | None, correction: int, rowvar: bool) -> Ball:
@@ -49,9 +48,6 @@ def corrcoef(x: Ball, rowvar: bool) -> Ball:
 
 
 OPERATORS = [
-    Operator(
-        "cov", "solvers", "observations", cov, LAPACK, "float", {"correction": 1, "rowvar": True}, derivatives=2,
-        unpromoted=(1,), weight=2,
-    ),
-    Operator("corrcoef", "solvers", "observations", corrcoef, LAPACK, "float", {"rowvar": True}, derivatives=2),
-]  # fmt: skip
+    matrix_operator(cov, "observations", params={"correction": 1, "rowvar": True}, unpromoted=(1,)),
+    matrix_operator(corrcoef, "observations", params={"rowvar": True}, weight=1),
+]

@@ -198,9 +198,15 @@ def _orthonormal(name: str) -> Law:
     return Law(f"the columns of {name} are orthonormal", f"{_star(name)} @ {name}")
 
 
+def matrix_operator(reference: Callable[..., Any], draw: str, **fields: Any) -> Operator:
+    """Make the record of an operator on whole matrices, which is named after its reference."""
+    record = Operator(reference.__name__, "solvers", draw, reference, LAPACK, "float", derivatives=2, weight=2)
+    return replace(record, **fields)
+
+
 def _operator(reference: Callable[..., Any], draw: str, results: str, *laws: Law, **fields: Any) -> Operator:
-    record = Operator(reference.__name__, "factors", draw, reference, LAPACK, "float", weight=2, laws=laws)
-    return replace(record, results=tuple(results.split()), **fields)
+    fields = {"family": "factors", "derivatives": 0, **fields}
+    return matrix_operator(reference, draw, results=tuple(results.split()), laws=laws, **fields)
 
 
 TRIANGLE = {"upper": False, "symmetrize": False}

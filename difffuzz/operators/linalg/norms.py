@@ -11,7 +11,8 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, axes_of
 from difffuzz.exact.ball import Ball, with_pullback
 from difffuzz.operators.elementwise.parts import scaled
-from difffuzz.operators.linalg.factors import LAPACK
+from difffuzz.operators.linalg.factors import matrix_operator
+from difffuzz.operators.validate import require
 
 INFINITE_ORDERS = {"inf": 1, "neg_inf": -1}
 MATRIX_ORDERS = ("fro", 2, 1, "inf", "nuc", -1, -2, "neg_inf")
@@ -20,13 +21,11 @@ MATRIX_ORDERS = ("fro", 2, 1, "inf", "nuc", -1, -2, "neg_inf")
 def vector_norm(x: Ball, axis: Axes, keepdims: bool, ord: float | str) -> Ball:
     size = complexes.absolute(x) if x.math.dtype in COMPLEX else f.absolute(x)
     if isinstance(ord, str):
-        if ord not in INFINITE_ORDERS:
-            raise ValueError(f"ord is a number, or one of {', '.join(INFINITE_ORDERS)}")
+        require(ord in INFINITE_ORDERS, f"ord is a number, or one of {', '.join(INFINITE_ORDERS)}")
         return arrays.largest(size, axis, keepdims, INFINITE_ORDERS[ord])
     if ord in (0, 1):
-        return arrays.total(
-            size if ord else size.lift(np.asarray(x.mid != 0)).undecided(x.sign_unknown), axis, keepdims
-        )
+        terms = size if ord else size.lift(np.asarray(x.mid != 0)).undecided(x.sign_unknown)
+        return arrays.total(terms, axis, keepdims)
     norm = _power_norm(size.constant(), axis, ord)
 
     def back(g: Ball, norm: Ball) -> Ball:
@@ -52,8 +51,7 @@ def _power_norm(size: Ball, axis: Axes, order: float) -> Ball:
 
 
 def matrix_norm(x: Ball, ord: float | str, keepdims: bool) -> Ball:
-    if ord not in MATRIX_ORDERS or x.ndim < 2:
-        raise ValueError(f"it takes matrices, and an ord among {MATRIX_ORDERS}")
+    require(ord in MATRIX_ORDERS and x.ndim >= 2, f"it takes matrices, and an ord among {MATRIX_ORDERS}")
     sign = -1 if ord in (-1, -2, "neg_inf") else 1
     size = complexes.absolute(x) if x.math.dtype in COMPLEX else f.absolute(x)
     if ord == "fro":  # It is `vector_norm` that is asked to keep its squares in range.
@@ -68,8 +66,7 @@ def matrix_norm(x: Ball, ord: float | str, keepdims: bool) -> Ball:
 
 
 def cond(x: Ball, ord: float | str) -> Ball:
-    if not x.mid.size:
-        raise ValueError("an empty matrix has no condition number")
+    require(x.mid.size, "an empty matrix has no condition number")
     if ord in (2, -2):
         result = matrix_norm(x, ord, False) / matrix_norm(x, -int(ord), False)
     else:
@@ -82,12 +79,6 @@ OPERATORS = [
     Operator(
         "vector_norm", "linalg", "vector_norm", vector_norm, FLOATS + COMPLEX, "real", PARAMS, derivatives=2, weight=3
     ),
-    Operator(
-        "matrix_norm", "solvers", "normed_matrix", matrix_norm, LAPACK, "real", {"ord": "fro", "keepdims": False},
-        derivatives=2, weight=3,
-    ),
-    Operator(
-        "cond", "solvers", "normed_matrix", cond, LAPACK, "real", {"ord": 2}, derivatives=2, weight=2,
-        built_on=(Part("svd"),),
-    ),
-]  # fmt: skip
+    matrix_operator(matrix_norm, "normed_matrix", result="real", params={"ord": "fro", "keepdims": False}, weight=3),
+    matrix_operator(cond, "normed_matrix", result="real", params={"ord": 2}, built_on=(Part("svd"),)),
+]

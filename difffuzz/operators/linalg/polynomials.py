@@ -1,20 +1,16 @@
 """Powers, long products and the exponential of matrices."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, NUMBERS, Array
-from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays, matrices
 from difffuzz.exact.ball import Ball, depending
 from difffuzz.exact.elimination import adjoint, identity
 from difffuzz.exact.functions import ULPS, within
 from difffuzz.exact.matrices import MATRIX, product, size, stack
-from difffuzz.operators.linalg.factors import LAPACK
+from difffuzz.operators.linalg.factors import matrix_operator
 
 MOST_FACTORS = 64
 TAYLOR_TERMS = 14  # Enough for a long double, at a norm of 1/4.
@@ -112,16 +108,11 @@ def _powers(x: Ball, k: Array) -> Ball:
     return depending(value, x, lambda g: g * (_powers(x, np.maximum(k - 1, 0)) * k))
 
 
-def _operator(reference: Callable[..., Ball], draw: str, dtypes: tuple[str, ...], **fields: Any) -> Operator:
-    return replace(Operator(reference.__name__, "solvers", draw, reference, dtypes, derivatives=2), **fields)
-
-
+_product = functools.partial(matrix_operator, dtypes=NUMBERS + COMPLEX, result="same", weight=1, aliases_input="maybe")
 VANDER = {"columns": None, "increasing": False}
 OPERATORS = [
-    _operator(multi_dot, "matrix_chain", NUMBERS + COMPLEX, aliases_input="maybe"),
-    _operator(matrix_power, "powered_matrix", NUMBERS + COMPLEX, params={"n": 2}, weight=2, aliases_input="maybe"),
-    _operator(matrix_exp, "exponent_matrix", LAPACK, result="float", derivatives=1, aliases=("expm",), weight=2),
-    _operator(
-        vander, "vander_nodes", (*FLOATS, "int64", *COMPLEX), params=VANDER, derivatives=1, aliases_input="maybe",
-    ),
-]  # fmt: skip
+    _product(multi_dot, "matrix_chain"),
+    _product(matrix_power, "powered_matrix", params={"n": 2}, weight=2),
+    matrix_operator(matrix_exp, "exponent_matrix", derivatives=1, aliases=("expm",)),
+    _product(vander, "vander_nodes", dtypes=(*FLOATS, "int64", *COMPLEX), params=VANDER, derivatives=1),
+]

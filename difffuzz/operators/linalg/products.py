@@ -12,6 +12,7 @@ from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact.arrays import axes_of, move
 from difffuzz.exact.ball import Ball, link
+from difffuzz.operators.validate import require
 
 # `ij_jk_to_ik` stands for "ij,jk->ik". No index is summed within one of two operands: that has two right orders.
 EQUATIONS = (
@@ -25,8 +26,7 @@ Pairs = int | tuple[int | tuple[int, ...], int | tuple[int, ...]]
 
 def indices(equation: str) -> tuple[list[str], str]:
     """Return the letters of each operand of an equation, and those of its result."""
-    if equation not in EQUATIONS:
-        raise ValueError(f"the equation must be one of {', '.join(EQUATIONS)}")
+    require(equation in EQUATIONS, f"the equation must be one of {', '.join(EQUATIONS)}")
     operands, _, result = equation.partition("_to")
     return operands.split("_"), result.lstrip("_")
 
@@ -70,8 +70,7 @@ def matmul(a: Ball, b: Ball) -> Ball:
 
 def tensordot(a: Ball, b: Ball, axes: Pairs) -> Ball:
     if isinstance(axes, int):
-        if axes < 0:
-            raise ValueError("the number of axes is negative")
+        require(axes >= 0, "the number of axes is negative")
         axes = tuple(range(-axes, 0)), tuple(range(axes))
     return _contract(a, b, list(zip(axes_of(axes[0], a.ndim), axes_of(axes[1], b.ndim), strict=True)))
 
@@ -90,11 +89,9 @@ def outer(a: Ball, b: Ball) -> Ball:
 
 def _vectors(a: Ball, b: Ball, axis: int) -> tuple[Ball, Ball]:
     """Move the vectors of both operands to the last axis."""
-    if axis >= 0 and a.ndim != b.ndim:
-        raise ValueError("operands of different ranks need a negative axis")
+    require(axis < 0 or a.ndim == b.ndim, "operands of different ranks need a negative axis")
     a, b = (move(x, lambda each: np.moveaxis(each, axis, -1)) for x in (a, b))
-    if a.shape[-1] != b.shape[-1]:
-        raise ValueError("the vectors differ in length")
+    require(a.shape[-1] == b.shape[-1], "the vectors differ in length")
     return a, b
 
 
@@ -106,8 +103,7 @@ def vecdot(a: Ball, b: Ball, axis: int) -> Ball:
 
 def cross(a: Ball, b: Ball, axis: int) -> Ball:
     a, b = _vectors(a, b, axis)
-    if a.shape[-1] != 3:
-        raise ValueError("the vectors must have three elements")
+    require(a.shape[-1] == 3, "the vectors must have three elements")
 
     def held(x: Ball) -> Ball:
         """Store a product, on the way back too. With only two terms there is no accumulator."""
@@ -127,8 +123,7 @@ def trace(x: Ball, offset: int) -> Ball:
 def _diagonal(x: Ball, letters: str) -> tuple[Ball, str]:
     """Take the diagonal for each index that an operand repeats."""
     distinct = "".join(dict.fromkeys(letters))
-    if len(letters) != x.ndim:
-        raise ValueError(f"the indices {letters} do not fit the shape {x.shape}")
+    require(len(letters) == x.ndim, f"the indices {letters} do not fit the shape {x.shape}")
     return x if distinct == letters else move(x, lambda a: np.einsum(f"{letters}->{distinct}", a)), distinct
 
 
@@ -148,19 +143,20 @@ def einsum(*operands: Ball, equation: str) -> Ball:
     return _transposed(result, [order.index(each) for each in wanted])
 
 
-def _product(reference: Callable[..., Ball], weight: float, **fields: Any) -> Operator:
-    name = reference.__name__
-    return Operator(name, "linalg", name, reference, NUMBERS + COMPLEX, derivatives=2, weight=weight, **fields)
+def product_operator(reference: Callable[..., Ball], weight: float, **fields: Any) -> Operator:
+    """Make the record of a product, which is named after its reference, as its draw function is."""
+    name, fields = reference.__name__, {"dtypes": NUMBERS + COMPLEX, **fields}
+    return Operator(name, "linalg", name, reference, derivatives=2, weight=weight, **fields)
 
 
 OPERATORS = [
-    _product(matmul, 12, symbol="@", aliases=("mm", "bmm"), float8=True),
-    _product(dot, 4, built_on=(Part("matmul", (0, 1)),)),
-    _product(inner, 1, built_on=(Part("matmul", (0, 1), transposes_last=True),)),
-    _product(outer, 1),
-    _product(vecdot, 2, params={"axis": -1}),
-    _product(tensordot, 2, params={"axes": 2}),
-    _product(einsum, 5, params={"equation": EQUATIONS[0]}, aliases_input="maybe"),
-    _product(cross, 1.5, params={"axis": -1}),
-    _product(trace, 1, params={"offset": 0}, result="sum"),
+    product_operator(matmul, 12, symbol="@", aliases=("mm", "bmm"), float8=True),
+    product_operator(dot, 4, built_on=(Part("matmul", (0, 1)),)),
+    product_operator(inner, 1, built_on=(Part("matmul", (0, 1), transposes_last=True),)),
+    product_operator(outer, 1),
+    product_operator(vecdot, 2, params={"axis": -1}),
+    product_operator(tensordot, 2, params={"axes": 2}),
+    product_operator(einsum, 5, params={"equation": EQUATIONS[0]}, aliases_input="maybe"),
+    product_operator(cross, 1.5, params={"axis": -1}),
+    product_operator(trace, 1, params={"offset": 0}, result="sum"),
 ]

@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array
-from difffuzz.case.operator import Law, Operator, Part
+from difffuzz.case.operator import Law, Part
 from difffuzz.exact import arrays, elimination, matrices
 from difffuzz.exact.arrays import move, reshape, transposed
 from difffuzz.exact.ball import Arithmetic, Ball, with_pullback
 from difffuzz.exact.elimination import adjoint, diagonal
 from difffuzz.exact.functions import ULPS
 from difffuzz.exact.matrices import MATRIX, anywhere, inverse, product, solution, stack, starred, triangle
-from difffuzz.operators.linalg.factors import LAPACK
+from difffuzz.operators.linalg.factors import LAPACK, matrix_operator
+from difffuzz.operators.validate import require
 
 DRIVERS = (None, "gels", "gelsy", "gelsd", "gelss")
 DEFAULT_CUTOFF = 20  # In n·u. No framework's is higher, but for numpy's in a small matrix of doubles, which is 9u.
@@ -93,8 +92,7 @@ def tridiagonal_solve(below: Ball, on: Ball, above: Ball, b: Ball) -> Ball:
 
 
 def tensorinv(a: Ball, ind: int) -> Ball:
-    if not 0 < ind < a.ndim:
-        raise ValueError("ind must leave axes on both sides")
+    require(0 < ind < a.ndim, "ind must leave axes on both sides")
     rows, columns = a.shape[:ind], a.shape[ind:]
     return reshape(inverse(reshape(a, (math.prod(rows), math.prod(columns)))), (*columns, *rows))
 
@@ -102,8 +100,7 @@ def tensorinv(a: Ball, ind: int) -> Ball:
 def tensorsolve(a: Ball, b: Ball, axes: tuple[int, ...] | None) -> Ball:
     if axes:
         a = move(a, lambda x: np.moveaxis(x, axes, range(-len(axes), 0)))
-    if a.shape[: b.ndim] != b.shape:
-        raise ValueError(f"the first axes of {a.shape} are not {b.shape}")
+    require(a.shape[: b.ndim] == b.shape, f"the first axes of {a.shape} are not {b.shape}")
     rest = a.shape[b.ndim :]
     return reshape(solution(reshape(a, (b.mid.size, math.prod(rest))), reshape(b, (b.mid.size, 1))), rest)
 
@@ -143,9 +140,8 @@ def slogdet(a: Ball) -> tuple[Ball, Ball]:
     log = given.ball(_over_pivots(np.sum, np.log(np.abs(pivots))), shift + _logarithms_lose(pivots, a.math), singular)
     turn = 2 * shift + given.rounding() if a.math.dtype in COMPLEX else 0
     sign = given.ball(factors.parity[..., None, None] * _over_pivots(np.prod, pivots / np.abs(pivots)), turn, singular)
-    zero_line = (
-        (anywhere(~a.mid.any(-1, keepdims=True)) | anywhere(~a.mid.any(-2, keepdims=True))) & ~given.unjudged & a.exact
-    )
+    zero_line = anywhere(~a.mid.any(-1, keepdims=True)) | anywhere(~a.mid.any(-2, keepdims=True))
+    zero_line = zero_line & ~given.unjudged & a.exact
     log, sign = (arrays.where(zero_line, x.lift(np.array(at)), x) for x, at in ((log, -np.inf), (sign, 0)))
     return _numbers(with_pullback(log, a, lambda g, _: g * transposed(inverse(a)))), _numbers(sign)
 
@@ -157,8 +153,7 @@ def logdet(a: Ball) -> Ball:
 
 def _truncated(a: Ball, rtol: float | None, hermitian: bool, margin: int = 1) -> tuple[matrices.Spectrum, Array, Array]:
     """Return the spectrum, the values above the cutoff, and the matrices with one that may fall on either side."""
-    if rtol is not None and rtol < 0:
-        raise ValueError("the tolerance is negative")
+    require(rtol is None or rtol >= 0, "the tolerance is negative")
     given = stack(a, square=hermitian)
     found = matrices.spectrum(given)
     values, distance, top = found.values, found.distance, found.values[..., :1]
@@ -212,34 +207,27 @@ def lstsq(a: Ball, b: Ball, rtol: float | None, driver: str | None) -> Ball:
     return _on_columns(solver, b)
 
 
-def _operator(reference: Callable[..., Any], draw: str, **fields: Any) -> Operator:
-    record = Operator(reference.__name__, "solvers", draw, reference, LAPACK, "float", derivatives=2, weight=2)
-    return replace(record, **fields)
-
-
 RESIDUAL = Law("the solution gives the right-hand side", "(x @ sol[..., None])[..., 0] if y.ndim == 1 else x @ sol")
 FACTOR = {"upper": False, "masked": False}
-CUTOFF = {"rtol": None, "hermitian": False}
+CUTOFF = {"params": {"rtol": None, "hermitian": False}, "built_on": (Part("svd"),)}
+ON_DET = (Part("det"),)
 OPERATORS = [
-    _operator(solve, "linear_system", results=("sol",), laws=(RESIDUAL,), weight=3),
-    _operator(
+    matrix_operator(solve, "linear_system", results=("sol",), laws=(RESIDUAL,), weight=3),
+    matrix_operator(
         solve_triangular, "triangular_system", params={"upper": False, "left": True, "unit": False, "adjoint": False},
         aliases=("triangular_solve",), weight=3,
     ),
-    _operator(cholesky_solve, "cholesky_system", params=FACTOR, aliases=("cho_solve",)),
-    _operator(cholesky_inverse, "cholesky_triangle", params=FACTOR, weight=1),
-    _operator(lu_solve, "lu_system", params={"adjoint": False}, unpromoted=(1,)),
-    _operator(tridiagonal_solve, "tridiagonal_system", weight=1),
-    _operator(inverse, "regular_matrix", name="inv", aliases=("inverse",)),
-    _operator(tensorinv, "tensor_system", params={"ind": 2}, weight=1),
-    _operator(tensorsolve, "tensor_system", params={"axes": None}, weight=1),
-    _operator(det, "determinant_matrix"),
-    _operator(slogdet, "determinant_matrix", result="real", results=("logabsdet", "sign"), built_on=(Part("det"),)),
-    _operator(logdet, "determinant_matrix", dtypes=LAPACK[:2], weight=1, built_on=(Part("det"),)),
-    _operator(
-        matrix_rank, "truncated_matrix", result="index", params=CUTOFF, derivatives=0, weight=1,
-        built_on=(Part("svd"),),
-    ),
-    _operator(pinv, "truncated_matrix", params=CUTOFF, aliases=("pinverse",), built_on=(Part("svd"),)),
-    _operator(lstsq, "least_squares", params={"rtol": None, "driver": None}, weight=3),
+    matrix_operator(cholesky_solve, "cholesky_system", params=FACTOR, aliases=("cho_solve",)),
+    matrix_operator(cholesky_inverse, "cholesky_triangle", params=FACTOR, weight=1),
+    matrix_operator(lu_solve, "lu_system", params={"adjoint": False}, unpromoted=(1,)),
+    matrix_operator(tridiagonal_solve, "tridiagonal_system", weight=1),
+    matrix_operator(inverse, "regular_matrix", name="inv", aliases=("inverse",)),
+    matrix_operator(tensorinv, "tensor_system", params={"ind": 2}, weight=1),
+    matrix_operator(tensorsolve, "tensor_system", params={"axes": None}, weight=1),
+    matrix_operator(det, "determinant_matrix"),
+    matrix_operator(slogdet, "determinant_matrix", result="real", results=("logabsdet", "sign"), built_on=ON_DET),
+    matrix_operator(logdet, "determinant_matrix", dtypes=LAPACK[:2], weight=1, built_on=ON_DET),
+    matrix_operator(matrix_rank, "truncated_matrix", result="index", derivatives=0, weight=1, **CUTOFF),
+    matrix_operator(pinv, "truncated_matrix", aliases=("pinverse",), **CUTOFF),
+    matrix_operator(lstsq, "least_squares", params={"rtol": None, "driver": None}, weight=3),
 ]  # fmt: skip

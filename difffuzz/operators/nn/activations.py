@@ -15,6 +15,7 @@ from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.elementwise.parts import PI, number
 from difffuzz.operators.elementwise.special import erf
 from difffuzz.operators.elementwise.standard import EXP_EDGES, clip, maximum, minimum
+from difffuzz.operators.validate import require
 
 GELU_IS_RELU = 40  # Past it they differ by less than the smallest float64.
 
@@ -47,8 +48,7 @@ def silu(x: Ball) -> Ball:
 
 
 def gelu(x: Ball, approximate: str) -> Ball:
-    if approximate not in ("none", "tanh"):
-        raise ValueError("approximate must be 'none' or 'tanh'")
+    require(approximate in ("none", "tanh"), "approximate must be 'none' or 'tanh'")
     far = np.abs(x.mid) - x.spread > GELU_IS_RELU
     near = where(far, x.lift(0), x)
     if approximate == "tanh":
@@ -61,8 +61,7 @@ def gelu(x: Ball, approximate: str) -> Ball:
 
 
 def softplus(x: Ball, beta: float) -> Ball:
-    if not beta:
-        raise ValueError("beta must not be zero")
+    require(beta, "beta must not be zero")
     if beta == 1:
         return f.logaddexp(x, x.lift(0))
     return f.within(f.logaddexp(x * beta, x.lift(0)) / beta, 2)  # A kernel may multiply by the reciprocal.
@@ -88,8 +87,7 @@ def leaky_relu(x: Ball, negative_slope: float) -> Ball:
 
 
 def hardtanh(x: Ball, min_val: float, max_val: float) -> Ball:
-    if min_val > max_val:
-        raise ValueError("min_val must not exceed max_val")
+    require(min_val <= max_val, "min_val must not exceed max_val")
     return clip(x, x.lift(min_val), x.lift(max_val))
 
 

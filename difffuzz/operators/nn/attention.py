@@ -19,9 +19,8 @@ def _maybe_scaled_first(x: Ball, scale: float) -> Ball:
     form, size = x.math.accumulator, np.abs(x.mid)
     underflow = x.math.tiny / math.sqrt(min(abs(scale) or 1, 1))
     rounded = x.widened(3 * form.unit * size + underflow * (size > 0))
-    return replace(
-        rounded.undecided(np.isfinite(size) & (size * abs(scale) > form.largest)), parents=link((x, identity))
-    )
+    overflows = np.isfinite(size) & (size * abs(scale) > form.largest)
+    return replace(rounded.undecided(overflows), parents=link((x, identity)))
 
 
 def _for_each_head(x: Ball, query: Ball) -> Ball:

@@ -10,6 +10,7 @@ from difffuzz.operators.elementwise.parts import instead
 from difffuzz.operators.nn.criteria import averaged, criterion, hinge, reduced, stored, undefined_with, weighted
 from difffuzz.operators.nn.softmax import log_softmax
 from difffuzz.operators.nn.windows import require_room
+from difffuzz.operators.validate import require
 
 
 def _classes_last(x: Ball, weight: Ball | None = None) -> Ball:
@@ -20,8 +21,7 @@ def _classes_last(x: Ball, weight: Ball | None = None) -> Ball:
 
 
 def _labels(target: Ball, shape: tuple[int, ...]) -> Array:
-    if target.math.floating or target.shape != shape:
-        raise ValueError(f"the target must hold integers, in the shape {shape}")
+    require(not target.math.floating and target.shape == shape, f"the target must hold integers, in the shape {shape}")
     return target.mid.astype(np.int64)
 
 
@@ -52,8 +52,7 @@ def nll_loss(x: Ball, target: Ball, weight: Ball | None = None, *, ignore_index:
 
 def _logs(x: Ball, weight: Ball | None, label_smoothing: float) -> Ball:
     """Check the parameters, and return the log-probabilities with the classes last."""
-    if not 0 <= label_smoothing <= 1:
-        raise ValueError("label_smoothing must be from 0 to 1")
+    require(0 <= label_smoothing <= 1, "label_smoothing must be from 0 to 1")
     return stored(log_softmax(_classes_last(x, weight), -1))
 
 
@@ -67,8 +66,7 @@ def soft_cross_entropy(
     x: Ball, target: Ball, weight: Ball | None = None, *, label_smoothing: float, reduction: str
 ) -> Ball:
     """Take a probability for each class as the target. A mean is over the samples, whatever the weights."""
-    if target.shape != x.shape:
-        raise ValueError("the probabilities must have the shape of the scores")
+    require(target.shape == x.shape, "the probabilities must have the shape of the scores")
     logs, chances = _logs(x, weight, label_smoothing), _classes_last(target)
     if label_smoothing:
         chances = stored(chances * (1 - label_smoothing) + label_smoothing / logs.shape[-1])
@@ -87,16 +85,14 @@ def _shortfall(margin: float, right: Ball, other: Ball) -> Ball:
 
 def _rows(x: Ball, weight: Ball | None = None) -> int:
     """Check that the scores are a vector or a matrix, and return the number of classes."""
-    if x.ndim not in (1, 2):
-        raise ValueError("the scores must be a vector or a matrix")
+    require(x.ndim in (1, 2), "the scores must be a vector or a matrix")
     return _classes_last(x, weight).shape[-1]
 
 
 def multi_margin_loss(
     x: Ball, target: Ball, weight: Ball | None = None, *, p: int, margin: float, reduction: str
 ) -> Ball:
-    if p not in (1, 2):
-        raise ValueError("p must be 1 or 2")
+    require(p in (1, 2), "p must be 1 or 2")
     classes, labels = _rows(x, weight), _labels(target, x.shape[:-1])
     outside = (labels < 0) | (labels >= classes)
     labels = np.where(outside, 0, labels)[..., None]

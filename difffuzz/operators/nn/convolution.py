@@ -15,6 +15,7 @@ from difffuzz.exact.ball import Ball, depending
 from difffuzz.operators.linalg.blas import gemm
 from difffuzz.operators.nn import windows
 from difffuzz.operators.nn.windows import Sizes, per_axis, reach
+from difffuzz.operators.validate import require
 
 
 class ConvAxis(NamedTuple):
@@ -63,8 +64,7 @@ def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[ConvAxis], gr
 
 def _layer(x: Ball, weight: Ball, bias: Ball | None, axes: list[ConvAxis], groups: int, transposed: bool) -> Ball:
     """Convolve an input that may lack its batch axis."""
-    if groups < 1 or weight.shape[0] % groups:
-        raise ValueError(f"{weight.shape[0]} channels cannot form {groups} groups")
+    require(groups >= 1 and weight.shape[0] % groups == 0, f"{weight.shape[0]} channels cannot form {groups} groups")
     if x.ndim == weight.ndim:
         return _convolve(x, weight, bias, axes, groups, transposed)
     result = _convolve(arrays.reshape(x, (1, *x.shape)), weight, bias, axes, groups, transposed)
@@ -82,8 +82,7 @@ def conv(
     stride: Sizes, padding: Sizes | str, dilation: Sizes, groups: int,
 ) -> Ball:  # fmt: skip
     strides, dilations = per_axis(stride, rank), per_axis(dilation, rank)
-    if padding == "same" and max(strides) > 1:
-        raise ValueError("the padding 'same' needs a stride of 1")
+    require(padding != "same" or max(strides) <= 1, "the padding 'same' needs a stride of 1")
     paddings = per_axis(0 if padding in ("same", "valid") else padding, rank, 0)
     axes = []
     for size, kernel, step, pad, gap in zip(*_spatial(x, weight, rank), strides, paddings, dilations):
@@ -100,8 +99,7 @@ def conv_transpose(
     steps = per_axis(stride, rank), per_axis(padding, rank, 0), per_axis(dilation, rank)
     axes, extras = [], per_axis(output_padding, rank, 0)
     for size, kernel, step, pad, gap, extra in zip(*_spatial(x, weight, rank), *steps, extras):
-        if extra >= max(step, gap):
-            raise ValueError("the output padding must be less than the stride or the dilation")
+        require(extra < max(step, gap), "the output padding must be less than the stride or the dilation")
         axes.append(ConvAxis((size - 1) * step - 2 * pad + reach(kernel, gap) + extra, size, kernel, step, pad, gap))
     return _layer(x, weight, bias, axes, groups, transposed=True)
 

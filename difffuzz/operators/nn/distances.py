@@ -12,6 +12,7 @@ from difffuzz.exact.ball import Ball, with_pullback
 from difffuzz.operators.linalg.norms import vector_norm
 from difffuzz.operators.nn.criteria import criterion, hinge, quotient, reduced, stored, undefined_with
 from difffuzz.operators.nn.windows import require_room
+from difffuzz.operators.validate import require
 
 Order = float | str  # A number, "inf" or "neg_inf".
 MOST_DIRECT_ROWS = 25  # Past these, torch documents that a Euclidean cdist is taken from a matrix product.
@@ -58,8 +59,7 @@ def normalize(x: Ball, *, p: Order, axis: int, eps: float) -> Ball:
 
 
 def cosine_similarity(a: Ball, b: Ball, *, axis: int, eps: float) -> Ball:
-    if eps < 0:
-        raise ValueError("eps must not be negative")
+    require(eps >= 0, "eps must not be negative")
     shape = np.broadcast_shapes(a.shape, b.shape)
     a, b = (normalize(arrays.broadcast(each, shape), p=2, axis=axis, eps=eps) for each in (a, b))
     return total(a * b, axis)
@@ -75,8 +75,7 @@ def dist(a: Ball, b: Ball, *, p: Order) -> Ball:
 
 
 def _between_rows(a: Ball, b: Ball, p: Order) -> Ball:
-    if p == "neg_inf" or (not isinstance(p, str) and p < 0):
-        raise ValueError("p must not be negative")
+    require(p != "neg_inf" and (isinstance(p, str) or p >= 0), "p must not be negative")
     require_room(math.prod(np.broadcast_shapes(a.shape, b.shape)))
     gaps = stored(a - b)
     return _dropped(_norm(gaps, p if gaps.shape[-1] else 1, -1), -1)
@@ -94,8 +93,7 @@ def cdist(a: Ball, b: Ball, *, p: Order, use_product: str) -> Ball:
 
 
 def pdist(x: Ball, *, p: Order) -> Ball:
-    if x.ndim != 2:
-        raise ValueError("it takes a matrix")
+    require(x.ndim == 2, "it takes a matrix")
     require_room(x.shape[0] ** 2)
     first, second = np.triu_indices(x.shape[0], 1)
     return _between_rows(move(x, lambda a: a[first]), move(x, lambda a: a[second]), p)
@@ -125,15 +123,10 @@ def triplet_margin_loss(
 
 
 TRIPLET = {"margin": 1.0, "p": 2.0, "eps": 1e-6, "swap": False}
+BY_NORM = {"weight": 3, "built_on": (Part("vector_norm"),)}
 OPERATORS = [
-    criterion(
-        normalize, "distance", "along_an_axis", {"p": 2.0, "axis": 1, "eps": 1e-12}, weight=3,
-        built_on=(Part("vector_norm"),),
-    ),
-    criterion(
-        cosine_similarity, "distance", "along_an_axis", {"axis": 1, "eps": 1e-8}, weight=3,
-        built_on=(Part("vector_norm"),),
-    ),
+    criterion(normalize, "distance", "along_an_axis", {"p": 2.0, "axis": 1, "eps": 1e-12}, **BY_NORM),
+    criterion(cosine_similarity, "distance", "along_an_axis", {"axis": 1, "eps": 1e-8}, **BY_NORM),
     criterion(pairwise_distance, "distance", "paired_rows", {"p": 2.0, "eps": 1e-6, "keepdims": False}),
     criterion(dist, "distance", "paired_rows", {"p": 2.0}, arity=2, weight=1),
     criterion(cdist, "distance", "all_rows", {"p": 2.0, "use_product": "if_necessary"}, weight=4),

@@ -13,19 +13,9 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import where
 from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.elementwise.parts import PI, instead, number
-from difffuzz.operators.nn.criteria import (
-    averaged,
-    criterion,
-    gate,
-    hinge,
-    quotient,
-    reduced,
-    sloped,
-    softplus,
-    stored,
-    undefined_with,
-    weighted,
-)
+from difffuzz.operators.nn import criteria
+from difffuzz.operators.nn.criteria import averaged, gate, hinge, quotient, reduced, sloped, softplus, stored, weighted
+from difffuzz.operators.validate import require
 
 LOWEST_LOG = -100  # binary_cross_entropy clamps its logarithms here.
 
@@ -56,8 +46,7 @@ def _clipped(x: Ball, edge: float) -> Ball:
 
 
 def smooth_l1_loss(x: Ball, target: Ball, *, beta: float, reduction: str) -> Ball:
-    if beta < 0:
-        raise ValueError("beta must not be negative")
+    require(beta >= 0, "beta must not be negative")
     if not beta:
         return l1_loss(x, target, reduction=reduction)
     error = _error(x, target)
@@ -68,8 +57,7 @@ def smooth_l1_loss(x: Ball, target: Ball, *, beta: float, reduction: str) -> Bal
 
 def huber_loss(x: Ball, target: Ball, weight: Ball | None = None, *, delta: float, reduction: str) -> Ball:
     """Return the Huber loss. Unlike the other two losses with weights, its mean is over the count."""
-    if delta <= 0:
-        raise ValueError("delta must be positive")
+    require(delta > 0, "delta must be positive")
     error = _error(x, target, weight)
     size = f.absolute(error)
     losses = where(size.mid < delta, 0.5 * size * size, delta * (size - 0.5 * x.lift(delta)))
@@ -87,7 +75,7 @@ def binary_cross_entropy(x: Ball, target: Ball, weight: Ball | None = None, *, r
         (target, lambda: (miss - hit).widened(2 * x.math.unit).undecided(clamped)),  # Or as log((1 - x) / x).
     )
     outside = ~((x.mid >= 0) & (x.mid <= 1) & (target.mid >= 0) & (target.mid <= 1))
-    result = undefined_with(reduced(weighted(losses, weight), reduction), outside)
+    result = criteria.undefined_with(reduced(weighted(losses, weight), reduction), outside)
     # The cotangent may meet the slope, which has no bound, before the weight and the count scale it down.
     steepness = np.nan_to_num(np.abs(x.mid - target.mid) / (x.mid * (1 - x.mid)), posinf=0)
     room = FORMATS[x.math.dtype].largest / (steepness if reduction == "none" else steepness.max(initial=0))
@@ -150,7 +138,7 @@ def gaussian_nll_loss(x: Ball, target: Ball, variance: Ball, *, full: bool, eps:
     clamped = sloped(where(low, floor, variance), (variance, lambda: x.lift(np.ones(low.shape)).undecided(low)))
     losses = 0.5 * stored(f.log(clamped) + stored(quotient(stored(error * error), clamped)))
     losses = losses + number(x, np.log(2 * PI) / 2) if full else losses
-    return undefined_with(reduced(losses, reduction), variance.mid < 0)
+    return criteria.undefined_with(reduced(losses, reduction), variance.mid < 0)
 
 
 def soft_margin_loss(x: Ball, target: Ball, *, reduction: str) -> Ball:
@@ -159,14 +147,13 @@ def soft_margin_loss(x: Ball, target: Ball, *, reduction: str) -> Ball:
 
 
 def margin_ranking_loss(first: Ball, second: Ball, target: Ball, *, margin: float, reduction: str) -> Ball:
-    if not first.ndim == second.ndim == target.ndim:
-        raise ValueError("the operands must have one rank")
+    require(first.ndim == second.ndim == target.ndim, "the operands must have one rank")
     return reduced(hinge(stored(-target * stored(first - second)) + margin), reduction)
 
 
 def hinge_embedding_loss(x: Ball, target: Ball, *, margin: float, reduction: str) -> Ball:
     losses = where(target.mid == 1, x, hinge(margin - x))
-    return undefined_with(reduced(losses, reduction), np.abs(target.mid) != 1)
+    return criteria.undefined_with(reduced(losses, reduction), np.abs(target.mid) != 1)
 
 
 def multilabel_soft_margin_loss(x: Ball, target: Ball, weight: Ball | None = None, *, reduction: str) -> Ball:
@@ -176,7 +163,7 @@ def multilabel_soft_margin_loss(x: Ball, target: Ball, weight: Ball | None = Non
 
 
 def _loss(reference: Callable[..., Ball], params: dict[str, Any], *points: float, **fields: Any) -> Operator:
-    return criterion(reference, "loss", "elementwise_loss", params, points=points, **fields)
+    return criteria.criterion(reference, "loss", "elementwise_loss", params, points=points, **fields)
 
 
 LOGITS = (0, 17, -17, 88.72, -88.72)

@@ -13,6 +13,7 @@ from difffuzz.exact.arrays import reshape
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.nn import activations
 from difffuzz.operators.nn.moments import Moments, affine, inverse_deviation, standardize
+from difffuzz.operators.validate import require
 
 FUSED: dict[str, Callable[[Ball], Ball]] = {
     "relu": activations.relu,
@@ -34,8 +35,7 @@ def _over_last_axes(
     """Normalise over the given shape, or else over that of the weight or bias, or else over the last axis."""
     parameter = weight or bias
     shape = (given,) if isinstance(given, int) else given or (parameter.shape if parameter else x.shape[-1:])
-    if not shape or x.shape[-len(shape) :] != shape:
-        raise ValueError(f"the input's shape {x.shape} does not end in {shape}")
+    require(shape and x.shape[-len(shape) :] == shape, f"the input's shape {x.shape} does not end in {shape}")
     normal, moments = standardize(x, tuple(range(-len(shape), 0)), eps, centred)
     return affine(normal, x, moments, _spread(weight, shape, shape), _spread(bias, shape, shape))
 
@@ -69,8 +69,7 @@ def _train(
 ) -> tuple[Ball, Moments, list[Ball]]:
     """Standardise by the batch's own statistics. Also return those that `batch_norm` gives."""
     count = arrays.count(x, axes)
-    if count < 2:
-        raise ValueError("training needs more than one value for each statistic")
+    require(count >= 2, "training needs more than one value for each statistic")
     normal, moments = standardize(x, axes, eps)
     saved = [moments.mean, moments.inverse]
     if mean is None or variance is None:
@@ -85,8 +84,7 @@ def _infer(
     """Standardise by the running statistics, and return them too."""
     if mean is None or variance is None:
         raise ValueError("inference needs a running mean and variance")
-    if (variance.mid < 0).any():
-        raise ValueError("a variance is negative")
+    require(not (variance.mid < 0).any(), "a variance is negative")
     moments = Moments(mean, variance, variance if inverse else inverse_deviation(variance, eps))
     return (x - mean) * moments.inverse, moments, [mean, variance]
 
@@ -103,12 +101,10 @@ def batch_norm(
     """
     if x.ndim < 2 or (running_mean is None) != (running_var is None) or (training and inverse_variance):
         raise ValueError("it takes a batch of channels, both statistics or neither, and an inverse only in inference")
-    if activation not in (None, *FUSED):
-        raise ValueError(f"activation must be one of {', '.join(FUSED)}")
+    require(activation in (None, *FUSED), f"activation must be one of {', '.join(FUSED)}")
     axes, shape = ((0, *range(2, x.ndim)), x.shape[1:2]) if spatial else ((0,), x.shape[1:])
-    mean, variance, weight, bias = (
-        _spread(each, shape, arrays.kept_shape(x, axes)) for each in (running_mean, running_var, weight, bias)
-    )
+    kept = arrays.kept_shape(x, axes)
+    mean, variance, weight, bias = (_spread(each, shape, kept) for each in (running_mean, running_var, weight, bias))
     normal, moments, statistics = (
         _train(x, axes, mean, variance, momentum, eps) if training else _infer(x, mean, variance, inverse_variance, eps)
     )

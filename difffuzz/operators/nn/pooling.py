@@ -14,6 +14,7 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.nn import windows
 from difffuzz.operators.nn.windows import Sizes, per_axis, reach
+from difffuzz.operators.validate import require
 
 
 def spatial(x: Ball, rank: int) -> Shape:
@@ -25,8 +26,7 @@ def spatial(x: Ball, rank: int) -> Shape:
 
 def sliding(size: int, kernel: int, stride: int, padding: int, dilation: int, ceil_mode: bool) -> Array:
     """Return the windows along one axis. In ceil mode the last may overhang, unless it would start in the padding."""
-    if 2 * padding > kernel:
-        raise ValueError("the padding must be at most half of the kernel size")
+    require(2 * padding <= kernel, "the padding must be at most half of the kernel size")
     overhang = stride - 1 if ceil_mode else 0
     count = (size + 2 * padding - reach(kernel, dilation) + overhang) // stride + 1
     if (count - 1) * stride >= size + padding:
@@ -64,8 +64,7 @@ def _arranged(pooled: Ball, axes: list[Array]) -> Ball:
 
 def _largest(x: Ball, axes: list[Array]) -> Ball:
     taps = windows.flat_taps(axes, x.shape[-len(axes) :])
-    if np.any(taps.max(1) < 0):
-        raise ValueError("a window holds nothing but padding")
+    require(not np.any(taps.max(1) < 0), "a window holds nothing but padding")
     lowest = x.math.exactly(-np.inf if x.math.floating else limits(x.math.dtype)[0])
     return _arranged(arrays.largest(arrays.where(taps >= 0, windows.gather(x, taps, len(axes)), lowest), -1), axes)
 

@@ -18,6 +18,7 @@ from difffuzz.operators.nn import filters
 from difffuzz.operators.nn.filters import Filter
 from difffuzz.operators.nn.pooling import adaptive_avg_pool
 from difffuzz.operators.nn.windows import per_axis, require_room
+from difffuzz.operators.validate import require
 
 # For each mode, its spatial axes and its filter without antialiasing and with it.
 MODES: dict[str, tuple[int, Filter | None, Filter | None]] = {
@@ -52,8 +53,7 @@ def _axes(shape: Shape, size: Any, scale_factor: Any, recompute_scale_factor: bo
         raise ValueError("the input must have a batch, channels and up to three spatial axes, and no empty image")
     given = scale_factor if size is None else size
     each = given if isinstance(given, tuple) else (given,) * len(sizes)
-    if len(each) != len(sizes):
-        raise ValueError(f"{given} is not one number for each spatial axis")
+    require(len(each) == len(sizes), f"{given} is not one number for each spatial axis")
     lengths = per_axis(each if size is not None else tuple(int(n * by) for n, by in zip(sizes, each)), len(sizes))
     require_room(math.prod(shape[:2]) * math.prod(map(max, sizes, lengths)))
     factors = each if size is None and not recompute_scale_factor else (None,) * len(sizes)
@@ -132,9 +132,8 @@ def _passes(
     kernel = smooth if blur else plain
     if x.ndim != rank + 2 or not kernel:
         raise ValueError(f"the mode {mode} needs {rank} spatial axes")
-    return [
-        (axis, *_weights(x.math, axis, kernel, align_corners, blur, not blur)) for axis in _axes(x.shape, **lengths)
-    ]
+    axes = _axes(x.shape, **lengths)
+    return [(axis, *_weights(x.math, axis, kernel, align_corners, blur, not blur)) for axis in axes]
 
 
 def interpolate(mode: str, x: Ball, **params: Any) -> Ball:
@@ -186,8 +185,7 @@ def resize_nearest(x: Ball, shape: Shape | None) -> Ball:
 def resize(x: Ball, shape: Shape | None, method: str, antialias: bool) -> Ball:
     """Follow `jax.image.resize`."""
     # It may be a product with dense matrices, whose zeros carry an infinity or NaN along every axis that changes.
-    if method not in METHODS:
-        raise ValueError(f"the method must be one of {', '.join(METHODS)}")
+    require(method in METHODS, f"the method must be one of {', '.join(METHODS)}")
     axes = _changed(x, shape)
     ambiguous = np.any(~np.isfinite(x.mid), tuple(axis.position for axis in axes), keepdims=True) & bool(axes)
     for axis in axes:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,22 +14,18 @@ from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import move, reshape, where
 from difffuzz.exact.ball import Ball, link
+from difffuzz.operators.indexing.padding import FOLDS, Fold
 from difffuzz.operators.nn import filters
 from difffuzz.operators.nn.filters import MOST_SLACK, Filter
 from difffuzz.operators.nn.windows import per_axis, require_room
 
-
-def _mirrored(taps: Array, size: int) -> Array:
-    return size - 1 - np.abs(taps % max(2 * size - 2, 1) - size + 1)
-
-
 # Which sample a tap outside the image reads. -1 stands for a constant.
-EDGES: dict[str, Callable[[Array, int], Array]] = {
+EDGES: dict[str, Fold] = {
     "constant": lambda taps, size: np.where((taps >= 0) & (taps < size), taps, -1),
-    "nearest": lambda taps, size: np.clip(taps, 0, size - 1),
-    "wrap": lambda taps, size: taps % size,
-    "mirror": _mirrored,
-    "reflect": lambda taps, size: np.minimum(taps % (2 * size), ~taps % (2 * size)),
+    "nearest": FOLDS["edge"],
+    "wrap": FOLDS["wrap"],
+    "mirror": FOLDS["reflect"],
+    "reflect": FOLDS["symmetric"],
 }
 FILTERS = {"bilinear": filters.LINEAR, "bicubic": filters.SHARP_CUBIC, "nearest": None}
 FAR = 2.5  # From so far outside the image, no filter reaches in.

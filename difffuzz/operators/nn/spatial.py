@@ -20,6 +20,7 @@ from difffuzz.operators.nn import pooling, windows
 from difffuzz.operators.nn.criteria import averaged, in_any_order, quotient, sloped, stored
 from difffuzz.operators.nn.distances import Order, root
 from difffuzz.operators.nn.windows import Sizes, per_axis, reach, require_room
+from difffuzz.operators.validate import require
 
 
 def _scattered(values: Ball, shape: Shape, gather: Callable[[Ball], Ball]) -> Ball:
@@ -27,17 +28,15 @@ def _scattered(values: Ball, shape: Shape, gather: Callable[[Ball], Ball]) -> Ba
     require_room(math.prod(shape))
     source = variable(values.lift(np.zeros(shape)))
     gathered = gather(source)
-    if gathered.shape != values.shape:
-        raise ValueError(f"the input must have the shape {gathered.shape}")
+    require(gathered.shape == values.shape, f"the input must have the shape {gathered.shape}")
     return pull_back(gathered, values, [source])[0]
 
 
 def unfold(x: Ball, kernel_size: Sizes, dilation: Sizes, padding: Sizes, stride: Sizes) -> Ball:
     if x.ndim not in (3, 4) or 0 in x.shape[-3:]:
         raise ValueError("the input must have channels and two spatial axes, none of them empty")
-    axes = zip(
-        x.shape[-2:], per_axis(kernel_size, 2), per_axis(stride, 2), per_axis(padding, 2, 0), per_axis(dilation, 2)
-    )
+    window = per_axis(kernel_size, 2), per_axis(stride, 2), per_axis(padding, 2, 0), per_axis(dilation, 2)
+    axes = zip(x.shape[-2:], *window)
     lines = [windows.positions((n + 2 * pad - reach(k, gap)) // s + 1, k, s, pad, gap) for n, k, s, pad, gap in axes]
     taps = windows.flat_taps(lines, x.shape[-2:]).T
     return reshape(windows.gather(x, taps, 2), (*x.shape[:-3], x.shape[-3] * len(taps), taps.shape[1]))
@@ -91,11 +90,9 @@ def reduce_window(
 ) -> Ball:  # fmt: skip
     """Take each window's sum, or with a sign its maximum or minimum. The padding is a word, or two numbers an axis."""
     paddings = (padding,) * x.ndim if isinstance(padding, str) else padding
-    if len(paddings) != x.ndim or not x.mid.size:
-        raise ValueError("there must be a padding for each axis, and no empty axis")
-    kernels, strides, *dilations = (
-        per_axis(each, x.ndim) for each in (window_dimensions, window_strides, base_dilation, window_dilation)
-    )
+    require(len(paddings) == x.ndim and x.mid.size, "there must be a padding for each axis, and no empty axis")
+    sizes = window_dimensions, window_strides, base_dilation, window_dilation
+    kernels, strides, *dilations = (per_axis(each, x.ndim) for each in sizes)
     axes = [*map(_window_taps, x.shape, kernels, strides, paddings, *dilations)]
     taps = windows.flat_taps(axes, x.shape)
     values = windows.gather(x, taps, x.ndim)
@@ -122,9 +119,8 @@ def lp_pool(rank: int, x: Ball, norm_type: Order, kernel_size: Sizes, stride: Si
     sums = stored(mean * taps.shape[1])
     pooled = sums if norm_type == 1 else root(sums, norm_type).undecided(sums.mid < 0)
     if norm_type == 1:  # torch documents a gradient of zero at a sum of zero.
-        pooled = sloped(
-            sums, (sums, lambda: x.lift(np.ones(sums.shape)).undecided(sums.sign_unknown | (sums.mid == 0)))
-        )
+        at_zero = sums.sign_unknown | (sums.mid == 0)
+        pooled = sloped(sums, (sums, lambda: x.lift(np.ones(sums.shape)).undecided(at_zero)))
     return reshape(pooled, (*x.shape[:-rank], *map(len, axes)))
 
 
@@ -133,8 +129,7 @@ def max_unpool(
     output_size: Shape | None,
 ) -> Ball:  # fmt: skip
     """Put values back at their indices. Where an index repeats, any of its values may be the one that stays."""
-    if indices.math.floating or indices.shape != x.shape:
-        raise ValueError("the indices must be integers in the input's shape")
+    require(not indices.math.floating and indices.shape == x.shape, "the indices must be integers in the input's shape")
     strides = per_axis(kernel_size if stride is None else stride, rank)
     axes = zip(pooling.spatial(x, rank), per_axis(kernel_size, rank), strides, per_axis(padding, rank, 0))
     usual = tuple((size - 1) * step + kernel - 2 * pad for size, kernel, step, pad in axes)
@@ -197,23 +192,15 @@ PATCH = {"kernel_size": 1, "dilation": 1, "padding": 0, "stride": 1}
 WINDOW = {"window_dimensions": 1, "window_strides": 1, "padding": "valid", "base_dilation": 1, "window_dilation": 1}
 POOL = {"kernel_size": 2, "stride": None}
 RESPONSE = {"size": 1, "alpha": 1e-4, "beta": 0.75, "k": 1.0}
-MOVING = {"dtypes": ALL, "result": "kept", "weight": 1}
+MOVING = {"dtypes": ALL, "result": "kept", "weight": 1, "aliases_input": "maybe"}
+INEXACT = FLOATS + COMPLEX
 ANY_NUMBER = {"dtypes": NUMBERS}
 OPERATORS = [
-    _op(
-        "unfold", "patches", "patches", unfold, PATCH, dtypes=FLOATS + COMPLEX, aliases=("im2col",),
-        aliases_input="maybe",
-    ),
-    _op("fold", "patches", "patches", fold, {"output_size": 1, **PATCH}, dtypes=FLOATS + COMPLEX, aliases=("col2im",)),
-    _op("pixel_shuffle", "patches", "shuffled_pixels", pixel_shuffle, {"factor": 1}, **MOVING, aliases_input="maybe"),
-    _op(
-        "pixel_unshuffle", "patches", "shuffled_pixels", pixel_unshuffle, {"factor": 1}, **MOVING,
-        aliases_input="maybe",
-    ),
-    _op(
-        "channel_shuffle", "patches", "shuffled_channels", channel_shuffle, {"groups": 1}, **MOVING,
-        aliases_input="maybe",
-    ),
+    _op("unfold", "patches", "patches", unfold, PATCH, dtypes=INEXACT, aliases=("im2col",), aliases_input="maybe"),
+    _op("fold", "patches", "patches", fold, {"output_size": 1, **PATCH}, dtypes=INEXACT, aliases=("col2im",)),
+    _op("pixel_shuffle", "patches", "shuffled_pixels", pixel_shuffle, {"factor": 1}, **MOVING),
+    _op("pixel_unshuffle", "patches", "shuffled_pixels", pixel_unshuffle, {"factor": 1}, **MOVING),
+    _op("channel_shuffle", "patches", "shuffled_channels", channel_shuffle, {"groups": 1}, **MOVING),
     *(
         _op(f"reduce_window_{name}", "pooling", "window", functools.partial(reduce_window, sign), WINDOW, **ANY_NUMBER)
         for name, sign in (("sum", 0), ("max", 1), ("min", -1))

@@ -10,6 +10,7 @@ from difffuzz.case.dtypes import Array
 from difffuzz.case.model import MOST_ELEMENTS, Shape
 from difffuzz.exact.arrays import move
 from difffuzz.exact.ball import Ball
+from difffuzz.operators.validate import require
 
 Sizes = int | tuple[int, ...]  # One number for all spatial axes, or one for each.
 
@@ -30,14 +31,12 @@ def reach(kernel: int, dilation: int) -> int:
 
 def require_room(taps: int) -> None:
     """Refuse windows that would hold too many elements."""
-    if taps > MOST_ELEMENTS:
-        raise ValueError(f"its windows would hold more than {MOST_ELEMENTS} elements")
+    require(taps <= MOST_ELEMENTS, f"its windows would hold more than {MOST_ELEMENTS} elements")
 
 
 def positions(count: int, kernel: int, stride: int, padding: int, dilation: int) -> Array:
     """Return where each tap of each of `count` windows falls along one axis. Some fall outside the input."""
-    if count < 1:
-        raise ValueError("the window is larger than the padded input")
+    require(count >= 1, "the window is larger than the padded input")
     require_room(count * kernel)
     return np.arange(count)[:, None] * stride + np.arange(kernel) * dilation - padding
 

@@ -11,16 +11,9 @@ from difffuzz.case.operator import Law, Operator
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import axes_of, move
 from difffuzz.exact.ball import Ball
+from difffuzz.operators.reductions import ranking
 from difffuzz.operators.reductions.histograms import as_floats
-from difffuzz.operators.reductions.ranking import (
-    SAME,
-    discrete,
-    holds_everywhere,
-    left_to_laws,
-    stable_order,
-    truths,
-    whole,
-)
+from difffuzz.operators.reductions.ranking import discrete, holds_everywhere, left_to_laws, stable_order, truths, whole
 from difffuzz.operators.validate import require
 
 
@@ -73,7 +66,7 @@ SET_LAWS = {
     "indices": Law("Each index is that of its value's first occurrence.", "indices" + IN_ORDER),
     "inverse_indices": Law(
         "The inverse indices give the operand back.",
-        f"(0 <= inverse_indices) & (inverse_indices < values.size) & {SAME}({FOUND}, x)",
+        f"(0 <= inverse_indices) & (inverse_indices < values.size) & {ranking.SAME}({FOUND}, x)",
     ),
     "counts": Law("Each count is that of its value.", "counts" + IN_ORDER),
 }

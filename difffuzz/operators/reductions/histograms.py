@@ -24,19 +24,15 @@ def as_floats(x: Ball) -> Ball:
     return math.exactly(values).widened(np.abs(cast(values, math.dtype) - values).astype(math.carrier) + x.spread)
 
 
-def _even_edges(x: Ball, bins: int, limits: Range) -> Ball:
+def even_edges(x: Ball, bins: int, range: Range) -> Ball:
     """Space edges over the values' own range, unless one is given. A range of one point grows by a half each way."""
     require(0 < bins <= MOST_CREATED, "it needs a positive number of bins")
-    require(limits is None or limits[0] <= limits[1], "the range runs backwards")
-    low, high = limits or ((x.mid.min(), x.mid.max()) if x.mid.size else (0, 1))
+    require(range is None or range[0] <= range[1], "the range runs backwards")
+    low, high = range or ((x.mid.min(), x.mid.max()) if x.mid.size else (0, 1))
     margin = 0.5 if low == high else 0.0
     edges = evenly(x.math, low - margin, high + margin, bins + 1)
     edges = edges.widened(np.abs(cast(edges.mid, x.math.dtype) - edges.mid))
     return edges.undefined_at(np.full(bins + 1, not np.isfinite(high - low)))
-
-
-def histogram_bin_edges(x: Ball, bins: int, range: Range) -> Ball:
-    return _even_edges(x, bins, range)
 
 
 def _summed_into(bins: Array, count: int, weights: Ball | None, math: Arithmetic) -> Ball:
@@ -64,7 +60,7 @@ def histogram(
     """Count elements into bins. A bin is undecided if rounding could move an element across one of its edges."""
     require(weights is None or weights.shape == x.shape, "it needs a weight for each element")
     x = arrays.reshape(as_floats(x), (-1,))
-    even, edges = edges is None, _even_edges(x, bins, range) if edges is None else as_floats(edges)
+    even, edges = edges is None, even_edges(x, bins, range) if edges is None else as_floats(edges)
     require(edges.ndim == 1 and edges.mid.size > 1, "it needs two edges or more")
     count, (first, last) = edges.mid.size - 1, _bins_in_reach(x, edges)
     if even:  # A bin may be worked out from the distance to the first edge. That is exact only on an exact edge.
@@ -126,7 +122,7 @@ OPERATORS = [
     ),
     discrete("histc", "histogram", "binned", histc, dtypes=FLOATS, params=EVEN),
     discrete(
-        "histogram_bin_edges", "histogram", "binned", histogram_bin_edges,
+        "histogram_bin_edges", "histogram", "binned", even_edges,
         dtypes=NUMBERS, result="float", params=EVEN, weight=0.5,
     ),
     discrete(

@@ -10,16 +10,8 @@ from difffuzz.case.operator import Law, Operator, Part
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import Axes, axes_of, move
 from difffuzz.exact.ball import Ball
-from difffuzz.operators.reductions.ranking import (
-    SAME,
-    discrete,
-    holds_everywhere,
-    kinked,
-    left_to_laws,
-    stable_order,
-    tied,
-    whole,
-)
+from difffuzz.operators.reductions import ranking
+from difffuzz.operators.reductions.ranking import discrete, holds_everywhere, kinked, stable_order, tied, whole
 from difffuzz.operators.validate import require
 
 
@@ -45,7 +37,7 @@ def topk(x: Ball, k: int, axis: int, largest: bool, sorted: bool) -> tuple[Ball,
     values, indices = _chosen(x, np.take(np.flip(order, axis) if largest else order, np.arange(k), axis), axis)
     ascending = arrays.flip(values, axis) if largest else values
     if not sorted and k > 1:
-        values, indices = left_to_laws(values), left_to_laws(indices)
+        values, indices = ranking.left_to_laws(values), ranking.left_to_laws(indices)
     true = holds_everywhere(values.shape)
     return values, indices, ascending, true, true
 
@@ -125,7 +117,7 @@ def _at(indices: str) -> str:
 
 def _points_to(indices: str, values: str) -> Law:
     found, inside = _at(indices), f"(0 <= {indices}) & ({indices} < x.shape[{{axis}}])"
-    return Law("Each index points to its value.", f"{inside} & {SAME}({found}, {values})")
+    return Law("Each index points to its value.", f"{inside} & {ranking.SAME}({found}, {values})")
 
 
 def _partitioned(values: str) -> Law:

@@ -4,6 +4,7 @@ They are formulas on whole arrays, so each step is `stored` in the dtype, and ma
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -170,31 +171,22 @@ def logcumsumexp(x: Ball, axis: int, reverse: bool) -> Ball:
     return with_pullback(Ball(mid, inherited, math, signed=False).widened(lost(steps, np.abs(mid))), x, back)
 
 
+def _formula(reference: Any, family: str, draw: str, params: dict[str, Any], **fields: Any) -> Operator:
+    fields = {"dtypes": NUMBERS + COMPLEX, "result": "float", "derivatives": 2, **fields}
+    return Operator(reference.__name__, family, draw, reference, params=params, **fields)
+
+
 SPACED = {"dx": 1.0, "axis": -1}
+RUNNING = {"axis": -1, "reverse": False}
 
 OPERATORS = [
     discrete(
         "interp", "samples", "interp", interp,
         dtypes=NUMBERS, result="float", params={"left": None, "right": None, "period": None}, derivatives=2, weight=2,
     ),
-    Operator(
-        "trapezoid", "reduction", "trapezoid", trapezoid, NUMBERS + COMPLEX, "float", SPACED,
-        derivatives=2, aliases=("trapz",),
-    ),
-    Operator(
-        "cumulative_trapezoid", "scan", "trapezoid", cumulative_trapezoid, NUMBERS + COMPLEX, "float", SPACED,
-        derivatives=2,
-    ),
-    Operator(
-        "gradient", "samples", "gradient", gradient, NUMBERS, "float", {"spacing": 1.0, "axis": -1, "edge_order": 1},
-        derivatives=2,
-    ),
-    Operator(
-        "average", "reduction", "average", average, NUMBERS + COMPLEX, "float", {"axis": None, "keepdims": False},
-        derivatives=2, built_on=(Part("mean"),),
-    ),
-    Operator(
-        "logcumsumexp", "scan", "running", logcumsumexp, FLOATS, "float", {"axis": -1, "reverse": False},
-        arity=1, derivatives=2, aliases=("cumlogsumexp",),
-    ),
+    _formula(trapezoid, "reduction", "trapezoid", SPACED, aliases=("trapz",)),
+    _formula(cumulative_trapezoid, "scan", "trapezoid", SPACED),
+    _formula(gradient, "samples", "gradient", {"spacing": 1.0, "axis": -1, "edge_order": 1}, dtypes=NUMBERS),
+    _formula(average, "reduction", "average", {"axis": None, "keepdims": False}, built_on=(Part("mean"),)),
+    _formula(logcumsumexp, "scan", "running", RUNNING, dtypes=FLOATS, arity=1, aliases=("cumlogsumexp",)),
 ]  # fmt: skip

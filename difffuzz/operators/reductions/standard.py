@@ -191,12 +191,13 @@ def _untie(got: Array, x: Array, axis: int, descending: bool, stable: bool) -> A
 
 def _reduction(name: str, reference: Callable[..., Ball], params: dict[str, Any], **fields: Any) -> Operator:
     params = {"axis": None, "keepdims": False, **params}
-    return Operator(
-        name, "reduction", fields.pop("draw", "reduction"), reference, params=params, arity=1, **{"weight": 3, **fields}
-    )
+    fields = {"draw": "reduction", "weight": 3, **fields}
+    return Operator(name, "reduction", reference=reference, params=params, arity=1, **fields)
 
 
-SCAN = {"axis": -1, "dtype": None, "include_initial": False}
+ALONG = {"axis": -1, "dtype": None, "include_initial": False}
+SCAN: dict[str, Any] = {"dtypes": ALL, "result": "sum", "params": ALONG, "arity": 1, "derivatives": 2, "weight": 3}
+SPREAD = {"result": "real", "dtypes": FLOATS + COMPLEX, "derivatives": 2}
 PRODUCT: dict[str, Any] = {"multiplies": True, "points": (1, -1)}
 SORT = {"axis": -1, "descending": False, "stable": True}
 
@@ -204,26 +205,16 @@ OPERATORS = [
     _reduction("sum", total, {"dtype": None}, result="sum", dtypes=ALL, derivatives=2, weight=6, float8=True),
     _reduction("prod", prod, {"dtype": None}, result="sum", dtypes=ALL, derivatives=2, **PRODUCT),
     _reduction("mean", mean, {}, result="float", dtypes=ALL, derivatives=2, weight=4, built_on=(Part("sum"),)),
-    _reduction(
-        "var", var, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=2, built_on=(Part("mean"),),
-    ),
-    _reduction(
-        "std", std, {"correction": 0}, result="real", dtypes=FLOATS + COMPLEX, derivatives=2, built_on=(Part("var"),),
-    ),
+    _reduction("var", var, {"correction": 0}, built_on=(Part("mean"),), **SPREAD),
+    _reduction("std", std, {"correction": 0}, built_on=(Part("var"),), **SPREAD),
     _reduction("max", _extreme(1), {}, draw="extreme", derivatives=2, aliases=("amax",), float8=True),
     _reduction("min", _extreme(-1), {}, draw="extreme", derivatives=2, aliases=("amin",), float8=True),
     _position("argmax", np.argmax, 1, float8=True),
     _position("argmin", np.argmin, -1),
     _reduction("any", _quantifier(1), {}, result="bool", dtypes=ALL, weight=2),
     _reduction("all", _quantifier(-1), {}, result="bool", dtypes=ALL, weight=2),
-    Operator(
-        "cumulative_sum", "scan", "scan", _scan(arrays.running_total, 0),
-        dtypes=ALL, result="sum", params=SCAN, arity=1, derivatives=2, weight=3, aliases=("cumsum",),
-    ),
-    Operator(
-        "cumulative_prod", "scan", "scan", _scan(_running_product, 1),
-        dtypes=ALL, result="sum", params=SCAN, arity=1, derivatives=2, weight=3, aliases=("cumprod",), **PRODUCT,
-    ),
+    Operator("cumulative_sum", "scan", "scan", _scan(arrays.running_total, 0), aliases=("cumsum",), **SCAN),
+    Operator("cumulative_prod", "scan", "scan", _scan(_running_product, 1), aliases=("cumprod",), **SCAN, **PRODUCT),
     Operator("sort", "sorting", "sort", sort, params=SORT, derivatives=2, weight=2, float8=True),
     Operator("argsort", "sorting", "sort", argsort, result="index", params=SORT, weight=2, untie=_untie),
 ]  # fmt: skip

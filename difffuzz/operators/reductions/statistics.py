@@ -14,6 +14,7 @@ from difffuzz.exact.ball import Ball
 from difffuzz.operators.elementwise.parts import instead
 from difffuzz.operators.elementwise.standard import nonzero
 from difffuzz.operators.reductions import standard
+from difffuzz.operators.validate import require
 
 CORE = {op.name: op for op in standard.OPERATORS}
 INEXACT = FLOATS + COMPLEX
@@ -60,8 +61,7 @@ def _nan_position(sign: int) -> Callable[..., Ball]:
 def nanmedian(x: Ball, axis: Axes, keepdims: bool, lower: bool = False) -> Ball:
     """Return the median of what is not NaN. `lower` takes the lower of two middle elements in place of their mean."""
     axes, count = axes_of(axis, x.ndim), arrays.count(x, axis)
-    if not count:
-        raise ValueError("no elements have no median")
+    require(count, "no elements have no median")
     present = np.asarray(_present(x, axes, keepdims))
     rows = np.sort(np.moveaxis(x.mid, axes, range(-len(axes), 0)).reshape(*present.shape, count))
     low, high = (
@@ -86,8 +86,7 @@ def count_nonzero(x: Ball, axis: Axes, keepdims: bool) -> Ball:
 
 def diff(x: Ball, n: int, axis: int) -> Ball:
     (along,) = axes_of(axis, x.ndim)
-    if n < 0:
-        raise ValueError("n is negative")
+    require(n >= 0, "n is negative")
     before = (slice(None),) * along
     for done in range(min(n, x.shape[along])):
         x = stored(x) if done else x  # Higher orders are defined as repeated calls.
@@ -97,8 +96,7 @@ def diff(x: Ball, n: int, axis: int) -> Ball:
 
 
 def searchsorted(x: Ball, values: Ball, side: str) -> Ball:
-    if x.ndim != 1 or side not in ("left", "right"):
-        raise ValueError("it searches a vector, from the side 'left' or 'right'")
+    require(x.ndim == 1 and side in ("left", "right"), "it searches a vector, from the side 'left' or 'right'")
     positions = standard.indices(np.searchsorted(x.mid, values.mid, "left" if side == "left" else "right"), x, values)
     # The standard leaves the place of NaN open.
     in_order = np.all(x.mid[:-1] <= x.mid[1:]) and np.all(x.mid == x.mid)
@@ -114,19 +112,12 @@ def _reduction(name: str, reference: Callable[..., Ball], draw: str, **fields: A
 def _ignoring_nan(name: str, core: str, neutral: int, built_on: tuple[Part, ...] = (), **fixed: Any) -> Operator:
     """Make a variant of a core operator that takes each NaN for its neutral element."""
     op = CORE[core]
+    params = {key: value for key, value in op.params.items() if key in ("axis", "keepdims")}
     return replace(
-        op,
-        name=name,
-        family="reduction",
-        draw="nan_scan" if fixed else "nan_reduction",
+        op, name=name, family="reduction", draw="nan_scan" if fixed else "nan_reduction", params=params,
         reference=lambda x, **params: op.reference(_without_nan(x, neutral), dtype=None, **fixed, **params),
-        dtypes=INEXACT,
-        params={key: value for key, value in op.params.items() if key in ("axis", "keepdims")},
-        weight=1,
-        aliases=(),
-        float8=False,
-        built_on=built_on,
-    )
+        dtypes=INEXACT, weight=1, aliases=(), float8=False, built_on=built_on,
+    )  # fmt: skip
 
 
 OPERATORS = [

@@ -1,8 +1,4 @@
-"""Draw functions for the operators that only move elements.
-
-A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
-`domain` maps whatever values it gets later to valid ones.
-"""
+"""Draw functions for the operators that only move elements."""
 
 import math
 

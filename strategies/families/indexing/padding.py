@@ -1,7 +1,4 @@
-"""Draw functions for padding.
-
-A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
-"""
+"""Draw functions for padding."""
 
 import math
 from typing import Any

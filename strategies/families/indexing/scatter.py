@@ -1,7 +1,4 @@
-"""Draw functions for the operators that write elements by index, by mask or by slice.
-
-A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
-"""
+"""Draw functions for the operators that write elements by index, by mask or by slice."""
 
 import math
 

@@ -1,7 +1,6 @@
-"""Draw functions for factorisations.
+"""Draw functions for factorisations and inverses of one matrix."""
 
-A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
-"""
+import functools
 
 import numpy as np
 
@@ -14,21 +13,18 @@ from difffuzz.strategies.template import Pick, Step, one_in
 OPTIONS = {"mode": ("reduced", "complete"), "full_matrices": (True, False)}
 
 
-def any_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    a = m.slot(pick, m.matrix_shape(pick, square=False), dtype, m.any_kind, m.scaled())
+def _one_matrix(pick: Pick, op: Operator, dtype: str, square: bool, rank: m.Structure) -> Step:
+    a = m.slot(pick, m.matrix_shape(pick, square), dtype, rank, m.scaled())
     return Step(op, (a,), settings(pick, op, OPTIONS))
 
 
-def square_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op, (m.slot(pick, m.matrix_shape(pick), dtype, m.any_kind, m.scaled()),))
+any_matrix = functools.partial(_one_matrix, square=False, rank=m.any_kind)
+square_matrix = functools.partial(_one_matrix, square=True, rank=m.any_kind)
+pivoted_matrix = functools.partial(_one_matrix, square=False, rank=m.full_rank)  # As for LU.
+regular_matrix = functools.partial(_one_matrix, square=True, rank=m.full_rank)
 
 
-def pivoted_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Draw a matrix of any shape and full rank, as for LU."""
-    return Step(op, (m.slot(pick, m.matrix_shape(pick, square=False), dtype, m.full_rank, m.scaled()),))
-
-
-def _from_a_triangle(pick: Pick, op: Operator, dtype: str, *structures: m.Structure) -> Step:
+def _from_a_triangle(pick: Pick, op: Operator, dtype: str, structures: tuple[m.Structure, ...]) -> Step:
     """Draw a Hermitian operand of which only one triangle is read, or which is symmetrised first."""
     upper, symmetrize = one_in(pick, 2), pick((False, False, True, True, True))
     structures = (*structures, m.scaled(), _skewed if symmetrize else m.with_garbage(upper))
@@ -41,12 +37,8 @@ def _skewed(rng: m.Rng, a: Array, dtype: str) -> Array:
     return a + (np.triu(a, 1) - np.tril(a, -1)) * rng.choice((0, 0.5, -1))
 
 
-def definite_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    return _from_a_triangle(pick, op, dtype, m.definite)
-
-
-def hermitian_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    return _from_a_triangle(pick, op, dtype, m.any_kind, m.self_adjoint)
+definite_matrix = functools.partial(_from_a_triangle, structures=(m.definite,))
+hermitian_matrix = functools.partial(_from_a_triangle, structures=(m.any_kind, m.self_adjoint))
 
 
 def reflectors(pick: Pick, op: Operator, dtype: str) -> Step:

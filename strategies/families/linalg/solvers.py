@@ -1,16 +1,15 @@
-"""Draw functions for solutions, inverses and functions of matrices.
+"""Draw functions for solutions, determinants, powers and other functions of matrices, and covariances."""
 
-A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
-`domain` maps whatever values it gets later to valid ones.
-"""
-
+import itertools
 import math
 
 import numpy as np
 
-from difffuzz.case.dtypes import Array
+from difffuzz.case.dtypes import FORMATS, PARTS, Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.exact.elimination import adjoint
+from difffuzz.operators.linalg.factors import LAPACK
 from difffuzz.operators.linalg.solvers import DRIVERS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.linalg import matrices as m
@@ -32,10 +31,6 @@ def _system(pick: Pick, broadcast: bool = True) -> tuple[Shape, Shape]:
 
 def _right_side(pick: Pick, shape: Shape, dtype: str) -> Slot:
     return m.slot(pick, shape, dtype, m.moderate)
-
-
-def regular_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op, (m.slot(pick, m.matrix_shape(pick), dtype, m.full_rank, m.scaled()),))
 
 
 def determinant_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -152,3 +147,63 @@ def least_squares(pick: Pick, op: Operator, dtype: str) -> Step:
     b = shape[:1] if len(shape) == 2 and one_in(pick, 4) else (*shape[:-1], pick(columns))
     operands = _for_cutoff(pick, shape, dtype, rtol), _right_side(pick, b, dtype)
     return Step(op, operands, {"rtol": rtol, "driver": driver})
+
+
+def matrix_chain(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw matrices of unequal sides, so that each way to bracket their product is the cheapest for some."""
+    sides = [pick(m.SIDES[:-2]) if not one_in(pick, 40) else 0 for _ in range(pick((3, 4, 4, 4, 5, 5, 6)))]
+    each: list[Shape] = [*itertools.pairwise(sides)]
+    if one_in(pick, 4):  # Either end may be a vector.
+        each[0] = each[0][1:]
+    if one_in(pick, 4):
+        each[-1] = each[-1][:1]
+    structure = m.moderate if dtype in LAPACK else m.normalized
+    return Step(op, tuple(m.slot(pick, shape, dtype, structure) for shape in each))
+
+
+def powered_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    shape = m.matrix_shape(pick)
+    negative = (-1, -1, -2, -3, -4, -5) if dtype in LAPACK else ()
+    n = pick((2, 3, 1, 0, 4, 5, 6, 7, 8, 11, *negative))
+    n = n if shape[-1] < 10 and math.prod(shape) < m.MANY else max(min(n, 4), -2)
+    invertible = m.full_rank, m.normalized, m.scaled(1 / max(abs(n), 1))
+    structures = invertible if n < 0 or one_in(pick, 2) else (m.normalized,)
+    return Step(op, (m.slot(pick, shape, dtype, *structures),), {"n": n})
+
+
+def exponent_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
+    def structure(rng: m.Rng, a: Array, dtype: str) -> Array:
+        """Give each matrix its own norm, by which kernels pick a series. Only a rotation's may be large."""
+        a, turns = m.normalized(rng, a, dtype), rng.integers(4) == 0
+        a = a - adjoint(a) if turns else a
+        norms = np.abs(a).sum(-2, keepdims=True).max(-1, keepdims=True)
+        wanted = 2.0 ** rng.uniform(rng.choice((-30, -8, -2)), 8 if turns else 4, norms.shape)
+        return a / np.maximum(norms, FORMATS[dtype].unit) * wanted
+
+    return Step(op, (m.slot(pick, m.matrix_shape(pick), dtype, m.any_kind, structure),))
+
+
+def vander_nodes(pick: Pick, op: Operator, dtype: str) -> Step:
+    params = {"columns": pick((None, None, None, 2, 3, 4, 5, 9, 17, 1, 0)), "increasing": one_in(pick, 2)}
+    return Step(op, (Slot((pick(m.SIDES),), dtype),), params)
+
+
+def observations(pick: Pick, op: Operator, dtype: str) -> Step:
+    """Draw variables with a number of observations each, and for `cov` perhaps their frequencies and weights."""
+
+    def varied(rng: m.Rng, a: Array, dtype: str) -> Array:
+        """Add noise to most constant rows, as a constant has no correlation."""
+        return a + rng.standard_normal(a.shape) if np.ptp(np.abs(a)) == 0 and rng.integers(4) else a
+
+    count, rowvar = pick((3, 4, 5, 2, 7, 8, 9, *shapes.VECTOR, 300, 1025, 1)), not one_in(pick, 3)
+    shape: tuple[int, ...] = (count,)
+    if not one_in(pick, 12):
+        variables = pick((2, 3, 2, 3, 2, 3, 1, 4, 4, 5, 8, 17))
+        shape = (variables, count) if rowvar else (count, variables)
+    x = m.slot(pick, shape, dtype, m.moderate, varied)
+    if op.name == "corrcoef":
+        return Step(op, (x,), {"rowvar": rowvar})
+    counts = Slot((count,), "int64", domain=lambda values: (values + 1) % 4) if one_in(pick, 3) else None
+    weighted = dtype not in PARTS and one_in(pick, 3)
+    weights = m.slot(pick, (count,), dtype, m.normalized, lambda _, a, __: np.abs(a) + 0.125) if weighted else None
+    return Step(op, (x, counts, weights), {"correction": pick((1, 1, 1, 0, 0, 2)), "rowvar": rowvar})

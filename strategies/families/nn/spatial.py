@@ -1,8 +1,4 @@
-"""Draw functions for resizing, sampling, patches and windows.
-
-A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s. A slot's
-`domain` maps whatever values it gets later to valid ones.
-"""
+"""Draw functions for resizing, sampling, patches and windows."""
 
 import math
 from collections.abc import Sequence

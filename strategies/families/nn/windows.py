@@ -1,7 +1,4 @@
-"""Draw functions for convolution and pooling.
-
-A draw function makes one valid call of an operator, without values: a `Step` whose operands are `Slot`s.
-"""
+"""Draw functions for convolution and pooling."""
 
 import functools
 import math

@@ -6,8 +6,8 @@ from difffuzz.campaign.events import Plan
 from difffuzz.config.selection import cells
 from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.operands import build_case
+from difffuzz.subjects.catalogue.search.running import siblings
 from difffuzz.subjects.catalogue.search.schedule import backend_groups
-from difffuzz.subjects.catalogue.search.siblings import siblings
 
 
 def groups_for(backends, *chosen):

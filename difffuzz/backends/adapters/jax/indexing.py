@@ -29,9 +29,8 @@ def _getitem(x: Arg, *index: Arg, pattern: str, mode: str, fill: float | None, u
 
 def _at(method: str) -> Spelling:
     def spelling(x: Arg, source: Arg, *index: Arg, pattern: str, mode: str, unique: bool) -> str:
-        return (
-            f"{x}.at[{shared.key(pattern, index)}].{method}({', '.join([str(source), *_keywords(mode, None, unique)])})"
-        )
+        arguments = ", ".join([str(source), *_keywords(mode, None, unique)])
+        return f"{x}.at[{shared.key(pattern, index)}].{method}({arguments})"
 
     return spelling
 
@@ -61,11 +60,8 @@ CALLS: dict[str, Spelling | None] = {
     **shared.calls("jnp"),
     **dict.fromkeys(shared.TORCH_ONLY),
     "take_along_axis": _take_along_axis,
-    "take_clip": "jnp.take({0}, {1}, {axis}, mode='clip')",
-    "take_wrap": "jnp.take({0}, {1}, {axis}, mode='wrap')",
     "take_fill": "jnp.take({0}, {1}, {axis}, mode='fill', fill_value={fill})",
     "getitem": _getitem,
-    "getitem_mask": "{0}[{1}]",
     "dynamic_slice": "jax.lax.dynamic_slice({0}, {1}, {sizes})",
     "one_hot": "jax.nn.one_hot({0}, {classes}, dtype=int, axis={axis})",
     "nonzero_static": "jnp.argwhere({0}, size={size}, fill_value={fill})",

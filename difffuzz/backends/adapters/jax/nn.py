@@ -13,6 +13,7 @@ import numpy as np
 
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
 from difffuzz.backends.adapters.shared import nn as shared
+from difffuzz.backends.adapters.shared import only_with
 
 
 def for_each_axis(rank: int, *values: Any) -> list[Any]:
@@ -230,7 +231,7 @@ CALLS: dict[str, Spelling | None] = {
     **{name: f"jax.nn.{name}" for name in ("relu", "sigmoid", "silu", "elu", "leaky_relu")},
     **{name: f"jax.nn.{name}" for name in ("softmax", "log_softmax", "logsumexp")},
     "gelu": lambda x, approximate: f"jax.nn.gelu({x}, approximate={approximate == 'tanh'})",
-    "softplus": shared.softplus("jax.nn.softplus({0})"),
+    "softplus": only_with("jax.nn.softplus({0})", "softplus has no beta", beta=1),
     "hardtanh": _hardtanh,
     "hardswish": "jax.nn.hard_swish",
     "scaled_dot_product_attention": _attention if hasattr(jax.nn, "dot_product_attention") else None,

@@ -8,6 +8,7 @@ import numpy as np
 
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
 from difffuzz.backends.adapters.shared import indexing as shared
+from difffuzz.backends.adapters.shared import only_with
 
 
 def copied(x: Any, out: Any = None) -> Any:
@@ -19,11 +20,6 @@ def updated(update: Any, x: Any, *arguments: Any) -> Any:
     x = x.copy("K")
     update(x, *arguments)
     return x
-
-
-def _take_along_axis(x: Arg, index: Arg, axis: int | None, mode: str, fill: float | None) -> str:
-    shared.require_range(mode)
-    return f"np.take_along_axis({x}, {index}, {axis})"
 
 
 def _getitem(x: Arg, *index: Arg, pattern: str, mode: str, fill: float | None, unique: bool) -> str:
@@ -59,11 +55,8 @@ CALLS: dict[str, Spelling | None] = {
     **shared.calls("np"),
     "copy": "copied",
     **dict.fromkeys((*shared.TORCH_ONLY, *shared.JAX_ONLY, "one_hot", "nonzero_static")),
-    "take_along_axis": _take_along_axis,
-    "take_clip": "np.take({0}, {1}, {axis}, mode='clip')",
-    "take_wrap": "np.take({0}, {1}, {axis}, mode='wrap')",
+    "take_along_axis": only_with("np.take_along_axis({0}, {1}, {axis})", "no mode {mode}", mode="raise"),
     "getitem": _getitem,
-    "getitem_mask": "{0}[{1}]",
     "put_along_axis": "updated(np.put_along_axis, {0}, {1}, {2}, {axis})",
     "put": "updated(np.put, {0}, {1}, {2}, {mode})",
     "index_put": _at("np.ndarray.__setitem__"),

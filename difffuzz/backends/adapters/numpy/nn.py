@@ -8,6 +8,7 @@ import numpy as np
 
 from difffuzz.backends.adapter import Spelling
 from difffuzz.backends.adapters.shared import nn as shared
+from difffuzz.backends.adapters.shared import only_with
 
 
 def like(x: Any, number: float) -> Any:
@@ -36,7 +37,7 @@ CALLS: dict[str, Spelling | None] = {
     **dict.fromkeys(("layer_norm", "rms_norm", "group_norm", "batch_norm", "scaled_dot_product_attention")),
     "relu": "np.maximum({0}, like({0}, 0))",
     "sigmoid": "np.reciprocal(like({0}, 1) + np.exp(-{0}))",
-    "softplus": shared.softplus("np.logaddexp({0}, like({0}, 0))"),
+    "softplus": only_with("np.logaddexp({0}, like({0}, 0))", "softplus has no beta", beta=1),
     "elu": "np.where({0} > 0, {0}, like({0}, {alpha}) * np.expm1({0}))",
     "leaky_relu": "np.where({0} > 0, {0}, like({0}, {negative_slope}) * {0})",
     "hardtanh": "np.clip({0}, like({0}, {min_val}), like({0}, {max_val}))",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
+from difffuzz.backends.adapters.shared import only_with
 from difffuzz.backends.adapters.shared import reductions as shared
 
 SELECTING = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
@@ -32,21 +33,12 @@ def _quantile(name: str) -> Spelling:
     return spelling
 
 
-def _running(name: str) -> Spelling:
-    def spelling(x: Arg, axis: int, reverse: bool) -> str:
-        if reverse:
-            raise Unsupported("no reverse")
-        return f"np.{name}.accumulate({x}, {axis})"
-
-    return spelling
-
-
 CALLS: dict[str, Spelling | None] = {
     # Until 2.0.1 the inverse that `unique` gives had other shapes.
     **shared.calls("np", has_unique=np.lib.NumpyVersion(np.__version__) >= "2.0.1"),
     **{name: _sort(name) for name in ("sort", "argsort")},
     **{name: _quantile(name) for name in shared.QUANTILES},
-    "cummax": _running("maximum"),
-    "cummin": _running("minimum"),
-    "logcumsumexp": _running("logaddexp"),
+    "cummax": only_with("np.maximum.accumulate({0}, {axis})", "no reverse", reverse=False),
+    "cummin": only_with("np.minimum.accumulate({0}, {axis})", "no reverse", reverse=False),
+    "logcumsumexp": only_with("np.logaddexp.accumulate({0}, {axis})", "no reverse", reverse=False),
 }

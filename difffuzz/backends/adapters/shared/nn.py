@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from difffuzz.backends.adapter import Arg, Spelling, Unsupported
-
 KINDS = ("conv", "conv_transpose", "max_pool", "avg_pool", "adaptive_max_pool", "adaptive_avg_pool")
 WINDOWED = {f"{kind}{rank}d": (kind, rank) for kind in KINDS for rank in (1, 2, 3)}
 LOSSES = (
@@ -21,14 +19,3 @@ SPATIAL = (
     "channel_shuffle", "reduce_window_sum", "reduce_window_max", "reduce_window_min", *POOLS, "local_response_norm",
     "convolve", "correlate",
 )  # fmt: skip
-
-
-def softplus(template: str) -> Spelling:
-    """Spell a softplus that has no `beta`."""
-
-    def spelling(x: Arg, beta: float) -> str:
-        if beta != 1:
-            raise Unsupported("softplus has no beta")
-        return template.format(x)
-
-    return spelling

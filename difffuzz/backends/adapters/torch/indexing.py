@@ -123,9 +123,8 @@ def _index_put(accumulate: bool) -> Spelling:
         pattern = pattern.replace("e", "a" * (len(x.shape or ()) + 1 - len(pattern))).rstrip("a")
         # Only ATen's own function can skip an axis.
         function = "torch.ops.aten.index_put" if "a" in pattern else "torch.index_put"
-        return (
-            f"{function}({x}, [{shared.key(pattern.replace('a', 'n'), [*map(native, index)])}], {source}, {accumulate})"
-        )
+        key = shared.key(pattern.replace("a", "n"), [*map(native, index)])
+        return f"{function}({x}, [{key}], {source}, {accumulate})"
 
     return spelling
 

@@ -16,6 +16,7 @@ ONEDNN_OPERATORS = """
 add multiply relu sigmoid tanh gelu softmax linear conv2d conv3d max_pool2d max_pool3d avg_pool2d avg_pool3d
 adaptive_avg_pool2d batch_norm reshape copy
 """
+ONLY_PLAIN_CALLS: dict[str, Any] = {"derivatives": (), "transforms": "", "promote": None, "chains": False}
 
 
 def autocast(f: Any, device: str) -> Any:
@@ -34,16 +35,8 @@ def autocast(f: Any, device: str) -> Any:
 
 
 def _autocast(plain: Adapter, device: str) -> Adapter:
-    return replace(
-        plain,
-        wrap=f"autocast({{function}}, {device!r})",
-        dtypes=(*FLOATS, "bool", "int64"),
-        derivatives=(),
-        transforms="",
-        promote=None,
-        chains=False,
-        scopes=(*plain.scopes, globals()),
-    )
+    wrap, scopes = f"autocast({{function}}, {device!r})", (*plain.scopes, globals())
+    return replace(plain, wrap=wrap, dtypes=(*FLOATS, "bool", "int64"), scopes=scopes, **ONLY_PLAIN_CALLS)
 
 
 def _onednn(plain: Adapter, device: str) -> Adapter:
@@ -57,11 +50,8 @@ def _onednn(plain: Adapter, device: str) -> Adapter:
         calls={op: plain.calls.get(op, f"torch.{op}") for op in ONEDNN_OPERATORS.split()},
         dtypes=("float32", "float16", "bfloat16", "int8", "uint8"),
         view=None,
-        derivatives=(),
-        transforms="",
-        promote=None,
         partial=True,
-        chains=False,
+        **ONLY_PLAIN_CALLS,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
+from difffuzz.backends.adapters.shared import only_with
 
 LACKING = (
     "nanprod", "nancumsum", "nancumprod", "nanvar", "nanmax", "nanmin", "nanargmax", "nanargmin", "partition",
@@ -29,12 +30,7 @@ def _reduction(name: str, whole: str = "", several_axes: bool = True) -> Spellin
 
 
 def _scan(name: str) -> Spelling:
-    def spelling(x: Arg, axis: int, dtype: str | None, include_initial: bool) -> str:
-        if include_initial:
-            raise Unsupported("no include_initial")
-        return f"torch.{name}({x}, {axis}, dtype={dtype})"
-
-    return spelling
+    return only_with(f"torch.{name}({{0}}, {{axis}}, dtype={{dtype}})", "no include_initial", include_initial=False)
 
 
 def _median(name: str) -> Spelling:
@@ -62,15 +58,6 @@ def _quantile(name: str) -> Spelling:
             raise Unsupported("no such method, or several axes")
         shares = f"torch.tensor({q}, dtype={x}.dtype, device={x}.device)" if isinstance(q, tuple) else q
         return f"torch.{name}({x}, {shares}, dim={axis}, keepdim={keepdims}, interpolation={method!r})"
-
-    return spelling
-
-
-def _running(name: str, field: str = "") -> Spelling:
-    def spelling(x: Arg, axis: int, reverse: bool) -> str:
-        if reverse:
-            raise Unsupported("no reverse")
-        return f"torch.{name}({x}, {axis}){field}"
 
     return spelling
 
@@ -111,8 +98,9 @@ CALLS: dict[str, Spelling | None] = {
     "mode": "torch.mode({0}, {axis}, keepdim={keepdims})",
     "aminmax": "torch.aminmax({0}, dim={axis}, keepdim={keepdims})",
     **{name: _quantile(name) for name in ("quantile", "nanquantile")},
-    **{name: _running(name, ".values") for name in ("cummax", "cummin")},
-    "logcumsumexp": _running("logcumsumexp"),
+    "cummax": only_with("torch.cummax({0}, {axis}).values", "no reverse", reverse=False),
+    "cummin": only_with("torch.cummin({0}, {axis}).values", "no reverse", reverse=False),
+    "logcumsumexp": only_with("torch.logcumsumexp({0}, {axis})", "no reverse", reverse=False),
     **{name: _trapezoid(name) for name in ("trapezoid", "cumulative_trapezoid")},
     "gradient": "torch.gradient({0}, spacing={spacing}, dim={axis}, edge_order={edge_order})[0]",
     **{

@@ -4,6 +4,10 @@ A goal is met by a small case, by a rearrangement (values that have been judged 
 form), or by a call that is drawn for it. A batch has run by the time that the generator which yielded it goes on.
 """
 
+from __future__ import annotations
+
+import math
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,8 +18,9 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.edit import as_function, distinct_rows
-from difffuzz.case.model import Case
-from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, result_of
+from difffuzz.case.model import Case, Shape
+from difffuzz.case.quick import cached_property
+from difffuzz.operators.evaluate import Expected, InvalidCall, Reading, call_dtypes, result_of
 from difffuzz.oracle.classify import trigger_levels
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.rearrangements import PlainResult
@@ -25,15 +30,16 @@ from difffuzz.strategies.goals import Goal
 from difffuzz.strategies.small_cases import SMALL, Sampler
 from difffuzz.strategies.template import Template
 from difffuzz.strategies.value_grid import ValueGrid, value_grid
-from difffuzz.subjects.catalogue.search.bounds import QuickReferences, is_undecided_derivative
 from difffuzz.subjects.catalogue.search.limits import LARGE, MOST_IN_A_MESSAGE, BatchLimits
-from difffuzz.subjects.catalogue.search.refusals import ATTEMPTS, Refusals
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch, CatalogueSource
 from difffuzz.subjects.catalogue.search.work_item import WorkItem
 
 Batches = Iterator[list[CatalogueBatch]]
 LARGE_ROWS = 4  # For a large call.
 POOL_SIZE = 24  # A small case is the most novel of so many calls, or of four times as many where it costs a compile.
+ATTEMPTS = 3  # How often a small case is tried.
+MOST_REFUSALS = 6  # Of an operator's call form.
+TAKEN = -math.inf  # As a count: it has run once, so no number of refusals adds up to giving up.
 
 
 class JudgedGrid(NamedTuple):
@@ -41,6 +47,57 @@ class JudgedGrid(NamedTuple):
 
     grid: ValueGrid
     results: dict[Backend, PlainResult]
+
+
+class QuickReferences(References):
+    """The references of small cases, which do not try real summation orders to narrow their bounds.
+
+    Those would double the cost of a small call, whose bound is nearly as tight without them.
+    """
+
+    def under(self, reading: Reading) -> list[Expected]:
+        return super().under(replace(reading, summation_order=0))
+
+    @cached_property
+    def of_members(self) -> tuple[References, Shape]:
+        members, lengths = References(self.case).of_members
+        return QuickReferences(members.case), lengths
+
+
+def is_undecided_derivative(references: References) -> bool:
+    """Return whether a case that has been judged is a derivative with no finite bound on any element."""
+    references = references.of_members[0] if "vmap" in references.case.nest else references
+    if not references.case.gradient:
+        return False
+    outputs = references.under(Reading(call_dtypes(references.case)[-1][0]))
+    return not any(np.isfinite(each.rad).any() and each.mid.size for each in outputs)
+
+
+class Refusals:
+    """Counts the calls that a group's backends refuse, so that the scheduler stops asking for what they do not have."""
+
+    def __init__(self) -> None:
+        self._of_items: defaultdict[tuple[WorkItem, Backend], float] = defaultdict(float)
+        self._of_forms: defaultdict[tuple[str, str], float] = defaultdict(float)
+
+    def count_small_case(self, item: WorkItem, batch: CatalogueBatch) -> None:
+        """Note which backends took or refused a small case of this item."""
+        for backend in batch.judged | batch.refused:
+            self._of_items[item, backend] += TAKEN if backend in batch.judged else 1
+
+    def may_yet_take(self, item: WorkItem, backends: frozenset[Backend]) -> frozenset[Backend]:
+        """Return the backends, without those that keep refusing the item and have never taken it."""
+        return frozenset(each for each in backends if self._of_items[item, each] < ATTEMPTS)
+
+    def count_form(self, batch: CatalogueBatch) -> None:
+        """Note whether any backend took a call that writes in place or to `out`."""
+        if batch.judged or batch.refused:
+            self._of_forms[batch.case.op, batch.case.call.form] += TAKEN if batch.judged else 1
+
+    def in_a_usable_form(self, item: WorkItem, goal: Goal) -> Goal:
+        """Return the goal, as a plain function call if no backend has its form for this operator."""
+        form = "out" if goal.form.startswith("out") else goal.form
+        return goal._replace(form="function") if self._of_forms[item.op.name, form] > MOST_REFUSALS else goal
 
 
 class GoalSource(CatalogueSource):

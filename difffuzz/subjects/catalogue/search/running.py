@@ -1,7 +1,8 @@
 """How the catalogue's batches are run and judged, whichever way they were chosen."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from difffuzz.backends.client import Backend
@@ -9,16 +10,20 @@ from difffuzz.campaign.backoff import Backoff
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.source import Batch, Source
 from difffuzz.campaign.tally import Tally, skip_reason
-from difffuzz.case.dtypes import Array
+from difffuzz.case.dtypes import CLASSES, FLOATS, Array
+from difffuzz.case.edit import retyped, with_call
 from difffuzz.case.model import Case, Outcome
+from difffuzz.case.nesting import with_gradient
+from difffuzz.case.operator import Catalogue
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
+from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.rearrangements import PlainResult, plain_result
+from difffuzz.strategies.random_templates import Cell
 from difffuzz.strategies.template import Template
 from difffuzz.subjects.catalogue.judge import inconsistency, judge_quickly
 from difffuzz.subjects.catalogue.search.hangs import KnownHangs
-from difffuzz.subjects.catalogue.search.siblings import siblings
 from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.suspect import Likeness, Suspect
 
@@ -107,3 +112,27 @@ def _judge_values(lab: Lab, backend: Backend, batch: Batch, references: Referenc
         if same and (verdict := plain.judge(batch.case, outcome, batch.index, same)):
             return Examined(outcome, verdict)
     return judge_quickly(lab, backend, references, outcome, same)
+
+
+def siblings(case: Case, cells: set[Cell], catalogue: Catalogue) -> Iterator[Case]:
+    """Yield the case in each like dtype and with each like operator, if that is valid and in the run's `cells`.
+
+    These siblings may share the faulty code of a new finding.
+    """
+    own, call = case.call.operator, case.call
+    if len(case.calls) > 1 or case.earlier or case.needs_transforms:
+        return
+    alike = FLOATS if case.dtype in FLOATS else [each for each in own.takes if CLASSES[each] == CLASSES[case.dtype]]
+    candidates = [retyped(case, case.dtype, dtype) for dtype in alike if dtype != case.dtype]
+    for op in catalogue.values():
+        same_calls = (op.family, op.draw, op.rank, op.updates) == (own.family, own.draw, own.rank, own.updates)
+        if same_calls and op is not own and op.derivatives >= case.gradient and (op.symbol or call.form != "operator"):
+            params = {name: call.params.get(name, default) for name, default in op.params.items()}
+            sibling = with_call(case, operator=op, params=params)
+            candidates.append(with_gradient(sibling, case.cotangent, case.gradient) if case.cotangent else sibling)
+    for each in candidates:
+        with contextlib.suppress(InvalidCall):
+            shape, dtype, _ = result_of(each, thorough=True)
+            view = each.call.destination or each.cotangent
+            if (each.op, each.dtype) in cells and (not view or (view.shape, each.dtype_of(view)) == (shape, dtype)):
+                yield each

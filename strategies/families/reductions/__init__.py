@@ -1,1 +1,0 @@
-"""Draw functions for reductions, scans, order statistics and counts."""
