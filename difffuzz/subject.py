@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from difffuzz.oracle.comparison import References
     from difffuzz.oracle.discrepancy import Discrepancy, Severity
     from difffuzz.reports.script import ScriptParts
-    from difffuzz.shrink.shrinker import Attempt, Passes, Probe
+    from difffuzz.shrink.shrinker import Passes
     from difffuzz.triage.conditions import Condition
     from difffuzz.triage.known import Known
     from difffuzz.triage.lab import Examined, Lab
@@ -102,15 +102,11 @@ class Subject(ABC):
 
     @abstractmethod
     def passes(self, trial: Trial) -> Passes:
-        """Return the ways to make the failing case simpler."""
+        """Return the ways to make the failing case simpler, and the test of whether it still fails alike."""
 
-    @abstractmethod
-    def still_fails(self, backend: Backend, attempt: Attempt, probe: Probe) -> Discrepancy | None:
-        """Return a simpler case's failure, if it is the one that is being shrunk."""
-
-    @abstractmethod
     def conditions(self, trial: Trial) -> Sequence[Condition]:
         """Find by experiment what a shrunk failure needs. The first condition is reported as its cause."""
+        return ()
 
     @abstractmethod
     def severity(self, case: Case, failure: Discrepancy) -> Severity:
@@ -120,9 +116,9 @@ class Subject(ABC):
     def answer(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined) -> Answer:
         """Say what a backend gave at the element in question."""
 
-    @abstractmethod
     def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
         """Give a new entry its final id, group and status."""
+        return draft
 
     def with_extent(self, entry: Entry, trial: Trial) -> Entry:
         """Measure how far a new failure reaches. It is asked only while the run has time."""
@@ -130,7 +126,7 @@ class Subject(ABC):
 
     @abstractmethod
     def encode(self, case: Case, stored: StoredCase) -> StoredCase:
-        """Complete the form in which a corpus keeps the case."""
+        """Complete the form in which a corpus keeps the case. `StoredCase.subject` must then name this subject."""
 
     @abstractmethod
     def decode(self, stored: StoredCase, catalogue: Catalogue) -> Case:

@@ -88,18 +88,9 @@ class Tally:
 
     def merge(self, other: "Tally") -> None:
         """Add another tally to this one."""
-        for name in (
-            "counts",
-            "skips",
-            "reasons",
-            "policies",
-            "dismissed",
-            "faults",
-            "tried",
-            "suspected",
-            "explained",
-        ):
-            getattr(self, name).update(getattr(other, name))
+        for name, mine in vars(self).items():
+            if isinstance(mine, Counter | set):
+                mine.update(getattr(other, name))
         merge(self.ledger, other.ledger)
         for backends, (ulps, op) in other.gaps.items():
             self._note_gap(backends, ulps, op)

@@ -47,6 +47,8 @@ def decode(text: str, catalogue: Catalogue = BUILT_IN) -> Entry:
     if not 0 < entry.rate <= 1:
         raise ValueError("its rate is no share")
     validate(entry.case, catalogue)
+    if format_for(entry) > version:  # An older reader would ignore the newer fields, and so replay another case.
+        raise ValueError(f"it says format {version}, but has fields of format {format_for(entry)}")
     return replace(entry, discrepancy=_untagged(entry.discrepancy), answers=tuple(map(_with_stage, entry.answers)))
 
 

@@ -22,17 +22,17 @@ LONGEST_SCRIPT = 20_000
 
 
 def html(digest: Digest, pool: Pool, configured: Sequence[Spec]) -> str:
-    """Write the page, with scripts. An entry whose adapter is not at hand gets none."""
-    scripts, absent = {}, set()
+    """Write the page, with scripts. An entry whose script is refused gets the reason in its place."""
+    scripts, refusals, absent = {}, {}, set()
     for entry, *_ in digest.rows[:MOST_SCRIPTS]:
         if (worker := (entry.backend, entry.case.subject)) not in absent:
             try:
                 scripts[entry.id] = script_of(entry, pool, configured)
             except Unavailable:  # Asking again for each of its entries would cost an import each.
                 absent.add(worker)
-            except InputError:
-                continue
-    return page(digest, {key: text for key, text in scripts.items() if len(text) <= LONGEST_SCRIPT})
+            except InputError as error:
+                refusals[entry.id] = str(error)
+    return page(digest, {key: text for key, text in scripts.items() if len(text) <= LONGEST_SCRIPT}, refusals)
 
 
 def write_bundle(folder: Path, digest: Digest, added: Sequence[Entry], pool: Pool, configured: Sequence[Spec]) -> None:

@@ -26,8 +26,8 @@ class Plot(NamedTuple):
     y_ticks: list[tuple[float, str]]
 
 
-def page(digest: Digest, scripts: Mapping[str, str]) -> str:
-    """Write the page. `scripts` are by id."""
+def page(digest: Digest, scripts: Mapping[str, str], refusals: Mapping[str, str]) -> str:
+    """Write the page. `scripts` are by id, as are `refusals`, which say why an entry has none."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("difffuzz.reports", "."),
         autoescape=True,
@@ -46,6 +46,7 @@ def page(digest: Digest, scripts: Mapping[str, str]) -> str:
         met=met,
         hit_in=hit_in(tested),
         scripts=scripts,
+        refusals=refusals,
         finding=finding,
         map=tested,
         plots=_plots(data.get("results", [])),

@@ -43,7 +43,7 @@ def script_of(entry: Entry, pool: Pool, specs: Sequence[Spec] = (), asked: Spec 
         parts = subject_of(entry.case).script(entry, restore(entry.case, pool.catalogue), pool, specs, asked)
     except InputError:
         raise
-    except (ValueError, LookupError, ArithmeticError, TypeError) as error:
+    except (ValueError, LookupError, ArithmeticError, TypeError, RecursionError) as error:
         raise InputError(f"cannot write a script for {entry.id}: {error}") from None
     text = "\n\n".join([*parts.definitions, "\n".join(_body(entry, parts))])
     for pattern, plain in parts.rewrites:

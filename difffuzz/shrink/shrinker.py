@@ -25,16 +25,17 @@ class Pass(NamedTuple):
     always: bool = False  # It runs even when the budget is spent.
 
 
-class Passes(NamedTuple):
-    essential: Sequence[Pass]  # The few that settle which failure it is. A known one needs no others.
-    others: Sequence[Pass]
-
-
 class Attempt(NamedTuple):
     case: Case  # The simplest that fails so far.
     candidate: Case
     goal: Discrepancy  # The failure to keep.
     match: Match
+
+
+class Passes(NamedTuple):
+    essential: Sequence[Pass]  # The few that settle which failure it is. A known one needs no others.
+    others: Sequence[Pass]
+    still_fails: Callable[[Attempt, Probe], Discrepancy | None]  # The candidate's failure, if it is the one to keep.
 
 
 class Shrinker:

@@ -59,5 +59,5 @@ def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrink
         in_time = deadline is None or (time.monotonic() < start + factor * seconds and has_time(trial, deadline))
         return probes < FEWEST_PROBES or (probes < factor * most and in_time)
 
-    still_fails = functools.partial(subject.still_fails, trial.backend, probe=probe)
-    return Shrinker(trial.case, trial.failure, still_fails, has_budget)
+    still_fails = subject.passes(trial).still_fails
+    return Shrinker(trial.case, trial.failure, lambda attempt: still_fails(attempt, probe), has_budget)

@@ -67,15 +67,16 @@ def is_steady(trial: Trial) -> bool:
 
 def _after_earlier_calls(suspect: Suspect, trial: Trial, deadline: float | None) -> Confirmed | None:
     """Find earlier calls after which the case fails in a fresh worker, and keep as few of them as it needs."""
+    is_final = subject_of(trial.case).exact
     for earlier in suspect.histories(trial.case):
-        if confirmed := _in_a_fresh_worker(replace(trial, case=replace(trial.case, earlier=earlier))):
+        if confirmed := _in_a_fresh_worker(replace(trial, case=replace(trial.case, earlier=earlier)), is_final):
             shrinker = shrinker_for(confirmed.trial, deadline)
             shrinker.shrink([FEWER_EARLIER_CALLS])
-            return _in_a_fresh_worker(replace(trial, case=shrinker.case)) or confirmed
+            return _in_a_fresh_worker(replace(trial, case=shrinker.case), is_final) or confirmed
     return None
 
 
-def _in_a_fresh_worker(trial: Trial, may_dismiss: bool = False) -> Confirmed | None:
+def _in_a_fresh_worker(trial: Trial, may_dismiss: bool) -> Confirmed | None:
     lab, backend, case, failure = trial.lab, trial.backend, trial.case, trial.failure
     if not failure.policy:
         backend.refresh()

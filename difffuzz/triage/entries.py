@@ -11,7 +11,7 @@ from difffuzz.findings.entry import Answer, Entry
 from difffuzz.findings.stored import store
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.subject import subject_of
-from difffuzz.triage.conditions import UNKNOWN
+from difffuzz.triage.conditions import LAYOUT, OUT_ARGUMENT, UNKNOWN
 
 UNSHRUNK = "Saved as it was seen, without being shrunk or confirmed."
 
@@ -70,6 +70,6 @@ class Unstudied(NamedTuple):
             and entry.gradient <= case.gradient
             and {each.kind for each in entry.case.transforms} <= set(case.nest)
             and (entry.dtype in FORMATS or case.dtype not in FORMATS)
-            and (case.rearranged or entry.cause not in ("layout", "out-argument"))
+            and (case.rearranged or entry.cause not in (LAYOUT.name, OUT_ARGUMENT.name))
             and (len(kinds) == 1 or kinds <= set(WRONG_VALUE))
         )

@@ -80,7 +80,7 @@ class Investigator:
         shrunk = trial = replace(trial, failure=repeated.failure)
         if trial.failure.kind != "hang":  # Each probe of a hang would take many full waits.
             shrinker = shrinker_for(trial, self.deadline, tries_for(repeated.rate) // 2)
-            essential, others = subject_of(trial.case).passes(trial)
+            essential, others, _ = subject_of(trial.case).passes(trial)
             for passes in essential, [*others, *essential]:
                 shrinker.shrink(passes)
                 shrunk = replace(trial, case=shrinker.case, failure=shrinker.failure)
@@ -142,9 +142,8 @@ def _isolate(suspect: Suspect, trial: Trial) -> Iterator[Trial]:
     alone = [batch.take([row]) for row in rows]
     last = alone[-1]
     if batch.gradient and not traits.compile_seconds and has_own_element(batch, failure):
-        alone.insert(
-            0, one_element(last, failure.index)
-        )  # A derivative's reference is slow, and this mostly fails too.
+        # A derivative's reference is slow, and the wrong element alone mostly fails too.
+        alone.insert(0, one_element(last, failure.index))
     for case in alone:
         if found := trial.fails_alike(case):
             yield replace(trial, case=case, failure=found)

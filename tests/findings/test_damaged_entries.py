@@ -38,6 +38,8 @@ DAMAGE = {
     "bad-number": (changed("case", "buffers", 0, "values", to="one"), "one"),
     "code": (changed("case", "calls", 0, "op", to="__import__('os')"), "unknown operator"),
     "escape": (changed("id", to="../escape"), "plain name"),
+    "relabelled": (changed("rate", to=0.5), "says format 1"),
+    "no-pair": (changed("case", "pair", to={"file": "catalogue"}), "describes no pair"),
     "nested": ("[" * 100_000, ""),
 }
 

@@ -148,7 +148,7 @@ POLICIES = [
            "the docstrings of torch.sinh and torch.cosh", _overflows_with_exp, ops=("sinh", "cosh"), works_in=FLOATS,
            gradients=False, only_cpu=True),
     Policy("float8-saturates", "torch",
-           "What is too large for float8_e4m3fn becomes ±448, where JAX and torch before 2.12 give NaN.",
+           "What is too large for float8_e4m3fn becomes ±448, where JAX and torch before 2.13 give NaN.",
            "https://github.com/pytorch/pytorch/pull/178817", _float8_saturates, works_in=(FINITE,)),
     Policy("uint8-truth", "torch",
            "any and all of a uint8 array give uint8.",

@@ -27,7 +27,7 @@ from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.severity import severity
 from difffuzz.reports.script import ScriptParts
-from difffuzz.shrink.shrinker import Attempt, Passes, Probe
+from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Description, Purpose, Subject
 from difffuzz.subjects.catalogue import answers, extent, judge, recognise, script
 from difffuzz.subjects.catalogue.causes import cause_named, diagnose
@@ -57,11 +57,9 @@ class CatalogueSubject(Subject):
         return traits
 
     def sources(self, search: Search) -> Sequence[Source]:
-        from difffuzz.subjects.catalogue.search.schedule import (
-            backend_groups,
-        )  # It imports Hypothesis, which only a run needs.
+        from difffuzz.subjects.catalogue.search import schedule  # It imports Hypothesis, which only a run needs.
 
-        return backend_groups(search.backends_of(self.name), search.plan)
+        return schedule.backend_groups(search.backends_of(self.name), search.plan)
 
     def judge(self, lab: Lab, backend: Backend, references: References, outcome: Outcome, purpose: Purpose) -> Examined:
         if purpose == "search":
@@ -88,9 +86,6 @@ class CatalogueSubject(Subject):
     def passes(self, trial: Trial) -> Passes:
         return passes.passes(compiles_programs=trial.backend.traits.wraps)
 
-    def still_fails(self, backend: Backend, attempt: Attempt, probe: Probe) -> Discrepancy | None:
-        return passes.still_fails(attempt, probe, compiles_programs=backend.traits.wraps)
-
     def conditions(self, trial: Trial) -> Sequence[Condition]:
         cause = diagnose(CatalogueTrial.on(trial))
         return [Condition(cause.name, cause.words)]
@@ -106,6 +101,7 @@ class CatalogueSubject(Subject):
         return with_upstream(stored) if case.cotangent else stored
 
     def decode(self, stored: StoredCase, catalogue: Catalogue) -> Case:
+        require(stored.pair is None, "a case of the catalogue describes no pair")
         case, cotangent = without_values(stored, catalogue), upstream_of(stored)
         return with_gradient(case, cotangent, stored.gradient) if cotangent else case
 

@@ -29,6 +29,7 @@ NOT_FINITE = ("overflow", "special-value")
 class MeasuredSubject(Subject):
     costly = True
     reference_patience: float  # The seconds that measuring the reference may take.
+    distinctions: tuple[str, ...]  # The parameters that tell suspects apart, beyond their identity.
 
     @abstractmethod
     def is_invalid(self, backend: Backend, case: Case, outcome: Outcome, measure: Measure) -> bool:
@@ -65,16 +66,9 @@ class MeasuredSubject(Subject):
         return Examined(outcome, verdict)
 
     def likeness(self, suspect: Suspect) -> Likeness:
-        params = [suspect.case.call.params.get(name) for name in ("cotangent", "form", "variant")]
+        params = [suspect.case.call.params[name] for name in self.distinctions]
         identity = self.identity(suspect.backend.label, suspect.case, suspect.failure)
         return Likeness((identity, suspect.failure.side_effect, *params))
-
-    def still_fails(self, backend: Backend, attempt: Attempt, probe: Probe) -> Discrepancy | None:
-        goal = attempt.goal
-        found = [each for each in probe(attempt.candidate) if excess(each) >= (1 + excess(goal)) / 2]
-        if attempt.match == "same" or goal.kind not in WRONG_VALUE:
-            found = [each for each in found if is_alike(goal, each)]
-        return preserved(goal, attempt.candidate, found, loosely=True)
 
     def severity(self, case: Case, failure: Discrepancy) -> Severity:
         if failure.kind in ("precision", "error", "dtype"):
@@ -99,6 +93,15 @@ def measure_reference(backend: Backend, case: Case, samples: int, patience: floa
     except Lost as lost:
         return str(lost.args[1])
     return measured
+
+
+def still_fails(attempt: Attempt, probe: Probe) -> Discrepancy | None:
+    """Return a candidate's failure, if it is like the one to keep and not much nearer to its bound."""
+    goal = attempt.goal
+    found = [each for each in probe(attempt.candidate) if excess(each) >= (1 + excess(goal)) / 2]
+    if attempt.match == "same" or goal.kind not in WRONG_VALUE:
+        found = [each for each in found if is_alike(goal, each)]
+    return preserved(goal, attempt.candidate, found, loosely=True)
 
 
 def is_alike(old: Discrepancy, new: Discrepancy) -> bool:

@@ -14,6 +14,7 @@ from difffuzz.case.nesting import with_transforms
 from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.shrink.history import FEWER_EARLIER_CALLS, NO_EARLIER_CALLS
 from difffuzz.shrink.shrinker import Candidates, Pass, Passes
+from difffuzz.subjects.measured.subject import still_fails
 from difffuzz.subjects.measured.values import FEW, SEED_PATTERNS, counting, plainer_than
 from difffuzz.subjects.opinfo.record import arguments_of, data_of, indices_of, places_of, taken, text_of, with_operands
 
@@ -46,6 +47,7 @@ def passes(compiles: bool) -> Passes:
             Pass(lambda case, _, n: _plainer(case, case.views[n]), for_each=lambda case: range(len(case.views))),
             shorter,
         ],
+        still_fails,
     )
 
 

@@ -46,10 +46,10 @@ def decode(stored: StoredCase, catalogue: Catalogue) -> Case:
     call = stored.calls[0]
     require(re.fullmatch(r"[\w.]{1,100}", call.op, re.ASCII), "its operator has no plain name")
     is_described = stored.pair == _description(call.op, len(call.args))
-    require(is_described and not (stored.upstream or call.params.get("wrt")), "it is no call from torch's OpInfo")
+    require(is_described and not stored.upstream, "it is no call from torch's OpInfo")
     case = without_values(stored, {call.op: operator_named(call.op)})
-    for name in UNUSED_PARAMS:
-        case.calls[0].params.pop(name, None)
+    for name, unused in UNUSED_PARAMS.items():
+        require(case.call.params.pop(name, unused) == unused, f"a call from torch's OpInfo has no {name}")
     return case
 
 

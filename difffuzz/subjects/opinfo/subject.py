@@ -37,6 +37,7 @@ class OpInfoSubject(MeasuredSubject):
     name = OPINFO
     requirement = "a torch backend, without autocast or onednn"
     reference_patience = HANG_SECONDS
+    distinctions = ("cotangent", "form", "variant")
 
     filed = staticmethod(recognise.filed)
     encode = staticmethod(storage.encode)

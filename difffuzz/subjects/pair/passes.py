@@ -11,6 +11,7 @@ from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.shrink.history import FEWER_EARLIER_CALLS, NO_EARLIER_CALLS
 from difffuzz.shrink.shrinker import Pass, Passes
+from difffuzz.subjects.measured.subject import still_fails
 from difffuzz.subjects.measured.values import FEW, SEED_PATTERNS, counting, plainer_than
 from difffuzz.subjects.pair.domain import (
     Domain,
@@ -54,7 +55,7 @@ def passes(domain: Domain) -> Passes:
         Pass(_one_gradient),
     ]
     # Plainer values often let more elements go, so those passes run twice.
-    return Passes(essential, [*others, *smaller_and_plainer, *smaller_and_plainer])
+    return Passes(essential, [*others, *smaller_and_plainer, *smaller_and_plainer], still_fails)
 
 
 def _needs_no_second_call(_: Case, failure: Discrepancy) -> bool:

@@ -75,7 +75,7 @@ def _require_own_file(entry: Entry, file: str, named: Collection[str]) -> None:
     if installed or path.suffix.lower() != ".py" or not path.is_relative_to(project) or not path.is_file():
         raise InputError(
             f"cannot write a script for {entry.id}: {file[:200]!r} is no Python file of the project in {project}. "
-            "Run this where the pair was compared, or name its file with -b"
+            "Run this where the pair was compared, or name its files with -b FILE, or -b FILE:problem=FILE"
         )
 
 

@@ -35,6 +35,7 @@ class PairSubject(MeasuredSubject):
     name = "pair"
     must_answer = True
     reference_patience = START_PATIENCE
+    distinctions = ("cotangent",)
 
     encode = staticmethod(storage.encode)
     decode = staticmethod(storage.decode)

@@ -8,7 +8,9 @@ import pytest
 from difffuzz.case.model import Call
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case
+from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.shrink.simplicity import complexity
+from tests.conftest import shrunk
 from tests.subjects.shrinking import first, smallest
 
 f4, i8 = np.float32, np.int64
@@ -60,3 +62,16 @@ def test_a_chain_is_cut_to_the_call_that_fails():
 def test_a_crash_is_not_shrunk_into_an_invalid_call():
     case = smallest(build_case("gather", [i8([5, 6, 7, 8])[::2], i8([1])], {}), lambda each: each.strided)
     assert case.dtype_of(case.inputs[1]) == "int64"
+
+
+def test_copies_of_the_wrong_element_are_not_cut_again():
+    """Each shape would cost a compile."""
+    lengths = set()
+
+    def probe(case):
+        lengths.add(case.elements)
+        return [Discrepancy("value", index=(0,) * len(case.inputs[0].shape))] if case.elements >= 64 else []
+
+    case = build_case("add", [X, Y], {})
+    assert shrunk(case, probe(case)[0], probe).elements == 64
+    assert lengths == {X.size, 1, 2, 4, 8, 16, 17, 32, 33, 64}

@@ -36,6 +36,13 @@ def test_an_edited_entry_puts_no_command_in_its_script(cli, tmp_path, file, refu
     assert "MARKER" not in shown.stdout and not (tmp_path / "MARKER").exists()
 
 
+def test_the_page_says_why_a_pair_outside_the_project_has_no_script(cli, tmp_path):
+    (tmp_path.parent / "elsewhere.py").write_text(EDITABLE)
+    cli("compare", "../elsewhere.py", "--max-cases", 3, "--seed", 1, "-j", 1)
+    cli("report", "--html", "page.html")
+    assert "no Python file of the project" in (tmp_path / "page.html").read_text()
+
+
 def test_a_script_loads_a_pair_that_has_a_standard_modules_name(cli, tmp_path):
     (tmp_path / "os.py").write_text(EDITABLE.replace("from os import system", ""))
     _, report = cli.report("compare", "os.py", "--max-cases", 3, "--seed", 1, "-j", 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -47,8 +48,8 @@ def passes(compiles_programs: bool) -> Passes:
     ]
     smaller_and_plainer = [
         _repeated(cuts.smaller_counts),
-        Pass(_all_axes_short),
-        Pass(_shorter_axes, repeat=True),
+        Pass(_all_axes_short, when=_may_lose_elements),
+        Pass(_shorter_axes, repeat=True, when=_may_lose_elements),
         _repeated(cuts.default_parameters),
         _repeated(cuts.without_unit_axes),
         Pass(values.regular, for_each=_each_array),
@@ -71,10 +72,10 @@ def passes(compiles_programs: bool) -> Passes:
         Pass(values.modest_integers),
         Pass(values.plainer_number, for_each=values.places_of_each_value),
     ]
-    return Passes(essential, others)
+    return Passes(essential, others, partial(_still_fails, compiles_programs=compiles_programs))
 
 
-def still_fails(attempt: Attempt, probe: Probe, compiles_programs: bool) -> Discrepancy | None:
+def _still_fails(attempt: Attempt, probe: Probe, compiles_programs: bool) -> Discrepancy | None:
     """Return a candidate's failure, if it is a valid call that fails as the case does."""
     case, candidate, goal, match = attempt
     if match == "policy":
@@ -113,6 +114,12 @@ def _is_a_bug(_: Case, failure: Discrepancy) -> bool:
 
 def _is_a_wrong_value(_: Case, failure: Discrepancy) -> bool:
     return failure.kind in WRONG_VALUE and not failure.policy
+
+
+def _may_lose_elements(case: Case, failure: Discrepancy) -> bool:
+    """Say whether to cut axes. Copies of the wrong element are as few as `LENGTHS` allows, and each cut may compile."""
+    copies = all(len(view.shape) <= 1 and len(np.unique(case.read(view))) <= 1 for view in case.inputs)
+    return not (has_own_element(case, failure) and copies and case.elements in LENGTHS)
 
 
 def _each_array(case: Case) -> range:

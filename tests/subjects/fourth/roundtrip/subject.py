@@ -86,22 +86,16 @@ class RoundTrip(Subject):
         return known.entries.get(self.identity(trial.backend.name, trial.case, trial.failure).id)
 
     def passes(self, trial):
-        return Passes([], [Pass(halves, repeat=True)])
+        def still_fails(attempt, probe):
+            return preserved(attempt.goal, attempt.candidate, probe(attempt.candidate))
 
-    def still_fails(self, backend, attempt, probe):
-        return preserved(attempt.goal, attempt.candidate, probe(attempt.candidate))
-
-    def conditions(self, trial):
-        return []
+        return Passes([], [Pass(halves, repeat=True)], still_fails)
 
     def severity(self, case, failure):
         return "high"
 
     def answer(self, backend, case, failure, examined):
         return wrong_answer(backend, failure.got)
-
-    def filed(self, draft, trial, conditions, known):
-        return draft
 
     def encode(self, case, stored):
         stored.pair = {"file": NAME}
