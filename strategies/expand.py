@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, Array, cast
-from difffuzz.case.edit import CANARY, lay, rebuffer, repoint, with_call, with_fixed_scalars
+from difffuzz.case.edit import CANARY, buffer_for, rebuffer, repoint, with_call, with_fixed_scalars
 from difffuzz.case.model import Call, Case, Data, Shape, View
 from difffuzz.case.nesting import Seeds, with_gradient
 from difffuzz.operators.evaluate import InvalidCall, result_of
@@ -79,7 +79,7 @@ class Expander:
         laid = {}
         for number, old in enumerate(plain.views):
             view = self._view(template, number, old.shape, False)
-            laid[old] = view, lay(view, Data(plain.dtype_of(old), plain.read(old)))
+            laid[old] = view, buffer_for(view, Data(plain.dtype_of(old), plain.read(old)))
         return rebuffer(plain, laid) if plain.gradient else self._finish(template, rebuffer(plain, laid))
 
     def _case(self, template: Template, blocks: list[Block], shortcuts: int = 0) -> Case:
@@ -119,7 +119,7 @@ class Expander:
         for number, old in enumerate(case.views):
             if not old.scalar:  # All seeds have the layout that follows the operands'.
                 view = self._view(template, min(number, len(template.slots)), old.shape, old in case.call.state)
-                laid[old] = view, lay(view, Data(case.dtype_of(old), case.read(old)))
+                laid[old] = view, buffer_for(view, Data(case.dtype_of(old), case.read(old)))
         outside = template.outside and bool(case.transforms) and case.nest != ("vjp",)
         return replace(rebuffer(case, laid), outside=outside)
 
@@ -141,7 +141,7 @@ class Expander:
             view = View(0, (), ()) if slot.scalar else self._view(template, number, slot.shape, slot in written)
             data = self._operand(template, number, slot, blocks, shortcuts)
             views[slot] = replace(view, buffer=number, scalar=slot.scalar)
-            buffers.append(lay(view, data, GUARD if slot in written and not view.packed else 0))
+            buffers.append(buffer_for(view, data, GUARD if slot in written and not view.packed else 0))
         calls = []
         for step in template.steps:
             args = tuple(views[arg] if isinstance(arg, Slot) else arg for arg in step.args)
@@ -197,7 +197,7 @@ class Expander:
             return case
         data = self._seed(shape, dtype, case.rows)
         view = replace(self._view(template, len(template.slots), shape, False), buffer=len(case.buffers))
-        return with_gradient(replace(case, buffers=(*case.buffers, lay(view, data))), view, template.gradient)
+        return with_gradient(replace(case, buffers=(*case.buffers, buffer_for(view, data))), view, template.gradient)
 
     def _with_destination(self, template: Template, case: Case) -> Case:
         """Return the case writing in place or to `out`, or the case itself if no array can take its result."""
@@ -230,5 +230,5 @@ def with_out(case: Case, view: View, dtype: str, stale: float) -> Case:
     """Return the case writing its result into a new buffer, where the view holds `stale` beforehand."""
     view = replace(view, buffer=len(case.buffers))
     data = Data(dtype, np.broadcast_to(cast(np.asarray(stale), dtype), (case.rows, *view.shape)))
-    buffer = lay(view, data, 0 if view.packed else GUARD)
+    buffer = buffer_for(view, data, 0 if view.packed else GUARD)
     return with_call(replace(case, buffers=(*case.buffers, buffer)), form="out", out=view)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, Array, cast
-from difffuzz.case.edit import CANARY, lay, with_call
+from difffuzz.case.edit import CANARY, buffer_for, with_call
 from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
 from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Operator
@@ -126,7 +126,9 @@ class ValueGrid:
 
     def _case(self, views: list[View], index: Array) -> Case:
         views = [View(number, view.shape, view.strides, view.offset) for number, view in enumerate(views)]
-        buffers = tuple(lay(view, Data(dtype, column[index])) for view, (dtype, column) in zip(views, self.columns))
+        buffers = tuple(
+            buffer_for(view, Data(dtype, column[index])) for view, (dtype, column) in zip(views, self.columns)
+        )
         cotangent = views.pop() if self.gradient else None
         case = Case(buffers, (Call(self.op, tuple(views), dict(self.op.params)),))
         return with_gradient(case, cotangent, self.gradient) if cotangent else case

@@ -1,53 +1,68 @@
-"""Divides a campaign among jobs or a cluster. Only they import the fuzzing loop, and with it Hypothesis."""
+"""Divides a run among local processes, which are called jobs, or hands it to a cluster.
+
+The fuzzing loop is imported only inside the jobs. It brings Hypothesis, whose import would delay their start.
+"""
 
 import functools
-import pkgutil
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any
 
 from difffuzz.campaign.events import Event, Plan
-from difffuzz.campaign.parallel.cluster import run_cluster
+from difffuzz.campaign.parallel.cluster import Resume, run_cluster
 from difffuzz.campaign.parallel.jobs import GRACE, gather
 from difffuzz.operators.catalogue import CHAIN
 
-FEWEST = 8  # Operators or dtypes in a share. With fewer, one might hold nothing that the backends have.
+FEWEST_PER_SHARE = 8  # Operators, or cells. A smaller share might hold only what no backend has.
+MOST_JOBS = 4096  # So that no two jobs of any two runs have the same seed.
 
 
-def share_of(cells: Sequence[tuple[str, str]], number: int, count: int) -> tuple[tuple[str, str], ...]:
-    """Return one of `count` shares of a run's operators and dtypes.
+def share_of(cells: Sequence[tuple[str, str]], index: int, count: int) -> tuple[tuple[str, str], ...]:
+    """Return one of `count` shares of a run's cells, each of which is an operator and a dtype.
 
-    Each has its own operators, so that no two shrink the same finding, or if those are few, its own dtypes. Every share
-    has the programs.
+    Shares have different operators, so that no two shrink the same bug. With too few operators they have different
+    cells, and with too few cells each has them all. Every share has `CHAIN`, which stands for programs of many calls.
     """
-    calls = [cell for cell in cells if cell[0] != CHAIN]
-    ops = list(dict.fromkeys(op for op, _ in calls))
-    if len(ops) >= FEWEST * count:
-        calls = [cell for cell in calls if ops.index(cell[0]) % count == number]
-    elif len(calls) >= FEWEST * count:
-        calls = calls[number::count]
-    return (*calls, *(cell for cell in cells if cell[0] == CHAIN))
+    single = [(op, dtype) for op, dtype in cells if op != CHAIN]
+    ops = list(dict.fromkeys(op for op, _ in single))
+    if len(ops) >= FEWEST_PER_SHARE * count:
+        single = [(op, dtype) for op, dtype in single if ops.index(op) % count == index]
+    elif len(single) >= FEWEST_PER_SHARE * count:
+        single = single[index::count]
+    return (*single, *((op, dtype) for op, dtype in cells if op == CHAIN))
 
 
 def fuzz(plan: Plan, jobs: int, cluster: str | None, stopped: Callable[[], bool]) -> Iterator[Event]:
-    """Start fuzzing, in so many jobs or on the cluster at that address, and yield all their events."""
+    """Start fuzzing, in `jobs` processes or on the cluster at that address, and yield all their events."""
     if cluster:
-        return run_cluster(functools.partial(_loop, "in_slices"), plan, cluster, stopped)
-    jobs = min(jobs, plan.max_cases or jobs)
-
-    def share(job: int) -> Plan:
-        most = plan.max_cases and (plan.max_cases + job) // jobs
-        cells, selection = share_of(plan.cells, job, jobs), replace(plan.selection, job=(job, jobs))
-        return replace(plan, seed=plan.seed * 4096 + job, cells=cells, max_cases=most, selection=selection)
-
-    return run_jobs([functools.partial(_loop, "fuzz", share(job)) for job in range(jobs)], plan, stopped)
+        return run_cluster(_start_on_cluster, plan, cluster, stopped)
+    if plan.max_cases:
+        jobs = min(jobs, plan.max_cases)
+    return run_jobs([functools.partial(_job, _plan_of_job(plan, job, jobs)) for job in range(jobs)], plan, stopped)
 
 
-def _loop(name: str, plan: Plan) -> Any:
-    """Call a function of `campaign.fuzz`, which is imported only here, inside the job."""
-    return pkgutil.resolve_name(f"difffuzz.campaign.fuzz:{name}")(plan)
+def _plan_of_job(plan: Plan, job: int, jobs: int) -> Plan:
+    return replace(
+        plan,
+        seed=plan.seed * MOST_JOBS + job,
+        cells=share_of(plan.cells, job, jobs),
+        max_cases=(plan.max_cases + job) // jobs if plan.max_cases else None,  # These add up to the run's.
+        selection=replace(plan.selection, job=(job, jobs)),  # OpInfo's operators are shared out by the job itself.
+    )
+
+
+def _job(plan: Plan) -> Iterator[Event]:
+    from difffuzz.campaign import fuzz as loop
+
+    return loop.fuzz(plan)
+
+
+def _start_on_cluster(plan: Plan) -> AbstractContextManager[Resume]:
+    from difffuzz.campaign import fuzz as loop
+
+    return loop.in_slices(plan)
 
 
 def run_jobs(work: Sequence[Callable[[], Iterator[Event]]], plan: Plan, stopped: Callable[[], bool]) -> Iterator[Event]:
-    """Run each piece of work in a job of its own, until it ends or the budget and its grace are spent."""
-    return gather(work, lambda: stopped() or not plan.has_time(GRACE))
+    """Run each piece of work in a job of its own, until it ends or is `GRACE` seconds over the budget."""
+    return gather(work, lambda: stopped() or not plan.has_time(grace=GRACE))

@@ -14,7 +14,7 @@ from difffuzz.case.model import Call, Case, Data, Scalar, Shape, View, packed_st
 CANARY = 77  # It fills a buffer's gaps, so that a stray write shows.
 
 
-def lay(view: View, data: Data, tail: int = 0) -> Data:
+def buffer_for(view: View, data: Data, tail: int = 0) -> Data:
     """Make a buffer in which `view` shows `data`. The gaps, and `tail` more elements, hold canaries."""
     rows = len(data.values)
     if view.packed and not tail:
@@ -55,7 +55,7 @@ def packed_operand(data: Data, buffer: int = 0, scalar: Scalar = "") -> tuple[Vi
     """Return a contiguous view and its buffer, for values of any shape. Only a 0-d one stays a `scalar`."""
     shape = data.values.shape[1:]
     view = View(buffer, shape, packed_strides(shape), scalar="" if shape else scalar)
-    return view, lay(view, data)
+    return view, buffer_for(view, data)
 
 
 def substitute(case: Case, operands: Mapping[View, Data]) -> Case:

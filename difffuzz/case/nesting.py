@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import Array, cast
-from difffuzz.case.edit import lay, substitute, without_unused_buffers
+from difffuzz.case.edit import buffer_for, substitute, without_unused_buffers
 from difffuzz.case.model import Case, Data, Shape, Transform, TransformKind, View, packed_strides
 
 Seeds = Callable[[Shape], Array]  # The values of a tangent or a cotangent, for each row.
@@ -49,7 +49,7 @@ def differentiated(case: Case, kind: TransformKind, over: Sequence[View], result
     dtype, views = case.dtype_of(over[0]), []
     for shape in [view.shape for view in over] if kind == "jvp" else [result]:
         views.append(View(len(case.buffers), shape, packed_strides(shape)))
-        case = replace(case, buffers=(*case.buffers, lay(views[-1], Data(dtype, cast(seeds(shape), dtype)))))
+        case = replace(case, buffers=(*case.buffers, buffer_for(views[-1], Data(dtype, cast(seeds(shape), dtype)))))
     return with_transforms(case, (*case.transforms, Transform(kind, tuple(over), tuple(views))))
 
 

@@ -19,7 +19,7 @@ from difffuzz.operators.catalogue import BUILT_IN, named
 F = TypeVar("F", bound=Callable[..., Any])
 # What `@operator` has defined in this process, for the Python API. A run takes only those of its project's files.
 DEFINED: dict[str, Operator] = {}
-AT_HAND = ChainMap(DEFINED, dict(BUILT_IN))
+BUILT_IN_AND_DEFINED = ChainMap(DEFINED, dict(BUILT_IN))
 
 
 class Formula(np.lib.mixins.NDArrayOperatorsMixin):
@@ -47,7 +47,7 @@ class Formula(np.lib.mixins.NDArrayOperatorsMixin):
         raise InputError("a reference cannot branch on its operands' values; use np.where")
 
     def _apply(self, name: str, args: Sequence[Any], params: dict[str, Any]) -> "Formula":
-        op = named(name, AT_HAND)
+        op = named(name, BUILT_IN_AND_DEFINED)
         operands = [self.number(arg) for arg in args if op.elementwise or isinstance(arg, Formula)]
         given = dict(zip(op.params, args[len(operands) :])) | params
         result = op.reference(*operands, **{**op.params, **given})
@@ -85,7 +85,7 @@ def operator(*, like: str | None = None, dtypes: Sequence[str] = FLOATS) -> Call
             ball: Ball = result.number(result)
             return ball.either_zero()
 
-        model = named(like or ("exp" if count == 1 else "hypot"), AT_HAND)
+        model = named(like or ("exp" if count == 1 else "hypot"), BUILT_IN_AND_DEFINED)
         fields: dict[str, Any] = {"family": "user", "result": "float", "aliases": (), "points": (), "untie": None}
         fields |= {"built_on": (), "has_start_and_stop": False}
         DEFINED[name] = replace(model, name=name, reference=reference, dtypes=taken, derivatives=1, symbol="", **fields)

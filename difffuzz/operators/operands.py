@@ -11,7 +11,7 @@ import numpy as np
 
 from difffuzz.case import dtypes
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, HELD, KNOWN, cast, limits
-from difffuzz.case.edit import lay, with_call
+from difffuzz.case.edit import buffer_for, with_call
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Scalar, Shape, TransformKind, View, packed_strides
 from difffuzz.case.native import as_numpy
 from difffuzz.case.nesting import differentiated, mapping, with_gradient, with_transforms
@@ -171,7 +171,9 @@ def _derivative(case: Case, order: int, cotangent: Any, shape: Shape, dtype: str
         raise ValueError("a gradient needs float arrays of one real dtype, and no out")
     values = cast(np.broadcast_to(np.asarray(1 if cotangent is None else cotangent, float), (1, *shape)), dtype)
     view = View(len(case.buffers), shape, packed_strides(shape))
-    return with_gradient(replace(case, buffers=(*case.buffers, lay(view, Data(dtype, values)))), view, int(order))
+    return with_gradient(
+        replace(case, buffers=(*case.buffers, buffer_for(view, Data(dtype, values)))), view, int(order)
+    )
 
 
 def _transformed(case: Case, typed: Sequence[str]) -> Case:
@@ -221,4 +223,4 @@ def _view(operand: Any, number: int, written: bool) -> tuple[View, Data]:
     if max(view.size, view.span()[1]) > MOST_ELEMENTS // 4:
         raise InputError(f"an operand may span at most {MOST_ELEMENTS // 4} elements")
     tail = 4 if written and not view.packed else 0
-    return view, lay(view, Data(dtype, cast(array[None], dtype)), tail=tail)
+    return view, buffer_for(view, Data(dtype, cast(array[None], dtype)), tail=tail)

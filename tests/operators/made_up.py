@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.edit import lay
+from difffuzz.case.edit import buffer_for
 from difffuzz.case.model import Data, Outcome, View, packed_strides
 from difffuzz.case.nesting import with_gradient
 from difffuzz.operators.evaluate import Reading, evaluate
@@ -26,7 +26,7 @@ def call(op, *operands, cotangent=None, order=1, **params):
     if cotangent is None:
         return case
     view = View(len(case.buffers), cotangent.shape, packed_strides(cotangent.shape))
-    buffer = lay(view, Data(case.dtype, cotangent[None]))
+    buffer = buffer_for(view, Data(case.dtype, cotangent[None]))
     return with_gradient(replace(case, buffers=(*case.buffers, buffer)), view, order)
 
 

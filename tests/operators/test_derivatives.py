@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from difffuzz.case.edit import lay, with_values
+from difffuzz.case.edit import buffer_for, with_values
 from difffuzz.case.model import Data, Transform, View, packed_strides
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, evaluate
@@ -36,7 +36,7 @@ def ordinary_cases(op):
 
 def derivative(case, kind, seeds):
     views = [View(len(case.buffers) + i, s.shape, packed_strides(s.shape)) for i, s in enumerate(seeds)]
-    buffers = (*case.buffers, *(lay(view, Data("float64", s[None])) for view, s in zip(views, seeds)))
+    buffers = (*case.buffers, *(buffer_for(view, Data("float64", s[None])) for view, s in zip(views, seeds)))
     step = Transform(kind, tuple(case.variables), tuple(views))
     return replace(case, buffers=buffers, transforms=(*case.transforms, step))
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, KNOWN, Array
-from difffuzz.case.edit import lay, rebuffer
+from difffuzz.case.edit import buffer_for, rebuffer
 from difffuzz.case.model import Call, Case, Data, View
 from difffuzz.case.operator import Operator
 
@@ -86,7 +86,7 @@ def with_operands(case: Case, operands: Mapping[View, tuple[View, Data]]) -> Cas
 
 def _buffer_for(view: View, data: Data) -> Data:
     """Lay values out, with a tail of canaries, so that a kernel that ignores a stride of 0 fails every time."""
-    return lay(view, data, tail=max(view.size - view.span()[1], 0))
+    return buffer_for(view, data, tail=max(view.size - view.span()[1], 0))
 
 
 def data_of(case: Case) -> list[View]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.case.dtypes import FLOATS, FORMATS, Array, cast
-from difffuzz.case.edit import lay, relaid, with_params
+from difffuzz.case.edit import buffer_for, relaid, with_params
 from difffuzz.case.model import Call, Case, Data, Shape, Transform, View, packed_strides
 from difffuzz.subjects.measured.values import magnitude
 from difffuzz.subjects.pair.record import PARAMS, Pair, operator_of, pair_of
@@ -159,7 +159,7 @@ class Domain:
             for i, (arg, (_, values), view) in enumerate(zip(self.args, operands, views or [None] * len(operands)))
         ]
         buffers = tuple(
-            lay(view, Data(dtype, np.asarray(values)[None])) for view, (dtype, values) in zip(args, operands)
+            buffer_for(view, Data(dtype, np.asarray(values)[None])) for view, (dtype, values) in zip(args, operands)
         )
         return Case(buffers, (Call(operator_of(self.pair), tuple(args), {**PARAMS, **self.params, **params}),))
 

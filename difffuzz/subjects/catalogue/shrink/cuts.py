@@ -7,7 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.edit import contiguous, lay, lone_call, packed_operand, rebuffer, repoint, with_params, with_values
+from difffuzz.case.edit import (
+    buffer_for,
+    contiguous,
+    lone_call,
+    packed_operand,
+    rebuffer,
+    repoint,
+    with_params,
+    with_values,
+)
 from difffuzz.case.model import Call, Case, Data, View
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, result_of
@@ -101,7 +110,7 @@ def tightened(case: Case, view: View, offset: bool = True, gaps: bool = True) ->
     margin = 1 if offset and view.span()[0] > 0 else 0
     tight = replace(tight, offset=margin - tight.span()[0])
     tail = min(4, case.buffers[view.buffer].values.shape[1] - view.span()[1]) if view == case.call.destination else 0
-    return rebuffer(case, {view: (tight, lay(tight, Data(case.dtype_of(view), case.read(view)), tail))})
+    return rebuffer(case, {view: (tight, buffer_for(tight, Data(case.dtype_of(view), case.read(view)), tail))})
 
 
 def default_parameters(case: Case) -> Iterator[Case]:
