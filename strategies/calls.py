@@ -25,7 +25,7 @@ def plain_call(pick: Pick, op: Operator, dtype: str) -> Template:
 
 
 def resized(pick: Pick, template: Template) -> Template:
-    """Return the same calls on other shapes, and perhaps at a higher rank. They may no longer fit together."""
+    """Return the same calls on larger shapes, perhaps with more axes. The operands may no longer fit together."""
     rank = max(len(slot.shape) for slot in template.slots)
     leading = pick(((), (), (2,), (3, 1)))
     sizes = {size: size + pick((1, 0, 2, 7, 16)) for slot in template.slots for size in slot.shape if size > 1}
@@ -53,7 +53,7 @@ def choose_form_and_layouts(pick: Pick, template: Template, support: CallSupport
 
 
 def plain_orders(op: Operator) -> int:
-    """Return the highest order of plain gradient to test. Unless it is elementwise, transforms test the second."""
+    """Return the highest order of gradient to test without transforms: only elementwise operators get the second."""
     return min(op.derivatives, 2 if op.elementwise else 1)
 
 
@@ -82,12 +82,12 @@ def common_dtype(step: Step) -> str | None:
         return str(step.params["dtype"])
     slots = [arg for i, arg in enumerate(step.args) if isinstance(arg, Slot) and i not in op.unpromoted]
     dtypes = {slot.dtype for slot in slots if slot.scalar != "python"}
-    numbers = {slot.dtype for slot in slots if slot.scalar == "python"}
+    number_dtypes = {slot.dtype for slot in slots if slot.scalar == "python"}
     if len(dtypes) != 1:
         return None
     (dtype,) = dtypes
-    if dtype not in COMPLEX and numbers.intersection(COMPLEX):
+    if dtype not in COMPLEX and number_dtypes.intersection(COMPLEX):
         return None
-    if dtype not in FORMATS and numbers - {"bool", "bool" if dtype == "bool" else "int64"}:
+    if dtype not in FORMATS and number_dtypes - {"bool", "bool" if dtype == "bool" else "int64"}:
         return None
     return op.result_dtype(dtype, step.params)

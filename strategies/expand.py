@@ -22,9 +22,9 @@ from difffuzz.strategies.layouts import lay_out
 from difffuzz.strategies.template import Slot, Template, one_in
 from difffuzz.strategies.transforms import transformed
 
-SUMMED_EVERY = 4  # One row in so many has a cotangent of ones, as a sum has.
-GUARD = 4  # Canaries after the end of a strided `out`.
-Block = tuple[int, values.Recipe]  # So many rows from this recipe.
+SUMMED_EVERY = 4  # One row in so many has a cotangent of ones, as if the result had been summed.
+GUARD = 4  # Elements after the end of a strided array that is written. They hold `CANARY`, to show a stray write.
+Block = tuple[int, values.Recipe]  # A number of rows, and the recipe that fills them.
 
 
 class Expander:
@@ -37,7 +37,7 @@ class Expander:
         self.rng = np.random.default_rng(seed)
 
     def expand(self, template: Template, rows: int, recipes: int = 1) -> Case:
-        """Fill the template with random rows, from so many different recipes."""
+        """Fill the template with `rows` random rows, shared out evenly among `recipes` randomly chosen recipes."""
         count = min(rows, recipes)
         options = values.FOR_ELEMENTWISE if template.suits_unusual_values else values.FOR_COMPOSITE
         chosen = self._random.sample(options, count)
@@ -48,8 +48,8 @@ class Expander:
     def cover(self, template: Template, rows: int | None = None, shortcuts: bool = False) -> Case:
         """Fill the template with a row for each class of value, or with exactly `rows` rows.
 
-        With `shortcuts`, more rows give an operand of one element each number that has a fast path, against special
-        values.
+        With `shortcuts`, a call that has an operand of one element gets extra rows. In them, that operand takes numbers
+        that have a fast path, such as 0 and 1, and the larger operands take special values.
         """
         classes = values.EVERY if template.is_one_elementwise_call else values.CLASSES
         blocks = [(1, recipe) for recipe in classes[:rows]]
@@ -59,7 +59,7 @@ class Expander:
         return self._case(template, blocks)
 
     def small_case(self, template: Template, few_values: bool, ample: bool) -> Case:
-        """Fill a small call with a row for each class of value, or with a few moderate rows.
+        """Fill a small call with a row for each class of value, or for `few_values` with a few moderate rows.
 
         `ample` asks for more rows, for a backend where a call costs more than its rows do.
         """
@@ -75,18 +75,18 @@ class Expander:
         return self._case(template, [(1, each) for each in (values.ordinary, *recipes)], shortcuts)
 
     def rearrange(self, template: Template, plain: Case) -> Case:
-        """Return a packed case's values in the template's layouts and call form. The result must stay the same."""
-        laid = {}
+        """Return the packed case `plain` in the template's layouts and call form, which must not change its result."""
+        new_arrays = {}
         for number, old in enumerate(plain.views):
-            view = self._view(template, number, old.shape, False)
-            laid[old] = view, buffer_for(view, Data(plain.dtype_of(old), plain.read(old)))
-        return rebuffer(plain, laid) if plain.gradient else self._finish(template, rebuffer(plain, laid))
+            view = self._view(template, number, old.shape, written=False)
+            new_arrays[old] = view, buffer_for(view, Data(plain.dtype_of(old), plain.read(old)))
+        return rebuffer(plain, new_arrays) if plain.gradient else self._finish(template, rebuffer(plain, new_arrays))
 
     def _case(self, template: Template, blocks: list[Block], shortcuts: int = 0) -> Case:
         """Build the case from these blocks of rows, and `shortcuts` more rows that try fast paths."""
         with np.errstate(all="ignore"):
             case = self._inputs(replace(template, layouts=()) if template.nest else template, blocks, shortcuts)
-            if case.call.operator.ragged:  # The rows of a case have results of one shape.
+            if case.call.operator.ragged:  # Its result's shape depends on the values, so rows could disagree on it.
                 case = case.take([self.pick(range(case.rows))])
             if template.constants:
                 case = replace(with_fixed_scalars(case), constants=True)
@@ -99,8 +99,8 @@ class Expander:
         arrays = [view for view in case.inputs if view.size > 1]
         for one, other in itertools.combinations(arrays, 2):
             if (one.shape, case.dtype_of(one)) == (other.shape, case.dtype_of(other)) and one.shape:
-                shift, (dtype, rows) = self.pick((1, abs(one.strides[0]) or 1)), case.buffers[one.buffer]
-                longer = Data(dtype, np.concatenate([rows, rows[:, np.arange(shift) % rows.shape[1]]], 1))
+                shift, (dtype, elements) = self.pick((1, abs(one.strides[0]) or 1)), case.buffers[one.buffer]
+                longer = Data(dtype, np.concatenate([elements, elements[:, np.arange(shift) % elements.shape[1]]], 1))
                 buffers = (*case.buffers[: one.buffer], longer, *case.buffers[one.buffer + 1 :])
                 shared = repoint(replace(case, buffers=buffers), {other: replace(one, offset=one.offset + shift)})
                 with contextlib.suppress(InvalidCall):
@@ -115,13 +115,13 @@ class Expander:
             return lambda shape: self._seed(shape, dtype, plain.rows).values
 
         case = transformed(self.pick, plain, template.nest, template.varied, seeds)
-        laid = {}
+        new_arrays = {}
         for number, old in enumerate(case.views):
-            if not old.scalar:  # All seeds have the layout that follows the operands'.
+            if not old.scalar:  # The seeds come after the operands, and all share the last of the template's layouts.
                 view = self._view(template, min(number, len(template.slots)), old.shape, old in case.call.state)
-                laid[old] = view, buffer_for(view, Data(case.dtype_of(old), case.read(old)))
+                new_arrays[old] = view, buffer_for(view, Data(case.dtype_of(old), case.read(old)))
         outside = template.outside and bool(case.transforms) and case.nest != ("vjp",)
-        return replace(rebuffer(case, laid), outside=outside)
+        return replace(rebuffer(case, new_arrays), outside=outside)
 
     def _seed(self, shape: Shape, dtype: str, rows: int) -> Data:
         """Return values for a cotangent or a tangent."""
@@ -166,7 +166,7 @@ class Expander:
         return Data(slot.dtype, np.concatenate(parts) if len(parts) > 1 else parts[0])
 
     def _view(self, template: Template, number: int, shape: Shape, written: bool) -> View:
-        """Lay out operand `number`. One that is written, or whose order matters, must not repeat an element."""
+        """Lay out operand `number`. If it is written or `ordered`, it is not "expanded", which repeats elements."""
         layout = template.layouts[number] if number < len(template.layouts) else "packed"
         if layout == "expanded" and (written or any(slot.ordered for slot in template.slots[number : number + 1])):
             layout = "padded"
@@ -178,8 +178,8 @@ class Expander:
     ) -> Array:  # fmt: skip
         """Return rows of valid values for the slot.
 
-        One zero divisor or negative exponent makes a framework refuse the whole call. So integers that `may_divide`
-        often lose their zeros, or their negative values too. With `no_zeros` they always lose the zeros.
+        One zero divisor or negative exponent makes a framework refuse the whole call. So in an integer operand that
+        `may_divide`, zeros are often made positive, and at times negatives too. With `no_zeros`, zeros always are.
         """
         request = values.ValueRequest(self.rng, self.pick, slot.dtype, rows, math.prod(slot.shape), points)
         made = values.make(recipe, request)
@@ -190,13 +190,13 @@ class Expander:
 
     def _with_cotangent(self, template: Template, case: Case) -> Case:
         """Return the case's gradient, or the case itself if its result is not surely a float."""
-        shape, natural, _ = result_of(case)
+        shape, result_dtype, _ = result_of(case)
         is_one_dtype = len(case.calls) == 1 and not case.call.operator.mixed_precision
-        dtype = common_dtype(template.steps[-1]) if is_one_dtype else natural
+        dtype = common_dtype(template.steps[-1]) if is_one_dtype else result_dtype
         if dtype not in FLOATS:
             return case
         data = self._seed(shape, dtype, case.rows)
-        view = replace(self._view(template, len(template.slots), shape, False), buffer=len(case.buffers))
+        view = replace(self._view(template, len(template.slots), shape, written=False), buffer=len(case.buffers))
         return with_gradient(replace(case, buffers=(*case.buffers, buffer_for(view, data))), view, template.gradient)
 
     def _with_destination(self, template: Template, case: Case) -> Case:
@@ -211,7 +211,7 @@ class Expander:
             return with_call(case, form="inplace") if case.call.args[0] in fitting else case
         if fitting and case.call.operator.elementwise and template.overwrites:
             return with_call(case, form="out", out=self.pick(fitting))
-        view = self._view(template, len(template.slots), shape, True)
+        view = self._view(template, len(template.slots), shape, written=True)
         if dtype in FORMATS and one_in(self.pick, 2):
             return with_out(case, view, dtype, np.nan)
         return with_out(case, view, dtype, 0 if dtype == "bool" and not one_in(self.pick, 2) else CANARY)

@@ -10,11 +10,11 @@ from difffuzz.strategies.goals import BLOCK, PAST_HALF_RANGE, SIZE_CLASSES, Goal
 from difffuzz.strategies.template import Pick, PickWithShape, Slot, Step, Template
 from difffuzz.strategies.traits import traits_of
 
-TRIES = 300
+TRIES = 300  # Calls drawn for one goal, at most.
 
 
 def template_for(pick: Pick, op: Operator, dtype: str, gradient: int, goal: Goal) -> Template | None:
-    """Return a call that meets the goal, or None if the operator has no such call."""
+    """Return a call that meets the goal, or None if none was found."""
     asks_for_nothing = goal == (Goal(nest=goal.nest) if op.elementwise else Goal())
     if asks_for_nothing and op.arity and not op.unpromoted:
         return apply_goal(pick, _on_vectors(op, dtype, gradient), gradient, goal)
@@ -44,7 +44,7 @@ def _on_vectors(op: Operator, dtype: str, gradient: int) -> Step:
     """Return the operator's plainest call: on vectors whose length is no multiple of a SIMD register's."""
     if op.elementwise:
         length = 1031
-    elif gradient and op.multiplies:  # The gradient of a long product is undecided.
+    elif gradient and op.multiplies:  # The gradient of a long product has an error bound too wide to judge by.
         length = 35
     elif gradient and dtype == "float16":  # The backward pass may count the elements in float16.
         length = PAST_HALF_RANGE
@@ -56,12 +56,13 @@ def _on_vectors(op: Operator, dtype: str, gradient: int) -> Step:
 def _search(pick: Pick, op: Operator, dtype: str, goal: Goal) -> Step | None:
     """Draw calls until one has the goal's trait and size class.
 
-    A call of another size will do if the goal also asks for a trait, a layout or a second dtype.
+    Failing that, a call of moderate size will do if the goal asks for a trait, a layout or a second dtype, but not if
+    it asks for an extreme integer (`goal.limit`).
     """
     size_class = SIZE_CLASSES[goal.size_class or "tail"]
     with_shape, limit, fallback = PickWithShape(pick, pick(size_class.shapes)), goal.limit, None
     for tries in range(TRIES):
-        # The operator may not take the shape that is asked for, or not with this trait.
+        # The second half of the tries asks for no shape: the operator may not take that one, or not with this trait.
         step = plain_call(with_shape if tries < TRIES // 2 else pick, op, dtype).steps[0]
         if goal.trait and not limit and goal.trait not in traits_of(step):
             continue

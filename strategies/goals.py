@@ -23,7 +23,7 @@ VECTOR = 16  # The elements in a vector register, at least.
 BLOCK = 4096  # Past so many elements a kernel may work in blocks.
 GRAIN = 32768  # From here on a kernel may split its work among threads.
 PAST_HALF_RANGE = 65541  # More ones than float16 can count.
-INTEGER_LIMITS = (-(2**31), 2**31 - 1)
+INTEGER_LIMITS = (-(2**31), 2**31 - 1)  # Those of int32.
 
 
 class SizeClass(NamedTuple):
@@ -51,7 +51,7 @@ SIZE_CLASSES = {
     "model": SizeClass(lambda n, _: n >= BLOCK * VECTOR, (MODEL,)),
 }
 BASIC_SIZES = ("short", "tail", "whole vectors", "high rank", "long")
-COMBINED_SIZES = ("short", "whole vectors, high rank", "long")  # They cover those five: a long array has a tail.
+COMBINED_SIZES = ("short", "whole vectors, high rank", "long")  # Cover `BASIC_SIZES`, as "long" has a tail too.
 # Vector units have loads for the steps that are powers of two. The other steps mostly share one loop, and can wait.
 FIRST_LAYOUTS = ("transposed", "padded", "offset", "expanded", "reversed", "step 2", "step 4", "step 8")
 LAYOUTS = tuple(dict.fromkeys((*FIRST_LAYOUTS, "channels-last", *STEPS)))
@@ -80,21 +80,22 @@ class Goal(NamedTuple):
 
     size_class: str = ""  # If empty, any moderate size.
     layout: str = "packed"
-    only: int | None = None  # The one array that has the layout. -1 is `out` or the cotangent.
+    only: int | None = None  # Which array has the layout: -1 for `out` or the cotangent, None for all.
     form: str = "function"
     trait: Trait | None = None
     partner: str = ""  # The dtype of the last operand, if it is to differ.
-    values: Literal["all", "notable", "few"] = "all"  # A few will do where the goal pairs two other choices.
+    # "notable" is the special and small values. "few" will do where the goal pairs two other choices.
+    values: Literal["all", "notable", "few"] = "all"
     nest: Nest = ()
-    varied: int | None = None  # The one operand that the transforms take.
+    varied: int | None = None  # The position of the one operand that the transforms differentiate or map.
 
     @property
     def limit(self) -> dict[str, int]:
-        """The parameter that it sets to an extreme integer, if any. No draw function would choose that value."""
+        """The parameter that this goal sets to an extreme integer, if any. No draw function chooses such a value."""
         return dict([self.trait]) if self.trait and self.trait[1] in INTEGER_LIMITS else {}
 
 
-# Goals of like worth, which run in a random order. They stay in their cached lists, so that counting them is cheap.
+# Equally useful goals, which run in a random order. The inner lists are cached and not joined, so counting is cheap.
 Stage = list[list[Goal]]
 
 
@@ -104,40 +105,40 @@ def goals(op: Operator, dtype: str, kind: CallKind, views: bool) -> list[Goal]:
 
 
 def shuffle_stages(op: Operator, dtype: str, stages: Iterable[list[Goal]]) -> list[Goal]:
-    """Join the stages, each in a fixed random order. It depends on the dtype, so that a short run sees more goals."""
+    """Shuffle each stage, and join them. Each dtype has its own fixed order, so that a short run sees more goals."""
     order = random.Random(f"{op.name} {dtype}")
     return [goal for stage in stages for goal in order.sample(stage, len(stage))]
 
 
 def count_goals(op: Operator, dtype: str, kind: CallKind, views: bool) -> tuple[int, int]:
-    """Return the number of core goals, which come first and pair value, size, layout and form, and that of all."""
+    """Count the core goals, and all goals. The core is the first three stages: pairs of value, size, layout, form."""
     counts = [sum(map(len, stage)) for stage in _stages(op, dtype, kind, views)]
     return sum(counts[:3]), sum(counts)
 
 
 def _stages(op: Operator, dtype: str, kind: CallKind, views: bool) -> list[Stage]:
-    """Return the goals in stages. What tells most for its cost comes first."""
+    """Return the goals in stages. Those that find most for their cost come first."""
     if kind is CallKind.TRANSFORMED:
         return [[stage] for stage in _transform_stages(op, "float32" if dtype in FLOATS else "int32", views)]
-    found, is_plain = survey(op), kind is CallKind.PLAIN
+    surveyed, is_plain = survey(op), kind is CallKind.PLAIN
     layouts = LAYOUTS if views else ()
     forms: tuple[str, ...] = ("function",)
     if views and is_plain:
         forms += WRITING_FORMS if op.elementwise else ("out", "out with gaps")
     singles = _single_choices(layouts, forms, has_symbol=is_plain and bool(op.symbol))
-    square, one_array = _latin_square(layouts, forms), _one_array_at_a_time(layouts, forms, len(found.ranks))
+    latin_square, one_array = _latin_square(layouts, forms), _one_array_at_a_time(layouts, forms, len(surveyed.ranks))
     pairs = _pairs(layouts[: len(FIRST_LAYOUTS)], forms, op.elementwise)
     later_pairs = _pairs(layouts[len(FIRST_LAYOUTS) :], forms, op.elementwise)
-    # A short array holds few values, and each row is a call, so there every magnitude has to wait.
+    # A short array would need many rows, each a call, to hold every magnitude. So here it gets only the notable values.
     sizes = [Goal("tail"), Goal("short", values="notable"), *map(Goal, COMBINED_SIZES[1:])]
-    traits, limits = [Goal(trait=each) for each in found.traits], []
+    traits, limits = [Goal(trait=each) for each in surveyed.traits], []
     if is_plain:
-        if found.mixes_dtypes:
+        if surveyed.mixes_dtypes:
             traits += [Goal(partner=each) for each in _partners(op, dtype)]
         integers = [name for name, default in op.params.items() if type(default) is int]
         limits = [Goal("empty", trait=(name, limit)) for name in integers for limit in INTEGER_LIMITS]
     crossed = [_crossed(goal, layouts, forms) for goal in traits]
-    plain, huge, empty = [[Goal()]], [Goal("huge")], [Goal("empty")]  # An empty call is free, but for a compile.
+    plain, huge, empty = [[Goal()]], [Goal("huge")], [Goal("empty")]  # An empty call costs a compile at most.
     model = [Goal("model")] if dtype in FLOATS and not op.elementwise else []
     early_model, late_model = (model, []) if dtype == "float32" else ([], model)
     if not views:
@@ -148,27 +149,27 @@ def _stages(op: Operator, dtype: str, kind: CallKind, views: bool) -> list[Stage
         if op.symbol:
             scalars += [each._replace(form="operator") for each in scalars]
         core = [plain, [empty, scalars], [pairs, sizes]]
-        return [*core, [later_pairs, singles, others, limits], [one_array], [square], [huge], crossed]
+        return [*core, [later_pairs, singles, others, limits], [one_array], [latin_square], [huge], crossed]
     quick_traits = [*map(_with_few_values, traits)]
     if op.arity:
         core = [plain, [empty], [pairs, sizes, quick_traits, huge, early_model]]
-        return [*core, [late_model, later_pairs, singles, traits, limits], [one_array], [square], crossed]
-    # Each row of values costs a slow reference, so the goals that need few come first.
-    # Their shapes are drawn, and differ by more than a size class says, so each kind of layout is tried on several.
+        return [*core, [late_model, later_pairs, singles, traits, limits], [one_array], [latin_square], crossed]
+    # What is left needs more than vectors, as a convolution does. Its reference is slow, so goals of few values lead.
+    # Its shapes vary widely within one size class, so each kind of layout is tried three times.
     quick_layouts = [Goal("tail", each, values="few") for each in layouts if each == "step 2" or each not in STEPS] * 3
     core = [plain, [empty], [quick_layouts, quick_traits, early_model]]
     every_value = [pairs, sizes, later_pairs, singles, traits, limits]
-    return [*core, [late_model, one_array], [square], every_value, crossed, [huge]]
+    return [*core, [late_model, one_array], [latin_square], every_value, crossed, [huge]]
 
 
 @functools.cache
 def _transform_stages(op: Operator, dtype: str, views: bool) -> list[list[Goal]]:
     """Return four stages: each transform alone; nested; with each trait, operand and layout; and with each size."""
-    traits, arrays = survey(op).traits, len(survey(op).ranks)
+    traits, operands = survey(op).traits, len(survey(op).ranks)
     lone = nests(op, dtype, LONE)
     own_rules = [each for each in lone if each != ("vjp",)]  # A `vjp` uses the plain gradient's formula.
-    if arrays > 1:
-        varied: list[tuple[Nest, int | None]] = [(nest, i) for nest in lone for i in range(arrays)]
+    if operands > 1:
+        varied: list[tuple[Nest, int | None]] = [(nest, i) for nest in lone for i in range(operands)]
     else:
         varied = [(nest, None) for nest in own_rules]
     layouts = ("transposed", "channels-last", "expanded", "step 2", "offset") if views else ()
@@ -197,16 +198,16 @@ def _has_python_scalar(goal: Goal) -> bool:
 @functools.cache
 def _single_choices(layouts: tuple[str, ...], forms: tuple[str, ...], has_symbol: bool) -> list[Goal]:
     """Return a goal for each form, layout and cheap size class, with all else plain."""
-    found = [Goal(form=each) for each in forms if each != "function"]
+    singles = [Goal(form=each) for each in forms if each != "function"]
     if has_symbol:
-        found.append(Goal(form="operator"))
-    found += [Goal(layout=each) for each in layouts]
-    return found + [Goal(each) for each in ("short", "whole vectors", "high rank", "alone", "no axes")]
+        singles.append(Goal(form="operator"))
+    singles += [Goal(layout=each) for each in layouts]
+    return singles + [Goal(each) for each in ("short", "whole vectors", "high rank", "alone", "no axes")]
 
 
 @functools.cache
 def _pairs(layouts: tuple[str, ...], forms: tuple[str, ...], elementwise: bool) -> list[Goal]:
-    """Cover every pair of value, size, layout and form in three goals a layout, of which one holds all the values."""
+    """Return three goals for each layout, to pair it with each size while the forms rotate. One has all the values."""
     if elementwise and len(forms) > 1:
         forms = tuple(each for each in forms if each not in ("function", "out"))  # Those two come later.
     with_all_values = "long" if elementwise else "whole vectors, high rank"
@@ -245,7 +246,7 @@ def _crossed(goal: Goal, layouts: tuple[str, ...], forms: tuple[str, ...]) -> li
 
 @functools.cache
 def _partners(op: Operator, dtype: str) -> list[str]:
-    """Return the dtypes to mix with this one: one of each class, another of its own, and that of the other sign."""
+    """Return the dtypes to mix with this one: one of each class, one more of its class, its (un)signed match."""
     same_class = [each for each in KNOWN if CLASSES[each] == CLASSES[dtype]]
     wanted = ["bool", "int32", "float32", "float16", "complex64", same_class[same_class.index(dtype) - 1]]
     if dtype in INTEGERS:

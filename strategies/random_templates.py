@@ -25,8 +25,8 @@ def templates(draw: st.DrawFn, cells: Sequence[Cell], support: CallSupport, cata
 def draw_templates(cells: Sequence[Cell], support: CallSupport, seed: int, catalogue: Catalogue) -> list[Template]:
     """Have Hypothesis draw a template for each operator and dtype, all in a single example.
 
-    Hypothesis follows each example with several near copies of it, which would spend most of a run on a few shapes. So
-    it gets two: its simplest, which is None, and one at random.
+    Hypothesis follows each example with several near copies, which would spend most of a run on a few shapes. So it
+    may make only two examples. Its first is always the simplest, here None, and the second is the random one.
     """
     drawn: list[Template] = []
 

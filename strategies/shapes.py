@@ -13,7 +13,7 @@ LONG = (2049, 3000, 4099, 8193)
 HUGE = (16385, 32769, 40001, 65537, 70001)
 LENGTHS = (*TINY * 4, *(0,) * 6, *VECTOR * 3, *BLOCK * 3, *LONG * 3, *HUGE)
 RANKS = (1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8)  # Without 0, for operators that need an axis.
-SIDES = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17)
+SIDES = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17)  # The lengths of all axes but the one that comes from `LENGTHS`.
 MOST_ELEMENTS = 150_000
 
 
@@ -26,12 +26,12 @@ def shape(pick: Pick, ranks: tuple[int, ...] = (*RANKS, 0), most: int = MOST_ELE
     if not rank:
         return ()
     length = pick(_up_to(LENGTHS, most))
-    room = min(most, max(4 * length, 2500)) // max(length, 1)
-    sides: list[int] = []
+    budget = min(most, max(4 * length, 2500)) // max(length, 1)  # For the product of the other axes.
+    lengths: list[int] = []
     for _ in range(rank - 1):
-        sides.append(pick(_up_to(SIDES, room // math.prod(sides))))
-    sides.insert(pick((*(rank - 1,) * rank, *range(rank))) if sides else 0, length)
-    return tuple(sides)
+        lengths.append(pick(_up_to(SIDES, budget // math.prod(lengths))))
+    lengths.insert(pick((*(rank - 1,) * rank, *range(rank))) if lengths else 0, length)
+    return tuple(lengths)
 
 
 @functools.cache
@@ -41,9 +41,10 @@ def _up_to(lengths: Shape, most: int) -> Shape:
 
 def broadcastable(pick: Pick, full: Shape) -> Shape:
     """Draw a shape that broadcasts to `full`, with leading axes dropped and others set to 1."""
+    # One pick gives two numbers: how many axes to drop, and a bit for each axis that says whether it becomes 1.
     dropped, ones = divmod(pick(range((len(full) + 1) << len(full))), 1 << len(full))
-    sides = tuple(1 if ones >> axis & 1 else size for axis, size in enumerate(full))  # `ones` has a bit for each axis.
-    return sides[dropped:] if dropped < len(full) else sides
+    lengths = tuple(1 if ones >> axis & 1 else size for axis, size in enumerate(full))
+    return lengths[dropped:] if dropped < len(full) else lengths  # At least one axis stays.
 
 
 def resized(full: Shape, axis: int, size: int) -> Shape:
@@ -62,5 +63,5 @@ def axes(pick: Pick, rank: int) -> int | tuple[int, ...] | None:
         return None
     if not one_in(pick, 3):
         return axis(pick, rank)
-    chosen = pick(range(1, 1 << rank))
+    chosen = pick(range(1, 1 << rank))  # A bit for each axis.
     return tuple(each for each in range(rank) if chosen >> each & 1)

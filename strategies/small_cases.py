@@ -22,15 +22,15 @@ from difffuzz.strategies.transforms import NESTED, nests
 
 SMALL = "small"  # The size class of these goals.
 MOST_ELEMENTS = 160  # In an operand.
-# They are few, as JAX compiles each step of a call once for each shape.
+# The shapes are few, as JAX compiles each step of a call once for each shape.
 SHAPES = ((2,), (5,), (19,), (3, 4), (4, 3), (4, 1), (2, 3, 4), (1, 4, 3), (2, 4, 3, 2), (2, 4, 3, 2), (2, 2, 3, 2, 3))
 LAYOUTS = ("transposed", "step 2", "channels-last", "expanded")
 RANKS = {"transposed": range(2, 9), "channels-last": range(4, 6)}  # The ranks at which these differ from packed.
 UNROLLED_LENGTH = 4  # A library may have a formula for each length of an axis up to this.
-# What a parameter's trait counts for, by its type. A mode or a switch picks other code. Any other counts 1.
+# The weight of a parameter's trait, by the parameter's type; 1 for other types. A mode or a switch picks other code.
 WEIGHTS: dict[type, float] = {str: 4, bool: 2}
 MIXTURES = 16  # Calls with few values, in which parameters meet each other.
-DRAWS = 8  # For each call that is wanted, as most are too large.
+DRAWS = 8  # Calls drawn for each small one that is wanted, as most are too large.
 
 
 @functools.cache
@@ -38,7 +38,7 @@ def small_goals(op: Operator, dtype: str, kind: CallKind, views: bool) -> list[G
     """Return the goals that come before all others of this operator."""
     if kind is CallKind.TRANSFORMED:
         return shuffle_stages(op, dtype, _transform_stages(op, "float32" if dtype in FLOATS else "int32", views))
-    if op.elementwise:  # Its value grid does the same work.
+    if op.elementwise:  # `value_grid.py` does this work for such an operator.
         return []
     return shuffle_stages(op, dtype, _plain_stages(op, kind is not CallKind.PLAIN, views))
 
@@ -56,22 +56,22 @@ def _layouts(op: Operator, operand: int, views: bool) -> list[str]:
 @functools.cache
 def _plain_stages(op: Operator, is_gradient: bool, views: bool) -> list[list[Goal]]:
     """Return enough goals with all values to meet each trait, and then each array alone in each kind of layout."""
-    found = survey(op)
-    most_choices = max(Counter(name for name, _ in found.traits).values(), default=0)  # Of any one parameter.
+    surveyed = survey(op)
+    most_choices = max(Counter(name for name, _ in surveyed.traits).values(), default=0)  # Of any one parameter.
     count = min(max(most_choices + 1, 6 if views else 4), 8)
     with_all_values = [Goal(SMALL)] * count
-    if op.arity and not is_gradient:  # The goals that follow pair its layouts with sizes, and share their references.
+    if op.arity and not is_gradient:  # For such an operator, `goals.py` tries layouts, on shared references.
         return [with_all_values]
     if not views:
         return [with_all_values[:6], with_all_values[6:]]
-    operands = range(len(found.ranks))
+    operands = range(len(surveyed.ranks))
     last = [Goal(SMALL, each, i, values="few") for i in operands for each in _layouts(op, i, views)][: 3 * len(LAYOUTS)]
     if is_gradient:  # The layouts of the cotangent.
         last += [Goal(SMALL, layout, -1, values="few") for layout in LAYOUTS[:3]]
     else:
         last += [Goal(SMALL, layout, -1, "out", values="few") for layout in ("packed", *LAYOUTS[:2])]
-        last += [Goal(SMALL, values="few")] * min(2 * len(found.traits), MIXTURES)
-    long = [Goal("long", values="few")]  # A sum in a half type goes wrong only there.
+        last += [Goal(SMALL, values="few")] * min(2 * len(surveyed.traits), MIXTURES)
+    long = [Goal("long", values="few")]  # A sum in a half type goes wrong only on a long array.
     return [with_all_values[:6], long, with_all_values[6:], last]
 
 
@@ -83,7 +83,7 @@ def _transform_stages(op: Operator, dtype: str, views: bool) -> list[list[Goal]]
         return Goal(SMALL, layout, nest=nest, varied=varied, values="few")
 
     forward = Goal("" if op.elementwise else SMALL, nest=("jvp",))
-    batch = few(("vmap",))  # Its axes are random, so it comes in each stage.
+    batch = few(("vmap",))  # The mapped axes are random, so this goal is repeated in three stages.
     second_order = [few(nest) for nest in NESTED if "vmap" not in nest]
     mapped = [few(nest) for nest in NESTED if "vmap" in nest]
     arrays = [i for i, ranks in enumerate(survey(op).ranks[:5]) if ranks]
@@ -105,12 +105,12 @@ class Sampler:
     """Hands out small calls of an operator, each with as many traits as possible that the earlier ones lacked."""
 
     def __init__(self, pick: Pick, op: Operator, dtype: str, seen: Counter[Trait], pool_size: int) -> None:
-        """Choose each call among `pool_size`, and count its traits in `seen`, which the caller keeps."""
+        """Each call is chosen among `pool_size` candidates. Its traits are counted in `seen`, which the caller owns."""
         self._pick, self._op, self._dtype, self._seen, self._pool_size = pick, op, dtype, seen, pool_size
         self._pool: list[tuple[Step, dict[Trait, float]]] = []
 
     def template(self, gradient: int, goal: Goal, novel: bool = True) -> Template | None:
-        """Return a call for the goal, or None. Unless `novel`, it is a random one, which more backends take."""
+        """Return a call for the goal, or None. Unless `novel`, choose at random: backends refuse fewer such calls."""
         fitting = self._refill(goal, self._pool_size - len(self._pool)) or self._refill(goal, self._pool_size)
         if not fitting:
             return None
@@ -120,6 +120,7 @@ class Sampler:
         return apply_goal(self._pick, step, gradient, goal)
 
     def _novelty(self, position: int) -> float:
+        """Score a call in the pool by its traits. A trait counts for less each time that it has been seen."""
         return sum(weight / (1 + self._seen[trait]) ** 2 for trait, weight in self._pool[position][1].items())
 
     def _refill(self, goal: Goal, count: int) -> list[int]:
@@ -141,11 +142,11 @@ class Sampler:
 
 
 def _weighted_traits(step: Step) -> Iterator[tuple[Trait, float]]:
-    """Yield a call's traits, and some more of its shapes, each with how much it counts."""
+    """Yield a call's traits, and further traits that describe its shapes, each with its weight."""
     for name, value in traits_of(step):
         yield (name, value), WEIGHTS.get(type(step.params.get(name)), 1)
     for name, default in step.operator.params.items():
-        if step.params.get(name, default) == default:  # The library's own tests try that most.
+        if step.params.get(name, default) == default:  # Half weight: the library's own tests try defaults most.
             yield (name, "default"), WEIGHTS.get(type(default), 1) / 2
     shapes = [arg.shape for arg in step.args if isinstance(arg, Slot)]
     last_axis = max(shapes[0][-1:], default=0)

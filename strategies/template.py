@@ -69,8 +69,8 @@ def maybe_reversed(pick: Pick, items: tuple[T, ...], odds: int) -> tuple[T, ...]
 
 def shuffled(pick: Pick, items: Sequence[int]) -> tuple[int, ...]:
     """Return the items in a random order."""
-    left = list(items)
-    return tuple(left.pop(pick(range(len(left)))) for _ in items)
+    remaining = list(items)
+    return tuple(remaining.pop(pick(range(len(remaining)))) for _ in items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +108,11 @@ class Template:
     gradient: int = 0  # The order of a plain gradient.
     overwrites: bool = False  # `out` is an input, if one fits.
     nest: Nest = ()
-    varied: int | None = None  # The one operand that the transforms take, unless chance picks some.
+    varied: int | None = None  # The one operand that the transforms take, or None for a random choice.
     returns: tuple[int, ...] = ()  # `Case` describes this field and the next two.
     constants: bool = False
     outside: bool = False
-    overlapping: bool = False  # Two inputs share memory, if two are alike.
+    overlapping: bool = False  # Two inputs share memory, if two have the same shape and dtype.
 
     @property
     def writes(self) -> bool:
@@ -134,7 +134,7 @@ class Template:
 
     @property
     def suits_unusual_values(self) -> bool:
-        """Whether special values and random bits test it well. Where values are combined, they hide the rest."""
+        """Whether special values and random bits test it well. In a sum, one NaN would hide all other values."""
         is_plain = self.is_one_elementwise_call and not (self.gradient or self.nest)
         return is_plain and not self.steps[0].operator.prefers_ordinary
 

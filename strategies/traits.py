@@ -48,6 +48,7 @@ def traits_of(step: Step) -> Iterator[Trait]:
 
 
 def _kind_of(slot: Slot) -> str:
+    """Return "python" or "numpy" for a scalar, "0-d", "one" for another array of one element, or "array"."""
     if slot.scalar or not slot.shape:
         return slot.scalar or "0-d"
     return "array" if math.prod(slot.shape) > 1 else "one"

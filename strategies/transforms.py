@@ -38,7 +38,7 @@ def transformed(pick: Pick, case: Case, nest: Nest, only: int | None, seeds: Cal
 
     Each transform takes some of the operands, or `only` the one at that position. `seeds` makes values in a dtype.
     """
-    unpromoted = [arg for each in case.calls for at, arg in enumerate(each.args) if at in each.operator.unpromoted]
+    unpromoted = [arg for each in case.calls for i, arg in enumerate(each.args) if i in each.operator.unpromoted]
     if len({case.dtype_of(view) for view in case.inputs if not view.scalar and view not in unpromoted}) != 1:
         return case
     kinds: list[TransformKind] = [kind for kind in nest if kind != "vmap"]
@@ -50,16 +50,16 @@ def transformed(pick: Pick, case: Case, nest: Nest, only: int | None, seeds: Cal
             return case
     for kind in kinds:
         case = differentiated(case, kind, _some(pick, case, case.variables, only), shape, seeds(dtype))
-    for at in (at for at, kind in enumerate(nest) if kind == "vmap"):
-        inner_seeds = [seed for each in case.transforms[:at] for seed in each.seeds]
+    for i in (i for i, kind in enumerate(nest) if kind == "vmap"):
+        inner_seeds = [seed for each in case.transforms[:i] for seed in each.seeds]
         mapped = _some(pick, case, [view for view in (*case.inputs, *inner_seeds) if not view.scalar], only)
         if inner_seeds and one_in(pick, 3):  # A Jacobian maps over its tangents or cotangents alone.
             mapped = inner_seeds
         else:  # A running statistic cannot be shared by a batch.
             mapped = [*mapped, *(view for view in case.call.state if isinstance(view, View))]
-        # A rule that takes the batch to be first is the commonest fault.
+        # The commonest fault is a rule that assumes the batch axis is first. So put it first, last or anywhere.
         axes = {view: pick((0, len(view.shape), pick(range(len(view.shape) + 1)))) for view in mapped}
-        case = batched(case, at, axes, pick(BATCH_SIZES))
+        case = batched(case, i, axes, pick(BATCH_SIZES))
     return case
 
 

@@ -27,7 +27,7 @@ Points = tuple[float, ...]
 MULTIPLE = 512
 SAMPLE = 128  # So many of an operand's values also meet ordinary partners.
 MOST_CROSSED = 800  # Combinations of the operands' special values.
-MOST_ROWS = 160
+MOST_ROWS = 160  # In a rearrangement that covers the values.
 
 
 @dataclass
@@ -36,8 +36,8 @@ class ValueGrid:
 
     op: Operator
     columns: list[Data]  # One for each operand, and then the cotangent. Their values are flat.
-    notable: int  # In the first so many elements each operand takes its special and small values, beside ordinary ones.
-    head: int  # In the first so many it takes all its values. The rest are combinations, such as equal operands.
+    notable: int  # Up to this position, each operand in turn takes its special and small values, beside ordinary ones.
+    head: int  # By this position, each operand has taken all its values. Combinations follow, such as equal operands.
     gradient: int
     result: str | None  # The dtype that `out` must have.
 
@@ -57,8 +57,8 @@ class ValueGrid:
 
     def where(self, kept: Array) -> "ValueGrid":
         """Return a grid of only the elements that the mask keeps, repeated up to a round length."""
-        places = np.flatnonzero(kept)
-        padded = np.resize(places, -(-len(places) // MULTIPLE) * MULTIPLE)
+        positions = np.flatnonzero(kept)
+        padded = np.resize(positions, -(-len(positions) // MULTIPLE) * MULTIPLE)
         columns = [Data(dtype, column[padded]) for dtype, column in self.columns]
         notable, head = (max(int(np.count_nonzero(kept[:end])), 1) for end in (self.notable, self.head))
         return replace(self, columns=columns, notable=notable, head=head)
@@ -70,16 +70,16 @@ class ValueGrid:
         """
         shape = self._shape(goal, pick)
         packed = View(0, shape, packed_strides(shape))
-        laid = lay_out(pick, goal.layout, shape)
-        views = [laid if goal.only in (None, i) else packed for i in range(len(self.columns))]
+        strided = lay_out(pick, goal.layout, shape)
+        views = [strided if goal.only in (None, i) else packed for i in range(len(self.columns))]
         if goal.only == -1 and self.gradient:
-            views[-1] = laid
+            views[-1] = strided
         # An expanded axis repeats one element, so only the others get values of their own.
-        distinct = tuple(size if stride else min(size, 1) for size, stride in zip(shape, laid.strides))
+        distinct = tuple(size if stride else min(size, 1) for size, stride in zip(shape, strided.strides))
         index = self._index(goal, math.prod(distinct), rng, rows)
         index = np.broadcast_to(index.reshape(len(index), *distinct), (len(index), *shape))
         case = self._case(views, index)
-        writable = laid if goal.only in (None, -1) and 0 not in laid.strides else packed
+        writable = strided if goal.only in (None, -1) and 0 not in strided.strides else packed
         gaps = "padded" if goal.layout == "padded" and len(shape) > 1 else pick(("step 2", "step 3"))
         out = lay_out(pick, gaps, shape) if goal.form == "out with gaps" else writable
         return self._in_form(case, goal, out), index
@@ -106,22 +106,22 @@ class ValueGrid:
         return np.concatenate([index, *(each[rng.integers(len(each), size=(1, size))] for each in self._of_one_sign)])
 
     def _covering(self, goal: Goal, size: int, rng: np.random.Generator) -> Array:
-        """Choose enough rows for each wanted value to come in the end of the array that the goal is about."""
+        """Choose rows of grid positions that put each wanted value among the array's last `tested` elements."""
         if goal.size_class == "tail":
-            end = size % VECTOR
+            tested = size % VECTOR
         elif goal.size_class == "long" and size > BLOCK:
-            end = size - BLOCK
+            tested = size - BLOCK
         else:
-            end = size
-        if end >= self.size:
+            tested = size
+        if tested >= self.size:
             wanted = self.size
         elif goal.values == "notable" or size == 1:
             wanted = self.notable
         else:
             wanted = self.head
-        rows = min(math.ceil(wanted / end), MOST_ROWS)
+        rows = min(math.ceil(wanted / tested), MOST_ROWS)
         index = rng.integers(self.size, size=(rows, size))
-        index[:, size - end :] = np.resize(rng.permutation(wanted), (rows, end))
+        index[:, size - tested :] = np.resize(rng.permutation(wanted), (rows, tested))
         return index
 
     def _case(self, views: list[View], index: Array) -> Case:
@@ -155,15 +155,17 @@ def value_grid(op: Operator, dtype: str, gradient: int, pick: Pick, rng: np.rand
     dtypes = [getattr(arg, "dtype", dtype) for arg in step.args]
     with np.errstate(all="ignore"):
         columns, notable, head = _columns(dtypes, op.points, pick, rng)
-        if gradient:  # An extreme cotangent leaves a gradient undecided, so its own values meet only ordinary operands.
+        if gradient:  # Extreme cotangents widen the error bound, so they are appended, beside ordinary operands only.
             remaining = values.remaining(values.ValueRequest(rng, pick, dtype, 1, 0))
-            own = np.append(values.notable(dtype, ()), remaining[::4])
+            extra = np.append(values.notable(dtype, ()), remaining[::4])
             moderate = np.where(rng.random(len(columns[0])) < 0.25, 1, _ordinary(dtype, len(columns[0]), pick, rng))
-            columns = [np.append(column, _ordinary(each, len(own), pick, rng)) for each, column in zip(dtypes, columns)]
-            columns, dtypes = [*columns, np.append(cast(moderate, dtype), own)], [*dtypes, dtype]
+            columns = [
+                np.append(column, _ordinary(each, len(extra), pick, rng)) for each, column in zip(dtypes, columns)
+            ]
+            columns, dtypes = [*columns, np.append(cast(moderate, dtype), extra)], [*dtypes, dtype]
     result = common_dtype(replace(step, params=dict(op.params))) if op.result != "index" else None
-    made = ValueGrid(op, [Data(*pair) for pair in zip(dtypes, columns)], notable, head, gradient, result)
-    return made.where(np.ones(made.size, bool))
+    grid = ValueGrid(op, [Data(*pair) for pair in zip(dtypes, columns)], notable, head, gradient, result)
+    return grid.where(np.ones(grid.size, bool))  # This keeps every element, and pads the length to a `MULTIPLE`.
 
 
 def _columns(dtypes: list[str], points: Points, pick: Pick, rng: np.random.Generator) -> tuple[list[Array], int, int]:

@@ -64,8 +64,9 @@ def specials(dtype: str) -> Array:
         return cast(np.array([np.nan, np.nan, *(sign * float(size) for size in sizes for sign in (1, -1))]), dtype)
     low, high = limits(dtype)
     width = 8 * STORAGE[dtype].itemsize
-    near = (0, 1, -1, -1, 2, -2, 3, low, low, low + 1, high, high - 1, high // 2 + 1, width - 1, width, width + 1)
-    return np.array([each for each in (*near, 2**24 + 1, 2**53 + 1) if low <= each <= high], dtype)
+    edges = (0, 1, -1, -1, 2, -2, 3, low, low, low + 1, high, high - 1, high // 2 + 1, width - 1, width, width + 1)
+    # 2**24 + 1 and 2**53 + 1 are the first integers that float32 and float64 cannot hold.
+    return np.array([each for each in (*edges, 2**24 + 1, 2**53 + 1) if low <= each <= high], dtype)
 
 
 def ordinary(request: ValueRequest) -> Array:
@@ -158,8 +159,8 @@ def near_points(request: ValueRequest) -> Array:
     if not (request.points and request.floating):
         return ordinary(request)
     centre = request.among(np.array(request.points))
-    closeness = request.whole(-request.pick((8, FORMATS[request.dtype].digits + 4)), -2)
-    return centre + np.ldexp(request.uniform(-1, 1) * np.where(centre, centre, 1), closeness)
+    exponent = request.whole(-request.pick((8, FORMATS[request.dtype].digits + 4)), -2)
+    return centre + np.ldexp(request.uniform(-1, 1) * np.where(centre, centre, 1), exponent)
 
 
 def scalar(request: ValueRequest) -> Array:
@@ -175,19 +176,19 @@ def fast_paths(request: ValueRequest) -> Array:
 
 
 def each_special(request: ValueRequest) -> Array:
-    """Return rows of as many special values as fit. First come those that a fast path tends to forget."""
-    each = specials(request.dtype)
-    return np.broadcast_to(np.resize(each[np.argsort(np.isfinite(each), kind="stable")], request.size), request.shape)
+    """Return rows of as many special values as fit. NaN and infinities lead: fast paths tend to forget them."""
+    pool = specials(request.dtype)
+    return np.broadcast_to(np.resize(pool[np.argsort(np.isfinite(pool), kind="stable")], request.size), request.shape)
 
 
 def magnitudes(request: ValueRequest) -> Array:
-    """Return numbers that are evenly spread over the sizes that even float16 holds."""
+    """Return numbers of evenly spread magnitude: floats within float16's range, and integers within their dtype's."""
     return request.among(cast(_spread_magnitudes(request), request.dtype))
 
 
 def _spread_magnitudes(request: ValueRequest) -> Array:
     """Return a number every few per cent of magnitude, in each sign, from a random start."""
-    if request.floating:
+    if request.floating:  # The 29 powers of two from 2**-14, the least normal float16.
         sizes = 2.0**-14 * MAGNITUDE_RATIO ** (np.arange(int(29 / np.log2(MAGNITUDE_RATIO))) + request.rng.random())
         return np.append(sizes, -sizes)
     low, high = limits(request.dtype)
@@ -214,7 +215,7 @@ def notable(dtype: str, points: tuple[float, ...]) -> Array:
 
 
 def remaining(request: ValueRequest) -> Array:
-    """Return a flat sample of a real dtype's values, to go with the notable ones. Of one byte, it is all of them."""
+    """Return a flat sample of a real dtype's values, beyond the notable ones. For a one-byte dtype, return all."""
     if request.dtype in FLOAT8:
         return every_float8(request.dtype)
     if STORAGE[request.dtype].itemsize == 1:
@@ -233,17 +234,20 @@ def neighbours(values: Array, dtype: str, rng: np.random.Generator) -> Array:
 
 def _notable_but_finite(request: ValueRequest) -> Array:
     """Return the notable values in turn, but only the small ones, so that no sum of them overflows."""
-    each = notable(request.dtype, ())
-    small = request.rng.permutation(each[np.abs(each.astype(float)) < 100])
+    options = notable(request.dtype, ())
+    small = request.rng.permutation(options[np.abs(options.astype(float)) < 100])
     return np.resize(small, request.shape)
 
 
-def _lone(floating: Callable[[Format], float], whole: Callable[[int, int], int]) -> Recipe:
-    """Make a recipe of ordinary numbers with a special value at the very end, and sometimes in the body too."""
+def _lone(floating: Callable[[Format], float], integer: Callable[[int, int], int]) -> Recipe:
+    """Make a recipe of ordinary numbers with a special value at the end. A NaN or an infinity may come earlier too.
+
+    `floating` gives that value from a float format, and `integer` from an integer dtype's least and greatest value.
+    """
 
     def recipe(request: ValueRequest) -> Array:
         values = np.array(cast(ordinary(request), request.dtype))
-        values[:, -1] = floating(FORMATS[request.dtype]) if request.floating else whole(*limits(request.dtype))
+        values[:, -1] = floating(FORMATS[request.dtype]) if request.floating else integer(*limits(request.dtype))
         if request.pick((False, True)) and not np.isfinite(values[0, -1]):
             values[:, request.rng.integers(request.size)] = values[0, -1]
         return values
@@ -258,11 +262,11 @@ def _anywhere(recipe: Recipe) -> Recipe:
 
 def sparse(request: ValueRequest) -> Array:
     """Return ordinary numbers among many zeros."""
-    return ordinary(request) * (request.rng.random(request.shape) < request.pick((0.3, 0.6))) + 0
+    return ordinary(request) * (request.rng.random(request.shape) < request.pick((0.3, 0.6))) + 0  # Turns -0.0 to 0.0.
 
 
 def far_apart(request: ValueRequest) -> Array:
-    """Return numbers further apart than an exponential reaches, or than a difference of integers does."""
+    """Return numbers so far apart that their exponentials overflow or, for integers, their differences do."""
     if request.floating:
         return request.uniform(-1, 1) * request.pick((200, 2000))
     low, high = (np.array(each, request.dtype) for each in limits(request.dtype))
@@ -294,7 +298,7 @@ UNUSUAL: tuple[Recipe, ...] = (*(special,) * 3, lone_special, random_bits, rando
 FOR_ELEMENTWISE = (*MODERATE[3:], halves, near_points, *UNUSUAL, special)
 FOR_COMPOSITE = (*MODERATE * 2, constant, halves, lone_special, lone_special, log_uniform, special, random_bits)
 EVERY = tuple(dict.fromkeys((*UNUSUAL, *FOR_ELEMENTWISE)))
-# Where elements are combined, one special value hides the rest of a sum, so each has a row of its own.
+# Where elements are combined, one special value hides the rest of a sum, so each special value has a row of its own.
 _LONE = (
     _lone(lambda _: np.nan, lambda low, _: low),
     _lone(lambda _: np.inf, lambda _, high: high),
@@ -307,7 +311,7 @@ CLASSES = (
     *(ordinary, magnitudes, _LONE[0], constant, _LONE[1], positive, _notable_but_finite, small_integers),
     *(*_LONE[2:], offset_mean, special),
 )
-# A small call has room for more classes. The squares of the last two leave the range.
+# A small call can afford more classes. The squares of the last two recipes' values overflow and underflow.
 FINITE = (
     *(magnitudes, constant, positive, _notable_but_finite, small_integers, sparse, far_apart),
     *(common_offset, _scaled(lambda form: form.largest**0.5), _scaled(lambda form: form.tiny**0.5 / 8)),

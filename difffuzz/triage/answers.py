@@ -15,26 +15,26 @@ from difffuzz.triage.known import COVERED_GROWTH
 
 
 def wrong_answer(backend: Backend, gave: str) -> Answer:
-    """Make the answer of a backend that is wrong. It has the backend's name, as a label may hold a path."""
+    """Record that a backend gave a wrong result. Use its name, not its label, which may hold a path."""
     return Answer(backend.name, backend.traits.version, gave, "wrong")
 
 
 def shown(outcome: Outcome, failure: Discrepancy) -> str:
-    """Describe what an outcome holds at the place of a failure, which may be another backend's."""
+    """Describe what an outcome holds at the element where a failure was seen, perhaps on another backend."""
     if failure.kind == "memory":
         return f"wrote {outcome.side_effects[0].after}" if outcome.side_effects else "left it alone"
     is_a_value = failure.kind in WRONG_VALUE
     dtype, values = outcome.outputs[min(failure.output, len(outcome.outputs) - 1) if is_a_value else 0]
     index = failure.index if is_a_value else (0,) * (values.ndim - 1)
-    has_the_place = len(index) == values.ndim - 1 and all(np.less(index, values.shape[1:]))
-    if failure.kind in ("dtype", "shape") or not has_the_place:
+    has_the_element = len(index) == values.ndim - 1 and all(np.less(index, values.shape[1:]))
+    if failure.kind in ("dtype", "shape") or not has_the_element:
         return f"{dtype}, shape {values.shape[1:]}"
     text = number(values[(0, *index)], dtype)
     return text if failure.dtype in ("", dtype) else f"{text} ({dtype})"
 
 
 def has_moved(old: Discrepancy, new: str) -> bool:
-    """Say whether the wrong value `new` is plainly another error than the old one."""
+    """Say whether the wrong value `new` differs so much from the one in `old` that it is a different error."""
     was, now, want = map(as_number, (old.got, new, old.want))
     if old.kind == "precision":
         return abs(now - was) > COVERED_GROWTH * abs(was - want)
@@ -47,6 +47,7 @@ def symptom_of(got: str, want: str) -> str:
 
 
 def machine(backend: Backend) -> dict[str, str]:
+    """Describe the machine and the device that the backend runs on."""
     return {"system": platform.system(), "processor": _processor(), "device": backend.traits.device}
 
 

@@ -1,4 +1,4 @@
-"""Shrinks a trial's case on its backend, within a budget of probes and seconds."""
+"""Shrinks a trial's case on its backend, within a budget of seconds and of probes, which are runs of a candidate."""
 
 import contextlib
 import functools
@@ -17,10 +17,10 @@ from difffuzz.triage.trial import Trial
 
 FEWEST_PROBES = 6  # Enough to tell whether the layout, the call form and extreme values matter, which is part of an id.
 MOST_PROBES = 400
-MOST_SLOW_PROBES = 120
-SECONDS = 4.0  # For one finding,
-COMPILES = 40  # and as long again as this many compiles take.
-VALUES_OVERRUN = 1.5  # Other values need no compile, so they may be tried for longer than other shapes.
+MOST_SLOW_PROBES = 120  # Where each probe hangs, compiles or is repeated.
+SECONDS = 4.0  # For shrinking one finding. A crash, a hang or a costly subject gets three times as long.
+COMPILES = 40  # The time that this many compiles take is added to `SECONDS`.
+VALUES_OVERRUN = 1.5  # A candidate that changes only values needs no compile, so its budget is this much larger.
 RESERVED_COMPILES = 10  # The end of a run is kept free for as long as these take, to confirm the finding.
 REPEATING_SECONDS = 3.0  # For each look at a failure that comes only now and then.
 
@@ -33,14 +33,14 @@ def has_time(trial: Trial, deadline: float | None) -> bool:
 def repeat_briefly(trial: Trial, tries: int, enough: int = 1) -> Repeated:
     """Repeat the trial's case for a few seconds at most, looking for its failure."""
     patience = HANG_SECONDS if trial.failure.kind == "hang" else None
-    pick = functools.partial(preserved, trial.failure, trial.case)
-    return repeat(trial, pick, tries, enough, REPEATING_SECONDS, patience)
+    find_failure = functools.partial(preserved, trial.failure, trial.case)
+    return repeat(trial, find_failure, tries, enough, seconds=REPEATING_SECONDS, patience=patience)
 
 
 def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrinker:
-    """Make a shrinker that runs each candidate up to `tries` times. Without a `deadline` it never reads the clock."""
+    """Make a shrinker that runs each candidate up to `tries` times. Without a `deadline`, only probes limit it."""
     subject, traits, kind = subject_of(trial.case), trial.backend.traits, trial.failure.kind
-    most = MOST_SLOW_PROBES if kind == "hang" or traits.compile_seconds or tries > 1 else MOST_PROBES
+    most_probes = MOST_SLOW_PROBES if kind == "hang" or traits.compile_seconds or tries > 1 else MOST_PROBES
     seconds = (3 * SECONDS if kind in FATAL or subject.costly else SECONDS) + COMPILES * traits.compile_seconds
     start, probes = time.monotonic(), 0
 
@@ -57,7 +57,7 @@ def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrink
     def has_budget(only_values: bool) -> bool:
         factor = VALUES_OVERRUN if only_values and kind not in FATAL and not traits.specializes else 1
         in_time = deadline is None or (time.monotonic() < start + factor * seconds and has_time(trial, deadline))
-        return probes < FEWEST_PROBES or (probes < factor * most and in_time)
+        return probes < FEWEST_PROBES or (probes < factor * most_probes and in_time)
 
     still_fails = subject.passes(trial).still_fails
     return Shrinker(trial.case, trial.failure, lambda attempt: still_fails(attempt, probe), has_budget)

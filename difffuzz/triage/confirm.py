@@ -18,8 +18,8 @@ from difffuzz.triage.lab import Examined
 from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.trial import Trial
 
-STEADY = 8  # A failure that shows in so many calls running is taken to show in all,
-STEADY_WHERE_COSTLY = 3  # or in so many, where each needs a fresh worker.
+STEADY = 8  # A failure that shows in this many calls in a row is taken to show in every call.
+STEADY_WHERE_COSTLY = 3  # The same, where each call needs a fresh worker.
 
 
 class Dismissed(Exception):
@@ -41,9 +41,9 @@ def confirm(suspect: Suspect, shrunk: Trial, original: Case, deadline: float | N
     if hangs and subject_of(original).costly:  # A large case of a slow kernel would pass for a hang.
         cases = [shrunk.case]
     for case in cases:
-        # An exact reference settles it. A measured one may clear a small case, and yet refuse the large one.
-        is_final = subject_of(case).exact or case is cases[-1]
-        if confirmed := _in_a_fresh_worker(replace(shrunk, case=case), may_dismiss=is_final):
+        # An exact reference may dismiss the failure at once. A measured one may pass the small case and fail the large.
+        may_dismiss = subject_of(case).exact or case is cases[-1]
+        if confirmed := _in_a_fresh_worker(replace(shrunk, case=case), may_dismiss=may_dismiss):
             return confirmed
         if not hangs and (confirmed := _after_earlier_calls(suspect, replace(shrunk, case=case), deadline)):
             return confirmed
@@ -57,28 +57,32 @@ def is_steady(trial: Trial) -> bool:
     failure = trial.failure
     if failure.kind == "hang":
         return True
-    pick = functools.partial(preserved, failure, trial.case, loosely=True)
-    # Each of these needs a fresh worker, and a batch of them would show only its first failure.
+    find_failure = functools.partial(preserved, failure, trial.case, loosely=True)
+    # Each such failure needs a fresh worker, and a batch of calls would show only the first.
     if failure.kind in (*FATAL, "memory") or failure.poisons or trial.case.earlier:
-        return all(pick(trial.probe(trial.case)) for _ in range(STEADY_WHERE_COSTLY))
-    repeated = repeat(trial, pick, STEADY, enough=STEADY)
+        return all(find_failure(trial.probe(trial.case)) for _ in range(STEADY_WHERE_COSTLY))
+    repeated = repeat(trial, find_failure, STEADY, enough=STEADY)
     return repeated.failures == repeated.calls
 
 
 def _after_earlier_calls(suspect: Suspect, trial: Trial, deadline: float | None) -> Confirmed | None:
     """Find earlier calls after which the case fails in a fresh worker, and keep as few of them as it needs."""
-    is_final = subject_of(trial.case).exact
+    may_dismiss = subject_of(trial.case).exact
     for earlier in suspect.histories(trial.case):
-        if confirmed := _in_a_fresh_worker(replace(trial, case=replace(trial.case, earlier=earlier)), is_final):
+        if confirmed := _in_a_fresh_worker(replace(trial, case=replace(trial.case, earlier=earlier)), may_dismiss):
             shrinker = shrinker_for(confirmed.trial, deadline)
             shrinker.shrink([FEWER_EARLIER_CALLS])
-            return _in_a_fresh_worker(replace(trial, case=shrinker.case), is_final) or confirmed
+            return _in_a_fresh_worker(replace(trial, case=shrinker.case), may_dismiss) or confirmed
     return None
 
 
 def _in_a_fresh_worker(trial: Trial, may_dismiss: bool) -> Confirmed | None:
+    """Run the case again, judge it by the precise reference, and return the failure if it comes every time.
+
+    With `may_dismiss`, raise `Dismissed` if only the quick reference finds fault with the result.
+    """
     lab, backend, case, failure = trial.lab, trial.backend, trial.case, trial.failure
-    if not failure.policy:
+    if not failure.policy:  # A documented behaviour is checked in the worker that is running.
         backend.refresh()
     examined = lab.examine(backend, case, precise=True, patience=HANG_SECONDS if failure.kind == "hang" else None)
     if found := preserved(failure, case, examined.verdict.discrepancies, loosely=True):  # Its kind may change.

@@ -17,7 +17,7 @@ UNSHRUNK = "Saved as it was seen, without being shrunk or confirmed."
 
 
 def draft_entry(case: Case, failure: Discrepancy, answer: Answer, machine: dict[str, str]) -> Entry:
-    """Make an entry with all that needs no experiment. `answer` is that of the backend that is wrong."""
+    """Make an entry from what is known without running the case again. `answer` is what the wrong backend gave."""
     subject = subject_of(case)
     identity = subject.identity(answer.backend, case, failure)
     return Entry(
@@ -49,14 +49,14 @@ class Unstudied(NamedTuple):
     machine: dict[str, str]
 
     def entry(self, shipped: Mapping[str, Entry]) -> Entry:
-        """Make its entry. If it may be a shipped bug, the entry is accepted under an id that covers nothing else."""
+        """Make the suspect's entry. If it may be a shipped bug, accept it, under an id that no studied failure gets."""
         draft = draft_entry(self.case, replace(self.failure, row=0), self.answer, self.machine)
-        alike = next(filter(self._may_be, shipped.values()), None)
-        if alike or draft.id in shipped:
+        match = next(filter(self._may_be, shipped.values()), None)
+        if match or draft.id in shipped:
             identity = subject_of(self.case).identity(draft.backend, self.case, self.failure)
             draft = replace(draft, id=identity._replace(variant=" unshrunk").id)
-        if alike:
-            return replace(draft, status="accepted", group=alike.group, note=f"{UNSHRUNK} It may be {alike.id}.")
+        if match:
+            return replace(draft, status="accepted", group=match.group, note=f"{UNSHRUNK} It may be {match.id}.")
         return replace(draft, note=UNSHRUNK)
 
     def _may_be(self, entry: Entry) -> bool:

@@ -12,13 +12,13 @@ from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.triage.lab import Examined
 from difffuzz.triage.trial import Trial
 
-CERTAINTY = 12  # So many times the calls that one failure takes will miss it once in 160,000 tries.
+CERTAINTY = 12  # Try until this many failures are expected. The chance of seeing none is e**-12, or 1 in 160,000.
 LEAST_TRIES = 100
 MOST_TRIES = 10**6
 MOST_IN_A_BATCH = 2**20  # Elements.
 BATCH_SECONDS = 0.1  # Batches double in size until one takes this long.
 
-Picker = Callable[[list[Discrepancy]], Discrepancy | None]  # Picks the failure that is sought from a verdict's.
+Picker = Callable[[list[Discrepancy]], Discrepancy | None]  # Finds the sought failure among a verdict's failures.
 
 
 class Repeated(NamedTuple):
@@ -31,7 +31,7 @@ class Repeated(NamedTuple):
 
     @property
     def rate(self) -> float:
-        """The share of calls that fail. The call that passed before these counts too."""
+        """The share of calls that fail, never 0. One earlier call, which passed, is counted too."""
         return max(self.failures, 1) / (self.calls + 1)
 
 
@@ -42,7 +42,7 @@ def tries_for(rate: float) -> int:
 
 def repeat(
     trial: Trial,
-    pick: Picker,
+    find_failure: Picker,
     tries: int,
     enough: int = 1,
     seconds: float = math.inf,
@@ -58,7 +58,7 @@ def repeat(
         rows, start = min(rows, tries - calls, most_rows), time.monotonic()
         for outcome, count in _distinct(trial.backend.run(case.take([0] * rows), patience)):
             examined = trial.lab.judge_closely(trial.backend, references, outcome)
-            if failure := pick(examined.verdict.discrepancies):
+            if failure := find_failure(examined.verdict.discrepancies):
                 failures, failing = failures + count, (examined, failure)
         calls += rows
         if time.monotonic() - start < BATCH_SECONDS:
@@ -71,11 +71,11 @@ def _distinct(outcomes: list[Outcome]) -> Iterator[tuple[Outcome, int]]:
     for outcome in outcomes:
         effects = {each.row: (each._replace(row=0),) for each in outcome.side_effects}
         rows = outcome.rows[:1] if outcome.status in FATAL else outcome.rows  # A crash ends its batch, and counts once.
-        alike: dict[object, list[int]] = {}
+        by_result: dict[object, list[int]] = {}
         for place, row in enumerate(rows):
             key = effects.get(row), *(values[place].tobytes() for _, values in outcome.outputs)
-            alike.setdefault(key, []).append(place)
-        for places in alike.values():
+            by_result.setdefault(key, []).append(place)
+        for places in by_result.values():
             first = places[0]
             outputs = tuple(Data(dtype, values[first : first + 1]) for dtype, values in outcome.outputs)
             yield replace(outcome, rows=(0,), outputs=outputs, side_effects=effects.get(rows[first], ())), len(places)

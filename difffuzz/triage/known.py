@@ -10,6 +10,8 @@ COVERED_GROWTH = 4  # An entry for lost precision covers errors of up to so many
 
 @dataclass
 class Known:
+    """The findings that are on record already, so that a failure met again is not reported as new."""
+
     entries: dict[str, Entry]  # By id: the corpus, and what this job has met. None of these needs saving.
     shipped: dict[str, Entry]  # The upstream bugs that come with difffuzz.
     copies_shipped: bool = True  # Whether a shipped entry may be reported in place of the shrunk case.
@@ -17,7 +19,7 @@ class Known:
     _by_subject: dict[str, dict[str, Entry]] = field(default_factory=dict)
 
     def shipped_for(self, subject: str) -> dict[str, Entry]:
-        """Return one subject's shipped entries. Another's do not count, though operators share names."""
+        """Return the shipped entries of one subject only. Other subjects have operators of the same names."""
         if subject not in self._by_subject:
             self._by_subject[subject] = {key: e for key, e in self.shipped.items() if e.case.subject == subject}
         return self._by_subject[subject]

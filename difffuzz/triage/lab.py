@@ -43,6 +43,6 @@ class Lab(Pool):
     def examine(self, backend: Backend, case: Case, precise: bool = False, patience: float | None = None) -> Examined:
         """Run a case of one row and judge it closely. `patience` is the seconds after which it counts as a hang."""
         (outcome,) = backend.run(case, patience)
-        if precise and patience is None and outcome.status == "hang":  # This verdict is final, so it must not be hasty.
+        if precise and patience is None and outcome.status == "hang":  # This verdict is final, so wait the full time.
             (outcome,) = backend.run(case, HANG_SECONDS)
         return self.judge_closely(backend, References(case, precise), outcome)

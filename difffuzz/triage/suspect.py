@@ -16,12 +16,12 @@ from difffuzz.triage.answers import machine, wrong_answer
 from difffuzz.triage.entries import Unstudied
 
 # Limits on the earlier calls that an entry keeps, in elements.
-ROOM_FOR_REPEATS = 2**22  # Of one call, which is stored once with a count.
-ROOM_IN_A_FILE = 2**19  # Of different calls, which are each written out.
+MOST_REPEATED_ELEMENTS = 2**22  # Of one call, which is stored once with a count.
+MOST_STORED_ELEMENTS = 2**19  # Of different calls, which are each written out.
 
 
 class Likeness(NamedTuple):
-    """Suspects with one key are investigated ever more rarely, but never not at all: one may have another cause."""
+    """Groups suspects that look alike. Ever fewer of a group are investigated, but always some: causes may differ."""
 
     key: Hashable
     backoff: float = 4  # With 4, the 1st, the 4th, the 16th and so on are investigated.
@@ -33,7 +33,7 @@ class Suspect:
     case: Case  # The whole batch.
     failure: Discrepancy
     before: tuple[Case, ...] = ()  # What the worker ran last, in case the failure depends on it.
-    calls: int = 0  # How many the worker had made in all.
+    calls: int = 0  # How many calls the worker had made in all.
 
     @property
     def failing_row(self) -> Case:
@@ -59,7 +59,7 @@ class Suspect:
         return Unstudied(case, self.failure, wrong_answer(self.backend, self.failure.got), machine(self.backend))
 
     def histories(self, case: Case) -> Iterator[tuple[Case, ...]]:
-        """Yield the earlier calls that a case might need to fail: itself, what did come before, or as many calls."""
+        """Yield earlier calls that the case may need to fail: itself once, what really ran, and itself many times."""
         plain = replace(case, earlier=())
         yield (plain,)
         before = list(self.before)
@@ -67,19 +67,19 @@ class Suspect:
             before.append(self.case.take(rows))
         if latest := _latest(before):
             yield latest
-        too_large = self.calls * _size(plain) > ROOM_FOR_REPEATS
+        too_large = self.calls * _size(plain) > MOST_REPEATED_ELEMENTS
         if too_large and plain.elementwise and all(view.size for view in plain.views):
             plain = one_element(as_function(plain), None)
-        if (times := min(self.calls, ROOM_FOR_REPEATS // _size(plain))) > 1:
+        if (times := min(self.calls, MOST_REPEATED_ELEMENTS // _size(plain))) > 1:
             yield (plain.take([0] * times),)
 
 
 def _latest(cases: list[Case]) -> tuple[Case, ...]:
-    """Return as many of the last cases as an entry has room for."""
+    """Return as many of the last cases as an entry may store."""
     kept, elements, calls = [], 0, 0
     for each in reversed(cases):
         elements, calls = elements + _size(each), calls + each.rows
-        if elements > ROOM_IN_A_FILE or calls > MOST_EARLIER // 2:
+        if elements > MOST_STORED_ELEMENTS or calls > MOST_EARLIER // 2:
             break
         kept.append(replace(each, earlier=()))
     return tuple(reversed(kept))

@@ -18,7 +18,7 @@ class Trial:
     backend: Backend
     case: Case  # Of one row.
     failure: Discrepancy
-    outcome: Outcome | None = None  # Of the case, if that is at hand.
+    outcome: Outcome | None = None  # What the backend gave for `case`, if that is known.
     unshrunk: Case | None = None  # The case as it was first seen.
 
     @property
@@ -39,6 +39,6 @@ class Trial:
         return preserved(self.failure, case, self.probe(case))
 
     def prepare_worker(self, case: Case) -> None:
-        """Start a fresh worker for a case that brings its own earlier calls. A compiled one starts afresh anyway."""
+        """Start a fresh worker for a case that brings its own earlier calls. A compiled case starts afresh anyway."""
         if case.earlier and not self.backend.traits.wraps:
             self.backend.refresh()

@@ -26,13 +26,13 @@ def number_dtype(dtype: str) -> str:
 
 def scalar_for(pick: Pick, op: Operator, dtype: str) -> Slot:
     """Draw a Python number, a numpy scalar or a 0-d array, usually of the array's own kind."""
-    kind = pick(("python", "python", "python", "python", "numpy", ""))
+    kind = pick(("python", "python", "python", "python", "numpy", ""))  # "" is a 0-d array.
     if kind == "python":
-        own = "bool" if dtype == "bool" else number_dtype(dtype)
+        matching = "bool" if dtype == "bool" else number_dtype(dtype)
         others = [each for each in ("int64", "float64", "int64", "float64", "bool") if each in op.dtypes]
-        return Slot((), pick([own] * 8 + others), "python")
+        return Slot((), pick([matching] * 8 + others), "python")
     other = pick(op.dtypes) if one_in(pick, 3) else dtype
-    return Slot((), other, "numpy" if kind and other not in HELD else "")
+    return Slot((), other, "numpy" if kind and other not in HELD else "")  # numpy has no scalars of the `HELD` dtypes.
 
 
 def pair(pick: Pick, op: Operator, dtype: str, full: Shape) -> tuple[Slot, Slot]:

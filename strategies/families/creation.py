@@ -14,7 +14,7 @@ STARTS = (0, 0, 0, 1, -1, 5, -7, 100, 1000, -3000)
 STEPS = (1, 1, 1, 2, 3, -1, -1, -2, 7, -5, 100)
 FRACTIONS = (0.5, 0.25, 0.1, -0.1, 0.3, 1 / 3, 0.001, 1.5, -2.5, 1.0)
 SIDES = (*shapes.TINY, 0, 16, 17, 33, 64, 127, 128, 129, 257, 300)
-EXPONENTS = {"float16": 4, "float64": 300}  # Of ten, that stay in range.
+EXPONENTS = {"float16": 4, "float64": 300}  # Powers of ten that stay in range. Other floats get 37.
 
 
 def _given(value: float) -> Slot:
@@ -24,7 +24,7 @@ def _given(value: float) -> Slot:
 
 
 def _count(pick: Pick, costly: bool = False) -> int:
-    """Draw a length. If each element is `costly` for the reference, leave the longest out."""
+    """Draw a length. If the reference is `costly` for each element, leave out the `HUGE` lengths."""
     return pick([each for each in shapes.LENGTHS if not (costly and each in shapes.HUGE)])
 
 
@@ -40,8 +40,8 @@ def arange(pick: Pick, op: Operator, dtype: str) -> Step:
     if floating and abs(start) < 2**30 and one_in(pick, 2):
         start, step = start + pick((0, 0.0, 0.5, 0.1)), pick(FRACTIONS)
     count = min(_count(pick), int(((high if step > 0 else low) - start) // step) + 1)
-    part = step * pick((1, 1, 0.5, 0.01)) if isinstance(step, float) else pick((step, 1 if step > 0 else -1))
-    stop = min(max(start + (count - 1) * step + part, low - 1), high + 1)
+    overshoot = step * pick((1, 1, 0.5, 0.01)) if isinstance(step, float) else pick((step, 1 if step > 0 else -1))
+    stop = min(max(start + (count - 1) * step + overshoot, low - 1), high + 1)
     if one_in(pick, 20):
         start, stop = min(max(stop, low), high), start
     return Step(op, (_given(start), _given(stop), _given(step)), {"dtype": dtype})
@@ -67,11 +67,11 @@ def linspace(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def logspace(pick: Pick, op: Operator, dtype: str) -> Step:
-    reach = EXPONENTS.get(dtype, 37) if dtype in FORMATS else int(np.log10(float(limits(dtype)[1])))
+    limit = EXPONENTS.get(dtype, 37) if dtype in FORMATS else int(np.log10(float(limits(dtype)[1])))
 
     def domain(values: Array) -> Array:
         """Wrap ordinary numbers into the range, or both ends would often be the limit."""
-        return _within(-reach, reach)(np.where(np.abs(values) < 1000, np.fmod(values, reach + 1), values))
+        return _within(-limit, limit)(np.where(np.abs(values) < 1000, np.fmod(values, limit + 1), values))
 
     ends = [Slot((), pick(("float64", "float64", "int64")), "python", domain) for _ in range(2)]
     return _spaced(pick, op, dtype, ends, base=pick((10.0, 10.0, 2.0, 2, 0.5, 1.0, 2.718281828459045)))
@@ -87,8 +87,8 @@ def geomspace(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def full(pick: Pick, op: Operator, dtype: str) -> Step:
-    own = number_dtype(dtype)
-    value = Slot((), pick((own, own, own, "float64", "int64", "bool")), "python")
+    matching = number_dtype(dtype)
+    value = Slot((), pick((matching, matching, matching, "float64", "int64", "bool")), "python")
     return Step(op, (value,), {"shape": shapes.shape(pick), "dtype": dtype})
 
 

@@ -34,8 +34,8 @@ def clip(pick: Pick, op: Operator, dtype: str) -> Step:
             return Slot((), "float64" if dtype in FORMATS else "int64", "python", domain)
         return Slot(full if kind == "array" else shapes.broadcastable(pick, full), dtype, domain=domain)
 
-    low, high = pick(((True, True), (True, True), (True, False), (False, True)))
-    return Step(op, (Slot(full, dtype), bound(-1) if low else None, bound(1) if high else None))
+    has_low, has_high = pick(((True, True), (True, True), (True, False), (False, True)))
+    return Step(op, (Slot(full, dtype), bound(-1) if has_low else None, bound(1) if has_high else None))
 
 
 def decimals(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -45,13 +45,13 @@ def decimals(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def astype(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Draw a cast. One to a narrower float gets values that are hard to round."""
+    """Draw a cast. A cast to a narrower float gets values that are hard to round."""
     target = pick(op.takes + FLOAT8)
 
     def near_ties(values: Any) -> Any:
-        """Move every other value halfway between two of the target's, or one step to either side of that."""
-        tie, place = rounded(values, target) + ulp(values, target) / 2, np.arange(values.size).reshape(values.shape)
-        return np.where(place % 2, tie + (place % 3 - 1) * ulp(tie, dtype), values)
+        """Move every other value halfway between two floats of the target dtype, or one ulp to either side."""
+        tie, index = rounded(values, target) + ulp(values, target) / 2, np.arange(values.size).reshape(values.shape)
+        return np.where(index % 2, tie + (index % 3 - 1) * ulp(tie, dtype), values)
 
     narrows = {dtype, target} <= {*FLOATS, *FLOAT8} and not holds(target, dtype)
     return Step(op, (Slot(shapes.shape(pick), dtype, domain=near_ties if narrows else None),), {"dtype": target})

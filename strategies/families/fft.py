@@ -18,10 +18,10 @@ def fft(pick: Pick, op: Operator, dtype: str, from_half: bool = False) -> Step:
     size = length // 2 + 1 if from_half else length
     if one_in(pick, 3) or (from_half and length % 2):
         n, size = length, pick((size, size, size + 1, max(size - 1, 1), 2 * size, size // 2 + 1))
-    stack = [pick((1, 2, 3, 4, 5, 8, 17) if length < 40 else (1, 2, 4)) for _ in range(pick((0, 0, 1, 1, 2)))]
-    place = pick((len(stack), *range(len(stack) + 1)))
-    params = {"n": n, "axis": pick((place - len(stack) - 1, place)), "norm": pick(("backward", *NORMS))}
-    return Step(op, (Slot((*stack[:place], size, *stack[place:]), dtype),), params)
+    batch = [pick((1, 2, 3, 4, 5, 8, 17) if length < 40 else (1, 2, 4)) for _ in range(pick((0, 0, 1, 1, 2)))]
+    axis = pick((len(batch), *range(len(batch) + 1)))
+    params = {"n": n, "axis": pick((axis - len(batch) - 1, axis)), "norm": pick(("backward", *NORMS))}
+    return Step(op, (Slot((*batch[:axis], size, *batch[axis:]), dtype),), params)
 
 
 irfft = functools.partial(fft, from_half=True)

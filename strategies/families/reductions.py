@@ -17,7 +17,7 @@ SHARES = (0.5, 0.25, 0.75, 0.0, 1.0, 0.1, 0.3, 0.9, 0.99, 0.999, 0.001, 1 / 3, 0
 COMMON_METHODS = ("linear", "linear", "lower", "higher", "nearest", "midpoint")
 BINS = (10, 1, 2, 3, 4, 7, 8, 16, 64, 100, 256, 1000)
 RANGES = (None, None, None, (0, 1), (-1, 1), (-4, 4), (0, 10), (-3, 3), (0.1, 0.7), (-128, 128), (0, 255), (99, 101))
-MOST_IN_A_SLICE = 40
+MOST_IN_A_SLICE = 40  # The longest axis of a slice that `grouped` draws.
 
 
 def scan(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -64,12 +64,12 @@ nan_reduction, nan_extreme, nan_scan = map(_with_nans, (reduction, extreme, scan
 
 
 def repeats(pick: Pick) -> Domain | None:
-    """Draw a domain that repeats a row's last few values, where the special ones are, scattered or in runs. Or None."""
-    distinct, run, seed = pick((0, 0, 0, 2, 5, 40)), pick((1, 1, 3, 20)), pick(range(64))
+    """Draw None, or a domain that repeats a row's last few values, scattered or in runs. Special values lie there."""
+    distinct, run_length, seed = pick((0, 0, 0, 2, 5, 40)), pick((1, 1, 3, 20)), pick(range(64))
 
     def domain(values: Array) -> Array:
         size = math.prod(values.shape[1:])
-        sources = np.random.default_rng(seed).integers(min(distinct, size) or 1, size=size).repeat(run)[:size]
+        sources = np.random.default_rng(seed).integers(min(distinct, size) or 1, size=size).repeat(run_length)[:size]
         return values.reshape(len(values), size)[:, size - 1 - sources].reshape(values.shape)
 
     return domain if distinct else None
@@ -93,12 +93,12 @@ def _shape_and_axis(pick: Pick, least: int = 1, most: int = shapes.MOST_ELEMENTS
 
 
 def _position(pick: Pick, length: int) -> int:
-    """Draw a number from 1 to the length. Kernels choose their method by how small a share of it that is."""
+    """Draw a number from 1 to the length. Kernels choose their method by the ratio of the two."""
     return min(max(pick((1, 2, 3, 5, 50, length // 64, length // 64 + 1, length // 2, length - 1, length)), 1), length)
 
 
 def topk(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape, axis = _shape_and_axis(pick, 0)
+    shape, axis = _shape_and_axis(pick, least=0)
     k = 0 if one_in(pick, 12) else _position(pick, shape[axis])
     params = {"k": k, "axis": axis, "largest": not one_in(pick, 3), "sorted": not one_in(pick, 4)}
     return Step(op, (Slot(shape, dtype, domain=repeats(pick)),), params)
@@ -118,30 +118,32 @@ def kthvalue(pick: Pick, op: Operator, dtype: str) -> Step:
 def partition(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, axis = _shape_and_axis(pick)
     length, count = shape[axis], pick((1,) * 6 + (2, 3))
-    places = tuple(_position(pick, length) - 1 - pick((0, 0, length)) for _ in range(count))  # Some are negative.
-    kth = places if count > 1 else places[0]
+    positions = tuple(_position(pick, length) - 1 - pick((0, 0, length)) for _ in range(count))  # Some are negative.
+    kth = positions if count > 1 else positions[0]
     return Step(op, (Slot(shape, dtype, domain=repeats(pick)),), {"kth": kth, "axis": axis})
 
 
 def lexsort(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape, axis = _shape_and_axis(pick, 0, most=70_001)
+    shape, axis = _shape_and_axis(pick, least=0, most=70_001)
     return Step(op, (Slot((pick((2, 2, 3, 1)), *shape), dtype, domain=repeats(pick)),), {"axis": axis})
 
 
 def running(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Draw a running maximum or the like. Some get sorted values, in which the lead changes at every step, or never."""
-    shape, axis = _shape_and_axis(pick, 0)
+    """Draw a running maximum or the like. With sorted values, the result changes at every step, or never."""
+    shape, axis = _shape_and_axis(pick, least=0)
     domain = (lambda values: np.sort(values, axis % len(shape) + 1)) if one_in(pick, 4) else None
     return Step(op, (Slot(shape, dtype, domain=domain),), {"axis": axis, "reverse": one_in(pick, 5)})
 
 
 def aminmax(pick: Pick, op: Operator, dtype: str) -> Step:
-    return replace(extreme(pick, replace(op, result="index"), dtype), operator=op)  # It takes one axis.
+    """Draw it as `argmax` is drawn, since it too takes one axis at most."""
+    return replace(extreme(pick, replace(op, result="index"), dtype), operator=op)
 
 
 def quantile(pick: Pick, op: Operator, dtype: str) -> Step:
     draw = nan_extreme if op.name.startswith("nan") else extreme
     step = draw(pick, replace(op, params={"axis": None, "keepdims": False}), dtype)
+    # Twice the default `q` is its full scale: 1 for a quantile, and 100 for a percentile.
     shares = tuple(round(pick(SHARES) * 2 * op.params["q"], 15) for _ in range(pick((1, 1, 2, 3))))
     q = shares if len(shares) > 1 or one_in(pick, 6) else shares[0]
     method = pick(tuple(METHODS) if one_in(pick, 3) else COMMON_METHODS)
@@ -172,7 +174,7 @@ def trapezoid(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def gradient(pick: Pick, op: Operator, dtype: str) -> Step:
     order = pick((1, 1, 2))
-    shape, axis = _shape_and_axis(pick, order + 1, most=70_001)
+    shape, axis = _shape_and_axis(pick, least=order + 1, most=70_001)
     params = {"spacing": pick((1.0, 1.0, 0.5, 0.1, 2, -3.0)), "axis": axis, "edge_order": order}
     return Step(op, (Slot(shape, dtype),), params)
 
@@ -186,7 +188,7 @@ def average(pick: Pick, op: Operator, dtype: str) -> Step:
     return replace(step, args=(x, None if one_in(pick, 8) else weights))
 
 
-def _numbers_only(domain: Domain | None) -> Domain:
+def _then_without_nan(domain: Domain | None) -> Domain:
     return lambda values: without_nan(domain(values) if domain else values)
 
 
@@ -202,7 +204,7 @@ def grouped(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = tuple(size or 1 for size in shapes.shape(pick, (1, 2, 2, 2, 3), most=5000))
     axis = shapes.axis(pick, len(shape))
     shape = tuple(size if i == axis % len(shape) else min(size, MOST_IN_A_SLICE) for i, size in enumerate(shape))
-    return Step(op, (Slot(shape, dtype, domain=_numbers_only(repeats(pick))),), {"axis": axis})
+    return Step(op, (Slot(shape, dtype, domain=_then_without_nan(repeats(pick))),), {"axis": axis})
 
 
 def _few_or_many(pick: Pick, dtype: str, domain: Domain | None = None) -> Slot:
@@ -218,7 +220,7 @@ def isin(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def two_sets(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw the operands of a union, an intersection or a difference."""
-    x = Slot(shapes.shape(pick, (1, 1, 1, 2), most=5000), dtype, domain=_numbers_only(repeats(pick)))
+    x = Slot(shapes.shape(pick, (1, 1, 1, 2), most=5000), dtype, domain=_then_without_nan(repeats(pick)))
     y = _few_or_many(pick, dtype, without_nan)
     return Step(op, pick(((x, y), (x, y), (y, x))))
 

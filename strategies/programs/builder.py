@@ -18,8 +18,8 @@ from difffuzz.strategies.calls import common_dtype, plain_call
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.template import Pick, PickWithShape, Slot, Step, Template
 
-MOST_ELEMENTS = 6000  # In a call that an operator's draw function makes, as the reference must find its result's shape.
-LENGTHS = (2, 3, 4, 8, 16, 17, 18, 21, 32, 33, 35, 64, 70)  # Either side of a vector's, as compilers tile by those.
+MOST_ELEMENTS = 6000  # In an array of a call that `attach` adds: it runs the reference to learn the result's shape.
+LENGTHS = (2, 3, 4, 8, 16, 17, 18, 21, 32, 33, 35, 64, 70)  # Around the SIMD widths that compilers tile by.
 Source = Slot | int  # An input, or the result of that step.
 
 
@@ -61,7 +61,7 @@ class ProgramBuilder:
     expander: Expander | None = None  # Without one, `attach` cannot try a call out.
     length: int | None = None  # How many calls there will be, if that is known.
     steps: list[Step] = field(default_factory=list)
-    # The first is an input. A link appends an earlier one again to make it the latest.
+    # The first value is an input. To make an earlier value the latest, a link appends it again.
     values: list[Value] = field(default_factory=list)
     needs_packed: bool = False  # It has a call that only packed inputs allow.
 
@@ -71,7 +71,7 @@ class ProgramBuilder:
 
     @property
     def next_is_last(self) -> bool:
-        """Whether the next call ends the program. Only that one may leave the frameworks a choice of dtype."""
+        """Whether the next call ends the program. Only the last call may have a dtype that frameworks differ on."""
         return len(self.steps) + 1 == self.length
 
     @property
@@ -92,15 +92,15 @@ class ProgramBuilder:
         self._append(Step(BUILT_IN[op], (target.source, *operands), in_place=True), target.shape, target.dtype)
 
     def attach(self, op: Operator, **fixed: Any) -> bool:
-        """Try to add a call from the operator's draw function, with the latest value as an operand. Say if it fits."""
+        """Try to add a call from the operator's draw function, with the latest value as an operand. Say if it did."""
         x = self.latest
         (step,) = plain_call(PickWithShape(self.pick, x.shape), op, x.dtype).steps
         step = replace(step, params={**step.params, **fixed})
         unconstrained = [slot for slot in Template((step,)).slots if not (slot.domain or slot.scalar)]
-        free = [slot for slot in unconstrained if (slot.dtype, len(slot.shape)) == (x.dtype, len(x.shape))]
-        if not free or step.into or not (op.result == "index" or common_dtype(step)):
+        candidates = [slot for slot in unconstrained if (slot.dtype, len(slot.shape)) == (x.dtype, len(x.shape))]
+        if not candidates or step.into or not (op.result == "index" or common_dtype(step)):
             return False
-        slot = self.pick([each for each in free if each.shape == x.shape] or free[:1])
+        slot = self.pick([each for each in candidates if each.shape == x.shape] or candidates[:1])
         step, slot = _stretched(step, slot, x.shape)
         if slot.shape != x.shape or not (result := self._try_out(step)):
             return False
@@ -137,7 +137,7 @@ Link = Callable[[ProgramBuilder], None]
 
 
 def _stretched(step: Step, slot: Slot, shape: Shape) -> tuple[Step, Slot]:
-    """Give the slot this shape, and change the same lengths in the other operands, unless there are indices."""
+    """Give the slot this shape, and change the same lengths in the other operands, unless any has a `domain`."""
     slots = Template((step,)).slots
     if slot.shape == shape or any(each.domain for each in slots):
         return step, slot

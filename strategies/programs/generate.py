@@ -1,7 +1,7 @@
 """Generates a program by adding links to one input. A link is a call or a few of one kind, such as "reduction".
 
-The kinds are chosen in one of two ways. `program` builds round a given pair of neighbours, two kinds that follow each
-other, so that a run can cover all pairs. `chain` takes random kinds that do not write.
+The kinds are chosen in one of two ways. `program` is given two kinds that must follow each other, a pair of
+neighbours, so that a run can cover all pairs. `chain` takes random kinds that do not write.
 """
 
 import contextlib
@@ -70,17 +70,17 @@ def chain(pick: Pick, dtype: str) -> Template:
 
 @functools.cache
 def neighbours(writes: bool, dtype: str) -> list[Neighbours]:
-    """Return all pairs of kinds, in this dtype's own order. Those that compilers rewrite come first, and often."""
+    """Return all pairs of kinds, shuffled differently for each dtype. `REWRITTEN` pairs come first, and repeat."""
     kinds, order = KINDS if writes else READING, random.Random(dtype)
     every = list(itertools.product(kinds, kinds))
-    first = [pair for pair in every if any(pair[0] in before and pair[1] in after for before, after in REWRITTEN)]
-    return [pair for stage in (first, first, first + every) for pair in order.sample(stage, len(stage))]
+    rewritten = [pair for pair in every if any(pair[0] in before and pair[1] in after for before, after in REWRITTEN)]
+    return [pair for stage in (rewritten, rewritten, rewritten + every) for pair in order.sample(stage, len(stage))]
 
 
 def program(expander: Expander, support: ProgramSupport, pair: Neighbours, dtype: str) -> tuple[Template, bool] | None:
     """Draw a program of up to twelve calls that holds the pair, and say whether its inputs must be packed.
 
-    Return None if no call of the second kind takes a result of the first.
+    Return None if all tries fail, as when no call of the second kind takes a result of the first.
     """
     pick = expander.pick
     others = [*READING, *["pointwise", "number", "transpose"] * 2]
@@ -98,13 +98,13 @@ def program(expander: Expander, support: ProgramSupport, pair: Neighbours, dtype
 
 
 def _first_shape(pick: Pick) -> Shape:
-    """Draw short sides, of which one or two are about as long as a vector."""
+    """Draw the first input's shape: mostly short axes, of which one or two come from `LENGTHS`."""
     if one_in(pick, 6):
         return tuple(size or 2 for size in shapes.shape(pick, (1, 2, 2, 3, 4), MOST_ELEMENTS // 2))
-    sides = [pick(SIDES) for _ in range(pick((1, 2, 2, 2, 3, 3, 4, 4)))]
-    for _ in range(pick((1, 1, 2)) if len(sides) < 4 else 1):
-        sides[pick((-1, pick(range(len(sides)))))] = pick(LENGTHS)
-    return tuple(sides)
+    shape = [pick(SIDES) for _ in range(pick((1, 2, 2, 2, 3, 3, 4, 4)))]
+    for _ in range(pick((1, 1, 2)) if len(shape) < 4 else 1):
+        shape[pick((-1, pick(range(len(shape)))))] = pick(LENGTHS)
+    return tuple(shape)
 
 
 def _returned(b: ProgramBuilder) -> tuple[int, ...]:

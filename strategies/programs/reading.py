@@ -56,10 +56,10 @@ def _with_number(b: ProgramBuilder) -> None:
 
 def _mask(b: ProgramBuilder) -> None:
     """Add a comparison, and a call that uses its result, unless the program ends first."""
-    x, ends = b.latest, b.next_is_last
-    # Of a value against itself, a compiler may know the answer, and fold it into the calls that follow.
+    x, ends_here = b.latest, b.next_is_last
+    # When a value is compared with itself, a compiler may know the answer, and fold it into the calls that follow.
     b.add(b.pick(PREDICATES), x.source, x.source if one_in(b.pick, 3) else _partner(b), of="bool")
-    if ends:
+    if ends_here:
         return
     mask = b.latest.source
     if b.next_is_last and not one_in(b.pick, 3):
@@ -83,7 +83,7 @@ def _cast(b: ProgramBuilder) -> None:
 
 
 def reinterpret(b: ProgramBuilder) -> None:
-    """Add a view of the same bits in another dtype. One of another width needs a packed operand."""
+    """Add a view of the same bits in another dtype. A dtype of another width needs a packed operand."""
     x, width = b.latest, STORAGE[b.latest.dtype].itemsize
     if x.dtype not in BUILT_IN["view"].dtypes or not x.shape:
         raise DeadEnd
@@ -104,9 +104,9 @@ def _reduce_or_scan(b: ProgramBuilder) -> None:
         op = b.pick(("sum", "sum", "sum", "max", "min", "mean"))
     else:  # Frameworks widen a sum of integers differently.
         op = b.pick(("max", "min", "sum", "sum") if b.next_is_last else ("max", "min"))
-    axis, keep = b.pick((len(shape) - 1, *range(len(shape)))), len(shape) == 1 or one_in(b.pick, 2)
-    result = shapes.resized(shape, axis, 1) if keep else shape[:axis] + shape[axis + 1 :]
-    b.add(op, x, gives=result, axis=axis - len(shape), keepdims=keep)
+    axis, keepdims = b.pick((len(shape) - 1, *range(len(shape)))), len(shape) == 1 or one_in(b.pick, 2)
+    result = shapes.resized(shape, axis, 1) if keepdims else shape[:axis] + shape[axis + 1 :]
+    b.add(op, x, gives=result, axis=axis - len(shape), keepdims=keepdims)
 
 
 def _product(b: ProgramBuilder) -> None:
@@ -117,11 +117,11 @@ def _product(b: ProgramBuilder) -> None:
         return
     on_the_right = len(shape) > 1 and one_in(b.pick, 2)
     length = shape[-2] if on_the_right else shape[-1]
-    other = b.pick((3, 1, 2, 4, *[length] * 4) if length <= 8 else (3, 1, 2, 4))  # Often the new factor is square.
+    free = b.pick((3, 1, 2, 4, *[length] * 4) if length <= 8 else (3, 1, 2, 4))  # Often the new factor is square.
     if on_the_right:
-        b.add("matmul", Slot((other, length), dtype), x, gives=shapes.resized(shape, -2, other))
+        b.add("matmul", Slot((free, length), dtype), x, gives=shapes.resized(shape, -2, free))
     else:
-        b.add("matmul", x, Slot((length, other), dtype), gives=shapes.resized(shape, -1, other))
+        b.add("matmul", x, Slot((length, free), dtype), gives=shapes.resized(shape, -1, free))
 
 
 def _slice(b: ProgramBuilder) -> None:

@@ -29,7 +29,7 @@ def _writable(b: ProgramBuilder) -> list[Value]:
 
 
 def _choose_target(b: ProgramBuilder, among: list[Value]) -> Value:
-    """Choose an input, mostly. A compiler turns a write to anything else into code that does not write."""
+    """Choose a value to write to, mostly an input. A compiler removes writes to any other value."""
     inputs = [each for each in among if isinstance(each.source, Slot)]
     return b.pick(inputs if inputs and not one_in(b.pick, 4) else among)
 
@@ -49,7 +49,7 @@ def _update(b: ProgramBuilder, target: Value, operand: Source | None = None) -> 
 
 
 def _overwrite(b: ProgramBuilder) -> None:
-    """Write to an earlier value, with the latest one if that fits. What was read from it before must not change."""
+    """Write to an earlier value, often from the latest. Results computed from the target before must not change."""
     x, writable = b.latest, _writable(b)
     if not writable:
         raise DeadEnd
@@ -87,9 +87,9 @@ def _shift(b: ProgramBuilder) -> None:
     if not (axes := [axis for axis, size in enumerate(x.shape) if size > 1]):
         raise DeadEnd
     axis = b.pick(axes)
-    by = b.pick((1, 1, x.shape[axis] // 2))
-    shape = shapes.resized(x.shape, axis, x.shape[axis] - by)
-    for start, stop in maybe_reversed(b.pick, ((by, None), (None, -by)), 2):
+    distance = b.pick((1, 1, x.shape[axis] // 2))
+    shape = shapes.resized(x.shape, axis, x.shape[axis] - distance)
+    for start, stop in maybe_reversed(b.pick, ((distance, None), (None, -distance)), 2):
         b.add("slice", x.source, gives=shape, of=x.dtype, axis=axis, start=start, stop=stop)
     target = b.values[-2]
     if one_in(b.pick, 2):

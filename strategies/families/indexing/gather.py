@@ -29,33 +29,33 @@ def take_along_axis(pick: Pick, op: Operator, dtype: str) -> Step:
     if one_in(pick, 16):
         index = indices.for_mode(pick, (indices.count(pick, math.prod(shape), 1),), math.prod(shape), mode)
         return Step(op, (Slot(shape, dtype), index), {**params, "axis": None})
-    sides = indices.with_ones(pick, shape, axis, indices.count_along(pick, shape, axis))
-    index = indices.for_mode(pick, sides, shape[axis], mode)
+    index_shape = indices.with_ones(pick, shape, axis, indices.count_along(pick, shape, axis))
+    index = indices.for_mode(pick, index_shape, shape[axis], mode)
     return Step(op, (Slot(indices.with_ones(pick, shape, axis, shape[axis]), dtype), index), params)
 
 
 def take_outside(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw a `take` whose indices may lie outside the axis."""
     shape, axis = indices.shape_and_axis(pick)
-    mode, whole = op.name.removeprefix("take_"), one_in(pick, 6)
-    length = math.prod(shape) if whole else shape[axis]
-    count = indices.count(pick, length, 1) if whole else indices.count_along(pick, shape, axis)
-    sides = () if length and one_in(pick, 12) else indices.shape_of_size(pick, count)
-    index = indices.for_mode(pick, sides, length, mode)
+    mode, flat = op.name.removeprefix("take_"), one_in(pick, 6)
+    length = math.prod(shape) if flat else shape[axis]
+    count = indices.count(pick, length, 1) if flat else indices.count_along(pick, shape, axis)
+    index_shape = () if length and one_in(pick, 12) else indices.shape_of_size(pick, count)
+    index = indices.for_mode(pick, index_shape, length, mode)
     fill = {"fill": _fill(pick, dtype, mode)} if mode == "fill" else {}
-    return Step(op, (Slot(shape, dtype), index), {"axis": None if whole else axis, **fill})
+    return Step(op, (Slot(shape, dtype), index), {"axis": None if flat else axis, **fill})
 
 
 def getitem(pick: Pick, op: Operator, dtype: str) -> Step:
-    x, index, _, params = indices.subscript(pick, dtype, "fill")
+    x, index, _, params = indices.subscript(pick, dtype, outside="fill")
     return Step(op, (x, *index), {**params, "fill": _fill(pick, dtype, params["mode"])})
 
 
 def masked_select(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick)
-    own = shapes.broadcastable(pick, shape) if one_in(pick, 6) else shape
+    x_shape = shapes.broadcastable(pick, shape) if one_in(pick, 6) else shape
     mask = indices.mask(pick, shape) if one_in(pick, 2) else Slot(shape, "bool")  # A small one often selects nothing.
-    return Step(op, (Slot(own, dtype), mask))
+    return Step(op, (Slot(x_shape, dtype), mask))
 
 
 def getitem_mask(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -87,18 +87,19 @@ def embedding_bag(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, count, params = _embedding_weight(pick)
     mode, index_dtype = pick(("mean", "sum", "sum", "max")), pick(("int64", "int32"))
     index = indices.inside(pick, indices.shape_of_size(pick, count) if count else (0,), shape[0], dtype=index_dtype)
-    closed = len(index.shape) == 1 and one_in(pick, 3)
+    has_last = len(index.shape) == 1 and one_in(pick, 3)
 
     def in_order(values: Array) -> Array:
-        found = np.sort((values % 2**20 + np.arange(values.shape[-1]) * indices.STRIDE) % (count + 1))
-        found[..., -1] = count if closed else found[..., -1]
-        found[..., 0] = 0
-        return found
+        """Map integers to the bags' offsets into the index: sorted, and starting at 0."""
+        starts = np.sort((values % 2**20 + np.arange(values.shape[-1]) * indices.STRIDE) % (count + 1))
+        starts[..., -1] = count if has_last else starts[..., -1]
+        starts[..., 0] = 0
+        return starts
 
-    bags = pick((1, 2, 3, 5, 17, count // 2 + 1)) + closed
+    bags = pick((1, 2, 3, 5, 17, count // 2 + 1)) + has_last
     offsets = Slot((bags,), index_dtype, domain=in_order, ordered=True) if len(index.shape) == 1 else None
     scales = Slot(index.shape, dtype) if mode == "sum" and one_in(pick, 2) else None
-    params |= {"mode": mode, "include_last_offset": closed} | ({"scale_grad_by_freq": False} if mode == "max" else {})
+    params |= {"mode": mode, "include_last_offset": has_last} | ({"scale_grad_by_freq": False} if mode == "max" else {})
     return Step(op, (Slot(shape, dtype), index, offsets, scales), params)
 
 

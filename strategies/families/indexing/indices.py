@@ -26,7 +26,11 @@ STEPPED_PATTERNS = ("is", "si", "ri", "ir", "isi", "ini", "nia", "rii")
 def inside(
     pick: Pick, shape: Shape, length: int, negative: bool = False, unique: bool = False, dtype: str = ""
 ) -> Slot:
-    """Draw valid indices into an axis: as they come, which crowds them near its ends; spread over it; or in runs."""
+    """Draw valid indices into an axis of this `length`. `negative` allows them to count from the end.
+
+    The styles: "crowded" keeps valid values as they are, so most lie near the ends. "spread" scatters them over the
+    axis. "distinct" repeats none if it can. "runs" sorts them, so that equal indices are neighbours.
+    """
     dtype = dtype or pick(DTYPES)
     if unique and limits(dtype)[1] < length:
         dtype = "int64"
@@ -38,15 +42,15 @@ def inside(
         if not values.size:
             return values
         flat = values.reshape(len(values), -1).astype(np.int64)
-        order = np.arange(flat.shape[1])
-        if style == "distinct":  # As far as the axis allows.
+        position = np.arange(flat.shape[1])
+        if style == "distinct":  # A step coprime to the range visits every index before it repeats one.
             step = next(each for each in range(STRIDE, 2 * STRIDE) if math.gcd(each, high + 1) == 1)
-            found = (np.argsort(flat, kind="stable") * step + flat[:, :1] % (high + 1)) % (high + 1)
-            return np.where((flat < 0) & (found - length >= low), found - length, found).reshape(values.shape)
-        spread = order * STRIDE // 7 if style == "spread" else 0
-        found = (flat % 2**40 + spread - low) % (high + 1 - low) + low
-        found = np.where((low <= flat) & (flat <= high) & (style == "crowded"), flat, found)
-        return (np.sort(found) if style == "runs" else found).reshape(values.shape)
+            index = (np.argsort(flat, kind="stable") * step + flat[:, :1] % (high + 1)) % (high + 1)
+            return np.where((flat < 0) & (index - length >= low), index - length, index).reshape(values.shape)
+        spread = position * STRIDE // 7 if style == "spread" else 0
+        index = (flat % 2**40 + spread - low) % (high + 1 - low) + low
+        index = np.where((low <= flat) & (flat <= high) & (style == "crowded"), flat, index)
+        return (np.sort(index) if style == "runs" else index).reshape(values.shape)
 
     return Slot(shape, dtype, domain=domain, ordered=unique)
 
@@ -59,11 +63,11 @@ def anywhere(pick: Pick, shape: Shape, length: int, wraps: bool = False, ordered
 
     def domain(values: Array) -> Array:
         flat = values.reshape(len(values), math.prod(values.shape[1:])).astype(np.int64)
-        order = np.arange(flat.shape[1])
-        near = (flat % 2**40 + order * STRIDE // 7) % (near_high + 1 - near_low) + near_low
+        position = np.arange(flat.shape[1])
+        near = (flat % 2**40 + position * STRIDE // 7) % (near_high + 1 - near_low) + near_low
         far = np.fmod(flat, MOST_WRAPS * max(length, 1)) if wraps else flat
-        found = np.where((order % 4 == 3) | (flat == low) | (flat == high), far, near)
-        return (np.sort(found) if ordered else found).reshape(values.shape)
+        index = np.where((position % 4 == 3) | (flat == low) | (flat == high), far, near)
+        return (np.sort(index) if ordered else index).reshape(values.shape)
 
     return Slot(shape, dtype, domain=domain, ordered=ordered)
 
@@ -129,8 +133,8 @@ def for_mode(pick: Pick, shape: Shape, length: int, mode: str, unique: bool = Fa
 def corner(pick: Pick) -> tuple[Shape, int, Slot]:
     """Draw an array's shape, an axis, and an index that may be shorter than the array on the other axes."""
     shape, axis = shape_and_axis(pick)
-    sides = tuple(pick((n, n - (n > 1), -(-n // 2))) for n in shape) if one_in(pick, 3) else shape
-    return shape, axis, inside(pick, shapes.resized(sides, axis, count_along(pick, shape, axis)), shape[axis])
+    index_shape = tuple(pick((n, n - (n > 1), -(-n // 2))) for n in shape) if one_in(pick, 3) else shape
+    return shape, axis, inside(pick, shapes.resized(index_shape, axis, count_along(pick, shape, axis)), shape[axis])
 
 
 def with_ones(pick: Pick, shape: Shape, axis: int, size: int) -> Shape:
@@ -139,22 +143,25 @@ def with_ones(pick: Pick, shape: Shape, axis: int, size: int) -> Shape:
 
 
 def subscript(pick: Pick, dtype: str, outside: str) -> tuple[Slot, list[Slot], Shape, dict[str, Any]]:
-    """Draw `x[...]`. Return the array, its indices, the shape of what they select, and the parameters."""
+    """Draw `x[...]`. Return the array, its indices, the shape of what they select, and the parameters.
+
+    `outside` is the operator's mode, beside "clip", for an index outside the axis: "fill" or "drop".
+    """
     shape = shapes.shape(pick, (1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6))
     options = STEPPED_PATTERNS if len(shape) > 1 and one_in(pick, 16) else PATTERNS
     pattern = pick([each for each in options if len(each.strip("e").replace("n", "")) <= len(shape)])
-    letters = pattern.strip("e").replace("n", "")
+    letters = pattern.strip("e").replace("n", "")  # One for each axis used. "e" is `...` and "n" is `None`.
     first = len(shape) - len(letters) if pattern.startswith("e") else 0
-    lengths = [shape[first + at] for at, letter in enumerate(letters) if letter == "i"]
-    number = count(pick, math.prod(lengths), math.prod(shape) // max(math.prod(lengths), 1))
+    lengths = [shape[first + i] for i, letter in enumerate(letters) if letter == "i"]
+    total = count(pick, math.prod(lengths), math.prod(shape) // max(math.prod(lengths), 1))
     mode = pick((*("raise",) * 26, "clip", outside))
-    unique = mode == "raise" and number <= max(lengths) and one_in(pick, 3)
-    full = () if len(lengths) == number == 1 and one_in(pick, 2) else shape_of_size(pick, number)
+    unique = mode == "raise" and total <= max(lengths) and one_in(pick, 3)
+    full = () if len(lengths) == total == 1 and one_in(pick, 2) else shape_of_size(pick, total)
     longest = lengths.index(max(lengths))
     slots = []
-    for at, length in enumerate(lengths):
-        own = full if at == longest or not (length and one_in(pick, 3)) else shapes.broadcastable(pick, full)
-        slots.append(for_mode(pick, own, length, mode, unique and at == longest))
+    for i, length in enumerate(lengths):
+        index_shape = full if i == longest or not (length and one_in(pick, 3)) else shapes.broadcastable(pick, full)
+        slots.append(for_mode(pick, index_shape, length, mode, unique and i == longest))
     zeros = (np.zeros(slot.shape, int) for slot in slots)
     key = tuple([next(zeros) if letter == "i" else SUBSCRIPTS[letter] for letter in pattern])
     selected = np.broadcast_to(False, shape)[key].shape

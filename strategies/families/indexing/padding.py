@@ -10,14 +10,14 @@ from difffuzz.case.operator import Operator
 from difffuzz.operators.indexing.padding import MOST_TURNS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
-from difffuzz.strategies.families.indexing.shape import ROOM
+from difffuzz.strategies.families.indexing.shape import MOST_IN_A_RESULT
 from difffuzz.strategies.template import Pick, Slot, Step, one_in
 
 CUTTING = ("pad", "pad_edge", "pad_reflect", "pad_wrap")  # Some framework takes a negative width for these.
 
 
 def _width(pick: Pick, length: int, longer: int) -> int:
-    """Draw a width below the axis's length, as every framework allows, or up to `longer` times that length."""
+    """Draw a width below the axis's length, as every framework allows, or up to `longer` times a short length."""
     if longer and length < 40:
         width = pick((length - 1, length, length + 1, 2 * length - 1, 2 * length, 3 * length + 2, 0))
         return min(width, longer * length)
@@ -25,21 +25,21 @@ def _width(pick: Pick, length: int, longer: int) -> int:
 
 
 def padded(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Draw a padding, mostly with one or two axes before the padded ones, which is all that torch mostly takes."""
+    """Draw a padding. Mostly one or two axes come before the padded ones, as most of torch's modes require."""
     shape = shapes.shape(pick, (*(2, 3, 3, 4, 4, 5) * 6, 1, 6), most=70_001)
-    usual = [count for count in (1, 2, 3) if len(shape) - count in (1, 2)]
-    count = pick(usual) if usual and not one_in(pick, 24) else pick(range(min(len(shape), 4))) + 1
+    usual = [padded_axes for padded_axes in (1, 2, 3) if len(shape) - padded_axes in (1, 2)]
+    padded_axes = pick(usual) if usual and not one_in(pick, 24) else pick(range(min(len(shape), 4))) + 1
     least = {"pad_odd": 2, "pad": 0}.get(op.name, 1)
-    shape = (*shape[:-count], *(max(size, least) for size in shape[-count:]))
-    # torch has three modes, and refuses a long width in two.
+    shape = (*shape[:-padded_axes], *(max(size, least) for size in shape[-padded_axes:]))
+    # A width as long as the axis is rarer for "reflect" and "wrap", where torch refuses it.
     longer = MOST_TURNS // 2 if one_in(pick, 9 if op.name in ("pad_reflect", "pad_wrap") else 3) else 0
-    widths = [_width(pick, size or 3, longer) for size in shape[-count:] for _ in range(2)]
-    while _padded_size(shape, widths) > ROOM:
+    widths = [_width(pick, size or 3, longer) for size in shape[-padded_axes:] for _ in range(2)]
+    while _padded_size(shape, widths) > MOST_IN_A_RESULT:
         widths[widths.index(max(widths))] //= 2
     if op.name in CUTTING and one_in(pick, 8):
-        at = pick(range(len(widths)))
-        length = shape[at // 2 - count]
-        widths[at] = -min(pick((1, 2, length // 2, length)), length - least)
+        cut = pick(range(len(widths)))
+        length = shape[cut // 2 - padded_axes]
+        widths[cut] = -min(pick((1, 2, length // 2, length)), length - least)
     options: dict[str, tuple[Any, ...]] = {
         "value": (0, indices.number(pick, dtype)),
         "end": (0, indices.number(pick, dtype)),

@@ -18,17 +18,17 @@ def scatter_value(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def scatter_along(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, axis, index = indices.corner(pick)
-    longer = shapes.axis(pick, len(shape))
-    source = shapes.resized(index.shape, longer, index.shape[longer] + int(one_in(pick, 6)))
+    longer_axis = shapes.axis(pick, len(shape))
+    source = shapes.resized(index.shape, longer_axis, index.shape[longer_axis] + int(one_in(pick, 6)))
     params = {"axis": axis} | ({"include_self": pick((True, False))} if "include_self" in op.params else {})
     return Step(op, (Slot(shape, dtype), index, Slot(source, dtype)), params)
 
 
 def put_along_axis(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, axis = indices.shape_and_axis(pick)
-    sides = shapes.resized(shape, axis, indices.count_along(pick, shape, axis))
-    source = pick((sides, sides, shapes.broadcastable(pick, sides)))
-    index_shape = sides if source else indices.with_ones(pick, sides, axis, sides[axis])
+    selected = shapes.resized(shape, axis, indices.count_along(pick, shape, axis))
+    source = pick((selected, selected, shapes.broadcastable(pick, selected)))
+    index_shape = selected if source else indices.with_ones(pick, selected, axis, selected[axis])
     index = indices.for_mode(pick, index_shape, shape[axis], "raise")
     return Step(op, (Slot(shape, dtype), index, Slot(source, dtype)), {"axis": axis})
 
@@ -42,7 +42,7 @@ def put(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def index_put(pick: Pick, op: Operator, dtype: str) -> Step:
-    x, index, selected, params = indices.subscript(pick, dtype, "drop")
+    x, index, selected, params = indices.subscript(pick, dtype, outside="drop")
     source = pick((*(selected,) * 4, shapes.broadcastable(pick, selected), ()))
     return Step(op, (x, Slot(source, dtype), *index), params)
 

@@ -8,13 +8,13 @@ from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
 from difffuzz.strategies.template import Pick, Slot, Step, maybe_reversed, one_in, shuffled
 
-MATRICES = (2, 2, 2, 3, 3, 4, 6)  # Their ranks.
-ROOM = 2 * shapes.MOST_ELEMENTS  # The most elements in a result.
+MATRIX_RANKS = (2, 2, 2, 3, 3, 4, 6)  # A matrix, or a batch of them.
+MOST_IN_A_RESULT = 2 * shapes.MOST_ELEMENTS  # Elements.
 
 
 def _times(pick: Pick, size: int) -> int:
-    """Draw how often so many elements are repeated."""
-    return pick([each for each in (*(2, 1, 3, 2, 4, 7, 17, 130) * 2, 0) if each * size <= max(ROOM, size)])
+    """Draw how often to repeat an array of `size` elements, so that the result is not too large."""
+    return pick([each for each in (*(2, 1, 3, 2, 4, 7, 17, 130) * 2, 0) if each * size <= max(MOST_IN_A_RESULT, size)])
 
 
 def roll(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -77,42 +77,42 @@ def broadcast_to(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def triangle(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw matrices, and the diagonal at which `tril` or `triu` cuts them."""
-    shape = shapes.shape(pick, MATRICES)
+    shape = shapes.shape(pick, MATRIX_RANKS)
     if one_in(pick, 6):  # Square, as a causal mask is.
         shape = (*pick(((), (2,))), *(pick((*shapes.TINY, *shapes.VECTOR, 257)),) * 2)
     return Step(op, (Slot(shape, dtype),), {"k": indices.offset(pick, *shape[-2:])})
 
 
 def diagonal(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = shapes.shape(pick, MATRICES)
+    shape = shapes.shape(pick, MATRIX_RANKS)
     first, second = indices.plane(pick, len(shape))
     params = {"offset": indices.offset(pick, shape[first], shape[second]), "axis1": first, "axis2": second}
     return Step(op, (Slot(shape, dtype),), params)
 
 
-def _shift(pick: Pick) -> int:
+def _diagonal_offset(pick: Pick) -> int:
     return pick((0, 0, 1, -1, 2, -3, 17))
 
 
 def diag_embed(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick, (1, 1, 2, 2, 3, 4, 6), most=513)
     first, second = (-2, -1) if one_in(pick, 3) else indices.plane(pick, len(shape) + 1)
-    return Step(op, (Slot(shape, dtype),), {"offset": _shift(pick), "axis1": first, "axis2": second})
+    return Step(op, (Slot(shape, dtype),), {"offset": _diagonal_offset(pick), "axis1": first, "axis2": second})
 
 
 def diagflat(pick: Pick, op: Operator, dtype: str) -> Step:
-    return Step(op, (Slot(shapes.shape(pick, most=300), dtype),), {"k": _shift(pick)})
+    return Step(op, (Slot(shapes.shape(pick, most=300), dtype),), {"k": _diagonal_offset(pick)})
 
 
 def diag(pick: Pick, op: Operator, dtype: str) -> Step:
     if one_in(pick, 2):
-        return Step(op, (Slot(shapes.shape(pick, (1,), 513), dtype),), {"k": _shift(pick)})
+        return Step(op, (Slot(shapes.shape(pick, (1,), 513), dtype),), {"k": _diagonal_offset(pick)})
     shape = shapes.shape(pick, (2,))
     return Step(op, (Slot(shape, dtype),), {"k": indices.offset(pick, *shape)})
 
 
 def rot90(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = shapes.shape(pick, MATRICES)
+    shape = shapes.shape(pick, MATRIX_RANKS)
     params = {"k": pick((1, 2, 3, 0, 4, 5, -1, -2, -7)), "axes": indices.plane(pick, len(shape))}
     return Step(op, (Slot(shape, dtype),), params)
 
@@ -140,12 +140,12 @@ def sliding_window_view(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, axis = indices.shape_and_axis(pick)
     length = shape[axis] or 1
     sizes = (1, 2, 2, 3, 5, 17, length)
-    size = pick([n for n in sizes if n == length or (n < length and n * math.prod(shape) <= ROOM)])
+    size = pick([n for n in sizes if n == length or (n < length and n * math.prod(shape) <= MOST_IN_A_RESULT)])
     params = {"size": size, "step": pick((1, 1, 2, 3, size, size + 1, length + 1)), "axis": axis}
     return Step(op, (Slot(shapes.resized(shape, axis, length), dtype),), params)
 
 
 def kron(pick: Pick, op: Operator, dtype: str) -> Step:
     large = shapes.shape(pick, (2, 2, 2, 1, 3, 4, 6, 0), most=70_001)
-    small = shapes.shape(pick, (2, 2, 1, 3, 0), most=min(ROOM // max(math.prod(large), 1), 33))
+    small = shapes.shape(pick, (2, 2, 1, 3, 0), most=min(MOST_IN_A_RESULT // max(math.prod(large), 1), 33))
     return Step(op, maybe_reversed(pick, (Slot(large, dtype), Slot(small, dtype)), 2))

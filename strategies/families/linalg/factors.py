@@ -42,7 +42,7 @@ hermitian_matrix = functools.partial(_from_a_triangle, structures=(m.any_kind, m
 
 
 def reflectors(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Draw Householder reflectors. The vectors have length √2 and the factors are at most 1, so none magnifies."""
+    """Draw Householder reflectors. Vectors have length √2 and factors are about 1 or less, so none magnifies."""
 
     def vectors(rng: m.Rng, a: Array, dtype: str) -> Array:
         below = np.tril(m.normalized(rng, a, dtype), -1)

@@ -1,6 +1,6 @@
 """Makes matrices with a structure: a condition number, a rank, a scale, or a triangle that is not read.
 
-A `Structure` is a function that turns random matrices into such ones, and `slot` makes an operand whose values pass
+A `Structure` is a function that gives random matrices such a property. `slot` makes an operand whose values pass
 through several. Each row of a case gets its own random choices, since a new shape may cost a compile and new values
 cost nothing.
 """
@@ -18,10 +18,10 @@ from difffuzz.strategies.template import Pick, PickWithShape, Slot, one_in
 
 SIDES = (*(2, 3, 4) * 6, 1, 1, 1, 5, 5, 6, 7, 8, 8, 9, 15, 16, 17, 25, 26, 32, 33, 65, 0)
 BATCHES = (*((),) * 10, (2,), (2,), (3,), (3,), (1,), (4,), (2, 3), (3, 1), (17,), (2, 1, 2), (1, 2, 4, 2), (0,))
-MOST_STEPS = 40_000  # Of an elimination, for a whole batch.
+MOST_STEPS = 40_000  # Of Gaussian elimination, counted as side**3 for each matrix in a batch.
 MANY = 4096  # Elements, from which a call counts as large.
 Rng = np.random.Generator
-Structure = Callable[[Rng, Array, str], Array]  # From finite matrices in double precision, for a dtype.
+Structure = Callable[[Rng, Array, str], Array]  # Takes finite matrices in double precision, and the target dtype.
 
 
 def batch_and_side(pick: Pick) -> tuple[Shape, int]:
@@ -44,20 +44,20 @@ def matrix_shape(pick: Pick, square: bool = True) -> Shape:
 def slot(pick: Pick, shape: Shape, dtype: str, *structures: Structure) -> Slot:
     """Return an operand that gets these structures in turn. Only some rows keep their infinities and NaNs.
 
-    One such value would make a whole result undefined.
+    A single infinity or NaN makes the whole result undefined, so about two rows in three have them replaced.
     """
     salt = pick(range(64))
 
-    def one(values: Array) -> Array:
+    def structured_row(values: Array) -> Array:
         rng = np.random.default_rng([salt, zlib.crc32(values.tobytes())])
         finite = np.isfinite(values)
         a = np.where(finite, values, 1).astype(complex if np.iscomplexobj(values) else float)
         for structure in structures:
             a = structure(rng, a, dtype)
-        return np.where(finite | (rng.integers(3) > 0), a + 0, values)  # A negative zero would pass for a trigger.
+        return np.where(finite | (rng.integers(3) > 0), a + 0, values)  # Else triage might blame a stray -0.0.
 
     def domain(rows: Array) -> Array:
-        return np.stack([*map(one, rows)]) if rows.size and dtype in FORMATS else rows
+        return np.stack([*map(structured_row, rows)]) if rows.size and dtype in FORMATS else rows
 
     return Slot(shape, dtype, domain=domain)
 
@@ -73,7 +73,7 @@ def _orthonormal(rng: Rng, like: Array) -> Array:
 
 
 def normalized(rng: Rng, a: Array, dtype: str) -> Array:
-    """Scale by a power of two, which keeps exact numbers exact, so that no part is above 1."""
+    """Scale by a power of two, which keeps exact numbers exact, so that no real or imaginary part is above 1."""
     peak = max(np.abs(a.real).max(), np.abs(a.imag).max())
     return a * 0.5 ** max(math.frexp(peak)[1], -1000)
 
@@ -95,12 +95,12 @@ def _with_singular_values(rng: Rng, a: Array, values: Array) -> Array:
 def full_rank(rng: Rng, a: Array, dtype: str) -> Array:
     """Return matrices that nearly always have full rank."""
     m, n = a.shape[-2:]
-    kind = rng.integers(-1, 10)
+    kind = rng.integers(-1, 10)  # Up to 0: as they came. Up to 5: chosen singular values. Else a strong diagonal.
     if kind <= 0 and np.ptp(np.abs(a)) > 0:
         return a
     if kind < 6:
         return _with_singular_values(rng, a, _singular_values(rng, min(m, n), dtype))
-    # The values as they came, on a strong diagonal. With its rows shuffled, it cannot do without pivoting.
+    # The values as they came, on a strong diagonal. With the rows shuffled, elimination must pivot.
     rest = normalized(rng, a, dtype) * rng.choice((1, 1, 1, 2.0**-20, 0))
     strong = rest + identity(a) * (max(m, n) + rng.integers(1, 4, n)) * rng.choice((-1, 1), n)
     return strong[..., rng.permutation(m), :] if kind < 9 else strong
@@ -146,7 +146,7 @@ def definite(rng: Rng, a: Array, dtype: str) -> Array:
 
 
 def triangular(upper: bool, unit: bool = False, positive: bool = False) -> Structure:
-    """Make a triangular structure. Its diagonal dominates, or the condition number would grow exponentially."""
+    """Make a triangular structure. Its diagonal dominates, else the condition number would grow exponentially."""
 
     def structure(rng: Rng, a: Array, dtype: str) -> Array:
         n = a.shape[-1]
@@ -154,8 +154,8 @@ def triangular(upper: bool, unit: bool = False, positive: bool = False) -> Struc
         phases: Array | int = 1
         if not positive:
             phases = np.exp(1j * rng.uniform(0, 7, n)) if np.iscomplexobj(a) else rng.choice((-1, 1), n)
-        on = rng.choice((1, 0, 3, np.nan)) if unit else rng.choice((1, 2, 0.75, 3), a.shape[:-1]) * phases
-        return np.where(identity(a) == 1, np.asarray(on)[..., None], np.triu(rest) if upper else np.tril(rest))
+        main = rng.choice((1, 0, 3, np.nan)) if unit else rng.choice((1, 2, 0.75, 3), a.shape[:-1]) * phases
+        return np.where(identity(a) == 1, np.asarray(main)[..., None], np.triu(rest) if upper else np.tril(rest))
 
     return structure
 
@@ -166,12 +166,12 @@ def lu_packed(rng: Rng, a: Array, dtype: str) -> Array:
 
 
 def scaled(power: float = 1) -> Structure:
-    """Make a structure that now and then scales each matrix, by up to this power of what LAPACK's tests reach."""
+    """Make a structure that now and then scales a matrix, by up to the scale in LAPACK's tests raised to `power`."""
 
     def structure(rng: Rng, a: Array, dtype: str) -> Array:
-        reach = power * (math.log2(FORMATS[dtype].unit / FORMATS[dtype].normal) - 12)
+        powers = power * (math.log2(FORMATS[dtype].unit / FORMATS[dtype].normal) - 12)
         shares = rng.choice((-1, -0.6, -0.2, 0.2, 0.6, 1), (*a.shape[:-2], 1, 1))
-        return a if rng.integers(4) or reach < 0 else normalized(rng, a, dtype) * 2.0 ** np.rint(shares * reach)
+        return a if rng.integers(4) or powers < 0 else normalized(rng, a, dtype) * 2.0 ** np.rint(shares * powers)
 
     return structure
 
@@ -189,5 +189,5 @@ def with_garbage(upper: bool) -> Structure:
 
 
 def moderate(rng: Rng, a: Array, dtype: str) -> Array:
-    """Leave the matrices as they are, unless a product of a few would overflow."""
+    """Leave the matrices as they are, but mostly scale them down if a product of eight entries could overflow."""
     return a if np.abs(a).max() < FORMATS[dtype].largest ** 0.125 or rng.integers(8) == 0 else normalized(rng, a, dtype)

@@ -16,7 +16,7 @@ from difffuzz.strategies.families.linalg import matrices as m
 from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, one_in, shuffled
 
 SHORT = (1, 2, 3, 4, 2, 3, 5)
-MOST_PRODUCTS = 300_000
+MOST_PRODUCTS = 300_000  # Multiplications in a call, past which its batch axes are cut to 1.
 MATRIX_SIDES = (*(1, 2, 3, 4, 5, 8) * 4, 15, 16, 17, 31, 33, 64, 65, 0)
 
 
@@ -47,10 +47,10 @@ def _pair(pick: Pick, op: Operator, dtype: str, a: Shape, b: Shape) -> tuple[Slo
     return first, first if a == b and one_in(pick, 6) else Slot(b, pick(op.dtypes) if one_in(pick, 16) else dtype)
 
 
-def _short_axes(pick: Pick, counts: tuple[int, ...], products: int) -> Shape:
+def _short_axes(pick: Pick, ranks: tuple[int, ...], products: int) -> Shape:
     """Draw extra axes for an operation that takes so many multiplications without them."""
-    sides = tuple(pick(SHORT) for _ in range(pick(counts)))
-    return sides if math.prod(sides) ** 2 * products < MOST_PRODUCTS else (1,) * len(sides)
+    lengths = tuple(pick(SHORT) for _ in range(pick(ranks)))
+    return lengths if math.prod(lengths) ** 2 * products < MOST_PRODUCTS else (1,) * len(lengths)
 
 
 def dot(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -79,10 +79,10 @@ def tensordot(pick: Pick, op: Operator, dtype: str) -> Step:
     a, b = [*pick(((rows,), (rows,), ())), *summed], [*summed, *pick(((columns,), (columns,), ()))]
     if not summed or one_in(pick, 2):
         return Step(op, _pair(pick, op, dtype, tuple(a), tuple(b)), {"axes": len(summed)})
-    left, right = shuffled(pick, range(len(a))), shuffled(pick, range(len(b)))
-    axes = tuple(left.index(len(a) - len(summed) + i) for i in range(len(summed)))
-    params = {"axes": (axes, tuple(right.index(i) for i in range(len(summed))))}
-    return Step(op, _pair(pick, op, dtype, tuple(a[i] for i in left), tuple(b[i] for i in right)), params)
+    a_order, b_order = shuffled(pick, range(len(a))), shuffled(pick, range(len(b)))
+    axes = tuple(a_order.index(len(a) - len(summed) + i) for i in range(len(summed)))
+    params = {"axes": (axes, tuple(b_order.index(i) for i in range(len(summed))))}
+    return Step(op, _pair(pick, op, dtype, tuple(a[i] for i in a_order), tuple(b[i] for i in b_order)), params)
 
 
 def einsum(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -119,7 +119,7 @@ def trace(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _scale(pick: Pick, dtype: str, *likely: int) -> float:
-    """Draw a factor such as `alpha`. The `likely` ones are 1 and 0, which have paths of their own."""
+    """Draw a factor such as `alpha`. `likely` repeats 1 and 0, which have fast paths, to make them likelier."""
     signed = () if dtype in UNSIGNED else (-1, -2)
     return pick((*likely, 2, 3, *signed, *((0.5, -1.5, 0.1) if dtype in FORMATS else ())))
 

@@ -17,6 +17,7 @@ from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
 
 COLUMNS = (1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 8, 9, 17, 33, 0)
 TOLERANCES = (None, None, None, 0.01, 0.01, 0.001, 0.3, 0.0, 2.0)
+# The axes that become a matrix's rows, and those that become its columns.
 TENSORS = (((2,), (2,)), ((2, 3), (6,)), ((2, 2), (2, 2)), ((4,), (2, 2)), ((2, 3), (3, 2)), ((1,), (1, 1)))
 TENSORS_OF_HIGH_RANK = (((2, 1, 4), (4, 2)), ((3, 4), (2, 3, 2)), ((4, 6), (8, 3)))
 
@@ -88,6 +89,8 @@ def lu_system(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def tridiagonal_system(pick: Pick, op: Operator, dtype: str) -> Step:
     def band(outside: int) -> m.Structure:
+        """Make an off-diagonal, with 0 at the position that lies `outside` the matrix."""
+
         def structure(rng: m.Rng, a: Array, dtype: str) -> Array:
             values = m.normalized(rng, a, dtype) / 2 + rng.choice((-1, 1), a.shape)
             return np.where(np.arange(a.shape[-1]) == outside % a.shape[-1], 0, values)
@@ -125,7 +128,7 @@ def tensor_system(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _for_cutoff(pick: Pick, shape: Shape, dtype: str, rtol: float | None, hermitian: bool = False) -> Slot:
-    """Return a matrix that may have a lower rank if `rtol` is set. Only a cutoff above rounding makes that certain."""
+    """Return a matrix that may have a lower rank if `rtol` is set. Without a cutoff, rounding would decide its rank."""
     structures: list[m.Structure] = [m.full_rank, m.deficient] if rtol else [m.full_rank]
     if hermitian:
         structures.append(m.self_adjoint)
@@ -135,7 +138,7 @@ def _for_cutoff(pick: Pick, shape: Shape, dtype: str, rtol: float | None, hermit
 def truncated_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw a matrix and a cutoff for its singular values, as for `pinv`."""
     rtol, hermitian = pick(TOLERANCES), one_in(pick, 5)
-    a = _for_cutoff(pick, m.matrix_shape(pick, hermitian), dtype, rtol, hermitian)
+    a = _for_cutoff(pick, m.matrix_shape(pick, square=hermitian), dtype, rtol, hermitian)
     return Step(op, (a,), {"rtol": rtol, "hermitian": hermitian})
 
 
@@ -152,13 +155,13 @@ def least_squares(pick: Pick, op: Operator, dtype: str) -> Step:
 def matrix_chain(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw matrices of unequal sides, so that each way to bracket their product is the cheapest for some."""
     sides = [pick(m.SIDES[:-2]) if not one_in(pick, 40) else 0 for _ in range(pick((3, 4, 4, 4, 5, 5, 6)))]
-    each: list[Shape] = [*itertools.pairwise(sides)]
+    factors: list[Shape] = [*itertools.pairwise(sides)]
     if one_in(pick, 4):  # Either end may be a vector.
-        each[0] = each[0][1:]
+        factors[0] = factors[0][1:]
     if one_in(pick, 4):
-        each[-1] = each[-1][:1]
+        factors[-1] = factors[-1][:1]
     structure = m.moderate if dtype in LAPACK else m.normalized
-    return Step(op, tuple(m.slot(pick, shape, dtype, structure) for shape in each))
+    return Step(op, tuple(m.slot(pick, shape, dtype, structure) for shape in factors))
 
 
 def powered_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -173,11 +176,11 @@ def powered_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def exponent_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
     def structure(rng: m.Rng, a: Array, dtype: str) -> Array:
-        """Give each matrix its own norm, by which kernels pick a series. Only a rotation's may be large."""
-        a, turns = m.normalized(rng, a, dtype), rng.integers(4) == 0
-        a = a - adjoint(a) if turns else a
+        """Give each matrix its own norm, by which kernels pick a series. Skew-Hermitian ones may be larger."""
+        a, is_skew = m.normalized(rng, a, dtype), rng.integers(4) == 0
+        a = a - adjoint(a) if is_skew else a
         norms = np.abs(a).sum(-2, keepdims=True).max(-1, keepdims=True)
-        wanted = 2.0 ** rng.uniform(rng.choice((-30, -8, -2)), 8 if turns else 4, norms.shape)
+        wanted = 2.0 ** rng.uniform(rng.choice((-30, -8, -2)), 8 if is_skew else 4, norms.shape)
         return a / np.maximum(norms, FORMATS[dtype].unit) * wanted
 
     return Step(op, (m.slot(pick, m.matrix_shape(pick), dtype, m.any_kind, structure),))

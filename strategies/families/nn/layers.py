@@ -59,29 +59,29 @@ def _weight_and_bias(pick: Pick, shape: Shape, dtype: str) -> tuple[Slot | None,
 def layer_norm(pick: Pick, op: Operator, dtype: str, biased: bool = True) -> Step:
     shape = shapes.shape(pick, shapes.RANKS)
     rank = 1 if not one_in(pick, 3) else pick(range(1, len(shape) + 1))
-    while rank < len(shape) and math.prod(shape[-rank:]) == 1:  # One element alone says little.
+    while rank < len(shape) and math.prod(shape[-rank:]) == 1:  # Normalising a single element tests little.
         rank += 1
     if not biased:
         parameters = _weight_and_bias(pick, shape[-rank:], dtype)[:1]
     else:
         parameters = _weight_and_bias(pick, shape[-rank:], _parameter_dtype(pick, dtype))
     # A shape that the operands imply is left out, so that their axes can shrink.
-    given = None if rank == 1 or any(parameters) else shape[-rank:]
-    return Step(op, (Slot(shape, dtype), *parameters), {"normalized_shape": given, **settings(pick, op, SETTINGS)})
+    stated = None if rank == 1 or any(parameters) else shape[-rank:]
+    return Step(op, (Slot(shape, dtype), *parameters), {"normalized_shape": stated, **settings(pick, op, SETTINGS)})
 
 
 def _batch_of(pick: Pick, channels: int) -> Shape:
     """Draw a batch, channels and up to three spatial axes. Now and then one axis is long, or empty."""
     if at_model_size(pick):
         return 2, channels, -(-math.prod(MODEL) // (2 * channels))
-    sides = [pick(BATCHES)]
+    lengths = [pick(BATCHES)]
     for _ in range(pick((0, 1, 1, 2, 2, 2, 3, 3, 3))):
-        sides.append(pick([n for n in EXTENTS if n == 1 or n * math.prod(sides) * channels <= USUAL_ELEMENTS]))
+        lengths.append(pick([n for n in EXTENTS if n == 1 or n * math.prod(lengths) * channels <= USUAL_ELEMENTS]))
     if one_in(pick, 4):
-        axis = pick(range(len(sides)))
-        room = (shapes.MOST_ELEMENTS if one_in(pick, 4) else 4 * USUAL_ELEMENTS) * sides[axis]
-        sides[axis] = pick([n for n in shapes.LENGTHS if n * math.prod(sides) * channels <= room])
-    return sides[0], channels, *sides[1:]
+        axis = pick(range(len(lengths)))
+        budget = (shapes.MOST_ELEMENTS if one_in(pick, 4) else 4 * USUAL_ELEMENTS) * lengths[axis]
+        lengths[axis] = pick([n for n in shapes.LENGTHS if n * math.prod(lengths) * channels <= budget])
+    return lengths[0], channels, *lengths[1:]
 
 
 def group_norm(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -95,20 +95,20 @@ def batch_norm(pick: Pick, op: Operator, dtype: str) -> Step:
     shape, training, spatial = _batch_of(pick, pick(CHANNELS)), not one_in(pick, 3), not one_in(pick, 5)
     if training and (not all(shape) or shape[0] * math.prod(shape[2:] if spatial else ()) < 2):
         shape = (max(shape[0], 2), *(side or 1 for side in shape[1:]))
-    each = Slot(shape[1:2] if spatial else shape[1:], _parameter_dtype(pick, dtype))
-    running = (None, None) if training and one_in(pick, 5) else (each, replace(each, domain=np.abs))
+    statistic = Slot(shape[1:2] if spatial else shape[1:], _parameter_dtype(pick, dtype))
+    running = (None, None) if training and one_in(pick, 5) else (statistic, replace(statistic, domain=np.abs))
     params = {
         "training": training,
         "spatial": spatial,
         "inverse_variance": not training and one_in(pick, 5),
         "activation": pick(("relu", "relu", "leaky_relu", "sigmoid")) if one_in(pick, 5) else None,
     }
-    operands = (Slot(shape, dtype), *running, *_weight_and_bias(pick, each.shape, each.dtype))
+    operands = (Slot(shape, dtype), *running, *_weight_and_bias(pick, statistic.shape, statistic.dtype))
     return Step(op, operands, {**params, **settings(pick, op, SETTINGS)})
 
 
 def _below_two(values: Array) -> Array:
-    """Scale values as a network's activations are. Large scores put all weight on one key, which checks little."""
+    """Scale values to below 2, like activations. Large scores put all weight on one key, which checks little."""
     largest = np.max(np.abs(values), initial=1, where=np.isfinite(values))
     return np.ldexp(values, 1 - np.frexp(largest)[1])
 

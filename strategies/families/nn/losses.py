@@ -27,7 +27,7 @@ SETTINGS: dict[str, tuple[Any, ...]] = {
     "use_product": ("if_necessary", "if_necessary", "always", "never"),
     **dict.fromkeys(("log_target", "log_input", "full", "swap", "keepdims"), FLAG),
 }
-OWN_SETTINGS: dict[str, dict[str, tuple[Any, ...]]] = {
+SETTINGS_BY_OPERATOR: dict[str, dict[str, tuple[Any, ...]]] = {
     "kl_div": {"reduction": (*SETTINGS["reduction"], "batchmean", "batchmean")},
     "multi_margin_loss": {"p": (1, 2)},
     "triplet_margin_loss": {"margin": (1.0, 1.0, 0.5, 0.3, 2.0, 10.0)},
@@ -40,7 +40,7 @@ POINTS = (2, 3, 3, 4, 5, 8, 9, 17, 25, 26, 33, 70, 1, 0)
 
 def _settings(pick: Pick, op: Operator) -> dict[str, Any]:
     eps = (*(op.params.get("eps"),) * 4, 1e-3, 0.5, 2.0, 0.0)
-    return settings(pick, op, {**SETTINGS, "eps": eps, **OWN_SETTINGS.get(op.name, {})})
+    return settings(pick, op, {**SETTINGS, "eps": eps, **SETTINGS_BY_OPERATOR.get(op.name, {})})
 
 
 def _probabilities(values: Array) -> Array:
@@ -75,7 +75,7 @@ TARGETS: tuple[MaybeDomain, ...] = (_probabilities, _probabilities, _truths, _in
 EXPONENTS: tuple[MaybeDomain, ...] = (_moderate, _moderate, None)
 SIZES: tuple[MaybeDomain, ...] = (np.abs, _positive)
 WEIGHTS: tuple[MaybeDomain, ...] = (_positive, np.abs, np.abs, _probabilities, None)
-# The domains that each operand takes in turn, and how many weights may follow.
+# By operator: for each operand the domains to choose among (None allows any value), and how many weights may follow.
 OPERANDS: dict[str, tuple[tuple[tuple[MaybeDomain, ...], ...], int]] = {
     **dict.fromkeys(("mse_loss", "l1_loss", "huber_loss"), (((None,), (None,)), 1)),
     "smooth_l1_loss": (((None,), (None,)), 0),
@@ -114,9 +114,9 @@ def elementwise_loss(pick: Pick, op: Operator, dtype: str) -> Step:
         sizes[1], weights = shapes.broadcastable(pick, shape), 0
     elif len(sizes) == 3 and one_in(pick, 3):
         sizes[2] = shape[:-1] if "eps" in params and one_in(pick, 2) else _with_a_unit_axis(pick, shape)
-    whole = op.name in BROADCASTING  # Their weights do not broadcast.
+    full_size = op.name in BROADCASTING  # In these the target may broadcast, but a weight may not.
     extras = [
-        _weight(pick, shape if whole else pick((shape, shape[-1:], shapes.broadcastable(pick, shape))), dtype)
+        _weight(pick, shape if full_size else pick((shape, shape[-1:], shapes.broadcastable(pick, shape))), dtype)
         for _ in range(weights)
     ]
     return Step(op, (*(Slot(size, dtype, domain=each) for size, each in zip(sizes, domains)), *extras), params)
@@ -228,13 +228,13 @@ def embeddings(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def all_rows(pick: Pick, op: Operator, dtype: str) -> Step:
-    """Draw a set of points, of which each meets each of a second set, or of the same one."""
-    alone = "use_product" not in op.params
+    """Draw two sets of points for `cdist`, or one for `pdist`. Each pair of points gets a distance."""
+    one_set = "use_product" not in op.params
     rows = pick(POINTS)
-    others = rows if alone else pick(POINTS)
-    batch = () if alone else pick(((), (), (), (), (2,), (3,), (1,), (2, 3), (0,)))
-    room = pick((10_000, 10_000, 10_000, 100_000)) // max(rows * others * math.prod(batch), 1)
-    width = pick([n for n in (*shapes.TINY * 3, 0, *shapes.VECTOR, 257, 1025, 4099) if n <= max(room, 2)])
+    others = rows if one_set else pick(POINTS)
+    batch = () if one_set else pick(((), (), (), (), (2,), (3,), (1,), (2, 3), (0,)))
+    most_width = pick((10_000, 10_000, 10_000, 100_000)) // max(rows * others * math.prod(batch), 1)
+    width = pick([n for n in (*shapes.TINY * 3, 0, *shapes.VECTOR, 257, 1025, 4099) if n <= max(most_width, 2)])
     a = Slot((*batch, rows, width), dtype)
     b = Slot((*pick((batch, shapes.broadcastable(pick, batch))), others, width), dtype)
-    return Step(op, (a,) if alone else maybe_reversed(pick, (a, b), 2), _settings(pick, op))
+    return Step(op, (a,) if one_set else maybe_reversed(pick, (a, b), 2), _settings(pick, op))

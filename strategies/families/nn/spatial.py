@@ -16,7 +16,7 @@ from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size,
 
 BATCHES = (*(1, 2) * 12, *(3,) * 5, 17, 0)
 CHANNELS = (1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 8, 9, 16, 17, 33, 64, 70)
-# By the number of spatial axes.
+# The lengths of a spatial axis, by the number of such axes.
 SIDES = {
     1: (2, 3, 4, 5, 7, 8, 9, 10, 16, 17, 33, 70, 257, 1025, 1),
     2: (2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 10, 16, 17, 33, 70, 1),
@@ -24,7 +24,7 @@ SIDES = {
     4: (2, 2, 3, 4, 5, 1),
 }
 FACTORS = (2.0, 2.0, 0.5, 0.5, 1.0, 1.0, 3.0, 1.5, 0.75, 0.25, 1.1, 1.3, 1.7, 2.1, 2.5, 0.3, 0.6, 0.9, 1 / 3, 4.0)
-MOST_RESULTS = 6000  # In one resized image.
+MOST_RESULTS = 6000  # Elements in one resized image.
 SETTINGS: dict[str, tuple[Any, ...]] = {
     "align_corners": (False, False, True),
     "antialias": (False, True),
@@ -51,16 +51,16 @@ def _compact(values: tuple[Any, ...]) -> Any:
 
 
 def _planes(pick: Pick, cost: int, unbatched: bool = False) -> Shape:
-    """Draw a batch and channels, as many as there is room for if each channel costs so many elements."""
+    """Draw the batch and channel axes, within a random budget of elements. Each channel takes `cost` of them."""
     if at_model_size(pick):
         return 2, -(-math.prod(MODEL) // (2 * cost))
-    room = pick((*(4000,) * 10, 20_000, 80_000)) // max(cost, 1)
-    channels = pick([n for n in CHANNELS if n <= max(room, 1)])
-    batch = pick([n for n in BATCHES if n <= max(room // channels, 1)])
+    budget = pick((*(4000,) * 10, 20_000, 80_000)) // max(cost, 1)
+    channels = pick([n for n in CHANNELS if n <= max(budget, 1)])
+    batch = pick([n for n in BATCHES if n <= max(budget // channels, 1)])
     return (channels,) if unbatched and one_in(pick, 8) else (batch, channels)
 
 
-def _length(pick: Pick, size: int, options: Sequence[int]) -> int:
+def _resized_length(pick: Pick, size: int, options: Sequence[int]) -> int:
     return pick((pick(options), pick(options), pick(options), size, size, 2 * size, -(-size // 2), size + 1, 1))
 
 
@@ -68,7 +68,7 @@ def interpolate(pick: Pick, op: Operator, dtype: str) -> Step:
     rank = op.rank or pick((2, 2, 2, 1, 3))
     sizes, params = _per_axis(pick, rank, SIDES[rank]), settings(pick, op, SETTINGS)
     if one_in(pick, 2):
-        lengths = sizes if one_in(pick, 12) else tuple(_length(pick, size, SIDES[rank]) for size in sizes)
+        lengths = sizes if one_in(pick, 12) else tuple(_resized_length(pick, size, SIDES[rank]) for size in sizes)
         params["size"] = _compact(lengths)
     else:
         factors = tuple(by if n * by >= 1 else 1.0 for n, by in zip(sizes, _per_axis(pick, rank, FACTORS)))
@@ -82,7 +82,7 @@ def resized_image(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw a resize in which any axes may change, and the others may stand before or after them."""
     rank = pick((2, 2, 2, 1, 1, 3))
     sizes = _per_axis(pick, rank, SIDES[rank])
-    lengths = tuple(_length(pick, size, SIDES[rank]) for size in sizes)
+    lengths = tuple(_resized_length(pick, size, SIDES[rank]) for size in sizes)
     planes = tuple(size or 1 for size in _planes(pick, math.prod(map(max, sizes, lengths))))
     before, after = pick(((planes, ()), (planes[:1], planes[1:]), ((), planes[1:]), ((), ())))
     params = {"shape": (*before, *lengths, *after), **settings(pick, op, SETTINGS)}
@@ -129,25 +129,25 @@ def affine_grid(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _fitting(pick: Pick, counts: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape) -> Shape:
-    """Draw sizes along which at least so many windows fit, perhaps with elements left over."""
+    """Draw lengths that fit `counts` windows, perhaps with elements left over. `padding` is both ends' total."""
     axes = zip(counts, kernel, stride, padding, dilation)
     return tuple(max((n - 1) * s + pick(range(s)) + reach(k, gap) - pad, 1) for n, k, s, pad, gap in axes)
 
 
 def _windows(pick: Pick, rank: int) -> tuple[Shape, Shape, Shape]:
     """Draw how many windows there are along each axis, their sides and their strides."""
-    sides = (2, 2, 3, 3, 1, 4, 5, 7, 16, 70)[: {1: 10, 2: 8}.get(rank, 5)]
+    kernels = (2, 2, 3, 3, 1, 4, 5, 7, 16, 70)[: {1: 10, 2: 8}.get(rank, 5)]
     counts = [n for n in SIDES[rank] if n**rank <= 300]
-    return _per_axis(pick, rank, counts), _per_axis(pick, rank, sides), _per_axis(pick, rank, (1, 1, 2, 2, 3))
+    return _per_axis(pick, rank, counts), _per_axis(pick, rank, kernels), _per_axis(pick, rank, (1, 1, 2, 2, 3))
 
 
-GAPS = (1, 1, 1, 2, 3)
+DILATIONS = (1, 1, 1, 2, 3)
 
 
 def patches(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw an image that is cut into patches (`unfold`), or patches that are summed into one (`fold`)."""
     counts, kernel, stride = _windows(pick, 2)
-    padding, dilation = _per_axis(pick, 2, (0, 0, 1, 2, 3)), _per_axis(pick, 2, GAPS)
+    padding, dilation = _per_axis(pick, 2, (0, 0, 1, 2, 3)), _per_axis(pick, 2, DILATIONS)
     sizes = _fitting(pick, counts, kernel, stride, tuple(2 * pad for pad in padding), dilation)
     axes = zip(sizes, kernel, stride, padding, dilation)
     count = math.prod((n + 2 * pad - reach(k, gap)) // s + 1 for n, k, s, pad, gap in axes)
@@ -167,6 +167,7 @@ def shuffled_pixels(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def _with_channels(pick: Pick, dtype: str, times: int, cost: int) -> Slot:
+    """Draw images whose channels are a multiple of `times`. Each pixel counts `cost` times in `_planes`'s budget."""
     rank = pick((2, 2, 2, 1, 3, 4))
     sizes = _per_axis(pick, rank, [n for n in SIDES[rank] if n**rank <= 300])
     batch, channels = _planes(pick, math.prod(sizes) * cost)
@@ -175,22 +176,22 @@ def _with_channels(pick: Pick, dtype: str, times: int, cost: int) -> Slot:
 
 def shuffled_channels(pick: Pick, op: Operator, dtype: str) -> Step:
     groups = pick((2, 2, 3, 3, 4, 1, 8, 17))
-    return Step(op, (_with_channels(pick, dtype, groups, groups),), {"groups": groups})
+    return Step(op, (_with_channels(pick, dtype, times=groups, cost=groups),), {"groups": groups})
 
 
 def local_response(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw a normalisation over a window of neighbouring channels."""
-    x = _with_channels(pick, dtype, 1, 2)
+    x = _with_channels(pick, dtype, times=1, cost=2)
     return Step(op, (x,), {"size": pick((2, 3, 5, 1, 4, 9)), **settings(pick, op, SETTINGS)})
 
 
 def window(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw a `reduce_window`, with any strides, dilations and padding."""
     rank = pick((1, 1, 2, 2, 2, 3, 4))
-    (counts, kernel, stride), dilation = _windows(pick, rank), _per_axis(pick, rank, GAPS)
+    (counts, kernel, stride), dilation = _windows(pick, rank), _per_axis(pick, rank, DILATIONS)
     if rank == 1 and one_in(pick, 6):
         counts, kernel = (pick((1, 2, 5)),), (pick((300, 2100, 4099)),)
-    spacing = _per_axis(pick, rank, GAPS) if one_in(pick, 3) else (1,) * rank
+    spacing = _per_axis(pick, rank, DILATIONS) if one_in(pick, 3) else (1,) * rank
     edges = tuple((pick((0, 1, 1, 2, 5, -1)), pick((0, 1, 1, 2, 5, -1))) for _ in range(rank))
     padding = pick(("valid", "same", edges, edges))
     extra = tuple(map(sum, edges)) if padding == edges else (0,) * rank
@@ -210,7 +211,7 @@ def _pool(pick: Pick, rank: int) -> tuple[Shape, Shape, Shape, dict[str, Any]]:
 
 def lp_pool(pick: Pick, op: Operator, dtype: str) -> Step:
     counts, kernel, stride, params = _pool(pick, op.rank)
-    sizes = _fitting(pick, counts, kernel, stride, (0,) * op.rank, (1,) * op.rank)
+    sizes = _fitting(pick, counts, kernel, stride, padding=(0,) * op.rank, dilation=(1,) * op.rank)
     params |= settings(pick, op, SETTINGS)
     planes = _planes(pick, math.prod(counts) * math.prod(kernel), unbatched=True)
     signed = params["norm_type"] in (1, 2, 4, "inf") or one_in(pick, 5)
@@ -223,16 +224,16 @@ def max_unpool(pick: Pick, op: Operator, dtype: str) -> Step:
     sizes = tuple((n - 1) * s + k - 2 * pad for n, k, s, pad in zip(counts, kernel, stride, padding))
     if one_in(pick, 2):
         params["output_size"] = sizes = tuple(max(n + pick(range(1 - s, s)), 1) for n, s in zip(sizes, stride))
-    count, room, repeats = math.prod(counts), math.prod(sizes), one_in(pick, 6)
+    count, outputs, repeats = math.prod(counts), math.prod(sizes), one_in(pick, 6)
 
     def places(values: Array) -> Array:
         """Map integers to distinct positions: each value's rank picks a stretch of the output that is its own."""
-        if repeats or room < count:
-            return values % room
+        if repeats or outputs < count:
+            return values % outputs
         ranks = values.reshape(-1, count).argsort(-1, kind="stable").reshape(values.shape)
-        return ranks * (room // count) + values % (room // count) + room % count * (ranks >= count // 2)
+        return ranks * (outputs // count) + values % (outputs // count) + outputs % count * (ranks >= count // 2)
 
-    shape = (*_planes(pick, room, unbatched=True), *counts)
+    shape = (*_planes(pick, outputs, unbatched=True), *counts)
     return Step(op, (Slot(shape, dtype), Slot(shape, "int64", domain=places)), {**params, "padding": _compact(padding)})
 
 
