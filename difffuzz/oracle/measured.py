@@ -18,7 +18,7 @@ FOR_AN_ELEMENT = 24  # Times its noise.
 FOR_THE_RMS = 5
 PAST_THE_ENDS = 1.25  # Of the noisy runs, which have been on both sides of any discontinuity within reach.
 # Noisy runs of the reference. More only widen the tolerance, so the first count that passes a result is final.
-SAMPLES, SAMPLES_TO_CONFIRM = (0, 6, 24), (0, 6, 64)
+SAMPLES = {"probe": (0, 6, 24), "search": (0, 6, 24, 64), "confirm": (0, 6, 64)}
 LARGE = 2**14  # Elements. If so large a case is wrong in most of its results, a few runs show that.
 
 # Measures the reference, given a row and a count of noisy runs. A text says why it refuses.
@@ -49,7 +49,7 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
     row = outcome.rows[0]
     verdict = Verdict()
     with np.errstate(all="ignore"):
-        for samples in SAMPLES_TO_CONFIRM if purpose == "confirm" else SAMPLES:
+        for samples in SAMPLES[purpose]:
             if isinstance(measured := measure(row, samples), str):
                 return verdict
             if not samples and (mismatch := _mismatch(case, outcome, measured, rules.same_dtypes)):
@@ -61,6 +61,9 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
             if may_stop_early and any(_is_plainly_wrong(each, purpose) for each in compared):
                 break
             if not any(each.wrong.any() for each in compared):
+                break
+            # A run may end before it confirms a suspect, so a near miss gets as many runs as confirming it would.
+            if purpose == "search" and samples >= max(SAMPLES["probe"]) and any(map(_is_far_off, compared)):
                 break
         assert not isinstance(measured, str)
         failing = (n for n, each in enumerate(compared) if each.wrong.any())
@@ -74,8 +77,12 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
     return verdict
 
 
+def _is_far_off(compared: ComparedOutput) -> bool:
+    return not (compared.times[compared.wrong] < 3 * FOR_AN_ELEMENT).all()
+
+
 def _is_plainly_wrong(compared: ComparedOutput, purpose: Purpose) -> bool:
-    if purpose == "probe" and not (compared.times[compared.wrong] < 3 * FOR_AN_ELEMENT).all():
+    if purpose == "probe" and _is_far_off(compared):
         return True
     return purpose != "confirm" and bool(compared.wrong.sum() * 4 > compared.wrong.size)
 

@@ -1,0 +1,35 @@
+"""Judging against a measured reference."""
+
+import numpy as np
+import pytest
+
+from difffuzz.case.measured import Measured
+from difffuzz.case.model import Data, Outcome
+from difffuzz.operators.operands import build_case
+from difffuzz.oracle.measured import Rules, judge_measured
+
+TRUTH = np.ones(8)
+NOISE = 1e-3
+
+
+def searched(error, noise_after_24_runs):
+    """Judge a result with one element off. Return whether it is a suspect, and the most noisy runs that it took."""
+    asked = []
+
+    def measure(_, samples):
+        asked.append(samples)
+        spread = np.full(8, noise_after_24_runs if samples > 24 else NOISE if samples else 0)
+        return [Measured("float32", TRUTH, TRUTH, spread, TRUTH, TRUTH, False)]
+
+    got = (TRUTH + np.eye(8)[0] * error).astype(np.float32)
+    outcome = Outcome((0,), "returned", outputs=(Data("float32", got[None]),))
+    verdict = judge_measured(build_case("abs", [got], {}), outcome, measure, "search", Rules())
+    return bool(verdict.discrepancies), max(asked)
+
+
+@pytest.mark.parametrize(
+    ("error", "later_noise", "expected"),
+    [(30 * NOISE, 2 * NOISE, (False, 64)), (30 * NOISE, NOISE, (True, 64)), (500 * NOISE, NOISE, (True, 24))],
+)
+def test_a_near_miss_is_no_suspect_until_it_has_had_every_noisy_run(error, later_noise, expected):
+    assert searched(error, later_noise) == expected
