@@ -15,7 +15,7 @@ from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, Array, cast
 from difffuzz.case.edit import CANARY, buffer_for, rebuffer, repoint, with_call, with_fixed_scalars
 from difffuzz.case.model import Call, Case, Data, Shape, View
 from difffuzz.case.nesting import Seeds, with_gradient
-from difffuzz.operators.evaluate import InvalidCall, result_of
+from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate, result_of
 from difffuzz.strategies import values
 from difffuzz.strategies.calls import common_dtype
 from difffuzz.strategies.layouts import lay_out
@@ -104,7 +104,8 @@ class Expander:
                 buffers = (*case.buffers[: one.buffer], longer, *case.buffers[one.buffer + 1 :])
                 shared = repoint(replace(case, buffers=buffers), {other: replace(one, offset=one.offset + shift)})
                 with contextlib.suppress(InvalidCall):
-                    result_of(shared, thorough=True)
+                    # Every row is tried, as only some may leave an index out of range.
+                    evaluate(shared, Reading(call_dtypes(shared)[-1][0]))
                     return shared
         return case
 

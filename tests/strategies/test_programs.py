@@ -4,12 +4,13 @@ import pytest
 
 from difffuzz.findings.stored import restore, store, validate
 from difffuzz.operators.catalogue import BUILT_IN
-from difffuzz.operators.evaluate import result_of
+from difffuzz.operators.evaluate import Reading, evaluate, result_of
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.programs.builder import ProgramSupport
 from difffuzz.strategies.programs.generate import chain
 from difffuzz.strategies.programs.generate import program as grown
+from difffuzz.strategies.template import Slot, Step, Template
 from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from tests.conftest import examine
 
@@ -44,3 +45,13 @@ def test_a_chain_is_a_valid_program_that_does_not_write(dtype):
     for each in chains:
         if each.size < 200:
             result_of(expander.expand(each, 1), thorough=True)
+
+
+def test_inputs_share_memory_only_if_every_row_stays_valid():
+    """Indices that lie in the data's buffer are in range only for some values."""
+    data, index = Slot((3,), "int64"), Slot((3,), "int64", domain=lambda values: values % 3)
+    steps = Step(BUILT_IN["take_along_axis"], (data, index), {"axis": 0}), Step(BUILT_IN["negative"], (0,))
+    template = Template(steps, returns=(0,), overlapping=True)
+    for seed in range(100):
+        case = Expander(seed).expand(template, 8, recipes=8)
+        assert evaluate(case, Reading("int64"))[0].mid.shape == (8, 3)

@@ -1,4 +1,4 @@
-"""CatalogueTrial on a failing catalogue case: each runs a variation of it, and says how that fares."""
+"""Experiments on a failing catalogue case: each runs a variation of it, and says how that fares."""
 
 import contextlib
 from functools import cached_property
