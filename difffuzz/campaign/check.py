@@ -47,7 +47,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class MatchedPolicy:
+class PolicyMet:
     """A documented behaviour that explains why a backend departs from the reference."""
 
     name: str
@@ -61,7 +61,7 @@ class Result:
     """What `check` found."""
 
     findings: list[Finding]
-    policies: list[MatchedPolicy]
+    policies: list[PolicyMet]
     outputs: dict[str, Array]  # By backend. A tuple of arrays where the operator has several results.
     reference: Array
     skipped: dict[str, str]  # By backend: why it gave no result, or why what looked like a failure was none.
@@ -118,12 +118,12 @@ def check_case(case: Case, backends: Sequence[Spec]) -> Result:
     investigator = Investigator(lab, started, known)
     results = {backend: lab.examine(backend, case) for backend in started}
     findings: dict[tuple[str, str], Finding] = {}
-    policies: dict[tuple[str, str], MatchedPolicy] = {}
+    policies: dict[tuple[str, str], PolicyMet] = {}
     for backend, examined in results.items():
         for failure in examined.verdict.discrepancies:
             if failure.policy:
                 policy = next(each for each in lab.policies if each.name == failure.policy)
-                matched = MatchedPolicy(policy.name, backend.label, policy.behaviour, policy.source)
+                matched = PolicyMet(policy.name, backend.label, policy.behaviour, policy.source)
                 policies[policy.name, backend.label] = matched
                 continue
             try:
