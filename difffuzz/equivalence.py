@@ -18,6 +18,7 @@ from difffuzz.campaign.check import Finding, finding_of
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.fuzz import fuzz
 from difffuzz.campaign.run import Run
+from difffuzz.campaign.verdict import Ending, of_run
 from difffuzz.config.settings import limits_from, seconds
 from difffuzz.errors import InputError
 from difffuzz.findings.corpus import Corpus
@@ -38,7 +39,9 @@ def example():
 class Compared:
     """What `compare` found. As a string it is the run's summary."""
 
-    passed: bool  # There is no finding, and the kernel took most inputs.
+    passed: bool  # The verdict is "pass".
+    verdict: Ending
+    reasons: list[str]  # Why it did not pass, in sentences.
     findings: list[Finding]
     cases: int  # Those that were judged.
     skipped: int
@@ -62,12 +65,13 @@ def compare(
 def assert_equivalent(
     kernel: Any, reference: Any, /, *example: Any, cases: int = 300, seed: int = 0, **limits: Any
 ) -> None:
-    """Compare as `compare` does, but on the same `cases` every time, and fail on the first finding."""
+    """Compare as `compare` does, but on the same `cases` every time, and fail unless the verdict is a pass."""
     __tracebackhide__ = True
     if cases < 1:
         raise InputError("`cases` must be at least 1")
     if not (result := _compared(kernel, reference, example, limits, seed, None, cases)).passed:
-        raise AssertionError(f"the kernel is not equivalent to its reference\n\n{result}")
+        trouble = "is not" if result.verdict == "fail" else "could not be shown to be"
+        raise AssertionError(f"the kernel {trouble} equivalent to its reference\n\n{result}")
 
 
 def _compared(
@@ -87,8 +91,9 @@ def _compared(
     totals, (label,) = run.tally.totals(), run.backends
     findings = [finding_of(each.entry, label) for each in run.findings]
     judged, skipped, undecided = (totals[label, each] for each in ("cases", "skipped", "undecided"))
-    passed = bool(judged) and not (findings or run.refusing())
-    return Compared(passed, findings, judged, skipped, undecided, brief_summary(run))
+    verdict = of_run(run)
+    passed = verdict.ending == "pass"
+    return Compared(passed, verdict.ending, verdict.reasons, findings, judged, skipped, undecided, brief_summary(run))
 
 
 def _write_pair(folder: Path, kernel: Any, reference: Any, example: Any) -> str:

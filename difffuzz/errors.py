@@ -1,10 +1,10 @@
-"""The one error that users are meant to see, name lookup that suggests the nearest spelling, and errors in a line."""
+"""The one error that users are meant to see, name lookup that suggests the nearest spelling, and parts of messages."""
 
 from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 # How a framework says that it does not offer something, as opposed to failing at it.
 REFUSAL = re.compile(
@@ -12,6 +12,7 @@ REFUSAL = re.compile(
     r"|not acceptable|DataDependent|out of memory|can't allocate",
     re.IGNORECASE,
 )
+MOST_NAMED = 5
 
 
 class InputError(ValueError):
@@ -36,3 +37,14 @@ def described(error: BaseException) -> str:
     """Return an exception's type and message in one short line."""
     line = f"{type(error).__name__}: {str(error).strip()}".replace(":\n", ": ").splitlines()[0][:300]
     return line.encode(errors="backslashreplace").decode()  # A report must be able to hold it.
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def first_few(names: Iterable[str]) -> str:
+    """Join the first few different names, and count the others."""
+    names = list(dict.fromkeys(names))
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more

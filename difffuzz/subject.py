@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
 
     from difffuzz.backends.adapter import Traits
     from difffuzz.backends.client import Backend
@@ -159,6 +159,10 @@ class Subject(ABC):
     @abstractmethod
     def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
         """Return the parts of a reproducer. `specs` are the user's backends, and `asked` is one that `-b` names."""
+
+    def doubts(self, run: Run) -> Iterable[str]:
+        """Say in sentences what a run had to judge of this subject, and did not. Any of them prevents a pass."""
+        return ()
 
     def summary(self, run: Run) -> Section:
         """Return what a run's summary says of this subject, beyond its findings and counts."""

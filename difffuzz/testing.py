@@ -101,7 +101,7 @@ class StillThere(AssertionError):
 def corpus_tests(folder: str | Path | None = None, backends: Sequence[str] = ()) -> Callable[..., None]:
     """Make a test for each entry: write `test_corpus = difffuzz.corpus_tests("corpus")` in a test file.
 
-    An open entry fails while it reproduces. An accepted one is an expected failure, unless it has changed.
+    An open entry fails unless it replays as fixed. An accepted one is an expected failure, unless it has changed.
     """
     import pytest
 
@@ -127,6 +127,8 @@ def corpus_tests(folder: str | Path | None = None, backends: Sequence[str] = ())
         if failing := [each.backend for each in results if each.result == "reproduces"]:
             raise StillThere(explain(replace(entry, backend=", ".join(failing)), project().policies))
         if all(each.result == "skipped" for each in results):
+            if entry.status == "open":
+                pytest.fail(f"this open entry could not be replayed: {results[0].detail}")
             pytest.skip(results[0].detail)
 
     return test_entry

@@ -84,9 +84,9 @@ def cli(tmp_path):
         command = [sys.executable, "-c", source]
         return subprocess.run(command, cwd=tmp_path, env=environment(faults), text=True, capture_output=True)
 
-    def report(*words, **options):
+    def report(*words, codes=(0, 1), **options):
         done = run(*words, "--json", "-", **options)
-        assert done.returncode in (0, 1), done.stderr
+        assert done.returncode in codes, done.stderr
         return done.returncode, json.loads(done.stdout)
 
     run.start, run.python, run.report, run.environment, run.paths = start, python, report, environment, paths

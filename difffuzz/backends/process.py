@@ -24,6 +24,7 @@ START_PATIENCE = 120.0  # Seconds.
 TICK = 0.05  # Seconds between two looks at a worker that has not answered.
 MOST_SLOWDOWN = 10  # Past this the wall clock counts after all, as macOS shows a deadlocked process as running.
 MOST_GROWTH = 500 * 2**20  # Of a worker's memory, in bytes. JAX never frees what it compiles.
+KILLED = "the worker was killed, as for lack of memory"
 
 # Loads this package from its folder, so that the interpreter needs no difffuzz and sees none of our site-packages.
 BOOTSTRAP = """
@@ -185,6 +186,6 @@ class WorkerProcess:
         said = [line for line in self._log.read().splitlines() if line[:1].strip("* \t")]  # Not a stack trace's frames.
         last_words = said[-1][:300] if said else ""
         if code == -signal.SIGKILL or "bad_alloc" in last_words:
-            return Lost("skipped", "the worker was killed, as for lack of memory")
+            return Lost("skipped", KILLED)
         how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
         return Lost("crash", f"{how}: {last_words}" if last_words else how)

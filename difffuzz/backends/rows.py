@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable
 
 from difffuzz.case.model import Outcome
 from difffuzz.errors import described
+
+# NotImplementedError is a RuntimeError. The last two are Triton's.
+REFUSALS = {"ValueError", "TypeError", "AssertionError", "RuntimeError", "MemoryError"}
+REFUSALS |= {"CompileTimeAssertionFailure", "OutOfResources"}
 
 
 def run_rows(
@@ -22,12 +28,15 @@ def run_rows(
     exception ends the whole case, and is the caller's to handle.
     """
     raised: dict[str, list[int]] = {}
+    unclear: set[str] = set()
     poisoned: list[Outcome] = []
     for row in range(count):
         try:
             run(row)
         except fatal:
             raise
+        except SystemExit as error:  # The backend meant to end its process.
+            _exit_as_python_would(error.code)
         except Exception as error:
             message, rest = described(error), tuple(range(row + 1, count))
             if message not in raised and not works(probe):
@@ -36,10 +45,27 @@ def run_rows(
                     poisoned.append(Outcome(rest, "skipped", "the process was unusable"))
                 break
             raised.setdefault(message, []).append(row)
+            if not _is_a_refusal(error):
+                unclear.add(message)
             if len(raised[message]) == row + 1 == patience:
                 raised[message] += rest
                 break
-    return [*(Outcome(tuple(rows), "raised", message) for message, rows in raised.items()), *poisoned]
+    failed = (Outcome(tuple(rows), "raised", text, refusal=text not in unclear) for text, rows in raised.items())
+    return [*failed, *poisoned]
+
+
+def _exit_as_python_would(code: object) -> None:
+    if code is not None and not isinstance(code, int):
+        print(code, file=sys.stderr, flush=True)
+        code = 1
+    os._exit(code or 0)
+
+
+def _is_a_refusal(error: BaseException | None) -> bool:
+    """Say whether code raises such an error on purpose. Triton wraps a kernel's error in one of its own."""
+    while error and REFUSALS.isdisjoint(each.__name__ for each in type(error).__mro__):
+        error = error.__cause__
+    return error is not None
 
 
 def works(action: Callable[[], object]) -> bool:

@@ -62,8 +62,22 @@ def _worker_class(subject: str) -> type[Worker]:
     return found
 
 
-@functools.cache
 def _load(spec: Spec) -> Worker:
+    if isinstance(worker := _first_load(spec), Exception):
+        raise worker
+    return worker
+
+
+@functools.cache
+def _first_load(spec: Spec) -> Worker | Exception:
+    """Keep an error too. A second import may seem to work, on what the failed one left behind."""
+    try:
+        return _new_worker(spec)
+    except Exception as error:
+        return error
+
+
+def _new_worker(spec: Spec) -> Worker:
     if spec.subject:
         return _worker_class(spec.subject)(spec, None)
     file = run_file(spec.source) if os.path.isabs(spec.source) else None

@@ -26,7 +26,9 @@ def replay(
     counted = focus.labels({each.label: each.spec for each in backends or own.values()}) if entries else set()
     for entry in entries:
         if not asked and entry.backend not in own:
-            yield Replayed(entry, entry.backend, "skipped", absent.get(entry.backend, "name its backend with -b"))
+            why = absent.get(entry.backend, "name its backend with -b, or in `backends`")
+            # Each target that is the user's own file is running, so this entry's backend is none of those.
+            yield Replayed(entry, entry.backend, "skipped", why, counts=not focus or _is_a_target(entry, focus))
             continue
         for backend in backends or [own[entry.backend]]:
             yield replace(replay_on(lab, entry, backend), counts=backend.label in counted)
@@ -62,7 +64,15 @@ def replay_share(lab: Lab, plan: Plan, focus: Focus, shard: tuple[int, int]) -> 
         results.append(result)
         if not plan.has_time(-(plan.seconds or 0) / 2):
             break
-    return results + [Replayed(e, e.backend, "skipped", "half the budget was spent") for e in entries[len(results) :]]
+    for entry in entries[len(results) :]:
+        counts = not focus or entry.backend not in BUILT_IN or _is_a_target(entry, focus)
+        results.append(Replayed(entry, entry.backend, "skipped", "half the budget was spent", counts=counts))
+    return results
+
+
+def _is_a_target(entry: Entry, focus: Focus) -> bool:
+    """Say whether an entry is of a built-in backend that `--target` names, in any interpreter."""
+    return any(entry.backend == str(replace(spec, python=None)) for spec in focus.specs)
 
 
 def _own_backends(

@@ -21,6 +21,7 @@ from difffuzz.subject import subject_named
 
 NEARLY_ALL = 100  # A backend with more exceptions than this for each result does not pass,
 FEWEST_REFUSALS = 20  # once it has raised more often than this.
+EVERYDAY_DTYPES = ("float32", "complex64", "int32", "bool")  # An operator's is the first that it takes.
 
 
 @dataclass
@@ -56,6 +57,10 @@ class Refusing(NamedTuple):
     op: str  # Empty for all.
     raised: int
     answered: int  # With a result that is not empty.
+
+    def __str__(self) -> str:
+        calls = f"calls of {self.op}" if self.op else "calls"
+        return f"{self.backend} does not pass: {self.raised:,} {calls} raised, and {self.answered:,} gave a result."
 
 
 @dataclass
@@ -128,32 +133,56 @@ class Run:
         return cells
 
     def refusing(self) -> list[Refusing]:
-        """Return the targets that raised too often. Of a user's own backend that did not, its operators that did."""
+        """Return the targets that raised too often, and of the other targets, the operators that did."""
         by_operator: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
-        for (label, op, _, measure), count in self.tally.counts.items():
-            by_operator[label][op][measure] += count
-        found, totals = [], self.tally.totals()
+        for (label, op, dtype, measure), count in self.tally.counts.items():
+            if measure != "failed" or self._must_work(label, op, dtype):
+                by_operator[label][op][measure] += count
+        found, totals = list[Refusing](), self.tally.totals()
         for label in sorted(self.counted):
             whole = Refusing(label, "", totals[label, "failed"] + totals[label, "refused"], totals[label, "answered"])
-            if self._is_too_often(whole):
-                found.append(whole)
-            elif not self.specs[label].built_in:
-                ops = (Refusing(label, op, n["failed"], n["answered"]) for op, n in sorted(by_operator[label].items()))
-                found += filter(self._is_too_often, ops)
+            ops = (Refusing(label, op, n["failed"], n["answered"]) for op, n in sorted(by_operator[label].items()))
+            found += [whole] if self._is_too_often(whole) else filter(self._is_too_often, ops)
         return found
+
+    def _must_work(self, label: str, op: str, dtype: str) -> bool:
+        """Say whether an exception counts against an operator, unless it is a plain refusal.
+
+        torch, JAX and numpy reject dtypes in words of all kinds. But an operator must work in its everyday dtype.
+        """
+        if not self.specs[label].built_in:
+            return True
+        takes = operator.takes if (operator := self.plan.project.catalogue.get(op)) else EVERYDAY_DTYPES
+        return dtype == next((each for each in EVERYDAY_DTYPES if each in takes), None)
 
     def _is_too_often(self, each: Refusing) -> bool:
         if self.must_answer(each.backend):
             return each.raised > each.answered
         return each.raised > max(NEARLY_ALL * each.answered, FEWEST_REFUSALS)
 
+    def tests_operators(self, label: str) -> bool:
+        """Say whether a backend is tested on operators that `--op` selects. A pair is tested on its one kernel."""
+        return subject_named(self.backends[label].subject).portable
+
+    def operators(self, label: str) -> set[str]:
+        """Return the selected operators that a backend has, in some selected dtype."""
+        traits = self.backends[label]
+        cells = self.plan.cells if self.tests_operators(label) else ()
+        spelled = {op for op, dtype in cells if traits.spells(op) and dtype in traits.dtypes}
+        return spelled | {*self.listed.get(label, ())}
+
+    def judged_operators(self) -> set[str]:
+        """Return the operators of which some case was judged on a target. One that failed was judged too."""
+        judged = (key for key, count in self.tally.counts.items() if count and key[-1] in ("cases", "finding"))
+        return {op for label, op, _, _ in judged if label in self.counted}
+
     def lacking(self) -> dict[str, list[str]]:
         """Return for each backend the chosen operators of the catalogue that it does not have."""
         ops = dict.fromkeys(op for op, _ in self.plan.cells)
-        lacking: dict[str, list[str]] = {}
-        for label, traits in self.backends.items():
-            lacking[label] = [op for op in ops if subject_named(traits.subject).portable and not traits.spells(op)]
-        return lacking
+        return {
+            label: [op for op in ops if self.tests_operators(label) and not traits.spells(op)]
+            for label, traits in self.backends.items()
+        }
 
     def must_answer(self, label: str) -> bool:
         """Say whether a backend fails once it raises for most of its cases."""

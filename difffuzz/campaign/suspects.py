@@ -12,7 +12,7 @@ from difffuzz.backends import wire
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.backoff import Backoff
 from difffuzz.campaign.events import Event, Hit, Plan, Ready, Settled, Sighted
-from difffuzz.campaign.tally import Tally, cell_of
+from difffuzz.campaign.tally import UNFINISHED, Tally, cell_of
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
@@ -25,7 +25,6 @@ from difffuzz.triage.lab import Lab
 from difffuzz.triage.replay import replay_on
 from difffuzz.triage.suspect import Likeness, Suspect
 
-UNFINISHED = "the run ended before a slow call was known to hang"
 OVERTIME = 0.5  # Seconds past the budget in which a suspect may still be taken up.
 
 

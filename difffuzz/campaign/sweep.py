@@ -14,6 +14,7 @@ from difffuzz.case.native import numpy_dtype
 from difffuzz.case.operator import Operator
 from difffuzz.errors import InputError
 from difffuzz.oracle.comparison import Comparison, References
+from difffuzz.subject import subject_named
 from difffuzz.triage.lab import Examined
 from difffuzz.triage.suspect import Suspect
 
@@ -119,6 +120,9 @@ def spaces(plan: Plan, bounds: tuple[float, float] | None, samples: int | None, 
 def sweep(plan: Plan, work: list[Space], job: int, jobs: int) -> Iterator[Event]:
     """Run this job's share of the chunks on each backend. Yield their accuracy, and findings as a run does."""
     with started(plan) as (suspects, ready):
+        for label, traits in ready.backends.items():
+            if not subject_named(traits.subject).portable:
+                raise InputError(f"{label} has none of difffuzz's operators, so it cannot be swept. Use -b")
         yield ready
         for number, each in enumerate(work):
             for chunk in range((job - number) % jobs, each.chunks, jobs):

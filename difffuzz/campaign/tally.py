@@ -17,6 +17,7 @@ from difffuzz.triage.lab import Examined
 
 MEASURES = ("cases", "values", "telling", "undecided", "undefined")  # Of a verdict, by their names in the JSON.
 KNOWN_HANG = "it would provoke a known hang"
+UNFINISHED = "the run ended before a slow call was known to hang"
 Cell = tuple[str, str, str]  # A backend, an operator and a dtype.
 
 
@@ -34,6 +35,7 @@ class Tally:
     policies: Counter[tuple[str, str]] = field(default_factory=Counter)  # By policy and backend.
     dismissed: Counter[str] = field(default_factory=Counter)  # Suspects that came to nothing, by reason.
     faults: Counter[str] = field(default_factory=Counter)  # Tracebacks of difffuzz itself.
+    lost: set[str] = field(default_factory=set)  # Work whose results never came, in sentences.
     # For two backends, the largest difference between right answers: in ULP, with its operator.
     gaps: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=dict)

@@ -12,6 +12,7 @@ from difffuzz.campaign import launch, ledger
 from difffuzz.campaign.events import Event, Plan
 from difffuzz.campaign.parallel.jobs import SIGNALS, usable_cores
 from difffuzz.campaign.run import Run
+from difffuzz.campaign.verdict import RunVerdict, of_run
 from difffuzz.cli.flags import Flags, complain
 from difffuzz.config import selection, settings
 from difffuzz.findings.corpus import shipped
@@ -71,9 +72,9 @@ def run_and_report(run: Run, flags: Flags) -> None:
     finally:
         if run.hits or not sys.exception():
             report = data.run_json(run)
-            flags.emit("\n" + terminal.summary(run), report)
+            flags.emit("\n" + terminal.summary(run, of_run(run)), report)
             flags.write_junit({key: hit.entry for key, hit in run.hits.items()}, report)
-    sys.exit(exit_code(run, flags))
+    sys.exit(exit_code(run, flags, of_run(run)))
 
 
 def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> None:
@@ -84,20 +85,20 @@ def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> 
         with terminal.progress(run, inputs) as update:
             for finding in run.follow(events):
                 update(finding)
+    except BaseException:
+        run.tally.lost.add("The run broke down before its end.")
+        raise
     finally:
+        if flags.signals:
+            run.tally.lost.add("The run was stopped before its end.")
         run.save_unstudied()
 
 
-def exit_code(run: Run, flags: Flags, failed_before: bool = False) -> int:
-    """Return 0 for a pass, 1 for findings, 2 for a damaged corpus, and 3, with the reason, if the run is worthless."""
+def exit_code(run: Run, flags: Flags, verdict: RunVerdict) -> int:
+    """Return the verdict's exit code, unless a signal, a fault of difffuzz or a damaged entry has a code of its own."""
     if flags.signals:
         return 128 + flags.signals[0]
     if faults := run.tally.faults:
         complain(f"difffuzz itself failed in {n} batches:\n{trace}" for trace, n in faults.most_common(3))
         return 3
-    if not run.judged_anything and not any(run.must_answer(each.backend) for each in run.refusing()):
-        complain(["no case was judged: the budget was too short, or the backends refused every call"])
-        return 3
-    if run.corpus.damaged:
-        return 2
-    return int(failed_before or any(map(run.is_open, run.findings)) or bool(run.refusing()))
+    return 2 if run.corpus.damaged else verdict.exit_code

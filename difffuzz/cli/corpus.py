@@ -17,10 +17,14 @@ def replay(flags: Flags, names: tuple[str, ...]) -> None:
     """Judge saved cases again, each on its own backend unless -b names others."""
     from difffuzz.campaign.parallel.jobs import usable_cores
     from difffuzz.campaign.replay import replay_in_jobs
+    from difffuzz.campaign.verdict import RunVerdict, combined, of_replay, unreadable
     from difffuzz.reports.data import replay_json
-    from difffuzz.reports.terminal import replay_line, replay_summary
+    from difffuzz.reports.finding import printable
+    from difffuzz.reports.terminal import replay_counts, replay_line
 
     specs, focus, corpus = flags.specs, flags.focus, flags.corpus
+    if flags.folder and not corpus.folder.is_dir():
+        raise InputError(f"there is no corpus at {corpus.folder}")
     asked, jobs = specs if flags.backends else (), flags.jobs or usable_cores()
     entries = corpus.select(names) if names else list(corpus.entries.values())
     results = []
@@ -32,12 +36,16 @@ def replay(flags: Flags, names: tuple[str, ...]) -> None:
         if results or not sys.exception():
             places = {entry.id: number for number, entry in enumerate(entries)}
             results.sort(key=lambda each: places[each.entry.id])
-            report = replay_json(results, flags.is_strict, flags.mildest_failing)
-            flags.emit(replay_summary(results, corpus.folder), report)
+            judging = flags.is_strict, flags.mildest_failing
+            stopped = ["The replay was stopped before its end."] if sys.exception() else []
+            doubts = RunVerdict(doubts=stopped + unreadable(corpus.damaged))
+            verdict = combined([of_replay(results, *judging), doubts])
+            report = replay_json(results, verdict, *judging)
+            flags.emit(printable(f"{replay_counts(results, corpus.folder)}\n{verdict}"), report)
             flags.write_junit({each.entry.id: each.entry for each in results}, report)
     damaged = corpus.damaged + [f"cannot run {corpus.paths[r.entry.id]}: {r.detail}" for r in results if r.damaged]
     complain(damaged)
-    sys.exit(2 if damaged else int(any(each.fails(flags.is_strict, flags.mildest_failing) for each in results)))
+    sys.exit(2 if damaged else verdict.exit_code)
 
 
 @click.command()

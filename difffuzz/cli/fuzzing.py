@@ -29,11 +29,12 @@ def nightly(flags: Flags, out: Path) -> None:
     """Replay the corpus, fuzz for the rest of the budget, and write every report and the new entries to --out."""
     from difffuzz.campaign import ledger
     from difffuzz.campaign.replay import replay_share
+    from difffuzz.campaign.verdict import of_replay
     from difffuzz.cli import campaigns
     from difffuzz.findings.corpus import Corpus
     from difffuzz.reports import data, terminal
     from difffuzz.reports.bundle import write_bundle
-    from difffuzz.reports.digest import Digest, merge
+    from difffuzz.reports.digest import Digest, merge, verdict_in
 
     night = campaigns.prepare(flags)
     Corpus(out).prepare()
@@ -43,14 +44,15 @@ def nightly(flags: Flags, out: Path) -> None:
             campaigns.fuzz(night, flags)
         finally:
             added = [hit.entry for key, hit in night.hits.items() if key not in night.plan.known]
-            report = merge([data.run_json(night), data.replay_json(replayed, night.strict, night.fail_on)])
+            judging = night.strict, night.fail_on
+            report = merge([data.run_json(night), data.replay_json(replayed, of_replay(replayed, *judging), *judging)])
             digest = Digest(night.corpus.entries, report | {"shard": flags.shard}, lab.policies)
             write_bundle(out, digest, added, lab, night.plan.backends)
             ledger.save(out, night.tally.ledger if flags.max_cases is None else {})
-    click.echo(f"\n{terminal.summary(night)}")
-    click.echo(f"{terminal.replay_summary(replayed, night.corpus.folder)} Reports are in {out}.")
+    click.echo(f"\n{terminal.summary(night, verdict_in(report))}")
+    click.echo(f"{terminal.replay_counts(replayed, night.corpus.folder)} Reports are in {out}.")
     night.corpus.damaged += [each.entry.id for each in replayed if each.damaged]
-    sys.exit(campaigns.exit_code(night, flags, digest.fails))
+    sys.exit(campaigns.exit_code(night, flags, verdict_in(report)))
 
 
 @click.command()
@@ -67,6 +69,7 @@ def sweep(flags: Flags, names: tuple[str, ...], bounds: Any, samples: int | None
     from difffuzz.campaign import launch
     from difffuzz.campaign import sweep as sweeping
     from difffuzz.campaign.parallel.jobs import usable_cores
+    from difffuzz.campaign.verdict import of_run
     from difffuzz.case.dtypes import named
     from difffuzz.cli import campaigns
     from difffuzz.config import selection, settings
@@ -75,11 +78,12 @@ def sweep(flags: Flags, names: tuple[str, ...], bounds: Any, samples: int | None
 
     ops = settings.listed(names) or settings.listed(flags.project.settings.operators)
     cells = selection.cells(ops, flags.dtypes or ("float16",), flags.project.catalogue)
-    swept = campaigns.new_run(flags, cells, shipped=shipped())
+    asked = selection.Selection(selection.by_word(ops, flags.project.catalogue))
+    swept = campaigns.new_run(flags, cells, shipped=shipped(), selection=asked)
     spaces = sweeping.spaces(swept.plan, bounds, samples, named(to) if to else None)
     jobs = min(flags.jobs or usable_cores(), sum(each.chunks for each in spaces))
     work = [functools.partial(sweeping.sweep, swept.plan, spaces, job, jobs) for job in range(jobs)]
     events = launch.run_jobs(work, swept.plan, lambda: bool(flags.signals))
     campaigns.follow(swept, flags, events, sum(each.inputs for each in spaces))
-    flags.emit(f"{accuracy.sweep_text(swept)}\n\n{terminal.findings_summary(swept)}", accuracy.sweep_json(swept))
-    sys.exit(campaigns.exit_code(swept, flags))
+    flags.emit(terminal.sweep_summary(swept, accuracy.sweep_text(swept)), accuracy.sweep_json(swept))
+    sys.exit(campaigns.exit_code(swept, flags, of_run(swept)))

@@ -26,6 +26,8 @@ def report(flags: Flags, results: tuple[Path, ...], html_path: str | None, markd
 
     project, corpus = flags.project, flags.corpus
     digest = Digest(corpus.entries, merge([read_json(path) for path in results]), project.policies)
+    problems = corpus.damaged + digest.missing_entries(corpus.folder)
+    digest = digest.with_doubts(problems)
     if markdown_path or not (html_path or flags.junit_path or flags.json_path):
         write_file(markdown_path or "-", markdown.summary(digest))
     flags.write_junit(corpus.entries, digest.data)
@@ -34,7 +36,7 @@ def report(flags: Flags, results: tuple[Path, ...], html_path: str | None, markd
     if html_path:
         with project.lab() as lab:
             write_file(html_path, bundle.html(digest, lab, flags.specs))
-    complain(problems := corpus.damaged + digest.missing_entries(corpus.folder))
+    complain(problems)
     sys.exit(2 if problems else 0)
 
 
@@ -47,6 +49,7 @@ def merge(flags: Flags, shards: tuple[Path, ...], out: Path | None) -> None:
     from difffuzz.campaign import ledger
     from difffuzz.reports import digest as digests
     from difffuzz.reports.bundle import write_bundle
+    from difffuzz.reports.finding import printable
 
     if absent := [shard for shard in shards if not shard.is_dir()]:
         raise InputError(f"there is no folder {absent[0]}")
@@ -57,12 +60,15 @@ def merge(flags: Flags, shards: tuple[Path, ...], out: Path | None) -> None:
     for shard in shards:
         ledger.save(corpus.folder, ledger.load(shard))
     digest = digests.Digest(corpus.entries, digests.merge([*nights.values()]), project.policies)
+    problems = [f"shard {each} is missing" for each in digests.missing_shards([*nights.values()])]
+    problems += corpus.damaged + digest.missing_entries(corpus.folder)
+    digest = digest.with_doubts(problems)
     if out:
         with project.lab() as lab:
             write_bundle(out, digest, [entry for shard in nights for entry in added[shard]], lab, flags.specs)
     said = f"Added {sum(map(len, added.values()))} entries to {corpus.folder}."
-    click.echo(f"{said} {digest.verdict}" if nights else said)
-    problems = [f"shard {each} is missing" for each in digests.missing_shards([*nights.values()])]
-    problems += corpus.damaged + digest.missing_entries(corpus.folder)
+    click.echo(printable(f"{digest.verdict}\n{said} {digest.counts}") if digest.verdict else said)
     complain(problems)
-    sys.exit(2 if problems else int(bool(nights) and digest.fails))
+    if problems:
+        sys.exit(2)
+    sys.exit(digest.verdict.exit_code if digest.verdict else 0)

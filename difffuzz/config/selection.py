@@ -28,13 +28,19 @@ def cells(ops: Iterable[str], dtypes: Iterable[str], catalogue: Catalogue) -> tu
 
 @dataclass(frozen=True)
 class Selection:
-    """What `--op` asks of the subjects that list their own operators. Only a worker can check those names."""
+    """What `--op` asks for. Only a worker can check the names of a subject that lists its own operators."""
 
-    names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By subject: names, globs or `WHOLE`.
+    typed: Mapping[str, frozenset[str]] = field(default_factory=dict)  # The catalogue's operators, by each word typed.
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By other subject: names, globs or `WHOLE`.
     dtypes: tuple[str, ...] = KNOWN
     complaint: str = ""  # Of the catalogue, about the first name that it was asked for and lacks.
     shard: tuple[int, int] = (0, 1)  # Which of how many,
     job: tuple[int, int] = (0, 1)  # and the same within that.
+
+
+def by_word(ops: Iterable[str], catalogue: Catalogue) -> dict[str, frozenset[str]]:
+    """Return the operators that each name, family or glob selects."""
+    return {each.strip(): frozenset(select([each], catalogue)) for each in ops}
 
 
 def split(
@@ -45,7 +51,7 @@ def split(
     offered = [name for name, each in selectable.items() if not backends or any(map(each.lists_operators_on, backends))]
     everything = {each.strip().lower() for each in ops} - selectable.keys() == {EVERYTHING}
     names: defaultdict[str, list[str]] = defaultdict(list, {name: [WHOLE] for name in offered if everything})
-    own, complaints = [], []
+    own, complaint = [], ""
     for typed in ops:
         prefix, colon, name = typed.strip().partition(":")
         if subject := selectable.get(prefix.lower()):
@@ -60,8 +66,8 @@ def split(
                 if not offered:
                     raise
                 names[offered[0]].append(typed)
-                complaints.append(str(error))
-    selection = Selection(dict(names), tuple(map(named, dtypes)) or KNOWN, complaints[0] if complaints else "")
+                complaint = complaint or str(error)
+    selection = Selection(by_word(own, catalogue), dict(names), tuple(map(named, dtypes)) or KNOWN, complaint)
     return cells(own, dtypes, catalogue) if own or everything or not ops else (), selection
 
 

@@ -42,7 +42,7 @@ def decode(text: str, catalogue: Catalogue = BUILT_IN) -> Entry:
         entry = msgspec.json.decode(text, type=Entry)
     except (msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(error) from None
-    if not re.fullmatch(r"\w[\w+-]{0,150}", entry.id):
+    if not re.fullmatch(r"[\w+-]{1,151}", entry.id):
         raise ValueError("its id is not a plain name")
     if not 0 < entry.rate <= 1:
         raise ValueError("its rate is no share")

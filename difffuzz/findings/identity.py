@@ -47,4 +47,5 @@ def policy_id(policy: str, backend: str) -> str:
 
 def _name(words: str, parts: tuple[object, ...]) -> str:
     digest = hashlib.sha256(repr(tuple(parts)).encode()).hexdigest()[:6]
-    return f"{''.join(c if c.isascii() and (c.isalnum() or c in '_+-') else '-' for c in words)[:100]}-{digest}"
+    plain = "".join(c if c.isascii() and (c.isalnum() or c in "_+-") else "-" for c in words)
+    return f"{plain[:100]}-{digest}".lstrip("+-")  # On a command line it must not look like a flag.

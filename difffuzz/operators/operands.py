@@ -128,6 +128,8 @@ def assemble(name: str, operands: list[Any], params: dict[str, Any], out: Any, c
     buffers: list[Data] = []
     views: dict[int, View] = {}
     for operand in (*operands, out):
+        if isinstance(operand, np.ma.MaskedArray):
+            raise InputError("a masked array cannot be judged; pass its `filled()` or `compressed()` values")
         if operand is not None and id(operand) not in views:
             views[id(operand)], buffer = _view(operand, len(buffers), written=operand is out)
             buffers.append(buffer)

@@ -4,6 +4,7 @@ import math
 
 from difffuzz.campaign.events import Accuracy
 from difffuzz.campaign.run import Run
+from difffuzz.campaign.verdict import of_run
 from difffuzz.case.text import number
 from difffuzz.reports.data import findings_json
 from difffuzz.reports.finding import Json, clipped, printable, table
@@ -43,7 +44,8 @@ def sweep_json(run: Run) -> Json:
         }
         for each in _ordered(run)
     ]
-    return {"version": 1, "seconds": round(run.seconds, 2), "results": results, "findings": findings_json(run)}
+    head = {"version": 1, **of_run(run).as_json(), "seconds": round(run.seconds, 2)}
+    return head | {"results": results, "findings": findings_json(run)}
 
 
 def _worst_input(operands: tuple[float, ...]) -> object:

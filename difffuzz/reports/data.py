@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
+from difffuzz.campaign.verdict import RunVerdict, of_run
 from difffuzz.oracle.discrepancy import Severity
 from difffuzz.reports.finding import Json, finding_json
 from difffuzz.subject import all_subjects
@@ -28,6 +29,7 @@ def run_json(run: Run) -> Json:
         coverage.get(cell, {}).setdefault("reason", reason)
     return {
         "version": 1,
+        **of_run(run).as_json(),
         "seed": run.plan.seed,
         "shard": run.shard,
         "seconds": round(run.seconds, 2),
@@ -57,10 +59,10 @@ def run_json(run: Run) -> Json:
     }
 
 
-def replay_json(results: Iterable[Replayed], strict: bool, fail_on: Severity = "low") -> Json:
+def replay_json(results: Iterable[Replayed], verdict: RunVerdict, strict: bool, fail_on: Severity) -> Json:
     rows = [
         {"id": r.entry.id, "backend": r.backend, "result": r.result, "status": r.entry.status, "detail": r.detail}
         | {"fails": r.fails(strict, fail_on)}
         for r in results
     ]
-    return {"version": 1, "entries": rows}
+    return {"version": 1, **verdict.as_json(), "entries": rows}

@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from difffuzz.errors import InputError
+from difffuzz.campaign.run import Refusing
+from difffuzz.campaign.verdict import RunVerdict, combined
+from difffuzz.errors import InputError, counted
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.policies.record import Policy
-from difffuzz.reports.finding import Json, counted, grouped, refusal
+from difffuzz.reports.finding import Json, grouped
 
 STATES = ("new", "changed", "open", "fixed", "accepted", "policy")
 # How the lists of a run's JSON merge: the fields that identify a row. Its counts add up.
@@ -53,6 +55,7 @@ LISTS = {
     "results": _rows(op=str, dtype=str, backend=str, curve=list[tuple[float, float]]),
 }
 HEADER: list[Any] = [("version", Literal[1]), ("seconds", float, 0.0), ("shard", tuple[int, int] | None, None)]
+HEADER += [("failures", list[str], []), ("doubts", list[str], [])]
 SCHEMA = msgspec.defstruct("Report", [*HEADER, *((name, rows, []) for name, rows in LISTS.items())])
 
 
@@ -69,6 +72,8 @@ def read_json(path: Path) -> Json:
 def merge(reports: Sequence[Json]) -> Json:
     """Merge the JSON of any runs, replays and sweeps into one."""
     merged: Json = {"version": 1}
+    if reports:
+        merged |= combined([verdict_in(each) for each in reports]).as_json()
     if runs := [report for report in reports if "findings" in report]:
         merged |= {"seed": runs[0].get("seed"), "seconds": max(run.get("seconds", 0) for run in runs)}
         for name, key in SUMMED.items():
@@ -78,6 +83,18 @@ def merge(reports: Sequence[Json]) -> Json:
         if any(isinstance(report.get(name), list) for report in reports):
             merged[name] = [row for report in reports for row in report.get(name) or ()]
     return merged
+
+
+def verdict_in(report: Json) -> RunVerdict:
+    """Read a report's verdict. One that an earlier release wrote has none, so it can fail but not pass."""
+    if "verdict" in report:
+        verdict = RunVerdict(report.get("failures", ()), report.get("doubts", ()))
+        edited = RunVerdict(doubts=["A report's verdict does not follow from its reasons."])
+        return verdict if verdict.ending == report["verdict"] else combined([verdict, edited])
+    failing = sum(row["fails"] for name in ("findings", "entries") for row in report.get(name, ()))
+    failures = [f"{counted(failing, 'failing finding')}."] if failing else []
+    failures += [str(Refusing(*(row[name] for name in Refusing._fields))) for row in report.get("refusing", ())]
+    return RunVerdict(failures, ["A report has no verdict, as an earlier release of difffuzz wrote it."])
 
 
 def _merged_findings(hits: list[Json]) -> list[Json]:
@@ -156,14 +173,22 @@ class Digest:
             return []
         return [f"the corpus {folder} lacks {len(lost)} entries that the JSON names, such as {min(lost)}"]
 
-    @property
-    def fails(self) -> bool:
-        return any(row.fails for row in self.rows) or bool(self.data.get("refusing"))
+    @cached_property
+    def verdict(self) -> RunVerdict | None:
+        """The verdict of the runs and replays. A corpus alone has none."""
+        return verdict_in(self.data) if "verdict" in self.data else None
+
+    def with_doubts(self, doubts: Sequence[str]) -> "Digest":
+        """Add what only the command knows, such as a damaged entry."""
+        if not doubts:
+            return self
+        verdict = combined([self.verdict or RunVerdict(), RunVerdict(doubts=doubts)])
+        return replace(self, data=self.data | verdict.as_json())
 
     @property
-    def verdict(self) -> str:
+    def counts(self) -> str:
+        """The open groups, and the entries by their state."""
         failing = len({row.entry.group for row in self.rows if row.fails})
         states = Counter(row.state for row in self.rows)
         counts = ", ".join(f"{states[state]} {state}" for state in STATES if states[state]) or "none"
-        groups = counted(failing, "open group") if failing else "No open groups"
-        return " ".join([f"{groups} of findings. Entries: {counts}.", *map(refusal, self.data.get("refusing", ()))])
+        return f"{counted(failing, 'open group') if failing else 'No open groups'} of findings. Entries: {counts}."

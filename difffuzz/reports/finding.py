@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from difffuzz.errors import counted
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.policies.record import Policy
@@ -44,10 +45,6 @@ def table(rows: Iterable[Sequence[object]], right: Sequence[int] = (), indent: s
 
 def clipped(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -154,9 +151,3 @@ def listing(entries: Iterable[Entry]) -> str:
         for e, *rest in grouped(entries, lambda entry: (entry.group, entry.status))
     ]
     return printable(table(rows))
-
-
-def refusal(row: Json) -> str:
-    """Put a row of a run's `refusing` into words."""
-    calls = f"calls of {row['op']}" if row["op"] else "calls"
-    return f"{row['backend']} does not pass: {row['raised']:,} {calls} raised, and {row['answered']:,} gave a result."

@@ -1,9 +1,9 @@
-"""JUnit XML: a test for each entry, and one for each operator and backend that showed no finding."""
+"""JUnit XML: a test for the verdict, for each entry, and for each operator and backend that showed no finding."""
 
 from xml.etree import ElementTree
 
 from difffuzz.reports.digest import Digest
-from difffuzz.reports.finding import explain, grouped, headline, printable, refusal
+from difffuzz.reports.finding import explain, grouped, headline, printable
 
 
 def junit(digest: Digest) -> str:
@@ -21,8 +21,9 @@ def junit(digest: Digest) -> str:
         else:
             verdict = "" if state == "fixed" else "skipped"
             add(entry.backend, entry.id, verdict, f"{state}: {entry.note or headline(entry)}")
-    for row in digest.data.get("refusing", ()):
-        add(row["backend"], f"{row['op'] or 'all operators'} gives results", "failure", refusal(row))
+    if whole := digest.verdict:
+        outcome = {"pass": "", "fail": "failure", "inconclusive": "error"}[whole.ending]
+        add("difffuzz", "verdict", outcome, " ".join(whole.reasons))
     for cells in grouped(digest.data.get("coverage", ()), lambda row: (row["backend"], row["op"])):
         if not any(row.get("finding") for row in cells):
             verdict = "" if any(row.get("values") for row in cells) else "skipped"

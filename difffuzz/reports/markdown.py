@@ -36,7 +36,10 @@ def summary(digest: Digest) -> str:
     """Write a job summary: the worst open groups in full, and the rest in tables."""
     failing = [group for group in digest.groups if group[0].fails]
     fixed = [row for row in digest.rows if row.state == "fixed"]
-    parts = ["# difffuzz", f"**{text(digest.verdict)}**"]
+    parts = [f"# difffuzz: {digest.verdict.ending}" if digest.verdict else "# difffuzz"]
+    if digest.verdict and digest.verdict.reasons:
+        parts.append("\n".join(f"- {text(each)}" for each in digest.verdict.reasons[:LISTED]))
+    parts.append(f"**{text(digest.counts)}**")
     for row, *_ in failing[:EXPLAINED]:
         parts.append(f"### {row.state}: {text(headline(row.entry))}")
         parts.append(fenced(clipped(explain(row.entry, digest.policies, row.detail), 4000)))

@@ -19,6 +19,10 @@ from difffuzz.subject import subject_of
 from difffuzz.triage.flaky import tries_for
 
 STANDARD = SourceFile("import numpy as np\nfrom contextlib import suppress")  # What any script may use.
+REACHED_THE_END = 77
+IN_A_CHILD = f"""import os, sys
+if os.fork():  # The call ends its process with status 0, so a child makes it, and gives another status if it returns.
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]) != {REACHED_THE_END})"""
 
 
 @dataclass
@@ -51,7 +55,10 @@ def script_of(entry: Entry, pool: Pool, specs: Sequence[Spec] = (), asked: Spec 
     head = _comments(entry)
     if parts.environment:
         head += ["import os", f"os.environ.update({parts.environment!r})"]
-    return "\n".join([*head, *parts.first, prelude([STANDARD, *parts.library], text), "", text]) + "\n"
+    lines = [*parts.first, prelude([STANDARD, *parts.library], text), "", text]
+    if entry.kind == "crash" and entry.discrepancy.got.startswith("exited with status 0"):
+        lines = [IN_A_CHILD, *lines, f"sys.exit({REACHED_THE_END})"]
+    return "\n".join([*head, *lines]) + "\n"
 
 
 def _comments(entry: Entry) -> list[str]:

@@ -12,8 +12,11 @@ from rich.live import Live
 from rich.text import Text
 
 from difffuzz.campaign.run import Run, RunFinding
+from difffuzz.campaign.verdict import RunVerdict, of_run
 from difffuzz.config.settings import SOURCE
-from difffuzz.reports.finding import clipped, counted, explain, grouped, headline, printable, refusal, table
+from difffuzz.errors import counted
+from difffuzz.operators.catalogue import CHAIN
+from difffuzz.reports.finding import clipped, explain, grouped, headline, printable, table
 from difffuzz.subject import all_subjects
 from difffuzz.triage.replay import Replayed
 
@@ -65,30 +68,43 @@ def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[RunFinding | None]
         yield update
 
 
-def summary(run: Run) -> str:
-    """Sum up a run: its findings, its counts and its verdict."""
+def summary(run: Run, verdict: RunVerdict) -> str:
+    """Sum up a run: its verdict, its findings and its counts. The verdict comes again in the last line."""
     counts = _backends(run), _coverage(run), *_subjects(run), _skips(run), _policies(run), _gaps(run)
-    return _joined(*_findings(run), *_upgrades(run), *counts, _refusals(run), _verdict(run))
+    return _joined(_lead(run, verdict), *_findings(run), *_upgrades(run), *counts, _last_line(run, verdict))
 
 
 def brief_summary(run: Run) -> str:
     """Sum up a run that saves nothing. A counted one ends at its first finding, and so has no whole tally."""
-    findings = [explain(each.entry, ()) for each in run.findings]
-    counts = [] if findings and run.plan.max_cases else [_backends(run), *_subjects(run), _skips(run)]
-    return _joined(*findings, *counts, _refusals(run))
+    findings, verdict = [explain(each.entry, ()) for each in run.findings], of_run(run)
+    if findings and run.plan.max_cases:
+        return _joined(*findings)
+    return _joined(str(verdict), *findings, _backends(run), *_subjects(run), _skips(run))
 
 
-def findings_summary(run: Run) -> str:
-    """Sum up a sweep, whose counts are in its own table."""
-    return _joined(*_findings(run), _policies(run), _verdict(run))
+def sweep_summary(run: Run, accuracy: str) -> str:
+    """Sum up a sweep, whose counts are in the table of its `accuracy`."""
+    verdict = of_run(run)
+    return _joined(str(verdict), accuracy, *_findings(run), _policies(run), _last_line(run, verdict))
 
 
 def _joined(*sections: str) -> str:
     return printable("\n\n".join(filter(None, sections)))
 
 
-def _refusals(run: Run) -> str:
-    return "\n".join(refusal(each._asdict()) for each in run.refusing())
+def _lead(run: Run, verdict: RunVerdict) -> str:
+    """Give the verdict with its reasons, say what was tested, and say what to do next."""
+    targets, totals = [label for label in run.backends if label in run.counted], run.tally.totals()
+    selected = {op for label in targets for op in run.operators(label)} - {CHAIN}
+    judged = selected & run.judged_operators()
+    operators = f"{len(judged):,} of {counted(len(selected), 'operator')} on " if selected else ""
+    cases = counted(sum(totals[label, "cases"] for label in targets), "case")
+    lines = [str(verdict), f"Tested {operators}{', '.join(targets) or 'nothing'}: {cases} in {run.seconds:.0f} s."]
+    if any(map(run.is_open, run.findings)):
+        lines.append("Next: mend what is below, or mark it as known with `difffuzz accept ID --reason WHY`.")
+    elif verdict.ending == "pass" and judged != selected:
+        lines.append("Next: give it more time to reach the others, or see under Skipped why they were not judged.")
+    return "\n".join(lines)
 
 
 def replay_line(each: Replayed) -> str:
@@ -96,7 +112,7 @@ def replay_line(each: Replayed) -> str:
     return printable(line).rstrip()
 
 
-def replay_summary(results: Sequence[Replayed], folder: Path) -> str:
+def replay_counts(results: Sequence[Replayed], folder: Path) -> str:
     counts = ", ".join(f"{count} {result}" for result, count in Counter(each.result for each in results).items())
     return f"Replayed: {counts}." if results else f"Nothing to replay in {folder}."
 
@@ -193,15 +209,13 @@ def _gaps(run: Run) -> str:
     )
 
 
-def _verdict(run: Run) -> str:
-    failing = [each for each in run.findings if run.is_open(each)]
-    groups, new = len({each.entry.group for each in failing}), sum(each.new for each in failing)
+def _last_line(run: Run, verdict: RunVerdict) -> str:
+    failing = sum(map(run.is_open, run.findings))
     known = sum(each.entry.status == "accepted" for each in run.findings)
     milder = sum(each.entry.is_open(run.strict) and not each.entry.is_at_least(run.fail_on) for each in run.findings)
-    elsewhere = len(run.findings) - len(failing) - known - milder
-    parts = [f"Open findings: {len(failing)}, in {counted(groups, 'group')}, {new} new. Known: {known}."]
+    parts = [f"{verdict.ending.upper()}. Open findings: {failing}. Known: {known}."]
     if milder:
         parts.append(f"Open, but milder than {run.fail_on}: {milder}.")
-    if elsewhere:
+    if elsewhere := len(run.findings) - failing - known - milder:
         parts.append(f"On backends that are no target: {elsewhere}.")
-    return " ".join([*parts, f"Saved in {run.corpus.folder}. Seed {run.plan.seed}, {run.seconds:.0f} s."])
+    return " ".join([*parts, f"Saved in {run.corpus.folder}. Seed {run.plan.seed}."])

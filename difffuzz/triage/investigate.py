@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from difffuzz.backends.client import Backend
+from difffuzz.backends.process import KILLED
 from difffuzz.case.edit import one_element
 from difffuzz.findings.entry import Answer, Entry
 from difffuzz.oracle.comparison import References
@@ -75,6 +76,8 @@ class Investigator:
         if not repeated.failure:
             if trial.failure.kind == "hang":
                 raise Dismissed(ONLY_SLOW)
+            if trial.failure.got == KILLED:  # Some other process may have taken the memory.
+                raise Dismissed("a worker was killed once, and not again on the same input")
             once = suspect.unstudied().entry(self.known.shipped)
             return self.known.meet(replace(once, cause=SEEN_ONCE.name, repeats="flaky", rate=repeated.rate))
         shrunk = trial = replace(trial, failure=repeated.failure)

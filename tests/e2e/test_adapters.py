@@ -26,8 +26,9 @@ def test_an_array_api_library_needs_no_code(cli, module):
     if not importlib.util.find_spec(module.partition(".")[0]):
         pytest.skip(f"{module} is not installed")
     _, report = cli.report(
-        "run", "-b", f"array-api:{module}", "--op", "subtract,sum,fmod", "--dtype", "f32,f64", *SHORT, 500
+        "run", "-b", f"array-api:{module}", "--op", "subtract,sum,fmod", "--dtype", "f32,f64", *SHORT, 500, codes=[3]
     )
+    assert "fmod" in report["doubts"][0]
     assert {row["op"] for row in report["coverage"] if row.get("values")} == {"subtract", "sum"}
     assert {"op": "fmod", "backend": f"array-api:{module}"}.items() <= report["lacking"][0].items()
 

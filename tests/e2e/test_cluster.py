@@ -50,3 +50,23 @@ def test_a_cluster_finds_a_fault_and_survives_a_lost_worker(cli, tmp_path):
     assert "crash" in {each["kind"] for each in report["findings"]}
     assert len(list(tmp_path.glob("corpus/*.json"))) == len(report["findings"])
     assert not any((tmp_path / "elsewhere").glob("corpus"))
+
+
+@pytest.mark.slow
+def test_a_cluster_that_loses_its_only_worker_is_inconclusive(cli, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, local_directory=str(tmp_path)
+    ) as cluster:
+        words = ("-b", "numpy", "--op", "add", "--dtype", "int8", "--budget", "1h", "--json", "-")
+        run = cli.start("run", *words, "--cluster", cluster.scheduler_address, spent="os.path.exists('spent')")
+        try:
+            until(lambda: slices_of(cluster))
+            first = slices_of(cluster)
+            until(lambda: slices_of(cluster) - first)
+            cluster.scale(0)
+            until(lambda: not cluster.scheduler.workers)
+        finally:
+            (tmp_path / "overdue").touch()
+        report = json.loads(run.communicate()[0])
+    assert report["backends"][0]["cases"] and run.returncode == 3 and "never came back" in report["doubts"][0]

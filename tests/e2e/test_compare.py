@@ -84,7 +84,7 @@ def test_an_entry_replays_only_on_a_file_that_the_user_names(cli, compare, tmp_p
     file.write_text(f"{sound}\nkernel = drops_the_tail\nopen('imported', 'w')")
     assert compare(file.name)[0] == 1
     (tmp_path / "imported").unlink()
-    assert {each["result"] for each in cli.report("replay")[1]["entries"]} == {"skipped"}
+    assert {each["result"] for each in cli.report("replay", codes=[3])[1]["entries"]} == {"skipped"}
     assert cli("show").returncode == 0 and not (tmp_path / "imported").exists()
     assert cli("replay", "-b", file.name).returncode == 1
     file.write_text(sound)
@@ -130,3 +130,10 @@ def test_a_mistake_is_named_with_its_line(cli, tmp_path, rest, message):
     (tmp_path / "pair.py").write_text(NUMPY + rest)
     done = cli("compare", "pair.py", "--max-cases", 5, "--seed", 1)
     assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_file_whose_name_starts_with_an_accent_gives_entries_that_replay(cli, tmp_path):
+    source = "import numpy as np\nreference, kernel, example = np.exp, np.expm1, lambda: np.ones(3, 'float32')"
+    (tmp_path / "écart.py").write_text(source)
+    _, report = cli.report("compare", "écart.py", "--max-cases", 4, "--seed", 1, "-j", 1)
+    assert cli("replay", report["findings"][0]["id"], "-b", "écart.py").returncode == 1

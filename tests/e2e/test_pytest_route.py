@@ -75,3 +75,8 @@ def test_one_projects_operators_and_policies_do_not_reach_another():
     first, second = Project(Settings(definitions="my_operators.py", policies=(policy,)), EXAMPLES), Project()
     assert set(first.catalogue) - set(second.catalogue) == {"mish"}
     assert [each.name for each in first.policies if each not in second.policies] == ["saturates-1"]
+
+
+def test_a_masked_array_is_refused_and_not_unmasked():
+    with pytest.raises(difffuzz.InputError, match="masked array"):
+        difffuzz.check("sum", np.ma.array([1.0, 2.0], mask=[False, True]), backends=["numpy"])

@@ -51,9 +51,8 @@ def test_a_sound_backend_is_quiet_and_leaves_only_its_corpus(cli, tmp_path):
 
 def test_a_seed_repeats_its_cases(cli):
     def coverage(seed):
-        return cli.report("run", "-b", "numpy", "-j", 1, "--op", "floor,sum", "--seed", seed, "--max-cases", 150)[1][
-            "coverage"
-        ]
+        words = "run", "-b", "numpy", "-j", 1, "--op", "floor,sum", "--seed", seed, "--max-cases", 150
+        return cli.report(*words, codes=(0, 3))[1]["coverage"]
 
     assert coverage(5) == coverage(5) != coverage(6)
 

@@ -78,7 +78,7 @@ def test_an_entry_never_chooses_what_runs(cli, corpus, tmp_path):
     (tmp_path / "trap.py").write_text("open('sprung', 'w')")
     for backend in ("trap.py", "array-api:trap", f"numpy@{tmp_path}/trap.py"):
         (corpus / f"{ENTRY['id']}.json").write_text(changed("backend", to=backend))
-        assert cli.report("replay", ENTRY["id"])[1]["entries"][0]["result"] == "skipped"
+        assert cli.report("replay", ENTRY["id"], codes=[3])[1]["entries"][0]["result"] == "skipped"
         assert cli("show", ENTRY["id"], "--script").returncode == 2
     assert not (tmp_path / "sprung").exists()
 

@@ -1,7 +1,8 @@
 """Plants faults in numpy inside difffuzz's workers. FAULTS names them, comma-separated.
 
 SPENT is an expression that says when a budget is spent, in place of the clock, so that no test depends on the machine's
-speed. It may use `os`, and `asked`, which counts how often it has been evaluated.
+speed. It may use `os`, and `asked`, which counts how often it has been evaluated. The time of grace after the budget
+ends once there is a file named `overdue`.
 """
 
 import itertools
@@ -73,6 +74,10 @@ def hang(np, square, x, **rest):
 def dawdles(np, hypot, x, y):
     time.sleep(2.5)
     return hypot(x, y)
+
+
+def always_raises(np, tanh, x, **rest):
+    raise RuntimeError("could not create a primitive")
 
 
 def starve(np, sin, x, **rest):
@@ -156,7 +161,9 @@ def is_worker_or_script():
 
 
 def has_time(plan, grace=0, counter=itertools.count()):  # noqa: B008
-    return grace > 0 or not eval(os.environ["SPENT"], {"os": os, "asked": next(counter)})
+    if grace > 0:
+        return not os.path.exists("overdue")
+    return not eval(os.environ["SPENT"], {"os": os, "asked": next(counter)})
 
 
 if os.environ.get("SPENT") and not is_worker_or_script():

@@ -32,7 +32,7 @@ def test_no_json_field_is_gone(cli):
 @pytest.mark.slow
 def test_no_json_field_of_a_pair_of_opinfo_or_of_several_backends_is_gone(cli, tmp_path):
     shutil.copytree(PAIRS, tmp_path, dirs_exist_ok=True)
-    now = surface.json_fields(lambda *words: cli.report(*words)[1], surface.SLOW_REPORTS)
+    now = surface.json_fields(lambda *words: cli.report(*words, codes=(0, 1, 3))[1], surface.SLOW_REPORTS)
     assert sorted(set(RELEASED["slow json"]) - set(now)) == []
 
 

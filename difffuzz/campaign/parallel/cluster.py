@@ -14,13 +14,16 @@ from dataclasses import replace
 from typing import Any
 
 from difffuzz.campaign.events import Event, Hit, Plan
-from difffuzz.campaign.parallel.jobs import GRACE, TICK
+from difffuzz.campaign.parallel.jobs import TICK
+from difffuzz.campaign.tally import Tally
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 
 SLICE_SECONDS = 5.0
+GRACE_SECONDS = 10.0  # Past the budget. A slice that is given up loses all its events, so it gets longer than a job.
 CONNECT_SECONDS = 10.0
 IDLE_SECONDS = 60.0  # A loop that gets no slice for so long has lost its client.
+LOST = "Some work on the cluster never came back, as when a Dask worker dies. What it found is lost."
 
 Resume = Callable[[dict[str, Entry], float], list[Event]]  # Given what is known, carries on until this time.
 Start = Callable[[Plan], contextlib.AbstractContextManager[Resume]]
@@ -36,7 +39,7 @@ def run_cluster(start: Start, plan: Plan, address: str, stopped: Callable[[], bo
     run, known, seeds = f"difffuzz-{uuid.uuid4().hex}", dict(plan.known), itertools.count(plan.seed * 4096 + 1)
     pending: list[Any] = []
     with _connect(address, min(CONNECT_SECONDS, plan.seconds)) as client:
-        while not stopped() and plan.has_time(GRACE if pending else 0):
+        while not stopped() and plan.has_time(GRACE_SECONDS if pending else 0):
             threads = max(sum(client.nthreads().values()), 1)  # An adaptive cluster grows only for a waiting task.
             while len(pending) < threads and plan.has_time(-TICK):
                 share, elapsed = replace(plan, seed=next(seeds), known=dict(known)), time.monotonic() - plan.start
@@ -48,6 +51,8 @@ def run_cluster(start: Start, plan: Plan, address: str, stopped: Callable[[], bo
                     if isinstance(event, Hit):
                         known[event.entry.id] = event.entry
                     yield event
+        if pending:
+            yield Tally(lost={LOST})
         client.cancel(pending)
         client.run(_finish, run, on_error="ignore")
 
@@ -64,12 +69,13 @@ def _connect(address: str, seconds: float) -> Any:
 
 
 def _events_of(future: Any) -> list[Event]:
-    """Return the events of a slice that has ended. One that was cancelled, or killed its workers, has none."""
+    """Return the events of a slice that has ended. One that was cancelled, or killed its workers, is lost."""
     from distributed import KilledWorker
 
     with contextlib.suppress(KilledWorker):
-        return list(future.result()) if future.status in ("finished", "error") else []
-    return []
+        if future.status in ("finished", "error"):
+            return list(future.result())
+    return [Tally(lost={LOST})]
 
 
 def _slice(run: str, start: Start, plan: Plan, elapsed: float) -> list[Event]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import fnmatch
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,3 +166,9 @@ def written(case: Case) -> View | None:
     """Return the operand that an in-place form would write."""
     first = [ast.unparse(each) for each in arguments_of(case).args[:1]]
     return next((view for i, view in enumerate(case.inputs) if first == [f"x{i}"]), None)
+
+
+def matching(typed: str, names: Collection[str]) -> list[str]:
+    """Return the operators that a glob matches, or that a name means in any letter case, with or without `torch.`."""
+    plain = typed.strip().lower().removeprefix("torch.")
+    return fnmatch.filter(names, typed.strip()) or [each for each in names if each.lower() == plain]

@@ -1,6 +1,5 @@
 """Chooses OpInfo's cases: a few for each of its entries, and then the same round again, with more."""
 
-import fnmatch
 import math
 import random
 from collections.abc import Iterator, Sequence
@@ -14,7 +13,7 @@ from difffuzz.config.selection import WHOLE, Selection, cells
 from difffuzz.errors import InputError, choose
 from difffuzz.subject import subject_named
 from difffuzz.subjects.opinfo.generator import SampleGenerator, Variation, variations
-from difffuzz.subjects.opinfo.record import OPINFO, OpInfoEntry, Sample
+from difffuzz.subjects.opinfo.record import OPINFO, OpInfoEntry, Sample, matching
 
 SHARE = 0.2  # Of the clock, beside the catalogue.
 COMPILED_WEIGHT = 0.25  # A compiler gets less of that, as each call has a compile to itself.
@@ -71,8 +70,7 @@ def _chosen(listed: Sequence[OpInfoEntry], selection: Selection) -> list[OpInfoE
     by_lower_case = {each.name.lower(): each.name for each in listed}
     wanted = set()
     for name in map(str.strip, selection.names[OPINFO]):
-        found = fnmatch.filter((each.name for each in listed), name)
-        found = found or [own for key, own in by_lower_case.items() if name.lower() in (key, f"torch.{key}")]
+        found = matching(name, [each.name for each in listed])
         if not found and selection.complaint and "." not in name:
             raise InputError(selection.complaint)
         wanted.update(found or [by_lower_case[choose(name, by_lower_case, "operator")]])

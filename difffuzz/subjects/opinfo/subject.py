@@ -44,6 +44,7 @@ class OpInfoSubject(MeasuredSubject):
     decode = staticmethod(storage.decode)
     validate = staticmethod(storage.validate)
     script = staticmethod(script.parts)
+    doubts = staticmethod(summary.doubts)
     summary = staticmethod(summary.section)
 
     def lists_operators_on(self, spec: Spec) -> bool:

@@ -4,8 +4,9 @@ import textwrap
 from collections.abc import Iterator
 
 from difffuzz.campaign.run import Run
+from difffuzz.errors import first_few
 from difffuzz.subject import Section
-from difffuzz.subjects.opinfo.record import OPINFO
+from difffuzz.subjects.opinfo.record import OPINFO, matching
 
 UNDECIDED = "its calls raised, or gave nothing to judge"
 UNREACHED = "the run ended first"
@@ -26,6 +27,16 @@ def section(run: Run) -> Section:
         data.append({"backend": label, "judged": sorted(judged), "unjudged": others})
         lines += [f"torch's OpInfo on {label}: {len(judged)} of {len(ops)} operators judged", *_by_reason(others)]
     return Section("\n".join(lines), {OPINFO: data})
+
+
+def doubts(run: Run) -> Iterator[str]:
+    """Yield what `--op` asked of OpInfo and did not get: the table itself, or any case for a name or a glob."""
+    yield from (f"{name}: {why}." for name, why in run.absent.items() if name.startswith(f"{OPINFO} on "))
+    listed = {op for label in run.counted for op in run.listed.get(label, ())}
+    judged = run.judged_operators()
+    asked = {name: matching(name, listed) for name in run.plan.selection.names.get(OPINFO, ())}
+    if unjudged := [name for name, ops in asked.items() if ops and judged.isdisjoint(ops)]:
+        yield f"No case of {first_few(f'{OPINFO}:{name}' for name in unjudged)} was judged on any target."
 
 
 def _by_reason(unjudged: list[dict[str, str]]) -> Iterator[str]:

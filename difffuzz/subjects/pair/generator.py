@@ -13,6 +13,7 @@ from difffuzz.case.model import Case, Data, Shape, View
 from difffuzz.strategies.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS
 from difffuzz.subjects.pair.domain import Argument, Axis, Domain, with_gradient
+from difffuzz.subjects.pair.record import THE_EXAMPLE
 
 SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 17, 24, 31, 33)
 PAST_THE_BLOCKS = 8200  # An axis gets longer than this, and than twice the example's.
@@ -77,7 +78,7 @@ class PairGenerator:
         own = same and not self.domain.scaled and not self.domain.dtypes
         case = self.domain.case(self._typed(operands, self._random.choice(self.domain.dtypes or [""])), example=own)
         case = with_gradient(case, self._wrt, self._pattern(1)) if self._wrt else case
-        return Generated(case, lengths, {("values", "the example's")})
+        return Generated(case, lengths, {THE_EXAMPLE})
 
     def case(self, lengths: Sequence[int], rows: int, plain: bool = False) -> Generated:
         """Draw a batch. Its first row is like the example, so that a fault of structure shows on ordinary values."""

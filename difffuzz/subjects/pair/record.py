@@ -21,6 +21,7 @@ PARAMS: dict[str, Any] = {
     "precision": "",
     "deterministic": False,
 }
+THE_EXAMPLE = "values", "the example's"  # The topic and the value under which a run counts the example itself.
 # What a kernel may do wrong besides its values, each with its words for reports.
 SIDE_EFFECTS = {
     "changed-input": "it changes {}",

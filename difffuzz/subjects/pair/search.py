@@ -1,23 +1,28 @@
 """The batches for a pair: from small awkward sizes to past the example's, as far as its speed allows."""
 
+import itertools
 import math
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.source import Batch, Source
-from difffuzz.subjects.pair.domain import domain_of
+from difffuzz.campaign.tally import Tally
+from difffuzz.subjects.pair.domain import LONGEST, domain_of
 from difffuzz.subjects.pair.generator import Generated, PairGenerator
 
 MOST_ELEMENTS = 2**20
 BATCHES = 60  # A batch may take the budget over this,
 SECONDS = (0.15, 1.5)  # within these limits.
-FOR_THE_EXAMPLE = 6  # It may take so many times as long.
+EXAMPLE_BY = 0.1  # The share of the budget after which the example runs, however long it takes.
 ROWS, ROWS_FOR_A_COMPILE = 3, 12
 FEW = 2**13  # Elements. Up to so many, a row costs less than a compile.
 REMEMBERED = 200  # Timings.
 COUNTED_LENGTH, COUNTED_ELEMENTS = 260, 2**15  # Where no clock is read, unless the example has more.
+LONG_LENGTHS = (513, 1025, 2049, 4097, 8193, 16385)  # A counted run tries each axis at these too,
+LONG_SECONDS = 2.0  # until one takes so long.
 
 
 class PairSource(Source):
@@ -29,6 +34,9 @@ class PairSource(Source):
         self._compiles = "jax" in (domain.reference, domain.pair.framework)
         self._compiles |= bool(traits.compile_seconds) and not self._counted  # That was timed.
         self._limit = min(max((plan.seconds or 0) / BATCHES, SECONDS[0]), SECONDS[1])
+        self._example_by = (plan.seconds or 0) * EXAMPLE_BY
+        self._cases_before_long = (plan.max_cases or math.inf) / 2
+        self._unnoted: list[tuple[Generated, Batch]] = []
         self._timings: deque[tuple[Sequence[int], float]] = deque(maxlen=REMEMBERED)
         self._overhead = math.inf  # What even the smallest batch takes.
 
@@ -37,25 +45,48 @@ class PairSource(Source):
         yield from self._timed(generator.case(generator.first_lengths(), ROWS, plain=True))
         while True:
             whole = [axis.nearest(axis.length) for axis in self._domain.axes]
-            if not example and (self._counted or self._cost(whole) / ROWS < FOR_THE_EXAMPLE * self._limit):
+            is_cheap = self._cost(whole) / ROWS < self._limit
+            if not example and (self._counted or is_cheap or self.searched > self._example_by):
                 yield from self._timed(example := generator.example())
+            if self._cases_before_long <= 0:
+                self._cases_before_long = math.inf
+                yield from self._long_axes()
             lengths = self._affordable(*generator.lengths())
             rows = ROWS_FOR_A_COMPILE if self._compiles and self._domain.size(lengths) < FEW else ROWS
             yield from self._timed(generator.case(lengths, rows))
 
+    def _long_axes(self) -> Iterator[list[Batch]]:
+        """Make each axis ever longer, with the others short. Only the clock can tell what a length costs a kernel."""
+        axes, short = self._domain.axes, self._generator.first_lengths()
+        growing = dict.fromkeys(self._generator.free, COUNTED_LENGTH)  # With the length that each has had.
+        for wanted, n in itertools.product(LONG_LENGTHS, list(growing)):
+            lengths = [*short[:n], axes[n].nearest(wanted), *short[n + 1 :]]
+            if lengths[n] > growing[n] and self._domain.size(lengths) <= MOST_ELEMENTS:
+                start = time.monotonic()
+                yield from self._timed(self._generator.case(lengths, 1, plain=True))
+                growing[n] = lengths[n] if time.monotonic() - start < LONG_SECONDS else LONGEST
+
     def _timed(self, generated: Generated) -> Iterator[list[Batch]]:
-        """Yield a case as a batch, and then note how long it took and what it varied."""
+        """Yield a case as a batch, and then note how long it took."""
         start, rows = self.searched, generated.case.rows
-        yield [batch := Batch(generated.case)]
+        self._cases_before_long -= rows
+        self._unnoted.append((generated, batch := Batch(generated.case)))
+        yield [batch]
         if batch.judged or not self._timings:
             seconds = self.searched - start
             self._overhead = min(self._overhead, seconds)
             self._timings.append((generated.lengths, seconds * ROWS / min(rows, ROWS)))
+
+    def take_tally(self) -> Tally:
+        """Count what the batches have varied. It is done here, as `batches` is not resumed after the run's last."""
         axes, free = self._domain.axes, self._generator.free
-        lengths = {(self._domain.name(axes[n]), str(generated.lengths[n] * axes[n].factor)) for n in free}
-        if batch.judged or batch.raised:
-            for topic, value in (*generated.features, *lengths):
-                self.tally.tried[self.backends[0].label, topic, value, not batch.judged] += rows
+        for (case, lengths, features), batch in self._unnoted:
+            sizes = {(self._domain.name(axes[n]), str(lengths[n] * axes[n].factor)) for n in free}
+            if batch.judged or batch.raised:
+                for topic, value in (*features, *sizes):
+                    self.tally.tried[self.backends[0].label, topic, value, not batch.judged] += case.rows
+        self._unnoted.clear()
+        return super().take_tally()
 
     def _cost(self, lengths: Sequence[int]) -> float:
         """Estimate the seconds beyond the overhead. Far from all timings, work grows with a length's square."""

@@ -8,13 +8,14 @@ import msgspec
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.client import PATIENCE, Backend
-from difffuzz.backends.process import START_PATIENCE, Lost
+from difffuzz.backends.process import KILLED, START_PATIENCE, Lost
 from difffuzz.campaign.source import Search, Source
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.notation import operand
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import Identity, identify
+from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import ON_THE_EXAMPLE, Discrepancy, Verdict, raised
 from difffuzz.oracle.measured import Measure, judge_measured
 from difffuzz.shrink.shrinker import Passes
@@ -27,7 +28,7 @@ from difffuzz.subjects.pair.limits import narrowed
 from difffuzz.subjects.pair.record import SIDE_EFFECTS, Pair, pair_of
 from difffuzz.triage.conditions import LAYOUT, Condition
 from difffuzz.triage.known import Known
-from difffuzz.triage.lab import Lab
+from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.trial import Trial
 
 
@@ -41,6 +42,7 @@ class PairSubject(MeasuredSubject):
     decode = staticmethod(storage.decode)
     validate = staticmethod(storage.validate)
     script = staticmethod(script.parts)
+    doubts = staticmethod(summary.doubts)
     summary = staticmethod(summary.section)
 
     def connected(self, backend: Backend, traits: Traits) -> Traits:
@@ -56,11 +58,19 @@ class PairSubject(MeasuredSubject):
 
         return [PairSource(each, search.plan) for each in search.backends_of(self.name)]
 
+    def judge(self, lab: Lab, backend: Backend, references: References, outcome: Outcome, purpose: Purpose) -> Examined:
+        """Judge an outcome. Being killed is a crash too, if the reference lives through the same input."""
+        if outcome.message == KILLED:
+            outcome = replace(outcome, status="crash")
+        return super().judge(lab, backend, references, outcome, purpose)
+
     def is_invalid(self, backend: Backend, case: Case, outcome: Outcome, measure: Measure) -> bool:
         return any(isinstance(measure(row, 0), str) for row in outcome.rows)
 
     def judge_error(self, case: Case, outcome: Outcome) -> Discrepancy | None:
-        return raised(case, outcome, ON_THE_EXAMPLE, on_example=True) if case.call.params["example"] else None
+        if case.call.params["example"]:
+            return raised(case, outcome, ON_THE_EXAMPLE, on_example=True)
+        return None if outcome.refusal else raised(case, outcome)
 
     def judge_result(
         self, backend: Backend, case: Case, outcome: Outcome, measure: Measure, purpose: Purpose

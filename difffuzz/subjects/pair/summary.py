@@ -3,13 +3,16 @@
 import math
 import textwrap
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from difffuzz.campaign.run import Run
 from difffuzz.case.dtypes import FLOATS
 from difffuzz.reports.finding import table
 from difffuzz.subject import Section
+from difffuzz.subjects.measured.subject import INVALID
 from difffuzz.subjects.pair.domain import VALUE, Domain
+from difffuzz.subjects.pair.record import THE_EXAMPLE
 
 ENOUGH = 6  # Refusals of one kind of input, and not a tenth as many results, before it is said to be refused.
 WIDTH = 90
@@ -24,6 +27,26 @@ def section(run: Run) -> Section:
         if isinstance(traits.details, Domain)
     ]
     return Section("\n\n".join(map(_text, pairs)), {"pairs": pairs})
+
+
+def doubts(run: Run) -> Iterator[str]:
+    """Yield what keeps a pair from passing: its example and most inputs must be judged, and most values decided."""
+    totals = run.tally.totals()
+    for label in sorted(run.counted):
+        judged = totals[label, "cases"]
+        if not (judged and isinstance(run.backends[label].details, Domain)):
+            continue
+        if not run.tally.tried[label, *THE_EXAMPLE, False]:
+            was_run = run.tally.tried[label, *THE_EXAMPLE, True]
+            advice = "See why under Skipped" if was_run else "Give the run more time or more cases"
+            yield f"The example of {label} was not judged. {advice}."
+        if (skipped := totals[label, "skipped"] - run.tally.skips[label, INVALID]) > judged:
+            yield f"Most inputs of {label} were not judged: {skipped:,} were skipped, against {judged:,}."
+        if (undecided := totals[label, "undecided"]) > (decided := totals[label, "values"]):
+            yield (
+                f"Rounding in the reference leaves most values of {label} open: {undecided:,} are undecided, "
+                f"against {decided:,}. Narrow the inputs with --range."
+            )
 
 
 def _text(pair: dict[str, Any]) -> str:
@@ -79,7 +102,6 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
         "no gradients (see --gradient)": not counts["gradients"],
         "finite values (see --specials)": not domain.specials,
         "the example was scaled down to fit": domain.scaled,
-        "the example itself was not run": "the example's" not in counts["values"] | _counts(run, label, True)["values"],
     }
     return [
         *(f"{domain.name(axis)} = {axis.least * axis.factor:,}" for axis in axes),

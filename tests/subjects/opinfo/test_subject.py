@@ -199,7 +199,7 @@ def test_without_opinfo_the_run_says_so_and_takes_the_catalogue(cli, tmp_path, m
         "run", "-b", "torch", "--op", "opinfo", "--dtype", "bool", "--max-cases", 5, "--seed", 1, "-j", 1, "--json", "-"
     )
     report = json.loads(done.stdout)
-    assert done.returncode == 0 and report["backends"][0]["cases"] and not report["opinfo"]
+    assert done.returncode == 3 and report["backends"][0]["cases"] and not report["opinfo"]
     assert "cannot be read" in report["absent"][0]["reason"] and "`opinfo` extra" in done.stderr
 
 

@@ -70,7 +70,7 @@ class PairRunner:
             weights = {name: value for name, value in zip(held, operands) if name}
             returned = side.call(function, weights, args, kwargs) if weights else function(*args, **kwargs)
             self.was_bare = trees.is_leaf(returned) if role == "kernel" else self.was_bare
-            return trees.leaves(returned)
+            return trees.result_leaves(returned)
 
         def outputs(arrays: Sequence[Any]) -> list[Any]:
             written = [arrays[places.index(each)] for each in pair_of(case).written]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
+import enum
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 
@@ -18,6 +20,29 @@ def leaves(tree: Any) -> list[Any]:
     if isinstance(tree, (tuple, list)):
         return [leaf for branch in tree for leaf in leaves(branch)]
     return [tree] if is_leaf(tree) else []
+
+
+def result_leaves(result: Any, within: tuple[int, ...] = ()) -> list[Any]:
+    """Return a result's leaves, and those in its objects' public fields. `within` has the ids of those around it."""
+    if is_leaf(result):
+        return [result]
+    if id(result) in within or callable(result) or inspect.ismodule(result) or isinstance(result, enum.Enum):
+        return []
+    if isinstance(result, Mapping):
+        branches = [result[key] for key in sorted(result, key=str)]
+    elif isinstance(result, (tuple, list)):
+        branches = list(result)
+    else:
+        branches = [getattr(result, name, None) for name in field_names(result) if not name.startswith("_")]
+    return [leaf for branch in branches for leaf in result_leaves(branch, (*within, id(result)))]
+
+
+def field_names(value: Any) -> list[str]:
+    """Return a dataclass's fields in their order, as a tuple would have them, and any other object's by name."""
+    if dataclasses.is_dataclass(value):
+        return [each.name for each in dataclasses.fields(value)]
+    slots = [name for each in type(value).__mro__ for name in getattr(each, "__slots__", ())]
+    return sorted({*getattr(value, "__dict__", ()), *slots})
 
 
 def rebuilt(tree: Any, new: Iterator[Any]) -> Any:

@@ -1,0 +1,131 @@
+"""The verdict on a run or a replay: pass, fail or inconclusive. Exit codes and all reports read this one value.
+
+A pass is earned. Whatever was to be judged and was not is a doubt, and a doubt makes the verdict inconclusive.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from difffuzz.backends.spec import FRAMEWORKS
+from difffuzz.campaign.run import Run
+from difffuzz.campaign.tally import UNFINISHED
+from difffuzz.errors import counted, first_few
+from difffuzz.oracle.discrepancy import Severity
+from difffuzz.subject import all_subjects
+from difffuzz.triage.replay import Replayed
+
+Ending = Literal["fail", "inconclusive", "pass"]
+
+
+class RunVerdict(NamedTuple):
+    """What there is against a pass, in sentences."""
+
+    failures: Sequence[str] = ()
+    doubts: Sequence[str] = ()
+
+    @property
+    def ending(self) -> Ending:
+        if self.failures:
+            return "fail"
+        return "inconclusive" if self.doubts else "pass"
+
+    @property
+    def reasons(self) -> list[str]:
+        return [*self.failures, *self.doubts]
+
+    @property
+    def exit_code(self) -> int:
+        return {"pass": 0, "fail": 1, "inconclusive": 3}[self.ending]
+
+    def as_json(self) -> dict[str, object]:
+        return {"verdict": self.ending, "failures": list(self.failures), "doubts": list(self.doubts)}
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.ending.upper(), *self.reasons])
+
+
+def combined(verdicts: Sequence[RunVerdict]) -> RunVerdict:
+    """Join the verdicts on the parts of a whole, which passes only if each of them does."""
+    failures = dict.fromkeys(each for verdict in verdicts for each in verdict.failures)
+    doubts = dict.fromkeys(each for verdict in verdicts for each in verdict.doubts)
+    return RunVerdict(list(failures), list(doubts))
+
+
+def of_run(run: Run) -> RunVerdict:
+    """Give the verdict on a run, a sweep or a comparison."""
+    doubts = [*_losses(run), *_unstarted(run), *_unjudged_targets(run), *_unjudged_operators(run)]
+    doubts += [each for subject in all_subjects() for each in subject.doubts(run)]
+    return RunVerdict(list(_failures(run)), doubts)
+
+
+def of_replay(results: Sequence[Replayed], strict: bool, fail_on: Severity) -> RunVerdict:
+    """Give the verdict on a replay. Each open entry must have been judged on some target."""
+    results, failures, doubts = [each for each in results if each.counts], [], []
+    for result, words in ("reproduces", "Open entries that reproduce"), ("changed", "Entries that fail in a new way"):
+        if ids := [each.entry.id for each in results if each.result == result and each.fails(strict, fail_on)]:
+            failures.append(f"{words}: {first_few(ids)}.")
+    judged = {each.entry.id for each in results if each.result != "skipped"}
+    needed = (each for each in results if each.damaged or each.entry.is_open(strict, fail_on))
+    if skipped := [each for each in needed if each.entry.id not in judged]:
+        names = first_few(each.entry.id for each in skipped)
+        doubts.append(f"Entries that could not be replayed: {names}. For the first: {skipped[0].detail}.")
+    return RunVerdict(failures, doubts)
+
+
+def unreadable(damaged: Sequence[str]) -> list[str]:
+    """Return the doubt that a corpus's damaged files raise, as one of them may be an open finding."""
+    return [f"{counted(len(damaged), 'file')} of the corpus could not be read."] if damaged else []
+
+
+def _failures(run: Run) -> Iterator[str]:
+    if failing := list(filter(run.is_open, run.findings)):
+        groups, new = len({each.entry.group for each in failing}), sum(each.new for each in failing)
+        yield f"{counted(len(failing), 'open finding')} in {counted(groups, 'group')}, {new:,} new."
+    for each in run.refusing():
+        # If nothing at all was judged, the calls may be at fault, unless the user has vouched for them by an example.
+        if run.judged_anything or run.must_answer(each.backend):
+            yield str(each)
+
+
+def _losses(run: Run) -> Iterator[str]:
+    """Yield what was lost or left half done."""
+    if faults := run.tally.faults.total():
+        yield f"difffuzz itself failed {counted(faults, 'time')}. Please report the traceback."
+    if run.tally.dismissed[UNFINISHED] > 0:
+        yield "The run ended before it knew whether a slow call hangs. Give it a longer --budget."
+    yield from sorted(run.tally.lost)
+    yield from unreadable(run.corpus.damaged)
+
+
+def _unstarted(run: Run) -> Iterator[str]:
+    """Yield the default backends that are installed and do not start. Each counts, unless `--target` names others."""
+    for name, why in run.absent.items():
+        is_installed = not why.startswith(f"ModuleNotFoundError: No module named {name!r}")
+        if name in FRAMEWORKS and is_installed and (not run.focus or name in map(str, run.focus.specs)):
+            yield f"{name} is installed, but does not start: {why}. Mend it, or name the others with -b."
+
+
+def _unjudged_targets(run: Run) -> Iterator[str]:
+    if not run.backends:
+        yield "No case was judged, as the run ended before the backends had started."
+    elif run.focus and not run.counted:
+        yield "No case was judged on the target, as it did not start."
+    totals, hit = run.tally.totals(), {label for each in run.hits.values() for label in each.seen_on}
+    idle = [label for label in run.backends if label in run.counted and not (totals[label, "cases"] or label in hit)]
+    for label in idle:
+        if not run.operators(label) and run.tests_operators(label):
+            # A default backend is there only for the operators that it has. One that the user has named must be judged.
+            if run.plan.backends or run.focus or len(idle) == len(run.backends):
+                yield f"No case was judged on {label}, which has none of these operators in these dtypes."
+        elif skips := [(count, why) for (backend, why), count in run.tally.skips.items() if backend == label]:
+            yield f"No case was judged on {label}. Most were skipped as: {max(skips)[1]}."
+        else:
+            yield f"No case was judged on {label}, as the run ended first. Give it more time or more cases."
+
+
+def _unjudged_operators(run: Run) -> Iterator[str]:
+    """Yield the names given to `--op` for which no case was judged. A family or a glob needs one of its operators."""
+    planned, judged = {op for op, _ in run.plan.cells}, run.judged_operators()
+    names = [typed for typed, ops in run.plan.selection.typed.items() if ops & planned and not ops & judged]
+    if names and any(judged & run.operators(label) for label in run.counted):
+        yield f"No case of {first_few(names)} was judged on any target. See why under Skipped, or give it more time."
