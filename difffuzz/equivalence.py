@@ -92,8 +92,8 @@ def _compared(
     findings = [finding_of(each.entry, label) for each in run.findings]
     judged, skipped, undecided = (totals[label, each] for each in ("cases", "skipped", "undecided"))
     verdict = of_run(run)
-    passed = verdict.ending == "pass"
-    return Compared(passed, verdict.ending, verdict.reasons, findings, judged, skipped, undecided, brief_summary(run))
+    passed, summary = verdict.ending == "pass", brief_summary(run, verdict)
+    return Compared(passed, verdict.ending, verdict.reasons, findings, judged, skipped, undecided, summary)
 
 
 def _write_pair(folder: Path, kernel: Any, reference: Any, example: Any) -> str:

@@ -10,11 +10,10 @@ from dataclasses import replace
 
 from difffuzz.campaign.events import Event, Plan
 from difffuzz.campaign.parallel.cluster import Resume, run_cluster
-from difffuzz.campaign.parallel.jobs import GRACE, gather
+from difffuzz.campaign.parallel.jobs import GRACE, MOST_JOBS, gather
 from difffuzz.operators.catalogue import CHAIN
 
 FEWEST_PER_SHARE = 8  # Operators, or cells. A smaller share might hold only what no backend has.
-MOST_JOBS = 4096  # So that no two jobs of any two runs have the same seed.
 
 
 def share_of(cells: Sequence[tuple[str, str]], index: int, count: int) -> tuple[tuple[str, str], ...]:

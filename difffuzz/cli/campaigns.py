@@ -70,11 +70,12 @@ def run_and_report(run: Run, flags: Flags) -> None:
     try:
         fuzz(run, flags)
     finally:
+        verdict = of_run(run)
         if run.hits or not sys.exception():
-            report = data.run_json(run)
-            flags.emit("\n" + terminal.summary(run, of_run(run)), report)
+            report = data.run_json(run, verdict)
+            flags.emit("\n" + terminal.summary(run, verdict), report)
             flags.write_junit({key: hit.entry for key, hit in run.hits.items()}, report)
-    sys.exit(exit_code(run, flags, of_run(run)))
+    sys.exit(exit_code(run, flags, verdict))
 
 
 def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> None:

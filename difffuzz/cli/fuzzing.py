@@ -29,7 +29,7 @@ def nightly(flags: Flags, out: Path) -> None:
     """Replay the corpus, fuzz for the rest of the budget, and write every report and the new entries to --out."""
     from difffuzz.campaign import ledger
     from difffuzz.campaign.replay import replay_share
-    from difffuzz.campaign.verdict import of_replay
+    from difffuzz.campaign.verdict import of_replay, of_run
     from difffuzz.cli import campaigns
     from difffuzz.findings.corpus import Corpus
     from difffuzz.reports import data, terminal
@@ -45,14 +45,16 @@ def nightly(flags: Flags, out: Path) -> None:
         finally:
             added = [hit.entry for key, hit in night.hits.items() if key not in night.plan.known]
             judging = night.strict, night.fail_on
-            report = merge([data.run_json(night), data.replay_json(replayed, of_replay(replayed, *judging), *judging)])
+            replay_report = data.replay_json(replayed, of_replay(replayed, *judging), *judging)
+            report = merge([data.run_json(night, of_run(night)), replay_report])
             digest = Digest(night.corpus.entries, report | {"shard": flags.shard}, lab.policies)
             write_bundle(out, digest, added, lab, night.plan.backends)
             ledger.save(out, night.tally.ledger if flags.max_cases is None else {})
-    click.echo(f"\n{terminal.summary(night, verdict_in(report))}")
+    verdict = verdict_in(report)
+    click.echo(f"\n{terminal.summary(night, verdict)}")
     click.echo(f"{terminal.replay_counts(replayed, night.corpus.folder)} Reports are in {out}.")
     night.corpus.damaged += [each.entry.id for each in replayed if each.damaged]
-    sys.exit(campaigns.exit_code(night, flags, verdict_in(report)))
+    sys.exit(campaigns.exit_code(night, flags, verdict))
 
 
 @click.command()
@@ -85,5 +87,6 @@ def sweep(flags: Flags, names: tuple[str, ...], bounds: Any, samples: int | None
     work = [functools.partial(sweeping.sweep, swept.plan, spaces, job, jobs) for job in range(jobs)]
     events = launch.run_jobs(work, swept.plan, lambda: bool(flags.signals))
     campaigns.follow(swept, flags, events, sum(each.inputs for each in spaces))
-    flags.emit(terminal.sweep_summary(swept, accuracy.sweep_text(swept)), accuracy.sweep_json(swept))
-    sys.exit(campaigns.exit_code(swept, flags, of_run(swept)))
+    verdict = of_run(swept)
+    flags.emit(terminal.sweep_summary(swept, verdict, accuracy.sweep_text(swept)), accuracy.sweep_json(swept, verdict))
+    sys.exit(campaigns.exit_code(swept, flags, verdict))

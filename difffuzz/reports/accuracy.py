@@ -4,7 +4,7 @@ import math
 
 from difffuzz.campaign.events import Accuracy
 from difffuzz.campaign.run import Run
-from difffuzz.campaign.verdict import of_run
+from difffuzz.campaign.verdict import RunVerdict
 from difffuzz.case.text import number
 from difffuzz.reports.data import findings_json
 from difffuzz.reports.finding import Json, clipped, printable, table
@@ -31,7 +31,7 @@ def sweep_text(run: Run) -> str:
     return printable(table([(*HEADING, ""), *rows], right=range(3, 9)))
 
 
-def sweep_json(run: Run) -> Json:
+def sweep_json(run: Run, verdict: RunVerdict) -> Json:
     results = [
         {
             **{name: getattr(each, name) for name in ("op", "dtype", "backend", "inputs", "max_ulp", "exhaustive")},
@@ -44,7 +44,7 @@ def sweep_json(run: Run) -> Json:
         }
         for each in _ordered(run)
     ]
-    head = {"version": 1, **of_run(run).as_json(), "seconds": round(run.seconds, 2)}
+    head = {"version": 1, **verdict.as_json(), "seconds": round(run.seconds, 2)}
     return head | {"results": results, "findings": findings_json(run)}
 
 

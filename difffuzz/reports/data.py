@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
-from difffuzz.campaign.verdict import RunVerdict, of_run
+from difffuzz.campaign.verdict import RunVerdict
 from difffuzz.oracle.discrepancy import Severity
 from difffuzz.reports.finding import Json, finding_json
 from difffuzz.subject import all_subjects
@@ -20,7 +20,7 @@ def findings_json(run: Run) -> list[Json]:
     ]
 
 
-def run_json(run: Run) -> Json:
+def run_json(run: Run, verdict: RunVerdict) -> Json:
     tally, totals = run.tally, run.tally.totals()
     coverage: dict[tuple[str, str, str], Json] = {}
     for (backend, op, dtype, measure), count in sorted(tally.counts.items()):
@@ -29,7 +29,7 @@ def run_json(run: Run) -> Json:
         coverage.get(cell, {}).setdefault("reason", reason)
     return {
         "version": 1,
-        **of_run(run).as_json(),
+        **verdict.as_json(),
         "seed": run.plan.seed,
         "shard": run.shard,
         "seconds": round(run.seconds, 2),

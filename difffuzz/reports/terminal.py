@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from difffuzz.campaign.run import Run, RunFinding
-from difffuzz.campaign.verdict import RunVerdict, of_run
+from difffuzz.campaign.verdict import RunVerdict
 from difffuzz.config.settings import SOURCE
 from difffuzz.errors import counted
 from difffuzz.operators.catalogue import CHAIN
@@ -74,17 +74,16 @@ def summary(run: Run, verdict: RunVerdict) -> str:
     return _joined(_lead(run, verdict), *_findings(run), *_upgrades(run), *counts, _last_line(run, verdict))
 
 
-def brief_summary(run: Run) -> str:
+def brief_summary(run: Run, verdict: RunVerdict) -> str:
     """Sum up a run that saves nothing. A counted one ends at its first finding, and so has no whole tally."""
-    findings, verdict = [explain(each.entry, ()) for each in run.findings], of_run(run)
+    findings = [explain(each.entry, ()) for each in run.findings]
     if findings and run.plan.max_cases:
         return _joined(*findings)
     return _joined(str(verdict), *findings, _backends(run), *_subjects(run), _skips(run))
 
 
-def sweep_summary(run: Run, accuracy: str) -> str:
+def sweep_summary(run: Run, verdict: RunVerdict, accuracy: str) -> str:
     """Sum up a sweep, whose counts are in the table of its `accuracy`."""
-    verdict = of_run(run)
     return _joined(str(verdict), accuracy, *_findings(run), _policies(run), _last_line(run, verdict))
 
 

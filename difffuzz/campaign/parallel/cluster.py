@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from difffuzz.campaign.events import Event, Hit, Plan
-from difffuzz.campaign.parallel.jobs import TICK
+from difffuzz.campaign.parallel.jobs import MOST_JOBS, TICK
 from difffuzz.campaign.tally import Tally
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
@@ -36,7 +36,8 @@ def run_cluster(start: Start, plan: Plan, address: str, stopped: Callable[[], bo
     """Keep a slice going on each thread of the cluster, and yield the events. Dask reruns a lost worker's slice."""
     if plan.seconds is None or plan.max_cases is not None:
         raise InputError("--cluster takes a --budget, not --max-cases")
-    run, known, seeds = f"difffuzz-{uuid.uuid4().hex}", dict(plan.known), itertools.count(plan.seed * 4096 + 1)
+    run, known = f"difffuzz-{uuid.uuid4().hex}", dict(plan.known)
+    seeds = itertools.count(plan.seed * MOST_JOBS + 1)
     pending: list[Any] = []
     with _connect(address, min(CONNECT_SECONDS, plan.seconds)) as client:
         while not stopped() and plan.has_time(GRACE_SECONDS if pending else 0):

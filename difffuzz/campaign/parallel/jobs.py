@@ -15,6 +15,7 @@ from difffuzz.errors import InputError
 
 GRACE = 1.0  # After the budget, the time that a job has to confirm the finding in hand.
 TICK = 0.2  # Seconds between looks at whether to stop.
+MOST_JOBS = 4096  # A run's seed is multiplied by this, so that no two jobs of any two runs have the same seed.
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 

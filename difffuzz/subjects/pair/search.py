@@ -44,9 +44,7 @@ class PairSource(Source):
         generator, example = self._generator, None
         yield from self._timed(generator.case(generator.first_lengths(), ROWS, plain=True))
         while True:
-            whole = [axis.nearest(axis.length) for axis in self._domain.axes]
-            is_cheap = self._cost(whole) / ROWS < self._limit
-            if not example and (self._counted or is_cheap or self.searched > self._example_by):
+            if not example and self._is_the_example_due():
                 yield from self._timed(example := generator.example())
             if self._cases_before_long <= 0:
                 self._cases_before_long = math.inf
@@ -54,6 +52,11 @@ class PairSource(Source):
             lengths = self._affordable(*generator.lengths())
             rows = ROWS_FOR_A_COMPILE if self._compiles and self._domain.size(lengths) < FEW else ROWS
             yield from self._timed(generator.case(lengths, rows))
+
+    def _is_the_example_due(self) -> bool:
+        """Say whether to run the example now. A slow one waits, so that cheap cases come first."""
+        whole = [axis.nearest(axis.length) for axis in self._domain.axes]
+        return self._counted or self.searched > self._example_by or self._cost(whole) / ROWS < self._limit
 
     def _long_axes(self) -> Iterator[list[Batch]]:
         """Make each axis ever longer, with the others short. Only the clock can tell what a length costs a kernel."""

@@ -16,6 +16,7 @@ from difffuzz.campaign.events import Plan
 from difffuzz.campaign.fuzz import Fuzzer
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.suspects import started
+from difffuzz.campaign.verdict import of_run
 from difffuzz.case.model import Data, Transform, View, packed_strides
 from difffuzz.config.selection import WHOLE, split
 from difffuzz.errors import InputError
@@ -83,7 +84,7 @@ def campaign(tmp_path_factory):
 
 
 def test_planted_faults_are_found_and_sound_operators_pass(campaign):
-    report = run_json(campaign.run)
+    report = run_json(campaign.run, of_run(campaign.run))
     assert not campaign.run.tally.faults
     assert {(each["op"], each["backend"], each["transforms"], each["gradient"]) for each in report["findings"]} == {
         ("fliplr", "torch", ("vmap",), 0),  # Its members have strides too.
