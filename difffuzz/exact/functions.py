@@ -13,6 +13,7 @@ from difffuzz.case.quick import replace
 from difffuzz.exact import precise
 from difffuzz.exact.arrays import between, where
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, Pullback, integer_radius, link
+from difffuzz.exact.pullback import stabilised
 
 # One budget for all backends. It covers nearly all that numpy, torch and JAX do.
 ULPS = 8
@@ -28,6 +29,8 @@ class Function:
     slopes: Callable[..., Ball | tuple[Ball, ...]] | None = None  # From the operands, a derivative for each.
     ulps: float | None = ULPS  # 0 if correctly rounded; None if the result needs no rounding.
     reach: Callable[..., Array] | None = None  # How far operands may move before a pole, jump or turn can intervene.
+    # Where `slopes` or their derivatives cancel, as the frameworks' do, the same in a form that does not.
+    stable_slopes: Callable[..., Ball | tuple[Ball, ...]] | None = None
 
     def __call__(self, *operands: Ball) -> Ball:
         math = operands[0].math
@@ -61,11 +64,30 @@ class Function:
         return np.where(unbounded, np.inf, radius)
 
     def _pullback(self, position: int, operands: tuple[Ball, ...]) -> Pullback:
+        def one_of(slopes: Callable[..., Ball | tuple[Ball, ...]]) -> Callable[..., Ball]:
+            return lambda *args: found[position] if isinstance(found := slopes(*args), tuple) else found
+
         def back(g: Ball) -> Ball:
-            slopes = self.slopes(*operands) if self.slopes else g.math.exactly(0)
-            return g * (slopes[position] if isinstance(slopes, tuple) else slopes)
+            if not self.slopes:
+                return g * g.math.exactly(0)
+            if not self.stable_slopes:
+                return g * one_of(self.slopes)(*operands)
+            return g * stabilised(one_of(self.slopes), one_of(self.stable_slopes))(*operands)
 
         return back
+
+
+def in_mpmath(formula: Callable[[Any], Any], slope: Function | None = None) -> Function:
+    """Make a stable form from a formula in which a few powers of x cancel, by giving mpmath the bits that are lost.
+
+    It is NaN wherever mpmath is not used, so that the usual form stands there.
+    """
+
+    def with_more_bits(x: Any) -> Any:
+        with mp.extraprec(3 * abs(mp.mag(x))):
+            return formula(x)
+
+    return Function(lambda x: x * np.nan, with_more_bits, slope)
 
 
 def within(x: Ball, ulps: float) -> Ball:
@@ -97,10 +119,16 @@ def _one(x: Ball) -> Ball:
     return x.math.exactly(1)
 
 
-def _one_less_square(x: Ball) -> Ball:
+def _either_one_less_square(x: Ball) -> Ball:
     """Return 1 - x², which may also be taken as (1 - x)(1 + x)."""
     # The first cancels near 1, and the derivative of the second near 0.
     return replace(1 - x * x, parents=((1 - x) * (1 + x)).parents)
+
+
+def sech_squared(x: Ball) -> Ball:
+    """Return 1 / cosh², which is the slope of `tanh` in a stable form."""
+    sech = 1 / cosh(x)
+    return sech * sech
 
 
 def _ln(x: Ball, base: int) -> Ball:
@@ -154,6 +182,20 @@ def _logaddexp_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
     return exp(x - result), exp(y - result)
 
 
+def _stable_logaddexp_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
+    return logistic(x - y), logistic(y - x)
+
+
+def _hypot_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
+    return x / hypot(x, y), y / hypot(x, y)
+
+
+def _cosine_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
+    length = hypot(x, y)
+    cosine, sine = x / length, y / length
+    return sine * sine / length, -cosine * sine / length
+
+
 def side(x: Ball) -> Ball:
     """Return the slope of `abs`."""
     return 2 * step(x) - 1
@@ -163,10 +205,19 @@ def _copysign_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
     return where(x.mid == 0, side(x), copysign(x, y) / x), x.math.exactly(0)
 
 
+def _stable_copysign_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
+    return _copysign_slopes(x.constant(), y.constant())
+
+
+_one_less_square = stabilised(
+    _either_one_less_square, Function(lambda x: (1 - x) * (1 + x), lambda x: 1 - x * x, lambda x: -2 * x)
+)
+_cosine = Function(lambda x, y: x / np.hypot(x, y), lambda x, y: x / mp.hypot(x, y), _cosine_slopes)
+
 absolute: Function = Function(np.abs, abs, side, ulps=None)
 sqrt: Function = Function(np.sqrt, mp.sqrt, lambda x: 0.5 / sqrt(x), ulps=1)
 exp: Function = Function(np.exp, mp.exp, lambda x: exp(x))
-expm1: Function = Function(np.expm1, mp.expm1, lambda x: expm1(x) + 1)
+expm1: Function = Function(np.expm1, mp.expm1, lambda x: expm1(x) + 1, stable_slopes=exp)
 log: Function = Function(np.log, mp.log, lambda x: 1 / x)
 log1p: Function = Function(np.log1p, mp.log1p, lambda x: 1 / (1 + x))
 log2: Function = Function(np.log2, lambda x: mp.log(x, 2), lambda x: 1 / x / _ln(x, 2))
@@ -179,22 +230,33 @@ acos: Function = Function(np.arccos, mp.acos, lambda x: -1 / sqrt(_one_less_squa
 atan: Function = Function(np.arctan, mp.atan, lambda x: 1 / (1 + x * x))
 sinh: Function = Function(np.sinh, mp.sinh, lambda x: cosh(x))
 cosh: Function = Function(np.cosh, mp.cosh, lambda x: sinh(x))
-tanh: Function = Function(np.tanh, mp.tanh, lambda x: _one_less_square(tanh(x)))
+tanh: Function = Function(np.tanh, mp.tanh, lambda x: _one_less_square(tanh(x)), stable_slopes=sech_squared)
+logistic: Function = Function(
+    lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
+    lambda x: 1 / (1 + mp.exp(-x)),
+    lambda x: sech_squared(x / 2) / 4,
+)
 asinh: Function = Function(np.arcsinh, mp.asinh, lambda x: 1 / hypot(x, _one(x)))
-acosh: Function = Function(np.arccosh, mp.acosh, lambda x: 1 / (x * sqrt(1 - 1 / x / x)))
+acosh: Function = Function(
+    np.arccosh, mp.acosh, lambda x: 1 / (x * sqrt(1 - 1 / x / x)), stable_slopes=lambda x: 1 / sqrt(x - 1) / sqrt(x + 1)
+)
 atanh: Function = Function(np.arctanh, mp.atanh, lambda x: 1 / _one_less_square(x))
 floor: Function = Function(np.floor, mp.floor, ulps=None)
 ceil: Function = Function(np.ceil, mp.ceil, ulps=None)
 trunc: Function = Function(np.trunc, lambda x: mp.sign(x) * mp.floor(abs(x)), ulps=None)
 rint: Function = Function(np.rint, mp.nint, ulps=None)
 sign: Function = Function(np.sign, mp.sign, ulps=None)
-hypot: Function = Function(np.hypot, mp.hypot, lambda x, y: (x / hypot(x, y), y / hypot(x, y)))
+hypot: Function = Function(np.hypot, mp.hypot, _hypot_slopes, stable_slopes=lambda x, y: (_cosine(x, y), _cosine(y, x)))
 atan2: Function = Function(np.arctan2, mp.atan2, _atan2_slopes, reach=_off_zero)
 power: Function = Function(_pow, _precise_pow, _pow_slopes, reach=_off_zero)
-logaddexp: Function = Function(np.logaddexp, _precise_logaddexp, _logaddexp_slopes)
+logaddexp: Function = Function(
+    np.logaddexp, _precise_logaddexp, _logaddexp_slopes, stable_slopes=_stable_logaddexp_slopes
+)
 maximum: Function = Function(np.maximum, max, lambda x, y: (step(x, y), step(y, x)), ulps=None)
 minimum: Function = Function(np.minimum, min, lambda x, y: (step(y, x), step(x, y)), ulps=None)
-copysign: Function = Function(np.copysign, lambda x, y: abs(x) * mp.sign(y), _copysign_slopes, ulps=None)
+copysign: Function = Function(
+    np.copysign, lambda x, y: abs(x) * mp.sign(y), _copysign_slopes, ulps=None, stable_slopes=_stable_copysign_slopes
+)
 fmod: Function = Function(
     np.fmod, _precise_fmod, lambda x, y: (_one(x), -trunc(x / y)), ulps=None, reach=lambda x, y: 0
 )

@@ -1,7 +1,6 @@
 """Differentiation of balls. Pullbacks are written on balls, so they carry bounds, and can be differentiated in turn."""
 
 import functools
-import graphlib
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array, holds
-from difffuzz.case.model import Shape
 from difffuzz.case.quick import replace
-from difffuzz.exact.arrays import broadcast, reshape, total
+from difffuzz.exact.arrays import broadcast
 from difffuzz.exact.ball import Ball, Pullback, link
 from difffuzz.exact.functions import within
+from difffuzz.exact.pullback import gathered, pull_back
 
 SLOPE_ULPS = 4  # Frameworks arrange a derivative's formula in different ways, each with a few roundings.
 SUBNORMAL_STEPS = 64  # An underflow that is magnified further than this is worth reporting.
@@ -124,45 +123,7 @@ def push_forward(result: Ball, variables: Sequence[Ball], tangents: Sequence[Bal
     cotangent = variable(result.lift(np.ones(result.shape)))
     # A pullback may copy its cotangent, and only a step's copy keeps its link.
     pulled = pull_back(result, broadcast(cotangent, result.shape), variables)
-    return _gathered([pull_back(g, tangent, [cotangent])[0] for g, tangent in zip(pulled, tangents)])
-
-
-def pull_back(result: Ball, cotangent: Ball, variables: Sequence[Ball]) -> list[Ball]:
-    """Return the vector-Jacobian product for each variable."""
-    sources: dict[Ball, list[Ball]] = {}
-    pending = [result]
-    while pending:
-        if (ball := pending.pop()) not in sources:
-            sources[ball] = [] if ball in variables else [parent for parent, _ in ball.parents or ()]
-            pending += sources[ball]
-    steps, leading = [], set(variables)
-    for ball in graphlib.TopologicalSorter(sources).static_order():
-        if leading.intersection(sources[ball]):
-            leading.add(ball)
-            steps += [(ball, parent, back) for parent, back in ball.parents or () if parent in leading]
-    shares = {result: [cotangent]}
-    for ball, parent, back in reversed(steps):
-        shares[ball] = [_gathered(shares[ball])]
-        shares.setdefault(parent, []).append(_sum_to(back(shares[ball][0]), parent.shape))
-    return [_gathered(shares[x]) if x in shares else x.math.exactly(np.zeros(x.shape)) for x in variables]
-
-
-def _gathered(shares: list[Ball]) -> Ball:
-    """Add up the gradient's shares for a value that is used several times, in any order."""
-    together = functools.reduce(operator.add, shares)
-    if len(shares) < 3:
-        return together
-    return together.widened((len(shares) - 2) * together.math.unit * sum(np.abs(each.mid) for each in shares))
-
-
-def _sum_to(gradient: Ball, shape: Shape) -> Ball:
-    """Undo broadcasting."""
-    if gradient.shape == shape:
-        return gradient
-    full = np.broadcast_shapes(gradient.shape, shape)
-    padded = (1,) * (len(full) - len(shape)) + shape
-    axes = tuple(axis for axis, size in enumerate(full) if size != padded[axis])
-    return reshape(total(broadcast(gradient, full), axes), shape)
+    return gathered([pull_back(g, tangent, [cotangent])[0] for g, tangent in zip(pulled, tangents)])
 
 
 def pointwise(formula: Callable[..., Any]) -> Callable[..., Ball]:

@@ -10,7 +10,8 @@ import pytest
 from difffuzz.case.model import Data, Outcome
 from difffuzz.errors import InputError
 from difffuzz.exact.ball import Arithmetic
-from difffuzz.exact.gradient import pull_back, variable
+from difffuzz.exact.gradient import variable
+from difffuzz.exact.pullback import pull_back
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, evaluate
 from difffuzz.operators.indexing import movement

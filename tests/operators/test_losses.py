@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from difffuzz.errors import InputError
-from difffuzz.exact.gradient import pull_back, variable
+from difffuzz.exact.gradient import variable
+from difffuzz.exact.pullback import pull_back
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case
 from tests.balls import accepts, ball, call, decided

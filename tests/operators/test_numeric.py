@@ -10,7 +10,8 @@ import pytest
 from difffuzz.case.dtypes import cast, ulp
 from difffuzz.case.model import Data, Outcome
 from difffuzz.exact.ball import Arithmetic
-from difffuzz.exact.gradient import pull_back, variable
+from difffuzz.exact.gradient import variable
+from difffuzz.exact.pullback import pull_back
 from difffuzz.operators import fft
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.elementwise import elementary, gamma, special

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import mpmath as mp
 import numpy as np
@@ -66,8 +67,16 @@ def _sinc_slope(x: Ball) -> Ball:
     return arrays.where(zero, x * pi * pi / -3, (f.cos(pi * safe) - sinc(safe)) / safe)
 
 
+def _precise_sinc_slope(x: Any) -> Any:
+    return (mp.cospi(x) - mp.sincpi(x)) / x
+
+
+def _precise_sinc_curvature(x: Any) -> Any:
+    return -(mp.pi**2) * mp.sincpi(x) - 2 * _precise_sinc_slope(x) / x
+
+
 def sinc(x: Ball) -> Ball:
-    result = f.Function(_sinc, mp.sincpi, _sinc_slope, reach=lambda a: 0.1)(x).either_zero()
+    result = _sinc_function(x).either_zero()
     # Rounding π and πx moves sin(πx) / πx by that much in absolute terms, which shows only near its zeros.
     return result.widened(2 * x.math.unit).undefined_at(np.isinf(x.mid))
 
@@ -107,6 +116,11 @@ def _logaddexp2_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
     return exp2(x - result), exp2(y - result)
 
 
+def _stable_logaddexp2_slopes(x: Ball, y: Ball) -> tuple[Ball, Ball]:
+    ahead = (x - y) * number(x, LN2)
+    return f.logistic(ahead), f.logistic(-ahead)
+
+
 def logaddexp2(x: Ball, y: Ball) -> Ball:
     """Return max + log2(1 + 2^-distance). The two terms can cancel, so the budget is on each."""
     distance = np.abs(x.mid - y.mid)
@@ -140,8 +154,15 @@ cbrt: f.Function = f.Function(np.cbrt, lambda x: mp.sign(x) * mp.cbrt(abs(x)), l
 rsqrt: f.Function = f.Function(
     lambda a: 1 / np.sqrt(a), lambda x: 1 / mp.sqrt(x), lambda x: rsqrt(x) * rsqrt(x) * -0.5 * rsqrt(x), reach=np.abs
 )
+_sinc_function = f.Function(
+    _sinc, mp.sincpi, _sinc_slope, reach=lambda a: 0.1,
+    stable_slopes=f.in_mpmath(_precise_sinc_slope, f.in_mpmath(_precise_sinc_curvature)),
+)  # fmt: skip
 _logaddexp2 = f.Function(
-    np.logaddexp2, lambda x, y: max(x, y) + mp.log1p(mp.exp(-abs(x - y) * mp.ln2)) / mp.ln2, _logaddexp2_slopes
+    np.logaddexp2,
+    lambda x, y: max(x, y) + mp.log1p(mp.exp(-abs(x - y) * mp.ln2)) / mp.ln2,
+    _logaddexp2_slopes,
+    stable_slopes=_stable_logaddexp2_slopes,
 )
 
 WHOLE = {"draw": "binary", "dtypes": INTEGERS, "result": "same", "derivatives": 0}

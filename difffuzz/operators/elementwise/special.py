@@ -99,22 +99,39 @@ def entr(x: Ball) -> Ball:
 
 erf = Special(scipy("erf"), mp.erf, _gaussian, signed=True)
 erfc = Special(fast_forms.erfc, _precise_erfc, lambda x: -_gaussian(x))
-erfcx: Special = Special(fast_forms.erfcx, _precise_erfcx, lambda x: erfcx(x) * x * 2 - number(x, 2 / ROOT_PI))
+erfcx: Special = Special(
+    fast_forms.erfcx,
+    _precise_erfcx,
+    lambda x: erfcx(x) * x * 2 - number(x, 2 / ROOT_PI),
+    stable_slopes=f.in_mpmath(lambda x: 2 * x * _precise_erfcx(x) - 2 / mp.sqrt(mp.pi)),
+)
 erfinv: Special = Special(
     scipy("erfinv"), _precise_erfinv, lambda x: f.exp(erfinv(x) * erfinv(x)) * number(x, ROOT_PI / 2)
 )
 ndtr = Special(fast_forms.ndtr, _precise_ndtr, _density)
 log_ndtr: Special = Special(
-    fast_forms.log_ndtr, _precise_log_ndtr, lambda x: f.exp(x * x * -0.5 - log_ndtr(x) - number(x, np.log(ROOT_2PI)))
+    fast_forms.log_ndtr,
+    _precise_log_ndtr,
+    lambda x: f.exp(x * x * -0.5 - log_ndtr(x) - number(x, np.log(ROOT_2PI))),
+    stable_slopes=lambda x: number(x, 2 / ROOT_2PI) / erfcx(-x / number(x, fast_forms.SQRT2)),
 )
 ndtri: Special = Special(
     scipy("ndtri"), _precise_ndtri, lambda x: f.exp(ndtri(x) * ndtri(x) * 0.5) * number(x, ROOT_2PI)
 )
 i0: Special = Special(fast_forms.unscaled(scipy("i0e")), _precise_bessel(0), lambda x: i1(x))
 i1: Special = Special(fast_forms.unscaled(scipy("i1e")), _precise_bessel(1), lambda x: i0(x) - _over(i1(x), x))
-i0e: Special = Special(scipy("i0e"), _precise_bessel(0, scaled=True), lambda x: i1e(x) - f.side(x) * i0e(x))
+_precise_i0e, _precise_i1e = _precise_bessel(0, scaled=True), _precise_bessel(1, scaled=True)
+i0e: Special = Special(
+    scipy("i0e"),
+    _precise_i0e,
+    lambda x: i1e(x) - f.side(x) * i0e(x),
+    stable_slopes=f.in_mpmath(lambda x: _precise_i1e(x) - mp.sign(x) * _precise_i0e(x)),
+)
 i1e: Special = Special(
-    scipy("i1e"), _precise_bessel(1, scaled=True), lambda x: i0e(x) - f.side(x) * i1e(x) - _over(i1e(x), x)
+    scipy("i1e"),
+    _precise_i1e,
+    lambda x: i0e(x) - f.side(x) * i1e(x) - _over(i1e(x), x),
+    stable_slopes=f.in_mpmath(lambda x: _precise_i0e(x) - (mp.sign(x) + 1 / x) * _precise_i1e(x)),
 )
 _logit = f.Function(fast_forms.logit, lambda x: mp.log(x / (1 - x)), lambda x: 1 / (x * (1 - x)))
 _entr = f.Function(

@@ -14,7 +14,8 @@ from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays, summation_orders
 from difffuzz.exact.arrays import move, stored
 from difffuzz.exact.ball import Ball, Pullback, link
-from difffuzz.exact.gradient import pull_back, variable
+from difffuzz.exact.gradient import variable
+from difffuzz.exact.pullback import pull_back
 from difffuzz.operators.elementwise.standard import maximum, minimum
 from difffuzz.operators.linalg.products import product_operator
 from difffuzz.operators.validate import require

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import mpmath as mp
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, FORMATS, SIGNED
@@ -12,8 +11,9 @@ from difffuzz.case.operator import Operator
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import where
 from difffuzz.exact.ball import Ball, link
+from difffuzz.exact.pullback import stabilised
 from difffuzz.operators.elementwise.parts import PI, number
-from difffuzz.operators.elementwise.special import erf
+from difffuzz.operators.elementwise.special import erf, erfc
 from difffuzz.operators.elementwise.standard import EXP_EDGES, clip, maximum, minimum
 from difffuzz.operators.validate import require
 
@@ -24,11 +24,8 @@ def relu(x: Ball) -> Ball:
     return maximum(x, x.lift(0))
 
 
-_logistic: f.Function = f.Function(
-    lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
-    lambda x: 1 / (1 + mp.exp(-x)),
-    lambda x: sigmoid(x) * (1 - sigmoid(x)),
-)
+# Frameworks take the slope from the rounded result.
+_logistic = replace(f.logistic, slopes=lambda x: sigmoid(x) * (1 - sigmoid(x)), stable_slopes=f.logistic.slopes)
 
 
 def sigmoid(x: Ball) -> Ball:
@@ -47,16 +44,21 @@ def silu(x: Ball) -> Ball:
     return _gated(x, x * sigmoid(x))
 
 
+def _twice_the_gate(odd: f.Function, stable: Callable[[Ball], Ball]) -> Callable[[Ball], Ball]:
+    """Make 1 + odd(x), which cancels in the left tail."""
+    # Only the sum matters, so a kernel may spend the function's budget at the size of its larger term.
+    return stabilised(lambda x: (1 + odd(x)).widened(f.ULPS * x.math.accumulator.unit), stable)
+
+
 def gelu(x: Ball, approximate: str) -> Ball:
     require(approximate in ("none", "tanh"), "approximate must be 'none' or 'tanh'")
     far = np.abs(x.mid) - x.spread > GELU_IS_RELU
     near = where(far, x.lift(0), x)
     if approximate == "tanh":
-        odd = f.tanh(number(x, np.sqrt(2 / PI)) * (near + 0.044715 * (near * near * near)))
+        inner = number(x, np.sqrt(2 / PI)) * (near + 0.044715 * (near * near * near))
+        gate = _twice_the_gate(f.tanh, lambda t: 2 * f.logistic(2 * t))(inner)
     else:
-        odd = erf(near * number(x, np.sqrt(np.longdouble(0.5))))
-    # Only the sum matters, so a kernel may spend the function's budget at the size of its larger term.
-    gate = (1 + odd).widened(f.ULPS * x.math.accumulator.unit)
+        gate = _twice_the_gate(erf, lambda t: erfc(-t))(near * number(x, np.sqrt(np.longdouble(0.5))))
     return _gated(x, where(far, relu(x), 0.5 * near * gate))
 
 
@@ -79,7 +81,8 @@ def _bent_at_zero(x: Ball, below: Callable[[Ball], Ball], slope_below: Callable[
 
 
 def elu(x: Ball, alpha: float) -> Ball:
-    return _bent_at_zero(x, lambda low: alpha * f.expm1(low), lambda low: alpha * (f.expm1(low) + 1))
+    exp = stabilised(lambda low: f.expm1(low) + 1, f.exp)  # Frameworks take the slope from the rounded result.
+    return _bent_at_zero(x, lambda low: alpha * f.expm1(low), lambda low: alpha * exp(low))
 
 
 def leaky_relu(x: Ball, negative_slope: float) -> Ball:

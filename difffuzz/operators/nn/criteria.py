@@ -12,7 +12,8 @@ from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball, link
-from difffuzz.exact.gradient import SLOPE_ULPS, SUBNORMAL_STEPS, pull_back
+from difffuzz.exact.gradient import SLOPE_ULPS, SUBNORMAL_STEPS
+from difffuzz.exact.pullback import pull_back, stabilised
 from difffuzz.operators.nn.activations import sigmoid
 from difffuzz.operators.reductions.standard import share
 
@@ -38,8 +39,12 @@ def sloped(value: Ball, *slopes: tuple[Ball, Callable[[], Ball]]) -> Ball:
 
 def gate(x: Ball) -> Ball:
     """Return the sigmoid. Its slope s(1 - s) may be taken from s(x) or s(-x), so it may cancel in either tail."""
-    value = sigmoid(x)
-    return sloped(value, (x, lambda: (value * (1 - value)).widened(np.float64(f.ULPS * x.math.unit))))
+
+    def usual(x: Ball) -> Ball:
+        value = sigmoid(x)
+        return sloped(value, (x, lambda: (value * (1 - value)).widened(np.float64(f.ULPS * x.math.unit))))
+
+    return stabilised(usual, f.logistic)(x)
 
 
 def softplus(x: Ball) -> Ball:

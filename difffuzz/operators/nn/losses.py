@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS
+from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.operator import Operator
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import where
 from difffuzz.exact.ball import Ball, link
+from difffuzz.exact.pullback import stabilised
 from difffuzz.operators.elementwise.parts import PI, instead, number
 from difffuzz.operators.nn import criteria
 from difffuzz.operators.nn.criteria import averaged, gate, hinge, quotient, reduced, sloped, softplus, stored, weighted
@@ -64,16 +65,31 @@ def huber_loss(x: Ball, target: Ball, weight: Ball | None = None, *, delta: floa
     return reduced(weighted(sloped(losses, (error, lambda: _clipped(error, delta))), weight), reduction)
 
 
-def binary_cross_entropy(x: Ball, target: Ball, weight: Ball | None = None, *, reduction: str) -> Ball:
-    _alike(x, target)
+def _clamped_logs(x: Ball) -> tuple[Ball, Ball, Array]:
+    """Return log(x) and log(1 - x) as `binary_cross_entropy` clamps them, and where it does."""
     logs = f.log(x), f.log1p(-x)
     hit, miss = (instead(each.mid < LOWEST_LOG, LOWEST_LOG, each) for each in logs)
-    clamped = (logs[0].mid < LOWEST_LOG) | (logs[1].mid < LOWEST_LOG)  # The clamp is defined for the value alone.
-    losses = sloped(
+    return hit, miss, (logs[0].mid < LOWEST_LOG) | (logs[1].mid < LOWEST_LOG)
+
+
+def _cross_entropy(x: Ball, target: Ball) -> Ball:
+    hit, miss, _ = _clamped_logs(x)
+    return (target - 1) * miss - target * hit
+
+
+def _usual_cross_entropy(x: Ball, target: Ball) -> Ball:
+    """Give the loss the slopes that frameworks write by hand. The clamp is defined for the value alone."""
+    hit, miss, clamped = _clamped_logs(x)
+    return sloped(
         (target - 1) * miss - target * hit,
         (x, lambda: ((x - target) / ((1 - x) * x)).undecided(clamped)),
         (target, lambda: (miss - hit).widened(2 * x.math.unit).undecided(clamped)),  # Or as log((1 - x) / x).
     )
+
+
+def binary_cross_entropy(x: Ball, target: Ball, weight: Ball | None = None, *, reduction: str) -> Ball:
+    _alike(x, target)
+    losses = stabilised(_usual_cross_entropy, _cross_entropy)(x, target)
     outside = ~((x.mid >= 0) & (x.mid <= 1) & (target.mid >= 0) & (target.mid <= 1))
     result = criteria.undefined_with(reduced(weighted(losses, weight), reduction), outside)
     # The cotangent may meet the slope, which has no bound, before the weight and the count scale it down.
@@ -87,19 +103,34 @@ def _in_either_form(slope: Ball, term: Ball) -> Ball:
     return slope.widened(f.ULPS * slope.math.unit * np.abs(term.mid))
 
 
-def binary_cross_entropy_with_logits(
-    x: Ball, target: Ball, weight: Ball | None = None, pos_weight: Ball | None = None, *, reduction: str
-) -> Ball:
+def _usual_logit_loss(x: Ball, target: Ball, pos_weight: Ball | None = None) -> Ball:
     """Follow the usual formula, whose one softplus for both labels cancels where the prediction is sure."""
-    _alike(x, target)
     factor = x.lift(1) if pos_weight is None else stored(weighted(target, pos_weight - 1) + 1)
     miss = softplus(-x).widened(2 * x.math.unit)  # As a log-sum-exp, it is the logarithm of a rounded sum near 1.
     hits = stored(weighted(target, pos_weight))
-    losses = sloped(
+    return sloped(
         (stored((1 - target) * x) + stored(factor * miss)).undecided(np.isinf(x.mid + factor.mid)),
         (x, lambda: _in_either_form((hits + 1 - target) * gate(x) - hits, factor)),
         (target, lambda: _in_either_form(stored(weighted(miss, pos_weight)) - softplus(x), miss + 1)),
     )
+
+
+def _stable_logit_loss(x: Ball, target: Ball, pos_weight: Ball | None = None) -> Ball:
+    hit, miss = softplus(-x), softplus(x)
+    losses = weighted(target, pos_weight) * hit + (1 - target) * miss
+    # As miss - hit is x, the slope for the target need not cancel near 0.
+    to_target = (
+        -x if pos_weight is None else where(np.abs(x.mid) < 1, (pos_weight - 1) * hit - x, pos_weight * hit - miss)
+    )
+    to_x = (1 - target) * f.logistic(x) - weighted(target, pos_weight) * f.logistic(-x)
+    return sloped(losses, (x, lambda: to_x), (target, lambda: to_target))
+
+
+def binary_cross_entropy_with_logits(
+    x: Ball, target: Ball, weight: Ball | None = None, pos_weight: Ball | None = None, *, reduction: str
+) -> Ball:
+    _alike(x, target)
+    losses = stabilised(_usual_logit_loss, _stable_logit_loss)(*filter(None, (x, target, pos_weight)))
     return reduced(weighted(losses, weight), reduction)
 
 

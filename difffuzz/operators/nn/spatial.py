@@ -14,7 +14,8 @@ from difffuzz.exact import arrays, complexes
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import move, reshape, total
 from difffuzz.exact.ball import Ball
-from difffuzz.exact.gradient import pull_back, variable
+from difffuzz.exact.gradient import variable
+from difffuzz.exact.pullback import pull_back
 from difffuzz.operators.elementwise.parts import instead
 from difffuzz.operators.nn import pooling, windows
 from difffuzz.operators.nn.criteria import averaged, in_any_order, quotient, sloped, stored
