@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,13 @@ class Backend(WorkerProcess):
     def __init__(self, spec: Spec, catalogue: Catalogue) -> None:
         super().__init__(spec)
         self.catalogue = catalogue
+        self.reference = self  # Where a reference runs, if its subject runs it in a worker.
         self._requests = 0
+
+    def close(self) -> None:
+        if self.reference is not self:
+            self.reference.close()
+        super().close()
 
     @cached_property
     def traits(self) -> Traits:
@@ -86,6 +93,13 @@ class Backend(WorkerProcess):
                 self._refresh_if_needed([outcome for each in outcomes for outcome in each], every=1)
                 return outcomes
         return self.run_together(cases[: len(cases) // 2]) + self.run_together(cases[len(cases) // 2 :])
+
+    def ask_reference(self, request: tuple[Any, ...], patience: float) -> Any:
+        """Like `ask`, for the worker that runs the reference."""
+        answer = self.reference.ask(request, patience)
+        if self.reference is not self:
+            self.reference._refresh_if_needed([], every=16)
+        return answer
 
     def _import_for(self, cases: Sequence[Case]) -> None:
         """Switch to workers that can do transforms, once a case needs that. The imports take seconds."""

@@ -78,6 +78,7 @@ class WorkerProcess:
         self._transforms = False  # Whether workers start with the imports that transforms need.
         self._has_started = False  # Whether an earlier worker has come up and said what it is.
         self._memory_at_start = 0
+        self._forks: list[int] = []  # The ids of processes that compute for the present worker.
         self.calls = 0  # Those that the present worker has been given.
         package = str(Path(__file__).parents[1] / "__init__.py")
         words = spec.source, spec.subject, *spec.options, *map("=".join, spec.names)
@@ -115,8 +116,12 @@ class WorkerProcess:
 
     def _is_bloated(self) -> bool:
         with contextlib.suppress(psutil.Error):
-            return self._worker.memory_info().rss > self._memory_at_start + MOST_GROWTH
+            return self._memory() > self._memory_at_start + MOST_GROWTH
         return False
+
+    def _memory(self) -> int:
+        """Return the bytes that the worker holds, or the largest of its forks."""
+        return max(int(each.memory_info().rss) for each in (self._worker, *map(psutil.Process, self._forks)))
 
     def ask_or_fail(self, *request: Any) -> Any:
         """Send a request that only a broken backend would not answer, and return the answer."""
@@ -143,7 +148,7 @@ class WorkerProcess:
             raise Unavailable(f"backend {self.spec}: {answer}")
         if request[0] in ("traits", "start"):
             with contextlib.suppress(psutil.Error):
-                self._memory_at_start = max(self._memory_at_start, self._worker.memory_info().rss)
+                self._memory_at_start = max(self._memory_at_start, self._memory())
         return answer
 
     def _fork(self) -> "Connection[Any, Any]":
@@ -157,7 +162,7 @@ class WorkerProcess:
         with theirs:
             socket.send_fds(self._control, [bytes([order])], [theirs.fileno()])
         self._worker = psutil.Process(connection.recv())
-        self.ask_or_fail("loaded")
+        self._forks = self.ask_or_fail("loaded")
         with contextlib.suppress(psutil.Error):
             self._preload = self._preload or self._worker.num_threads() == 1
         if self._has_started:  # Wait for the device here, so that its start is not taken for a hang.

@@ -54,7 +54,7 @@ class Worker(ABC):
 
     @abstractmethod
     def requests(self) -> Requests:
-        """Get ready to run cases, in the forked process."""
+        """Get ready to run cases, in the forked process. One that forks again answers "loaded" with the new ids."""
 
 
 def _worker_class(subject: str) -> type[Worker]:
@@ -127,7 +127,7 @@ def _serve(connection: Connection[Any, Any], spec: Spec, order: int) -> None:
     try:
         wire.send(connection, os.getpid())
         _load(spec).preload(bool(order & TRANSFORMS), before_fork=False)
-        requests = {"loaded": lambda: None, **_load(spec).requests()}
+        requests: Requests = {"loaded": list, **_load(spec).requests()}
         while True:
             name, *arguments = connection.recv()
             wire.send(connection, requests[name](*arguments))

@@ -15,7 +15,6 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
 
 from difffuzz.backends.noise.model import FUNCTION, JITTER, LINE, Noise, Softmaxes, of_order, repeated, words
 from difffuzz.case.dtypes import Array
@@ -79,6 +78,19 @@ def _in_memory(value: Any) -> Any:
     return torch.zeros(value.shape, dtype=value.dtype, device=value.device) if is_zero else value
 
 
+def _mapped(change: Callable[[Any], Any], tree: Any) -> Any:
+    """Change each of a step's arguments. torch's `tree_map` would take as long as all the rest of a small step."""
+    if type(tree) in (tuple, list):
+        return type(tree)([_mapped(change, each) for each in tree])
+    return {key: _mapped(change, each) for key, each in tree.items()} if type(tree) is dict else change(tree)
+
+
+def _tensors_in(result: Any) -> list[Any]:
+    if isinstance(result, (tuple, list)):
+        return [tensor for each in result for tensor in _tensors_in(each)]
+    return [result] if torch.is_tensor(result) else []
+
+
 def wide_dtype(dtype: Any) -> Any:
     return torch.complex128 if dtype.is_complex else torch.float64 if dtype.is_floating_point else dtype
 
@@ -131,12 +143,12 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             return func(*args, **kwargs)
         # Forward mode's zeros have no memory, and below this mode nothing looks out for that.
         func = torch.ops.aten.zeros.default if name == "_efficientzerotensor" else func
-        args, kwargs = tree_map(_in_memory, (args, kwargs))
-        wide_args, wide_kwargs = tree_map(self.shadow, (list(args), kwargs))
+        args, kwargs = _mapped(_in_memory, (args, kwargs))
+        wide_args, wide_kwargs = _mapped(self.shadow, (list(args), kwargs))
         result = func(*args, **kwargs)
         if name == "_local_scalar_dense":
             return wide_args[0].item() if _is_float(args[0]) else result
-        reals = [each for each in tree_leaves(result) if torch.is_tensor(each)]
+        reals = _tensors_in(result)
         if self._noise.sample and name in SOFTMAXES:
             moved = ((wide_args[0] - args[0]).abs() * result).nan_to_num(0, 0, 0)
             self._of_logits[result.shape] = moved.sum(args[1], keepdim=True)
@@ -156,7 +168,7 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             args[2:] = [] if name == "_safe_softmax" else [False]
 
         def run() -> list[Any]:
-            return [each for each in tree_leaves(func(*args, **kwargs)) if torch.is_tensor(each)]
+            return _tensors_in(func(*args, **kwargs))
 
         if noise.sample and name in CHOOSING and _is_float(args[0]):
             finite = self._noisy(args[0].clamp(-HUGE, HUGE), 2.0**-45)

@@ -89,7 +89,9 @@ class MeasuredSubject(Subject):
 def measure_reference(backend: Backend, case: Case, samples: int, patience: float) -> list[Measured] | str:
     """Return what the reference makes of a case of one row in so many noisy runs, or why it makes nothing of it."""
     try:
-        measured: list[Measured] | str = backend.ask(("measure", replace(case, earlier=()), samples), patience)
+        measured: list[Measured] | str = backend.ask_reference(
+            ("measure", replace(case, earlier=()), samples), patience
+        )
     except Lost as lost:
         return str(lost.args[1])
     return measured

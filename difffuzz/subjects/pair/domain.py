@@ -97,6 +97,7 @@ class Domain:
     axes: tuple[Axis, ...]
     reference: str  # Its framework.
     scaled: bool  # The example was too large, and this is a smaller one.
+    isolated: bool = False  # The worker measures the reference in a fork, in which the kernel never runs.
     params: dict[str, Any] = field(default_factory=dict)  # Those that every case has.
     packed: bool = False
     specials: bool = False
@@ -106,6 +107,11 @@ class Domain:
     @property
     def example(self) -> list[Data]:
         return [Data(arg.dtype, arg.example) for arg in self.args]
+
+    @property
+    def longest(self) -> int:
+        """The length of the example's longest axis that may vary, or 1."""
+        return max((axis.length for axis in self.axes if axis.places and axis.varies), default=1)
 
     def name(self, axis: Axis) -> str:
         arg, number, _ = axis.places[0]

@@ -10,7 +10,8 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.source import Batch, Source
 from difffuzz.campaign.tally import Tally
-from difffuzz.subjects.pair.domain import LONGEST, domain_of
+from difffuzz.case.edit import with_params
+from difffuzz.subjects.pair.domain import LONGEST, domain_of, without_gradient
 from difffuzz.subjects.pair.generator import Generated, PairGenerator
 
 MOST_ELEMENTS = 2**20
@@ -45,7 +46,7 @@ class PairSource(Source):
         yield from self._timed(generator.case(generator.first_lengths(), ROWS, plain=True))
         while True:
             if not example and self._is_the_example_due():
-                yield from self._timed(example := generator.example())
+                yield from self._example(example := generator.example())
             if self._cases_before_long <= 0:
                 self._cases_before_long = math.inf
                 yield from self._long_axes()
@@ -55,8 +56,18 @@ class PairSource(Source):
 
     def _is_the_example_due(self) -> bool:
         """Say whether to run the example now. A slow one waits, so that cheap cases come first."""
+        return self.searched > self._example_by or not self._is_the_example_slow()
+
+    def _is_the_example_slow(self) -> bool:
         whole = [axis.nearest(axis.length) for axis in self._domain.axes]
-        return self._counted or self.searched > self._example_by or self._cost(whole) / ROWS < self._limit
+        return not self._counted and self._cost(whole) / ROWS >= self._limit
+
+    def _example(self, example: Generated) -> Iterator[list[Batch]]:
+        """Run the example. A slow one runs without its gradients first, as they make each noisy run far dearer."""
+        if example.case.gradient and self._is_the_example_slow():
+            forward = with_params(without_gradient(example.case), example=False)
+            yield [Batch(forward)]
+        yield from self._timed(example)
 
     def _long_axes(self) -> Iterator[list[Batch]]:
         """Make each axis ever longer, with the others short. Only the clock can tell what a length costs a kernel."""

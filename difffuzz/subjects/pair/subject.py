@@ -26,6 +26,7 @@ from difffuzz.subjects.pair.conditions import PairExperiments, rules_for
 from difffuzz.subjects.pair.domain import Domain, domain_of
 from difffuzz.subjects.pair.limits import narrowed
 from difffuzz.subjects.pair.record import SIDE_EFFECTS, Pair, pair_of
+from difffuzz.subjects.pair.reference import start_reference_worker
 from difffuzz.triage.conditions import LAYOUT, Condition
 from difffuzz.triage.known import Known
 from difffuzz.triage.lab import Examined, Lab
@@ -48,6 +49,8 @@ class PairSubject(MeasuredSubject):
     def connected(self, backend: Backend, traits: Traits) -> Traits:
         """Apply the user's limits, and call the kernel once to see whose arrays it takes and whether it compiles."""
         domain = narrowed(domain_of(traits), backend.spec.limits)
+        if not domain.isolated:
+            start_reference_worker(backend, domain_of(traits))
         with contextlib.suppress(Lost):  # The run will meet that crash or hang again, and report it.
             tried: Traits = backend.ask(("try_kernel", domain), 2 * PATIENCE + 100 * traits.compile_seconds)
             return tried

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from difffuzz.backends.spec import Limits
 from difffuzz.campaign.run import Run
 from difffuzz.case.dtypes import FLOATS
 from difffuzz.reports.finding import table
@@ -33,10 +34,15 @@ def doubts(run: Run) -> Iterator[str]:
     """Yield what keeps a pair from passing: its example and most inputs must be judged, and most values decided."""
     totals = run.tally.totals()
     for label in sorted(run.counted):
-        judged = totals[label, "cases"]
-        if not (judged and isinstance(run.backends[label].details, Domain)):
+        judged, domain = totals[label, "cases"], run.backends[label].details
+        if not (judged and isinstance(domain, Domain)):  # The verdict speaks of any target that judged nothing.
             continue
-        if not run.tally.tried[label, *THE_EXAMPLE, False]:
+        if domain.scaled and not _is_limited_to_its_scale(domain, run.specs[label].limits):
+            yield (
+                f"The example of {label} is too large, so only a scaled-down one was run. Give a smaller example, "
+                f"or settle for shorter lengths with --size 1..{domain.longest}."
+            )
+        elif not run.tally.tried[label, *THE_EXAMPLE, False]:
             was_run = run.tally.tried[label, *THE_EXAMPLE, True]
             advice = "See why under Skipped" if was_run else "Give the run more time or more cases"
             yield f"The example of {label} was not judged. {advice}."
@@ -47,6 +53,12 @@ def doubts(run: Run) -> Iterator[str]:
                 f"Rounding in the reference leaves most values of {label} open: {undecided:,} are undecided, "
                 f"against {decided:,}. Narrow the inputs with --range."
             )
+
+
+def _is_limited_to_its_scale(domain: Domain, limits: Limits) -> bool:
+    """Say whether the user has asked for no length above those of a scaled-down example, and so not for their own."""
+    free = (axis for axis in domain.axes if axis.places and axis.varies)
+    return bool(limits.size) and all(axis.most <= domain.longest for axis in free)
 
 
 def _text(pair: dict[str, Any]) -> str:

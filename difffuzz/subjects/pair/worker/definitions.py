@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import json
+import math
 import os
 import random
 import sys
@@ -78,8 +79,11 @@ def imported(path: str) -> ModuleType:
         return run_file(path)
 
 
-def read(module: ModuleType, given: Mapping[str, str]) -> Definitions:
-    """Find the pair's three functions, and make its example, scaled down if it is too large."""
+def read(module: ModuleType, given: Mapping[str, str], with_kernel: bool = True) -> Definitions:
+    """Find the pair's three functions, and make its example, scaled down if it is too large.
+
+    Without `with_kernel`, a kernel that is a class is not built, so none of its code runs.
+    """
     first = imported(given["problem"]) if given.get("problem") else module
     is_kernelbench = given.get("problem") or (hasattr(first, "Model") and not hasattr(first, "reference"))
     usual = KERNELBENCH if is_kernelbench else {}
@@ -88,7 +92,7 @@ def read(module: ModuleType, given: Mapping[str, str]) -> Definitions:
     found = [_defined(module if role == "kernel" else first, role, names) for role in KERNELBENCH]
     for cap in CAPS:
         with contextlib.suppress(MemoryError):
-            return _made(names, found, getattr(first, "get_init_inputs", list), cap)
+            return _made(names, found, getattr(first, "get_init_inputs", list), cap, with_kernel)
     where = place(found[2], names)
     raise Mistake(f"{where}: the example cannot be scaled down to {MOST_ELEMENTS:,} elements; give a smaller one")
 
@@ -104,7 +108,9 @@ def _defined(module: ModuleType, role: str, names: Mapping[str, str]) -> Any:
     return found
 
 
-def _made(names: dict[str, str], functions: list[Any], get_init: Callable[[], Any], cap: int) -> Definitions:
+def _made(
+    names: dict[str, str], functions: list[Any], get_init: Callable[[], Any], cap: int, with_kernel: bool
+) -> Definitions:
     """Make the example and the modules with no length above the cap. Raise MemoryError if that is still too large."""
     reference, kernel, example = functions
     scaled = cap != CAPS[0]
@@ -115,29 +121,29 @@ def _made(names: dict[str, str], functions: list[Any], get_init: Callable[[], An
     def seeded_and_limited(*rule: Any) -> Any:
         for generator in random, np.random:
             generator.seed(0)
-        return (
-            frameworks.named("torch").SizeLimit(MOST_ELEMENTS, *rule)
-            if "torch" in sys.modules
-            else contextlib.nullcontext()
-        )
+        return frameworks.named("torch").SizeLimit(*rule) if "torch" in sys.modules else contextlib.nullcontext()
 
-    with blaming(names, "the example cannot be made: {}"), seeded_and_limited(smaller):
+    with blaming(names, "the example cannot be made: {}"), seeded_and_limited(MOST_ELEMENTS, smaller):
         init, made = get_init(), example()
     init = trees.rebuilt(init, map(smaller, trees.leaves(init)))
-    built = []
-    for each in reference, kernel:
-        with blaming(names, "the module cannot be built: {}"), seeded_and_limited():
-            built.append(each(*init) if isinstance(each, type) else each)
-    args, kwargs = trees.arguments(made, built[0])
+
+    def built(function: Any, most: float) -> Any:
+        with blaming(names, "the module cannot be built: {}"), seeded_and_limited(most):
+            return function(*init) if isinstance(function, type) else function
+
+    reference = built(reference, MOST_ELEMENTS)
+    args, kwargs = trees.arguments(made, reference)
     whole = trees.leaves((args, kwargs))
     cut = [x[tuple(slice(smaller(n)) for n in x.shape)] if scaled and np.ndim(x) else x for x in whole]
-    if sum(int(np.prod(np.shape(each))) for each in (*cut, *state(built[0]).values())) > MOST_ELEMENTS:
+    if sum(int(np.prod(np.shape(each))) for each in (*cut, *state(reference).values())) > MOST_ELEMENTS:
         raise MemoryError
     if not any(hasattr(each, "shape") for each in cut):
         raise Mistake(f"{place(example, names)}: the example holds no array; return the arguments, as in `return x, w`")
     args, kwargs = trees.rebuilt((args, kwargs), iter(cut))
     given = json.dumps(init if scaled or not init else None, default=repr) if isinstance(kernel, type) else ""
-    return Definitions(names, built[0], built[1], example, args, kwargs, given, scaled)
+    if with_kernel:  # Its size has no say in the cap, which must be the same in the reference's process.
+        kernel = built(kernel, math.inf)
+    return Definitions(names, reference, kernel, example, args, kwargs, given, scaled)
 
 
 def state(function: Any) -> dict[str, Any]:

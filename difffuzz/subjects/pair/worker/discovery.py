@@ -30,22 +30,27 @@ SMALLEST_LENGTH = 5  # A smaller number that equals an axis's length is more lik
 QUICK_CALL = 0.1  # Seconds. A first call that takes so much longer than the second has compiled something.
 
 
-def discover(runner: PairRunner) -> Traits:
-    """Find the pair's domain, and return it in the `details` of the worker's traits."""
+def discover(runner: PairRunner, isolated: bool = False) -> Traits:
+    """Find the pair's domain, and return it in the `details` of the worker's traits. See `Domain` for `isolated`."""
     defined = runner.defined
     with blaming(defined.names, "the example has a value that cannot be tested: {}"):
         domain = _of_example(defined, runner.framework)
-    domain = replace(domain, pair=_with_results(runner, domain))
+    domain = replace(domain, pair=_with_results(runner, domain), isolated=isolated)
     domain = replace(domain, axes=_free_axes(runner, domain))
     domain = replace(domain, args=tuple(_fixed_if_needed(runner, domain, i) for i in range(len(domain.args))))
     advice = "the reference cannot be run in float64: {}. Write it with the framework's own operators"
     with blaming(defined.names, advice):
-        runner.measured(domain.case(_small(runner, domain)), 0)
+        small_answer(runner, domain)
     interpreted = "triton" in sys.modules and os.environ.get("TRITON_INTERPRET") == "1"
     if interpreted:
         domain = replace(domain, broken={"bfloat16": "Triton's interpreter computes it wrongly; use float16, or a GPU"})
     may_compile = domain.pair.device != "cpu" or not {"torch._dynamo", "jax"}.isdisjoint(sys.modules)
     return _traits(domain, float(may_compile))
+
+
+def small_answer(runner: PairRunner, domain: Domain) -> list[Array]:
+    """Return the reference's true results for a small part of the example."""
+    return [each.truth for each in runner.measured(domain.case(_small(runner, domain)), 0)]
 
 
 def try_kernel(runner: PairRunner, domain: Domain) -> Traits:

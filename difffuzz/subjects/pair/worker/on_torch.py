@@ -89,7 +89,7 @@ def has_compiled() -> bool:
 class SizeLimit(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Seeds torch, and makes each new tensor's lengths `smaller`. Raises MemoryError in place of making a huge one."""
 
-    def __init__(self, most: int, smaller: Callable[[Any], Any] = lambda length: length) -> None:
+    def __init__(self, most: float, smaller: Callable[[Any], Any] = lambda length: length) -> None:
         super().__init__()
         self._most, self._smaller = most, smaller
         torch.manual_seed(0)
