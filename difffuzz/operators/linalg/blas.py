@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, NUMBERS, Array, Format, limits
+from difffuzz.case.dtypes import FORMATS, HALVES, NUMBERS, Array, Format, cast, limits
 from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays, summation_orders
 from difffuzz.exact.arrays import move, stored
@@ -49,7 +49,17 @@ def _blended(x: Ball, c: Ball | None, beta: float) -> Ball:
     """Return x + beta * c. As in BLAS, a beta of zero means that c is not read, so that its NaNs do not spread."""
     if c is not None and np.broadcast_shapes(c.shape, x.shape) != x.shape:
         raise ValueError(f"a term of shape {c.shape} cannot be added to a result of shape {x.shape}")
-    return (x if c is None or beta == 0 else stored(x) + _scaled(arrays.broadcast(c, x.shape), beta)).either_zero()
+    if c is None or beta == 0:
+        return x.either_zero()
+    term = _scaled(arrays.broadcast(c, x.shape), beta)
+    result = (stored(x) + term).either_zero()
+    if x.math.dtype not in HALVES or not np.any(np.isinf(result.rad)):
+        return result
+    # Storing x first may overflow. If the sum overflows to the same side, both ways give that infinity.
+    fused = x + term
+    overflows = np.isinf(cast(np.fmax(np.abs(fused.mid) - fused.spread, 0), x.math.dtype))
+    overflows &= (np.sign(fused.mid) == np.sign(x.mid)) & ~x.sign_unknown
+    return replace(result, rad=np.where(overflows, fused.rad, result.rad))
 
 
 def op_tensor(a: Ball, b: Ball, c: Ball, operation: str, alpha1: float, alpha2: float, beta: float) -> Ball:
@@ -65,9 +75,12 @@ def _magnitudes(x: Ball) -> Array:
 
 
 def _rounded(x: Ball, form: Format, roundings: int, sizes: Array, whole: bool) -> Ball:
-    """Grant roundings of terms whose sizes add up to `sizes`. Small enough integers need none."""
+    """Grant roundings of terms whose sizes add up to `sizes`. Small enough integers need none.
+
+    The range is the accumulator's in any case, so the parts of a half type's sum must not overflow.
+    """
     lost = np.where(whole & (sizes <= 2.0**form.digits), 0, roundings * (form.unit * sizes + form.tiny * (sizes > 0)))
-    return x.widened(lost).undecided(~(sizes + lost <= form.largest))
+    return x.widened(lost).undecided(~(sizes + lost <= x.math.accumulator.largest))
 
 
 def _leaves_range(x: Ball, alpha: float, axis: int) -> Array:
