@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import shutil
+import subprocess
+import sysconfig
 from dataclasses import replace
 from typing import Any
 
@@ -67,10 +70,33 @@ def tangent(f: Any, args: Any, positions: list[int], tangents: Any) -> Any:
     return torch.zeros_like(result) if found is None else found
 
 
+def _require_a_cxx_compiler() -> None:
+    """Raise unless Inductor has what it needs to build kernels for the CPU. A real compile would take seconds."""
+    configured = torch._inductor.config.cpp.cxx
+    names = [configured] if isinstance(configured, str) else [each for each in configured if each]
+    compiler = next(filter(None, map(shutil.which, names)), None)
+    if not compiler:
+        raise RuntimeError(
+            f"torch.compile needs a C++ compiler, and finds no {' or '.join(names)}. Install one, or name it in CXX"
+        )
+    headers = [f"-I{sysconfig.get_path('include')}", f"-I{sysconfig.get_path('include', 'posix_prefix')}"]
+    source = "#include <patchlevel.h>"  # The smallest of Python's headers.
+    trial = subprocess.run(
+        [compiler, "-E", "-x", "c++", *headers, "-"], input=source, text=True, capture_output=True, check=False
+    )
+    if trial.returncode:
+        why = " ".join(trial.stderr.splitlines()[:1])
+        raise RuntimeError(
+            f"torch.compile needs a working C++ compiler and Python's headers, and {compiler} fails: {why}"
+        )
+
+
 def _compile(plain: Adapter, device: str) -> Adapter:
     importlib.import_module("torch._inductor.compile_fx")  # Seconds that no worker should have to spend again.
 
     def start() -> str:
+        if device == "cpu":
+            _require_a_cxx_compiler()
         if not compiled(lambda x: (x, torch.compiler.is_compiling()))(torch.ones(2))[1]:
             raise RuntimeError("torch.compile is switched off, and would run everything eagerly")
         return plain.start() if plain.start else "cpu"
