@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +22,7 @@ from difffuzz.oracle.policies.record import Policy
 from difffuzz.oracle.regions import Region
 
 FLUSHES = "subnormals-flushed"
+KINDS_OF_DTYPE: dict[str, Collection[str]] = {"a float": FORMATS, "an index": INTEGERS}
 FIRST_FEW = 8  # Most cases show within so many elements that they are nontrivial.
 
 
@@ -179,12 +180,27 @@ def _is_nontrivial(mid: Array, rad: Array) -> Array:
 
 def _wrong_dtype(comparison: Comparison, policies: Sequence[Policy]) -> Discrepancy | None:
     row = comparison.outcome.rows[0]
-    for output, (got, _) in enumerate(comparison.outcome.outputs[: len(comparison.shapes())]):
-        want = _required_later(comparison, output) if output else _required_dtype(comparison)
-        if want not in (None, got) and got not in {"a float": FORMATS, "an index": INTEGERS}.get(want, ()):
+    for output, ((got, _), want) in enumerate(zip(comparison.outcome.outputs, _required_dtypes(comparison))):
+        if want not in (None, got) and got not in KINDS_OF_DTYPE.get(want, ()):
             excuse = next((p.name for p in policies if p.dtype and not output and any_of(p.predicts(comparison))), "")
             return Discrepancy("dtype", "ordinary", excuse, row, output, dtype=got, got=got, want=want)
     return None
+
+
+def _required_dtypes(comparison: Comparison) -> Iterator[str | None]:
+    for output in range(len(comparison.outcome.outputs[: len(comparison.shapes())])):
+        yield _required_later(comparison, output) if output else _required_dtype(comparison)
+
+
+def leaves_a_dtype_open(references: References, outcome: Outcome) -> bool:
+    """Say whether `judge` would pass other dtypes too, as where frameworks promote in different ways."""
+    if "vmap" in references.case.nest:
+        members, lengths = references.of_members
+        if inner := unbatched_outcome(outcome, lengths):
+            return leaves_a_dtype_open(members, inner)
+    comparison = Comparison(references, outcome)
+    may_widen = comparison.operator.mixed_precision and len(outcome.outputs) > 1
+    return may_widen or any(want is None or want in KINDS_OF_DTYPE for want in _required_dtypes(comparison))
 
 
 def _required_later(comparison: Comparison, output: int) -> str:

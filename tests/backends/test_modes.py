@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from difffuzz.case.model import Call, Case
+from difffuzz.case.model import Call, Case, Data, Outcome
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case, parse_operand
 from difffuzz.oracle.comparison import References
@@ -69,3 +69,65 @@ def test_torch_compile_refuses_to_run_eagerly(cli, monkeypatch):
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
     done = cli("backends", "-b", "torch:compile")
     assert (done.returncode, "switched off" in done.stdout) == (2, True)
+
+
+@pytest.mark.slow
+def test_a_missing_compiler_is_no_bug_of_torch(cli, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    done = cli("run", "-b", "torch:compile", "--op", "add", "--max-cases", 2)
+    assert (done.returncode, "needs a C++ compiler" in done.stderr) == (2, True)
+
+
+WIDENING_JIT = """
+import jax, jax.numpy as jnp
+
+def add(x, y, real=jnp.add):
+    return real(x, y).astype("int64") if isinstance(x, jax.core.Tracer) else real(x, y)
+
+jnp.add = add
+"""
+
+
+def test_a_compiler_must_give_the_dtype_of_the_plain_backend(cli, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text(WIDENING_JIT)
+    cli.paths.insert(0, tmp_path / "site")
+    words = "--op", "add", "--dtype", "int8", "--max-cases", 30, "--seed", 1, "-j", 1
+    code, report = cli.report("run", "-b", "jax:jit", *words)
+    assert code == 1 and "dtype" in {each["kind"] for each in report["findings"]}
+
+
+@pytest.mark.parametrize(
+    "name, op, dtype, other, kinds",
+    [
+        ("torch:scalar", "matmul", "int8", "int64", ["dtype"]),
+        ("torch:scalar", "matmul+square", "int8", "int64", ["dtype"]),
+        ("torch:scalar", "matmul+argmax", "float32", "int32", ["dtype"]),
+        ("torch:autocast", "matmul", "int64", "int32", ["dtype"]),
+        ("torch", "matmul", "int8", "int64", []),  # Frameworks differ in this.
+    ],
+)
+def test_no_option_changes_a_dtype(pool, backend, name, op, dtype, other, kinds):
+    case = build_case(op, [np.ones((2, 2), dtype)] * 2, {})
+    outcome, verdict = pool.examine(backend(name), case)
+    changed = replace(outcome, outputs=(Data(other, outcome.outputs[0].values.astype(other)),))
+    failures = pool.judge_closely(backend(name), References(case), changed).verdict.discrepancies
+    assert not verdict.discrepancies and [each.kind for each in failures] == kinds
+
+
+@pytest.mark.parametrize(
+    "message, is_a_failure",
+    [
+        ("Unsupported: Observed exception", True),
+        ("InductorError: LoweringException: NotImplementedError: not implemented", True),
+        ("TypeError: lowering", True),
+        ("Unsupported: Data dependent operator", False),
+    ],
+)
+@pytest.mark.slow
+def test_only_a_graph_break_excuses_an_operator_that_works_eagerly(pool, backend, message, is_a_failure):
+    case, outcome = build_case("exp", [np.ones(2, "float32")], {}), Outcome((0,), "raised", message)
+    assert (
+        bool(pool.judge_closely(backend("torch:compile"), References(case), outcome).verdict.discrepancies)
+        == is_a_failure
+    )

@@ -1,6 +1,7 @@
 """Judges a catalogue case against the exact reference, and by what only a second call can show."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,18 +10,20 @@ from difffuzz.backends.pool import Pool
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous, one_element
 from difffuzz.case.model import Case, Outcome
-from difffuzz.errors import REFUSAL
 from difffuzz.findings.corpus import REGIONS
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.oracle import consistency
 from difffuzz.oracle.bounds import radii_of
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import USABLE_PROCESS, WRONG_VALUE, Discrepancy, raised
-from difffuzz.oracle.judge import judge
+from difffuzz.oracle.judge import judge, leaves_a_dtype_open
+from difffuzz.oracle.refusals import is_a_refusal
 from difffuzz.oracle.regions import Region, read
 from difffuzz.subjects.catalogue.control import control
 from difffuzz.triage.lab import Examined, Lab
 
+AUTOCAST_TAKES = ("float32", "float16", "bfloat16")
+AUTOCAST_GIVES = ("bfloat16", "float32", "complex64")
 YOUNG = 4  # A worker that has made no more calls than this may not have made one that worked.
 
 
@@ -38,6 +41,8 @@ def judge_closely(lab: Lab, backend: Backend, references: References, outcome: O
     failures = examined.verdict.discrepancies
     if not failures and (inconsistent := inconsistency(lab, backend, case, outcome)):
         failures.append(inconsistent)
+    if needs_the_plain_dtype(backend, references, examined):
+        failures += changed_dtypes(backend, case, outcome, without_options(lab, backend, case, outcome.rows[0]))
     comparable = examined.verdict.cases and all(each.kind in WRONG_VALUE for each in failures)
     if comparable and consistency.can_be_checked(case) and not backend.traits.specializes:
         failures.extend(_against_a_long_array(backend, references, outcome))
@@ -62,7 +67,7 @@ def _against_a_long_array(backend: Backend, references: References, outcome: Out
 def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) -> Discrepancy | None:
     """Return an error or a dtype as a failure, if it changes with layout, size, call form or device."""
     row = outcome.rows[0]
-    failed = outcome.status == "raised" and not (backend.traits.partial or REFUSAL.search(outcome.message))
+    failed = outcome.status == "raised" and not is_a_refusal(backend, case, outcome.message)
     mixed = len({case.dtype_of(view) for view in case.inputs}) > 1 or case.dtype not in FORMATS
     varied = case.strided or case.call.form != "function"
     if not failed and not (outcome.status == "returned" and mixed and varied and not case.call.destination):
@@ -85,6 +90,33 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
         return Discrepancy("error", row=row, dtype=dtype, got=outcome.message, want="a result") if fits else None
     got = outcome.outputs[0].dtype
     return Discrepancy("dtype", row=row, dtype=got, got=got, want=dtype) if got != dtype else None
+
+
+def needs_the_plain_dtype(backend: Backend, references: References, examined: Examined) -> bool:
+    """Say whether only the framework without its options, such as a compiler or a device, can tell the right dtype."""
+    outcome, verdict = examined
+    if not (backend.spec.built_in and backend.spec.options and outcome.status == "returned"):
+        return False
+    if any(each.kind in ("dtype", "shape") for each in verdict.discrepancies):
+        return False
+    return leaves_a_dtype_open(references, outcome)
+
+
+def without_options(pool: Pool, backend: Backend, case: Case, row: int) -> Outcome:
+    """Run one row on the backend's framework with no options: eagerly, and on the CPU."""
+    (outcome,) = pool.get(backend.spec.plainer()[0]).run(replace(case.take([row]), earlier=()))
+    return outcome
+
+
+def changed_dtypes(backend: Backend, case: Case, outcome: Outcome, plain: Outcome) -> list[Discrepancy]:
+    """Return a failure for each output whose dtype is not that of the `plain` outcome, or one that autocast picks."""
+    is_eligible = any(case.dtype_of(view) in AUTOCAST_TAKES for view in case.inputs)
+    autocasts = is_eligible and "autocast" in backend.spec.options
+    return [
+        Discrepancy("dtype", row=outcome.rows[0], output=output, dtype=got, got=got, want=want)
+        for output, ((got, _), (want, _)) in enumerate(zip(outcome.outputs, plain.outputs))
+        if got != want and not (autocasts and want in FORMATS and got in AUTOCAST_GIVES)
+    ]
 
 
 def _is_decided(case: Case) -> bool:

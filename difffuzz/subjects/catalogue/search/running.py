@@ -19,10 +19,17 @@ from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.oracle.rearrangements import PlainResult, plain_result
 from difffuzz.strategies.random_templates import Cell
 from difffuzz.strategies.template import Template
-from difffuzz.subjects.catalogue.judge import inconsistency, judge_quickly
+from difffuzz.subjects.catalogue.judge import (
+    changed_dtypes,
+    inconsistency,
+    judge_quickly,
+    needs_the_plain_dtype,
+    without_options,
+)
 from difffuzz.subjects.catalogue.search.hangs import KnownHangs
 from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.suspect import Likeness, Suspect
@@ -47,6 +54,7 @@ class CatalogueSource(Source):
         self._plan = plan
         self._hangs = KnownHangs(backends, plan)
         self._backoff = Backoff()
+        self._agreed_dtypes: set[int] = set()
         self._followed_up: Counter[tuple[str, float, Backend]] = Counter()
         self._siblings: list[Case] = []
 
@@ -77,14 +85,27 @@ class CatalogueSource(Source):
     def judge(self, lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
         examined = _judge_values(lab, backend, batch, references, outcome)
         case, failures = batch.case, examined.verdict.discrepancies
+        if needs_the_plain_dtype(backend, references, examined):
+            failures += self._changed_dtypes(lab, backend, case, outcome)
         if failures or outcome.status == "skipped" or (len(case.calls) > 1 and outcome.status == "returned"):
             return examined
         # Telling whether an error or a dtype is inconsistent costs another call, so few of each kind are asked.
-        operands = tuple((case.dtype_of(view), view.scalar, not view.shape) for view in case.inputs)
-        kind = backend.spec, case.op, operands, case.call.form, case.needs, skip_reason(outcome)
+        kind = backend.spec, case.op, _operand_types(case), case.call.form, case.needs, skip_reason(outcome)
         if self._backoff.is_due(Likeness(kind)) and (failure := inconsistency(lab, backend, case, outcome)):
             failures.append(failure)
         return examined
+
+    def _changed_dtypes(self, lab: Lab, backend: Backend, case: Case, outcome: Outcome) -> list[Discrepancy]:
+        """Ask the plain backend, unless it has agreed on these dtypes for such a call. Asking may cost a compile."""
+        calls = [(call.op, call.params.get("dtype")) for call in case.calls]
+        kind = hash((backend.spec, *calls, _operand_types(case), *(dtype for dtype, _ in outcome.outputs)))
+        if kind in self._agreed_dtypes:
+            return []
+        plain = without_options(lab, backend, case, outcome.rows[0])
+        failures = changed_dtypes(backend, case, outcome, plain)
+        if plain.status == "returned" and not failures:
+            self._agreed_dtypes.add(kind)
+        return failures
 
     def explained(self, suspect: Suspect, entry: Entry) -> None:
         if entry.kind == "hang":
@@ -95,6 +116,11 @@ class CatalogueSource(Source):
         if is_new and not suspect.backend.traits.specializes:  # There each would cost seconds of compiling.
             catalogue = self._plan.project.catalogue
             self._siblings += siblings(restore(entry.case, catalogue), set(self._plan.cells), catalogue)
+
+
+def _operand_types(case: Case) -> object:
+    """Return all that promotion may depend on."""
+    return tuple((case.dtype_of(view), view.scalar, not view.shape) for view in case.inputs)
 
 
 def _judge_values(lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:

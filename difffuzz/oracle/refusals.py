@@ -1,0 +1,25 @@
+"""Tells an exception that says "this is not offered" from one that is a failure."""
+
+import re
+
+from difffuzz.backends.client import Backend
+from difffuzz.case.model import Case
+from difffuzz.errors import REFUSAL
+
+# A graph break, after which torch.compile runs the call eagerly for its users, or a lack of memory. An "observed
+# exception" is no graph break: the traced code raised it.
+COMPILERS_REFUSAL = re.compile(
+    r"^Unsupported(?!: Observed exception)|DataDependent|MemoryError|out of memory|can't allocate"
+)
+
+
+def is_a_refusal(backend: Backend, case: Case, message: str) -> bool:
+    """Say whether a backend may raise this error on a call that works in its plainest form."""
+    refusal = COMPILERS_REFUSAL if must_compile(backend, case) else REFUSAL
+    return backend.traits.partial or bool(refusal.search(message))
+
+
+def must_compile(backend: Backend, case: Case) -> bool:
+    """Say whether a call is so plain that "not implemented" is no excuse for torch.compile."""
+    is_plain = case.call.form == "function" and len(case.calls) == 1 and not case.nest and case.dtype == "float32"
+    return is_plain and backend.spec.built_in and backend.traits.specializes
