@@ -44,6 +44,7 @@ GATED = words("gelu gelu_backward silu silu_backward mish mish_backward hardswis
 FACTORING = re.compile("linalg_(?!cross|vector_norm)|cholesky|lu_solve|triangular_solve|geqrf|ormqr")
 SATURATED = 6  # Past this, the gate of such an activation is exactly 0 or 1.
 HUGE = 1e300
+BICUBIC = 2  # As a mode of `grid_sampler`.
 
 
 def widened(program: Any, arrays: Sequence[Any], structure: object, noise: Noise) -> list[Array]:
@@ -204,7 +205,7 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         if FACTORING.search(name):
             for i in places:
                 args[i] = args[i] + size * _largest(args[i]) * self._draw(args[i])
-        results = run()
+        results = self._sampled(name, run, args, dtype) if name.startswith("grid_sampler") else run()
         if name in NORMS and results[1].numel():
             results[0] = self._normed(name, results, args[2 if "layer" in name else 1], size)
         elif name.endswith("softmax") and places:
@@ -214,6 +215,18 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             rebuilt = results[0] * (1 + self._of_logits.get(results[0].shape, 0) * self._draw(results[0]))
             results = [rebuilt + args[1] * self._by_another_route(args[0], args[2], dtype)]
         return [self._rounded(x, real, size + noise.of_rounding(_name(real.dtype))) for x, real in zip(results, reals)]
+
+    def _sampled(self, name: str, run: Callable[[], list[Any]], args: list[Any], dtype: str) -> list[Any]:
+        """Sample at a grid. Its coordinates are added to 1 and scaled in the dtype, so a small one loses as 1 does."""
+        at, size = 2 if name.endswith("backward") else 1, self._noise.of_rounding(dtype)
+        image, grid, mode = args[at - 1 : at + 2]
+        args[at] = grid + size * (1 + grid.abs().nan_to_num(0, 0, 0)) * self._draw(grid)
+        results = run()
+        if name.endswith("backward") and mode == BICUBIC and image.numel():
+            # The slopes of the four weights add up to 0, and each is a polynomial whose own terms cancel.
+            terms = args[0].abs().sum(1)[..., None] * image.abs().nan_to_num(0, 0, 0).max() * max(image.shape[2:])
+            results[-1] = results[-1] + FUNCTION * size * terms * self._draw(results[-1])
+        return results
 
     def _gated(self, name: str, run: Callable[[], list[Any]], args: list[Any], real: Any) -> Any:
         """Run an activation that cancels if spelt out: x times a gate such as 1 + tanh, with slope 1 - tanh²."""

@@ -16,7 +16,16 @@ from difffuzz.shrink.history import FEWER_EARLIER_CALLS, NO_EARLIER_CALLS
 from difffuzz.shrink.shrinker import Candidates, Pass, Passes
 from difffuzz.subjects.measured.subject import still_fails
 from difffuzz.subjects.measured.values import FEW, SEED_PATTERNS, counting, plainer_than
-from difffuzz.subjects.opinfo.record import arguments_of, data_of, indices_of, places_of, taken, text_of, with_operands
+from difffuzz.subjects.opinfo.record import (
+    arguments_of,
+    data_of,
+    in_dtype,
+    indices_of,
+    places_of,
+    taken,
+    text_of,
+    with_operands,
+)
 
 
 def passes(compiles: bool) -> Passes:
@@ -79,12 +88,9 @@ def _fewer_varied(case: Case, _: Discrepancy) -> Iterator[Case]:
 
 def _retyped(case: Case) -> Iterator[Case]:
     """Try wider dtypes, so that a failure keeps its own only if it needs it."""
-    views = [view for view in data_of(case) if case.dtype_of(view) == case.dtype]
     wider = {"float64": True, "complex128": case.dtype in COMPLEX, "float32": case.dtype in NARROW}
-    for dtype in (dtype for dtype, applies in wider.items() if applies and views):
-        made = with_operands(case, {view: (view, Data(dtype, cast(case.read(view), dtype))) for view in views})
-        arguments = case.call.params["arguments"].replace(f"torch.{case.dtype}", f"torch.{dtype}")
-        yield with_params(made, arguments=arguments)
+    if case.dtype in map(case.dtype_of, data_of(case)):
+        yield from (in_dtype(case, dtype) for dtype, applies in wider.items() if applies)
 
 
 def _fewer_keywords(case: Case, _: Discrepancy) -> Iterator[Case]:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, KNOWN, Array
-from difffuzz.case.edit import buffer_for, rebuffer
+from difffuzz.case.dtypes import FORMATS, KNOWN, Array, cast
+from difffuzz.case.edit import buffer_for, rebuffer, with_params
 from difffuzz.case.model import Call, Case, Data, View
 from difffuzz.case.operator import Operator
 
@@ -32,6 +32,7 @@ MEMORY_FORMATS = ("contiguous_format", "preserve_format", "channels_last", "chan
 CONSTANTS = (*KNOWN, "complex32", "strided", *MEMORY_FORMATS)  # The attributes of torch that arguments may name.
 LONGEST_ARGUMENTS = 2000
 ASSERTION = "INTERNAL ASSERT FAILED"  # torch asks for a report of this. Any other exception may be a refusal.
+OWN_FAULT = "difffuzz failed in the worker:\n"  # Starts the worker's answer, in place of a reason for a refusal.
 
 
 class OpInfoEntry(NamedTuple):
@@ -93,6 +94,13 @@ def _buffer_for(view: View, data: Data) -> Data:
 def data_of(case: Case) -> list[View]:
     """Return the operands that may hold any values."""
     return [case.inputs[i] for i in case.call.params["data"]]
+
+
+def in_dtype(case: Case, dtype: str) -> Case:
+    """Return the call with another dtype in place of its own, in its data and in its arguments."""
+    views = [view for view in data_of(case) if case.dtype_of(view) == case.dtype]
+    made = with_operands(case, {view: (view, Data(dtype, cast(case.read(view), dtype))) for view in views})
+    return with_params(made, arguments=case.call.params["arguments"].replace(f"torch.{case.dtype}", f"torch.{dtype}"))
 
 
 def indices_of(case: Case) -> list[View]:

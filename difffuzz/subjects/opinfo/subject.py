@@ -13,8 +13,10 @@ from difffuzz.case.model import Case, Outcome
 from difffuzz.case.notation import operand
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import Identity, identify
+from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import Discrepancy, Verdict, raised
 from difffuzz.oracle.measured import Measure, Rules, judge_measured
+from difffuzz.oracle.refusals import is_a_refusal, must_compile
 from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Purpose
 from difffuzz.subjects.measured.subject import MeasuredSubject
@@ -23,14 +25,19 @@ from difffuzz.subjects.opinfo.record import (
     ASSERTION,
     IN_PLACE_FORMS,
     OPINFO,
+    OWN_FAULT,
     arguments_of,
+    in_dtype,
     is_its_own_baseline,
     text_of,
 )
 from difffuzz.triage.conditions import COMPILED, Condition
 from difffuzz.triage.known import Known
-from difffuzz.triage.lab import Lab
+from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.trial import Trial
+
+# The dtype in which a call that raises is shown to be valid, where that is not float64.
+OTHER_DTYPE = {"float64": "float32", "complex64": "complex128", "complex128": "complex64"}
 
 
 class OpInfoSubject(MeasuredSubject):
@@ -57,13 +64,23 @@ class OpInfoSubject(MeasuredSubject):
         backends = [each for each in search.backends if self.lists_operators_on(each.spec)]
         return sources(search, backends) if self.name in search.plan.selection.names else []
 
+    def judge(self, lab: Lab, backend: Backend, references: References, outcome: Outcome, purpose: Purpose) -> Examined:
+        examined, case = super().judge(lab, backend, references, outcome, purpose), references.case
+        may_be_a_refusal = examined.outcome.status == "raised" and not examined.verdict.discrepancies
+        if may_be_a_refusal and _must_work(backend, case.take(outcome.rows[:1]), outcome.message):
+            examined.verdict.discrepancies.append(raised(case, outcome))
+        return examined
+
     def is_invalid(self, backend: Backend, case: Case, outcome: Outcome, measure: Measure) -> bool:
         if outcome.status == "returned":
-            return isinstance(measure(outcome.rows[0], 0), str)
+            measured = measure(outcome.rows[0], 0)
+            if isinstance(measured, str) and measured.startswith(OWN_FAULT):
+                raise AssertionError(measured)
+            return isinstance(measured, str)
         if outcome.status in ("skipped", "raised") and ASSERTION not in outcome.message:
-            return False  # It is no finding either way, and its own reason says more.
+            return False  # Its own reason says more.
         with contextlib.suppress(Lost):  # The baseline shares its code with the call, so it may crash too.
-            return bool(backend.ask(("refusal", replace(case.take(outcome.rows[:1]), earlier=())), PATIENCE))
+            return _is_refused(backend, case.take(outcome.rows[:1]))
         return False
 
     def judge_error(self, case: Case, outcome: Outcome) -> Discrepancy | None:
@@ -120,6 +137,23 @@ class OpInfoSubject(MeasuredSubject):
         layouts = {"out": params["out"], "seeds": params["cotangent"]}
         given += [f"{layout} {what}" for what, layout in layouts.items() if layout != "packed"]
         return f"{text} with {', '.join(given)}" if given else text
+
+
+def _is_refused(backend: Backend, case: Case) -> bool:
+    """Say whether the operator raises on these operands in its plainest form."""
+    return bool(backend.ask(("refusal", replace(case, earlier=())), PATIENCE))
+
+
+def _must_work(backend: Backend, case: Case, message: str) -> bool:
+    """Say whether an exception is no refusal: only the compiler raises it, or a dtype that OpInfo lists never works."""
+    params = case.call.params
+    with contextlib.suppress(Lost):
+        blames_the_compiler = must_compile(backend, case) and not is_a_refusal(backend, case, message)
+        if blames_the_compiler and params["form"] == "function" and not _is_refused(backend, case):
+            return True
+        if backend.ask(("refuses_every_sample", case.op, params["variant"], case.dtype), HANG_SECONDS):
+            return not _is_refused(backend, in_dtype(case, OTHER_DTYPE.get(case.dtype, "float64")))
+    return False
 
 
 SUBJECT = OpInfoSubject()

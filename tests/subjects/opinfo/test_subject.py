@@ -17,8 +17,10 @@ from difffuzz.campaign.fuzz import Fuzzer
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.suspects import started
 from difffuzz.campaign.verdict import of_run
+from difffuzz.case.dtypes import cast
 from difffuzz.case.model import Data, Transform, View, packed_strides
 from difffuzz.config.selection import WHOLE, split
+from difffuzz.config.settings import Project
 from difffuzz.errors import InputError
 from difffuzz.findings.codec import decode, encode
 from difffuzz.findings.corpus import Corpus, open_corpus
@@ -58,6 +60,31 @@ class Degrees(Radians):  # One element of its gradient is wrong.
 
 def flipud(x):
     raise RuntimeError("false INTERNAL ASSERT FAILED")
+
+def i1e(x):
+    return torch.special.i1e(x, out=torch.empty_like(x)).mul_(2 if x.dtype == torch.float16 else 1)
+
+library = torch.library.Library("aten", "IMPL")
+library.impl("special_i1e", i1e, "CPU")
+
+def sinc(x, real=torch.sinc):
+    if x.dtype != torch.float64:
+        raise RuntimeError("not implemented")
+    return real(x)
+
+class Triple(torch.autograd.Function):  # It is wrong, and has no forward mode to show that.
+    forward = staticmethod(lambda x: x * 3)
+    setup_context = staticmethod(lambda *_: None)
+    backward = staticmethod(lambda _, cotangent: cotangent)
+
+torch.sinc, torch.sinh = sinc, lambda x: Triple.apply(x)
+
+def fails(*_):
+    raise IndexError("a fault of our own")
+
+if os.environ.get("OWN_FAULT"):
+    from difffuzz.subjects.opinfo.worker import modes
+    modes.difference = fails
 
 torch.fliplr, torch.deg2rad = fliplr, lambda x: Radians.apply(x)
 torch.flipud, torch.rad2deg = flipud, lambda x: Degrees.apply(x)
@@ -176,15 +203,61 @@ def test_an_internal_assertion_of_a_plain_call_is_a_finding(campaign):
     assert [each.kind for each in campaign.lab.examine(backend, case).verdict.discrepancies] == ["error"]
 
 
+def with_vjp(case, over):
+    seed = View(len(case.buffers), (1,), (1,))
+    buffers = (*case.buffers, Data("float32", np.ones((1, 1), "float32")))
+    return replace(case, buffers=buffers, transforms=(Transform("vjp", (case.inputs[over],), (seed,)),))
+
+
 def test_one_wrong_element_of_a_long_gradient_is_found(campaign):
     backend, case = planted(campaign, "rad2deg", "float64", 200)
-    seed = View(1, (1,), (1,))
-    buffers, transform = (
-        (*case.buffers, Data("float32", np.ones((1, 1), "float32"))),
-        Transform("vjp", (*case.inputs,), (seed,)),
-    )
-    case = replace(case, buffers=buffers, transforms=(transform,))
-    assert [each.index for each in campaign.lab.examine(backend, case).verdict.discrepancies] == [(3,)]
+    assert [each.index for each in campaign.lab.examine(backend, with_vjp(case, 0)).verdict.discrepancies] == [(3,)]
+
+
+@pytest.mark.parametrize(
+    "name, dtype, kinds",
+    [("special.i1e", "float16", ["value"]), ("special.i1e", "float32", []), ("sinc", "float32", ["error"])],
+)
+def test_a_kernel_that_fails_in_one_dtype_is_found(campaign, name, dtype, kinds):
+    backend, case = planted(campaign, name, dtype, 4)
+    assert [each.kind for each in campaign.lab.examine(backend, case).verdict.discrepancies] == kinds
+
+
+def test_an_exception_on_one_input_is_a_refusal(campaign):
+    backend, case = planted(campaign, "linalg.inv", "float32", 2, 2)
+    outcome, verdict = campaign.lab.examine(backend, case)
+    assert outcome.status == "raised" and not verdict.discrepancies
+
+
+def test_a_derivative_is_not_held_against_itself(campaign):
+    backend, case = planted(campaign, "sinh", "float64", 4)
+    outcome, verdict = campaign.lab.examine(backend, with_vjp(case, 0))
+    assert (outcome.status, verdict.cases) == ("skipped", 0)
+
+
+@pytest.mark.slow
+def test_a_fault_of_our_own_in_the_cross_check_is_not_swallowed(campaign, monkeypatch):
+    _, case = planted(campaign, "deg2rad", "float64", 4)
+    monkeypatch.setenv("OWN_FAULT", "1")
+    with Project().lab() as lab, pytest.raises(AssertionError, match="a fault of our own"):
+        lab.examine(lab.get(replace(TORCH, subject="opinfo")), with_vjp(case, 0))
+
+
+@pytest.mark.parametrize(
+    "name, dtype, mode, image, grid",
+    [
+        ("grid_sampler_2d", "bfloat16", "2, 1", np.ones((1, 1, 4, 1)), [-0.21972656, 1.6484375]),
+        ("grid_sampler_3d", "float16", "0, 2", -np.eye(3, 1).reshape(1, 1, 3, 1, 1), [0.929, -2.227, -0.0002153]),
+    ],
+)
+def test_half_coordinates_may_round_as_one_does(campaign, name, dtype, mode, image, grid):
+    backend = campaign.lab.get(replace(TORCH, subject="opinfo"))
+    operands = tuple(Data(dtype, cast(x, dtype)) for x in (image, np.reshape(grid, (1,) * (image.ndim - 1) + (-1,))))
+    strides = tuple(packed_strides(each.values.shape) for each in operands)
+    sample = Sample(f"x0, x1, {mode}, True", operands, strides, (0, 1), (0, 1))
+    case = case_for(next(op for op in backend.ask_or_fail("operators") if op.name == name), sample)
+    outcome, verdict = campaign.lab.examine(backend, with_vjp(case, 1), precise=True)
+    assert outcome.status == "returned" and not verdict.discrepancies
 
 
 def test_no_shipped_entry_covers_a_plain_call_that_is_always_wrong():

@@ -9,6 +9,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import traceback
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,12 +19,12 @@ import torch
 from difffuzz.backends.noise import torch_steps
 from difffuzz.backends.noise.model import SINGLE, Noise
 from difffuzz.backends.noise.runs import Runs
-from difffuzz.case.dtypes import FORMATS, HALVES, Array
+from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.edit import with_params
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data
 from difffuzz.subjects.measured.worker import unloaded
-from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, written
+from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, is_its_own_baseline, written
 from difffuzz.subjects.opinfo.spelling import definition
 from difffuzz.subjects.opinfo.worker import calls, entries, modes, unspecified
 
@@ -56,6 +58,10 @@ def key_of(case: Case) -> object:
 
 def _wide(array: Any) -> Any:
     return array.to(torch_steps.wide_dtype(array.dtype))
+
+
+class OwnFault(Exception):
+    """difffuzz failed, and not torch. The message is the traceback."""
 
 
 class _Noise(Noise):
@@ -93,16 +99,22 @@ class Baseline:
 
     @functools.cached_property
     def _cross_checked(self) -> list[Any] | None:
-        """The results in float64, with the other mode's values where it is right and the case's own mode is not."""
+        """A derivative in float64, with the other mode's values where it is right and the case's own mode is not.
+
+        None if there is no derivative, or no second way to it.
+        """
         own, case = self._in_doubles, self._plain_case
         if not own or case.nest[-1:] in ((), ("vmap",)) or unspecified.has_a_convention(case):
-            return own
+            return None
         depths = [-1, -2] if case.nest[-2:-1] == ("jvp",) else [-1]
-        layers = [defined(case, depth=depth, vmap=modes.loop) for depth in depths]
-        with contextlib.suppress(Exception):  # It may lack the other mode, or refuse the operands nearby.
+        try:
+            layers = [defined(case, depth=depth, vmap=modes.loop) for depth in depths]
             derivative = modes.Derivative(case, [*map(_wide, _packed(case))], layers)
             return modes.unflat(derivative.checked(modes.flat(own)), own)
-        return own
+        except modes.Refused:
+            return None
+        except Exception as error:
+            raise OwnFault(traceback.format_exc()) from error
 
     @functools.cached_property
     def _runs(self) -> Runs:
@@ -112,9 +124,19 @@ class Baseline:
 
         return Runs(widened)
 
+    @property
+    def repeats_the_case(self) -> bool:
+        """Whether a derivative would only be held against itself, if the case runs eagerly on the CPU."""
+        case = self._case
+        is_varied = "vmap" in case.nest or case.call.params["cotangent"] != self._plain_case.call.params["cotangent"]
+        if not case.gradient or is_varied or not is_its_own_baseline(replace(case, transforms=())):
+            return False
+        return self._cross_checked is None
+
     def measured(self, samples: int) -> list[Measured]:
         """Measure each output. Noisy runs are slow, so 0 samples give one in float64, which can only pass a result."""
-        own, checked = ([unloaded(x).values for x in each or ()] for each in (self._in_doubles, self._cross_checked))
+        own = [unloaded(each).values for each in self._in_doubles or ()]
+        checked = [unloaded(each).values for each in self._cross_checked] if self._cross_checked else own
         if checked and not samples:
             summaries = [(each, np.zeros(each.shape), each, each) for each in checked]
         else:
@@ -147,14 +169,14 @@ def _measured(
     """Describe one output, and count the baseline's own error in the narrow dtype as noise, up to a limit.
 
     One step of torch hides a formula, which may rightly cancel against 1 or lose half of its digits. A larger error is
-    a finding. Half of a half type's digits go in a few roundings, so there any finite error is noise.
+    a finding, unless the noisy runs show as much.
     """
     dtype, values = plain
     if dtype not in FORMATS or truth.dtype.kind not in "fc":
         return Measured(dtype, values, truth, spread, low, high, False)
     form, finite = FORMATS[dtype], np.abs(truth[np.isfinite(truth)])
     sizes = np.abs(truth) + (finite.mean() if finite.size else 0)
-    near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | (counts or dtype in HALVES)
+    near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | counts
     # A square would overflow, as it does in float16 for ordinary numbers, or a pole is within reach of the noise.
     unstable = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
     is_noise = np.where(np.isfinite(values), near, unstable | excused | (dtype == "float16"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import random
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from torch.testing._internal import common_methods_invocations as private
 
+from difffuzz.backends.rows import works
 from difffuzz.case.dtypes import ALL, FORMATS
 from difffuzz.case.model import Case, Data, packed_strides
 from difffuzz.subjects.measured.worker import unloaded
@@ -76,6 +78,20 @@ def _sample_inputs(op: Any, dtype: Any, seed: int, gradients: bool = False) -> I
     for seeded in torch.manual_seed, np.random.seed, random.seed:
         seeded(seed)
     yield from op.sample_inputs_func(op, "cpu", dtype, gradients)
+
+
+@functools.cache
+def refuses_every_sample(name: str, variant: str, dtype: str) -> bool:
+    """Say whether an operator raises on all of its own samples, in a dtype that OpInfo lists for it on the CPU."""
+    op, own = ENTRIES[name, variant], getattr(torch, dtype)
+    refused = False
+    if own in op.supported_dtypes("cpu"):
+        with contextlib.suppress(Exception):  # Making a sample may call the operator.
+            for each in _sample_inputs(op, own, 0):
+                if works(functools.partial(op.op, each.input, *each.args, **each.kwargs)):
+                    return False
+                refused = True
+    return refused
 
 
 def _attribute(path: str) -> Any:

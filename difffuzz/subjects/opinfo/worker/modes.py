@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,19 @@ STEP = 2.0**-18  # About the cube root of float64's rounding, where a central di
 UNIT = 2.0**-53
 CLEARLY = 1000  # A mode is overruled if it is so many times as far from the difference as that is in doubt.
 MOST_PLACES = 32  # Elements of a derivative that are taken one by one.
+
+
+class Refused(Exception):
+    """torch lacks the other mode, or refuses the operands nearby."""
+
+
+@contextlib.contextmanager
+def _calling_torch() -> Iterator[None]:
+    """Mark where an exception is torch's refusal. Anywhere else it is a fault of difffuzz."""
+    try:
+        yield
+    except Exception as error:
+        raise Refused from error
 
 
 def loop(f: Any, axes: tuple[int | None, ...]) -> Any:
@@ -47,7 +61,10 @@ def unflat(vector: Any, like: Sequence[Any]) -> list[Any]:
 def difference(f: Callable[[Any], Any], at: Any, direction: Any) -> tuple[Any, Any]:
     """Return a slope, and how far it may be off. Near a kink or a jump the four one-sided slopes differ."""
     step = STEP * float(at.abs().max().clamp(2.0**-10, 1))
-    values = torch.stack([f(at + k * step * direction) for k in (-2, -1, 0, 1, 2)]).detach()
+    nearby = [f(at + k * step * direction) for k in (-2, -1, 0, 1, 2)]
+    if len({each.shape for each in nearby}) > 1:  # The result's shape depends on values.
+        raise Refused
+    values = torch.stack(nearby).detach()
     slopes = values.diff(dim=0) / step
     slope = (slopes[1] + slopes[2]) / 2
     return slope, slopes.amax(0) - slopes.amin(0) + 8 * UNIT * values.abs().amax(0) / step + STEP**2
@@ -67,6 +84,8 @@ class Derivative:
 
     def checked(self, own: Any) -> Any:
         """Take the other mode's value where a finite difference sides with it. What both modes say is a convention."""
+        if not (len(own) and len(self._at)):
+            return own
         forward = self._case.nest[-1] == "jvp"
         places, slope, doubt = self._forward_differences() if forward else self._reverse_differences(own)
         off = _is_smooth(slope, doubt) & ~((own[places] - slope).abs() <= CLEARLY * doubt)
@@ -81,8 +100,7 @@ class Derivative:
         elif len(self._layers) > 1:
             theirs = self._pulled(self._cotangent)[places]
         else:
-            pushed = (torch.func.jvp(self._f, (self._at,), (_unit(own, place),))[1] for place in places)
-            theirs = torch.stack([each @ self._cotangent for each in pushed])
+            theirs = torch.stack([self._pushed(_unit(own, place)) @ self._cotangent for place in places])
         # Under a convention it may agree here and there by chance.
         return own.index_put((places,), theirs) if ((theirs - slope).abs() <= doubt).all() else own
 
@@ -103,7 +121,9 @@ class Derivative:
         return [some[i] if i in some else x.clone() for i, x in enumerate(self._xs)]
 
     def _results(self, z: Any) -> Any:
-        return part(self._layers[0], self._moved(z), [])()
+        xs = self._moved(z)
+        with _calling_torch():
+            return part(self._layers[0], xs, [])()
 
     def _f(self, z: Any) -> Any:
         return flat(self._results(z))
@@ -131,7 +151,12 @@ class Derivative:
             results, pull = torch.func.vjp(part(self._layers[1], xs, over), *[xs[i] for i in over])
             return flat(pull(tuple(unflat(cotangent, results)))) @ self._tangent(inner)
 
-        return torch.func.grad(paired)(self._at)
+        with _calling_torch():
+            return torch.func.grad(paired)(self._at)
+
+    def _pushed(self, tangent: Any) -> Any:
+        with _calling_torch():
+            return torch.func.jvp(self._f, (self._at,), (tangent,))[1]
 
     def _forward_differences(self) -> tuple[Any, Any, Any]:
         slope, doubt = difference(self._f, self._at, self._tangent(self._case.transforms[-1]))

@@ -17,9 +17,9 @@ from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.errors import described
 from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.measured.worker.tensors import load
-from difffuzz.subjects.opinfo.record import ASSERTION, OPINFO, ResultTypes, Sample
+from difffuzz.subjects.opinfo.record import ASSERTION, OPINFO, OWN_FAULT, ResultTypes, Sample
 from difffuzz.subjects.opinfo.worker import entries
-from difffuzz.subjects.opinfo.worker.baseline import Baseline, defined, key_of, without_derivatives
+from difffuzz.subjects.opinfo.worker.baseline import Baseline, OwnFault, defined, key_of, without_derivatives
 
 importlib.import_module("torch._decomp.decompositions_for_jvp")  # Or each fresh worker would.
 
@@ -43,6 +43,7 @@ class OpInfoRunner:
             "samples": self.samples,
             "run": self.run,
             "refusal": self.refusal,
+            "refuses_every_sample": entries.refuses_every_sample,
             "measure": self.measure,
             "result_types": _result_types,
         }
@@ -101,7 +102,11 @@ class OpInfoRunner:
         try:
             if not self._baseline or self._baseline.key != key_of(case):
                 self._baseline = Baseline(case)
+            if not self._compiles and self._device == "cpu" and self._baseline.repeats_the_case:
+                return "its derivative has nothing to be held against"
             return self._baseline.measured(samples)
+        except OwnFault as fault:
+            return f"{OWN_FAULT}{fault}"
         except Exception as error:
             return described(error)
 
