@@ -26,6 +26,7 @@ from difffuzz.reports.terminal import brief_summary
 from difffuzz.subjects.pair.worker.frameworks import framework_of
 from difffuzz.subjects.pair.worker.trees import leaves
 
+DEFAULT_BUDGET = "10s"
 FILE = """{imports}
 import pathlib, pickle, sys
 sys.path[:0] = {path!r}
@@ -53,13 +54,18 @@ class Compared:
 
 
 def compare(
-    kernel: Any, reference: Any, /, *example: Any, budget: str | float = "10s", seed: int = 0, **limits: Any
-) -> Compared:
+    kernel: Any, reference: Any, /, *example: Any,
+    budget: str | float = DEFAULT_BUDGET, cases: int | None = None, seed: int = 0, **limits: Any,
+) -> Compared:  # fmt: skip
     """Fuzz `kernel` against `reference` on inputs like `example`. A dict at its end holds keywords. Nothing is saved.
 
-    `limits` are the flags of `difffuzz compare`, such as `multiple_of="x.1=64"` or `packed=True`.
+    A count of `cases` takes the place of the default `budget`, and is the same cases every time. `limits` are the
+    flags of `difffuzz compare`, such as `multiple_of="x.1=64"` or `packed=True`.
     """
-    return _compared(kernel, reference, example, limits, seed, seconds(str(budget)), None)
+    if cases is not None and cases < 1:
+        raise InputError("`cases` must be at least 1")
+    longest = None if cases and budget == DEFAULT_BUDGET else seconds(str(budget))
+    return _compared(kernel, reference, example, limits, seed, longest, cases)
 
 
 def assert_equivalent(
@@ -67,9 +73,7 @@ def assert_equivalent(
 ) -> None:
     """Compare as `compare` does, but on the same `cases` every time, and fail unless the verdict is a pass."""
     __tracebackhide__ = True
-    if cases < 1:
-        raise InputError("`cases` must be at least 1")
-    if not (result := _compared(kernel, reference, example, limits, seed, None, cases)).passed:
+    if not (result := compare(kernel, reference, *example, cases=cases, seed=seed, **limits)).passed:
         trouble = "is not" if result.verdict == "fail" else "could not be shown to be"
         raise AssertionError(f"the kernel {trouble} equivalent to its reference\n\n{result}")
 

@@ -76,6 +76,10 @@ class Subject(ABC):
         """Say whether `--op` may select this subject's own operators on that backend."""
         return False
 
+    def may_list(self, name: str, spec: Spec) -> bool:
+        """Return False if it is plain, without starting that backend, that this subject has no such operator."""
+        return True
+
     def connected(self, backend: Backend, traits: Traits) -> Traits:
         """Check or complete what a worker has just said of itself."""
         return traits

@@ -18,7 +18,7 @@ from difffuzz.subject import subject_named, subject_of
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
 PATIENCE_FOR_A_ROW = 0.01  # Of the calls that come before it.
-PATIENCE_TO_CONFIRM = 3 * PATIENCE  # So that what is merely slow is not shrunk as a hang.
+PATIENCE_TO_REPLAY = 3 * PATIENCE  # For a hang that has been confirmed before.
 HANG_SECONDS = 10  # A hang is reported only after as long as its script waits. A loop of 2**31 steps may end in half.
 
 
@@ -87,11 +87,16 @@ class Backend(WorkerProcess):
             return [self.run(case) for case in cases]
         if not self.traits.specializes:
             return self._run_each(cases)
-        with contextlib.suppress(Lost):
+        try:
             outcomes: list[list[Outcome]] | None = self.ask(("run_together", cases), 200 * self.traits.compile_seconds)
-            if outcomes is not None:
-                self._refresh_if_needed([outcome for each in outcomes for outcome in each], every=1)
-                return outcomes
+        except Lost as lost:
+            return _with_the_crash(lost, cases, self._run_in_halves(cases))
+        if outcomes is None:
+            return self._run_in_halves(cases)
+        self._refresh_if_needed([outcome for each in outcomes for outcome in each], every=1)
+        return outcomes
+
+    def _run_in_halves(self, cases: Sequence[Case]) -> list[list[Outcome]]:
         return self.run_together(cases[: len(cases) // 2]) + self.run_together(cases[len(cases) // 2 :])
 
     def ask_reference(self, request: tuple[Any, ...], patience: float) -> Any:
@@ -113,10 +118,7 @@ class Backend(WorkerProcess):
             self.calls += sum(case.rows for case in cases)
             outcomes: list[list[Outcome]] = self.ask(("run_each", cases), PATIENCE)
         except Lost as lost:
-            outcomes = [self.run(case) for case in cases]
-            if lost.args[0] == "crash" and not any(each[0].status == "crash" for each in outcomes):
-                outcomes[-1] = [Outcome(tuple(range(cases[-1].rows)), *lost.args)]  # It was seen, so it is a suspect.
-            return outcomes
+            return _with_the_crash(lost, cases, [self.run(case) for case in cases])
         self._refresh_if_needed(outcomes[-1], every=4)
         return outcomes + self.run_together(cases[len(outcomes) :])
 
@@ -129,3 +131,11 @@ class Backend(WorkerProcess):
     def listing(self, case: Case, result_dtype: str) -> Listing:
         listing: Listing = self.ask_or_fail("listing", case, result_dtype)
         return listing
+
+
+def _with_the_crash(lost: Lost, cases: Sequence[Case], apart: list[list[Outcome]]) -> list[list[Outcome]]:
+    """Return the outcomes of cases that ran apart. If they crash only together, the last that ran gets that crash."""
+    if lost.args[0] != "crash" or any(each[0].status == "crash" for each in apart):
+        return apart
+    last = max((i for i, each in enumerate(apart) if each[0].status != "skipped"), default=len(apart) - 1)
+    return [*apart[:last], [Outcome(tuple(range(cases[last].rows)), *lost.args)], *apart[last + 1 :]]

@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -43,7 +44,7 @@ def load_adapter(spec: Spec, file: ModuleType | None = None) -> Adapter:
 def run_file(path: str) -> ModuleType:
     """Import a user's file, which may import its neighbours."""
     name = f"difffuzz_file_{len(sys.modules)}"
-    found: Any = importlib.util.spec_from_file_location(name, path)
+    found: Any = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, path))
     sys.path.append(os.path.dirname(path))
     sys.modules[name] = importlib.util.module_from_spec(found)
     found.loader.exec_module(sys.modules[name])

@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from typing import Any
 import psutil
 
 from difffuzz.backends import wire
+from difffuzz.backends.output import OutputTail
 from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import PRELOAD, TRANSFORMS
 from difffuzz.errors import InputError
@@ -71,7 +71,7 @@ class WorkerProcess:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
+        self._log = OutputTail()
         self._control, theirs = socket.socketpair()
         self._connection: Connection[Any, Any] | None = None
         self._preload = False  # For an adapter from outside, safe only where the import starts no thread.
@@ -82,13 +82,13 @@ class WorkerProcess:
         self.calls = 0  # Those that the present worker has been given.
         package = str(Path(__file__).parents[1] / "__init__.py")
         words = spec.source, spec.subject, *spec.options, *map("=".join, spec.names)
-        with theirs:
+        with theirs, open(self._log.writer, "wb") as output:
             self._supervisor = subprocess.Popen(
                 [spec.python or sys.executable, "-c", BOOTSTRAP, package, str(theirs.fileno()), *words],
                 env={**DEFAULT_ENVIRONMENT, **os.environ, **spec.environment},
                 stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
+                stdout=output,
+                stderr=output,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
@@ -112,7 +112,6 @@ class WorkerProcess:
         else:
             self._connection.close()
         self._supervisor.wait()
-        self._log.close()
 
     def _is_bloated(self) -> bool:
         with contextlib.suppress(psutil.Error):
@@ -152,8 +151,7 @@ class WorkerProcess:
         return answer
 
     def _fork(self) -> "Connection[Any, Any]":
-        self._log.seek(0)  # Workers share this position.
-        self._log.truncate()
+        self._log.take()  # What an earlier worker printed.
         ours, theirs = socket.socketpair()
         for end in ours, theirs:  # A batch that fits goes over without the two processes taking turns.
             end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
@@ -187,8 +185,7 @@ class WorkerProcess:
     def _death(self) -> Lost:
         """Say how a worker ended, with the last line that it printed."""
         code = self.refresh()
-        self._log.seek(0)
-        said = [line for line in self._log.read().splitlines() if line[:1].strip("* \t")]  # Not a stack trace's frames.
+        said = [line for line in self._log.take().splitlines() if line[:1].strip("* \t")]  # Not a stack trace's frames.
         last_words = said[-1][:300] if said else ""
         if code == -signal.SIGKILL or "bad_alloc" in last_words:
             return Lost("skipped", KILLED)

@@ -20,6 +20,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -33,6 +34,7 @@ from difffuzz.subject import SUBJECTS
 
 # The bits of the byte that comes with a socket: import before forking, and import what transforms need too.
 PRELOAD, TRANSFORMS = 1, 2
+MOST_ALLOCATED = 2**31  # Bytes, in a worker that limits its memory.
 
 Requests = Mapping[str, Callable[..., Any]]  # By name. Every worker answers "traits", "start" and "run".
 
@@ -143,3 +145,10 @@ def _blame(error: BaseException, spec: Spec) -> str:
     """Describe an error, with the line of the user's adapter that led to it."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == spec.source]
     return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]} of the adapter)" if lines else "")
+
+
+def limit_memory() -> None:
+    """Make an allocation fail at once if it would take this process far past its size. CUDA could not start then."""
+    with contextlib.suppress(OSError, ValueError):  # It is not Linux, or the limit is lower already.
+        size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (size + MOST_ALLOCATED, resource.getrlimit(resource.RLIMIT_AS)[1]))

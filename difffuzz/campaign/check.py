@@ -8,7 +8,7 @@ from typing import Any
 
 from difffuzz.backends.spec import Spec
 from difffuzz.case.dtypes import Array, cast
-from difffuzz.case.model import Case, Data
+from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.native import as_numpy
 from difffuzz.config import settings
 from difffuzz.findings.corpus import shipped
@@ -67,6 +67,7 @@ class Result:
     skipped: dict[str, str]  # By backend: why it gave no result, or why what looked like a failure was none.
     undefined: int  # Elements for which no standard defines an answer.
     undecided: int  # Elements whose error bound is too wide to judge.
+    judged: list[str] = field(default_factory=list)  # The backends of whose result something was decided.
 
 
 shipped_bugs = functools.cache(shipped)
@@ -141,7 +142,13 @@ def check_case(case: Case, backends: Sequence[Spec]) -> Result:
         skipped=skipped | {b.label: each.outcome.message for b, each in results.items() if b.label not in returned},
         undefined=max((each.verdict.undefined for each in returned.values()), default=0),
         undecided=max((each.verdict.undecided for each in returned.values()), default=0),
+        judged=[label for label, each in returned.items() if each.verdict.values or _is_empty(each.outcome)],
     )
+
+
+def _is_empty(outcome: Outcome) -> bool:
+    """Say whether a result has only its shape and dtype to be judged by."""
+    return not any(values.size for _, values in outcome.outputs)
 
 
 def finding_of(entry: Entry, backend: str) -> Finding:

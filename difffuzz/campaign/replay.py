@@ -55,19 +55,16 @@ def _replay_job(
         yield from replay(lab, entries, asked, configured, focus)
 
 
-def replay_share(lab: Lab, plan: Plan, focus: Focus, shard: tuple[int, int]) -> list[Replayed]:
-    """Replay a shard's share of the corpus, open entries first, in at most half of the budget."""
+def share_of_corpus(plan: Plan, shard: tuple[int, int]) -> list[Entry]:
+    """Return a shard's share of the corpus, open entries first."""
     number, count = shard
-    entries = sorted(plan.known.values(), key=lambda entry: (entry.status != "open", entry.id))[number - 1 :: count]
-    results = []
-    for result in replay(lab, entries, (), plan.backends, focus):
-        results.append(result)
-        if not plan.has_time(-(plan.seconds or 0) / 2):
-            break
-    for entry in entries[len(results) :]:
-        counts = not focus or entry.backend not in BUILT_IN or _is_a_target(entry, focus)
-        results.append(Replayed(entry, entry.backend, "skipped", "half the budget was spent", counts=counts))
-    return results
+    return sorted(plan.known.values(), key=lambda entry: (entry.status != "open", entry.id))[number - 1 :: count]
+
+
+def not_replayed(entry: Entry, focus: Focus, why: str) -> Replayed:
+    """Return the result for an entry that was not reached. It counts unless it is known to be of no target."""
+    counts = not focus or entry.backend not in BUILT_IN or _is_a_target(entry, focus)
+    return Replayed(entry, entry.backend, "skipped", why, counts=counts)
 
 
 def _is_a_target(entry: Entry, focus: Focus) -> bool:

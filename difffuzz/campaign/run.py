@@ -172,8 +172,9 @@ class Run:
         return spelled | {*self.listed.get(label, ())}
 
     def judged_operators(self) -> set[str]:
-        """Return the operators of which some case was judged on a target. One that failed was judged too."""
-        judged = (key for key, count in self.tally.counts.items() if count and key[-1] in ("cases", "finding"))
+        """Return the operators of which some case was judged on a target. Crashes count only if the run fails."""
+        measures = ("cases", "finding") if any(map(self.is_open, self.findings)) else ("cases",)
+        judged = (key for key, count in self.tally.counts.items() if count and key[-1] in measures)
         return {op for label, op, _, _ in judged if label in self.counted}
 
     def lacking(self) -> dict[str, list[str]]:
@@ -237,11 +238,11 @@ class Run:
             worse = hit.entry.kind == "precision" and hit.entry.discrepancy.ulps > known.entry.discrepancy.ulps
             if known.new and worse:
                 known.entry = hit.entry
-                self.corpus.update(hit.entry)
+                self.corpus.keep(hit.entry)
             return None
         new = key not in self.corpus.entries and hit.entry.status != "accepted"
         if key not in self.corpus.entries:
-            self.corpus.add(hit.entry)
+            self.corpus.keep(hit.entry)
         self.hits[key] = RunFinding(
             self.corpus.entries[key], str(self.corpus.paths[key]), new, hit.seconds, [hit.backend], hit.versions
         )

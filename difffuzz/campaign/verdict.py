@@ -1,17 +1,20 @@
-"""The verdict on a run or a replay: pass, fail or inconclusive. Exit codes and all reports read this one value.
+"""The verdict on a run, a replay or a call: pass, fail or inconclusive. Exit codes and all reports read it.
 
 A pass is earned. Whatever was to be judged and was not is a doubt, and a doubt makes the verdict inconclusive.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from difffuzz.backends.process import KILLED
 from difffuzz.backends.spec import FRAMEWORKS
+from difffuzz.campaign.check import Result
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import UNFINISHED
 from difffuzz.errors import counted, first_few
 from difffuzz.oracle.discrepancy import Severity
 from difffuzz.subject import all_subjects
+from difffuzz.triage.confirm import KILLED_ONCE
 from difffuzz.triage.replay import Replayed
 
 Ending = Literal["fail", "inconclusive", "pass"]
@@ -72,6 +75,27 @@ def of_replay(results: Sequence[Replayed], strict: bool, fail_on: Severity) -> R
     return RunVerdict(failures, doubts)
 
 
+def of_check(result: Result, named: Collection[str], strict: bool) -> RunVerdict:
+    """Give the verdict on one call. Some backend must have been judged, and so must each of those `named`."""
+    failures = [f"{each.backend} is wrong: {each.id}." for each in result.findings if each.status == "open"]
+    if strict:
+        failures += [f"{each.backend} relies on the policy {each.name}." for each in result.policies]
+    judged = {*result.judged, *(each.backend for each in result.findings if each.status == "open")}
+    unjudged = set(named) - judged if judged or named else {*result.outputs, *result.skipped}
+    reasons = {label: result.skipped.get(label, "the reference decides none of its values") for label in unjudged}
+    return RunVerdict(
+        failures, [f"The call was not judged on {label}: {why}." for label, why in sorted(reasons.items())]
+    )
+
+
+def none_on_a_target(results: Sequence[Replayed]) -> list[str]:
+    """Return the doubt about a replay on named backends that had entries, and judged none of them there."""
+    if not results or any(each.counts and each.result != "skipped" for each in results):
+        return []
+    why = next((each.detail for each in results if each.counts), "each is of another backend; -b replays those too")
+    return [f"No entry could be judged on any target: {why}."]
+
+
 def unreadable(damaged: Sequence[str]) -> list[str]:
     """Return the doubt that a corpus's damaged files raise, as one of them may be an open finding."""
     return [f"{counted(len(damaged), 'file')} of the corpus could not be read."] if damaged else []
@@ -93,6 +117,12 @@ def _losses(run: Run) -> Iterator[str]:
         yield f"difffuzz itself failed {counted(faults, 'time')}. Please report the traceback."
     if run.tally.dismissed[UNFINISHED] > 0:
         yield "The run ended before it knew whether a slow call hangs. Give it a longer --budget."
+    if run.tally.dismissed[KILLED_ONCE]:
+        yield "A worker was killed once, and not again on the same input. See that the machine has memory to spare."
+    for label in sorted(run.counted):
+        # A framework may be asked for more memory than there is. It is no way for a user's own code to refuse a call.
+        if (killed := run.tally.skips[label, KILLED]) and not run.specs[label].built_in:
+            yield f"The worker of {label} was killed, as for lack of memory, in {counted(killed, 'case')}."
     yield from sorted(run.tally.lost)
     yield from unreadable(run.corpus.damaged)
 
@@ -110,8 +140,9 @@ def _unjudged_targets(run: Run) -> Iterator[str]:
         yield "No case was judged, as the run ended before the backends had started."
     elif run.focus and not run.counted:
         yield "No case was judged on the target, as it did not start."
-    totals, hit = run.tally.totals(), {label for each in run.hits.values() for label in each.seen_on}
-    idle = [label for label in run.backends if label in run.counted and not (totals[label, "cases"] or label in hit)]
+    totals = run.tally.totals()
+    failed = {label for each in filter(run.is_open, run.findings) for label in each.seen_on}
+    idle = [label for label in run.backends if label in run.counted - failed and not totals[label, "cases"]]
     for label in idle:
         if not run.operators(label) and run.tests_operators(label):
             # A default backend is there only for the operators that it has. One that the user has named must be judged.

@@ -1,5 +1,6 @@
 """What `run`, `nightly`, `sweep` and `compare` share: from flags to a run, and from a run to an exit code."""
 
+import contextlib
 import random
 import signal
 import sys
@@ -11,14 +12,18 @@ from difffuzz.backends.process import trim_the_compile_cache
 from difffuzz.campaign import launch, ledger
 from difffuzz.campaign.events import Event, Plan
 from difffuzz.campaign.parallel.jobs import SIGNALS, usable_cores
+from difffuzz.campaign.replay import not_replayed, replay, share_of_corpus
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.verdict import RunVerdict, of_run
 from difffuzz.cli.flags import Flags, complain
 from difffuzz.config import selection, settings
 from difffuzz.findings.corpus import shipped
 from difffuzz.reports import data, terminal
+from difffuzz.triage.lab import Lab
+from difffuzz.triage.replay import Replayed
 
 DEFAULT_BUDGET = "60s"
+STOPPED = "The run was stopped before its end."
 CLOSING_SECONDS = 0.4  # Kept back for starting Python, and for the last confirmation and the reports.
 
 
@@ -80,8 +85,7 @@ def run_and_report(run: Run, flags: Flags) -> None:
 
 def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> None:
     """Feed a run its events, and show its progress. From here on a signal ends the run in good order."""
-    for each in SIGNALS:
-        signal.signal(each, lambda number, _: flags.signals.append(number))
+    _note_signals(flags)
     try:
         with terminal.progress(run, inputs) as update:
             for finding in run.follow(events):
@@ -91,15 +95,45 @@ def follow(run: Run, flags: Flags, events: Iterable[Event], inputs: int = 0) -> 
         raise
     finally:
         if flags.signals:
-            run.tally.lost.add("The run was stopped before its end.")
+            run.tally.lost.add(STOPPED)
         run.save_unstudied()
 
 
+def _note_signals(flags: Flags) -> None:
+    for each in SIGNALS:
+        signal.signal(each, lambda number, _: flags.signals.append(number))
+
+
+def replay_before(night: Run, flags: Flags, lab: Lab) -> list[Replayed]:
+    """Replay a night's share of the corpus, until half the budget is spent or a signal comes. The rest is skipped."""
+
+    def interrupt(number: int, _frame: object) -> None:
+        flags.signals.append(number)
+        _note_signals(flags)  # A second one must not cost the reports.
+        raise KeyboardInterrupt
+
+    entries, results = share_of_corpus(night.plan, flags.shard or (1, 1)), list[Replayed]()
+    with contextlib.suppress(KeyboardInterrupt):
+        for each in SIGNALS:
+            signal.signal(each, interrupt)
+        for result in replay(lab, entries, (), night.plan.backends, night.focus):
+            results.append(result)
+            if not night.plan.has_time(-(night.plan.seconds or 0) / 2):
+                break
+        _note_signals(flags)
+    if flags.signals:
+        lab.close()  # A worker may be in the middle of an answer.
+        night.tally.lost.add(STOPPED)
+    why = "the run was stopped" if flags.signals else "half the budget was spent"
+    return results + [not_replayed(entry, night.focus, why) for entry in entries[len(results) :]]
+
+
 def exit_code(run: Run, flags: Flags, verdict: RunVerdict) -> int:
-    """Return the verdict's exit code, unless a signal, a fault of difffuzz or a damaged entry has a code of its own."""
+    """Return the verdict's exit code, unless a signal, a fault of difffuzz or the corpus has a code of its own."""
+    complain(run.corpus.unsaved)
     if flags.signals:
         return 128 + flags.signals[0]
     if faults := run.tally.faults:
         complain(f"difffuzz itself failed in {n} batches:\n{trace}" for trace, n in faults.most_common(3))
         return 3
-    return 2 if run.corpus.damaged else verdict.exit_code
+    return 2 if run.corpus.damaged or run.corpus.unsaved else verdict.exit_code

@@ -17,13 +17,14 @@ def replay(flags: Flags, names: tuple[str, ...]) -> None:
     """Judge saved cases again, each on its own backend unless -b names others."""
     from difffuzz.campaign.parallel.jobs import usable_cores
     from difffuzz.campaign.replay import replay_in_jobs
-    from difffuzz.campaign.verdict import RunVerdict, combined, of_replay, unreadable
+    from difffuzz.campaign.verdict import RunVerdict, combined, none_on_a_target, of_replay, unreadable
     from difffuzz.reports.data import replay_json
     from difffuzz.reports.finding import printable
     from difffuzz.reports.terminal import replay_counts, replay_line
 
     specs, focus, corpus = flags.specs, flags.focus, flags.corpus
-    if flags.folder and not corpus.folder.is_dir():
+    is_named = flags.folder or (flags.project.settings.corpus and not names)
+    if is_named and not corpus.folder.is_dir():
         raise InputError(f"there is no corpus at {corpus.folder}")
     asked, jobs = specs if flags.backends else (), flags.jobs or usable_cores()
     entries = corpus.select(names) if names else list(corpus.entries.values())
@@ -38,7 +39,8 @@ def replay(flags: Flags, names: tuple[str, ...]) -> None:
             results.sort(key=lambda each: places[each.entry.id])
             judging = flags.is_strict, flags.mildest_failing
             stopped = ["The replay was stopped before its end."] if sys.exception() else []
-            doubts = RunVerdict(doubts=stopped + unreadable(corpus.damaged))
+            unjudged = none_on_a_target(results) if focus or asked else []
+            doubts = RunVerdict(doubts=stopped + unjudged + unreadable(corpus.damaged))
             verdict = combined([of_replay(results, *judging), doubts])
             report = replay_json(results, verdict, *judging)
             flags.emit(printable(f"{replay_counts(results, corpus.folder)}\n{verdict}"), report)
@@ -89,6 +91,8 @@ def show(flags: Flags, name: str | None, as_script: bool, as_markdown: bool) -> 
 @options.shared(options.CORPUS, options.JSON)
 def accept(flags: Flags, names: tuple[str, ...], everything: bool, reason: str, fixed_in: str) -> None:
     """Mark entries or groups as known, so that they no longer fail a run."""
+    from difffuzz.triage.entries import UNSHRUNK
+
     if bool(names) == everything:
         raise InputError("name the entries to accept, or give --all")
     if not reason.strip():
@@ -99,7 +103,8 @@ def accept(flags: Flags, names: tuple[str, ...], everything: bool, reason: str, 
     entries = corpus.select(names) if names else [each for each in corpus.entries.values() if each.status == "open"]
     for entry in entries:
         version = fixed_in.strip() or entry.fixed_in
-        corpus.update(replace(entry, status="accepted", note=reason.strip(), fixed_in=version))
+        note = f"{UNSHRUNK} {reason.strip()}" if entry.note.startswith(UNSHRUNK) else reason.strip()
+        corpus.update(replace(entry, status="accepted", note=note, fixed_in=version))
     flags.emit(f"accepted {len(entries)}", {"version": 1, "accepted": [each.id for each in entries]})
     complain(corpus.damaged)
     sys.exit(2 if corpus.damaged else 0)

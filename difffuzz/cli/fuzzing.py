@@ -28,7 +28,6 @@ def run(flags: Flags) -> None:
 def nightly(flags: Flags, out: Path) -> None:
     """Replay the corpus, fuzz for the rest of the budget, and write every report and the new entries to --out."""
     from difffuzz.campaign import ledger
-    from difffuzz.campaign.replay import replay_share
     from difffuzz.campaign.verdict import of_replay, of_run
     from difffuzz.cli import campaigns
     from difffuzz.findings.corpus import Corpus
@@ -39,9 +38,10 @@ def nightly(flags: Flags, out: Path) -> None:
     night = campaigns.prepare(flags)
     Corpus(out).prepare()
     with flags.project.lab() as lab:
-        replayed = replay_share(lab, night.plan, night.focus, flags.shard or (1, 1))
+        replayed = campaigns.replay_before(night, flags, lab)
         try:
-            campaigns.fuzz(night, flags)
+            if not flags.signals:
+                campaigns.fuzz(night, flags)
         finally:
             added = [hit.entry for key, hit in night.hits.items() if key not in night.plan.known]
             judging = night.strict, night.fail_on

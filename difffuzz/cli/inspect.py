@@ -19,19 +19,25 @@ def check(flags: Flags, op: str, words: tuple[str, ...]) -> None:
     derivative instead, transforms=jvp,vmap judges the call under those, and an OP such as square+sum is a chain.
     """
     from difffuzz.campaign import check as checking
+    from difffuzz.campaign.verdict import of_check
     from difffuzz.operators.operands import build_case, parse_arguments
     from difffuzz.reports.call import check_json, check_text
+    from difffuzz.reports.finding import printable
 
     flags.project = checking.project()
     operands, params = parse_arguments(words)
     keywords = {name: params.pop(name) for name in ("out", "gradient", "cotangent", "transforms") if name in params}
     case = build_case(op, operands, params, **keywords, catalogue=flags.project.catalogue)
-    result = checking.check_case(case, flags.specs)
-    flags.emit(check_text(result), check_json(result))
+    specs = flags.focus.including(flags.specs)
+    result = checking.check_case(case, specs)
+    started = {each.label: each.spec for each in checking.shared_lab().open(specs)[0]}
+    named = flags.focus.labels(started) if flags.focus or specs else set()
+    verdict = of_check(result, named, flags.is_strict)
+    flags.emit(f"{check_text(result)}\n\n{printable(str(verdict))}", check_json(result) | verdict.as_json())
     if not result.outputs and not result.findings:
         complain(["no backend took this call"])
         sys.exit(2)
-    sys.exit(int(any(each.status == "open" for each in result.findings) or (flags.is_strict and bool(result.policies))))
+    sys.exit(verdict.exit_code)
 
 
 @click.command()

@@ -10,7 +10,7 @@ from difffuzz.case.operator import Catalogue
 from difffuzz.config.settings import Project, listed
 from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import CHAIN, select
-from difffuzz.subject import all_subjects
+from difffuzz.subject import Subject, all_subjects
 
 EVERYTHING = "all"  # Every subject that `--op` can select. Beside other names it is the reduction.
 WHOLE = "*"  # All of one subject's operators.
@@ -63,12 +63,17 @@ def split(
                 select([typed], catalogue)
                 own.append(typed)
             except InputError as error:
-                if not offered:
+                if not (offered and _may_list(selectable[offered[0]], typed, backends)):
                     raise
                 names[offered[0]].append(typed)
                 complaint = complaint or str(error)
     selection = Selection(by_word(own, catalogue), dict(names), tuple(map(named, dtypes)) or KNOWN, complaint)
     return cells(own, dtypes, catalogue) if own or everything or not ops else (), selection
+
+
+def _may_list(subject: Subject, name: str, backends: Sequence[Spec]) -> bool:
+    specs = backends or [*map(parse, DEFAULT)]
+    return any(subject.may_list(name, spec) for spec in specs if subject.lists_operators_on(spec))
 
 
 @dataclass(frozen=True)

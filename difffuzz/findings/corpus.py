@@ -62,6 +62,7 @@ class Corpus:
     entries: dict[str, Entry] = field(default_factory=dict)
     paths: dict[str, Path] = field(default_factory=dict)
     damaged: list[str] = field(default_factory=list)  # A message for each file that could not be read.
+    unsaved: list[str] = field(default_factory=list)  # The same for each that `keep` could not write.
 
     def load(self, paths: Iterable[Path]) -> list[Entry]:
         """Add these files' entries, and return them. A file that cannot be read is noted in `damaged`."""
@@ -83,9 +84,9 @@ class Corpus:
             path = Path(name.strip())
             wanted = name.strip().lower()
             matches = [entry for entry in self.entries.values() if wanted in (entry.id.lower(), entry.group.lower())]
-            if not matches and (os.path.exists(path) or path.suffix == ".json"):
+            if not matches and (os.path.exists(path) or path.suffix.lower() == ".json"):
                 matches = self.load(_files(path) if path.is_dir() else [path])
-            elif not matches and not any(f"{os.sep}{path}.json" in message for message in self.damaged):
+            elif not matches and not any(f"{os.sep}{path}.json".lower() in message.lower() for message in self.damaged):
                 matches = [self.entries[choose(name, self.entries, f"entry in {self.folder}:")]]
             chosen += matches
         return list({entry.id: entry for entry in chosen}.values())
@@ -99,9 +100,21 @@ class Corpus:
             raise InputError(f"cannot write to the folder {self.folder}: {error.strerror}") from None
 
     def add(self, entry: Entry) -> None:
-        path = self.folder / f"{entry.id}.json"
+        path = self._path_for(entry)
         write(path, entry, overwrite=False)
         self.entries[entry.id], self.paths[entry.id] = entry, path
+
+    def keep(self, entry: Entry) -> None:
+        """Add or update an entry. If it cannot be written, it is held all the same, so that reports still have it."""
+        try:
+            (self.update if entry.id in self.entries else self.add)(entry)
+        except InputError as error:
+            self.unsaved.append(str(error))
+            self.entries[entry.id] = entry
+            self.paths.setdefault(entry.id, self._path_for(entry))
+
+    def _path_for(self, entry: Entry) -> Path:
+        return self.folder / f"{entry.id}.json"
 
     def absorb(self, other: "Corpus") -> list[Entry]:
         """Copy in the entries that this corpus lacks, and take over the other's acceptances."""
@@ -120,7 +133,7 @@ class Corpus:
 
 
 def _files(folder: Path) -> Iterator[Path]:
-    return (path for path in sorted(folder.glob("*.json"), key=str) if not path.name.startswith("."))
+    return (path for path in sorted(folder.glob("*.[jJ][sS][oO][nN]"), key=str) if not path.name.startswith("."))
 
 
 def open_corpus(folder: Path, catalogue: Catalogue = BUILT_IN) -> Corpus:

@@ -113,7 +113,7 @@ def replay_line(each: Replayed) -> str:
 
 def replay_counts(results: Sequence[Replayed], folder: Path) -> str:
     counts = ", ".join(f"{count} {result}" for result, count in Counter(each.result for each in results).items())
-    return f"Replayed: {counts}." if results else f"Nothing to replay in {folder}."
+    return f"Replayed: {counts}." if results else f"Nothing was replayed, as there are no entries in {folder}."
 
 
 def show_command(run: Run) -> str:

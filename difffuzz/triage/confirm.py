@@ -20,6 +20,7 @@ from difffuzz.triage.trial import Trial
 
 STEADY = 8  # A failure that shows in this many calls in a row is taken to show in every call.
 STEADY_WHERE_COSTLY = 3  # The same, where each call needs a fresh worker.
+KILLED_ONCE = "a worker was killed once, and not again on the same input"
 
 
 class Dismissed(Exception):

@@ -13,7 +13,7 @@ from difffuzz.subject import subject_of
 from difffuzz.triage.answers import machine
 from difffuzz.triage.budget import has_time, repeat_briefly, shrinker_for
 from difffuzz.triage.conditions import INTERMITTENT, SEEN_ONCE
-from difffuzz.triage.confirm import Dismissed, confirm, is_steady
+from difffuzz.triage.confirm import KILLED_ONCE, Dismissed, confirm, is_steady
 from difffuzz.triage.entries import draft_entry
 from difffuzz.triage.flaky import tries_for
 from difffuzz.triage.known import Known
@@ -77,7 +77,7 @@ class Investigator:
             if trial.failure.kind == "hang":
                 raise Dismissed(ONLY_SLOW)
             if trial.failure.got == KILLED:  # Some other process may have taken the memory.
-                raise Dismissed("a worker was killed once, and not again on the same input")
+                raise Dismissed(KILLED_ONCE)
             once = suspect.unstudied().entry(self.known.shipped)
             return self.known.meet(replace(once, cause=SEEN_ONCE.name, repeats="flaky", rate=repeated.rate))
         shrunk = trial = replace(trial, failure=repeated.failure)

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
+from difffuzz.backends.client import PATIENCE_TO_REPLAY, Backend
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall
@@ -56,7 +56,7 @@ def replay_on(lab: Lab, entry: Entry, backend: Backend) -> Replayed:
 def _run(entry: Entry, trial: Trial) -> tuple[Examined, Discrepancy | None]:
     """Run the case as often as its failure may need, and return that failure if it shows."""
     subject, flaky = subject_of(entry.case), entry.repeats == "flaky"
-    patience = PATIENCE_TO_CONFIRM if entry.kind == "hang" else None
+    patience = PATIENCE_TO_REPLAY if entry.kind == "hang" else None
 
     def pick(found: list[Discrepancy]) -> Discrepancy | None:
         garbage = flaky and entry.kind in WRONG_VALUE  # It may be wrong in another way each time.

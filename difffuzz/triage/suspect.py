@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from difffuzz.backends.client import PATIENCE_TO_CONFIRM, Backend
+from difffuzz.backends.client import HANG_SECONDS, Backend
 from difffuzz.case.edit import as_function, one_element
 from difffuzz.case.model import Case
 from difffuzz.findings.stored import MOST_EARLIER
@@ -41,9 +41,9 @@ class Suspect:
 
     @cached_property
     def rerun_seconds(self) -> float:
-        """Run the batch again with more patience, and time it. Infinite if it hangs again. This blocks for seconds."""
+        """Run the batch again for as long as its script would wait, and time it. Infinite if it hangs again."""
         start = time.monotonic()
-        hangs = any(each.status == "hang" for each in self.backend.run(self.case, PATIENCE_TO_CONFIRM))
+        hangs = any(each.status == "hang" for each in self.backend.run(self.case, HANG_SECONDS))
         return math.inf if hangs else time.monotonic() - start
 
     def confirm_hang(self) -> bool:

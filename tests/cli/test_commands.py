@@ -82,7 +82,7 @@ def test_check_names_each_sides_overflow_policy(cli):
 def test_undefined_answers_are_shown_and_are_no_finding(cli):
     done = cli("check", "floor_divide", "int32:[7]", "int32:[0]", "-b", "numpy")
     assert (done.returncode, done.stdout.split()[:6]) == (
-        0,
+        3,
         ["reference", "undefined", "numpy", "array([0],", "int32)", "undefined"],
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import difffuzz
+from tests.e2e.faulty_negative import RUN
 from tests.subjects.pair.helpers import script_fails
 
 SEEDED = "--seed", 1, "-j", 1
@@ -108,10 +109,55 @@ def test_a_replay_must_judge_each_open_entry(cli, pair):
     code, _, why = ended(cli, "replay")
     assert code == 3 and "name its backend" in why
     assert ended(cli, "replay", "-b", "pair.py")[0] == 1
-    assert ended(cli, "replay", "--target", "numpy")[0] == 0
+    code, _, why = ended(cli, "replay", "--target", "numpy")
+    assert code == 3 and "No entry could be judged on any target" in why
     cli("accept", "--all", "--reason", "known")
     assert ended(cli, "replay")[0] == 0
+    assert ended(cli, "replay", "-b", "numpy")[0] == 3
+
+
+def test_only_the_default_corpus_may_be_absent(cli, tmp_path):
+    done = cli("replay", "--target", "numpy")
+    assert done.returncode == 0 and "Nothing was replayed" in done.stdout
     assert cli("replay", "--corpus", "corpsu").returncode == 2
+    (tmp_path / "pyproject.toml").write_text('[tool.difffuzz]\ncorpus = "corpsu"')
+    assert cli("replay").returncode == 2
+    assert cli("nightly", *NUMPY[1:], "--op", "add", "--max-cases", 20).returncode == 0
+
+
+def test_a_kernel_that_only_ever_meets_an_accepted_crash_was_not_judged(cli, pair):
+    words = *pair("os.abort()"), "--max-cases", 4
+    assert cli(*words).returncode == 1
+    cli("accept", "--all", "--reason", "known")
+    code, _, why = ended(cli, *words)
+    assert code == 3 and "No case was judged on pair.py" in why
+
+
+def test_a_worker_that_is_killed_once_leaves_a_doubt(cli, pair):
+    once = "x.shape == (4, 64) and not os.path.exists('killed') and os.path.exists('tried')"
+    kernel = (
+        f"(open('killed', 'w'), os.kill(os.getpid(), 9)) if {once} else (x.size < 99 and open('tried', 'w'), x + x)[1]"
+    )
+    code, _, why = ended(cli, *pair(kernel), "--max-cases", 5)
+    assert code == 3 and "killed once" in why
+
+
+def test_a_kernel_of_an_operator_does_not_refuse_by_being_killed(cli, kernel):
+    kernel("x.size > 1000", "os.kill(os.getpid(), 9)")
+    code, _, why = ended(cli, *RUN, "--max-cases", 300, faults="on")
+    assert code == 3 and "was killed" in why
+
+
+def test_each_named_operator_gets_a_call_first(cli):
+    assert cli(*NUMPY, "--op", "add,exp,sum,matmul,sort,argmax", "--max-cases", 8).returncode == 0
+
+
+def test_a_call_must_be_judged_on_each_named_backend(cli, kernel):
+    kernel("False", "pass")
+    assert ended(cli, "check", "negative", "f32:[1]", "-b", "numpy,mine.py")[0] == 0
+    assert ended(cli, "check", "negative", "f32:[]", "-b", "numpy")[0] == 0
+    code, _, why = ended(cli, "check", "exp", "f32:[1]", "-b", "numpy,mine.py")
+    assert code == 3 and "not judged on numpy:kernels" in why
 
 
 def test_a_pair_whose_example_was_not_run_is_inconclusive(cli, pair):

@@ -21,6 +21,7 @@ from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Purpose
 from difffuzz.subjects.measured.subject import MeasuredSubject
 from difffuzz.subjects.opinfo import passes, recognise, script, storage, summary
+from difffuzz.subjects.opinfo.names import may_be_an_operator
 from difffuzz.subjects.opinfo.record import (
     ASSERTION,
     IN_PLACE_FORMS,
@@ -57,6 +58,9 @@ class OpInfoSubject(MeasuredSubject):
     def lists_operators_on(self, spec: Spec) -> bool:
         """Accept torch, but not autocast or oneDNN's tensors, which are meant to differ from a plain call."""
         return spec.source == "torch" and not {"autocast", "onednn"} & set(spec.options)
+
+    def may_list(self, name: str, spec: Spec) -> bool:
+        return bool(spec.python) or may_be_an_operator(name)
 
     def sources(self, search: Search) -> Sequence[Source]:
         from difffuzz.subjects.opinfo.search import sources  # It imports Hypothesis, which only a run needs.

@@ -85,7 +85,11 @@ def _imports(pair: Pair) -> Iterator[str]:
     yield "import importlib.util, sys"
     yield f"sys.path += {list(dict.fromkeys(str(PurePath(each).parent) for each in files.values()))!a}"
     for name, file in files.items():
-        yield f"spec = importlib.util.spec_from_file_location('{name}_under_test', {file!a})"
+        where = f"'{name}_under_test', {file!a}"
+        if not file.endswith(".py"):  # Python knows no loader for `.PY`.
+            yield "import importlib.machinery"
+            where += f", loader=importlib.machinery.SourceFileLoader({where})"
+        yield f"spec = importlib.util.spec_from_file_location({where})"
         yield f"{name} = sys.modules[spec.name] = importlib.util.module_from_spec(spec)"
         yield f"spec.loader.exec_module({name})"
 

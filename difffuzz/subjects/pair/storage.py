@@ -1,5 +1,6 @@
 """A pair's case as a corpus keeps it: with the pair's description, and its gradient in the parameter `wrt`."""
 
+import json
 from typing import Literal
 
 import msgspec
@@ -12,6 +13,8 @@ from difffuzz.findings.stored import upstream_of, with_upstream, without_values
 from difffuzz.operators.validate import require
 from difffuzz.subjects.pair.domain import varied, with_varied
 from difffuzz.subjects.pair.record import Pair, operator_of, pair_of
+
+MOST_BRACKETS = 200  # In the arguments of a kernel that is a class.
 
 
 class StoredParams(msgspec.Struct, forbid_unknown_fields=True):
@@ -44,7 +47,13 @@ def decode(stored: StoredCase, catalogue: Catalogue) -> Case:
 def validate(case: Case) -> None:
     call, pair = case.call, pair_of(case)
     require(len(case.calls) == 1 and call.form == "function" and not call.out, "a pair has one plain call")
+    require(_is_a_list_or_null(pair.init or "null"), "its `init` is no plain list of arguments")
     numbers = [arg.buffer if isinstance(arg, View) else None for arg in call.args]
     require(numbers and numbers == list(range(len(pair.names))), "its operands are not those that it names")
     arrays = {view.buffer for view in case.inputs if not view.scalar}
     require({*varied(case), *pair.written} <= arrays, "it names an array that it lacks")
+
+
+def _is_a_list_or_null(text: str) -> bool:
+    """Say whether JSON is a list or null, with so few brackets that walking it cannot exhaust the stack."""
+    return text.count("[") + text.count("{") <= MOST_BRACKETS and isinstance(json.loads(text), list | None)

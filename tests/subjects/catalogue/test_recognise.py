@@ -168,6 +168,6 @@ def test_an_overflowing_denominator_is_not_taken_for_a_flush(find):
 
 
 def test_a_slow_call_that_its_script_would_outwait_is_no_hang(find, monkeypatch):
-    monkeypatch.setattr("difffuzz.triage.suspect.PATIENCE_TO_CONFIRM", 0.2)
+    monkeypatch.setattr("difffuzz.triage.suspect.HANG_SECONDS", 0.2)
     with pytest.raises(Dismissed, match="fresh worker"):
         find("dawdles", "hypot", PACKED[:1], PACKED[:1])

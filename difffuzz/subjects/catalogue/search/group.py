@@ -6,8 +6,10 @@ random calls. Programs of several calls come between the turns.
 
 import itertools
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
@@ -16,11 +18,13 @@ from difffuzz.case.edit import distinct_rows
 from difffuzz.case.model import Case
 from difffuzz.operators.catalogue import CHAIN
 from difffuzz.strategies.calls import CallSupport
-from difffuzz.strategies.goals import CallKind
+from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.goals import CallKind, Goal
 from difffuzz.strategies.random_templates import Cell, draw_templates
+from difffuzz.strategies.small_cases import SMALL, Sampler
 from difffuzz.strategies.template import Template
 from difffuzz.strategies.transforms import LONE, NESTED, nests
-from difffuzz.subjects.catalogue.search.goal_source import Batches, GoalSource, JudgedGrid
+from difffuzz.subjects.catalogue.search.goal_source import ATTEMPTS, Batches, GoalSource, JudgedGrid
 from difffuzz.subjects.catalogue.search.limits import MOST_IN_A_MESSAGE, BatchLimits
 from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from difffuzz.subjects.catalogue.search.queue import WorkQueue
@@ -53,6 +57,8 @@ class BackendGroup(GoalSource):
         self._untried = [] if traits[0].wraps else first
         self._queue = WorkQueue(self.items, limits.seconds, self._random)
         self._grids: dict[WorkItem, JudgedGrid] = {}  # From a first turn, for the second.
+        words = list(plan.selection.typed.values())
+        self._unmet_words = words if len(words) > 1 else []  # Each as the operators that it selects.
 
     @property
     def has_untried(self) -> bool:
@@ -62,6 +68,7 @@ class BackendGroup(GoalSource):
         return bool(self._untried)
 
     def batches(self) -> Batches:
+        yield from self._run_first_calls()
         while True:
             waiting = [self._queue.take() for _ in range(min(TURNS_AT_ONCE, len(self._queue)))]
             try:
@@ -69,6 +76,19 @@ class BackendGroup(GoalSource):
             finally:  # After an error, the items that have not had their turn must not be lost.
                 for item in waiting:
                     self._queue.put(item, self.limits.seconds)
+
+    def _run_first_calls(self) -> Batches:
+        """Run one ordinary call for each of several words of `--op`, as one turn could use up a short run."""
+        expander = Expander(self._plan.seed)  # Its own, so that the other cases do not depend on these.
+        while self._unmet_words:
+            ops = self._unmet_words.pop()
+            items = (each for each in self.items if each.op.name in ops and each.kind is CallKind.PLAIN)
+            for item in itertools.islice(itertools.cycle(sorted(items, key=attrgetter("small_case_delay"))), ATTEMPTS):
+                if template := Sampler(expander.pick, item.op, item.dtype, Counter(), 1).template(0, Goal(SMALL)):
+                    case = expander.small_case(template, few_values=True, ample=False).take([0])
+                    yield [batch := CatalogueBatch(case)]
+                    if batch.judged:
+                        break
 
     def _run_round(self, waiting: list[WorkItem]) -> Batches:
         """Take each item off the list and give it a turn, and then run some programs."""

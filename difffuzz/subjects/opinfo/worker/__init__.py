@@ -7,7 +7,7 @@ from types import ModuleType
 
 from difffuzz.backends.loader import load_adapter
 from difffuzz.backends.spec import Spec
-from difffuzz.backends.worker import Requests, Worker
+from difffuzz.backends.worker import Requests, Worker, limit_memory
 
 RUNNER = "difffuzz.subjects.opinfo.worker.runner"  # It takes seconds to import.
 
@@ -21,6 +21,8 @@ class OpInfoWorker(Worker):
             importlib.import_module(RUNNER)
 
     def requests(self) -> Requests:
+        if not self._spec.on_gpu:  # An entry's arguments may ask for a result of any size.
+            limit_memory()
         return dict(importlib.import_module(RUNNER).OpInfoRunner(self._adapter, self._spec.options).requests)
 
 
