@@ -172,7 +172,9 @@ def _worst(row: int, output: int, result: Data, measured: Measured, compared: Co
     kind: Kind = "value"
     measures: dict[str, Array] = {}
     if dtype in FORMATS and np.isfinite(got[at]) and np.isfinite(truth[at]):
-        error, spacing = abs(got[at] - truth[at]), ulp(truth[at], dtype)
+        error = abs(got[at] - truth[at])
+        # Near zero both counts of ULP would reach their cap, and shrinking needs their ratio.
+        spacing = np.fmax(ulp(truth[at], dtype), np.float64(error) / MOST_ULPS)
         kind = "precision" if error < LARGEST_IMPRECISION * max(abs(truth[at]), compared.scale) else "value"
         both = np.isfinite(got) & np.isfinite(truth)
         sizes = {"ulps": error / spacing, "bound": compared.allowed[at] / spacing}

@@ -33,3 +33,11 @@ def searched(error, noise_after_24_runs):
 )
 def test_a_near_miss_is_no_suspect_until_it_has_had_every_noisy_run(error, later_noise, expected):
     assert searched(error, later_noise) == expected
+
+
+def test_an_error_at_zero_keeps_its_ratio_to_the_bound():
+    zeros = np.zeros(1)
+    measured = [Measured("float64", zeros, zeros, zeros + 1e-9, zeros, zeros, False)]
+    outcome = Outcome((0,), "returned", outputs=(Data("float64", np.ones((1, 1))),))
+    verdict = judge_measured(build_case("abs", [zeros], {}), outcome, lambda *_: measured, "search", Rules())
+    assert [each.ulps / each.bound for each in verdict.discrepancies] == [pytest.approx(1 / 24e-9)]
