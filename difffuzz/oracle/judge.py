@@ -49,7 +49,7 @@ def judge(
     with np.errstate(all="ignore"):
         comparison = Comparison(references, outcome)
         policies = [each for each in policies if each.applies(backend, comparison)]
-        verdict = Verdict(list(_stray_writes(comparison)), cases=len(outcome.rows))
+        verdict = Verdict(list(stray_writes(outcome)), cases=len(outcome.rows))
         if mismatch := _wrong_dtype(comparison, policies):
             verdict.discrepancies.append(mismatch)
             if not (mismatch.policy and (mismatch.dtype in FORMATS or mismatch.want == "bool")):
@@ -82,8 +82,9 @@ def _rebatched(verdict: Verdict, outcome: Outcome, lengths: Shape) -> Verdict:
     return replace(verdict, discrepancies=found, cases=len(outcome.rows), nontrivial=-(-verdict.nontrivial // count))
 
 
-def _stray_writes(comparison: Comparison) -> Iterator[Discrepancy]:
-    for row, buffer, position, before, after, _ in comparison.outcome.side_effects[:1]:
+def stray_writes(outcome: Outcome) -> Iterator[Discrepancy]:
+    """Yield the failure of an outcome's first stray write, if it has one."""
+    for row, buffer, position, before, after, _ in outcome.side_effects[:1]:
         dtype = "float64" if isinstance(before, float) else "int64" if isinstance(before, int) else "complex128"
         got, want = number(after, dtype), number(before, dtype)
         yield Discrepancy("memory", row=row, output=buffer, index=(position,), dtype=dtype, got=got, want=want)

@@ -14,6 +14,7 @@ from difffuzz.backends.spec import BUILT_IN, Spec, parse
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
+from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports import source
 from difffuzz.reports.idioms import TORCH
 from difffuzz.reports.script import ScriptParts, needs_only_the_call
@@ -48,10 +49,22 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
         setup=setup,
         call=[f"result = {call}"],
     )
-    if not needs_only_the_call(failure):
+    if failure.kind == "memory":
+        script.check = _check_memory(failure, case)
+    elif not needs_only_the_call(failure):
         shapes = "[tuple(each.shape) for each in result]" if several else "[tuple(result.shape)]"
         script.check = source.assertion(failure, f"result[{failure.output}]" if several else "result", "", shapes)
     return script
+
+
+def _check_memory(failure: Discrepancy, case: Case) -> list[str]:
+    """Write the check that an element of an operand's storage still has its value."""
+    name = next(name for name, view in zip(names_of(case), case.views) if view.buffer == failure.output)
+    test = "got != got" if "nan" in failure.want else f"got == {source.literal(failure.want)}"
+    return [
+        f"got = {name}.as_strided((), (), {int(failure.index[0])}).item()",
+        f"assert {test}, f'a stray write left {{got}} in the storage of {name}'",
+    ]
 
 
 def _function(worker: Backend, case: Case) -> str:

@@ -15,6 +15,7 @@ from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import Identity, identify
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import Discrepancy, Verdict, raised
+from difffuzz.oracle.judge import stray_writes
 from difffuzz.oracle.measured import Measure, Rules, judge_measured
 from difffuzz.oracle.refusals import is_a_refusal, must_compile
 from difffuzz.shrink.shrinker import Passes
@@ -96,6 +97,7 @@ class OpInfoSubject(MeasuredSubject):
         # OpInfo has known bugs, which are met too often to spend many noisy runs on each.
         rules = Rules(results=0, hasty=True) if case.gradient else Rules(hasty=True)
         verdict = judge_measured(case, outcome, measure, purpose, rules)
+        verdict.discrepancies[:0] = stray_writes(outcome)
         is_eager = not (backend.traits.wraps or backend.spec.on_gpu)
         if purpose == "search" and is_eager and is_its_own_baseline(case) and not verdict.discrepancies:
             return Verdict(undecided=verdict.values + verdict.undecided, undefined=verdict.undefined)

@@ -33,8 +33,10 @@ from difffuzz.subjects.opinfo import recognise
 from difffuzz.subjects.opinfo.record import Sample, case_for
 from difffuzz.triage.conditions import Condition
 from difffuzz.triage.entries import UNSHRUNK
+from difffuzz.triage.investigate import Investigator
 from difffuzz.triage.known import Known
 from difffuzz.triage.replay import replay_on
+from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.trial import Trial
 from tests.conftest import shipped_for
 
@@ -66,6 +68,18 @@ def i1e(x):
 
 library = torch.library.Library("aten", "IMPL")
 library.impl("special_i1e", i1e, "CPU")
+
+def i0e(x):
+    return torch.special.i0e(x, out=torch.empty_like(x)).mul_(torch.nan if x.dtype == torch.float16 else 1)
+
+library.impl("special_i0e", i0e, "CPU")
+
+def cosh(x, real=torch.cosh):  # It uses its operand as scratch space.
+    result = real(x)
+    x.zero_()
+    return result
+
+torch.cosh = cosh
 
 def sinc(x, real=torch.sinc):
     if x.dtype != torch.float64:
@@ -216,11 +230,24 @@ def test_one_wrong_element_of_a_long_gradient_is_found(campaign):
 
 @pytest.mark.parametrize(
     "name, dtype, kinds",
-    [("special.i1e", "float16", ["value"]), ("special.i1e", "float32", []), ("sinc", "float32", ["error"])],
+    [
+        ("special.i1e", "float16", ["value"]),
+        ("special.i1e", "float32", []),
+        ("special.i0e", "float16", ["special-value"]),
+        ("sinc", "float32", ["error"]),
+    ],
 )
 def test_a_kernel_that_fails_in_one_dtype_is_found(campaign, name, dtype, kinds):
     backend, case = planted(campaign, name, dtype, 4)
     assert [each.kind for each in campaign.lab.examine(backend, case).verdict.discrepancies] == kinds
+
+
+def test_a_write_to_an_operand_is_found_and_its_script_shows_it(campaign):
+    backend, case = planted(campaign, "cosh", "float64", 4)
+    (failure,) = campaign.lab.examine(backend, case).verdict.discrepancies
+    entry = Investigator(campaign.lab, [backend], Known({}, {})).investigate(Suspect(backend, case, failure))
+    done = subprocess.run([sys.executable, "-c", script_of(entry, campaign.lab, ())], text=True, capture_output=True)
+    assert entry.kind == "memory" and "AssertionError: a stray write left 0.0" in done.stderr
 
 
 def test_an_exception_on_one_input_is_a_refusal(campaign):

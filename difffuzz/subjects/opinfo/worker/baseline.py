@@ -24,10 +24,11 @@ from difffuzz.case.edit import with_params
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data
 from difffuzz.subjects.measured.worker import unloaded
-from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, is_its_own_baseline, written
+from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, data_of, is_its_own_baseline, written
 from difffuzz.subjects.opinfo.spelling import definition
 from difffuzz.subjects.opinfo.worker import calls, entries, modes, unspecified
 
+MODERATE = 4  # Its seventh power, and that of its reciprocal, are normal numbers in float16.
 SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
 
 
@@ -144,11 +145,26 @@ class Baseline:
             summaries = [*map(_corrected, summaries, own, checked)] if own else summaries
         if unspecified.is_among(self._case.op, unspecified.FINITE):  # Whether a matrix is singular rests on a rounding.
             summaries = [(_without_infinities(x), spread, low, high) for x, spread, low, high in summaries]
-        # A derivative may be infinite at a tie that only the narrow dtype has. That excuses no overruled mode.
-        tied = [*map(np.equal, own, checked)] if self._case.gradient and own else [np.False_] * len(summaries)
-        tied = tied if entries.is_in_its_domain(self._case) else [np.True_] * len(summaries)
+        excused = [self._may_lose_its_range()] * len(summaries)
+        if self._case.gradient and own and not (entries.is_elementwise(self._case) and _is_moderate(self._case)):
+            # A derivative may be infinite at a tie that only the narrow dtype has. That excuses no overruled mode.
+            excused = [each | np.equal(*both) for each, both in zip(excused, zip(own, checked))]
         counts = unspecified.is_among(self._case.op, unspecified.COUNTS)
-        return [_measured(plain, tie, counts, *summary) for plain, tie, summary in zip(self._plain, tied, summaries)]
+        return [
+            _measured(plain, each, counts, *summary) for plain, each, summary in zip(self._plain, excused, summaries)
+        ]
+
+    def _may_lose_its_range(self) -> bool:
+        """Say whether the narrow dtype may give an infinity or a NaN anywhere, where float64 has a number."""
+        case = self._case
+        is_float16 = "float16" in (case.dtype, *(dtype for dtype, _ in self._plain))
+        return not entries.is_in_its_domain(case) or (is_float16 and not _is_moderate(case))
+
+
+def _is_moderate(case: Case) -> bool:
+    """Say whether all data are so near 1 in size that no usual step of a formula leaves float16's range."""
+    sizes = (np.abs(case.read(view)) for view in data_of(case))
+    return all(((each >= 1 / MODERATE) & (each <= MODERATE)).all() for each in sizes)
 
 
 def _without_infinities(truth: Array) -> Array:
@@ -179,6 +195,6 @@ def _measured(
     near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | counts
     # A square would overflow, as it does in float16 for ordinary numbers, or a pole is within reach of the noise.
     unstable = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
-    is_noise = np.where(np.isfinite(values), near, unstable | excused | (dtype == "float16"))
+    is_noise = np.where(np.isfinite(values), near, unstable | excused)
     values = np.where(is_noise | ~np.isfinite(truth), values, truth)
     return Measured(dtype, values, truth, np.hypot(spread, min(form.unit, SINGLE) / 2), low, high, False)

@@ -21,6 +21,7 @@ from difffuzz.subjects.opinfo.record import OpInfoEntry, Sample, parsed
 from difffuzz.subjects.opinfo.worker import unspecified
 
 ENTRIES = {(op.name, op.variant_test_name): op for op in private.op_db}
+ELEMENTWISE = (private.UnaryUfuncInfo, private.BinaryUfuncInfo)
 MOST_ELEMENTS = 2**15  # In a sample.
 NO_CALL = "it is not one call of torch"
 
@@ -60,11 +61,15 @@ def _described(op: Any, device: str) -> OpInfoEntry:
         tuple(each for each in backward if each in FORMATS),
         tuple(filter(nests.get, nests)),
         tuple(filter(forms.get, forms)),
-        isinstance(op, (private.UnaryUfuncInfo, private.BinaryUfuncInfo)),
+        isinstance(op, ELEMENTWISE),
         not unspecified.is_among(op.name, unspecified.OF_THE_STORAGE),
         unspecified.is_among(op.name, f"{unspecified.FINITE} {unspecified.CASTS}"),
         next(reasons, "" if dtypes else f"it takes none of difffuzz's dtypes on {device}"),
     )
+
+
+def is_elementwise(case: Case) -> bool:
+    return isinstance(ENTRIES[case.op, case.call.params["variant"]], ELEMENTWISE)
 
 
 def is_in_its_domain(case: Case) -> bool:

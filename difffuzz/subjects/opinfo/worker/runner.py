@@ -5,20 +5,22 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from difffuzz.backends.adapter import Adapter, Traits, traits_of
 from difffuzz.backends.rows import run_rows
 from difffuzz.case.measured import Measured
-from difffuzz.case.model import Case, Data, Outcome
+from difffuzz.case.model import Case, Data, Outcome, SideEffect, View
 from difffuzz.errors import described
 from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.measured.worker.tensors import load
-from difffuzz.subjects.opinfo.record import ASSERTION, OPINFO, OWN_FAULT, ResultTypes, Sample
-from difffuzz.subjects.opinfo.worker import entries
+from difffuzz.subjects.opinfo.record import ASSERTION, IN_PLACE_FORMS, OPINFO, OWN_FAULT, ResultTypes, Sample, written
+from difffuzz.subjects.opinfo.worker import entries, unspecified
 from difffuzz.subjects.opinfo.worker.baseline import Baseline, OwnFault, defined, key_of, without_derivatives
 
 importlib.import_module("torch._decomp.decompositions_for_jvp")  # Or each fresh worker would.
@@ -72,9 +74,11 @@ class OpInfoRunner:
         returned: list[Outcome] = []
 
         def run(row: int) -> None:
-            loaded = (load(case.buffers[v.buffer].values[row], case.dtype_of(v), v, self._device) for v in case.views)
+            loaded = [load(case.buffers[v.buffer].values[row], case.dtype_of(v), v, self._device) for v in case.views]
             results = map(unloaded, self._kernel(case)(*(array for _, array in loaded)))
-            returned.append(Outcome((row,), "returned", "", tuple(Data(dtype, each[None]) for dtype, each in results)))
+            outputs = tuple(Data(dtype, each[None]) for dtype, each in results)
+            holders = {view: holder for view, (holder, _) in zip(case.views, loaded)}
+            returned.append(Outcome((row,), "returned", "", outputs, None, tuple(_stray_writes(case, row, holders))))
 
         # If the first row raises, the others would mostly fare alike, and might each cost a compile.
         failed = run_rows(case.rows, run, lambda: bool(torch.ones((), device=self._device)), patience=1)
@@ -109,6 +113,22 @@ class OpInfoRunner:
             return f"{OWN_FAULT}{fault}"
         except Exception as error:
             return described(error)
+
+
+def _stray_writes(case: Case, row: int, holders: Mapping[View, Any]) -> Iterator[SideEffect]:
+    """Yield for each operand's buffer the first element that has changed, outside what the call may write."""
+    for view in case.inputs:
+        before, after = case.buffers[view.buffer].values[row], unloaded(holders[view]).values
+        changed = (before != after) & ((before == before) | (after == after))
+        if changed.any() and _may_write(case, view):
+            view.over(changed[None])[...] = False
+        for position in np.flatnonzero(changed)[:1].tolist():
+            yield SideEffect(row, view.buffer, position, before[position].item(), after[position].item())
+
+
+def _may_write(case: Case, view: View) -> bool:
+    is_in_place = case.call.params["form"] in IN_PLACE_FORMS or re.search("[^_]_$", case.op) is not None
+    return (is_in_place and view == written(case)) or unspecified.is_among(case.op, unspecified.WRITING)
 
 
 def _result_types(case: Case) -> ResultTypes | None:

@@ -24,6 +24,8 @@ FINITE = "linalg.* cholesky* geqrf logdet lu lu_solve matrix_exp norm ormqr pinv
 CASTS = "byte char short int long"  # In C, an infinity or a NaN has no integer.
 # The bin of an element on an edge rests on how that edge is rounded, and noisy runs do not move the edges.
 COUNTS = "histc histogram histogramdd"
+# As documented, they update running statistics, or the rows that `max_norm` scales down.
+WRITING = "*batch_norm* nn.functional.instance_norm nn.functional.embedding*"
 WITH_A_STATUS = "linalg.*_ex"  # Unless their last result is zero, the others mean nothing.
 # Their documentation gives the gradient another meaning than the slope, so the two modes need not agree.
 CONVENTIONS = {
