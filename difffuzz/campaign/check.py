@@ -8,7 +8,7 @@ from typing import Any
 
 from difffuzz.backends.spec import Spec
 from difffuzz.case.dtypes import Array, cast
-from difffuzz.case.model import Case, Data, Outcome
+from difffuzz.case.model import Case, Data
 from difffuzz.case.native import as_numpy
 from difffuzz.config import settings
 from difffuzz.findings.corpus import shipped
@@ -142,13 +142,14 @@ def check_case(case: Case, backends: Sequence[Spec]) -> Result:
         skipped=skipped | {b.label: each.outcome.message for b, each in results.items() if b.label not in returned},
         undefined=max((each.verdict.undefined for each in returned.values()), default=0),
         undecided=max((each.verdict.undecided for each in returned.values()), default=0),
-        judged=[label for label, each in returned.items() if each.verdict.values or _is_empty(each.outcome)],
+        judged=[label for label, each in returned.items() if _decided_anything(each)],
     )
 
 
-def _is_empty(outcome: Outcome) -> bool:
-    """Say whether a result has only its shape and dtype to be judged by."""
-    return not any(values.size for _, values in outcome.outputs)
+def _decided_anything(examined: Examined) -> bool:
+    """Say whether a result was found right or wrong in anything. An empty one has only its shape and dtype for that."""
+    is_empty = not any(values.size for _, values in examined.outcome.outputs)
+    return bool(is_empty or examined.verdict.values or examined.verdict.discrepancies)
 
 
 def finding_of(entry: Entry, backend: str) -> Finding:
