@@ -148,6 +148,12 @@ def test_a_kernel_of_an_operator_does_not_refuse_by_being_killed(cli, kernel):
     assert code == 3 and "was killed" in why
 
 
+@pytest.mark.parametrize(("error", "code"), [("IndexError()", 1), ("NotImplementedError()", 0)])
+def test_a_kernel_of_an_operator_refuses_a_dtype_only_in_plain_words(cli, kernel, error, code):
+    kernel("x.dtype == 'int8'", f"raise {error}")
+    assert ended(cli, *RUN, "--dtype", "int8", "--max-cases", 300, faults="on")[0] == code
+
+
 def test_each_named_operator_gets_a_call_first(cli):
     assert cli(*NUMPY, "--op", "add,exp,sum,matmul,sort,argmax", "--max-cases", 8).returncode == 0
 

@@ -24,6 +24,8 @@ from difffuzz.triage.lab import Examined, Lab
 
 AUTOCAST_TAKES = ("float32", "float16", "bfloat16")
 AUTOCAST_GIVES = ("bfloat16", "float32", "complex64")
+# No code raises these to refuse a call. In a user's own, they are a failure even if every form of the call has them.
+SLIPS = ("IndexError", "KeyError", "NameError", "UnboundLocalError", "ZeroDivisionError")
 YOUNG = 4  # A worker that has made no more calls than this may not have made one that worked.
 
 
@@ -76,6 +78,8 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
         return raised(case, outcome, USABLE_PROCESS, poisons=True)
     if failed and "LinAlgError" in outcome.message:  # Whether a matrix is singular may rest on a rounding.
         return raised(case, outcome) if _is_decided(case.take([row])) else None
+    if failed and not backend.spec.documented and outcome.message.startswith(SLIPS) and _is_defined(case.take([row])):
+        return raised(case, outcome)
     plain_call = contiguous(as_function(case.take([row])))
     # Integer errors depend on values, which a smaller case would lose.
     if failed and case.elementwise and case.dtype in FORMATS and min(view.size for view in case.inputs):
@@ -126,6 +130,15 @@ def _is_decided(case: Case) -> bool:
     except InvalidCall:
         return False
     return bool(last.mid.size and np.isfinite(last.rad).all())
+
+
+def _is_defined(case: Case) -> bool:
+    """Say whether a call has an answer in every element, unlike an index out of its axis or an integer over zero."""
+    try:
+        outputs = evaluate(case, Reading(call_dtypes(case)[-1][0]))
+    except InvalidCall:
+        return False
+    return all(each.mid.size and (each.undefined is None or not each.undefined.any()) for each in outputs)
 
 
 def _has_poisoned(backend: Backend, case: Case) -> bool:
