@@ -14,7 +14,6 @@ from difffuzz.subject import subject_of
 from difffuzz.subjects.catalogue.causes import diagnose
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.extent import measured
-from difffuzz.subjects.catalogue.recognise import covers
 
 
 def relabelled(lab, entry):
@@ -24,7 +23,7 @@ def relabelled(lab, entry):
     if case.subject != "catalogue":
         return entry
     found = [entry.discrepancy] if entry.kind == "hang" else lab.examine(backend, case).verdict.discrepancies
-    if not (failure := next((each for each in found if covers(entry, each)), None)):
+    if not (failure := next((each for each in found if subject_of(case).reproduces(entry, each)), None)):
         print("does not fail here:", entry.id, flush=True)
         return entry
     trial = CatalogueTrial(lab, backend, case, failure)

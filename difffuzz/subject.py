@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from difffuzz.oracle.discrepancy import Discrepancy, Severity
     from difffuzz.reports.script import ScriptParts
     from difffuzz.shrink.shrinker import Passes
-    from difffuzz.triage.conditions import Condition
-    from difffuzz.triage.known import Known
+    from difffuzz.triage.causes import Cause
     from difffuzz.triage.lab import Examined, Lab
     from difffuzz.triage.suspect import Likeness, Suspect
     from difffuzz.triage.trial import Trial
+    from difffuzz.triage.variations import Variations
 
 SUBJECTS = ("catalogue", "pair", "opinfo")
 
@@ -47,7 +47,7 @@ class Description(NamedTuple):
 
     function: str  # What its users call the operator.
     family: str
-    why: Sequence[str]  # The conditions under which it fails, in words.
+    why: Sequence[str]  # Its causes, in words.
     outputs: Sequence[str] = ()  # A name for each, if they have names.
 
 
@@ -100,16 +100,20 @@ class Subject(ABC):
     def likeness(self, suspect: Suspect) -> Likeness:
         """Say which suspects are so alike that only some of them need investigating."""
 
-    @abstractmethod
-    def recognise(self, trial: Trial, known: Known, shrunk: bool) -> Entry | None:
-        """Return the known entry that explains a failure. It is asked before shrinking too."""
+    def settings(self, case: Case) -> Mapping[str, str]:
+        """Name what a call sets beyond its operands, where that is not the default. A scope may be about these."""
+        return {}
+
+    def transforms_of(self, case: Case, output: int) -> Sequence[str]:
+        """Return the transforms that one of a case's outputs has gone through, from the inside out."""
+        return case.nest
 
     @abstractmethod
     def passes(self, trial: Trial) -> Passes:
         """Return the ways to make the failing case simpler, and the test of whether it still fails alike."""
 
-    def conditions(self, trial: Trial) -> Sequence[Condition]:
-        """Find by experiment what a shrunk failure needs. The first condition is reported as its cause."""
+    def causes(self, trial: Trial) -> Sequence[Cause]:
+        """Find by experiment what a shrunk failure needs. The first is its entry's `cause`."""
         return ()
 
     @abstractmethod
@@ -120,9 +124,13 @@ class Subject(ABC):
     def answer(self, backend: Backend, case: Case, failure: Discrepancy, examined: Examined) -> Answer:
         """Say what a backend gave at the element in question."""
 
-    def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
-        """Give a new entry its final id, group and status."""
+    def filed(self, draft: Entry, trial: Trial, causes: Sequence[Cause]) -> Entry:
+        """Give a new entry its id and its group."""
         return draft
+
+    def variations(self, trial: Trial) -> Variations | None:
+        """Return the changes by which a shrunk failure's scope is measured. Without any, it gets a narrow one."""
+        return None
 
     def with_extent(self, entry: Entry, trial: Trial) -> Entry:
         """Measure how far a new failure reaches. It is asked only while the run has time."""

@@ -82,3 +82,10 @@ def survey(op: Operator) -> CallSurvey:
     operands = itertools.zip_longest(*(step.args for step in steps))
     ranks = [{len(a.shape) for a in each if isinstance(a, Slot) and not a.scalar} for each in operands]
     return CallSurvey(list(traits), ranks, mixes_dtypes)
+
+
+def modes(op: Operator) -> list[Trait]:
+    """Return each value, the default too, of the parameters that are modes or switches."""
+    described = {"several", "negative", "zero", "one", "positive", "past the axis", "twice past the axis"}
+    seen = [(name, value) for name, value in (*op.params.items(), *survey(op).traits) if name in op.params]
+    return [(name, value) for name, value in seen if isinstance(value, str | bool) and value not in described]

@@ -20,7 +20,6 @@ from difffuzz.reports.prelude import prelude
 from difffuzz.reports.script import STANDARD
 from difffuzz.shrink.shrinker import Shrinker
 from difffuzz.subject import subject_of
-from difffuzz.triage.known import Known
 from difffuzz.triage.lab import Examined
 from difffuzz.triage.trial import Trial
 
@@ -109,7 +108,7 @@ def corpus(tmp_path):
 
 
 def shipped_for(subject):
-    return Known({}, shipped()).shipped_for(subject)
+    return {key: entry for key, entry in shipped().items() if entry.case.subject == subject}
 
 
 def prelude_for(backend, case, dtype="float32"):

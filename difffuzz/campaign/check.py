@@ -115,8 +115,8 @@ def check_case(case: Case, backends: Sequence[Spec]) -> Result:
     """Run a case on each backend, and investigate each failure that no policy explains."""
     lab = shared_lab()
     started, skipped = lab.open(backends)
-    known = Known(entries={}, shipped=shipped_bugs(), copies_shipped=False)  # A known bug shows the user's own case.
-    investigator = Investigator(lab, started, known)
+    lab.known = Known(lab.catalogue, shipped=shipped_bugs().values())
+    investigator = Investigator(lab, started, studies_known=True)
     results = {backend: lab.examine(backend, case) for backend in started}
     findings: dict[tuple[str, str], Finding] = {}
     policies: dict[tuple[str, str], PolicyMet] = {}

@@ -24,7 +24,7 @@ from difffuzz.triage.lab import Examined
 from difffuzz.triage.suspect import Suspect
 
 REPORT_EVERY = 0.25  # Seconds.
-RESERVED_COMPILES = 30  # A source stops so early that its last suspect can still be recognised.
+RESERVED_COMPILES, RESERVED_SECONDS = 30, 1.5  # A source stops so early that its last suspects can still be studied.
 REMEMBERED = 32  # Batches, for a failure that needs earlier calls.
 
 
@@ -43,7 +43,8 @@ def in_slices(plan: Plan) -> Iterator[Resume]:
         fuzzer = Fuzzer(suspects)
 
         def resume(known: dict[str, Entry], pause_at: float) -> list[Event]:
-            suspects.investigator.known.entries.update(known)
+            for entry in known.values():
+                suspects.lab.known.add(entry)
             return [fuzzer.completed(ready), *fuzzer.run(pause_at)]
 
         yield resume
@@ -97,7 +98,8 @@ class Fuzzer:
         return min(filter(self._goes_on, self._spent), key=self._spent.__getitem__, default=None)
 
     def _goes_on(self, source: Source) -> bool:
-        reserve = min(RESERVED_COMPILES * source.backends[0].traits.compile_seconds, (self._plan.seconds or 0) / 20)
+        reserve = max(RESERVED_COMPILES * source.backends[0].traits.compile_seconds, RESERVED_SECONDS)
+        reserve = min(reserve, (self._plan.seconds or 0) / 20)
         return self._plan.has_time(-reserve) and not source.is_exhausted
 
     def _assumed_seconds(self, source: Source, batches: int) -> float | None:

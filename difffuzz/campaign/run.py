@@ -5,7 +5,7 @@ import pickle
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from difffuzz.backends.adapter import Traits
@@ -16,6 +16,7 @@ from difffuzz.campaign.tally import Cell, Tally
 from difffuzz.config.selection import Focus
 from difffuzz.findings.corpus import Corpus
 from difffuzz.findings.entry import Entry, release
+from difffuzz.findings.sameness import under_a_free_id
 from difffuzz.oracle.discrepancy import Severity
 from difffuzz.subject import subject_named
 
@@ -225,25 +226,22 @@ class Run:
     def save_unstudied(self) -> None:
         """Save the suspects that were announced and never settled, so that no way of ending loses one."""
         for each in self._unsettled.values():
-            entry = pickle.loads(each.pickled).entry(self.plan.shipped)
+            entry = under_a_free_id(pickle.loads(each.pickled).entry(), self.plan.known | self.plan.shipped)
             self._record(Hit(entry, each.backend, each.seconds, {}))
         self._unsettled.clear()
 
     def _record(self, hit: Hit) -> RunFinding | None:
-        """Save a hit unless the corpus has it. A new entry for lost precision gives way to a worse example."""
-        key = hit.entry.id
-        if known := self.hits.get(key):
+        """Save a hit unless the corpus has it. An entry of an older release gets the scope that has been measured."""
+        entry = self.corpus.place_for(hit.entry)
+        if hit.entry.scope and not entry.scope and hit.entry.case == entry.case:
+            entry = replace(entry, scope=hit.entry.scope)
+        if entry is not self.corpus.entries.get(entry.id):
+            self.corpus.keep(entry)
+        if known := self.hits.get(entry.id):
             known.seen_on = sorted({*known.seen_on, hit.backend})
             known.found_after_s = min(known.found_after_s, hit.seconds)
-            worse = hit.entry.kind == "precision" and hit.entry.discrepancy.ulps > known.entry.discrepancy.ulps
-            if known.new and worse:
-                known.entry = hit.entry
-                self.corpus.keep(hit.entry)
             return None
-        new = key not in self.corpus.entries and hit.entry.status != "accepted"
-        if key not in self.corpus.entries:
-            self.corpus.keep(hit.entry)
-        self.hits[key] = RunFinding(
-            self.corpus.entries[key], str(self.corpus.paths[key]), new, hit.seconds, [hit.backend], hit.versions
-        )
-        return self.hits[key]
+        new = entry.id not in self.plan.known and entry.status != "accepted"
+        path = str(self.corpus.paths[entry.id])
+        self.hits[entry.id] = RunFinding(entry, path, new, hit.seconds, [hit.backend], hit.versions)
+        return self.hits[entry.id]

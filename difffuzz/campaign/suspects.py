@@ -6,7 +6,7 @@ import traceback
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from difffuzz.backends import wire
 from difffuzz.backends.client import Backend
@@ -18,13 +18,15 @@ from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.discrepancy import TRIGGERS
 from difffuzz.subject import subject_of
-from difffuzz.triage.confirm import Dismissed
+from difffuzz.triage.confirm import Dismissed, is_steady
 from difffuzz.triage.investigate import Investigator
 from difffuzz.triage.known import Known
 from difffuzz.triage.lab import Lab
 from difffuzz.triage.replay import replay_on
 from difffuzz.triage.suspect import Likeness, Suspect
+from difffuzz.triage.trial import Trial
 
+RARE = 0.25  # A failure of this rate does not look steady by chance.
 OVERTIME = 0.5  # Seconds past the budget in which a suspect may still be taken up.
 
 
@@ -35,7 +37,7 @@ class Suspects:
     tally: Tally = field(default_factory=Tally)  # What has been counted and not yet reported.
     on_explained: Callable[[Suspect, Entry], None] = lambda suspect, entry: None
     _backoff: Backoff = field(default_factory=Backoff)
-    _reported: set[tuple[str, float, str]] = field(default_factory=set)
+    _reported: set[tuple[str, str]] = field(default_factory=set)
 
     @property
     def lab(self) -> Lab:
@@ -52,9 +54,11 @@ class Suspects:
         """
         waiting: deque[tuple[str, Suspect]] = deque()
         while True:
-            for suspect in _one_for_each_program(suspects):
+            for suspect in _one_for_each_program(list(map(self._recognised, suspects))):
                 self._count(suspect)
-                if self._is_due(suspect):
+                if suspect.failure.known:
+                    yield from self._explained(suspect, self.lab.known[suspect.failure.known])
+                elif self._is_due(suspect):
                     waiting.append((token := uuid.uuid4().hex, suspect))
                     yield from self._announce(token, suspect)
             if not (waiting and self.plan.has_time(OVERTIME)):
@@ -75,6 +79,25 @@ class Suspects:
         except Exception:
             self.tally.faults[traceback.format_exc()] += 1
 
+    def _recognised(self, suspect: Suspect) -> Suspect:
+        """Mark a suspect with the entry that covers it, and forget each that turns out to be of another bug."""
+        known, failure = self.lab.known, suspect.failure
+        while key := (failure := known.recognised(suspect.backend, suspect.case, failure)).known:
+            if not self._is_of_another_bug(known[key], replace(suspect, failure=failure)):
+                break
+            known.forget(key)
+            failure = replace(failure, known="")
+        return replace(suspect, failure=failure)
+
+    def _is_of_another_bug(self, entry: Entry, suspect: Suspect) -> bool:
+        """Look once at what no scope can say: whether an open entry is fixed, or a rare failure has become steady."""
+        if (entry.id, suspect.backend.label) in self._reported:
+            return False
+        if entry.rate < RARE:
+            return is_steady(Trial(self.lab, suspect.backend, suspect.failing_row, suspect.failure))
+        was_open = entry.status == "open" and entry.id in self.plan.known and entry.repeats == "always"
+        return was_open and replay_on(self.lab, entry, suspect.backend).result != "reproduces"
+
     def _count(self, suspect: Suspect) -> None:
         label, case, policy = suspect.backend.label, suspect.case, suspect.failure.policy
         self.tally.add(label, case, "policy" if policy else "finding", 1)
@@ -91,7 +114,7 @@ class Suspects:
     def _announce(self, token: str, suspect: Suspect) -> Iterator[Sighted]:
         if suspect.failure.kind == "hang":  # It may be merely slow, so it is only counted until it has been timed.
             self.tally.dismissed[UNFINISHED] += 1
-        elif not (suspect.failure.policy or suspect.failure.known):
+        elif not suspect.failure.policy:
             yield self._sighted(token, suspect)
 
     def _sighted(self, token: str, suspect: Suspect) -> Sighted:
@@ -104,18 +127,24 @@ class Suspects:
             if suspect.confirm_hang():
                 yield self._sighted(token, suspect)
             yield Tally(dismissed=Counter({UNFINISHED: -1}))
-        backend, seconds = suspect.backend, time.monotonic() - self.plan.start
+        seconds = time.monotonic() - self.plan.start
         try:
             entry = self.investigator.investigate(suspect)
         except Dismissed as reason:
             self.tally.dismissed[str(reason)] += 1
         else:
-            self.on_explained(suspect, entry)
-            self.tally.explained.add((_rough_id(suspect), entry.id))
-            if (news := (entry.id, entry.discrepancy.ulps, backend.label)) not in self._reported:
-                self._reported.add(news)
-                yield Hit(entry, backend.label, seconds, self._across_versions(entry, backend))
+            yield from self._explained(suspect, entry, seconds)
         yield Settled(token)
+
+    def _explained(self, suspect: Suspect, entry: Entry, seconds: float | None = None) -> Iterator[Hit]:
+        """Report that an entry explains a suspect, if it is the first on its backend."""
+        backend = suspect.backend
+        self.on_explained(suspect, entry)
+        self.tally.explained.add((_rough_id(suspect), entry.id))
+        if (news := (entry.id, backend.label)) not in self._reported:
+            self._reported.add(news)
+            seconds = seconds or time.monotonic() - self.plan.start
+            yield Hit(entry, backend.label, seconds, self._across_versions(entry, backend))
 
     def _across_versions(self, entry: Entry, backend: Backend) -> dict[str, str]:
         """Replay an entry on each version of its backend, if the run has several."""
@@ -128,7 +157,7 @@ class Suspects:
 def _rough_id(suspect: Suspect) -> str:
     """Return an id for a suspect as it is. It links those that are not investigated to the entry of one that was."""
     identity = subject_of(suspect.case).identity(suspect.backend.label, suspect.case, suspect.failure)
-    return (identity._replace(needs=()) if suspect.failure.known else identity).id
+    return suspect.failure.known or identity.id
 
 
 def _one_for_each_program(suspects: list[Suspect]) -> Iterator[Suspect]:
@@ -142,7 +171,7 @@ def _one_for_each_program(suspects: list[Suspect]) -> Iterator[Suspect]:
 
     seen: set[tuple[Backend, Case]] = set()
     for each in sorted(suspects, key=order):
-        if each.failure.policy or len(each.case.calls) == 1:
+        if each.failure.policy or each.failure.known or len(each.case.calls) == 1:
             yield each
         elif (each.backend, each.case) not in seen:
             seen.add((each.backend, each.case))
@@ -155,6 +184,7 @@ def started(plan: Plan) -> Iterator[tuple[Suspects, Ready]]:
     with plan.project.lab() as lab:
         backends, absent = lab.open(plan.backends)
         deadline = plan.seconds and plan.start + plan.seconds
-        investigator = Investigator(lab, backends, Known(dict(plan.known), plan.shipped), deadline)
+        lab.known = Known(lab.catalogue, plan.known.values(), plan.shipped.values())
+        investigator = Investigator(lab, backends, deadline)
         ready = Ready({b.label: b.traits for b in backends}, {b.label: b.spec for b in backends}, absent)
         yield Suspects(plan, investigator), ready

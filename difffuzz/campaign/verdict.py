@@ -41,7 +41,8 @@ class RunVerdict(NamedTuple):
         return {"pass": 0, "fail": 1, "inconclusive": 3}[self.ending]
 
     def as_json(self) -> dict[str, object]:
-        return {"verdict": self.ending, "failures": list(self.failures), "doubts": list(self.doubts)}
+        parts = {"failures": list(self.failures), "doubts": list(self.doubts)}
+        return {"verdict": self.ending, "reasons": self.reasons, **parts}
 
     def __str__(self) -> str:
         return "\n  ".join([self.ending.upper(), *self.reasons])

@@ -20,6 +20,7 @@ from difffuzz.oracle.discrepancy import ON_THE_EXAMPLE, USABLE_PROCESS, Discrepa
 NEWEST = 5
 # The format that added each field of an entry or of a case. Format 1 has the others.
 ADDED_IN = {"rate": 2, "times": 2, "why": 3, "pair": 3, "transforms": 4, "returns": 5, "constants": 5, "outside": 5}
+IN_ANY_FORMAT = ("extent", "scope")  # A reader that ignores these still replays the same case.
 MOST_EARLIER_IN_FORMAT_1 = 64
 # The formats keep these facts as tags in text, where an `Entry` has fields.
 TAGGED = ("inconsistent", "poisons", "on_example", "side_effect")
@@ -57,13 +58,14 @@ def encode(entry: Entry) -> str:
     version = format_for(entry)
     fields = _in_format(version, msgspec.to_builtins(replace(entry, discrepancy=_tagged(entry.discrepancy))))
     fields["case"] = _in_format(version, fields["case"])
-    for name in (*TAGGED, "known"):
+    for name in (*TAGGED, "known", "scale"):
         del fields["discrepancy"][name]
     for answer in fields["answers"]:
         if stage := answer.pop("stage"):
             answer["backend"] += UP_TO + stage
-    if not entry.extent:  # It is only words for people, so any format may have it.
-        del fields["extent"]
+    for name in IN_ANY_FORMAT:
+        if not fields[name]:
+            del fields[name]
     text = msgspec.json.format(msgspec.json.encode({"format": version, **fields}), indent=1).decode()
     return re.sub(r"\[\n([-\d,\s]*)\]", lambda numbers: f"[{' '.join(numbers[1].split())}]", text) + "\n"
 
@@ -107,7 +109,8 @@ def _untagged(stored: Discrepancy) -> Discrepancy:
         poisons=stored.want == USABLE_PROCESS,
         on_example=stored.want == ON_THE_EXAMPLE,
         side_effect=stored.want if is_side_effect else "",
-        known=False,
+        known="",
+        scale=0.0,
     )
 
 

@@ -5,19 +5,19 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
 from difffuzz.findings.codec import decode, encode
 from difffuzz.findings.entry import Entry
+from difffuzz.findings.sameness import in_its_group, is_the_same_bug, with_suffix
 from difffuzz.operators.catalogue import BUILT_IN
 
 MOST_BYTES = 32 * 2**20
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "known" if (_PACKAGE / "known").is_dir() else _PACKAGE.parent / "corpus"
-REGIONS = SHIPPED / "regions.tsv"
 
 
 def read(path: Path, catalogue: Catalogue = BUILT_IN) -> Entry:
@@ -116,16 +116,25 @@ class Corpus:
     def _path_for(self, entry: Entry) -> Path:
         return self.folder / f"{entry.id}.json"
 
+    def place_for(self, entry: Entry) -> Entry:
+        """Return the corpus's own entry of this bug, or else this one as it is to be added. Another may have its id."""
+        while kept := self.entries.get(entry.id):
+            if is_the_same_bug(kept, entry, self.catalogue):
+                return kept
+            entry = with_suffix(entry)
+        return in_its_group(entry, self.entries.values())
+
     def absorb(self, other: "Corpus") -> list[Entry]:
-        """Copy in the entries that this corpus lacks, and take over the other's acceptances."""
+        """Copy in the bugs that this corpus lacks, and take over the other's acceptances. Returns what is new."""
         self.damaged += other.damaged
-        added = [entry for key, entry in other.entries.items() if key not in self.entries]
-        for entry in added:
-            self.add(entry)
-        for key, entry in other.entries.items():
-            if entry.status == "accepted" and self.entries[key].status == "open":
-                self.update(entry)
-        return added
+        before = set(self.entries)
+        for entry in other.entries.values():
+            kept = self.place_for(entry)
+            if kept.id not in self.entries:
+                self.add(kept)
+            elif entry.status == "accepted" and kept.status == "open":
+                self.update(replace(entry, id=kept.id))
+        return [entry for key, entry in self.entries.items() if key not in before]
 
     def update(self, entry: Entry) -> None:
         write(self.paths[entry.id], entry, overwrite=True)

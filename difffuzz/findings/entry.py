@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from difffuzz.backends.spec import is_or_extends
 from difffuzz.findings.schema import StoredCase
 from difffuzz.oracle.discrepancy import Discrepancy, Kind, Severity
+from difffuzz.scopes.scope import Scope
 from difffuzz.subject import Description, subject_of
 
 Status = Literal["open", "accepted", "policy"]
@@ -47,13 +48,14 @@ class Entry:
     elements: int
     repeats: Repeats = "always"
     extent: tuple[str, ...] = ()  # What experiments showed of its reach, in sentences.
+    scope: Scope | None = None  # Which failures are this bug. Policies have none, nor have entries of older releases.
     call: str  # For people to read. Nothing runs it.
     discrepancy: Discrepancy
     answers: tuple[Answer, ...]
     machine: dict[str, str] = field(default_factory=dict)
     case: StoredCase  # `restore` makes its arrays, which most commands never need.
     rate: float = 1.0  # The share of calls that fail, where that has been measured.
-    why: tuple[str, ...] = ()  # The conditions under which it fails, unless its cause says all.
+    why: tuple[str, ...] = ()  # Its causes in words, unless the first says all.
 
     @property
     def description(self) -> Description:

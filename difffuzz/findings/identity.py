@@ -18,7 +18,7 @@ class Identity(NamedTuple):
     kind: str
     trigger: str
     needs: tuple[str, ...]
-    variant: str = ""  # Sets apart a failure that an accepted entry of the same identity does not cover.
+    variant: str = ""  # What else a subject tells its failures apart by.
 
     @property
     def id(self) -> str:

@@ -1,6 +1,7 @@
 """Sorts wrong elements by kind of error and by the class of value that triggered it, and describes the worst."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,9 +9,10 @@ from difffuzz.case.dtypes import COMPLEX, FINITE, FLOAT8, FORMATS, HALVES, INTEG
 from difffuzz.case.model import Case
 from difffuzz.case.text import number
 from difffuzz.oracle.bounds import ends, radii_of, radius, rejected
-from difffuzz.oracle.comparison import Comparison, Places
+from difffuzz.oracle.comparison import Comparison, Masks, Places
 from difffuzz.oracle.discrepancy import ORDINARY, TRIGGERS, Discrepancy, Kind, Trigger, wrong_element
-from difffuzz.oracle.regions import Region, inside
+from difffuzz.oracle.elements import SYMPTOMS, Elements, Recogniser, relative_errors, symptom_named, symptoms
+from difffuzz.oracle.models import BEHAVIOURS, nothing
 
 KINDS: tuple[Kind, ...] = ("value", "overflow", "special-value", "precision")
 LARGEST_ORDINARY_INTEGER = 2**24
@@ -39,9 +41,9 @@ def case_trigger(case: Case, row: int) -> Trigger:
 
 
 def classify(
-    comparison: Comparison, output: int, wrong: Array, policy: str, regions: Sequence[Region] = ()
+    comparison: Comparison, output: int, wrong: Array, policy: str, recognise: Recogniser | None = None
 ) -> Iterator[Discrepancy]:
-    """Yield a discrepancy for each kind and trigger among the wrong elements, in the known regions and outside."""
+    """Yield a discrepancy for each kind and trigger among the wrong elements, and for each known bug among those."""
     dtype, expected = comparison.outcome.outputs[output].dtype, comparison.expected()[output]
     places = np.nonzero(wrong)
     got, mid = comparison.got[output][places], expected.mid[places]
@@ -53,18 +55,54 @@ def classify(
         low, high = limits(dtype)
         kinds = np.asarray(((mid < low) | (mid > high)) & (dtype != "bool"), int)
         errors = rank = np.zeros(len(got))
-    known = inside(regions, comparison, output, places) if regions and not policy else np.zeros(len(got), bool)
-    classes = (known * len(KINDS) + kinds) * len(TRIGGERS) + triggers
+    classes, scales = kinds * len(TRIGGERS) + triggers, _scales(comparison, expected.mid)[places[0]]
+    known = np.full(len(got), "", object)
+    if recognise and not policy:
+        for members, elements in _by_symptom(comparison, output, places, classes, scales):
+            known[members] = recognise(elements)
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(known.tolist()))}
+        classes = classes * len(numbers) + np.array([numbers[key] for key in known.tolist()])
     of_complex = any(buffer.dtype in COMPLEX for buffer in comparison.case.buffers)
     for each in np.unique(classes).tolist():
         worst = np.argmax(np.where(classes == each, rank, -1))
         place = tuple(int(axis[worst]) for axis in places)
         facts = {"row": comparison.outcome.rows[place[0]], "output": output, "index": place[1:], "policy": policy}
-        facts |= {"trigger": TRIGGERS[triggers[worst]], "of_complex": of_complex, "known": bool(known[worst])}
-        facts |= {"ulps": float(errors[worst]), **_measures(comparison, output, place)}
+        facts |= {"trigger": TRIGGERS[triggers[worst]], "of_complex": of_complex, "known": known[worst]}
+        facts |= {"ulps": float(errors[worst]), "scale": float(scales[worst]), **_measures(comparison, output, place)}
         yield wrong_element(KINDS[kinds[worst]], dtype, got[worst], cast(mid[worst], dtype), wrong[place[0]], **facts)
         if policy:  # One example of it is enough.
             return
+
+
+def _scales(comparison: Comparison, mid: Array) -> Array:
+    """Return the RMS of each row's finite answers, beside which an error is measured. 0 for an elementwise call."""
+    if comparison.case.elementwise or mid.dtype.kind not in "fc":
+        return np.zeros(len(mid))
+    sizes = np.abs(mid).astype(np.float64).reshape(len(mid), -1)
+    return np.hypot.reduce(np.where(np.isfinite(sizes), sizes, 0) / np.sqrt(sizes.shape[1]), axis=1, initial=0)
+
+
+def _by_symptom(
+    comparison: Comparison, output: int, places: Places, classes: Array, scales: Array
+) -> Iterator[tuple[Array, Elements]]:
+    """Split the wrong elements by class and by symptom. Yield each part with its positions among the `places`."""
+    dtype = comparison.outcome.outputs[output].dtype
+    got = comparison.got[output][places].astype(complex)
+    want = cast(comparison.expected()[output].mid[places], dtype).astype(complex)
+    errors, rows = relative_errors(got, want, scales, dtype), np.array(comparison.outcome.rows)[places[0]]
+    predicted = functools.cache(lambda name: _predicted(comparison, name)[output][places])
+    parts = classes * len(SYMPTOMS) + symptoms(got, want)
+    for part in np.unique(parts).tolist():
+        own = np.flatnonzero(parts == part)
+        symptom = symptom_named(part % len(SYMPTOMS), ordinary=part // len(SYMPTOMS) % len(TRIGGERS) == 0)
+        index = tuple(axis[own] for axis in places[1:])
+        elements = Elements(comparison.case, symptom, dtype, output, rows[own], index, want[own], errors[own])
+        elements.predicted = functools.partial(lambda own, name: predicted(name)[own], own)
+        yield own, elements
+
+
+def _predicted(comparison: Comparison, name: str) -> Masks:
+    return BEHAVIOURS.get(name, nothing)(comparison)
 
 
 def _ranked(comparison: Comparison, output: int, places: Places, kinds: Array, errors: Array) -> tuple[Array, Array]:

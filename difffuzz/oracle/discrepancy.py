@@ -46,7 +46,9 @@ class Discrepancy:
     poisons: bool = False  # After this error, every later call in the process fails too.
     on_example: bool = False  # This error came on the user's own example.
     side_effect: str = ""  # Which one a "memory" failure is, unless it is a stray write. `got` has it in words.
-    known: bool = field(default=False, compare=False)  # It lies in a region of a shipped bug. This is not saved.
+    # These two are not saved.
+    known: str = field(default="", compare=False)  # Names the entry in whose scope it lies.
+    scale: float = field(default=0.0, compare=False)  # The RMS of the answers, unless each element is computed apart.
 
     @property
     def is_lost(self) -> bool:

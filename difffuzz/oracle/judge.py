@@ -18,8 +18,8 @@ from difffuzz.oracle import summation_orders
 from difffuzz.oracle.classify import case_trigger, classify
 from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, Verdict, ended_badly
+from difffuzz.oracle.elements import Recogniser
 from difffuzz.oracle.policies.record import Policy
-from difffuzz.oracle.regions import Region
 
 FLUSHES = "subnormals-flushed"
 KINDS_OF_DTYPE: dict[str, Collection[str]] = {"a float": FORMATS, "an index": INTEGERS}
@@ -32,11 +32,12 @@ def judge(
     backend: str,
     policies: Sequence[Policy],
     settled: Masks | None = None,
-    regions: Sequence[Region] = (),
+    recognise: Recogniser | None = None,
 ) -> Verdict:
     """Judge an outcome against the exact reference. A call that raised or was skipped is not judged here.
 
-    `settled` marks the elements that have been judged already, in a plain call that gave the same bits.
+    `settled` marks the elements that have been judged already, in a plain call that gave the same bits. `recognise`
+    tells the wrong elements of known bugs from the others, so that a worse one of those hides none of these.
     """
     case, first = references.case, outcome.rows[0]
     if outcome.status != "returned":
@@ -45,7 +46,7 @@ def judge(
     if "vmap" in case.nest:
         members, lengths = references.of_members
         if inner := unbatched_outcome(outcome, lengths):
-            return _rebatched(judge(members, inner, backend, policies, None, regions), outcome, lengths)
+            return _rebatched(judge(members, inner, backend, policies, None, recognise), outcome, lengths)
     with np.errstate(all="ignore"):
         comparison = Comparison(references, outcome)
         policies = [each for each in policies if each.applies(backend, comparison)]
@@ -57,7 +58,7 @@ def judge(
         if mismatch := _wrong_shape(comparison):
             verdict.discrepancies.append(replace(mismatch, policy=_excuse_for_the_shape(comparison, policies)))
         else:
-            _judge_values(comparison, policies, verdict, settled, regions if case.elementwise else ())
+            _judge_values(comparison, policies, verdict, settled, recognise)
             _count(comparison, verdict)
     return verdict
 
@@ -115,7 +116,7 @@ def _judge_values(
     policies: Sequence[Policy],
     verdict: Verdict,
     settled: Masks | None,
-    regions: Sequence[Region],
+    recognise: Recogniser | None,
 ) -> None:
     """Add the wrong elements to the verdict, each under the first policy that predicts it."""
     wrong = departing = [mask & ~same for mask, same in zip(comparison.wrong, settled)] if settled else comparison.wrong
@@ -132,7 +133,7 @@ def _judge_values(
     for name, masks in {"": wrong, **parts}.items():
         for output, mask in enumerate(masks):
             if mask.any():
-                verdict.discrepancies += classify(comparison, output, mask, name, regions)
+                verdict.discrepancies += classify(comparison, output, mask, name, recognise)
 
 
 def _unjudged_elements(comparison: Comparison) -> Masks:

@@ -178,6 +178,7 @@ def _worst(row: int, output: int, result: Data, measured: Measured, compared: Co
         kind = "precision" if error < LARGEST_IMPRECISION * max(abs(truth[at]), compared.scale) else "value"
         both = np.isfinite(got) & np.isfinite(truth)
         sizes = {"ulps": error / spacing, "bound": compared.allowed[at] / spacing}
+        sizes["scale"] = compared.scale
         sizes["rms"] = _rms((got - truth)[both]) / (compared.scale or math.inf)
         measures = {name: float(np.fmin(size, MOST_ULPS)) for name, size in sizes.items()}
     elif dtype in FORMATS:

@@ -25,12 +25,14 @@ class PlainResult:
     expected: list[Expected]  # Of its only row.
     decided: Masks
     nontrivial: Array
+    settled: Masks  # The results that need no judging where they come again.
 
     def same_bits(self, outcome: Outcome, index: Array) -> Masks | None:
-        """Mark the results that have the very bits of the plain call's. None if a dtype or a shape differs."""
+        """Mark the settled results that have the very bits of the plain call's. None if a dtype or a shape differs."""
         if [(dtype, got.shape) for dtype, got in outcome.outputs] != [(d, index.shape) for d, _ in self.outputs]:
             return None
-        return [bits(got) == bits(own[0])[index] for (_, got), (_, own) in zip(outcome.outputs, self.outputs)]
+        outputs = zip(outcome.outputs, self.outputs, self.settled)
+        return [(bits(got) == bits(own[0])[index]) & settled[index] for (_, got), (_, own), settled in outputs]
 
     def judge(self, case: Case, outcome: Outcome, index: Array, same: Masks) -> Verdict | None:
         """Return the verdict, or None if a result differs from the plain call's and is outside the bound as well."""
@@ -53,11 +55,18 @@ class PlainResult:
         return verdict
 
 
-def plain_result(references: References, outcome: Outcome) -> PlainResult:
-    """Keep what a plain call gave, to judge its rearrangements by."""
-    expected = [part_of(each, 0) for each in Comparison(references, outcome).expected()]
+def plain_result(references: References, outcome: Outcome, excused: Masks | None = None) -> PlainResult:
+    """Keep what a plain call gave, to judge its rearrangements by.
+
+    If `excused` is given, the other wrong results are judged again in each rearrangement.
+    """
+    comparison = Comparison(references, outcome)
+    expected = [part_of(each, 0) for each in comparison.expected()]
     decided = [np.isfinite(radii_of(each)) for each in expected]
     with np.errstate(all="ignore"):
+        settled = [np.ones(got.shape[1:], bool) for _, got in outcome.outputs]
+        if excused:
+            settled = [(right | also)[0] for right, also in zip(comparison.right, excused)]
         size = np.abs(expected[0].mid)
         nontrivial = (size > radii_of(expected[0])) & (size < np.inf)
-    return PlainResult(outcome.outputs, expected, decided, np.asarray(nontrivial, bool))
+    return PlainResult(outcome.outputs, expected, decided, np.asarray(nontrivial, bool), settled)

@@ -20,6 +20,7 @@ JSON_FIELDS = (
 def finding_json(entry: Entry, **more: Any) -> Json:
     fields = {name: getattr(entry, name) for name in JSON_FIELDS}
     fields |= {"op": entry.description.function, "operator": entry.op, "why": entry.description.why}
+    fields["scope"] = entry.scope.sentences() if entry.scope else []
     if entry.stage:
         fields["stage"] = entry.stage
     return fields | more
@@ -56,7 +57,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 
 def symptom(entry: Entry) -> str:
-    """Say what kind of failure it is, and under which conditions."""
+    """Say what kind of failure it is, and what it needs."""
     explanation = "; ".join(entry.description.why)
     if entry.stage:
         explanation += f", from {entry.stage} on"
@@ -120,6 +121,10 @@ def _repetition(entry: Entry) -> str:
     return f"It fails in about {100 * entry.rate:.2g}% of calls." if entry.rate < 1 else "It does not fail every time."
 
 
+def scope_text(entry: Entry) -> str:
+    return f"Scope: {' · '.join(entry.scope.sentences())}" if entry.scope else ""
+
+
 def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
     """Write an entry out: its call, what each backend gave, and notes."""
     names = [answer.name for answer in entry.answers]
@@ -136,6 +141,7 @@ def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
         measure(entry.discrepancy, entry.description.outputs),
         _repetition(entry),
         *entry.extent,
+        scope_text(entry),
         policy and f"{policy.behaviour} Source: {policy.source}",
         entry.note and f"{entry.status}: {entry.note}",
         footer,

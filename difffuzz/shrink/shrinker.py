@@ -49,13 +49,15 @@ class Shrinker:
         has_budget: Callable[[bool], bool],
     ) -> None:
         self.case, self.failure = case, failure
-        self._goal = failure
+        self._goal, self._known = failure, failure.known
         self._still_fails, self._has_budget = still_fails, has_budget
         self._tried = {(_fingerprint(case), False)}
 
     def shrink(self, passes: Iterable[Pass]) -> None:
         """Run each pass in turn."""
         for step in passes:
+            if self.failure.known != self._known:  # A part of the case has a known bug, and that explains it.
+                return
             if step.when and not step.when(self.case, self.failure):
                 continue
             for arguments in [(item,) for item in step.for_each(self.case)] if step.for_each else [()]:
@@ -64,7 +66,8 @@ class Shrinker:
     def _run(self, step: Pass, arguments: tuple[Any, ...]) -> None:
         while not step.repeat or step.always or self._has_budget(False):
             candidates = filter(None, step.candidates(self.case, self.failure, *arguments))
-            if not (any(self._adopts(each, step) for each in candidates) and step.repeat):
+            adopted = any(self._adopts(each, step) for each in candidates)
+            if not (adopted and step.repeat and self.failure.known == self._known):
                 return
 
     def _adopts(self, candidate: Case, step: Pass) -> bool:

@@ -10,8 +10,8 @@ from difffuzz.case.model import Outcome
 from difffuzz.case.text import as_number, number
 from difffuzz.findings.entry import Answer
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
-from difffuzz.oracle.regions import SYMPTOMS, symptoms
-from difffuzz.triage.known import COVERED_GROWTH
+from difffuzz.oracle.elements import symptoms
+from difffuzz.scopes.scope import GROWTH
 
 
 def wrong_answer(backend: Backend, gave: str) -> Answer:
@@ -37,13 +37,8 @@ def has_moved(old: Discrepancy, new: str) -> bool:
     """Say whether the wrong value `new` differs so much from the one in `old` that it is a different error."""
     was, now, want = map(as_number, (old.got, new, old.want))
     if old.kind == "precision":
-        return abs(now - was) > COVERED_GROWTH * abs(was - want)
-    return abs(now - was) > abs(was - want) / 2 or symptom_of(old.got, old.want) != symptom_of(new, old.want)
-
-
-def symptom_of(got: str, want: str) -> str:
-    """Say how a value is wrong, as one of `SYMPTOMS`."""
-    return SYMPTOMS[int(symptoms(np.complex128(as_number(got)), np.complex128(as_number(want))))]
+        return abs(now - was) > GROWTH * abs(was - want)
+    return abs(now - was) > abs(was - want) / 2 or bool(symptoms(was, want) != symptoms(now, want))
 
 
 def machine(backend: Backend) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from difffuzz.backends.client import HANG_SECONDS
@@ -10,7 +11,7 @@ from difffuzz.case.model import Case
 from difffuzz.operators.evaluate import InvalidCall
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.shrink.sameness import preserved
-from difffuzz.shrink.shrinker import Shrinker
+from difffuzz.shrink.shrinker import Attempt, Probe, Shrinker
 from difffuzz.subject import subject_of
 from difffuzz.triage.flaky import Repeated, repeat
 from difffuzz.triage.trial import Trial
@@ -41,8 +42,7 @@ def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrink
     """Make a shrinker that runs each candidate up to `tries` times. Without a `deadline`, only probes limit it."""
     subject, traits, kind = subject_of(trial.case), trial.backend.traits, trial.failure.kind
     most_probes = MOST_SLOW_PROBES if kind == "hang" or traits.compile_seconds or tries > 1 else MOST_PROBES
-    seconds = (3 * SECONDS if kind in FATAL or subject.costly else SECONDS) + COMPILES * traits.compile_seconds
-    start, probes = time.monotonic(), 0
+    start, seconds, probes = time.monotonic(), _seconds_for(trial), 0
 
     def probe(candidate: Case) -> list[Discrepancy]:
         nonlocal probes
@@ -59,5 +59,36 @@ def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrink
         in_time = deadline is None or (time.monotonic() < start + factor * seconds and has_time(trial, deadline))
         return probes < FEWEST_PROBES or (probes < factor * most_probes and in_time)
 
-    still_fails = subject.passes(trial).still_fails
-    return Shrinker(trial.case, trial.failure, lambda attempt: still_fails(attempt, probe), has_budget)
+    still_fails = functools.partial(_or_a_known_part, subject.passes(trial).still_fails, probe)
+    return Shrinker(trial.case, trial.failure, still_fails, has_budget)
+
+
+def _or_a_known_part(
+    still_fails: Callable[[Attempt, Probe], Discrepancy | None], probe: Probe, attempt: Attempt
+) -> Discrepancy | None:
+    """Return a candidate's failure. It may be a known bug only if the candidate is a part of the case.
+
+    A program or a derivative is wrong through a known bug if one of its calls has that bug on the same values.
+    """
+    case, candidate = attempt.case, attempt.candidate
+    if (case.op, case.nest) == (candidate.op, candidate.nest):
+        return still_fails(attempt, probe)
+    found: list[Discrepancy] = []
+
+    def unmarked(part: Case) -> list[Discrepancy]:
+        found.extend(own := sorted(probe(part), key=lambda each: each.known))
+        return [replace(each, known=attempt.goal.known) for each in own]
+
+    failure = still_fails(attempt, unmarked)
+    return failure and found[found.index(failure)]
+
+
+def time_to_measure(trial: Trial, deadline: float | None) -> Callable[[], bool]:
+    """Return a test of whether a finding's scope may still be measured. It gets as long as shrinking does."""
+    end = time.monotonic() + _seconds_for(trial)
+    return lambda: deadline is None or (time.monotonic() < end and has_time(trial, deadline))
+
+
+def _seconds_for(trial: Trial) -> float:
+    is_slow = trial.failure.kind in FATAL or subject_of(trial.case).costly
+    return (3 * SECONDS if is_slow else SECONDS) + COMPILES * trial.backend.traits.compile_seconds

@@ -7,17 +7,20 @@ from difffuzz.backends.client import Backend
 from difffuzz.backends.process import KILLED
 from difffuzz.case.edit import one_element
 from difffuzz.findings.entry import Answer, Entry
+from difffuzz.findings.identity import policy_id
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, has_own_element
+from difffuzz.oracle.elements import Elements, element_of
 from difffuzz.subject import subject_of
 from difffuzz.triage.answers import machine
 from difffuzz.triage.budget import has_time, repeat_briefly, shrinker_for
-from difffuzz.triage.conditions import INTERMITTENT, SEEN_ONCE
+from difffuzz.triage.causes import INTERMITTENT, SEEN_ONCE
 from difffuzz.triage.confirm import KILLED_ONCE, Dismissed, confirm, is_steady
 from difffuzz.triage.entries import draft_entry
 from difffuzz.triage.flaky import tries_for
-from difffuzz.triage.known import Known
 from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.replay import scope_on_its_version
+from difffuzz.triage.scoping import measured_scope
 from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.trial import QUICK_PATIENCE, Trial
 
@@ -31,15 +34,17 @@ ONLY_SLOW = "a hang suspect was only slow"
 class Investigator:
     lab: Lab
     backends: Sequence[Backend]
-    known: Known
     deadline: float | None = None  # When the run ends, on the monotonic clock.
+    studies_known: bool = False  # A known bug is shrunk too, so that its entry shows the suspect's own case.
     leads: list[Suspect] = field(default_factory=list)  # Other backends that failed on a new finding's case.
+    _measured: set[str] = field(default_factory=set)  # The entries without a scope that have been looked at.
 
     def investigate(self, suspect: Suspect) -> Entry:
         """Return the entry that explains a suspect, known or new. Raises `Dismissed` if it is no failure."""
+        suspect = self._with_older_entries_measured(suspect)
         case = suspect.failing_row
         trial = Trial(self.lab, suspect.backend, case, suspect.failure, unshrunk=case)
-        if entry := subject_of(case).recognise(trial, self.known, shrunk=False):
+        if entry := self._known_entry(trial):
             return entry
         if suspect.failure.kind == "hang" and not suspect.confirm_hang():
             if suspect.rerun_seconds > QUICK_PATIENCE or suspect.backend.traits.compile_seconds:
@@ -51,22 +56,37 @@ class Investigator:
                 return entry
         return self._flaky_entry(suspect, trial)
 
+    def _with_older_entries_measured(self, suspect: Suspect) -> Suspect:
+        """Measure the scopes that older releases did not store for this operator, and try the suspect on them."""
+        known, backend = self.lab.known, suspect.backend
+        if suspect.failure.known or suspect.failure.policy:
+            return suspect
+        for entry in known.without_a_scope(backend, suspect.case):
+            if entry.id not in self._measured:
+                self._measured.add(entry.id)
+                if scope := scope_on_its_version(self.lab, entry, backend, self.deadline):
+                    known.add(replace(entry, scope=scope))
+        return replace(suspect, failure=known.recognised(backend, suspect.case, suspect.failure))
+
     def _steady_entry(self, suspect: Suspect, trial: Trial) -> Entry | None:
-        """Shrink and confirm a failure, and stop as soon as it is recognised. None unless it comes every time."""
+        """Shrink and confirm a failure, and stop if a part of it is known. None unless it comes every time."""
         shrinker, passes = shrinker_for(trial, self.deadline), subject_of(trial.case).passes(trial)
         shrinker.shrink(passes.essential)
         shrunk = replace(trial, case=shrinker.case, failure=shrinker.failure)
-        if entry := self._recognise(shrunk):
+        if entry := self._known_entry(shrunk):
             return entry
         if not is_steady(shrunk):
             return None
         shrinker.shrink([*passes.others, *passes.essential])
         shrunk = _on_plainest_backend(replace(trial, case=shrinker.case, failure=shrinker.failure))
-        if entry := self._recognise(shrunk):
+        if entry := self._known_entry(shrunk):
             return entry
         if not (confirmed := confirm(suspect, shrunk, trial.case, self.deadline)):
             return None
-        return self._recognise(confirmed.trial) or self._new_entry(*confirmed)
+        if entry := self._known_entry(confirmed.trial):
+            return entry
+        seen = element_of(trial.case, trial.failure) if trial.failure.kind in FATAL else suspect.element
+        return self._new_entry(*confirmed, seen)
 
     def _flaky_entry(self, suspect: Suspect, trial: Trial) -> Entry:
         """Study a failure that does not come every time. One that never shows again is saved as it was seen."""
@@ -78,26 +98,29 @@ class Investigator:
                 raise Dismissed(ONLY_SLOW)
             if trial.failure.got == KILLED:  # Some other process may have taken the memory.
                 raise Dismissed(KILLED_ONCE)
-            once = suspect.unstudied().entry(self.known.shipped)
-            return self.known.meet(replace(once, cause=SEEN_ONCE.name, repeats="flaky", rate=repeated.rate))
+            once = replace(suspect.unstudied().entry(), cause=SEEN_ONCE.name, repeats="flaky", rate=repeated.rate)
+            return self._filed(once)
         shrunk = trial = replace(trial, failure=repeated.failure)
         if trial.failure.kind != "hang":  # Each probe of a hang would take many full waits.
             shrinker = shrinker_for(trial, self.deadline, tries_for(repeated.rate) // 2)
             essential, others, _ = subject_of(trial.case).passes(trial)
-            for passes in essential, [*others, *essential]:
-                shrinker.shrink(passes)
-                shrunk = replace(trial, case=shrinker.case, failure=shrinker.failure)
-                if entry := self._recognise(shrunk):
-                    return entry
+            shrinker.shrink([*essential, *others, *essential])
+            shrunk = replace(trial, case=shrinker.case, failure=shrinker.failure)
+            if entry := self._known_entry(shrunk):
+                return entry
         if shrunk.case is not trial.case and (again := repeat_briefly(shrunk, TRIES, 3 * FAILURES_FOR_A_RATE)).failure:
             trial, repeated = replace(shrunk, failure=again.failure), again
-        return self._new_entry(replace(trial, outcome=repeated.examined.outcome), repeated.examined, repeated.rate)
+        trial = replace(trial, outcome=repeated.examined.outcome)
+        return self._new_entry(trial, repeated.examined, suspect.element, repeated.rate)
 
-    def _recognise(self, trial: Trial) -> Entry | None:
-        return subject_of(trial.case).recognise(trial, self.known, shrunk=True)
+    def _known_entry(self, trial: Trial) -> Entry | None:
+        failure, known = trial.failure, self.lab.known
+        if failure.policy:
+            return known.get(policy_id(failure.policy, trial.backend.name))
+        return known[failure.known] if failure.known and not self.studies_known else None
 
-    def _new_entry(self, trial: Trial, examined: Examined, rate: float = 1.0) -> Entry:
-        """Find the conditions of a confirmed failure, and make its entry."""
+    def _new_entry(self, trial: Trial, examined: Examined, seen: Elements, rate: float = 1.0) -> Entry:
+        """Find the causes and the scope of a confirmed failure, and make its entry. `seen` is it before shrinking."""
         subject, case, failure = subject_of(trial.case), trial.case, trial.failure
         answer = subject.answer(trial.backend, case, failure, examined)
         entry = draft_entry(case, failure, answer, machine(trial.backend))
@@ -105,17 +128,30 @@ class Investigator:
             entry = replace(entry, repeats="flaky", rate=rate)
         elif case.earlier:
             entry = replace(entry, repeats="after-earlier-calls")
-        conditions = subject.conditions(trial) if rate == 1 else [INTERMITTENT]
-        if conditions:
-            entry = replace(entry, cause=conditions[0].name, why=tuple(each.words for each in conditions))
-        entry = subject.filed(entry, trial, conditions, self.known)
-        is_news = entry.status == "open"
+        causes = subject.causes(trial) if rate == 1 else [INTERMITTENT]
+        if causes:
+            entry = replace(entry, cause=causes[0].name, why=tuple(each.words for each in causes))
+        entry = subject.filed(entry, trial, causes)
+        is_news = not (failure.policy or failure.known)
         entry = replace(entry, answers=(answer, *self._other_answers(trial, is_news)))
+        if failure.policy:
+            name = policy_id(failure.policy, entry.backend)
+            return self.lab.known.add(replace(entry, id=name, group=name))
         if is_news:
-            entry = replace(entry, answers=(*entry.answers, *_answers_by_stage(trial, answer)))
+            scope = measured_scope(trial, [seen], self.deadline, rate)
+            entry = replace(entry, scope=scope, answers=(*entry.answers, *_answers_by_stage(trial, answer)))
             if rate == 1 and has_time(trial, self.deadline):
                 entry = subject.with_extent(entry, trial)
-        return self.known.add_new(entry)
+            if like := self.lab.known.nearest(trial.backend, case, failure):
+                entry = replace(entry, extent=(*entry.extent, like))
+        return self._filed(entry)
+
+    def _filed(self, entry: Entry) -> Entry:
+        """Make a new entry known. If it is only another case of a known bug, give it that bug's name and status."""
+        if not entry.discrepancy.known:
+            return self.lab.known.add_new(entry)
+        bug = self.lab.known[entry.discrepancy.known]
+        return replace(entry, id=bug.id, group=bug.group, status=bug.status, note=bug.note, scope=bug.scope)
 
     def _other_answers(self, trial: Trial, is_news: bool) -> Iterator[Answer]:
         """Run the case on the run's other backends. Only news is worth a compile, or following up where they fail."""

@@ -12,6 +12,7 @@ from difffuzz.oracle.discrepancy import Verdict
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.subject import subject_of
+from difffuzz.triage.known import Known
 
 
 class Examined(NamedTuple):
@@ -20,11 +21,12 @@ class Examined(NamedTuple):
 
 
 class Lab(Pool):
-    """Running backends, and the policies that their results are judged under."""
+    """Running backends, and the policies and the known bugs that their results are judged under."""
 
     def __init__(self, catalogue: Catalogue, policies: Sequence[Policy]) -> None:
         super().__init__(catalogue)
         self.policies = policies
+        self.known = Known(catalogue)
         self._users_policies = [each for each in policies if each not in DOCUMENTED]
 
     def policies_for(self, backend: Backend) -> Sequence[Policy]:
@@ -37,8 +39,13 @@ class Lab(Pool):
 
     def judge_closely(self, backend: Backend, references: References, outcome: Outcome) -> Examined:
         """Judge an outcome of one row, with the checks that cost further calls."""
-        subject = subject_of(references.case)
-        return subject.judge(self, backend, references, outcome, "confirm" if references.precise else "probe")
+        case = references.case
+        examined = subject_of(case).judge(
+            self, backend, references, outcome, "confirm" if references.precise else "probe"
+        )
+        failures = examined.verdict.discrepancies
+        failures[:] = [self.known.recognised(backend, case, each) for each in failures]
+        return examined
 
     def examine(self, backend: Backend, case: Case, precise: bool = False, patience: float | None = None) -> Examined:
         """Run a case of one row and judge it closely. `patience` is the seconds after which it counts as a hang."""

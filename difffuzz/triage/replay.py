@@ -9,10 +9,12 @@ from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, Severity
+from difffuzz.scopes.scope import Scope
 from difffuzz.subject import CannotReplay, subject_of
 from difffuzz.triage.answers import has_moved, machine, shown
 from difffuzz.triage.flaky import repeat, tries_for
 from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.scoping import measured_scope
 from difffuzz.triage.trial import Trial
 
 Replay = Literal["reproduces", "fixed", "changed", "skipped"]
@@ -51,6 +53,21 @@ def replay_on(lab: Lab, entry: Entry, backend: Backend) -> Replayed:
     if gave := _other_value(entry, replace(trial, failure=failure, outcome=examined.outcome)):
         return Replayed(entry, backend.label, "changed", f"now {gave}, and it was {entry.discrepancy.got}")
     return Replayed(entry, backend.label, "reproduces")
+
+
+def scope_on_its_version(lab: Lab, entry: Entry, backend: Backend, deadline: float | None) -> Scope | None:
+    """Measure an entry's scope, if its wrong value comes again on the version that it records.
+
+    Anywhere else a regression could be measured into it.
+    """
+    if entry.backend != backend.name or not entry.failed_on(backend.name, backend.traits.version):
+        return None
+    with contextlib.suppress(CannotReplay, InvalidCall, MemoryError):
+        worker, case = subject_of(entry.case).for_replay(lab, backend, entry, restore(entry.case, lab.catalogue))
+        examined, failure = _run(entry, trial := Trial(lab, worker, case, entry.discrepancy))
+        if failure and not _other_value(entry, trial := replace(trial, failure=failure, outcome=examined.outcome)):
+            return measured_scope(trial, [], deadline, entry.rate)
+    return None
 
 
 def _run(entry: Entry, trial: Trial) -> tuple[Examined, Discrepancy | None]:
@@ -95,7 +112,8 @@ def _other_value(entry: Entry, trial: Trial) -> str:
     if not has_one_value or subject_of(entry.case).may_give_any_value(entry, trial):
         return ""
     assert trial.outcome
-    new = shown(trial.outcome, old).partition(" ")[0]
+    is_of_a_law = old.output >= len(trial.outcome.outputs)  # The oracle computes those, so no outcome holds them.
+    new = trial.failure.got if is_of_a_law else shown(trial.outcome, old).partition(" ")[0]
     with contextlib.suppress(ValueError):  # An entry is data, and may hold anything.
         if has_moved(old, new):
             return new

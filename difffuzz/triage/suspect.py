@@ -12,6 +12,7 @@ from difffuzz.case.edit import as_function, one_element
 from difffuzz.case.model import Case
 from difffuzz.findings.stored import MOST_EARLIER
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
+from difffuzz.oracle.elements import Elements, element_of
 from difffuzz.triage.answers import machine, wrong_answer
 from difffuzz.triage.entries import Unstudied
 
@@ -38,6 +39,10 @@ class Suspect:
     @property
     def failing_row(self) -> Case:
         return self.case.take([self.failure.row])
+
+    @property
+    def element(self) -> Elements:
+        return element_of(self.case, self.failure)
 
     @cached_property
     def rerun_seconds(self) -> float:

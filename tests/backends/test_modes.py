@@ -10,7 +10,6 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case, parse_operand
 from difffuzz.oracle.comparison import References
 from difffuzz.triage.investigate import Investigator
-from difffuzz.triage.known import Known
 from difffuzz.triage.suspect import Suspect
 from tests.conftest import judge, prelude_for
 
@@ -18,7 +17,7 @@ from tests.conftest import judge, prelude_for
 def test_onednn_saturation_is_a_finding_that_no_policy_hides(pool, backend):
     onednn, case = backend("torch:onednn"), build_case("add", [np.int8([127]), np.int8([1])], {})
     (failure,) = pool.examine(onednn, case).verdict.discrepancies
-    entry = Investigator(pool, [onednn], Known({}, {})).investigate(Suspect(onednn, case, failure))
+    entry = Investigator(pool, [onednn]).investigate(Suspect(onednn, case, failure))
     assert (entry.backend, entry.kind, entry.cause) == ("torch:onednn", "overflow", "saturates")
 
 

@@ -33,7 +33,7 @@ def ended(cli, *words, **options):
     done = cli(*words, "--json", "-", **options)
     report = json.loads(done.stdout)
     assert report["verdict"].upper() in done.stderr
-    return done.returncode, report["verdict"], " ".join(report["failures"] + report["doubts"])
+    return done.returncode, report["verdict"], " ".join(report["reasons"])
 
 
 @pytest.fixture
@@ -100,7 +100,9 @@ def test_a_night_of_an_earlier_release_opens_but_cannot_pass(cli, tmp_path):
     assert cli("nightly", *NUMPY[1:], "--op", "add", "--max-cases", 20).returncode == 0
     assert cli("merge", "night").returncode == 0
     report = json.loads((path := tmp_path / "night" / "report.json").read_text())
-    path.write_text(json.dumps({k: v for k, v in report.items() if k not in ("verdict", "failures", "doubts")}))
+    path.write_text(
+        json.dumps({k: v for k, v in report.items() if k not in ("verdict", "reasons", "failures", "doubts")})
+    )
     assert cli("merge", "night").returncode == 3
 
 

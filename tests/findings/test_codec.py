@@ -52,7 +52,7 @@ def test_an_entry_is_written_in_the_oldest_format_that_holds_it(need):
 def test_each_field_that_format_1_lacks_has_its_format_and_is_tested():
     ours = {*StoredCase.__struct_fields__, *vars(PLAIN)}
     first = {*format1.Case.__struct_fields__, *format1.Entry.__struct_fields__}
-    assert ours - first - {"extent"} == set(ADDED_IN) <= set(NEEDS)
+    assert ours - first - {"extent", "scope"} == set(ADDED_IN) <= set(NEEDS)
 
 
 def test_words_for_people_need_no_newer_format():
@@ -95,7 +95,7 @@ def test_a_stage_is_stored_in_the_backends_name():
 
 
 def test_a_file_cannot_claim_that_its_failure_is_known():
-    fields = json.loads(encode(replace(PLAIN, discrepancy=replace(PLAIN.discrepancy, known=True))))
+    fields = json.loads(encode(replace(PLAIN, discrepancy=replace(PLAIN.discrepancy, known="an id"))))
     assert "known" not in fields["discrepancy"]
-    fields["discrepancy"]["known"] = True
+    fields["discrepancy"]["known"] = "an id"
     assert not decode(json.dumps(fields)).discrepancy.known

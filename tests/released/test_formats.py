@@ -33,8 +33,9 @@ def test_the_corpus_that_format_1_wrote_opens_whole(cli, corpus):
 
 
 def as_released(text):
-    """The first release ignores a field that it does not know. That is safe for these words, and for nothing else."""
-    return msgspec.convert({key: value for key, value in json.loads(text).items() if key != "extent"}, format1.Entry)
+    """The first release ignores a field that it does not know. That is safe for these two, as its case stays."""
+    fields = {key: value for key, value in json.loads(text).items() if key not in ("extent", "scope")}
+    return msgspec.convert(fields, format1.Entry)
 
 
 def test_format_1_is_read_whole_and_written_as_it_was():

@@ -10,10 +10,8 @@ from difffuzz.findings.identity import policy_id
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.subject import subject_of
-from difffuzz.subjects.opinfo import recognise
-from difffuzz.triage.conditions import Condition
-from difffuzz.triage.known import Known
-from difffuzz.triage.trial import Trial
+from difffuzz.subjects.opinfo import causes
+from difffuzz.triage.causes import Cause
 from tests.conftest import FIXTURE
 
 VARIANTS = [
@@ -21,19 +19,17 @@ VARIANTS = [
     for n in range(8)
     for words in itertools.product((" regressed", " worse", " another cause"), repeat=n)
 ]
-OPINFO_CONDITIONS = {each.words: each for each in vars(recognise).values() if isinstance(each, Condition)}
+OPINFO_CAUSES = {each.words: each for each in vars(causes).values() if isinstance(each, Cause)}
 
 
 def possible_ids(entry):
-    """Yield the id that an entry would get, and those that it would get if accepted entries held that one."""
+    """Yield the id that an entry would get, and those that a release gave it if accepted entries held that one."""
     case = restore(entry.case, BUILT_IN)
     if entry.status == "policy":
         yield policy_id(entry.discrepancy.policy, entry.backend)
     elif entry.case.subject == "opinfo":
-        trial, known = Trial(None, None, case, entry.discrepancy), Known({}, {})
-        for _ in range(5):
-            filed = subject_of(case).filed(entry, trial, [OPINFO_CONDITIONS[each] for each in entry.why], known)
-            yield known.meet(filed).id
+        identity = causes.identity_of(entry.backend, case, entry.discrepancy, [OPINFO_CAUSES[w] for w in entry.why])
+        yield from (identity._replace(variant=identity.variant + " another" * count).id for count in range(5))
     else:
         identity = subject_of(case).identity(entry.backend, case, entry.discrepancy)
         yield from (identity._replace(variant=each).id for each in VARIANTS)

@@ -12,15 +12,15 @@ def test_it_is_selected_and_its_fault_is_shrunk_saved_replayed_and_scripted(cli,
     assert [(each["op"], each["cases"]) for each in report["coverage"]] == [("add_and_subtract", 30)]
 
     code, report = cli.report(*RUN, faults="saturate")
-    (finding,) = report["findings"]
+    finding = min(report["findings"], key=lambda each: each["found_after_s"])  # Its scope is narrow, so others follow.
     assert (code, finding["op"], finding["elements"], finding["new"]) == (1, "add_and_subtract", 1, True)
-    assert [path.stem for path in tmp_path.glob("corpus/*.json")] == [finding["id"]]
+    assert finding["id"] in [path.stem for path in tmp_path.glob("corpus/*.json")]
     assert "add_and_subtract" in cli("show", finding["id"]).stdout
 
     script = cli("show", finding["id"], "--script").stdout
     assert "difffuzz" not in script
     for faults, result in ("saturate", "reproduces"), ("", "fixed"):
-        assert [each["result"] for each in cli.report("replay", faults=faults)[1]["entries"]] == [result]
+        assert [each["result"] for each in cli.report("replay", finding["id"], faults=faults)[1]["entries"]] == [result]
         done = cli.python(script, faults=faults)
         assert (done.returncode, "AssertionError" in done.stderr) == ((1, True) if faults else (0, False))
 

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from difffuzz.case.edit import contiguous
-from difffuzz.case.model import Case, Form, View
+from difffuzz.case.model import Form
 from difffuzz.oracle import models
 from difffuzz.oracle.discrepancy import Trigger
 from difffuzz.oracle.models import Model
@@ -16,40 +14,39 @@ from difffuzz.subjects.catalogue import ablations
 from difffuzz.subjects.catalogue.ablations import Ablation
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink.cuts import default_parameters
-from difffuzz.triage import conditions
-from difffuzz.triage.conditions import condition_named
+from difffuzz.triage import causes
+from difffuzz.triage.causes import cause_named
 
 AGREEMENT = 64  # Errors that rounding causes scatter by such a factor.
 Test = Callable[[CatalogueTrial], bool]
 
 
-class Cause(NamedTuple):
-    """A condition, with the experiments that show whether a failure has it."""
+class Diagnosis(NamedTuple):
+    """A cause, with the experiment that shows whether a failure has it."""
 
     name: str
     words: str
     holds: Test | None = None  # Of a shrunk case: whatever is left in it, the failure needs.
-    recurs: Callable[[CatalogueTrial, Case], bool] | None = None  # Of any failure, given a case that had this cause.
     model: Model | None = None  # The way to go wrong that predicts it.
     exact: bool = False  # The model predicts the wrong value itself, whatever its kind and the inputs.
     shared: bool = False  # It lies below any one operator.
 
 
-def diagnose(trial: CatalogueTrial) -> Cause:
+def diagnose(trial: CatalogueTrial) -> Diagnosis:
     """Find the cause of a shrunk failure: its policy, the first of `CAUSES` that holds, or else the backend's mode."""
     if trial.failure.policy:
-        return cause_named(trial.failure.policy)
+        return diagnosis_named(trial.failure.policy)
     with np.errstate(all="ignore"):
         found = next((each for each in CAUSES.values() if each.holds and each.holds(trial)), None)
-    return found or cause_named(("unknown", *trial.backend.spec.options)[-1])
+    return found or diagnosis_named(("unknown", *trial.backend.spec.options)[-1])
 
 
-def cause_named(name: str) -> Cause:
+def diagnosis_named(name: str) -> Diagnosis:
     """Look a cause up. Any other name, such as a policy's, gives one that has no experiments."""
-    return CAUSES.get(name) or Cause(*condition_named(name))
+    return CAUSES.get(name) or Diagnosis(*cause_named(name))
 
 
-def _modelled(name: str, words: str, exact: bool = True, shared: bool = False) -> Cause:
+def _modelled(name: str, words: str, exact: bool = True, shared: bool = False) -> Diagnosis:
     """Make a cause that holds if the model of this name predicts the wrong value."""
     model = models.BEHAVIOURS[name]
 
@@ -58,56 +55,25 @@ def _modelled(name: str, words: str, exact: bool = True, shared: bool = False) -
         is_finite = not re.search("inf|nan", trial.failure.got)
         return is_finite and (exact or trial.failure.trigger == "ordinary") and trial.fits(model)
 
-    return Cause(name, words, holds, (lambda trial, _: trial.fits(model)) if exact else None, model, exact, shared)
+    return Diagnosis(name, words, holds, model, exact, shared)
 
 
-def _gone_with(name: str, words: str, ablation: Ablation) -> Cause:
+def _gone_with(name: str, words: str, ablation: Ablation) -> Diagnosis:
     """Make a cause that holds if the failure goes away with this ablation."""
-
-    def holds(trial: CatalogueTrial, _: object = None) -> bool:
-        return trial.is_gone_in(ablation(trial.case, trial.failure))
-
-    return Cause(name, words, holds, holds)
+    return Diagnosis(name, words, lambda trial: trial.is_gone_in(ablation(trial.case, trial.failure)))
 
 
-def _right_with(name: str, words: str, ablation: Ablation) -> Cause:
-    """Make a cause that holds if the ablated call is right. It says too little to recognise another failure by."""
-    return Cause(name, words, lambda trial: trial.is_right(ablation(trial.case, trial.failure)))
+def _right_with(name: str, words: str, ablation: Ablation) -> Diagnosis:
+    """Make a cause that holds if the ablated call is right."""
+    return Diagnosis(name, words, lambda trial: trial.is_right(ablation(trial.case, trial.failure)))
 
 
-def _is_inconsistent(trial: CatalogueTrial, _: object = None) -> bool:
-    return trial.failure.inconsistent
-
-
-def _is_outside(trial: CatalogueTrial, known: Case) -> bool:
-    case = trial.case
-    return case.outside and case.nest == known.nest and trial.is_gone_in(replace(case, outside=False))
-
-
-def _in_form(form: Form) -> Callable[..., bool]:
-    return lambda trial, *_: trial.case.call.form == form
+def _in_form(form: Form) -> Test:
+    return lambda trial: trial.case.call.form == form
 
 
 def _triggered_by(trigger: Trigger, of_complex: bool = False) -> Test:
     return lambda trial: (trial.failure.trigger, trial.failure.of_complex) == (trigger, of_complex)
-
-
-def _needs_the_same_layouts(trial: CatalogueTrial, known: Case) -> bool:
-    """Say whether the failure goes once the operands that are strided in the known case are packed."""
-
-    def roles(case: Case) -> dict[object, View]:
-        places = [*enumerate(case.call.args), ("destination", case.call.destination)]
-        places += [(f"seed {number}", seed) for number, seed in enumerate(case.seeds)]
-        return {role: view for role, view in places if isinstance(view, View)}
-
-    strided = {role for role, view in roles(known).items() if not view.packed}
-    views = [view for role, view in roles(trial.case).items() if role in strided]
-    return trial.is_gone_in(contiguous(trial.case, views))
-
-
-def _leaves_the_range(trial: CatalogueTrial, _: Case) -> bool:
-    """Judge by the symptom alone, as float64 has nothing wider to be tried in."""
-    return trial.failure.is_lost or (trial.failure.trigger == "extreme" and trial.case.gradient > 0)
 
 
 def _needs_a_parameter(trial: CatalogueTrial) -> bool:
@@ -142,45 +108,47 @@ def _is_coarse_in_one_dtype(trial: CatalogueTrial) -> bool:
 
 # The first that holds names a failure.
 CAUSES = {each.name: each for each in (
-    Cause("inconsistent", "differs from the same element in a long array", _is_inconsistent, _is_inconsistent),
-    Cause("poisons-the-process", "every later call fails too", lambda trial: trial.failure.poisons),
-    Cause(*conditions.LAYOUT, lambda trial: trial.case.strided, _needs_the_same_layouts),
-    Cause("outside", "only if the transform goes round the compiled function",
-          lambda trial: trial.case.outside, _is_outside, exact=True, shared=True),
-    Cause(*conditions.VMAP, lambda trial: "vmap" in trial.case.nest),
-    Cause("signed-zero", "a zero has the wrong sign", _triggered_by("signed-zero")),
-    Cause("complex-signed-zero", "a zero part has the wrong sign",
-          _triggered_by("signed-zero", of_complex=True), shared=True),
-    Cause("complex-infinity", "complex infinities, NaNs or negative zeros",
-          _triggered_by("special", of_complex=True), shared=True),
+    Diagnosis("inconsistent", "differs from the same element in a long array",
+              lambda trial: trial.failure.inconsistent),
+    Diagnosis("poisons-the-process", "every later call fails too", lambda trial: trial.failure.poisons),
+    Diagnosis(*causes.LAYOUT, lambda trial: trial.case.strided),
+    Diagnosis("outside", "only if the transform goes round the compiled function",
+              lambda trial: trial.case.outside, shared=True),
+    Diagnosis(*causes.VMAP, lambda trial: "vmap" in trial.case.nest),
+    Diagnosis("signed-zero", "a zero has the wrong sign", _triggered_by("signed-zero")),
+    Diagnosis("complex-signed-zero", "a zero part has the wrong sign",
+              _triggered_by("signed-zero", of_complex=True), shared=True),
+    Diagnosis("complex-infinity", "complex infinities, NaNs or negative zeros",
+              _triggered_by("special", of_complex=True), shared=True),
     _modelled("saturates", "saturates at the dtype's limit"),
     _modelled("scalar-wrapped", "a scalar is wrapped into the array's dtype", shared=True),
     _modelled("imaginary-part-dropped", "a complex scalar loses its imaginary part"),
     _modelled("operands-swapped", "the operands are swapped", exact=False),
     _modelled("subnormals-flushed", "subnormals are taken for zero", shared=True),
     _modelled("narrow-accumulator", "accumulates in half precision", shared=True),
-    Cause("operator-form", "only as a Python operator", _in_form("operator"), _in_form("operator")),
-    Cause(*conditions.IN_PLACE, lambda trial: trial.case.writes or trial.case.call.form == "inplace"),
-    Cause(*conditions.OUT_ARGUMENT, _in_form("out")),
-    Cause(*conditions.EARLIER_CALLS, lambda trial: bool(trial.case.earlier)),
+    Diagnosis("operator-form", "only as a Python operator", _in_form("operator")),
+    Diagnosis(*causes.IN_PLACE, lambda trial: trial.case.writes or trial.case.call.form == "inplace"),
+    Diagnosis(*causes.OUT_ARGUMENT, _in_form("out")),
+    Diagnosis(*causes.EARLIER_CALLS, lambda trial: bool(trial.case.earlier)),
     _gone_with("scalar-path", "only with a scalar operand", ablations.scalars_as_arrays),
     _gone_with("position", "right in a shorter array", ablations.element_alone),
-    Cause("intermediate-overflow", "an intermediate leaves the dtype's range", _overflows, _leaves_the_range),
-    Cause("forward-mode", "only in forward mode", lambda trial: "jvp" in trial.case.nest),
-    Cause("some-gradients", "only if another operand needs no gradient",
-          lambda trial: trial.case.needs[-2:] == ("vjp",)),
-    Cause(*conditions.COMPILED, lambda trial: bool(trial.backend.spec.options) and trial.backend.traits.wraps),
+    Diagnosis("intermediate-overflow", "an intermediate leaves the dtype's range", _overflows),
+    Diagnosis("forward-mode", "only in forward mode", lambda trial: "jvp" in trial.case.nest),
+    Diagnosis("some-gradients", "only if another operand needs no gradient",
+              lambda trial: trial.case.needs[-2:] == ("vjp",)),
+    Diagnosis(*causes.COMPILED, lambda trial: bool(trial.backend.spec.options) and trial.backend.traits.wraps),
     _right_with("empty-input", "only for an empty array", ablations.without_empty_axes),
     _right_with("nan-input", "only if an input is NaN", ablations.without_nan),
     _right_with("infinite-input", "only if an input is infinite", ablations.without_infinities),
     _right_with("integer-minimum", "only for the dtype's minimum", ablations.without_the_minimum),
     _right_with("narrow-integers", "a step wraps in a narrow integer dtype", ablations.in_int64),
-    Cause("cancellation", "its formula amplifies rounding errors", _amplifies_rounding),
+    Diagnosis("cancellation", "its formula amplifies rounding errors", _amplifies_rounding),
     _right_with("extreme-input", "only for very large or very small inputs", ablations.without_extremes),
-    Cause("parameter", "only with a parameter that is not the default", _needs_a_parameter),
+    Diagnosis("parameter", "only with a parameter that is not the default", _needs_a_parameter),
     _right_with("equal-inputs", "only if some inputs are equal", ablations.without_ties),
     _right_with("zero-input", "only if an input is exactly zero", ablations.without_zeros),
-    Cause("formula", "as wrong in any precision", _is_alike_in_any_precision),
-    Cause("coarse-in-this-dtype", "a step or an approximation is too coarse for this dtype", _is_coarse_in_one_dtype),
+    Diagnosis("formula", "as wrong in any precision", _is_alike_in_any_precision),
+    Diagnosis("coarse-in-this-dtype", "a step or an approximation is too coarse for this dtype",
+              _is_coarse_in_one_dtype),
     _right_with("imaginary-input", "only off the positive real axis", ablations.on_the_positive_axis),
 )}  # fmt: skip

@@ -8,24 +8,18 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FORMATS
 from difffuzz.case.edit import retyped
 from difffuzz.case.model import Case
-from difffuzz.case.text import as_number
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle import models
-from difffuzz.oracle.classify import LARGEST_IMPRECISION
 from difffuzz.oracle.comparison import Comparison, References
-from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy, Verdict
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.oracle.models import Model
 from difffuzz.shrink.sameness import preserved
 from difffuzz.subjects.catalogue import ablations
-from difffuzz.subjects.catalogue.control import control
 from difffuzz.triage.trial import Trial
-
-SMALL_CHAIN = 1000  # Elements.
-CONTROL_SCALES = (1, 0.25)  # The second is for probabilities.
 
 
 class CatalogueTrial(Trial):
-    """A trial of a catalogue case, with the experiments that causes and recognition rest on."""
+    """A trial of a catalogue case, with the experiments that its cause and its extent rest on."""
 
     @classmethod
     def on(cls, trial: Trial) -> "CatalogueTrial":
@@ -46,21 +40,6 @@ class CatalogueTrial(Trial):
         with np.errstate(all="ignore"):
             predicted = model(Comparison(References(case), self.outcome))
         return bool(predicted[failure.output][(0, *failure.index)])
-
-    @cached_property
-    def failures_of_the_control(self) -> list[Discrepancy] | None:
-        """The plainly wrong values that the call gives with nothing unusual in it. None if no such call is judged."""
-        verdict = Verdict()
-        for plain in (control(self.case, scale) for scale in CONTROL_SCALES if not verdict.values):
-            if len(plain.calls) > 1 and plain.elements > SMALL_CHAIN:  # A parameter has pinned its shapes.
-                return None
-            with contextlib.suppress(InvalidCall):
-                verdict = self.lab.examine(self.backend, plain).verdict
-        if not verdict.values:
-            return None
-        found = (each for each in verdict.discrepancies if each.kind in WRONG_VALUE and not each.policy)
-        numbers = ((each, as_number(each.got), as_number(each.want)) for each in found)
-        return [each for each, got, want in numbers if not abs(got - want) <= LARGEST_IMPRECISION * max(abs(want), 1)]
 
     def is_gone_in(self, changed: Case | None) -> bool:
         """Say whether a variation returns without this failure. It may have another."""

@@ -1,6 +1,6 @@
 """Judges a catalogue case against the exact reference, and by what only a second call can show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,6 @@ from difffuzz.backends.pool import Pool
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous, one_element
 from difffuzz.case.model import Case, Outcome
-from difffuzz.findings.corpus import REGIONS
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.oracle import consistency
 from difffuzz.oracle.bounds import radii_of
@@ -18,7 +17,6 @@ from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import USABLE_PROCESS, WRONG_VALUE, Discrepancy, raised
 from difffuzz.oracle.judge import judge, leaves_a_dtype_open
 from difffuzz.oracle.refusals import is_a_refusal
-from difffuzz.oracle.regions import Region, read
 from difffuzz.subjects.catalogue.control import control
 from difffuzz.triage.lab import Examined, Lab
 
@@ -33,8 +31,8 @@ def judge_quickly(
     lab: Lab, backend: Backend, references: References, outcome: Outcome, settled: Masks | None = None
 ) -> Examined:
     """Hold an outcome against the reference. `settled` marks the elements that have been judged already."""
-    regions = known_regions(backend, references.case)
-    return Examined(outcome, judge(references, outcome, backend.name, lab.policies_for(backend), settled, regions))
+    recognise = lab.known.recogniser(backend)
+    return Examined(outcome, judge(references, outcome, backend.name, lab.policies_for(backend), settled, recognise))
 
 
 def judge_closely(lab: Lab, backend: Backend, references: References, outcome: Outcome) -> Examined:
@@ -49,11 +47,6 @@ def judge_closely(lab: Lab, backend: Backend, references: References, outcome: O
     if comparable and consistency.can_be_checked(case) and not backend.traits.specializes:
         failures.extend(_against_a_long_array(backend, references, outcome))
     return examined
-
-
-def known_regions(backend: Backend, case: Case) -> Sequence[Region]:
-    """Return the inputs on which this framework's function is known to be wrong."""
-    return read(REGIONS).get((backend.traits.name, case.op, case.gradient), ())
 
 
 def _against_a_long_array(backend: Backend, references: References, outcome: Outcome) -> Iterator[Discrepancy]:

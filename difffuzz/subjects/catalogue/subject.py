@@ -27,19 +27,20 @@ from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.severity import severity
 from difffuzz.reports.script import ScriptParts
+from difffuzz.scopes.scope import GROWTH
 from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Description, Purpose, Subject
-from difffuzz.subjects.catalogue import answers, extent, judge, recognise, script
-from difffuzz.subjects.catalogue.causes import cause_named, diagnose
+from difffuzz.subjects.catalogue import answers, extent, judge, script, variations
+from difffuzz.subjects.catalogue.causes import diagnose, diagnosis_named
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink import passes
-from difffuzz.triage.conditions import Condition
-from difffuzz.triage.known import COVERED_GROWTH, Known
+from difffuzz.triage.causes import Cause
 from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.suspect import Likeness, Suspect
 from difffuzz.triage.trial import Trial
+from difffuzz.triage.variations import Variations
 
-RARELY, OFTEN = 32, 1.5  # Backoffs.
+OFTEN = 1.5  # A backoff.
 
 
 class CatalogueSubject(Subject):
@@ -47,7 +48,7 @@ class CatalogueSubject(Subject):
     exact = portable = True
     severity = staticmethod(severity)
     answer = staticmethod(answers.answer)
-    reproduces = staticmethod(recognise.covers)
+    settings = staticmethod(variations.settings)
     notation = staticmethod(notation)
 
     def connected(self, backend: Backend, traits: Traits) -> Traits:
@@ -72,27 +73,26 @@ class CatalogueSubject(Subject):
     def likeness(self, suspect: Suspect) -> Likeness:
         traits, case, failure = suspect.backend.traits, suspect.case, suspect.failure
         identity = identify(suspect.backend.label, case, failure)
-        if failure.known:  # Its region explains it already. One look finds the entry to report.
-            return Likeness(identity._replace(needs=()), RARELY)
         # A much larger error is looked into at once, unless each look costs seconds of compiling.
         graded = failure.kind == "precision" and not traits.specializes
-        key = identity, int(math.log(failure.ulps + 1, COVERED_GROWTH)) if graded else 0, failure.inconsistent
+        key = identity, int(math.log(failure.ulps + 1, GROWTH)) if graded else 0, failure.inconsistent
         is_cheap = not traits.compile_seconds and failure.kind not in FATAL and case.gradient < 2
         return Likeness(key, OFTEN) if is_cheap else Likeness(key)
-
-    def recognise(self, trial: Trial, known: Known, shrunk: bool) -> Entry | None:
-        return recognise.by_id(CatalogueTrial.on(trial), known) if shrunk else recognise.by_region(trial, known)
 
     def passes(self, trial: Trial) -> Passes:
         return passes.passes(compiles_programs=trial.backend.traits.wraps)
 
-    def conditions(self, trial: Trial) -> Sequence[Condition]:
+    def causes(self, trial: Trial) -> Sequence[Cause]:
         cause = diagnose(CatalogueTrial.on(trial))
-        return [Condition(cause.name, cause.words)]
+        return [Cause(cause.name, cause.words)]
 
-    def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
+    def filed(self, draft: Entry, trial: Trial, causes: Sequence[Cause]) -> Entry:
+        cause, identity = diagnosis_named(draft.cause), identify(draft.backend, trial.case, trial.failure)
         # Each cause has fixed words, which `describe` looks up. So format 1 can hold the entry.
-        return recognise.filed(replace(draft, why=()), CatalogueTrial.on(trial), known)
+        return replace(draft, why=(), group=identity.group(cause.name if cause.shared else ""))
+
+    def variations(self, trial: Trial) -> Variations:
+        return variations.CatalogueVariations(trial)
 
     def with_extent(self, entry: Entry, trial: Trial) -> Entry:
         return extent.measured(entry, CatalogueTrial.on(trial))
@@ -119,13 +119,19 @@ class CatalogueSubject(Subject):
             result_of(each)  # Refuses a call that makes no sense, or is too large, before a worker sees it.
         return backend, case
 
+    def reproduces(self, entry: Entry, failure: Discrepancy) -> bool:
+        old = entry.discrepancy
+        if old.policy or failure.policy:
+            return old.policy == failure.policy
+        return failure.kind == old.kind and not (old.kind == "precision" and failure.ulps > GROWTH * old.ulps)
+
     def may_give_any_value(self, entry: Entry, trial: Trial) -> bool:
-        cause = cause_named(entry.cause)
+        cause = diagnosis_named(entry.cause)
         is_predicted = cause.model is not None and cause.exact and CatalogueTrial.on(trial).fits(cause.model)
         return super().may_give_any_value(entry, trial) or is_predicted
 
     def describe(self, entry: Entry) -> Description:
-        words = cause_named(entry.cause).words
+        words = diagnosis_named(entry.cause).words
         return Description(function_of(entry.op), family_of(entry.op), [words] if words else [])
 
     def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:

@@ -16,7 +16,7 @@ from difffuzz.shrink.sameness import preserved
 from difffuzz.shrink.shrinker import Attempt, Probe
 from difffuzz.subject import Description, Purpose, Subject
 from difffuzz.triage.answers import shown, wrong_answer
-from difffuzz.triage.conditions import condition_named
+from difffuzz.triage.causes import cause_named
 from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.suspect import Likeness, Suspect
 
@@ -82,7 +82,7 @@ class MeasuredSubject(Subject):
         return is_alike(entry.discrepancy, failure)
 
     def describe(self, entry: Entry) -> Description:
-        words = condition_named(entry.cause).words
+        words = cause_named(entry.cause).words
         return Description(entry.op, "other", entry.why or ([words] if words else []))
 
 

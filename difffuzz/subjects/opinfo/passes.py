@@ -30,7 +30,7 @@ from difffuzz.subjects.opinfo.record import (
 
 def passes(compiles: bool) -> Passes:
     def essential(candidates: Callable[[Case], Candidates], repeat: bool = False) -> Pass:
-        """Make a pass that runs whatever the time, or a known bug would pass for a new one."""
+        """Make a pass that runs whatever the time, as its id says what a failure needs."""
         return Pass(lambda case, _: candidates(case), repeat, match="wrong-value", always=not compiles)
 
     shorter = Pass(_shorter, repeat=True)
@@ -43,14 +43,14 @@ def passes(compiles: bool) -> Passes:
             essential(lambda case: [with_params(case, conjugated=False)]),
             essential(lambda case: [with_params(case, cotangent="packed")]),
             essential(lambda case: [contiguous(case)]),
-            essential(_retyped),
+            essential(_in_wider_dtypes),
         ],
         [
             FEWER_EARLIER_CALLS,
             Pass(
                 lambda case, _, n: [contiguous(case, [case.inputs[n]])], for_each=lambda case: range(len(case.inputs))
             ),
-            Pass(_fewer_keywords, repeat=True),
+            Pass(fewer_keywords, repeat=True),
             Pass(_fewer_varied, repeat=True),
             shorter,
             Pass(lambda case, _, n: _plainer(case, case.views[n]), for_each=lambda case: range(len(case.views))),
@@ -86,14 +86,14 @@ def _fewer_varied(case: Case, _: Discrepancy) -> Iterator[Case]:
                 yield with_transforms(case, (*before, fewer, *after))
 
 
-def _retyped(case: Case) -> Iterator[Case]:
+def _in_wider_dtypes(case: Case) -> Iterator[Case | None]:
     """Try wider dtypes, so that a failure keeps its own only if it needs it."""
     wider = {"float64": True, "complex128": case.dtype in COMPLEX, "float32": case.dtype in NARROW}
     if case.dtype in map(case.dtype_of, data_of(case)):
         yield from (in_dtype(case, dtype) for dtype, applies in wider.items() if applies)
 
 
-def _fewer_keywords(case: Case, _: Discrepancy) -> Iterator[Case]:
+def fewer_keywords(case: Case, _: Discrepancy) -> Iterator[Case]:
     call = arguments_of(case)
     for dropped in call.keywords:
         kept = [each for each in call.keywords if each is not dropped]

@@ -21,7 +21,7 @@ from difffuzz.oracle.refusals import is_a_refusal, must_compile
 from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Purpose
 from difffuzz.subjects.measured.subject import MeasuredSubject
-from difffuzz.subjects.opinfo import passes, recognise, script, storage, summary
+from difffuzz.subjects.opinfo import causes, passes, script, storage, summary, variations
 from difffuzz.subjects.opinfo.names import may_be_an_operator
 from difffuzz.subjects.opinfo.record import (
     ASSERTION,
@@ -33,10 +33,10 @@ from difffuzz.subjects.opinfo.record import (
     is_its_own_baseline,
     text_of,
 )
-from difffuzz.triage.conditions import COMPILED, Condition
-from difffuzz.triage.known import Known
+from difffuzz.triage.causes import COMPILED, Cause
 from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.trial import Trial
+from difffuzz.triage.variations import Variations
 
 # The dtype in which a call that raises is shown to be valid, where that is not float64.
 OTHER_DTYPE = {"float64": "float32", "complex64": "complex128", "complex128": "complex64"}
@@ -48,7 +48,8 @@ class OpInfoSubject(MeasuredSubject):
     reference_patience = HANG_SECONDS
     distinctions = ("cotangent", "form", "variant")
 
-    filed = staticmethod(recognise.filed)
+    settings = staticmethod(variations.settings)
+    filed = staticmethod(causes.filed)
     encode = staticmethod(storage.encode)
     decode = staticmethod(storage.decode)
     validate = staticmethod(storage.validate)
@@ -108,14 +109,14 @@ class OpInfoSubject(MeasuredSubject):
         identity = identify(backend, case, failure)
         return identity._replace(needs=(*identity.needs, *case.nest)) if case.cotangent else identity
 
-    def recognise(self, trial: Trial, known: Known, shrunk: bool) -> Entry | None:
-        return recognise.known_entry(trial, known) if shrunk else None
+    def variations(self, trial: Trial) -> Variations:
+        return variations.OpInfoVariations(trial)
 
     def passes(self, trial: Trial) -> Passes:
         return passes.passes(compiles=trial.backend.traits.wraps)
 
-    def conditions(self, trial: Trial) -> Sequence[Condition]:
-        found = recognise.conditions(trial)
+    def causes(self, trial: Trial) -> Sequence[Cause]:
+        found = causes.causes(trial)
         return [COMPILED] if trial.backend.traits.wraps and not found else found
 
     def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:

@@ -20,17 +20,17 @@ from difffuzz.oracle.discrepancy import ON_THE_EXAMPLE, Discrepancy, Verdict, ra
 from difffuzz.oracle.measured import Measure, judge_measured
 from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Description, Purpose
-from difffuzz.subjects.measured.subject import MeasuredSubject, is_alike
-from difffuzz.subjects.pair import passes, script, storage, summary
-from difffuzz.subjects.pair.conditions import PairExperiments, rules_for
+from difffuzz.subjects.measured.subject import MeasuredSubject
+from difffuzz.subjects.pair import passes, script, storage, summary, variations
+from difffuzz.subjects.pair.causes import PairExperiments, rules_for
 from difffuzz.subjects.pair.domain import Domain, domain_of
 from difffuzz.subjects.pair.limits import narrowed
 from difffuzz.subjects.pair.record import SIDE_EFFECTS, Pair, pair_of
 from difffuzz.subjects.pair.reference import start_reference_worker
-from difffuzz.triage.conditions import LAYOUT, Condition
-from difffuzz.triage.known import Known
+from difffuzz.triage.causes import Cause
 from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.trial import Trial
+from difffuzz.triage.variations import Variations
 
 
 class PairSubject(MeasuredSubject):
@@ -39,6 +39,7 @@ class PairSubject(MeasuredSubject):
     reference_patience = START_PATIENCE
     distinctions = ("cotangent",)
 
+    settings = staticmethod(variations.settings)
     encode = staticmethod(storage.encode)
     decode = staticmethod(storage.decode)
     validate = staticmethod(storage.validate)
@@ -89,30 +90,24 @@ class PairSubject(MeasuredSubject):
         identity = identify(backend, case, failure)
         return identity._replace(needs=tuple(each for each in identity.needs if each != "vjp"))
 
-    def recognise(self, trial: Trial, known: Known, shrunk: bool) -> Entry | None:
-        """Let one open finding of this run stand for all that look alike. An accepted one is met in `filed`."""
-        case = trial.case
-        wanted = trial.backend.name, case.gradient, case.strided or case.call.params["cotangent"] != "packed"
-
-        def is_like(entry: Entry) -> bool:
-            same_call = (entry.backend, entry.gradient, entry.cause == LAYOUT.name) == wanted
-            return same_call and known.is_open_and_made_here(entry) and is_alike(entry.discrepancy, trial.failure)
-
-        return next(filter(is_like, known.entries.values()), None) if shrunk else None
+    def transforms_of(self, case: Case, output: int) -> Sequence[str]:
+        """Leave the gradient out for the kernel's own results, which a case with gradients has too."""
+        return case.nest if output >= len(pair_of(case).outputs(())) else ()
 
     def passes(self, trial: Trial) -> Passes:
         return passes.passes(domain_of(trial.backend.traits))
 
-    def conditions(self, trial: Trial) -> Sequence[Condition]:
-        return list(PairExperiments(trial, domain_of(trial.backend.traits)).conditions())
+    def causes(self, trial: Trial) -> Sequence[Cause]:
+        return list(PairExperiments(trial, domain_of(trial.backend.traits)).causes())
 
-    def filed(self, draft: Entry, trial: Trial, conditions: Sequence[Condition], known: Known) -> Entry:
-        """Give a new entry an id that includes the kinds of its conditions."""
+    def filed(self, draft: Entry, trial: Trial, causes: Sequence[Cause]) -> Entry:
+        """Give a new entry an id that includes the kinds of its causes."""
         identity = self.identity(draft.backend, trial.case, trial.failure)
-        identity = identity._replace(variant=" ".join(each.name for each in conditions))
-        while (old := known.entries.get(identity.id)) and old.is_fixed_in(trial.backend.traits.version):
-            identity = identity._replace(variant=f"{identity.variant} regressed")
+        identity = identity._replace(variant=" ".join(each.name for each in causes))
         return replace(draft, id=identity.id)
+
+    def variations(self, trial: Trial) -> Variations:
+        return variations.PairVariations(trial)
 
     def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:
         domain = backend.traits.details

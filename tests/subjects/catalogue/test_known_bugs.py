@@ -8,11 +8,16 @@ import pytest
 from difffuzz.backends.spec import parse
 from difffuzz.case.dtypes import FORMATS, cast
 from difffuzz.case.model import Data, Outcome
+from difffuzz.config.settings import Project
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
-from difffuzz.subjects.catalogue.experiments import CatalogueTrial
-from difffuzz.subjects.catalogue.recognise import id_for, relative
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.subjects.catalogue.ablations import without_ties
+from difffuzz.subjects.catalogue.control import control
+from difffuzz.subjects.catalogue.judge import judge_quickly
+from difffuzz.triage.known import Known
 from tests.conftest import shipped_for
 
 
@@ -29,19 +34,24 @@ def corrupted(case, patience=None):
     return [Outcome((0,), "returned", outputs=tuple(outputs))]
 
 
-def absorbed(lab, entry, entries):
+def absorbed(lab, entry):
+    """Whether a known bug covers all that a backend gets wrong in a plain call, which the real one gets right."""
     traits = SimpleNamespace(name=entry.backend.split(":")[0], version="0", specializes=True, partial=False)
     backend = SimpleNamespace(name=entry.backend, spec=parse(entry.backend), traits=traits, run=corrupted)
-    case = restore(entry.case, BUILT_IN)
-    outcome, verdict = lab.examine(backend, case)
-    trials = [CatalogueTrial(lab, backend, case, each, outcome) for each in verdict.discrepancies if not each.policy]
-    return [each.failure for each in trials if id_for(each, {}, entries) in entries or relative(each, entries.values())]
+    case = control(restore(entry.case, BUILT_IN))
+    case = without_ties(case, Discrepancy("value")) or case
+    failures = judge_quickly(lab, backend, References(case), *corrupted(case)).verdict.discrepancies
+    if not (failures and all(lab.known.recognised(backend, case, each).known for each in failures)):
+        return False
+    return not lab.examine(lab.get(backend.spec), case).verdict.discrepancies
 
 
-def test_no_known_group_absorbs_a_bug_that_is_wrong_everywhere(pool):
-    entries = shipped_for("catalogue")
-    groups = {entry.group: entry for entry in sorted(entries.values(), key=lambda each: -each.elements)}
-    assert [entry.id for entry in groups.values() if absorbed(pool, entry, entries)] == []
+def test_no_known_bug_covers_a_plain_call_that_is_always_wrong():
+    entries = shipped_for("catalogue").values()
+    plain = {(e.backend, e.op, e.dtype): e for e in entries if not e.transforms and "+" not in e.op and e.rate == 1}
+    with Project().lab() as lab:
+        lab.known = Known(BUILT_IN, entries)
+        assert [entry.id for entry in plain.values() if absorbed(lab, entry)] == []
 
 
 NDTR = """
@@ -72,8 +82,8 @@ adapter = difffuzz.Adapter(name="jax", version="1", load="{data}", calls={"take_
 """
 
 
-@pytest.mark.parametrize("shift, status", [(0, "accepted"), (5, "open")])
-def test_a_known_bug_of_huge_indices_is_known_unless_small_ones_fail_too(tmp_path, cli, shift, status):
+@pytest.mark.parametrize("index, shift, status", [(2**33, 0, "accepted"), (0, 5, "open")])
+def test_a_known_bug_of_huge_indices_covers_no_small_ones(tmp_path, cli, index, shift, status):
     (tmp_path / "mine.py").write_text(TAKE % shift)
-    _, report = cli.report("check", "take_along_axis", "f32:[1, 2]", f"i64:[{2**33}]", "mode=clip", "-b", "mine.py")
+    _, report = cli.report("check", "take_along_axis", "f32:[1, 2]", f"i64:[{index}]", "mode=clip", "-b", "mine.py")
     assert [each["status"] for each in report["findings"]] == [status]

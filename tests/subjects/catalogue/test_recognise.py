@@ -13,8 +13,6 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports.script import script_of
-from difffuzz.subjects.catalogue.experiments import CatalogueTrial
-from difffuzz.subjects.catalogue.recognise import relative
 from difffuzz.triage.confirm import Dismissed
 from difffuzz.triage.investigate import Investigator
 from difffuzz.triage.known import Known
@@ -33,12 +31,12 @@ def find(cli, monkeypatch):
         for name in ("PYTHONPATH", "FAULTS"):
             monkeypatch.setenv(name, cli.environment(fault)[name])
         accepted = (
-            {e.id: replace(e, status="accepted", group="upstream", note="reported") for e in entries}
-            for entries in (own, shipped)
+            [replace(e, status="accepted", group="upstream", note="reported") for e in each] for each in (own, shipped)
         )
         with Project().lab() as pool:
+            pool.known = Known(BUILT_IN, *accepted)
             backend, case = pool.get(parse("numpy")), build_case(op, list(operands), {})
-            investigator = Investigator(pool, [backend], Known(*accepted))
+            investigator = Investigator(pool, [backend])
             failures = pool.examine(backend, case).verdict.discrepancies
             return investigator.investigate(Suspect(backend, case, failures[which]))
 
@@ -62,7 +60,7 @@ def test_another_bug_with_the_same_symptom_is_news(find, known, cause, other):
     assert (news.status, news.kind, news.discrepancy.trigger) == ("open", entry.kind, entry.discrepancy.trigger)
     assert news.id != entry.id and news.group != "upstream"
     assert find(*other, shipped=[entry, news]).id == news.id
-    assert find(*other, own=[entry]).id == entry.id
+    assert find(*other, own=[entry]).id == news.id
 
 
 def test_a_known_failure_does_not_hide_another_in_the_same_array(find):
@@ -78,15 +76,17 @@ def test_a_complex_overflow_is_told_from_an_infinite_operand(find):
     assert finite.group == infinite.group
 
 
-def test_the_same_bug_in_another_dtype_is_known(find):
+def test_a_bug_is_known_in_the_dtypes_and_on_the_values_that_it_was_measured_on(find):
     entry = find("squares", "hypot", PACKED * 1e30, PACKED)
-    relative = find("squares", "hypot", HALVES[:1] * 300, HALVES[:1], shipped=[entry])
-    assert (relative.status, relative.group, relative.note) == ("accepted", "upstream", "reported")
-    assert relative.id != entry.id
+    assert find("squares", "hypot", PACKED * -5, PACKED * 3e25, shipped=[entry]).status == "accepted"
+    assert find("squares", "hypot", HALVES[:1] * 300, HALVES[:1], shipped=[entry]).status == "open"
 
-    assert find("squares", "hypot", PACKED * 1e-30, PACKED * 0, shipped=[entry]).status == "open"
-    fixed = replace(entry, fixed_in="1.0")
-    assert find("squares", "hypot", HALVES[:1] * 300, HALVES[:1], shipped=[fixed]).status == "open"
+
+def test_a_bug_that_is_fixed_is_new_again(find):
+    call = "squares", "hypot", PACKED * 1e30, PACKED
+    entry = replace(find(*call), fixed_in="1.0")
+    again = find(*call, own=[entry])
+    assert again.status == "open" and again.id.startswith(f"{entry.id}-")
 
 
 @pytest.mark.parametrize(
@@ -148,18 +148,21 @@ def test_a_derivatives_own_failure_is_not_shrunk_into_one_of_its_call():
     assert (case.gradient, case.elements) == (1, 2)
 
 
-def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls_and_size(pool, backend):
+def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls(backend):
     short = shipped()["permute_dims+matmul+sum-float-e86a3a"]
     long = shipped()["permute_dims+matmul+negative+subtract+minimum+sum-float-84c4ba"]
 
-    def covers(entry, failing):
-        trial = CatalogueTrial(pool, backend("jax:jit"), restore(failing.case, BUILT_IN), failing.discrepancy)
-        return relative(trial, [entry]) is entry
+    def is_about(entry, failing):
+        return bool(Known(BUILT_IN, [entry]).about(backend("jax:jit"), restore(failing.case, BUILT_IN)))
 
-    assert covers(short, long)
-    assert not covers(long, short)
-    assert not covers(replace(short, elements=10 * long.elements), long)
-    assert not covers(replace(short, op="sum+matmul"), long)
+    assert is_about(short, long)
+    assert not is_about(long, short)
+    assert not is_about(replace(short, op="sum+matmul"), long)
+
+
+def test_a_program_is_known_if_one_of_its_calls_is(find):
+    entry = find("squares", "hypot", PACKED * 1e30, PACKED)
+    assert find("squares", "hypot+negative", PACKED * 1e30, PACKED, shipped=[entry]).id == entry.id
 
 
 def test_an_overflowing_denominator_is_not_taken_for_a_flush(find):

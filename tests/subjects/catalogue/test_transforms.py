@@ -47,6 +47,9 @@ class Negative(torch.autograd.Function):
     def vmap(info, axes, x):
         return (-x).flip(axes[0]) if axes[0] else -x, axes[0]
 
+def gradients(*_):
+    raise NotImplementedError
+
 plain = built_in.adapter()
 calls = {"exp": "Exp.apply({0})", "negative": "Negative.apply({0})"}
 adapter = replace(plain, name="mine", namespace="", calls=calls, operators=False, forks=True, view=None)

@@ -29,15 +29,14 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.oracle.comparison import References
 from difffuzz.reports.data import run_json
 from difffuzz.reports.script import script_of
-from difffuzz.subjects.opinfo import recognise
+from difffuzz.scopes.scope import Scope
+from difffuzz.subjects.opinfo import causes
 from difffuzz.subjects.opinfo.record import Sample, case_for
-from difffuzz.triage.conditions import Condition
-from difffuzz.triage.entries import UNSHRUNK
+from difffuzz.triage.causes import Cause
 from difffuzz.triage.investigate import Investigator
 from difffuzz.triage.known import Known
 from difffuzz.triage.replay import replay_on
 from difffuzz.triage.suspect import Suspect
-from difffuzz.triage.trial import Trial
 from tests.conftest import shipped_for
 
 PLANTED = """
@@ -181,21 +180,18 @@ def test_a_known_bug_covers_only_what_needs_as_much(campaign):
     entry, backend = campaign.entries["deg2rad"], campaign.lab.get(replace(TORCH, subject="opinfo"))
     case = restore(entry.case, BUILT_IN)
 
-    def covers(known):
-        return bool(
-            recognise.known_entry(Trial(campaign.lab, backend, case, entry.discrepancy), Known({}, {known.id: known}))
-        )
+    def covers(known, failure=entry.discrepancy):
+        return bool(Known(BUILT_IN, [known]).recognised(backend, case, failure).known)
 
     assert covers(entry)
-    assert not covers(replace(entry, why=("only on such values",)))
     assert not covers(replace(campaign.entries["fliplr"], op="deg2rad"))
-    assert not covers(replace(entry, note=UNSHRUNK))
-    assert entry.kind == "value" and not covers(replace(entry, kind="precision"))
+    assert not covers(entry, replace(entry.discrepancy, got="nan"))
+    assert not covers(replace(entry, scope=Scope(entry.scope.conditions, error=1e-6)))
 
 
-def test_the_conditions_of_shipped_entries_are_still_worded_so():
+def test_the_causes_of_shipped_entries_are_still_worded_so():
     assert {words for each in shipped_for("opinfo").values() for words in each.why} <= {
-        each.words for each in vars(recognise).values() if isinstance(each, Condition)
+        each.words for each in vars(causes).values() if isinstance(each, Cause)
     }
 
 
@@ -245,7 +241,7 @@ def test_a_kernel_that_fails_in_one_dtype_is_found(campaign, name, dtype, kinds)
 def test_a_write_to_an_operand_is_found_and_its_script_shows_it(campaign):
     backend, case = planted(campaign, "cosh", "float64", 4)
     (failure,) = campaign.lab.examine(backend, case).verdict.discrepancies
-    entry = Investigator(campaign.lab, [backend], Known({}, {})).investigate(Suspect(backend, case, failure))
+    entry = Investigator(campaign.lab, [backend]).investigate(Suspect(backend, case, failure))
     done = subprocess.run([sys.executable, "-c", script_of(entry, campaign.lab, ())], text=True, capture_output=True)
     assert entry.kind == "memory" and "AssertionError: a stray write left 0.0" in done.stderr
 

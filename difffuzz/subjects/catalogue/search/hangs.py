@@ -5,15 +5,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.tally import KNOWN_HANG
 from difffuzz.case.dtypes import CLASSES
 from difffuzz.case.model import Case, Outcome
 from difffuzz.findings.entry import Entry
+from difffuzz.findings.sameness import scope_of
 from difffuzz.findings.stored import restore
 from difffuzz.oracle.classify import case_trigger
 from difffuzz.oracle.discrepancy import TRIGGERS, Trigger
+from difffuzz.oracle.elements import Elements
+from difffuzz.scopes.scope import Scope
 from difffuzz.triage.suspect import Suspect
 
 LONG_RUN = 600  # Seconds. So long a run provokes even an accepted hang once, to see that it is still there.
@@ -24,6 +29,8 @@ class KnownHangs:
         self._catalogue = plan.project.catalogue
         # By backend, operator and class of dtype: the parameters and the class of value of each hang.
         self._hangs: defaultdict[tuple[Backend, str, str], list[tuple[dict[str, Any], Trigger]]] = defaultdict(list)
+        # Hangs on ordinary values that are accepted. To skip all such values would leave nothing judged.
+        self._scopes: defaultdict[tuple[Backend, str], set[Scope]] = defaultdict(set)
         if (plan.seconds or 0) < LONG_RUN:
             for entry in (*plan.shipped.values(), *plan.known.values()):
                 if entry.kind == "hang" and entry.status == "accepted" and entry.case.subject == "catalogue":
@@ -34,28 +41,36 @@ class KnownHangs:
         for backend in backends:
             is_its_backend = backend.spec.built_in or entry.backend == backend.name
             if is_its_backend and entry.failed_on(backend.name, backend.traits.version):
-                self._avoid(backend, restore(entry.case, self._catalogue), entry.discrepancy.trigger, entry.also_in)
+                self._avoid(backend, entry, restore(entry.case, self._catalogue), entry.also_in)
 
     def add(self, suspect: Suspect, entry: Entry) -> None:
         """Avoid a hang that this run has met. A known entry may have other parameters than the suspect."""
         for case in restore(entry.case, self._catalogue), suspect.case:
-            self._avoid(suspect.backend, case, entry.discrepancy.trigger)
+            self._avoid(suspect.backend, entry, case)
 
-    def _avoid(self, backend: Backend, case: Case, trigger: Trigger, also_in: Sequence[str] = ()) -> None:
-        kind = CLASSES[case.dtype]
+    def _avoid(self, backend: Backend, entry: Entry, case: Case, also_in: Sequence[str] = ()) -> None:
+        kind, trigger = CLASSES[case.dtype], entry.discrepancy.trigger
+        if entry.status == "accepted" and trigger == "ordinary":
+            self._scopes[backend, case.op].update(filter(None, [scope_of(entry, self._catalogue)]))
+            return
         for each in ("float", "half") if kind == "float" else (kind,):  # The half types mostly run the float kernel.
             for op, params in {**{name: {} for name in also_in}, case.op: case.call.params}.items():
                 if (params, trigger) not in self._hangs[backend, op, each]:
                     self._hangs[backend, op, each].append((params, trigger))
 
     def would_hang(self, backend: Backend, case: Case) -> list[int]:
-        """Return the rows whose values are as unusual as those of a known hang, if the case has its parameters."""
+        """Return the rows with a known hang's parameters and values as unusual, or in an accepted hang's scope."""
         defaults = case.call.operator.params
         risky: set[Trigger] = set()
         for params, trigger in self._hangs.get((backend, case.op, CLASSES[case.dtype]), ()):
             if all(value in (defaults.get(name), case.call.params.get(name)) for name, value in params.items()):
                 risky.update(TRIGGERS[TRIGGERS.index(trigger) :])
-        return [row for row in range(case.rows) if case_trigger(case, row) in risky] if risky else []
+        rows = {row for row in range(case.rows) if case_trigger(case, row) in risky} if risky else set()
+        for scope in self._scopes.get((backend, case.op), ()):
+            rows.update(
+                np.flatnonzero(scope.covers(Elements(case, "hang", case.dtype, 0, np.arange(case.rows)))).tolist()
+            )
+        return sorted(rows)
 
     def run_the_rest(self, backend: Backend, cases: Sequence[Case]) -> dict[Case, list[Outcome]]:
         """Run cases, and skip their rows that would hang."""

@@ -55,7 +55,7 @@ class CatalogueSource(Source):
         self._hangs = KnownHangs(backends, plan)
         self._backoff = Backoff()
         self._agreed_dtypes: set[int] = set()
-        self._followed_up: Counter[tuple[str, float, Backend]] = Counter()
+        self._followed_up: Counter[tuple[str, Backend]] = Counter()
         self._siblings: list[Case] = []
 
     def next_batches(self) -> Sequence[Batch]:
@@ -111,7 +111,7 @@ class CatalogueSource(Source):
         if entry.kind == "hang":
             self._hangs.add(suspect, entry)
             return
-        self._followed_up[key := (entry.id, entry.discrepancy.ulps, suspect.backend)] += 1
+        self._followed_up[key := (entry.id, suspect.backend)] += 1
         is_new = entry.status == "open" and entry.id not in self._plan.known and self._followed_up[key] == 1
         if is_new and not suspect.backend.traits.specializes:  # There each would cost seconds of compiling.
             catalogue = self._plan.project.catalogue
@@ -129,14 +129,17 @@ def _judge_values(lab: Lab, backend: Backend, batch: Batch, references: Referenc
         return judge_quickly(lab, backend, references, outcome)
     if batch.index is None:
         examined = judge_quickly(lab, backend, references, outcome)
-        if examined.verdict.values:
-            batch.plain[backend] = plain_result(references, outcome)
+        if (verdict := examined.verdict).values:
+            # A bug that is known only in some sizes or layouts is a new one if it gives the same bits in others.
+            scopes = [each.known and lab.known[each.known].scope for each in verdict.discrepancies if not each.policy]
+            is_settled = all(each and each.holds_in_any_arrangement for each in scopes)
+            batch.plain[backend] = plain_result(references, outcome, None if is_settled else verdict.excused)
         return examined
     same = None
     if (plain := batch.plain.get(backend)) and not outcome.side_effects:
         same = plain.same_bits(outcome, batch.index)
-        if same and (verdict := plain.judge(batch.case, outcome, batch.index, same)):
-            return Examined(outcome, verdict)
+        if same and (judged := plain.judge(batch.case, outcome, batch.index, same)):
+            return Examined(outcome, judged)
     return judge_quickly(lab, backend, references, outcome, same)
 
 

@@ -38,10 +38,10 @@ def narrowed(case: Case, windows: Mapping[Axis, tuple[int, int]]) -> Case | None
         old: packed_operand(Data(case.dtype_of(new), case.read(new))) if old.packed else (new, case.buffers[new.buffer])
         for old, new in swaps.items()
     }
-    return _refit(rebuffer(case, operands))
+    return refit(rebuffer(case, operands))
 
 
-def _refit(case: Case) -> Case | None:
+def refit(case: Case) -> Case | None:
     """Cut `out` or the seeds to the result's new shape. None if that is no valid call."""
     if case.needs_transforms:
         return refitted(case)
@@ -93,7 +93,7 @@ def without_unit_axes(case: Case) -> Iterator[Case]:
             if not kept:
                 continue
             smaller = with_params(smaller, axis=kept[0] if isinstance(call.params["axis"], int) else tuple(kept))
-        if fitted := _refit(smaller):
+        if fitted := refit(smaller):
             yield fitted
 
 
@@ -116,7 +116,7 @@ def tightened(case: Case, view: View, offset: bool = True, gaps: bool = True) ->
 def default_parameters(case: Case) -> Iterator[Case]:
     """Yield the case with one parameter at a time set back to its default."""
     for name, default in case.call.operator.params.items():
-        if case.call.params[name] != default and (fitted := _refit(with_params(case, **{name: default}))):
+        if case.call.params[name] != default and (fitted := refit(with_params(case, **{name: default}))):
             yield fitted
 
 
@@ -125,14 +125,14 @@ def smaller_counts(case: Case) -> Iterator[Case | None]:
     call = case.call
     for name, value in call.params.items():
         if type(value) is int and value != call.operator.params[name]:
-            yield from (_refit(with_params(case, **{name: smaller})) for smaller in _counts_below(value))
+            yield from (refit(with_params(case, **{name: smaller})) for smaller in _counts_below(value))
     if call.operator.has_start_and_stop:
         start, stop = (case.read(view).item() for view in case.inputs[:2])
         nearer = (stop - type(stop)((stop - start) / parts) for parts in (1.001, 1.1, 2, 4, 8))
-        yield from (_refit(with_values(case, case.inputs[1], np.array(each))) for each in nearer if each != stop)
+        yield from (refit(with_values(case, case.inputs[1], np.array(each))) for each in nearer if each != stop)
     for view in case.inputs:
         if call.operator.creates and case.dtype_of(view) == "int64":
-            yield from (_refit(with_values(case, view, each)) for each in _counts_below(int(case.read(view)[0])))
+            yield from (refit(with_values(case, view, each)) for each in _counts_below(int(case.read(view)[0])))
 
 
 def _counts_below(count: int) -> list[int]:
@@ -143,7 +143,7 @@ def is_no_larger(candidate: Case, case: Case) -> bool:
     """Check a result whose shape depends on values: plainer ones might ask for all the memory, or not fit `out`."""
     if not candidate.call.operator.ragged:
         return True
-    fitted = _refit(candidate)
+    fitted = refit(candidate)
     if fitted is None or (candidate.call.out and fitted is not candidate):
         return False
     return not case.call.operator.creates or math.prod(result_of(candidate)[0]) <= math.prod(result_of(case)[0])

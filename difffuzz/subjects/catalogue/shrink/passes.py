@@ -28,14 +28,17 @@ def passes(compiles_programs: bool) -> Passes:
         return _is_a_bug(case, failure) and not compiles_programs
 
     def part(candidates: Callable[[Case, Discrepancy], Candidates]) -> Pass:
-        """Make a pass that tries parts of a program or a gradient. If one fails, the finding is that part's."""
-        return Pass(candidates, repeat=True, when=_is_a_bug, match="wrong-value")
+        """Make a pass that tries parts of a program or a gradient. If one fails, the finding is that part's.
+
+        It runs whatever the time, if it can, or a known bug in a part would pass for a new one.
+        """
+        return Pass(candidates, repeat=True, when=_is_a_bug, match="wrong-value", always=not compiles_programs)
 
     essential = [
         NO_EARLIER_CALLS,
         _repeated(transforms.members),
         part(_lower_orders),
-        Pass(parts.lone_calls, when=blames_one_call, match="wrong-value"),
+        Pass(parts.lone_calls, when=blames_one_call, match="wrong-value", always=not compiles_programs),
         part(programs.shorter),
         part(parts.runs_of_calls),
         part(programs.plainer),

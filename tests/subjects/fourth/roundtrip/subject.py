@@ -82,9 +82,6 @@ class RoundTrip(Subject):
     def likeness(self, suspect):
         return Likeness((NAME, suspect.failure.kind))
 
-    def recognise(self, trial, known, shrunk):
-        return known.entries.get(self.identity(trial.backend.name, trial.case, trial.failure).id)
-
     def passes(self, trial):
         def still_fails(attempt, probe):
             return preserved(attempt.goal, attempt.candidate, probe(attempt.candidate))

@@ -1,0 +1,65 @@
+"""Keeps a scope from taking in ordinary inputs that pass, as it may if the failing samples lie far apart."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from difffuzz.case.dtypes import Array
+from difffuzz.oracle.elements import Elements
+from difffuzz.scopes.candidates import OF_VALUES
+from difffuzz.scopes.facts import Key, operands, read
+from difffuzz.scopes.fit import SYMPTOM, Sample, fit
+from difffuzz.scopes.scope import NO_DIGIT_RIGHT, Scope
+
+MOST_PASSING = 0.15  # Of the ordinary samples, the share that may pass and yet lie in the scope.
+HALVINGS = 5
+
+
+def close_fit(
+    found: Sequence[Sample], samples: Sequence[Sample], candidates: Sequence[Key], untested: Collection[Key]
+) -> Scope:
+    """Fit a scope to all samples, or if that is too wide, to those near the first that the search `found`."""
+    for _ in range(HALVINGS):
+        scope = fit([*found, *samples], candidates, untested)
+        if not _is_too_wide(scope, samples):
+            return scope
+        samples = _nearer_half(found[0].elements, samples)
+    return fit([*found, *samples], candidates, [*untested, *OF_VALUES])
+
+
+def _is_too_wide(scope: Scope, samples: Sequence[Sample]) -> bool:
+    """Say whether a scope would excuse any error on many ordinary inputs that are right. A ceiling does not."""
+    if 0 < scope.error < NO_DIGIT_RIGHT:
+        return False
+    inputs = Scope(tuple(each for each in scope.conditions if each.key != SYMPTOM), NO_DIGIT_RIGHT)
+    total = failing = passing_inside = 0
+    for elements, fails, _, is_ordinary in samples:
+        ordinary = np.broadcast_to(is_ordinary, elements.rows.shape)
+        total += ordinary.sum()
+        if fails:
+            failing += ordinary.sum()
+        elif ordinary.any():
+            passing_inside += (ordinary & inputs.covers(elements)).sum()
+    return bool(passing_inside > max(MOST_PASSING * total, 2 * failing))
+
+
+def _nearer_half(own: Elements, samples: Sequence[Sample]) -> list[Sample]:
+    """Drop the half of the failing elements whose values are furthest from the case's own."""
+    distances = {place: _distances(own, each.elements) for place, each in enumerate(samples) if each.fails}
+    middle = np.median(np.concatenate([[0], *distances.values()]))
+    kept = [each for each in samples if not each.fails]
+    for place, each in distances.items():
+        if (near := each <= middle).any():
+            elements, _, _, is_ordinary = samples[place]
+            kept.append(Sample(elements.where(near), True, is_ordinary=np.broadcast_to(is_ordinary, near.shape)[near]))
+    return kept
+
+
+def _distances(own: Elements, others: Elements) -> Array:
+    """Return by how many powers of two the operands' magnitudes differ, in all."""
+    total = np.zeros(len(others.rows))
+    for key in ((fact, name) for name in operands(own.case) for fact in ("largest", "smallest")):
+        if (theirs := read(others, key)) is not None:
+            with np.errstate(all="ignore"):
+                total += np.nan_to_num(np.abs(np.log2(theirs) - np.log2(read(own, key))), nan=0, posinf=64)
+    return total

@@ -1,0 +1,142 @@
+"""A scope is a list of conditions, and a largest error. These fields are stored data."""
+
+import functools
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from difffuzz.case.dtypes import Array
+from difffuzz.oracle.discrepancy import TRIGGERS
+from difffuzz.oracle.elements import UNUSUAL, Elements
+from difffuzz.scopes.facts import FACTS, OF_THE_ARRANGEMENT, Key, read
+
+GROWTH = 4  # A scope covers errors of up to so many times its largest.
+NO_DIGIT_RIGHT = 0.5  # A relative error. A bug that reaches it has no ceiling.
+
+Span = tuple[float, float]  # Both ends are inside. NaN stands for itself.
+SYMPTOM_WORDS = {
+    "number": "gives a wrong number",
+    "sign of zero": "gives a zero the wrong sign",
+    "nan": "gives NaN",
+    "infinite": "gives an infinity",
+    "finite": "gives a number for a NaN or an infinity",
+    "inconsistent": "gives another result than in a long array",
+    "crash": "crashes",
+    "hang": "hangs",
+    "memory": "writes where it must not",
+    "shape": "gives the wrong shape",
+    "dtype": "gives the wrong dtype",
+}
+
+
+class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one fact must be. One of the last three fields says so."""
+
+    fact: str
+    of: str = ""
+    one_of: tuple[str | bool, ...] = ()
+    none_of: tuple[str | bool, ...] = ()
+    within: str = ""  # Numbers and ranges, as in "-inf..-2.5 0 nan".
+
+    def __post_init__(self) -> None:
+        spans_in(self.within)  # Refuses an entry with any other text.
+
+    @property
+    def key(self) -> Key:
+        return self.fact, self.of
+
+    def allows(self, value: Any) -> Array:
+        """Say whether a fact's value meets the condition, or mark those in an array that do."""
+        if value is None:
+            return False
+        if self.within:
+            return False if isinstance(value, str) else is_within(value, spans_in(self.within))
+        if isinstance(value, np.ndarray):
+            return np.where(value, self.allows(True), self.allows(False))
+        return value not in self.none_of if self.none_of else value in self.one_of
+
+
+class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
+    conditions: tuple[Condition, ...]  # The cheapest to read come first.
+    error: float = 0.0  # The largest relative error that was seen, up to `NO_DIGIT_RIGHT`.
+
+    @property
+    def ceiling(self) -> float:
+        return math.inf if self.error >= NO_DIGIT_RIGHT else GROWTH * self.error
+
+    @property
+    def holds_in_any_arrangement(self) -> bool:
+        return not any(each.fact in OF_THE_ARRANGEMENT for each in self.conditions)
+
+    def covers(self, elements: Elements) -> Array:
+        """Mark the elements that are this bug. This is the one rule by which a failure is known."""
+        inside = np.ones(len(elements.rows), bool)
+        for each in self.conditions:
+            allowed = each.allows(read(elements, each.key))
+            if allowed is False or not (inside := inside & allowed).any():
+                return np.zeros(len(inside), bool)
+        return inside & (elements.errors <= self.ceiling)
+
+    def unmet(self, element: Elements) -> list[str]:
+        """Return in words what keeps one element out of the scope."""
+        words = [sentence(each) for each in self.conditions if not np.all(each.allows(read(element, each.key)))]
+        return words if np.all(element.errors <= self.ceiling) else [*words, self._error_words()]
+
+    def sentences(self) -> list[str]:
+        """Say each condition in words."""
+        words = [sentence(each) for each in self.conditions if each.one_of != ("none",) or each.fact != "transforms"]
+        return [*words, self._error_words()] if 0 < self.error < NO_DIGIT_RIGHT else words
+
+    def _error_words(self) -> str:
+        return f"the relative error is at most {self.ceiling:.2g}"
+
+
+@functools.cache
+def spans_in(text: str) -> tuple[Span, ...]:
+    return tuple((float(word.partition("..")[0]), float(word.rpartition("..")[2])) for word in text.split())
+
+
+def is_within(values: Array, spans: tuple[Span, ...] | list[Span]) -> Array:
+    marks = (values != values if math.isnan(low) else (low <= values) & (values <= high) for low, high in spans)
+    return functools.reduce(np.logical_or, marks, False)
+
+
+def text_of(spans: list[Span]) -> str:
+    """Undo `spans_in`."""
+    ends = (dict.fromkeys(repr(float(end)).removesuffix(".0") for end in span) for span in spans)
+    return " ".join("..".join(each) for each in ends)
+
+
+def sentence(condition: Condition) -> str:
+    if not (fact := FACTS.get(condition.fact)):
+        return f"a condition on `{condition.fact}` holds, which this difffuzz cannot check"
+    words = fact.otherwise if condition.one_of == (False,) else fact.words
+    if condition.fact == "class":
+        values = " or ".join(name for level, name in enumerate(TRIGGERS[:3]) if condition.allows(level))
+    elif condition.within:
+        values = " or ".join(_span_words(*span) for span in spans_in(condition.within))
+    elif condition.none_of:
+        values = "not " + " or ".join(map(str, condition.none_of))
+    elif condition.fact == "symptom":
+        values = ", or ".join(map(_symptom_words, condition.one_of))
+    else:
+        values = " or ".join(each for each in condition.one_of if isinstance(each, str))
+    return f"{words.format(condition.of or fact.whole)} {values}".strip()
+
+
+def _symptom_words(symptom: str | bool) -> str:
+    plain, unusual, _ = str(symptom).partition(UNUSUAL)
+    return SYMPTOM_WORDS.get(plain, plain if plain.startswith("raises") else f"has the fault `{plain}`") + unusual
+
+
+def _span_words(low: float, high: float) -> str:
+    first, last = (f"{end:,.0f}" if abs(end) < 1e7 and end % 1 == 0 else f"{end:.3g}" for end in (low, high))
+    if first == last:
+        return first.replace("nan", "NaN")
+    if high >= np.finfo(float).max and low <= np.finfo(float).min:
+        return "a number"
+    if high >= np.finfo(float).max:
+        return f"at least {first}"
+    return f"at most {last}" if low <= np.finfo(float).min else f"from {first} to {last}"

@@ -1,0 +1,59 @@
+"""How a pair's case is varied to measure its scope, within the relations of the user's example."""
+
+from collections.abc import Iterator, Sequence
+
+from difffuzz.case.edit import with_params
+from difffuzz.case.model import Case, View
+from difffuzz.strategies.layouts import COTANGENT_LAYOUTS
+from difffuzz.subjects.pair.domain import domain_of, operands_of
+from difffuzz.triage.trial import Trial
+from difffuzz.triage.variations import Variations
+
+
+def settings(case: Case) -> dict[str, str]:
+    layout = case.call.params["cotangent"]
+    return {} if layout == "packed" else {"the cotangent's layout": layout}
+
+
+class PairVariations(Variations):
+    has_fixed_axes = True
+
+    def __init__(self, trial: Trial) -> None:
+        super().__init__(trial)
+        self._domain = domain_of(trial.backend.traits)
+        self._axes = [number for number, axis in enumerate(self._domain.axes) if axis.varies and axis.places]
+
+    def data(self) -> Sequence[View]:
+        return [view for view, arg in zip(self.case.inputs, self._domain.args) if not arg.fixed]
+
+    def checked(self, case: Case) -> Case:
+        domain = self._domain
+        return domain.changed(case, domain.fitted(operands_of(case), domain.lengths(case)))
+
+    def lengths(self) -> list[int]:
+        """Return each length in steps, as an axis may have to be a multiple of something."""
+        lengths = self._domain.lengths(self.case)
+        return [lengths[number] // self._domain.axes[number].step for number in self._axes]
+
+    def resized(self, lengths: Sequence[int]) -> Case | None:
+        domain, wanted = self._domain, self._domain.lengths(self.case)
+        for number, steps in zip(self._axes, lengths):
+            wanted[number] = steps * domain.axes[number].step
+            if domain.axes[number].nearest(wanted[number]) != wanted[number]:
+                return None
+        if not self.has_room_for(domain.shapes(wanted)):
+            return None
+        return domain.changed(self.case, domain.resized(operands_of(self.case), wanted))
+
+    def with_strides(self) -> Iterator[Case | None]:
+        return iter(()) if self._domain.packed else super().with_strides()
+
+    def with_layouts(self, views: dict[View, View]) -> Case | None:
+        """Refuse a stride of 0 in an array that is written, and leave the cotangent's pattern alone."""
+        written = [self.case.inputs[number] for number in self._domain.pair.written]
+        return None if any(0 in views[old].strides for old in written if old in views) else super().with_layouts(views)
+
+    def plainer_calls(self) -> Iterator[Case]:
+        own = self.case.call.params["cotangent"]
+        if own != "packed":
+            yield from (with_params(self.case, cotangent=each) for each in COTANGENT_LAYOUTS if each != own)

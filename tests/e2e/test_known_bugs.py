@@ -1,0 +1,108 @@
+"""An accepted finding excuses its own bug, on any seed, and no other."""
+
+import json
+
+import pytest
+
+ADAPTER = """
+import difffuzz, numpy as np
+def wrong_if(x, y):
+    return (y * 2 + 1 if {when} else y).astype(x.dtype)
+calls = {{op: f"wrong_if({{{{0}}}}, np.{{op}}({{{{0}}}}))" for op in ("sin", "cos")}}
+adapter = difffuzz.Adapter(name="mine", version="{version}", load="{{data}}", calls=calls)
+"""
+PAIR = """
+import numpy as np
+def reference(x): return x * 2
+def kernel(x): return {}
+def example(): return np.random.default_rng(0).standard_normal((8, 64))
+"""
+SMALL, LARGE = "1 < x.size < 8", "x.size >= 8"
+
+
+@pytest.fixture
+def run(cli, tmp_path):
+    def with_a_bug(when, *words, op="sin", seed=1, version=1):
+        (tmp_path / "mine.py").write_text(ADAPTER.format(when=when, version=version))
+        fixed = "--op", op, "--dtype", "float32", "--max-cases", 300, "--seed", seed, "-j", 1
+        code, report = cli.report("run", "-b", "mine.py", *fixed, *words)
+        return code, report["findings"]
+
+    return with_a_bug
+
+
+def accept_all(cli):
+    assert cli("accept", "--all", "--reason", "A baseline.").returncode == 0
+
+
+def as_an_older_release_wrote_it(folder):
+    for path in folder.glob("*.json"):
+        path.write_text(
+            json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "scope"})
+        )
+
+
+def test_another_bug_under_an_accepted_id_is_open_and_says_what_it_is_like(cli, run):
+    _, (first,) = run(LARGE)
+    assert "the size of operand 1 is at least 8" in first["scope"]
+    assert "Scope: it gives a wrong number" in cli("show", first["id"]).stdout
+    accept_all(cli)
+    assert run(LARGE, seed=2)[0] == 0
+    code, findings = run("x.size > 1")
+    (second,) = (each for each in findings if each["fails"])
+    assert code == 1 and second["id"].startswith(f"{first['id']}-")
+    assert (
+        f"It is like {first['id']}, but that is known only where the size of operand 1 is at least 8."
+        in second["extent"]
+    )
+
+
+@pytest.mark.parametrize(
+    "first, second",
+    [
+        ("x * 2 + 50 * (x.shape[1] > 20)", "x * 2 + 50 * (x.shape[0] % 4 != 0)"),
+        ("x * 2 * (1 + 1e-13)", "x * 2 * (1 + 1e-8)"),
+    ],
+)
+def test_an_accepted_bug_of_a_pair_hides_no_other(cli, tmp_path, first, second):
+    def compare(kernel, seed):
+        (tmp_path / "pair.py").write_text(PAIR.format(kernel))
+        return cli("compare", "pair.py", "--max-cases", 150, "--seed", seed, "-j", 1).returncode
+
+    assert compare(first, 1) == 1
+    accept_all(cli)
+    assert (compare(first, 2), compare(second, 2)) == (0, 1)
+
+
+def test_an_older_entry_gets_its_scope_on_its_own_version(cli, run, tmp_path):
+    _, (first,) = run(LARGE)
+    accept_all(cli)
+    as_an_older_release_wrote_it(tmp_path / "corpus")
+    assert run(LARGE, seed=2)[0] == 0
+    assert "the size of operand 1 is at least 8" in cli.report("show", first["id"])[1]["entries"][0]["scope"]
+
+
+def test_on_another_version_an_older_entry_covers_only_its_own_case(cli, run, tmp_path):
+    _, (first,) = run(LARGE)
+    accept_all(cli)
+    as_an_older_release_wrote_it(tmp_path / "corpus")
+    assert run("x.size > 1", version=2)[0] == 1
+    assert cli.report("show", first["id"])[1]["entries"][0]["scope"] == []
+
+
+def test_an_open_entry_that_is_fixed_stands_for_no_other_failure(run):
+    _, (first,) = run("x.size > 1")
+    _, (second,) = run("x.size > 40")
+    assert second["new"] and second["id"] != first["id"]
+
+
+def test_merge_keeps_two_bugs_that_have_one_id(cli, run, tmp_path):
+    ids = {run(when, "--corpus", folder)[1][0]["id"] for when, folder in ((SMALL, "a"), (LARGE, "b"), (LARGE, "c"))}
+    assert len(ids) == 1
+    cli("merge", "a", "b", "c")
+    assert len(list(tmp_path.glob("corpus/*.json"))) == 2
+
+
+def test_one_bug_in_two_operators_is_one_group(run):
+    _, findings = run(LARGE, op="sin,cos")
+    assert {each["op"] for each in findings} == {"sin", "cos"} and len({each["group"] for each in findings}) == 1
