@@ -32,9 +32,9 @@ if TYPE_CHECKING:
     from difffuzz.shrink.shrinker import Passes
     from difffuzz.triage.causes import Cause
     from difffuzz.triage.lab import Examined, Lab
+    from difffuzz.triage.scoping.variations import Variations
     from difffuzz.triage.suspect import Likeness, Suspect
     from difffuzz.triage.trial import Trial
-    from difffuzz.triage.variations import Variations
 
 SUBJECTS = ("catalogue", "pair", "opinfo")
 

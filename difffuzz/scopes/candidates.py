@@ -21,17 +21,23 @@ MOST_NAMED = 8  # Operands that get facts of their own.
 FEW = 16  # Elements. Shrinking may leave so many, whether the failure needs them or not.
 
 
-def keys_of_the_call(own: Elements, others: Sequence[Elements] = ()) -> list[Key]:
-    """Return the facts on how a case is called, with the settings that any of the `others` has."""
-    cases = [each.case for each in (own, *others)]
+def keys_of_the_call(tried: Sequence[Elements]) -> list[Key]:
+    """Return the facts on how the first case is called, with the settings that any of the others has."""
+    own, cases = tried[0], [each.case for each in tried]
     settings = dict.fromkeys(name for case in cases for name in subject_of(case).settings(case))
     names = list(_named(own))
     keys = [("setting", name) for name in settings]
+    if len(own.case.calls) == 1:
+        keys += [("parameter", f"`{name}`") for name, value in own.case.call.params.items() if is_a_number(value)]
     keys += [(fact, name) for fact in ("kind", "operand dtype") for name in names if name.startswith("operand")]
     # A layout that is needed is one operand's. That all must be contiguous is a fact of the whole call.
     owners = [*names, ""] if own.case.strided else [""]
     layouts = ("strided", "reordered", "gaps", "expanded") if own.case.strided else ("gaps", "reordered")
     return keys + [(fact, of) for fact in layouts for of in owners]
+
+
+def is_a_number(value: object) -> bool:
+    return type(value) in (int, float)
 
 
 def _named(own: Elements) -> dict[str, View]:
@@ -75,7 +81,7 @@ def keys_of_an_element(own: Elements) -> list[Key]:
 
 def unusual_in_the_call(own: Elements) -> list[Key]:
     """Return the facts by which a call is not the plainest. Shrinking removes those that a failure can do without."""
-    return [key for key in keys_of_the_call(own) if read(own, key) != PLAIN.get(key[0], read(own, key))]
+    return [key for key in keys_of_the_call([own]) if read(own, key) != PLAIN.get(key[0], read(own, key))]
 
 
 def is_constant(key: Key, elements: Sequence[Elements]) -> bool:
@@ -104,7 +110,7 @@ def with_least_size(scope: Scope, failing: Sequence[Case]) -> Scope:
 def narrow_scope(seen: Sequence[Elements]) -> Scope:
     """Return a scope that holds little but these failures: the same call, about as large, on values of like size."""
     own = seen[0]
-    settled = [key for key in keys_of_the_call(own, seen) if key[0] in PLAIN and is_constant(key, seen)]
+    settled = [key for key in keys_of_the_call(seen) if key[0] in PLAIN and is_constant(key, seen)]
     is_one_element = own.case.elementwise and own.index is not None
     parts = ("value", "imaginary part") if own.case.dtype in COMPLEX else ("value",)
     of_values = [(fact, name) for name in _named(own) for fact in parts if is_one_element]

@@ -185,6 +185,7 @@ def _multiple_of(block: int) -> Fact:
 OF_THE_ARRANGEMENT = {
     "earlier calls": Fact(lambda elements, _: bool(elements.case.earlier), "it comes only after earlier calls"),
     "setting": Fact(_setting, "{} is"),
+    "parameter": Fact(lambda elements, of: str(elements.case.call.params.get(of.strip("`"))), "{} is"),
     "kind": Fact(_of_a_view(_kind), "{} is"),
     "operand dtype": Fact(_operand_dtype, "the dtype of {} is"),
     "strided": _layout(lambda view: not view.packed, "{} is not contiguous", "{} is contiguous"),

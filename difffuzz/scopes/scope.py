@@ -79,6 +79,9 @@ class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
                 return np.zeros(len(inside), bool)
         return inside & (elements.errors <= self.ceiling)
 
+    def has_the_symptom(self, element: Elements) -> bool:
+        return all(each.allows(element.symptom) for each in self.conditions if each.fact == "symptom")
+
     def unmet(self, element: Elements) -> list[str]:
         """Return in words what keeps one element out of the scope."""
         words = [sentence(each) for each in self.conditions if not np.all(each.allows(read(element, each.key)))]

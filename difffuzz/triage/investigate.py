@@ -20,7 +20,7 @@ from difffuzz.triage.entries import draft_entry
 from difffuzz.triage.flaky import tries_for
 from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.replay import scope_on_its_version
-from difffuzz.triage.scoping import measured_scope
+from difffuzz.triage.scoping.measure import measured_scope
 from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.trial import QUICK_PATIENCE, Trial
 

@@ -1,6 +1,5 @@
 """The entries that a job knows of. A failure is a known bug if it lies in the scope of one of them."""
 
-import contextlib
 import fnmatch
 import functools
 from collections.abc import Iterable
@@ -27,47 +26,42 @@ class Known:
 
     def __init__(self, catalogue: Catalogue, own: Iterable[Entry] = (), shipped: Iterable[Entry] = ()) -> None:
         self._catalogue = catalogue
+        self._entries: dict[str, Entry] = {}  # By the key that `Discrepancy.known` gives, which is mostly the id.
         self._forgotten: set[str] = set()
-        self._by_id: dict[str, Entry] = {}
-        self._keys: dict[str, Entry] = {}  # As `Discrepancy.known` names them. A corpus may use a shipped id otherwise.
         self._about: dict[tuple[str, str, str, str], list[tuple[str, Scope]]] = {}
         for entry in (*own, *shipped):
             self.add(entry)
 
     def __getitem__(self, key: str) -> Entry:
-        return self._keys[key]
+        return self._entries[key]
 
-    def get(self, id: str) -> Entry | None:
-        return self._by_id.get(id)
+    def get(self, key: str) -> Entry | None:
+        return self._entries.get(key)
 
     def add(self, entry: Entry) -> Entry:
-        """Know an entry from here on."""
-        if self._by_id.setdefault(entry.id, entry) is entry or self._by_id[entry.id] != entry:
-            self._keys[entry.id if self._by_id[entry.id] is entry else f"{entry.id} {len(self._keys)}"] = entry
-            self._about.clear()
+        """Know an entry from here on. A corpus may hold a shipped bug's id with another scope, and then both count."""
+        if self._entries.setdefault(entry.id, entry) != entry:
+            self._entries[f"{entry.id} {hash(entry.scope)}"] = entry
+        self._about.clear()
         return entry
 
     def add_new(self, entry: Entry) -> Entry:
         """Add an entry that no known one covers, under an id that no other has."""
-        return self.add(under_a_free_id(entry, self._by_id))
+        return self.add(under_a_free_id(entry, self._entries))
 
     def about(self, backend: Backend, case: Case) -> list[tuple[str, Scope]]:
         """Return the keys and the scopes of the entries of this backend and operator, the accepted ones first."""
-        name, version = backend.name, backend.traits.version
-        if (asked := (name, version, case.subject, case.op)) not in self._about:
-            of_the_operator = {key: each for key, each in self._keys.items() if _is_about(each, case)}
-            entries = [
-                (key, each)
-                for key, each in of_the_operator.items()
-                if is_or_extends(name, each.backend)
-                and not (each.discrepancy.policy or each.is_fixed_in(version) or key in self._forgotten)
+        asked = backend.name, backend.traits.version, case.subject, case.op
+        if (scopes := self._about.get(asked)) is None:
+            keys = [
+                key for key, e in self._entries.items() if _is_of_the_call(e, case) and _is_of_the_backend(e, backend)
             ]
-            entries.sort(key=lambda pair: (pair[1].status != "accepted", pair[1].op != case.op, not pair[1].scope))
-            scopes = [(key, scope) for key, each in entries if (scope := scope_of(each, self._catalogue))]
-            if len(case.calls) > 1:  # Few programs come twice.
-                return scopes
-            self._about[asked] = scopes
-        return self._about[asked]
+            keys.sort(key=lambda key: (self[key].status != "accepted", self[key].op != case.op, not self[key].scope))
+            found = ((key, scope_of(self[key], self._catalogue)) for key in keys if key not in self._forgotten)
+            scopes = [(key, scope) for key, scope in found if scope]
+            if len(case.calls) == 1:  # Few programs come twice.
+                self._about[asked] = scopes
+        return scopes
 
     def without_a_scope(self, backend: Backend, case: Case) -> list[Entry]:
         """Return this operator's entries from older releases, but for copies of shipped ones."""
@@ -108,16 +102,20 @@ class Known:
         alike = [
             (scope.unmet(element), self[key].id)
             for key, scope in self.about(backend, case)
-            if self[key].status == "accepted" and scope.conditions[0].allows(element.symptom)
+            if self[key].status == "accepted" and scope.has_the_symptom(element)
         ]
-        with contextlib.suppress(ValueError):
-            unmet, id = min(alike, key=lambda each: len(each[0]))
-            if 0 < len(unmet) <= MOST_UNMET:
-                return f"It is like {id}, but that is known only where {' and '.join(unmet)}."
-        return ""
+        unmet, name = min(alike, key=lambda each: len(each[0]), default=([], ""))
+        is_near = 0 < len(unmet) <= MOST_UNMET
+        return f"It is like {name}, but that is known only where {' and '.join(unmet)}." if is_near else ""
 
 
-def _is_about(entry: Entry, case: Case) -> bool:
+def _is_of_the_backend(entry: Entry, backend: Backend) -> bool:
+    """Say whether an entry is of a bug that this backend may still have. A policy's example is none."""
+    is_a_bug = not (entry.discrepancy.policy or entry.is_fixed_in(backend.traits.version))
+    return is_a_bug and is_or_extends(backend.name, entry.backend)
+
+
+def _is_of_the_call(entry: Entry, case: Case) -> bool:
     """Say whether a case calls an entry's operator. A program may have other calls between those of an entry."""
     if entry.op == case.op or "+" in entry.op:
         calls = iter(call.op for call in case.calls)

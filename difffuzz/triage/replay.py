@@ -14,7 +14,7 @@ from difffuzz.subject import CannotReplay, subject_of
 from difffuzz.triage.answers import has_moved, machine, shown
 from difffuzz.triage.flaky import repeat, tries_for
 from difffuzz.triage.lab import Examined, Lab
-from difffuzz.triage.scoping import measured_scope
+from difffuzz.triage.scoping.measure import measured_scope
 from difffuzz.triage.trial import Trial
 
 Replay = Literal["reproduces", "fixed", "changed", "skipped"]

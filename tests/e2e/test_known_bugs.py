@@ -106,3 +106,23 @@ def test_merge_keeps_two_bugs_that_have_one_id(cli, run, tmp_path):
 def test_one_bug_in_two_operators_is_one_group(run):
     _, findings = run(LARGE, op="sin,cos")
     assert {each["op"] for each in findings} == {"sin", "cos"} and len({each["group"] for each in findings}) == 1
+
+
+AXES = """
+import difffuzz, numpy as np
+def total(x, axis, keepdims):
+    return (np.sum(x, axis, keepdims=keepdims) + 9 * (axis == {})).astype(x.dtype)
+calls = {{"sum": "total({{0}}, {{axis}}, {{keepdims}})"}}
+adapter = difffuzz.Adapter(name="mine", version="1", load="{{data}}", calls=calls)
+"""
+
+
+def test_a_bug_along_one_axis_is_no_excuse_along_another(cli, tmp_path):
+    def run(axis, seed):
+        (tmp_path / "mine.py").write_text(AXES.format(axis))
+        words = "--op", "sum", "--dtype", "float32", "--max-cases", 600, "--seed", seed, "-j", 1
+        return cli("run", "-b", "mine.py", *words).returncode
+
+    assert run(0, seed=1) == 1
+    accept_all(cli)
+    assert (run(0, seed=2), run(1, seed=2)) == (0, 1)

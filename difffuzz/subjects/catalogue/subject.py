@@ -36,9 +36,9 @@ from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink import passes
 from difffuzz.triage.causes import Cause
 from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.scoping.variations import Variations
 from difffuzz.triage.suspect import Likeness, Suspect
 from difffuzz.triage.trial import Trial
-from difffuzz.triage.variations import Variations
 
 OFTEN = 1.5  # A backoff.
 

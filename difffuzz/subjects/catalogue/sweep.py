@@ -17,7 +17,7 @@ from difffuzz.scopes.facts import read, values_in
 from difffuzz.scopes.fit import Sample
 from difffuzz.strategies import values as recipes
 from difffuzz.subjects.catalogue.shrink.values import up_to_trigger
-from difffuzz.triage.scoping import is_alike
+from difffuzz.triage.scoping.experiments import is_alike
 from difffuzz.triage.trial import Trial
 
 ELEMENTS = 2**14  # In all rows together.

@@ -14,6 +14,7 @@ from difffuzz.case.edit import as_function, buffer_for, rebuffer, relaid, retype
 from difffuzz.case.model import Case, Data, Shape, View, packed_strides
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.elements import element_of
+from difffuzz.scopes.candidates import is_a_number
 from difffuzz.scopes.facts import GIVEN, dtype_of_the_call
 from difffuzz.scopes.fit import Sample
 from difffuzz.subjects.catalogue.causes import CAUSES
@@ -21,7 +22,7 @@ from difffuzz.subjects.catalogue.control import indices_of
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink.cuts import Axis, default_parameters, refit
 from difffuzz.subjects.catalogue.shrink.transforms import if_valid, refitted
-from difffuzz.triage.variations import Variations, like_dtypes
+from difffuzz.triage.scoping.variations import Variations, like_dtypes
 
 FREE_TEXT = ("equation", "pattern")  # Parameters that describe shapes, and do not pick one of a few modes.
 MOST_PARTNERS = 12  # Sets of axes that are tried with one that cannot change alone.
@@ -132,9 +133,32 @@ class CatalogueVariations(Variations):
         from difffuzz.strategies.traits import modes  # It imports Hypothesis, which few commands need.
 
         case = self.case
-        for name, value in modes(case.call.operator) if len(case.calls) == 1 else ():
-            if name not in (*FREE_TEXT, "dtype") and value != case.call.params[name]:
-                yield refit(with_params(case, **{name: value}))
+        if len(case.calls) > 1:
+            return
+        for name, value in modes(case.call.operator):
+            is_the_calls_dtype = case.call.operator.creates and name == "dtype"
+            if not (name in FREE_TEXT or is_the_calls_dtype or value == case.call.params[name]):
+                yield _if_taken(with_params(case, **{name: value}))
+        for name, value in case.call.params.items():
+            if is_a_number(value):
+                yield from (_if_taken(with_params(case, **{name: each})) for each in (value - 1, value + 1, value + 2))
+        if type(case.call.params.get("axis")) is int and not case.rearranged:  # A vector has no other axis to try.
+            yield from (_if_taken(_with_a_unit_axis(case, first)) for first in (True, False))
+
+
+def _if_taken(case: Case) -> Case | None:
+    """Return a case whose parameters have changed, with its seeds resized, if the reference takes it."""
+    fitted = _with_shapes(case, {})
+    return fitted and if_valid(fitted, thorough=True)
+
+
+def _with_a_unit_axis(case: Case, first: bool) -> Case:
+    """Give each array one more axis, as its first or its last, and keep `axis` on the same data."""
+    place, axis = 1 if first else -1, case.call.params["axis"]
+    arrays = {v: Data(case.dtype_of(v), np.expand_dims(case.read(v), place)) for v in case.views if v.shape}
+    if first == (axis >= 0):
+        axis += place
+    return with_params(substitute(case, arrays), axis=axis)
 
 
 def _retyped_data(case: Case, dtype: str) -> Case:

@@ -35,8 +35,8 @@ from difffuzz.subjects.opinfo.record import (
 )
 from difffuzz.triage.causes import COMPILED, Cause
 from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.scoping.variations import Variations
 from difffuzz.triage.trial import Trial
-from difffuzz.triage.variations import Variations
 
 # The dtype in which a call that raises is shown to be valid, where that is not float64.
 OTHER_DTYPE = {"float64": "float32", "complex64": "complex128", "complex128": "complex64"}

@@ -10,7 +10,7 @@ from difffuzz.case.model import Case, Data, View
 from difffuzz.scopes.facts import GIVEN
 from difffuzz.subjects.opinfo.passes import cut, fewer_keywords
 from difffuzz.subjects.opinfo.record import PARAMS, arguments_of, data_of, in_dtype, places_of, with_operands
-from difffuzz.triage.variations import Variations, like_dtypes
+from difffuzz.triage.scoping.variations import Variations, like_dtypes
 
 WORDS = {
     "variant": "OpInfo's variant",

@@ -29,8 +29,8 @@ from difffuzz.subjects.pair.record import SIDE_EFFECTS, Pair, pair_of
 from difffuzz.subjects.pair.reference import start_reference_worker
 from difffuzz.triage.causes import Cause
 from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.scoping.variations import Variations
 from difffuzz.triage.trial import Trial
-from difffuzz.triage.variations import Variations
 
 
 class PairSubject(MeasuredSubject):

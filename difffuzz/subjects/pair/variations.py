@@ -6,8 +6,8 @@ from difffuzz.case.edit import with_params
 from difffuzz.case.model import Case, View
 from difffuzz.strategies.layouts import COTANGENT_LAYOUTS
 from difffuzz.subjects.pair.domain import domain_of, operands_of
+from difffuzz.triage.scoping.variations import Variations
 from difffuzz.triage.trial import Trial
-from difffuzz.triage.variations import Variations
 
 
 def settings(case: Case) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Measures a failure's scope. It runs variations of the shrunk case, and notes which fail alike and which pass."""

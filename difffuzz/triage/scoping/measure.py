@@ -1,0 +1,97 @@
+"""Makes the experiments on a failure in turn, and fits its scope to them."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from difffuzz.case.dtypes import CLASSES
+from difffuzz.oracle.elements import Elements, element_of
+from difffuzz.scopes import candidates
+from difffuzz.scopes.facts import Key
+from difffuzz.scopes.fit import Sample, fit
+from difffuzz.scopes.narrowing import close_fit
+from difffuzz.scopes.scope import NO_DIGIT_RIGHT, Condition, Scope
+from difffuzz.subject import subject_of
+from difffuzz.triage.budget import time_to_measure
+from difffuzz.triage.flaky import tries_for
+from difffuzz.triage.scoping.experiments import (
+    Experiments,
+    OutOfTime,
+)
+from difffuzz.triage.scoping.sizes import vary_sizes
+from difffuzz.triage.scoping.values import vary_values
+from difffuzz.triage.trial import Trial
+
+AFTER_EARLIER_CALLS = Condition("earlier calls", one_of=(True,))
+
+
+def measured_scope(trial: Trial, seen: Sequence[Elements], deadline: float | None, rate: float = 1.0) -> Scope:
+    """Measure the scope of a shrunk failure that shows in this share of calls.
+
+    It also holds the failures `seen` before shrinking, if they are of the same call. What there is no time to vary
+    before the `deadline` stays as it was seen.
+    """
+    case = trial.case
+    seen = [each for each in seen if (each.case.op, each.case.nest) == (case.op, case.nest)]
+    variations = subject_of(case).variations(trial)
+    if not variations:
+        return candidates.narrow_scope([element_of(case, trial.failure), *seen])
+    tries = 1 if rate == 1 else tries_for(rate) // 2
+    run = Experiments(trial, variations, time_to_measure(trial, deadline), tries)
+    with np.errstate(all="ignore"):
+        if not case.earlier and (model := variations.model()):
+            return _scope_of_a_model(run, model)
+        scope = _scope(run, seen)
+    return Scope((*scope.conditions, AFTER_EARLIER_CALLS), scope.error) if case.earlier else scope
+
+
+def _scope(run: Experiments, seen: Sequence[Elements]) -> Scope:
+    rounds, untested, of_values = run.variations.sweep(), list[Key](), list[Key]()
+    with _or_untested(untested, candidates.OF_VALUES):
+        run.check_the_time()
+        swept = next(rounds, [])
+        run.samples += swept
+        of_values = candidates.keys_of_an_element(run.own) if swept else vary_values(run)
+    with _or_untested(untested, candidates.OF_SIZE):
+        vary_sizes(run)
+    with _or_untested(untested, candidates.unusual_in_the_call(run.own)):
+        run.try_each(run.variations.dtypes())
+        _vary_the_call(run)
+    while of_values and run.has_time() and (swept := next(rounds, [])):
+        run.samples += swept
+    tried = [each.elements for each in run.samples]
+    untested += [*candidates.untried_settings(tried), *candidates.sizes_never_judged(run.unjudged, tried)]
+    of_sizes = candidates.keys_of_sizes(run.own, run.variations.has_fixed_axes, with_multiples=not run.needs_values)
+    found = [Sample(each, True) for each in (run.own, *seen)]
+    scope = close_fit(found, run.samples, [*candidates.keys_of_the_call(tried), *of_sizes, *of_values], untested)
+    return candidates.with_least_size(scope, [each.elements.case for each in (*found, *run.samples) if each.fails])
+
+
+@contextlib.contextmanager
+def _or_untested(untested: list[Key], facts: Sequence[Key]) -> Iterator[None]:
+    """Note these facts as untested if the time runs out."""
+    try:
+        yield
+    except OutOfTime:
+        untested += facts
+
+
+def _scope_of_a_model(run: Experiments, model: str) -> Scope:
+    """Return the scope of a bug whose wrong values can be predicted. That says more than any size or value."""
+    run.needs_values = True
+    with contextlib.suppress(OutOfTime):
+        _vary_the_call(run)
+    keys = candidates.keys_of_the_call([each.elements for each in run.samples])
+    _symptom, dtypes, *others = fit(run.samples, keys, ()).conditions
+    alike = sorted(each for each, kind in CLASSES.items() if kind == CLASSES[str(dtypes.one_of[0])])
+    conditions = Condition("dtype", one_of=tuple(alike)), *others, Condition("model", model, one_of=(True,))
+    return Scope(conditions, NO_DIGIT_RIGHT)
+
+
+def _vary_the_call(run: Experiments) -> None:
+    """Try other layouts, call forms and parameters."""
+    run.try_each(itertools.chain(run.variations.other_layouts(), run.variations.plainer_calls()))
+    if not (run.needs_values or run.trial.backend.traits.specializes):
+        run.try_each(itertools.chain(run.variations.with_strides(), run.variations.other_modes()))
