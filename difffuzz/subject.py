@@ -49,6 +49,7 @@ class Description(NamedTuple):
     family: str
     why: Sequence[str]  # Its causes, in words.
     outputs: Sequence[str] = ()  # A name for each, if they have names.
+    operands: Sequence[str] = ()  # Likewise.
 
 
 class Section(NamedTuple):
@@ -107,6 +108,10 @@ class Subject(ABC):
     def transforms_of(self, case: Case, output: int) -> Sequence[str]:
         """Return the transforms that one of a case's outputs has gone through, from the inside out."""
         return case.nest
+
+    def output_name(self, case: Case, output: int) -> str:
+        """Name one of a case's outputs, alike in every case of its operator. "" if it is the only one there can be."""
+        return ""
 
     @abstractmethod
     def passes(self, trial: Trial) -> Passes:

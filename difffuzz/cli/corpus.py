@@ -91,6 +91,7 @@ def show(flags: Flags, name: str | None, as_script: bool, as_markdown: bool) -> 
 @options.shared(options.CORPUS, options.JSON)
 def accept(flags: Flags, names: tuple[str, ...], everything: bool, reason: str, fixed_in: str) -> None:
     """Mark entries or groups as known, so that they no longer fail a run."""
+    from difffuzz.reports.finding import printable, scope_text
     from difffuzz.triage.entries import UNSHRUNK
 
     if bool(names) == everything:
@@ -105,6 +106,8 @@ def accept(flags: Flags, names: tuple[str, ...], everything: bool, reason: str, 
         version = fixed_in.strip() or entry.fixed_in
         note = f"{UNSHRUNK} {reason.strip()}" if entry.note.startswith(UNSHRUNK) else reason.strip()
         corpus.update(replace(entry, status="accepted", note=note, fixed_in=version))
-    flags.emit(f"accepted {len(entries)}", {"version": 1, "accepted": [each.id for each in entries]})
+    lines = [f"{each.id}\n  {scope_text(each)}".rstrip() for each in entries]  # What is excused from here on.
+    text = printable("\n".join([*lines, f"accepted {len(entries)}"]))
+    flags.emit(text, {"version": 1, "accepted": [each.id for each in entries]})
     complain(corpus.damaged)
     sys.exit(2 if corpus.damaged else 0)

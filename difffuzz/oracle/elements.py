@@ -80,4 +80,6 @@ def element_of(case: Case, failure: Discrepancy) -> Elements:
 def _other_symptom(failure: Discrepancy) -> str:
     if failure.kind == "error":
         return " ".join(["raises", *re.findall(r"[^\W\d]+:?", failure.got)[:WORDS_OF_AN_ERROR]])
-    return failure.side_effect or failure.kind
+    if failure.kind == "dtype":
+        return f"gives {failure.got}"
+    return failure.got if failure.side_effect else failure.kind

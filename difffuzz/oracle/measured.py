@@ -67,8 +67,7 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
                 break
         assert not isinstance(measured, str)
         failing = (n for n, each in enumerate(compared) if each.wrong.any())
-        if (n := next(failing, None)) is not None:  # Only the first counts, as its gradients are then wrong too.
-            verdict.discrepancies.append(_worst(row, n, outcome.outputs[n], measured[n], compared[n]))
+        verdict.discrepancies += [_worst(row, n, outcome.outputs[n], measured[n], compared[n]) for n in failing]
     verdict.values = sum(int(each.judged.sum()) for each in compared)
     verdict.undefined = sum(int((np.isnan(m.truth) & ~each.judged).sum()) for m, each in zip(measured, compared))
     verdict.undecided = sum(each.judged.size for each in compared) - verdict.values - verdict.undefined

@@ -1,5 +1,6 @@
 """One finding in plain text, complete enough to act on without opening a file."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -20,7 +21,7 @@ JSON_FIELDS = (
 def finding_json(entry: Entry, **more: Any) -> Json:
     fields = {name: getattr(entry, name) for name in JSON_FIELDS}
     fields |= {"op": entry.description.function, "operator": entry.op, "why": entry.description.why}
-    fields["scope"] = entry.scope.sentences() if entry.scope else []
+    fields["scope"] = scope_sentences(entry)
     if entry.stage:
         fields["stage"] = entry.stage
     return fields | more
@@ -121,8 +122,15 @@ def _repetition(entry: Entry) -> str:
     return f"It fails in about {100 * entry.rate:.2g}% of calls." if entry.rate < 1 else "It does not fail every time."
 
 
+def scope_sentences(entry: Entry) -> list[str]:
+    """Say each condition of an entry's scope, with its operands' names if they have any."""
+    names = {f"operand {place + 1}": f"`{name}`" for place, name in enumerate(entry.description.operands)}
+    sentences = entry.scope.sentences() if entry.scope else []
+    return [re.sub(r"operand \d+", lambda found: names.get(found[0], found[0]), each) for each in sentences]
+
+
 def scope_text(entry: Entry) -> str:
-    return f"Scope: {' · '.join(entry.scope.sentences())}" if entry.scope else ""
+    return f"Scope: {' · '.join(scope_sentences(entry))}" if entry.scope else ""
 
 
 def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:

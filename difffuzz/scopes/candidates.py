@@ -16,7 +16,7 @@ from difffuzz.subject import subject_of
 OF_SIZE: tuple[Key, ...] = (("size", ""),)
 OF_VALUES: tuple[Key, ...] = (("nan", ""), ("infinite", ""), ("largest", ""), ("smallest", ""))
 PLAIN = {"setting": DEFAULT, "kind": "an array", "operand dtype": SAME, "strided": False}
-CLASSES_OF_VALUE = ("nan", "infinite", "minimum", "imaginary", "zero", "negative")
+CLASSES_OF_VALUE = ("nan", "infinite", "minimum", "imaginary", "zero", "negative", "not positive")
 MOST_NAMED = 8  # Operands that get facts of their own.
 FEW = 16  # Elements. Shrinking may leave so many, whether the failure needs them or not.
 
@@ -42,6 +42,11 @@ def is_a_number(value: object) -> bool:
 
 def _named(own: Elements) -> dict[str, View]:
     return dict(list(operands(own.case).items())[:MOST_NAMED])
+
+
+def keys_of_numbers(own: Elements, data: Sequence[View]) -> list[Key]:
+    """Return a fact for each Python number that acts as a parameter, and is no part of the `data`."""
+    return [("number", name) for name, view in operands(own.case).items() if view.scalar and view not in data]
 
 
 def keys_of_sizes(own: Elements, with_axes: bool, with_multiples: bool) -> list[Key]:
@@ -81,7 +86,7 @@ def keys_of_an_element(own: Elements) -> list[Key]:
 
 def unusual_in_the_call(own: Elements) -> list[Key]:
     """Return the facts by which a call is not the plainest. Shrinking removes those that a failure can do without."""
-    return [key for key in keys_of_the_call([own]) if read(own, key) != PLAIN.get(key[0], read(own, key))]
+    return [key for key in keys_of_the_call([own]) if key[0] in PLAIN and read(own, key) != PLAIN[key[0]]]
 
 
 def is_constant(key: Key, elements: Sequence[Elements]) -> bool:
@@ -110,8 +115,12 @@ def with_least_size(scope: Scope, failing: Sequence[Case]) -> Scope:
 def narrow_scope(seen: Sequence[Elements]) -> Scope:
     """Return a scope that holds little but these failures: the same call, about as large, on values of like size."""
     own = seen[0]
-    settled = [key for key in keys_of_the_call(seen) if key[0] in PLAIN and is_constant(key, seen)]
+    settled = [key for key in keys_of_the_call(seen) if key[0] in (*PLAIN, "parameter") and is_constant(key, seen)]
     is_one_element = own.case.elementwise and own.index is not None
     parts = ("value", "imaginary part") if own.case.dtype in COMPLEX else ("value",)
     of_values = [(fact, name) for name in _named(own) for fact in parts if is_one_element]
-    return fit([Sample(each, True) for each in seen], (), [*settled, *OF_SIZE, *(of_values or OF_VALUES)])
+    return fit(
+        [Sample(each, True) for each in seen],
+        (),
+        [*settled, *OF_SIZE, *(of_values or [*OF_VALUES, *keys_of_numbers(own, ())])],
+    )

@@ -132,6 +132,10 @@ def _any(test: Callable[[Array, str], Array]) -> Callable[[Elements, str], Any]:
     return _of_values(lambda table, dtype: test(table, dtype).any(1), np.logical_or)
 
 
+def _all(test: Callable[[Array, str], Array]) -> Callable[[Elements, str], Any]:
+    return _of_values(lambda table, dtype: test(table, dtype).all(1), np.logical_and)
+
+
 def _parts(table: Array) -> Array:
     """Return real numbers, with a complex number's parts side by side."""
     return (np.concatenate([table.real, table.imag], 1) if table.dtype.kind == "c" else table).astype(np.float64)
@@ -162,6 +166,17 @@ def _part(part: Callable[[Array], Array]) -> Callable[[Elements, str], Any]:
 
 def _setting(elements: Elements, of: str) -> str:
     return subject_of(elements.case).settings(elements.case).get(of, DEFAULT)
+
+
+def _output(elements: Elements, _: str) -> str:
+    is_a_value = elements.index is not None
+    return subject_of(elements.case).output_name(elements.case, elements.output) if is_a_value else ""
+
+
+def _number(elements: Elements, of: str) -> Array:
+    """Return a Python number in words, for each element."""
+    view = operands(elements.case).get(of)
+    return elements.case.read(view)[elements.rows].astype(str) if view and view.scalar else None
 
 
 def _transforms(elements: Elements, _: str) -> str:
@@ -204,6 +219,7 @@ _OF_THE_VALUES = {
     "minimum": Fact(_any(_is_least), "{} holds its dtype's minimum", "{} does not hold its dtype's minimum"),
     "zero": Fact(_any(lambda x, _: _parts(x) == 0), "{} holds a zero", "{} holds no zero"),
     "negative": Fact(_any(lambda x, _: x.real < 0), "{} holds a negative number", "nothing in {} is negative"),
+    "not positive": Fact(_all(lambda x, _: ~(x.real > 0)), "nothing in {} is positive", "{} holds a positive number"),
     "imaginary": Fact(_any(lambda x, _: x.imag != 0), "{} has an imaginary part", "{} is real"),
     "class": Fact(_of_values(lambda x, dtype: trigger_levels(x, dtype).max(1, initial=0), np.maximum), "{} is"),
     "ties": Fact(_has_ties, "two input values are equal in size", "all input values differ in size"),
@@ -215,6 +231,7 @@ _OF_THE_VALUES = {
         "the smallest nonzero magnitude in {} is",
     ),
     "total": Fact(_of_values(lambda x, _: _sizes(x, 0).sum(1), np.add), "the sum of the magnitudes in {} is"),
+    "number": Fact(_number, "{} is"),
     "value": Fact(_part(np.real), "{} is"),
     "imaginary part": Fact(_part(np.imag), "the imaginary part of {} is"),
     "answer": Fact(lambda elements, _: np.abs(elements.want), "the answer's magnitude is"),
@@ -223,6 +240,7 @@ FACTS = {
     "symptom": Fact(lambda elements, _: elements.symptom, "it"),
     "dtype": Fact(dtype_of_the_call, "the dtype is"),
     "transforms": Fact(_transforms, "the transforms are"),
+    "output": Fact(_output, "what is wrong is"),
     "model": Fact(lambda elements, of: elements.predicted(of), "the mistake `{}` gives the same wrong value"),
     **OF_THE_ARRANGEMENT,
     **_OF_THE_VALUES,

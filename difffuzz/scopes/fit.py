@@ -13,7 +13,8 @@ from difffuzz.scopes.facts import Key, read
 from difffuzz.scopes.scope import NO_DIGIT_RIGHT, Condition, Scope, Span, is_within, text_of
 
 SYMPTOM: Key = "symptom", ""
-ALWAYS: tuple[Key, ...] = (SYMPTOM, ("dtype", ""), ("transforms", ""))
+OUTPUT: Key = "output", ""
+ALWAYS: tuple[Key, ...] = (SYMPTOM, ("dtype", ""), ("transforms", ""), OUTPUT)
 COUNTS = ("size", "longest axis", "class")  # Facts that are whole numbers.
 _HUGE, _TINY = float(np.finfo(float).max), math.ulp(0.0)
 _SIZES = [(_TINY, math.nextafter(ORDINARY[0], 0)), ORDINARY, (math.nextafter(ORDINARY[1], _HUGE), _HUGE)]
@@ -47,8 +48,10 @@ def fit(samples: Sequence[Sample], candidates: Sequence[Key], untested: Collecti
     failing = [each.elements for each in samples if each.fails]
     passing = _Passing([each for each in samples if not each.fails])
     chosen = {key: _one_of(key, failing) for key in ALWAYS}
+    if "" in chosen[OUTPUT].one_of:
+        del chosen[OUTPUT]
     chosen |= {key: each for key in untested if (each := _hull(key, failing, margin=True))}
-    left = passing.inside([each for key, each in chosen.items() if key != SYMPTOM])
+    left = passing.inside([each for key, each in chosen.items() if key not in (SYMPTOM, OUTPUT)])
     hulls = {key: each for key in candidates if key not in chosen and (each := _hull(key, failing))}
     needed = _most_telling(hulls, failing, passing, left)
     for key in needed:  # Each edge moves out as far as the samples allow that only it shuts out.

@@ -16,22 +16,35 @@ HALVINGS = 5
 
 
 def close_fit(
-    found: Sequence[Sample], samples: Sequence[Sample], candidates: Sequence[Key], untested: Collection[Key]
+    found: Sequence[Sample],
+    samples: Sequence[Sample],
+    candidates: Sequence[Key],
+    untested: Collection[Key],
+    control: Elements | None,
 ) -> Scope:
-    """Fit a scope to all samples, or if that is too wide, to those near the first that the search `found`."""
+    """Fit a scope to all samples, or if that is too wide, to those near the first that the search `found`.
+
+    The `control` is a plain call that passed. It differs in many ways, so it counts only if nothing else shuts it out.
+    """
     for _ in range(HALVINGS):
         scope = fit([*found, *samples], candidates, untested)
-        if not _is_too_wide(scope, samples):
+        if control and _would_excuse(scope, control).any():
+            scope = fit([*found, *samples, Sample(control, False)], candidates, untested)
+        if not (_is_too_wide(scope, samples) or (control and _would_excuse(scope, control).any())):
             return scope
         samples = _nearer_half(found[0].elements, samples)
     return fit([*found, *samples], candidates, [*untested, *OF_VALUES])
 
 
-def _is_too_wide(scope: Scope, samples: Sequence[Sample]) -> bool:
-    """Say whether a scope would excuse any error on many ordinary inputs that are right. A ceiling does not."""
+def _would_excuse(scope: Scope, elements: Elements) -> Array:
+    """Mark the elements on which a scope would excuse any error at all. One that has a ceiling does so on none."""
     if 0 < scope.error < NO_DIGIT_RIGHT:
-        return False
-    inputs = Scope(tuple(each for each in scope.conditions if each.key != SYMPTOM), NO_DIGIT_RIGHT)
+        return np.zeros(len(elements.rows), bool)
+    return Scope(tuple(each for each in scope.conditions if each.key != SYMPTOM), NO_DIGIT_RIGHT).covers(elements)
+
+
+def _is_too_wide(scope: Scope, samples: Sequence[Sample]) -> bool:
+    """Say whether a scope would excuse any error on many ordinary inputs that are right."""
     total = failing = passing_inside = 0
     for elements, fails, _, is_ordinary in samples:
         ordinary = np.broadcast_to(is_ordinary, elements.rows.shape)
@@ -39,7 +52,7 @@ def _is_too_wide(scope: Scope, samples: Sequence[Sample]) -> bool:
         if fails:
             failing += ordinary.sum()
         elif ordinary.any():
-            passing_inside += (ordinary & inputs.covers(elements)).sum()
+            passing_inside += (ordinary & _would_excuse(scope, elements)).sum()
     return bool(passing_inside > max(MOST_PASSING * total, 2 * failing))
 
 

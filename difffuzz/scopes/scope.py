@@ -27,7 +27,6 @@ SYMPTOM_WORDS = {
     "hang": "hangs",
     "memory": "writes where it must not",
     "shape": "gives the wrong shape",
-    "dtype": "gives the wrong dtype",
 }
 
 
@@ -54,7 +53,7 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.within:
             return False if isinstance(value, str) else is_within(value, spans_in(self.within))
         if isinstance(value, np.ndarray):
-            return np.where(value, self.allows(True), self.allows(False))
+            return np.isin(value, self.none_of, invert=True) if self.none_of else np.isin(value, self.one_of)
         return value not in self.none_of if self.none_of else value in self.one_of
 
 
@@ -123,15 +122,21 @@ def sentence(condition: Condition) -> str:
     elif condition.none_of:
         values = "not " + " or ".join(map(str, condition.none_of))
     elif condition.fact == "symptom":
-        values = ", or ".join(map(_symptom_words, condition.one_of))
+        # To give NaN on any inputs is said once.
+        shown = (each for each in condition.one_of if not _is_implied(str(each), condition.one_of))
+        values = ", or ".join(map(_symptom_words, shown))
     else:
         values = " or ".join(each for each in condition.one_of if isinstance(each, str))
     return f"{words.format(condition.of or fact.whole)} {values}".strip()
 
 
+def _is_implied(symptom: str, symptoms: tuple[str | bool, ...]) -> bool:
+    return symptom.endswith(UNUSUAL) and symptom.removesuffix(UNUSUAL) in symptoms
+
+
 def _symptom_words(symptom: str | bool) -> str:
     plain, unusual, _ = str(symptom).partition(UNUSUAL)
-    return SYMPTOM_WORDS.get(plain, plain if plain.startswith("raises") else f"has the fault `{plain}`") + unusual
+    return SYMPTOM_WORDS.get(plain, plain.removeprefix("it ")) + unusual
 
 
 def _span_words(low: float, high: float) -> str:
@@ -140,6 +145,8 @@ def _span_words(low: float, high: float) -> str:
         return first.replace("nan", "NaN")
     if high >= np.finfo(float).max and low <= np.finfo(float).min:
         return "a number"
+    if low == math.ulp(0.0):
+        return "above 0" if high >= np.finfo(float).max else f"above 0 and at most {last}"
     if high >= np.finfo(float).max:
         return f"at least {first}"
     return f"at most {last}" if low <= np.finfo(float).min else f"from {first} to {last}"

@@ -62,6 +62,7 @@ def test_another_bug_under_an_accepted_id_is_open_and_says_what_it_is_like(cli, 
     [
         ("x * 2 + 50 * (x.shape[1] > 20)", "x * 2 + 50 * (x.shape[0] % 4 != 0)"),
         ("x * 2 * (1 + 1e-13)", "x * 2 * (1 + 1e-8)"),
+        ("(x * 2).astype('float32')", "(x * 2).astype('float16')"),
     ],
 )
 def test_an_accepted_bug_of_a_pair_hides_no_other(cli, tmp_path, first, second):
@@ -72,6 +73,31 @@ def test_an_accepted_bug_of_a_pair_hides_no_other(cli, tmp_path, first, second):
     assert compare(first, 1) == 1
     accept_all(cli)
     assert (compare(first, 2), compare(second, 2)) == (0, 1)
+
+
+TWO_RESULTS = """
+import numpy as np
+def reference(x, flip): return (-x if flip else x.copy()), x * 2
+def kernel(x, flip): return {}
+def example(): return np.random.default_rng(0).standard_normal((8, 64)), False
+"""
+
+
+@pytest.mark.parametrize(
+    "first, condition, second",
+    [
+        ("x.copy(), x * 2", "`flip` is True", "x * 0, x * 2"),
+        ("x * 0, x * 2", "what is wrong is result 0", "x * 0, x * 3"),
+    ],
+)
+def test_a_pairs_scope_names_the_argument_and_the_result(cli, tmp_path, first, condition, second):
+    def compare(kernel):
+        (tmp_path / "pair.py").write_text(TWO_RESULTS.format(kernel))
+        return cli("compare", "pair.py", "--max-cases", 100, "--seed", 1, "-j", 1).returncode
+
+    assert compare(first) == 1
+    assert condition in cli("accept", "--all", "--reason", "A baseline.").stdout
+    assert (compare(first), compare(second)) == (0, 1)
 
 
 def test_an_older_entry_gets_its_scope_on_its_own_version(cli, run, tmp_path):

@@ -48,6 +48,7 @@ class CatalogueSubject(Subject):
     exact = portable = True
     severity = staticmethod(severity)
     answer = staticmethod(answers.answer)
+    output_name = staticmethod(variations.output_name)
     settings = staticmethod(variations.settings)
     notation = staticmethod(notation)
 

@@ -18,7 +18,7 @@ from difffuzz.scopes.candidates import is_a_number
 from difffuzz.scopes.facts import GIVEN, dtype_of_the_call
 from difffuzz.scopes.fit import Sample
 from difffuzz.subjects.catalogue.causes import CAUSES
-from difffuzz.subjects.catalogue.control import indices_of
+from difffuzz.subjects.catalogue.control import control, indices_of
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink.cuts import Axis, default_parameters, refit
 from difffuzz.subjects.catalogue.shrink.transforms import if_valid, refitted
@@ -47,6 +47,17 @@ def settings(case: Case) -> dict[str, str]:
         if value != call.operator.params[name] and not (call.operator.creates and name == "dtype"):
             found[f"`{name}`"] = str(value) if isinstance(value, str | bool) and name not in FREE_TEXT else GIVEN
     return found
+
+
+def output_name(case: Case, output: int) -> str:
+    """Name a lone call's result if it has several, or the operand whose first gradient an output is."""
+    call, results = case.call, case.call.operator.results
+    if len(case.calls) > 1:
+        return ""
+    if case.nest == ("vjp",) and len(call.args) > 1:
+        over = case.transforms[0].over
+        return f"the gradient of operand {call.args.index(over[output % len(over)]) + 1}"
+    return "" if case.gradient or len(results) == 1 else (*results, "a law")[min(output, len(results))]
 
 
 class CatalogueVariations(Variations):
@@ -128,6 +139,9 @@ class CatalogueVariations(Variations):
             for other in sorted((others if is_index else {*others, own}) - {dtype}):
                 if (values := cast(case.read(view), other)).size == 0 or np.all(values == case.read(view)):
                     yield if_valid(rebuffer(case, {view: (view, buffer_for(view, Data(other, values)))}))
+
+    def control(self) -> Case | None:
+        return if_valid(control(self.case), thorough=True) if len(self.case.calls) == 1 else None
 
     def other_modes(self) -> Iterator[Case | None]:
         from difffuzz.strategies.traits import modes  # It imports Hypothesis, which few commands need.

@@ -14,7 +14,7 @@ from difffuzz.oracle.measured import Measure
 from difffuzz.oracle.severity import severity
 from difffuzz.shrink.sameness import preserved
 from difffuzz.shrink.shrinker import Attempt, Probe
-from difffuzz.subject import Description, Purpose, Subject
+from difffuzz.subject import Description, Purpose, Subject, subject_of
 from difffuzz.triage.answers import shown, wrong_answer
 from difffuzz.triage.causes import cause_named
 from difffuzz.triage.lab import Examined, Lab
@@ -60,6 +60,7 @@ class MeasuredSubject(Subject):
             failure = self.judge_error(case, outcome) if outcome.status == "raised" else ended_badly(case, outcome)
             return Examined(outcome, Verdict([failure] if failure else []))
         verdict = self.judge_result(backend, case, outcome, measure, purpose)
+        verdict.discrepancies = _up_to_the_first_new(lab, backend, case, verdict.discrepancies)
         unmeasured = any(isinstance(answer, str) for (row, _), answer in answers.items() if row in outcome.rows)
         if unmeasured and not verdict.discrepancies:
             return Examined(Outcome(outcome.rows, "skipped", UNMEASURED), verdict)
@@ -79,11 +80,29 @@ class MeasuredSubject(Subject):
         return wrong_answer(backend, shown(examined.outcome, failure) if failure.kind in WRONG_VALUE else failure.got)
 
     def reproduces(self, entry: Entry, failure: Discrepancy) -> bool:
-        return is_alike(entry.discrepancy, failure)
+        is_the_same = failure.got == entry.discrepancy.got or failure.kind not in ("dtype", "memory")
+        return is_the_same and is_alike(entry.discrepancy, failure)
 
     def describe(self, entry: Entry) -> Description:
         words = cause_named(entry.cause).words
         return Description(entry.op, "other", entry.why or ([words] if words else []))
+
+
+def _up_to_the_first_new(lab: Lab, backend: Backend, case: Case, failures: list[Discrepancy]) -> list[Discrepancy]:
+    """Drop the wrong outputs that follow from an earlier one, as the gradients of a wrong result do.
+
+    A known bug in one result is no excuse for the next result, nor is one in a gradient for the next gradient.
+    """
+    kept: list[Discrepancy] = []
+    first = None
+    for failure in (lab.known.recognised(backend, case, each) for each in failures):
+        if failure.kind in WRONG_VALUE:
+            transforms = subject_of(case).transforms_of(case, failure.output)
+            if first not in (None, transforms) or any(each.kind in WRONG_VALUE and not each.known for each in kept):
+                continue
+            first = transforms
+        kept.append(failure)
+    return kept
 
 
 def measure_reference(backend: Backend, case: Case, samples: int, patience: float) -> list[Measured] | str:

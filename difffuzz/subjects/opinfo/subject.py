@@ -109,6 +109,9 @@ class OpInfoSubject(MeasuredSubject):
         identity = identify(backend, case, failure)
         return identity._replace(needs=(*identity.needs, *case.nest)) if case.cotangent else identity
 
+    def output_name(self, case: Case, output: int) -> str:
+        return "" if case.gradient else f"result {output}"
+
     def variations(self, trial: Trial) -> Variations:
         return variations.OpInfoVariations(trial)
 

@@ -23,7 +23,7 @@ from difffuzz.subject import CannotReplay, Description, Purpose
 from difffuzz.subjects.measured.subject import MeasuredSubject
 from difffuzz.subjects.pair import passes, script, storage, summary, variations
 from difffuzz.subjects.pair.causes import PairExperiments, rules_for
-from difffuzz.subjects.pair.domain import Domain, domain_of
+from difffuzz.subjects.pair.domain import Domain, domain_of, varied
 from difffuzz.subjects.pair.limits import narrowed
 from difffuzz.subjects.pair.record import SIDE_EFFECTS, Pair, pair_of
 from difffuzz.subjects.pair.reference import start_reference_worker
@@ -94,6 +94,10 @@ class PairSubject(MeasuredSubject):
         """Leave the gradient out for the kernel's own results, which a case with gradients has too."""
         return case.nest if output >= len(pair_of(case).outputs(())) else ()
 
+    def output_name(self, case: Case, output: int) -> str:
+        names = pair_of(case).outputs(varied(case))
+        return names[min(output, len(names) - 1)] if len(names) > 1 else ""
+
     def passes(self, trial: Trial) -> Passes:
         return passes.passes(domain_of(trial.backend.traits))
 
@@ -126,8 +130,9 @@ class PairSubject(MeasuredSubject):
         return f"gradient of {pair.kernel}({arguments}), {cotangent} repeating {operand(case, case.seeds[0])}"
 
     def describe(self, entry: Entry) -> Description:
-        outputs = msgspec.convert(entry.case.pair, Pair).outputs(entry.case.calls[0].params["wrt"])
-        return super().describe(entry)._replace(outputs=outputs)
+        pair = msgspec.convert(entry.case.pair, Pair)
+        outputs = pair.outputs(entry.case.calls[0].params["wrt"])
+        return super().describe(entry)._replace(outputs=outputs, operands=pair.names)
 
 
 def _side_effects(case: Case, outcome: Outcome, measured: Sequence[Measured]) -> Iterator[Discrepancy]:

@@ -24,7 +24,7 @@ class PairVariations(Variations):
         self._axes = [number for number, axis in enumerate(self._domain.axes) if axis.varies and axis.places]
 
     def data(self) -> Sequence[View]:
-        return [view for view, arg in zip(self.case.inputs, self._domain.args) if not arg.fixed]
+        return [view for view, arg in zip(self.case.inputs, self._domain.args) if not (arg.fixed or arg.scalar)]
 
     def checked(self, case: Case) -> Case:
         domain = self._domain
@@ -53,7 +53,17 @@ class PairVariations(Variations):
         written = [self.case.inputs[number] for number in self._domain.pair.written]
         return None if any(0 in views[old].strides for old in written if old in views) else super().with_layouts(views)
 
-    def plainer_calls(self) -> Iterator[Case]:
-        own = self.case.call.params["cotangent"]
+    def plainer_calls(self) -> Iterator[Case | None]:
+        """Try the cotangent's other layouts, and each Python number as the example has it and otherwise."""
+        case, own = self.case, self.case.call.params["cotangent"]
         if own != "packed":
-            yield from (with_params(self.case, cotangent=each) for each in COTANGENT_LAYOUTS if each != own)
+            yield from (with_params(case, cotangent=each) for each in COTANGENT_LAYOUTS if each != own)
+        for view, arg in zip(case.inputs, self._domain.args):
+            if arg.scalar and not arg.fixed:
+                value = case.read(view)
+                others = [~value] if arg.dtype == "bool" else [arg.example, 2 * value, value + 1]
+                yield from (self.with_values({view: each}) for each in others if each != value)
+
+    def control(self) -> Case | None:
+        domain = self._domain
+        return domain.changed(self.case, domain.example, contiguous=range(len(domain.args)))

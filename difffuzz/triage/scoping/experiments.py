@@ -121,7 +121,7 @@ class Experiments:
             return None
         found = (each for each in verdict.discrepancies if is_alike(failure, each) or _is_milder(failure, each))
         alike = [element_of(case, each) for each in found]
-        if failure.kind not in WRONG_VALUE:
+        if failure.kind not in (*WRONG_VALUE, "dtype"):
             alike = [each for each in alike if each.symptom == self.own.symptom]
         self.samples += [Sample(each, True) for each in alike]
         is_judged = verdict.values if failure.kind in WRONG_VALUE else outcome.status in ("returned", "raised")

@@ -16,11 +16,8 @@ from difffuzz.scopes.scope import NO_DIGIT_RIGHT, Condition, Scope
 from difffuzz.subject import subject_of
 from difffuzz.triage.budget import time_to_measure
 from difffuzz.triage.flaky import tries_for
-from difffuzz.triage.scoping.experiments import (
-    Experiments,
-    OutOfTime,
-)
-from difffuzz.triage.scoping.sizes import vary_sizes
+from difffuzz.triage.scoping.experiments import Experiments, OutOfTime
+from difffuzz.triage.scoping.sizes import trusts_larger, vary_sizes
 from difffuzz.triage.scoping.values import vary_values
 from difffuzz.triage.trial import Trial
 
@@ -48,6 +45,7 @@ def measured_scope(trial: Trial, seen: Sequence[Elements], deadline: float | Non
 
 
 def _scope(run: Experiments, seen: Sequence[Elements]) -> Scope:
+    control = None
     rounds, untested, of_values = run.variations.sweep(), list[Key](), list[Key]()
     with _or_untested(untested, candidates.OF_VALUES):
         run.check_the_time()
@@ -59,13 +57,15 @@ def _scope(run: Experiments, seen: Sequence[Elements]) -> Scope:
     with _or_untested(untested, candidates.unusual_in_the_call(run.own)):
         run.try_each(run.variations.dtypes())
         _vary_the_call(run)
+        control = _control(run)
     while of_values and run.has_time() and (swept := next(rounds, [])):
         run.samples += swept
     tried = [each.elements for each in run.samples]
     untested += [*candidates.untried_settings(tried), *candidates.sizes_never_judged(run.unjudged, tried)]
-    of_sizes = candidates.keys_of_sizes(run.own, run.variations.has_fixed_axes, with_multiples=not run.needs_values)
+    of_sizes = candidates.keys_of_sizes(run.own, run.variations.has_fixed_axes, with_multiples=trusts_larger(run))
     found = [Sample(each, True) for each in (run.own, *seen)]
-    scope = close_fit(found, run.samples, [*candidates.keys_of_the_call(tried), *of_sizes, *of_values], untested)
+    of_the_call = candidates.keys_of_the_call(tried) + candidates.keys_of_numbers(run.own, run.variations.data())
+    scope = close_fit(found, run.samples, [*of_the_call, *of_sizes, *of_values], untested, control)
     return candidates.with_least_size(scope, [each.elements.case for each in (*found, *run.samples) if each.fails])
 
 
@@ -88,6 +88,14 @@ def _scope_of_a_model(run: Experiments, model: str) -> Scope:
     alike = sorted(each for each, kind in CLASSES.items() if kind == CLASSES[str(dtypes.one_of[0])])
     conditions = Condition("dtype", one_of=tuple(alike)), *others, Condition("model", model, one_of=(True,))
     return Scope(conditions, NO_DIGIT_RIGHT)
+
+
+def _control(run: Experiments) -> Elements | None:
+    """Try the call with nothing unusual in it, and return it if it passes. If it fails, that may be another bug."""
+    count = len(run.samples)
+    passes = run.attempt(run.variations.control()) is False
+    tried, run.samples = run.samples[count:], run.samples[:count]
+    return tried[0].elements if passes else None
 
 
 def _vary_the_call(run: Experiments) -> None:

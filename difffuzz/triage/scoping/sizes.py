@@ -22,12 +22,12 @@ def vary_sizes(run: Experiments) -> None:
     if run.variations.has_fixed_axes:  # Is it that axis that must be long, or the array?
         others = [4 * length + 1 for length in lengths]
         others[axes[0]] = max(lengths[axes[0]] // 2, 1)
-        _try_resized(run, run.variations.resized(others), run.weight_of_more)
+        _try_resized(run, run.variations.resized(others), _weight_of_larger(run))
     for turn in range(1 if _is_frugal(run) else 2 * RANDOM_TRIES):
         wanted = [max(length + int(run.rng.integers(-2, 4)), 1) for length in lengths]
         if turn % 2:  # Changing one axis leaves the size even, if another is.
             wanted = [length | 1 for length in wanted]
-        _try_resized(run, run.variations.resized(wanted), run.weight_of_more)
+        _try_resized(run, run.variations.resized(wanted), _weight_of_larger(run))
 
 
 def _steps_for(run: Experiments, place: int) -> Sequence[int]:
@@ -47,13 +47,13 @@ def _one_axis(run: Experiments, lengths: Sequence[int], axis: int, steps: Sequen
     def attempt(length: int) -> Fails:
         if length <= 0 or length == own:
             return None
-        weight = 1 if length < own else run.weight_of_more or BY_CHANCE
+        weight = 1 if length < own else _weight_of_larger(run) or BY_CHANCE
         return _try_resized(run, run.variations.resized([*lengths[:axis], length, *lengths[axis + 1 :]]), weight)
 
     longer = [own + more for more in steps]
     has_exceptions = attempt(own + 1) is False
-    find_edge(attempt, own, longer, closely=not run.needs_values)
-    if not run.needs_values and (has_exceptions or len(steps) > 1):
+    find_edge(attempt, own, longer, closely=trusts_larger(run))
+    if trusts_larger(run) and (has_exceptions or len(steps) > 1):
         multiples = {-(-own // block) * block for block in (*BLOCKS, 24, 96)}
         others = sorted({own + 2, own + 3, own + 5, *multiples} - {own + 1, *longer})
         for length in others[:RANDOM_TRIES] if _is_frugal(run) else others:
@@ -73,6 +73,15 @@ def _try_resized(run: Experiments, case: Case | None, weight: float) -> Fails:
     if outcome is None and repeated is None:
         run.unjudged.append(replace(run.own, case=case, facts={}))
     return repeated if outcome is None else outcome
+
+
+def trusts_larger(run: Experiments) -> bool:
+    """Say whether a larger case that passes shows a condition. It does wherever its axes keep their meaning."""
+    return run.variations.has_fixed_axes or not run.needs_values
+
+
+def _weight_of_larger(run: Experiments) -> float:
+    return 1 if trusts_larger(run) else 0
 
 
 def _is_frugal(run: Experiments) -> bool:

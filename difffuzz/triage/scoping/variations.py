@@ -48,6 +48,10 @@ class Variations(ABC):
         """Yield the case with one thing taken out of how it is called, such as a parameter."""
         return ()
 
+    def control(self) -> Case | None:
+        """Return the call with nothing unusual in it. If that passes, no scope may hold it."""
+        return None
+
     def other_modes(self) -> Iterable[Case | None]:
         """Yield the case with one mode or switch set otherwise."""
         return ()
