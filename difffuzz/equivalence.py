@@ -38,7 +38,7 @@ def example():
 
 @dataclass(frozen=True)
 class Compared:
-    """What `compare` found. As a string it is the run's summary."""
+    """What `compare` found. It is true if it passed, and as a string it is the run's summary."""
 
     passed: bool  # The verdict is "pass".
     verdict: Ending
@@ -48,6 +48,9 @@ class Compared:
     skipped: int
     undecided: int  # Values.
     summary: str = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     def __str__(self) -> str:
         return self.summary

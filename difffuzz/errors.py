@@ -39,6 +39,11 @@ def described(error: BaseException) -> str:
     return line.encode(errors="backslashreplace").decode()  # A report must be able to hold it.
 
 
+def sentence(text: str) -> str:
+    """End a text with a full stop, unless the message that it ends in has a mark of its own."""
+    return text if text.endswith((".", "?", "!", "…")) else f"{text}."
+
+
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 

@@ -27,8 +27,12 @@ from difffuzz.oracle.likeness import likeness
 from difffuzz.reports.call import check_text
 from difffuzz.reports.finding import explain, measure, reference_text, table
 
+NOT_GIVEN: Any = object()  # None is what a function gives that has forgotten its `return`.
 
-def assert_correct(op: str, /, *operands: Any, got: Any = None, backends: Sequence[str] = (), **params: Any) -> None:
+
+def assert_correct(
+    op: str, /, *operands: Any, got: Any = NOT_GIVEN, backends: Sequence[str] = (), **params: Any
+) -> None:
     """Fail with difffuzz's verdict unless `op(*operands, **params)` comes out right.
 
     With `got`, that result of your own is judged. Otherwise the call runs on the backends, as in `check`, and known
@@ -36,7 +40,7 @@ def assert_correct(op: str, /, *operands: Any, got: Any = None, backends: Sequen
     no bound at all, and hold a number that is neither the answer nor what an overflow or underflow leaves.
     """
     __tracebackhide__ = True
-    if got is None:
+    if got is NOT_GIVEN:
         result = check(op, *operands, backends=backends, **params)
         if not result.outputs or any(finding.status == "open" for finding in result.findings):
             trouble = "is wrong" if result.findings else "ran on no backend"
@@ -44,7 +48,9 @@ def assert_correct(op: str, /, *operands: Any, got: Any = None, backends: Sequen
         undecided, undefined = result.undecided, result.undefined
     else:
         case = assemble(op, list(operands), params, None, shared_lab().catalogue)
-        outcome = Outcome((0,), "returned", outputs=tuple(map(_data, got if isinstance(got, tuple) else (got,))))
+        outcome = Outcome(
+            (0,), "returned", outputs=tuple(map(_data, got if isinstance(got, tuple) and got else (got,)))
+        )
         verdict = _verdict_on(case, outcome)
         undecided, undefined = verdict.undecided, verdict.undefined
     if undecided or undefined:
@@ -88,6 +94,8 @@ def _unaccounted_for(c: Comparison) -> list[tuple[str, ...]]:
 
 
 def _data(got: Any) -> Data:
+    if np.ma.is_masked(got):
+        raise InputError("`got` is a masked array, and its mask would be ignored")
     array = np.asarray(got)
     if array.dtype.name not in ALL:
         raise InputError(f"`got` must be a numeric array, not {type(got).__name__}")

@@ -34,6 +34,10 @@ class Informed:
     spell: Callable[..., str]
 
 
+class Kernel(Informed):
+    """The spelling of a user's own function, which they have given as an operator."""
+
+
 # A function's name; a template such as "torch.amax({0}, {axis})"; or a function from Args and parameters to source.
 Spelling = str | Informed | Callable[..., str]
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from difffuzz.backends.adapter import Adapter, Arg, Informed, Spelling, Unsupported
+from difffuzz.backends.adapter import Adapter, Arg, Kernel, Spelling, Unsupported
 from difffuzz.backends.spec import FRAMEWORKS, Spec, parse
 
 
@@ -80,7 +80,7 @@ def _kernel_spelling(op: str, function: Callable[..., Any], scope: dict[str, Any
         keywords = (f"{key}={value if key == 'dtype' else repr(value)}" for key, value in given.items())
         return f"{callee}({', '.join([*map(str, args), *keywords])})"
 
-    return Informed(spelling)
+    return Kernel(spelling)
 
 
 def import_leading_frameworks(path: str) -> None:

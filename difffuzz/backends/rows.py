@@ -20,12 +20,14 @@ def run_rows(
     probe: Callable[[], object],
     patience: int = 0,
     fatal: tuple[type[Exception], ...] = (),
+    may_be_meant: Callable[[Exception], bool] | None = None,
 ) -> list[Outcome]:
     """Call `run` with each row's number, and return the outcomes of the rows that raised, one for each message.
 
     `probe` does something that always works in a healthy process. After an illegal memory access, CUDA fails every
     later call. If the first `patience` rows all raise one error, the others are taken to raise it too. A `fatal`
-    exception ends the whole case, and is the caller's to handle.
+    exception ends the whole case, and is the caller's to handle. `may_be_meant` says which exceptions may be
+    refusals, which otherwise goes by their types.
     """
     raised: dict[str, list[int]] = {}
     unclear: set[str] = set()
@@ -45,7 +47,7 @@ def run_rows(
                     poisoned.append(Outcome(rest, "skipped", "the process was unusable"))
                 break
             raised.setdefault(message, []).append(row)
-            if not _is_a_refusal(error):
+            if not (may_be_meant or _is_a_refusal)(error):
                 unclear.add(message)
             if len(raised[message]) == row + 1 == patience:
                 raised[message] += rest

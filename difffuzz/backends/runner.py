@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.backends.adapter import Adapter, Unsupported
+from difffuzz.backends.adapter import Adapter, Kernel, Unsupported
 from difffuzz.backends.program import Program, cotangent_of, spell, transport
 from difffuzz.backends.recorder import Recorder, dtype_name
 from difffuzz.backends.rows import run_rows, works
+from difffuzz.backends.slips import NoArray, is_a_slip
 from difffuzz.case.dtypes import ALL, HELD, Array
 from difffuzz.case.model import Case, Outcome
 
@@ -126,15 +127,28 @@ class Runner:
             loading = functools.partial(self._round_trip, np.ones(1, "float32"), "float32")
             self._last_good = loading if works(loading) else lambda: None
         cheap_to_repeat = 0 < program.case.elements <= SMALL
+        of_a_kernel = isinstance(self.adapter.calls.get(program.case.op), Kernel)
 
         def run(row: int) -> None:
-            recorder.record(row, *trial(function, *recorder.rows[row]))
+            try:
+                result, holders, promote = trial(function, *recorder.rows[row])
+            except TypeError as error:
+                if program.case.call.out and "unexpected keyword argument 'out'" in str(error):
+                    raise Unsupported("no out= form") from None
+                raise
+            try:
+                recorder.record(row, result, holders, promote)
+            except Unsupported:  # An adapter's `unload` may be at fault, but a kernel's is ours.
+                if of_a_kernel or result is None:
+                    raise NoArray(f"the call gave {type(result).__name__}, which is no array of numbers") from None
+                raise
             if cheap_to_repeat:
                 self._last_good = functools.partial(self._repeat, program, function, row)
 
         failed = run_rows(
-            len(recorder.rows), run, lambda: self._last_good and self._last_good(), SAME_ERRORS, fatal=(Unsupported,)
-        )
+            len(recorder.rows), run, lambda: self._last_good and self._last_good(), SAME_ERRORS,
+            fatal=(Unsupported,), may_be_meant=lambda error: not is_a_slip(error, of_a_kernel),
+        )  # fmt: skip
         return [*recorder.outcomes(), *failed]
 
     def _repeat(self, program: Program, function: Any, row: int) -> None:

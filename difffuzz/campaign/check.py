@@ -2,7 +2,7 @@
 
 import atexit
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -58,7 +58,7 @@ class PolicyMet:
 
 @dataclass(frozen=True)
 class Result:
-    """What `check` found."""
+    """What `check` found. It is true if it passed."""
 
     findings: list[Finding]
     policies: list[PolicyMet]
@@ -68,6 +68,20 @@ class Result:
     undefined: int  # Elements for which no standard defines an answer.
     undecided: int  # Elements whose error bound is too wide to judge.
     judged: list[str] = field(default_factory=list)  # The backends of whose result something was decided.
+    _named: tuple[str, ...] = field(default=(), repr=False)  # The backends that were asked for.
+
+    @property
+    def passed(self) -> bool:
+        """Whether the verdict is a pass, as `difffuzz check` gives it."""
+        return not self.unjudged(self._named) and all(each.status != "open" for each in self.findings)
+
+    def unjudged(self, named: Collection[str]) -> set[str]:
+        """Return those of the `named` backends that were not judged. With no names, all of them if none was."""
+        judged = {*self.judged, *(each.backend for each in self.findings if each.status == "open")}
+        return set(named) - judged if judged or named else {*self.outputs, *self.skipped}
+
+    def __bool__(self) -> bool:
+        return self.passed
 
 
 shipped_bugs = functools.cache(shipped)
@@ -143,6 +157,7 @@ def check_case(case: Case, backends: Sequence[Spec]) -> Result:
         undefined=max((each.verdict.undefined for each in returned.values()), default=0),
         undecided=max((each.verdict.undecided for each in returned.values()), default=0),
         judged=[label for label, each in returned.items() if _decided_anything(each)],
+        _named=tuple(each.label for each in started) if backends else (),
     )
 
 

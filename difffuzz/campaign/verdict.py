@@ -11,7 +11,7 @@ from difffuzz.backends.spec import FRAMEWORKS
 from difffuzz.campaign.check import Result
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import UNFINISHED
-from difffuzz.errors import counted, first_few
+from difffuzz.errors import counted, first_few, sentence
 from difffuzz.oracle.discrepancy import Severity
 from difffuzz.subject import all_subjects
 from difffuzz.triage.confirm import KILLED_ONCE
@@ -72,7 +72,7 @@ def of_replay(results: Sequence[Replayed], strict: bool, fail_on: Severity) -> R
     needed = (each for each in results if each.damaged or each.entry.is_open(strict, fail_on))
     if skipped := [each for each in needed if each.entry.id not in judged]:
         names = first_few(each.entry.id for each in skipped)
-        doubts.append(f"Entries that could not be replayed: {names}. For the first: {skipped[0].detail}.")
+        doubts.append(sentence(f"Entries that could not be replayed: {names}. For the first: {skipped[0].detail}"))
     return RunVerdict(failures, doubts)
 
 
@@ -81,11 +81,10 @@ def of_check(result: Result, named: Collection[str], strict: bool) -> RunVerdict
     failures = [f"{each.backend} is wrong: {each.id}." for each in result.findings if each.status == "open"]
     if strict:
         failures += [f"{each.backend} relies on the policy {each.name}." for each in result.policies]
-    judged = {*result.judged, *(each.backend for each in result.findings if each.status == "open")}
-    unjudged = set(named) - judged if judged or named else {*result.outputs, *result.skipped}
+    unjudged = result.unjudged(named)
     reasons = {label: result.skipped.get(label, "the reference decides none of its values") for label in unjudged}
     return RunVerdict(
-        failures, [f"The call was not judged on {label}: {why}." for label, why in sorted(reasons.items())]
+        failures, [sentence(f"The call was not judged on {label}: {why}") for label, why in sorted(reasons.items())]
     )
 
 
@@ -94,7 +93,7 @@ def none_on_a_target(results: Sequence[Replayed]) -> list[str]:
     if not results or any(each.counts and each.result != "skipped" for each in results):
         return []
     why = next((each.detail for each in results if each.counts), "each is of another backend; -b replays those too")
-    return [f"No entry could be judged on any target: {why}."]
+    return [sentence(f"No entry could be judged on any target: {why}")]
 
 
 def unreadable(damaged: Sequence[str]) -> list[str]:
@@ -133,7 +132,7 @@ def _unstarted(run: Run) -> Iterator[str]:
     for name, why in run.absent.items():
         is_installed = not why.startswith(f"ModuleNotFoundError: No module named {name!r}")
         if name in FRAMEWORKS and is_installed and (not run.focus or name in map(str, run.focus.specs)):
-            yield f"{name} is installed, but does not start: {why}. Mend it, or name the others with -b."
+            yield f"{name} is installed, but does not start: {sentence(why)} Mend it, or name the others with -b."
 
 
 def _unjudged_targets(run: Run) -> Iterator[str]:
@@ -150,7 +149,7 @@ def _unjudged_targets(run: Run) -> Iterator[str]:
             if run.plan.backends or run.focus or len(idle) == len(run.backends):
                 yield f"No case was judged on {label}, which has none of these operators in these dtypes."
         elif skips := [(count, why) for (backend, why), count in run.tally.skips.items() if backend == label]:
-            yield f"No case was judged on {label}. Most were skipped as: {max(skips)[1]}."
+            yield sentence(f"No case was judged on {label}. Most were skipped as: {max(skips)[1]}")
         else:
             yield f"No case was judged on {label}, as the run ended first. Give it more time or more cases."
 

@@ -307,7 +307,7 @@ class Outcome:
     outputs: tuple[Data, ...] = ()
     promoted: str | None = None  # The common dtype of mixed operands, by the framework's own rule.
     side_effects: tuple[SideEffect, ...] = ()
-    refusal: bool = True  # If it raised: the exception is of a type with which code rejects an input on purpose.
+    refusal: bool = True  # If it raised: the code may have rejected the input on purpose, and not by a slip.
 
     @classmethod
     def skipped(cls, case: Case, why: str) -> Outcome:

@@ -5,7 +5,7 @@ import sys
 import click
 
 from difffuzz.cli import options
-from difffuzz.cli.flags import Flags, complain
+from difffuzz.cli.flags import Flags
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # So that -1 is an operand.
@@ -34,9 +34,6 @@ def check(flags: Flags, op: str, words: tuple[str, ...]) -> None:
     named = flags.focus.labels(started) if flags.focus or specs else set()
     verdict = of_check(result, named, flags.is_strict)
     flags.emit(f"{check_text(result)}\n\n{printable(str(verdict))}", check_json(result) | verdict.as_json())
-    if not result.outputs and not result.findings:
-        complain(["no backend took this call"])
-        sys.exit(2)
     sys.exit(verdict.exit_code)
 
 

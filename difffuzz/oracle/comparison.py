@@ -85,11 +85,24 @@ class Comparison:
         expected = self.expected()
         return [each.mid.shape[1:] for each in expected[: len(expected) - self.laws]]
 
+    @property
+    def must_give_floats(self) -> bool:
+        """Whether no framework's rule makes the first result an integer or a boolean."""
+        case, op = self.case, self.operator
+        if op.result in ("float", "real", "complex"):
+            return True
+        operands = {case.dtype_of(view) for view in case.inputs if view not in case.call.unpromoted}
+        if op.result in ("bool", "index") or call_dtypes(case)[-1][1] not in FORMATS or len(case.calls) > 1:
+            return False
+        return bool(operands) and operands <= FORMATS.keys()
+
     def _working_dtype(self) -> str:
         """Return the dtype that the backend chose to work in. Values are judged in that."""
         case, result = self.case, self.result_dtype
         if case.gradient:
             return case.dtype_of(case.seeds[0])
+        if result not in FORMATS and self.must_give_floats:  # That is a wrong dtype, and no arithmetic to judge in.
+            return call_dtypes(case)[-1][0]
         gives_a_part = case.dtype in COMPLEX and result not in COMPLEX and not case.call.params.get("dtype")
         if self.operator.result not in ("bool", "index") and not gives_a_part:
             return result

@@ -245,4 +245,4 @@ def _required_dtype(comparison: Comparison) -> str | None:
     if (agreed and op.result_dtype(case.dtype, {})) or case.call.params.get("dtype"):
         return call_dtypes(case)[-1][1]
     mixed_with_floats = op.elementwise and len(case.calls) == 1 and not dtypes.isdisjoint(FORMATS)
-    return "a float" if op.result in ("float", "real") or mixed_with_floats else None
+    return "a float" if comparison.must_give_floats or mixed_with_floats else None

@@ -3,7 +3,7 @@
 import re
 
 from difffuzz.backends.client import Backend
-from difffuzz.case.model import Case
+from difffuzz.case.model import Case, Outcome
 from difffuzz.errors import REFUSAL
 
 # A graph break, after which torch.compile runs the call eagerly for its users, or a lack of memory. An "observed
@@ -11,6 +11,19 @@ from difffuzz.errors import REFUSAL
 COMPILERS_REFUSAL = re.compile(
     r"^Unsupported(?!: Observed exception)|DataDependent|MemoryError|out of memory|can't allocate"
 )
+# How a framework tells a user's code that it lacks something, or does not take a dtype. That code then lacks it too.
+PASSED_ON = re.compile(
+    r"NotImplemented|not implemented|(not|n't|only) support|unsupported(?! operand)|memory|allocate"
+    r"|dtype|(data|scalar|input|result) type|\bcast|floating|complex|\bbool|integer (input|tensor|power)|integral",
+    re.IGNORECASE,
+)
+
+
+def has_slipped(backend: Backend, outcome: Outcome) -> bool:
+    """Say whether a user's own code raised an error that nobody meant as a refusal."""
+    if outcome.status != "raised" or outcome.refusal or backend.spec.documented or backend.traits.partial:
+        return False
+    return not PASSED_ON.search(outcome.message)
 
 
 def is_a_refusal(backend: Backend, case: Case, message: str) -> bool:

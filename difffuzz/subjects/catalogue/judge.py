@@ -16,7 +16,7 @@ from difffuzz.oracle.bounds import radii_of
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import USABLE_PROCESS, WRONG_VALUE, Discrepancy, raised
 from difffuzz.oracle.judge import judge, leaves_a_dtype_open
-from difffuzz.oracle.refusals import is_a_refusal
+from difffuzz.oracle.refusals import has_slipped, is_a_refusal
 from difffuzz.subjects.catalogue.control import control
 from difffuzz.triage.lab import Examined, Lab
 
@@ -62,7 +62,8 @@ def _against_a_long_array(backend: Backend, references: References, outcome: Out
 def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) -> Discrepancy | None:
     """Return an error or a dtype as a failure, if it changes with layout, size, call form or device."""
     row = outcome.rows[0]
-    failed = outcome.status == "raised" and not is_a_refusal(backend, case, outcome.message)
+    slipped = has_slipped(backend, outcome)
+    failed = slipped or (outcome.status == "raised" and not is_a_refusal(backend, case, outcome.message))
     mixed = len({case.dtype_of(view) for view in case.inputs}) > 1 or case.dtype not in FORMATS
     varied = case.strided or case.call.form != "function"
     if not failed and not (outcome.status == "returned" and mixed and varied and not case.call.destination):
@@ -71,7 +72,8 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
         return raised(case, outcome, USABLE_PROCESS, poisons=True)
     if failed and "LinAlgError" in outcome.message:  # Whether a matrix is singular may rest on a rounding.
         return raised(case, outcome) if _is_decided(case.take([row])) else None
-    if failed and not backend.spec.documented and outcome.message.startswith(SLIPS) and _is_defined(case.take([row])):
+    never_refuses = failed and not backend.spec.documented and outcome.message.startswith(SLIPS)
+    if (never_refuses or (slipped and _is_a_call_on_arrays(case))) and _is_defined(case.take([row])):
         return raised(case, outcome)
     plain_call = contiguous(as_function(case.take([row])))
     # Integer errors depend on values, which a smaller case would lose.
@@ -114,6 +116,11 @@ def changed_dtypes(backend: Backend, case: Case, outcome: Outcome, plain: Outcom
         for output, ((got, _), (want, _)) in enumerate(zip(outcome.outputs, plain.outputs))
         if got != want and not (autocasts and want in FORMATS and got in AUTOCAST_GIVES)
     ]
+
+
+def _is_a_call_on_arrays(case: Case) -> bool:
+    """Say whether a case asks for nothing that code written for arrays may lack: a number, a form or a derivative."""
+    return case.call.form == "function" and not case.nest and not any(view.scalar for view in case.inputs)
 
 
 def _is_decided(case: Case) -> bool:

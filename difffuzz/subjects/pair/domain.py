@@ -18,6 +18,7 @@ from difffuzz.subjects.pair.record import PARAMS, Pair, operator_of, pair_of
 
 LONGEST = 2**17
 VALUE = -1  # In place of an axis, for a number that equals the length.
+IN_PLACE_OF_ZERO = (0.1, 0.5)  # They suit a bias, a rate and a probability alike.
 Span = tuple[float, float]
 
 
@@ -51,6 +52,11 @@ class Argument(NamedTuple):
         values = self.example
         rows = self.dtype in FLOATS and values.ndim and values.shape[-1] > 2 and values.min(initial=0) >= 0
         return bool(rows and np.allclose(values.sum(-1, float), 1, atol=4 * FORMATS[self.dtype].unit + 1e-5))
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether it is the number 0.0, which no factor changes."""
+        return bool(self.scalar and self.dtype in FORMATS and self.example == 0)
 
     @property
     def is_a_mask(self) -> bool:

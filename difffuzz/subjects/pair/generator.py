@@ -12,7 +12,7 @@ from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, Array, cast
 from difffuzz.case.model import Case, Data, Shape, View
 from difffuzz.strategies.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS
-from difffuzz.subjects.pair.domain import Argument, Axis, Domain, with_gradient
+from difffuzz.subjects.pair.domain import IN_PLACE_OF_ZERO, Argument, Axis, Domain, with_gradient
 from difffuzz.subjects.pair.record import THE_EXAMPLE
 
 SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 17, 24, 31, 33)
@@ -148,6 +148,8 @@ class PairGenerator:
             return np.array(not value)
         if arg.span:
             return cast(self._random.uniform(*arg.span), arg.dtype)
+        if arg.is_zero:
+            return np.array(pick(IN_PLACE_OF_ZERO), value.dtype)
         return np.asarray(value * pick((0.5, 2, 0.1, 3)) if arg.dtype in FORMATS else value + pick((-1, 1)))
 
     def _kinds(self) -> list[str]:

@@ -52,6 +52,7 @@ class Pair:
     written: tuple[int, ...]  # The operands that the reference writes.
     init: str = ""  # If the kernel is a class, its arguments in JSON: null for those of `get_init_inputs`.
     bare: bool = False  # The kernel returns one array, in no tuple.
+    keys: tuple[tuple[str, ...], ...] = ()  # Of each dict that the reference returns for the example.
 
     def outputs(self, wrt: tuple[int, ...]) -> list[str]:
         """Name what is judged: the results, the operands that are written, and the gradients of those in `wrt`."""

@@ -192,6 +192,8 @@ def _call(case: Case) -> list[str]:
     """Write the lines that leave the case's outputs in `results`."""
     pair, params = pair_of(case), case.call.params
     names, call = _variables(pair), _expression(pair)
+    if params["example"] and pair.keys:
+        call = f"with_keys({call}, {pair.keys!a})"
     own = f"[{call}]" if pair.bare else f"result_leaves({call})"
     written = [f"results += [{', '.join(names[i] for i in pair.written)}]"] if pair.written else []
     if not case.gradient:

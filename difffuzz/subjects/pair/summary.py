@@ -8,7 +8,7 @@ from typing import Any
 
 from difffuzz.backends.spec import Limits
 from difffuzz.campaign.run import Run
-from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.dtypes import FLOATS, INTEGERS
 from difffuzz.reports.finding import table
 from difffuzz.subject import Section
 from difffuzz.subjects.measured.subject import INVALID
@@ -119,8 +119,16 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
         *(f"{domain.name(axis)} = {axis.least * axis.factor:,}" for axis in axes),
         *(f"{arg.name} = {arg.example}" for arg in numbers),
         *(f"the values of {arg.name}" for arg in domain.args if arg.fixed and not arg.scalar),
+        *_integer_ranges(domain),
         *(words for words, holds in facts.items() if holds),
     ]
+
+
+def _integer_ranges(domain: Domain) -> Iterator[str]:
+    """Describe the integer arrays that stay within the example's values, as they may be labels or counts."""
+    for arg in domain.args:
+        if arg.dtype in INTEGERS and arg.example.size and not (arg.scalar or arg.indexes or arg.span or arg.fixed):
+            yield f"{arg.name} only from {arg.example.min()} to {arg.example.max()} (see --range {arg.name}=LOW..HIGH)"
 
 
 def _refused(run: Run, label: str) -> list[str]:

@@ -18,7 +18,7 @@ from difffuzz.backends.adapter import Traits
 from difffuzz.case.dtypes import ALL, FORMATS, Array
 from difffuzz.errors import Mistake
 from difffuzz.subjects.measured.worker import unloaded
-from difffuzz.subjects.pair.domain import VALUE, Argument, Axis, Domain, array_numbers
+from difffuzz.subjects.pair.domain import IN_PLACE_OF_ZERO, VALUE, Argument, Axis, Domain, array_numbers
 from difffuzz.subjects.pair.record import Pair
 from difffuzz.subjects.pair.worker import frameworks, trees
 from difffuzz.subjects.pair.worker.definitions import Definitions, blaming, counterparts, state
@@ -159,7 +159,7 @@ def _as_indices(arg: Argument, axes: Sequence[Axis]) -> Argument:
 
 def _with_results(runner: PairRunner, domain: Domain) -> Pair:
     """Add to the pair the results that the reference gives for the example, and the operands that it writes."""
-    defined, case = runner.defined, domain.case(domain.example)
+    defined, case = runner.defined, domain.case(domain.example, example=True)
     advice = "the reference refuses the example: {}. Make `example()` return arguments that it takes"
     with blaming(defined.names, advice):
         (first, holders), (second, _) = runner.plain(case), runner.plain(case)
@@ -177,15 +177,16 @@ def _with_results(runner: PairRunner, domain: Domain) -> Pair:
             defined.reference, "the reference returns no array and writes none; return a tuple of them"
         )
     results = ("the result",) if len(ones) == 1 else tuple(f"result {i}" for i in range(len(ones)))
-    return replace(domain.pair, results=results, written=written)
+    return replace(domain.pair, results=results, written=written, keys=runner.keys)
 
 
 def _fixed_if_needed(runner: PairRunner, domain: Domain, number: int) -> Argument:
-    """Fix a flag if its other value makes the reference random, or changes which results it has."""
+    """Fix a flag or a 0.0 if another value makes the reference random, or changes which results it has."""
     arg = domain.args[number]
-    if not arg.scalar or arg.dtype != "bool":
+    if not (arg.is_zero or (arg.scalar and arg.dtype == "bool")):
         return arg
-    args = (*domain.args[:number], arg._replace(example=np.array(not arg.example)), *domain.args[number + 1 :])
+    other = np.array(max(IN_PLACE_OF_ZERO) if arg.is_zero else not arg.example, arg.example.dtype)
+    args = (*domain.args[:number], arg._replace(example=other), *domain.args[number + 1 :])
     with contextlib.suppress(Mistake):
         return arg._replace(fixed=_with_results(runner, replace(domain, args=args)) != domain.pair)
     return arg._replace(fixed=True)

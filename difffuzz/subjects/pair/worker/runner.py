@@ -35,6 +35,7 @@ class PairRunner:
         self._held = tuple(state(defined.reference))
         self._kept: tuple[object, Runs] | None = None
         self.was_bare = False  # Whether the kernel last returned one array, in no tuple.
+        self.keys: tuple[tuple[str, ...], ...] = ()  # Of the dicts that the reference last returned for the example.
 
     def run(self, case: Case) -> list[Outcome]:
         """Run the kernel on each row, after the case's earlier calls."""
@@ -70,6 +71,10 @@ class PairRunner:
             weights = {name: value for name, value in zip(held, operands) if name}
             returned = side.call(function, weights, args, kwargs) if weights else function(*args, **kwargs)
             self.was_bare = trees.is_leaf(returned) if role == "kernel" else self.was_bare
+            if params["example"] and role == "reference":  # Other inputs may rightly give other keys.
+                self.keys = trees.result_keys(returned)
+            elif params["example"]:
+                trees.with_keys(returned, pair_of(case).keys)
             return trees.result_leaves(returned)
 
         def outputs(arrays: Sequence[Any]) -> list[Any]:

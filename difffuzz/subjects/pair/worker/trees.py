@@ -26,15 +26,39 @@ def result_leaves(result: Any, within: tuple[int, ...] = ()) -> list[Any]:
     """Return a result's leaves, and those in its objects' public fields. `within` has the ids of those around it."""
     if is_leaf(result):
         return [result]
+    return [leaf for branch in result_branches(result, within) for leaf in result_leaves(branch, (*within, id(result)))]
+
+
+def result_branches(result: Any, within: tuple[int, ...]) -> list[Any]:
+    """Return the items or the public fields of a part of a result."""
     if id(result) in within or callable(result) or inspect.ismodule(result) or isinstance(result, enum.Enum):
         return []
     if isinstance(result, Mapping):
-        branches = [result[key] for key in sorted(result, key=str)]
-    elif isinstance(result, (tuple, list)):
-        branches = list(result)
-    else:
-        branches = [getattr(result, name, None) for name in field_names(result) if not name.startswith("_")]
-    return [leaf for branch in branches for leaf in result_leaves(branch, (*within, id(result)))]
+        return [result[key] for key in sorted(result, key=str)]
+    if isinstance(result, (tuple, list)):
+        return list(result)
+    return [getattr(result, name, None) for name in field_names(result) if not name.startswith("_")]
+
+
+def result_keys(result: Any, within: tuple[int, ...] = ()) -> tuple[tuple[str, ...], ...]:
+    """Return for each dict in a result those of its keys that hold arrays or numbers."""
+    if is_leaf(result) or not result_leaves(result, within):
+        return ()
+    inside = (*within, id(result))
+    deeper = tuple(keys for branch in result_branches(result, within) for keys in result_keys(branch, inside))
+    if not isinstance(result, Mapping):
+        return deeper
+    return tuple(sorted(str(key) for key in result if result_leaves(result[key], inside))), *deeper
+
+
+def with_keys(result: Any, wanted: tuple[tuple[str, ...], ...]) -> Any:
+    """Return a result, or raise if its dicts have other keys. A tuple or an object may stand for a dict."""
+    found = result_keys(result)
+    if len(found) == len(wanted):
+        for own, keys in zip(found, wanted):
+            if own != keys:
+                raise ValueError(f"the kernel's result has the keys {list(own)}, and the reference's {list(keys)}")
+    return result
 
 
 def field_names(value: Any) -> list[str]:
