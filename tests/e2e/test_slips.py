@@ -89,6 +89,10 @@ def test_integers_in_place_of_floats_have_the_wrong_dtype(op, dtype):
         difffuzz.assert_correct(op, X, got=X.astype(dtype))
 
 
+def test_a_sum_that_ignores_nan_takes_integers():
+    assert difffuzz.check("nansum", np.array([1, 2], "int32"), backends=["numpy"])
+
+
 def test_a_comparison_that_failed_is_false():
     assert not difffuzz.compare(lambda x: x * 3, lambda x: x * 2, X, cases=5)
 

@@ -22,6 +22,8 @@ INEXACT = FLOATS + COMPLEX
 
 def _without_nan(x: Ball, neutral: float) -> Ball:
     """Replace NaN by a neutral value. A NaN that is itself uncertain leaves what it goes into uncertain."""
+    if not x.math.floating:
+        return x
     return instead(np.isnan(x.mid) & np.isfinite(x.spread), neutral, x)
 
 
