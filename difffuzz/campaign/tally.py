@@ -28,7 +28,7 @@ def cell_of(backend: str, case: Case) -> Cell:
 @dataclass
 class Tally:
     # By cell and measure. Besides `MEASURES` there are "skipped", "policy" and "finding". A case with a result that is
-    # not empty is "answered". One that raised is "refused" if the error says that it is not offered, or else "failed".
+    # not empty is "answered". One that raised is "failed" if it is plain and the error is no refusal, else "refused".
     counts: Counter[tuple[str, str, str, str]] = field(default_factory=Counter)
     skips: Counter[tuple[str, str]] = field(default_factory=Counter)  # By backend and reason.
     reasons: Counter[tuple[Cell, str]] = field(default_factory=Counter)  # The same by cell.
@@ -61,7 +61,8 @@ class Tally:
         rows = len(outcome.rows)
         self.judged(backend, case, verdict)
         if outcome.status == "raised":
-            self.add(backend, case, "refused" if REFUSAL.search(outcome.message) else "failed", rows)
+            may_lack_it = case.transforms or REFUSAL.search(outcome.message)
+            self.add(backend, case, "refused" if may_lack_it else "failed", rows)
         elif any(values.size for _, values in outcome.outputs):
             self.add(backend, case, "answered", rows)
         if reason := skip_reason(outcome):

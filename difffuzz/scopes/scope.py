@@ -79,7 +79,9 @@ class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
         return inside & (elements.errors <= self.ceiling)
 
     def has_the_symptom(self, element: Elements) -> bool:
-        return all(each.allows(element.symptom) for each in self.conditions if each.fact == "symptom")
+        """Say whether an element is wrong in this bug's way, which a model may tell in place of a symptom."""
+        telling = (each for each in self.conditions if each.fact in ("symptom", "model"))
+        return all(np.all(each.allows(read(element, each.key))) for each in telling)
 
     def unmet(self, element: Elements) -> list[str]:
         """Return in words what keeps one element out of the scope."""

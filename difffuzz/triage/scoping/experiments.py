@@ -120,7 +120,7 @@ class Experiments:
         except InvalidCall:
             return None
         found = (each for each in verdict.discrepancies if is_alike(failure, each) or _is_milder(failure, each))
-        alike = [element_of(case, each) for each in found]
+        alike = [element_of(case, each) for each in found if each.known in ("", failure.known)]  # Not another bug.
         if failure.kind not in (*WRONG_VALUE, "dtype"):
             alike = [each for each in alike if each.symptom == self.own.symptom]
         self.samples += [Sample(each, True) for each in alike]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from difffuzz.case.dtypes import CLASSES
-from difffuzz.oracle.elements import Elements, element_of
+from difffuzz.oracle.elements import NUMBER, SYMPTOMS, UNUSUAL, Elements, element_of
 from difffuzz.scopes import candidates
 from difffuzz.scopes.facts import Key
 from difffuzz.scopes.fit import Sample, fit
@@ -66,7 +66,18 @@ def _scope(run: Experiments, seen: Sequence[Elements]) -> Scope:
     found = [Sample(each, True) for each in (run.own, *seen)]
     of_the_call = candidates.keys_of_the_call(tried) + candidates.keys_of_numbers(run.own, run.variations.data())
     scope = close_fit(found, run.samples, [*of_the_call, *of_sizes, *of_values], untested, control)
+    if not run.case.elementwise:
+        scope = _with_any_special_result(scope)
     return candidates.with_least_size(scope, [each.elements.case for each in (*found, *run.samples) if each.fails])
+
+
+def _with_any_special_result(scope: Scope) -> Scope:
+    """Let a wrong formula that has misplaced one NaN or infinity misplace any, as chance decides which."""
+    symptoms, *others = scope.conditions
+    special = {name + UNUSUAL for name in SYMPTOMS[2:]}
+    if NUMBER not in symptoms.one_of or special.isdisjoint(symptoms.one_of):
+        return scope
+    return Scope((Condition("symptom", one_of=tuple(sorted({*special, *symptoms.one_of}))), *others), scope.error)
 
 
 @contextlib.contextmanager

@@ -81,7 +81,7 @@ def calls(xp: str) -> dict[str, Spelling | None]:
         "tile": xp + ".tile({0}, {repetitions})",
         "resize": xp + ".resize({0}, {shape})",
         "diag_embed": None,
-        "split": lambda x, cuts, axis: f"{xp}.array_split({x}, {cuts or 3}, {axis})",
+        "split": lambda x, cuts, axis: f"tuple({xp}.array_split({x}, {cuts or 3}, {axis}))",
         "pad": _pad(xp, "constant"),
         **{f"pad_{mode}": _pad(xp, mode) for mode in modes},
     }
