@@ -13,12 +13,13 @@ from tests.released import surface
 
 FOLDER = Path(__file__).parent
 RELEASED = json.loads((FOLDER / "surface.json").read_text())
+CHANGED = {"difffuzz.assert_correct: keyword_only got = null"}  # On purpose. The changelog has the upgrade step.
 
 
 @pytest.mark.parametrize("part", ["arguments", "results", "flags", "settings"])
 def test_nothing_public_is_gone_or_newly_required(part):
     now = getattr(surface, part)()
-    assert sorted(set(RELEASED[part]) - set(now)) == []
+    assert sorted(set(RELEASED[part]) - set(now) - CHANGED) == []
     owners = {line.split()[0] for line in RELEASED[part]}
     added = [line for line in now if line not in RELEASED[part] and line.split()[0] in owners]
     assert [line for line in added if "require" in line] == []
