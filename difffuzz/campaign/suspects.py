@@ -5,7 +5,7 @@ import time
 import traceback
 import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from difffuzz.backends import wire
@@ -16,7 +16,8 @@ from difffuzz.campaign.tally import UNFINISHED, Tally, cell_of
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
-from difffuzz.oracle.discrepancy import TRIGGERS
+from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import FATAL, TRIGGERS
 from difffuzz.subject import subject_of
 from difffuzz.triage.confirm import Dismissed, is_steady
 from difffuzz.triage.investigate import Investigator
@@ -54,7 +55,7 @@ class Suspects:
         """
         waiting: deque[tuple[str, Suspect]] = deque()
         while True:
-            for suspect in _one_for_each_program(list(map(self._recognised, suspects))):
+            for suspect in _one_for_each_program(list(self._with_those_behind_known_crashes(suspects))):
                 self._count(suspect)
                 if suspect.failure.known:
                     yield from self._explained(suspect, self.lab.known[suspect.failure.known])
@@ -79,6 +80,19 @@ class Suspects:
         except Exception:
             self.tally.faults[traceback.format_exc()] += 1
 
+    def _with_those_behind_known_crashes(self, suspects: Iterable[Suspect]) -> Iterator[Suspect]:
+        """Recognise suspects. A known crash ends a whole batch, so the rows outside its scope are run again."""
+        for suspect in map(self._recognised, suspects):
+            yield suspect
+            backend, failure = suspect.backend, suspect.failure
+            if not (failure.known and failure.kind in FATAL):
+                continue
+            if rows := self.lab.known.rows_left_open(backend, suspect.case, failure):
+                references = References(rest := suspect.case.take(rows))
+                verdicts = (self.lab.judge(backend, references, each).verdict for each in backend.run(rest))
+                behind = [replace(suspect, case=rest, failure=each) for v in verdicts for each in v.discrepancies]
+                yield from self._with_those_behind_known_crashes(behind)
+
     def _recognised(self, suspect: Suspect) -> Suspect:
         """Mark a suspect with the entry that covers it, and forget each that turns out to be of another bug."""
         known, failure = self.lab.known, suspect.failure
@@ -90,11 +104,13 @@ class Suspects:
         return replace(suspect, failure=failure)
 
     def _is_of_another_bug(self, entry: Entry, suspect: Suspect) -> bool:
-        """Look once at what no scope can say: whether an open entry is fixed, or a rare failure has become steady."""
-        if (entry.id, suspect.backend.label) in self._reported:
-            return False
+        """Look at what no scope can say: whether a rare failure has become steady, or an open entry is fixed."""
+        met = entry.id, suspect.backend.label
         if entry.rate < RARE:
-            return is_steady(Trial(self.lab, suspect.backend, suspect.failing_row, suspect.failure))
+            trial = Trial(self.lab, suspect.backend, suspect.failing_row, suspect.failure)
+            return self._backoff.is_due(Likeness(met, backoff=2)) and is_steady(trial)
+        if met in self._reported:
+            return False
         was_open = entry.status == "open" and entry.id in self.plan.known and entry.repeats == "always"
         return was_open and replay_on(self.lab, entry, suspect.backend).result != "reproduces"
 

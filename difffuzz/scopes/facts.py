@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, SIGNED, Array, limits
+from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS, SIGNED, Array, limits
 from difffuzz.case.model import Case, View
 from difffuzz.oracle.classify import trigger_levels
 from difffuzz.oracle.elements import Elements
@@ -51,8 +51,11 @@ def operands(case: Case) -> dict[str, View]:
 def dtype_of_the_call(elements: Elements, _: str = "") -> str:
     """Return the dtype whose kernel runs. An elementwise call converts its operands to the result's dtype first."""
     case, result = elements.case, elements.dtype
-    is_promoted = case.elementwise and result in FORMATS and (result in COMPLEX or case.dtype not in COMPLEX)
-    return result if is_promoted else case.dtype
+    if result in FORMATS:
+        is_promoted = result in COMPLEX or case.dtype not in COMPLEX
+    else:
+        is_promoted = result in INTEGERS and case.call.operator.result in ("same", "kept") and case.dtype not in FORMATS
+    return result if case.elementwise and is_promoted else case.dtype
 
 
 def _of_a_view(read_view: Callable[[View], Any]) -> Callable[[Elements, str], Any]:

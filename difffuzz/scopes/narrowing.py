@@ -6,7 +6,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import Array
 from difffuzz.oracle.elements import Elements
-from difffuzz.scopes.candidates import OF_VALUES
+from difffuzz.scopes.candidates import OF_VALUES, narrow_scope
 from difffuzz.scopes.facts import Key, operands, read
 from difffuzz.scopes.fit import SYMPTOM, Sample, fit
 from difffuzz.scopes.scope import NO_DIGIT_RIGHT, Scope
@@ -33,7 +33,9 @@ def close_fit(
         if not (_is_too_wide(scope, samples) or (control and _would_excuse(scope, control).any())):
             return scope
         samples = _nearer_half(found[0].elements, samples)
-    return fit([*found, *samples], candidates, [*untested, *OF_VALUES])
+    scope = fit([*found, *samples], candidates, [*untested, *OF_VALUES])
+    is_still_too_wide = control and _would_excuse(scope, control).any()
+    return narrow_scope([each.elements for each in found]) if is_still_too_wide else scope
 
 
 def _would_excuse(scope: Scope, elements: Elements) -> Array:

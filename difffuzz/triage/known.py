@@ -28,6 +28,7 @@ class Known:
         self._catalogue = catalogue
         self._entries: dict[str, Entry] = {}  # By the key that `Discrepancy.known` gives, which is mostly the id.
         self._forgotten: set[str] = set()
+        self._programs: set[str] = set()  # The operators of the entries that have several calls.
         self._about: dict[tuple[str, str, str, str], list[tuple[str, Scope]]] = {}
         for entry in (*own, *shipped):
             self.add(entry)
@@ -42,6 +43,8 @@ class Known:
         """Know an entry from here on. A corpus may hold a shipped bug's id with another scope, and then both count."""
         if self._entries.setdefault(entry.id, entry) != entry:
             self._entries[f"{entry.id} {hash(entry.scope)}"] = entry
+        if "+" in entry.op:
+            self._programs.add(entry.op)
         self._about.clear()
         return entry
 
@@ -51,6 +54,8 @@ class Known:
 
     def about(self, backend: Backend, case: Case) -> list[tuple[str, Scope]]:
         """Return the keys and the scopes of the entries of this backend and operator, the accepted ones first."""
+        if len(case.calls) > 1 and case.op not in self._programs:  # Few come twice, so they are not cached.
+            return []
         asked = backend.name, backend.traits.version, case.subject, case.op
         if (scopes := self._about.get(asked)) is None:
             keys = [
@@ -58,9 +63,7 @@ class Known:
             ]
             keys.sort(key=lambda key: (self[key].status != "accepted", self[key].op != case.op, not self[key].scope))
             found = ((key, scope_of(self[key], self._catalogue)) for key in keys if key not in self._forgotten)
-            scopes = [(key, scope) for key, scope in found if scope]
-            if len(case.calls) == 1:  # Few programs come twice.
-                self._about[asked] = scopes
+            scopes = self._about[asked] = [(key, scope) for key, scope in found if scope]
         return scopes
 
     def without_a_scope(self, backend: Backend, case: Case) -> list[Entry]:
@@ -91,10 +94,11 @@ class Known:
         """Return the failure, marked with the entry that covers it if one does."""
         if failure.known or failure.policy or not self.about(backend, case):
             return failure
-        elements = element_of(case, failure)
-        if failure.kind in FATAL:  # It does not say which row it was on.
-            elements = replace(elements, rows=np.arange(case.rows))
-        return replace(failure, known=next(filter(None, self._covering(backend, elements)), ""))
+        return replace(failure, known=next(filter(None, self._covering(backend, _places(case, failure))), ""))
+
+    def rows_left_open(self, backend: Backend, case: Case, crash: Discrepancy) -> list[int]:
+        """Return the rows of a batch that no known crash or hang explains."""
+        return [row for row, key in enumerate(self._covering(backend, _places(case, crash))) if not key]
 
     def nearest(self, backend: Backend, case: Case, failure: Discrepancy) -> str:
         """Say in a sentence which known bug a new failure is like, and what keeps it out of that scope."""
@@ -109,6 +113,12 @@ class Known:
         return f"It is like {name}, but that is known only where {' and '.join(unmet)}." if is_near else ""
 
 
+def _places(case: Case, failure: Discrepancy) -> Elements:
+    """Return where a failure may lie. A crash or a hang does not say which row it was on."""
+    element = element_of(case, failure)
+    return replace(element, rows=np.arange(case.rows)) if failure.kind in FATAL else element
+
+
 def _is_of_the_backend(entry: Entry, backend: Backend) -> bool:
     """Say whether an entry is of a bug that this backend may still have. A policy's example is none."""
     is_a_bug = not (entry.discrepancy.policy or entry.is_fixed_in(backend.traits.version))
@@ -116,10 +126,5 @@ def _is_of_the_backend(entry: Entry, backend: Backend) -> bool:
 
 
 def _is_of_the_call(entry: Entry, case: Case) -> bool:
-    """Say whether a case calls an entry's operator. A program may have other calls between those of an entry."""
-    if entry.op == case.op or "+" in entry.op:
-        calls = iter(call.op for call in case.calls)
-        is_called = entry.op == case.op or all(op in calls for op in entry.op.split("+"))
-    else:
-        is_called = len(case.calls) == 1 and any(fnmatch.fnmatchcase(case.op, each) for each in entry.also_in)
-    return is_called and entry.case.subject == case.subject
+    is_named = len(case.calls) == 1 and any(fnmatch.fnmatchcase(case.op, each) for each in entry.also_in)
+    return (entry.op == case.op or is_named) and entry.case.subject == case.subject

@@ -11,8 +11,8 @@ from difffuzz.subjects.catalogue.shrink.cuts import default_parameters, narrowed
 from difffuzz.subjects.catalogue.shrink.transforms import if_valid
 
 
-def control(case: Case, scale: float = 1) -> Case:
-    """Return the same call, small and packed, with default parameters, on values of `scale` times 1 to 2."""
+def control(case: Case) -> Case:
+    """Return the same call, small and packed, with default parameters, on values from 1 to 2."""
     case = contiguous(as_function(replace(case, earlier=())))
     for view in indices_of(case):
         case = _within_the_array(case, view)
@@ -23,7 +23,6 @@ def control(case: Case, scale: float = 1) -> Case:
     for number, view in enumerate(case.views):
         if view not in indices_of(case):
             values = (np.arange(view.size).reshape(view.shape) * 3 + number + 1) % 5 / 4 + 1
-            values = values * (scale if case.dtype_of(view) in FORMATS else 1)
             case = with_values(case, view, values if view.scalar else values + 0.5j)  # A real dtype drops that part.
     return case
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import CLASSES, COMPLEX, FLOATS, FORMATS, INTEGERS, Array, cast, limits
+from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, INTEGERS, Array, cast, limits
 from difffuzz.case.edit import element_at, lone_call, map_values, one_element, retyped, substitute
 from difffuzz.case.model import Call, Case, Data, View
 from difffuzz.findings.entry import Entry
@@ -19,6 +19,7 @@ from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, has_own_element
 from difffuzz.oracle.severity import PLAINLY, severity
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink import cuts
+from difffuzz.triage.scoping.variations import like_dtypes
 
 ORDINARY_VALUES = 400  # In all rows together,
 MOST_ROWS = 24  # of which there are at most so many, or ten times that for an elementwise call.
@@ -146,8 +147,7 @@ def _range(name: str, grid: Array, wrong: Array, own: Array) -> Iterator[str]:
 def _dtypes(trial: CatalogueTrial) -> Iterator[str]:
     """Try the same values in the other dtypes of their class."""
     case, costly = trial.case, trial.backend.traits.specializes or trial.failure.kind in FATAL
-    family = FLOATS if case.dtype in FLOATS else [each for each in CLASSES if CLASSES[each] == CLASSES[case.dtype]]
-    others = [d for d in family if d != case.dtype and all(d in call.operator.takes for call in case.calls)]
+    others = [d for d in like_dtypes(case.dtype) if all(d in call.operator.takes for call in case.calls)]
     alike = [each for each in (retyped(case, case.dtype, dtype) for dtype in others) if _keeps_the_values(each, case)]
     fails = {case.dtype: True} | {each.dtype: trial.shows_in(each) for each in alike[: 1 if costly else 4]}
     wrong, right = (", ".join(d for d, result in fails.items() if result is each) for each in (True, False))

@@ -148,16 +148,15 @@ def test_a_derivatives_own_failure_is_not_shrunk_into_one_of_its_call():
     assert (case.gradient, case.elements) == (1, 2)
 
 
-def test_a_known_chain_covers_a_longer_one_only_if_it_has_its_calls(backend):
+def test_a_known_chain_covers_no_program_with_other_calls(backend):
     short = shipped()["permute_dims+matmul+sum-float-e86a3a"]
     long = shipped()["permute_dims+matmul+negative+subtract+minimum+sum-float-84c4ba"]
 
     def is_about(entry, failing):
         return bool(Known(BUILT_IN, [entry]).about(backend("jax:jit"), restore(failing.case, BUILT_IN)))
 
-    assert is_about(short, long)
+    assert is_about(short, short) and not is_about(short, long)
     assert not is_about(long, short)
-    assert not is_about(replace(short, op="sum+matmul"), long)
 
 
 def test_a_program_is_known_if_one_of_its_calls_is(find):

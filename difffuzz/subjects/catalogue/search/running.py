@@ -10,7 +10,7 @@ from difffuzz.campaign.backoff import Backoff
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.source import Batch, Source
 from difffuzz.campaign.tally import Tally, skip_reason
-from difffuzz.case.dtypes import CLASSES, FLOATS, Array
+from difffuzz.case.dtypes import Array
 from difffuzz.case.edit import retyped, with_call
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.nesting import with_gradient
@@ -32,6 +32,7 @@ from difffuzz.subjects.catalogue.judge import (
 )
 from difffuzz.subjects.catalogue.search.hangs import KnownHangs
 from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.scoping.variations import like_dtypes
 from difffuzz.triage.suspect import Likeness, Suspect
 
 UNMET = "coverage goals for which the operator has no call that runs"
@@ -151,8 +152,7 @@ def siblings(case: Case, cells: set[Cell], catalogue: Catalogue) -> Iterator[Cas
     own, call = case.call.operator, case.call
     if len(case.calls) > 1 or case.earlier or case.needs_transforms:
         return
-    alike = FLOATS if case.dtype in FLOATS else [each for each in own.takes if CLASSES[each] == CLASSES[case.dtype]]
-    candidates = [retyped(case, case.dtype, dtype) for dtype in alike if dtype != case.dtype]
+    candidates = [retyped(case, case.dtype, dtype) for dtype in like_dtypes(case.dtype) if dtype in own.takes]
     for op in catalogue.values():
         same_calls = (op.family, op.draw, op.rank, op.updates) == (own.family, own.draw, own.rank, own.updates)
         if same_calls and op is not own and op.derivatives >= case.gradient and (op.symbol or call.form != "operator"):
