@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import importlib
 import os
 import resource
@@ -18,7 +19,7 @@ import sys
 import traceback
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
@@ -94,10 +95,11 @@ def supervise(descriptor: int, spec: Spec) -> None:
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    _preload(spec, PRELOAD if spec.built_in else 0)
-    if os.path.isabs(spec.source) and sys.platform == "linux":
-        with contextlib.suppress(Exception):
-            import_leading_frameworks(spec.source)
+    with collector_paused():
+        _preload(spec, PRELOAD if spec.built_in else 0)
+        if os.path.isabs(spec.source) and sys.platform == "linux":
+            with contextlib.suppress(Exception):
+                import_leading_frameworks(spec.source)
     while (message := socket.recv_fds(control, 1, 1))[1]:
         (order,), descriptors = message[:2]
         _preload(spec, order)
@@ -121,7 +123,23 @@ def supervise(descriptor: int, spec: Spec) -> None:
 def _preload(spec: Spec, order: int) -> None:
     if order & PRELOAD and sys.platform == "linux":
         with contextlib.suppress(Exception):  # The child meets the same error, and reports it.
-            _load(spec).preload(bool(order & TRANSFORMS), before_fork=True)
+            worker = _load(spec)
+            with collector_paused():
+                worker.preload(bool(order & TRANSFORMS), before_fork=True)
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Make objects that last, as imports do, and keep the garbage collector from searching them, now and later.
+
+    In a fork such a search would also copy every page that holds one.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _serve(connection: Connection[Any, Any], spec: Spec, order: int) -> None:

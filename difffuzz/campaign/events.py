@@ -1,6 +1,7 @@
 """What a job is told, and the events that it reports. A job is a process that makes, runs and judges cases."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from difffuzz.backends.adapter import Traits
@@ -9,6 +10,7 @@ from difffuzz.campaign.ledger import Ledger
 from difffuzz.campaign.tally import Tally
 from difffuzz.config.selection import Selection
 from difffuzz.config.settings import Project
+from difffuzz.findings.corpus import shipped
 from difffuzz.findings.entry import Entry
 
 
@@ -23,10 +25,15 @@ class Plan:
     seconds: float | None  # The budget.
     max_cases: int | None = None
     known: dict[str, Entry] = field(default_factory=dict)  # The corpus, by id.
-    shipped: dict[str, Entry] = field(default_factory=dict)  # The upstream bugs that come with difffuzz.
+    knows_shipped: bool = False  # Whether the upstream bugs that come with difffuzz count as known.
     project: Project = field(default_factory=Project)
     ledger: Ledger = field(default_factory=dict)  # What earlier runs have covered.
     selection: Selection = field(default_factory=Selection)  # What is asked of subjects other than the catalogue.
+
+    @property
+    def shipped(self) -> Mapping[str, Entry]:
+        """The shipped bugs that count as known. Each job reads them itself, which is quicker than being sent them."""
+        return shipped() if self.knows_shipped else {}
 
     def has_time(self, grace: float = 0.0) -> bool:
         """Say whether the budget, with so many seconds more, is not yet spent."""

@@ -25,7 +25,8 @@ def share_of(cells: Sequence[tuple[str, str]], index: int, count: int) -> tuple[
     single = [(op, dtype) for op, dtype in cells if op != CHAIN]
     ops = list(dict.fromkeys(op for op, _ in single))
     if len(ops) >= FEWEST_PER_SHARE * count:
-        single = [(op, dtype) for op, dtype in single if ops.index(op) % count == index]
+        own = set(ops[index::count])
+        single = [(op, dtype) for op, dtype in single if op in own]
     elif len(single) >= FEWEST_PER_SHARE * count:
         single = single[index::count]
     return (*single, *((op, dtype) for op, dtype in cells if op == CHAIN))

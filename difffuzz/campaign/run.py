@@ -226,7 +226,7 @@ class Run:
     def save_unstudied(self) -> None:
         """Save the suspects that were announced and never settled, so that no way of ending loses one."""
         for each in self._unsettled.values():
-            entry = under_a_free_id(pickle.loads(each.pickled).entry(), self.plan.known | self.plan.shipped)
+            entry = under_a_free_id(pickle.loads(each.pickled).entry(), {*self.plan.known, *self.plan.shipped})
             self._record(Hit(entry, each.backend, each.seconds, {}))
         self._unsettled.clear()
 

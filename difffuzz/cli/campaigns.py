@@ -17,7 +17,6 @@ from difffuzz.campaign.run import Run
 from difffuzz.campaign.verdict import RunVerdict, of_run
 from difffuzz.cli.flags import Flags, complain
 from difffuzz.config import selection, settings
-from difffuzz.findings.corpus import shipped
 from difffuzz.reports import data, terminal
 from difffuzz.triage.lab import Lab
 from difffuzz.triage.replay import Replayed
@@ -41,7 +40,7 @@ def prepare(flags: Flags) -> Run:
     given = flags.project.settings
     ops, dtypes = flags.ops or settings.listed(given.operators), flags.dtypes or settings.listed(given.dtypes)
     cells, others = selection.split(ops, dtypes, flags.project.catalogue, backends)
-    return new_run(flags, cells, seconds=seconds, shipped=shipped(), selection=others)
+    return new_run(flags, cells, seconds=seconds, knows_shipped=True, selection=others)
 
 
 def new_run(flags: Flags, cells: Sequence[tuple[str, str]] = (), seconds: float | None = None, **fields: Any) -> Run:

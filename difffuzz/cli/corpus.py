@@ -61,7 +61,7 @@ def show(flags: Flags, name: str | None, as_script: bool, as_markdown: bool) -> 
 
     if (as_script or as_markdown) and not name:
         raise InputError("--script and --markdown need the id of an entry")
-    corpus, policies = flags.corpus, flags.project.policies
+    corpus, policies = flags.project.open_corpus(flags.folder, only=name or ""), flags.project.policies
     entries = corpus.select([name]) if name else list(corpus.entries.values())
     entries.sort(key=lambda entry: (("open", "accepted", "policy").index(entry.status), entry.rank))
     complain(corpus.damaged)

@@ -75,13 +75,12 @@ def sweep(flags: Flags, names: tuple[str, ...], bounds: Any, samples: int | None
     from difffuzz.case.dtypes import named
     from difffuzz.cli import campaigns
     from difffuzz.config import selection, settings
-    from difffuzz.findings.corpus import shipped
     from difffuzz.reports import accuracy, terminal
 
     ops = settings.listed(names) or settings.listed(flags.project.settings.operators)
     cells = selection.cells(ops, flags.dtypes or ("float16",), flags.project.catalogue)
     asked = selection.Selection(selection.by_word(ops, flags.project.catalogue))
-    swept = campaigns.new_run(flags, cells, shipped=shipped(), selection=asked)
+    swept = campaigns.new_run(flags, cells, knows_shipped=True, selection=asked)
     spaces = sweeping.spaces(swept.plan, bounds, samples, named(to) if to else None)
     jobs = min(flags.jobs or usable_cores(), sum(each.chunks for each in spaces))
     work = [functools.partial(sweeping.sweep, swept.plan, spaces, job, jobs) for job in range(jobs)]

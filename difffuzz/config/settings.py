@@ -106,9 +106,9 @@ class Project:
     def lab(self) -> Lab:
         return Lab(self.catalogue, self.policies)
 
-    def open_corpus(self, flag: Path | None, catalogue: Catalogue | None = None) -> Corpus:
+    def open_corpus(self, flag: Path | None, catalogue: Catalogue | None = None, only: str = "") -> Corpus:
         folder = self.folder / Path(self.settings.corpus).expanduser() if self.settings.corpus else Path("corpus")
-        return open_corpus(flag or folder, catalogue or self.catalogue)
+        return open_corpus(flag or folder, catalogue or self.catalogue, only)
 
     def specs(self, flags: tuple[str, ...] = ()) -> tuple[Spec, ...]:
         """Return the backends that the flags name, or else the settings."""

@@ -6,7 +6,7 @@ it, because an older reader refuses a newer format, but would ignore an unknown 
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -28,6 +28,7 @@ INCONSISTENT = "twin"  # In place of a discrepancy's exact value.
 UP_TO = " up to "  # In an answer's backend, before its stage.
 
 _DEFAULT_CASE = StoredCase((), ())
+Decoded = TypeVar("Decoded")
 
 
 @dataclass
@@ -37,12 +38,9 @@ class _Header:
 
 def decode(text: str, catalogue: Catalogue = BUILT_IN) -> Entry:
     """Read and check an entry. Raises ValueError, with the reason."""
-    try:
-        if not 1 <= (version := msgspec.json.decode(text, type=_Header).format) <= NEWEST:
-            raise ValueError(f"it has format {version}, and this difffuzz reads formats up to {NEWEST}")
-        entry = msgspec.json.decode(text, type=Entry)
-    except (msgspec.MsgspecError, RecursionError) as error:
-        raise ValueError(error) from None
+    if not 1 <= (version := _from_json(text, _Header).format) <= NEWEST:
+        raise ValueError(f"it has format {version}, and this difffuzz reads formats up to {NEWEST}")
+    entry = decode_unchecked(text)
     if not re.fullmatch(r"[\w+-]{1,151}", entry.id):
         raise ValueError("its id is not a plain name")
     if not 0 < entry.rate <= 1:
@@ -50,7 +48,20 @@ def decode(text: str, catalogue: Catalogue = BUILT_IN) -> Entry:
     validate(entry.case, catalogue)
     if format_for(entry) > version:  # An older reader would ignore the newer fields, and so replay another case.
         raise ValueError(f"it says format {version}, but has fields of format {format_for(entry)}")
+    return entry
+
+
+def decode_unchecked(text: str) -> Entry:
+    """Read an entry without checking that its case is safe to run. Only difffuzz's own files may be read so."""
+    entry = _from_json(text, Entry)
     return replace(entry, discrepancy=_untagged(entry.discrepancy), answers=tuple(map(_with_stage, entry.answers)))
+
+
+def _from_json(text: str, kind: type[Decoded]) -> Decoded:
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise ValueError(error) from None
 
 
 def encode(entry: Entry) -> str:

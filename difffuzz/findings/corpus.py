@@ -1,16 +1,17 @@
 """A folder of entries, one JSON file each. They are data: nothing in them is evaluated, imported or started."""
 
 import contextlib
+import functools
 import os
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
-from difffuzz.findings.codec import decode, encode
+from difffuzz.findings.codec import decode, decode_unchecked, encode
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.sameness import in_its_group, is_the_same_bug, with_suffix
 from difffuzz.operators.catalogue import BUILT_IN
@@ -145,15 +146,25 @@ def _files(folder: Path) -> Iterator[Path]:
     return (path for path in sorted(folder.glob("*.[jJ][sS][oO][nN]"), key=str) if not path.name.startswith("."))
 
 
-def open_corpus(folder: Path, catalogue: Catalogue = BUILT_IN) -> Corpus:
-    """Read a folder's entries. A folder that does not exist is an empty corpus."""
+def open_corpus(folder: Path, catalogue: Catalogue = BUILT_IN, only: str = "") -> Corpus:
+    """Read a folder's entries. A folder that does not exist is an empty corpus.
+
+    If the file named after `only` holds the entry with that id, no other is read.
+    """
     if folder.is_file():
         raise InputError(f"the corpus {folder} is a file, not a folder")
-    corpus = Corpus(folder, catalogue)
-    corpus.load(_files(folder))
+    corpus, files = Corpus(folder, catalogue), list(_files(folder))
+    corpus.load(path for path in files if path.stem == only)
+    if only not in corpus.entries:
+        corpus.load(path for path in files if path.stem != only)
     return corpus
 
 
-def shipped() -> dict[str, Entry]:
-    """Return the upstream bugs that come with difffuzz."""
-    return {key: entry for key, entry in open_corpus(SHIPPED).entries.items() if entry.status == "accepted"}
+@functools.cache
+def shipped() -> Mapping[str, Entry]:
+    """Return the upstream bugs that come with difffuzz. The tests check their cases, so that no command has to."""
+    entries = []
+    for path in _files(SHIPPED):
+        with contextlib.suppress(OSError, ValueError):  # In a checkout the folder is a corpus too, and may be damaged.
+            entries.append(decode_unchecked(path.read_text("utf-8-sig")))
+    return {entry.id: entry for entry in entries if entry.status == "accepted"}

@@ -1,11 +1,15 @@
 """How a run is divided among jobs and shards."""
 
+import gc
+import pickle
+
 from difffuzz.backends.spec import parse
 from difffuzz.campaign.events import Plan, Ready
 from difffuzz.campaign.launch import share_of
+from difffuzz.campaign.parallel.jobs import gather
 from difffuzz.campaign.run import Run
 from difffuzz.config.selection import cells
-from difffuzz.findings.corpus import Corpus
+from difffuzz.findings.corpus import Corpus, shipped
 from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 
 
@@ -20,3 +24,18 @@ def test_shards_divide_the_cells():
     for ops in [], ["add", "subtract"]:
         everything = [cell for cell in cells(ops, [], BUILT_IN) if cell[0] != CHAIN]
         assert sorted(cell for number in range(3) for cell in share_of(everything, number, 3)) == sorted(everything)
+
+
+def test_a_job_knows_the_shipped_bugs_without_being_sent_them():
+    plan = Plan((), (), 1, 0, None, knows_shipped=True)
+    assert plan.shipped.keys() == shipped().keys()
+    assert len(sent := pickle.dumps(plan)) < 10_000 and pickle.loads(sent).shipped
+
+
+def states_of_the_collector():
+    yield gc.isenabled()
+    yield gc.isenabled()
+
+
+def test_a_job_collects_garbage_once_it_has_started():
+    assert list(gather([states_of_the_collector], lambda: False)) == [False, True]

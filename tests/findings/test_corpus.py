@@ -44,3 +44,14 @@ def test_a_full_disk_is_a_clear_error_and_leaves_no_scrap(tmp_path, monkeypatch)
     with pytest.raises(InputError, match=r"cannot write .*add-.*No space left"):
         Corpus(tmp_path).add(decode(json.dumps(ENTRY)))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_entry_that_is_asked_for_by_its_id_is_read_alone(corpus):
+    whole = open_corpus(corpus).entries
+    (corpus / "damaged.json").write_text("{")
+    alone = open_corpus(corpus, only=ENTRY["id"])
+    assert (alone.entries, alone.damaged) == ({ENTRY["id"]: whole[ENTRY["id"]]}, [])
+    (corpus / f"{ENTRY['id']}.json").rename(corpus / "renamed.json")
+    for name in ENTRY["id"], ENTRY["group"], "renamed", "damaged":
+        opened = open_corpus(corpus, only=name)
+        assert (opened.entries, len(opened.damaged)) == (whole, 1)

@@ -1,6 +1,6 @@
 """The corpus of upstream bugs that comes with difffuzz."""
 
-from difffuzz.findings.corpus import SHIPPED, open_corpus
+from difffuzz.findings.corpus import SHIPPED, open_corpus, shipped
 from difffuzz.findings.sameness import has_in_its_scope
 from difffuzz.operators.catalogue import BUILT_IN
 
@@ -8,6 +8,7 @@ from difffuzz.operators.catalogue import BUILT_IN
 def test_every_shipped_entry_is_whole_and_accepted_with_a_note():
     corpus = open_corpus(SHIPPED)
     assert corpus.entries and not corpus.damaged
+    assert corpus.entries.keys() == shipped().keys()  # Commands read them unchecked.
     assert [key for key, entry in corpus.entries.items() if entry.status != "accepted" or not entry.note] == []
 
 

@@ -1,6 +1,7 @@
 """Runs generators in processes of their own, and gathers what they yield."""
 
 import contextlib
+import itertools
 import multiprocessing
 import os
 import signal
@@ -11,6 +12,7 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
+from difffuzz.backends.worker import collector_paused
 from difffuzz.errors import InputError
 
 GRACE = 1.0  # After the budget, the time that a job has to confirm the finding in hand.
@@ -77,7 +79,10 @@ def _job(pipe: "Connection[Any, Any]") -> None:
     work = pipe.recv()
     threading.Thread(target=_exit_with_parent, args=(pipe,), daemon=True).start()
     try:
-        for event in work():
+        with collector_paused():  # Until its first event a job imports, and sets up what it keeps.
+            events = work()
+            first = list(itertools.islice(events, 1))
+        for event in itertools.chain(first, events):
             pipe.send(event)
         pipe.send(None)
     except InputError as error:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from difffuzz.case.edit import with_params
 from difffuzz.case.model import Case, View
-from difffuzz.strategies.layouts import COTANGENT_LAYOUTS
 from difffuzz.subjects.pair.domain import domain_of, operands_of
 from difffuzz.triage.scoping.variations import Variations
 from difffuzz.triage.trial import Trial
@@ -55,6 +54,8 @@ class PairVariations(Variations):
 
     def plainer_calls(self) -> Iterator[Case | None]:
         """Try the cotangent's other layouts, and each Python number as the example has it and otherwise."""
+        from difffuzz.strategies.layouts import COTANGENT_LAYOUTS  # It imports Hypothesis, which few commands need.
+
         case, own = self.case, self.case.call.params["cotangent"]
         if own != "packed":
             yield from (with_params(case, cotangent=each) for each in COTANGENT_LAYOUTS if each != own)
