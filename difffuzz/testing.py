@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.campaign.check import check, project, shared_lab
+from difffuzz.campaign.check import case_of, check_case, project, shared_lab, specs_of
 from difffuzz.campaign.replay import replay
 from difffuzz.case.dtypes import ALL, FORMATS, cast
 from difffuzz.case.model import Case, Data, Outcome
@@ -41,7 +41,7 @@ def assert_correct(
     """
     __tracebackhide__ = True
     if got is NOT_GIVEN:
-        result = check(op, *operands, backends=backends, **params)
+        result = check_case(case_of(op, operands, **params), specs_of(backends), always_precise=False)
         if not result.outputs or any(finding.status == "open" for finding in result.findings):
             trouble = "is wrong" if result.findings else "ran on no backend"
             raise AssertionError(f"{op} {trouble}\n\n{check_text(result)}")

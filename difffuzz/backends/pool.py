@@ -17,6 +17,7 @@ class Pool:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self._started: dict[Spec, Backend] = {}
+        self._absent_defaults: dict[str, str] = {}  # With the reasons. To try one again would cost an import each time.
 
     def __enter__(self) -> Self:
         return self
@@ -52,7 +53,12 @@ class Pool:
 
     def open(self, asked: Sequence[Spec]) -> tuple[list[Backend], dict[str, str]]:
         """Start these backends, or raise. If none is asked for, start as many of the defaults as can be."""
-        ready, absent = self.probe(list(dict.fromkeys(asked or map(parse, DEFAULT))))
+        if asked:
+            ready, absent = self.probe(list(dict.fromkeys(asked)))
+        else:
+            ready, absent = self.probe([parse(name) for name in DEFAULT if name not in self._absent_defaults])
+            self._absent_defaults |= absent
+            absent = dict(self._absent_defaults)
         if absent and (asked or not ready):
             raise Unavailable("\n".join(f"backend {name} cannot start: {why}" for name, why in absent.items()))
         return ready, absent

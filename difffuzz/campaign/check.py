@@ -84,7 +84,6 @@ class Result:
         return self.passed
 
 
-shipped_bugs = functools.cache(shipped)
 project = functools.cache(settings.load)
 
 
@@ -94,6 +93,11 @@ def shared_lab() -> Lab:
     lab = Lab(BUILT_IN_AND_DEFINED, project().policies)
     atexit.register(lab.close)
     return lab
+
+
+@functools.cache
+def _shipped_bugs() -> Known:
+    return Known(BUILT_IN_AND_DEFINED, shipped=shipped().values())
 
 
 def check(
@@ -117,21 +121,45 @@ def check(
     `transforms` names some of "vjp", "jvp" and "vmap", innermost first: `("vjp", "vmap")` is `vmap(vjp(op))`. Their
     tangents and cotangents are ones, and `vmap` maps the first axis of each array.
     """
-    names = settings.listed(backends if isinstance(backends, str) else tuple(backends))  # Split at commas.
-    case = build_case(
-        op, list(operands), params, out, gradient, upstream if cotangent is None else cotangent,
-        catalogue=BUILT_IN_AND_DEFINED, transforms=transforms,
-    )  # fmt: skip
-    return check_case(case, project().specs(names))
+    case = case_of(
+        op,
+        operands,
+        out=out,
+        gradient=gradient,
+        cotangent=cotangent,
+        upstream=upstream,
+        transforms=transforms,
+        **params,
+    )
+    return check_case(case, specs_of(backends))
 
 
-def check_case(case: Case, backends: Sequence[Spec]) -> Result:
-    """Run a case on each backend, and investigate each failure that no policy explains."""
+def case_of(
+    op: str, operands: Sequence[Any], /, out: Any = None, gradient: int = 0, cotangent: Any = None,
+    upstream: Any = None, transforms: Sequence[str] = (), **params: Any,
+) -> Case:  # fmt: skip
+    """Make the case that `check` judges for these arguments."""
+    cotangent = upstream if cotangent is None else cotangent
+    return build_case(op, list(operands), params, out, gradient, cotangent, BUILT_IN_AND_DEFINED, transforms)
+
+
+def specs_of(backends: str | Sequence[str]) -> tuple[Spec, ...]:
+    """Return the backends that the Python API is given, split at commas, or else those of the settings."""
+    return project().specs(settings.listed(backends if isinstance(backends, str) else tuple(backends)))
+
+
+def check_case(case: Case, backends: Sequence[Spec], always_precise: bool = True) -> Result:
+    """Run a case on each backend, and investigate each failure that no policy explains.
+
+    Without `always_precise`, the result's `reference` is in arbitrary precision only if there is a finding to show.
+    The verdict is the same either way.
+    """
     lab = shared_lab()
     started, skipped = lab.open(backends)
-    lab.known = Known(lab.catalogue, shipped=shipped_bugs().values())
+    lab.known = _shipped_bugs().copy()  # What one call finds is news in the next too.
     investigator = Investigator(lab, started, studies_known=True)
-    results = {backend: lab.examine(backend, case) for backend in started}
+    references = References(case)
+    results = {backend: lab.judge_closely(backend, references, backend.run(case)[0]) for backend in started}
     findings: dict[tuple[str, str], Finding] = {}
     policies: dict[tuple[str, str], PolicyMet] = {}
     for backend, examined in results.items():
@@ -148,11 +176,13 @@ def check_case(case: Case, backends: Sequence[Spec]) -> Result:
                 continue
             findings[entry.id, backend.label] = finding_of(entry, backend.label)
     returned = {b.label: each for b, each in results.items() if each.outcome.status == "returned"}
+    if (always_precise or findings) and case.elements <= MOST_PRECISE:
+        references = References(case, precise=True)
     return Result(
         findings=sorted(findings.values(), key=lambda each: each._entry.rank),
         policies=list(policies.values()),
         outputs={label: _arrays(each.outcome.outputs) for label, each in returned.items()},
-        reference=_reference(case, list(returned.values())),
+        reference=_reference(references, list(returned.values())),
         skipped=skipped | {b.label: each.outcome.message for b, each in results.items() if b.label not in returned},
         undefined=max((each.verdict.undefined for each in returned.values()), default=0),
         undecided=max((each.verdict.undecided for each in returned.values()), default=0),
@@ -185,14 +215,15 @@ def _arrays(outputs: Sequence[Data]) -> Array:
     return arrays if len(arrays) > 1 else arrays[0]
 
 
-def _reference(case: Case, returned: list[Examined]) -> Array:
+def _reference(references: References, returned: list[Examined]) -> Array:
     """Return the reference's answer in the dtype that a right backend gave, or else in the operator's own.
 
     A reference is a value, `mid`, with an error radius.
     """
     for outcome, verdict in returned:
         if not any(each.kind in ("dtype", "shape") for each in verdict.discrepancies):
-            expected = Comparison(References(case, precise=case.elements <= MOST_PRECISE), outcome).expected()
+            expected = Comparison(references, outcome).expected()
             return _arrays([Data(dtype, cast(each.mid, dtype)) for (dtype, _), each in zip(outcome.outputs, expected)])
+    case = references.case
     compute_dtype, dtype = call_dtypes(case)[-1]  # Of the last call, whose result it is.
     return _arrays([Data(dtype, cast(each.mid, dtype)) for each in evaluate(case, Reading(compute_dtype))])

@@ -33,7 +33,8 @@ def check(flags: Flags, op: str, words: tuple[str, ...]) -> None:
     started = {each.label: each.spec for each in checking.shared_lab().open(specs)[0]}
     named = flags.focus.labels(started) if flags.focus or specs else set()
     verdict = of_check(result, named, flags.is_strict)
-    flags.emit(f"{check_text(result)}\n\n{printable(str(verdict))}", check_json(result) | verdict.as_json())
+    report = check_json(result) | verdict.as_json() if flags.json_path else {}  # It spells out every element.
+    flags.emit(f"{check_text(result)}\n\n{printable(str(verdict))}", report)
     sys.exit(verdict.exit_code)
 
 

@@ -43,6 +43,8 @@ def _names(catalogue: Catalogue) -> dict[str, Operator]:
 
 def named(typed: str, catalogue: Catalogue) -> Operator:
     """Return the operator that a user means by `subtract`, `Sub` or `torch.sub`."""
+    if typed in catalogue:
+        return catalogue[typed]
     names = _names(catalogue)
     return names[choose(typed.rpartition(".")[2], names, "operator")]
 

@@ -1,5 +1,6 @@
 """The entries that a job knows of. A failure is a known bug if it lies in the scope of one of them."""
 
+import copy
 import fnmatch
 import functools
 from collections.abc import Iterable
@@ -28,7 +29,8 @@ class Known:
         self._catalogue = catalogue
         self._entries: dict[str, Entry] = {}  # By the key that `Discrepancy.known` gives, which is mostly the id.
         self._forgotten: set[str] = set()
-        self._programs: set[str] = set()  # The operators of the entries that have several calls.
+        self._by_operator: dict[str, tuple[str, ...]] = {}  # The keys of each operator's entries.
+        self._with_also_in: tuple[str, ...] = ()  # The keys of those that reach other operators too.
         self._about: dict[tuple[str, str, str, str], list[tuple[str, Scope]]] = {}
         for entry in (*own, *shipped):
             self.add(entry)
@@ -39,12 +41,22 @@ class Known:
     def get(self, key: str) -> Entry | None:
         return self._entries.get(key)
 
+    def copy(self) -> "Known":
+        """Return a copy, which may learn and forget entries apart from this one."""
+        other = copy.copy(self)
+        other._entries, other._by_operator = dict(self._entries), dict(self._by_operator)
+        other._forgotten, other._about = set(self._forgotten), {}
+        return other
+
     def add(self, entry: Entry) -> Entry:
         """Know an entry from here on. A corpus may hold a shipped bug's id with another scope, and then both count."""
-        if self._entries.setdefault(entry.id, entry) != entry:
-            self._entries[f"{entry.id} {hash(entry.scope)}"] = entry
-        if "+" in entry.op:
-            self._programs.add(entry.op)
+        is_taken = entry.id in self._entries and self._entries[entry.id] != entry
+        key = f"{entry.id} {hash(entry.scope)}" if is_taken else entry.id
+        if key not in self._entries:
+            self._by_operator[entry.op] = (*self._by_operator.get(entry.op, ()), key)
+            if entry.also_in:
+                self._with_also_in += (key,)
+        self._entries[key] = entry
         self._about.clear()
         return entry
 
@@ -54,13 +66,12 @@ class Known:
 
     def about(self, backend: Backend, case: Case) -> list[tuple[str, Scope]]:
         """Return the keys and the scopes of the entries of this backend and operator, the accepted ones first."""
-        if len(case.calls) > 1 and case.op not in self._programs:  # Few come twice, so they are not cached.
+        if len(case.calls) > 1 and case.op not in self._by_operator:  # Few come twice, so they are not cached.
             return []
         asked = backend.name, backend.traits.version, case.subject, case.op
         if (scopes := self._about.get(asked)) is None:
-            keys = [
-                key for key, e in self._entries.items() if _is_of_the_call(e, case) and _is_of_the_backend(e, backend)
-            ]
+            candidates = dict.fromkeys((*self._by_operator.get(case.op, ()), *self._with_also_in))
+            keys = [k for k in candidates if _is_of_the_call(self[k], case) and _is_of_the_backend(self[k], backend)]
             keys.sort(key=lambda key: (self[key].status != "accepted", self[key].op != case.op, not self[key].scope))
             found = ((key, scope_of(self[key], self._catalogue)) for key in keys if key not in self._forgotten)
             scopes = self._about[asked] = [(key, scope) for key, scope in found if scope]
