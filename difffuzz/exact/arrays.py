@@ -1,6 +1,7 @@
 """Steps that move, select or combine many elements of balls."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -8,16 +9,20 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, Array
 from difffuzz.case.model import MOST_ELEMENTS, Shape
-from difffuzz.case.quick import replace
+from difffuzz.case.quick import broadcast_to, replace
 from difffuzz.exact import precise, summation_orders
-from difffuzz.exact.ball import ZERO, Arithmetic, Ball, integer_radius, link
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball, Pullback, integer_radius, link
 
 Axes = int | tuple[int, ...] | None
 
 
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
     """Return the axes that an `axis` parameter names, each counted from 0."""
-    return tuple(range(ndim)) if axis is None else tuple(np.lib.array_utils.normalize_axis_tuple(axis, ndim))
+    if axis is None:
+        return tuple(range(ndim))
+    if isinstance(axis, int):
+        return (np.lib.array_utils.normalize_axis_index(axis, ndim),)
+    return tuple(np.lib.array_utils.normalize_axis_tuple(axis, ndim))
 
 
 def count(x: Ball, axis: Axes) -> int:
@@ -32,13 +37,17 @@ def move(x: Ball, how: Callable[[Array], Array]) -> Ball:
         sources = how(np.arange(1, x.mid.size + 1).reshape(x.shape))
         return reshape(move(scattered(g, sources, x.mid.size + 1), lambda a: a[1:]), x.shape)
 
-    rad = ZERO if x.rad is ZERO else np.asarray(how(np.broadcast_to(x.rad, x.shape)))
-    return replace(x, mid=np.asarray(how(x.mid), x.mid.dtype), rad=rad, undefined=None, parents=link((x, back)))
+    return _moved(x, how, back)
+
+
+def _moved(x: Ball, how: Callable[[Array], Array], back: Pullback) -> Ball:
+    rad = ZERO if x.rad is ZERO else np.asarray(how(broadcast_to(x.rad, x.shape)))
+    mid, parents = np.asarray(how(x.mid), x.mid.dtype), None if x.parents is None else ((x, back),)
+    return Ball(mid, rad, x.math, x.unrounded, x.signed, None, parents, x.untouched)
 
 
 def reshape(x: Ball, shape: Shape) -> Ball:
-    moved = move(x.constant(), lambda a: np.reshape(a, shape))
-    return replace(moved, parents=link((x, lambda g: reshape(g, x.shape))))
+    return _moved(x, lambda a: a.reshape(shape), lambda g: reshape(g, x.shape))
 
 
 def flip(x: Ball, axis: Axes) -> Ball:
@@ -46,17 +55,17 @@ def flip(x: Ball, axis: Axes) -> Ball:
 
 
 def take(x: Ball, positions: Array, axis: int | None = 0) -> Ball:
-    return move(x, lambda a: np.take(a, positions, axis))
+    return move(x, lambda a: a.take(positions, axis))
 
 
 def broadcast(x: Ball, shape: Shape) -> Ball:
-    return replace(move(x.constant(), lambda a: np.broadcast_to(a, shape)), parents=link((x, lambda g: g)))
+    return _moved(x, lambda a: broadcast_to(a, shape), lambda g: g)
 
 
 def concatenate(parts: Sequence[Ball], axis: int) -> Ball:
     mid = np.concatenate([part.mid for part in parts], axis)
     rad = ZERO if all(part.exact for part in parts) else np.concatenate([part.radii for part in parts], axis)
-    ends = np.cumsum([part.shape[axis] for part in parts])
+    ends = itertools.accumulate(part.shape[axis] for part in parts)
 
     def piece(part: Ball, end: int) -> Callable[[Ball], Ball]:
         return lambda g: take(g, np.arange(end - part.shape[axis], end), axis)
@@ -127,7 +136,7 @@ def total(x: Ball, axis: Axes = None, keepdims: bool = False) -> Ball:
     """Sum over some axes, in any order."""
     axes = axes_of(axis, x.ndim)
     error = functools.partial(summation_orders.of_sum, x.mid, axes, x.math)
-    result = _summed(lambda a: np.sum(a, axes, keepdims=keepdims), x, count(x, axes), error)
+    result = _summed(lambda a: np.add.reduce(a, axes, keepdims=keepdims), x, count(x, axes), error)
     return replace(result, parents=link((x, lambda g: broadcast(reshape(g, kept_shape(x, axes)), x.shape))))
 
 
@@ -232,7 +241,7 @@ def _folded(a: Ball, b: Ball, shared: Ball) -> Ball:
 
 
 def transposed(x: Ball) -> Ball:
-    return move(x, lambda a: np.swapaxes(a, -1, -2))
+    return move(x, lambda a: a.swapaxes(-1, -2))
 
 
 def largest(x: Ball, axis: Axes = None, keepdims: bool = False, sign: int = 1) -> Ball:

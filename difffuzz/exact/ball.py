@@ -7,6 +7,7 @@ last step the oracle rounds the ends of the ball. That is what makes a lone `a +
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, UNFLUSHED, Array, Format, cast
 from difffuzz.case.model import Shape
-from difffuzz.case.quick import cached_property, replace
+from difffuzz.case.quick import broadcast_to, cached_property, everywhere, replace
 from difffuzz.exact import precise
 
 ZERO: Array = np.float64(0)  # The radius of an exact array, recognised by identity to skip work.
@@ -86,14 +87,17 @@ class Arithmetic:
 
     def constant(self, value: float) -> Ball:
         """Return a number in a formula, which a kernel may hold rounded."""
-        if not self.floating or cast(value, self.dtype).item() == value:
-            return self.exactly(value)
-        return replace(self.exactly(value), unrounded=True)
+        return Ball(np.asarray(value, self.carrier), ZERO, self, self.floating and not _is_held(value, self.dtype))
 
 
-@dataclass(frozen=True, eq=False)
+@functools.lru_cache(1024, typed=True)
+def _is_held(value: float, dtype: str) -> bool:
+    return bool(cast(value, dtype).item() == value)
+
+
+@dataclass(eq=False)  # Not frozen, which would make each step slower.
 class Ball:
-    """An array of exact values `mid`, each with the radius `rad` within which a right result lies."""
+    """An array of exact values `mid`, each with the radius `rad` within which a right result lies. It never changes."""
 
     mid: Array
     rad: Array
@@ -108,35 +112,41 @@ class Ball:
 
     @property
     def shape(self) -> Shape:
-        return tuple(self.mid.shape)
+        shape: Shape = self.mid.shape
+        return shape
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self.mid.shape)
 
     @cached_property
     def spread(self) -> Array:
         """Return the radius that the next step sees, which includes this step's rounding."""
         if not self.unrounded or not self.math.floating:
             return self.rad
-        size = np.abs(self.mid) + self.rad
-        grown = self.rad + self.math.unit * size + self.math.tiny * (size > 0)
-        grown = np.where(size > self.math.accumulator.largest, np.inf, grown)
+        math, size = self.math, np.abs(self.mid) + self.rad
+        grown = np.asarray(self.rad + math.unit * size)
+        np.add(grown, math.tiny, out=grown, where=size > 0)
+        if everywhere(size < math.accumulator.largest):
+            return grown
+        grown = np.where(size > math.accumulator.largest, np.inf, grown)
         # Beside a complex infinity or NaN there may be a finite part, whose rounding is not followed.
-        return np.where(np.isfinite(self.mid), grown, np.inf if self.math.dtype in COMPLEX else self.rad)
+        return np.where(np.isfinite(self.mid), grown, np.inf if math.dtype in COMPLEX else self.rad)
 
     @property
     def exact(self) -> bool:
-        return self.spread is ZERO
+        return self.rad is ZERO and not (self.unrounded and self.math.floating)
 
     @cached_property
     def radii(self) -> Array:
         """Return `spread` for each element."""
-        return np.broadcast_to(self.spread, self.shape)
+        return broadcast_to(self.spread, self.shape)
 
     @cached_property
     def sign_unknown(self) -> Array:
         """Return where not even the sign is certain."""
+        if self.exact:
+            return np.zeros(self.shape, bool)
         return (self.spread > 0) & ~(self.spread < np.abs(self.mid)) & ((self.mid == self.mid) | np.isinf(self.spread))
 
     def widened(self, extra: Array) -> Ball:
@@ -149,7 +159,7 @@ class Ball:
 
     def undefined_at(self, where: Array) -> Ball:
         """Mark elements for which no standard defines an answer."""
-        return replace(self.undecided(where), undefined=where) if np.any(where) else self
+        return replace(self.undecided(where), undefined=where) if np.count_nonzero(where) else self
 
     def either_zero(self) -> Ball:
         """Let a result of zero have either sign."""
@@ -196,7 +206,7 @@ class Ball:
 
 def link(*edges: tuple[Ball, Pullback]) -> tuple[tuple[Ball, Pullback], ...] | None:
     """Return the `parents` of a step's result. A pullback may leave broadcast axes in; they are summed away."""
-    return tuple(edge for edge in edges if edge[0].parents is not None) or None
+    return tuple([edge for edge in edges if edge[0].parents is not None]) or None
 
 
 def with_pullback(value: Ball, x: Ball, back: Callable[[Ball, Ball], Ball]) -> Ball:
@@ -256,12 +266,12 @@ def _product_radius(a: Ball, b: Ball, mid: Array) -> Array:
 
 def _quotient_radius(a: Ball, b: Ball, mid: Array) -> Array:
     radius = (a.spread + np.abs(mid) * b.spread) / (np.abs(b.mid) - b.spread)
-    return _past_specials(np.where(b.sign_unknown, np.inf, radius), mid, a, b)
+    return _past_specials(radius if b.exact else np.where(b.sign_unknown, np.inf, radius), mid, a, b)
 
 
 def _past_specials(radius: Array, mid: Array, a: Ball, b: Ball) -> Array:
     """Mend a radius at infinities and NaN, which are certain if the signs that led to them are."""
-    if np.isfinite(radius).all():
+    if everywhere(np.isfinite(radius)):
         return radius
     special = np.where(a.sign_unknown | b.sign_unknown, np.inf, 0)
     return np.where(np.isfinite(mid), np.where(np.isnan(radius), np.inf, radius), special)
