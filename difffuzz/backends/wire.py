@@ -28,7 +28,7 @@ def _reduce(array: Array) -> tuple[Any, ...]:
 @functools.cache
 def _reduce_operator(op: Operator) -> tuple[Any, ...]:
     """Pickle an operator without its references, which a worker could not import."""
-    return _operator, (pickle.dumps(replace(op, reference=NotImplementedError, untie=None)),)
+    return _operator, (pickle.dumps(replace(op, reference=NotImplementedError, untie=None, row_rule=None)),)
 
 
 @functools.cache

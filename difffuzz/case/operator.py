@@ -72,6 +72,8 @@ class Operator:
     chooses: bool = False  # Given `choices=True`, its reference has one more axis, with 1 for each right index.
     built_on: tuple[Part, ...] = ()  # If one of these fails on the same operands, the two findings are one group.
     has_start_and_stop: bool = False  # Those are its first two operands, so a nearer stop gives a shorter result.
+    # How one call of the reference can take all rows of a case: see `operators/rows.py`. None for one at a time.
+    row_rule: Callable[..., Any] | None = None
     subject: str = "catalogue"  # Any other subject has its own reference, which only a worker can run.
 
     def __repr__(self) -> str:

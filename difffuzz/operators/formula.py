@@ -87,7 +87,7 @@ def operator(*, like: str | None = None, dtypes: Sequence[str] = FLOATS) -> Call
 
         model = named(like or ("exp" if count == 1 else "hypot"), BUILT_IN_AND_DEFINED)
         fields: dict[str, Any] = {"family": "user", "result": "float", "aliases": (), "points": (), "untie": None}
-        fields |= {"built_on": (), "has_start_and_stop": False}
+        fields |= {"built_on": (), "has_start_and_stop": False, "row_rule": None}
         DEFINED[name] = replace(model, name=name, reference=reference, dtypes=taken, derivatives=1, symbol="", **fields)
         return function
 
