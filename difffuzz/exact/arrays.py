@@ -9,7 +9,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, Array
 from difffuzz.case.model import MOST_ELEMENTS, Shape
-from difffuzz.case.quick import broadcast_to, replace
+from difffuzz.case.quick import broadcast_to, everywhere, replace
 from difffuzz.exact import precise, summation_orders
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, Pullback, integer_radius, link
 
@@ -30,6 +30,29 @@ def count(x: Ball, axis: Axes) -> int:
     return math.prod(x.shape[each] for each in axes_of(axis, x.ndim))
 
 
+def axes_in_a_row(x: Ball) -> tuple[int, ...]:
+    """Return all axes but the one that counts the rows of a case, if there is one."""
+    return tuple(range(x.math.row_axes, x.ndim))
+
+
+def row_max(values: Array, like: Ball, initial: float = 0) -> Array:
+    """Return the largest of the values in each row of a case, in a shape that broadcasts against `like`."""
+    values = np.asarray(values)
+    if not (like.math.row_axes and values.ndim):
+        return values.max(initial=initial)
+    return values.max(tuple(range(1, values.ndim)), initial=initial).reshape(-1, *(1,) * (like.ndim - 1))
+
+
+def row_any(mask: Array, like: Ball) -> Array:
+    """Say for each row of a case whether any of its mask is set, in a shape that broadcasts against `like`."""
+    return row_max(mask, like, False)
+
+
+def peak(x: Ball, like: Ball, initial: float = 0) -> Array:
+    """Return the largest finite magnitude in each row of a case, as doubles that broadcast against `like`."""
+    return row_max(np.where(np.isfinite(x.mid), np.abs(x.mid), 0), like, initial).astype(np.float64)
+
+
 def move(x: Ball, how: Callable[[Array], Array]) -> Ball:
     """Rearrange elements with any numpy function that only copies them, or pads with zeros."""
 
@@ -48,6 +71,11 @@ def _moved(x: Ball, how: Callable[[Array], Array], back: Pullback) -> Ball:
 
 def reshape(x: Ball, shape: Shape) -> Ball:
     return _moved(x, lambda a: a.reshape(shape), lambda g: reshape(g, x.shape))
+
+
+def swap_axes(x: Ball, first: int, second: int) -> Ball:
+    """Swap two axes. As with `reshape`, and unlike `move`, the gradient comes back with no sum to round."""
+    return _moved(x, lambda a: a.swapaxes(first, second), lambda g: swap_axes(g, first, second))
 
 
 def flip(x: Ball, axis: Axes) -> Ball:
@@ -101,7 +129,16 @@ def _summed(add: Callable[[Array], Array], x: Ball, terms: Array, error: Callabl
     if x.math.precise:
         mid = precise.whole(add, mid, x.mid.size, x.mid)
     inherited = ZERO if x.exact else add(x.radii)
-    return _accumulated(mid, inherited, add(_sizes(x)), np.maximum(terms - 1, 0), error, x)
+    whole = _whole_in_each(x, lambda fractional: add(fractional) > 0)
+    return _accumulated(mid, inherited, add(_sizes(x)), np.maximum(terms - 1, 0), whole, error, x.math)
+
+
+def _whole_in_each(x: Ball, any_in_each: Callable[[Array], Array]) -> Array:
+    """Mark the sums whose terms from `x` are all exact integers. `any_in_each` reduces a mask as they do."""
+    if not x.exact:
+        return np.False_
+    fractional = x.mid != np.rint(x.mid)
+    return ~any_in_each(fractional) if np.count_nonzero(fractional) else np.True_
 
 
 def _sizes(x: Ball) -> Array:
@@ -110,20 +147,21 @@ def _sizes(x: Ball) -> Array:
 
 
 def _accumulated(
-    mid: Array, inherited: Array, sizes: Array, roundings: Array, error: Callable[[], Array] | None, *operands: Ball
-) -> Ball:
-    """Bound a sum. Each rounding in the accumulator may lose a part of Σ|terms|, but small integers add up exactly."""
-    arithmetic = operands[0].math
+    mid: Array, inherited: Array, sizes: Array, roundings: Array, whole: Array, error: Callable[[], Array] | None,
+    arithmetic: Arithmetic,
+) -> Ball:  # fmt: skip
+    """Bound a sum. Each rounding in the accumulator may lose a part of Σ|terms|, but small `whole` ones are exact."""
     form = arithmetic.accumulator
     growth = np.expm1(roundings * (form.unit + arithmetic.own_error))
     if error and arithmetic.follows_order:  # One rounding of each term is left, for the orders that are not tried.
         mid, growth = mid + np.reshape(error(), mid.shape), np.minimum(growth, form.unit + arithmetic.own_error)
     growth = np.minimum(growth, 1)  # A sum that stalls loses its later terms, and no more.
     lost = growth * sizes + roundings * (form.normal if arithmetic.flush else form.tiny) * (sizes > 0)
-    if all(x.exact and np.array_equal(x.mid, np.rint(x.mid)) for x in operands):
-        lost = np.where(sizes <= 2.0**form.digits, 0, lost)
-    fits = (sizes + lost <= form.largest) & _followed(mid)
-    radius = np.where(np.isfinite(mid), inherited + lost, np.where(np.isinf(inherited), np.inf, 0))
+    if np.count_nonzero(whole):
+        lost = np.where(whole & (sizes <= 2.0**form.digits), 0, lost)
+    finite, fits, radius = np.isfinite(mid), sizes + lost <= form.largest, inherited + lost
+    if not everywhere(finite):
+        fits, radius = fits & _followed(mid), np.where(finite, radius, np.where(np.isinf(inherited), np.inf, 0))
     return Ball(mid, np.where(fits & ~np.isnan(radius), radius, np.inf), arithmetic, unrounded=True, signed=False)
 
 
@@ -136,7 +174,7 @@ def total(x: Ball, axis: Axes = None, keepdims: bool = False) -> Ball:
     """Sum over some axes, in any order."""
     axes = axes_of(axis, x.ndim)
     error = functools.partial(summation_orders.of_sum, x.mid, axes, x.math)
-    result = _summed(lambda a: np.add.reduce(a, axes, keepdims=keepdims), x, count(x, axes), error)
+    result = _summed(lambda a: a.sum(axes, keepdims=keepdims), x, count(x, axes), error)
     return replace(result, parents=link((x, lambda g: broadcast(reshape(g, kept_shape(x, axes)), x.shape))))
 
 
@@ -218,9 +256,17 @@ def matmul(a: Ball, b: Ball) -> Ball:
         inherited = np.where(np.isnan(inherited) | (unsure & ~np.isfinite(mid)), np.inf, inherited)
     roundings = length * (4 if a.math.dtype in COMPLEX else 1)
     error = functools.partial(summation_orders.of_product, a.mid, b.mid, a.math)
-    result = _accumulated(mid, inherited, np.matmul(left, right), roundings, error, a, b)
+    result = _accumulated(mid, inherited, np.matmul(left, right), roundings, whole_products(a, b), error, a.math)
     edges = link((a, lambda g: _folded(g, transposed(b), a)), (b, lambda g: _folded(transposed(a), g, b)))
     return replace(result, parents=edges)
+
+
+def whole_products(a: Ball, b: Ball) -> Array:
+    """Mark the elements of `a @ b` whose factors are all exact integers."""
+    if not (a.exact and b.exact):
+        return np.False_
+    rows = _whole_in_each(a, lambda fractional: fractional.any(-1, keepdims=True))
+    return rows & _whole_in_each(b, lambda fractional: fractional.any(-2, keepdims=True))
 
 
 def _folded(a: Ball, b: Ball, shared: Ball) -> Ball:

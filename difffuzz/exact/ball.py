@@ -40,6 +40,7 @@ class Arithmetic:
     # Unless 0, a sum has a real order's error in its value, and not the worst case in its radius. The number seeds
     # the choice of that error.
     summation_order: int = 0
+    row_axes: int = 0  # 1 if the first axis counts the rows of a case. Each must get the ball that it would get alone.
 
     @cached_property
     def floating(self) -> bool:
@@ -81,6 +82,18 @@ class Arithmetic:
         form = FORMATS[self.dtype]
         return form.normal if self.flush and self.dtype not in UNFLUSHED else form.tiny
 
+    def branches_on(self, mask: Array) -> bool:
+        """Say whether any of the mask is set, for a branch that changes the other elements' bounds too."""
+        is_taken = bool(np.count_nonzero(mask))
+        if is_taken:
+            self.require_one_row()
+        return is_taken
+
+    def require_one_row(self) -> None:
+        """Refuse several rows at once, before a step in which one row would affect another."""
+        if self.row_axes:
+            raise ValueError("the rows must be evaluated one at a time")
+
     def exactly(self, values: Any) -> Ball:
         """Return these values with no error."""
         return Ball(np.asarray(values, self.carrier), ZERO, self)
@@ -118,6 +131,11 @@ class Ball:
     @property
     def ndim(self) -> int:
         return len(self.mid.shape)
+
+    @property
+    def row_shape(self) -> Shape:
+        """Return the shape that one row of the case has."""
+        return self.shape[self.math.row_axes :]
 
     @cached_property
     def spread(self) -> Array:

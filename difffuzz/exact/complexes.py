@@ -4,13 +4,14 @@ The sign of a zero part chooses the side of a cut. Errors are measured against t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import mpmath as mp
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, PARTS, Array, ulp
+from difffuzz.case.quick import replace
 from difffuzz.exact.ball import ZERO, Ball, integer_radius
 from difffuzz.exact.functions import ULPS, Function
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array, holds
-from difffuzz.case.quick import replace
-from difffuzz.exact.arrays import broadcast
+from difffuzz.case.quick import broadcast_to, replace
+from difffuzz.exact.arrays import broadcast, peak, row_any, row_max
 from difffuzz.exact.ball import Ball, Pullback, link
 from difffuzz.exact.functions import within
 from difffuzz.exact.pullback import gathered, pull_back
@@ -46,28 +46,34 @@ def gradients(result: Ball, cotangent: Ball, variables: Sequence[Ball], order: i
     found = pull_back(result, cotangent, variables)
     if order == 2:
         found = [
-            second.undecided(over if g.shape == second.shape else over.any())
+            second.undecided(_reaching(over, second))
             for g, over in ((g, _overflows(g)) for g in found)
             for second in pull_back(g, g.lift(np.ones(g.shape)), variables)
         ]
-        found = [g.widened(_underflow_twice(result, variables)) for g in found]
-    finite = np.isfinite(cotangent.mid)
+        found = [g.widened(_underflow_twice(g, result, variables)) for g in found]
+    meaningless = ~np.isfinite(cotangent.mid)
     if not local:
-        finite = finite & np.isfinite(result.mid) & np.isfinite(result.radii)
-        finite = finite & (result.undefined is None)
+        meaningless = meaningless | ~(np.isfinite(result.mid) & np.isfinite(result.spread))
+        meaningless = meaningless | row_any(_undefined(result), result)
         for x in variables:
-            finite = finite & (np.isfinite(x.mid) if x.shape == result.shape else np.isfinite(x.mid).all())
-    return [
-        g.undecided(~np.isfinite(g.mid) | ~(finite if g.shape == result.shape else finite.all())).either_zero()
-        for g in found
-    ]
+            meaningless = meaningless | _reaching(~np.isfinite(x.mid), result)
+    return [g.undecided(~np.isfinite(g.mid) | _reaching(meaningless, g)).either_zero() for g in found]
 
 
-def _underflow_twice(result: Ball, variables: Sequence[Ball]) -> float:
-    """Return what a second derivative may lose to underflow."""
+def _reaching(mask: Array, x: Ball) -> Array:
+    """Carry a mask over to `x`: in its own places if the shapes are the same, and otherwise to its whole row."""
+    return mask if mask.shape == x.shape else row_any(mask, x)
+
+
+def _undefined(x: Ball) -> Array:
+    return np.False_ if x.undefined is None else broadcast_to(x.undefined, x.shape)
+
+
+def _underflow_twice(g: Ball, result: Ball, variables: Sequence[Ball]) -> Array:
+    """Return what the second derivative `g` may lose to underflow."""
     # A cotangent may be scaled down first, round among the subnormals, and only then meet a factor such as 2x.
-    reach = 2 * max(float(np.abs(x.mid[np.isfinite(x.mid)]).max(initial=0)) for x in variables)
-    lost = result.math.tiny * min(reach, SUBNORMAL_STEPS)
+    reach = 2 * functools.reduce(np.maximum, (peak(x, g) for x in variables))
+    lost = result.math.tiny * np.minimum(reach, SUBNORMAL_STEPS)
     if result.math.dtype != "float16":  # So may a first slope that was lost below the normal range.
         lost += FORMATS[result.math.dtype].normal * HEADROOM
     return lost
@@ -91,16 +97,23 @@ def nested(result: Ball, steps: Sequence[DerivativeStep], inputs: Sequence[Ball]
         found = [push_forward(found[0], variables, seeds)] if forward else pull_back(found[0], seeds[0], variables)
     if len(steps) > 1:
         found = [_scaled_in_any_order(g, steps, result, inputs, local) for g in found]
-    elif steps[0].forward and not local:  # A slope may round among the subnormals before it meets its tangent.
-        reach = max(float(np.abs(np.nan_to_num(each.mid)).max(initial=0)) for each in steps[0].seeds)
-        found = [g if g.exact else g.widened(np.float64(g.math.tiny * min(reach, SUBNORMAL_STEPS))) for g in found]
-    out_of_range = [_overflows(each) for each in used] + [np.asarray(result.undefined is not None and result.undefined)]
+    elif steps[0].forward and not local:
+        found = [_slope_underflowed(g, steps[0].seeds) for g in found]
+    out_of_range = [*map(_overflows, used), _undefined(result)]
 
     def meaningless(g: Ball) -> Array:
-        own = (each if local and each.shape == g.shape == result.shape else each.any() for each in out_of_range)
+        own = (each if local and each.shape == g.shape == result.shape else row_any(each, g) for each in out_of_range)
         return functools.reduce(operator.or_, own, ~np.isfinite(g.mid))
 
     return [g.undecided(meaningless(g)).either_zero() for g in found]
+
+
+def _slope_underflowed(g: Ball, tangents: Sequence[Ball]) -> Ball:
+    """Widen a forward derivative, as a slope may round among the subnormals before it meets its tangent."""
+    if g.exact:
+        return g
+    reach = functools.reduce(np.maximum, (row_max(np.abs(np.nan_to_num(each.mid)), g) for each in tangents))
+    return g.widened(g.math.tiny * np.minimum(reach, SUBNORMAL_STEPS).astype(np.float64))
 
 
 def _scaled_in_any_order(
@@ -108,14 +121,14 @@ def _scaled_in_any_order(
 ) -> Ball:
     """Widen a second derivative, whose factors include a seed from each step. Those may be taken first, or last."""
 
-    def peak(balls: Sequence[Ball]) -> Array:
+    def largest(balls: Sequence[Ball]) -> Array:
         sizes = (np.where(np.isfinite(x.mid), np.fmax(np.abs(x.mid), 1), 1) for x in balls)
-        return functools.reduce(np.fmax, (x if local and x.shape == g.shape else x.max(initial=1) for x in sizes))
+        return functools.reduce(np.fmax, (x if local and x.shape == g.shape else row_max(x, g, 1) for x in sizes))
 
-    scale = functools.reduce(operator.mul, (peak(step.seeds) for step in steps))
+    scale = functools.reduce(operator.mul, (largest(step.seeds) for step in steps))
     room = FORMATS[g.math.dtype].largest / LARGEST_CONSTANT
-    overflows = (scale * peak([result, *inputs]) > room) | (np.abs(g.mid) > room)
-    return g.widened(_underflow_twice(result, inputs) * scale).undecided(overflows)
+    overflows = (scale * largest([result, *inputs]) > room) | (np.abs(g.mid) > room)
+    return g.widened(_underflow_twice(g, result, inputs) * scale).undecided(overflows)
 
 
 def push_forward(result: Ball, variables: Sequence[Ball], tangents: Sequence[Ball]) -> Ball:

@@ -39,6 +39,7 @@ def of_product(a: Array, b: Array, arithmetic: Arithmetic, start: Array | None =
     start = np.broadcast_to(0 if start is None else start, shape)
     sample, room = np.arange(count), max(MOST_TERMS // max(length, 1), 2)
     if count > room:  # Terms of one sign lose the most.
+        arithmetic.require_one_row()
         sizes = np.abs(a) @ np.abs(b) + np.abs(start)
         alike = np.nan_to_num((np.abs(a @ b) + np.abs(start)) / sizes).ravel()
         sample = np.append(np.argsort(-alike)[: room // 2], np.linspace(0, count - 1, room // 2, dtype=int))
@@ -92,5 +93,6 @@ def _signed(errors: Array, arithmetic: Arithmetic) -> Array:
     """Give errors their own signs (order 1), one sign (2) or random ones, as later steps may add or cancel them."""
     if arithmetic.summation_order <= 2:
         return errors if arithmetic.summation_order == 1 else np.abs(errors)
+    arithmetic.require_one_row()
     rng = np.random.default_rng((arithmetic.summation_order, np.size(errors)))
     return errors * rng.choice((-1, 1), np.shape(errors))

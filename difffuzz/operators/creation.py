@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import mpmath as mp
@@ -11,6 +10,7 @@ import numpy as np
 from difffuzz.case.dtypes import ALL, FLOATS, FORMATS, HALVES, NUMBERS, STORAGE, Array, cast, limits
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Arithmetic, Ball

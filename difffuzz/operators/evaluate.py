@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.batching import unbatched
-from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, UNFLUSHED, Array, cast, holds, limits
+from difffuzz.case.dtypes import COMPLEX, FORMATS, NARROW, UNFLUSHED, Array, cast, holds
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Shape, View
-from difffuzz.case.operator import Law
-from difffuzz.case.quick import replace
+from difffuzz.case.operator import Law, Operator
+from difffuzz.case.quick import broadcast_to, replace
 from difffuzz.errors import InputError
-from difffuzz.exact import arrays
-from difffuzz.exact.ball import LONG_UNIT, ZERO, Arithmetic, Ball, integer_radius, link
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball
 from difffuzz.exact.gradient import DerivativeStep, gradients, nested, pointwise, through, variable
+from difffuzz.operators import conversions
 from difffuzz.operators.aliasing import without_writes
 
 FALLBACK_DTYPES = {"float": "float64", "real": "float64", "complex": "complex128"}
+FEWEST_AT_ONCE = 3  # Rows. The first is evaluated alone as well, so fewer would gain nothing.
+MOST_AT_ONCE = 2**16  # Elements of an operand or a result, in all rows. Beyond that, the loop over rows costs little.
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,26 @@ def evaluate(case: Case, reading: Reading) -> list[Expected]:
             rank = max(len(view.shape) for view in case.inputs)
             operands = [each.reshape(case.rows, *(1,) * (rank + 1 - each.ndim), *each.shape[1:]) for each in operands]
             shape = (case.rows, *_broadcast_shape(case))
-            return [_expected(ball, shape) for ball in _program(case, operands, reading)]
-        rows = [_program(case, [each[row, ...] for each in operands], reading) for row in range(case.rows)]
-        return [_stack([_expected(ball, ball.shape) for ball in balls]) for balls in zip(*rows)]
+            return [_expected(ball, shape) for ball in _Program(case, reading).run(operands)]
+        program = _Program(case, reading)
+        rows = (program.run([each[row, ...] for each in operands]) for row in range(case.rows))
+        first = next(rows)  # This checks the call, which with an axis more might pass for a valid one.
+        return _at_once(case, operands, reading, first) or [*map(_stack, zip(first, *rows))]
+
+
+def _at_once(case: Case, operands: Sequence[Array], reading: Reading, first: Sequence[Ball]) -> list[Expected] | None:
+    """Evaluate all rows in one call of the reference, or return None if that cannot be done or would gain nothing."""
+    if len(case.calls) > 1 or not case.call.operator.row_rule or reading.precise or reading.choices:
+        return None
+    shapes = [(case.rows, *ball.shape) for ball in first]
+    if case.rows < FEWEST_AT_ONCE or max(case.rows * case.elements, *map(prod, shapes)) > MOST_AT_ONCE:
+        return None
+    try:
+        with refusing():
+            balls = _Program(case, reading, row_axes=1).run(operands)
+    except InvalidCall:
+        return None
+    return [*map(_expected, balls, shapes)] if [ball.shape for ball in balls] == shapes else None
 
 
 def laws_of(case: Case) -> tuple[Law, ...]:
@@ -128,11 +147,9 @@ def call_dtypes(case: Case) -> list[tuple[str, str]]:
 
 
 def _expected(ball: Ball, shape: Shape) -> Expected:
-    def full(array: Array) -> Array:
-        return array if np.shape(array) == shape else np.broadcast_to(array, shape)
-
-    undefined = None if ball.undefined is None else full(ball.undefined)
-    return Expected(full(ball.mid), ZERO if ball.rad is ZERO else full(ball.rad), ball.signed, undefined)
+    rad = ZERO if ball.rad is ZERO else broadcast_to(ball.rad, shape)
+    undefined = None if ball.undefined is None else broadcast_to(ball.undefined, shape)
+    return Expected(broadcast_to(ball.mid, shape), rad, ball.signed, undefined)
 
 
 def _regrouped(rows: Expected, leading: Shape) -> Expected:
@@ -144,9 +161,12 @@ def _regrouped(rows: Expected, leading: Shape) -> Expected:
     return Expected(split(rows.mid), split(rows.rad), rows.signed, split(rows.undefined))
 
 
-def _stack(rows: list[Expected]) -> Expected:
-    def column(part: Callable[[Expected], Array]) -> Array:
-        return np.stack([np.broadcast_to(part(row), row.mid.shape) for row in rows])
+def _stack(rows: Sequence[Ball]) -> Expected:
+    """Join the balls of one output, a row each."""
+
+    def column(part: Callable[[Ball], Array]) -> Array:
+        parts = [broadcast_to(part(row), row.shape)[None] for row in rows]
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     undefined = any(row.undefined is not None for row in rows)
     return Expected(
@@ -157,71 +177,101 @@ def _stack(rows: list[Expected]) -> Expected:
     )
 
 
-def _program(case: Case, operands: Sequence[Array], reading: Reading) -> list[Ball]:
-    """Run the references of a case's calls on these operands, and return its outputs or derivatives."""
-    views = case.views
-    chained = len(case.calls) > 1
-    dtypes = call_dtypes(case) if chained else []
-    variables: dict[View, Ball] = {}
-    results: list[Ball] = []
+class _Program:
+    """The references of a case's calls under one reading. What no value changes is worked out once, for all rows."""
 
-    def operand(call: Call, position: int, math: Arithmetic) -> Ball | None:
-        """Return one operand of a call, converted, flushed and marked for gradients as the reading says."""
-        arg = call.args[position]
-        unpromoted = position in call.operator.unpromoted
-        if arg is None:
-            return None
-        if not isinstance(arg, View):
-            return results[arg] if unpromoted else _convert(results[arg], math)
-        if arg in variables and not unpromoted:
-            return _convert(variables[arg], math) if variables[arg].math != math else variables[arg]
-        number, dtype = views.index(arg), case.dtype_of(arg)
-        values = flushed(operands[number], dtype) if reading.flush and reading.flush[number] else operands[number]
+    def __init__(self, case: Case, reading: Reading, row_axes: int = 0) -> None:
+        self.case, self.reading = case, reading
+        self.chained = len(case.calls) > 1
+        self.dtypes = call_dtypes(case) if self.chained else []
+        working = [*(dtype for dtype, _ in self.dtypes[:-1]), reading.dtype]
+        self.maths = [_arithmetic(call, dtype, reading, row_axes) for call, dtype in zip(case.calls, working)]
+        self.numbers = {view: number for number, view in enumerate(case.views)}
+        self.varied = case.variables if case.gradient else []
+
+    def run(self, operands: Sequence[Array]) -> list[Ball]:
+        """Return the outputs or the derivatives, given the values of each of the case's views."""
+        case = self.case
+        variables: dict[View, Ball] = {}
+        results: list[Ball] = []
+
+        def operand(call: Call, position: int, math: Arithmetic) -> Ball | None:
+            arg = call.args[position]
+            unpromoted = position in call.operator.unpromoted
+            if arg is None:
+                return None
+            if not isinstance(arg, View):
+                return results[arg] if unpromoted else conversions.converted(results[arg], math)
+            if variables and arg in variables and not unpromoted:
+                return conversions.converted(variables[arg], math) if variables[arg].math != math else variables[arg]
+            ball = self._input(call, arg, operands, math, unpromoted)
+            if not unpromoted and arg in self.varied:
+                ball = variables[arg] = variable(ball)
+            return ball
+
+        for number, (call, math) in enumerate(zip(case.calls, self.maths)):
+            op, last = call.operator, number == len(case.calls) - 1
+            args = conversions.in_one_carrier([operand(call, position, math) for position in range(len(call.args))])
+            answer = self._reference(op, math, last)(*args, **call.params)
+            outputs = list(answer) if isinstance(answer, tuple) else [answer]
+            if not last:
+                result = outputs[0]
+                if op.elementwise and math.floating:
+                    result = conversions.unless_past_the_carrier(result, args)
+                results.append(conversions.as_stored(result, _in_dtype(math, self.dtypes[number][1])))
+        if case.returns:
+            return [outputs[0], *(results[number] for number in case.returns)]
+        if not case.gradient:
+            return outputs[: len(op.results)] if op.laws and self.chained else outputs
+
+        def seed(view: View) -> Ball:
+            values = operands[self.numbers[view]]
+            return math.exactly(values if self.reading.flush is None else flushed(values, case.dtype_of(view)))
+
+        wrt = {view: variables.get(view) or math.exactly(operands[self.numbers[view]]) for view in self.varied}
+        return _differentiated(case, outputs[0], seed, wrt)
+
+    def _input(self, call: Call, view: View, operands: Sequence[Array], math: Arithmetic, unpromoted: bool) -> Ball:
+        """Return an input of a call, converted and flushed as the reading says."""
+        reading, number, dtype = self.reading, self.numbers[view], self.case.dtype_of(view)
+        flush = reading.flush and reading.flush[number]
+        values = flushed(operands[number], dtype) if flush else operands[number]
         if unpromoted:
-            return _admit(values, dtype, replace(math, dtype=dtype), dtype, False)
+            return conversions.admitted(values, dtype, _in_dtype(math, dtype), dtype, False)
         via = reading.via[number] if reading.via else math.dtype
-        ball = _admit(values, dtype, math, None if chained else via, reading.wrap or bool(call.params.get("dtype")))
-        if chained and math.floating and not holds(math.dtype, dtype):  # Rounded or not, without a reading for each.
+        wrap = reading.wrap or bool(call.params.get("dtype"))
+        ball = conversions.admitted(values, dtype, math, None if self.chained else via, wrap)
+        if self.chained and math.floating and not holds(math.dtype, dtype):  # Rounded or not, with no reading for each.
             ball = replace(ball, unrounded=True).undecided(np.isinf(cast(ball.mid, math.dtype)) & np.isfinite(ball.mid))
-        if reading.flush and reading.flush[number] and math.floating:
-            ball = replace(ball, mid=flushed(ball.mid, math.dtype))
-        elif sum(arg in each.args for each in case.calls) > 1:
-            ball = _maybe_flushed(ball)
-        if case.gradient and arg in case.variables:
-            ball = variables[arg] = variable(ball)
-        return ball
+        if flush and math.floating:
+            return replace(ball, mid=flushed(ball.mid, math.dtype))
+        is_shared = self.chained and sum(view in each.args for each in self.case.calls) > 1
+        return conversions.maybe_flushed(ball) if is_shared else ball
 
-    for number, call in enumerate(case.calls):
-        last = number == len(case.calls) - 1
-        math = _arithmetic(call, reading.dtype if last else dtypes[number][0], reading)
-        args = _alike([operand(call, position, math) for position in range(len(call.args))])
-        op = call.operator
-        reference = functools.partial(op.reference, choices=True) if last and reading.choices else op.reference
-        answer = (pointwise(reference) if case.gradient and op.elementwise else reference)(*args, **call.params)
-        outputs = list(answer) if isinstance(answer, tuple) else [answer]
-        if not last:
-            result = _unless_past_the_carrier(outputs[0], args) if op.elementwise and math.floating else outputs[0]
-            results.append(_stored(result, replace(math, dtype=dtypes[number][1])))
-    if case.returns:
-        return [outputs[0], *(results[number] for number in case.returns)]
-    if not case.gradient:
-        return outputs[: len(op.results)] if op.laws and chained else outputs
-
-    def seed(view: View) -> Ball:
-        values = operands[views.index(view)]
-        return math.exactly(values if reading.flush is None else flushed(values, case.dtype_of(view)))
-
-    wrt = {view: variables.get(view) or math.exactly(operands[views.index(view)]) for view in case.variables}
-    return _differentiated(case, outputs[0], seed, wrt)
+    def _reference(self, op: Operator, math: Arithmetic, last: bool) -> Callable[..., Any]:
+        """Return an operator's reference, wrapped for what this program asks of it."""
+        reference = functools.partial(op.reference, choices=True) if last and self.reading.choices else op.reference
+        if math.row_axes and op.row_rule:
+            return functools.partial(op.row_rule, reference)
+        return pointwise(reference) if self.case.gradient and op.elementwise else reference
 
 
-def _arithmetic(call: Call, dtype: str, reading: Reading) -> Arithmetic:
+_shared_arithmetic = functools.cache(Arithmetic)  # Each caches its properties.
+
+
+@functools.cache
+def _in_dtype(math: Arithmetic, dtype: str) -> Arithmetic:
+    return replace(math, dtype=dtype)
+
+
+def _arithmetic(call: Call, dtype: str, reading: Reading, row_axes: int) -> Arithmetic:
     shapes = {arg.shape if isinstance(arg, View) else None for arg in call.args}
     broadcast = len(shapes) > 1 or any(isinstance(a, View) and (not a.shape or 0 in a.strides) for a in call.args)
     narrow = reading.narrow or call.params.get("dtype") in NARROW  # It asks for that accumulator.
-    return Arithmetic(
+    return _shared_arithmetic(
         dtype, precise=reading.precise, flush=reading.flush is not None, narrow=narrow, reciprocal=broadcast,
         no_overflow=reading.no_overflow, approximate=reading.approximate, summation_order=reading.summation_order,
+        row_axes=row_axes,
     )  # fmt: skip
 
 
@@ -249,75 +299,3 @@ def flushed(values: Array, dtype: str) -> Array:
         parts.real, parts.imag = flushed(values.real, dtype), flushed(values.imag, dtype)
         return parts
     return np.where(np.abs(values) < FORMATS[dtype].normal, values * 0, values)
-
-
-def _admit(values: Array, dtype: str, math: Arithmetic, via: str | None, wrap: bool) -> Ball:
-    """Convert an operand to the dtype that the call works in. It is rounded to `via` first, if that is given."""
-    if math.floating:
-        rounded = values if via is None or holds(via, dtype) else cast(values, via)
-        rounded = rounded if math.dtype in COMPLEX else np.real(rounded)  # A backend may give a real result for it.
-        ball = Ball(np.asarray(rounded, math.carrier), ZERO, math, untouched=dtype == math.dtype)
-        return _unless_near_the_carriers_limits(ball) if math.dtype == "complex128" and LONG_UNIT > 2**-60 else ball
-    if math.dtype == "bool":
-        return math.exactly((values != 0).astype(np.int64))
-    if dtype in FORMATS:
-        low, high = limits(math.dtype)
-        whole = np.trunc(np.real(values).astype(np.float64))
-        outside = ~((whole >= low) & (whole < float(high + 1)))
-        return math.exactly(np.where(outside, 0, whole).astype(math.dtype)).undefined_at(outside)
-    if wrap or holds(math.dtype, dtype):
-        return math.exactly(cast(values, math.dtype))
-    # Neither of numpy's 64-bit types holds every operand here, so they stay Python integers.
-    return Ball(values.astype(object if math.precise or "uint64" in (dtype, math.dtype) else np.int64), ZERO, math)
-
-
-def _unless_near_the_carriers_limits(z: Ball) -> Ball:
-    """Leave huge and tiny parts undecided."""
-    # Where a long double is only a double, as on Apple silicon, the reference's own squares would leave its range.
-    sizes = np.abs([z.mid.real, z.mid.imag])
-    return z.undecided(np.any((sizes > 0) & (sizes < np.inf) & ((sizes < 2.0**-500) | (sizes > 2.0**500)), 0))
-
-
-def _alike(args: list[Any]) -> list[Any]:
-    """Put integer operands in one carrier, as numpy would take int64 with uint64 to float64."""
-    if not any(ball is not None and ball.mid.dtype == object for ball in args):
-        return args
-    return [b if b is None or b.math.floating else replace(b, mid=b.mid.astype(object)) for b in args]
-
-
-def _unless_past_the_carrier(result: Ball, operands: list[Any]) -> Ball:
-    """Leave undecided what overflows even the carrier."""
-    # Such an infinity stands for a finite number, which a compiler that simplifies the chain may never round.
-    beyond = np.isinf(result.mid) if result.math.floating else np.False_
-    for each in (x for x in operands if x and x.math.floating):
-        beyond = beyond & np.isfinite(each.mid) & (each.mid != 0)
-    return result.undecided(beyond) if beyond.any() else result
-
-
-def _stored(ball: Ball, math: Arithmetic) -> Ball:
-    """Return a call's result as a later call finds it in memory."""
-    if math.floating:
-        kept = _maybe_flushed(arrays.stored(replace(ball, mid=np.asarray(ball.mid, math.carrier)), math))
-        # The cotangent that comes back to this call is in memory too.
-        return replace(kept, parents=link((kept, lambda g: arrays.stored(g))))
-    return replace(math.exactly(cast(ball.mid, math.dtype)), rad=integer_radius(ball))
-
-
-def _maybe_flushed(x: Ball) -> Ball:
-    """Widen subnormals to zero, as one call of a chain may keep what another flushes."""
-    if not (x.math.flush and x.math.floating):
-        return x
-    size = np.abs(x.mid)
-    return x.widened(np.where(size < x.math.tiny, size, 0))
-
-
-def _convert(ball: Ball, math: Arithmetic) -> Ball:
-    """Convert an earlier call's result to the dtype that the next call works in."""
-    source = ball.math
-    if math.floating and source.floating:
-        lossy = not holds(math.dtype, source.dtype)
-        mid = np.asarray(ball.mid, math.carrier)
-        return Ball(mid, ball.spread, math, lossy, ball.signed, parents=link((ball, lambda g: _convert(g, source))))
-    converted = _admit(ball.mid if source.floating else cast(ball.mid, source.dtype), source.dtype, math, None, True)
-    converted = replace(converted, unrounded=math.floating and not holds(math.dtype, source.dtype))
-    return converted if ball.exact else converted.undecided(ball.spread > 0)

@@ -1,8 +1,8 @@
 """One-dimensional discrete Fourier transforms, with a bound on the norm of the error."""
 
+import functools
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import mpmath as mp
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, PARTS, Array
 from difffuzz.case.model import MOST_ELEMENTS
 from difffuzz.case.operator import Operator
+from difffuzz.case.quick import replace
 from difffuzz.exact import precise
 from difffuzz.exact.arrays import axes_of
 from difffuzz.exact.ball import Ball
+from difffuzz.operators.rows import along_axis
 
 NORMS = {"backward": 0.0, "ortho": 0.5, "forward": 1.0}  # The power of the length that divides a forward transform.
 # Each halving adds at most this many roundings to the norm of the error, with twiddle factors that are correctly
@@ -98,9 +100,11 @@ def _transform(inverse: bool = False, real: bool = False) -> Callable[..., Ball]
 SIGNALS = ("float32", "float64")
 PARAMS = {"n": None, "axis": -1, "norm": "backward"}
 
+_operator = functools.partial(Operator, params=PARAMS, row_rule=along_axis)
+
 OPERATORS = [
-    Operator("fft", "fft", "fft", _transform(), COMPLEX + SIGNALS, "complex", PARAMS, weight=3),
-    Operator("ifft", "fft", "fft", _transform(inverse=True), COMPLEX + SIGNALS, "complex", PARAMS, weight=2),
-    Operator("rfft", "fft", "fft", _transform(real=True), SIGNALS, "complex", PARAMS, weight=3),
-    Operator("irfft", "fft", "irfft", _transform(inverse=True, real=True), COMPLEX, "real", PARAMS, weight=3),
+    _operator("fft", "fft", "fft", _transform(), COMPLEX + SIGNALS, "complex", weight=3),
+    _operator("ifft", "fft", "fft", _transform(inverse=True), COMPLEX + SIGNALS, "complex", weight=2),
+    _operator("rfft", "fft", "fft", _transform(real=True), SIGNALS, "complex", weight=3),
+    _operator("irfft", "fft", "irfft", _transform(inverse=True, real=True), COMPLEX, "real", weight=3),
 ]

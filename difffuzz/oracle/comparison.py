@@ -3,7 +3,6 @@
 import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from difffuzz.case.batching import unbatched
 from difffuzz.case.dtypes import COMPLEX, FORMATS, INTEGERS, NARROW, UNFLUSHED, Array, cast, holds, limits
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome, Shape, View
-from difffuzz.case.quick import cached_property
+from difffuzz.case.quick import cached_property, replace
 from difffuzz.operators.evaluate import Expected, Reading, call_dtypes, evaluate, flushed, laws_of, refusing
 from difffuzz.oracle.bounds import part_of, rejected
 from difffuzz.oracle.laws import with_laws

@@ -1,11 +1,11 @@
 """Where a bound is loose, a result is held against what real orders of summation give."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array, ulp
+from difffuzz.case.quick import replace
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import Expected
 

@@ -6,7 +6,7 @@ import pytest
 import difffuzz
 from difffuzz.case.model import Call, Case, Data, Outcome, View
 from difffuzz.case.nesting import with_gradient
-from difffuzz.operators import evaluate
+from difffuzz.operators import conversions
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
@@ -248,6 +248,6 @@ def test_a_comparison_may_be_written_into_a_float_operand():
 
 
 def test_a_narrow_long_double_blames_nobody(monkeypatch):
-    monkeypatch.setattr(evaluate, "LONG_UNIT", 2.0**-53)
+    monkeypatch.setattr(conversions, "LONG_UNIT", 2.0**-53)
     with pytest.warns(match="1 undecided"):
         difffuzz.assert_correct("sign", np.array([-5e-324j, 2j]), got=np.array([-1j, 1j]))

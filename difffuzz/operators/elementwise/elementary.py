@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import mpmath as mp
@@ -10,6 +9,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, INTEGERS, Array, limits
 from difffuzz.case.operator import Part
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact import complexes as c
 from difffuzz.exact import functions as f

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from math import pi
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import ALL, BOOL, COMPLEX, FLOATS, FORMATS, INTEGERS, NUMBERS, Array, cast, limits, ulp
 from difffuzz.case.operator import Operator
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact import complexes as c
 from difffuzz.exact import functions as f

@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, INTEGERS, Array, limits
 from difffuzz.case.model import Shape
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.indexing import places as p

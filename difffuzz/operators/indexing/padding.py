@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,14 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FLOATS, REAL, Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import flip, take
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.indexing import places as p
 from difffuzz.operators.reductions import standard, statistics
+from difffuzz.operators.rows import unchanged
 from difffuzz.operators.validate import require
 
 Fold = Callable[[Array, int], Array]  # From positions on the endless axis, and its length, to positions in it.
@@ -143,7 +144,8 @@ def _odd(x: Ball, axis: int, width: int, symmetric: bool) -> Ball:
 
 
 def _padding(name: str, reference: Callable[..., Ball], params: dict[str, Any], **fields: Any) -> Operator:
-    return p.record("padding", name, reference, {"widths": (1, 1), **params}, **{"draw": "padded", **fields})
+    fields = {"draw": "padded", "row_rule": unchanged, **fields}
+    return p.record("padding", name, reference, {"widths": (1, 1), **params}, **fields)
 
 
 def _by_statistic(name: str, reduce: Callable[[Ball, int, bool], Ball], dtypes: tuple[str, ...]) -> Operator:

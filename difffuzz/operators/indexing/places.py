@@ -150,4 +150,4 @@ def picked_or(x: Ball, places: Array, fill: Ball) -> Ball:
 
 def unsure_at(x: Ball, where: Array) -> Ball:
     """Leave these elements undecided, and what flows back from them."""
-    return x * x.lift(np.ones(x.shape)).undecided(where) if np.any(where) else x
+    return x * x.lift(np.ones(x.shape)).undecided(where) if x.math.branches_on(where) else x

@@ -12,6 +12,7 @@ from difffuzz.exact import arrays
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball
 from difffuzz.operators.indexing import places as p
 from difffuzz.operators.indexing.updates import combined, fitted, flat, identity, untied, written
+from difffuzz.operators.rows import along_axis
 from difffuzz.operators.validate import require
 
 Sent = tuple[Array, Ball]  # Places, and a value for each.
@@ -153,13 +154,14 @@ TRAITS: dict[str, dict[str, Any]] = {
 }
 REDUCING = {"axis": 0, "include_self": True}
 SUBSCRIPT = {"pattern": "i", "mode": "raise", "unique": False}
+ALONG: dict[str, Any] = {"draw": "scatter_along", "row_rule": along_axis}
 AT: dict[str, Any] = {"draw": "index_put", "unpromoted": (2, 3, 4)}
 
 OPERATORS = [
-    _writing("scatter", _along_a_corner, {"axis": 0}, draw="scatter_along"),
-    _scatter("scatter_value", scatter_value, {"axis": 0, "value": 0}, weight=1),
-    _combining("scatter_add", _along_a_corner, "sum", {"axis": 0}, draw="scatter_along"),
-    *(_combining(f"scatter_{each}", _along_a_corner, each, REDUCING, draw="scatter_along") for each in TRAITS),
+    _writing("scatter", _along_a_corner, {"axis": 0}, **ALONG),
+    _scatter("scatter_value", scatter_value, {"axis": 0, "value": 0}, weight=1, row_rule=along_axis),
+    _combining("scatter_add", _along_a_corner, "sum", {"axis": 0}, **ALONG),
+    *(_combining(f"scatter_{each}", _along_a_corner, each, REDUCING, **ALONG) for each in TRAITS),
     _writing("put_along_axis", _along, {"axis": -1}),
     _writing("put", _flattened, {"mode": "raise"}, weight=1.5),
     _writing("index_copy", _slices, {"axis": 0}, draw="index_slices", weight=1.5),

@@ -1,11 +1,11 @@
 """What an array holds after values have been written to places in it, or combined with what is there."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.case.dtypes import Array, bits, limits
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import move, reshape, where
 from difffuzz.exact.ball import ZERO, Ball, depending, link

@@ -5,12 +5,12 @@ A kernel that is not fused keeps each stage `stored` in an array, where a half t
 
 import functools
 import operator
-from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, HALVES, NUMBERS, Array, Format, cast, limits
 from difffuzz.case.operator import Operator, Part
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays, summation_orders
 from difffuzz.exact.arrays import move, stored
 from difffuzz.exact.ball import Ball, Pullback, link
@@ -18,6 +18,7 @@ from difffuzz.exact.gradient import variable
 from difffuzz.exact.pullback import pull_back
 from difffuzz.operators.elementwise.standard import maximum, minimum
 from difffuzz.operators.linalg.products import product_operator
+from difffuzz.operators.rows import broadcasting
 from difffuzz.operators.validate import require
 
 OPERATIONS = {"add": operator.add, "multiply": operator.mul, "minimum": minimum, "maximum": maximum}
@@ -74,7 +75,7 @@ def _magnitudes(x: Ball) -> Array:
     return np.where(np.isfinite(x.mid), np.abs(x.mid), 0).astype(np.float64)
 
 
-def _rounded(x: Ball, form: Format, roundings: int, sizes: Array, whole: bool) -> Ball:
+def _rounded(x: Ball, form: Format, roundings: int, sizes: Array, whole: Array) -> Ball:
     """Grant roundings of terms whose sizes add up to `sizes`. Small enough integers need none.
 
     The range is the accumulator's in any case, so the parts of a half type's sum must not overflow.
@@ -98,7 +99,9 @@ def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float 
     if not a.math.floating or (alpha == parts == 1 and not added):
         return result
     sizes = abs(alpha) * (_magnitudes(a) @ _magnitudes(b)) + sum(abs(beta) * _magnitudes(x) for x in added)
-    whole = alpha % 1 == beta % 1 == 0 and all(x.exact and not np.any(x.mid % 1 > 0) for x in (a, b, *added))
+    whole = arrays.whole_products(a, b) & (alpha % 1 == beta % 1 == 0)
+    for x in added:
+        whole = whole & x.exact & (x.mid == np.rint(x.mid))
     # A fused kernel starts its accumulator at beta * c and scales term by term, so all of that rounds at each step.
     roundings = a.shape[-1] + 1
     if a.math.follows_order:  # This order takes the place of the product's own.
@@ -117,7 +120,10 @@ def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float 
 
 
 def _require_ranks(operands: tuple[Ball, ...], *ranks: int) -> None:
-    require(tuple(x.ndim for x in operands) == ranks, f"the factors must have {' and '.join(map(str, ranks))} axes")
+    require(
+        tuple(len(x.row_shape) for x in operands) == ranks,
+        f"the factors must have {' and '.join(map(str, ranks))} axes",
+    )
 
 
 def linear(x: Ball, weight: Ball, bias: Ball | None = None) -> Ball:
@@ -145,7 +151,7 @@ def _reshaped(x: Ball, shape: tuple[int, ...]) -> Ball:
 
 def _require_batches(a: Ball, b: Ball) -> None:
     _require_ranks((a, b), 3, 3)
-    require(a.shape[::2] == b.shape[:2], f"batches of shapes {a.shape} and {b.shape} cannot be multiplied")
+    require(a.row_shape[::2] == b.row_shape[:2], f"batches of shapes {a.shape} and {b.shape} cannot be multiplied")
 
 
 def baddbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
@@ -166,10 +172,11 @@ OPERATORS = [
     Operator(
         "op_tensor", "kernel", "op_tensor", op_tensor, ("float32", "float64", "float16"),
         params={"operation": "add", "alpha1": 1, "alpha2": 1, "beta": 0}, derivatives=2, weight=10,
+        row_rule=broadcasting,
     ),
     product_operator(linear, 6, dtypes=NUMBERS, built_on=(Part("matmul", (0, 1), transposes_last=True),)),
-    product_operator(addmm, 4, **SCALED),
+    product_operator(addmm, 4, row_rule=broadcasting, **SCALED),
     product_operator(addmv, 3, **SCALED),
     product_operator(addbmm, 3, **SCALED),
-    product_operator(baddbmm, 4, **SCALED),
+    product_operator(baddbmm, 4, row_rule=broadcasting, **SCALED),
 ]  # fmt: skip

@@ -48,6 +48,6 @@ def corrcoef(x: Ball, rowvar: bool) -> Ball:
 
 
 OPERATORS = [
-    matrix_operator(cov, "observations", params={"correction": 1, "rowvar": True}, unpromoted=(1,)),
-    matrix_operator(corrcoef, "observations", params={"rowvar": True}, weight=1),
+    matrix_operator(cov, "observations", params={"correction": 1, "rowvar": True}, unpromoted=(1,), row_rule=None),
+    matrix_operator(corrcoef, "observations", params={"rowvar": True}, weight=1, row_rule=None),
 ]

@@ -1,17 +1,18 @@
 """Factorisations. What is unique has a bound of its own, and the rest is judged by the laws that define it."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, Array
 from difffuzz.case.operator import Law, Operator, Part
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays, elimination, matrices
 from difffuzz.exact.ball import Arithmetic, Ball, depending, with_pullback
 from difffuzz.exact.elimination import adjoint, diagonal, identity, substituted
 from difffuzz.exact.matrices import SPECTRAL, Stack, anywhere, size, stack
+from difffuzz.operators.rows import on_matrices, stacked
 
 LAPACK = ("float32", "float64", *COMPLEX)
 POWERS = np.arange(1, 5)
@@ -201,7 +202,7 @@ def _orthonormal(name: str) -> Law:
 def matrix_operator(reference: Callable[..., Any], draw: str, **fields: Any) -> Operator:
     """Make the record of an operator on whole matrices, which is named after its reference."""
     record = Operator(reference.__name__, "solvers", draw, reference, LAPACK, "float", derivatives=2, weight=2)
-    return replace(record, **fields)
+    return replace(record, **{"row_rule": on_matrices, **fields})
 
 
 def _operator(reference: Callable[..., Any], draw: str, results: str, *laws: Law, **fields: Any) -> Operator:
@@ -256,5 +257,5 @@ OPERATORS = [
             " @ np.triu(lu)[..., :min(lu.shape[-2:]), :]",
         ),
     ),
-    _operator(householder_product, "reflectors", "result", aliases=("orgqr",), derivatives=2),
+    _operator(householder_product, "reflectors", "result", aliases=("orgqr",), derivatives=2, row_rule=stacked(2, 1)),
 ]  # fmt: skip

@@ -111,8 +111,8 @@ def _powers(x: Ball, k: Array) -> Ball:
 _product = functools.partial(matrix_operator, dtypes=NUMBERS + COMPLEX, result="same", weight=1, aliases_input="maybe")
 VANDER = {"columns": None, "increasing": False}
 OPERATORS = [
-    _product(multi_dot, "matrix_chain"),
+    _product(multi_dot, "matrix_chain", row_rule=None),
     _product(matrix_power, "powered_matrix", params={"n": 2}, weight=2),
     matrix_operator(matrix_exp, "exponent_matrix", derivatives=1, aliases=("expm",)),
-    _product(vander, "vander_nodes", dtypes=(*FLOATS, "int64", *COMPLEX), params=VANDER, derivatives=1),
+    _product(vander, "vander_nodes", dtypes=(*FLOATS, "int64", *COMPLEX), params=VANDER, derivatives=1, row_rule=None),
 ]

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, HALVES, NUMBERS
 from difffuzz.case.operator import Operator, Part
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact.arrays import axes_of, move
 from difffuzz.exact.ball import Ball, link
+from difffuzz.operators.rows import along_axis, on_matrices
 from difffuzz.operators.validate import require
 
 # `ij_jk_to_ik` stands for "ij,jk->ik". No index is summed within one of two operands: that has two right orders.
@@ -150,13 +151,13 @@ def product_operator(reference: Callable[..., Ball], weight: float, **fields: An
 
 
 OPERATORS = [
-    product_operator(matmul, 12, symbol="@", aliases=("mm", "bmm"), float8=True),
+    product_operator(matmul, 12, symbol="@", aliases=("mm", "bmm"), float8=True, row_rule=on_matrices),
     product_operator(dot, 4, built_on=(Part("matmul", (0, 1)),)),
     product_operator(inner, 1, built_on=(Part("matmul", (0, 1), transposes_last=True),)),
     product_operator(outer, 1),
-    product_operator(vecdot, 2, params={"axis": -1}),
+    product_operator(vecdot, 2, params={"axis": -1}, row_rule=along_axis),
     product_operator(tensordot, 2, params={"axes": 2}),
     product_operator(einsum, 5, params={"equation": EQUATIONS[0]}, aliases_input="maybe"),
-    product_operator(cross, 1.5, params={"axis": -1}),
-    product_operator(trace, 1, params={"offset": 0}, result="sum"),
+    product_operator(cross, 1.5, params={"axis": -1}, row_rule=along_axis),
+    product_operator(trace, 1, params={"offset": 0}, result="sum", row_rule=on_matrices),
 ]

@@ -14,6 +14,7 @@ from difffuzz.exact.elimination import adjoint, diagonal
 from difffuzz.exact.functions import ULPS
 from difffuzz.exact.matrices import MATRIX, anywhere, inverse, product, solution, stack, starred, triangle
 from difffuzz.operators.linalg.factors import LAPACK, matrix_operator
+from difffuzz.operators.rows import stacked, unchanged
 from difffuzz.operators.validate import require
 
 DRIVERS = (None, "gels", "gelsy", "gelsd", "gelss")
@@ -219,11 +220,11 @@ OPERATORS = [
     ),
     matrix_operator(cholesky_solve, "cholesky_system", params=FACTOR, aliases=("cho_solve",)),
     matrix_operator(cholesky_inverse, "cholesky_triangle", params=FACTOR, weight=1),
-    matrix_operator(lu_solve, "lu_system", params={"adjoint": False}, unpromoted=(1,)),
-    matrix_operator(tridiagonal_solve, "tridiagonal_system", weight=1),
+    matrix_operator(lu_solve, "lu_system", params={"adjoint": False}, unpromoted=(1,), row_rule=stacked(2, 1, 2)),
+    matrix_operator(tridiagonal_solve, "tridiagonal_system", weight=1, row_rule=unchanged),
     matrix_operator(inverse, "regular_matrix", name="inv", aliases=("inverse",)),
-    matrix_operator(tensorinv, "tensor_system", params={"ind": 2}, weight=1),
-    matrix_operator(tensorsolve, "tensor_system", params={"axes": None}, weight=1),
+    matrix_operator(tensorinv, "tensor_system", params={"ind": 2}, weight=1, row_rule=None),
+    matrix_operator(tensorsolve, "tensor_system", params={"axes": None}, weight=1, row_rule=None),
     matrix_operator(det, "determinant_matrix"),
     matrix_operator(slogdet, "determinant_matrix", result="real", results=("logabsdet", "sign"), built_on=ON_DET),
     matrix_operator(logdet, "determinant_matrix", dtypes=LAPACK[:2], weight=1, built_on=ON_DET),

@@ -1,13 +1,13 @@
 """Elementwise activations. None prescribes the sign of a zero."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, FORMATS, SIGNED
 from difffuzz.case.operator import Operator
+from difffuzz.case.quick import replace
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import where
 from difffuzz.exact.ball import Ball, link

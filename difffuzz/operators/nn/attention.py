@@ -1,13 +1,13 @@
 """Scaled dot-product attention, with the heads before the positions as in torch."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS
 from difffuzz.case.model import MOST_ELEMENTS
 from difffuzz.case.operator import Operator
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.elementwise.standard import identity

@@ -1,5 +1,7 @@
 """Losses over scores for classes, which lie along the second axis, or along the only one."""
 
+import math
+
 import numpy as np
 
 from difffuzz.case.dtypes import Array
@@ -7,16 +9,28 @@ from difffuzz.case.operator import Part
 from difffuzz.exact.arrays import move, reshape, total
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.elementwise.parts import instead
-from difffuzz.operators.nn.criteria import averaged, criterion, hinge, reduced, stored, undefined_with, weighted
+from difffuzz.operators.nn.criteria import (
+    averaged,
+    criterion,
+    hinge,
+    reduced,
+    row_total,
+    stored,
+    undefined_with,
+    weighted,
+)
 from difffuzz.operators.nn.softmax import log_softmax
 from difffuzz.operators.nn.windows import require_room
+from difffuzz.operators.rows import unchanged
 from difffuzz.operators.validate import require
 
 
 def _classes_last(x: Ball, weight: Ball | None = None) -> Ball:
-    scores = move(x, lambda a: np.moveaxis(a, min(1, a.ndim - 1), -1))
-    if not scores.shape[-1] or (weight is not None and weight.shape != scores.shape[-1:]):
+    scores = move(x, lambda a: np.moveaxis(a, min(x.math.row_axes + 1, a.ndim - 1), -1))
+    if not scores.shape[-1] or (weight is not None and weight.row_shape != scores.shape[-1:]):
         raise ValueError("there must be a class, and one weight for each")
+    if weight is not None:  # It is looked up by class alone.
+        x.math.require_one_row()
     return scores
 
 
@@ -73,7 +87,7 @@ def soft_cross_entropy(
     terms = (logs * chances).undecided(np.isinf(logs.mid) & (chances.mid == 0))  # NaN, or 0 by convention.
     terms = -stored(weighted(terms, weight))
     if reduction == "mean":
-        return averaged(total(terms), x.mid.size // logs.shape[-1])
+        return averaged(row_total(terms), math.prod(logs.row_shape[:-1]))
     return total(terms, -1) if reduction == "none" else reduced(terms, reduction)
 
 
@@ -85,7 +99,7 @@ def _shortfall(margin: float, right: Ball, other: Ball) -> Ball:
 
 def _rows(x: Ball, weight: Ball | None = None) -> int:
     """Check that the scores are a vector or a matrix, and return the number of classes."""
-    require(x.ndim in (1, 2), "the scores must be a vector or a matrix")
+    require(len(x.row_shape) in (1, 2), "the scores must be a vector or a matrix")
     return _classes_last(x, weight).shape[-1]
 
 
@@ -117,14 +131,14 @@ def multilabel_margin_loss(x: Ball, target: Ball, *, reduction: str) -> Ball:
     return undefined_with(reduced(averaged(total(instead(~counted, 0, gaps), (-2, -1)), classes), reduction), outside)
 
 
-LABELLED = {"unpromoted": (1,), "constants": (2,)}
+LABELLED = {"unpromoted": (1,), "constants": (2,), "row_rule": unchanged}
 IGNORING, SMOOTHING = {"ignore_index": -100}, {"label_smoothing": 0.0}
 OPERATORS = [
     criterion(nll_loss, "loss", "labelled", IGNORING, **LABELLED, weight=4),
     criterion(
         cross_entropy, "loss", "labelled", IGNORING | SMOOTHING, **LABELLED, weight=8, built_on=(Part("log_softmax"),),
     ),
-    criterion(soft_cross_entropy, "loss", "soft_labelled", SMOOTHING, weight=4),
+    criterion(soft_cross_entropy, "loss", "soft_labelled", SMOOTHING, weight=4, row_rule=unchanged),
     criterion(multi_margin_loss, "loss", "labelled", {"p": 1, "margin": 1.0}, **LABELLED),
-    criterion(multilabel_margin_loss, "loss", "multilabelled", {}, unpromoted=(1,)),
+    criterion(multilabel_margin_loss, "loss", "multilabelled", {}, unpromoted=(1,), row_rule=None),
 ]  # fmt: skip

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -104,12 +104,27 @@ def conv_transpose(
     return _layer(x, weight, bias, axes, groups, transposed=True)
 
 
+def _rows_as_groups(
+    reference: Callable[..., Ball], x: Ball, weight: Ball, bias: Ball | None = None, *, groups: int, **params: Any
+) -> Ball:
+    """Convolve all rows at once, each in groups of channels of its own."""
+    rows, channels = x.shape[0], x.ndim - weight.ndim + 1  # The latter is an axis: 1, or 0 without a batch.
+
+    def joined(y: Ball, axis: int) -> Ball:
+        return arrays.reshape(y, (*y.shape[:axis], rows * y.shape[axis + 1], *y.shape[axis + 2 :]))
+
+    x = joined(arrays.swap_axes(x, 0, channels), channels)
+    y = reference(x, joined(weight, 0), bias and joined(bias, 0), groups=rows * groups, **params)
+    split = (*y.shape[:channels], rows, y.shape[channels] // rows, *y.shape[channels + 1 :])
+    return arrays.swap_axes(arrays.reshape(y, split), 0, channels)
+
+
 def _layers(reference: Callable[..., Ball], weights: tuple[int, ...], **extra: int) -> list[Operator]:
     name, params = reference.__name__, {"stride": 1, "padding": 0, **extra, "dilation": 1, "groups": 1}
     return [
         Operator(
             f"{name}{rank}d", "convolution", name, functools.partial(reference, rank), FLOATS,
-            params=params, rank=rank, derivatives=2, weight=weight,
+            params=params, rank=rank, derivatives=2, weight=weight, row_rule=_rows_as_groups,
         )
         for rank, weight in enumerate(weights, 1)
     ]  # fmt: skip

@@ -1,6 +1,7 @@
 """What losses and distances share: reductions, weights, and the liberties of a derivative that is written by hand."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from difffuzz.exact.gradient import SLOPE_ULPS, SUBNORMAL_STEPS
 from difffuzz.exact.pullback import pull_back, stabilised
 from difffuzz.operators.nn.activations import sigmoid
 from difffuzz.operators.reductions.standard import share
+from difffuzz.operators.rows import broadcasting
 
 
 def stored(x: Ball) -> Ball:
@@ -59,7 +61,7 @@ def quotient(a: Ball, b: Ball) -> Ball:
 
 def undefined_with(result: Ball, where: Array) -> Ball:
     """Mark the whole result as undefined if any element is out of range, as a framework refuses the whole call."""
-    return result.undefined_at(np.full(result.shape, np.any(where)))
+    return result.undefined_at(np.full(result.shape, arrays.row_any(where, result)))
 
 
 def averaged(x: Ball, count: int) -> Ball:
@@ -73,6 +75,11 @@ def weighted(losses: Ball, weight: Ball | None) -> Ball:
     return losses if weight is None else stored(losses) * weight
 
 
+def row_total(x: Ball) -> Ball:
+    """Add up all elements, or with several rows of a case those of each."""
+    return arrays.total(x, arrays.axes_in_a_row(x))
+
+
 def reduced(losses: Ball, reduction: str, weights: Ball | None = None) -> Ball:
     """Apply a loss's `reduction`."""
     # A mean is over the sum of `weights`, if given. Its sums are held in the accumulator until they are divided.
@@ -80,18 +87,13 @@ def reduced(losses: Ball, reduction: str, weights: Ball | None = None) -> Ball:
         raise ValueError("the reduction must be 'none', 'sum' or 'mean'")
     if reduction == "none":
         return losses
-    whole = arrays.total(stored(losses))
+    whole = row_total(stored(losses))
     if reduction == "sum":
         return whole
     if weights is None:
-        return averaged(whole, losses.mid.size)
-    divisor = arrays.total(weights)
+        return averaged(whole, math.prod(losses.row_shape))
+    divisor = row_total(weights)
     return f.within(whole / divisor, 1).undecided((divisor.mid == 0) & (whole.mid != 0))
-
-
-def _peak(x: Ball) -> float:
-    """Return the largest finite magnitude, or 1 if that is more."""
-    return float(np.abs(x.mid).max(initial=1, where=np.isfinite(x.mid)))
 
 
 def in_any_order(reference: Callable[..., Ball]) -> Callable[..., Ball]:
@@ -102,10 +104,11 @@ def in_any_order(reference: Callable[..., Ball]) -> Callable[..., Ball]:
         result = reference(*copies, **params).either_zero()
 
         def back(x: Ball, g: Ball) -> Ball:
-            math, reach = result.math, max(_peak(each) for each in operands if each and each.math.floating)
-            (gradient,) = pull_back(result, g * g.lift(1).widened(SLOPE_ULPS * math.unit), [x])
-            gradient = gradient.widened(math.tiny * _peak(g) * min(2 * reach, SUBNORMAL_STEPS))
-            return gradient.undecided(_peak(g) * reach > FORMATS[math.dtype].largest)
+            floats = [each for each in operands if each and each.math.floating]
+            scale, reach = arrays.peak(g, x, 1), functools.reduce(np.maximum, (arrays.peak(y, x, 1) for y in floats))
+            (gradient,) = pull_back(result, g * g.lift(1).widened(SLOPE_ULPS * result.math.unit), [x])
+            gradient = gradient.widened(result.math.tiny * scale * np.minimum(2 * reach, SUBNORMAL_STEPS))
+            return gradient.undecided(scale * reach > FORMATS[result.math.dtype].largest)
 
         edges = ((x, functools.partial(back, copy)) for x, copy in zip(operands, copies) if x and copy)
         return replace(result, parents=link(*edges))
@@ -118,5 +121,5 @@ def criterion(
 ) -> Operator:
     """Make the record of a loss or a distance."""
     params = {**params, "reduction": "mean"} if family == "loss" else params
-    fields = {"derivatives": 2, "weight": 2, **fields}
+    fields = {"derivatives": 2, "weight": 2, "row_rule": broadcasting, **fields}
     return Operator(reference.__name__, family, draw, in_any_order(reference), FLOATS, "float", params, **fields)

@@ -12,6 +12,7 @@ from difffuzz.exact.ball import Ball, with_pullback
 from difffuzz.operators.linalg.norms import vector_norm
 from difffuzz.operators.nn.criteria import criterion, hinge, quotient, reduced, stored, undefined_with
 from difffuzz.operators.nn.windows import require_room
+from difffuzz.operators.rows import along_axis, on_matrices, unchanged
 from difffuzz.operators.validate import require
 
 Order = float | str  # A number, "inf" or "neg_inf".
@@ -71,7 +72,9 @@ def pairwise_distance(a: Ball, b: Ball, *, p: Order, eps: float, keepdims: bool)
 
 
 def dist(a: Ball, b: Ball, *, p: Order) -> Ball:
-    return reshape(_norm(stored(a - b), p, None), ())
+    gaps = stored(a - b)
+    axes = arrays.axes_in_a_row(gaps)
+    return _dropped(_norm(gaps, p, axes), axes)
 
 
 def _between_rows(a: Ball, b: Ball, p: Order) -> Ball:
@@ -93,14 +96,14 @@ def cdist(a: Ball, b: Ball, *, p: Order, use_product: str) -> Ball:
 
 
 def pdist(x: Ball, *, p: Order) -> Ball:
-    require(x.ndim == 2, "it takes a matrix")
-    require_room(x.shape[0] ** 2)
-    first, second = np.triu_indices(x.shape[0], 1)
-    return _between_rows(move(x, lambda a: a[first]), move(x, lambda a: a[second]), p)
+    require(len(x.row_shape) == 2, "it takes a matrix")
+    require_room(x.shape[-2] ** 2)
+    first, second = np.triu_indices(x.shape[-2], 1)
+    return _between_rows(arrays.take(x, first, -2), arrays.take(x, second, -2), p)
 
 
 def cosine_embedding_loss(a: Ball, b: Ball, target: Ball, *, margin: float, reduction: str) -> Ball:
-    if a.shape != b.shape or a.ndim not in (1, 2) or target.shape != a.shape[:-1]:
+    if a.shape != b.shape or len(a.row_shape) not in (1, 2) or target.shape != a.shape[:-1]:
         raise ValueError("it takes two vectors or two matrices of one shape, and a target for each row")
     guard = arrays.between(0, COSINE_GUARD, a.math).widened(COSINE_GUARD * a.math.unit)
     left, right, product = (stored(total(stored(x * y), -1)) for x, y in ((a, a), (b, b), (a, b)))
@@ -123,14 +126,14 @@ def triplet_margin_loss(
 
 
 TRIPLET = {"margin": 1.0, "p": 2.0, "eps": 1e-6, "swap": False}
-BY_NORM = {"weight": 3, "built_on": (Part("vector_norm"),)}
+BY_NORM = {"weight": 3, "built_on": (Part("vector_norm"),), "row_rule": along_axis}
 OPERATORS = [
     criterion(normalize, "distance", "along_an_axis", {"p": 2.0, "axis": 1, "eps": 1e-12}, **BY_NORM),
     criterion(cosine_similarity, "distance", "along_an_axis", {"axis": 1, "eps": 1e-8}, **BY_NORM),
     criterion(pairwise_distance, "distance", "paired_rows", {"p": 2.0, "eps": 1e-6, "keepdims": False}),
     criterion(dist, "distance", "paired_rows", {"p": 2.0}, arity=2, weight=1),
-    criterion(cdist, "distance", "all_rows", {"p": 2.0, "use_product": "if_necessary"}, weight=4),
+    criterion(cdist, "distance", "all_rows", {"p": 2.0, "use_product": "if_necessary"}, weight=4, row_rule=on_matrices),
     criterion(pdist, "distance", "all_rows", {"p": 2.0}, weight=3),
-    criterion(cosine_embedding_loss, "loss", "embeddings", {"margin": 0.0}, constants=(2,)),
+    criterion(cosine_embedding_loss, "loss", "embeddings", {"margin": 0.0}, constants=(2,), row_rule=unchanged),
     criterion(triplet_margin_loss, "loss", "paired_rows", TRIPLET),
 ]  # fmt: skip

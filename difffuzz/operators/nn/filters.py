@@ -74,6 +74,8 @@ def any_of(choices: Sequence[Ball], sure: Array) -> Ball:
     first = choices[0]
     if np.all(sure):
         return first
+    if first.parents is not None:  # Every element's gradient gets more shares to add up.
+        first.math.require_one_row()
     differs = ~sure & functools.reduce(operator.or_, (each.mid != first.mid for each in choices))
     if not first.math.floating:
         return first.undecided(differs | (functools.reduce(np.maximum, (each.radii for each in choices)) > 0))

@@ -16,6 +16,7 @@ from difffuzz.exact.pullback import stabilised
 from difffuzz.operators.elementwise.parts import PI, instead, number
 from difffuzz.operators.nn import criteria
 from difffuzz.operators.nn.criteria import averaged, gate, hinge, quotient, reduced, sloped, softplus, stored, weighted
+from difffuzz.operators.rows import unchanged
 from difffuzz.operators.validate import require
 
 LOWEST_LOG = -100  # binary_cross_entropy clamps its logarithms here.
@@ -94,7 +95,7 @@ def binary_cross_entropy(x: Ball, target: Ball, weight: Ball | None = None, *, r
     result = criteria.undefined_with(reduced(weighted(losses, weight), reduction), outside)
     # The cotangent may meet the slope, which has no bound, before the weight and the count scale it down.
     steepness = np.nan_to_num(np.abs(x.mid - target.mid) / (x.mid * (1 - x.mid)), posinf=0)
-    room = FORMATS[x.math.dtype].largest / (steepness if reduction == "none" else steepness.max(initial=0))
+    room = FORMATS[x.math.dtype].largest / (steepness if reduction == "none" else arrays.row_max(steepness, result))
     return replace(result, parents=link((result, lambda g: arrays.broadcast(g, g.shape).undecided(abs(g.mid) > room))))
 
 
@@ -143,7 +144,7 @@ def kl_div(x: Ball, target: Ball, *, reduction: str, log_target: bool) -> Ball:
         entropy = replace(instead(target.mid == 0, 0, product), parents=product.parents)
         losses = (stored(entropy) - stored(target * x)).undecided((target.mid == 0) & ~np.isfinite(x.mid))
     if reduction == "batchmean":
-        return averaged(reduced(losses, "sum"), x.shape[0] if x.ndim else 1)
+        return averaged(reduced(losses, "sum"), x.row_shape[0] if x.row_shape else 1)
     return reduced(losses, reduction)
 
 
@@ -193,6 +194,12 @@ def multilabel_soft_margin_loss(x: Ball, target: Ball, weight: Ball | None = Non
     return reduced(averaged(arrays.total(stored(weighted(losses, weight)), -1), x.shape[-1]), reduction)
 
 
+def _of_one_rank(reference: Callable[..., Ball], x: Ball, target: Ball, **params: Any) -> Ball:
+    """Take all rows at once, unless lining the operands up would change which axis is the batch."""
+    require(x.ndim == target.ndim, "the ranks differ")
+    return reference(x, target, **params)
+
+
 def _loss(reference: Callable[..., Ball], params: dict[str, Any], *points: float, **fields: Any) -> Operator:
     return criteria.criterion(reference, "loss", "elementwise_loss", params, points=points, **fields)
 
@@ -205,9 +212,9 @@ OPERATORS = [
     _loss(huber_loss, {"delta": 1.0}, 0, 1, -1, arity=2),
     _loss(binary_cross_entropy, {}, 0, 1, constants=(2,), aliases=("bce_loss",)),
     _loss(binary_cross_entropy_with_logits, {}, *LOGITS, arity=2, constants=(2, 3), weight=3),
-    _loss(kl_div, {"log_target": False}),
+    _loss(kl_div, {"log_target": False}, row_rule=_of_one_rank),
     _loss(poisson_nll_loss, {"log_input": True, "full": False, "eps": 1e-8}, 0, 1),
-    _loss(gaussian_nll_loss, {"full": False, "eps": 1e-6}),
+    _loss(gaussian_nll_loss, {"full": False, "eps": 1e-6}, row_rule=unchanged),
     _loss(soft_margin_loss, {}, *LOGITS, constants=(1,)),
     _loss(margin_ranking_loss, {"margin": 0.0}, weight=1),
     _loss(hinge_embedding_loss, {"margin": 1.0}, 1, constants=(1,), weight=1),

@@ -1,11 +1,11 @@
 """What all normalisations share: take a mean and a variance, standardise, then scale and shift."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import mpmath as mp
 import numpy as np
 
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball, depending, link, with_pullback

@@ -14,12 +14,13 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.nn import windows
 from difffuzz.operators.nn.windows import Sizes, per_axis, reach
+from difffuzz.operators.rows import unchanged
 from difffuzz.operators.validate import require
 
 
 def spatial(x: Ball, rank: int) -> Shape:
     """Return the lengths of the spatial axes."""
-    if x.ndim not in (rank + 1, rank + 2) or 0 in x.shape[-rank - 1 :]:
+    if len(x.row_shape) not in (rank + 1, rank + 2) or 0 in x.shape[-rank - 1 :]:
         raise ValueError(f"the input must have channels and {rank} spatial axes, none of them empty")
     return x.shape[-rank:]
 
@@ -101,7 +102,7 @@ def _pools(reference: Callable[..., Ball], dtypes: tuple[str, ...], weight: floa
     return [
         Operator(
             f"{name}{rank}d", "pooling", draw, functools.partial(reference, rank), dtypes,
-            params=params, rank=rank, derivatives=2, weight=weight * (0.6 if rank == 1 else 1),
+            params=params, rank=rank, derivatives=2, weight=weight * (0.6 if rank == 1 else 1), row_rule=unchanged,
         )
         for rank in (1, 2, 3)
     ]  # fmt: skip

@@ -18,6 +18,7 @@ from difffuzz.operators.nn import filters
 from difffuzz.operators.nn.filters import Filter
 from difffuzz.operators.nn.pooling import adaptive_avg_pool
 from difffuzz.operators.nn.windows import per_axis, require_room
+from difffuzz.operators.rows import in_the_batch
 from difffuzz.operators.validate import require
 
 # For each mode, its spatial axes and its filter without antialiasing and with it.
@@ -201,7 +202,7 @@ def _mode(name: str, reference: Callable[..., Ball], dtypes: tuple[str, ...], *f
     params = {**LENGTHS, **dict.fromkeys(flags, False)}
     return Operator(
         f"interpolate_{name}", "resizing", "interpolate", reference, dtypes, params=params, derivatives=2, weight=3,
-        shortcuts=_shortcuts, **fields,
+        shortcuts=_shortcuts, row_rule=in_the_batch, **fields,
     )  # fmt: skip
 
 
@@ -210,6 +211,15 @@ def _filtering(mode: str, *flags: str) -> Operator:
     if rank != 2:
         return _mode(mode, reference, FLOATS, *flags, rank=rank)
     return _mode(mode, reference, BYTES, *flags, rank=rank, untie=functools.partial(_as_the_nearest_byte, mode))
+
+
+def _keeping_the_rows(reference: Callable[..., Ball], x: Ball, shape: Shape | None, **params: Any) -> Ball:
+    """Resize all rows at once, as one more axis that keeps its length."""
+    return reference(x, None if shape is None else (x.shape[0], *shape), **params)
+
+
+def _to_a_shape(name: str, **fields: Any) -> Operator:
+    return Operator(name, "resizing", "resized_image", derivatives=2, row_rule=_keeping_the_rows, **fields)
 
 
 RESIZE = {"shape": None, "method": "linear", "antialias": True}
@@ -222,8 +232,6 @@ OPERATORS = [
     _filtering("trilinear", "align_corners"),
     _filtering("bicubic", "align_corners", "antialias"),
     _filtering("lanczos"),
-    Operator("resize_image", "resizing", "resized_image", resize, FLOATS, "float", RESIZE, derivatives=2, weight=4),
-    Operator(
-        "resize_image_nearest", "resizing", "resized_image", resize_nearest, ALL, "kept", {"shape": None}, derivatives=2
-    ),
+    _to_a_shape("resize_image", reference=resize, dtypes=FLOATS, result="float", params=RESIZE, weight=4),
+    _to_a_shape("resize_image_nearest", reference=resize_nearest, dtypes=ALL, result="kept", params={"shape": None}),
 ]

@@ -18,6 +18,7 @@ from difffuzz.operators.indexing.padding import FOLDS, Fold
 from difffuzz.operators.nn import filters
 from difffuzz.operators.nn.filters import MOST_SLACK, Filter
 from difffuzz.operators.nn.windows import per_axis, require_room
+from difffuzz.operators.rows import in_the_batch
 
 # Which sample a tap outside the image reads. -1 stands for a constant.
 EDGES: dict[str, Fold] = {
@@ -151,7 +152,7 @@ OPERATORS = [
     *(
         Operator(
             f"grid_sample{rank}d", "sampling", "grid_sample", functools.partial(grid_sample, rank), FLOATS,
-            params=GRID, rank=rank, derivatives=2, points=(-1, 0, 1), weight=weight,
+            params=GRID, rank=rank, derivatives=2, points=(-1, 0, 1), weight=weight, row_rule=in_the_batch,
         )
         for rank, weight in ((2, 6), (3, 4))
     ),
@@ -161,6 +162,6 @@ OPERATORS = [
     ),
     Operator(
         "affine_grid", "sampling", "affine_grid", affine_grid, FLOATS,
-        params={"size": (2, 2), "align_corners": False}, derivatives=2,
+        params={"size": (2, 2), "align_corners": False}, derivatives=2, row_rule=in_the_batch,
     ),
 ]  # fmt: skip

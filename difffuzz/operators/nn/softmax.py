@@ -12,6 +12,7 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, total
 from difffuzz.exact.ball import Ball, with_pullback
 from difffuzz.exact.pullback import stabilised
+from difffuzz.operators.rows import along_axis
 
 
 def _peak(x: Ball, axis: Axes) -> Array:
@@ -88,6 +89,7 @@ def _operator(reference: Callable[..., Ball], **params: Any) -> Operator:
     return Operator(
         reference.__name__, "softmaxes", "softmax", reference, FLOATS, "float", params,
         arity=1, derivatives=2, points=(11.09, 88.72, -103.9, 709.78), weight=6, built_on=(Part("max"),),
+        row_rule=along_axis,
     )  # fmt: skip
 
 

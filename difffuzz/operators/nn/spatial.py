@@ -21,6 +21,7 @@ from difffuzz.operators.nn import pooling, windows
 from difffuzz.operators.nn.criteria import averaged, in_any_order, quotient, sloped, stored
 from difffuzz.operators.nn.distances import Order, root
 from difffuzz.operators.nn.windows import Sizes, per_axis, reach, require_room
+from difffuzz.operators.rows import in_the_batch, unchanged
 from difffuzz.operators.validate import require
 
 
@@ -151,11 +152,13 @@ def max_unpool(
 
 
 def local_response_norm(x: Ball, size: int, alpha: float, beta: float, k: float) -> Ball:
-    if x.ndim < 3 or size < 1 or not x.shape[1]:
+    axis = x.math.row_axes + 1  # That of the channels.
+    if x.ndim < axis + 2 or size < 1 or not x.shape[axis]:
         raise ValueError("it takes a batch of channels with a spatial axis, and a positive size")
-    squares = move(stored(x * x), lambda a: np.moveaxis(a, 1, -1))
-    taps = windows.flat_taps([windows.positions(x.shape[1], size, 1, size // 2, 1)], x.shape[1:2])
-    mean = move(stored(averaged(total(windows.gather(squares, taps, 1), -1), size)), lambda a: np.moveaxis(a, -1, 1))
+    squares = move(stored(x * x), lambda a: np.moveaxis(a, axis, -1))
+    taps = windows.flat_taps([windows.positions(x.shape[axis], size, 1, size // 2, 1)], (x.shape[axis],))
+    mean = stored(averaged(total(windows.gather(squares, taps, 1), -1), size))
+    mean = move(mean, lambda a: np.moveaxis(a, -1, axis))
     return quotient(x, stored(f.power(stored(stored(mean * alpha) + k), x.lift(beta))))
 
 
@@ -193,12 +196,12 @@ PATCH = {"kernel_size": 1, "dilation": 1, "padding": 0, "stride": 1}
 WINDOW = {"window_dimensions": 1, "window_strides": 1, "padding": "valid", "base_dilation": 1, "window_dilation": 1}
 POOL = {"kernel_size": 2, "stride": None}
 RESPONSE = {"size": 1, "alpha": 1e-4, "beta": 0.75, "k": 1.0}
+PATCHES = {"dtypes": FLOATS + COMPLEX, "row_rule": in_the_batch}
 MOVING = {"dtypes": ALL, "result": "kept", "weight": 1, "aliases_input": "maybe"}
-INEXACT = FLOATS + COMPLEX
 ANY_NUMBER = {"dtypes": NUMBERS}
 OPERATORS = [
-    _op("unfold", "patches", "patches", unfold, PATCH, dtypes=INEXACT, aliases=("im2col",), aliases_input="maybe"),
-    _op("fold", "patches", "patches", fold, {"output_size": 1, **PATCH}, dtypes=INEXACT, aliases=("col2im",)),
+    _op("unfold", "patches", "patches", unfold, PATCH, aliases=("im2col",), aliases_input="maybe", **PATCHES),
+    _op("fold", "patches", "patches", fold, {"output_size": 1, **PATCH}, aliases=("col2im",), **PATCHES),
     _op("pixel_shuffle", "patches", "shuffled_pixels", pixel_shuffle, {"factor": 1}, **MOVING),
     _op("pixel_unshuffle", "patches", "shuffled_pixels", pixel_unshuffle, {"factor": 1}, **MOVING),
     _op("channel_shuffle", "patches", "shuffled_channels", channel_shuffle, {"groups": 1}, **MOVING),
@@ -209,7 +212,7 @@ OPERATORS = [
     *(
         _op(
             f"lp_pool{rank}d", "pooling", "lp_pool", in_any_order(functools.partial(lp_pool, rank)),
-            {"norm_type": 2.0, **POOL, "ceil_mode": False}, rank=rank, weight=1,
+            {"norm_type": 2.0, **POOL, "ceil_mode": False}, rank=rank, weight=1, row_rule=unchanged,
         )
         for rank in (1, 2, 3)
     ),
@@ -220,7 +223,10 @@ OPERATORS = [
         )
         for rank in (1, 2, 3)
     ),
-    _op("local_response_norm", "normalization", "local_response", in_any_order(local_response_norm), RESPONSE),
+    _op(
+        "local_response_norm", "normalization", "local_response", in_any_order(local_response_norm), RESPONSE,
+        row_rule=unchanged,
+    ),
     _op("convolve", "convolution", "signals", convolve, {"mode": "full"}, dtypes=ALL),
     _op("correlate", "convolution", "signals", correlate, {"mode": "valid"}, dtypes=ALL),
 ]  # fmt: skip

@@ -12,6 +12,7 @@ from difffuzz.exact.arrays import Axes, axes_of, move
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.reductions import ranking
 from difffuzz.operators.reductions.ranking import discrete, holds_everywhere, kinked, stable_order, tied, whole
+from difffuzz.operators.rows import along_axis
 from difffuzz.operators.validate import require
 
 
@@ -136,10 +137,10 @@ TOPK_LAWS = (
 MODE_LAWS = (POINTS_TO_IT, Law("No value is commoner.", f"np.sum(x == {KEPT_VALUES}, {{axis}}, keepdims=True)"))
 PARTITION_LAWS = (_partitioned("result"),)
 POSITION_LAWS = (Law("Each index comes once.", "np.sort(result, {axis})"), _partitioned(_at("result")))
-PAIR: dict[str, Any] = {"result": "kept", "results": ("values", "indices"), "weight": 1.5}
+PAIR: dict[str, Any] = {"result": "kept", "results": ("values", "indices"), "weight": 1.5, "row_rule": along_axis}
 ONE_AXIS = {"axis": -1, "keepdims": False}
 ANY_AXES = {"axis": None, "keepdims": False}
-PIVOT = {"kth": 0, "axis": -1}
+PIVOT: dict[str, Any] = {"params": {"kth": 0, "axis": -1}, "row_rule": along_axis}
 
 OPERATORS = [
     discrete(
@@ -151,21 +152,22 @@ OPERATORS = [
         dtypes=NUMBERS, params={"k": 1, **ONE_AXIS}, laws=(POINTS_TO_IT,), derivatives=2, **PAIR,
     ),
     discrete("mode", "sorting", "mode", mode, params=ONE_AXIS, laws=MODE_LAWS, **PAIR),
-    discrete("partition", "sorting", "partition", partition, result="kept", params=PIVOT, laws=PARTITION_LAWS),
-    discrete("argpartition", "sorting", "partition", argpartition, result="index", params=PIVOT, laws=POSITION_LAWS),
+    discrete("partition", "sorting", "partition", partition, result="kept", laws=PARTITION_LAWS, **PIVOT),
+    discrete("argpartition", "sorting", "partition", argpartition, result="index", laws=POSITION_LAWS, **PIVOT),
     discrete("lexsort", "sorting", "lexsort", lexsort, result="index", params={"axis": -1}),
     *(
         discrete(
             name, "scan", "running", _running_extreme(extreme),
-            result="kept", params={"axis": -1, "reverse": False}, arity=1, derivatives=2,
+            result="kept", params={"axis": -1, "reverse": False}, arity=1, derivatives=2, row_rule=along_axis,
         )
         for name, extreme in (("cummax", np.maximum), ("cummin", np.minimum))
     ),
     Operator(
         "aminmax", "reduction", "aminmax", aminmax, REAL, "kept", ANY_AXES, arity=1, results=("min", "max"),
-        built_on=(Part("max"),),
+        built_on=(Part("max"),), row_rule=along_axis,
     ),
     Operator(
         "ptp", "reduction", "extreme", ptp, NUMBERS, params=ANY_AXES, arity=1, derivatives=2, built_on=(Part("max"),),
+        row_rule=along_axis,
     ),
 ]  # fmt: skip

@@ -1,16 +1,18 @@
 """Quantiles by each of numpy's methods. All are a place in the sorted row, between whose elements a line is drawn."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, NUMBERS, Array
 from difffuzz.case.operator import Part
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import Axes, axes_of, move
 from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.reductions.ranking import discrete, kinked, stable_order, tied
+from difffuzz.operators.rows import along_axis
 from difffuzz.operators.validate import require
 
 ROUNDINGS = 4  # Of q itself, and of the steps from it to a place; and again of the steps along the line.
@@ -102,12 +104,18 @@ def _quantile(whole: int, skips_nan: bool) -> Callable[..., Ball]:
     return reference
 
 
+def _with_one_q(reference: Callable[..., Ball], x: Ball, **params: Any) -> Any:
+    """Take all rows at once, unless an axis for q would come before theirs."""
+    require(np.ndim(params["q"]) == 0, "q has an axis")
+    return along_axis(reference, x, **params)
+
+
 OPERATORS = [
     discrete(
         prefix + name, "reduction", "quantile", _quantile(whole, bool(prefix)),
         dtypes=FLOATS if prefix else NUMBERS, result="float", derivatives=2, weight=2 if whole == 1 else 0.5,
         params={"q": whole / 2, "axis": None, "keepdims": False, "method": "linear"},
-        built_on=(Part(name),) if prefix else (),
+        built_on=(Part(name),) if prefix else (), row_rule=_with_one_q,
     )
     for name, whole in (("quantile", 1), ("percentile", 100))
     for prefix in ("", "nan")

@@ -1,7 +1,6 @@
 """What the operators that rank, match and count elements share."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.quick import replace
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball
 from difffuzz.operators.validate import require
 
@@ -54,7 +54,7 @@ def tied(values: Array, axis: int) -> Array:
 
 def kinked(x: Ball, where: Array) -> Ball:
     """Return the same values, whose derivatives are undecided in these places."""
-    if x.parents is None or not np.any(where):
+    if x.parents is None or not x.math.branches_on(where):
         return x
     return replace(x, parents=(x * x.lift(np.ones(x.shape)).undecided(where)).parents)
 

@@ -3,19 +3,20 @@
 They are formulas on whole arrays, so each step is `stored` in the dtype, and may overflow it.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, NUMBERS, Array
 from difffuzz.case.operator import Operator, Part
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, axes_of, flip, stored, take
 from difffuzz.exact.ball import Ball, link, with_pullback
 from difffuzz.operators.reductions import standard
 from difffuzz.operators.reductions.ranking import discrete, kinked, stable_order, tied
+from difffuzz.operators.rows import along_axis
 from difffuzz.operators.validate import require
 
 LOGADDEXP_ROUNDINGS = 4  # A difference, an exponential, a logarithm and a sum.
@@ -172,7 +173,7 @@ def logcumsumexp(x: Ball, axis: int, reverse: bool) -> Ball:
 
 
 def _formula(reference: Any, family: str, draw: str, params: dict[str, Any], **fields: Any) -> Operator:
-    fields = {"dtypes": NUMBERS + COMPLEX, "result": "float", "derivatives": 2, **fields}
+    fields = {"dtypes": NUMBERS + COMPLEX, "result": "float", "derivatives": 2, "row_rule": along_axis, **fields}
     return Operator(reference.__name__, family, draw, reference, params=params, **fields)
 
 

@@ -1,18 +1,19 @@
 """Reductions, scans and sorting."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, Array
 from difffuzz.case.operator import Operator, Part
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays, complexes
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, flip, move
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, depending, link
 from difffuzz.operators.elementwise.standard import nonzero
+from difffuzz.operators.rows import along_axis
 
 
 def total(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
@@ -63,7 +64,7 @@ def _past_zeros(gradient: Ball, x: Ball) -> Ball:
     """Leave a product's second derivative undecided beside a zero, as the gradient steps round such factors."""
     unknown = x.lift(np.zeros(x.shape)).undecided(np.ones(x.shape, bool))
     # The link is on a factor, where forward mode keeps it.
-    return gradient * depending(x.lift(1), x, lambda g: g * unknown) if np.any(x.mid == 0) else gradient
+    return gradient * depending(x.lift(1), x, lambda g: g * unknown) if x.math.branches_on(x.mid == 0) else gradient
 
 
 def prod(x: Ball, axis: Axes, keepdims: bool, dtype: str | None) -> Ball:
@@ -191,15 +192,16 @@ def _untie(got: Array, x: Array, axis: int, descending: bool, stable: bool) -> A
 
 def _reduction(name: str, reference: Callable[..., Ball], params: dict[str, Any], **fields: Any) -> Operator:
     params = {"axis": None, "keepdims": False, **params}
-    fields = {"draw": "reduction", "weight": 3, **fields}
+    fields = {"draw": "reduction", "weight": 3, "row_rule": along_axis, **fields}
     return Operator(name, "reduction", reference=reference, params=params, arity=1, **fields)
 
 
 ALONG = {"axis": -1, "dtype": None, "include_initial": False}
 SCAN: dict[str, Any] = {"dtypes": ALL, "result": "sum", "params": ALONG, "arity": 1, "derivatives": 2, "weight": 3}
+SCAN |= {"row_rule": along_axis}
 SPREAD = {"result": "real", "dtypes": FLOATS + COMPLEX, "derivatives": 2}
 PRODUCT: dict[str, Any] = {"multiplies": True, "points": (1, -1)}
-SORT = {"axis": -1, "descending": False, "stable": True}
+SORT: dict[str, Any] = {"params": {"axis": -1, "descending": False, "stable": True}, "row_rule": along_axis}
 
 OPERATORS = [
     _reduction("sum", total, {"dtype": None}, result="sum", dtypes=ALL, derivatives=2, weight=6, float8=True),
@@ -215,6 +217,6 @@ OPERATORS = [
     _reduction("all", _quantifier(-1), {}, result="bool", dtypes=ALL, weight=2),
     Operator("cumulative_sum", "scan", "scan", _scan(arrays.running_total, 0), aliases=("cumsum",), **SCAN),
     Operator("cumulative_prod", "scan", "scan", _scan(_running_product, 1), aliases=("cumprod",), **SCAN, **PRODUCT),
-    Operator("sort", "sorting", "sort", sort, params=SORT, derivatives=2, weight=2, float8=True),
-    Operator("argsort", "sorting", "sort", argsort, result="index", params=SORT, weight=2, untie=_untie),
+    Operator("sort", "sorting", "sort", sort, derivatives=2, weight=2, float8=True, **SORT),
+    Operator("argsort", "sorting", "sort", argsort, result="index", weight=2, untie=_untie, **SORT),
 ]  # fmt: skip

@@ -1,19 +1,20 @@
 """Medians, reductions that ignore NaN, differences and searches."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, NUMBERS, Array
 from difffuzz.case.operator import Operator, Part
+from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import Axes, axes_of, move, stored
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.elementwise.parts import instead
 from difffuzz.operators.elementwise.standard import nonzero
 from difffuzz.operators.reductions import standard
+from difffuzz.operators.rows import along_axis
 from difffuzz.operators.validate import require
 
 CORE = {op.name: op for op in standard.OPERATORS}
@@ -107,7 +108,7 @@ def searchsorted(x: Ball, values: Ball, side: str) -> Ball:
 
 def _reduction(name: str, reference: Callable[..., Ball], draw: str, **fields: Any) -> Operator:
     params = {"axis": None, "keepdims": False, **fields.pop("params", {})}
-    defaults: dict[str, Any] = {"dtypes": FLOATS, "arity": 1, "derivatives": 2, "weight": 1.5}
+    defaults: dict[str, Any] = {"dtypes": FLOATS, "arity": 1, "derivatives": 2, "weight": 1.5, "row_rule": along_axis}
     return Operator(name, "reduction", draw, reference, params=params, **defaults | fields)
 
 
@@ -140,7 +141,7 @@ OPERATORS = [
     _reduction("count_nonzero", count_nonzero, "reduction", dtypes=ALL, result="index", derivatives=0),
     Operator(
         "diff", "reduction", "diff", diff, ALL, params={"n": 1, "axis": -1}, derivatives=2, weight=1.5,
-        aliases_input="maybe",
+        aliases_input="maybe", row_rule=along_axis,
     ),
     Operator("searchsorted", "reduction", "searchsorted", searchsorted, NUMBERS, "index", {"side": "left"}, weight=2),
 ]  # fmt: skip
