@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import os
+import re
 import resource
 import shutil
 import tempfile
@@ -17,6 +18,7 @@ import numpy as np
 SAMPLE = 100  # Shipped entries.
 SAMPLED_BACKENDS = ("numpy", "torch", "jax")  # torch's compiler takes seconds for each entry, as a hang does.
 SMALL_ENTRY, LARGE_ENTRY = "divide-float-730c18", "prod-half-c10799"  # Of numpy, and of torch.
+VERDICT = re.compile(rb"^(FAIL|INCONCLUSIVE)", re.MULTILINE)  # Either takes as long as a pass.
 PR_SET_CHILD_SUBREAPER = 36
 
 # Prints the seconds that a call takes. The first call starts the backends.
@@ -132,8 +134,8 @@ def timed(checkout, command):
         output = process.communicate()[0]
         seconds = time.perf_counter() - start
         cpu_seconds = cpu_of_children() - cpu_before
-    if process.returncode:
-        print(f"In {checkout.name} the next command exited {process.returncode}, so its time may mean nothing.")
+    if process.returncode and not VERDICT.search(output):
+        print(f"In {checkout.name} the next exited {process.returncode} with no verdict, so its time may mean nothing.")
     elif command[0] == "-c":
         return Timing(float(output), None)
     return Timing(seconds, cpu_seconds)
