@@ -41,10 +41,8 @@ def print_ratios(title, ours, theirs):
     """Print the counts of two lists of backends."""
     print(f"{title}:")
     for (name, one), other in zip(counts(ours).items(), counts(theirs).values()):
-        if other:
-            print(f"  {one:,} {name} against {other:,}, {one / other:.2f} times", flush=True)
-        elif one:
-            print(f"  {one:,} {name}", flush=True)
+        ratio = f", {one / other:.2f} times" if other else ""
+        print(f"  {one:,} {name} against {other:,}{ratio}", flush=True)
 
 
 def print_share(checkout, report):
