@@ -150,6 +150,8 @@ def _unjudged_targets(run: Run) -> Iterator[str]:
                 yield f"No case was judged on {label}, which has none of these operators in these dtypes."
         elif skips := [(count, why) for (backend, why), count in run.tally.skips.items() if backend == label]:
             yield sentence(f"No case was judged on {label}. Most were skipped as: {max(skips)[1]}")
+        elif totals[label, "answered"]:
+            yield f"No case was judged on {label}, as no result had values that could be judged."
         else:
             yield f"No case was judged on {label}, as the run ended first. Give it more time or more cases."
 

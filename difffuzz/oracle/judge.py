@@ -10,7 +10,7 @@ import numpy as np
 from difffuzz.case.batching import unbatched_outcome
 from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, INTEGERS, PARTS, Array, cast, holds
 from difffuzz.case.edit import map_values
-from difffuzz.case.model import Outcome, Shape, View
+from difffuzz.case.model import Data, Outcome, Shape, View
 from difffuzz.case.text import number
 from difffuzz.exact.ball import ZERO
 from difffuzz.operators.evaluate import call_dtypes, flushed
@@ -50,17 +50,41 @@ def judge(
     with np.errstate(all="ignore"):
         comparison = Comparison(references, outcome)
         policies = [each for each in policies if each.applies(backend, comparison)]
-        verdict = Verdict(list(stray_writes(outcome)), cases=len(outcome.rows))
+        verdict = Verdict(list(stray_writes(outcome)))
         if mismatch := _wrong_dtype(comparison, policies):
+            if narrowed := _in_the_right_dtype(outcome, mismatch):
+                verdict = judge(references, narrowed, backend, policies, None, recognise)
+                return replace(verdict, discrepancies=[mismatch, *verdict.discrepancies])
             verdict.discrepancies.append(mismatch)
-            if not (mismatch.policy and (mismatch.dtype in FORMATS or mismatch.want == "bool")):
+            if not _has_values_to_judge(mismatch):
                 return verdict
         if mismatch := _wrong_shape(comparison):
             verdict.discrepancies.append(replace(mismatch, policy=_excuse_for_the_shape(comparison, policies)))
         else:
+            verdict.cases = len(outcome.rows)
             _judge_values(comparison, policies, verdict, settled, recognise)
             _count(comparison, verdict)
     return verdict
+
+
+def _in_the_right_dtype(outcome: Outcome, mismatch: Discrepancy) -> Outcome | None:
+    """Convert a result that is only too wide, so that its values need be no more precise than was asked for."""
+    got, want, outputs = mismatch.got, mismatch.want, list(outcome.outputs)
+    if mismatch.policy or not (_are_of_one_kind(got, want) and holds(got, want)):
+        return None
+    outputs[mismatch.output] = Data(want, cast(outputs[mismatch.output].values, want))
+    return replace(outcome, outputs=tuple(outputs))
+
+
+def _has_values_to_judge(mismatch: Discrepancy) -> bool:
+    """Say whether a result can be judged in the wrong dtype that it has."""
+    if mismatch.policy:
+        return mismatch.got in FORMATS or mismatch.want == "bool"
+    return mismatch.got in FORMATS and _are_of_one_kind(mismatch.got, mismatch.want)
+
+
+def _are_of_one_kind(first: str, second: str) -> bool:
+    return any(first in kind and second in kind for kind in (COMPLEX, FORMATS.keys() - COMPLEX, INTEGERS))
 
 
 def _rebatched(verdict: Verdict, outcome: Outcome, lengths: Shape) -> Verdict:
@@ -80,7 +104,8 @@ def _rebatched(verdict: Verdict, outcome: Outcome, lengths: Shape) -> Verdict:
         return replace(failure, row=row, index=(*place, *failure.index))
 
     found = [*map(in_its_batch, verdict.discrepancies)]
-    return replace(verdict, discrepancies=found, cases=len(outcome.rows), nontrivial=-(-verdict.nontrivial // count))
+    cases, nontrivial = verdict.cases // count, -(-verdict.nontrivial // count)
+    return replace(verdict, discrepancies=found, cases=cases, nontrivial=nontrivial)
 
 
 def stray_writes(outcome: Outcome) -> Iterator[Discrepancy]:

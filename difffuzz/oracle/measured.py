@@ -55,7 +55,7 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
             if not samples and (mismatch := _mismatch(case, outcome, measured, rules.same_dtypes)):
                 verdict.discrepancies.append(mismatch)
                 if mismatch.kind == "shape":
-                    return Verdict([mismatch], cases=1)
+                    return Verdict([mismatch])
             compared = [compare_output(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
             may_stop_early = samples and (rules.hasty or case.elements > LARGE)
             if may_stop_early and any(_is_plainly_wrong(each, purpose) for each in compared):
