@@ -58,9 +58,10 @@ class Refusing(NamedTuple):
     op: str  # Empty for all.
     raised: int
     answered: int  # With a result that is not empty.
+    dtype: str = ""  # Empty for all.
 
     def __str__(self) -> str:
-        calls = f"calls of {self.op}" if self.op else "calls"
+        calls = f"{self.dtype} calls of {self.op}".lstrip() if self.op else "calls"
         return f"{self.backend} does not pass: {self.raised:,} {calls} raised, and {self.answered:,} gave a result."
 
 
@@ -135,26 +136,27 @@ class Run:
 
     def refusing(self) -> list[Refusing]:
         """Return the targets that raised too often, and of the other targets, the operators that did."""
-        by_operator: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        by_operator = {label: defaultdict[tuple[str, str], Counter[str]](Counter) for label in self.counted}
         for (label, op, dtype, measure), count in self.tally.counts.items():
-            if measure != "failed" or self._must_work(label, op, dtype):
-                by_operator[label][op][measure] += count
+            if label in self.counted and (due := self._must_work_in(label, op)) in ("", dtype):
+                by_operator[label][op, due][measure] += count
         found, totals = list[Refusing](), self.tally.totals()
         for label in sorted(self.counted):
             whole = Refusing(label, "", totals[label, "failed"] + totals[label, "refused"], totals[label, "answered"])
-            ops = (Refusing(label, op, n["failed"], n["answered"]) for op, n in sorted(by_operator[label].items()))
+            counts = sorted(by_operator[label].items())
+            ops = (Refusing(label, op, n["failed"], n["answered"], dtype) for (op, dtype), n in counts)
             found += [whole] if self._is_too_often(whole) else filter(self._is_too_often, ops)
         return found
 
-    def _must_work(self, label: str, op: str, dtype: str) -> bool:
-        """Say whether an exception counts against an operator, unless it is a plain refusal.
+    def _must_work_in(self, label: str, op: str) -> str | None:
+        """Return the dtype in which an operator's exceptions are held against its results, or "" for all together.
 
         torch, JAX and numpy reject dtypes in words of all kinds. But an operator must work in its everyday dtype.
         """
         if not self.specs[label].built_in:
-            return True
+            return ""
         takes = operator.takes if (operator := self.plan.project.catalogue.get(op)) else EVERYDAY_DTYPES
-        return dtype == next((each for each in EVERYDAY_DTYPES if each in takes), None)
+        return next((each for each in EVERYDAY_DTYPES if each in takes), None)
 
     def _is_too_often(self, each: Refusing) -> bool:
         if self.must_answer(each.backend):
@@ -236,7 +238,7 @@ class Run:
         if hit.entry.scope and not entry.scope and hit.entry.case == entry.case:
             entry = replace(entry, scope=hit.entry.scope)
         if entry is not self.corpus.entries.get(entry.id):
-            self.corpus.keep(entry)
+            entry = self.corpus.keep(entry)
         if known := self.hits.get(entry.id):
             known.seen_on = sorted({*known.seen_on, hit.backend})
             known.found_after_s = min(known.found_after_s, hit.seconds)

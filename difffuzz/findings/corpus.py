@@ -5,7 +5,7 @@ import functools
 import os
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from difffuzz.case.operator import Catalogue
 from difffuzz.errors import InputError, choose
 from difffuzz.findings.codec import decode, decode_unchecked, encode
 from difffuzz.findings.entry import Entry
-from difffuzz.findings.sameness import in_its_group, is_the_same_bug, with_suffix
+from difffuzz.findings.sameness import can_be_merged, in_its_group, is_the_same_bug, under_a_free_id, with_suffix
 from difffuzz.operators.catalogue import BUILT_IN
 
 MOST_BYTES = 32 * 2**20
@@ -32,20 +32,22 @@ def read(path: Path, catalogue: Catalogue = BUILT_IN) -> Entry:
         raise InputError(f"cannot read the entry {path}: {error}") from None
 
 
-def write(path: Path, entry: Entry, overwrite: bool) -> None:
-    """Write an entry atomically. Without `overwrite` a file that is there stays, whatever it holds."""
+def write(path: Path, entry: Entry, overwrite: bool) -> bool:
+    """Write an entry atomically, and say whether it was. Without `overwrite` a file that is there stays."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
         with draft.open("w", encoding="utf-8") as file:
             file.write(encode(entry))
             file.flush()
             os.fsync(file.fileno())
-        with contextlib.suppress(FileExistsError):
-            (os.replace if overwrite else _create)(draft, path)
+        (os.replace if overwrite else _create)(draft, path)
+    except FileExistsError:
+        return False
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     finally:
         draft.unlink(missing_ok=True)
+    return True
 
 
 def _create(draft: Path, path: Path) -> None:
@@ -67,30 +69,39 @@ class Corpus:
 
     def load(self, paths: Iterable[Path]) -> list[Entry]:
         """Add these files' entries, and return them. A file that cannot be read is noted in `damaged`."""
-        loaded = []
+        loaded: dict[str, Entry] = {}
         for path in paths:
             try:
                 entry = read(path, self.catalogue)
             except InputError as error:
                 self.damaged.append(str(error))
                 continue
-            self.entries[entry.id], self.paths[entry.id] = entry, path
-            loaded.append(entry)
-        return loaded
+            self._hold(entry, path, loaded)
+        return list(loaded.values())
+
+    def _hold(self, entry: Entry, path: Path, beside: dict[str, Entry]) -> None:
+        """Hold an entry, and add it to those `beside` it. It gets a suffix if another of those has its id."""
+        while beside.setdefault(entry.id, entry) != entry:
+            entry = with_suffix(entry)
+        self.entries[entry.id], self.paths[entry.id] = entry, path
 
     def select(self, names: Iterable[str]) -> list[Entry]:
         """Return the entries that ids, groups, files or folders name."""
-        chosen = []
+        chosen: dict[str, Entry] = {}
+        own = replace(self, entries=dict(self.entries), paths=dict(self.paths))
         for name in names:
             path = Path(name.strip())
             wanted = name.strip().lower()
-            matches = [entry for entry in self.entries.values() if wanted in (entry.id.lower(), entry.group.lower())]
+            source = own
+            matches = [entry for entry in own.entries.values() if wanted in (entry.id.lower(), entry.group.lower())]
             if not matches and (os.path.exists(path) or path.suffix.lower() == ".json"):
-                matches = self.load(_files(path) if path.is_dir() else [path])
+                source = replace(self, entries={}, paths={})
+                matches = source.load(_files(path) if path.is_dir() else [path])
             elif not matches and not any(f"{os.sep}{path}.json".lower() in message.lower() for message in self.damaged):
-                matches = [self.entries[choose(name, self.entries, f"entry in {self.folder}:")]]
-            chosen += matches
-        return list({entry.id: entry for entry in chosen}.values())
+                matches = [own.entries[choose(name, own.entries, f"entry in {self.folder}:")]]
+            for entry in matches:
+                self._hold(entry, source.paths[entry.id], chosen)
+        return list(chosen.values())
 
     def prepare(self) -> None:
         """Fail now if findings could not be saved later."""
@@ -100,27 +111,39 @@ class Corpus:
         except OSError as error:
             raise InputError(f"cannot write to the folder {self.folder}: {error.strerror}") from None
 
-    def add(self, entry: Entry) -> None:
-        path = self._path_for(entry)
-        write(path, entry, overwrite=False)
-        self.entries[entry.id], self.paths[entry.id] = entry, path
+    def add(self, entry: Entry) -> Entry:
+        """Save a new entry, and return it. It gets a suffix if another run has saved another bug under its id."""
+        while not (write(self._path_for(entry), entry, overwrite=False) or self._is_saved(entry)):
+            entry = under_a_free_id(with_suffix(entry), self.entries)
+        self.entries[entry.id], self.paths[entry.id] = entry, self._path_for(entry)
+        return entry
 
-    def keep(self, entry: Entry) -> None:
-        """Add or update an entry. If it cannot be written, it is held all the same, so that reports still have it."""
+    def _is_saved(self, entry: Entry) -> bool:
+        """Say whether the file that has an entry's name holds that bug."""
         try:
-            (self.update if entry.id in self.entries else self.add)(entry)
+            return is_the_same_bug(read(self._path_for(entry), self.catalogue), entry, self.catalogue)
+        except InputError:
+            return False
+
+    def keep(self, entry: Entry) -> Entry:
+        """Add or update an entry, and return it. If it cannot be written, it is still held, so that reports have it."""
+        try:
+            if entry.id not in self.entries:
+                return self.add(entry)
+            self.update(entry)
         except InputError as error:
             self.unsaved.append(str(error))
             self.entries[entry.id] = entry
             self.paths.setdefault(entry.id, self._path_for(entry))
+        return entry
 
     def _path_for(self, entry: Entry) -> Path:
         return self.folder / f"{entry.id}.json"
 
-    def place_for(self, entry: Entry) -> Entry:
+    def place_for(self, entry: Entry, is_same: Callable[[Entry, Entry, Catalogue], bool] = is_the_same_bug) -> Entry:
         """Return the corpus's own entry of this bug, or else this one as it is to be added. Another may have its id."""
         while kept := self.entries.get(entry.id):
-            if is_the_same_bug(kept, entry, self.catalogue):
+            if is_same(kept, entry, self.catalogue):
                 return kept
             entry = with_suffix(entry)
         return in_its_group(entry, self.entries.values())
@@ -130,7 +153,7 @@ class Corpus:
         self.damaged += other.damaged
         before = set(self.entries)
         for entry in other.entries.values():
-            kept = self.place_for(entry)
+            kept = self.place_for(entry, can_be_merged)
             if kept.id not in self.entries:
                 self.add(kept)
             elif entry.status == "accepted" and kept.status == "open":

@@ -50,6 +50,16 @@ def is_the_same_bug(kept: Entry, other: Entry, catalogue: Catalogue) -> bool:
     return not kept.fixed_in and has_in_its_scope(kept, other, catalogue)
 
 
+def can_be_merged(kept: Entry, other: Entry, catalogue: Catalogue) -> bool:
+    """Say whether two entries may become one. An accepted one replaces an open one only if their reach is the same."""
+    if (kept.status, other.status) == ("open", "accepted"):
+        if kept.scope and other.scope:
+            return kept.scope == other.scope
+        if not is_the_same_bug(other, kept, catalogue):
+            return False
+    return is_the_same_bug(kept, other, catalogue)
+
+
 def with_suffix(entry: Entry) -> Entry:
     """Give an entry the id that it has if another bug holds its own: that, with a suffix made from its scope."""
     digest = hashlib.sha256(msgspec.json.encode([entry.id, entry.scope or entry.case])).hexdigest()

@@ -93,7 +93,7 @@ def verdict_in(report: Json) -> RunVerdict:
         return verdict if verdict.ending == report["verdict"] else combined([verdict, edited])
     failing = sum(row["fails"] for name in ("findings", "entries") for row in report.get(name, ()))
     failures = [f"{counted(failing, 'failing finding')}."] if failing else []
-    failures += [str(Refusing(*(row[name] for name in Refusing._fields))) for row in report.get("refusing", ())]
+    failures += [str(Refusing(**row)) for row in report.get("refusing", ())]
     return RunVerdict(failures, ["A report has no verdict, as an earlier release of difffuzz wrote it."])
 
 

@@ -225,3 +225,9 @@ def test_a_pair_is_not_swept(cli, pair):
     pair("x + x")
     done = cli("sweep", "exp", "-b", "pair.py", "--samples", 10)
     assert done.returncode == 2 and "cannot be swept" in done.stderr
+
+
+def test_an_operator_that_raises_only_in_float32_fails(cli):
+    words = "run", "-b", "numpy", "--dtype", "float32,float64", "--op", "tanh", "--max-cases", 400, *SEEDED
+    code, _, why = ended(cli, *words, faults="raises_in_float32")
+    assert code == 1 and "float32 calls of tanh raised" in why

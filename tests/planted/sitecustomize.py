@@ -80,6 +80,10 @@ def always_raises(np, tanh, x, **rest):
     raise RuntimeError("could not create a primitive")
 
 
+def raises_in_float32(np, tanh, x, **rest):
+    return always_raises(np, tanh, x) if np.asarray(x).dtype == np.float32 else tanh(x, **rest)
+
+
 def starve(np, sin, x, **rest):
     if np.any(x == 3):
         os.kill(os.getpid(), signal.SIGKILL)  # As the kernel does when memory runs out.
