@@ -130,7 +130,8 @@ def corpus_tests(folder: str | Path | None = None, backends: Sequence[str] = ())
         asked = project().specs(tuple(backends)) if backends else ()
         results = list(replay(shared_lab(), [entry], asked, project().specs(), Focus()))
         for each in results:
-            if each.result == "changed" or each.damaged:
+            is_open_again = each.entry.status != entry.status  # It was to be fixed in this version.
+            if each.result == "changed" or each.damaged or is_open_again:
                 pytest.fail(f"{each.backend}: {each.detail}\n\n{explain(entry, project().policies)}")
         if failing := [each.backend for each in results if each.result == "reproduces"]:
             raise StillThere(explain(replace(entry, backend=", ".join(failing)), project().policies))

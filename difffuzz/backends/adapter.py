@@ -118,6 +118,7 @@ class Traits(NamedTuple):
     transforms: bool = False
     imports_lazily: bool = False
     stages: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()  # The operators that a user's own functions compute.
 
     def spells(self, op: str) -> bool:
         if op == "chain":
@@ -142,4 +143,5 @@ def traits_of(adapter: Adapter) -> Traits:
         transforms=bool(adapter.transforms),
         imports_lazily=bool(adapter.lazy_imports),
         stages=tuple(adapter.stages),
+        kernels=tuple(op for op, spelling in adapter.calls.items() if isinstance(spelling, Kernel)),
     )

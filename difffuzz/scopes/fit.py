@@ -22,7 +22,10 @@ _OF_A_VALUE = [
     (-math.inf, -math.inf), *((-high, -low) for low, high in reversed(_SIZES)), (0.0, 0.0), *_SIZES,
     (math.inf, math.inf), (math.nan, math.nan),
 ]  # fmt: skip
-_OF_A_MAGNITUDE = [(-math.inf, math.nextafter(1, 0)), (1.0, math.inf)]  # Overflow and underflow spare what is between.
+# Overflow and underflow spare what is between, and what tiny or huge values show says nothing of ordinary ones.
+_OF_A_MAGNITUDE = [
+    (-math.inf, _SIZES[0][1]), (ORDINARY[0], math.nextafter(1, 0)), (1.0, ORDINARY[1]), (_SIZES[2][0], math.inf),
+]  # fmt: skip
 # These facts get a range of their own in each class of number.
 CLASSES_OF = {
     "value": _OF_A_VALUE,
@@ -41,6 +44,7 @@ class Sample(NamedTuple):
     fails: bool
     weight: Array = 1.0  # Of each that passed. A condition must shut out a weight of 1 to be kept.
     is_ordinary: Array = False  # Of each: its values are random, and of ordinary size.
+    is_milder: bool = False  # They lost only digits, where the entry's case gives a wrong number.
 
 
 def fit(samples: Sequence[Sample], candidates: Sequence[Key], untested: Collection[Key]) -> Scope:

@@ -20,12 +20,17 @@ def close_fit(
     samples: Sequence[Sample],
     candidates: Sequence[Key],
     untested: Collection[Key],
-    control: Elements | None,
+    plain_call: Sample | None,
 ) -> Scope:
     """Fit a scope to all samples, or if that is too wide, to those near the first that the search `found`.
 
-    The `control` is a plain call that passed. It differs in many ways, so it counts only if nothing else shuts it out.
+    The `plain_call` passed, or was milder. It differs in many ways, so it counts only if nothing else shuts it out.
     """
+    control = plain_call.elements if plain_call else None
+    has_no_ceiling = any(np.max(each.elements.errors) >= NO_DIGIT_RIGHT for each in (*found, *samples) if each.fails)
+    # Where ordinary inputs are plainly wrong, a milder sample only has one wrong term among many, and is the same bug.
+    if has_no_ceiling and ((plain_call and plain_call.is_milder) or _spares_most_ordinary_inputs(samples)):
+        samples = [each._replace(fails=False) if each.is_milder else each for each in samples]
     for _ in range(HALVINGS):
         scope = fit([*found, *samples], candidates, untested)
         if control and _would_excuse(scope, control).any():
@@ -38,6 +43,17 @@ def close_fit(
     return narrow_scope([each.elements for each in found]) if is_still_too_wide else scope
 
 
+def _spares_most_ordinary_inputs(samples: Sequence[Sample]) -> bool:
+    """Say whether most ordinary inputs are right, or lose only digits."""
+    ordinary = plainly_wrong = 0
+    for each in samples:
+        count = np.broadcast_to(each.is_ordinary, each.elements.rows.shape).sum()
+        ordinary += count
+        if each.fails and not each.is_milder:
+            plainly_wrong += count
+    return 2 * plainly_wrong < ordinary
+
+
 def _would_excuse(scope: Scope, elements: Elements) -> Array:
     """Mark the elements on which a scope would excuse any error at all. One that has a ceiling does so on none."""
     if 0 < scope.error < NO_DIGIT_RIGHT:
@@ -48,7 +64,7 @@ def _would_excuse(scope: Scope, elements: Elements) -> Array:
 def _is_too_wide(scope: Scope, samples: Sequence[Sample]) -> bool:
     """Say whether a scope would excuse any error on many ordinary inputs that are right."""
     total = failing = passing_inside = 0
-    for elements, fails, _, is_ordinary in samples:
+    for elements, fails, _, is_ordinary, _ in samples:
         ordinary = np.broadcast_to(is_ordinary, elements.rows.shape)
         total += ordinary.sum()
         if fails:
@@ -65,7 +81,7 @@ def _nearer_half(own: Elements, samples: Sequence[Sample]) -> list[Sample]:
     kept = [each for each in samples if not each.fails]
     for place, each in distances.items():
         if (near := each <= middle).any():
-            elements, _, _, is_ordinary = samples[place]
+            elements, is_ordinary = samples[place].elements, samples[place].is_ordinary
             kept.append(Sample(elements.where(near), True, is_ordinary=np.broadcast_to(is_ordinary, near.shape)[near]))
     return kept
 

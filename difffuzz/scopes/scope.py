@@ -102,6 +102,9 @@ def spans_in(text: str) -> tuple[Span, ...]:
     return tuple((float(word.partition("..")[0]), float(word.rpartition("..")[2])) for word in text.split())
 
 
+AFTER_EARLIER_CALLS = Condition("earlier calls", one_of=(True,))
+
+
 def is_within(values: Array, spans: tuple[Span, ...] | list[Span]) -> Array:
     marks = (values != values if math.isnan(low) else (low <= values) & (values <= high) for low, high in spans)
     return functools.reduce(np.logical_or, marks, False)

@@ -1,7 +1,6 @@
 """Decides whether a changed case, or another run of it, still fails in the same way."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
@@ -35,7 +34,4 @@ def preserved(old: Discrepancy, case: Case, found: Iterable[Discrepancy], loosel
         # Elements that are computed apart fail apart, so one element's failure must not give way to another's.
         return not preserves(old, new), case.elementwise and (new.kind, new.trigger) != (old.kind, old.trigger)
 
-    if case.earlier:  # A bug that needs earlier calls is recognised only in a case that has them.
-        found = list(found)
-        old = replace(old, known=min((new.known for new in found if not new.policy), default=old.known))
     return min((new for new in found if preserves(old, new, loosely)), key=distance, default=None)

@@ -59,25 +59,34 @@ def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrink
         in_time = deadline is None or (time.monotonic() < start + factor * seconds and has_time(trial, deadline))
         return probes < FEWEST_PROBES or (probes < factor * most_probes and in_time)
 
-    still_fails = functools.partial(_or_a_known_part, subject.passes(trial).still_fails, probe)
+    still_fails = functools.partial(_or_a_known_part, trial, subject.passes(trial).still_fails, probe)
     return Shrinker(trial.case, trial.failure, still_fails, has_budget)
 
 
 def _or_a_known_part(
-    still_fails: Callable[[Attempt, Probe], Discrepancy | None], probe: Probe, attempt: Attempt
+    trial: Trial, still_fails: Callable[[Attempt, Probe], Discrepancy | None], probe: Probe, attempt: Attempt
 ) -> Discrepancy | None:
     """Return a candidate's failure. It may be a known bug only if the candidate is a part of the case.
 
-    A program or a derivative is wrong through a known bug if one of its calls has that bug on the same values.
+    A program or a derivative is wrong through a known bug if one of its calls has that bug on the same values,
+    and it is no more wrong than that could explain.
     """
-    case, candidate = attempt.case, attempt.candidate
+    case, candidate, goal, _ = attempt
     if (case.op, case.nest) == (candidate.op, candidate.nest):
         return still_fails(attempt, probe)
     found: list[Discrepancy] = []
+    # An eager program runs nothing but its calls, and the search tests each of those alone.
+    is_only_its_calls = case.nest == candidate.nest and not trial.backend.traits.wraps
+
+    def may_stand_for_it(part: Case, failure: Discrepancy) -> bool:
+        if is_only_its_calls or failure.known in ("", goal.known):
+            return True
+        return trial.lab.known.could_explain(part, failure, case, goal)
 
     def unmarked(part: Case) -> list[Discrepancy]:
-        found.extend(own := sorted(probe(part), key=lambda each: each.known))
-        return [replace(each, known=attempt.goal.known) for each in own]
+        own = sorted((each for each in probe(part) if may_stand_for_it(part, each)), key=lambda each: each.known)
+        found.extend(own)
+        return [replace(each, known=goal.known) for each in own]
 
     failure = still_fails(attempt, unmarked)
     return failure and found[found.index(failure)]

@@ -86,12 +86,12 @@ def _in_a_fresh_worker(trial: Trial, may_dismiss: bool) -> Confirmed | None:
     if not failure.policy:  # A documented behaviour is checked in the worker that is running.
         backend.refresh()
     examined = lab.examine(backend, case, precise=True, patience=HANG_SECONDS if failure.kind == "hang" else None)
-    if found := preserved(failure, case, examined.verdict.discrepancies, loosely=True):  # Its kind may change.
+    if found := trial.same_failure(case, examined.verdict.discrepancies, loosely=True):  # Its kind may change.
         trial = replace(trial, failure=found, outcome=examined.outcome)
         return Confirmed(trial, examined) if is_steady(trial) else None
     if may_dismiss:
         quick = lab.judge(backend, References(case), examined.outcome).verdict.discrepancies
-        if preserved(failure, case, quick, loosely=True):
+        if trial.same_failure(case, quick, loosely=True):
             means = "arbitrary precision" if subject_of(case).exact else "more noisy runs"
             raise Dismissed(f"{means} cleared a suspect")
     return None

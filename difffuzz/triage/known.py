@@ -3,21 +3,22 @@
 import copy
 import fnmatch
 import functools
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.backends.client import Backend
-from difffuzz.backends.spec import is_or_extends
+from difffuzz.backends.spec import BUILT_IN, is_or_extends
 from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Case
 from difffuzz.case.operator import Catalogue
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.sameness import scope_of, under_a_free_id
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
-from difffuzz.oracle.elements import Elements, Recogniser, element_of
-from difffuzz.scopes.scope import Scope
+from difffuzz.oracle.elements import NUMBER, Elements, Recogniser, element_of
+from difffuzz.scopes.scope import AFTER_EARLIER_CALLS, GROWTH, Scope
 
 MOST_UNMET = 2  # A new failure is said to be like a known bug if it misses no more of its conditions.
 
@@ -71,11 +72,17 @@ class Known:
         asked = backend.name, backend.traits.version, case.subject, case.op
         if (scopes := self._about.get(asked)) is None:
             candidates = dict.fromkeys((*self._by_operator.get(case.op, ()), *self._with_also_in))
-            keys = [k for k in candidates if _is_of_the_call(self[k], case) and _is_of_the_backend(self[k], backend)]
+            of_the_call = (key for key in candidates if _is_of_the_call(self[key], case))
+            keys = [key for key in of_the_call if _is_of_the_backend(self[key], backend, case.op)]
             keys.sort(key=lambda key: (self[key].status != "accepted", self[key].op != case.op, not self[key].scope))
             found = ((key, scope_of(self[key], self._catalogue)) for key in keys if key not in self._forgotten)
             scopes = self._about[asked] = [(key, scope) for key, scope in found if scope]
         return scopes
+
+    def needs_earlier_calls(self, key: str) -> bool:
+        """Say whether an entry's bug shows only after earlier calls."""
+        scope = self[key].scope
+        return bool(scope and AFTER_EARLIER_CALLS in scope.conditions)
 
     def without_a_scope(self, backend: Backend, case: Case) -> list[Entry]:
         """Return this operator's entries from older releases, but for copies of shipped ones."""
@@ -107,6 +114,16 @@ class Known:
             return failure
         return replace(failure, known=next(filter(None, self._covering(backend, _places(case, failure))), ""))
 
+    def could_explain(self, part: Case, known: Discrepancy, whole: Case, failure: Discrepancy) -> bool:
+        """Say whether a known failure of a `part` may have led to a failure of what is computed from it."""
+        cause, effect = element_of(part, known), element_of(whole, failure)
+        scope = scope_of(self[known.known], self._catalogue)
+        if cause.symptom != NUMBER or not scope or scope.ceiling == math.inf:
+            return True
+        # Where later steps magnify an error, they widen the bound alike.
+        is_magnified = 0 < failure.ulps * known.bound <= GROWTH * known.ulps * failure.bound
+        return effect.symptom == NUMBER and (bool(effect.errors <= scope.ceiling) or is_magnified)
+
     def rows_left_open(self, backend: Backend, case: Case, crash: Discrepancy) -> list[int]:
         """Return the rows of a batch that no known crash or hang explains."""
         return [row for row, key in enumerate(self._covering(backend, _places(case, crash))) if not key]
@@ -130,8 +147,10 @@ def _places(case: Case, failure: Discrepancy) -> Elements:
     return replace(element, rows=np.arange(case.rows)) if failure.kind in FATAL else element
 
 
-def _is_of_the_backend(entry: Entry, backend: Backend) -> bool:
+def _is_of_the_backend(entry: Entry, backend: Backend, op: str) -> bool:
     """Say whether an entry is of a bug that this backend may still have. A policy's example is none."""
+    if entry.backend in BUILT_IN and op in backend.traits.kernels:  # The library does not compute it.
+        return False
     is_a_bug = not (entry.discrepancy.policy or entry.is_fixed_in(backend.traits.version))
     return is_a_bug and is_or_extends(backend.name, entry.backend)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from difffuzz.backends.client import PATIENCE_TO_REPLAY, Backend
+from difffuzz.backends.spec import is_or_extends
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall
@@ -52,6 +53,10 @@ def replay_on(lab: Lab, entry: Entry, backend: Backend) -> Replayed:
         return Replayed(entry, backend.label, *_without_its_failure(entry, worker, examined))
     if gave := _other_value(entry, replace(trial, failure=failure, outcome=examined.outcome)):
         return Replayed(entry, backend.label, "changed", f"now {gave}, and it was {entry.discrepancy.got}")
+    is_its_library = is_or_extends(worker.name, entry.backend)
+    if entry.status == "accepted" and is_its_library and entry.is_fixed_in(worker.traits.version):
+        detail = f"it is marked as fixed in {entry.fixed_in}"
+        return Replayed(replace(entry, status="open"), backend.label, "reproduces", detail)
     return Replayed(entry, backend.label, "reproduces")
 
 

@@ -1,6 +1,7 @@
 """A failure that is being studied, and the means to run variations of it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from difffuzz.backends.client import Backend
 from difffuzz.case.model import Case, Outcome
@@ -36,7 +37,16 @@ class Trial:
 
     def fails_alike(self, case: Case) -> Discrepancy | None:
         """Run a variation, and return its failure if that is the same one."""
-        return preserved(self.failure, case, self.probe(case))
+        return self.same_failure(case, self.probe(case))
+
+    def same_failure(self, case: Case, found: Sequence[Discrepancy], loosely: bool = False) -> Discrepancy | None:
+        """Return the trial's failure, if it is among those `found` in a variation.
+
+        A known bug that needs earlier calls is recognised only in a case that has them, so it may prove to be one.
+        """
+        late = [each.known for each in found if each.known and self.lab.known.needs_earlier_calls(each.known)]
+        goals = (replace(self.failure, known=key) for key in (self.failure.known, *late))
+        return next(filter(None, (preserved(goal, case, found, loosely) for goal in goals)), None)
 
     def prepare_worker(self, case: Case) -> None:
         """Start a fresh worker for a case that brings its own earlier calls. A compiled case starts afresh anyway."""

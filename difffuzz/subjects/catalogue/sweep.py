@@ -15,9 +15,10 @@ from difffuzz.oracle.elements import Elements, element_of
 from difffuzz.oracle.judge import judge
 from difffuzz.scopes.facts import read, values_in
 from difffuzz.scopes.fit import Sample
+from difffuzz.scopes.scope import NO_DIGIT_RIGHT
 from difffuzz.strategies import values as recipes
 from difffuzz.subjects.catalogue.shrink.values import up_to_trigger
-from difffuzz.triage.scoping.experiments import is_alike
+from difffuzz.triage.scoping.experiments import is_alike, is_milder
 from difffuzz.triage.trial import Trial
 
 ELEMENTS = 2**14  # In all rows together.
@@ -126,8 +127,12 @@ def _samples(trial: Trial, swept: Case, outcomes: Sequence[Outcome], place: Shap
         verdict = judge(references, outcome, backend.name, trial.lab.policies_for(backend), None, numbered)
         if not verdict.excused:
             continue
-        alike = (each for each in verdict.discrepancies if each.known and is_alike(failure, each))
-        for elements in (groups[int(each.known)] for each in alike):
+        found = [(each, groups[int(each.known)]) for each in verdict.discrepancies if each.known]
+        alike = [elements for each, elements in found if is_alike(failure, each)]
+        # A scope without a ceiling must end where only digits are lost, so those elements count as right.
+        has_no_ceiling = any(np.max(each.errors) >= NO_DIGIT_RIGHT for each in alike)
+        milder = [elements for each, elements in found if has_no_ceiling and is_milder(failure, each)]
+        for elements in alike:
             is_ordinary = read(elements, CLASS) == 0
             # Where ordinary values fail too, that is a matter for an entry of its own.
             kept = ~is_ordinary | (read(element_of(trial.case, failure), CLASS) == 0)
@@ -139,7 +144,7 @@ def _samples(trial: Trial, swept: Case, outcomes: Sequence[Outcome], place: Shap
         passed[:, *(place or ())] = True
         count = swept.rows * passed[0].sum()
         passed &= ~verdict.excused[failure.output]
-        for each in groups:
+        for each in (group for group in groups if group not in milder):
             passed[np.searchsorted(rows, each.rows), *(each.index or ())] = False
         row, *index = np.nonzero(passed)
         right = Elements(swept, "", dtype, failure.output, rows[row], tuple(index), got[passed])

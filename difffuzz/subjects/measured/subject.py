@@ -1,5 +1,6 @@
 """What subjects share whose reference runs in a worker, with a tolerance that is measured from its own rounding."""
 
+import functools
 from abc import abstractmethod
 from dataclasses import replace
 
@@ -91,17 +92,22 @@ class MeasuredSubject(Subject):
 def _up_to_the_first_new(lab: Lab, backend: Backend, case: Case, failures: list[Discrepancy]) -> list[Discrepancy]:
     """Drop the wrong outputs that follow from an earlier one, as the gradients of a wrong result do.
 
-    A known bug in one result is no excuse for the next result, nor is one in a gradient for the next gradient.
+    A known bug in one result is no excuse for the next result, nor is one in a gradient for the next gradient. It
+    excuses only those gradients that it could have made so wrong.
     """
     kept: list[Discrepancy] = []
-    first = None
+    transforms_of = functools.partial(subject_of(case).transforms_of, case)
+
+    def follows(failure: Discrepancy, earlier: Discrepancy) -> bool:
+        if not earlier.known:
+            return True
+        is_derived = transforms_of(earlier.output) != transforms_of(failure.output)
+        return is_derived and lab.known.could_explain(case, earlier, case, failure)
+
     for failure in (lab.known.recognised(backend, case, each) for each in failures):
-        if failure.kind in WRONG_VALUE:
-            transforms = subject_of(case).transforms_of(case, failure.output)
-            if first not in (None, transforms) or any(each.kind in WRONG_VALUE and not each.known for each in kept):
-                continue
-            first = transforms
-        kept.append(failure)
+        wrong_values = (each for each in kept if each.kind in WRONG_VALUE)
+        if failure.kind not in WRONG_VALUE or not any(follows(failure, each) for each in wrong_values):
+            kept.append(failure)
     return kept
 
 

@@ -50,7 +50,7 @@ def is_alike(own: Discrepancy, other: Discrepancy) -> bool:
     return own.kind == other.kind and (own.kind == "precision" or more_unusual >= 0)
 
 
-def _is_milder(own: Discrepancy, other: Discrepancy) -> bool:
+def is_milder(own: Discrepancy, other: Discrepancy) -> bool:
     """Say whether a wrong number has become lost digits, as it does when one wrong term is among many."""
     return (own.kind, other.kind) == ("value", "precision") and not (other.policy or own.inconsistent or own.is_lost)
 
@@ -119,13 +119,15 @@ class Experiments:
                 outcome, verdict = trial.lab.examine(trial.backend, case, patience=trial.patience)
         except InvalidCall:
             return None
-        found = (each for each in verdict.discrepancies if is_alike(failure, each) or _is_milder(failure, each))
-        alike = [element_of(case, each) for each in found if each.known in ("", failure.known)]  # Not another bug.
+        own = (each for each in verdict.discrepancies if each.known in ("", failure.known))  # Not another bug.
+        found = (each for each in own if is_alike(failure, each) or is_milder(failure, each))
+        alike = [Sample(element_of(case, each), True, weight, is_milder=is_milder(failure, each)) for each in found]
         if failure.kind not in (*WRONG_VALUE, "dtype"):
-            alike = [each for each in alike if each.symptom == self.own.symptom]
-        self.samples += [Sample(each, True) for each in alike]
+            alike = [each for each in alike if each.elements.symptom == self.own.symptom]
+        self.samples += alike
         is_judged = verdict.values if failure.kind in WRONG_VALUE else outcome.status in ("returned", "raised")
-        if alike or verdict.discrepancies or not is_judged:
+        # A known bug that loses only digits does not hide a wrong number.
+        if alike or not is_judged or not all(is_milder(failure, each) for each in verdict.discrepancies):
             return True if alike else None
         dtype = outcome.outputs[min(failure.output, len(outcome.outputs) - 1)].dtype if self.own.index else case.dtype
         if weight:

@@ -12,7 +12,7 @@ from difffuzz.scopes import candidates
 from difffuzz.scopes.facts import Key
 from difffuzz.scopes.fit import Sample, fit
 from difffuzz.scopes.narrowing import close_fit
-from difffuzz.scopes.scope import NO_DIGIT_RIGHT, Condition, Scope
+from difffuzz.scopes.scope import AFTER_EARLIER_CALLS, NO_DIGIT_RIGHT, Condition, Scope
 from difffuzz.subject import subject_of
 from difffuzz.triage.budget import time_to_measure
 from difffuzz.triage.flaky import tries_for
@@ -20,8 +20,6 @@ from difffuzz.triage.scoping.experiments import Experiments, OutOfTime
 from difffuzz.triage.scoping.sizes import trusts_larger, vary_sizes
 from difffuzz.triage.scoping.values import vary_values
 from difffuzz.triage.trial import Trial
-
-AFTER_EARLIER_CALLS = Condition("earlier calls", one_of=(True,))
 
 
 def measured_scope(trial: Trial, seen: Sequence[Elements], deadline: float | None, rate: float = 1.0) -> Scope:
@@ -32,6 +30,8 @@ def measured_scope(trial: Trial, seen: Sequence[Elements], deadline: float | Non
     """
     case = trial.case
     seen = [each for each in seen if (each.case.op, each.case.nest) == (case.op, case.nest)]
+    if trial.failure.kind == "precision":  # What it was shrunk from may be far worse, and must not lift its ceiling.
+        seen = [each for each in seen if np.max(each.errors) < NO_DIGIT_RIGHT]
     variations = subject_of(case).variations(trial)
     if not variations:
         return candidates.narrow_scope([element_of(case, trial.failure), *seen])
@@ -101,12 +101,12 @@ def _scope_of_a_model(run: Experiments, model: str) -> Scope:
     return Scope(conditions, NO_DIGIT_RIGHT)
 
 
-def _control(run: Experiments) -> Elements | None:
-    """Try the call with nothing unusual in it, and return it if it passes. If it fails, that may be another bug."""
+def _control(run: Experiments) -> Sample | None:
+    """Try the call with nothing unusual in it, and return it if it passes or is milder. Else it may be another bug."""
     count = len(run.samples)
-    passes = run.attempt(run.variations.control()) is False
+    run.attempt(run.variations.control())
     tried, run.samples = run.samples[count:], run.samples[:count]
-    return tried[0].elements if passes else None
+    return tried[0] if tried and all(each.is_milder or not each.fails for each in tried) else None
 
 
 def _vary_the_call(run: Experiments) -> None:

@@ -36,7 +36,7 @@ def corrupted(case, patience=None):
 
 def absorbed(lab, entry):
     """Whether a known bug covers all that a backend gets wrong in a plain call, which the real one gets right."""
-    traits = SimpleNamespace(name=entry.backend.split(":")[0], version="0", specializes=True, partial=False)
+    traits = SimpleNamespace(name=entry.backend.split(":")[0], version="0", specializes=True, partial=False, kernels=())
     backend = SimpleNamespace(name=entry.backend, spec=parse(entry.backend), traits=traits, run=corrupted)
     case = control(restore(entry.case, BUILT_IN))
     case = without_ties(case, Discrepancy("value")) or case
