@@ -24,7 +24,9 @@ def _given(value: float) -> Slot:
 
 
 def _count(pick: Pick, costly: bool = False) -> int:
-    """Draw a length. If the reference is `costly` for each element, leave out the `HUGE` lengths."""
+    """Draw the result's length. If the reference is `costly` for each element, only a request gets a `HUGE` one."""
+    if shapes.wants_few(pick) or shapes.wants_many(pick):
+        return shapes.shape(pick, (1,))[0]
     return pick([each for each in shapes.LENGTHS if not (costly and each in shapes.HUGE)])
 
 
@@ -53,7 +55,7 @@ def _within(low: float, high: float) -> Domain:
 
 
 def _spaced(pick: Pick, op: Operator, dtype: str, ends: list[Slot], **params: Any) -> Step:
-    num = 50 if one_in(pick, 8) else _count(pick, costly=op.name != "linspace")
+    num = 50 if one_in(pick, 8) and not shapes.wants_many(pick) else _count(pick, costly=op.name != "linspace")
     return Step(op, tuple(ends), {"num": num, "endpoint": not one_in(pick, 5), **params, "dtype": dtype})
 
 
@@ -97,6 +99,7 @@ def diagonals(pick: Pick, op: Operator, dtype: str) -> Step:
     rows = pick(SIDES)
     widths = (*SIDES, 2049, 4099) if rows < 10 else SIDES
     columns = rows if one_in(pick, 3) else pick(widths)
+    ((rows, columns),) = shapes.fitted(pick, (rows, columns), may_be_empty=(0, 1))
     k = pick((0, 0, 0, 0, 1, -1, 2, -3, columns - 1, columns, columns + 5, 1 - rows, -rows, -rows - 5))
     return Step(op, (_given(rows), _given(columns)), {"k": k, "dtype": dtype})
 

@@ -56,7 +56,9 @@ def diff(pick: Pick, op: Operator, dtype: str) -> Step:
 def searchsorted(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick, (1,))
     haystack = Slot(shape, dtype, domain=lambda values: np.sort(np.where(values == values, values, 0)))
-    needles = scalar_for(pick, op, dtype) if one_in(pick, 5) else Slot(shapes.shape(pick, most=1000), dtype)
+    needles = (
+        scalar_for(pick, op, dtype) if one_in(pick, 5) else Slot(shapes.shape(shapes.secondary(pick), most=1000), dtype)
+    )
     return Step(op, (haystack, needles), {"side": pick(("left", "right"))})
 
 
@@ -157,8 +159,13 @@ def _spread_out(values: Array) -> Array:
     return np.sort(np.where(alike, (np.arange(values.shape[-1]) - 2).astype(values.dtype), values))
 
 
+def _how_many(pick: Pick, counts: tuple[int, ...]) -> int:
+    """Draw the length of a further operand. A small request gets a short one."""
+    return pick([each for each in counts if each <= shapes.FEW] if shapes.wants_few(pick) else counts)
+
+
 def interp(pick: Pick, op: Operator, dtype: str) -> Step:
-    count, period = pick((2, 3, 3, 5, 8, 17, 100, 1025, 1)), pick((*(None,) * 8, 360.0, 2.5, 8, -4.0))
+    count, period = _how_many(pick, (2, 3, 3, 5, 8, 17, 100, 1025, 1)), pick((*(None,) * 8, 360.0, 2.5, 8, -4.0))
     knots = Slot((count,), dtype, domain=None if period and one_in(pick, 2) else _spread_out)
     params = {"left": pick((None, None, 0.0, -7.5)), "right": pick((None, None, 0.0, 0.1)), "period": period}
     return Step(op, (Slot(shapes.shape(pick, most=70_001), dtype), knots, Slot((count,), dtype)), params)
@@ -197,30 +204,38 @@ def repeating(pick: Pick, op: Operator, dtype: str) -> Step:
     return Step(op, (Slot(shapes.shape(pick), dtype, domain=repeats(pick)),))
 
 
+def _most_in_a_set(pick: Pick) -> int:
+    """Return the limit on the elements of a set. Its reference sorts, so only a request gets a large one."""
+    return shapes.MOST_ELEMENTS if shapes.wants_many(pick) else 5000
+
+
 def grouped(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw an array whose equal elements, or equal slices along an axis, are to be grouped."""
     if not one_in(pick, 3):
         return Step(op, (Slot(shapes.shape(pick, shapes.RANKS), dtype, domain=repeats(pick)),), {"axis": None})
-    shape = tuple(size or 1 for size in shapes.shape(pick, (1, 2, 2, 2, 3), most=5000))
+    shape = tuple(size or 1 for size in shapes.shape(pick, (1, 2, 2, 2, 3), _most_in_a_set(pick)))
     axis = shapes.axis(pick, len(shape))
+    if shapes.wants_many(pick):  # Many short slices.
+        axis = shape.index(max(shape)) - pick((0, len(shape)))
     shape = tuple(size if i == axis % len(shape) else min(size, MOST_IN_A_SLICE) for i, size in enumerate(shape))
     return Step(op, (Slot(shape, dtype, domain=_then_without_nan(repeats(pick))),), {"axis": axis})
 
 
 def _few_or_many(pick: Pick, dtype: str, domain: Domain | None = None) -> Slot:
     """Draw a set to look values up in. A kernel compares with each of a few, and sorts or hashes many."""
-    return Slot(pick(((3,), (1,), (0,), (9,), (17,), (2, 5), (70,), (300,), (1025,))), dtype, domain=domain)
+    count = _how_many(pick, (3, 1, 0, 9, 17, 10, 70, 300, 1025))
+    return Slot((2, 5) if count == 10 else (count,), dtype, domain=domain)
 
 
 def isin(pick: Pick, op: Operator, dtype: str) -> Step:
-    x = Slot(shapes.shape(pick, most=20_000), dtype, domain=repeats(pick))
+    x = Slot(shapes.shape(pick, most=max(_most_in_a_set(pick), 20_000)), dtype, domain=repeats(pick))
     others = _few_or_many(pick, pick(op.dtypes) if one_in(pick, 6) else dtype)
     return Step(op, (x, x if x.shape[1:] == () and one_in(pick, 12) else others), {"invert": one_in(pick, 3)})
 
 
 def two_sets(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw the operands of a union, an intersection or a difference."""
-    x = Slot(shapes.shape(pick, (1, 1, 1, 2), most=5000), dtype, domain=_then_without_nan(repeats(pick)))
+    x = Slot(shapes.shape(pick, (1, 1, 1, 2), _most_in_a_set(pick)), dtype, domain=_then_without_nan(repeats(pick)))
     y = _few_or_many(pick, dtype, without_nan)
     return Step(op, pick(((x, y), (x, y), (y, x))))
 
@@ -244,7 +259,7 @@ def histogram(pick: Pick, op: Operator, dtype: str) -> Step:
     x, density = Slot(shapes.shape(pick, shapes.RANKS), dtype), one_in(pick, 4)
     weights = Slot(x.shape, dtype) if dtype in FORMATS and one_in(pick, 3) else None
     if one_in(pick, 3):
-        return Step(op, (x, Slot((pick(BINS) + 1,), dtype, domain=ascending), weights), {"density": density})
+        return Step(op, (x, Slot((_how_many(pick, BINS) + 1,), dtype, domain=ascending), weights), {"density": density})
     return Step(op, (x, None, weights), {"bins": pick(BINS), "range": pick(RANGES), "density": density})
 
 
@@ -262,6 +277,6 @@ def bincount(pick: Pick, op: Operator, dtype: str) -> Step:
 def buckets(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw values, and the sorted edges of the buckets that they fall into."""
     falling = op.name == "digitize" and one_in(pick, 3)
-    count = pick((3, 1, 0, 2, 8, 17, 100, 1025))
+    count = _how_many(pick, (3, 1, 0, 2, 8, 17, 100, 1025))
     edges = Slot((count,), dtype, domain=(lambda values: ascending(values)[:, ::-1]) if falling else ascending)
     return Step(op, (Slot(shapes.shape(pick), dtype), edges), {"right": one_in(pick, 2)})

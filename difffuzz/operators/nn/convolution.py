@@ -27,13 +27,15 @@ class ConvAxis(NamedTuple):
     stride: int
     padding: int
     dilation: int
+    spacing: int = 1  # Between the elements of the fine axis, with holes that count as padding.
 
     def taps(self, transposed: bool) -> Array:
         """Return for each output position the input positions that the kernel meets."""
         if not transposed:
-            return windows.positions(self.coarse, self.kernel, self.stride, self.padding, self.dilation)
-        spread = windows.positions(self.fine, self.kernel, 1, -self.padding, -self.dilation)
-        return np.where(spread % self.stride, -1, spread // self.stride)
+            spread = windows.positions(self.coarse, self.kernel, self.stride, self.padding, self.dilation)
+            return windows.unspread(spread, self.spacing)
+        spread = windows.positions(self.fine, self.kernel, self.spacing, -self.padding, -self.dilation)
+        return windows.unspread(spread, self.stride)
 
 
 def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[ConvAxis], groups: int, transposed: bool) -> Ball:
@@ -92,6 +94,23 @@ def conv(
     return _layer(x, weight, bias, axes, groups, transposed=False)
 
 
+def padded_conv(
+    rank: int, x: Ball, weight: Ball, bias: Ball | None = None, *,
+    stride: Sizes, padding: Any, input_dilation: Sizes, dilation: Sizes, groups: int,
+) -> Ball:  # fmt: skip
+    """Convolve as XLA does. The input is spread out first, and then padded or cut by a word or two numbers an axis."""
+    require(bias is None, "it takes no bias")
+    steps = per_axis(stride, rank), per_axis(dilation, rank), per_axis(input_dilation, rank)
+    paddings = (padding,) * rank if isinstance(padding, str) else padding
+    require(len(paddings) == rank, "there must be a padding for each spatial axis")
+    axes = []
+    for size, kernel, step, gap, spacing, pad in zip(*_spatial(x, weight, rank), *steps, paddings):
+        length, span = reach(size, spacing), reach(kernel, gap)
+        before, after = windows.edges(pad, length, span, step)
+        axes.append(ConvAxis(size, (length + before + after - span) // step + 1, kernel, step, before, gap, spacing))
+    return _layer(x, weight, None, axes, groups, transposed=False)
+
+
 def conv_transpose(
     rank: int, x: Ball, weight: Ball, bias: Ball | None = None, *,
     stride: Sizes, padding: Sizes, output_padding: Sizes, groups: int, dilation: Sizes,
@@ -119,7 +138,7 @@ def _rows_as_groups(
     return arrays.swap_axes(arrays.reshape(y, split), 0, channels)
 
 
-def _layers(reference: Callable[..., Ball], weights: tuple[int, ...], **extra: int) -> list[Operator]:
+def _layers(reference: Callable[..., Ball], weights: tuple[int, ...], **extra: Any) -> list[Operator]:
     name, params = reference.__name__, {"stride": 1, "padding": 0, **extra, "dilation": 1, "groups": 1}
     return [
         Operator(
@@ -130,4 +149,9 @@ def _layers(reference: Callable[..., Ball], weights: tuple[int, ...], **extra: i
     ]  # fmt: skip
 
 
-OPERATORS = [*_layers(conv, (4, 7, 4)), *_layers(conv_transpose, (3, 6, 3), output_padding=0)]
+OPERATORS = [
+    *_layers(conv, (4, 7, 4)),
+    *_layers(conv_transpose, (3, 6, 3), output_padding=0),
+    # Operators of their own, as an adapter for `conv2d` need not expect a pair for each axis, or a negative number.
+    *_layers(padded_conv, (2, 3, 1), padding="valid", input_dilation=1),
+]

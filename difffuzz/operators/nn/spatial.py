@@ -78,12 +78,9 @@ def channel_shuffle(x: Ball, groups: int) -> Ball:
 def _window_taps(size: int, kernel: int, stride: int, padding: Any, spacing: int, dilation: int) -> Array:
     """Return the windows along an axis that is spread out by `spacing`. Holes, like padding, hold the identity."""
     length, span = reach(size, spacing), reach(kernel, dilation)
-    if padding == "same":
-        extra = max((-(-length // stride) - 1) * stride + span - length, 0)
-        padding = extra // 2, extra - extra // 2
-    before, after = (0, 0) if padding == "valid" else padding
+    before, after = windows.edges(padding, length, span, stride)
     taps = windows.positions((length + before + after - span) // stride + 1, kernel, stride, before, dilation)
-    return np.where(taps % spacing, -1, taps // spacing)
+    return windows.unspread(taps, spacing)
 
 
 def reduce_window(

@@ -41,6 +41,22 @@ def positions(count: int, kernel: int, stride: int, padding: int, dilation: int)
     return np.arange(count)[:, None] * stride + np.arange(kernel) * dilation - padding
 
 
+def unspread(taps: Array, spacing: int) -> Array:
+    """Map positions along an axis that is spread out by `spacing` to those of its elements, or to -1 in a hole."""
+    return taps if spacing == 1 else np.where(taps % spacing, -1, taps // spacing)
+
+
+def edges(padding: Any, length: int, span: int, stride: int) -> tuple[int, int]:
+    """Return the padding before and after an axis, from a pair or a word. "same" puts an odd element at the end."""
+    if padding in ("same", "same_lower"):
+        extra = max((-(-length // stride) - 1) * stride + span - length, 0)
+        before = extra // 2 if padding == "same" else extra - extra // 2
+        return before, extra - before
+    before, after = (0, 0) if padding == "valid" else padding
+    require(isinstance(before, int) and isinstance(after, int), "a padding is a known word, or pairs of whole numbers")
+    return before, after
+
+
 def flat_taps(axes: Sequence[Array], sizes: Shape) -> Array:
     """Combine the axes' positions into a row for each window, of flat positions in the input, or -1 outside it."""
     require_room(math.prod(each.size for each in axes))

@@ -11,17 +11,17 @@ from difffuzz.operators.indexing.padding import MOST_TURNS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
 from difffuzz.strategies.families.indexing.shape import MOST_IN_A_RESULT
-from difffuzz.strategies.template import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
 
 CUTTING = ("pad", "pad_edge", "pad_reflect", "pad_wrap")  # Some framework takes a negative width for these.
 
 
 def _width(pick: Pick, length: int, longer: int) -> int:
-    """Draw a width below the axis's length, as every framework allows, or up to `longer` times a short length."""
-    if longer and length < 40:
+    """Draw a width below the axis's length, as every framework allows, or up to `longer` times that length."""
+    if longer:
         width = pick((length - 1, length, length + 1, 2 * length - 1, 2 * length, 3 * length + 2, 0))
         return min(width, longer * length)
-    return min(pick((1, 0, 1, 2, 3, 8, 17, length - 1 if length < 40 else 33)), length - 1)
+    return min(pick((1, 0, 1, 2, 3, 8, 17, 33, length - 1)), length - 1)
 
 
 def padded(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -36,10 +36,10 @@ def padded(pick: Pick, op: Operator, dtype: str) -> Step:
     widths = [_width(pick, size or 3, longer) for size in shape[-padded_axes:] for _ in range(2)]
     while _padded_size(shape, widths) > MOST_IN_A_RESULT:
         widths[widths.index(max(widths))] //= 2
-    if op.name in CUTTING and one_in(pick, 8):
-        cut = pick(range(len(widths)))
-        length = shape[cut // 2 - padded_axes]
-        widths[cut] = -min(pick((1, 2, length // 2, length)), length - least)
+    if op.name in CUTTING and one_in(pick, 4):
+        for cut in shuffled(pick, range(len(widths)))[: pick((1, 1, 2, len(widths)))]:
+            left = shape[cut // 2 - padded_axes] + min(widths[cut ^ 1], 0)  # The other end may be cut already.
+            widths[cut] = -min(pick((1, 2, left // 2, left)), left - least)
     options: dict[str, tuple[Any, ...]] = {
         "value": (0, indices.number(pick, dtype)),
         "end": (0, indices.number(pick, dtype)),
@@ -60,7 +60,8 @@ def pad_interior(pick: Pick, op: Operator, dtype: str) -> Step:
     gaps: list[int] = []
     widths: list[int] = []
     for size in shape[-pick((1, 2, 3)) :]:
-        gaps.append(pick((0, 1, 1, 2, 3)) if math.prod(shape) < 5000 else int(not gaps))
+        spread = math.prod(shape) * math.prod(gap + 1 for gap in gaps)
+        gaps.append(pick([gap for gap in (0, 1, 1, 2, 3) if spread * (gap + 1) <= MOST_IN_A_RESULT]))
         length = size + gaps[-1] * max(size - 1, 0)
         before = max(pick((0, 1, 2, 5, -1, -2, -(length // 2))), -length)
         widths += [before, max(pick((0, 1, 3, -1, -2, -3)), min(1 - length - before, 0))]

@@ -70,7 +70,7 @@ def resize(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def broadcast_to(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick)
-    if one_in(pick, 2):
+    if one_in(pick, 2) and not shapes.wants_many(pick):
         return Step(op, (Slot(shapes.broadcastable(pick, shape), dtype),), {"shape": shape})
     return Step(op, (Slot(shape, dtype),), {"shape": (_times(pick, math.prod(shape)), *shape)})
 
@@ -80,6 +80,10 @@ def triangle(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = shapes.shape(pick, MATRIX_RANKS)
     if one_in(pick, 6):  # Square, as a causal mask is.
         shape = (*pick(((), (2,))), *(pick((*shapes.TINY, *shapes.VECTOR, 257)),) * 2)
+        side, batch = shapes.fitted(
+            pick, shape[-1:], shape[:-2], size=lambda side, batch: shapes.volume(side, side, batch)
+        )
+        shape = (*batch, *side, *side)
     return Step(op, (Slot(shape, dtype),), {"k": indices.offset(pick, *shape[-2:])})
 
 
@@ -95,9 +99,18 @@ def _diagonal_offset(pick: Pick) -> int:
 
 
 def diag_embed(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = shapes.shape(pick, (1, 1, 2, 2, 3, 4, 6), most=513)
+    shape, offset = shapes.shape(pick, (1, 1, 2, 2, 3, 4, 6), most=513), _diagonal_offset(pick)
+    if shapes.wants_many(pick):  # Many short diagonals.
+        batch, last = shapes.fitted(
+            pick,
+            (1,),
+            (pick(shapes.TINY),),
+            work=lambda batch, last: batch[0] * (last[0] + abs(offset)) ** 2,
+            growing=1,
+        )
+        shape = batch + last
     first, second = (-2, -1) if one_in(pick, 3) else indices.plane(pick, len(shape) + 1)
-    return Step(op, (Slot(shape, dtype),), {"offset": _diagonal_offset(pick), "axis1": first, "axis2": second})
+    return Step(op, (Slot(shape, dtype),), {"offset": offset, "axis1": first, "axis2": second})
 
 
 def diagflat(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -105,7 +118,7 @@ def diagflat(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def diag(pick: Pick, op: Operator, dtype: str) -> Step:
-    if one_in(pick, 2):
+    if one_in(pick, 2) and not shapes.wants_many(pick):
         return Step(op, (Slot(shapes.shape(pick, (1,), 513), dtype),), {"k": _diagonal_offset(pick)})
     shape = shapes.shape(pick, (2,))
     return Step(op, (Slot(shape, dtype),), {"k": indices.offset(pick, *shape)})
@@ -147,5 +160,6 @@ def sliding_window_view(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def kron(pick: Pick, op: Operator, dtype: str) -> Step:
     large = shapes.shape(pick, (2, 2, 2, 1, 3, 4, 6, 0), most=70_001)
-    small = shapes.shape(pick, (2, 2, 1, 3, 0), most=min(MOST_IN_A_RESULT // max(math.prod(large), 1), 33))
+    most = min(MOST_IN_A_RESULT // max(math.prod(large), 1), 33)
+    small = shapes.shape(shapes.secondary(pick), (2, 2, 1, 3, 0), most)
     return Step(op, maybe_reversed(pick, (Slot(large, dtype), Slot(small, dtype)), 2))

@@ -14,31 +14,49 @@ import numpy as np
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.model import Shape
 from difffuzz.exact.elimination import adjoint, diagonal, eliminated, identity
-from difffuzz.strategies.template import Pick, PickWithShape, Slot, one_in
+from difffuzz.strategies import shapes
+from difffuzz.strategies.template import Pick, Slot, maybe_reversed, one_in
 
 SIDES = (*(2, 3, 4) * 6, 1, 1, 1, 5, 5, 6, 7, 8, 8, 9, 15, 16, 17, 25, 26, 32, 33, 65, 0)
 BATCHES = (*((),) * 10, (2,), (2,), (3,), (3,), (1,), (4,), (2, 3), (3, 1), (17,), (2, 1, 2), (1, 2, 4, 2), (0,))
 MOST_STEPS = 40_000  # Of Gaussian elimination, counted as side**3 for each matrix in a batch.
-MANY = 4096  # Elements, from which a call counts as large.
+LARGEST_SIDE = 80  # Of one matrix that meets a large request.
 Rng = np.random.Generator
 Structure = Callable[[Rng, Array, str], Array]  # Takes finite matrices in double precision, and the target dtype.
 
 
-def batch_and_side(pick: Pick) -> tuple[Shape, int]:
-    """Draw the batch axes and a matrix's side. A request for many elements gets many small matrices."""
-    if isinstance(pick, PickWithShape) and math.prod(pick.shape) > MANY:
-        side = pick((2, 3, 4, 8))
-        return (math.prod(pick.shape) // side**2 + 1,), side
-    batch, side = pick(BATCHES), pick((129, 70)) if one_in(pick, 150) else pick(SIDES)
+def _batch_and_side(pick: Pick) -> tuple[Shape, int]:
+    """Draw the batch axes and a matrix's side. A large request gets small matrices, whose batch is yet to grow."""
+    if shapes.wants_many(pick):
+        return pick(((1,), (1,), (1,), (2, 1))), pick((2, 3, 4, 5, 8))
+    batch, side = shapes.leading(pick, pick(BATCHES), 2), pick((129, 70)) if one_in(pick, 150) else pick(SIDES)
     return batch if math.prod(batch) * side**3 <= MOST_STEPS else (1,) * len(batch), side
+
+
+def square_batch(pick: Pick) -> tuple[Shape, int]:
+    """Draw the batch axes and the side of square matrices. A request for a few thousand elements may get one matrix."""
+    wanted = shapes.requested(pick) or 0
+    if shapes.MANY < wanted <= LARGEST_SIDE**2 and one_in(pick, 8):
+        return (), math.isqrt(wanted - 1) + 1
+    batch, side = _batch_and_side(pick)
+    batch, (side,) = shapes.fitted(
+        pick, batch, (side,), size=lambda batch, side: shapes.volume(batch, side, side), growing=1,
+        may_be_empty=range(len(batch) + 1),
+    )  # fmt: skip
+    return batch, side
 
 
 def matrix_shape(pick: Pick, square: bool = True) -> Shape:
     """Draw the shape of a batch of matrices."""
-    batch, side = batch_and_side(pick)
+    if square:
+        batch, side = square_batch(pick)
+        return *batch, side, side
+    batch, side = _batch_and_side(pick)
     # LAPACK has other paths for a matrix that is far from square.
-    other = side if square else pick((side, side, side + 1, max(side - 1, 1), 1, 2, 3, min(2 * side + 3, 70)))
-    return (*batch, *((side, other) if square or one_in(pick, 2) else (other, side)))
+    other = pick((side, side, side + 1, max(side - 1, 1), 1, 2, 3, min(2 * side + 3, 70)))
+    sides = maybe_reversed(pick, (side, other), 2)
+    batch, sides = shapes.fitted(pick, batch, sides, growing=1, may_be_empty=range(len(batch) + 2))
+    return *batch, *sides
 
 
 def slot(pick: Pick, shape: Shape, dtype: str, *structures: Structure) -> Slot:

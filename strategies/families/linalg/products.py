@@ -2,6 +2,8 @@
 
 import functools
 import math
+import string
+from collections.abc import Sequence
 from dataclasses import replace
 
 from difffuzz.case.dtypes import FORMATS, UNSIGNED
@@ -15,29 +17,60 @@ from difffuzz.strategies.families.common import extreme, reduction
 from difffuzz.strategies.families.linalg import matrices as m
 from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, one_in, shuffled
 
+MOST_CROSSED = 22_000  # Pairs of vectors.
 SHORT = (1, 2, 3, 4, 2, 3, 5)
 MOST_PRODUCTS = 300_000  # Multiplications in a call, past which its batch axes are cut to 1.
+PRODUCT_WORK = 2  # Of one multiplication, in the units of `shapes.MOST_WORK`.
 MATRIX_SIDES = (*(1, 2, 3, 4, 5, 8) * 4, 15, 16, 17, 31, 33, 64, 65, 0)
 
 
-def matrix_sizes(pick: Pick) -> tuple[int, int, int]:
-    """Draw a product's rows, contracted length and columns. Now and then one of them is very long."""
+def _matrix_sizes(pick: Pick) -> dict[str, int]:
+    """Draw a product's rows "r", contracted length "l" and columns "c". Now and then one of them is very long."""
     if at_model_size(pick):
-        return *MODEL, MODEL[0]
+        return {"r": MODEL[0], "l": MODEL[1], "c": MODEL[0]}
     sizes = [pick(MATRIX_SIDES) for _ in range(3)]
     if one_in(pick, 6):
         sizes = [min(size, 3) for size in sizes]
         sizes[pick((1, 1, 0, 2))] = pick((*shapes.BLOCK, *shapes.LONG, 32769, 65537))
-    return sizes[0], sizes[1], sizes[2]
+    return dict(zip("rlc", sizes))
+
+
+def _with_batch(sizes: dict[str, int], batch: Shape) -> str:
+    """Add batch axes to the sizes, and return their letters. They are cut to 1 if there would be too many products."""
+    if math.prod(batch) * math.prod(sizes.values()) >= MOST_PRODUCTS:
+        batch = (1,) * len(batch)
+    letters = string.ascii_uppercase[: len(batch)]
+    sizes.update(zip(letters, batch))
+    return letters
+
+
+def _spelt(pick: Pick, sizes: dict[str, int], *operands: str, result: str = "") -> list[Shape]:
+    """Return the shapes of operands that have a letter for each axis, as they meet a request.
+
+    If the letters of the `result` are given, its shape comes last.
+    """
+    letters = [*dict.fromkeys("".join(operands))]
+    places = [[letters.index(letter) for letter in each] for each in operands]
+
+    def size(*groups: Shape) -> int:
+        return max([math.prod([groups[place][0] for place in each]) for each in places])
+
+    def work(*groups: Shape) -> int:
+        return PRODUCT_WORK * shapes.volume(*groups)
+
+    lengths: Sequence[Shape] = [(sizes[letter],) for letter in letters]
+    if letters and not (at_model_size(pick) and size(*lengths) >= math.prod(MODEL)):
+        lengths = shapes.fitted(pick, *lengths, size=size, work=work, may_be_empty=range(len(letters)))
+    wanted = (*operands, result) if result else operands
+    return [tuple(lengths[letters.index(letter)][0] for letter in each) for each in wanted]
 
 
 def matmul(pick: Pick, op: Operator, dtype: str) -> Step:
-    rows, length, columns = matrix_sizes(pick)
-    batch = tuple(pick((2, 3, 1, 2, 3, 4)) for _ in range(pick((0, 0, 1, 1, 1, 2, 3))))
-    batch = batch if math.prod(batch) * rows * length * columns < MOST_PRODUCTS else (1,) * len(batch)
-    left, right = (shapes.broadcastable(pick, batch) if one_in(pick, 4) else batch for _ in range(2))
-    a = (length,) if one_in(pick, 8) else (*left, rows, length)
-    b = (length,) if one_in(pick, 8) else (*right, length, columns)
+    sizes = _matrix_sizes(pick)
+    drawn = tuple(pick((2, 3, 1, 2, 3, 4)) for _ in range(pick((0, 0, 1, 1, 1, 2, 3))))
+    batch = _with_batch(sizes, shapes.leading(pick, drawn, 2))
+    factors = _spelt(pick, sizes, *("l" if one_in(pick, 8) else batch + letters for letters in ("rl", "lc")))
+    a, b = ((*shapes.broadcastable(pick, x[:-2]), *x[-2:]) if one_in(pick, 4) else x for x in factors)
     return Step(op, (Slot(a, dtype), Slot(b, pick(op.dtypes) if one_in(pick, 16) else dtype)))
 
 
@@ -47,51 +80,49 @@ def _pair(pick: Pick, op: Operator, dtype: str, a: Shape, b: Shape) -> tuple[Slo
     return first, first if a == b and one_in(pick, 6) else Slot(b, pick(op.dtypes) if one_in(pick, 16) else dtype)
 
 
-def _short_axes(pick: Pick, ranks: tuple[int, ...], products: int) -> Shape:
-    """Draw extra axes for an operation that takes so many multiplications without them."""
-    lengths = tuple(pick(SHORT) for _ in range(pick(ranks)))
-    return lengths if math.prod(lengths) ** 2 * products < MOST_PRODUCTS else (1,) * len(lengths)
+def _short_axes(pick: Pick, ranks: tuple[int, ...]) -> Shape:
+    return tuple(pick(SHORT) for _ in range(pick(ranks)))
 
 
 def dot(pick: Pick, op: Operator, dtype: str) -> Step:
-    rows, length, columns = matrix_sizes(pick)
-    stack = _short_axes(pick, (1,), rows * length * columns)
-    left_by_rank = (), (length,), (rows, length), (*stack, rows, length)
-    right_by_rank = (), (length,), (length, columns), (*stack, length, columns)
+    sizes = _matrix_sizes(pick)
+    first, second = _with_batch(sizes, _short_axes(pick, (1,)) * 2)
+    left_by_rank, right_by_rank = ("", "l", "rl", first + "rl"), ("", "l", "lc", second + "lc")
     left, right = pick((*[(1, 1)] * 3, (1, 2), (1, 2), (2, 1), (2, 1), (2, 2), (2, 2), (3, 1), (2, 3), (3, 3), (0, 2)))
-    return Step(op, _pair(pick, op, dtype, left_by_rank[left], right_by_rank[right]))
+    a, b = _spelt(pick, sizes, left_by_rank[left], right_by_rank[right])
+    return Step(op, _pair(pick, op, dtype, a, b))
 
 
 def inner(pick: Pick, op: Operator, dtype: str) -> Step:
-    rows, length, columns = matrix_sizes(pick)
-    a, b = ((*pick(((), (side,), (2, side))), length) for side in (rows, columns))
+    sizes = _matrix_sizes(pick) | {"A": 2, "B": 2}
+    a, b = _spelt(pick, sizes, pick(("l", "rl", "Arl")), pick(("l", "cl", "Bcl")))
     return Step(op, _pair(pick, op, dtype, a, b))
 
 
 def outer(pick: Pick, op: Operator, dtype: str) -> Step:
-    rows, _, columns = matrix_sizes(pick)
-    return Step(op, _pair(pick, op, dtype, (rows,), (columns,)))
+    a, b = _spelt(pick, _matrix_sizes(pick), "r", "c")
+    return Step(op, _pair(pick, op, dtype, a, b))
 
 
 def tensordot(pick: Pick, op: Operator, dtype: str) -> Step:
-    rows, length, columns = matrix_sizes(pick)
-    summed = () if one_in(pick, 8) else (length, *_short_axes(pick, (0, 1, 1, 2), rows * length * columns))
-    a, b = [*pick(((rows,), (rows,), ())), *summed], [*summed, *pick(((columns,), (columns,), ()))]
-    if not summed or one_in(pick, 2):
-        return Step(op, _pair(pick, op, dtype, tuple(a), tuple(b)), {"axes": len(summed)})
-    a_order, b_order = shuffled(pick, range(len(a))), shuffled(pick, range(len(b)))
-    axes = tuple(a_order.index(len(a) - len(summed) + i) for i in range(len(summed)))
-    params = {"axes": (axes, tuple(b_order.index(i) for i in range(len(summed))))}
-    return Step(op, _pair(pick, op, dtype, tuple(a[i] for i in a_order), tuple(b[i] for i in b_order)), params)
+    sizes = _matrix_sizes(pick)
+    summed = "" if one_in(pick, 8) else "l" + _with_batch(sizes, _short_axes(pick, (0, 1, 1, 2)))
+    left, right = pick(("r", "r", "")) + summed, summed + pick(("c", "c", ""))
+    axes: int | tuple[Shape, Shape] = len(summed)
+    if summed and one_in(pick, 2):
+        left, right = ("".join(each[i] for i in shuffled(pick, range(len(each)))) for each in (left, right))
+        axes = tuple(map(left.index, summed)), tuple(map(right.index, summed))
+    a, b = _spelt(pick, sizes, left, right)
+    return Step(op, _pair(pick, op, dtype, a, b), {"axes": axes})
 
 
 def einsum(pick: Pick, op: Operator, dtype: str) -> Step:
     equation = pick(EQUATIONS)
     operands, _ = indices(equation)
-    sizes = dict(zip("jik", matrix_sizes(pick)))
+    sizes = dict(zip("jik", _matrix_sizes(pick).values()))
     sizes["i"] = min(sizes["i"], 300) if "ii" in equation else sizes["i"]
     sizes |= {letter: pick(SHORT[:3]) for letter in "bdhl" if letter in equation}
-    a, *b = (tuple(sizes[letter] for letter in letters) for letters in operands)
+    a, *b = _spelt(pick, sizes, *operands)
     return Step(op, _pair(pick, op, dtype, a, b[0]) if b else (Slot(a, dtype),), {"equation": equation})
 
 
@@ -108,13 +139,15 @@ def vecdot(pick: Pick, op: Operator, dtype: str) -> Step:
 
 
 def cross(pick: Pick, op: Operator, dtype: str) -> Step:
-    stack = shapes.shape(pick, (0, 1, 1, 1, 2, 2, 3), most=20_000)
+    stack = shapes.shape(pick, (0, 1, 1, 1, 2, 2, 3), most=MOST_CROSSED)
     place = pick((len(stack), *range(len(stack) + 1)))
     return _vectors(pick, op, dtype, (*stack[:place], 3, *stack[place:]), place - len(stack) - 1)
 
 
 def trace(pick: Pick, op: Operator, dtype: str) -> Step:
-    shape = (*_short_axes(pick, (0, 0, 0, 1, 2), 1), pick(MATRIX_SIDES), pick(MATRIX_SIDES))
+    batch = shapes.leading(pick, _short_axes(pick, (0, 0, 0, 1, 2)), 2)
+    sides, batch = shapes.fitted(pick, (pick(MATRIX_SIDES), pick(MATRIX_SIDES)), batch, may_be_empty=(0, 1))
+    shape = (*batch, *sides)
     return Step(op, (Slot(shape, dtype),), {"offset": pick((0, 0, 0, 0, 1, -1, 3, -70))})
 
 
@@ -139,40 +172,40 @@ def op_tensor(pick: Pick, op: Operator, dtype: str) -> Step:
     return Step(op, (Slot(shape, dtype), b, c), {"operation": pick(tuple(OPERATIONS)), **params}, into=c)
 
 
-def _batch(pick: Pick, rank: int, products: int) -> Shape:
-    batch = tuple(pick((2, 3, 1, 2, 3, 4, 9)) for _ in range(rank))
-    return batch if math.prod(batch) * products < MOST_PRODUCTS else (1,) * rank
+def _batch(pick: Pick, rank: int) -> Shape:
+    return tuple(pick((2, 3, 1, 2, 3, 4, 9)) for _ in range(rank))
 
 
 def linear(pick: Pick, op: Operator, dtype: str) -> Step:
-    rows, length, columns = matrix_sizes(pick)
-    leading = () if one_in(pick, 8) else (*_batch(pick, pick((0, 0, 0, 1, 1, 2)), rows * length * columns), rows)
-    bias = None if one_in(pick, 3) else Slot((columns,), dtype)
-    return Step(op, (Slot((*leading, length), dtype), Slot((columns, length), dtype), bias))
+    sizes = _matrix_sizes(pick)
+    batch = _with_batch(sizes, shapes.leading(pick, _batch(pick, pick((0, 0, 0, 1, 1, 2))), 2))
+    x, weight = _spelt(pick, sizes, "l" if one_in(pick, 8) else batch + "rl", "cl")
+    return Step(op, (Slot(x, dtype), Slot(weight, dtype), None if one_in(pick, 3) else Slot(weight[:1], dtype)))
 
 
-def _added_to(pick: Pick, op: Operator, dtype: str, result: Shape, left: Shape, right: Shape) -> Step:
+def _added_to(pick: Pick, op: Operator, dtype: str, sizes: dict[str, int], result: str, *factors: str) -> Step:
     """Draw `beta * term + alpha * left @ right`, where the term may be broadcast to the result."""
-    term = shapes.broadcastable(pick, result) if one_in(pick, 2) else result
+    if one_in(pick, 2):
+        left, right, full = _spelt(pick, sizes, *factors, result=result)
+        term = shapes.broadcastable(pick, full)
+    else:
+        left, right, term = _spelt(pick, sizes, *factors, result)
     params = {"beta": _scale(pick, dtype, 1, 1, 1, 1, 0, 0, 0, 0), "alpha": _scale(pick, dtype, *[1] * 8, 0)}
     return Step(op, (Slot(term, dtype), Slot(left, dtype), Slot(right, dtype)), params)
 
 
 def addmm(pick: Pick, op: Operator, dtype: str) -> Step:
-    rows, length, columns = matrix_sizes(pick)
-    return _added_to(pick, op, dtype, (rows, columns), (rows, length), (length, columns))
+    return _added_to(pick, op, dtype, _matrix_sizes(pick), "rc", "rl", "lc")
 
 
 def addmv(pick: Pick, op: Operator, dtype: str) -> Step:
-    rows, length, _ = matrix_sizes(pick)
-    return _added_to(pick, op, dtype, (rows,), (rows, length), (length,))
+    return _added_to(pick, op, dtype, _matrix_sizes(pick), "r", "rl", "l")
 
 
 def baddbmm(pick: Pick, op: Operator, dtype: str, summed: bool = False) -> Step:
-    rows, length, columns = matrix_sizes(pick)
-    batch = _batch(pick, 1, rows * length * columns)
-    result = (rows, columns) if summed else (*batch, rows, columns)
-    return _added_to(pick, op, dtype, result, (*batch, rows, length), (*batch, length, columns))
+    sizes = _matrix_sizes(pick)
+    batch = _with_batch(sizes, _batch(pick, 1))
+    return _added_to(pick, op, dtype, sizes, "rc" if summed else batch + "rc", batch + "rl", batch + "lc")
 
 
 addbmm = functools.partial(baddbmm, summed=True)

@@ -20,14 +20,22 @@ TOLERANCES = (None, None, None, 0.01, 0.01, 0.001, 0.3, 0.0, 2.0)
 # The axes that become a matrix's rows, and those that become its columns.
 TENSORS = (((2,), (2,)), ((2, 3), (6,)), ((2, 2), (2, 2)), ((4,), (2, 2)), ((2, 3), (3, 2)), ((1,), (1, 1)))
 TENSORS_OF_HIGH_RANK = (((2, 1, 4), (4, 2)), ((3, 4), (2, 3, 2)), ((4, 6), (8, 3)))
+LARGE_TENSORS = (((5, 13), (65,)), ((3, 23), (23, 3)))
 
 
 def _system(pick: Pick, broadcast: bool = True) -> tuple[Shape, Shape]:
     """Draw the shapes of a batch of matrices and of their right-hand sides."""
-    batch, n = m.batch_and_side(pick)
+    batch, n = m.square_batch(pick)
     left, right = (shapes.broadcastable(pick, batch) if broadcast and one_in(pick, 5) else batch for _ in range(2))
     columns = pick((*COLUMNS, n, n)) if math.prod(batch) < 100 else pick((1, 2, n))
-    return (*left, n, n), (*right, n, columns)
+    return (*left, n, n), (*right, n, _few_columns(pick, columns, (*right, n)))
+
+
+def _few_columns(pick: Pick, columns: int, others: Shape) -> int:
+    """Return the number of a right-hand side's columns, cut to meet a small request."""
+    if not shapes.wants_few(pick):
+        return columns
+    return shapes.fitted(pick, (columns,), size=lambda each: shapes.volume(each, others))[0][0]
 
 
 def _right_side(pick: Pick, shape: Shape, dtype: str) -> Slot:
@@ -108,7 +116,10 @@ def tridiagonal_system(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def tensor_system(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw a tensor that is an invertible matrix once it is reshaped, for `tensorinv` and `tensorsolve`."""
-    rows, columns = pick(TENSORS + TENSORS_OF_HIGH_RANK)
+    if shapes.wants_many(pick):
+        rows, columns = pick(LARGE_TENSORS)
+    else:
+        rows, columns = pick(TENSORS if shapes.wants_few(pick) else TENSORS + TENSORS_OF_HIGH_RANK)
     rank = len(rows) + len(columns)
     moved = shuffled(pick, range(rank))[: pick(range(1, len(columns) + 1))] if op.name == "tensorsolve" else ()
     axes = moved if one_in(pick, 2) else ()
@@ -144,10 +155,19 @@ def truncated_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def least_squares(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = m.matrix_shape(pick, square=False)
-    shape, driver = (shape, pick(DRIVERS)) if one_in(pick, 4) else (shape[-2:], pick((None, "gelsd")))
+    if one_in(pick, 4):
+        driver = pick(DRIVERS)
+    else:  # As every library takes it. A large matrix is far from square, which keeps its reference cheap.
+        driver, shape = pick((None, "gelsd")), shape[-2:]
+        if shapes.wants_many(pick):
+            shape = (math.ceil((shapes.requested(pick) or 0) / shape[1]), shape[1])
     rtol = pick(TOLERANCES[:-1] if driver in ("gelsd", "gelss") else (None, None, 0.001))
-    columns = COLUMNS if len(shape) == 2 else COLUMNS[:6]
-    b = shape[:1] if len(shape) == 2 and one_in(pick, 4) else (*shape[:-1], pick(columns))
+    columns = COLUMNS if len(shape) == 2 and not shapes.wants_many(pick) else COLUMNS[:6]
+    b = (
+        shape[:1]
+        if len(shape) == 2 and one_in(pick, 4)
+        else (*shape[:-1], _few_columns(pick, pick(columns), shape[:-1]))
+    )
     operands = _for_cutoff(pick, shape, dtype, rtol), _right_side(pick, b, dtype)
     return Step(op, operands, {"rtol": rtol, "driver": driver})
 
@@ -155,7 +175,13 @@ def least_squares(pick: Pick, op: Operator, dtype: str) -> Step:
 def matrix_chain(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw matrices of unequal sides, so that each way to bracket their product is the cheapest for some."""
     sides = [pick(m.SIDES[:-2]) if not one_in(pick, 40) else 0 for _ in range(pick((3, 4, 4, 4, 5, 5, 6)))]
-    factors: list[Shape] = [*itertools.pairwise(sides)]
+    groups = shapes.fitted(
+        pick, *zip(sides),
+        size=lambda *each: max(itertools.starmap(shapes.volume, itertools.pairwise(each))),
+        work=lambda *each: len(each) * shapes.volume(*sorted(each)[-3:]),
+        may_be_empty=range(len(sides)),
+    )  # fmt: skip
+    factors = [rows + columns for rows, columns in itertools.pairwise(groups)]
     if one_in(pick, 4):  # Either end may be a vector.
         factors[0] = factors[0][1:]
     if one_in(pick, 4):
@@ -168,7 +194,7 @@ def powered_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
     shape = m.matrix_shape(pick)
     negative = (-1, -1, -2, -3, -4, -5) if dtype in LAPACK else ()
     n = pick((2, 3, 1, 0, 4, 5, 6, 7, 8, 11, *negative))
-    n = n if shape[-1] < 10 and math.prod(shape) < m.MANY else max(min(n, 4), -2)
+    n = n if shape[-1] < 10 else max(min(n, 4), -2)
     invertible = m.full_rank, m.normalized, m.scaled(1 / max(abs(n), 1))
     structures = invertible if n < 0 or one_in(pick, 2) else (m.normalized,)
     return Step(op, (m.slot(pick, shape, dtype, *structures),), {"n": n})
@@ -188,7 +214,10 @@ def exponent_matrix(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def vander_nodes(pick: Pick, op: Operator, dtype: str) -> Step:
     params = {"columns": pick((None, None, None, 2, 3, 4, 5, 9, 17, 1, 0)), "increasing": one_in(pick, 2)}
-    return Step(op, (Slot((pick(m.SIDES),), dtype),), params)
+    if shapes.wants_many(pick):  # A square result would be too large.
+        params["columns"] = pick((2, 3, 4, 5, 1, 0))
+    (shape,) = shapes.fitted(pick, (pick(m.SIDES),), may_be_empty=(0,))
+    return Step(op, (Slot(shape, dtype),), params)
 
 
 def observations(pick: Pick, op: Operator, dtype: str) -> Step:
@@ -199,10 +228,11 @@ def observations(pick: Pick, op: Operator, dtype: str) -> Step:
         return a + rng.standard_normal(a.shape) if np.ptp(np.abs(a)) == 0 and rng.integers(4) else a
 
     count, rowvar = pick((3, 4, 5, 2, 7, 8, 9, *shapes.VECTOR, 300, 1025, 1)), not one_in(pick, 3)
-    shape: tuple[int, ...] = (count,)
-    if not one_in(pick, 12):
-        variables = pick((2, 3, 2, 3, 2, 3, 1, 4, 4, 5, 8, 17))
-        shape = (variables, count) if rowvar else (count, variables)
+    variables = () if one_in(pick, 12) else (pick((2, 3, 2, 3, 2, 3, 1, 4, 4, 5, 8, 17)),)
+    (count,), rows = shapes.fitted(
+        pick, (count,), variables, work=lambda count, rows: 4 * shapes.volume(count, rows, rows), growing=1
+    )
+    shape = (*rows, count) if rowvar else (count, *rows)
     x = m.slot(pick, shape, dtype, m.moderate, varied)
     if op.name == "corrcoef":
         return Step(op, (x,), {"rowvar": rowvar})

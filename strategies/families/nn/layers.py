@@ -70,8 +70,9 @@ def layer_norm(pick: Pick, op: Operator, dtype: str, biased: bool = True) -> Ste
     return Step(op, (Slot(shape, dtype), *parameters), {"normalized_shape": stated, **settings(pick, op, SETTINGS)})
 
 
-def _batch_of(pick: Pick, channels: int) -> Shape:
-    """Draw a batch, channels and up to three spatial axes. Now and then one axis is long, or empty."""
+def _batch_of(pick: Pick, per_group: int, groups: int = 1) -> Shape:
+    """Draw a batch, groups of channels and up to three spatial axes. Now and then one axis is long, or empty."""
+    channels = per_group * groups
     if at_model_size(pick):
         return 2, channels, -(-math.prod(MODEL) // (2 * channels))
     lengths = [pick(BATCHES)]
@@ -81,12 +82,16 @@ def _batch_of(pick: Pick, channels: int) -> Shape:
         axis = pick(range(len(lengths)))
         budget = (shapes.MOST_ELEMENTS if one_in(pick, 4) else 4 * USUAL_ELEMENTS) * lengths[axis]
         lengths[axis] = pick([n for n in shapes.LENGTHS if n * math.prod(lengths) * channels <= budget])
-    return lengths[0], channels, *lengths[1:]
+    spatial, batch, (per_group,) = shapes.fitted(
+        pick, tuple(lengths[1:]), (lengths[0],), (per_group,),
+        size=lambda *each: groups * shapes.volume(*each), may_be_empty=range(len(lengths)),
+    )  # fmt: skip
+    return *batch, per_group * groups, *spatial
 
 
 def group_norm(pick: Pick, op: Operator, dtype: str) -> Step:
     groups = pick((1, 2, 2, 3, 4, 8))
-    shape = _batch_of(pick, groups * pick((2, 2, 1, 3, 4, 8, 17)))
+    shape = _batch_of(pick, pick((2, 2, 1, 3, 4, 8, 17)), groups)
     parameters = _weight_and_bias(pick, shape[1:2], _parameter_dtype(pick, dtype))
     return Step(op, (Slot(shape, dtype), *parameters), {"num_groups": groups, **settings(pick, op, SETTINGS)})
 
@@ -135,8 +140,14 @@ def attention(pick: Pick, op: Operator, dtype: str) -> Step:
         lengths[pick((1, 1, 0))] = pick((*shapes.VECTOR, *shapes.BLOCK * 2, 2049, 0))
         heads, features = (1,) * len(heads), min(features, 8)
     if at_model_size(pick):
-        heads, lengths, features = (1, 1), [MODEL[0], 1024], 64
-    queries, keys = lengths
+        heads, queries, keys, features = (1, 1), MODEL[0], 1024, 64
+    else:
+        heads, (queries,), (keys,), (features,) = shapes.fitted(
+            pick, heads, (lengths[0],), (lengths[1],), (features,),
+            size=lambda heads, queries, keys, features: shapes.volume(heads, max(queries, keys), features),
+            work=lambda heads, queries, keys, features: shapes.volume(heads, queries, keys) * (2 * features[0] + 16),
+            growing=3, may_be_empty=(len(heads), len(heads) + 1),
+        )  # fmt: skip
     query_heads = (*heads[:-1], 2 * heads[-1]) if heads and one_in(pick, 6) else heads
     domain = None if one_in(pick, 12 if dtype in HALVES else 3) else _below_two
     query = Slot((*query_heads, queries, features), dtype, domain=domain)

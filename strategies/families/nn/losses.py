@@ -12,7 +12,7 @@ from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import settings
-from difffuzz.strategies.template import Domain, Pick, PickWithShape, Slot, Step, maybe_reversed, one_in
+from difffuzz.strategies.template import Domain, Pick, Slot, Step, maybe_reversed, one_in
 
 MaybeDomain = Domain | None
 ORDERS = (2.0, 2.0, 2.0, 1.0, 1.0, "inf", "inf", 0.0, 0.5, 1.5, 2.5, 3.0, 4.0)
@@ -36,6 +36,7 @@ SETTINGS_BY_OPERATOR: dict[str, dict[str, tuple[Any, ...]]] = {
 }
 CLASSES = (2, 3, 3, 5, 10, 17, 1)
 POINTS = (2, 3, 3, 4, 5, 8, 9, 17, 25, 26, 33, 70, 1, 0)
+POWER_WORK = 5  # Of one element's power, in the units of `shapes.MOST_WORK`.
 
 
 def _settings(pick: Pick, op: Operator) -> dict[str, Any]:
@@ -126,7 +127,7 @@ def _scores(pick: Pick, ranks: tuple[int, ...], most: int = shapes.MOST_ELEMENTS
     """Draw a shape and its axis of classes. Often there are few classes, and the rows or the positions are many."""
     shape = list(shapes.shape(pick, ranks, most))
     axis = min(1, len(shape) - 1)
-    if axis and not isinstance(pick, PickWithShape) and one_in(pick, 2):
+    if axis and shapes.requested(pick) is None and one_in(pick, 2):
         shape[0] = max(shape[:2])
         shape[1] = pick([n for n in CLASSES if n == 1 or n * math.prod(shape[2:]) * shape[0] <= most])
     shape[axis] = shape[axis] or 1
@@ -170,7 +171,7 @@ def soft_labelled(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def multilabelled(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw scores, and a list of classes for each row of them."""
-    shape, axis = _scores(pick, (2, 2, 2, 2, 1), 10_000)
+    shape, axis = _scores(pick, (2, 2, 2, 2, 1), 40_001 if shapes.wants_many(pick) else 10_000)
     classes, most = shape[axis], pick((1, 2, 3, 5, 17))
 
     def listed(values: Array) -> Array:
@@ -235,6 +236,17 @@ def all_rows(pick: Pick, op: Operator, dtype: str) -> Step:
     batch = () if one_set else pick(((), (), (), (), (2,), (3,), (1,), (2, 3), (0,)))
     most_width = pick((10_000, 10_000, 10_000, 100_000)) // max(rows * others * math.prod(batch), 1)
     width = pick([n for n in (*shapes.TINY * 3, 0, *shapes.VECTOR, 257, 1025, 4099) if n <= max(most_width, 2)])
+
+    def size(batch: Shape, width: Shape, rows: Shape, others: Shape) -> int:
+        return shapes.volume(batch, width, rows if one_set else max(rows, others))
+
+    def work(batch: Shape, width: Shape, rows: Shape, others: Shape) -> int:
+        return POWER_WORK * shapes.volume(batch, width, rows, rows if one_set else others)
+
+    batch, (width,), (rows,), (others,) = shapes.fitted(
+        pick, batch, (width,), (rows,), (others,),
+        size=size, work=work, growing=2 if one_set else 4, may_be_empty=range(len(batch) + (2 if one_set else 3)),
+    )  # fmt: skip
     a = Slot((*batch, rows, width), dtype)
     b = Slot((*pick((batch, shapes.broadcastable(pick, batch))), others, width), dtype)
     return Step(op, (a,) if one_set else maybe_reversed(pick, (a, b), 2), _settings(pick, op))

@@ -33,6 +33,11 @@ def lax_conv(rank: int, x: Any, w: Any, bias: Any, stride: Any, padding: Any, gr
     return y if x.ndim == w.ndim else y[0]
 
 
+def with_a_batch(layer: Any, x: Any, rank: int) -> Any:
+    """Call a layer that needs a batch axis on an input that may lack one."""
+    return layer(x) if x.ndim == rank + 2 else layer(x[None])[0]
+
+
 def conv(rank: int, x: Any, w: Any, bias: Any = None, *, stride: Any, padding: Any, dilation: Any, groups: int) -> Any:
     stride, dilation = for_each_axis(rank, stride, dilation)
     edges = padding.upper() if isinstance(padding, str) else [(p, p) for p in np.broadcast_to(padding, rank).tolist()]
@@ -113,6 +118,22 @@ def _layer(helper: str, rank: int) -> Spelling:
     def spelling(*operands: Arg | None, **params: object) -> str:
         keywords = ", ".join(f"{name}={value!r}" for name, value in params.items())
         return f"compiled_layer({helper}, {rank}, {keywords})({', '.join(map(str, operands))})"
+
+    return spelling
+
+
+def _padded_conv(rank: int) -> Spelling:
+    def spelling(x: Arg, weight: Arg, padding: Any, groups: int, **sizes: Any) -> str:
+        stride, spacing, dilation = (
+            tuple(np.broadcast_to(sizes[name], rank).tolist()) for name in ("stride", "input_dilation", "dilation")
+        )
+        if isinstance(padding, str) and max(spacing) > 1:
+            raise Unsupported("a spread-out input needs its padding as numbers")
+        edges = repr(padding.upper()) if isinstance(padding, str) else padding
+        rest = f"{weight}, {stride}, {edges}, {spacing}, {dilation}, feature_group_count={groups}"
+        if x.shape is not None and len(x.shape) == rank + 2:
+            return f"jax.lax.conv_general_dilated({x}, {rest})"
+        return f"with_a_batch(lambda batch: jax.lax.conv_general_dilated(batch, {rest}), {x}, {rank})"
 
     return spelling
 
@@ -237,6 +258,7 @@ CALLS: dict[str, Spelling | None] = {
     "scaled_dot_product_attention": _attention if hasattr(jax.nn, "dot_product_attention") else None,
     **{name: name for name in NORMS},
     **{name: _layer(*window) for name, window in shared.WINDOWED.items()},
+    **{name: _padded_conv(rank) for name, rank in shared.PADDED_CONVOLUTIONS.items()},
     **dict.fromkeys(shared.LOSSES),
     **dict.fromkeys(shared.SPATIAL),
     "resize_image": _resize,

@@ -45,6 +45,7 @@ CALLS: dict[str, Spelling | None] = {
     "log_softmax": "shifted_log_softmax",
     **dict.fromkeys(shared.LOSSES),
     **dict.fromkeys(shared.SPATIAL),
+    **dict.fromkeys(shared.PADDED_CONVOLUTIONS),
     "convolve": "np.convolve",
     "correlate": "np.correlate",
 }

@@ -130,6 +130,7 @@ CALLS: dict[str, Spelling | None] = {
     "dist": _loss("torch.dist"),
     "cdist": _loss("torch.cdist"),
     **dict.fromkeys(shared.SPATIAL),
+    **dict.fromkeys(shared.PADDED_CONVOLUTIONS),
     **{f"interpolate_{mode}": _interpolate(mode.replace("_", "-")) for mode in shared.MODES},
     **({} if "lanczos" in (F.interpolate.__doc__ or "") else {"interpolate_lanczos": None}),
     **{name: f"F.{name}" for name in (*shared.POOLS, "unfold", "fold", "local_response_norm") if hasattr(F, name)},
