@@ -24,7 +24,7 @@ SIDES = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17)  # The lengths of all axes but th
 MOST_ELEMENTS = 150_000
 FEW, MANY = 48, 4096  # A request up to the first is small, and one past the second is large.
 HIGH_RANK = 5
-MOST_WORK = 1_000_000  # Products, or elements of windows, that a reference gets through in a fraction of a second.
+MOST_WORK = 2_000_000  # Products, or elements of windows, that a reference gets through in a fraction of a second.
 Measure = Callable[..., int]  # Takes groups of lengths.
 
 

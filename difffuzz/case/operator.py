@@ -9,8 +9,9 @@ from typing import Any, Literal, NamedTuple
 from difffuzz.case.dtypes import FLOAT8, FORMATS, PARTS, REAL, Array
 
 # The result's dtype: the operands', but open for bool ("same") or not ("kept"); a float even for integers; bool; an
-# index; a widened integer ("sum"); "same" or "float", but that of complex numbers' parts ("part", "real"); or complex.
-Rule = Literal["same", "kept", "float", "bool", "index", "sum", "part", "real", "complex"]
+# index; a widened integer ("sum"); "same" or "float", but that of complex numbers' parts ("part", "real"); complex;
+# or the operands' for floats, and otherwise each library's own choice ("open").
+Rule = Literal["same", "kept", "float", "bool", "index", "sum", "part", "real", "complex", "open"]
 
 
 class Law(NamedTuple):

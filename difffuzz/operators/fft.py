@@ -97,7 +97,7 @@ def _transform(inverse: bool = False, real: bool = False) -> Callable[..., Ball]
     return reference
 
 
-SIGNALS = ("float32", "float64")
+SIGNALS = ("float32", "float64", "int32", "bool")
 PARAMS = {"n": None, "axis": -1, "norm": "backward"}
 
 _operator = functools.partial(Operator, params=PARAMS, row_rule=along_axis)
@@ -106,5 +106,5 @@ OPERATORS = [
     _operator("fft", "fft", "fft", _transform(), COMPLEX + SIGNALS, "complex", weight=3),
     _operator("ifft", "fft", "fft", _transform(inverse=True), COMPLEX + SIGNALS, "complex", weight=2),
     _operator("rfft", "fft", "fft", _transform(real=True), SIGNALS, "complex", weight=3),
-    _operator("irfft", "fft", "irfft", _transform(inverse=True, real=True), COMPLEX, "real", weight=3),
+    _operator("irfft", "fft", "irfft", _transform(inverse=True, real=True), COMPLEX + SIGNALS, "real", weight=3),
 ]

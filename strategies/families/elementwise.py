@@ -59,7 +59,7 @@ def astype(pick: Pick, op: Operator, dtype: str) -> Step:
 
 def ldexp(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw a mantissa and an exponent. Half the exponents span twice the dtype's range, to suit any mantissa."""
-    form, full = FORMATS[dtype], shapes.shape(pick)
+    form, full = FORMATS.get(dtype, FORMATS["float32"]), shapes.shape(pick)
     span = int(math.log2(form.largest) - math.log2(form.tiny)) + 2
     domain = (lambda values: (values.astype(np.int64) * 37 + span) % (2 * span) - span) if one_in(pick, 2) else None
     x, exponent = Slot(full, dtype), Slot(full, pick(("int32", "int32", "int32", "int64", "int16", "int8", "uint8")))

@@ -42,7 +42,9 @@ def _with_nans(draw: Draw) -> Draw:
         def domain(values: Array) -> Array:
             return np.where(np.random.default_rng(seed).random(values.shape) < share, np.nan, values)
 
-        args = tuple(replace(arg, domain=domain) for arg in step.args if isinstance(arg, Slot))
+        args = tuple(
+            replace(arg, domain=domain if dtype in FORMATS else None) for arg in step.args if isinstance(arg, Slot)
+        )
         return Step(op, args, {name: step.params[name] for name in op.params})
 
     return draw_with_nans

@@ -7,7 +7,7 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, INTEGERS, Array, limits
+from difffuzz.case.dtypes import ALL, COMPLEX, FORMATS, INTEGERS, Array, limits
 from difffuzz.case.operator import Part
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
@@ -82,7 +82,7 @@ def sinc(x: Ball) -> Ball:
 
 
 def heaviside(x: Ball, at_zero: Ball) -> Ball:
-    side = x.lift(np.where(np.isnan(x.mid), np.nan, x.mid > 0))
+    side = x.lift(np.where(np.isnan(x.mid), np.nan, x.mid > 0) if x.math.floating else x.mid > 0)
     result = arrays.where(x.mid == 0, at_zero, side)
     return result if x.exact else result.undecided(x.sign_unknown)
 
@@ -171,9 +171,10 @@ REPLACING = {"draw": "nan_to_num", "arity": 1, "params": {"nan": 0.0, "posinf": 
 OPERATORS = [
     elementwise("gcd", "arithmetic", _divisibility(math.gcd), **WHOLE),
     elementwise("lcm", "arithmetic", _divisibility(math.lcm), **WHOLE, built_on=(Part("gcd", (0, 1)),)),
-    elementwise("ldexp", "arithmetic", ldexp, draw="ldexp", arity=2, dtypes=FLOATS, unpromoted=(1,)),
-    elementwise("frexp", "arithmetic", frexp, dtypes=FLOATS, derivatives=0, results=("mantissa", "exponent")),
-    elementwise("heaviside", "arithmetic", heaviside, draw="binary", dtypes=FLOATS, derivatives=0),
+    elementwise("ldexp", "arithmetic", ldexp, draw="ldexp", arity=2, unpromoted=(1,)),
+    elementwise("frexp", "arithmetic", frexp, derivatives=0, results=("mantissa", "exponent")),
+    # Of integers, torch gives an integer and the others a float.
+    elementwise("heaviside", "arithmetic", heaviside, draw="binary", result="open", derivatives=0),
     elementwise("fmax", "arithmetic", _ignoring_nan(maximum), draw="binary", result="same"),
     elementwise("fmin", "arithmetic", _ignoring_nan(minimum), draw="binary", result="same"),
     elementwise("nan_to_num", "arithmetic", nan_to_num, dtypes=ALL, result="same", **REPLACING, aliases_input="maybe"),

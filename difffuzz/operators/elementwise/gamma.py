@@ -7,7 +7,7 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, Array
+from difffuzz.case.dtypes import Array
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.elementwise.fast_forms import Special, scipy
 from difffuzz.operators.elementwise.parts import PI, cancelling, elementwise
@@ -160,7 +160,7 @@ _zeta = Special(_fast_zeta, _precise_zeta, scale=lambda value, s, q: np.abs(valu
 
 # Zeros, poles, the usual switches of branch, and where gammaln overflows.
 POINTS = (0, 1, 2, 0.5, 1.4616321449683623, 8, 10, -1, -2, -0.504083, -2.4570247, -3, -10, -1000, 4.085e36, 2.56e305)
-PAIRS = {"draw": "mostly_positive", "arity": 2, "dtypes": FLOATS, "derivatives": 0}
+PAIRS = {"draw": "mostly_positive", "arity": 2, "derivatives": 0}
 
 OPERATORS = [
     elementwise("gammaln", "special", gammaln, *POINTS, aliases=("lgamma",)),

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import ALL, BOOL, COMPLEX, FLOATS, FORMATS, INTEGERS, NUMBERS, Array, cast, limits, ulp
+from difffuzz.case.dtypes import ALL, BOOL, COMPLEX, FORMATS, INTEGERS, NUMBERS, Array, cast, limits, ulp
 from difffuzz.case.operator import Operator
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
@@ -200,13 +200,13 @@ def _arithmetic(name: str, reference: Reference, draw: str = "binary", alias: st
 
 
 def _rounding(name: str, reference: Reference, *aliases: str, draw: str = "unary", **fields: Any) -> Operator:
-    fields = {"dtypes": NUMBERS, "derivatives": 1, "points": ROUNDING_EDGES, **fields}
+    fields = {"derivatives": 1, "points": ROUNDING_EDGES, **fields}
     return _op(name, "rounding", draw, reference, aliases=aliases, **fields)
 
 
 def _part(name: str, reference: Reference, **fields: Any) -> Operator:
     """Make the record of a function that takes complex numbers to real ones."""
-    return _arithmetic(name, reference, "unary", **{"result": "part", "dtypes": NUMERIC, **fields})
+    return _arithmetic(name, reference, "unary", **{"result": "part", "dtypes": ALL, **fields})
 
 
 def _test(name: str, family: str, draw: str, reference: Reference, *aliases: str, **fields: Any) -> Operator:
@@ -222,28 +222,28 @@ OPERATORS = [
     _arithmetic("subtract", operator.sub, alias="sub", dtypes=NUMERIC, float8=True),
     _arithmetic("multiply", operator.mul, alias="mul", dtypes=ALL, float8=True),
     _arithmetic("divide", divide, alias="div true_divide", result="float", dtypes=ALL, float8=True),
-    _arithmetic("floor_divide", by_kind(floor_divide, integers.floor_divide), dtypes=NUMBERS, derivatives=0),
+    _arithmetic("floor_divide", by_kind(floor_divide, integers.floor_divide), derivatives=0),
     _arithmetic(
         "trunc_divide", by_kind(lambda x, y: _whole_quotient(x, y, f.trunc), integers.trunc_divide), dtypes=NUMBERS,
         derivatives=0,
     ),
-    _arithmetic("remainder", by_kind(f.remainder, integers.remainder), alias="mod", dtypes=NUMBERS),
-    _arithmetic("fmod", by_kind(f.fmod, integers.fmod), dtypes=NUMBERS),
+    _arithmetic("remainder", by_kind(f.remainder, integers.remainder), alias="mod"),
+    _arithmetic("fmod", by_kind(f.fmod, integers.fmod)),
     _arithmetic(
-        "pow", or_complex(by_kind(power, integers.power), c.power), alias="power", dtypes=NUMERIC, points=(0, 1, -1, 2),
+        "pow", or_complex(by_kind(power, integers.power), c.power), alias="power", dtypes=ALL, points=(0, 1, -1, 2),
     ),
     _arithmetic("maximum", maximum, float8=True),
     _arithmetic("minimum", minimum, float8=True),
-    _arithmetic("clip", clip, "clip", alias="clamp", dtypes=NUMBERS, float8=True),
+    _arithmetic("clip", clip, "clip", alias="clamp", float8=True),
     _arithmetic("copysign", copysign, result="float"),
-    _arithmetic("nextafter", nextafter, dtypes=FLOATS, result="float", derivatives=0),
-    _part("abs", or_complex(by_kind(f.absolute, exact(abs)), c.absolute), alias="absolute", dtypes=ALL, float8=True),
+    _arithmetic("nextafter", nextafter, result="float", derivatives=0),
+    _part("abs", or_complex(by_kind(f.absolute, exact(abs)), c.absolute), alias="absolute", float8=True),
     _arithmetic("negative", operator.neg, "unary", alias="neg", dtypes=NUMERIC, float8=True),
-    _arithmetic("positive", identity, "unary", dtypes=NUMERIC, aliases_input="maybe"),
-    _arithmetic("sign", sign, "unary", alias="sgn", dtypes=NUMERIC),
-    _arithmetic("square", lambda x: x * x, "unary", dtypes=NUMERIC, float8=True),
-    _arithmetic("reciprocal", reciprocal, "unary", result="float", dtypes=NUMERIC),
-    _arithmetic("conj", c.conj, "unary", alias="conjugate", dtypes=NUMERIC, aliases_input="maybe"),
+    _arithmetic("positive", identity, "unary", dtypes=ALL, aliases_input="maybe"),
+    _arithmetic("sign", sign, "unary", alias="sgn", dtypes=ALL),
+    _arithmetic("square", lambda x: x * x, "unary", dtypes=ALL, float8=True),
+    _arithmetic("reciprocal", reciprocal, "unary", result="float", dtypes=ALL),
+    _arithmetic("conj", c.conj, "unary", alias="conjugate", dtypes=ALL, aliases_input="maybe"),
     _part("real", or_complex(identity, c.real), aliases_input="maybe"),
     _part("imag", or_complex(lambda x: x.lift(np.zeros(x.shape)), c.imag), derivatives=0, aliases_input="maybe"),
     _function("sqrt", f.sqrt, 0, float8=True),
@@ -271,7 +271,7 @@ OPERATORS = [
     _rounding("ceil", by_kind(f.ceil, identity), float8=True, aliases_input="maybe"),
     _rounding("floor", by_kind(f.floor, identity), float8=True, aliases_input="maybe"),
     _rounding(
-        "round", round_to, "rint", "around", draw="decimals", arity=1, dtypes=NUMERIC, params={"decimals": 0},
+        "round", round_to, "rint", "around", draw="decimals", arity=1, dtypes=ALL, params={"decimals": 0},
         float8=True, aliases_input="maybe",
     ),
     _rounding("trunc", by_kind(f.trunc, identity), "fix", aliases_input="maybe"),
@@ -293,8 +293,8 @@ OPERATORS = [
     _bitwise("bitwise_or", exact(operator.or_)),
     _bitwise("bitwise_xor", exact(operator.xor)),
     _bitwise("bitwise_invert", integers.invert, "bitwise_not", "invert", draw="unary"),
-    _bitwise("bitwise_left_shift", integers.left_shift, "left_shift", dtypes=INTEGERS),
-    _bitwise("bitwise_right_shift", integers.right_shift, "right_shift", dtypes=INTEGERS),
+    _bitwise("bitwise_left_shift", integers.left_shift, "left_shift"),
+    _bitwise("bitwise_right_shift", integers.right_shift, "right_shift"),
     # Every operand is converted to the dtype that the call works in, which leaves `astype` nothing to do.
     _op(
         "astype", "conversion", "astype", lambda x, dtype: x, dtypes=ALL, params={"dtype": "float32"},

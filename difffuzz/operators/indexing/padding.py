@@ -160,7 +160,7 @@ OPERATORS = [
     _padding("pad_reflect", _folding(FOLDS["reflect"]), {}, weight=2),
     _padding("pad_symmetric", _folding(FOLDS["symmetric"]), {}, weight=1),
     _padding("pad_wrap", _folding(FOLDS["wrap"]), {}, aliases=("pad_circular",)),
-    _padding("pad_odd", _computing(_odd), {"symmetric": False}, dtypes=FLOATS, weight=1),
+    _padding("pad_odd", _computing(_odd), {"symmetric": False}, dtypes=FLOATS + COMPLEX, weight=1),
     _padding("pad_linear_ramp", _computing(_ramp), {"end": 0}, dtypes=FLOATS, weight=1),
     _by_statistic("maximum", arrays.largest, REAL),
     _by_statistic("minimum", functools.partial(arrays.largest, sign=-1), REAL),

@@ -139,8 +139,9 @@ def _segment(reduction: str) -> Operator:
         return combined(arrays.broadcast(identity(x, reduction), shape), places, x, reduction, include_self=False)
 
     params = {"segments": 3, "ordered": False, "bucket_size": None}
-    dtypes = tuple(each for each in TRAITS[reduction]["dtypes"] if each != "bool")
-    fields = {**TRAITS[reduction], "dtypes": dtypes, "weight": 1.5}
+    fields = {**TRAITS[reduction], "weight": 1.5}
+    if reduction in ("sum", "prod"):  # JAX does not add or multiply bool here.
+        fields["dtypes"] = NUMBERS + COMPLEX
     return _scatter(f"segment_{reduction}", reference, params, draw="segmented", **fields)
 
 
@@ -166,7 +167,7 @@ OPERATORS = [
     _writing("put", _flattened, {"mode": "raise"}, weight=1.5),
     _writing("index_copy", _slices, {"axis": 0}, draw="index_slices", weight=1.5),
     _scatter("index_add", index_add, {"axis": 0, "alpha": 1}, draw="index_slices"),
-    _scatter("index_reduce", index_reduce, {**REDUCING, "reduce": "prod"}, draw="index_slices", dtypes=NUMBERS),
+    _scatter("index_reduce", index_reduce, {**REDUCING, "reduce": "prod"}, draw="index_slices", dtypes=REAL),
     _scatter("index_fill", index_fill, {"axis": 0, "value": 0}, weight=1),
     _writing("index_put", _subscripted, SUBSCRIPT, weight=3, aliases=("setitem",), **AT),
     _combining("index_put_add", _subscripted, "sum", SUBSCRIPT, weight=3, **AT),

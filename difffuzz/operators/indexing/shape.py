@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, NUMBERS, Array
+from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Shape
 from difffuzz.exact import arrays
 from difffuzz.exact.arrays import Axes, move
@@ -136,7 +136,7 @@ OPERATORS = [
     _shape("moveaxis", moveaxis, {"source": 0, "destination": -1}, aliases=("movedim",), aliases_input="always"),
     _shape(
         "split", split, {"cuts": None, "axis": 0},
-        dtypes=NUMBERS + COMPLEX, results=PARTS, aliases=("array_split", "tensor_split"), aliases_input="maybe",
+        results=PARTS, aliases=("array_split", "tensor_split"), aliases_input="maybe",
     ),
     _shape(
         "sliding_window_view", sliding_window_view, {"size": 1, "step": 1, "axis": -1}, weight=1.5,

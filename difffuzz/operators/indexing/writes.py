@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from difffuzz.case.dtypes import ALL, FORMATS, INTEGERS, NUMBERS, STORAGE, cast
+from difffuzz.case.dtypes import ALL, COMPLEX, FORMATS, INTEGERS, NUMBERS, STORAGE, cast
 from difffuzz.case.operator import Operator
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
@@ -29,12 +29,12 @@ def view(x: Ball, dtype: str) -> Ball:
     return Ball(np.asarray(new, math.carrier), np.where(unsure, np.inf, 0.0) if unsure.any() else ZERO, math)
 
 
-def _foreach(name: str, combine: Callable[[Ball, Ball], Ball]) -> Operator:
+def _foreach(name: str, combine: Callable[[Ball, Ball], Ball], dtypes: tuple[str, ...] = ALL) -> Operator:
     def reference(*pairs: Ball) -> Ball:
         require(len(pairs) in (2, 4) and pairs[0].shape == pairs[1].shape, "it takes one or two pairs of one shape")
         return combine(*pairs[:2])
 
-    return Operator(f"foreach_{name}", "foreach", "foreach", reference, NUMBERS, "kept", paired=True)
+    return Operator(f"foreach_{name}", "foreach", "foreach", reference, dtypes, "kept", paired=True)
 
 
 OPERATORS = [
@@ -43,6 +43,6 @@ OPERATORS = [
         "view", "movement", "view", view, VIEWABLE, params={"dtype": "int32"}, unpromoted=(0,), aliases_input="always",
     ),
     _foreach("add", operator.add),
-    _foreach("sub", operator.sub),
+    _foreach("sub", operator.sub, NUMBERS + COMPLEX),
     _foreach("mul", operator.mul),
 ]  # fmt: skip

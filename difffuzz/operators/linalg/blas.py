@@ -8,7 +8,7 @@ import operator
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, HALVES, NUMBERS, Array, Format, cast, limits
+from difffuzz.case.dtypes import COMPLEX, FORMATS, HALVES, NUMBERS, Array, Format, cast, limits
 from difffuzz.case.operator import Operator, Part
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays, summation_orders
@@ -96,6 +96,8 @@ def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float 
     product = arrays.matmul(a, b)
     result = _blended(_scaled(product, alpha), c, beta)
     added = [] if c is None or beta == 0 else [c]
+    if a.math.dtype in COMPLEX:  # A kernel may multiply by a complex 1, which spreads one part's NaN to the other.
+        result = result.undecided(~np.isfinite(result.mid))
     if not a.math.floating or (alpha == parts == 1 and not added):
         return result
     sizes = abs(alpha) * (_magnitudes(a) @ _magnitudes(b)) + sum(abs(beta) * _magnitudes(x) for x in added)
@@ -167,14 +169,14 @@ def addbmm(c: Ball, a: Ball, b: Ball, beta: float, alpha: float) -> Ball:
     return gemm(left, arrays.reshape(b, (length, b.shape[2])), c, alpha, beta, parts=a.shape[0])
 
 
-SCALED = {"dtypes": NUMBERS, "params": {"beta": 1, "alpha": 1}, "built_on": (Part("matmul", (1, 2)),)}
+SCALED = {"dtypes": NUMBERS + COMPLEX, "params": {"beta": 1, "alpha": 1}, "built_on": (Part("matmul", (1, 2)),)}
 OPERATORS = [
     Operator(
         "op_tensor", "kernel", "op_tensor", op_tensor, ("float32", "float64", "float16"),
         params={"operation": "add", "alpha1": 1, "alpha2": 1, "beta": 0}, derivatives=2, weight=10,
         row_rule=broadcasting,
     ),
-    product_operator(linear, 6, dtypes=NUMBERS, built_on=(Part("matmul", (0, 1), transposes_last=True),)),
+    product_operator(linear, 6, built_on=(Part("matmul", (0, 1), transposes_last=True),)),
     product_operator(addmm, 4, row_rule=broadcasting, **SCALED),
     product_operator(addmv, 3, **SCALED),
     product_operator(addbmm, 3, **SCALED),

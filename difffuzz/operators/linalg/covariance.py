@@ -7,7 +7,7 @@ from difffuzz.exact import arrays, complexes, matrices
 from difffuzz.exact import functions as f
 from difffuzz.exact.ball import Ball
 from difffuzz.exact.elimination import diagonal
-from difffuzz.operators.linalg.factors import matrix_operator
+from difffuzz.operators.linalg.factors import converting_operator
 
 
 def _covariance(x: Ball, counts: Ball | None, weights: Ball | None, correction: int, rowvar: bool) -> Ball:
@@ -48,6 +48,6 @@ def corrcoef(x: Ball, rowvar: bool) -> Ball:
 
 
 OPERATORS = [
-    matrix_operator(cov, "observations", params={"correction": 1, "rowvar": True}, unpromoted=(1,), row_rule=None),
-    matrix_operator(corrcoef, "observations", params={"rowvar": True}, weight=1, row_rule=None),
+    converting_operator(cov, "observations", params={"correction": 1, "rowvar": True}, unpromoted=(1,), row_rule=None),
+    converting_operator(corrcoef, "observations", params={"rowvar": True}, weight=1, row_rule=None),
 ]

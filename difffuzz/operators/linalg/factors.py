@@ -1,5 +1,6 @@
 """Factorisations. What is unique has a bound of its own, and the rest is judged by the laws that define it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from difffuzz.exact.matrices import SPECTRAL, Stack, anywhere, size, stack
 from difffuzz.operators.rows import on_matrices, stacked
 
 LAPACK = ("float32", "float64", *COMPLEX)
+CONVERTED = (*LAPACK, "int32", "bool")  # numpy and JAX convert integers and bool to floats first.
 POWERS = np.arange(1, 5)
 BALANCING_STEPS = 16
 
@@ -205,8 +207,13 @@ def matrix_operator(reference: Callable[..., Any], draw: str, **fields: Any) -> 
     return replace(record, **{"row_rule": on_matrices, **fields})
 
 
+converting_operator = functools.partial(matrix_operator, dtypes=CONVERTED)
+
+
 def _operator(reference: Callable[..., Any], draw: str, results: str, *laws: Law, **fields: Any) -> Operator:
     fields = {"family": "factors", "derivatives": 0, **fields}
+    if draw in ("any_matrix", "square_matrix", "pivoted_matrix"):  # The others need a structure that integers lack.
+        fields["dtypes"] = CONVERTED
     return matrix_operator(reference, draw, results=tuple(results.split()), laws=laws, **fields)
 
 
@@ -215,7 +222,7 @@ DESCENDING = Law("the singular values descend, and none is negative", "np.maximu
 ASCENDING = Law("the eigenvalues ascend", "np.minimum(np.diff(w, prepend=w[..., :1]), 0)")
 TRACES = Law(
     "the eigenvalues' first four powers add up to the traces of the matrix's, in units of its largest element",
-    "((w[..., None] / np.abs(x + ~x.any((-2, -1), keepdims=True)).max((-2, -1), keepdims=True, initial=0))"
+    "((w[..., None] / np.abs(1.0 * x + ~x.any((-2, -1), keepdims=True)).max((-2, -1), keepdims=True, initial=0))"
     " ** np.arange(1, 5)).sum(-2)",
 )
 OPERATORS = [

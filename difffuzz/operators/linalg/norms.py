@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FLOATS
+from difffuzz.case.dtypes import ALL, COMPLEX
 from difffuzz.case.operator import Operator, Part
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays, complexes, matrices
@@ -10,7 +10,7 @@ from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import Axes, axes_of
 from difffuzz.exact.ball import Ball, with_pullback
 from difffuzz.operators.elementwise.parts import scaled
-from difffuzz.operators.linalg.factors import matrix_operator
+from difffuzz.operators.linalg.factors import converting_operator
 from difffuzz.operators.rows import along_axis
 from difffuzz.operators.validate import require
 
@@ -77,9 +77,11 @@ def cond(x: Ball, ord: float | str) -> Ball:
 PARAMS = {"axis": None, "keepdims": False, "ord": 2}
 OPERATORS = [
     Operator(
-        "vector_norm", "linalg", "vector_norm", vector_norm, FLOATS + COMPLEX, "real", PARAMS, derivatives=2, weight=3,
+        "vector_norm", "linalg", "vector_norm", vector_norm, ALL, "real", PARAMS, derivatives=2, weight=3,
         row_rule=along_axis,
     ),
-    matrix_operator(matrix_norm, "normed_matrix", result="real", params={"ord": "fro", "keepdims": False}, weight=3),
-    matrix_operator(cond, "normed_matrix", result="real", params={"ord": 2}, built_on=(Part("svd"),)),
+    converting_operator(
+        matrix_norm, "normed_matrix", result="real", params={"ord": "fro", "keepdims": False}, weight=3
+    ),
+    converting_operator(cond, "normed_matrix", result="real", params={"ord": 2}, built_on=(Part("svd"),)),
 ]  # fmt: skip

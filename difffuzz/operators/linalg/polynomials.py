@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, NUMBERS, Array
+from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, Array
 from difffuzz.exact import arrays, matrices
 from difffuzz.exact.ball import Ball, depending
 from difffuzz.exact.elimination import adjoint, identity
@@ -108,11 +108,12 @@ def _powers(x: Ball, k: Array) -> Ball:
     return depending(value, x, lambda g: g * (_powers(x, np.maximum(k - 1, 0)) * k))
 
 
-_product = functools.partial(matrix_operator, dtypes=NUMBERS + COMPLEX, result="same", weight=1, aliases_input="maybe")
+_product = functools.partial(matrix_operator, dtypes=ALL, result="same", weight=1, aliases_input="maybe")
+NODES = (*FLOATS, "int64", *COMPLEX, "bool")
 VANDER = {"columns": None, "increasing": False}
 OPERATORS = [
     _product(multi_dot, "matrix_chain", row_rule=None),
     _product(matrix_power, "powered_matrix", params={"n": 2}, weight=2),
     matrix_operator(matrix_exp, "exponent_matrix", derivatives=1, aliases=("expm",)),
-    _product(vander, "vander_nodes", dtypes=(*FLOATS, "int64", *COMPLEX), params=VANDER, derivatives=1, row_rule=None),
+    _product(vander, "vander_nodes", dtypes=NODES, params=VANDER, derivatives=1, row_rule=None),
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, HALVES, NUMBERS
+from difffuzz.case.dtypes import ALL, COMPLEX, HALVES, NUMBERS
 from difffuzz.case.operator import Operator, Part
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays, complexes
@@ -146,7 +146,7 @@ def einsum(*operands: Ball, equation: str) -> Ball:
 
 def product_operator(reference: Callable[..., Ball], weight: float, **fields: Any) -> Operator:
     """Make the record of a product, which is named after its reference, as its draw function is."""
-    name, fields = reference.__name__, {"dtypes": NUMBERS + COMPLEX, **fields}
+    name, fields = reference.__name__, {"dtypes": ALL, **fields}
     return Operator(name, "linalg", name, reference, derivatives=2, weight=weight, **fields)
 
 
@@ -158,6 +158,6 @@ OPERATORS = [
     product_operator(vecdot, 2, params={"axis": -1}, row_rule=along_axis),
     product_operator(tensordot, 2, params={"axes": 2}),
     product_operator(einsum, 5, params={"equation": EQUATIONS[0]}, aliases_input="maybe"),
-    product_operator(cross, 1.5, params={"axis": -1}, row_rule=along_axis),
+    product_operator(cross, 1.5, dtypes=NUMBERS + COMPLEX, params={"axis": -1}, row_rule=along_axis),
     product_operator(trace, 1, params={"offset": 0}, result="sum", row_rule=on_matrices),
 ]

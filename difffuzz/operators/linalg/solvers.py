@@ -13,7 +13,7 @@ from difffuzz.exact.ball import Arithmetic, Ball, with_pullback
 from difffuzz.exact.elimination import adjoint, diagonal
 from difffuzz.exact.functions import ULPS
 from difffuzz.exact.matrices import MATRIX, anywhere, inverse, product, solution, stack, starred, triangle
-from difffuzz.operators.linalg.factors import LAPACK, matrix_operator
+from difffuzz.operators.linalg.factors import LAPACK, converting_operator, matrix_operator
 from difffuzz.operators.rows import stacked, unchanged
 from difffuzz.operators.validate import require
 
@@ -213,7 +213,7 @@ FACTOR = {"upper": False, "masked": False}
 CUTOFF = {"params": {"rtol": None, "hermitian": False}, "built_on": (Part("svd"),)}
 ON_DET = (Part("det"),)
 OPERATORS = [
-    matrix_operator(solve, "linear_system", results=("sol",), laws=(RESIDUAL,), weight=3),
+    converting_operator(solve, "linear_system", results=("sol",), laws=(RESIDUAL,), weight=3),
     matrix_operator(
         solve_triangular, "triangular_system", params={"upper": False, "left": True, "unit": False, "adjoint": False},
         aliases=("triangular_solve",), weight=3,
@@ -222,13 +222,13 @@ OPERATORS = [
     matrix_operator(cholesky_inverse, "cholesky_triangle", params=FACTOR, weight=1),
     matrix_operator(lu_solve, "lu_system", params={"adjoint": False}, unpromoted=(1,), row_rule=stacked(2, 1, 2)),
     matrix_operator(tridiagonal_solve, "tridiagonal_system", weight=1, row_rule=unchanged),
-    matrix_operator(inverse, "regular_matrix", name="inv", aliases=("inverse",)),
-    matrix_operator(tensorinv, "tensor_system", params={"ind": 2}, weight=1, row_rule=None),
-    matrix_operator(tensorsolve, "tensor_system", params={"axes": None}, weight=1, row_rule=None),
-    matrix_operator(det, "determinant_matrix"),
-    matrix_operator(slogdet, "determinant_matrix", result="real", results=("logabsdet", "sign"), built_on=ON_DET),
+    converting_operator(inverse, "regular_matrix", name="inv", aliases=("inverse",)),
+    converting_operator(tensorinv, "tensor_system", params={"ind": 2}, weight=1, row_rule=None),
+    converting_operator(tensorsolve, "tensor_system", params={"axes": None}, weight=1, row_rule=None),
+    converting_operator(det, "determinant_matrix"),
+    converting_operator(slogdet, "determinant_matrix", result="real", results=("logabsdet", "sign"), built_on=ON_DET),
     matrix_operator(logdet, "determinant_matrix", dtypes=LAPACK[:2], weight=1, built_on=ON_DET),
     matrix_operator(matrix_rank, "truncated_matrix", result="index", derivatives=0, weight=1, **CUTOFF),
-    matrix_operator(pinv, "truncated_matrix", aliases=("pinverse",), **CUTOFF),
-    matrix_operator(lstsq, "least_squares", params={"rtol": None, "driver": None}, weight=3),
+    converting_operator(pinv, "truncated_matrix", aliases=("pinverse",), **CUTOFF),
+    converting_operator(lstsq, "least_squares", params={"rtol": None, "driver": None}, weight=3),
 ]  # fmt: skip

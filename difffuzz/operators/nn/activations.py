@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, FORMATS, SIGNED
+from difffuzz.case.dtypes import FLOATS, FORMATS, REAL
 from difffuzz.case.operator import Operator
 from difffuzz.case.quick import replace
 from difffuzz.exact import functions as f
@@ -108,8 +108,8 @@ def _activation(reference: Callable[..., Ball], *points: float, alias: str = "",
 TAILS = (0, 17, 37, *(-abs(edge) for edge in EXP_EDGES), 88.72)
 
 OPERATORS = [
-    replace(_activation(relu, 0, 1), dtypes=FLOATS + SIGNED, result="same", float8=True),
-    _activation(sigmoid, *TAILS, alias="expit logistic"),
+    replace(_activation(relu, 0, 1), dtypes=REAL, result="same", float8=True),
+    replace(_activation(sigmoid, *TAILS, alias="expit logistic"), dtypes=REAL),
     _activation(silu, -1.278, *TAILS, alias="swish"),
     _activation(gelu, 0, -0.752, 1.414, 3, -3, 5.5, -5.5, -10, approximate="none"),
     _activation(softplus, 20, *TAILS, beta=1),

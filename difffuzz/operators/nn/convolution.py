@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, Array
+from difffuzz.case.dtypes import COMPLEX, FLOATS, Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays
@@ -16,6 +16,8 @@ from difffuzz.operators.linalg.blas import gemm
 from difffuzz.operators.nn import windows
 from difffuzz.operators.nn.windows import Sizes, per_axis, reach
 from difffuzz.operators.validate import require
+
+DTYPES = (*FLOATS, *COMPLEX, "int32", "int64", "int8", "uint8", "bool")
 
 
 class ConvAxis(NamedTuple):
@@ -36,6 +38,10 @@ class ConvAxis(NamedTuple):
             return windows.unspread(spread, self.spacing)
         spread = windows.positions(self.fine, self.kernel, self.spacing, -self.padding, -self.dilation)
         return windows.unspread(spread, self.stride)
+
+
+def _not_finite(x: Ball) -> Array:
+    return ~np.isfinite(x.mid) if x.math.floating else np.zeros(x.shape, bool)
 
 
 def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[ConvAxis], groups: int, transposed: bool) -> Ball:
@@ -59,7 +65,7 @@ def _convolve(x: Ball, weight: Ball, bias: Ball | None, axes: list[ConvAxis], gr
     product = gemm(matrices.constant(), patches.constant(), column, parts=taps.shape[1] if transposed else 1)
     product = depending(product, matrices, lambda g: gemm(g, arrays.transposed(patches), parts=batch))
     # One kernel multiplies an infinite weight by the padding's zero, and another leaves that tap out.
-    ambiguous = (~np.isfinite(filters.mid)).any(2) @ np.tile(taps.T < 0, batch)
+    ambiguous = _not_finite(filters).any(2) @ np.tile(taps.T < 0, batch)
     result = move(product.undecided(ambiguous), lambda y: y.reshape(groups * outputs, batch, *sizes).swapaxes(0, 1))
     return depending(result, x, lambda g: _convolve(g, weight, None, axes, groups, not transposed))
 
@@ -142,7 +148,7 @@ def _layers(reference: Callable[..., Ball], weights: tuple[int, ...], **extra: A
     name, params = reference.__name__, {"stride": 1, "padding": 0, **extra, "dilation": 1, "groups": 1}
     return [
         Operator(
-            f"{name}{rank}d", "convolution", name, functools.partial(reference, rank), FLOATS,
+            f"{name}{rank}d", "convolution", name, functools.partial(reference, rank), DTYPES,
             params=params, rank=rank, derivatives=2, weight=weight, row_rule=_rows_as_groups,
         )
         for rank, weight in enumerate(weights, 1)

@@ -222,6 +222,7 @@ def _to_a_shape(name: str, **fields: Any) -> Operator:
     return Operator(name, "resizing", "resized_image", derivatives=2, row_rule=_keeping_the_rows, **fields)
 
 
+PIXELS = (*BYTES, "bool")
 RESIZE = {"shape": None, "method": "linear", "antialias": True}
 OPERATORS = [
     _mode("nearest", functools.partial(nearest, 0), BYTES),
@@ -232,6 +233,6 @@ OPERATORS = [
     _filtering("trilinear", "align_corners"),
     _filtering("bicubic", "align_corners", "antialias"),
     _filtering("lanczos"),
-    _to_a_shape("resize_image", reference=resize, dtypes=FLOATS, result="float", params=RESIZE, weight=4),
+    _to_a_shape("resize_image", reference=resize, dtypes=PIXELS, result="float", params=RESIZE, weight=4),
     _to_a_shape("resize_image_nearest", reference=resize_nearest, dtypes=ALL, result="kept", params={"shape": None}),
 ]

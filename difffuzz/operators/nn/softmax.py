@@ -1,11 +1,12 @@
 """softmax, log_softmax and logsumexp, each with the maximum taken out and with its textbook gradient."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, Array
+from difffuzz.case.dtypes import FLOATS, REAL, Array
 from difffuzz.case.operator import Operator, Part
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
@@ -96,5 +97,5 @@ def _operator(reference: Callable[..., Ball], **params: Any) -> Operator:
 OPERATORS = [
     _operator(softmax, axis=-1),
     _operator(log_softmax, axis=-1),
-    _operator(logsumexp, axis=None, keepdims=False),
+    replace(_operator(logsumexp, axis=None, keepdims=False), dtypes=REAL),
 ]

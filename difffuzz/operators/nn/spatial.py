@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, NUMBERS, Array, limits
+from difffuzz.case.dtypes import ALL, BOOL, COMPLEX, FLOATS, NUMBERS, REAL, Array, limits
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
 from difffuzz.exact import arrays, complexes
@@ -193,9 +193,8 @@ PATCH = {"kernel_size": 1, "dilation": 1, "padding": 0, "stride": 1}
 WINDOW = {"window_dimensions": 1, "window_strides": 1, "padding": "valid", "base_dilation": 1, "window_dilation": 1}
 POOL = {"kernel_size": 2, "stride": None}
 RESPONSE = {"size": 1, "alpha": 1e-4, "beta": 0.75, "k": 1.0}
-PATCHES = {"dtypes": FLOATS + COMPLEX, "row_rule": in_the_batch}
+PATCHES = {"dtypes": FLOATS + COMPLEX + BOOL, "row_rule": in_the_batch}
 MOVING = {"dtypes": ALL, "result": "kept", "weight": 1, "aliases_input": "maybe"}
-ANY_NUMBER = {"dtypes": NUMBERS}
 OPERATORS = [
     _op("unfold", "patches", "patches", unfold, PATCH, aliases=("im2col",), aliases_input="maybe", **PATCHES),
     _op("fold", "patches", "patches", fold, {"output_size": 1, **PATCH}, aliases=("col2im",), **PATCHES),
@@ -203,8 +202,8 @@ OPERATORS = [
     _op("pixel_unshuffle", "patches", "shuffled_pixels", pixel_unshuffle, {"factor": 1}, **MOVING),
     _op("channel_shuffle", "patches", "shuffled_channels", channel_shuffle, {"groups": 1}, **MOVING),
     *(
-        _op(f"reduce_window_{name}", "pooling", "window", functools.partial(reduce_window, sign), WINDOW, **ANY_NUMBER)
-        for name, sign in (("sum", 0), ("max", 1), ("min", -1))
+        _op(f"reduce_window_{name}", "pooling", "window", functools.partial(reduce_window, sign), WINDOW, dtypes=dtypes)
+        for name, sign, dtypes in (("sum", 0, NUMBERS + COMPLEX), ("max", 1, REAL), ("min", -1, REAL))
     ),
     *(
         _op(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, INTEGERS, NUMBERS, Array, cast
+from difffuzz.case.dtypes import BOOL, FLOATS, INTEGERS, NUMBERS, Array, cast
 from difffuzz.exact import arrays
 from difffuzz.exact import functions as f
 from difffuzz.exact.arrays import move
@@ -112,23 +112,23 @@ def bucketize(x: Ball, edges: Ball, right: bool) -> Ball:
 
 
 EVEN = {"bins": 10, "range": None}
-BUCKETS: dict[str, Any] = {"dtypes": NUMBERS, "result": "index", "params": {"right": False}}
+BUCKETS: dict[str, Any] = {"result": "index", "params": {"right": False}}
 
 # Counts are integers in one library and floats in another, so the operands keep their own dtypes.
 OPERATORS = [
     discrete(
         "histogram", "histogram", "histogram", histogram,
-        dtypes=NUMBERS, result="sum", params={**EVEN, "density": False}, unpromoted=(0, 1, 2), weight=3,
+        result="sum", params={**EVEN, "density": False}, unpromoted=(0, 1, 2), weight=3,
     ),
     discrete("histc", "histogram", "binned", histc, dtypes=FLOATS, params=EVEN),
     discrete(
         "histogram_bin_edges", "histogram", "binned", even_edges,
-        dtypes=NUMBERS, result="float", params=EVEN, weight=0.5,
+        result="float", params=EVEN, weight=0.5,
     ),
     discrete(
         "bincount", "histogram", "bincount", bincount,
-        dtypes=INTEGERS, result="sum", params={"minlength": 0}, unpromoted=(0, 1), ragged=True, weight=2,
+        dtypes=INTEGERS + BOOL, result="sum", params={"minlength": 0}, unpromoted=(0, 1), ragged=True, weight=2,
     ),
     discrete("digitize", "histogram", "buckets", digitize, **BUCKETS),
-    discrete("bucketize", "histogram", "buckets", bucketize, **BUCKETS),
+    discrete("bucketize", "histogram", "buckets", bucketize, dtypes=NUMBERS, **BUCKETS),
 ]  # fmt: skip

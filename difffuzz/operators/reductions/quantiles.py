@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, NUMBERS, Array
+from difffuzz.case.dtypes import Array
 from difffuzz.case.operator import Part
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
@@ -113,7 +113,7 @@ def _with_one_q(reference: Callable[..., Ball], x: Ball, **params: Any) -> Any:
 OPERATORS = [
     discrete(
         prefix + name, "reduction", "quantile", _quantile(whole, bool(prefix)),
-        dtypes=FLOATS if prefix else NUMBERS, result="float", derivatives=2, weight=2 if whole == 1 else 0.5,
+        result="float", derivatives=2, weight=2 if whole == 1 else 0.5,
         params={"q": whole / 2, "axis": None, "keepdims": False, "method": "linear"},
         built_on=(Part(name),) if prefix else (), row_rule=_with_one_q,
     )

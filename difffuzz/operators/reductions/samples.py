@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, NUMBERS, Array
+from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, NUMBERS, Array
 from difffuzz.case.operator import Operator, Part
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
@@ -173,7 +173,7 @@ def logcumsumexp(x: Ball, axis: int, reverse: bool) -> Ball:
 
 
 def _formula(reference: Any, family: str, draw: str, params: dict[str, Any], **fields: Any) -> Operator:
-    fields = {"dtypes": NUMBERS + COMPLEX, "result": "float", "derivatives": 2, "row_rule": along_axis, **fields}
+    fields = {"dtypes": ALL, "result": "float", "derivatives": 2, "row_rule": along_axis, **fields}
     return Operator(reference.__name__, family, draw, reference, params=params, **fields)
 
 
@@ -183,11 +183,11 @@ RUNNING = {"axis": -1, "reverse": False}
 OPERATORS = [
     discrete(
         "interp", "samples", "interp", interp,
-        dtypes=NUMBERS, result="float", params={"left": None, "right": None, "period": None}, derivatives=2, weight=2,
+        result="float", params={"left": None, "right": None, "period": None}, derivatives=2, weight=2,
     ),
     _formula(trapezoid, "reduction", "trapezoid", SPACED, aliases=("trapz",)),
-    _formula(cumulative_trapezoid, "scan", "trapezoid", SPACED),
-    _formula(gradient, "samples", "gradient", {"spacing": 1.0, "axis": -1, "edge_order": 1}, dtypes=NUMBERS),
+    _formula(cumulative_trapezoid, "scan", "trapezoid", SPACED, dtypes=NUMBERS + COMPLEX),
+    _formula(gradient, "samples", "gradient", {"spacing": 1.0, "axis": -1, "edge_order": 1}),
     _formula(average, "reduction", "average", {"axis": None, "keepdims": False}, built_on=(Part("mean"),)),
     _formula(logcumsumexp, "scan", "running", RUNNING, dtypes=FLOATS, arity=1, aliases=("cumlogsumexp",)),
 ]  # fmt: skip

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, FORMATS, Array
+from difffuzz.case.dtypes import ALL, COMPLEX, FORMATS, Array
 from difffuzz.case.operator import Operator, Part
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays, complexes
@@ -199,7 +199,7 @@ def _reduction(name: str, reference: Callable[..., Ball], params: dict[str, Any]
 ALONG = {"axis": -1, "dtype": None, "include_initial": False}
 SCAN: dict[str, Any] = {"dtypes": ALL, "result": "sum", "params": ALONG, "arity": 1, "derivatives": 2, "weight": 3}
 SCAN |= {"row_rule": along_axis}
-SPREAD = {"result": "real", "dtypes": FLOATS + COMPLEX, "derivatives": 2}
+SPREAD = {"result": "real", "dtypes": ALL, "derivatives": 2}
 PRODUCT: dict[str, Any] = {"multiplies": True, "points": (1, -1)}
 SORT: dict[str, Any] = {"params": {"axis": -1, "descending": False, "stable": True}, "row_rule": along_axis}
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import ALL, COMPLEX, FLOATS, NUMBERS, Array
+from difffuzz.case.dtypes import ALL, REAL, Array
 from difffuzz.case.operator import Operator, Part
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays
@@ -18,7 +18,6 @@ from difffuzz.operators.rows import along_axis
 from difffuzz.operators.validate import require
 
 CORE = {op.name: op for op in standard.OPERATORS}
-INEXACT = FLOATS + COMPLEX
 
 
 def _without_nan(x: Ball, neutral: float) -> Ball:
@@ -46,7 +45,7 @@ def nanvar(x: Ball, axis: Axes, keepdims: bool, correction: float) -> Ball:
 def _nan_extreme(sign: int) -> Callable[..., Ball]:
     def reference(x: Ball, axis: Axes, keepdims: bool) -> Ball:
         result = arrays.largest(_without_nan(x, -sign * np.inf), axis, keepdims, sign)
-        return instead(_present(x, axis, keepdims) == 0, np.nan, result)
+        return instead(_present(x, axis, keepdims) == 0, np.nan, result) if x.math.floating else result
 
     return reference
 
@@ -55,6 +54,8 @@ def _nan_position(sign: int) -> Callable[..., Ball]:
     def reference(x: Ball, axis: int | None, keepdims: bool) -> Ball:
         extreme = _nan_extreme(sign)(x, axis, keepdims=True).mid
         first = standard.indices(np.argmax(x.mid == extreme, axis, keepdims=keepdims), x)
+        if not x.math.floating:
+            return first
         # numpy documents that the answer cannot be trusted where there is nothing but NaN and the worst infinity.
         return first.undefined_at(~(sign * extreme > -np.inf).reshape(first.shape))
 
@@ -108,7 +109,7 @@ def searchsorted(x: Ball, values: Ball, side: str) -> Ball:
 
 def _reduction(name: str, reference: Callable[..., Ball], draw: str, **fields: Any) -> Operator:
     params = {"axis": None, "keepdims": False, **fields.pop("params", {})}
-    defaults: dict[str, Any] = {"dtypes": FLOATS, "arity": 1, "derivatives": 2, "weight": 1.5, "row_rule": along_axis}
+    defaults: dict[str, Any] = {"arity": 1, "derivatives": 2, "weight": 1.5, "row_rule": along_axis}
     return Operator(name, "reduction", draw, reference, params=params, **defaults | fields)
 
 
@@ -119,7 +120,7 @@ def _ignoring_nan(name: str, core: str, neutral: int, built_on: tuple[Part, ...]
     return replace(
         op, name=name, family="reduction", draw="nan_scan" if fixed else "nan_reduction", params=params,
         reference=lambda x, **params: op.reference(_without_nan(x, neutral), dtype=None, **fixed, **params),
-        dtypes=INEXACT, weight=1, aliases=(), float8=False, built_on=built_on,
+        weight=1, aliases=(), float8=False, built_on=built_on,
     )  # fmt: skip
 
 
@@ -128,20 +129,20 @@ OPERATORS = [
     _ignoring_nan("nanprod", "prod", 1),
     _ignoring_nan("nancumsum", "cumulative_sum", 0, include_initial=False),
     _ignoring_nan("nancumprod", "cumulative_prod", 1, include_initial=False),
-    _reduction("nanmean", nanmean, "nan_reduction", dtypes=INEXACT),
-    _reduction("nanvar", nanvar, "nan_reduction", params={"correction": 0}),
+    _reduction("nanmean", nanmean, "nan_reduction", dtypes=ALL, result="float"),
+    _reduction("nanvar", nanvar, "nan_reduction", result="float", params={"correction": 0}),
     _reduction("nanmax", _nan_extreme(1), "nan_extreme", weight=1, built_on=(Part("max"),)),
     _reduction("nanmin", _nan_extreme(-1), "nan_extreme", weight=1),
     _reduction("nanargmax", _nan_position(1), "nan_extreme", result="index", derivatives=0, weight=1),
     _reduction("nanargmin", _nan_position(-1), "nan_extreme", result="index", derivatives=0, weight=1),
-    _reduction("nanmedian", nanmedian, "nan_extreme", derivatives=0),
+    _reduction("nanmedian", nanmedian, "nan_extreme", result="float", derivatives=0),
     _reduction(
-        "median", median, "extreme", dtypes=NUMBERS, result="float", derivatives=0, built_on=(Part("quantile"),),
+        "median", median, "extreme", result="float", derivatives=0, built_on=(Part("quantile"),),
     ),
     _reduction("count_nonzero", count_nonzero, "reduction", dtypes=ALL, result="index", derivatives=0),
     Operator(
         "diff", "reduction", "diff", diff, ALL, params={"n": 1, "axis": -1}, derivatives=2, weight=1.5,
         aliases_input="maybe", row_rule=along_axis,
     ),
-    Operator("searchsorted", "reduction", "searchsorted", searchsorted, NUMBERS, "index", {"side": "left"}, weight=2),
+    Operator("searchsorted", "reduction", "searchsorted", searchsorted, REAL, "index", {"side": "left"}, weight=2),
 ]  # fmt: skip

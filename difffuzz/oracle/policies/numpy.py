@@ -25,7 +25,7 @@ def _half_sum_off_the_fast_axis(comparison: Comparison) -> Masks:
 
 
 def _stays_an_integer(comparison: Comparison) -> Masks:
-    return [np.asarray(comparison.result_dtype == comparison.case.dtype)]
+    return [np.asarray(comparison.result_dtype == comparison.case.dtype.replace("bool", "int8"))]
 
 
 POLICIES = [

@@ -20,7 +20,7 @@ from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size,
 MOST_CROSSED = 22_000  # Pairs of vectors.
 SHORT = (1, 2, 3, 4, 2, 3, 5)
 MOST_PRODUCTS = 300_000  # Multiplications in a call, past which its batch axes are cut to 1.
-PRODUCT_WORK = 2  # Of one multiplication, in the units of `shapes.MOST_WORK`.
+PRODUCT_WORK = 4  # Of one multiplication, in the units of `shapes.MOST_WORK`.
 MATRIX_SIDES = (*(1, 2, 3, 4, 5, 8) * 4, 15, 16, 17, 31, 33, 64, 65, 0)
 
 
@@ -86,8 +86,8 @@ def _short_axes(pick: Pick, ranks: tuple[int, ...]) -> Shape:
 
 def dot(pick: Pick, op: Operator, dtype: str) -> Step:
     sizes = _matrix_sizes(pick)
-    first, second = _with_batch(sizes, _short_axes(pick, (1,)) * 2)
-    left_by_rank, right_by_rank = ("", "l", "rl", first + "rl"), ("", "l", "lc", second + "lc")
+    stacks = _with_batch(sizes, _short_axes(pick, (1,)) * 2)
+    left_by_rank, right_by_rank = ("", "l", "rl", stacks[0] + "rl"), ("", "l", "lc", stacks[1] + "lc")
     left, right = pick((*[(1, 1)] * 3, (1, 2), (1, 2), (2, 1), (2, 1), (2, 2), (2, 2), (3, 1), (2, 3), (3, 3), (0, 2)))
     a, b = _spelt(pick, sizes, left_by_rank[left], right_by_rank[right])
     return Step(op, _pair(pick, op, dtype, a, b))

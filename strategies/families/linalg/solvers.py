@@ -110,12 +110,16 @@ def tridiagonal_system(pick: Pick, op: Operator, dtype: str) -> Step:
         return (m.normalized(rng, a, dtype) + 4) * rng.choice((1, -1, 1, 0.25, 0)[: rng.choice((2, 2, 5))], a.shape)
 
     _, b = _system(pick, broadcast=False)
+    if shapes.wants_many(pick):  # The bands are far smaller than the matrices that they stand for.
+        b = (*shapes.fitted(pick, b[:-2] or (1,), size=lambda batch: shapes.volume(batch, b[-2:]))[0], *b[-2:])
     bands = (m.slot(pick, b[:-1], dtype, structure) for structure in (band(0), middle, band(-1)))
     return Step(op, (*bands, _right_side(pick, b, dtype)))
 
 
 def tensor_system(pick: Pick, op: Operator, dtype: str) -> Step:
     """Draw a tensor that is an invertible matrix once it is reshaped, for `tensorinv` and `tensorsolve`."""
+    rows: Shape
+    columns: Shape
     if shapes.wants_many(pick):
         rows, columns = pick(LARGE_TENSORS)
     else:

@@ -82,7 +82,7 @@ def _resized_length(pick: Pick, size: int, options: Sequence[int]) -> int:
 
 
 def _resizing(pick: Pick, sizes: Shape, lengths: Shape) -> tuple[Shape, Shape, Shape]:
-    """Draw the batch and channel axes of a resize. Return them, and the sides before and after it, to meet a request."""
+    """Draw the batch and channel axes of a resize. Return them and the sides before and after, as requested."""
     planes = _planes(pick, math.prod(map(max, sizes, lengths)))
     if not (shapes.wants_few(pick) or shapes.wants_many(pick)):
         return planes, sizes, lengths

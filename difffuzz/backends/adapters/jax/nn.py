@@ -29,7 +29,9 @@ def lax_conv(rank: int, x: Any, w: Any, bias: Any, stride: Any, padding: Any, gr
     batched = x if x.ndim == w.ndim else x[None]
     dilations = {side: gaps.tolist() for side, gaps in dilations.items()}
     y = jax.lax.conv_general_dilated(batched, w, stride.tolist(), padding, feature_group_count=groups, **dilations)
-    y = y if bias is None else (y + at_least_float32(bias).reshape(-1, *[1] * rank)).astype(y.dtype)
+    if bias is not None:
+        wide = at_least_float32(bias) if jnp.issubdtype(bias.dtype, jnp.floating) else bias
+        y = (y + wide.reshape(-1, *[1] * rank)).astype(y.dtype)
     return y if x.ndim == w.ndim else y[0]
 
 
@@ -231,7 +233,9 @@ NORMS = ("layer_norm", "rms_norm", "group_norm", "batch_norm")
 
 def identity_of(operation: Any, x: Any) -> Any:
     """JAX knows a sum, a maximum or a minimum by it, and can differentiate only those."""
-    low, high = (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max) if x.dtype.kind in "iu" else (-np.inf, np.inf)
+    low, high = (-np.inf, np.inf) if x.dtype.kind != "b" else (False, True)
+    if x.dtype.kind in "iu":
+        low, high = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
     return np.array({jax.lax.add: 0, jax.lax.max: low, jax.lax.min: high}[operation], x.dtype)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from difffuzz.backends.adapter import Arg, Spelling
 from difffuzz.backends.adapters.shared import linalg as shared
+from difffuzz.case.dtypes import BOOL, INTEGERS
 
 SHARED = shared.calls("np")
 
@@ -14,8 +15,13 @@ def _cholesky(x: Arg, upper: bool, symmetrize: bool) -> str:
     return f"np.linalg.cholesky({shared.symmetrized(x, symmetrize)}{', upper=True' if upper else ''})"
 
 
+def _float_dtype(x: Arg) -> str:
+    """Spell the dtype that statistics of `x` should have: its own, or float64 for integers and bool."""
+    return "np.float64" if x.dtype in INTEGERS + BOOL else f"{x}.dtype"
+
+
 def _cov(x: Arg, *weights: Arg | None, **params: Any) -> str:
-    return f"{SHARED['cov'](x, *weights, **params)}.astype({x}.dtype)"
+    return f"{SHARED['cov'](x, *weights, **params)}.astype({_float_dtype(x)})"
 
 
 CALLS: dict[str, Spelling | None] = {
@@ -30,7 +36,7 @@ CALLS: dict[str, Spelling | None] = {
     **dict.fromkeys(("lu", "lu_factor", "householder_product")),
     # These three give doubles for any operand.
     "cov": _cov,
-    "corrcoef": "np.corrcoef({0}, rowvar={rowvar}, dtype={0}.dtype)",
+    "corrcoef": lambda x, rowvar: f"np.corrcoef({x}, rowvar={rowvar}, dtype={_float_dtype(x)})",
     "vander": SHARED["vander"] + ".astype({0}.dtype)",
     **dict.fromkeys(("solve_triangular", "cholesky_solve", "lu_solve", "tridiagonal_solve", "matrix_exp")),
 }

@@ -22,7 +22,7 @@ def _sort(name: str) -> Spelling:
 
 def _quantile(name: str) -> Spelling:
     def spelling(x: Arg, q: float | tuple[float, ...], axis: object, keepdims: bool, method: str) -> str:
-        integers = "int" in (x.dtype or "")
+        integers = "int" in (x.dtype or "") or x.dtype == "bool"
         if integers and method in SELECTING:
             raise Unsupported("such a quantile of integers is an integer")
         if isinstance(q, tuple) and x.dtype == "float16":

@@ -35,7 +35,7 @@ def _scan(name: str) -> Spelling:
 
 def _median(name: str) -> Spelling:
     def spelling(x: Arg, axis: int | tuple[int, ...] | None, keepdims: bool) -> str:
-        if "int" in (x.dtype or ""):
+        if "int" in (x.dtype or "") or x.dtype == "bool":
             raise Unsupported("the lower median of integers is an integer")
         if axis is None and not keepdims:
             return f"torch.{name}({x})"
