@@ -9,10 +9,11 @@ from difffuzz.oracle.elements import Elements
 from difffuzz.scopes.candidates import OF_VALUES, narrow_scope
 from difffuzz.scopes.facts import Key, operands, read
 from difffuzz.scopes.fit import SYMPTOM, Sample, fit
-from difffuzz.scopes.scope import NO_DIGIT_RIGHT, Scope
+from difffuzz.scopes.scope import NO_DIGIT_RIGHT, Condition, Scope
 
 MOST_PASSING = 0.15  # Of the ordinary samples, the share that may pass and yet lie in the scope.
 HALVINGS = 5
+UNUSUAL_VALUE = Condition("class", within="1..inf")
 
 
 def close_fit(
@@ -36,11 +37,22 @@ def close_fit(
         if control and _would_excuse(scope, control).any():
             scope = fit([*found, *samples, Sample(control, False)], candidates, untested)
         if not (_is_too_wide(scope, samples) or (control and _would_excuse(scope, control).any())):
-            return scope
+            return _without_ordinary_inputs(scope, [*found, *samples])
         samples = _nearer_half(found[0].elements, samples)
     scope = fit([*found, *samples], candidates, [*untested, *OF_VALUES])
     is_still_too_wide = control and _would_excuse(scope, control).any()
     return narrow_scope([each.elements for each in found]) if is_still_too_wide else scope
+
+
+def _without_ordinary_inputs(scope: Scope, samples: Sequence[Sample]) -> Scope:
+    """Add that a wrong number needs an unusual value, if only those failed and the scope would excuse others too."""
+    only_unusual = all(np.all(read(each.elements, UNUSUAL_VALUE.key)) for each in samples if each.fails)
+    if scope.ceiling < np.inf or not only_unusual:
+        return scope
+    passed = (each.elements for each in samples if not each.fails)
+    if any((_would_excuse(scope, each) & (read(each, UNUSUAL_VALUE.key) == 0)).any() for each in passed):
+        return Scope((*scope.conditions, UNUSUAL_VALUE), scope.error)
+    return scope
 
 
 def _spares_most_ordinary_inputs(samples: Sequence[Sample]) -> bool:

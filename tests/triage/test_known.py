@@ -158,3 +158,12 @@ def test_lost_digits_keep_their_ceiling_whatever_they_were_shrunk_from(lab, mine
     (failure,) = lab.examine(backend, case).verdict.discrepancies
     seen = element_of(case, replace(failure, got="-5.0"))
     assert measured_scope(Trial(lab, backend, case, failure), [seen], None).ceiling < 1e-3
+
+
+def test_a_bug_that_needs_a_subnormal_holds_no_ordinary_input(lab):
+    entry = shipped()["divide-complex-12f4ea"]
+    backend, case = lab.get(parse("numpy")), restore(entry.case, lab.catalogue)
+    measured = measured_scope(Trial(lab, backend, case, entry.discrepancy), [], None)
+    failure = Discrepancy("value", index=(0,), dtype="complex128", got="-1.0", want="1.0")
+    ordinary = element_of(build_case("divide", [np.array([0.5j])] * 2, {}), failure)
+    assert not any(scope.covers(ordinary).any() for scope in (entry.scope, measured))
