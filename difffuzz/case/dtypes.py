@@ -143,6 +143,8 @@ def bits(values: Array) -> Array:
 def ulp(values: Array, dtype: str) -> Array:
     """Return the spacing of `dtype` at these values, which are held in a type at least as wide."""
     form = FORMATS[dtype]
-    size = np.fmin(np.fmax(np.abs(values), form.normal), form.largest).astype(np.float64)
+    with np.errstate(all="ignore"):  # Long doubles are slow, so they are narrowed first.
+        size = np.abs(values).astype(np.float64) if np.iscomplexobj(values) else np.abs(np.asarray(values, np.float64))
+    size = np.minimum(np.fmax(size, form.normal), form.largest)
     power_of_two = np.asarray(np.asarray(size).view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
     return power_of_two * (2 * form.unit)

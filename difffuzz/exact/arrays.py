@@ -114,11 +114,20 @@ def between(low: Array, high: Array, arithmetic: Arithmetic) -> Ball:
     """Return the ball that covers every answer from `low` to `high`."""
     low, high = np.asarray(low, arithmetic.carrier), np.asarray(high, arithmetic.carrier)
     single = (low == high) | np.isnan(low)
-    radius = np.where(single, 0, np.abs(high / 2 - low / 2))
-    mid = np.where(single | np.isinf(radius), low, low / 2 + high / 2)
+    half_low, half_high = low / 2, high / 2
+    radius = np.where(single, 0, np.abs(half_high - half_low))
+    mid = np.where(single | np.isinf(radius), low, half_low + half_high)
     # An end that is tiny beside the other is lost in their mean.
     short = (mid - radius > np.minimum(low, high)) | (mid + radius < np.maximum(low, high))
-    return Ball(mid, np.where(short, radius + np.spacing(np.abs(mid) + radius), radius), arithmetic, signed=False)
+    if np.count_nonzero(short):
+        radius = np.where(short, radius + np.spacing(np.abs(mid) + radius), radius)
+    return Ball(mid, radius, arithmetic, signed=False)
+
+
+def zero_to_one(least: Array, most: Array, arithmetic: Arithmetic) -> Ball:
+    """Return what `between` does for two masks, of which the second covers the first: 0, 1, or anything between."""
+    radius = np.where(most & ~least, 0.5, 0)
+    return Ball(np.asarray(least + radius, arithmetic.carrier), radius, arithmetic, signed=False)
 
 
 def _summed(add: Callable[[Array], Array], x: Ball, terms: Array, error: Callable[[], Array] | None = None) -> Ball:
@@ -143,7 +152,8 @@ def _whole_in_each(x: Ball, any_in_each: Callable[[Array], Array]) -> Array:
 
 def _sizes(x: Ball) -> Array:
     """Return the largest magnitude in each ball, or 0 where it is not finite."""
-    return np.where(np.isfinite(x.mid), np.abs(x.mid) + x.spread, 0)
+    finite = np.isfinite(x.mid)
+    return x.outer_size() if everywhere(finite) else np.where(finite, x.outer_size(), 0)
 
 
 def _accumulated(
@@ -189,7 +199,7 @@ def running_total(x: Ball, axis: int) -> Ball:
     def back(g: Ball) -> Ball:
         return flip(running_total(flip(g, axis), axis), axis)
 
-    terms = np.cumsum(np.ones(x.shape), axis)
+    terms = np.indices(x.shape, sparse=True)[axis] + 1
     error = functools.partial(summation_orders.of_running_sum, x.mid, axis, x.math)
     return replace(_summed(lambda a: np.cumsum(a, axis), x, terms, error), parents=link((x, back)))
 
@@ -299,7 +309,7 @@ def largest(x: Ball, axis: Axes = None, keepdims: bool = False, sign: int = 1) -
         values = sign * x.mid
         in_reach = values + x.spread >= np.max(values - x.spread, axes, keepdims=True)
         alone = np.sum(in_reach, axes, keepdims=True) == 1
-        share = between(in_reach & alone, in_reach, x.math).undecided(np.isnan(values).any(axes, keepdims=True))
+        share = zero_to_one(in_reach & alone, in_reach, x.math).undecided(np.isnan(values).any(axes, keepdims=True))
         return reshape(g, kept_shape(x, axes)) * share
 
     rad = ZERO if x.exact else np.max(x.radii, axes, keepdims=keepdims)
@@ -311,7 +321,8 @@ def stored(x: Ball, arithmetic: Arithmetic | None = None) -> Ball:
     arithmetic = arithmetic or x.math
     if not arithmetic.floating or (x.exact and x.signed):
         return replace(x, math=arithmetic)
-    overflows = np.isfinite(x.mid) & (np.abs(x.mid) + x.spread > FORMATS[arithmetic.dtype].largest)
-    unsigned_zero = (x.mid == 0) & (not x.signed)
-    radius = np.where(overflows, np.inf, x.spread + unsigned_zero * x.math.tiny)
+    overflows = np.isfinite(x.mid) & (x.outer_size() > FORMATS[arithmetic.dtype].largest)
+    radius = np.where(overflows, np.inf, x.spread)
+    if not x.signed:  # A zero of either sign.
+        np.add(radius, x.math.tiny, out=radius, where=x.mid == 0)
     return Ball(x.mid, radius, arithmetic, signed=x.signed, parents=x.parents)

@@ -142,14 +142,18 @@ class Ball:
         """Return the radius that the next step sees, which includes this step's rounding."""
         if not self.unrounded or not self.math.floating:
             return self.rad
-        math, size = self.math, np.abs(self.mid) + self.rad
-        grown = np.asarray(self.rad + math.unit * size)
+        math, size = self.math, plus(np.abs(self.mid), self.rad)
+        grown = np.asarray(plus(math.unit * size, self.rad))
         np.add(grown, math.tiny, out=grown, where=size > 0)
         if everywhere(size < math.accumulator.largest):
             return grown
         grown = np.where(size > math.accumulator.largest, np.inf, grown)
         # Beside a complex infinity or NaN there may be a finite part, whose rounding is not followed.
         return np.where(np.isfinite(self.mid), grown, np.inf if math.dtype in COMPLEX else self.rad)
+
+    def outer_size(self) -> Array:
+        """Return the largest magnitude in each ball."""
+        return plus(np.abs(self.mid), self.spread)
 
     @property
     def exact(self) -> bool:
@@ -169,7 +173,7 @@ class Ball:
 
     def widened(self, extra: Array) -> Ball:
         """Add to the radius of each finite element."""
-        return replace(self, rad=self.rad + np.where(np.isfinite(self.mid), extra, 0))
+        return replace(self, rad=plus(np.where(np.isfinite(self.mid), extra, 0.0), self.rad))
 
     def undecided(self, where: Array) -> Ball:
         """Give these elements an infinite radius, so that no result is wrong there."""
@@ -220,6 +224,11 @@ class Ball:
 
     __radd__ = __add__
     __rmul__ = __mul__
+
+
+def plus(values: Array, radius: Array) -> Array:
+    """Add a radius, at no cost if it is `ZERO`."""
+    return values if radius is ZERO else values + radius
 
 
 def link(*edges: tuple[Ball, Pullback]) -> tuple[tuple[Ball, Pullback], ...] | None:
@@ -275,21 +284,27 @@ def _complex_step(result: Ball, function: Callable[[Any, Any], Any], a: Ball, b:
 
 
 def _sum_radius(a: Ball, b: Ball, mid: Array) -> Array:
-    return a.spread + b.spread
+    return b.spread if a.exact else plus(a.spread, b.spread)
 
 
 def _product_radius(a: Ball, b: Ball, mid: Array) -> Array:
-    return _past_specials(np.abs(a.mid) * b.spread + np.abs(b.mid) * a.spread + a.spread * b.spread, mid, a, b)
+    a, b = (b, a) if a.exact else (a, b)
+    radius = np.abs(b.mid) * a.spread if b.exact else np.abs(a.mid) * b.spread + b.outer_size() * a.spread
+    return _past_specials(radius, mid, a, b)
 
 
 def _quotient_radius(a: Ball, b: Ball, mid: Array) -> Array:
-    radius = (a.spread + np.abs(mid) * b.spread) / (np.abs(b.mid) - b.spread)
-    return _past_specials(radius if b.exact else np.where(b.sign_unknown, np.inf, radius), mid, a, b)
+    if b.exact:
+        return _past_specials(a.spread / np.abs(b.mid), mid, a, b)
+    radius = plus(np.abs(mid) * b.spread, a.spread) / (np.abs(b.mid) - b.spread)
+    return _past_specials(np.where(b.sign_unknown, np.inf, radius), mid, a, b)
 
 
 def _past_specials(radius: Array, mid: Array, a: Ball, b: Ball) -> Array:
     """Mend a radius at infinities and NaN, which are certain if the signs that led to them are."""
-    if everywhere(np.isfinite(radius)):
+    finite, lost = np.isfinite(mid), np.isnan(radius)
+    if np.count_nonzero(lost & finite):
+        radius = np.where(lost, np.inf, radius)
+    if everywhere(finite):
         return radius
-    special = np.where(a.sign_unknown | b.sign_unknown, np.inf, 0)
-    return np.where(np.isfinite(mid), np.where(np.isnan(radius), np.inf, radius), special)
+    return np.where(finite, radius, np.where(a.sign_unknown | b.sign_unknown, np.inf, 0))

@@ -11,7 +11,7 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, NARROW, Array, ulp
 from difffuzz.case.quick import replace
 from difffuzz.exact import precise
-from difffuzz.exact.arrays import between, where
+from difffuzz.exact.arrays import where, zero_to_one
 from difffuzz.exact.ball import ZERO, Arithmetic, Ball, Pullback, integer_radius, link
 from difffuzz.exact.pullback import stabilised
 
@@ -92,9 +92,11 @@ def in_mpmath(formula: Callable[[Any], Any], slope: Function | None = None) -> F
 
 def within(x: Ball, ulps: float) -> Ball:
     """Allow an error of so many ULP more."""
-    dtype = x.math.dtype
-    spacing = np.maximum(ulp(x.mid, dtype), x.math.tiny)
-    return x.widened((min(ulps, HALF_ULPS) if dtype in NARROW else ulps) * spacing + x.math.own_error * abs(x.mid))
+    math, spacing = x.math, ulp(x.mid, x.math.dtype)
+    if math.flush:
+        spacing = np.maximum(spacing, math.tiny)
+    allowed = (min(ulps, HALF_ULPS) if math.dtype in NARROW else ulps) * spacing
+    return x.widened(allowed + math.own_error * abs(x.mid) if math.own_error else allowed)
 
 
 def compare(test: Callable[[Any, Any], Array], a: Ball, b: Ball) -> Ball:
@@ -112,7 +114,7 @@ def step(x: Ball, edge: Ball | float = 0.0) -> Ball:
     """Return 0 below the edge and 1 above it. At the edge it is anything between, like the slope at a kink."""
     at = x.lift(edge)
     slack = x.spread + at.spread
-    return between(x.mid - slack > at.mid, x.mid + slack >= at.mid, x.math).undecided(np.isnan(x.mid - at.mid))
+    return zero_to_one(x.mid - slack > at.mid, x.mid + slack >= at.mid, x.math).undecided(np.isnan(x.mid - at.mid))
 
 
 def _one(x: Ball) -> Ball:

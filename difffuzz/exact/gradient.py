@@ -201,4 +201,4 @@ def _overflows(x: Ball, factor: int = 1) -> Array:
     """Mark the elements that may not be finite in their dtype, once multiplied by `factor`."""
     if not x.math.floating:
         return np.False_
-    return ~(np.abs(x.mid) + x.spread <= FORMATS[x.math.dtype].largest / factor)
+    return ~(x.outer_size() <= FORMATS[x.math.dtype].largest / factor)

@@ -12,7 +12,7 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, Array
 from difffuzz.case.quick import replace
 from difffuzz.exact import arrays, complexes
-from difffuzz.exact.ball import Arithmetic, Ball, depending, link, with_pullback
+from difffuzz.exact.ball import ZERO, Arithmetic, Ball, depending, link, with_pullback
 from difffuzz.exact.elimination import Eliminated, adjoint, eliminated, identity
 
 # The backward errors that LAPACK's tests pass, in n·u·‖A‖. Their thresholds are in TESTING/dtest.in, sep.in and svd.in.
@@ -24,8 +24,8 @@ MOST_STEPS = 2**26  # Of an elimination.
 
 def size(a: Array) -> Array:
     """Return the larger of the 1-norm and the ∞-norm, which is no less than the 2-norm."""
-    sizes = np.abs(a)
-    return np.maximum(sizes.sum(-1).max(-1, initial=0), sizes.sum(-2).max(-1, initial=0))[..., None, None]
+    sizes = np.abs(a.T, order="C")  # numpy reduces first axes much faster than short last ones.
+    return np.maximum(sizes.sum(0).max(0, initial=0), sizes.sum(1).max(0, initial=0)).T[..., None, None]
 
 
 def anywhere(mask: Array) -> Array:
@@ -84,7 +84,7 @@ def stack(a: Ball, square: bool = False) -> Stack:
         raise ValueError("it takes square matrices of floats" if square else "it takes matrices of floats")
     if a.mid.size * min(a.shape[-2:]) > MOST_STEPS:
         raise ValueError("the matrices are too large")
-    form, norm, blur = FORMATS[a.math.dtype], size(a.mid), size(a.radii)
+    form, norm, blur = FORMATS[a.math.dtype], size(a.mid), ZERO if a.exact else size(a.radii)
     least = (form.normal / form.unit) ** (0.25 if is_differentiated(a) else 1)
     unjudged = ~((norm + blur <= 1 / least) & ((norm >= least) | (norm == 0)))
     mid = np.where(unjudged, identity(a.mid), a.mid)
@@ -202,7 +202,7 @@ def product(*factors: Ball) -> Ball:
         return math.exactly(mid)
     form = FORMATS[math.dtype]
     roundings = sum(x.shape[-1] + 1 for x in factors[:-1]) * (4 if math.dtype in COMPLEX else 1)
-    sizes = [np.abs(x.mid) + x.spread for x in factors]
+    sizes = [x.outer_size() for x in factors]
     outer = _chained(sizes)
     inherited = 0 if all(x.exact for x in factors) else np.abs(outer - _chained([np.abs(x.mid) for x in factors]))
     gain = _chained([np.maximum(size(each), 1) for each in sizes])  # No part of the product is larger.

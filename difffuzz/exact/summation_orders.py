@@ -12,6 +12,7 @@ from difffuzz.exact.ball import Arithmetic
 TYPICAL = 0.42  # The RMS error of one rounding, as a share of the most that it can lose.
 LANES = (2, 16)  # The widths of vectorised sums.
 SCALINGS = 2  # Equal terms drift by an amount that depends on their last bits, so a few other factors are tried.
+MANY_SHORT_SUMS = 32  # For each of their terms. So many are faster in a loop over the terms.
 MOST_TERMS = 2**22  # Of a matrix product. Of a larger one, some elements stand for the rest.
 
 
@@ -64,29 +65,50 @@ def _worst(terms: Array, arithmetic: Arithmetic, running: bool) -> Array:
     accumulator = single if arithmetic.accumulator.digits < 53 else double
     terms, errors = terms / scale, []
     exact = np.cumsum(terms, -1) if running else terms.sum(-1)
-    for factor in 1, *np.random.default_rng(arithmetic.summation_order).uniform(0.5, 1, SCALINGS):
+    for factor in _factors(arithmetic.summation_order):
         rounded = (terms * factor).astype(accumulator)
         for partial in _partial_sums(rounded, every_order=factor == 1 and not running):
-            squares = np.square(np.abs(partial))
-            typical = np.sqrt(np.cumsum(squares, -1) if running else squares.sum(-1)) * TYPICAL
+            sizes = np.abs(partial) if partial.dtype.kind == "c" else partial
+            typical = np.sqrt(np.cumsum(np.square(sizes), -1) if running else np.einsum("...i,...i", sizes, sizes))
             error = (partial if running else partial[..., -1]).astype(terms.dtype) / factor - exact
-            errors += [error, typical * arithmetic.accumulator.unit / factor]
+            errors += [error, typical * TYPICAL * arithmetic.accumulator.unit / factor]
     return _largest(errors) * (scale if running else scale[..., 0])
+
+
+@functools.cache
+def _factors(seed: int) -> tuple[float, ...]:
+    return 1, *np.random.default_rng(seed).uniform(0.5, 1, SCALINGS)
 
 
 def _partial_sums(terms: Array, every_order: bool) -> Iterator[Array]:
     """Yield, for each order, all the sums that it rounds. The last is the total."""
-    yield np.cumsum(terms, -1)
+    yield _running_sums(terms, -1)
     if every_order:
-        yield np.cumsum(terms[..., ::-1], -1)
+        yield _running_sums(terms[..., ::-1], -1)
         for lanes in LANES:
-            padded = np.pad(terms, [(0, 0)] * (terms.ndim - 1) + [(0, -terms.shape[-1] % lanes)])
-            own = np.cumsum(padded.reshape(*terms.shape[:-1], -1, lanes), -2)
-            yield np.concatenate([own.reshape(padded.shape), np.cumsum(own[..., -1, :], -1)], -1)
+            padded = np.concatenate([terms, np.zeros((*terms.shape[:-1], -terms.shape[-1] % lanes), terms.dtype)], -1)
+            own = _running_sums(padded.reshape(*terms.shape[:-1], -1, lanes), -2)
+            yield np.concatenate([own.reshape(padded.shape), _running_sums(own[..., -1, :], -1)], -1)
+
+
+def _running_sums(terms: Array, axis: int) -> Array:
+    """Return `np.cumsum`, which is slow along a short axis."""
+    length = terms.shape[axis]
+    if terms.size < MANY_SHORT_SUMS * length**2:
+        return np.cumsum(terms, axis)
+    sums = terms.swapaxes(0, axis).copy()
+    for step in range(1, length):
+        sums[step] += sums[step - 1]
+    return sums.swapaxes(0, axis)
 
 
 def _largest(errors: list[Array]) -> Array:
-    return functools.reduce(lambda worst, each: np.where(np.abs(each) > np.abs(worst), each, worst), errors)
+    worst, most = errors[0], np.abs(errors[0])
+    for each in errors[1:]:
+        size = np.abs(each)
+        is_worse = size > most
+        worst, most = np.where(is_worse, each, worst), np.where(is_worse, size, most)
+    return worst
 
 
 def _signed(errors: Array, arithmetic: Arithmetic) -> Array:

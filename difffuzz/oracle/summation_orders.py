@@ -27,10 +27,12 @@ def sharpened(got: Array, expected: Expected, dtype: str, in_order: Callable[[in
     error = np.abs(got.reshape(rows, -1) - mid)
     judged = np.isfinite(error) & np.isfinite(rad)
     spacing = ulp(mid, dtype)
-    pooled = _pooled(spacing, judged)
-    # A bound that is wider than the answer decides nothing, however near the result is.
-    unsettled = (error > PLAINLY_SMALL * pooled) | (rad > _pooled(np.abs(mid), judged)) & (error > 0)
-    doubted = np.any(judged & unsettled & (rad > TIGHT * pooled), 1, keepdims=True)  # Each row is judged as if alone.
+    # Each row is judged as if alone. Pooling is slow and only lessens doubt, so it is left for the rows that have some.
+    size = np.abs(mid)
+    doubted = _doubted(error, rad, judged, spacing, size)
+    if (some := np.flatnonzero(doubted)).size:
+        pooled = (_pooled(each[some], judged[some]) for each in (spacing, size))
+        doubted[some] = _doubted(error[some], rad[some], judged[some], *pooled)
     if not doubted.any():
         return expected
     noise, tighter = np.zeros(error.shape), rad
@@ -49,6 +51,13 @@ def sharpened(got: Array, expected: Expected, dtype: str, in_order: Callable[[in
         if not doubted.any():
             break
     return replace(expected, rad=tighter.reshape(got.shape), noise=np.where(usable, noise, np.nan).reshape(got.shape))
+
+
+def _doubted(error: Array, rad: Array, judged: Array, spacing: Array, size: Array) -> Array:
+    """Mark the rows in which a narrower bound may change the verdict."""
+    # A bound that is wider than the answer decides nothing, however near the result is.
+    unsettled = (error > PLAINLY_SMALL * spacing) | (rad > size) & (error > 0)
+    return np.any(judged & unsettled & (rad > TIGHT * spacing), 1, keepdims=True)
 
 
 def too_wide(expected: Expected) -> Array:
@@ -76,5 +85,6 @@ def _rms(sizes: Array, among: Array) -> Array:
     """Return the RMS of each row."""
     sizes = np.where(among, sizes, 0)
     peak = sizes.max(1, keepdims=True, initial=0)
-    squares = np.square(sizes / np.where(peak > 0, peak, 1)).sum(1, keepdims=True)
+    shares = (sizes / np.where(peak > 0, peak, 1)).astype(np.float64, copy=False)
+    squares = np.vecdot(shares, shares)[:, None]
     return peak * np.sqrt(squares / np.maximum(among.sum(1, keepdims=True), 1))

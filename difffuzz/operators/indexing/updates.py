@@ -121,7 +121,7 @@ def _extremes(function: np.ufunc) -> Reduce:
             unsure = ~np.isfinite(mid[groups]) | (not terms.exact)
             # JAX keeps the old element's share and then takes it back, in one part for each update.
             updates = _counts(groups, count)[groups] - 1
-            part = arrays.between(best & alone, best, terms.math).widened(4 * updates * terms.math.unit)
+            part = arrays.zero_to_one(best & alone, best, terms.math).widened(4 * updates * terms.math.unit)
             return _handed_out(g, groups) * part.undecided(unsure)
 
         rad = ZERO if terms.exact else _by_group(np.maximum, groups, count)(terms.radii)

@@ -92,6 +92,7 @@ def area(x: Ball, **lengths: Any) -> Ball:
     return adaptive_avg_pool(x.ndim - 2, x, tuple(axis.length for axis in _axes(x.shape, **lengths)))
 
 
+@functools.lru_cache(6)  # Each row asks again, and for bytes the comparison does too.
 def _weights(
     math: Arithmetic, axis: ResizedAxis, kernel: Filter, corners: bool, blur: bool, repeat: bool
 ) -> tuple[Array, Ball]:
