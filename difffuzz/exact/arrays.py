@@ -73,6 +73,11 @@ def reshape(x: Ball, shape: Shape) -> Ball:
     return _moved(x, lambda a: a.reshape(shape), lambda g: reshape(g, x.shape))
 
 
+def with_rank(x: Ball, rank: int) -> Ball:
+    """Put in the axes of length 1 that broadcasting to this rank would, but after the rows of a case."""
+    return x if x.ndim == rank else reshape(x, (*x.rows, *(1,) * (rank - x.ndim), *x.row_shape))
+
+
 def swap_axes(x: Ball, first: int, second: int) -> Ball:
     """Swap two axes. As with `reshape`, and unlike `move`, the gradient comes back with no sum to round."""
     return _moved(x, lambda a: a.swapaxes(first, second), lambda g: swap_axes(g, first, second))

@@ -133,6 +133,11 @@ class Ball:
         return len(self.mid.shape)
 
     @property
+    def rows(self) -> Shape:
+        """Return the part of the shape that counts the rows of a case: one length, or none."""
+        return self.shape[: self.math.row_axes]
+
+    @property
     def row_shape(self) -> Shape:
         """Return the shape that one row of the case has."""
         return self.shape[self.math.row_axes :]

@@ -37,11 +37,9 @@ def stacked(*core_ranks: int) -> Reference:
 
 def _with_axes(x: Ball, count: int) -> Ball:
     """Insert axes of length 1 after the rows."""
-    if not count:
-        return x
-    if x.parents is not None:  # Alone, its gradient is a rounded sum over those axes, even if they have length 1.
+    if count and x.parents is not None:  # Alone, its gradient is a rounded sum over them, even if they have length 1.
         x.math.require_one_row()
-    return arrays.reshape(x, (x.shape[0], *(1,) * count, *x.shape[1:]))
+    return arrays.with_rank(x, x.ndim + count)
 
 
 broadcasting, on_matrices = stacked(0), stacked(2)

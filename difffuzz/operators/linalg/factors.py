@@ -126,7 +126,7 @@ def _imbalance(a: Array) -> Array:
     for _ in range(BALANCING_STEPS):
         now = sizes / scales * adjoint(scales)
         rows, columns = now.sum(-1)[..., None], now.sum(-2)[..., None]
-        scales = scales * np.where((rows > 0) & (columns > 0), rows / columns, 1) ** 0.25
+        scales = scales * np.sqrt(np.sqrt(np.where((rows > 0) & (columns > 0), rows / columns, 1)))
     return np.max(scales / adjoint(scales), matrices.MATRIX, keepdims=True, initial=1)
 
 

@@ -12,6 +12,7 @@ from difffuzz.exact import arrays
 from difffuzz.exact.ball import Ball, link
 from difffuzz.operators.elementwise.standard import identity
 from difffuzz.operators.nn.softmax import softmax
+from difffuzz.operators.rows import on_matrices
 
 
 def _maybe_scaled_first(x: Ball, scale: float) -> Ball:
@@ -82,6 +83,6 @@ OPERATORS = [
     Operator(
         "scaled_dot_product_attention", "attention", "attention", scaled_dot_product_attention, FLOATS, "float",
         {"is_causal": False, "scale": None},
-        derivatives=2, unpromoted=(3,), weight=14, aliases=("dot_product_attention", "sdpa"),
+        derivatives=2, unpromoted=(3,), weight=14, aliases=("dot_product_attention", "sdpa"), row_rule=on_matrices,
     )
 ]  # fmt: skip

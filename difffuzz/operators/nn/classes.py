@@ -6,7 +6,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import Array
 from difffuzz.case.operator import Part
-from difffuzz.exact.arrays import move, reshape, total
+from difffuzz.exact.arrays import move, reshape, total, with_rank
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.elementwise.parts import instead
 from difffuzz.operators.nn.criteria import (
@@ -29,8 +29,6 @@ def _classes_last(x: Ball, weight: Ball | None = None) -> Ball:
     scores = move(x, lambda a: np.moveaxis(a, min(x.math.row_axes + 1, a.ndim - 1), -1))
     if not scores.shape[-1] or (weight is not None and weight.row_shape != scores.shape[-1:]):
         raise ValueError("there must be a class, and one weight for each")
-    if weight is not None:  # It is looked up by class alone.
-        x.math.require_one_row()
     return scores
 
 
@@ -43,6 +41,19 @@ def _picked(scores: Ball, labels: Array) -> Ball:
     return move(scores, lambda a: np.take_along_axis(a, labels[..., None], -1)[..., 0])
 
 
+def _weights_of(labels: Array, weight: Ball | None) -> Ball | None:
+    """Look up the weight of each label's class."""
+    if weight is None:
+        return None
+    places = labels.reshape(*weight.rows, math.prod(labels.shape[len(weight.rows) :]))
+    return move(weight, lambda a: np.take_along_axis(a, places, -1).reshape(labels.shape))
+
+
+def _by_class(scores: Ball, weight: Ball | None) -> Ball:
+    """Scale the scores of each class by its weight."""
+    return stored(weighted(scores, weight and with_rank(weight, scores.ndim)))
+
+
 def _likelihood(
     logs: Ball, target: Ball, weight: Ball | None, ignore_index: int, reduction: str, smoothing: float = 0
 ) -> Ball:
@@ -50,10 +61,10 @@ def _likelihood(
     classes, labels = logs.shape[-1], _labels(target, logs.shape[:-1])
     ignored, outside = labels == ignore_index, (labels < 0) | (labels >= classes)
     labels = np.where(outside, 0, labels)
-    weights = weight and move(weight, lambda a: a[labels])
+    weights = _weights_of(labels, weight)
     losses = weighted(-_picked(logs, labels), weights)
     if smoothing:
-        spread = -total(stored(weighted(logs, weight)), -1)
+        spread = -total(_by_class(logs, weight), -1)
         losses = stored(losses) * (1 - smoothing) + spread * (smoothing / classes)
         losses = losses.widened(2 * logs.math.unit * np.abs(losses.mid))  # Each part may be reduced by itself.
     counted = instead(ignored, 0, weights or logs.lift(np.ones(labels.shape)))
@@ -85,7 +96,7 @@ def soft_cross_entropy(
     if label_smoothing:
         chances = stored(chances * (1 - label_smoothing) + label_smoothing / logs.shape[-1])
     terms = (logs * chances).undecided(np.isinf(logs.mid) & (chances.mid == 0))  # NaN, or 0 by convention.
-    terms = -stored(weighted(terms, weight))
+    terms = -_by_class(terms, weight)
     if reduction == "mean":
         return averaged(row_total(terms), math.prod(logs.row_shape[:-1]))
     return total(terms, -1) if reduction == "none" else reduced(terms, reduction)
@@ -111,7 +122,7 @@ def multi_margin_loss(
     outside = (labels < 0) | (labels >= classes)
     labels = np.where(outside, 0, labels)[..., None]
     gaps = _shortfall(margin, move(x, lambda a: np.take_along_axis(a, labels, -1)), x)
-    terms = weighted(gaps * gaps if p == 2 else gaps, weight and move(weight, lambda a: a[labels]))
+    terms = weighted(gaps * gaps if p == 2 else gaps, _weights_of(labels, weight))
     losses = averaged(total(stored(instead(labels == np.arange(classes), 0, terms)), -1), classes)
     return undefined_with(reduced(losses, reduction), outside)
 

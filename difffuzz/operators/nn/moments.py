@@ -108,6 +108,6 @@ def affine(normal: Ball, x: Ball, moments: Moments, weight: Ball | None, bias: B
         underflows = (scale < form.normal) & (weight is not None and weight.mid != 0)
         return x.lift(np.zeros(x.shape)).widened(np.where(underflows, _underflow(x) * np.abs(g.mid), 0))
 
-    if not np.any(scale < form.normal):
+    if result.parents is None or not x.math.branches_on(scale < form.normal):
         return result
     return replace(result, parents=link((result, lambda g: g), (x, underflow)))

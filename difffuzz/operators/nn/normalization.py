@@ -13,6 +13,7 @@ from difffuzz.exact.arrays import reshape
 from difffuzz.exact.ball import Ball
 from difffuzz.operators.nn import activations
 from difffuzz.operators.nn.moments import Moments, affine, inverse_deviation, standardize
+from difffuzz.operators.rows import unchanged
 from difffuzz.operators.validate import require
 
 FUSED: dict[str, Callable[[Ball], Ball]] = {
@@ -22,11 +23,11 @@ FUSED: dict[str, Callable[[Ball], Ball]] = {
 }
 
 
-def _spread(parameter: Ball | None, shape: Shape, over: Shape) -> Ball | None:
-    """Check that a parameter has `shape`, and reshape it to broadcast against the input."""
-    if parameter is not None and parameter.shape != shape:
+def _spread(parameter: Ball | None, shape: Shape, over: Shape, x: Ball) -> Ball | None:
+    """Check that a parameter has `shape`, and give it the last axes `over`, to broadcast against `x`."""
+    if parameter is not None and parameter.row_shape != shape:
         raise ValueError(f"a parameter has shape {parameter.shape}, where the input needs {shape}")
-    return parameter and reshape(parameter, over)
+    return parameter and arrays.with_rank(reshape(parameter, (*x.rows, *over)), x.ndim)
 
 
 def _over_last_axes(
@@ -34,10 +35,10 @@ def _over_last_axes(
 ) -> Ball:
     """Normalise over the given shape, or else over that of the weight or bias, or else over the last axis."""
     parameter = weight or bias
-    shape = (given,) if isinstance(given, int) else given or (parameter.shape if parameter else x.shape[-1:])
+    shape = (given,) if isinstance(given, int) else given or (parameter.row_shape if parameter else x.shape[-1:])
     require(shape and x.shape[-len(shape) :] == shape, f"the input's shape {x.shape} does not end in {shape}")
     normal, moments = standardize(x, tuple(range(-len(shape), 0)), eps, centred)
-    return affine(normal, x, moments, _spread(weight, shape, shape), _spread(bias, shape, shape))
+    return affine(normal, x, moments, _spread(weight, shape, shape, x), _spread(bias, shape, shape, x))
 
 
 def layer_norm(
@@ -51,12 +52,13 @@ def rms_norm(x: Ball, weight: Ball | None = None, *, normalized_shape: int | Sha
 
 
 def group_norm(x: Ball, weight: Ball | None = None, bias: Ball | None = None, *, num_groups: int, eps: float) -> Ball:
-    if x.ndim < 2 or not 0 < num_groups <= max(x.shape[1], 1) or x.shape[1] % num_groups:
-        raise ValueError(f"the channels of shape {x.shape} do not make {num_groups} groups")
-    channels = (num_groups, x.shape[1] // num_groups)
-    grouped = reshape(x, (x.shape[0], *channels, math.prod(x.shape[2:])))
-    normal, moments = standardize(grouped, (2, 3), eps)
-    weight, bias = (_spread(each, x.shape[1:2], (*channels, 1)) for each in (weight, bias))
+    shape = x.row_shape
+    if len(shape) < 2 or not 0 < num_groups <= max(shape[1], 1) or shape[1] % num_groups:
+        raise ValueError(f"the channels of shape {shape} do not make {num_groups} groups")
+    channels = (num_groups, shape[1] // num_groups)
+    grouped = reshape(x, (*x.rows, shape[0], *channels, math.prod(shape[2:])))
+    normal, moments = standardize(grouped, (-2, -1), eps)
+    weight, bias = (_spread(each, shape[1:2], (*channels, 1), grouped) for each in (weight, bias))
     return reshape(affine(normal, grouped, moments, weight, bias), x.shape)
 
 
@@ -99,26 +101,26 @@ def batch_norm(
     Statistics are per channel if `spatial`, and otherwise per activation, over the batch axis alone. With
     `inverse_variance`, inference takes `running_var` for 1 / sqrt(variance + eps), as MIOpen and cuDNN save it.
     """
-    if x.ndim < 2 or (running_mean is None) != (running_var is None) or (training and inverse_variance):
+    if len(x.row_shape) < 2 or (running_mean is None) != (running_var is None) or (training and inverse_variance):
         raise ValueError("it takes a batch of channels, both statistics or neither, and an inverse only in inference")
     require(activation in (None, *FUSED), f"activation must be one of {', '.join(FUSED)}")
-    axes, shape = ((0, *range(2, x.ndim)), x.shape[1:2]) if spatial else ((0,), x.shape[1:])
-    kept = arrays.kept_shape(x, axes)
-    mean, variance, weight, bias = (_spread(each, shape, kept) for each in (running_mean, running_var, weight, bias))
+    batch, _, *image = arrays.axes_in_a_row(x)
+    axes, shape = ((batch, *image), x.row_shape[1:2]) if spatial else ((batch,), x.row_shape[1:])
+    kept = arrays.kept_shape(x, axes)[batch:]
+    mean, variance, weight, bias = (_spread(each, shape, kept, x) for each in (running_mean, running_var, weight, bias))
     normal, moments, statistics = (
         _train(x, axes, mean, variance, momentum, eps) if training else _infer(x, mean, variance, inverse_variance, eps)
     )
     result = affine(normal, x, moments, weight, bias)
     if activation:  # Unless the two share a kernel, what is between them is stored, and may overflow.
         result = FUSED[activation](arrays.stored(result))
-    return result, *(reshape(each, shape).either_zero() for each in statistics)
+    return result, *(reshape(each, (*x.rows, *shape)).either_zero() for each in statistics)
 
 
 def _operator(reference: Callable[..., Any], params: dict[str, Any], **fields: Any) -> Operator:
     name, params = reference.__name__, {**params, "eps": 1e-5}
-    return Operator(
-        name, "normalization", name, reference, FLOATS, "float", params, mixed_precision=True, derivatives=2, **fields
-    )
+    fields = {"mixed_precision": True, "derivatives": 2, "row_rule": unchanged, **fields}
+    return Operator(name, "normalization", name, reference, FLOATS, "float", params, **fields)
 
 
 BATCH = {"training": False, "momentum": 0.1, "spatial": True, "inverse_variance": False, "activation": None}
