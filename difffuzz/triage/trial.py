@@ -1,12 +1,13 @@
 """A failure that is being studied, and the means to run variations of it."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from difffuzz.backends.client import Backend
 from difffuzz.case.model import Case, Outcome
 from difffuzz.operators.evaluate import InvalidCall
-from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.shrink.sameness import preserved
 from difffuzz.triage.lab import Lab
 
@@ -42,10 +43,17 @@ class Trial:
     def same_failure(self, case: Case, found: Sequence[Discrepancy], loosely: bool = False) -> Discrepancy | None:
         """Return the trial's failure, if it is among those `found` in a variation.
 
-        A known bug that needs earlier calls is recognised only in a case that has them, so it may prove to be one.
+        It may prove to be a known bug in two ways. One that needs earlier calls is recognised only in a case that has
+        them. And the very same wrong value may have become known since it was seen.
         """
-        late = [each.known for each in found if each.known and self.lab.known.needs_earlier_calls(each.known)]
-        goals = (replace(self.failure, known=key) for key in (self.failure.known, *late))
+        own, known = self.failure, self.lab.known
+        value_of = operator.attrgetter("output", "index", "total", "got", "want")
+
+        def is_the_same_value(other: Discrepancy) -> bool:
+            return own.kind in WRONG_VALUE and value_of(other) == value_of(own)
+
+        keys = [f.known for f in found if f.known and (known.needs_earlier_calls(f.known) or is_the_same_value(f))]
+        goals = (replace(own, known=key) for key in (own.known, *keys))
         return next(filter(None, (preserved(goal, case, found, loosely) for goal in goals)), None)
 
     def prepare_worker(self, case: Case) -> None:

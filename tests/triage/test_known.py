@@ -26,8 +26,8 @@ calls = itertools.count()
 def mine(x): return {result}
 def slope(function, args, positions, cotangent): return [{slope}]
 adapter = difffuzz.Adapter(
-    name="mine", version="2", load="{{data}}", calls={{"{op}": "mine({{0}})"}}, dtypes=("float32", "float64"),
-    derivatives=("slope",),
+    name="mine", version="2", load="{{data}}", calls={{"{op}": "mine({{0}})"}},
+    dtypes=("float16", "float32", "float64"), derivatives=("slope",),
 )
 """
 ONE = np.ones(1, "float32")
@@ -167,3 +167,12 @@ def test_a_bug_that_needs_a_subnormal_holds_no_ordinary_input(lab):
     failure = Discrepancy("value", index=(0,), dtype="complex128", got="-1.0", want="1.0")
     ordinary = element_of(build_case("divide", [np.array([0.5j])] * 2, {}), failure)
     assert not any(scope.covers(ordinary).any() for scope in (entry.scope, measured))
+
+
+def test_a_suspect_that_has_become_known_while_it_waited_is_that_bug(lab, mine):
+    backend = mine("np.cumsum(x, dtype=x.dtype)[-1]", "sum")
+    case = build_case("sum", [np.ones(8192, "float16")], {})
+    (failure,) = lab.examine(backend, case).verdict.discrepancies
+    entry = found(lab, backend, np.ones(4096, "float16"), "sum")
+    assert entry.scope.conditions[-1].fact == "model"  # Only judging the result again can tell whether that holds.
+    assert Investigator(lab, [backend]).investigate(Suspect(backend, case, failure)) == entry
