@@ -69,3 +69,17 @@ def test_each_library_may_follow_its_own_rule(backend, library, name, operands):
     ((outcome, verdict),) = examine(backend(library), References(build_case(name, operands, {})))
     assert outcome.status == "returned"
     assert [each for each in verdict.discrepancies if not each.policy] == []
+
+
+def test_a_complex_convolution_may_overflow_in_three_real_products():
+    x = np.array([[2e38 + 2e38j, 1e30 + 1e30j]], "complex64")
+    (result,) = evaluate(build_case("conv1d", [x, np.ones((1, 1, 1), "complex64")], {}), Reading("complex64"))
+    assert np.isfinite(result.rad).ravel().tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "params"), [("torch", "lu", {}), ("numpy", "sigmoid", {}), ("jax", "vector_norm", {"ord": 1})]
+)
+def test_a_spelling_that_would_keep_integers_is_skipped(backend, library, name, params):
+    (outcome,) = backend(library).run(build_case(name, [np.ones((0, 2), "int32")], params))
+    assert outcome.status == "skipped"

@@ -91,13 +91,23 @@ def _leaves_range(x: Ball, alpha: float, axis: int) -> Array:
     return np.any(outside & (sizes > 0), axis, keepdims=True)
 
 
+def _overflows_in_three_products(a: Ball, b: Ball) -> Array:
+    """Mark where a complex product may overflow if it is taken as three real ones, as torch's convolutions do.
+
+    One of those multiplies the sums of the real and imaginary parts, and the other two are then subtracted from it.
+    """
+    left, right = _magnitudes(a), _magnitudes(b)
+    largest = np.maximum(left.max(-1, keepdims=True, initial=0), right.max(-2, keepdims=True, initial=0))
+    return ~(np.maximum(np.sqrt(2) * largest, 3 * (left @ right)) <= a.math.accumulator.largest)
+
+
 def gemm(a: Ball, b: Ball, c: Ball | None = None, alpha: float = 1, beta: float = 1, parts: int = 1) -> Ball:
     """Return alpha * (a @ b) + beta * c, for stacks of matrices. The contraction may be `parts` separate products."""
     product = arrays.matmul(a, b)
     result = _blended(_scaled(product, alpha), c, beta)
     added = [] if c is None or beta == 0 else [c]
     if a.math.dtype in COMPLEX:  # A kernel may multiply by a complex 1, which spreads one part's NaN to the other.
-        result = result.undecided(~np.isfinite(result.mid))
+        result = result.undecided(~np.isfinite(result.mid) | _overflows_in_three_products(a, b))
     if not a.math.floating or (alpha == parts == 1 and not added):
         return result
     sizes = abs(alpha) * (_magnitudes(a) @ _magnitudes(b)) + sum(abs(beta) * _magnitudes(x) for x in added)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from difffuzz.backends.adapter import Arg, Spelling
+from difffuzz.backends.adapter import Arg, Spelling, Unsupported
 from difffuzz.backends.adapters.shared import linalg as shared
+
+SHARED = shared.calls("jnp")
 
 
 def _cholesky(x: Arg, upper: bool, symmetrize: bool) -> str:
@@ -43,8 +45,15 @@ def _cholesky_solve(c: Arg, b: Arg, upper: bool, masked: bool) -> str:
     return f"jax.scipy.linalg.cho_solve(({shared.triangle('jnp', c, upper, masked)}, {not upper}), {b})"
 
 
+def _vector_norm(x: Arg, axis: object, keepdims: bool, ord: float | str) -> str:
+    if shared.is_integral(x) and ord in (0, 1, "inf", "neg_inf"):
+        raise Unsupported("such a norm of integers is an integer")
+    return str(SHARED["vector_norm"](x, axis, keepdims, ord))
+
+
 CALLS: dict[str, Spelling | None] = {
-    **shared.calls("jnp"),
+    **SHARED,
+    "vector_norm": _vector_norm,
     **{name: f"jnp.linalg.{name}" for name in ("qr", "svd", "svdvals", "eigvals")},
     **{name: _by_triangle(name) for name in ("eigh", "eigvalsh")},
     "lu": _lu,

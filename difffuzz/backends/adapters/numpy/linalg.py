@@ -6,7 +6,6 @@ from typing import Any
 
 from difffuzz.backends.adapter import Arg, Spelling
 from difffuzz.backends.adapters.shared import linalg as shared
-from difffuzz.case.dtypes import BOOL, INTEGERS
 
 SHARED = shared.calls("np")
 
@@ -17,7 +16,7 @@ def _cholesky(x: Arg, upper: bool, symmetrize: bool) -> str:
 
 def _float_dtype(x: Arg) -> str:
     """Spell the dtype that statistics of `x` should have: its own, or float64 for integers and bool."""
-    return "np.float64" if x.dtype in INTEGERS + BOOL else f"{x}.dtype"
+    return "np.float64" if shared.is_integral(x) else f"{x}.dtype"
 
 
 def _cov(x: Arg, *weights: Arg | None, **params: Any) -> str:

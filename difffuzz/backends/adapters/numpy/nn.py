@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.backends.adapter import Arg, Spelling, Unsupported
+from difffuzz.backends.adapter import Spelling
 from difffuzz.backends.adapters.shared import nn as shared
 from difffuzz.backends.adapters.shared import only_with
-from difffuzz.case.dtypes import BOOL, INTEGERS
+from difffuzz.backends.adapters.shared.linalg import of_floats
 
 
 def like(x: Any, number: float) -> Any:
@@ -32,18 +32,12 @@ def shifted_log_softmax(x: Any, axis: int) -> Any:
     return (shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))).astype(x.dtype)
 
 
-def _sigmoid(x: Arg) -> str:
-    if x.dtype in INTEGERS + BOOL:
-        raise Unsupported("the formula is for floats")
-    return f"np.reciprocal(like({x}, 1) + np.exp(-{x}))"
-
-
 CALLS: dict[str, Spelling | None] = {
     **dict.fromkeys(shared.WINDOWED),
     **dict.fromkeys(("gelu", "silu", "hardswish", "logsumexp")),
     **dict.fromkeys(("layer_norm", "rms_norm", "group_norm", "batch_norm", "scaled_dot_product_attention")),
     "relu": "np.maximum({0}, like({0}, 0))",
-    "sigmoid": _sigmoid,
+    "sigmoid": of_floats("np.reciprocal(like({0}, 1) + np.exp(-{0}))"),
     "softplus": only_with("np.logaddexp({0}, like({0}, 0))", "softplus has no beta", beta=1),
     "elu": "np.where({0} > 0, {0}, like({0}, {alpha}) * np.expm1({0}))",
     "leaky_relu": "np.where({0} > 0, {0}, like({0}, {negative_slope}) * {0})",

@@ -5,6 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 from difffuzz.backends.adapter import Arg, Spelling, Unsupported
+from difffuzz.case.dtypes import BOOL, INTEGERS
+
+
+def is_integral(x: Arg) -> bool:
+    """Say whether an operand is known to hold integers or bool."""
+    return x.dtype in INTEGERS + BOOL
+
+
+def of_floats(template: str) -> Spelling:
+    """Spell a function of one operand that is meant only for floats, but does not always refuse others."""
+
+    def spelling(x: Arg) -> str:
+        if is_integral(x):
+            raise Unsupported("it is only for floats")
+        return template.format(x)
+
+    return spelling
 
 
 def symmetrized(x: Arg, symmetrize: bool) -> str:

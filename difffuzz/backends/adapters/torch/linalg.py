@@ -59,14 +59,14 @@ CALLS: dict[str, Spelling | None] = {
     "trace": _trace,
     "op_tensor": shared.affine_calls("torch")["op_tensor"],
     "linear": "F.linear",
-    **{
-        name: f"torch.linalg.{name}" for name in ("qr", "svd", "svdvals", "eig", "eigvals", "lu", "householder_product")
-    },
+    **{name: f"torch.linalg.{name}" for name in ("qr", "svd", "svdvals", "eig", "eigvals", "householder_product")},
     **{name: shared.by_triangle(f"torch.linalg.{name}") for name in ("eigh", "eigvalsh")},
     "cholesky": lambda x, upper, symmetrize: (
         f"torch.linalg.cholesky({shared.symmetrized(x, symmetrize)}, upper={upper})"
     ),
-    "lu_factor": "(lambda lu, pivots: (lu, pivots - 1))(*torch.linalg.lu_factor({0}))",  # It counts rows from 1.
+    "lu": shared.of_floats("torch.linalg.lu({0})"),
+    # It counts rows from 1.
+    "lu_factor": shared.of_floats("(lambda lu, pivots: (lu, pivots - 1))(*torch.linalg.lu_factor({0}))"),
     **shared.common("torch"),
     **{name: f"torch.linalg.{name}" for name in ("pinv", "matrix_exp")},
     "solve": _solve,
