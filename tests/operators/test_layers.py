@@ -95,12 +95,24 @@ def looped_pool(name, x, shape, kernel_size=0, stride=None, padding=0, dilation=
     return result
 
 
+def as_a_plain_convolution(x, w, padding, input_dilation, **params):
+    """Spread the input of a padded convolution out. The loop needs only the padding before each axis."""
+    gaps = np.broadcast_to(input_dilation, w.ndim - 2)
+    spread = np.zeros((*x.shape[:2], *((np.array(x.shape[2:]) - 1) * gaps + 1)))
+    spread[(..., *(slice(None, None, gap) for gap in gaps))] = x
+    return spread, {**params, "padding": [before for before, _ in padding]}
+
+
 @each("convolution")
 def test_convolutions_match_a_loop(op):
-    for (x, w, bias), params in small_calls(op, 6):
-        got = reference(op.name, x, w, bias, **params)
+    for (x, w, *bias), params in small_calls(op, 6):
+        got = reference(op.name, x, w, *bias, **params)
         x, got = (x, got) if x.ndim == w.ndim else (x[None], got[None])
-        np.testing.assert_allclose(got, looped_convolution(x, w, bias, got.shape, **params), atol=1e-12)
+        if op.draw == "padded_conv":
+            if isinstance(params["padding"], str):  # `test_wider_calls.py` has those.
+                continue
+            (x, params), bias = as_a_plain_convolution(x, w, **params), [None]
+        np.testing.assert_allclose(got, looped_convolution(x, w, *bias, got.shape, **params), atol=1e-12)
 
 
 @each("pooling")
@@ -131,10 +143,11 @@ def test_gradients_match_finite_differences(op):
 
 
 @each()
-def test_torch_takes_the_drawn_calls_and_agrees(backend, op):
+def test_a_library_takes_the_drawn_calls_and_agrees(backend, op):
+    library = backend("torch" if backend("torch").traits.spells(op.name) else "jax")
     for step in small_steps(op, 8, "float32", 300):
         if (step.params.get("step") or 1) > 0:
-            ((outcome, verdict),) = examine(backend("torch"), References(Expander(2).expand(Template((step,)), 1)))
+            ((outcome, verdict),) = examine(library, References(Expander(2).expand(Template((step,)), 1)))
             assert (outcome.status, verdict.discrepancies) == ("returned", [])
 
 
