@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS
+from difffuzz.case.layouts import IMAGE_LAYOUTS, LAYOUTS
 from difffuzz.case.model import Form
 from difffuzz.case.operator import Operator
 from difffuzz.strategies.families.lookup import draw_function
-from difffuzz.strategies.layouts import IMAGE_LAYOUTS, LAYOUTS
 from difffuzz.strategies.template import Pick, Slot, Step, Template, one_in
+from difffuzz.strategies.transforms import LONE, NESTED, nests
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class CallSupport:
 
     views: bool = True  # Strided arrays, and writes to them.
     derivatives: int = 0  # The highest order.
+    transforms: bool = False
 
 
 def plain_call(pick: Pick, op: Operator, dtype: str) -> Template:
@@ -38,18 +40,27 @@ def resized(pick: Pick, template: Template) -> Template:
 
 
 def choose_form_and_layouts(pick: Pick, template: Template, support: CallSupport) -> Template:
-    """Return the template with a random call form, order of gradient and layouts."""
+    """Return the template with a random order of gradient or transforms, call form and layouts."""
     last, slots, gradient = template.steps[-1], template.slots, 0
     takes_floats = any(slot.dtype in FLOATS and not slot.scalar for slot in slots)
     if takes_floats and last.params.get("dtype") in (None, *FLOATS):
         highest = min(support.derivatives, *(plain_orders(each.operator) for each in template.steps))
         gradient = min(pick((0, 0, 0, 0, 0, 0, 1, 1, 2)), highest)
-    form = pick(_forms(last, writes=support.views and not gradient and len(template.steps) == 1))
+    if support.transforms and len(template.steps) == 1 and not gradient and one_in(pick, 10):
+        possible = nests(last.operator, slots[0].dtype, LONE * 3 + NESTED)
+        template = replace(template, nest=pick(possible or [()]))
+    return with_any_arrangement(pick, replace(template, gradient=gradient), support.views)
+
+
+def with_any_arrangement(pick: Pick, template: Template, views: bool) -> Template:
+    """Return the template with a random call form and, if the backends have `views`, random layouts."""
+    slots, is_plain = template.slots, not (template.gradient or template.nest)
+    form = pick(_forms(template.steps[-1], writes=views and is_plain and len(template.steps) == 1))
     options: tuple[str, ...] = LAYOUTS
     if any(len(slot.shape) in (4, 5) for slot in slots):
         options += IMAGE_LAYOUTS
-    layouts = tuple(pick(options) for _ in range(len(slots) + 1)) if support.views else ()
-    return replace(template, form=form, layouts=layouts, gradient=gradient, overwrites=one_in(pick, 6))
+    layouts = tuple(pick(options) for _ in range(len(slots) + 1)) if views else ()
+    return replace(template, form="function" if template.nest else form, layouts=layouts, overwrites=one_in(pick, 6))
 
 
 def plain_orders(op: Operator) -> int:
@@ -75,12 +86,18 @@ def _forms(step: Step, writes: bool) -> list[Form]:
     return forms
 
 
+def promoted_slots(step: Step) -> list[Slot]:
+    """Return the distinct operands that are data, and not masks, indices or the like."""
+    args = (arg for place, arg in enumerate(step.args) if place not in step.operator.unpromoted)
+    return list(dict.fromkeys(arg for arg in args if isinstance(arg, Slot)))
+
+
 def common_dtype(step: Step) -> str | None:
     """Return the result's dtype, or None if the operands leave room for frameworks to promote differently."""
     op = step.operator
     if op.creates:
         return str(step.params["dtype"])
-    slots = [arg for i, arg in enumerate(step.args) if isinstance(arg, Slot) and i not in op.unpromoted]
+    slots = promoted_slots(step)
     dtypes = {slot.dtype for slot in slots if slot.scalar != "python"}
     number_dtypes = {slot.dtype for slot in slots if slot.scalar == "python"}
     if len(dtypes) != 1:

@@ -7,31 +7,42 @@ import contextlib
 import itertools
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, FORMATS, INTEGERS, Array, cast
-from difffuzz.case.edit import CANARY, buffer_for, rebuffer, repoint, with_call, with_fixed_scalars
+from difffuzz.case.dtypes import FLOATS, INTEGERS, Array, cast
+from difffuzz.case.edit import (
+    GUARD,
+    buffer_for,
+    rebuffer,
+    repoint,
+    stale_value,
+    with_call,
+    with_fixed_scalars,
+    with_out,
+)
+from difffuzz.case.layouts import lay_out
 from difffuzz.case.model import Call, Case, Data, Shape, View
 from difffuzz.case.nesting import Seeds, with_gradient
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate, result_of
 from difffuzz.strategies import values
-from difffuzz.strategies.calls import common_dtype
-from difffuzz.strategies.layouts import lay_out
+from difffuzz.strategies.calls import common_dtype, promoted_slots
 from difffuzz.strategies.template import Slot, Template, one_in
 from difffuzz.strategies.transforms import transformed
+from difffuzz.strategies.tuning import FEW_ROWS
 
 SUMMED_EVERY = 4  # One row in so many has a cotangent of ones, as if the result had been summed.
-GUARD = 4  # Elements after the end of a strided array that is written. They hold `CANARY`, to show a stray write.
 Block = tuple[int, values.Recipe]  # A number of rows, and the recipe that fills them.
 
 
 class Expander:
     """Fills templates with values. All its choices follow from the seed."""
 
-    def __init__(self, seed: int, writes: bool = True) -> None:
+    def __init__(self, seed: int, writes: bool = True, repeats: bool = False) -> None:
         self.writes = writes  # Whether the backends can write a result into an operand.
+        self.repeats = repeats  # Whether some cases get a last row that a rearrangement can give a stride of 0.
         self._random = random.Random(seed)
         self.pick = self._random.choice
         self.rng = np.random.default_rng(seed)
@@ -48,15 +59,17 @@ class Expander:
     def cover(self, template: Template, rows: int | None = None, shortcuts: bool = False) -> Case:
         """Fill the template with a row for each class of value, or with exactly `rows` rows.
 
-        With `shortcuts`, a call that has an operand of one element gets extra rows. In them, that operand takes numbers
-        that have a fast path, such as 0 and 1, and the larger operands take special values.
+        `shortcuts` asks for the extra rows that a call with an operand of one element, or with two dtypes, needs.
         """
         classes = values.EVERY if template.is_one_elementwise_call else values.CLASSES
-        blocks = [(1, recipe) for recipe in classes[:rows]]
+        if rows and rows < len(classes):
+            classes = (*classes[: rows - 1], self.pick(classes[rows - 1 :]))
+        blocks = [(1, recipe) for recipe in classes]
         blocks += [(1, values.special)] * ((rows or 0) - len(blocks))
-        if shortcuts and template.has_lone_operand:
-            return self._case(template, blocks, len(values.FAST_PATHS) if template.is_one_elementwise_call else 3)
-        return self._case(template, blocks)
+        if not shortcuts:
+            return self._case(template, blocks)
+        count = len(values.FAST_PATHS) if template.is_one_elementwise_call else FEW_ROWS
+        return self._case(template, blocks, self._shortcuts(template, count))
 
     def small_case(self, template: Template, few_values: bool, ample: bool) -> Case:
         """Fill a small call with a row for each class of value, or for `few_values` with a few moderate rows.
@@ -71,19 +84,20 @@ class Expander:
             recipes = [*(values.FINITE if ample else self._random.sample(values.FINITE, 6)), self.pick(values.EXTREME)]
         else:
             recipes = [*values.FINITE, *values.EXTREME] * (2 if ample else 1)
-        shortcuts = 3 if template.has_lone_operand and not (few_values or is_derivative) else 0
+        shortcuts = () if few_values or is_derivative else self._shortcuts(template, FEW_ROWS)
         return self._case(template, [(1, each) for each in (values.ordinary, *recipes)], shortcuts)
 
-    def rearrange(self, template: Template, plain: Case) -> Case:
-        """Return the packed case `plain` in the template's layouts and call form, which must not change its result."""
-        new_arrays = {}
-        for number, old in enumerate(plain.views):
-            view = self._view(template, number, old.shape, written=False)
-            new_arrays[old] = view, buffer_for(view, Data(plain.dtype_of(old), plain.read(old)))
-        return rebuffer(plain, new_arrays) if plain.gradient else self._finish(template, rebuffer(plain, new_arrays))
+    def _shortcuts(self, template: Template, count: int) -> list[Block]:
+        """Return up to `count` rows that try fast paths, and as many around the limits of dtypes that are mixed."""
+        blocks: list[Block] = [(count, values.fast_paths_and_specials)] if template.has_lone_operand else []
+        dtypes = {slot.dtype for slot in promoted_slots(template.steps[-1])}
+        if len(dtypes) > 1:
+            edges = sorted({edge for dtype in dtypes for edge in values.edges(dtype)})
+            blocks += [(1, values.around(each)) for each in self._random.sample(edges, min(count, len(edges)))]
+        return blocks
 
-    def _case(self, template: Template, blocks: list[Block], shortcuts: int = 0) -> Case:
-        """Build the case from these blocks of rows, and `shortcuts` more rows that try fast paths."""
+    def _case(self, template: Template, blocks: list[Block], shortcuts: Sequence[Block] = ()) -> Case:
+        """Build the case from these blocks of rows. In the `shortcuts`, all operands keep to the block's recipe."""
         with np.errstate(all="ignore"):
             case = self._inputs(replace(template, layouts=()) if template.nest else template, blocks, shortcuts)
             if case.call.operator.ragged:  # Its result's shape depends on the values, so rows could disagree on it.
@@ -127,10 +141,10 @@ class Expander:
     def _seed(self, shape: Shape, dtype: str, rows: int) -> Data:
         """Return values for a cotangent or a tangent."""
         made = self._values(self.pick(values.MODERATE), Slot(shape, dtype), rows)
-        ones = np.arange(rows) % SUMMED_EVERY == self.rng.integers(SUMMED_EVERY)
+        ones = np.arange(rows)[::-1] % SUMMED_EVERY == self.pick((0, *range(SUMMED_EVERY)))
         return Data(dtype, np.where(ones.reshape(-1, *(1,) * len(shape)), 1, made))
 
-    def _inputs(self, template: Template, blocks: list[Block], shortcuts: int) -> Case:
+    def _inputs(self, template: Template, blocks: list[Block], shortcuts: Sequence[Block]) -> Case:
         """Return the template's calls on filled buffers, still without a call form or derivatives."""
         last = template.steps[-1]
         written = [last.into, *(last.args[i] for i in last.operator.updates)]
@@ -138,9 +152,12 @@ class Expander:
             written.append(last.args[0])
         views: dict[Slot | int | None, View] = {}
         buffers = []
+        repeats = self.repeats and len(template.steps) == 1 and template.size > 1 and one_in(self.pick, 2)
         for number, slot in enumerate(template.slots):
             view = View(0, (), ()) if slot.scalar else self._view(template, number, slot.shape, slot in written)
             data = self._operand(template, number, slot, blocks, shortcuts)
+            if repeats:
+                data = Data(slot.dtype, np.concatenate([data.values, self._repeating(data.values, slot.ordered)]))
             views[slot] = replace(view, buffer=number, scalar=slot.scalar)
             buffers.append(buffer_for(view, data, GUARD if slot in written and not view.packed else 0))
         calls = []
@@ -152,7 +169,18 @@ class Expander:
             calls[-1] = replace(calls[-1], form="out", out=views[last.into])
         return Case(tuple(buffers), tuple(calls), returns=template.returns)
 
-    def _operand(self, template: Template, number: int, slot: Slot, blocks: list[Block], shortcuts: int) -> Data:
+    def _repeating(self, rows: Array, ordered: bool) -> Array:
+        """Return one of the rows, repeated along one of its axes, unless its values are `ordered`."""
+        row = rows[self.pick(range(len(rows)))][None]
+        axes = [axis for axis, length in enumerate(row.shape) if length > 1]
+        if ordered or not axes:
+            return row
+        axis = self.pick(axes)
+        return row.take([0], axis).repeat(row.shape[axis], axis)
+
+    def _operand(
+        self, template: Template, number: int, slot: Slot, blocks: list[Block], shortcuts: Sequence[Block]
+    ) -> Data:
         """Return all rows of one operand. After the first operand, a block sometimes gets another recipe."""
         points, parts = template.steps[0].operator.points, []
         for block, (rows, recipe) in enumerate(blocks):
@@ -161,9 +189,7 @@ class Expander:
             elif number and (block or not template.is_one_elementwise_call) and one_in(self.pick, 3):
                 recipe = self.pick(values.FOR_ELEMENTWISE if template.suits_unusual_values else values.MODERATE)
             parts.append(self._values(recipe, slot, rows, points, may_divide=number > 0, no_zeros=block == 0))
-        if shortcuts:
-            recipe = values.fast_paths if math.prod(slot.shape) == 1 else values.each_special
-            parts.append(self._values(recipe, slot, shortcuts))
+        parts += [self._values(recipe, slot, rows) for rows, recipe in shortcuts]
         return Data(slot.dtype, np.concatenate(parts) if len(parts) > 1 else parts[0])
 
     def _view(self, template: Template, number: int, shape: Shape, written: bool) -> View:
@@ -213,9 +239,7 @@ class Expander:
         if fitting and case.call.operator.elementwise and template.overwrites:
             return with_call(case, form="out", out=self.pick(fitting))
         view = self._view(template, len(template.slots), shape, written=True)
-        if dtype in FORMATS and one_in(self.pick, 2):
-            return with_out(case, view, dtype, np.nan)
-        return with_out(case, view, dtype, 0 if dtype == "bool" and not one_in(self.pick, 2) else CANARY)
+        return with_out(case, view, stale_value(dtype, one_in(self.pick, 2)))
 
     def _finish(self, template: Template, case: Case) -> Case:
         """Add the template's call form or its gradient."""
@@ -225,11 +249,3 @@ class Expander:
         if template.gradient:
             return self._with_cotangent(template, case)
         return self._with_destination(template, case) if template.form in ("inplace", "out") else case
-
-
-def with_out(case: Case, view: View, dtype: str, stale: float) -> Case:
-    """Return the case writing its result into a new buffer, where the view holds `stale` beforehand."""
-    view = replace(view, buffer=len(case.buffers))
-    data = Data(dtype, np.broadcast_to(cast(np.asarray(stale), dtype), (case.rows, *view.shape)))
-    buffer = buffer_for(view, data, 0 if view.packed else GUARD)
-    return with_call(replace(case, buffers=(*case.buffers, buffer)), form="out", out=view)

@@ -7,6 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
+from difffuzz.case import layouts as layout_recipes
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, REAL, STORAGE, Array, cast
 from difffuzz.case.dtypes import named as dtype_named
 from difffuzz.case.edit import buffer_for
@@ -16,7 +17,6 @@ from difffuzz.case.operator import Operator
 from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import named as operator_named
 from difffuzz.operators.formula import BUILT_IN_AND_DEFINED
-from difffuzz.strategies import layouts as layout_recipes
 from difffuzz.strategies import shapes as shape_recipes
 from difffuzz.strategies.calls import plain_call
 from difffuzz.strategies.template import Slot, Template, picker

@@ -1,6 +1,6 @@
-"""Has Hypothesis draw random calls and chains of calls, as templates: cases that have no values yet."""
+"""Has Hypothesis draw calls freely, as templates: the operator, its dtype, shapes, strides and scalar positions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import hypothesis
 from hypothesis import strategies as st
@@ -11,19 +11,25 @@ from difffuzz.strategies.calls import CallSupport, choose_form_and_layouts, plai
 from difffuzz.strategies.programs.generate import chain
 from difffuzz.strategies.template import Template, picker
 
-Cell = tuple[str, str]  # An operator, or "chain", and a dtype.
+AT_ONCE = 50  # Each call of Hypothesis has a price, and it refuses a much larger example.
 
 
 @st.composite
-def templates(draw: st.DrawFn, cells: Sequence[Cell], support: CallSupport, catalogue: Catalogue) -> list[Template]:
-    """Draw a template for each operator and dtype."""
-    pick = picker(draw)
-    drawn = (chain(pick, dtype) if name == CHAIN else plain_call(pick, catalogue[name], dtype) for name, dtype in cells)
-    return [choose_form_and_layouts(pick, template, support) for template in drawn]
+def templates(
+    draw: st.DrawFn, ops: Sequence[str], dtypes: Mapping[str, Sequence[str]], support: CallSupport, catalogue: Catalogue
+) -> list[Template]:
+    """Draw templates of these operators, or of "chain", each in one of its dtypes. Repeat the likelier ones."""
+    pick, drawn = picker(draw), []
+    for _ in range(AT_ONCE):
+        name = pick(ops)
+        dtype = pick(dtypes[name])
+        template = chain(pick, dtype) if name == CHAIN else plain_call(pick, catalogue[name], dtype)
+        drawn.append(choose_form_and_layouts(pick, template, support))
+    return drawn
 
 
-def draw_templates(cells: Sequence[Cell], support: CallSupport, seed: int, catalogue: Catalogue) -> list[Template]:
-    """Have Hypothesis draw a template for each operator and dtype, all in a single example.
+def one_example(strategy: st.SearchStrategy[list[Template]], seed: int) -> list[Template]:
+    """Have Hypothesis draw a single random example.
 
     Hypothesis follows each example with several near copies, which would spend most of a run on a few shapes. So it
     may make only two examples. Its first is always the simplest, here None, and the second is the random one.
@@ -39,7 +45,7 @@ def draw_templates(cells: Sequence[Cell], support: CallSupport, seed: int, catal
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(st.none() | templates(cells, support, catalogue))
+    @hypothesis.given(st.none() | strategy)
     def collect(batch: list[Template] | None) -> None:
         drawn.extend(batch or ())
 

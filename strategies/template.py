@@ -1,30 +1,23 @@
-"""A template is the structure of a case, without its values: its calls, and each operand's shape and dtype.
-
-Generators make every choice through a `Pick`, so the same code runs under Hypothesis or with a seeded `Random`.
-"""
+"""A template is the structure of a case, without its values: its calls, and each operand's shape and dtype."""
 
 import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
 from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Form, Scalar, Shape, TransformKind
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick as Pick
+from difffuzz.case.picks import shuffled as shuffled
 
 T = TypeVar("T")
 Nest = tuple[TransformKind, ...]  # Transforms that wrap a call, from the inside out.
 Domain = Callable[[Array], Array]  # Maps any values to valid ones, such as indices or variances.
 MODEL = (16, 4096)  # Tokens and features, as a model has them.
-
-
-class Pick(Protocol):
-    """Chooses one option. List the simplest first, as Hypothesis shrinks toward it, and repeat the likelier ones."""
-
-    def __call__(self, options: Sequence[T], /) -> T: ...
 
 
 @dataclass(frozen=True)
@@ -65,12 +58,6 @@ def one_in(pick: Pick, odds: int) -> bool:
 def maybe_reversed(pick: Pick, items: tuple[T, ...], odds: int) -> tuple[T, ...]:
     """Return the items as they are or, one time in `odds`, in reverse."""
     return items[::-1] if one_in(pick, odds) else items
-
-
-def shuffled(pick: Pick, items: Sequence[int]) -> tuple[int, ...]:
-    """Return the items in a random order."""
-    remaining = list(items)
-    return tuple(remaining.pop(pick(range(len(remaining)))) for _ in items)
 
 
 @dataclass(frozen=True, eq=False)

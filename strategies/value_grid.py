@@ -1,7 +1,7 @@
 """A value grid holds all the values on which an elementwise operator is tested, as one flat column for each operand.
 
-Only the plain call on the whole grid needs a reference. Every other case is a rearrangement: the same elements in
-another shape, layout or call form, so each must give the result that it gave in the plain call.
+Only the plain call on the whole grid needs a reference. In a call of another shape, each element must give the
+result that it gave there.
 """
 
 import itertools
@@ -10,24 +10,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from difffuzz.case.dtypes import COMPLEX, FORMATS, PARTS, Array, cast
-from difffuzz.case.edit import CANARY, buffer_for, with_call
-from difffuzz.case.model import Call, Case, Data, Shape, View, packed_strides
+from difffuzz.case.dtypes import COMPLEX, PARTS, Array, cast
+from difffuzz.case.edit import packed_operand
+from difffuzz.case.model import Call, Case, Data
 from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Operator
 from difffuzz.strategies import values
-from difffuzz.strategies.calls import common_dtype, plain_call
-from difffuzz.strategies.expand import with_out
-from difffuzz.strategies.goals import BLOCK, SIZE_CLASSES, VECTOR, Goal
-from difffuzz.strategies.layouts import STEPS, lay_out
+from difffuzz.strategies.calls import plain_call
+from difffuzz.strategies.goals import BLOCK, GRAIN, SIZE_CLASSES, VECTOR, WHOLE_VECTORS
+from difffuzz.strategies.shapes import resized
 from difffuzz.strategies.template import Pick
+from difffuzz.strategies.tuning import GRID_ROWS
 
 Points = tuple[float, ...]
 # A grid's length is a multiple of this: no element is in a vector loop's tail, and a compiler meets few shapes.
 MULTIPLE = 512
 SAMPLE = 128  # So many of an operand's values also meet ordinary partners.
 MOST_CROSSED = 800  # Combinations of the operands' special values.
-MOST_ROWS = 160  # In a rearrangement that covers the values.
 
 
 @dataclass
@@ -39,7 +38,6 @@ class ValueGrid:
     notable: int  # Up to this position, each operand in turn takes its special and small values, beside ordinary ones.
     head: int  # By this position, each operand has taken all its values. Combinations follow, such as equal operands.
     gradient: int
-    result: str | None  # The dtype that `out` must have.
 
     def __post_init__(self) -> None:
         reals = [column.real for _, column in self.columns]
@@ -51,9 +49,8 @@ class ValueGrid:
         return len(self.columns[0].values)
 
     def plain(self) -> Case:
-        """Return the call on the whole grid, as packed vectors."""
-        view = View(0, (self.size,), (1,))
-        return self._case([view] * len(self.columns), np.arange(self.size)[None])
+        """Return the call on the whole grid, as vectors."""
+        return self._case(np.arange(self.size)[None])
 
     def where(self, kept: Array) -> "ValueGrid":
         """Return a grid of only the elements that the mask keeps, repeated up to a round length."""
@@ -63,90 +60,48 @@ class ValueGrid:
         notable, head = (max(int(np.count_nonzero(kept[:end])), 1) for end in (self.notable, self.head))
         return replace(self, columns=columns, notable=notable, head=head)
 
-    def rearrange(self, goal: Goal, pick: Pick, rng: np.random.Generator, rows: int) -> tuple[Case, Array]:
-        """Return a case that meets the goal, and each element's position in the grid.
+    def in_size(self, size_class: str, pick: Pick, rng: np.random.Generator) -> tuple[Case, Array]:
+        """Return a call of this size class on the grid's values, and each element's position in the grid.
 
-        It has at least `rows` rows if the goal asks for few values, and otherwise as many as the values need.
+        Its last rows are of one sign each, and one that repeats itself along an axis, to be given a stride of 0.
         """
-        shape = self._shape(goal, pick)
-        packed = View(0, shape, packed_strides(shape))
-        strided = lay_out(pick, goal.layout, shape)
-        views = [strided if goal.only in (None, i) else packed for i in range(len(self.columns))]
-        if goal.only == -1 and self.gradient:
-            views[-1] = strided
-        # An expanded axis repeats one element, so only the others get values of their own.
-        distinct = tuple(size if stride else min(size, 1) for size, stride in zip(shape, strided.strides))
-        index = self._index(goal, math.prod(distinct), rng, rows)
-        index = np.broadcast_to(index.reshape(len(index), *distinct), (len(index), *shape))
-        case = self._case(views, index)
-        writable = strided if goal.only in (None, -1) and 0 not in strided.strides else packed
-        gaps = "padded" if goal.layout == "padded" and len(shape) > 1 else pick(("step 2", "step 3"))
-        out = lay_out(pick, gaps, shape) if goal.form == "out with gaps" else writable
-        return self._in_form(case, goal, out), index
+        shape = pick(SIZE_CLASSES[size_class].shapes)
+        if size_class == "high rank":  # One row holds every value, in whole vectors.
+            shape = (*shape[:-1], -(-self.head // math.prod(shape[:-1]) // WHOLE_VECTORS) * WHOLE_VECTORS)
+        if not (size := math.prod(shape)):
+            index = np.zeros((1, *shape), int)
+            return self._case(index), index
+        rows = [self._covering(size_class, size, rng)]
+        if 1 < size <= GRAIN:
+            rows += [each[rng.integers(len(each), size=(1, size))] for each in self._of_one_sign]
+        index = np.concatenate(rows).reshape(-1, *shape)
+        if size > 1:
+            axis = min((axis for axis in range(len(shape)) if shape[axis] > 1), key=shape.__getitem__)
+            distinct = resized(shape, axis, 1)
+            repeating = np.resize(rng.permutation(self.head), distinct).repeat(shape[axis], axis)
+            index = np.concatenate([index, repeating[None]])
+        return self._case(index), index
 
-    def _shape(self, goal: Goal, pick: Pick) -> Shape:
-        if goal.size_class == "short" and goal.values != "few":
-            return (7,)
-        if goal.size_class == "tail" and goal.values != "few":
-            return (pick((2, 4)) * VECTOR - 1,)
-        if goal.size_class == "long" and goal.layout in STEPS:  # A single axis has code paths of its own.
-            return (math.prod(SIZE_CLASSES["long"].shapes[0]),)
-        if goal.size_class:
-            return pick(SIZE_CLASSES[goal.size_class].shapes)
-        length = self.size if goal.layout in ("packed", "step 2") else self.head  # Strides mostly get the scalar loop.
-        return (2, 3, 2, length // 12 + 1) if goal.layout == "channels-last" else (3, length // 3 + 1)
-
-    def _index(self, goal: Goal, size: int, rng: np.random.Generator, rows: int) -> Array:
-        """Choose rows of `size` positions in the grid."""
-        if not size:
-            return np.zeros((1, 0), int)
-        index = rng.integers(self.size, size=(rows, size)) if goal.values == "few" else self._covering(goal, size, rng)
-        if goal.size_class != "short" and goal.layout != "packed":  # The short arrays pair a layout with one sign.
-            return index
-        return np.concatenate([index, *(each[rng.integers(len(each), size=(1, size))] for each in self._of_one_sign)])
-
-    def _covering(self, goal: Goal, size: int, rng: np.random.Generator) -> Array:
+    def _covering(self, size_class: str, size: int, rng: np.random.Generator) -> Array:
         """Choose rows of grid positions that put each wanted value among the array's last `tested` elements."""
-        if goal.size_class == "tail":
+        if size_class == "tail":
             tested = size % VECTOR
-        elif goal.size_class == "long" and size > BLOCK:
+        elif size_class == "long":
             tested = size - BLOCK
         else:
             tested = size
-        if tested >= self.size:
-            wanted = self.size
-        elif goal.values == "notable" or size == 1:
-            wanted = self.notable
-        else:
-            wanted = self.head
-        rows = min(math.ceil(wanted / tested), MOST_ROWS)
+        wanted = self.notable if size == 1 else max(self.head, min(tested, self.size))
+        rows = min(math.ceil(wanted / tested), GRID_ROWS)
         index = rng.integers(self.size, size=(rows, size))
         index[:, size - tested :] = np.resize(rng.permutation(wanted), (rows, tested))
         return index
 
-    def _case(self, views: list[View], index: Array) -> Case:
-        views = [View(number, view.shape, view.strides, view.offset) for number, view in enumerate(views)]
-        buffers = tuple(
-            buffer_for(view, Data(dtype, column[index])) for view, (dtype, column) in zip(views, self.columns)
-        )
+    def _case(self, index: Array) -> Case:
+        operands = [packed_operand(Data(dtype, values[index]), i) for i, (dtype, values) in enumerate(self.columns)]
+        views = [view for view, _ in operands]
         cotangent = views.pop() if self.gradient else None
-        case = Case(buffers, (Call(self.op, tuple(views), dict(self.op.params)),))
+        case = Case(tuple(buffer for _, buffer in operands), (Call(self.op, tuple(views), dict(self.op.params)),))
         return with_gradient(case, cotangent, self.gradient) if cotangent else case
-
-    def _in_form(self, case: Case, goal: Goal, out: View) -> Case:
-        """Return the case in the goal's call form, or as it is if its dtypes or layout rule that out."""
-        first = case.inputs[0]
-        if goal.form == "operator":
-            return with_call(case, form="operator")
-        if goal.form == "function" or not self.result:
-            return case
-        if goal.form in ("inplace", "out is an input"):
-            # A truth value fits any real dtype, and torch's and numpy's comparisons write it there.
-            fits = case.dtype_of(first) == self.result or (self.result == "bool" and case.dtype not in COMPLEX)
-            if not fits or 0 in first.strides:
-                return case
-            return with_call(case, form="inplace") if goal.form == "inplace" else with_call(case, form="out", out=first)
-        return with_out(case, out, self.result, np.nan if self.result in FORMATS else CANARY)
 
 
 def value_grid(op: Operator, dtype: str, gradient: int, pick: Pick, rng: np.random.Generator) -> ValueGrid:
@@ -163,8 +118,7 @@ def value_grid(op: Operator, dtype: str, gradient: int, pick: Pick, rng: np.rand
                 np.append(column, _ordinary(each, len(extra), pick, rng)) for each, column in zip(dtypes, columns)
             ]
             columns, dtypes = [*columns, np.append(cast(moderate, dtype), extra)], [*dtypes, dtype]
-    result = common_dtype(replace(step, params=dict(op.params))) if op.result != "index" else None
-    grid = ValueGrid(op, [Data(*pair) for pair in zip(dtypes, columns)], notable, head, gradient, result)
+    grid = ValueGrid(op, [Data(*pair) for pair in zip(dtypes, columns)], notable, head, gradient)
     return grid.where(np.ones(grid.size, bool))  # This keeps every element, and pads the length to a `MULTIPLE`.
 
 

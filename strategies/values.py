@@ -177,8 +177,38 @@ def fast_paths(request: ValueRequest) -> Array:
 
 def each_special(request: ValueRequest) -> Array:
     """Return rows of as many special values as fit. NaN and infinities lead: fast paths tend to forget them."""
-    pool = specials(request.dtype)
+    pool = specials(request.dtype)[1:] if request.floating else specials(request.dtype)  # One NaN is enough.
     return np.broadcast_to(np.resize(pool[np.argsort(np.isfinite(pool), kind="stable")], request.size), request.shape)
+
+
+def fast_paths_and_specials(request: ValueRequest) -> Array:
+    """Return a number that may have a fast path for an operand of one element, and special values for any other."""
+    return fast_paths(request) if request.size == 1 else each_special(request)
+
+
+@functools.cache
+def edges(dtype: str) -> tuple[float, ...]:
+    """Return where a dtype's range ends, and where a float stops holding every integer."""
+    if dtype not in FORMATS:
+        return tuple(each for each in limits(dtype) if abs(each) > 1)
+    form = FORMATS[dtype]
+    return float(form.largest), -float(form.largest), float(form.tiny), 2.0**form.digits, 0.1
+
+
+def around(edge: float) -> Recipe:
+    """Make a recipe of the numbers next to an edge of some dtype, as near as the request's own dtype comes."""
+
+    def recipe(request: ValueRequest) -> Array:
+        steps = request.rng.integers(-2, 3, request.shape)
+        if not request.floating:
+            low, high = limits(request.dtype)
+            near = [min(max(int(edge) + step, low), high) for step in range(-2, 3)]
+            return np.array(near, request.dtype)[steps + 2]
+        largest = float(FORMATS[request.dtype].largest)
+        centre = np.array(min(max(float(edge), -largest), largest))
+        return np.clip(cast(centre, request.dtype) + steps * ulp(centre, request.dtype), -largest, largest)
+
+    return recipe
 
 
 def magnitudes(request: ValueRequest) -> Array:
@@ -308,7 +338,7 @@ _LONE = (
 )
 # Each class of value once, for a call that combines elements. `EVERY` is the same for an elementwise call.
 CLASSES = (
-    *(ordinary, magnitudes, _LONE[0], constant, _LONE[1], positive, _notable_but_finite, small_integers),
+    *(ordinary, constant, magnitudes, _LONE[0], _LONE[1], positive, _notable_but_finite, small_integers),
     *(*_LONE[2:], offset_mean, special),
 )
 # A small call can afford more classes. The squares of the last two recipes' values overflow and underflow.

@@ -59,6 +59,7 @@ class Adapter:
     float8: tuple[str, str] | None = None  # The same for both of those.
     view: str | None = None  # From `{base}`, `{shape}`, `{strides}` and `{offset}`. Without it, arrays are copied in.
     negative_strides: bool = False
+    threads: str = ""  # A context manager in which the library uses `{count}` threads.
     operators: bool = True  # Whether `x + y` works.
     in_place: Callable[[str, str], str] | None = None  # From a call and its first operand's name, the in-place call.
     promote: str | None = None  # The framework's own rule for the common dtype of `{0}` and `{1}`.
@@ -119,6 +120,7 @@ class Traits(NamedTuple):
     imports_lazily: bool = False
     stages: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()  # The operators that a user's own functions compute.
+    threads: bool = False
 
     def spells(self, op: str) -> bool:
         if op == "chain":
@@ -144,4 +146,5 @@ def traits_of(adapter: Adapter) -> Traits:
         imports_lazily=bool(adapter.lazy_imports),
         stages=tuple(adapter.stages),
         kernels=tuple(op for op, spelling in adapter.calls.items() if isinstance(spelling, Kernel)),
+        threads=bool(adapter.threads),
     )

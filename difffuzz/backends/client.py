@@ -14,6 +14,7 @@ from difffuzz.backends.process import Lost, WorkerProcess
 from difffuzz.backends.spec import Spec
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.operator import Catalogue
+from difffuzz.case.rearrangements import Rearranged, Rearrangements, RearrangeRequest
 from difffuzz.subject import subject_named, subject_of
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
@@ -62,10 +63,7 @@ class Backend(WorkerProcess):
         """
         self._import_for([case])
         if patience is None:
-            patience = PATIENCE + 100 * self.traits.compile_seconds * (1 + len(case.earlier))
-            patience += PATIENCE_FOR_A_ROW * sum(each.rows for each in case.earlier)
-            if subject_of(case).costly:
-                patience += PATIENCE * min(case.rows, 4)
+            patience = self._usual_patience(case)
         elif self.traits.compile_seconds:
             harmless = tuple(Data(dtype, np.ones_like(values)) for dtype, values in case.buffers)
             compiling = max(patience, PATIENCE) * (1 + 50 * self.traits.compile_seconds)
@@ -81,12 +79,40 @@ class Backend(WorkerProcess):
         self._refresh_if_needed(outcomes, every=16)
         return outcomes
 
+    def run_rearranged(self, case: Case, request: RearrangeRequest) -> list[Outcome]:
+        """Run a case, and have the worker rearrange it. The first outcome says what came of that."""
+        self._import_for([case])
+        try:
+            self.calls += case.rows
+            outcomes: list[Outcome] = self.ask(("run_rearranged", case, request), self._usual_patience(case))
+        except Lost as lost:
+            return self._with_the_fatal_rearrangement(lost, case, request)
+        self._refresh_if_needed(outcomes, every=64)
+        return outcomes
+
+    def _with_the_fatal_rearrangement(self, lost: Lost, case: Case, request: RearrangeRequest) -> list[Outcome]:
+        """Run a case and its rearrangements one by one, up to the one that crashes or hangs."""
+        plain, *others = outcomes = self.run(case)
+        if plain.status != "returned":
+            return outcomes
+        ways, traits = Rearrangements(case, plain.outputs, request.seed), self.traits
+        for each in ways.listed(traits.views, traits.negative_strides, traits.threads)[request.taken]:
+            rows = (case.rows - 1,) if each.repeats_elements else plain.rows
+            for outcome in self.run(ways.apply(each, rows)):
+                if outcome.status in ("crash", "hang") or outcome.corrupts_the_process:
+                    rearranged = Rearranged(request, [0] * len(plain.rows), [(each, rows, outcome)])
+                    return [replace(plain, rearranged=rearranged), *others]
+        return _with_the_crash(lost, [case], [outcomes])[0]
+
+    def _usual_patience(self, case: Case) -> float:
+        patience = PATIENCE + 100 * self.traits.compile_seconds * (1 + len(case.earlier))
+        patience += PATIENCE_FOR_A_ROW * sum(each.rows for each in case.earlier)
+        return patience + PATIENCE * min(case.rows, 4) if subject_of(case).costly else patience
+
     def run_together(self, cases: Sequence[Case]) -> list[list[Outcome]]:
-        """Run cases in one message, or one compiled graph. A graph that fails is halved until one case stands alone."""
-        if len(cases) < 2 or (self.traits.compile_seconds and not self.traits.specializes):
+        """Run cases in one graph if the backend compiles those. One that fails is halved until a case stands alone."""
+        if len(cases) < 2 or not self.traits.specializes:
             return [self.run(case) for case in cases]
-        if not self.traits.specializes:
-            return self._run_each(cases)
         try:
             outcomes: list[list[Outcome]] | None = self.ask(("run_together", cases), 200 * self.traits.compile_seconds)
         except Lost as lost:
@@ -111,16 +137,6 @@ class Backend(WorkerProcess):
         if self.traits.imports_lazily and not self._transforms and any(case.needs_transforms for case in cases):
             self._transforms = True
             self.refresh()
-
-    def _run_each(self, cases: Sequence[Case]) -> list[list[Outcome]]:
-        self._import_for(cases)
-        try:
-            self.calls += sum(case.rows for case in cases)
-            outcomes: list[list[Outcome]] = self.ask(("run_each", cases), PATIENCE)
-        except Lost as lost:
-            return _with_the_crash(lost, cases, [self.run(case) for case in cases])
-        self._refresh_if_needed(outcomes[-1], every=4)
-        return outcomes + self.run_together(cases[len(outcomes) :])
 
     def _refresh_if_needed(self, outcomes: list[Outcome], every: int) -> None:
         """End a worker that cannot be trusted, or whose memory has grown too much. That is checked now and then."""

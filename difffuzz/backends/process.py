@@ -44,6 +44,7 @@ COMPILED = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache
 MOST_COMPILED = 50_000  # Files.
 DEFAULT_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1"),
+    "OMP_WAIT_POLICY": "PASSIVE",  # After a call on several threads, they would spin on the cores of other jobs.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "JAX_COMPILATION_CACHE_DIR": str(COMPILED),

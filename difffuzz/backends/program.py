@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import cmath
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from difffuzz.backends.adapter import Adapter, Arg, Informed, Unsupported
@@ -33,6 +34,7 @@ class Program(NamedTuple):
     lines: tuple[str, ...]  # These leave their answer in `result`.
     promotion: str | None
     function: str  # The name that `definitions` gives to the program.
+    threads: str = ""  # The context manager that the call runs in, if it has several threads.
     call: str = ""  # For gradients, the call of `function`,
     varied: tuple[str, ...] = ()  # and the operands that they are taken for.
 
@@ -40,6 +42,10 @@ class Program(NamedTuple):
     def statements(self) -> tuple[str, ...]:
         """The lines after those that make the operands."""
         return self.lines[sum(1 + len(feed.views) for feed in self.feeds) :]
+
+    def on_its_threads(self, lines: Sequence[str]) -> list[str]:
+        """Put the lines that make the call into the block that gives it its threads."""
+        return [f"with {self.threads}:", *(f"    {line}" for line in lines)] if self.threads else list(lines)
 
 
 def operand_names(case: Case) -> dict[View, str]:
@@ -65,7 +71,8 @@ def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
     if case.constants:
         names |= {view: _constant(case.read(view).item(0)) for view in case.inputs if view.scalar == "python"}
     definitions, calling = _function(adapter, case, names, f)
-    program = Program(case, feeds, definitions, (*lines, *calling), _promotion(adapter, case, names), f)
+    threads = adapter.threads.format(count=case.threads) if case.threads > 1 else ""
+    program = Program(case, feeds, definitions, (*lines, *calling), _promotion(adapter, case, names), f, threads)
     if not cotangent_of(case):
         return program
     call = definitions.partition(":")[0].removeprefix("def ")
@@ -150,6 +157,8 @@ def _require_expressible(adapter: Adapter, case: Case) -> None:
         raise Unsupported("no such gradients")
     if case.needs_transforms and not adapter.transforms:
         raise Unsupported("no transforms")
+    if case.threads > 1 and not adapter.threads:
+        raise Unsupported("no setting for threads")
     op = case.call.operator
     if op.ragged and adapter.wrap and not (op.creates and adapter.specializes):
         raise Unsupported("the result's shape depends on values")
@@ -248,7 +257,10 @@ def _call(adapter: Adapter, call: Call, args: list[Arg | None]) -> str:
         return source
     if adapter.in_place is None:
         raise Unsupported("no in-place form")
-    return adapter.in_place(source, str(args[0]))
+    source = adapter.in_place(source, str(args[0]))
+    if "out=" in source and not call.operator.elementwise:  # Only there may `out` safely be an input.
+        raise Unsupported("no in-place form")
+    return source
 
 
 @functools.lru_cache(4096)

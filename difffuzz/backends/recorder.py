@@ -32,7 +32,7 @@ class Recorder:
         self._memory = [values.copy() for _, values in program.case.buffers]
         self._returned: dict[Any, dict[int, list[tuple[str, Array]]]] = {}
         self._copied: list[int] | None = None
-        self.rows = list(zip(*(_feed(rows, feed.view) for rows, feed in zip(self._memory, program.feeds))))
+        self.rows = list(zip(*(feed(rows, each.view) for rows, each in zip(self._memory, program.feeds))))
 
     def record(self, row: int, result: Any, holders: tuple[Any, ...], promote: Callable[[], Any] | None) -> None:
         """Keep a row's result, and read back the arrays that hold its operands."""
@@ -53,7 +53,7 @@ class Recorder:
         self._returned.setdefault(signature, {})[row] = outputs
 
     def outcomes(self) -> list[Outcome]:
-        strays = _stray_writes(self._program.case, self._memory)
+        strays = stray_writes(self._program.case, self._memory)
         return [
             *(_outcome(signature[0], results, strays) for signature, results in self._returned.items()),
             *(Outcome(tuple(rows), "skipped", reason) for reason, rows in self._damaged.items()),
@@ -64,8 +64,8 @@ class Recorder:
         written = self._program.case.call.destination, *self._program.case.written
         return [
             number
-            for number, feed in enumerate(self._program.feeds)
-            if not (feed.view and (feed.view.scalar or feed.view in written))
+            for number, each in enumerate(self._program.feeds)
+            if not (each.view and (each.view.scalar or each.view in written))
             and not np.may_share_memory(self._unload(holders[number])[1], data[number])
         ]
 
@@ -77,7 +77,7 @@ def _same(sent: Array, received: Array) -> bool:
     return bool(np.all((bits(sent) == bits(received.ravel())) | ((sent != sent) & (received != received).ravel())))
 
 
-def _feed(rows: Array, view: View | None) -> Any:
+def feed(rows: Array, view: View | None) -> Any:
     """Give a buffer's rows the form in which the program takes them."""
     if view is None:
         return rows
@@ -99,14 +99,14 @@ def _outcome(promoted: str | None, results: dict[int, list[tuple[str, Array]]], 
     return Outcome(tuple(results), "returned", "", outputs, promoted, tuple(s for s in strays if s.row in results))
 
 
-def _stray_writes(case: Case, memory: list[Array]) -> list[SideEffect]:
+def stray_writes(case: Case, memory: list[Array]) -> list[SideEffect]:
     """Find in each buffer the first element that changed outside what the call may write."""
     writable = [case.call.destination, *case.written, *(arg for call in case.calls for arg in call.state)]
     strays = []
     for number, ((_, before), after) in enumerate(zip(case.buffers, memory)):
-        changed = bits(before) != bits(after)
-        if not changed.any():
+        if before.tobytes() == after.tobytes():
             continue
+        changed = bits(before) != bits(after)
         for view in writable:
             if isinstance(view, View) and view.buffer == number:
                 view.over(changed)[...] = False

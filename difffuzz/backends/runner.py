@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from difffuzz.backends.rows import run_rows, works
 from difffuzz.backends.slips import NoArray, is_a_slip
 from difffuzz.case.dtypes import ALL, HELD, Array
 from difffuzz.case.model import Case, Outcome
+from difffuzz.case.quick import replace
 
 SAME_ERRORS = 4  # If so many rows at the start all raise one error, the rest are not tried.
 SMALL = 8192  # Elements. So small a call is cheap to repeat.
@@ -30,7 +31,7 @@ class Runner:
         exec(adapter.imports, self.scope)
         self._numbers = itertools.count()
         self._last_good: Callable[[], object] | None = None  # Repeats something that has worked in this process.
-        self._function = functools.lru_cache(512)(self._define)
+        self.function = functools.lru_cache(8192)(self._define)
         self._fused = functools.lru_cache(1)(self._fuse)
         self._unloaders = {
             dtype: eval(f"lambda array: {transport(adapter, dtype)[1].format(array='array')}", self.scope)
@@ -43,22 +44,13 @@ class Runner:
             programs = [spell(self.adapter, each, literal=False) for each in (*case.earlier, case)]
             # What such a function compiles depends on its earlier calls, so only the same sequence may reuse it.
             history = tuple(map(_structure, programs)) if self.adapter.specializes else None
-            return [self._run(each, self._function(each.definitions, history, each.function)) for each in programs][-1]
+            return [self._run(each, self.function(each.definitions, history, each.function)) for each in programs][-1]
         except Unsupported as reason:
             return [Outcome.skipped(case, str(reason))]
 
     def run_to(self, stage: str, case: Case) -> list[Outcome]:
         """Run a case with a compiler that stops after this stage."""
         return Runner(replace(self.adapter, wrap=self.adapter.stages[stage])).run(case)
-
-    def run_each(self, cases: Sequence[Case]) -> list[list[Outcome]]:
-        """Run cases up to the first after which this process cannot be trusted."""
-        outcomes = []
-        for case in cases:
-            outcomes.append(self.run(case))
-            if any(each.corrupts_the_process for each in outcomes[-1]):
-                break
-        return outcomes
 
     def run_together(self, cases: Sequence[Case]) -> list[list[Outcome]] | None:
         """Compile cases of as many rows and one order of derivative into one graph. None if that graph fails.
@@ -91,7 +83,7 @@ class Runner:
 
     def _round_trip(self, data: Array, dtype: str) -> tuple[str, Array]:
         source = transport(self.adapter, dtype)[0].format(data="data", dtype=self.adapter.spell_dtype(dtype))
-        return self._unload(self._function(f"f = lambda data: {source}")(data))
+        return self.unload(self.function(f"f = lambda data: {source}")(data))
 
     def _define(self, source: str, history: object = None, name: str = "f", **more: Any) -> Any:
         """Run source, and return what it calls `name`. Compilers tell functions apart by their file names."""
@@ -106,10 +98,23 @@ class Runner:
         holders = "".join(f"{feed.holder}, " for feed in program.feeds)
         promotion = f"lambda: {program.promotion}" if program.promotion else None
         head = f"def trial(case_views, {program.function}, {data}):"
-        lines = [head, *program.lines, f"return result, ({holders}), {promotion}"]
-        return functools.partial(self._function("\n    ".join(lines), None, "trial"), program.case.views)
+        loading, calling = program.lines[: -len(program.statements)], program.on_its_threads(program.statements)
+        lines = [head, *loading, *calling, f"return result, ({holders}), {promotion}"]
+        return functools.partial(self.function("\n    ".join(lines), None, "trial"), program.case.views)
 
-    def _unload(self, array: Any) -> tuple[str, Array]:
+    def of_operands(self, program: Program) -> Callable[..., Any]:
+        """Make the function that gives a program's result from its operands, which have been loaded already."""
+        names = ", ".join(feed.views[0][0] if feed.views else feed.holder for feed in program.feeds)
+        lines = [
+            f"def call({program.function}, {names}):",
+            *program.on_its_threads(program.statements),
+            "return result",
+        ]
+        call = self.function("\n    ".join(lines), None, "call")
+        return functools.partial(call, self.function(program.definitions, None, program.function))
+
+    def unload(self, array: Any) -> tuple[str, Array]:
+        """Return the dtype and the values of one of the framework's arrays."""
         if (dtype := dtype_name(getattr(array, "dtype", None))) in HELD:
             return dtype, self._unloaders[dtype](array)
         try:
@@ -122,20 +127,26 @@ class Runner:
         return dtype, values
 
     def _run(self, program: Program, function: Any) -> list[Outcome]:
-        recorder, trial = Recorder(program, self._unload, self._round_trip), self._trial(program)
+        recorder, trial = Recorder(program, self.unload, self._round_trip), self._trial(program)
         if not self._last_good:
             loading = functools.partial(self._round_trip, np.ones(1, "float32"), "float32")
             self._last_good = loading if works(loading) else lambda: None
         cheap_to_repeat = 0 < program.case.elements <= SMALL
         of_a_kernel = isinstance(self.adapter.calls.get(program.case.op), Kernel)
 
+        seconds = 0.0
+
         def run(row: int) -> None:
+            nonlocal seconds
+            start = time.perf_counter()
             try:
                 result, holders, promote = trial(function, *recorder.rows[row])
             except TypeError as error:
                 if program.case.call.out and "unexpected keyword argument 'out'" in str(error):
                     raise Unsupported("no out= form") from None
                 raise
+            finally:
+                seconds += time.perf_counter() - start
             try:
                 recorder.record(row, result, holders, promote)
             except Unsupported:  # An adapter's `unload` may be at fault, but a kernel's is ours.
@@ -149,10 +160,11 @@ class Runner:
             len(recorder.rows), run, lambda: self._last_good and self._last_good(), SAME_ERRORS,
             fatal=(Unsupported,), may_be_meant=lambda error: not is_a_slip(error, of_a_kernel),
         )  # fmt: skip
-        return [*recorder.outcomes(), *failed]
+        first, *others = *recorder.outcomes(), *failed
+        return [replace(first, seconds=seconds), *others]
 
     def _repeat(self, program: Program, function: Any, row: int) -> None:
-        recorder = Recorder(program._replace(case=program.case.take([row])), self._unload, self._round_trip)
+        recorder = Recorder(program._replace(case=program.case.take([row])), self.unload, self._round_trip)
         recorder.record(0, *self._trial(program)(function, *recorder.rows[0]))
 
     def _fuse(self, definitions: tuple[str, ...], counts: tuple[int, ...], gradient: bool, name: str) -> Any:
@@ -167,7 +179,7 @@ class Runner:
 
     def _run_fused(self, programs: list[Program]) -> list[Recorder]:
         """Load each program's operands, pass them all to one compiled function, and deal its results back out."""
-        recorders = [Recorder(each, self._unload, self._round_trip) for each in programs]
+        recorders = [Recorder(each, self.unload, self._round_trip) for each in programs]
         trials = [*map(self._trial, programs)]
         gradient = bool(cotangent_of(programs[0].case))
         for row in range(programs[0].case.rows):

@@ -128,10 +128,16 @@ class Fuzzer:
                 if case in ran
             }
             for backend, parts in results.items():
-                for outcome, verdict in parts:
-                    tally.count(backend.label, case, outcome, verdict)
-                    for failure in verdict.discrepancies:
-                        suspects.append(Suspect(backend, case, failure, tuple(self._recent[source]), calls[backend]))
+                for examined in parts:
+                    tally.count(backend.label, case, *examined)
+                    rearranged = list(source.judge_rearrangements(lab, backend, batch, references, examined))
+                    for other, each in rearranged:
+                        tally.count_rearrangement(backend.label, other, *each)
+                    suspects += [
+                        Suspect(backend, own, failure, tuple(self._recent[source]), calls[backend])
+                        for own, each in ((case, examined), *rearranged)
+                        for failure in each.verdict.discrepancies
+                    ]
             if len(results) > 1:
                 tally.compare_backends(case, results)
             _note_results(source, batch, results)
@@ -151,9 +157,9 @@ class Fuzzer:
 
 def _run(source: Source, backend: Backend, batches: Sequence[Batch]) -> dict[Case, list[Outcome]]:
     """Run the batches that are for this backend. What it is known to lack is skipped without asking it."""
-    cases = [batch.case for batch in batches if backend in (batch.only_on or source.backends)]
-    skipped = {case: [Outcome.skipped(case, why)] for case in cases if (why := source.lacks(backend, case))}
-    return skipped | source.run(backend, [case for case in cases if case not in skipped])
+    own = [batch for batch in batches if backend in (batch.only_on or source.backends)]
+    skipped = {b.case: [Outcome.skipped(b.case, why)] for b in own if (why := source.lacks(backend, b.case))}
+    return skipped | source.run(backend, [batch for batch in own if batch.case not in skipped])
 
 
 def _note_results(source: Source, batch: Batch, results: dict[Backend, list[Examined]]) -> None:

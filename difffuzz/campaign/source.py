@@ -71,11 +71,18 @@ class Source(ABC):
         """Say why a backend cannot run a case, where that is known without asking its worker."""
         return ""
 
-    def run(self, backend: Backend, cases: Sequence[Case]) -> dict[Case, list[Outcome]]:
+    def run(self, backend: Backend, batches: Sequence[Batch]) -> dict[Case, list[Outcome]]:
+        cases = [batch.case for batch in batches]
         return dict(zip(cases, backend.run_together(cases)))
 
     def judge(self, lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
         return lab.judge(backend, references, outcome)
+
+    def judge_rearrangements(
+        self, lab: Lab, backend: Backend, batch: Batch, references: References, original: Examined
+    ) -> Iterator[tuple[Case, Examined]]:
+        """Yield each rearrangement of an outcome that gave another result, with its verdict."""
+        return iter(())
 
     def explained(self, suspect: Suspect, entry: Entry) -> None:  # noqa: B027
         """Hear that an entry explains a suspect on one of its backends."""

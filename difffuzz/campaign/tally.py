@@ -30,6 +30,8 @@ class Tally:
     # By cell and measure. Besides `MEASURES` there are "skipped", "policy" and "finding". A case with a result that is
     # not empty is "answered". One that raised is "failed" if it is plain and the error is no refusal, else "refused".
     counts: Counter[tuple[str, str, str, str]] = field(default_factory=Counter)
+    # Of the "cases", those are "rearranged" that are another case in another layout or call form.
+    seconds: dict[str, float] = field(default_factory=dict)  # By backend, the time in the library's own calls.
     skips: Counter[tuple[str, str]] = field(default_factory=Counter)  # By backend and reason.
     reasons: Counter[tuple[Cell, str]] = field(default_factory=Counter)  # The same by cell.
     policies: Counter[tuple[str, str]] = field(default_factory=Counter)  # By policy and backend.
@@ -56,6 +58,19 @@ class Tally:
         for measure, count in zip(MEASURES, counts):
             self.counts[*cell, measure] += count
 
+    def repeated(self, backend: str, case: Case, verdict: Verdict, repeats: Sequence[int]) -> None:
+        """Count the rearrangements of each row whose results had been judged already."""
+        if verdict.by_row is not None:
+            cell, counts = cell_of(backend, case), (verdict.by_row @ repeats).tolist()
+            for measure, count in zip((*MEASURES, "rearranged"), (*counts, counts[0])):
+                self.counts[*cell, measure] += count
+
+    def count_rearrangement(self, backend: str, case: Case, outcome: Outcome, verdict: Verdict) -> None:
+        """Count a rearrangement that gave another result. One that raised says nothing of how often the call does."""
+        self.judged(backend, case, verdict)
+        self.add(backend, case, "rearranged", verdict.cases)
+        self._skipped(backend, case, outcome)
+
     def count(self, backend: str, case: Case, outcome: Outcome, verdict: Verdict) -> None:
         """Count an outcome's rows: as judged, answered, refused, failed or skipped."""
         rows = len(outcome.rows)
@@ -65,6 +80,11 @@ class Tally:
             self.add(backend, case, "refused" if may_lack_it else "failed", rows)
         elif any(values.size for _, values in outcome.outputs):
             self.add(backend, case, "answered", rows)
+        self.seconds[backend] = self.seconds.get(backend, 0.0) + outcome.seconds
+        self._skipped(backend, case, outcome)
+
+    def _skipped(self, backend: str, case: Case, outcome: Outcome) -> None:
+        rows = len(outcome.rows)
         if reason := skip_reason(outcome):
             self.add(backend, case, "skipped", rows)
             self.skips[backend, reason] += rows
@@ -95,6 +115,7 @@ class Tally:
             if isinstance(mine, Counter | set):
                 mine.update(getattr(other, name))
         merge(self.ledger, other.ledger)
+        self.seconds |= {backend: self.seconds.get(backend, 0.0) + more for backend, more in other.seconds.items()}
         for backends, (ulps, op) in other.gaps.items():
             self._note_gap(backends, ulps, op)
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import STORAGE, Array, cast
+from difffuzz.case.dtypes import FORMATS, STORAGE, Array, cast
 from difffuzz.case.model import Call, Case, Data, Scalar, Shape, View, packed_strides
+from difffuzz.case.quick import replace
 
 CANARY = 77  # It fills a buffer's gaps, so that a stray write shows.
+GUARD = 4  # Elements after the end of a strided array that is written. They hold `CANARY` too.
 
 
 def buffer_for(view: View, data: Data, tail: int = 0) -> Data:
@@ -19,9 +21,36 @@ def buffer_for(view: View, data: Data, tail: int = 0) -> Data:
     rows = len(data.values)
     if view.packed and not tail:
         return Data(data.dtype, np.ascontiguousarray(data.values).reshape(rows, view.size))
-    buffer = np.full((rows, view.span()[1] + tail), cast(CANARY, data.dtype), STORAGE[data.dtype])
+    buffer = np.empty((rows, view.span()[1] + tail), STORAGE[data.dtype])
+    buffer.fill(_canary(data.dtype))
     view.over(buffer)[...] = data.values
     return Data(data.dtype, buffer)
+
+
+@functools.cache
+def _canary(dtype: str) -> Any:
+    return cast(CANARY, dtype)[()]
+
+
+def with_out(case: Case, view: View, stale: Data) -> Case:
+    """Return the case writing its result into a new buffer, where the view holds the one `stale` value beforehand."""
+    view = replace(view, buffer=len(case.buffers))
+    buffer = stale_buffer(view, stale, case.rows)
+    return with_call(replace(case, buffers=(*case.buffers, buffer)), form="out", out=view)
+
+
+@functools.cache
+def stale_value(dtype: str, unusual: bool) -> Data:
+    """Return what `out` may hold before a call. NaN shows a kernel that scales it by 0, and 77 one that skips NaNs."""
+    value = np.nan if dtype in FORMATS else 0 if dtype == "bool" else CANARY
+    return Data(dtype, cast(np.array([value if unusual else CANARY]), dtype))
+
+
+def stale_buffer(view: View, stale: Data, rows: int) -> Data:
+    """Make the buffer of an `out` that holds one value."""
+    values = np.empty((rows, *view.shape), STORAGE[stale.dtype])
+    values.fill(stale.values.item())
+    return buffer_for(view, Data(stale.dtype, values), 0 if view.packed else GUARD)
 
 
 def repoint(case: Case, views: Mapping[View, View]) -> Case:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Union
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union
 
 import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.operator import Operator
-from difffuzz.case.quick import cached_property
+from difffuzz.case.quick import cached_property, replace
+
+if TYPE_CHECKING:
+    from difffuzz.case.rearrangements import Rearranged
 
 Shape = tuple[int, ...]
 Form = Literal["function", "operator", "inplace", "out"]
@@ -48,7 +51,14 @@ class View:
     offset: int = 0
     scalar: Scalar = ""
 
-    @property
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.buffer, self.shape, self.strides, self.offset))  # Only numbers hash alike in every process.
+
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -58,6 +68,10 @@ class View:
 
     def span(self) -> tuple[int, int]:
         """Return the first position in the buffer that the view reaches, and the one after its last."""
+        return self._span
+
+    @cached_property
+    def _span(self) -> tuple[int, int]:
         if not self.size:
             return self.offset, self.offset
         reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides)]
@@ -147,6 +161,7 @@ class Case:
     returns: tuple[int, ...] = ()  # Earlier calls, whose results follow the last one's.
     constants: bool = False  # Its Python numbers are written into the source, so all rows have the first one's.
     outside: bool = False  # The transforms go round the compiled function, and are not compiled with it.
+    threads: int = 1  # How many the library may use.
 
     @property
     def rows(self) -> int:
@@ -267,12 +282,14 @@ class Case:
         kinds = self.nest if self.needs_transforms else ()
         flags = {"layout": self.strided, "out": self.writes or self.call.destination is not None}
         flags |= {"results": bool(self.returns), "constants": self.constants, "outside": self.outside}
+        flags |= {"threads": self.threads > 1}
         return (*(name for name, needed in flags.items() if needed), *kinds)
 
     @property
     def rearranged(self) -> bool:
-        """Whether it has more than a formula to go wrong: a layout, a destination or a batch."""
-        return self.strided or self.writes or self.call.destination is not None or "vmap" in self.nest
+        """Whether it has more than a formula to go wrong: a layout, a destination, a batch or threads."""
+        writes = self.writes or self.call.destination is not None
+        return self.strided or writes or "vmap" in self.nest or self.threads > 1
 
     def dtype_of(self, view: View) -> str:
         return self.buffers[view.buffer].dtype
@@ -308,6 +325,8 @@ class Outcome:
     promoted: str | None = None  # The common dtype of mixed operands, by the framework's own rule.
     side_effects: tuple[SideEffect, ...] = ()
     refusal: bool = True  # If it raised: the code may have rejected the input on purpose, and not by a slip.
+    seconds: float = 0.0  # That the library's own calls took. A case's first outcome has those of all its rows.
+    rearranged: Rearranged | None = None  # If that was asked for.
 
     @classmethod
     def skipped(cls, case: Case, why: str) -> Outcome:
@@ -317,4 +336,5 @@ class Outcome:
     def corrupts_the_process(self) -> bool:
         """Whether the worker must be replaced. After a stray write the heap may be corrupt."""
         stray_write = any(each.name in ("stray-write", "out-of-bounds") for each in self.side_effects)
-        return stray_write or self.status == "poisoned"
+        different = self.rearranged.different if self.rearranged else []
+        return stray_write or self.status == "poisoned" or any(each[-1].corrupts_the_process for each in different)

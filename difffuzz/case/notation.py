@@ -40,7 +40,8 @@ def notation(case: Case) -> str:
     steps.append(_call(case, case.call, names))
     if case.returns:
         steps.append(f"also returning {', '.join(f't{each}' for each in case.returns)}")
-    return _under_its_transforms(case, "; ".join(steps))
+    text = _under_its_transforms(case, "; ".join(steps))
+    return f"{text} on {case.threads} threads" if case.threads > 1 else text
 
 
 def _call(case: Case, call: Call, names: dict[View, str]) -> str:

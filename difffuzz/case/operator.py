@@ -12,6 +12,7 @@ from difffuzz.case.dtypes import FLOAT8, FORMATS, PARTS, REAL, Array
 # index; a widened integer ("sum"); "same" or "float", but that of complex numbers' parts ("part", "real"); complex;
 # or the operands' for floats, and otherwise each library's own choice ("open").
 Rule = Literal["same", "kept", "float", "bool", "index", "sum", "part", "real", "complex", "open"]
+FREE_TEXT = ("equation", "pattern")  # Parameters that describe shapes, and do not pick one of a few modes.
 
 
 class Law(NamedTuple):

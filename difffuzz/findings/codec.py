@@ -17,9 +17,10 @@ from difffuzz.findings.stored import validate
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.oracle.discrepancy import ON_THE_EXAMPLE, USABLE_PROCESS, Discrepancy
 
-NEWEST = 5
+NEWEST = 6
 # The format that added each field of an entry or of a case. Format 1 has the others.
 ADDED_IN = {"rate": 2, "times": 2, "why": 3, "pair": 3, "transforms": 4, "returns": 5, "constants": 5, "outside": 5}
+ADDED_IN |= {"threads": 6}
 IN_ANY_FORMAT = ("extent", "scope")  # A reader that ignores these still replays the same case.
 MOST_EARLIER_IN_FORMAT_1 = 64
 # The formats keep these facts as tags in text, where an `Entry` has fields.
@@ -90,9 +91,9 @@ def format_for(entry: Entry) -> int:
 
 
 def _format_of_case(case: StoredCase) -> int:
+    used = [name for name in case.__struct_fields__ if getattr(case, name) != getattr(_DEFAULT_CASE, name)]
     if len(case.calls) > 1 and (case.transforms or any(call.form == "inplace" for call in case.calls)):
-        return ADDED_IN["returns"]  # Before that, several calls could neither write nor be transformed.
-    used = (name for name in case.__struct_fields__ if getattr(case, name) != getattr(_DEFAULT_CASE, name))
+        used.append("returns")  # Before its format, several calls could neither write nor be transformed.
     return max(ADDED_IN.get(name, 1) for name in used)
 
 

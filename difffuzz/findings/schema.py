@@ -50,6 +50,7 @@ class StoredCase(msgspec.Struct):
     returns: tuple[int, ...] = ()
     constants: bool = False
     outside: bool = False
+    threads: int = 1
 
     @property
     def subject(self) -> str:

@@ -16,6 +16,7 @@ from difffuzz.operators.validate import MOST_AXES, require, validate_program, va
 from difffuzz.subject import subject_of
 
 MOST_CALLS = 64
+MOST_THREADS = 64
 MOST_EARLIER = 4096  # Different calls. Each may be made many times.
 
 
@@ -31,6 +32,7 @@ def store(case: Case, times: int = 1) -> StoredCase:
         returns=case.returns,
         constants=case.constants,
         outside=case.outside,
+        threads=case.threads,
     )
     return subject_of(case).encode(case, stored)
 
@@ -51,6 +53,7 @@ def without_values(stored: StoredCase, operators: Catalogue) -> Case:
         returns=stored.returns,
         constants=stored.constants,
         outside=stored.outside,
+        threads=stored.threads,
     )
 
 
@@ -111,6 +114,7 @@ def _validate_one(stored: StoredCase, catalogue: Catalogue) -> int:
     lengths = [text.length(buffer.values, buffer.dtype) for buffer in stored.buffers]
     require(sum(lengths) <= MOST_ELEMENTS, f"its buffers hold more than {MOST_ELEMENTS} elements")
     require(0 < len(stored.calls) <= MOST_CALLS, f"it must have 1 to {MOST_CALLS} calls")
+    require(0 < stored.threads <= MOST_THREADS, f"it must have 1 to {MOST_THREADS} threads")
     try:
         case = subject_of(stored).decode(stored, catalogue)
     except IndexError:

@@ -31,12 +31,6 @@ class References:
         self._known: dict[Reading, list[Expected]] = {}
         self.measured: dict[tuple[int, int], list[Measured] | str] = {}  # By row and count of noisy runs.
 
-    def of_rearrangement(self, case: Case) -> "References":
-        """Share these references with a case of the same values in another layout or call form."""
-        shared = References(case, self.precise)
-        shared._known = self._known
-        return shared
-
     @cached_property
     def of_members(self) -> tuple["References", Shape]:
         """The references of the calls that `vmap` stands for, with the lengths of its batches."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.model import Case, Outcome, Shape
 from difffuzz.case.text import number
@@ -70,6 +72,12 @@ class Verdict:
     undefined: int = 0
     wrong: int = 0
     excused: list[Array] = field(default_factory=list)  # For each output, the elements that a policy predicts.
+    by_row: Array = None  # A row for each of the five counts from `cases` on, and a column for each case.
+
+    def count_rows(self, values: Array, nontrivial: Array, undecided: Array, undefined: Array) -> None:
+        """Set the counts from those of each case."""
+        self.by_row = np.array([np.ones_like(values), values, nontrivial, undecided, undefined])
+        self.cases, self.values, self.nontrivial, self.undecided, self.undefined = self.by_row.sum(1).tolist()
 
 
 def has_own_element(case: Case, failure: Discrepancy) -> bool:

@@ -103,9 +103,12 @@ def _rebatched(verdict: Verdict, outcome: Outcome, lengths: Shape) -> Verdict:
         place = map(int, np.unravel_index(member, lengths)) if failure.kind in WRONG_VALUE else ()
         return replace(failure, row=row, index=(*place, *failure.index))
 
-    found = [*map(in_its_batch, verdict.discrepancies)]
-    cases, nontrivial = verdict.cases // count, -(-verdict.nontrivial // count)
-    return replace(verdict, discrepancies=found, cases=cases, nontrivial=nontrivial)
+    found, cases = [*map(in_its_batch, verdict.discrepancies)], verdict.cases // count
+    batched = replace(verdict, discrepancies=found, cases=cases)
+    if verdict.by_row is not None:
+        _, values, nontrivial, undecided, undefined = verdict.by_row.reshape(-1, len(outcome.rows), count).sum(2)
+        batched.count_rows(values, nontrivial > 0, undecided, undefined)
+    return batched
 
 
 def stray_writes(outcome: Outcome) -> Iterator[Discrepancy]:
@@ -144,7 +147,7 @@ def _judge_values(
     recognise: Recogniser | None,
 ) -> None:
     """Add the wrong elements to the verdict, each under the first policy that predicts it."""
-    wrong = departing = [mask & ~same for mask, same in zip(comparison.wrong, settled)] if settled else comparison.wrong
+    wrong = departing = _unless_settled(comparison.wrong, settled)
     if not any_of(wrong):
         verdict.excused = wrong
         return
@@ -159,6 +162,11 @@ def _judge_values(
         for output, mask in enumerate(masks):
             if mask.any():
                 verdict.discrepancies += classify(comparison, output, mask, name, recognise)
+
+
+def _unless_settled(wrong: Masks, settled: Masks | None) -> Masks:
+    """Unmark the settled elements. Nothing is settled of results that laws judge, as those look at all elements."""
+    return [mask & ~same for mask, same in zip(wrong, settled)] if settled and len(settled) == len(wrong) else wrong
 
 
 def _unjudged_elements(comparison: Comparison) -> Masks:
@@ -180,22 +188,24 @@ def _unjudged_elements(comparison: Comparison) -> Masks:
 
 
 def _count(comparison: Comparison, verdict: Verdict) -> None:
-    """Add to the verdict how many elements were judged, and how many rows are nontrivial."""
-    nontrivial = np.zeros(verdict.cases, bool)
+    """Count for each row how many elements were judged, and whether it is nontrivial."""
+    count = len(comparison.outcome.rows)
+    values, undecided, undefined = np.zeros((3, count), int)
+    nontrivial = np.zeros(count, bool)
     for expected, left_open in zip(comparison.sharpened(), _unjudged_elements(comparison)):
-        mid, rad = expected.mid, expected.rad
-        unjudged = int(np.count_nonzero(left_open))
-        undefined = 0 if expected.undefined is None else int(np.count_nonzero(expected.undefined))
-        verdict.values += mid.size - unjudged
-        verdict.undefined += undefined
-        verdict.undecided += max(unjudged - undefined, 0)
-        rows = mid.reshape(verdict.cases, mid[0, ...].size)
-        radii = rad if rad is ZERO else rad.reshape(rows.shape)
+        rows = expected.mid.reshape(count, expected.mid[0, ...].size)
+        values += rows.shape[1]
+        if left_open.any():
+            unjudged = np.broadcast_to(left_open, expected.mid.shape).reshape(rows.shape).sum(1)
+            no_answer = 0 if expected.undefined is None else expected.undefined.reshape(rows.shape).sum(1)
+            values, undefined = values - unjudged, undefined + no_answer
+            undecided += np.maximum(unjudged - no_answer, 0)
+        radii = ZERO if expected.rad is ZERO else expected.rad.reshape(rows.shape)
         for columns in slice(FIRST_FEW), slice(FIRST_FEW, None):
-            if (unsure := np.flatnonzero(~nontrivial)).size:
-                part = rad if rad is ZERO else radii[unsure, columns]
-                nontrivial[unsure] = _is_nontrivial(rows[unsure, columns], part).any(1)
-    verdict.nontrivial = int(nontrivial.sum())
+            if not nontrivial.all():
+                part = ZERO if radii is ZERO else radii[:, columns]
+                nontrivial |= _is_nontrivial(rows[:, columns], part).any(1)
+    verdict.count_rows(values, nontrivial, undecided, undefined)
 
 
 def _is_nontrivial(mid: Array, rad: Array) -> Array:

@@ -35,6 +35,7 @@ def run_json(run: Run, verdict: RunVerdict) -> Json:
         "seconds": round(run.seconds, 2),
         "backends": [
             {"name": label, "version": traits.version, **{m: totals[label, m] for m in (*MEASURES, "skipped")}}
+            | {"rearranged": totals[label, "rearranged"], "seconds": round(tally.seconds.get(label, 0.0), 3)}
             for label, traits in run.backends.items()
         ],
         "ledger": [

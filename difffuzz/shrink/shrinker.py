@@ -90,5 +90,5 @@ class Shrinker:
 
 def _fingerprint(case: Case) -> int:
     buffers = tuple((dtype, values.shape, values.tobytes()) for dtype, values in case.buffers)
-    structure = repr(case.calls), case.transforms, case.returns, case.constants, case.outside
+    structure = repr(case.calls), case.transforms, case.returns, case.constants, case.outside, case.threads
     return hash((structure, tuple(map(_fingerprint, case.earlier)), buffers))

@@ -12,6 +12,7 @@ class Complexity(NamedTuple):
     """
 
     earlier_calls: int
+    threads: int
     vmaps: int
     derivatives: int
     calls: int
@@ -29,6 +30,7 @@ def complexity(case: Case) -> Complexity:
     defaults = case.call.operator.params
     return Complexity(
         earlier_calls=sum(each.rows for each in case.earlier),
+        threads=case.threads,
         vmaps=case.nest.count("vmap"),
         derivatives=case.gradient,
         calls=len(case.calls),

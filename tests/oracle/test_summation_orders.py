@@ -103,7 +103,7 @@ def test_every_result_has_its_dtype_checked():
 
 @pytest.mark.parametrize("op", ["matmul", "sum", "layer_norm", "batch_norm", "conv2d", "scaled_dot_product_attention"])
 def test_a_campaign_reaches_the_sizes_of_models(op):
-    assert Goal("model") in goals(BUILT_IN[op], "float32", CallKind.PLAIN, True)
+    assert Goal("model", values="few") in goals(BUILT_IN[op], "float32", CallKind.PLAIN, True)
     assert template_for(Expander(1).pick, BUILT_IN[op], "float32", 0, Goal("model")).size >= 2**16
 
 

@@ -111,6 +111,7 @@ CAUSES = {each.name: each for each in (
     Diagnosis("inconsistent", "differs from the same element in a long array",
               lambda trial: trial.failure.inconsistent),
     Diagnosis("poisons-the-process", "every later call fails too", lambda trial: trial.failure.poisons),
+    Diagnosis("threads", "only on several threads", lambda trial: trial.case.threads > 1),
     Diagnosis(*causes.LAYOUT, lambda trial: trial.case.strided),
     Diagnosis("outside", "only if the transform goes round the compiled function",
               lambda trial: trial.case.outside, shared=True),

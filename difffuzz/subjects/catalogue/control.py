@@ -13,7 +13,7 @@ from difffuzz.subjects.catalogue.shrink.transforms import if_valid
 
 def control(case: Case) -> Case:
     """Return the same call, small and packed, with default parameters, on values from 1 to 2."""
-    case = contiguous(as_function(replace(case, earlier=())))
+    case = contiguous(as_function(replace(case, earlier=(), threads=1)))
     for view in indices_of(case):
         case = _within_the_array(case, view)
     while plainer := next(default_parameters(case), None):

@@ -75,7 +75,7 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
     never_refuses = failed and not backend.spec.documented and outcome.message.startswith(SLIPS)
     if (never_refuses or (slipped and _is_a_call_on_arrays(case))) and _is_defined(case.take([row])):
         return raised(case, outcome)
-    plain_call = contiguous(as_function(case.take([row])))
+    plain_call = contiguous(as_function(replace(case.take([row]), threads=1)))
     # Integer errors depend on values, which a smaller case would lose.
     if failed and case.elementwise and case.dtype in FORMATS and min(view.size for view in case.inputs):
         plain_call = one_element(plain_call, None)

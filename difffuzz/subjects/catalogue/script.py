@@ -81,7 +81,7 @@ def _written(program: Program, idioms: Idioms | None, failure: Discrepancy, seve
         arrays = [source.array(buffer, feed.view) for buffer, feed in zip(program.case.buffers, program.feeds)]
         made = program.lines[: -len(calls)]
         lines = [re.sub(r"\bdata_(\d+)\b", lambda name: arrays[int(name[1])], line) for line in made]
-        return Written(program, definitions, lines, calls, result)
+        return Written(program, definitions, lines, program.on_its_threads(calls), result)
     if program.varied and idioms.gradient and failure.kind != "shape":
         call, body = program.call, definitions.splitlines()[1:]
         if len(body) == 1:
@@ -90,7 +90,7 @@ def _written(program: Program, idioms: Idioms | None, failure: Discrepancy, seve
         calls, result = idioms.gradient(program, f"{call}[0]" if results > 1 else call, output)
     used = "\n".join([definitions, *calls])
     lines = [line for line in operands(idioms, program) if not line.startswith("cotangent") or "cotangent" in used]
-    return Written(program, definitions, lines, calls, result)
+    return Written(program, definitions, lines, program.on_its_threads(calls), result)
 
 
 def _against_a_long_array(

@@ -12,6 +12,7 @@ from difffuzz.case.batching import unbatched
 from difffuzz.case.dtypes import INTEGERS, SIGNED, cast, limits
 from difffuzz.case.edit import as_function, buffer_for, rebuffer, relaid, retyped, substitute, with_params
 from difffuzz.case.model import Case, Data, Shape, View, packed_strides
+from difffuzz.case.operator import FREE_TEXT
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.elements import element_of
 from difffuzz.scopes.candidates import is_a_number
@@ -24,7 +25,6 @@ from difffuzz.subjects.catalogue.shrink.cuts import Axis, default_parameters, re
 from difffuzz.subjects.catalogue.shrink.transforms import if_valid, refitted
 from difffuzz.triage.scoping.variations import Variations, like_dtypes
 
-FREE_TEXT = ("equation", "pattern")  # Parameters that describe shapes, and do not pick one of a few modes.
 MOST_PARTNERS = 12  # Sets of axes that are tried with one that cannot change alone.
 
 
@@ -32,6 +32,7 @@ def settings(case: Case) -> dict[str, str]:
     """Return what a call sets beyond its operands. A mode or a switch has its value, and any other "given"."""
     flags = {"writing in place": case.writes, "returning several results": case.returns}
     flags |= {"writing numbers into the source": case.constants, "transforming from outside": case.outside}
+    flags |= {"running on several threads": case.threads > 1}
     found = {name: "used" for name, is_set in flags.items() if is_set}
     if len(case.calls) > 1:
         return found
@@ -121,6 +122,8 @@ class CatalogueVariations(Variations):
             return
         if case.call.form != "function":
             yield as_function(case)
+        if case.threads > 1:
+            yield replace(case, threads=1)
         yield from default_parameters(case)
         for view in (each for each in case.inputs if not each.shape and not case.call.operator.creates):
             dtype = case.dtype if view.scalar == "python" else case.dtype_of(view)
@@ -151,7 +154,7 @@ class CatalogueVariations(Variations):
             return
         for name, value in modes(case.call.operator):
             is_the_calls_dtype = case.call.operator.creates and name == "dtype"
-            if not (name in FREE_TEXT or is_the_calls_dtype or value == case.call.params[name]):
+            if not (is_the_calls_dtype or value == case.call.params[name]):
                 yield _if_taken(with_params(case, **{name: value}))
         for name, value in case.call.params.items():
             if is_a_number(value):

@@ -9,6 +9,7 @@ from types import ModuleType
 from difffuzz.backends.adapter import traits_of
 from difffuzz.backends.listing import listing
 from difffuzz.backends.loader import load_adapter
+from difffuzz.backends.rearranger import Rearranger
 from difffuzz.backends.runner import Runner
 from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import Requests, Worker
@@ -30,7 +31,7 @@ class AdapterWorker(Worker):
             "start": traits,
             "run": runner.run,
             "run_to": runner.run_to,
-            "run_each": runner.run_each,
+            "run_rearranged": Rearranger(runner).run,
             "run_together": runner.run_together,
             "listing": functools.partial(listing, self._adapter),
         }

@@ -8,8 +8,8 @@ import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FORMATS, Array, cast
 from difffuzz.case.edit import contiguous, substitute, with_params, with_values
+from difffuzz.case.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.case.model import Case, Data, Transform, View
-from difffuzz.strategies.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS, Recipe, magnitude
 from difffuzz.subjects.opinfo.record import (
     IN_PLACE_FORMS,

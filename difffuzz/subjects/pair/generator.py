@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, Array, cast
+from difffuzz.case.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.case.model import Case, Data, Shape, View
-from difffuzz.strategies.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS
 from difffuzz.subjects.pair.domain import IN_PLACE_OF_ZERO, Argument, Axis, Domain, with_gradient
 from difffuzz.subjects.pair.record import THE_EXAMPLE

@@ -54,7 +54,7 @@ class PairVariations(Variations):
 
     def plainer_calls(self) -> Iterator[Case | None]:
         """Try the cotangent's other layouts, and each Python number as the example has it and otherwise."""
-        from difffuzz.strategies.layouts import COTANGENT_LAYOUTS  # It imports Hypothesis, which few commands need.
+        from difffuzz.case.layouts import COTANGENT_LAYOUTS  # It imports Hypothesis, which few commands need.
 
         case, own = self.case, self.case.call.params["cotangent"]
         if own != "packed":

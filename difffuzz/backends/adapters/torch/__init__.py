@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import re
 from dataclasses import replace
@@ -48,6 +49,16 @@ def second_gradients(f: Any, args: Any, positions: list[int], cotangent: Any) ->
     ]
 
 
+@contextlib.contextmanager
+def threads(count: int) -> Any:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def _start_cuda() -> str:
     if not torch.cuda.is_available():
         raise RuntimeError("torch finds no CUDA device")
@@ -73,6 +84,7 @@ def adapter(*options: str) -> Adapter:
         float8=("torch.from_numpy({data}).to({dtype})" + to_device, WIDENED),
         view="{base}.as_strided({shape}, {strides}, {offset})",
         in_place=_in_place,
+        threads="" if to_device else "threads({count})",
         derivatives=("gradients", "second_gradients"),
         transforms="torch.func",
         lazy_imports=("torch._dynamo", "torch._decomp.decompositions_for_jvp"),

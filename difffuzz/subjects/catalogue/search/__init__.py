@@ -1,5 +1,5 @@
 """The scheduler: which cases of the catalogue a run tries next.
 
-`schedule.py` sorts the backends into groups. Each group (`group.py`) takes work items (`work_item.py`) from a queue
-(`queue.py`), and runs a few of an item's coverage goals in each turn (`goal_source.py`), with random cases in between.
+`schedule.py` sorts the backends into groups. A group (`group.py`) gives turns to work items (`work_item.py`), each of
+which runs one coverage goal (`goal_source.py`). Programs, and calls that Hypothesis draws, come between the turns.
 """

@@ -14,53 +14,52 @@ from difffuzz.backends.client import Backend
 from difffuzz.backends.program import cotangent_of
 from difffuzz.campaign.events import Plan
 from difffuzz.case.edit import with_fixed_scalars
+from difffuzz.case.layouts import FORWARD
 from difffuzz.case.model import Case
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
-from difffuzz.strategies.calls import resized
-from difffuzz.strategies.goals import Goal
-from difffuzz.strategies.layouts import FORWARD
+from difffuzz.strategies.calls import resized, with_any_arrangement
+from difffuzz.strategies.goals import Goal, GridGoal
 from difffuzz.strategies.template import Slot, Step, Template, one_in
+from difffuzz.strategies.tuning import FEW_ROWS, GRAPH_CALLS, GRAPH_ROWS, GRAPHS_SHARE, LARGE, SEQUENCE_ODDS, Costs
 from difffuzz.subjects.catalogue.search.goal_source import Batches, JudgedGrid
 from difffuzz.subjects.catalogue.search.group import BackendGroup
-from difffuzz.subjects.catalogue.search.limits import LARGE, BatchLimits
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
 from difffuzz.subjects.catalogue.search.work_item import WorkItem
-
-MORE_ROWS = 24
-FUSED_CALLS = 16  # In one graph, where a compile takes seconds.
-FUSED_ROWS = 10
-SEQUENCE_CALLS = 4  # In a graph that is called on several shapes, as it then takes far longer to compile.
-SEQUENCE_ODDS = 5  # One compiled function in so many is run as a sequence.
-FUSED_SEQUENCE_ODDS = 20
-OUTSIDE_EVERY = 3  # One `jvp` in so many also runs with the transform outside the compiled function, in its own graph.
 
 
 class CompilingGroup(BackendGroup):
     """Backends that compile each call or program by itself, such as JAX."""
 
-    def _run_grid(self, item: WorkItem) -> Generator[list[CatalogueBatch], None, JudgedGrid | None]:
-        """Run the grid and, in a first turn, more values in its shape, which are nearly free once that is compiled."""
-        judged = yield from super()._run_grid(item)
-        if judged and item.done <= self.limits.first_goals:
-            grid = judged.grid
+    def _run_as_a_vector(
+        self, item: WorkItem, backends: frozenset[Backend]
+    ) -> Generator[list[CatalogueBatch], None, JudgedGrid]:
+        """Run the grid, and more values in its shape, which are nearly free once that is compiled."""
+        grid, results = yield from super()._run_as_a_vector(item, backends)
+        if results:
             operands = grid.columns[:-1] if grid.gradient else grid.columns  # The last is then the cotangent.
             step = Step(item.op, tuple(Slot((grid.size,), dtype) for dtype, _ in operands))
-            rows = MORE_ROWS // (1 + 3 * grid.gradient)
+            rows = FEW_ROWS if grid.gradient else GRAPH_ROWS
             yield [CatalogueBatch(self._expander.expand(Template((step,), gradient=grid.gradient), rows, recipes=4))]
-        return judged
+        return grid, results
 
-    def _run_random(self, templates: list[Template], past_core: bool) -> Batches:
-        wraps = self.backends[0].traits.wraps
-        for template in templates:
-            if len(template.steps) > 1 and template.size > LARGE:
-                template = replace(template, gradient=0)
-            if wraps and template.nest and one_in(self._random.choice, 3):
-                template = replace(template, outside=True)
-            case = self._fill_random(template, past_core=True)
-            if wraps and _suits_a_sequence(template) and one_in(self._random.choice, SEQUENCE_ODDS):
-                yield from self._run_sequence([template], [case])
-            else:
-                yield [CatalogueBatch(case)]
+    def _batch_for(self, goal: Goal, template: Template) -> CatalogueBatch | None:
+        """Give half the calls a random form and layouts, since no worker rearranges them."""
+        if one_in(self._random.choice, 2) and not goal.limit:
+            template = with_any_arrangement(self._random.choice, template, self._support.views)
+        return super()._batch_for(goal, template)
+
+    def _fill_random(self, template: Template) -> Case:
+        is_costly = len(template.steps) > 1 and template.size > LARGE
+        return super()._fill_random(replace(template, gradient=0) if is_costly else template)
+
+    def _run_random(self, template: Template, case: Case) -> Batches:
+        pick, wraps = self._random.choice, self.backends[0].traits.wraps
+        if wraps and case.needs_transforms and case.nest != ("vjp",) and one_in(pick, 3):
+            yield [CatalogueBatch(replace(case, outside=True))]
+        elif wraps and _suits_a_sequence(template) and one_in(pick, SEQUENCE_ODDS):
+            yield from self._run_sequence([template], [case])
+        else:
+            yield [CatalogueBatch(case)]
 
     def _run_sequence(self, templates: list[Template], cases: list[Case]) -> Batches:
         """Run the cases together, and then twice more on other arguments."""
@@ -78,7 +77,7 @@ class CompilingGroup(BackendGroup):
         earlier = (*previous.earlier, replace(previous.take([0]), earlier=()))
         for other in (each for _ in range(4) if (each := self._varied(template)).size <= LARGE):
             with contextlib.suppress(InvalidCall):
-                case = self._fill_random(other, past_core=True)
+                case = self._fill_random(other)
                 evaluate(case.take([0]), Reading(call_dtypes(case)[-1][0]))  # Raises if the shapes do not fit.
                 if outline(case) == outline(previous):
                     return replace(case, earlier=earlier)
@@ -105,41 +104,46 @@ def _suits_a_sequence(template: Template) -> bool:
 class FusingGroup(CompilingGroup):
     """Backends whose compile takes seconds, such as `torch:compile`. Several cases wait to share one graph."""
 
-    share = 2.5  # A run reaches the least of such a backend.
+    share = GRAPHS_SHARE
 
-    def __init__(self, backends: Sequence[Backend], plan: Plan, seed: int, limits: BatchLimits) -> None:
-        super().__init__(backends, plan, seed, limits)
+    def __init__(self, backends: Sequence[Backend], plan: Plan, seed: int, costs: Costs) -> None:
+        super().__init__(backends, plan, seed, costs)
         self._graphs: defaultdict[object, dict[Case, Template]] = defaultdict(dict)  # Those that are not yet full.
         self._jvps = itertools.count()
 
-    def _uses_grid(self, item: WorkItem, goal: Goal) -> bool:
-        return False  # The cases of a graph need as many rows each.
+    def _seconds_since(self, start: float) -> float:
+        return self.costs.seconds  # The turn that fills a graph would otherwise pay for all of it.
 
-    def _fill(self, template: Template, every_value: bool) -> Case:
-        return self._fill_random(template, past_core=True)
+    def _run_goal(self, item: WorkItem, goal: Goal | GridGoal) -> Batches:
+        """Draw a call in place of a value grid, as the cases of a graph need as many rows each."""
+        if isinstance(goal, GridGoal):
+            goal = Goal(self._random.choice(goal.size_classes or ("long",)))
+        return super()._run_goal(item, goal)
 
-    def _fill_random(self, template: Template, past_core: bool) -> Case:
+    def _fill(self, goal: Goal, template: Template) -> Case:
+        return self._fill_random(template)
+
+    def _fill_random(self, template: Template) -> Case:
         if template.size > LARGE:
             return with_fixed_scalars(self._expander.expand(template, 2, 2))
-        case = self._expander.cover(template, FUSED_ROWS)  # `vmap` makes one row of several.
-        return with_fixed_scalars(case.take([row % case.rows for row in range(FUSED_ROWS)]))
+        case = self._expander.cover(template, GRAPH_ROWS)  # `vmap` makes one row of several.
+        return with_fixed_scalars(case.take([row % case.rows for row in range(GRAPH_ROWS)]))
 
-    def _run_random(self, templates: list[Template], past_core: bool) -> Batches:
-        for template in map(self._maybe_packed, templates):
-            yield from self._fuse(template, self._fill_random(template, past_core))
+    def _send(self, batch: CatalogueBatch) -> Batches:
+        assert batch.template
+        return self._run_random(batch.template, batch.case)
 
-    def _send(self, item: WorkItem, batches: list[CatalogueBatch]) -> Batches:
-        for batch in batches:
-            yield from self._fuse(batch.template, batch.case) if batch.template else [[batch]]
+    def _run_random(self, template: Template, case: Case) -> Batches:
+        """Add the case to a graph of like ones, and run that graph if it is full.
 
-    def _fuse(self, template: Template, case: Case) -> Batches:
-        """Add the case to a graph of like ones, and run that graph if it is full."""
-        if case.nest == ("jvp",) and next(self._jvps) % OUTSIDE_EVERY == 0:
+        A graph that is called on several shapes takes far longer to compile, so it is smaller and rarer.
+        """
+        if case.nest == ("jvp",) and next(self._jvps) % 3 == 0:
             yield [CatalogueBatch(replace(case, outside=True))]
-        is_sequence = _suits_a_sequence(template) and one_in(self._random.choice, FUSED_SEQUENCE_ODDS)
+        is_sequence = _suits_a_sequence(template) and one_in(self._random.choice, SEQUENCE_ODDS**2)
         graph = self._graphs[alike := (bool(cotangent_of(case)), case.rows, is_sequence)]
         graph[case] = template
-        if len(graph) == (SEQUENCE_CALLS if is_sequence else FUSED_CALLS):
+        if len(graph) == (GRAPH_CALLS // 4 if is_sequence else GRAPH_CALLS):
             del self._graphs[alike]
             if is_sequence:
                 yield from self._run_sequence([*graph.values()], [*graph])

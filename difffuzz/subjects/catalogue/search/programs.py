@@ -13,26 +13,25 @@ from dataclasses import replace
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.ledger import Ledger, key, owner, progress
 from difffuzz.case.dtypes import FLOATS
+from difffuzz.case.layouts import FORWARD, IMAGE_LAYOUTS
 from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.layouts import FORWARD, IMAGE_LAYOUTS
 from difffuzz.strategies.programs.builder import ProgramSupport
 from difffuzz.strategies.programs.generate import neighbours, program
 from difffuzz.strategies.template import Template, one_in
 from difffuzz.strategies.transforms import LONE, NESTED, derivative_order
+from difffuzz.strategies.tuning import ATTEMPTS
 
-# How often each dtype comes.
-WEIGHTS = {"float32": 24, "int32": 3, "int64": 3, "float64": 2, "float16": 2, "bfloat16": 2}
-RARE = 0.1  # Any other dtype.
-TRIES = 4
+LIKELY = ("float32",) * 40 + ("int32", "int64", "float64", "float16", "bfloat16") * 4
 
 
 class ProgramQueue:
     """Hands out programs for some backends."""
 
     def __init__(self, backends: Sequence[Backend], dtypes: Sequence[str], ledger: Ledger, seed: int) -> None:
-        self.dtypes = dtypes
+        # A compiler widens the half types, and leaves the rare ones to its eager kernels.
+        self.likely_dtypes = [*dtypes, *(each for each in LIKELY if each in dtypes)]
         self._backends = [each for each in backends if each.traits.chains]
         self._random, self._expander = random.Random(seed), Expander(seed)
         self._writes = any(each.traits.views for each in self._backends)
@@ -50,10 +49,10 @@ class ProgramQueue:
 
     def take(self) -> Template | None:
         """Draw a program for the next pair in a random dtype. Return None if that pair has no valid one."""
-        (dtype,) = self._random.choices(self.dtypes, [WEIGHTS.get(each, RARE) for each in self.dtypes])
+        dtype = self._random.choice(self.likely_dtypes)
         pair = neighbours(self._writes, dtype)[self._done[dtype] % self._total]
         self._done[dtype] += 1
-        for _ in range(TRIES):
+        for _ in range(ATTEMPTS):
             traits = self._random.choice(self._backends).traits
             support = ProgramSupport({name for name in BUILT_IN if traits.spells(name)}, traits.dtypes, traits.views)
             if drawn := program(self._expander, support, pair, dtype):

@@ -1,6 +1,8 @@
 """How the catalogue's batches are run and judged, whichever way they were chosen."""
 
 import contextlib
+import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,13 +17,15 @@ from difffuzz.case.edit import retyped, with_call
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Catalogue
+from difffuzz.case.rearrangements import Rearrangements, RearrangeRequest, can_be_rearranged
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall, result_of
-from difffuzz.oracle.comparison import References
+from difffuzz.oracle.comparison import Masks, References
 from difffuzz.oracle.discrepancy import Discrepancy
-from difffuzz.oracle.rearrangements import PlainResult, plain_result
-from difffuzz.strategies.random_templates import Cell
+from difffuzz.oracle.grid_results import GridResult, grid_result
+from difffuzz.oracle.rearrangements import SharedReferences, same_bits
+from difffuzz.strategies import tuning
 from difffuzz.strategies.template import Template
 from difffuzz.subjects.catalogue.judge import (
     changed_dtypes,
@@ -31,6 +35,7 @@ from difffuzz.subjects.catalogue.judge import (
     without_options,
 )
 from difffuzz.subjects.catalogue.search.hangs import KnownHangs
+from difffuzz.subjects.catalogue.search.work_item import compiles
 from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.scoping.variations import like_dtypes
 from difffuzz.triage.suspect import Likeness, Suspect
@@ -40,14 +45,15 @@ UNMET = "coverage goals for which the operator has no call that runs"
 
 @dataclass(kw_only=True)
 class CatalogueBatch(Batch):
-    # What each backend gave for a value grid's plain call. That call fills it in, and its rearrangements use it.
-    plain: dict[Backend, PlainResult] | None = None
-    index: Array | None = None  # For a rearrangement, each element's place in the plain call.
+    # What each backend gave for a whole value grid. That call fills it in, and those on the grid's elements use it.
+    grid: dict[Backend, GridResult] | None = None
+    index: Array | None = None  # For those, each element's place in the grid.
     template: Template | None = None
+    as_it_is: bool = False  # It is not rearranged, as other batches of its goal pair every layout with all that it has.
 
 
 class CatalogueSource(Source):
-    """Skips known hangs, judges a rearrangement by its plain call, and tries a new finding on related operators."""
+    """Skips known hangs, has cases rearranged, and tries a new finding on related operators."""
 
     def __init__(self, backends: Sequence[Backend], plan: Plan) -> None:
         super().__init__(backends)
@@ -58,6 +64,7 @@ class CatalogueSource(Source):
         self._agreed_dtypes: set[int] = set()
         self._followed_up: Counter[tuple[str, Backend]] = Counter()
         self._siblings: list[Case] = []
+        self._seeds = {backend: itertools.count(plan.seed) for backend in backends}
 
     def next_batches(self) -> Sequence[Batch]:
         return [Batch(self._siblings.pop())] if self._siblings else super().next_batches()
@@ -80,12 +87,44 @@ class CatalogueSource(Source):
             return "no negative strides"
         return next((f"no {call.op}" for call in case.calls if not traits.spells(call.op)), "")
 
-    def run(self, backend: Backend, cases: Sequence[Case]) -> dict[Case, list[Outcome]]:
-        return self._hangs.run_the_rest(backend, cases)
+    def run(self, backend: Backend, batches: Sequence[Batch]) -> dict[Case, list[Outcome]]:
+        if compiles(backend.traits):  # Each rearrangement would be compiled anew.
+            return self._hangs.run_the_rest(backend, [batch.case for batch in batches])
+        return {batch.case: self._run_rearranged(backend, batch) for batch in batches}
+
+    def _run_rearranged(self, backend: Backend, batch: Batch) -> list[Outcome]:
+        case, as_it_is = batch.case, isinstance(batch, CatalogueBatch) and batch.as_it_is
+        if as_it_is or self._hangs.would_hang(backend, case) or not can_be_rearranged(case):
+            return self._hangs.run_the_rest(backend, [case])[case]
+        seconds = tuning.SECONDS_TO_REARRANGE_ELEMENTWISE if case.elementwise else tuning.SECONDS_TO_REARRANGE
+        every = tuning.REARRANGED_UNDER_TRANSFORMS if case.needs_transforms else 1
+        # A run of `--max-cases` must repeat exactly, so there the clock cuts nothing short.
+        request = RearrangeRequest(next(self._seeds[backend]), math.inf if self._plan.max_cases else seconds, every)
+        return backend.run_rearranged(case, request)
 
     def judge(self, lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
         examined = _judge_values(lab, backend, batch, references, outcome)
-        case, failures = batch.case, examined.verdict.discrepancies
+        return self._with_other_calls(lab, backend, references, examined)
+
+    def judge_rearrangements(
+        self, lab: Lab, backend: Backend, batch: Batch, references: References, original: Examined
+    ) -> Iterator[tuple[Case, Examined]]:
+        if not original.outcome.rearranged:
+            return
+        request, repeats, different = original.outcome.rearranged
+        self.tally.repeated(backend.label, batch.case, original.verdict, repeats)
+        ways = Rearrangements(batch.case, original.outcome.outputs, request.seed)
+        for rearrangement, rows, outcome in different:
+            case = ways.apply(rearrangement, rows)
+            # A stride of 0 allows a kernel more, such as to multiply by a reciprocal.
+            shared = References(case) if rearrangement.repeats_elements else SharedReferences(case, references, rows)
+            settled = same_bits(outcome, original.outcome, rows) if not outcome.side_effects else None
+            examined = _judge_values(lab, backend, _of_rows(batch, case, rows), shared, outcome, settled)
+            yield case, self._with_other_calls(lab, backend, shared, examined)
+
+    def _with_other_calls(self, lab: Lab, backend: Backend, references: References, examined: Examined) -> Examined:
+        """Add the failures that only a call in a plainer form, or on the plain backend, can show."""
+        case, outcome, failures = references.case, examined.outcome, examined.verdict.discrepancies
         if needs_the_plain_dtype(backend, references, examined):
             failures += self._changed_dtypes(lab, backend, case, outcome)
         if failures or outcome.status == "skipped" or (len(case.calls) > 1 and outcome.status == "returned"):
@@ -124,27 +163,36 @@ def _operand_types(case: Case) -> object:
     return tuple((case.dtype_of(view), view.scalar, not view.shape) for view in case.inputs)
 
 
-def _judge_values(lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
-    """Judge an outcome. A rearrangement's elements that have the plain call's bits have been judged already."""
-    if not isinstance(batch, CatalogueBatch) or batch.plain is None:
-        return judge_quickly(lab, backend, references, outcome)
+def _of_rows(batch: Batch, rearranged: Case, rows: Sequence[int]) -> Batch:
+    """Make the batch of a rearrangement of some rows. Its elements keep their places in a value grid."""
+    if not isinstance(batch, CatalogueBatch) or batch.index is None:
+        return Batch(rearranged)
+    return CatalogueBatch(rearranged, grid=batch.grid, index=batch.index[list(rows)])
+
+
+def _judge_values(
+    lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome, settled: Masks | None = None
+) -> Examined:
+    """Judge an outcome. Elements that are `settled`, or have the bits that they had in their grid, have been judged."""
+    if not isinstance(batch, CatalogueBatch) or batch.grid is None:
+        return judge_quickly(lab, backend, references, outcome, settled)
     if batch.index is None:
         examined = judge_quickly(lab, backend, references, outcome)
         if (verdict := examined.verdict).values:
             # A bug that is known only in some sizes or layouts is a new one if it gives the same bits in others.
             scopes = [each.known and lab.known[each.known].scope for each in verdict.discrepancies if not each.policy]
             is_settled = all(each and each.holds_in_any_arrangement for each in scopes)
-            batch.plain[backend] = plain_result(references, outcome, None if is_settled else verdict.excused)
+            batch.grid[backend] = grid_result(references, outcome, None if is_settled else verdict.excused)
         return examined
-    same = None
-    if (plain := batch.plain.get(backend)) and not outcome.side_effects:
-        same = plain.same_bits(outcome, batch.index)
-        if same and (judged := plain.judge(batch.case, outcome, batch.index, same)):
+    grid = batch.grid.get(backend)
+    if grid and not outcome.side_effects and (same := grid.same_bits(outcome, batch.index)):
+        settled = [one | other for one, other in zip(same, settled)] if settled else same
+        if judged := grid.judge(batch.case, outcome, batch.index, settled):
             return Examined(outcome, judged)
-    return judge_quickly(lab, backend, references, outcome, same)
+    return judge_quickly(lab, backend, references, outcome, settled)
 
 
-def siblings(case: Case, cells: set[Cell], catalogue: Catalogue) -> Iterator[Case]:
+def siblings(case: Case, cells: set[tuple[str, str]], catalogue: Catalogue) -> Iterator[Case]:
     """Yield the case in each like dtype and with each like operator, if that is valid and in the run's `cells`.
 
     These siblings may share the faulty code of a new finding.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
+from difffuzz.strategies.tuning import BESIDE_EAGER, COMPILED, EAGER, WHOLE_PROGRAMS
 from difffuzz.subjects.catalogue.search.compiling import CompilingGroup, FusingGroup
 from difffuzz.subjects.catalogue.search.group import BackendGroup
-from difffuzz.subjects.catalogue.search.limits import BESIDE_EAGER, COMPILED, EAGER, FUSED, WHOLE_PROGRAMS
-from difffuzz.subjects.catalogue.search.work_item import CHEAP_COMPILE
+from difffuzz.subjects.catalogue.search.work_item import compiles
 
 
 def backend_groups(backends: Sequence[Backend], plan: Plan) -> list[BackendGroup]:
@@ -15,8 +15,7 @@ def backend_groups(backends: Sequence[Backend], plan: Plan) -> list[BackendGroup
     by_way: dict[object, list[Backend]] = {}
     for backend in backends:
         traits = backend.traits
-        way = (traits.name, traits.wraps) if traits.compile_seconds > CHEAP_COMPILE else None
-        by_way.setdefault(way, []).append(backend)
+        by_way.setdefault((traits.name, traits.wraps) if compiles(traits) else None, []).append(backend)
     eager = {backend.traits.name for backend in backends if not backend.traits.wraps}
     groups = [_group(alike, plan, plan.seed * 1000 + number, eager) for number, alike in enumerate(by_way.values())]
     return [group for group in groups if group.items or group.program_dtypes]
@@ -25,10 +24,10 @@ def backend_groups(backends: Sequence[Backend], plan: Plan) -> list[BackendGroup
 def _group(backends: list[Backend], plan: Plan, seed: int, eager: set[str]) -> BackendGroup:
     """Make the group that suits these backends. `eager` names the frameworks that the run also has unwrapped."""
     traits = backends[0].traits
-    if traits.compile_seconds <= CHEAP_COMPILE:
+    if not compiles(traits):
         return BackendGroup(backends, plan, seed, EAGER)
     if traits.specializes:
-        return FusingGroup(backends, plan, seed, FUSED)
+        return FusingGroup(backends, plan, seed, WHOLE_PROGRAMS)
     if not traits.wraps:
         return CompilingGroup(backends, plan, seed, COMPILED)
     return CompilingGroup(backends, plan, seed, BESIDE_EAGER if traits.name in eager else WHOLE_PROGRAMS)

@@ -36,6 +36,7 @@ def passes(compiles_programs: bool) -> Passes:
 
     essential = [
         NO_EARLIER_CALLS,
+        Pass(lambda case, _: [replace(case, threads=1)], when=lambda case, _: case.threads > 1, match="wrong-value"),
         _repeated(transforms.members),
         part(_lower_orders),
         Pass(parts.lone_calls, when=blames_one_call, match="wrong-value", always=not compiles_programs),

@@ -6,8 +6,10 @@ along one axis, and "mixed" does all three, perhaps with its axes reordered. "tr
 of 0, so it cannot be written. In the tuples below, a name that is repeated is drawn more often.
 """
 
+from __future__ import annotations
+
 from difffuzz.case.model import Shape, View, packed_strides
-from difffuzz.strategies.template import Pick, shuffled
+from difffuzz.case.picks import Pick, shuffled
 
 FORWARD = (
     "packed", "packed", "packed", "offset", "transposed", "transposed", "permuted", "channels-last", "padded", "padded",

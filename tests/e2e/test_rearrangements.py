@@ -1,0 +1,67 @@
+"""Bugs that need a call form, a cotangent's layout or several threads are found in any operator."""
+
+import json
+
+import pytest
+
+ADAPTER = """
+from dataclasses import replace
+import torch
+from difffuzz.backends.adapters.torch import adapter as plain, gradients, threads
+
+class Flipped(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.flip(-1)
+
+    @staticmethod
+    def backward(ctx, g):
+        return g.flip(-1) * (2 if g.ndim > 1 and g.stride(-2) == 1 < g.shape[-1] * g.shape[-2] - g.shape[-2] else 1)
+
+def cumsum(x, axis, **rest):
+    result = torch.cumsum(x, axis, **rest)
+    return result.add_({when})
+
+adapter = replace(plain(), name="mine", namespace="", transforms="", calls={{
+    "cumulative_sum": lambda x, axis, **rest: f"cumsum({{x}}, {{axis}})" if not any(rest.values()) else no(),
+    "flip": lambda x, axis: f"Flipped.apply({{x}})" if axis in (-1, len(x.shape) - 1) and x.shape else no(),
+}})
+
+def no():
+    from difffuzz import Unsupported
+    raise Unsupported("not these parameters")
+"""
+
+
+@pytest.fixture
+def find(cli, tmp_path):
+    def run(op, when="0"):
+        (tmp_path / "mine.py").write_text(ADAPTER.format(when=when))
+        words = "--op", op, "--dtype", "float32", "--max-cases", 400, "--seed", 1, "-j", 1
+        return cli.report("run", "-b", "mine.py", *words)[1]
+
+    return run
+
+
+@pytest.mark.slow
+def test_a_bug_on_several_threads_is_saved_replayed_and_proved(cli, find, tmp_path):
+    report = find("cumulative_sum", "int(torch.get_num_threads() > 1)")
+    finding = report["findings"][0]
+    assert {each["cause"] for each in report["findings"]} == {"threads"}
+    assert "on 3 threads" in cli("show", finding["id"]).stdout
+    assert json.loads((tmp_path / finding["path"]).read_text())["format"] == 6
+    assert cli.report("replay", "-b", "mine.py", finding["id"])[1]["entries"][0]["result"] == "reproduces"
+    done = cli.python(cli("show", finding["id"], "-b", "mine.py", "--script").stdout)
+    assert "AssertionError" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_bug_of_out_and_one_of_the_cotangents_layout_are_found_off_the_elementwise_operators(find):
+    assert {each["cause"] for each in find("cumulative_sum", "int('out' in rest)")["findings"]} == {"out-argument"}
+    assert {(each["cause"], each["gradient"]) for each in find("flip")["findings"]} == {("layout", 1)}
+
+
+def test_max_cases_counts_the_distinct_ones(cli):
+    _, report = cli.report("run", "-b", "numpy", "--op", "sin", "--dtype", "float32", "--max-cases", 200, "-j", 1)
+    (numpy,) = report["backends"]
+    assert 190 < numpy["cases"] - numpy["rearranged"] <= 200 < numpy["rearranged"] and numpy["seconds"] > 0
