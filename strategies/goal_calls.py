@@ -73,7 +73,7 @@ def _calls_for(pick: Pick, op: Operator, dtype: str, goal: Goal) -> Iterator[Ste
         if fits and _suits(step, goal):
             found = True
             yield replace(step, params=step.params | limit)
-        elif goal.size_class in (SMALL, "tail") and 0 < size <= BLOCK:
+        elif goal.size_class in (SMALL, "short", "tail") and 0 < size <= BLOCK:
             of_other_sizes.append(step)
     if not found:
         yield from (step for step in of_other_sizes if _suits(step, goal))

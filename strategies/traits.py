@@ -25,7 +25,17 @@ SMALL_SHAPES = (
     (2,), (5,), (19,), (3, 4), (4, 3), (4, 1), (2, 3, 4), (1, 4, 3), (2, 4, 3, 2), (2, 4, 3, 2), (2, 2, 3, 2, 3),
 )  # fmt: skip
 UNROLLED_LENGTH = 4  # A library may have a formula for each length of an axis up to this.
-DESCRIBED = {"several", "negative", "zero", "one", "positive", "past the axis", "twice past the axis"}
+DESCRIBED = {
+    "several",
+    "some negative",
+    "unequal",
+    "negative",
+    "zero",
+    "one",
+    "positive",
+    "past the axis",
+    "twice past the axis",
+}
 
 
 def traits_of(step: Step) -> Iterator[Trait]:
@@ -35,7 +45,11 @@ def traits_of(step: Step) -> Iterator[Trait]:
     for name, value in step.params.items():
         if value != op.params[name] or isinstance(value, str):
             yield name, _class_of(value)
-        parts = value if isinstance(value, tuple) else [value]
+        parts = _flat(value)
+        if isinstance(value, tuple) and any(type(each) is int and each < 0 for each in parts):
+            yield name, "some negative"
+        if len(set(parts)) > 1:
+            yield name, "unequal"
         largest = max([abs(each) for each in parts if type(each) is int], default=0)
         if largest >= last_axis > 2 and not name.startswith("ax"):
             yield name, "twice past the axis" if largest >= 2 * last_axis else "past the axis"
@@ -71,6 +85,10 @@ def _relation(one: Shape, other: Shape) -> object:
     if len(one) != len(other):
         return "higher" if len(one) > len(other) else "lower"
     return frozenset("one" if 1 in (a, b) else a < b for a, b in zip(one, other) if a != b)
+
+
+def _flat(value: Any) -> list[Any]:
+    return [each for part in value for each in _flat(part)] if isinstance(value, tuple) else [value]
 
 
 def _kind_of(slot: Slot) -> str:

@@ -6,6 +6,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from difffuzz.backends.rows import run_rows, works
 from difffuzz.backends.slips import NoArray, is_a_slip
 from difffuzz.case.dtypes import ALL, HELD, Array
 from difffuzz.case.model import Case, Outcome
-from difffuzz.case.quick import replace
 
 SAME_ERRORS = 4  # If so many rows at the start all raise one error, the rest are not tried.
 SMALL = 8192  # Elements. So small a call is cheap to repeat.

@@ -56,8 +56,8 @@ def judge(
                 verdict = judge(references, narrowed, backend, policies, None, recognise)
                 return replace(verdict, discrepancies=[mismatch, *verdict.discrepancies])
             verdict.discrepancies.append(mismatch)
-            if not _has_values_to_judge(mismatch):
-                return verdict
+            if not _has_values_to_judge(mismatch):  # A policy says all that there is to say of such a result.
+                return replace(verdict, cases=len(outcome.rows) if mismatch.policy else 0)
         if mismatch := _wrong_shape(comparison):
             verdict.discrepancies.append(replace(mismatch, policy=_excuse_for_the_shape(comparison, policies)))
         else:

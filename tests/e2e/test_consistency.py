@@ -19,7 +19,7 @@ adapter = Adapter(name="mine", version="1", load="{data}", calls=CALLS, derivati
 
 def test_a_gradient_that_is_left_open_must_not_depend_on_its_place(cli, tmp_path):
     (tmp_path / "mine.py").write_text(RELU)
-    words = ("run", "-b", "mine.py", "--op", "relu", "--dtype", "float32", "--max-cases", 400, "-j", 1, "--seed", 1)
+    words = ("run", "-b", "mine.py", "--op", "relu", "--dtype", "float32", "--max-cases", 800, "-j", 1, "--seed", 1)
     assert cli.report(*words)[1]["findings"] == []
     code, report = cli.report(*words, faults="sloppy")
     (finding,) = report["findings"]

@@ -155,9 +155,9 @@ def test_a_bug_along_one_axis_is_no_excuse_along_another(cli, tmp_path):
 
 
 def test_an_accepted_crash_hides_no_other_row_of_its_batch(cli, run):
-    crash = "(np.isnan(x).all() and x.size and __import__('os').abort())"
+    crash = "(np.isnan(x).any() and __import__('os').abort())"
     assert run(crash)[0] == 1
     accept_all(cli)
     assert run(crash, seed=2)[0] == 0
-    code, findings = run(f"{crash} or (x.size == 1 and abs(x) == np.inf and __import__('os').abort())", seed=2)
+    code, findings = run(f"{crash} or (np.isinf(x).any() and __import__('os').abort())", seed=2)
     assert code == 1 and {each["kind"] for each in findings if each["fails"]} == {"crash"}

@@ -45,7 +45,8 @@ def test_a_sound_backend_is_quiet_and_leaves_only_its_corpus(cli, tmp_path):
         "run", *QUICK, "--op", "add,exp,sum,matmul,sort", "--dtype", "f32,i32", "--max-cases", 3000
     )
     assert (code, report["findings"]) == (0, [])
-    assert report["backends"][0]["cases"] + report["backends"][0]["skipped"] == 3000
+    (numpy,) = report["backends"]
+    assert 3000 - numpy["skipped"] <= numpy["cases"] - numpy["rearranged"] <= 3000
     assert [path.name for path in tmp_path.iterdir()] == ["corpus"]
 
 

@@ -36,6 +36,7 @@ NEEDS = {
     "returns": (5, with_case(calls=CHAIN, returns=(0,))),
     "constants": (5, with_case(constants=True)),
     "outside": (5, ENTRIES["multiply-float-9fa271"]),
+    "threads": (6, with_case(threads=3)),
     "a chain that writes": (5, with_case(calls=(msgspec.structs.replace(CHAIN[0], form="inplace"), CHAIN[1]))),
 }
 

@@ -14,7 +14,7 @@ from difffuzz.backends.spec import BUILT_IN
 from difffuzz.cli import main
 from difffuzz.config.settings import Settings
 
-QUICK = ("-b", "numpy", "--op", "add,reciprocal", "--dtype", "int8", "--max-cases", 200, "--seed", 1, "-j", 1)
+QUICK = ("-b", "numpy", "--op", "add,reciprocal", "--dtype", "int8", "--max-cases", 1000, "--seed", 1, "-j", 1)
 REPORTS = {
     "run": ("run", *QUICK),
     "replay": ("replay",),

@@ -23,6 +23,7 @@ def with_call(**changes):
 # For each measure, two cases that differ in it and in none before it. The simpler comes first.
 PAIRS = {
     "earlier_calls": (PLAIN, replace(PLAIN, earlier=(PLAIN,))),
+    "threads": (GRADIENT, replace(PLAIN, threads=3)),
     "vmaps": (GRADIENT, replace(PLAIN, transforms=(Transform("vmap", tuple(PLAIN.inputs), (), (0,)),))),
     "derivatives": (CHAIN, GRADIENT),
     "calls": (with_call(form="inplace"), CHAIN),

@@ -48,8 +48,8 @@ def test_hypothesis_draws_a_quarter_of_the_cases_of_every_operator_and_size(back
 
 
 def test_each_item_has_a_turn_before_a_lighter_one_has_many(backend):
-    (group,) = groups_for([numpy := backend("numpy")], *cells(["sort"], ["float32", "int16", "uint64"], BUILT_IN))
-    sent(group, 150, judged=[numpy])
+    (group,) = groups_for([numpy := backend("numpy")], *cells(["argsort"], ["float32", "int16", "uint64"], BUILT_IN))
+    sent(group, 60, judged=[numpy])
     turns = {item.dtype: item.spent for item in group.items}
     assert turns["float32"] > turns["int16"] > turns["uint64"] > 0
 

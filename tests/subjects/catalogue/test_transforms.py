@@ -52,7 +52,7 @@ def gradients(*_):
 
 plain = built_in.adapter()
 calls = {"exp": "Exp.apply({0})", "negative": "Negative.apply({0})"}
-adapter = replace(plain, name="mine", namespace="", calls=calls, operators=False, forks=True, view=None)
+adapter = replace(plain, name="mine", namespace="", calls=calls, operators=False, forks=True, view=None, threads="")
 """
 
 

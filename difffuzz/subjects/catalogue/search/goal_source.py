@@ -61,8 +61,11 @@ class GoalSource(CatalogueSource):
     def _run_goal(self, item: WorkItem, goal: Goal | GridGoal) -> Batches:
         backends = item.willing or frozenset(item.backends)
         if isinstance(goal, GridGoal):
-            yield from self._run_grid(item, goal, backends)
-            return
+            return self._run_grid(item, goal, backends)
+        return self._run_drawn(item, goal, backends)
+
+    def _run_drawn(self, item: WorkItem, goal: Goal, backends: frozenset[Backend]) -> Batches:
+        """Draw a call for the goal, and another for the backends that refuse it."""
         for attempt in range(ATTEMPTS):
             candidates = 1 if attempt else self.costs.candidates  # Backends refuse fewer calls of the usual sort.
             pick, gradient = self._expander.pick, item.kind.gradient
@@ -113,6 +116,9 @@ class GoalSource(CatalogueSource):
             case, index = grid.in_size(size_class, self._expander.pick, self._expander.rng)
             as_it_is = size_class == "tail"  # A long array has one too.
             yield [CatalogueBatch(case, None, frozenset(results), grid=results, index=index, as_it_is=as_it_is)]
+        for size_class in goal.size_classes:  # One value of the grid may be all that the other backends fail on.
+            if left := (backends - results.keys()) & item.willing:
+                yield from self._run_drawn(item, Goal(size_class), left)
 
     def _run_as_a_vector(
         self, item: WorkItem, backends: frozenset[Backend]
@@ -123,12 +129,12 @@ class GoalSource(CatalogueSource):
         all but the ordinary ones.
         """
         grid = value_grid(item.op, item.dtype, item.kind.gradient, self._expander.pick, self._expander.rng)
-        yield [batch := CatalogueBatch(grid.plain(), only_on=backends, grid={}, as_it_is=True)]
+        yield [batch := CatalogueBatch(grid.plain(), only_on=backends, grid={})]
         for safe_elements in _defined, _ordinary:
             failed = batch.fatal or (safe_elements is _defined and batch.refused)
             if failed and not (kept := safe_elements(grid)).all() and kept.any():
                 grid = grid.where(kept)
-                yield [batch := CatalogueBatch(grid.plain(), only_on=backends, grid={}, as_it_is=True)]
+                yield [batch := CatalogueBatch(grid.plain(), only_on=backends, grid={})]
         self._note(item, batch)
         return grid, batch.grid or {}
 

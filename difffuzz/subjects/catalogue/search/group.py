@@ -49,6 +49,8 @@ class BackendGroup(GoalSource):
         first = [item for item in self.items if item.dtype == first_choice(item.op) and item.kind is CallKind.PLAIN]
         self._untried = [] if traits[0].wraps else first
         words = list(plan.selection.typed.values())
+        if plan.max_cases:
+            words = [frozenset([name]) for name in dict.fromkeys(item.op.name for item in reversed(self.items))]
         self._unmet_words = words if len(words) > 1 else []  # Each as the operators that it selects.
         self._free = self._drawn_freely()
         self.rows_sent = self.rows_drawn_freely = 0
@@ -77,7 +79,10 @@ class BackendGroup(GoalSource):
                 yield batches
 
     def _run_first_calls(self) -> Batches:
-        """Run one ordinary call for each of several words of `--op`, as one turn could use up a short run."""
+        """Run one ordinary call for each of several words of `--op`, as one turn could use up a short run.
+
+        In a run of `--max-cases` each operator gets one.
+        """
         expander = Expander(self._plan.seed)  # Its own, so that the other cases do not depend on these.
         while self._unmet_words:
             ops = self._unmet_words.pop()

@@ -165,9 +165,10 @@ def _operand_types(case: Case) -> object:
 
 def _of_rows(batch: Batch, rearranged: Case, rows: Sequence[int]) -> Batch:
     """Make the batch of a rearrangement of some rows. Its elements keep their places in a value grid."""
-    if not isinstance(batch, CatalogueBatch) or batch.index is None:
+    if not isinstance(batch, CatalogueBatch) or not batch.grid:
         return Batch(rearranged)
-    return CatalogueBatch(rearranged, grid=batch.grid, index=batch.index[list(rows)])
+    index = np.arange(batch.case.elements)[None] if batch.index is None else batch.index
+    return CatalogueBatch(rearranged, grid=batch.grid, index=index[list(rows)])
 
 
 def _judge_values(
