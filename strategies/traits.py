@@ -25,17 +25,8 @@ SMALL_SHAPES = (
     (2,), (5,), (19,), (3, 4), (4, 3), (4, 1), (2, 3, 4), (1, 4, 3), (2, 4, 3, 2), (2, 4, 3, 2), (2, 2, 3, 2, 3),
 )  # fmt: skip
 UNROLLED_LENGTH = 4  # A library may have a formula for each length of an axis up to this.
-DESCRIBED = {
-    "several",
-    "some negative",
-    "unequal",
-    "negative",
-    "zero",
-    "one",
-    "positive",
-    "past the axis",
-    "twice past the axis",
-}
+DESCRIBED = {"negative", "zero", "one", "positive", "past the axis", "twice past the axis"}  # Classes of a number,
+DESCRIBED |= {"several", "some negative", "unequal"}  # and of a tuple.
 
 
 def traits_of(step: Step) -> Iterator[Trait]:

@@ -24,8 +24,8 @@ GRID_ROWS = 160  # At most, to put a value grid into short arrays.
 SLOW_REFERENCE = 20  # A call that is not elementwise, or a derivative, gets so many times fewer random values.
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
 
-# How long each rearrangement of a case goes on to further rows. An elementwise call has all its values in one row.
-SECONDS_TO_REARRANGE_ELEMENTWISE, SECONDS_TO_REARRANGE = 30e-6, 100e-6
+# How long a case's rearrangements go on to further rows. An elementwise call has all its values in one row.
+SECONDS_TO_REARRANGE_ELEMENTWISE, SECONDS_TO_REARRANGE = 0.001, 0.003
 REARRANGED_UNDER_TRANSFORMS = 4  # One in so many, as such a call takes a hundred times as long.
 
 GRAPH_CALLS, GRAPH_ROWS = 16, 10  # In one graph, where a compile takes seconds.

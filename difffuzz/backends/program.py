@@ -149,7 +149,7 @@ def _unused(adapter: Adapter, name: str) -> str:
 
 
 def _require_expressible(adapter: Adapter, case: Case) -> None:
-    of_arrays = (case.dtype_of(view) for view in case.views if not view.scalar)
+    of_arrays = [case.dtype_of(view) for view in case.views if not view.scalar]
     for dtype in {*of_arrays, *(call.params.get("dtype") for call in case.calls)}:
         if dtype and not adapter.takes(dtype):
             raise Unsupported(f"no {dtype}")

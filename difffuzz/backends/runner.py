@@ -41,12 +41,18 @@ class Runner:
     def run(self, case: Case) -> list[Outcome]:
         """Run a case after its earlier calls, and return the outcomes of its rows."""
         try:
-            programs = [spell(self.adapter, each, literal=False) for each in (*case.earlier, case)]
-            # What such a function compiles depends on its earlier calls, so only the same sequence may reuse it.
-            history = tuple(map(_structure, programs)) if self.adapter.specializes else None
-            return [self._run(each, self.function(each.definitions, history, each.function)) for each in programs][-1]
+            return self.run_programs([spell(self.adapter, each, literal=False) for each in (*case.earlier, case)])
         except Unsupported as reason:
             return [Outcome.skipped(case, str(reason))]
+
+    def run_programs(self, programs: Sequence[Program]) -> list[Outcome]:
+        """Run programs in turn, and return the last one's outcomes."""
+        # What such a function compiles depends on its earlier calls, so only the same sequence may reuse it.
+        history = tuple(map(_structure, programs)) if self.adapter.specializes else None
+        try:
+            return [self._run(each, self.function(each.definitions, history, each.function)) for each in programs][-1]
+        except Unsupported as reason:
+            return [Outcome.skipped(programs[-1].case, str(reason))]
 
     def run_to(self, stage: str, case: Case) -> list[Outcome]:
         """Run a case with a compiler that stops after this stage."""

@@ -9,10 +9,10 @@ from __future__ import annotations
 import functools
 import itertools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from difffuzz.case.dtypes import COMPLEX
+from difffuzz.case.dtypes import COMPLEX, Array
 from difffuzz.case.edit import GUARD, buffer_for, rebuffer, stale_value, with_call, with_out
 from difffuzz.case.layouts import lay_out
 from difffuzz.case.model import Case, Data, Outcome, Shape, View
@@ -26,7 +26,7 @@ LAYOUTS = (
 )  # fmt: skip
 OUT_IS_AN_INPUT = "out is an input"
 THREADS = 3  # An odd number splits most arrays unevenly.
-VARIANTS = 64  # Of each layout, which differ in their steps, gaps and offsets.
+VARIANTS = 16  # Of each layout, which differ in their steps, gaps and offsets.
 
 
 class Rearrangement(NamedTuple):
@@ -45,7 +45,7 @@ class RearrangeRequest(NamedTuple):
     """Asks a worker to rearrange a case. Three cases with consecutive seeds pair each layout with each call form."""
 
     seed: int
-    seconds: float  # Each rearrangement runs on one row, and on more for so long.
+    seconds: float  # They all run on one row, and on further rows for so long.
     every: int = 1  # Only one in so many is run.
 
     @property
@@ -73,7 +73,8 @@ class Rearrangements:
         self.case, self._seed = case, seed
         self._result = outputs[0] if len(outputs) == 1 and not case.transforms else None
         self._own = ("",) * len(case.views)
-        self._views: dict[tuple[int, str], View] = {}
+        self._variant, self._repeating = seed % VARIANTS, dict[int, View]()
+        self._arrays = [(place, view) for place, view in enumerate(case.views) if view.size and not view.scalar]
         meant = case.call.destination, *case.call.state
         self._written = [place for place, view in enumerate(case.views) if view in meant]
 
@@ -81,33 +82,40 @@ class Rearrangements:
         """Return the rearrangements for a backend that has these things, without any that change nothing."""
         found = [Rearrangement(self._own, threads=THREADS)] if threads else []
         found += [Rearrangement(self._own, form, "packed" if form == "out" else "") for form in self._forms]
-        layouts = [each for each in LAYOUTS if views and (negative_strides or each != "reversed")]
-        tried: set[tuple[View, ...]] = set()
-        for number, layout in enumerate(layouts):
-            own = tuple(self.view(place, layout) for place, view in enumerate(self.case.views) if not view.scalar)
-            own += (self.out(layout),) if "out" in self._forms else ()
-            if own not in tried:  # Several layouts are the same on a vector.
-                found += self._in_layout(layout, self._seed + number)
-            tried.add(own)
+        tried: list[object] = []
+        for number, layout in enumerate(LAYOUTS if views else ()):
+            if negative_strides or layout != "reversed":
+                moved = self._moved(layout)
+                out = self.out(layout) if "out" in self._forms and layout != "expanded" else None
+                if (moved, out) not in tried:  # Several layouts are the same on a vector.
+                    tried.append((moved, out))
+                    found += self._in_layout(layout, list(moved), out, self._seed + number)
         return found
 
-    def _in_layout(self, layout: str, turn: int) -> Iterator[Rearrangement]:
-        """Yield a layout on all arrays, on each alone, and in the two ways of writing the result whose `turn` it is."""
-        places = [place for place in range(len(self._own)) if self._changes(place, layout)]
-        together = tuple(layout if place in places else "" for place in range(len(self._own)))
-        if places:
-            yield Rearrangement(together)
+    def _moved(self, layout: str) -> dict[int, View]:
+        """Return the views that a layout changes, by their places."""
+        moved = {}
+        for place, own in self._arrays:
+            if layout != "expanded" or place not in self._written:
+                new = self.view(place, layout)
+                if new.strides != own.strides or new.offset != own.offset:
+                    moved[place] = new
+        return moved
+
+    def _in_layout(self, layout: str, places: list[int], out: View | None, turn: int) -> list[Rearrangement]:
+        """Return a layout on all arrays, on each alone, and in the two ways of writing whose `turn` it is."""
+        own = self._own
+        together = tuple([layout if place in places else "" for place in range(len(own))])
+        found = [Rearrangement(together)] if places else []
         if len(places) > 1:
-            yield from (Rearrangement((*self._own[:place], layout, *self._own[place + 1 :])) for place in places)
-        writing = []
-        if "out" in self._forms and layout != "expanded" and (out := self.out(layout)).size and not out.packed:
-            writing += [Rearrangement(self._own, "out", layout), Rearrangement(together, "out", layout)]
-        if "out" in self._forms and places:
-            writing.append(Rearrangement(together, "out", "step 2"))
+            found += [Rearrangement((*own[:place], layout, *own[place + 1 :])) for place in places]
+        writing = [(own, "out", layout), (together, "out", layout)] if out and out.size and not out.packed else []
+        if places and "out" in self._forms:
+            writing.append((together, "out", "step 2"))
         if places and together[0] != "expanded":
-            writing += [Rearrangement(together, form) for form in ("inplace", OUT_IS_AN_INPUT) if form in self._forms]
-        if writing:
-            yield from dict.fromkeys(writing[(2 * turn + each) % len(writing)] for each in (0, 1))
+            writing += [(together, form, "") for form in ("inplace", OUT_IS_AN_INPUT) if form in self._forms]
+        chosen = dict.fromkeys(writing[(2 * turn + each) % len(writing)] for each in (0, 1) if writing)
+        return found + [Rearrangement(*each) for each in chosen]
 
     @cached_property
     def _forms(self) -> list[str]:
@@ -132,35 +140,26 @@ class Rearrangements:
             return dtype == result.dtype or (result.dtype == "bool" and dtype not in COMPLEX)
         return dtype == result.dtype and case.call.args.count(view) == 1
 
-    def _changes(self, place: int, layout: str) -> bool:
-        own = self.case.views[place]
-        if own.scalar or not own.size or (layout == "expanded" and place in self._written):
-            return False
-        new = self.view(place, layout)
-        return (new.strides, new.offset) != (own.strides, own.offset)
-
     def view(self, place: int, layout: str) -> View:
         """Return one of the case's views in a layout."""
-        if not layout:
-            return self.case.views[place]
-        if (view := self._views.get((place, layout))) is None:
-            own = self.case.views[place]
-            view = self._expanded(own) if layout == "expanded" else _laid_out(layout, own.shape, self._seed % VARIANTS)
-            self._views[place, layout] = view
-        return view
+        if layout != "expanded":
+            return _laid_out(layout, self.case.views[place].shape, self._variant)
+        if place not in self._repeating:
+            self._repeating[place] = self._expanded(self.case.views[place])
+        return self._repeating[place]
 
     def _expanded(self, view: View) -> View:
         """Give a stride of 0 to an axis along which the last row repeats itself, if there is one."""
         values = self.case.read(view)[-1]
         for axis, length in enumerate(view.shape):
-            if length > 1 and values.take([0], axis).repeat(length, axis).tobytes() == values.tobytes():
+            if length > 1 and _repeats_along(values, axis):
                 return replace(view, strides=(*view.strides[:axis], 0, *view.strides[axis + 1 :]))
         return view
 
     def out(self, layout: str) -> View:
         """Return the view that the form "out" writes to."""
         assert self._result
-        return _laid_out(layout, self._result.values.shape[1:], self._seed % VARIANTS)
+        return _laid_out(layout, self._result.values.shape[1:], self._variant)
 
     @cached_property
     def stale(self) -> Data:
@@ -176,17 +175,24 @@ class Rearrangements:
 
     def apply(self, rearrangement: Rearrangement, rows: Sequence[int]) -> Case:
         """Make the case that is this rearrangement of these rows."""
-        case, written, moved = self.case.take(rows), self.written(rearrangement), {}
+        case, moved = self.case.take(rows), {}
         for place, (old, layout) in enumerate(zip(case.views, rearrangement.layouts)):
             if layout:
                 view, data = self.view(place, layout), Data(case.dtype_of(old), case.read(old))
-                moved[old] = view, buffer_for(view, data, GUARD if place in written and not view.packed else 0)
+                moved[old] = view, buffer_for(view, data, 0 if view.packed else GUARD)
         case = replace(rebuffer(case, moved) if moved else case, threads=rearrangement.threads)
         if rearrangement.form == "out":
             return with_out(case, self.out(rearrangement.out), self.stale)
         if rearrangement.form == OUT_IS_AN_INPUT:
             return with_call(case, form="out", out=case.views[0])
         return with_call(case, form=rearrangement.form) if rearrangement.form else case
+
+
+def _repeats_along(values: Array, axis: int) -> bool:
+    first = values.take([0], axis)
+    if first.tobytes() != values.take([1], axis).tobytes():  # That settles it for most.
+        return False
+    return bool(first.repeat(values.shape[axis], axis).tobytes() == values.tobytes())
 
 
 @functools.lru_cache(2**14)
@@ -196,8 +202,8 @@ def _laid_out(layout: str, shape: Shape, variant: int) -> View:
 
 def _picker(variant: int) -> Pick:
     """Return a `Pick` that always makes the same choices. Seeding a generator would cost more than the layout."""
-    numbers = itertools.cycle(_NUMBERS[variant:])
+    numbers = itertools.cycle(_NUMBERS[7 * variant :])
     return lambda options: options[next(numbers) % len(options)]
 
 
-_NUMBERS = random.Random(0).sample(range(2**16), 2 * VARIANTS)
+_NUMBERS = random.Random(0).sample(range(2**16), 8 * VARIANTS)

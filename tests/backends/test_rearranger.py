@@ -57,7 +57,7 @@ def test_a_right_library_sends_nothing_back(backend, name):
 
 
 def test_each_rearrangement_runs_on_one_row_however_little_time_there_is(backend):
-    assert 2 * sum(rearranged(backend("numpy"), CASE, seconds=0)[0]) > sum(rearranged(backend("numpy"), CASE)[0])
+    assert rearranged(backend("numpy"), CASE, seconds=0)[0][0] == rearranged(backend("numpy"), CASE)[0][0]
 
 
 def test_a_wrong_result_comes_back_once_with_the_layout_that_gave_it(planted):

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.backoff import Backoff
 from difffuzz.campaign.events import Plan

@@ -1,0 +1,89 @@
+"""Single rows of a case's arrays, loaded into a framework in any layout, to be used for call after call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from difffuzz.backends.program import transport
+from difffuzz.backends.recorder import feed
+from difffuzz.backends.runner import Runner
+from difffuzz.case.dtypes import STORAGE, Array, cast
+from difffuzz.case.edit import CANARY, GUARD
+from difffuzz.case.model import View
+
+
+class Operand:
+    """An array as the framework holds it, with the bytes of its whole buffer."""
+
+    __slots__ = "array", "before", "copy", "dtype", "raw", "view"
+
+    def __init__(self, array: Any, view: View, dtype: str, raw: bytearray, copy: Any = None) -> None:
+        self.array, self.view, self.dtype, self.raw, self.before = array, view, dtype, raw, bytes(raw)
+        self.copy = copy  # The framework's own buffer, if it does not work on `raw`.
+
+    @property
+    def memory(self) -> Array:
+        return np.frombuffer(self.raw, STORAGE[self.dtype])
+
+    def undo_writes(self) -> None:
+        """Put back the elements that a call was meant to write. Any change that is left is a stray write."""
+        if self.view.packed:
+            size = self.view.size * STORAGE[self.dtype].itemsize
+            self.raw[:size] = self.before[:size]
+        else:
+            _elements(self.view, self.dtype, self.raw)[...] = _elements(self.view, self.dtype, self.before)
+
+
+class OperandLoader:
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._of_dtype = runner, functools.cache(self._loader)
+        view = str(runner.adapter.view).format(base="base", shape="shape", strides="strides", offset="offset")
+        self._view = runner.function(f"f = lambda base, shape, strides, offset: {view}")
+
+    def _loader(self, dtype: str) -> tuple[Callable[[Array], Any], bool]:
+        """Return the function that loads an array, and whether the framework then works on that very memory."""
+        adapter = self._runner.adapter
+        source = transport(adapter, dtype)[0].format(data="data", dtype=adapter.spell_dtype(dtype))
+        load, data = self._runner.function(f"f = lambda data: {source}"), np.ones(2, STORAGE[dtype])
+        return load, np.may_share_memory(self._runner.unload(load(data))[1], data)
+
+    def laid_out(self, view: View, dtype: str, values: Array) -> Operand:
+        """Load values in a view's layout, with canaries in its gaps and after its end."""
+        raw = bytearray(_canary(dtype)) * (view.span()[1] + (0 if view.packed else GUARD))
+        _elements(view, dtype, raw)[...] = values
+        return self.load(view, dtype, raw)
+
+    def load(self, view: View, dtype: str, raw: bytearray) -> Operand:
+        """Load a view of a buffer with these bytes."""
+        item = STORAGE[dtype]
+        if view.scalar:
+            return Operand(feed(np.frombuffer(raw, item)[None], view)[0], view, dtype, raw)
+        load, shares_memory = self._of_dtype(dtype)
+        if view.packed and view.size * item.itemsize == len(raw):
+            array = base = load(np.ndarray(view.shape, item, raw))
+        else:
+            array = self._view(base := load(np.frombuffer(raw, item)), view.shape, view.strides, view.offset)
+        return Operand(array, view, dtype, raw, None if shares_memory else base)
+
+    def read_back(self, operand: Operand) -> None:
+        """Fetch the buffer of an operand that the framework has copied."""
+        operand.memory[:] = self._runner.unload(operand.copy)[1].ravel()
+
+
+def _elements(view: View, dtype: str, raw: bytes | bytearray) -> Array:
+    item = STORAGE[dtype]
+    return np.ndarray(view.shape, item, raw, view.offset * item.itemsize, _in_bytes(view.strides, item.itemsize))
+
+
+@functools.lru_cache(2**12)
+def _in_bytes(strides: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(each * itemsize for each in strides)
+
+
+@functools.cache
+def _canary(dtype: str) -> bytes:
+    return bytes(cast(np.array([CANARY]), dtype).tobytes())
