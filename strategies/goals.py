@@ -42,6 +42,7 @@ SIZE_CLASSES = {
     "whole vectors": SizeClass(lambda n, _: n > 0 and n % WHOLE_VECTORS == 0, ((2, 64), (4, 32), (16, 16), (192,))),
     "high rank": SizeClass(lambda _, shape: len(shape) > 4, ((2, 1, 3, 1, 2, 5), (1, 2, 1, 2, 1, 3, 16))),
     "long": SizeClass(lambda n, _: BLOCK < n <= GRAIN and n % VECTOR > 0, ((5, 1031), (73, 71), (1709, 3))),
+    "long, high rank": SizeClass(lambda n, shape: n > BLOCK and len(shape) > 4, ((2, 1, 1, 3, 2, 343),)),
     "alone": SizeClass(lambda n, shape: n == 1 and bool(shape), ((1,), (1, 1))),
     "no axes": SizeClass(lambda _, shape: not shape, ((),)),
     "empty": SizeClass(lambda n, _: n == 0, ((2, 0), (0, 3), (3, 0, 2))),
@@ -134,7 +135,7 @@ def _of_any_other_call(op: Operator) -> tuple[Stages, Stages]:
     others = [each for each in surveyed.traits if each not in modes]
     values: Literal["all", "few"] = "all" if op.arity else "few"
     early: Stages = [
-        [Goal(ON_VECTORS) if op.arity and not op.unpromoted else Goal()],
+        *([[Goal("long, high rank")], [Goal(ON_VECTORS)]] if op.arity and not op.unpromoted else [[Goal()]]),
         [Goal(), *(Goal(trait=each) for each in modes)],
         [Goal("empty"), *(Goal(each, values=values) for each in ("long", *MODERATE_SIZES))],
         [Goal(trait=each) for each in others],

@@ -8,25 +8,27 @@ from typing import NamedTuple
 # A work item's share of the time is the product of its operator's `weight` and of those of these that apply to it.
 WEIGHTS = {
     "common dtype": 0.4,  # Other than the operator's first choice, which is mostly float32.
-    "rare dtype": 0.08,
-    "elementwise": 2.0,  # Its references are cheap, and it has a kernel for each dtype.
+    "common dtype of a composite": 0.15,  # Its dtypes mostly share one formula.
+    "rare dtype": 0.05,
+    "elementwise": 4.0,  # Its references are cheap, and it has a kernel for each dtype.
     "gradient": 0.6,
     "other derivative": 0.3,  # A second gradient, or transforms.
     "exhausted": 0.1,  # All its goals have run, or no backend takes it.
 }
 FREE = 0.25  # Of the cases that are sent, the share that Hypothesis draws.
+STUDYING = 0.2  # Of the time, the most that suspects get while some work item has had no turn.
 
 TRIES = 200  # Calls that are drawn to find one that meets a goal.
 SURVEYED = 120  # Calls that are drawn to find an operator's traits.
 ATTEMPTS = 3  # At a goal whose call is refused. A backend that refuses thrice as many, and takes none, lacks the item.
 FEW_ROWS = 3
 GRID_ROWS = 160  # At most, to put a value grid into short arrays.
-SLOW_REFERENCE = 20  # A call that is not elementwise, or a derivative, gets so many times fewer random values.
+SLOW_REFERENCE = 30  # A call that is not elementwise, or a derivative, gets so many times fewer random values.
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
 
 # How long a case's rearrangements go on to further rows. An elementwise call has all its values in one row.
 SECONDS_TO_REARRANGE_ELEMENTWISE, SECONDS_TO_REARRANGE = 0.001, 0.003
-REARRANGED_UNDER_TRANSFORMS = 4  # One in so many, as such a call takes a hundred times as long.
+FEWER_REARRANGEMENTS = 4  # One in so many runs under transforms, which are slow, or if the case has strides of its own.
 
 GRAPH_CALLS, GRAPH_ROWS = 16, 10  # In one graph, where a compile takes seconds.
 GRAPHS_SHARE = 2.5  # Of the clock, beside other backends. A run reaches the least of such a backend.
@@ -43,7 +45,7 @@ class Costs(NamedTuple):
     programs: float  # The share of the time that goes to programs of several calls.
 
 
-EAGER = Costs(seconds=0.002, candidates=4, values=20_000, rows=200, programs=0.02)
+EAGER = Costs(seconds=0.002, candidates=4, values=20_000, rows=400, programs=0.02)
 COMPILED = EAGER._replace(seconds=0.1, candidates=32, values=400_000)
 WHOLE_PROGRAMS = COMPILED._replace(programs=0.6)  # A single call compiles to much the same as it does eagerly.
 BESIDE_EAGER = COMPILED._replace(programs=0.85)  # Where the eager backend is in the run too.

@@ -99,8 +99,8 @@ class _Trials:
         """Run every rearrangement on one row, and on further rows while there is time."""
         trials, count, end = self._trials(request), len(self._plain.rows), time.perf_counter() + request.seconds
         usual = [each for each in trials if not each.rearrangement.repeats_elements]
-        first = request.seed % count
-        for position in (*range(first, count), *range(first)):
+        second = 1 + request.seed % count  # The first row has the most ordinary values, in which an error shows best.
+        for position in (0, *range(second, count), *range(1, second)):
             self._run_on_a_row(position, usual)
             usual = [each for each in usual if each.rearrangement not in self._raising] if self._raising else usual
             if self._is_over or time.perf_counter() > end:

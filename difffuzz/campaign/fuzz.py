@@ -19,6 +19,7 @@ from difffuzz.case.model import Case, Outcome
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL
+from difffuzz.strategies.tuning import STUDYING
 from difffuzz.subject import all_subjects
 from difffuzz.triage.lab import Examined
 from difffuzz.triage.suspect import Suspect
@@ -84,12 +85,20 @@ class Fuzzer:
                 if start - last_report > REPORT_EVERY:
                     yield self._take_tally()
                     last_report = start
-                yield from self._suspects.follow(suspects)
+                yield from self._suspects.follow(suspects, self._seconds_to_study())
                 if suspects:
                     source.after_suspects()
             share = source.share * CATCHING_UP if source.has_untried else source.share
             self._spent[source] += (seconds or time.monotonic() - start) / share
+        if not self._next_source():
+            yield from self._suspects.follow([])
         yield self._take_tally()
+
+    def _seconds_to_study(self) -> float:
+        """Return how long the job may have studied suspects so far. Some bugs must not hide all the others."""
+        if self._plan.max_cases or not any(each.has_unvisited for each in self._spent):
+            return math.inf
+        return STUDYING * (time.monotonic() - self._plan.start)
 
     def _next_source(self) -> Source | None:
         """Return the source that has had the least of its share. None once the run is over."""

@@ -59,6 +59,11 @@ class Source(ABC):
         return False
 
     @property
+    def has_unvisited(self) -> bool:
+        """Whether an operator still waits for its first call in some dtype, or under some transform."""
+        return False
+
+    @property
     def is_exhausted(self) -> bool:
         """Whether it has no case left to offer."""
         return False

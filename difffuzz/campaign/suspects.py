@@ -1,10 +1,11 @@
 """Decides which of a job's suspects are investigated, and reports each finding once."""
 
 import contextlib
+import math
 import time
 import traceback
 import uuid
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -38,6 +39,8 @@ class Suspects:
     tally: Tally = field(default_factory=Tally)  # What has been counted and not yet reported.
     on_explained: Callable[[Suspect, Entry], None] = lambda suspect, entry: None
     _backoff: Backoff = field(default_factory=Backoff)
+    _waiting: dict[str, Suspect] = field(default_factory=dict)  # By token, the oldest first.
+    _seconds: float = 0.0  # Spent on studying.
     _reported: set[tuple[str, str]] = field(default_factory=set)
 
     @property
@@ -48,27 +51,34 @@ class Suspects:
         taken, self.tally = self.tally, Tally()
         return taken
 
-    def follow(self, suspects: list[Suspect]) -> Iterator[Event]:
+    def follow(self, suspects: list[Suspect], most_seconds: float = math.inf) -> Iterator[Event]:
         """Investigate suspects, and the leads that they give on other backends, while the run has time.
 
-        Each is announced as `Sighted` before it is studied, so that it is saved however the run ends.
+        Each is announced as `Sighted` before it is studied, so that it is saved however the run ends. Once the job has
+        studied for `most_seconds` in all, the rest wait for a later call.
         """
-        waiting: deque[tuple[str, Suspect]] = deque()
         while True:
             for suspect in _one_for_each_program(list(self._with_those_behind_known_crashes(suspects))):
                 self._count(suspect)
                 if suspect.failure.known:
                     yield from self._explained(suspect, self.lab.known[suspect.failure.known])
-                elif self._is_due(suspect):
-                    waiting.append((token := uuid.uuid4().hex, suspect))
+                elif self._is_due(suspect, is_behind=self._seconds > most_seconds):
+                    self._waiting[token := uuid.uuid4().hex] = suspect
                     yield from self._announce(token, suspect)
-            if not (waiting and self.plan.has_time(OVERTIME)):
+            if not (self.plan.has_time(OVERTIME) and (token := self._next_to_study(most_seconds))):
                 return
             yield self.take_tally()
+            start = time.monotonic()
             with self.counting_faults():
-                yield from self._settle(*waiting.popleft())
+                yield from self._settle(token, self._waiting.pop(token))
+            self._seconds += time.monotonic() - start
             yield self.take_tally()
             suspects, self.investigator.leads = self.investigator.leads, []
+
+    def _next_to_study(self, most_seconds: float) -> str:
+        """Return the token of the suspect that has waited longest. A hang cannot wait: it would be met again."""
+        in_time = self._seconds <= most_seconds
+        return next((token for token, each in self._waiting.items() if in_time or each.failure.kind == "hang"), "")
 
     @contextlib.contextmanager
     def counting_faults(self) -> Iterator[None]:
@@ -122,10 +132,15 @@ class Suspects:
         else:
             self.tally.suspected.add((_rough_id(suspect), cell_of(label, case)))
 
-    def _is_due(self, suspect: Suspect) -> bool:
-        if suspect.failure.policy:
-            return self._backoff.is_due(Likeness((suspect.backend.spec, suspect.failure.policy)))
-        return self._backoff.is_due(subject_of(suspect.case).likeness(suspect))
+    def _is_due(self, suspect: Suspect, is_behind: bool) -> bool:
+        """Say whether to study a suspect. While studying `is_behind`, one that is like a waiting one adds nothing."""
+        likeness = _likeness(suspect)
+        if is_behind and any(_likeness(each).key == likeness.key for each in self._waiting_in(suspect.case.op)):
+            return False
+        return self._backoff.is_due(likeness)
+
+    def _waiting_in(self, op: str) -> Iterator[Suspect]:
+        return (each for each in self._waiting.values() if each.case.op == op)
 
     def _announce(self, token: str, suspect: Suspect) -> Iterator[Sighted]:
         if suspect.failure.kind == "hang":  # It may be merely slow, so it is only counted until it has been timed.
@@ -168,6 +183,12 @@ class Suspects:
         if len(versions) < 2:
             return {}
         return {each.label: replay_on(self.lab, entry, each).result for each in versions}
+
+
+def _likeness(suspect: Suspect) -> Likeness:
+    if suspect.failure.policy:
+        return Likeness((suspect.backend.spec, suspect.failure.policy))
+    return subject_of(suspect.case).likeness(suspect)
 
 
 def _rough_id(suspect: Suspect) -> str:

@@ -26,7 +26,13 @@ from difffuzz.strategies.tuning import ATTEMPTS, FREE, SLOW_REFERENCE, WEIGHTS, 
 from difffuzz.subjects.catalogue.search.goal_source import Batches, GoalSource
 from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
-from difffuzz.subjects.catalogue.search.work_item import WorkItem, first_choice, weight_of_dtype, work_items
+from difffuzz.subjects.catalogue.search.work_item import (
+    WorkItem,
+    first_choice,
+    weight_of_dtype,
+    weight_of_references,
+    work_items,
+)
 
 
 class BackendGroup(GoalSource):
@@ -48,6 +54,7 @@ class BackendGroup(GoalSource):
             self._enqueue(item)
         first = [item for item in self.items if item.dtype == first_choice(item.op) and item.kind is CallKind.PLAIN]
         self._untried = [] if traits[0].wraps else first
+        self._unvisited = list(self.items)
         words = list(plan.selection.typed.values())
         if plan.max_cases:
             words = [frozenset([name]) for name in dict.fromkeys(item.op.name for item in reversed(self.items))]
@@ -59,9 +66,11 @@ class BackendGroup(GoalSource):
     @property
     def has_untried(self) -> bool:
         """Whether an operator still waits for its first call."""
-        while self._untried and self._untried[-1].done:
-            self._untried.pop()
-        return bool(self._untried)
+        return _any_is_left(self._untried)
+
+    @property
+    def has_unvisited(self) -> bool:
+        return _any_is_left(self._unvisited)
 
     def batches(self) -> Batches:
         self._free = self._drawn_freely()
@@ -127,11 +136,11 @@ class BackendGroup(GoalSource):
         yield from self._run_random(template, case)
 
     def _drawn_freely(self) -> Iterator[Template]:
-        """Yield for ever what Hypothesis draws. Dtypes and programs are as likely as their shares of the time."""
+        """Yield for ever what Hypothesis draws. Operators, dtypes and programs are likelier by their weights."""
         dtypes: defaultdict[str, list[str]] = defaultdict(list)
         for item in (each for each in self.items if each.kind is CallKind.PLAIN):
             dtypes[item.op.name] += [item.dtype] * round(weight_of_dtype(item.op, item.dtype) / WEIGHTS["rare dtype"])
-        ops = list(dtypes)
+        ops = [name for name in dtypes for _ in range(round(weight_of_references(self._plan.project.catalogue[name])))]
         if self.program_dtypes:
             ops += [CHAIN] * max(round(len(ops) * self.costs.programs / (1 - self.costs.programs)), 1)
             dtypes[CHAIN] = self._programs.likely_dtypes
@@ -151,3 +160,10 @@ class BackendGroup(GoalSource):
         if template.gradient or template.nest or not all(step.operator.elementwise for step in template.steps):
             rows //= SLOW_REFERENCE
         return distinct_rows(self._expander.expand(template, max(rows, 1), recipes=4))
+
+
+def _any_is_left(items: list[WorkItem]) -> bool:
+    """Say whether an item has had no turn, and drop from the list some that have."""
+    while items and items[-1].done:
+        items.pop()
+    return bool(items)

@@ -99,7 +99,7 @@ class CatalogueSource(Source):
         if as_it_is or self._hangs.would_hang(backend, case) or not can_be_rearranged(case):
             return self._hangs.run_the_rest(backend, [case])[case]
         seconds = tuning.SECONDS_TO_REARRANGE_ELEMENTWISE if case.elementwise else tuning.SECONDS_TO_REARRANGE
-        every = tuning.REARRANGED_UNDER_TRANSFORMS if case.needs_transforms else 1
+        every = tuning.FEWER_REARRANGEMENTS if case.needs_transforms or case.strided else 1
         # A run of `--max-cases` must repeat exactly, so there the clock cuts nothing short.
         request = RearrangeRequest(next(self._seeds[backend]), math.inf if self._plan.max_cases else seconds, every)
         return backend.run_rearranged(case, request)

@@ -38,7 +38,14 @@ def weight_of_dtype(op: Operator, dtype: str) -> float:
     if dtype == first_choice(op):
         return 1
     is_converted = dtype not in FORMATS and op.result in ("float", "real", "complex")
-    return WEIGHTS["common dtype" if dtype in COMMON and not is_converted else "rare dtype"]
+    if dtype not in COMMON or is_converted:
+        return WEIGHTS["rare dtype"]
+    return WEIGHTS["common dtype" if op.arity else "common dtype of a composite"]
+
+
+def weight_of_references(op: Operator) -> float:
+    """Return the weight by which an operator gets more time, as its cheap references let it use that well."""
+    return WEIGHTS["elementwise"] if op.elementwise else 1
 
 
 @dataclass(eq=False)
@@ -80,9 +87,7 @@ class WorkItem:
 
     @property
     def weight(self) -> float:
-        weight = self.op.weight * weight_of_dtype(self.op, self.dtype)
-        if self.op.elementwise:
-            weight *= WEIGHTS["elementwise"]
+        weight = self.op.weight * weight_of_references(self.op) * weight_of_dtype(self.op, self.dtype)
         if self.kind is not CallKind.PLAIN:
             weight *= WEIGHTS["gradient" if self.kind is CallKind.GRADIENT else "other derivative"]
         if self.done >= self.total or not self.willing:
