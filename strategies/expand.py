@@ -14,7 +14,6 @@ import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, INTEGERS, Array, cast
 from difffuzz.case.edit import (
-    GUARD,
     buffer_for,
     rebuffer,
     repoint,
@@ -159,7 +158,7 @@ class Expander:
             if repeats:
                 data = Data(slot.dtype, np.concatenate([data.values, self._repeating(data.values, slot.ordered)]))
             views[slot] = replace(view, buffer=number, scalar=slot.scalar)
-            buffers.append(buffer_for(view, data, GUARD if slot in written and not view.packed else 0))
+            buffers.append(buffer_for(view, data, guard_for(view) if slot in written else 0))
         calls = []
         for step in template.steps:
             args = tuple(views[arg] if isinstance(arg, Slot) else arg for arg in step.args)

@@ -12,7 +12,7 @@ from difffuzz.backends.program import transport
 from difffuzz.backends.recorder import feed
 from difffuzz.backends.runner import Runner
 from difffuzz.case.dtypes import STORAGE, Array, cast
-from difffuzz.case.edit import CANARY, GUARD
+from difffuzz.case.edit import CANARY, guard_for
 from difffuzz.case.model import View
 
 
@@ -53,7 +53,7 @@ class OperandLoader:
 
     def laid_out(self, view: View, dtype: str, values: Array) -> Operand:
         """Load values in a view's layout, with canaries in its gaps and after its end."""
-        raw = bytearray(_canary(dtype)) * (view.span()[1] + (0 if view.packed else GUARD))
+        raw = bytearray(_canary(dtype)) * (view.span()[1] + guard_for(view))
         _elements(view, dtype, raw)[...] = values
         return self.load(view, dtype, raw)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from difffuzz.backends.program import Program
 from difffuzz.case.dtypes import KNOWN, Array, bits
+from difffuzz.case.edit import GUARD
 from difffuzz.case.model import Case, Data, Outcome, SideEffect, View
 
 Unload = Callable[[Any], tuple[str, Array]]
@@ -29,7 +30,7 @@ class Recorder:
         self._unload = unload
         self._round_trip = round_trip
         self._damaged: dict[str, list[int]] = {}
-        self._memory = [values.copy() for _, values in program.case.buffers]
+        self._memory = [_with_room_after(values) for _, values in program.case.buffers]
         self._returned: dict[Any, dict[int, list[tuple[str, Array]]]] = {}
         self._copied: list[int] | None = None
         self.rows = list(zip(*(feed(rows, each.view) for rows, each in zip(self._memory, program.feeds))))
@@ -68,6 +69,13 @@ class Recorder:
             if not (each.view and (each.view.scalar or each.view in written))
             and not np.may_share_memory(self._unload(holders[number])[1], data[number])
         ]
+
+
+def _with_room_after(rows: Array) -> Array:
+    """Copy a buffer's rows into memory that goes on after them, so that a stray write there harms nothing of ours."""
+    memory = np.empty(rows.size + GUARD, rows.dtype)[: rows.size].reshape(rows.shape)
+    memory[...] = rows
+    return memory
 
 
 def _same(sent: Array, received: Array) -> bool:

@@ -13,7 +13,7 @@ from difffuzz.case.model import Call, Case, Data, Scalar, Shape, View, packed_st
 from difffuzz.case.quick import replace
 
 CANARY = 77  # It fills a buffer's gaps, so that a stray write shows.
-GUARD = 4  # Elements after the end of a strided array that is written. They hold `CANARY` too.
+GUARD = 256  # At most so many elements follow a strided array, and hold `CANARY` too.
 
 
 def buffer_for(view: View, data: Data, tail: int = 0) -> Data:
@@ -25,6 +25,11 @@ def buffer_for(view: View, data: Data, tail: int = 0) -> Data:
     buffer.fill(_canary(data.dtype))
     view.over(buffer)[...] = data.values
     return Data(data.dtype, buffer)
+
+
+def guard_for(view: View) -> int:
+    """Return how many canaries follow an array. A kernel that mistakes its strides may write far past its end."""
+    return 0 if view.packed else min(view.span()[1] + 4, GUARD)
 
 
 @functools.cache
@@ -50,7 +55,7 @@ def stale_buffer(view: View, stale: Data, rows: int) -> Data:
     """Make the buffer of an `out` that holds one value."""
     values = np.empty((rows, *view.shape), STORAGE[stale.dtype])
     values.fill(stale.values.item())
-    return buffer_for(view, Data(stale.dtype, values), 0 if view.packed else GUARD)
+    return buffer_for(view, Data(stale.dtype, values), guard_for(view))
 
 
 def repoint(case: Case, views: Mapping[View, View]) -> Case:

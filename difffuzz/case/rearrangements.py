@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from difffuzz.case.dtypes import COMPLEX, Array
-from difffuzz.case.edit import GUARD, buffer_for, rebuffer, stale_value, with_call, with_out
+from difffuzz.case.edit import buffer_for, guard_for, rebuffer, stale_value, with_call, with_out
 from difffuzz.case.layouts import lay_out
 from difffuzz.case.model import Case, Data, Outcome, Shape, View
 from difffuzz.case.picks import Pick
@@ -179,7 +179,7 @@ class Rearrangements:
         for place, (old, layout) in enumerate(zip(case.views, rearrangement.layouts)):
             if layout:
                 view, data = self.view(place, layout), Data(case.dtype_of(old), case.read(old))
-                moved[old] = view, buffer_for(view, data, 0 if view.packed else GUARD)
+                moved[old] = view, buffer_for(view, data, guard_for(view))
         case = replace(rebuffer(case, moved) if moved else case, threads=rearrangement.threads)
         if rearrangement.form == "out":
             return with_out(case, self.out(rearrangement.out), self.stale)

@@ -22,7 +22,8 @@ from difffuzz.strategies.goal_calls import template_for
 from difffuzz.strategies.goals import CallKind, Goal
 from difffuzz.strategies.random_templates import one_example, templates
 from difffuzz.strategies.template import Template
-from difffuzz.strategies.tuning import ATTEMPTS, FREE, SLOW_REFERENCE, WEIGHTS, Costs
+from difffuzz.strategies.transforms import derivative_order
+from difffuzz.strategies.tuning import ATTEMPTS, FREE, LARGE, SLOW_REFERENCE, WEIGHTS, Costs
 from difffuzz.subjects.catalogue.search.goal_source import Batches, GoalSource
 from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
@@ -156,6 +157,9 @@ class BackendGroup(GoalSource):
 
     def _fill_random(self, template: Template) -> Case:
         """Fill a call with as many random rows as its reference allows."""
+        # The reference of a large second derivative takes seconds.
+        if template.size > LARGE and derivative_order(template.nest) + template.gradient > 1:
+            template = replace(template, nest=template.nest[:1], gradient=min(template.gradient, 1))
         rows = min(self.costs.rows, self.costs.values // template.size) if template.size else 1
         if template.gradient or template.nest or not all(step.operator.elementwise for step in template.steps):
             rows //= SLOW_REFERENCE
