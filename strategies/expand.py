@@ -15,6 +15,7 @@ import numpy as np
 from difffuzz.case.dtypes import FLOATS, INTEGERS, Array, cast
 from difffuzz.case.edit import (
     buffer_for,
+    guard_for,
     rebuffer,
     repoint,
     stale_value,
