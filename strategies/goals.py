@@ -117,7 +117,7 @@ def _of_an_elementwise_call(op: Operator, compiles: bool) -> tuple[Stages, Stage
     """Return the early and the late stages. For a compile, one long vector tells the most, so other sizes wait."""
     in_each_size = GridGoal(("long", "tail", "high rank", "short", "empty"))
     traits = survey(op).traits
-    scalars = [each for each in traits if each[0] == "operands" and "python" in each[1]]  # They have own kernels.
+    scalars = [each for each in traits if "python" in str(each)]  # They have own kernels.
     early: Stages = [
         [GridGoal() if compiles else in_each_size],
         [Goal("tail", each) for each in scalars],

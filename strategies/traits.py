@@ -50,6 +50,7 @@ def traits_of(step: Step) -> Iterator[Trait]:
             yield "operands", kinds
     elif op.elementwise and len({slot.shape for slot in slots}) > 1:
         yield "operands", "broadcast"
+    yield from (("python number", slot.dtype) for slot in slots if slot.scalar == "python" and op.elementwise)
     if len(set(slots)) < len(slots):
         yield "operands", "one array twice"
     if not op.elementwise:

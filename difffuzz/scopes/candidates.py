@@ -7,7 +7,7 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, Array
 from difffuzz.case.model import Case, View
 from difffuzz.oracle.elements import Elements
-from difffuzz.scopes.facts import BLOCKS, DEFAULT, SAME, Key, operands, read
+from difffuzz.scopes.facts import BLOCKS, DEFAULT, LAYOUT_FACTS, SAME, Key, operands, read
 from difffuzz.scopes.fit import Sample, fit
 from difffuzz.scopes.scope import Condition, Scope
 from difffuzz.subject import subject_of
@@ -32,7 +32,7 @@ def keys_of_the_call(tried: Sequence[Elements]) -> list[Key]:
     keys += [(fact, name) for fact in ("kind", "operand dtype") for name in names if name.startswith("operand")]
     # A layout that is needed is one operand's. That all must be contiguous is a fact of the whole call.
     owners = [*names, ""] if own.case.strided else [""]
-    layouts = ("strided", "reordered", "gaps", "expanded") if own.case.strided else ("gaps", "reordered")
+    layouts = LAYOUT_FACTS if own.case.strided else ("gaps", "reordered")
     return keys + [(fact, of) for fact in layouts for of in owners]
 
 

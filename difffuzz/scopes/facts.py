@@ -19,6 +19,7 @@ from difffuzz.subject import subject_of
 Key = tuple[str, str]  # A fact's name, and what it is of.
 BLOCKS = (2, 3, 4, 8, 16, 32, 64, 128)  # A size may have to be a multiple of one of these, or no multiple.
 DEFAULT, GIVEN = "absent", "given"  # What a setting is, unless it is a mode or a switch that has been set.
+LAYOUT_FACTS = ("strided", "reordered", "gaps", "expanded")
 SAME = "the same"  # An operand's dtype, if it is the call's.
 
 

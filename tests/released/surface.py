@@ -32,7 +32,16 @@ FEW = ("--max-cases", 40, "--seed", 1, "-j", 1)
 SLOW_REPORTS = {
     "compare": ("compare", "in_numpy.py", "--kernel", "drops_the_tail", *FEW),
     "compare a refusing kernel": ("compare", "in_numpy.py", "--kernel", "takes_whole_blocks", *FEW),
-    "run two backends": ("run", "-b", "numpy,torch", "--op", "exp,gelu,nextafter", "--dtype", "float16", *FEW),
+    "run two backends": (
+        "run",
+        "-b",
+        "numpy,torch",
+        "--op",
+        "exp,gelu,nextafter,erfcx",
+        "--dtype",
+        "float16",
+        *QUICK[-6:],
+    ),
     "run opinfo": ("run", "-b", "torch", "--op", "opinfo:deg2rad,opinfo:bernoulli", *FEW),
     "backends --promotion": ("backends", "-b", "numpy,torch", "--promotion"),
 }

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from difffuzz.case.batching import unbatched
-from difffuzz.case.dtypes import INTEGERS, SIGNED, cast, limits
+from difffuzz.case.dtypes import INTEGERS, KNOWN, SIGNED, cast, limits
 from difffuzz.case.edit import as_function, buffer_for, rebuffer, relaid, retyped, substitute, with_params
 from difffuzz.case.model import Case, Data, Shape, View, packed_strides
 from difffuzz.case.operator import FREE_TEXT
@@ -112,7 +112,9 @@ class CatalogueVariations(Variations):
     def dtypes(self) -> Iterator[Case | None]:
         case, dtype = self.case, self.case.dtype
         takes = self.trial.backend.traits.dtypes
-        for other in like_dtypes(dtype):
+        # Code that handles layouts is mostly shared by all dtypes.
+        of_any_class = case.strided and not case.gradient and not self.trial.backend.traits.compile_seconds
+        for other in [each for each in KNOWN if each != dtype] if of_any_class else like_dtypes(dtype):
             if other in takes and all(other in call.operator.takes for call in case.calls):
                 yield if_valid(_retyped_data(case, other))
 
@@ -187,7 +189,7 @@ def _retyped_data(case: Case, dtype: str) -> Case:
     for number, old in enumerate(case.buffers):
         if number in indices:
             buffers[number] = old
-        elif old.dtype != buffers[number].dtype and old.dtype in SIGNED:
+        elif old.dtype != buffers[number].dtype and old.dtype in SIGNED and dtype in INTEGERS:
             is_least = old.values == limits(old.dtype)[0]
             buffers[number] = Data(dtype, np.where(is_least, cast(limits(dtype)[0], dtype), buffers[number].values))
     return replace(new, buffers=tuple(buffers))

@@ -9,7 +9,7 @@ import numpy as np
 from difffuzz.case.dtypes import CLASSES
 from difffuzz.oracle.elements import NUMBER, SYMPTOMS, UNUSUAL, Elements, element_of
 from difffuzz.scopes import candidates
-from difffuzz.scopes.facts import Key
+from difffuzz.scopes.facts import LAYOUT_FACTS, Key
 from difffuzz.scopes.fit import Sample, fit
 from difffuzz.scopes.narrowing import close_fit
 from difffuzz.scopes.scope import AFTER_EARLIER_CALLS, NO_DIGIT_RIGHT, Condition, Scope
@@ -66,9 +66,24 @@ def _scope(run: Experiments, seen: Sequence[Elements]) -> Scope:
     found = [Sample(each, True) for each in (run.own, *seen)]
     of_the_call = candidates.keys_of_the_call(tried) + candidates.keys_of_numbers(run.own, run.variations.data())
     scope = close_fit(found, run.samples, [*of_the_call, *of_sizes, *of_values], untested, control)
+    if run.case.rearranged and not run.needs_values:
+        scope = with_any_misplaced_value(scope)
     if not run.case.elementwise:
         scope = _with_any_special_result(scope)
     return candidates.with_least_size(scope, [each.elements.case for each in (*found, *run.samples) if each.fails])
+
+
+def with_any_misplaced_value(scope: Scope) -> Scope:
+    """Let a bug that needs a layout, and there leaves no digit right, give any value.
+
+    It reads or writes the wrong elements, so its symptom is only what those happen to hold.
+    """
+    symptoms, *others = scope.conditions
+    needs_a_layout = any(each.fact in LAYOUT_FACTS and each.one_of == (True,) for each in others)
+    if not (needs_a_layout and NUMBER in symptoms.one_of and scope.error >= NO_DIGIT_RIGHT):
+        return scope
+    every = {*symptoms.one_of, *SYMPTOMS, *(name + UNUSUAL for name in SYMPTOMS[2:])}
+    return Scope((Condition("symptom", one_of=tuple(sorted(every))), *others), scope.error)
 
 
 def _with_any_special_result(scope: Scope) -> Scope:

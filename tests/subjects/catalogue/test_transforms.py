@@ -74,7 +74,7 @@ def test_a_campaign_finds_a_fault_in_forward_mode_and_one_under_vmap(cli, tmp_pa
     (tmp_path / "mine.py").write_text(FAULTY)
     words = "run", "-b", "mine.py", "--dtype", "float32", "--op", "exp,negative", "--seed", 1, "-j1"
     _, report = cli.report(*words, "--max-cases", 4000)
-    found = {(each["op"], tuple(each["transforms"]), each["cause"]): each for each in report["findings"]}
+    found = {(each["op"], tuple(each["transforms"]), each["cause"]): each for each in report["findings"][::-1]}
     found = {key: each for key, each in found.items() if each["gradient"] < 2}  # No such Function can be nested.
     assert found.keys() == {("exp", ("jvp",), "forward-mode"), ("negative", ("vmap",), "vmap")}
     assert [each["elements"] <= 2 for each in found.values()] == [True, True]

@@ -117,7 +117,7 @@ class GoalSource(CatalogueSource):
             as_it_is = size_class == "tail"  # A long array has one too.
             yield [CatalogueBatch(case, None, frozenset(results), grid=results, index=index, as_it_is=as_it_is)]
         for size_class in goal.size_classes:  # One value of the grid may be all that the other backends fail on.
-            if left := (backends - results.keys()) & item.willing:
+            if left := backends - results.keys():
                 yield from self._run_drawn(item, Goal(size_class), left)
 
     def _run_as_a_vector(
