@@ -136,8 +136,9 @@ def _of_any_other_call(op: Operator) -> tuple[Stages, Stages]:
     values: Literal["all", "few"] = "all" if op.arity else "few"
     early: Stages = [
         *([[Goal("long, high rank")], [Goal(ON_VECTORS)]] if op.arity and not op.unpromoted else [[Goal()]]),
+        [Goal("empty")],
         [Goal(), *(Goal(trait=each) for each in modes)],
-        [Goal("empty"), *(Goal(each, values=values) for each in ("long", *MODERATE_SIZES))],
+        [Goal(each, values=values) for each in ("long", *MODERATE_SIZES)],
         [Goal(trait=each) for each in others],
         [Goal(trait=each, values="few") for each in surveyed.shape_traits],
         [Goal("model", values="few"), Goal("alone"), Goal("no axes")],

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 # A work item's share of the time is the product of its operator's `weight` and of those of these that apply to it.
 WEIGHTS = {
-    "common dtype": 0.4,  # Other than the operator's first choice, which is mostly float32.
-    "common dtype of a composite": 0.15,  # Its dtypes mostly share one formula.
-    "rare dtype": 0.05,
-    "elementwise": 4.0,  # Its references are cheap, and it has a kernel for each dtype.
+    "elementwise": 8.0,  # Its references are cheap, and it has a kernel for each dtype.
+    "on vectors": 2.5,  # The same, in part, for a reduction or the like.
+    "common dtype": 0.25,  # Other than the operator's first choice, which is mostly float32.
+    "rare dtype": 0.04,
     "gradient": 0.6,
-    "other derivative": 0.3,  # A second gradient, or transforms.
+    "other derivative": 0.25,  # A second gradient, or transforms.
     "exhausted": 0.1,  # All its goals have run, or no backend takes it.
 }
+FIRST_TURN = 0.4  # The least weight of an operator or its gradient in a dtype that has had no turn.
 FREE = 0.25  # Of the cases that are sent, the share that Hypothesis draws.
-STUDYING = 0.2  # Of the time, the most that suspects get while some work item has had no turn.
+STUDYING = 0.15  # Of the time, the most that suspects get while some work item has had no turn.
 
 TRIES = 200  # Calls that are drawn to find one that meets a goal.
 SURVEYED = 120  # Calls that are drawn to find an operator's traits.
@@ -45,7 +46,7 @@ class Costs(NamedTuple):
     programs: float  # The share of the time that goes to programs of several calls.
 
 
-EAGER = Costs(seconds=0.002, candidates=4, values=20_000, rows=400, programs=0.02)
+EAGER = Costs(seconds=0.008, candidates=4, values=20_000, rows=400, programs=0.02)
 COMPILED = EAGER._replace(seconds=0.1, candidates=32, values=400_000)
 WHOLE_PROGRAMS = COMPILED._replace(programs=0.6)  # A single call compiles to much the same as it does eagerly.
 BESIDE_EAGER = COMPILED._replace(programs=0.85)  # Where the eager backend is in the run too.

@@ -29,7 +29,6 @@ from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
 from difffuzz.subjects.catalogue.search.work_item import (
     WorkItem,
-    first_choice,
     weight_of_dtype,
     weight_of_references,
     work_items,
@@ -53,7 +52,7 @@ class BackendGroup(GoalSource):
         for item in self.items:
             item.record(self.tally.ledger)
             self._enqueue(item)
-        first = [item for item in self.items if item.dtype == first_choice(item.op) and item.kind is CallKind.PLAIN]
+        first = [item for item in self.items if item.is_the_operator_itself]
         self._untried = [] if traits[0].wraps else first
         self._unvisited = list(self.items)
         words = list(plan.selection.typed.values())
@@ -138,14 +137,15 @@ class BackendGroup(GoalSource):
 
     def _drawn_freely(self) -> Iterator[Template]:
         """Yield for ever what Hypothesis draws. Operators, dtypes and programs are likelier by their weights."""
+        catalogue = self._plan.project.catalogue
         dtypes: defaultdict[str, list[str]] = defaultdict(list)
         for item in (each for each in self.items if each.kind is CallKind.PLAIN):
             dtypes[item.op.name] += [item.dtype] * round(weight_of_dtype(item.op, item.dtype) / WEIGHTS["rare dtype"])
-        ops = [name for name in dtypes for _ in range(round(weight_of_references(self._plan.project.catalogue[name])))]
+        ops = [name for name in dtypes for _ in range(round(weight_of_references(catalogue[name]) ** 0.5))]
         if self.program_dtypes:
             ops += [CHAIN] * max(round(len(ops) * self.costs.programs / (1 - self.costs.programs)), 1)
             dtypes[CHAIN] = self._programs.likely_dtypes
-        strategy = templates(ops, dtypes, self._support, self._plan.project.catalogue)
+        strategy = templates(ops, dtypes, self._support, catalogue)
         while True:
             yield from one_example(strategy, self._random.getrandbits(64))
 

@@ -17,7 +17,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.strategies.calls import plain_orders
 from difffuzz.strategies.goals import CallKind, Goal, GridGoal, count_goals, goals
 from difffuzz.strategies.transforms import nests
-from difffuzz.strategies.tuning import ATTEMPTS, WEIGHTS
+from difffuzz.strategies.tuning import ATTEMPTS, FIRST_TURN, WEIGHTS
 
 CHEAP_COMPILE = 0.02  # Seconds. A backend that compiles no slower than this counts as eager.
 FIRST_CHOICES = ("float32", "complex64", "int32", "bool")
@@ -38,14 +38,14 @@ def weight_of_dtype(op: Operator, dtype: str) -> float:
     if dtype == first_choice(op):
         return 1
     is_converted = dtype not in FORMATS and op.result in ("float", "real", "complex")
-    if dtype not in COMMON or is_converted:
-        return WEIGHTS["rare dtype"]
-    return WEIGHTS["common dtype" if op.arity else "common dtype of a composite"]
+    return WEIGHTS["common dtype" if dtype in COMMON and not is_converted else "rare dtype"]
 
 
 def weight_of_references(op: Operator) -> float:
     """Return the weight by which an operator gets more time, as its cheap references let it use that well."""
-    return WEIGHTS["elementwise"] if op.elementwise else 1
+    if op.elementwise:
+        return WEIGHTS["elementwise"]
+    return WEIGHTS["on vectors"] if op.arity else 1
 
 
 @dataclass(eq=False)
@@ -86,16 +86,24 @@ class WorkItem:
         return frozenset(b for b in self.backends if b in self.taken_by or self.refusals[b] < ATTEMPTS**2)
 
     @property
+    def is_the_operator_itself(self) -> bool:
+        return self.kind is CallKind.PLAIN and self.dtype == first_choice(self.op)
+
+    @property
     def weight(self) -> float:
         weight = self.op.weight * weight_of_references(self.op) * weight_of_dtype(self.op, self.dtype)
         if self.kind is not CallKind.PLAIN:
             weight *= WEIGHTS["gradient" if self.kind is CallKind.GRADIENT else "other derivative"]
         if self.done >= self.total or not self.willing:
-            weight *= WEIGHTS["exhausted"]
+            return weight * WEIGHTS["exhausted"]
+        if not self.done and self.kind in (CallKind.PLAIN, CallKind.GRADIENT):
+            return max(weight, FIRST_TURN)
         return weight
 
     def due(self, expected: float) -> float:
         """Return the scheduler's one key, for a next goal that is `expected` to take so long. The least goes first."""
+        if self.is_the_operator_itself and not self.done:  # Every operator is tried before anything else.
+            return 0
         return (self.spent + expected) / self.weight
 
     def record(self, ledger: Ledger) -> None:
