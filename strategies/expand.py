@@ -34,6 +34,7 @@ from difffuzz.strategies.transforms import transformed
 from difffuzz.strategies.tuning import FEW_ROWS
 
 SUMMED_EVERY = 4  # One row in so many has a cotangent of ones, as if the result had been summed.
+RECIPES = 4  # Among which random rows are shared out.
 Block = tuple[int, values.Recipe]  # A number of rows, and the recipe that fills them.
 
 
@@ -49,15 +50,18 @@ class Expander:
 
     def expand(self, template: Template, rows: int, recipes: int = 1) -> Case:
         """Fill the template with `rows` random rows, shared out evenly among `recipes` randomly chosen recipes."""
+        return self._case(template, self._random_blocks(template, rows, recipes))
+
+    def _random_blocks(self, template: Template, rows: int, recipes: int) -> list[Block]:
         count = min(rows, recipes)
         options = values.FOR_ELEMENTWISE if template.suits_unusual_values else values.FOR_COMPOSITE
         chosen = self._random.sample(options, count)
-        if template.is_one_elementwise_call and not template.gradient and count >= 4:
+        if template.is_one_elementwise_call and not template.gradient and count >= RECIPES:
             chosen[0] = values.special
-        return self._case(template, [((rows + block) // count, recipe) for block, recipe in enumerate(chosen)])
+        return [((rows + block) // count, recipe) for block, recipe in enumerate(chosen)]
 
-    def cover(self, template: Template, rows: int | None = None, shortcuts: bool = False) -> Case:
-        """Fill the template with a row for each class of value, or with exactly `rows` rows.
+    def cover(self, template: Template, rows: int | None = None, shortcuts: bool = False, more: int = 0) -> Case:
+        """Fill the template with a row for each class of value, or with exactly `rows` rows, and `more` random ones.
 
         `shortcuts` asks for the extra rows that a call with an operand of one element, or with two dtypes, needs.
         """
@@ -66,6 +70,7 @@ class Expander:
             classes = (*classes[: rows - 1], self.pick(classes[rows - 1 :]))
         blocks = [(1, recipe) for recipe in classes]
         blocks += [(1, values.special)] * ((rows or 0) - len(blocks))
+        blocks += self._random_blocks(template, more, RECIPES)
         if not shortcuts:
             return self._case(template, blocks)
         count = len(values.FAST_PATHS) if template.is_one_elementwise_call else FEW_ROWS

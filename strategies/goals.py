@@ -66,13 +66,16 @@ class CallKind(enum.Enum):
         return 0 if self is CallKind.TRANSFORMED else self.value
 
 
+Values = Literal["few", "all", "many"]  # A few rows, one for each class of value, or hundreds of random ones besides.
+
+
 class Goal(NamedTuple):
     """What one call should be like."""
 
     size_class: str = SMALL
     trait: Trait | None = None
     partner: str = ""  # The dtype of the last operand, if it is to differ.
-    values: Literal["all", "few"] = "all"  # A row for each class of value, or a few moderate rows.
+    values: Values = "all"
     nest: Nest = ()
     varied: int | None = None  # The position of the one operand that the transforms differentiate or map.
 
@@ -108,7 +111,7 @@ def _stages(op: Operator, dtype: str, kind: CallKind, compiles: bool) -> Stages:
     if kind is not CallKind.PLAIN:
         return [*early, *late]
     partners = tuple(_partners(op, dtype)) if survey(op).mixes_dtypes else ()
-    mixed, mixed_at_each_size = _mixed(partners)
+    mixed, mixed_at_each_size = _mixed(partners, "many" if op.elementwise else "few")
     return [*early, mixed, _at_the_limits(op), *late, mixed_at_each_size]
 
 
@@ -124,7 +127,7 @@ def _of_an_elementwise_call(op: Operator, compiles: bool) -> tuple[Stages, Stage
         [Goal("tail", each) for each in traits if each not in scalars],
         [GridGoal(("alone", "no axes", "whole vectors"))],
     ]
-    return early, [[in_each_size], [GridGoal(("huge",))], *_traits_at_each_size(traits)]
+    return early, [[in_each_size], [GridGoal(("huge",))], *_traits_at_each_size(traits, "many")]
 
 
 @functools.cache
@@ -133,7 +136,7 @@ def _of_any_other_call(op: Operator) -> tuple[Stages, Stages]:
     surveyed = survey(op)
     modes = [each for each in surveyed.traits if each[0] in op.params and is_a_mode(each)]
     others = [each for each in surveyed.traits if each not in modes]
-    values: Literal["all", "few"] = "all" if op.arity else "few"
+    values: Values = "all" if op.arity else "few"
     early: Stages = [
         *([[Goal("long, high rank")], [Goal(ON_VECTORS)]] if op.arity and not op.unpromoted else [[Goal()]]),
         [Goal("empty")],
@@ -144,19 +147,19 @@ def _of_any_other_call(op: Operator) -> tuple[Stages, Stages]:
         [Goal("model", values="few"), Goal("alone"), Goal("no axes")],
     ]
     with_all_values = [Goal(each) for each in ("long", "huge", *MODERATE_SIZES)]
-    return early, [[*with_all_values], *_traits_at_each_size(surveyed.traits)]
+    return early, [[*with_all_values], *_traits_at_each_size(surveyed.traits, "few")]
 
 
-def _traits_at_each_size(traits: list[Trait]) -> Stages:
+def _traits_at_each_size(traits: list[Trait], values: Values) -> Stages:
     stages = ("long",), MODERATE_SIZES, ("empty", "alone", "huge")
-    return [[Goal(size, each, values="few") for size in sizes for each in traits] for sizes in stages]
+    return [[Goal(size, each, values=values) for size in sizes for each in traits] for sizes in stages]
 
 
 @functools.cache
-def _mixed(partners: tuple[str, ...]) -> tuple[list[Goal | GridGoal], list[Goal | GridGoal]]:
+def _mixed(partners: tuple[str, ...], values: Values) -> tuple[list[Goal | GridGoal], list[Goal | GridGoal]]:
     """Return a goal for each second dtype, and the same at each other size."""
     pairs = itertools.product(partners, ("short", "long", "no axes"))
-    return [Goal("tail", partner=each) for each in partners], [Goal(size, None, each, "few") for each, size in pairs]
+    return [Goal("tail", partner=each) for each in partners], [Goal(size, None, each, values) for each, size in pairs]
 
 
 @functools.cache

@@ -27,8 +27,8 @@ GRID_ROWS = 160  # At most, to put a value grid into short arrays.
 SLOW_REFERENCE = 30  # A call that is not elementwise, or a derivative, gets so many times fewer random values.
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
 
-# How long a case's rearrangements go on to further rows. An elementwise call has all its values in one row.
-SECONDS_TO_REARRANGE_ELEMENTWISE, SECONDS_TO_REARRANGE = 0.002, 0.005
+# For how many seconds a case's rearrangements go on to further rows. A value grid has all its values in one row.
+REARRANGING = {"elementwise": 0.002, "other": 0.004, "at length": 0.05}
 FEWER_REARRANGEMENTS = 4  # One in so many runs under transforms, which are slow, or if the case has strides of its own.
 
 GRAPH_CALLS, GRAPH_ROWS = 16, 10  # In one graph, where a compile takes seconds.

@@ -18,6 +18,7 @@ from difffuzz.case.layouts import FORWARD
 from difffuzz.case.model import Case
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.strategies.calls import resized, with_any_arrangement
+from difffuzz.strategies.expand import RECIPES
 from difffuzz.strategies.goals import Goal, GridGoal
 from difffuzz.strategies.template import Slot, Step, Template, one_in
 from difffuzz.strategies.tuning import FEW_ROWS, GRAPH_CALLS, GRAPH_ROWS, GRAPHS_SHARE, LARGE, SEQUENCE_ODDS, Costs
@@ -38,8 +39,8 @@ class CompilingGroup(BackendGroup):
         if results:
             operands = grid.columns[:-1] if grid.gradient else grid.columns  # The last is then the cotangent.
             step = Step(item.op, tuple(Slot((grid.size,), dtype) for dtype, _ in operands))
-            rows = FEW_ROWS if grid.gradient else GRAPH_ROWS
-            yield [CatalogueBatch(self._expander.expand(Template((step,), gradient=grid.gradient), rows, recipes=4))]
+            rows = FEW_ROWS if grid.gradient else 2 * GRAPH_ROWS
+            yield [CatalogueBatch(self._expander.expand(Template((step,), gradient=grid.gradient), rows, RECIPES))]
         return grid, results
 
     def _batch_for(self, goal: Goal, template: Template) -> CatalogueBatch | None:

@@ -24,7 +24,7 @@ from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.goal_calls import also_met, template_for
 from difffuzz.strategies.goals import SMALL, Goal, GridGoal
 from difffuzz.strategies.template import Template
-from difffuzz.strategies.tuning import ATTEMPTS, FEW_ROWS, LARGE, Costs
+from difffuzz.strategies.tuning import ATTEMPTS, FEW_ROWS, LARGE, SLOW_REFERENCE, Costs
 from difffuzz.strategies.value_grid import ValueGrid, value_grid
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch, CatalogueSource
 from difffuzz.subjects.catalogue.search.work_item import WorkItem, compiles
@@ -93,7 +93,8 @@ class GoalSource(CatalogueSource):
         """Fill a goal's call with values. Return None if the call has no answer."""
         if not goal.limit:
             case = self._fill(goal, template)
-            return CatalogueBatch(case, QuickReferences(case) if goal.size_class == SMALL else None, template=template)
+            references = QuickReferences(case) if goal.size_class == SMALL else None
+            return CatalogueBatch(case, references, template=template, at_length=goal.values == "many")
         try:
             result_of(case := self._expander.expand(template, 1), thorough=True)
         except InvalidCall:  # Most operators have none for so extreme a parameter.
@@ -107,7 +108,14 @@ class GoalSource(CatalogueSource):
             return self._expander.expand(template, 1)
         if goal.size_class == SMALL:
             return distinct_rows(self._expander.small_case(template, few, ample=self._compiles))
-        return distinct_rows(self._expander.cover(template, FEW_ROWS if few else None, template.size <= LARGE))
+        more = self._affordable_rows(template) if self._compiles or goal.values == "many" else 0
+        return distinct_rows(self._expander.cover(template, FEW_ROWS if few else None, template.size <= LARGE, more))
+
+    def _affordable_rows(self, template: Template) -> int:
+        """Return how many random rows a call's reference allows. It may be none."""
+        rows = min(self.costs.rows, self.costs.values // template.size) if template.size else 0
+        is_slow = template.gradient or template.nest or not all(step.operator.elementwise for step in template.steps)
+        return rows // SLOW_REFERENCE if is_slow else rows
 
     def _run_grid(self, item: WorkItem, goal: GridGoal, backends: frozenset[Backend]) -> Batches:
         """Run a new value grid, and then its elements in other shapes, which need no references of their own."""

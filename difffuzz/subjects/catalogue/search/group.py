@@ -17,13 +17,13 @@ from difffuzz.case.edit import distinct_rows
 from difffuzz.case.model import Case
 from difffuzz.operators.catalogue import CHAIN
 from difffuzz.strategies.calls import CallSupport
-from difffuzz.strategies.expand import Expander
+from difffuzz.strategies.expand import RECIPES, Expander
 from difffuzz.strategies.goal_calls import template_for
 from difffuzz.strategies.goals import CallKind, Goal
 from difffuzz.strategies.random_templates import one_example, templates
 from difffuzz.strategies.template import Template
 from difffuzz.strategies.transforms import derivative_order
-from difffuzz.strategies.tuning import ATTEMPTS, FREE, LARGE, SLOW_REFERENCE, WEIGHTS, Costs
+from difffuzz.strategies.tuning import ATTEMPTS, FREE, LARGE, WEIGHTS, Costs
 from difffuzz.subjects.catalogue.search.goal_source import Batches, GoalSource
 from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
@@ -160,10 +160,7 @@ class BackendGroup(GoalSource):
         # The reference of a large second derivative takes seconds.
         if template.size > LARGE and derivative_order(template.nest) + template.gradient > 1:
             template = replace(template, nest=template.nest[:1], gradient=min(template.gradient, 1))
-        rows = min(self.costs.rows, self.costs.values // template.size) if template.size else 1
-        if template.gradient or template.nest or not all(step.operator.elementwise for step in template.steps):
-            rows //= SLOW_REFERENCE
-        return distinct_rows(self._expander.expand(template, max(rows, 1), recipes=4))
+        return distinct_rows(self._expander.expand(template, max(self._affordable_rows(template), 1), RECIPES))
 
 
 def _any_is_left(items: list[WorkItem]) -> bool:

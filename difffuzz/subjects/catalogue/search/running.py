@@ -51,6 +51,7 @@ class CatalogueBatch(Batch):
     grid: dict[Backend, GridResult] | None = None
     index: Array | None = None  # For those, each element's place in the grid.
     template: Template | None = None
+    at_length: bool = False  # It is rearranged for longer.
     as_it_is: bool = False  # It is not rearranged, as other batches of its goal pair every layout with all that it has.
 
 
@@ -98,7 +99,9 @@ class CatalogueSource(Source):
         case, as_it_is = batch.case, isinstance(batch, CatalogueBatch) and batch.as_it_is
         if as_it_is or self._hangs.would_hang(backend, case) or not can_be_rearranged(case):
             return self._hangs.run_the_rest(backend, [case])[case]
-        seconds = tuning.SECONDS_TO_REARRANGE_ELEMENTWISE if case.elementwise else tuning.SECONDS_TO_REARRANGE
+        seconds = tuning.REARRANGING["elementwise" if case.elementwise else "other"]
+        if isinstance(batch, CatalogueBatch) and batch.at_length:
+            seconds = tuning.REARRANGING["at length"]
         every = tuning.FEWER_REARRANGEMENTS if case.needs_transforms or case.strided else 1
         # A run of `--max-cases` must repeat exactly, so there the clock cuts nothing short.
         request = RearrangeRequest(next(self._seeds[backend]), math.inf if self._plan.max_cases else seconds, every)
