@@ -136,16 +136,17 @@ def _of_any_other_call(op: Operator) -> tuple[Stages, Stages]:
     surveyed = survey(op)
     modes = [each for each in surveyed.traits if each[0] in op.params and is_a_mode(each)]
     others = [each for each in surveyed.traits if each not in modes]
-    values: Values = "all" if op.arity else "few"
-    early: Stages = [
-        *([[Goal("long, high rank")], [Goal(ON_VECTORS)]] if op.arity and not op.unpromoted else [[Goal()]]),
-        [Goal("empty")],
+    traits: Stages = [
         [Goal(), *(Goal(trait=each) for each in modes)],
-        [Goal(each, values=values) for each in ("long", *MODERATE_SIZES)],
-        [Goal(trait=each) for each in others],
         [Goal(trait=each, values="few") for each in surveyed.shape_traits],
-        [Goal("model", values="few"), Goal("alone"), Goal("no axes")],
+        [Goal("long", values="all" if op.arity else "few"), *(Goal(trait=each) for each in others)],
     ]
+    sizes: Stages = [[Goal(each, values="all" if op.arity else "few") for each in MODERATE_SIZES]]
+    if op.arity and not op.unpromoted:
+        early: Stages = [[Goal("long, high rank")], [Goal(ON_VECTORS)], [Goal("empty")], *sizes, *traits]
+    else:
+        early = [[Goal()], [Goal("empty")], *traits, *sizes]
+    early.append([Goal("model", values="few"), Goal("alone"), Goal("no axes")])
     with_all_values = [Goal(each) for each in ("long", "huge", *MODERATE_SIZES)]
     return early, [[*with_all_values], *_traits_at_each_size(surveyed.traits, "few")]
 

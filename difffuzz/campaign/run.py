@@ -226,9 +226,16 @@ class Run:
             yield self._record(event) if isinstance(event, Hit) else None
 
     def save_unstudied(self) -> None:
-        """Save the suspects that were announced and never settled, so that no way of ending loses one."""
-        for each in self._unsettled.values():
-            entry = under_a_free_id(pickle.loads(each.pickled).entry(), {*self.plan.known, *self.plan.shipped})
+        """Save the suspects that were announced and never settled, so that no way of ending loses one.
+
+        One bug mostly shows in several ways, so only an operator's worst is kept, for each backend and derivative.
+        """
+        drafts = [(pickle.loads(each.pickled).entry(), each) for each in self._unsettled.values()]
+        worst: dict[object, tuple[Entry, Sighted]] = {}
+        for entry, each in sorted(drafts, key=lambda pair: pair[0].rank):
+            worst.setdefault((each.backend, entry.op, entry.gradient, entry.case.subject), (entry, each))
+        for draft, each in worst.values():
+            entry = under_a_free_id(draft, {*self.plan.known, *self.plan.shipped})
             self._record(Hit(entry, each.backend, each.seconds, {}))
         self._unsettled.clear()
 

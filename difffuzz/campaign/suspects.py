@@ -62,9 +62,8 @@ class Suspects:
                 self._count(suspect)
                 if suspect.failure.known:
                     yield from self._explained(suspect, self.lab.known[suspect.failure.known])
-                elif self._is_due(suspect, is_behind=self._seconds > most_seconds):
-                    self._waiting[token := uuid.uuid4().hex] = suspect
-                    yield from self._announce(token, suspect)
+                else:
+                    yield from self._take_up(suspect, self._is_behind(most_seconds))
             if not (self.plan.has_time(OVERTIME) and (token := self._next_to_study(most_seconds))):
                 return
             yield self.take_tally()
@@ -74,6 +73,23 @@ class Suspects:
             self._seconds += time.monotonic() - start
             yield self.take_tally()
             suspects, self.investigator.leads = self.investigator.leads, []
+
+    def _is_behind(self, most_seconds: float) -> bool:
+        """Say whether a new suspect might have to wait for long."""
+        return self._seconds > most_seconds or (most_seconds < math.inf and bool(self._waiting))
+
+    def _take_up(self, suspect: Suspect, is_behind: bool) -> Iterator[Event]:
+        """Let a suspect wait to be studied. One that may wait for ever must not be a known bug in disguise."""
+        if not self._is_due(suspect, is_behind):
+            return
+        self._waiting[token := uuid.uuid4().hex] = suspect
+        yield from self._announce(token, suspect)
+        if is_behind:
+            with self.counting_faults():
+                if entry := self.investigator.known_after_all(suspect):
+                    del self._waiting[token]
+                    yield from self._explained(suspect, entry)
+                    yield Settled(token)
 
     def _next_to_study(self, most_seconds: float) -> str:
         """Return the token of the suspect that has waited longest. A hang cannot wait: it would be met again."""

@@ -56,6 +56,22 @@ class Investigator:
                 return entry
         return self._flaky_entry(suspect, trial)
 
+    def known_after_all(self, suspect: Suspect) -> Entry | None:
+        """Return the known bug that a few calls show a suspect to be: an older release's, or a part's."""
+        suspect = self._with_older_entries_measured(suspect)
+        case, backend = suspect.failing_row, suspect.backend
+        if suspect.failure.known:
+            return self.lab.known[suspect.failure.known]
+        has_parts = len(case.calls) > 1 or (case.transforms and self.lab.known.about(backend, case))
+        if not has_parts or suspect.failure.kind in FATAL:
+            return None
+        trial = Trial(self.lab, backend, case, suspect.failure, unshrunk=case)
+        if not (isolated := next(_isolate(suspect, trial), None)):
+            return None
+        shrinker = shrinker_for(isolated, self.deadline)
+        shrinker.shrink(subject_of(case).passes(isolated).essential)
+        return self._known_entry(replace(isolated, case=shrinker.case, failure=shrinker.failure))
+
     def _with_older_entries_measured(self, suspect: Suspect) -> Suspect:
         """Measure the scopes that older releases did not store for this operator, and try the suspect on them."""
         known, backend = self.lab.known, suspect.backend
