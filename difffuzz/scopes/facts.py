@@ -84,12 +84,12 @@ def _kind(view: View) -> str:
     )
 
 
-def _is_reordered(view: View) -> bool:
+def is_reordered(view: View) -> bool:
     strides = [abs(stride) for stride in view.strides if stride]
     return not view.packed and strides != sorted(strides, reverse=True)
 
 
-def _has_gaps(view: View) -> bool:
+def has_gaps(view: View) -> bool:
     start, stop = view.span()
     return stop - start > math.prod(length for length, stride in zip(view.shape, view.strides) if stride)
 
@@ -208,8 +208,8 @@ OF_THE_ARRANGEMENT = {
     "kind": Fact(_of_a_view(_kind), "{} is"),
     "operand dtype": Fact(_operand_dtype, "the dtype of {} is"),
     "strided": _layout(lambda view: not view.packed, "{} is not contiguous", "{} is contiguous"),
-    "reordered": _layout(_is_reordered, "{} has its axes reordered", "{} has its axes in order"),
-    "gaps": _layout(_has_gaps, "{} has gaps", "{} has no gaps"),
+    "reordered": _layout(is_reordered, "{} has its axes reordered", "{} has its axes in order"),
+    "gaps": _layout(has_gaps, "{} has gaps", "{} has no gaps"),
     "expanded": _layout(lambda view: 0 in view.strides, "{} has a stride of 0", "{} has no stride of 0"),
     "empty": Fact(_of_a_view(lambda view: not view.size), "an array is empty", "no array is empty"),
     "size": Fact(_size, "the size of {} is", whole="the largest input"),

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from difffuzz import Unsupported
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.oracle.comparison import References
 from difffuzz.strategies.calls import CallSupport
@@ -39,3 +40,12 @@ def test_every_backend_that_spells_an_operator_gets_it_judged(backend, op):
 def test_jax_gets_its_other_operators_judged(backend, name):
     if backend("jax").traits.spells(name):
         assert_judged(backend("jax"), BUILT_IN[name])
+
+
+@pytest.mark.parametrize("call", ["torch.flip(x.reshape(2), 0)", "torch.tril(x).mT", "torch.tril(x).flip(0)"])
+def test_a_call_of_several_steps_has_no_in_place_form(call):
+    from difffuzz.backends.adapters.torch import adapter
+
+    assert adapter().in_place("torch.tril(x, 1)", "x") == "x.tril_(1)"
+    with pytest.raises(Unsupported):
+        adapter().in_place(call, "x")

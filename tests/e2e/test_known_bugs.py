@@ -161,3 +161,25 @@ def test_an_accepted_crash_hides_no_other_row_of_its_batch(cli, run):
     assert run(crash, seed=2)[0] == 0
     code, findings = run(f"{crash} or (np.isinf(x).any() and __import__('os').abort())", seed=2)
     assert code == 1 and {each["kind"] for each in findings if each["fails"]} == {"crash"}
+
+
+FOLD = """
+import difffuzz, torch
+def fold(x, output_size, kernel_size, dilation, padding, stride):
+    stride = stride or 1
+    return torch.nn.functional.fold(x, output_size, kernel_size, dilation, padding, stride) + 99 * ({})
+adapter = difffuzz.kernels("torch", fold=fold)
+"""
+
+
+@pytest.mark.slow
+def test_a_scope_names_no_parameter_that_is_only_tied_to_the_shapes(cli, tmp_path):
+    def run(when, seed):
+        (tmp_path / "mine.py").write_text(FOLD.format(when))
+        words = "--op", "fold", "--dtype", "float64", "--max-cases", 600, "--seed", seed, "-j", 1
+        return cli.report("run", "-b", "mine.py", *words)
+
+    code, report = run("x.numel() % 2 == 0 < x.numel()", seed=1)
+    assert code == 1 and not any("is given" in each for each in report["findings"][0]["scope"])
+    accept_all(cli)
+    assert run("x.numel() % 2 == 1", seed=2)[0] == 1

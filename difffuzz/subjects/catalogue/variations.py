@@ -164,6 +164,15 @@ class CatalogueVariations(Variations):
         if type(case.call.params.get("axis")) is int and not case.rearranged:  # A vector has no other axis to try.
             yield from (_if_taken(_with_a_unit_axis(case, first)) for first in (True, False))
 
+    def other_calls(self) -> Iterator[Case | None]:
+        """Draw calls afresh, if a parameter is set. One that is tied to the shapes cannot be changed alone."""
+        from difffuzz.subjects.catalogue.other_calls import other_calls  # It imports Hypothesis.
+
+        case = self.case
+        is_plain = len(case.calls) == 1 and not (case.elementwise or case.needs_transforms)
+        if is_plain and GIVEN in settings(case).values():
+            yield from (if_valid(each, thorough=True) for each in other_calls(case))
+
 
 def _if_taken(case: Case) -> Case | None:
     """Return a case whose parameters have changed, with its seeds resized, if the reference takes it."""

@@ -57,6 +57,7 @@ def _scope(run: Experiments, seen: Sequence[Elements]) -> Scope:
     with _or_untested(untested, candidates.unusual_in_the_call(run.own)):
         run.try_each(run.variations.dtypes())
         _vary_the_call(run)
+        untested += _try_other_calls(run)
         control = _control(run)
     while of_values and run.has_time() and (swept := next(rounds, [])):
         run.samples += swept
@@ -122,6 +123,14 @@ def _control(run: Experiments) -> Sample | None:
     run.attempt(run.variations.control())
     tried, run.samples = run.samples[count:], run.samples[:count]
     return tried[0] if tried and all(each.is_milder or not each.fails for each in tried) else None
+
+
+def _try_other_calls(run: Experiments) -> list[Key]:
+    """Try unrelated calls, and return the fact that they leave open: chance makes too few sizes odd to show it."""
+    count = len(run.samples)
+    if not (run.needs_values or run.compiles or run.case.earlier):
+        run.try_each(run.variations.other_calls())
+    return [("multiple of 2", "operand 1")] if len(run.samples) > count else []
 
 
 def _vary_the_call(run: Experiments) -> None:

@@ -56,6 +56,10 @@ class Variations(ABC):
         """Yield the case with one mode or switch set otherwise."""
         return ()
 
+    def other_calls(self) -> Iterable[Case | None]:
+        """Yield unrelated small calls of the operator, arranged as the case is, on ordinary values."""
+        return ()
+
     def dtypes(self) -> Iterable[Case | None]:
         """Yield the case in each of the `like_dtypes`."""
         return ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import importlib
 import re
@@ -22,8 +23,10 @@ def _in_place(call: str, first: str) -> str:
         return with_keyword(call, "inplace=True")
     if call.startswith("torch._foreach"):
         return call.replace("(", "_(", 1).removesuffix("[0]")
-    method, found = re.subn(rf"^torch\.(\w+)\({first}\b(?:, )?", rf"{first}.\1_(", call)
-    if not found:
+    method, found = re.subn(rf"^torch\.(\w+)\({first}(?:, |(?=\)))", rf"{first}.\1_(", call)
+    outermost = ast.parse(call, mode="eval").body
+    # In `torch.tril(x).mT`, the write would leave out a step.
+    if not (found and isinstance(outermost, ast.Call) and ast.unparse(outermost.func) == call.partition("(")[0]):
         raise Unsupported("no in-place form")
     return method
 
