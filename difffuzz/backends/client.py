@@ -10,7 +10,7 @@ import numpy as np
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.listing import Listing
-from difffuzz.backends.process import Lost, WorkerProcess
+from difffuzz.backends.process import Lost, Unavailable, WorkerProcess
 from difffuzz.backends.spec import Spec
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.operator import Catalogue
@@ -73,7 +73,7 @@ class Backend(WorkerProcess):
                 patience = compiling
         try:
             self.calls += case.rows
-            outcomes: list[Outcome] = self.ask(("run_to", stage, case) if stage else ("run", case), patience)
+            outcomes: list[Outcome] = self._ask_twice(("run_to", stage, case) if stage else ("run", case), patience)
         except Lost as lost:
             return [Outcome(tuple(range(case.rows)), *lost.args)]
         self._refresh_if_needed(outcomes, every=16)
@@ -84,7 +84,7 @@ class Backend(WorkerProcess):
         self._import_for([case])
         try:
             self.calls += case.rows
-            outcomes: list[Outcome] = self.ask(("run_rearranged", case, request), self._usual_patience(case))
+            outcomes: list[Outcome] = self._ask_twice(("run_rearranged", case, request), self._usual_patience(case))
         except Lost as lost:
             return self._with_the_fatal_rearrangement(lost, case, request)
         self._refresh_if_needed(outcomes, every=64)
@@ -103,6 +103,21 @@ class Backend(WorkerProcess):
                     rearranged = Rearranged(request, [0] * len(plain.rows), [(each, rows, outcome)])
                     return [replace(plain, rearranged=rearranged), *others]
         return _with_the_crash(lost, [case], [outcomes])[0]
+
+    def _ask_twice(self, request: tuple[Any, ...], patience: float) -> Any:
+        """Ask again in a fresh worker if our own code there fails, as a stray write may have damaged its objects.
+
+        If it then fails in another way, this very call does the damage.
+        """
+        try:
+            return self.ask(request, patience)
+        except Unavailable as first:
+            try:
+                return self.ask(request, patience)
+            except Unavailable as second:
+                if str(second) == str(first) and "SystemError" not in str(second):
+                    raise
+                raise Lost("crash", f"its memory was damaged: {second}") from None
 
     def _usual_patience(self, case: Case) -> float:
         patience = PATIENCE + 100 * self.traits.compile_seconds * (1 + len(case.earlier))

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Union
 
 import numpy as np
 
 from difffuzz.backends.program import transport
-from difffuzz.backends.recorder import feed
+from difffuzz.backends.recorder import feed, with_room_after
 from difffuzz.backends.runner import Runner
 from difffuzz.case.dtypes import STORAGE, Array, cast
 from difffuzz.case.edit import CANARY, guard_for
 from difffuzz.case.model import View
+
+Raw = Union[bytearray, memoryview]  # noqa: UP007
 
 
 class Operand:
@@ -21,13 +23,17 @@ class Operand:
 
     __slots__ = "array", "before", "copy", "dtype", "raw", "view"
 
-    def __init__(self, array: Any, view: View, dtype: str, raw: bytearray, copy: Any = None) -> None:
+    def __init__(self, array: Any, view: View, dtype: str, raw: Raw, copy: Any = None) -> None:
         self.array, self.view, self.dtype, self.raw, self.before = array, view, dtype, raw, bytes(raw)
         self.copy = copy  # The framework's own buffer, if it does not work on `raw`.
 
     @property
     def memory(self) -> Array:
         return np.frombuffer(self.raw, STORAGE[self.dtype])
+
+    @property
+    def has_changed(self) -> bool:
+        return (self.raw if isinstance(self.raw, bytearray) else bytes(self.raw)) != self.before
 
     def undo_writes(self) -> None:
         """Put back the elements that a call was meant to write. Any change that is left is a stray write."""
@@ -51,13 +57,15 @@ class OperandLoader:
         load, data = self._runner.function(f"f = lambda data: {source}"), np.ones(2, STORAGE[dtype])
         return load, np.may_share_memory(self._runner.unload(load(data))[1], data)
 
-    def laid_out(self, view: View, dtype: str, values: Array) -> Operand:
+    def laid_out(self, view: View, dtype: str, values: Array, is_out: bool = False) -> Operand:
         """Load values in a view's layout, with canaries in its gaps and after its end."""
         raw = bytearray(_canary(dtype)) * (view.span()[1] + guard_for(view))
         _elements(view, dtype, raw)[...] = values
+        if is_out and not view.packed:
+            return self.load(view, dtype, with_room_after(np.frombuffer(raw, STORAGE[dtype]), view).view(np.uint8).data)
         return self.load(view, dtype, raw)
 
-    def load(self, view: View, dtype: str, raw: bytearray) -> Operand:
+    def load(self, view: View, dtype: str, raw: Raw) -> Operand:
         """Load a view of a buffer with these bytes."""
         item = STORAGE[dtype]
         if view.scalar:
@@ -74,7 +82,7 @@ class OperandLoader:
         operand.memory[:] = self._runner.unload(operand.copy)[1].ravel()
 
 
-def _elements(view: View, dtype: str, raw: bytes | bytearray) -> Array:
+def _elements(view: View, dtype: str, raw: bytes | Raw) -> Array:
     item = STORAGE[dtype]
     return np.ndarray(view.shape, item, raw, view.offset * item.itemsize, _in_bytes(view.strides, item.itemsize))
 

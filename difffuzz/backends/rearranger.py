@@ -161,7 +161,9 @@ class _Trials:
     def _operand(self, place: int, layout: str, row: int) -> Operand:
         case, loader = self._case, self._owner.loader
         if place == len(self._inputs):
-            return loader.laid_out(self._ways.out(layout), self._ways.stale.dtype, self._ways.stale.values[0])
+            return loader.laid_out(
+                self._ways.out(layout), self._ways.stale.dtype, self._ways.stale.values[0], is_out=True
+            )
         view = case.views[place]
         dtype, buffer = case.buffers[view.buffer]
         if layout:
@@ -175,7 +177,7 @@ class _Trials:
                 self._owner.loader.read_back(each)
         for place in written:
             operands[place].undo_writes()
-        return any(each.raw != each.before for each in operands)
+        return any(each.has_changed for each in operands)
 
     def _has_stray_writes(self, rearrangement: Rearrangement, row: int, bits: Bits, operands: list[Operand]) -> bool:
         """Note a call that changed its buffers, unless only in the payload of a NaN. No more calls can be trusted."""

@@ -10,9 +10,9 @@ import numpy as np
 
 from difffuzz.backends.program import Program
 from difffuzz.case.dtypes import KNOWN, Array, bits
-from difffuzz.case.edit import GUARD
 from difffuzz.case.model import Case, Data, Outcome, SideEffect, View
 
+MOST_ROOM = 2**22  # Elements.
 Unload = Callable[[Any], tuple[str, Array]]
 
 
@@ -30,7 +30,11 @@ class Recorder:
         self._unload = unload
         self._round_trip = round_trip
         self._damaged: dict[str, list[int]] = {}
-        self._memory = [_with_room_after(values) for _, values in program.case.buffers]
+        written = program.case.call.destination
+        self._memory = [
+            with_room_after(values, written) if written and written.buffer == number else values.copy()
+            for number, (_, values) in enumerate(program.case.buffers)
+        ]
         self._returned: dict[Any, dict[int, list[tuple[str, Array]]]] = {}
         self._copied: list[int] | None = None
         self.rows = list(zip(*(feed(rows, each.view) for rows, each in zip(self._memory, program.feeds))))
@@ -71,10 +75,14 @@ class Recorder:
         ]
 
 
-def _with_room_after(rows: Array) -> Array:
-    """Copy a buffer's rows into memory that goes on after them, so that a stray write there harms nothing of ours."""
-    memory = np.empty(rows.size + GUARD, rows.dtype)[: rows.size].reshape(rows.shape)
-    memory[...] = rows
+def with_room_after(values: Array, written: View | None) -> Array:
+    """Copy a buffer into memory that goes on after it, so that a write past its end harms nothing of ours.
+
+    A kernel that mistakes the strides of a `written` view may take the longest for each step. Unused memory is free.
+    """
+    room = min(written.size * written.span()[1], MOST_ROOM) if written and not written.packed else 0
+    memory = np.empty(values.size + room, values.dtype)[: values.size].reshape(values.shape)
+    memory[...] = values
     return memory
 
 

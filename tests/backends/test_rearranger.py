@@ -19,6 +19,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from difffuzz.backends.adapters.numpy import adapter as numpy, view
 
+from difffuzz.backends import recorder
+
+CALLS = []
+
 def step(x):
     return x.strides[-1] // x.itemsize
 
@@ -106,3 +110,14 @@ def test_the_cotangent_gets_each_layout_and_the_call_several_threads(backend):
     cases = [ways.apply(each, [0]) for each in ways.listed(views=True, negative_strides=False, threads=True)]
     assert len({each.cotangent.strides for each in cases if each.inputs[0].packed}) >= 7
     assert any(each.threads > 1 for each in cases) and rearranged(backend("torch"), case)[0][0] > 20
+
+
+def test_a_write_far_past_the_end_of_out_harms_nothing(planted):
+    mine = planted("if out is not None and out is not x and step(out) == 8: as_strided(out, (900,), (8,))[500:] = 5")
+    for seed in range(5):
+        assert min(rearranged(mine, CASE, seed)[0]) > 30
+
+
+def test_a_worker_whose_objects_are_damaged_is_replaced(planted):
+    mine = planted("CALLS.append(x); recorder._outcome = recorder._outcome if len(CALLS) < 3 else None")
+    assert mine.run(CASE)[0].status == mine.run(build_case("add", [X + 7, Y], {}))[0].status == "returned"
