@@ -7,8 +7,9 @@ from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS
 from difffuzz.case.layouts import IMAGE_LAYOUTS, LAYOUTS
 from difffuzz.case.model import Form
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.strategies.families.lookup import draw_function
-from difffuzz.strategies.template import Pick, Slot, Step, Template, one_in
+from difffuzz.strategies.template import Slot, Step, Template, one_in
 from difffuzz.strategies.transforms import LONE, NESTED, nests
 
 

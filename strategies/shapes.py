@@ -11,7 +11,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from difffuzz.case.model import Shape
-from difffuzz.strategies.template import Pick, PickWithShape, one_in
+from difffuzz.case.picks import Pick
+from difffuzz.strategies.template import PickWithShape, one_in
 
 TINY = (1, 2, 3, 4, 5, 7, 8, 9)
 VECTOR = (15, 16, 17, 31, 32, 33, 63, 64, 65, 70, 97, 127, 128, 129)

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Form, Scalar, Shape, TransformKind
 from difffuzz.case.operator import Operator
-from difffuzz.case.picks import Pick as Pick
-from difffuzz.case.picks import shuffled as shuffled
+from difffuzz.case.picks import Pick
 
 T = TypeVar("T")
 Nest = tuple[TransformKind, ...]  # Transforms that wrap a call, from the inside out.

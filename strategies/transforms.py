@@ -9,8 +9,9 @@ from difffuzz.case.dtypes import COMPLEX, FLOATS
 from difffuzz.case.model import Case, TransformKind, View
 from difffuzz.case.nesting import Seeds, batched, differentiated
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.operators.evaluate import result_of
-from difffuzz.strategies.template import Nest, Pick, one_in
+from difffuzz.strategies.template import Nest, one_in
 
 LONE: tuple[Nest, ...] = (("jvp",), ("vmap",), ("vjp",))
 NESTED: tuple[Nest, ...] = (

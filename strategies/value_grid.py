@@ -15,11 +15,11 @@ from difffuzz.case.edit import packed_operand
 from difffuzz.case.model import Call, Case, Data
 from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.strategies import values
 from difffuzz.strategies.calls import plain_call
 from difffuzz.strategies.goals import BLOCK, GRAIN, SIZE_CLASSES, VECTOR, WHOLE_VECTORS
 from difffuzz.strategies.shapes import resized
-from difffuzz.strategies.template import Pick
 from difffuzz.strategies.tuning import GRID_ROWS
 
 Points = tuple[float, ...]

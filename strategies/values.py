@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOAT8, FORMATS, PARTS, STORAGE, Array, Format, bits, cast, limits, ulp
-from difffuzz.strategies.template import Pick, maybe_reversed
+from difffuzz.case.picks import Pick
+from difffuzz.strategies.template import maybe_reversed
 
 FAST_PATHS = (0, 1, -1, 2, -2, 3, 0.5, -0.5, 4, -3, 10, 0.1, 1 / 3, 2.5, 1.5, 7)
 OUT_OF_RANGE = (128, -129, 255, 256, 300, 32768, 65536, 70000, 2**31, -(2**31) - 1, 2**32, 2**63 - 1, -(2**63))

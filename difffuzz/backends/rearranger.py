@@ -161,9 +161,8 @@ class _Trials:
     def _operand(self, place: int, layout: str, row: int) -> Operand:
         case, loader = self._case, self._owner.loader
         if place == len(self._inputs):
-            return loader.laid_out(
-                self._ways.out(layout), self._ways.stale.dtype, self._ways.stale.values[0], is_out=True
-            )
+            dtype, stale = self._ways.stale
+            return loader.laid_out(self._ways.out(layout), dtype, stale[0], is_out=True)
         view = case.views[place]
         dtype, buffer = case.buffers[view.buffer]
         if layout:

@@ -6,8 +6,9 @@ from typing import Any
 from difffuzz.case.dtypes import BOOL, COMPLEX, FLOATS, FORMATS, HELD, INTEGERS
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.strategies import shapes
-from difffuzz.strategies.template import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Slot, Step, one_in
 
 PAIRINGS = ("same", "same", "same", "same", "broadcast", "broadcast", "scalar left", "scalar right")
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array, limits
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import number_dtype
-from difffuzz.strategies.template import Domain, Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Domain, Slot, Step, one_in
 
 STARTS = (0, 0, 0, 1, -1, 5, -7, 100, 1000, -3000)
 STEPS = (1, 1, 1, 2, 3, -1, -1, -2, 7, -5, 100)

@@ -8,9 +8,10 @@ import numpy as np
 
 from difffuzz.case.dtypes import FLOAT8, FLOATS, FORMATS, holds, rounded, ulp
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import PAIRINGS, pair, unary
-from difffuzz.strategies.template import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Slot, Step, one_in
 
 
 def binary(pick: Pick, op: Operator, dtype: str) -> Step:

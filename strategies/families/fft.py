@@ -4,9 +4,10 @@ import functools
 import math
 
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.operators.fft import NORMS
 from difffuzz.strategies import shapes
-from difffuzz.strategies.template import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Slot, Step, one_in
 
 POWERS_OF_TWO = (1, 2, 4, 8, 16, 32, 64, 128, 256, 1024)
 SMOOTH = (6, 9, 10, 12, 15, 25, 49, 60, 100, 121, 360, 1000)  # Products of small primes.

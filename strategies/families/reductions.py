@@ -8,10 +8,11 @@ import numpy as np
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, Array, limits
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.operators.reductions.quantiles import METHODS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import accumulator, extreme, pair, reduction, scalar_for
-from difffuzz.strategies.template import Domain, Draw, Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Domain, Draw, Slot, Step, one_in
 
 SHARES = (0.5, 0.25, 0.75, 0.0, 1.0, 0.1, 0.3, 0.9, 0.99, 0.999, 0.001, 1 / 3, 0.625)
 COMMON_METHODS = ("linear", "linear", "lower", "higher", "nearest", "midpoint")

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 from difffuzz.case.dtypes import FORMATS, INTEGERS
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies.calls import common_dtype, plain_call
 from difffuzz.strategies.expand import Expander
-from difffuzz.strategies.template import Pick, PickWithShape, Slot, Step, Template
+from difffuzz.strategies.template import PickWithShape, Slot, Step, Template
 
 MOST_ELEMENTS = 6000  # In an array of a call that `attach` adds: it runs the reference to learn the result's shape.
 LENGTHS = (2, 3, 4, 8, 16, 17, 18, 21, 32, 33, 35, 64, 70)  # Around the SIMD widths that compilers tile by.

@@ -13,13 +13,14 @@ from dataclasses import replace
 
 from difffuzz.case.dtypes import FORMATS, NUMBERS
 from difffuzz.case.model import Shape
+from difffuzz.case.picks import Pick
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.strategies import shapes
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.programs.builder import LENGTHS, MOST_ELEMENTS, DeadEnd, ProgramBuilder, ProgramSupport, Value
 from difffuzz.strategies.programs.reading import AT_ANY_SIZE, READING
 from difffuzz.strategies.programs.writing import WRITING
-from difffuzz.strategies.template import Pick, Slot, Template, maybe_reversed, one_in
+from difffuzz.strategies.template import Slot, Template, maybe_reversed, one_in
 
 KINDS = READING | WRITING
 MOST_CALLS = 12

@@ -8,9 +8,10 @@ import numpy as np
 from difffuzz.case.dtypes import Array, limits
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
-from difffuzz.strategies.template import Pick, Slot, Step, at_model_size, one_in
+from difffuzz.strategies.template import Slot, Step, at_model_size, one_in
 
 
 def _fill(pick: Pick, dtype: str, mode: str) -> float | None:

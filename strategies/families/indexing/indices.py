@@ -11,9 +11,10 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array, limits
 from difffuzz.case.model import Shape
+from difffuzz.case.picks import Pick
 from difffuzz.operators.indexing.places import SUBSCRIPTS
 from difffuzz.strategies import shapes
-from difffuzz.strategies.template import Pick, Slot, one_in
+from difffuzz.strategies.template import Slot, one_in
 
 DTYPES = (*("int64",) * 6, *("int32",) * 3, "int8", "int8", "uint8", "uint8", "int16", "uint16", "uint32")
 STRIDE = 40503  # Odd and far from a power of two, so that its multiples fall all over any axis.

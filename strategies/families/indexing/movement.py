@@ -7,9 +7,10 @@ import math
 
 from difffuzz.case.dtypes import STORAGE
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick, shuffled
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
-from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
+from difffuzz.strategies.template import Slot, Step, one_in
 
 MOST_PER_OPERAND = 40_001  # Elements, where there are several operands. It is one of `shapes.LENGTHS`.
 INDICES_ALWAYS_ALLOWED = 70  # So many, however short the axis is.

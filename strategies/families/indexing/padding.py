@@ -7,11 +7,12 @@ import numpy as np
 
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick, shuffled
 from difffuzz.operators.indexing.padding import MOST_TURNS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
 from difffuzz.strategies.families.indexing.shape import MOST_IN_A_RESULT
-from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
+from difffuzz.strategies.template import Slot, Step, one_in
 
 CUTTING = ("pad", "pad_edge", "pad_reflect", "pad_wrap")  # Some framework takes a negative width for these.
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
-from difffuzz.strategies.template import Pick, Slot, Step, one_in
+from difffuzz.strategies.template import Slot, Step, one_in
 
 
 def scatter_value(pick: Pick, op: Operator, dtype: str) -> Step:

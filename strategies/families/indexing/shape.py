@@ -4,9 +4,10 @@ import math
 
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick, shuffled
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.indexing import indices
-from difffuzz.strategies.template import Pick, Slot, Step, maybe_reversed, one_in, shuffled
+from difffuzz.strategies.template import Slot, Step, maybe_reversed, one_in
 
 MATRIX_RANKS = (2, 2, 2, 3, 3, 4, 6)  # A matrix, or a batch of them.
 MOST_IN_A_RESULT = 2 * shapes.MOST_ELEMENTS  # Elements.

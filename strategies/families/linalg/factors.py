@@ -6,9 +6,10 @@ import numpy as np
 
 from difffuzz.case.dtypes import Array
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.strategies.families.common import settings
 from difffuzz.strategies.families.linalg import matrices as m
-from difffuzz.strategies.template import Pick, Step, one_in
+from difffuzz.strategies.template import Step, one_in
 
 OPTIONS = {"mode": ("reduced", "complete"), "full_matrices": (True, False)}
 

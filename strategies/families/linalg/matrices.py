@@ -13,9 +13,10 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS, Array
 from difffuzz.case.model import Shape
+from difffuzz.case.picks import Pick
 from difffuzz.exact.elimination import adjoint, diagonal, eliminated, identity
 from difffuzz.strategies import shapes
-from difffuzz.strategies.template import Pick, Slot, maybe_reversed, one_in
+from difffuzz.strategies.template import Slot, maybe_reversed, one_in
 
 SIDES = (*(2, 3, 4) * 6, 1, 1, 1, 5, 5, 6, 7, 8, 8, 9, 15, 16, 17, 25, 26, 32, 33, 65, 0)
 BATCHES = (*((),) * 10, (2,), (2,), (3,), (3,), (1,), (4,), (2, 3), (3, 1), (17,), (2, 1, 2), (1, 2, 4, 2), (0,))

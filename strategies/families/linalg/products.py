@@ -9,13 +9,14 @@ from dataclasses import replace
 from difffuzz.case.dtypes import FORMATS, UNSIGNED
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick, shuffled
 from difffuzz.operators.linalg.blas import OPERATIONS
 from difffuzz.operators.linalg.norms import MATRIX_ORDERS
 from difffuzz.operators.linalg.products import EQUATIONS, indices
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import extreme, reduction
 from difffuzz.strategies.families.linalg import matrices as m
-from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, one_in, shuffled
+from difffuzz.strategies.template import MODEL, Slot, Step, at_model_size, one_in
 
 MOST_CROSSED = 22_000  # Pairs of vectors.
 SHORT = (1, 2, 3, 4, 2, 3, 5)

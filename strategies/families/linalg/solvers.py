@@ -8,12 +8,13 @@ import numpy as np
 from difffuzz.case.dtypes import FORMATS, PARTS, Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick, shuffled
 from difffuzz.exact.elimination import adjoint
 from difffuzz.operators.linalg.factors import LAPACK
 from difffuzz.operators.linalg.solvers import DRIVERS
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.linalg import matrices as m
-from difffuzz.strategies.template import Pick, Slot, Step, one_in, shuffled
+from difffuzz.strategies.template import Slot, Step, one_in
 
 COLUMNS = (1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 8, 9, 17, 33, 0)
 TOLERANCES = (None, None, None, 0.01, 0.01, 0.001, 0.3, 0.0, 2.0)

@@ -10,9 +10,10 @@ import numpy as np
 from difffuzz.case.dtypes import HALVES, Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import settings
-from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, one_in
+from difffuzz.strategies.template import MODEL, Slot, Step, at_model_size, one_in
 
 SETTINGS: dict[str, tuple[Any, ...]] = {
     "approximate": ("none", "tanh"),

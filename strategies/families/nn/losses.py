@@ -10,9 +10,10 @@ import numpy as np
 from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import settings
-from difffuzz.strategies.template import Domain, Pick, Slot, Step, maybe_reversed, one_in
+from difffuzz.strategies.template import Domain, Slot, Step, maybe_reversed, one_in
 
 MaybeDomain = Domain | None
 ORDERS = (2.0, 2.0, 2.0, 1.0, 1.0, "inf", "inf", 0.0, 0.5, 1.5, 2.5, 3.0, 4.0)

@@ -9,11 +9,12 @@ import numpy as np
 from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.operators.nn.windows import reach
 from difffuzz.strategies import shapes
 from difffuzz.strategies.families.common import settings
 from difffuzz.strategies.families.nn.windows import EDGES
-from difffuzz.strategies.template import Pick, Slot, Step, maybe_reversed, one_in
+from difffuzz.strategies.template import Slot, Step, maybe_reversed, one_in
 
 BATCHES = (*(1, 2) * 12, *(3,) * 5, 17, 0)
 CHANNELS = (1, 1, 2, 2, 3, 3, 3, 4, 4, 5, 8, 9, 16, 17, 33, 64, 70)

@@ -7,9 +7,10 @@ from typing import Any
 
 from difffuzz.case.model import Shape
 from difffuzz.case.operator import Operator
+from difffuzz.case.picks import Pick
 from difffuzz.operators.nn.windows import reach
 from difffuzz.strategies import shapes
-from difffuzz.strategies.template import MODEL, Pick, Slot, Step, at_model_size, one_in
+from difffuzz.strategies.template import MODEL, Slot, Step, at_model_size, one_in
 
 BATCHES = (*(1, 2) * 12, *(3,) * 6, 4, 16, 17, 0)
 CHANNELS = (1, 1, 1, 2, 2, 3, 3, 4, 8, 16, 17, 33)
