@@ -1,4 +1,4 @@
-"""The search's tuned numbers. They say where its time goes, and no other file of the scheduler has any.
+"""The search's tuned numbers. They say where its time goes.
 
 When a bug is missed, make cases cheaper, or give some way of varying calls one more value. Add no number here.
 """
@@ -19,19 +19,19 @@ FIRST_TURN = 0.4  # The least weight of an operator or its gradient in a dtype t
 FREE = 0.25  # Of the cases that are sent, the share that Hypothesis draws.
 STUDYING = 0.15  # Of the time, the most that suspects get while some work item has had no turn.
 
-TRIES = 200  # Calls that are drawn to find one that meets a goal.
 SURVEYED = 120  # Calls that are drawn to find an operator's traits.
+TRIES = 2 * SURVEYED  # Calls that are drawn to find one with such a trait again.
+CANDIDATES = 6  # A goal's call is the one among so many that meets the most other goals.
 ATTEMPTS = 3  # At a goal whose call is refused. A backend that refuses thrice as many, and takes none, lacks the item.
 FEW_ROWS = 3
-GRID_ROWS = 160  # At most, to put a value grid into short arrays.
 SLOW_REFERENCE = 30  # A call that is not elementwise, or a derivative, gets so many times fewer random values.
 LARGE = 10_000  # Elements. The reference of so large a call costs more than its compile.
 
-# For how many seconds a case's rearrangements go on to further rows. A value grid has all its values in one row.
-REARRANGING = {"elementwise": 0.002, "other": 0.004, "at length": 0.05}
+# For how many seconds a case's rearrangements go on to further rows: usually, and for a goal with many rows.
+REARRANGING, REARRANGING_AT_LENGTH = 0.003, 0.05
 FEWER_REARRANGEMENTS = 4  # One in so many runs under transforms, which are slow, or if the case has strides of its own.
 
-GRAPH_CALLS, GRAPH_ROWS = 16, 10  # In one graph, where a compile takes seconds.
+GRAPH_CALLS = 16  # In one graph, where a compile takes seconds.
 GRAPHS_SHARE = 2.5  # Of the clock, beside other backends. A run reaches the least of such a backend.
 SEQUENCE_ODDS = 5  # One compiled function in so many is called again on other arguments.
 
@@ -40,13 +40,12 @@ class Costs(NamedTuple):
     """What suits one kind of backend."""
 
     seconds: float  # What a goal is expected to take, before it has been timed and where no clock is read.
-    candidates: int  # A goal's call is the one among so many that meets the most other goals.
     values: int  # In a random elementwise batch,
     rows: int  # and its rows.
     programs: float  # The share of the time that goes to programs of several calls.
 
 
-EAGER = Costs(seconds=0.008, candidates=4, values=20_000, rows=400, programs=0.02)
-COMPILED = EAGER._replace(seconds=0.1, candidates=32, values=400_000)
+EAGER = Costs(seconds=0.008, values=20_000, rows=400, programs=0.02)
+COMPILED = EAGER._replace(seconds=0.1, values=400_000)
 WHOLE_PROGRAMS = COMPILED._replace(programs=0.6)  # A single call compiles to much the same as it does eagerly.
 BESIDE_EAGER = COMPILED._replace(programs=0.85)  # Where the eager backend is in the run too.

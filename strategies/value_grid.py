@@ -20,7 +20,7 @@ from difffuzz.strategies import values
 from difffuzz.strategies.calls import plain_call
 from difffuzz.strategies.goals import BLOCK, GRAIN, SIZE_CLASSES, VECTOR, WHOLE_VECTORS
 from difffuzz.strategies.shapes import resized
-from difffuzz.strategies.tuning import GRID_ROWS
+from difffuzz.strategies.tuning import EAGER
 
 Points = tuple[float, ...]
 # A grid's length is a multiple of this: no element is in a vector loop's tail, and a compiler meets few shapes.
@@ -91,7 +91,7 @@ class ValueGrid:
         else:
             tested = size
         wanted = self.notable if size == 1 else max(self.head, min(tested, self.size))
-        rows = min(math.ceil(wanted / tested), GRID_ROWS)
+        rows = min(math.ceil(wanted / tested), EAGER.rows)
         index = rng.integers(self.size, size=(rows, size))
         index[:, size - tested :] = np.resize(rng.permutation(wanted), (rows, tested))
         return index

@@ -1,7 +1,8 @@
 """A backend as the engine uses it: it runs cases in a worker, and says what the worker can do."""
 
 import contextlib
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,12 +15,13 @@ from difffuzz.backends.process import Lost, Unavailable, WorkerProcess
 from difffuzz.backends.spec import Spec
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.operator import Catalogue
-from difffuzz.case.rearrangements import Rearranged, Rearrangements, RearrangeRequest
+from difffuzz.case.rearrangements import Rearranged, Rearrangement, Rearrangements, RearrangeRequest
 from difffuzz.subject import subject_named, subject_of
 
 PATIENCE = 2.0  # Seconds of its own time that a worker may take over a case, before anything is compiled.
 PATIENCE_FOR_A_ROW = 0.01  # Of the calls that come before it.
 PATIENCE_TO_REPLAY = 3 * PATIENCE  # For a hang that has been confirmed before.
+MOST_CRASHES = 4  # Among one case's rearrangements. Each costs a fresh worker.
 HANG_SECONDS = 10  # A hang is reported only after as long as its script waits. A loop of 2**31 steps may end in half.
 
 
@@ -86,23 +88,34 @@ class Backend(WorkerProcess):
             self.calls += case.rows
             outcomes: list[Outcome] = self._ask_twice(("run_rearranged", case, request), self._usual_patience(case))
         except Lost as lost:
-            return self._with_the_fatal_rearrangement(lost, case, request)
+            outcomes = self.run_one_by_one(case, request)
+            different = outcomes[0].rearranged.different if outcomes[0].rearranged else []
+            is_explained = any(each.status == "crash" or each.corrupts_the_process for *_, each in different)
+            return outcomes if is_explained else _with_the_crash(lost, [case], [outcomes])[0]
         self._refresh_if_needed(outcomes, every=64)
         return outcomes
 
-    def _with_the_fatal_rearrangement(self, lost: Lost, case: Case, request: RearrangeRequest) -> list[Outcome]:
-        """Run a case and its rearrangements one by one, up to the one that crashes or hangs."""
+    def run_one_by_one(
+        self, case: Case, request: RearrangeRequest, avoid: Callable[[Case], object] = lambda _: False
+    ) -> list[Outcome]:
+        """Like `run_rearranged`, with a message for each, so that a crash or a hang names the one that caused it.
+
+        It stops at a hang or after a few crashes, so each seed takes them in another order.
+        """
         plain, *others = outcomes = self.run(case)
         if plain.status != "returned":
             return outcomes
         ways, traits = Rearrangements(case, plain.outputs, request.seed), self.traits
-        for each in ways.listed(traits.views, traits.negative_strides, traits.threads)[request.taken]:
+        listed = ways.listed(traits.views, traits.negative_strides, traits.threads)[request.taken]
+        different: list[tuple[Rearrangement, tuple[int, ...], Outcome]] = []
+        for each in random.Random(request.seed).sample(listed, len(listed)):
             rows = (case.rows - 1,) if each.repeats_elements else plain.rows
-            for outcome in self.run(ways.apply(each, rows)):
-                if outcome.status in ("crash", "hang") or outcome.corrupts_the_process:
-                    rearranged = Rearranged(request, [0] * len(plain.rows), [(each, rows, outcome)])
-                    return [replace(plain, rearranged=rearranged), *others]
-        return _with_the_crash(lost, [case], [outcomes])[0]
+            if set(rows) <= set(plain.rows) and not avoid(rearranged := ways.apply(each, rows)):
+                different += [(each, rows, outcome) for outcome in self.run(rearranged)]
+            statuses = [outcome.status for *_, outcome in different]
+            if "hang" in statuses or statuses.count("crash") >= MOST_CRASHES:
+                break
+        return [replace(plain, rearranged=Rearranged(request, [0] * len(plain.rows), different)), *others]
 
     def _ask_twice(self, request: tuple[Any, ...], patience: float) -> Any:
         """Ask again in a fresh worker if our own code there fails, as a stray write may have damaged its objects.

@@ -50,8 +50,8 @@ class Rearranger:
         plain, *others = outcomes = self.runner.run_programs([program])
         if plain.status != "returned" or any(each.corrupts_the_process for each in outcomes):
             return outcomes
-        trials = _Trials(self, program, Rearrangements(case, plain.outputs, request.seed), plain)
-        rearranged = trials.run(request)
+        trials = _Trials(self, program, Rearrangements(program.case, plain.outputs, request.seed), plain, request)
+        rearranged = trials.run()
         return [replace(plain, rearranged=rearranged, seconds=plain.seconds + trials.seconds), *others]
 
     def function(self, plain: Program, ways: Rearrangements, rearrangement: Rearrangement) -> Function | None:
@@ -82,7 +82,15 @@ class _Trial(NamedTuple):
 class _Trials:
     """The rearrangements of one case."""
 
-    def __init__(self, owner: Rearranger, program: Program, ways: Rearrangements, plain: Outcome) -> None:
+    def __init__(
+        self,
+        owner: Rearranger,
+        program: Program,
+        ways: Rearrangements,
+        plain: Outcome,
+        request: RearrangeRequest,
+    ) -> None:
+        self._request = request
         self.seconds = 0.0  # In the framework's calls.
         self._owner, self._program, self._ways, self._plain, self._case = owner, program, ways, plain, ways.case
         self._inputs = [self._case.read(view) for view in self._case.views]
@@ -95,12 +103,13 @@ class _Trials:
         self._errors: set[str] = set()
         self._is_over, self._end = False, time.perf_counter() + MOST_SECONDS
 
-    def run(self, request: RearrangeRequest) -> Rearranged:
+    def run(self) -> Rearranged:
         """Run every rearrangement on one row, and on further rows while there is time."""
+        request = self._request
         trials, count, end = self._trials(request), len(self._plain.rows), time.perf_counter() + request.seconds
         usual = [each for each in trials if not each.rearrangement.repeats_elements]
         second = 1 + request.seed % count  # The first row has the most ordinary values, in which an error shows best.
-        for position in (0, *range(second, count), *range(1, second)):
+        for position in (0, *range(second, count), *range(1, second))[: request.rows]:
             self._run_on_a_row(position, usual)
             usual = [each for each in usual if each.rearrangement not in self._raising] if self._raising else usual
             if self._is_over or time.perf_counter() > end:
@@ -155,7 +164,8 @@ class _Trials:
             if is_known:
                 self._repeats[position] += 1
             else:
-                seen.append(bits)
+                if not self._request.with_duplicates:
+                    seen.append(bits)
                 self._results[rearrangement, tuple(each[:2] for each in bits)][row] = bits
 
     def _operand(self, place: int, layout: str, row: int) -> Operand:

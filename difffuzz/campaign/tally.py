@@ -29,8 +29,8 @@ def cell_of(backend: str, case: Case) -> Cell:
 class Tally:
     # By cell and measure. Besides `MEASURES` there are "skipped", "policy" and "finding". A case with a result that is
     # not empty is "answered". One that raised is "failed" if it is plain and the error is no refusal, else "refused".
+    # Those "cases" that are another one in another layout or call form are also "rearranged".
     counts: Counter[tuple[str, str, str, str]] = field(default_factory=Counter)
-    # Of the "cases", those are "rearranged" that are another case in another layout or call form.
     seconds: dict[str, float] = field(default_factory=dict)  # By backend, the time in the library's own calls.
     skips: Counter[tuple[str, str]] = field(default_factory=Counter)  # By backend and reason.
     reasons: Counter[tuple[Cell, str]] = field(default_factory=Counter)  # The same by cell.

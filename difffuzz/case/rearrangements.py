@@ -47,6 +47,8 @@ class RearrangeRequest(NamedTuple):
     seed: int
     seconds: float  # They all run on one row, and on further rows for so long.
     every: int = 1  # Only one in so many is run.
+    rows: int | None = None  # At most.
+    with_duplicates: bool = False  # A result comes back even if another rearrangement has given the same.
 
     @property
     def taken(self) -> slice:
@@ -57,8 +59,9 @@ class Rearranged(NamedTuple):
     """What came of an outcome's rearrangements."""
 
     request: RearrangeRequest
-    repeats: list[int]  # For each of the outcome's rows, how many gave a result that it or one of these has too:
-    different: list[tuple[Rearrangement, tuple[int, ...], Outcome]]  # With the case's rows that the outcome counts.
+    repeats: list[int]  # For each of the outcome's rows, how many gave a result that is sent back already.
+    # Each that gave another result, with the case's rows on which it did, and an outcome that numbers those from 0.
+    different: list[tuple[Rearrangement, tuple[int, ...], Outcome]]
 
 
 def can_be_rearranged(case: Case) -> bool:

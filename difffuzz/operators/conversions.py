@@ -16,6 +16,9 @@ def admitted(values: Array, dtype: str, math: Arithmetic, via: str | None, wrap:
         rounded = values if via is None or holds(via, dtype) else cast(values, via)
         rounded = rounded if math.dtype in COMPLEX else np.real(rounded)  # A backend may give a real result for it.
         ball = Ball(np.asarray(rounded, math.carrier), ZERO, math, untouched=dtype == math.dtype)
+        if via is None and dtype in ("int64", "uint64") and math.carrier in (np.float64, np.complex128):
+            size = np.abs(ball.mid)  # The carrier has rounded what a backend may keep whole.
+            return replace(ball, rad=np.where(size > 2**53, size * 2.0**-53, 0))
         return _unless_near_the_carriers_limits(ball) if math.dtype == "complex128" and LONG_UNIT > 2**-60 else ball
     if math.dtype == "bool":
         return math.exactly((values != 0).astype(np.int64))

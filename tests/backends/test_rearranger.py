@@ -89,8 +89,11 @@ def test_a_stray_write_is_seen_in_the_rearrangement_that_made_it(planted, load, 
 
 
 def test_a_crash_names_the_rearrangement_that_caused_it(planted):
-    _, ((case, outcome),) = rearranged(planted("if step(y) == 8 and step(x) == 1: os.abort()"), CASE)
-    assert outcome.status == "crash" and [view.strides[-1] for view in case.inputs] == [1, 8]
+    mine = planted("result[0, 0] += step(x) == 4; step(y) == 8 and step(x) == 1 and os.abort()")
+    _, different = rearranged(mine, CASE)
+    (case,) = (case for case, outcome in different if outcome.status == "crash")
+    assert any(outcome.outputs and outcome.outputs[0].values[0, 0, 0] == 2 for _, outcome in different)
+    assert [view.strides[-1] for view in case.inputs] == [1, 8]
 
 
 def test_an_exception_comes_back_once(planted):

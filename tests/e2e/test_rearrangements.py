@@ -65,3 +65,37 @@ def test_max_cases_counts_the_distinct_ones(cli):
     _, report = cli.report("run", "-b", "numpy", "--op", "sin", "--dtype", "float32", "--max-cases", 200, "-j", 1)
     (numpy,) = report["backends"]
     assert 190 < numpy["cases"] - numpy["rearranged"] <= 200 < numpy["rearranged"] and numpy["seconds"] > 0
+
+
+LAYOUTS = """
+from dataclasses import replace
+import numpy as np
+from difffuzz.backends.adapters.numpy import adapter as numpy, view
+
+def negative(x):
+    step = x.strides[-1] // x.itemsize if x.size > 1 else 1
+    return np.negative(x + ({}), dtype=x.dtype)
+
+adapter = replace(numpy(), name="mine", namespace="", calls={{"negative": "negative"}}, operators=False, {})
+"""
+
+
+def on_layouts(cli, tmp_path, wrong, *words, fields=""):
+    (tmp_path / "mine.py").write_text(LAYOUTS.format(wrong, fields))
+    words = words or ("--op", "negative", "--max-cases", 300)
+    return cli("run", "-b", "mine.py", "--dtype", "int16", "--seed", 1, "-j", 1, *words).returncode
+
+
+def test_an_accepted_bug_of_one_layout_hides_none_with_the_same_bits_in_another(cli, tmp_path):
+    assert on_layouts(cli, tmp_path, "x.ndim == 2 and x.size > 1 and x.strides[0] < x.strides[1]") == 1
+    cli("accept", "--all", "--reason", "Known.")
+    assert on_layouts(cli, tmp_path, "x.ndim == 2 and x.size > 1 and (x.strides[0] < x.strides[1] or step == 8)") == 1
+
+
+def test_an_adapter_without_views_passes_beside_one_that_has_them(cli, tmp_path):
+    words = "-b", "numpy", "--target", "mine.py", "--op", "negative", "--max-cases", 1500
+    assert on_layouts(cli, tmp_path, "0", *words, fields="view=None, in_place=None") == 0
+
+
+def test_a_run_ends_if_no_program_can_be_made(cli, tmp_path):
+    assert on_layouts(cli, tmp_path, "0", "--op", "chain", "--max-cases", 50) in (0, 3)

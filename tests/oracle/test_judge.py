@@ -251,3 +251,9 @@ def test_a_narrow_long_double_blames_nobody(monkeypatch):
     monkeypatch.setattr(conversions, "LONG_UNIT", 2.0**-53)
     with pytest.warns(match="1 undecided"):
         difffuzz.assert_correct("sign", np.array([-5e-324j, 2j]), got=np.array([-1j, 1j]))
+
+
+def test_integers_past_a_doubles_digits_may_be_subtracted_exactly():
+    x = np.array([2**62, 2**62 + 1])
+    assert not difffuzz.check("gradient", x, got=np.ones(2, "float32")).findings
+    assert difffuzz.check("gradient", x, got=np.full(2, 1e6, "float32")).findings

@@ -21,7 +21,8 @@ from difffuzz.strategies.calls import resized, with_any_arrangement
 from difffuzz.strategies.expand import RECIPES
 from difffuzz.strategies.goals import Goal, GridGoal
 from difffuzz.strategies.template import Slot, Step, Template, one_in
-from difffuzz.strategies.tuning import FEW_ROWS, GRAPH_CALLS, GRAPH_ROWS, GRAPHS_SHARE, LARGE, SEQUENCE_ODDS, Costs
+from difffuzz.strategies.tuning import FEW_ROWS, GRAPH_CALLS, GRAPHS_SHARE, LARGE, SEQUENCE_ODDS, Costs
+from difffuzz.strategies.values import CLASSES
 from difffuzz.subjects.catalogue.search.goal_source import Batches, JudgedGrid
 from difffuzz.subjects.catalogue.search.group import BackendGroup
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
@@ -39,7 +40,7 @@ class CompilingGroup(BackendGroup):
         if results:
             operands = grid.columns[:-1] if grid.gradient else grid.columns  # The last is then the cotangent.
             step = Step(item.op, tuple(Slot((grid.size,), dtype) for dtype, _ in operands))
-            rows = FEW_ROWS if grid.gradient else 2 * GRAPH_ROWS
+            rows = FEW_ROWS if grid.gradient else 2 * len(CLASSES)
             yield [CatalogueBatch(self._expander.expand(Template((step,), gradient=grid.gradient), rows, RECIPES))]
         return grid, results
 
@@ -127,8 +128,8 @@ class FusingGroup(CompilingGroup):
     def _fill_random(self, template: Template) -> Case:
         if template.size > LARGE:
             return with_fixed_scalars(self._expander.expand(template, 2, 2))
-        case = self._expander.cover(template, GRAPH_ROWS)  # `vmap` makes one row of several.
-        return with_fixed_scalars(case.take([row % case.rows for row in range(GRAPH_ROWS)]))
+        case = self._expander.cover(template, len(CLASSES))  # `vmap` makes one row of several.
+        return with_fixed_scalars(case.take([row % case.rows for row in range(len(CLASSES))]))
 
     def _send(self, batch: CatalogueBatch) -> Batches:
         assert batch.template

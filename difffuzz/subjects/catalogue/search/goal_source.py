@@ -24,7 +24,7 @@ from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.goal_calls import also_met, template_for
 from difffuzz.strategies.goals import SMALL, Goal, GridGoal
 from difffuzz.strategies.template import Template
-from difffuzz.strategies.tuning import ATTEMPTS, FEW_ROWS, LARGE, SLOW_REFERENCE, Costs
+from difffuzz.strategies.tuning import ATTEMPTS, CANDIDATES, FEW_ROWS, LARGE, SLOW_REFERENCE, Costs
 from difffuzz.strategies.value_grid import ValueGrid, value_grid
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch, CatalogueSource
 from difffuzz.subjects.catalogue.search.work_item import WorkItem, compiles
@@ -67,7 +67,7 @@ class GoalSource(CatalogueSource):
     def _run_drawn(self, item: WorkItem, goal: Goal, backends: frozenset[Backend]) -> Batches:
         """Draw a call for the goal, and another for the backends that refuse it."""
         for attempt in range(ATTEMPTS):
-            candidates = 1 if attempt else self.costs.candidates  # Backends refuse fewer calls of the usual sort.
+            candidates = 1 if attempt else CANDIDATES  # Backends refuse fewer calls of the usual sort.
             pick, gradient = self._expander.pick, item.kind.gradient
             template = template_for(pick, item.op, item.dtype, gradient, goal, item.met, candidates)
             if not (batch := template and self._batch_for(goal, template)):

@@ -23,7 +23,7 @@ from difffuzz.strategies.goals import CallKind, Goal
 from difffuzz.strategies.random_templates import one_example, templates
 from difffuzz.strategies.template import Template
 from difffuzz.strategies.transforms import derivative_order
-from difffuzz.strategies.tuning import ATTEMPTS, FREE, LARGE, WEIGHTS, Costs
+from difffuzz.strategies.tuning import ATTEMPTS, FREE, LARGE, TRIES, WEIGHTS, Costs
 from difffuzz.subjects.catalogue.search.goal_source import Batches, GoalSource
 from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
@@ -60,7 +60,7 @@ class BackendGroup(GoalSource):
             words = [frozenset([name]) for name in dict.fromkeys(item.op.name for item in reversed(self.items))]
         self._unmet_words = words if len(words) > 1 else []  # Each as the operators that it selects.
         self._free = self._drawn_freely()
-        self.rows_sent = self.rows_drawn_freely = 0
+        self.rows_sent = self.rows_drawn_freely = self._idle_turns = 0
         self._seconds_of_programs = self._seconds_of_goals = 0.0
 
     @property
@@ -71,6 +71,10 @@ class BackendGroup(GoalSource):
     @property
     def has_unvisited(self) -> bool:
         return _any_is_left(self._unvisited)
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self._idle_turns > TRIES + len(self.items)
 
     def batches(self) -> Batches:
         self._free = self._drawn_freely()
@@ -83,9 +87,13 @@ class BackendGroup(GoalSource):
                 turn = self._run_a_program()
             else:
                 turn = self._run_a_goal()
+            self._idle_turns += 1
             for batches in turn:
                 self.rows_sent += sum(each.case.rows for each in batches)
+                self._idle_turns = 0
                 yield batches
+            if self._idle_turns:
+                yield []
 
     def _run_first_calls(self) -> Batches:
         """Run one ordinary call for each of several words of `--op`, as one turn could use up a short run.

@@ -58,6 +58,10 @@ class KnownHangs:
                 if (params, trigger) not in self._hangs[backend, op, each]:
                     self._hangs[backend, op, each].append((params, trigger))
 
+    def depend_on_the_arrangement(self, backend: Backend, case: Case) -> bool:
+        """Say whether a rearrangement of a case might hang, though the case does not."""
+        return not all(scope.holds_in_any_arrangement for scope in self._scopes.get((backend, case.op), ()))
+
     def would_hang(self, backend: Backend, case: Case) -> list[int]:
         """Return the rows with a known hang's parameters and values as unusual, or in an accepted hang's scope."""
         defaults = case.call.operator.params

@@ -1,6 +1,7 @@
 """How the catalogue's batches are run and judged, whichever way they were chosen."""
 
 import contextlib
+import functools
 import itertools
 import math
 from collections import Counter
@@ -29,6 +30,7 @@ from difffuzz.oracle.grid_results import GridResult, grid_result
 from difffuzz.oracle.rearrangements import SharedReferences, same_bits
 from difffuzz.strategies import tuning
 from difffuzz.strategies.template import Template
+from difffuzz.strategies.values import CLASSES
 from difffuzz.subjects.catalogue.judge import (
     changed_dtypes,
     inconsistency,
@@ -52,6 +54,7 @@ class CatalogueBatch(Batch):
     index: Array | None = None  # For those, each element's place in the grid.
     template: Template | None = None
     at_length: bool = False  # It is rearranged for longer.
+    with_duplicates: bool = False  # As a `RearrangeRequest` has it.
     as_it_is: bool = False  # It is not rearranged, as other batches of its goal pair every layout with all that it has.
 
 
@@ -66,11 +69,11 @@ class CatalogueSource(Source):
         self._backoff = Backoff()
         self._agreed_dtypes: set[int] = set()
         self._followed_up: Counter[tuple[str, Backend]] = Counter()
-        self._siblings: list[Case] = []
+        self._follow_ups: list[Batch] = []
         self._seeds = {backend: itertools.count(plan.seed) for backend in backends}
 
     def next_batches(self) -> Sequence[Batch]:
-        return [Batch(self._siblings.pop())] if self._siblings else super().next_batches()
+        return [self._follow_ups.pop()] if self._follow_ups else super().next_batches()
 
     def take_tally(self) -> Tally:
         if self.unmet:
@@ -99,13 +102,17 @@ class CatalogueSource(Source):
         case, as_it_is = batch.case, isinstance(batch, CatalogueBatch) and batch.as_it_is
         if as_it_is or self._hangs.would_hang(backend, case) or not can_be_rearranged(case):
             return self._hangs.run_the_rest(backend, [case])[case]
-        seconds = tuning.REARRANGING["elementwise" if case.elementwise else "other"]
-        if isinstance(batch, CatalogueBatch) and batch.at_length:
-            seconds = tuning.REARRANGING["at length"]
-        every = tuning.FEWER_REARRANGEMENTS if case.needs_transforms or case.strided else 1
-        # A run of `--max-cases` must repeat exactly, so there the clock cuts nothing short.
-        request = RearrangeRequest(next(self._seeds[backend]), math.inf if self._plan.max_cases else seconds, every)
+        request = self._request_for(batch if isinstance(batch, CatalogueBatch) else CatalogueBatch(case), backend)
+        if self._hangs.depend_on_the_arrangement(backend, case):
+            return backend.run_one_by_one(case, request, functools.partial(self._hangs.would_hang, backend))
         return backend.run_rearranged(case, request)
+
+    def _request_for(self, batch: CatalogueBatch, backend: Backend) -> RearrangeRequest:
+        case, seconds = batch.case, tuning.REARRANGING_AT_LENGTH if batch.at_length else tuning.REARRANGING
+        every = tuning.FEWER_REARRANGEMENTS if case.needs_transforms or case.strided else 1
+        request = RearrangeRequest(next(self._seeds[backend]), seconds, every, with_duplicates=batch.with_duplicates)
+        # A run of `--max-cases` must repeat exactly, so there the clock does not decide.
+        return request._replace(seconds=math.inf, rows=len(CLASSES)) if self._plan.max_cases else request
 
     def judge(self, lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
         examined = _judge_values(lab, backend, batch, references, outcome)
@@ -125,6 +132,11 @@ class CatalogueSource(Source):
             shared = References(case) if rearrangement.repeats_elements else SharedReferences(case, references, rows)
             settled = same_bits(outcome, original.outcome, rows) if not outcome.side_effects else None
             examined = _judge_values(lab, backend, _of_rows(batch, case, rows), shared, outcome, settled)
+            known = next(filter(None, (each.known for each in examined.verdict.discrepancies)), "")
+            if known and not request.with_duplicates and self._backoff.is_due(Likeness((backend.spec, known), 2)):
+                # Other rearrangements, outside that bug's scope, may have given the same wrong bits.
+                again = CatalogueBatch(batch.case.take(rows[:1]), only_on=frozenset([backend]), with_duplicates=True)
+                self._follow_ups.append(again)
             yield case, self._with_other_calls(lab, backend, shared, examined)
 
     def _with_other_calls(self, lab: Lab, backend: Backend, references: References, examined: Examined) -> Examined:
@@ -160,7 +172,7 @@ class CatalogueSource(Source):
         is_new = entry.status == "open" and entry.id not in self._plan.known and self._followed_up[key] == 1
         if is_new and not suspect.backend.traits.specializes:  # There each would cost seconds of compiling.
             catalogue = self._plan.project.catalogue
-            self._siblings += siblings(restore(entry.case, catalogue), set(self._plan.cells), catalogue)
+            self._follow_ups += map(Batch, siblings(restore(entry.case, catalogue), set(self._plan.cells), catalogue))
 
 
 def _operand_types(case: Case) -> object:
