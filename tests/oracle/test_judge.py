@@ -255,5 +255,6 @@ def test_a_narrow_long_double_blames_nobody(monkeypatch):
 
 def test_integers_past_a_doubles_digits_may_be_subtracted_exactly():
     x = np.array([2**62, 2**62 + 1])
-    assert not difffuzz.check("gradient", x, got=np.ones(2, "float32")).findings
-    assert difffuzz.check("gradient", x, got=np.full(2, 1e6, "float32")).findings
+    difffuzz.assert_correct("gradient", x, got=np.ones(2, "float32"))
+    with pytest.raises(AssertionError):
+        difffuzz.assert_correct("gradient", x, got=np.full(2, 1e6, "float32"))

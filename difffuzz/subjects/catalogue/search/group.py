@@ -6,6 +6,7 @@ several calls. The last two each get a fixed share, and the work item that is du
 
 import heapq
 import itertools
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -140,6 +141,8 @@ class BackendGroup(GoalSource):
         template = next(self._free)
         # A backend that refused the form would judge nothing, and workers that rearrange try every form.
         case = self._fill_random(template if self._compiles else replace(template, form="function"))
+        if self._plan.max_cases and not self._compiles:  # One such batch could use up a small count.
+            case = case.take(range(case.rows)[: math.ceil(FREE * self.rows_sent)])
         self.rows_drawn_freely += case.rows
         yield from self._run_random(template, case)
 
