@@ -226,6 +226,9 @@ class Comparison:
             choices.append([*others, reading.dtype])
         if any(len(each) > 1 for each in choices):
             yield from (replace(reading, via=via) for via in itertools.product(*choices))
+        if reading.dtype not in ("float64", *COMPLEX) and {"int64", "uint64"} & {*map(case.dtype_of, case.inputs)}:
+            # Only a long double holds all their digits, and the last one decides the sign of a power.
+            yield replace(reading, dtype="float64", via=(None,) * len(case.views))
 
 
 def _is_among(indices: Array, choices: Array) -> Array:

@@ -258,3 +258,9 @@ def test_integers_past_a_doubles_digits_may_be_subtracted_exactly():
     difffuzz.assert_correct("gradient", x, got=np.ones(2, "float32"))
     with pytest.raises(AssertionError):
         difffuzz.assert_correct("gradient", x, got=np.full(2, 1e6, "float32"))
+
+
+def test_a_huge_integer_exponent_may_stay_odd():
+    difffuzz.assert_correct("pow", np.float32([-2, -1]), 2**53 + 1, got=np.float32([-np.inf, -1]))
+    with pytest.raises(AssertionError):
+        difffuzz.assert_correct("pow", np.float32([-2, -1]), 2**20 + 1, got=np.float32([np.inf, 1]))
