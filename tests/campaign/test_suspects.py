@@ -1,0 +1,51 @@
+"""Suspects wait while studying has had its share of the time."""
+
+import time
+
+import numpy as np
+
+from difffuzz.backends.spec import parse
+from difffuzz.campaign.events import Hit, Plan, Sighted
+from difffuzz.campaign.run import Run
+from difffuzz.campaign.suspects import started
+from difffuzz.case.nesting import differentiated
+from difffuzz.findings.corpus import Corpus
+from difffuzz.operators.operands import build_case
+from difffuzz.triage.suspect import Suspect
+
+KERNEL = "import difffuzz\ndef wrong(x): return x * 3\nadapter = difffuzz.kernels('numpy', sin=wrong, cos=wrong)"
+
+
+def suspects_in(suspects, *cases):
+    (backend,) = suspects.investigator.backends
+    verdicts = ((case, suspects.lab.examine(backend, case).verdict) for case in cases)
+    return [Suspect(backend, case, failure) for case, verdict in verdicts for failure in verdict.discrepancies]
+
+
+def of_kind(kind, events):
+    return [each for each in events if isinstance(each, kind)]
+
+
+def test_a_suspect_that_has_to_wait_is_studied_later_or_saved_once(tmp_path):
+    (tmp_path / "mine.py").write_text(KERNEL)
+    plan = Plan((parse(str(tmp_path / "mine.py")),), (), 1, time.monotonic(), None)
+    x = np.float32([1, 2, np.inf])
+    with started(plan) as (suspects, ready):
+        waiting = list(suspects.follow(suspects_in(suspects, *(build_case(op, [x], {}) for op in ("sin", "cos"))), -1))
+        later = list(suspects.follow([]))
+    assert len(of_kind(Sighted, waiting)) == 4 and not of_kind(Hit, waiting)
+    assert {each.entry.op for each in of_kind(Hit, later)} == {"sin", "cos"}
+
+    run = Run(plan, Corpus(tmp_path))
+    list(run.follow([ready, *waiting]))
+    run.save_unstudied()
+    assert sorted((each.entry.op, each.entry.severity) for each in run.findings) == [("cos", "high"), ("sin", "high")]
+
+
+def test_a_derivative_that_is_wrong_through_a_known_bug_does_not_wait():
+    plan = Plan((parse("torch"),), (), 1, time.monotonic(), None, knows_shipped=True)
+    plain = build_case("asinh", [np.float32([1e27])], {})
+    case = differentiated(plain, "jvp", plain.inputs, (1,), lambda shape: np.full((1, *shape), 100.0))
+    with started(plan) as (suspects, _):
+        events = list(suspects.follow(suspects_in(suspects, case), -1))
+    assert [each.entry.status for each in of_kind(Hit, events)] == ["accepted"]
