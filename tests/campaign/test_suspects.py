@@ -39,7 +39,7 @@ def test_a_suspect_that_has_to_wait_is_studied_later_or_saved_once(tmp_path):
     run = Run(plan, Corpus(tmp_path))
     list(run.follow([ready, *waiting]))
     run.save_unstudied()
-    assert sorted((each.entry.op, each.entry.severity) for each in run.findings) == [("cos", "high"), ("sin", "high")]
+    assert sorted((each.entry.op, each.entry.kind) for each in run.findings) == [("cos", "value"), ("sin", "value")]
 
 
 def test_a_derivative_that_is_wrong_through_a_known_bug_does_not_wait():
