@@ -24,7 +24,7 @@ BLOCK = 4096  # Past so many elements a kernel may work in blocks.
 GRAIN = 32768  # From here on a kernel may split its work among threads.
 PAST_HALF_RANGE = 65541  # More ones than float16 can count.
 INTEGER_LIMITS = (-(2**31), 2**31 - 1)  # Those of int32.
-SMALL, ON_VECTORS = "small", "vectors"
+SMALL, ON_VECTORS, LONG_OF_HIGH_RANK = "small", "vectors", "long, high rank"
 
 
 class SizeClass(NamedTuple):
@@ -42,7 +42,7 @@ SIZE_CLASSES = {
     "whole vectors": SizeClass(lambda n, _: n > 0 and n % WHOLE_VECTORS == 0, ((2, 64), (4, 32), (16, 16), (192,))),
     "high rank": SizeClass(lambda _, shape: len(shape) > 4, ((2, 1, 3, 1, 2, 5), (1, 2, 1, 2, 1, 3, 16))),
     "long": SizeClass(lambda n, _: BLOCK < n <= GRAIN and n % VECTOR > 0, ((5, 1031), (73, 71), (1709, 3))),
-    "long, high rank": SizeClass(lambda n, shape: n > BLOCK and len(shape) > 4, ((2, 1, 1, 3, 2, 343),)),
+    LONG_OF_HIGH_RANK: SizeClass(lambda n, shape: n > BLOCK and len(shape) > 4, ((2, 1, 1, 3, 2, 343),)),
     "alone": SizeClass(lambda n, shape: n == 1 and bool(shape), ((1,), (1, 1))),
     "no axes": SizeClass(lambda _, shape: not shape, ((),)),
     "empty": SizeClass(lambda n, _: n == 0, ((2, 0), (0, 3), (3, 0, 2))),
@@ -143,7 +143,7 @@ def _of_any_other_call(op: Operator) -> tuple[Stages, Stages]:
     ]
     sizes: Stages = [[Goal(each, values="all" if op.arity else "few") for each in MODERATE_SIZES]]
     if op.arity and not op.unpromoted:
-        early: Stages = [[Goal("long, high rank")], [Goal(ON_VECTORS)], [Goal("empty")], *sizes, *traits]
+        early: Stages = [[Goal(LONG_OF_HIGH_RANK)], [Goal(ON_VECTORS)], [Goal("empty")], *sizes, *traits]
     else:
         early = [[Goal()], [Goal("empty")], *traits, *sizes]
     early.append([Goal("model", values="few"), Goal("alone"), Goal("no axes")])

@@ -11,7 +11,7 @@ WEIGHTS = {
     "on vectors": 2.5,  # The same, in part, for a reduction or the like.
     "common dtype": 0.25,  # Other than the operator's first choice, which is mostly float32.
     "rare dtype": 0.04,
-    "gradient": 0.6,
+    "gradient": 0.75,
     "other derivative": 0.25,  # A second gradient, or transforms.
     "exhausted": 0.1,  # All its goals have run, or no backend takes it.
 }

@@ -342,6 +342,8 @@ CLASSES = (
     *(ordinary, constant, magnitudes, _LONE[0], _LONE[1], positive, _notable_but_finite, small_integers),
     *(*_LONE[2:], offset_mean, special),
 )
+# The places of the three among those that, in a long array, together hold nearly every value.
+RICHEST = tuple(map(CLASSES.index, (_notable_but_finite, special, magnitudes)))
 # A small call can afford more classes. The squares of the last two recipes' values overflow and underflow.
 FINITE = (
     *(magnitudes, constant, positive, _notable_but_finite, small_integers, sparse, far_apart),

@@ -104,15 +104,16 @@ class _Trials:
         self._is_over, self._end = False, time.perf_counter() + MOST_SECONDS
 
     def run(self) -> Rearranged:
-        """Run every rearrangement on one row, and on further rows while there is time."""
+        """Run every rearrangement on the first rows, and on further rows while there is time."""
         request = self._request
         trials, count, end = self._trials(request), len(self._plain.rows), time.perf_counter() + request.seconds
         usual = [each for each in trials if not each.rearrangement.repeats_elements]
-        second = 1 + request.seed % count  # The first row has the most ordinary values, in which an error shows best.
-        for position in (0, *range(second, count), *range(1, second))[: request.rows]:
+        first = [each for each in request.first_rows if each < count] or [0]
+        others = (each % count for each in range(request.seed, request.seed + count))
+        for done, position in enumerate([*dict.fromkeys([*first, *others])][: request.rows], 1):
             self._run_on_a_row(position, usual)
             usual = [each for each in usual if each.rearrangement not in self._raising] if self._raising else usual
-            if self._is_over or time.perf_counter() > end:
+            if self._is_over or (done >= len(first) and time.perf_counter() > end):
                 break
         if self._plain.rows[-1] == self._case.rows - 1:
             self._run_on_a_row(count - 1, [each for each in trials if each.rearrangement.repeats_elements])

@@ -45,8 +45,9 @@ class RearrangeRequest(NamedTuple):
     """Asks a worker to rearrange a case. Three cases with consecutive seeds pair each layout with each call form."""
 
     seed: int
-    seconds: float  # They all run on one row, and on further rows for so long.
+    seconds: float  # They all run on the `first_rows`, and on further rows for so long.
     every: int = 1  # Only one in so many is run.
+    first_rows: tuple[int, ...] = (0,)  # A case's first has the most ordinary values, in which an error shows best.
     rows: int | None = None  # At most.
     with_duplicates: bool = False  # A result comes back even if another rearrangement has given the same.
 

@@ -22,10 +22,11 @@ from difffuzz.oracle.comparison import References
 from difffuzz.oracle.grid_results import GridResult
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.goal_calls import also_met, template_for
-from difffuzz.strategies.goals import SMALL, Goal, GridGoal
+from difffuzz.strategies.goals import LONG_OF_HIGH_RANK, SMALL, Goal, GridGoal
 from difffuzz.strategies.template import Template
 from difffuzz.strategies.tuning import ATTEMPTS, CANDIDATES, FEW_ROWS, LARGE, SLOW_REFERENCE, Costs
 from difffuzz.strategies.value_grid import ValueGrid, value_grid
+from difffuzz.strategies.values import RICHEST
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch, CatalogueSource
 from difffuzz.subjects.catalogue.search.work_item import WorkItem, compiles
 
@@ -94,7 +95,8 @@ class GoalSource(CatalogueSource):
         if not goal.limit:
             case = self._fill(goal, template)
             references = QuickReferences(case) if goal.size_class == SMALL else None
-            return CatalogueBatch(case, references, template=template, at_length=goal.values == "many")
+            batch = CatalogueBatch(case, references, template=template, at_length=goal.values == "many")
+            return replace(batch, first_rows=RICHEST) if goal.size_class == LONG_OF_HIGH_RANK else batch
         try:
             result_of(case := self._expander.expand(template, 1), thorough=True)
         except InvalidCall:  # Most operators have none for so extreme a parameter.

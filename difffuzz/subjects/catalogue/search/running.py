@@ -53,6 +53,7 @@ class CatalogueBatch(Batch):
     grid: dict[Backend, GridResult] | None = None
     index: Array | None = None  # For those, each element's place in the grid.
     template: Template | None = None
+    first_rows: tuple[int, ...] = (0,)  # As a `RearrangeRequest` has them.
     at_length: bool = False  # It is rearranged for longer.
     with_duplicates: bool = False  # As a `RearrangeRequest` has it.
     as_it_is: bool = False  # It is not rearranged, as other batches of its goal pair every layout with all that it has.
@@ -110,7 +111,8 @@ class CatalogueSource(Source):
     def _request_for(self, batch: CatalogueBatch, backend: Backend) -> RearrangeRequest:
         case, seconds = batch.case, tuning.REARRANGING_AT_LENGTH if batch.at_length else tuning.REARRANGING
         every = tuning.FEWER_REARRANGEMENTS if case.needs_transforms or case.strided else 1
-        request = RearrangeRequest(next(self._seeds[backend]), seconds, every, with_duplicates=batch.with_duplicates)
+        request = RearrangeRequest(next(self._seeds[backend]), seconds, every, batch.first_rows)
+        request = request._replace(with_duplicates=batch.with_duplicates)
         # A run of `--max-cases` must repeat exactly, so there the clock does not decide.
         return request._replace(seconds=math.inf, rows=len(CLASSES)) if self._plan.max_cases else request
 
