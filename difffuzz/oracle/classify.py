@@ -34,9 +34,9 @@ def trigger_levels(values: Array, dtype: str, working: str = "") -> Array:
     return ((np.abs(size) > LARGEST_ORDINARY_INTEGER) | (size > high) | (size < low + (low < 0))).astype(int)
 
 
-def case_trigger(case: Case, row: int) -> Trigger:
-    """Return the least usual class of value among one row's inputs."""
-    classes = [trigger_levels(case.read(view)[row], case.dtype_of(view)).max(initial=0) for view in case.inputs]
+def case_trigger(case: Case, row: int, working: str = "") -> Trigger:
+    """Return the least usual class of value among one row's inputs. An integer outside `working` is extreme."""
+    classes = [trigger_levels(case.read(v)[row], case.dtype_of(v), working).max(initial=0) for v in case.inputs]
     return TRIGGERS[int(max(classes))]
 
 

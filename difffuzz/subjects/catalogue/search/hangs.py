@@ -69,7 +69,7 @@ class KnownHangs:
         for params, trigger in self._hangs.get((backend, case.op, CLASSES[case.dtype]), ()):
             if all(value in (defaults.get(name), case.call.params.get(name)) for name, value in params.items()):
                 risky.update(TRIGGERS[TRIGGERS.index(trigger) :])
-        rows = {row for row in range(case.rows) if case_trigger(case, row) in risky} if risky else set()
+        rows = {row for row in range(case.rows) if case_trigger(case, row, case.dtype) in risky} if risky else set()
         for scope in self._scopes.get((backend, case.op), ()):
             rows.update(
                 np.flatnonzero(scope.covers(Elements(case, "hang", case.dtype, 0, np.arange(case.rows)))).tolist()
