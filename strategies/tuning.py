@@ -15,7 +15,7 @@ WEIGHTS = {
     "other derivative": 0.25,  # A second gradient, or transforms.
     "exhausted": 0.1,  # All its goals have run, or no backend takes it.
 }
-FIRST_TURN = 0.4  # The least weight of an operator or its gradient in a dtype that has had no turn.
+FIRST_TURN = 0.6  # The least weight of an operator or its gradient in a dtype that has had no turn.
 FREE = 0.25  # Of the cases that are sent, the share that Hypothesis draws.
 STUDYING = 0.15  # Of the time, the most that suspects get while some work item has had no turn.
 

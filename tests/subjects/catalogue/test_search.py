@@ -94,3 +94,8 @@ def test_a_findings_case_is_tried_on_its_siblings():
         ("add", "float32"),
     } & tried
     assert [each.op for each in siblings(case, {("tan", "float32")}, BUILT_IN)] == ["tan"]
+
+
+def test_an_operator_that_is_refused_in_its_usual_dtype_is_tried_in_the_others_at_once(backend):
+    (group,) = groups_for([numpy := backend("numpy")], *cells(["hanning"], [], BUILT_IN))
+    assert "float64" in {case.dtype for case in sent(group, 15, refused=[numpy])}

@@ -116,6 +116,9 @@ class FusingGroup(CompilingGroup):
     def _seconds_since(self, start: float) -> float:
         return self.costs.seconds  # The turn that fills a graph would otherwise pay for all of it.
 
+    def _try_other_dtypes(self, first: WorkItem) -> Batches:
+        return iter(())  # The first call still waits for its graph.
+
     def _run_goal(self, item: WorkItem, goal: Goal | GridGoal) -> Batches:
         """Draw a call in place of a value grid, as the cases of a graph need as many rows each."""
         if isinstance(goal, GridGoal):

@@ -119,11 +119,22 @@ class BackendGroup(GoalSource):
         item, start = heapq.heappop(self._queue)[-1], self.searched
         try:
             yield from self._run_goal(item, item.next_goal())
+            if item.is_the_operator_itself and item.done == 1:
+                yield from self._try_other_dtypes(item)
         finally:  # An error of ours must not lose the item.
             item.spent += (seconds := self._seconds_since(start))
             self._seconds_of_goals += seconds
             item.record(self.tally.ledger)
             self._enqueue(item)
+
+    def _try_other_dtypes(self, first: WorkItem) -> Batches:
+        """Call an operator in other dtypes, for the backends that have refused it in its usual one."""
+        refusing = set(first.backends) - first.taken_by
+        others = (each for each in self.items if each.op is first.op and each.kind is CallKind.PLAIN and each != first)
+        for item in sorted(others if refusing else (), key=lambda each: -weight_of_dtype(each.op, each.dtype)):
+            if backends := frozenset(refusing.intersection(item.backends)):
+                yield from self._run_drawn(item, Goal(), backends)
+                refusing -= item.taken_by
 
     def _seconds_since(self, start: float) -> float:
         """Return what a turn is charged. One that has sent nothing must not be free, or it would come for ever."""
