@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import difffuzz
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import Reading, call_dtypes, evaluate
 from difffuzz.operators.operands import build_case
@@ -83,3 +84,8 @@ def test_a_complex_convolution_may_overflow_in_three_real_products():
 def test_a_spelling_that_would_keep_integers_is_skipped(backend, library, name, params):
     (outcome,) = backend(library).run(build_case(name, [np.ones((0, 2), "int32")], params))
     assert outcome.status == "skipped"
+
+
+def test_a_constant_array_is_not_wrong_at_a_huge_coordinate():
+    x, coordinates = np.float32([1]), np.float32([[-3e18, 0.5]])
+    difffuzz.assert_correct("map_coordinates", x, coordinates, mode="reflect", got=np.float32([1, 1]))

@@ -101,7 +101,8 @@ def _sampled(image: Ball, positions: list[Ball], kernel: Filter | None, edge: st
         raise ValueError("the image is empty")
     nonfinite = np.any([~np.isfinite(each.mid) for each in positions], 0)
     positions = [_settled(each, size, edge) for each, size in zip(positions, image.shape[2:])]
-    lost = np.any([~(each.radii < MOST_SLACK) | (np.abs(each.mid) >= 2.0**62) for each in positions], 0)
+    far = 2.0**52 if kernel else 2.0**62  # Past the first, a double cannot tell a filter's neighbouring taps apart.
+    lost = np.any([~(each.radii < MOST_SLACK) | (np.abs(each.mid) >= far) for each in positions], 0)
     result = _weighted(image, positions, kernel, edge, fill) if kernel else _nearest(image, positions, edge, fill)
     return result.either_zero().undecided((nonfinite | lost)[:, None])
 
