@@ -82,6 +82,9 @@ def _weighted(image: Ball, positions: list[Ball], kernel: Filter, edge: str, fil
         around = np.arange(-kernel.support, kernel.support + 1).reshape(-1, *[1] * (rank - 1 - axis))
         taps.append(_whole(np.rint(each.mid)).reshape(shape) + around)
         weights.append(kernel(reshape(each, shape) - taps[-1]))
+        # So large a position is whole, and a double would take its neighbours for the position itself.
+        if (is_beside_huge := (np.abs(each.mid).reshape(shape) >= 2.0**52) & (around != 0)).any():
+            weights[-1] = arrays.where(is_beside_huge, each.math.exactly(0), weights[-1])
     samples, product = _read(image, taps, edge, fill), functools.reduce(Ball.__mul__, weights)
     count = (2 * kernel.support + 1) ** rank
     product = reshape(product, (len(image.mid), 1, positions[0].shape[1], count))
@@ -101,8 +104,7 @@ def _sampled(image: Ball, positions: list[Ball], kernel: Filter | None, edge: st
         raise ValueError("the image is empty")
     nonfinite = np.any([~np.isfinite(each.mid) for each in positions], 0)
     positions = [_settled(each, size, edge) for each, size in zip(positions, image.shape[2:])]
-    far = 2.0**52 if kernel else 2.0**62  # Past the first, a double cannot tell a filter's neighbouring taps apart.
-    lost = np.any([~(each.radii < MOST_SLACK) | (np.abs(each.mid) >= far) for each in positions], 0)
+    lost = np.any([~(each.radii < MOST_SLACK) | (np.abs(each.mid) >= 2.0**62) for each in positions], 0)
     result = _weighted(image, positions, kernel, edge, fill) if kernel else _nearest(image, positions, edge, fill)
     return result.either_zero().undecided((nonfinite | lost)[:, None])
 
