@@ -39,7 +39,8 @@ def test_what_is_seen_only_once_is_saved(cli, kernel):
 
 
 def test_a_suspect_that_the_run_leaves_unshrunk_is_saved(cli, kernel, tmp_path):
-    kernel("True", "return x + 1 if len(calls) == 1 else (open('studying', 'w'), time.sleep(1), x + 1)[2]")
+    in_a_second_worker = "open(f'{os.getpid()}.pid', 'w') and sum(each.endswith('.pid') for each in os.listdir()) > 1"
+    kernel("True", f"return (open('studying', 'w'), time.sleep(1), x + 1)[2] if {in_a_second_worker} else x + 1")
     process = cli.start(*RUN, "--budget", "1m", faults="sloppy")
     while not (tmp_path / "studying").exists():
         assert process.poll() is None
