@@ -92,6 +92,7 @@ class Backend(WorkerProcess):
             different = outcomes[0].rearranged.different if outcomes[0].rearranged else []
             is_explained = any(each.status == "crash" or each.corrupts_the_process for *_, each in different)
             return outcomes if is_explained else _with_the_crash(lost, [case], [outcomes])[0]
+        self.calls += outcomes[0].rearranged.calls if outcomes[0].rearranged else 0
         self._refresh_if_needed(outcomes, every=64)
         return outcomes
 

@@ -80,7 +80,8 @@ class WorkerProcess:
         self._has_started = False  # Whether an earlier worker has come up and said what it is.
         self._memory_at_start = 0
         self._forks: list[int] = []  # The ids of processes that compute for the present worker.
-        self.calls = 0  # Those that the present worker has been given.
+        self.calls = 0  # Those that all its workers have been given.
+        self.calls_of_past_workers = 0
         package = str(Path(__file__).parents[1] / "__init__.py")
         words = spec.source, spec.subject, *spec.options, *map("=".join, spec.names)
         with theirs, open(self._log.writer, "wb") as output:
@@ -103,7 +104,7 @@ class WorkerProcess:
             self._control.send(b"!")
             status = self._control.recv(2)
         self._connection.close()
-        self._connection, self.calls = None, 0
+        self._connection, self.calls_of_past_workers = None, self.calls
         return int.from_bytes(status, signed=True) if status else self._supervisor.wait()
 
     def close(self) -> None:

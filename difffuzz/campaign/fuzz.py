@@ -125,9 +125,10 @@ class Fuzzer:
 
     def _run_and_judge(self, source: Source, batches: Sequence[Batch]) -> list[Suspect]:
         """Run batches on the source's backends, count and note how they fared, and return their suspects."""
-        lab, tally, rows = self._suspects.lab, self._suspects.tally, sum(batch.case.rows for batch in batches)
-        calls = {backend: backend.calls + rows for backend in source.backends}
+        lab, tally = self._suspects.lab, self._suspects.tally
+        past = {backend: backend.calls_of_past_workers for backend in source.backends}  # A crash adds to them.
         outcomes = {backend: _run(source, backend, batches) for backend in source.backends}
+        calls = {backend: backend.calls - past[backend] for backend in source.backends}
         suspects = []
         for batch in batches:
             case, references = batch.case, batch.references or References(batch.case)

@@ -64,6 +64,10 @@ class Rearranged(NamedTuple):
     # Each that gave another result, with the case's rows on which it did, and an outcome that numbers those from 0.
     different: list[tuple[Rearrangement, tuple[int, ...], Outcome]]
 
+    @property
+    def calls(self) -> int:
+        return sum(self.repeats) + sum(len(rows) for _, rows, _ in self.different)
+
 
 def can_be_rearranged(case: Case) -> bool:
     """Say whether a case is a lone call whose arrays each have a buffer of their own."""

@@ -34,7 +34,7 @@ class Suspect:
     case: Case  # The whole batch.
     failure: Discrepancy
     before: tuple[Case, ...] = ()  # What the worker ran last, in case the failure depends on it.
-    calls: int = 0  # How many calls the worker had made in all.
+    calls: int = 0  # How many calls the worker had made in all, at most.
 
     @property
     def failing_row(self) -> Case:

@@ -16,13 +16,13 @@ def test_a_run_goes_on_where_the_last_one_stopped(cli, tmp_path):
         _, report = cli.report(*SHORT, *words, spent="asked > 50")
         return report, ledger.load(tmp_path / "corpus")
 
-    counted, saved = run("--max-cases", 50)
+    counted, saved = run("--max-cases", 250)
     assert saved == {} and 0 < counted["ledger"][0]["covered"] < counted["ledger"][0]["aims"]
     assert counted["ledger"][0]["left"] == {"tan": counted["ledger"][0]["aims"] - counted["ledger"][0]["covered"]}
     name, total = f"numpy {np.__version__} on cpu", counted["ledger"][0]["aims"]
     far = {"tan float32 0": (10**6, total)}
     ledger.save(tmp_path / "corpus", {name: far, "numpy 0.1 on cpu": far})
-    assert run("--max-cases", 50)[0]["coverage"] == counted["coverage"]
+    assert run("--max-cases", 250)[0]["coverage"] == counted["coverage"]
     assert run("--budget", "1h")[1][name]["tan float32 0"][0] > 10**6
 
     (tmp_path / "corpus" / ledger.FILE).write_text(json.dumps({"numpy 0.1 on cpu": far}))

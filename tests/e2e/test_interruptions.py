@@ -79,7 +79,7 @@ def test_kill_9_keeps_what_was_reported_and_leaves_no_worker_not_even_a_hung_one
 
 @pytest.mark.slow
 def test_two_runs_write_one_corpus_at_once(cli, tmp_path):
-    words = ("run", "-b", "numpy", "--op", "add,subtract", "--dtype", "int8,f32", "--max-cases", 300, "-j", 1)
+    words = ("run", "-b", "numpy", "--op", "add,subtract", "--dtype", "int8,f32", "--max-cases", 3000, "-j", 1)
     runs = [cli.start(*words, "--seed", seed, "--json", "-", faults="saturate,swap") for seed in (1, 2)]
     found = [{each["id"] for each in json.loads(run.communicate()[0])["findings"]} for run in runs]
     corpus = open_corpus(tmp_path / "corpus")

@@ -28,7 +28,7 @@ adapter = replace(load_adapter(parse("torch")), name="mine", wrap=stages["optimi
 @pytest.mark.slow
 def test_a_campaign_finds_a_lost_copy_and_names_its_stage(cli, tmp_path):
     (tmp_path / "mine.py").write_text(STAGED)
-    words = "run", "-b", "mine.py", "--op", "programs", "--dtype", "int32", "--seed", 1, "-j1", "--max-cases", 1000
+    words = "run", "-b", "mine.py", "--op", "programs", "--dtype", "int32", "--seed", 1, "-j1", "--max-cases", 6000
     finding = min(cli.report(*words)[1]["findings"], key=lambda each: (each["kind"] != "value", len(each["op"])))
     assert finding["stage"] == "optimiser" and "copy" in finding["op"] and finding["op"].count("+") <= 4
     assert json.loads((tmp_path / finding["path"]).read_text())["format"] == 5

@@ -37,7 +37,7 @@ def no():
 def find(cli, tmp_path):
     def run(op, when="0"):
         (tmp_path / "mine.py").write_text(ADAPTER.format(when=when))
-        words = "--op", op, "--dtype", "float32", "--max-cases", 400, "--seed", 1, "-j", 1
+        words = "--op", op, "--dtype", "float32", "--max-cases", 1000, "--seed", 1, "-j", 1
         return cli.report("run", "-b", "mine.py", *words)[1]
 
     return run

@@ -143,7 +143,7 @@ def _is_defined(case: Case) -> bool:
 
 def _has_poisoned(backend: Backend, case: Case) -> bool:
     """Say whether an error has broken a young worker. An older one tells by repeating a call that has worked."""
-    if backend.calls > YOUNG or not all(view.size for view in case.views):
+    if backend.calls - backend.calls_of_past_workers > YOUNG or not all(view.size for view in case.views):
         return False
     plain = one_element(control(case), None) if case.elementwise else control(case)
     if backend.run(plain)[0].status == "returned":

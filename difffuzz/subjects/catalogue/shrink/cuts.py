@@ -136,7 +136,10 @@ def smaller_counts(case: Case) -> Iterator[Case | None]:
 
 
 def _counts_below(count: int) -> list[int]:
-    return [1, 2, 3, *(count - (count >> shift) for shift in range(1, 4) if count >> shift)] if count > 4 else []
+    """Return every small count, as a rounding error comes and goes with it, and then ever smaller steps down."""
+    if count <= 4:
+        return []
+    return [*range(1, min(count, 13)), *(count - (count >> shift) for shift in range(1, 4) if count >> shift)]
 
 
 def is_no_larger(candidate: Case, case: Case) -> bool:
