@@ -36,6 +36,7 @@ class Passes(NamedTuple):
     essential: Sequence[Pass]  # The few that settle which failure it is. A known one needs no others.
     others: Sequence[Pass]
     still_fails: Callable[[Attempt, Probe], Discrepancy | None]  # The candidate's failure, if it is the one to keep.
+    to_a_part: Sequence[Pass] = ()  # Those essential ones that try parts of a case, if others do not.
 
 
 class Shrinker:

@@ -66,11 +66,10 @@ class Investigator:
         if not has_parts or suspect.failure.kind in FATAL:
             return None
         trial = Trial(self.lab, backend, case, suspect.failure, unshrunk=case)
-        if not (isolated := next(_isolate(suspect, trial), None)):
-            return None
-        shrinker = shrinker_for(isolated, self.deadline)
-        shrinker.shrink(subject_of(case).passes(isolated).essential)
-        return self._known_entry(replace(isolated, case=shrinker.case, failure=shrinker.failure))
+        trial = _on_the_wrong_element(trial) or trial
+        shrinker, passes = shrinker_for(trial, self.deadline), subject_of(case).passes(trial)
+        shrinker.shrink(passes.to_a_part or passes.essential)
+        return self._known_entry(replace(trial, case=shrinker.case, failure=shrinker.failure))
 
     def _with_older_entries_measured(self, suspect: Suspect) -> Suspect:
         """Measure the scopes that older releases did not store for this operator, and try the suspect on them."""
@@ -119,8 +118,8 @@ class Investigator:
         shrunk = trial = replace(trial, failure=repeated.failure)
         if trial.failure.kind != "hang":  # Each probe of a hang would take many full waits.
             shrinker = shrinker_for(trial, self.deadline, tries_for(repeated.rate) // 2)
-            essential, others, _ = subject_of(trial.case).passes(trial)
-            shrinker.shrink([*essential, *others, *essential])
+            passes = subject_of(trial.case).passes(trial)
+            shrinker.shrink([*passes.essential, *passes.others, *passes.essential])
             shrunk = replace(trial, case=shrinker.case, failure=shrinker.failure)
             if entry := self._known_entry(shrunk):
                 return entry
@@ -190,19 +189,25 @@ def _on_plainest_backend(trial: Trial) -> Trial:
     return trial
 
 
+def _on_the_wrong_element(trial: Trial) -> Trial | None:
+    """Try a derivative's wrong element alone. Its reference is slow, and that element mostly fails too."""
+    case, failure = trial.case, trial.failure
+    if not case.gradient or trial.backend.traits.compile_seconds or not has_own_element(case, failure):
+        return None
+    found = trial.fails_alike(alone := one_element(case, failure.index))
+    return found and replace(trial, case=alone, failure=found)
+
+
 def _isolate(suspect: Suspect, trial: Trial) -> Iterator[Trial]:
     """Yield the row of the suspect's batch that fails: alone, and then after each history of earlier calls."""
     batch, failure, traits = suspect.case, suspect.failure, trial.backend.traits
     rows = range(batch.rows) if failure.kind in FATAL else [failure.row]  # A crash does not say which row it was on.
     alone = [batch.take([row]) for row in rows]
     last = alone[-1]
-    if batch.gradient and not traits.compile_seconds and has_own_element(batch, failure):
-        # A derivative's reference is slow, and the wrong element alone mostly fails too.
-        alone.insert(0, one_element(last, failure.index))
-    for case in alone:
-        if found := trial.fails_alike(case):
-            yield replace(trial, case=case, failure=found)
-            break
+    if element := _on_the_wrong_element(replace(trial, case=last)):
+        yield element
+    elif found := next(((case, each) for case in alone if (each := trial.fails_alike(case))), None):
+        yield replace(trial, case=found[0], failure=found[1])
     if traits.wraps or failure.kind == "hang":
         return
     for history in suspect.histories(last):

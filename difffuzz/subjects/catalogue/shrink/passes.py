@@ -34,7 +34,7 @@ def passes(compiles_programs: bool) -> Passes:
         """
         return Pass(candidates, repeat=True, when=_is_a_bug, match="wrong-value", always=not compiles_programs)
 
-    essential = [
+    to_a_part = [
         NO_EARLIER_CALLS,
         Pass(lambda case, _: [replace(case, threads=1)], when=lambda case, _: case.threads > 1, match="wrong-value"),
         _repeated(transforms.members),
@@ -45,6 +45,9 @@ def passes(compiles_programs: bool) -> Passes:
         part(programs.plainer),
         # A program is no finding if one of its calls only does what its library documents.
         Pass(parts.lone_calls, when=runs_calls_apart, match="policy", always=True),
+    ]
+    essential = [
+        *to_a_part,
         Pass(lambda case, _: [contiguous(as_function(case)), as_function(case), contiguous(case)]),
         Pass(values.in_the_results_dtype, when=lambda case, _: case.dtype not in FORMATS),
         Pass(lambda case, _: cuts.arithmetic_on_the_layouts(case), when=_is_a_wrong_value, match="wrong-value"),
@@ -76,7 +79,7 @@ def passes(compiles_programs: bool) -> Passes:
         Pass(values.modest_integers),
         Pass(values.plainer_number, for_each=values.places_of_each_value),
     ]
-    return Passes(essential, others, partial(_still_fails, compiles_programs=compiles_programs))
+    return Passes(essential, others, partial(_still_fails, compiles_programs=compiles_programs), to_a_part)
 
 
 def _still_fails(attempt: Attempt, probe: Probe, compiles_programs: bool) -> Discrepancy | None:
