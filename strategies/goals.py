@@ -89,6 +89,7 @@ class GridGoal(NamedTuple):
     """An elementwise operator's value grid is run as one vector, and then in each of these size classes."""
 
     size_classes: tuple[str, ...] = ()
+    then: tuple[Goal, ...] = ()  # Cheap goals that share its turn, so that they do not wait out the grid's cost.
 
 
 Stages = list[list[Goal | GridGoal]]  # The goals of one stage are equally useful.
@@ -120,11 +121,11 @@ def _of_an_elementwise_call(op: Operator, compiles: bool) -> tuple[Stages, Stage
     """Return the early and the late stages. For a compile, one long vector tells the most, so other sizes wait."""
     in_each_size = GridGoal(("long", "tail", "high rank", "short", "empty"))
     traits = survey(op).traits
-    scalars = [each for each in traits if "python" in str(each)]  # They have own kernels.
+    scalars = [Goal("tail", each) for each in traits if "python" in str(each)]  # They have own kernels.
+    first: Stages = [[GridGoal()], [*scalars]] if compiles else [[in_each_size._replace(then=tuple(scalars))]]
     early: Stages = [
-        [GridGoal() if compiles else in_each_size],
-        [Goal("tail", each) for each in scalars],
-        [Goal("tail", each) for each in traits if each not in scalars],
+        *first,
+        [goal for each in traits if (goal := Goal("tail", each)) not in scalars],
         [GridGoal(("alone", "no axes", "whole vectors"))],
     ]
     return early, [[in_each_size], [GridGoal(("huge",))], *_traits_at_each_size(traits, "many")]

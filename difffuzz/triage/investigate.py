@@ -1,5 +1,6 @@
 """Turns a suspect into an entry: who is to blame, whether it is known, and if not, its smallest confirmed case."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -195,7 +196,7 @@ def _on_the_wrong_element(trial: Trial) -> Trial | None:
     if not case.gradient or trial.backend.traits.compile_seconds or not has_own_element(case, failure):
         return None
     found = trial.fails_alike(alone := one_element(case, failure.index))
-    return found and replace(trial, case=alone, failure=found)
+    return replace(trial, case=alone, failure=found) if found else None
 
 
 def _isolate(suspect: Suspect, trial: Trial) -> Iterator[Trial]:
@@ -206,8 +207,9 @@ def _isolate(suspect: Suspect, trial: Trial) -> Iterator[Trial]:
     last = alone[-1]
     if element := _on_the_wrong_element(replace(trial, case=last)):
         yield element
-    elif found := next(((case, each) for case in alone if (each := trial.fails_alike(case))), None):
-        yield replace(trial, case=found[0], failure=found[1])
+    else:
+        failing = (replace(trial, case=case, failure=found) for case in alone if (found := trial.fails_alike(case)))
+        yield from itertools.islice(failing, 1)
     if traits.wraps or failure.kind == "hang":
         return
     for history in suspect.histories(last):

@@ -57,7 +57,8 @@ def test_a_signal_saves_the_findings_and_the_report(cli, tmp_path, number):
     process.send_signal(number)
     process.communicate()
     assert process.returncode == 128 + number
-    assert read(tmp_path / json.loads((tmp_path / "run.json").read_text())["findings"][0]["path"]).cause == "saturates"
+    findings = json.loads((tmp_path / "run.json").read_text())["findings"]
+    assert "saturates" in [read(tmp_path / each["path"]).cause for each in findings]
 
 
 def test_kill_9_keeps_what_was_reported_and_leaves_no_worker_not_even_a_hung_one(cli, tmp_path):

@@ -129,6 +129,8 @@ class GoalSource(CatalogueSource):
         for size_class in goal.size_classes:  # One value of the grid may be all that the other backends fail on.
             if left := backends - results.keys():
                 yield from self._run_drawn(item, Goal(size_class), left)
+        for each in (each for each in goal.then if each not in item.met):
+            yield from self._run_drawn(item, each, backends)
 
     def _run_as_a_vector(
         self, item: WorkItem, backends: frozenset[Backend]

@@ -25,6 +25,7 @@ from difffuzz.strategies.random_templates import one_example, templates
 from difffuzz.strategies.template import Template
 from difffuzz.strategies.transforms import derivative_order
 from difffuzz.strategies.tuning import ATTEMPTS, FREE, LARGE, TRIES, WEIGHTS, Costs
+from difffuzz.strategies.value_grid import value_grid
 from difffuzz.subjects.catalogue.search.goal_source import Batches, GoalSource
 from difffuzz.subjects.catalogue.search.programs import ProgramQueue
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
@@ -97,7 +98,7 @@ class BackendGroup(GoalSource):
                 yield []
 
     def _run_first_calls(self) -> Batches:
-        """Run one ordinary call for each of several words of `--op`, as one turn could use up a short run.
+        """Run one call for each of several words of `--op`, as one turn could use up a short run.
 
         In a run of `--max-cases` each operator gets one.
         """
@@ -105,11 +106,10 @@ class BackendGroup(GoalSource):
         while self._unmet_words:
             ops = self._unmet_words.pop()
             items = [each for each in self.items if each.op.name in ops and each.kind is CallKind.PLAIN]
-            for item in itertools.islice(itertools.cycle(sorted(items, key=lambda each: -each.weight)), ATTEMPTS):
-                if template := template_for(expander.pick, item.op, item.dtype, 0, Goal()):
-                    yield [batch := CatalogueBatch(expander.small_case(template, True, ample=False).take([0]))]
-                    if batch.judged:
-                        break
+            for batch in _first_calls(sorted(items, key=lambda each: -each.weight), expander):
+                yield [batch]
+                if batch.judged:
+                    break
 
     def _enqueue(self, item: WorkItem) -> None:
         heapq.heappush(self._queue, (item.due(self.costs.seconds), self._random.random(), item))
@@ -183,6 +183,15 @@ class BackendGroup(GoalSource):
         if template.size > LARGE and derivative_order(template.nest) + template.gradient > 1:
             template = replace(template, nest=template.nest[:1], gradient=min(template.gradient, 1))
         return distinct_rows(self._expander.expand(template, max(self._affordable_rows(template), 1), RECIPES))
+
+
+def _first_calls(items: list[WorkItem], expander: Expander) -> Iterator[CatalogueBatch]:
+    """Yield single cases to try in turn: a whole value grid if there is one, and then ordinary calls."""
+    if items and (first := items[0]).op.elementwise:
+        yield CatalogueBatch(value_grid(first.op, first.dtype, 0, expander.pick, expander.rng).plain())
+    for item in itertools.islice(itertools.cycle(items), ATTEMPTS):
+        if template := template_for(expander.pick, item.op, item.dtype, 0, Goal()):
+            yield CatalogueBatch(expander.small_case(template, True, ample=False).take([0]))
 
 
 def _any_is_left(items: list[WorkItem]) -> bool:
