@@ -13,6 +13,7 @@ from difffuzz.backends.spec import Spec
 from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready, Settled, Sighted
 from difffuzz.campaign.ledger import owner
 from difffuzz.campaign.tally import Cell, Tally
+from difffuzz.case.dtypes import CLASSES
 from difffuzz.config.selection import Focus
 from difffuzz.findings.corpus import Corpus
 from difffuzz.findings.entry import Entry, release
@@ -228,12 +229,14 @@ class Run:
     def save_unstudied(self) -> None:
         """Save the suspects that were announced and never settled, so that no way of ending loses one.
 
-        One bug mostly shows in several ways, so only an operator's worst is kept, for each backend and derivative.
+        One bug mostly shows in several ways, so only an operator's worst is kept, for each backend, derivative and
+        class of dtype.
         """
         drafts = [(pickle.loads(each.pickled).entry(), each) for each in self._unsettled.values()]
         worst: dict[object, tuple[Entry, Sighted]] = {}
         for entry, each in sorted(drafts, key=lambda pair: pair[0].rank):
-            worst.setdefault((each.backend, entry.op, entry.gradient, entry.case.subject), (entry, each))
+            alike = each.backend, entry.op, entry.gradient, CLASSES[entry.dtype], entry.case.subject
+            worst.setdefault(alike, (entry, each))
         for draft, each in worst.values():
             entry = under_a_free_id(draft, {*self.plan.known, *self.plan.shipped})
             self._record(Hit(entry, each.backend, each.seconds, {}))

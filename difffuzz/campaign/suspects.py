@@ -90,6 +90,8 @@ class Suspects:
                     del self._waiting[token]
                     yield from self._explained(suspect, entry)
                     yield Settled(token)
+                elif alone := suspect.on_its_wrong_element(self.lab):  # The run may end before it is shrunk.
+                    yield from self._announce(token, alone)
 
     def _next_to_study(self, most_seconds: float) -> str:
         """Return the token of the suspect that has waited longest. A hang cannot wait: it would be met again."""

@@ -212,6 +212,8 @@ class _Program:
         for number, (call, math) in enumerate(zip(case.calls, self.maths)):
             op, last = call.operator, number == len(case.calls) - 1
             args = conversions.in_one_carrier([operand(call, position, math) for position in range(len(call.args))])
+            if call.params.get("axis") == -(2**31):
+                raise ValueError("there is no such axis, though numpy takes this number for None")
             answer = self._reference(op, math, last)(*args, **call.params)
             outputs = list(answer) if isinstance(answer, tuple) else [answer]
             if not last:

@@ -11,10 +11,12 @@ from difffuzz.backends.client import HANG_SECONDS, Backend
 from difffuzz.case.edit import as_function, one_element
 from difffuzz.case.model import Case
 from difffuzz.findings.stored import MOST_EARLIER
-from difffuzz.oracle.discrepancy import FATAL, Discrepancy
+from difffuzz.oracle.discrepancy import FATAL, Discrepancy, has_own_element
 from difffuzz.oracle.elements import Elements, element_of
 from difffuzz.triage.answers import machine, wrong_answer
 from difffuzz.triage.entries import Unstudied
+from difffuzz.triage.lab import Lab
+from difffuzz.triage.trial import Trial
 
 # Limits on the earlier calls that an entry keeps, in elements.
 MOST_REPEATED_ELEMENTS = 2**22  # Of one call, which is stored once with a count.
@@ -54,6 +56,15 @@ class Suspect:
     def confirm_hang(self) -> bool:
         """Say whether it hangs again. A slow compile would otherwise pass for a hang at every step of shrinking."""
         return self.rerun_seconds == math.inf
+
+    def on_its_wrong_element(self, lab: Lab) -> "Suspect | None":
+        """Cut an elementwise call to its wrong element, if one quick call shows that it fails alone."""
+        case = self.failing_row
+        if not has_own_element(case, self.failure) or self.failure.policy or self.backend.traits.specializes:
+            return None
+        alone = one_element(case, self.failure.index)
+        found = Trial(lab, self.backend, case, self.failure).fails_alike(alone)
+        return replace(self, case=alone, failure=found) if found else None
 
     def unstudied(self) -> Unstudied:
         """Return what is saved if the run ends before this suspect has been studied."""

@@ -33,13 +33,26 @@ def test_a_suspect_that_has_to_wait_is_studied_later_or_saved_once(tmp_path):
     with started(plan) as (suspects, ready):
         waiting = list(suspects.follow(suspects_in(suspects, *(build_case(op, [x], {}) for op in ("sin", "cos"))), -1))
         later = list(suspects.follow([]))
-    assert len(of_kind(Sighted, waiting)) == 4 and not of_kind(Hit, waiting)
+    assert len({each.token for each in of_kind(Sighted, waiting)}) == 4 and not of_kind(Hit, waiting)
     assert {each.entry.op for each in of_kind(Hit, later)} == {"sin", "cos"}
 
     run = Run(plan, Corpus(tmp_path))
     list(run.follow([ready, *waiting]))
     run.save_unstudied()
     assert sorted((each.entry.op, each.entry.kind) for each in run.findings) == [("cos", "value"), ("sin", "value")]
+    assert {each.entry.elements for each in run.findings} == {1}
+
+
+def test_waiting_suspects_of_one_operator_are_saved_for_each_class_of_dtype(tmp_path):
+    (tmp_path / "mine.py").write_text(KERNEL)
+    plan = Plan((parse(str(tmp_path / "mine.py")),), (), 1, time.monotonic(), None)
+    cases = [build_case("sin", [np.array([1, 2], dtype)], {}) for dtype in ("float32", "float64", "complex64")]
+    with started(plan) as (suspects, ready):
+        waiting = list(suspects.follow(suspects_in(suspects, *cases), -1))
+    run = Run(plan, Corpus(tmp_path))
+    list(run.follow([ready, *waiting]))
+    run.save_unstudied()
+    assert sorted(each.entry.id.split("-")[1] for each in run.findings) == ["complex", "float"]
 
 
 def test_a_derivative_that_is_wrong_through_a_known_bug_does_not_wait():
