@@ -30,9 +30,10 @@ DEFAULT_BUDGET = "10s"
 FILE = """{imports}
 import pathlib, pickle, sys
 sys.path[:0] = {path!r}
-kernel, reference, arguments = pickle.loads(pathlib.Path(__file__).with_suffix(".pickle").read_bytes())
-def example():
-    return arguments
+kernel, reference, arguments, inputs = pickle.loads(pathlib.Path(__file__).with_suffix(".pickle").read_bytes())
+if arguments or inputs is None:
+    def example():
+        return arguments
 """
 
 
@@ -57,13 +58,14 @@ class Compared:
 
 
 def compare(
-    kernel: Any, reference: Any, /, *example: Any,
+    kernel: Any, reference: Any = None, /, *example: Any,
     budget: str | float = DEFAULT_BUDGET, cases: int | None = None, seed: int = 0, **limits: Any,
 ) -> Compared:  # fmt: skip
     """Fuzz `kernel` against `reference` on inputs like `example`. A dict at its end holds keywords. Nothing is saved.
 
     A count of `cases` takes the place of the default `budget`, and is the same cases every time. `limits` are the
-    flags of `difffuzz compare`, such as `multiple_of="x.1=64"` or `packed=True`.
+    flags of `difffuzz compare`, such as `multiple_of="x.1=64"` or `packed=True`. With `on=`, give no kernel.
+    With `inputs=`, a Hypothesis strategy for the arguments, the example may be left out.
     """
     if cases is not None and cases < 1:
         raise InputError("`cases` must be at least 1")
@@ -72,7 +74,7 @@ def compare(
 
 
 def assert_equivalent(
-    kernel: Any, reference: Any, /, *example: Any, cases: int = 300, seed: int = 0, **limits: Any
+    kernel: Any, reference: Any = None, /, *example: Any, cases: int = 300, seed: int = 0, **limits: Any
 ) -> None:
     """Compare as `compare` does, but on the same `cases` every time, and fail unless the verdict is a pass."""
     __tracebackhide__ = True
@@ -84,8 +86,14 @@ def assert_equivalent(
 def _compared(
     kernel: Any, reference: Any, args: Any, limits: dict[str, Any], seed: int, budget: float | None, cases: int | None
 ) -> Compared:
+    on, inputs = limits.pop("on", None), limits.pop("inputs", None)
+    if on and not callable(reference):
+        reference, args = kernel, (() if reference is None else (reference, *args))
+    if on and kernel is not None and kernel is not reference:
+        raise InputError("with `on=`, give only the model and then its arguments")
     with tempfile.TemporaryDirectory() as folder:
-        spec = Spec(_write_pair(Path(folder), kernel, reference, args), limits=limits_from(limits), subject="pair")
+        file = _write_pair(Path(folder), reference if on else kernel, reference, args, inputs)
+        spec = Spec(file, limits=limits_from(limits), subject="pair").naming(on=on and str(on))
         run = Run(Plan((spec,), (), seed, time.monotonic(), budget, cases), Corpus(Path(folder)))
         with contextlib.closing(fuzz(run.plan)) as events:
             for finding in run.follow(events):
@@ -103,7 +111,7 @@ def _compared(
     return Compared(passed, verdict.ending, verdict.reasons, findings, judged, skipped, undecided, summary)
 
 
-def _write_pair(folder: Path, kernel: Any, reference: Any, example: Any) -> str:
+def _write_pair(folder: Path, kernel: Any, reference: Any, example: Any, inputs: Any) -> str:
     """Write a pair's file, and return its path. It is named after the kernel, as reports then are."""
     if not (callable(kernel) and callable(reference)):
         raise InputError("give the kernel first, then the reference, and then their arguments")
@@ -116,7 +124,7 @@ def _write_pair(folder: Path, kernel: Any, reference: Any, example: Any) -> str:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            file.with_suffix(".pickle").write_bytes(cloudpickle.dumps((kernel, reference, example)))
+            file.with_suffix(".pickle").write_bytes(cloudpickle.dumps((kernel, reference, example, inputs)))
         except Exception as error:
             raise InputError(
                 f"the functions cannot be sent to another process: {error}. Define them in a module"

@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
 
     from difffuzz.backends.adapter import Traits
     from difffuzz.backends.client import Backend
@@ -71,6 +71,7 @@ class Subject(ABC):
     portable = False  # Any of its backends can be given any of its cases.
     costly = False  # A case may take seconds and still be no hang.
     must_answer = False  # A backend fails if it raises for most of its cases, and not only for nearly all.
+    announces_suspects = False  # Studying one may take so long that the first is printed as soon as it is seen.
     requirement = ""  # If `--op NAME` selects this subject, the backend that it needs, in words.
 
     def lists_operators_on(self, spec: Spec) -> bool:
@@ -112,6 +113,10 @@ class Subject(ABC):
     def output_name(self, case: Case, output: int) -> str:
         """Name one of a case's outputs, alike in every case of its operator. "" if it is the only one there can be."""
         return ""
+
+    def located(self, trial: Trial, has_time: Callable[[], bool]) -> Trial:
+        """Return the failure of the smallest part of what was run that fails by itself, as a case of its own."""
+        return trial
 
     @abstractmethod
     def passes(self, trial: Trial) -> Passes:

@@ -66,6 +66,8 @@ class Adapter:
     wrap: str | None = None  # Applied to the whole program `{function}`, as in "jax.jit({function})".
     # The compiler's earlier stages in their order, each with a `wrap` that stops after it. The last is `wrap` itself.
     stages: Mapping[str, str] = field(default_factory=dict)
+    compiler: Any = None  # The backend that `wrap` gives to torch.compile.
+    extends: str = ""  # A backend whose own bugs are not held against this one.
     derivatives: tuple[str, ...] = ()  # For each order, a function of (function, args, positions, cotangent).
     transforms: str = ""  # The module that has `vjp`, `jvp` and `vmap`, called as JAX's are.
     tangent: str = ""  # Where those cannot go round a compiled function, one of (function, args, positions, tangents).
@@ -121,6 +123,7 @@ class Traits(NamedTuple):
     stages: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()  # The operators that a user's own functions compute.
     threads: bool = False
+    extends: str = ""
 
     def spells(self, op: str) -> bool:
         if op == "chain":
@@ -130,7 +133,7 @@ class Traits(NamedTuple):
 
 def traits_of(adapter: Adapter) -> Traits:
     """Start an adapter's device, and describe the adapter."""
-    copied = ("name", "negative_strides", "compile_seconds", "specializes", "partial", "chains", "forks")
+    copied = ("name", "negative_strides", "compile_seconds", "specializes", "partial", "chains", "forks", "extends")
     return Traits(
         **{name: getattr(adapter, name) for name in copied},
         version=str(adapter.version),

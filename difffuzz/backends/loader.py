@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import contextlib
 import importlib
 import importlib.util
 import inspect
 import os
+import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
+
+import numpy as np
 
 from difffuzz.backends.adapter import Adapter, Arg, Kernel, Spelling, Unsupported
 from difffuzz.backends.spec import FRAMEWORKS, Spec, parse
@@ -47,8 +53,54 @@ def run_file(path: str) -> ModuleType:
     found: Any = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, path))
     sys.path.append(os.path.dirname(path))
     sys.modules[name] = importlib.util.module_from_spec(found)
-    found.loader.exec_module(sys.modules[name])
+    with _seeding_torch():
+        found.loader.exec_module(sys.modules[name])
     return sys.modules[name]
+
+
+def seed_generators() -> None:
+    random.seed(0)
+    np.random.seed(0)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(0)
+
+
+@contextlib.contextmanager
+def _seeding_torch() -> Iterator[None]:
+    """Give a file the same random weights in each process. It may have to set things up before it imports torch."""
+    plain = builtins.__import__
+
+    def importing(*args: Any, **kwargs: Any) -> Any:
+        had_torch = "torch" in sys.modules
+        try:
+            return plain(*args, **kwargs)
+        finally:
+            if not had_torch and hasattr(sys.modules.get("torch"), "manual_seed"):
+                sys.modules["torch"].manual_seed(0)
+
+    seed_generators()
+    with contextlib.nullcontext() if "torch" in sys.modules else mock.patch.object(builtins, "__import__", importing):
+        yield
+
+
+def extend(spec: str, /, *, name: str = "", compiler: Any) -> Adapter:
+    """Make an adapter that is torch with your own `compiler`: a backend of torch.compile, or the name of one."""
+    base = parse(spec)
+    if base.source != "torch" or {*base.options} - {"cuda", "compile"}:
+        raise TypeError(f"a compiler goes with torch or torch:cuda, and not with {spec}")
+    plain = replace(base, options=tuple(each for each in base.options if each != "compile"))
+    spelling = (
+        repr(compiler) if isinstance(compiler, str) else _name_in(sys._getframe(1).f_globals, compiler, "compiler")
+    )
+    modes = importlib.import_module("difffuzz.backends.adapters.torch.modes")
+    made: Adapter = modes.with_compiler(load_adapter(plain), "cuda" if plain.options else "cpu", compiler, spelling)
+    return replace(made, name=f"{plain}:{name or spelling.strip(chr(39))}", extends=str(plain))
+
+
+def _name_in(scope: dict[str, Any], function: Any, what: str) -> str:
+    if not (name := next((name for name, value in scope.items() if value is function), "")):
+        raise TypeError(f"give the {what} a name at the top level of the file, so that scripts can call it")
+    return name
 
 
 def kernels(framework: str, /, *, name: str = "kernels", **functions: Callable[..., Any]) -> Adapter:
@@ -64,9 +116,7 @@ def kernels(framework: str, /, *, name: str = "kernels", **functions: Callable[.
 
 
 def _kernel_spelling(op: str, function: Callable[..., Any], scope: dict[str, Any]) -> Spelling:
-    callee = next((name for name, value in scope.items() if value is function), None)
-    if callee is None:
-        raise TypeError(f"give the kernel for {op} a name at the top level of the file, so that scripts can call it")
+    callee = _name_in(scope, function, f"kernel for {op}")
     try:
         parameters = inspect.signature(function).parameters
     except ValueError:  # Native functions may have none.

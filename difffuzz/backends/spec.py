@@ -17,7 +17,8 @@ BUILT_IN = (
 )  # fmt: skip
 DEFAULT = (*FRAMEWORKS, "torch:cuda", "jax:gpu")
 GPU_OPTIONS = ("cuda", "gpu")
-ROLES = ("problem", "reference", "kernel", "example")
+ROLES = ("problem", "reference", "kernel", "example", "on")
+TARGETS = ("torch:compile", "torch:autocast", "onnxruntime")  # What `on` may be, besides an adapter's file.
 ENTRY_POINTS = "difffuzz.adapters"
 
 
@@ -35,6 +36,7 @@ class Limits(NamedTuple):
     packed: bool = False
     specials: bool = False
     deterministic: bool = False
+    tied: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,9 @@ class Spec:
         given = {role: name.strip() for role, name in names.items() if name}
         if "problem" in given:
             given["problem"] = existing(given["problem"], folder, "problem")
+        if on := given.get("on"):
+            is_a_file = on.lower().endswith(".py")
+            given["on"] = existing(on, folder, "adapter") if is_a_file else choose(on, TARGETS, "target for --on")
         all_names = tuple(sorted({**dict(self.names), **given}.items()))
         return replace(self, names=all_names, subject="pair" if given else self.subject)
 
@@ -94,8 +99,9 @@ def parse(typed: str, folder: str = ".") -> Spec:
     """Read a backend's name as a user typed it. Paths are relative to `folder`."""
     name, at, python = (part.strip() for part in typed.partition("@"))
     interpreter = _interpreter(python, folder) if at else None
-    if file := re.fullmatch(r"(.*?\.py)((?::\w+)*)((?::\w+=[^:]+)*)", name, re.IGNORECASE):
-        names = {choose(role, ROLES, "role"): value for role, value in re.findall(r":(\w+)=([^:]+)", file[3])}
+    if file := re.fullmatch(r"(.*?\.py)((?::\w+)*)((?::\w+=.+)?)", name, re.IGNORECASE):
+        _, *words = re.split(r":(\w+)=", file[3])
+        names = {choose(role, ROLES, "role"): value for role, value in zip(words[::2], words[1::2])}
         options = file[2].lower().split(":")[1:]
         return Spec(existing(file[1], folder, "adapter"), tuple(options), interpreter).naming(folder, **names)
     source, *options = (part.strip() for part in name.split(":"))

@@ -81,6 +81,7 @@ class Run:
     listed: dict[str, dict[str, str]] = field(default_factory=dict)
     notices: set[str] = field(default_factory=set)
     hits: dict[str, RunFinding] = field(default_factory=dict)
+    first_seen: Entry | None = field(default=None, init=False)  # See `Subject.announces_suspects`.
     tally: Tally = field(default_factory=Tally)
     accuracy: dict[tuple[str, str, str], Accuracy] = field(default_factory=dict)
     _unsettled: dict[str, Sighted] = field(default_factory=dict)
@@ -220,11 +221,18 @@ class Run:
                 self.accuracy.setdefault(key, Accuracy(*key, event.exhaustive)).merge(event)
             elif isinstance(event, Sighted):
                 self._unsettled[event.token] = event
+                self._announce(event)
             elif isinstance(event, Settled):
                 self._unsettled.pop(event.token, None)
             elif isinstance(event, Tally):
                 self.tally.merge(event)
             yield self._record(event) if isinstance(event, Hit) else None
+
+    def _announce(self, sighted: Sighted) -> None:
+        """Keep the first suspect of a subject that is slow to study, so that the user hears of it at once."""
+        traits = self.backends.get(sighted.backend)
+        if not (self.first_seen or self.hits) and traits and subject_named(traits.subject).announces_suspects:
+            self.first_seen = pickle.loads(sighted.pickled).entry()
 
     def save_unstudied(self) -> None:
         """Save the suspects that were announced and never settled, so that no way of ending loses one.

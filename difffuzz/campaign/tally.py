@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,7 @@ class Tally:
     ledger: Ledger = field(default_factory=dict)
     # What a source varied, for its subject's summary: by backend, topic, value, and whether the case was refused.
     tried: Counter[tuple[str, str, str, bool]] = field(default_factory=Counter)
+    measurements: dict[str, Any] = field(default_factory=dict)  # Likewise what it measured once, by backend.
     # Most suspects are not investigated, as one like them has been. By their rough id, these say where they were met,
     suspected: set[tuple[str, Cell]] = field(default_factory=set)
     explained: set[tuple[str, str]] = field(default_factory=set)  # and which entries they led to.
@@ -115,6 +117,7 @@ class Tally:
             if isinstance(mine, Counter | set):
                 mine.update(getattr(other, name))
         merge(self.ledger, other.ledger)
+        self.measurements |= other.measurements
         self.seconds |= {backend: self.seconds.get(backend, 0.0) + more for backend, more in other.seconds.items()}
         for backends, (ulps, op) in other.gaps.items():
             self._note_gap(backends, ulps, op)

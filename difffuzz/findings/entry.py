@@ -48,6 +48,7 @@ class Entry:
     elements: int
     repeats: Repeats = "always"
     extent: tuple[str, ...] = ()  # What experiments showed of its reach, in sentences.
+    where: str = ""  # The innermost submodule of a model at which it goes wrong.
     scope: Scope | None = None  # Which failures are this bug. Policies have none, nor have entries of older releases.
     call: str  # For people to read. Nothing runs it.
     discrepancy: Discrepancy

@@ -51,6 +51,7 @@ class StoredCase(msgspec.Struct):
     constants: bool = False
     outside: bool = False
     threads: int = 1
+    model: dict[str, Any] | None = None  # What a pair's case says of submodules, their state and where they run.
 
     @property
     def subject(self) -> str:

@@ -43,7 +43,8 @@ def validate_transforms(case: Case) -> None:
     require(len({*case.inputs, *case.seeds}) == len(case.inputs) + len(case.seeds), "a seed is used twice")
     for kind, over, seeds, axes in case.transforms:
         arrays = [view for view in (case.views if kind == "vmap" else case.inputs) if not view.scalar]
-        require(0 < len(over) == len(set(over).intersection(arrays)), f"a {kind} must be over some of its arrays")
+        is_over_arrays = len(over) == len(set(over).intersection(arrays)) and (over or case.call.params.get("trained"))
+        require(is_over_arrays, f"a {kind} must be over some of its arrays")
         counts = {"vjp": (1, 0), "jvp": (len(over), 0), "vmap": (0, len(over))}
         require((len(seeds), len(axes)) == counts[kind], f"a {kind} has the wrong number of seeds or axes")
         require(all(0 <= axis < len(view.shape) for view, axis in zip(over, axes)), "a mapped axis does not exist")

@@ -42,6 +42,7 @@ class ComparedOutput(NamedTuple):
     times: Array  # Each element's error, in units of its noise.
     allowed: Array  # The largest error of each.
     scale: float  # The RMS of the true values.
+    noise: Array = 0.0
 
 
 def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purpose, rules: Rules) -> Verdict:
@@ -52,7 +53,7 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
         for samples in SAMPLES[purpose]:
             if isinstance(measured := measure(row, samples), str):
                 return verdict
-            if not samples and (mismatch := _mismatch(case, outcome, measured, rules.same_dtypes)):
+            if not samples and (mismatch := _mismatch(case, outcome, measured, rules)):
                 verdict.discrepancies.append(mismatch)
                 if mismatch.kind == "shape":
                     return Verdict([mismatch])
@@ -86,8 +87,8 @@ def _is_plainly_wrong(compared: ComparedOutput, purpose: Purpose) -> bool:
     return purpose != "confirm" and bool(compared.wrong.sum() * 4 > compared.wrong.size)
 
 
-def _mismatch(case: Case, outcome: Outcome, measured: Sequence[Measured], strictly: bool) -> Discrepancy | None:
-    """Find a wrong shape or dtype. Unless `strictly`, default widths may differ, as they do between frameworks."""
+def _mismatch(case: Case, outcome: Outcome, measured: Sequence[Measured], rules: Rules) -> Discrepancy | None:
+    """Find a wrong shape or dtype. Default widths differ between frameworks, and a dtype may follow a precision."""
     row, inputs = outcome.rows[0], {case.dtype_of(view) for view in case.inputs if not view.scalar}
     got, want = [values.shape[1:] for _, values in outcome.outputs], [each.truth.shape for each in measured]
     if got != want:
@@ -95,7 +96,13 @@ def _mismatch(case: Case, outcome: Outcome, measured: Sequence[Measured], strict
     for output, ((dtype, _), each) in enumerate(zip(outcome.outputs, measured)):
         alike = {dtype, each.dtype} <= set(INTEGERS) or (dtype in inputs and {dtype, each.dtype} <= set(FORMATS))
         # torch widens some tangents of 0-d operands, in a reference too, so neither side shows which is right.
-        if each.dtype not in ("", dtype) and "jvp" not in case.nest and (strictly or not alike):
+        follows = dtype == rules.precision and dtype in HALVES and each.dtype in FORMATS
+        if (
+            each.dtype not in ("", dtype)
+            and "jvp" not in case.nest
+            and not follows
+            and (rules.same_dtypes or not alike)
+        ):
             return Discrepancy("dtype", row=row, output=output, dtype=dtype, got=dtype, want=each.dtype)
     return None
 
@@ -113,13 +120,17 @@ def compare_output(case: Case, output: int, result: Data, measured: Measured, ru
         dtypes.append(rules.precision)
     form = FORMATS[max(dtypes or ["float64"], key=lambda each: FORMATS[each].unit)]
     finite = np.isfinite(truth) & np.isfinite(measured.plain) & np.isfinite(measured.spread)
-    scale = _rms(truth[finite])
+    scale = rms(truth[finite])
     # Another valid formula may cancel where the reference's does not, so no element is compared to much less than most.
     least = form.unit * (np.abs(truth) / 2 + scale / 4) + (form.tiny if "float16" in dtypes else form.normal)
     noise = np.hypot(np.hypot(measured.spread, np.abs(measured.plain - truth)), least)
+    if rules.precision == "normwise":
+        noise = np.full(noise.shape, noise[finite].max(initial=0))
     reach = PAST_THE_ENDS * np.fmax(np.abs(measured.high - truth), np.abs(measured.low - truth))
     allowed, error = np.fmax(FOR_AN_ELEMENT * noise, reach), np.abs(got - truth)
     may_overflow = np.isinf(got) & (np.abs(truth) + allowed > form.largest)
+    # Where the noise alone is too large to square, a correct formula may well lose all.
+    may_overflow |= ~np.isfinite(got) & (allowed > np.fmax(np.abs(truth), math.sqrt(FORMATS["float32"].largest)))
     wrong = finite & ~(error <= allowed) & ~may_overflow
     times = np.where(finite & ~may_overflow, error / noise, 0)
     if not wrong.any() and _is_noisy(times[finite & ~_is_at_an_end(got, measured)]):
@@ -128,7 +139,7 @@ def compare_output(case: Case, output: int, result: Data, measured: Measured, ru
     due = _is_due(case, measured) if output < rules.results else np.False_
     same = _has_its_infinities(got, measured.plain, form.unit) | (np.isnan(got) & np.isnan(truth))
     wrong = wrong | (due & ~same)
-    return ComparedOutput(wrong, decided | due, times, allowed, scale)
+    return ComparedOutput(wrong, decided | due, times, allowed, scale, noise)
 
 
 def _is_due(case: Case, measured: Measured) -> Array:
@@ -153,13 +164,13 @@ def _is_at_an_end(got: Array, measured: Measured) -> Array:
 
 def _is_noisy(times: Array) -> bool:
     """Say whether the errors are too large as a whole. Those that are all alike may be one, so they count as few."""
-    if _rms(times) <= FOR_THE_RMS:
+    if rms(times) <= FOR_THE_RMS:
         return False
     distinct = len(np.unique(np.round(times, 1)))
-    return _rms(times) > FOR_THE_RMS + (FOR_AN_ELEMENT - FOR_THE_RMS) / math.sqrt(distinct)
+    return rms(times) > FOR_THE_RMS + (FOR_AN_ELEMENT - FOR_THE_RMS) / math.sqrt(distinct)
 
 
-def _rms(values: Array) -> float:
+def rms(values: Array) -> float:
     top = float(np.abs(values).max(initial=0))
     return top * float(np.sqrt(np.mean(np.abs(values / top) ** 2))) if top else 0.0
 
@@ -174,11 +185,12 @@ def _worst(row: int, output: int, result: Data, measured: Measured, compared: Co
         error = abs(got[at] - truth[at])
         # Near zero both counts of ULP would reach their cap, and shrinking needs their ratio.
         spacing = np.fmax(ulp(truth[at], dtype), np.float64(error) / MOST_ULPS)
-        kind = "precision" if error < LARGEST_IMPRECISION * max(abs(truth[at]), compared.scale) else "value"
+        is_large = np.abs(got - truth) >= LARGEST_IMPRECISION * np.fmax(np.abs(truth), compared.scale)
+        kind = "value" if (is_large & compared.wrong).any() else "precision"
         both = np.isfinite(got) & np.isfinite(truth)
         sizes = {"ulps": error / spacing, "bound": compared.allowed[at] / spacing}
         sizes["scale"] = compared.scale
-        sizes["rms"] = _rms((got - truth)[both]) / (compared.scale or math.inf)
+        sizes["rms"] = rms((got - truth)[both]) / (compared.scale or math.inf)
         measures = {name: float(np.fmin(size, MOST_ULPS)) for name, size in sizes.items()}
     elif dtype in FORMATS:
         kind = "overflow" if np.isinf(got[at]) and np.isfinite(truth[at]) else "special-value"

@@ -14,7 +14,7 @@ T = TypeVar("T")
 Json = dict[str, Any]
 JSON_FIELDS = (
     "id", "group", "status", "op", "backend", "dtype", "gradient", "transforms", "kind", "cause", "severity",
-    "elements", "rate", "extent",
+    "elements", "rate", "extent", "where",
 )  # fmt: skip
 
 

@@ -15,8 +15,9 @@ from difffuzz.campaign.run import Run, RunFinding
 from difffuzz.campaign.verdict import RunVerdict
 from difffuzz.config.settings import SOURCE
 from difffuzz.errors import counted
+from difffuzz.findings.entry import Entry
 from difffuzz.operators.catalogue import CHAIN
-from difffuzz.reports.finding import clipped, explain, grouped, headline, printable, table
+from difffuzz.reports.finding import clipped, explain, grouped, headline, measure, printable, table
 from difffuzz.subject import all_subjects
 from difffuzz.triage.replay import Replayed
 
@@ -55,6 +56,9 @@ def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[RunFinding | None]
         for notice in sorted(run.notices - noticed):
             noticed.add(notice)
             console.print(printable(notice))
+        if (seen := run.first_seen) and seen.id not in noticed:
+            noticed.add(seen.id)
+            console.print(printable(f"{run.seconds:5.0f} s  Seen, and being narrowed down: {_at_first_sight(seen)}"))
         if finding and finding.new and run.is_open(finding) and finding.entry.group not in groups:
             groups.add(finding.entry.group)
             console.print(printable(f"{finding.found_after_s:5.0f} s  {headline(finding.entry)}"))
@@ -66,6 +70,10 @@ def progress(run: Run, inputs: int = 0) -> Iterator[Callable[[RunFinding | None]
     live = Live(get_renderable=lambda: Text(line, "bold"), console=console, transient=True, refresh_per_second=2)
     with live if console.is_terminal else contextlib.nullcontext():
         yield update
+
+
+def _at_first_sight(entry: Entry) -> str:
+    return ", ".join(filter(None, (entry.kind, measure(entry.discrepancy) or clipped(entry.discrepancy.got, 80))))
 
 
 def summary(run: Run, verdict: RunVerdict) -> str:

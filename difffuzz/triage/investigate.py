@@ -1,11 +1,14 @@
 """Turns a suspect into an entry: who is to blame, whether it is known, and if not, its smallest confirmed case."""
 
+import contextlib
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from difffuzz.backends.client import Backend
 from difffuzz.backends.process import KILLED
+from difffuzz.backends.spec import parse
 from difffuzz.case.edit import one_element
 from difffuzz.findings.entry import Answer, Entry
 from difffuzz.findings.identity import policy_id
@@ -53,6 +56,9 @@ class Investigator:
             return self._flaky_entry(suspect, trial)
         plainest = replace(trial, backend=_on_plainest_backend(trial).backend)  # Asking that first spares compiles.
         for isolated in _isolate(suspect, plainest):
+            part = subject_of(case).located(isolated, functools.partial(has_time, isolated, self.deadline))
+            if part is not isolated and (entry := self._entry_of_a_part(suspect, part)):
+                return entry
             if entry := self._steady_entry(suspect, isolated):
                 return entry
         return self._flaky_entry(suspect, trial)
@@ -83,6 +89,15 @@ class Investigator:
                 if scope := scope_on_its_version(self.lab, entry, backend, self.deadline):
                     known.add(replace(entry, scope=scope))
         return replace(suspect, failure=known.recognised(backend, suspect.case, suspect.failure))
+
+    def _entry_of_a_part(self, suspect: Suspect, part: Trial) -> Entry | None:
+        """Study a part's failure in place of the suspect's. None if it does not stand, as the whole's still may."""
+        with contextlib.suppress(Dismissed):
+            entry = self._steady_entry(replace(suspect, case=part.case, failure=part.failure, before=()), part)
+            is_worse = entry and (entry.kind, suspect.failure.kind) == ("precision", "value") and not part.failure.known
+            # A slight error in one layer may grow on its way through the others.
+            return self.lab.known.replaced(entry, kind="value", severity="high") if entry and is_worse else entry
+        return None
 
     def _steady_entry(self, suspect: Suspect, trial: Trial) -> Entry | None:
         """Shrink and confirm a failure, and stop if a part of it is known. None unless it comes every time."""
@@ -183,7 +198,11 @@ class Investigator:
 
 def _on_plainest_backend(trial: Trial) -> Trial:
     """Blame a mode or a device only if the same framework passes without it."""
-    for spec in trial.backend.spec.plainer():
+    base = trial.backend.traits.extends
+    for spec in (
+        *([replace(parse(base), python=trial.backend.spec.python)] if base else []),
+        *trial.backend.spec.plainer(),
+    ):
         plainer = replace(trial, backend=trial.lab.get(spec))
         if found := plainer.fails_alike(trial.case):
             return replace(plainer, failure=found)

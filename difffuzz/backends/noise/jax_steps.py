@@ -59,6 +59,12 @@ def widened(program: Any, arrays: Sequence[Any], structure: object, noise: Noise
         return [*map(np.array, run(arrays, noise.sample))]
 
 
+def inner_trace(step: Any) -> Any:
+    """Return the trace that a step only calls, if it is such a step."""
+    keys = ("jaxpr", "call_jaxpr", "fun_jaxpr") if step.primitive.name in CALLS else ()
+    return next((step.params[key] for key in keys if key in step.params), None)
+
+
 def _is_float(value: Any) -> bool:
     return bool(jnp.issubdtype(getattr(value, "dtype", int), jnp.inexact))
 
@@ -106,8 +112,7 @@ class _Steps:
 
     def _step(self, step: Any, args: list[Any]) -> list[Any]:
         name, noise = step.primitive.name, self._noise
-        if name in CALLS:
-            inner = next(step.params[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr") if key in step.params)
+        if inner := inner_trace(step):
             return self._run(inner, args)
         if name == "scan":
             return self._scan(step.params, args)
@@ -133,6 +138,8 @@ class _Steps:
             order = of_order(lines, terms) if name in LINEAR else 1
             size = noise.of_sum(dtype, terms, drifts) * order + (noise.of_factor if name in PRODUCTS else 0)
             args = [self._noisy(each, size) if _is_float(each) else each for each in args]
+            if noise.of_grid and name in PRODUCTS:
+                args = [each + noise.of_grid * jnp.abs(each).max() * self._draw(each) for each in args]
         results = step.primitive.bind(*args, **params)
         results = [*map(_wide, results if step.primitive.multiple_results else [results])]
         top = self._softmaxes.logits_of(name, results[0]) if results and _is_float(results[0]) else None

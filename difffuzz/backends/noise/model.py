@@ -21,6 +21,7 @@ UNITS = {
     **{name: form.unit for name, form in FORMATS.items()},
     **{"tf32": 2.0**-11, "float8_e4m3fn": 2.0**-4, "float8_e5m2": 2.0**-3, "": 0.0},
 }
+INT8_STEP = 1 / 127
 POOL = 2**18 + 3
 
 
@@ -46,8 +47,10 @@ class Noise:
         self.sample = sample
         self._random = random.Random(sample)
         self._steps = UNITS[precision] if precision in HALVES else 0.0
-        coarsest = max(UNITS[each] for each in (precision, *(each for each in dtypes if each in HALVES)))
+        coarsest = max(UNITS.get(each, 0.0) for each in (precision, *(each for each in dtypes if each in HALVES)))
         self.of_factor = AMPLIFIED * coarsest / 2  # A kernel for half types may round the factors of a product.
+        # Or it may put each factor on a grid. This is a share of the factor's largest element.
+        self.of_grid = AMPLIFIED * INT8_STEP / math.sqrt(12) if precision == "int8" else 0.0
 
     def draw(self, shape: Sequence[int]) -> Array:
         start, size = self._random.randrange(POOL), math.prod(shape)

@@ -6,6 +6,7 @@ storage, and so follows views and writes.
 
 from __future__ import annotations
 
+import math
 import re
 import weakref
 from collections.abc import Callable, Sequence
@@ -45,6 +46,14 @@ FACTORING = re.compile("linalg_(?!cross|vector_norm)|cholesky|lu_solve|triangula
 SATURATED = 6  # Past this, the gate of such an activation is exactly 0 or 1.
 HUGE = 1e300
 BICUBIC = 2  # As a mode of `grid_sampler`.
+LARGE = 2**16  # Elements of a weight.
+_widened_weights: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # By storage. None until needed.
+
+
+def keep_widened(weight: Any) -> None:
+    """Let all runs share one shadow of a large weight, which no step writes. Making it is most of a model's cost."""
+    if type(weight) is torch.nn.Parameter and weight.numel() > LARGE and weight.layout == torch.strided:
+        _widened_weights.setdefault(weight.untyped_storage(), None)
 
 
 def widened(program: Any, arrays: Sequence[Any], structure: object, noise: Noise) -> list[Array]:
@@ -115,9 +124,13 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             return wide_dtype(value) if isinstance(value, torch.dtype) else value
         storage, part = value.untyped_storage(), value.dtype.to_real() if value.is_complex() else value.dtype
         end = storage.nbytes() // part.itemsize
+        if _widened_weights.get(storage) is not None:
+            self._flat[storage] = _widened_weights[storage]
         if storage not in self._flat or len(self._flat[storage][1]) < end:
             whole = torch.empty(0, dtype=part, device=value.device).set_(storage)
             self._flat[storage] = part, whole.to(wide_dtype(part), copy=True)
+            if storage in _widened_weights:
+                _widened_weights[storage] = self._flat[storage]
         if self._flat[storage][0] != part:
             raise NotImplementedError("it reads the bits of a number")
         flat = self._flat[storage][1].view(wide_dtype(value.dtype))
@@ -145,6 +158,9 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         # Forward mode's zeros have no memory, and below this mode nothing looks out for that.
         func = torch.ops.aten.zeros.default if name == "_efficientzerotensor" else func
         args, kwargs = _mapped(_in_memory, (args, kwargs))
+        is_random = torch.Tag.nondeterministic_seeded in func.tags
+        if is_random or (name == "embedding" and not any(x.untyped_storage() in self._flat for x in args[:2])):
+            return self._only_plain(func, name, args, kwargs)
         wide_args, wide_kwargs = _mapped(self.shadow, (list(args), kwargs))
         result = func(*args, **kwargs)
         if name == "_local_scalar_dense":
@@ -160,6 +176,17 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         for real, wide in zip(reals, wides):
             if real.shape == wide.shape:  # Otherwise the shadow has selected other elements, and follows the real one.
                 self.shadow(real).copy_(wide)
+        return result
+
+    def _only_plain(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        """Run a step once: a lookup in a table that has no noise, or a draw, which would differ the second time."""
+        result = func(*args, **kwargs)
+        for real in _tensors_in(result):
+            if real.untyped_storage() in self._flat:
+                self.shadow(real).copy_(real)
+        if name == "native_dropout":
+            scale = (result[0] / args[0]).nan_to_num(0, 0, 0)
+            self.shadow(result[0]).copy_(self.shadow(args[0]) * scale)
         return result
 
     def _step(self, func: Any, name: str, args: list[Any], kwargs: Any, reals: list[Any]) -> list[Any]:
@@ -200,8 +227,14 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         drifts = terms > LINE and min(_repeats(args[i], terms) for i in factors)
         size = noise.of_sum(dtype, terms, drifts)
         order = _order(name, [args[i] for i in factors], terms)
-        for i in places:
-            args[i] = self._noisy(args[i], size * order + (noise.of_factor if name in PRODUCTS else 0))
+        # A large weight leaves its noise to the other factor, which gives each result as much.
+        weights = [i for i in factors[1:] if name in PRODUCTS and _is_a_large_weight(args[i])]
+        grids = {i: noise.of_grid * args[i].abs().amax() for i in factors if noise.of_grid and name in PRODUCTS}
+        for i in (each for each in places if each not in weights):
+            own = size * order + (noise.of_factor if name in PRODUCTS else 0)
+            args[i] = self._noisy(args[i], own * math.sqrt(1 + len(weights)))
+        for i, step in grids.items():
+            args[i] = args[i] + step * self._draw(args[i])
         if FACTORING.search(name):
             for i in places:
                 args[i] = args[i] + size * _largest(args[i]) * self._draw(args[i])
@@ -269,6 +302,11 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         moved = self._of_logits.get(result.shape, 0) if name in SOFTMAXES else 0
         size = top.nan_to_num(0, 0, 0).abs() * self._noise.of_input(dtype) + moved
         return result + size * self._draw(top) if "log" in name else result * (size * self._draw(top)).exp()
+
+
+def _is_a_large_weight(shadow: Any) -> bool:
+    address = shadow.untyped_storage().data_ptr()
+    return shadow.numel() > LARGE and any(each and each[1].data_ptr() == address for each in _widened_weights.values())
 
 
 def _terms(name: str, operands: list[Any], results: list[Any]) -> int:

@@ -52,11 +52,15 @@ class PairExperiments:
             return
         if failure.kind == "memory":
             yield Cause(failure.side_effect, failure.got)
+        if names := self.domain.state.differing if failure.kind in WRONG_VALUE else ():
+            more = f" and {len(names) - 1} more" if names[1:] else ""
+            yield Cause("state", f"the two sides hold different values in `{names[0]}`{more}")
         if self.trial.case.earlier:
             yield self._earlier_calls()
         elif failure.kind != "hang":
             for experiment in (self._layouts, self._memory, self._values, self._sizes, self._gradient, self._precision):
                 yield from experiment()
+            yield from self._state()
 
     def _passes(self, case: Case, clearly: bool = False) -> bool:
         """Say whether a variation passes. If `clearly`, a small error must do more than fall just below its bound."""
@@ -83,6 +87,10 @@ class PairExperiments:
     def _has_the_failure(self, verdict: Verdict) -> bool:
         kind = self.trial.failure.kind
         return any(each.kind == kind or {each.kind, kind} <= set(WRONG_VALUE) for each in verdict.discrepancies)
+
+    def _state(self) -> Iterator[Cause]:
+        if (names := self.trial.case.call.params["varied"]) and self._passes(with_params(self.trial.case, varied=())):
+            yield Cause("other-state", f"only once both sides have other values in `{names[0][0]}`")
 
     def _earlier_calls(self) -> Cause:
         trial = self.trial
@@ -194,6 +202,9 @@ class PairExperiments:
     def _gradient(self) -> Iterator[Cause]:
         case = self.trial.case
         if case.gradient and self._passes(without_gradient(case)):
+            if not varied(case) and len(trained := case.call.params["trained"]) == 1:
+                yield Cause("gradient", f"in the gradient of `{trained[0][0]}`")
+                return
             wrt, wrong = varied(case), self.trial.failure.output - len(pair_of(case).outputs(()))
             wrt = wrt[wrong : wrong + 1] if self.trial.failure.kind in WRONG_VALUE and wrong >= 0 else wrt
             others = tuple(i for i, arg in enumerate(self.domain.args) if arg.gradient and i not in wrt)
@@ -205,6 +216,9 @@ class PairExperiments:
         """Find a coarser precision whose noise is about as large as the error."""
         trial = self.trial
         assert trial.outcome
+        is_for_all = trial.failure.kind in ("precision", "value") and not trial.case.call.params["precision"]
+        if is_for_all and self._is_right_normwise():
+            yield Cause("normwise", "the error is small beside the largest element, as --precision normwise allows")
         if trial.failure.kind != "precision":
             return
         for precision, words in PRECISIONS.items():
@@ -214,6 +228,11 @@ class PairExperiments:
                     if 0.05 < held.times.max() < 6:
                         yield Cause(f"like-{precision}", words)
                     return
+
+    def _is_right_normwise(self) -> bool:
+        """Try the case as it was seen too, as a shrunk one may only just fail."""
+        cases = {self.trial.case, self.trial.unshrunk or self.trial.case}
+        return all(self._passes(with_params(each, precision="normwise"), clearly=True) for each in cases)
 
 
 def _layout(view: View) -> str:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from difffuzz.backends.adapter import Traits
-from difffuzz.case.dtypes import FLOATS, FORMATS, Array, cast
+from difffuzz.case.dtypes import FORMATS, Array, cast
 from difffuzz.case.edit import buffer_for, relaid, with_params
 from difffuzz.case.model import Call, Case, Data, Shape, Transform, View, packed_strides
 from difffuzz.subjects.measured.values import magnitude
-from difffuzz.subjects.pair.record import PARAMS, Pair, operator_of, pair_of
+from difffuzz.subjects.pair import kinds
+from difffuzz.subjects.pair.record import ALL_PARAMS, Pair, operator_of, pair_of
 
 LONGEST = 2**17
 VALUE = -1  # In place of an axis, for a number that equals the length.
@@ -35,23 +36,14 @@ class Argument(NamedTuple):
     counts: bool = False  # or counts from 1 up to that length.
     span: Span | None = None  # The user's limits for its values.
     fixed: bool = False
+    kinds: tuple[str, ...] = ()  # See `kinds.KINDS`.
+    levels: Span | None = None  # It is a mask of these two values.
+    ends: int | None = None  # It holds offsets, and the last is the length of this axis.
+    longest: int | None = None  # It is the longest step in the offsets that this argument holds.
 
     @property
     def sentinels(self) -> Array:
         return np.unique(self.example[self.example < 0]) if self.indexes else np.zeros(0, int)
-
-    @property
-    def ascends(self) -> bool:
-        """Whether the example is sorted, as offsets and bin edges are."""
-        values = self.example
-        return values.ndim == 1 and values.size > 5 and values[0] < values[-1] and all(values[1:] >= values[:-1])
-
-    @property
-    def sums_to_one(self) -> bool:
-        """Whether each row of the example sums to 1, as probabilities do."""
-        values = self.example
-        rows = self.dtype in FLOATS and values.ndim and values.shape[-1] > 2 and values.min(initial=0) >= 0
-        return bool(rows and np.allclose(values.sum(-1, float), 1, atol=4 * FORMATS[self.dtype].unit + 1e-5))
 
     @property
     def is_zero(self) -> bool:
@@ -59,8 +51,10 @@ class Argument(NamedTuple):
         return bool(self.scalar and self.dtype in FORMATS and self.example == 0)
 
     @property
-    def is_a_mask(self) -> bool:
-        return self.example.size > 8 and len(np.unique(self.example.ravel()[:4096])) == 2
+    def kind_names(self) -> list[str]:
+        if self.ends is not None:
+            return ["offsets"]
+        return ["a mask"] * bool(self.levels) + list(self.kinds)
 
     def view(self, shape: Shape) -> View:
         """Return a view of this shape in the example's own layout."""
@@ -94,6 +88,15 @@ class Axis(NamedTuple):
         return self._replace(step=1, least=self.length, most=self.length)
 
 
+class State(NamedTuple):
+    """What two modules hold alike, each array by its name in the reference and in the kernel."""
+
+    variable: tuple[tuple[str, str], ...] = ()
+    trainable: tuple[tuple[str, str], ...] = ()
+    differing: tuple[str, ...] = ()  # Arrays with other values, if the two have the same names.
+    forward_only: bool = False  # The reference is in training mode, but its parameters get no gradients.
+
+
 @dataclass(frozen=True, eq=False)
 class Domain:
     """A pair's arguments, with the lengths and values that they may have."""
@@ -109,6 +112,9 @@ class Domain:
     specials: bool = False
     dtypes: tuple[str, ...] = ()  # For the floats, in place of the example's.
     broken: dict[str, str] = field(default_factory=dict)  # dtypes that cannot be tested here, and why.
+    state: State = field(default_factory=State)
+    drawn: bool = False  # Its cases come from the user's strategy, and difffuzz changes none of them.
+    others: dict[Pair, Domain] = field(default_factory=dict)  # Those of its parts and its draws, as they are met.
 
     @property
     def example(self) -> list[Data]:
@@ -127,9 +133,19 @@ class Domain:
         """Return the length of each axis in a case. One that was joined to another has no places left."""
         return [case.inputs[a.places[0][0]].shape[a.places[0][1]] if a.places else a.length for a in self.axes]
 
+    def possible(self, lengths: Sequence[int]) -> list[int]:
+        """Shorten each axis of offsets so far that every sequence can have a row."""
+        possible = list(lengths)
+        for n, axis in enumerate(self.axes):
+            for arg in (self.args[i] for i, _, _ in axis.places):
+                if arg.ends is not None:
+                    zeros = int(arg.example[0] == 0)
+                    possible[n] = max(min(possible[n], lengths[arg.ends] + zeros), 1 + zeros)
+        return possible
+
     def shapes(self, lengths: Sequence[int]) -> list[Shape]:
         shapes = [list(arg.example.shape) for arg in self.args]
-        for axis, length in zip(self.axes, lengths):
+        for axis, length in zip(self.axes, self.possible(lengths)):
             for arg, number, times in (place for place in axis.places if place[1] != VALUE):
                 shapes[arg][number] = times * length
         return [*map(tuple, shapes)]
@@ -149,20 +165,18 @@ class Domain:
         return self.fitted(resized, lengths)
 
     def fitted(self, operands: Sequence[Data], lengths: Sequence[int]) -> list[Data]:
-        """Move each value inside its limits and each index inside its axis, and keep what is sorted or sums to 1 so."""
-        fitted = []
+        """Move each value inside its limits and each index inside its axis, and keep each argument of its kinds."""
+        fitted, lengths = [], self.possible(lengths)
         follows = {arg: n * times for a, n in zip(self.axes, lengths) for arg, k, times in a.places if k == VALUE}
         for i, (arg, (dtype, values)) in enumerate(zip(self.args, operands)):
-            if arg.indexes:
-                inside = (values - arg.counts) % min(lengths[each] for each in arg.indexes) + arg.counts
-                values = np.where(np.isin(values, arg.sentinels), values, inside)
-            values = np.clip(values, *arg.span) if arg.span else values
-            values = np.sort(values) if arg.ascends else values
-            if arg.sums_to_one and not arg._replace(example=values).sums_to_one:
-                values = np.abs(values) + 1e-30 * ~np.any(values, -1, keepdims=True)
-                values = values / values.sum(-1, float, keepdims=True)
-            fitted.append(Data(dtype, cast(follows.get(i, arg.example if arg.fixed else values), dtype)))
-        return fitted
+            values = follows.get(i, arg.example if arg.fixed else _fitted(arg, values, dtype, lengths))
+            fitted.append(Data(dtype, cast(values, dtype)))
+        return [
+            each
+            if arg.longest is None
+            else Data(each.dtype, cast(np.diff(fitted[arg.longest].values).max(), each.dtype))
+            for arg, each in zip(self.args, fitted)
+        ]
 
     def case(self, operands: Sequence[Data], views: Sequence[View | None] = (), **params: Any) -> Case:
         """Make a case of one row. An operand without a view has the example's layout."""
@@ -173,25 +187,7 @@ class Domain:
         buffers = tuple(
             buffer_for(view, Data(dtype, np.asarray(values)[None])) for view, (dtype, values) in zip(args, operands)
         )
-        return Case(buffers, (Call(operator_of(self.pair), tuple(args), {**PARAMS, **self.params, **params}),))
-
-    def mismatch(self, case: Case) -> str:
-        """Say why a saved case is none of this pair's, or return "". The limits only steer the search."""
-        operands, pair = operands_of(case), pair_of(case)
-        if case.op != operator_of(self.pair).name and pair.names != self.pair.names:
-            return f"it is a case of {case.op}"
-        kinds = [(dtype in FORMATS, values.ndim) for dtype, values in operands]
-        if kinds != [(arg.dtype in FORMATS, arg.example.ndim) for arg in self.args]:
-            return "the example now has other arguments"
-        return ""
-
-    def updated(self, case: Case) -> Case:
-        """Adapt a saved case to the file as it is. What the user allowed then, or allows here, holds."""
-        params = dict(case.call.params, empty=self.params.get("empty", case.call.params["empty"]))
-        params["overwrite"] = (*params["overwrite"], *self.params["overwrite"])
-        params["precision"] = self.params["precision"] or params["precision"]
-        call = replace(case.call, operator=operator_of(self.pair), params=params)
-        return replace(case, calls=(call,), earlier=tuple(map(self.updated, case.earlier)))
+        return Case(buffers, (Call(operator_of(self.pair), tuple(args), {**ALL_PARAMS, **self.params, **params}),))
 
     def changed(self, case: Case, operands: Sequence[Data], contiguous: Collection[int] = ()) -> Case:
         """Give a case other operands, of any lengths, in the same layouts but for the `contiguous` ones."""
@@ -220,6 +216,18 @@ class Domain:
         dtype, old = operands[number]
         operands[number] = Data(dtype, np.broadcast_to(values, old.shape).copy())
         return self.changed(case, self.fitted(operands, self.lengths(case)))
+
+
+def _fitted(arg: Argument, values: Array, dtype: str, lengths: Sequence[int]) -> Array:
+    if arg.indexes:
+        inside = (values - arg.counts) % min(lengths[each] for each in arg.indexes) + arg.counts
+        values = np.where(np.isin(values, arg.sentinels), values, inside)
+    if arg.span:
+        values = np.clip(values, *arg.span)
+    elif arg.levels:
+        values = kinds.as_a_mask(values, arg.levels, arg.example)
+    values = kinds.fitted(values, arg.kinds, arg.example, dtype)
+    return values if arg.ends is None else kinds.as_offsets(values, lengths[arg.ends], arg.example)
 
 
 def domain_of(traits: Traits) -> Domain:
@@ -258,7 +266,20 @@ def with_varied(case: Case, numbers: Sequence[int]) -> Case:
 
 
 def without_gradient(case: Case) -> Case:
-    return with_params(replace(case, buffers=case.buffers[: len(case.inputs)], transforms=()), cotangent="packed")
+    forward = replace(case, buffers=case.buffers[: len(case.inputs)], transforms=())
+    return with_params(forward, cotangent="packed", trained=())
+
+
+def with_mended(case: Case, parts: Collection[str]) -> Case:
+    """Have the kernel run the reference's own submodules of these names, whose state then stays as it is."""
+    inside, params = tuple(f"{each}." for each in parts), case.call.params
+    kept = {name: tuple(x for x in params[name] if not x[0].startswith(inside)) for name in ("varied", "trained")}
+    case = with_params(case, mended=tuple(sorted({*params["mended"], *parts})), **kept)
+    return case if varied(case) or kept["trained"] else without_gradient(case)
+
+
+def output_names(case: Case) -> list[str]:
+    return pair_of(case).outputs(varied(case), case.call.params["trained"])
 
 
 def seeded(number: int, like: Data) -> tuple[float, Array]:

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOATS, FORMATS, Array, cast
+from difffuzz.case.edit import with_params
 from difffuzz.case.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.case.model import Case, Data, Shape, View
+from difffuzz.errors import counted
 from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS
 from difffuzz.subjects.pair.domain import IN_PLACE_OF_ZERO, Argument, Axis, Domain, with_gradient
 from difffuzz.subjects.pair.record import THE_EXAMPLE
@@ -19,6 +21,7 @@ SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 17, 24, 31, 33)
 PAST_THE_BLOCKS = 8200  # An axis gets longer than this, and than twice the example's.
 STRIDED = 0.3  # The share of cases with another layout. A kernel that refuses those must still be able to pass.
 MOST_STRIDED = 2**17  # Elements.
+VARIED = 0.4  # The share of cases in which the state that two modules share is varied.
 PERIOD = 251  # Of a cotangent's values.
 Features = set[tuple[str, str]]  # What a case varies, for the summary. Each is a topic and a value.
 USUAL = "like the example's"
@@ -36,6 +39,7 @@ class PairGenerator:
     def __init__(self, domain: Domain, views: bool, gradients: bool, seed: int) -> None:
         self.domain, self._views = domain, views
         self._wrt = [i for i, arg in enumerate(domain.args) if arg.gradient and gradients]
+        self._trainable = domain.state.trainable if gradients else ()
         self._random, self._rng = random.Random(seed), np.random.default_rng(seed)
         self._recipes = FLOAT_VALUES | (SPECIALS if domain.specials else {})
         self.free = [n for n, axis in enumerate(domain.axes) if axis.varies and axis.places]
@@ -70,24 +74,42 @@ class PairGenerator:
         offsets = -1, 0, 1, 1, 2, self._random.randrange(block), self._random.randrange(block)
         return block + self._random.choice(offsets)
 
-    def example(self) -> Generated:
-        """Make a case of the user's example, as near to it as the limits allow."""
+    def example(self, own: bool = True) -> Generated:
+        """Make a case of the user's example, as near to it as the limits allow. A draw is not their `own`."""
         lengths = [axis.nearest(axis.length) for axis in self.domain.axes]
         operands = self.domain.resized(self.domain.example, lengths)
         same = all(np.array_equal(one.values, arg.example) for one, arg in zip(operands, self.domain.args))
-        own = same and not self.domain.scaled and not self.domain.dtypes
-        case = self.domain.case(self._typed(operands, self._random.choice(self.domain.dtypes or [""])), example=own)
-        case = with_gradient(case, self._wrt, self._pattern(1)) if self._wrt else case
-        return Generated(case, lengths, {THE_EXAMPLE})
+        exact = own and same and not (self.domain.scaled or self.domain.dtypes)
+        case = self.domain.case(self._typed(operands, self._random.choice(self.domain.dtypes or [""])), example=exact)
+        if self._wrt or self._trainable:
+            case = with_params(with_gradient(case, self._wrt, self._pattern(1)), trained=self._trainable)
+        return Generated(
+            case, lengths, self._gradient_features(self._wrt, self._trainable) | ({THE_EXAMPLE} if own else set())
+        )
+
+    def with_varied_state(self, generated: Generated) -> Generated:
+        """Now and then, give both modules other values for some or all of the state that they share."""
+        variable = self.domain.state.variable
+        if not variable or self._random.random() > VARIED:
+            return generated
+        chosen = self._random.choice([variable, [self._random.choice(variable)]])
+        case = with_params(generated.case, varied=tuple((*each, self._random.randrange(1000)) for each in chosen))
+        return Generated(case, generated.lengths, {*generated.features, ("state", f"{len(variable)} shared arrays")})
+
+    def _gradient_features(self, wrt: Sequence[int], trained: Sequence[object]) -> Features:
+        names = [self.domain.args[i].name for i in wrt] + [counted(len(trained), "parameter")] * bool(trained)
+        return {("gradients", name) for name in names}
 
     def case(self, lengths: Sequence[int], rows: int, plain: bool = False) -> Generated:
         """Draw a batch. Its first row is like the example, so that a fault of structure shows on ordinary values."""
         domain, pick, features = self.domain, self._random.choice, Features()
+        lengths = domain.possible(lengths)
         shapes, dtype = domain.shapes(lengths), pick(domain.dtypes or [""])
-        wrt = self._wrt if plain else pick([self._wrt, self._wrt, self._some(self._wrt), []])
+        every = self._wrt, self._trainable
+        wrt, trained = every if plain else pick([every, every, (self._some(self._wrt), self._trainable), ([], ())])
         strided = self._views and not (plain or domain.packed) and self._random.random() < STRIDED
-        views, layout = self._layouts(shapes, bool(wrt), features) if strided else ([], "packed")
-        params = {"twice": domain.params["deterministic"] or plain or self._random.random() < 0.1}
+        views, layout = self._layouts(shapes, bool(wrt or trained), features) if strided else ([], "packed")
+        params = {"twice": domain.params["deterministic"] or plain or self._random.random() < 0.1, "trained": trained}
         numbers = [self._number(arg, plain) for arg in domain.args]
         cases = []
         for row in range(rows):
@@ -100,9 +122,10 @@ class PairGenerator:
         by_operand = zip(*(each.buffers for each in cases))
         buffers = (Data(each[0].dtype, np.concatenate([values for _, values in each])) for each in by_operand)
         case = replace(cases[0], buffers=tuple(buffers))
-        features |= {("gradients", domain.args[i].name) for i in wrt} | ({("dtypes", dtype)} if dtype else set())
+        features |= self._gradient_features(wrt, trained) | ({("dtypes", dtype)} if dtype else set())
         features |= {("numbers", arg.name) for arg, n in zip(domain.args, numbers) if arg.scalar and n != arg.example}
-        return Generated(with_gradient(case, wrt, self._pattern(rows), layout) if wrt else case, lengths, features)
+        case = with_gradient(case, wrt, self._pattern(rows), layout) if wrt or trained else case
+        return Generated(case, lengths, features)
 
     def _some(self, items: list[int]) -> list[int]:
         return sorted(self._random.sample(items, self._random.randint(1, len(items)))) if items else []
@@ -133,7 +156,7 @@ class PairGenerator:
         for i in pick([[pick(arrays)], [pick(arrays)], arrays]):
             arg, rank = domain.args[i], len(shapes[i])
             is_written = i in domain.pair.written or arg.name in domain.params["overwrite"]
-            may_repeat = not (is_written or arg.fixed or arg.sums_to_one)
+            may_repeat = not (is_written or arg.fixed or arg.kind_names)
             fits = {"transposed": rank > 1, "padded": rank > 1, "channels-last": rank > 3, "expanded": may_repeat}
             layout = pick([each for each in LAYOUTS if fits.get(each, True)])
             views[i] = lay_out(pick, layout, shapes[i])
@@ -164,16 +187,33 @@ class PairGenerator:
             return np.zeros(shape)
         if arg.indexes:
             return self._indices(arg, shape, min(lengths[each] for each in arg.indexes), kind != USUAL, features)
+        if arg.ends is not None:  # A power above 1 makes some sequences long, and the others short.
+            return (rng.random(shape) ** rng.choice([1, 1, 4, 0.25]) * (lengths[arg.ends] + 1)).astype(int)
+        if arg.levels and not arg.span and shape:
+            return np.where(self._kept(shape, features), *arg.levels[::-1])
         like = np.asarray(rng.choice(example, shape))
         if arg.dtype in FORMATS:
             features.add(("values", kind))
-            return like if arg.is_a_mask else self._floats(arg, like, kind)
+            return self._floats(arg, like, kind)
         if kind == USUAL:
             return like
         if arg.dtype == "bool":
             return rng.random(shape) < rng.choice([0, 0.1, 0.5, 0.9, 1])
         low, high = map(int, arg.span or (example.min(), example.max()))
         return rng.integers(self._random.choice((low, low, high)), high, shape, arg.example.dtype, endpoint=True)
+
+    def _kept(self, shape: Shape, features: Features) -> Array:
+        """Draw what a mask keeps."""
+        rng, places = self._rng, np.arange(shape[-1])
+        edge = rng.integers(shape[-1] + 1, size=(*shape[:-1], 1))
+        ways: dict[str, Callable[[], Array]] = {
+            "padded on the right": lambda: places < edge,
+            "padded on the left": lambda: places >= edge,
+            "scattered": lambda: rng.random(shape) < rng.choice([0.1, 0.5, 0.5, 0.9]),
+            "uniform": lambda: np.full(shape, rng.random() < 0.7),
+        }
+        features.add(("masks", way := self._random.choice(list(ways))))
+        return ways[way]()
 
     def _floats(self, arg: Argument, like: Array, kind: str) -> Array:
         rng, sizes = self._rng, np.abs(arg.example.ravel()[:4096]).astype(float)

@@ -16,6 +16,8 @@ from difffuzz.subjects.pair.record import OVERWRITABLE, PRECISIONS
 
 def narrowed(domain: Domain, limits: Limits) -> Domain:
     """Apply the user's limits to a domain. Raise InputError for one that cannot be read or met."""
+    if domain.drawn and any((limits.size, limits.multiple_of, limits.range, limits.fixed, limits.dtype)):
+        raise InputError(f"{domain.pair.file} has `inputs`, so narrow the lengths, values and dtypes in that strategy")
     args = _limited_args(domain.args, limits)
     dtypes = tuple(choose(named(each), FLOATS, "float dtype") for each in limits.dtype)
     for dtype in set(dtypes or (each.dtype for each in args)) & domain.broken.keys():
@@ -23,9 +25,10 @@ def narrowed(domain: Domain, limits: Limits) -> Domain:
     others = {name for name in map(str.lower, map(str.strip, limits.overwrite)) if name in OVERWRITABLE}
     named_here = [each for each in limits.overwrite if each.strip().lower() not in others]
     overwritten = {args[i].name for each in named_here for i in _named(each, args)}
+    precision = limits.precision or ("bfloat16" if domain.pair.on == "torch:autocast" else "")
     params = {
         "overwrite": tuple(sorted(overwritten | others)),
-        "precision": limits.precision and choose(_precision(limits.precision), PRECISIONS, "precision"),
+        "precision": precision and choose(_precision(precision), PRECISIONS, "precision"),
         "deterministic": limits.deterministic,
     }
     domain = replace(domain, args=args, params={**domain.params, **params}, dtypes=dtypes)
@@ -33,7 +36,7 @@ def narrowed(domain: Domain, limits: Limits) -> Domain:
 
 
 def _precision(typed: str) -> str:
-    return typed if typed.strip().lower() == "tf32" else named(typed)
+    return typed if typed.strip().lower() in PRECISIONS else named(typed)
 
 
 def _limited_args(given: Sequence[Argument], limits: Limits) -> tuple[Argument, ...]:
@@ -52,7 +55,7 @@ def _limited_args(given: Sequence[Argument], limits: Limits) -> tuple[Argument, 
 
 
 def _axes(domain: Domain, limits: Limits) -> tuple[Axis, ...]:
-    pinned = {each for arg in domain.args if arg.fixed for each in arg.indexes}
+    pinned = {each for arg in domain.args if arg.fixed for each in (*arg.indexes, arg.ends)}
     axes = [
         axis.fixed() if n in pinned or any(domain.args[arg].fixed for arg, _, _ in axis.places) else axis
         for n, axis in enumerate(domain.axes)

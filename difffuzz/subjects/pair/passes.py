@@ -1,6 +1,6 @@
 """Shrinks a pair's case within its domain: axes that go together are cut together, and indices stay valid."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from difffuzz.case.edit import with_params
 from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.shrink.history import FEWER_EARLIER_CALLS, NO_EARLIER_CALLS
-from difffuzz.shrink.shrinker import Pass, Passes
+from difffuzz.shrink.shrinker import Attempt, Pass, Passes, Probe
 from difffuzz.subjects.measured.subject import still_fails
 from difffuzz.subjects.measured.values import FEW, SEED_PATTERNS, counting, plainer_than
 from difffuzz.subjects.pair.domain import (
@@ -25,7 +25,7 @@ from difffuzz.subjects.pair.domain import (
 from difffuzz.subjects.pair.record import pair_of
 
 
-def passes(domain: Domain) -> Passes:
+def passes(domain: Domain, simpler_draws: Callable[[Case, Discrepancy], Iterator[Case]]) -> Passes:
     def operands(case: Case) -> range:
         return range(len(case.inputs))
 
@@ -35,13 +35,13 @@ def passes(domain: Domain) -> Passes:
         return Pass(candidates, repeat, longest_first, when=lambda case, _: not case.call.params["example"])
 
     essential = [
-        NO_EARLIER_CALLS,
-        Pass(lambda case, _: [with_params(case, example=False)], when=lambda _, f: f.kind != "error", always=True),
-        Pass(lambda case, _: [with_params(case, twice=False)], when=_needs_no_second_call),
-        Pass(lambda case, _: [without_gradient(case)]),
-        Pass(lambda case, _: [with_params(case, cotangent="packed")]),
+        *plain_call(),
         Pass(lambda case, _: [domain.changed(case, operands_of(case), contiguous=operands(case))]),
     ]
+    of_the_state = [Pass(_one_gradient), Pass(partial(_halves, "varied"), repeat=True)]
+    if domain.drawn:
+        draws = Pass(simpler_draws, repeat=True, when=lambda case, _: bool(case.call.params["drawn"]))
+        return Passes(essential, [FEWER_EARLIER_CALLS, draws, *of_the_state, Pass(_plainer_cotangent)], _still_fails)
     smaller_and_plainer = [
         cut_axes(partial(_least_length, domain)),  # First, as it makes the other probes cheap.
         cut_axes(partial(_block_lengths, domain)),
@@ -52,10 +52,34 @@ def passes(domain: Domain) -> Passes:
     others = [
         FEWER_EARLIER_CALLS,
         Pass(lambda case, _, n: [domain.changed(case, operands_of(case), contiguous=[n])], for_each=operands),
-        Pass(_one_gradient),
+        *of_the_state,
     ]
     # Plainer values often let more elements go, so those passes run twice.
-    return Passes(essential, [*others, *smaller_and_plainer, *smaller_and_plainer], still_fails)
+    return Passes(essential, [*others, *smaller_and_plainer, *smaller_and_plainer], _still_fails)
+
+
+def plain_call() -> list[Pass]:
+    """Return the passes that take away what a case has besides its operands."""
+    return [
+        NO_EARLIER_CALLS,
+        Pass(lambda case, _: [with_params(case, example=False)], when=lambda _, f: f.kind != "error", always=True),
+        Pass(lambda case, _: [with_params(case, twice=False)], when=_needs_no_second_call),
+        Pass(lambda case, _: [with_params(case, varied=())]),
+        Pass(lambda case, _: [without_gradient(case)]),
+        Pass(lambda case, _: [with_params(case, cotangent="packed")]),
+    ]
+
+
+def _still_fails(attempt: Attempt, probe: Probe) -> Discrepancy | None:
+    """A large error is not shrunk to one of `precision`, which would tell the user that it is harmless."""
+    found = still_fails(attempt, probe)
+    return None if found and (attempt.goal.kind, found.kind) == ("value", "precision") else found
+
+
+def _halves(name: str, case: Case, _: Discrepancy) -> Iterator[Case]:
+    """Keep either half of a parameter that is a list."""
+    if middle := len(listed := case.call.params[name]) // 2:
+        yield from (with_params(case, **{name: half}) for half in (listed[:middle], listed[middle:]))
 
 
 def _needs_no_second_call(_: Case, failure: Discrepancy) -> bool:
@@ -63,9 +87,12 @@ def _needs_no_second_call(_: Case, failure: Discrepancy) -> bool:
 
 
 def _one_gradient(case: Case, failure: Discrepancy) -> Iterator[Case]:
-    """Keep the gradient of one operand, and first that of the one whose gradient is wrong."""
-    numbers, wrong = varied(case), max(failure.output - len(pair_of(case).outputs(())), 0)
-    return (with_varied(case, [each]) for each in (*numbers[wrong : wrong + 1], *numbers))
+    """Keep one gradient, and try the wrong one first."""
+    inputs, trained = varied(case), case.call.params["trained"]
+    alone = [((each,), ()) for each in inputs] + [((), (each,)) for each in trained]
+    wrong = max(failure.output - len(pair_of(case).outputs(())), 0)
+    for numbers, parameters in (*alone[wrong : wrong + 1], *alone[: len(inputs) + 1]) if len(alone) > 1 else ():
+        yield with_params(with_varied(case, numbers), trained=parameters)
 
 
 def _longest_first(domain: Domain, case: Case) -> list[int]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from difffuzz.case.model import Case
 from difffuzz.case.operator import Operator
 
-PRECISIONS = ("tf32", "float16", "bfloat16")
+PRECISIONS = ("tf32", "float16", "bfloat16", "int8", "normwise")
 PARAMS: dict[str, Any] = {
     "cotangent": "packed",  # The layout of each result's cotangent, in which the case's cotangent repeats.
     # What the kernel finds in `torch.empty`: "nan", "zero" or "anything". "unguarded" also puts no guard after inputs.
@@ -21,7 +22,20 @@ PARAMS: dict[str, Any] = {
     "precision": "",
     "deterministic": False,
 }
+MODEL_PARAMS: dict[str, Any] = {
+    "varied": (),  # State that both sides get anew. Each is its name in the reference and in the kernel, and a seed.
+    "trained": (),  # The parameters whose gradients are judged, each by those two names.
+    "mended": (),  # The kernel's submodules that run the reference's code, so that they cannot hide another's fault.
+}
+UNSTORED_PARAMS: dict[str, Any] = {
+    "layers": (),  # The submodules whose results follow the pair's own, flattened,
+    "thinned": False,  # and cut down to a sample if they are large.
+    "operators": None,  # Only the operators with these numbers are compiled or exported.
+    "drawn": None,  # The seed with which it came from the pair's `inputs`, and its number.
+}
+ALL_PARAMS = PARAMS | MODEL_PARAMS | UNSTORED_PARAMS
 THE_EXAMPLE = "values", "the example's"  # The topic and the value under which a run counts the example itself.
+DRAWN = "values", "drawn from `inputs`"
 # What a kernel may do wrong besides its values, each with its words for reports.
 SIDE_EFFECTS = {
     "changed-input": "it changes {}",
@@ -43,21 +57,47 @@ class Pair:
     kernel: str
     reference: str
     example: str
-    framework: Literal["numpy", "torch", "jax"]  # Of the kernel's arrays.
+    framework: Literal["numpy", "torch", "jax", "mlx"]  # Of the kernel's arrays.
     device: str
     names: tuple[str, ...]  # Of the arrays and numbers that go in.
-    held: tuple[str, ...]  # The last so many are a module's parameters and buffers, which the kernel calls this.
+    held: tuple[str, ...]  # The last so many stand in for a module's state, which the kernel calls this.
     keywords: tuple[str, ...] | None  # The last so many before those. None if the arguments are nested.
     results: tuple[str, ...]
     written: tuple[int, ...]  # The operands that the reference writes.
     init: str = ""  # If the kernel is a class, its arguments in JSON: null for those of `get_init_inputs`.
     bare: bool = False  # The kernel returns one array, in no tuple.
     keys: tuple[tuple[str, ...], ...] = ()  # Of each dict that the reference returns for the example.
+    module: bool = False  # The kernel is a torch module.
+    part: str = ""  # The two submodules of this name run alone.
+    skeleton: str = ""  # Unless they are like the example's: the arguments and keywords, with 0 for each operand.
+    on: str = ""  # The kernel is the reference itself, on this target.
+    cast: str = ""  # The kernel's weights have this dtype in place of the reference's, so its inputs get it too.
 
-    def outputs(self, wrt: tuple[int, ...]) -> list[str]:
-        """Name what is judged: the results, the operands that are written, and the gradients of those in `wrt`."""
+    def outputs(self, wrt: tuple[int, ...], trained: Sequence[Sequence[str]] = ()) -> list[str]:
+        """Name what is judged: the results, the operands that are written, and the gradients."""
         written = (f"`{self.names[i]}` after the call" for i in self.written)
-        return [*self.results, *written, *(f"the gradient of `{self.names[i]}`" for i in wrt)]
+        with_gradients = [*(self.names[i] for i in wrt), *(name for name, _ in trained)]
+        return [*self.results, *written, *(f"the gradient of `{name}`" for name in with_gradients)]
+
+    @property
+    def held_names(self) -> tuple[str, ...]:
+        """The reference's names for what is `held`."""
+        return self.names[len(self.names) - len(self.held) :]
+
+
+class Layer(NamedTuple):
+    """A submodule of the reference that gives floats."""
+
+    name: str
+    shared: bool  # The kernel calls one of that name too, which gives the same shape.
+    users: tuple[str, ...]  # The submodules that are given its result.
+
+
+class Step(NamedTuple):
+    """An operator in a model's traced graph."""
+
+    name: str
+    source: str  # Its file, its line and the code there.
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +107,11 @@ class PairOperator(Operator):
 
 @functools.cache
 def operator_of(pair: Pair) -> Operator:
-    """Return the record of a pair, which is named after its file."""
-    name = PurePath(pair.problem or pair.file).stem
-    return PairOperator(name, "pair", "", NotImplementedError, params=PARAMS, derivatives=1, subject="pair", pair=pair)
+    """Return the record of a pair, which is named after its file and its part."""
+    name = ".".join(filter(None, (PurePath(pair.problem or pair.file).stem, pair.part)))
+    return PairOperator(
+        name, "pair", "", NotImplementedError, params=ALL_PARAMS, derivatives=1, subject="pair", pair=pair
+    )
 
 
 def pair_of(case: Case) -> Pair:

@@ -1,12 +1,11 @@
 """A reproducer for a pair's finding. It needs the user's file, and spells out the rest."""
 
+import ast
 import builtins
 import functools
-import json
-import keyword
 import re
-from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path, PurePath
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -15,35 +14,36 @@ from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import Spec
 from difffuzz.case.dtypes import FLOATS, STORAGE
 from difffuzz.case.model import Case, Data, View, packed_strides
-from difffuzz.config import settings
-from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.reports import source
 from difffuzz.reports.prelude import names_in
 from difffuzz.reports.script import ScriptParts, needs_only_the_call
 from difffuzz.subjects.measured.script import TENSORS, earlier_calls, library_of, tensor
+from difffuzz.subjects.pair import script_setup
 from difffuzz.subjects.pair.domain import operands_of, seeded, varied
 from difffuzz.subjects.pair.record import Pair, pair_of
-from difffuzz.subjects.pair.worker.trees import leaves
+from difffuzz.subjects.pair.script_setup import is_a_name, of_the_problem
+from difffuzz.subjects.pair.worker.trees import rebuilt
 
 WORKER = Path(__file__).with_name("worker")
 OWN_VARIABLES = """
     sys importlib spec suppress faulthandler error pair problem kernel result results found cotangents overran got
-    before pattern each arrays
+    before pattern each arrays module reference backend seed state random numpy args kwargs
 """
 WATCHED = ("out-of-bounds", "reads-out-of-bounds", "never-written")
 
 
 def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
     """Write the script's parts. It may load a file that the user has named in `specs`, wherever that is."""
-    named = [file for spec in specs for file in (spec.source, dict(spec.names).get("problem")) if file]
+    named = [file for spec in specs for file in (spec.source, *dict(spec.names).values())]
     failure, pair = entry.discrepancy, pair_of(case)
-    for file in filter(None, (pair.file, pair.problem)):
-        _require_own_file(entry, file, named)
+    for file in script_setup.files_of(pair).values():
+        script_setup.require_own_file(entry, file, named)
     setup, call = [*_operands(case)], _call(case)
     if case.gradient and "pattern" not in "".join(call) and failure.kind != "memory":
         setup.pop()
+    needs_the_reference = bool(case.call.params["mended"] or (pair.part and not pair.skeleton))
     if {entry.cause, failure.side_effect} & set(WATCHED) and pair.framework == "torch":
         arrays = ", ".join(name for name, view in zip(_variables(pair), case.inputs) if not view.scalar)
         comment = "# It fills `torch.empty` with NaN, and puts a guard after each array."
@@ -55,9 +55,11 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
     elif not needs_only_the_call(failure):
         check = _check_result(failure, pair)
     return ScriptParts(
-        first=[*_imports(pair)],  # The user's file may set what a framework reads on import.
+        first=[
+            *script_setup.imports(pair, is_seeded=pair.module or bool(entry.where or pair.on))
+        ],  # The user's file may set what a framework reads on import.
         library=_library(pair.framework),
-        definitions=[*_kernel(pair)],
+        definitions=[*script_setup.definitions(pair, needs_the_reference)],
         earlier=[(1, [*_operands(each), *_call(each)]) for each in earlier_calls(case)],
         setup=setup,
         call=call,
@@ -66,74 +68,32 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
     )
 
 
-def _require_own_file(entry: Entry, file: str, named: Collection[str]) -> None:
-    """Refuse a file that is not the project's own. Entries arrive in pull requests, and the script runs the file."""
-    path, project = Path(file).resolve(), settings.load().folder.resolve()
-    if path in (Path(each).resolve() for each in named):
-        return
-    installed = "site-packages" in path.parts
-    if installed or path.suffix.lower() != ".py" or not path.is_relative_to(project) or not path.is_file():
-        raise InputError(
-            f"cannot write a script for {entry.id}: {file[:200]!r} is no Python file of the project in {project}. "
-            "Run this where the pair was compared, or name its files with -b FILE, or -b FILE:problem=FILE"
-        )
-
-
-def _imports(pair: Pair) -> Iterator[str]:
-    """Load each file by its path. By its name, `os.py` would be the standard library's module."""
-    files = {"pair": pair.file, **({"problem": pair.problem} if pair.problem else {})}
-    yield "import importlib.util, sys"
-    yield f"sys.path += {list(dict.fromkeys(str(PurePath(each).parent) for each in files.values()))!a}"
-    for name, file in files.items():
-        where = f"'{name}_under_test', {file!a}"
-        if not file.endswith(".py"):  # Python knows no loader for `.PY`.
-            yield "import importlib.machinery"
-            where += f", loader=importlib.machinery.SourceFileLoader({where})"
-        yield f"spec = importlib.util.spec_from_file_location({where})"
-        yield f"{name} = sys.modules[spec.name] = importlib.util.module_from_spec(spec)"
-        yield f"spec.loader.exec_module({name})"
-
-
-def _is_a_name(text: str) -> bool:
-    return text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
-
-
-def _member(module: str, name: str) -> str:
-    return f"{module}.{name}" if _is_a_name(name) else f"getattr({module}, {name!a})"
-
-
-def _problem_module(pair: Pair) -> str:
-    """Name the script's module that has the reference and the example."""
-    return "problem" if pair.problem else "pair"
-
-
-def _kernel(pair: Pair) -> Iterator[str]:
-    """Build a kernel that is a class. Only the numbers among its arguments come from the entry, and no text does."""
-    if not pair.init:
-        return
-    init, own = json.loads(pair.init), f"{_problem_module(pair)}.get_init_inputs()"
-    if init is None:
-        given = f"*{own}"
-    elif all(isinstance(each, int | float) for each in init):
-        given = ", ".join(source.literal(str(each)) for each in init)
-    else:
-        given = f"*rebuilt({own}, iter([{', '.join(source.literal(str(each)) for each in leaves(init))}]))"
-    yield f"kernel = {_member('pair', pair.kernel)}({given})"
-
-
 def _variables(pair: Pair) -> list[str]:
     """Name a variable after each argument, so that it hides nothing that the script uses."""
     taken, names = {*OWN_VARIABLES.split(), *dir(builtins), *names_in(_library(pair.framework))}, list[str]()
     for name in (re.sub(r"\W+", "_", each, flags=re.ASCII).strip("_") for each in pair.names):
-        name = name if _is_a_name(name) else f"arg_{len(names)}"
+        name = name if is_a_name(name) else f"arg_{len(names)}"
         while name in taken or name in names:
             name += "_"
         names.append(name)
     return names
 
 
+def _parameters(case: Case) -> list[str]:
+    """Name a variable for each parameter whose gradient is judged."""
+    return [f"parameter_{number}_" for number in range(len(case.call.params["trained"]))]
+
+
 def _operands(case: Case) -> Iterator[str]:
-    pair = pair_of(case)
+    pair, params = pair_of(case), case.call.params
+    for name in params["mended"]:
+        theirs = ".".join(filter(None, (pair.part, name)))
+        yield f"module.get_submodule({name!a}).forward = reference.get_submodule({theirs!a}).forward  # A known fault."
+    if params["varied"]:
+        yield f"state = {_dict({name: f'varied(module, {name!a}, {seed})' for _, name, seed in params['varied']})}"
+    for name, (_, own) in zip(_parameters(case), params["trained"]):
+        is_varied = any(own == each[1] for each in params["varied"])
+        yield f"{name} = {f'state[{own!a}]' if is_varied else f'module.get_parameter({own!a})'}.requires_grad_()"
     for name, view, operand in zip(_variables(pair), case.inputs, operands_of(case)):
         yield f"{name} = {_array(case, view, operand)}"
     for seed in case.seeds:
@@ -147,6 +107,8 @@ def _array(case: Case, view: View, operand: Data) -> str:
         return source.literal(str(values.item()))
     if pair.framework == "jax":
         return f"jnp.asarray({_values(view, operand)}, {dtype!r})"
+    if pair.framework == "mlx":
+        return f"mx.array({_values(view, operand)}, mx.{'bool_' if dtype == 'bool' else dtype})"
     data = _values(view, operand) if view.packed else source.array(case.buffers[view.buffer], None)
     if pair.framework == "torch":
         made = tensor(data, dtype, view, "" if pair.device == "cpu" else ascii(pair.device))
@@ -165,23 +127,48 @@ def _values(view: View, operand: Data) -> str:
     return source.array(Data(dtype, values.reshape(1, -1)), View(0, view.shape, packed_strides(view.shape)))
 
 
-def _expression(pair: Pair) -> str:
+def _expression(case: Case) -> str:
     """Write the kernel's call, on variables that are named after its arguments."""
-    names, function = _variables(pair), "kernel" if pair.init else _member("pair", pair.kernel)
+    pair, function = pair_of(case), script_setup.kernel_name(pair_of(case))
+    names = [f"lowered({name}, {pair.cast!a})" if pair.cast else name for name in _variables(pair)]
     given, held = names[: len(names) - len(pair.held)], names[len(names) - len(pair.held) :]
-    if pair.keywords is None:
-        example = f"arguments({_member(_problem_module(pair), pair.example)}(), {function})"
-        args, kwargs = (f"rebuilt({example}, iter([{', '.join(given)}]))[{i}]" for i in (0, 1))
+    if pair.skeleton:
+        places, named = rebuilt(ast.literal_eval(pair.skeleton), map(_Source, given))
+        args, kwargs, passed = _spelt([*map(ascii, places)], {key: ascii(each) for key, each in named.items()})
+    elif pair.keywords is None or pair.part:
+        tree = f"rebuilt({_example(pair)}, iter([{', '.join(given)}]))"
+        args, kwargs = f"{tree}[0]", f"{tree}[1]"
         passed = f"*{args}, **{kwargs}"
     else:
-        places, named = given[: len(given) - len(pair.keywords)], dict(zip(pair.keywords[::-1], given[::-1]))
-        args, kwargs = f"[{', '.join(places)}]", _dict(named)
-        passed = ", ".join(
-            [*places, *(f"{k}={v}" if _is_a_name(k) else f"**{_dict({k: v})}" for k, v in named.items())]
-        )
-    if weights := {key: name for key, name in zip(pair.held, held) if key}:
-        return f"torch.func.functional_call({function}, {_dict(weights)}, tuple({args}), {kwargs})"
+        count = len(given) - len(pair.keywords)
+        args, kwargs, passed = _spelt(given[:count], dict(zip(pair.keywords, given[count:])))
+    weights = {key: name for key, name in zip(pair.held, held) if key}
+    if state := " | ".join([*["state"] * bool(case.call.params["varied"]), *[_dict(weights)] * bool(weights)]):
+        return f"torch.func.functional_call({function}, {state}, tuple({args}), {kwargs})"
     return f"{function}({passed})"
+
+
+class _Source(str):
+    """Source text, which stays as it is inside a literal."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _example(pair: Pair) -> str:
+    """Write the example's arguments and keywords, or those that a part gets for it."""
+    example = f"{of_the_problem(pair, pair.example)}()"
+    if pair.part:
+        return f"inputs_of(reference, {pair.part!a}, *arguments({example}, reference))"
+    return f"arguments({example}, {'module' if pair.on else script_setup.kernel_name(pair)})"
+
+
+def _spelt(places: Sequence[str], named: dict[str, str]) -> tuple[str, str, str]:
+    """Write arguments as a list, keywords as a dict, and both as a call passes them."""
+    keywords = (f"{key}={each}" if is_a_name(str(key)) else f"**{_dict({key: each})}" for key, each in named.items())
+    return f"[{', '.join(places)}]", _dict(named), ", ".join([*places, *keywords])
 
 
 def _dict(names: dict[str, str]) -> str:
@@ -191,30 +178,35 @@ def _dict(names: dict[str, str]) -> str:
 def _call(case: Case) -> list[str]:
     """Write the lines that leave the case's outputs in `results`."""
     pair, params = pair_of(case), case.call.params
-    names, call = _variables(pair), _expression(pair)
+    names, call = _variables(pair), _expression(case)
     if params["example"] and pair.keys:
         call = f"with_keys({call}, {pair.keys!a})"
     own = f"[{call}]" if pair.bare else f"result_leaves({call})"
     written = [f"results += [{', '.join(names[i] for i in pair.written)}]"] if pair.written else []
     if not case.gradient:
         return [f"results = {own}", *written]
-    wrt, layout = ", ".join(names[i] for i in varied(case)), repr(params["cotangent"])
+    variables, layout = [*(names[i] for i in varied(case)), *_parameters(case)], repr(params["cotangent"])
+    wrt, first = ", ".join(variables), -len(params["trained"])
+    sums = [f"results[{first}:] = map(summed, results[{first}:])"] if first else []
     if pair.framework == "torch" and pair.bare and not pair.written:
         ones = params["cotangent"] == "packed" and (case.buffers[-1].values == 1).all()
         return [
             f"result = {call}",
             f"cotangents = [{'torch.ones_like(result)' if ones else f'tiled(result, pattern, {layout})'}]",
             f"results = [result.clone(), *torch.autograd.grad(result, [{wrt}], cotangents, materialize_grads=True)]",
+            *sums,
         ]
-    function, places = f"lambda arrays: (lambda {wrt}: {own})(*arrays)", list(range(len(varied(case))))
+    function, places = f"lambda arrays: (lambda {wrt}: {own})(*arrays)", list(range(len(variables)))
     taken = f"results, found, cotangents = gradients({function}, [{wrt}], {places}, pattern, {layout})"
-    return [taken, *written, "results += found"]
+    return [taken, *written, "results += found", *sums]
 
 
 def _check_result(failure: Discrepancy, pair: Pair) -> list[str]:
     result = f"results[{failure.output}]"
     if pair.framework == "torch":
         values = f"{result}.detach().cpu(){'.float()' if failure.dtype == 'bfloat16' else ''}.numpy()"
+    elif pair.framework == "mlx" and failure.dtype == "bfloat16":
+        values = f"np.asarray({result}.astype(mx.float32))"
     else:
         values = f"np.asarray({result})"
     return source.assertion(failure, result, values, "[tuple(np.shape(each)) for each in results]")
@@ -246,4 +238,5 @@ def _check_side_effect(failure: Discrepancy, case: Case, call: list[str]) -> tup
 @functools.cache
 def _library(framework: str) -> list[SourceFile]:
     """Return the files of the worker whose functions a script may use."""
-    return library_of(WORKER / "trees.py", TENSORS, WORKER / f"on_{framework}.py")
+    of_torch = (WORKER / "modules.py", WORKER / "targets.py") if framework == "torch" else ()
+    return library_of(WORKER / "trees.py", TENSORS, WORKER / f"on_{framework}.py", *of_torch)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -11,8 +12,14 @@ from difffuzz.campaign.events import Plan
 from difffuzz.campaign.source import Batch, Source
 from difffuzz.campaign.tally import Tally
 from difffuzz.case.edit import with_params
-from difffuzz.subjects.pair.domain import LONGEST, domain_of, without_gradient
+from difffuzz.findings.entry import Entry
+from difffuzz.subjects.pair.domain import LONGEST, domain_of, with_mended, without_gradient
+from difffuzz.subjects.pair.drawn import drawn
 from difffuzz.subjects.pair.generator import Generated, PairGenerator
+from difffuzz.subjects.pair.layers import errors_by_layer
+from difffuzz.subjects.pair.record import THE_EXAMPLE
+from difffuzz.subjects.pair.storage import stored_pair
+from difffuzz.triage.suspect import Suspect
 
 MOST_ELEMENTS = 2**20
 BATCHES = 60  # A batch may take the budget over this,
@@ -20,6 +27,7 @@ SECONDS = (0.15, 1.5)  # within these limits.
 EXAMPLE_BY = 0.1  # The share of the budget after which the example runs, however long it takes.
 ROWS, ROWS_FOR_A_COMPILE = 3, 12
 FEW = 2**13  # Elements. Up to so many, a row costs less than a compile.
+MENDED = 0.8  # The share of cases in which submodules that are known to be wrong are mended.
 REMEMBERED = 200  # Timings.
 COUNTED_LENGTH, COUNTED_ELEMENTS = 260, 2**15  # Where no clock is read, unless the example has more.
 LONG_LENGTHS = (513, 1025, 2049, 4097, 8193, 16385)  # A counted run tries each axis at these too,
@@ -28,7 +36,6 @@ LONG_SECONDS = 2.0  # until one takes so long.
 
 class PairSource(Source):
     def __init__(self, backend: Backend, plan: Plan) -> None:
-        super().__init__([backend])
         traits, domain = backend.traits, domain_of(backend.traits)
         self._domain, self._counted = domain, plan.max_cases is not None
         self._generator = PairGenerator(domain, traits.views, bool(traits.derivatives), plan.seed)
@@ -40,19 +47,47 @@ class PairSource(Source):
         self._unnoted: list[tuple[Generated, Batch]] = []
         self._timings: deque[tuple[Sequence[int], float]] = deque(maxlen=REMEMBERED)
         self._overhead = math.inf  # What even the smallest batch takes.
+        self._random, self._wrong_parts = random.Random(plan.seed), set[str]()
+        super().__init__([backend])
 
     def batches(self) -> Iterator[list[Batch]]:
+        return self._from_the_strategy() if self._domain.drawn else self._from_the_example()
+
+    def _from_the_strategy(self) -> Iterator[list[Batch]]:
+        yield from self._timed(example := self._generator.example())
+        self._note_errors(example)
+        while True:
+            for each in drawn(self.backends[0], self._random.getrandbits(32)):
+                yield from self._timed(self._with_other_state(each))
+
+    def _from_the_example(self) -> Iterator[list[Batch]]:
         generator, example = self._generator, None
-        yield from self._timed(generator.case(generator.first_lengths(), ROWS, plain=True))
+        yield from self._timed(first := generator.case(generator.first_lengths(), ROWS, plain=True))
         while True:
             if not example and self._is_the_example_due():
                 yield from self._example(example := generator.example())
+                self._note_errors(first if self._is_the_example_slow() else example)
             if self._cases_before_long <= 0:
                 self._cases_before_long = math.inf
                 yield from self._long_axes()
             lengths = self._affordable(*generator.lengths())
             rows = ROWS_FOR_A_COMPILE if self._compiles and self._domain.size(lengths) < FEW else ROWS
-            yield from self._timed(generator.case(lengths, rows))
+            yield from self._timed(self._with_other_state(generator.case(lengths, rows)))
+
+    def _with_other_state(self, generated: Generated) -> Generated:
+        """Vary shared state, and mostly mend the submodules that are known to be wrong, which would hide others."""
+        generated = self._generator.with_varied_state(generated)
+        is_mended = self._wrong_parts and self._random.random() < MENDED
+        return generated._replace(case=with_mended(generated.case, self._wrong_parts)) if is_mended else generated
+
+    def explained(self, suspect: Suspect, entry: Entry) -> None:
+        if (part := stored_pair(entry.case).part) and not self._domain.pair.on:
+            self._wrong_parts.add(part)
+
+    def _note_errors(self, generated: Generated) -> None:
+        backend = self.backends[0]
+        errors = errors_by_layer(backend, generated.case.take([0]))
+        self.tally.measurements[backend.label] = THE_EXAMPLE in generated.features, errors
 
     def _is_the_example_due(self) -> bool:
         """Say whether to run the example now. A slow one waits, so that cheap cases come first."""

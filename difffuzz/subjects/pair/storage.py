@@ -1,7 +1,8 @@
 """A pair's case as a corpus keeps it: with the pair's description, and its gradient in the parameter `wrt`."""
 
+import ast
 import json
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -12,9 +13,11 @@ from difffuzz.findings.schema import StoredCase
 from difffuzz.findings.stored import upstream_of, with_upstream, without_values
 from difffuzz.operators.validate import require
 from difffuzz.subjects.pair.domain import varied, with_varied
-from difffuzz.subjects.pair.record import Pair, operator_of, pair_of
+from difffuzz.subjects.pair.record import ALL_PARAMS, MODEL_PARAMS, PARAMS, Pair, operator_of, pair_of
+from difffuzz.subjects.pair.worker.trees import leaves
 
-MOST_BRACKETS = 200  # In the arguments of a kernel that is a class.
+MOST_BRACKETS = 200  # In the arguments of a kernel that is a class, and in a skeleton.
+MODEL_FIELDS = ("module", "part", "skeleton", "on", "cast")  # A stored case has these in `model`, if they are set.
 
 
 class StoredParams(msgspec.Struct, forbid_unknown_fields=True):
@@ -24,23 +27,43 @@ class StoredParams(msgspec.Struct, forbid_unknown_fields=True):
     twice: bool
     example: bool
     overwrite: tuple[str, ...]
-    precision: Literal["", "tf32", "float16", "bfloat16"]
+    precision: Literal["", "tf32", "float16", "bfloat16", "int8", "normwise"]
     deterministic: bool
 
 
+class StoredModelParams(msgspec.Struct):
+    varied: tuple[tuple[str, str, int], ...] = ()
+    trained: tuple[tuple[str, str], ...] = ()
+    mended: tuple[str, ...] = ()
+
+
 def encode(case: Case, stored: StoredCase) -> StoredCase:
-    stored.pair = msgspec.to_builtins(pair_of(case))
-    stored.calls[0].params = {"wrt": varied(case), **case.call.params}
+    stored.pair, params = msgspec.to_builtins(pair_of(case)), case.call.params
+    model = {name: stored.pair.pop(name) for name in MODEL_FIELDS} | {name: params[name] for name in MODEL_PARAMS}
+    stored.model = {name: value for name, value in model.items() if value} or None
+    stored.calls[0].params = {"wrt": varied(case), **{name: params[name] for name in PARAMS}}
     return with_upstream(stored) if case.gradient else stored
 
 
+def stored_pair(stored: StoredCase) -> Pair:
+    return msgspec.convert({**(stored.pair or {}), **(stored.model or {})}, Pair)
+
+
+def model_params(stored: StoredCase) -> dict[str, Any]:
+    return msgspec.structs.asdict(msgspec.convert(stored.model or {}, StoredModelParams))
+
+
 def decode(stored: StoredCase, catalogue: Catalogue) -> Case:
-    operator = operator_of(msgspec.convert(stored.pair, Pair))
+    operator, of_model = operator_of(stored_pair(stored)), model_params(stored)
     wrt, cotangent = msgspec.convert(stored.calls[0].params, StoredParams).wrt, upstream_of(stored)
-    require(bool(wrt) == bool(cotangent) and not stored.transforms, "its gradient is of no array")
+    require(
+        bool(wrt or of_model["trained"]) == bool(cotangent) and not stored.transforms, "its gradient is of no array"
+    )
     require(min(wrt, default=0) >= 0, "it names an array that it lacks")
     case = without_values(stored, {operator.name: operator})
-    del case.calls[0].params["wrt"]
+    params = case.calls[0].params
+    del params["wrt"]
+    params.update(ALL_PARAMS | params | of_model)
     return with_varied(with_gradient(case, cotangent), wrt) if cotangent else case
 
 
@@ -50,6 +73,8 @@ def validate(case: Case) -> None:
     require(_is_a_list_or_null(pair.init or "null"), "its `init` is no plain list of arguments")
     numbers = [arg.buffer if isinstance(arg, View) else None for arg in call.args]
     require(numbers and numbers == list(range(len(pair.names))), "its operands are not those that it names")
+    require(not pair.skeleton or _has_room_for(pair.skeleton, len(numbers) - len(pair.held)), "its skeleton is wrong")
+    require(pair.cast in ("", "float16", "bfloat16"), "it casts to an unknown dtype")
     arrays = {view.buffer for view in case.inputs if not view.scalar}
     require({*varied(case), *pair.written} <= arrays, "it names an array that it lacks")
 
@@ -57,3 +82,13 @@ def validate(case: Case) -> None:
 def _is_a_list_or_null(text: str) -> bool:
     """Say whether JSON is a list or null, with so few brackets that walking it cannot exhaust the stack."""
     return text.count("[") + text.count("{") <= MOST_BRACKETS and isinstance(json.loads(text), list | None)
+
+
+def _has_room_for(skeleton: str, operands: int) -> bool:
+    """Say whether a text is a literal of arguments and keywords, with a place for each operand."""
+    try:
+        require(sum(map(skeleton.count, "[{(")) <= MOST_BRACKETS, "it is nested too deeply")
+        args, kwargs = ast.literal_eval(skeleton)
+    except (SyntaxError, TypeError, ValueError, MemoryError):
+        return False
+    return isinstance(args, list) and isinstance(kwargs, dict) and len(leaves((args, kwargs))) == operands

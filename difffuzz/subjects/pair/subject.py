@@ -1,10 +1,8 @@
 """A pair as a subject."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-
-import msgspec
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.client import PATIENCE, Backend
@@ -21,12 +19,17 @@ from difffuzz.oracle.measured import Measure, judge_measured
 from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Description, Purpose
 from difffuzz.subjects.measured.subject import MeasuredSubject
-from difffuzz.subjects.pair import passes, script, storage, summary, variations
+from difffuzz.subjects.pair import locating, passes, script, storage, summary, variations
 from difffuzz.subjects.pair.causes import PairExperiments, rules_for
-from difffuzz.subjects.pair.domain import Domain, domain_of, varied
+from difffuzz.subjects.pair.domain import Domain, domain_of, output_names
+from difffuzz.subjects.pair.drawn import SimplerDraws
 from difffuzz.subjects.pair.limits import narrowed
-from difffuzz.subjects.pair.record import SIDE_EFFECTS, Pair, pair_of
+from difffuzz.subjects.pair.placing import placed
+from difffuzz.subjects.pair.record import SIDE_EFFECTS, pair_of
 from difffuzz.subjects.pair.reference import start_reference_worker
+from difffuzz.subjects.pair.replaying import replayable
+from difffuzz.subjects.pair.smaller import domain_for
+from difffuzz.triage.budget import shrinker_for
 from difffuzz.triage.causes import Cause
 from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.scoping.variations import Variations
@@ -38,6 +41,7 @@ class PairSubject(MeasuredSubject):
     must_answer = True
     reference_patience = START_PATIENCE
     distinctions = ("cotangent",)
+    announces_suspects = True
 
     settings = staticmethod(variations.settings)
     encode = staticmethod(storage.encode)
@@ -53,7 +57,10 @@ class PairSubject(MeasuredSubject):
         if not domain.isolated:
             start_reference_worker(backend, domain_of(traits))
         with contextlib.suppress(Lost):  # The run will meet that crash or hang again, and report it.
-            tried: Traits = backend.ask(("try_kernel", domain), 2 * PATIENCE + 100 * traits.compile_seconds)
+            tried: Traits = backend.ask(
+                ("try_kernel", domain),
+                2 * PATIENCE + 100 * traits.compile_seconds + START_PATIENCE * domain.pair.module,
+            )
             return tried
         return traits._replace(details=domain)
 
@@ -88,50 +95,62 @@ class PairSubject(MeasuredSubject):
     def identity(self, backend: str, case: Case, failure: Discrepancy) -> Identity:
         """Name a failure, whichever operands have gradients."""
         identity = identify(backend, case, failure)
-        return identity._replace(needs=tuple(each for each in identity.needs if each != "vjp"))
+        needs = (*(each for each in identity.needs if each != "vjp"), *case.call.params["mended"])
+        return identity._replace(needs=needs)
 
     def transforms_of(self, case: Case, output: int) -> Sequence[str]:
         """Leave the gradient out for the kernel's own results, which a case with gradients has too."""
         return case.nest if output >= len(pair_of(case).outputs(())) else ()
 
     def output_name(self, case: Case, output: int) -> str:
-        names = pair_of(case).outputs(varied(case))
+        names = output_names(case)
         return names[min(output, len(names) - 1)] if len(names) > 1 else ""
 
+    def located(self, trial: Trial, has_time: Callable[[], bool]) -> Trial:
+        """Go down to the submodule that is wrong, on the plainest call that fails."""
+        if not pair_of(trial.case).module:
+            return trial
+        shrinker = shrinker_for(trial, None)
+        shrinker.shrink(passes.plain_call())
+        plain = replace(trial, case=shrinker.case, failure=shrinker.failure)
+        found = locating.located(plain, has_time)
+        return found if pair_of(found.case).part else trial
+
     def passes(self, trial: Trial) -> Passes:
-        return passes.passes(domain_of(trial.backend.traits))
+        return passes.passes(domain_for(trial.backend, trial.case), SimplerDraws(trial.backend))
 
     def causes(self, trial: Trial) -> Sequence[Cause]:
-        return list(PairExperiments(trial, domain_of(trial.backend.traits)).causes())
+        return list(PairExperiments(trial, domain_for(trial.backend, trial.case)).causes())
 
     def filed(self, draft: Entry, trial: Trial, causes: Sequence[Cause]) -> Entry:
-        """Give a new entry an id that includes the kinds of its causes."""
-        identity = self.identity(draft.backend, trial.case, trial.failure)
-        identity = identity._replace(variant=" ".join(each.name for each in causes))
-        return replace(draft, id=identity.id)
+        """Say where a new entry goes wrong, and give it an id that includes the kinds of its causes."""
+        entry = placed(draft, trial)
+        variant = [*(each.name for each in causes), *([entry.where] if entry.where else [])]
+        identity = self.identity(draft.backend, trial.case, trial.failure)._replace(variant=" ".join(variant))
+        return replace(entry, id=identity.id)
 
-    def variations(self, trial: Trial) -> Variations:
-        return variations.PairVariations(trial)
+    def variations(self, trial: Trial) -> Variations | None:
+        """Nothing says how a draw from the user's strategy may be changed."""
+        return None if domain_for(trial.backend, trial.case).drawn else variations.PairVariations(trial)
 
     def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:
         domain = backend.traits.details
         if not isinstance(domain, Domain):
             raise CannotReplay(f"it is a case of {entry.backend}")
-        if why := domain.mismatch(case):
-            raise CannotReplay(why)
-        return backend, domain.updated(case)
+        return backend, replayable(backend, domain, case)
 
     def notation(self, case: Case) -> str:
         pair, layout = pair_of(case), case.call.params["cotangent"]
         arguments = ", ".join(f"{name}={operand(case, view)}" for name, view in zip(pair.names, case.inputs))
+        call = f"{'.'.join(filter(None, (pair.kernel, pair.part)))}({arguments})"
         if not case.gradient:
-            return f"{pair.kernel}({arguments})"
+            return call
         cotangent = "cotangent" if layout == "packed" else f"{layout} cotangent"
-        return f"gradient of {pair.kernel}({arguments}), {cotangent} repeating {operand(case, case.seeds[0])}"
+        return f"gradient of {call}, {cotangent} repeating {operand(case, case.seeds[0])}"
 
     def describe(self, entry: Entry) -> Description:
-        pair = msgspec.convert(entry.case.pair, Pair)
-        outputs = pair.outputs(entry.case.calls[0].params["wrt"])
+        pair = storage.stored_pair(entry.case)
+        outputs = pair.outputs(entry.case.calls[0].params["wrt"], storage.model_params(entry.case)["trained"])
         return super().describe(entry)._replace(outputs=outputs, operands=pair.names)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from difffuzz.backends.spec import Limits
 from difffuzz.campaign.run import Run
 from difffuzz.case.dtypes import FLOATS, INTEGERS
+from difffuzz.errors import counted
 from difffuzz.reports.finding import table
 from difffuzz.subject import Section
 from difffuzz.subjects.measured.subject import INVALID
@@ -23,7 +24,8 @@ def section(run: Run) -> Section:
     """Summarise each pair of a run."""
     pairs = [
         {"backend": label, "varied": _varied(run, label, traits.details), "refused": _refused(run, label)}
-        | {"fixed": _fixed(run, label, traits.details)}
+        | {"fixed": _fixed(run, label, traits.details), "closeness": _closeness(run, label)}
+        | {"layers": [each._asdict() for each in run.tally.measurements.get(label, (True, ()))[1]]}
         for label, traits in run.backends.items()
         if isinstance(traits.details, Domain)
     ]
@@ -67,11 +69,26 @@ def _text(pair: dict[str, Any]) -> str:
         for topic, values in pair["varied"].items()
         for number, line in enumerate(textwrap.wrap(", ".join(values), WIDTH))
     ]
-    lines = [f"Varied in {pair['backend']}", table(rows, indent="  ")] if rows else []
+    lines = [pair["closeness"], ""] if pair["closeness"] else []
+    lines += [f"Varied in {pair['backend']}", table(rows, indent="  ")] if rows else []
     for title, items in ("Held fixed", pair["fixed"]), ("The kernel refused", pair["refused"]):
         if items:
             lines.append(textwrap.fill(f"{title}: {'; '.join(items)}.", 120, subsequent_indent="  "))
     return "\n".join(lines)
+
+
+def _closeness(run: Run, label: str) -> str:
+    """Say how near to its tolerance a kernel came that has no finding."""
+    is_the_example, errors = run.tally.measurements.get(label, (True, []))
+    if any(label in each.seen_on for each in run.findings) or not (right := [x for x in errors if not x.wrong]):
+        return ""
+    worst = max(right, key=lambda each: each.times)
+    place = f", at `{worst.name}`" if worst.is_a_layer else f", in {worst.name}"
+    others = len(errors) - len(right)
+    return (
+        f"Within rounding: on {'the example' if is_the_example else 'a small case'}, "
+        f"at most {worst.times:.2g} times the noise{place if worst.times else ''}."
+    ) + (f" Left out: {counted(others, 'submodule')} that the kernel gives other values." if others else "")
 
 
 def _counts(run: Run, label: str, refused: bool) -> dict[str, dict[str, int]]:
@@ -105,20 +122,26 @@ def _tied(domain: Domain, places: tuple[tuple[int, int, int], ...]) -> list[str]
 def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
     counts, own = _counts(run, label, False), len(domain.args) - len(domain.pair.held)
     axes = (each for each in domain.axes if each.places and not each.varies and each.places[0][0] < own)
-    numbers = [each for each in domain.args if each.scalar and each.name not in counts["numbers"]]
+    numbers = [
+        each for each in domain.args if each.scalar and each.longest is None and each.name not in counts["numbers"]
+    ]
     dtypes = dict.fromkeys(arg.dtype for arg in domain.args if arg.dtype in FLOATS and not arg.scalar)
     facts = {
-        "the shapes of the module's parameters": bool(domain.pair.held),
+        "each side's own weights": domain.pair.module and not counts["state"],
+        "forward only: the parameters get no gradients": domain.state.forward_only,
         f"{' and '.join(dtypes)} (see --dtype)": bool(dtypes) and not domain.dtypes,
         "the layouts": not counts["layouts"],
         "no gradients (see --gradient)": not counts["gradients"],
         "finite values (see --specials)": not domain.specials,
         "the example was scaled down to fit": domain.scaled,
     }
+    if domain.drawn:
+        return [words for words, holds in list(facts.items())[:2] if holds]
     return [
         *(f"{domain.name(axis)} = {axis.least * axis.factor:,}" for axis in axes),
         *(f"{arg.name} = {arg.example}" for arg in numbers),
-        *(f"the values of {arg.name}" for arg in domain.args if arg.fixed and not arg.scalar),
+        *(f"the values of {arg.name}" for arg in domain.args[:own] if arg.fixed and not arg.scalar),
+        *(f"{arg.name} as {' and '.join(arg.kind_names)}" for arg in domain.args if arg.kind_names and not arg.fixed),
         *_integer_ranges(domain),
         *(words for words, holds in facts.items() if holds),
     ]
@@ -127,7 +150,11 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
 def _integer_ranges(domain: Domain) -> Iterator[str]:
     """Describe the integer arrays that stay within the example's values, as they may be labels or counts."""
     for arg in domain.args:
-        if arg.dtype in INTEGERS and arg.example.size and not (arg.scalar or arg.indexes or arg.span or arg.fixed):
+        if (
+            arg.dtype in INTEGERS
+            and arg.example.size
+            and not (arg.scalar or arg.indexes or arg.span or arg.fixed or arg.kind_names)
+        ):
             yield f"{arg.name} only from {arg.example.min()} to {arg.example.max()} (see --range {arg.name}=LOW..HIGH)"
 
 

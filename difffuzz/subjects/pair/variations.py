@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from difffuzz.case.edit import with_params
 from difffuzz.case.model import Case, View
-from difffuzz.subjects.pair.domain import domain_of, operands_of
+from difffuzz.subjects.pair.domain import operands_of
+from difffuzz.subjects.pair.smaller import domain_for
 from difffuzz.triage.scoping.variations import Variations
 from difffuzz.triage.trial import Trial
 
 
 def settings(case: Case) -> dict[str, str]:
-    layout = case.call.params["cotangent"]
-    return {} if layout == "packed" else {"the cotangent's layout": layout}
+    layout, state = case.call.params["cotangent"], "varied" if case.call.params["varied"] else ""
+    named = {"the cotangent's layout": "" if layout == "packed" else layout, "the shared state": state}
+    return {name: value for name, value in named.items() if value}
 
 
 class PairVariations(Variations):
@@ -19,7 +21,7 @@ class PairVariations(Variations):
 
     def __init__(self, trial: Trial) -> None:
         super().__init__(trial)
-        self._domain = domain_of(trial.backend.traits)
+        self._domain = domain_for(trial.backend, trial.case)
         self._axes = [number for number, axis in enumerate(self._domain.axes) if axis.varies and axis.places]
 
     def data(self) -> Sequence[View]:

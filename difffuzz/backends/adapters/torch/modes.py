@@ -91,22 +91,29 @@ def _require_a_cxx_compiler() -> None:
         )
 
 
-def _compile(plain: Adapter, device: str) -> Adapter:
-    importlib.import_module("torch._inductor.compile_fx")  # Seconds that no worker should have to spend again.
+def with_compiler(plain: Adapter, device: str, compiler: Any = "inductor", spelling: str = "") -> Adapter:
+    """Compile each program with a backend of torch.compile. `spelling` is its source, unless it is Inductor."""
+    if not spelling:
+        importlib.import_module("torch._inductor.compile_fx")  # Seconds that no worker should have to spend again.
 
     def start() -> str:
-        if device == "cpu":
+        if device == "cpu" and not spelling:
             _require_a_cxx_compiler()
-        if not compiled(lambda x: (x, torch.compiler.is_compiling()))(torch.ones(2))[1]:
+        if not compiled(lambda x: (x, torch.compiler.is_compiling()), "eager" if spelling else compiler)(torch.ones(2))[
+            1
+        ]:
             raise RuntimeError("torch.compile is switched off, and would run everything eagerly")
         return plain.start() if plain.start else "cpu"
 
+    wrap = f"compiled({{function}}, {spelling})" if spelling else "compiled({function})"
+    earlier = ("eager",) if spelling else ("eager", "aot_eager")
     return replace(
         plain,
-        wrap="compiled({function})",
+        wrap=wrap,
+        compiler=compiler,
         stages={
-            **{each: f"compiled({{function}}, {each!r})" for each in ("eager", "aot_eager")},
-            "inductor": "compiled({function})",
+            **{each: f"compiled({{function}}, {each!r})" for each in earlier},
+            spelling.strip("'") or "inductor": wrap,
         },
         derivatives=plain.derivatives[:1],  # It has no double backward.
         tangent="tangent",
@@ -117,4 +124,4 @@ def _compile(plain: Adapter, device: str) -> Adapter:
     )
 
 
-MODES = {"autocast": _autocast, "onednn": _onednn, "compile": _compile}
+MODES = {"autocast": _autocast, "onednn": _onednn, "compile": with_compiler}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,4 +18,6 @@ def unloaded(value: Any) -> Data:
         raise TypeError(f"difffuzz has no dtype {dtype}")
     if framework == "torch":
         value = (value.float() if dtype == "bfloat16" else value).numpy(force=True)
+    elif framework == "mlx.core" and dtype == "bfloat16":
+        value = value.astype(sys.modules[framework].float32)
     return Data(dtype, np.array(value, STORAGE[dtype], order="C"))

@@ -3,45 +3,107 @@
 from __future__ import annotations
 
 import functools
+import importlib
+from collections.abc import Sequence
+from dataclasses import replace
 from types import ModuleType
+from typing import Any
 
 from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import Requests, Worker
+from difffuzz.case.measured import Measured
+from difffuzz.case.model import Case, Data
+from difffuzz.subjects.pair.domain import Domain
+from difffuzz.subjects.pair.record import pair_of
 from difffuzz.subjects.pair.worker import definitions
-from difffuzz.subjects.pair.worker.discovery import discover, small_answer, try_kernel
+from difffuzz.subjects.pair.worker.discovery import discover, small_answer, try_kernel, varying
+from difffuzz.subjects.pair.worker.example import as_it_is
+from difffuzz.subjects.pair.worker.intermediates import intermediates
 from difffuzz.subjects.pair.worker.isolation import ReferenceFork, can_fork
+from difffuzz.subjects.pair.worker.parts import Runners
 from difffuzz.subjects.pair.worker.runner import PairRunner
+from difffuzz.subjects.pair.worker.state import differing
 
 
 class PairWorker(Worker):
     def __init__(self, spec: Spec, file: ModuleType | None) -> None:
         self._file, self._names = file or definitions.imported(spec.source), dict(spec.names)
+        self._tied, self._shrinking = spec.limits.tied, list[Any]()
 
     @staticmethod
     def claims(file: ModuleType) -> bool:
         return not hasattr(file, "adapter") and any(hasattr(file, each) for each in definitions.SIGNS)
 
     def requests(self) -> Requests:
-        fork = ReferenceFork(functools.partial(self._runner, with_kernel=False)) if self._wants_a_fork() else None
-        runner = self._runner(with_kernel=True)
+        fork = ReferenceFork(self._measuring) if self._wants_a_fork() else None
+        runners = self._runners = self._new_runners(with_kernel=True)
         return {
             "loaded": lambda: [fork.pid] if fork else [],
-            "traits": functools.partial(discover, runner, isolated=bool(fork)),
-            "small_answer": functools.partial(small_answer, runner),
+            "traits": functools.partial(discover, runners.whole, isolated=bool(fork), tied=self._tied),
+            "small_answer": functools.partial(small_answer, runners.whole),
             "start": lambda: None,  # Making the example has started its device.
-            "try_kernel": functools.partial(try_kernel, runner),
-            "run": runner.run,
-            "measure": (fork or runner).measure,
+            "try_kernel": functools.partial(try_kernel, runners.whole),
+            "run": lambda case: runners.of(pair_of(case)).run(case),
+            "measure": fork.measure if fork else functools.partial(_measure, runners),
+            "lacks": runners.lacks,
+            "domain": self._domain,
+            "children": runners.children,
+            "layers": runners.layers,
+            "source": runners.source,
+            "intermediates": self._intermediates,
+            "operators": lambda case: runners.of(pair_of(case)).operators(case),
+            "draws": self._draws,
+            "simpler": self._simpler,
         }
 
-    def _runner(self, with_kernel: bool) -> PairRunner:
-        return PairRunner(definitions.read(self._file, self._names, with_kernel))
+    def _new_runners(self, with_kernel: bool) -> Runners:
+        return Runners(PairRunner(definitions.read(self._file, self._names, with_kernel)))
+
+    def _measuring(self) -> Any:
+        return functools.partial(_measure, self._new_runners(with_kernel=False))
 
     def _wants_a_fork(self) -> bool:
         """Say whether a fork would protect the reference. A kernel with its own file has been imported already."""
         names = self._names
         is_only_the_reference = "kernel" in names and names["kernel"] == names.get("reference")
         return can_fork() and not (is_only_the_reference or "problem" in names)
+
+    def _domain(self, case: Case) -> Domain:
+        """Return the domain of a smaller pair, with this case as its example."""
+        runner = self._runners.with_example(case)
+        domain = replace(as_it_is(runner), pair=pair_of(case), scaled=False)
+        # The user's strategy may allow less than the reference does, but a submodule is given all sorts of inputs.
+        domain = domain if domain.drawn else varying(runner, domain, self._tied)
+        names = differing(runner.defined.reference, runner.defined.kernel)
+        return replace(domain, state=domain.state._replace(differing=names))
+
+    def _intermediates(self, case: Case, sizes: set[int]) -> list[Data]:
+        runner, framework = self._runners.whole, pair_of(case).framework
+        try:
+            return intermediates(runner.program(case, "kernel", framework), runner.loaded(case, framework)[1], sizes)
+        except Exception:  # The finding then names no place.
+            return []
+
+    def _draws(self, seed: int) -> list[Domain]:
+        defined = self._runners.whole.defined
+        with definitions.blaming(defined.names, "`inputs` cannot be drawn: {}"):
+            examples = _drawing().draws(defined.inputs, seed)
+        return [*map(self._runners.drawn, examples)]
+
+    def _simpler(self, drawn: tuple[int, int], verdicts: Sequence[bool]) -> Domain | None:
+        """Return the next candidate for a draw that fails. A fresh worker goes through the `verdicts` so far again."""
+        if not any(each.drawn == drawn and each.verdicts == list(verdicts[:-1]) for each in self._shrinking):
+            self._shrinking = [_drawing().Shrinking(self._runners.whole.defined.inputs, *drawn)]
+        example = self._shrinking[0].after(verdicts)
+        return None if example is None else self._runners.drawn(example)
+
+
+def _measure(runners: Runners, case: Case, samples: int) -> list[Measured] | str:
+    return runners.of(pair_of(case)).measure(case, samples)
+
+
+def _drawing() -> Any:
+    return importlib.import_module("difffuzz.subjects.pair.worker.drawing")  # It needs Hypothesis.
 
 
 WORKER = PairWorker

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
 import inspect
 import json
 import math
 import os
-import random
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -17,11 +18,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from difffuzz.backends.loader import run_file
+from difffuzz.backends.loader import run_file, seed_generators
 from difffuzz.errors import Mistake, described
-from difffuzz.subjects.pair.worker import frameworks, trees
+from difffuzz.subjects.pair.worker import frameworks, state, trees
 
-MOST_ELEMENTS = 2**21  # Elements of an example, with a module's parameters.
+MOST_ELEMENTS = 2**21  # Elements of an example.
+MOST_WEIGHTS = 2**27  # Of a module that difffuzz builds. One that has to be scaled down counts as part of the example.
 CAPS = (2**62, 4096, 1024, 256, 128, 64, 32, 16, 8)  # For its lengths, each tried until it fits.
 KERNELBENCH = {"reference": "Model", "kernel": "ModelNew", "example": "get_inputs"}
 SIGNS = (*KERNELBENCH, *KERNELBENCH.values())  # A file that defines one of these, and no adapter, is a pair.
@@ -38,6 +40,13 @@ class Definitions(NamedTuple):
     kwargs: dict[str, Any]
     init: str  # See `Pair.init`.
     scaled: bool  # The example was too large, and this is a smaller one.
+    shared: dict[str, str]  # The state that both sides hold alike: the kernel's name for each of the reference's.
+    held: dict[str, str]  # Those of them that a call writes. They are operands, so that each call starts afresh.
+    learned: frozenset[int]  # The ids of the parameters that asked for gradients.
+    cast: str  # These three are as in `Pair`.
+    part: str = ""
+    skeleton: str = ""
+    inputs: Any = None  # The user's strategy for the arguments.
 
     @property
     def given(self) -> list[Any]:
@@ -61,6 +70,11 @@ def place(about: Any, names: Mapping[str, str]) -> str:
     libraries = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[3]), "<frozen")
     own = [f"{os.path.relpath(file)}, line {line}" for file, line in lines if not file.startswith(libraries)]
     return own[-1] if own else os.path.relpath(names["file"])
+
+
+def short_path(file: str) -> str:
+    """Write a path as it is on any machine: from its package if it is installed, and otherwise from here."""
+    return file.rpartition("site-packages/")[2] if "site-packages/" in file else os.path.relpath(file)
 
 
 @contextlib.contextmanager
@@ -87,14 +101,44 @@ def read(module: ModuleType, given: Mapping[str, str], with_kernel: bool = True)
     first = imported(given["problem"]) if given.get("problem") else module
     is_kernelbench = given.get("problem") or (hasattr(first, "Model") and not hasattr(first, "reference"))
     usual = KERNELBENCH if is_kernelbench else {}
-    names = {"file": str(module.__file__), "problem": given.get("problem", "")}
+    names = {"file": str(module.__file__), "problem": given.get("problem", ""), "on": given.get("on", "")}
     names |= {role: given.get(role) or usual.get(role, role) for role in KERNELBENCH}
-    found = [_defined(module if role == "kernel" else first, role, names) for role in KERNELBENCH]
+    if names["on"]:
+        names["kernel"] = names["reference"]
+    if os.path.isabs(names["on"]):
+        names["on"] = os.path.relpath(names["on"])
+    inputs = _strategy(first)
+    has_only_inputs = inputs is not None and not hasattr(first, names["example"])
+    reference, kernel = _defined(first, "reference", names), _defined(first if names["on"] else module, "kernel", names)
+    example = functools.partial(_drawn_example, inputs) if has_only_inputs else _defined(first, "example", names)
     for cap in CAPS:
         with contextlib.suppress(MemoryError):
-            return _made(names, found, getattr(first, "get_init_inputs", list), cap, with_kernel)
-    where = place(found[2], names)
+            made = _made(names, [reference, kernel, example], getattr(first, "get_init_inputs", list), cap, with_kernel)
+            return (_with_state(made) if with_kernel else made)._replace(inputs=inputs)
+    where = place(example, names)
     raise Mistake(f"{where}: the example cannot be scaled down to {MOST_ELEMENTS:,} elements; give a smaller one")
+
+
+def _strategy(module: ModuleType) -> Any:
+    """Return a file's `inputs` if that is a Hypothesis strategy. Many files have a list of that name."""
+    inputs, strategies = getattr(module, "inputs", None), sys.modules.get("hypothesis.strategies")
+    if strategies and inspect.isfunction(inputs) and not inspect.signature(inputs).parameters:
+        inputs = inputs()  # As `composite` leaves it.
+    return inputs if strategies and isinstance(inputs, strategies.SearchStrategy) else None
+
+
+def _drawn_example(inputs: Any) -> Any:
+    """Take a draw that is not the simplest, which is mostly all zeros."""
+    return importlib.import_module("difffuzz.subjects.pair.worker.drawing").draws(inputs, 0)[:5][-1]
+
+
+def _with_state(defined: Definitions) -> Definitions:
+    """Find what the two sides share, before any call has changed it."""
+    reference, kernel = defined.reference, defined.kernel
+    shared, held = state.alike(reference, kernel), {}
+    if shared and not defined.names["on"]:
+        held = state.written_buffers(reference, shared, *frameworks.modules().snapshot((defined.args, defined.kwargs)))
+    return defined._replace(shared=shared, held=held, cast=state.lower_dtype(reference, kernel))
 
 
 def _defined(module: ModuleType, role: str, names: Mapping[str, str]) -> Any:
@@ -119,8 +163,7 @@ def _made(
         return smaller(-(-length // 2)) if type(length) is int and length > cap else length
 
     def seeded_and_limited(*rule: Any) -> Any:
-        for generator in random, np.random:
-            generator.seed(0)
+        seed_generators()
         return frameworks.named("torch").SizeLimit(*rule) if "torch" in sys.modules else contextlib.nullcontext()
 
     with blaming(names, "the example cannot be made: {}"), seeded_and_limited(MOST_ELEMENTS, smaller):
@@ -131,35 +174,22 @@ def _made(
         with blaming(names, "the module cannot be built: {}"), seeded_and_limited(most):
             return function(*init) if isinstance(function, type) else function
 
-    reference = built(reference, MOST_ELEMENTS)
+    most_weights = MOST_ELEMENTS if scaled else MOST_WEIGHTS
+    is_built_here, is_one = isinstance(reference, type), kernel is reference
+    reference = built(reference, most_weights)
+    weights = sum(each.numel() for each in state.state(reference).values()) if is_built_here else 0
     args, kwargs = trees.arguments(made, reference)
     whole = trees.leaves((args, kwargs))
     cut = [x[tuple(slice(smaller(n)) for n in x.shape)] if scaled and np.ndim(x) else x for x in whole]
-    if sum(int(np.prod(np.shape(each))) for each in (*cut, *state(reference).values())) > MOST_ELEMENTS:
+    if sum(int(np.prod(np.shape(each))) for each in cut) + scaled * weights > MOST_ELEMENTS or weights > most_weights:
         raise MemoryError
     if not any(hasattr(each, "shape") for each in cut):
         raise Mistake(f"{place(example, names)}: the example holds no array; return the arguments, as in `return x, w`")
     args, kwargs = trees.rebuilt((args, kwargs), iter(cut))
     given = json.dumps(init if scaled or not init else None, default=repr) if isinstance(kernel, type) else ""
-    if with_kernel:  # Its size has no say in the cap, which must be the same in the reference's process.
+    if is_one:
+        kernel = reference
+    elif with_kernel:  # Its size has no say in the cap, which must be the same in the reference's process.
         kernel = built(kernel, math.inf)
-    return Definitions(names, reference, kernel, example, args, kwargs, given, scaled)
-
-
-def state(function: Any) -> dict[str, Any]:
-    """Return a module's parameters and buffers, by name."""
-    is_module = hasattr(function, "named_parameters")
-    return dict([*function.named_parameters(), *function.named_buffers()]) if is_module else {}
-
-
-def counterparts(defined: Definitions) -> tuple[str, ...]:
-    """Return the kernel's name for each parameter and buffer of the reference: the same, or the next of that shape."""
-    theirs, ours = state(defined.kernel), state(defined.reference)
-    left, found = [name for name in theirs if name not in ours], list[str]()
-    for name, value in ours.items():
-        match = next((each for each in (name, *left) if each in theirs and theirs[each].shape == value.shape), "")
-        if not match and value.is_floating_point():
-            message = f"the kernel has no parameter or buffer like the reference's `{name}` {tuple(value.shape)}"
-            raise defined.mistake(defined.kernel, f"{message}; give it one of that name or shape")
-        left, found = [each for each in left if each != match], [*found, match]
-    return tuple(found)
+    learned = state.freeze(reference, kernel if with_kernel else None)
+    return Definitions(names, reference, kernel, example, args, kwargs, given, scaled, {}, {}, learned, "")

@@ -6,7 +6,7 @@ import importlib
 import sys
 from typing import Any
 
-ARRAYS = {"torch": "Tensor", "jax": "Array"}
+ARRAYS = {"torch": ("torch", "Tensor"), "jax": ("jax", "Array"), "mlx": ("mlx.core", "array")}
 
 
 def named(framework: str) -> Any:
@@ -14,6 +14,19 @@ def named(framework: str) -> Any:
     return importlib.import_module(f"difffuzz.subjects.pair.worker.on_{framework}")
 
 
+def modules() -> Any:
+    """Return what handles torch's modules. It imports torch."""
+    return importlib.import_module("difffuzz.subjects.pair.worker.modules")
+
+
+def in_use() -> list[str]:
+    return [name for name, (module, _) in ARRAYS.items() if module in sys.modules]
+
+
+def version(framework: str) -> str:
+    return str(sys.modules[ARRAYS[framework][0] if framework in ARRAYS else framework].__version__)
+
+
 def framework_of(value: Any) -> str:
-    in_use = (name for name in ARRAYS if name in sys.modules)
-    return next((name for name in in_use if isinstance(value, getattr(sys.modules[name], ARRAYS[name]))), "numpy")
+    classes = {name: getattr(sys.modules[ARRAYS[name][0]], ARRAYS[name][1]) for name in in_use()}
+    return next((name for name, each in classes.items() if isinstance(value, each)), "numpy")

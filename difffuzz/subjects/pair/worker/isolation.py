@@ -16,7 +16,8 @@ from typing import NoReturn
 from difffuzz.backends import wire
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case
-from difffuzz.subjects.pair.worker.runner import PairRunner
+
+Measure = Callable[[Case, int], "list[Measured] | str"]
 
 
 def can_fork() -> bool:
@@ -29,19 +30,19 @@ def can_fork() -> bool:
 class ReferenceFork:
     """A copy of this process as it is, which measures the reference. It is killed with the worker's process group."""
 
-    def __init__(self, make_runner: Callable[[], PairRunner]) -> None:
+    def __init__(self, measuring: Callable[[], Measure]) -> None:
         ours, theirs = Pipe()
         self.pid = os.fork()
         self._connection, unused = (ours, theirs) if self.pid else (theirs, ours)
         unused.close()
         if not self.pid:
-            self._serve(functools.cache(make_runner))
+            self._serve(functools.cache(measuring))
 
-    def _serve(self, runner: Callable[[], PairRunner]) -> NoReturn:
+    def _serve(self, measuring: Callable[[], Measure]) -> NoReturn:
         try:
             while True:
                 case, samples = self._connection.recv()
-                wire.send(self._connection, runner().measure(case, samples))
+                wire.send(self._connection, measuring()(case, samples))
         finally:
             os._exit(1)
 

@@ -11,11 +11,11 @@ from unittest import mock
 
 import torch
 
-from difffuzz.backends.noise.torch_steps import widened
+from difffuzz.backends.noise.torch_steps import keep_widened, widened
 from difffuzz.subjects.measured.worker.tensors import load, tiled
 from difffuzz.subjects.pair.worker.on_numpy import doubles, dry_run, plain
 
-__all__ = ["doubles", "dry_run", "load", "plain", "widened"]
+__all__ = ["doubles", "dry_run", "keep_widened", "load", "plain", "widened"]
 FACTORIES = (torch.rand, torch.randn, torch.randint, torch.empty, torch.zeros, torch.ones, torch.full)
 
 
@@ -87,12 +87,11 @@ def has_compiled() -> bool:
 
 
 class SizeLimit(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Seeds torch, and makes each new tensor's lengths `smaller`. Raises MemoryError in place of making a huge one."""
+    """Makes each new tensor's lengths `smaller`. Raises MemoryError in place of making a huge one."""
 
     def __init__(self, most: float, smaller: Callable[[Any], Any] = lambda length: length) -> None:
         super().__init__()
         self._most, self._smaller = most, smaller
-        torch.manual_seed(0)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})

@@ -14,28 +14,41 @@ from difffuzz.backends.noise.model import Noise
 from difffuzz.backends.noise.runs import Runs
 from difffuzz.backends.rows import run_rows
 from difffuzz.case.dtypes import FORMATS, Array, bits
+from difffuzz.case.edit import with_params
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome, SideEffect
 from difffuzz.errors import described
 from difffuzz.subjects.measured.values import magnitude
 from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.pair.domain import array_numbers, varied
-from difffuzz.subjects.pair.record import pair_of
+from difffuzz.subjects.pair.record import Step, pair_of
 from difffuzz.subjects.pair.worker import black_box, frameworks, trees
-from difffuzz.subjects.pair.worker.definitions import Definitions, state
+from difffuzz.subjects.pair.worker.definitions import Definitions
+from difffuzz.subjects.pair.worker.sides import Sides
 from difffuzz.subjects.pair.worker.spread import floor, ordinary
+from difffuzz.subjects.pair.worker.state import state
 
 Program = Callable[[Sequence[Any]], "list[Any]"]  # From a case's arrays to its outputs.
 
 
 class PairRunner:
-    def __init__(self, defined: Definitions) -> None:
-        self.defined = defined
-        self.framework = next(frameworks.framework_of(each) for each in defined.given if hasattr(each, "shape"))
-        self._held = tuple(state(defined.reference))
+    def __init__(self, defined: Definitions, whole: PairRunner | None = None) -> None:
+        """`whole` is the runner of the pair that this one's is a part or a draw of."""
+        self.defined, self._whole = defined, whole
+        arrays = (frameworks.framework_of(each) for each in defined.given if hasattr(each, "shape"))
+        self.framework: Any = whole.framework if whole else next(arrays)
+        self.sides: Sides = Sides(defined, self.framework, whole.sides if whole else None)
         self._kept: tuple[object, Runs] | None = None
         self.was_bare = False  # Whether the kernel last returned one array, in no tuple.
         self.keys: tuple[tuple[str, ...], ...] = ()  # Of the dicts that the reference last returned for the example.
+
+    def of_a_part(self, defined: Definitions) -> PairRunner:
+        return PairRunner(defined, self._whole or self)
+
+    def operators(self, case: Case) -> list[Step]:
+        """List the operators that the kernel's traced graph has for a case."""
+        self.run(with_params(case, operators=(), twice=False))
+        return self.sides.steps
 
     def run(self, case: Case) -> list[Outcome]:
         """Run the kernel on each row, after the case's earlier calls."""
@@ -60,32 +73,32 @@ class PairRunner:
 
     def program(self, case: Case, role: str, framework: str, cotangents: list[Any] | None = None) -> Program:
         """Make the "kernel" or the "reference" a function of the arrays. `cotangents` collects the ones it makes."""
-        side, params = frameworks.named(framework), case.call.params
-        function, held = getattr(self.defined, role), pair_of(case).held if role == "kernel" else self._held
-        places = array_numbers(case)
+        side, params, pair = frameworks.named(framework), case.call.params, pair_of(case)
+        places, (call, trained) = array_numbers(case), self.sides.prepared(case, role)
 
         def results(arrays: Sequence[Any]) -> list[Any]:
             given = iter(arrays)
-            operands = iter([case.read(view).item() if view.scalar else next(given) for view in case.inputs])
-            args, kwargs = trees.rebuilt((self.defined.args, self.defined.kwargs), operands)
-            weights = {name: value for name, value in zip(held, operands) if name}
-            returned = side.call(function, weights, args, kwargs) if weights else function(*args, **kwargs)
+            returned, layers = call([case.read(view).item() if view.scalar else next(given) for view in case.inputs])
             self.was_bare = trees.is_leaf(returned) if role == "kernel" else self.was_bare
             if params["example"] and role == "reference":  # Other inputs may rightly give other keys.
                 self.keys = trees.result_keys(returned)
             elif params["example"]:
-                trees.with_keys(returned, pair_of(case).keys)
-            return trees.result_leaves(returned)
+                trees.with_keys(returned, pair.keys)
+            return [*trees.result_leaves(returned)[: len(pair.results) or None if pair.part else None], *layers]
 
         def outputs(arrays: Sequence[Any]) -> list[Any]:
-            written = [arrays[places.index(each)] for each in pair_of(case).written]
+            written = [arrays[places.index(each)] for each in pair.written]
             if not case.gradient:
                 return [*results(arrays), *written]
-            wrt = [places.index(each) for each in varied(case)]
-            found, gradients, used = side.gradients(results, arrays[:-1], wrt, arrays[-1], params["cotangent"])
+            wrt = [*(places.index(each) for each in varied(case)), *range(len(places), len(places) + len(trained))]
+            with frameworks.modules().learning(trained) if trained else contextlib.nullcontext():
+                found, gradients, used = side.gradients(
+                    results, [*arrays[:-1], *trained], wrt, arrays[-1], params["cotangent"]
+                )
             if cotangents is not None:
                 cotangents.extend(used)
-            return [*found, *written, *gradients]
+            own = len(varied(case))
+            return [*found, *written, *gradients[:own], *(frameworks.modules().summed(x) for x in gradients[own:])]
 
         return outputs
 
@@ -133,7 +146,7 @@ class PairRunner:
         runs = self._runs(case, plain, samples)
         floors = [0.0] * len(plain)
         with contextlib.suppress(Exception):  # The reference may refuse those values.
-            floors = [*map(floor, self._outputs(ordinary(case, self._sizes)), plain)] if runs.samples else floors
+            floors = [*map(floor, self._outputs(ordinary(case, self._sizes(case))), plain)] if runs.samples else floors
         measured = []
         for (dtype, values), result, spread, least in zip(plain, results, runs.spreads, floors):
             own_dtype, aliases = dtype if hasattr(result, "dtype") else "", any(_share(result, h) for h in holders)
@@ -142,8 +155,12 @@ class PairRunner:
 
     def _runs(self, case: Case, plain: list[Data], samples: int) -> Runs:
         """Make noisy runs, up to so many. They are the main cost, so those of the last case are kept."""
-        params = varied(case), case.call.params["cotangent"], case.call.params["precision"]
-        key = case.views, params, [(dtype, values.tobytes()) for dtype, values in case.buffers]
+        key = (
+            case.views,
+            varied(case),
+            repr(case.call.params),
+            [(dtype, values.tobytes()) for dtype, values in case.buffers],
+        )
         kept, self._kept = self._kept, None
         try:
             runs = kept[1] if kept and kept[0] == key else Runs(functools.partial(self._stepwise, case))
@@ -153,14 +170,18 @@ class PairRunner:
         self._kept = key, runs
         return runs
 
+    def _sizes(self, case: Case) -> list[float]:
+        """Return the usual magnitude of each argument. A part or a draw has no example to tell that."""
+        return [magnitude(case.read(view)) for view in case.inputs] if self._whole else self._sizes_in_the_example
+
     @functools.cached_property
-    def _sizes(self) -> list[float]:
-        """The magnitude of each argument in the example."""
-        own = [*self.defined.given, *state(self.defined.reference).values()]
-        return [magnitude(unloaded(each).values) for each in own]
+    def _sizes_in_the_example(self) -> list[float]:
+        return [magnitude(unloaded(each).values) for each in self.defined.given]
 
     def _stepwise(self, case: Case, sample: int) -> list[Array]:
         program, (_, arrays) = self.program(case, "reference", self.framework), self.loaded(case, self.framework)
+        for each in state(self.defined.reference).values():
+            frameworks.named("torch").keep_widened(each)
         noise = Noise(sample, [case.dtype_of(view) for view in case.inputs], case.call.params["precision"])
         return list(frameworks.named(self.framework).widened(program, arrays, _structure(case), noise))
 

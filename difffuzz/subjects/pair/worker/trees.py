@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import inspect
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -77,6 +78,11 @@ def rebuilt(tree: Any, new: Iterator[Any]) -> Any:
     if isinstance(tree, (tuple, list)):
         return getattr(tree, "_make", type(tree))([rebuilt(branch, new) for branch in tree])
     return next(new) if is_leaf(tree) else tree
+
+
+def skeleton(tree: Any) -> Any:
+    """Copy a tree, with 0 in place of each array and number."""
+    return rebuilt(tree, itertools.repeat(0))
 
 
 def arguments(example: Any, reference: Any) -> tuple[list[Any], dict[str, Any]]:

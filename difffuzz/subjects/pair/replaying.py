@@ -1,0 +1,47 @@
+"""Adapts a saved case to the pair's file as it is now."""
+
+from dataclasses import replace
+
+from difffuzz.backends.client import Backend
+from difffuzz.backends.process import START_PATIENCE
+from difffuzz.case.dtypes import FORMATS
+from difffuzz.case.model import Case
+from difffuzz.subject import CannotReplay
+from difffuzz.subjects.pair.domain import Domain
+from difffuzz.subjects.pair.record import Pair, operator_of, pair_of
+
+
+def replayable(backend: Backend, domain: Domain, case: Case) -> Case:
+    """Return the case for this pair, or raise `CannotReplay`. The user's limits only steer the search."""
+    saved, own = pair_of(case), domain.pair
+    if operator_of(replace(saved, part="")).name != operator_of(own).name and _given(saved) != _given(own):
+        raise CannotReplay(f"it is a case of {case.op}")
+    kinds = [(case.dtype_of(view) in FORMATS, len(view.shape)) for view in case.inputs[: len(_given(saved))]]
+    is_like_the_example = kinds == [(arg.dtype in FORMATS, arg.example.ndim) for arg in domain.args[: len(_given(own))]]
+    if not (is_like_the_example or saved.part or domain.drawn):
+        raise CannotReplay("the example now has other arguments")
+    case = _updated(domain, case)
+    if why := backend.ask(("lacks", replace(case, earlier=())), START_PATIENCE):
+        raise CannotReplay(why)
+    return case
+
+
+def _given(pair: Pair) -> tuple[str, ...]:
+    return pair.names[: len(pair.names) - len(pair.held)]
+
+
+def _updated(domain: Domain, case: Case) -> Case:
+    """What the user allowed then, or allows here, holds. So do the weights that the case was saved with."""
+    saved, own = pair_of(case), domain.pair
+    if saved.part or domain.drawn:
+        pair = replace(saved, file=own.file, problem=own.problem, kernel=own.kernel, on=own.on, cast=own.cast)
+        pair = replace(pair, framework=own.framework, device=own.device)
+    else:
+        given = len(_given(own))
+        written = (*(i for i in own.written if i < given), *(i for i in saved.written if i >= given))
+        pair = replace(own, names=(*_given(own), *saved.held_names), held=saved.held, written=written)
+    params = dict(case.call.params, empty=domain.params.get("empty", case.call.params["empty"]))
+    params["overwrite"] = (*params["overwrite"], *domain.params["overwrite"])
+    params["precision"] = domain.params["precision"] or params["precision"]
+    call = replace(case.call, operator=operator_of(pair), params=params)
+    return replace(case, calls=(call,), earlier=tuple(_updated(domain, each) for each in case.earlier))

@@ -1,0 +1,105 @@
+"""The parameters and buffers of a pair's modules. Each side keeps its own, and only what both hold alike is shared."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection
+from typing import Any
+
+from difffuzz.case.dtypes import HALVES
+from difffuzz.subjects.pair.domain import State
+from difffuzz.subjects.pair.worker import frameworks
+
+MOST_VARIED = 2**16  # Elements. A larger array is trained or random as it is, and dear to vary.
+
+
+def is_module(function: Any) -> bool:
+    return hasattr(function, "named_buffers") and not isinstance(function, type)
+
+
+def state(function: Any) -> dict[str, Any]:
+    """Return a module's parameters and buffers, by name."""
+    return dict([*function.named_parameters(), *function.named_buffers()]) if is_module(function) else {}
+
+
+def freeze(*functions: Any) -> frozenset[int]:
+    """Keep calls from building a graph for the parameters, and return the ids of those that asked for one."""
+    learned = [each for function in functions for each in state(function).values() if each.requires_grad]
+    return frozenset(id(each.requires_grad_(False)) for each in learned)
+
+
+def alike(reference: Any, kernel: Any) -> dict[str, str]:
+    """Return the kernel's name for each array that both hold: the same name, or else the next with those values."""
+    ours, theirs = state(reference), state(kernel)
+    renamed, found = [name for name in theirs if name not in ours], {}
+    for name, value in ours.items():
+        if match := next((x for x in ([name] if name in theirs else renamed) if _is_same(value, theirs[x])), ""):
+            found[name], renamed = match, [each for each in renamed if each != match]
+    return found
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    with contextlib.suppress(RuntimeError):  # Some kinds of tensor cannot be compared.
+        return one is other or (type(one) is type(other) and one.dtype == other.dtype and bool(one.equal(other)))
+    return False
+
+
+def written_buffers(reference: Any, shared: dict[str, str], args: list[Any], kwargs: Any) -> dict[str, str]:
+    """Return those shared buffers that a call changes, such as running statistics. The call may change `args`."""
+    own = dict(reference.named_buffers()) if shared else {}
+    copies = {name: own[name].clone() for name in own if name in shared and own[name].numel() <= MOST_VARIED}
+    with contextlib.suppress(Exception):  # That the reference refuses its example is reported later.
+        if copies:
+            frameworks.named("torch").call(reference, copies, args, kwargs)
+    return {name: shared[name] for name, value in copies.items() if not _is_same(value, own[name])}
+
+
+def shared_state(
+    reference: Any, kernel: Any, shared: dict[str, str], read: Collection[int] | None, learned: Collection[int]
+) -> State:
+    """Say what may be varied and trained. `read` has the ids of the tensors that calls use, if that could be seen."""
+    ours, theirs = state(reference), state(kernel)
+    has_its_own = any(name not in shared.values() for name in theirs)
+
+    def is_used(name: str) -> bool:
+        """What one side never reads is a constant. But a parameter of all ones or zeros would hide being forgotten."""
+        if read is None or (id(ours[name]) in read and id(theirs[shared[name]]) in read):
+            return True
+        return id(ours[name]) in read and _is_parameter(ours[name]) and not has_its_own and _levels(ours[name]) == 1
+
+    used = [(name, own) for name, own in shared.items() if ours[name].is_floating_point() and is_used(name)]
+    return State(
+        variable=tuple(each for each in used if read is not None and _may_vary(ours[each[0]])),
+        trainable=tuple((a, b) for a, b in used if id(ours[a]) in learned and id(theirs[b]) in learned),
+        differing=differing(reference, kernel),
+    )
+
+
+def differing(reference: Any, kernel: Any) -> tuple[str, ...]:
+    """Name the arrays whose values differ by more than a cast, if the two modules have the same names for all."""
+    ours, theirs = state(reference), state(kernel)
+    names = ours if ours.keys() == theirs.keys() else ()
+    return tuple(x for x in names if not _is_same(ours[x].detach().to(theirs[x].dtype), theirs[x].detach()))
+
+
+def lower_dtype(reference: Any, kernel: Any) -> str:
+    """Return the half dtype that all of the kernel's parameters have, if the reference's have another."""
+    ours, theirs = (
+        {str(value.dtype).rpartition(".")[2] for value in state(each).values() if _is_parameter(value)}
+        for each in (reference, kernel)
+    )
+    return min(theirs) if len(theirs) == 1 and theirs <= set(HALVES) - ours and ours else ""
+
+
+def _is_parameter(value: Any) -> bool:
+    return type(value).__name__ == "Parameter"
+
+
+def _levels(value: Any) -> int:
+    return len(value.flatten()[:MOST_VARIED].unique())
+
+
+def _may_vary(value: Any) -> bool:
+    """A buffer of two values is a mask, which is part of the algorithm."""
+    is_small = 0 < value.numel() <= MOST_VARIED
+    return is_small and bool(value.isfinite().all()) and (_is_parameter(value) or _levels(value) != 2)
