@@ -62,7 +62,8 @@ class PairSource(Source):
 
     def _from_the_example(self) -> Iterator[list[Batch]]:
         generator, example = self._generator, None
-        yield from self._timed(first := generator.case(generator.first_lengths(), ROWS, plain=True))
+        rows = 1 if self._domain.pair.module else ROWS  # Each wrong row of a model takes seconds to judge.
+        yield from self._timed(first := generator.case(generator.first_lengths(), rows, plain=True))
         while True:
             if not example and self._is_the_example_due():
                 yield from self._example(example := generator.example())

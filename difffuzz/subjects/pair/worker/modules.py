@@ -100,6 +100,7 @@ class Called(NamedTuple):
     given: list[Any]  # Its arrays and numbers, as they are by now.
     copied: Any  # Its arguments and keywords as they were, if the outermost module made the call.
     results: list[Any]  # Empty until it returns.
+    bare: bool = False  # It returned one array, in no tuple.
 
 
 @contextlib.contextmanager
@@ -114,7 +115,7 @@ def calls_in(module: Any) -> Iterator[list[Called]]:
             running.append(Called(name, running[-1].name if running else "", leaves((args, kwargs)), copied, []))
 
         def after(_: Any, __: Any, result: Any) -> None:
-            calls.append(running.pop()._replace(results=result_leaves(result)))
+            calls.append(running.pop()._replace(results=result_leaves(result), bare=torch.is_tensor(result)))
 
         return before, after
 

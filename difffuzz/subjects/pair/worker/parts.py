@@ -87,16 +87,21 @@ class Runners:
             if _is_lined_up(reference, kernel, call.name) and _takes_the_same(call, counterparts.get(call.name)):
                 part = ".".join(filter(None, (pair.part, call.name)))
                 with contextlib.suppress(Mistake, TypeError, StopIteration):  # It is no pair by itself.
-                    found += self._child(part, call.copied[0], call.copied[1], len(counterparts[call.name].results))
+                    found += self._child(part, call.copied[0], call.copied[1], counterparts[call.name])
         return found
 
-    def _child(self, part: str, args: list[Any], kwargs: dict[str, Any], results: int) -> Iterator[Domain]:
+    def _child(self, part: str, args: list[Any], kwargs: dict[str, Any], theirs: Any) -> Iterator[Domain]:
+        """Yield a submodule's pair, if it can be made again from a saved case. `theirs` is the kernel's call."""
         defined = _of_part(self.whole.defined, part, args, kwargs)
         if defined.skeleton or trees.names((args, kwargs), "") == trees.names(self._in_the_example(part), ""):
             runner = self.whole.of_a_part(defined)
             domain = with_results(runner, as_it_is(runner))
             # One side may give more than the other, such as its attention weights, which its caller then drops.
-            pair = replace(domain.pair, results=domain.pair.results[: results or None], keys=())
+            results, bare = (
+                domain.pair.results[: len(theirs.results) or None],
+                theirs.bare and defined.names["on"] != "onnxruntime",
+            )
+            pair = replace(domain.pair, results=results, keys=(), bare=bare)
             if any(not arg.scalar for arg in domain.args):
                 yield replace(domain, pair=pair, scaled=False)
 
