@@ -53,6 +53,7 @@ LISTS = {
     "coverage": _rows(dict.fromkeys(COUNTS, int), backend=str, op=str, dtype=str),
     "entries": _rows(id=str, backend=str, result=str, fails=bool, detail=str),
     "results": _rows(op=str, dtype=str, backend=str, curve=list[tuple[float, float]]),
+    "pairs": _rows({"layers": _rows(name=str, error=float, noise=float, wrong=bool)}, backend=str),
 }
 HEADER: list[Any] = [("version", Literal[1]), ("seconds", float, 0.0), ("shard", tuple[int, int] | None, None)]
 HEADER += [("failures", list[str], []), ("doubts", list[str], [])]
@@ -79,7 +80,7 @@ def merge(reports: Sequence[Json]) -> Json:
         for name, key in SUMMED.items():
             merged[name] = _summed((row for run in runs for row in run.get(name, ())), key)
         merged["findings"] = _merged_findings([hit for run in runs for hit in run["findings"]])
-    for name in ("entries", "results", "gaps", "upgrades", "ledger"):
+    for name in ("entries", "results", "gaps", "upgrades", "ledger", "pairs"):
         if any(isinstance(report.get(name), list) for report in reports):
             merged[name] = [row for report in reports for row in report.get(name) or ()]
     return merged

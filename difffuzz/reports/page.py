@@ -12,6 +12,7 @@ from difffuzz.reports import finding
 from difffuzz.reports.coverage import coverage_map, hit_in
 from difffuzz.reports.digest import STATES, Digest, EntryRow
 from difffuzz.reports.finding import Json
+from difffuzz.reports.layer_plot import layer_plot
 
 FACETS = ("backend", "family", "kind", "severity", "state")
 LEADS = 5  # Groups in each list at the top.
@@ -50,6 +51,7 @@ def page(digest: Digest, scripts: Mapping[str, str], refusals: Mapping[str, str]
         finding=finding,
         map=tested,
         plots=_plots(data.get("results", [])),
+        models=[layer_plot(each) for each in data.get("pairs", []) if len(each.get("layers") or ()) > 1],
         frame=(WIDTH, HEIGHT, LEFT, BOTTOM),
     )
 

@@ -1,4 +1,4 @@
-"""A module with a backward pass of its own. Its parameters are inputs too, and their gradients are checked."""
+"""A module with a backward pass of its own. The gradients of its parameters are checked too."""
 
 import torch
 import torch.nn.functional as F
@@ -34,6 +34,7 @@ class Fused(Plain):
 
 
 reference, kernel = Plain(), Fused()
+kernel.load_state_dict(reference.state_dict())
 
 
 def example():

@@ -14,7 +14,15 @@ from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Verdict
 from difffuzz.oracle.measured import ComparedOutput, Rules, compare_output
 from difffuzz.subjects.measured.subject import measure_reference
-from difffuzz.subjects.pair.domain import Argument, Domain, operands_of, varied, with_varied, without_gradient
+from difffuzz.subjects.pair.domain import (
+    Argument,
+    Domain,
+    operands_of,
+    output_names,
+    varied,
+    with_varied,
+    without_gradient,
+)
 from difffuzz.subjects.pair.record import pair_of
 from difffuzz.triage.answers import shown
 from difffuzz.triage.causes import EARLIER_CALLS, LAYOUT, Cause
@@ -202,8 +210,9 @@ class PairExperiments:
     def _gradient(self) -> Iterator[Cause]:
         case = self.trial.case
         if case.gradient and self._passes(without_gradient(case)):
-            if not varied(case) and len(trained := case.call.params["trained"]) == 1:
-                yield Cause("gradient", f"in the gradient of `{trained[0][0]}`")
+            failure, parameters = self.trial.failure, len(pair_of(case).outputs(varied(case)))
+            if failure.kind in WRONG_VALUE and failure.output >= parameters:
+                yield Cause("gradient", f"in {output_names(case)[failure.output]}")
                 return
             wrt, wrong = varied(case), self.trial.failure.output - len(pair_of(case).outputs(()))
             wrt = wrt[wrong : wrong + 1] if self.trial.failure.kind in WRONG_VALUE and wrong >= 0 else wrt

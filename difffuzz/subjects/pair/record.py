@@ -36,6 +36,7 @@ UNSTORED_PARAMS: dict[str, Any] = {
 ALL_PARAMS = PARAMS | MODEL_PARAMS | UNSTORED_PARAMS
 THE_EXAMPLE = "values", "the example's"  # The topic and the value under which a run counts the example itself.
 DRAWN = "values", "drawn from `inputs`"
+DRAWN_EXAMPLE = 0, 4  # The seed and the number of the draw that stands in for an example. The first is all zeros.
 # What a kernel may do wrong besides its values, each with its words for reports.
 SIDE_EFFECTS = {
     "changed-input": "it changes {}",

@@ -17,7 +17,7 @@ from difffuzz.subjects.pair.domain import LONGEST, domain_of, with_mended, witho
 from difffuzz.subjects.pair.drawn import drawn
 from difffuzz.subjects.pair.generator import Generated, PairGenerator
 from difffuzz.subjects.pair.layers import errors_by_layer
-from difffuzz.subjects.pair.record import THE_EXAMPLE
+from difffuzz.subjects.pair.record import DRAWN_EXAMPLE, THE_EXAMPLE
 from difffuzz.subjects.pair.storage import stored_pair
 from difffuzz.triage.suspect import Suspect
 
@@ -54,7 +54,10 @@ class PairSource(Source):
         return self._from_the_strategy() if self._domain.drawn else self._from_the_example()
 
     def _from_the_strategy(self) -> Iterator[list[Batch]]:
-        yield from self._timed(example := self._generator.example())
+        example = self._generator.example()
+        if self._domain.pair.example == "inputs":
+            example = example._replace(case=with_params(example.case, drawn=DRAWN_EXAMPLE))
+        yield from self._timed(example)
         self._note_errors(example)
         while True:
             for each in drawn(self.backends[0], self._random.getrandbits(32)):

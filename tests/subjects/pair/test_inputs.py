@@ -62,7 +62,7 @@ def test_a_strategy_takes_the_place_of_the_example(compare):
 def test_a_draw_is_shrunk_within_its_strategy(cli, compare):
     code, report = compare(DRAWN.format(most=3), cases=200)
     finding = report["findings"][0]
-    assert code == 1 and "[1, 1, 1, 3]" in cli("show", finding["id"]).stdout
+    assert code == 1 and "[1 ×3, 3]" in cli("show", finding["id"]).stdout
     assert script_fails(cli, finding) and cli("replay", "-b", "pair.py").returncode == 1
 
 

@@ -195,3 +195,12 @@ def test_an_entry_with_saved_weights_replays_with_them(cli, tmp_path, request):
     for text, result in (source, "reproduces"), (source.replace("weight.abs()", "weight"), "fixed"):
         (tmp_path / "pair.py").write_text(text)
         assert cli.report("replay", "-b", "pair.py", "--corpus", folder)[1]["entries"][0]["result"] == result
+
+
+def test_the_page_plots_each_layer_and_keeps_its_name_as_text(cli, compare, tmp_path):
+    renamed = "for each in reference, kernel: each._modules['<b>'] = each._modules.pop('2')"
+    _, report = compare(f"{MODEL}\nkernel[2].scale = 1.01\n{renamed}", cases=3)
+    (tmp_path / "run.json").write_text(json.dumps(report))
+    cli("report", "run.json", "--html", "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert '<th>&lt;b&gt;</th><td class="number wrong">' in page and '<th>1.up</th><td class="number">' in page

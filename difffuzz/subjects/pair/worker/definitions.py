@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import importlib
@@ -20,6 +21,7 @@ import numpy as np
 
 from difffuzz.backends.loader import run_file, seed_generators
 from difffuzz.errors import Mistake, described
+from difffuzz.subjects.pair.record import DRAWN_EXAMPLE
 from difffuzz.subjects.pair.worker import frameworks, state, trees
 
 MOST_ELEMENTS = 2**21  # Elements of an example.
@@ -111,10 +113,12 @@ def read(module: ModuleType, given: Mapping[str, str], with_kernel: bool = True)
     has_only_inputs = inputs is not None and not hasattr(first, names["example"])
     reference, kernel = _defined(first, "reference", names), _defined(first if names["on"] else module, "kernel", names)
     example = functools.partial(_drawn_example, inputs) if has_only_inputs else _defined(first, "example", names)
+    names["example"] = "inputs" if has_only_inputs else names["example"]
     for cap in CAPS:
         with contextlib.suppress(MemoryError):
             made = _made(names, [reference, kernel, example], getattr(first, "get_init_inputs", list), cap, with_kernel)
-            return (_with_state(made) if with_kernel else made)._replace(inputs=inputs)
+            made = made._replace(inputs=inputs, skeleton=written_skeleton(made.args, made.kwargs) * has_only_inputs)
+            return _with_state(made) if with_kernel else made
     where = place(example, names)
     raise Mistake(f"{where}: the example cannot be scaled down to {MOST_ELEMENTS:,} elements; give a smaller one")
 
@@ -128,8 +132,16 @@ def _strategy(module: ModuleType) -> Any:
 
 
 def _drawn_example(inputs: Any) -> Any:
-    """Take a draw that is not the simplest, which is mostly all zeros."""
-    return importlib.import_module("difffuzz.subjects.pair.worker.drawing").draws(inputs, 0)[:5][-1]
+    return importlib.import_module("difffuzz.subjects.pair.worker.drawing").draw(inputs, *DRAWN_EXAMPLE)
+
+
+def written_skeleton(args: list[Any], kwargs: dict[str, Any]) -> str:
+    """Write the skeleton of some arguments, if it is plain data. Otherwise return ""."""
+    skeleton = trees.skeleton((args, kwargs))
+    with contextlib.suppress(ValueError, SyntaxError):
+        if ast.literal_eval(text := repr(skeleton)) == skeleton:
+            return text
+    return ""
 
 
 def _with_state(defined: Definitions) -> Definitions:

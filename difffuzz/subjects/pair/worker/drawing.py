@@ -31,6 +31,11 @@ def draws(inputs: Any, seed: int) -> list[Any]:
     return drawn
 
 
+def draw(inputs: Any, seed: int, number: int) -> Any:
+    """Return one of those examples, or the last if there are fewer."""
+    return draws(inputs, seed)[: number + 1][-1]
+
+
 def _search(inputs: Any, seed: int, fails: Callable[[Any], bool]) -> None:
     @st.composite
     def seeded(draw: st.DrawFn) -> Any:
@@ -48,7 +53,7 @@ class Shrinking:
     def __init__(self, inputs: Any, seed: int, number: int) -> None:
         self.drawn, self.verdicts = (seed, number), list[bool]()
         self._candidates, self._answers = queue.SimpleQueue[Any](), queue.SimpleQueue[bool]()
-        self._known = {_fingerprint(draws(inputs, seed)[number]): True}
+        self._known = {_fingerprint(draw(inputs, seed, number)): True}
         self._has_failed = False
         threading.Thread(target=self._run, args=(inputs, seed), daemon=True).start()
         self._candidate = self._candidates.get()

@@ -14,7 +14,7 @@ from difffuzz.errors import Mistake
 from difffuzz.subjects.pair.domain import Domain, without_gradient
 from difffuzz.subjects.pair.record import Layer, Pair, pair_of
 from difffuzz.subjects.pair.worker import frameworks, trees
-from difffuzz.subjects.pair.worker.definitions import Definitions, short_path
+from difffuzz.subjects.pair.worker.definitions import Definitions, short_path, written_skeleton
 from difffuzz.subjects.pair.worker.example import as_it_is, with_results
 from difffuzz.subjects.pair.worker.runner import PairRunner
 from difffuzz.subjects.pair.worker.state import is_module, state
@@ -64,9 +64,8 @@ class Runners:
         """Return the domain that holds only an example from the pair's strategy."""
         whole = self.whole.defined
         args, kwargs = trees.arguments(example, whole.reference)
-        is_like_the_example = trees.skeleton((args, kwargs)) == trees.skeleton((whole.args, whole.kwargs))
-        skeleton = "" if is_like_the_example else _literal(args, kwargs)
-        if not (is_like_the_example or skeleton):
+        skeleton = written_skeleton(args, kwargs)
+        if not skeleton and trees.skeleton((args, kwargs)) != trees.skeleton((whole.args, whole.kwargs)):
             raise whole.mistake(None, "`inputs` may vary only arrays, numbers, texts and None, in lists and dicts")
         runner = self.whole.of_a_part(whole._replace(args=args, kwargs=kwargs, skeleton=skeleton))
         with contextlib.suppress(Mistake):  # The case will count as one that the reference refuses.
@@ -136,7 +135,7 @@ class Runners:
 
 
 def _of_part(whole: Definitions, part: str, args: list[Any], kwargs: dict[str, Any]) -> Definitions:
-    defined = whole._replace(args=args, kwargs=kwargs, skeleton=_literal(args, kwargs))
+    defined = whole._replace(args=args, kwargs=kwargs, skeleton=written_skeleton(args, kwargs))
     if not part:
         return defined
     reference = whole.reference.get_submodule(part)
@@ -149,15 +148,6 @@ def _inside(names: Any, part: str) -> Iterator[tuple[str, str]]:
     for ours, theirs in names:
         if ours.startswith(f"{part}.") and theirs.startswith(f"{part}."):
             yield ours[len(part) + 1 :], theirs[len(part) + 1 :]
-
-
-def _literal(args: list[Any], kwargs: dict[str, Any]) -> str:
-    """Write the skeleton of some arguments, if it is plain data. Otherwise return ""."""
-    skeleton = trees.skeleton((args, kwargs))
-    with contextlib.suppress(ValueError, SyntaxError):
-        if ast.literal_eval(text := repr(skeleton)) == skeleton:
-            return text
-    return ""
 
 
 def _calls(runner: PairRunner, case: Case, role: str) -> list[Any]:
