@@ -58,7 +58,7 @@ class Compared:
 
 
 def compare(
-    kernel: Any, reference: Any = None, /, *example: Any,
+    kernel: Any, reference: Any, /, *example: Any,
     budget: str | float = DEFAULT_BUDGET, cases: int | None = None, seed: int = 0, **limits: Any,
 ) -> Compared:  # fmt: skip
     """Fuzz `kernel` against `reference` on inputs like `example`. A dict at its end holds keywords. Nothing is saved.
@@ -74,7 +74,7 @@ def compare(
 
 
 def assert_equivalent(
-    kernel: Any, reference: Any = None, /, *example: Any, cases: int = 300, seed: int = 0, **limits: Any
+    kernel: Any, reference: Any, /, *example: Any, cases: int = 300, seed: int = 0, **limits: Any
 ) -> None:
     """Compare as `compare` does, but on the same `cases` every time, and fail unless the verdict is a pass."""
     __tracebackhide__ = True

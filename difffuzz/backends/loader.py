@@ -9,7 +9,6 @@ import importlib
 import importlib.util
 import inspect
 import os
-import random
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -19,10 +18,16 @@ from types import ModuleType
 from typing import Any
 from unittest import mock
 
-import numpy as np
-
 from difffuzz.backends.adapter import Adapter, Arg, Kernel, Spelling, Unsupported
 from difffuzz.backends.spec import FRAMEWORKS, Spec, parse
+
+# Modules with a global generator, each with the functions that seed it and that give its state.
+GENERATORS = {
+    "random": ("seed", "getstate"),
+    "numpy.random": ("seed", "get_state"),
+    "torch": ("manual_seed", "get_rng_state"),
+}
+DREW_FROM = "__drew_from__"  # In a file's module: the generators that importing it used.
 
 
 def load_adapter(spec: Spec, file: ModuleType | None = None) -> Adapter:
@@ -55,14 +60,28 @@ def run_file(path: str) -> ModuleType:
     sys.modules[name] = importlib.util.module_from_spec(found)
     with _seeding_torch():
         found.loader.exec_module(sys.modules[name])
+    vars(sys.modules[name])[DREW_FROM] = _generators_used()
     return sys.modules[name]
 
 
 def seed_generators() -> None:
-    random.seed(0)
-    np.random.seed(0)
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(0)
+    for name, (seed, _) in GENERATORS.items():
+        if name in sys.modules or name != "torch":
+            getattr(importlib.import_module(name), seed)(0)
+
+
+def _generators_used() -> tuple[str, ...]:
+    """Name the global generators that have been drawn from since they were seeded."""
+
+    def states() -> dict[str, str]:
+        found = {
+            name: getattr(sys.modules[name], get)() for name, (_, get) in GENERATORS.items() if name in sys.modules
+        }
+        return {name: repr(getattr(each, "tolist", lambda each=each: each)()) for name, each in found.items()}
+
+    now = states()
+    seed_generators()
+    return tuple(name for name, fresh in states().items() if now[name] != fresh)
 
 
 @contextlib.contextmanager

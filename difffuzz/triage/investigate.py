@@ -93,10 +93,7 @@ class Investigator:
     def _entry_of_a_part(self, suspect: Suspect, part: Trial) -> Entry | None:
         """Study a part's failure in place of the suspect's. None if it does not stand, as the whole's still may."""
         with contextlib.suppress(Dismissed):
-            entry = self._steady_entry(replace(suspect, case=part.case, failure=part.failure, before=()), part)
-            is_worse = entry and (entry.kind, suspect.failure.kind) == ("precision", "value") and not part.failure.known
-            # A slight error in one layer may grow on its way through the others.
-            return self.lab.known.replaced(entry, kind="value", severity="high") if entry and is_worse else entry
+            return self._steady_entry(replace(suspect, case=part.case, failure=part.failure, before=()), part)
         return None
 
     def _steady_entry(self, suspect: Suspect, trial: Trial) -> Entry | None:

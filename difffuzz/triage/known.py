@@ -6,7 +6,6 @@ import functools
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -65,11 +64,6 @@ class Known:
     def add_new(self, entry: Entry) -> Entry:
         """Add an entry that no known one covers, under an id that no other has."""
         return self.add(under_a_free_id(entry, self._entries))
-
-    def replaced(self, entry: Entry, **changes: Any) -> Entry:
-        """Change an entry that has just been added."""
-        self._entries[entry.id] = replace(entry, **changes)
-        return self._entries[entry.id]
 
     def about(self, backend: Backend, case: Case) -> list[tuple[str, Scope]]:
         """Return the keys and the scopes of the entries of this backend and operator, the accepted ones first."""

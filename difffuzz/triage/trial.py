@@ -22,6 +22,7 @@ class Trial:
     failure: Discrepancy
     outcome: Outcome | None = None  # What the backend gave for `case`, if that is known.
     unshrunk: Case | None = None  # The case as it was first seen.
+    of_the_whole: Discrepancy | None = None  # The failure that led here, if `case` is a part of what was run.
 
     @property
     def patience(self) -> float | None:

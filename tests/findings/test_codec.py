@@ -37,6 +37,7 @@ NEEDS = {
     "constants": (5, with_case(constants=True)),
     "outside": (5, ENTRIES["multiply-float-9fa271"]),
     "threads": (6, with_case(threads=3)),
+    "model": (6, replace(PAIR, case=msgspec.structs.replace(PAIR.case, model={"module": True}))),
     "a chain that writes": (5, with_case(calls=(msgspec.structs.replace(CHAIN[0], form="inplace"), CHAIN[1]))),
 }
 
@@ -53,7 +54,7 @@ def test_an_entry_is_written_in_the_oldest_format_that_holds_it(need):
 def test_each_field_that_format_1_lacks_has_its_format_and_is_tested():
     ours = {*StoredCase.__struct_fields__, *vars(PLAIN)}
     first = {*format1.Case.__struct_fields__, *format1.Entry.__struct_fields__}
-    assert ours - first - {"extent", "scope"} == set(ADDED_IN) <= set(NEEDS)
+    assert ours - first - {"extent", "scope", "where"} == set(ADDED_IN) <= set(NEEDS)
 
 
 def test_words_for_people_need_no_newer_format():

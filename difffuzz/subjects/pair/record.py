@@ -69,6 +69,7 @@ class Pair:
     bare: bool = False  # The kernel returns one array, in no tuple.
     keys: tuple[tuple[str, ...], ...] = ()  # Of each dict that the reference returns for the example.
     module: bool = False  # The kernel is a torch module.
+    seeded: tuple[str, ...] = ()  # The modules whose global generators its weights or constants come from.
     part: str = ""  # The two submodules of this name run alone.
     skeleton: str = ""  # Unless they are like the example's: the arguments and keywords, with 0 for each operand.
     on: str = ""  # The kernel is the reference itself, on this target.

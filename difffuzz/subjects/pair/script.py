@@ -55,9 +55,7 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
     elif not needs_only_the_call(failure):
         check = _check_result(failure, pair)
     return ScriptParts(
-        first=[
-            *script_setup.imports(pair, is_seeded=pair.module or bool(entry.where or pair.on))
-        ],  # The user's file may set what a framework reads on import.
+        first=[*script_setup.imports(pair)],  # The user's file may set what a framework reads on import.
         library=_library(pair.framework),
         definitions=[*script_setup.definitions(pair, needs_the_reference)],
         earlier=[(1, [*_operands(each), *_call(each)]) for each in earlier_calls(case)],

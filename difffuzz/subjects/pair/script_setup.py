@@ -5,6 +5,7 @@ import keyword
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
 
+from difffuzz.backends.loader import GENERATORS
 from difffuzz.backends.spec import TARGETS
 from difffuzz.config import settings
 from difffuzz.errors import InputError
@@ -35,14 +36,15 @@ def require_own_file(entry: Entry, file: str, named: Collection[str]) -> None:
         )
 
 
-def imports(pair: Pair, is_seeded: bool) -> Iterator[str]:
+def imports(pair: Pair) -> Iterator[str]:
     """Load each file by its path. By its name, `os.py` would be the standard library's module."""
     files = files_of(pair)
     yield "import importlib.util, sys"
     yield f"sys.path += {list(dict.fromkeys(str(PurePath(each).parent) for each in files.values()))!a}"
-    if is_seeded:
-        yield "import random, numpy, torch"
-        yield "def seed(): random.seed(0), numpy.random.seed(0), torch.manual_seed(0)  # For the same weights."
+    if pair.seeded:
+        seeds = ", ".join(f"{name}.{GENERATORS[name][0]}(0)" for name in pair.seeded)
+        yield f"import {', '.join(pair.seeded)}"
+        yield f"def seed(): {seeds}  # For the same random weights."
     for name, file in files.items():
         where = f"'{name}_under_test', {file!a}"
         if not file.endswith(".py"):  # Python knows no loader for `.PY`.
@@ -50,7 +52,11 @@ def imports(pair: Pair, is_seeded: bool) -> Iterator[str]:
             where += f", loader=importlib.machinery.SourceFileLoader({where})"
         yield f"spec = importlib.util.spec_from_file_location({where})"
         yield f"{name} = sys.modules[spec.name] = importlib.util.module_from_spec(spec)"
-        yield f"{'seed(); ' * is_seeded}spec.loader.exec_module({name})"
+        yield f"{_seed(pair)}spec.loader.exec_module({name})"
+
+
+def _seed(pair: Pair) -> str:
+    return "seed(); " if pair.seeded else ""
 
 
 def is_a_name(text: str) -> bool:
@@ -80,8 +86,8 @@ def definitions(pair: Pair, needs_the_reference: bool) -> Iterator[str]:
     if needs_the_reference:
         reference = of_the_problem(pair, pair.reference)
         built = f"{reference}({_init(pair)}) if isinstance({reference}, type) else {reference}"
-        yield f"seed(); reference = {built}" if pair.init else f"reference = {reference}"
-    lines = [f"{'seed(); ' * pair.module}module = {own}({_init(pair)}){part}" if pair.init else f"module = {own}{part}"]
+        yield f"{_seed(pair)}reference = {built}" if pair.init else f"reference = {reference}"
+    lines = [f"{_seed(pair)}module = {own}({_init(pair)}){part}" if pair.init else f"module = {own}{part}"]
     if pair.module:
         lines.append("for each in module.parameters(): each.requires_grad_(False)")
     on_target = ON_TARGET.get(pair.on, "torch.compile(module, backend=backend.adapter.compiler)")

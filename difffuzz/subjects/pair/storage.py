@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from difffuzz.backends.loader import GENERATORS
 from difffuzz.case.model import Case, View
 from difffuzz.case.nesting import with_gradient
 from difffuzz.case.operator import Catalogue
@@ -17,7 +18,14 @@ from difffuzz.subjects.pair.record import ALL_PARAMS, MODEL_PARAMS, PARAMS, Pair
 from difffuzz.subjects.pair.worker.trees import leaves
 
 MOST_BRACKETS = 200  # In the arguments of a kernel that is a class, and in a skeleton.
-MODEL_FIELDS = ("module", "part", "skeleton", "on", "cast")  # A stored case has these in `model`, if they are set.
+MODEL_FIELDS = (
+    "module",
+    "seeded",
+    "part",
+    "skeleton",
+    "on",
+    "cast",
+)  # A stored case has these in `model`, if they are set.
 
 
 class StoredParams(msgspec.Struct, forbid_unknown_fields=True):
@@ -39,7 +47,7 @@ class StoredModelParams(msgspec.Struct):
 
 def encode(case: Case, stored: StoredCase) -> StoredCase:
     stored.pair, params = msgspec.to_builtins(pair_of(case)), case.call.params
-    model = {name: stored.pair.pop(name) for name in MODEL_FIELDS} | {name: params[name] for name in MODEL_PARAMS}
+    model = {name: stored.pair.pop(name, None) for name in MODEL_FIELDS} | {name: params[name] for name in MODEL_PARAMS}
     stored.model = {name: value for name, value in model.items() if value} or None
     stored.calls[0].params = {"wrt": varied(case), **{name: params[name] for name in PARAMS}}
     return with_upstream(stored) if case.gradient else stored
@@ -74,6 +82,7 @@ def validate(case: Case) -> None:
     numbers = [arg.buffer if isinstance(arg, View) else None for arg in call.args]
     require(numbers and numbers == list(range(len(pair.names))), "its operands are not those that it names")
     require(not pair.skeleton or _has_room_for(pair.skeleton, len(numbers) - len(pair.held)), "its skeleton is wrong")
+    require({*pair.seeded} <= GENERATORS.keys(), "it seeds an unknown generator")
     require(pair.cast in ("", "float16", "bfloat16"), "it casts to an unknown dtype")
     arrays = {view.buffer for view in case.inputs if not view.scalar}
     require({*varied(case), *pair.written} <= arrays, "it names an array that it lacks")

@@ -114,7 +114,7 @@ class PairSubject(MeasuredSubject):
         shrinker.shrink(passes.plain_call())
         plain = replace(trial, case=shrinker.case, failure=shrinker.failure)
         found = locating.located(plain, has_time)
-        return found if pair_of(found.case).part else trial
+        return replace(found, of_the_whole=trial.failure) if pair_of(found.case).part else trial
 
     def passes(self, trial: Trial) -> Passes:
         return passes.passes(domain_for(trial.backend, trial.case), SimplerDraws(trial.backend))
@@ -125,6 +125,8 @@ class PairSubject(MeasuredSubject):
     def filed(self, draft: Entry, trial: Trial, causes: Sequence[Cause]) -> Entry:
         """Say where a new entry goes wrong, and give it an id that includes the kinds of its causes."""
         entry = placed(draft, trial)
+        if trial.of_the_whole and (entry.kind, trial.of_the_whole.kind) == ("precision", "value"):
+            entry = replace(entry, kind="value", severity="high")  # A slight error has grown in the later layers.
         variant = [*(each.name for each in causes), *([entry.where] if entry.where else [])]
         identity = self.identity(draft.backend, trial.case, trial.failure)._replace(variant=" ".join(variant))
         return replace(entry, id=identity.id)

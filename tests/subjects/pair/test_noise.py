@@ -63,7 +63,7 @@ def _sound_pairs():
 @pytest.mark.parametrize("name", _sound_pairs())
 def test_a_right_result_lies_within_the_noise_of_its_reference(name):
     reference, kernel, example = _sound_pairs()[name]
-    names = dict.fromkeys(("file", "problem", "kernel", "reference", "example"), "pair")
+    names = dict.fromkeys(("file", "problem", "kernel", "reference", "example"), "pair") | {"on": ""}
     runner = PairRunner(Definitions(names, reference, kernel, list, example, {}, "", False))
     domain = discover(runner).details
     views = [View(0, (17,), (0,))] if name == "all terms equal" else []

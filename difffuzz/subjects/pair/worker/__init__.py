@@ -13,7 +13,7 @@ from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import Requests, Worker
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data
-from difffuzz.subjects.pair.domain import Domain
+from difffuzz.subjects.pair.domain import Domain, operands_of
 from difffuzz.subjects.pair.record import pair_of
 from difffuzz.subjects.pair.worker import definitions
 from difffuzz.subjects.pair.worker.discovery import discover, small_answer, try_kernel, varying
@@ -71,7 +71,9 @@ class PairWorker(Worker):
     def _domain(self, case: Case) -> Domain:
         """Return the domain of a smaller pair, with this case as its example."""
         runner = self._runners.with_example(case)
-        domain = replace(as_it_is(runner), pair=pair_of(case), scaled=False)
+        domain = as_it_is(runner)
+        args = tuple(arg._replace(example=values) for arg, (_, values) in zip(domain.args, operands_of(case)))
+        domain = replace(domain, args=args, pair=pair_of(case), scaled=False)
         # The user's strategy may allow less than the reference does, but a submodule is given all sorts of inputs.
         domain = domain if domain.drawn else varying(runner, domain, self._tied)
         names = differing(runner.defined.reference, runner.defined.kernel)

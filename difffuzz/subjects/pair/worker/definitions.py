@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from difffuzz.backends.loader import run_file, seed_generators
+from difffuzz.backends.loader import DREW_FROM, GENERATORS, run_file, seed_generators
 from difffuzz.errors import Mistake, described
 from difffuzz.subjects.pair.record import DRAWN_EXAMPLE
 from difffuzz.subjects.pair.worker import frameworks, state, trees
@@ -42,10 +42,15 @@ class Definitions(NamedTuple):
     kwargs: dict[str, Any]
     init: str  # See `Pair.init`.
     scaled: bool  # The example was too large, and this is a smaller one.
-    shared: dict[str, str]  # The state that both sides hold alike: the kernel's name for each of the reference's.
-    held: dict[str, str]  # Those of them that a call writes. They are operands, so that each call starts afresh.
-    learned: frozenset[int]  # The ids of the parameters that asked for gradients.
-    cast: str  # These three are as in `Pair`.
+    shared: Mapping[
+        str, str
+    ] = {}  # The state that both sides hold alike: the kernel's name for each of the reference's.
+    held: Mapping[
+        str, str
+    ] = {}  # Those of them that a call writes. They are operands, so that each call starts afresh.
+    learned: frozenset[int] = frozenset()  # The ids of the parameters that asked for gradients.
+    cast: str = ""  # These four are as in `Pair`.
+    seeded: tuple[str, ...] = ()
     part: str = ""
     skeleton: str = ""
     inputs: Any = None  # The user's strategy for the arguments.
@@ -110,7 +115,7 @@ def read(module: ModuleType, given: Mapping[str, str], with_kernel: bool = True)
     if os.path.isabs(names["on"]):
         names["on"] = os.path.relpath(names["on"])
     inputs = _strategy(first)
-    has_only_inputs = inputs is not None and not hasattr(first, names["example"])
+    has_only_inputs = inputs is not None and (names["example"] == "inputs" or not hasattr(first, names["example"]))
     reference, kernel = _defined(first, "reference", names), _defined(first if names["on"] else module, "kernel", names)
     example = functools.partial(_drawn_example, inputs) if has_only_inputs else _defined(first, "example", names)
     names["example"] = "inputs" if has_only_inputs else names["example"]
@@ -118,6 +123,12 @@ def read(module: ModuleType, given: Mapping[str, str], with_kernel: bool = True)
         with contextlib.suppress(MemoryError):
             made = _made(names, [reference, kernel, example], getattr(first, "get_init_inputs", list), cap, with_kernel)
             made = made._replace(inputs=inputs, skeleton=written_skeleton(made.args, made.kwargs) * has_only_inputs)
+            drawn = {
+                *getattr(module, DREW_FROM),
+                *getattr(first, DREW_FROM),
+                *(GENERATORS if made.learned and made.init else ()),
+            }
+            made = made._replace(seeded=tuple(sorted(drawn)))
             return _with_state(made) if with_kernel else made
     where = place(example, names)
     raise Mistake(f"{where}: the example cannot be scaled down to {MOST_ELEMENTS:,} elements; give a smaller one")
@@ -204,4 +215,4 @@ def _made(
     elif with_kernel:  # Its size has no say in the cap, which must be the same in the reference's process.
         kernel = built(kernel, math.inf)
     learned = state.freeze(reference, kernel if with_kernel else None)
-    return Definitions(names, reference, kernel, example, args, kwargs, given, scaled, {}, {}, learned, "")
+    return Definitions(names, reference, kernel, example, args, kwargs, given, scaled, learned=learned)

@@ -21,7 +21,7 @@ from difffuzz.subjects.pair.worker.axes import free_axes, small_example
 from difffuzz.subjects.pair.worker.definitions import KERNELBENCH, blaming
 from difffuzz.subjects.pair.worker.example import as_it_is, with_relations, with_results
 from difffuzz.subjects.pair.worker.runner import PairRunner
-from difffuzz.subjects.pair.worker.state import shared_state, state
+from difffuzz.subjects.pair.worker.state import Reads, shared_state, state
 
 QUICK_CALL = 0.1  # Seconds. A first call that takes so much longer than the second has compiled something.
 
@@ -98,13 +98,17 @@ def _state(runner: PairRunner, domain: Domain, case: Case) -> State:
     return found._replace(trainable=(), forward_only=is_training)
 
 
-def _tensors_read(runner: PairRunner, case: Case) -> set[int] | None:
-    """Return the ids of the tensors that either side reads. None if the kernel is scripted, or refuses the case."""
-    modules = frameworks.modules()
-    with contextlib.suppress(Exception), modules.Reads() as reads:
-        for role in "reference", "kernel":
+def _tensors_read(runner: PairRunner, case: Case) -> Reads | None:
+    """See which tensors each side reads. None if the kernel is scripted, or refuses the case."""
+
+    def read_by(role: str) -> set[int]:
+        with frameworks.modules().Reads() as reads:
             runner.program(case, role, "torch")(runner.loaded(case, "torch")[1])
-        return None if modules.is_scripted(runner.defined.kernel) else set(reads.ids)
+        return set(reads.ids)
+
+    with contextlib.suppress(Exception):
+        if not frameworks.modules().is_scripted(runner.defined.kernel):
+            return read_by("reference"), read_by("kernel")
     return None
 
 

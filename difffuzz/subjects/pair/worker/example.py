@@ -42,7 +42,7 @@ def as_it_is(runner: PairRunner) -> Domain:
         framework=runner.framework, device=device, names=tuple(names), held=tuple(defined.held.values()),
         keywords=tuple(sorted(defined.kwargs)) if all(map(trees.is_leaf, branches)) else None,
         results=(), written=(), init=defined.init, module=is_module(defined.kernel), part=defined.part,
-        skeleton=defined.skeleton, on=defined.names["on"], cast=defined.cast,
+        skeleton=defined.skeleton, on=defined.names["on"], cast=defined.cast, seeded=defined.seeded,
     )  # fmt: skip
     return Domain(pair, tuple(args), (), runner.framework, defined.scaled, drawn=defined.inputs is not None)
 

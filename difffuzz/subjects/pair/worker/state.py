@@ -12,6 +12,8 @@ from difffuzz.subjects.pair.worker import frameworks
 
 MOST_VARIED = 2**16  # Elements. A larger array is trained or random as it is, and dear to vary.
 
+Reads = tuple[Collection[int], Collection[int]]  # The ids of the tensors that the reference reads, and the kernel.
+
 
 def is_module(function: Any) -> bool:
     return hasattr(function, "named_buffers") and not isinstance(function, type)
@@ -24,7 +26,9 @@ def state(function: Any) -> dict[str, Any]:
 
 def freeze(*functions: Any) -> frozenset[int]:
     """Keep calls from building a graph for the parameters, and return the ids of those that asked for one."""
-    learned = [each for function in functions for each in state(function).values() if each.requires_grad]
+    learned = [
+        each for function in functions for each in state(function).values() if each.requires_grad and each.is_leaf
+    ]
     return frozenset(id(each.requires_grad_(False)) for each in learned)
 
 
@@ -55,17 +59,17 @@ def written_buffers(reference: Any, shared: dict[str, str], args: list[Any], kwa
 
 
 def shared_state(
-    reference: Any, kernel: Any, shared: dict[str, str], read: Collection[int] | None, learned: Collection[int]
+    reference: Any, kernel: Any, shared: dict[str, str], read: Reads | None, learned: Collection[int]
 ) -> State:
-    """Say what may be varied and trained. `read` has the ids of the tensors that calls use, if that could be seen."""
+    """Say what may be varied and trained. `read` is None if it could not be seen."""
     ours, theirs = state(reference), state(kernel)
     has_its_own = any(name not in shared.values() for name in theirs)
 
     def is_used(name: str) -> bool:
         """What one side never reads is a constant. But a parameter of all ones or zeros would hide being forgotten."""
-        if read is None or (id(ours[name]) in read and id(theirs[shared[name]]) in read):
+        if read is None or (id(ours[name]) in read[0] and id(theirs[shared[name]]) in read[1]):
             return True
-        return id(ours[name]) in read and _is_parameter(ours[name]) and not has_its_own and _levels(ours[name]) == 1
+        return id(ours[name]) in read[0] and _is_parameter(ours[name]) and not has_its_own and _levels(ours[name]) == 1
 
     used = [(name, own) for name, own in shared.items() if ours[name].is_floating_point() and is_used(name)]
     return State(
