@@ -44,6 +44,7 @@ class PairGenerator:
         self._recipes = FLOAT_VALUES | (SPECIALS if domain.specials else {})
         self.free = [n for n, axis in enumerate(domain.axes) if axis.varies and axis.places]
         self._awaiting_a_turn: list[int] = []
+        self._has_varied_state = False
 
     def first_lengths(self) -> list[int]:
         """Return lengths that are small, odd and all different, which most faults cannot hide from."""
@@ -88,11 +89,12 @@ class PairGenerator:
         )
 
     def with_varied_state(self, generated: Generated) -> Generated:
-        """Now and then, give both modules other values for some or all of the state that they share."""
-        variable = self.domain.state.variable
-        if not variable or self._random.random() > VARIED:
+        """Give both modules other values for the state that they share: first for all, then now and then."""
+        variable, is_first = self.domain.state.variable, not self._has_varied_state
+        if not variable or (not is_first and self._random.random() > VARIED):
             return generated
-        chosen = self._random.choice([variable, [self._random.choice(variable)]])
+        self._has_varied_state = True
+        chosen = variable if is_first else self._random.choice([variable, [self._random.choice(variable)]])
         case = with_params(generated.case, varied=tuple((*each, self._random.randrange(1000)) for each in chosen))
         return Generated(case, generated.lengths, {*generated.features, ("state", f"{len(variable)} shared arrays")})
 
