@@ -32,6 +32,7 @@ class Rules(NamedTuple):
     same_dtypes: bool = True  # False for a port, which may keep the inputs' floats and pick its own integers.
     results: float = math.inf  # The outputs after so many are derivatives.
     hasty: bool = False  # Few noisy runs may settle a result that is plainly wrong, even in a small case.
+    any_formula: bool = False  # The kernel may take other steps than the reference, and so spread an overflow further.
 
 
 class ComparedOutput(NamedTuple):
@@ -131,11 +132,15 @@ def compare_output(case: Case, output: int, result: Data, measured: Measured, ru
     may_overflow = np.isinf(got) & (np.abs(truth) + allowed > form.largest)
     # Where the noise alone is too large to square, a correct formula may well lose all.
     may_overflow |= ~np.isfinite(got) & (allowed > np.fmax(np.abs(truth), math.sqrt(FORMATS["float32"].largest)))
+    is_spread = ~np.isfinite(got) & (rules.any_formula and (np.isfinite(truth) & ~np.isfinite(measured.plain)).any())
+    may_overflow |= is_spread
     wrong = finite & ~(error <= allowed) & ~may_overflow
     times = np.where(finite & ~may_overflow, error / noise, 0)
     if not wrong.any() and _is_noisy(times[finite & ~_is_at_an_end(got, measured)]):
         wrong, allowed = times > FOR_THE_RMS, FOR_THE_RMS * noise
-    decided = wrong | (error <= FOR_AN_ELEMENT * least) | (finite & (allowed < np.fmax(np.abs(truth), scale)))
+    decided = (
+        wrong | (error <= FOR_AN_ELEMENT * least) | (finite & ~is_spread & (allowed < np.fmax(np.abs(truth), scale)))
+    )
     due = _is_due(case, measured) if output < rules.results else np.False_
     same = _has_its_infinities(got, measured.plain, form.unit) | (np.isnan(got) & np.isnan(truth))
     wrong = wrong | (due & ~same)

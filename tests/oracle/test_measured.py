@@ -41,3 +41,13 @@ def test_an_error_at_zero_keeps_its_ratio_to_the_bound():
     outcome = Outcome((0,), "returned", outputs=(Data("float64", np.ones((1, 1))),))
     verdict = judge_measured(build_case("abs", [zeros], {}), outcome, lambda *_: measured, "search", Rules())
     assert [each.ulps / each.bound for each in verdict.discrepancies] == [pytest.approx(1 / 24e-9)]
+
+
+@pytest.mark.parametrize(("last", "counts"), [(np.inf, (0, 2)), (1e30, (1, 0))])
+def test_a_nan_is_undecided_only_where_the_reference_itself_overflows(last, counts):
+    truth, plain = np.array([1, 1e50 if last == np.inf else last]), np.array([1, last])
+    measured = [Measured("float32", plain, truth, truth * 1e-7, truth, truth, False)]
+    got = np.array([np.nan, last], np.float32)
+    outcome, rules = Outcome((0,), "returned", outputs=(Data("float32", got[None]),)), Rules(any_formula=True)
+    verdict = judge_measured(build_case("abs", [got], {}), outcome, lambda *_: measured, "search", rules)
+    assert (len(verdict.discrepancies), verdict.undecided) == counts

@@ -42,7 +42,7 @@ PRECISIONS = {
 def rules_for(domain: Domain, case: Case) -> Rules:
     """Return how a pair's case is judged."""
     one_framework = domain.reference == domain.pair.framework
-    return Rules(case.call.params["precision"], one_framework, results=len(pair_of(case).outputs(())))
+    return Rules(case.call.params["precision"], one_framework, len(pair_of(case).outputs(())), any_formula=True)
 
 
 @dataclass
