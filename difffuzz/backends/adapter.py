@@ -124,6 +124,7 @@ class Traits(NamedTuple):
     kernels: tuple[str, ...] = ()  # The operators that a user's own functions compute.
     threads: bool = False
     extends: str = ""
+    building: float = 0.0  # The seconds that a user's kernel took to compile, which the budget does not pay for.
 
     def spells(self, op: str) -> bool:
         if op == "chain":

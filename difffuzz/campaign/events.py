@@ -1,8 +1,8 @@
 """What a job is told, and the events that it reports. A job is a process that makes, runs and judges cases."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.spec import Spec
@@ -29,15 +29,23 @@ class Plan:
     project: Project = field(default_factory=Project)
     ledger: Ledger = field(default_factory=dict)  # What earlier runs have covered.
     selection: Selection = field(default_factory=Selection)  # What is asked of subjects other than the catalogue.
+    building: float = 0.0  # Seconds by which the end is put off.
 
     @property
     def shipped(self) -> Mapping[str, Entry]:
         """The shipped bugs that count as known. Each job reads them itself, which is quicker than being sent them."""
         return shipped() if self.knows_shipped else {}
 
+    @property
+    def deadline(self) -> float | None:
+        return None if self.seconds is None else self.start + self.building + self.seconds
+
     def has_time(self, grace: float = 0.0) -> bool:
         """Say whether the budget, with so many seconds more, is not yet spent."""
-        return self.seconds is None or time.monotonic() < self.start + self.seconds + grace
+        return self.deadline is None or time.monotonic() < self.deadline + grace
+
+    def after_building(self, backends: Iterable[Traits]) -> "Plan":
+        return replace(self, building=max(self.building, sum(each.building for each in backends)))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from difffuzz.campaign.events import Event, Plan
+from difffuzz.campaign.events import Event, Plan, Ready
 from difffuzz.campaign.parallel.cluster import Resume, run_cluster
 from difffuzz.campaign.parallel.jobs import GRACE, MOST_JOBS, gather
 from difffuzz.operators.catalogue import CHAIN
@@ -65,4 +65,8 @@ def _start_on_cluster(plan: Plan) -> AbstractContextManager[Resume]:
 
 def run_jobs(work: Sequence[Callable[[], Iterator[Event]]], plan: Plan, stopped: Callable[[], bool]) -> Iterator[Event]:
     """Run each piece of work in a job of its own, until it ends or is `GRACE` seconds over the budget."""
-    return gather(work, lambda: stopped() or not plan.has_time(grace=GRACE))
+    building = len(work) if any(each.subject == "pair" for each in plan.backends) else 0  # Jobs that may compile.
+    for event in gather(work, lambda: stopped() or not (building > 0 or plan.has_time(grace=GRACE))):  # noqa: B023
+        if isinstance(event, Ready):
+            plan, building = plan.after_building(event.backends.values()), building - 1
+        yield event

@@ -214,6 +214,7 @@ class Run:
                 self.backends, self.specs = self.backends | event.backends, self.specs | event.specs
                 self.absent = {k: why for k, why in (self.absent | event.absent).items() if k not in self.specs}
                 self.listed |= event.listed
+                self.plan = self.plan.after_building(event.backends.values())
                 self.notices.update(event.notices)
                 self.counted = self.focus.labels(self.specs)
             elif isinstance(event, Accuracy):

@@ -238,8 +238,8 @@ def started(plan: Plan) -> Iterator[tuple[Suspects, Ready]]:
     """Start a job's backends. Gives its `Suspects`, and the event that says which backends run."""
     with plan.project.lab() as lab:
         backends, absent = lab.open(plan.backends)
-        deadline = plan.seconds and plan.start + plan.seconds
+        plan = plan.after_building(each.traits for each in backends)
         lab.known = Known(lab.catalogue, plan.known.values(), plan.shipped.values())
-        investigator = Investigator(lab, backends, deadline)
+        investigator = Investigator(lab, backends, plan.deadline)
         ready = Ready({b.label: b.traits for b in backends}, {b.label: b.spec for b in backends}, absent)
         yield Suspects(plan, investigator), ready

@@ -19,6 +19,7 @@ FOR_THE_RMS = 5
 PAST_THE_ENDS = 1.25  # Of the noisy runs, which have been on both sides of any discontinuity within reach.
 # Noisy runs of the reference. More only widen the tolerance, so the first count that passes a result is final.
 SAMPLES = {"probe": (0, 6, 24), "search": (0, 6, 24, 64), "confirm": (0, 6, 64)}
+MASKED = -9e3  # The mildest of the usual values for a masked logit is -1e4.
 LARGE = 2**14  # Elements. If so large a case is wrong in most of its results, a few runs show that.
 
 # Measures the reference, given a row and a count of noisy runs. A text says why it refuses.
@@ -121,7 +122,7 @@ def compare_output(case: Case, output: int, result: Data, measured: Measured, ru
         dtypes.append(rules.precision)
     form = FORMATS[max(dtypes or ["float64"], key=lambda each: FORMATS[each].unit)]
     finite = np.isfinite(truth) & np.isfinite(measured.plain) & np.isfinite(measured.spread)
-    scale = rms(truth[finite])
+    scale = rms(_without_masked(truth[finite]))
     # Another valid formula may cancel where the reference's does not, so no element is compared to much less than most.
     least = form.unit * (np.abs(truth) / 2 + scale / 4) + (form.tiny if "float16" in dtypes else form.normal)
     noise = np.hypot(np.hypot(measured.spread, np.abs(measured.plain - truth)), least)
@@ -129,22 +130,33 @@ def compare_output(case: Case, output: int, result: Data, measured: Measured, ru
         noise = np.full(noise.shape, noise[finite].max(initial=0))
     reach = PAST_THE_ENDS * np.fmax(np.abs(measured.high - truth), np.abs(measured.low - truth))
     allowed, error = np.fmax(FOR_AN_ELEMENT * noise, reach), np.abs(got - truth)
-    may_overflow = np.isinf(got) & (np.abs(truth) + allowed > form.largest)
-    # Where the noise alone is too large to square, a correct formula may well lose all.
-    may_overflow |= ~np.isfinite(got) & (allowed > np.fmax(np.abs(truth), math.sqrt(FORMATS["float32"].largest)))
-    is_spread = ~np.isfinite(got) & (rules.any_formula and (np.isfinite(truth) & ~np.isfinite(measured.plain)).any())
-    may_overflow |= is_spread
+    is_lost = ~np.isfinite(got) & _has_exploded(measured, allowed, rules)
+    may_overflow = is_lost | (np.isinf(got) & (np.abs(truth) + allowed > form.largest))
     wrong = finite & ~(error <= allowed) & ~may_overflow
     times = np.where(finite & ~may_overflow, error / noise, 0)
     if not wrong.any() and _is_noisy(times[finite & ~_is_at_an_end(got, measured)]):
         wrong, allowed = times > FOR_THE_RMS, FOR_THE_RMS * noise
     decided = (
-        wrong | (error <= FOR_AN_ELEMENT * least) | (finite & ~is_spread & (allowed < np.fmax(np.abs(truth), scale)))
+        wrong | (error <= FOR_AN_ELEMENT * least) | (finite & ~is_lost & (allowed < np.fmax(np.abs(truth), scale)))
     )
     due = _is_due(case, measured) if output < rules.results else np.False_
     same = _has_its_infinities(got, measured.plain, form.unit) | (np.isnan(got) & np.isnan(truth))
     wrong = wrong | (due & ~same)
     return ComparedOutput(wrong, decided | due, times, allowed, scale, noise)
+
+
+def _without_masked(values: Array) -> Array:
+    """Leave out the logits that a mask has set to -1e9 or the like. Beside those, any error would look small."""
+    if values.dtype.kind == "c" or (lowest := values.min(initial=0)) > MASKED:
+        return values
+    rest = values[values > lowest / 2]
+    return rest if rest.size < values.size - 1 and 0 < np.abs(rest).max(initial=0) < -lowest / 100 else values
+
+
+def _has_exploded(measured: Measured, allowed: Array, rules: Rules) -> Array:
+    """Mark where a correct formula may lose all: the noise is too large to square, or the reference overflows."""
+    overflows = rules.any_formula and (np.isfinite(measured.truth) & ~np.isfinite(measured.plain)).any()
+    return overflows | (allowed > np.fmax(np.abs(measured.truth), math.sqrt(FORMATS["float32"].largest)))
 
 
 def _is_due(case: Case, measured: Measured) -> Array:

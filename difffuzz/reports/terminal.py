@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 import textwrap
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -37,7 +38,7 @@ def status(run: Run, inputs: int) -> str:
         bar = ("━" * int(BAR * done / inputs)).ljust(BAR, "·")
         return f"{bar} {done / inputs:.0%} of {inputs:,} inputs · {done / run.seconds:,.0f} a second · {found}"
     cases = sum(count for (_, measure), count in run.tally.totals().items() if measure == "cases")
-    left = "" if run.plan.seconds is None else f"{max(run.plan.seconds - run.seconds, 0):.0f} s left · "
+    left = "" if run.plan.deadline is None else f"{max(run.plan.deadline - time.monotonic(), 0):.0f} s left · "
     return f"{left}{cases:,} cases · {cases / run.seconds:,.0f} a second · {found}"
 
 

@@ -43,7 +43,7 @@ def test_an_error_at_zero_keeps_its_ratio_to_the_bound():
     assert [each.ulps / each.bound for each in verdict.discrepancies] == [pytest.approx(1 / 24e-9)]
 
 
-@pytest.mark.parametrize(("last", "counts"), [(np.inf, (0, 2)), (1e30, (1, 0))])
+@pytest.mark.parametrize(("last", "counts"), [(np.inf, (0, 2)), (1e10, (1, 0))])
 def test_a_nan_is_undecided_only_where_the_reference_itself_overflows(last, counts):
     truth, plain = np.array([1, 1e50 if last == np.inf else last]), np.array([1, last])
     measured = [Measured("float32", plain, truth, truth * 1e-7, truth, truth, False)]
@@ -51,3 +51,13 @@ def test_a_nan_is_undecided_only_where_the_reference_itself_overflows(last, coun
     outcome, rules = Outcome((0,), "returned", outputs=(Data("float32", got[None]),)), Rules(any_formula=True)
     verdict = judge_measured(build_case("abs", [got], {}), outcome, lambda *_: measured, "search", rules)
     assert (len(verdict.discrepancies), verdict.undecided) == counts
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, -3e38])
+def test_masked_logits_do_not_hide_an_error_in_the_others(fill):
+    truth = np.array([1, 2, fill, fill], np.float32).astype(float)
+    measured = [Measured("float32", truth, truth, truth * 0, truth, truth, False)]
+    got = (truth * [1.0001, 1, 1, 1]).astype(np.float32)
+    outcome = Outcome((0,), "returned", outputs=(Data("float32", got[None]),))
+    verdict = judge_measured(build_case("abs", [got], {}), outcome, lambda *_: measured, "search", Rules())
+    assert [each.index for each in verdict.discrepancies] == [(0,)]

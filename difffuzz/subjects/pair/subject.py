@@ -1,6 +1,6 @@
 """A pair as a subject."""
 
-import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -56,13 +56,13 @@ class PairSubject(MeasuredSubject):
         domain = narrowed(domain_of(traits), backend.spec.limits)
         if not domain.isolated:
             start_reference_worker(backend, domain_of(traits))
-        with contextlib.suppress(Lost):  # The run will meet that crash or hang again, and report it.
-            tried: Traits = backend.ask(
-                ("try_kernel", domain),
-                2 * PATIENCE + 100 * traits.compile_seconds + START_PATIENCE * domain.pair.module,
-            )
-            return tried
-        return traits._replace(details=domain)
+        start = time.monotonic()
+        patience = 2 * PATIENCE + START_PATIENCE * (traits.compile_seconds + domain.pair.module)
+        try:
+            tried: Traits = backend.ask(("try_kernel", domain), patience)
+        except Lost:  # The run will meet that crash or hang again, and needs its budget to report it.
+            return traits._replace(details=domain, building=time.monotonic() - start)
+        return tried._replace(building=time.monotonic() - start) if tried.compile_seconds else tried
 
     def sources(self, search: Search) -> Sequence[Source]:
         from difffuzz.subjects.pair.search import PairSource  # It imports Hypothesis, which only a run needs.

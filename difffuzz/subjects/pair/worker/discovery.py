@@ -78,7 +78,15 @@ def try_kernel(runner: PairRunner, domain: Domain) -> Traits:
     runner.run(case := domain.case(operands))
     extra = max(seconds, default=0) - (time.monotonic() - start)
     domain = replace(domain, state=_state(runner, domain, case))
-    return _traits(domain, extra / 10 if extra > QUICK_CALL else 0.0)
+    if domain.pair.on:
+        _compile_for_any_length(runner, domain)
+    return _traits(domain, max(extra / 10 if extra > QUICK_CALL else 0.0, bool(domain.pair.on)))
+
+
+def _compile_for_any_length(runner: PairRunner, domain: Domain) -> None:
+    """Call the kernel with another length for each axis, after which torch.compile takes most lengths as they come."""
+    lengths = [axis.nearest(axis.length // 2 if axis.length > 3 else axis.length + 1) for axis in domain.axes]
+    runner.run(domain.case(domain.resized(domain.example, domain.possible(lengths))))
 
 
 def _state(runner: PairRunner, domain: Domain, case: Case) -> State:

@@ -72,7 +72,9 @@ def exported(model: Any, arguments: Any, tensors: dict[str, Any]) -> Any:
         def forward(self, *inputs: Any) -> Any:
             new = iter(inputs)
             args, kwargs = rebuilt(arguments, (next(new) if torch.is_tensor(x) else x for x in leaves(arguments)))
-            return tuple(result_leaves(self.model(*args, **kwargs)))
+            return tuple(
+                x if torch.is_tensor(x) else torch.tensor(x) for x in result_leaves(self.model(*args, **kwargs))
+            )
 
     flat, inputs = Flat().eval(), tuple(each.detach().clone() for each in tensors.values())
     flat.model = model
