@@ -81,8 +81,10 @@ class Spec:
         if on := given.get("on"):
             is_a_file = on.lower().endswith(".py")
             given["on"] = existing(on, folder, "adapter") if is_a_file else choose(on, TARGETS, "target for --on")
-        all_names = tuple(sorted({**dict(self.names), **given}.items()))
-        return replace(self, names=all_names, subject="pair" if given else self.subject)
+        roles = {**dict(self.names), **given}
+        if "on" in roles and roles.keys() & {"kernel", "problem"}:
+            raise InputError("with --on the kernel is the reference itself, so give one file and name no kernel")
+        return replace(self, names=tuple(sorted(roles.items())), subject="pair" if given else self.subject)
 
     def relative(self) -> Spec:
         """Write its files relative to the working directory, where they lie under that."""

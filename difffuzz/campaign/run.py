@@ -233,7 +233,11 @@ class Run:
         """Keep the first suspect of a subject that is slow to study, so that the user hears of it at once."""
         traits = self.backends.get(sighted.backend)
         if not (self.first_seen or self.hits) and traits and subject_named(traits.subject).announces_suspects:
-            self.first_seen = pickle.loads(sighted.pickled).entry()
+            seen = pickle.loads(sighted.pickled).entry()
+            if all(
+                each.backend != seen.backend for each in self.plan.known.values()
+            ):  # It may prove to be a known one.
+                self.first_seen = seen
 
     def save_unstudied(self) -> None:
         """Save the suspects that were announced and never settled, so that no way of ending loses one.

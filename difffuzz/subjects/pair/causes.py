@@ -97,7 +97,9 @@ class PairExperiments:
         return any(each.kind == kind or {each.kind, kind} <= set(WRONG_VALUE) for each in verdict.discrepancies)
 
     def _state(self) -> Iterator[Cause]:
-        if (names := self.trial.case.call.params["varied"]) and self._passes(with_params(self.trial.case, varied=())):
+        if (names := self.trial.case.call.params["perturbed"]) and self._passes(
+            with_params(self.trial.case, perturbed=())
+        ):
             yield Cause("other-state", f"only once both sides have other values in `{names[0][0]}`")
 
     def _earlier_calls(self) -> Cause:

@@ -113,6 +113,7 @@ class Domain:
     dtypes: tuple[str, ...] = ()  # For the floats, in place of the example's.
     broken: dict[str, str] = field(default_factory=dict)  # dtypes that cannot be tested here, and why.
     state: State = field(default_factory=State)
+    unjudged: tuple[str, ...] = ()  # Buffers that the reference writes, and that are not compared.
     drawn: bool = False  # Its cases come from the user's strategy, and difffuzz changes none of them.
     others: dict[Pair, Domain] = field(default_factory=dict)  # Those of its parts and its draws, as they are met.
 
@@ -151,7 +152,7 @@ class Domain:
         return [*map(tuple, shapes)]
 
     def size(self, lengths: Sequence[int]) -> int:
-        return sum(map(math.prod, self.shapes(lengths)))
+        return sum(map(math.prod, self.shapes(lengths)[: len(self.args) - len(self.pair.held)]))
 
     def resized(self, operands: Sequence[Data], lengths: Sequence[int]) -> list[Data]:
         """Cut the operands to these lengths, or fill each up with values that it has."""
@@ -270,10 +271,15 @@ def without_gradient(case: Case) -> Case:
     return with_params(forward, cotangent="packed", trained=())
 
 
+def can_be_mended(pair: Pair, part: str) -> bool:
+    """Say whether the reference's submodule can stand in for the kernel's. It must not write the reference's state."""
+    return not (pair.on or pair.cast or any(name.startswith(f"{part}.") for name in pair.held_names))
+
+
 def with_mended(case: Case, parts: Collection[str]) -> Case:
     """Have the kernel run the reference's own submodules of these names, whose state then stays as it is."""
     inside, params = tuple(f"{each}." for each in parts), case.call.params
-    kept = {name: tuple(x for x in params[name] if not x[0].startswith(inside)) for name in ("varied", "trained")}
+    kept = {name: tuple(x for x in params[name] if not x[0].startswith(inside)) for name in ("perturbed", "trained")}
     case = with_params(case, mended=tuple(sorted({*params["mended"], *parts})), **kept)
     return case if varied(case) or kept["trained"] else without_gradient(case)
 

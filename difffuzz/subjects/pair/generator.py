@@ -21,7 +21,7 @@ SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 17, 24, 31, 33)
 PAST_THE_BLOCKS = 8200  # An axis gets longer than this, and than twice the example's.
 STRIDED = 0.3  # The share of cases with another layout. A kernel that refuses those must still be able to pass.
 MOST_STRIDED = 2**17  # Elements.
-VARIED = 0.4  # The share of cases in which the state that two modules share is varied.
+PERTURBED = 0.4  # The share of cases in which the state that two modules share is varied.
 PERIOD = 251  # Of a cotangent's values.
 Features = set[tuple[str, str]]  # What a case varies, for the summary. Each is a topic and a value.
 USUAL = "like the example's"
@@ -44,7 +44,7 @@ class PairGenerator:
         self._recipes = FLOAT_VALUES | (SPECIALS if domain.specials else {})
         self.free = [n for n, axis in enumerate(domain.axes) if axis.varies and axis.places]
         self._awaiting_a_turn: list[int] = []
-        self._has_varied_state = False
+        self._has_perturbed_state = False
 
     def first_lengths(self) -> list[int]:
         """Return lengths that are small, odd and all different, which most faults cannot hide from."""
@@ -88,14 +88,14 @@ class PairGenerator:
             case, lengths, self._gradient_features(self._wrt, self._trainable) | ({THE_EXAMPLE} if own else set())
         )
 
-    def with_varied_state(self, generated: Generated) -> Generated:
+    def with_perturbed_state(self, generated: Generated) -> Generated:
         """Give both modules other values for the state that they share: first for all, then now and then."""
-        variable, is_first = self.domain.state.variable, not self._has_varied_state
-        if not variable or (not is_first and self._random.random() > VARIED):
+        variable, is_first = self.domain.state.variable, not self._has_perturbed_state
+        if not variable or (not is_first and self._random.random() > PERTURBED):
             return generated
-        self._has_varied_state = True
+        self._has_perturbed_state = True
         chosen = variable if is_first else self._random.choice([variable, [self._random.choice(variable)]])
-        case = with_params(generated.case, varied=tuple((*each, self._random.randrange(1000)) for each in chosen))
+        case = with_params(generated.case, perturbed=tuple((*each, self._random.randrange(1000)) for each in chosen))
         return Generated(case, generated.lengths, {*generated.features, ("state", f"{len(variable)} shared arrays")})
 
     def _gradient_features(self, wrt: Sequence[int], trained: Sequence[object]) -> Features:
@@ -240,7 +240,8 @@ class PairGenerator:
             "repeated": lambda: rng.choice(rng.integers(0, length, 2), size),
             "first and last": lambda: rng.choice([0, length - 1], size),
         }
-        features.add(("indices", way := self._random.choice(list(ways)) if unusual else "any"))
+        way = self._random.choice(list(ways)) if unusual else "any"
+        features.add(("indices", " and ".join(arg.kinds) or way))
         values = ways[way]() + arg.counts
         for sentinel in arg.sentinels:
             features.add(("indices", str(sentinel)))

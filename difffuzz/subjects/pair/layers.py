@@ -30,7 +30,7 @@ class LayerError(NamedTuple):
     is_a_layer: bool
     error: float
     noise: float
-    times: float  # The largest error of an element, in units of its noise.
+    times: float  # The root mean square of the errors, each in units of its noise.
     wrong: bool
 
 
@@ -69,7 +69,7 @@ def _compared(backend: Backend, case: Case, got: Data, measured: Measured) -> Co
 def _error(name: str, is_a_layer: bool, compared: ComparedOutput) -> LayerError:
     times, noise = (np.nan_to_num(np.asarray(each, float), posinf=0) for each in (compared.times, compared.noise))
     error, usual = (rms(each) / (compared.scale or 1) for each in (times * noise, noise))
-    return LayerError(name, is_a_layer, error, usual, float(times.max()), bool(compared.wrong.any()))
+    return LayerError(name, is_a_layer, error, usual, rms(times), bool(compared.wrong.any()))
 
 
 def first_without_a_counterpart(backend: Backend, case: Case) -> str:
@@ -87,7 +87,9 @@ def first_without_a_counterpart(backend: Backend, case: Case) -> str:
         for layer in reversed(layers):  # A result that the kernel has fused away is right if what is made of it is.
             if found & {*layer.users, *_callers(layer.name)}:
                 found.add(layer.name)
-        return next((each.name for each in layers if each.name not in found), "") if arrays else ""
+        first = next((each for each in layers if each.name not in found), None)
+        # One that the kernel has too was right when it ran alone, so it is given something else.
+        return first.name if arrays and first and not first.shared else ""
     return ""
 
 

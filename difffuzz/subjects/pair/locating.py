@@ -11,7 +11,7 @@ from difffuzz.case.dtypes import FLOATS
 from difffuzz.case.edit import with_params
 from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy
-from difffuzz.subjects.pair.domain import Domain, domain_of, with_gradient, with_mended
+from difffuzz.subjects.pair.domain import Domain, can_be_mended, domain_of, with_gradient, with_mended
 from difffuzz.subjects.pair.record import pair_of
 from difffuzz.subjects.pair.smaller import within
 from difffuzz.triage.trial import Trial
@@ -39,18 +39,25 @@ def _places(trial: Trial, has_time: Callable[[], bool]) -> Iterator[Trial]:
     Two children may both differ and make up for each other, as when a scale has moved from one to the next. So one
     whose mending mends the module comes first.
     """
-    others = []
+    others, has_a_failing_child = [], False
     for child in _failing_children(trial, has_time):
-        if pair_of(trial.case).on:  # Its children are the same on both sides.
+        has_a_failing_child, name = True, _name_within(trial.case, pair_of(child.case).part)
+        if not can_be_mended(pair_of(trial.case), name):
             yield from _places(child, has_time)
-        elif not trial.probe(with_mended(trial.case, [_name_within(trial.case, pair_of(child.case).part)])):
+        elif _passes(trial, with_mended(trial.case, [name])):
             yield from _places(child, has_time)
             return
-        others.append(child)
-    for child in () if pair_of(trial.case).on else others:
+        else:
+            others.append(child)
+    for child in others:
         yield from _places(child, has_time)
-    if not others:
+    if not has_a_failing_child:
         yield trial
+
+
+def _passes(trial: Trial, case: Case) -> bool:
+    verdict = trial.lab.examine(trial.backend, case).verdict
+    return bool(verdict.cases) and not verdict.discrepancies
 
 
 def _failing_children(trial: Trial, has_time: Callable[[], bool]) -> Iterator[Trial]:
@@ -82,13 +89,11 @@ def _case_of(child: Domain, parent: Case) -> Case:
             for ours, theirs, *rest in params[name]
             if ours.startswith(prefix) and theirs.startswith(prefix)
         )
-        for name in ("varied", "trained")
+        for name in ("perturbed", "trained")
     }
     mended = tuple(each.removeprefix(prefix) for each in params["mended"] if f"{each}.".startswith(prefix))
-    is_mended = prefix[:-1] in params["mended"]
-    case = child.case(
-        child.example, twice=params["twice"], varied=inherited["varied"], mended=("",) * is_mended or mended
-    )
+    mended = ("",) if prefix[:-1] in params["mended"] else mended
+    case = child.case(child.example, twice=params["twice"], perturbed=inherited["perturbed"], mended=mended)
     floats = [i for i, arg in enumerate(child.args) if arg.dtype in FLOATS and not arg.scalar]
     wrt = [i for i in floats if i not in child.pair.written][:1]  # Others are mostly masks and tables.
     if not parent.gradient or not (wrt or inherited["trained"]):

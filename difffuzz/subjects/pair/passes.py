@@ -38,7 +38,7 @@ def passes(domain: Domain, simpler_draws: Callable[[Case, Discrepancy], Iterator
         *plain_call(),
         Pass(lambda case, _: [domain.changed(case, operands_of(case), contiguous=operands(case))]),
     ]
-    of_the_state = [Pass(_one_gradient), Pass(partial(_halves, "varied"), repeat=True)]
+    of_the_state = [Pass(_one_gradient), Pass(partial(_halves, "perturbed"), repeat=True)]
     if domain.drawn:
         draws = Pass(simpler_draws, repeat=True, when=lambda case, _: bool(case.call.params["drawn"]))
         return Passes(essential, [FEWER_EARLIER_CALLS, draws, *of_the_state, Pass(_plainer_cotangent)], _still_fails)
@@ -64,7 +64,7 @@ def plain_call() -> list[Pass]:
         NO_EARLIER_CALLS,
         Pass(lambda case, _: [with_params(case, example=False)], when=lambda _, f: f.kind != "error", always=True),
         Pass(lambda case, _: [with_params(case, twice=False)], when=_needs_no_second_call),
-        Pass(lambda case, _: [with_params(case, varied=())]),
+        Pass(lambda case, _: [with_params(case, perturbed=())]),
         Pass(lambda case, _: [without_gradient(case)]),
         Pass(lambda case, _: [with_params(case, cotangent="packed")]),
     ]

@@ -29,7 +29,8 @@ def placed(entry: Entry, trial: Trial) -> Entry:
         why.insert(0, f"in {names}{' together' if steps[1:] else ''}")
         extent.append(f"It fails with only these on {pair.on}, and the rest eager:")
         extent += [f"  {each.name}  {each.source}" for each in steps[:MOST_LISTED]]
-        extent += [f"  and {len(steps) - MOST_LISTED} more"] * (len(steps) > MOST_LISTED)
+        if len(steps) > MOST_LISTED:
+            extent.append(f"  and {len(steps) - MOST_LISTED} more")
     if entry.cause == "state":
         extent.append("If both should hold the same, copy them with `kernel.load_state_dict(reference.state_dict())`.")
     return replace(entry, where=where, why=tuple(why), extent=tuple(extent))

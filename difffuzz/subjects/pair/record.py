@@ -23,7 +23,7 @@ PARAMS: dict[str, Any] = {
     "deterministic": False,
 }
 MODEL_PARAMS: dict[str, Any] = {
-    "varied": (),  # State that both sides get anew. Each is its name in the reference and in the kernel, and a seed.
+    "perturbed": (),  # State that both sides get anew. Each is its name in the reference and in the kernel, and a seed.
     "trained": (),  # The parameters whose gradients are judged, each by those two names.
     "mended": (),  # The kernel's submodules that run the reference's code, so that they cannot hide another's fault.
 }

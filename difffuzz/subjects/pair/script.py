@@ -87,13 +87,15 @@ def _operands(case: Case) -> Iterator[str]:
     for name in params["mended"]:
         theirs = ".".join(filter(None, (pair.part, name)))
         yield f"module.get_submodule({name!a}).forward = reference.get_submodule({theirs!a}).forward  # A known fault."
-    if params["varied"]:
-        yield f"state = {_dict({name: f'varied(module, {name!a}, {seed})' for _, name, seed in params['varied']})}"
+    if params["perturbed"]:
+        state = {name: f"perturbed(module, {name!a}, {seed})" for _, name, seed in params["perturbed"]}
+        yield f"state = {_dict(state)}"
     for name, (_, own) in zip(_parameters(case), params["trained"]):
-        is_varied = any(own == each[1] for each in params["varied"])
-        yield f"{name} = {f'state[{own!a}]' if is_varied else f'module.get_parameter({own!a})'}.requires_grad_()"
+        is_perturbed = any(own == each[1] for each in params["perturbed"])
+        yield f"{name} = {f'state[{own!a}]' if is_perturbed else f'module.get_parameter({own!a})'}.requires_grad_()"
     for name, view, operand in zip(_variables(pair), case.inputs, operands_of(case)):
-        yield f"{name} = {_array(case, view, operand)}"
+        array = _array(case, view, operand)
+        yield f"{name} = lowered({array}, {pair.cast!a})" if pair.cast else f"{name} = {array}"
     for seed in case.seeds:
         yield f"pattern = {_array(case, seed, Data('float32', case.read(seed)[0]))}"
 
@@ -128,7 +130,7 @@ def _values(view: View, operand: Data) -> str:
 def _expression(case: Case) -> str:
     """Write the kernel's call, on variables that are named after its arguments."""
     pair, function = pair_of(case), script_setup.kernel_name(pair_of(case))
-    names = [f"lowered({name}, {pair.cast!a})" if pair.cast else name for name in _variables(pair)]
+    names = _variables(pair)
     given, held = names[: len(names) - len(pair.held)], names[len(names) - len(pair.held) :]
     if pair.skeleton:
         places, named = rebuilt(ast.literal_eval(pair.skeleton), map(_Source, given))
@@ -141,8 +143,11 @@ def _expression(case: Case) -> str:
         count = len(given) - len(pair.keywords)
         args, kwargs, passed = _spelt(given[:count], dict(zip(pair.keywords, given[count:])))
     weights = {key: name for key, name in zip(pair.held, held) if key}
-    if state := " | ".join([*["state"] * bool(case.call.params["varied"]), *[_dict(weights)] * bool(weights)]):
-        return f"torch.func.functional_call({function}, {state}, tuple({args}), {kwargs})"
+    state = ["state"] if case.call.params["perturbed"] else []
+    if weights:
+        return f"call({function}, {' | '.join([*state, _dict(weights)])}, {args}, {kwargs})"
+    if state:
+        return f"torch.func.functional_call({function}, state, tuple({args}), {kwargs})"
     return f"{function}({passed})"
 
 

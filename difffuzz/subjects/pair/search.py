@@ -13,7 +13,7 @@ from difffuzz.campaign.source import Batch, Source
 from difffuzz.campaign.tally import Tally
 from difffuzz.case.edit import with_params
 from difffuzz.findings.entry import Entry
-from difffuzz.subjects.pair.domain import LONGEST, domain_of, with_mended, without_gradient
+from difffuzz.subjects.pair.domain import LONGEST, can_be_mended, domain_of, with_mended, without_gradient
 from difffuzz.subjects.pair.drawn import drawn
 from difffuzz.subjects.pair.generator import Generated, PairGenerator
 from difffuzz.subjects.pair.layers import errors_by_layer
@@ -37,7 +37,7 @@ LONG_SECONDS = 2.0  # until one takes so long.
 class PairSource(Source):
     def __init__(self, backend: Backend, plan: Plan) -> None:
         traits, domain = backend.traits, domain_of(backend.traits)
-        self._domain, self._counted = domain, plan.max_cases is not None
+        self._domain, self._plan, self._counted = domain, plan, plan.max_cases is not None
         self._generator = PairGenerator(domain, traits.views, bool(traits.derivatives), plan.seed)
         self._compiles = "jax" in (domain.reference, domain.pair.framework)
         self._compiles |= bool(traits.compile_seconds) and not self._counted  # That was timed.
@@ -80,12 +80,13 @@ class PairSource(Source):
 
     def _with_other_state(self, generated: Generated) -> Generated:
         """Vary shared state, and mostly mend the submodules that are known to be wrong, which would hide others."""
-        generated = self._generator.with_varied_state(generated)
-        is_mended = self._wrong_parts and self._random.random() < MENDED
+        generated = self._generator.with_perturbed_state(generated)
+        is_late = not self._plan.has_time(-(self._plan.seconds or 0) / 2)  # There would be no time to place it again.
+        is_mended = self._wrong_parts and (self._random.random() < MENDED or is_late)
         return generated._replace(case=with_mended(generated.case, self._wrong_parts)) if is_mended else generated
 
     def explained(self, suspect: Suspect, entry: Entry) -> None:
-        if (part := stored_pair(entry.case).part) and not self._domain.pair.on:
+        if (part := stored_pair(entry.case).part) and can_be_mended(self._domain.pair, part):
             self._wrong_parts.add(part)
 
     def _note_errors(self, generated: Generated) -> None:

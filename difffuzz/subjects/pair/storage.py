@@ -40,7 +40,7 @@ class StoredParams(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class StoredModelParams(msgspec.Struct):
-    varied: tuple[tuple[str, str, int], ...] = ()
+    perturbed: tuple[tuple[str, str, int], ...] = ()
     trained: tuple[tuple[str, str], ...] = ()
     mended: tuple[str, ...] = ()
 

@@ -57,7 +57,7 @@ class PairSubject(MeasuredSubject):
         if not domain.isolated:
             start_reference_worker(backend, domain_of(traits))
         start = time.monotonic()
-        patience = 2 * PATIENCE + START_PATIENCE * (traits.compile_seconds + domain.pair.module)
+        patience = 2 * (START_PATIENCE if traits.compile_seconds or domain.pair.module else PATIENCE)
         try:
             tried: Traits = backend.ask(("try_kernel", domain), patience)
         except Lost:  # The run will meet that crash or hang again, and needs its budget to report it.

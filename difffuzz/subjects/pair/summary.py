@@ -48,6 +48,9 @@ def doubts(run: Run) -> Iterator[str]:
             was_run = run.tally.tried[label, *THE_EXAMPLE, True]
             advice = "See why under Skipped" if was_run else "Give the run more time or more cases"
             yield f"The example of {label} was not judged. {advice}."
+        if domain.unjudged:
+            advice = "Call eval() on the model" if domain.pair.on else "Make it smaller"
+            yield f"The reference of {label} writes its buffer `{domain.unjudged[0]}`, which was not judged. {advice}."
         if (skipped := totals[label, "skipped"] - run.tally.skips[label, INVALID]) > judged:
             yield f"Most inputs of {label} were not judged: {skipped:,} were skipped, against {judged:,}."
         if (undecided := totals[label, "undecided"]) > (decided := totals[label, "values"]):
@@ -126,9 +129,11 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
         each for each in domain.args if each.scalar and each.longest is None and each.name not in counts["numbers"]
     ]
     dtypes = dict.fromkeys(arg.dtype for arg in domain.args if arg.dtype in FLOATS and not arg.scalar)
-    facts = {
+    of_the_state = {
         "each side's own weights": domain.pair.module and not counts["state"],
         "forward only: the parameters get no gradients": domain.state.forward_only,
+    }
+    facts = of_the_state | {
         f"{' and '.join(dtypes)} (see --dtype)": bool(dtypes) and not domain.dtypes,
         "the layouts": not counts["layouts"],
         "no gradients (see --gradient)": not counts["gradients"],
@@ -136,7 +141,7 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
         "the example was scaled down to fit": domain.scaled,
     }
     if domain.drawn:
-        return [words for words, holds in list(facts.items())[:2] if holds]
+        return [words for words, holds in of_the_state.items() if holds]
     return [
         *(f"{domain.name(axis)} = {axis.least * axis.factor:,}" for axis in axes),
         *(f"{arg.name} = {arg.example}" for arg in numbers),

@@ -11,7 +11,7 @@ from difffuzz.triage.trial import Trial
 
 
 def settings(case: Case) -> dict[str, str]:
-    layout, state = case.call.params["cotangent"], "varied" if case.call.params["varied"] else ""
+    layout, state = case.call.params["cotangent"], "varied" if case.call.params["perturbed"] else ""
     named = {"the cotangent's layout": "" if layout == "packed" else layout, "the shared state": state}
     return {name: value for name, value in named.items() if value}
 

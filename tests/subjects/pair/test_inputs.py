@@ -12,8 +12,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 @st.composite
-def inputs(draw):
-    odd = draw(st.lists(st.integers(0, 40).map(lambda n: 2 * n + 1), min_size=1, max_size=9))
+def inputs(draw, longest=9):
+    odd = draw(st.lists(st.integers(0, 40).map(lambda n: 2 * n + 1), min_size=1, max_size=longest))
     return np.array(odd), draw(st.sampled_from(["sum", "max"]))
 
 def reference(x, how):

@@ -81,3 +81,7 @@ def test_equal_axes_of_one_array_are_untied_where_the_reference_allows_it(cases,
 
 def test_axes_of_different_arrays_stay_tied(cases):
     assert all(x.shape == y.shape for x, y in cases("square, square * 2", "args[0].sum() + args[1].sum()"))
+
+
+def test_indices_in_their_order_are_shuffled(cases):
+    assert any((np.diff(index) < 0).any() for _, index in cases("square[:, :4], np.arange(6)", "args[0][args[1]]"))

@@ -139,6 +139,7 @@ def kernel(x):
 def test_a_parameter_that_starts_as_zeros_is_not_forgotten_unseen(cli, compare):
     forgetful = (
         "class Fused(Plain):\n    def forward(self, x): return x * self.weight\nkernel = Fused()\nreference.eval()"
+        "\nkernel.register_buffer('scratch', torch.zeros(2))"
     )
     code, report = compare(ONE_MODULE + forgetful, cases=30)
     finding = report["findings"][0]
@@ -204,3 +205,79 @@ def test_the_page_plots_each_layer_and_keeps_its_name_as_text(cli, compare, tmp_
     cli("report", "run.json", "--html", "page.html")
     page = (tmp_path / "page.html").read_text()
     assert '<th>&lt;b&gt;</th><td class="number wrong">' in page and '<th>1.up</th><td class="number">' in page
+
+
+KEEPS_STATISTICS = """
+class Keeper(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("kept", torch.zeros({rows}, 4))
+    def forward(self, x):
+        self.kept = self.kept / 2 + x.mean(0)
+        return x * 2
+class Fused(Keeper):
+    def forward(self, x):
+        {step}
+        return x * 2
+reference, kernel = Keeper(), Fused()
+"""
+
+
+@pytest.mark.parametrize(
+    ("step", "code"),
+    [("self.kept.div_(2).add_(x.mean(0))", 0), ("self.kept.copy_(x.mean(0))", 1), ("self.kept = self.kept - 7", 1)],
+)
+def test_a_buffer_is_judged_however_it_is_written_and_with_a_past(cli, compare, step, code):
+    got, report = compare(ONE_MODULE + KEEPS_STATISTICS.format(rows=1, step=step), cases=12 - 11 * code)
+    assert got == code and all(script_fails(cli, each) for each in report["findings"])
+
+
+def test_a_written_buffer_that_is_too_large_to_judge_is_no_pass(cli, tmp_path):
+    (tmp_path / "pair.py").write_text(ONE_MODULE + KEEPS_STATISTICS.format(rows=2**17, step="pass"))
+    done = cli("compare", "pair.py", "--jobs", 1, "--max-cases", 3)
+    assert done.returncode == 3 and "writes its buffer `kept`" in done.stdout + done.stderr
+
+
+HONEST = {
+    "renamed zeros": """
+reference = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)).eval()
+reference[0].bias.data.zero_(), reference[1].bias.data.zero_()
+class Fused(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.last = reference[0].weight.detach().clone(), copy.deepcopy(reference[1])
+    def forward(self, x):
+        return self.last(x @ self.first.T)
+kernel = Fused()
+""",
+    "a tied weight that is copied": """
+reference, kernel = (nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)).eval() for _ in range(2))
+reference[1].weight = reference[0].weight
+kernel.load_state_dict(reference.state_dict())
+""",
+    "a half copy that writes its input": """
+reference = nn.Sequential(nn.ReLU(inplace=True), nn.Linear(4, 4)).eval()
+kernel = copy.deepcopy(reference).bfloat16()
+""",
+}
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_an_honest_conversion_passes(compare, name):
+    flags = ("--precision", "bfloat16") if "half" in name else ()
+    assert compare(f"import copy{ONE_MODULE}{HONEST[name]}", *flags, cases=12)[0] == 0
+
+
+def test_a_fault_in_the_outermost_code_blames_no_submodule(compare):
+    skipping = "kernel.forward = lambda ids: kernel[2](kernel[1](kernel[0](ids)) * 2)"
+    assert [each["where"] for each in compare(f"{MODEL}\n{skipping}")[1]["findings"]] == [""]
+
+
+def test_a_wrong_batch_norm_is_not_blamed_for_its_statistics(compare):
+    source = f"""{ONE_MODULE}
+reference, kernel = (nn.Sequential(nn.BatchNorm1d(4), nn.Tanh()) for _ in range(2))
+kernel[0].register_forward_hook(lambda _, __, result: result * 1.01)
+"""
+    assert {(each["where"], each["cause"] == "state") for each in compare(source, cases=8)[1]["findings"]} == {
+        ("0", False)
+    }

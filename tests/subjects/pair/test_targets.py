@@ -92,3 +92,8 @@ def test_a_compiler_of_ones_own_is_a_backend_too(cli, tmp_path):
     )
     code, report = cli.report("run", "-b", "mine.py", "--op", "sin", "--dtype", "float32", *ONE, 20)
     assert code == 1 and {each["backend"] for each in report["findings"]} == {"torch:fusing"}
+
+
+def test_a_kernel_that_the_user_names_is_not_dropped_for_a_target(cli):
+    done = cli("compare", "model.py", "--kernel", "Gate", "--on", "torch:autocast")
+    assert done.returncode == 2 and "name no kernel" in done.stderr

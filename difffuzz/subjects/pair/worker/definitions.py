@@ -26,6 +26,7 @@ from difffuzz.subjects.pair.worker import frameworks, state, trees
 
 MOST_ELEMENTS = 2**21  # Elements of an example.
 MOST_WEIGHTS = 2**27  # Of a module that difffuzz builds. One that has to be scaled down counts as part of the example.
+MOST_HELD = 2**18  # Of a buffer that a call writes.
 CAPS = (2**62, 4096, 1024, 256, 128, 64, 32, 16, 8)  # For its lengths, each tried until it fits.
 KERNELBENCH = {"reference": "Model", "kernel": "ModelNew", "example": "get_inputs"}
 SIGNS = (*KERNELBENCH, *KERNELBENCH.values())  # A file that defines one of these, and no adapter, is a pair.
@@ -42,12 +43,9 @@ class Definitions(NamedTuple):
     kwargs: dict[str, Any]
     init: str  # See `Pair.init`.
     scaled: bool  # The example was too large, and this is a smaller one.
-    shared: Mapping[
-        str, str
-    ] = {}  # The state that both sides hold alike: the kernel's name for each of the reference's.
-    held: Mapping[
-        str, str
-    ] = {}  # Those of them that a call writes. They are operands, so that each call starts afresh.
+    shared: Mapping[str, str] = {}  # The kernel's name for each array of the reference's that both hold alike.
+    held: Mapping[str, str] = {}  # Those that a call writes. They are operands, so that each call starts afresh.
+    unjudged: tuple[str, ...] = ()  # Those that a call writes, and that cannot be operands.
     learned: frozenset[int] = frozenset()  # The ids of the parameters that asked for gradients.
     cast: str = ""  # These four are as in `Pair`.
     seeded: tuple[str, ...] = ()
@@ -122,13 +120,13 @@ def read(module: ModuleType, given: Mapping[str, str], with_kernel: bool = True)
     for cap in CAPS:
         with contextlib.suppress(MemoryError):
             made = _made(names, [reference, kernel, example], getattr(first, "get_init_inputs", list), cap, with_kernel)
-            made = made._replace(inputs=inputs, skeleton=written_skeleton(made.args, made.kwargs) * has_only_inputs)
+            skeleton = written_skeleton(made.args, made.kwargs) if has_only_inputs else ""
             drawn = {
                 *getattr(module, DREW_FROM),
                 *getattr(first, DREW_FROM),
                 *(GENERATORS if made.learned and made.init else ()),
             }
-            made = made._replace(seeded=tuple(sorted(drawn)))
+            made = made._replace(inputs=inputs, skeleton=skeleton, seeded=tuple(sorted(drawn)))
             return _with_state(made) if with_kernel else made
     where = place(example, names)
     raise Mistake(f"{where}: the example cannot be scaled down to {MOST_ELEMENTS:,} elements; give a smaller one")
@@ -137,8 +135,9 @@ def read(module: ModuleType, given: Mapping[str, str], with_kernel: bool = True)
 def _strategy(module: ModuleType) -> Any:
     """Return a file's `inputs` if that is a Hypothesis strategy. Many files have a list of that name."""
     inputs, strategies = getattr(module, "inputs", None), sys.modules.get("hypothesis.strategies")
-    if strategies and inspect.isfunction(inputs) and not inspect.signature(inputs).parameters:
-        inputs = inputs()  # As `composite` leaves it.
+    if strategies and inspect.isfunction(inputs):  # As `composite` leaves it.
+        with blaming({"file": str(module.__file__)}, "`inputs()` must give a strategy: {}"):
+            inputs = inputs()
     return inputs if strategies and isinstance(inputs, strategies.SearchStrategy) else None
 
 
@@ -158,10 +157,15 @@ def written_skeleton(args: list[Any], kwargs: dict[str, Any]) -> str:
 def _with_state(defined: Definitions) -> Definitions:
     """Find what the two sides share, before any call has changed it."""
     reference, kernel = defined.reference, defined.kernel
-    shared, held = state.alike(reference, kernel), {}
-    if shared and not defined.names["on"]:
-        held = state.written_buffers(reference, shared, *frameworks.modules().snapshot((defined.args, defined.kwargs)))
-    return defined._replace(shared=shared, held=held, cast=state.lower_dtype(reference, kernel))
+    shared, written = state.alike(reference, kernel), []
+    if shared:
+        written = state.written_buffers(
+            reference, shared, *frameworks.modules().snapshot((defined.args, defined.kwargs))
+        )
+    own = state.state(reference)
+    held = {name: shared[name] for name in written if own[name].numel() <= MOST_HELD and not defined.names["on"]}
+    unjudged = tuple(name for name in written if name not in held)
+    return defined._replace(shared=shared, held=held, unjudged=unjudged, cast=state.lower_dtype(reference, kernel))
 
 
 def _defined(module: ModuleType, role: str, names: Mapping[str, str]) -> Any:

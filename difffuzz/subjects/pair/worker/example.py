@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import FORMATS, Array
+from difffuzz.case.dtypes import FLOATS, FORMATS, Array
 from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.pair.domain import VALUE, Argument, Axis, Domain, array_numbers
 from difffuzz.subjects.pair.kinds import kinds_of, levels_of
@@ -44,7 +44,15 @@ def as_it_is(runner: PairRunner) -> Domain:
         results=(), written=(), init=defined.init, module=is_module(defined.kernel), part=defined.part,
         skeleton=defined.skeleton, on=defined.names["on"], cast=defined.cast, seeded=defined.seeded,
     )  # fmt: skip
-    return Domain(pair, tuple(args), (), runner.framework, defined.scaled, drawn=defined.inputs is not None)
+    return Domain(
+        pair,
+        tuple(args),
+        (),
+        runner.framework,
+        defined.scaled,
+        drawn=defined.inputs is not None,
+        unjudged=defined.unjudged,
+    )
 
 
 def with_relations(domain: Domain, reference: Any) -> Domain:
@@ -56,7 +64,14 @@ def with_relations(domain: Domain, reference: Any) -> Domain:
     axes = [*_axes(args), *(Axis((), length).fixed() for length in own)]
     args = [_as_offsets(arg, i, axes) or _as_indices(arg, axes) for i, arg in enumerate(args)]
     args = [_as_the_longest_step(arg, args) for arg in args]
-    return replace(domain, args=(*args, *domain.args[given:]), axes=tuple(axes))
+    return replace(domain, args=(*args, *map(_with_a_history, domain.args[given:])), axes=tuple(axes))
+
+
+def _with_a_history(buffer: Argument) -> Argument:
+    """Let running statistics that are all 0 or all 1 vary. A kernel that forgets their past is right for those."""
+    level = buffer.example.flat[0] if buffer.dtype in FLOATS and buffer.example.size else None
+    is_fresh = level in (0, 1) and (buffer.example == level).all()
+    return buffer._replace(fixed=False, span=(0.0, 2.0)) if is_fresh else buffer
 
 
 def _parameter_names(defined: Definitions) -> list[str]:
@@ -80,6 +95,8 @@ def _with_kinds(arg: Argument) -> Argument:
     if not arg.example.ndim:
         return arg
     levels, kinds = levels_of(arg.example, arg.name), kinds_of(arg.example, arg.dtype)
+    if "permutations" in kinds and "pos" not in arg.name:  # Only positions are meant to stay 0, 1, 2 and so on.
+        kinds = tuple(each for each in kinds if each != "sorted")
     # A vector of padding is sorted only because of the side that it is on.
     return arg._replace(levels=levels, kinds=tuple(each for each in kinds if not (levels and each == "sorted")))
 

@@ -17,7 +17,7 @@ SAMPLE = 2**12  # Elements of a layer's result, where a sample will do.
 METADATA = ("shape", "size", "dtype", "device", "ndim", "dim", "numel", "requires_grad", "is_cuda")
 
 
-def varied(module: Any, name: str, seed: int) -> Any:
+def perturbed(module: Any, name: str, seed: int) -> Any:
     """Return other values for a parameter or buffer. Zeros among other values stay, and so do a buffer's signs."""
     value = dict([*module.named_parameters(), *module.named_buffers()])[name]
     noise = torch.randn(value.shape, generator=torch.Generator().manual_seed(seed)).to(value)
@@ -139,6 +139,16 @@ def watchable(module: Any) -> dict[str, Any]:
 
 def lowered(value: Any, dtype: str) -> Any:
     return value.to(getattr(torch, dtype)) if torch.is_tensor(value) and value.is_floating_point() else value
+
+
+@contextlib.contextmanager
+def lowering(operands: Sequence[Any], dtype: str) -> Iterator[list[Any]]:
+    """Give the operands with their floats in another dtype. What is written to those is written to the operands."""
+    copies = [lowered(each, dtype) for each in operands]
+    yield copies
+    for operand, written in zip(operands, copies):
+        if written is not operand and written._version:
+            operand.data.copy_(written.detach())
 
 
 def first_floats(values: Sequence[Any]) -> Any:

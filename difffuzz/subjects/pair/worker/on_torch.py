@@ -24,7 +24,12 @@ def share(one: Any, other: Any) -> bool:
 
 
 def call(module: Any, weights: dict[str, Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
-    return torch.func.functional_call(module, weights, tuple(args), kwargs)
+    """Call a module with other state. A buffer that it assigns anew is written, as one that it changes in place is."""
+    result = torch.func.functional_call(module, after := dict(weights), tuple(args), kwargs)
+    for name, value in weights.items():
+        if after[name] is not value and getattr(after[name], "shape", None) == value.shape:
+            value.data.copy_(after[name].detach())
+    return result
 
 
 def gradients(f: Any, arrays: Sequence[Any], wrt: list[int], pattern: Any, layout: str) -> Any:

@@ -53,12 +53,12 @@ class Runners:
             defined = self.of(pair).defined
         except (AttributeError, IndexError):
             return f"the two sides no longer both have a submodule `{pair.part}`"
-        names = [*zip(pair.held_names, pair.held), *params["varied"], *params["trained"]]
+        names = [*zip(pair.held_names, pair.held), *params["perturbed"], *params["trained"]]
         for place, role in enumerate(("reference", "kernel")):
             own = state(getattr(defined, role))
             if missing := [each[place] for each in names if each[place] and each[place] not in own]:
                 return f"the {role} no longer has `{missing[0]}`"
-        return "the example now has other arguments" * (len(defined.given) != len(pair.names) - len(pair.held))
+        return "" if len(defined.given) == len(pair.names) - len(pair.held) else "the example now has other arguments"
 
     def drawn(self, example: Any) -> Domain:
         """Return the domain that holds only an example from the pair's strategy."""

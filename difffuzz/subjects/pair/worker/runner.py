@@ -84,7 +84,8 @@ class PairRunner:
                 self.keys = trees.result_keys(returned)
             elif params["example"]:
                 trees.with_keys(returned, pair.keys)
-            return [*trees.result_leaves(returned)[: len(pair.results) or None if pair.part else None], *layers]
+            own = trees.result_leaves(returned)
+            return [*(own[: len(pair.results)] if pair.part and pair.results else own), *layers]
 
         def outputs(arrays: Sequence[Any]) -> list[Any]:
             written = [arrays[places.index(each)] for each in pair.written]

@@ -38,16 +38,18 @@ class Sides:
         module = getattr(defined, role)
         function = self._kernel(params["operators"]) if is_kernel else module
         new = {
-            each[is_kernel]: frameworks.modules().varied(module, each[is_kernel], each[2]) for each in params["varied"]
+            each[is_kernel]: frameworks.modules().perturbed(module, each[is_kernel], each[2])
+            for each in params["perturbed"]
         }
         own = state(module) | new if params["trained"] else {}
 
         def call(operands: Sequence[Any]) -> tuple[Any, list[Any]]:
-            given = (frameworks.modules().lowered(x, pair.cast) if is_kernel and pair.cast else x for x in operands)
             rebuilt = frameworks.modules().with_fresh_objects if pair.part and not pair.skeleton else trees.rebuilt
-            args, kwargs = rebuilt((defined.args, defined.kwargs), given)
-            weights = new | {name: x for name, x in zip(pair.held if is_kernel else pair.held_names, given) if name}
             with contextlib.ExitStack() as stack:
+                if is_kernel and pair.cast:
+                    operands = stack.enter_context(frameworks.modules().lowering(operands, pair.cast))
+                args, kwargs = rebuilt((defined.args, defined.kwargs), given := iter(operands))
+                weights = new | {name: x for name, x in zip(pair.held if is_kernel else pair.held_names, given) if name}
                 layers: Callable[[], list[Any]] = list
                 if is_kernel and params["mended"]:
                     stack.enter_context(frameworks.modules().mended(module, defined.reference, params["mended"]))

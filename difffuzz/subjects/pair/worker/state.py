@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
@@ -10,7 +12,7 @@ from difffuzz.case.dtypes import HALVES
 from difffuzz.subjects.pair.domain import State
 from difffuzz.subjects.pair.worker import frameworks
 
-MOST_VARIED = 2**16  # Elements. A larger array is trained or random as it is, and dear to vary.
+MOST_PERTURBED = 2**16  # Elements. A larger array is trained or random as it is, and dear to vary.
 
 Reads = tuple[Collection[int], Collection[int]]  # The ids of the tensors that the reference reads, and the kernel.
 
@@ -33,13 +35,13 @@ def freeze(*functions: Any) -> frozenset[int]:
 
 
 def alike(reference: Any, kernel: Any) -> dict[str, str]:
-    """Return the kernel's name for each array that both hold: the same name, or else the next with those values."""
+    """Return the kernel's name for each array that both hold: the same name, or else the only one with those values."""
     ours, theirs = state(reference), state(kernel)
-    renamed, found = [name for name in theirs if name not in ours], {}
-    for name, value in ours.items():
-        if match := next((x for x in ([name] if name in theirs else renamed) if _is_same(value, theirs[x])), ""):
-            found[name], renamed = match, [each for each in renamed if each != match]
-    return found
+    named = {name: name for name in ours if name in theirs and _is_same(ours[name], theirs[name])}
+    renamed = itertools.product((x for x in ours if x not in theirs), (x for x in theirs if x not in ours))
+    equal = [(a, b) for a, b in renamed if _is_same(ours[a], theirs[b])]
+    of_ours, of_theirs = Counter(a for a, _ in equal), Counter(b for _, b in equal)
+    return named | {a: b for a, b in equal if of_ours[a] == of_theirs[b] == 1 or ours[a] is theirs[b]}
 
 
 def _is_same(one: Any, other: Any) -> bool:
@@ -48,14 +50,14 @@ def _is_same(one: Any, other: Any) -> bool:
     return False
 
 
-def written_buffers(reference: Any, shared: dict[str, str], args: list[Any], kwargs: Any) -> dict[str, str]:
-    """Return those shared buffers that a call changes, such as running statistics. The call may change `args`."""
-    own = dict(reference.named_buffers()) if shared else {}
-    copies = {name: own[name].clone() for name in own if name in shared and own[name].numel() <= MOST_VARIED}
+def written_buffers(reference: Any, shared: Collection[str], args: list[Any], kwargs: Any) -> list[str]:
+    """Name those shared buffers that a call changes, such as running statistics. The call may change `args`."""
+    own = {name: value for name, value in reference.named_buffers() if name in shared}
+    copies = {name: value.clone() for name, value in own.items()}
     with contextlib.suppress(Exception):  # That the reference refuses its example is reported later.
         if copies:
             frameworks.named("torch").call(reference, copies, args, kwargs)
-    return {name: shared[name] for name, value in copies.items() if not _is_same(value, own[name])}
+    return [name for name, value in copies.items() if not _is_same(value, own[name])]
 
 
 def shared_state(
@@ -63,7 +65,8 @@ def shared_state(
 ) -> State:
     """Say what may be varied and trained. `read` is None if it could not be seen."""
     ours, theirs = state(reference), state(kernel)
-    has_its_own = any(name not in shared.values() for name in theirs)
+    has_its_own = any(name not in shared.values() for name, x in theirs.items() if read and id(x) in read[1])
+    our_uses, their_uses = _names_of_each(reference), _names_of_each(kernel)
 
     def is_used(name: str) -> bool:
         """What one side never reads is a constant. But a parameter of all ones or zeros would hide being forgotten."""
@@ -71,11 +74,20 @@ def shared_state(
             return True
         return id(ours[name]) in read[0] and _is_parameter(ours[name]) and not has_its_own and _levels(ours[name]) == 1
 
-    used = [(name, own) for name, own in shared.items() if ours[name].is_floating_point() and is_used(name)]
+    # A weight that one side ties to another, and the other side copies, would change in different places.
+    tied_alike = ((a, b) for a, b in shared.items() if our_uses[id(ours[a])] == their_uses[id(theirs[b])])
+    used = [(name, own) for name, own in tied_alike if ours[name].is_floating_point() and is_used(name)]
     return State(
         variable=tuple(each for each in used if read is not None and _may_vary(ours[each[0]])),
         trainable=tuple((a, b) for a, b in used if id(ours[a]) in learned and id(theirs[b]) in learned),
         differing=differing(reference, kernel),
+    )
+
+
+def _names_of_each(module: Any) -> Counter[int]:
+    """Count the names under which a module holds each parameter, by its id."""
+    return (
+        Counter(id(x) for _, x in module.named_parameters(remove_duplicate=False)) if is_module(module) else Counter()
     )
 
 
@@ -100,10 +112,10 @@ def _is_parameter(value: Any) -> bool:
 
 
 def _levels(value: Any) -> int:
-    return len(value.flatten()[:MOST_VARIED].unique())
+    return len(value.flatten()[:MOST_PERTURBED].unique())
 
 
 def _may_vary(value: Any) -> bool:
     """A buffer of two values is a mask, which is part of the algorithm."""
-    is_small = 0 < value.numel() <= MOST_VARIED
+    is_small = 0 < value.numel() <= MOST_PERTURBED
     return is_small and bool(value.isfinite().all()) and (_is_parameter(value) or _levels(value) != 2)
