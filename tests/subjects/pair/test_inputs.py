@@ -1,11 +1,13 @@
 """Inputs as people have them: from their own strategy, with a seeded dropout, for an FFT, or in MLX."""
 
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import strategies as st
 
 import difffuzz
-from tests.subjects.pair.helpers import script_fails
+from tests.subjects.pair.helpers import compared, script_fails
 
 DRAWN = """
 import numpy as np
@@ -47,11 +49,7 @@ def example():
 
 @pytest.fixture
 def compare(cli, tmp_path):
-    def run(source, *flags, cases=30):
-        (tmp_path / "pair.py").write_text(source)
-        return cli.report("compare", "pair.py", "--seed", 1, "--jobs", 1, "--max-cases", cases, *flags)
-
-    return run
+    return functools.partial(compared, cli, tmp_path, cases=30)
 
 
 def test_a_strategy_takes_the_place_of_the_example(compare):

@@ -1,10 +1,11 @@
 """Models: each side keeps its own state, and a finding names the submodule that is wrong."""
 
+import functools
 import json
 
 import pytest
 
-from tests.subjects.pair.helpers import script_fails
+from tests.subjects.pair.helpers import compared, script_fails
 
 MODEL = """
 import copy
@@ -45,11 +46,7 @@ reference = Plain()
 
 @pytest.fixture
 def compare(cli, tmp_path):
-    def run(source, *flags, cases=1):
-        (tmp_path / "pair.py").write_text(source)
-        return cli.report("compare", "pair.py", "--seed", 1, "--jobs", 1, "--max-cases", cases, *flags)
-
-    return run
+    return functools.partial(compared, cli, tmp_path, cases=1)
 
 
 def test_a_copy_passes_and_the_summary_says_how_close_it_was(compare):
