@@ -98,7 +98,7 @@ def reference_text(failure: Discrepancy) -> tuple[str, str]:
 
 def measure(failure: Discrepancy, outputs: Sequence[str] = ()) -> str:
     """Say how wrong a result is. `outputs` are the names of the outputs, if they have any."""
-    is_named = len(outputs) > max(failure.output, 1) and failure.dtype
+    is_named = len(outputs) > max(failure.output, 1) and failure.dtype and failure.kind != "shape"
     parts = [f"in {outputs[failure.output]}"] if is_named else []
     if failure.total > 1:
         parts.append(f"{failure.wrong:,} of {failure.total:,} elements are wrong; shown is {list(failure.index)}")

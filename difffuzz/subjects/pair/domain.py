@@ -114,6 +114,7 @@ class Domain:
     broken: dict[str, str] = field(default_factory=dict)  # dtypes that cannot be tested here, and why.
     state: State = field(default_factory=State)
     unjudged: tuple[str, ...] = ()  # Buffers that the reference writes, and that are not compared.
+    uncompiled: bool = False  # The kernel was to be compiled, and runs eagerly.
     drawn: bool = False  # Its cases come from the user's strategy, and difffuzz changes none of them.
     others: dict[Pair, Domain] = field(default_factory=dict)  # Those of its parts and its draws, as they are met.
 

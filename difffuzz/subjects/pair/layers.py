@@ -89,7 +89,7 @@ def first_without_a_counterpart(backend: Backend, case: Case) -> str:
                 found.add(layer.name)
         first = next((each for each in layers if each.name not in found), None)
         # One that the kernel has too was right when it ran alone, so it is given something else.
-        return first.name if arrays and first and not first.shared else ""
+        return first.name if arrays and first and not first.lined_up else ""
     return ""
 
 

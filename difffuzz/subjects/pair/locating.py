@@ -93,7 +93,8 @@ def _case_of(child: Domain, parent: Case) -> Case:
     }
     mended = tuple(each.removeprefix(prefix) for each in params["mended"] if f"{each}.".startswith(prefix))
     mended = ("",) if prefix[:-1] in params["mended"] else mended
-    case = child.case(child.example, twice=params["twice"], perturbed=inherited["perturbed"], mended=mended)
+    kept = {name: params[name] for name in ("twice", "example")}
+    case = child.case(child.example, perturbed=inherited["perturbed"], mended=mended, **kept)
     floats = [i for i, arg in enumerate(child.args) if arg.dtype in FLOATS and not arg.scalar]
     wrt = [i for i in floats if i not in child.pair.written][:1]  # Others are mostly masks and tables.
     if not parent.gradient or not (wrt or inherited["trained"]):

@@ -20,7 +20,7 @@ def placed(entry: Entry, trial: Trial) -> Entry:
     if where := pair.part or _in_a_port(trial):
         source = trial.backend.ask(("source", where), START_PATIENCE)
         if pair.part:
-            extent.append(f"`{where}` is the innermost submodule that is wrong by itself: {source}.")
+            extent.append(f"The submodule `{where}` is wrong by itself: {source}.")
         else:
             why.insert(0, f"from `{where}` on")
             extent.append(f"`{where}` is the first submodule whose result the kernel does not compute: {source}.")

@@ -92,6 +92,7 @@ class Layer(NamedTuple):
 
     name: str
     shared: bool  # The kernel calls one of that name too, which gives the same shape.
+    lined_up: bool  # It has one of that name, among the same siblings.
     users: tuple[str, ...]  # The submodules that are given its result.
 
 

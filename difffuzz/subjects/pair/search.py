@@ -24,7 +24,7 @@ from difffuzz.triage.suspect import Suspect
 MOST_ELEMENTS = 2**20
 BATCHES = 60  # A batch may take the budget over this,
 SECONDS = (0.15, 1.5)  # within these limits.
-EXAMPLE_BY = 0.1  # The share of the budget after which the example runs, however long it takes.
+EXAMPLE_BY = 0.1  # The share of the time to search after which the example runs, however long it takes.
 ROWS, ROWS_FOR_A_COMPILE = 3, 12
 FEW = 2**13  # Elements. Up to so many, a row costs less than a compile.
 MENDED = 0.8  # The share of cases in which submodules that are known to be wrong are mended.
@@ -42,7 +42,7 @@ class PairSource(Source):
         self._compiles = "jax" in (domain.reference, domain.pair.framework)
         self._compiles |= bool(traits.compile_seconds) and not self._counted  # That was timed.
         self._limit = min(max((plan.seconds or 0) / BATCHES, SECONDS[0]), SECONDS[1])
-        self._example_by = (plan.seconds or 0) * EXAMPLE_BY
+        self._example_by = (plan.deadline - time.monotonic()) * EXAMPLE_BY if plan.deadline else 0
         self._cases_before_long = (plan.max_cases or math.inf) / 2
         self._unnoted: list[tuple[Generated, Batch]] = []
         self._timings: deque[tuple[Sequence[int], float]] = deque(maxlen=REMEMBERED)

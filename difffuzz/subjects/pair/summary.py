@@ -48,6 +48,11 @@ def doubts(run: Run) -> Iterator[str]:
             was_run = run.tally.tried[label, *THE_EXAMPLE, True]
             advice = "See why under Skipped" if was_run else "Give the run more time or more cases"
             yield f"The example of {label} was not judged. {advice}."
+        if domain.uncompiled:
+            yield (
+                f"torch.compile captured no graph of {label}, so eager code was compared with itself. "
+                "Set TORCH_LOGS=graph_breaks to see why, or compare a submodule."
+            )
         if domain.unjudged:
             advice = "Call eval() on the model" if domain.pair.on else "Make it smaller"
             yield f"The reference of {label} writes its buffer `{domain.unjudged[0]}`, which was not judged. {advice}."

@@ -97,3 +97,17 @@ def test_a_compiler_of_ones_own_is_a_backend_too(cli, tmp_path):
 def test_a_kernel_that_the_user_names_is_not_dropped_for_a_target(cli):
     done = cli("compare", "model.py", "--kernel", "Gate", "--on", "torch:autocast")
     assert done.returncode == 2 and "name no kernel" in done.stderr
+
+
+def test_a_model_that_is_never_compiled_does_not_pass(cli, tmp_path):
+    (tmp_path / "model.py").write_text(f"{MODEL}\nreference.forward = torch.compiler.disable(reference.forward)")
+    done = cli("compare", "model.py", "--on", "mine.py", *ONE, 3)
+    assert done.returncode == 3 and "captured no graph" in done.stdout + done.stderr
+
+
+def test_an_exception_on_a_target_is_placed(cli, tmp_path):
+    (tmp_path / "model.py").write_text(MODEL.replace("x.cos()", "torch.zeros(x.shape).lerp(x @ torch.eye(6), 0.5)"))
+    (finding,) = cli.report("compare", "model.py", "--on", "torch:autocast", *ONE, 4)[1]["findings"]
+    assert (finding["kind"], finding["where"]) == ("error", "1") and cli(
+        "replay", "-b", "model.py:on=torch:autocast"
+    ).returncode == 1

@@ -76,11 +76,14 @@ def try_kernel(runner: PairRunner, domain: Domain) -> Traits:
         domain = replace(domain, params={**domain.params, "empty": "anything"})  # It would trace our `torch.empty`.
     start = time.monotonic()
     runner.run(case := domain.case(operands))
-    extra = max(seconds, default=0) - (time.monotonic() - start)
+    again = time.monotonic() - start
+    extra = max(seconds) - again if seconds else again  # A compile that fails is tried again at each call.
     domain = replace(domain, state=_state(runner, domain, case))
     if domain.pair.on:
         _compile_for_any_length(runner, domain)
-    return _traits(domain, max(extra / 10 if extra > QUICK_CALL else 0.0, bool(domain.pair.on)))
+    if domain.pair.on not in ("", "torch:autocast", "onnxruntime"):
+        domain = replace(domain, uncompiled=not frameworks.named("torch").has_a_compiled_graph())
+    return _traits(domain, extra / 10 if extra > QUICK_CALL else 0.0)
 
 
 def _compile_for_any_length(runner: PairRunner, domain: Domain) -> None:

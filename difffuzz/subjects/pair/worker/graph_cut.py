@@ -59,4 +59,4 @@ def _step(node: Any) -> Step:
     name = getattr(node.target, "__name__", str(node.target))
     frames = re.findall(r'File "(.+)", line (\d+).*\n\s*(.*)', node.meta.get("stack_trace") or "")
     own = [each for each in frames if "/torch/nn/" not in each[0]] or frames
-    return Step(name, f"{short_path(own[-1][0])}, line {own[-1][1]}: {own[-1][2]}" if own else "")
+    return Step(name, f"{short_path(own[-1][0])}, line {own[-1][1]}: {own[-1][2]}" if own else "in torch.nn")

@@ -91,6 +91,11 @@ def has_compiled() -> bool:
     return "torch._dynamo.utils" in sys.modules and any(sys.modules["torch._dynamo.utils"].counters.values())
 
 
+def has_a_compiled_graph() -> bool:
+    """Say whether torch.compile has handed any graph to a backend. It may run a whole model eagerly."""
+    return has_compiled() and bool(sys.modules["torch._dynamo.utils"].counters["stats"]["unique_graphs"])
+
+
 class SizeLimit(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Makes each new tensor's lengths `smaller`. Raises MemoryError in place of making a huge one."""
 

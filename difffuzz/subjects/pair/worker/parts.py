@@ -112,12 +112,12 @@ class Runners:
             return []
         ours = _first_calls(_calls(runner, case, "reference"))
         theirs = _first_calls(_calls(runner, case, "kernel")) if is_module(kernel) and not pair_of(case).on else {}
+        lined_up = {name for name in ours if name in theirs and _is_lined_up(reference, kernel, name)}
         return [
             Layer(
                 name,
-                shared=name in theirs
-                and theirs[name][1].shape == floats.shape
-                and _is_lined_up(reference, kernel, name),
+                shared=name in lined_up and theirs[name][1].shape == floats.shape,
+                lined_up=name in lined_up,
                 users=tuple(other for other, (call, _) in ours.items() if any(x is floats for x in call.given)),
             )
             for name, (_, floats) in ours.items()
