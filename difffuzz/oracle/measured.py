@@ -154,9 +154,11 @@ def _without_masked(values: Array) -> Array:
 
 
 def _has_exploded(measured: Measured, allowed: Array, rules: Rules) -> Array:
-    """Mark where a correct formula may lose all: the noise is too large to square, or the reference overflows."""
-    overflows = rules.any_formula and (np.isfinite(measured.truth) & ~np.isfinite(measured.plain)).any()
-    return overflows | (allowed > np.fmax(np.abs(measured.truth), math.sqrt(FORMATS["float32"].largest)))
+    """Mark where a correct formula may lose all: the reference overflows, or is noise that is too large to square."""
+    finite, size = np.isfinite(measured.truth), np.abs(measured.truth)
+    overflows = rules.any_formula and (finite & ~np.isfinite(measured.plain)).any()
+    is_huge = size[finite].max(initial=0) > math.sqrt(FORMATS["float32"].largest)
+    return overflows | (is_huge & (allowed > np.fmax(size, math.sqrt(FORMATS["float32"].largest))))
 
 
 def _is_due(case: Case, measured: Measured) -> Array:

@@ -42,7 +42,7 @@ def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrink
     """Make a shrinker that runs each candidate up to `tries` times. Without a `deadline`, only probes limit it."""
     subject, traits, kind = subject_of(trial.case), trial.backend.traits, trial.failure.kind
     most_probes = MOST_SLOW_PROBES if kind == "hang" or traits.compile_seconds or tries > 1 else MOST_PROBES
-    start, seconds, probes = time.monotonic(), _seconds_for(trial), 0
+    start, seconds, probes = time.monotonic(), _seconds_for(trial, deadline), 0
 
     def probe(candidate: Case) -> list[Discrepancy]:
         nonlocal probes
@@ -94,10 +94,13 @@ def _or_a_known_part(
 
 def time_to_measure(trial: Trial, deadline: float | None) -> Callable[[], bool]:
     """Return a test of whether a finding's scope may still be measured. It gets as long as shrinking does."""
-    end = time.monotonic() + _seconds_for(trial)
+    end = time.monotonic() + _seconds_for(trial, deadline)
     return lambda: deadline is None or (time.monotonic() < end and has_time(trial, deadline))
 
 
-def _seconds_for(trial: Trial) -> float:
-    is_slow = trial.failure.kind in FATAL or subject_of(trial.case).costly
-    return (3 * SECONDS if is_slow else SECONDS) + COMPILES * trial.backend.traits.compile_seconds
+def _seconds_for(trial: Trial, deadline: float | None) -> float:
+    """Return the time for one step of a study. A costly one leaves most of the run's rest to the steps after it."""
+    is_costly = subject_of(trial.case).costly
+    is_slow = trial.failure.kind in FATAL or is_costly
+    seconds = (3 * SECONDS if is_slow else SECONDS) + COMPILES * trial.backend.traits.compile_seconds
+    return min(seconds, (deadline - time.monotonic()) / 4) if deadline and is_costly else seconds

@@ -61,3 +61,10 @@ def test_masked_logits_do_not_hide_an_error_in_the_others(fill):
     outcome = Outcome((0,), "returned", outputs=(Data("float32", got[None]),))
     verdict = judge_measured(build_case("abs", [got], {}), outcome, lambda *_: measured, "search", Rules())
     assert [each.index for each in verdict.discrepancies] == [(0,)]
+
+
+def test_a_nan_is_wrong_for_an_ordinary_result_however_noisy_that_is():
+    measured = [Measured("float32", TRUTH, TRUTH, TRUTH * 1e30, TRUTH, TRUTH, False)]
+    got = np.full(8, np.nan, np.float32)
+    outcome = Outcome((0,), "returned", outputs=(Data("float32", got[None]),))
+    assert judge_measured(build_case("abs", [got], {}), outcome, lambda *_: measured, "search", Rules()).discrepancies
