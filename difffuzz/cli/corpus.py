@@ -91,8 +91,8 @@ def show(flags: Flags, name: str | None, as_script: bool, as_markdown: bool) -> 
 @options.shared(options.CORPUS, options.JSON)
 def accept(flags: Flags, names: tuple[str, ...], everything: bool, reason: str, fixed_in: str) -> None:
     """Mark entries or groups as known, so that they no longer fail a run."""
-    from difffuzz.findings.entry import UNSHRUNK
     from difffuzz.reports.finding import printable, scope_text
+    from difffuzz.triage.entries import UNSHRUNK
 
     if bool(names) == everything:
         raise InputError("name the entries to accept, or give --all")

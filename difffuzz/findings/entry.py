@@ -12,7 +12,6 @@ from difffuzz.subject import Description, subject_of
 
 Status = Literal["open", "accepted", "policy"]
 Repeats = Literal["always", "after-earlier-calls", "flaky"]
-UNSHRUNK = "Saved as it was seen, without being shrunk or confirmed."
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,10 @@ class Entry:
         return next((each.stage for each in self.answers if each.stage and each.verdict == "wrong"), "")
 
     @property
-    def rank(self) -> tuple[bool, int, int, float, str]:
-        """A key that sorts the worst first, so that a group is shown by its studied entry with the largest error."""
-        excess, is_unshrunk = self.discrepancy.ulps / (self.discrepancy.bound or 1), self.note.startswith(UNSHRUNK)
-        return is_unshrunk, get_args(Severity).index(self.severity), get_args(Kind).index(self.kind), -excess, self.id
+    def rank(self) -> tuple[int, int, float, str]:
+        """A key that sorts the worst first, so that a group is shown by the entry furthest outside its bound."""
+        excess = self.discrepancy.ulps / (self.discrepancy.bound or 1)
+        return get_args(Severity).index(self.severity), get_args(Kind).index(self.kind), -excess, self.id
 
     def failed_on(self, backend: str, version: str) -> bool:
         """Say whether it was found on this very release, of this backend or of the plain one that it builds on."""

@@ -71,7 +71,7 @@ def _leads(digest: Digest, met: set[str] | None) -> Iterator[tuple[str, list[Ent
     rows = [row for row in digest.rows if row.state not in ("fixed", "policy") and (met is None or row.entry.id in met)]
     for title, chosen in (
         ("New", [row for row in rows if row.state in ("new", "changed")]),
-        ("Worst", sorted(rows, key=lambda row: (row.entry.rank[:2], not row.fails, row.entry.rank))),
+        ("Worst", sorted(rows, key=lambda row: (row.entry.rank[0], not row.fails, row.entry.rank))),
     ):
         firsts = [group[0] for group in finding.grouped(chosen, lambda row: row.entry.group)]
         yield title, firsts[:LEADS], max(len(firsts) - LEADS, 0)

@@ -20,6 +20,7 @@ from difffuzz.findings.entry import Entry
 from difffuzz.operators.catalogue import CHAIN
 from difffuzz.reports.finding import clipped, explain, grouped, headline, measure, printable, table
 from difffuzz.subject import all_subjects
+from difffuzz.triage.entries import UNSHRUNK
 from difffuzz.triage.replay import Replayed
 
 EXPLAINED = 3
@@ -138,7 +139,8 @@ def _script_command(run: Run, finding: RunFinding) -> str:
 
 
 def _worst_of_each_group(findings: Iterable[RunFinding]) -> list[RunFinding]:
-    return [group[0] for group in grouped(findings, lambda each: each.entry.group)]
+    groups = grouped(findings, lambda each: each.entry.group)
+    return [min(group, key=lambda each: each.entry.note.startswith(UNSHRUNK)) for group in groups]
 
 
 def _findings(run: Run) -> Iterator[str]:

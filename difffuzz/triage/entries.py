@@ -4,13 +4,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from difffuzz.case.model import Case
-from difffuzz.findings.entry import UNSHRUNK, Answer, Entry
+from difffuzz.findings.entry import Answer, Entry
 from difffuzz.findings.stored import store
 from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.oracle.elements import element_of
 from difffuzz.scopes.candidates import narrow_scope
 from difffuzz.subject import subject_of
 from difffuzz.triage.causes import UNKNOWN
+
+UNSHRUNK = "Saved as it was seen, without being shrunk or confirmed."
 
 
 def draft_entry(case: Case, failure: Discrepancy, answer: Answer, machine: dict[str, str]) -> Entry:

@@ -9,7 +9,7 @@ import pytest
 import difffuzz
 from difffuzz.backends.output import KEPT, OutputTail
 from difffuzz.findings.codec import decode
-from difffuzz.findings.entry import UNSHRUNK
+from difffuzz.triage.entries import UNSHRUNK
 from tests.conftest import FIXTURE, until
 from tests.subjects.pair.helpers import script_fails
 

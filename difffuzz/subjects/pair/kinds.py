@@ -115,7 +115,7 @@ def _is_positive_definite(example: Array) -> bool:
 
 
 _KINDS = (
-    Kind("permutations", _has_rows, _ranks, tuple(INTEGERS)),
+    Kind("permutations", _has_rows, _ranks, ("int32", "int64")),
     Kind("sorted", _may_be_sorted, _sorted),
     Kind("one-hot rows", lambda x: _has_rows(x) and x.ndim > 1, _one_hot),
     Kind("triangular", _has_a_constant_triangle, _triangular, square=True),

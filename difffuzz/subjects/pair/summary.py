@@ -160,11 +160,8 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
 def _integer_ranges(domain: Domain) -> Iterator[str]:
     """Describe the integer arrays that stay within the example's values, as they may be labels or counts."""
     for arg in domain.args:
-        if (
-            arg.dtype in INTEGERS
-            and arg.example.size
-            and not (arg.scalar or arg.indexes or arg.span or arg.fixed or arg.kind_names)
-        ):
+        is_data = not (arg.scalar or arg.indexes or arg.span or arg.fixed or arg.levels) and arg.ends is None
+        if arg.dtype in INTEGERS and arg.example.size and is_data:
             yield f"{arg.name} only from {arg.example.min()} to {arg.example.max()} (see --range {arg.name}=LOW..HIGH)"
 
 
