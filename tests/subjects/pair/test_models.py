@@ -7,6 +7,8 @@ import pytest
 
 from tests.subjects.pair.helpers import compared, script_fails
 
+pytestmark = pytest.mark.slow  # Each test starts torch, and measures a model.
+
 MODEL = """
 import copy
 import torch

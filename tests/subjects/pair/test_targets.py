@@ -6,6 +6,8 @@ import torch
 import difffuzz
 from tests.subjects.pair.helpers import script_fails
 
+pytestmark = pytest.mark.slow
+
 MODEL = """
 import torch
 from torch import nn
@@ -65,13 +67,11 @@ def test_from_python_only_the_model_is_given():
     assert difffuzz.compare(torch.nn.Linear(4, 3).eval(), torch.randn(5, 4), on="torch:autocast", cases=12)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("target", ["torch:compile", "onnxruntime"])
 def test_a_model_passes_on_a_real_target(cli, target):
     assert cli("compare", "model.py", "--on", target, "--packed", *ONE, 12).returncode == 0
 
 
-@pytest.mark.slow
 def test_an_export_that_differs_from_its_model_is_found(cli, tmp_path):
     (tmp_path / "model.py").write_text(
         MODEL.replace("x.cos()", "x.sin() if torch.compiler.is_exporting() else x.cos()")
@@ -80,7 +80,6 @@ def test_an_export_that_differs_from_its_model_is_found(cli, tmp_path):
     assert finding["where"] == "1" and script_fails(cli, finding)
 
 
-@pytest.mark.slow
 def test_a_compiler_of_ones_own_is_a_backend_too(cli, tmp_path):
     (tmp_path / "mine.py").write_text(
         BACKEND.replace(
