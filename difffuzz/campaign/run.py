@@ -234,10 +234,8 @@ class Run:
         traits = self.backends.get(sighted.backend)
         if not (self.first_seen or self.hits) and traits and subject_named(traits.subject).announces_suspects:
             seen = pickle.loads(sighted.pickled).entry()
-            if all(
-                each.backend != seen.backend for each in self.plan.known.values()
-            ):  # It may prove to be a known one.
-                self.first_seen = seen
+            may_be_known = any(each.backend == seen.backend for each in self.plan.known.values())
+            self.first_seen = None if may_be_known else seen
 
     def save_unstudied(self) -> None:
         """Save the suspects that were announced and never settled, so that no way of ending loses one.

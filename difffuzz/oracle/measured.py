@@ -136,9 +136,8 @@ def compare_output(case: Case, output: int, result: Data, measured: Measured, ru
     times = np.where(finite & ~may_overflow, error / noise, 0)
     if not wrong.any() and _is_noisy(times[finite & ~_is_at_an_end(got, measured)]):
         wrong, allowed = times > FOR_THE_RMS, FOR_THE_RMS * noise
-    decided = (
-        wrong | (error <= FOR_AN_ELEMENT * least) | (finite & ~is_lost & (allowed < np.fmax(np.abs(truth), scale)))
-    )
+    is_tight = allowed < np.fmax(np.abs(truth), scale)
+    decided = wrong | (error <= FOR_AN_ELEMENT * least) | (finite & is_tight & ~is_lost)
     due = _is_due(case, measured) if output < rules.results else np.False_
     same = _has_its_infinities(got, measured.plain, form.unit) | (np.isnan(got) & np.isnan(truth))
     wrong = wrong | (due & ~same)
