@@ -104,7 +104,9 @@ def lstm_cell():
             cell = forget.sigmoid() * state[1] + enter.sigmoid() * new.tanh()
             return leave.sigmoid() * cell.tanh(), cell
 
-    return nn.LSTMCell(12, 20), Spelt(12, 20), [normal(5, 12), (normal(5, 20), normal(5, 20))]
+    reference, kernel = nn.LSTMCell(12, 20), Spelt(12, 20)
+    kernel.load_state_dict(reference.state_dict())
+    return reference, kernel, [normal(5, 12), (normal(5, 20), normal(5, 20))]
 
 
 def embedding_by_a_product():
