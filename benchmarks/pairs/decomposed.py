@@ -69,8 +69,8 @@ def batch_norm_in_training():
 
 def convolution_by_unfolding():
     def kernel(x, weight):
-        size = weight.shape[-1]
-        return (weight.flatten(1) @ F.unfold(x, size, padding=1)).unflatten(-1, (x.shape[2] + 3 - size, -1))
+        size = weight.shape[-2:]
+        return (weight.flatten(1) @ F.unfold(x, size, padding=1)).unflatten(-1, (x.shape[2] + 3 - size[0], -1))
 
     return lambda x, w: F.conv2d(x, w, padding=1), kernel, [normal(2, 5, 12, 14), normal(6, 5, 3, 3)]
 
