@@ -54,7 +54,7 @@ def doubts(run: Run) -> Iterator[str]:
                 "Set TORCH_LOGS=graph_breaks to see why, or compare a submodule."
             )
         if domain.unjudged:
-            advice = "Call eval() on the model" if domain.pair.on else "Make it smaller"
+            advice = "Call eval() on the model" if domain.pair.on else "The kernel needs a small one of that name"
             yield f"The reference of {label} writes its buffer `{domain.unjudged[0]}`, which was not judged. {advice}."
         if (skipped := totals[label, "skipped"] - run.tally.skips[label, INVALID]) > judged:
             yield f"Most inputs of {label} were not judged: {skipped:,} were skipped, against {judged:,}."

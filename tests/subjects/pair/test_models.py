@@ -280,3 +280,14 @@ kernel[0].register_forward_hook(lambda _, __, result: result * 1.01)
     assert {(each["where"], each["cause"] == "state") for each in compare(source, cases=8)[1]["findings"]} == {
         ("0", False)
     }
+
+
+def test_written_buffers_without_a_clear_counterpart_are_no_pass(cli, tmp_path):
+    (tmp_path / "pair.py").write_text(f"""{ONE_MODULE}
+reference, kernel = nn.Sequential(), nn.Sequential()
+for ours, theirs in "ac", "bd":
+    reference.add_module(ours, nn.BatchNorm1d(4, affine=False))
+    kernel.add_module(theirs, nn.BatchNorm1d(4, momentum=0.9, affine=False))
+""")
+    done = cli("compare", "pair.py", "--seed", 1, "--jobs", 1, "--max-cases", 3)
+    assert done.returncode == 3 and "writes its buffer `a.running_mean`" in done.stdout + done.stderr

@@ -158,12 +158,11 @@ def _with_state(defined: Definitions) -> Definitions:
     """Find what the two sides share, before any call has changed it."""
     reference, kernel = defined.reference, defined.kernel
     shared, written = state.alike(reference, kernel), []
-    if shared:
-        written = state.written_buffers(
-            reference, shared, *frameworks.modules().snapshot((defined.args, defined.kwargs))
-        )
     own = state.state(reference)
-    held = {name: shared[name] for name in written if own[name].numel() <= MOST_HELD and not defined.names["on"]}
+    if own and state.is_module(kernel):
+        written = state.written_buffers(reference, *frameworks.modules().snapshot((defined.args, defined.kwargs)))
+    paired = (name for name in written if name in shared and not defined.names["on"])
+    held = {name: shared[name] for name in paired if own[name].numel() <= MOST_HELD}
     unjudged = tuple(name for name in written if name not in held)
     return defined._replace(shared=shared, held=held, unjudged=unjudged, cast=state.lower_dtype(reference, kernel))
 

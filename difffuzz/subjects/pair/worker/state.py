@@ -50,9 +50,9 @@ def _is_same(one: Any, other: Any) -> bool:
     return False
 
 
-def written_buffers(reference: Any, shared: Collection[str], args: list[Any], kwargs: Any) -> list[str]:
-    """Name those shared buffers that a call changes, such as running statistics. The call may change `args`."""
-    own = {name: value for name, value in reference.named_buffers() if name in shared}
+def written_buffers(reference: Any, args: list[Any], kwargs: Any) -> list[str]:
+    """Name the buffers that a call changes, such as running statistics. The call may change `args`."""
+    own = dict(reference.named_buffers())
     copies = {name: value.clone() for name, value in own.items()}
     with contextlib.suppress(Exception):  # That the reference refuses its example is reported later.
         if copies:
