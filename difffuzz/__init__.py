@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 _PUBLIC = {
     "backends.adapter": ("Adapter", "Unsupported"),
-    "backends.loader": ("extend", "kernels"),
+    "backends.derived": ("extend", "kernels"),
     "campaign.check": ("check",),
     "equivalence": ("assert_equivalent", "compare"),
     "errors": ("InputError",),
@@ -21,8 +21,8 @@ _HOMES = {name: module for module, names in _PUBLIC.items() for name in names}
 if TYPE_CHECKING:
     from difffuzz.backends.adapter import Adapter as Adapter
     from difffuzz.backends.adapter import Unsupported as Unsupported
-    from difffuzz.backends.loader import extend as extend
-    from difffuzz.backends.loader import kernels as kernels
+    from difffuzz.backends.derived import extend as extend
+    from difffuzz.backends.derived import kernels as kernels
     from difffuzz.campaign.check import check as check
     from difffuzz.equivalence import assert_equivalent as assert_equivalent
     from difffuzz.equivalence import compare as compare

@@ -1,6 +1,7 @@
 """`compare` from Python and pytest. The functions travel to a worker, so that a crash or a hang is only a finding."""
 
 import contextlib
+import functools
 import inspect
 import re
 import sys
@@ -27,6 +28,7 @@ from difffuzz.subjects.pair.worker.frameworks import framework_of
 from difffuzz.subjects.pair.worker.trees import leaves
 
 DEFAULT_BUDGET = "10s"
+JIT_OPTIONS = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline")
 FILE = """{imports}
 import pathlib, pickle, sys
 sys.path[:0] = {path!r}
@@ -86,14 +88,16 @@ def assert_equivalent(
 def _compared(
     kernel: Any, reference: Any, args: Any, limits: dict[str, Any], seed: int, budget: float | None, cases: int | None
 ) -> Compared:
-    on, inputs = limits.pop("on", None), limits.pop("inputs", None)
+    on, inputs, device = (limits.pop(name, None) for name in ("on", "inputs", "device"))
     if on and not callable(reference):
         reference, args = kernel, (() if reference is None else (reference, *args))
     if on and kernel is not None and kernel is not reference:
         raise InputError("with `on=`, give only the model and then its arguments")
     with tempfile.TemporaryDirectory() as folder:
         file = _write_pair(Path(folder), reference if on else kernel, reference, args, inputs)
-        spec = Spec(file, limits=limits_from(limits), subject="pair").naming(on=on and str(on))
+        spec = Spec(file, limits=limits_from(limits), subject="pair").naming(
+            on=on and str(on), device=device and str(device)
+        )
         run = Run(Plan((spec,), (), seed, time.monotonic(), budget, cases), Corpus(Path(folder)))
         with contextlib.closing(fuzz(run.plan)) as events:
             for finding in run.follow(events):
@@ -111,6 +115,16 @@ def _compared(
     return Compared(passed, verdict.ending, verdict.reasons, findings, judged, skipped, undecided, summary)
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: Any) -> Any:
+        """Send a Triton function as what it was made from, as it holds locks and machine code."""
+        kind: Any = type(obj)
+        if kind.__module__.startswith("triton.runtime") and kind.__name__ in ("JITFunction", "InterpretedFunction"):
+            options = {name: value for name in JIT_OPTIONS if (value := getattr(obj, name, None))}
+            return functools.partial(kind, **options), (obj.fn,)
+        return super().reducer_override(obj)
+
+
 def _write_pair(folder: Path, kernel: Any, reference: Any, example: Any, inputs: Any) -> str:
     """Write a pair's file, and return its path. It is named after the kernel, as reports then are."""
     if not (callable(kernel) and callable(reference)):
@@ -124,7 +138,8 @@ def _write_pair(folder: Path, kernel: Any, reference: Any, example: Any, inputs:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            file.with_suffix(".pickle").write_bytes(cloudpickle.dumps((kernel, reference, example, inputs)))
+            with file.with_suffix(".pickle").open("wb") as pickled:
+                _Pickler(pickled).dump((kernel, reference, example, inputs))
         except Exception as error:
             raise InputError(
                 f"the functions cannot be sent to another process: {error}. Define them in a module"

@@ -86,6 +86,10 @@ class Subject(ABC):
         """Check or complete what a worker has just said of itself."""
         return traits
 
+    def further_patience(self, case: Case) -> float:
+        """Return the seconds that a worker needs for a case beyond the usual."""
+        return 0
+
     @abstractmethod
     def sources(self, search: Search) -> Sequence[Source]:
         """Return the streams of cases for one job of a run."""

@@ -67,7 +67,12 @@ class Adapter:
     # The compiler's earlier stages in their order, each with a `wrap` that stops after it. The last is `wrap` itself.
     stages: Mapping[str, str] = field(default_factory=dict)
     compiler: Any = None  # The backend that `wrap` gives to torch.compile.
-    extends: str = ""  # A backend whose own bugs are not held against this one.
+    compiler_source: str = ""  # How a script writes that.
+    terse: bool = False  # Its templates leave out an operand or a parameter only where that changes nothing.
+    placing: str = ""  # The keyword argument that has an array made on the device.
+    extends: str = ""  # The built-in or array API backend that this one is made from.
+    own_calls: Collection[str] = ()  # The operators that it spells otherwise than that one does.
+    device: str = "cpu"  # As torch writes it.
     derivatives: tuple[str, ...] = ()  # For each order, a function of (function, args, positions, cotangent).
     transforms: str = ""  # The module that has `vjp`, `jvp` and `vmap`, called as JAX's are.
     tangent: str = ""  # Where those cannot go round a compiled function, one of (function, args, positions, tangents).
@@ -94,6 +99,7 @@ def spellings(*modules: ModuleType) -> dict[str, Any]:
         "calls": {op: spelling for module in modules for op, spelling in module.CALLS.items()},
         "composed": {op for module in modules for op in getattr(module, "COMPOSED", ())},
         "scopes": tuple(map(vars, modules)),
+        "terse": True,
     }
 
 
@@ -126,6 +132,10 @@ class Traits(NamedTuple):
     extends: str = ""
     building: float = 0.0  # The seconds that a user's kernel took to compile, which the budget does not pay for.
 
+    @property
+    def on_a_device(self) -> bool:
+        return self.device != "cpu"
+
     def spells(self, op: str) -> bool:
         if op == "chain":
             return self.chains
@@ -149,6 +159,6 @@ def traits_of(adapter: Adapter) -> Traits:
         transforms=bool(adapter.transforms),
         imports_lazily=bool(adapter.lazy_imports),
         stages=tuple(adapter.stages),
-        kernels=tuple(op for op, spelling in adapter.calls.items() if isinstance(spelling, Kernel)),
+        kernels=tuple(op for op, how in adapter.calls.items() if isinstance(how, Kernel) or op in adapter.own_calls),
         threads=bool(adapter.threads),
     )

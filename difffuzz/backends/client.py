@@ -12,7 +12,7 @@ import numpy as np
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.listing import Listing
 from difffuzz.backends.process import Lost, Unavailable, WorkerProcess
-from difffuzz.backends.spec import Spec
+from difffuzz.backends.spec import Spec, parse
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.operator import Catalogue
 from difffuzz.case.rearrangements import Rearranged, Rearrangement, Rearrangements, RearrangeRequest
@@ -42,20 +42,46 @@ class Backend(WorkerProcess):
     @cached_property
     def traits(self) -> Traits:
         traits: Traits = self.ask_or_fail("traits")
-        self._preload = self._preload or traits.forks
+        self._on_a_device = traits.on_a_device
+        self._preload = traits.forks or (self._preload and not traits.on_a_device)
         traits = subject_named(traits.subject).connected(self, traits)
         self._has_started = True
-        return traits
+        return traits._replace(building=max(traits.building, self.building))
 
     @cached_property
     def name(self) -> str:
         """The name under which entries know it. It is the same on every machine, as no path is in it."""
-        return ":".join((self.traits.name, *self.spec.options))
+        return ":".join((self.traits.name, *self.spec.portable_options))
 
     @cached_property
     def label(self) -> str:
         """The name that tells it from the other backends of a run."""
-        return self.name + (f"@{self.spec.python}" if self.spec.python else "")
+        return ":".join((self.traits.name, *self.spec.options)) + (f"@{self.spec.python}" if self.spec.python else "")
+
+    @cached_property
+    def base(self) -> Spec:
+        """The backend that it extends, or else its own."""
+        extends = self.traits.extends
+        return replace(parse(extends), python=self.spec.python, subject=self.spec.subject) if extends else self.spec
+
+    @property
+    def plainer(self) -> list[Spec]:
+        """The same library with less added to it, the plainest first."""
+        below = [*self.base.plainer(), self.base] if self.traits.extends else []
+        return [*below, *self.spec.plainer()]
+
+    @cached_property
+    def upstream(self) -> list[Spec]:
+        """The plainer backends whose bugs are somebody else's: the CPU under a device, and what lies under a plugin."""
+        base = self.base
+        if not base.built_in or not (base.device or self.traits.extends):
+            return []
+        is_all_upstream = not base.device or (self.traits.wraps and base.options[-1] == base.device)
+        return [*base.plainer(), base] if self.traits.extends and is_all_upstream else base.plainer()[:1]
+
+    def is_upstream(self, name: str) -> bool:
+        """Say whether an entry of the backend with this name is somebody else's bug."""
+        return any(name == each.name for each in self.upstream)
 
     def run(self, case: Case, patience: float | None = None, stage: str = "") -> list[Outcome]:
         """Run a case, and return the outcomes of its rows. A crash or a hang is the outcome of every row.
@@ -136,7 +162,8 @@ class Backend(WorkerProcess):
     def _usual_patience(self, case: Case) -> float:
         patience = PATIENCE + 100 * self.traits.compile_seconds * (1 + len(case.earlier))
         patience += PATIENCE_FOR_A_ROW * sum(each.rows for each in case.earlier)
-        return patience + PATIENCE * min(case.rows, 4) if subject_of(case).costly else patience
+        subject = subject_of(case)
+        return patience + PATIENCE * min(case.rows, 4) * subject.costly + subject.further_patience(case)
 
     def run_together(self, cases: Sequence[Case]) -> list[list[Outcome]]:
         """Run cases in one graph if the backend compiles those. One that fails is halved until a case stands alone."""

@@ -14,6 +14,7 @@ from difffuzz.case.model import Case
 class SourceFile(NamedTuple):
     text: str
     keeps_annotations: bool = False  # A user's may mean something, as Triton's `tl.constexpr` does.
+    keeps_imports: bool = False  # Importing a plugin registers it, though the script may never name it.
 
 
 class Listing(NamedTuple):
@@ -23,12 +24,24 @@ class Listing(NamedTuple):
     files: tuple[SourceFile, ...]
 
 
+class Setup(NamedTuple):
+    """What a script needs to run any call of torch as an adapter would. `Adapter` explains the last two."""
+
+    files: tuple[SourceFile, ...]
+    device: str
+    compiler_source: str
+
+
+def setup(adapter: Adapter) -> Setup:
+    files = [read_source(scope["__file__"], not scope["__name__"].startswith("difffuzz.")) for scope in adapter.scopes]
+    files[-1] = files[-1]._replace(keeps_imports=bool(adapter.extends))
+    return Setup((SourceFile(adapter.imports, keeps_annotations=True), *files), adapter.device, adapter.compiler_source)
+
+
 def listing(adapter: Adapter, case: Case, result_dtype: str) -> Listing:
     """Spell a case and its earlier calls, with the way to unload a result of this dtype."""
     programs = tuple(spell(adapter, each) for each in (*case.earlier, case))
-    files = [read_source(scope["__file__"], not scope["__name__"].startswith("difffuzz.")) for scope in adapter.scopes]
-    imports = SourceFile(adapter.imports, keeps_annotations=True)
-    return Listing(programs, adapter.load, transport(adapter, result_dtype)[1], (imports, *files))
+    return Listing(programs, adapter.load, transport(adapter, result_dtype)[1], setup(adapter).files)
 
 
 def read_source(path: str | Path, keeps_annotations: bool = False) -> SourceFile:

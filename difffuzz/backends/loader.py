@@ -7,10 +7,9 @@ import builtins
 import contextlib
 import importlib
 import importlib.util
-import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -18,8 +17,9 @@ from types import ModuleType
 from typing import Any
 from unittest import mock
 
-from difffuzz.backends.adapter import Adapter, Arg, Kernel, Spelling, Unsupported
-from difffuzz.backends.spec import FRAMEWORKS, Spec, parse
+from difffuzz.backends.adapter import Adapter
+from difffuzz.backends.adapters.shared import FULL_PRECISION
+from difffuzz.backends.spec import FRAMEWORKS, Spec
 
 # Modules with a global generator, each with the functions that seed it and that give its state.
 GENERATORS = {
@@ -58,10 +58,14 @@ def run_file(path: str) -> ModuleType:
     found: Any = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, path))
     sys.path.append(os.path.dirname(path))
     sys.modules[name] = importlib.util.module_from_spec(found)
-    with _seeding_torch():
+    with _preparing_torch():
         found.loader.exec_module(sys.modules[name])
     vars(sys.modules[name])[DREW_FROM] = _generators_used()
     return sys.modules[name]
+
+
+def use_full_precision() -> None:
+    exec(FULL_PRECISION, {"torch": sys.modules["torch"]})
 
 
 def seed_generators() -> None:
@@ -85,71 +89,30 @@ def _generators_used() -> tuple[str, ...]:
 
 
 @contextlib.contextmanager
-def _seeding_torch() -> Iterator[None]:
-    """Give a file the same random weights in each process. It may have to set things up before it imports torch."""
+def _preparing_torch() -> Iterator[None]:
+    """Give a file the same random weights in each process, and TF32 only if it asks for that.
+
+    It may have to set things up before it imports torch.
+    """
     plain = builtins.__import__
+
+    def prepare() -> None:
+        if hasattr(sys.modules.get("torch"), "manual_seed"):
+            sys.modules["torch"].manual_seed(0)
+            use_full_precision()
 
     def importing(*args: Any, **kwargs: Any) -> Any:
         had_torch = "torch" in sys.modules
         try:
             return plain(*args, **kwargs)
         finally:
-            if not had_torch and hasattr(sys.modules.get("torch"), "manual_seed"):
-                sys.modules["torch"].manual_seed(0)
+            if not had_torch:
+                prepare()
 
     seed_generators()
+    prepare()
     with contextlib.nullcontext() if "torch" in sys.modules else mock.patch.object(builtins, "__import__", importing):
         yield
-
-
-def extend(spec: str, /, *, name: str = "", compiler: Any) -> Adapter:
-    """Make an adapter that is torch with your own `compiler`: a backend of torch.compile, or the name of one."""
-    base = parse(spec)
-    if base.source != "torch" or {*base.options} - {"cuda", "compile"}:
-        raise TypeError(f"a compiler goes with torch or torch:cuda, and not with {spec}")
-    plain = replace(base, options=tuple(each for each in base.options if each != "compile"))
-    spelling = (
-        repr(compiler) if isinstance(compiler, str) else _name_in(sys._getframe(1).f_globals, compiler, "compiler")
-    )
-    modes = importlib.import_module("difffuzz.backends.adapters.torch.modes")
-    made: Adapter = modes.with_compiler(load_adapter(plain), "cuda" if plain.options else "cpu", compiler, spelling)
-    return replace(made, name=f"{plain}:{name or spelling.strip(chr(39))}", extends=str(plain))
-
-
-def _name_in(scope: dict[str, Any], function: Any, what: str) -> str:
-    if not (name := next((name for name, value in scope.items() if value is function), "")):
-        raise TypeError(f"give the {what} a name at the top level of the file, so that scripts can call it")
-    return name
-
-
-def kernels(framework: str, /, *, name: str = "kernels", **functions: Callable[..., Any]) -> Adapter:
-    """Make an adapter for your own functions, each given as the operator that it implements.
-
-    They take the arrays of `framework`, such as "torch" or "torch:cuda", and the operator's parameters by name.
-    """
-    scope = sys._getframe(1).f_globals
-    calls = {op: _kernel_spelling(op, function, scope) for op, function in functions.items()}
-    base = load_adapter(parse(framework))
-    bare = replace(base, operators=False, in_place=None, promote=None, chains=False, transforms="", float8=None)
-    return replace(bare, name=f"{base.name}:{name}", namespace="", calls=calls, composed=())
-
-
-def _kernel_spelling(op: str, function: Callable[..., Any], scope: dict[str, Any]) -> Spelling:
-    callee = _name_in(scope, function, f"kernel for {op}")
-    try:
-        parameters = inspect.signature(function).parameters
-    except ValueError:  # Native functions may have none.
-        parameters = inspect.signature(lambda *operands, **params: None).parameters
-    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-
-    def spelling(defaults: dict[str, Any], /, *args: Arg | None, **params: Any) -> str:
-        given = {key: value for key, value in params.items() if takes_any or key in parameters}
-        if unknown := [key for key in params if key not in given and params[key] != defaults[key]]:
-            raise Unsupported(f"the kernel has no parameter {unknown[0]}")
-        keywords = (f"{key}={value if key == 'dtype' else repr(value)}" for key, value in given.items())
-        return f"{callee}({', '.join([*map(str, args), *keywords])})"
-
-    return Kernel(spelling)
 
 
 def import_leading_frameworks(path: str) -> None:

@@ -1,14 +1,16 @@
 """A set of running backends."""
 
+import itertools
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Self
 
 from difffuzz.backends.client import Backend
 from difffuzz.backends.process import Unavailable
-from difffuzz.backends.spec import DEFAULT, Spec, parse
+from difffuzz.backends.spec import DEFAULT, GPUS, Spec, is_built_in, parse
 from difffuzz.case.operator import Catalogue
+from difffuzz.errors import InputError
 
 
 class Pool:
@@ -17,7 +19,7 @@ class Pool:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self._started: dict[Spec, Backend] = {}
-        self._absent_defaults: dict[str, str] = {}  # With the reasons. To try one again would cost an import each time.
+        self._absent: dict[str, str] = {}  # With the reasons. To try one again would cost an import each time.
 
     def __enter__(self) -> Self:
         return self
@@ -36,7 +38,7 @@ class Pool:
 
     def probe(self, specs: Iterable[Spec]) -> tuple[list[Backend], dict[str, str]]:
         """Return the backends that start, and for each of the others the reason."""
-        absent = {str(spec): "no GPU driver is installed" for spec in specs if spec.on_gpu and not _has_gpu_driver()}
+        absent = {str(spec): "no GPU driver is installed" for spec in specs if lacks_a_driver(spec)}
         ready = []
         for backend in [self.get(spec) for spec in specs if str(spec) not in absent]:
             try:
@@ -45,25 +47,49 @@ class Pool:
             except Unavailable as error:
                 absent[str(backend.spec)] = str(error).removeprefix(f"backend {backend.spec}: ")
                 if not backend.spec.subject:  # A subject asks again for each entry, which must not cost an import.
-                    self._started.pop(backend.spec).close()
+                    self.stop(backend)
         labels = [backend.label for backend in ready]
         if twice := next((label for label in labels if labels.count(label) > 1), None):
             raise Unavailable(f"two backends are both called {twice!r}; give one adapter another name")
         return ready, absent
 
-    def open(self, asked: Sequence[Spec]) -> tuple[list[Backend], dict[str, str]]:
+    def running(self, specs: Iterable[Spec]) -> Iterator[Backend]:
+        """Start these backends as they are asked for, and leave out those that cannot start."""
+        for spec in specs:
+            if str(spec) not in self._absent:
+                ready, absent = self.probe([spec])
+                self._absent |= absent
+                yield from ready
+
+    def named(self, name: str, configured: Sequence[Spec], entry: str) -> Backend:
+        """Return the backend that an entry names. A built-in one is not started: it can spell without its device."""
+        if is_built_in(name):
+            return self.get(parse(name))
+        for backend in (self.get(spec) for spec in configured if not spec.built_in or spec.name == name):
+            for candidate in itertools.chain([backend], self.running(backend.plainer)):
+                if candidate.name == name:
+                    return candidate
+        raise InputError(f"{entry} is about {name!r}; name that backend with -b, or in the settings")
+
+    def stop(self, backend: Backend) -> None:
+        self._started.pop(backend.spec).close()
+
+    def open(self, asked: Sequence[Spec], without: Collection[Spec] = ()) -> tuple[list[Backend], dict[str, str]]:
         """Start these backends, or raise. If none is asked for, start as many of the defaults as can be."""
+        specs = [each for each in dict.fromkeys(asked or map(parse, DEFAULT)) if each not in without]
         if asked:
-            ready, absent = self.probe(list(dict.fromkeys(asked)))
+            ready, absent = self.probe(specs)
         else:
-            ready, absent = self.probe([parse(name) for name in DEFAULT if name not in self._absent_defaults])
-            self._absent_defaults |= absent
-            absent = dict(self._absent_defaults)
+            ready, absent = self.probe([each for each in specs if str(each) not in self._absent])
+            self._absent |= absent
+            absent = {name: self._absent[name] for name in map(str, specs) if name in self._absent}
         if absent and (asked or not ready):
             raise Unavailable("\n".join(f"backend {name} cannot start: {why}" for name, why in absent.items()))
         return ready, absent
 
 
-def _has_gpu_driver() -> bool:
-    """Look for a driver. That is cheap, where asking a framework costs its import."""
-    return bool(shutil.which("nvidia-smi")) or any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")))
+def lacks_a_driver(spec: Spec) -> bool:
+    """Say whether a backend needs a GPU, and there is no driver. That is cheap, where a framework costs its import."""
+    if spec.device.partition(":")[0] not in GPUS:
+        return False
+    return not (shutil.which("nvidia-smi") or any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg"))))

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,9 @@ from typing import Any
 import psutil
 
 from difffuzz.backends import wire
+from difffuzz.backends.adapters.shared import NO_TF32_IN_JAX
 from difffuzz.backends.output import OutputTail
+from difffuzz.backends.progress import ASKING, Busy
 from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import PRELOAD, TRANSFORMS
 from difffuzz.errors import InputError
@@ -24,6 +27,8 @@ START_PATIENCE = 120.0  # Seconds.
 TICK = 0.05  # Seconds between two looks at a worker that has not answered.
 MOST_SLOWDOWN = 10  # Past this the wall clock counts after all, as macOS shows a deadlocked process as running.
 MOST_GROWTH = 500 * 2**20  # Of a worker's memory, in bytes. JAX never frees what it compiles.
+MOST_GROWTH_ON_A_DEVICE = 2 * 2**30  # CUDA's libraries load their kernels as they are first called.
+MOST_BUSY = 1800  # Seconds for which a worker may build or interpret a kernel.
 KILLED = "the worker was killed, as for lack of memory"
 
 # Loads this package from its folder, so that the interpreter needs no difffuzz and sees none of our site-packages.
@@ -46,10 +51,18 @@ DEFAULT_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1"),
     "OMP_WAIT_POLICY": "PASSIVE",  # After a call on several threads, they would spin on the cores of other jobs.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # Otherwise asking whether there is a GPU spoils a fork.
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "JAX_COMPILATION_CACHE_DIR": str(COMPILED),
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
 }
+
+
+def _environment(spec: Spec) -> dict[str, str]:
+    if not spec.built_in:
+        return {**DEFAULT_ENVIRONMENT, **NO_TF32_IN_JAX, **os.environ}
+    hidden = {} if spec.device else {"CUDA_VISIBLE_DEVICES": ""}  # Dynamo would start any GPU that it sees.
+    return {**DEFAULT_ENVIRONMENT, **os.environ, **hidden, **spec.environment}
 
 
 def trim_the_compile_cache() -> None:
@@ -78,7 +91,9 @@ class WorkerProcess:
         self._preload = False  # For an adapter from outside, safe only where the import starts no thread.
         self._transforms = False  # Whether workers start with the imports that transforms need.
         self._has_started = False  # Whether an earlier worker has come up and said what it is.
+        self._on_a_device = False  # Then the supervisor imports no file of the user's, as that may start the device.
         self._memory_at_start = 0
+        self.building = 0.0  # The seconds that its workers have been seen to build kernels.
         self._forks: list[int] = []  # The ids of processes that compute for the present worker.
         self.calls = 0  # Those that all its workers have been given.
         self.calls_of_past_workers = 0
@@ -87,7 +102,7 @@ class WorkerProcess:
         with theirs, open(self._log.writer, "wb") as output:
             self._supervisor = subprocess.Popen(
                 [spec.python or sys.executable, "-c", BOOTSTRAP, package, str(theirs.fileno()), *words],
-                env={**DEFAULT_ENVIRONMENT, **os.environ, **spec.environment},
+                env=_environment(spec),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -117,7 +132,9 @@ class WorkerProcess:
 
     def _is_bloated(self) -> bool:
         with contextlib.suppress(psutil.Error):
-            return self._memory() > self._memory_at_start + MOST_GROWTH
+            return self._memory() > self._memory_at_start + (
+                MOST_GROWTH_ON_A_DEVICE if self._on_a_device else MOST_GROWTH
+            )
         return False
 
     def _memory(self) -> int:
@@ -137,8 +154,7 @@ class WorkerProcess:
             connection = self._connection or self._fork()
             with contextlib.suppress(BrokenPipeError):  # It may have left its reason behind.
                 wire.send(connection, request)
-            self._wait(connection, patience)
-            answer = connection.recv()
+            answer = self._answer(connection, patience)
         except (EOFError, OSError):
             raise self._death() from None
         if isinstance(answer, InputError):
@@ -164,13 +180,25 @@ class WorkerProcess:
         self._worker = psutil.Process(connection.recv())
         self._forks = self.ask_or_fail("loaded")
         with contextlib.suppress(psutil.Error):
-            self._preload = self._preload or self._worker.num_threads() == 1
+            self._preload = self._preload or (self._worker.num_threads() == 1 and not self._on_a_device)
         if self._has_started:  # Wait for the device here, so that its start is not taken for a hang.
             self.ask_or_fail("start")
         return connection
 
-    def _wait(self, connection: "Connection[Any, Any]", patience: float) -> None:
-        """Wait for an answer. Only time that the worker computes or sleeps counts, not a wait for a core or a disk."""
+    def _answer(self, connection: "Connection[Any, Any]", patience: float) -> Any:
+        """Wait for an answer. The time starts again whenever the worker says that it is busy."""
+        start = last = time.monotonic()
+        while True:
+            self._wait(connection, patience, may_be_busy=not self.spec.built_in and last - start < MOST_BUSY)
+            if not isinstance(answer := connection.recv(), Busy):
+                return answer
+            now = time.monotonic()
+            if answer is Busy.BUILDING:
+                self.building += now - last
+            last = now
+
+    def _wait(self, connection: "Connection[Any, Any]", patience: float, may_be_busy: bool) -> None:
+        """Wait for a message. Only time that the worker computes or sleeps counts, not a wait for a core or a disk."""
         poll = select.poll()
         poll.register(connection, select.POLLIN)
         spent, computed = 0.0, None
@@ -180,6 +208,8 @@ class WorkerProcess:
                 asleep = self._worker.status() == psutil.STATUS_SLEEPING
                 waited = TICK if asleep else TICK / MOST_SLOWDOWN
                 spent += max(waited, computed - (computed if before is None else before))
+                if may_be_busy:
+                    self._worker.send_signal(ASKING)
             if spent > patience:
                 self.refresh()
                 raise Lost("hang", f"no answer in {patience:g} s")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import cmath
 import functools
+import re
+import string
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -250,9 +252,13 @@ def _call(adapter: Adapter, call: Call, args: list[Arg | None]) -> str:
     elif callable(spelling):
         source = spelling(*args, **params)
     elif "{" in spelling:
+        if not adapter.terse or call.op in adapter.own_calls:
+            _require_placeholders(spelling, call)
         source = spelling.format(*map(str, args), **sources)
     else:
         source = f"{spelling}({', '.join([*map(str, args), *(f'{key}={text}' for key, text in sources.items())])})"
+    if call.operator.creates and adapter.placing and call.op not in adapter.own_calls:
+        source = with_keyword(source, adapter.placing)
     if call.form != "inplace":
         return source
     if adapter.in_place is None:
@@ -261,6 +267,23 @@ def _call(adapter: Adapter, call: Call, args: list[Arg | None]) -> str:
     if "out=" in source and not call.operator.elementwise:  # Only there may `out` safely be an input.
         raise Unsupported("no in-place form")
     return source
+
+
+def _require_placeholders(template: str, call: Call) -> None:
+    """Skip a call that has an operand, or a parameter other than the default, which its template would drop."""
+    named = _placeholders(template)
+    for number, operand in enumerate(call.args):
+        if operand is not None and str(number) not in named:
+            raise Unsupported(f"the template for {call.op} has no {{{number}}}")
+    for name, value in call.params.items():
+        if name not in named and value != call.operator.params.get(name):
+            raise Unsupported(f"the template for {call.op} has no {{{name}}}")
+
+
+@functools.cache
+def _placeholders(template: str) -> frozenset[str]:
+    fields = [field for _, field, _, _ in string.Formatter().parse(template) if field is not None]
+    return frozenset(re.split(r"[.[]", field)[0] or str(number) for number, field in enumerate(fields))
 
 
 @functools.lru_cache(4096)

@@ -16,8 +16,9 @@ from difffuzz.backends.program import Program, cotangent_of, spell, transport
 from difffuzz.backends.recorder import Recorder, dtype_name
 from difffuzz.backends.rows import run_rows, works
 from difffuzz.backends.slips import NoArray, is_a_slip
-from difffuzz.case.dtypes import ALL, HELD, Array
+from difffuzz.case.dtypes import ALL, HELD, STORAGE, Array
 from difffuzz.case.model import Case, Outcome
+from difffuzz.errors import described
 
 SAME_ERRORS = 4  # If so many rows at the start all raise one error, the rest are not tried.
 SMALL = 8192  # Elements. So small a call is cheap to repeat.
@@ -87,9 +88,30 @@ class Runner:
             return [Outcome.skipped(case, str(reason))]
         return []
 
-    def _round_trip(self, data: Array, dtype: str) -> tuple[str, Array]:
+    def lacking(self, ops: Sequence[str]) -> tuple[str, ...]:
+        """Return those of these operators that would go to the adapter's namespace, and are not in it."""
+        namespace = eval(self.adapter.namespace, self.scope)
+        return tuple(op for op in ops if op not in self.adapter.calls and not hasattr(namespace, op))
+
+    def can_load(self, dtype: str) -> bool:
+        return works(lambda: self._load(np.ones(2, STORAGE[dtype]), dtype))
+
+    def cannot_unload(self, dtype: str) -> str:
+        """Say why an array does not come back from the framework. Return "" if it does."""
+        try:
+            self._round_trip(np.ones(2, STORAGE[dtype]), dtype)
+        except Unsupported:
+            return "neither numpy.asarray nor DLPack gives its numbers"
+        except Exception as error:
+            return described(error)
+        return ""
+
+    def _load(self, data: Array, dtype: str) -> Any:
         source = transport(self.adapter, dtype)[0].format(data="data", dtype=self.adapter.spell_dtype(dtype))
-        return self.unload(self.function(f"f = lambda data: {source}")(data))
+        return self.function(f"f = lambda data: {source}")(data)
+
+    def _round_trip(self, data: Array, dtype: str) -> tuple[str, Array]:
+        return self.unload(self._load(data, dtype))
 
     def _define(self, source: str, history: object = None, name: str = "f", **more: Any) -> Any:
         """Run source, and return what it calls `name`. Compilers tell functions apart by their file names."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
 import shutil
@@ -16,9 +17,13 @@ BUILT_IN = (
     "torch:cuda", "torch:cuda:autocast", "torch:cuda:compile", "jax:gpu", "jax:gpu:jit",
 )  # fmt: skip
 DEFAULT = (*FRAMEWORKS, "torch:cuda", "jax:gpu")
-GPU_OPTIONS = ("cuda", "gpu")
-ROLES = ("problem", "reference", "kernel", "example", "on")
-TARGETS = ("torch:compile", "torch:autocast", "onnxruntime")  # What `on` may be, besides an adapter's file.
+MODES = ("scalar", "autocast", "onednn", "compile", "jit")  # Any other option of a framework is a device.
+MODES_ON_A_DEVICE = {"torch": ("autocast", "compile"), "jax": ("jit",)}
+GPUS = ("cuda", "gpu")
+# Users may name others. In an entry, `torch:NAME` with another name is taken for a user's own backend.
+WELL_KNOWN_DEVICES = (*GPUS, "hpu", "maia", "mps", "mtia", "tpu", "xla", "xpu")
+ROLES = ("problem", "reference", "kernel", "example", "on", "device")
+TARGETS = ("torch:compile", "torch:autocast", "onnxruntime")  # What `on` may be, besides a device or an adapter.
 ENTRY_POINTS = "difffuzz.adapters"
 
 
@@ -65,8 +70,19 @@ class Spec:
         return self.built_in or self.source.startswith("array-api:")
 
     @property
-    def on_gpu(self) -> bool:
-        return self.built_in and any(option in GPU_OPTIONS for option in self.options)
+    def device(self) -> str:
+        """The device that a framework's options name, such as "cuda:1". Empty for the CPU."""
+        return next((each for each in self.options if each not in MODES), "") if self.built_in else ""
+
+    @property
+    def portable_options(self) -> tuple[str, ...]:
+        """Its options without the device's number, which means nothing on another machine."""
+        return tuple(each.partition(":")[0] for each in self.options)
+
+    @property
+    def name(self) -> str:
+        """What entries call it, unless it is an adapter, which names itself."""
+        return ":".join((self.source, *self.portable_options))
 
     @property
     def environment(self) -> dict[str, str]:
@@ -79,8 +95,9 @@ class Spec:
         if "problem" in given:
             given["problem"] = existing(given["problem"], folder, "problem")
         if on := given.get("on"):
-            is_a_file = on.lower().endswith(".py")
-            given["on"] = existing(on, folder, "adapter") if is_a_file else choose(on, TARGETS, "target for --on")
+            given["on"] = existing(on, folder, "adapter") if on.lower().endswith(".py") else _target(on)
+        if device := given.get("device"):
+            given["device"] = _device(device)
         roles = {**dict(self.names), **given}
         if "on" in roles and roles.keys() & {"kernel", "problem"}:
             raise InputError("with --on the kernel is the reference itself, so give one file and name no kernel")
@@ -114,8 +131,43 @@ def parse(typed: str, folder: str = ".") -> Spec:
     plugins = {} if source.lower() in FRAMEWORKS else installed_adapters()
     if source.lower() in plugins:
         return Spec(f"module:{source.lower()}={plugins[source.lower()]}", tuple(map(str.lower, options)), interpreter)
-    source, *options = choose(":".join((source, *options)), (*BUILT_IN, *plugins), "backend").split(":")
+    typed = ":".join((source, *options)).lower()
+    if on_a_device := _on_a_device(typed):
+        return replace(on_a_device, python=interpreter)
+    source, *options = choose(re.sub(r":cpu\b", "", typed), (*BUILT_IN, *plugins), "backend").split(":")
     return Spec(source, tuple(options), interpreter)
+
+
+def _on_a_device(name: str) -> Spec | None:
+    """Read `FRAMEWORK:DEVICE[:NUMBER][:MODE]`. Only the framework knows its devices, so any word may be one."""
+    found = re.fullmatch(r"(torch|jax):([a-z]\w*)(:\d+)?(?::(\w+))?", name)
+    if not found or found[2] == "cpu" or found[4] not in (None, *MODES_ON_A_DEVICE[found[1]]):
+        return None
+    framework, device, number, mode = found.groups("")
+    if device not in WELL_KNOWN_DEVICES and difflib.get_close_matches(device, (*MODES, *GPUS), cutoff=0.75):
+        return None  # It is a mode, or a slip of the finger.
+    if device in GPUS:  # Each framework's usual word, under which its known bugs are filed.
+        device = "cuda" if framework == "torch" else "gpu"
+    return Spec(framework, tuple(filter(None, (device + number, mode))))
+
+
+def _device(typed: str) -> str:
+    name = typed.lower().removeprefix("torch:")
+    found = _on_a_device(f"torch:{name}")
+    return found.device if found and len(found.options) == 1 else choose(name, ("cpu", "cuda", "mps"), "device")
+
+
+def _target(typed: str) -> str:
+    """Read what `--on` names. A well-known device needs no `torch:` before it."""
+    name = typed.lower()
+    found = _on_a_device(f"torch:{name}" if name.partition(":")[0] in WELL_KNOWN_DEVICES else name)
+    return str(found) if found and found.source == "torch" else choose(typed, TARGETS, "target for --on")
+
+
+def is_built_in(name: str) -> bool:
+    """Say whether the backend that an entry names needs no file or plugin."""
+    found = _on_a_device(name)
+    return name in BUILT_IN or bool(found and found.device in WELL_KNOWN_DEVICES and str(found) == name)
 
 
 def existing(typed: str, folder: str, what: str) -> str:

@@ -16,6 +16,7 @@ import resource
 import signal
 import socket
 import sys
+import time
 import traceback
 import warnings
 from abc import ABC, abstractmethod
@@ -27,7 +28,7 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.backends import wire
+from difffuzz.backends import progress, wire
 from difffuzz.backends.loader import import_leading_frameworks, run_file
 from difffuzz.backends.spec import Spec
 from difffuzz.errors import InputError, Mistake
@@ -35,6 +36,7 @@ from difffuzz.subject import SUBJECTS
 
 # The bits of the byte that comes with a socket: import before forking, and import what transforms need too.
 PRELOAD, TRANSFORMS = 1, 2
+UNLOCKING = 5  # Seconds that an interrupted build gets to clean up.
 MOST_ALLOCATED = 2**31  # Bytes, in a worker that limits its memory.
 
 Requests = Mapping[str, Callable[..., Any]]  # By name. Every worker answers "traits", "start" and "run".
@@ -112,12 +114,27 @@ def supervise(descriptor: int, spec: Spec) -> None:
         os.close(descriptors[0])
         with contextlib.suppress(OSError):
             control.recv(1)  # The client has finished with this child, or is gone.
+        _interrupt_a_build(child)
         for kill in (os.kill, os.killpg):
             with contextlib.suppress(OSError):
                 kill(child, signal.SIGKILL)
         with contextlib.suppress(OSError):
             control.send(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]).to_bytes(2, "big", signed=True))
     os._exit(0)
+
+
+def _interrupt_a_build(child: int) -> None:
+    """Let a worker give up the lock on a torch extension. Any later build would wait for ever on one that is left."""
+
+    def holds_a_lock() -> bool:
+        return any(os.path.basename(os.path.realpath(each)) == "lock" for each in Path(f"/proc/{child}/fd").iterdir())
+
+    with contextlib.suppress(OSError):
+        if holds_a_lock():
+            os.killpg(child, signal.SIGINT)
+            end = time.monotonic() + UNLOCKING
+            while time.monotonic() < end and any(Path(f"/proc/{child}/fd").iterdir()):  # Until it has ended.
+                time.sleep(0.05)
 
 
 def _preload(spec: Spec, order: int) -> None:
@@ -145,11 +162,14 @@ def collector_paused() -> Iterator[None]:
 def _serve(connection: Connection[Any, Any], spec: Spec, order: int) -> None:
     """Answer requests until the client leaves. An exception is sent as the last answer."""
     try:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        answering = progress.Answering(functools.partial(wire.send, connection))
         wire.send(connection, os.getpid())
         _load(spec).preload(bool(order & TRANSFORMS), before_fork=False)
         requests: Requests = {"loaded": list, **_load(spec).requests()}
         while True:
             name, *arguments = connection.recv()
+            answering.before(name)
             wire.send(connection, requests[name](*arguments))
     except Mistake as error:
         wire.send(connection, InputError(str(error)))

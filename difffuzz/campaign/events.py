@@ -13,6 +13,8 @@ from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import shipped
 from difffuzz.findings.entry import Entry
 
+DEVICE_JOBS = 4
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -30,6 +32,9 @@ class Plan:
     ledger: Ledger = field(default_factory=dict)  # What earlier runs have covered.
     selection: Selection = field(default_factory=Selection)  # What is asked of subjects other than the catalogue.
     building: float = 0.0  # Seconds by which the end is put off.
+    job: tuple[int, int] = (0, 1)  # Which of how many.
+    device_jobs: int = DEVICE_JOBS  # The most that may use a device.
+    on_devices: frozenset[Spec] = frozenset()  # The backends that are known to be on one, before the job starts any.
 
     @property
     def shipped(self) -> Mapping[str, Entry]:

@@ -58,7 +58,7 @@ class Fuzzer:
         # Hypothesis keeps a cache, which should not land in the user's folder.
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", f"{tempfile.gettempdir()}/difffuzz-{os.getuid()}")
         self._suspects, self._plan = suspects, suspects.plan
-        self._search = Search(suspects.lab, suspects.investigator.backends, suspects.plan)
+        self._search = Search(suspects.lab, suspects.searched, suspects.plan)
         for subject in all_subjects():
             self._search.sources += subject.sources(self._search)
         self._spent = dict.fromkeys(self._search.sources, 0.0)  # Each source's seconds, over its share.

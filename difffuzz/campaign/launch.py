@@ -3,52 +3,44 @@
 The fuzzing loop is imported only inside the jobs. It brings Hypothesis, whose import would delay their start.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import psutil
+
+from difffuzz.backends.pool import lacks_a_driver
+from difffuzz.backends.spec import DEFAULT, Spec, parse
 from difffuzz.campaign.events import Event, Plan, Ready
 from difffuzz.campaign.parallel.cluster import Resume, run_cluster
 from difffuzz.campaign.parallel.jobs import GRACE, MOST_JOBS, gather
-from difffuzz.operators.catalogue import CHAIN
+from difffuzz.campaign.shares import role_of
 
-FEWEST_PER_SHARE = 8  # Operators, or cells. A smaller share might hold only what no backend has.
-
-
-def share_of(cells: Sequence[tuple[str, str]], index: int, count: int) -> tuple[tuple[str, str], ...]:
-    """Return one of `count` shares of a run's cells, each of which is an operator and a dtype.
-
-    Shares have different operators, so that no two shrink the same bug. With too few operators they have different
-    cells, and with too few cells each has them all. Every share has `CHAIN`, which stands for programs of many calls.
-    """
-    single = [(op, dtype) for op, dtype in cells if op != CHAIN]
-    ops = list(dict.fromkeys(op for op, _ in single))
-    if len(ops) >= FEWEST_PER_SHARE * count:
-        own = set(ops[index::count])
-        single = [(op, dtype) for op, dtype in single if op in own]
-    elif len(single) >= FEWEST_PER_SHARE * count:
-        single = single[index::count]
-    return (*single, *((op, dtype) for op, dtype in cells if op == CHAIN))
+Work = Callable[[], Iterator[Event]]
 
 
 def fuzz(plan: Plan, jobs: int, cluster: str | None, stopped: Callable[[], bool]) -> Iterator[Event]:
     """Start fuzzing, in `jobs` processes or on the cluster at that address, and yield all their events."""
     if cluster:
         return run_cluster(_start_on_cluster, plan, cluster, stopped)
-    if plan.max_cases:
-        jobs = min(jobs, plan.max_cases)
-    return run_jobs([functools.partial(_job, _plan_of_job(plan, job, jobs)) for job in range(jobs)], plan, stopped)
+    jobs = min(jobs, plan.max_cases or jobs)
+    specs = [each for each in plan.backends or map(parse, DEFAULT) if not lacks_a_driver(each)]
+    named = frozenset(each for each in specs if each.device)
+    # Only a worker can tell whether a user's file is on a device, so the jobs that may not have one wait for that.
+    first = jobs if all(each.documented for each in specs) else min(jobs, plan.device_jobs)
 
+    def work(numbers: Iterable[int], on_devices: frozenset[Spec], plan: Plan) -> list[Work]:
+        plans = (replace(plan, seed=plan.seed * MOST_JOBS + n, job=(n, jobs), on_devices=on_devices) for n in numbers)
+        kinds = [each in on_devices for each in specs] or [False]
+        return [functools.partial(_job, each) for each in plans if role_of(each, kinds).on_a_device]
 
-def _plan_of_job(plan: Plan, job: int, jobs: int) -> Plan:
-    return replace(
-        plan,
-        seed=plan.seed * MOST_JOBS + job,
-        cells=share_of(plan.cells, job, jobs),
-        max_cases=(plan.max_cases + job) // jobs if plan.max_cases else None,  # These add up to the run's.
-        selection=replace(plan.selection, job=(job, jobs)),  # OpInfo's operators are shared out by the job itself.
-    )
+    def others(ready: Ready) -> list[Work]:
+        found = (ready.specs[label] for label, traits in ready.backends.items() if traits.on_a_device)
+        return work(range(first, jobs), named.union(found), plan.after_building(ready.backends.values()))
+
+    return run_jobs(work(range(first), named, plan), plan, stopped, others)
 
 
 def _job(plan: Plan) -> Iterator[Event]:
@@ -57,16 +49,39 @@ def _job(plan: Plan) -> Iterator[Event]:
     return loop.fuzz(plan)
 
 
-def _start_on_cluster(plan: Plan) -> AbstractContextManager[Resume]:
+def _start_on_cluster(plan: Plan) -> contextlib.AbstractContextManager[Resume]:
     from difffuzz.campaign import fuzz as loop
 
     return loop.in_slices(plan)
 
 
-def run_jobs(work: Sequence[Callable[[], Iterator[Event]]], plan: Plan, stopped: Callable[[], bool]) -> Iterator[Event]:
-    """Run each piece of work in a job of its own, until it ends or is `GRACE` seconds over the budget."""
-    building = len(work) if any(each.subject == "pair" for each in plan.backends) else 0  # Jobs that may compile.
-    for event in gather(work, lambda: stopped() or not (building > 0 or plan.has_time(grace=GRACE))):  # noqa: B023
+def run_jobs(
+    work: Sequence[Work], plan: Plan, stopped: Callable[[], bool], later: Callable[[Ready], list[Work]] | None = None
+) -> Iterator[Event]:
+    """Run each piece of work in a job of its own, until it ends or is `GRACE` seconds over the budget.
+
+    `later` gives more work once a job is ready. A job that builds a user's kernel as it starts is waited for.
+    """
+    waiting, starting = deque(work), len(work)
+    may_build = any(each.subject == "pair" for each in plan.backends)
+
+    def is_over() -> bool:
+        nonlocal may_build
+        if plan.has_time(grace=GRACE):
+            return False
+        may_build = may_build or (starting > 0 and _is_building())
+        return not (may_build and starting > 0)
+
+    for event in gather(waiting, lambda: stopped() or is_over()):
         if isinstance(event, Ready):
-            plan, building = plan.after_building(event.backends.values()), building - 1
+            plan, starting = plan.after_building(event.backends.values()), starting - 1
+            waiting += later(event) if later else []
+            later = None
         yield event
+
+
+def _is_building() -> bool:
+    """Say whether a worker is building a torch extension."""
+    with contextlib.suppress(psutil.Error):
+        return any(each.name() == "ninja" for each in psutil.Process().children(recursive=True))
+    return False

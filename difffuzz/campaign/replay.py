@@ -1,11 +1,12 @@
 """Replays a corpus: which entries, on which backends, and in how many jobs."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from difffuzz.backends.client import Backend
-from difffuzz.backends.spec import BUILT_IN, Spec, parse
+from difffuzz.backends.spec import Spec, is_built_in, parse
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.parallel.jobs import gather
 from difffuzz.config.selection import Focus
@@ -31,7 +32,8 @@ def replay(
             yield Replayed(entry, entry.backend, "skipped", why, counts=not focus or _is_a_target(entry, focus))
             continue
         for backend in backends or [own[entry.backend]]:
-            yield replace(replay_on(lab, entry, backend), counts=backend.label in counted)
+            counts = backend.label in counted and not backend.is_upstream(entry.backend)
+            yield replace(replay_on(lab, entry, backend), counts=counts)
 
 
 def replay_in_jobs(
@@ -45,7 +47,7 @@ def replay_in_jobs(
     """Like `replay`, in up to `most` jobs with backends of their own. Results come as they are ready."""
     count = max(1, min(most, len(entries) // ENTRIES_PER_JOB))
     work = [partial(_replay_job, project, entries[number::count], asked, configured, focus) for number in range(count)]
-    return gather(work, lambda: False) if count > 1 else work[0]()
+    return gather(deque(work), lambda: False) if count > 1 else work[0]()
 
 
 def _replay_job(
@@ -63,13 +65,13 @@ def share_of_corpus(plan: Plan, shard: tuple[int, int]) -> list[Entry]:
 
 def not_replayed(entry: Entry, focus: Focus, why: str) -> Replayed:
     """Return the result for an entry that was not reached. It counts unless it is known to be of no target."""
-    counts = not focus or entry.backend not in BUILT_IN or _is_a_target(entry, focus)
+    counts = not focus or not is_built_in(entry.backend) or _is_a_target(entry, focus)
     return Replayed(entry, entry.backend, "skipped", why, counts=counts)
 
 
 def _is_a_target(entry: Entry, focus: Focus) -> bool:
     """Say whether an entry is of a built-in backend that `--target` names, in any interpreter."""
-    return any(entry.backend == str(replace(spec, python=None)) for spec in focus.specs)
+    return any(entry.backend == spec.name for spec in focus.specs)
 
 
 def _own_backends(
@@ -81,11 +83,12 @@ def _own_backends(
     """
     names = {entry.backend for entry in entries}
     # A built-in backend in another interpreter stands in for the plain one only if the plain one is not listed.
-    elsewhere = {
-        str(replace(spec, python=None)): spec for spec in configured if replace(spec, python=None) not in configured
-    }
-    ready, absent = lab.probe([elsewhere.get(name) or parse(name) for name in BUILT_IN if name in names])
+    listed = sorted((spec for spec in configured if spec.built_in), key=lambda spec: not spec.python)
+    specs = {name: parse(name) for name in sorted(filter(is_built_in, names))}
+    specs |= {name: spec for spec in listed if (name := spec.name) in names}
+    ready, absent = lab.probe(list(specs.values()))
     outside = [spec for spec in configured if not spec.built_in]
-    if outside and entries:
-        ready += lab.open(outside)[0]
+    for backend in lab.open(outside)[0] if outside and entries else ():
+        extended = [each for each in backend.plainer if each.name in names - specs.keys()]
+        ready += [*lab.running(extended), backend]
     return {backend.name: backend for backend in ready}, absent

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from difffuzz.backends.adapter import Traits
-from difffuzz.backends.spec import Spec
+from difffuzz.backends.spec import FRAMEWORKS, Spec
 from difffuzz.campaign.events import Accuracy, Event, Hit, Plan, Ready, Settled, Sighted
 from difffuzz.campaign.ledger import owner
 from difffuzz.campaign.tally import Cell, Tally
 from difffuzz.case.dtypes import CLASSES
+from difffuzz.case.operator import EVERYDAY_DTYPES
 from difffuzz.config.selection import Focus
 from difffuzz.findings.corpus import Corpus
 from difffuzz.findings.entry import Entry, release
@@ -23,7 +24,6 @@ from difffuzz.subject import subject_named
 
 NEARLY_ALL = 100  # A backend with more exceptions than this for each result does not pass,
 FEWEST_REFUSALS = 20  # once it has raised more often than this.
-EVERYDAY_DTYPES = ("float32", "complex64", "int32", "bool")  # An operator's is the first that it takes.
 
 
 @dataclass
@@ -155,7 +155,8 @@ class Run:
 
         torch, JAX and numpy reject dtypes in words of all kinds. But an operator must work in its everyday dtype.
         """
-        if not self.specs[label].built_in:
+        traits = self.backends[label]
+        if not (self.specs[label].built_in or traits.extends.startswith(FRAMEWORKS)) or op in traits.kernels:
             return ""
         takes = operator.takes if (operator := self.plan.project.catalogue.get(op)) else EVERYDAY_DTYPES
         return next((each for each in EVERYDAY_DTYPES if each in takes), None)

@@ -6,13 +6,15 @@ import time
 import traceback
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from difffuzz.backends import wire
 from difffuzz.backends.client import Backend
+from difffuzz.backends.spec import DEFAULT, parse
 from difffuzz.campaign.backoff import Backoff
 from difffuzz.campaign.events import Event, Hit, Plan, Ready, Settled, Sighted
+from difffuzz.campaign.shares import in_its_role, role_of
 from difffuzz.campaign.tally import UNFINISHED, Tally, cell_of
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError
@@ -29,6 +31,7 @@ from difffuzz.triage.suspect import Likeness, Suspect
 from difffuzz.triage.trial import Trial
 
 RARE = 0.25  # A failure of this rate does not look steady by chance.
+UPSTREAM = "{0} alone fails in the same way, which `-b {0}` reports"
 OVERTIME = 0.5  # Seconds past the budget in which a suspect may still be taken up.
 
 
@@ -36,6 +39,7 @@ OVERTIME = 0.5  # Seconds past the budget in which a suspect may still be taken 
 class Suspects:
     plan: Plan
     investigator: Investigator
+    searched: Sequence[Backend]  # The investigator may have more, which it asks for their answers.
     tally: Tally = field(default_factory=Tally)  # What has been counted and not yet reported.
     on_explained: Callable[[Suspect, Entry], None] = lambda suspect, entry: None
     _backoff: Backoff = field(default_factory=Backoff)
@@ -81,6 +85,11 @@ class Suspects:
     def _take_up(self, suspect: Suspect, is_behind: bool) -> Iterator[Event]:
         """Let a suspect wait to be studied. One that may wait for ever must not be a known bug in disguise."""
         if not self._is_due(suspect, is_behind):
+            return
+        if theirs := suspect.upstream(self.lab):
+            self.tally.dismissed[UPSTREAM.format(theirs.backend.name)] += 1
+            if theirs.backend in self.investigator.backends:
+                yield from self._take_up(theirs, is_behind)
             return
         self._waiting[token := uuid.uuid4().hex] = suspect
         yield from self._announce(token, suspect)
@@ -189,6 +198,9 @@ class Suspects:
         """Report that an entry explains a suspect, if it is the first on its backend."""
         backend = suspect.backend
         self.on_explained(suspect, entry)
+        if entry.status == "open" and backend.is_upstream(entry.backend):
+            self.tally.dismissed[UPSTREAM.format(entry.backend)] += 1
+            return
         self.tally.explained.add((_rough_id(suspect), entry.id))
         if (news := (entry.id, backend.label)) not in self._reported:
             self._reported.add(news)
@@ -237,9 +249,21 @@ def _one_for_each_program(suspects: list[Suspect]) -> Iterator[Suspect]:
 def started(plan: Plan) -> Iterator[tuple[Suspects, Ready]]:
     """Start a job's backends. Gives its `Suspects`, and the event that says which backends run."""
     with plan.project.lab() as lab:
-        backends, absent = lab.open(plan.backends)
-        plan = plan.after_building(each.traits for each in backends)
-        lab.known = Known(lab.catalogue, plan.known.values(), plan.shipped.values())
-        investigator = Investigator(lab, backends, plan.deadline)
+        backends, absent, kinds = _open(lab, plan)
         ready = Ready({b.label: b.traits for b in backends}, {b.label: b.spec for b in backends}, absent)
-        yield Suspects(plan, investigator), ready
+        role = role_of(plan, kinds)
+        plan = in_its_role(plan, role, kinds).after_building(each.traits for each in backends)
+        searched = [each for each in backends if each.traits.on_a_device in role.on_a_device]
+        for each in [each for each in backends if each.traits.on_a_device and each not in searched]:
+            lab.stop(each)
+            backends.remove(each)
+        lab.known = Known(lab.catalogue, plan.known.values(), plan.shipped.values())
+        yield Suspects(plan, Investigator(lab, backends, plan.deadline), searched), ready
+
+
+def _open(lab: Lab, plan: Plan) -> tuple[list[Backend], dict[str, str], set[bool]]:
+    """Start what a job may need. Also return the kinds of backend that the whole run has: on a device or not."""
+    expected = [each in plan.on_devices for each in plan.backends or map(parse, DEFAULT)]
+    without = () if True in role_of(plan, expected).on_a_device else plan.on_devices
+    backends, absent = lab.open(plan.backends, without)
+    return backends, absent, {*(each.traits.on_a_device for each in backends), *(True for _ in without)}

@@ -6,8 +6,9 @@ A pass is earned. Whatever was to be judged and was not is a doubt, and a doubt 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from difffuzz.backends.pool import lacks_a_driver
 from difffuzz.backends.process import KILLED
-from difffuzz.backends.spec import FRAMEWORKS
+from difffuzz.backends.spec import DEFAULT, FRAMEWORKS, parse
 from difffuzz.campaign.check import Result
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import UNFINISHED
@@ -140,6 +141,11 @@ def _unjudged_targets(run: Run) -> Iterator[str]:
         yield "No case was judged, as the run ended before the backends had started."
     elif run.focus and not run.counted:
         yield "No case was judged on the target, as it did not start."
+    else:
+        started = {*map(str, run.specs.values()), *run.absent}
+        expected = run.focus.specs or run.plan.backends or filter(lambda x: not lacks_a_driver(x), map(parse, DEFAULT))
+        for name in (each for each in map(str, expected) if each not in started):
+            yield f"No case was judged on {name}, as the run ended before it had started."
     totals = run.tally.totals()
     failed = {label for each in filter(run.is_open, run.findings) for label in each.seen_on}
     idle = [label for label in run.backends if label in run.counted - failed and not totals[label, "cases"]]

@@ -15,3 +15,9 @@ class Measured(NamedTuple):
     low: Array  # The extremes of those runs, whose noise is amplified.
     high: Array
     aliases: bool  # It shares memory with an input.
+
+
+class Spoilt(NamedTuple):
+    """What a worker has measured, or why it could not, after which its process is of no use."""
+
+    answer: list[Measured] | str

@@ -12,6 +12,7 @@ from difffuzz.case.dtypes import FLOAT8, FORMATS, PARTS, REAL, Array
 # index; a widened integer ("sum"); "same" or "float", but that of complex numbers' parts ("part", "real"); complex;
 # or the operands' for floats, and otherwise each library's own choice ("open").
 Rule = Literal["same", "kept", "float", "bool", "index", "sum", "part", "real", "complex", "open"]
+EVERYDAY_DTYPES = ("float32", "complex64", "int32", "bool")  # An operator's is the first that it takes.
 FREE_TEXT = ("equation", "pattern")  # Parameters that describe shapes, and do not pick one of a few modes.
 
 
@@ -101,3 +102,8 @@ class Operator:
 
 
 Catalogue = Mapping[str, Operator]  # By name.
+
+
+def first_choice(op: Operator) -> str:
+    """Return the dtype in which an operator is mostly used."""
+    return next((each for each in EVERYDAY_DTYPES if each in op.dtypes), op.dtypes[0])

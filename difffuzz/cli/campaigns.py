@@ -14,6 +14,7 @@ from difffuzz.campaign.events import Event, Plan
 from difffuzz.campaign.parallel.jobs import SIGNALS, usable_cores
 from difffuzz.campaign.replay import not_replayed, replay, share_of_corpus
 from difffuzz.campaign.run import Run
+from difffuzz.campaign.shares import share_of
 from difffuzz.campaign.verdict import RunVerdict, of_run
 from difffuzz.cli.flags import Flags, complain
 from difffuzz.config import selection, settings
@@ -50,7 +51,7 @@ def new_run(flags: Flags, cells: Sequence[tuple[str, str]] = (), seconds: float 
     complain(corpus.damaged)
     number, count = flags.shard or (1, 1)
     seed = random.randrange(10**6) if flags.seed is None else flags.seed
-    share = launch.share_of(cells, number - 1, count)
+    share = share_of(cells, number - 1, count)
     plan = Plan(backends, share, seed, flags.start, seconds, flags.max_cases, dict(corpus.entries), **fields)
     plan = replace(plan, project=flags.project, selection=replace(plan.selection, shard=(number - 1, count)))
     return Run(plan, corpus, flags.is_strict, flags.focus, flags.shard, flags.mildest_failing)
@@ -62,6 +63,7 @@ def fuzz(run: Run, flags: Flags) -> None:
     remembers, jobs = run.plan.max_cases is None, flags.jobs or usable_cores()
     covered = ledger.load(run.corpus.folder) if remembers else {}
     plan = replace(run.plan, seed=run.plan.seed * count + number - 1, ledger=covered)
+    plan = replace(plan, device_jobs=flags.jobs or plan.device_jobs)
     trim_the_compile_cache()
     try:
         follow(run, flags, launch.fuzz(plan, jobs, flags.cluster, lambda: bool(flags.signals)))

@@ -16,8 +16,11 @@ from difffuzz.cli.flags import Flags
 @click.option("--kernel", metavar="NAME", help="Default: kernel, or KernelBench's ModelNew.")
 @click.option("--example", metavar="NAME", help="Default: example, or KernelBench's get_inputs.")
 @click.option(
-    "--on", metavar="TARGET", help="Test the reference on torch:compile, torch:autocast, onnxruntime or FILE.py."
+    "--on",
+    metavar="TARGET",
+    help="Test the reference on torch:compile, torch:autocast, a device, onnxruntime or FILE.py.",
 )
+@click.option("--device", metavar="DEVICE", help="Move the example and both modules there, as in cuda or mps.")
 @options.names("--size", metavar="[AXIS=]LOW..HIGH", help="Lengths, such as x.1=64..4096 for x.shape[1].")
 @options.names("--multiple-of", metavar="[AXIS=]N", help="Only lengths that are multiples of N.")
 @options.names("--range", metavar="[ARG=]LOW..HIGH", help="Values, such as x=-1..1.")
@@ -40,7 +43,7 @@ def compare(flags: Flags, file: str, solution: str | None, **given: Any) -> None
     from difffuzz.backends.spec import Limits, Spec, existing
     from difffuzz.cli import campaigns
 
-    names = {role: given.pop(role) for role in ("reference", "kernel", "example", "on")}
+    names = {role: given.pop(role) for role in ("reference", "kernel", "example", "on", "device")}
     limits = {name: value for name in Limits._fields if (value := given.pop(name))}
     spec = flags.project.configured(Spec(existing(solution or file, ".", "file")))
     spec = spec.naming(**names, problem=solution and file)

@@ -34,6 +34,7 @@ class Selection:
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By other subject: names, globs or `WHOLE`.
     dtypes: tuple[str, ...] = KNOWN
     complaint: str = ""  # Of the catalogue, about the first name that it was asked for and lacks.
+    everything: bool = False  # A subject that no backend can run is then left out.
     shard: tuple[int, int] = (0, 1)  # Which of how many,
     job: tuple[int, int] = (0, 1)  # and the same within that.
 
@@ -48,7 +49,7 @@ def split(
 ) -> tuple[tuple[tuple[str, str], ...], Selection]:
     """Divide `--op` into the catalogue's cells and what other subjects are asked for. The catalogue has first pick."""
     selectable = {each.name: each for each in all_subjects() if each.requirement}
-    offered = [name for name, each in selectable.items() if not backends or any(map(each.lists_operators_on, backends))]
+    offered = [name for name, each in selectable.items() if not backends or any(_may_run(each, b) for b in backends)]
     everything = {each.strip().lower() for each in ops} - selectable.keys() == {EVERYTHING}
     names: defaultdict[str, list[str]] = defaultdict(list, {name: [WHOLE] for name in offered if everything})
     own, complaint = [], ""
@@ -67,13 +68,20 @@ def split(
                     raise
                 names[offered[0]].append(typed)
                 complaint = complaint or str(error)
-    selection = Selection(by_word(own, catalogue), dict(names), tuple(map(named, dtypes)) or KNOWN, complaint)
+    selection = Selection(
+        by_word(own, catalogue), dict(names), tuple(map(named, dtypes)) or KNOWN, complaint, everything
+    )
     return cells(own, dtypes, catalogue) if own or everything or not ops else (), selection
+
+
+def _may_run(subject: Subject, spec: Spec) -> bool:
+    """Only its worker can tell what a user's adapter extends."""
+    return subject.lists_operators_on(spec) or not spec.documented
 
 
 def _may_list(subject: Subject, name: str, backends: Sequence[Spec]) -> bool:
     specs = backends or [*map(parse, DEFAULT)]
-    return any(subject.may_list(name, spec) for spec in specs if subject.lists_operators_on(spec))
+    return any(subject.may_list(name, spec) for spec in specs if _may_run(subject, spec))
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,7 @@ class Focus:
 
     def including(self, backends: tuple[Spec, ...]) -> tuple[Spec, ...]:
         """Add the targets to these backends, as a target is run even if `-b` does not name it."""
-        if not backends and all(str(spec) in DEFAULT and not spec.on_gpu for spec in self.specs):
+        if not backends and all(str(spec) in DEFAULT and not spec.device for spec in self.specs):
             return ()
         return tuple(dict.fromkeys((*backends, *self.specs)))
 

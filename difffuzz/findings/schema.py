@@ -52,6 +52,7 @@ class StoredCase(msgspec.Struct):
     outside: bool = False
     threads: int = 1
     model: dict[str, Any] | None = None  # What a pair's case says of submodules, their state and where they run.
+    kernel: dict[str, Any] | None = None  # And of an autotuner's configuration, huge strides and opcheck.
 
     @property
     def subject(self) -> str:

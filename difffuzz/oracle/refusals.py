@@ -19,9 +19,14 @@ PASSED_ON = re.compile(
 )
 
 
-def has_slipped(backend: Backend, outcome: Outcome) -> bool:
+def is_the_users_own(backend: Backend, case: Case) -> bool:
+    """Say whether a user's code spells a call, as opposed to one of the built-in adapters."""
+    return not backend.base.documented or any(call.op in backend.traits.kernels for call in case.calls)
+
+
+def has_slipped(backend: Backend, case: Case, outcome: Outcome) -> bool:
     """Say whether a user's own code raised an error that nobody meant as a refusal."""
-    if outcome.status != "raised" or outcome.refusal or backend.spec.documented or backend.traits.partial:
+    if outcome.status != "raised" or outcome.refusal or backend.traits.partial or not is_the_users_own(backend, case):
         return False
     return not PASSED_ON.search(outcome.message)
 
@@ -35,4 +40,4 @@ def is_a_refusal(backend: Backend, case: Case, message: str) -> bool:
 def must_compile(backend: Backend, case: Case) -> bool:
     """Say whether a call is so plain that "not implemented" is no excuse for torch.compile."""
     is_plain = case.call.form == "function" and len(case.calls) == 1 and not case.nest and case.dtype == "float32"
-    return is_plain and backend.spec.built_in and backend.traits.specializes
+    return is_plain and backend.base.built_in and backend.traits.specializes

@@ -62,9 +62,14 @@ TORCH = Idioms(
 IDIOMS = {
     "{data}": Idioms("np", "np.array", "{0}.astype(np.{1})", "transpose", helpers=((COPIED, r"\1.copy()"),)),
     "torch.from_numpy({data})": TORCH,
-    "torch.from_numpy({data}).cuda()": TORCH._replace(device=".cuda()"),
     "jax.device_put({data})": Idioms("jnp", "jnp.array", "jnp.asarray({0}, jnp.{1})", "", _jax_gradient),
 }
+
+
+def idioms_for(load: str) -> Idioms | None:
+    """Return the idioms that go with an adapter's `load`, which may end in a move to a device."""
+    plain, move = re.fullmatch(r"(.*?)(\.to\('[\w:]+'\))?", load, re.DOTALL).groups("")  # type: ignore[union-attr]
+    return IDIOMS[plain]._replace(device=move) if plain in IDIOMS else None
 
 
 def operands(idioms: Idioms, program: Program) -> list[str]:

@@ -9,8 +9,8 @@ from difffuzz.backends.listing import SourceFile
 
 def prelude(files: Sequence[SourceFile], source: str) -> str:
     """Return the top-level statements of these files that `source` depends on, and those that configure."""
-    statements = [each for file in files for each in _statements(*file)]
-    needed, kept = {"annotations", *_uses(ast.parse(source))}, {}
+    statements = [each for file in files for each in _statements_of(file)]
+    needed, kept = {"annotations", *_uses(ast.parse(source)), *_plugins(files)}, {}
     while fresh := {text: node for text, node in statements if text not in kept and _is_needed(node, needed)}:
         kept.update(fresh)
         needed.update(*map(_uses, fresh.values()))
@@ -23,6 +23,17 @@ def prelude(files: Sequence[SourceFile], source: str) -> str:
     imports.sort(key=lambda text: "__future__" not in text)
     rest = "".join(f"\n{text}\n" if "\n" in text else f"{text}\n" for text in others)
     return "\n\n".join(["\n".join(imports), rest.replace("\n\n\n", "\n\n").strip()]).strip()
+
+
+def _plugins(files: Sequence[SourceFile]) -> set[str]:
+    """Return the names that are imported for what importing them does."""
+    nodes = (node for file in files if file.keeps_imports for _, node in _statements_of(file))
+    imports = (node for node in nodes if isinstance(node, (ast.Import, ast.ImportFrom)))
+    return {name for node in imports if "difffuzz" not in ast.unparse(node) for name in _defined_by(node)}
+
+
+def _statements_of(file: SourceFile) -> tuple[tuple[str, ast.stmt], ...]:
+    return _statements(file.text, file.keeps_annotations)
 
 
 @functools.cache
@@ -72,4 +83,4 @@ def _is_needed(node: ast.stmt, needed: set[str]) -> bool:
 
 def names_in(files: Sequence[SourceFile]) -> set[str]:
     """Return the names that these files import or define. A script's own variables must not hide them."""
-    return {name for file in files for _, node in _statements(*file) for name in _defined_by(node)}
+    return {name for file in files for _, node in _statements_of(file) for name in _defined_by(node)}

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 from difffuzz.backends.client import Backend
 from difffuzz.backends.process import KILLED
-from difffuzz.backends.spec import parse
 from difffuzz.case.edit import one_element
 from difffuzz.findings.entry import Answer, Entry
 from difffuzz.findings.identity import policy_id
@@ -107,6 +106,8 @@ class Investigator:
             return None
         shrinker.shrink([*passes.others, *passes.essential])
         shrunk = _on_plainest_backend(replace(trial, case=shrinker.case, failure=shrinker.failure))
+        if trial.backend.is_upstream(shrunk.backend.name):  # Shrinking has slipped to somebody else's bug.
+            shrunk = trial
         if entry := self._known_entry(shrunk):
             return entry
         if not (confirmed := confirm(suspect, shrunk, trial.case, self.deadline)):
@@ -195,12 +196,8 @@ class Investigator:
 
 def _on_plainest_backend(trial: Trial) -> Trial:
     """Blame a mode or a device only if the same framework passes without it."""
-    base = trial.backend.traits.extends
-    for spec in (
-        *([replace(parse(base), python=trial.backend.spec.python)] if base else []),
-        *trial.backend.spec.plainer(),
-    ):
-        plainer = replace(trial, backend=trial.lab.get(spec))
+    for backend in trial.lab.running(trial.backend.plainer):
+        plainer = replace(trial, backend=backend)
         if found := plainer.fails_alike(trial.case):
             return replace(plainer, failure=found)
     return trial

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.backends.client import Backend
-from difffuzz.backends.spec import BUILT_IN, is_or_extends
+from difffuzz.backends.spec import is_built_in, is_or_extends
 from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Case
 from difffuzz.case.operator import Catalogue
@@ -149,7 +149,7 @@ def _places(case: Case, failure: Discrepancy) -> Elements:
 
 def _is_of_the_backend(entry: Entry, backend: Backend, op: str) -> bool:
     """Say whether an entry is of a bug that this backend may still have. A policy's example is none."""
-    if entry.backend in BUILT_IN and op in backend.traits.kernels:  # The library does not compute it.
+    if op in backend.traits.kernels and is_built_in(entry.backend):  # The library does not compute it.
         return False
     is_a_bug = not (entry.discrepancy.policy or entry.is_fixed_in(backend.traits.version))
     return is_a_bug and is_or_extends(backend.name, entry.backend)

@@ -11,6 +11,7 @@ from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import Verdict
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.oracle.policies.record import Policy
+from difffuzz.oracle.refusals import is_the_users_own
 from difffuzz.subject import subject_of
 from difffuzz.triage.known import Known
 
@@ -28,10 +29,13 @@ class Lab(Pool):
         self.policies = policies
         self.known = Known(catalogue)
         self._users_policies = [each for each in policies if each not in DOCUMENTED]
+        self._device_policies = [each for each in policies if not each.only_cpu]
 
-    def policies_for(self, backend: Backend) -> Sequence[Policy]:
+    def policies_for(self, backend: Backend, case: Case) -> Sequence[Policy]:
         """Return the policies that may excuse a backend. A library's documentation excuses no user's kernel."""
-        return self.policies if backend.spec.documented else self._users_policies
+        if is_the_users_own(backend, case):
+            return self._users_policies
+        return self._device_policies if backend.traits.on_a_device else self.policies
 
     def judge(self, backend: Backend, references: References, outcome: Outcome) -> Examined:
         """Judge an outcome of any number of rows, as quickly as the search needs."""

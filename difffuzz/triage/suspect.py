@@ -66,6 +66,15 @@ class Suspect:
         found = Trial(lab, self.backend, case, self.failure).fails_alike(alone)
         return replace(self, case=alone, failure=found) if found else None
 
+    def upstream(self, lab: Lab) -> "Suspect | None":
+        """Return the same failure of a backend that this one builds on, if one call shows it."""
+        if self.failure.kind in FATAL or self.failure.policy:
+            return None
+        for backend in lab.running(self.backend.upstream):
+            if found := Trial(lab, backend, self.failing_row, self.failure).fails_alike(self.failing_row):
+                return Suspect(backend, self.failing_row, found)
+        return None
+
     def unstudied(self) -> Unstudied:
         """Return what is saved if the run ends before this suspect has been studied."""
         case = self.failing_row

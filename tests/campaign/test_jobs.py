@@ -2,12 +2,13 @@
 
 import gc
 import pickle
+from collections import deque
 
 from difffuzz.backends.spec import parse
 from difffuzz.campaign.events import Plan, Ready
-from difffuzz.campaign.launch import share_of
 from difffuzz.campaign.parallel.jobs import gather
 from difffuzz.campaign.run import Run
+from difffuzz.campaign.shares import share_of
 from difffuzz.config.selection import cells
 from difffuzz.findings.corpus import Corpus, shipped
 from difffuzz.operators.catalogue import BUILT_IN, CHAIN
@@ -38,4 +39,4 @@ def states_of_the_collector():
 
 
 def test_a_job_collects_garbage_once_it_has_started():
-    assert list(gather([states_of_the_collector], lambda: False)) == [False, True]
+    assert list(gather(deque([states_of_the_collector]), lambda: False)) == [False, True]

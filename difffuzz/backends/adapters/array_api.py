@@ -12,7 +12,7 @@ import numpy as np
 
 from difffuzz.backends.adapter import Adapter, Arg, Informed, Spelling, Unsupported
 from difffuzz.backends.adapters.shared.linalg import norm_order
-from difffuzz.case.dtypes import ALL, FORMATS
+from difffuzz.case.dtypes import ALL, FORMATS, INTEGERS
 
 # Only these: under any other name, such as `softmax`, a library may mean something else.
 STANDARD = """
@@ -74,6 +74,8 @@ def _spelling(op: str) -> Spelling:
     def spelling(defaults: dict[str, Any], /, *args: Arg | None, **params: Any) -> str:
         if op in ("divide", "reciprocal") and not any(arg and (arg.dtype or "float32") in FORMATS for arg in args):
             raise Unsupported("the standard leaves the division of integers open")
+        if op == "isin" and any(arg and (arg.dtype or "float32") not in INTEGERS for arg in args):
+            raise Unsupported("the standard's isin takes integers")
         if op == "linspace" and "int" in params["dtype"]:
             raise Unsupported("the standard's linspace gives floats")
         for name in NOT_IN_STANDARD.get(op, "").split():
@@ -101,10 +103,11 @@ def adapter(module: str) -> Adapter:
     if not hasattr(xp, "asarray"):
         raise TypeError(f"{module} has no `asarray`, so it is no array API namespace")
     names = {dtype: name for dtype in ALL for name in (f"{dtype}_", dtype) if hasattr(xp, name)}
-    package = module.partition(".")[0]
+    package = module.removeprefix("array_api_compat.").partition(".")[0]  # That one wraps another library.
     return Adapter(
         name=f"array-api:{module}",
-        version=getattr(xp, "__version__", None)
+        version=getattr(sys.modules.get(package), "__version__", None)
+        or getattr(xp, "__version__", None)
         or next((d.version for d in metadata.distributions(name=package)), "?"),
         imports=f"import {module} as xp",
         load="xp.asarray({data}, dtype={dtype})",

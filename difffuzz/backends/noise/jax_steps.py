@@ -138,6 +138,8 @@ class _Steps:
             order = of_order(lines, terms) if name in LINEAR else 1
             size = noise.of_sum(dtype, terms, drifts) * order + (noise.of_factor if name in PRODUCTS else 0)
             args = [self._noisy(each, size) if _is_float(each) else each for each in args]
+            if noise.of_cutting and name in PRODUCTS:
+                args[0] = args[0] * (1 + noise.of_cutting * self._draw(jnp.zeros(())))
             if noise.of_grid and name in PRODUCTS:
                 args = [each + noise.of_grid * jnp.abs(each).max() * self._draw(each) for each in args]
         results = step.primitive.bind(*args, **params)
@@ -166,7 +168,11 @@ class _Steps:
         return jnp.where(small, 0, value)
 
     def _scan(self, params: dict[str, Any], args: list[Any]) -> list[Any]:
-        constants, carried, outer = params["num_consts"], params["num_carry"], self._sample
+        # From JAX 0.11 on, one parameter describes the constants, the carried values and the sliced ones.
+        counts = (
+            map(len, params["ft_in"].unpack()) if "ft_in" in params else (params["num_consts"], params["num_carry"])
+        )
+        (constants, carried, *_), outer = counts, self._sample
 
         def body(carry: Any, slices: Any) -> Any:
             turn, state = carry

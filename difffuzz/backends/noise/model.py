@@ -49,6 +49,8 @@ class Noise:
         self._steps = UNITS[precision] if precision in HALVES else 0.0
         coarsest = max(UNITS.get(each, 0.0) for each in (precision, *(each for each in dtypes if each in HALVES)))
         self.of_factor = AMPLIFIED * coarsest / 2  # A kernel for half types may round the factors of a product.
+        # Tensor cores may cut TF32's factors off and not round them. That error has one sign, so no sum averages it.
+        self.of_cutting = AMPLIFIED * UNITS["tf32"] if precision == "tf32" else 0.0
         # Or it may put each factor on a grid. This is a share of the factor's largest element.
         self.of_grid = AMPLIFIED * INT8_STEP / math.sqrt(12) if precision == "int8" else 0.0
 

@@ -17,7 +17,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from difffuzz.backends.noise.model import FUNCTION, JITTER, LINE, Noise, Softmaxes, of_order, repeated, words
+from difffuzz.backends.noise.model import FUNCTION, JITTER, LINE, POOL, Noise, Softmaxes, of_order, repeated, words
 from difffuzz.case.dtypes import Array
 
 EXACT = words("""
@@ -146,7 +146,11 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             flat.copy_(self._noisy(moved, self._noise.of_input(_name(array.dtype))))
 
     def _draw(self, like: Any) -> Any:
-        return torch.from_numpy(self._noise.draw(like.shape)).to(like.device)
+        if (size := like.numel()) <= POOL:
+            return torch.from_numpy(self._noise.draw(like.shape)).to(like.device)
+        return (
+            torch.from_numpy(self._noise.draw((POOL,))).to(like.device).repeat(size // POOL + 1)[:size].view(like.shape)
+        )
 
     def _noisy(self, value: Any, size: float) -> Any:
         return value * self._draw(value).mul(size).add_(1)
@@ -233,6 +237,8 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         for i in (each for each in places if each not in weights):
             own = size * order + (noise.of_factor if name in PRODUCTS else 0)
             args[i] = self._noisy(args[i], own * math.sqrt(1 + len(weights)))
+        if noise.of_cutting and name in PRODUCTS and factors:
+            args[factors[0]] = args[factors[0]] * (1 + noise.of_cutting * noise.draw(()).item())
         for i, step in grids.items():
             args[i] = args[i] + step * self._draw(args[i])
         if FACTORING.search(name):

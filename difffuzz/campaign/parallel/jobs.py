@@ -7,7 +7,8 @@ import os
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
@@ -32,35 +33,40 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def gather(work: Sequence[Callable[[], Iterator[News]]], stopped: Callable[[], bool]) -> Iterator[News]:
+def gather(work: deque[Callable[[], Iterator[News]]], stopped: Callable[[], bool]) -> Iterator[News]:
     """Run each piece of work in a process, and yield what they yield as it comes, until all end or `stopped()`.
 
-    Closing the pipes ends the jobs, and with them their workers, so nothing outlives this process.
+    The caller may add more work meanwhile. Closing the pipes ends the jobs, and with them their workers, so nothing
+    outlives this process.
     """
-    context = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as stack:
         pipes: list[Any] = []
-        for _ in work:
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_job, args=(theirs,), daemon=True)
-            # A signal to the whole group is for this process, which ends the jobs itself. They inherit the mask.
-            resource_tracker.ensure_running()
-            signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
-            process.start()
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
-            theirs.close()
-            stack.callback(process.join)
-            stack.callback(process.kill)
-            pipes.append(stack.enter_context(ours))
-        for pipe, share in zip(pipes, work):
-            with contextlib.suppress(OSError):  # Receiving will say that it is gone.
-                pipe.send(share)
-        while pipes and not stopped():
+        while (work or pipes) and not stopped():
+            for pipe in [_start_a_job(stack) for _ in work]:
+                pipes.append(pipe)
+                with contextlib.suppress(OSError):  # Receiving will say that it is gone.
+                    pipe.send(work.popleft())
             for pipe in wait(pipes, TICK):
                 if (event := _receive(pipe)) is None:
                     pipes.remove(pipe)
                 else:
                     yield event
+
+
+def _start_a_job(stack: contextlib.ExitStack) -> Any:
+    """Start a process that waits for its work, and return the pipe to it. The stack ends it."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_job, args=(theirs,), daemon=True)
+    # A signal to the whole group is for this process, which ends the jobs itself. They inherit the mask.
+    resource_tracker.ensure_running()
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    process.start()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+    theirs.close()
+    stack.callback(process.join)
+    stack.callback(process.kill)
+    return stack.enter_context(ours)
 
 
 def _receive(pipe: Any) -> Any:

@@ -35,13 +35,9 @@ def _convolves_by_a_transform(comparison: Comparison) -> Masks:
 
 
 POLICIES = [
-    *(Policy("approximate-division", backend,
-             "A division may be 2 ULP off.",
-             source, _divides_approximately, works_in=UP_TO_SINGLE)
-      for backend, source in (
-          ("jax:gpu", "https://github.com/openxla/xla/issues/37181"),
-          ("torch:cuda:compile", "https://github.com/triton-lang/triton/pull/446"),
-      )),
+    Policy("approximate-division", "torch:cuda:compile",
+           "A division may be 2 ULP off.",
+           "https://github.com/triton-lang/triton/pull/446", _divides_approximately, works_in=UP_TO_SINGLE),
     Policy("subnormals-flushed", "torch:cuda:compile",
            "Triton's math functions take subnormal inputs and results for zero.",
            "https://github.com/pytorch/pytorch/issues/125557", models.flushes_subnormals),

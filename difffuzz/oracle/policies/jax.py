@@ -60,8 +60,8 @@ def _integer_power_overflows(comparison: Comparison) -> Masks:
 
 POLICIES = [
     Policy("subnormals-flushed", "jax",
-           "XLA takes subnormal inputs and results for zero.",
-           "https://github.com/jax-ml/jax/issues/16200", _flushes_subnormals),
+           "On the CPU, XLA takes subnormal inputs and results for zero.",
+           "https://github.com/jax-ml/jax/issues/16200", _flushes_subnormals, only_cpu=True),
     Policy("integer-power-overflow", "jax",
            "An integer power that overflows is implementation-defined.",
            "https://github.com/jax-ml/jax/issues/10692", _integer_power_overflows, ops=("pow",), works_in=INTEGERS),

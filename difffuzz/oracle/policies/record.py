@@ -3,14 +3,13 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from difffuzz.backends.spec import GPU_OPTIONS, is_or_extends
 from difffuzz.oracle.comparison import Comparison, Masks
 
 
 @dataclass(frozen=True)
 class Policy:
     name: str
-    backend: str  # Its modes are covered too.
+    backend: str  # Further modes and devices are covered too.
     behaviour: str
     source: str
     predicts: Callable[[Comparison], Masks]  # It marks the elements that behave so.
@@ -26,7 +25,7 @@ class Policy:
         case = comparison.case
         if (self.works_in and comparison.dtype not in self.works_in) or (case.gradient and not self.gradients):
             return False
-        if self.only_cpu and not set(GPU_OPTIONS).isdisjoint(backend.split(":")):
-            return False
         ops = case.op.split("+") if self.in_chains else [case.op]
-        return is_or_extends(backend, self.backend) and (not self.ops or any(each in self.ops for each in ops))
+        (library, *options), (own, *needed) = backend.split(":"), self.backend.split(":")
+        is_covered = library == own and set(needed) <= set(options)
+        return is_covered and (not self.ops or any(each in self.ops for each in ops))

@@ -159,10 +159,9 @@ POLICIES = [
            "A matrix product does not support an out= that is one of its factors.",
            "https://github.com/pytorch/pytorch/issues/87551", _overwrites_a_factor,
            ops=("matmul", "addmm", "addmv", "addbmm", "baddbmm")),
-    *(Policy("autocast", backend,
-             "Autocast runs each operator in the dtype that it chooses for it.",
-             "the docstring of torch.autocast", _autocast_chooses, dtype=True)
-      for backend in ("torch:autocast", "torch:cuda:autocast")),
+    Policy("autocast", "torch:autocast",
+           "Autocast runs each operator in the dtype that it chooses for it.",
+           "the docstring of torch.autocast", _autocast_chooses, dtype=True),
     Policy("softplus-threshold", "torch",
            "softplus is the identity where its input times beta is above 20.",
            "the docstring of torch.nn.functional.softplus", _softplus_is_linear, ops=("softplus",)),

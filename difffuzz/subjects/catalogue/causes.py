@@ -38,7 +38,7 @@ def diagnose(trial: CatalogueTrial) -> Diagnosis:
         return diagnosis_named(trial.failure.policy)
     with np.errstate(all="ignore"):
         found = next((each for each in CAUSES.values() if each.holds and each.holds(trial)), None)
-    return found or diagnosis_named(("unknown", *trial.backend.spec.options)[-1])
+    return found or diagnosis_named(("unknown", *trial.backend.spec.portable_options)[-1])
 
 
 def diagnosis_named(name: str) -> Diagnosis:
@@ -137,7 +137,7 @@ CAUSES = {each.name: each for each in (
     Diagnosis("forward-mode", "only in forward mode", lambda trial: "jvp" in trial.case.nest),
     Diagnosis("some-gradients", "only if another operand needs no gradient",
               lambda trial: trial.case.needs[-2:] == ("vjp",)),
-    Diagnosis(*causes.COMPILED, lambda trial: bool(trial.backend.spec.options) and trial.backend.traits.wraps),
+    Diagnosis(*causes.COMPILED, lambda trial: bool(trial.backend.plainer) and trial.backend.traits.wraps),
     _right_with("empty-input", "only for an empty array", ablations.without_empty_axes),
     _right_with("nan-input", "only if an input is NaN", ablations.without_nan),
     _right_with("infinite-input", "only if an input is infinite", ablations.without_infinities),

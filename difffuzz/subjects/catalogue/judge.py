@@ -10,13 +10,14 @@ from difffuzz.backends.pool import Pool
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous, one_element
 from difffuzz.case.model import Case, Outcome
+from difffuzz.case.operator import first_choice
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.oracle import consistency
 from difffuzz.oracle.bounds import radii_of
 from difffuzz.oracle.comparison import Comparison, Masks, References
 from difffuzz.oracle.discrepancy import USABLE_PROCESS, WRONG_VALUE, Discrepancy, raised
 from difffuzz.oracle.judge import judge, leaves_a_dtype_open
-from difffuzz.oracle.refusals import has_slipped, is_a_refusal
+from difffuzz.oracle.refusals import has_slipped, is_a_refusal, is_the_users_own
 from difffuzz.subjects.catalogue.control import control
 from difffuzz.triage.lab import Examined, Lab
 
@@ -31,8 +32,8 @@ def judge_quickly(
     lab: Lab, backend: Backend, references: References, outcome: Outcome, settled: Masks | None = None
 ) -> Examined:
     """Hold an outcome against the reference. `settled` marks the elements that have been judged already."""
-    recognise = lab.known.recogniser(backend)
-    return Examined(outcome, judge(references, outcome, backend.name, lab.policies_for(backend), settled, recognise))
+    recognise, policies = lab.known.recogniser(backend), lab.policies_for(backend, references.case)
+    return Examined(outcome, judge(references, outcome, backend.name, policies, settled, recognise))
 
 
 def judge_closely(lab: Lab, backend: Backend, references: References, outcome: Outcome) -> Examined:
@@ -62,7 +63,7 @@ def _against_a_long_array(backend: Backend, references: References, outcome: Out
 def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) -> Discrepancy | None:
     """Return an error or a dtype as a failure, if it changes with layout, size, call form or device."""
     row = outcome.rows[0]
-    slipped = has_slipped(backend, outcome)
+    slipped = has_slipped(backend, case, outcome)
     failed = slipped or (outcome.status == "raised" and not is_a_refusal(backend, case, outcome.message))
     mixed = len({case.dtype_of(view) for view in case.inputs}) > 1 or case.dtype not in FORMATS
     varied = case.strided or case.call.form != "function"
@@ -72,15 +73,14 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
         return raised(case, outcome, USABLE_PROCESS, poisons=True)
     if failed and "LinAlgError" in outcome.message:  # Whether a matrix is singular may rest on a rounding.
         return raised(case, outcome) if _is_decided(case.take([row])) else None
-    never_refuses = failed and not backend.spec.documented and outcome.message.startswith(SLIPS)
+    never_refuses = failed and is_the_users_own(backend, case) and outcome.message.startswith(SLIPS)
     if (never_refuses or (slipped and _is_a_call_on_arrays(case))) and _is_defined(case.take([row])):
         return raised(case, outcome)
     plain_call = contiguous(as_function(replace(case.take([row]), threads=1)))
     # Integer errors depend on values, which a smaller case would lose.
     if failed and case.elementwise and case.dtype in FORMATS and min(view.size for view in case.inputs):
         plain_call = one_element(plain_call, None)
-    plainest = pool.get(backend.spec.plainer()[0]) if failed and backend.spec.options else backend
-    (plain,) = plainest.run(plain_call)
+    (plain,) = (_must_match(pool, backend, case) if failed else backend).run(plain_call)
     if plain.status != "returned":
         return None
     dtype = plain.outputs[0].dtype
@@ -91,10 +91,21 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
     return Discrepancy("dtype", row=row, dtype=got, got=got, want=dtype) if got != dtype else None
 
 
+def _must_match(pool: Pool, backend: Backend, case: Case) -> Backend:
+    """Return the plainest backend of whose calls this one must take this kind.
+
+    A device may lack any dtype but an operator's everyday one, and any mix of dtypes, whatever words it says that in.
+    """
+    dtypes = {case.dtype_of(view) for view in case.inputs if not view.scalar and case.dtype_of(view) in FORMATS}
+    is_everyday = case.dtype == first_choice(case.call.operator) and dtypes <= {case.dtype}
+    specs = [each for each in backend.plainer if is_everyday or each.device == backend.base.device]
+    return next(pool.running(specs), backend)
+
+
 def needs_the_plain_dtype(backend: Backend, references: References, examined: Examined) -> bool:
     """Say whether only the framework without its options, such as a compiler or a device, can tell the right dtype."""
     outcome, verdict = examined
-    if not (backend.spec.built_in and backend.spec.options and outcome.status == "returned"):
+    if not (backend.base.built_in and backend.plainer and outcome.status == "returned"):
         return False
     if any(each.kind in ("dtype", "shape") for each in verdict.discrepancies):
         return False
@@ -103,14 +114,14 @@ def needs_the_plain_dtype(backend: Backend, references: References, examined: Ex
 
 def without_options(pool: Pool, backend: Backend, case: Case, row: int) -> Outcome:
     """Run one row on the backend's framework with no options: eagerly, and on the CPU."""
-    (outcome,) = pool.get(backend.spec.plainer()[0]).run(replace(case.take([row]), earlier=()))
+    (outcome,) = pool.get(backend.plainer[0]).run(replace(case.take([row]), earlier=()))
     return outcome
 
 
 def changed_dtypes(backend: Backend, case: Case, outcome: Outcome, plain: Outcome) -> list[Discrepancy]:
     """Return a failure for each output whose dtype is not that of the `plain` outcome, or one that autocast picks."""
     is_eligible = any(case.dtype_of(view) in AUTOCAST_TAKES for view in case.inputs)
-    autocasts = is_eligible and "autocast" in backend.spec.options
+    autocasts = is_eligible and "autocast" in backend.base.options
     return [
         Discrepancy("dtype", row=outcome.rows[0], output=output, dtype=got, got=got, want=want)
         for output, ((got, _), (want, _)) in enumerate(zip(outcome.outputs, plain.outputs))

@@ -1,42 +1,28 @@
 """The parts of a catalogue entry's reproducer: the calls that the worker ran, their values, and a check."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from difffuzz.backends.client import Backend
-from difffuzz.backends.pool import Pool
 from difffuzz.backends.program import Program
-from difffuzz.backends.spec import BUILT_IN, Spec, parse
+from difffuzz.backends.spec import is_built_in
 from difffuzz.case.batching import unbatched
 from difffuzz.case.model import Case, Data, View
 from difffuzz.case.operator import Law
-from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.evaluate import result_of
 from difffuzz.oracle.consistency import in_whole_vectors
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.oracle.laws import OPERANDS, law_of, source_of
 from difffuzz.reports import source
-from difffuzz.reports.idioms import IDIOMS, Idioms, operands
+from difffuzz.reports.idioms import Idioms, idioms_for, operands
 from difffuzz.reports.script import ScriptParts, needs_only_the_call
 from difffuzz.subjects.catalogue.shrink.transforms import without_derivatives
 
 WIDE = "wide = lambda a: a * np.longdouble(1) if np.asarray(a).dtype.kind in 'fc' else np.asarray(a)"
-
-
-def backend_of(entry: Entry, pool: Pool, configured: Sequence[Spec]) -> Backend:
-    """Return the backend whose adapter spells an entry. A built-in one can do that without its device."""
-    if entry.backend in BUILT_IN:
-        return pool.get(parse(entry.backend))
-    for backend in (pool.get(spec) for spec in configured if not spec.built_in):
-        for candidate in (backend, *map(pool.get, backend.spec.plainer())):
-            if candidate.name == entry.backend:
-                return candidate
-    raise InputError(f"{entry.id} is about {entry.backend!r}; name that backend with -b, or in the settings")
 
 
 def parts(entry: Entry, case: Case, backend: Backend) -> ScriptParts:
@@ -48,11 +34,11 @@ def parts(entry: Entry, case: Case, backend: Backend) -> ScriptParts:
     derivatives = [kind for kind in case.nest if kind != "vmap"]
     results = result_of(without_derivatives(case), thorough=True)[2]
     several = derivatives[-1] == "vjp" if derivatives else results > 1
-    idioms = None if "not resizable" in failure.got else IDIOMS.get(listing.load)  # torch would resize its own memory.
+    idioms = None if "not resizable" in failure.got else idioms_for(listing.load)  # torch would resize its own memory.
     *earlier, own = (_written(each, idioms, failure, several, results) for each in listing.programs)
     script = ScriptParts(backend.spec.environment, library=listing.files, setup=own.operands, call=own.calls)
     script.definitions = list(dict.fromkeys(each.definitions for each in (*earlier, own) if each.definitions))
-    if idioms and entry.backend in BUILT_IN:
+    if idioms and is_built_in(entry.backend):
         script.rewrites = idioms.helpers
     if failure.inconsistent:
         before, script.check = _against_a_long_array(failure, own, earlier[0], listing.unload)

@@ -53,10 +53,15 @@ class CatalogueSubject(Subject):
     notation = staticmethod(notation)
 
     def connected(self, backend: Backend, traits: Traits) -> Traits:
-        if not backend.spec.built_in:
-            for op in traits.ops or ():
-                choose(op, backend.catalogue, f"operator in the adapter {backend.spec}:")
-        return traits
+        if backend.spec.built_in:
+            return traits
+        for op in (*(traits.ops or ()), *traits.kernels):
+            choose(op, backend.catalogue, f"operator in the adapter {backend.spec}:")
+        if traits.ops is not None:
+            return traits
+        # A library may have an operator only as Python's syntax, as in `x + y`.
+        functions = [name for name, op in backend.catalogue.items() if not (op.symbol or op.statement)]
+        return traits._replace(lacks=(*traits.lacks, *backend.ask_or_fail("lacking", functions)))
 
     def sources(self, search: Search) -> Sequence[Source]:
         from difffuzz.subjects.catalogue.search import schedule  # It imports Hypothesis, which only a run needs.
@@ -136,7 +141,7 @@ class CatalogueSubject(Subject):
         return Description(function_of(entry.op), family_of(entry.op), [words] if words else [])
 
     def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
-        return script.parts(entry, case, pool.get(asked) if asked else script.backend_of(entry, pool, specs))
+        return script.parts(entry, case, pool.get(asked) if asked else pool.named(entry.backend, specs, entry.id))
 
 
 SUBJECT = CatalogueSubject()

@@ -124,7 +124,9 @@ def _samples(trial: Trial, swept: Case, outcomes: Sequence[Outcome], place: Shap
             groups.append(elements)
             return np.full(len(elements.rows), str(len(groups) - 1), object)
 
-        verdict = judge(references, outcome, backend.name, trial.lab.policies_for(backend), None, numbered)
+        verdict = judge(
+            references, outcome, backend.name, trial.lab.policies_for(backend, references.case), None, numbered
+        )
         if not verdict.excused:
             continue
         found = [(each, groups[int(each.known)]) for each in verdict.discrepancies if each.known]

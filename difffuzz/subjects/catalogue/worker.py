@@ -6,13 +6,16 @@ import functools
 import importlib
 from types import ModuleType
 
-from difffuzz.backends.adapter import traits_of
-from difffuzz.backends.listing import listing
+from difffuzz.backends.adapter import Traits, traits_of
+from difffuzz.backends.listing import listing, setup
 from difffuzz.backends.loader import load_adapter
 from difffuzz.backends.rearranger import Rearranger
 from difffuzz.backends.runner import Runner
 from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import Requests, Worker
+from difffuzz.errors import Mistake, sentence
+
+ADVICE = 'An adapter file can say how, as in `adapter = difffuzz.extend(BACKEND, unload="{array}.to_numpy()")`'
 
 
 class AdapterWorker(Worker):
@@ -25,16 +28,29 @@ class AdapterWorker(Worker):
                 importlib.import_module(name)
 
     def requests(self) -> Requests:
-        runner, traits = Runner(self._adapter), functools.partial(traits_of, self._adapter)
+        runner = Runner(self._adapter)
         return {
-            "traits": traits,
-            "start": traits,
+            "traits": functools.partial(self._traits, runner),
+            "start": functools.partial(traits_of, self._adapter),
+            "lacking": runner.lacking,
+            "setup": functools.partial(setup, self._adapter),
             "run": runner.run,
             "run_to": runner.run_to,
             "run_rearranged": Rearranger(runner).run,
             "run_together": runner.run_together,
             "listing": functools.partial(listing, self._adapter),
         }
+
+    def _traits(self, runner: Runner) -> Traits:
+        """Describe the adapter. Of a device or an array API module, nobody has said which dtypes it can hold."""
+        traits = traits_of(self._adapter)
+        if self._adapter.device == "cpu" and not traits.name.startswith("array-api:"):
+            return traits
+        if not (dtypes := tuple(filter(runner.can_load, traits.dtypes))):
+            raise Mistake(f"{traits.name} cannot load an array of any dtype. {ADVICE}")
+        if why := runner.cannot_unload("float32" if "float32" in dtypes else dtypes[0]):
+            raise Mistake(f"the arrays of {traits.name} cannot be read by numpy: {sentence(why)} {ADVICE}")
+        return traits._replace(dtypes=dtypes)
 
 
 WORKER = AdapterWorker

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from difffuzz.backends.client import Backend
 from difffuzz.backends.process import Lost
-from difffuzz.case.measured import Measured
+from difffuzz.case.measured import Measured, Spoilt
 from difffuzz.case.model import Case, Outcome
 from difffuzz.findings.entry import Answer, Entry
 from difffuzz.oracle.comparison import References
@@ -114,11 +114,14 @@ def _up_to_the_first_new(lab: Lab, backend: Backend, case: Case, failures: list[
 def measure_reference(backend: Backend, case: Case, samples: int, patience: float) -> list[Measured] | str:
     """Return what the reference makes of a case of one row in so many noisy runs, or why it makes nothing of it."""
     try:
-        measured: list[Measured] | str = backend.ask_reference(
+        measured: list[Measured] | str | Spoilt = backend.ask_reference(
             ("measure", replace(case, earlier=()), samples), patience
         )
     except Lost as lost:
         return str(lost.args[1])
+    if isinstance(measured, Spoilt):
+        backend.reference.refresh()
+        return measured.answer
     return measured
 
 

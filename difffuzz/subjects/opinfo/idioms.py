@@ -12,7 +12,7 @@ from difffuzz.case.model import Case, Data, Shape, View
 from difffuzz.reports import idioms
 from difffuzz.reports.idioms import Idioms
 from difffuzz.subjects.opinfo.record import ResultTypes, arguments_of, text_of
-from difffuzz.subjects.opinfo.spelling import NOT_UNIQUE, names_of, structured
+from difffuzz.subjects.opinfo.spelling import NOT_UNIQUE, compiling, names_of, structured
 
 
 class NoIdiom(Exception):
@@ -27,7 +27,7 @@ class Term(NamedTuple):
     setup: list[str]  # The lines that must come first.
 
 
-def idiomatic(case: Case, function: str, types: ResultTypes | None, xp: Idioms, compiled: bool) -> Term:
+def idiomatic(case: Case, function: str, types: ResultTypes | None, xp: Idioms, compiler: str) -> Term:
     """Write a case with torch's own functions only, or raise `NoIdiom`."""
     params, names = case.call.params, dict(zip(case.views, names_of(case)))
     unusual = case.earlier or case.op in NOT_UNIQUE or params["conjugated"] or params["cotangent"] != "packed"
@@ -35,10 +35,10 @@ def idiomatic(case: Case, function: str, types: ResultTypes | None, xp: Idioms, 
         raise NoIdiom
     term = _call(case, function, types, xp)
     # The compiler has a backward pass of its own for autograd to call.
-    term = _compiled(term, names) if compiled and case.nest == ("vjp",) else term
+    term = _compiled(term, names, compiler) if compiler and case.nest == ("vjp",) else term
     for at, kind in enumerate(case.nest):
         term = _mapped(term, case, at, names) if kind == "vmap" else _derived(_floats(term), case, at, names, xp)
-    term = _compiled(term, names) if compiled and case.nest != ("vjp",) else term
+    term = _compiled(term, names, compiler) if compiler and case.nest != ("vjp",) else term
     used = [view for view in case.inputs if _uses(term, names[view])]
     operands = [line for view in used for line in _operand(xp, case, view, names[view])]
     return term._replace(setup=[*operands, *term.setup])
@@ -57,9 +57,9 @@ def _call(case: Case, function: str, types: ResultTypes, xp: Idioms) -> Term:
     return Term(source, types, setup)
 
 
-def _compiled(term: Term, names: dict[View, str]) -> Term:
+def _compiled(term: Term, names: dict[View, str], compiler: str) -> Term:
     passed = ", ".join(name for name in (*names.values(), "out") if _uses(term, name))
-    return term._replace(source=f"torch.compile(lambda {passed}: {term.source}, fullgraph=True)({passed})")
+    return term._replace(source=f"{compiling(f'lambda {passed}: {term.source}', compiler)}({passed})")
 
 
 def _mapped(term: Term, case: Case, at: int, names: dict[View, str]) -> Term:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from difffuzz.backends.adapters.shared import FULL_PRECISION
 from difffuzz.backends.client import PATIENCE, Backend
-from difffuzz.backends.listing import SourceFile
+from difffuzz.backends.listing import Setup, SourceFile
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.process import Lost
-from difffuzz.backends.spec import BUILT_IN, Spec, parse
+from difffuzz.backends.spec import Spec, is_built_in, parse
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
@@ -21,31 +21,27 @@ from difffuzz.reports.script import ScriptParts, needs_only_the_call
 from difffuzz.subjects.measured.script import TENSORS, earlier_calls, library_of, tensor
 from difffuzz.subjects.opinfo.idioms import NoIdiom, idiomatic
 from difffuzz.subjects.opinfo.record import OPINFO, ResultTypes
-from difffuzz.subjects.opinfo.spelling import definition, names_of
+from difffuzz.subjects.opinfo.spelling import INDUCTOR, definition, names_of
 
 CALLS = Path(__file__).with_name("worker") / "calls.py"
 
 
 def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
     """Write the script's parts. The function that it calls is looked up in OpInfo, so an entry cannot name another."""
-    if entry.backend not in BUILT_IN or not entry.backend.startswith("torch"):
-        raise InputError(f"{entry.id} is about {entry.backend!r}, which has no OpInfo")
+    own = _setup(entry, pool, specs)
     python = next((each.python for each in specs if each.source == "torch"), None)
-    worker, spec = pool.get(Spec("torch", (), python, OPINFO)), parse(entry.backend)
+    worker = pool.get(Spec("torch", (), python, OPINFO))
     failure, function = entry.discrepancy, _function(worker, case)
     try:
-        xp = TORCH._replace(device=".cuda()") if spec.on_gpu else TORCH
-        call, (_, several), setup = idiomatic(
-            case, function, _result_types(worker, case), xp, "compile" in spec.options
-        )
+        xp = TORCH if own.device == "cpu" else TORCH._replace(device=".to(device)")
+        call, (_, several), setup = idiomatic(case, function, _result_types(worker, case), xp, own.compiler_source)
     except NoIdiom:
-        several, (*setup, call) = True, _as_the_worker_runs_it(case, worker, spec)
-    names = ["import torch", "from math import inf", "from math import nan"]
-    names += ["device = 'cuda'", FULL_PRECISION] if spec.on_gpu else ["device = 'cpu'"]
+        several, (*setup, call) = True, _as_the_worker_runs_it(case, worker, own)
+    names = ["import torch", "from math import inf", "from math import nan", f"device = {own.device!r}"]
     script = ScriptParts(
-        spec.environment,
-        library=[SourceFile("\n".join(names)), *library_of(TENSORS, CALLS)],
-        earlier=[(1, [*_as_the_worker_runs_it(each, worker, spec)]) for each in earlier_calls(case)],
+        parse(entry.backend).environment if is_built_in(entry.backend) else {},
+        library=[*own.files, SourceFile("\n".join(names)), *library_of(TENSORS, CALLS)],
+        earlier=[(1, [*_as_the_worker_runs_it(each, worker, own)]) for each in earlier_calls(case)],
         setup=setup,
         call=[f"result = {call}"],
     )
@@ -55,6 +51,18 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
         shapes = "[tuple(each.shape) for each in result]" if several else "[tuple(result.shape)]"
         script.check = source.assertion(failure, f"result[{failure.output}]" if several else "result", "", shapes)
     return script
+
+
+def _setup(entry: Entry, pool: Pool, specs: Sequence[Spec]) -> Setup:
+    """Find the device and the compiler of an entry's backend, and the user's file if it has one."""
+    if not entry.backend.startswith("torch"):
+        raise InputError(f"{entry.id} is about {entry.backend!r}, which has no OpInfo")
+    if not is_built_in(entry.backend):
+        own: Setup = pool.named(entry.backend, specs, entry.id).ask_or_fail("setup")
+        return own._replace(files=(own.files[0], own.files[-1]))
+    spec = parse(entry.backend)
+    files = (SourceFile(FULL_PRECISION),) if spec.device else ()
+    return Setup(files, spec.device or "cpu", INDUCTOR if "compile" in spec.options else "")
 
 
 def _check_memory(failure: Discrepancy, case: Case) -> list[str]:
@@ -82,10 +90,10 @@ def _result_types(worker: Backend, case: Case) -> ResultTypes | None:
     return None
 
 
-def _as_the_worker_runs_it(case: Case, worker: Backend, spec: Spec) -> Iterator[str]:
+def _as_the_worker_runs_it(case: Case, worker: Backend, own: Setup) -> Iterator[str]:
     """Yield the worker's own definition of `f`, then its operands, and last the call."""
-    yield from definition(case, _function(worker, case), "compile" in spec.options)
+    yield from definition(case, _function(worker, case), own.compiler_source)
     for name, view in zip(names_of(case), case.views):
         values = source.array(case.buffers[view.buffer], view if view.packed else None)
-        yield f"{name} = {tensor(values, case.dtype_of(view), view, 'device' if spec.on_gpu else '')}"
+        yield f"{name} = {tensor(values, case.dtype_of(view), view, '' if own.device == 'cpu' else 'device')}"
     yield f"f({', '.join(names_of(case))})"

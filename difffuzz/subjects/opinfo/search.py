@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from difffuzz.backends.client import Backend
 from difffuzz.backends.process import START_PATIENCE, Lost, Unavailable
-from difffuzz.campaign.launch import share_of
+from difffuzz.campaign.shares import share_of
 from difffuzz.campaign.source import Batch, Search, Source
 from difffuzz.config.selection import WHOLE, Selection, cells
 from difffuzz.errors import InputError, choose

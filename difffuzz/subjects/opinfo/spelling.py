@@ -20,6 +20,7 @@ NOT_UNIQUE = {
 # Their derivatives hold only among such matrices. The others name the argument that is a triangular factor.
 HERMITIAN = ("cholesky", "linalg.cholesky", "linalg.cholesky_ex", "linalg.eigh", "linalg.eigvalsh")
 TRIANGULAR = {"cholesky_inverse": 0, "cholesky_solve": 1}
+INDUCTOR = repr("inductor")
 
 
 def names_of(case: Case) -> list[str]:
@@ -27,12 +28,18 @@ def names_of(case: Case) -> list[str]:
     return [f"{'x' if view in case.inputs else 'seed'}{i}" for i, view in enumerate(case.views)]
 
 
-def definition(case: Case, function: str, compiled: bool = False) -> list[str]:
+def compiling(function: str, compiler: str) -> str:
+    """Write a function as compiled, from the source of a backend of torch.compile."""
+    backend = "" if compiler == INDUCTOR else f", backend={compiler}"
+    return f"torch.compile({function}{backend}, fullgraph=True)"
+
+
+def definition(case: Case, function: str, compiler: str = "") -> list[str]:
     """Write the lines that define `f`, from the operands and seeds to a tuple of results."""
     lines = [f"def f({', '.join(names_of(case))}):", *(f"    {line}" for line in _body(case, function))]
     wrappers = [_wrapper(case, each) for each in case.transforms]
-    if compiled:  # The compiler has a backward pass of its own for autograd to call.
-        wrappers.insert(0 if case.nest == ("vjp",) else len(wrappers), "torch.compile(f, fullgraph=True)")
+    if compiler:  # The compiler has a backward pass of its own for autograd to call.
+        wrappers.insert(0 if case.nest == ("vjp",) else len(wrappers), compiling("f", compiler))
     return [*lines, *(f"f = {each}" for each in wrappers)]
 
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from difffuzz.backends.client import HANG_SECONDS, PATIENCE, Backend
 from difffuzz.backends.process import Lost
-from difffuzz.backends.spec import Spec
+from difffuzz.backends.spec import DEFAULT, Spec
 from difffuzz.campaign.source import Search, Source
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.notation import operand
+from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import Identity, identify
 from difffuzz.oracle.comparison import References
@@ -44,7 +45,7 @@ OTHER_DTYPE = {"float64": "float32", "complex64": "complex128", "complex128": "c
 
 class OpInfoSubject(MeasuredSubject):
     name = OPINFO
-    requirement = "a torch backend, without autocast or onednn"
+    requirement = "a torch backend or an adapter that extends one, without autocast or onednn"
     reference_patience = HANG_SECONDS
     distinctions = ("cotangent", "form", "variant")
 
@@ -67,8 +68,14 @@ class OpInfoSubject(MeasuredSubject):
     def sources(self, search: Search) -> Sequence[Source]:
         from difffuzz.subjects.opinfo.search import sources  # It imports Hypothesis, which only a run needs.
 
-        backends = [each for each in search.backends if self.lists_operators_on(each.spec)]
-        return sources(search, backends) if self.name in search.plan.selection.names else []
+        selection = search.plan.selection
+        if self.name not in selection.names:
+            return []
+        backends = [each for each in search.backends if self.lists_operators_on(each.base)]
+        is_for_other_jobs = len(search.backends) < len(search.plan.backends or DEFAULT)
+        if not (backends or selection.everything or is_for_other_jobs):
+            raise InputError(selection.complaint or f"--op {self.name} needs {self.requirement}")
+        return sources(search, backends)
 
     def judge(self, lab: Lab, backend: Backend, references: References, outcome: Outcome, purpose: Purpose) -> Examined:
         examined, case = super().judge(lab, backend, references, outcome, purpose), references.case
@@ -99,7 +106,7 @@ class OpInfoSubject(MeasuredSubject):
         rules = Rules(results=0, hasty=True) if case.gradient else Rules(hasty=True)
         verdict = judge_measured(case, outcome, measure, purpose, rules)
         verdict.discrepancies[:0] = stray_writes(outcome)
-        is_eager = not (backend.traits.wraps or backend.spec.on_gpu)
+        is_eager = not (backend.traits.wraps or backend.traits.on_a_device)
         if purpose == "search" and is_eager and is_its_own_baseline(case) and not verdict.discrepancies:
             return Verdict(undecided=verdict.values + verdict.undecided, undefined=verdict.undefined)
         return verdict
@@ -123,7 +130,7 @@ class OpInfoSubject(MeasuredSubject):
         return [COMPILED] if trial.backend.traits.wraps and not found else found
 
     def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:
-        if not self.lists_operators_on(backend.spec):
+        if not self.lists_operators_on(backend.base):
             raise CannotReplay("it is a case of torch's OpInfo")
         ready, absent = lab.probe([replace(backend.spec, subject=self.name)])
         if not ready:

@@ -17,6 +17,7 @@ from difffuzz.subjects.measured.subject import measure_reference
 from difffuzz.subjects.pair.domain import (
     Argument,
     Domain,
+    far_axes,
     operands_of,
     output_names,
     varied,
@@ -28,6 +29,7 @@ from difffuzz.triage.answers import shown
 from difffuzz.triage.causes import EARLIER_CALLS, LAYOUT, Cause
 from difffuzz.triage.trial import Trial
 
+HUGE_STRIDE = Cause("huge-stride", "only when an offset into `{}` passes 2³¹")
 BLOCKS = (2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
 SHORT = 8  # Up to this length a failure may just need room.
 WITHIN_NOISE = 2.5  # An error below so many times its noise is plainly only rounding.
@@ -65,7 +67,10 @@ class PairExperiments:
             yield Cause("state", f"the two sides hold different values in `{names[0]}`{more}")
         if self.trial.case.earlier:
             yield self._earlier_calls()
+        elif self.trial.case.call.params["opcheck"]:
+            yield Cause("opcheck", "an operator is registered wrongly")
         elif failure.kind != "hang":
+            yield from self._configuration()
             for experiment in (self._layouts, self._memory, self._values, self._sizes, self._gradient, self._precision):
                 yield from experiment()
             yield from self._state()
@@ -96,6 +101,12 @@ class PairExperiments:
         kind = self.trial.failure.kind
         return any(each.kind == kind or {each.kind, kind} <= set(WRONG_VALUE) for each in verdict.discrepancies)
 
+    def _configuration(self) -> Iterator[Cause]:
+        trial, numbers = self.trial, range(1, self.domain.configurations + 1)
+        if any(self._passes(with_params(trial.case, configuration=each)) for each in numbers):
+            chosen = trial.backend.ask(("configurations", trial.case), START_PATIENCE)
+            yield Cause("configuration", f"when the autotuner picks {' and '.join(chosen)}")
+
     def _state(self) -> Iterator[Cause]:
         if (names := self.trial.case.call.params["perturbed"]) and self._passes(
             with_params(self.trial.case, perturbed=())
@@ -113,6 +124,9 @@ class PairExperiments:
 
     def _layouts(self) -> Iterator[Cause]:
         case = self.trial.case
+        for number in far_axes(case):
+            if self._passes(with_params(case, strides=())):
+                yield Cause(HUGE_STRIDE.name, HUGE_STRIDE.words.format(pair_of(case).names[number]))
         for view in (each for each in case.inputs if not each.packed):
             if self._passes(self.domain.changed(case, operands_of(case), [view.buffer])):
                 yield Cause(LAYOUT.name, f"only for {_layout(view)} `{pair_of(case).names[view.buffer]}`")
@@ -123,7 +137,12 @@ class PairExperiments:
     def _memory(self) -> Iterator[Cause]:
         """Fill unwritten memory in other ways, and take the guards away, to see whether the wrong value changes."""
         trial = self.trial
-        if trial.failure.kind not in WRONG_VALUE or trial.case.strided or pair_of(trial.case).framework != "torch":
+        if (
+            trial.failure.kind not in WRONG_VALUE
+            or trial.case.strided
+            or far_axes(trial.case)
+            or pair_of(trial.case).framework != "torch"
+        ):
             return
 
         def changes(empty: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from difffuzz.subjects.pair import kinds
 from difffuzz.subjects.pair.record import ALL_PARAMS, Pair, operator_of, pair_of
 
 LONGEST = 2**17
+WRAPS_AT = 2**31  # An offset, in elements, that int32 does not hold.
 VALUE = -1  # In place of an axis, for a number that equals the length.
 IN_PLACE_OF_ZERO = (0.1, 0.5)  # They suit a bias, a rate and a probability alike.
 Span = tuple[float, float]
@@ -97,6 +98,14 @@ class State(NamedTuple):
     forward_only: bool = False  # The reference is in training mode, but its parameters get no gradients.
 
 
+class Scaled(NamedTuple):
+    """How an example that is too large to search with was made smaller."""
+
+    lengths: tuple[tuple[int, int], ...]  # Each that was changed, and what to.
+    growth: float  # About how many times as large the user's own is.
+    may_fit: bool = False  # The machine may have the memory for that.
+
+
 @dataclass(frozen=True, eq=False)
 class Domain:
     """A pair's arguments, with the lengths and values that they may have."""
@@ -105,7 +114,7 @@ class Domain:
     args: tuple[Argument, ...]
     axes: tuple[Axis, ...]
     reference: str  # Its framework.
-    scaled: bool  # The example was too large, and this is a smaller one.
+    scaled: Scaled | None = None
     isolated: bool = False  # The worker measures the reference in a fork, in which the kernel never runs.
     params: dict[str, Any] = field(default_factory=dict)  # Those that every case has.
     packed: bool = False
@@ -113,8 +122,11 @@ class Domain:
     dtypes: tuple[str, ...] = ()  # For the floats, in place of the example's.
     broken: dict[str, str] = field(default_factory=dict)  # dtypes that cannot be tested here, and why.
     state: State = field(default_factory=State)
-    unjudged: tuple[str, ...] = ()  # Buffers that the reference writes, and that are not compared.
-    uncompiled: bool = False  # The kernel was to be compiled, and runs eagerly.
+    doubts: tuple[str, ...] = ()  # What keeps it from passing. Each is a sentence with a `{}` for the pair's name.
+    configurations: int = 0  # The most that one of the kernel's autotuners has.
+    has_operators: bool = False  # The kernel calls some that are defined with `torch.library`.
+    has_huge_strides: bool = False  # Its device has room for an array whose offsets pass `WRAPS_AT`.
+    tripping: frozenset[tuple[Shape, ...]] = frozenset()  # Shapes on which the reference spoils its process.
     drawn: bool = False  # Its cases come from the user's strategy, and difffuzz changes none of them.
     others: dict[Pair, Domain] = field(default_factory=dict)  # Those of its parts and its draws, as they are met.
 
@@ -200,6 +212,7 @@ class Domain:
             for view, (_, values) in zip(case.inputs, operands)
         ]
         made = self.case(operands, views, **case.call.params)
+        made = with_huge_strides(made, {n: axis for n, axis in far_axes(case).items() if n not in contiguous})
         if case.gradient:
             made = with_gradient(made, varied(case), case.read(case.seeds[0]), case.call.params["cotangent"])
         return replace(made, earlier=case.earlier)
@@ -246,6 +259,28 @@ def operands_of(case: Case) -> list[Data]:
 def array_numbers(case: Case) -> list[int]:
     """Return the numbers of the operands that are arrays, and not Python numbers."""
     return [view.buffer for view in case.inputs if not view.scalar]
+
+
+def far_axes(case: Case) -> dict[int, int]:
+    """Return the axis that has the huge stride, for each operand that has one."""
+    return {number: strides.index(max(strides)) for number, strides in case.call.params["strides"]}
+
+
+def strides_with_a_gap(shape: Shape, axis: int, stride: int) -> Shape:
+    """Return strides that are packed but for one axis. Its stride is rounded up to keep every row aligned."""
+    others = packed_strides((*shape[:axis], *shape[axis + 1 :]))
+    return (*others[:axis], -(-stride // 64) * 64, *others[axis:])
+
+
+def with_huge_strides(case: Case, axes: Mapping[int, int]) -> Case:
+    """Put the last index of an axis just past `WRAPS_AT`, for each of these operands whose axis has two or more."""
+    shapes = {number: case.inputs[number].shape for number in axes}
+    strides = (
+        (number, strides_with_a_gap(shape, axes[number], -(-WRAPS_AT // (shape[axes[number]] - 1))))
+        for number, shape in shapes.items()
+        if shape[axes[number]] > 1 and 0 not in shape
+    )
+    return with_params(case, strides=tuple(strides)) if axes or case.call.params["strides"] else case
 
 
 def with_gradient(case: Case, wrt: Sequence[int], pattern: Array, layout: str = "packed") -> Case:

@@ -15,11 +15,11 @@ MOST_SINGLY = 12  # Among so many operators, each is tried left out.
 
 def failing_together(trial: Trial) -> list[Step]:
     """Return those operators in their order. Empty if the failure needs the model as a whole."""
-    if pair_of(trial.case).on in ("", "torch:autocast") or trial.case.earlier or trial.failure.kind == "hang":
+    if not pair_of(trial.case).on or trial.case.earlier or trial.failure.kind == "hang":
         return []
     with contextlib.suppress(Lost):
         steps: list[Step] = trial.backend.ask(("operators", trial.case), START_PATIENCE)
-        return [steps[number] for number in _fewest(trial, len(steps))]
+        return [steps[number] for number in _fewest(trial, len(steps))] if steps else []
     return []
 
 

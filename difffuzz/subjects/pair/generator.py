@@ -14,12 +14,14 @@ from difffuzz.case.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.case.model import Case, Data, Shape, View
 from difffuzz.errors import counted
 from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS
-from difffuzz.subjects.pair.domain import IN_PLACE_OF_ZERO, Argument, Axis, Domain, with_gradient
-from difffuzz.subjects.pair.record import THE_EXAMPLE
+from difffuzz.subjects.pair.domain import IN_PLACE_OF_ZERO, Argument, Axis, Domain, with_gradient, with_huge_strides
+from difffuzz.subjects.pair.record import CONFIGURATIONS, THE_EXAMPLE
 
 SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 17, 24, 31, 33)
 PAST_THE_BLOCKS = 8200  # An axis gets longer than this, and than twice the example's.
 STRIDED = 0.3  # The share of cases with another layout. A kernel that refuses those must still be able to pass.
+HUGE_STRIDES = 0.2  # The share of those in which an offset passes 2³¹.
+MOST_FAR_ROWS = 300  # Each takes a page of memory at least.
 MOST_STRIDED = 2**17  # Elements.
 PERTURBED = 0.4  # The share of cases in which the state that two modules share is varied.
 PERIOD = 251  # Of a cotangent's values.
@@ -82,10 +84,11 @@ class PairGenerator:
         same = all(np.array_equal(one.values, arg.example) for one, arg in zip(operands, self.domain.args))
         exact = own and same and not (self.domain.scaled or self.domain.dtypes)
         case = self.domain.case(self._typed(operands, self._random.choice(self.domain.dtypes or [""])), example=exact)
+        is_own = own and not (self.domain.scaled and self.domain.scaled.may_fit)
         if self._wrt or self._trainable:
             case = with_params(with_gradient(case, self._wrt, self._pattern(1)), trained=self._trainable)
         return Generated(
-            case, lengths, self._gradient_features(self._wrt, self._trainable) | ({THE_EXAMPLE} if own else set())
+            case, lengths, self._gradient_features(self._wrt, self._trainable) | ({THE_EXAMPLE} if is_own else set())
         )
 
     def with_perturbed_state(self, generated: Generated) -> Generated:
@@ -110,7 +113,8 @@ class PairGenerator:
         every = self._wrt, self._trainable
         wrt, trained = every if plain else pick([every, every, (self._some(self._wrt), self._trainable), ([], ())])
         strided = self._views and not (plain or domain.packed) and self._random.random() < STRIDED
-        views, layout = self._layouts(shapes, bool(wrt or trained), features) if strided else ([], "packed")
+        far = self._far_axes(shapes, features) if strided and self._random.random() < HUGE_STRIDES else {}
+        views, layout = self._layouts(shapes, bool(wrt or trained), features) if strided and not far else ([], "packed")
         params = {"twice": domain.params["deterministic"] or plain or self._random.random() < 0.1, "trained": trained}
         numbers = [self._number(arg, plain) for arg in domain.args]
         cases = []
@@ -123,7 +127,7 @@ class PairGenerator:
             cases.append(domain.case(domain.fitted(self._typed(arrays, dtype), lengths), views, **params))
         by_operand = zip(*(each.buffers for each in cases))
         buffers = (Data(each[0].dtype, np.concatenate([values for _, values in each])) for each in by_operand)
-        case = replace(cases[0], buffers=tuple(buffers))
+        case = with_huge_strides(replace(cases[0], buffers=tuple(buffers)), far)
         features |= self._gradient_features(wrt, trained) | ({("dtypes", dtype)} if dtype else set())
         features |= {("numbers", arg.name) for arg, n in zip(domain.args, numbers) if arg.scalar and n != arg.example}
         case = with_gradient(case, wrt, self._pattern(rows), layout) if wrt or trained else case
@@ -164,6 +168,33 @@ class PairGenerator:
             views[i] = lay_out(pick, layout, shapes[i])
             features.add(("layouts", layout))
         return views, "packed"
+
+    def _far_axes(self, shapes: list[Shape], features: Features) -> dict[int, int]:
+        """Draw an argument and its axis for a huge stride. With three indices or more, that stride fits in int32."""
+        given = shapes[: len(shapes) - len(self.domain.pair.held)] if self.domain.has_huge_strides else []
+        places = [(i, n) for i, shape in enumerate(given) for n, k in enumerate(shape) if 3 <= k <= MOST_FAR_ROWS]
+        if not places:
+            return {}
+        features.add(("layouts", "offsets past 2³¹"))
+        return dict([self._random.choice(places)])
+
+    def with_configuration(self, generated: Generated, number: int = 0) -> Generated:
+        """Have the kernel's autotuners take the configuration with this number, or any."""
+        if not self.domain.configurations:
+            return generated
+        number = number or self._random.randint(1, self.domain.configurations)
+        case = with_params(generated.case, configuration=number)
+        return Generated(case, generated.lengths, {*generated.features, (CONFIGURATIONS, str(number))})
+
+    def full_size(self) -> Generated:
+        """Make the case that stands for an example that is too large to send."""
+        domain = self.domain
+        lengths = [1] * len(domain.axes)
+        operands = [Data(dtype, values[(*[slice(1)] * values.ndim, ...)]) for dtype, values in domain.example]
+        pair = replace(
+            domain.pair, full_size=True, init="null" if domain.pair.init not in ("", "[]") else domain.pair.init
+        )
+        return Generated(replace(domain, pair=pair).case(operands, example=True), lengths, {THE_EXAMPLE})
 
     def _number(self, arg: Argument, plain: bool) -> Array:
         pick, value = self._random.choice, arg.example

@@ -25,14 +25,23 @@ def narrowed(domain: Domain, limits: Limits) -> Domain:
     others = {name for name in map(str.lower, map(str.strip, limits.overwrite)) if name in OVERWRITABLE}
     named_here = [each for each in limits.overwrite if each.strip().lower() not in others]
     overwritten = {args[i].name for each in named_here for i in _named(each, args)}
-    precision = limits.precision or ("bfloat16" if domain.pair.on == "torch:autocast" else "")
+    precision = limits.precision or ("bfloat16" if domain.pair.on.endswith(":autocast") else "")
     params = {
         "overwrite": tuple(sorted(overwritten | others)),
         "precision": precision and choose(_precision(precision), PRECISIONS, "precision"),
         "deterministic": limits.deterministic,
     }
     domain = replace(domain, args=args, params={**domain.params, **params}, dtypes=dtypes)
-    return replace(domain, axes=_axes(domain, limits), packed=limits.packed, specials=limits.specials)
+    domain = replace(domain, axes=_axes(domain, limits), packed=limits.packed, specials=limits.specials)
+    if domain.scaled and is_limited_to_its_scale(domain, limits):
+        return replace(domain, scaled=domain.scaled._replace(may_fit=False))
+    return domain
+
+
+def is_limited_to_its_scale(domain: Domain, limits: Limits) -> bool:
+    """Say whether the user has asked for no length above those of a scaled-down example, and so not for their own."""
+    free = (axis for axis in domain.axes if axis.places and axis.varies)
+    return bool(limits.size) and all(axis.most <= domain.longest for axis in free)
 
 
 def _precision(typed: str) -> str:

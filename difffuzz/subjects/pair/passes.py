@@ -1,13 +1,15 @@
 """Shrinks a pair's case within its domain: axes that go together are cut together, and indices stay valid."""
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, Array
 from difffuzz.case.edit import with_params
-from difffuzz.case.model import Case
+from difffuzz.case.model import Case, View
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.shrink.history import FEWER_EARLIER_CALLS, NO_EARLIER_CALLS
 from difffuzz.shrink.shrinker import Attempt, Pass, Passes, Probe
@@ -15,8 +17,10 @@ from difffuzz.subjects.measured.subject import still_fails
 from difffuzz.subjects.measured.values import FEW, SEED_PATTERNS, counting, plainer_than
 from difffuzz.subjects.pair.domain import (
     Domain,
+    far_axes,
     operands_of,
     seeded,
+    strides_with_a_gap,
     varied,
     with_gradient,
     with_varied,
@@ -37,6 +41,7 @@ def passes(domain: Domain, simpler_draws: Callable[[Case, Discrepancy], Iterator
     essential = [
         *plain_call(),
         Pass(lambda case, _: [domain.changed(case, operands_of(case), contiguous=operands(case))]),
+        Pass(partial(_with_small_gaps, domain)),
     ]
     of_the_state = [Pass(_one_gradient), Pass(partial(_halves, "perturbed"), repeat=True)]
     if domain.drawn:
@@ -65,6 +70,8 @@ def plain_call() -> list[Pass]:
         Pass(lambda case, _: [with_params(case, example=False)], when=lambda _, f: f.kind != "error", always=True),
         Pass(lambda case, _: [with_params(case, twice=False)], when=_needs_no_second_call),
         Pass(lambda case, _: [with_params(case, perturbed=())]),
+        Pass(lambda case, _: [with_params(case, opcheck=False)]),
+        Pass(lambda case, _: [with_params(case, configuration=min(case.call.params["configuration"], 1))]),
         Pass(lambda case, _: [without_gradient(case)]),
         Pass(lambda case, _: [with_params(case, cotangent="packed")]),
     ]
@@ -74,6 +81,19 @@ def _still_fails(attempt: Attempt, probe: Probe) -> Discrepancy | None:
     """A large error is not shrunk to one of `precision`, which would tell the user that it is harmless."""
     found = still_fails(attempt, probe)
     return None if found and (attempt.goal.kind, found.kind) == ("value", "precision") else found
+
+
+def _with_small_gaps(domain: Domain, case: Case, _: Discrepancy) -> Iterator[Case]:
+    """Put ordinary strides in place of the huge ones. A kernel that ignores strides fails on those too."""
+    views: list[View | None] = [*case.inputs]
+    for number, axis in far_axes(case).items():
+        shape = case.inputs[number].shape
+        views[number] = View(0, shape, strides_with_a_gap(shape, axis, math.prod(shape) // shape[axis] + 1))
+    if far_axes(case):
+        near = domain.case(operands_of(case), views, **{**case.call.params, "strides": ()})
+        if case.gradient:
+            near = with_gradient(near, varied(case), case.read(case.seeds[0]), case.call.params["cotangent"])
+        yield replace(near, earlier=case.earlier)
 
 
 def _halves(name: str, case: Case, _: Discrepancy) -> Iterator[Case]:

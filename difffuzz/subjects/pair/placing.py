@@ -17,6 +17,8 @@ MOST_LISTED = 8  # Operators.
 def placed(entry: Entry, trial: Trial) -> Entry:
     """Add the submodule with its source, and the operators that fail together."""
     pair, why, extent = pair_of(trial.case), list(entry.why), list(entry.extent)
+    if pair.full_size:
+        return entry
     if where := pair.part or _in_a_port(trial):
         source = trial.backend.ask(("source", where), START_PATIENCE)
         if pair.part:

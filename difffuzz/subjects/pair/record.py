@@ -27,14 +27,22 @@ MODEL_PARAMS: dict[str, Any] = {
     "trained": (),  # The parameters whose gradients are judged, each by those two names.
     "mended": (),  # The kernel's submodules that run the reference's code, so that they cannot hide another's fault.
 }
+KERNEL_PARAMS: dict[str, Any] = {
+    "configuration": 0,  # Triton's autotuners each take this one of theirs, counted from 1. With none, it is 0.
+    # The operands that the kernel gets with these huge strides, each by its number. Their buffers hold only elements.
+    "strides": (),
+    "opcheck": False,  # The `torch.library` operators that the kernel calls get torch's own checks.
+}
 UNSTORED_PARAMS: dict[str, Any] = {
     "layers": (),  # The submodules whose results follow the pair's own, flattened,
     "thinned": False,  # and cut down to a sample if they are large.
     "operators": None,  # Only the operators with these numbers are compiled or exported.
     "drawn": None,  # The seed with which it came from the pair's `inputs`, and its number.
 }
-ALL_PARAMS = PARAMS | MODEL_PARAMS | UNSTORED_PARAMS
+ALL_PARAMS = PARAMS | MODEL_PARAMS | KERNEL_PARAMS | UNSTORED_PARAMS
 THE_EXAMPLE = "values", "the example's"  # The topic and the value under which a run counts the example itself.
+CONFIGURATIONS = "configurations"  # A topic.
+OPCHECK = "operators", "checked by torch.library.opcheck"
 DRAWN = "values", "drawn from `inputs`"
 DRAWN_EXAMPLE = 0, 4  # The seed and the number of the draw that stands in for an example. The first is all zeros.
 # What a kernel may do wrong besides its values, each with its words for reports.
@@ -74,6 +82,13 @@ class Pair:
     skeleton: str = ""  # Unless they are like the example's: the arguments and keywords, with 0 for each operand.
     on: str = ""  # The kernel is the reference itself, on this target.
     cast: str = ""  # The kernel's weights have this dtype in place of the reference's, so its inputs get it too.
+    moved: bool = False  # The kernel and its example were made elsewhere, and moved to the device.
+    full_size: bool = False  # The worker makes the user's example, too large for a case, in place of the operands.
+
+    @property
+    def seeds_each_call(self) -> bool:
+        """KernelBench's harness does, so that both sides draw the same dropout."""
+        return self.example == "get_inputs"
 
     def outputs(self, wrt: tuple[int, ...], trained: Sequence[Sequence[str]] = ()) -> list[str]:
         """Name what is judged: the results, the operands that are written, and the gradients."""

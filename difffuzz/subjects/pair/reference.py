@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from difffuzz.backends.client import Backend
-from difffuzz.case.dtypes import Array
 from difffuzz.errors import InputError
 from difffuzz.subjects.pair.domain import Domain
+from difffuzz.subjects.pair.worker.spread import about_equal
 
 SAME = 1e-5  # Of the largest value. Two runs in float64 differ by less, though a GPU adds in another order each time.
 
@@ -16,7 +14,8 @@ def start_reference_worker(backend: Backend, domain: Domain) -> None:
     """Start a worker that never builds or calls the kernel. It does not import a kernel that has a file of its own."""
     pair, problem = domain.pair, dict(backend.spec.names).get("problem")
     names = ("example", pair.example), ("kernel", pair.reference), ("reference", pair.reference)
-    spec = replace(backend.spec, source=problem or backend.spec.source, subject="pair", names=names)
+    device = {role: name for role, name in backend.spec.names if role == "device"}
+    spec = replace(backend.spec, source=problem or backend.spec.source, subject="pair", names=(*names, *device.items()))
     backend.reference = Backend(spec, backend.catalogue)
     backend.reference.ask_or_fail("start")
     if not problem:  # Otherwise the kernel has its own constants anyway.
@@ -29,13 +28,8 @@ def _require_same_reference(backend: Backend, domain: Domain) -> None:
     The kernel would be blamed for constants that each import draws at random.
     """
     ours, theirs = (each.ask_or_fail("small_answer", domain) for each in (backend, backend.reference))
-    if len(ours) != len(theirs) or not all(map(_is_same, ours, theirs)):
+    if len(ours) != len(theirs) or not all(about_equal(*both, SAME) for both in zip(ours, theirs)):
         raise InputError(
             f"{domain.pair.file}: the reference gives another result in each process. "
             "Seed the random numbers that the file draws as it is imported"
         )
-
-
-def _is_same(one: Array, other: Array) -> bool:
-    scale = np.abs(one[np.isfinite(one)]).max(initial=0)
-    return one.shape == other.shape and bool(np.allclose(one, other, 0, SAME * scale, equal_nan=True))

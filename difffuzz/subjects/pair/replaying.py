@@ -35,7 +35,9 @@ def _updated(domain: Domain, case: Case) -> Case:
     saved, own = pair_of(case), domain.pair
     if saved.part or domain.drawn:
         pair = replace(saved, file=own.file, problem=own.problem, kernel=own.kernel, on=own.on, cast=own.cast)
-        pair = replace(pair, framework=own.framework, device=own.device)
+        pair = replace(pair, framework=own.framework, device=own.device, moved=own.moved)
+    elif saved.full_size:
+        pair = replace(own, full_size=True, init=saved.init)
     else:
         given = len(_given(own))
         written = (*(i for i in own.written if i < given), *(i for i in saved.written if i >= given))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from difffuzz.backends.adapters.shared import NO_TF32_IN_JAX
 from difffuzz.backends.listing import SourceFile
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import Spec
@@ -29,7 +30,7 @@ from difffuzz.subjects.pair.worker.trees import rebuilt
 WORKER = Path(__file__).with_name("worker")
 OWN_VARIABLES = """
     sys importlib spec suppress faulthandler error pair problem kernel result results found cotangents overran got
-    before pattern each arrays module reference backend seed state random numpy args kwargs
+    before pattern each arrays module reference backend seed state random numpy args kwargs calls example
 """
 WATCHED = ("out-of-bounds", "reads-out-of-bounds", "never-written")
 
@@ -48,6 +49,10 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
         arrays = ", ".join(name for name, view in zip(_variables(pair), case.inputs) if not view.scalar)
         comment = "# It fills `torch.empty` with NaN, and puts a guard after each array."
         call = [f"with watching([{arrays}], 'nan') as overran:  {comment}", *source.indented(call)]
+    if number := case.call.params["configuration"]:
+        call = [f"with tuned_to({number}):", *source.indented(call)]
+    if case.call.params["opcheck"]:
+        call = ["with OperatorCalls() as calls:", *source.indented(call), "opcheck(calls.made)"]
     check: list[str] = []
     if failure.kind == "memory":
         before, check = _check_side_effect(failure, case, call)
@@ -55,6 +60,7 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
     elif not needs_only_the_call(failure):
         check = _check_result(failure, pair)
     return ScriptParts(
+        NO_TF32_IN_JAX if pair.framework == "jax" and entry.machine.get("device", "cpu") != "cpu" else {},
         first=[*script_setup.imports(pair)],  # The user's file may set what a framework reads on import.
         library=_library(pair.framework),
         definitions=[*script_setup.definitions(pair, needs_the_reference)],
@@ -93,11 +99,23 @@ def _operands(case: Case) -> Iterator[str]:
     for name, (_, own) in zip(_parameters(case), params["trained"]):
         is_perturbed = any(own == each[1] for each in params["perturbed"])
         yield f"{name} = {f'state[{own!a}]' if is_perturbed else f'module.get_parameter({own!a})'}.requires_grad_()"
-    for name, view, operand in zip(_variables(pair), case.inputs, operands_of(case)):
-        array = _array(case, view, operand)
+    if pair.full_size:
+        yield f"{script_setup.seeding(pair)}example = leaves(moved({_example(pair)}, {pair.device!a}))"
+    for name, array in zip(_variables(pair), _arrays(case)):
         yield f"{name} = lowered({array}, {pair.cast!a})" if pair.cast else f"{name} = {array}"
     for seed in case.seeds:
         yield f"pattern = {_array(case, seed, Data('float32', case.read(seed)[0]))}"
+    if pair.seeds_each_call and pair.seeded:
+        yield "seed()"
+
+
+def _arrays(case: Case) -> list[str]:
+    """Write each operand. An example at full size is made as the user's file makes it."""
+    pair = pair_of(case)
+    if not pair.full_size:
+        return [_array(case, view, operand) for view, operand in zip(case.inputs, operands_of(case))]
+    given = [f"example[{number}]" for number in range(len(pair.names) - len(pair.held))]
+    return [*given, *(f"module.get_buffer({name!a}).clone()" for name in pair.held)]
 
 
 def _array(case: Case, view: View, operand: Data) -> str:
@@ -112,9 +130,11 @@ def _array(case: Case, view: View, operand: Data) -> str:
     data = _values(view, operand) if view.packed else source.array(case.buffers[view.buffer], None)
     if pair.framework == "torch":
         made = tensor(data, dtype, view, "" if pair.device == "cpu" else ascii(pair.device))
+        if strides := dict(case.call.params["strides"]).get(view.buffer):
+            made = f"spread_out({made}, {strides})"
         return f"{made}.requires_grad_()" if view.buffer in varied(case) else made
-    strides = tuple(each * values.itemsize for each in view.strides)
-    return data if view.packed else f"np.lib.stride_tricks.as_strided({data}[{view.offset}:], {view.shape}, {strides})"
+    steps = tuple(each * values.itemsize for each in view.strides)
+    return data if view.packed else f"np.lib.stride_tricks.as_strided({data}[{view.offset}:], {view.shape}, {steps})"
 
 
 def _values(view: View, operand: Data) -> str:
@@ -144,10 +164,8 @@ def _expression(case: Case) -> str:
         args, kwargs, passed = _spelt(given[:count], dict(zip(pair.keywords, given[count:])))
     weights = {key: name for key, name in zip(pair.held, held) if key}
     state = ["state"] if case.call.params["perturbed"] else []
-    if weights:
-        return f"call({function}, {' | '.join([*state, _dict(weights)])}, {args}, {kwargs})"
-    if state:
-        return f"torch.func.functional_call({function}, state, tuple({args}), {kwargs})"
+    if state := [*state, *([_dict(weights)] if weights else [])]:
+        return f"call({function}, {' | '.join(state)}, {args}, {kwargs})"
     return f"{function}({passed})"
 
 
@@ -164,7 +182,8 @@ def _example(pair: Pair) -> str:
     """Write the example's arguments and keywords, or those that a part gets for it."""
     example = f"{of_the_problem(pair, pair.example)}()"
     if pair.part:
-        return f"inputs_of(reference, {pair.part!a}, *arguments({example}, reference))"
+        given = f"inputs_of(reference, {pair.part!a}, *arguments({example}, reference))"
+        return f"moved({given}, {pair.device!a})" if pair.moved else given
     return f"arguments({example}, {'module' if pair.on else script_setup.kernel_name(pair)})"
 
 
@@ -187,7 +206,7 @@ def _call(case: Case) -> list[str]:
     own = f"[{call}]" if pair.bare else f"result_leaves({call})"
     written = [f"results += [{', '.join(names[i] for i in pair.written)}]"] if pair.written else []
     if not case.gradient:
-        return [f"results = {own}", *written]
+        return [f"results = {own}", *written, *(["results = [*map(digest, results)]"] if pair.full_size else [])]
     variables, layout = [*(names[i] for i in varied(case)), *_parameters(case)], repr(params["cotangent"])
     wrt, first = ", ".join(variables), -len(params["trained"])
     sums = [f"results[{first}:] = map(summed, results[{first}:])"] if first else []
@@ -241,5 +260,5 @@ def _check_side_effect(failure: Discrepancy, case: Case, call: list[str]) -> tup
 @functools.cache
 def _library(framework: str) -> list[SourceFile]:
     """Return the files of the worker whose functions a script may use."""
-    of_torch = (WORKER / "modules.py", WORKER / "targets.py") if framework == "torch" else ()
-    return library_of(WORKER / "trees.py", TENSORS, WORKER / f"on_{framework}.py", *of_torch)
+    of_torch = ("modules", "targets", "devices", "autotuning", "operators", "digest") if framework == "torch" else ()
+    return library_of(TENSORS, *(WORKER / f"{name}.py" for name in ("trees", f"on_{framework}", *of_torch)))

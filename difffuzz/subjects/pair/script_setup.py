@@ -5,8 +5,8 @@ import keyword
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePath
 
+from difffuzz.backends.adapters.shared import FULL_PRECISION
 from difffuzz.backends.loader import GENERATORS
-from difffuzz.backends.spec import TARGETS
 from difffuzz.config import settings
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
@@ -14,13 +14,23 @@ from difffuzz.reports import source
 from difffuzz.subjects.pair.record import Pair
 from difffuzz.subjects.pair.worker.trees import leaves
 
-ON_TARGET = dict(zip(TARGETS, ("torch.compile(module)", "under_autocast(module)", "in_onnxruntime(module)")))
+# By the last word of a built-in target.
+ON_TARGET = {
+    "compile": "torch.compile(module)",
+    "autocast": "under_autocast(module)",
+    "onnxruntime": "in_onnxruntime(module)",
+}
+ON_AN_ADAPTER = "torch.compile(module, backend=backend.adapter.compiler) if backend.adapter.compiler else module"
 
 
 def files_of(pair: Pair) -> dict[str, str]:
     """Return the user's files, by the names that the script gives their modules."""
-    files = {"pair": pair.file, "problem": pair.problem, "backend": "" if pair.on in TARGETS else pair.on}
+    files = {"pair": pair.file, "problem": pair.problem, "backend": pair.on if _is_on_an_adapter(pair) else ""}
     return {name: file for name, file in files.items() if file}
+
+
+def _is_on_an_adapter(pair: Pair) -> bool:
+    return pair.on.lower().endswith(".py")
 
 
 def require_own_file(entry: Entry, file: str, named: Collection[str]) -> None:
@@ -41,6 +51,8 @@ def imports(pair: Pair) -> Iterator[str]:
     files = files_of(pair)
     yield "import importlib.util, sys"
     yield f"sys.path += {list(dict.fromkeys(str(PurePath(each).parent) for each in files.values()))!a}"
+    if pair.device != "cpu":
+        yield from ("import torch", *FULL_PRECISION.strip().splitlines())
     if pair.seeded:
         seeds = ", ".join(f"{name}.{GENERATORS[name][0]}(0)" for name in pair.seeded)
         yield f"import {', '.join(pair.seeded)}"
@@ -52,10 +64,10 @@ def imports(pair: Pair) -> Iterator[str]:
             where += f", loader=importlib.machinery.SourceFileLoader({where})"
         yield f"spec = importlib.util.spec_from_file_location({where})"
         yield f"{name} = sys.modules[spec.name] = importlib.util.module_from_spec(spec)"
-        yield f"{_seed(pair)}spec.loader.exec_module({name})"
+        yield f"{seeding(pair)}spec.loader.exec_module({name})"
 
 
-def _seed(pair: Pair) -> str:
+def seeding(pair: Pair) -> str:
     return "seed(); " if pair.seeded else ""
 
 
@@ -86,12 +98,16 @@ def definitions(pair: Pair, needs_the_reference: bool) -> Iterator[str]:
     if needs_the_reference:
         reference = of_the_problem(pair, pair.reference)
         built = f"{reference}({_init(pair)}) if isinstance({reference}, type) else {reference}"
-        yield f"{_seed(pair)}reference = {built}" if pair.init else f"reference = {reference}"
-    lines = [f"{_seed(pair)}module = {own}({_init(pair)}){part}" if pair.init else f"module = {own}{part}"]
+        yield f"{seeding(pair)}reference = {built}" if pair.init else f"reference = {reference}"
+        if pair.moved and not pair.part:  # A part's arguments come from the example, which is where the file put it.
+            yield f"reference.to({pair.device!a})"
+    lines = [f"{seeding(pair)}module = {own}({_init(pair)}){part}" if pair.init else f"module = {own}{part}"]
     if pair.module:
         lines.append("for each in module.parameters(): each.requires_grad_(False)")
-    on_target = ON_TARGET.get(pair.on, "torch.compile(module, backend=backend.adapter.compiler)")
-    yield "\n".join([*lines, f"kernel = {on_target if pair.on else 'module'}"])
+    if pair.module and pair.moved:
+        lines.append(f"module.to({pair.device!a})")
+    on_target = ON_AN_ADAPTER if _is_on_an_adapter(pair) else ON_TARGET.get(pair.on.rpartition(":")[2], "module")
+    yield "\n".join([*lines, f"kernel = {on_target}"])
 
 
 def _init(pair: Pair) -> str:

@@ -17,7 +17,7 @@ from difffuzz.subjects.pair.domain import LONGEST, can_be_mended, domain_of, wit
 from difffuzz.subjects.pair.drawn import drawn
 from difffuzz.subjects.pair.generator import Generated, PairGenerator
 from difffuzz.subjects.pair.layers import errors_by_layer
-from difffuzz.subjects.pair.record import DRAWN_EXAMPLE, THE_EXAMPLE
+from difffuzz.subjects.pair.record import DRAWN_EXAMPLE, OPCHECK, THE_EXAMPLE, pair_of
 from difffuzz.subjects.pair.storage import stored_pair
 from difffuzz.triage.suspect import Suspect
 
@@ -59,6 +59,7 @@ class PairSource(Source):
             example = example._replace(case=with_params(example.case, drawn=DRAWN_EXAMPLE))
         yield from self._timed(example)
         self._note_errors(example)
+        yield from self._every_way(example)
         while True:
             for each in drawn(self.backends[0], self._random.getrandbits(32)):
                 yield from self._timed(self._with_other_state(each))
@@ -70,7 +71,8 @@ class PairSource(Source):
         while True:
             if not example and self._is_the_example_due():
                 yield from self._example(example := generator.example())
-                self._note_errors(first if self._is_the_example_slow() else example)
+                self._note_errors(quick := first if self._is_the_example_slow() else example)
+                yield from self._every_way(quick)
             if self._cases_before_long <= 0:
                 self._cases_before_long = math.inf
                 yield from self._long_axes()
@@ -79,11 +81,20 @@ class PairSource(Source):
             yield from self._timed(self._with_other_state(generator.case(lengths, rows)))
 
     def _with_other_state(self, generated: Generated) -> Generated:
-        """Vary shared state, and mostly mend the submodules that are known to be wrong, which would hide others."""
-        generated = self._generator.with_perturbed_state(generated)
+        """Vary the configuration and shared state, and mostly mend the wrong submodules, which would hide others."""
+        generated = self._generator.with_configuration(self._generator.with_perturbed_state(generated))
         is_late = not self._plan.has_time(-(self._plan.seconds or 0) / 2)  # There would be no time to place it again.
         is_mended = self._wrong_parts and (self._random.random() < MENDED or is_late)
         return generated._replace(case=with_mended(generated.case, self._wrong_parts)) if is_mended else generated
+
+    def _every_way(self, generated: Generated) -> Iterator[list[Batch]]:
+        """Run a case in each configuration of the kernel's autotuners, and under opcheck. Jobs share this work."""
+        (job, jobs), case = self._plan.selection.job, generated.case.take([0])
+        for number in range(1, self._domain.configurations + 1)[job::jobs]:
+            yield from self._timed(self._generator.with_configuration(generated._replace(case=case), number))
+        if self._domain.has_operators and not job:
+            checked = Generated(with_params(case, opcheck=True, example=False), generated.lengths, {OPCHECK})
+            yield from self._untimed(checked)
 
     def explained(self, suspect: Suspect, entry: Entry) -> None:
         if (part := stored_pair(entry.case).part) and can_be_mended(self._domain.pair, part):
@@ -104,6 +115,12 @@ class PairSource(Source):
 
     def _example(self, example: Generated) -> Iterator[list[Batch]]:
         """Run the example. A slow one runs without its gradients first, as they make each noisy run far dearer."""
+        scaled = self._domain.scaled
+        if scaled and scaled.may_fit:
+            if not self._plan.selection.job[0]:
+                yield from self._untimed(self._generator.full_size())
+            if self._is_the_example_slow():
+                return
         if example.case.gradient and self._is_the_example_slow():
             forward = with_params(without_gradient(example.case), example=False)
             yield [Batch(forward)]
@@ -120,14 +137,19 @@ class PairSource(Source):
                 yield from self._timed(self._generator.case(lengths, 1, plain=True))
                 growing[n] = lengths[n] if time.monotonic() - start < LONG_SECONDS else LONGEST
 
-    def _timed(self, generated: Generated) -> Iterator[list[Batch]]:
-        """Yield a case as a batch, and then note how long it took."""
-        start, rows = self.searched, generated.case.rows
-        self._cases_before_long -= rows
+    def _untimed(self, generated: Generated) -> Iterator[list[Batch]]:
+        self._cases_before_long -= generated.case.rows
         self._unnoted.append((generated, batch := Batch(generated.case)))
         yield [batch]
-        if batch.judged or not self._timings:
-            seconds = self.searched - start
+
+    def _timed(self, generated: Generated) -> Iterator[list[Batch]]:
+        """Yield a case as a batch, and then note how long it took. A larger case would take no longer to build."""
+        backend, rows = self.backends[0], generated.case.rows
+        start = self.searched - backend.building * (not self._counted)
+        (batches,) = self._untimed(generated)
+        yield batches
+        if batches[0].judged or not self._timings:
+            seconds = max(self.searched - backend.building * (not self._counted) - start, 0)
             self._overhead = min(self._overhead, seconds)
             self._timings.append((generated.lengths, seconds * ROWS / min(rows, ROWS)))
 
@@ -136,6 +158,7 @@ class PairSource(Source):
         axes, free = self._domain.axes, self._generator.free
         for (case, lengths, features), batch in self._unnoted:
             sizes = {(self._domain.name(axes[n]), str(lengths[n] * axes[n].factor)) for n in free}
+            sizes = set() if pair_of(case).full_size else sizes
             if batch.judged or batch.raised:
                 for topic, value in (*features, *sizes):
                     self.tally.tried[self.backends[0].label, topic, value, not batch.judged] += case.rows

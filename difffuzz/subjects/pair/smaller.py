@@ -21,7 +21,7 @@ def domain_for(backend: Backend, case: Case) -> Domain:
 
 def within(whole: Domain, smaller: Domain) -> Domain:
     """Give a smaller pair's domain what is known of the whole, and what the user has asked of that."""
-    smaller = replace(smaller, params=whole.params, packed=whole.packed)
+    smaller = replace(smaller, params=whole.params, packed=whole.packed, configurations=whole.configurations)
     if smaller.pair.part:
         return smaller
     wanted = {arg.name for arg in whole.args if arg.gradient}

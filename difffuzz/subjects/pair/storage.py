@@ -2,7 +2,9 @@
 
 import ast
 import json
-from typing import Any, Literal
+import re
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -13,19 +15,13 @@ from difffuzz.case.operator import Catalogue
 from difffuzz.findings.schema import StoredCase
 from difffuzz.findings.stored import upstream_of, with_upstream, without_values
 from difffuzz.operators.validate import require
-from difffuzz.subjects.pair.domain import varied, with_varied
-from difffuzz.subjects.pair.record import ALL_PARAMS, MODEL_PARAMS, PARAMS, Pair, operator_of, pair_of
+from difffuzz.subjects.pair.domain import WRAPS_AT, varied, with_varied
+from difffuzz.subjects.pair.record import ALL_PARAMS, KERNEL_PARAMS, MODEL_PARAMS, PARAMS, Pair, operator_of, pair_of
 from difffuzz.subjects.pair.worker.trees import leaves
 
 MOST_BRACKETS = 200  # In the arguments of a kernel that is a class, and in a skeleton.
-MODEL_FIELDS = (
-    "module",
-    "seeded",
-    "part",
-    "skeleton",
-    "on",
-    "cast",
-)  # A stored case has these in `model`, if they are set.
+# A stored case has these in `model`, if they are set.
+MODEL_FIELDS = ("module", "seeded", "part", "skeleton", "on", "cast", "moved", "full_size")
 
 
 class StoredParams(msgspec.Struct, forbid_unknown_fields=True):
@@ -45,10 +41,17 @@ class StoredModelParams(msgspec.Struct):
     mended: tuple[str, ...] = ()
 
 
+class StoredKernelParams(msgspec.Struct, forbid_unknown_fields=True):
+    configuration: Annotated[int, msgspec.Meta(ge=0)] = 0
+    strides: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    opcheck: bool = False
+
+
 def encode(case: Case, stored: StoredCase) -> StoredCase:
     stored.pair, params = msgspec.to_builtins(pair_of(case)), case.call.params
     model = {name: stored.pair.pop(name, None) for name in MODEL_FIELDS} | {name: params[name] for name in MODEL_PARAMS}
     stored.model = {name: value for name, value in model.items() if value} or None
+    stored.kernel = {name: params[name] for name in KERNEL_PARAMS if params[name]} or None
     stored.calls[0].params = {"wrt": varied(case), **{name: params[name] for name in PARAMS}}
     return with_upstream(stored) if case.gradient else stored
 
@@ -72,6 +75,7 @@ def decode(stored: StoredCase, catalogue: Catalogue) -> Case:
     params = case.calls[0].params
     del params["wrt"]
     params.update(ALL_PARAMS | params | of_model)
+    params.update(msgspec.structs.asdict(msgspec.convert(stored.kernel or {}, StoredKernelParams)))
     return with_varied(with_gradient(case, cotangent), wrt) if cotangent else case
 
 
@@ -86,6 +90,11 @@ def validate(case: Case) -> None:
     require(pair.cast in ("", "float16", "bfloat16"), "it casts to an unknown dtype")
     arrays = {view.buffer for view in case.inputs if not view.scalar}
     require({*varied(case), *pair.written} <= arrays, "it names an array that it lacks")
+    require(re.fullmatch(r"[a-z]\w*(:\d+)?", pair.device), "it names no device")
+    for number, strides in call.params["strides"]:
+        require(number in arrays and len(strides) == len(case.inputs[number].shape), "its strides are of no array")
+        far = replace(case.inputs[number], strides=strides)
+        require(min(strides, default=0) > 0 and far.span()[1] <= 2 * WRAPS_AT, "its strides reach too far")
 
 
 def _is_a_list_or_null(text: str) -> bool:

@@ -18,7 +18,7 @@ from difffuzz.oracle.discrepancy import ON_THE_EXAMPLE, Discrepancy, Verdict, ra
 from difffuzz.oracle.measured import Measure, judge_measured
 from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Description, Purpose
-from difffuzz.subjects.measured.subject import MeasuredSubject
+from difffuzz.subjects.measured.subject import MeasuredSubject, still_fails
 from difffuzz.subjects.pair import locating, passes, script, storage, summary, variations
 from difffuzz.subjects.pair.causes import PairExperiments, rules_for
 from difffuzz.subjects.pair.domain import Domain, domain_of, output_names
@@ -53,16 +53,23 @@ class PairSubject(MeasuredSubject):
 
     def connected(self, backend: Backend, traits: Traits) -> Traits:
         """Apply the user's limits, and call the kernel once to see whose arrays it takes and whether it compiles."""
+        while not traits.details.args:  # Asking the reference has tripped an assertion of its device.
+            backend.refresh()
+            traits = backend.ask_or_fail("traits", traits.details.tripping)
         domain = narrowed(domain_of(traits), backend.spec.limits)
         if not domain.isolated:
             start_reference_worker(backend, domain_of(traits))
-        start = time.monotonic()
+        start, built = time.monotonic(), backend.building
         patience = 2 * (START_PATIENCE if traits.compile_seconds or domain.pair.module else PATIENCE)
         try:
             tried: Traits = backend.ask(("try_kernel", domain), patience)
         except Lost:  # The run will meet that crash or hang again, and needs its budget to report it.
-            return traits._replace(details=domain, building=time.monotonic() - start)
-        return tried._replace(building=time.monotonic() - start) if tried.compile_seconds else tried
+            domain = replace(domain, doubts=(*domain.doubts, "The first call of {} gave no answer."))
+            return traits._replace(details=domain, building=built + time.monotonic() - start)
+        return tried._replace(building=built + time.monotonic() - start) if tried.compile_seconds else tried
+
+    def further_patience(self, case: Case) -> float:
+        return START_PATIENCE if pair_of(case).full_size or case.call.params["opcheck"] else 0
 
     def sources(self, search: Search) -> Sequence[Source]:
         from difffuzz.subjects.pair.search import PairSource  # It imports Hypothesis, which only a run needs.
@@ -79,7 +86,7 @@ class PairSubject(MeasuredSubject):
         return any(isinstance(measure(row, 0), str) for row in outcome.rows)
 
     def judge_error(self, case: Case, outcome: Outcome) -> Discrepancy | None:
-        if case.call.params["example"]:
+        if case.call.params["example"] and not (pair_of(case).full_size and "memory" in outcome.message.lower()):
             return raised(case, outcome, ON_THE_EXAMPLE, on_example=True)
         return None if outcome.refusal else raised(case, outcome)
 
@@ -108,7 +115,9 @@ class PairSubject(MeasuredSubject):
 
     def located(self, trial: Trial, has_time: Callable[[], bool]) -> Trial:
         """Go down to the submodule that is wrong, on the plainest call that fails."""
-        if not pair_of(trial.case).module:
+        if pair_of(trial.case).full_size:
+            trial = _scaled_down(trial)
+        if not pair_of(trial.case).module or pair_of(trial.case).full_size:
             return trial
         shrinker = shrinker_for(trial, None)
         shrinker.shrink(passes.plain_call())
@@ -117,9 +126,13 @@ class PairSubject(MeasuredSubject):
         return replace(found, of_the_whole=trial.failure) if pair_of(found.case).part else trial
 
     def passes(self, trial: Trial) -> Passes:
+        if pair_of(trial.case).full_size:
+            return Passes([], [], still_fails)
         return passes.passes(domain_for(trial.backend, trial.case), SimplerDraws(trial.backend))
 
     def causes(self, trial: Trial) -> Sequence[Cause]:
+        if pair_of(trial.case).full_size:
+            return [Cause("full-size", "only at the example's own size")]
         return list(PairExperiments(trial, domain_for(trial.backend, trial.case)).causes())
 
     def filed(self, draft: Entry, trial: Trial, causes: Sequence[Cause]) -> Entry:
@@ -132,8 +145,9 @@ class PairSubject(MeasuredSubject):
         return replace(entry, id=identity.id)
 
     def variations(self, trial: Trial) -> Variations | None:
-        """Nothing says how a draw from the user's strategy may be changed."""
-        return None if domain_for(trial.backend, trial.case).drawn else variations.PairVariations(trial)
+        """Nothing says how a draw from the user's strategy may be changed, and an example at full size is not sent."""
+        is_fixed = pair_of(trial.case).full_size or domain_for(trial.backend, trial.case).drawn
+        return None if is_fixed else variations.PairVariations(trial)
 
     def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:
         domain = backend.traits.details
@@ -144,7 +158,9 @@ class PairSubject(MeasuredSubject):
     def notation(self, case: Case) -> str:
         pair, layout = pair_of(case), case.call.params["cotangent"]
         arguments = ", ".join(f"{name}={operand(case, view)}" for name, view in zip(pair.names, case.inputs))
+        arguments = f"*{pair.example}()" if pair.full_size else arguments
         call = f"{'.'.join(filter(None, (pair.kernel, pair.part)))}({arguments})"
+        call += "".join(f", {pair.names[n]} with strides {strides}" for n, strides in case.call.params["strides"])
         if not case.gradient:
             return call
         cotangent = "cotangent" if layout == "packed" else f"{layout} cotangent"
@@ -154,6 +170,13 @@ class PairSubject(MeasuredSubject):
         pair = storage.stored_pair(entry.case)
         outputs = pair.outputs(entry.case.calls[0].params["wrt"], storage.model_params(entry.case)["trained"])
         return super().describe(entry)._replace(outputs=outputs, operands=pair.names)
+
+
+def _scaled_down(trial: Trial) -> Trial:
+    """Return the same failure on the scaled-down example, if that has it."""
+    domain = domain_of(trial.backend.traits)
+    found = trial.fails_alike(case := domain.case(domain.example))
+    return replace(trial, case=case, failure=found, unshrunk=case) if found else trial
 
 
 def _side_effects(case: Case, outcome: Outcome, measured: Sequence[Measured]) -> Iterator[Discrepancy]:

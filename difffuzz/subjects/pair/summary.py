@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from difffuzz.backends.spec import Limits
 from difffuzz.campaign.run import Run
 from difffuzz.case.dtypes import FLOATS, INTEGERS
 from difffuzz.errors import counted
 from difffuzz.reports.finding import table
 from difffuzz.subject import Section
 from difffuzz.subjects.measured.subject import INVALID
+from difffuzz.subjects.pair.causes import HUGE_STRIDE
 from difffuzz.subjects.pair.domain import VALUE, Domain
-from difffuzz.subjects.pair.record import THE_EXAMPLE
+from difffuzz.subjects.pair.limits import is_limited_to_its_scale
+from difffuzz.subjects.pair.record import CONFIGURATIONS, OPCHECK, THE_EXAMPLE
+from difffuzz.triage.causes import LAYOUT
 
 ENOUGH = 6  # Refusals of one kind of input, and not a tenth as many results, before it is said to be refused.
 WIDTH = 90
@@ -23,7 +25,8 @@ WIDTH = 90
 def section(run: Run) -> Section:
     """Summarise each pair of a run."""
     pairs = [
-        {"backend": label, "varied": _varied(run, label, traits.details), "refused": _refused(run, label)}
+        {"scaled": dict(traits.details.scaled.lengths) if traits.details.scaled else {}}
+        | {"backend": label, "varied": _varied(run, label, traits.details), "refused": _refused(run, label)}
         | {"fixed": _fixed(run, label, traits.details), "closeness": _closeness(run, label)}
         | {"layers": [each._asdict() for each in run.tally.measurements.get(label, (True, ()))[1]]}
         for label, traits in run.backends.items()
@@ -39,23 +42,23 @@ def doubts(run: Run) -> Iterator[str]:
         judged, domain = totals[label, "cases"], run.backends[label].details
         if not (judged and isinstance(domain, Domain)):  # The verdict speaks of any target that judged nothing.
             continue
-        if domain.scaled and not _is_limited_to_its_scale(domain, run.specs[label].limits):
+        if domain.scaled and not (domain.scaled.may_fit or is_limited_to_its_scale(domain, run.specs[label].limits)):
             yield (
-                f"The example of {label} is too large, so only a scaled-down one was run. Give a smaller example, "
-                f"or settle for shorter lengths with --size 1..{domain.longest}."
+                f"The example of {label} is too large to run here, so only a scaled-down one was. Give a smaller "
+                f"example, or settle for shorter lengths with --size 1..{domain.longest}."
             )
         elif not run.tally.tried[label, *THE_EXAMPLE, False]:
             was_run = run.tally.tried[label, *THE_EXAMPLE, True]
             advice = "See why under Skipped" if was_run else "Give the run more time or more cases"
             yield f"The example of {label} was not judged. {advice}."
-        if domain.uncompiled:
+        yield from (each.replace("{}", label, 1) for each in domain.doubts)
+        if left := domain.configurations - len(_counts(run, label, False)[CONFIGURATIONS]):
             yield (
-                f"torch.compile captured no graph of {label}, so eager code was compared with itself. "
-                "Set TORCH_LOGS=graph_breaks to see why, or compare a submodule."
+                f"Of the {domain.configurations} configurations that {label} is tuned among, {left} went unjudged. "
+                "Give the run more time or more cases."
             )
-        if domain.unjudged:
-            advice = "Call eval() on the model" if domain.pair.on else "The kernel needs a small one of that name"
-            yield f"The reference of {label} writes its buffer `{domain.unjudged[0]}`, which was not judged. {advice}."
+        if domain.has_operators and not (run.tally.tried[label, *OPCHECK, False] or run.hits):
+            yield f"The operators of {label} did not get opcheck. Give the run more time or more cases."
         if (skipped := totals[label, "skipped"] - run.tally.skips[label, INVALID]) > judged:
             yield f"Most inputs of {label} were not judged: {skipped:,} were skipped, against {judged:,}."
         if (undecided := totals[label, "undecided"]) > (decided := totals[label, "values"]):
@@ -65,12 +68,6 @@ def doubts(run: Run) -> Iterator[str]:
             )
 
 
-def _is_limited_to_its_scale(domain: Domain, limits: Limits) -> bool:
-    """Say whether the user has asked for no length above those of a scaled-down example, and so not for their own."""
-    free = (axis for axis in domain.axes if axis.places and axis.varies)
-    return bool(limits.size) and all(axis.most <= domain.longest for axis in free)
-
-
 def _text(pair: dict[str, Any]) -> str:
     rows = [
         ("" if number else topic, line)
@@ -78,6 +75,8 @@ def _text(pair: dict[str, Any]) -> str:
         for number, line in enumerate(textwrap.wrap(", ".join(values), WIDTH))
     ]
     lines = [pair["closeness"], ""] if pair["closeness"] else []
+    if changes := ", ".join(f"{old:,} to {new:,}" for old, new in pair["scaled"].items()):
+        lines.append(textwrap.fill(f"For the search, the example's sizes were scaled down: {changes}.", 120))
     lines += [f"Varied in {pair['backend']}", table(rows, indent="  ")] if rows else []
     for title, items in ("Held fixed", pair["fixed"]), ("The kernel refused", pair["refused"]):
         if items:
@@ -88,7 +87,10 @@ def _text(pair: dict[str, Any]) -> str:
 def _closeness(run: Run, label: str) -> str:
     """Say how near to its tolerance a kernel came that has no finding."""
     is_the_example, errors = run.tally.measurements.get(label, (True, []))
-    if any(label in each.seen_on for each in run.findings) or not (right := [x for x in errors if not x.wrong]):
+    causes = {each.entry.cause for each in run.findings if label in each.seen_on}
+    if causes and causes <= {LAYOUT.name, HUGE_STRIDE.name}:
+        return "It is right on packed inputs: each finding needs another layout. If it never gets one, use --packed."
+    if causes or not (right := [x for x in errors if not x.wrong]):
         return ""
     worst = max(right, key=lambda each: each.times)
     place = f", at `{worst.name}`" if worst.is_a_layer else f", in {worst.name}"
@@ -119,6 +121,8 @@ def _varied(run: Run, label: str, domain: Domain) -> dict[str, list[str]]:
             elif step > 1:
                 span += f" in steps of {step}"
             varied[domain.name(axis)] = [span, *_tied(domain, axis.places)]
+    if tuned := counts.pop(CONFIGURATIONS, None):
+        varied[CONFIGURATIONS] = [f"{len(tuned)} of the {domain.configurations} that it is tuned among"]
     return varied | {topic: list(values) for topic, values in counts.items()}
 
 
@@ -143,7 +147,6 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
         "the layouts": not counts["layouts"],
         "no gradients (see --gradient)": not counts["gradients"],
         "finite values (see --specials)": not domain.specials,
-        "the example was scaled down to fit": domain.scaled,
     }
     if domain.drawn:
         return [words for words, holds in of_the_state.items() if holds]

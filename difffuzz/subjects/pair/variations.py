@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from difffuzz.case.edit import with_params
 from difffuzz.case.model import Case, View
 from difffuzz.subjects.pair.domain import operands_of
+from difffuzz.subjects.pair.record import pair_of
 from difffuzz.subjects.pair.smaller import domain_for
 from difffuzz.triage.scoping.variations import Variations
 from difffuzz.triage.trial import Trial
@@ -13,6 +14,10 @@ from difffuzz.triage.trial import Trial
 def settings(case: Case) -> dict[str, str]:
     layout, state = case.call.params["cotangent"], "varied" if case.call.params["perturbed"] else ""
     named = {"the cotangent's layout": "" if layout == "packed" else layout, "the shared state": state}
+    named["the largest offset"] = "past 2³¹" if case.call.params["strides"] else ""
+    named["the autotuner's configuration"] = str(case.call.params["configuration"] or "")
+    named["the check"] = "opcheck" if case.call.params["opcheck"] else ""
+    named["the example"] = "at its own size" if pair_of(case).full_size else ""
     return {name: value for name, value in named.items() if value}
 
 
@@ -47,7 +52,7 @@ class PairVariations(Variations):
         return domain.changed(self.case, domain.resized(operands_of(self.case), wanted))
 
     def with_strides(self) -> Iterator[Case | None]:
-        return iter(()) if self._domain.packed else super().with_strides()
+        return iter(()) if self._domain.packed or self.case.call.params["strides"] else super().with_strides()
 
     def with_layouts(self, views: dict[View, View]) -> Case | None:
         """Refuse a stride of 0 in an array that is written, and leave the cotangent's pattern alone."""
@@ -61,11 +66,13 @@ class PairVariations(Variations):
         case, own = self.case, self.case.call.params["cotangent"]
         if own != "packed":
             yield from (with_params(case, cotangent=each) for each in COTANGENT_LAYOUTS if each != own)
+        others = set(range(1, self._domain.configurations + 1)) - {case.call.params["configuration"]}
+        yield from (with_params(case, configuration=each) for each in sorted(others))
         for view, arg in zip(case.inputs, self._domain.args):
             if arg.scalar and not arg.fixed:
                 value = case.read(view)
-                others = [~value] if arg.dtype == "bool" else [arg.example, 2 * value, value + 1]
-                yield from (self.with_values({view: each}) for each in others if each != value)
+                values = [~value] if arg.dtype == "bool" else [arg.example, 2 * value, value + 1]
+                yield from (self.with_values({view: each}) for each in values if each != value)
 
     def control(self) -> Case | None:
         domain = self._domain

@@ -1,4 +1,4 @@
-"""JAX, from 0.4.23 on, on the CPU or a GPU."""
+"""JAX, from 0.4.23 on, on the CPU or any platform."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from difffuzz.backends.adapter import Adapter, spellings
 from difffuzz.backends.adapters.jax import creation, elementwise, fft, indexing, linalg, nn, reductions
+from difffuzz.backends.spec import Spec
 from difffuzz.case.dtypes import KNOWN
 
 jax.config.update("jax_enable_x64", True)
@@ -36,10 +37,11 @@ def second_gradients(f: Any, args: Any, positions: list[int], cotangent: Any) ->
 
 
 def adapter(*options: str) -> Adapter:
-    """Return the adapter for the options "gpu" and "jit"."""
+    """Return the adapter for options such as "gpu" and "jit"."""
+    platform, _, number = Spec("jax", options).device.partition(":")
+    on_its_device = f"jax.config.update('jax_default_device', jax.devices({platform!r})[{number or 0}])"
 
     def start() -> str:
-        jax.devices("gpu" if "gpu" in options else "cpu")
         (device,) = jnp.asarray(0).devices()
         return str(device.device_kind)
 
@@ -58,5 +60,5 @@ def adapter(*options: str) -> Adapter:
         transforms="jax",
         compile_seconds=0.05,
         start=start,
-        imports=NO_TF32 if "gpu" in options else ONLY_CPU,
+        imports=f"{NO_TF32}\n{on_its_device}" if platform else ONLY_CPU,
     )

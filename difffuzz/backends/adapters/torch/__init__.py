@@ -1,9 +1,10 @@
-"""PyTorch, from 2.0 on, on the CPU or a GPU."""
+"""PyTorch, from 2.0 on, on the CPU or any device."""
 
 from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import importlib
 import re
 from dataclasses import replace
@@ -15,6 +16,7 @@ from difffuzz.backends.adapter import Adapter, Unsupported, spellings
 from difffuzz.backends.adapters.shared import FULL_PRECISION
 from difffuzz.backends.adapters.torch import creation, elementwise, fft, indexing, linalg, modes, nn, reductions
 from difffuzz.backends.program import with_keyword
+from difffuzz.backends.spec import Spec
 from difffuzz.case.dtypes import KNOWN
 
 
@@ -62,18 +64,24 @@ def threads(count: int) -> Any:
         torch.set_num_threads(before)
 
 
-def _start_cuda() -> str:
-    if not torch.cuda.is_available():
-        raise RuntimeError("torch finds no CUDA device")
-    torch.ones(8, 8, device="cuda").mm(torch.ones(8, 8, device="cuda")).cpu()
-    return str(torch.cuda.get_device_name())
+def start(device: str) -> str:
+    """Start a device, and return its maker's name for it."""
+    module = getattr(torch, torch.device(device).type, None)
+    if hasattr(module, "is_available") and not module.is_available():  # type: ignore[union-attr]
+        raise RuntimeError(f"torch finds no {device} device")
+    ones = torch.ones(8, 8).to(device)
+    ones.mm(ones).cpu()
+    if ones.device.index and hasattr(module, "set_device"):  # What a call makes without an operand goes there too.
+        module.set_device(ones.device.index)  # type: ignore[union-attr]
+    return str(module.get_device_name()) if hasattr(module, "get_device_name") else device  # type: ignore[union-attr]
 
 
 def adapter(*options: str) -> Adapter:
     """Return the adapter for options such as "cuda" and "compile"."""
     # Autograd imports this on its first call, which would cost each fresh worker a second.
     importlib.import_module("torch.fx.experimental.symbolic_shapes")
-    to_device = ".cuda()" if "cuda" in options else ""
+    device = Spec("torch", options).device
+    to_device = f".to({device!r})" if device else ""
     plain = Adapter(
         name="torch",
         version=torch.__version__,
@@ -93,8 +101,9 @@ def adapter(*options: str) -> Adapter:
         lazy_imports=("torch._dynamo", "torch._decomp.decompositions_for_jvp"),
         promote="torch.result_type({0}, {1})",
     )
-    if "cuda" in options:  # It builds some kernels when they are first called.
-        plain = replace(plain, start=_start_cuda, imports=FULL_PRECISION, compile_seconds=0.02)
+    if device:  # It may build some kernels when they are first called.
+        plain = replace(plain, device=device, placing=f"device={device!r}", start=functools.partial(start, device))
+        plain = replace(plain, imports=FULL_PRECISION, compile_seconds=0.02)
     if options and options[-1] in modes.MODES:
-        return modes.MODES[options[-1]](plain, "cuda" if to_device else "cpu")
+        return modes.MODES[options[-1]](plain)
     return plain

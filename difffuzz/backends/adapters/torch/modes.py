@@ -37,12 +37,12 @@ def autocast(f: Any, device: str) -> Any:
     return run
 
 
-def _autocast(plain: Adapter, device: str) -> Adapter:
-    wrap, scopes = f"autocast({{function}}, {device!r})", (*plain.scopes, globals())
+def _autocast(plain: Adapter) -> Adapter:
+    wrap, scopes = f"autocast({{function}}, {plain.device.partition(':')[0]!r})", (*plain.scopes, globals())
     return replace(plain, wrap=wrap, dtypes=(*FLOATS, "bool", "int64"), scopes=scopes, **ONLY_PLAIN_CALLS)
 
 
-def _onednn(plain: Adapter, device: str) -> Adapter:
+def _onednn(plain: Adapter) -> Adapter:
     assert plain.bfloat16
     return replace(
         plain,
@@ -91,19 +91,20 @@ def _require_a_cxx_compiler() -> None:
         )
 
 
-def with_compiler(plain: Adapter, device: str, compiler: Any = "inductor", spelling: str = "") -> Adapter:
+def with_compiler(plain: Adapter, compiler: Any = "inductor", spelling: str = "") -> Adapter:
     """Compile each program with a backend of torch.compile. `spelling` is its source, unless it is Inductor."""
-    if not spelling:
-        importlib.import_module("torch._inductor.compile_fx")  # Seconds that no worker should have to spend again.
+    builds_for_the_cpu = plain.device == "cpu" and not spelling
+    if builds_for_the_cpu:  # Seconds that no worker should spend again. It asks for devices, which spoils a fork.
+        importlib.import_module("torch._inductor.compile_fx")
 
     def start() -> str:
-        if device == "cpu" and not spelling:
+        name = plain.start() if plain.start else "cpu"
+        if builds_for_the_cpu:
             _require_a_cxx_compiler()
-        if not compiled(lambda x: (x, torch.compiler.is_compiling()), "eager" if spelling else compiler)(torch.ones(2))[
-            1
-        ]:
+        trial = compiled(lambda x: (x, torch.compiler.is_compiling()), "eager" if spelling else compiler)
+        if not trial(torch.ones(2))[1]:
             raise RuntimeError("torch.compile is switched off, and would run everything eagerly")
-        return plain.start() if plain.start else "cpu"
+        return name
 
     wrap = f"compiled({{function}}, {spelling})" if spelling else "compiled({function})"
     earlier = ("eager",) if spelling else ("eager", "aot_eager")
@@ -111,6 +112,7 @@ def with_compiler(plain: Adapter, device: str, compiler: Any = "inductor", spell
         plain,
         wrap=wrap,
         compiler=compiler,
+        compiler_source=spelling or repr(compiler),
         stages={
             **{each: f"compiled({{function}}, {each!r})" for each in earlier},
             spelling.strip("'") or "inductor": wrap,

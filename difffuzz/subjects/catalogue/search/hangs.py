@@ -39,7 +39,8 @@ class KnownHangs:
     def _add_accepted(self, entry: Entry, backends: Sequence[Backend]) -> None:
         """Avoid an accepted hang on the very version on which it was found."""
         for backend in backends:
-            is_its_backend = backend.spec.built_in or entry.backend == backend.name
+            own = backend.traits.kernels
+            is_its_backend = (backend.base.built_in and entry.op not in own) or entry.backend == backend.name
             if is_its_backend and entry.failed_on(backend.name, backend.traits.version):
                 self._avoid(backend, entry, restore(entry.case, self._catalogue), entry.also_in)
 

@@ -11,11 +11,12 @@ from difffuzz.subjects.catalogue.search.work_item import compiles
 
 
 def backend_groups(backends: Sequence[Backend], plan: Plan) -> list[BackendGroup]:
-    """Return a group for all eager backends, and one for each way of compiling, whatever the device or version."""
+    """Return a group for all eager backends, and one for each way of compiling. Devices have groups of their own."""
     by_way: dict[object, list[Backend]] = {}
     for backend in backends:
         traits = backend.traits
-        by_way.setdefault((traits.name, traits.wraps) if compiles(traits) else None, []).append(backend)
+        way = (traits.name, traits.wraps) if compiles(traits) else None
+        by_way.setdefault((way, traits.on_a_device), []).append(backend)
     eager = {backend.traits.name for backend in backends if not backend.traits.wraps}
     groups = [_group(alike, plan, plan.seed * 1000 + number, eager) for number, alike in enumerate(by_way.values())]
     return [group for group in groups if group.items or group.program_dtypes]

@@ -13,24 +13,18 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.ledger import Ledger, key, owner, progress
 from difffuzz.case.dtypes import FLOATS, FORMATS, SIGNED
-from difffuzz.case.operator import Operator
+from difffuzz.case.operator import Operator, first_choice
 from difffuzz.strategies.calls import plain_orders
 from difffuzz.strategies.goals import CallKind, Goal, GridGoal, count_goals, goals
 from difffuzz.strategies.transforms import nests
 from difffuzz.strategies.tuning import ATTEMPTS, FIRST_TURN, WEIGHTS
 
 CHEAP_COMPILE = 0.02  # Seconds. A backend that compiles no slower than this counts as eager.
-FIRST_CHOICES = ("float32", "complex64", "int32", "bool")
 COMMON = (*FLOATS, *SIGNED, "uint8", "complex64", "bool")
 
 
 def compiles(traits: Traits) -> bool:
     return traits.compile_seconds > CHEAP_COMPILE
-
-
-def first_choice(op: Operator) -> str:
-    """Return the dtype in which an operator is mostly used."""
-    return next((each for each in FIRST_CHOICES if each in op.dtypes), op.dtypes[0])
 
 
 def weight_of_dtype(op: Operator, dtype: str) -> float:

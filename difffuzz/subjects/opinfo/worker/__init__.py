@@ -7,23 +7,24 @@ from types import ModuleType
 
 from difffuzz.backends.loader import load_adapter
 from difffuzz.backends.spec import Spec
-from difffuzz.backends.worker import Requests, Worker, limit_memory
+from difffuzz.backends.worker import Requests, Worker
 
 RUNNER = "difffuzz.subjects.opinfo.worker.runner"  # It takes seconds to import.
+ITS_SLOW_IMPORTS = ("torch._dynamo", "torch._decomp.decompositions_for_jvp", "scipy.stats")
 
 
 class OpInfoWorker(Worker):
     def __init__(self, spec: Spec, file: ModuleType | None) -> None:
-        self._spec, self._adapter = spec, load_adapter(spec)
+        self._is_built_in, self._adapter = spec.built_in, load_adapter(spec)
 
     def preload(self, transforms: bool, before_fork: bool) -> None:
-        if not (self._spec.on_gpu and before_fork):  # OpInfo asks for the GPUs, after which a fork cannot use them.
-            importlib.import_module(RUNNER)
+        # OpInfo asks for the devices, after which a fork cannot use them. Built-in backends on the CPU see none.
+        is_safe = not before_fork or (self._is_built_in and self._adapter.device == "cpu")
+        for name in [RUNNER] if is_safe else ITS_SLOW_IMPORTS:
+            importlib.import_module(name)
 
     def requests(self) -> Requests:
-        if not self._spec.on_gpu:  # An entry's arguments may ask for a result of any size.
-            limit_memory()
-        return dict(importlib.import_module(RUNNER).OpInfoRunner(self._adapter, self._spec.options).requests)
+        return dict(importlib.import_module(RUNNER).OpInfoRunner(self._adapter).requests)
 
 
 WORKER = OpInfoWorker

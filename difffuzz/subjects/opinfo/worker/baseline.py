@@ -32,11 +32,12 @@ MODERATE = 4  # Its seventh power, and that of its reciprocal, are normal number
 SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
 
 
-def defined(case: Case, compiled: bool = False, depth: int | None = None, **names: Any) -> Any:
+def defined(case: Case, compiled_by: str = "", depth: int | None = None, **names: Any) -> Any:
     """Define the case's function. `names` replace those in its source. A `depth` of -1 omits the last transform."""
     scope = {**SCOPE, "device": "cpu", **names}
     exec(
-        "\n".join(definition(case, entries.function_of(case.op, case.call.params["variant"]), compiled)[:depth]), scope
+        "\n".join(definition(case, entries.function_of(case.op, case.call.params["variant"]), compiled_by)[:depth]),
+        scope,
     )
     return scope["f"]
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,12 +31,24 @@ class Unusable(Exception):
 
 
 def listing(device: str) -> list[OpInfoEntry]:
-    return [_described(op, device) for op in ENTRIES.values()]
+    """Describe the entries, with those of their dtypes that the device can hold."""
+    held = [name for name in ALL if works(functools.partial(_make, name, device))]
+    return [_described(op, torch.device(device).type, held) for op in ENTRIES.values()]
 
 
-def _described(op: Any, device: str) -> OpInfoEntry:
+def _make(dtype: str, device: str) -> Any:
+    return torch.ones(1).to(getattr(torch, dtype)).to(device)
+
+
+def _may_differ_from_the_cpu(op: Any, device: str) -> bool:
+    """Say whether torch's own tests do not hold this device to the CPU's results, as for the pivots of LU."""
+    marks = (each for each in op.decorators if getattr(each, "test_name", "") == "test_compare_cpu")
+    return any(each.device_type in (None, device) and each.active_if and not each.dtypes for each in marks)
+
+
+def _described(op: Any, device: str, held: Sequence[str] = ALL) -> OpInfoEntry:
     dtypes, backward = (
-        tuple(name for name in ALL if getattr(torch, name, None) in some)
+        tuple(name for name in held if getattr(torch, name, None) in some)
         for some in (op.supported_dtypes(device), op.supported_backward_dtypes(device))
     )
     nests = {
@@ -53,7 +65,10 @@ def _described(op: Any, device: str) -> OpInfoEntry:
         "method": method is not None and op.inplace_variant is method,
         "keyword": inspect.isfunction(op.op) and "inplace" in inspect.signature(op.op).parameters,
     }
-    reasons = (why for why, names in unspecified.LEFT_OUT.items() if unspecified.is_among(op.name, names))
+    reasons = [why for why, names in unspecified.LEFT_OUT.items() if unspecified.is_among(op.name, names)]
+    reasons += [] if dtypes else [f"it takes none of difffuzz's dtypes on {device}"]
+    if device != "cpu" and _may_differ_from_the_cpu(op, device):
+        reasons.append("OpInfo does not expect a device to agree with the CPU")
     return OpInfoEntry(
         op.name,
         op.variant_test_name,
@@ -64,7 +79,7 @@ def _described(op: Any, device: str) -> OpInfoEntry:
         isinstance(op, ELEMENTWISE),
         not unspecified.is_among(op.name, unspecified.OF_THE_STORAGE),
         unspecified.is_among(op.name, f"{unspecified.FINITE} {unspecified.CASTS}"),
-        next(reasons, "" if dtypes else f"it takes none of difffuzz's dtypes on {device}"),
+        next(iter(reasons), ""),
     )
 
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import importlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import torch
 
 from difffuzz.backends.adapter import Adapter, Traits, traits_of
 from difffuzz.backends.rows import run_rows
+from difffuzz.backends.worker import limit_memory
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, Outcome, SideEffect, View
 from difffuzz.errors import described
@@ -27,9 +28,10 @@ importlib.import_module("torch._decomp.decompositions_for_jvp")  # Or each fresh
 
 
 class OpInfoRunner:
-    def __init__(self, adapter: Adapter, options: Sequence[str]) -> None:
-        self._adapter, self._compiles = adapter, "compile" in options
-        self._device = "cuda" if "cuda" in options else "cpu"
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter, self._compiles, self._device = adapter, bool(adapter.compiler), adapter.device
+        if self._device == "cpu" and not torch.cuda.is_available():  # An entry may ask for a result of any size.
+            limit_memory()
         self._compiled: tuple[object, Any] = None, None
         self._baseline: Baseline | None = None
         with getattr(torch.backends, "__allow_nonbracketed_mutation")():  # OpInfo freezes these flags.
@@ -90,7 +92,7 @@ class OpInfoRunner:
         key = case.op, repr(case.call.params), case.transforms, [(view, case.dtype_of(view)) for view in case.views]
         if self._compiled[0] != key:
             torch._dynamo.reset()  # So that what is compiled does not depend on earlier cases.
-            self._compiled = key, defined(case, compiled=True, device=self._device)
+            self._compiled = key, defined(case, "compiler", compiler=self._adapter.compiler, device=self._device)
         return self._compiled[1]
 
     def refusal(self, case: Case) -> str:
@@ -104,6 +106,8 @@ class OpInfoRunner:
     def measure(self, case: Case, samples: int) -> list[Measured] | str:
         """Measure the baseline of a case of one row, or say why it refuses the case."""
         try:
+            if self._device != "cpu" and (why := unspecified.differs_by_device(case)):
+                return why
             if not self._baseline or self._baseline.key != key_of(case):
                 self._baseline = Baseline(case)
             if not self._compiles and self._device == "cpu" and self._baseline.repeats_the_case:

@@ -6,6 +6,8 @@ import fnmatch
 import math
 from typing import Any
 
+import numpy as np
+
 from difffuzz.case.dtypes import INTEGERS
 from difffuzz.case.model import Case
 
@@ -42,6 +44,15 @@ def is_among(name: str, patterns: str) -> bool:
 def has_a_convention(case: Case) -> bool:
     """Say whether the operator's gradient may differ from its slope."""
     return case.call.params["variant"] != "grad" and is_among(case.op, " ".join(CONVENTIONS))
+
+
+def differs_by_device(case: Case) -> str:
+    """Say why a device need not give what the CPU gives for a case. Return "" if it must."""
+    if is_among(case.op, "nn.functional.max_unpool?d") and has_a_convention(case):
+        return "of repeated indices, any may win"
+    if is_among(case.op, "fft.* stft istft") and not all(np.isfinite(case.read(each)).all() for each in case.inputs):
+        return "where an FFT takes an infinity or a NaN depends on its algorithm"
+    return ""
 
 
 def specified(kwargs: dict[str, Any], dtype: str) -> dict[str, Any]:

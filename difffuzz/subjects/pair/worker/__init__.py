@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import functools
-import importlib
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
+from difffuzz.backends.loader import use_full_precision
 from difffuzz.backends.spec import Spec
 from difffuzz.backends.worker import Requests, Worker
-from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data
 from difffuzz.subjects.pair.domain import Domain, operands_of
 from difffuzz.subjects.pair.record import pair_of
-from difffuzz.subjects.pair.worker import definitions
-from difffuzz.subjects.pair.worker.discovery import discover, small_answer, try_kernel, varying
+from difffuzz.subjects.pair.worker import definitions, frameworks
+from difffuzz.subjects.pair.worker.discovery import discover, small_answer, varying
 from difffuzz.subjects.pair.worker.example import as_it_is
+from difffuzz.subjects.pair.worker.first_call import try_kernel
 from difffuzz.subjects.pair.worker.intermediates import intermediates
-from difffuzz.subjects.pair.worker.isolation import ReferenceFork, can_fork
+from difffuzz.subjects.pair.worker.isolation import Measure, ReferenceFork, can_fork
+from difffuzz.subjects.pair.worker.measuring import Measurer
 from difffuzz.subjects.pair.worker.parts import Runners
+from difffuzz.subjects.pair.worker.reading import read
 from difffuzz.subjects.pair.worker.runner import PairRunner
 from difffuzz.subjects.pair.worker.state import differing
 
@@ -37,14 +40,16 @@ class PairWorker(Worker):
     def requests(self) -> Requests:
         fork = ReferenceFork(self._measuring) if self._wants_a_fork() else None
         runners = self._runners = self._new_runners(with_kernel=True)
+        measuring = functools.cache(lambda: self._measuring(runners))
         return {
             "loaded": lambda: [fork.pid] if fork else [],
-            "traits": functools.partial(discover, runners.whole, isolated=bool(fork), tied=self._tied),
-            "small_answer": functools.partial(small_answer, runners.whole),
+            "traits": functools.partial(discover, runners.whole, bool(fork), self._tied),
+            "small_answer": lambda domain: small_answer(runners.whole, domain),
             "start": lambda: None,  # Making the example has started its device.
-            "try_kernel": functools.partial(try_kernel, runners.whole),
+            "try_kernel": functools.partial(try_kernel, runners.whole, self._file),
             "run": lambda case: runners.of(pair_of(case)).run(case),
-            "measure": fork.measure if fork else functools.partial(_measure, runners),
+            "measure": fork.measure if fork else lambda case, samples: measuring()(case, samples),
+            "configurations": lambda case: runners.of(pair_of(case)).configurations(case),
             "lacks": runners.lacks,
             "domain": self._domain,
             "children": runners.children,
@@ -57,10 +62,13 @@ class PairWorker(Worker):
         }
 
     def _new_runners(self, with_kernel: bool) -> Runners:
-        return Runners(PairRunner(definitions.read(self._file, self._names, with_kernel)))
+        reading = functools.partial(read, self._file, self._names, with_kernel)
+        return Runners(PairRunner(reading()), functools.partial(reading, full_size=True))
 
-    def _measuring(self) -> Any:
-        return functools.partial(_measure, self._new_runners(with_kernel=False))
+    def _measuring(self, runners: Runners | None = None) -> Measure:
+        if "torch" in sys.modules:  # The file may have allowed its kernel TF32, whose error is no noise.
+            use_full_precision()
+        return Measurer(runners or self._new_runners(with_kernel=False)).measure
 
     def _wants_a_fork(self) -> bool:
         """Say whether a fork would protect the reference. A kernel with its own file has been imported already."""
@@ -73,39 +81,31 @@ class PairWorker(Worker):
         runner = self._runners.with_example(case)
         domain = as_it_is(runner)
         args = tuple(arg._replace(example=values) for arg, (_, values) in zip(domain.args, operands_of(case)))
-        domain = replace(domain, args=args, pair=pair_of(case), scaled=False)
+        domain = replace(domain, args=args, pair=pair_of(case), scaled=None)
         # The user's strategy may allow less than the reference does, but a submodule is given all sorts of inputs.
         domain = domain if domain.drawn else varying(runner, domain, self._tied)
         names = differing(runner.defined.reference, runner.defined.kernel)
         return replace(domain, state=domain.state._replace(differing=names))
 
     def _intermediates(self, case: Case, sizes: set[int]) -> list[Data]:
-        runner, framework = self._runners.whole, pair_of(case).framework
+        runner = self._runners.whole
         try:
-            return intermediates(runner.program(case, "kernel", framework), runner.loaded(case, framework)[1], sizes)
+            return intermediates(runner.program(case, "kernel"), runner.loaded(case, "kernel")[1], sizes)
         except Exception:  # The finding then names no place.
             return []
 
     def _draws(self, seed: int) -> list[Domain]:
         defined = self._runners.whole.defined
         with definitions.blaming(defined.names, "`inputs` cannot be drawn: {}"):
-            examples = _drawing().draws(defined.inputs, seed)
+            examples = frameworks.helper("drawing").draws(defined.inputs, seed)
         return [*map(self._runners.drawn, examples)]
 
     def _simpler(self, drawn: tuple[int, int], verdicts: Sequence[bool]) -> Domain | None:
         """Return the next candidate for a draw that fails. A fresh worker goes through the `verdicts` so far again."""
         if not any(each.drawn == drawn and each.verdicts == list(verdicts[:-1]) for each in self._shrinking):
-            self._shrinking = [_drawing().Shrinking(self._runners.whole.defined.inputs, *drawn)]
+            self._shrinking = [frameworks.helper("drawing").Shrinking(self._runners.whole.defined.inputs, *drawn)]
         example = self._shrinking[0].after(verdicts)
         return None if example is None else self._runners.drawn(example)
-
-
-def _measure(runners: Runners, case: Case, samples: int) -> list[Measured] | str:
-    return runners.of(pair_of(case)).measure(case, samples)
-
-
-def _drawing() -> Any:
-    return importlib.import_module("difffuzz.subjects.pair.worker.drawing")  # It needs Hypothesis.
 
 
 WORKER = PairWorker

@@ -26,7 +26,7 @@ def widened(run: Callable[[Case], list[Array]], case: Case, plain: Sequence[Data
 
     def perturbed(values: Array, dtype: str, order: float = 1) -> Array:
         size = noise.of_sum(dtype, terms, drifts) * order + noise.of_factor
-        return values * (1 + size * noise.draw(values.shape))
+        return values * (1 + size * noise.draw(values.shape) + noise.of_cutting * noise.draw(()))
 
     buffers = list(case.buffers)
     for view in arrays:

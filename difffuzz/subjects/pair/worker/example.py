@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from difffuzz.case.dtypes import FLOATS, FORMATS, Array
+from difffuzz.case.dtypes import FLOATS
 from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.pair.domain import VALUE, Argument, Axis, Domain, array_numbers
 from difffuzz.subjects.pair.kinds import kinds_of, levels_of
 from difffuzz.subjects.pair.record import Pair
-from difffuzz.subjects.pair.worker import frameworks, trees
+from difffuzz.subjects.pair.worker import trees
 from difffuzz.subjects.pair.worker.definitions import Definitions, blaming
 from difffuzz.subjects.pair.worker.runner import PairRunner
+from difffuzz.subjects.pair.worker.spread import about_equal
 from difffuzz.subjects.pair.worker.state import is_module, state
 
 SMALLEST_LENGTH = 5  # A smaller number that equals an axis's length is more likely an axis or a count.
@@ -33,7 +34,7 @@ def as_it_is(runner: PairRunner) -> Domain:
     names = [*(name for title, tree in zip(titles, branches) for name in trees.names(tree, title)), *defined.held]
     with blaming(defined.names, "the example has a value that cannot be tested: {}"):
         args = [*map(_argument, names, [*given, *(own[name] for name in defined.held)])]
-    device = next((str(each.device) for each in given if frameworks.framework_of(each) == "torch"), "cpu")
+    device = defined.target.device if defined.target and defined.target.device != "cpu" else defined.device
     file, problem = (
         os.path.relpath(path) if path else "" for path in (defined.names["file"], defined.names["problem"])
     )
@@ -43,16 +44,14 @@ def as_it_is(runner: PairRunner) -> Domain:
         keywords=tuple(sorted(defined.kwargs)) if all(map(trees.is_leaf, branches)) else None,
         results=(), written=(), init=defined.init, module=is_module(defined.kernel), part=defined.part,
         skeleton=defined.skeleton, on=defined.names["on"], cast=defined.cast, seeded=defined.seeded,
+        moved=defined.moved,
     )  # fmt: skip
-    return Domain(
-        pair,
-        tuple(args),
-        (),
-        runner.framework,
-        defined.scaled,
-        drawn=defined.inputs is not None,
-        unjudged=defined.unjudged,
+    advice = "Call eval() on the model" if pair.on else "The kernel needs a small one of that name"
+    unjudged = (
+        f"The reference of {{}} writes its buffer `{x}`, which was not judged. {advice}." for x in defined.unjudged
     )
+    drawn, doubts = defined.inputs is not None, tuple(unjudged)[:1]
+    return Domain(pair, tuple(args), (), runner.framework, defined.scaled, drawn=drawn, doubts=doubts)
 
 
 def with_relations(domain: Domain, reference: Any) -> Domain:
@@ -154,7 +153,8 @@ def with_results(runner: PairRunner, domain: Domain) -> Domain:
     with blaming(defined.names, advice):
         (first, holders), (second, _) = runner.plain(case), runner.plain(case)
         ones, others = ([unloaded(each).values for each in results] for results in (first, second))
-    if not all(map(_about_equal, ones, others)):
+        is_steady = all(map(about_equal, ones, others)) or all(map(about_equal, runner.truth(case), runner.truth(case)))
+    if not is_steady:  # A device may add in another order each time, but that does not show in float64.
         remedy = "seed its random numbers at each call, pass them in as arguments, or put its module in eval mode"
         raise defined.mistake(defined.reference, f"the reference gives another result each time; {remedy}")
     written = tuple(
@@ -168,9 +168,3 @@ def with_results(runner: PairRunner, domain: Domain) -> Domain:
         )
     results = ("the result",) if len(ones) == 1 else tuple(f"result {i}" for i in range(len(ones)))
     return replace(domain, pair=replace(pair, results=results, written=written, keys=runner.keys))
-
-
-def _about_equal(one: Array, other: Array) -> bool:
-    """Compare two runs loosely, as a GPU may add in another order each time."""
-    scale = np.abs(one[np.isfinite(one)]).max(initial=0) if str(one.dtype) in FORMATS else 0
-    return one.shape == other.shape and bool(np.allclose(one, other, 0, scale / 256, equal_nan=True))

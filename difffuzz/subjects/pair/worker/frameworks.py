@@ -11,12 +11,16 @@ ARRAYS = {"torch": ("torch", "Tensor"), "jax": ("jax", "Array"), "mlx": ("mlx.co
 
 def named(framework: str) -> Any:
     """Return the module that handles a framework's arrays."""
-    return importlib.import_module(f"difffuzz.subjects.pair.worker.on_{framework}")
+    return helper(f"on_{framework}")
+
+
+def helper(name: str) -> Any:
+    """Return one of the worker's modules that import torch or Hypothesis, which a pair may do without."""
+    return importlib.import_module(f"difffuzz.subjects.pair.worker.{name}")
 
 
 def modules() -> Any:
-    """Return what handles torch's modules. It imports torch."""
-    return importlib.import_module("difffuzz.subjects.pair.worker.modules")
+    return helper("modules")
 
 
 def in_use() -> list[str]:

@@ -48,7 +48,7 @@ class _OnTarget(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, graph: Any, on: Target) -> None:
         super().__init__()
         (returned,) = next(node for node in graph.graph.nodes if node.op == "output").args
-        self._run, self._is_one = on(graph.forward), isinstance(returned, torch.fx.Node)
+        self._run, self._is_one = on.wrap(graph.forward), isinstance(returned, torch.fx.Node)
 
     def forward(self, *args: Any) -> Any:
         result = self._run(*args)

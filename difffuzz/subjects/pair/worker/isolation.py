@@ -14,10 +14,10 @@ from multiprocessing import Pipe
 from typing import NoReturn
 
 from difffuzz.backends import wire
-from difffuzz.case.measured import Measured
+from difffuzz.case.measured import Measured, Spoilt
 from difffuzz.case.model import Case
 
-Measure = Callable[[Case, int], "list[Measured] | str"]
+Measure = Callable[[Case, int], "list[Measured] | str | Spoilt"]
 
 
 def can_fork() -> bool:
@@ -46,11 +46,11 @@ class ReferenceFork:
         finally:
             os._exit(1)
 
-    def measure(self, case: Case, samples: int) -> list[Measured] | str:
-        """Measure as `PairRunner` does. If the fork dies, so does the worker, as only a fresh one can make another."""
+    def measure(self, case: Case, samples: int) -> list[Measured] | str | Spoilt:
+        """Measure as `Measurer` does. If the fork dies, so does the worker, as only a fresh one can make another."""
         try:
             wire.send(self._connection, (case, samples))
-            measured: list[Measured] | str = self._connection.recv()
+            measured: list[Measured] | str | Spoilt = self._connection.recv()
         except (EOFError, OSError):
             os._exit(1)
         return measured

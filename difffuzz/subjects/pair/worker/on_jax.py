@@ -22,6 +22,16 @@ def load(flat: Array, dtype: str, view: View, device: str) -> tuple[Any, Any]:
     return None, jax.device_put(np.array(view.over(flat[None])[0, ...], jnp.dtype(dtype), order="C"))
 
 
+def use(device: str) -> None:
+    kind, _, number = device.partition(":")
+    jax.config.update("jax_default_device", jax.devices(kind)[int(number or 0)])
+
+
+def device_in_use() -> str:
+    (device,) = jnp.asarray(0).devices()
+    return str(device.device_kind)
+
+
 def share(one: Any, other: Any) -> bool:
     return False
 

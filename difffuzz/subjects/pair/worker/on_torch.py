@@ -27,8 +27,8 @@ def call(module: Any, weights: dict[str, Any], args: list[Any], kwargs: dict[str
     """Call a module with other state. A buffer that it assigns anew is written, as one that it changes in place is."""
     result = torch.func.functional_call(module, after := dict(weights), tuple(args), kwargs)
     for name, value in weights.items():
-        if after[name] is not value and getattr(after[name], "shape", None) == value.shape:
-            value.data.copy_(after[name].detach())
+        if after[name] is not value and torch.is_tensor(new := after[name]):
+            value.data = new.detach().clone() if new.shape != value.shape else value.data.copy_(new.detach())
     return result
 
 
@@ -51,14 +51,25 @@ def is_cotangent(used: Any, pattern: Any, layout: str) -> bool:
 @contextlib.contextmanager
 def watching(holders: Sequence[Any], empty: str) -> Iterator[Callable[[], bool]]:
     """Fill new tensors as `empty` says, and guard each array's end. Give a function that checks the guards."""
-    guards = []
+    guards: list[tuple[Any, int, Any, Any]] = []
+    has_overrun = False
+
+    def overran() -> bool:
+        nonlocal has_overrun
+        has_overrun |= any(tensor.shape == shape and (guard != byte).any() for guard, byte, tensor, shape in guards)
+        return has_overrun
 
     def guarded(tensor: Any, byte: int) -> Any:
         storage, size = tensor.untyped_storage(), tensor.untyped_storage().nbytes()
-        if size and storage.resizable() and not tensor.is_meta and not tensor.is_pinned():
+        if 0 < size <= 2**28 and storage.resizable() and not tensor.is_meta and not tensor.is_pinned():
             storage.resize_(size + min(max(size, 2**14), 2**20))
             guard = torch.tensor([], dtype=torch.uint8, device=tensor.device).set_(storage)[size:]
             guards.append((guard.fill_(byte), byte, tensor, tensor.shape))
+        if (
+            size > 2**20 and sum(each[0].storage_offset() for each in guards) > 2**28
+        ):  # The guards keep their arrays alive.
+            overran()
+            del guards[len(holders) : -1]
         return tensor
 
     def stand_in(name: str, make: Any) -> Any:
@@ -78,7 +89,7 @@ def watching(holders: Sequence[Any], empty: str) -> Iterator[Callable[[], bool]]
         if empty != "unguarded":
             for holder in holders:
                 guarded(holder, 126)
-        yield lambda: any(tensor.shape == shape and (guard != byte).any() for guard, byte, tensor, shape in guards)
+        yield overran
 
 
 def keep_compiling() -> None:

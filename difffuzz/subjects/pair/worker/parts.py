@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +14,9 @@ from difffuzz.errors import Mistake
 from difffuzz.subjects.pair.domain import Domain, without_gradient
 from difffuzz.subjects.pair.record import Layer, Pair, pair_of
 from difffuzz.subjects.pair.worker import frameworks, trees
-from difffuzz.subjects.pair.worker.definitions import Definitions, short_path, written_skeleton
+from difffuzz.subjects.pair.worker.definitions import Definitions, short_path
 from difffuzz.subjects.pair.worker.example import as_it_is, with_results
+from difffuzz.subjects.pair.worker.reading import written_skeleton
 from difffuzz.subjects.pair.worker.runner import PairRunner
 from difffuzz.subjects.pair.worker.state import is_module, state
 
@@ -23,10 +24,17 @@ from difffuzz.subjects.pair.worker.state import is_module, state
 class Runners:
     """A runner for the whole pair, and for each of its smaller pairs that a case has named."""
 
-    def __init__(self, whole: PairRunner) -> None:
-        self.whole, self._made = whole, {("", ""): whole}
+    def __init__(self, whole: PairRunner, at_full_size: Callable[[], Definitions]) -> None:
+        self.whole, self._made, self._at_full_size = whole, {("", ""): whole}, at_full_size
+        self._full_size: PairRunner | None = None
+
+    def with_whole(self, whole: PairRunner) -> Runners:
+        return Runners(whole, self._at_full_size)
 
     def of(self, pair: Pair) -> PairRunner:
+        if pair.full_size:
+            self._full_size = self._full_size or frameworks.helper("full_size").FullSizeRunner(self._at_full_size())
+            return self._full_size
         if (key := (pair.part, pair.skeleton)) not in self._made:
             args, kwargs = ast.literal_eval(pair.skeleton) if pair.skeleton else self._in_the_example(pair.part)
             self._made[key] = self.whole.of_a_part(_of_part(self.whole.defined, pair.part, args, kwargs))
@@ -35,7 +43,7 @@ class Runners:
     def with_example(self, case: Case) -> PairRunner:
         """Return a runner that has a case's operands as its example."""
         runner, pair = self.of(pair_of(case)), pair_of(case)
-        arrays = iter(runner.loaded(case, runner.framework)[1])
+        arrays = iter(runner.loaded(case, "reference")[1])
         operands = (case.read(view).item() if view.scalar else next(arrays) for view in case.inputs)
         args, kwargs = trees.rebuilt((runner.defined.args, runner.defined.kwargs), operands)
         held = dict(zip(pair.held_names, pair.held))
@@ -64,6 +72,8 @@ class Runners:
         """Return the domain that holds only an example from the pair's strategy."""
         whole = self.whole.defined
         args, kwargs = trees.arguments(example, whole.reference)
+        if whole.moved:
+            args, kwargs = frameworks.helper("devices").moved((args, kwargs), whole.device)
         skeleton = written_skeleton(args, kwargs)
         if not skeleton and trees.skeleton((args, kwargs)) != trees.skeleton((whole.args, whole.kwargs)):
             raise whole.mistake(None, "`inputs` may vary only arrays, numbers, texts and None, in lists and dicts")
@@ -102,7 +112,7 @@ class Runners:
             )
             pair = replace(domain.pair, results=results, keys=(), bare=bare)
             if any(not arg.scalar for arg in domain.args):
-                yield replace(domain, pair=pair, scaled=False)
+                yield replace(domain, pair=pair, scaled=None)
 
     def layers(self, case: Case) -> list[Layer]:
         """List the reference's submodules that give floats, in the order in which they end."""
@@ -154,7 +164,7 @@ def _calls(runner: PairRunner, case: Case, role: str) -> list[Any]:
     """Run one side, and return the calls of its submodules. The kernel may raise."""
     case = without_gradient(case)
     with frameworks.modules().calls_in(getattr(runner.defined, role)) as calls, contextlib.suppress(Exception):
-        runner.program(case, role, "torch")(runner.loaded(case, "torch")[1])
+        runner.called(case, role)
     return list(calls)
 
 

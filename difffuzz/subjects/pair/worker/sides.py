@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from difffuzz.backends.spec import TARGETS
+from difffuzz.backends.loader import seed_generators
 from difffuzz.case.model import Case
 from difffuzz.subjects.pair.record import Step, pair_of
 from difffuzz.subjects.pair.worker import frameworks, trees
@@ -19,18 +17,10 @@ Call = Callable[[Sequence[Any]], "tuple[Any, list[Any]]"]  # From the operands t
 
 
 class Sides:
-    def __init__(self, defined: Definitions, framework: str, whole: Sides | None) -> None:
-        self._defined, self._framework = defined, framework
+    def __init__(self, defined: Definitions, whole: Sides | None) -> None:
+        self._defined = defined
         self._on_target: dict[str, Any] = whole._on_target if whole else {}  # The kernel, and each part of it.
-        self._target: Any = whole._target if whole else None
         self.steps: list[Step] = []  # Of the graph that was last cut.
-
-    def start_target(self) -> None:
-        """Raise Mistake if the user has named a target that cannot be used."""
-        if (on := self._defined.names["on"]) and not self._target:
-            if self._framework != "torch":
-                raise self._defined.mistake(self._defined.example, f"only torch's tensors can run on {on}")
-            self._target = _imported("targets").target(on if on in TARGETS else os.path.abspath(on))
 
     def prepared(self, case: Case, role: str) -> tuple[Call, list[Any]]:
         """Return a call of the "kernel" or the "reference", and the parameters whose gradients are judged."""
@@ -55,6 +45,10 @@ class Sides:
                     stack.enter_context(frameworks.modules().mended(module, defined.reference, params["mended"]))
                 if names := params["layers"]:
                     layers = stack.enter_context(frameworks.modules().recording(module, names, params["thinned"]))
+                if pair.seeds_each_call:
+                    seed_generators()
+                if defined.mode and not is_kernel:
+                    stack.enter_context(defined.mode)
                 if weights:
                     return frameworks.named("torch").call(function, weights, args, kwargs), layers()
                 return function(*args, **kwargs), layers()
@@ -62,17 +56,12 @@ class Sides:
         return call, [own[each[is_kernel]] for each in params["trained"]]
 
     def _kernel(self, operators: Sequence[int] | None) -> Any:
-        kernel, part = self._defined.kernel, self._defined.part
-        if not self._defined.names["on"]:
+        kernel, part, target = self._defined.kernel, self._defined.part, self._defined.target
+        if not target:
             return kernel
-        self.start_target()
-        if operators is not None:
+        if operators is not None and target.takes_graphs:
             self.steps = []
-            return _imported("graph_cut").partly(kernel, self._target, operators, self.steps)
+            return frameworks.helper("graph_cut").partly(kernel, target, operators, self.steps)
         if part not in self._on_target:
-            self._on_target[part] = self._target(kernel)
+            self._on_target[part] = target.wrap(kernel)
         return self._on_target[part]
-
-
-def _imported(name: str) -> Any:
-    return importlib.import_module(f"difffuzz.subjects.pair.worker.{name}")  # It imports torch.

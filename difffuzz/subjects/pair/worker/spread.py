@@ -32,3 +32,15 @@ def ordinary(case: Case, sizes: Sequence[float]) -> Case:
 def floor(usual: Array, result: Data) -> float:
     """Return the least spread, from the output for ordinary inputs. A kernel for half types computes in float32."""
     return min(FORMATS[result.dtype].unit, SINGLE) * min(magnitude(usual), 1) / 2 if result.dtype in FORMATS else 0.0
+
+
+def about_equal(one: Array, other: Array, share: float = 2**-8) -> bool:
+    """Say whether two results differ by no more than this share of the largest value."""
+    scale = np.abs(one[np.isfinite(one)]).max(initial=0) if one.dtype.kind in "fc" else 0
+    return one.shape == other.shape and bool(np.allclose(one, other, 0, scale * share, equal_nan=True))
+
+
+def among(runs: Sequence[Array]) -> Array:
+    """Return the spread of plain runs that differ, as those do that add in a changing order."""
+    is_comparable = runs[0].dtype.kind in "fc" and len({each.shape for each in runs}) == 1
+    return np.nan_to_num(np.std(np.array(runs, np.result_type(runs[0], float)), 0)) if is_comparable else np.zeros(())

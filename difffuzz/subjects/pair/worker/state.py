@@ -46,7 +46,9 @@ def alike(reference: Any, kernel: Any) -> dict[str, str]:
 
 def _is_same(one: Any, other: Any) -> bool:
     with contextlib.suppress(RuntimeError):  # Some kinds of tensor cannot be compared.
-        return one is other or (type(one) is type(other) and one.dtype == other.dtype and bool(one.equal(other)))
+        return one is other or (
+            type(one) is type(other) and one.dtype == other.dtype and bool(one.equal(other.to(one.device)))
+        )
     return False
 
 

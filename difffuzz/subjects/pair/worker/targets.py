@@ -1,20 +1,27 @@
-"""Runs a torch model elsewhere: compiled, under autocast or in ONNX Runtime. Scripts print some of these functions."""
+"""Runs a torch model on a device, compiled, under autocast or exported. Scripts print some of these functions."""
 
 from __future__ import annotations
 
 import importlib
 import tempfile
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from difffuzz.backends.loader import load_adapter
-from difffuzz.backends.spec import Spec
+from difffuzz.backends.spec import parse
 from difffuzz.errors import Mistake, described
 from difffuzz.subjects.pair.worker.trees import leaves, rebuilt, result_leaves, skeleton
 
-Target = Callable[[Any], Any]  # From a model to the same model on that target.
+
+class Target(NamedTuple):
+    """Where `--on` runs a model."""
+
+    wrap: Callable[[Any], Any]  # From a model that is on the device to the same model on the target.
+    device: str = "cpu"
+    compiles: bool = False  # With torch.compile.
+    takes_graphs: bool = False  # It may be given a part of a traced graph.
 
 
 def target(on: str) -> Target:
@@ -23,18 +30,18 @@ def target(on: str) -> Target:
         if on == "onnxruntime":
             for package in "onnxruntime", "onnxscript":
                 importlib.import_module(package)
-            return in_onnxruntime
-        if on == "torch:autocast":
-            return under_autocast
-        adapter = load_adapter(Spec("torch", ("compile",)) if on == "torch:compile" else Spec(on))
-        if not adapter.compiler:
-            raise TypeError('its adapter has no compiler; make one with difffuzz.extend("torch", compiler=...)')
+            return Target(in_onnxruntime, takes_graphs=True)
+        adapter = load_adapter(spec := parse(on))
+        if not (spec.built_in or adapter.compiler or adapter.device != "cpu"):
+            raise TypeError('its adapter has no compiler or device; make one with difffuzz.extend("torch", ...)')
         if adapter.start:
             adapter.start()
     except Exception as error:
         advice = ". Install difffuzz with its `onnx` extra" if on == "onnxruntime" else ""
         raise Mistake(f"nothing can run on {on}: {described(error)}{advice}") from None
-    return lambda model: torch.compile(model, backend=adapter.compiler)
+    if adapter.compiler:
+        return Target(lambda model: torch.compile(model, backend=adapter.compiler), adapter.device, True, True)
+    return Target(under_autocast if "autocast" in spec.options else lambda model: model, adapter.device)
 
 
 def under_autocast(model: Any) -> Any:

@@ -1,0 +1,37 @@
+"""Runs a pair on an example that is too large to send. Each process makes it, and only a digest of a result travels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from difffuzz.backends.noise.runs import Runs
+from difffuzz.case.measured import Measured
+from difffuzz.case.model import Case, Data
+from difffuzz.subjects.pair.record import pair_of
+from difffuzz.subjects.pair.worker.digest import digest
+from difffuzz.subjects.pair.worker.runner import PairRunner, Program
+from difffuzz.subjects.pair.worker.state import state
+
+
+class FullSizeRunner(PairRunner):
+    _noisy: Runs | None = None
+
+    def loaded(self, case: Case, role: str) -> tuple[list[Any], list[Any]]:
+        pair, own = pair_of(case), state(self.defined.reference)
+        operands = [*self.defined.given, *(own[name] for name in pair.held_names)]
+        device = pair.device if role == "kernel" else self.defined.device
+        arrays = (x.detach().to(device, copy=n in pair.written) for n, x in enumerate(operands) if hasattr(x, "shape"))
+        return [], list(arrays)
+
+    def program(self, case: Case, role: str, cotangents: list[Any] | None = None) -> Program:
+        whole = super().program(case, role)
+        return lambda arrays: [*map(digest, whole(arrays))]
+
+    def measured(self, case: Case, samples: int) -> list[Measured]:
+        """Each run takes long, and the example is all that there is. So none is made twice, or on other values."""
+        if not self._noisy:
+            self._plain: Sequence[Data] = self._unloaded(case)
+            self._noisy = Runs(lambda sample: self._stepwise(case, sample))
+        spreads = self._noisy.up_to(samples).spreads
+        return [Measured(*plain, *x.summary(self._noisy.samples, 0), True) for plain, x in zip(self._plain, spreads)]
