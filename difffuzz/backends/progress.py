@@ -42,7 +42,7 @@ class Answering:
         if any(map(_builds, frames)):
             self._send(Busy.BUILDING)
         elif launch := next(filter(_launches, frames), None):
-            program = launch.f_globals["interpreter_builder"].grid_idx
+            program = getattr(launch.f_globals.get("interpreter_builder"), "grid_idx", None)
             if launch is self._last[0] and program != self._last[1]:
                 self._send(Busy.INTERPRETING)
             self._last = launch, program

@@ -91,6 +91,9 @@ class Suspects:
             if theirs.backend in self.investigator.backends:
                 yield from self._take_up(theirs, is_behind)
             return
+        if suspect.is_refused_upstream(self.lab):
+            self.tally.dismissed["the plain backend raises on that call too"] += 1
+            return
         self._waiting[token := uuid.uuid4().hex] = suspect
         yield from self._announce(token, suspect)
         if is_behind:

@@ -75,6 +75,14 @@ class Suspect:
                 return Suspect(backend, self.failing_row, found)
         return None
 
+    def is_refused_upstream(self, lab: Lab) -> bool:
+        """Say whether it is an exception for a call that a backend under this one does not take either.
+
+        A device may answer an invalid call with an assertion that spoils its process.
+        """
+        backends = lab.running(self.backend.upstream if self.failure.kind == "error" else ())
+        return any(each.run(self.failing_row)[0].status == "raised" for each in backends)
+
     def unstudied(self) -> Unstudied:
         """Return what is saved if the run ends before this suspect has been studied."""
         case = self.failing_row

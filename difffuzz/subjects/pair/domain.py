@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -36,6 +36,7 @@ class Argument(NamedTuple):
     indexes: tuple[int, ...] = ()  # It holds indices into the shortest of these axes,
     counts: bool = False  # or counts from 1 up to that length.
     span: Span | None = None  # The user's limits for its values.
+    needs: Span = (-math.inf, math.inf)  # The reference refuses values below 0, or above 1 too.
     fixed: bool = False
     kinds: tuple[str, ...] = ()  # See `kinds.KINDS`.
     levels: Span | None = None  # It is a mask of these two values.
@@ -126,7 +127,7 @@ class Domain:
     configurations: int = 0  # The most that one of the kernel's autotuners has.
     has_operators: bool = False  # The kernel calls some that are defined with `torch.library`.
     has_huge_strides: bool = False  # Its device has room for an array whose offsets pass `WRAPS_AT`.
-    tripping: frozenset[tuple[Shape, ...]] = frozenset()  # Shapes on which the reference spoils its process.
+    tripping: frozenset[Hashable] = frozenset()  # The questions on which the reference has spoilt its process.
     drawn: bool = False  # Its cases come from the user's strategy, and difffuzz changes none of them.
     others: dict[Pair, Domain] = field(default_factory=dict)  # Those of its parts and its draws, as they are met.
 
@@ -237,6 +238,9 @@ def _fitted(arg: Argument, values: Array, dtype: str, lengths: Sequence[int]) ->
     if arg.indexes:
         inside = (values - arg.counts) % min(lengths[each] for each in arg.indexes) + arg.counts
         values = np.where(np.isin(values, arg.sentinels), values, inside)
+    if arg.needs[0] == 0:  # Clipping would put most values on an edge.
+        values = np.abs(values)
+        values = np.where(values > arg.needs[1], 1 / np.maximum(values, 1), values)
     if arg.span:
         values = np.clip(values, *arg.span)
     elif arg.levels:

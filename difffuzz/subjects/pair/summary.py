@@ -155,6 +155,7 @@ def _fixed(run: Run, label: str, domain: Domain) -> list[str]:
         *(f"{arg.name} = {arg.example}" for arg in numbers),
         *(f"the values of {arg.name}" for arg in domain.args[:own] if arg.fixed and not arg.scalar),
         *(f"{arg.name} as {' and '.join(arg.kind_names)}" for arg in domain.args if arg.kind_names and not arg.fixed),
+        *(f"{x.name} {'from 0 to 1' if x.needs[1] == 1 else 'not negative'}" for x in domain.args if x.needs[0] == 0),
         *_integer_ranges(domain),
         *(words for words, holds in facts.items() if holds),
     ]

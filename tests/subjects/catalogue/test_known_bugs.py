@@ -37,7 +37,8 @@ def corrupted(case, patience=None):
 def absorbed(lab, entry):
     """Whether a known bug covers all that a backend gets wrong in a plain call, which the real one gets right."""
     traits = SimpleNamespace(name=entry.backend.split(":")[0], version="0", specializes=True, partial=False, kernels=())
-    backend = SimpleNamespace(name=entry.backend, spec=parse(entry.backend), traits=traits, run=corrupted)
+    spec, traits.on_a_device = parse(entry.backend), False
+    backend = SimpleNamespace(name=entry.backend, spec=spec, base=spec, traits=traits, run=corrupted)
     case = control(restore(entry.case, BUILT_IN))
     case = without_ties(case, Discrepancy("value")) or case
     failures = judge_quickly(lab, backend, References(case), *corrupted(case)).verdict.discrepancies
@@ -76,9 +77,9 @@ def test_a_known_bug_covers_its_own_inputs_and_size_of_error(tmp_path, cli, spel
 
 TAKE = """
 import difffuzz, numpy as np
-def take(x, indices):
+def take(x, indices, mode):
     return np.take(x, indices.astype("int32").clip(-len(x), len(x) - 1)) + %d
-adapter = difffuzz.Adapter(name="jax", version="1", load="{data}", calls={"take_along_axis": "take({0}, {1})"})
+adapter = difffuzz.Adapter(name="jax", version="1", load="{data}", calls={"take_along_axis": "take({0}, {1}, {mode})"})
 """
 
 

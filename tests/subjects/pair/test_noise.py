@@ -64,8 +64,8 @@ def _sound_pairs():
 def test_a_right_result_lies_within_the_noise_of_its_reference(name):
     reference, kernel, example = _sound_pairs()[name]
     names = dict.fromkeys(("file", "problem", "kernel", "reference", "example"), "pair") | {"on": ""}
-    runner = PairRunner(Definitions(names, reference, kernel, list, example, {}, "", False))
-    domain = discover(runner).details
+    runner = PairRunner(Definitions(names, reference, kernel, list, example, {}, ""))
+    domain = discover(runner, isolated=False, tied=False).details
     views = [View(0, (17,), (0,))] if name == "all terms equal" else []
     case, wrt = domain.case(domain.example, views), [i for i, arg in enumerate(domain.args) if arg.gradient]
     case = with_gradient(case, wrt, np.random.default_rng(0).normal(size=251)) if wrt else case

@@ -53,6 +53,6 @@ def test_importing_a_solution_does_not_change_its_problem(cli, tmp_path):
 def test_a_scaled_example_passes_only_if_the_user_settles_for_it(cli, pair):
     words = pair("right", length=2**22)
     _, report = cli.report(*words, codes=[3])
-    assert "only a scaled-down one" in report["doubts"][0] and "--size 1..4096" in report["doubts"][0]
-    assert cli(*words, "--size", "1..5000").returncode == 3
+    assert "only a scaled-down one" in report["doubts"][0] and "--size 1..262144" in report["doubts"][0]
+    assert cli(*words, "--size", "1..300000").returncode == 3
     assert cli(*words, "--size", "1..4096").returncode == 0

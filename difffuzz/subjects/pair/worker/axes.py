@@ -7,11 +7,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.pair.domain import VALUE, Axis, Domain
 from difffuzz.subjects.pair.kinds import KINDS
 from difffuzz.subjects.pair.worker.runner import PairRunner
-from difffuzz.subjects.pair.worker.spoiling import is_spoilt
+from difffuzz.subjects.pair.worker.spoiling import takes
 
 STEPS = (1, 2, 4, 8, 3, 16, 6, 12, 32, 64, 128)
 SMALL = 2**14  # Elements, for a first call of the kernel.
@@ -20,24 +19,8 @@ MOST_GROUPS = 32  # That are tried when the equal axes of an array are taken apa
 Place = tuple[int, int, int]  # See `Axis.places`.
 
 
-class Tripped(BaseException):
-    """The reference has spoilt its process on operands of these shapes."""
-
-
 def _accepts(runner: PairRunner, domain: Domain, lengths: Sequence[int]) -> bool:
-    if (shapes := tuple(domain.shapes(lengths))) in domain.tripping:
-        return False
-    try:
-        case = domain.case(domain.resized(domain.example, lengths))
-        side, program = runner.side(case, "reference"), runner.program(case, "reference")
-        results = side.dry_run(program, runner.loaded(case, "reference")[1])
-        if runner.defined.device != "cpu":  # An assertion shows only once the host waits for the device.
-            unloaded(results[0])
-    except Exception:
-        if is_spoilt(runner, domain.case(domain.example)):
-            raise Tripped(shapes) from None
-        return False
-    return len(results) == len(domain.pair.outputs(()))
+    return takes(runner, domain, tuple(domain.shapes(lengths)), lambda: domain.resized(domain.example, lengths))
 
 
 def free_axes(runner: PairRunner, domain: Domain, tied: bool) -> tuple[Axis, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import sys
 from dataclasses import replace
@@ -11,15 +12,16 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends.adapter import Traits
-from difffuzz.case.dtypes import ALL, Array
+from difffuzz.case.dtypes import ALL, FLOATS, Array
+from difffuzz.case.model import Data
 from difffuzz.errors import Mistake
 from difffuzz.subjects.pair.domain import IN_PLACE_OF_ZERO, Argument, Domain
 from difffuzz.subjects.pair.worker import frameworks, interpreter
-from difffuzz.subjects.pair.worker.axes import Tripped, free_axes, small_example
+from difffuzz.subjects.pair.worker.axes import free_axes, small_example
 from difffuzz.subjects.pair.worker.definitions import blaming
 from difffuzz.subjects.pair.worker.example import as_it_is, with_relations, with_results
 from difffuzz.subjects.pair.worker.runner import PairRunner
-from difffuzz.subjects.pair.worker.spoiling import on_the_cpu
+from difffuzz.subjects.pair.worker.spoiling import Tripped, on_the_cpu, takes
 
 FULL_SIZE_COPIES = 10
 
@@ -58,6 +60,8 @@ def varying(runner: PairRunner, domain: Domain, tied: bool) -> Domain:
     domain = with_relations(domain, runner.defined.reference)
     asked = on_the_cpu(runner) or runner  # There a refusal spoils nothing.
     domain = replace(domain, axes=free_axes(asked, domain, tied))
+    small = small_example(asked, domain)
+    domain = replace(domain, args=tuple(_with_its_range(asked, domain, small, i) for i in range(len(domain.args))))
     return replace(domain, args=tuple(_fixed_if_needed(asked, domain, i) for i in range(len(domain.args))))
 
 
@@ -95,3 +99,17 @@ def _fixed_if_needed(runner: PairRunner, domain: Domain, number: int) -> Argumen
     with contextlib.suppress(Mistake):
         return arg._replace(fixed=with_results(runner, replace(domain, args=args)).pair != domain.pair)
     return arg._replace(fixed=True)
+
+
+def _with_its_range(runner: PairRunner, domain: Domain, small: list[Data], number: int) -> Argument:
+    """Keep an array of floats from 0 up, or from 0 to 1, if its example is and the reference refuses anything else."""
+    arg, (dtype, values) = domain.args[number], small[number]
+
+    def refuses(value: float) -> bool:
+        other = Data(dtype, np.full_like(values, value))
+        return not takes(runner, domain, (number, value), lambda: [*small[:number], other, *small[number + 1 :]])
+
+    is_plain = dtype in FLOATS and values.size and not (arg.scalar or arg.fixed or arg.kind_names)
+    if not (is_plain and arg.example.min() >= 0 and refuses(-0.5)) or refuses(0.5):
+        return arg
+    return arg._replace(needs=(0, 1 if arg.example.max() <= 1 and refuses(1.5) else math.inf))

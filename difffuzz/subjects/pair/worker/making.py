@@ -20,7 +20,8 @@ from difffuzz.subjects.pair.worker import frameworks, state, trees
 from difffuzz.subjects.pair.worker.definitions import Definitions, blaming, place
 from difffuzz.subjects.pair.worker.scaling import Scale, smaller
 
-MOST_ELEMENTS = 2**21  # Of an example. Where one is scaled down, its module's weights count too, if they can be cut.
+MOST_ELEMENTS = 2**21  # Of an example.
+SCALED_ELEMENTS = 2**18  # What a larger one is scaled down to, with its module's weights, if it can be.
 MOST_WEIGHTS = 2**28  # Of a module that difffuzz builds.
 
 
@@ -44,7 +45,7 @@ class Maker:
         for each in self._ever_smaller(scale):
             scales.append(each)
             with contextlib.suppress(MemoryError):
-                return self._made(each, MOST_ELEMENTS, 0)
+                return self._made(each, SCALED_ELEMENTS, 0)
         for each in scales:
             with contextlib.suppress(MemoryError):
                 return self._made(each, MOST_ELEMENTS, MOST_WEIGHTS)

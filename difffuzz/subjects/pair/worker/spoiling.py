@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Callable, Hashable
 
 from difffuzz.backends.rows import works
-from difffuzz.case.model import Case
+from difffuzz.case.model import Case, Data
 from difffuzz.subjects.measured.worker import unloaded
+from difffuzz.subjects.pair.domain import Domain
 from difffuzz.subjects.pair.worker import frameworks
 from difffuzz.subjects.pair.worker.example import as_it_is
 from difffuzz.subjects.pair.worker.runner import PairRunner
@@ -45,3 +47,24 @@ def on_the_cpu(runner: PairRunner) -> PairRunner | None:
 def is_spoilt(runner: PairRunner, valid: Case) -> bool:
     """Say whether the reference now fails on a case that it takes."""
     return not works(lambda: [*map(unloaded, runner.plain(valid)[0])])
+
+
+class Tripped(BaseException):
+    """The reference has spoilt its process. The argument is the question that it was asked."""
+
+
+def takes(runner: PairRunner, domain: Domain, question: Hashable, operands: Callable[[], list[Data]]) -> bool:
+    """Say whether the reference takes some operands. Raise `Tripped`, unless an earlier worker did on this question."""
+    if question in domain.tripping:
+        return False
+    try:
+        case = domain.case(operands())
+        side, program = runner.side(case, "reference"), runner.program(case, "reference")
+        results = side.dry_run(program, runner.loaded(case, "reference")[1])
+        if runner.defined.device != "cpu":  # An assertion shows only once the host waits for the device.
+            unloaded(results[0])
+    except Exception:
+        if is_spoilt(runner, domain.case(domain.example)):
+            raise Tripped(question) from None
+        return False
+    return len(results) == len(domain.pair.outputs(()))
