@@ -68,6 +68,8 @@ class Adapter:
     stages: Mapping[str, str] = field(default_factory=dict)
     compiler: Any = None  # The backend that `wrap` gives to torch.compile.
     compiler_source: str = ""  # How a script writes that.
+    host: Adapter | None = None  # The same library on the CPU, if `move` takes a list of arrays there or to `device`.
+    move: Callable[[list[Any], str], list[Any]] | None = None
     terse: bool = False  # Its templates leave out an operand or a parameter only where that changes nothing.
     placing: str = ""  # The keyword argument that has an array made on the device.
     extends: str = ""  # The built-in or array API backend that this one is made from.

@@ -43,7 +43,7 @@ class Backend(WorkerProcess):
     def traits(self) -> Traits:
         traits: Traits = self.ask_or_fail("traits")
         self._on_a_device = traits.on_a_device
-        self._preload = traits.forks or (self._preload and not traits.on_a_device)
+        self._preload = self._preload or traits.forks
         traits = subject_named(traits.subject).connected(self, traits)
         self._has_started = True
         return traits._replace(building=max(traits.building, self.building))
@@ -116,7 +116,8 @@ class Backend(WorkerProcess):
         except Lost as lost:
             outcomes = self.run_one_by_one(case, request)
             different = outcomes[0].rearranged.different if outcomes[0].rearranged else []
-            is_explained = any(each.status == "crash" or each.corrupts_the_process for *_, each in different)
+            seen = [*(each for *_, each in different), *(each for each in outcomes if each.status == "poisoned")]
+            is_explained = any(each.status == "crash" or each.corrupts_the_process for each in seen)
             return outcomes if is_explained else _with_the_crash(lost, [case], [outcomes])[0]
         self.calls += outcomes[0].rearranged.calls if outcomes[0].rearranged else 0
         self._refresh_if_needed(outcomes, every=64)

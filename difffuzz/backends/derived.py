@@ -37,6 +37,7 @@ def extend(
         made, word = modes.with_compiler(made, compiler, source), source.strip("'")
     words = dict.fromkeys([base.source, *base.portable_options, name or word])
     made = replace(made, name=":".join(words), extends=str(base), unload=unload or made.unload)
+    made = replace(made, host=None) if unload else made
     return replace(made, calls={**made.calls, **(calls or {})}, own_calls=tuple(calls or ()))
 
 

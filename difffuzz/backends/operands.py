@@ -8,7 +8,6 @@ from typing import Any, Union
 
 import numpy as np
 
-from difffuzz.backends.program import transport
 from difffuzz.backends.recorder import feed, with_room_after
 from difffuzz.backends.runner import Runner
 from difffuzz.case.dtypes import STORAGE, Array, cast
@@ -21,11 +20,12 @@ Raw = Union[bytearray, memoryview]  # noqa: UP007
 class Operand:
     """An array as the framework holds it, with the bytes of its whole buffer."""
 
-    __slots__ = "array", "before", "copy", "dtype", "raw", "view"
+    __slots__ = "array", "base", "before", "copy", "dtype", "raw", "view"
 
-    def __init__(self, array: Any, view: View, dtype: str, raw: Raw, copy: Any = None) -> None:
+    def __init__(self, array: Any, view: View, dtype: str, raw: Raw, base: Any = None, copy: Any = None) -> None:
         self.array, self.view, self.dtype, self.raw, self.before = array, view, dtype, raw, bytes(raw)
-        self.copy = copy  # The framework's own buffer, if it does not work on `raw`.
+        self.base = base  # The framework's array of the whole buffer.
+        self.copy = copy  # The same, if that does not work on `raw`.
 
     @property
     def memory(self) -> Array:
@@ -52,9 +52,7 @@ class OperandLoader:
 
     def _loader(self, dtype: str) -> tuple[Callable[[Array], Any], bool]:
         """Return the function that loads an array, and whether the framework then works on that very memory."""
-        adapter = self._runner.adapter
-        source = transport(adapter, dtype)[0].format(data="data", dtype=adapter.spell_dtype(dtype))
-        load, data = self._runner.function(f"f = lambda data: {source}"), np.ones(2, STORAGE[dtype])
+        load, data = self._runner.loader(dtype), np.ones(2, STORAGE[dtype])
         return load, np.may_share_memory(self._runner.unload(load(data))[1], data)
 
     def laid_out(self, view: View, dtype: str, values: Array, is_out: bool = False) -> Operand:
@@ -75,7 +73,12 @@ class OperandLoader:
             array = base = load(np.ndarray(view.shape, item, raw))
         else:
             array = self._view(base := load(np.frombuffer(raw, item)), view.shape, view.strides, view.offset)
-        return Operand(array, view, dtype, raw, None if shares_memory else base)
+        return Operand(array, view, dtype, raw, base, None if shares_memory else base)
+
+    def like(self, operand: Operand, base: Any) -> Any:
+        """Return the same view of another array of the whole buffer."""
+        view = operand.view
+        return base if operand.array is operand.base else self._view(base, view.shape, view.strides, view.offset)
 
     def read_back(self, operand: Operand) -> None:
         """Fetch the buffer of an operand that the framework has copied."""

@@ -57,7 +57,10 @@ class Pool:
         """Start these backends as they are asked for, and leave out those that cannot start."""
         for spec in specs:
             if str(spec) not in self._absent:
-                ready, absent = self.probe([spec])
+                try:
+                    ready, absent = self.probe([spec])
+                except InputError as error:
+                    ready, absent = [], {str(spec): str(error)}
                 self._absent |= absent
                 yield from ready
 

@@ -85,18 +85,22 @@ class WorkerProcess:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self._log = OutputTail()
-        self._control, theirs = socket.socketpair()
         self._connection: Connection[Any, Any] | None = None
         self._preload = False  # For an adapter from outside, safe only where the import starts no thread.
         self._transforms = False  # Whether workers start with the imports that transforms need.
         self._has_started = False  # Whether an earlier worker has come up and said what it is.
-        self._on_a_device = False  # Then the supervisor imports no file of the user's, as that may start the device.
+        self._on_a_device = False
+        self._may_preload = True  # Until a file's import has started a device, which its forks then cannot use.
         self._memory_at_start = 0
         self.building = 0.0  # The seconds that its workers have been seen to build kernels.
         self._forks: list[int] = []  # The ids of processes that compute for the present worker.
         self.calls = 0  # Those that all its workers have been given.
         self.calls_of_past_workers = 0
+        self._launch()
+
+    def _launch(self) -> None:
+        self._log, spec = OutputTail(), self.spec
+        self._control, theirs = socket.socketpair()
         package = str(Path(__file__).parents[1] / "__init__.py")
         words = spec.source, spec.subject, *spec.options, *map("=".join, spec.names)
         with theirs, open(self._log.writer, "wb") as output:
@@ -151,7 +155,7 @@ class WorkerProcess:
     def ask(self, request: tuple[Any, ...], patience: float) -> Any:
         """Send the worker a request's name and arguments, and return its answer. Raises `Lost` if it gives none."""
         try:
-            connection = self._connection or self._fork()
+            connection = self._connection or self._fresh_worker()
             with contextlib.suppress(BrokenPipeError):  # It may have left its reason behind.
                 wire.send(connection, request)
             answer = self._answer(connection, patience)
@@ -168,6 +172,18 @@ class WorkerProcess:
                 self._memory_at_start = max(self._memory_at_start, self._memory())
         return answer
 
+    def _fresh_worker(self) -> "Connection[Any, Any]":
+        was_preloaded = self._preload and self._on_a_device and not self.spec.built_in
+        try:
+            return self._fork()
+        except InputError:
+            if not was_preloaded:
+                raise
+        self.close()
+        self._preload = self._may_preload = False
+        self._launch()
+        return self._fork()
+
     def _fork(self) -> "Connection[Any, Any]":
         self._log.take()  # What an earlier worker printed.
         ours, theirs = socket.socketpair()
@@ -180,7 +196,7 @@ class WorkerProcess:
         self._worker = psutil.Process(connection.recv())
         self._forks = self.ask_or_fail("loaded")
         with contextlib.suppress(psutil.Error):
-            self._preload = self._preload or (self._worker.num_threads() == 1 and not self._on_a_device)
+            self._preload = self._preload or (self._worker.num_threads() == 1 and self._may_preload)
         if self._has_started:  # Wait for the device here, so that its start is not taken for a hang.
             self.ask_or_fail("start")
         return connection

@@ -5,19 +5,21 @@ A call takes microseconds, so this loop builds no case for one, and loads a row 
 
 from __future__ import annotations
 
+import functools
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from difffuzz.backends.adapter import Unsupported
+from difffuzz.backends.bulk import Bulk
 from difffuzz.backends.operands import Operand, OperandLoader
 from difffuzz.backends.program import Program, spell
 from difffuzz.backends.recorder import stray_writes
 from difffuzz.backends.runner import Runner
-from difffuzz.case.dtypes import STORAGE
+from difffuzz.case.dtypes import STORAGE, Array
 from difffuzz.case.model import Case, Data, Outcome
 from difffuzz.case.quick import replace
 from difffuzz.case.rearrangements import Rearranged, Rearrangement, Rearrangements, RearrangeRequest
@@ -37,6 +39,7 @@ class Rearranger:
 
     def __init__(self, runner: Runner) -> None:
         self.runner, self.loader = runner, OperandLoader(runner)
+        self.bulk = Bulk(runner) if runner.adapter.host else None
         self.refusals: Counter[tuple[str, str, str]] = Counter()  # By operator, dtype and form.
         self.taken: set[tuple[str, str, str]] = set()
         self._functions: dict[object, Function | None] = {}
@@ -47,7 +50,7 @@ class Rearranger:
             program = spell(self.runner.adapter, case, literal=False)
         except Unsupported as reason:
             return [Outcome.skipped(case, str(reason))]
-        plain, *others = outcomes = self.runner.run_programs([program])
+        plain, *others = outcomes = (self.bulk and self.bulk.run(program)) or self.runner.run_programs([program])
         if plain.status != "returned" or any(each.corrupts_the_process for each in outcomes):
             return outcomes
         trials = _Trials(self, program, Rearrangements(program.case, plain.outputs, request.seed), plain, request)
@@ -138,6 +141,7 @@ class _Trials:
         row, unload, clock = self._plain.rows[position], self._owner.runner.unload, time.perf_counter
         seen = [[(dtype, values.shape[1:], values[position].tobytes()) for dtype, values in self._plain.outputs]]
         loaded: dict[Place, Operand] = {}
+        trials = self._not_settled_in_bulk(position, trials, seen[0])
         for rearrangement, function, places, written in trials:
             if self._is_over or rearrangement.form in self._refused_forms:
                 continue
@@ -147,7 +151,7 @@ class _Trials:
                 result = function(*[each.array for each in operands])
                 now = clock()
                 outputs = map(unload, result) if isinstance(result, (tuple, list)) else [unload(result)]
-                bits = [(dtype, values.shape, values.tobytes()) for dtype, values in outputs]
+                bits = _bits(outputs)
             except (Exception, SystemExit) as error:
                 self._raised(rearrangement, row, error)
                 loaded.clear()
@@ -169,8 +173,26 @@ class _Trials:
                     seen.append(bits)
                 self._results[rearrangement, tuple(each[:2] for each in bits)][row] = bits
 
-    def _operand(self, place: int, layout: str, row: int) -> Operand:
-        case, loader = self._case, self._owner.loader
+    def _not_settled_in_bulk(self, position: int, trials: list[_Trial], plain: Bits) -> list[_Trial]:
+        """Run a row's trials all at once, and return those that give other bits, raise or make stray writes."""
+        bulk, row = self._owner.bulk, self._plain.rows[position]
+        if not bulk or self._is_over:
+            return trials
+        trials = [each for each in trials if each.rearrangement.form not in self._refused_forms]
+        fresh = functools.partial(self._operand, row=row, loader=bulk.loader)
+        shared, start = functools.cache(fresh), time.perf_counter()
+        operands = [[(fresh if n in x.written else shared)(*at) for n, at in enumerate(x.places)] for x in trials]
+        results, left = bulk.call([(trial.function, given) for trial, given in zip(trials, operands)]), []
+        self.seconds += time.perf_counter() - start
+        for trial, given, outputs in zip(trials, operands, results):
+            if outputs and _bits(outputs) == plain and not self._has_changed(given, trial.written):
+                self._repeats[position] += 1
+            else:
+                left.append(trial)
+        return left
+
+    def _operand(self, place: int, layout: str, row: int, loader: OperandLoader | None = None) -> Operand:
+        case, loader = self._case, loader or self._owner.loader
         if place == len(self._inputs):
             dtype, stale = self._ways.stale
             return loader.laid_out(self._ways.out(layout), dtype, stale[0], is_out=True)
@@ -216,3 +238,7 @@ class _Trials:
                 outcome = Outcome((0,), "raised", message, refusal=False)
             self._failures.append((rearrangement, (row,), outcome))
             self._is_over = self._is_over or outcome.corrupts_the_process
+
+
+def _bits(outputs: Iterable[tuple[str, Array]]) -> Bits:
+    return [(dtype, values.shape, values.tobytes()) for dtype, values in outputs]

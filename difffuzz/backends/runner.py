@@ -94,24 +94,25 @@ class Runner:
         return tuple(op for op in ops if op not in self.adapter.calls and not hasattr(namespace, op))
 
     def can_load(self, dtype: str) -> bool:
-        return works(lambda: self._load(np.ones(2, STORAGE[dtype]), dtype))
+        return works(lambda: self.loader(dtype)(np.ones(2, STORAGE[dtype])))
 
     def cannot_unload(self, dtype: str) -> str:
         """Say why an array does not come back from the framework. Return "" if it does."""
         try:
-            self._round_trip(np.ones(2, STORAGE[dtype]), dtype)
+            self.round_trip(np.ones(2, STORAGE[dtype]), dtype)
         except Unsupported:
             return "neither numpy.asarray nor DLPack gives its numbers"
         except Exception as error:
             return described(error)
         return ""
 
-    def _load(self, data: Array, dtype: str) -> Any:
+    def loader(self, dtype: str) -> Callable[[Array], Any]:
         source = transport(self.adapter, dtype)[0].format(data="data", dtype=self.adapter.spell_dtype(dtype))
-        return self.function(f"f = lambda data: {source}")(data)
+        load: Callable[[Array], Any] = self.function(f"f = lambda data: {source}")
+        return load
 
-    def _round_trip(self, data: Array, dtype: str) -> tuple[str, Array]:
-        return self.unload(self._load(data, dtype))
+    def round_trip(self, data: Array, dtype: str) -> tuple[str, Array]:
+        return self.unload(self.loader(dtype)(data))
 
     def _define(self, source: str, history: object = None, name: str = "f", **more: Any) -> Any:
         """Run source, and return what it calls `name`. Compilers tell functions apart by their file names."""
@@ -120,7 +121,7 @@ class Runner:
         exec(code, {**self.scope, **more} if more else self.scope, defined)
         return defined.get(name)
 
-    def _trial(self, program: Program) -> Callable[..., Any]:
+    def trial(self, program: Program) -> Callable[..., Any]:
         """Make the function that runs one row, and returns what `Recorder.record` takes."""
         data = ", ".join(f"data_{i}" for i in range(len(program.feeds)))
         holders = "".join(f"{feed.holder}, " for feed in program.feeds)
@@ -155,9 +156,9 @@ class Runner:
         return dtype, values
 
     def _run(self, program: Program, function: Any) -> list[Outcome]:
-        recorder, trial = Recorder(program, self.unload, self._round_trip), self._trial(program)
+        recorder, trial = Recorder(program, self.unload, self.round_trip), self.trial(program)
         if not self._last_good:
-            loading = functools.partial(self._round_trip, np.ones(1, "float32"), "float32")
+            loading = functools.partial(self.round_trip, np.ones(1, "float32"), "float32")
             self._last_good = loading if works(loading) else lambda: None
         cheap_to_repeat = 0 < program.case.elements <= SMALL
         of_a_kernel = isinstance(self.adapter.calls.get(program.case.op), Kernel)
@@ -192,8 +193,8 @@ class Runner:
         return [replace(first, seconds=seconds), *others]
 
     def _repeat(self, program: Program, function: Any, row: int) -> None:
-        recorder = Recorder(program._replace(case=program.case.take([row])), self.unload, self._round_trip)
-        recorder.record(0, *self._trial(program)(function, *recorder.rows[0]))
+        recorder = Recorder(program._replace(case=program.case.take([row])), self.unload, self.round_trip)
+        recorder.record(0, *self.trial(program)(function, *recorder.rows[0]))
 
     def _fuse(self, definitions: tuple[str, ...], counts: tuple[int, ...], gradient: bool, name: str) -> Any:
         """Compile one function that calls all these programs, each with so many of its arguments."""
@@ -207,8 +208,8 @@ class Runner:
 
     def _run_fused(self, programs: list[Program]) -> list[Recorder]:
         """Load each program's operands, pass them all to one compiled function, and deal its results back out."""
-        recorders = [Recorder(each, self.unload, self._round_trip) for each in programs]
-        trials = [*map(self._trial, programs)]
+        recorders = [Recorder(each, self.unload, self.round_trip) for each in programs]
+        trials = [*map(self.trial, programs)]
         gradient = bool(cotangent_of(programs[0].case))
         for row in range(programs[0].case.rows):
             loaded = [

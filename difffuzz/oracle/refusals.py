@@ -9,7 +9,7 @@ from difffuzz.errors import REFUSAL
 # A graph break, after which torch.compile runs the call eagerly for its users, or a lack of memory. An "observed
 # exception" is no graph break: the traced code raised it.
 COMPILERS_REFUSAL = re.compile(
-    r"^Unsupported(?!: Observed exception)|DataDependent|MemoryError|out of memory|can't allocate"
+    r"^Unsupported(?!: Observed exception)|DataDependent|data-dependent|MemoryError|out of memory|can't allocate"
 )
 # How a framework tells a user's code that it lacks something, or does not take a dtype. That code then lacks it too.
 PASSED_ON = re.compile(

@@ -34,7 +34,8 @@ def run_json(run: Run, verdict: RunVerdict) -> Json:
         "shard": run.shard,
         "seconds": round(run.seconds, 2),
         "backends": [
-            {"name": label, "version": traits.version, **{m: totals[label, m] for m in (*MEASURES, "skipped")}}
+            {"name": label, "version": traits.version, "device": traits.device}
+            | {m: totals[label, m] for m in (*MEASURES, "skipped")}
             | {"rearranged": totals[label, "rearranged"], "seconds": round(tally.seconds.get(label, 0.0), 3)}
             for label, traits in run.backends.items()
         ],

@@ -27,7 +27,7 @@ def keys_of_the_call(tried: Sequence[Elements]) -> list[Key]:
     settings = dict.fromkeys(name for case in cases for name in subject_of(case).settings(case))
     names = list(_named(own))
     keys = [("setting", name) for name in settings]
-    if len(own.case.calls) == 1:
+    if len(own.case.calls) == 1 and own.case.subject == "catalogue":  # Other subjects name theirs as settings.
         keys += [("parameter", f"`{name}`") for name, value in own.case.call.params.items() if is_a_number(value)]
     keys += [(fact, name) for fact in ("kind", "operand dtype") for name in names if name.startswith("operand")]
     # A layout that is needed is one operand's. That all must be contiguous is a fact of the whole call.

@@ -14,7 +14,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-aten, DEVICE, START_SECONDS = torch.ops.aten, "sim", 0.3
+aten, DEVICE, START_SECONDS = torch.ops.aten, "sim", 0.1
 CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 # These only describe memory, so the CPU's kernels serve as they are.
 VIEWS = {"as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex", "is_set_to"}
@@ -145,6 +145,7 @@ def _register():
         get_amp_supported_dtype=lambda: [torch.bfloat16, torch.float16],
     )
     _setup_privateuseone_for_python_backend(DEVICE, module)
+    torch._tensor_str.tensor_totype = lambda x: x.float()  # Printing would use float64.
     library = torch.library.Library("aten", "IMPL")
     library.impl("_copy_from", _copy, "PrivateUse1")
     for key in "Conjugate", "Negative":  # They would resolve the flag by copying, and so for ever.

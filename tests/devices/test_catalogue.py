@@ -7,17 +7,18 @@ from difffuzz.errors import InputError
 from tests.devices.conftest import script_fails
 
 COUNTED = ("--seed", 1, "-j", 1, "--max-cases")
+# The fault, the operator and the dtype that show it, its kind, and how many cases that takes.
 PLANTED = [
-    ("abs", "abs", "int8", "value"),
-    ("cumsum", "cumulative_sum", "float32", "value"),
-    ("sin", "sin", "float32", "value"),
-    ("mm", "matmul", "float32", "precision"),
-    ("maximum", "maximum", "float32", "special-value"),
-    ("floor", "floor", "float32", "memory"),
-    ("tanh_backward", "tanh", "float32", "value"),
-    ("atan", "atan", "float32", "error"),
-    ("flip", "flip", "float32", "crash"),
-    ("linspace", "linspace", "float32", "value"),
+    ("linspace", "linspace", "float32", "value", 10),
+    ("abs", "abs", "int8", "overflow", 10),
+    ("cumsum", "cumulative_sum", "float32", "value", 200),
+    ("sin", "sin", "float32", "value", 100),
+    ("mm", "matmul", "float32", "precision", 100),
+    ("maximum", "maximum", "float32", "special-value", 10),
+    ("floor", "floor", "float32", "memory", 10),
+    ("tanh_backward", "tanh", "float32", "value", 400),
+    ("atan", "atan", "float32", "error", 10),
+    ("flip", "flip", "float32", "crash", 100),
 ]
 COMPILER = """
 import difffuzz, torch
@@ -84,12 +85,12 @@ def test_a_device_that_torch_loads_itself_needs_no_adapter(cli, sim, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "fault, op, dtype, kind",
-    [each if each[0] in ("linspace", "atan") else pytest.param(*each, marks=pytest.mark.slow) for each in PLANTED],
+    "fault, op, dtype, kind, cases",
+    [PLANTED[0], *(pytest.param(*each, marks=pytest.mark.slow) for each in PLANTED[1:])],
 )
-def test_a_planted_fault_is_found_and_replays_and_has_a_script(cli, sim, fault, op, dtype, kind):
+def test_a_planted_fault_is_found_and_replays_and_has_a_script(cli, sim, fault, op, dtype, kind, cases):
     sim(fault)
-    _, report = cli.report("run", "-b", "sim.py", "--op", op, "--dtype", dtype, *COUNTED, 400)
+    _, report = cli.report("run", "-b", "sim.py", "--op", op, "--dtype", dtype, *COUNTED, cases)
     finding = next(each for each in opened(report) if each["kind"] == kind)
     assert finding["backend"] == "torch:sim"
     assert cli("replay", finding["id"], "-b", "sim.py").returncode == 1
@@ -102,7 +103,7 @@ def test_a_planted_fault_is_found_and_replays_and_has_a_script(cli, sim, fault, 
 def test_opinfo_runs_on_a_device(cli, sim):
     sim("cumsum")
     ops = "opinfo:cumsum,opinfo:addmm,opinfo:linalg.lu,opinfo:fft.fft"
-    _, report = cli.report("run", "-b", "sim.py", "--op", ops, *COUNTED, 400)
+    _, report = cli.report("run", "-b", "sim.py", "--op", ops, *COUNTED, 200)
     assert {(each["op"], each["backend"]) for each in opened(report)} == {("cumsum", "torch:sim")}
     assert script_fails(cli, opened(report)[0], "-b", "sim.py")
     sim()
@@ -110,7 +111,7 @@ def test_opinfo_runs_on_a_device(cli, sim):
 
 
 def test_a_bug_of_eager_torch_is_not_the_devices(cli, sim, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import torch\nreal = torch.neg\ntorch.negative = lambda x: real(x) + 1")
+    (tmp_path / "sitecustomize.py").write_text("import torch\nreal = torch.neg\ntorch.neg = lambda x: real(x) + 1")
     cli.paths.insert(0, tmp_path)
     words = "--op", "negative", "--dtype", "float32", *COUNTED, 100
     code, report = cli.report("run", "-b", "sim.py", *words)

@@ -116,3 +116,55 @@ def test_another_interpreter_runs_without_difffuzz_and_shows_what_an_upgrade_fix
 def test_the_smallest_adapter(cli):
     _, report = cli.report("run", "-b", EXAMPLES / "tiny_adapter.py", "--dtype", "float64", *SHORT, 100)
     assert {row["op"] for row in report["coverage"] if row.get("values")} >= {"sigmoid", "log1p", "softmax"}
+
+
+def test_what_a_namespace_lacks_is_known_at_the_start(cli, tmp_path):
+    source = """import difffuzz, scipy.special as sp
+adapter = difffuzz.Adapter(name="a", version="1", load="{data}", namespace="sp")"""
+    (tmp_path / "mine.py").write_text(source)
+    _, report = cli.report("run", "-b", "mine.py", "--op", "erf,tanh", "--max-cases", 20, "-j", 1, codes=(0, 1, 3))
+    assert "tanh" in str(report["lacking"]) and not any("Attribute" in each["reason"] for each in report["skips"])
+
+
+def test_a_call_that_a_template_cannot_pass_on_is_skipped(cli, tmp_path):
+    calls = '{"cov": "np.cov({0})", "sum": "np.sum({0})"}'
+    source = f'import difffuzz\nadapter = difffuzz.Adapter(name="a", version="1", load="{{data}}", calls={calls})'
+    (tmp_path / "mine.py").write_text(source)
+    code, report = cli.report("run", "-b", "mine.py", "--dtype", "float64", "--max-cases", 300, "--seed", 1, "-j", 1)
+    reasons = {each["reason"] for each in report["skips"]}
+    assert {"the template for cov has no {1}", "the template for sum has no {axis}"} <= reasons
+    assert not [each for each in report["findings"] if each["severity"] == "high"], code
+
+
+LAZY = """
+import numpy as np
+__version__, float32 = "3", np.float32
+class Lazy:
+    def __init__(self, values):
+        self.values = values
+def asarray(values, dtype):
+    return Lazy(np.asarray(values, dtype))
+def negative(x):
+    return Lazy(+x.values)
+"""
+
+
+def test_an_array_api_module_that_numpy_cannot_read_is_pointed_to_extend(cli, tmp_path):
+    (tmp_path / "lazy.py").write_text(LAZY)
+    done = cli("run", "-b", "array-api:lazy")
+    assert done.returncode == 2 and "difffuzz.extend" in done.stderr
+    (tmp_path / "mine.py").write_text(
+        "import difffuzz, lazy\n"
+        'calls = {"relu": "lazy.Lazy(np.maximum({0}.values, 0))"}\n'
+        'adapter = difffuzz.extend("array-api:lazy", unload="{array}.values", calls=calls)'
+    )
+    _, report = cli.report("run", "-b", "mine.py", "--op", "negative,relu", "--max-cases", 60, "--seed", 1, "-j", 1)
+    assert {(each["op"], each["backend"]) for each in report["findings"]} == {("negative", "array-api:lazy:mine")}
+
+
+def test_a_wrapped_library_reports_its_own_version(cli, tmp_path):
+    (tmp_path / "array_api_compat").mkdir()
+    (tmp_path / "array_api_compat/__init__.py").write_text("__version__ = '0'")
+    (tmp_path / "array_api_compat/numpy.py").write_text("from numpy import asarray, float32")
+    _, report = cli.report("backends", "-b", "array-api:array_api_compat.numpy")
+    assert report["backends"][0]["version"] == np.__version__

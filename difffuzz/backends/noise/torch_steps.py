@@ -40,6 +40,9 @@ LINEAR = PRODUCTS | SCATTERS | words("sum mean cumsum")
 OVERWRITING = words("scatter index_copy index_put _index_put_impl")  # Of repeated indices, any may win.
 SOFTMAXES = words("_softmax _safe_softmax")
 NORMS = words("native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit cudnn_batch_norm")
+# The places of the inverse deviation and of the weight among their arguments.
+NORMS_BACKWARD = {"native_layer_norm_backward": (4, 5), "_fused_rms_norm_backward": (3, 4)}
+NORMS_BACKWARD |= {"native_group_norm_backward": (3, 4), "native_batch_norm_backward": (6, 2)}
 GATED = words("gelu gelu_backward silu silu_backward mish mish_backward hardswish hardswish_backward")
 # These are stable by the norm: their rounding is that of a matrix's largest element, in its zeros too.
 FACTORING = re.compile("linalg_(?!cross|vector_norm)|cholesky|lu_solve|triangular_solve|geqrf|ormqr")
@@ -247,6 +250,8 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         results = self._sampled(name, run, args, dtype) if name.startswith("grid_sampler") else run()
         if name in NORMS and results[1].numel():
             results[0] = self._normed(name, results, args[2 if "layer" in name else 1], size)
+        elif name in NORMS_BACKWARD and places[:1] == [0] and args[-1][0] and results[0].shape == args[0].shape:
+            results[0] = results[0] + size * _cancelling_in_a_norm(name, args) * self._draw(results[0])
         elif name.endswith("softmax") and places:
             results = [self._from_a_logsumexp(name, results[0], args[0].amax(args[1], keepdim=True), dtype)]
             size = noise.of_sum(dtype, terms, max(drifts, _repeats(results[0], terms)))
@@ -289,10 +294,7 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         """Add the errors of a mean and a variance, which move all their elements together."""
         result, mean, inverse = results[:3]
         shift = size * (1 + (mean * inverse).abs()) * self._draw(mean)
-        if "group" in name:
-            shift = shift.repeat_interleave(result.shape[1] // shift.shape[1], 1)
-        shift = shift if weight is None else shift * weight
-        shift = shift if "layer" in name else shift[(..., *[None] * (result.ndim - 2))]
+        shift = _for_each_element(name, shift, weight, result)
         return (result + shift) * (1 + size * self._noise.draw(()).item() / 2)
 
     def _by_another_route(self, cotangent: Any, axis: int, dtype: str) -> Any:
@@ -308,6 +310,22 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         moved = self._of_logits.get(result.shape, 0) if name in SOFTMAXES else 0
         size = top.nan_to_num(0, 0, 0).abs() * self._noise.of_input(dtype) + moved
         return result + size * self._draw(top) if "log" in name else result * (size * self._draw(top)).exp()
+
+
+def _for_each_element(name: str, statistic: Any, weight: Any, like: Any) -> Any:
+    """Multiply a norm's statistic by its weight, in a shape that broadcasts to its input."""
+    if "group" in name:
+        statistic = statistic.repeat_interleave(like.shape[1] // statistic.shape[1], 1)
+    statistic = statistic if weight is None else statistic * weight
+    return statistic if "layer" in name or "rms" in name else statistic[(..., *[None] * (like.ndim - 2))]
+
+
+def _cancelling_in_a_norm(name: str, args: list[Any]) -> Any:
+    """Return the size of the terms of which a norm's gradient is the difference. For one element, it is 0."""
+    inverse, weight = (args[at] for at in NORMS_BACKWARD[name])
+    if inverse is None or not inverse.numel() or ("batch" in name and not args[7]):  # Its statistics are given.
+        return 0
+    return (args[0] * _for_each_element(name, inverse, weight, args[0])).abs().nan_to_num(0, 0, 0)
 
 
 def _is_a_large_weight(shadow: Any) -> bool:

@@ -6,16 +6,21 @@ import numpy as np
 
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.model import View
+from difffuzz.operators.evaluate import call_dtypes
 from difffuzz.oracle import models
 from difffuzz.oracle.comparison import Comparison, Masks
 from difffuzz.oracle.policies.record import Policy
 
 CONVOLUTIONS = tuple(f"{name}{rank}d" for name in ("conv", "conv_transpose") for rank in (1, 2, 3))
 UP_TO_SINGLE = tuple(name for name, form in FORMATS.items() if form.digits <= 24)  # float64 has no fast division.
-TRANSFORM_ROUNDINGS = 64  # An estimate of how far Winograd's tiles magnify a rounding. No GPU has confirmed it.
+TRANSFORM_ROUNDINGS = 64  # An estimate of how far Winograd's tiles magnify a rounding.
 
 
 def _divides_approximately(comparison: Comparison) -> Masks:
+    """A later call, such as an argmax, may give another dtype than the division works in."""
+    floats = {working for working, _ in call_dtypes(comparison.case) if working in FORMATS}
+    if not floats or not floats <= {*UP_TO_SINGLE}:
+        return models.nothing(comparison)
     return comparison.explained_by(replace(comparison.reading, approximate=True))
 
 
@@ -37,7 +42,7 @@ def _convolves_by_a_transform(comparison: Comparison) -> Masks:
 POLICIES = [
     Policy("approximate-division", "torch:cuda:compile",
            "A division may be 2 ULP off.",
-           "https://github.com/triton-lang/triton/pull/446", _divides_approximately, works_in=UP_TO_SINGLE),
+           "https://github.com/triton-lang/triton/pull/446", _divides_approximately),
     Policy("subnormals-flushed", "torch:cuda:compile",
            "Triton's math functions take subnormal inputs and results for zero.",
            "https://github.com/pytorch/pytorch/issues/125557", models.flushes_subnormals),

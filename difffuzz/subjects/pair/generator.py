@@ -99,7 +99,9 @@ class PairGenerator:
         self._has_perturbed_state = True
         chosen = variable if is_first else self._random.choice([variable, [self._random.choice(variable)]])
         case = with_params(generated.case, perturbed=tuple((*each, self._random.randrange(1000)) for each in chosen))
-        return Generated(case, generated.lengths, {*generated.features, ("state", f"{len(variable)} shared arrays")})
+        return Generated(
+            case, generated.lengths, {*generated.features, ("state", counted(len(variable), "shared array"))}
+        )
 
     def _gradient_features(self, wrt: Sequence[int], trained: Sequence[object]) -> Features:
         names = [self.domain.args[i].name for i in wrt] + [counted(len(trained), "parameter")] * bool(trained)

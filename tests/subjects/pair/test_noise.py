@@ -2,10 +2,13 @@
 
 import functools
 
+import jax
 import numpy as np
 import pytest
 import torch
 
+from difffuzz.backends.noise import jax_steps
+from difffuzz.backends.noise.model import Noise
 from difffuzz.case.model import View
 from difffuzz.oracle.measured import Rules, compare_output
 from difffuzz.subjects.pair.domain import with_gradient
@@ -33,6 +36,18 @@ def _spelt_norm(x):
     return centred / (centred.square().mean(1, True) + 1e-5).sqrt()
 
 
+class _FusedNorm(torch.autograd.Function):
+    """As a fused multiply-add does, it subtracts a rounded product from one that is not rounded."""
+
+    @staticmethod
+    def forward(_, x):
+        return x * 0
+
+    @staticmethod
+    def backward(_, cotangent):
+        return (cotangent.double() * 1e-5**-0.5 - (cotangent.double() * 1e-5**-0.5).float()).float()
+
+
 def _scattered(table, rows):
     return table.index_add(0, torch.zeros(len(rows), dtype=torch.int64), rows)
 
@@ -54,6 +69,11 @@ def _sound_pairs():
             [torch.linspace(-1, 1, 30000) + normal(30000) / 1e3],
         ),
         "a rounded mean": (lambda x: torch.layer_norm(x, (3,)), _spelt_norm, [normal(400, 3) + 1000]),
+        "a norm of one element": (
+            lambda x: torch.layer_norm(x, (1,)),
+            _FusedNorm.apply,
+            [normal(40, 1).requires_grad_()],
+        ),
         "one index many times": (_scattered, lambda t, x: t + _scattered(t * 0, x.flip(0)), piled),
         "flash attention": (lambda q, k, v: (q @ k.T / 29**0.5).softmax(-1) @ v, _flash, peaked),
     }
@@ -78,3 +98,12 @@ def test_a_right_result_lies_within_the_noise_of_its_reference(name):
             for n, (got, measured) in pairs
         ]
         assert any(each.wrong.any() for each in held) == (not samples)
+
+
+def test_a_scan_shows_its_steps():
+    def program(arrays):
+        return [jax.lax.scan(lambda total, x: (total + x * arrays[1], total), arrays[1], arrays[0])[1]]
+
+    arrays = [jax.numpy.ones((4, 3)), jax.numpy.full(3, 0.1)]
+    (truth,) = jax_steps.widened(program, arrays, "a scan", Noise(0, ["float32"] * 2, ""))
+    assert truth.dtype == "float64" and np.allclose(truth[:, 0], [0.1, 0.2, 0.3, 0.4])

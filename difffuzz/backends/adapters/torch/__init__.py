@@ -64,6 +64,16 @@ def threads(count: int) -> Any:
         torch.set_num_threads(before)
 
 
+def move(tensors: list[Any], device: str) -> list[Any]:
+    """Copy tensors to another device in one transfer for each dtype. Each copy has a storage of its own."""
+    copies: dict[int, Any] = {}
+    for dtype in {each.dtype for each in tensors}:
+        own = {number: each.detach() for number, each in enumerate(tensors) if each.dtype == dtype}
+        parts = torch.cat([x.reshape(-1) for x in own.values()]).to(device).split([x.numel() for x in own.values()])
+        copies |= {number: part.view(x.shape).clone() for (number, x), part in zip(own.items(), parts)}
+    return [copies[number] for number in range(len(tensors))]
+
+
 def start(device: str) -> str:
     """Start a device, and return its maker's name for it."""
     module = getattr(torch, torch.device(device).type, None)
@@ -103,7 +113,7 @@ def adapter(*options: str) -> Adapter:
     )
     if device:  # It may build some kernels when they are first called.
         plain = replace(plain, device=device, placing=f"device={device!r}", start=functools.partial(start, device))
-        plain = replace(plain, imports=FULL_PRECISION, compile_seconds=0.02)
+        plain = replace(plain, imports=FULL_PRECISION, compile_seconds=0.02, host=adapter(), move=move)
     if options and options[-1] in modes.MODES:
         return modes.MODES[options[-1]](plain)
     return plain

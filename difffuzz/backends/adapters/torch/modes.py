@@ -22,6 +22,22 @@ adaptive_avg_pool2d batch_norm reshape copy
 ONLY_PLAIN_CALLS: dict[str, Any] = {"derivatives": (), "transforms": "", "promote": None, "chains": False}
 
 
+def has_wide_steps(f: Any, args: Any, device: str) -> bool:
+    """Say whether autocast leaves some arithmetic as it is, as in `cov`, of which it lowers only the product."""
+    found = []
+
+    class Watching(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[misc]
+        def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            result = func(*args, **(kwargs or {}))
+            is_wide = getattr(result, "dtype", None) in (torch.float32, torch.float16)
+            found.append(is_wide and torch.Tag.pointwise in func.tags and "clone" not in func.name())
+            return result
+
+    with torch.autocast(device, torch.bfloat16), Watching():
+        f(*args)
+    return any(found)
+
+
 def autocast(f: Any, device: str) -> Any:
     def run(*args: Any) -> Any:
         with torch.autocast(device, torch.bfloat16):
@@ -29,9 +45,8 @@ def autocast(f: Any, device: str) -> Any:
         dtypes = [getattr(a, "dtype", None) for a in args]
         if getattr(result, "dtype", None) == torch.bfloat16 and torch.bfloat16 not in dtypes:
             lowered = [a.bfloat16() if t in (torch.float32, torch.float16) else a for a, t in zip(args, dtypes)]
-            torch.testing.assert_close(
-                result, f(*lowered), rtol=0, atol=0, equal_nan=True, msg="differs from a manual cast"
-            )
+            is_same = torch.allclose(result, f(*lowered), rtol=0, atol=0, equal_nan=True)
+            assert is_same or has_wide_steps(f, args, device), "differs from a manual cast"
         return result
 
     return run

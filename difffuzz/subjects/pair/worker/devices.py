@@ -42,11 +42,15 @@ def free_bytes(device: str) -> int:
 
 
 def spread_out(tensor: Any, strides: tuple[int, ...]) -> Any:
-    """Return the same elements with huge strides. On the CPU, the memory between them is mapped and never touched."""
+    """Return the same elements with huge strides. On the CPU, the memory between them is mapped and never touched.
+
+    As much memory lies before them, so that an offset which wraps round reads zeros and spoils no process.
+    """
     length = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, strides))
     if tensor.device.type != "cpu":
-        return tensor.new_empty(0).resize_(length).as_strided(tensor.shape, strides).copy_(tensor)
-    size = length * tensor.element_size()  # As much lies before it, where an offset that wraps round reads zeros.
+        before = -(-length // 256) * 256
+        return tensor.new_zeros(before + length).as_strided(tensor.shape, strides, before).copy_(tensor)
+    size = length * tensor.element_size()
     before = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
     memory = mmap.mmap(-1, before + size, flags=mmap.MAP_PRIVATE | MAP_NORESERVE)
     memory.madvise(mmap.MADV_NOHUGEPAGE)
@@ -54,10 +58,15 @@ def spread_out(tensor: Any, strides: tuple[int, ...]) -> Any:
     return flat.as_strided(tensor.shape, strides).copy_(tensor)
 
 
+def release(device: str) -> None:
+    """Give back the memory that torch keeps for later arrays, as other jobs share the device."""
+    getattr(getattr(torch, torch.device(device).type, None), "empty_cache", lambda: None)()
+
+
 def can_spread_out(device: str, needed: int) -> bool:
-    """Say whether a device has room for so many bytes. Several jobs may share it."""
+    """Say whether a device has room for an array that spans so many bytes."""
     if device != "cpu":
-        return free_bytes(device) > 6 * needed
+        return free_bytes(device) > 3 * needed
     with contextlib.suppress(OSError):
         return sys.platform == "linux" and bool(mmap.mmap(-1, 2 * needed, flags=mmap.MAP_PRIVATE | MAP_NORESERVE))
     return False

@@ -70,6 +70,8 @@ class PairRunner:
             lambda row: returned.append(self._run_kernel(case.take([row]), row)),
             lambda: unloaded(self.loaded(case.take([0]), "kernel")[1][0]),
         )
+        if case.call.params["strides"]:
+            frameworks.helper("devices").release(pair_of(case).device)
         # Each row is judged apart, since the reference may refuse one and take the next.
         apart = [replace(each, rows=(row,)) for each in failed for row in each.rows]
         return sorted(returned + apart, key=lambda each: each.rows)
