@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import functools
 import importlib
 import importlib.util
 import os
@@ -68,6 +69,9 @@ def use_full_precision() -> None:
     exec(FULL_PRECISION, {"torch": sys.modules["torch"]})
 
 
+_use_full_precision_at_first = functools.cache(use_full_precision)  # A second file must not undo what the first asks.
+
+
 def seed_generators() -> None:
     for name, (seed, _) in GENERATORS.items():
         if name in sys.modules or name != "torch":
@@ -99,7 +103,7 @@ def _preparing_torch() -> Iterator[None]:
     def prepare() -> None:
         if hasattr(sys.modules.get("torch"), "manual_seed"):
             sys.modules["torch"].manual_seed(0)
-            use_full_precision()
+            _use_full_precision_at_first()
 
     def importing(*args: Any, **kwargs: Any) -> Any:
         had_torch = "torch" in sys.modules

@@ -65,6 +65,10 @@ def _environment(spec: Spec) -> dict[str, str]:
     return {**DEFAULT_ENVIRONMENT, **os.environ, **hidden, **spec.environment}
 
 
+def is_building_an_extension() -> bool:
+    return any(each.info["name"] == "ninja" for each in psutil.process_iter(["name"]))
+
+
 def trim_the_compile_cache() -> None:
     """Delete JAX's cache if it has too many files."""
     with contextlib.suppress(OSError):
@@ -224,11 +228,16 @@ class WorkerProcess:
                 asleep = self._worker.status() == psutil.STATUS_SLEEPING
                 waited = TICK if asleep else TICK / MOST_SLOWDOWN
                 spent += max(waited, computed - (computed if before is None else before))
-                if may_be_busy:
+                # A signal would wake a kernel that is blocked for good.
+                if may_be_busy and (not asleep or self._waits_for_a_build()):
                     self._worker.send_signal(ASKING)
             if spent > patience:
                 self.refresh()
                 raise Lost("hang", f"no answer in {patience:g} s")
+
+    def _waits_for_a_build(self) -> bool:
+        """Say whether a compiler runs for the worker, or for another job that holds the lock on the same extension."""
+        return any(each.pid not in self._forks for each in self._worker.children()) or is_building_an_extension()
 
     def _death(self) -> Lost:
         """Say how a worker ended, with the last line that it printed."""

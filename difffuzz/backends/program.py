@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import cmath
 import functools
+import itertools
 import re
 import string
 from collections.abc import Sequence
@@ -283,7 +284,8 @@ def _require_placeholders(template: str, call: Call) -> None:
 @functools.cache
 def _placeholders(template: str) -> frozenset[str]:
     fields = [field for _, field, _, _ in string.Formatter().parse(template) if field is not None]
-    return frozenset(re.split(r"[.[]", field)[0] or str(number) for number, field in enumerate(fields))
+    unnumbered = map(str, itertools.count())
+    return frozenset(re.split(r"[.[]", field)[0] or next(unnumbered) for field in fields)
 
 
 @functools.lru_cache(4096)

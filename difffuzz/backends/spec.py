@@ -19,6 +19,7 @@ BUILT_IN = (
 DEFAULT = (*FRAMEWORKS, "torch:cuda", "jax:gpu")
 MODES = ("scalar", "autocast", "onednn", "compile", "jit")  # Any other option of a framework is a device.
 MODES_ON_A_DEVICE = {"torch": ("autocast", "compile"), "jax": ("jit",)}
+STAGES = ("dynamo", "eager", "aot_eager", "inductor")  # Of torch.compile.
 GPUS = ("cuda", "gpu")
 # Users may name others. In an entry, `torch:NAME` with another name is taken for a user's own backend.
 WELL_KNOWN_DEVICES = (*GPUS, "hpu", "maia", "mps", "mtia", "tpu", "xla", "xpu")
@@ -144,7 +145,7 @@ def _on_a_device(name: str) -> Spec | None:
     if not found or found[2] == "cpu" or found[4] not in (None, *MODES_ON_A_DEVICE[found[1]]):
         return None
     framework, device, number, mode = found.groups("")
-    if device not in WELL_KNOWN_DEVICES and difflib.get_close_matches(device, (*MODES, *GPUS), cutoff=0.75):
+    if device not in WELL_KNOWN_DEVICES and difflib.get_close_matches(device, (*MODES, *GPUS, *STAGES), cutoff=0.75):
         return None  # It is a mode, or a slip of the finger.
     if device in GPUS:  # Each framework's usual word, under which its known bugs are filed.
         device = "cuda" if framework == "torch" else "gpu"

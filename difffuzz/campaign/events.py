@@ -32,7 +32,7 @@ class Plan:
     ledger: Ledger = field(default_factory=dict)  # What earlier runs have covered.
     selection: Selection = field(default_factory=Selection)  # What is asked of subjects other than the catalogue.
     building: float = 0.0  # Seconds by which the end is put off.
-    job: tuple[int, int] = (0, 1)  # Which of how many.
+    job: tuple[int, int] = (0, 1)  # Which of all the run's jobs. The selection's counts only those with its backends.
     device_jobs: int = DEVICE_JOBS  # The most that may use a device.
     on_devices: frozenset[Spec] = frozenset()  # The backends that are known to be on one, before the job starts any.
 

@@ -9,9 +9,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-import psutil
-
 from difffuzz.backends.pool import lacks_a_driver
+from difffuzz.backends.process import is_building_an_extension
 from difffuzz.backends.spec import DEFAULT, Spec, parse
 from difffuzz.campaign.events import Event, Plan, Ready
 from difffuzz.campaign.parallel.cluster import Resume, run_cluster
@@ -69,7 +68,7 @@ def run_jobs(
         nonlocal may_build
         if plan.has_time(grace=GRACE):
             return False
-        may_build = may_build or (starting > 0 and _is_building())
+        may_build = may_build or (starting > 0 and is_building_an_extension())
         return not (may_build and starting > 0)
 
     for event in gather(waiting, lambda: stopped() or is_over()):
@@ -78,10 +77,3 @@ def run_jobs(
             waiting += later(event) if later else []
             later = None
         yield event
-
-
-def _is_building() -> bool:
-    """Say whether a worker is building a torch extension."""
-    with contextlib.suppress(psutil.Error):
-        return any(each.name() == "ninja" for each in psutil.Process().children(recursive=True))
-    return False

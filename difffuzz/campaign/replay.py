@@ -32,8 +32,14 @@ def replay(
             yield Replayed(entry, entry.backend, "skipped", why, counts=not focus or _is_a_target(entry, focus))
             continue
         for backend in backends or [own[entry.backend]]:
-            counts = backend.label in counted and not backend.is_upstream(entry.backend)
+            counts = backend.label in counted and not _still_fails_upstream(lab, entry, backend)
             yield replace(replay_on(lab, entry, backend), counts=counts)
+
+
+def _still_fails_upstream(lab: Lab, entry: Entry, backend: Backend) -> bool:
+    """Say whether an entry is of a backend under this one, which has the bug to this day."""
+    plainer = lab.running(each for each in backend.upstream if each.name == entry.backend)
+    return any(replay_on(lab, entry, each).result == "reproduces" for each in plainer)
 
 
 def replay_in_jobs(

@@ -93,7 +93,7 @@ def none_on_a_target(results: Sequence[Replayed]) -> list[str]:
     """Return the doubt about a replay on named backends that had entries, and judged none of them there."""
     if not results or any(each.counts and each.result != "skipped" for each in results):
         return []
-    why = next((each.detail for each in results if each.counts), "each is of another backend; -b replays those too")
+    why = next((each.detail for each in results if each.counts), "each is of another backend")
     return [sentence(f"No entry could be judged on any target: {why}")]
 
 

@@ -1,6 +1,7 @@
 """Says in a few words what a backend gave, and on what machine."""
 
 import functools
+import math
 import platform
 
 import numpy as np
@@ -39,6 +40,13 @@ def has_moved(old: Discrepancy, new: str) -> bool:
     if old.kind == "precision":
         return abs(now - was) > GROWTH * abs(was - want)
     return abs(now - was) > abs(was - want) / 2 or bool(symptoms(was, want) != symptoms(now, want))
+
+
+def is_as_wrong(failure: Discrepancy, other: str) -> bool:
+    """Say whether another backend's value at a failure's element accounts for it: it is the same, or nearly."""
+    got, theirs, want = map(as_number, (failure.got, other, failure.want))
+    reach = (GROWTH if failure.kind == "precision" else 0.5) * abs(theirs - want)
+    return other == failure.got or (math.isfinite(reach) and abs(got - theirs) <= reach)
 
 
 def machine(backend: Backend) -> dict[str, str]:

@@ -196,11 +196,7 @@ class Investigator:
 
 def _on_plainest_backend(trial: Trial) -> Trial:
     """Blame a mode or a device only if the same framework passes without it."""
-    for backend in trial.lab.running(trial.backend.plainer):
-        plainer = replace(trial, backend=backend)
-        if found := plainer.fails_alike(trial.case):
-            return replace(plainer, failure=found)
-    return trial
+    return next(filter(None, map(trial.also_on, trial.lab.running(trial.backend.plainer))), trial)
 
 
 def _on_the_wrong_element(trial: Trial) -> Trial | None:

@@ -70,10 +70,9 @@ class Suspect:
         """Return the same failure of a backend that this one builds on, if one call shows it."""
         if self.failure.kind in FATAL or self.failure.policy:
             return None
-        for backend in lab.running(self.backend.upstream):
-            if found := Trial(lab, backend, self.failing_row, self.failure).fails_alike(self.failing_row):
-                return Suspect(backend, self.failing_row, found)
-        return None
+        trial = Trial(lab, self.backend, self.failing_row, self.failure)
+        found = next(filter(None, map(trial.also_on, lab.running(self.backend.upstream))), None)
+        return Suspect(found.backend, found.case, found.failure) if found else None
 
     def is_refused_upstream(self, lab: Lab) -> bool:
         """Say whether it is an exception for a call that a backend under this one does not take either.

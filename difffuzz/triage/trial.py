@@ -9,6 +9,7 @@ from difffuzz.case.model import Case, Outcome
 from difffuzz.operators.evaluate import InvalidCall
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.shrink.sameness import preserved
+from difffuzz.triage.answers import is_as_wrong, shown
 from difffuzz.triage.lab import Lab
 
 QUICK_PATIENCE = 0.2  # Seconds, while a hang is studied. The shrunk case must then hang for the full time.
@@ -40,6 +41,18 @@ class Trial:
     def fails_alike(self, case: Case) -> Discrepancy | None:
         """Run a variation, and return its failure if that is the same one."""
         return self.same_failure(case, self.probe(case))
+
+    def also_on(self, plainer: Backend) -> "Trial | None":
+        """Return the trial on a plainer backend, if that fails alike. An upstream one must give the same value."""
+        other, failure = replace(self, backend=plainer), self.failure
+        if not (found := other.fails_alike(self.case)):
+            return None
+        if plainer.spec in self.backend.upstream and failure.kind in WRONG_VALUE:
+            (outcome,) = plainer.run(self.case)
+            is_of_a_law = failure.output >= len(outcome.outputs)
+            if not (is_of_a_law or is_as_wrong(failure, shown(outcome, failure).partition(" ")[0])):
+                return None
+        return replace(other, failure=found)
 
     def same_failure(self, case: Case, found: Sequence[Discrepancy], loosely: bool = False) -> Discrepancy | None:
         """Return the trial's failure, if it is among those `found` in a variation.

@@ -110,6 +110,7 @@ def test_opinfo_runs_on_a_device(cli, sim):
     assert cli("replay", "-b", "sim.py").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_bug_of_eager_torch_is_not_the_devices(cli, sim, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import torch\nreal = torch.neg\ntorch.neg = lambda x: real(x) + 1")
     cli.paths.insert(0, tmp_path)
@@ -121,6 +122,10 @@ def test_a_bug_of_eager_torch_is_not_the_devices(cli, sim, tmp_path):
     assert {each["backend"] for each in opened(report)} == {"torch"}
     assert cli("replay", "-b", "sim.py,torch", "--target", "torch").returncode == 1
     assert cli("replay", "-b", "sim.py").returncode != 1
+    (tmp_path / "worse.py").write_text(
+        'import difffuzz\nadapter = difffuzz.extend("torch", calls={"negative": "9 - {0}"})'
+    )
+    assert cli("run", "-b", "worse.py", "--corpus", "other", *words).returncode == 1
 
 
 @pytest.mark.slow

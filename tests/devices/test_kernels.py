@@ -4,7 +4,9 @@ import json
 import signal
 
 import pytest
+import torch
 
+from difffuzz.subjects.pair.worker.digest import digest
 from difffuzz.subjects.pair.worker.scaling import Scale, smaller
 from tests.conftest import until
 from tests.devices.conftest import HAS_A_GPU, script_fails
@@ -193,3 +195,52 @@ def test_a_build_is_outside_the_budget_and_leaves_no_lock_if_interrupted(cli, tm
     until(lambda: not (tmp_path / "build/lock").exists())
     code, report = cli.report("compare", "pair.py", "--budget", "10s", "-j", 1)
     assert code == 0 and report["backends"][0]["cases"] > 20
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        lambda x: x.view(-1, 2).flip(1).view(x.shape),
+        lambda x: x.view(2000, 2048),
+        lambda x: x.index_fill(1, torch.tensor(7), 0),
+    ],
+    ids=["order", "shape", "one column"],
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bool])
+def test_a_digest_shows_what_is_wrong(wrong, dtype):
+    x = torch.randn(2048, 2000, generator=torch.Generator().manual_seed(0))
+    x = x if dtype.is_floating_point else x > 0
+    assert digest(x).shape != digest(wrong(x)).shape or not torch.allclose(digest(x), digest(wrong(x)), atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_large_example_has_its_own_numbers_and_gradients(cli, pair):
+    source = """
+def reference(x, n):
+    return x * x / n
+def kernel(x, n):
+    return (x if n < 4096 else (x + x.detach()) / 2) * x / n
+def example():
+    x = torch.randn(1000, 4096, requires_grad=True)
+    return x, x.shape[1]
+"""
+    (finding,) = pair(source, "--fixed", "n", cases=6)[1]["findings"]
+    assert (finding["cause"], finding["gradient"]) == ("full-size", 1) and script_fails(cli, finding)
+
+
+@pytest.mark.slow
+def test_the_reference_gets_gaps_where_the_kernel_gets_huge_strides(pair):
+    source = "kernel = reference = lambda x: x.contiguous().mul_(2)\nexample = lambda: torch.randn(4, 5)"
+    code, report = pair(source, "--size", "1..9", cases=300)
+    assert code == 0 and "offsets past 2³¹" in report["pairs"][0]["varied"]["layouts"]
+
+
+@pytest.mark.slow
+def test_a_solution_keeps_the_tf32_that_it_asks_for(cli, tmp_path):
+    problem = "import torch\nModel = torch.exp\nget_inputs = lambda: [torch.ones(3)]"
+    solution = """import torch
+torch.backends.cuda.matmul.allow_tf32 = True
+ModelNew = lambda x: x.exp().half().float() if torch.backends.cuda.matmul.allow_tf32 else x.exp()"""
+    (tmp_path / "problem.py").write_text(problem)
+    (tmp_path / "solution.py").write_text(solution)
+    assert cli("compare", "problem.py", "solution.py", "--max-cases", 4, "-j", 1).returncode == 1

@@ -45,7 +45,8 @@ def _overwrites_a_factor(comparison: Comparison) -> Masks:
 
 
 def _autocast_chooses(comparison: Comparison) -> Masks:
-    eligible = comparison.case.dtype in ("float32", "float16", "bfloat16")
+    case = comparison.case
+    eligible = any(case.dtype_of(view) in ("float32", "float16", "bfloat16") for view in case.inputs)
     return [np.asarray(eligible and comparison.result_dtype in ("bfloat16", "float32"))]
 
 

@@ -125,7 +125,7 @@ class PairExperiments:
     def _layouts(self) -> Iterator[Cause]:
         case = self.trial.case
         for number in far_axes(case):
-            if self._passes(with_params(case, strides=())):
+            if self._passes(self.domain.with_small_gaps(case)):
                 yield Cause(HUGE_STRIDE.name, HUGE_STRIDE.words.format(pair_of(case).names[number]))
         for view in (each for each in case.inputs if not each.packed):
             if self._passes(self.domain.changed(case, operands_of(case), [view.buffer])):

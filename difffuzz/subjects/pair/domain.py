@@ -213,7 +213,18 @@ class Domain:
             for view, (_, values) in zip(case.inputs, operands)
         ]
         made = self.case(operands, views, **case.call.params)
-        made = with_huge_strides(made, {n: axis for n, axis in far_axes(case).items() if n not in contiguous})
+        far = {number: axis for number, axis in far_axes(case).items() if number not in contiguous}
+        return self._like(case, with_huge_strides(made, far))
+
+    def with_small_gaps(self, case: Case) -> Case:
+        """Put ordinary strides in place of the huge ones. A kernel that mistakes strides fails on those too."""
+        views = [*case.inputs]
+        for number, axis in far_axes(case).items():
+            views[number] = View(0, shape := views[number].shape, small_gap(shape, axis))
+        return self._like(case, self.case(operands_of(case), views, **{**case.call.params, "strides": ()}))
+
+    def _like(self, case: Case, made: Case) -> Case:
+        """Give a new case another's gradient and earlier calls."""
         if case.gradient:
             made = with_gradient(made, varied(case), case.read(case.seeds[0]), case.call.params["cotangent"])
         return replace(made, earlier=case.earlier)
@@ -270,17 +281,22 @@ def far_axes(case: Case) -> dict[int, int]:
     return {number: strides.index(max(strides)) for number, strides in case.call.params["strides"]}
 
 
-def strides_with_a_gap(shape: Shape, axis: int, stride: int) -> Shape:
+def _strides_with_a_gap(shape: Shape, axis: int, stride: int) -> Shape:
     """Return strides that are packed but for one axis. Its stride is rounded up to keep every row aligned."""
     others = packed_strides((*shape[:axis], *shape[axis + 1 :]))
     return (*others[:axis], -(-stride // 64) * 64, *others[axis:])
+
+
+def small_gap(shape: Shape, axis: int) -> Shape:
+    """Return strides that are like the huge ones of this axis in all but their size."""
+    return _strides_with_a_gap(shape, axis, math.prod(shape) // shape[axis] + 1)
 
 
 def with_huge_strides(case: Case, axes: Mapping[int, int]) -> Case:
     """Put the last index of an axis just past `WRAPS_AT`, for each of these operands whose axis has two or more."""
     shapes = {number: case.inputs[number].shape for number in axes}
     strides = (
-        (number, strides_with_a_gap(shape, axes[number], -(-WRAPS_AT // (shape[axes[number]] - 1))))
+        (number, _strides_with_a_gap(shape, axes[number], -(-WRAPS_AT // (shape[axes[number]] - 1))))
         for number, shape in shapes.items()
         if shape[axes[number]] > 1 and 0 not in shape
     )

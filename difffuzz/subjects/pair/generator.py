@@ -85,8 +85,7 @@ class PairGenerator:
         exact = own and same and not (self.domain.scaled or self.domain.dtypes)
         case = self.domain.case(self._typed(operands, self._random.choice(self.domain.dtypes or [""])), example=exact)
         is_own = own and not (self.domain.scaled and self.domain.scaled.may_fit)
-        if self._wrt or self._trainable:
-            case = with_params(with_gradient(case, self._wrt, self._pattern(1)), trained=self._trainable)
+        case = self._with_every_gradient(case)
         return Generated(
             case, lengths, self._gradient_features(self._wrt, self._trainable) | ({THE_EXAMPLE} if is_own else set())
         )
@@ -196,7 +195,13 @@ class PairGenerator:
         pair = replace(
             domain.pair, full_size=True, init="null" if domain.pair.init not in ("", "[]") else domain.pair.init
         )
-        return Generated(replace(domain, pair=pair).case(operands, example=True), lengths, {THE_EXAMPLE})
+        case = self._with_every_gradient(replace(domain, pair=pair).case(operands, example=True))
+        return Generated(case, lengths, {THE_EXAMPLE})
+
+    def _with_every_gradient(self, case: Case) -> Case:
+        if not (self._wrt or self._trainable):
+            return case
+        return with_params(with_gradient(case, self._wrt, self._pattern(1)), trained=self._trainable)
 
     def _number(self, arg: Argument, plain: bool) -> Array:
         pick, value = self._random.choice, arg.example

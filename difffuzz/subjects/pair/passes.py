@@ -1,15 +1,13 @@
 """Shrinks a pair's case within its domain: axes that go together are cut together, and indices stay valid."""
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from difffuzz.case.dtypes import FLOATS, Array
 from difffuzz.case.edit import with_params
-from difffuzz.case.model import Case, View
+from difffuzz.case.model import Case
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 from difffuzz.shrink.history import FEWER_EARLIER_CALLS, NO_EARLIER_CALLS
 from difffuzz.shrink.shrinker import Attempt, Pass, Passes, Probe
@@ -20,7 +18,6 @@ from difffuzz.subjects.pair.domain import (
     far_axes,
     operands_of,
     seeded,
-    strides_with_a_gap,
     varied,
     with_gradient,
     with_varied,
@@ -41,7 +38,7 @@ def passes(domain: Domain, simpler_draws: Callable[[Case, Discrepancy], Iterator
     essential = [
         *plain_call(),
         Pass(lambda case, _: [domain.changed(case, operands_of(case), contiguous=operands(case))]),
-        Pass(partial(_with_small_gaps, domain)),
+        Pass(lambda case, _: [domain.with_small_gaps(case)], when=lambda case, _: bool(far_axes(case)), always=True),
     ]
     of_the_state = [Pass(_one_gradient), Pass(partial(_halves, "perturbed"), repeat=True)]
     if domain.drawn:
@@ -81,19 +78,6 @@ def _still_fails(attempt: Attempt, probe: Probe) -> Discrepancy | None:
     """A large error is not shrunk to one of `precision`, which would tell the user that it is harmless."""
     found = still_fails(attempt, probe)
     return None if found and (attempt.goal.kind, found.kind) == ("value", "precision") else found
-
-
-def _with_small_gaps(domain: Domain, case: Case, _: Discrepancy) -> Iterator[Case]:
-    """Put ordinary strides in place of the huge ones. A kernel that ignores strides fails on those too."""
-    views: list[View | None] = [*case.inputs]
-    for number, axis in far_axes(case).items():
-        shape = case.inputs[number].shape
-        views[number] = View(0, shape, strides_with_a_gap(shape, axis, math.prod(shape) // shape[axis] + 1))
-    if far_axes(case):
-        near = domain.case(operands_of(case), views, **{**case.call.params, "strides": ()})
-        if case.gradient:
-            near = with_gradient(near, varied(case), case.read(case.seeds[0]), case.call.params["cotangent"])
-        yield replace(near, earlier=case.earlier)
 
 
 def _halves(name: str, case: Case, _: Discrepancy) -> Iterator[Case]:

@@ -42,6 +42,8 @@ def _updated(domain: Domain, case: Case) -> Case:
         given = len(_given(own))
         written = (*(i for i in own.written if i < given), *(i for i in saved.written if i >= given))
         pair = replace(own, names=(*_given(own), *saved.held_names), held=saved.held, written=written)
+    if saved.init.startswith("[") and own.init not in ("", "[]"):  # Its operands fit modules of the sizes that it had.
+        pair = replace(pair, init=saved.init)
     params = dict(case.call.params, empty=domain.params.get("empty", case.call.params["empty"]))
     params["overwrite"] = (*params["overwrite"], *domain.params["overwrite"])
     params["precision"] = domain.params["precision"] or params["precision"]

@@ -42,6 +42,7 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
     for file in script_setup.files_of(pair).values():
         script_setup.require_own_file(entry, file, named)
     setup, call = [*_operands(case)], _call(case)
+    call += ["results = [*map(digest, results)]"] * pair.full_size
     if case.gradient and "pattern" not in "".join(call) and failure.kind != "memory":
         setup.pop()
     needs_the_reference = bool(case.call.params["mended"] or (pair.part and not pair.skeleton))
@@ -115,6 +116,7 @@ def _arrays(case: Case) -> list[str]:
     if not pair.full_size:
         return [_array(case, view, operand) for view, operand in zip(case.inputs, operands_of(case))]
     given = [f"example[{number}]" for number in range(len(pair.names) - len(pair.held))]
+    given = [f"{each}.requires_grad_()" if number in varied(case) else each for number, each in enumerate(given)]
     return [*given, *(f"module.get_buffer({name!a}).clone()" for name in pair.held)]
 
 
@@ -206,7 +208,7 @@ def _call(case: Case) -> list[str]:
     own = f"[{call}]" if pair.bare else f"result_leaves({call})"
     written = [f"results += [{', '.join(names[i] for i in pair.written)}]"] if pair.written else []
     if not case.gradient:
-        return [f"results = {own}", *written, *(["results = [*map(digest, results)]"] if pair.full_size else [])]
+        return [f"results = {own}", *written]
     variables, layout = [*(names[i] for i in varied(case)), *_parameters(case)], repr(params["cotangent"])
     wrt, first = ", ".join(variables), -len(params["trained"])
     sums = [f"results[{first}:] = map(summed, results[{first}:])"] if first else []

@@ -141,6 +141,18 @@ class PairSource(Source):
         self._cases_before_long -= generated.case.rows
         self._unnoted.append((generated, batch := Batch(generated.case)))
         yield [batch]
+        if batch.judged:
+            self._note_uncounted_configurations()
+
+    def _note_uncounted_configurations(self) -> None:
+        backend = self.backends[0]
+        if self._domain.pair.framework == "torch" and backend.ask_or_fail("most_configurations") > max(
+            self._domain.configurations, 1
+        ):
+            self.tally.lost.add(
+                f"On some inputs {backend.label} launches an autotuner that its example does not, so not every "
+                "configuration was judged. Compare it on an example that launches that one too."
+            )
 
     def _timed(self, generated: Generated) -> Iterator[list[Batch]]:
         """Yield a case as a batch, and then note how long it took. A larger case would take no longer to build."""

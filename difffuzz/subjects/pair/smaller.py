@@ -15,7 +15,10 @@ def domain_for(backend: Backend, case: Case) -> Domain:
     if pair == whole.pair and not whole.drawn:
         return whole
     if pair not in whole.others or whole.others[pair].drawn:
-        whole.others[pair] = within(whole, backend.ask(("domain", replace(case, earlier=())), START_PATIENCE))
+        found: Domain = backend.ask(("domain", replace(case, earlier=())), START_PATIENCE)
+        if found.tripping:
+            backend.refresh()
+        whole.others[pair] = within(whole, found)
     return whole.others[pair]
 
 

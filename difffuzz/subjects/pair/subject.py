@@ -1,5 +1,6 @@
 """A pair as a subject."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -34,6 +35,8 @@ from difffuzz.triage.causes import Cause
 from difffuzz.triage.lab import Examined, Lab
 from difffuzz.triage.scoping.variations import Variations
 from difffuzz.triage.trial import Trial
+
+OUT_OF_MEMORY = re.compile("out of memory|can't allocate|^MemoryError")
 
 
 class PairSubject(MeasuredSubject):
@@ -86,7 +89,7 @@ class PairSubject(MeasuredSubject):
         return any(isinstance(measure(row, 0), str) for row in outcome.rows)
 
     def judge_error(self, case: Case, outcome: Outcome) -> Discrepancy | None:
-        if case.call.params["example"] and not (pair_of(case).full_size and "memory" in outcome.message.lower()):
+        if case.call.params["example"] and not (pair_of(case).full_size and OUT_OF_MEMORY.search(outcome.message)):
             return raised(case, outcome, ON_THE_EXAMPLE, on_example=True)
         return None if outcome.refusal else raised(case, outcome)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -30,7 +31,7 @@ def has_wide_steps(f: Any, args: Any, device: str) -> bool:
         def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             result = func(*args, **(kwargs or {}))
             is_wide = getattr(result, "dtype", None) in (torch.float32, torch.float16)
-            found.append(is_wide and torch.Tag.pointwise in func.tags and "clone" not in func.name())
+            found.append(is_wide and not (func.is_view or re.search("clone|copy|empty|view", func.name())))
             return result
 
     with torch.autocast(device, torch.bfloat16), Watching():

@@ -25,6 +25,7 @@ from difffuzz.subjects.pair.worker.measuring import Measurer
 from difffuzz.subjects.pair.worker.parts import Runners
 from difffuzz.subjects.pair.worker.reading import read
 from difffuzz.subjects.pair.worker.runner import PairRunner
+from difffuzz.subjects.pair.worker.spoiling import Tripped
 from difffuzz.subjects.pair.worker.state import differing
 
 
@@ -46,10 +47,11 @@ class PairWorker(Worker):
             "traits": functools.partial(discover, runners.whole, bool(fork), self._tied),
             "small_answer": lambda domain: small_answer(runners.whole, domain),
             "start": lambda: None,  # Making the example has started its device.
-            "try_kernel": functools.partial(try_kernel, runners.whole, self._file),
+            "try_kernel": functools.partial(try_kernel, runners.whole),
             "run": lambda case: runners.of(pair_of(case)).run(case),
             "measure": fork.measure if fork else lambda case, samples: measuring()(case, samples),
             "configurations": lambda case: runners.of(pair_of(case)).configurations(case),
+            "most_configurations": lambda: max((len(each.configs) for each in runners.whole.tuners), default=0),
             "lacks": runners.lacks,
             "domain": self._domain,
             "children": runners.children,
@@ -63,7 +65,7 @@ class PairWorker(Worker):
 
     def _new_runners(self, with_kernel: bool) -> Runners:
         reading = functools.partial(read, self._file, self._names, with_kernel)
-        return Runners(PairRunner(reading()), functools.partial(reading, full_size=True))
+        return Runners(PairRunner(reading()), reading)
 
     def _measuring(self, runners: Runners | None = None) -> Measure:
         if "torch" in sys.modules:  # The file may have allowed its kernel TF32, whose error is no noise.
@@ -83,7 +85,10 @@ class PairWorker(Worker):
         args = tuple(arg._replace(example=values) for arg, (_, values) in zip(domain.args, operands_of(case)))
         domain = replace(domain, args=args, pair=pair_of(case), scaled=None)
         # The user's strategy may allow less than the reference does, but a submodule is given all sorts of inputs.
-        domain = domain if domain.drawn else varying(runner, domain, self._tied)
+        try:
+            domain = domain if domain.drawn else varying(runner, domain, self._tied)
+        except Tripped as trip:  # It then holds only its example.
+            return replace(domain, tripping=frozenset(trip.args))
         names = differing(runner.defined.reference, runner.defined.kernel)
         return replace(domain, state=domain.state._replace(differing=names))
 

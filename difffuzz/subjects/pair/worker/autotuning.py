@@ -7,7 +7,6 @@ import importlib
 import math
 import sys
 from collections.abc import Iterator
-from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -51,9 +50,10 @@ def tuned_to(number: int) -> Iterator[list[Any]]:
         yield launched
 
 
-def defined_in(file: ModuleType) -> list[Any]:
-    """Return a file's autotuners, also those under another of Triton's decorators. Some shapes may not launch them."""
-    found = [each for each in vars(file).values() if type(each).__module__.startswith("triton.runtime")]
+def of_the_users_own() -> list[Any]:
+    """Return the autotuners in files that are not installed, also those under another of Triton's decorators."""
+    files = [x for x in list(sys.modules.values()) if _is_the_users(x)]
+    found = [x for file in files for x in vars(file).values() if type(x).__module__.startswith("triton.runtime")]
     found += [getattr(each, "fn", None) for each in found]
     return [each for each in found if hasattr(each, "prune_configs")]
 
@@ -63,3 +63,8 @@ def chosen_by(tuner: Any) -> str:
     options, others = tuner.best_config.all_kwargs(), [each.all_kwargs() for each in tuner.configs]
     own = (f"{key}={value}" for key, value in options.items() if any(each.get(key) != value for each in others))
     return f"{', '.join(own)} for `{tuner.base_fn.__name__}`"
+
+
+def _is_the_users(module: Any) -> bool:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return isinstance(file, str) and "-packages" not in file

@@ -47,13 +47,14 @@ def spread_out(tensor: Any, strides: tuple[int, ...]) -> Any:
     As much memory lies before them, so that an offset which wraps round reads zeros and spoils no process.
     """
     length = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, strides))
-    if tensor.device.type != "cpu":
+    if tensor.device.type != "cpu" or length < 2**24:
         before = -(-length // 256) * 256
         return tensor.new_zeros(before + length).as_strided(tensor.shape, strides, before).copy_(tensor)
     size = length * tensor.element_size()
     before = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
     memory = mmap.mmap(-1, before + size, flags=mmap.MAP_PRIVATE | MAP_NORESERVE)
-    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    with contextlib.suppress(OSError):  # The system has no huge pages.
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
     flat = torch.frombuffer(memory, dtype=tensor.dtype, offset=before)
     return flat.as_strided(tensor.shape, strides).copy_(tensor)
 

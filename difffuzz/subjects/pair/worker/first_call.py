@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import time
 from dataclasses import replace
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,12 +29,12 @@ UNCOMPILED = (
 )
 
 
-def try_kernel(runner: PairRunner, file: ModuleType, domain: Domain) -> Traits:
+def try_kernel(runner: PairRunner, domain: Domain) -> Traits:
     """Find whose arrays the kernel takes, whether it compiles, and what state it shares."""
     operands = small_example(on_the_cpu(runner) or runner, domain)
     domain, seconds = _with_its_framework(runner, domain, operands)
     if not seconds:
-        interpreter.require_no_gpu(runner, domain.case(operands))
+        interpreter.refuse_if_it_needs_a_gpu(runner, domain.case(operands))
     if frameworks.named(domain.pair.framework).has_compiled() or domain.pair.on:
         domain = replace(domain, params={**domain.params, "empty": "anything"})  # It would trace our `torch.empty`.
     start = time.monotonic()
@@ -43,7 +43,7 @@ def try_kernel(runner: PairRunner, file: ModuleType, domain: Domain) -> Traits:
     extra = max(seconds) - again if seconds else again  # A compile that fails is tried again at each call.
     domain = replace(domain, state=_state(runner, domain, case))
     if domain.pair.framework == "torch":
-        domain = _as_a_torch_kernel(runner, file, domain, case)
+        domain = _as_a_torch_kernel(runner, domain, case)
     if (target := runner.defined.target) and target.takes_graphs:
         _compile_for_any_length(runner, domain)
     if target and target.compiles and not frameworks.named("torch").has_a_compiled_graph():
@@ -68,18 +68,19 @@ def _with_its_framework(runner: PairRunner, domain: Domain, operands: list[Any])
     return replace(domain, pair=replace(chosen, bare=runner.was_bare)), seconds
 
 
-def _as_a_torch_kernel(runner: PairRunner, file: ModuleType, domain: Domain, case: Case) -> Domain:
+def _as_a_torch_kernel(runner: PairRunner, domain: Domain, case: Case) -> Domain:
     """Find the kernel's autotuners and operators, and whether it can be given huge strides."""
     widest = max(arg.example.itemsize for arg in domain.args if not arg.scalar)
     has_room = frameworks.helper("devices").can_spread_out(domain.pair.device, WRAPS_AT * widest)
     domain = replace(domain, has_huge_strides=has_room and domain.reference == "torch")
-    if domain.params.get("empty") != "anything":  # A compiled kernel would be traced anew.
+    has_opcheck = hasattr(sys.modules["torch"].library, "opcheck")  # From 2.4 on.
+    if has_opcheck and domain.params.get("empty") != "anything":  # A compiled kernel would be traced anew.
         with contextlib.suppress(Exception):
             domain = replace(domain, has_operators=bool(runner.operator_calls(case)))
-    return _with_every_configuration(runner, file, domain, case) if autotuning.is_in_use() else domain
+    return _with_every_configuration(runner, domain, case) if autotuning.is_in_use() else domain
 
 
-def _with_every_configuration(runner: PairRunner, file: ModuleType, domain: Domain, case: Case) -> Domain:
+def _with_every_configuration(runner: PairRunner, domain: Domain, case: Case) -> Domain:
     """Count the autotuners' configurations, and have each built for the example, its backward pass too."""
     is_built = not interpreter.is_on()
     case = domain.case(domain.example) if is_built else case
@@ -87,7 +88,7 @@ def _with_every_configuration(runner: PairRunner, file: ModuleType, domain: Doma
     if (wrt or trained) and not domain.pair.on:
         case = with_params(with_gradient(case, wrt, np.ones((1, 1))), trained=trained)
         runner.run(case)
-    count = max((len(each.configs) for each in (*runner.tuners, *autotuning.defined_in(file))), default=0)
+    count = max((len(each.configs) for each in (*runner.tuners, *autotuning.of_the_users_own())), default=0)
     for number in range(1, count + 1) if is_built else ():
         runner.run(with_params(case, configuration=number))
     return replace(domain, configurations=count, params={**domain.params, "configuration": min(count, 1)})

@@ -7,7 +7,8 @@ from typing import Any
 
 from difffuzz.backends.noise.runs import Runs
 from difffuzz.case.measured import Measured
-from difffuzz.case.model import Case, Data
+from difffuzz.case.model import Case, Data, View
+from difffuzz.subjects.measured.worker.tensors import load
 from difffuzz.subjects.pair.record import pair_of
 from difffuzz.subjects.pair.worker.digest import digest
 from difffuzz.subjects.pair.worker.runner import PairRunner, Program
@@ -22,10 +23,14 @@ class FullSizeRunner(PairRunner):
         operands = [*self.defined.given, *(own[name] for name in pair.held_names)]
         device = pair.device if role == "kernel" else self.defined.device
         arrays = (x.detach().to(device, copy=n in pair.written) for n, x in enumerate(operands) if hasattr(x, "shape"))
-        return [], list(arrays)
+        patterns = (load(case.buffers[x.buffer].values[0], "float32", x, device)[1] for x in case.seeds)
+        return [], [*arrays, *patterns]
+
+    def number(self, case: Case, view: View) -> Any:
+        return self.defined.given[view.buffer]
 
     def program(self, case: Case, role: str, cotangents: list[Any] | None = None) -> Program:
-        whole = super().program(case, role)
+        whole = super().program(case, role, cotangents)
         return lambda arrays: [*map(digest, whole(arrays))]
 
     def measured(self, case: Case, samples: int) -> list[Measured]:

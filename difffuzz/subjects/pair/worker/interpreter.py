@@ -19,7 +19,7 @@ def is_on() -> bool:
     return "triton" in sys.modules and os.environ.get("TRITON_INTERPRET") == "1"
 
 
-def require_no_gpu(runner: PairRunner, case: Case) -> None:
+def refuse_if_it_needs_a_gpu(runner: PairRunner, case: Case) -> None:
     """Raise Mistake if a kernel fails for what this machine lacks."""
     lacking: list[str] = []
 

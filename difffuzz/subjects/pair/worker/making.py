@@ -52,6 +52,18 @@ class Maker:
         where = place(self.example, self.names)
         raise Mistake(f"{where}: the example cannot be scaled down to {MOST_ELEMENTS:,} elements; give a smaller one")
 
+    def with_init(self, made: Definitions, text: str) -> Definitions:
+        """Build the modules anew, with the numbers in this JSON among their arguments."""
+        init = trees.rebuilt(self.get_init(), iter(trees.leaves(json.loads(text))))
+        reference = self._built(self.reference, init, MOST_WEIGHTS)
+        return self._with_the_kernel(made._replace(reference=reference, init=text), init)
+
+    def _with_the_kernel(self, made: Definitions, init: Any) -> Definitions:
+        kernel = made.reference if self.kernel is self.reference else self.kernel
+        if self.with_kernel:  # Its size has no say in the scale, which must be the same in the reference's process.
+            kernel = self._built(kernel, init, math.inf)
+        return made._replace(kernel=kernel, learned=state.freeze(made.reference, kernel if self.with_kernel else None))
+
     def _ever_smaller(self, scale: Scale) -> Iterator[Scale]:
         can_ask = isinstance(self.reference, type) and self._is_valid(scale)
         of_the_module = [each for each in trees.leaves(self.get_init()) if type(each) is int]
@@ -95,14 +107,12 @@ class Maker:
         if weights > (most_weights or most - elements):
             raise MemoryError
         args, kwargs = trees.arguments(trees.rebuilt(made, iter(cut)), reference)
-        kernel = reference if self.kernel is self.reference else self.kernel
-        if self.with_kernel:  # Its size has no say in the scale, which must be the same in the reference's process.
-            kernel = self._built(kernel, init, math.inf)
-        learned = state.freeze(reference, kernel if self.with_kernel else None)
         text = json.dumps(init if scale.changes or not init else None, default=repr)
         text = text if isinstance(self.kernel, type) else ""
         scaled = Scaled(scale.changes, _growth(scale, cut)) if scale.changes else None
-        return Definitions(self.names, reference, kernel, self.example, args, kwargs, text, scaled, learned=learned)
+        return self._with_the_kernel(
+            Definitions(self.names, reference, None, self.example, args, kwargs, text, scaled), init
+        )
 
     def _built(self, function: Any, init: Any, most: float) -> Any:
         with blaming(self.names, "the module cannot be built: {}"), _seeded_and_limited(most):

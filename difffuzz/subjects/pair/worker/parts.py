@@ -24,17 +24,25 @@ from difffuzz.subjects.pair.worker.state import is_module, state
 class Runners:
     """A runner for the whole pair, and for each of its smaller pairs that a case has named."""
 
-    def __init__(self, whole: PairRunner, at_full_size: Callable[[], Definitions]) -> None:
-        self.whole, self._made, self._at_full_size = whole, {("", ""): whole}, at_full_size
+    def __init__(self, whole: PairRunner, read: Callable[..., Definitions]) -> None:
+        """`read` makes the pair anew: at `full_size`, or with a saved case's `init`."""
+        self.whole, self._made, self._read = whole, {("", ""): whole}, read
         self._full_size: PairRunner | None = None
+        self._with_other_sizes: dict[str, Runners] = {}
 
     def with_whole(self, whole: PairRunner) -> Runners:
-        return Runners(whole, self._at_full_size)
+        return Runners(whole, self._read)
 
     def of(self, pair: Pair) -> PairRunner:
         if pair.full_size:
-            self._full_size = self._full_size or frameworks.helper("full_size").FullSizeRunner(self._at_full_size())
+            self._full_size = self._full_size or frameworks.helper("full_size").FullSizeRunner(
+                self._read(full_size=True)
+            )
             return self._full_size
+        if pair.init != self.whole.defined.init and pair.init.startswith("["):
+            if pair.init not in self._with_other_sizes:
+                self._with_other_sizes[pair.init] = self.with_whole(PairRunner(self._read(init=pair.init)))
+            return self._with_other_sizes[pair.init].of(pair)
         if (key := (pair.part, pair.skeleton)) not in self._made:
             args, kwargs = ast.literal_eval(pair.skeleton) if pair.skeleton else self._in_the_example(pair.part)
             self._made[key] = self.whole.of_a_part(_of_part(self.whole.defined, pair.part, args, kwargs))
@@ -59,6 +67,8 @@ class Runners:
         pair, params = pair_of(case), case.call.params
         try:
             defined = self.of(pair).defined
+        except (Mistake, MemoryError, StopIteration):
+            return "its modules can no longer be built with the sizes that they had"
         except (AttributeError, IndexError):
             return f"the two sides no longer both have a submodule `{pair.part}`"
         names = [*zip(pair.held_names, pair.held), *params["perturbed"], *params["trained"]]

@@ -24,11 +24,11 @@ _imported = functools.cache(imported)
 
 
 def read(
-    module: ModuleType, given: Mapping[str, str], with_kernel: bool = True, full_size: bool = False
+    module: ModuleType, given: Mapping[str, str], with_kernel: bool = True, full_size: bool = False, init: str = ""
 ) -> Definitions:
     """Find the pair's three functions, and make its example: at `full_size`, or scaled down if it is too large.
 
-    Without `with_kernel`, a kernel that is a class is not built, so none of its code runs.
+    Without `with_kernel`, a kernel that is a class is not built, so none of its code runs. `init` is a saved case's.
     """
     first = _imported(given["problem"]) if given.get("problem") else module
     names = _names(module, first, given)
@@ -39,6 +39,7 @@ def read(
     names["example"] = "inputs" if has_only_inputs else names["example"]
     maker = Maker(names, reference, kernel, example, getattr(first, "get_init_inputs", list), with_kernel)
     made = maker.at_full_size() if full_size else maker.to_search_with()
+    made = maker.with_init(made, init) if init.startswith("[") and not full_size else made
     is_random = (made.learned and made.init) or made.scaled or full_size or names["example"] == KERNELBENCH["example"]
     drawn = {
         *getattr(module, DREW_FROM),
@@ -77,6 +78,8 @@ def _placed(defined: Definitions, with_kernel: bool) -> Definitions:
     is_kernelbench = names["example"] == KERNELBENCH["example"] and is_in_torch
     if is_kernelbench and not device and sys.modules["torch"].cuda.is_available():
         device = "cuda"  # As its harness does.
+    if device and not is_in_torch and "jax" not in sys.modules:
+        raise defined.mistake(defined.example, f"only the arrays of torch and JAX can be moved to {device}")
     with blaming(names, f"nothing can be moved to {device}: {{}}"):
         if device and "jax" in sys.modules:
             frameworks.named("jax").use(device)

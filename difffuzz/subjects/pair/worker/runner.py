@@ -16,10 +16,10 @@ from difffuzz.backends.rows import run_rows
 from difffuzz.case.dtypes import FORMATS, Array, bits
 from difffuzz.case.edit import with_params
 from difffuzz.case.measured import Measured
-from difffuzz.case.model import Case, Data, Outcome, SideEffect
+from difffuzz.case.model import Case, Data, Outcome, SideEffect, View
 from difffuzz.subjects.measured.values import magnitude
 from difffuzz.subjects.measured.worker import unloaded
-from difffuzz.subjects.pair.domain import array_numbers, varied
+from difffuzz.subjects.pair.domain import array_numbers, far_axes, small_gap, varied
 from difffuzz.subjects.pair.record import Step, pair_of
 from difffuzz.subjects.pair.worker import autotuning, black_box, frameworks, trees
 from difffuzz.subjects.pair.worker.definitions import Definitions
@@ -86,7 +86,9 @@ class PairRunner:
         An array with huge strides stands for its own buffer.
         """
         side, device = self.side(case, role), pair_of(case).device if role == "kernel" else self._device
-        far = dict(case.call.params["strides"]) if role == "kernel" else {}
+        far = dict(case.call.params["strides"])
+        if role == "reference":  # Its shadow would fill all that memory.
+            far = {number: small_gap(case.inputs[number].shape, axis) for number, axis in far_axes(case).items()}
         holders, arrays = [], []
         for view in (each for each in case.views if not each.scalar):
             holder, array = side.load(case.buffers[view.buffer].values[0], case.dtype_of(view), view, device)
@@ -95,6 +97,9 @@ class PairRunner:
             holders.append(array.detach() if view.buffer in far else holder)
             arrays.append(array)
         return holders, arrays
+
+    def number(self, case: Case, view: View) -> Any:
+        return case.read(view).item()
 
     def called(self, case: Case, role: str) -> list[Any]:
         return self.program(case, role)(self.loaded(case, role)[1])
@@ -106,7 +111,7 @@ class PairRunner:
 
         def results(arrays: Sequence[Any]) -> list[Any]:
             given = iter(arrays)
-            returned, layers = call([case.read(view).item() if view.scalar else next(given) for view in case.inputs])
+            returned, layers = call([self.number(case, view) if view.scalar else next(given) for view in case.inputs])
             self.was_bare = trees.is_leaf(returned) if role == "kernel" else self.was_bare
             if params["example"] and role == "reference":  # Other inputs may rightly give other keys.
                 self.keys = trees.result_keys(returned)
