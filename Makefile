@@ -18,10 +18,11 @@ test-slow: .venv/ready  # All the others.
 test-all: .venv/ready
 	$(BIN)/pytest -q -n auto
 
-gpu: .venv/ready  # The first command fails where there is no GPU.
+gpu: .venv/ready  # The first command fails where there is no GPU. In a campaign, exit 1 only says that bugs were found.
 	$(BIN)/difffuzz backends $(addprefix -b ,$(GPUS))
-	$(BIN)/pytest -q tests/e2e/test_gpu.py
-	for gpu in $(GPUS); do $(BIN)/difffuzz run -b $$gpu --budget 90s --corpus .fuzz/gpu || [ $$? -eq 1 ] || exit 1; done
+	$(BIN)/pytest -q -n 4 tests/devices --ignore tests/devices/test_catalogue.py -k "not sim"
+	for words in $(GPUS) "torch:cuda --op opinfo"; do \
+		$(BIN)/difffuzz run -b $$words --budget 90s --corpus .fuzz/gpu || [ $$? -eq 1 ] || exit 1; done
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import replace
 
+from difffuzz.backends.pool import lacks_a_driver
 from difffuzz.backends.spec import parse
 from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import SHIPPED, open_corpus
@@ -16,6 +17,7 @@ from difffuzz.triage.replay import scope_on_its_version
 def main(*names):
     corpus = open_corpus(SHIPPED)
     chosen = [e for e in corpus.entries.values() if not names or e.backend in names or e.id.startswith(names)]
+    chosen = [each for each in chosen if not lacks_a_driver(parse(each.backend))]
     with Project().lab() as lab:
         for entry in chosen:
             start = time.monotonic()

@@ -10,6 +10,7 @@ import statistics
 import sys
 import warnings
 
+from difffuzz.backends.spec import parse
 from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import shipped
 from difffuzz.reports.script import script_of
@@ -45,6 +46,7 @@ def is_as_stated(entry, ended):
 
 def main(*names):
     entries = [each for each in shipped().values() if not names or each.id.startswith(names)]
+    entries = [each for each in entries if not parse(each.backend).device]  # A fork could not use one.
     with Project().lab() as lab:
         texts = {each.id: script_of(each, lab, ()) for each in entries}
     lines = [sum(bool(line) and line[0] != "#" for line in text.splitlines()) for text in texts.values()]

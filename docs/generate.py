@@ -37,7 +37,7 @@ def by_framework(groups):
             )
             for first, *rest in own
         ]
-        versions = ", ".join(sorted({entries[0].answers[0].version for entries in own}))
+        versions = " and ".join(sorted({entries[0].answers[0].version for entries in own}))
         yield f"## {framework} {text(versions)}"
         yield table(("severity", "operators", "backend", "what is wrong", "entry"), rows)
 
@@ -53,8 +53,8 @@ def pages():
         f"difffuzz, so a run reports them as known. This page has the {len(high)} of\n"
         f"[high severity](corpus.md#severity), crashes first. [The other {len(milder)}](../corpus/README.md) are\n"
         "listed beside their entries. The triage is model-labelled: most causes are inferred from behaviour, not\n"
-        "from the kernels' source. All were seen on x86-64 CPUs. Some need AVX-512, or its BF16\n"
-        "extension. In a checkout, `difffuzz show ID --script` prints a reproducer.\n"
+        "from the kernels' source. They were seen on x86-64 CPUs, where some need AVX-512 or its BF16\n"
+        "extension, and on an NVIDIA H100. In a checkout, `difffuzz show ID --script` prints a reproducer.\n"
         "`python docs/generate.py` writes this page.",
     ]
     rows = [(each.name, each.backend, each.behaviour, each.source) for each in DOCUMENTED]

@@ -79,7 +79,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -m pip install --quiet . "jax[cuda13]" pytest
-      - run: python -m pytest -q tests/e2e/test_gpu.py
+      - run: python -m pytest -q tests/devices/test_gpu.py tests/devices/test_pairs.py
       - uses: ./
         with:
           budget: 1h

@@ -1,4 +1,4 @@
-"""A Pallas kernel, interpreted on a CPU. `jax.jit` makes that quick enough."""
+"""A Pallas kernel, interpreted on a CPU. `jax.jit` makes that quick enough. A GPU takes only powers of two."""
 
 import jax
 import jax.numpy as jnp

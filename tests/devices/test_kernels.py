@@ -1,7 +1,9 @@
 """Kernels as they are written for a GPU. Without one, Triton's run under its interpreter."""
 
 import json
+import os
 import signal
+import sys
 
 import pytest
 import torch
@@ -185,7 +187,8 @@ def test_a_large_example_is_judged_at_its_own_size(cli, pair):
 
 
 @pytest.mark.slow
-def test_a_build_is_outside_the_budget_and_leaves_no_lock_if_interrupted(cli, tmp_path):
+def test_a_build_is_outside_the_budget_and_leaves_no_lock_if_interrupted(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # For ninja.
     (tmp_path / "pair.py").write_text(f"import torch{EXTENSION}")
     (tmp_path / "build").mkdir()
     running = cli.start("compare", "pair.py", "-j", 1)

@@ -1,12 +1,14 @@
 """A policy excuses what it explains, and not another bug beside it."""
 
 import functools
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import difffuzz
+from difffuzz.backends.spec import parse
 from difffuzz.case.dtypes import cast
 from difffuzz.case.model import Data, Outcome
 from difffuzz.operators.operands import build_case
@@ -44,6 +46,7 @@ EXAMPLES = {
     "complex-reciprocal-overflows torch": ("sign", [c8([1e-42])], {}, c8([inf]), c8([-1])),
     "subnormals-flushed jax": ("sqrt", [c8([-4 - 1e-40j])], {}, c8([2j]), c8([12345])),
     "integer-power-overflow jax": ("pow", [np.int8([5, 5]), np.int8([9, 2])], {}, np.int8([0, 25]), np.int8([0, 0])),
+    "full-rank-only torch:cuda": ("lstsq", [f4([[1, 1], [1, 1]]), f4([1, 1])], {"rtol": 1e-3}, f4([0, 1]), f4([[0, 1]])),
     "approximate-division torch:cuda:compile": ("reciprocal", [f4([3])], {}, THIRD, f4([0.33334])),
     "subnormals-flushed torch:cuda:compile": ("sqrt", [f4([1e-40])], {}, f4([0]), f4([1e-10])),
     "convolution-by-transform torch:cuda": ("conv1d", SPIKE, {}, f4([[[1e4, 1.001, 1]]]), f4([[[1e4, 1.2, 1]]])),
@@ -91,3 +94,15 @@ def test_no_documented_policy_covers_a_users_kernel(tmp_path):
     result = difffuzz.check("sum", np.ones((4096, 2), f2), axis=0, backends=[str(tmp_path / "mine.py"), "numpy"])
     assert [(each.backend, each.status) for each in result.findings] == [("numpy:kernels", "open")]
     assert [each.backend for each in result.policies] == ["numpy"]
+
+
+def test_lstsq_on_cuda_is_held_to_a_matrix_of_full_rank():
+    assert excuses("torch:cuda", "lstsq", [f4([[2, 1], [1, 1]]), f4([1, 1])], {}, f4([1, 1])) == {""}
+
+
+def test_a_policy_of_the_cpu_excuses_no_device(pool):
+    def names(on_a_device):
+        backend = SimpleNamespace(base=parse("jax"), traits=SimpleNamespace(kernels=(), on_a_device=on_a_device))
+        return {(each.backend, each.name) for each in pool.policies_for(backend, build_case("exp", [f4([1])], {}))}
+
+    assert names(False) - names(True) == {("jax", "subnormals-flushed"), ("torch", "early-overflow")}

@@ -39,7 +39,20 @@ def _convolves_by_a_transform(comparison: Comparison) -> Masks:
     return masks + models.nothing(comparison)[len(masks) :]
 
 
+def _lacks_full_rank(comparison: Comparison) -> Masks:
+    matrices, rtol = np.nan_to_num(comparison.first_operand), comparison.case.call.params["rtol"] or 0
+    if not matrices.size:
+        return models.nothing(comparison)
+    sizes = np.linalg.svd(matrices.astype(np.complex128), compute_uv=False)
+    cutoff = max(rtol, 2 * FORMATS[comparison.dtype].unit * max(matrices.shape[-2:]))
+    rows = (sizes[..., -1] <= cutoff * sizes[..., 0]).reshape(len(matrices), -1).any(1)
+    return [np.broadcast_to(rows.reshape(-1, *(1,) * (got.ndim - 1)), got.shape) for got in comparison.got]
+
+
 POLICIES = [
+    Policy("full-rank-only", "torch:cuda",
+           "On CUDA, lstsq assumes that its matrix has full rank.",
+           "the docstring of torch.linalg.lstsq", _lacks_full_rank, ops=("lstsq",)),
     Policy("approximate-division", "torch:cuda:compile",
            "A division may be 2 ULP off.",
            "https://github.com/triton-lang/triton/pull/446", _divides_approximately),

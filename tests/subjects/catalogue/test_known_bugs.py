@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from difffuzz.backends.pool import lacks_a_driver
 from difffuzz.backends.spec import parse
 from difffuzz.case.dtypes import FORMATS, cast
 from difffuzz.case.model import Data, Outcome
@@ -44,7 +45,7 @@ def absorbed(lab, entry):
     failures = judge_quickly(lab, backend, References(case), *corrupted(case)).verdict.discrepancies
     if not (failures and all(lab.known.recognised(backend, case, each).known for each in failures)):
         return False
-    return not lab.examine(lab.get(backend.spec), case).verdict.discrepancies
+    return lacks_a_driver(spec) or not lab.examine(lab.get(backend.spec), case).verdict.discrepancies
 
 
 def test_no_known_bug_covers_a_plain_call_that_is_always_wrong():

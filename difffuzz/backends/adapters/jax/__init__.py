@@ -39,9 +39,11 @@ def second_gradients(f: Any, args: Any, positions: list[int], cotangent: Any) ->
 def adapter(*options: str) -> Adapter:
     """Return the adapter for options such as "gpu" and "jit"."""
     platform, _, number = Spec("jax", options).device.partition(":")
-    on_its_device = f"jax.config.update('jax_default_device', jax.devices({platform!r})[{number or 0}])"
+    on_its_device = [NO_TF32, f"jax.config.update('jax_platform_name', {platform!r})"]  # This starts nothing.
+    on_its_device += [f"jax.config.update('jax_default_device', jax.devices()[{number}])"] * bool(number)
 
     def start() -> str:
+        jax.devices(platform or "cpu")
         (device,) = jnp.asarray(0).devices()
         return str(device.device_kind)
 
@@ -60,5 +62,5 @@ def adapter(*options: str) -> Adapter:
         transforms="jax",
         compile_seconds=0.05,
         start=start,
-        imports=f"{NO_TF32}\n{on_its_device}" if platform else ONLY_CPU,
+        imports="\n".join(on_its_device) if platform else ONLY_CPU,
     )
