@@ -49,7 +49,8 @@ def load_adapter(spec: Spec, file: ModuleType | None = None) -> Adapter:
         raise TypeError("the adapter takes no options")
     adapter = found(*options) if callable(found) else found
     if not isinstance(adapter, Adapter):
-        raise TypeError(f"the file must set `adapter` to a difffuzz.Adapter, not to {type(adapter).__name__}")
+        instead = "" if adapter is None else f", not to {type(adapter).__name__}"
+        raise TypeError(f"the file must set `adapter` to a difffuzz.Adapter{instead}")
     return replace(adapter, scopes=(*adapter.scopes, vars(module)))
 
 

@@ -34,6 +34,7 @@ class Rules(NamedTuple):
     results: float = math.inf  # The outputs after so many are derivatives.
     hasty: bool = False  # Few noisy runs may settle a result that is plainly wrong, even in a small case.
     any_formula: bool = False  # The kernel may take other steps than the reference, and so spread an overflow further.
+    dear: bool = False  # A noisy run takes seconds, so one may settle an error that is far past every element's noise.
 
 
 class ComparedOutput(NamedTuple):
@@ -52,7 +53,7 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
     row = outcome.rows[0]
     verdict = Verdict()
     with np.errstate(all="ignore"):
-        for samples in SAMPLES[purpose]:
+        for samples in sorted({*SAMPLES[purpose], int(rules.dear)}):
             if isinstance(measured := measure(row, samples), str):
                 return verdict
             if not samples and (mismatch := _mismatch(case, outcome, measured, rules)):
@@ -60,6 +61,8 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
                 if mismatch.kind == "shape":
                     return Verdict([mismatch])
             compared = [compare_output(case, n, *each, rules) for n, each in enumerate(zip(outcome.outputs, measured))]
+            if samples and rules.dear and any(map(_is_past_all_noise, compared)):
+                break
             may_stop_early = samples and (rules.hasty or case.elements > LARGE)
             if may_stop_early and any(_is_plainly_wrong(each, purpose) for each in compared):
                 break
@@ -81,6 +84,12 @@ def judge_measured(case: Case, outcome: Outcome, measure: Measure, purpose: Purp
 
 def _is_far_off(compared: ComparedOutput) -> bool:
     return not (compared.times[compared.wrong] < 3 * FOR_AN_ELEMENT).all()
+
+
+def _is_past_all_noise(compared: ComparedOutput) -> bool:
+    noise = np.broadcast_to(compared.noise, compared.wrong.shape)
+    errors = (compared.times * noise)[compared.wrong]
+    return not (errors <= 3 * FOR_AN_ELEMENT * noise[np.isfinite(noise)].max(initial=0)).all()
 
 
 def _is_plainly_wrong(compared: ComparedOutput, purpose: Purpose) -> bool:

@@ -165,7 +165,10 @@ def _upgrades(run: Run) -> Iterator[str]:
 def _backends(run: Run) -> str:
     totals = run.tally.totals()
     measures = ("cases", "values", "undecided", "undefined", "skipped")
-    rows = [(label, traits.version, *(totals[label, m] for m in measures)) for label, traits in run.backends.items()]
+    rows = [
+        (label, traits.version + f" on {traits.device}" * traits.on_a_device, *(totals[label, m] for m in measures))
+        for label, traits in run.backends.items()
+    ]
     heading = ("backend", "version", "cases", "values", "undecided values", "undefined values", "skipped cases")
     return table([heading, *rows], right=range(2, 7))
 

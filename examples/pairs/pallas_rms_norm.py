@@ -1,4 +1,4 @@
-"""A Pallas kernel, interpreted on a CPU. `jax.jit` makes that quick enough. A GPU takes only powers of two."""
+"""A Pallas kernel, interpreted on a CPU. `jax.jit` makes that quick enough."""
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ def kernel(x, weight):
         grid=(rows,),
         in_specs=[row, pl.BlockSpec((columns,), lambda i: (0,))],
         out_specs=row,
-        interpret=jax.default_backend() == "cpu",
+        interpret=jax.default_backend() == "cpu" or columns.bit_count() > 1,  # A GPU takes only powers of two.
     )(x, weight)
 
 

@@ -142,3 +142,16 @@ def test_a_device_and_the_cpu_each_have_their_own_jobs(cli, sim):
     words = "--op", "add,exp", "--dtype", "float32", "--seed", 1, "-j", 3, "--max-cases", 600
     _, report = cli.report("run", "-b", "sim.py,numpy", *words)
     assert sorted(each["name"] for each in report["backends"] if each["cases"] >= 100) == ["numpy", "torch:sim"]
+
+
+@pytest.mark.parametrize("condition, findings", [("True", 0), ("x.isnan().any()", 1)])
+def test_a_device_may_lack_a_dtype_but_not_some_of_its_values(cli, sim, tmp_path, condition, findings):
+    (tmp_path / "mine.py").write_text(f"""import difffuzz, simulated, torch
+def sin(plain, x):
+    if x.dtype == torch.float16 and {condition}:
+        raise RuntimeError("no engine was found")
+    return plain(x)
+simulated.kernels["sin"] = sin
+adapter = difffuzz.extend("torch", device="sim")""")
+    _, report = cli.report("check", "sin", "f16:[nan]", "-b", "mine.py", codes=(1, 3))
+    assert len(report["findings"]) == findings

@@ -23,7 +23,7 @@ def test_a_strided_view_is_judged_on_the_device(pool, gpu):
 def test_tf32_is_off(pool, gpu):
     a = np.full((256, 256), 1 + 2**-12, "float32")
     verdict = pool.examine(gpu, build_case("matmul", [a, a], {})).verdict
-    assert (verdict.values, verdict.discrepancies) == (256 * 256, [])
+    assert [(each.kind, each.got) for each in verdict.discrepancies] == [] and verdict.values == 256 * 256
 
 
 def test_a_campaign_runs(cli, gpu):

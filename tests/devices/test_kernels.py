@@ -114,7 +114,7 @@ def test_a_finding_names_the_configuration_that_is_wrong(cli, triton):
 
 @pytest.mark.slow
 def test_a_kernel_that_its_tuning_runs_change_is_wrong(triton):
-    assert triton("adds_up_its_trial_runs", "--packed", cases=3)[0] == 1
+    assert triton("adds_up_its_trial_runs", "--packed", cases=3)[1]["findings"][0]["cause"] == "tuning"
 
 
 @pytest.mark.slow

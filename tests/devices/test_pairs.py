@@ -79,6 +79,7 @@ def test_a_benchmarks_modules_are_moved_and_draw_the_same_dropout(cli, pair, dev
     assert pair(BENCHMARK % 1, "--device", device)[0] == 0
     (finding, *_) = pair(BENCHMARK % 1.01, "--device", device)[1]["findings"]
     assert cli("replay", finding["id"], "-b", f"pair.py:device={device}").returncode == 1
+    assert cli("replay", finding["id"], "-b", "pair.py").returncode == (3 if device == "sim" else 1)
     assert script_fails(cli, finding)
 
 

@@ -80,7 +80,7 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
     # Integer errors depend on values, which a smaller case would lose.
     if failed and case.elementwise and case.dtype in FORMATS and min(view.size for view in case.inputs):
         plain_call = one_element(plain_call, None)
-    (plain,) = (_must_match(pool, backend, case) if failed else backend).run(plain_call)
+    (plain,) = (_must_match(pool, backend, plain_call) if failed else backend).run(plain_call)
     if plain.status != "returned":
         return None
     dtype = plain.outputs[0].dtype
@@ -95,10 +95,13 @@ def _must_match(pool: Pool, backend: Backend, case: Case) -> Backend:
     """Return the plainest backend of whose calls this one must take this kind.
 
     A device may lack any dtype but an operator's everyday one, and any mix of dtypes, whatever words it says that in.
+    It does if it raises on plain values too.
     """
     dtypes = {case.dtype_of(view) for view in case.inputs if not view.scalar and case.dtype_of(view) in FORMATS}
     is_everyday = case.dtype == first_choice(case.call.operator) and dtypes <= {case.dtype}
-    specs = [each for each in backend.plainer if is_everyday or each.device == backend.base.device]
+    device = backend.base.device
+    may_lack_it = device and not is_everyday and backend.run(control(case))[0].status != "returned"
+    specs = [each for each in backend.plainer if not may_lack_it or each.device == device]
     return next(pool.running(specs), backend)
 
 
@@ -127,6 +130,15 @@ def changed_dtypes(backend: Backend, case: Case, outcome: Outcome, plain: Outcom
         for output, ((got, _), (want, _)) in enumerate(zip(outcome.outputs, plain.outputs))
         if got != want and not (autocasts and want in FORMATS and got in AUTOCAST_GIVES)
     ]
+
+
+def without_blame_if_undefined(backend: Backend, case: Case, examined: Examined) -> Examined:
+    """Count an exception as a skip if its call has no answer, as nanargmin of only NaNs has none."""
+    outcome, verdict = examined
+    if outcome.status != "raised" or verdict.discrepancies or is_a_refusal(backend, case, outcome.message):
+        return examined
+    is_defined = _is_defined(case.take(outcome.rows[:1]))
+    return examined if is_defined else Examined(replace(outcome, status="skipped"), verdict)
 
 
 def _is_a_call_on_arrays(case: Case) -> bool:

@@ -43,8 +43,10 @@ PRECISIONS = {
 
 def rules_for(domain: Domain, case: Case) -> Rules:
     """Return how a pair's case is judged."""
-    one_framework = domain.reference == domain.pair.framework
-    return Rules(case.call.params["precision"], one_framework, len(pair_of(case).outputs(())), any_formula=True)
+    pair, one_framework = pair_of(case), domain.reference == domain.pair.framework
+    return Rules(
+        case.call.params["precision"], one_framework, len(pair.outputs(())), any_formula=True, dear=pair.full_size
+    )
 
 
 @dataclass
@@ -103,7 +105,9 @@ class PairExperiments:
 
     def _configuration(self) -> Iterator[Cause]:
         trial, numbers = self.trial, range(1, self.domain.configurations + 1)
-        if any(self._passes(with_params(trial.case, configuration=each)) for each in numbers):
+        if numbers and self._passes(with_params(trial.case, tried_out=False)):
+            yield Cause("tuning", "only as its autotuner launches it more than once, so it may need `reset_to_zero`")
+        elif any(self._passes(with_params(trial.case, configuration=each)) for each in numbers):
             chosen = trial.backend.ask(("configurations", trial.case), START_PATIENCE)
             yield Cause("configuration", f"when the autotuner picks {' and '.join(chosen)}")
 

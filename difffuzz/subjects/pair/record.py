@@ -37,6 +37,7 @@ UNSTORED_PARAMS: dict[str, Any] = {
     "layers": (),  # The submodules whose results follow the pair's own, flattened,
     "thinned": False,  # and cut down to a sample if they are large.
     "operators": None,  # Only the operators with these numbers are compiled or exported.
+    "tried_out": True,  # An autotuner launches its configuration once before the real launch.
     "drawn": None,  # The seed with which it came from the pair's `inputs`, and its number.
 }
 ALL_PARAMS = PARAMS | MODEL_PARAMS | KERNEL_PARAMS | UNSTORED_PARAMS

@@ -16,6 +16,9 @@ def replayable(backend: Backend, domain: Domain, case: Case) -> Case:
     saved, own = pair_of(case), domain.pair
     if operator_of(replace(saved, part="")).name != operator_of(own).name and _given(saved) != _given(own):
         raise CannotReplay(f"it is a case of {case.op}")
+    device = saved.device.partition(":")[0]
+    if device not in ("cpu", own.device.partition(":")[0]) and not {"device", "on"} & dict(backend.spec.names).keys():
+        raise CannotReplay(f"it failed on {device}, so add :device={device} to its file's name after -b")
     kinds = [(case.dtype_of(view) in FORMATS, len(view.shape)) for view in case.inputs[: len(_given(saved))]]
     is_like_the_example = kinds == [(arg.dtype in FORMATS, arg.example.ndim) for arg in domain.args[: len(_given(own))]]
     if not (is_like_the_example or saved.part or domain.drawn):

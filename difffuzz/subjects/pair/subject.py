@@ -155,7 +155,7 @@ class PairSubject(MeasuredSubject):
     def for_replay(self, lab: Lab, backend: Backend, entry: Entry, case: Case) -> tuple[Backend, Case]:
         domain = backend.traits.details
         if not isinstance(domain, Domain):
-            raise CannotReplay(f"it is a case of {entry.backend}")
+            raise CannotReplay(f"it is a case of {entry.backend}, which -b can name")
         return backend, replayable(backend, domain, case)
 
     def notation(self, case: Case) -> str:

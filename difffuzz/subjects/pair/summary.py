@@ -26,6 +26,7 @@ def section(run: Run) -> Section:
     """Summarise each pair of a run."""
     pairs = [
         {"scaled": dict(traits.details.scaled.lengths) if traits.details.scaled else {}}
+        | {"full_size": _was_judged_at_full_size(run, label, traits.details)}
         | {"backend": label, "varied": _varied(run, label, traits.details), "refused": _refused(run, label)}
         | {"fixed": _fixed(run, label, traits.details), "closeness": _closeness(run, label)}
         | {"layers": [each._asdict() for each in run.tally.measurements.get(label, (True, ()))[1]]}
@@ -68,6 +69,10 @@ def doubts(run: Run) -> Iterator[str]:
             )
 
 
+def _was_judged_at_full_size(run: Run, label: str, domain: Domain) -> bool:
+    return bool((not domain.scaled or domain.scaled.may_fit) and run.tally.tried[label, *THE_EXAMPLE, False])
+
+
 def _text(pair: dict[str, Any]) -> str:
     rows = [
         ("" if number else topic, line)
@@ -76,7 +81,8 @@ def _text(pair: dict[str, Any]) -> str:
     ]
     lines = [pair["closeness"], ""] if pair["closeness"] else []
     if changes := ", ".join(f"{old:,} to {new:,}" for old, new in pair["scaled"].items()):
-        lines.append(textwrap.fill(f"For the search, the example's sizes were scaled down: {changes}.", 120))
+        judged = " It was judged at its own size too." * pair["full_size"]
+        lines.append(textwrap.fill(f"For the search, the example was scaled down: {changes}.{judged}", 120))
     lines += [f"Varied in {pair['backend']}", table(rows, indent="  ")] if rows else []
     for title, items in ("Held fixed", pair["fixed"]), ("The kernel refused", pair["refused"]):
         if items:

@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 
 from difffuzz.campaign.events import Plan
+from difffuzz.case.model import Outcome
 from difffuzz.config.selection import cells
 from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.operands import build_case
+from difffuzz.oracle.discrepancy import Verdict
+from difffuzz.subjects.catalogue.judge import without_blame_if_undefined
 from difffuzz.subjects.catalogue.search.running import siblings
 from difffuzz.subjects.catalogue.search.schedule import backend_groups
+from difffuzz.triage.lab import Examined
 
 
 def groups_for(backends, *chosen):
@@ -99,3 +103,10 @@ def test_a_findings_case_is_tried_on_its_siblings():
 def test_an_operator_that_is_refused_in_its_usual_dtype_is_tried_in_the_others_at_once(backend):
     (group,) = groups_for([numpy := backend("numpy")], *cells(["hanning"], [], BUILT_IN))
     assert "float64" in {case.dtype for case in sent(group, 15, refused=[numpy])}
+
+
+@pytest.mark.parametrize("values, status", [([np.nan, np.nan], "skipped"), ([np.nan, 1], "raised")])
+def test_an_exception_counts_against_an_operator_only_where_there_is_an_answer(backend, values, status):
+    raised = Examined(Outcome((0,), "raised", "ValueError: All-NaN slice encountered"), Verdict())
+    case = build_case("nanargmin", [np.float32(values)], {})
+    assert without_blame_if_undefined(backend("numpy"), case, raised).outcome.status == status

@@ -60,7 +60,7 @@ def adapter(*options: str) -> Adapter:
         wrap="jax.jit({function})" if "jit" in options else None,
         derivatives=("gradients", "second_gradients"),
         transforms="jax",
-        compile_seconds=0.05,
+        compile_seconds=0.15 if platform else 0.05,  # For a GPU, XLA tunes its products too.
         start=start,
         imports="\n".join(on_its_device) if platform else ONLY_CPU,
     )

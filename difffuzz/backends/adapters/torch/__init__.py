@@ -76,7 +76,11 @@ def move(tensors: list[Any], device: str) -> list[Any]:
 
 def start(device: str) -> str:
     """Start a device, and return its maker's name for it."""
-    module = getattr(torch, torch.device(device).type, None)
+    try:
+        module = getattr(torch, torch.device(device).type, None)
+    except RuntimeError:
+        advice = "If a plugin registers it, import that in an adapter that calls difffuzz.extend"
+        raise RuntimeError(f"torch knows no device {device!r}. {advice}") from None
     if hasattr(module, "is_available") and not module.is_available():  # type: ignore[union-attr]
         raise RuntimeError(f"torch finds no {device} device")
     ones = torch.ones(8, 8).to(device)

@@ -36,6 +36,7 @@ from difffuzz.subjects.catalogue.judge import (
     inconsistency,
     judge_quickly,
     needs_the_plain_dtype,
+    without_blame_if_undefined,
     without_options,
 )
 from difffuzz.subjects.catalogue.search.hangs import KnownHangs
@@ -118,7 +119,8 @@ class CatalogueSource(Source):
 
     def judge(self, lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
         examined = _judge_values(lab, backend, batch, references, outcome)
-        return self._with_other_calls(lab, backend, references, examined)
+        examined = self._with_other_calls(lab, backend, references, examined)
+        return without_blame_if_undefined(backend, references.case, examined)
 
     def judge_rearrangements(
         self, lab: Lab, backend: Backend, batch: Batch, references: References, original: Examined

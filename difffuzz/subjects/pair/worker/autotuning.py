@@ -16,7 +16,7 @@ def is_in_use() -> bool:
 
 
 @contextlib.contextmanager
-def tuned_to(number: int) -> Iterator[list[Any]]:
+def tuned_to(number: int, tried_out: bool = True) -> Iterator[list[Any]]:
     """Have each autotuner take this configuration, or the next that can run. Gives a list of those that are launched.
 
     The first launch is tried out as in real tuning, so a kernel that lacks `reset_to_zero` still goes wrong.
@@ -37,7 +37,8 @@ def tuned_to(number: int) -> Iterator[list[Any]]:
             return [times[-1]] * 3
 
         def once(launch: Any, quantiles: Any) -> list[float]:
-            launch()
+            if tried_out:
+                launch()
             return [0, 0, 0]
 
         if tuner not in launched:

@@ -135,7 +135,7 @@ class PairRunner:
             return [*found, *written, *gradients[:own], *(frameworks.modules().summed(x) for x in gradients[own:])]
 
         def tuned(arrays: Sequence[Any]) -> list[Any]:
-            with autotuning.tuned_to(params["configuration"] or 1) as self.tuners:
+            with autotuning.tuned_to(params["configuration"] or 1, params["tried_out"]) as self.tuners:
                 return outputs(arrays)
 
         return tuned if role == "kernel" and autotuning.is_in_use() else outputs
