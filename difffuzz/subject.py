@@ -142,6 +142,10 @@ class Subject(ABC):
         """Give a new entry its id and its group."""
         return draft
 
+    def is_a_stand_in(self, case: Case) -> bool:
+        """Say whether the worker makes its own operands for a case, so that nothing can be read from the case's."""
+        return False
+
     def variations(self, trial: Trial) -> Variations | None:
         """Return the changes by which a shrunk failure's scope is measured. Without any, it gets a narrow one."""
         return None

@@ -116,6 +116,8 @@ def narrow_scope(seen: Sequence[Elements]) -> Scope:
     """Return a scope that holds little but these failures: the same call, about as large, on values of like size."""
     own = seen[0]
     settled = [key for key in keys_of_the_call(seen) if key[0] in (*PLAIN, "parameter") and is_constant(key, seen)]
+    if subject_of(own.case).is_a_stand_in(own.case):
+        return fit([Sample(each, True) for each in seen], (), [key for key in settled if key[0] == "setting"])
     is_one_element = own.case.elementwise and own.index is not None
     parts = ("value", "imaginary part") if own.case.dtype in COMPLEX else ("value",)
     of_values = [(fact, name) for name in _named(own) for fact in parts if is_one_element]

@@ -25,7 +25,7 @@ def shown(outcome: Outcome, failure: Discrepancy) -> str:
     if failure.kind == "memory":
         return f"wrote {outcome.side_effects[0].after}" if outcome.side_effects else "left it alone"
     is_a_value = failure.kind in WRONG_VALUE
-    dtype, values = outcome.outputs[min(failure.output, len(outcome.outputs) - 1) if is_a_value else 0]
+    dtype, values = outcome.outputs[min(failure.output, len(outcome.outputs) - 1)]
     index = failure.index if is_a_value else (0,) * (values.ndim - 1)
     has_the_element = len(index) == values.ndim - 1 and all(np.less(index, values.shape[1:]))
     if failure.kind in ("dtype", "shape") or not has_the_element:

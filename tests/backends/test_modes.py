@@ -9,6 +9,9 @@ from difffuzz.case.model import Call, Case, Data, Outcome
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case, parse_operand
 from difffuzz.oracle.comparison import References
+from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.subjects.catalogue.judge import changed_dtypes
+from difffuzz.triage.answers import shown
 from difffuzz.triage.investigate import Investigator
 from difffuzz.triage.suspect import Suspect
 from tests.conftest import judge, prelude_for
@@ -130,3 +133,18 @@ def test_only_a_graph_break_excuses_an_operator_that_works_eagerly(pool, backend
         bool(pool.judge_closely(backend("torch:compile"), References(case), outcome).verdict.discrepancies)
         == is_a_failure
     )
+
+
+@pytest.mark.parametrize("output, wrong", [(0, [0]), (1, [])])
+def test_only_saved_statistics_may_be_wider_than_on_the_cpu(pool, backend, output, wrong):
+    case = build_case("batch_norm", [np.float16([[1, 2], [3, 5]])], {"training": True})
+    (plain,) = (torch := backend("torch")).run(case)
+    outputs = list(plain.outputs)
+    outputs[output] = Data("float32", outputs[output].values.astype("float32"))
+    failures = changed_dtypes(torch, case, replace(plain, outputs=tuple(outputs)), plain)
+    assert [each.output for each in failures] == wrong
+
+
+def test_a_wrong_dtype_is_shown_from_the_output_that_has_it():
+    outputs = Data("float16", np.ones((1, 2), "float16")), Data("float32", np.ones((1, 3), "float32"))
+    assert shown(Outcome((0,), "returned", outputs=outputs), Discrepancy("dtype", output=1)) == "float32, shape (3,)"

@@ -183,6 +183,7 @@ def test_a_large_example_is_judged_at_its_own_size(cli, pair):
     assert code == 0 and report["pairs"][0]["scaled"]["512"] < 512
     (finding,) = pair(LARGE % 3_000_001, cases=10)[1]["findings"]
     assert finding["cause"] == "full-size" and script_fails(cli, finding)
+    assert "largest" not in cli("show", finding["id"]).stdout.partition("Scope:")[2].splitlines()[0]
     assert cli("replay", "-b", "pair.py").returncode == 1
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from difffuzz.backends.client import Backend
 from difffuzz.backends.pool import Pool
-from difffuzz.case.dtypes import FORMATS
+from difffuzz.case.dtypes import FORMATS, HALVES
 from difffuzz.case.edit import as_function, contiguous, one_element
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.operator import first_choice
@@ -125,10 +125,12 @@ def changed_dtypes(backend: Backend, case: Case, outcome: Outcome, plain: Outcom
     """Return a failure for each output whose dtype is not that of the `plain` outcome, or one that autocast picks."""
     is_eligible = any(case.dtype_of(view) in AUTOCAST_TAKES for view in case.inputs)
     autocasts = is_eligible and "autocast" in backend.base.options
+    saves_statistics = "statistics" in case.call.operator.results  # A GPU keeps them in the dtype in which it sums.
     return [
         Discrepancy("dtype", row=outcome.rows[0], output=output, dtype=got, got=got, want=want)
         for output, ((got, _), (want, _)) in enumerate(zip(outcome.outputs, plain.outputs))
         if got != want and not (autocasts and want in FORMATS and got in AUTOCAST_GIVES)
+        if not (saves_statistics and output and got == "float32" and want in HALVES)
     ]
 
 

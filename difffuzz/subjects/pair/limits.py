@@ -40,8 +40,9 @@ def narrowed(domain: Domain, limits: Limits) -> Domain:
 
 def is_limited_to_its_scale(domain: Domain, limits: Limits) -> bool:
     """Say whether the user has asked for no length above those of a scaled-down example, and so not for their own."""
-    free = (axis for axis in domain.axes if axis.places and axis.varies)
-    return bool(limits.size) and all(axis.most <= domain.longest for axis in free)
+    asked = [high for _, (_, high) in _spans(limits.size, "x.1=64..4096", whole=True)]
+    free = [axis.most for axis in domain.axes if axis.places and axis.varies]
+    return bool(asked) and max(*asked, *free, 0) <= domain.longest
 
 
 def _precision(typed: str) -> str:

@@ -147,6 +147,9 @@ class PairSubject(MeasuredSubject):
         identity = self.identity(draft.backend, trial.case, trial.failure)._replace(variant=" ".join(variant))
         return replace(entry, id=identity.id)
 
+    def is_a_stand_in(self, case: Case) -> bool:
+        return pair_of(case).full_size
+
     def variations(self, trial: Trial) -> Variations | None:
         """Nothing says how a draw from the user's strategy may be changed, and an example at full size is not sent."""
         is_fixed = pair_of(trial.case).full_size or domain_for(trial.backend, trial.case).drawn
