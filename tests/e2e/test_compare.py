@@ -106,7 +106,7 @@ class {}(torch.nn.Module):
     (tmp_path / "new.py").write_text(model.format("ModelNew", "torch.layer_norm(x, x.shape[1:], self.norm.weight)"))
     code, report = compare("1_Layer norm.py", "new.py", cases=6)
     assert code == 1 and "only once both sides have other values in `norm.bias`" in report["findings"][0]["why"]
-    assert "the example was scaled down to fit" in report["pairs"][0]["fixed"]
+    assert report["pairs"][0]["scaled"]["65536"] == 256 and not report["pairs"][0]["full_size"]
     assert "x.shape[0]" in report["pairs"][0]["varied"]  # Though it is as long as the features.
     assert script_fails(cli, report["findings"][0])
 
