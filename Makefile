@@ -9,14 +9,14 @@ CPU_TORCH := https://download.pytorch.org/whl/cpu
 run: .venv/ready  # Exit 1 only says that bugs were found.
 	$(BIN)/difffuzz run --budget 60s --corpus .fuzz/corpus || [ $$? -eq 1 ]
 
-test: .venv/ready  # About eight minutes on two cores. A file stays in one process, as some have a costly fixture.
+test: .venv/ready  # About nine minutes on two cores. A file stays in one process, as some have a costly fixture.
 	$(BIN)/pytest -q -n auto --dist loadfile -m "not slow"
 
-test-slow: .venv/ready  # All the others.
-	$(BIN)/pytest -q -n auto -m slow
+test-slow: .venv/ready  # All the others. A few take most of the time, so an idle process takes over another's.
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow
 
 test-all: .venv/ready
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 gpu: .venv/ready  # The first command fails where there is no GPU. In a campaign, exit 1 only says that bugs were found.
 	$(BIN)/difffuzz backends $(addprefix -b ,$(GPUS))

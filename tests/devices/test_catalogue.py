@@ -7,19 +7,19 @@ from difffuzz.errors import InputError
 from tests.devices.conftest import script_fails
 
 COUNTED = ("--seed", 1, "-j", 1, "--max-cases")
-# The fault, the operator and the dtype that show it, its kind, and how many cases that takes.
-PLANTED = [
-    ("linspace", "linspace", "float32", "value", 10),
-    ("abs", "abs", "int8", "overflow", 10),
-    ("cumsum", "cumulative_sum", "float32", "value", 200),
-    ("sin", "sin", "float32", "value", 100),
-    ("mm", "matmul", "float32", "precision", 100),
-    ("maximum", "maximum", "float32", "special-value", 10),
-    ("floor", "floor", "float32", "memory", 10),
-    ("tanh_backward", "tanh", "float32", "value", 400),
-    ("atan", "atan", "float32", "error", 10),
-    ("flip", "flip", "float32", "crash", 100),
-]
+# Each fault, with the operator that shows it and its kind.
+PLANTED = {
+    "linspace": ("linspace", "value"),
+    "abs": ("abs", "overflow"),
+    "cumsum": ("cumulative_sum", "value"),
+    "sin": ("sin", "value"),
+    "mm": ("matmul", "precision"),
+    "maximum": ("maximum", "special-value"),
+    "floor": ("floor", "memory"),
+    "tanh_backward": ("tanh", "value"),
+    "atan": ("atan", "error"),
+    "flip": ("flip", "crash"),
+}
 COMPILER = """
 import difffuzz, torch
 def mine(graph, inputs):
@@ -84,19 +84,21 @@ def test_a_device_that_torch_loads_itself_needs_no_adapter(cli, sim, tmp_path):
     assert script_fails(cli, opened(report)[0], "-b", "torch:sim")
 
 
-@pytest.mark.parametrize(
-    "fault, op, dtype, kind, cases",
-    [PLANTED[0], *(pytest.param(*each, marks=pytest.mark.slow) for each in PLANTED[1:])],
-)
-def test_a_planted_fault_is_found_and_replays_and_has_a_script(cli, sim, fault, op, dtype, kind, cases):
-    sim(fault)
-    _, report = cli.report("run", "-b", "sim.py", "--op", op, "--dtype", dtype, *COUNTED, cases)
-    finding = next(each for each in opened(report) if each["kind"] == kind)
-    assert finding["backend"] == "torch:sim"
-    assert cli("replay", finding["id"], "-b", "sim.py").returncode == 1
-    assert script_fails(cli, finding, "-b", "sim.py")
+@pytest.mark.slow
+def test_planted_faults_are_found_and_replay_and_have_scripts(cli, sim):
+    sim(*PLANTED)
+    ops = ",".join(op for op, _ in PLANTED.values())
+    _, report = cli.report("run", "-b", "sim.py", "--op", ops, "--dtype", "float32,int8", *COUNTED, 4000)
+    assert {each["backend"] for each in opened(report)} == {"torch:sim"}
+    found = {(each["op"], each["kind"]): each["id"] for each in reversed(opened(report))}
+    assert set(PLANTED.values()) <= set(found)
+    ids = [found[each] for each in PLANTED.values()]
+    _, replayed = cli.report("replay", *ids, "-b", "sim.py")
+    assert [each["result"] for each in replayed["entries"]] == ["reproduces"] * len(ids)
+    scripts = [cli("show", each, "--script", "-b", "sim.py").stdout for each in ids]
+    assert all(cli.python(each).returncode for each in scripts)
     sim()
-    assert not script_fails(cli, finding, "-b", "sim.py")
+    assert cli.python(f"for each in {scripts!r}: exec(each, {{'__name__': '__main__'}})").returncode == 0
 
 
 @pytest.mark.slow

@@ -119,7 +119,7 @@ def test_a_kernel_that_its_tuning_runs_change_is_wrong(triton):
 
 @pytest.mark.slow
 def test_offsets_that_wrap_are_found_and_stored_without_their_memory(cli, triton, tmp_path):
-    _, report = triton("has_narrow_offsets", "--size", "1..9", cases=300)
+    _, report = triton("has_narrow_offsets", "--size", "1..9", cases=30)
     finding = report["findings"][0]
     assert finding["cause"] == "huge-stride" and "right on packed inputs" in report["pairs"][0]["closeness"]
     with open(tmp_path / finding["path"]) as file:
@@ -235,7 +235,7 @@ def example():
 @pytest.mark.slow
 def test_the_reference_gets_gaps_where_the_kernel_gets_huge_strides(pair):
     source = "kernel = reference = lambda x: x.contiguous().mul_(2)\nexample = lambda: torch.randn(4, 5)"
-    code, report = pair(source, "--size", "1..9", cases=300)
+    code, report = pair(source, "--size", "1..9", cases=30)
     assert code == 0 and "offsets past 2³¹" in report["pairs"][0]["varied"]["layouts"]
 
 

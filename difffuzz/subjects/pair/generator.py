@@ -21,6 +21,7 @@ SMALL = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 13, 16, 17, 24, 31, 33)
 PAST_THE_BLOCKS = 8200  # An axis gets longer than this, and than twice the example's.
 STRIDED = 0.3  # The share of cases with another layout. A kernel that refuses those must still be able to pass.
 HUGE_STRIDES = 0.2  # The share of those in which an offset passes 2³¹.
+FAR = "layouts", "offsets past 2³¹"
 MOST_FAR_ROWS = 300  # Each takes a page of memory at least.
 MOST_STRIDED = 2**17  # Elements.
 PERTURBED = 0.4  # The share of cases in which the state that two modules share is varied.
@@ -170,14 +171,21 @@ class PairGenerator:
             features.add(("layouts", layout))
         return views, "packed"
 
-    def _far_axes(self, shapes: list[Shape], features: Features) -> dict[int, int]:
-        """Draw an argument and its axis for a huge stride. With three indices or more, that stride fits in int32."""
+    def _far_places(self, shapes: list[Shape]) -> list[tuple[int, int]]:
+        """Return each argument and axis that can have a huge stride. With three indices or more, it fits in int32."""
         given = shapes[: len(shapes) - len(self.domain.pair.held)] if self.domain.has_huge_strides else []
-        places = [(i, n) for i, shape in enumerate(given) for n, k in enumerate(shape) if 3 <= k <= MOST_FAR_ROWS]
-        if not places:
+        return [(i, n) for i, shape in enumerate(given) for n, k in enumerate(shape) if 3 <= k <= MOST_FAR_ROWS]
+
+    def _far_axes(self, shapes: list[Shape], features: Features) -> dict[int, int]:
+        if not (places := self._far_places(shapes)):
             return {}
-        features.add(("layouts", "offsets past 2³¹"))
+        features.add(FAR)
         return dict([self._random.choice(places)])
+
+    def with_each_huge_stride(self, plain: Generated) -> list[Generated]:
+        """Return a plain case with a huge stride on each axis in turn, as a kernel may wrap on only one."""
+        places = self._far_places(self.domain.shapes(plain.lengths)) if self._views and not self.domain.packed else []
+        return [Generated(with_huge_strides(plain.case.take([0]), {i: n}), plain.lengths, {FAR}) for i, n in places]
 
     def with_configuration(self, generated: Generated, number: int = 0) -> Generated:
         """Have the kernel's autotuners take the configuration with this number, or any."""

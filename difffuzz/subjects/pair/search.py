@@ -68,6 +68,8 @@ class PairSource(Source):
         generator, example = self._generator, None
         rows = 1 if self._domain.pair.module else ROWS  # Each wrong row of a model takes seconds to judge.
         yield from self._timed(first := generator.case(generator.first_lengths(), rows, plain=True))
+        job, jobs = self._plan.selection.job
+        wrapping = iter(generator.with_each_huge_stride(first)[job::jobs])
         while True:
             if not example and self._is_the_example_due():
                 yield from self._example(example := generator.example())
@@ -79,6 +81,8 @@ class PairSource(Source):
             lengths = self._affordable(*generator.lengths())
             rows = ROWS_FOR_A_COMPILE if self._compiles and self._domain.size(lengths) < FEW else ROWS
             yield from self._timed(self._with_other_state(generator.case(lengths, rows)))
+            if far := next(wrapping, None):
+                yield from self._untimed(far._replace(case=with_mended(far.case, self._wrong_parts)))
 
     def _with_other_state(self, generated: Generated) -> Generated:
         """Vary the configuration and shared state, and mostly mend the wrong submodules, which would hide others."""
