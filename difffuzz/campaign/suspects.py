@@ -94,6 +94,9 @@ class Suspects:
         if suspect.is_refused_upstream(self.lab):
             self.tally.dismissed["the plain backend raises on that call too"] += 1
             return
+        if suspect.is_documented_upstream(self.lab):
+            self.tally.dismissed["the plain backend gives the same result, under a documented policy"] += 1
+            return
         self._waiting[token := uuid.uuid4().hex] = suspect
         yield from self._announce(token, suspect)
         if is_behind:

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from difffuzz.backends.client import HANG_SECONDS, Backend
 from difffuzz.case.edit import as_function, one_element
 from difffuzz.case.model import Case
 from difffuzz.findings.stored import MOST_EARLIER
-from difffuzz.oracle.discrepancy import FATAL, Discrepancy, has_own_element
+from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, has_own_element
 from difffuzz.oracle.elements import Elements, element_of
 from difffuzz.triage.answers import machine, wrong_answer
 from difffuzz.triage.entries import Unstudied
@@ -81,6 +83,19 @@ class Suspect:
         """
         backends = lab.running(self.backend.upstream if self.failure.kind == "error" else ())
         return any(each.run(self.failing_row)[0].status == "raised" for each in backends)
+
+    def is_documented_upstream(self, lab: Lab) -> bool:
+        """Say whether a backend under this one gives the very same results, and has a policy that allows them."""
+        if self.failure.kind not in WRONG_VALUE or self.failure.policy:
+            return False
+        for plainer in lab.running(self.backend.upstream):
+            theirs, verdict = lab.examine(plainer, self.failing_row)
+            if verdict.discrepancies and all(each.policy for each in verdict.discrepancies):
+                own = self.backend.run(self.failing_row)[0].outputs
+                pairs = zip(own, theirs.outputs)
+                if own and all(np.array_equal(a.values, b.values, equal_nan=True) for a, b in pairs):
+                    return True
+        return False
 
     def unstudied(self) -> Unstudied:
         """Return what is saved if the run ends before this suspect has been studied."""

@@ -19,7 +19,7 @@ CPU_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 # These only describe memory, so the CPU's kernels serve as they are.
 VIEWS = {"as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex", "is_set_to"}
 # torch composes these of other operators on a device that has no kernel for them.
-COMPOSITES = ("convolution", "convolution_backward", "ldexp.Tensor", "ldexp.out", "ldexp_")
+COMPOSITES = ("convolution", "convolution_backward", "ldexp.Tensor", "ldexp.out", "ldexp_", "kaiser_window.beta")
 INDEXING = {"gather", "index_select", "scatter", "scatter_add", "index_add", "embedding", "binary_cross_entropy"}
 PRODUCTS = {"mm", "bmm", "addmm", "baddbmm"}
 kernels = {}  # By operator, what runs in place of the CPU's kernel. It is given that kernel first.

@@ -157,3 +157,9 @@ simulated.kernels["sin"] = sin
 adapter = difffuzz.extend("torch", device="sim")""")
     _, report = cli.report("check", "sin", "f16:[nan]", "-b", "mine.py", codes=(1, 3))
     assert len(report["findings"]) == findings
+
+
+@pytest.mark.slow
+def test_what_a_policy_allows_the_cpu_is_not_the_devices_fault(cli, sim):
+    code, report = cli.report("run", "-b", "sim.py", "--op", "cosh,kaiser", "--dtype", "float32", *COUNTED, 1500)
+    assert code == 0 and any("documented policy" in each["reason"] for each in report["dismissed"])
