@@ -151,7 +151,7 @@ class _Trials:
                 result = function(*[each.array for each in operands])
                 now = clock()
                 outputs = map(unload, result) if isinstance(result, (tuple, list)) else [unload(result)]
-                bits = _bits(outputs)
+                bits = bits_of(outputs)
             except (Exception, SystemExit) as error:
                 self._raised(rearrangement, row, error)
                 loaded.clear()
@@ -185,7 +185,7 @@ class _Trials:
         results, left = bulk.call([(trial.function, given) for trial, given in zip(trials, operands)]), []
         self.seconds += time.perf_counter() - start
         for trial, given, outputs in zip(trials, operands, results):
-            if outputs and _bits(outputs) == plain and not self._has_changed(given, trial.written):
+            if outputs and bits_of(outputs) == plain and not self._has_changed(given, trial.written):
                 self._repeats[position] += 1
             else:
                 left.append(trial)
@@ -240,5 +240,5 @@ class _Trials:
             self._is_over = self._is_over or outcome.corrupts_the_process
 
 
-def _bits(outputs: Iterable[tuple[str, Array]]) -> Bits:
+def bits_of(outputs: Iterable[tuple[str, Array]]) -> Bits:
     return [(dtype, values.shape, values.tobytes()) for dtype, values in outputs]

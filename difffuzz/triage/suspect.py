@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from difffuzz.backends.client import HANG_SECONDS, Backend
+from difffuzz.backends.rearranger import bits_of
 from difffuzz.case.edit import as_function, one_element
 from difffuzz.case.model import Case
 from difffuzz.findings.stored import MOST_EARLIER
@@ -90,11 +89,9 @@ class Suspect:
             return False
         for plainer in lab.running(self.backend.upstream):
             theirs, verdict = lab.examine(plainer, self.failing_row)
-            if verdict.discrepancies and all(each.policy for each in verdict.discrepancies):
-                own = self.backend.run(self.failing_row)[0].outputs
-                pairs = zip(own, theirs.outputs)
-                if own and all(np.array_equal(a.values, b.values, equal_nan=True) for a, b in pairs):
-                    return True
+            is_allowed = verdict.discrepancies and all(each.policy for each in verdict.discrepancies)
+            if is_allowed and bits_of(self.backend.run(self.failing_row)[0].outputs) == bits_of(theirs.outputs):
+                return True
         return False
 
     def unstudied(self) -> Unstudied:
