@@ -149,6 +149,7 @@ def test_a_triton_kernel_of_a_script_reaches_the_worker(cli, tmp_path):
         ("", 0),
         ("double.register_fake(lambda x: x.new_empty(x.shape))", 0),
         ("double.register_fake(lambda x: x[0] * 1)", 1),
+        ("double.register_fake(lambda x: x.double())\ndouble = torch.compile(double, backend='eager')", 1),
     ],
 )
 def test_an_operator_gets_opcheck(cli, pair, fake, code):
@@ -215,6 +216,11 @@ def test_a_digest_shows_what_is_wrong(wrong, dtype):
     x = torch.randn(2048, 2000, generator=torch.Generator().manual_seed(0))
     x = x if dtype.is_floating_point else x > 0
     assert digest(x).shape != digest(wrong(x)).shape or not torch.allclose(digest(x), digest(wrong(x)), atol=1e-3)
+
+
+def test_a_digest_dilutes_one_wrong_element_by_only_the_root_of_its_block():
+    x = torch.randn(2**18 * 49, generator=torch.Generator().manual_seed(0))
+    assert (digest(x.index_add(0, torch.tensor(1_000_003), torch.ones(1))) - digest(x)).abs().max() > 1 / 4 / 7
 
 
 @pytest.mark.slow

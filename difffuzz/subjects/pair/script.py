@@ -53,7 +53,7 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
     if number := case.call.params["configuration"]:
         call = [f"with tuned_to({number}):", *source.indented(call)]
     if case.call.params["opcheck"]:
-        call = ["with OperatorCalls() as calls:", *source.indented(call), "opcheck(calls.made)"]
+        call = ["with noting_operators() as calls:", *source.indented(call), "opcheck(calls)"]
     check: list[str] = []
     if failure.kind == "memory":
         before, check = _check_side_effect(failure, case, call)

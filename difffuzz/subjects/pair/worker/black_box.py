@@ -16,7 +16,7 @@ from difffuzz.case.model import Case, Data
 def widened(run: Callable[[Case], list[Array]], case: Case, plain: Sequence[Data], sample: int) -> list[Array]:
     """Run the reference in float64. A noisy run has perturbed inputs, and the plain reference's error on those."""
     if not sample:
-        return [*map(_wide, run(_in_doubles(case)))]
+        return [*map(wide, run(_in_doubles(case)))]
     case = contiguous(case)  # Or all elements of an expanded input would move together.
     noise = Noise(sample, [case.dtype_of(view) for view in case.inputs], case.call.params["precision"])
     arrays = [view for view in case.inputs if not view.scalar and case.dtype_of(view) in FORMATS]
@@ -36,19 +36,19 @@ def widened(run: Callable[[Case], list[Array]], case: Case, plain: Sequence[Data
         buffers[view.buffer] = Data(dtype, cast(perturbed(jittered, dtype, order), dtype))
     near = replace(case, buffers=tuple(buffers))
     return [
-        perturbed(_wide(exact) + AMPLIFIED * loudness(sample) * (rounded - _wide(exact)), dtype)
+        perturbed(wide(exact) + AMPLIFIED * loudness(sample) * (rounded - wide(exact)), dtype)
         if dtype in FORMATS
         else rounded
         for (dtype, _), exact, rounded in zip(plain, run(_in_doubles(near)), run(near))
     ]
 
 
-def _wide(values: Array) -> Array:
+def wide(values: Array) -> Array:
     return values.astype(np.result_type(values, np.float64)) if values.dtype.kind in "fc" else values
 
 
 def _in_doubles(case: Case) -> Case:
     def doubled(dtype: str, values: Array) -> Data:
-        return Data("complex128" if dtype in COMPLEX else "float64" if dtype in FORMATS else dtype, _wide(values))
+        return Data("complex128" if dtype in COMPLEX else "float64" if dtype in FORMATS else dtype, wide(values))
 
     return replace(case, buffers=tuple(doubled(*each) for each in case.buffers))

@@ -27,6 +27,7 @@ UNCOMPILED = (
     "torch.compile captured no graph of {}, so eager code was compared with itself. "
     "Set TORCH_LOGS=graph_breaks to see why, or compare a submodule."
 )
+UNWATCHED = "{} raised while its calls were watched, so any `torch.library` operator in it did not get opcheck."
 
 
 def try_kernel(runner: PairRunner, domain: Domain) -> Traits:
@@ -73,11 +74,17 @@ def _as_a_torch_kernel(runner: PairRunner, domain: Domain, case: Case) -> Domain
     widest = max(arg.example.itemsize for arg in domain.args if not arg.scalar)
     has_room = frameworks.helper("devices").can_spread_out(domain.pair.device, WRAPS_AT * widest)
     domain = replace(domain, has_huge_strides=has_room and domain.reference == "torch")
-    has_opcheck = hasattr(sys.modules["torch"].library, "opcheck")  # From 2.4 on.
-    if has_opcheck and domain.params.get("empty") != "anything":  # A compiled kernel would be traced anew.
-        with contextlib.suppress(Exception):
-            domain = replace(domain, has_operators=bool(runner.operator_calls(case)))
+    if hasattr(sys.modules["torch"].library, "opcheck") and not domain.pair.on:  # From 2.4 on.
+        domain = _with_its_operators(runner, domain, case)
     return _with_every_configuration(runner, domain, case) if autotuning.is_in_use() else domain
+
+
+def _with_its_operators(runner: PairRunner, domain: Domain, small: Case) -> Domain:
+    """See whether the kernel calls `torch.library` operators. It may refuse the small case, and take its example."""
+    for case in small, domain.case(domain.example):
+        with contextlib.suppress(Exception):
+            return replace(domain, has_operators=bool(runner.operator_calls(case)))
+    return replace(domain, doubts=(*domain.doubts, UNWATCHED))
 
 
 def _with_every_configuration(runner: PairRunner, domain: Domain, case: Case) -> Domain:

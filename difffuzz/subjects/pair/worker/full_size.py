@@ -10,12 +10,14 @@ from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data, View
 from difffuzz.subjects.measured.worker.tensors import load
 from difffuzz.subjects.pair.record import pair_of
+from difffuzz.subjects.pair.worker.black_box import wide
 from difffuzz.subjects.pair.worker.digest import digest
 from difffuzz.subjects.pair.worker.runner import PairRunner, Program
 from difffuzz.subjects.pair.worker.state import state
 
 
 class FullSizeRunner(PairRunner):
+    _plain: Sequence[Data] = ()
     _noisy: Runs | None = None
 
     def loaded(self, case: Case, role: str) -> tuple[list[Any], list[Any]]:
@@ -34,9 +36,14 @@ class FullSizeRunner(PairRunner):
         return lambda arrays: [*map(digest, whole(arrays))]
 
     def measured(self, case: Case, samples: int) -> list[Measured]:
-        """Each run takes long, and the example is all that there is. So none is made twice, or on other values."""
-        if not self._noisy:
-            self._plain: Sequence[Data] = self._unloaded(case)
-            self._noisy = Runs(lambda sample: self._stepwise(case, sample))
-        spreads = self._noisy.up_to(samples).spreads
-        return [Measured(*plain, *x.summary(self._noisy.samples, 0), True) for plain, x in zip(self._plain, spreads)]
+        """Each run takes long, so none is made twice, or on other values.
+
+        The plain run stands for the truth at first, since a kernel that is within a rounding of it needs no other.
+        """
+        self._plain = self._plain or self._unloaded(case)
+        if samples:
+            self._noisy = self._noisy or Runs(lambda sample: self._stepwise(case, sample))
+            runs = self._noisy.up_to(samples)
+        else:
+            runs = Runs(lambda _: [wide(values) for _, values in self._plain])
+        return [Measured(*plain, *x.summary(runs.samples, 0), True) for plain, x in zip(self._plain, runs.spreads)]

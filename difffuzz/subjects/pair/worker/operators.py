@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -27,6 +30,14 @@ class OperatorCalls(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if name.partition("::")[0] not in TORCHS_OWN and func not in self.made:
             self.made[func] = torch.utils._pytree.tree_map_only(torch.Tensor, fresh_copy, (args, kwargs or {}))
         return func(*args, **(kwargs or {}))
+
+
+@contextlib.contextmanager
+def noting_operators() -> Iterator[dict[Any, Any]]:
+    """Give the calls that are made within. Compiled code runs eagerly meanwhile, as its calls would not be seen."""
+    may_compile = "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance")  # From 2.6 on.
+    with torch.compiler.set_stance("force_eager") if may_compile else contextlib.nullcontext(), OperatorCalls() as mode:
+        yield mode.made
 
 
 def fresh_copy(tensor: Any) -> Any:

@@ -169,9 +169,9 @@ class PairRunner:
 
     def operator_calls(self, case: Case) -> dict[Any, Any]:
         """Return the first call of each `torch.library` operator that the kernel makes."""
-        with frameworks.helper("operators").OperatorCalls() as calls:
+        with frameworks.helper("operators").noting_operators() as calls:
             self.called(case, "kernel")
-        return dict(calls.made)
+        return dict(calls)
 
     def plain(self, case: Case) -> tuple[list[Any], list[Any]]:
         """Return the reference's outputs, and the buffers that it was given."""
