@@ -109,7 +109,7 @@ class Expander:
                 case = case.take([self.pick(range(case.rows))])
             if template.constants:
                 case = replace(with_fixed_scalars(case), constants=True)
-            if template.writes or template.returns:
+            if (template.writes or template.returns) and not template.gradient:
                 return self._overlapping(case) if template.overlapping else case
             return self._transformed(template, case) if template.nest else self._finish(template, case)
 
@@ -250,7 +250,8 @@ class Expander:
         """Add the template's call form or its gradient."""
         if case.call.out:
             return case
-        case = with_call(case, form="operator" if template.form == "operator" else "function")
+        if not template.writes:
+            case = with_call(case, form="operator" if template.form == "operator" else "function")
         if template.gradient:
             return self._with_cotangent(template, case)
         return self._with_destination(template, case) if template.form in ("inplace", "out") else case

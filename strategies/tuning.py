@@ -33,7 +33,8 @@ FEWER_REARRANGEMENTS = 4  # One in so many runs under transforms, which are slow
 
 GRAPH_CALLS = 16  # In one graph, where a compile takes seconds.
 GRAPHS_SHARE = 2.5  # Of the clock, beside other backends. A run reaches the least of such a backend.
-SEQUENCE_ODDS = 5  # One compiled function in so many is called again on other arguments.
+STAGE_SHARE = GRAPHS_SHARE / 10  # For each of its earlier stages.
+ODDS = 5  # One compiled function in so many gets a context, and one is called again on other arguments.
 
 
 class Costs(NamedTuple):

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from difffuzz.case.contexts import suits
 from difffuzz.case.dtypes import ALL, FLOAT8, HELD, KNOWN
-from difffuzz.case.model import Shape
+from difffuzz.case.model import Case, Shape
 
 
 class Unsupported(Exception):
@@ -42,6 +43,13 @@ class Kernel(Informed):
 Spelling = str | Informed | Callable[..., str]
 
 
+class Context(NamedTuple):
+    """How one of `case/contexts.py` is spelt: what goes round a `{function}` before `wrap` does, and after."""
+
+    inside: str = "{function}"
+    outside: str = "{function}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Adapter:
     """How to call one framework. Source text here may use any name that the adapter's file imports or defines."""
@@ -66,6 +74,9 @@ class Adapter:
     wrap: str | None = None  # Applied to the whole program `{function}`, as in "jax.jit({function})".
     # The compiler's earlier stages in their order, each with a `wrap` that stops after it. The last is `wrap` itself.
     stages: Mapping[str, str] = field(default_factory=dict)
+    contexts: Mapping[str, Context] = field(default_factory=dict)
+    batching: str = ""  # A context manager in which the compiler takes a shortcut that suits a graph of many programs.
+    address: str = ""  # Of the memory that `{array}` lies in. What is compiled must alias as an eager call does.
     compiler: Any = None  # The backend that `wrap` gives to torch.compile.
     compiler_source: str = ""  # How a script writes that.
     host: Adapter | None = None  # The same library on the CPU, if `move` takes a list of arrays there or to `device`.
@@ -90,6 +101,11 @@ class Adapter:
 
     def takes(self, dtype: str) -> bool:
         return dtype in self.dtypes and (dtype not in HELD or bool(self.float8 if dtype in FLOAT8 else self.bfloat16))
+
+    def contexts_for(self, case: Case) -> dict[str, Context]:
+        """Return those of a case's contexts that it has, and that still suit the case."""
+        having = (each for each in case.contexts if self.wrap and each in self.contexts)
+        return {each: self.contexts[each] for each in having if suits(each, case)}
 
     def spell_dtype(self, dtype: str) -> str:
         return self.dtype(dtype) if callable(self.dtype) else self.dtype.format(dtype=dtype)
@@ -129,6 +145,7 @@ class Traits(NamedTuple):
     transforms: bool = False
     imports_lazily: bool = False
     stages: tuple[str, ...] = ()
+    contexts: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()  # The operators that a user's own functions compute.
     threads: bool = False
     extends: str = ""
@@ -161,6 +178,7 @@ def traits_of(adapter: Adapter) -> Traits:
         transforms=bool(adapter.transforms),
         imports_lazily=bool(adapter.lazy_imports),
         stages=tuple(adapter.stages),
+        contexts=tuple(adapter.contexts) if adapter.wrap else (),
         kernels=tuple(op for op, how in adapter.calls.items() if isinstance(how, Kernel) or op in adapter.own_calls),
         threads=bool(adapter.threads),
     )

@@ -83,11 +83,11 @@ class Backend(WorkerProcess):
         """Say whether an entry of the backend with this name is somebody else's bug."""
         return any(name == each.name for each in self.upstream)
 
-    def run(self, case: Case, patience: float | None = None, stage: str = "") -> list[Outcome]:
+    def run(self, case: Case, patience: float | None = None) -> list[Outcome]:
         """Run a case, and return the outcomes of its rows. A crash or a hang is the outcome of every row.
 
         The worker cannot say which row it was on. A `patience` that is given is for the computation alone: the case is
-        compiled first, on harmless values. A `stage` is one of the traits', after which the compiler stops.
+        compiled first, on harmless values.
         """
         self._import_for([case])
         if patience is None:
@@ -101,7 +101,7 @@ class Backend(WorkerProcess):
                 patience = compiling
         try:
             self.calls += case.rows
-            outcomes: list[Outcome] = self._ask_twice(("run_to", stage, case) if stage else ("run", case), patience)
+            outcomes: list[Outcome] = self._ask_twice(("run", case), patience)
         except Lost as lost:
             return [Outcome(tuple(range(case.rows)), *lost.args)]
         self._refresh_if_needed(outcomes, every=16)
@@ -171,12 +171,20 @@ class Backend(WorkerProcess):
         if len(cases) < 2 or not self.traits.specializes:
             return [self.run(case) for case in cases]
         try:
-            outcomes: list[list[Outcome]] | None = self.ask(("run_together", cases), 200 * self.traits.compile_seconds)
+            return self._ask_together(cases) or self._run_in_halves(cases)
         except Lost as lost:
             return _with_the_crash(lost, cases, self._run_in_halves(cases))
-        if outcomes is None:
-            return self._run_in_halves(cases)
-        self._refresh_if_needed([outcome for each in outcomes for outcome in each], every=1)
+
+    def run_in_one_graph(self, cases: Sequence[Case]) -> list[list[Outcome]] | None:
+        """Like `run_together`, but return None if that graph fails."""
+        try:
+            return self._ask_together(cases)
+        except Lost:
+            return None
+
+    def _ask_together(self, cases: Sequence[Case]) -> list[list[Outcome]] | None:
+        outcomes: list[list[Outcome]] | None = self.ask(("run_together", cases), 200 * self.traits.compile_seconds)
+        self._refresh_if_needed([outcome for each in outcomes or () for outcome in each], every=1)
         return outcomes
 
     def _run_in_halves(self, cases: Sequence[Case]) -> list[list[Outcome]]:

@@ -21,6 +21,7 @@ class Listing(NamedTuple):
     programs: tuple[Program, ...]  # The earlier cases, then the case itself.
     load: str
     unload: str
+    address: str
     files: tuple[SourceFile, ...]
 
 
@@ -41,7 +42,7 @@ def setup(adapter: Adapter) -> Setup:
 def listing(adapter: Adapter, case: Case, result_dtype: str) -> Listing:
     """Spell a case and its earlier calls, with the way to unload a result of this dtype."""
     programs = tuple(spell(adapter, each) for each in (*case.earlier, case))
-    return Listing(programs, adapter.load, transport(adapter, result_dtype)[1], setup(adapter).files)
+    return Listing(programs, adapter.load, transport(adapter, result_dtype)[1], adapter.address, setup(adapter).files)
 
 
 def read_source(path: str | Path, keeps_annotations: bool = False) -> SourceFile:

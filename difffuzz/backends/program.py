@@ -9,10 +9,12 @@ import itertools
 import re
 import string
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from difffuzz.backends.adapter import Adapter, Arg, Informed, Unsupported
 from difffuzz.case.batching import member_shape
+from difffuzz.case.contexts import float_parameters, left_to_autocast
 from difffuzz.case.dtypes import FLOAT8
 from difffuzz.case.edit import contiguous
 from difffuzz.case.model import Call, Case, View
@@ -73,12 +75,11 @@ def spell(adapter: Adapter, case: Case, literal: bool = True) -> Program:
     feeds, lines = _operands(adapter, case, names, literal)
     if case.constants:
         names |= {view: _constant(case.read(view).item(0)) for view in case.inputs if view.scalar == "python"}
-    definitions, calling = _function(adapter, case, names, f)
+    definitions, calling, call = _function(adapter, case, names, f)
     threads = adapter.threads.format(count=case.threads) if case.threads > 1 else ""
     program = Program(case, feeds, definitions, (*lines, *calling), _promotion(adapter, case, names), f, threads)
     if not cotangent_of(case):
         return program
-    call = definitions.partition(":")[0].removeprefix("def ")
     return program._replace(call=call, varied=tuple(names[view] for view in case.transforms[0].over))
 
 
@@ -88,22 +89,56 @@ def _constant(number: complex) -> str:
     return f"({number!r})" if repr(number)[0] == "-" else repr(number)
 
 
-def _function(adapter: Adapter, case: Case, names: dict[View, str], f: str) -> tuple[str, list[str]]:
-    """Return what has to be defined, and the lines that leave the answer in `result`."""
+class _Passed(float):
+    """A parameter that is an argument of the program. It is written as its name."""
+
+    name = ""
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __format__(self, _: str) -> str:
+        return self.name
+
+
+def _passed_parameters(adapter: Adapter, case: Case) -> dict[tuple[int, str], _Passed]:
+    if not (case.contexts and "parameters" in adapter.contexts_for(case)):
+        return {}
+    passed = {place: _Passed(value) for place, value in float_parameters(case).items()}
+    for (number, name), each in passed.items():
+        each.name = _unused(adapter, f"{name}{number}")
+    return passed
+
+
+def wrappers(adapter: Adapter, case: Case) -> tuple[list[str], list[str]]:
+    """Return the templates that go round a program's function in turn: before it is compiled, and from then on."""
+    contexts = adapter.contexts_for(case).values()
+    compiling = adapter.stages.get(case.stage, adapter.wrap) if adapter.wrap else None
+    return [each.inside for each in contexts], [*filter(None, [compiling]), *(each.outside for each in contexts)]
+
+
+def wrapping(templates: Sequence[str], f: str) -> str:
+    """Write the lines that follow the definition of `f`, and put these templates round it."""
+    return "".join(f"\n{f} = {each.format(function=f)}" for each in templates if each != "{function}")
+
+
+def _function(adapter: Adapter, case: Case, names: dict[View, str], f: str) -> tuple[str, list[str], str]:
+    """Return what has to be defined, the lines that leave the answer in `result`, and the plain call of `f`."""
     cotangent = cotangent_of(case)
     inside = bool(case.transforms) and not (cotangent or case.outside)
     passed = [v for v in names if (inside or v in case.inputs or v == case.call.out) and names[v].isidentifier()]
-    arguments = ", ".join(names[view] for view in passed)
-    lines, result = _body(adapter, case, names)
+    numbers = _passed_parameters(adapter, case)
+    head = ", ".join([*(names[view] for view in passed), *map(repr, numbers.values())])
+    arguments = ", ".join([*(names[view] for view in passed), *(repr(float(each)) for each in numbers.values())])
+    lines, result = _body(adapter, case, names, numbers)
     if inside and lines:
         own = ", ".join(names[view] for view in passed if view in case.inputs)
         lines, result = _defined(f"{f}0({own})", lines, result).splitlines(), f"{f}0({own})"
     result = _transformed(adapter.transforms, case, names, result) if inside else result
     definitions = ""
     if adapter.wrap or cotangent or case.outside:
-        definitions = _defined(f"{f}({arguments})", lines, result)
-        if adapter.wrap:
-            definitions += f"\n{f} = {adapter.wrap.format(function=f)}"
+        before, after = wrappers(adapter, case)
+        definitions = _defined(f"{f}({head})", lines, result) + wrapping([*before, *after], f)
         lines, result = [], f"{f}({arguments})"
     if cotangent:
         positions = [passed.index(view) for view in case.transforms[0].over]
@@ -115,7 +150,7 @@ def _function(adapter: Adapter, case: Case, names: dict[View, str], f: str) -> t
         result = _transformed(adapter.transforms, case, names, result)
     if case.written:  # They are read after the call, as the caller would find them.
         result = f"{'*' if case.returns else ''}{result}, {', '.join(names[view] for view in case.written)}"
-    return definitions, [*lines, f"result = {result}"]
+    return definitions, [*lines, f"result = {result}"], f"{f}({arguments})"
 
 
 def _defined(head: str, lines: list[str], result: str) -> str:
@@ -211,18 +246,25 @@ def _view(adapter: Adapter, case: Case, view: View, base: str, literal: bool) ->
     return str(adapter.view).format(base=base, **layout)
 
 
-def _body(adapter: Adapter, case: Case, names: dict[View, str]) -> tuple[list[str], str]:
+def _body(
+    adapter: Adapter, case: Case, names: dict[View, str], numbers: dict[tuple[int, str], _Passed]
+) -> tuple[list[str], str]:
     """Return the statements of a case's calls, and the expression that they lead to."""
+    implicit = left_to_autocast(case) if case.contexts and "autocast" in adapter.contexts_for(case) else ()
 
     def arg(operand: View | int | None) -> Arg | None:
         if isinstance(operand, View):
             return Arg(names[operand], case.dtype_of(operand), member_shape(case, operand), bool(operand.scalar))
-        if operand is not None and case.calls[operand].targets:
+        if operand is not None and (case.calls[operand].targets or operand in implicit):
             return arg(case.calls[operand].first)
         return None if operand is None else Arg(f"t{operand}")
 
     lines: list[str] = []
     for number, call in enumerate(case.calls):
+        if number in implicit:
+            continue
+        if numbers:
+            call = replace(call, params={name: numbers.get((number, name), x) for name, x in call.params.items()})
         source = _call(adapter, call, [*map(arg, call.args)])
         if call.out:
             return [*lines, with_keyword(source, f"out={names[call.out]}")], names[call.out]

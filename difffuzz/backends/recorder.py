@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from difffuzz.backends.program import Program
+from difffuzz.case.contexts import CONTROL_FLOW
 from difffuzz.case.dtypes import KNOWN, Array, bits
 from difffuzz.case.model import Case, Data, Outcome, SideEffect, View
 
@@ -25,8 +27,16 @@ def dtype_name(dtype: Any) -> str:
 class Recorder:
     """Holds a copy of a case's buffers. `rows` has each row's arguments, and the calls may write to them."""
 
-    def __init__(self, program: Program, unload: Unload, round_trip: Callable[[Array, str], tuple[str, Array]]) -> None:
+    def __init__(
+        self,
+        program: Program,
+        unload: Unload,
+        round_trip: Callable[[Array, str], tuple[str, Array]],
+        address: Callable[[Any], int] | None = None,
+    ) -> None:
         self._program = program
+        self._address = None if program.case.nest else address
+        self._aliases: frozenset[tuple[int, int]] | None = None
         self._unload = unload
         self._round_trip = round_trip
         self._damaged: dict[str, list[int]] = {}
@@ -41,8 +51,10 @@ class Recorder:
 
     def record(self, row: int, result: Any, holders: tuple[Any, ...], promote: Callable[[], Any] | None) -> None:
         """Keep a row's result, and read back the arrays that hold its operands."""
-        outputs = [*map(self._unload, result)] if isinstance(result, (tuple, list)) else [self._unload(result)]
+        results = result if isinstance(result, (tuple, list)) else [result]
+        outputs = [*map(self._unload, results)]
         if self._copied is None:
+            self._aliases = self._aliases_of(results, holders)
             self._copied = self._copied_buffers(holders, self.rows[row])
         for number in self._copied:
             dtype, values = self._program.case.buffers[number]
@@ -60,9 +72,16 @@ class Recorder:
     def outcomes(self) -> list[Outcome]:
         strays = stray_writes(self._program.case, self._memory)
         return [
-            *(_outcome(signature[0], results, strays) for signature, results in self._returned.items()),
+            *(_outcome(key[0], results, strays, self._aliases) for key, results in self._returned.items()),
             *(Outcome(tuple(rows), "skipped", reason) for reason, rows in self._damaged.items()),
         ]
+
+    def _aliases_of(self, results: Sequence[Any], holders: tuple[Any, ...]) -> frozenset[tuple[int, int]] | None:
+        if not (address := self._address):
+            return None
+        buffers = {address(x): number for number, x in enumerate(holders) if _has_elements(x)}
+        found = ((output, buffers.get(address(x))) for output, x in enumerate(results) if _has_elements(x))
+        return frozenset((output, number) for output, number in found if number is not None)
 
     def _copied_buffers(self, holders: tuple[Any, ...], data: tuple[Any, ...]) -> list[int]:
         """Return the buffers that the framework copied, which must be read back to see what it wrote."""
@@ -73,6 +92,23 @@ class Recorder:
             if not (each.view and (each.view.scalar or each.view in written))
             and not np.may_share_memory(self._unload(holders[number])[1], data[number])
         ]
+
+
+def _has_elements(operand: Any) -> bool:
+    return 0 not in getattr(operand, "shape", (0,)) and not isinstance(operand, np.generic)
+
+
+def with_other_aliases(case: Case, compiled: list[Outcome], eager: list[Outcome]) -> list[Outcome]:
+    """Add a side effect for a compiled result that lies in an input's memory, or does not, unlike the eager one."""
+    ours, theirs = compiled[0].aliases, eager[0].aliases
+    if ours is None or theirs is None or not set(case.contexts).isdisjoint(CONTROL_FLOW):  # That copies its results.
+        return compiled
+    row = compiled[0].rows[0]
+    effects = [
+        SideEffect(row, buffer, output, name="aliases-input" if (output, buffer) in ours else "copies-input")
+        for output, buffer in sorted(ours ^ theirs)
+    ]
+    return [replace(compiled[0], side_effects=(*compiled[0].side_effects, *effects)), *compiled[1:]]
 
 
 def with_room_after(values: Array, written: View | None) -> Array:
@@ -110,9 +146,15 @@ def _promoted(promote: Callable[[], Any]) -> str | None:
     return name if name in KNOWN else None
 
 
-def _outcome(promoted: str | None, results: dict[int, list[tuple[str, Array]]], strays: list[SideEffect]) -> Outcome:
+def _outcome(
+    promoted: str | None,
+    results: dict[int, list[tuple[str, Array]]],
+    strays: list[SideEffect],
+    aliases: frozenset[tuple[int, int]] | None,
+) -> Outcome:
     outputs = tuple(Data(rows[0][0], np.array([values for _, values in rows])) for rows in zip(*results.values()))
-    return Outcome(tuple(results), "returned", "", outputs, promoted, tuple(s for s in strays if s.row in results))
+    effects = tuple(each for each in strays if each.row in results)
+    return Outcome(tuple(results), "returned", "", outputs, promoted, effects, aliases=aliases)
 
 
 def stray_writes(case: Case, memory: list[Array]) -> list[SideEffect]:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends.adapter import Adapter, Kernel, Unsupported
-from difffuzz.backends.program import Program, cotangent_of, spell, transport
-from difffuzz.backends.recorder import Recorder, dtype_name
+from difffuzz.backends.program import Program, spell, transport
+from difffuzz.backends.recorder import Recorder, dtype_name, with_other_aliases
 from difffuzz.backends.rows import run_rows, works
 from difffuzz.backends.slips import NoArray, is_a_slip
 from difffuzz.case.dtypes import ALL, HELD, STORAGE, Array
@@ -32,8 +32,8 @@ class Runner:
         exec(adapter.imports, self.scope)
         self._numbers = itertools.count()
         self._last_good: Callable[[], object] | None = None  # Repeats something that has worked in this process.
-        self.function = functools.lru_cache(8192)(self._define)
-        self._fused = functools.lru_cache(1)(self._fuse)
+        self.function = functools.lru_cache(8192)(self.define)
+        self._address = eval(f"lambda array: {adapter.address.format(array='array')}") if adapter.address else None
         self._unloaders = {
             dtype: eval(f"lambda array: {transport(adapter, dtype)[1].format(array='array')}", self.scope)
             for dtype in (*HELD, "float32")
@@ -42,9 +42,22 @@ class Runner:
     def run(self, case: Case) -> list[Outcome]:
         """Run a case after its earlier calls, and return the outcomes of its rows."""
         try:
-            return self.run_programs([spell(self.adapter, each, literal=False) for each in (*case.earlier, case)])
+            outcomes = self.run_programs([spell(self.adapter, each, literal=False) for each in (*case.earlier, case)])
         except Unsupported as reason:
             return [Outcome.skipped(case, str(reason))]
+        if self.adapter.wrap and outcomes[0].aliases is not None:
+            return with_other_aliases(
+                case, outcomes, self.eager.run(replace(case.take(outcomes[0].rows[:1]), earlier=()))
+            )
+        return outcomes
+
+    @functools.cached_property
+    def eager(self) -> Runner:
+        """The same library without its compiler."""
+        return Runner(replace(self.adapter, wrap=None))
+
+    def recorder(self, program: Program) -> Recorder:
+        return Recorder(program, self.unload, self.round_trip, self._address)
 
     def run_programs(self, programs: Sequence[Program]) -> list[Outcome]:
         """Run programs in turn, and return the last one's outcomes."""
@@ -54,39 +67,6 @@ class Runner:
             return [self._run(each, self.function(each.definitions, history, each.function)) for each in programs][-1]
         except Unsupported as reason:
             return [Outcome.skipped(programs[-1].case, str(reason))]
-
-    def run_to(self, stage: str, case: Case) -> list[Outcome]:
-        """Run a case with a compiler that stops after this stage."""
-        return Runner(replace(self.adapter, wrap=self.adapter.stages[stage])).run(case)
-
-    def run_together(self, cases: Sequence[Case]) -> list[list[Outcome]] | None:
-        """Compile cases of as many rows and one order of derivative into one graph. None if that graph fails.
-
-        The last graph is called again if the cases have earlier ones, which were then its last arguments.
-        """
-        eager = Runner(replace(self.adapter, wrap=None))
-        outcomes = [self._refusal(case) or eager.run(replace(case, earlier=())) for case in cases]
-        fit = [i for i, each in enumerate(outcomes) if len(each) == 1 and each[0].status == "returned"]
-        if any(outcome.status == "poisoned" for each in outcomes for outcome in each):
-            return None
-        # Spelt like this, a program hands back its arguments in place of a result.
-        inert = replace(self.adapter, wrap="{function}", derivatives=("(lambda f, *arguments: arguments)",))
-        programs = [spell(inert, cases[i]) for i in fit]
-        if not cases[0].earlier:
-            self._fused.cache_clear()
-        try:
-            for i, recorder in zip(fit, self._run_fused(programs) if fit else ()):
-                outcomes[i] = recorder.outcomes()
-        except Exception:
-            return None
-        return outcomes
-
-    def _refusal(self, case: Case) -> list[Outcome]:
-        try:
-            spell(self.adapter, case)
-        except Unsupported as reason:
-            return [Outcome.skipped(case, str(reason))]
-        return []
 
     def lacking(self, ops: Sequence[str]) -> tuple[str, ...]:
         """Return those of these operators that would go to the adapter's namespace, and are not in it."""
@@ -114,7 +94,7 @@ class Runner:
     def round_trip(self, data: Array, dtype: str) -> tuple[str, Array]:
         return self.unload(self.loader(dtype)(data))
 
-    def _define(self, source: str, history: object = None, name: str = "f", **more: Any) -> Any:
+    def define(self, source: str, history: object = None, name: str = "f", **more: Any) -> Any:
         """Run source, and return what it calls `name`. Compilers tell functions apart by their file names."""
         defined: dict[str, Any] = {}
         code = compile(source, f"<case {next(self._numbers)}>", "exec")
@@ -156,7 +136,7 @@ class Runner:
         return dtype, values
 
     def _run(self, program: Program, function: Any) -> list[Outcome]:
-        recorder, trial = Recorder(program, self.unload, self.round_trip), self.trial(program)
+        recorder, trial = self.recorder(program), self.trial(program)
         if not self._last_good:
             loading = functools.partial(self.round_trip, np.ones(1, "float32"), "float32")
             self._last_good = loading if works(loading) else lambda: None
@@ -193,50 +173,8 @@ class Runner:
         return [replace(first, seconds=seconds), *others]
 
     def _repeat(self, program: Program, function: Any, row: int) -> None:
-        recorder = Recorder(program._replace(case=program.case.take([row])), self.unload, self.round_trip)
+        recorder = self.recorder(program._replace(case=program.case.take([row])))
         recorder.record(0, *self.trial(program)(function, *recorder.rows[0]))
-
-    def _fuse(self, definitions: tuple[str, ...], counts: tuple[int, ...], gradient: bool, name: str) -> Any:
-        """Compile one function that calls all these programs, each with so many of its arguments."""
-        ends = list(itertools.accumulate(counts))
-        calls = [f"f{i}(*a[{end - count}:{end}])" for i, (count, end) in enumerate(zip(counts, ends))]
-        results = f"[{', '.join(calls)}]"
-        if gradient:
-            results = f"[each[0] if isinstance(each, tuple) else each for each in {results}]"
-        source = f"def f(*a):\n    return {results}\nf = {str(self.adapter.wrap).format(function='f')}"
-        return self._define(source, **{f"f{i}": self._define(each, name=name) for i, each in enumerate(definitions)})
-
-    def _run_fused(self, programs: list[Program]) -> list[Recorder]:
-        """Load each program's operands, pass them all to one compiled function, and deal its results back out."""
-        recorders = [Recorder(each, self.unload, self.round_trip) for each in programs]
-        trials = [*map(self.trial, programs)]
-        gradient = bool(cotangent_of(programs[0].case))
-        for row in range(programs[0].case.rows):
-            loaded = [
-                trial(_inert(p.case), *recorder.rows[row]) for p, trial, recorder in zip(programs, trials, recorders)
-            ]
-            calls: list[Any] = [c if gradient or p.case.written else (c,) for p, (c, _, _) in zip(programs, loaded)]
-            counts = tuple(len(call[0]) for call in calls)
-            function = self._fused(tuple(each.definitions for each in programs), counts, gradient, programs[0].function)
-            args = [arg for call in calls for arg in call[0]]
-            if gradient:
-                starts = itertools.accumulate(counts, initial=0)
-                positions = [start + position for start, call in zip(starts, calls) for position in call[1]]
-                flat = iter(self.scope[self.adapter.derivatives[0]](function, args, positions, [c[2] for c in calls]))
-                results: list[Any] = [[next(flat) for _ in call[1]] for call in calls]
-            else:
-                results = [
-                    (*(result if p.case.returns else [result]), *call[1:]) if p.case.written else result
-                    for p, result, call in zip(programs, function(*args), calls)
-                ]
-            for recorder, result, (_, holders, promote) in zip(recorders, results, loaded):
-                recorder.record(row, result, holders, promote)
-        return recorders
-
-
-def _inert(case: Case) -> Callable[..., Any]:
-    """Make a stand-in for a program's function that hands back its arguments, in a form that the caller can unpack."""
-    return lambda *args: (args,) if case.written and case.returns else args
 
 
 def _structure(program: Program) -> object:

@@ -13,13 +13,14 @@ from difffuzz.errors import InputError, choose
 
 FRAMEWORKS = ("numpy", "torch", "jax")
 BUILT_IN = (
-    *FRAMEWORKS, "torch:scalar", "torch:autocast", "torch:onednn", "torch:compile", "jax:jit",
+    *FRAMEWORKS, "torch:scalar", "torch:autocast", "torch:onednn", "torch:compile", "torch:aot_eager",
+    "torch:dynamo", "jax:jit",
     "torch:cuda", "torch:cuda:autocast", "torch:cuda:compile", "jax:gpu", "jax:gpu:jit",
 )  # fmt: skip
 DEFAULT = (*FRAMEWORKS, "torch:cuda", "jax:gpu")
-MODES = ("scalar", "autocast", "onednn", "compile", "jit")  # Any other option of a framework is a device.
-MODES_ON_A_DEVICE = {"torch": ("autocast", "compile"), "jax": ("jit",)}
-STAGES = ("dynamo", "eager", "aot_eager", "inductor")  # Of torch.compile.
+STAGES = {"dynamo": "eager", "aot_eager": "aot_eager"}  # Each with the backend of torch.compile that stops after it.
+MODES = ("scalar", "autocast", "onednn", "compile", *STAGES, "jit")  # Any other option of a framework is a device.
+MODES_ON_A_DEVICE = {"torch": ("autocast", "compile", *STAGES), "jax": ("jit",)}
 GPUS = ("cuda", "gpu")
 # Users may name others. In an entry, `torch:NAME` with another name is taken for a user's own backend.
 WELL_KNOWN_DEVICES = (*GPUS, "hpu", "maia", "mps", "mtia", "tpu", "xla", "xpu")
@@ -145,7 +146,9 @@ def _on_a_device(name: str) -> Spec | None:
     if not found or found[2] == "cpu" or found[4] not in (None, *MODES_ON_A_DEVICE[found[1]]):
         return None
     framework, device, number, mode = found.groups("")
-    if device not in WELL_KNOWN_DEVICES and difflib.get_close_matches(device, (*MODES, *GPUS, *STAGES), cutoff=0.75):
+    if device not in WELL_KNOWN_DEVICES and difflib.get_close_matches(
+        device, (*MODES, *GPUS, "eager", "inductor"), cutoff=0.75
+    ):
         return None  # It is a mode, or a slip of the finger.
     if device in GPUS:  # Each framework's usual word, under which its known bugs are filed.
         device = "cuda" if framework == "torch" else "gpu"

@@ -105,7 +105,7 @@ def with_input(case: Case, data: Data) -> tuple[Case, View]:
 
 def lone_call(case: Case, call: Call) -> Case:
     """Make a case of just this call, on the buffers of `case`."""
-    return without_unused_buffers(Case(case.buffers, (call,)))
+    return without_unused_buffers(Case(case.buffers, (call,), stage=case.stage, contexts=case.contexts))
 
 
 def contiguous(case: Case, views: Iterable[View] | None = None) -> Case:

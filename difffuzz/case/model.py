@@ -162,6 +162,9 @@ class Case:
     constants: bool = False  # Its Python numbers are written into the source, so all rows have the first one's.
     outside: bool = False  # The transforms go round the compiled function, and are not compiled with it.
     threads: int = 1  # How many the library may use.
+    # Neither of these two changes the right result, so a backend that lacks them runs the case all the same.
+    stage: str = ""  # The compiler stops after it.
+    contexts: tuple[str, ...] = ()  # See `contexts.py`.
 
     @property
     def rows(self) -> int:
@@ -283,7 +286,7 @@ class Case:
         flags = {"layout": self.strided, "out": self.writes or self.call.destination is not None}
         flags |= {"results": bool(self.returns), "constants": self.constants, "outside": self.outside}
         flags |= {"threads": self.threads > 1}
-        return (*(name for name, needed in flags.items() if needed), *kinds)
+        return (*(name for name, needed in flags.items() if needed), *kinds, *self.contexts)
 
     @property
     def rearranged(self) -> bool:
@@ -327,6 +330,7 @@ class Outcome:
     refusal: bool = True  # If it raised: the code may have rejected the input on purpose, and not by a slip.
     seconds: float = 0.0  # That the library's own calls took. A case's first outcome has those of all its rows.
     rearranged: Rearranged | None = None  # If that was asked for.
+    aliases: frozenset[tuple[int, int]] | None = None  # Each output with a buffer that it lies in, if that was noted.
 
     @classmethod
     def skipped(cls, case: Case, why: str) -> Outcome:

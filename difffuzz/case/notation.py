@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from difffuzz.case.contexts import CONTEXTS
 from difffuzz.case.model import Call, Case, View
 from difffuzz.case.nesting import later_seeds
 from difffuzz.case.text import number, runs
@@ -41,6 +42,7 @@ def notation(case: Case) -> str:
     if case.returns:
         steps.append(f"also returning {', '.join(f't{each}' for each in case.returns)}")
     text = _under_its_transforms(case, "; ".join(steps))
+    text = ", ".join([text, *map(CONTEXTS.__getitem__, case.contexts)])
     return f"{text} on {case.threads} threads" if case.threads > 1 else text
 
 

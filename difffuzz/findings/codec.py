@@ -20,7 +20,7 @@ from difffuzz.oracle.discrepancy import ON_THE_EXAMPLE, USABLE_PROCESS, Discrepa
 NEWEST = 6
 # The format that added each field of an entry or of a case. Format 1 has the others.
 ADDED_IN = {"rate": 2, "times": 2, "why": 3, "pair": 3, "transforms": 4, "returns": 5, "constants": 5, "outside": 5}
-ADDED_IN |= {"threads": 6, "model": 6, "kernel": 6}
+ADDED_IN |= {"threads": 6, "model": 6, "kernel": 6, "stage": 6, "contexts": 6}
 IN_ANY_FORMAT = ("extent", "scope", "where")  # A reader that ignores these still replays the same case.
 MOST_EARLIER_IN_FORMAT_1 = 64
 # The formats keep these facts as tags in text, where an `Entry` has fields.
@@ -92,8 +92,11 @@ def format_for(entry: Entry) -> int:
 
 def _format_of_case(case: StoredCase) -> int:
     used = [name for name in case.__struct_fields__ if getattr(case, name) != getattr(_DEFAULT_CASE, name)]
-    if len(case.calls) > 1 and (case.transforms or any(call.form == "inplace" for call in case.calls)):
-        used.append("returns")  # Before its format, several calls could neither write nor be transformed.
+    writes = any(call.form == "inplace" for call in case.calls)
+    if len(case.calls) > 1 and (case.transforms or writes):
+        used.append("returns")  # Before its format, several calls could neither write nor be transformed,
+    if len(case.calls) > 1 and case.gradient and writes:
+        used.append("contexts")  # and before this one's they could not do both.
     return max(ADDED_IN.get(name, 1) for name in used)
 
 

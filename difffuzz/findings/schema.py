@@ -51,6 +51,8 @@ class StoredCase(msgspec.Struct):
     constants: bool = False
     outside: bool = False
     threads: int = 1
+    stage: str = ""
+    contexts: tuple[str, ...] = ()
     model: dict[str, Any] | None = None  # What a pair's case says of submodules, their state and where they run.
     kernel: dict[str, Any] | None = None  # And of an autotuner's configuration, huge strides and opcheck.
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from difffuzz.case import text
+from difffuzz.case.contexts import CONTEXTS
 from difffuzz.case.dtypes import FLOATS, FORMATS, KNOWN
 from difffuzz.case.edit import equal_rows
 from difffuzz.case.model import MOST_ELEMENTS, Call, Case, Data, Transform, View
@@ -33,6 +34,8 @@ def store(case: Case, times: int = 1) -> StoredCase:
         constants=case.constants,
         outside=case.outside,
         threads=case.threads,
+        stage=case.stage,
+        contexts=case.contexts,
     )
     return subject_of(case).encode(case, stored)
 
@@ -54,6 +57,8 @@ def without_values(stored: StoredCase, operators: Catalogue) -> Case:
         constants=stored.constants,
         outside=stored.outside,
         threads=stored.threads,
+        stage=stored.stage,
+        contexts=stored.contexts,
     )
 
 
@@ -115,6 +120,7 @@ def _validate_one(stored: StoredCase, catalogue: Catalogue) -> int:
     require(sum(lengths) <= MOST_ELEMENTS, f"its buffers hold more than {MOST_ELEMENTS} elements")
     require(0 < len(stored.calls) <= MOST_CALLS, f"it must have 1 to {MOST_CALLS} calls")
     require(0 < stored.threads <= MOST_THREADS, f"it must have 1 to {MOST_THREADS} threads")
+    require(set(stored.contexts) <= CONTEXTS.keys(), "it has an unknown context")
     try:
         case = subject_of(stored).decode(stored, catalogue)
     except IndexError:

@@ -40,7 +40,9 @@ def without_writes(case: Case, dtypes: list[str]) -> Case:
         memory.run(number, call)
     outputs = [memory.add(BUILT_IN["copy"], memory.read(each)) for each in case.outputs]
     memory.add(BUILT_IN["copy"], outputs[0])
-    return Case(case.buffers, tuple(memory.calls), returns=tuple(outputs))
+    if case.transforms:
+        require(case.cotangent and not case.written, "a program that writes has a gradient only if its inputs stay")
+    return Case(case.buffers, tuple(memory.calls), (), case.transforms, () if case.transforms else tuple(outputs))
 
 
 class _Memory:

@@ -75,7 +75,8 @@ def evaluate(case: Case, reading: Reading) -> list[Expected]:
             return [_regrouped(each, (case.rows, *lengths)) for each in evaluate(inner, reading)]
         if case.writes:
             pure = without_writes(case, [result for _, result in call_dtypes(case)])
-            return evaluate(pure, replace(reading, dtype=call_dtypes(pure)[-1][0], via=(), choices=False))[1:]
+            outputs = evaluate(pure, replace(reading, dtype=call_dtypes(pure)[-1][0], via=(), choices=False))
+            return outputs if case.gradient else outputs[1:]
         operands = [case.read(view) for view in case.views]
         if case.elementwise:
             # All rows at once: give each operand the same rank, so that the row axes line up.

@@ -31,7 +31,8 @@ def validate_program(case: Case) -> None:
     require(not any(call.out for call in case.calls[:-1]), "only the last call may have an `out`")
     require(all(0 <= each < len(case.calls) - 1 for each in case.returns), "it returns the result of no earlier call")
     require(not (case.call.out and (case.writes or case.returns)), "a program with an `out` has no other result")
-    require(not ((case.writes or case.returns) and case.nest), "only a pure program has transforms")
+    require(not ((case.written or case.returns) and case.nest), "only a program with one output has transforms")
+    require(not (case.writes and case.needs_transforms), "a program that writes has no transform but its gradient")
 
 
 def validate_transforms(case: Case) -> None:

@@ -23,6 +23,10 @@ from difffuzz.oracle.policies.record import Policy
 
 FLUSHES = "subnormals-flushed"
 KINDS_OF_DTYPE: dict[str, Collection[str]] = {"a float": FORMATS, "an index": INTEGERS}
+WRONG_ALIASES = {
+    "aliases-input": "its result shares memory with an input, and eagerly does not",
+    "copies-input": "its result is a copy, and eagerly shares memory with an input",
+}
 FIRST_FEW = 8  # Most cases show within so many elements that they are nontrivial.
 
 
@@ -112,8 +116,13 @@ def _rebatched(verdict: Verdict, outcome: Outcome, lengths: Shape) -> Verdict:
 
 
 def stray_writes(outcome: Outcome) -> Iterator[Discrepancy]:
-    """Yield the failure of an outcome's first stray write, if it has one."""
-    for row, buffer, position, before, after, _ in outcome.side_effects[:1]:
+    """Yield the failure of an outcome's first stray write or wrong alias, if it has one."""
+    for row, buffer, position, before, after, name in outcome.side_effects[:1]:
+        if name in WRONG_ALIASES:
+            yield Discrepancy(
+                "memory", row=row, output=buffer, index=(position,), got=WRONG_ALIASES[name], side_effect=name
+            )
+            return
         dtype = "float64" if isinstance(before, float) else "int64" if isinstance(before, int) else "complex128"
         got, want = number(after, dtype), number(before, dtype)
         yield Discrepancy("memory", row=row, output=buffer, index=(position,), dtype=dtype, got=got, want=want)

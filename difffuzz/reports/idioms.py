@@ -56,7 +56,11 @@ def _jax_gradient(program: Program, call: str, output: int) -> tuple[list[str], 
 
 TORCH = Idioms(
     "torch", "torch.tensor", "torch.from_numpy({0}).to(torch.{1})", "permute", _torch_gradient,
-    ((r"\bcompiled\((\w+)\)", r"torch.compile(\1, fullgraph=True)"), (COPIED, r"\1.clone()")),
+    (
+        (r"\bcompiled\((\w+)\)", r"torch.compile(\1, fullgraph=True)"),
+        (r"\bcompiled\((\w+), ('\w+')\)", r"torch.compile(\1, backend=\2, fullgraph=True)"),
+        (COPIED, r"\1.clone()"),
+    ),
 )  # fmt: skip
 # By the adapter's `load`, so that they serve a user's adapter on the same arrays too.
 IDIOMS = {

@@ -11,7 +11,7 @@ def preserves(old: Discrepancy, new: Discrepancy, loosely: bool = False) -> bool
 
     A wrong value may become one on more ordinary inputs, but never a milder one. `loosely`, it may become any.
     """
-    if (old.policy, old.inconsistent) != (new.policy, new.inconsistent):
+    if (old.policy, old.inconsistent, old.side_effect) != (new.policy, new.inconsistent, new.side_effect):
         return False
     if old.known != new.known:  # Or a new bug would shrink into the known one beside it.
         return False

@@ -1,6 +1,6 @@
 """The loop that shrinks a failing case. It needs only passes that offer simpler cases, and a way to try one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
@@ -40,7 +40,11 @@ class Passes(NamedTuple):
 
 
 class Shrinker:
-    """Holds the simplest failing case so far. `has_budget` is told whether a candidate differs only in its values."""
+    """Holds the simplest failing case so far.
+
+    `has_budget` is told whether a candidate differs only in its values. Before each is tried, `foresee` is given it
+    and those that would follow it, in case they cost less together.
+    """
 
     def __init__(
         self,
@@ -48,21 +52,38 @@ class Shrinker:
         failure: Discrepancy,
         still_fails: Callable[[Attempt], Discrepancy | None],
         has_budget: Callable[[bool], bool],
+        foresee: Callable[[Case, Iterator[Case]], None] = lambda candidate, following: None,
     ) -> None:
         self.case, self.failure = case, failure
         self._goal, self._known = failure, failure.known
-        self._still_fails, self._has_budget = still_fails, has_budget
-        self._tried = {(_fingerprint(case), False)}
+        self._still_fails, self._has_budget, self._foresee = still_fails, has_budget, foresee
+        self._left: Sequence[Pass] = ()
+        self._tried = {(fingerprint(case), False)}
 
-    def shrink(self, passes: Iterable[Pass]) -> None:
+    def shrink(self, passes: Sequence[Pass]) -> None:
         """Run each pass in turn."""
-        for step in passes:
+        for at, step in enumerate(passes):
+            self._left = passes[at:]
             if self.failure.known != self._known:  # A part of the case has a known bug, and that explains it.
                 return
-            if step.when and not step.when(self.case, self.failure):
-                continue
-            for arguments in [(item,) for item in step.for_each(self.case)] if step.for_each else [()]:
+            for arguments in self._turns(step):
                 self._run(step, arguments)
+
+    def _turns(self, step: Pass) -> list[tuple[Any, ...]]:
+        if step.when and not step.when(self.case, self.failure):
+            return []
+        return [(item,) for item in step.for_each(self.case)] if step.for_each else [()]
+
+    def _following(self) -> Iterator[Case]:
+        """Yield the candidates that are left to try, if none of them is adopted."""
+        for step in self._left:
+            for arguments in self._turns(step):
+                candidates = filter(None, step.candidates(self.case, self.failure, *arguments))
+                yield from (each for each in candidates if self._is_new(each, step))
+
+    def _is_new(self, candidate: Case, step: Pass) -> bool:
+        is_tried = (fingerprint(candidate), step.match == "policy") in self._tried
+        return not is_tried and complexity(candidate) <= complexity(self.case)
 
     def _run(self, step: Pass, arguments: tuple[Any, ...]) -> None:
         while not step.repeat or step.always or self._has_budget(False):
@@ -73,12 +94,12 @@ class Shrinker:
 
     def _adopts(self, candidate: Case, step: Pass) -> bool:
         """Try a candidate, and make it the case if it still fails."""
-        key = _fingerprint(candidate), step.match == "policy"
-        if key in self._tried or complexity(candidate) > complexity(self.case):
+        if not (
+            self._is_new(candidate, step) and (step.always or self._has_budget(candidate.calls is self.case.calls))
+        ):
             return False
-        if not (step.always or self._has_budget(candidate.calls is self.case.calls)):
-            return False
-        self._tried.add(key)
+        self._tried.add((fingerprint(candidate), step.match == "policy"))
+        self._foresee(candidate, self._following())
         failure = self._still_fails(Attempt(self.case, candidate, self._goal, step.match))
         if not failure:
             return False
@@ -89,7 +110,7 @@ class Shrinker:
         return True
 
 
-def _fingerprint(case: Case) -> int:
+def fingerprint(case: Case) -> int:
     buffers = tuple((dtype, values.shape, values.tobytes()) for dtype, values in case.buffers)
     structure = repr(case.calls), case.transforms, case.returns, case.constants, case.outside, case.threads
-    return hash((structure, tuple(map(_fingerprint, case.earlier)), buffers))
+    return hash((structure, case.stage, case.contexts, tuple(map(fingerprint, case.earlier)), buffers))

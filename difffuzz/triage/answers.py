@@ -22,6 +22,8 @@ def wrong_answer(backend: Backend, gave: str) -> Answer:
 
 def shown(outcome: Outcome, failure: Discrepancy) -> str:
     """Describe what an outcome holds at the element where a failure was seen, perhaps on another backend."""
+    if failure.side_effect:
+        return failure.got if failure.side_effect in (each.name for each in outcome.side_effects) else "does not"
     if failure.kind == "memory":
         return f"wrote {outcome.side_effects[0].after}" if outcome.side_effects else "left it alone"
     is_a_value = failure.kind in WRONG_VALUE

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from difffuzz.backends.client import Backend
 from difffuzz.backends.process import KILLED
+from difffuzz.case.contexts import with_fields
 from difffuzz.case.edit import one_element
+from difffuzz.case.model import Case
 from difffuzz.findings.entry import Answer, Entry
 from difffuzz.findings.identity import policy_id
 from difffuzz.oracle.comparison import References
@@ -152,7 +154,7 @@ class Investigator:
         """Find the causes and the scope of a confirmed failure, and make its entry. `seen` is it before shrinking."""
         subject, case, failure = subject_of(trial.case), trial.case, trial.failure
         answer = subject.answer(trial.backend, case, failure, examined)
-        entry = draft_entry(case, failure, answer, machine(trial.backend))
+        entry = draft_entry(_through_every_stage(trial), failure, answer, machine(trial.backend))
         if rate < 1:
             entry = replace(entry, repeats="flaky", rate=rate)
         elif case.earlier:
@@ -226,13 +228,20 @@ def _isolate(suspect: Suspect, trial: Trial) -> Iterator[Trial]:
             yield replace(trial, case=case, failure=found)
 
 
+def _through_every_stage(trial: Trial) -> Case:
+    """Return the case for the whole compiler, unless the stages after its own hide its failure."""
+    whole = with_fields(trial.case, stage="")
+    found = trial.fails_alike(whole) if trial.case.stage else trial.failure
+    return whole if found and found.got == trial.failure.got else trial.case
+
+
 def _answers_by_stage(trial: Trial, whole: Answer) -> Iterator[Answer]:
     """Stop a compiler after each of its stages, and yield what it gives, up to the first stage that is wrong."""
     backend, case = trial.backend, trial.case
     for stage in backend.traits.stages:
         answer = whole
-        if stage != backend.traits.stages[-1]:
-            (outcome,) = backend.run(case, stage=stage)
+        if stage != (case.stage or backend.traits.stages[-1]):
+            (outcome,) = backend.run(with_fields(case, stage=stage))
             examined = trial.lab.judge(backend, References(case), outcome)
             answer = subject_of(case).answer(backend, case, trial.failure, examined)
             if outcome.status == "raised":

@@ -53,6 +53,11 @@ def number(dtype: str) -> Slot:
     return Slot((), "float64", "python") if dtype in FORMATS else Slot((), "int64", "python", lambda n: n % 100)
 
 
+def constant(value: int) -> Slot:
+    """Return a Python number that is the same in every row."""
+    return Slot((), "int64", "python", lambda n: n * 0 + value)
+
+
 @dataclass
 class ProgramBuilder:
     """The steps so far, and the values that they have made."""

@@ -35,7 +35,9 @@ REWRITTEN = (
     (("product",), ("pointwise", "number", "reduction", *MOVES)),
     (CUTS, ("window", *CUTS)),
     (("window",), ("pointwise", *CUTS)),
-    (("scatter",), ("gather", "slice", "reduction")),
+    (("scatter", "update"), ("gather", "slice", "reduction", "update")),
+    (("made",), ("scatter", "reduction", "mask", "through a view")),
+    (("pointwise",), ("lowered product",)),
     (("number", "cast"), ("number", "cast")),
     (("pointwise", "reinterpret", "scatter", "slice", *MOVES), tuple(WRITING)),
     (tuple(WRITING), ("reinterpret", "overwrite")),
@@ -94,7 +96,8 @@ def program(expander: Expander, support: ProgramSupport, pair: Neighbours, dtype
         with contextlib.suppress(DeadEnd):
             template = _build(b, _first_shape(pick), dtype, (*before, pair[0], *between, pair[1], *after))
             if len(b.steps) <= MOST_CALLS and all(step.operator.name in support.ops for step in b.steps):
-                return replace(template, returns=_returned(b)), b.needs_packed
+                constants = any(step.operator.ragged for step in b.steps)  # A compiler must know each shape.
+                return replace(template, returns=_returned(b), constants=constants), b.needs_packed
     return None
 
 

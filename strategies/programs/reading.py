@@ -10,7 +10,7 @@ from difffuzz.case.dtypes import FLOATS, FORMATS, STORAGE
 from difffuzz.case.operator import Operator
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.strategies import shapes
-from difffuzz.strategies.programs.builder import DeadEnd, Link, ProgramBuilder, Source, number
+from difffuzz.strategies.programs.builder import DeadEnd, Link, ProgramBuilder, Source, constant, number
 from difffuzz.strategies.template import Slot, maybe_reversed, one_in
 
 TRIES = 30
@@ -156,6 +156,51 @@ def _flip(b: ProgramBuilder) -> None:
     b.add("flip", b.latest.source, axis=b.pick(range(len(b.latest.shape))))
 
 
+def _made(b: ProgramBuilder) -> None:
+    """Make an array inside the program, whose values a compiler knows, and go on with it or with both."""
+    x, shape, dtype = latest = b.latest
+    op = b.pick([each for each in ("zeros_like", "zeros_like", "full", "arange") if each in b.support.ops] or [""])
+    if not op or dtype not in BUILT_IN[op].dtypes or not shape:
+        raise DeadEnd
+    if op == "arange":
+        start, step = b.pick((0, 0, 1, 3)), b.pick((1, 1, 2))
+        if start + shape[-1] * step > 127:
+            raise DeadEnd
+        b.add(op, *map(constant, (start, start + shape[-1] * step, step)), gives=shape[-1:], dtype=dtype)
+    elif op == "full":
+        b.add(op, constant(b.pick((0, 1, 1, 2, 7))), shape=shape, dtype=dtype)
+    else:
+        b.add(op, x)
+    if op == "arange" or not one_in(b.pick, 3):
+        binary = b.pick(FLOAT_BINARY if dtype in FORMATS else INTEGER_BINARY)
+        b.add(binary, *maybe_reversed(b.pick, (x, b.latest.source), 2), gives=latest.shape)
+
+
+def _update(b: ProgramBuilder) -> None:
+    """Put a slice back, changed or moved, as `x.at[1:].set(2 * x[:-1])` does. A compiler does that in place."""
+    x, shape, _ = b.latest
+    if not (axes := [axis for axis, size in enumerate(shape) if size > 1]):
+        raise DeadEnd
+    size = shape[axis := b.pick(axes)]
+    length = b.pick((1, size // 2, size - 1))
+    read, written = (b.pick((0, size - length)) for _ in range(2))
+    b.add("slice", x, gives=shapes.resized(shape, axis, length), axis=axis, start=read, stop=read + length)
+    if read == written or one_in(b.pick, 2):
+        pointwise(b)
+    b.add("slice_scatter", x, b.latest.source, gives=shape, axis=axis, start=written, stop=written + length)
+
+
+def _lowered_product(b: ProgramBuilder) -> None:
+    """Multiply matrices of float32 in bfloat16, as autocast does."""
+    x, shape, dtype = b.latest
+    if dtype != "float32" or not shape or "bfloat16" not in b.support.dtypes:
+        raise DeadEnd
+    free = b.pick((1, 3, 4, 17))
+    b.add("astype", x, of="bfloat16", dtype="bfloat16")
+    b.add("astype", Slot((shape[-1], free), dtype), gives=(shape[-1], free), dtype="bfloat16")
+    b.add("matmul", *(each.source for each in b.values[-2:]), gives=shapes.resized(shape, -1, free))
+
+
 def one_of(names: str, **fixed: Any) -> Link:
     """Make a link that asks the draw function of one of these operators, and sets the `fixed` parameters."""
 
@@ -198,6 +243,9 @@ READING: dict[str, Link] = {
         index_put_add index_fill masked_fill"""),
     "gather": one_of("gather take take_along_axis getitem embedding"),
     "reinterpret": reinterpret,
+    "made": _made,
+    "update": _update,
+    "lowered product": _lowered_product,
     "any": one_of(" ".join(op.name for op in BUILT_IN.values() if _has_one_answer(op) and op.result != "bool")),
 }  # fmt: skip
 # What stands in for these kinds where the builder cannot try a drawn call out.

@@ -4,16 +4,20 @@ They keep to what all libraries agree on: no write through a result that only so
 an operand that shares memory with its target. `WRITING` lists them by kind.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.strategies import shapes
 from difffuzz.strategies.programs.builder import LENGTHS, DeadEnd, Link, ProgramBuilder, Source, Value, number
 from difffuzz.strategies.programs.reading import one_of, pointwise, reinterpret
-from difffuzz.strategies.template import Slot, maybe_reversed, one_in
+from difffuzz.strategies.template import Slot, Step, Template, maybe_reversed, one_in
 
 
-def _owner(b: ProgramBuilder, source: Source | None) -> Source | None:
+def _owner(steps: Sequence[Step], source: Source | None) -> Source | None:
     """Return the input or the result whose memory this value may be in."""
-    step = b.steps[source] if isinstance(source, int) else None
-    return _owner(b, step.args[0]) if step and (step.in_place or step.operator.aliases_input) else source
+    step = steps[source] if isinstance(source, int) else None
+    return _owner(steps, step.args[0]) if step and (step.in_place or step.operator.aliases_input) else source
 
 
 def _has_sure_owner(b: ProgramBuilder, source: Source | None) -> bool:
@@ -36,7 +40,7 @@ def _choose_target(b: ProgramBuilder, among: list[Value]) -> Value:
 
 def _latest_apart_from(b: ProgramBuilder, target: Value) -> Source:
     """Return the latest value, or a copy if it may share memory with the target."""
-    if _owner(b, b.latest.source) == _owner(b, target.source):
+    if _owner(b.steps, b.latest.source) == _owner(b.steps, target.source):
         b.add("copy", b.latest.source)
     return b.latest.source
 
@@ -58,7 +62,7 @@ def _overwrite(b: ProgramBuilder) -> None:
         _update(b, target, _latest_apart_from(b, target))
     else:
         _update(b, target)
-    is_unchanged = _owner(b, x.source) != _owner(b, target.source)
+    is_unchanged = _owner(b.steps, x.source) != _owner(b.steps, target.source)
     b.values.append(b.pick((b.latest, x)) if is_unchanged else b.latest)
 
 
@@ -118,3 +122,16 @@ WRITING: dict[str, Link] = {
     "shift": _shift,
     "foreach": _foreach,
 }
+
+
+def on_copies(template: Template) -> Template:
+    """Copy each input that a program writes, and write the copy. Autograd lets nothing write to a leaf."""
+    targets = (step.args[0] for step in template.steps if step.in_place)
+    written = list(dict.fromkeys(root for each in targets if isinstance(root := _owner(template.steps, each), Slot)))
+
+    def moved(arg: Source | None) -> Source | None:
+        return arg + len(written) if isinstance(arg, int) else written.index(arg) if arg in written else arg
+
+    copies = (Step(BUILT_IN["copy"], (each,)) for each in written)
+    steps = (replace(step, args=tuple(map(moved, step.args))) for step in template.steps)
+    return replace(template, steps=(*copies, *steps), returns=(), overlapping=False)

@@ -43,6 +43,10 @@ def copy(x: Ball) -> Ball:
     return move(x, np.asarray)
 
 
+def zeros_like(x: Ball) -> Ball:
+    return x.math.exactly(np.zeros(x.shape, x.mid.dtype))
+
+
 _movement = functools.partial(record, "movement")
 OPERATORS = [
     _movement(
@@ -55,4 +59,5 @@ OPERATORS = [
     _movement("flip", arrays.flip, {"axis": None}, float8=True, aliases_input="maybe"),
     _movement("take", take, {"axis": None}, weight=2, unpromoted=(1,), aliases=("index_select",), float8=True),
     _movement("copy", copy, {}, draw="unary", arity=1, weight=2, aliases=("clone",), float8=True),
+    _movement("zeros_like", zeros_like, {}, draw="unary", arity=1, derivatives=0),
 ]  # fmt: skip

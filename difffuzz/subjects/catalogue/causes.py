@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from difffuzz.case.contexts import CONTEXTS
 from difffuzz.case.model import Form
 from difffuzz.oracle import models
 from difffuzz.oracle.discrepancy import Trigger
@@ -72,6 +73,10 @@ def _in_form(form: Form) -> Test:
     return lambda trial: trial.case.call.form == form
 
 
+def _in_context(name: str, words: str) -> Diagnosis:
+    return Diagnosis(name.replace("_", "-"), f"only when {words}", lambda trial: name in trial.case.contexts)
+
+
 def _triggered_by(trigger: Trigger, of_complex: bool = False) -> Test:
     return lambda trial: (trial.failure.trigger, trial.failure.of_complex) == (trigger, of_complex)
 
@@ -112,6 +117,9 @@ CAUSES = {each.name: each for each in (
               lambda trial: trial.failure.inconsistent),
     Diagnosis("poisons-the-process", "every later call fails too", lambda trial: trial.failure.poisons),
     Diagnosis("threads", "only on several threads", lambda trial: trial.case.threads > 1),
+    Diagnosis("alias", "a result is a view of an input only when compiled, or only eagerly",
+              lambda trial: bool(trial.failure.side_effect)),
+    *(_in_context(name, words) for name, words in CONTEXTS.items()),
     Diagnosis(*causes.LAYOUT, lambda trial: trial.case.strided),
     Diagnosis("outside", "only if the transform goes round the compiled function",
               lambda trial: trial.case.outside, shared=True),

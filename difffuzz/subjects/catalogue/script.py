@@ -44,7 +44,9 @@ def parts(entry: Entry, case: Case, backend: Backend) -> ScriptParts:
         before, script.check = _against_a_long_array(failure, own, earlier[0], listing.unload)
         return replace(script, setup=[*before, *own.operands])
     script.earlier = [(each.program.case.rows, [*each.operands, *each.calls]) for each in earlier]
-    if not needs_only_the_call(failure):
+    if failure.side_effect:
+        script.check = _check_alias(failure, own.program, listing.address, several)
+    elif not needs_only_the_call(failure):
         script.check = _check(entry, own, listing.unload, several, idioms)
     return script
 
@@ -89,6 +91,13 @@ def _against_a_long_array(
     return [*long.operands, *long.calls, f"other = {theirs}"], [f"got = {ours}", test]
 
 
+def _check_alias(failure: Discrepancy, program: Program, address: str, several: bool) -> list[str]:
+    result, holder = f"result[{int(failure.index[0])}]" if several else "result", program.feeds[failure.output].holder
+    test, words = ("!=", "shares") if failure.side_effect == "aliases-input" else ("==", "does not share")
+    same = f"{address.format(array=result)} {test} {address.format(array=holder)}"
+    return [f"assert {same}, 'unlike the eager result, it {words} memory with {holder}'"]
+
+
 def _check(entry: Entry, written: Written, unload: str, several: bool, idioms: Idioms | None) -> list[str]:
     """Return the lines that fail for as long as the bug is there."""
     failure, program, result = entry.discrepancy, written.program, written.result
@@ -99,7 +108,9 @@ def _check(entry: Entry, written: Written, unload: str, several: bool, idioms: I
         return [f"got = {got}", f"assert {test}, f'a stray write left {{got}} in {feed.holder}'"]
     if law := law_of(program.case, failure):
         return _by_its_law(law, failure, program.case, unload, several)
-    if re.fullmatch("torch.*:compile", entry.backend) and (check := source.at_default_tolerances(failure, result)):
+    if re.fullmatch("torch.*:(compile|aot_eager|dynamo)", entry.backend) and (
+        check := source.at_default_tolerances(failure, result)
+    ):
         return check
     shapes = "[tuple(each.shape) for each in result]" if several else "[tuple(result.shape)]"
     has_item = idioms and idioms.module != "np"

@@ -86,7 +86,7 @@ class CatalogueSubject(Subject):
         return Likeness(key, OFTEN) if is_cheap else Likeness(key)
 
     def passes(self, trial: Trial) -> Passes:
-        return passes.passes(compiles_programs=trial.backend.traits.wraps)
+        return passes.passes(trial.backend.traits.wraps, trial.backend.traits.stages)
 
     def causes(self, trial: Trial) -> Sequence[Cause]:
         cause = diagnose(CatalogueTrial.on(trial))

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from difffuzz.case.batching import unbatched
+from difffuzz.case.contexts import CONTEXTS
 from difffuzz.case.dtypes import INTEGERS, KNOWN, SIGNED, cast, limits
 from difffuzz.case.edit import as_function, buffer_for, rebuffer, relaid, retyped, substitute, with_params
 from difffuzz.case.model import Case, Data, Shape, View, packed_strides
@@ -33,6 +34,7 @@ def settings(case: Case) -> dict[str, str]:
     flags = {"writing in place": case.writes, "returning several results": case.returns}
     flags |= {"writing numbers into the source": case.constants, "transforming from outside": case.outside}
     flags |= {"running on several threads": case.threads > 1}
+    flags |= {CONTEXTS[each]: True for each in case.contexts}
     found = {name: "used" for name, is_set in flags.items() if is_set}
     if len(case.calls) > 1:
         return found

@@ -7,6 +7,7 @@ import importlib
 from types import ModuleType
 
 from difffuzz.backends.adapter import Traits, traits_of
+from difffuzz.backends.fusing import Fuser
 from difffuzz.backends.listing import listing, setup
 from difffuzz.backends.loader import load_adapter
 from difffuzz.backends.rearranger import Rearranger
@@ -35,9 +36,8 @@ class AdapterWorker(Worker):
             "lacking": runner.lacking,
             "setup": functools.partial(setup, self._adapter),
             "run": runner.run,
-            "run_to": runner.run_to,
             "run_rearranged": Rearranger(runner).run,
-            "run_together": runner.run_together,
+            "run_together": Fuser(runner).run,
             "listing": functools.partial(listing, self._adapter),
         }
 

@@ -10,7 +10,7 @@ from difffuzz.backends.client import PATIENCE, Backend
 from difffuzz.backends.listing import Setup, SourceFile
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.process import Lost
-from difffuzz.backends.spec import Spec, is_built_in, parse
+from difffuzz.backends.spec import STAGES, Spec, is_built_in, parse
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError
 from difffuzz.findings.entry import Entry
@@ -62,7 +62,8 @@ def _setup(entry: Entry, pool: Pool, specs: Sequence[Spec]) -> Setup:
         return own._replace(files=(own.files[0], own.files[-1]))
     spec = parse(entry.backend)
     files = (SourceFile(FULL_PRECISION),) if spec.device else ()
-    return Setup(files, spec.device or "cpu", INDUCTOR if "compile" in spec.options else "")
+    compilers = {"compile": INDUCTOR, **{mode: repr(name) for mode, name in STAGES.items()}}
+    return Setup(files, spec.device or "cpu", compilers.get(entry.backend.rpartition(":")[2], ""))
 
 
 def _check_memory(failure: Discrepancy, case: Case) -> list[str]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from difffuzz.backends.adapter import Adapter, spellings
-from difffuzz.backends.adapters.jax import creation, elementwise, fft, indexing, linalg, nn, reductions
+from difffuzz.backends.adapters.jax import contexts, creation, elementwise, fft, indexing, linalg, nn, reductions
 from difffuzz.backends.spec import Spec
 from difffuzz.case.dtypes import KNOWN
 
@@ -47,7 +48,7 @@ def adapter(*options: str) -> Adapter:
         (device,) = jnp.asarray(0).devices()
         return str(device.device_kind)
 
-    return Adapter(
+    adapter = Adapter(
         name="jax",
         version=jax.__version__,
         load="jax.device_put({data})",
@@ -64,3 +65,4 @@ def adapter(*options: str) -> Adapter:
         start=start,
         imports="\n".join(on_its_device) if platform else ONLY_CPU,
     )
+    return replace(adapter, contexts=contexts.CONTEXTS, scopes=(*adapter.scopes, vars(contexts)))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import re
 import shutil
 import subprocess
 import sysconfig
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +16,9 @@ import torch
 from torch.autograd import forward_ad
 
 from difffuzz.backends.adapter import Adapter
+from difffuzz.backends.adapters.torch import contexts
+from difffuzz.backends.adapters.torch.one_file import in_one_file  # noqa: F401  (`batching` names it.)
+from difffuzz.backends.spec import STAGES
 from difffuzz.case.dtypes import FLOATS
 
 ONEDNN_OPERATORS = """
@@ -124,6 +129,7 @@ def with_compiler(plain: Adapter, compiler: Any = "inductor", spelling: str = ""
 
     wrap = f"compiled({{function}}, {spelling})" if spelling else "compiled({function})"
     earlier = ("eager",) if spelling else ("eager", "aot_eager")
+    is_a_stage = compiler in ("eager", "aot_eager")
     return replace(
         plain,
         wrap=wrap,
@@ -133,13 +139,21 @@ def with_compiler(plain: Adapter, compiler: Any = "inductor", spelling: str = ""
             **{each: f"compiled({{function}}, {each!r})" for each in earlier},
             spelling.strip("'") or "inductor": wrap,
         },
+        contexts=contexts.on(plain.device),
+        batching="in_one_file()" if builds_for_the_cpu else "",
+        address="{array}.untyped_storage().data_ptr()",
         derivatives=plain.derivatives[:1],  # It has no double backward.
         tangent="tangent",
-        compile_seconds=1.0,
+        compile_seconds=0.2 if is_a_stage else 1.0,
         specializes=True,
         start=start,
-        scopes=(*plain.scopes, globals()),
+        scopes=(*plain.scopes, vars(contexts), globals()),
     )
 
 
-MODES = {"autocast": _autocast, "onednn": _onednn, "compile": with_compiler}
+MODES: dict[str, Callable[[Adapter], Adapter]] = {
+    "autocast": _autocast,
+    "onednn": _onednn,
+    "compile": with_compiler,
+    **{mode: functools.partial(with_compiler, compiler=name, spelling=repr(name)) for mode, name in STAGES.items()},
+}

@@ -13,15 +13,18 @@ from dataclasses import replace
 from difffuzz.backends.client import Backend
 from difffuzz.backends.program import cotangent_of
 from difffuzz.campaign.events import Plan
+from difffuzz.campaign.tally import Tally
+from difffuzz.case.contexts import suits
 from difffuzz.case.edit import with_fixed_scalars
 from difffuzz.case.layouts import FORWARD
 from difffuzz.case.model import Case
+from difffuzz.operators.catalogue import CHAIN
 from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
 from difffuzz.strategies.calls import resized, with_any_arrangement
 from difffuzz.strategies.expand import RECIPES
 from difffuzz.strategies.goals import Goal, GridGoal
 from difffuzz.strategies.template import Slot, Step, Template, one_in
-from difffuzz.strategies.tuning import FEW_ROWS, GRAPH_CALLS, GRAPHS_SHARE, LARGE, SEQUENCE_ODDS, Costs
+from difffuzz.strategies.tuning import FEW_ROWS, GRAPH_CALLS, GRAPHS_SHARE, LARGE, ODDS, STAGE_SHARE, Costs
 from difffuzz.strategies.values import CLASSES
 from difffuzz.subjects.catalogue.search.goal_source import Batches, JudgedGrid
 from difffuzz.subjects.catalogue.search.group import BackendGroup
@@ -56,12 +59,21 @@ class CompilingGroup(BackendGroup):
 
     def _run_random(self, template: Template, case: Case) -> Batches:
         pick, wraps = self._random.choice, self.backends[0].traits.wraps
+        case = self._in_a_context(case)
         if wraps and case.needs_transforms and case.nest != ("vjp",) and one_in(pick, 3):
             yield [CatalogueBatch(replace(case, outside=True))]
-        elif wraps and _suits_a_sequence(template) and one_in(pick, SEQUENCE_ODDS):
+        elif wraps and _suits_a_sequence(template) and one_in(pick, ODDS):
             yield from self._run_sequence([template], [case])
         else:
             yield [CatalogueBatch(case)]
+
+    def _in_a_context(self, case: Case) -> Case:
+        """Give some cases a context. One that few cases suit goes first."""
+        fitting = [each for each in self.backends[0].traits.contexts if suits(each, case)]
+        rare = [each for each in fitting if each in ("autocast", "parameters")]
+        if not (fitting and one_in(self._random.choice, 2 if rare else ODDS)):
+            return case
+        return replace(case, contexts=(self._random.choice(rare or fitting),))
 
     def _run_sequence(self, templates: list[Template], cases: list[Case]) -> Batches:
         """Run the cases together, and then twice more on other arguments."""
@@ -77,13 +89,23 @@ class CompilingGroup(BackendGroup):
             return case.call.form, case.nest, len(case.views)
 
         earlier = (*previous.earlier, replace(previous.take([0]), earlier=()))
-        for other in (each for _ in range(4) if (each := self._varied(template)).size <= LARGE):
+        vary = self._with_other_parameters if "parameters" in previous.contexts else self._varied
+        for other in (each for _ in range(4) if (each := vary(template)).size <= LARGE):
             with contextlib.suppress(InvalidCall):
-                case = self._fill_random(other)
+                case = replace(self._fill_random(other), stage=previous.stage, contexts=previous.contexts)
                 evaluate(case.take([0]), Reading(call_dtypes(case)[-1][0]))  # Raises if the shapes do not fit.
                 if outline(case) == outline(previous):
                     return replace(case, earlier=earlier)
         return replace(previous, earlier=earlier)
+
+    def _with_other_parameters(self, template: Template) -> Template:
+        factor = self._random.choice((0.25, 0.5, 0.75, 1.5, 2))
+
+        def scaled(step: Step) -> Step:
+            params = {**step.operator.params, **step.params}
+            return replace(step, params={name: x * factor if type(x) is float else x for name, x in params.items()})
+
+        return replace(template, steps=tuple(map(scaled, template.steps)))
 
     def _varied(self, template: Template) -> Template:
         """Change one thing that a compiled function's guards should notice."""
@@ -107,6 +129,7 @@ class FusingGroup(CompilingGroup):
     """Backends whose compile takes seconds, such as `torch:compile`. Several cases wait to share one graph."""
 
     share = GRAPHS_SHARE
+    stage = ""
 
     def __init__(self, backends: Sequence[Backend], plan: Plan, seed: int, costs: Costs) -> None:
         super().__init__(backends, plan, seed, costs)
@@ -141,16 +164,33 @@ class FusingGroup(CompilingGroup):
     def _run_random(self, template: Template, case: Case) -> Batches:
         """Add the case to a graph of like ones, and run that graph if it is full.
 
-        A graph that is called on several shapes takes far longer to compile, so it is smaller and rarer.
+        A graph that has a context, or is called on several shapes, may take far longer to compile. It is smaller.
         """
+        case = replace(case, stage=self.stage)
         if case.nest == ("jvp",) and next(self._jvps) % 3 == 0:
             yield [CatalogueBatch(replace(case, outside=True))]
-        is_sequence = _suits_a_sequence(template) and one_in(self._random.choice, SEQUENCE_ODDS**2)
-        graph = self._graphs[alike := (bool(cotangent_of(case)), case.rows, is_sequence)]
+        case = self._in_a_context(case)
+        odds = 1 if "parameters" in case.contexts else 2 if "dynamic" in case.contexts else ODDS**2
+        is_sequence = _suits_a_sequence(template) and one_in(self._random.choice, odds)
+        graph = self._graphs[alike := (bool(cotangent_of(case)), case.rows, is_sequence, case.contexts)]
         graph[case] = template
-        if len(graph) == (GRAPH_CALLS // 4 if is_sequence else GRAPH_CALLS):
+        if len(graph) == (GRAPH_CALLS // 4 if is_sequence or case.contexts else GRAPH_CALLS):
             del self._graphs[alike]
             if is_sequence:
                 yield from self._run_sequence([*graph.values()], [*graph])
             else:
                 yield [*map(CatalogueBatch, graph)]
+
+
+class StageGroup(FusingGroup):
+    """Programs for an early stage of a compiler, which takes a fraction of the time. They meet no coverage goal."""
+
+    share = STAGE_SHARE
+
+    def __init__(self, backends: Sequence[Backend], plan: Plan, seed: int, costs: Costs, stage: str) -> None:
+        programs = tuple(cell for cell in plan.cells if cell[0] == CHAIN)
+        super().__init__(backends, replace(plan, cells=programs, ledger={}), seed, costs)
+        self.stage = stage
+
+    def take_tally(self) -> Tally:
+        return replace(super().take_tally(), ledger={})

@@ -19,11 +19,15 @@ from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.strategies.expand import Expander
 from difffuzz.strategies.programs.builder import ProgramSupport
 from difffuzz.strategies.programs.generate import neighbours, program
+from difffuzz.strategies.programs.writing import on_copies
 from difffuzz.strategies.template import Template, one_in
 from difffuzz.strategies.transforms import LONE, NESTED, derivative_order
 from difffuzz.strategies.tuning import ATTEMPTS
 
 LIKELY = ("float32",) * 40 + ("int32", "int64", "float64", "float16", "bfloat16") * 4
+
+# They have no derivative of their own to check, and do not keep a program from having one.
+PASS_GRADIENTS_BY = ("setitem", "zeros_like", "full", "arange")
 
 
 class ProgramQueue:
@@ -67,17 +71,19 @@ class ProgramQueue:
         if traits.views and not packed:
             options = FORWARD + IMAGE_LAYOUTS if any(len(slot.shape) == 4 for slot in template.slots) else FORWARD
             template = replace(template, layouts=tuple(pick(options) for _ in template.slots))
-        template = replace(template, constants=traits.wraps and one_in(pick, 3))
+        template = replace(template, constants=template.constants or (traits.wraps and one_in(pick, 3)))
         return replace(template, overlapping=template.writes and not packed and one_in(pick, 8))
 
     def _maybe_differentiated(self, template: Template) -> Template:
-        """Put a third of the programs that have one result and do not write under a gradient or transforms."""
+        """Put a third of the programs that have one result under a gradient or transforms, and some that write."""
         pick, traits = self._expander.pick, self._backends[0].traits
-        if template.writes or template.returns or not one_in(pick, 3):
+        if (template.returns and not template.writes) or not one_in(pick, 3):
             return template
-        highest = 0
-        if template.slots[0].dtype in FLOATS and not any(step.params.get("dtype") for step in template.steps):
-            highest = min(traits.derivatives, *(step.operator.derivatives for step in template.steps))
+        highest, steps = 0, [step for step in template.steps if step.operator.name not in PASS_GRADIENTS_BY]
+        if template.slots[0].dtype in FLOATS and not any(step.params.get("dtype") for step in steps):
+            highest = min([traits.derivatives, *(step.operator.derivatives for step in steps)])
+        if template.writes:
+            return replace(on_copies(template), gradient=1) if highest else template
         if highest and (one_in(pick, 3) or not traits.transforms):
             return replace(template, gradient=1)
         nests = [each for each in LONE * 6 + NESTED if derivative_order(each) <= highest]

@@ -1,11 +1,12 @@
 """Sorts a run's backends into groups. Groups share time, not cases, so one that compiles holds no other back."""
 
+import itertools
 from collections.abc import Sequence
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.strategies.tuning import BESIDE_EAGER, COMPILED, EAGER, WHOLE_PROGRAMS
-from difffuzz.subjects.catalogue.search.compiling import CompilingGroup, FusingGroup
+from difffuzz.subjects.catalogue.search.compiling import CompilingGroup, FusingGroup, StageGroup
 from difffuzz.subjects.catalogue.search.group import BackendGroup
 from difffuzz.subjects.catalogue.search.work_item import compiles
 
@@ -18,7 +19,11 @@ def backend_groups(backends: Sequence[Backend], plan: Plan) -> list[BackendGroup
         way = (traits.name, traits.wraps) if compiles(traits) else None
         by_way.setdefault((way, traits.on_a_device), []).append(backend)
     eager = {backend.traits.name for backend in backends if not backend.traits.wraps}
-    groups = [_group(alike, plan, plan.seed * 1000 + number, eager) for number, alike in enumerate(by_way.values())]
+    seeds = itertools.count(plan.seed * 1000)
+    groups = [_group(alike, plan, next(seeds), eager) for alike in by_way.values()]
+    for group in [each for each in groups if isinstance(each, FusingGroup) and each.program_dtypes]:
+        earlier = group.backends[0].traits.stages[:-1]
+        groups += [StageGroup(group.backends, plan, next(seeds), WHOLE_PROGRAMS, stage) for stage in earlier]
     return [group for group in groups if group.items or group.program_dtypes]
 
 

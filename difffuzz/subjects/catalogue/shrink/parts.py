@@ -46,7 +46,7 @@ def transformed_like(lone: Case, model: Case) -> Iterator[Case]:
 
 def runs_of_calls(case: Case, _: Discrepancy) -> Iterator[Case]:
     """Yield a plain gradient of each call alone, and then of ever longer runs of calls."""
-    if not case.cotangent:
+    if not case.cotangent or case.writes:
         return
     count = len(case.calls)
     for length in range(1, count):

@@ -1,11 +1,13 @@
 """The order in which a catalogue case is simplified, and when a simpler case counts as the same failure."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from difffuzz.case.contexts import with_fields
 from difffuzz.case.dtypes import FORMATS
 from difffuzz.case.edit import as_function, contiguous, one_element, with_values
 from difffuzz.case.model import Case
@@ -18,7 +20,7 @@ from difffuzz.subjects.catalogue.shrink import cuts, parts, programs, transforms
 LENGTHS = (1, 2, 4, 8, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)  # Where vector loops begin.
 
 
-def passes(compiles_programs: bool) -> Passes:
+def passes(compiles_programs: bool, stages: Sequence[str] = ()) -> Passes:
     """Return the passes. A backend that `compiles_programs` may go wrong on several calls though each is right."""
 
     def blames_one_call(case: Case, failure: Discrepancy) -> bool:
@@ -34,8 +36,14 @@ def passes(compiles_programs: bool) -> Passes:
         """
         return Pass(candidates, repeat=True, when=_is_a_bug, match="wrong-value", always=not compiles_programs)
 
+    def earlier_stages(case: Case, _: Discrepancy) -> Candidates:
+        """Each later candidate is then compiled far sooner."""
+        return (with_fields(case, stage=each) for each in itertools.takewhile(case.stage.__ne__, stages[:-1]))
+
     to_a_part = [
+        Pass(earlier_stages, match="wrong-value"),
         NO_EARLIER_CALLS,
+        Pass(_fewer_contexts, repeat=True, match="wrong-value"),
         Pass(lambda case, _: [replace(case, threads=1)], when=lambda case, _: case.threads > 1, match="wrong-value"),
         _repeated(transforms.members),
         part(_lower_orders),
@@ -43,6 +51,7 @@ def passes(compiles_programs: bool) -> Passes:
         part(programs.shorter),
         part(parts.runs_of_calls),
         part(programs.plainer),
+        Pass(_fewer_contexts, repeat=True, match="wrong-value", always=True),  # One that no longer suits it must go.
         # A program is no finding if one of its calls only does what its library documents.
         Pass(parts.lone_calls, when=runs_calls_apart, match="policy", always=True),
     ]
@@ -131,6 +140,11 @@ def _may_lose_elements(case: Case, failure: Discrepancy) -> bool:
 
 def _each_array(case: Case) -> range:
     return range(len(case.views))
+
+
+def _fewer_contexts(case: Case, _: Discrepancy) -> Iterator[Case]:
+    for dropped in case.contexts:
+        yield with_fields(case, contexts=tuple(each for each in case.contexts if each != dropped))
 
 
 def _lower_orders(case: Case, _: Discrepancy) -> Iterator[Case]:

@@ -53,7 +53,7 @@ class OpInfoRunner:
         }
 
     def traits(self) -> Traits:
-        return traits_of(self._adapter)._replace(imports_lazily=False, stages=(), subject=OPINFO)
+        return traits_of(self._adapter)._replace(imports_lazily=False, stages=(), contexts=(), subject=OPINFO)
 
     def function(self, name: str, variant: str) -> tuple[str, str]:
         """Return the source for what an entry calls, or else why there is none."""
