@@ -35,8 +35,10 @@ def choose(typed: str, names: Collection[str], what: str) -> str:
 
 
 def described(error: BaseException) -> str:
-    """Return an exception's type and message in one short line."""
-    line = f"{type(error).__name__}: {str(error).strip()}".replace(":\n", ": ").splitlines()[0][:300]
+    """Return an exception's type and message in one short line. Dynamo's own first line says nothing."""
+    cause = error.__cause__ or error.__context__
+    text = described(cause) if cause and "when making fake tensor call" in str(error)[:60] else str(error).strip()
+    line = f"{type(error).__name__}: {text}".replace(":\n", ": ").splitlines()[0][:300]
     return line.encode(errors="backslashreplace").decode()  # A report must be able to hold it.
 
 

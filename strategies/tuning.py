@@ -31,9 +31,9 @@ LARGE = 10_000  # Elements. The reference of so large a call costs more than its
 REARRANGING, REARRANGING_AT_LENGTH = 0.003, 0.05
 FEWER_REARRANGEMENTS = 4  # One in so many runs under transforms, which are slow, or if the case has strides of its own.
 
-GRAPH_CALLS = 16  # In one graph, where a compile takes seconds.
-GRAPHS_SHARE = 2.5  # Of the clock, beside other backends. A run reaches the least of such a backend.
-STAGE_SHARE = GRAPHS_SHARE / 10  # For each of its earlier stages.
+CALLS_IN_A_BUILD = 32  # Where each start of a C++ compiler takes a second.
+BATCHES_SHARE = 2.5  # Of the clock, beside other backends. A run reaches the least of such a backend.
+STAGE_SHARE = BATCHES_SHARE / 10  # For each of its earlier stages.
 ODDS = 5  # One compiled function in so many gets a context, and one is called again on other arguments.
 
 

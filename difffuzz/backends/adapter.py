@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -75,7 +75,9 @@ class Adapter:
     # The compiler's earlier stages in their order, each with a `wrap` that stops after it. The last is `wrap` itself.
     stages: Mapping[str, str] = field(default_factory=dict)
     contexts: Mapping[str, Context] = field(default_factory=dict)
-    batching: str = ""  # A context manager in which the compiler takes a shortcut that suits a graph of many programs.
+    # Makes several calls that each compile something, sooner than one by one, and returns their results.
+    together: Callable[[Sequence[Callable[[], Any]]], list[Any]] | None = None
+    warm_up: Callable[[], None] | None = None  # What each fresh worker would repeat. A process may fork after it.
     address: str = ""  # Of the memory that `{array}` lies in. What is compiled must alias as an eager call does.
     compiler: Any = None  # The backend that `wrap` gives to torch.compile.
     compiler_source: str = ""  # How a script writes that.
@@ -146,6 +148,7 @@ class Traits(NamedTuple):
     imports_lazily: bool = False
     stages: tuple[str, ...] = ()
     contexts: tuple[str, ...] = ()
+    builds_together: bool = False
     kernels: tuple[str, ...] = ()  # The operators that a user's own functions compute.
     threads: bool = False
     extends: str = ""
@@ -178,6 +181,7 @@ def traits_of(adapter: Adapter) -> Traits:
         transforms=bool(adapter.transforms),
         imports_lazily=bool(adapter.lazy_imports),
         stages=tuple(adapter.stages),
+        builds_together=bool(adapter.together),
         contexts=tuple(adapter.contexts) if adapter.wrap else (),
         kernels=tuple(op for op, how in adapter.calls.items() if isinstance(how, Kernel) or op in adapter.own_calls),
         threads=bool(adapter.threads),

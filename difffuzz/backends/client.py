@@ -167,24 +167,24 @@ class Backend(WorkerProcess):
         return patience + PATIENCE * min(case.rows, 4) * subject.costly + subject.further_patience(case)
 
     def run_together(self, cases: Sequence[Case]) -> list[list[Outcome]]:
-        """Run cases in one graph if the backend compiles those. One that fails is halved until a case stands alone."""
-        if len(cases) < 2 or not self.traits.specializes:
+        """Run cases with one build for all, if the backend can. A batch that fails is halved until a case is alone."""
+        if len(cases) < 2 or not self.traits.builds_together:
             return [self.run(case) for case in cases]
         try:
             return self._ask_together(cases) or self._run_in_halves(cases)
         except Lost as lost:
             return _with_the_crash(lost, cases, self._run_in_halves(cases))
 
-    def run_in_one_graph(self, cases: Sequence[Case]) -> list[list[Outcome]] | None:
-        """Like `run_together`, but return None if that graph fails."""
-        try:
-            return self._ask_together(cases)
-        except Lost:
-            return None
+    def build_ahead(self, cases: Sequence[Case]) -> None:
+        """Have the worker compile cases together, so that each then runs at once."""
+        with contextlib.suppress(Lost):
+            self._ask_together(cases)
 
     def _ask_together(self, cases: Sequence[Case]) -> list[list[Outcome]] | None:
+        self._import_for(cases)
         outcomes: list[list[Outcome]] | None = self.ask(("run_together", cases), 200 * self.traits.compile_seconds)
-        self._refresh_if_needed([outcome for each in outcomes or () for outcome in each], every=1)
+        if outcomes is None or self._is_bloated():
+            self.refresh()
         return outcomes
 
     def _run_in_halves(self, cases: Sequence[Case]) -> list[list[Outcome]]:
@@ -198,8 +198,10 @@ class Backend(WorkerProcess):
         return answer
 
     def _import_for(self, cases: Sequence[Case]) -> None:
-        """Switch to workers that can do transforms, once a case needs that. The imports take seconds."""
-        if self.traits.imports_lazily and not self._transforms and any(case.needs_transforms for case in cases):
+        """Switch to workers that can do transforms or have compiled, once a case needs that. Either takes seconds."""
+        traits = self.traits
+        is_needed = traits.builds_together or (traits.imports_lazily and any(case.needs_transforms for case in cases))
+        if is_needed and not self._transforms:
             self._transforms = True
             self.refresh()
 

@@ -110,15 +110,12 @@ def _passed_parameters(adapter: Adapter, case: Case) -> dict[tuple[int, str], _P
     return passed
 
 
-def wrappers(adapter: Adapter, case: Case) -> tuple[list[str], list[str]]:
-    """Return the templates that go round a program's function in turn: before it is compiled, and from then on."""
-    contexts = adapter.contexts_for(case).values()
-    compiling = adapter.stages.get(case.stage, adapter.wrap) if adapter.wrap else None
-    return [each.inside for each in contexts], [*filter(None, [compiling]), *(each.outside for each in contexts)]
-
-
-def wrapping(templates: Sequence[str], f: str) -> str:
-    """Write the lines that follow the definition of `f`, and put these templates round it."""
+def _wrapping(adapter: Adapter, case: Case, f: str) -> str:
+    """Write the lines that follow the definition of `f`: they compile it, and put it in its contexts."""
+    if not adapter.wrap:
+        return ""
+    contexts, compiling = adapter.contexts_for(case).values(), adapter.stages.get(case.stage, adapter.wrap)
+    templates = *(each.inside for each in contexts), compiling, *(each.outside for each in contexts)
     return "".join(f"\n{f} = {each.format(function=f)}" for each in templates if each != "{function}")
 
 
@@ -137,8 +134,7 @@ def _function(adapter: Adapter, case: Case, names: dict[View, str], f: str) -> t
     result = _transformed(adapter.transforms, case, names, result) if inside else result
     definitions = ""
     if adapter.wrap or cotangent or case.outside:
-        before, after = wrappers(adapter, case)
-        definitions = _defined(f"{f}({head})", lines, result) + wrapping([*before, *after], f)
+        definitions = _defined(f"{f}({head})", lines, result) + _wrapping(adapter, case, f)
         lines, result = [], f"{f}({arguments})"
     if cotangent:
         positions = [passed.index(view) for view in case.transforms[0].over]

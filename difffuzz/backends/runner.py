@@ -32,7 +32,7 @@ class Runner:
         exec(adapter.imports, self.scope)
         self._numbers = itertools.count()
         self._last_good: Callable[[], object] | None = None  # Repeats something that has worked in this process.
-        self.function = functools.lru_cache(8192)(self.define)
+        self.function = functools.lru_cache(8192)(self._define)
         self._address = eval(f"lambda array: {adapter.address.format(array='array')}") if adapter.address else None
         self._unloaders = {
             dtype: eval(f"lambda array: {transport(adapter, dtype)[1].format(array='array')}", self.scope)
@@ -47,16 +47,25 @@ class Runner:
             return [Outcome.skipped(case, str(reason))]
         if self.adapter.wrap and outcomes[0].aliases is not None:
             return with_other_aliases(
-                case, outcomes, self.eager.run(replace(case.take(outcomes[0].rows[:1]), earlier=()))
+                case, outcomes, self._eager.run(replace(case.take(outcomes[0].rows[:1]), earlier=()))
             )
         return outcomes
 
+    def run_together(self, cases: Sequence[Case]) -> list[list[Outcome]] | None:
+        """Run cases whose kernels are built at once. None if that build fails, after which this worker is of no use."""
+        assert self.adapter.together
+        try:
+            outcomes: list[list[Outcome]] = self.adapter.together([functools.partial(self.run, x) for x in cases])
+        except Exception:
+            return None
+        return None if any(outcome.corrupts_the_process for each in outcomes for outcome in each) else outcomes
+
     @functools.cached_property
-    def eager(self) -> Runner:
+    def _eager(self) -> Runner:
         """The same library without its compiler."""
         return Runner(replace(self.adapter, wrap=None))
 
-    def recorder(self, program: Program) -> Recorder:
+    def _recorder(self, program: Program) -> Recorder:
         return Recorder(program, self.unload, self.round_trip, self._address)
 
     def run_programs(self, programs: Sequence[Program]) -> list[Outcome]:
@@ -94,11 +103,11 @@ class Runner:
     def round_trip(self, data: Array, dtype: str) -> tuple[str, Array]:
         return self.unload(self.loader(dtype)(data))
 
-    def define(self, source: str, history: object = None, name: str = "f", **more: Any) -> Any:
+    def _define(self, source: str, history: object = None, name: str = "f") -> Any:
         """Run source, and return what it calls `name`. Compilers tell functions apart by their file names."""
         defined: dict[str, Any] = {}
         code = compile(source, f"<case {next(self._numbers)}>", "exec")
-        exec(code, {**self.scope, **more} if more else self.scope, defined)
+        exec(code, self.scope, defined)
         return defined.get(name)
 
     def trial(self, program: Program) -> Callable[..., Any]:
@@ -136,7 +145,7 @@ class Runner:
         return dtype, values
 
     def _run(self, program: Program, function: Any) -> list[Outcome]:
-        recorder, trial = self.recorder(program), self.trial(program)
+        recorder, trial = self._recorder(program), self.trial(program)
         if not self._last_good:
             loading = functools.partial(self.round_trip, np.ones(1, "float32"), "float32")
             self._last_good = loading if works(loading) else lambda: None
@@ -173,7 +182,7 @@ class Runner:
         return [replace(first, seconds=seconds), *others]
 
     def _repeat(self, program: Program, function: Any, row: int) -> None:
-        recorder = self.recorder(program._replace(case=program.case.take([row])))
+        recorder = self._recorder(program._replace(case=program.case.take([row])))
         recorder.record(0, *self.trial(program)(function, *recorder.rows[0]))
 
 

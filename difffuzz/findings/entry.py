@@ -12,6 +12,7 @@ from difffuzz.subject import Description, subject_of
 
 Status = Literal["open", "accepted", "policy"]
 Repeats = Literal["always", "after-earlier-calls", "flaky"]
+ANY_PROGRAM = "programs"  # In `also_in`.
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Entry:
     status: Status
     note: str = ""
     fixed_in: str = ""  # From this version of the backend on, the entry excuses nothing.
-    also_in: tuple[str, ...] = ()  # Other operators that a shipped bug reaches, as globs.
+    also_in: tuple[str, ...] = ()  # Other operators that the bug reaches, as globs, or `ANY_PROGRAM`.
     op: str
     backend: str
     dtype: str

@@ -15,6 +15,8 @@ from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
 NUMBER = "number"
 SYMPTOMS = (NUMBER, "sign of zero", "nan", "infinite", "finite")
 UNUSUAL = " on unusual inputs"  # It follows each of the last three, if an input is extreme or special.
+# torch.compile wraps an exception in one of its own.
+WRAPPED = re.compile(r"^(BackendCompilerFailed: .*? raised: |(TorchRuntimeError|InductorError|LoweringException): )+")
 WORDS_OF_AN_ERROR = 4  # Its type, and the start of its message. The rest tends to name shapes and dtypes.
 
 
@@ -79,7 +81,7 @@ def element_of(case: Case, failure: Discrepancy) -> Elements:
 
 def _other_symptom(failure: Discrepancy) -> str:
     if failure.kind == "error":
-        return " ".join(["raises", *re.findall(r"[^\W\d]+:?", failure.got)[:WORDS_OF_AN_ERROR]])
+        return " ".join(["raises", *re.findall(r"[^\W\d]+:?", WRAPPED.sub("", failure.got))[:WORDS_OF_AN_ERROR]])
     if failure.kind == "dtype":
         return f"gives {failure.got}"
     return failure.got if failure.side_effect else failure.kind

@@ -44,14 +44,10 @@ def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrink
     subject, traits, kind = subject_of(trial.case), trial.backend.traits, trial.failure.kind
     most_probes = MOST_SLOW_PROBES if kind == "hang" or traits.compile_seconds or tries > 1 else MOST_PROBES
     start, seconds, probes = time.monotonic(), _seconds_for(trial, deadline), 0
-    foresight = Foresight(trial)
 
     def probe(candidate: Case) -> list[Discrepancy]:
         nonlocal probes
         probes += 1
-        with contextlib.suppress(InvalidCall):
-            if tries == 1 and foresight.has_passed(candidate):
-                return []
         if tries == 1:
             return trial.probe(candidate)
         trial.prepare_worker(candidate)
@@ -65,7 +61,7 @@ def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrink
         return probes < FEWEST_PROBES or (probes < factor * most_probes and in_time)
 
     still_fails = functools.partial(_or_a_known_part, trial, subject.passes(trial).still_fails, probe)
-    return Shrinker(trial.case, trial.failure, still_fails, has_budget, foresight.run_ahead)
+    return Shrinker(trial.case, trial.failure, still_fails, has_budget, Foresight(trial).build_ahead)
 
 
 def _or_a_known_part(

@@ -14,7 +14,7 @@ from difffuzz.backends.spec import is_built_in, is_or_extends
 from difffuzz.case.dtypes import Array
 from difffuzz.case.model import Case
 from difffuzz.case.operator import Catalogue
-from difffuzz.findings.entry import Entry
+from difffuzz.findings.entry import ANY_PROGRAM, Entry
 from difffuzz.findings.sameness import scope_of, under_a_free_id
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.elements import NUMBER, Elements, Recogniser, element_of
@@ -67,9 +67,8 @@ class Known:
 
     def about(self, backend: Backend, case: Case) -> list[tuple[str, Scope]]:
         """Return the keys and the scopes of the entries of this backend and operator, the accepted ones first."""
-        if len(case.calls) > 1 and case.op not in self._by_operator:  # Few come twice, so they are not cached.
-            return []
-        asked = backend.name, backend.traits.version, case.subject, case.op
+        op = case.op if len(case.calls) == 1 or case.op in self._by_operator else ANY_PROGRAM  # Few come twice.
+        asked = backend.name, backend.traits.version, case.subject, op
         if (scopes := self._about.get(asked)) is None:
             candidates = dict.fromkeys((*self._by_operator.get(case.op, ()), *self._with_also_in))
             of_the_call = (key for key in candidates if _is_of_the_call(self[key], case))
@@ -156,5 +155,6 @@ def _is_of_the_backend(entry: Entry, backend: Backend, op: str) -> bool:
 
 
 def _is_of_the_call(entry: Entry, case: Case) -> bool:
-    is_named = len(case.calls) == 1 and any(fnmatch.fnmatchcase(case.op, each) for each in entry.also_in)
+    is_named = any(fnmatch.fnmatchcase(case.op, each) for each in entry.also_in)
+    is_named = is_named if len(case.calls) == 1 else ANY_PROGRAM in entry.also_in
     return (entry.op == case.op or is_named) and entry.case.subject == case.subject

@@ -1,6 +1,7 @@
 """The catalogue as a subject."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from difffuzz.case.nesting import with_gradient
 from difffuzz.case.notation import notation
 from difffuzz.case.operator import Catalogue
 from difffuzz.errors import choose
-from difffuzz.findings.entry import Entry
+from difffuzz.findings.entry import ANY_PROGRAM, Entry
 from difffuzz.findings.identity import Identity, identify
 from difffuzz.findings.schema import StoredCase
 from difffuzz.findings.stored import upstream_of, with_upstream, without_values
@@ -25,6 +26,7 @@ from difffuzz.operators.modes import function_of
 from difffuzz.operators.validate import require, validate_call
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
+from difffuzz.oracle.elements import element_of
 from difffuzz.oracle.severity import severity
 from difffuzz.reports.script import ScriptParts
 from difffuzz.scopes.scope import GROWTH
@@ -78,6 +80,8 @@ class CatalogueSubject(Subject):
 
     def likeness(self, suspect: Suspect) -> Likeness:
         traits, case, failure = suspect.backend.traits, suspect.case, suspect.failure
+        if _is_a_compilers_error(traits, case, failure):
+            return Likeness((suspect.backend.label, re.sub(r"\d+", "", failure.got)))
         identity = identify(suspect.backend.label, case, failure)
         # A much larger error is looked into at once, unless each look costs seconds of compiling.
         graded = failure.kind == "precision" and not traits.specializes
@@ -94,6 +98,9 @@ class CatalogueSubject(Subject):
 
     def filed(self, draft: Entry, trial: Trial, causes: Sequence[Cause]) -> Entry:
         cause, identity = diagnosis_named(draft.cause), identify(draft.backend, trial.case, trial.failure)
+        if _is_a_compilers_error(trial.backend.traits, trial.case, trial.failure):
+            group = identity.group(element_of(trial.case, trial.failure).symptom)
+            return replace(draft, why=(), group=group, also_in=(ANY_PROGRAM,))
         # Each cause has fixed words, which `describe` looks up. So format 1 can hold the entry.
         return replace(draft, why=(), group=identity.group(cause.name if cause.shared else ""))
 
@@ -142,6 +149,11 @@ class CatalogueSubject(Subject):
 
     def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
         return script.parts(entry, case, pool.get(asked) if asked else pool.named(entry.backend, specs, entry.id))
+
+
+def _is_a_compilers_error(traits: Traits, case: Case, failure: Discrepancy) -> bool:
+    """Say whether a compiler has raised for a program. Its message then tells the bug better than the calls do."""
+    return traits.wraps and failure.kind == "error" and bool(len(case.calls) > 1 or case.contexts)
 
 
 SUBJECT = CatalogueSubject()

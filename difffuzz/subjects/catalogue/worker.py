@@ -7,7 +7,6 @@ import importlib
 from types import ModuleType
 
 from difffuzz.backends.adapter import Traits, traits_of
-from difffuzz.backends.fusing import Fuser
 from difffuzz.backends.listing import listing, setup
 from difffuzz.backends.loader import load_adapter
 from difffuzz.backends.rearranger import Rearranger
@@ -22,8 +21,12 @@ ADVICE = 'An adapter file can say how, as in `adapter = difffuzz.extend(BACKEND,
 class AdapterWorker(Worker):
     def __init__(self, spec: Spec, file: ModuleType | None) -> None:
         self._adapter = load_adapter(spec, file)
+        self._warm_up = self._adapter.warm_up if spec.built_in else None
 
     def preload(self, transforms: bool, before_fork: bool) -> None:
+        if before_fork and transforms and (warm_up := self._warm_up):
+            self._warm_up = None
+            warm_up()
         if transforms:
             for name in self._adapter.lazy_imports:
                 importlib.import_module(name)
@@ -37,7 +40,7 @@ class AdapterWorker(Worker):
             "setup": functools.partial(setup, self._adapter),
             "run": runner.run,
             "run_rearranged": Rearranger(runner).run,
-            "run_together": Fuser(runner).run,
+            "run_together": runner.run_together,
             "listing": functools.partial(listing, self._adapter),
         }
 

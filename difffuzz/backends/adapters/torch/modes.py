@@ -17,7 +17,7 @@ from torch.autograd import forward_ad
 
 from difffuzz.backends.adapter import Adapter
 from difffuzz.backends.adapters.torch import contexts
-from difffuzz.backends.adapters.torch.one_file import in_one_file  # noqa: F401  (`batching` names it.)
+from difffuzz.backends.adapters.torch.one_file import in_one_file
 from difffuzz.backends.spec import STAGES
 from difffuzz.case.dtypes import FLOATS
 
@@ -112,6 +112,12 @@ def _require_a_cxx_compiler() -> None:
         )
 
 
+def _warm_up() -> None:
+    """Compile a gradient once. The first compile in a process takes seconds more than any other."""
+    x = torch.ones(3, 18, requires_grad=True)
+    compiled(lambda x: (x @ x.T).sin().sum())(x).backward()
+
+
 def with_compiler(plain: Adapter, compiler: Any = "inductor", spelling: str = "") -> Adapter:
     """Compile each program with a backend of torch.compile. `spelling` is its source, unless it is Inductor."""
     builds_for_the_cpu = plain.device == "cpu" and not spelling
@@ -140,7 +146,8 @@ def with_compiler(plain: Adapter, compiler: Any = "inductor", spelling: str = ""
             spelling.strip("'") or "inductor": wrap,
         },
         contexts=contexts.on(plain.device),
-        batching="in_one_file()" if builds_for_the_cpu else "",
+        together=in_one_file if builds_for_the_cpu else None,
+        warm_up=_warm_up if builds_for_the_cpu else None,
         address="{array}.untyped_storage().data_ptr()",
         derivatives=plain.derivatives[:1],  # It has no double backward.
         tangent="tangent",

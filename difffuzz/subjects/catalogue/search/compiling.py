@@ -5,13 +5,10 @@ other arguments, as it may go wrong only when its code is reused or compiled aga
 """
 
 import contextlib
-import itertools
-from collections import defaultdict
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 from difffuzz.backends.client import Backend
-from difffuzz.backends.program import cotangent_of
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.tally import Tally
 from difffuzz.case.contexts import suits
@@ -24,7 +21,7 @@ from difffuzz.strategies.calls import resized, with_any_arrangement
 from difffuzz.strategies.expand import RECIPES
 from difffuzz.strategies.goals import Goal, GridGoal
 from difffuzz.strategies.template import Slot, Step, Template, one_in
-from difffuzz.strategies.tuning import FEW_ROWS, GRAPH_CALLS, GRAPHS_SHARE, LARGE, ODDS, STAGE_SHARE, Costs
+from difffuzz.strategies.tuning import BATCHES_SHARE, CALLS_IN_A_BUILD, FEW_ROWS, LARGE, ODDS, STAGE_SHARE, Costs
 from difffuzz.strategies.values import CLASSES
 from difffuzz.subjects.catalogue.search.goal_source import Batches, JudgedGrid
 from difffuzz.subjects.catalogue.search.group import BackendGroup
@@ -62,10 +59,16 @@ class CompilingGroup(BackendGroup):
         case = self._in_a_context(case)
         if wraps and case.needs_transforms and case.nest != ("vjp",) and one_in(pick, 3):
             yield [CatalogueBatch(replace(case, outside=True))]
-        elif wraps and _suits_a_sequence(template) and one_in(pick, ODDS):
-            yield from self._run_sequence([template], [case])
+        elif wraps and _suits_a_sequence(template) and one_in(pick, self._odds_of_a_sequence(case)):
+            yield from self._run_sequence(template, case)
         else:
             yield [CatalogueBatch(case)]
+
+    def _odds_of_a_sequence(self, case: Case) -> int:
+        """Guards matter most in two contexts. Elsewhere a compiler that specializes pays dearly for other shapes."""
+        if {"parameters", "dynamic"}.intersection(case.contexts):
+            return 1 if "parameters" in case.contexts else 2
+        return ODDS**2 if self.backends[0].traits.specializes else ODDS
 
     def _in_a_context(self, case: Case) -> Case:
         """Give some cases a context. One that few cases suit goes first."""
@@ -75,12 +78,11 @@ class CompilingGroup(BackendGroup):
             return case
         return replace(case, contexts=(self._random.choice(rare or fitting),))
 
-    def _run_sequence(self, templates: list[Template], cases: list[Case]) -> Batches:
-        """Run the cases together, and then twice more on other arguments."""
-        yield [*map(CatalogueBatch, cases)]
+    def _run_sequence(self, template: Template, case: Case) -> Batches:
+        """Run the case, and then twice more on other arguments."""
+        yield [CatalogueBatch(case)]
         for _ in range(2):
-            cases = [*map(self._follow_up, templates, cases)]
-            yield [*map(CatalogueBatch, cases)]
+            yield [CatalogueBatch(case := self._follow_up(template, case))]
 
     def _follow_up(self, template: Template, previous: Case) -> Case:
         """Return the same program on other values and numbers, and mostly on other shapes, layouts or aliases too."""
@@ -125,25 +127,25 @@ def _suits_a_sequence(template: Template) -> bool:
     return template.size <= LARGE and not (template.constants or template.nest)
 
 
-class FusingGroup(CompilingGroup):
-    """Backends whose compile takes seconds, such as `torch:compile`. Several cases wait to share one graph."""
+class BatchingGroup(CompilingGroup):
+    """Backends that compile for the numbers that they see, such as `torch:compile`. Cases wait to share a build."""
 
-    share = GRAPHS_SHARE
+    share = BATCHES_SHARE
     stage = ""
 
     def __init__(self, backends: Sequence[Backend], plan: Plan, seed: int, costs: Costs) -> None:
         super().__init__(backends, plan, seed, costs)
-        self._graphs: defaultdict[object, dict[Case, Template]] = defaultdict(dict)  # Those that are not yet full.
-        self._jvps = itertools.count()
+        self._waiting: list[CatalogueBatch] = []
+        self._sent = 0
 
     def _seconds_since(self, start: float) -> float:
-        return self.costs.seconds  # The turn that fills a graph would otherwise pay for all of it.
+        return self.costs.seconds  # The turn that fills a build would otherwise pay for all of it.
 
     def _try_other_dtypes(self, first: WorkItem) -> Batches:
-        return iter(())  # The first call still waits for its graph.
+        return iter(())  # The first call still waits for its build.
 
     def _run_goal(self, item: WorkItem, goal: Goal | GridGoal) -> Batches:
-        """Draw a call in place of a value grid, as the cases of a graph need as many rows each."""
+        """Draw a call in place of a value grid, whose results are needed before the turn goes on."""
         if isinstance(goal, GridGoal):
             goal = Goal(self._random.choice(goal.size_classes or ("long",)))
         return super()._run_goal(item, goal)
@@ -154,35 +156,30 @@ class FusingGroup(CompilingGroup):
     def _fill_random(self, template: Template) -> Case:
         if template.size > LARGE:
             return with_fixed_scalars(self._expander.expand(template, 2, 2))
-        case = self._expander.cover(template, len(CLASSES))  # `vmap` makes one row of several.
-        return with_fixed_scalars(case.take([row % case.rows for row in range(len(CLASSES))]))
+        return with_fixed_scalars(self._expander.cover(template, len(CLASSES)))
 
     def _send(self, batch: CatalogueBatch) -> Batches:
         assert batch.template
         return self._run_random(batch.template, batch.case)
 
     def _run_random(self, template: Template, case: Case) -> Batches:
-        """Add the case to a graph of like ones, and run that graph if it is full.
+        """Let the case wait, and run all that wait if they are enough. The first builds are small, for short runs."""
+        for batches in super()._run_random(template, replace(case, stage=self.stage)):
+            self._waiting += batches
+        shares_a_build = self.backends[0].traits.builds_together and not self.stage
+        if len(self._waiting) >= (min(self._sent, CALLS_IN_A_BUILD) if shares_a_build else 1):
+            batches, self._waiting = self._waiting, []
+            self._sent += len(batches)
+            yield batches
 
-        A graph that has a context, or is called on several shapes, may take far longer to compile. It is smaller.
-        """
-        case = replace(case, stage=self.stage)
-        if case.nest == ("jvp",) and next(self._jvps) % 3 == 0:
-            yield [CatalogueBatch(replace(case, outside=True))]
-        case = self._in_a_context(case)
-        odds = 1 if "parameters" in case.contexts else 2 if "dynamic" in case.contexts else ODDS**2
-        is_sequence = _suits_a_sequence(template) and one_in(self._random.choice, odds)
-        graph = self._graphs[alike := (bool(cotangent_of(case)), case.rows, is_sequence, case.contexts)]
-        graph[case] = template
-        if len(graph) == (GRAPH_CALLS // 4 if is_sequence or case.contexts else GRAPH_CALLS):
-            del self._graphs[alike]
-            if is_sequence:
-                yield from self._run_sequence([*graph.values()], [*graph])
-            else:
-                yield [*map(CatalogueBatch, graph)]
+    def _run_sequence(self, template: Template, case: Case) -> Batches:
+        """Judge only the last call, as each compiles those before it anew."""
+        for _ in range(self._random.choice((1, 2, 2))):
+            case = self._follow_up(template, case)
+        yield [CatalogueBatch(case)]
 
 
-class StageGroup(FusingGroup):
+class StageGroup(BatchingGroup):
     """Programs for an early stage of a compiler, which takes a fraction of the time. They meet no coverage goal."""
 
     share = STAGE_SHARE

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
 from difffuzz.strategies.tuning import BESIDE_EAGER, COMPILED, EAGER, WHOLE_PROGRAMS
-from difffuzz.subjects.catalogue.search.compiling import CompilingGroup, FusingGroup, StageGroup
+from difffuzz.subjects.catalogue.search.compiling import BatchingGroup, CompilingGroup, StageGroup
 from difffuzz.subjects.catalogue.search.group import BackendGroup
 from difffuzz.subjects.catalogue.search.work_item import compiles
 
@@ -21,7 +21,7 @@ def backend_groups(backends: Sequence[Backend], plan: Plan) -> list[BackendGroup
     eager = {backend.traits.name for backend in backends if not backend.traits.wraps}
     seeds = itertools.count(plan.seed * 1000)
     groups = [_group(alike, plan, next(seeds), eager) for alike in by_way.values()]
-    for group in [each for each in groups if isinstance(each, FusingGroup) and each.program_dtypes]:
+    for group in [each for each in groups if isinstance(each, BatchingGroup) and each.program_dtypes]:
         earlier = group.backends[0].traits.stages[:-1]
         groups += [StageGroup(group.backends, plan, next(seeds), WHOLE_PROGRAMS, stage) for stage in earlier]
     return [group for group in groups if group.items or group.program_dtypes]
@@ -33,7 +33,7 @@ def _group(backends: list[Backend], plan: Plan, seed: int, eager: set[str]) -> B
     if not compiles(traits):
         return BackendGroup(backends, plan, seed, EAGER)
     if traits.specializes:
-        return FusingGroup(backends, plan, seed, WHOLE_PROGRAMS)
+        return BatchingGroup(backends, plan, seed, WHOLE_PROGRAMS)
     if not traits.wraps:
         return CompilingGroup(backends, plan, seed, COMPILED)
     return CompilingGroup(backends, plan, seed, BESIDE_EAGER if traits.name in eager else WHOLE_PROGRAMS)

@@ -7,6 +7,7 @@ import functools
 import importlib
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ class OpInfoRunner:
         }
 
     def traits(self) -> Traits:
-        return traits_of(self._adapter)._replace(imports_lazily=False, stages=(), contexts=(), subject=OPINFO)
+        return traits_of(replace(self._adapter, lazy_imports=(), stages={}, together=None))._replace(subject=OPINFO)
 
     def function(self, name: str, variant: str) -> tuple[str, str]:
         """Return the source for what an entry calls, or else why there is none."""
