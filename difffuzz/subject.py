@@ -78,6 +78,10 @@ class Subject(ABC):
         """Say whether `--op` may select this subject's own operators on that backend."""
         return False
 
+    def words(self) -> Mapping[str, Sequence[str]]:
+        """Return the words of `--op` for parts of it that its own name leaves out, each with its globs."""
+        return {}
+
     def may_list(self, name: str, spec: Spec) -> bool:
         """Return False if it is plain, without starting that backend, that this subject has no such operator."""
         return True

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -31,6 +32,7 @@ class Runner:
         self.scope.pop("__name__", None)  # torch.compile would look for a helper function in the module of that name.
         exec(adapter.imports, self.scope)
         self._numbers = itertools.count()
+        self._raised: Counter[object] = Counter()
         self._last_good: Callable[[], object] | None = None  # Repeats something that has worked in this process.
         self.function = functools.lru_cache(8192)(self._define)
         self._address = eval(f"lambda array: {adapter.address.format(array='array')}") if adapter.address else None
@@ -72,10 +74,14 @@ class Runner:
         """Run programs in turn, and return the last one's outcomes."""
         # What such a function compiles depends on its earlier calls, so only the same sequence may reuse it.
         history = tuple(map(_structure, programs)) if self.adapter.specializes else None
+        key = history and (history, self._raised[history])
         try:
-            return [self._run(each, self.function(each.definitions, history, each.function)) for each in programs][-1]
+            outcomes = [self._run(each, self.function(each.definitions, key, each.function)) for each in programs][-1]
         except Unsupported as reason:
             return [Outcome.skipped(programs[-1].case, str(reason))]
+        if history and len(programs) > 1 and any(each.status == "raised" for each in outcomes):
+            self._raised[history] += 1  # A compiler learns from its failure, and would not repeat it.
+        return outcomes
 
     def lacking(self, ops: Sequence[str]) -> tuple[str, ...]:
         """Return those of these operators that would go to the adapter's namespace, and are not in it."""

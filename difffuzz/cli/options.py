@@ -57,7 +57,7 @@ def backends(help: str = "Such as numpy or jax:jit. Repeatable.") -> Command:
 
 OPS = names(
     "--op", "ops", help="Operators, families or globs, comma-separated. Default: the whole catalogue. "
-    "`opinfo` is the operators of torch's OpInfo, and `all` is both.",
+    "`opinfo` is the operators of torch's OpInfo, and `all` is both. `modules` is torch's modules and optimisers.",
 )  # fmt: skip
 DTYPES = names("--dtype", "dtypes", help="dtypes, comma-separated. Default: all.")
 TARGET = names("--target", metavar="SPEC", help="The backends whose findings count. Default: all.")

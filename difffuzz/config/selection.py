@@ -50,14 +50,19 @@ def split(
     """Divide `--op` into the catalogue's cells and what other subjects are asked for. The catalogue has first pick."""
     selectable = {each.name: each for each in all_subjects() if each.requirement}
     offered = [name for name, each in selectable.items() if not backends or any(_may_run(each, b) for b in backends)]
-    everything = {each.strip().lower() for each in ops} - selectable.keys() == {EVERYTHING}
+    words = {
+        word: [f"{name}:{glob}" for glob in globs]
+        for name, subject in selectable.items()
+        for word, globs in subject.words().items()
+    }
+    everything = {each.strip().lower() for each in ops} - selectable.keys() - words.keys() == {EVERYTHING}
     names: defaultdict[str, list[str]] = defaultdict(list, {name: [WHOLE] for name in offered if everything})
     own, complaint = [], ""
-    for typed in ops:
+    for word, typed in ((op, each) for op in ops for each in words.get(op.strip().lower(), [op])):
         prefix, colon, name = typed.strip().partition(":")
         if subject := selectable.get(prefix.lower()):
             if subject.name not in offered:
-                raise InputError(f"--op {subject.name} needs {subject.requirement}")
+                raise InputError(f"--op {word.partition(':')[0].strip()} needs {subject.requirement}")
             names[subject.name].append(name if colon else WHOLE)
         elif not everything:
             try:

@@ -11,6 +11,7 @@ from difffuzz.case.model import Case
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.identity import Identity
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
+from difffuzz.subjects.opinfo.modules import FORMS
 from difffuzz.subjects.opinfo.passes import cut
 from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, OPINFO, arguments_of, data_of, places_of
 from difffuzz.triage.causes import COMPILED, IN_PLACE, INTERMITTENT, LAYOUT, OUT_ARGUMENT, VMAP, Cause
@@ -74,6 +75,7 @@ def _arrangement(case: Case) -> dict[Cause, bool]:
         OUT_ARGUMENT: params["form"] == "out",
         IN_PLACE: params["form"] in IN_PLACE_FORMS,
         VMAP: "vmap" in case.nest,
+        **{Cause(form.replace("_", "-"), f"only {words}"): params["form"] == form for form, words in FORMS.items()},
     }
 
 

@@ -11,6 +11,7 @@ from difffuzz.case.edit import contiguous, substitute, with_params, with_values
 from difffuzz.case.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.case.model import Case, Data, Transform, View
 from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS, Recipe, magnitude
+from difffuzz.subjects.opinfo.modules import FORMS
 from difffuzz.subjects.opinfo.record import (
     IN_PLACE_FORMS,
     OpInfoEntry,
@@ -51,6 +52,10 @@ def variations(op: OpInfoEntry, dtype: str, compiles: bool) -> list[Variation]:
     """List the variations that suit an operator in a dtype. The likelier ones are repeated."""
     nests = op.nests if dtype in op.differentiable else ()
     found = [Variation(), Variation(strided=True), Variation(long=True), *(Variation(form=each) for each in op.forms)]
+    found += [Variation(form=each, strided=True) for each in op.forms if each in FORMS]
+    found += [Variation(form=each, long=True) for each in op.forms if each in FORMS]
+    if op.name.startswith("optim."):
+        return found
     if compiles:
         return found + [Variation(each) for each in nests if each == ("vjp",)] * 3
     found += [Variation(strided=True, long=True), Variation(("vmap",)), Variation(("vmap",)), *map(Variation, nests)]
@@ -59,6 +64,13 @@ def variations(op: OpInfoEntry, dtype: str, compiles: bool) -> list[Variation]:
         found += [Variation((*first, "vmap")), Variation(("vmap", *first))]
         found += [Variation(first, each) for each in op.forms if each in IN_PLACE_FORMS]
     return [each for each in found if op.movable or not (each.strided or "vmap" in each.nest)]
+
+
+def _takes(form: str, case: Case, sample: Sample) -> bool:
+    """Say whether a sample can be called in place, or in this form of a module's."""
+    if form in IN_PLACE_FORMS:
+        return bool(written(case)) and "inplace=" not in sample.arguments
+    return form in (FORMS if sample.forms is None else sample.forms)
 
 
 class SampleGenerator:
@@ -80,7 +92,7 @@ class SampleGenerator:
             )
         if variation.form == "out":
             case = with_params(case, form="out", out=self._random.choice(("packed", "transposed", "stepped")))
-        elif variation.form in IN_PLACE_FORMS and written(case) and "inplace=" not in sample.arguments:
+        elif _takes(variation.form, case, sample):
             case = with_params(case, form=variation.form)
         for kind in nest:
             case = self._mapped(case) if kind == "vmap" else self._differentiated(case, kind, sample.differentiable)

@@ -21,7 +21,7 @@ PARAMS: dict[str, Any] = {
     "cotangent": "packed",  # The layout of cotangents and tangents.
     "variant": "",  # Of OpInfo's entries that have this name.
     "arguments": "",  # Literals, and the operands `x0`, `x1` and so on.
-    "form": "function",  # Or "out", "method" for `x.add_(y)`, or "keyword" for `inplace=True`.
+    "form": "function",  # Or "out", "method" for `x.add_(y)`, "keyword" for `inplace=True`, or one of a module's.
     "out": "packed",  # Its layout.
     "conjugated": False,  # Complex operands are lazily conjugated views.
     "data": (),  # The operands that may hold any values. The others are indices, masks and the like.
@@ -58,6 +58,7 @@ class Sample(NamedTuple):
     strides: tuple[tuple[int, ...], ...]
     data: tuple[int, ...]
     differentiable: tuple[int, ...]
+    forms: tuple[str, ...] | None = None  # Those of its entry's that suit it, unless all do.
 
 
 class ResultTypes(NamedTuple):

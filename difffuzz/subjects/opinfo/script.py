@@ -20,6 +20,7 @@ from difffuzz.reports.idioms import TORCH
 from difffuzz.reports.script import ScriptParts, needs_only_the_call
 from difffuzz.subjects.measured.script import TENSORS, earlier_calls, library_of, tensor
 from difffuzz.subjects.opinfo.idioms import NoIdiom, idiomatic
+from difffuzz.subjects.opinfo.modules import is_a_module
 from difffuzz.subjects.opinfo.record import OPINFO, ResultTypes
 from difffuzz.subjects.opinfo.spelling import INDUCTOR, definition, names_of
 
@@ -33,6 +34,8 @@ def parts(entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Sp
     worker = pool.get(Spec("torch", (), python, OPINFO))
     failure, function = entry.discrepancy, _function(worker, case)
     try:
+        if is_a_module(case.op):
+            raise NoIdiom
         xp = TORCH if own.device == "cpu" else TORCH._replace(device=".to(device)")
         call, (_, several), setup = idiomatic(case, function, _result_types(worker, case), xp, own.compiler_source)
     except NoIdiom:

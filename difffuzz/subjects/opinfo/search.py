@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -24,6 +25,7 @@ WEIGHTS = {"float32": 8, "float64": 10, "complex128": 3, "complex64": 2, "bfloat
 FIRST_CASES, CASES, MOST_CASES = 3, 5, 40  # In an entry's turn.
 ROWS_FOR_A_COMPILE = 4
 CASE_SECONDS = 0.02
+OF_A_MODULE = re.compile(r"(torch\.)?(nn\.(?!functional)|optim\.)", re.IGNORECASE)
 
 
 def sources(search: Search, backends: Sequence[Backend]) -> Sequence[Source]:
@@ -32,7 +34,7 @@ def sources(search: Search, backends: Sequence[Backend]) -> Sequence[Source]:
     made, unread = list[Source](), []
     for own, worker in [(each, search.lab.get(replace(each.spec, subject=OPINFO))) for each in backends]:
         try:
-            shard = _share(_chosen(worker.ask_or_fail("operators"), selection), *selection.shard)
+            shard = _share(_chosen(_listed(worker, selection), selection), *selection.shard)
         except Unavailable as error:
             search.absent[f"{OPINFO} on {own.label}"] = _why_unread(error, worker, selection)
             unread.append(own)
@@ -47,6 +49,12 @@ def sources(search: Search, backends: Sequence[Backend]) -> Sequence[Source]:
     for source, weight in zip(made, weights):
         source.share = others * SHARE / (1 - SHARE) * weight / sum(weights)
     return [*fallback, *made]
+
+
+def _listed(worker: Backend, selection: Selection) -> list[OpInfoEntry]:
+    """Read OpInfo, and the tables of modules if a name may mean one of theirs."""
+    wants_modules = any(OF_A_MODULE.match(each.strip()) for each in selection.names[OPINFO])
+    return [*worker.ask_or_fail("operators"), *(worker.ask_or_fail("modules") if wants_modules else ())]
 
 
 def _why_unread(error: Unavailable, worker: Backend, selection: Selection) -> str:

@@ -6,6 +6,7 @@ import ast
 
 from difffuzz.case.dtypes import COMPLEX
 from difffuzz.case.model import Case, Transform
+from difffuzz.subjects.opinfo import modules
 from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, arguments_of, text_of, written
 
 # torch leaves the signs of these vectors open, and the order of a general matrix's eigenvalues. So functions of them
@@ -36,7 +37,8 @@ def compiling(function: str, compiler: str) -> str:
 
 def definition(case: Case, function: str, compiler: str = "") -> list[str]:
     """Write the lines that define `f`, from the operands and seeds to a tuple of results."""
-    lines = [f"def f({', '.join(names_of(case))}):", *(f"    {line}" for line in _body(case, function))]
+    before, body = modules.source(case, function) if modules.is_a_module(case.op) else ([], _body(case, function))
+    lines = [*before, f"def f({', '.join(names_of(case))}):", *(f"    {line}" for line in body)]
     wrappers = [_wrapper(case, each) for each in case.transforms]
     if compiler:  # The compiler has a backward pass of its own for autograd to call.
         wrappers.insert(0 if case.nest == ("vjp",) else len(wrappers), compiling("f", compiler))

@@ -10,6 +10,7 @@ from difffuzz.case.operator import Catalogue
 from difffuzz.findings.schema import StoredCase
 from difffuzz.findings.stored import without_values
 from difffuzz.operators.validate import require
+from difffuzz.subjects.opinfo.modules import MODULES, is_a_module
 from difffuzz.subjects.opinfo.record import OPINFO, arguments_of, operator_named
 
 UNUSED_PARAMS = {
@@ -22,7 +23,7 @@ class _Params(msgspec.Struct, forbid_unknown_fields=True):
     cotangent: Literal["packed", "transposed", "stepped", "expanded"]
     variant: str
     arguments: str
-    form: Literal["function", "out", "method", "keyword"]
+    form: Literal["function", "out", "method", "keyword", "no_grad", "inference_mode", "batched", "foreach", "fused"]
     out: Literal["packed", "transposed", "stepped"]
     conjugated: bool
     data: tuple[int, ...]
@@ -38,6 +39,7 @@ def _description(name: str, operands: int) -> dict[str, Any]:
 
 def encode(case: Case, stored: StoredCase) -> StoredCase:
     stored.pair = _description(case.op, len(case.inputs))
+    stored.model = {"table": MODULES} if is_a_module(case.op) else None  # Formats before this field have no such call.
     stored.calls[0].params = {"wrt": (), "cotangent": "", **UNUSED_PARAMS, **case.call.params}
     return stored
 

@@ -2,7 +2,7 @@
 
 import ast
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from difffuzz.backends.client import HANG_SECONDS, PATIENCE, Backend
@@ -22,7 +22,7 @@ from difffuzz.oracle.refusals import is_a_refusal, must_compile
 from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Purpose
 from difffuzz.subjects.measured.subject import MeasuredSubject
-from difffuzz.subjects.opinfo import causes, passes, script, storage, summary, variations
+from difffuzz.subjects.opinfo import causes, modules, passes, script, storage, summary, variations
 from difffuzz.subjects.opinfo.names import may_be_an_operator
 from difffuzz.subjects.opinfo.record import (
     ASSERTION,
@@ -61,6 +61,9 @@ class OpInfoSubject(MeasuredSubject):
     def lists_operators_on(self, spec: Spec) -> bool:
         """Accept torch, but not autocast or oneDNN's tensors, which are meant to differ from a plain call."""
         return spec.source == "torch" and not {"autocast", "onednn"} & set(spec.options)
+
+    def words(self) -> Mapping[str, Sequence[str]]:
+        return {modules.MODULES: modules.GLOBS}
 
     def may_list(self, name: str, spec: Spec) -> bool:
         return bool(spec.python) or may_be_an_operator(name)
@@ -117,7 +120,7 @@ class OpInfoSubject(MeasuredSubject):
         return identity._replace(needs=(*identity.needs, *case.nest)) if case.cotangent else identity
 
     def output_name(self, case: Case, output: int) -> str:
-        return "" if case.gradient else f"result {output}"
+        return "" if case.gradient or case.op.startswith("optim.") else f"result {output}"
 
     def variations(self, trial: Trial) -> Variations:
         return variations.OpInfoVariations(trial)
@@ -141,6 +144,7 @@ class OpInfoSubject(MeasuredSubject):
         params, call = case.call.params, arguments_of(case)
         names = {view: f"x{i}" for i, view in enumerate(case.inputs)}
         text = f"{case.op}({text_of(call)}{', out=…' if params['form'] == 'out' else ''})"
+        text = modules.notation(case) if modules.is_a_module(case.op) else text
         if params["form"] in IN_PLACE_FORMS:
             text += " in place"
         for kind, over, seeds, axes in case.transforms:

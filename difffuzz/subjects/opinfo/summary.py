@@ -1,22 +1,29 @@
 """Which of OpInfo's operators a run judged, and why it did not judge the others."""
 
+import itertools
 import textwrap
 from collections.abc import Iterator
+from typing import Any
 
 from difffuzz.campaign.run import Run
 from difffuzz.errors import first_few
 from difffuzz.subject import Section
+from difffuzz.subjects.opinfo.modules import MODULES, is_a_module
 from difffuzz.subjects.opinfo.record import OPINFO, matching
 
 UNDECIDED = "its calls raised, or gave nothing to judge"
 UNREACHED = "the run ended first"
+TABLES = {OPINFO: ("torch's OpInfo", "operators"), MODULES: ("torch's tables", "modules and optimisers")}
 NAMED = 30  # For one reason.
 
 
 def section(run: Run) -> Section:
     """Summarise each of a run's OpInfo workers."""
-    lines, data = [], []
-    for label, ops in run.listed.items():
+    lines = []
+    data: dict[str, list[dict[str, Any]]] = {key: [] for key in TABLES}
+    for (label, listed), (key, (title, noun)) in itertools.product(run.listed.items(), TABLES.items()):
+        if not (ops := {op: why for op, why in listed.items() if is_a_module(op) == (key == MODULES)}):
+            continue
         reasons, judged = {op: why or UNREACHED for op, why in ops.items()}, set()
         for backend, topic, why, refused in sorted(run.tally.tried):
             if backend == label and (op := topic.removeprefix(f"{OPINFO} ")) in ops:
@@ -24,9 +31,9 @@ def section(run: Run) -> Section:
                 if not refused:
                     judged.add(op)
         others = [{"op": op, "reason": why} for op, why in sorted(reasons.items()) if op not in judged]
-        data.append({"backend": label, "judged": sorted(judged), "unjudged": others})
-        lines += [f"torch's OpInfo on {label}: {len(judged)} of {len(ops)} operators judged", *_by_reason(others)]
-    return Section("\n".join(lines), {OPINFO: data})
+        data[key].append({"backend": label, "judged": sorted(judged), "unjudged": others})
+        lines += [f"{title} on {label}: {len(judged)} of {len(ops)} {noun} judged", *_by_reason(others)]
+    return Section("\n".join(lines), data)
 
 
 def doubts(run: Run) -> Iterator[str]:

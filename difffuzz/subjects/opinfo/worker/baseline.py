@@ -24,21 +24,25 @@ from difffuzz.case.edit import with_params
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data
 from difffuzz.subjects.measured.worker import unloaded
+from difffuzz.subjects.opinfo.modules import is_a_module
 from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, data_of, is_its_own_baseline, written
 from difffuzz.subjects.opinfo.spelling import definition
-from difffuzz.subjects.opinfo.worker import calls, entries, modes, unspecified
+from difffuzz.subjects.opinfo.worker import calls, entries, modes, modules, unspecified
 
 MODERATE = 4  # Its seventh power, and that of its reciprocal, are normal numbers in float16.
 SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
 
 
+def table_of(name: str) -> Any:
+    """Return the file that reads the table which has this entry."""
+    return modules if is_a_module(name) else entries
+
+
 def defined(case: Case, compiled_by: str = "", depth: int | None = None, **names: Any) -> Any:
     """Define the case's function. `names` replace those in its source. A `depth` of -1 omits the last transform."""
     scope = {**SCOPE, "device": "cpu", **names}
-    exec(
-        "\n".join(definition(case, entries.function_of(case.op, case.call.params["variant"]), compiled_by)[:depth]),
-        scope,
-    )
+    function = table_of(case.op).function_of(case.op, case.call.params["variant"])
+    exec("\n".join(definition(case, function, compiled_by)[:depth]), scope)
     return scope["f"]
 
 

@@ -92,3 +92,47 @@ def jvp(f: Any, over: list[int], seeds: list[int], layout: str = "packed") -> An
         return torch.func.jvp(part(f, xs, over), tuple(xs[i] for i in over), tangents)[1]
 
     return g
+
+
+TRACKED = torch.zeros((), requires_grad=True)
+BATCH = 7  # A length that tells the batch's axis from the others.
+
+
+def state_of(module: Any, pattern: Any, **given: Any) -> dict[str, Any]:
+    """Fill a module's parameters and buffers from a pattern. The parameters require gradients, as real ones do."""
+
+    def made(number: int, like: Any) -> Any:
+        return pattern.roll(5 * number).repeat(like.numel() // len(pattern) + 1)[: like.numel()].reshape(like.shape)
+
+    state = {name: made(number, x) + TRACKED for number, (name, x) in enumerate(module.named_parameters())}
+    for number, (name, x) in enumerate(module.named_buffers()):
+        state[name] = made(number, x).detach().abs() if x.is_floating_point() else x.to(pattern.device, copy=True)
+    return state | given
+
+
+def running_statistics(state: dict[str, Any]) -> tuple[Any, ...]:
+    return tuple(each for name, each in state.items() if "running" in name)
+
+
+def in_a_batch(module: Any, xs: Sequence[Any]) -> tuple[Any, ...]:
+    """Make each operand the second of a batch."""
+    axis = 0 if all(getattr(each, "batch_first", True) for each in module.modules()) else 1
+    members = [[x if i == 1 else x.flatten().roll(i + 1).view(x.shape) for i in range(BATCH)] for x in xs]
+    return tuple(torch.stack(each, axis) for each in members)
+
+
+def from_a_batch(results: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(each.select(list(each.shape).index(BATCH), 1) for each in results)
+
+
+def optimised(optimizer: Any, gradients: Sequence[Any], layout: str) -> tuple[Any, ...]:
+    """Take three steps, and return the parameters and the state. After the first, the state gets this layout."""
+    params = optimizer.param_groups[0]["params"]
+    for factor in 1, -0.5, 2:
+        for each, gradient in zip(params, gradients):
+            each.grad = gradient * factor
+        optimizer.step()
+        for state in optimizer.state.values() if factor == 1 else ():
+            state |= {name: in_layout(x, layout) for name, x in state.items() if getattr(x, "ndim", 0)}
+    states = (x for each in params for _, x in sorted(optimizer.state[each].items()) if getattr(x, "ndim", 0))
+    return *params, *states

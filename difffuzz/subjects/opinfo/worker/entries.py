@@ -15,7 +15,7 @@ from torch.testing._internal import common_methods_invocations as private
 
 from difffuzz.backends.rows import works
 from difffuzz.case.dtypes import ALL, FORMATS
-from difffuzz.case.model import Case, Data, packed_strides
+from difffuzz.case.model import Case, packed_strides
 from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.opinfo.record import OpInfoEntry, Sample, parsed
 from difffuzz.subjects.opinfo.worker import unspecified
@@ -30,9 +30,13 @@ class Unusable(Exception):
     """An operator or a sample cannot be made a case. The message says why."""
 
 
+def held_by(device: str) -> list[str]:
+    """Return the dtypes that a device can hold."""
+    return [name for name in ALL if works(functools.partial(_make, name, device))]
+
+
 def listing(device: str) -> list[OpInfoEntry]:
-    """Describe the entries, with those of their dtypes that the device can hold."""
-    held = [name for name in ALL if works(functools.partial(_make, name, device))]
+    held = held_by(device)
     return [_described(op, torch.device(device).type, held) for op in ENTRIES.values()]
 
 
@@ -84,28 +88,32 @@ def _described(op: Any, device: str, held: Sequence[str] = ALL) -> OpInfoEntry:
 
 
 def is_elementwise(case: Case) -> bool:
-    return isinstance(ENTRIES[case.op, case.call.params["variant"]], ELEMENTWISE)
+    return isinstance(ENTRIES.get((case.op, case.call.params["variant"])), ELEMENTWISE)
 
 
 def is_in_its_domain(case: Case) -> bool:
     """Say whether a unary function is defined for its operand. Some give numbers even where they are not."""
-    low, high = getattr(ENTRIES[case.op, case.call.params["variant"]], "domain", (None, None))
+    low, high = getattr(ENTRIES.get((case.op, case.call.params["variant"])), "domain", (None, None))
     values = case.read(case.inputs[0]).real
     return not ((low is not None and (values < low).any()) or (high is not None and (values > high).any()))
 
 
-def _sample_inputs(op: Any, dtype: Any, seed: int, gradients: bool = False) -> Iterator[Any]:
+def seed_all(seed: int) -> None:
     for seeded in torch.manual_seed, np.random.seed, random.seed:
         seeded(seed)
+
+
+def _sample_inputs(op: Any, dtype: Any, seed: int, gradients: bool = False) -> Iterator[Any]:
+    seed_all(seed)
     yield from op.sample_inputs_func(op, "cpu", dtype, gradients)
 
 
 @functools.cache
 def refuses_every_sample(name: str, variant: str, dtype: str) -> bool:
     """Say whether an operator raises on all of its own samples, in a dtype that OpInfo lists for it on the CPU."""
-    op, own = ENTRIES[name, variant], getattr(torch, dtype)
+    op, own = ENTRIES.get((name, variant)), getattr(torch, dtype)
     refused = False
-    if own in op.supported_dtypes("cpu"):
+    if op and own in op.supported_dtypes("cpu"):
         with contextlib.suppress(Exception):  # Making a sample may call the operator.
             for each in _sample_inputs(op, own, 0):
                 if works(functools.partial(op.op, each.input, *each.args, **each.kwargs)):
@@ -187,13 +195,11 @@ def samples(name: str, variant: str, dtype: str, seed: int, count: int) -> tuple
     return found, len(drawn)
 
 
-def _sample(op: Any, first: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
-    """Turn a call's arguments into plain data, and work out which operands may hold any values."""
-    kwargs = {key: value for key, value in kwargs.items() if key != "requires_grad"}
-    kwargs = unspecified.specified(kwargs, dtype)
+def as_a_sample(args: Any, kwargs: Any, dtype: Any) -> tuple[Sample, list[Any]]:
+    """Turn a call's arguments into plain data, none of it free to vary yet. Also return the tensor of each operand."""
     arrays = [each for each in torch.utils._pytree.tree_leaves((args, kwargs)) if torch.is_tensor(each)]
     # The first operand gives a case its dtype.
-    arrays = sorted({id(each): each for each in arrays}.values(), key=lambda each: each.dtype != getattr(torch, dtype))
+    arrays = sorted({id(each): each for each in arrays}.values(), key=lambda each: each.dtype != dtype)
     if any(each.layout != torch.strided for each in arrays):
         raise Unusable("its operands are sparse")
     if sum(each.numel() for each in arrays) > MOST_ELEMENTS:
@@ -205,21 +211,28 @@ def _sample(op: Any, first: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
         operands = tuple(map(unloaded, arrays))
     except (ValueError, TypeError):
         raise Unusable("its arguments are not plain data") from None
-    if not arrays:  # A case needs an operand, which this call ignores.
-        return Sample(text, (Data(dtype, unloaded(torch.ones((), dtype=getattr(torch, dtype))).values),), ((),), (), ())
-    # These two dtypes may be indices, unless they are the input of an operator that takes floats there too.
-    all_alike = dtype not in ("int64", "int32") or isinstance(op, private.BinaryUfuncInfo)
-    data = [i for i, each in enumerate(operands) if each.dtype in FORMATS or (each.dtype == dtype and all_alike)]
-    if torch.float32 in op.supported_dtypes("cpu") or isinstance(op, private.UnaryUfuncInfo):
-        data = sorted({*data, *(i for i, each in enumerate(arrays) if each is first and operands[i].dtype == dtype)})
     strides = (
         each.stride()
         if each.untyped_storage().nbytes() < 16 * MOST_ELEMENTS and not each.is_contiguous()
         else packed_strides(each.shape)
         for each in arrays
     )
+    return Sample(text, operands, tuple(strides), (), ()), arrays
+
+
+def _sample(op: Any, first: Any, args: Any, kwargs: Any, dtype: str) -> Sample:
+    """Make a sample of a call, and work out which operands may hold any values."""
+    kwargs = {key: value for key, value in kwargs.items() if key != "requires_grad"}
+    sample, arrays = as_a_sample(args, unspecified.specified(kwargs, dtype), getattr(torch, dtype))
+    if not (operands := sample.operands):  # A case needs an operand, which this call ignores.
+        return sample._replace(operands=(unloaded(torch.ones((), dtype=getattr(torch, dtype))),), strides=((),))
+    # These two dtypes may be indices, unless they are the input of an operator that takes floats there too.
+    all_alike = dtype not in ("int64", "int32") or isinstance(op, private.BinaryUfuncInfo)
+    data = [i for i, each in enumerate(operands) if each.dtype in FORMATS or (each.dtype == dtype and all_alike)]
+    if torch.float32 in op.supported_dtypes("cpu") or isinstance(op, private.UnaryUfuncInfo):
+        data = sorted({*data, *(i for i, each in enumerate(arrays) if each is first and operands[i].dtype == dtype)})
     differentiable = (i for i, each in enumerate(arrays) if each.requires_grad)
-    return Sample(text, operands, tuple(strides), tuple(data), tuple(differentiable))
+    return sample._replace(data=tuple(data), differentiable=tuple(differentiable))
 
 
 def _spelt(value: Any, names: dict[int, str]) -> str:

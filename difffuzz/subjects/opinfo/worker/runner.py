@@ -22,8 +22,8 @@ from difffuzz.errors import described
 from difffuzz.subjects.measured.worker import unloaded
 from difffuzz.subjects.measured.worker.tensors import load
 from difffuzz.subjects.opinfo.record import ASSERTION, IN_PLACE_FORMS, OPINFO, OWN_FAULT, ResultTypes, Sample, written
-from difffuzz.subjects.opinfo.worker import entries, unspecified
-from difffuzz.subjects.opinfo.worker.baseline import Baseline, OwnFault, defined, key_of, without_derivatives
+from difffuzz.subjects.opinfo.worker import entries, modules, unspecified
+from difffuzz.subjects.opinfo.worker.baseline import Baseline, OwnFault, defined, key_of, table_of, without_derivatives
 
 importlib.import_module("torch._decomp.decompositions_for_jvp")  # Or each fresh worker would.
 
@@ -44,6 +44,7 @@ class OpInfoRunner:
             "traits": self.traits,
             "start": self.traits,
             "operators": functools.partial(entries.listing, self._device),
+            "modules": lambda: modules.listing(entries.held_by(self._device), self._compiles),
             "function": self.function,
             "samples": self.samples,
             "run": self.run,
@@ -59,13 +60,14 @@ class OpInfoRunner:
     def function(self, name: str, variant: str) -> tuple[str, str]:
         """Return the source for what an entry calls, or else why there is none."""
         try:
-            return entries.function_of(name, variant), ""
+            return table_of(name).function_of(name, variant), ""
         except entries.Unusable as reason:
             return "", str(reason)
 
-    def samples(self, *request: Any) -> tuple[list[Sample], int] | str:
+    def samples(self, name: str, *request: Any) -> tuple[list[Sample], int] | str:
         try:
-            return entries.samples(*request)
+            drawn: tuple[list[Sample], int] = table_of(name).samples(name, *request)
+            return drawn
         except Exception as error:
             return str(error) if isinstance(error, entries.Unusable) else f"its samples raise {described(error)}"
 
