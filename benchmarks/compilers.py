@@ -76,10 +76,8 @@ def main(commit, seconds="300", seed="1"):
         (_, new), (_, old) = side_by_side([(ours, run("torch:compile")), (theirs, run("torch:compile"))])
         print(f"Inductor: {new} programs, and {old} at {commit}: {new / old:.1f} times", flush=True)
         (_, count), (bare, _) = side_by_side([(ours, run("torch:aot_eager")), (ours, ("bare", seconds, seed))])
-        rate = count / float(seconds)
-        print(
-            f"aot_eager: {rate:.1f} programs a second, and {float(bare):.1f} in a bare loop: {rate / float(bare):.0%}"
-        )
+        rate, bare = count / float(seconds), float(bare)
+        print(f"aot_eager: {rate:.1f} programs a second, and {bare:.1f} in a bare loop: {rate / bare:.0%}")
 
 
 if sys.argv[1:2] == ["run"]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from difffuzz.case.contexts import left_to_autocast
 from difffuzz.case.model import Call, Case, Data, Outcome
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case, parse_operand
@@ -58,6 +59,33 @@ def test_compiled_modes_take_several_programs_and_shapes_in_turn(backend, name):
         for case, (outcome,) in zip(cases, backend(name).run_together(cases), strict=True):
             verdict = judge(References(case), outcome, name)
             assert verdict.values and not verdict.discrepancies
+
+
+def in_bfloat16(x):
+    case = build_case("add", [x, x.T + 1], {})
+    casts = (Call(BUILT_IN["astype"], (view,), {"dtype": "bfloat16"}) for view in case.inputs)
+    return Case(case.buffers, (*casts, Call(BUILT_IN["matmul"], (0, 1))))
+
+
+@pytest.mark.parametrize("name", ["torch:aot_eager", "jax:jit"])
+@pytest.mark.slow
+def test_no_context_changes_a_result(pool, backend, name):
+    x, compiler = np.arange(9, dtype="float32").reshape(3, 3), backend(name)
+    special = {"autocast": in_bfloat16(x), "parameters": build_case("leaky_relu", [-x], {"negative_slope": 0.25})}
+    for context in compiler.traits.contexts:
+        plain = special.get(context) or chain(x)
+        case = replace(plain, contexts=(context,))
+        verdict = pool.examine(compiler, case).verdict
+        assert verdict.values and not verdict.discrepancies, context
+        assert len({compiler.listing(each, "float32").programs[0].definitions for each in (plain, case)}) == 2
+
+
+def test_autocast_gets_no_program_that_it_would_change():
+    case = in_bfloat16(np.eye(2, dtype="float32"))
+    assert left_to_autocast(case) == {0, 1}
+    assert not left_to_autocast(replace(case, returns=(0,)))
+    assert not left_to_autocast(replace(case, calls=(*case.calls, Call(BUILT_IN["exp"], (2,)))))
+    assert not left_to_autocast(in_bfloat16(np.eye(2)))
 
 
 @pytest.mark.slow

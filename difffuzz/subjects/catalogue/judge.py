@@ -161,6 +161,8 @@ def _is_decided(case: Case) -> bool:
 
 def _is_defined(case: Case) -> bool:
     """Say whether a call has an answer in every element, unlike an index out of its axis or an integer over zero."""
+    if len(case.calls) > 1:  # A later call may drop what an earlier one left undefined.
+        case = replace(case, transforms=(), returns=tuple(range(len(case.calls) - 1)))
     try:
         outputs = evaluate(case, Reading(call_dtypes(case)[-1][0]))
     except InvalidCall:

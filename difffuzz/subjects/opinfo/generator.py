@@ -53,7 +53,6 @@ def variations(op: OpInfoEntry, dtype: str, compiles: bool) -> list[Variation]:
     nests = op.nests if dtype in op.differentiable else ()
     found = [Variation(), Variation(strided=True), Variation(long=True), *(Variation(form=each) for each in op.forms)]
     found += [Variation(form=each, strided=True) for each in op.forms if each in FORMS]
-    found += [Variation(form=each, long=True) for each in op.forms if each in FORMS]
     if op.name.startswith("optim."):
         return found
     if compiles:
@@ -94,6 +93,8 @@ class SampleGenerator:
             case = with_params(case, form="out", out=self._random.choice(("packed", "transposed", "stepped")))
         elif _takes(variation.form, case, sample):
             case = with_params(case, form=variation.form)
+        elif sample.forms and not nest and chance() < 0.5:  # Inference has paths of its own, whatever else is varied.
+            case = with_params(case, form=self._random.choice(sample.forms))
         for kind in nest:
             case = self._mapped(case) if kind == "vmap" else self._differentiated(case, kind, sample.differentiable)
         return self._with_other_layouts(case) if op.movable and (variation.strided or chance() < 0.15) else case

@@ -30,6 +30,10 @@ def as_a_body(f: Any, args: Any) -> Any:
     return body
 
 
+def unpacked(results: Any) -> Any:
+    return tuple(results) if len(results) > 1 else results[0]
+
+
 def flipped(x: Any) -> Any:
     return x.flip(0).contiguous() if x.ndim else x.clone()
 
@@ -38,7 +42,7 @@ def in_a_branch(f: Any) -> Any:
     def run(*args: Any) -> Any:
         body, xs = as_a_body(f, args), tuple(a for a in args if torch.is_tensor(a))
         always = (xs[0] == xs[0]).sum() >= 0
-        return torch.cond(always, body, lambda *ys: tuple(map(torch.zeros_like, body(*ys))), xs)
+        return unpacked(torch.cond(always, body, lambda *ys: tuple(map(torch.zeros_like, body(*ys))), xs))
 
     return run
 
@@ -53,7 +57,7 @@ def in_a_loop(f: Any) -> Any:
         def step(i: Any, *carried: Any) -> Any:
             return i + 1, *map(flipped, carried[: len(xs)]), *body(*carried[: len(xs)])
 
-        return torch.while_loop(lambda i, *_: i < 2, step, start)[1 + len(xs) :]
+        return unpacked(torch.while_loop(lambda i, *_: i < 2, step, start)[1 + len(xs) :])
 
     return run
 
@@ -62,7 +66,7 @@ def in_a_scan(f: Any) -> Any:
     def run(*args: Any) -> Any:
         body, xs = as_a_body(f, args), [torch.stack([flipped(a), a]) for a in args if torch.is_tensor(a)]
         _, results = torch._higher_order_ops.scan(lambda i, ys: (i + 1, body(*ys)), xs[0].new_zeros(()).float(), xs)
-        return tuple(each[-1] for each in results)
+        return unpacked([each[-1] for each in results])
 
     return run
 

@@ -36,7 +36,9 @@ def shorter(case: Case, failure: Discrepancy) -> Iterator[Case]:
         with contextlib.suppress(InvalidCall):
             if candidate := cut(case, number):
                 result_of(candidate, thorough=True)
-                yield candidate
+                # Earlier calls of the same function are cut alike, so that it stays the same.
+                earlier = (cut(each, number) if each.op == case.op else each for each in case.earlier)
+                yield replace(candidate, earlier=tuple(filter(None, earlier)))
 
 
 def plainer(case: Case, _: Discrepancy) -> Iterator[Case]:

@@ -46,6 +46,7 @@ def listing(held: Sequence[str], compiles: bool) -> list[OpInfoEntry]:
             nests = (("vjp",), ("jvp",), *[("vjp", "vjp")] * entry.supports_gradgrad)
             forms = (*GRAD_MODES, BATCHED)
             why = "it becomes another module when it is first called" if entry.is_lazy else ""
+            why = "it is random" if "Fractional" in name else why
         found.append(OpInfoEntry(name, "", dtypes, dtypes, nests, forms, False, True, True, why))
     return found
 
@@ -62,7 +63,7 @@ def samples(name: str, variant: str, dtype: str, seed: int, count: int) -> tuple
     entry, own, chance = _table()[name], getattr(torch, dtype), random.Random(seed)
     drawn = list(_of_an_optimiser(entry, own) if name.startswith("optim.") else _of_a_module(entry, own))
     found, why = list[Sample](), "it has no samples on the CPU"
-    for make in itertools.islice(itertools.cycle(chance.sample(drawn, len(drawn))), count):
+    for make in itertools.islice(itertools.cycle(chance.sample(drawn, len(drawn))), min(count, len(drawn) + 8)):
         try:
             found.append(make(chance))
         except Unusable as reason:
@@ -103,12 +104,17 @@ def _module_sample(kind: Any, given: Any, dtype: Any, training: bool, chance: ra
 
     if takes(flipped := _with_flipped_options(constructor, options, chance), keywords):
         options = flipped
+    unmasked = {name: x for name, x in keywords.items() if not name.endswith("mask")}
+    is_one_sample = _can_be_batched(kind(**options).to(dtype), given, unmasked)
+    if is_one_sample and chance.random() < 0.5:  # Users pass batches, and some paths take nothing else.
+        args, keywords, is_one_sample = calls.in_a_batch(kind(**options), args), unmasked, False
+    if len(args) > 2 and len({getattr(x, "shape", id(x)) for x in args}) == 1 and chance.random() < 0.5:
+        args = args[:1] * len(args)  # As self-attention is called.
     for other in _other_keywords(kind.forward, args, dtype, chance):
         keywords |= other if takes(options, keywords | other) else {}
+    has_a_mask = any(map(torch.is_tensor, keywords.values()))
+    forms = (*GRAD_MODES, BATCHED) if is_one_sample and not (training or has_a_mask) else GRAD_MODES
     module = kind(**options)
-    forms = (
-        (*GRAD_MODES, BATCHED) if not training and _can_be_batched(module.to(dtype), given, keywords) else GRAD_MODES
-    )
     options |= {WEIGHTS: (torch.rand(PERIOD) - 0.5).to(dtype)} if module.state_dict().keys() - options.keys() else {}
     options |= {TRAINING: True} if training else {}
     return _sample(args, options | {FORWARD + name: x for name, x in keywords.items()})._replace(forms=forms)

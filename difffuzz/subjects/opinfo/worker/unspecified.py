@@ -31,7 +31,7 @@ WRITING = "*batch_norm* nn.functional.instance_norm nn.functional.embedding*"
 WITH_A_STATUS = "linalg.*_ex"  # Unless their last result is zero, the others mean nothing.
 # Their documentation gives the gradient another meaning than the slope, so the two modes need not agree.
 CONVENTIONS = {
-    "nn.functional.gaussian_nll_loss": "autograd ignores the clamping of `var`",
+    "nn.functional.gaussian_nll_loss nn.GaussianNLLLoss": "autograd ignores the clamping of `var`",
     "nn.functional.max_unpool?d": "indices may repeat, unless the variant is `grad`",
     "polar": "it is undefined for a negative modulus",
 }
@@ -43,6 +43,8 @@ def is_among(name: str, patterns: str) -> bool:
 
 def has_a_convention(case: Case) -> bool:
     """Say whether the operator's gradient may differ from its slope."""
+    if "scale_grad_by_freq=True" in case.call.params["arguments"]:
+        return True
     return case.call.params["variant"] != "grad" and is_among(case.op, " ".join(CONVENTIONS))
 
 
