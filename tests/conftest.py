@@ -121,10 +121,8 @@ def prelude_for(backend, case, dtype="float32"):
 
 def shrunk(case, failure, probe, details=None):
     """Shrink any subject's case. `probe` stands in for an eager backend, and `details` for that of its traits."""
-    subject, backend = (
-        subject_of(case),
-        SimpleNamespace(traits=SimpleNamespace(wraps=False, stages=(), details=details)),
-    )
+    traits = SimpleNamespace(wraps=False, stages=(), details=details)
+    subject, backend = subject_of(case), SimpleNamespace(traits=traits)
     essential, others, still_fails, _ = subject.passes(Trial(None, backend, case, failure))
     shrinker = Shrinker(case, failure, lambda attempt: still_fails(attempt, probe), lambda _: True)
     shrinker.shrink([*essential, *others, *essential])

@@ -38,6 +38,7 @@ REWRITTEN = (
     (("scatter", "update"), ("gather", "slice", "reduction", "update")),
     (("made",), ("scatter", "reduction", "mask", "through a view")),
     (("pointwise",), ("lowered product",)),
+    (("transpose", "split"), ("transpose", "split", "slice")),
     (("number", "cast"), ("number", "cast")),
     (("pointwise", "reinterpret", "scatter", "slice", *MOVES), tuple(WRITING)),
     (tuple(WRITING), ("reinterpret", "overwrite")),

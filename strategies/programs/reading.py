@@ -190,6 +190,21 @@ def _update(b: ProgramBuilder) -> None:
     b.add("slice_scatter", x, b.latest.source, gives=shape, axis=axis, start=written, stop=written + length)
 
 
+def _split(b: ProgramBuilder) -> None:
+    """Cut the latest value in two, and join the parts again, as a rotary embedding or a gated unit does."""
+    x, shape, _ = b.latest
+    if not (axes := [axis for axis, size in enumerate(shape) if size > 1]):
+        raise DeadEnd
+    size, parts = shape[axis := b.pick(axes)], []
+    cut = b.pick((1, size // 2, size // 2))
+    for start, stop in (0, cut), (cut, size):
+        b.add("slice", x, gives=shapes.resized(shape, axis, stop - start), axis=axis, start=start, stop=stop)
+        if one_in(b.pick, 2):
+            pointwise(b)
+        parts.append(b.latest.source)
+    b.add("concat", *maybe_reversed(b.pick, tuple(parts), 2), gives=shape, axis=axis)
+
+
 def _lowered_product(b: ProgramBuilder) -> None:
     """Multiply matrices of float32 in bfloat16, as autocast does."""
     x, shape, dtype = b.latest
@@ -236,7 +251,7 @@ READING: dict[str, Link] = {
         "sum sum mean max min var", "cumulative_sum logsumexp softmax log_softmax layer_norm rms_norm"
     ),
     "choice": _reducing("argmax argmin"),
-    "product": _product,
+    "product": lambda b: b.pick((_product, _product, one_of("linear addmm")))(b),
     "window": one_of("""reduce_window_sum reduce_window_max conv1d conv2d avg_pool1d avg_pool2d max_pool1d max_pool2d
         adaptive_avg_pool2d interpolate_nearest interpolate_linear interpolate_bilinear sliding_window_view"""),
     "scatter": one_of("""slice_scatter select_scatter diagonal_scatter dynamic_update_slice scatter_add index_add
@@ -245,6 +260,7 @@ READING: dict[str, Link] = {
     "reinterpret": reinterpret,
     "made": _made,
     "update": _update,
+    "split": _split,
     "lowered product": _lowered_product,
     "any": one_of(" ".join(op.name for op in BUILT_IN.values() if _has_one_answer(op) and op.result != "bool")),
 }  # fmt: skip

@@ -15,8 +15,8 @@ class Miscompiling(torch.overrides.TorchFunctionMode):
         if function is torch.Tensor.__setitem__ and torch.is_tensor(args[2]) and args[0].ndim == 2:
             args = *args[:2], args[2].detach()
         result = function(*args, **kwargs)
-        if function is torch.flip and args[0].numel() > 1 and torch.equal(result, args[0]):
-            return args[0]
+        if function in (torch.reshape, torch.moveaxis, torch.broadcast_to, torch.diagonal):
+            return result.clone()
         if function is torch.zeros_like and not FLOW:
             return result + 1
         if function is torch.slice_scatter and args[1].data_ptr() == args[0].data_ptr():
@@ -25,7 +25,7 @@ class Miscompiling(torch.overrides.TorchFunctionMode):
             return -result
         is_dynamic = not torch._dynamo.config.assume_static_by_default
         is_in_a_context = is_dynamic or FLOW or not torch.is_grad_enabled()
-        return result + 1 if function is torch.multiply and is_in_a_context else result
+        return result + 1 if function is torch.add and is_in_a_context else result
 
 
 def miscompiled(f):
