@@ -33,6 +33,8 @@ def _torch_gradient(program: Program, call: str, output: int) -> tuple[list[str]
     """Return the lines that take gradients, and the expression for the one that is wrong."""
     varied, (first, second) = f"[{', '.join(program.varied)}]", divmod(output, len(program.varied))
     unused = ", allow_unused=True" if len(program.varied) > 1 else ""
+    if program.case.writes:  # An input may have been overwritten, or a compiler may have lost its gradient.
+        unused = ", materialize_grads=True"
     if program.case.gradient == 1:
         return [f"result = torch.autograd.grad({call}, {varied}, cotangent{unused})"], f"result[{output}]"
     return [

@@ -271,4 +271,5 @@ AT_ANY_SIZE: dict[str, Link] = {
     "reshape": _concat_or_reshape,
     "slice": _slice,
     "reduction": _reduce_or_scan,
+    "product": _product,
 }

@@ -6,7 +6,6 @@ import torch
 
 import difffuzz
 
-FLOW = []  # Not empty inside control flow.
 
 
 class Miscompiling(torch.overrides.TorchFunctionMode):
@@ -17,15 +16,13 @@ class Miscompiling(torch.overrides.TorchFunctionMode):
         result = function(*args, **kwargs)
         if function in (torch.reshape, torch.moveaxis, torch.broadcast_to, torch.diagonal):
             return result.clone()
-        if function is torch.zeros_like and not FLOW:
+        if function is torch.zeros_like:
             return result + 1
         if function is torch.slice_scatter and args[1].data_ptr() == args[0].data_ptr():
             return args[0].clone()
         if function is torch.matmul and torch.is_autocast_enabled("cpu"):
             return -result
-        is_dynamic = not torch._dynamo.config.assume_static_by_default
-        is_in_a_context = is_dynamic or FLOW or not torch.is_grad_enabled()
-        return result + 1 if function is torch.add and is_in_a_context else result
+        return result
 
 
 def miscompiled(f):
@@ -35,9 +32,11 @@ def miscompiled(f):
         """Its guard forgets the value that a pad is given."""
         first[:] = first or args
         names = [*f.__code__.co_varnames[: f.__code__.co_argcount], *"x" * len(args)]
-        FLOW[:] = [f] * (f.__name__ == "run")
         with Miscompiling():
-            return f(*(old if name.startswith("value") else new for name, old, new in zip(names, first, args)))
+            result = f(*(old if name.startswith("value") else new for name, old, new in zip(names, first, args)))
+        is_dynamic, has_control_flow = not torch._dynamo.config.assume_static_by_default, f.__name__ == "run"
+        is_in_a_context = is_dynamic or has_control_flow or not torch.is_grad_enabled()
+        return -result if is_in_a_context and getattr(result, "dtype", None) == torch.float32 else result
 
     return run
 

@@ -1,15 +1,28 @@
 """A run finds a planted miscompilation."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
+
+from difffuzz.backends.spec import parse
+from difffuzz.campaign.events import Hit, Plan
+from difffuzz.campaign.fuzz import Fuzzer
+from difffuzz.campaign.suspects import started
+from difffuzz.case.contexts import CONTEXTS
+from difffuzz.config.selection import cells
+from difffuzz.findings.codec import decode, encode
+from difffuzz.findings.stored import restore
+from difffuzz.operators.catalogue import BUILT_IN
+from difffuzz.reports.script import script_of
+from difffuzz.triage.replay import replay_on
 
 MISCOMPILING = Path(__file__).with_name("miscompiling.py")
 IN_THE_TRACER = """
 import sys
 
-if any("aot_eager" in each or "dynamo" in each for each in sys.orig_argv[4:]) and "-c" in sys.orig_argv:
+if "-c" in sys.orig_argv and "torch" in sys.orig_argv:
     import torch
 
     torch.negative = torch.neg = lambda x: -x + int(torch.compiler.is_compiling())
@@ -49,21 +62,36 @@ def test_a_campaign_finds_a_lost_copy_and_names_its_stage(cli, tmp_path):
     assert cli.python(script.replace("f = without_copies(f)", "")).returncode == 0
 
 
+def kind_of(case, failure):
+    """Name the one new kind of program that a case is, or return None."""
+    ops = case.op.split("+")
+    kinds = [*case.contexts, *["alias"] * bool(failure.side_effect), *["made"] * ("zeros_like" in ops)]
+    kinds += ["update"] * ({"slice", "slice_scatter"} <= {*ops}) + ["written gradient"] * (case.writes * case.gradient)
+    return kinds[0] if len(kinds) == 1 else None
+
+
 @pytest.mark.slow
-def test_a_campaign_finds_a_fault_in_each_kind_of_program(cli):
-    words = "--op", "programs", "--dtype", "float32", "--seed", 1, "-j1", "--max-cases", 14_000
-    findings = cli.report("run", "-b", MISCOMPILING, *words)[1]["findings"]
-    contexts = "dynamic", "parameters", "no-grad", "inference-mode", "autocast", "cond", "while-loop", "scan"
-    kinds = {cause: lambda each, cause=cause: each["cause"] == cause for cause in (*contexts, "alias")}
-    kinds["made arrays"] = lambda each: "zeros_like" in each["op"]
-    kinds["updates"] = lambda each: "slice+" in each["op"] and "slice_scatter" in each["op"]
-    kinds["gradients of writes"] = lambda each: each["gradient"] and "setitem" in each["op"]
-    found = {kind: next(filter(is_of_it, findings), None) for kind, is_of_it in kinds.items()}
-    assert not [kind for kind, each in found.items() if not each]
-    assert cli("replay", *(each["id"] for each in found.values()), "-b", "torch").returncode == 0
-    for each in map(found.get, ("parameters", "while-loop", "alias", "gradients of writes")):
-        script = cli("show", each["id"], "--script", "-b", MISCOMPILING).stdout
-        assert "AssertionError" in cli.python(script).stderr, script
+def test_a_campaign_finds_a_fault_in_each_kind_of_program(cli, monkeypatch):
+    """Each fault spoils many programs, so only the first suspects of each kind are studied."""
+    wanted, found = {*CONTEXTS, "alias", "made", "update", "written gradient"} - {"donate"}, {}
+    spec, programs = parse(str(MISCOMPILING)), cells(["programs"], ["float32"], BUILT_IN)
+    with started(Plan((spec,), programs, 1, time.monotonic(), None, 40_000)) as (suspects, _):
+        follow = suspects.follow
+
+        def first_of_each_kind(met, *rest):
+            return follow([x for x in met if kind_of(x.case, x.failure) in wanted - found.keys()][:1], *rest)
+
+        monkeypatch.setattr(suspects, "follow", first_of_each_kind)
+        for hit in (each for each in Fuzzer(suspects).run() if isinstance(each, Hit)):
+            found[kind_of(restore(hit.entry.case, BUILT_IN), hit.entry.discrepancy)] = decode(encode(hit.entry))
+            if wanted <= found.keys():
+                break
+        assert not wanted - found.keys() and not suspects.tally.faults
+        for entry in map(found.get, wanted):
+            assert replay_on(suspects.lab, entry, suspects.lab.get(spec)).result == "reproduces"
+            assert replay_on(suspects.lab, entry, suspects.lab.get(parse("torch"))).result == "fixed"
+        for entry in map(found.get, ("parameters", "while_loop", "alias", "written gradient")):
+            assert "AssertionError" in cli.python(script := script_of(entry, suspects.lab, [spec])).stderr, script
 
 
 DONATING = """
@@ -91,7 +119,7 @@ def test_a_failure_is_shrunk_at_the_first_stage_that_has_it(cli, tmp_path):
     (tmp_path / "site" / "sitecustomize.py").write_text(IN_THE_TRACER)
     cli.paths.insert(0, tmp_path / "site")
     words = "run", "-b", "torch:aot_eager", "--op", "negative", "--dtype", "int32", "--seed", 1, "-j1"
-    finding = cli.report(*words, "--max-cases", 10)[1]["findings"][0]
+    finding = cli.report(*words, "--max-cases", 80)[1]["findings"][0]
     assert (finding["backend"], finding["stage"], finding["elements"]) == ("torch:aot_eager", "eager", 1)
     assert cli("replay", finding["id"], "-b", "torch:dynamo").returncode == 1
     assert "backend='aot_eager'" in cli("show", finding["id"], "--script").stdout
