@@ -79,7 +79,7 @@ class Runner:
             outcomes = [self._run(each, self.function(each.definitions, key, each.function)) for each in programs][-1]
         except Unsupported as reason:
             return [Outcome.skipped(programs[-1].case, str(reason))]
-        if history and len(programs) > 1 and any(each.status == "raised" for each in outcomes):
+        if history and any(each.status == "raised" for each in outcomes):
             self._raised[history] += 1  # A compiler learns from its failure, and would not repeat it.
         return outcomes
 
@@ -180,8 +180,9 @@ class Runner:
             if cheap_to_repeat:
                 self._last_good = functools.partial(self._repeat, program, function, row)
 
+        same_errors = 1 if self.adapter.specializes else SAME_ERRORS  # Each would be another failed compile.
         failed = run_rows(
-            len(recorder.rows), run, lambda: self._last_good and self._last_good(), SAME_ERRORS,
+            len(recorder.rows), run, lambda: self._last_good and self._last_good(), same_errors,
             fatal=(Unsupported,), may_be_meant=lambda error: not is_a_slip(error, of_a_kernel),
         )  # fmt: skip
         first, *others = *recorder.outcomes(), *failed

@@ -23,9 +23,16 @@ IN_THE_TRACER = """
 import sys
 
 if "-c" in sys.orig_argv and "torch" in sys.orig_argv:
+    from torch._dynamo.output_graph import OutputGraph
     import torch
 
-    torch.negative = torch.neg = lambda x: -x + int(torch.compiler.is_compiling())
+    def call_user_compiler(self, module, *rest, real=OutputGraph.call_user_compiler):
+        for node in module.graph.nodes:
+            node.target = torch.abs if node.target in (torch.neg, torch.negative) else node.target
+        module.recompile()
+        return real(self, module, *rest)
+
+    OutputGraph.call_user_compiler = call_user_compiler
 """
 STAGED = """
 from dataclasses import replace

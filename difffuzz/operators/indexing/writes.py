@@ -16,7 +16,12 @@ VIEWABLE = ("float32", "float64", "float16", *INTEGERS)
 
 
 def setitem(x: Ball, value: Ball) -> Ball:
-    return arrays.broadcast(value, x.shape)
+    new = arrays.broadcast(value, x.shape)
+    if x.parents is None:
+        return new
+    # Frameworks send zeros back to what is overwritten, and those make a NaN where they meet an infinite slope.
+    both = arrays.concatenate([arrays.reshape(each, (1, *x.shape)) for each in (x, new)], 0)
+    return arrays.move(both, lambda a: a[1, ...])
 
 
 def view(x: Ball, dtype: str) -> Ball:
