@@ -16,7 +16,7 @@ from difffuzz.case.edit import with_fixed_scalars
 from difffuzz.case.layouts import FORWARD
 from difffuzz.case.model import Case
 from difffuzz.operators.catalogue import CHAIN
-from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate
+from difffuzz.operators.evaluate import InvalidCall, Reading, call_dtypes, evaluate, refusing
 from difffuzz.strategies.calls import resized, with_any_arrangement
 from difffuzz.strategies.expand import RECIPES
 from difffuzz.strategies.goals import Goal, GridGoal
@@ -93,9 +93,10 @@ class CompilingGroup(BackendGroup):
         earlier = (*previous.earlier, replace(previous.take([0]), earlier=()))
         vary = self._with_other_parameters if "parameters" in previous.contexts else self._varied
         for other in (each for _ in range(4) if (each := vary(template)).size <= LARGE):
-            with contextlib.suppress(InvalidCall):
+            # An operand's values may be tied to its old shape, and only some rows may leave an index out of range.
+            with contextlib.suppress(InvalidCall), refusing():
                 case = replace(self._fill_random(other), stage=previous.stage, contexts=previous.contexts)
-                evaluate(case.take([0]), Reading(call_dtypes(case)[-1][0]))  # Raises if the shapes do not fit.
+                evaluate(case, Reading(call_dtypes(case)[-1][0]))
                 if outline(case) == outline(previous):
                     return replace(case, earlier=earlier)
         return replace(previous, earlier=earlier)
