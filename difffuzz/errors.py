@@ -9,8 +9,7 @@ from collections.abc import Collection, Iterable
 # How a framework says that it does not offer something, as opposed to failing at it.
 REFUSAL = re.compile(
     r"^\w*(Type|NotImplemented|Attribute|Memory)Error|not implemented|not support|n't support|unsupported|only support"
-    r"|not acceptable|unsafe to autocast|not have full rank|DataDependent|out of memory|can't allocate"
-    r"|modified by an inplace operation",
+    r"|not acceptable|unsafe to autocast|not have full rank|DataDependent|out of memory|can't allocate",
     re.IGNORECASE,
 )
 MOST_NAMED = 5
@@ -36,8 +35,9 @@ def choose(typed: str, names: Collection[str], what: str) -> str:
 
 def described(error: BaseException) -> str:
     """Return an exception's type and message in one short line. Dynamo's own first line says nothing."""
-    cause = error.__cause__ or error.__context__
-    text = described(cause) if cause and "when making fake tensor call" in str(error)[:60] else str(error).strip()
+    text, cause = str(error).strip(), error
+    while "when making fake tensor call" in str(cause)[:60] and (inner := cause.__cause__ or cause.__context__):
+        text, cause = f"{type(inner).__name__}: {str(inner).strip()}", inner
     line = f"{type(error).__name__}: {text}".replace(":\n", ": ").splitlines()[0][:300]
     return line.encode(errors="backslashreplace").decode()  # A report must be able to hold it.
 

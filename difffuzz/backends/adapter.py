@@ -78,6 +78,7 @@ class Adapter:
     # Makes several calls that each compile something, sooner than one by one, and returns their results.
     together: Callable[[Sequence[Callable[[], Any]]], list[Any]] | None = None
     warm_up: Callable[[], None] | None = None  # What each fresh worker would repeat. A process may fork after it.
+    compile_errors: tuple[type[Exception], ...] = ()  # What `wrap` raises before any of the program has run.
     address: str = ""  # Of the memory that `{array}` lies in. What is compiled must alias as an eager call does.
     compiler: Any = None  # The backend that `wrap` gives to torch.compile.
     compiler_source: str = ""  # How a script writes that.

@@ -105,6 +105,8 @@ class Backend(WorkerProcess):
         except Lost as lost:
             return [Outcome(tuple(range(case.rows)), *lost.args)]
         self._refresh_if_needed(outcomes, every=16)
+        if self.traits.specializes and _leaves_forward_mode_on(case, outcomes):
+            self.refresh()
         return outcomes
 
     def run_rearranged(self, case: Case, request: RearrangeRequest) -> list[Outcome]:
@@ -183,7 +185,7 @@ class Backend(WorkerProcess):
     def _ask_together(self, cases: Sequence[Case]) -> list[list[Outcome]] | None:
         self._import_for(cases)
         outcomes: list[list[Outcome]] | None = self.ask(("run_together", cases), 200 * self.traits.compile_seconds)
-        if outcomes is None or self._is_bloated():
+        if outcomes is None or any(map(_leaves_forward_mode_on, cases, outcomes)) or self._is_bloated():
             self.refresh()
         return outcomes
 
@@ -214,6 +216,11 @@ class Backend(WorkerProcess):
     def listing(self, case: Case, result_dtype: str) -> Listing:
         listing: Listing = self.ask_or_fail("listing", case, result_dtype)
         return listing
+
+
+def _leaves_forward_mode_on(case: Case, outcomes: list[Outcome]) -> bool:
+    """A compiled graph enters forward mode and leaves it in two steps, so an exception between them leaves it on."""
+    return "jvp" in case.nest and any(each.status == "raised" for each in outcomes)
 
 
 def _with_the_crash(lost: Lost, cases: Sequence[Case], apart: list[list[Outcome]]) -> list[list[Outcome]]:

@@ -91,7 +91,7 @@ class WorkerProcess:
         self.spec = spec
         self._connection: Connection[Any, Any] | None = None
         self._preload = False  # For an adapter from outside, safe only where the import starts no thread.
-        self._transforms = False  # Whether workers start with the imports that transforms need.
+        self._transforms = False  # Whether workers start with the imports that transforms need, and a warm compiler.
         self._has_started = False  # Whether an earlier worker has come up and said what it is.
         self._on_a_device = False
         self._may_preload = True  # Until a file's import has started a device, which its forks then cannot use.

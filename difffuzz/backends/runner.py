@@ -60,7 +60,8 @@ class Runner:
             outcomes: list[list[Outcome]] = self.adapter.together([functools.partial(self.run, x) for x in cases])
         except Exception:
             return None
-        return None if any(outcome.corrupts_the_process for each in outcomes for outcome in each) else outcomes
+        is_spoilt = any(outcome.corrupts_the_process for each in outcomes for outcome in each)
+        return None if is_spoilt else outcomes
 
     @functools.cached_property
     def _eager(self) -> Runner:
@@ -155,16 +156,21 @@ class Runner:
         if not self._last_good:
             loading = functools.partial(self.round_trip, np.ones(1, "float32"), "float32")
             self._last_good = loading if works(loading) else lambda: None
-        cheap_to_repeat = 0 < program.case.elements <= SMALL
+        cheap_to_repeat = 0 < program.case.elements <= SMALL and not (self.adapter.specializes and program.case.nest)
         of_a_kernel = isinstance(self.adapter.calls.get(program.case.op), Kernel)
 
-        seconds = 0.0
+        seconds, uncompiled = 0.0, list[Exception]()
 
         def run(row: int) -> None:
             nonlocal seconds
+            if uncompiled:  # No values change that, and a second compile might take another way.
+                raise uncompiled[0]
             start = time.perf_counter()
             try:
                 result, holders, promote = trial(function, *recorder.rows[row])
+            except self.adapter.compile_errors as error:
+                uncompiled.append(error)
+                raise
             except TypeError as error:
                 if program.case.call.out and "unexpected keyword argument 'out'" in str(error):
                     raise Unsupported("no out= form") from None
@@ -180,9 +186,8 @@ class Runner:
             if cheap_to_repeat:
                 self._last_good = functools.partial(self._repeat, program, function, row)
 
-        same_errors = 1 if self.adapter.specializes else SAME_ERRORS  # Each would be another failed compile.
         failed = run_rows(
-            len(recorder.rows), run, lambda: self._last_good and self._last_good(), same_errors,
+            len(recorder.rows), run, lambda: self._last_good and self._last_good(), SAME_ERRORS,
             fatal=(Unsupported,), may_be_meant=lambda error: not is_a_slip(error, of_a_kernel),
         )  # fmt: skip
         first, *others = *recorder.outcomes(), *failed

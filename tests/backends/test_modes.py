@@ -7,6 +7,7 @@ import pytest
 
 from difffuzz.case.contexts import left_to_autocast
 from difffuzz.case.model import Call, Case, Data, Outcome
+from difffuzz.errors import described
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case, parse_operand
 from difffuzz.oracle.comparison import References
@@ -176,3 +177,26 @@ def test_only_saved_statistics_may_be_wider_than_on_the_cpu(pool, backend, outpu
 def test_a_wrong_dtype_is_shown_from_the_output_that_has_it():
     outputs = Data("float16", np.ones((1, 2), "float16")), Data("float32", np.ones((1, 3), "float32"))
     assert shown(Outcome((0,), "returned", outputs=outputs), Discrepancy("dtype", output=1)) == "float32, shape (3,)"
+
+
+@pytest.mark.slow
+def test_a_compiled_call_that_raises_on_some_values_is_judged_on_the_others(backend):
+    case = build_case("floor_divide", [np.int32([6]), np.int32([0])], {}).take([0, 0])
+    case.buffers[1].values[1] = 2
+    assert {each.rows: each.status for each in backend("torch:dynamo").run(case)} == {(0,): "raised", (1,): "returned"}
+
+
+@pytest.mark.parametrize("context", ["while_loop", "scan"])
+@pytest.mark.slow
+def test_a_loop_gives_its_body_only_valid_inputs(pool, backend, context):
+    case = replace(build_case("cholesky", [np.float32([[4, 1], [1, 3]])], {}), contexts=(context,))
+    verdict = pool.examine(backend("torch:aot_eager"), case).verdict
+    assert verdict.values and not verdict.discrepancies
+
+
+def test_an_error_of_a_fake_kernel_is_no_refusal():
+    errors = [
+        type(name, (Exception,), {})("RuntimeError when making fake tensor call") for name in ("A", "Unsupported")
+    ]
+    errors[0].__cause__, errors[1].__cause__ = errors[1], RuntimeError("a bug")
+    assert described(errors[0]) == "A: RuntimeError: a bug"

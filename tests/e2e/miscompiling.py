@@ -7,7 +7,6 @@ import torch
 import difffuzz
 
 
-
 class Miscompiling(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs = kwargs or {}

@@ -11,7 +11,7 @@ from difffuzz.case.edit import contiguous, substitute, with_params, with_values
 from difffuzz.case.layouts import COTANGENT_LAYOUTS, lay_out
 from difffuzz.case.model import Case, Data, Transform, View
 from difffuzz.subjects.measured.values import FLOAT_VALUES, LAYOUTS, SPECIALS, Recipe, magnitude
-from difffuzz.subjects.opinfo.modules import FORMS
+from difffuzz.subjects.opinfo.modules import FORMS, is_an_optimiser
 from difffuzz.subjects.opinfo.record import (
     IN_PLACE_FORMS,
     OpInfoEntry,
@@ -53,7 +53,7 @@ def variations(op: OpInfoEntry, dtype: str, compiles: bool) -> list[Variation]:
     nests = op.nests if dtype in op.differentiable else ()
     found = [Variation(), Variation(strided=True), Variation(long=True), *(Variation(form=each) for each in op.forms)]
     found += [Variation(form=each, strided=True) for each in op.forms if each in FORMS]
-    if op.name.startswith("optim."):
+    if is_an_optimiser(op.name):
         return found
     if compiles:
         return found + [Variation(each) for each in nests if each == ("vjp",)] * 3

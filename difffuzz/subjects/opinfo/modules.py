@@ -33,13 +33,16 @@ def is_a_module(name: str) -> bool:
     return bool(re.match(r"(nn|optim)\.[A-Z]", name))
 
 
+def is_an_optimiser(name: str) -> bool:
+    return name.startswith("optim.")
+
+
 def source(case: Case, constructor: str) -> tuple[list[str], list[str]]:
     """Return the lines that go before a case's function, and its body."""
     args, keywords = _arguments(case)
-    if case.op.startswith("optim."):
+    if is_an_optimiser(case.op):
         return [], _steps(case, constructor, args, keywords)
-    weights, mode = keywords.pop(WEIGHTS, "None"), "train" if keywords.pop(TRAINING, "") == "True" else "eval"
-    passed = {name.removeprefix(FORWARD): keywords.pop(name) for name in list(keywords) if name.startswith(FORWARD)}
+    weights, (mode, passed) = keywords.pop(WEIGHTS, "None"), _take_out_the_call(keywords)
     buffers = {name: keywords.pop(name) for name, value in list(keywords.items()) if re.fullmatch(r"x\d+", value)}
     form, given = case.call.params["form"], f"({', '.join(args)},)"
     given = f"in_a_batch(module, {given})" if form == BATCHED else given
@@ -65,13 +68,20 @@ def _steps(case: Case, constructor: str, args: list[str], keywords: dict[str, st
 def notation(case: Case) -> str:
     """Write the call as people would make it."""
     args, keywords = _arguments(case)
+    form = FORMS.get(case.call.params["form"], "")
+    if is_an_optimiser(case.op):
+        state = f", with its state {keywords.pop(STATE)}".replace("'", "") if STATE in keywords else ""
+        steps = f"3 steps of {case.op}([{', '.join(args[::2])}], {_listed(keywords)})".replace(", )", ")")
+        return f"{steps} {form}".rstrip() + f"{state}, for the gradients [{', '.join(args[1::2])}],"
+    mode, passed = _take_out_the_call(keywords)
+    given = ", ".join(filter(None, [*args, _listed(passed)]))
+    return f"{case.op}({_listed(keywords)}).{mode}()({given}) {form}".rstrip()
+
+
+def _take_out_the_call(keywords: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """Remove from a module's keywords its mode and those of its call, and return them."""
     passed = {name.removeprefix(FORWARD): keywords.pop(name) for name in list(keywords) if name.startswith(FORWARD)}
-    if case.op.startswith("optim."):
-        text = f"steps of {case.op}({_listed(keywords)}) on {', '.join(args[::2])} by {', '.join(args[1::2])}"
-    else:
-        mode = "train" if keywords.pop(TRAINING, "") == "True" else "eval"
-        text = f"{case.op}({_listed(keywords)}).{mode}()({', '.join(filter(None, [*args, _listed(passed)]))})"
-    return f"{text} {FORMS.get(case.call.params['form'], '')}".rstrip()
+    return "train" if keywords.pop(TRAINING, "") == "True" else "eval", passed
 
 
 def _arguments(case: Case) -> tuple[list[str], dict[str, str]]:

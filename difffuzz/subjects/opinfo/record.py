@@ -178,6 +178,6 @@ def written(case: Case) -> View | None:
 
 
 def matching(typed: str, names: Collection[str]) -> list[str]:
-    """Return the operators that a glob matches, or that a name means in any letter case, with or without `torch.`."""
+    """Return the operators that a name or a glob means, if need be in any letter case, with or without `torch.`."""
     plain = typed.strip().lower().removeprefix("torch.")
-    return fnmatch.filter(names, typed.strip()) or [each for each in names if each.lower() == plain]
+    return fnmatch.filter(names, typed.strip()) or [each for each in names if fnmatch.fnmatch(each.lower(), plain)]

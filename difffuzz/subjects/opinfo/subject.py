@@ -120,7 +120,7 @@ class OpInfoSubject(MeasuredSubject):
         return identity._replace(needs=(*identity.needs, *case.nest)) if case.cotangent else identity
 
     def output_name(self, case: Case, output: int) -> str:
-        return "" if case.gradient or case.op.startswith("optim.") else f"result {output}"
+        return "" if case.gradient or modules.is_an_optimiser(case.op) else f"result {output}"
 
     def variations(self, trial: Trial) -> Variations:
         return variations.OpInfoVariations(trial)

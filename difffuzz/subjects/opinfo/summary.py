@@ -8,7 +8,7 @@ from typing import Any
 from difffuzz.campaign.run import Run
 from difffuzz.errors import first_few
 from difffuzz.subject import Section
-from difffuzz.subjects.opinfo.modules import MODULES, is_a_module
+from difffuzz.subjects.opinfo.modules import GLOBS, MODULES, is_a_module
 from difffuzz.subjects.opinfo.record import OPINFO, matching
 
 UNDECIDED = "its calls raised, or gave nothing to judge"
@@ -42,8 +42,11 @@ def doubts(run: Run) -> Iterator[str]:
     listed = {op for label in run.counted for op in run.listed.get(label, ())}
     judged = run.judged_operators()
     asked = {name: matching(name, listed) for name in run.plan.selection.names.get(OPINFO, ())}
+    asked = {f"{OPINFO}:{name}": ops for name, ops in asked.items()}
+    if all(f"{OPINFO}:{glob}" in asked for glob in GLOBS):  # They were typed as one word.
+        asked[MODULES] = [op for glob in GLOBS for op in asked.pop(f"{OPINFO}:{glob}")]
     if unjudged := [name for name, ops in asked.items() if ops and judged.isdisjoint(ops)]:
-        yield f"No case of {first_few(f'{OPINFO}:{name}' for name in unjudged)} was judged on any target."
+        yield f"No case of {first_few(unjudged)} was judged on any target."
 
 
 def _by_reason(unjudged: list[dict[str, str]]) -> Iterator[str]:

@@ -48,23 +48,25 @@ def in_a_branch(f: Any) -> Any:
 
 
 def in_a_loop(f: Any) -> Any:
-    """Carry the arguments through two rounds, and flip them in each. The second round has them as they were."""
+    """Take two rounds. Each argument is carried beside its mirror image, and the next round's is made from that."""
 
     def run(*args: Any) -> Any:
-        body, xs = as_a_body(f, args), [a for a in args if torch.is_tensor(a)]
-        start = xs[0].new_zeros((), dtype=torch.int64), *map(flipped, xs), *map(torch.zeros_like, body(*xs))
+        xs = [a.clone(memory_format=torch.contiguous_format) for a in args if torch.is_tensor(a)]
+        body, count = as_a_body(f, args), len(xs)
+        start = xs[0].new_zeros((), dtype=torch.int64), *xs, *map(flipped, xs), *map(torch.zeros_like, body(*xs))
 
         def step(i: Any, *carried: Any) -> Any:
-            return i + 1, *map(flipped, carried[: len(xs)]), *body(*carried[: len(xs)])
+            own, mirrored = carried[:count], carried[count : 2 * count]
+            return i + 1, *map(flipped, mirrored), *map(flipped, own), *body(*own)
 
-        return unpacked(torch.while_loop(lambda i, *_: i < 2, step, start)[1 + len(xs) :])
+        return unpacked(torch.while_loop(lambda i, *_: i < 2, step, start)[1 + 2 * count :])
 
     return run
 
 
 def in_a_scan(f: Any) -> Any:
     def run(*args: Any) -> Any:
-        body, xs = as_a_body(f, args), [torch.stack([flipped(a), a]) for a in args if torch.is_tensor(a)]
+        body, xs = as_a_body(f, args), [torch.stack([a, a]) for a in args if torch.is_tensor(a)]
         _, results = torch._higher_order_ops.scan(lambda i, ys: (i + 1, body(*ys)), xs[0].new_zeros(()).float(), xs)
         return unpacked([each[-1] for each in results])
 

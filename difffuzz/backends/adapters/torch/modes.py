@@ -148,6 +148,7 @@ def with_compiler(plain: Adapter, compiler: Any = "inductor", spelling: str = ""
         contexts=contexts.on(plain.device),
         together=in_one_file if builds_for_the_cpu else None,
         warm_up=_warm_up if builds_for_the_cpu else None,
+        compile_errors=(importlib.import_module("torch._dynamo.exc").TorchDynamoException,),
         address="{array}.untyped_storage().data_ptr()",
         derivatives=plain.derivatives[:1],  # It has no double backward.
         tangent="tangent",

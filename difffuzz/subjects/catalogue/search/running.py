@@ -119,8 +119,8 @@ class CatalogueSource(Source):
 
     def judge(self, lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
         examined = _judge_values(lab, backend, batch, references, outcome)
-        examined = self._with_other_calls(lab, backend, references, examined)
-        return without_blame_if_undefined(backend, references.case, examined)
+        examined = without_blame_if_undefined(backend, references.case, examined)
+        return self._with_other_calls(lab, backend, references, examined)
 
     def judge_rearrangements(
         self, lab: Lab, backend: Backend, batch: Batch, references: References, original: Examined

@@ -14,7 +14,16 @@ from typing import Any
 import torch
 
 from difffuzz.backends.rows import works
-from difffuzz.subjects.opinfo.modules import BATCHED, FORWARD, GRAD_MODES, IMPLEMENTATIONS, STATE, TRAINING, WEIGHTS
+from difffuzz.subjects.opinfo.modules import (
+    BATCHED,
+    FORWARD,
+    GRAD_MODES,
+    IMPLEMENTATIONS,
+    STATE,
+    TRAINING,
+    WEIGHTS,
+    is_an_optimiser,
+)
 from difffuzz.subjects.opinfo.record import OpInfoEntry, Sample
 from difffuzz.subjects.opinfo.worker import calls
 from difffuzz.subjects.opinfo.worker.entries import Unusable, as_a_sample, seed_all
@@ -38,7 +47,7 @@ def listing(held: Sequence[str], compiles: bool) -> list[OpInfoEntry]:
     """Describe the entries, with those of their dtypes that the device can hold."""
     dtypes, found = tuple(each for each in DTYPES if each in held), []
     for name, entry in _table().items():
-        if name.startswith("optim."):
+        if is_an_optimiser(name):
             nests: tuple[tuple[str, ...], ...] = ()
             forms = tuple(each for each in IMPLEMENTATIONS if each in entry.supported_impls)
             why = "it has only one implementation" if not forms else "its steps are not one graph" if compiles else ""
@@ -61,7 +70,7 @@ def samples(name: str, variant: str, dtype: str, seed: int, count: int) -> tuple
     """Return up to `count` of an entry's samples, some with other options and masks, and how many it has."""
     seed_all(seed)
     entry, own, chance = _table()[name], getattr(torch, dtype), random.Random(seed)
-    drawn = list(_of_an_optimiser(entry, own) if name.startswith("optim.") else _of_a_module(entry, own))
+    drawn = list(_of_an_optimiser(entry, own) if is_an_optimiser(name) else _of_a_module(entry, own))
     found, why = list[Sample](), "it has no samples on the CPU"
     for make in itertools.islice(itertools.cycle(chance.sample(drawn, len(drawn))), min(count, len(drawn) + 8)):
         try:
