@@ -38,6 +38,7 @@ def described(error: BaseException) -> str:
     text, cause = str(error).strip(), error
     while "when making fake tensor call" in str(cause)[:60] and (inner := cause.__cause__ or cause.__context__):
         text, cause = f"{type(inner).__name__}: {str(inner).strip()}", inner
+    text = re.sub(r"^kernel\d*, \S+\.cpp:\d+, ", "", text)  # A place in Inductor's cache, which is never the same.
     line = f"{type(error).__name__}: {text}".replace(":\n", ": ").splitlines()[0][:300]
     return line.encode(errors="backslashreplace").decode()  # A report must be able to hold it.
 
