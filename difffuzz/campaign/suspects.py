@@ -101,10 +101,14 @@ class Suspects:
         yield from self._announce(token, suspect)
         if is_behind:
             with self.counting_faults():
-                if entry := self.investigator.known_after_all(suspect):
+                found = self.investigator.known_after_all(suspect)
+                if isinstance(found, Entry):
                     del self._waiting[token]
-                    yield from self._explained(suspect, entry)
+                    yield from self._explained(suspect, found)
                     yield Settled(token)
+                elif found.case is not suspect.case:
+                    self._waiting[token] = found
+                    yield from self._announce(token, found)
                 elif alone := suspect.on_its_wrong_element(self.lab):  # The run may end before it is shrunk.
                     yield from self._announce(token, alone)
 

@@ -281,7 +281,8 @@ def _required_dtype(comparison: Comparison) -> str | None:
     if comparison.promoted not in (None, "bool") and op.result == "same" and op.elementwise:
         return comparison.promoted
     operands = [view for view in case.inputs if view not in case.call.unpromoted]
-    if comparison.result_dtype in HALVES and {view.scalar for view in operands} == {"python"} and not op.creates:
+    creates = any(call.operator.creates for call in case.calls)
+    if comparison.result_dtype in HALVES and {view.scalar for view in operands} == {"python"} and not creates:
         return "float64"  # Python numbers alone are doubles, or singles by a framework's default, but never halves.
     dtypes = {case.dtype_of(view) for view in operands}
     agreed = len(dtypes) == 1 and not any(view.scalar for view in case.inputs) and dtypes <= set(FORMATS)

@@ -40,4 +40,4 @@ def is_a_refusal(backend: Backend, case: Case, message: str) -> bool:
 def must_compile(backend: Backend, case: Case) -> bool:
     """Say whether a call is so plain that "not implemented" is no excuse for torch.compile."""
     is_plain = case.call.form == "function" and len(case.calls) == 1 and not case.nest and case.dtype == "float32"
-    return is_plain and backend.base.built_in and backend.traits.specializes
+    return is_plain and not case.contexts and backend.base.built_in and backend.traits.specializes

@@ -64,20 +64,25 @@ class Investigator:
                 return entry
         return self._flaky_entry(suspect, trial)
 
-    def known_after_all(self, suspect: Suspect) -> Entry | None:
-        """Return the known bug that a few calls show a suspect to be: an older release's, or a part's."""
+    def known_after_all(self, suspect: Suspect) -> Entry | Suspect:
+        """Return the known bug that a few calls show a suspect to be: an older release's, or a part's.
+
+        Otherwise return the suspect. A compiler's comes back as short as those calls have made it, as they were dear.
+        """
         suspect = self._with_older_entries_measured(suspect)
         case, backend = suspect.failing_row, suspect.backend
         if suspect.failure.known:
             return self.lab.known[suspect.failure.known]
         has_parts = len(case.calls) > 1 or (case.transforms and self.lab.known.about(backend, case))
         if not has_parts or suspect.failure.kind in FATAL:
-            return None
+            return suspect
         trial = Trial(self.lab, backend, case, suspect.failure, unshrunk=case)
         trial = _on_the_wrong_element(trial) or trial
         shrinker, passes = shrinker_for(trial, self.deadline), subject_of(case).passes(trial)
         shrinker.shrink(passes.to_a_part or passes.essential)
-        return self._known_entry(replace(trial, case=shrinker.case, failure=shrinker.failure))
+        if backend.traits.wraps and not backend.upstream and shrinker.case is not case:
+            suspect = replace(suspect, case=shrinker.case, failure=shrinker.failure)
+        return self._known_entry(replace(trial, case=shrinker.case, failure=shrinker.failure)) or suspect
 
     def _with_older_entries_measured(self, suspect: Suspect) -> Suspect:
         """Measure the scopes that older releases did not store for this operator, and try the suspect on them."""

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from difffuzz.case.edit import with_input
 from difffuzz.case.model import Call, Case, Data, Outcome, View
 from difffuzz.case.nesting import with_gradient
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.evaluate import InvalidCall, Reading, evaluate
+from difffuzz.operators.operands import build_case
 from difffuzz.oracle.comparison import References
 from tests.conftest import judge
 
@@ -72,3 +74,20 @@ def test_a_choice_after_an_inexact_step_is_any_that_rounding_allows(index, right
 def test_the_gradient_of_a_special_function_of_an_inexact_operand():
     case = with_gradient(program([1] * 4, call("multiply", X, X), call("ndtr", 0), dtype="float32"), X)
     assert outputs(case)[0] == pytest.approx([2 * 0.24197072] * 4)
+
+
+def test_a_program_that_makes_its_only_array_has_that_dtype(pool, backend):
+    made = build_case("full", [2], {"shape": (3,), "dtype": "bfloat16"})
+    case = Case(made.buffers, (*made.calls, Call(BUILT_IN["negative"], (0,))))
+    verdict = pool.examine(backend("torch"), case).verdict
+    assert verdict.values == 3 and not verdict.discrepancies
+
+
+def test_an_overwritten_value_may_have_no_gradient_at_a_pole(pool, backend):
+    case = build_case("add", [np.float32([0]), np.float32([1])], {})
+    (x, y), copy = case.inputs, Call(BUILT_IN["copy"], (1,))
+    calls = Call(BUILT_IN["reciprocal"], (x,)), Call(BUILT_IN["add"], (0, y)), copy
+    case = Case(case.buffers, (*calls, Call(BUILT_IN["setitem"], (2, y), form="inplace")))
+    case = with_gradient(*with_input(case, Data("float32", np.float32([[3]]))))
+    verdict = pool.examine(backend("torch"), case).verdict
+    assert verdict.cases and not verdict.discrepancies

@@ -78,7 +78,8 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
         return raised(case, outcome)
     plain_call = contiguous(as_function(replace(case.take([row]), threads=1)))
     # Integer errors depend on values, which a smaller case would lose.
-    if failed and case.elementwise and case.dtype in FORMATS and min(view.size for view in case.inputs):
+    has_integers = case.dtype not in FORMATS or any(call.params.get("dtype") for call in case.calls)
+    if failed and case.elementwise and not has_integers and min(view.size for view in case.inputs):
         plain_call = one_element(plain_call, None)
     (plain,) = (_must_match(pool, backend, plain_call) if failed else backend).run(plain_call)
     if plain.status != "returned":
