@@ -167,6 +167,8 @@ def _stack(rows: Sequence[Ball]) -> Expected:
 
     def column(part: Callable[[Ball], Array]) -> Array:
         parts = [broadcast_to(part(row), row.shape)[None] for row in rows]
+        if {each.dtype.kind for each in parts} == {"i", "u"}:  # numpy would join those as floats.
+            parts = [each.astype(object) for each in parts]
         return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     undefined = any(row.undefined is not None for row in rows)

@@ -91,3 +91,11 @@ def test_an_overwritten_value_may_have_no_gradient_at_a_pole(pool, backend):
     case = with_gradient(*with_input(case, Data("float32", np.float32([[3]]))))
     verdict = pool.examine(backend("torch"), case).verdict
     assert verdict.cases and not verdict.discrepancies
+
+
+def test_rows_on_both_sides_of_the_largest_int64_stay_exact():
+    case = build_case("add", [np.int64([-3, -555]), 97], {}).take([0, 0])
+    case.buffers[0].values[1] = 100
+    total = Call(BUILT_IN["sum"], case.call.args[:1], {"axis": None, "keepdims": False, "dtype": "uint64"})
+    case = Case(case.buffers, (total, Call(BUILT_IN["subtract"], (0, case.inputs[1]))))
+    assert evaluate(case, Reading("uint64"))[0].mid.tolist() == [2**64 - 655, 103]
