@@ -24,6 +24,7 @@ NOT_FINITE = Cause("not-finite", "only with an infinity or a NaN")
 VALUES = Cause("values", "only on such values")
 SIZE = Cause("size", "only when an axis is long")
 FORWARD_MODE = Cause("forward-mode", "in forward mode")
+OF_MODULES = {form: Cause(form.replace("_", "-"), f"only {words}") for form, words in FORMS.items()}
 
 
 def causes(trial: Trial) -> list[Cause]:
@@ -75,7 +76,7 @@ def _arrangement(case: Case) -> dict[Cause, bool]:
         OUT_ARGUMENT: params["form"] == "out",
         IN_PLACE: params["form"] in IN_PLACE_FORMS,
         VMAP: "vmap" in case.nest,
-        **{Cause(form.replace("_", "-"), f"only {words}"): params["form"] == form for form, words in FORMS.items()},
+        **{cause: params["form"] == form for form, cause in OF_MODULES.items()},
     }
 
 

@@ -191,7 +191,7 @@ def test_a_known_bug_covers_only_what_needs_as_much(campaign):
 
 def test_the_causes_of_shipped_entries_are_still_worded_so():
     assert {words for each in shipped_for("opinfo").values() for words in each.why} <= {
-        each.words for each in vars(causes).values() if isinstance(each, Cause)
+        each.words for each in (*vars(causes).values(), *causes.OF_MODULES.values()) if isinstance(each, Cause)
     }
 
 
