@@ -30,7 +30,7 @@ def test_the_references_of_a_family_are_under_its_name():
 @pytest.mark.parametrize("folder", ["numpy", "torch", "jax", "shared"])
 def test_an_adapter_has_a_file_for_each_family_and_no_other(folder):
     files = {module.name for module in pkgutil.iter_modules([str(ADAPTERS / folder)])}
-    assert files - {"modes"} == FAMILIES.keys()
+    assert files - {"modes", "contexts", "one_file"} == FAMILIES.keys()
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch", "jax"])

@@ -20,17 +20,18 @@ import dataclasses, os
 import difffuzz
 from difffuzz.backends.adapters import numpy
 
-def compiled(function):
-    if sum(name[0] == "f" and name[1:].isdigit() for name in function.__code__.co_names) > 8:
+def together(calls):
+    if len(calls) > 3:
         os.abort()
-    return function
+    return [each() for each in calls]
 
 plain = numpy.adapter() if callable(numpy.adapter) else numpy.adapter
-adapter = dataclasses.replace(plain, name="fusing", wrap="compiled({function})", specializes=True, compile_seconds=0.1)
+compiling = {"wrap": "{function}", "together": together, "specializes": True, "compile_seconds": 0.1}
+adapter = dataclasses.replace(plain, name="fusing", **compiling)
 """
 
 
-def test_a_crash_that_needs_a_whole_graph_is_a_finding(cli, tmp_path):
+def test_a_crash_that_needs_a_whole_build_is_a_finding(cli, tmp_path):
     (tmp_path / "fusing.py").write_text(COMPILER)
     code, report = cli.report("run", "-b", "fusing.py", "--op", "add", "--dtype", "int32", "--max-cases", 200, *SEEDED)
     assert code == 1 and report["findings"][0]["kind"] == "crash"

@@ -37,6 +37,8 @@ NEEDS = {
     "constants": (5, with_case(constants=True)),
     "outside": (5, ENTRIES["multiply-float-9fa271"]),
     "threads": (6, with_case(threads=3)),
+    "stage": (6, with_case(stage="aot_eager")),
+    "contexts": (6, with_case(contexts=("no_grad",))),
     "model": (6, replace(PAIR, case=msgspec.structs.replace(PAIR.case, model={"module": True}))),
     "kernel": (6, replace(PAIR, case=msgspec.structs.replace(PAIR.case, kernel={"configuration": 2}))),
     "a chain that writes": (5, with_case(calls=(msgspec.structs.replace(CHAIN[0], form="inplace"), CHAIN[1]))),
