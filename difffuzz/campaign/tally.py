@@ -17,6 +17,7 @@ from difffuzz.oracle.discrepancy import FATAL, Verdict
 from difffuzz.triage.lab import Examined
 
 MEASURES = ("cases", "values", "telling", "undecided", "undefined")  # Of a verdict, by their names in the JSON.
+STAGE = "stage"  # The topic in `tried` that counts a compiler's cases by where they stopped.
 KNOWN_HANG = "it would provoke a known hang"
 UNFINISHED = "the run ended before a slow call was known to hang"
 Cell = tuple[str, str, str]  # A backend, an operator and a dtype.

@@ -3,6 +3,7 @@
 import json
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,12 +11,14 @@ from difffuzz.backends.spec import parse
 from difffuzz.campaign.events import Hit, Plan
 from difffuzz.campaign.fuzz import Fuzzer
 from difffuzz.campaign.suspects import started
+from difffuzz.campaign.tally import STAGE, Tally
 from difffuzz.case.contexts import CONTEXTS
 from difffuzz.config.selection import cells
 from difffuzz.findings.codec import decode, encode
 from difffuzz.findings.stored import restore
 from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.reports.script import script_of
+from difffuzz.subject import subject_named
 from difffuzz.triage.replay import replay_on
 
 MISCOMPILING = Path(__file__).with_name("miscompiling.py")
@@ -130,3 +133,11 @@ def test_a_failure_is_shrunk_at_the_first_stage_that_has_it(cli, tmp_path):
     assert (finding["backend"], finding["stage"], finding["elements"]) == ("torch:aot_eager", "eager", 1)
     assert cli("replay", finding["id"], "-b", "torch:dynamo").returncode == 1
     assert "backend='aot_eager'" in cli("show", finding["id"], "--script").stdout
+
+
+def test_the_early_stages_alone_earn_no_pass():
+    tally, doubts = Tally(), subject_named("catalogue").doubts
+    tally.tried["torch:compile", STAGE, "eager", False] += 1
+    assert len([*doubts(run := SimpleNamespace(tally=tally, counted={"torch:compile"}))]) == 1
+    tally.tried["torch:compile", STAGE, "", False] += 1
+    assert not [*doubts(run)]

@@ -2,14 +2,16 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.client import Backend
 from difffuzz.backends.pool import Pool
 from difffuzz.backends.spec import Spec
+from difffuzz.campaign.run import Run
 from difffuzz.campaign.source import Search, Source
+from difffuzz.campaign.tally import STAGE
 from difffuzz.case.dtypes import FLOATS
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.nesting import with_gradient
@@ -146,6 +148,12 @@ class CatalogueSubject(Subject):
     def describe(self, entry: Entry) -> Description:
         words = diagnosis_named(entry.cause).words
         return Description(function_of(entry.op), family_of(entry.op), [words] if words else [])
+
+    def doubts(self, run: Run) -> Iterator[str]:
+        """Cases that stop at an early stage say nothing of the rest of a compiler."""
+        judged = {(label, stage) for (label, topic, stage, _), n in run.tally.tried.items() if topic == STAGE and n}
+        for label in sorted({label for label, _ in judged if (label, "") not in judged and label in run.counted}):
+            yield f"Only the early stages of {label} were judged. Give the run more time or more cases."
 
     def script(self, entry: Entry, case: Case, pool: Pool, specs: Sequence[Spec], asked: Spec | None) -> ScriptParts:
         return script.parts(entry, case, pool.get(asked) if asked else pool.named(entry.backend, specs, entry.id))

@@ -14,7 +14,7 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.backoff import Backoff
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.source import Batch, Source
-from difffuzz.campaign.tally import Tally, skip_reason
+from difffuzz.campaign.tally import STAGE, Tally, skip_reason
 from difffuzz.case.dtypes import Array
 from difffuzz.case.edit import retyped, with_call
 from difffuzz.case.model import Case, Outcome
@@ -120,6 +120,8 @@ class CatalogueSource(Source):
     def judge(self, lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
         examined = _judge_values(lab, backend, batch, references, outcome)
         examined = without_blame_if_undefined(backend, references.case, examined)
+        if backend.traits.stages:
+            self.tally.tried[backend.label, STAGE, batch.case.stage, False] += examined.verdict.cases
         return self._with_other_calls(lab, backend, references, examined)
 
     def judge_rearrangements(
