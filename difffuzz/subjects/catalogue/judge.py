@@ -140,10 +140,8 @@ def without_blame_if_undefined(backend: Backend, case: Case, examined: Examined)
     outcome, verdict = examined
     if outcome.status != "raised" or verdict.discrepancies or is_a_refusal(backend, case, outcome.message):
         return examined
-    for at, row in enumerate(outcome.rows):
-        if _is_defined(case.take([row])):  # It goes first, as that is the row that is studied.
-            return Examined(replace(outcome, rows=(*outcome.rows[at:], *outcome.rows[:at])), verdict)
-    return Examined(replace(outcome, status="skipped"), verdict)
+    is_defined = any(_is_defined(case.take([row])) for row in outcome.rows)
+    return examined if is_defined else Examined(replace(outcome, status="skipped"), verdict)
 
 
 def _is_a_call_on_arrays(case: Case) -> bool:

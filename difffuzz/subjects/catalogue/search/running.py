@@ -119,10 +119,11 @@ class CatalogueSource(Source):
 
     def judge(self, lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome) -> Examined:
         examined = _judge_values(lab, backend, batch, references, outcome)
-        examined = without_blame_if_undefined(backend, references.case, examined)
+        # First, since a call with an empty result counts as having no answer, and may still raise only in one layout.
+        examined = self._with_other_calls(lab, backend, references, examined)
         if backend.traits.stages:
             self.tally.tried[backend.label, STAGE, batch.case.stage, False] += examined.verdict.cases
-        return self._with_other_calls(lab, backend, references, examined)
+        return without_blame_if_undefined(backend, references.case, examined)
 
     def judge_rearrangements(
         self, lab: Lab, backend: Backend, batch: Batch, references: References, original: Examined
