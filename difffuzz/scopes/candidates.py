@@ -18,7 +18,7 @@ OF_VALUES: tuple[Key, ...] = (("nan", ""), ("infinite", ""), ("largest", ""), ("
 PLAIN = {"setting": DEFAULT, "kind": "an array", "operand dtype": SAME, "strided": False}
 CLASSES_OF_VALUE = ("nan", "infinite", "minimum", "imaginary", "zero", "negative", "not positive")
 MOST_NAMED = 8  # Operands that get facts of their own.
-FEW = 16  # Elements. Shrinking may leave so many, whether the failure needs them or not.
+FEW = 15  # Elements. Shrinking may leave so many, whether the failure needs them or not. 16 bytes fill a vector.
 
 
 def keys_of_the_call(tried: Sequence[Elements]) -> list[Key]:
