@@ -32,6 +32,7 @@ class Backend(WorkerProcess):
         super().__init__(spec)
         self.catalogue = catalogue
         self.reference = self  # Where a reference runs, if its subject runs it in a worker.
+        self.start_baseline: Callable[[], Backend] | None = None  # If it is held against another build.
         self._requests = 0
 
     def close(self) -> None:
@@ -63,6 +64,10 @@ class Backend(WorkerProcess):
         """The backend that it extends, or else its own."""
         extends = self.traits.extends
         return replace(parse(extends), python=self.spec.python, subject=self.spec.subject) if extends else self.spec
+
+    @property
+    def baseline(self) -> "Backend | None":
+        return self.start_baseline() if self.start_baseline else None
 
     @property
     def plainer(self) -> list[Spec]:
@@ -108,6 +113,15 @@ class Backend(WorkerProcess):
         if self.traits.specializes and _leaves_forward_mode_on(case, outcomes):
             self.refresh()
         return outcomes
+
+    def run_rows(self, case: Case, rows: Sequence[int]) -> list[Outcome]:
+        """Run some of a case's rows, which keep their numbers."""
+
+        def renumbered(outcome: Outcome) -> Outcome:
+            effects = tuple(each._replace(row=rows[each.row]) for each in outcome.side_effects)
+            return replace(outcome, rows=tuple(rows[row] for row in outcome.rows), side_effects=effects)
+
+        return [*map(renumbered, self.run(case.take(rows)))] if rows else []
 
     def run_rearranged(self, case: Case, request: RearrangeRequest) -> list[Outcome]:
         """Run a case, and have the worker rearrange it. The first outcome says what came of that."""

@@ -1,9 +1,11 @@
 """A set of running backends."""
 
+import functools
 import itertools
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Self
 
 from difffuzz.backends.client import Backend
@@ -20,6 +22,7 @@ class Pool:
         self.catalogue = catalogue
         self._started: dict[Spec, Backend] = {}
         self._absent: dict[str, str] = {}  # With the reasons. To try one again would cost an import each time.
+        self._baselines: dict[tuple[str, str | None], Spec] = {}  # By a backend's source and interpreter.
 
     def __enter__(self) -> Self:
         return self
@@ -34,7 +37,28 @@ class Pool:
     def get(self, spec: Spec) -> Backend:
         if spec not in self._started:
             self._started[spec] = Backend(spec, self.catalogue)
+            self._give_its_baseline(self._started[spec])
         return self._started[spec]
+
+    def baseline_among(self, baselines: Sequence[Spec], backend: Backend) -> Spec | None:
+        """Return the baseline that is another build of a backend's library, in the backend's mode."""
+        own = backend.spec
+        for baseline in baselines:
+            name = baseline.source if baseline.built_in else self.open([baseline])[0][0].traits.name
+            if name == backend.traits.name and (baseline.source, baseline.python) != (own.source, own.python):
+                return _in_the_mode_of(own, baseline)
+        return None
+
+    def hold_against(self, baseline: Spec, backend: Backend) -> None:
+        """Pair a backend with a baseline, and so each other mode of its build too."""
+        self._baselines[backend.spec.source, backend.spec.python] = baseline
+        for each in self._started.values():
+            self._give_its_baseline(each)
+
+    def _give_its_baseline(self, backend: Backend) -> None:
+        own = backend.spec
+        if baseline := self._baselines.get((own.source, own.python)):
+            backend.start_baseline = functools.partial(self.get, _in_the_mode_of(own, baseline))
 
     def probe(self, specs: Iterable[Spec]) -> tuple[list[Backend], dict[str, str]]:
         """Return the backends that start, and for each of the others the reason."""
@@ -89,6 +113,12 @@ class Pool:
         if absent and (asked or not ready):
             raise Unavailable("\n".join(f"backend {name} cannot start: {why}" for name, why in absent.items()))
         return ready, absent
+
+
+def _in_the_mode_of(own: Spec, baseline: Spec) -> Spec:
+    return replace(
+        baseline, options=own.options if baseline.source == own.source else baseline.options, subject=own.subject
+    )
 
 
 def lacks_a_driver(spec: Spec) -> bool:

@@ -6,6 +6,7 @@ A call takes microseconds, so this loop builds no case for one, and loads a row 
 from __future__ import annotations
 
 import functools
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -123,7 +124,7 @@ class _Trials:
         worked = {each.rearrangement.form for each in usual} - self._refused_forms
         self._owner.taken.update((self._case.op, self._case.dtype, form) for form in worked)
         different = [(key[0], tuple(rows), self._outcome([*rows.values()])) for key, rows in self._results.items()]
-        return Rearranged(request, self._repeats, [*different, *self._failures])
+        return Rearranged(request._replace(seconds=math.inf, rows=done), self._repeats, [*different, *self._failures])
 
     def _trials(self, request: RearrangeRequest) -> list[_Trial]:
         adapter, ways, trials = self._owner.runner.adapter, self._ways, []

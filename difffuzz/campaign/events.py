@@ -35,11 +35,17 @@ class Plan:
     job: tuple[int, int] = (0, 1)  # Which of all the run's jobs. The selection's counts only those with its backends.
     device_jobs: int = DEVICE_JOBS  # The most that may use a device.
     on_devices: frozenset[Spec] = frozenset()  # The backends that are known to be on one, before the job starts any.
+    baselines: tuple[Spec, ...] = ()  # Other builds of some backends. With any, only a regression fails the run.
 
     @property
     def shipped(self) -> Mapping[str, Entry]:
         """The shipped bugs that count as known. Each job reads them itself, which is quicker than being sent them."""
         return shipped() if self.knows_shipped else {}
+
+    @property
+    def keeps_a_ledger(self) -> bool:
+        """A counted run must repeat exactly. Against a baseline the build is new, and old bugs go unjudged."""
+        return self.max_cases is None and not self.baselines
 
     @property
     def deadline(self) -> float | None:
@@ -62,6 +68,7 @@ class Ready:
     absent: dict[str, str]  # Default backends that cannot start, and why.
     listed: dict[str, dict[str, str]] = field(default_factory=dict)  # As a `Search` has it.
     notices: tuple[str, ...] = ()  # To be shown at once.
+    baselines: dict[str, Traits] = field(default_factory=dict)  # By the label of the backend that has one.
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 
 from difffuzz.backends.client import Backend
+from difffuzz.campaign.baseline import Builds
 from difffuzz.campaign.events import Event, Plan, Ready
 from difffuzz.campaign.parallel.cluster import Resume
 from difffuzz.campaign.source import CATCHING_UP, Batch, Search, Source
 from difffuzz.campaign.suspects import Suspects, started
-from difffuzz.campaign.tally import KNOWN_HANG, Tally
+from difffuzz.campaign.tally import KNOWN_HANG, STAGE, Tally
 from difffuzz.case.model import Case, Outcome
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.comparison import References
@@ -63,8 +64,14 @@ class Fuzzer:
             self._search.sources += subject.sources(self._search)
         self._spent = dict.fromkeys(self._search.sources, 0.0)  # Each source's seconds, over its share.
         self._recent: dict[Source, deque[Case]] = {source: deque(maxlen=REMEMBERED) for source in self._spent}
+        self._builds = {source: self._builds_of(source) for source in self._spent}
         self._cases = 0
         suspects.on_explained = self._tell_sources
+
+    def _builds_of(self, source: Source) -> dict[Backend, Builds]:
+        """Pair each of a source's backends with its baseline, if it has one."""
+        paired = ((each, each.baseline) for each in source.backends)
+        return {each: Builds(self._suspects.lab, source, each, baseline) for each, baseline in paired if baseline}
 
     def completed(self, ready: Ready) -> Ready:
         """Add what the subjects found out as they started."""
@@ -129,25 +136,26 @@ class Fuzzer:
         past = {backend: backend.calls_of_past_workers for backend in source.backends}  # A crash adds to them.
         outcomes = {backend: _run(source, backend, batches) for backend in source.backends}
         calls = {backend: backend.calls - past[backend] for backend in source.backends}
+        builds = self._builds[source]
+        theirs = {backend: each.run_the_baseline(outcomes[backend]) for backend, each in builds.items()}
         suspects = []
         for batch in batches:
             case, references = batch.case, batch.references or References(batch.case)
-            results = {
-                backend: [source.judge(lab, backend, batch, references, outcome) for outcome in ran[case]]
-                for backend, ran in outcomes.items()
-                if case in ran
-            }
-            for backend, parts in results.items():
-                for examined in parts:
-                    tally.count(backend.label, case, *examined)
-                    rearranged = list(source.judge_rearrangements(lab, backend, batch, references, examined))
-                    for other, each in rearranged:
-                        tally.count_rearrangement(backend.label, other, *each)
-                    suspects += [
-                        Suspect(backend, own, failure, tuple(self._recent[source]), calls[backend])
-                        for own, each in ((case, examined), *rearranged)
-                        for failure in each.verdict.discrepancies
-                    ]
+            results: dict[Backend, list[Examined]] = {}
+            for backend, ran in ((backend, own[case]) for backend, own in outcomes.items() if case in own):
+                if backend in builds:
+                    parts = builds[backend].judge(batch, references, ran, theirs[backend][case])
+                    rearranged = list(builds[backend].judge_rearrangements(case, ran[0], theirs[backend][case]))
+                else:
+                    parts = [source.judge(lab, backend, batch, references, outcome) for outcome in ran]
+                    rearranged = list(source.judge_rearrangements(lab, backend, batch, references, parts[0]))
+                results[backend] = parts
+                _count(tally, backend, case, parts, rearranged)
+                suspects += [
+                    Suspect(backend, own, failure, tuple(self._recent[source]), calls[backend])
+                    for own, each in (*((case, part) for part in parts), *rearranged)
+                    for failure in each.verdict.discrepancies
+                ]
             if len(results) > 1:
                 tally.compare_backends(case, results)
             _note_results(source, batch, results)
@@ -170,6 +178,19 @@ def _run(source: Source, backend: Backend, batches: Sequence[Batch]) -> dict[Cas
     own = [batch for batch in batches if backend in (batch.only_on or source.backends)]
     skipped = {b.case: [Outcome.skipped(b.case, why)] for b in own if (why := source.lacks(backend, b.case))}
     return skipped | source.run(backend, [batch for batch in own if batch.case not in skipped])
+
+
+def _count(
+    tally: Tally, backend: Backend, case: Case, parts: list[Examined], rearranged: list[tuple[Case, Examined]]
+) -> None:
+    for outcome, verdict in parts:
+        tally.count(backend.label, case, outcome, verdict)
+        if outcome.rearranged:
+            tally.repeated(backend.label, case, verdict, outcome.rearranged.repeats)
+        if backend.traits.stages:
+            tally.tried[backend.label, STAGE, case.stage, False] += verdict.cases
+    for other, each in rearranged:
+        tally.count_rearrangement(backend.label, other, *each)
 
 
 def _note_results(source: Source, batch: Batch, results: dict[Backend, list[Examined]]) -> None:

@@ -1,7 +1,7 @@
 """Replays a corpus: which entries, on which backends, and in how many jobs."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -36,6 +36,22 @@ def replay(
             yield replace(replay_on(lab, entry, backend), counts=counts)
 
 
+def against_baselines(lab: Lab, plan: Plan, results: Iterable[Replayed]) -> Iterator[Replayed]:
+    """Say of each result whether it is a regression. Entries of backends that have no baseline do not count."""
+    backends = lab.open(plan.backends)[0]
+    baselines = {each.label: spec for each in backends if (spec := lab.baseline_among(plan.baselines, each))}
+    for each in results:
+        if not (baseline := baselines.get(each.backend)):
+            yield replace(each, counts=False)
+        elif each.result not in ("reproduces", "changed"):
+            yield replace(each, regression=False)
+        elif (before := replay_on(lab, each.entry, lab.get(baseline)).result) in ("reproduces", "changed"):
+            is_new = (before, each.result) == ("reproduces", "changed")
+            yield replace(each, regression=is_new, detail=each.detail if is_new else "the baseline fails too")
+        else:
+            yield replace(each, regression=True)
+
+
 def _still_fails_upstream(lab: Lab, entry: Entry, backend: Backend) -> bool:
     """Say whether an entry is of a backend under this one, which has the bug to this day."""
     plainer = lab.running(each for each in backend.upstream if each.name == entry.backend)
@@ -64,9 +80,10 @@ def _replay_job(
 
 
 def share_of_corpus(plan: Plan, shard: tuple[int, int]) -> list[Entry]:
-    """Return a shard's share of the corpus, open entries first."""
-    number, count = shard
-    return sorted(plan.known.values(), key=lambda entry: (entry.status != "open", entry.id))[number - 1 :: count]
+    """Return a shard's share of the corpus, open entries first. If `--op` names operators, only theirs."""
+    (number, count), chosen = shard, plan.selection
+    entries = [each for each in plan.known.values() if chosen.has(each.op, each.dtype, each.case.subject)]
+    return sorted(entries, key=lambda entry: (entry.status != "open", entry.id))[number - 1 :: count]
 
 
 def not_replayed(entry: Entry, focus: Focus, why: str) -> Replayed:

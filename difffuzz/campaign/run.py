@@ -42,6 +42,10 @@ class RunFinding:
         """The backend that is wrong, with its interpreter if it was seen only in another one."""
         return min(self.seen_on) if all("@" in label for label in self.seen_on) else self.entry.backend
 
+    def is_only_in(self, one: str, other: str) -> bool:
+        """Say whether it reproduces on one version of its backend, and the other is right."""
+        return self.versions.get(one) == "reproduces" and self.versions.get(other) in ("fixed", "not there")
+
 
 class Covered(NamedTuple):
     """How far a backend is through its coverage goals."""
@@ -77,6 +81,7 @@ class Run:
     counted: set[str] = field(default_factory=set)  # The backends whose findings count.
     backends: dict[str, Traits] = field(default_factory=dict)
     specs: dict[str, Spec] = field(default_factory=dict)
+    baselines: dict[str, Traits] = field(default_factory=dict)  # By the label of the backend that has one.
     absent: dict[str, str] = field(default_factory=dict)
     listed: dict[str, dict[str, str]] = field(default_factory=dict)
     notices: set[str] = field(default_factory=set)
@@ -197,16 +202,39 @@ class Run:
 
     def upgrades(self) -> Iterator[tuple[str, str, list[RunFinding], list[RunFinding]]]:
         """Yield for each two versions of one backend: the older, the newer, what the newer fixed, and what it broke."""
+        for old, new in self._versions():
+            fixed = [each for each in self.findings if each.is_only_in(old, new)]
+            yield old, new, fixed, [each for each in self.findings if each.is_only_in(new, old)]
+
+    def _versions(self) -> list[tuple[str, str]]:
         by_age = sorted(self.backends, key=lambda label: release(self.backends[label].version))
-        for old, new in itertools.combinations(by_age, 2):
-            if old.partition("@")[0] == new.partition("@")[0]:
-                results = [(each, each.versions.get(old), each.versions.get(new)) for each in self.findings]
-                fixed = [each for each, *pair in results if pair == ["reproduces", "fixed"]]
-                yield old, new, fixed, [each for each, *pair in results if pair == ["fixed", "reproduces"]]
+        pairs = itertools.combinations(by_age, 2)
+        return [(old, new) for old, new in pairs if old.partition("@")[0] == new.partition("@")[0]]
+
+    def is_a_regression(self, finding: RunFinding) -> bool | None:
+        """Say whether a finding's backend is worse there than its baseline. None if it has no baseline."""
+        if self.baselines.keys().isdisjoint(finding.seen_on):
+            return None
+        return finding.entry.is_a_regression or bool(finding.entry.discrepancy.policy)  # Those have one entry for all.
+
+    def changed_operators(self, label: str, change: str) -> list[str]:
+        """Return the operators that differ from a backend's baseline in this way."""
+        return sorted({op for own, how, op, _ in self.tally.changes if (own, how) == (label, change)})
 
     def is_open(self, finding: RunFinding) -> bool:
-        """Say whether a finding fails this run."""
-        return finding.entry.is_open(self.strict, self.fail_on) and not self.counted.isdisjoint(finding.seen_on)
+        """Say whether a finding fails this run. What has broken does, even if it is known."""
+        entry, seen_on = finding.entry, self.counted.intersection(finding.seen_on)
+        counts = entry.is_at_least(self.fail_on) and (self.strict or entry.status != "policy")
+        if self.plan.baselines:
+            return counts and bool(seen_on and self.is_a_regression(finding))
+        for old, new in self._versions() if finding.versions else ():
+            if self.backends[old].version == self.backends[new].version:  # Nothing says which build is the newer.
+                continue
+            if new in self.counted and finding.is_only_in(new, old):
+                return counts
+            if new in self.counted and finding.is_only_in(old, new):
+                seen_on.discard(old)
+        return entry.is_open(self.strict, self.fail_on) and bool(seen_on)
 
     def follow(self, events: Iterable[Event]) -> Iterator[RunFinding | None]:
         """Take in each event. Yield its finding if the run had not hit that before, and otherwise None."""
@@ -217,7 +245,10 @@ class Run:
                 self.listed |= event.listed
                 self.plan = self.plan.after_building(event.backends.values())
                 self.notices.update(event.notices)
+                self.baselines |= event.baselines
                 self.counted = self.focus.labels(self.specs)
+                if self.plan.baselines and not self.focus:
+                    self.counted &= self.baselines.keys()
             elif isinstance(event, Accuracy):
                 key = event.op, event.dtype, event.backend
                 self.accuracy.setdefault(key, Accuracy(*key, event.exhaustive)).merge(event)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from difffuzz.backends import wire
+from difffuzz.backends.adapter import Traits
 from difffuzz.backends.client import Backend
 from difffuzz.backends.spec import DEFAULT, parse
 from difffuzz.campaign.backoff import Backoff
@@ -22,7 +23,7 @@ from difffuzz.findings.entry import Entry
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, TRIGGERS
 from difffuzz.subject import subject_of
-from difffuzz.triage.confirm import Dismissed, is_steady
+from difffuzz.triage.confirm import OLD, Dismissed, is_in_the_baseline_too, is_steady
 from difffuzz.triage.investigate import Investigator
 from difffuzz.triage.known import Known
 from difffuzz.triage.lab import Lab
@@ -97,6 +98,13 @@ class Suspects:
         if suspect.is_documented_upstream(self.lab):
             self.tally.dismissed["the plain backend gives the same result, under a documented policy"] += 1
             return
+        if suspect.failure.baseline:  # The run may end before it is studied, so both sides are repeated now.
+            trial = Trial(self.lab, suspect.backend, suspect.failing_row, suspect.failure)
+            if is_in_the_baseline_too(trial):
+                self.tally.dismissed[OLD] += 1
+                return
+            if not is_steady(trial):
+                suspect = replace(suspect, failure=replace(suspect.failure, baseline=None))
         self._waiting[token := uuid.uuid4().hex] = suspect
         yield from self._announce(token, suspect)
         if is_behind:
@@ -158,7 +166,8 @@ class Suspects:
             return self._backoff.is_due(Likeness(met, backoff=2)) and is_steady(trial)
         if met in self._reported:
             return False
-        was_open = entry.status == "open" and entry.id in self.plan.known and entry.repeats == "always"
+        would_fail = entry.status == "open" or suspect.backend.start_baseline
+        was_open = bool(would_fail) and entry.id in self.plan.known and entry.repeats == "always"
         return was_open and replay_on(self.lab, entry, suspect.backend).result != "reproduces"
 
     def _count(self, suspect: Suspect) -> None:
@@ -267,6 +276,7 @@ def started(plan: Plan) -> Iterator[tuple[Suspects, Ready]]:
         for each in [each for each in backends if each.traits.on_a_device and each not in searched]:
             lab.stop(each)
             backends.remove(each)
+        ready = replace(ready, baselines=_started_baselines(lab, searched))
         lab.known = Known(lab.catalogue, plan.known.values(), plan.shipped.values())
         yield Suspects(plan, Investigator(lab, backends, plan.deadline), searched), ready
 
@@ -276,4 +286,19 @@ def _open(lab: Lab, plan: Plan) -> tuple[list[Backend], dict[str, str], set[bool
     expected = [each in plan.on_devices for each in plan.backends or map(parse, DEFAULT)]
     without = () if True in role_of(plan, expected).on_a_device else plan.on_devices
     backends, absent = lab.open(plan.backends, without)
+    paired = {each: baseline for each in backends if (baseline := lab.baseline_among(plan.baselines, each))}
+    for backend, baseline in paired.items():
+        lab.hold_against(baseline, backend)
+    used = {(each.source, each.python) for each in paired.values()}
+    if (unused := [each for each in plan.baselines if (each.source, each.python) not in used]) and not without:
+        names = ", ".join(each.label for each in backends)
+        raise InputError(f"the baseline {unused[0]} is no other build of {names}; name each build's Python with @")
     return backends, absent, {*(each.traits.on_a_device for each in backends), *(True for _ in without)}
+
+
+def _started_baselines(lab: Lab, backends: Sequence[Backend]) -> dict[str, Traits]:
+    """Start the baselines of these backends, or raise. Each is keyed by the label of its backend."""
+    baselines = {each.label: baseline for each in backends if (baseline := each.baseline)}
+    if pairs := [label for label, each in baselines.items() if lab.open([each.spec]) and each.traits.subject == "pair"]:
+        raise InputError(f"{pairs[0]} is a pair, which is held against its own reference and takes no baseline")
+    return {label: each.traits for label, each in baselines.items()}

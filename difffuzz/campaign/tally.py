@@ -49,6 +49,8 @@ class Tally:
     # Most suspects are not investigated, as one like them has been. By their rough id, these say where they were met,
     suspected: set[tuple[str, Cell]] = field(default_factory=set)
     explained: set[tuple[str, str]] = field(default_factory=set)  # and which entries they led to.
+    # What differs from a baseline and is no regression: the backend, how, the operator, and any known bug's id.
+    changes: set[tuple[str, str, str, str]] = field(default_factory=set)
 
     def add(self, backend: str, case: Case, measure: str, count: int) -> None:
         if count:

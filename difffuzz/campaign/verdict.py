@@ -3,6 +3,7 @@
 A pass is earned. Whatever was to be judged and was not is a doubt, and a doubt makes the verdict inconclusive.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -19,6 +20,11 @@ from difffuzz.triage.confirm import KILLED_ONCE
 from difffuzz.triage.replay import Replayed
 
 Ending = Literal["fail", "inconclusive", "pass"]
+FAILING = {
+    "regression": "Entries that fail, and do not on the baseline",
+    "reproduces": "Open entries that reproduce",
+    "changed": "Entries that fail in a new way",
+}
 
 
 class RunVerdict(NamedTuple):
@@ -58,17 +64,18 @@ def combined(verdicts: Sequence[RunVerdict]) -> RunVerdict:
 
 def of_run(run: Run) -> RunVerdict:
     """Give the verdict on a run, a sweep or a comparison."""
-    doubts = [*_losses(run), *_unstarted(run), *_unjudged_targets(run), *_unjudged_operators(run)]
+    doubts = [*_losses(run), *_unstarted(run), *_unjudged_targets(run), *_unjudged_operators(run), *_uncompared(run)]
     doubts += [each for subject in all_subjects() for each in subject.doubts(run)]
     return RunVerdict(list(_failures(run)), doubts)
 
 
 def of_replay(results: Sequence[Replayed], strict: bool, fail_on: Severity) -> RunVerdict:
     """Give the verdict on a replay. Each open entry must have been judged on some target."""
-    results, failures, doubts = [each for each in results if each.counts], [], []
-    for result, words in ("reproduces", "Open entries that reproduce"), ("changed", "Entries that fail in a new way"):
-        if ids := [each.entry.id for each in results if each.result == result and each.fails(strict, fail_on)]:
-            failures.append(f"{words}: {first_few(ids)}.")
+    results, doubts = [each for each in results if each.counts], []
+    by_reason = defaultdict(list)
+    for each in (each for each in results if each.fails(strict, fail_on)):
+        by_reason[FAILING["regression" if each.regression else each.result]].append(each.entry.id)
+    failures = [f"{words}: {first_few(by_reason[words])}." for words in FAILING.values() if words in by_reason]
     judged = {each.entry.id for each in results if each.result != "skipped"}
     needed = (each for each in results if each.damaged or each.entry.is_open(strict, fail_on))
     if skipped := [each for each in needed if each.entry.id not in judged]:
@@ -105,7 +112,12 @@ def unreadable(damaged: Sequence[str]) -> list[str]:
 def _failures(run: Run) -> Iterator[str]:
     if failing := list(filter(run.is_open, run.findings)):
         groups, new = len({each.entry.group for each in failing}), sum(each.new for each in failing)
-        yield f"{counted(len(failing), 'open finding')} in {counted(groups, 'group')}, {new:,} new."
+        what = "regression" if run.plan.baselines else "open finding"
+        yield f"{counted(len(failing), what)} in {counted(groups, 'group')}, {new:,} new."
+    for label, lacking in run.lacking().items():
+        baseline = run.baselines.get(label) if label in run.counted else None
+        if lost := [op for op in lacking if baseline and baseline.spells(op)]:
+            yield f"{label} lacks operators that its baseline has: {first_few(lost)}."
     for each in run.refusing():
         # If nothing at all was judged, the calls may be at fault, unless the user has vouched for them by an example.
         if run.judged_anything or run.must_answer(each.backend):
@@ -168,3 +180,19 @@ def _unjudged_operators(run: Run) -> Iterator[str]:
     names = [typed for typed, ops in run.plan.selection.typed.items() if ops & planned and not ops & judged]
     if names and any(judged & run.operators(label) for label in run.counted):
         yield f"No case of {first_few(names)} was judged on any target. See why under Skipped, or give it more time."
+
+
+def _uncompared(run: Run) -> Iterator[str]:
+    """Yield what a run with a baseline could not tell from a regression."""
+    if not (run.plan.baselines and run.backends):
+        return
+    if not run.baselines:
+        yield "No backend was held against the baseline."
+    for label in sorted(run.counted - run.baselines.keys()):
+        yield f"The target {label} has no baseline. Give it one, or drop it from the targets."
+    for label in sorted(run.counted):
+        if ops := run.changed_operators(label, "undecided"):
+            yield f"{label} and its baseline differ in float64 too, so nothing says which is right: {first_few(ops)}."
+    on_targets = (each for each in run.findings if run.counted.intersection(each.seen_on))
+    if unsure := [each.entry.id for each in on_targets if run.is_a_regression(each) is False]:
+        yield f"These failures did not come again, so they may or may not be regressions: {first_few(unsure)}."

@@ -74,4 +74,5 @@ def unbatched_outcome(outcome: Outcome, lengths: Shape) -> Outcome | None:
     count = math.prod(lengths)
     rows = tuple(row * count + member for row in outcome.rows for member in range(count))
     outputs = (Data(dtype, got.reshape(len(rows), *got.shape[1 + len(lengths) :])) for dtype, got in outcome.outputs)
-    return replace(outcome, rows=rows, outputs=tuple(outputs))
+    baseline = outcome.baseline and unbatched_outcome(outcome.baseline, lengths)
+    return replace(outcome, rows=rows, outputs=tuple(outputs), baseline=baseline)

@@ -331,10 +331,21 @@ class Outcome:
     seconds: float = 0.0  # That the library's own calls took. A case's first outcome has those of all its rows.
     rearranged: Rearranged | None = None  # If that was asked for.
     aliases: frozenset[tuple[int, int]] | None = None  # Each output with a buffer that it lies in, if that was noted.
+    baseline: Outcome | None = None  # Another build's result of the same rows. What that gets as wrong is no failure.
 
     @classmethod
     def skipped(cls, case: Case, why: str) -> Outcome:
         return cls(tuple(range(case.rows)), "skipped", why)
+
+    def held_against(self, other: Outcome) -> Outcome:
+        return replace(self, baseline=other) if other.status == "returned" else self
+
+    def take(self, rows: Sequence[int]) -> Outcome:
+        """Return what it says of some of its rows, which keep their numbers."""
+        places = [self.rows.index(row) for row in rows]
+        outputs = tuple(Data(dtype, values[places]) for dtype, values in self.outputs)
+        effects = tuple(each for each in self.side_effects if each.row in rows)
+        return replace(self, rows=tuple(rows), outputs=outputs, side_effects=effects, rearranged=None)
 
     @property
     def corrupts_the_process(self) -> bool:

@@ -59,7 +59,7 @@ class RearrangeRequest(NamedTuple):
 class Rearranged(NamedTuple):
     """What came of an outcome's rearrangements."""
 
-    request: RearrangeRequest
+    request: RearrangeRequest  # One that runs the same again, whatever the clock says.
     repeats: list[int]  # For each of the outcome's rows, how many gave a result that is sent back already.
     # Each that gave another result, with the case's rows on which it did, and an outcome that numbers those from 0.
     different: list[tuple[Rearrangement, tuple[int, ...], Outcome]]

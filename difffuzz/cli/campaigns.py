@@ -12,7 +12,7 @@ from difffuzz.backends.process import trim_the_compile_cache
 from difffuzz.campaign import launch, ledger
 from difffuzz.campaign.events import Event, Plan
 from difffuzz.campaign.parallel.jobs import SIGNALS, usable_cores
-from difffuzz.campaign.replay import not_replayed, replay, share_of_corpus
+from difffuzz.campaign.replay import against_baselines, not_replayed, replay, share_of_corpus
 from difffuzz.campaign.run import Run
 from difffuzz.campaign.shares import share_of
 from difffuzz.campaign.verdict import RunVerdict, of_run
@@ -37,11 +37,13 @@ def budget_seconds(flags: Flags) -> float | None:
 
 def prepare(flags: Flags) -> Run:
     """Check all input, and set up a run over what `--op` selects."""
-    seconds, backends = budget_seconds(flags), flags.focus.including(flags.specs)
+    seconds, baselines = budget_seconds(flags), flags.project.baselines(flags.baseline)
+    backends = flags.focus.including(flags.specs) or tuple(replace(each, python=None) for each in baselines)
     given = flags.project.settings
     ops, dtypes = flags.ops or settings.listed(given.operators), flags.dtypes or settings.listed(given.dtypes)
     cells, others = selection.split(ops, dtypes, flags.project.catalogue, backends)
-    return new_run(flags, cells, seconds=seconds, knows_shipped=True, selection=others)
+    fields = {"backends": backends, "baselines": baselines, "selection": others}
+    return new_run(flags, cells, seconds, knows_shipped=True, **fields)
 
 
 def new_run(flags: Flags, cells: Sequence[tuple[str, str]] = (), seconds: float | None = None, **fields: Any) -> Run:
@@ -52,15 +54,15 @@ def new_run(flags: Flags, cells: Sequence[tuple[str, str]] = (), seconds: float 
     number, count = flags.shard or (1, 1)
     seed = random.randrange(10**6) if flags.seed is None else flags.seed
     share = share_of(cells, number - 1, count)
-    plan = Plan(backends, share, seed, flags.start, seconds, flags.max_cases, dict(corpus.entries), **fields)
+    plan = replace(Plan(backends, share, seed, flags.start, seconds, flags.max_cases, dict(corpus.entries)), **fields)
     plan = replace(plan, project=flags.project, selection=replace(plan.selection, shard=(number - 1, count)))
     return Run(plan, corpus, flags.is_strict, flags.focus, flags.shard, flags.mildest_failing)
 
 
 def fuzz(run: Run, flags: Flags) -> None:
-    """Fuzz until the run ends. A timed run goes on from the ledger, and a counted one must repeat exactly."""
+    """Fuzz until the run ends. It goes on from the ledger, if it keeps one."""
     number, count = flags.shard or (1, 1)
-    remembers, jobs = run.plan.max_cases is None, flags.jobs or usable_cores()
+    remembers, jobs = run.plan.keeps_a_ledger, flags.jobs or usable_cores()
     covered = ledger.load(run.corpus.folder) if remembers else {}
     plan = replace(run.plan, seed=run.plan.seed * count + number - 1, ledger=covered)
     plan = replace(plan, device_jobs=flags.jobs or plan.device_jobs)
@@ -117,7 +119,8 @@ def replay_before(night: Run, flags: Flags, lab: Lab) -> list[Replayed]:
     with contextlib.suppress(KeyboardInterrupt):
         for each in SIGNALS:
             signal.signal(each, interrupt)
-        for result in replay(lab, entries, (), night.plan.backends, night.focus):
+        replayed = replay(lab, entries, (), night.plan.backends, night.focus)
+        for result in against_baselines(lab, night.plan, replayed) if night.plan.baselines else replayed:
             results.append(result)
             if not night.plan.has_time(-(night.plan.seconds or 0) / 2):
                 break

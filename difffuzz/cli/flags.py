@@ -28,6 +28,7 @@ class Flags:
 
     backends: tuple[str, ...] = ()
     target: tuple[str, ...] = ()
+    baseline: tuple[str, ...] = ()
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     folder: Path | None = None

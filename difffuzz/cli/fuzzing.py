@@ -14,7 +14,7 @@ SELECTION = options.backends(), options.TARGET, options.DTYPES, *options.JUDGING
 
 
 @click.command()
-@options.shared(*options.SEARCH, options.OPS, *SELECTION, options.JSON, options.JUNIT)
+@options.shared(*options.SEARCH, options.OPS, options.BASELINE, *SELECTION, options.JSON, options.JUNIT)
 def run(flags: Flags) -> None:
     """Fuzz until the budget is spent; shrink and save what is found."""
     from difffuzz.cli import campaigns
@@ -23,7 +23,7 @@ def run(flags: Flags) -> None:
 
 
 @click.command()
-@options.shared(*options.SEARCH, options.OPS, *SELECTION)
+@options.shared(*options.SEARCH, options.OPS, options.BASELINE, *SELECTION)
 @click.option("--out", type=options.PATH, default="night", metavar="DIR", help="For reports. Default: ./night.")
 def nightly(flags: Flags, out: Path) -> None:
     """Replay the corpus, fuzz for the rest of the budget, and write every report and the new entries to --out."""
@@ -49,7 +49,7 @@ def nightly(flags: Flags, out: Path) -> None:
             report = merge([data.run_json(night, of_run(night)), replay_report])
             digest = Digest(night.corpus.entries, report | {"shard": flags.shard}, lab.policies)
             write_bundle(out, digest, added, lab, night.plan.backends)
-            ledger.save(out, night.tally.ledger if flags.max_cases is None else {})
+            ledger.save(out, night.tally.ledger if night.plan.keeps_a_ledger else {})
     verdict = verdict_in(report)
     click.echo(f"\n{terminal.summary(night, verdict)}")
     click.echo(f"{terminal.replay_counts(replayed, night.corpus.folder)} Reports are in {out}.")

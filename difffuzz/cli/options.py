@@ -61,6 +61,9 @@ OPS = names(
 )  # fmt: skip
 DTYPES = names("--dtype", "dtypes", help="dtypes, comma-separated. Default: all.")
 TARGET = names("--target", metavar="SPEC", help="The backends whose findings count. Default: all.")
+BASELINE = names(
+    "--baseline", metavar="SPEC", help="Another build of a backend, such as torch@VENV. Only a regression then fails."
+)
 CORPUS = click.option("--corpus", "folder", type=PATH, metavar="DIR", help="Default: ./corpus.")
 JOBS = click.option("-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Default: the usable cores.")
 STRICT = click.option("--strict/--no-strict", default=None, help="Treat documented policies as open findings.")

@@ -1,5 +1,6 @@
 """Which operators a run covers, and which backends' findings count."""
 
+import fnmatch
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,6 +38,15 @@ class Selection:
     everything: bool = False  # A subject that no backend can run is then left out.
     shard: tuple[int, int] = (0, 1)  # Which of how many,
     job: tuple[int, int] = (0, 1)  # and the same within that.
+
+    def has(self, op: str, dtype: str, subject: str) -> bool:
+        """Say whether an entry is of what was asked for. A program is if one of its calls is."""
+        if dtype not in self.dtypes or self.everything or not (self.typed or self.names):
+            return dtype in self.dtypes
+        if subject in self.names:
+            return any(fnmatch.fnmatch(op.lower(), f"*{name.strip().lower()}") for name in self.names[subject])
+        calls = {*op.split("+"), *([CHAIN] if "+" in op else [])}
+        return any(calls & ops for ops in self.typed.values())
 
 
 def by_word(ops: Iterable[str], catalogue: Catalogue) -> dict[str, frozenset[str]]:

@@ -71,6 +71,7 @@ PairSettings = msgspec.defstruct("PairSettings", _FIELDS, bases=(_TomlTable,), m
 class Settings(_TomlTable, frozen=True, kw_only=True):
     backends: Names = ()
     target: Names = ()
+    baseline: Names = ()
     operators: Names = ()
     dtypes: Names = ()
     budget: str | float | None = None
@@ -114,6 +115,10 @@ class Project:
         """Return the backends that the flags name, or else the settings."""
         named_here = [*map(parse, flags)] or [parse(each, str(self.folder)) for each in listed(self.settings.backends)]
         return tuple(map(self.configured, named_here))
+
+    def baselines(self, flags: tuple[str, ...] = ()) -> tuple[Spec, ...]:
+        """Return the baselines that the flags name, or else the settings."""
+        return tuple(map(parse, flags)) or tuple(parse(x, str(self.folder)) for x in listed(self.settings.baseline))
 
     def configured(self, spec: Spec) -> Spec:
         """Add to a spec what the settings say of its file under `compare`, if anything."""

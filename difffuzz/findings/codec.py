@@ -70,7 +70,7 @@ def encode(entry: Entry) -> str:
     version = format_for(entry)
     fields = _in_format(version, msgspec.to_builtins(replace(entry, discrepancy=_tagged(entry.discrepancy))))
     fields["case"] = _in_format(version, fields["case"])
-    for name in (*TAGGED, "known", "scale"):
+    for name in (*TAGGED, "known", "scale", "baseline"):
         del fields["discrepancy"][name]
     for answer in fields["answers"]:
         if stage := answer.pop("stage"):
@@ -126,6 +126,7 @@ def _untagged(stored: Discrepancy) -> Discrepancy:
         side_effect=stored.want if is_side_effect else "",
         known="",
         scale=0.0,
+        baseline=None,
     )
 
 

@@ -13,6 +13,7 @@ from difffuzz.subject import Description, subject_of
 Status = Literal["open", "accepted", "policy"]
 Repeats = Literal["always", "after-earlier-calls", "flaky"]
 ANY_PROGRAM = "programs"  # In `also_in`.
+BASELINE = "the baseline"  # The remark on its answer.
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class Entry:
         return next((each.stage for each in self.answers if each.stage and each.verdict == "wrong"), "")
 
     @property
+    def is_a_regression(self) -> bool:
+        """Whether it was found against a baseline that did better."""
+        return any(each.remark == BASELINE for each in self.answers)
+
+    @property
     def rank(self) -> tuple[int, int, float, str]:
         """A key that sorts the worst first, so that a group is shown by the entry furthest outside its bound."""
         excess = self.discrepancy.ulps / (self.discrepancy.bound or 1)
@@ -83,6 +89,10 @@ class Entry:
         """Say whether it was found on this very release, of this backend or of the plain one that it builds on."""
         same_version = any(each.version == version for each in self.answers[:1])
         return same_version and is_or_extends(backend, self.backend)
+
+    def came_after(self, version: str) -> bool:
+        """Say whether it was found in a later release than this one."""
+        return any(release(version) < release(each.version) for each in self.answers[:1])
 
     def is_fixed_in(self, version: str) -> bool:
         return bool(self.fixed_in) and release(version) >= release(self.fixed_in)

@@ -20,6 +20,7 @@ WRONG_VALUE = ("value", "overflow", "special-value", "precision")
 # What is wanted of a call that raised. Corpora hold these words.
 USABLE_PROCESS = "a result, or an error that leaves the process usable"
 ON_THE_EXAMPLE = "a result, as the input is the example"
+AS_BEFORE = "a result, as the baseline gives one"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class Discrepancy:
     poisons: bool = False  # After this error, every later call in the process fails too.
     on_example: bool = False  # This error came on the user's own example.
     side_effect: str = ""  # Which one a "memory" failure is, unless it is a stray write. `got` has it in words.
-    # These two are not saved.
+    # These are not saved.
+    # For a regression: the baseline's version, what it gave, and the verdict on that.
+    baseline: tuple[str, str, Literal["right", "wrong", "skipped"]] | None = field(default=None, compare=False)
     known: str = field(default="", compare=False)  # Names the entry in whose scope it lies.
     scale: float = field(default=0.0, compare=False)  # The RMS of the answers, unless each element is computed apart.
 
@@ -71,6 +74,7 @@ class Verdict:
     undecided: int = 0
     undefined: int = 0
     wrong: int = 0
+    unmended: int = 0  # The wrong elements that a baseline gets about as wrong, in other bits.
     excused: list[Array] = field(default_factory=list)  # For each output, the elements that a policy predicts.
     by_row: Array = None  # A row for each of the five counts from `cases` on, and a column for each case.
 

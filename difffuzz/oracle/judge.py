@@ -20,6 +20,7 @@ from difffuzz.oracle.comparison import Comparison, Masks, References, any_of
 from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, Verdict, ended_badly
 from difffuzz.oracle.elements import Recogniser
 from difffuzz.oracle.policies.record import Policy
+from difffuzz.oracle.regression import as_in_the_baseline
 
 FLUSHES = "subnormals-flushed"
 KINDS_OF_DTYPE: dict[str, Collection[str]] = {"a float": FORMATS, "an index": INTEGERS}
@@ -157,6 +158,10 @@ def _judge_values(
 ) -> None:
     """Add the wrong elements to the verdict, each under the first policy that predicts it."""
     wrong = departing = _unless_settled(comparison.wrong, settled)
+    if any_of(wrong) and (old := as_in_the_baseline(comparison, policies)):
+        same, as_wrong = old
+        verdict.unmended = sum(int(np.count_nonzero(mask & other)) for mask, other in zip(wrong, as_wrong))
+        wrong = departing = _unless_settled(_unless_settled(wrong, same), as_wrong)
     if not any_of(wrong):
         verdict.excused = wrong
         return

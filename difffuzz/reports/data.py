@@ -6,6 +6,7 @@ from difffuzz.campaign.run import Run
 from difffuzz.campaign.tally import MEASURES
 from difffuzz.campaign.verdict import RunVerdict
 from difffuzz.oracle.discrepancy import Severity
+from difffuzz.reports.changes import baselines_json
 from difffuzz.reports.finding import Json, finding_json
 from difffuzz.subject import all_subjects
 from difffuzz.triage.replay import Replayed
@@ -16,6 +17,7 @@ def findings_json(run: Run) -> list[Json]:
     return [
         finding_json(each.entry, backend=each.backend, path=each.path, new=each.new, fails=run.is_open(each))
         | {"found_after_s": round(each.found_after_s, 2), "seen_on": each.seen_on, "cells": cells[each.entry.id]}
+        | {"regression": run.is_a_regression(each)}
         for each in run.findings
     ]
 
@@ -48,6 +50,7 @@ def run_json(run: Run, verdict: RunVerdict) -> Json:
         "lacking": [{"backend": label, "op": op} for label, ops in run.lacking().items() for op in ops],
         "refusing": [each._asdict() for each in run.refusing()],
         "findings": findings_json(run),
+        "baselines": baselines_json(run),
         "upgrades": [
             {"old": old, "new": new, "fixed": [f.entry.id for f in fixed], "broken": [f.entry.id for f in broken]}
             for old, new, fixed, broken in run.upgrades()
@@ -64,7 +67,7 @@ def run_json(run: Run, verdict: RunVerdict) -> Json:
 def replay_json(results: Iterable[Replayed], verdict: RunVerdict, strict: bool, fail_on: Severity) -> Json:
     rows = [
         {"id": r.entry.id, "backend": r.backend, "result": r.result, "status": r.entry.status, "detail": r.detail}
-        | {"fails": r.fails(strict, fail_on)}
+        | {"fails": r.fails(strict, fail_on), "regression": r.regression}
         for r in results
     ]
     return {"version": 1, **verdict.as_json(), "entries": rows}

@@ -14,9 +14,10 @@ from difffuzz.campaign.verdict import RunVerdict, combined
 from difffuzz.errors import InputError, counted
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.policies.record import Policy
+from difffuzz.reports.changes import CHANGES
 from difffuzz.reports.finding import Json, grouped
 
-STATES = ("new", "changed", "open", "fixed", "accepted", "policy")
+STATES = ("regression", "new", "changed", "open", "fixed", "accepted", "policy")
 # How the lists of a run's JSON merge: the fields that identify a row. Its counts add up.
 SUMMED = {
     "backends": ("name",),
@@ -44,6 +45,7 @@ LISTS = {
     "backends": _rows(dict.fromkeys(COUNTS, int), name=str, version=str),
     "findings": _rows({"cells": list[tuple[str, str, str]]}, id=str, new=bool, fails=bool, found_after_s=float),
     "ledger": _rows({"cells": dict[str, tuple[int, int]]}, backend=str),
+    "baselines": _rows(dict.fromkeys(CHANGES, list[str]), backend=str, version=str, baseline_version=str),
     "lacking": _rows(backend=str, op=str),
     "policies": _rows(name=str, backend=str, count=int),
     "skips": _rows(backend=str, reason=str, count=int),
@@ -80,7 +82,7 @@ def merge(reports: Sequence[Json]) -> Json:
         for name, key in SUMMED.items():
             merged[name] = _summed((row for run in runs for row in run.get(name, ())), key)
         merged["findings"] = _merged_findings([hit for run in runs for hit in run["findings"]])
-    for name in ("entries", "results", "gaps", "upgrades", "ledger", "pairs"):
+    for name in ("entries", "results", "gaps", "upgrades", "baselines", "ledger", "pairs"):
         if any(isinstance(report.get(name), list) for report in reports):
             merged[name] = [row for report in reports for row in report.get(name) or ()]
     return merged
@@ -149,7 +151,9 @@ class Digest:
         judged = "findings" in self.data or "entries" in self.data
         fails = any(each["fails"] for each in (*replays, *filter(None, [hit]))) if judged else entry.status == "open"
         state: str = entry.status
-        if "changed" in results:
+        if any(each.get("regression") for each in (*replays, *filter(None, [hit]))) and fails:
+            state = "regression"
+        elif "changed" in results:
             state = "changed"
         elif hit and hit["new"] and entry.status == "open":
             state = "new"

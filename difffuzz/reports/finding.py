@@ -77,7 +77,8 @@ def what_failed(entry: Entry) -> str:
 
 def headline(entry: Entry) -> str:
     level = "POLICY" if entry.status == "policy" else entry.severity.upper()
-    return f"{level}  {what_failed(entry)} · {entry.dtype} · {entry.backend} · {symptom(entry)}"
+    what = f"regression in {what_failed(entry)}" if entry.is_a_regression else what_failed(entry)
+    return f"{level}  {what} · {entry.dtype} · {entry.backend} · {symptom(entry)}"
 
 
 def reference_text(failure: Discrepancy) -> tuple[str, str]:

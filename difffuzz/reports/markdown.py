@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.policies.record import Policy
+from difffuzz.reports.changes import changes
 from difffuzz.reports.digest import Digest, EntryRow
 from difffuzz.reports.finding import clipped, explain, headline, printable
 from difffuzz.subject import subject_of
@@ -15,9 +16,9 @@ URL = r"(?<!\S)https://[\w./?=%+-]+(?:[#&][\w./?=%+-]+)*"  # A link shows no ent
 MARKUP = r"[\\`*\[\]<>|~&!#$@]|(?<![^\W_])_|_(?![^\W_])"
 
 
-def text(words: object) -> str:
+def text(words: object, width: int = 400) -> str:
     """Escape words, so that they stay text whatever markup they hold."""
-    plain = clipped(" ".join(printable(f"{words:,}" if isinstance(words, int) else str(words)).split()), 400)
+    plain = clipped(" ".join(printable(f"{words:,}" if isinstance(words, int) else str(words)).split()), width)
     return re.sub(f"({URL})|{MARKUP}", lambda found: found[1] or f"&#{ord(found[0])};", plain)
 
 
@@ -44,6 +45,8 @@ def summary(digest: Digest) -> str:
         parts.append(f"### {row.state}: {text(headline(row.entry))}")
         parts.append(fenced(clipped(explain(row.entry, digest.policies, row.detail), 4000)))
     parts += _section("More open findings", [group[0] for group in failing[EXPLAINED:]])
+    for title, lines in changes(digest.data.get("baselines", ())):
+        parts += [f"## {text(title)}", "\n".join(f"- {text(each, 2000)}" for each in lines)]
     parts += _section("Fixed upstream", [row for row in fixed if row.entry.status == "accepted"])
     parts += _section("Fixed", [row for row in fixed if row.entry.status == "open"])
     parts += _section("Policies that no longer occur", [row for row in fixed if row.entry.status == "policy"])

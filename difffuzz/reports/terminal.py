@@ -18,6 +18,7 @@ from difffuzz.config.settings import SOURCE
 from difffuzz.errors import counted
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.catalogue import CHAIN
+from difffuzz.reports.changes import baselines_json, changes
 from difffuzz.reports.finding import clipped, explain, grouped, headline, measure, printable, table
 from difffuzz.subject import all_subjects
 from difffuzz.triage.entries import UNSHRUNK
@@ -81,7 +82,9 @@ def _at_first_sight(entry: Entry) -> str:
 def summary(run: Run, verdict: RunVerdict) -> str:
     """Sum up a run: its verdict, its findings and its counts. The verdict comes again in the last line."""
     counts = _backends(run), _coverage(run), *_subjects(run), _skips(run), _policies(run), _gaps(run)
-    return _joined(_lead(run, verdict), *_findings(run), *_upgrades(run), *counts, _last_line(run, verdict))
+    return _joined(
+        _lead(run, verdict), *_findings(run), *_changes(run), *_upgrades(run), *counts, _last_line(run, verdict)
+    )
 
 
 def brief_summary(run: Run, verdict: RunVerdict) -> str:
@@ -109,7 +112,9 @@ def _lead(run: Run, verdict: RunVerdict) -> str:
     operators = f"{len(judged):,} of {counted(len(selected), 'operator')} on " if selected else ""
     cases = counted(sum(totals[label, "cases"] for label in targets), "case")
     lines = [str(verdict), f"Tested {operators}{', '.join(targets) or 'nothing'}: {cases} in {run.seconds:.0f} s."]
-    if any(map(run.is_open, run.findings)):
+    if run.plan.baselines:
+        lines.append("Only results that differ from the baseline's were judged, so old bugs are not shown.")
+    elif any(map(run.is_open, run.findings)):
         lines.append("Next: mend what is below, or mark it as known with `difffuzz accept ID --reason WHY`.")
     elif verdict.ending == "pass" and judged != selected:
         lines.append("Next: give it more time to reach the others, or see under Skipped why they were not judged.")
@@ -152,9 +157,16 @@ def _findings(run: Run) -> Iterator[str]:
     yield table(rest[:LISTED]) + more
 
 
+def _changes(run: Run) -> Iterator[str]:
+    for title, lines in changes(baselines_json(run)):
+        yield "\n".join(
+            [title, *(textwrap.fill(each, 120, initial_indent="  ", subsequent_indent="    ") for each in lines)]
+        )
+
+
 def _upgrades(run: Run) -> Iterator[str]:
-    for old, new, *changes in run.upgrades():
-        for verb, worst in zip(("Fixed", "Broken"), map(_worst_of_each_group, changes)):
+    for old, new, *findings in run.upgrades():
+        for verb, worst in zip(("Fixed", "Broken"), map(_worst_of_each_group, findings)):
             rows = [(clipped(headline(each.entry), 90), each.entry.id) for each in worst[:LISTED]]
             if len(worst) > LISTED:
                 rows.append((f"… and {len(worst) - LISTED} more groups, listed by --json", ""))
@@ -224,9 +236,10 @@ def _gaps(run: Run) -> str:
 
 def _last_line(run: Run, verdict: RunVerdict) -> str:
     failing = sum(map(run.is_open, run.findings))
-    known = sum(each.entry.status == "accepted" for each in run.findings)
+    known = sum(each.entry.status == "accepted" and not run.is_open(each) for each in run.findings)
     milder = sum(each.entry.is_open(run.strict) and not each.entry.is_at_least(run.fail_on) for each in run.findings)
-    parts = [f"{verdict.ending.upper()}. Open findings: {failing}. Known: {known}."]
+    counts = f"Regressions: {failing}." if run.plan.baselines else f"Open findings: {failing}. Known: {known}."
+    parts = [f"{verdict.ending.upper()}. {counts}"]
     if milder:
         parts.append(f"Open, but milder than {run.fail_on}: {milder}.")
     if elsewhere := len(run.findings) - failing - known - milder:

@@ -12,15 +12,17 @@ from difffuzz.oracle.discrepancy import FATAL
 from difffuzz.shrink.history import FEWER_EARLIER_CALLS
 from difffuzz.shrink.sameness import preserved
 from difffuzz.subject import subject_of
-from difffuzz.triage.budget import shrinker_for
-from difffuzz.triage.flaky import repeat
+from difffuzz.triage.budget import REPEATING_SECONDS, shrinker_for
+from difffuzz.triage.flaky import in_batches, repeat, tries_for
 from difffuzz.triage.lab import Examined
+from difffuzz.triage.regression import is_a_regression
 from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.trial import Trial
 
 STEADY = 8  # A failure that shows in this many calls in a row is taken to show in every call.
 STEADY_WHERE_COSTLY = 3  # The same, where each call needs a fresh worker.
 KILLED_ONCE = "a worker was killed once, and not again on the same input"
+OLD = "the baseline is wrong there too, at times"
 
 
 class Dismissed(Exception):
@@ -64,6 +66,16 @@ def is_steady(trial: Trial) -> bool:
         return all(find_failure(trial.probe(trial.case)) for _ in range(STEADY_WHERE_COSTLY))
     repeated = repeat(trial, find_failure, STEADY, enough=STEADY)
     return repeated.failures == repeated.calls
+
+
+def is_in_the_baseline_too(trial: Trial, rate: float = 1.0) -> bool:
+    """Repeat a regression's case on the baseline. An old bug that reads unwritten memory may be right by chance."""
+    if not (baseline := trial.backend.baseline):
+        return False
+    theirs = replace(trial, backend=baseline)
+    theirs.prepare_worker(trial.case)
+    batches = in_batches(theirs, tries_for(rate), REPEATING_SECONDS)
+    return not all(is_a_regression(trial.failure, *each) for _, results in batches for each, _ in results)
 
 
 def _after_earlier_calls(suspect: Suspect, trial: Trial, deadline: float | None) -> Confirmed | None:

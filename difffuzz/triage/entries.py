@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from difffuzz.case.model import Case
-from difffuzz.findings.entry import Answer, Entry
+from difffuzz.findings.entry import BASELINE, Answer, Entry
 from difffuzz.findings.stored import store
 from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.oracle.elements import element_of
@@ -19,6 +19,7 @@ def draft_entry(case: Case, failure: Discrepancy, answer: Answer, machine: dict[
     """Make an entry from what is known without running the case again. `answer` is what the wrong backend gave."""
     subject = subject_of(case)
     identity = subject.identity(answer.backend, case, failure)
+    baselines = [Answer(answer.backend, *failure.baseline, BASELINE)] if failure.baseline else []
     return Entry(
         id=identity.id,
         group=identity.group(),
@@ -33,7 +34,7 @@ def draft_entry(case: Case, failure: Discrepancy, answer: Answer, machine: dict[
         elements=case.elements,
         call=subject.notation(case),
         discrepancy=failure,
-        answers=(answer,),
+        answers=(answer, *baselines),
         machine=machine,
         case=store(case),
     )

@@ -50,20 +50,32 @@ def repeat(
     precise: bool = False,
 ) -> Repeated:
     """Repeat the trial's case until it has failed `enough` times, or the tries or the seconds are used up."""
+    failures, calls, failing = 0, 0, None
+    for rows, results in in_batches(trial, tries, seconds, patience, precise):
+        calls += rows
+        for examined, count in results:
+            if failure := find_failure(examined.verdict.discrepancies):
+                failures, failing = failures + count, (examined, failure)
+        if failures >= enough:
+            break
+    return Repeated(*failing, failures, calls) if failing else Repeated(examined, None, 0, calls)
+
+
+def in_batches(
+    trial: Trial, tries: int, seconds: float, patience: float | None = None, precise: bool = False
+) -> Iterator[tuple[int, list[tuple[Examined, int]]]]:
+    """Repeat the trial's case in ever larger batches. Yield each one's size, and its results with their counts."""
     case, references, deadline = trial.case, References(trial.case, precise), time.monotonic() + seconds
     elements = max(sum(each.values.size for each in case.buffers), 1)
     most_rows = 1 if case.earlier else max(MOST_IN_A_BATCH // elements, 1)
-    failures, calls, rows, failing = 0, 0, 1, None
-    while not calls or (calls < tries and failures < enough and time.monotonic() < deadline):
+    calls, rows = 0, 1
+    while not calls or (calls < tries and time.monotonic() < deadline):
         rows, start = min(rows, tries - calls, most_rows), time.monotonic()
-        for outcome, count in _distinct(trial.backend.run(case.take([0] * rows), patience)):
-            examined = trial.lab.judge_closely(trial.backend, references, outcome)
-            if failure := find_failure(examined.verdict.discrepancies):
-                failures, failing = failures + count, (examined, failure)
+        outcomes = _distinct(trial.backend.run(case.take([0] * rows), patience))
+        yield rows, [(trial.lab.judge_closely(trial.backend, references, each), count) for each, count in outcomes]
         calls += rows
         if time.monotonic() - start < BATCH_SECONDS:
             rows *= 2
-    return Repeated(*failing, failures, calls) if failing else Repeated(examined, None, 0, calls)
 
 
 def _distinct(outcomes: list[Outcome]) -> Iterator[tuple[Outcome, int]]:

@@ -20,7 +20,7 @@ from difffuzz.subject import subject_of
 from difffuzz.triage.answers import machine
 from difffuzz.triage.budget import has_time, repeat_briefly, shrinker_for
 from difffuzz.triage.causes import INTERMITTENT, SEEN_ONCE
-from difffuzz.triage.confirm import KILLED_ONCE, Dismissed, confirm, is_steady
+from difffuzz.triage.confirm import KILLED_ONCE, OLD, Dismissed, confirm, is_in_the_baseline_too, is_steady
 from difffuzz.triage.entries import draft_entry
 from difffuzz.triage.flaky import tries_for
 from difffuzz.triage.lab import Examined, Lab
@@ -134,6 +134,9 @@ class Investigator:
                 raise Dismissed(ONLY_SLOW)
             if trial.failure.got == KILLED:  # Some other process may have taken the memory.
                 raise Dismissed(KILLED_ONCE)
+            if self._known_in_the_baseline(trial):
+                raise Dismissed(OLD)
+            suspect = replace(suspect, failure=replace(suspect.failure, baseline=None))  # One call shows no regression.
             once = replace(suspect.unstudied().entry(), cause=SEEN_ONCE.name, repeats="flaky", rate=repeated.rate)
             return self._filed(once)
         shrunk = trial = replace(trial, failure=repeated.failure)
@@ -155,9 +158,16 @@ class Investigator:
             return known.get(policy_id(failure.policy, trial.backend.name))
         return known[failure.known] if failure.known and not self.studies_known else None
 
+    def _known_in_the_baseline(self, trial: Trial) -> Entry | None:
+        """Return the known bug that a failure would be, if its backend were not held against a baseline."""
+        baseline, known = trial.backend.baseline, self.lab.known
+        return known.get(known.recognised(baseline, trial.case, trial.failure).known) if baseline else None
+
     def _new_entry(self, trial: Trial, examined: Examined, seen: Elements, rate: float = 1.0) -> Entry:
         """Find the causes and the scope of a confirmed failure, and make its entry. `seen` is it before shrinking."""
         subject, case, failure = subject_of(trial.case), trial.case, trial.failure
+        if is_in_the_baseline_too(trial, rate):
+            raise Dismissed(OLD)
         answer = subject.answer(trial.backend, case, failure, examined)
         entry = draft_entry(_through_every_stage(trial), failure, answer, machine(trial.backend))
         if rate < 1:
@@ -169,7 +179,7 @@ class Investigator:
             entry = replace(entry, cause=causes[0].name, why=tuple(each.words for each in causes))
         entry = subject.filed(entry, trial, causes)
         is_news = not (failure.policy or failure.known)
-        entry = replace(entry, answers=(answer, *self._other_answers(trial, is_news)))
+        entry = replace(entry, answers=(*entry.answers, *self._other_answers(trial, is_news)))
         if failure.policy:
             name = policy_id(failure.policy, entry.backend)
             return self.lab.known.add(replace(entry, id=name, group=name))
@@ -178,7 +188,9 @@ class Investigator:
             entry = replace(entry, scope=scope, answers=(*entry.answers, *_answers_by_stage(trial, answer)))
             if rate == 1 and has_time(trial, self.deadline):
                 entry = subject.with_extent(entry, trial)
-            if like := self.lab.known.nearest(trial.backend, case, failure):
+            if bug := self._known_in_the_baseline(trial):
+                entry = replace(entry, extent=(*entry.extent, f"It is the known bug {bug.id}. {bug.note}".strip()))
+            elif like := self.lab.known.nearest(trial.backend, case, failure):
                 entry = replace(entry, extent=(*entry.extent, like))
         return self._filed(entry)
 
@@ -198,6 +210,8 @@ class Investigator:
                 examined = self.lab.examine(other, trial.case)
                 if is_news:
                     self.leads += [Suspect(other, trial.case, each) for each in examined.verdict.discrepancies]
+                if other.start_baseline:  # Its old bugs are no leads, but its answer is wrong all the same.
+                    examined = self.lab.judge_alone(other, References(trial.case), examined.outcome)
                 yield subject.answer(other, trial.case, trial.failure, examined)
 
 

@@ -32,7 +32,7 @@ class Known:
         self._forgotten: set[str] = set()
         self._by_operator: dict[str, tuple[str, ...]] = {}  # The keys of each operator's entries.
         self._with_also_in: tuple[str, ...] = ()  # The keys of those that reach other operators too.
-        self._about: dict[tuple[str, str, str, str], list[tuple[str, Scope]]] = {}
+        self._about: dict[tuple[str, str, bool, str, str], list[tuple[str, Scope]]] = {}
         for entry in (*own, *shipped):
             self.add(entry)
 
@@ -68,7 +68,7 @@ class Known:
     def about(self, backend: Backend, case: Case) -> list[tuple[str, Scope]]:
         """Return the keys and the scopes of the entries of this backend and operator, the accepted ones first."""
         op = case.op if len(case.calls) == 1 or case.op in self._by_operator else ANY_PROGRAM  # Few come twice.
-        asked = backend.name, backend.traits.version, case.subject, op
+        asked = backend.name, backend.traits.version, bool(backend.start_baseline), case.subject, op
         if (scopes := self._about.get(asked)) is None:
             candidates = dict.fromkeys((*self._by_operator.get(case.op, ()), *self._with_also_in))
             of_the_call = (key for key in candidates if _is_of_the_call(self[key], case))
@@ -149,6 +149,8 @@ def _places(case: Case, failure: Discrepancy) -> Elements:
 def _is_of_the_backend(entry: Entry, backend: Backend, op: str) -> bool:
     """Say whether an entry is of a bug that this backend may still have. A policy's example is none."""
     if op in backend.traits.kernels and is_built_in(entry.backend):  # The library does not compute it.
+        return False
+    if backend.start_baseline and not entry.is_a_regression:  # A known bug that the baseline lacks is news.
         return False
     is_a_bug = not (entry.discrepancy.policy or entry.is_fixed_in(backend.traits.version))
     return is_a_bug and is_or_extends(backend.name, entry.backend)

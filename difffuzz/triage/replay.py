@@ -9,16 +9,17 @@ from difffuzz.backends.spec import is_or_extends
 from difffuzz.findings.entry import Entry
 from difffuzz.findings.stored import restore
 from difffuzz.operators.evaluate import InvalidCall
-from difffuzz.oracle.discrepancy import FATAL, WRONG_VALUE, Discrepancy, Severity
+from difffuzz.oracle.discrepancy import AS_BEFORE, FATAL, WRONG_VALUE, Discrepancy, Severity
 from difffuzz.scopes.scope import Scope
 from difffuzz.subject import CannotReplay, subject_of
 from difffuzz.triage.answers import has_moved, machine, shown
 from difffuzz.triage.flaky import repeat, tries_for
 from difffuzz.triage.lab import Examined, Lab
+from difffuzz.triage.regression import candidates
 from difffuzz.triage.scoping.measure import measured_scope
 from difffuzz.triage.trial import Trial
 
-Replay = Literal["reproduces", "fixed", "changed", "skipped"]
+Replay = Literal["reproduces", "fixed", "not there", "changed", "skipped"]
 
 RETRIES = 4  # For an entry that needs earlier calls.
 MOST_SECONDS = 60.0  # For an entry that fails only now and then.
@@ -32,9 +33,13 @@ class Replayed:
     detail: str = ""
     damaged: bool = False  # The entry holds no valid call.
     counts: bool = True  # Its backend is one that `--target` names.
+    regression: bool | None = None  # It fails, and does not on its backend's baseline. None without one.
 
     def fails(self, strict: bool, fail_on: Severity = "low") -> bool:
         """Say whether it makes the command fail. An accepted entry excuses its own failure, and not a changed one."""
+        if self.regression is not None:
+            is_a_bug = strict or self.entry.status != "policy"
+            return self.counts and self.regression and is_a_bug and self.entry.is_at_least(fail_on)
         reproduces_open = self.result == "reproduces" and self.entry.is_open(strict, fail_on)
         return self.counts and (self.result == "changed" or reproduces_open)
 
@@ -91,7 +96,8 @@ def _run(entry: Entry, trial: Trial) -> tuple[Examined, Discrepancy | None]:
             examined, failure, *_ = repeat(trial, pick, tries_for(entry.rate), 1, MOST_SECONDS, patience, precise=True)
         else:
             examined = trial.lab.examine(trial.backend, trial.case, precise=True, patience=patience)
-            failure = pick(examined.verdict.discrepancies)
+            may_refuse = entry.discrepancy.want != AS_BEFORE or trial.backend.start_baseline
+            failure = pick(examined.verdict.discrepancies if may_refuse else candidates(trial.case, *examined))
         if failure:
             break
     return examined, failure
@@ -106,6 +112,8 @@ def _without_its_failure(entry: Entry, backend: Backend, examined: Examined) -> 
         return "skipped", "the reference decides none of its values"
     if outcome.status == "skipped" or (outcome.status == "raised" and entry.kind not in FATAL):
         return "skipped", outcome.message
+    if is_or_extends(backend.name, entry.backend) and entry.came_after(backend.traits.version):
+        return "not there", f"it was found in {entry.answers[0].version}, which is later"
     excused = ", ".join(f"covered by the policy {each.policy}" for each in verdict.discrepancies)
     return "fixed", outcome.message or excused or _other_hardware(entry, backend)
 

@@ -36,13 +36,13 @@ class CompilingGroup(BackendGroup):
         self, item: WorkItem, backends: frozenset[Backend]
     ) -> Generator[list[CatalogueBatch], None, JudgedGrid]:
         """Run the grid, and more values in its shape, which are nearly free once that is compiled."""
-        grid, results = yield from super()._run_as_a_vector(item, backends)
-        if results:
+        grid, results, taking = yield from super()._run_as_a_vector(item, backends)
+        if taking:
             operands = grid.columns[:-1] if grid.gradient else grid.columns  # The last is then the cotangent.
             step = Step(item.op, tuple(Slot((grid.size,), dtype) for dtype, _ in operands))
             rows = FEW_ROWS if grid.gradient else 2 * len(CLASSES)
             yield [CatalogueBatch(self._expander.expand(Template((step,), gradient=grid.gradient), rows, RECIPES))]
-        return grid, results
+        return grid, results, taking
 
     def _batch_for(self, goal: Goal, template: Template) -> CatalogueBatch | None:
         """Give half the calls a random form and layouts, since no worker rearranges them."""

@@ -31,7 +31,7 @@ from difffuzz.subjects.catalogue.search.running import CatalogueBatch, Catalogue
 from difffuzz.subjects.catalogue.search.work_item import WorkItem, compiles
 
 Batches = Iterator[list[CatalogueBatch]]
-JudgedGrid = tuple[ValueGrid, dict[Backend, GridResult]]
+JudgedGrid = tuple[ValueGrid, dict[Backend, GridResult], frozenset[Backend]]
 
 
 class QuickReferences(References):
@@ -121,13 +121,13 @@ class GoalSource(CatalogueSource):
 
     def _run_grid(self, item: WorkItem, goal: GridGoal, backends: frozenset[Backend]) -> Batches:
         """Run a new value grid, and then its elements in other shapes, which need no references of their own."""
-        grid, results = yield from self._run_as_a_vector(item, backends)
-        for size_class in goal.size_classes if results else ():
+        grid, results, taking = yield from self._run_as_a_vector(item, backends)
+        for size_class in goal.size_classes if taking else ():
             case, index = grid.in_size(size_class, self._expander.pick, self._expander.rng)
             as_it_is = size_class == "tail"  # A long array has one too.
-            yield [CatalogueBatch(case, None, frozenset(results), grid=results, index=index, as_it_is=as_it_is)]
+            yield [CatalogueBatch(case, None, taking, grid=results, index=index, as_it_is=as_it_is)]
         for size_class in goal.size_classes:  # One value of the grid may be all that the other backends fail on.
-            if left := backends - results.keys():
+            if left := backends - taking:
                 yield from self._run_drawn(item, Goal(size_class), left)
         for each in (each for each in goal.then if each not in item.met):
             yield from self._run_drawn(item, each, backends)
@@ -135,7 +135,7 @@ class GoalSource(CatalogueSource):
     def _run_as_a_vector(
         self, item: WorkItem, backends: frozenset[Backend]
     ) -> Generator[list[CatalogueBatch], None, JudgedGrid]:
-        """Run the plain call of a new value grid, and return it with the results of the backends that gave any.
+        """Run the plain call of a new value grid, and return it with its judged results and the backends that gave any.
 
         One element can make a whole call fail. The grid then loses its undefined elements, and after a crash or a hang
         all but the ordinary ones.
@@ -148,7 +148,8 @@ class GoalSource(CatalogueSource):
                 grid = grid.where(kept)
                 yield [batch := CatalogueBatch(grid.plain(), only_on=backends, grid={})]
         self._note(item, batch)
-        return grid, batch.grid or {}
+        results = batch.grid or {}
+        return grid, results, frozenset(results).union(each for each in batch.judged if each.start_baseline)
 
 
 def _defined(grid: ValueGrid) -> Array:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,11 +36,12 @@ class KnownHangs:
                     self._add_accepted(entry, backends)
 
     def _add_accepted(self, entry: Entry, backends: Sequence[Backend]) -> None:
-        """Avoid an accepted hang on the very version on which it was found."""
+        """Avoid an accepted hang on the very version on which it was found. A baseline must be that version too."""
         for backend in backends:
             own = backend.traits.kernels
             is_its_backend = (backend.base.built_in and entry.op not in own) or entry.backend == backend.name
-            if is_its_backend and entry.failed_on(backend.name, backend.traits.version):
+            builds = filter(None, (backend, backend.baseline))
+            if is_its_backend and all(entry.failed_on(backend.name, each.traits.version) for each in builds):
                 self._avoid(backend, entry, restore(entry.case, self._catalogue), entry.also_in)
 
     def add(self, suspect: Suspect, entry: Entry) -> None:
@@ -87,10 +87,4 @@ class KnownHangs:
 
 def _run_without(risky: list[int], backend: Backend, case: Case) -> list[Outcome]:
     kept = sorted(set(range(case.rows)) - set(risky))
-
-    def renumbered(outcome: Outcome) -> Outcome:
-        effects = tuple(each._replace(row=kept[each.row]) for each in outcome.side_effects)
-        return replace(outcome, rows=tuple(kept[row] for row in outcome.rows), side_effects=effects)
-
-    ran = backend.run(case.take(kept)) if kept else []
-    return [*map(renumbered, ran), Outcome(tuple(risky), "skipped", KNOWN_HANG)]
+    return [*backend.run_rows(case, kept), Outcome(tuple(risky), "skipped", KNOWN_HANG)]

@@ -14,7 +14,7 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.backoff import Backoff
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.source import Batch, Source
-from difffuzz.campaign.tally import STAGE, Tally, skip_reason
+from difffuzz.campaign.tally import Tally, skip_reason
 from difffuzz.case.dtypes import Array
 from difffuzz.case.edit import retyped, with_call
 from difffuzz.case.model import Case, Outcome
@@ -113,7 +113,7 @@ class CatalogueSource(Source):
         case, seconds = batch.case, tuning.REARRANGING_AT_LENGTH if batch.at_length else tuning.REARRANGING
         every = tuning.FEWER_REARRANGEMENTS if case.needs_transforms or case.strided else 1
         request = RearrangeRequest(next(self._seeds[backend]), seconds, every, batch.first_rows)
-        request = request._replace(with_duplicates=batch.with_duplicates)
+        request = request._replace(with_duplicates=batch.with_duplicates or bool(backend.start_baseline))
         # A run of `--max-cases` must repeat exactly, so there the clock does not decide.
         return request._replace(seconds=math.inf, rows=len(CLASSES)) if self._plan.max_cases else request
 
@@ -121,8 +121,6 @@ class CatalogueSource(Source):
         examined = _judge_values(lab, backend, batch, references, outcome)
         # First, since a call with an empty result counts as having no answer, and may still raise only in one layout.
         examined = self._with_other_calls(lab, backend, references, examined)
-        if backend.traits.stages:
-            self.tally.tried[backend.label, STAGE, batch.case.stage, False] += examined.verdict.cases
         return without_blame_if_undefined(backend, references.case, examined)
 
     def judge_rearrangements(
@@ -130,8 +128,7 @@ class CatalogueSource(Source):
     ) -> Iterator[tuple[Case, Examined]]:
         if not original.outcome.rearranged:
             return
-        request, repeats, different = original.outcome.rearranged
-        self.tally.repeated(backend.label, batch.case, original.verdict, repeats)
+        request, _, different = original.outcome.rearranged
         ways = Rearrangements(batch.case, original.outcome.outputs, request.seed)
         for rearrangement, rows, outcome in different:
             case = ways.apply(rearrangement, rows)
@@ -199,7 +196,7 @@ def _judge_values(
     lab: Lab, backend: Backend, batch: Batch, references: References, outcome: Outcome, settled: Masks | None = None
 ) -> Examined:
     """Judge an outcome. Elements that are `settled`, or have the bits that they had in their grid, have been judged."""
-    if not isinstance(batch, CatalogueBatch) or batch.grid is None:
+    if not isinstance(batch, CatalogueBatch) or batch.grid is None or backend.start_baseline:
         return judge_quickly(lab, backend, references, outcome, settled)
     if batch.index is None:
         examined = judge_quickly(lab, backend, references, outcome)

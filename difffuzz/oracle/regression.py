@@ -1,0 +1,47 @@
+"""Which of a backend's wrong elements its baseline gets right, or much less wrong."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from difffuzz.case.dtypes import Array, bits, cast
+from difffuzz.oracle.comparison import Comparison, Masks
+from difffuzz.oracle.elements import relative_errors
+from difffuzz.oracle.policies.record import Policy
+
+MUCH_WORSE = 4  # Times the baseline's error.
+
+
+def is_much_worse(got: Array, before: Array, want: Array, dtype: str) -> Array:
+    """Mark the values that are much further from `want` than those `before`. Once no digit is right, none is."""
+
+    def errors(values: Array) -> Array:
+        values, right = np.asarray(values, complex), np.asarray(want, complex)
+        is_finite = np.isfinite(values) & np.isfinite(right)
+        return np.where(is_finite, np.fmin(relative_errors(values, right, 0.0, dtype), 1), 1)
+
+    return errors(got) > MUCH_WORSE * errors(before)
+
+
+def as_in_the_baseline(comparison: Comparison, policies: Sequence[Policy]) -> tuple[Masks, Masks] | None:
+    """Mark the elements that have the baseline's bits, and those that it gets about as wrong in other bits.
+
+    None if there is no baseline's result of the same dtypes and shapes.
+    """
+    if not (baseline := comparison.outcome.baseline):
+        return None
+    theirs = Comparison(comparison.references, baseline)
+    layouts = [[(dtype, values.shape) for dtype, values in each.outcome.outputs] for each in (comparison, theirs)]
+    if layouts[0] != layouts[1]:
+        return None
+    wrong = theirs.wrong
+    for policy in (each for each in policies if not each.dtype and any(map(np.any, wrong))):
+        wrong = [mask & ~excused for mask, excused in zip(wrong, policy.predicts(theirs))]
+    same, as_wrong = [], []
+    for output, (dtype, _) in enumerate(comparison.outcome.outputs):
+        got, before, mask = comparison.got[output], theirs.got[output], np.array(wrong[output])
+        same.append(bits(got) == bits(before))
+        want = cast(comparison.expected()[output].mid[mask], dtype)
+        mask[mask.copy()] = ~is_much_worse(got[mask], before[mask], want, dtype)
+        as_wrong.append(mask & ~same[-1])
+    return same, as_wrong
