@@ -13,6 +13,7 @@ from difffuzz.case.model import Case, Outcome
 from difffuzz.case.rearrangements import Rearranged, Rearrangement, Rearrangements
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy, Verdict
+from difffuzz.scopes.facts import LAYOUT_FACTS
 from difffuzz.subject import subject_of
 from difffuzz.triage.confirm import STEADY, is_steady
 from difffuzz.triage.lab import Examined, Lab
@@ -20,6 +21,7 @@ from difffuzz.triage.regression import candidates, is_a_regression
 from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.trial import Trial
 
+OF_A_REARRANGEMENT = {*LAYOUT_FACTS, "setting"}  # The call form and the threads are settings.
 Outcomes = Sequence[Outcome]  # Of all rows of a case.
 
 
@@ -32,17 +34,22 @@ class Builds:
         self._fixed: set[tuple[str, str]] = set()
 
     def run_the_baseline(self, ran: Mapping[Case, Outcomes]) -> dict[Case, Outcomes]:
-        """Run on the baseline the rows that the backend has run, in the same rearrangements."""
+        """Run on the baseline the rows that the backend has run."""
         theirs, whole = dict[Case, Outcomes](), []
         for case, outcomes in ran.items():
             rows = sorted(row for each in outcomes if each.status != "skipped" for row in each.rows)
             if len(rows) < case.rows:  # The others may be known to hang.
                 theirs[case] = self._baseline.run_rows(case, rows)
-            elif rearranged := outcomes[0].rearranged:
+            elif (rearranged := outcomes[0].rearranged) and self._may_differ(case, rearranged):
                 theirs[case] = self._baseline.run_rearranged(case, rearranged.request)
             else:
                 whole.append(case)
         return theirs | dict(zip(whole, self._baseline.run_together(whole)))
+
+    def _may_differ(self, case: Case, ours: Rearranged) -> bool:
+        """Say whether to rearrange the baseline too: that has changed the backend's result, or a known bug needs it."""
+        known = (each.fact for _, scope in self._lab.known.about(self._baseline, case) for each in scope.conditions)
+        return any(each.status != "raised" for *_, each in ours.different) or not OF_A_REARRANGEMENT.isdisjoint(known)
 
     def judge(self, batch: Batch, references: References, ours: Outcomes, theirs: Outcomes) -> list[Examined]:
         """Judge the backend's outcomes. The only failures that are left in their verdicts are regressions."""

@@ -5,22 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from difffuzz.case.dtypes import Array, bits, cast
-from difffuzz.oracle.comparison import Comparison, Masks
+from difffuzz.oracle.comparison import Comparison, Masks, any_of
 from difffuzz.oracle.elements import relative_errors
 from difffuzz.oracle.policies.record import Policy
 
 MUCH_WORSE = 4  # Times the baseline's error.
 
 
-def is_much_worse(got: Array, before: Array, want: Array, dtype: str) -> Array:
-    """Mark the values that are much further from `want` than those `before`. Once no digit is right, none is."""
+def is_much_worse(got: Array, before: Array, want: Array, dtype: str, excused: Array = False) -> Array:
+    """Mark the values that are much further from `want` than those `before`. Once no digit is right, none is.
+
+    Where a policy `excused` the one before, any value is that has come no nearer.
+    """
 
     def errors(values: Array) -> Array:
         values, right = np.asarray(values, complex), np.asarray(want, complex)
         is_finite = np.isfinite(values) & np.isfinite(right)
         return np.where(is_finite, np.fmin(relative_errors(values, right, 0.0, dtype), 1), 1)
 
-    return errors(got) > MUCH_WORSE * errors(before)
+    return np.where(excused, errors(got) >= errors(before), errors(got) > MUCH_WORSE * errors(before))
 
 
 def as_in_the_baseline(comparison: Comparison, policies: Sequence[Policy]) -> tuple[Masks, Masks] | None:
@@ -35,13 +38,13 @@ def as_in_the_baseline(comparison: Comparison, policies: Sequence[Policy]) -> tu
     if layouts[0] != layouts[1]:
         return None
     wrong = theirs.wrong
-    for policy in (each for each in policies if not each.dtype and any(map(np.any, wrong))):
-        wrong = [mask & ~excused for mask, excused in zip(wrong, policy.predicts(theirs))]
+    predicted = [each.predicts(theirs) for each in policies if not each.dtype and any_of(wrong)]
     same, as_wrong = [], []
     for output, (dtype, _) in enumerate(comparison.outcome.outputs):
         got, before, mask = comparison.got[output], theirs.got[output], np.array(wrong[output])
         same.append(bits(got) == bits(before))
         want = cast(comparison.expected()[output].mid[mask], dtype)
-        mask[mask.copy()] = ~is_much_worse(got[mask], before[mask], want, dtype)
+        excused = np.any([(wrong[output] & each[output])[mask] for each in predicted], 0)
+        mask[wrong[output]] = ~is_much_worse(got[mask], before[mask], want, dtype, excused)
         as_wrong.append(mask & ~same[-1])
     return same, as_wrong

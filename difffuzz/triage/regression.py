@@ -27,7 +27,8 @@ def is_a_regression(failure: Discrepancy, outcome: Outcome, verdict: Verdict) ->
     if outcome.status != "returned":  # It lacks or refuses the call, which excuses only another refusal.
         return failure.kind != "error" or failure.poisons
     if failure.kind == "error":
-        return not theirs and not verdict.undefined and bool(verdict.cases or failure.want != AS_BEFORE)
+        has_an_answer = verdict.cases and not (verdict.undefined or verdict.undecided)
+        return not theirs and bool(has_an_answer or failure.want != AS_BEFORE)
     if failure.kind == "dtype":
         has_that_dtype = [dtype for dtype, _ in outcome.outputs[failure.output :][:1]] == [failure.got]
         return not has_that_dtype and all(each.kind != "dtype" for each in theirs)
@@ -35,7 +36,7 @@ def is_a_regression(failure: Discrepancy, outcome: Outcome, verdict: Verdict) ->
         return all(each.kind != failure.kind for each in theirs)
     if any(each.kind == "shape" for each in theirs):
         return False
-    wrong_values = [each for each in theirs if each.kind in WRONG_VALUE and each.output <= failure.output]
+    wrong_values = [x for x in verdict.discrepancies if x.kind in WRONG_VALUE and x.output <= failure.output]
     return not wrong_values or _is_much_worse(failure, outcome, wrong_values)
 
 
@@ -51,7 +52,8 @@ def _is_much_worse(failure: Discrepancy, outcome: Outcome, wrong_values: list[Di
         got, theirs, want = (np.array(as_number(each)) for each in (failure.got, before, failure.want))
     except ValueError:  # Its result has no such element.
         return False
-    return bool(is_much_worse(got, theirs, want, failure.dtype))
+    is_excused = not failure.policy and all(each.policy for each in wrong_values)
+    return bool(is_much_worse(got, theirs, want, failure.dtype, is_excused))
 
 
 def with_the_baselines_answer(

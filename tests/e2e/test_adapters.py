@@ -106,11 +106,11 @@ def test_another_interpreter_runs_without_difffuzz_and_shows_what_an_upgrade_fix
         {each["id"] for each in report["findings"] if each["new"]},
         [],
     )
-    assert upgrade["fixed"] and done.returncode == 1
+    assert upgrade["fixed"] and done.returncode == 0
     assert f"Fixed between numpy 1.0.0 and {np.__version__}" in done.stdout
     assert str(tmp_path) not in next((tmp_path / "corpus").iterdir()).read_text()
     assert [cli("replay", *more).returncode for more in ((), ("-b", "numpy@old/bin/python"))] == [0, 1]
-    assert cli("run", *words, "--target", "numpy").returncode == 0
+    assert cli("run", *words, "--target", "numpy@old").returncode == 1
 
 
 def test_the_smallest_adapter(cli):
