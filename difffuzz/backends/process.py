@@ -44,8 +44,8 @@ names = tuple(tuple(each.split("=", 1)) for each in options if "=" in each)
 options = tuple(each for each in options if "=" not in each)
 supervise(int(descriptor), Spec(source, options, None, subject, names))
 """
-# JAX's cache. It holds machine code, so it must not lie in a corpus, which may arrive in a pull request.
-COMPILED = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "difffuzz", "jax")
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "difffuzz")
+COMPILED = CACHE / "jax"  # It holds machine code, so it must not lie in a corpus, which may arrive in a pull request.
 MOST_COMPILED = 50_000  # Files.
 DEFAULT_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1"),

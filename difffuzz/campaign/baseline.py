@@ -148,7 +148,8 @@ def _unchanged(outcome: Outcome) -> Examined:
         return Examined(replace(outcome, status="skipped") if outcome.status == "raised" else outcome, verdict)
     rows = [values.reshape(count, values[0, ...].size) for _, values in outcome.outputs]
     values, none = np.full(count, sum(each.shape[1] for each in rows)), np.zeros(count, int)
-    verdict.count_rows(values, np.any([(np.isfinite(each) & (each != 0)).any(1) for each in rows], 0), none, none)
+    nontrivial = sum(((np.isfinite(each) & (each != 0)).any(1) for each in rows), none) > 0
+    verdict.count_rows(values, nontrivial, none, none)
     return Examined(outcome, verdict)
 
 

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import click
 
-from difffuzz.cli import compare, corpus, fuzzing, inspect, reporting
+from difffuzz.cli import bisect, compare, corpus, fuzzing, inspect, reporting
 from difffuzz.errors import InputError, choose
 
 
@@ -65,7 +65,7 @@ def main() -> None:
     os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**27))
 
 
-for _module in (fuzzing, compare, corpus, inspect, reporting):
+for _module in (fuzzing, compare, corpus, bisect, inspect, reporting):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

@@ -21,7 +21,7 @@ NEWEST = 6
 # The format that added each field of an entry or of a case. Format 1 has the others.
 ADDED_IN = {"rate": 2, "times": 2, "why": 3, "pair": 3, "transforms": 4, "returns": 5, "constants": 5, "outside": 5}
 ADDED_IN |= {"threads": 6, "model": 6, "kernel": 6, "stage": 6, "contexts": 6}
-IN_ANY_FORMAT = ("extent", "scope", "where")  # A reader that ignores these still replays the same case.
+IN_ANY_FORMAT = ("extent", "scope", "where", "releases")  # A reader that ignores these still replays the same case.
 MOST_EARLIER_IN_FORMAT_1 = 64
 # The formats keep these facts as tags in text, where an `Entry` has fields.
 TAGGED = ("inconsistent", "poisons", "on_example", "side_effect")

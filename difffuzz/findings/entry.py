@@ -32,6 +32,15 @@ class Answer:
         return f"{self.backend} up to {self.stage}" if self.stage else self.backend
 
 
+@dataclass(frozen=True)
+class Releases:
+    """What replaying an entry on the releases of its library showed. The entry has the one that fixed it."""
+
+    last_good: str  # Empty if the oldest that could be judged is bad.
+    first_bad: str
+    newest: str  # That could be judged.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     id: str
@@ -39,6 +48,7 @@ class Entry:
     status: Status
     note: str = ""
     fixed_in: str = ""  # From this version of the backend on, the entry excuses nothing.
+    releases: Releases | None = None
     also_in: tuple[str, ...] = ()  # Other operators that the bug reaches, as globs, or `ANY_PROGRAM`.
     op: str
     backend: str
@@ -105,6 +115,7 @@ class Entry:
 
 
 def release(version: str) -> list[int]:
-    """Return the first three numbers of a version, by which versions are ordered."""
-    numbers = [int(part) for part in re.findall(r"\d+", version.partition("+")[0])[:3]]
-    return numbers + [0] * (3 - len(numbers))
+    """Return the numbers by which versions are ordered. A nightly build or a candidate counts as its release."""
+    found = re.search(r"\d+(\.\d+){0,3}", version)
+    numbers = [int(part) for part in found[0].split(".")] if found else []
+    return numbers + [0] * (4 - len(numbers))

@@ -134,6 +134,15 @@ def scope_text(entry: Entry) -> str:
     return f"Scope: {' · '.join(scope_sentences(entry))}" if entry.scope else ""
 
 
+def releases_text(entry: Entry) -> str:
+    """Say which releases have an entry's bug, if they have been bisected."""
+    if not (found := entry.releases):
+        return ""
+    came = f"right in {found.last_good}, wrong from {found.first_bad} on" if found.last_good else ""
+    went = f"fixed in {entry.fixed_in}" if entry.is_fixed_in(found.newest) else f"still wrong in {found.newest}"
+    return f"Releases: {came or f'wrong in {found.first_bad}, the oldest that was judged'}, and {went}."
+
+
 def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
     """Write an entry out: its call, what each backend gave, and notes."""
     names = [answer.name for answer in entry.answers]
@@ -151,6 +160,7 @@ def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
         _repetition(entry),
         *entry.extent,
         scope_text(entry),
+        releases_text(entry),
         policy and f"{policy.behaviour} Source: {policy.source}",
         entry.note and f"{entry.status}: {entry.note}",
         footer,
