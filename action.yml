@@ -10,6 +10,14 @@ inputs:
   target:
     description: The backends whose findings count, comma-separated. By default all.
     default: ""
+  baseline:
+    description: >-
+      What to hold the backends against, so that only a regression fails: pip requirements such as torch==2.13.0,
+      or a git ref of this repository, which is installed with pip.
+    default: ""
+  baseline-of:
+    description: The backends that the baseline is another build of, comma-separated. By default the targets, or else all.
+    default: ""
   corpus:
     description: The corpus folder. What is committed there is merged with what earlier nights found.
     default: corpus
@@ -31,8 +39,26 @@ runs:
         # The usual torch brings gigabytes of CUDA with it. One that is installed already stays.
         command -v nvidia-smi > /dev/null || python -m pip install --quiet torch --index-url https://download.pytorch.org/whl/cpu
         python -m pip install --quiet "$GITHUB_ACTION_PATH"
+    - name: Install the baseline
+      if: inputs.baseline != ''
+      shell: bash
+      env:
+        BASELINE: ${{ inputs.baseline }}
+      run: |
+        python -m venv --without-pip "$RUNNER_TEMP/baseline"
+        # It sees this job's packages behind its own, so that only what the baseline installs differs.
+        site='import sysconfig; print(sysconfig.get_path("purelib"))'
+        python -c "$site" > "$("$RUNNER_TEMP/baseline/bin/python" -c "$site")/job.pth"
+        if git fetch --quiet --depth 1 origin -- "$BASELINE" 2> /dev/null; then
+          git worktree add --quiet --force --detach "$RUNNER_TEMP/source" FETCH_HEAD
+          git -C "$RUNNER_TEMP/source" submodule update --quiet --init --recursive
+          wanted=("$RUNNER_TEMP/source")
+        else
+          read -ra wanted <<< "$BASELINE"
+        fi
+        "$RUNNER_TEMP/baseline/bin/python" -m pip install --quiet -- "${wanted[@]}"
     - name: Restore the previous night's corpus
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: .difffuzz-cache
         key: ${{ inputs.name }}-corpus-${{ github.run_id }}-${{ github.run_attempt }}
@@ -44,6 +70,8 @@ runs:
         BUDGET: ${{ inputs.budget }}
         BACKENDS: ${{ inputs.backends }}
         TARGET: ${{ inputs.target }}
+        BASELINE: ${{ inputs.baseline }}
+        BASELINE_OF: ${{ inputs.baseline-of || inputs.target || inputs.backends || 'numpy,torch,jax' }}
         CORPUS: ${{ inputs.corpus }}
         SHARD: ${{ inputs.shard }}
         LAST_STEP: ${{ inputs.last-step }}
@@ -51,9 +79,11 @@ runs:
         echo "shard=${SHARD%%/*}" >> "$GITHUB_OUTPUT"
         mkdir -p .difffuzz-cache "$CORPUS"
         difffuzz merge "$CORPUS" --corpus .difffuzz-cache
+        old=@$RUNNER_TEMP/baseline
         status=0
         difffuzz nightly --budget "$BUDGET" --shard "$SHARD" --corpus .difffuzz-cache --out night \
-          ${BACKENDS:+-b "$BACKENDS"} ${TARGET:+--target "$TARGET"} &
+          ${BACKENDS:+-b "$BACKENDS"} ${TARGET:+--target "$TARGET"} \
+          ${BASELINE:+--baseline "${BASELINE_OF//,/$old,}$old"} &
         night=$!
         # Cancelling a job signals only this shell. A signal ends the first wait, and the second waits for the reports.
         trap 'kill -TERM "$night"' INT TERM
@@ -67,14 +97,14 @@ runs:
         exit "$status"
     - name: Upload the reports and new entries
       if: always()
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.name }}-${{ steps.night.outputs.shard }}
         path: night
         include-hidden-files: true  # The ledger.
     - name: Keep the corpus for the next night
       if: always() && inputs.last-step == 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@v5
       with:
         path: .difffuzz-cache
         key: ${{ inputs.name }}-corpus-${{ github.run_id }}-${{ github.run_attempt }}

@@ -14,19 +14,25 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
+        releases: [pinned, newest]
         shard: [1, 2, 3, 4]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.releases == 'pinned' && '3.11' || '3.13' }}
           cache: pip
+      - name: Install the pinned releases
+        if: matrix.releases == 'pinned'
+        run: |
+          python -m pip install --quiet "$(grep ^torch== requirements-dev.txt)" --index-url https://download.pytorch.org/whl/cpu
+          grep -E '^(numpy|jax|jaxlib)==' requirements-dev.txt | xargs python -m pip install --quiet
       - uses: ./
         with:
           budget: 1h
           backends: numpy,torch,jax,jax:jit,torch:compile
           shard: ${{ matrix.shard }}/4
-          name: cpu
+          name: ${{ matrix.releases }}
           last-step: false
 
   report:
@@ -34,22 +40,26 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        releases: [pinned, newest]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
           cache: pip
       - run: python -m pip install --quiet torch --index-url https://download.pytorch.org/whl/cpu
       - run: python -m pip install --quiet .
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: .difffuzz-cache
-          key: cpu-corpus-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: cpu-corpus-
-      - uses: actions/download-artifact@v4
+          key: ${{ matrix.releases }}-corpus-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: ${{ matrix.releases }}-corpus-
+      - uses: actions/download-artifact@v7
         with:
-          pattern: cpu-*
+          pattern: ${{ matrix.releases }}-*
           path: shards
       - name: Merge the shards
         run: |
@@ -58,15 +68,15 @@ jobs:
           cat night/summary.md >> "$GITHUB_STEP_SUMMARY"
           exit "$status"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
-          name: report
+          name: report-${{ matrix.releases }}
           path: night
       - if: always()
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: .difffuzz-cache
-          key: cpu-corpus-${{ github.run_id }}-${{ github.run_attempt }}
+          key: ${{ matrix.releases }}-corpus-${{ github.run_id }}-${{ github.run_attempt }}
 
   # Runs once the repository has a runner with these labels, and its variable GPU_RUNNER is true.
   gpu:
@@ -74,8 +84,8 @@ jobs:
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: python -m pip install --quiet . "jax[cuda13]" pytest

@@ -30,6 +30,10 @@ class Pool:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def started(self) -> list[Backend]:
+        return list(self._started.values())
+
     def close(self) -> None:
         while self._started:
             self._started.popitem()[1].close()

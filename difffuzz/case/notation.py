@@ -8,6 +8,11 @@ from difffuzz.case.nesting import later_seeds
 from difffuzz.case.text import number, runs
 
 MOST_SHOWN = 6
+# Libraries require these parameters, so no reader would guess the defaults that they have here.
+REQUIRED = {
+    "classes", "equation", "factor", "gaps", "k", "kernel_size", "output_size", "pattern", "q", "repeats",
+    "repetitions", "scale_factor", "segments", "shape", "shift", "size", "sizes", "widths", "window_dimensions",
+}  # fmt: skip
 
 
 def operand(case: Case, view: View) -> str:
@@ -33,7 +38,7 @@ def operand(case: Case, view: View) -> str:
 
 
 def notation(case: Case) -> str:
-    """Write a case in one line. Default parameters are left out."""
+    """Write a case in one line. Parameters that have their usual default are left out."""
     # In a program that writes, it matters that an input is the same one each time.
     names = {view: f"x{i}" for i, view in enumerate(case.inputs) if case.writes and not view.scalar}
     steps = [f"{name} = {operand(case, view)}" for view, name in names.items()]
@@ -53,12 +58,17 @@ def _call(case: Case, call: Call, names: dict[View, str]) -> str:
     ]
     if call.form == "operator" and len(args) == 2:
         return f"{args[0]} {call.operator.symbol} {args[1]}"
-    args += [f"{name}={value}" for name, value in call.params.items() if value != call.operator.params[name]]
+    args += [f"{name}={value}" for name, value in call.params.items() if _is_shown(call, name)]
     if call.out:
         out = f"operand {call.args.index(call.out) + 1}" if call.out in call.args else operand(case, call.out)
         args.append(f"out={out}")
     text = f"{call.op}({', '.join(args)})"
     return f"{text} in place" if call.form == "inplace" else text
+
+
+def _is_shown(call: Call, name: str) -> bool:
+    value, is_overridden = call.params[name], name == "scale_factor" and call.params.get("size")
+    return value != call.operator.params[name] or bool(name in REQUIRED and value and not is_overridden)
 
 
 def _under_its_transforms(case: Case, text: str) -> str:

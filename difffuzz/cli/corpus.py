@@ -74,12 +74,15 @@ def show(flags: Flags, name: str | None, as_script: bool, as_markdown: bool) -> 
         rows = [finding_json(e, path=str(corpus.paths[e.id]), note=e.note, call=e.call) for e in described]
         flags.emit(text, {"version": 1, "entries": rows})
     elif entries:
+        from difffuzz.reports.environment import on_this_machine
         from difffuzz.reports.markdown import upstream_report
         from difffuzz.reports.script import script_of
 
         with flags.project.lab() as lab:
             source = script_of(entries[0], lab, flags.specs, flags.specs[0] if flags.backends else None)
-        click.echo(upstream_report(entries[0], source, policies) if as_markdown else source.rstrip())
+            if as_markdown:
+                source = upstream_report(entries[0], source, policies, on_this_machine(entries[0], lab, flags.specs))
+        click.echo(source.rstrip())
     sys.exit(2 if corpus.damaged and not (name and entries) else 0)
 
 

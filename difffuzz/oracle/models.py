@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOAT8, FORMATS, INTEGERS, NARROW, Array, cast, limits, rounded
-from difffuzz.case.edit import map_values, with_call
+from difffuzz.case.edit import map_values, with_call, with_values
 from difffuzz.oracle.comparison import Comparison, Masks, any_of
 
 SUMS = ("reduction", "scan", "linalg", "convolution", "pooling")  # Families.
@@ -36,6 +36,23 @@ def wraps_operands(comparison: Comparison) -> Masks:
     if not mixed or comparison.dtype not in INTEGERS:
         return nothing(comparison)
     return comparison.explained_by(replace(comparison.reading, wrap=True))
+
+
+def narrows_a_scalar(comparison: Comparison) -> Masks:
+    """Convert a scalar to the array's dtype or to 32 bits before it is used. The array may follow a float."""
+    case, masks = comparison.case, nothing(comparison)
+    scalars, arrays = ([view for view in case.inputs if bool(view.scalar) == wanted] for wanted in (True, False))
+    if not (scalars and arrays and case.elementwise) or case.nest or any(x.dtype in COMPLEX for x in case.buffers):
+        return masks
+    is_a_float = any(case.dtype_of(view) in FORMATS for view in scalars)
+    in_32_bits = [(scalars, "float32"), (list(case.inputs), "float32")] if is_a_float else [(scalars, "int32")]
+    for views, narrow in (scalars, case.dtype_of(arrays[0])), *in_32_bits:
+        narrowed = case
+        for view in views:
+            narrowed = with_values(narrowed, view, cast(case.read(view), narrow))
+        other = comparison.against(narrowed)
+        masks = [x | (right & np.isfinite(each.rad)) for x, right, each in zip(masks, other.right, other.expected())]
+    return masks
 
 
 def accumulates_narrowly(comparison: Comparison) -> Masks:
@@ -109,6 +126,7 @@ BEHAVIOURS: dict[str, Model] = {
     "signed-zero": unsigns_zero,
     "saturates": saturates,
     "scalar-wrapped": wraps_operands,
+    "scalar-narrowed": narrows_a_scalar,
     "imaginary-part-dropped": drops_an_imaginary_part,
     "operands-swapped": swaps_operands,
     "subnormals-flushed": flushes_subnormals,

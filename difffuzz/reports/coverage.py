@@ -1,14 +1,16 @@
 """The page's map: for each backend, operator and dtype, what a run did there, or why it did nothing."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from difffuzz.case.dtypes import KNOWN
+from difffuzz.errors import first_few
 from difffuzz.operators.catalogue import family_of
 from difffuzz.reports.digest import Digest
 from difffuzz.reports.finding import Json
 
 MOST_NAMED = 6
+MOST_REASONS = 3
 
 
 class CoverageMap(NamedTuple):
@@ -62,6 +64,22 @@ def _words(row: Json, goals: list[int] | None) -> str:
     if not parts:
         parts = ["not run this time" if goals and goals[0] else "the run ended before its turn"]
     return ", ".join(parts) + (f"; {goals[0]:,} of {goals[1]:,} coverage goals run so far" if goals else "")
+
+
+def untested(tested: CoverageMap) -> list[str]:
+    """Say for each backend what was not tested, and the commonest reasons."""
+    sentences = []
+    for backend in tested.backends:
+        cells = [(name.split()[-2], *cell) for name, cell in tested.cells.items() if name.rsplit(" ", 2)[0] == backend]
+        idle = [(op, words) for op, state, words, _ in cells if state == "untested"]
+        ops = sorted({op for op, _ in idle} - {op for op, state, *_ in cells if state != "untested"})
+        reasons = Counter(words.partition(";")[0].rpartition("mostly as: ")[2] for _, words in idle)
+        why = "; ".join(f"{count:,} as {reason}" for reason, count in reasons.most_common(MOST_REASONS))
+        said = [f"{backend}: {len(idle):,} of {len(cells):,} cells were not tested{f' ({why})' if why else ''}."]
+        said += [f"Operators without any judged value: {first_few(ops)}."] if ops else []
+        said += [f"It lacks {first_few(lacking)}."] if (lacking := tested.lacking.get(backend)) else []
+        sentences.append(" ".join(said))
+    return sentences
 
 
 def hit_in(tested: CoverageMap) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The JSON reports."""
 
+import datetime
 from collections.abc import Iterable
 
 from difffuzz.campaign.run import Run
@@ -32,6 +33,7 @@ def run_json(run: Run, verdict: RunVerdict) -> Json:
     return {
         "version": 1,
         **verdict.as_json(),
+        "date": datetime.date.today().isoformat(),
         "seed": run.plan.seed,
         "shard": run.shard,
         "seconds": round(run.seconds, 2),

@@ -58,7 +58,7 @@ LISTS = {
     "pairs": _rows({"layers": _rows(name=str, error=float, noise=float, wrong=bool)}, backend=str),
 }
 HEADER: list[Any] = [("version", Literal[1]), ("seconds", float, 0.0), ("shard", tuple[int, int] | None, None)]
-HEADER += [("failures", list[str], []), ("doubts", list[str], [])]
+HEADER += [("date", str, ""), ("failures", list[str], []), ("doubts", list[str], [])]
 SCHEMA = msgspec.defstruct("Report", [*HEADER, *((name, rows, []) for name, rows in LISTS.items())])
 
 
@@ -79,6 +79,7 @@ def merge(reports: Sequence[Json]) -> Json:
         merged |= combined([verdict_in(each) for each in reports]).as_json()
     if runs := [report for report in reports if "findings" in report]:
         merged |= {"seed": runs[0].get("seed"), "seconds": max(run.get("seconds", 0) for run in runs)}
+        merged["date"] = max(run.get("date", "") for run in runs)
         for name, key in SUMMED.items():
             merged[name] = _summed((row for run in runs for row in run.get(name, ())), key)
         merged["findings"] = _merged_findings([hit for run in runs for hit in run["findings"]])
@@ -155,7 +156,7 @@ class Digest:
             state = "regression"
         elif "changed" in results:
             state = "changed"
-        elif hit and hit["new"] and entry.status == "open":
+        elif hit and hit["new"] and (entry.status == "open" or fails):
             state = "new"
         elif results == {"fixed"} and not hit:
             state = "fixed"

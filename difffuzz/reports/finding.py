@@ -6,12 +6,14 @@ from typing import Any, TypeVar
 
 from difffuzz.errors import counted
 from difffuzz.findings.entry import Entry
+from difffuzz.oracle.classify import MOST_ULPS
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.subject import subject_of
 
 T = TypeVar("T")
 Json = dict[str, Any]
+LONGEST_TITLE = 50  # Characters of a call.
 JSON_FIELDS = (
     "id", "group", "status", "op", "backend", "dtype", "gradient", "transforms", "kind", "cause", "severity",
     "elements", "rate", "extent", "where",
@@ -81,6 +83,18 @@ def headline(entry: Entry) -> str:
     return f"{level}  {what} · {entry.dtype} · {entry.backend} · {symptom(entry)}"
 
 
+def title(entry: Entry) -> str:
+    """Say what is wrong as a bug tracker's title would, as in "sign(nan) returns 0.0 in float32, not nan"."""
+    failure, call = entry.discrepancy, re.sub(r"array\(\[?([^],×]+)\]?, \w+\)", r"\1", entry.call)
+    what = call if len(call) <= LONGEST_TITLE else what_failed(entry)
+    wrong = {"crash": "crashes", "hang": "hangs", "memory": "touches memory that it must not"}.get(entry.kind)
+    if entry.kind == "error":
+        wrong = f"raises {failure.got.partition(':')[0]}"
+    said = f"{wrong} in {entry.dtype}" if wrong else f"returns {failure.got} in {entry.dtype}, not {failure.want}"
+    why = f" ({'; '.join(entry.description.why)})" if what != call and entry.description.why else ""
+    return f"{entry.backend}: {what} {said}{why}"
+
+
 def reference_text(failure: Discrepancy) -> tuple[str, str]:
     """Return what should have happened, and a remark on it."""
     if failure.kind in FATAL:
@@ -105,9 +119,11 @@ def measure(failure: Discrepancy, outputs: Sequence[str] = ()) -> str:
         parts.append(f"{failure.wrong:,} of {failure.total:,} elements are wrong; shown is {list(failure.index)}")
     if failure.output and failure.kind != "memory" and not outputs:
         parts.append(f"output {failure.output}")
-    if failure.ulps:
+    if failure.ulps and re.fullmatch(r"[-+0.j]+", failure.want):  # Beside 0, any error is a vast count of ULP.
+        parts.append(f"{failure.got}, where 0 is right")
+    elif failure.ulps:
         parts.append(f"off by {failure.ulps:,.4g} ULP against a bound of {failure.bound:,.3g}")
-    if failure.rms and failure.total > 1:
+    if 0 < failure.rms < MOST_ULPS and failure.total > 1:  # It has no meaning if every answer is 0.
         parts.append(f"relative RMS error {failure.rms:.2g}")
     return "; ".join(parts)
 
@@ -154,8 +170,14 @@ def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
         else:
             verdict = "" if answer.verdict == "right" else answer.verdict
             rows.append((name, clipped(answer.gave, 100), ": ".join(filter(None, (verdict, answer.remark)))))
+    lines = [f"{headline(entry)}    {entry.id}", "", f"  {entry.call}", table(rows, indent="  ")]
+    return printable("\n".join([*lines, *(f"  {note}" for note in (*notes(entry, policies), footer) if note)]))
+
+
+def notes(entry: Entry, policies: Iterable[Policy]) -> list[str]:
+    """Return all that there is to say of an entry beyond its call and its answers."""
     policy = next((each for each in policies if each.name == entry.discrepancy.policy), None)
-    notes = [
+    said = [
         measure(entry.discrepancy, entry.description.outputs),
         _repetition(entry),
         *entry.extent,
@@ -163,10 +185,8 @@ def explain(entry: Entry, policies: Iterable[Policy], footer: str = "") -> str:
         releases_text(entry),
         policy and f"{policy.behaviour} Source: {policy.source}",
         entry.note and f"{entry.status}: {entry.note}",
-        footer,
     ]
-    lines = [f"{headline(entry)}    {entry.id}", "", f"  {entry.call}", table(rows, indent="  ")]
-    return printable("\n".join([*lines, *(f"  {note}" for note in notes if note)]))
+    return [each for each in said if each]
 
 
 def listing(entries: Iterable[Entry]) -> str:

@@ -7,7 +7,7 @@ from difffuzz.findings.entry import Entry
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.reports.changes import changes
 from difffuzz.reports.digest import Digest, EntryRow
-from difffuzz.reports.finding import clipped, explain, headline, printable
+from difffuzz.reports.finding import clipped, explain, headline, printable, title
 from difffuzz.subject import subject_of
 
 EXPLAINED = 10
@@ -45,8 +45,8 @@ def summary(digest: Digest) -> str:
         parts.append(f"### {row.state}: {text(headline(row.entry))}")
         parts.append(fenced(clipped(explain(row.entry, digest.policies, row.detail), 4000)))
     parts += _section("More open findings", [group[0] for group in failing[EXPLAINED:]])
-    for title, lines in changes(digest.data.get("baselines", ())):
-        parts += [f"## {text(title)}", "\n".join(f"- {text(each, 2000)}" for each in lines)]
+    for heading, lines in changes(digest.data.get("baselines", ())):
+        parts += [f"## {text(heading)}", "\n".join(f"- {text(each, 2000)}" for each in lines)]
     parts += _section("Fixed upstream", [row for row in fixed if row.entry.status == "accepted"])
     parts += _section("Fixed", [row for row in fixed if row.entry.status == "open"])
     parts += _section("Policies that no longer occur", [row for row in fixed if row.entry.status == "policy"])
@@ -62,20 +62,22 @@ def summary(digest: Digest) -> str:
     return "\n\n".join([*parts, *_section("Known, or not counted", known)])
 
 
-def _section(title: str, rows: list[EntryRow]) -> list[str]:
+def _section(heading: str, rows: list[EntryRow]) -> list[str]:
     cells = ((headline(row.entry), row.entry.id, row.state, row.detail or row.entry.note) for row in rows[:LISTED])
     more = [f"And {len(rows) - LISTED} more."] if len(rows) > LISTED else []
-    return [f"## {title}", table(("finding", "id", "state", "note"), cells), *more] if rows else []
+    return [f"## {heading}", table(("finding", "id", "state", "note"), cells), *more] if rows else []
 
 
-def upstream_report(entry: Entry, script: str, policies: Sequence[Policy]) -> str:
+def upstream_report(entry: Entry, script: str, policies: Sequence[Policy], here: str) -> str:
+    """Write a report for a bug tracker. `here` is Markdown that says how the entry fares on this machine."""
     versions = ", ".join(f"{answer.name} {answer.version}" for answer in entry.answers)
     precision = "arbitrary precision" if subject_of(entry.case).exact else "float64"
     return "\n\n".join([
-        f"# {text(headline(entry).partition('  ')[2])}",
+        f"# {text(title(entry))}",
         "This script fails:",
         fenced(script, "python"),
         fenced(explain(entry, policies).partition("\n\n")[2]),
-        f"The reference was computed in {precision}. Versions: {text(versions)}. "
-        f"Machine: {text(', '.join(entry.machine.values()))}.",
+        f"The reference was computed in {precision}. It was found with {text(versions)}, "
+        f"on {text(', '.join(entry.machine.values()))}.",
+        here,
     ])  # fmt: skip

@@ -3,6 +3,11 @@ const byId = id => document.getElementById(id);
 const form = byId("filters"), map = JSON.parse(byId("map").textContent);
 const fields = [...form.elements], facets = ["backend", "family", "kind", "severity", "state"];
 const groups = [...document.querySelectorAll(".group")].map(group => [group, [...group.querySelectorAll(".entry")]]);
+// By id, all that a search looks at: what an entry shows, but for its script.
+const texts = new Map(groups.flatMap(([, entries]) => entries).map(entry => {
+  const shown = [...entry.querySelectorAll(":scope > p, :scope > div")].map(each => each.textContent);
+  return [entry.dataset.id, [...Object.values(entry.dataset), ...shown].join(" ").toLowerCase()];
+}));
 const address = () => new URLSearchParams(location.hash.slice(1));
 
 function squares(op, dtype) {
@@ -14,15 +19,21 @@ const findingsOf = cell => squares(...cell.split(" ")).flatMap(([, , , ids]) => 
 function filter(chosen) {
   const wanted = Object.fromEntries(fields.map(field => [field.name, field.value]));
   const words = wanted.q.toLowerCase().split(/\s+/), inCell = wanted.cell && new Set(findingsOf(wanted.cell));
-  const fits = data => facets.every(name => ["", data[name]].includes(wanted[name]))
-    && words.every(word => data.words.toLowerCase().includes(word))
+  const fits = ({dataset: data}) => facets.every(name => ["", data[name]].includes(wanted[name]))
+    && words.every(word => texts.get(data.id).includes(word))
     && (wanted.from || !("unmet" in data)) && (!inCell || inCell.has(data.id));
   let shown = 0;
   for (const [group, entries] of groups) {
-    for (const entry of entries) entry.hidden = !(entry.dataset.id === chosen || fits(entry.dataset));
-    group.hidden = entries.every(entry => entry.hidden);
-    shown += !group.hidden;
+    for (const entry of entries) entry.hidden = !(entry.dataset.id === chosen || fits(entry));
+    const [first, ...others] = entries.filter(entry => !entry.hidden);
+    group.hidden = !first;
+    if (!first) continue;
+    shown++;
+    group.querySelector(".headline").textContent = first.dataset.headline;
+    group.querySelector(".more").textContent = others.length ? `and ${others.length} more like it` : "";
   }
+  byId("absent").hidden = !chosen || texts.has(chosen);
+  byId("absent").textContent = `This report has no finding ${chosen}.`;
   byId("shown").textContent = `${shown} of ${groups.length} groups${wanted.cell && `, hit in ${wanted.cell}`}`;
   byId("clear").hidden = !fields.some(field => field.value);
 }
@@ -36,6 +47,7 @@ function follow() {
   const given = address(), chosen = given.get("id");
   for (const field of fields) field.value = given.get(field.name) ?? "";
   filter(chosen);
+  if (!byId("absent").hidden) byId("absent").scrollIntoView();
   for (const [group, entries] of groups) {
     for (const entry of entries) {
       if (entry.classList.toggle("chosen", entry.dataset.id === chosen)) {

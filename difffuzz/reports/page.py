@@ -1,18 +1,22 @@
 """One HTML file that needs no network."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, get_args
 
 import jinja2
+from markupsafe import Markup
 
 from difffuzz.exact.functions import ULPS
 from difffuzz.oracle.discrepancy import Kind, Severity
 from difffuzz.reports import finding
-from difffuzz.reports.coverage import coverage_map, hit_in
+from difffuzz.reports.changes import changes
+from difffuzz.reports.coverage import coverage_map, hit_in, untested
 from difffuzz.reports.digest import STATES, Digest, EntryRow
 from difffuzz.reports.finding import Json
 from difffuzz.reports.layer_plot import layer_plot
+from difffuzz.reports.markdown import URL
 
 FACETS = ("backend", "family", "kind", "severity", "state")
 LEADS = 5  # Groups in each list at the top.
@@ -49,11 +53,21 @@ def page(digest: Digest, scripts: Mapping[str, str], refusals: Mapping[str, str]
         scripts=scripts,
         refusals=refusals,
         finding=finding,
+        linked=_linked,
+        changes=list(changes(data.get("baselines", ()))),
+        untested=untested(tested),
         map=tested,
         plots=_plots(data.get("results", [])),
         models=[layer_plot(each) for each in data.get("pairs", []) if len(each.get("layers") or ()) > 1],
         frame=(WIDTH, HEIGHT, LEFT, BOTTOM),
     )
+
+
+def _linked(note: str) -> Markup:
+    """Escape a note, and make each address in it a link that shows where it leads."""
+    parts = re.split(f"({URL}(?<![.?]))", finding.printable(note))
+    link = Markup('<a href="{0}" rel="noreferrer">{0}</a>')
+    return Markup().join(link.format(part) if place % 2 else part for place, part in enumerate(parts))
 
 
 def _facets_of(row: EntryRow) -> dict[str, str]:
@@ -68,9 +82,10 @@ def _by_harm(option: str) -> tuple[int, str]:
 
 def _leads(digest: Digest, met: set[str] | None) -> Iterator[tuple[str, list[EntryRow], int]]:
     """Yield the lists at the top of the page: a title, its first groups, and how many more there are."""
-    rows = [row for row in digest.rows if row.state not in ("fixed", "policy") and (met is None or row.entry.id in met)]
+    rows = [row for row in digest.rows if met is None or row.entry.id in met]
+    rows = [row for row in rows if row.fails or row.state not in ("fixed", "policy")]
     for title, chosen in (
-        ("New", [row for row in rows if row.state in ("new", "changed")]),
+        ("New", [row for row in rows if row.state in ("regression", "new", "changed")]),
         ("Worst", sorted(rows, key=lambda row: (row.entry.rank[0], not row.fails, row.entry.rank))),
     ):
         firsts = [group[0] for group in finding.grouped(chosen, lambda row: row.entry.group)]

@@ -183,3 +183,22 @@ def test_a_scope_names_no_parameter_that_is_only_tied_to_the_shapes(cli, tmp_pat
     assert code == 1 and not any("is given" in each for each in report["findings"][0]["scope"])
     accept_all(cli)
     assert run("x.numel() % 2 == 1", seed=2)[0] == 1
+
+
+NARROWING = """
+import difffuzz, numpy as np
+def narrowed(*operands):
+    return [x if isinstance(x, np.ndarray) else np.float32(x) for x in operands]
+calls = {name: "np.%s(*narrowed({0}, {1}))" % name for name in ("less", "greater")}
+adapter = difffuzz.Adapter(name="mine", version="1", load="{data}", operators=False, calls=calls)
+"""
+
+
+def test_a_narrowed_scalar_is_one_group_and_is_accepted_once_for_every_operator(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(NARROWING)
+    words = ("-b", "mine.py", "--dtype", "float64", "--max-cases", 600, "--seed", 1, "-j", 1)
+    findings = cli.report("run", "--op", "less", *words)[1]["findings"]
+    assert {each["cause"] for each in findings} == {"scalar-narrowed"} and len({x["group"] for x in findings}) == 1
+    cli("accept", findings[0]["group"], "--reason", "It has no float64 scalars")
+    code, report = cli.report("run", "--op", "greater", *words)
+    assert code == 0 and report["findings"]

@@ -19,6 +19,7 @@ from difffuzz.triage import causes
 from difffuzz.triage.causes import cause_named
 
 AGREEMENT = 64  # Errors that rounding causes scatter by such a factor.
+NARROWED = "scalar-narrowed"  # It happens before any operator is called, so one entry stands for them all.
 Test = Callable[[CatalogueTrial], bool]
 
 
@@ -131,6 +132,7 @@ CAUSES = {each.name: each for each in (
               _triggered_by("special", of_complex=True), shared=True),
     _modelled("saturates", "saturates at the dtype's limit"),
     _modelled("scalar-wrapped", "a scalar is wrapped into the array's dtype", shared=True),
+    _modelled(NARROWED, "a scalar is narrowed before it is used", shared=True),
     _modelled("imaginary-part-dropped", "a complex scalar loses its imaginary part"),
     _modelled("operands-swapped", "the operands are swapped", exact=False),
     _modelled("subnormals-flushed", "subnormals are taken for zero", shared=True),

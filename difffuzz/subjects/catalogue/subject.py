@@ -35,7 +35,7 @@ from difffuzz.scopes.scope import GROWTH
 from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Description, Purpose, Subject
 from difffuzz.subjects.catalogue import answers, extent, judge, script, variations
-from difffuzz.subjects.catalogue.causes import diagnose, diagnosis_named
+from difffuzz.subjects.catalogue.causes import NARROWED, diagnose, diagnosis_named
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink import passes
 from difffuzz.triage.causes import Cause
@@ -104,7 +104,8 @@ class CatalogueSubject(Subject):
             group = identity.group(element_of(trial.case, trial.failure).symptom)
             return replace(draft, why=(), group=group, also_in=(ANY_PROGRAM,))
         # Each cause has fixed words, which `describe` looks up. So format 1 can hold the entry.
-        return replace(draft, why=(), group=identity.group(cause.name if cause.shared else ""))
+        group = identity.group(cause.name if cause.shared else "")
+        return replace(draft, why=(), group=group, also_in=("*",) if cause.name == NARROWED else ())
 
     def variations(self, trial: Trial) -> Variations:
         return variations.CatalogueVariations(trial)
