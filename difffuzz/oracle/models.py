@@ -1,15 +1,18 @@
 """Known ways to go wrong. Each marks the elements that it predicts. Policies and causes are built from these."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from difffuzz.case.dtypes import COMPLEX, FLOAT8, FORMATS, INTEGERS, NARROW, Array, cast, limits, rounded
-from difffuzz.case.edit import map_values, with_call, with_values
+from difffuzz.case.edit import map_values, retyped, with_call
+from difffuzz.case.model import Case
 from difffuzz.oracle.comparison import Comparison, Masks, any_of
 
 SUMS = ("reduction", "scan", "linalg", "convolution", "pooling")  # Families.
+NARROWED = "scalar-narrowed"  # It happens before any operator is called, to whichever operand is the scalar.
 Model = Callable[[Comparison], Masks]
 
 
@@ -45,12 +48,15 @@ def narrows_a_scalar(comparison: Comparison) -> Masks:
     if not (scalars and arrays and case.elementwise) or case.nest or any(x.dtype in COMPLEX for x in case.buffers):
         return masks
     is_a_float = any(case.dtype_of(view) in FORMATS for view in scalars)
-    in_32_bits = [(scalars, "float32"), (list(case.inputs), "float32")] if is_a_float else [(scalars, "int32")]
-    for views, narrow in (scalars, case.dtype_of(arrays[0])), *in_32_bits:
-        narrowed = case
-        for view in views:
-            narrowed = with_values(narrowed, view, cast(case.read(view), narrow))
-        other = comparison.against(narrowed)
+
+    def converted(narrow: str) -> Case:
+        return map_values(case, scalars, lambda x, _: cast(x, narrow))
+
+    ways = [converted(case.dtype_of(arrays[0])), converted("float32" if is_a_float else "int32")]
+    if is_a_float:
+        dtypes = {dtype for dtype, _ in case.buffers}
+        ways.append(functools.reduce(lambda each, dtype: retyped(each, dtype, "float32"), dtypes, ways[-1]))
+    for other in map(comparison.against, ways):
         masks = [x | (right & np.isfinite(each.rad)) for x, right, each in zip(masks, other.right, other.expected())]
     return masks
 
@@ -126,7 +132,7 @@ BEHAVIOURS: dict[str, Model] = {
     "signed-zero": unsigns_zero,
     "saturates": saturates,
     "scalar-wrapped": wraps_operands,
-    "scalar-narrowed": narrows_a_scalar,
+    NARROWED: narrows_a_scalar,
     "imaginary-part-dropped": drops_an_imaginary_part,
     "operands-swapped": swaps_operands,
     "subnormals-flushed": flushes_subnormals,

@@ -73,13 +73,18 @@ def untested(tested: CoverageMap) -> list[str]:
         cells = [(name.split()[-2], *cell) for name, cell in tested.cells.items() if name.rsplit(" ", 2)[0] == backend]
         idle = [(op, words) for op, state, words, _ in cells if state == "untested"]
         ops = sorted({op for op, _ in idle} - {op for op, state, *_ in cells if state != "untested"})
-        reasons = Counter(words.partition(";")[0].rpartition("mostly as: ")[2] for _, words in idle)
+        reasons = Counter(_reason_in(words) for _, words in idle)
         why = "; ".join(f"{count:,} as {reason}" for reason, count in reasons.most_common(MOST_REASONS))
         said = [f"{backend}: {len(idle):,} of {len(cells):,} cells were not tested{f' ({why})' if why else ''}."]
         said += [f"Operators without any judged value: {first_few(ops)}."] if ops else []
         said += [f"It lacks {first_few(lacking)}."] if (lacking := tested.lacking.get(backend)) else []
         sentences.append(" ".join(said))
     return sentences
+
+
+def _reason_in(words: str) -> str:
+    reason = words.partition(";")[0].rpartition("mostly as: ")[2]
+    return "no value was decided" if reason[:1].isdigit() else reason
 
 
 def hit_in(tested: CoverageMap) -> dict[str, str]:

@@ -10,7 +10,7 @@ from difffuzz.case.contexts import CONTEXTS
 from difffuzz.case.model import Form
 from difffuzz.oracle import models
 from difffuzz.oracle.discrepancy import Trigger
-from difffuzz.oracle.models import Model
+from difffuzz.oracle.models import NARROWED, Model
 from difffuzz.subjects.catalogue import ablations
 from difffuzz.subjects.catalogue.ablations import Ablation
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
@@ -19,7 +19,6 @@ from difffuzz.triage import causes
 from difffuzz.triage.causes import cause_named
 
 AGREEMENT = 64  # Errors that rounding causes scatter by such a factor.
-NARROWED = "scalar-narrowed"  # It happens before any operator is called, so one entry stands for them all.
 Test = Callable[[CatalogueTrial], bool]
 
 

@@ -29,13 +29,14 @@ from difffuzz.operators.validate import require, validate_call
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.oracle.elements import element_of
+from difffuzz.oracle.models import NARROWED
 from difffuzz.oracle.severity import severity
 from difffuzz.reports.script import ScriptParts
 from difffuzz.scopes.scope import GROWTH
 from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Description, Purpose, Subject
 from difffuzz.subjects.catalogue import answers, extent, judge, script, variations
-from difffuzz.subjects.catalogue.causes import NARROWED, diagnose, diagnosis_named
+from difffuzz.subjects.catalogue.causes import diagnose, diagnosis_named
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink import passes
 from difffuzz.triage.causes import Cause

@@ -8,6 +8,7 @@ import numpy as np
 
 from difffuzz.case.dtypes import CLASSES
 from difffuzz.oracle.elements import NUMBER, SYMPTOMS, UNUSUAL, Elements, element_of
+from difffuzz.oracle.models import NARROWED
 from difffuzz.scopes import candidates
 from difffuzz.scopes.facts import LAYOUT_FACTS, Key
 from difffuzz.scopes.fit import Sample, fit
@@ -111,6 +112,7 @@ def _scope_of_a_model(run: Experiments, model: str) -> Scope:
     with contextlib.suppress(OutOfTime):
         _vary_the_call(run)
     keys = candidates.keys_of_the_call([each.elements for each in run.samples])
+    keys = [each for each in keys if each[0] != "kind" or model != NARROWED]
     _symptom, dtypes, *others = fit(run.samples, keys, ()).conditions
     alike = sorted(each for each, kind in CLASSES.items() if kind == CLASSES[str(dtypes.one_of[0])])
     conditions = Condition("dtype", one_of=tuple(alike)), *others, Condition("model", model, one_of=(True,))
