@@ -12,7 +12,7 @@ inputs:
     default: ""
   baseline:
     description: >-
-      What to hold the backends against, so that only a regression fails: pip requirements such as torch==2.13.0,
+      What to hold the backends against, so that only a regression fails: pinned pip requirements such as torch==2.13.0,
       or a git ref of this repository, which is installed with pip.
     default: ""
   baseline-of:
@@ -48,8 +48,9 @@ runs:
         python -m venv --without-pip "$RUNNER_TEMP/baseline"
         # It sees this job's packages behind its own, so that only what the baseline installs differs.
         site='import sysconfig; print(sysconfig.get_path("purelib"))'
-        python -c "$site" > "$("$RUNNER_TEMP/baseline/bin/python" -c "$site")/job.pth"
-        if git fetch --quiet --depth 1 origin -- "$BASELINE" 2> /dev/null; then
+        echo "import site; site.addsitedir('$(python -c "$site")')" > "$("$RUNNER_TEMP/baseline/bin/python" -c "$site")/job.pth"
+        if [[ $BASELINE != *==* ]]; then  # A bare name must not be looked up on an index.
+          git fetch --quiet --depth 1 origin -- "$BASELINE"
           git worktree add --quiet --force --detach "$RUNNER_TEMP/source" FETCH_HEAD
           git -C "$RUNNER_TEMP/source" submodule update --quiet --init --recursive
           wanted=("$RUNNER_TEMP/source")

@@ -9,9 +9,10 @@ import sys
 from pathlib import Path
 
 from difffuzz.findings.corpus import shipped
+from difffuzz.findings.entry import release
 from difffuzz.oracle.policies import DOCUMENTED
 from difffuzz.reports.finding import what_failed
-from difffuzz.reports.markdown import table, text
+from difffuzz.reports.markdown import table
 
 DOCS = Path(__file__).parent
 TABLE = "## Worst error in ULP\n"
@@ -24,22 +25,46 @@ def groups_by_harm():
     return list(groups.values())
 
 
-def by_framework(groups):
-    for framework in ("numpy", "torch", "jax"):
-        own = [entries for entries in groups if entries[0].backend.startswith(framework)]
+SECTIONS = (
+    "Regressions that the newest release still has",
+    "Older bugs that the newest release still has",
+    "Not replayed on the newest release",
+    "Fixed",
+)
+
+
+def section_and_releases(group):
+    """Return a group's section, and its releases in words. It is fixed only if all of its bisected entries are."""
+    ranged = [each for each in group if each.releases]
+    still = [each for each in ranged if not each.is_fixed_in(each.releases.newest)]
+    newest = max((each.releases.newest for each in still), key=release, default="")
+    if not ranged or newest == group[0].answers[0].version.partition("+")[0]:  # Later ones refuse its call.
+        return SECTIONS[2], group[0].answers[0].version
+    oldest = min((each.releases for each in ranged), key=lambda each: release(each.first_bad))
+    start = oldest.first_bad if oldest.last_good else f"{oldest.first_bad} or earlier"
+    if not still:
+        return SECTIONS[3], f"from {start}, fixed in {max((each.fixed_in for each in ranged), key=release)}"
+    return SECTIONS[0 if oldest.last_good else 1], f"from {start}, still in {newest}"
+
+
+def by_section(groups):
+    for section in SECTIONS:
         rows = [
             (
                 first.severity,
                 ", ".join(dict.fromkeys(what_failed(each) for each in (first, *rest))),
                 first.backend,
+                releases,
                 first.note,
                 first.id + (f" and {len(rest)} more" if rest else ""),
             )
-            for first, *rest in own
+            for first, *rest in groups
+            for own, releases in [section_and_releases([first, *rest])]
+            if own == section
         ]
-        versions = " and ".join(sorted({entries[0].answers[0].version for entries in own}))
-        yield f"## {framework} {text(versions)}"
-        yield table(("severity", "operators", "backend", "what is wrong", "entry"), rows)
+        if rows:
+            yield f"## {section}"
+            yield table(("severity", "operators", "backend", "releases", "what is wrong", "entry"), rows)
 
 
 def pages():
@@ -55,6 +80,7 @@ def pages():
         "listed beside their entries. The triage is model-labelled: most causes are inferred from behaviour, not\n"
         "from the kernels' source. They were seen on x86-64 CPUs, where some need AVX-512 or its BF16\n"
         "extension, and on an NVIDIA H100. In a checkout, `difffuzz show ID --script` prints a reproducer.\n"
+        "The releases come from [bisecting](regressions.md#bisect) each entry's case, on one x86-64 CPU and no GPU.\n"
         "`python docs/generate.py` writes this page.",
     ]
     rows = [(each.name, each.backend, each.behaviour, each.source) for each in DOCUMENTED]
@@ -64,8 +90,8 @@ def pages():
         "[The manual](../docs/findings.md) has those of high severity, and says how this list is made.",
     )
     return {
-        "findings.md": "\n\n".join([*head, *by_framework(high), *policies]) + "\n",
-        "../corpus/README.md": "\n\n".join([*tail, *by_framework(milder)]) + "\n",
+        "findings.md": "\n\n".join([*head, *by_section(high), *policies]) + "\n",
+        "../corpus/README.md": "\n\n".join([*tail, *by_section(milder)]) + "\n",
     }
 
 

@@ -44,20 +44,17 @@ class Pool:
             self._give_its_baseline(self._started[spec])
         return self._started[spec]
 
-    def baseline_among(self, baselines: Sequence[Spec], backend: Backend) -> Spec | None:
-        """Return the baseline that is another build of a backend's library, in the backend's mode."""
-        own = backend.spec
+    def hold_against(self, baselines: Sequence[Spec], backends: Sequence[Backend]) -> list[Spec]:
+        """Pair each baseline with the other builds of its library, in all their modes. Return those left over."""
         for baseline in baselines:
             name = baseline.source if baseline.built_in else self.open([baseline])[0][0].traits.name
-            if name == backend.traits.name and (baseline.source, baseline.python) != (own.source, own.python):
-                return _in_the_mode_of(own, baseline)
-        return None
-
-    def hold_against(self, baseline: Spec, backend: Backend) -> None:
-        """Pair a backend with a baseline, and so each other mode of its build too."""
-        self._baselines[backend.spec.source, backend.spec.python] = baseline
+            builds = {(each.spec.source, each.spec.python) for each in backends if each.traits.name == name}
+            builds -= {(baseline.source, baseline.python), *self._baselines}
+            self._baselines |= dict.fromkeys(builds, baseline)
         for each in self._started.values():
             self._give_its_baseline(each)
+        used = {(each.source, each.python) for each in self._baselines.values()}
+        return [each for each in baselines if (each.source, each.python) not in used]
 
     def _give_its_baseline(self, backend: Backend) -> None:
         own = backend.spec

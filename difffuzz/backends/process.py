@@ -33,8 +33,9 @@ KILLED = "the worker was killed, as for lack of memory"
 
 # Loads this package from its folder, so that the interpreter needs no difffuzz and sees none of our site-packages.
 BOOTSTRAP = """
-import importlib.util, sys
-sys.path[:] = filter(None, sys.path)
+import importlib.util, os, sys
+last = [os.path.abspath(each) for each in os.environ.pop("DIFFFUZZ_LAST", "").split(os.pathsep) if each]
+sys.path[:] = sorted(filter(None, sys.path), key=last.__contains__)
 init, descriptor, source, subject, *options = sys.argv[1:]
 found = importlib.util.spec_from_file_location("difffuzz", init)
 sys.modules["difffuzz"] = importlib.util.module_from_spec(found)
@@ -107,10 +108,12 @@ class WorkerProcess:
         self._control, theirs = socket.socketpair()
         package = str(Path(__file__).parents[1] / "__init__.py")
         words = spec.source, spec.subject, *spec.options, *map("=".join, spec.names)
+        # A Python that is named has its own packages first. Our PYTHONPATH might give two builds the same code.
+        last = {"DIFFFUZZ_LAST": os.environ.get("PYTHONPATH", "")} if spec.python else {}
         with theirs, open(self._log.writer, "wb") as output:
             self._supervisor = subprocess.Popen(
                 [spec.python or sys.executable, "-c", BOOTSTRAP, package, str(theirs.fileno()), *words],
-                env=_environment(spec),
+                env=_environment(spec) | last,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

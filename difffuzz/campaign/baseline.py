@@ -1,5 +1,7 @@
 """Gives a baseline the cases of its backend, and has only the results that differ judged."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -8,11 +10,11 @@ import numpy as np
 from difffuzz.backends.client import Backend
 from difffuzz.backends.rearranger import bits_of
 from difffuzz.campaign.source import Batch, Source
-from difffuzz.campaign.tally import cell_of
+from difffuzz.campaign.tally import KNOWN_HANG, cell_of
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.rearrangements import Rearranged, Rearrangement, Rearrangements
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import FATAL, Discrepancy, Verdict
+from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy, Verdict
 from difffuzz.scopes.facts import LAYOUT_FACTS
 from difffuzz.subject import subject_of
 from difffuzz.triage.confirm import STEADY, is_steady
@@ -22,6 +24,7 @@ from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.trial import Trial
 
 OF_A_REARRANGEMENT = {*LAYOUT_FACTS, "setting"}  # The call form and the threads are settings.
+ROWS_AFTER_A_CRASH = 8  # Each may cost two fresh workers.
 Outcomes = Sequence[Outcome]  # Of all rows of a case.
 
 
@@ -32,13 +35,14 @@ class Builds:
         self._lab, self._source = lab, source
         self._backend, self._baseline = backend, baseline
         self._fixed: set[tuple[str, str]] = set()
+        self._improved: Counter[tuple[str, str]] = Counter()  # By operator and dtype, the balance of elements.
 
     def run_the_baseline(self, ran: Mapping[Case, Outcomes]) -> dict[Case, Outcomes]:
         """Run on the baseline the rows that the backend has run."""
         theirs, whole = dict[Case, Outcomes](), []
         for case, outcomes in ran.items():
-            rows = sorted(row for each in outcomes if each.status != "skipped" for row in each.rows)
-            if len(rows) < case.rows:  # The others may be known to hang.
+            rows = sorted(row for each in outcomes if each.message != KNOWN_HANG for row in each.rows)
+            if len(rows) < case.rows:
                 theirs[case] = self._baseline.run_rows(case, rows)
             elif (rearranged := outcomes[0].rearranged) and self._may_differ(case, rearranged):
                 theirs[case] = self._baseline.run_rearranged(case, rearranged.request)
@@ -53,16 +57,26 @@ class Builds:
 
     def judge(self, batch: Batch, references: References, ours: Outcomes, theirs: Outcomes) -> list[Examined]:
         """Judge the backend's outcomes. The only failures that are left in their verdicts are regressions."""
-        examined = [Examined(each, Verdict()) for each in ours if each.status == "skipped"]
-        for outcome, before in _row_for_row([each for each in ours if each.status != "skipped"], theirs):
+        examined = [Examined(each, Verdict()) for each in ours if each.message == KNOWN_HANG]
+        for outcome, before in _row_for_row(ours, theirs):
             if before.status == "hang":
                 self._avoid(batch.case, before)
             is_the_same = _are_the_same(outcome, before)
             examined.append(_unchanged(outcome) if is_the_same else self._changed(batch, references, outcome, before))
         return examined
 
-    def judge_rearrangements(self, case: Case, ours: Outcome, theirs: Outcomes) -> Iterator[tuple[Case, Examined]]:
-        """Yield each rearrangement that changes the result of only one of the builds, or of each in another way."""
+    def judge_variants(self, case: Case, ours: Outcomes, theirs: Outcomes) -> Iterator[tuple[Case, Examined]]:
+        """Yield the case's rearrangements. A crash ends a whole batch, so after one in both, yield some rows alone."""
+        if case.rows > 1 and all(each.status == "crash" for each in (*ours, *theirs)):
+            for row in (case.take([row]) for row in range(0, case.rows, math.ceil(case.rows / ROWS_AFTER_A_CRASH))):
+                yield from self._judge_alone(row, self._backend.run(row), self._baseline.run(row))
+        yield from self._judge_rearrangements(case, ours[0], theirs)
+
+    def _judge_alone(self, case: Case, ours: Outcomes, theirs: Outcomes) -> list[tuple[Case, Examined]]:
+        return [(case, each) for each in self.judge(Batch(case), References(case), ours, theirs)]
+
+    def _judge_rearrangements(self, case: Case, ours: Outcome, theirs: Outcomes) -> Iterator[tuple[Case, Examined]]:
+        """Judge those that change the result of only one of the builds, or of each in another way."""
         if not ours.rearranged:
             return
         ways = Rearrangements(case, ours.outputs, ours.rearranged.request.seed)
@@ -75,23 +89,38 @@ class Builds:
             rearranged = ways.apply(*key)
             outcomes = [own[key]] if key in own else self._backend.run(rearranged)
             before = [other[key]] if key in other else self._baseline.run(rearranged)
-            for examined in self.judge(Batch(rearranged), References(rearranged), outcomes, before):
-                yield rearranged, examined
+            yield from self._judge_alone(rearranged, outcomes, before)
 
     def _changed(self, batch: Batch, references: References, outcome: Outcome, before: Outcome) -> Examined:
         lab, case = self._lab, batch.case
         examined = self._source.judge(lab, self._backend, batch, references, outcome.held_against(before))
-        found, verdict = candidates(case, *examined), examined.verdict
-        verdict.discrepancies = lab.regressions(self._backend, case, found)
-        if any(not each.policy for each in verdict.discrepancies) or examined.outcome.status != "returned":
-            return examined
-        theirs = lab.judge(self._baseline, references, before.held_against(outcome)).verdict.discrepancies
-        fixed = [each for each in theirs if not each.policy and self._is_fixed(case.take([each.row]), each)]
-        if verdict.unmended or any(not each.policy for each in found):
-            self._note(case, "still_wrong")
-        elif not fixed and before.status == "returned":
-            self._note(case, "undecided" if self._references_disagree(case, outcome, theirs) else "changed")
+        found, verdict = candidates(case, outcome, examined.verdict), examined.verdict
+        theirs = lab.judge(self._baseline, references, before.held_against(outcome)).verdict
+        self._improved[case.op, case.dtype] += theirs.wrong - verdict.wrong
+        # A rewritten kernel that is inexact, but less so than before, is worse at some inputs by chance.
+        is_chance = self._improved[case.op, case.dtype] > 0
+        verdict.discrepancies = lab.regressions(
+            self._backend, case, [x for x in found if not (is_chance and x.kind == "precision")]
+        )
+        if all(each.policy for each in verdict.discrepancies):
+            self._note_the_change(case, examined, found, Examined(before, theirs))
         return examined
+
+    def _note_the_change(self, case: Case, ours: Examined, failures: Sequence[Discrepancy], theirs: Examined) -> None:
+        """Say in which way results differ that show no regression."""
+        their_failures = [each for each in theirs.verdict.discrepancies if not each.policy]
+        fixed = [each for each in their_failures if self._is_fixed(case.take([each.row]), each)]
+        if not ours.outcome.status == theirs.outcome.status == "returned":
+            if their_failures and not fixed:
+                self._note(case, "still_wrong")
+        elif not (ours.verdict.cases or ours.verdict.undecided) or self._references_disagree(
+            case, ours.outcome, their_failures
+        ):
+            self._note(case, "undecided")
+        elif ours.verdict.unmended or any(not each.policy for each in failures):
+            self._note(case, "still_wrong")
+        elif not fixed:
+            self._note(case, "changed")
 
     def _references_disagree(self, case: Case, outcome: Outcome, theirs: Sequence[Discrepancy]) -> bool:
         """Say whether each build is right only by its own float64, as they are where a change reaches that too."""
@@ -105,10 +134,13 @@ class Builds:
         if (key := (row.op, failure.known)) in self._fixed:
             return True
         references = References(row)
-        ours = (lab.judge_alone(self._backend, references, self._backend.run(row)[0]) for _ in range(STEADY))
-        if not all(each.outcome.status == "returned" and is_a_regression(failure, *each) for each in ours):
-            return False
-        if failure.kind not in FATAL and not is_steady(Trial(lab, self._baseline, row, failure)):
+        for outcome, verdict in (
+            lab.judge_alone(self._backend, references, self._backend.run(row)[0]) for _ in range(STEADY)
+        ):
+            is_wrong_instead = failure.kind not in WRONG_VALUE and any(not x.policy for x in verdict.discrepancies)
+            if outcome.status != "returned" or is_wrong_instead or not is_a_regression(failure, outcome, verdict):
+                return False
+        if not is_steady(Trial(lab, self._baseline, row, failure)):
             return False
         self._fixed.add(key)
         self._note(row, "fixed", failure.known and lab.known[failure.known].id)

@@ -75,7 +75,7 @@ class Fuzzer:
 
     def completed(self, ready: Ready) -> Ready:
         """Add what the subjects found out as they started."""
-        notices = tuple(f"{name}: {why}." for name, why in self._search.absent.items())
+        notices = tuple(f"{name}: {why}." for name, why in self._search.absent.items()) + ready.notices
         return replace(ready, absent=ready.absent | self._search.absent, listed=self._search.listed, notices=notices)
 
     def run(self, pause_at: float = math.inf) -> Iterator[Event]:
@@ -145,7 +145,7 @@ class Fuzzer:
             for backend, ran in ((backend, own[case]) for backend, own in outcomes.items() if case in own):
                 if backend in builds:
                     parts = builds[backend].judge(batch, references, ran, theirs[backend][case])
-                    rearranged = list(builds[backend].judge_rearrangements(case, ran[0], theirs[backend][case]))
+                    rearranged = list(builds[backend].judge_variants(case, ran, theirs[backend][case]))
                 else:
                     parts = [source.judge(lab, backend, batch, references, outcome) for outcome in ran]
                     rearranged = list(source.judge_rearrangements(lab, backend, batch, references, parts[0]))

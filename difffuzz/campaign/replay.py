@@ -36,20 +36,22 @@ def replay(
             yield replace(replay_on(lab, entry, backend), counts=counts)
 
 
-def against_baselines(lab: Lab, plan: Plan, results: Iterable[Replayed]) -> Iterator[Replayed]:
+def against_baselines(plan: Plan, results: Iterable[Replayed]) -> Iterator[Replayed]:
     """Say of each result whether it is a regression. Entries of backends that have no baseline do not count."""
-    backends = lab.open(plan.backends)[0]
-    baselines = {each.label: spec for each in backends if (spec := lab.baseline_among(plan.baselines, each))}
-    for each in results:
-        if not (baseline := baselines.get(each.backend)):
-            yield replace(each, counts=False)
-        elif each.result not in ("reproduces", "changed"):
-            yield replace(each, regression=False)
-        elif (before := replay_on(lab, each.entry, lab.get(baseline)).result) in ("reproduces", "changed"):
-            is_new = (before, each.result) == ("reproduces", "changed")
-            yield replace(each, regression=is_new, detail=each.detail if is_new else "the baseline fails too")
-        else:
-            yield replace(each, regression=True)
+    with plan.project.lab() as paired:  # Here only a regression is a failure.
+        backends = {each.label: each for each in paired.open(plan.backends)[0]}
+        paired.hold_against(plan.baselines, [*backends.values()])
+        for each in results:
+            if not ((backend := backends.get(each.backend)) and (baseline := backend.baseline)):
+                yield replace(each, counts=False)
+            elif each.result in ("fixed", "not there"):
+                yield replace(each, regression=False)
+            else:
+                is_worse = replay_on(paired, each.entry, backend).result in ("reproduces", "changed")
+                if is_worse and each.entry.repeats == "flaky":
+                    is_worse = replay_on(paired, each.entry, baseline).result != "reproduces"
+                detail = each.detail if is_worse else "it is no better on the baseline"
+                yield replace(each, regression=is_worse, counts=each.counts and is_worse, detail=detail)
 
 
 def _still_fails_upstream(lab: Lab, entry: Entry, backend: Backend) -> bool:

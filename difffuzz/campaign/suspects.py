@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+import os
+import sys
 import time
 import traceback
 import uuid
@@ -12,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from difffuzz.backends import wire
 from difffuzz.backends.adapter import Traits
 from difffuzz.backends.client import Backend
-from difffuzz.backends.spec import DEFAULT, parse
+from difffuzz.backends.spec import DEFAULT, Spec, parse
 from difffuzz.campaign.backoff import Backoff
 from difffuzz.campaign.events import Event, Hit, Plan, Ready, Settled, Sighted
 from difffuzz.campaign.shares import in_its_role, role_of
@@ -32,6 +34,7 @@ from difffuzz.triage.suspect import Likeness, Suspect
 from difffuzz.triage.trial import Trial
 
 RARE = 0.25  # A failure of this rate does not look steady by chance.
+RAREST = 1e-3  # The rate of an old bug that repeating the baseline is still sure to show.
 UPSTREAM = "{0} alone fails in the same way, which `-b {0}` reports"
 OVERTIME = 0.5  # Seconds past the budget in which a suspect may still be taken up.
 
@@ -100,10 +103,11 @@ class Suspects:
             return
         if suspect.failure.baseline:  # The run may end before it is studied, so both sides are repeated now.
             trial = Trial(self.lab, suspect.backend, suspect.failing_row, suspect.failure)
-            if is_in_the_baseline_too(trial):
+            comes_again = is_steady(trial)
+            if is_in_the_baseline_too(trial, 1 if comes_again else RAREST):
                 self.tally.dismissed[OLD] += 1
                 return
-            if not is_steady(trial):
+            if not comes_again:
                 suspect = replace(suspect, failure=replace(suspect.failure, baseline=None))
         self._waiting[token := uuid.uuid4().hex] = suspect
         yield from self._announce(token, suspect)
@@ -276,7 +280,7 @@ def started(plan: Plan) -> Iterator[tuple[Suspects, Ready]]:
         for each in [each for each in backends if each.traits.on_a_device and each not in searched]:
             lab.stop(each)
             backends.remove(each)
-        ready = replace(ready, baselines=_started_baselines(lab, searched))
+        ready = replace(ready, baselines=_started_baselines(lab, searched), notices=_same_builds(searched))
         lab.known = Known(lab.catalogue, plan.known.values(), plan.shipped.values())
         yield Suspects(plan, Investigator(lab, backends, plan.deadline), searched), ready
 
@@ -286,13 +290,10 @@ def _open(lab: Lab, plan: Plan) -> tuple[list[Backend], dict[str, str], set[bool
     expected = [each in plan.on_devices for each in plan.backends or map(parse, DEFAULT)]
     without = () if True in role_of(plan, expected).on_a_device else plan.on_devices
     backends, absent = lab.open(plan.backends, without)
-    paired = {each: baseline for each in backends if (baseline := lab.baseline_among(plan.baselines, each))}
-    for backend, baseline in paired.items():
-        lab.hold_against(baseline, backend)
-    used = {(each.source, each.python) for each in paired.values()}
-    if (unused := [each for each in plan.baselines if (each.source, each.python) not in used]) and not without:
+    if (unused := lab.hold_against(plan.baselines, backends)) and not without:
         names = ", ".join(each.label for each in backends)
-        raise InputError(f"the baseline {unused[0]} is no other build of {names}; name each build's Python with @")
+        how = "each takes one baseline, which is named as it is, with @ and another Python"
+        raise InputError(f"the baseline {unused[0]} pairs with none of {names}: {how}")
     return backends, absent, {*(each.traits.on_a_device for each in backends), *(True for _ in without)}
 
 
@@ -302,3 +303,11 @@ def _started_baselines(lab: Lab, backends: Sequence[Backend]) -> dict[str, Trait
     if pairs := [label for label, each in baselines.items() if lab.open([each.spec]) and each.traits.subject == "pair"]:
         raise InputError(f"{pairs[0]} is a pair, which is held against its own reference and takes no baseline")
     return {label: each.traits for label, each in baselines.items()}
+
+
+def _same_builds(backends: Sequence[Backend]) -> tuple[str, ...]:
+    def build(spec: Spec) -> object:
+        return spec.source, os.path.dirname(spec.python or sys.executable)
+
+    same = [each.label for each in backends if each.baseline and build(each.baseline.spec) == build(each.spec)]
+    return tuple(f"The baseline of {label} runs in the very same Python." for label in same)

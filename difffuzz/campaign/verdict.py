@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from difffuzz.backends.adapter import Traits
 from difffuzz.backends.pool import lacks_a_driver
 from difffuzz.backends.process import KILLED
 from difffuzz.backends.spec import DEFAULT, FRAMEWORKS, parse
@@ -21,7 +22,7 @@ from difffuzz.triage.replay import Replayed
 
 Ending = Literal["fail", "inconclusive", "pass"]
 FAILING = {
-    "regression": "Entries that fail, and do not on the baseline",
+    "regression": "Entries that are worse than on the baseline",
     "reproduces": "Open entries that reproduce",
     "changed": "Entries that fail in a new way",
 }
@@ -114,14 +115,20 @@ def _failures(run: Run) -> Iterator[str]:
         groups, new = len({each.entry.group for each in failing}), sum(each.new for each in failing)
         what = "regression" if run.plan.baselines else "open finding"
         yield f"{counted(len(failing), what)} in {counted(groups, 'group')}, {new:,} new."
-    for label, lacking in run.lacking().items():
-        baseline = run.baselines.get(label) if label in run.counted else None
-        if lost := [op for op in lacking if baseline and baseline.spells(op)]:
-            yield f"{label} lacks operators that its baseline has: {first_few(lost)}."
+    for label in sorted(run.counted & run.baselines.keys()):
+        if lost := _lost(run, run.backends[label], run.baselines[label]):
+            yield f"{label} lacks what its baseline has: {first_few(lost)}."
     for each in run.refusing():
         # If nothing at all was judged, the calls may be at fault, unless the user has vouched for them by an example.
         if run.judged_anything or run.must_answer(each.backend):
             yield str(each)
+
+
+def _lost(run: Run, now: Traits, before: Traits) -> list[str]:
+    """Name what was asked for, and a backend no longer offers. No case is drawn for that."""
+    cells = [(op, dtype) for op, dtype in run.plan.cells if before.spells(op) and dtype in before.dtypes]
+    lost = [op for op, _ in cells if not now.spells(op)] + [dtype for _, dtype in cells if dtype not in now.dtypes]
+    return lost + [name for name in ("derivatives", "transforms") if getattr(now, name) < getattr(before, name)]
 
 
 def _losses(run: Run) -> Iterator[str]:
@@ -192,7 +199,7 @@ def _uncompared(run: Run) -> Iterator[str]:
         yield f"The target {label} has no baseline. Give it one, or drop it from the targets."
     for label in sorted(run.counted):
         if ops := run.changed_operators(label, "undecided"):
-            yield f"{label} and its baseline differ in float64 too, so nothing says which is right: {first_few(ops)}."
+            yield f"{label} and its baseline differ where nothing says which is right: {first_few(ops)}."
     on_targets = (each for each in run.findings if run.counted.intersection(each.seen_on))
     if unsure := [each.entry.id for each in on_targets if run.is_a_regression(each) is False]:
         yield f"These failures did not come again, so they may or may not be regressions: {first_few(unsure)}."

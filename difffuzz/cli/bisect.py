@@ -49,7 +49,9 @@ def bisect(flags: Flags, name: str, package: str | None) -> None:
     lines = [
         f"{entry.id} fails neither on the release in which it was found nor on the newest. It may need other hardware."
     ]
-    if found.first_bad:
+    if not found.newest:
+        lines = [f"{entry.id} could not be judged on any release."]
+    elif found.first_bad:
         entry = flags.corpus.keep(bisecting.with_range(entry, found))
         lines = [releases_text(entry), f"Saved in {flags.corpus.paths[entry.id]}."]
     if skipped := {each["version"] for each in tried if each["result"] == "skipped"}:

@@ -120,7 +120,7 @@ def replay_before(night: Run, flags: Flags, lab: Lab) -> list[Replayed]:
         for each in SIGNALS:
             signal.signal(each, interrupt)
         replayed = replay(lab, entries, (), night.plan.backends, night.focus)
-        for result in against_baselines(lab, night.plan, replayed) if night.plan.baselines else replayed:
+        for result in against_baselines(night.plan, replayed) if night.plan.baselines else replayed:
             results.append(result)
             if not night.plan.has_time(-(night.plan.seconds or 0) / 2):
                 break

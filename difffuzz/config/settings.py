@@ -118,7 +118,10 @@ class Project:
 
     def baselines(self, flags: tuple[str, ...] = ()) -> tuple[Spec, ...]:
         """Return the baselines that the flags name, or else the settings."""
-        return tuple(map(parse, flags)) or tuple(parse(x, str(self.folder)) for x in listed(self.settings.baseline))
+        try:
+            return tuple(map(parse, flags)) or tuple(parse(x, str(self.folder)) for x in listed(self.settings.baseline))
+        except InputError as error:
+            raise InputError(f"a baseline is a backend with its Python, as in numpy@/old/venv: {error}") from None
 
     def configured(self, spec: Spec) -> Spec:
         """Add to a spec what the settings say of its file under `compare`, if anything."""

@@ -18,6 +18,8 @@ UNUSUAL = " on unusual inputs"  # It follows each of the last three, if an input
 # torch.compile wraps an exception in one of its own.
 WRAPPED = re.compile(r"^(BackendCompilerFailed: .*? raised: |(TorchRuntimeError|InductorError|LoweringException): )+")
 WORDS_OF_AN_ERROR = 4  # Its type, and the start of its message. The rest tends to name shapes and dtypes.
+GROWTH = 4  # An error of up to so many times another's is taken for the same bug.
+NO_DIGIT_RIGHT = 0.5  # A relative error. A bug that reaches it has no ceiling.
 
 
 @dataclass(eq=False)

@@ -6,24 +6,22 @@ import numpy as np
 
 from difffuzz.case.dtypes import Array, bits, cast
 from difffuzz.oracle.comparison import Comparison, Masks, any_of
-from difffuzz.oracle.elements import relative_errors
+from difffuzz.oracle.elements import GROWTH, NO_DIGIT_RIGHT, relative_errors
 from difffuzz.oracle.policies.record import Policy
-
-MUCH_WORSE = 4  # Times the baseline's error.
 
 
 def is_much_worse(got: Array, before: Array, want: Array, dtype: str, excused: Array = False) -> Array:
-    """Mark the values that are much further from `want` than those `before`. Once no digit is right, none is.
+    """Mark the values that are much further from `want` than those `before`, unless those had no digit right.
 
     Where a policy `excused` the one before, any value is that has come no nearer.
     """
 
     def errors(values: Array) -> Array:
         values, right = np.asarray(values, complex), np.asarray(want, complex)
-        is_finite = np.isfinite(values) & np.isfinite(right)
-        return np.where(is_finite, np.fmin(relative_errors(values, right, 0.0, dtype), 1), 1)
+        return np.where(np.isfinite(values) & np.isfinite(right), relative_errors(values, right, 0.0, dtype), np.inf)
 
-    return np.where(excused, errors(got) >= errors(before), errors(got) > MUCH_WORSE * errors(before))
+    now, then = errors(got), errors(before)
+    return np.where(excused, now >= np.fmin(then, 1), (now > GROWTH * then) & (then < NO_DIGIT_RIGHT))
 
 
 def as_in_the_baseline(comparison: Comparison, policies: Sequence[Policy]) -> tuple[Masks, Masks] | None:

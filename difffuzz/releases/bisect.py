@@ -79,4 +79,5 @@ def with_range(entry: Entry, found: Range) -> Entry:
     if not (found.first_bad and found.newest):
         return entry
     releases = Releases(found.last_good or "", found.first_bad, found.newest)
-    return replace(entry, releases=releases, fixed_in=found.fixed_in or entry.fixed_in)
+    still_to_come = "" if entry.is_fixed_in(found.newest) else entry.fixed_in
+    return replace(entry, releases=releases, fixed_in=found.fixed_in or still_to_come)

@@ -10,7 +10,7 @@ HEADINGS = {
     "fixed": "Fixed",
     "changed": "Other bits, and not wrong",
     "still_wrong": "Other bits, and wrong in both",
-    "undecided": "Other results in float64 too, so not judged",
+    "undecided": "Other results, which could not be judged",
 }
 CHANGES = {**HEADINGS, "fixed_known": "Known bugs among the fixed"}
 
@@ -34,4 +34,4 @@ def changes(rows: Sequence[Json]) -> Iterator[tuple[str, list[str]]]:
                 lines.append(f"{heading}: {', '.join(names[:MOST_NAMED])}{more}.")
         first = shards[0]
         title = f"{first['backend']} {first['version']} against its baseline, {first['baseline_version']}"
-        yield title, lines or ["No result changed, but for any regressions."]
+        yield title, lines or ["No fix was seen, and no harmless change."]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from difffuzz.findings.entry import Entry
+from difffuzz.findings.entry import BASELINE, Entry
 from difffuzz.oracle.policies.record import Policy
 from difffuzz.reports.changes import changes
 from difffuzz.reports.digest import Digest, EntryRow
@@ -42,7 +42,8 @@ def summary(digest: Digest) -> str:
         parts.append("\n".join(f"- {text(each)}" for each in digest.verdict.reasons[:LISTED]))
     parts.append(f"**{text(digest.counts)}**")
     for row, *_ in failing[:EXPLAINED]:
-        parts.append(f"### {row.state}: {text(headline(row.entry))}")
+        state = "" if row.entry.is_a_regression and row.state == "regression" else f"{row.state}: "
+        parts.append(f"### {state}{text(headline(row.entry))}")
         parts.append(fenced(clipped(explain(row.entry, digest.policies, row.detail), 4000)))
     parts += _section("More open findings", [group[0] for group in failing[EXPLAINED:]])
     for heading, lines in changes(digest.data.get("baselines", ())):
@@ -70,7 +71,7 @@ def _section(heading: str, rows: list[EntryRow]) -> list[str]:
 
 def upstream_report(entry: Entry, script: str, policies: Sequence[Policy], here: str) -> str:
     """Write a report for a bug tracker. `here` is Markdown that says how the entry fares on this machine."""
-    versions = ", ".join(f"{answer.name} {answer.version}" for answer in entry.answers)
+    versions = ", ".join(f"{answer.name} {answer.version}" for answer in entry.answers if answer.remark != BASELINE)
     precision = "arbitrary precision" if subject_of(entry.case).exact else "float64"
     return "\n\n".join([
         f"# {text(title(entry))}",

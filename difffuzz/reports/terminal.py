@@ -114,7 +114,7 @@ def _lead(run: Run, verdict: RunVerdict) -> str:
     lines = [str(verdict), f"Tested {operators}{', '.join(targets) or 'nothing'}: {cases} in {run.seconds:.0f} s."]
     if run.plan.baselines:
         lines.append("Only results that differ from the baseline's were judged, so old bugs are not shown.")
-    elif any(map(run.is_open, run.findings)):
+    elif any(run.is_open(each) and each.entry.status != "accepted" for each in run.findings):
         lines.append("Next: mend what is below, or mark it as known with `difffuzz accept ID --reason WHY`.")
     elif verdict.ending == "pass" and judged != selected:
         lines.append("Next: give it more time to reach the others, or see under Skipped why they were not judged.")
@@ -238,10 +238,12 @@ def _last_line(run: Run, verdict: RunVerdict) -> str:
     failing = sum(map(run.is_open, run.findings))
     known = sum(each.entry.status == "accepted" and not run.is_open(each) for each in run.findings)
     milder = sum(each.entry.is_open(run.strict) and not each.entry.is_at_least(run.fail_on) for each in run.findings)
-    counts = f"Regressions: {failing}." if run.plan.baselines else f"Open findings: {failing}. Known: {known}."
+    counts = (
+        f"Regressions in results: {failing}." if run.plan.baselines else f"Open findings: {failing}. Known: {known}."
+    )
     parts = [f"{verdict.ending.upper()}. {counts}"]
     if milder:
         parts.append(f"Open, but milder than {run.fail_on}: {milder}.")
     if elsewhere := len(run.findings) - failing - known - milder:
-        parts.append(f"On backends that are no target: {elsewhere}.")
+        parts.append(f"Others, which fail no target: {elsewhere}.")
     return " ".join([*parts, f"Saved in {run.corpus.folder}. Seed {run.plan.seed}."])

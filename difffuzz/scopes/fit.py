@@ -8,9 +8,9 @@ import numpy as np
 
 from difffuzz.case.dtypes import Array
 from difffuzz.oracle.discrepancy import ORDINARY
-from difffuzz.oracle.elements import Elements
+from difffuzz.oracle.elements import NO_DIGIT_RIGHT, Elements
 from difffuzz.scopes.facts import Key, read
-from difffuzz.scopes.scope import NO_DIGIT_RIGHT, Condition, Scope, Span, is_within, text_of
+from difffuzz.scopes.scope import Condition, Scope, Span, is_within, text_of
 
 SYMPTOM: Key = "symptom", ""
 OUTPUT: Key = "output", ""

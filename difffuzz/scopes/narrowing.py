@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from difffuzz.case.dtypes import Array
-from difffuzz.oracle.elements import Elements
+from difffuzz.oracle.elements import NO_DIGIT_RIGHT, Elements
 from difffuzz.scopes.candidates import OF_VALUES, narrow_scope
 from difffuzz.scopes.facts import Key, operands, read
 from difffuzz.scopes.fit import SYMPTOM, Sample, fit
-from difffuzz.scopes.scope import NO_DIGIT_RIGHT, Condition, Scope
+from difffuzz.scopes.scope import Condition, Scope
 
 MOST_PASSING = 0.15  # Of the ordinary samples, the share that may pass and yet lie in the scope.
 HALVINGS = 5

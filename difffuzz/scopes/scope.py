@@ -9,11 +9,8 @@ import numpy as np
 
 from difffuzz.case.dtypes import Array
 from difffuzz.oracle.discrepancy import TRIGGERS
-from difffuzz.oracle.elements import UNUSUAL, Elements
+from difffuzz.oracle.elements import GROWTH, NO_DIGIT_RIGHT, UNUSUAL, Elements
 from difffuzz.scopes.facts import FACTS, OF_THE_ARRANGEMENT, Key, read
-
-GROWTH = 4  # A scope covers errors of up to so many times its largest.
-NO_DIGIT_RIGHT = 0.5  # A relative error. A bug that reaches it has no ceiling.
 
 Span = tuple[float, float]  # Both ends are inside. NaN stands for itself.
 SYMPTOM_WORDS = {

@@ -11,8 +11,7 @@ from difffuzz.case.model import Outcome
 from difffuzz.case.text import as_number, number
 from difffuzz.findings.entry import Answer
 from difffuzz.oracle.discrepancy import WRONG_VALUE, Discrepancy
-from difffuzz.oracle.elements import symptoms
-from difffuzz.scopes.scope import GROWTH
+from difffuzz.oracle.elements import GROWTH, symptoms
 
 
 def wrong_answer(backend: Backend, gave: str) -> Answer:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from difffuzz.backends.client import HANG_SECONDS
+from difffuzz.case.edit import one_element
 from difffuzz.case.model import Case
 from difffuzz.oracle.comparison import References
-from difffuzz.oracle.discrepancy import FATAL
+from difffuzz.oracle.discrepancy import FATAL, has_own_element
 from difffuzz.shrink.history import FEWER_EARLIER_CALLS
 from difffuzz.shrink.sameness import preserved
 from difffuzz.subject import subject_of
@@ -72,6 +73,11 @@ def is_in_the_baseline_too(trial: Trial, rate: float = 1.0) -> bool:
     """Repeat a regression's case on the baseline. An old bug that reads unwritten memory may be right by chance."""
     if not (baseline := trial.backend.baseline):
         return False
+    if has_own_element(trial.case, trial.failure):  # The baseline may refuse the call only for another element.
+        alone, lab = one_element(trial.case, trial.failure.index), trial.lab
+        outcome, verdict = lab.examine(trial.backend, alone)
+        if not verdict.discrepancies and lab.judge_alone(trial.backend, References(alone), outcome).verdict.wrong:
+            return True
     theirs = replace(trial, backend=baseline)
     theirs.prepare_worker(trial.case)
     batches = in_batches(theirs, tries_for(rate), REPEATING_SECONDS)

@@ -17,8 +17,8 @@ from difffuzz.case.operator import Catalogue
 from difffuzz.findings.entry import ANY_PROGRAM, Entry
 from difffuzz.findings.sameness import scope_of, under_a_free_id
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
-from difffuzz.oracle.elements import NUMBER, Elements, Recogniser, element_of
-from difffuzz.scopes.scope import AFTER_EARLIER_CALLS, GROWTH, Scope
+from difffuzz.oracle.elements import GROWTH, NUMBER, Elements, Recogniser, element_of
+from difffuzz.scopes.scope import AFTER_EARLIER_CALLS, Scope
 
 MOST_UNMET = 2  # A new failure is said to be like a known bug if it misses no more of its conditions.
 

@@ -45,11 +45,12 @@ class Lab(Pool):
     def judge_closely(self, backend: Backend, references: References, outcome: Outcome) -> Examined:
         """Judge an outcome of one row, with the checks that cost further calls. With a baseline, keep regressions."""
         case, examined = references.case, self.judge_alone(backend, references, outcome)
-        if (baseline := backend.baseline) and candidates(case, *examined):
+        if (baseline := backend.baseline) and candidates(case, outcome, examined.verdict):
             before = self._on_the_baseline(baseline, case, references.precise)
             if before.outcome.status == outcome.status == "returned":  # Its own worst element may be an old bug's.
-                examined = self.judge_alone(backend, references, outcome.held_against(before.outcome))
-            examined.verdict.discrepancies = _regressions(candidates(case, *examined), baseline, before)
+                again = self.judge_alone(backend, references, outcome.held_against(before.outcome))
+                examined = Examined(examined.outcome, again.verdict)
+            examined.verdict.discrepancies = _regressions(candidates(case, outcome, examined.verdict), baseline, before)
         return examined
 
     def regressions(self, backend: Backend, case: Case, failures: Sequence[Discrepancy]) -> list[Discrepancy]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from difffuzz.backends.client import Backend
+from difffuzz.backends.process import KILLED
 from difffuzz.case.model import Case, Outcome
 from difffuzz.case.text import as_number
 from difffuzz.oracle.discrepancy import AS_BEFORE, FATAL, WRONG_VALUE, Discrepancy, Verdict, raised
@@ -13,8 +14,8 @@ from difffuzz.triage.answers import shown
 
 
 def candidates(case: Case, outcome: Outcome, verdict: Verdict) -> list[Discrepancy]:
-    """Return what may be a regression. Even a plain refusal is one, if the baseline answers the call."""
-    if outcome.status == "raised" and not verdict.discrepancies:
+    """Return what may be a regression. Even a refusal or a skip is one, if the baseline answers the call."""
+    if outcome.status in ("raised", "skipped") and outcome.message != KILLED and not verdict.discrepancies:
         return [raised(case, outcome, AS_BEFORE)]
     return verdict.discrepancies
 
@@ -22,16 +23,17 @@ def candidates(case: Case, outcome: Outcome, verdict: Verdict) -> list[Discrepan
 def is_a_regression(failure: Discrepancy, outcome: Outcome, verdict: Verdict) -> bool:
     """Hold a failure against the baseline's outcome of that one row, and the verdict on it."""
     theirs = [each for each in verdict.discrepancies if failure.policy or not each.policy]
-    if outcome.status in (*FATAL, "poisoned"):
-        return False
+    if outcome.status in (*FATAL, "poisoned"):  # Only a wrong result is worse, as nobody notices it.
+        return failure.kind in (*WRONG_VALUE, "shape", "dtype")
     if outcome.status != "returned":  # It lacks or refuses the call, which excuses only another refusal.
         return failure.kind != "error" or failure.poisons
     if failure.kind == "error":
         has_an_answer = verdict.cases and not (verdict.undefined or verdict.undecided)
-        return not theirs and bool(has_an_answer or failure.want != AS_BEFORE)
+        return all(each.kind == "precision" for each in theirs) and bool(has_an_answer or failure.want != AS_BEFORE)
     if failure.kind == "dtype":
-        has_that_dtype = [dtype for dtype, _ in outcome.outputs[failure.output :][:1]] == [failure.got]
-        return not has_that_dtype and all(each.kind != "dtype" for each in theirs)
+        return [dtype for dtype, _ in outcome.outputs[failure.output :][:1]] != [failure.got]
+    if failure.kind == "shape":
+        return all((each.kind, each.got) != (failure.kind, failure.got) for each in theirs)
     if failure.kind not in WRONG_VALUE:
         return all(each.kind != failure.kind for each in theirs)
     if any(each.kind == "shape" for each in theirs):

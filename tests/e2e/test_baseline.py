@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 BUILD = """
-import difffuzz, numpy as np, random
+import difffuzz, numpy as np, os, random
 
 chance = random.Random({version})
 
@@ -46,6 +46,10 @@ def builds(tmp_path):
         (AT_ONE, f"{AT_ONE}; {AT_TWO}", ["3.0", "-2.0"]),  # An old bug with a larger error does not hide it,
         (AT_ONE, f"y[x == 1] = 60; {AT_TWO}", ["3.0", "-2.0"]),  # even in other bits.
         ("y[x == 2] = -2.001", AT_TWO, ["3.0", "-2.001"]),
+        ("y[x == 2] = -2.6", "y[x == 2] = np.nan", ["nan", "-2.6"]),
+        ("y *= np.float32(1.001)", "assert False, 'no'", ["AssertionError: no", "-1.001"]),
+        ("np.any(x == 2) and os.abort()", AT_TWO, ["3.0", "killed by SIGABRT"]),
+        (RIGHT, "raise difffuzz.Unsupported('no')", ["no", "-1.0"]),
         ("raise NotImplementedError('no')", AT_TWO, ["3.0", "NotImplementedError: no"]),
         (RIGHT, "assert not np.any(x == 2), 'no'", ["AssertionError: no", "-1.0"]),
         (RIGHT, "raise NotImplementedError('no')", ["NotImplementedError: no", "-1.0"]),
@@ -69,6 +73,7 @@ def test_a_regression_fails_and_has_both_versions_and_values(cli, builds, tmp_pa
         (AT_ONE, AT_ONE, None),
         ("assert not np.any(x == 2)", "assert not np.any(x == 2)", None),
         (AT_ONE, RIGHT, "fixed"),
+        (f"assert not np.any(x == 2); {AT_ONE}", AT_ONE, None),  # The old bug now shows in more calls.
         (AT_ONE, "y[x == 1] = 60", "still_wrong"),
         (RIGHT, "y[x != x] = np.float32(np.nan)", "changed"),
     ],
@@ -79,6 +84,29 @@ def test_what_is_no_worse_passes_and_the_summary_says_what_changed(cli, builds, 
     (row,) = report["baselines"]
     assert (code, report["findings"], row["version"], row["baseline_version"]) == (0, [], "2", "1")
     assert [name for name in ("fixed", "changed", "still_wrong") if row[name]] == [change] * bool(change)
+
+
+NOISE = "y *= np.float32(1 + {} * np.sin(np.nan_to_num(x, posinf=0, neginf=0) % 7 * {}))"
+
+
+def test_a_kernel_that_has_become_less_inexact_passes(cli, builds):
+    builds(NOISE.format(1e-3, 100), NOISE.format(1e-5, 77))
+    assert cli.report("run", *AGAINST)[0] == 0
+    builds(NOISE.format(1e-5, 77), NOISE.format(1e-3, 100))
+    assert cli.report("run", *AGAINST)[0] == 1
+
+
+def test_a_regression_is_found_among_the_rows_of_an_old_crash(cli, builds):
+    crash = "np.any(x == 1) and os.abort()"
+    builds(crash, f"{crash}; y[x.size > 40] = 7")
+    assert cli.report("run", *AGAINST, "--max-cases", 300)[0] == 1
+
+
+def test_a_dtype_that_has_gone_fails(cli, builds, tmp_path):
+    builds(RIGHT, RIGHT)
+    (tmp_path / "old.py").write_text((tmp_path / "old.py").read_text().replace('"float32"]', '"float32", "int8"]'))
+    code, report = cli.report("run", *AGAINST, "--dtype", "int8")
+    assert (code, report["reasons"]) == (1, ["mine lacks what its baseline has: int8."])
 
 
 def test_an_old_bug_that_comes_by_chance_is_no_regression(cli, builds):
@@ -116,8 +144,8 @@ def test_every_report_of_a_night_leads_with_the_regression_and_gives_one_verdict
 @pytest.mark.parametrize(
     "words, code, said",
     [
-        (("-b", "new.py", "--baseline", "new.py"), 2, "is no other build of mine"),
-        (("-b", "new.py", "--baseline", "numpy"), 2, "is no other build of mine"),
+        (("-b", "new.py", "--baseline", "new.py"), 2, "pairs with none of mine"),
+        (("-b", "new.py", "--baseline", "numpy"), 2, "pairs with none of mine"),
         (("-b", "new.py,numpy", "--baseline", "old.py", "--target", "numpy"), 3, "The target numpy has no baseline"),
     ],
 )
@@ -161,3 +189,13 @@ def test_two_versions_fail_for_a_known_bug_that_the_older_lacks(cli, tmp_path):
     code, report = cli.report("run", "-b", "numpy", "-b", "numpy@new", *OF_SQUARE)
     assert code == 1 and report["upgrades"][0]["broken"]
     assert {each["result"] for each in cli.report("replay")[1]["entries"]} == {"not there"}
+
+
+def test_a_baselines_own_library_goes_before_that_on_our_path(cli, tmp_path):
+    interpreter(tmp_path / "old", "pass")
+    (next(tmp_path.glob("old/lib/*/site-packages")) / "mylib.py").write_text("SHIFT = 0")
+    (source := tmp_path / "source").mkdir()
+    (source / "mylib.py").write_text("SHIFT = 1")
+    (tmp_path / "mine.py").write_text(BUILD.format(body="import mylib; y += mylib.SHIFT", version=1))
+    cli.paths.append(source)
+    assert cli("run", "-b", "mine.py", "--baseline", "mine.py@old", *SHORT).returncode == 1

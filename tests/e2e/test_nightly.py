@@ -113,7 +113,7 @@ def test_the_action_installs_a_git_ref_as_the_baseline(workflow, tmp_path):
     inputs = {"BACKENDS": f"tiny.py@{branch}", "BASELINE": "base", "BASELINE_OF": "tiny.py", "BUDGET": "5m"}
     night = shell_step("action.yml", "Replay and fuzz").replace("--out night", "--out night --max-cases 50")
     code, summary = workflow(night, **inputs)
-    assert code == 1 and "### regression: HIGH regression in add" in summary
+    assert code == 1 and "### HIGH regression in add" in summary
 
 
 def test_a_night_replays_only_the_entries_of_its_operators(cli, corpus, tmp_path):

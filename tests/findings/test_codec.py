@@ -57,7 +57,7 @@ def test_an_entry_is_written_in_the_oldest_format_that_holds_it(need):
 def test_each_field_that_format_1_lacks_has_its_format_and_is_tested():
     ours = {*StoredCase.__struct_fields__, *vars(PLAIN)}
     first = {*format1.Case.__struct_fields__, *format1.Entry.__struct_fields__}
-    assert ours - first - {"extent", "scope", "where"} == set(ADDED_IN) <= set(NEEDS)
+    assert ours - first - {"extent", "scope", "where", "releases"} == set(ADDED_IN) <= set(NEEDS)
 
 
 def test_words_for_people_need_no_newer_format():

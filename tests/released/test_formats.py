@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from difffuzz.findings.codec import encode
 from difffuzz.findings.corpus import SHIPPED, open_corpus
@@ -62,4 +63,7 @@ def test_format_3_is_read_whole_and_still_replays(cli, compare, tmp_path):
     assert all(json.loads(encode(e)) == json.loads(corpus.paths[k].read_bytes()) for k, e in corpus.entries.items())
     ids = {each["id"] for each in compare("in_numpy.py", "--kernel", "drops_the_tail")[1]["findings"]}
     replayed = cli.report("replay", "-b", "in_numpy.py:kernel=drops_the_tail")[1]["entries"]
-    assert {each["id"] for each in replayed if each["result"] == "reproduces"} == ids == set(corpus.entries)
+    assert {each["id"] for each in replayed if each["result"] == "reproduces"} == ids | set(corpus.entries)
+    (entry,) = corpus.entries.values()
+    # On any other version its scope is not measured, and so the same bug may be found beside it.
+    assert ids == {entry.id} if entry.answers[0].version == np.__version__ else all(x.startswith(entry.id) for x in ids)

@@ -28,11 +28,10 @@ from difffuzz.operators.modes import function_of
 from difffuzz.operators.validate import require, validate_call
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, Discrepancy
-from difffuzz.oracle.elements import element_of
+from difffuzz.oracle.elements import GROWTH, element_of
 from difffuzz.oracle.models import NARROWED
 from difffuzz.oracle.severity import severity
 from difffuzz.reports.script import ScriptParts
-from difffuzz.scopes.scope import GROWTH
 from difffuzz.shrink.shrinker import Passes
 from difffuzz.subject import CannotReplay, Description, Purpose, Subject
 from difffuzz.subjects.catalogue import answers, extent, judge, script, variations

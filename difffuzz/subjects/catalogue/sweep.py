@@ -11,11 +11,10 @@ from difffuzz.case.edit import one_element, substitute
 from difffuzz.case.model import Case, Data, Outcome, Shape
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import FATAL, has_own_element
-from difffuzz.oracle.elements import Elements, element_of
+from difffuzz.oracle.elements import NO_DIGIT_RIGHT, Elements, element_of
 from difffuzz.oracle.judge import judge
 from difffuzz.scopes.facts import read, values_in
 from difffuzz.scopes.fit import Sample
-from difffuzz.scopes.scope import NO_DIGIT_RIGHT
 from difffuzz.strategies import values as recipes
 from difffuzz.subjects.catalogue.shrink.values import up_to_trigger
 from difffuzz.triage.scoping.experiments import is_alike, is_milder

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from difffuzz.case.dtypes import CLASSES
-from difffuzz.oracle.elements import NUMBER, SYMPTOMS, UNUSUAL, Elements, element_of
+from difffuzz.oracle.elements import NO_DIGIT_RIGHT, NUMBER, SYMPTOMS, UNUSUAL, Elements, element_of
 from difffuzz.oracle.models import NARROWED
 from difffuzz.scopes import candidates
 from difffuzz.scopes.facts import LAYOUT_FACTS, Key
 from difffuzz.scopes.fit import Sample, fit
 from difffuzz.scopes.narrowing import close_fit
-from difffuzz.scopes.scope import AFTER_EARLIER_CALLS, NO_DIGIT_RIGHT, Condition, Scope
+from difffuzz.scopes.scope import AFTER_EARLIER_CALLS, Condition, Scope
 from difffuzz.subject import subject_of
 from difffuzz.triage.budget import time_to_measure
 from difffuzz.triage.flaky import tries_for

@@ -39,7 +39,9 @@ def absorbed(lab, entry):
     """Whether a known bug covers all that a backend gets wrong in a plain call, which the real one gets right."""
     traits = SimpleNamespace(name=entry.backend.split(":")[0], version="0", specializes=True, partial=False, kernels=())
     spec, traits.on_a_device = parse(entry.backend), False
-    backend = SimpleNamespace(name=entry.backend, spec=spec, base=spec, traits=traits, run=corrupted)
+    backend = SimpleNamespace(
+        name=entry.backend, spec=spec, base=spec, traits=traits, run=corrupted, start_baseline=None
+    )
     case = control(restore(entry.case, BUILT_IN))
     case = without_ties(case, Discrepancy("value")) or case
     failures = judge_quickly(lab, backend, References(case), *corrupted(case)).verdict.discrepancies
