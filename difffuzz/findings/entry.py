@@ -100,6 +100,13 @@ class Entry:
         same_version = any(each.version == version for each in self.answers[:1])
         return same_version and is_or_extends(backend, self.backend)
 
+    def is_in_its_range(self, backend: str, version: str) -> bool:
+        """Like `failed_on`, for every release that bisecting has shown to be bad."""
+        found = self.releases
+        is_bad = found and release(found.first_bad) <= release(version) <= release(found.newest)
+        is_bad = is_bad and not self.is_fixed_in(version) and is_or_extends(backend, self.backend)
+        return bool(is_bad) or self.failed_on(backend, version)
+
     def came_after(self, version: str) -> bool:
         """Say whether it was found in a later release than this one."""
         return any(release(version) < release(each.version) for each in self.answers[:1])

@@ -47,7 +47,7 @@ def builds(tmp_path):
         (AT_ONE, f"y[x == 1] = 60; {AT_TWO}", ["3.0", "-2.0"]),  # even in other bits.
         ("y[x == 2] = -2.001", AT_TWO, ["3.0", "-2.001"]),
         ("y[x == 2] = -2.6", "y[x == 2] = np.nan", ["nan", "-2.6"]),
-        ("y *= np.float32(1.001)", "assert False, 'no'", ["AssertionError: no", "-1.001"]),
+        ("y[x == 1] = -1.001", "assert False, 'no'", ["AssertionError: no", "-1.001"]),
         ("np.any(x == 2) and os.abort()", AT_TWO, ["3.0", "killed by SIGABRT"]),
         (RIGHT, "raise difffuzz.Unsupported('no')", ["no", "-1.0"]),
         ("raise NotImplementedError('no')", AT_TWO, ["3.0", "NotImplementedError: no"]),

@@ -28,3 +28,24 @@ def test_a_gradient_that_is_left_open_must_not_depend_on_its_place(cli, tmp_path
     for faults, result in ("sloppy", "reproduces"), ("", "fixed"):
         assert cli.report("replay", "-b", "mine.py", faults=faults)[1]["entries"][0]["result"] == result
         assert ("in a long array" in cli.python(script, faults=faults).stderr) == bool(faults)
+
+
+NO_EMPTY_OUT = """
+import numpy as np
+from difffuzz import Adapter
+
+def square(x, **out):
+    if out and not x.size:
+        raise RuntimeError("no empty out")
+    return np.square(x, **out)
+
+adapter = Adapter(name="mine", version="1", load="{data}", calls={"square": "square"})
+"""
+
+
+def test_an_error_that_needs_a_call_form_is_found_on_an_empty_array_too(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(NO_EMPTY_OUT)
+    words = ("-b", "mine.py", "--op", "square", "--dtype", "float32", "--max-cases", 800, "-j", 1, "--seed", 1)
+    assert {(each["kind"], each["cause"]) for each in cli.report("run", *words)[1]["findings"]} == {
+        ("error", "out-argument")
+    }

@@ -113,9 +113,11 @@ def _require_a_cxx_compiler() -> None:
 
 
 def _warm_up() -> None:
-    """Compile a gradient once. The first compile in a process takes seconds more than any other."""
-    x = torch.ones(3, 18, requires_grad=True)
-    compiled(lambda x: (x @ x.T).sin().sum())(x).backward()
+    """Compile once. The first compile in a process takes seconds more than any other.
+
+    It takes no gradient: that may start autograd's threads, after which no fork can take one.
+    """
+    compiled(lambda x: (x @ x.T).sin().sum())(torch.ones(3, 18))
 
 
 def with_compiler(plain: Adapter, compiler: Any = "inductor", spelling: str = "") -> Adapter:

@@ -36,12 +36,12 @@ class KnownHangs:
                     self._add_accepted(entry, backends)
 
     def _add_accepted(self, entry: Entry, backends: Sequence[Backend]) -> None:
-        """Avoid an accepted hang on the very version on which it was found. A baseline must be that version too."""
+        """Avoid an accepted hang on the versions that are known to have it. A baseline must be one of them too."""
         for backend in backends:
             own = backend.traits.kernels
             is_its_backend = (backend.base.built_in and entry.op not in own) or entry.backend == backend.name
             builds = filter(None, (backend, backend.baseline))
-            if is_its_backend and all(entry.failed_on(backend.name, each.traits.version) for each in builds):
+            if is_its_backend and all(entry.is_in_its_range(backend.name, each.traits.version) for each in builds):
                 self._avoid(backend, entry, restore(entry.case, self._catalogue), entry.also_in)
 
     def add(self, suspect: Suspect, entry: Entry) -> None:
