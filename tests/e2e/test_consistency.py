@@ -32,14 +32,14 @@ def test_a_gradient_that_is_left_open_must_not_depend_on_its_place(cli, tmp_path
 
 NO_EMPTY_OUT = """
 import numpy as np
-from difffuzz import Adapter
+import difffuzz
 
 def square(x, **out):
-    if out and not x.size:
+    if out and not np.size(x):
         raise RuntimeError("no empty out")
     return np.square(x, **out)
 
-adapter = Adapter(name="mine", version="1", load="{data}", calls={"square": "square"})
+adapter = difffuzz.kernels("numpy", square=square)
 """
 
 
