@@ -96,26 +96,29 @@ class Builds:
         examined = self._source.judge(lab, self._backend, batch, references, outcome.held_against(before))
         found, verdict = candidates(case, outcome, examined.verdict), examined.verdict
         theirs = lab.judge(self._baseline, references, before.held_against(outcome)).verdict
-        self._improved[case.op, case.dtype] += theirs.wrong - verdict.wrong
-        # A rewritten kernel that is inexact, but less so than before, is worse at some inputs by chance.
-        is_chance = self._improved[case.op, case.dtype] > 0
-        verdict.discrepancies = lab.regressions(
-            self._backend, case, [x for x in found if not (is_chance and x.kind == "precision")]
-        )
+        failures = self._without_chance(case, found, verdict, theirs)
+        verdict.discrepancies = lab.regressions(self._backend, case, failures)
         if all(each.policy for each in verdict.discrepancies):
             self._note_the_change(case, examined, found, Examined(before, theirs))
         return examined
+
+    def _without_chance(
+        self, case: Case, found: list[Discrepancy], ours: Verdict, theirs: Verdict
+    ) -> list[Discrepancy]:
+        """Drop lost digits while a kernel has regained more. One that is less inexact is still worse at some inputs."""
+        regained = theirs.wrong if any(each.kind == "precision" for each in theirs.discrepancies) else 0
+        self._improved[case.op, case.dtype] += regained - ours.wrong
+        return [each for each in found if each.kind != "precision" or self._improved[case.op, case.dtype] <= 0]
 
     def _note_the_change(self, case: Case, ours: Examined, failures: Sequence[Discrepancy], theirs: Examined) -> None:
         """Say in which way results differ that show no regression."""
         their_failures = [each for each in theirs.verdict.discrepancies if not each.policy]
         fixed = [each for each in their_failures if self._is_fixed(case.take([each.row]), each)]
+        is_judged = ours.verdict.cases or ours.verdict.undecided
         if not ours.outcome.status == theirs.outcome.status == "returned":
             if their_failures and not fixed:
                 self._note(case, "still_wrong")
-        elif not (ours.verdict.cases or ours.verdict.undecided) or self._references_disagree(
-            case, ours.outcome, their_failures
-        ):
+        elif not is_judged or self._references_disagree(case, ours.outcome, their_failures):
             self._note(case, "undecided")
         elif ours.verdict.unmended or any(not each.policy for each in failures):
             self._note(case, "still_wrong")
@@ -134,9 +137,8 @@ class Builds:
         if (key := (row.op, failure.known)) in self._fixed:
             return True
         references = References(row)
-        for outcome, verdict in (
-            lab.judge_alone(self._backend, references, self._backend.run(row)[0]) for _ in range(STEADY)
-        ):
+        for _ in range(STEADY):
+            outcome, verdict = lab.judge_alone(self._backend, references, self._backend.run(row)[0])
             is_wrong_instead = failure.kind not in WRONG_VALUE and any(not x.policy for x in verdict.discrepancies)
             if outcome.status != "returned" or is_wrong_instead or not is_a_regression(failure, outcome, verdict):
                 return False

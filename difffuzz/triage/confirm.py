@@ -73,7 +73,8 @@ def is_in_the_baseline_too(trial: Trial, rate: float = 1.0) -> bool:
     """Repeat a regression's case on the baseline. An old bug that reads unwritten memory may be right by chance."""
     if not (baseline := trial.backend.baseline):
         return False
-    if has_own_element(trial.case, trial.failure):  # The baseline may refuse the call only for another element.
+    is_refused = trial.failure.baseline and trial.failure.baseline[-1] == "skipped"
+    if is_refused and has_own_element(trial.case, trial.failure):  # That may be only for another element's sake.
         alone, lab = one_element(trial.case, trial.failure.index), trial.lab
         outcome, verdict = lab.examine(trial.backend, alone)
         if not verdict.discrepancies and lab.judge_alone(trial.backend, References(alone), outcome).verdict.wrong:

@@ -46,6 +46,7 @@ def builds(tmp_path):
         (AT_ONE, f"{AT_ONE}; {AT_TWO}", ["3.0", "-2.0"]),  # An old bug with a larger error does not hide it,
         (AT_ONE, f"y[x == 1] = 60; {AT_TWO}", ["3.0", "-2.0"]),  # even in other bits.
         ("y[x == 2] = -2.001", AT_TWO, ["3.0", "-2.001"]),
+        (f"if np.size(x) < 4: {AT_TWO}", AT_TWO, ["3.0", "-2.0"]),  # An old bug has spread to long arrays.
         ("y[x == 2] = -2.6", "y[x == 2] = np.nan", ["nan", "-2.6"]),
         ("y[x == 1] = -1.001", "assert False, 'no'", ["AssertionError: no", "-1.001"]),
         ("np.any(x == 2) and os.abort()", AT_TWO, ["3.0", "killed by SIGABRT"]),

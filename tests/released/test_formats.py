@@ -34,8 +34,8 @@ def test_the_corpus_that_format_1_wrote_opens_whole(cli, corpus):
 
 
 def as_released(text):
-    """The first release ignores a field that it does not know. That is safe for these two, as its case stays."""
-    fields = {key: value for key, value in json.loads(text).items() if key not in ("extent", "scope")}
+    """The first release ignores a field that it does not know. That is safe for these, as its case stays."""
+    fields = {key: value for key, value in json.loads(text).items() if key not in ("extent", "scope", "releases")}
     return msgspec.convert(fields, format1.Entry)
 
 
