@@ -9,7 +9,7 @@ CPU_TORCH := https://download.pytorch.org/whl/cpu
 run: .venv/ready  # Exit 1 only says that bugs were found.
 	$(BIN)/difffuzz run --budget 60s --corpus .fuzz/corpus || [ $$? -eq 1 ]
 
-test: .venv/ready  # About nine minutes on two cores. A file stays in one process, as some have a costly fixture.
+test: .venv/ready  # About ten minutes on two cores. A file stays in one process, as some have a costly fixture.
 	$(BIN)/pytest -q -n auto --dist loadfile -m "not slow"
 
 test-slow: .venv/ready  # All the others. A few take most of the time, so an idle process takes over another's.
