@@ -88,7 +88,7 @@ def show(flags: Flags, name: str | None, as_script: bool, as_markdown: bool) -> 
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[ID]...")
-@click.option("--all", "everything", is_flag=True, help="Accept every open entry, as a baseline.")
+@click.option("--all", "everything", is_flag=True, help="Accept every open entry.")
 @click.option("--reason", required=True, help="Why it is known, such as a link to the upstream report.")
 @click.option("--fixed-in", default="", metavar="VERSION", help="From this version on, the same failure is news again.")
 @options.shared(options.CORPUS, options.JSON)
