@@ -11,7 +11,7 @@ from difffuzz.case.operator import Catalogue
 from difffuzz.config.settings import Project, listed
 from difffuzz.errors import InputError, choose
 from difffuzz.operators.catalogue import CHAIN, select
-from difffuzz.subject import Subject, all_subjects
+from difffuzz.subject import Subject, all_subjects, subject_named
 
 EVERYTHING = "all"  # Every subject that `--op` can select. Beside other names it is the reduction.
 WHOLE = "*"  # All of one subject's operators.
@@ -40,9 +40,13 @@ class Selection:
     job: tuple[int, int] = (0, 1)  # and the same within that.
 
     def has(self, op: str, dtype: str, subject: str) -> bool:
-        """Say whether an entry is of what was asked for. A program is if one of its calls is."""
-        if dtype not in self.dtypes or self.everything or not (self.typed or self.names):
-            return dtype in self.dtypes
+        """Say whether an entry is of what was asked for. A program is if one of its calls is, and a pair always is."""
+        if not ((own := subject_named(subject)).portable or own.requirement):
+            return True
+        if dtype in KNOWN and dtype not in self.dtypes:
+            return False
+        if self.everything or not (self.typed or self.names):
+            return True
         if subject in self.names:
             return any(fnmatch.fnmatch(op.lower(), f"*{name.strip().lower()}") for name in self.names[subject])
         calls = {*op.split("+"), *([CHAIN] if "+" in op else [])}
