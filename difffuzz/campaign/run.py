@@ -224,7 +224,7 @@ class Run:
     def is_open(self, finding: RunFinding) -> bool:
         """Say whether a finding fails this run. What has broken does, even if it is known."""
         entry, seen_on = finding.entry, self.counted.intersection(finding.seen_on)
-        counts = entry.is_at_least(self.fail_on) and (self.strict or entry.status != "policy")
+        counts = entry.fails_if_broken(self.strict, self.fail_on)
         if self.plan.baselines:
             return counts and bool(seen_on and self.is_a_regression(finding))
         for old, new in self._versions() if finding.versions else ():

@@ -117,6 +117,10 @@ class Entry:
     def is_open(self, strict: bool, fail_on: Severity = "low") -> bool:
         return self.is_at_least(fail_on) and (self.status == "open" or (strict and self.status == "policy"))
 
+    def fails_if_broken(self, strict: bool, fail_on: Severity) -> bool:
+        """Say whether it fails a command where another build is right. To be accepted is then no excuse."""
+        return self.is_at_least(fail_on) and (strict or self.status != "policy")
+
     def is_at_least(self, severity: Severity) -> bool:
         return get_args(Severity).index(self.severity) <= get_args(Severity).index(severity)
 

@@ -38,8 +38,7 @@ class Replayed:
     def fails(self, strict: bool, fail_on: Severity = "low") -> bool:
         """Say whether it makes the command fail. An accepted entry excuses its own failure, and not a changed one."""
         if self.regression is not None:
-            is_a_bug = strict or self.entry.status != "policy"
-            return self.counts and self.regression and is_a_bug and self.entry.is_at_least(fail_on)
+            return self.counts and self.regression and self.entry.fails_if_broken(strict, fail_on)
         reproduces_open = self.result == "reproduces" and self.entry.is_open(strict, fail_on)
         return self.counts and (self.result == "changed" or reproduces_open)
 
