@@ -35,6 +35,11 @@ class Operand:
     def has_changed(self) -> bool:
         return (self.raw if isinstance(self.raw, bytearray) else bytes(self.raw)) != self.before
 
+    def refill(self, values: Array) -> None:
+        """Give the array other values, through the memory that it shares with the framework."""
+        _elements(self.view, self.dtype, self.raw)[...] = values
+        self.before = bytes(self.raw)
+
     def undo_writes(self) -> None:
         """Put back the elements that a call was meant to write. Any change that is left is a stray write."""
         if self.view.packed:

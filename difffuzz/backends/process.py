@@ -51,6 +51,7 @@ MOST_COMPILED = 50_000  # Files.
 DEFAULT_ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1"),
     "OMP_WAIT_POLICY": "PASSIVE",  # After a call on several threads, they would spin on the cores of other jobs.
+    "NUMPY_MADVISE_HUGEPAGE": "0",  # The unused room after an `out` array would cost a system call and 2 MB of zeros.
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # Otherwise asking whether there is a GPU spoils a fork.
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

@@ -1,6 +1,6 @@
 """Runs a case's rearrangements inside the worker, and keeps only the results that differ in some bit.
 
-A call takes microseconds, so this loop builds no case for one, and loads a row only once for each layout.
+A call takes microseconds, so this loop builds no case for one, and loads an operand only once for each layout.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ import functools
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +99,7 @@ class _Trials:
         self._owner, self._program, self._ways, self._plain, self._case = owner, program, ways, plain, ways.case
         self._inputs = [self._case.read(view) for view in self._case.views]
         self._repeats = [0] * len(plain.rows)
+        self._loaded: dict[Place, Operand] = {}
         # Those that differ: by rearrangement and their dtypes and shapes, and then by row.
         self._results: defaultdict[tuple[Rearrangement, object], dict[int, Bits]] = defaultdict(dict)
         self._failures: list[tuple[Rearrangement, tuple[int, ...], Outcome]] = []
@@ -141,7 +142,7 @@ class _Trials:
     def _run_on_a_row(self, position: int, trials: list[_Trial]) -> None:
         row, unload, clock = self._plain.rows[position], self._owner.runner.unload, time.perf_counter
         seen = [[(dtype, values.shape[1:], values[position].tobytes()) for dtype, values in self._plain.outputs]]
-        loaded: dict[Place, Operand] = {}
+        loaded = self._loaded = dict(self._refilled(row))
         trials = self._not_settled_in_bulk(position, trials, seen[0])
         for rearrangement, function, places, written in trials:
             if self._is_over or rearrangement.form in self._refused_forms:
@@ -173,6 +174,14 @@ class _Trials:
                 if not self._request.with_duplicates:
                     seen.append(bits)
                 self._results[rearrangement, tuple(each[:2] for each in bits)][row] = bits
+
+    def _refilled(self, row: int) -> Iterator[tuple[Place, Operand]]:
+        """Yield the last row's operands that can take this row's values. Loading costs more than most calls."""
+        for (place, layout), operand in self._loaded.items():
+            if layout and operand.copy is None:
+                if place < len(self._inputs):
+                    operand.refill(self._inputs[place][row])
+                yield (place, layout), operand
 
     def _not_settled_in_bulk(self, position: int, trials: list[_Trial], plain: Bits) -> list[_Trial]:
         """Run a row's trials all at once, and return those that give other bits, raise or make stray writes."""

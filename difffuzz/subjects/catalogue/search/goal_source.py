@@ -122,15 +122,20 @@ class GoalSource(CatalogueSource):
     def _run_grid(self, item: WorkItem, goal: GridGoal, backends: frozenset[Backend]) -> Batches:
         """Run a new value grid, and then its elements in other shapes, which need no references of their own."""
         grid, results, taking = yield from self._run_as_a_vector(item, backends)
-        for size_class in goal.size_classes if taking else ():
-            case, index = grid.in_size(size_class, self._expander.pick, self._expander.rng)
-            as_it_is = size_class == "tail"  # A long array has one too.
-            yield [CatalogueBatch(case, None, taking, grid=results, index=index, as_it_is=as_it_is)]
+        if taking and goal.size_classes:
+            yield [self._in_size(grid, each, results, taking) for each in goal.size_classes]
         for size_class in goal.size_classes:  # One value of the grid may be all that the other backends fail on.
             if left := backends - taking:
                 yield from self._run_drawn(item, Goal(size_class), left)
         for each in (each for each in goal.then if each not in item.met):
             yield from self._run_drawn(item, each, backends)
+
+    def _in_size(
+        self, grid: ValueGrid, size_class: str, results: dict[Backend, GridResult], backends: frozenset[Backend]
+    ) -> CatalogueBatch:
+        case, index = grid.in_size(size_class, self._expander.pick, self._expander.rng)
+        as_it_is = size_class == "tail"  # A long array has one too.
+        return CatalogueBatch(case, None, backends, grid=results, index=index, as_it_is=as_it_is)
 
     def _run_as_a_vector(
         self, item: WorkItem, backends: frozenset[Backend]
