@@ -39,7 +39,7 @@ SIZE_CLASSES = {
     SMALL: SizeClass(lambda n, _: 1 < n <= MOST_IN_A_SMALL_CALL, SMALL_SHAPES),
     "short": SizeClass(lambda n, _: 1 < n < 8, ((2, 3), (3, 2))),
     "tail": SizeClass(lambda n, _: VECTOR < n < BLOCK and n % VECTOR > 0, ((3, 21), (9, 7), (5, 19), (11, 13))),
-    "whole vectors": SizeClass(lambda n, _: n > 0 and n % WHOLE_VECTORS == 0, ((2, 64), (4, 32), (16, 16), (192,))),
+    "whole vectors": SizeClass(lambda n, _: n > 0 and n % WHOLE_VECTORS == 0, ((2, 64), (4, 32), (16, 16), (3, 64))),
     "high rank": SizeClass(lambda _, shape: len(shape) > 4, ((2, 1, 3, 1, 2, 5), (1, 2, 1, 2, 1, 3, 16))),
     "long": SizeClass(lambda n, _: BLOCK < n <= GRAIN and n % VECTOR > 0, ((5, 1031), (73, 71), (1709, 3))),
     LONG_OF_HIGH_RANK: SizeClass(lambda n, shape: n > BLOCK and len(shape) > 4, ((2, 1, 1, 3, 2, 343),)),
@@ -78,6 +78,7 @@ class Goal(NamedTuple):
     values: Values = "all"
     nest: Nest = ()
     varied: int | None = None  # The position of the one operand that the transforms differentiate or map.
+    as_it_is: bool = False  # Its case is not rearranged.
 
     @property
     def limit(self) -> dict[str, int]:
@@ -118,16 +119,21 @@ def _stages(op: Operator, dtype: str, kind: CallKind, compiles: bool) -> Stages:
 
 @functools.cache
 def _of_an_elementwise_call(op: Operator, compiles: bool) -> tuple[Stages, Stages]:
-    """Return the early and the late stages. For a compile, one long vector tells the most, so other sizes wait."""
-    in_each_size = GridGoal(("long", "tail", "high rank", "short", "empty"))
+    """Return the early and the late stages. For a compile, one long vector tells the most, so other sizes wait.
+
+    A short run gives most dtypes only their first goal, so that one has as few sizes as reach every path of a kernel.
+    """
     traits = survey(op).traits
     scalars = [Goal("tail", each) for each in traits if "python" in str(each)]  # They have own kernels.
-    first: Stages = [[GridGoal()], [*scalars]] if compiles else [[in_each_size._replace(then=tuple(scalars))]]
+    unarranged = tuple(each._replace(as_it_is=True) for each in scalars)
+    first = GridGoal((LONG_OF_HIGH_RANK, "tail", "whole vectors", "short"), then=unarranged)
+    start: Stages = [[GridGoal()], [*scalars]] if compiles else [[first], [Goal("empty")], [*scalars]]
     early: Stages = [
-        *first,
+        *start,
         [goal for each in traits if (goal := Goal("tail", each)) not in scalars],
         [GridGoal(("alone", "no axes", "whole vectors"))],
     ]
+    in_each_size = GridGoal(("long", "tail", "high rank", "short", "empty"))
     return early, [[in_each_size], [GridGoal(("huge",))], *_traits_at_each_size(traits, "many")]
 
 

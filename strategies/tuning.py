@@ -12,7 +12,7 @@ WEIGHTS = {
     "common dtype": 0.25,  # Other than the operator's first choice, which is mostly float32.
     "rare dtype": 0.04,
     "gradient": 0.75,
-    "other derivative": 0.25,  # A second gradient, or transforms.
+    "other derivative": 0.2,  # A second gradient, or transforms.
     "exhausted": 0.1,  # All its goals have run, or no backend takes it.
 }
 FIRST_TURN = 0.6  # The least weight of an operator or its gradient in a dtype that has had no turn.

@@ -18,7 +18,7 @@ from difffuzz.case.operator import Operator
 from difffuzz.case.picks import Pick
 from difffuzz.strategies import values
 from difffuzz.strategies.calls import plain_call
-from difffuzz.strategies.goals import BLOCK, GRAIN, SIZE_CLASSES, VECTOR, WHOLE_VECTORS
+from difffuzz.strategies.goals import BLOCK, GRAIN, LONG_OF_HIGH_RANK, SIZE_CLASSES, VECTOR, WHOLE_VECTORS
 from difffuzz.strategies.shapes import resized
 from difffuzz.strategies.tuning import EAGER
 
@@ -68,6 +68,8 @@ class ValueGrid:
         shape = pick(SIZE_CLASSES[size_class].shapes)
         if size_class == "high rank":  # One row holds every value, in whole vectors.
             shape = (*shape[:-1], -(-self.head // math.prod(shape[:-1]) // WHOLE_VECTORS) * WHOLE_VECTORS)
+        elif size_class == LONG_OF_HIGH_RANK:  # One row holds every value past the first block, and has a tail.
+            shape = (*shape[:-1], -(-(BLOCK + self.head) // math.prod(shape[:-1])) | 1)
         if not (size := math.prod(shape)):
             index = np.zeros((1, *shape), int)
             return self._case(index), index
@@ -82,11 +84,15 @@ class ValueGrid:
             index = np.concatenate([index, repeating[None]])
         return self._case(index), index
 
+    def rows_of_one_sign(self, case: Case) -> range:
+        """Return where those rows are in a call that `in_size` has made."""
+        return range(case.rows - 1 - len(self._of_one_sign), case.rows - 1)
+
     def _covering(self, size_class: str, size: int, rng: np.random.Generator) -> Array:
         """Choose rows of grid positions that put each wanted value among the array's last `tested` elements."""
         if size_class == "tail":
             tested = size % VECTOR
-        elif size_class == "long":
+        elif size_class in ("long", LONG_OF_HIGH_RANK):
             tested = size - BLOCK
         else:
             tested = size

@@ -95,7 +95,8 @@ class GoalSource(CatalogueSource):
         if not goal.limit:
             case = self._fill(goal, template)
             references = QuickReferences(case) if goal.size_class == SMALL else None
-            batch = CatalogueBatch(case, references, template=template, at_length=goal.values == "many")
+            at_length = goal.values == "many"
+            batch = CatalogueBatch(case, references, template=template, at_length=at_length, as_it_is=goal.as_it_is)
             return replace(batch, first_rows=RICHEST) if goal.size_class == LONG_OF_HIGH_RANK else batch
         try:
             result_of(case := self._expander.expand(template, 1), thorough=True)
@@ -135,7 +136,8 @@ class GoalSource(CatalogueSource):
     ) -> CatalogueBatch:
         case, index = grid.in_size(size_class, self._expander.pick, self._expander.rng)
         as_it_is = size_class == "tail"  # A long array has one too.
-        return CatalogueBatch(case, None, backends, grid=results, index=index, as_it_is=as_it_is)
+        batch = CatalogueBatch(case, None, backends, grid=results, index=index, as_it_is=as_it_is)
+        return replace(batch, first_rows=(0, *grid.rows_of_one_sign(case))) if size_class == "short" else batch
 
     def _run_as_a_vector(
         self, item: WorkItem, backends: frozenset[Backend]
