@@ -153,6 +153,7 @@ class Traits(NamedTuple):
     kernels: tuple[str, ...] = ()  # The operators that a user's own functions compute.
     threads: bool = False
     extends: str = ""
+    libraries: tuple[str, ...] = ()  # The real paths of the packages that its adapter has imported.
     building: float = 0.0  # The seconds that a user's kernel took to compile, which the budget does not pay for.
 
     @property

@@ -114,6 +114,11 @@ class Backend(WorkerProcess):
             self.refresh()
         return outcomes
 
+    def prepare_for(self, case: Case) -> None:
+        """Start a fresh worker for a case that brings its own earlier calls. A compiled case starts afresh anyway."""
+        if case.earlier and not self.traits.wraps:
+            self.refresh()
+
     def run_rows(self, case: Case, rows: Sequence[int]) -> list[Outcome]:
         """Run some of a case's rows, which keep their numbers."""
 

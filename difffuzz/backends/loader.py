@@ -8,9 +8,10 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import inspect
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -64,6 +65,15 @@ def run_file(path: str) -> ModuleType:
         found.loader.exec_module(sys.modules[name])
     vars(sys.modules[name])[DREW_FROM] = _generators_used()
     return sys.modules[name]
+
+
+def libraries_in(scope: Mapping[str, Any]) -> tuple[str, ...]:
+    """Return the real path of each package that a scope has names from, other than Python's own and ours."""
+    modules = (getattr(each, "__name__" if inspect.ismodule(each) else "__module__", "") for each in scope.values())
+    names = {str(each).partition(".")[0] for each in modules} - sys.stdlib_module_names
+    packages = (sys.modules.get(name) for name in names if not name.startswith("difffuzz"))
+    paths = (next(iter(getattr(each, "__path__", ())), getattr(each, "__file__", "")) for each in packages)
+    return tuple(sorted(os.path.realpath(each) for each in paths if each))
 
 
 def use_full_precision() -> None:

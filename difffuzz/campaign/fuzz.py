@@ -14,7 +14,8 @@ from difffuzz.campaign.baseline import Builds
 from difffuzz.campaign.events import Event, Plan, Ready
 from difffuzz.campaign.parallel.cluster import Resume
 from difffuzz.campaign.source import CATCHING_UP, Batch, Search, Source
-from difffuzz.campaign.suspects import Suspects, started
+from difffuzz.campaign.startup import started
+from difffuzz.campaign.suspects import Suspects
 from difffuzz.campaign.tally import KNOWN_HANG, STAGE, Tally
 from difffuzz.case.model import Case, Outcome
 from difffuzz.findings.entry import Entry

@@ -50,8 +50,12 @@ def against_baselines(plan: Plan, results: Iterable[Replayed]) -> Iterator[Repla
                 is_worse = replay_on(paired, each.entry, backend).result in ("reproduces", "changed")
                 if is_worse and each.entry.repeats == "flaky":
                     is_worse = replay_on(paired, each.entry, baseline).result != "reproduces"
-                detail = each.detail if is_worse else "it is no better on the baseline"
-                yield replace(each, regression=is_worse, counts=each.counts and is_worse, detail=detail)
+                if is_worse:
+                    yield replace(each, regression=True)
+                elif each.result == "skipped":  # Neither build was judged.
+                    yield each
+                else:
+                    yield replace(each, regression=False, counts=False, detail="it is no better on the baseline")
 
 
 def _still_fails_upstream(lab: Lab, entry: Entry, backend: Backend) -> bool:

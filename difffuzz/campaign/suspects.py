@@ -2,8 +2,6 @@
 
 import contextlib
 import math
-import os
-import sys
 import time
 import traceback
 import uuid
@@ -12,12 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from difffuzz.backends import wire
-from difffuzz.backends.adapter import Traits
 from difffuzz.backends.client import Backend
-from difffuzz.backends.spec import DEFAULT, Spec, parse
 from difffuzz.campaign.backoff import Backoff
-from difffuzz.campaign.events import Event, Hit, Plan, Ready, Settled, Sighted
-from difffuzz.campaign.shares import in_its_role, role_of
+from difffuzz.campaign.events import Event, Hit, Plan, Settled, Sighted
 from difffuzz.campaign.tally import UNFINISHED, Tally, cell_of
 from difffuzz.case.model import Case
 from difffuzz.errors import InputError
@@ -27,7 +22,6 @@ from difffuzz.oracle.discrepancy import FATAL, TRIGGERS
 from difffuzz.subject import subject_of
 from difffuzz.triage.confirm import OLD, Dismissed, is_in_the_baseline_too, is_steady
 from difffuzz.triage.investigate import Investigator
-from difffuzz.triage.known import Known
 from difffuzz.triage.lab import Lab
 from difffuzz.triage.replay import replay_on
 from difffuzz.triage.suspect import Likeness, Suspect
@@ -266,48 +260,3 @@ def _one_for_each_program(suspects: list[Suspect]) -> Iterator[Suspect]:
         elif (each.backend, each.case) not in seen:
             seen.add((each.backend, each.case))
             yield each
-
-
-@contextlib.contextmanager
-def started(plan: Plan) -> Iterator[tuple[Suspects, Ready]]:
-    """Start a job's backends. Gives its `Suspects`, and the event that says which backends run."""
-    with plan.project.lab() as lab:
-        backends, absent, kinds = _open(lab, plan)
-        ready = Ready({b.label: b.traits for b in backends}, {b.label: b.spec for b in backends}, absent)
-        role = role_of(plan, kinds)
-        plan = in_its_role(plan, role, kinds).after_building(each.traits for each in backends)
-        searched = [each for each in backends if each.traits.on_a_device in role.on_a_device]
-        for each in [each for each in backends if each.traits.on_a_device and each not in searched]:
-            lab.stop(each)
-            backends.remove(each)
-        ready = replace(ready, baselines=_started_baselines(lab, searched), notices=_same_builds(searched))
-        lab.known = Known(lab.catalogue, plan.known.values(), plan.shipped.values())
-        yield Suspects(plan, Investigator(lab, backends, plan.deadline), searched), ready
-
-
-def _open(lab: Lab, plan: Plan) -> tuple[list[Backend], dict[str, str], set[bool]]:
-    """Start what a job may need. Also return the kinds of backend that the whole run has: on a device or not."""
-    expected = [each in plan.on_devices for each in plan.backends or map(parse, DEFAULT)]
-    without = () if True in role_of(plan, expected).on_a_device else plan.on_devices
-    backends, absent = lab.open(plan.backends, without)
-    if (unused := lab.hold_against(plan.baselines, backends)) and not without:
-        names = ", ".join(each.label for each in backends)
-        how = "each takes one baseline, which is named as it is, with @ and another Python"
-        raise InputError(f"the baseline {unused[0]} pairs with none of {names}: {how}")
-    return backends, absent, {*(each.traits.on_a_device for each in backends), *(True for _ in without)}
-
-
-def _started_baselines(lab: Lab, backends: Sequence[Backend]) -> dict[str, Traits]:
-    """Start the baselines of these backends, or raise. Each is keyed by the label of its backend."""
-    baselines = {each.label: baseline for each in backends if (baseline := each.baseline)}
-    if pairs := [label for label, each in baselines.items() if lab.open([each.spec]) and each.traits.subject == "pair"]:
-        raise InputError(f"{pairs[0]} is a pair, which is held against its own reference and takes no baseline")
-    return {label: each.traits for label, each in baselines.items()}
-
-
-def _same_builds(backends: Sequence[Backend]) -> tuple[str, ...]:
-    def build(spec: Spec) -> object:
-        return spec.source, os.path.dirname(spec.python or sys.executable)
-
-    same = [each.label for each in backends if each.baseline and build(each.baseline.spec) == build(each.spec)]
-    return tuple(f"The baseline of {label} runs in the very same Python." for label in same)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from difffuzz.campaign.events import Accuracy, Event, Plan
-from difffuzz.campaign.suspects import started
+from difffuzz.campaign.startup import started
 from difffuzz.case.dtypes import FLOAT8, FORMATS, NUMBERS, SIGNED, Array, cast, ulp
 from difffuzz.case.model import Call, Case, Data, View
 from difffuzz.case.native import numpy_dtype

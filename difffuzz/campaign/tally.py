@@ -39,7 +39,7 @@ class Tally:
     policies: Counter[tuple[str, str]] = field(default_factory=Counter)  # By policy and backend.
     dismissed: Counter[str] = field(default_factory=Counter)  # Suspects that came to nothing, by reason.
     faults: Counter[str] = field(default_factory=Counter)  # Tracebacks of difffuzz itself.
-    lost: set[str] = field(default_factory=set)  # Work whose results never came, in sentences.
+    lost: set[str] = field(default_factory=set)  # Work that was not done, or not judged, in sentences.
     # For two backends, the largest difference between right answers: in ULP, with its operator.
     gaps: dict[tuple[str, str], tuple[float, str]] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=dict)

@@ -50,7 +50,7 @@ def shrinker_for(trial: Trial, deadline: float | None, tries: int = 1) -> Shrink
         probes += 1
         if tries == 1:
             return trial.probe(candidate)
-        trial.prepare_worker(candidate)
+        trial.backend.prepare_for(candidate)
         with contextlib.suppress(InvalidCall):
             return repeat_briefly(replace(trial, case=candidate), tries).examined.verdict.discrepancies
         return []

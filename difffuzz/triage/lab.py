@@ -63,8 +63,7 @@ class Lab(Pool):
         return found
 
     def _on_the_baseline(self, baseline: Backend, case: Case, precise: bool = False) -> Examined:
-        if case.earlier and not baseline.traits.wraps:
-            baseline.refresh()
+        baseline.prepare_for(case)
         return self.examine(baseline, case, precise)
 
     def judge_alone(self, backend: Backend, references: References, outcome: Outcome) -> Examined:

@@ -32,7 +32,7 @@ class Trial:
 
     def probe(self, case: Case) -> list[Discrepancy]:
         """Run a variation, and return the ways in which it fails. An invalid call fails in none."""
-        self.prepare_worker(case)
+        self.backend.prepare_for(case)
         try:
             return self.lab.examine(self.backend, case, patience=self.patience).verdict.discrepancies
         except InvalidCall:
@@ -69,8 +69,3 @@ class Trial:
         keys = [f.known for f in found if f.known and (known.needs_earlier_calls(f.known) or is_the_same_value(f))]
         goals = (replace(own, known=key) for key in (own.known, *keys))
         return next(filter(None, (preserved(goal, case, found, loosely) for goal in goals)), None)
-
-    def prepare_worker(self, case: Case) -> None:
-        """Start a fresh worker for a case that brings its own earlier calls. A compiled case starts afresh anyway."""
-        if case.earlier and not self.backend.traits.wraps:
-            self.backend.refresh()

@@ -7,7 +7,7 @@ import numpy as np
 from difffuzz.backends.spec import parse
 from difffuzz.campaign.events import Hit, Plan, Sighted
 from difffuzz.campaign.run import Run
-from difffuzz.campaign.suspects import started
+from difffuzz.campaign.startup import started
 from difffuzz.case.nesting import differentiated
 from difffuzz.findings.corpus import Corpus
 from difffuzz.operators.operands import build_case

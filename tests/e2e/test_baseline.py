@@ -200,3 +200,19 @@ def test_a_baselines_own_library_goes_before_that_on_our_path(cli, tmp_path):
     (tmp_path / "mine.py").write_text(BUILD.format(body="import mylib; y += mylib.SHIFT", version=1))
     cli.paths.append(source)
     assert cli("run", "-b", "mine.py", "--baseline", "mine.py@old", *SHORT).returncode == 1
+
+
+def test_a_baseline_that_lacks_the_library_and_finds_the_checkouts_gives_no_pass(cli, tmp_path):
+    interpreter(tmp_path / "old", "pass")
+    (tmp_path / "mylib.py").write_text("SHIFT = 1")
+    (tmp_path / "mine.py").write_text("import mylib" + BUILD.format(body="y += mylib.SHIFT", version=1))
+    _, report = cli.report("run", "-b", "mine.py", "--baseline", "mine.py@old", *SHORT, codes=[3])
+    assert "Install an older mylib" in report["reasons"][0]
+
+
+def test_an_open_entry_that_neither_build_can_replay_gives_a_night_no_pass(cli, builds, tmp_path):
+    builds(RIGHT, AT_TWO)
+    cli("run", *AGAINST)
+    builds(*["if np.all(x == 2): raise difffuzz.Unsupported('no twos')"] * 2)
+    done = cli("nightly", *AGAINST)
+    assert done.returncode == 3 and "For the first: no twos" in done.stdout

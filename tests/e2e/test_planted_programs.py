@@ -10,7 +10,7 @@ import pytest
 from difffuzz.backends.spec import parse
 from difffuzz.campaign.events import Hit, Plan
 from difffuzz.campaign.fuzz import Fuzzer
-from difffuzz.campaign.suspects import started
+from difffuzz.campaign.startup import started
 from difffuzz.campaign.tally import STAGE, Tally
 from difffuzz.case.contexts import CONTEXTS
 from difffuzz.config.selection import cells

@@ -111,7 +111,7 @@ class Experiments:
         if case.earlier:  # What an earlier call leaves behind may be kept by shape, so one of this shape goes first.
             like_it = self.with_new_values(replace(case, earlier=()))
             case = replace(case, earlier=(*case.earlier, *filter(None, [like_it])))
-            trial.prepare_worker(case)
+            trial.backend.prepare_for(case)
         try:
             if self.tries > 1:
                 outcome, verdict = repeat_briefly(replace(trial, case=case), self.tries).examined

@@ -15,7 +15,7 @@ from difffuzz.backends.spec import parse
 from difffuzz.campaign.events import Plan
 from difffuzz.campaign.fuzz import Fuzzer
 from difffuzz.campaign.run import Run
-from difffuzz.campaign.suspects import started
+from difffuzz.campaign.startup import started
 from difffuzz.campaign.verdict import of_run
 from difffuzz.case.dtypes import cast
 from difffuzz.case.model import Data, Transform, View, packed_strides
