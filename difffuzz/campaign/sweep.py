@@ -8,6 +8,7 @@ import numpy as np
 
 from difffuzz.campaign.events import Accuracy, Event, Plan
 from difffuzz.campaign.startup import started
+from difffuzz.campaign.suspects import Suspects
 from difffuzz.case.dtypes import FLOAT8, FORMATS, NUMBERS, SIGNED, Array, cast, ulp
 from difffuzz.case.model import Call, Case, Data, View
 from difffuzz.case.native import numpy_dtype
@@ -126,18 +127,25 @@ def sweep(plan: Plan, work: list[Space], job: int, jobs: int) -> Iterator[Event]
         yield ready
         for number, each in enumerate(work):
             for chunk in range((job - number) % jobs, each.chunks, jobs):
-                ordinals = each.ordinals(chunk)
-                case = _case(plan.project.catalogue[each.op], each, ordinals)
-                references, found = References(case), []
-                for backend in suspects.investigator.backends:
-                    examined = suspects.lab.judge(backend, references, backend.run(case)[0])
-                    suspects.tally.judged(backend.label, case, examined.verdict)
-                    found += [Suspect(backend, case, failure) for failure in examined.verdict.discrepancies]
-                    with np.errstate(all="ignore"):
-                        accuracy = _measure(each, ordinals[0], references, examined)
-                    yield Accuracy(each.op, each.dtype, backend.label, each.samples is None, **accuracy)
-                yield from suspects.follow(found)
+                yield from _sweep_a_chunk(suspects, plan.project.catalogue[each.op], each, each.ordinals(chunk))
         yield suspects.take_tally()
+
+
+def _sweep_a_chunk(suspects: Suspects, op: Operator, each: Space, ordinals: list[Array]) -> Iterator[Event]:
+    references, found = References(_case(op, each, ordinals)), []
+    defined, left_out = references.defined_elements(), 0
+    if defined.any() and not defined.all():
+        ordinals, left_out = [column[defined] for column in ordinals], int(np.count_nonzero(~defined))
+        references = References(_case(op, each, ordinals))
+    for backend in suspects.investigator.backends:
+        examined = suspects.lab.judge(backend, references, backend.run(case := references.case)[0])
+        suspects.tally.count(backend.label, case, *examined)
+        found += [Suspect(backend, case, failure) for failure in examined.verdict.discrepancies]
+        with np.errstate(all="ignore"):
+            measured = _measure(each, ordinals[0], references, examined)
+        accuracy = Accuracy(each.op, each.dtype, backend.label, each.samples is None, **measured)
+        yield replace(accuracy, skipped=accuracy.skipped + left_out)
+    yield from suspects.follow(found)
 
 
 def _case(op: Operator, each: Space, ordinals: list[Array]) -> Case:

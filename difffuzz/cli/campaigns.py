@@ -52,7 +52,8 @@ def new_run(flags: Flags, cells: Sequence[tuple[str, str]] = (), seconds: float 
     corpus.prepare()
     complain(corpus.damaged)
     number, count = flags.shard or (1, 1)
-    seed = random.randrange(10**6) if flags.seed is None else flags.seed
+    # Loading the user's definitions has seeded the global generator.
+    seed = random.Random().randrange(10**6) if flags.seed is None else flags.seed
     share = share_of(cells, number - 1, count)
     plan = replace(Plan(backends, share, seed, flags.start, seconds, flags.max_cases, dict(corpus.entries)), **fields)
     plan = replace(plan, project=flags.project, selection=replace(plan.selection, shard=(number - 1, count)))

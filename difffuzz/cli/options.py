@@ -59,7 +59,7 @@ OPS = names(
     "--op", "ops", help="Operators, families or globs, comma-separated. Default: the whole catalogue. "
     "`opinfo` is the operators of torch's OpInfo, and `all` is both. `modules` is torch's modules and optimisers.",
 )  # fmt: skip
-DTYPES = names("--dtype", "dtypes", help="dtypes, comma-separated. Default: all.")
+DTYPES = names("--dtype", "dtypes", help="dtypes, comma-separated. Default: all, and float16 in a sweep.")
 TARGET = names("--target", metavar="SPEC", help="The backends whose findings count. Default: all.")
 BASELINE = names(
     "--baseline", metavar="SPEC", help="Another build of a backend, such as torch@VENV. Only a regression then fails."

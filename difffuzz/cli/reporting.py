@@ -66,7 +66,7 @@ def merge(flags: Flags, shards: tuple[Path, ...], out: Path | None) -> None:
     if out:
         with project.lab() as lab:
             write_bundle(out, digest, [entry for shard in nights for entry in added[shard]], lab, flags.specs)
-    said = f"Added {sum(map(len, added.values()))} entries to {corpus.folder}."
+    said = f"Entries added to {corpus.folder}: {sum(map(len, added.values())):,}."
     click.echo(printable(f"{digest.verdict}\n{said} {digest.counts}") if digest.verdict else said)
     complain(problems)
     if problems:

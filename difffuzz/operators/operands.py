@@ -26,6 +26,7 @@ WORDS: dict[str, Any] = {"true": True, "false": False, "none": None, "nan": np.n
 WORDS |= {"infj": complex(0, np.inf), "nanj": complex(0, np.nan)}
 ARRAYS = ("out", "cotangent")  # Keywords that take an operand.
 MOST_CHARACTERS = 100_000
+MOST_LISTED = 2**20  # Numbers in a list that is typed. A file may have more.
 
 
 def literal(text: str) -> Any:
@@ -36,7 +37,7 @@ def literal(text: str) -> Any:
         return _value(ast.parse(text.strip().replace("−", "-"), mode="eval").body)
     except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
         raise InputError(
-            f"cannot read {text[:100]!r} as a number or a list of at most {MOST_ELEMENTS} numbers"
+            f"cannot read {text[:100]!r} as a number or a list of at most {MOST_LISTED:,} numbers"
         ) from None
 
 
@@ -49,9 +50,7 @@ def _value(node: ast.expr) -> Any:
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return tuple(map(_value, items))
         case ast.BinOp(left=ast.List(elts=items), op=ast.Mult(), right=ast.Constant(value=int(count))):
-            if count * len(items) > MOST_ELEMENTS // 16 or any(
-                isinstance(item, ast.BinOp | ast.List) for item in items
-            ):
+            if count * len(items) > MOST_LISTED or any(isinstance(item, ast.BinOp | ast.List) for item in items):
                 raise ValueError
             return tuple(map(_value, items)) * count
         case ast.BinOp(op=ast.Add() | ast.Sub()) if isinstance(part := _value(node.right), complex):

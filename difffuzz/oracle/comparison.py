@@ -48,6 +48,13 @@ class References:
             self._known[reading] = evaluate(self.case, replace(reading, precise=precise, approximate=approximate))
         return self._known[reading]
 
+    def defined_elements(self) -> Array:
+        """Mark the elements of one row that have an answer. A library may refuse a whole call for one without."""
+        if self.case.dtype in FORMATS:  # There a NaN is an answer.
+            return np.ones(self.case.elements, bool)
+        expected = self.under(Reading(call_dtypes(self.case)[-1][0]))[0]
+        return np.ones(self.case.elements, bool) if expected.undefined is None else ~expected.undefined[0]
+
 
 class Comparison:
     """Holds an outcome against the reference. Its masks and arrays have the outcome's rows as their first axis."""

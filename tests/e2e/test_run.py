@@ -113,3 +113,10 @@ def test_a_sweep_measures_every_input_and_saves_what_is_over_budget(cli):
     (result,) = report["results"]
     assert (code, result["inputs"], report["findings"][0]["kind"]) == (1, int(0.01 * 2**23) + 1, "precision")
     assert 90 < result["max_ulp"] < 100 and -1.01 <= result["at"] <= -1
+
+
+def test_each_run_has_a_fresh_seed_after_loading_definitions(cli, tmp_path):
+    (tmp_path / "mine.py").touch()
+    (tmp_path / "pyproject.toml").write_text('[tool.difffuzz]\ndefinitions = "mine.py"\n')
+    short = "run", "-b", "numpy", "--op", "negative", "--max-cases", 1, "-j", 1
+    assert cli.report(*short)[1]["seed"] != cli.report(*short)[1]["seed"]

@@ -12,11 +12,11 @@ import numpy as np
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
-from difffuzz.case.dtypes import FORMATS, Array
+from difffuzz.case.dtypes import Array
 from difffuzz.case.edit import distinct_rows
 from difffuzz.case.model import Case, Shape
 from difffuzz.case.quick import cached_property
-from difffuzz.operators.evaluate import Expected, InvalidCall, Reading, call_dtypes, result_of
+from difffuzz.operators.evaluate import Expected, InvalidCall, Reading, result_of
 from difffuzz.oracle.classify import trigger_levels
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.grid_results import GridResult
@@ -160,11 +160,7 @@ class GoalSource(CatalogueSource):
 
 
 def _defined(grid: ValueGrid) -> Array:
-    """Mark the elements that have an answer. A library may refuse a whole call for one integer divided by zero."""
-    case, undefined = grid.plain(), None
-    if case.dtype not in FORMATS:
-        undefined = References(case).under(Reading(call_dtypes(case)[-1][0]))[0].undefined
-    return np.ones(grid.size, bool) if undefined is None else ~undefined[0]
+    return References(grid.plain()).defined_elements()
 
 
 def _ordinary(grid: ValueGrid) -> Array:
