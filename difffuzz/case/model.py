@@ -328,6 +328,7 @@ class Outcome:
     promoted: str | None = None  # The common dtype of mixed operands, by the framework's own rule.
     side_effects: tuple[SideEffect, ...] = ()
     refusal: bool = True  # If it raised: the code may have rejected the input on purpose, and not by a slip.
+    uncompiled: bool = False  # If it raised: a compiler did, before it had read any array.
     seconds: float = 0.0  # That the library's own calls took. A case's first outcome has those of all its rows.
     rearranged: Rearranged | None = None  # If that was asked for.
     aliases: frozenset[tuple[int, int]] | None = None  # Each output with a buffer that it lies in, if that was noted.

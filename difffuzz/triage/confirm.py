@@ -21,7 +21,7 @@ from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.trial import Trial
 
 STEADY = 8  # A failure that shows in this many calls in a row is taken to show in every call.
-STEADY_WHERE_COSTLY = 3  # The same, where each call needs a fresh worker.
+STEADY_WHERE_COSTLY = 3  # The same, where each call needs a fresh worker or a compile.
 KILLED_ONCE = "a worker was killed once, and not again on the same input"
 OLD = "the baseline is wrong there too, at times"
 
@@ -62,8 +62,9 @@ def is_steady(trial: Trial) -> bool:
     if failure.kind == "hang":
         return True
     find_failure = functools.partial(preserved, failure, trial.case, loosely=True)
-    # Each such failure needs a fresh worker, and a batch of calls would show only the first.
-    if failure.kind in (*FATAL, "memory") or failure.poisons or trial.case.earlier:
+    # Each such failure needs a fresh worker or a compile, and a batch of calls would show only the first.
+    compiles_again = failure.kind == "error" and trial.backend.traits.specializes
+    if failure.kind in (*FATAL, "memory") or failure.poisons or trial.case.earlier or compiles_again:
         return all(find_failure(trial.probe(trial.case)) for _ in range(STEADY_WHERE_COSTLY))
     repeated = repeat(trial, find_failure, STEADY, enough=STEADY)
     return repeated.failures == repeated.calls

@@ -153,7 +153,13 @@ def _is_of_the_backend(entry: Entry, backend: Backend, op: str) -> bool:
     if backend.start_baseline and not entry.is_a_regression:  # A known bug that the baseline lacks is news.
         return False
     is_a_bug = not (entry.discrepancy.policy or entry.is_fixed_in(backend.traits.version))
-    return is_a_bug and is_or_extends(backend.name, entry.backend)
+    return is_a_bug and (is_or_extends(backend.name, entry.backend) or _shares_its_stage(entry, backend))
+
+
+def _shares_its_stage(entry: Entry, backend: Backend) -> bool:
+    """Say whether a backend goes through the stage that is wrong, as `torch:compile` and `torch:aot_eager` may."""
+    without_the_mode = {name.rpartition(":")[0] for name in (entry.backend, backend.name)}
+    return backend.spec.built_in and len(without_the_mode) == 1 and entry.stage in backend.traits.stages
 
 
 def _is_of_the_call(entry: Entry, case: Case) -> bool:

@@ -176,3 +176,29 @@ def test_a_suspect_that_has_become_known_while_it_waited_is_that_bug(lab, mine):
     entry = found(lab, backend, np.ones(4096, "float16"), "sum")
     assert entry.scope.conditions[-1].fact == "model"  # Only judging the result again can tell whether that holds.
     assert Investigator(lab, [backend]).investigate(Suspect(backend, case, failure)) == entry
+
+
+@pytest.mark.parametrize("mode, is_known", [("aot_eager", True), ("dynamo", False)])
+def test_a_compilers_bug_is_known_on_each_backend_that_has_its_stage(lab, mode, is_known):
+    entry = shipped()["slice+setitem-float-d18a58"]
+    assert (entry.backend, entry.stage) == ("torch:compile", "aot_eager")
+    case, backend = restore(entry.case, lab.catalogue), lab.get(parse(f"torch:{mode}"))
+    known = Known(lab.catalogue, shipped=[entry]).recognised(backend, case, entry.discrepancy).known
+    assert bool(known) == is_known
+
+
+REFUSING_COMPILER = """
+import difffuzz
+def refuse(graph, inputs):
+    with open("{log}", "a") as log:
+        print(file=log)
+    raise RuntimeError("cannot lower this")
+adapter = difffuzz.extend("torch", compiler=refuse)
+"""
+
+
+def test_a_compilers_exception_is_studied_without_trying_other_values(lab, tmp_path):
+    (path := tmp_path / "mine.py").write_text(REFUSING_COMPILER.format(log=tmp_path / "log"))
+    entry = found(lab, lab.get(parse(str(path))))
+    assert entry.kind == "error" and not {"largest", "nan"} & {each.fact for each in entry.scope.conditions}
+    assert len((tmp_path / "log").read_text()) < 25

@@ -69,7 +69,7 @@ def inconsistency(pool: Pool, backend: Backend, case: Case, outcome: Outcome) ->
     varied = case.strided or case.call.form != "function"
     if not failed and not (outcome.status == "returned" and mixed and varied and not case.call.destination):
         return None
-    if failed and _has_poisoned(backend, case.take([row])):
+    if failed and not outcome.uncompiled and _has_poisoned(backend, case.take([row])):
         return raised(case, outcome, USABLE_PROCESS, poisons=True)
     if failed and "LinAlgError" in outcome.message:  # Whether a matrix is singular may rest on a rounding.
         return raised(case, outcome) if _is_decided(case.take([row])) else None

@@ -102,7 +102,7 @@ class CatalogueSubject(Subject):
         cause, identity = diagnosis_named(draft.cause), identify(draft.backend, trial.case, trial.failure)
         if _is_a_compilers_error(trial.backend.traits, trial.case, trial.failure):
             group = identity.group(element_of(trial.case, trial.failure).symptom)
-            return replace(draft, why=(), group=group, also_in=(ANY_PROGRAM,))
+            return replace(draft, why=(), group=group, also_in=("*", ANY_PROGRAM))
         # Each cause has fixed words, which `describe` looks up. So format 1 can hold the entry.
         group = identity.group(cause.name if cause.shared else "")
         return replace(draft, why=(), group=group, also_in=("*",) if cause.name == NARROWED else ())

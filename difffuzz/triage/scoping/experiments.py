@@ -87,7 +87,9 @@ class Experiments:
         self.is_slow = variations.is_slow or trial.failure.kind == "hang" or tries > 1 or bool(trial.case.earlier)
         self.compiles = bool(trial.backend.traits.compile_seconds)  # So one of another shape is slow.
         self.needs_values = False  # It passes on most ordinary values.
-        self.numbers = [view for view in variations.data() if view.size and self.case.dtype_of(view) != "bool"]
+        # A compiler that raises has seen only the Python numbers, and each experiment would compile again.
+        seen = (view for view in variations.data() if view.scalar or not (trial.outcome and trial.outcome.uncompiled))
+        self.numbers = [view for view in seen if view.size and self.case.dtype_of(view) != "bool"]
         floats = [view for view in self.numbers if self.case.dtype_of(view) in FORMATS]
         self.main = floats or variations.without_indices(self.numbers)  # Those that may hold any values.
         self.unjudged: list[Elements] = []  # Variations in size that neither failed nor passed.

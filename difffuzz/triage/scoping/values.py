@@ -26,7 +26,7 @@ EXPONENTS = (3, 12, 40, 140, 1100)  # Values are scaled up and down by these pow
 def vary_values(run: Experiments) -> list[Key]:
     """Find out whether the failure needs particular values, and which. Returns the facts that may say so."""
     numbers, main = run.numbers, run.main
-    is_costly = run.is_slow or (run.compiles and run.trial.failure.kind in FATAL)
+    is_costly = run.is_slow or (run.compiles and run.trial.failure.kind in (*FATAL, "error"))
     drawn = [run.attempt(each, BY_CHANCE) for each in _random_values(run, main, 2 if is_costly else RANDOM_TRIES)]
     run.samples[1:] = [each._replace(is_ordinary=True) for each in run.samples[1:]]
     run.needs_values = 2 * drawn.count(True) < drawn.count(False)
