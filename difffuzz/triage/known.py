@@ -158,8 +158,9 @@ def _is_of_the_backend(entry: Entry, backend: Backend, op: str) -> bool:
 
 def _shares_its_stage(entry: Entry, backend: Backend) -> bool:
     """Say whether a backend goes through the stage that is wrong, as `torch:compile` and `torch:aot_eager` may."""
-    without_the_mode = {name.rpartition(":")[0] for name in (entry.backend, backend.name)}
-    return backend.spec.built_in and len(without_the_mode) == 1 and entry.stage in backend.traits.stages
+    if not (entry.stage and backend.spec.built_in and entry.stage in backend.traits.stages):
+        return False
+    return entry.backend.rpartition(":")[0] == backend.name.rpartition(":")[0]  # The same framework and device.
 
 
 def _is_of_the_call(entry: Entry, case: Case) -> bool:

@@ -197,6 +197,7 @@ adapter = difffuzz.extend("torch", compiler=refuse)
 """
 
 
+@pytest.mark.slow
 def test_a_compilers_exception_is_studied_without_trying_other_values(lab, tmp_path):
     (path := tmp_path / "mine.py").write_text(REFUSING_COMPILER.format(log=tmp_path / "log"))
     entry = found(lab, lab.get(parse(str(path))))
