@@ -14,8 +14,10 @@ from dataclasses import replace
 
 from difffuzz.backends.client import Backend
 from difffuzz.campaign.events import Plan
+from difffuzz.case.dtypes import FLOATS
 from difffuzz.case.edit import distinct_rows
 from difffuzz.case.model import Case
+from difffuzz.case.operator import first_choice
 from difffuzz.operators.catalogue import CHAIN
 from difffuzz.strategies.calls import CallSupport
 from difffuzz.strategies.expand import RECIPES, Expander
@@ -50,7 +52,7 @@ class BackendGroup(GoalSource):
         chosen = (dtype for name, dtype in plan.cells if name == CHAIN)
         self.program_dtypes = [dtype for dtype in chosen if any(t.chains and dtype in t.dtypes for t in traits)]
         self._programs = ProgramQueue(backends, self.program_dtypes, plan.ledger, seed)
-        self._queue: list[tuple[float, float, WorkItem]] = []
+        self._queue: list[tuple[float, bool, float, WorkItem]] = []
         for item in self.items:
             item.record(self.tally.ledger)
             self._enqueue(item)
@@ -112,7 +114,9 @@ class BackendGroup(GoalSource):
                     break
 
     def _enqueue(self, item: WorkItem) -> None:
-        heapq.heappush(self._queue, (item.due(self.costs.seconds), self._random.random(), item))
+        """Of items that are due together, those in the kind of dtype that their operator is meant for go first."""
+        is_aside = (item.dtype in FLOATS) != (first_choice(item.op) in FLOATS)
+        heapq.heappush(self._queue, (item.due(self.costs.seconds), is_aside, self._random.random(), item))
 
     def _run_a_goal(self) -> Batches:
         """Give a turn to the work item that is due first."""
