@@ -207,12 +207,14 @@ class Investigator:
         for other in self.backends:
             takes_it = subject.portable and other.traits.subject == subject.name
             if takes_it and other is not trial.backend and other.traits.compile_seconds <= longest_compile:
-                examined = self.lab.examine(other, trial.case)
+                # Earlier calls leave no such state in another library, and thousands may take it minutes.
+                case = trial.case if other.traits.name == trial.backend.traits.name else replace(trial.case, earlier=())
+                examined = self.lab.examine(other, case)
                 if is_news:
-                    self.leads += [Suspect(other, trial.case, each) for each in examined.verdict.discrepancies]
+                    self.leads += [Suspect(other, case, each) for each in examined.verdict.discrepancies]
                 if other.start_baseline:  # Its old bugs are no leads, but its answer is wrong all the same.
-                    examined = self.lab.judge_alone(other, References(trial.case), examined.outcome)
-                yield subject.answer(other, trial.case, trial.failure, examined)
+                    examined = self.lab.judge_alone(other, References(case), examined.outcome)
+                yield subject.answer(other, case, trial.failure, examined)
 
 
 def _on_plainest_backend(trial: Trial) -> Trial:

@@ -1,6 +1,7 @@
 """An accepted bug excuses only itself."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -203,3 +204,14 @@ def test_a_compilers_exception_is_studied_without_trying_other_values(lab, tmp_p
     entry = found(lab, lab.get(parse(str(path))))
     assert entry.kind == "error" and not {"largest", "nan"} & {each.fact for each in entry.scope.conditions}
     assert len((tmp_path / "log").read_text()) < 25
+
+
+def test_another_library_is_not_given_the_earlier_calls_of_a_finding(lab, mine):
+    backend, other = mine("np.exp(x) + (next(calls) > 0)"), lab.get(parse("numpy"))
+    case = build_case("exp", [ONE], {})
+    backend.run(case)
+    failure, *_ = lab.examine(backend, case).verdict.discrepancies
+    with mock.patch.object(other, "run", wraps=other.run) as run:
+        entry = Investigator(lab, [backend, other]).investigate(Suspect(backend, case, failure))
+    assert entry.repeats == "after-earlier-calls" and entry.answers[1].verdict == "right"
+    assert not any(each.args[0].earlier for each in run.call_args_list)
