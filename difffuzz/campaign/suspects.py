@@ -160,8 +160,11 @@ class Suspects:
         """Look at what no scope can say: whether a rare failure has become steady, or an open entry is fixed."""
         met = entry.id, suspect.backend.label
         if entry.rate < RARE:
-            trial = Trial(self.lab, suspect.backend, suspect.failing_row, suspect.failure)
-            return self._backoff.is_due(Likeness(met, backoff=2)) and is_steady(trial)
+            is_old = entry.id in self.plan.known or entry.id in self.plan.shipped  # This run's own was of this build.
+            if not (is_old and self._backoff.is_due(Likeness(met, backoff=2))):
+                return False
+            suspect.backend.refresh()  # In a used worker, a read past an array's end finds garbage every time.
+            return is_steady(Trial(self.lab, suspect.backend, suspect.failing_row, suspect.failure))
         if met in self._reported:
             return False
         would_fail = entry.status == "open" or suspect.backend.start_baseline

@@ -1,8 +1,10 @@
 """Suspects wait while studying has had its share of the time."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from difffuzz.backends.spec import parse
 from difffuzz.campaign.events import Hit, Plan, Sighted
@@ -11,6 +13,7 @@ from difffuzz.campaign.startup import started
 from difffuzz.case.nesting import differentiated
 from difffuzz.findings.corpus import Corpus
 from difffuzz.operators.operands import build_case
+from difffuzz.triage.known import Known
 from difffuzz.triage.suspect import Suspect
 
 KERNEL = "import difffuzz\ndef wrong(x): return x * 3\nadapter = difffuzz.kernels('numpy', sin=wrong, cos=wrong)"
@@ -62,3 +65,16 @@ def test_a_derivative_that_is_wrong_through_a_known_bug_does_not_wait():
     with started(plan) as (suspects, _):
         events = list(suspects.follow(suspects_in(suspects, case), -1))
     assert [each.entry.status for each in of_kind(Hit, events)] == ["accepted"]
+
+
+@pytest.mark.parametrize("is_old", [True, False])
+def test_a_steady_failure_is_news_only_beside_a_rare_one_of_an_earlier_run(tmp_path, is_old):
+    (tmp_path / "mine.py").write_text(KERNEL)
+    plan = Plan((parse(str(tmp_path / "mine.py")),), (), 1, time.monotonic(), None)
+    case = build_case("sin", [np.float32([1])], {})
+    with started(plan) as (suspects, _):
+        rare = replace(suspects.investigator.investigate(*suspects_in(suspects, case)), repeats="flaky", rate=0.001)
+        suspects.lab.known = Known(suspects.lab.catalogue, [rare])
+        suspects.plan = replace(suspects.plan, known={rare.id: rare} if is_old else {})
+        (hit,) = of_kind(Hit, suspects.follow(suspects_in(suspects, case)))
+    assert (hit.entry.id != rare.id) == is_old
