@@ -33,6 +33,7 @@ class Backend(WorkerProcess):
         self.catalogue = catalogue
         self.reference = self  # Where a reference runs, if its subject runs it in a worker.
         self.start_baseline: Callable[[], Backend] | None = None  # If it is held against another build.
+        self.on_hang: Callable[[], None] = lambda: None  # Called before the seconds that finding its cause takes.
         self._requests = 0
 
     def close(self) -> None:
@@ -135,6 +136,8 @@ class Backend(WorkerProcess):
             self.calls += case.rows
             outcomes: list[Outcome] = self._ask_twice(("run_rearranged", case, request), self._usual_patience(case))
         except Lost as lost:
+            if lost.args[0] == "hang":
+                self.on_hang()
             outcomes = self.run_one_by_one(case, request)
             different = outcomes[0].rearranged.different if outcomes[0].rearranged else []
             seen = [*(each for *_, each in different), *(each for each in outcomes if each.status == "poisoned")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, Union
@@ -79,6 +80,12 @@ class OperandLoader:
         else:
             array = self._view(base := load(np.frombuffer(raw, item)), view.shape, view.strides, view.offset)
         return Operand(array, view, dtype, raw, base, None if shares_memory else base)
+
+    def works_on_our_memory(self, operand: Operand) -> bool:
+        """Say whether an operand's array would see new values. An adapter's `view` may copy, as to reverse an axis."""
+        with contextlib.suppress(Exception):
+            return operand.copy is None and np.may_share_memory(self._runner.unload(operand.array)[1], operand.memory)
+        return False
 
     def like(self, operand: Operand, base: Any) -> Any:
         """Return the same view of another array of the whole buffer."""

@@ -178,7 +178,7 @@ class _Trials:
     def _refilled(self, row: int) -> Iterator[tuple[Place, Operand]]:
         """Yield the last row's operands that can take this row's values. Loading costs more than most calls."""
         for (place, layout), operand in self._loaded.items():
-            if layout and operand.copy is None:
+            if layout and self._owner.loader.works_on_our_memory(operand):
                 if place < len(self._inputs):
                     operand.refill(self._inputs[place][row])
                 yield (place, layout), operand

@@ -190,7 +190,8 @@ class Runner:
             len(recorder.rows), run, lambda: self._last_good and self._last_good(), SAME_ERRORS,
             fatal=(Unsupported,), may_be_meant=lambda error: not is_a_slip(error, of_a_kernel),
         )  # fmt: skip
-        first, *others = *recorder.outcomes(), *(replace(each, uncompiled=bool(uncompiled)) for each in failed)
+        failed = [replace(each, uncompiled=each.message in map(described, uncompiled)) for each in failed]
+        first, *others = *recorder.outcomes(), *failed
         return [replace(first, seconds=seconds), *others]
 
     def _repeat(self, program: Program, function: Any, row: int) -> None:

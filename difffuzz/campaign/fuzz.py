@@ -5,7 +5,7 @@ import math
 import os
 import tempfile
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 
@@ -13,10 +13,11 @@ from difffuzz.backends.client import Backend
 from difffuzz.campaign.baseline import Builds
 from difffuzz.campaign.events import Event, Plan, Ready
 from difffuzz.campaign.parallel.cluster import Resume
+from difffuzz.campaign.parallel.jobs import send_ahead
 from difffuzz.campaign.source import CATCHING_UP, Batch, Search, Source
 from difffuzz.campaign.startup import started
 from difffuzz.campaign.suspects import Suspects
-from difffuzz.campaign.tally import KNOWN_HANG, STAGE, Tally
+from difffuzz.campaign.tally import KNOWN_HANG, STAGE, UNFINISHED, Tally
 from difffuzz.case.model import Case, Outcome
 from difffuzz.findings.entry import Entry
 from difffuzz.oracle.comparison import References
@@ -68,6 +69,13 @@ class Fuzzer:
         self._builds = {source: self._builds_of(source) for source in self._spent}
         self._cases = 0
         suspects.on_explained = self._tell_sources
+        for backend in suspects.searched:
+            backend.on_hang = self._announce_a_hang
+
+    def _announce_a_hang(self) -> None:
+        """Withhold a pass in case the run ends now. The next tally takes that back, as a suspect then stands for it."""
+        if send_ahead(Tally(dismissed=Counter({UNFINISHED: 1}))):
+            self._suspects.tally.dismissed[UNFINISHED] -= 1
 
     def _builds_of(self, source: Source) -> dict[Backend, Builds]:
         """Pair each of a source's backends with its baseline, if it has one."""

@@ -67,10 +67,12 @@ def _same_builds(backends: Sequence[Backend]) -> tuple[str, ...]:
 
 
 def _shared_checkouts(backends: Sequence[Backend]) -> Iterator[str]:
-    """Yield a doubt for each library that is not installed, and that a baseline takes from its backend's source."""
+    """Yield a doubt where two builds of an adapter share uninstalled code, and have no library of their own."""
     for backend in backends:
-        if (baseline := backend.baseline) and baseline.spec.source == backend.spec.source:
-            for path in map(Path, sorted({*backend.traits.libraries} & {*baseline.traits.libraries})):
-                if path.parent.name not in INSTALLED:
-                    advice = f"Install an older {path.stem} in the baseline's Python"
-                    yield f"{backend.label} and its baseline both load {path}, so no change in it can show. {advice}."
+        if not (baseline := backend.baseline) or baseline.spec.source != backend.spec.source:
+            continue
+        ours, theirs = ({*map(Path, each.traits.libraries)} for each in (backend, baseline))
+        shared = sorted(each for each in ours & theirs if each.parent.name not in INSTALLED)
+        if shared and all(each.name == "numpy" for each in ours ^ theirs):  # Each Python has a numpy, for our sake.
+            advice = f"Install an older {shared[0].stem} in the baseline's Python"
+            yield f"{backend.label} and its baseline both load {shared[0]}, so no change in it can show. {advice}."

@@ -120,3 +120,29 @@ def test_each_run_has_a_fresh_seed_after_loading_definitions(cli, tmp_path):
     (tmp_path / "pyproject.toml").write_text('[tool.difffuzz]\ndefinitions = "mine.py"\n')
     short = "run", "-b", "numpy", "--op", "negative", "--max-cases", 1, "-j", 1
     assert cli.report(*short)[1]["seed"] != cli.report(*short)[1]["seed"]
+
+
+COPYING_VIEW = """
+import difffuzz, numpy as np
+from difffuzz.backends.adapters.numpy import view
+
+def copied(base, shape, strides, offset):
+    x = view(base, shape, strides, offset)
+    return x.copy() if min(strides, default=0) < 0 else x
+
+def mine(x):
+    if np.ndim(x) > 5:
+        raise NotImplementedError("too many axes")
+    return np.abs(x) + (np.size(x) > 4096 and {fault})
+
+adapter = difffuzz.Adapter(
+    name="mine", version="1", load="{{data}}", calls={{"abs": "mine({{0}})"}}, dtypes=["float32"], operators=False,
+    view="copied({{base}}, {{shape}}, {{strides}}, {{offset}})", negative_strides=True,
+)
+"""
+
+
+@pytest.mark.parametrize("fault", [False, True])
+def test_a_library_that_copies_views_and_allows_few_axes_is_judged_rightly_on_long_arrays(cli, tmp_path, fault):
+    (tmp_path / "mine.py").write_text(COPYING_VIEW.format(fault=fault))
+    assert cli("run", "-b", "mine.py", "--op", "abs", "--max-cases", 150, "--seed", 1, "-j", 1).returncode == fault

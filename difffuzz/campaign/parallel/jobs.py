@@ -27,6 +27,14 @@ class JobFailed(Exception):
 
 
 News = TypeVar("News")
+_to_the_parent: list["Connection[Any, Any]"] = []  # In a job, its pipe.
+
+
+def send_ahead(event: object) -> bool:
+    """Send an event from a job that may be ended before it next yields. Say whether this process is a job."""
+    for pipe in _to_the_parent:
+        pipe.send(event)
+    return bool(_to_the_parent)
 
 
 def usable_cores() -> int:
@@ -83,6 +91,7 @@ def _receive(pipe: Any) -> Any:
 def _job(pipe: "Connection[Any, Any]") -> None:
     """The main function of a job: receive the work, and send back what it yields."""
     work = pipe.recv()
+    _to_the_parent.append(pipe)
     threading.Thread(target=_exit_with_parent, args=(pipe,), daemon=True).start()
     try:
         with collector_paused():  # Until its first event a job imports, and sets up what it keeps.

@@ -38,7 +38,7 @@ def corrupted(case, patience=None):
 def absorbed(lab, entry):
     """Whether a known bug covers all that a backend gets wrong in a plain call, which the real one gets right."""
     traits = SimpleNamespace(name=entry.backend.split(":")[0], version="0", specializes=True, partial=False, kernels=())
-    spec, traits.on_a_device = parse(entry.backend), False
+    spec, traits.on_a_device, traits.stages = parse(entry.backend), False, ()
     backend = SimpleNamespace(
         name=entry.backend, spec=spec, base=spec, traits=traits, run=corrupted, start_baseline=None
     )

@@ -123,8 +123,10 @@ class GoalSource(CatalogueSource):
     def _run_grid(self, item: WorkItem, goal: GridGoal, backends: frozenset[Backend]) -> Batches:
         """Run a new value grid, and then its elements in other shapes, which need no references of their own."""
         grid, results, taking = yield from self._run_as_a_vector(item, backends)
-        if taking and goal.size_classes:
-            yield [self._in_size(grid, each, results, taking) for each in goal.size_classes]
+        for size_class in goal.size_classes if taking else ():
+            yield [batch := self._in_size(grid, size_class, results, taking)]
+            if size_class == LONG_OF_HIGH_RANK and batch.refused and not batch.fatal:  # Some allow few axes.
+                yield [self._in_size(grid, "long", results, batch.refused)]
         for size_class in goal.size_classes:  # One value of the grid may be all that the other backends fail on.
             if left := backends - taking:
                 yield from self._run_drawn(item, Goal(size_class), left)

@@ -57,7 +57,7 @@ class CatalogueBatch(Batch):
     first_rows: tuple[int, ...] = (0,)  # As a `RearrangeRequest` has them.
     at_length: bool = False  # It is rearranged for longer.
     with_duplicates: bool = False  # As a `RearrangeRequest` has it.
-    as_it_is: bool = False  # It is not rearranged, as other batches of its goal pair every layout with all that it has.
+    as_it_is: bool = False  # It is not rearranged, as other batches pair every layout with all that it has.
 
 
 class CatalogueSource(Source):
