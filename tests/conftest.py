@@ -12,7 +12,6 @@ import pytest
 from hypothesis import settings
 
 from difffuzz.backends.spec import parse
-from difffuzz.campaign.parallel.jobs import usable_cores
 from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import shipped
 from difffuzz.oracle import judge as oracle
@@ -35,11 +34,6 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start difffuzz hund
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
-
-
-def pytest_xdist_auto_num_workers():
-    """A fifth of the tests' time is spent waiting, as for a planted hang, so one more process keeps the cores busy."""
-    return usable_cores() + 1
 
 
 def judge(references, outcome, backend):
