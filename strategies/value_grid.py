@@ -85,7 +85,7 @@ class ValueGrid:
         return self._case(index), index
 
     def rows_of_one_sign(self, case: Case) -> range:
-        """Return where those rows are in a call that `in_size` has made."""
+        """Return the all-positive and the all-negative row of a call that `in_size` has made, if it has them."""
         return range(case.rows - 1 - len(self._of_one_sign), case.rows - 1)
 
     def _covering(self, size_class: str, size: int, rng: np.random.Generator) -> Array:

@@ -81,7 +81,7 @@ def is_in_the_baseline_too(trial: Trial, rate: float = 1.0) -> bool:
         if not verdict.discrepancies and lab.judge_alone(trial.backend, References(alone), outcome).verdict.wrong:
             return True
     theirs = replace(trial, backend=baseline)
-    theirs.backend.prepare_for(trial.case)
+    baseline.prepare_for(trial.case)
     batches = in_batches(theirs, tries_for(rate), REPEATING_SECONDS)
     return not all(is_a_regression(trial.failure, *each) for _, results in batches for each, _ in results)
 
