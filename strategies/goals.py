@@ -39,7 +39,7 @@ SIZE_CLASSES = {
     SMALL: SizeClass(lambda n, _: 1 < n <= MOST_IN_A_SMALL_CALL, SMALL_SHAPES),
     "short": SizeClass(lambda n, _: 1 < n < 8, ((2, 3), (3, 2))),
     "tail": SizeClass(lambda n, _: VECTOR < n < BLOCK and n % VECTOR > 0, ((3, 21), (9, 7), (5, 19), (11, 13))),
-    "whole vectors": SizeClass(lambda n, _: n > 0 and n % WHOLE_VECTORS == 0, ((2, 64), (4, 32), (16, 16), (3, 64))),
+    "whole vectors": SizeClass(lambda n, _: n > 0 and n % WHOLE_VECTORS == 0, ((2, 64), (4, 32), (16, 16), (192,))),
     "high rank": SizeClass(lambda _, shape: len(shape) > 4, ((2, 1, 3, 1, 2, 5), (1, 2, 1, 2, 1, 3, 16))),
     "long": SizeClass(lambda n, _: BLOCK < n <= GRAIN and n % VECTOR > 0, ((5, 1031), (73, 71), (1709, 3))),
     LONG_OF_HIGH_RANK: SizeClass(lambda n, shape: n > BLOCK and len(shape) > 4, ((2, 1, 1, 3, 2, 343),)),

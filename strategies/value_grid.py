@@ -65,7 +65,8 @@ class ValueGrid:
 
         Its last rows are of one sign each, and one that repeats itself along an axis, to be given a stride of 0.
         """
-        shape = pick(SIZE_CLASSES[size_class].shapes)
+        shapes = SIZE_CLASSES[size_class].shapes
+        shape = pick([each for each in shapes if len(each) > 1] or shapes)  # The grid itself has run as a vector.
         if size_class == "high rank":  # One row holds every value, in whole vectors.
             shape = (*shape[:-1], -(-self.head // math.prod(shape[:-1]) // WHOLE_VECTORS) * WHOLE_VECTORS)
         elif size_class == LONG_OF_HIGH_RANK:  # One row holds every value past the first block, and has a tail.

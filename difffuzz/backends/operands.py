@@ -21,12 +21,13 @@ Raw = Union[bytearray, memoryview]  # noqa: UP007
 class Operand:
     """An array as the framework holds it, with the bytes of its whole buffer."""
 
-    __slots__ = "array", "base", "before", "copy", "dtype", "raw", "view"
+    __slots__ = "array", "base", "before", "copy", "dtype", "is_shared", "raw", "view"
 
     def __init__(self, array: Any, view: View, dtype: str, raw: Raw, base: Any = None, copy: Any = None) -> None:
         self.array, self.view, self.dtype, self.raw, self.before = array, view, dtype, raw, bytes(raw)
         self.base = base  # The framework's array of the whole buffer.
         self.copy = copy  # The same, if that does not work on `raw`.
+        self.is_shared: bool | None = None  # Whether `array` works on `raw`, once that has been asked.
 
     @property
     def memory(self) -> Array:
@@ -83,9 +84,11 @@ class OperandLoader:
 
     def works_on_our_memory(self, operand: Operand) -> bool:
         """Say whether an operand's array would see new values. An adapter's `view` may copy, as to reverse an axis."""
-        with contextlib.suppress(Exception):
-            return operand.copy is None and np.may_share_memory(self._runner.unload(operand.array)[1], operand.memory)
-        return False
+        if operand.is_shared is None and operand.copy is None:
+            operand.is_shared = False
+            with contextlib.suppress(Exception):
+                operand.is_shared = np.may_share_memory(self._runner.unload(operand.array)[1], operand.memory)
+        return bool(operand.is_shared)
 
     def like(self, operand: Operand, base: Any) -> Any:
         """Return the same view of another array of the whole buffer."""

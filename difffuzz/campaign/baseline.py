@@ -23,7 +23,7 @@ from difffuzz.triage.regression import candidates, is_a_regression
 from difffuzz.triage.suspect import Suspect
 from difffuzz.triage.trial import Trial
 
-OF_A_REARRANGEMENT = {*LAYOUT_FACTS, "setting"}  # The call form and the threads are settings.
+OF_A_REARRANGEMENT = {*LAYOUT_FACTS, "layout", "setting"}  # The call form and the threads are settings.
 ROWS_AFTER_A_CRASH = 8  # Each may cost two fresh workers.
 Outcomes = Sequence[Outcome]  # Of all rows of a case.
 

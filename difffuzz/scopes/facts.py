@@ -19,7 +19,7 @@ from difffuzz.subject import subject_of
 Key = tuple[str, str]  # A fact's name, and what it is of.
 BLOCKS = (2, 3, 4, 8, 16, 32, 64, 128)  # A size may have to be a multiple of one of these, or no multiple.
 DEFAULT, GIVEN = "absent", "given"  # What a setting is, unless it is a mode or a switch that has been set.
-LAYOUT_FACTS = ("strided", "reordered", "gaps", "expanded")
+LAYOUT_FACTS = ("strided", "reordered", "gaps", "expanded", "reversed")
 SAME = "the same"  # An operand's dtype, if it is the call's.
 
 
@@ -92,6 +92,20 @@ def is_reordered(view: View) -> bool:
 def has_gaps(view: View) -> bool:
     start, stop = view.span()
     return stop - start > math.prod(length for length, stride in zip(view.shape, view.strides) if stride)
+
+
+def _is_reversed(view: View) -> bool:
+    return any(stride < 0 for stride in view.strides)
+
+
+def _layout_in_words(view: View) -> str:
+    marks = {
+        "reordered": is_reordered(view),
+        "gapped": has_gaps(view),
+        "expanded": 0 in view.strides,
+        "reversed": _is_reversed(view),
+    }
+    return " and ".join(word for word, holds in marks.items() if holds) or ("contiguous" if view.packed else "offset")
 
 
 def _size(elements: Elements, of: str) -> int | None:
@@ -211,6 +225,8 @@ OF_THE_ARRANGEMENT = {
     "reordered": _layout(is_reordered, "{} has its axes reordered", "{} has its axes in order"),
     "gaps": _layout(has_gaps, "{} has gaps", "{} has no gaps"),
     "expanded": _layout(lambda view: 0 in view.strides, "{} has a stride of 0", "{} has no stride of 0"),
+    "reversed": _layout(_is_reversed, "{} has a negative stride", "{} has no negative stride"),
+    "layout": Fact(_of_a_view(_layout_in_words), "{} is"),
     "empty": Fact(_of_a_view(lambda view: not view.size), "an array is empty", "no array is empty"),
     "size": Fact(_size, "the size of {} is", whole="the largest input"),
     "longest axis": Fact(_of_a_view(lambda view: max(view.shape, default=1)), "the longest axis of {} is"),

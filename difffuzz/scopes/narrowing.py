@@ -37,7 +37,7 @@ def close_fit(
         if control and _would_excuse(scope, control).any():
             scope = fit([*found, *samples, Sample(control, False)], candidates, untested)
         if not (_is_too_wide(scope, samples) or (control and _would_excuse(scope, control).any())):
-            return _without_ordinary_inputs(scope, [*found, *samples])
+            return _without_passing_layouts(_without_ordinary_inputs(scope, [*found, *samples]), [*found, *samples])
         samples = _nearer_half(found[0].elements, samples)
     scope = fit([*found, *samples], candidates, [*untested, *OF_VALUES])
     is_still_too_wide = control and _would_excuse(scope, control).any()
@@ -52,6 +52,17 @@ def _without_ordinary_inputs(scope: Scope, samples: Sequence[Sample]) -> Scope:
     passed = (each.elements for each in samples if not each.fails)
     if any((_would_excuse(scope, each) & (read(each, UNUSUAL_VALUE.key) == 0)).any() for each in passed):
         return Scope((*scope.conditions, UNUSUAL_VALUE), scope.error)
+    return scope
+
+
+def _without_passing_layouts(scope: Scope, samples: Sequence[Sample]) -> Scope:
+    """Shut out by name each layout that only passed. The layouts that fail may have no one fact in common."""
+    for name in (name for name, view in operands(samples[0].elements.case).items() if not view.packed):
+        key = "layout", name
+        excused = (each for each in samples if not each.fails and _would_excuse(scope, each.elements).any())
+        failed = {read(each.elements, key) for each in samples if each.fails}
+        if passed := {read(each.elements, key) for each in excused} - {*failed, None}:
+            scope = Scope((*scope.conditions, Condition(*key, none_of=tuple(sorted(passed)))), scope.error)
     return scope
 
 

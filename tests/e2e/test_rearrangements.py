@@ -86,10 +86,11 @@ def on_layouts(cli, tmp_path, wrong, *words, fields=""):
     return cli("run", "-b", "mine.py", "--dtype", "int16", "--seed", 1, "-j", 1, *words).returncode
 
 
-def test_an_accepted_bug_of_one_layout_hides_none_with_the_same_bits_in_another(cli, tmp_path):
-    assert on_layouts(cli, tmp_path, "x.ndim == 2 and x.size > 1 and x.strides[0] < x.strides[1]") == 1
+@pytest.mark.parametrize("old", ["x.strides[0] < x.strides[1]", "min(x.strides) < 0"])
+def test_an_accepted_bug_of_one_layout_hides_none_with_the_same_bits_in_another(cli, tmp_path, old):
+    assert on_layouts(cli, tmp_path, f"x.ndim == 2 and x.size > 1 and {old}") == 1
     cli("accept", "--all", "--reason", "Known.")
-    assert on_layouts(cli, tmp_path, "x.ndim == 2 and x.size > 1 and (x.strides[0] < x.strides[1] or step == 8)") == 1
+    assert on_layouts(cli, tmp_path, f"x.ndim == 2 and x.size > 1 and ({old} or step == 8)") == 1
 
 
 def test_an_adapter_without_views_passes_beside_one_that_has_them(cli, tmp_path):
