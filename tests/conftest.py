@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -30,6 +31,7 @@ PAIRS = ROOT / "tests" / "pairs"
 EXAMPLES = ROOT / "examples"
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The tests start difffuzz hundreds of times.
+gc.set_threshold(100_000)  # This process holds three frameworks, which the collector would search again and again.
 # A shell's background job ignores SIGINT, and so would every command that a test means to interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)

@@ -232,8 +232,8 @@ class WorkerProcess:
                 asleep = self._worker.status() == psutil.STATUS_SLEEPING
                 waited = TICK if asleep else TICK / MOST_SLOWDOWN
                 spent += max(waited, computed - (computed if before is None else before))
-                # A signal would wake a kernel that is blocked for good.
-                if may_be_busy and (not asleep or self._waits_for_a_build()):
+                # A signal would wake a kernel that is blocked for good. Looking for a build is too slow for every wait.
+                if may_be_busy and (not asleep or (spent > patience / 4 and self._waits_for_a_build())):
                     self._worker.send_signal(ASKING)
             if spent > patience:
                 self.refresh()

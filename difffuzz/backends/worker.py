@@ -37,6 +37,7 @@ from difffuzz.subject import SUBJECTS
 # The bits of the byte that comes with a socket: import before forking, and import what transforms need too.
 PRELOAD, TRANSFORMS = 1, 2
 UNLOCKING = 5  # Seconds that an interrupted build gets to clean up.
+COLLECT_AFTER = 20_000  # New objects. At Python's 700, the garbage collector takes half of an import of torch.
 MOST_ALLOCATED = 2**31  # Bytes, in a worker that limits its memory.
 
 Requests = Mapping[str, Callable[..., Any]]  # By name. Every worker answers "traits", "start" and "run".
@@ -96,6 +97,7 @@ def supervise(descriptor: int, spec: Spec) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
+    gc.set_threshold(COLLECT_AFTER)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     with collector_paused():
         _preload(spec, PRELOAD if spec.built_in else 0)

@@ -120,9 +120,7 @@ jnp.add = add
 
 
 def test_a_compiler_must_give_the_dtype_of_the_plain_backend(cli, tmp_path):
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site" / "sitecustomize.py").write_text(WIDENING_JIT)
-    cli.paths.insert(0, tmp_path / "site")
+    (tmp_path / "at_start.py").write_text(WIDENING_JIT)
     words = "--op", "add", "--dtype", "int8", "--max-cases", 30, "--seed", 1, "-j", 1
     code, report = cli.report("run", "-b", "jax:jit", *words)
     assert code == 1 and "dtype" in {each["kind"] for each in report["findings"]}

@@ -114,8 +114,7 @@ def test_opinfo_runs_on_a_device(cli, sim):
 
 @pytest.mark.slow
 def test_a_bug_of_eager_torch_is_not_the_devices(cli, sim, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import torch\nreal = torch.neg\ntorch.neg = lambda x: real(x) + 1")
-    cli.paths.insert(0, tmp_path)
+    (tmp_path / "at_start.py").write_text("import torch\nreal = torch.neg\ntorch.neg = lambda x: real(x) + 1")
     words = "--op", "negative", "--dtype", "float32", *COUNTED, 100
     code, report = cli.report("run", "-b", "sim.py", *words)
     assert (code, report["findings"]) == (0, [])

@@ -125,9 +125,7 @@ def test_a_campaign_finds_a_fault_of_donated_buffers(cli, tmp_path):
 
 @pytest.mark.slow
 def test_a_failure_is_shrunk_at_the_first_stage_that_has_it(cli, tmp_path):
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site" / "sitecustomize.py").write_text(IN_THE_TRACER)
-    cli.paths.insert(0, tmp_path / "site")
+    (tmp_path / "at_start.py").write_text(IN_THE_TRACER)
     words = "run", "-b", "torch:aot_eager", "--op", "negative", "--dtype", "int32", "--seed", 1, "-j1"
     finding = cli.report(*words, "--max-cases", 80)[1]["findings"][0]
     assert (finding["backend"], finding["stage"], finding["elements"]) == ("torch:aot_eager", "eager", 1)

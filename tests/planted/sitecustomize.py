@@ -1,10 +1,14 @@
 """Plants faults in numpy inside difffuzz's workers. FAULTS names them, comma-separated.
 
+A file named `at_start.py` in the current folder runs in each worker and script, to plant a test's own.
+
 SPENT is an expression that says when a budget is spent, in place of the clock, so that no test depends on the machine's
 speed. It may use `os`, and `asked`, which counts how often it has been evaluated. The time of grace after the budget
 ends once there is a file named `overdue`.
 """
 
+import atexit
+import gc
 import itertools
 import os
 import signal
@@ -169,6 +173,15 @@ def has_time(plan, grace=0, counter=itertools.count()):  # noqa: B008
         return not os.path.exists("overdue")
     return not eval(os.environ["SPENT"], {"os": os, "asked": next(counter)})
 
+
+# Scripts import torch in half the time so.
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)
+
+if os.path.exists("at_start.py") and is_worker_or_script():
+    sys.path.append(os.getcwd())
+    __import__("at_start")
+    sys.path.pop()
 
 if os.environ.get("SPENT") and not is_worker_or_script():
     from difffuzz.campaign.events import Plan

@@ -5,27 +5,22 @@ import json
 import pytest
 
 PLANTED = """
-import sys
+import torch
 
-if "-c" in sys.orig_argv and "multiprocessing" not in " ".join(sys.orig_argv):
-    import torch
+def softsign(self, x):  # A fast path.
+    return x / (1 + x.abs()) if torch.is_grad_enabled() else x / (2 + x.abs())
 
-    def softsign(self, x):  # A fast path.
-        return x / (1 + x.abs()) if torch.is_grad_enabled() else x / (2 + x.abs())
+def tanh(self, x):  # The samples of a batch leak into each other.
+    return (x + x.mean(0) if x.shape[:1] == (7,) else x).tanh()
 
-    def tanh(self, x):  # The samples of a batch leak into each other.
-        return (x + x.mean(0) if x.shape[:1] == (7,) else x).tanh()
-
-    torch.nn.Softsign.forward, torch.nn.Tanh.forward = softsign, tanh
-    torch._foreach_addcdiv_ = lambda *_, **__: None
+torch.nn.Softsign.forward, torch.nn.Tanh.forward = softsign, tanh
+torch._foreach_addcdiv_ = lambda *_, **__: None
 """
 
 
 @pytest.mark.slow
 def test_planted_faults_are_found_and_sound_modules_pass(cli, tmp_path):
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site" / "sitecustomize.py").write_text(PLANTED)
-    cli.paths.insert(0, tmp_path / "site")
+    (tmp_path / "at_start.py").write_text(PLANTED)
     names = "nn.Softsign", "nn.Tanh", "optim.RMSprop", "nn.BatchNorm1d", "nn.GRUCell"
     words = (
         "--op",
