@@ -106,6 +106,17 @@ def count_goals(op: Operator, dtype: str, kind: CallKind, compiles: bool) -> int
     return sum(map(len, _stages(op, dtype, kind, compiles)))
 
 
+def count_first_goals(op: Operator, dtype: str, kind: CallKind, compiles: bool) -> int:
+    """Return how many goals share the first turn.
+
+    Each nest of derivatives has formulas of its own, and only an elementwise operator gets a turn for each.
+    """
+    if kind is not CallKind.TRANSFORMED or op.elementwise or compiles:
+        return 1
+    alone, nested, on_each_operand, *_ = _stages(op, dtype, kind, compiles)
+    return max(len(alone) + len(nested) + len(on_each_operand), 1)
+
+
 def _stages(op: Operator, dtype: str, kind: CallKind, compiles: bool) -> Stages:
     if kind is CallKind.TRANSFORMED:
         return _under_transforms(op, "float32" if dtype in FLOATS else "int32")

@@ -1,5 +1,7 @@
 """What the search runs, and in which order."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from difffuzz.config.selection import cells
 from difffuzz.operators.catalogue import BUILT_IN, CHAIN
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.discrepancy import Verdict
+from difffuzz.strategies.goals import CallKind
 from difffuzz.subjects.catalogue.judge import without_blame_if_undefined
 from difffuzz.subjects.catalogue.search.running import siblings
 from difffuzz.subjects.catalogue.search.schedule import backend_groups
@@ -56,6 +59,15 @@ def test_each_item_has_a_turn_before_a_lighter_one_has_many(backend):
     sent(group, 60, judged=[numpy])
     turns = {item.dtype: item.spent for item in group.items}
     assert turns["float32"] > turns["int16"] > turns["uint64"] > 0
+
+
+def test_the_first_turn_under_transforms_has_each_nest_of_derivatives_and_each_operand(backend):
+    (group,) = groups_for([backend("torch")], ("solve", "float64"))
+    group._queue = [each for each in group._queue if each[-1].kind is CallKind.TRANSFORMED]
+    cases = [batch.case for (batch,) in group._run_a_goal()]
+    assert {case.nest for case in cases} >= {("jvp",), ("vmap",), *itertools.product(("jvp", "vjp"), repeat=2)}
+    alone = {case.call.args.index(*case.transforms[0].over) for case in cases if len(case.transforms[0].over) == 1}
+    assert alone == {0, 1}
 
 
 @pytest.mark.parametrize("takes, tries", [(True, 1), (False, 3)])

@@ -122,7 +122,8 @@ class BackendGroup(GoalSource):
         """Give a turn to the work item that is due first."""
         item, start = heapq.heappop(self._queue)[-1], self.searched
         try:
-            yield from self._run_goal(item, item.next_goal())
+            for goal in item.next_turn():
+                yield from self._run_goal(item, goal)
             if item.is_the_operator_itself and item.done == 1:
                 yield from self._try_other_dtypes(item)
         finally:  # An error of ours must not lose the item.

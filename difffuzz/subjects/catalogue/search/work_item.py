@@ -1,10 +1,10 @@
 """A work item is what the scheduler gives turns to: one operator in one dtype, as itself or as a derivative.
 
-Each item has a list of coverage goals, and runs one in each turn. After the last, the list starts again.
+Each item has a list of coverage goals, and runs them in turns. After the last, the list starts again.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from difffuzz.campaign.ledger import Ledger, key, owner, progress
 from difffuzz.case.dtypes import FLOATS, FORMATS, SIGNED
 from difffuzz.case.operator import Operator, first_choice
 from difffuzz.strategies.calls import plain_orders
-from difffuzz.strategies.goals import CallKind, Goal, GridGoal, count_goals, goals
+from difffuzz.strategies.goals import CallKind, Goal, GridGoal, count_first_goals, count_goals, goals
 from difffuzz.strategies.transforms import nests
 from difffuzz.strategies.tuning import ATTEMPTS, FIRST_TURN, WEIGHTS
 
@@ -64,7 +64,13 @@ class WorkItem:
     def _goals(self) -> list[Goal | GridGoal]:
         return goals(self.op, self.dtype, self.kind, compiles(self.backends[0].traits))
 
-    def next_goal(self) -> Goal | GridGoal:
+    def next_turn(self) -> Iterator[Goal | GridGoal]:
+        """Yield the goals of its next turn. That is one, unless it is the first."""
+        yield self._next_goal()
+        while self.done < count_first_goals(self.op, self.dtype, self.kind, compiles(self.backends[0].traits)):
+            yield self._next_goal()
+
+    def _next_goal(self) -> Goal | GridGoal:
         """Move on to the next goal that no call has met yet."""
         while True:
             if not self.done % self.total:
