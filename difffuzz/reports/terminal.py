@@ -15,7 +15,7 @@ from rich.text import Text
 from difffuzz.campaign.run import Run, RunFinding
 from difffuzz.campaign.verdict import RunVerdict
 from difffuzz.config.settings import SOURCE
-from difffuzz.errors import counted
+from difffuzz.errors import counted, first_few
 from difffuzz.findings.entry import Entry
 from difffuzz.operators.catalogue import CHAIN
 from difffuzz.reports.changes import baselines_json, changes
@@ -149,9 +149,11 @@ def _worst_of_each_group(findings: Iterable[RunFinding]) -> list[RunFinding]:
 
 
 def _findings(run: Run) -> Iterator[str]:
-    worst = _worst_of_each_group(filter(run.is_open, run.findings))
+    worst = _worst_of_each_group(failing := list(filter(run.is_open, run.findings)))
     for each in worst[:EXPLAINED]:
-        yield explain(each.entry, run.plan.project.policies, _script_command(run, each))
+        others = [x.entry.id for x in failing if x.entry.group == each.entry.group and x is not each]
+        also = f"\n  Also open in its group: {first_few(others)}." if others else ""
+        yield explain(each.entry, run.plan.project.policies, _script_command(run, each)) + also
     rest = [(clipped(headline(each.entry), 90), each.entry.id, "new" if each.new else "") for each in worst[EXPLAINED:]]
     more = f"\n… and {len(rest) - LISTED} more groups: {show_command(run)}" if len(rest) > LISTED else ""
     yield table(rest[:LISTED]) + more

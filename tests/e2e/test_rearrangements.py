@@ -1,6 +1,7 @@
 """Bugs that need a call form, a cotangent's layout or several threads are found in any operator."""
 
 import json
+import re
 
 import pytest
 
@@ -91,6 +92,13 @@ def test_an_accepted_bug_of_one_layout_hides_none_with_the_same_bits_in_another(
     assert on_layouts(cli, tmp_path, f"x.ndim == 2 and x.size > 1 and {old}") == 1
     cli("accept", "--all", "--reason", "Known.")
     assert on_layouts(cli, tmp_path, f"x.ndim == 2 and x.size > 1 and ({old} or step == 8)") == 1
+
+
+def test_the_summary_names_each_open_entry_of_a_group(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(LAYOUTS.format("x.ndim == 2 and x.size > 1 and x.strides[0] < x.strides[1]", ""))
+    done = cli("run", "-b", "mine.py", "--op", "negative", "--dtype", "int16", "--seed", 1, "-j1", "--max-cases", 300)
+    ids = {each.stem for each in (tmp_path / "corpus").glob("*.json")}
+    assert len(ids) > 1 and ids <= set(re.findall(r"[\w-]+", done.stdout))
 
 
 def test_an_adapter_without_views_passes_beside_one_that_has_them(cli, tmp_path):
