@@ -14,10 +14,8 @@ from difffuzz.oracle.discrepancy import TRIGGERS, WRONG_VALUE, Discrepancy
 from difffuzz.oracle.elements import Elements, element_of
 from difffuzz.scopes.fit import Sample
 from difffuzz.triage.budget import repeat_briefly
-from difffuzz.triage.scoping.variations import (
-    Variations,
-    ordinary_values,
-)
+from difffuzz.triage.foresight import Foresight
+from difffuzz.triage.scoping.variations import Variations, ordinary_values
 from difffuzz.triage.trial import Trial
 
 RANDOM_TRIES = 6
@@ -136,9 +134,12 @@ class Experiments:
             self.samples.append(Sample(replace(self.own, case=case, dtype=dtype, facts={}), False, weight))
         return False
 
-    def try_each(self, cases: Iterable[Case | None], weight: float = 1) -> None:
-        for case in cases:
-            self.attempt(case, weight)
+    def try_each(self, cases: Iterable[Case | None], weight: float = 1) -> list[Fails]:
+        return [self.attempt(case, weight) for case in self.built(cases)]
+
+    def built(self, cases: Iterable[Case | None]) -> Iterable[Case | None]:
+        """Return cases that are about to be tried. A compiler builds them together, as they are asked for."""
+        return Foresight(self.trial).built_together(cases) if self.has_time() else cases
 
     def with_new_values(self, case: Case) -> Case | None:
         """Give a variation random values, and indices that count up, as those are the likeliest to be valid."""

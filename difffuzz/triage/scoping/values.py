@@ -27,11 +27,10 @@ def vary_values(run: Experiments) -> list[Key]:
     """Find out whether the failure needs particular values, and which. Returns the facts that may say so."""
     numbers, main = run.numbers, run.main
     is_costly = run.is_slow or (run.compiles and run.trial.failure.kind in (*FATAL, "error"))
-    drawn = [run.attempt(each, BY_CHANCE) for each in _random_values(run, main, 2 if is_costly else RANDOM_TRIES)]
+    drawn = run.try_each(_random_values(run, main, 2 if is_costly else RANDOM_TRIES), BY_CHANCE)
     run.samples[1:] = [each._replace(is_ordinary=True) for each in run.samples[1:]]
     run.needs_values = 2 * drawn.count(True) < drawn.count(False)
-    for view in numbers[: 2 * MOST_VARIED]:
-        run.try_each(_changed(run, [view], plainer_values))
+    run.try_each(case for view in numbers[: 2 * MOST_VARIED] for case in _changed(run, [view], plainer_values))
     alone = [[view] for view in numbers[:MOST_VARIED] if [view] != main and not is_costly]
     for views in [main, *alone] if main else []:
         _scale(run, views, (*EXPONENTS[:2], EXPONENTS[3]) if is_costly else EXPONENTS)
@@ -47,10 +46,14 @@ def vary_values(run: Experiments) -> list[Key]:
 def _scale(run: Experiments, views: Sequence[View], exponents: Sequence[int]) -> None:
     """Scale operands up and down. Where that moves them further from 1, it adds something to the case."""
 
-    def attempt(sign: int, weight: float, exponent: int) -> Fails:
-        changed = _changed(run, views, lambda x, dtype: [scaled(x, dtype, sign * exponent)])
-        return run.attempt(next(changed, None), weight)
+    @functools.cache
+    def scaled_by(exponent: int) -> Case | None:
+        return next(_changed(run, views, lambda x, dtype: [scaled(x, dtype, exponent)]), None)
 
+    def attempt(sign: int, weight: float, exponent: int) -> Fails:
+        return run.attempt(scaled_by(sign * exponent), weight)
+
+    list(run.built(scaled_by(sign * each) for sign in (1, -1) for each in exponents))
     sizes = np.abs(np.concatenate([run.case.read(view).ravel() for view in views]).astype(complex))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     for sign, is_nearer in (1, sizes.min(initial=1) < MODEST[0]), (-1, sizes.max(initial=1) > MODEST[1]):
