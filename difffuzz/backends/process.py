@@ -29,6 +29,7 @@ MOST_SLOWDOWN = 10  # Past this the wall clock counts after all, as macOS shows 
 MOST_GROWTH = 500 * 2**20  # Of a worker's memory, in bytes. JAX never frees what it compiles.
 MOST_GROWTH_ON_A_DEVICE = 2 * 2**30  # CUDA's libraries load their kernels as they are first called.
 MOST_BUSY = 1800  # Seconds for which a worker may build or interpret a kernel.
+SHORTEST_BUILD = 0.5  # Seconds that a worker sleeps before we look for a compiler that it waits for.
 KILLED = "the worker was killed, as for lack of memory"
 
 # Loads this package from its folder, so that the interpreter needs no difffuzz and sees none of our site-packages.
@@ -233,7 +234,7 @@ class WorkerProcess:
                 waited = TICK if asleep else TICK / MOST_SLOWDOWN
                 spent += max(waited, computed - (computed if before is None else before))
                 # A signal would wake a kernel that is blocked for good. Looking for a build is too slow for every wait.
-                if may_be_busy and (not asleep or (spent > patience / 4 and self._waits_for_a_build())):
+                if may_be_busy and (not asleep or (spent > SHORTEST_BUILD and self._waits_for_a_build())):
                     self._worker.send_signal(ASKING)
             if spent > patience:
                 self.refresh()

@@ -4,6 +4,7 @@ It has its own memory, no float64, TF32 products, sums in a changing order, an a
 slow start, and no use after a fork.
 """
 
+import atexit
 import functools
 import os
 import random
@@ -166,3 +167,6 @@ def _register():
 
 
 LIBRARY = _register()
+# Autograd's thread for the device frees its last tensors after a backward pass has returned. That takes the GIL, and
+# aborts the process if Python has begun to shut down.
+atexit.register(time.sleep, 0.2)
