@@ -289,7 +289,7 @@ def _folded(a: Ball, b: Ball, shared: Ball) -> Ball:
     # That may be one long sum, though half types lose more part by part.
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     own = (1,) * (len(stack) + 2 - shared.ndim) + shared.shape[:-2]
-    axes = [axis for axis, size in enumerate(stack) if size > own[axis]]
+    axes = [axis for axis, size in enumerate(stack) if size != own[axis]]
     if not axes or a.math.dtype in NARROW:
         return matmul(a, b)
     length = a.shape[-1] * math.prod(stack[axis] for axis in axes)

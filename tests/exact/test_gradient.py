@@ -243,3 +243,11 @@ def test_the_gradient_of_a_matrix_that_a_stack_shares_may_be_one_long_sum():
     for total, wrong in (one_by_one, 0), (one_by_one * np.float32(1.0001), 16):
         outputs = Data("float32", np.full((1, 2, 8), total)), Data("float32", np.full((1, *stack.shape), 2, "float32"))
         assert judge(References(case), Outcome((0,), "returned", outputs=outputs), "mine").wrong == wrong
+
+
+@pytest.mark.parametrize("stack", [(0,), (3, 0), (0, 1, 3)])
+def test_a_matrix_that_an_empty_stack_shares_has_a_gradient_of_zeros(stack):
+    shared, empty = np.ones((2, 2)), np.ones((*stack, 2, 2))
+    of_the_left, _ = derivatives("matmul", shared, empty)
+    _, of_the_right = derivatives("matmul", empty, shared)
+    assert of_the_left.mid.tolist() == of_the_right.mid.tolist() == [[0, 0], [0, 0]]
