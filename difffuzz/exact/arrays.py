@@ -73,6 +73,12 @@ def reshape(x: Ball, shape: Shape) -> Ball:
     return _moved(x, lambda a: a.reshape(shape), lambda g: reshape(g, x.shape))
 
 
+def broadcast_axes(shape: Shape, full: Shape) -> tuple[int, ...]:
+    """Return the axes of `full` whose length changes when `shape` is broadcast to it. That length may be 0."""
+    padded = (1,) * (len(full) - len(shape)) + shape
+    return tuple(axis for axis, size in enumerate(full) if size != padded[axis])
+
+
 def with_rank(x: Ball, rank: int) -> Ball:
     """Put in the axes of length 1 that broadcasting to this rank would, but after the rows of a case."""
     return x if x.ndim == rank else reshape(x, (*x.rows, *(1,) * (rank - x.ndim), *x.row_shape))
@@ -288,8 +294,7 @@ def _folded(a: Ball, b: Ball, shared: Ball) -> Ball:
     """Return `a @ b` as the gradient of a matrix that a stack shares."""
     # That may be one long sum, though half types lose more part by part.
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    own = (1,) * (len(stack) + 2 - shared.ndim) + shared.shape[:-2]
-    axes = [axis for axis, size in enumerate(stack) if size != own[axis]]
+    axes = broadcast_axes(shared.shape[:-2], stack)
     if not axes or a.math.dtype in NARROW:
         return matmul(a, b)
     length = a.shape[-1] * math.prod(stack[axis] for axis in axes)

@@ -9,7 +9,7 @@ import numpy as np
 
 from difffuzz.case.model import Shape
 from difffuzz.case.quick import replace
-from difffuzz.exact.arrays import broadcast, reshape, total
+from difffuzz.exact.arrays import broadcast, broadcast_axes, reshape, total
 from difffuzz.exact.ball import Ball, link
 
 Formula = Callable[..., Ball]
@@ -48,9 +48,7 @@ def _sum_to(gradient: Ball, shape: Shape) -> Ball:
     if gradient.shape == shape:
         return gradient
     full = np.broadcast_shapes(gradient.shape, shape)
-    padded = (1,) * (len(full) - len(shape)) + shape
-    axes = tuple(axis for axis, size in enumerate(full) if size != padded[axis])
-    return reshape(total(broadcast(gradient, full), axes), shape)
+    return reshape(total(broadcast(gradient, full), broadcast_axes(shape, full)), shape)
 
 
 def stabilised(usual: Formula, stable: Formula) -> Formula:
