@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 from unittest import mock
 
@@ -65,6 +65,20 @@ def run_file(path: str) -> ModuleType:
         found.loader.exec_module(sys.modules[name])
     vars(sys.modules[name])[DREW_FROM] = _generators_used()
     return sys.modules[name]
+
+
+def ignore_stale_bytecode() -> None:
+    """Make imports see the latest edit. Python misses one that keeps a file's size and its time in whole seconds."""
+    plain = SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        with contextlib.suppress(OSError):  # It has no bytecode yet.
+            edited, compiled = map(os.path.getmtime, (loader.path, importlib.util.cache_from_source(loader.path)))
+            if compiled < edited and int(compiled) == int(edited):
+                return loader.source_to_code(loader.get_data(loader.path), loader.path)
+        return plain(loader, name)
+
+    mock.patch.object(SourceFileLoader, "get_code", get_code).start()
 
 
 def libraries_in(scope: Mapping[str, Any]) -> tuple[str, ...]:

@@ -29,7 +29,7 @@ from typing import Any
 import numpy as np
 
 from difffuzz.backends import progress, wire
-from difffuzz.backends.loader import import_leading_frameworks, run_file
+from difffuzz.backends.loader import ignore_stale_bytecode, import_leading_frameworks, run_file
 from difffuzz.backends.spec import Spec
 from difffuzz.errors import InputError, Mistake
 from difffuzz.subject import SUBJECTS
@@ -99,6 +99,7 @@ def supervise(descriptor: int, spec: Spec) -> None:
     np.seterr(all="ignore")
     gc.set_threshold(COLLECT_AFTER)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    ignore_stale_bytecode()
     with collector_paused():
         _preload(spec, PRELOAD if spec.built_in else 0)
         if os.path.isabs(spec.source) and sys.platform == "linux":

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -168,3 +169,29 @@ def test_a_wrapped_library_reports_its_own_version(cli, tmp_path):
     (tmp_path / "array_api_compat/numpy.py").write_text("from numpy import asarray, float32")
     _, report = cli.report("backends", "-b", "array-api:array_api_compat.numpy")
     assert report["backends"][0]["version"] == np.__version__
+
+
+EDITED = {
+    "mine.py": """
+import difffuzz, numpy as np
+from neighbour import OFFSET
+adapter = difffuzz.Adapter(
+    name="mine", version="1", load="{data}", calls={"negative": "np.negative({0} + OFFSET + 0)"}
+)
+""",
+    "neighbour.py": "OFFSET = 0 + 0\n",
+}
+
+
+@pytest.mark.parametrize("name", EDITED)
+def test_an_edit_within_a_second_of_the_last_run_is_judged(cli, tmp_path, name):
+    second = 1_700_000_000
+    for each, text in EDITED.items():
+        (tmp_path / each).write_text(text)
+        os.utime(tmp_path / each, (second, second + 0.1))
+    words = "run", "-b", "mine.py", "--op", "negative", "--dtype", "int16", "--max-cases", 50, "-j", 1
+    assert cli(*words).returncode == 0
+    os.utime(importlib.util.cache_from_source(tmp_path / name), (second, second + 0.5))
+    (tmp_path / name).write_text(EDITED[name].replace("+ 0", "+ 1"))
+    os.utime(tmp_path / name, (second, second + 0.9))
+    assert cli(*words).returncode == 1
