@@ -128,8 +128,8 @@ class Fuzzer:
         return self._plan.has_time(-reserve) and not source.is_exhausted
 
     def _assumed_seconds(self, source: Source, batches: int) -> float | None:
-        """Return what so many batches count as in a run of `--max-cases`, which must repeat exactly. Otherwise None."""
-        return None if self._plan.max_cases is None else source.batch_seconds * batches
+        """Return what a step counts as in a run of `--max-cases`, which must repeat exactly. Otherwise None."""
+        return None if self._plan.max_cases is None else source.batch_seconds * max(batches, 1)
 
     def _next_batches(self, source: Source) -> Sequence[Batch]:
         batches = source.next_batches()
