@@ -82,12 +82,28 @@ def ignore_stale_bytecode() -> None:
 
 
 def libraries_in(scope: Mapping[str, Any]) -> tuple[str, ...]:
-    """Return the real path of each package that a scope has names from, other than Python's own and ours."""
+    """Return the real path of each package that an adapter's scope uses, other than Python's own and ours."""
     modules = (getattr(each, "__name__" if inspect.ismodule(each) else "__module__", "") for each in scope.values())
-    names = {str(each).partition(".")[0] for each in modules} - sys.stdlib_module_names
-    packages = (sys.modules.get(name) for name in names if not name.startswith("difffuzz"))
-    paths = (next(iter(getattr(each, "__path__", ())), getattr(each, "__file__", "")) for each in packages)
+    names = {str(each).partition(".")[0] for each in (*modules, *_imported_by(scope["__file__"]))}
+    paths = (_path_of(name) for name in names - sys.stdlib_module_names if not name.startswith("difffuzz"))
     return tuple(sorted(os.path.realpath(each) for each in paths if each))
+
+
+def _imported_by(path: str) -> Iterator[str]:
+    """Yield the modules that a file imports anywhere, as in a function that has not run yet."""
+    for node in ast.walk(ast.parse(Path(path).read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module
+
+
+def _path_of(name: str) -> str | None:
+    """Return the folder or file of a top-level module, without importing it."""
+    with contextlib.suppress(ValueError):  # It was made at run time.
+        if found := importlib.util.find_spec(name):
+            return next(iter(found.submodule_search_locations or ()), found.origin)
+    return None
 
 
 def use_full_precision() -> None:

@@ -1,6 +1,7 @@
 """Starts a job's backends and their baselines."""
 
 import contextlib
+import filecmp
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -67,12 +68,27 @@ def _same_builds(backends: Sequence[Backend]) -> tuple[str, ...]:
 
 
 def _shared_checkouts(backends: Sequence[Backend]) -> Iterator[str]:
-    """Yield a doubt where two builds of an adapter share uninstalled code, and have no library of their own."""
+    """Yield a doubt where two builds of an adapter share uninstalled code, and differ in no other library."""
     for backend in backends:
         if not (baseline := backend.baseline) or baseline.spec.source != backend.spec.source:
             continue
         ours, theirs = ({*map(Path, each.traits.libraries)} for each in (backend, baseline))
         shared = sorted(each for each in ours & theirs if each.parent.name not in INSTALLED)
-        if shared and all(each.name == "numpy" for each in ours ^ theirs):  # Each Python has a numpy, for our sake.
+        if shared and _are_copies(ours - theirs, theirs - ours):
             advice = f"Install an older {shared[0].stem} in the baseline's Python"
             yield f"{backend.label} and its baseline both load {shared[0]}, so no change in it can show. {advice}."
+
+
+def _are_copies(ours: set[Path], theirs: set[Path]) -> bool:
+    one, other = _files_of(ours), _files_of(theirs)
+    return one.keys() == other.keys() and all(filecmp.cmp(one[name], other[name], shallow=False) for name in one)
+
+
+def _files_of(libraries: set[Path]) -> dict[Path, Path]:
+    """Return their files by relative name. numpy is left out, as each Python has one for our sake."""
+    return {
+        path.relative_to(library.parent): path
+        for library in libraries
+        for path in (library, *library.rglob("*"))
+        if library.name != "numpy" and path.is_file() and path.suffix != ".pyc"
+    }

@@ -202,12 +202,24 @@ def test_a_baselines_own_library_goes_before_that_on_our_path(cli, tmp_path):
     assert cli("run", "-b", "mine.py", "--baseline", "mine.py@old", *SHORT).returncode == 1
 
 
-def test_a_baseline_that_lacks_the_library_and_finds_the_checkouts_gives_no_pass(cli, tmp_path):
+@pytest.mark.parametrize(("top", "body"), [("import mylib", "pass"), ("", "from mylib import SHIFT")])
+def test_a_baseline_that_lacks_the_library_and_finds_the_checkouts_gives_no_pass(cli, tmp_path, top, body):
     interpreter(tmp_path / "old", "pass")
     (tmp_path / "mylib.py").write_text("SHIFT = 1")
-    (tmp_path / "mine.py").write_text("import mylib" + BUILD.format(body="y += mylib.SHIFT", version=1))
+    (tmp_path / "mine.py").write_text(top + BUILD.format(body=body, version=1))
     _, report = cli.report("run", "-b", "mine.py", "--baseline", "mine.py@old", *SHORT, codes=[3])
     assert "Install an older mylib" in report["reasons"][0]
+
+
+@pytest.mark.parametrize(("release", "code"), [(1, 3), (2, 0)])
+def test_builds_that_share_a_checkout_pass_only_if_another_library_differs(cli, tmp_path, release, code):
+    for name, number in ("old", 1), ("new", release):
+        interpreter(tmp_path / name, "pass")
+        (package := next(tmp_path.glob(f"{name}/lib/*/site-packages")) / "framework").mkdir()
+        (package / "__init__.py").write_text(f"RELEASE = {number}")
+    (tmp_path / "mylib.py").write_text("")
+    (tmp_path / "mine.py").write_text("import framework, mylib" + BUILD.format(body=RIGHT, version=1))
+    assert cli("run", "-b", "mine.py@new", "--baseline", "mine.py@old", *SHORT).returncode == code
 
 
 def test_an_open_entry_that_neither_build_can_replay_gives_a_night_no_pass(cli, builds, tmp_path):
