@@ -45,8 +45,10 @@ class CatalogueTrial(Trial):
         """Say whether a variation returns without this failure. It may have another."""
         if changed is None or self.failure.kind == "hang":
             return False
-        outcome, verdict = self.lab.examine(self.backend, changed)
-        return outcome.status == "returned" and not preserved(self.failure, changed, verdict.discrepancies)
+        with contextlib.suppress(InvalidCall):
+            outcome, verdict = self.lab.examine(self.backend, changed)
+            return outcome.status == "returned" and not preserved(self.failure, changed, verdict.discrepancies)
+        return False
 
     def is_right(self, changed: Case | None) -> bool:
         return changed is not None and self.shows_in(changed) is False
