@@ -28,9 +28,15 @@ from difffuzz.subjects.catalogue.search.group import BackendGroup
 from difffuzz.subjects.catalogue.search.running import CatalogueBatch
 from difffuzz.subjects.catalogue.search.work_item import WorkItem
 
+ONE_OF_EACH_CLASS = ("float32", "float16", "complex64", "int32", "bool")
+
 
 class CompilingGroup(BackendGroup):
     """Backends that compile each call or program by itself, such as JAX."""
+
+    def _can_wait(self, item: WorkItem) -> bool:
+        """A compiler has one formula for all dtypes of a class, so each class goes before a second dtype of any."""
+        return item.dtype not in ONE_OF_EACH_CLASS
 
     def _run_as_a_vector(
         self, item: WorkItem, backends: frozenset[Backend]

@@ -114,9 +114,11 @@ class BackendGroup(GoalSource):
                     break
 
     def _enqueue(self, item: WorkItem) -> None:
+        heapq.heappush(self._queue, (item.due(self.costs.seconds), self._can_wait(item), self._random.random(), item))
+
+    def _can_wait(self, item: WorkItem) -> bool:
         """Of items that are due together, those in the kind of dtype that their operator is meant for go first."""
-        is_aside = (item.dtype in FLOATS) != (first_choice(item.op) in FLOATS)
-        heapq.heappush(self._queue, (item.due(self.costs.seconds), is_aside, self._random.random(), item))
+        return (item.dtype in FLOATS) != (first_choice(item.op) in FLOATS)
 
     def _run_a_goal(self) -> Batches:
         """Give a turn to the work item that is due first."""
