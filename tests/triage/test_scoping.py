@@ -6,6 +6,7 @@ import pytest
 from difffuzz.backends.spec import parse
 from difffuzz.config.settings import Project
 from difffuzz.operators.operands import build_case
+from difffuzz.oracle.elements import element_of
 from difffuzz.triage.investigate import Investigator
 from difffuzz.triage.suspect import Suspect
 
@@ -61,3 +62,23 @@ def test_a_scope_holds_the_bug_and_shuts_out_its_neighbours(tmp_path, op, when, 
         ]
     else:
         assert scope.sentences()[1:] == ["the dtype is float32 or float64", *conditions]
+
+
+LINEAR = """
+import difffuzz
+def linear(x, weight, bias=None):
+    return x @ weight.T + (0 if bias is None else bias) + 9 * ({when})
+adapter = difffuzz.kernels("numpy", linear=linear)
+"""
+
+
+@pytest.mark.parametrize(("when", "covers_no_bias"), [("bias is not None", False), ("True", True)])
+def test_a_bug_that_needs_an_optional_operand_excuses_no_call_without_it(tmp_path, when, covers_no_bias):
+    (tmp_path / "mine.py").write_text(LINEAR.format(when=when))
+    operands = [ramp(2, 3), ramp(4, 3), ramp(4)]
+    with Project().lab() as lab:
+        backend, case = lab.get(parse(str(tmp_path / "mine.py"))), build_case("linear", operands, {})
+        failure, *_ = lab.examine(backend, case).verdict.discrepancies
+        scope = Investigator(lab, [backend]).investigate(Suspect(backend, case, failure)).scope
+    assert scope.covers(element_of(case, failure)).all()
+    assert scope.covers(element_of(build_case("linear", operands[:2], {}), failure)).all() == covers_no_bias

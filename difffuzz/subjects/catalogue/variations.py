@@ -11,8 +11,9 @@ import numpy as np
 from difffuzz.case.batching import unbatched
 from difffuzz.case.contexts import CONTEXTS
 from difffuzz.case.dtypes import INTEGERS, KNOWN, SIGNED, cast, limits
-from difffuzz.case.edit import as_function, buffer_for, rebuffer, relaid, retyped, substitute, with_params
+from difffuzz.case.edit import as_function, buffer_for, rebuffer, relaid, retyped, substitute, with_call, with_params
 from difffuzz.case.model import Case, Data, Shape, View, packed_strides
+from difffuzz.case.nesting import with_transforms
 from difffuzz.case.operator import FREE_TEXT
 from difffuzz.operators.evaluate import InvalidCall, result_of
 from difffuzz.oracle.elements import element_of
@@ -23,7 +24,7 @@ from difffuzz.subjects.catalogue.causes import CAUSES
 from difffuzz.subjects.catalogue.control import control, indices_of
 from difffuzz.subjects.catalogue.experiments import CatalogueTrial
 from difffuzz.subjects.catalogue.shrink.cuts import Axis, default_parameters, refit
-from difffuzz.subjects.catalogue.shrink.transforms import if_valid, refitted
+from difffuzz.subjects.catalogue.shrink.transforms import if_valid, refitted, without_views
 from difffuzz.triage.scoping.variations import Variations, like_dtypes
 
 MOST_PARTNERS = 12  # Sets of axes that are tried with one that cannot change alone.
@@ -129,6 +130,7 @@ class CatalogueVariations(Variations):
         if case.threads > 1:
             yield replace(case, threads=1)
         yield from default_parameters(case)
+        yield from with_fewer_operands(case)
         for view in (each for each in case.inputs if not each.shape and not case.call.operator.creates):
             dtype = case.dtype if view.scalar == "python" else case.dtype_of(view)
             if np.array_equal(values := cast(case.read(view), dtype), case.read(view), equal_nan=True):
@@ -176,8 +178,22 @@ class CatalogueVariations(Variations):
             yield from (if_valid(each, thorough=True) for each in other_calls(case))
 
 
+def with_fewer_operands(case: Case) -> Iterator[Case | None]:
+    """Leave out optional operands, such as a bias, in each way in which the operator's drawn calls do."""
+    from difffuzz.strategies.traits import survey  # It imports Hypothesis, which few commands need.
+
+    own = case.call.args
+    places = {place for place, arg in enumerate(own) if arg is not None}
+    for given in survey(case.call.operator).given:
+        if {place for place, is_given in enumerate(given) if is_given} < places:
+            args = tuple(arg if is_given else None for arg, is_given in zip(own, given))
+            transforms = [without_views(each, set(own) - set(args)) for each in case.transforms]
+            if all(each.over for each in transforms):
+                yield _if_taken(with_transforms(with_call(case, args=args), transforms))
+
+
 def _if_taken(case: Case) -> Case | None:
-    """Return a case whose parameters have changed, with its seeds resized, if the reference takes it."""
+    """Return a case whose call has changed, with its seeds resized, if the reference takes it."""
     fitted = _with_shapes(case, {})
     return fitted and if_valid(fitted, thorough=True)
 

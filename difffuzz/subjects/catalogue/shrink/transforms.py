@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from difffuzz.case.batching import batch_lengths, member, member_shape
 from difffuzz.case.edit import repoint, substitute
 from difffuzz.case.model import Case, Data, Shape, Transform, TransformKind, View
-from difffuzz.case.nesting import differentiated, mapping, with_gradient, with_transforms
+from difffuzz.case.nesting import differentiated, with_gradient, with_transforms
 from difffuzz.operators.evaluate import InvalidCall, result_of
 
 
@@ -65,15 +65,21 @@ def narrower(case: Case) -> Iterator[Case | None]:
         if case.cotangent or len(each.over) < 2:
             continue
         for number, view in enumerate(each.over):
-            over, seeds = (part[:number] + part[number + 1 :] for part in (each.over, each.seeds))
-            axes = each.axes[:number] + each.axes[number + 1 :]
+            fewer = without_views(each, {view})
             if each.kind != "vmap":
-                fewer = Transform(each.kind, over, seeds if each.kind == "jvp" else each.seeds)
                 yield refitted(with_transforms(case, (*steps[:at], fewer, *steps[at + 1 :])))
             elif at == len(steps) - 1 and view.shape[each.axes[number]]:
                 shared = Data(case.dtype_of(view), case.read(view).take(0, each.axes[number] + 1))
-                unmapped = replace(case, transforms=(*steps[:at], mapping(dict(zip(over, axes)))))
-                yield substitute(unmapped, {view: shared})
+                yield substitute(replace(case, transforms=(*steps[:at], fewer)), {view: shared})
+
+
+def without_views(transform: Transform, views: Collection[object]) -> Transform:
+    """Return a transform that no longer varies or maps these views."""
+    kind, over, seeds, axes = transform
+    kept = [view not in views for view in over]
+    if kind == "jvp":
+        seeds = tuple(itertools.compress(seeds, kept))
+    return Transform(kind, tuple(itertools.compress(over, kept)), seeds, tuple(itertools.compress(axes, kept)))
 
 
 def refitted(case: Case) -> Case | None:
