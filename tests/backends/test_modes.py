@@ -12,6 +12,7 @@ from difffuzz.operators.catalogue import BUILT_IN
 from difffuzz.operators.operands import build_case, parse_operand
 from difffuzz.oracle.comparison import References
 from difffuzz.oracle.discrepancy import Discrepancy
+from difffuzz.oracle.refusals import is_a_refusal
 from difffuzz.subjects.catalogue.judge import changed_dtypes
 from difffuzz.triage.answers import shown
 from difffuzz.triage.investigate import Investigator
@@ -160,6 +161,13 @@ def test_only_a_graph_break_excuses_an_operator_that_works_eagerly(pool, backend
         bool(pool.judge_closely(backend("torch:compile"), References(case), outcome).verdict.discrepancies)
         == is_a_failure
     )
+
+
+@pytest.mark.slow
+def test_a_graph_break_on_a_value_is_a_refusal_in_any_call(backend):
+    message = "UserError: Could not guard on data-dependent expression Eq(u0, 1)"
+    for dtype in "float32", "float64":
+        assert is_a_refusal(backend("torch:compile"), build_case("exp", [np.ones(2, dtype)], {}), message)
 
 
 @pytest.mark.parametrize("output, wrong", [(0, [0]), (1, [])])

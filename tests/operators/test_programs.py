@@ -71,6 +71,15 @@ def test_a_choice_after_an_inexact_step_is_any_that_rounding_allows(index, right
     assert (not judge(References(case), outcome, "numpy").discrepancies) == right
 
 
+@pytest.mark.parametrize(("index", "right"), [(0, False), (1, True), (2, True), (3, False)])
+def test_a_nan_that_a_rounding_may_spare_need_not_be_chosen(index, right):
+    """The exponent is 1 once it is rounded to float32."""
+    case, exponent = with_input(program([1, -1, 3, 2], dtype="float32"), Data("float64", np.array([1 + 1e-10])))
+    case = replace(case, calls=(call("pow", X, replace(exponent, scalar="python")), call("argmax", 0)))
+    outcome = Outcome((0,), "returned", outputs=(Data("int64", np.array([index])),))
+    assert (not judge(References(case), outcome, "numpy").discrepancies) == right
+
+
 def test_the_gradient_of_a_special_function_of_an_inexact_operand():
     case = with_gradient(program([1] * 4, call("multiply", X, X), call("ndtr", 0), dtype="float32"), X)
     assert outputs(case)[0] == pytest.approx([2 * 0.24197072] * 4)
