@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from typing import Any
 
 import msgspec
@@ -138,7 +139,8 @@ def _is_implied(symptom: str, symptoms: tuple[str | bool, ...]) -> bool:
 
 def _symptom_words(symptom: str | bool) -> str:
     plain, unusual, _ = str(symptom).partition(UNUSUAL)
-    return SYMPTOM_WORDS.get(plain, plain.removeprefix("it ")) + unusual
+    words = re.sub("^its result", "gives a result that", plain.removeprefix("it "))
+    return SYMPTOM_WORDS.get(plain, words) + unusual
 
 
 def _span_words(low: float, high: float) -> str:

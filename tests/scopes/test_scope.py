@@ -11,6 +11,7 @@ from difffuzz.findings.corpus import open_corpus
 from difffuzz.operators.operands import build_case
 from difffuzz.oracle.discrepancy import Discrepancy
 from difffuzz.oracle.elements import element_of
+from difffuzz.scopes.fit import Sample, fit
 from difffuzz.scopes.scope import Condition, Scope
 from tests.conftest import FROZEN
 
@@ -78,3 +79,18 @@ def test_a_scope_is_stored_whole_and_a_damaged_one_is_refused():
     assert decode(text).scope == DROPS_A_NAN and json.loads(text)["format"] == 1
     with pytest.raises(ValueError, match="scope"):
         decode(text.replace("4096..inf", "lots"))
+
+
+@pytest.mark.parametrize(("passing", "least"), [(15, 16), (1, 8)])
+def test_a_size_that_passes_far_below_a_failure_says_little_of_those_between(passing, least):
+    def sample(size, fails):
+        failure = Discrepancy("value", dtype="float32", got="0.0", want="1.0")
+        return Sample(element_of(build_case("sum", [np.ones(size, "float32")], {}), failure), fails)
+
+    scope = fit([sample(16, True), sample(passing, False)], [("size", "")], ())
+    assert scope.conditions[-1] == Condition("size", within=f"{least}..inf")
+
+
+def test_a_wrong_alias_reads_as_a_sentence():
+    scope = Scope((Condition("symptom", one_of=("its result shares memory with an input",)),))
+    assert scope.sentences() == ["it gives a result that shares memory with an input"]
