@@ -325,3 +325,14 @@ def test_a_right_result_passes_in_another_layout(campaign, name, arguments, valu
     case = case_for(next(op for op in backend.ask_or_fail("operators") if op.name == name), sample)
     verdict = campaign.lab.examine(backend, case, precise=True).verdict
     assert verdict.values and not verdict.discrepancies
+
+
+@pytest.mark.parametrize(("last", "is_judged"), [(0.0, False), (1e-3, True)])
+def test_the_pseudo_inverse_of_a_matrix_that_rounding_makes_singular_is_undecided(campaign, last, is_judged):
+    values = np.tile(np.float32([0.0003141584, -4.8424332e-05, -0.000857381, 0.0007716809]), (4, 1))
+    values += last * np.eye(4, dtype="float32")
+    backend = campaign.lab.get(replace(TORCH, subject="opinfo"))
+    sample = Sample("x0", (Data("float32", values),), (packed_strides(values.shape),), (0,), (0,))
+    case = case_for(next(op for op in backend.ask_or_fail("operators") if op.name == "pinverse"), sample)
+    verdict = campaign.lab.examine(backend, case, precise=True).verdict
+    assert not verdict.discrepancies and bool(verdict.values) == is_judged
