@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from difffuzz.case.dtypes import INTEGERS, limits
@@ -106,7 +106,7 @@ class CallSurvey(NamedTuple):
     shape_traits: list[Trait]  # Of the small calls.
     arrays: list[int]  # The positions of the operands that may be arrays.
     mixes_dtypes: bool
-    given: list[tuple[bool, ...]]  # Each way in which a call's operands were given or left out.
+    operands: list[Sequence[object]]  # Those of one call for each way in which some are left out.
 
 
 @functools.cache
@@ -123,7 +123,7 @@ def survey(op: Operator) -> CallSurvey:
         shape_traits=list(dict.fromkeys(trait for step in small for trait in shape_traits_of(step))),
         arrays=[place for place, args in operands if any(isinstance(a, Slot) and not a.scalar for a in args)],
         mixes_dtypes=any(map(_may_mix_dtypes, steps)),
-        given=list(dict.fromkeys(tuple(arg is not None for arg in step.args) for step in steps)),
+        operands=list({tuple(arg is None for arg in step.args): step.args for step in steps}.values()),
     )
 
 

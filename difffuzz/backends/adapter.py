@@ -154,6 +154,7 @@ class Traits(NamedTuple):
     threads: bool = False
     extends: str = ""
     libraries: tuple[str, ...] = ()  # The real paths of the packages that its adapter has imported.
+    named_libraries: tuple[str, ...] = ()  # Those of every import statement in its file, whether that has run or not.
     building: float = 0.0  # The seconds that a user's kernel took to compile, which the budget does not pay for.
 
     @property

@@ -11,7 +11,7 @@ import importlib.util
 import inspect
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -82,15 +82,23 @@ def ignore_stale_bytecode() -> None:
 
 
 def libraries_in(scope: Mapping[str, Any]) -> tuple[str, ...]:
-    """Return the real path of each package that an adapter's scope uses, other than Python's own and ours."""
+    """Return the real path of each package that a scope has names from, other than Python's own and ours."""
     modules = (getattr(each, "__name__" if inspect.ismodule(each) else "__module__", "") for each in scope.values())
-    names = {str(each).partition(".")[0] for each in (*modules, *_imported_by(scope["__file__"]))}
-    paths = (_path_of(name) for name in names - sys.stdlib_module_names if not name.startswith("difffuzz"))
+    return _paths_of(map(str, modules))
+
+
+def libraries_named_in(path: str) -> tuple[str, ...]:
+    """Like `libraries_in`, for all that a file may import, as in a function that has not run yet."""
+    return _paths_of(_imported_by(path))
+
+
+def _paths_of(modules: Iterable[str]) -> tuple[str, ...]:
+    names = {each.partition(".")[0] for each in modules} - sys.stdlib_module_names
+    paths = (_path_of(name) for name in names if not name.startswith("difffuzz"))
     return tuple(sorted(os.path.realpath(each) for each in paths if each))
 
 
 def _imported_by(path: str) -> Iterator[str]:
-    """Yield the modules that a file imports anywhere, as in a function that has not run yet."""
     for node in ast.walk(ast.parse(Path(path).read_bytes())):
         if isinstance(node, ast.Import):
             yield from (each.name for each in node.names)

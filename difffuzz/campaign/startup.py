@@ -72,23 +72,23 @@ def _shared_checkouts(backends: Sequence[Backend]) -> Iterator[str]:
     for backend in backends:
         if not (baseline := backend.baseline) or baseline.spec.source != backend.spec.source:
             continue
-        ours, theirs = ({*map(Path, each.traits.libraries)} for each in (backend, baseline))
-        shared = sorted(each for each in ours & theirs if each.parent.name not in INSTALLED)
-        if shared and _are_copies(ours - theirs, theirs - ours):
+        ours, theirs = ({*each.traits.libraries, *each.traits.named_libraries} for each in (backend, baseline))
+        shared = [each for each in map(Path, sorted(ours & theirs)) if each.parent.name not in INSTALLED]
+        if shared and not _differ_in_a_library(backend.traits, baseline.traits):
             advice = f"Install an older {shared[0].stem} in the baseline's Python"
             yield f"{backend.label} and its baseline both load {shared[0]}, so no change in it can show. {advice}."
 
 
-def _are_copies(ours: set[Path], theirs: set[Path]) -> bool:
-    one, other = _files_of(ours), _files_of(theirs)
-    return one.keys() == other.keys() and all(filecmp.cmp(one[name], other[name], shallow=False) for name in one)
+def _differ_in_a_library(one: Traits, other: Traits) -> bool:
+    """Say whether a library that both have imported has other files. Each Python has a numpy, for our sake."""
+    ours, theirs = ({path.name: path for path in map(Path, each.libraries)} for each in (one, other))
+    return not all(_have_the_same_files(ours[name], theirs[name]) for name in ours.keys() & theirs.keys() - {"numpy"})
 
 
-def _files_of(libraries: set[Path]) -> dict[Path, Path]:
-    """Return their files by relative name. numpy is left out, as each Python has one for our sake."""
-    return {
-        path.relative_to(library.parent): path
-        for library in libraries
-        for path in (library, *library.rglob("*"))
-        if library.name != "numpy" and path.is_file() and path.suffix != ".pyc"
-    }
+def _have_the_same_files(one: Path, other: Path) -> bool:
+    def files_of(library: Path) -> set[Path]:
+        paths = (each for each in (library, *library.rglob("*")) if each.is_file() and each.suffix != ".pyc")
+        return {each.relative_to(library) for each in paths}
+
+    names = files_of(one)
+    return names == files_of(other) and all(filecmp.cmp(one / each, other / each, shallow=False) for each in names)

@@ -30,6 +30,7 @@ def keys_of_the_call(tried: Sequence[Elements]) -> list[Key]:
     if len(own.case.calls) == 1 and own.case.subject == "catalogue":  # Other subjects name theirs as settings.
         keys += [("parameter", f"`{name}`") for name, value in own.case.call.params.items() if is_a_number(value)]
     keys += [(fact, name) for fact in ("kind", "operand dtype") for name in names if name.startswith("operand")]
+    keys += [("operands", "")] if names else []
     # A layout that is needed is one operand's. That all must be contiguous is a fact of the whole call.
     owners = [*names, ""] if own.case.strided else [""]
     layouts = LAYOUT_FACTS if own.case.strided else ("gaps", "reordered")

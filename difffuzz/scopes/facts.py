@@ -78,6 +78,10 @@ def _operand_dtype(elements: Elements, of: str) -> str | None:
     return SAME if dtype == dtype_of_the_call(elements) else dtype
 
 
+def _places_of_the_operands(elements: Elements, _: str) -> str:
+    return ", ".join(str(place) for place, arg in enumerate(elements.case.call.args, 1) if arg is not None)
+
+
 def _kind(view: View) -> str:
     return {"python": "a Python number", "numpy": "a numpy scalar"}.get(
         view.scalar, "an array" if view.shape else "0-d"
@@ -220,6 +224,7 @@ OF_THE_ARRANGEMENT = {
     "setting": Fact(_setting, "{} is"),
     "parameter": Fact(lambda elements, of: str(elements.case.call.params.get(of.strip("`"))), "{} is"),
     "kind": Fact(_of_a_view(_kind), "{} is"),
+    "operands": Fact(_places_of_the_operands, "the operands that are given are"),
     "operand dtype": Fact(_operand_dtype, "the dtype of {} is"),
     "strided": _layout(lambda view: not view.packed, "{} is not contiguous", "{} is contiguous"),
     "reordered": _layout(is_reordered, "{} has its axes reordered", "{} has its axes in order"),

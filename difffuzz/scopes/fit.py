@@ -168,7 +168,7 @@ def _widened(hull: Condition, failing: Array, passing: Array) -> Condition:
 
 
 def _short_of(key: Key, passed: float, failed: float) -> float:
-    """Return a round number between a value that passed and one that failed, close to the first."""
+    """Return a round number between a value that passed and one that failed, mostly close to the first."""
     direction = math.copysign(1, failed - passed)
     if key[0] in COUNTS:  # No size between the two was tried, so a small pass says little of those far above it.
         return max(passed + 1, math.ceil(failed / MARGIN)) if failed > passed else passed - 1

@@ -202,7 +202,14 @@ def test_a_baselines_own_library_goes_before_that_on_our_path(cli, tmp_path):
     assert cli("run", "-b", "mine.py", "--baseline", "mine.py@old", *SHORT).returncode == 1
 
 
-@pytest.mark.parametrize(("top", "body"), [("import mylib", "pass"), ("", "from mylib import SHIFT")])
+@pytest.mark.parametrize(
+    ("top", "body"),
+    [
+        ("import mylib", "pass"),
+        ("", "from mylib import SHIFT"),
+        ("import mylib, contextlib\nwith contextlib.suppress(ImportError): import click", "pass"),  # Only we have it.
+    ],
+)
 def test_a_baseline_that_lacks_the_library_and_finds_the_checkouts_gives_no_pass(cli, tmp_path, top, body):
     interpreter(tmp_path / "old", "pass")
     (tmp_path / "mylib.py").write_text("SHIFT = 1")

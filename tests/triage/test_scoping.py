@@ -72,13 +72,14 @@ adapter = difffuzz.kernels("numpy", linear=linear)
 """
 
 
-@pytest.mark.parametrize(("when", "covers_no_bias"), [("bias is not None", False), ("True", True)])
-def test_a_bug_that_needs_an_optional_operand_excuses_no_call_without_it(tmp_path, when, covers_no_bias):
+@pytest.mark.parametrize(
+    ("when", "seen_with", "covered"), [("bias is not None", 3, [3]), ("bias is None", 2, [2]), ("True", 3, [2, 3])]
+)
+def test_a_bug_that_depends_on_an_optional_operand_excuses_only_such_calls(tmp_path, when, seen_with, covered):
     (tmp_path / "mine.py").write_text(LINEAR.format(when=when))
-    operands = [ramp(2, 3), ramp(4, 3), ramp(4)]
+    cases = {count: build_case("linear", [ramp(2, 3), ramp(4, 3), ramp(4)][:count], {}) for count in (2, 3)}
     with Project().lab() as lab:
-        backend, case = lab.get(parse(str(tmp_path / "mine.py"))), build_case("linear", operands, {})
+        backend, case = lab.get(parse(str(tmp_path / "mine.py"))), cases[seen_with]
         failure, *_ = lab.examine(backend, case).verdict.discrepancies
         scope = Investigator(lab, [backend]).investigate(Suspect(backend, case, failure)).scope
-    assert scope.covers(element_of(case, failure)).all()
-    assert scope.covers(element_of(build_case("linear", operands[:2], {}), failure)).all() == covers_no_bias
+    assert [count for count, each in cases.items() if scope.covers(element_of(each, failure)).all()] == covered

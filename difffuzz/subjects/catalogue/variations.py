@@ -169,27 +169,35 @@ class CatalogueVariations(Variations):
             yield from (_if_taken(_with_a_unit_axis(case, first)) for first in (True, False))
 
     def other_calls(self) -> Iterator[Case | None]:
-        """Draw calls afresh, if a parameter is set. One that is tied to the shapes cannot be changed alone."""
+        """Draw calls afresh, if a parameter is set or an operand is left out. Neither can be changed alone."""
         from difffuzz.subjects.catalogue.other_calls import other_calls  # It imports Hypothesis.
 
         case = self.case
-        is_plain = len(case.calls) == 1 and not (case.elementwise or case.needs_transforms)
-        if is_plain and GIVEN in settings(case).values():
+        if len(case.calls) > 1 or case.elementwise or case.needs_transforms:
+            return
+        lacks_an_operand = any(_places(case.call.args) < _places(each) for each in _drawn_operands(case))
+        if lacks_an_operand or GIVEN in settings(case).values():
             yield from (if_valid(each, thorough=True) for each in other_calls(case))
 
 
 def with_fewer_operands(case: Case) -> Iterator[Case | None]:
     """Leave out optional operands, such as a bias, in each way in which the operator's drawn calls do."""
+    own = case.call.args
+    for drawn in (each for each in _drawn_operands(case) if _places(each) < _places(own)):
+        args = tuple(None if other is None else arg for arg, other in zip(own, drawn))
+        transforms = [without_views(each, set(own) - set(args)) for each in case.transforms]
+        if all(each.over for each in transforms):
+            yield _if_taken(with_transforms(with_call(case, args=args), transforms))
+
+
+def _drawn_operands(case: Case) -> Sequence[Sequence[object]]:
     from difffuzz.strategies.traits import survey  # It imports Hypothesis, which few commands need.
 
-    own = case.call.args
-    places = {place for place, arg in enumerate(own) if arg is not None}
-    for given in survey(case.call.operator).given:
-        if {place for place, is_given in enumerate(given) if is_given} < places:
-            args = tuple(arg if is_given else None for arg, is_given in zip(own, given))
-            transforms = [without_views(each, set(own) - set(args)) for each in case.transforms]
-            if all(each.over for each in transforms):
-                yield _if_taken(with_transforms(with_call(case, args=args), transforms))
+    return survey(case.call.operator).operands
+
+
+def _places(args: Sequence[object]) -> set[int]:
+    return {place for place, arg in enumerate(args) if arg is not None}
 
 
 def _if_taken(case: Case) -> Case | None:

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from difffuzz.backends.adapter import Traits, traits_of
 from difffuzz.backends.listing import listing, setup
-from difffuzz.backends.loader import libraries_in, load_adapter
+from difffuzz.backends.loader import libraries_in, libraries_named_in, load_adapter
 from difffuzz.backends.rearranger import Rearranger
 from difffuzz.backends.runner import Runner
 from difffuzz.backends.spec import Spec
@@ -46,7 +46,8 @@ class AdapterWorker(Worker):
 
     def _traits(self, runner: Runner) -> Traits:
         """Describe the adapter. Of a device or an array API module, nobody has said which dtypes it can hold."""
-        traits = traits_of(self._adapter)._replace(libraries=libraries_in(runner.scope))
+        libraries, named = libraries_in(runner.scope), libraries_named_in(runner.scope["__file__"])
+        traits = traits_of(self._adapter)._replace(libraries=libraries, named_libraries=named)
         if self._adapter.device == "cpu" and not traits.name.startswith("array-api:"):
             return traits
         if not (dtypes := tuple(filter(runner.can_load, traits.dtypes))):

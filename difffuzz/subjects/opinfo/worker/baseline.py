@@ -198,7 +198,7 @@ def _measured(
     form, finite = FORMATS[dtype], np.abs(truth[np.isfinite(truth)])
     sizes = np.abs(truth) + (finite.mean() if finite.size else 0)
     near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | counts
-    near |= np.abs(high - low) > sizes + 1  # Rounding alone leaves no digit, as at a pole, where any size may come.
+    near |= np.abs(high - low) > sizes + 1  # Rounding alone leaves no digit, even beside 1, so any size may come.
     # A square would overflow, as it does in float16 for ordinary numbers, or a pole is within reach of the noise.
     unstable = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
     is_noise = np.where(np.isfinite(values), near, unstable | excused)
