@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 # How a framework says that it does not offer something, as opposed to failing at it.
 REFUSAL = re.compile(
     r"^\w*(Type|NotImplemented|Attribute|Memory)Error|not implemented|not support|n't support|unsupported|only support"
-    r"|not acceptable|unsafe to autocast|not have full rank|data-?dependent|out of memory|can't allocate",
+    r"|not acceptable|unsafe to autocast|not have full rank|DataDependent|out of memory|can't allocate",
     re.IGNORECASE,
 )
 MOST_NAMED = 5

@@ -33,8 +33,9 @@ def has_slipped(backend: Backend, case: Case, outcome: Outcome) -> bool:
 
 def is_a_refusal(backend: Backend, case: Case, message: str) -> bool:
     """Say whether a backend may raise this error on a call that works in its plainest form."""
-    refusal = COMPILERS_REFUSAL if must_compile(backend, case) else REFUSAL
-    return backend.traits.partial or bool(refusal.search(message))
+    if backend.traits.partial or (backend.traits.specializes and COMPILERS_REFUSAL.search(message)):
+        return True
+    return not must_compile(backend, case) and bool(REFUSAL.search(message))
 
 
 def must_compile(backend: Backend, case: Case) -> bool:

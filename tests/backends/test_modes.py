@@ -168,6 +168,7 @@ def test_a_graph_break_on_a_value_is_a_refusal_in_any_call(backend):
     message = "UserError: Could not guard on data-dependent expression Eq(u0, 1)"
     for dtype in "float32", "float64":
         assert is_a_refusal(backend("torch:compile"), build_case("exp", [np.ones(2, dtype)], {}), message)
+    assert not is_a_refusal(backend("numpy"), build_case("exp", [np.ones(2)], {}), message)
 
 
 @pytest.mark.parametrize("output, wrong", [(0, [0]), (1, [])])
