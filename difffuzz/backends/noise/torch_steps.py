@@ -33,6 +33,7 @@ CHOOSING = words("""
     argmax argmin cummax cummin kthvalue max median min sort topk max_pool2d_with_indices max_pool3d_with_indices
     adaptive_max_pool2d
 """)
+ANY_OF_EQUALS = words("kthvalue median nanmedian sort topk")  # With an index, and unless a sort is stable.
 ROUNDING = words("add sub rsub mul div reciprocal sqrt _to_copy copy arange linspace")
 PRODUCTS = words("mm bmm addmm baddbmm mv addmv dot convolution convolution_backward")
 SCATTERS = words("index_add index_put _index_put_impl scatter_add scatter_reduce embedding_dense_backward")
@@ -159,7 +160,13 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
         return value * self._draw(value).mul(size).add_(1)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, name = kwargs or {}, func.overloadpacket.__name__.rstrip("_")
+        # Inside a mode, torch stops resolving lazy conjugates and negations, and would take them for the plain values.
+        is_excluded, keys = torch._C._SetExcludeDispatchKeyGuard, torch._C.DispatchKey
+        with is_excluded(keys.Conjugate, False), is_excluded(keys.Negative, False):
+            return self._run_twice(func, args, kwargs or {})
+
+    def _run_twice(self, func: Any, args: Any, kwargs: Any) -> Any:
+        name = func.overloadpacket.__name__.rstrip("_")
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
         # Forward mode's zeros have no memory, and below this mode nothing looks out for that.
@@ -209,6 +216,11 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             finite = self._noisy(args[0].clamp(-HUGE, HUGE), 2.0**-45)
             args[0] = finite + JITTER * self._draw(finite)
             return [torch.where(x.abs() > HUGE / 2, x * torch.inf, x) if _is_float(x) else x for x in run()]
+        if noise.sample and name in ANY_OF_EQUALS and len(reals) == 2 and not (floats or kwargs.get("stable")):
+            distinct, ranks = args[0].unique(return_inverse=True)
+            args[0] = ranks + self._draw(ranks).tanh() / 4
+            chosen, indices = run()
+            return [distinct[chosen.round().long()], indices]
         adds = kwargs.get("accumulate") or kwargs.get("reduce") or any(each is True for each in args[3:4])
         if name in OVERWRITING and not adds:
             if noise.sample % 2:

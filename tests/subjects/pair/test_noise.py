@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from difffuzz.backends.noise import jax_steps
+from difffuzz.backends.noise import jax_steps, torch_steps
 from difffuzz.backends.noise.model import Noise
 from difffuzz.case.model import View
 from difffuzz.oracle.measured import Rules, compare_output
@@ -107,3 +107,21 @@ def test_a_scan_shows_its_steps():
     arrays = [jax.numpy.ones((4, 3)), jax.numpy.full(3, 0.1)]
     (truth,) = jax_steps.widened(program, arrays, "a scan", Noise(0, ["float32"] * 2, ""))
     assert truth.dtype == "float64" and np.allclose(truth[:, 0], [0.1, 0.2, 0.3, 0.4])
+
+
+@pytest.mark.filterwarnings("ignore:TF32")
+@pytest.mark.parametrize("function", [lambda x: x @ x.mH, torch.linalg.pinv, lambda x: x.conj().imag @ x.real.T])
+@pytest.mark.parametrize("sample", [0, 1])
+def test_a_lazy_conjugate_keeps_its_sign_in_the_shadows(function, sample):
+    x = torch.tensor([[1 + 2j, 3 - 1j, 1j], [2j, -1 + 1j, 4]])
+    (got,) = torch_steps.widened(lambda arrays: [function(*arrays)], [x], None, Noise(sample, ["complex64"], ""))
+    assert np.allclose(got, function(x.to(torch.complex128)).numpy(force=True), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:TF32")
+@pytest.mark.parametrize(("stable", "orders"), [(False, {(2, 0, 1), (2, 1, 0)}), (True, {(2, 0, 1)})])
+def test_equal_integers_come_in_any_order_unless_the_sort_is_stable(stable, orders):
+    x = torch.tensor([2**62 + 1, 2**62 + 1, 2**62])
+    runs = [torch_steps.widened(lambda xs: xs[0].sort(stable=stable), [x], None, Noise(n, [], "")) for n in range(12)]
+    assert {tuple(indices) for _, indices in runs} == orders
+    assert all(values.tolist() == sorted(x.tolist()) for values, _ in runs)
