@@ -27,6 +27,8 @@ from difffuzz.subjects.opinfo.record import (
     with_operands,
 )
 
+UNCHECKED = ("_", "native_")  # torch's inner operators trust their callers, and read past an operand that is too short.
+
 
 def passes(compiles: bool) -> Passes:
     def essential(candidates: Callable[[Case], Candidates], repeat: bool = False) -> Pass:
@@ -102,13 +104,14 @@ def fewer_keywords(case: Case, _: Discrepancy) -> Iterator[Case]:
 
 def _shorter(case: Case, _: Discrepancy) -> Iterator[Case | None]:
     """Cut the axes of one length together, and then each alone."""
+    checks_shapes = not case.op.startswith(UNCHECKED)
     for length in sorted({n for view in case.inputs for n in view.shape if n > 1}, reverse=True):
         together = places_of(case, length)
         firsts = {view: axes[:1] for view, axes in together.items()}
         lasts = {view: axes[-1:] for view, axes in together.items()}
         alone = [{view: [axis]} for view, axes in together.items() for axis in axes]
         wanted = {1, 2, 3, (length + 1) // 2, length - 1 if length <= FEW else 1}
-        for places in filter(None, (together, firsts, lasts, *alone)):
+        for places in filter(None, (together, firsts, lasts, *alone) if checks_shapes else [together]):
             for new in sorted(each for each in wanted if each < length):
                 yield from (cut(case, places, start + np.arange(new)) for start in (0, length - new))
 

@@ -14,10 +14,10 @@ X = np.random.default_rng(1).uniform(2, 9, (6, 40))
 PACKED, TRANSPOSED = (40, 1), (1, 6)
 
 
-def call(x=X, strides=(PACKED, PACKED), dtype="float64"):
+def call(x=X, strides=(PACKED, PACKED), dtype="float64", name="some"):
     operands = Data(dtype, x.astype(dtype)), Data(dtype, X.astype(dtype))
     sample = Sample("x0, x1, alpha=2, beta=3", operands, strides, (0, 1), (0, 1))
-    return case_for(SimpleNamespace(name="some", variant=""), sample)
+    return case_for(SimpleNamespace(name=name, variant=""), sample)
 
 
 def test_a_failure_that_needs_nothing_keeps_nothing():
@@ -59,3 +59,9 @@ def test_only_the_keyword_the_dtype_and_the_layout_that_matter_are_kept():
     case = smallest(call(strides=(TRANSPOSED, TRANSPOSED), dtype="float16"), fails)
     assert (case.call.params["arguments"], case.dtype) == ("x0, x1, beta=3", "float16")
     assert first(case).size == 1 and case.elements <= 4
+
+
+@pytest.mark.parametrize(("name", "shapes"), [("some", [(1, 2), (1, 1)]), ("native_some", [(1, 2), (1, 2)])])
+def test_the_operands_of_an_inner_operator_keep_fitting_each_other(name, shapes):
+    case = smallest(call(name=name), lambda each: each.inputs[0].shape[1] > 1)
+    assert [view.shape for view in case.inputs] == shapes

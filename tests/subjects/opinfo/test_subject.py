@@ -336,3 +336,20 @@ def test_the_pseudo_inverse_of_a_matrix_that_rounding_makes_singular_is_undecide
     case = case_for(next(op for op in backend.ask_or_fail("operators") if op.name == "pinverse"), sample)
     verdict = campaign.lab.examine(backend, case, precise=True).verdict
     assert not verdict.discrepancies and bool(verdict.values) == is_judged
+
+
+@pytest.mark.parametrize(("corner", "status"), [(1.0, "skipped"), (2.0, "returned")])
+def test_the_gradient_of_qr_is_judged_only_at_full_rank(campaign, corner, status):
+    backend, case = planted(campaign, "linalg.qr", "float64", 2, 3)
+    case.buffers[0].values[0, 0] = corner
+    outcome, verdict = campaign.lab.examine(backend, with_vjp(case, 0), precise=True)
+    assert outcome.status == status and not verdict.discrepancies
+
+
+@pytest.mark.parametrize(("step", "is_judged"), [(0, False), (1, True)])
+def test_the_derivative_of_a_deviation_that_may_round_to_zero_is_undecided(campaign, step, is_judged):
+    backend, case = planted(campaign, "masked.std", "float32", 7)
+    case.buffers[0].values[0] = 0.1 + step * np.arange(7)
+    case = with_vjp(case, 0)
+    (measured,) = backend.ask_or_fail("measure", case, 6)
+    assert np.isfinite(measured.plain).all() == is_judged

@@ -17,9 +17,9 @@ import numpy as np
 import torch
 
 from difffuzz.backends.noise import torch_steps
-from difffuzz.backends.noise.model import SINGLE, Noise
+from difffuzz.backends.noise.model import Noise
 from difffuzz.backends.noise.runs import Runs
-from difffuzz.case.dtypes import FORMATS, Array
+from difffuzz.case.dtypes import Array
 from difffuzz.case.edit import with_params
 from difffuzz.case.measured import Measured
 from difffuzz.case.model import Case, Data
@@ -28,8 +28,10 @@ from difffuzz.subjects.opinfo.modules import is_a_module
 from difffuzz.subjects.opinfo.record import IN_PLACE_FORMS, data_of, is_its_own_baseline, written
 from difffuzz.subjects.opinfo.spelling import definition
 from difffuzz.subjects.opinfo.worker import calls, entries, modes, modules, unspecified
+from difffuzz.subjects.opinfo.worker.own_error import with_own_error
 
 MODERATE = 4  # Its seventh power, and that of its reciprocal, are normal numbers in float16.
+NUDGES = 8
 SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
 
 
@@ -66,6 +68,11 @@ def _wide(array: Any) -> Any:
     return array.to(torch_steps.wide_dtype(array.dtype))
 
 
+def _nudged(array: Any, steps: int) -> Any:
+    """Move floats towards zero by so many roundings. Equal ones stay equal."""
+    return array * (1 - steps * torch.finfo(array.dtype).eps) if array.dtype.is_floating_point else array
+
+
 class OwnFault(Exception):
     """difffuzz failed, and not torch. The message is the traceback."""
 
@@ -94,6 +101,9 @@ class Baseline:
                 raise TypeError("its result does not fit its first operand")
         if unspecified.is_among(case.op, unspecified.WITH_A_STATUS) and without_derivatives(case)[-1].any():
             raise ValueError("it reports that it failed")
+        needs_full_rank = case.gradient and unspecified.is_among(case.op, unspecified.OF_FULL_RANK)
+        if needs_full_rank and _is_singular(without_derivatives(case)[-1]):
+            raise ValueError("its derivative needs a matrix of full rank")
 
     @functools.cached_property
     def _in_doubles(self) -> list[Any] | None:
@@ -130,6 +140,17 @@ class Baseline:
 
         return Runs(widened)
 
+    @functools.cached_property
+    def _plain_at_its_worst(self) -> list[Data]:
+        """The plain derivative, with any NaN that it has a few roundings away, as where a variance comes out as 0."""
+        worst, data = self._plain, data_of(self._case)
+        for steps in range(1, NUDGES + 1):
+            operands = zip(self._case.views, _packed(self._case))
+            with contextlib.suppress(Exception):  # That may have left its domain.
+                nearby = map(unloaded, self._f(*(_nudged(x, steps) if view in data else x for view, x in operands)))
+                worst = [Data(x.dtype, np.where(np.isnan(y.values), y.values, x.values)) for x, y in zip(worst, nearby)]
+        return worst
+
     @property
     def repeats_the_case(self) -> bool:
         """Whether a derivative would only be held against itself, if the case runs eagerly on the CPU."""
@@ -155,8 +176,9 @@ class Baseline:
             # A derivative may be infinite at a tie that only the narrow dtype has. That excuses no overruled mode.
             excused = [each | np.equal(*both) for each, both in zip(excused, zip(own, checked))]
         counts = unspecified.is_among(self._case.op, unspecified.COUNTS)
+        plains = self._plain_at_its_worst if samples and self._case.gradient else self._plain
         return [
-            _measured(plain, each, counts, *summary) for plain, each, summary in zip(self._plain, excused, summaries)
+            with_own_error(plain, each, counts, *summary) for plain, each, summary in zip(plains, excused, summaries)
         ]
 
     def _may_lose_its_range(self) -> bool:
@@ -172,6 +194,12 @@ def _is_moderate(case: Case) -> bool:
     return all(((each >= 1 / MODERATE) & (each <= MODERATE)).all() for each in sizes)
 
 
+def _is_singular(triangles: Any) -> bool:
+    """Say whether any of these triangular factors has a diagonal element that is only a rounding of its others."""
+    roundings = max(triangles.shape[-2:]) * torch.finfo(triangles.dtype).eps * torch.linalg.matrix_norm(triangles)
+    return bool((triangles.diagonal(0, -2, -1).abs() <= roundings[..., None]).any())
+
+
 def _without_infinities(truth: Array) -> Array:
     return np.where(np.isinf(truth), np.nan, truth) if truth.dtype.kind in "fc" else truth
 
@@ -182,25 +210,3 @@ def _corrected(summary: tuple[Array, ...], own: Array, checked: Array) -> tuple[
     kept = (own == checked) | (checked != checked)
     truth, low, high = (np.where(kept, each, checked) for each in (truth, low, high))
     return truth, np.where(kept | np.isfinite(spread), spread, 0), low, high
-
-
-def _measured(
-    plain: Data, excused: Array, counts: bool, truth: Array, spread: Array, low: Array, high: Array
-) -> Measured:
-    """Describe one output, and count the baseline's own error in the narrow dtype as noise, up to a limit.
-
-    One step of torch hides a formula, which may rightly cancel against 1 or lose half of its digits. A larger error is
-    a finding, unless the noisy runs show as much.
-    """
-    dtype, values = plain
-    if dtype not in FORMATS or truth.dtype.kind not in "fc":
-        return Measured(dtype, values, truth, spread, low, high, False)
-    form, finite = FORMATS[dtype], np.abs(truth[np.isfinite(truth)])
-    sizes = np.abs(truth) + (finite.mean() if finite.size else 0)
-    near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | counts
-    near |= np.abs(high - low) > sizes + 1  # Rounding alone leaves no digit, even beside 1, so any size may come.
-    # A square would overflow, as it does in float16 for ordinary numbers, or a pole is within reach of the noise.
-    unstable = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
-    is_noise = np.where(np.isfinite(values), near, unstable | excused)
-    values = np.where(is_noise | ~np.isfinite(truth), values, truth)
-    return Measured(dtype, values, truth, np.hypot(spread, min(form.unit, SINGLE) / 2), low, high, False)

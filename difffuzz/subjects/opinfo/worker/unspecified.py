@@ -29,6 +29,7 @@ COUNTS = "histc histogram histogramdd"
 # As documented, they update running statistics, or the rows that `max_norm` scales down.
 WRITING = "*batch_norm* nn.functional.instance_norm nn.functional.embedding*"
 WITH_A_STATUS = "linalg.*_ex"  # Unless their last result is zero, the others mean nothing.
+OF_FULL_RANK = "qr linalg.qr"  # As documented, their derivatives "may fail" if the first columns are dependent.
 # Their documentation gives the gradient another meaning than the slope, so the two modes need not agree.
 CONVENTIONS = {
     "nn.functional.gaussian_nll_loss nn.GaussianNLLLoss": "autograd ignores the clamping of `var`",
