@@ -5,7 +5,17 @@ from dataclasses import replace
 
 from difffuzz.case.edit import as_function, equal_rows, one_element
 from difffuzz.case.model import Case
+from difffuzz.oracle.discrepancy import FATAL, Discrepancy
 from difffuzz.shrink.shrinker import Pass
+
+FEW = 2  # Earlier calls, as in a compiler's sequence. Each that is tried may cost a fresh worker.
+
+
+def _one_call_alone(case: Case, failure: Discrepancy) -> Iterator[Case]:
+    """Leave out the earlier calls. A hang or a crash may also be that of an earlier call, so try those too."""
+    yield replace(case, earlier=())
+    if failure.kind in FATAL and len(case.earlier) <= FEW:
+        yield from (each for each in case.earlier if each.rows == 1)
 
 
 def _fewer_earlier_calls(case: Case, _: object) -> Iterator[Case]:
@@ -32,5 +42,5 @@ def _halvings(count: int) -> list[int]:
     return [count >> shift for shift in range(count.bit_length())]
 
 
-NO_EARLIER_CALLS = Pass(lambda case, _: [replace(case, earlier=())])
+NO_EARLIER_CALLS = Pass(_one_call_alone)
 FEWER_EARLIER_CALLS = Pass(_fewer_earlier_calls, repeat=True)

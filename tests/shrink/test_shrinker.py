@@ -110,3 +110,14 @@ def test_only_the_earlier_calls_that_are_needed_stay():
     case = replace(vector(0), earlier=tuple(vector(n).take([0] * 5) for n in range(12)))
     shrinker, _ = shrink(case, NO_EARLIER_CALLS, FEWER_EARLIER_CALLS, fails=fails)
     assert [(values_of(each), each.rows) for each in shrinker.case.earlier] == [([2], 1), ([9], 1)]
+
+
+def test_a_hang_of_an_earlier_call_becomes_the_case():
+    def still_fails(attempt):
+        calls = (*attempt.candidate.earlier, attempt.candidate)
+        return attempt.goal if any(values_of(each) == [7] for each in calls) else None
+
+    case = replace(vector(0), earlier=(vector(3), vector(7)))
+    shrinker = Shrinker(case, Discrepancy("hang"), still_fails, lambda _: True)
+    shrinker.shrink([NO_EARLIER_CALLS])
+    assert (values_of(shrinker.case), shrinker.case.earlier) == ([7], ())
