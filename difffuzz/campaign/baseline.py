@@ -36,6 +36,7 @@ class Builds:
         self._backend, self._baseline = backend, baseline
         self._fixed: set[tuple[str, str]] = set()
         self._improved: Counter[tuple[str, str]] = Counter()  # By operator and dtype, the balance of elements.
+        self._worst: dict[tuple[str, str], float] = {}  # The most ULP that the baseline has lost there.
 
     def run_the_baseline(self, ran: Mapping[Case, Outcomes]) -> dict[Case, Outcomes]:
         """Run on the baseline the rows that the backend has run."""
@@ -105,10 +106,15 @@ class Builds:
     def _without_chance(
         self, case: Case, found: list[Discrepancy], ours: Verdict, theirs: Verdict
     ) -> list[Discrepancy]:
-        """Drop lost digits while a kernel has regained more. One that is less inexact is still worse at some inputs."""
-        regained = theirs.wrong if any(each.kind == "precision" for each in theirs.discrepancies) else 0
-        self._improved[case.op, case.dtype] += regained - ours.wrong
-        return [each for each in found if each.kind != "precision" or self._improved[case.op, case.dtype] <= 0]
+        """Drop lost digits while a kernel has regained more, and is no further off than the baseline has been.
+
+        One that is less inexact is still worse at some inputs.
+        """
+        cell, errors = (case.op, case.dtype), [each.ulps for each in theirs.discrepancies if each.kind == "precision"]
+        self._improved[cell] += (theirs.wrong if errors else 0) - ours.wrong
+        self._worst[cell] = max([self._worst.get(cell, 0.0), *errors])
+        excused = self._worst[cell] if self._improved[cell] > 0 else 0.0
+        return [each for each in found if each.kind != "precision" or each.ulps > excused]
 
     def _note_the_change(self, case: Case, ours: Examined, failures: Sequence[Discrepancy], theirs: Examined) -> None:
         """Say in which way results differ that show no regression."""

@@ -97,6 +97,11 @@ def test_a_kernel_that_has_become_less_inexact_passes(cli, builds):
     assert cli.report("run", *AGAINST)[0] == 1
 
 
+def test_digits_that_are_regained_do_not_excuse_a_larger_loss_elsewhere(cli, builds):
+    builds(NOISE.format(1e-5, 77), "y[x == 2] *= np.float32(1.001)")
+    assert cli.report("run", *AGAINST)[0] == 1
+
+
 def test_a_regression_is_found_among_the_rows_of_an_old_crash(cli, builds):
     crash = "np.any(x == 1) and os.abort()"
     builds(crash, f"{crash}; y[x.size > 40] = 7")
