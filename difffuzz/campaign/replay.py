@@ -16,6 +16,7 @@ from difffuzz.triage.lab import Lab
 from difffuzz.triage.replay import Replayed, replay_on
 
 ENTRIES_PER_JOB = 50  # Fewer would not repay importing the frameworks again.
+NAME_ITS_BACKEND = "name its backend with -b, or in `backends`"
 
 
 def replay(
@@ -23,11 +24,11 @@ def replay(
 ) -> Iterator[Replayed]:
     """Replay entries on each backend that was `asked` for, or else on their own, if built in or `configured`."""
     backends = lab.open(asked)[0] if asked else []
-    own, absent = ({}, {}) if asked else _own_backends(lab, entries, (*configured, *focus.specs))
+    own, absent = ({}, {}) if asked else own_backends(lab, entries, (*configured, *focus.specs))
     counted = focus.labels({each.label: each.spec for each in backends or own.values()}) if entries else set()
     for entry in entries:
         if not asked and entry.backend not in own:
-            why = absent.get(entry.backend, "name its backend with -b, or in `backends`")
+            why = absent.get(entry.backend, NAME_ITS_BACKEND)
             # Each target that is the user's own file is running, so this entry's backend is none of those.
             yield Replayed(entry, entry.backend, "skipped", why, counts=not focus or _is_a_target(entry, focus))
             continue
@@ -103,7 +104,7 @@ def _is_a_target(entry: Entry, focus: Focus) -> bool:
     return any(entry.backend == spec.name for spec in focus.specs)
 
 
-def _own_backends(
+def own_backends(
     lab: Lab, entries: Sequence[Entry], configured: Sequence[Spec]
 ) -> tuple[dict[str, Backend], dict[str, str]]:
     """Start the backends that entries name. Returns those that run, by name, and why the others do not.

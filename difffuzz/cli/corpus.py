@@ -51,6 +51,32 @@ def replay(flags: Flags, names: tuple[str, ...]) -> None:
 
 
 @click.command()
+@click.argument("names", nargs=-1, metavar="[ID]...")
+@options.shared(options.backends("The entries' backend, if that is not built in."), options.CORPUS, options.JSON)
+def shrink(flags: Flags, names: tuple[str, ...]) -> None:
+    """Shrink and confirm the open entries that a run had no time for."""
+    from difffuzz.campaign import shrink as shrinking
+    from difffuzz.reports.finding import printable
+    from difffuzz.triage.entries import is_unshrunk
+
+    corpus, results = flags.corpus, []
+    if flags.folder and not corpus.folder.is_dir():
+        raise InputError(f"there is no corpus at {corpus.folder}")
+    unshrunk = [each for each in corpus.entries.values() if is_unshrunk(each) and each.status == "open"]
+    if entries := corpus.select(names) if names else unshrunk:
+        corpus.prepare()
+    with flags.project.lab() as lab:
+        for each in shrinking.shrink(lab, corpus, entries, flags.specs):
+            results.append(each)
+            click.echo(printable(f"{each.result:<8}{each.id}  {each.detail}"), err=flags.json_path == "-")
+    left = sum(each.result == "left" for each in results)
+    text = f"Studied: {len(results) - left}. Left as they were: {left}."
+    flags.emit(text, {"version": 1, "entries": [each._asdict() for each in results]})
+    complain(corpus.damaged)
+    sys.exit(2 if corpus.damaged else 3 if left else 0)
+
+
+@click.command()
 @click.argument("name", required=False, metavar="[ID]")
 @click.option("--script", "as_script", is_flag=True, help="Print the entry's standalone reproducer.")
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print a report for an upstream tracker.")
@@ -95,7 +121,7 @@ def show(flags: Flags, name: str | None, as_script: bool, as_markdown: bool) -> 
 def accept(flags: Flags, names: tuple[str, ...], everything: bool, reason: str, fixed_in: str) -> None:
     """Mark entries or groups as known, so that they no longer fail a run."""
     from difffuzz.reports.finding import printable, scope_text
-    from difffuzz.triage.entries import UNSHRUNK
+    from difffuzz.triage.entries import UNSHRUNK, is_unshrunk
 
     if bool(names) == everything:
         raise InputError("name the entries to accept, or give --all")
@@ -107,7 +133,7 @@ def accept(flags: Flags, names: tuple[str, ...], everything: bool, reason: str, 
     entries = corpus.select(names) if names else [each for each in corpus.entries.values() if each.status == "open"]
     for entry in entries:
         version = fixed_in.strip() or entry.fixed_in
-        note = f"{UNSHRUNK} {reason.strip()}" if entry.note.startswith(UNSHRUNK) else reason.strip()
+        note = f"{UNSHRUNK} {reason.strip()}" if is_unshrunk(entry) else reason.strip()
         corpus.update(replace(entry, status="accepted", note=note, fixed_in=version))
     lines = [f"{each.id}\n  {scope_text(each)}".rstrip() for each in entries]  # What is excused from here on.
     text = printable("\n".join([*lines, f"accepted {len(entries)}"]))

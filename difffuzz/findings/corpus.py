@@ -164,6 +164,10 @@ class Corpus:
         write(self.paths[entry.id], entry, overwrite=True)
         self.entries[entry.id] = entry
 
+    def remove(self, entry: Entry) -> None:
+        self.paths.pop(entry.id).unlink(missing_ok=True)
+        del self.entries[entry.id]
+
 
 def _files(folder: Path) -> Iterator[Path]:
     return (path for path in sorted(folder.glob("*.[jJ][sS][oO][nN]"), key=str) if not path.name.startswith("."))

@@ -21,7 +21,7 @@ from difffuzz.operators.catalogue import CHAIN
 from difffuzz.reports.changes import baselines_json, changes
 from difffuzz.reports.finding import clipped, explain, grouped, headline, measure, printable, table
 from difffuzz.subject import all_subjects
-from difffuzz.triage.entries import UNSHRUNK
+from difffuzz.triage.entries import is_unshrunk
 from difffuzz.triage.replay import Replayed
 
 EXPLAINED = 3
@@ -131,21 +131,24 @@ def replay_counts(results: Sequence[Replayed], folder: Path) -> str:
     return f"Replayed: {counts}." if results else f"Nothing was replayed, as there are no entries in {folder}."
 
 
-def show_command(run: Run) -> str:
-    """Return the command that lists this run's corpus."""
+def _command(run: Run, name: str) -> str:
+    """Write a command that works on this run's corpus."""
     folder = str(run.corpus.folder)
-    return "difffuzz show" + (f" --corpus {shlex.quote(folder)}" if folder != "corpus" else "")
+    return f"difffuzz {name}" + (f" --corpus {shlex.quote(folder)}" if folder != "corpus" else "")
+
+
+def _naming_backends(run: Run, findings: Iterable[RunFinding]) -> str:
+    specs = dict.fromkeys(run.specs[each.seen_on[0]] for each in findings)
+    return "".join(f" -b {shlex.quote(str(each.relative()))}" for each in specs if not each.built_in)
 
 
 def _script_command(run: Run, finding: RunFinding) -> str:
-    spec = run.specs[finding.seen_on[0]]
-    command = f"{show_command(run)} {finding.entry.id} --script"
-    return command if spec.built_in else f"{command} -b {shlex.quote(str(spec.relative()))}"
+    return f"{_command(run, 'show')} {finding.entry.id} --script{_naming_backends(run, [finding])}"
 
 
 def _worst_of_each_group(findings: Iterable[RunFinding]) -> list[RunFinding]:
     groups = grouped(findings, lambda each: each.entry.group)
-    return [min(group, key=lambda each: each.entry.note.startswith(UNSHRUNK)) for group in groups]
+    return [min(group, key=lambda each: is_unshrunk(each.entry)) for group in groups]
 
 
 def _findings(run: Run) -> Iterator[str]:
@@ -155,8 +158,11 @@ def _findings(run: Run) -> Iterator[str]:
         also = f"\n  Also open in its group: {first_few(others)}." if others else ""
         yield explain(each.entry, run.plan.project.policies, _script_command(run, each)) + also
     rest = [(clipped(headline(each.entry), 90), each.entry.id, "new" if each.new else "") for each in worst[EXPLAINED:]]
-    more = f"\n… and {len(rest) - LISTED} more groups: {show_command(run)}" if len(rest) > LISTED else ""
+    more = f"\n… and {len(rest) - LISTED} more groups: {_command(run, 'show')}" if len(rest) > LISTED else ""
     yield table(rest[:LISTED]) + more
+    if not run.plan.baselines and (unshrunk := [each for each in failing if is_unshrunk(each.entry)]):
+        command = _command(run, "shrink") + _naming_backends(run, unshrunk)
+        yield f"The run had no time to shrink {counted(len(unshrunk), 'finding')}. To do that now: {command}"
 
 
 def _changes(run: Run) -> Iterator[str]:

@@ -15,6 +15,10 @@ from difffuzz.triage.causes import UNKNOWN
 UNSHRUNK = "Saved as it was seen, without being shrunk or confirmed."
 
 
+def is_unshrunk(entry: Entry) -> bool:
+    return entry.note.startswith(UNSHRUNK)
+
+
 def draft_entry(case: Case, failure: Discrepancy, answer: Answer, machine: dict[str, str]) -> Entry:
     """Make an entry from what is known without running the case again. `answer` is what the wrong backend gave."""
     subject = subject_of(case)

@@ -71,11 +71,17 @@ def scope_on_its_version(lab: Lab, entry: Entry, backend: Backend, deadline: flo
     """
     if entry.backend != backend.name or not entry.failed_on(backend.name, backend.traits.version):
         return None
+    trial = failing_trial(lab, entry, backend)
+    return measured_scope(trial, [], deadline, entry.rate) if trial and not _other_value(entry, trial) else None
+
+
+def failing_trial(lab: Lab, entry: Entry, backend: Backend) -> Trial | None:
+    """Run an entry's case, and return it with its failure if that shows."""
     with contextlib.suppress(CannotReplay, InvalidCall, MemoryError):
         worker, case = subject_of(entry.case).for_replay(lab, backend, entry, restore(entry.case, lab.catalogue))
         examined, failure = _run(entry, trial := Trial(lab, worker, case, entry.discrepancy))
-        if failure and not _other_value(entry, trial := replace(trial, failure=failure, outcome=examined.outcome)):
-            return measured_scope(trial, [], deadline, entry.rate)
+        if failure:
+            return replace(trial, failure=failure, outcome=examined.outcome)
     return None
 
 

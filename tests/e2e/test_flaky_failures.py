@@ -45,7 +45,7 @@ def test_a_suspect_that_the_run_leaves_unshrunk_is_saved(cli, kernel, tmp_path):
     while not (tmp_path / "studying").exists():
         assert process.poll() is None
     process.send_signal(signal.SIGTERM)
-    process.communicate()
+    assert "To do that now: difffuzz shrink -b mine.py" in process.communicate()[0]
     assert {each.note[:20] for each in open_corpus(tmp_path / "corpus").entries.values()} == {"Saved as it was seen"}
 
 
