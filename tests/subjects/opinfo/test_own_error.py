@@ -13,3 +13,9 @@ def test_a_large_error_is_noise_where_no_digit_is_left_and_throughout_a_result_t
     plain = Data("float32", np.full(4, 500, "float32"))
     measured = with_own_error(plain, False, False, truth, spread, truth - spread, truth + spread)
     assert np.flatnonzero(measured.plain == 500).tolist() == kept
+
+
+def test_elements_whose_noise_is_unknown_excuse_no_others():
+    truth, spread = np.ones(4), np.array([np.inf, np.inf, np.inf, 1e-6])
+    measured = with_own_error(Data("float32", np.full(4, 0.5, "float32")), False, False, truth, spread, truth, truth)
+    assert measured.plain[3] == 1

@@ -27,7 +27,8 @@ def with_own_error(
     sizes = np.abs(truth) + (finite.mean() if finite.size else 0)
     near = (np.abs(values - truth) <= math.sqrt(form.unit) * (sizes + 1)) | counts
     # Where rounding alone leaves no digit, even beside 1, any size may come. If that is most of a result, it is all.
-    is_lost = np.fmax(np.abs(high - low), AMPLIFIED * spread) > sizes + 1
+    moved = np.where(np.isfinite(spread), AMPLIFIED * spread, 0)  # An infinite spread only says that it is unknown.
+    is_lost = np.fmax(np.abs(high - low), moved) > sizes + 1
     near |= is_lost | (2 * is_lost.sum() > is_lost.size)
     # A square would overflow, as it does in float16 for ordinary numbers, or a pole is within reach of the noise.
     unstable = (finite.max(initial=0) > math.sqrt(form.largest)) | (np.abs(high - low) > sizes / 2)
