@@ -265,8 +265,8 @@ def _answers_by_stage(trial: Trial, whole: Answer) -> Iterator[Answer]:
             (outcome,) = backend.run(with_fields(case, stage=stage))
             examined = trial.lab.judge(backend, References(case), outcome)
             answer = subject_of(case).answer(backend, case, trial.failure, examined)
-            if outcome.status == "raised":
-                answer = replace(answer, verdict="wrong")
+            if outcome.status == "raised":  # A stage that refuses the call has not made its crash or its wrong value.
+                answer = replace(answer, verdict="wrong" if trial.failure.kind == "error" else "skipped")
         yield replace(answer, stage=stage, remark="")
         if answer.verdict == "wrong":
             return
