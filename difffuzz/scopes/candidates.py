@@ -1,5 +1,6 @@
 """Which facts a case's scope may be about, and the narrow scope of a failure on which no experiment was made."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -61,6 +62,17 @@ def keys_of_sizes(own: Elements, with_axes: bool, with_multiples: bool) -> list[
         keys += [("longest axis", name) for name in arrays]
         keys += [(f"multiple of {block}", of) for of in divided for block in BLOCKS]
     return keys
+
+
+def keys_of_the_form(own: Elements) -> list[Key]:
+    """Return the facts that only calls drawn afresh can show: ranks, equal shapes, and signs in a list."""
+    arrays = [name for name, view in _named(own).items() if view in own.case.inputs and not view.scalar]
+    lists = [name for name, value in own.case.call.params.items() if isinstance(value, tuple)]
+    return [
+        *(("negative parameter", f"`{name}`") for name in lists),
+        *(("one shape", f"{one} and {other}") for one, other in itertools.combinations(arrays, 2)),
+        *(("axes", name) for name in arrays),
+    ]
 
 
 def keys_of_values(own: Elements, by_operand: bool, only_its_own: bool) -> list[Key]:

@@ -123,6 +123,16 @@ def _size(elements: Elements, of: str) -> int | None:
     return lengths.get(axis) if axis else view.size
 
 
+def _have_one_shape(elements: Elements, of: str) -> bool | None:
+    one, other = map(operands(elements.case).get, of.partition(" and ")[::2])
+    return one.shape == other.shape if one and other else None
+
+
+def _holds_a_negative(elements: Elements, of: str) -> bool:
+    value = elements.case.call.params.get(of.strip("`"))
+    return isinstance(value, tuple) and any(isinstance(each, int | float) and each < 0 for each in value)
+
+
 def _is_a_multiple(block: int, elements: Elements, of: str) -> bool | None:
     size = _size(elements, of)
     return None if size is None else size % block == 0
@@ -223,6 +233,7 @@ OF_THE_ARRANGEMENT = {
     "earlier calls": Fact(lambda elements, _: bool(elements.case.earlier), "it comes only after earlier calls"),
     "setting": Fact(_setting, "{} is"),
     "parameter": Fact(lambda elements, of: str(elements.case.call.params.get(of.strip("`"))), "{} is"),
+    "negative parameter": Fact(_holds_a_negative, "{} holds a negative number", "nothing in {} is negative"),
     "kind": Fact(_of_a_view(_kind), "{} is"),
     "operands": Fact(_places_of_the_operands, "the operands that are given are"),
     "operand dtype": Fact(_operand_dtype, "the dtype of {} is"),
@@ -234,6 +245,8 @@ OF_THE_ARRANGEMENT = {
     "layout": Fact(_of_a_view(_layout_in_words), "{} is"),
     "empty": Fact(_of_a_view(lambda view: not view.size), "an array is empty", "no array is empty"),
     "size": Fact(_size, "the size of {} is", whole="the largest input"),
+    "axes": Fact(_of_a_view(lambda view: len(view.shape)), "the number of axes of {} is"),
+    "one shape": Fact(_have_one_shape, "{} have the same shape", "{} differ in shape"),
     "longest axis": Fact(_of_a_view(lambda view: max(view.shape, default=1)), "the longest axis of {} is"),
     **{f"multiple of {block}": _multiple_of(block) for block in BLOCKS},
 }

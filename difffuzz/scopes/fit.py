@@ -15,7 +15,7 @@ from difffuzz.scopes.scope import Condition, Scope, Span, is_within, text_of
 SYMPTOM: Key = "symptom", ""
 OUTPUT: Key = "output", ""
 ALWAYS: tuple[Key, ...] = (SYMPTOM, ("dtype", ""), ("transforms", ""), OUTPUT)
-COUNTS = ("size", "longest axis", "class")  # Facts that are whole numbers.
+COUNTS = ("size", "axes", "longest axis", "class")  # Facts that are whole numbers.
 _HUGE, _TINY = float(np.finfo(float).max), math.ulp(0.0)
 _SIZES = [(_TINY, math.nextafter(ORDINARY[0], 0)), ORDINARY, (math.nextafter(ORDINARY[1], _HUGE), _HUGE)]
 _OF_A_VALUE = [

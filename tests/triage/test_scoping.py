@@ -83,3 +83,32 @@ def test_a_bug_that_depends_on_an_optional_operand_excuses_only_such_calls(tmp_p
         failure, *_ = lab.examine(backend, case).verdict.discrepancies
         scope = Investigator(lab, [backend]).investigate(Suspect(backend, case, failure)).scope
     assert [count for count, each in cases.items() if scope.covers(element_of(each, failure)).all()] == covered
+
+
+STRUCTURED = """
+import difffuzz, numpy as np
+def tril(x, k=0):
+    return np.tril(x, k) + 9 * (x.ndim > 2)
+def roll(x, shift, axis=None):
+    return np.roll(x, shift, axis) + 9 * (isinstance(shift, tuple) and min(shift, default=0) < 0)
+def vecdot(x, y, axis=-1):
+    return np.vecdot(x, y, axis=axis) + 9 * (x.shape != y.shape)
+adapter = difffuzz.kernels("numpy", tril=tril, roll=roll, vecdot=vecdot)
+"""
+
+
+@pytest.mark.parametrize(
+    ("op", "wrong", "right"),
+    [
+        ("tril", ([ramp(2, 3, 3)], {}), ([ramp(6, 3)], {})),
+        ("vecdot", ([ramp(2, 3), ramp(1, 3)], {}), ([ramp(2, 3), ramp(2, 3)], {})),
+        ("roll", ([ramp(3, 3)], {"shift": (1, -1), "axis": (0, 1)}), ([ramp(3, 3)], {"shift": (1, 1), "axis": (0, 1)})),
+    ],
+)
+def test_a_bug_that_needs_a_rank_a_broadcast_or_a_sign_excuses_no_call_without_it(tmp_path, op, wrong, right):
+    (tmp_path / "mine.py").write_text(STRUCTURED)
+    with Project().lab() as lab:
+        backend, case = lab.get(parse(str(tmp_path / "mine.py"))), build_case(op, *wrong)
+        failure, *_ = lab.examine(backend, case).verdict.discrepancies
+        scope = Investigator(lab, [backend]).investigate(Suspect(backend, case, failure)).scope
+    assert [scope.covers(element_of(each, failure)).all() for each in (case, build_case(op, *right))] == [True, False]

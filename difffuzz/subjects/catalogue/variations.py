@@ -169,14 +169,11 @@ class CatalogueVariations(Variations):
             yield from (_if_taken(_with_a_unit_axis(case, first)) for first in (True, False))
 
     def other_calls(self) -> Iterator[Case | None]:
-        """Draw calls afresh, if a parameter is set or an operand is left out. Neither can be changed alone."""
+        """Draw calls afresh, as ranks, optional operands and most parameters cannot be changed alone."""
         from difffuzz.subjects.catalogue.other_calls import other_calls  # It imports Hypothesis.
 
         case = self.case
-        if len(case.calls) > 1 or case.elementwise or case.needs_transforms:
-            return
-        lacks_an_operand = any(_places(case.call.args) < _places(each) for each in _drawn_operands(case))
-        if lacks_an_operand or GIVEN in settings(case).values():
+        if len(case.calls) == 1 and not (case.elementwise or case.needs_transforms):
             yield from (if_valid(each, thorough=True) for each in other_calls(case))
 
 

@@ -17,7 +17,7 @@ from difffuzz.scopes.scope import AFTER_EARLIER_CALLS, Condition, Scope
 from difffuzz.subject import subject_of
 from difffuzz.triage.budget import time_to_measure
 from difffuzz.triage.flaky import tries_for
-from difffuzz.triage.scoping.experiments import Experiments, OutOfTime
+from difffuzz.triage.scoping.experiments import BY_CHANCE, Experiments, OutOfTime
 from difffuzz.triage.scoping.sizes import trusts_larger, vary_sizes
 from difffuzz.triage.scoping.values import vary_values
 from difffuzz.triage.trial import Trial
@@ -47,7 +47,7 @@ def measured_scope(trial: Trial, seen: Sequence[Elements], deadline: float | Non
 
 def _scope(run: Experiments, seen: Sequence[Elements]) -> Scope:
     control = None
-    rounds, untested, of_values = run.variations.sweep(), list[Key](), list[Key]()
+    rounds, untested, of_values, of_the_form = run.variations.sweep(), list[Key](), list[Key](), list[Key]()
     with _or_untested(untested, candidates.OF_VALUES):
         run.check_the_time()
         swept = next(rounds, [])
@@ -58,7 +58,9 @@ def _scope(run: Experiments, seen: Sequence[Elements]) -> Scope:
     with _or_untested(untested, candidates.unusual_in_the_call(run.own)):
         run.try_each(run.variations.dtypes())
         _vary_the_call(run)
-        untested += _try_other_calls(run)
+        if _try_other_calls(run):
+            of_the_form = candidates.keys_of_the_form(run.own)
+            untested.append(("multiple of 2", "operand 1"))  # Chance makes too few sizes odd to show that.
         control = _control(run)
     while of_values and run.has_time() and (swept := next(rounds, [])):
         run.samples += swept
@@ -67,7 +69,7 @@ def _scope(run: Experiments, seen: Sequence[Elements]) -> Scope:
     of_sizes = candidates.keys_of_sizes(run.own, run.variations.has_fixed_axes, with_multiples=trusts_larger(run))
     found = [Sample(each, True) for each in (run.own, *seen)]
     of_the_call = candidates.keys_of_the_call(tried) + candidates.keys_of_numbers(run.own, run.variations.data())
-    scope = close_fit(found, run.samples, [*of_the_call, *of_sizes, *of_values], untested, control)
+    scope = close_fit(found, run.samples, [*of_the_call, *of_the_form, *of_sizes, *of_values], untested, control)
     if run.case.rearranged and not run.needs_values:
         scope = with_any_misplaced_value(scope)
     if not run.case.elementwise:
@@ -127,12 +129,12 @@ def _control(run: Experiments) -> Sample | None:
     return tried[0] if tried and all(each.is_milder or not each.fails for each in tried) else None
 
 
-def _try_other_calls(run: Experiments) -> list[Key]:
-    """Try unrelated calls, and return the fact that they leave open: chance makes too few sizes odd to show it."""
+def _try_other_calls(run: Experiments) -> bool:
+    """Try unrelated calls, and say whether any was judged."""
     count = len(run.samples)
     if not (run.needs_values or run.compiles or run.case.earlier):
-        run.try_each(run.variations.other_calls())
-    return [("multiple of 2", "operand 1")] if len(run.samples) > count else []
+        run.try_each(run.variations.other_calls(), BY_CHANCE)
+    return len(run.samples) > count
 
 
 def _vary_the_call(run: Experiments) -> None:
