@@ -283,7 +283,7 @@ def _required_dtype(comparison: Comparison) -> str | None:
         return case.dtype_of(case.call.destination)
     if op.result in ("bool", "index"):
         return "bool" if op.result == "bool" else "an index"
-    if comparison.promoted not in (None, "bool") and op.result == "same" and op.elementwise:
+    if op.result == "same" and op.elementwise and comparison.promoted != "bool" and comparison.promoted in op.takes:
         return comparison.promoted
     operands = [view for view in case.inputs if view not in case.call.unpromoted]
     creates = any(call.operator.creates for call in case.calls)

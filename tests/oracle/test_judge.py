@@ -264,3 +264,8 @@ def test_a_huge_integer_exponent_may_stay_odd():
     difffuzz.assert_correct("pow", np.float32([-2, -1]), 2**53 + 1, got=np.float32([-np.inf, -1]))
     with pytest.raises(AssertionError):
         difffuzz.assert_correct("pow", np.float32([-2, -1]), 2**20 + 1, got=np.float32([np.inf, 1]))
+
+
+def test_no_dtype_is_due_that_the_operator_does_not_take():
+    assert said(i8(2), "bitwise_left_shift", np.bool_(True), i8(1), promoted="float32") == []
+    assert said(i8(2), "bitwise_left_shift", i8(1), i8(1), promoted="int16") == [("dtype", "ordinary")]
