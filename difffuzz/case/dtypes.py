@@ -109,7 +109,7 @@ def cast(values: Array, dtype: str) -> Array:
     if values.dtype == object and dtype in INTEGERS:
         values = np.asarray(values % 2**64, np.uint64)
     if values.dtype.kind == "c" and dtype not in (*COMPLEX, "bool"):
-        values = values.real
+        values = values.real.copy()  # A buffer must be contiguous.
     with np.errstate(all="ignore"):
         if dtype in FLOAT8:
             nearest = rounded(values, dtype)

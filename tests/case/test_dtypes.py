@@ -21,3 +21,7 @@ def test_bfloat16_rounds_as_ml_dtypes_does(value):
 @given(st.floats(-(2.0**100), 2.0**100, width=32))
 def test_ulp_is_the_spacing(value):
     assert ulp(np.float64(value), "float32") == np.spacing(np.float32(abs(value)))
+
+
+def test_the_real_parts_of_complex_numbers_are_contiguous():
+    assert cast(np.ones((1, 4), "complex64"), "float32").flags.c_contiguous
