@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import click
 
@@ -62,18 +63,28 @@ def shrink(flags: Flags, names: tuple[str, ...]) -> None:
     corpus, results = flags.corpus, []
     if flags.folder and not corpus.folder.is_dir():
         raise InputError(f"there is no corpus at {corpus.folder}")
-    unshrunk = [each for each in corpus.entries.values() if is_unshrunk(each) and each.status == "open"]
-    if entries := corpus.select(names) if names else unshrunk:
+    chosen = corpus.select(names) if names else [each for each in corpus.entries.values() if each.status == "open"]
+    if outside := [path for each in chosen if not _is_in(corpus.folder, path := corpus.paths[each.id])]:
+        raise InputError(f"{outside[0]} is not in the corpus {corpus.folder}; name its folder with --corpus")
+    if drafts := [*filter(is_unshrunk, chosen)]:
         corpus.prepare()
-    with flags.project.lab() as lab:
-        for each in shrinking.shrink(lab, corpus, entries, flags.specs):
-            results.append(each)
-            click.echo(printable(f"{each.result:<8}{each.id}  {each.detail}"), err=flags.json_path == "-")
-    left = sum(each.result == "left" for each in results)
-    text = f"Studied: {len(results) - left}. Left as they were: {left}."
-    flags.emit(text, {"version": 1, "entries": [each._asdict() for each in results]})
+    try:
+        with flags.project.lab() as lab:
+            for each in shrinking.shrink(lab, corpus, drafts, flags.specs):
+                results.append(each)
+                line = f"{each.result:<8}{each.id}{': ' if each.result == 'left' else ' → '}{each.detail}"
+                click.echo(printable(line), err=flags.json_path == "-")
+    finally:
+        studied = sum(each.result != "left" for each in results)
+        if results or not sys.exception():
+            text = f"Studied {studied} of {len(drafts)}." if drafts else "There is nothing to shrink."
+            flags.emit(text, {"version": 1, "entries": [each._asdict() for each in results]})
     complain(corpus.damaged)
-    sys.exit(2 if corpus.damaged else 3 if left else 0)
+    sys.exit(2 if corpus.damaged else 3 if studied < len(drafts) else 0)
+
+
+def _is_in(folder: Path, path: Path) -> bool:
+    return path.parent.resolve() == folder.resolve()
 
 
 @click.command()

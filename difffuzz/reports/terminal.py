@@ -21,7 +21,7 @@ from difffuzz.operators.catalogue import CHAIN
 from difffuzz.reports.changes import baselines_json, changes
 from difffuzz.reports.finding import clipped, explain, grouped, headline, measure, printable, table
 from difffuzz.subject import all_subjects
-from difffuzz.triage.entries import is_unshrunk
+from difffuzz.triage.entries import is_unshrunk, why_it_stays_unshrunk
 from difffuzz.triage.replay import Replayed
 
 EXPLAINED = 3
@@ -160,7 +160,7 @@ def _findings(run: Run) -> Iterator[str]:
     rest = [(clipped(headline(each.entry), 90), each.entry.id, "new" if each.new else "") for each in worst[EXPLAINED:]]
     more = f"\n… and {len(rest) - LISTED} more groups: {_command(run, 'show')}" if len(rest) > LISTED else ""
     yield table(rest[:LISTED]) + more
-    if not run.plan.baselines and (unshrunk := [each for each in failing if is_unshrunk(each.entry)]):
+    if unshrunk := [each for each in failing if is_unshrunk(each.entry) and not why_it_stays_unshrunk(each.entry)]:
         command = _command(run, "shrink") + _naming_backends(run, unshrunk)
         yield f"The run had no time to shrink {counted(len(unshrunk), 'finding')}. To do that now: {command}"
 

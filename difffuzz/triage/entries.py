@@ -19,6 +19,15 @@ def is_unshrunk(entry: Entry) -> bool:
     return entry.note.startswith(UNSHRUNK)
 
 
+def why_it_stays_unshrunk(draft: Entry) -> str:
+    """Say why an entry that was saved as it was seen cannot be studied afterwards. Return "" if it can."""
+    if draft.status != "open":
+        return "it is accepted, and a shrunk entry would excuse more"
+    if draft.is_a_regression:
+        return "it is a regression, which only a run with its baseline can study"
+    return "only `compare` knows the limits of a pair's inputs" if draft.case.subject == "pair" else ""
+
+
 def draft_entry(case: Case, failure: Discrepancy, answer: Answer, machine: dict[str, str]) -> Entry:
     """Make an entry from what is known without running the case again. `answer` is what the wrong backend gave."""
     subject = subject_of(case)

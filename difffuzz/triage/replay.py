@@ -92,7 +92,8 @@ def _run(entry: Entry, trial: Trial) -> tuple[Examined, Discrepancy | None]:
 
     def pick(found: list[Discrepancy]) -> Discrepancy | None:
         garbage = flaky and entry.kind in WRONG_VALUE  # It may be wrong in another way each time.
-        return next((f for f in found if subject.reproduces(entry, f) or (garbage and f.kind in WRONG_VALUE)), None)
+        alike = (f for f in found if subject.reproduces(entry, f) or (garbage and f.kind in WRONG_VALUE))
+        return min(alike, key=lambda each: bool(each.known), default=None)  # A known bug may show beside its own.
 
     for _ in range(RETRIES if trial.case.earlier else 1):
         if trial.case.earlier:
