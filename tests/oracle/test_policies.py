@@ -48,6 +48,7 @@ EXAMPLES = {
     "integer-power-overflow jax": ("pow", [np.int8([5, 5]), np.int8([9, 2])], {}, np.int8([0, 25]), np.int8([0, 0])),
     "full-rank-only torch:cuda": ("lstsq", [np.ones((2, 2), f4), f4([1, 1])], {"rtol": 0.01}, f4([0, 1]), f4([[0, 1]])),
     "approximate-division torch:cuda:compile": ("reciprocal", [f4([3])], {}, THIRD, f4([0.33334])),
+    "half-subnormals-flushed jax": ("ldexp", [f2([4e-5]), np.int32([1])], {}, f2([0]), f2([4e-5])),
     "subnormals-flushed torch:cuda:compile": ("sqrt", [f4([1e-40])], {}, f4([0]), f4([1e-10])),
     "convolution-by-transform torch:cuda": ("conv1d", SPIKE, {}, f4([[[1e4, 1.001, 1]]]), f4([[[1e4, 1.2, 1]]])),
     "convolution-by-transform jax:gpu": ("conv1d", SPIKE, {}, f4([[[1e4, 1.001, 1]]]), f4([[[1e4, nan, 1]]])),

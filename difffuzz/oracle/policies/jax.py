@@ -51,6 +51,18 @@ def _zeroed(case: Case, view: View, part: str, small: Array, zero: float) -> Cas
     return with_values(case, view, values)
 
 
+def _flushes_in_float16(comparison: Comparison) -> Masks:
+    """XLA widens float16 and so keeps its subnormals, but these two operators flush them on purpose."""
+
+    def is_subnormal(values: Array) -> Array:
+        return (values != 0) & (np.abs(values) < FORMATS["float16"].normal)
+
+    case = comparison.case
+    of_the_input = np.False_ if case.gradient else is_subnormal(comparison.operand(case.inputs[0]))
+    pairs = zip(comparison.got, comparison.expected())
+    return [(of_the_input | is_subnormal(expected.mid)) & (got == 0) for got, expected in pairs]
+
+
 def _integer_power_overflows(comparison: Comparison) -> Masks:
     arguments = (view for view in comparison.case.call.args if isinstance(view, View))
     base, exponent = (comparison.operand(view).astype(np.float64) for view in arguments)
@@ -62,6 +74,10 @@ POLICIES = [
     Policy("subnormals-flushed", "jax",
            "On the CPU, XLA takes subnormal inputs and results for zero.",
            "https://github.com/jax-ml/jax/issues/16200", _flushes_subnormals, only_cpu=True),
+    Policy("half-subnormals-flushed", "jax",
+           "From JAX 0.12, frexp and ldexp take float16 subnormals for zero too.",
+           "the docstrings of jax.numpy.frexp and jax.numpy.ldexp", _flushes_in_float16, ops=("frexp", "ldexp"),
+           works_in=("float16",)),
     Policy("integer-power-overflow", "jax",
            "An integer power that overflows is implementation-defined.",
            "https://github.com/jax-ml/jax/issues/10692", _integer_power_overflows, ops=("pow",), works_in=INTEGERS),
