@@ -81,6 +81,7 @@ def keys_of_values(own: Elements, by_operand: bool, only_its_own: bool) -> list[
     owners = ["", *(name for name, view in _named(own).items() if view in given)]
     keys = [(fact, of) for fact in (*CLASSES_OF_VALUE, "largest", "smallest", "total") for of in owners]
     keys += [("class", ""), ("ties", "")]
+    keys += [("falls", name) for name, view in _named(own).items() if len(view.shape) == 1 and view in own.case.inputs]
     return [key for key in keys if not only_its_own or _is_unusual(key[0], read(own, key))]
 
 

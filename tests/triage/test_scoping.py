@@ -39,6 +39,7 @@ def ramp(*shape):
         ("sum", "x.dtype == 'float32' and not x.flags.c_contiguous", "y + 9", ramp(8)[::2], None),
         ("max", "np.isnan(y) and x.size > 20", "1", ramp(30) * np.nan,
          ["the size of operand 1 is at least 21", "the input holds a NaN"]),
+        ("sum", "(np.diff(x.ravel()) < 0).any()", "y + 9", ramp(4)[::-1].copy(), ["operand 1 is not in rising order"]),
         ("sin", "(x > 4) & (x < 6)", "y + 9", ramp(1) * 5, None),
     ],
 )  # fmt: skip
