@@ -140,6 +140,8 @@ def _hull(key: Key, failing: Sequence[Elements], margin: bool = False) -> Condit
 
 def _hulls(key: Key, values: Array) -> list[tuple[Span, Span]]:
     """Return the range of the values in each class that has any, with that class's own range."""
+    if key[0] == "axes":  # Few calls have many, and one that passes mostly does so for another reason.
+        return [((float(values.min()), math.inf), (-math.inf, math.inf))]
     classes = CLASSES_OF.get(key[0], [(-math.inf, math.inf), (math.nan, math.nan)])
     members = ((values[is_within(values, [whole])], whole) for whole in classes)
     return [((float(own.min()) + 0.0, float(own.max()) + 0.0), whole) for own, whole in members if own.size]

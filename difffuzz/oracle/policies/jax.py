@@ -58,9 +58,11 @@ def _flushes_in_float16(comparison: Comparison) -> Masks:
         return (values != 0) & (np.abs(values) < FORMATS["float16"].normal)
 
     case = comparison.case
-    of_the_input = np.False_ if case.gradient else is_subnormal(comparison.operand(case.inputs[0]))
+    source, flushed = case.cotangent or case.inputs[0], np.False_
+    if not case.nest or source.shape == comparison.got[0].shape[1:]:  # Otherwise an element is a sum of several.
+        flushed = is_subnormal(comparison.operand(source))
     pairs = zip(comparison.got, comparison.expected())
-    return [(of_the_input | is_subnormal(expected.mid)) & (got == 0) for got, expected in pairs]
+    return [(flushed | is_subnormal(expected.mid)) & (got == 0) for got, expected in pairs]
 
 
 def _integer_power_overflows(comparison: Comparison) -> Masks:
