@@ -237,6 +237,8 @@ def _isolate(suspect: Suspect, trial: Trial) -> Iterator[Trial]:
     rows = range(batch.rows) if failure.kind in FATAL else [failure.row]  # A crash does not say which row it was on.
     alone = [batch.take([row]) for row in rows]
     last = alone[-1]
+    if not subject_of(batch).exact:  # With other noisy runs another element is the worst, and its ULP say nothing.
+        trial = replace(trial, failure=replace(trial.failure, ulps=0.0))
     if element := _on_the_wrong_element(replace(trial, case=last)):
         yield element
     else:
