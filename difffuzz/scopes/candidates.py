@@ -38,6 +38,15 @@ def keys_of_the_call(tried: Sequence[Elements]) -> list[Key]:
     return keys + [(fact, of) for fact in layouts for of in owners]
 
 
+def without_default_floats(keys: Sequence[Key], own: Elements) -> list[Key]:
+    """Drop the exact value of each float parameter that is at its default. Among drawn calls it separates by chance."""
+    call = own.case.call
+    defaults = [
+        name for name, value in call.params.items() if type(value) is float and value == call.operator.params[name]
+    ]
+    return [key for key in keys if key not in [("parameter", f"`{name}`") for name in defaults]]
+
+
 def is_a_number(value: object) -> bool:
     return type(value) in (int, float)
 

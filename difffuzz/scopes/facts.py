@@ -260,7 +260,9 @@ _OF_THE_VALUES = {
     "not positive": Fact(_all(lambda x, _: ~(x.real > 0)), "nothing in {} is positive", "{} holds a positive number"),
     "imaginary": Fact(_any(lambda x, _: x.imag != 0), "{} has an imaginary part", "{} is real"),
     "class": Fact(_of_values(lambda x, dtype: trigger_levels(x, dtype).max(1, initial=0), np.maximum), "{} is"),
-    "falls": Fact(_any(lambda x, _: x.real[:, 1:] < x.real[:, :-1]), "{} is not in rising order", "{} is in rising order"),
+    "falls": Fact(
+        _any(lambda x, _: x.real[:, 1:] < x.real[:, :-1]), "{} is not in rising order", "{} is in rising order"
+    ),
     "ties": Fact(_has_ties, "two input values are equal in size", "all input values differ in size"),
     "largest": Fact(
         _of_values(lambda x, _: _sizes(x, 0).max(1, initial=0), np.maximum), "the largest magnitude in {} is"

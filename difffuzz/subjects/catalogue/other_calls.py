@@ -15,19 +15,18 @@ COUNT = 40
 def other_calls(case: Case) -> Iterator[Case]:
     """Yield small calls on ordinary values, with the case's call form, order of gradient and kinds of layout."""
     expander, call = Expander(0), case.call
-    layouts = [_layout_like(view) for view in case.inputs]
     last = _layout_like(call.out or case.cotangent)
     for _ in range(COUNT):
         if template := template_for(expander.pick, call.operator, case.dtype, case.gradient, Goal()):
-            count = len(template.slots)
-            own = (*layouts, *["packed"] * count)[:count]
+            in_its_place = dict(zip(template.steps[0].args, call.args))  # Either call may leave an operand out.
+            own = [_layout_like(in_its_place.get(slot)) for slot in template.slots]
             drawn = expander.small_case(replace(template, form=call.form, layouts=(*own, last)), True, ample=False)
             if (drawn.call.form, drawn.nest) == (call.form, case.nest):
                 yield replace(drawn.take([0]), threads=case.threads)
 
 
-def _layout_like(view: View | None) -> str:
-    if not view or view.packed:
+def _layout_like(view: object) -> str:
+    if not isinstance(view, View) or view.packed:
         return "packed"
     if 0 in view.strides:
         return "expanded"

@@ -69,6 +69,8 @@ def _scope(run: Experiments, seen: Sequence[Elements]) -> Scope:
     of_sizes = candidates.keys_of_sizes(run.own, run.variations.has_fixed_axes, with_multiples=trusts_larger(run))
     found = [Sample(each, True) for each in (run.own, *seen)]
     of_the_call = candidates.keys_of_the_call(tried) + candidates.keys_of_numbers(run.own, run.variations.data())
+    if of_the_form:
+        of_the_call = candidates.without_default_floats(of_the_call, run.own)
     scope = close_fit(found, run.samples, [*of_the_call, *of_the_form, *of_sizes, *of_values], untested, control)
     if run.case.rearranged and not run.needs_values:
         scope = with_any_misplaced_value(scope)
