@@ -47,7 +47,10 @@ def absorbed(lab, entry):
     failures = judge_quickly(lab, backend, References(case), *corrupted(case)).verdict.discrepancies
     if not (failures and all(lab.known.recognised(backend, case, each).known for each in failures)):
         return False
-    return lacks_a_driver(spec) or not lab.examine(lab.get(backend.spec), case).verdict.discrepancies
+    if lacks_a_driver(spec):
+        return True
+    real = lab.get(spec)
+    return not entry.is_fixed_in(real.traits.version) and not lab.examine(real, case).verdict.discrepancies
 
 
 def test_no_known_bug_covers_a_plain_call_that_is_always_wrong():

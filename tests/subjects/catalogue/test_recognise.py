@@ -153,7 +153,8 @@ def test_a_known_chain_covers_no_program_with_other_calls(backend):
     long = shipped()["permute_dims+matmul+negative+subtract+minimum+sum-float-84c4ba"]
 
     def is_about(entry, failing):
-        return bool(Known(BUILT_IN, [entry]).about(backend("jax:jit"), restore(failing.case, BUILT_IN)))
+        known = Known(BUILT_IN, [replace(entry, fixed_in="")])  # The installed JAX may have the fix.
+        return bool(known.about(backend("jax:jit"), restore(failing.case, BUILT_IN)))
 
     assert is_about(short, short) and not is_about(short, long)
     assert not is_about(long, short)
