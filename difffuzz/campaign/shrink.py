@@ -10,7 +10,7 @@ from difffuzz.backends.spec import Spec
 from difffuzz.campaign.replay import NAME_ITS_BACKEND, own_backends
 from difffuzz.findings.corpus import Corpus, shipped
 from difffuzz.findings.entry import Entry
-from difffuzz.findings.sameness import in_its_group
+from difffuzz.findings.sameness import has_in_its_scope, in_its_group
 from difffuzz.triage.confirm import Dismissed
 from difffuzz.triage.entries import is_unshrunk, why_it_stays_unshrunk
 from difffuzz.triage.investigate import Investigator
@@ -55,6 +55,8 @@ def _studied(lab: Lab, corpus: Corpus, draft: Entry, backend: Backend) -> Entry:
     while True:
         if not (trial := failing_trial(lab, draft, backend)):
             raise Dismissed("it does not fail here as it did")
+        if trial.failure.known and not has_in_its_scope(lab.known[trial.failure.known], draft, lab.catalogue):
+            raise Dismissed("only a known bug beside its own fails here as it did")
         investigator = Investigator(lab, [trial.backend], time.monotonic() + MOST_SECONDS)
         entry = investigator.investigate(Suspect(trial.backend, trial.case, trial.failure))
         if is_unshrunk(entry):

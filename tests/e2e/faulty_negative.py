@@ -3,6 +3,7 @@
 KERNEL = """
 import os, random, time
 import difffuzz
+import numpy as np
 
 calls = []
 

@@ -42,7 +42,9 @@ def drafts(kernel, save):
 
 
 def shrink(cli):
-    return [each["result"] for each in cli.report("shrink", "-b", "mine.py", faults="planted")[1]["entries"]]
+    return [
+        each["result"] for each in cli.report("shrink", "-b", "mine.py", faults="planted", codes=(0, 3))[1]["entries"]
+    ]
 
 
 def replay(cli, *words):
@@ -81,13 +83,15 @@ def test_an_entry_that_cannot_be_studied_stays_as_it_was(cli, drafts, words, fau
     assert (done.returncode, done.stdout.count(reason), files(drafts)) == (3, 2, before)
 
 
-def test_a_new_bug_is_not_taken_for_a_worse_accepted_one_in_the_same_array(cli, kernel, save):
+@pytest.mark.parametrize(("now", "result"), [("1", "shrunk"), ("np.nan", "left")])
+def test_a_new_bug_is_not_taken_for_a_worse_accepted_one_in_the_same_array(cli, kernel, save, now, result):
     kernel("True", "return -x * (1 + 50 * (x > 100)).astype(x.dtype)")
     save(np.float32([500]))
     assert shrink(cli) == ["shrunk"] and cli("accept", "--all", "--reason", "Known.").returncode == 0
     kernel("True", "return -x * (1 + 50 * (x > 100) + (x < -2)).astype(x.dtype)")
     save(np.float32([500, -9, 1]))
-    assert (shrink(cli), replay(cli)) == (["shrunk"], 1)
+    kernel("True", f"return -x * (1 + 50 * (x > 100) + np.where(x < -2, {now}, 0)).astype(x.dtype)")
+    assert (shrink(cli), replay(cli)) == ([result], 1)
 
 
 def test_an_open_entry_that_is_fixed_stands_for_no_other(cli, kernel, save):
