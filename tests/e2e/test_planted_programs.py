@@ -5,8 +5,10 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+import difffuzz
 from difffuzz.backends.spec import parse
 from difffuzz.campaign.events import Hit, Plan
 from difffuzz.campaign.fuzz import Fuzzer
@@ -139,3 +141,27 @@ def test_the_early_stages_alone_earn_no_pass():
     assert len([*doubts(run := SimpleNamespace(tally=tally, counted={"torch:compile"}))]) == 1
     tally.tried["torch:compile", STAGE, "", False] += 1
     assert not [*doubts(run)]
+
+
+REFUSING = """
+from dataclasses import replace
+from difffuzz.backends.loader import load_adapter
+from difffuzz.backends.spec import parse
+
+def refusing(f):
+    def run(*args):
+        raise NotImplementedError("not in this stage")
+    return run
+
+def doubling(f):
+    return lambda *args: f(*args) * 2
+
+stages = {"tracer": "refusing({function})", "optimiser": "doubling({function})"}
+adapter = replace(load_adapter(parse("numpy")), name="mine", wrap=stages["optimiser"], stages=stages)
+"""
+
+
+def test_a_stage_that_refuses_a_call_is_not_blamed_for_a_later_ones_wrong_value(tmp_path):
+    (tmp_path / "mine.py").write_text(REFUSING)
+    (finding,) = difffuzz.check("negative", np.float32([1]), backends=[str(tmp_path / "mine.py")]).findings
+    assert finding._entry.stage == "optimiser"

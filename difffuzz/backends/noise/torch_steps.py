@@ -216,7 +216,8 @@ class _Shadows(TorchDispatchMode):  # type: ignore[misc]
             finite = self._noisy(args[0].clamp(-HUGE, HUGE), 2.0**-45)
             args[0] = finite + JITTER * self._draw(finite)
             return [torch.where(x.abs() > HUGE / 2, x * torch.inf, x) if _is_float(x) else x for x in run()]
-        if noise.sample and name in ANY_OF_EQUALS and len(reals) == 2 and not (floats or kwargs.get("stable")):
+        has_open_ties = name in ANY_OF_EQUALS and len(reals) == 2 and not kwargs.get("stable")
+        if noise.sample and has_open_ties and not floats and "values" not in kwargs:  # An `out=` takes no float ranks.
             distinct, ranks = args[0].unique(return_inverse=True)
             args[0] = ranks + self._draw(ranks).tanh() / 4
             chosen, indices = run()

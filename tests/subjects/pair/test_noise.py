@@ -125,3 +125,10 @@ def test_equal_integers_come_in_any_order_unless_the_sort_is_stable(stable, orde
     runs = [torch_steps.widened(lambda xs: xs[0].sort(stable=stable), [x], None, Noise(n, [], "")) for n in range(12)]
     assert {tuple(indices) for _, indices in runs} == orders
     assert all(values.tolist() == sorted(x.tolist()) for values, _ in runs)
+
+
+@pytest.mark.filterwarnings("ignore:TF32")
+def test_integers_may_be_sorted_into_out():
+    x, noise = torch.tensor([3, 1, 2]), Noise(1, [], "")
+    values, indices = torch_steps.widened(lambda xs: torch.sort(*xs, out=(x * 0, x * 0)), [x], None, noise)
+    assert (values.tolist(), indices.tolist()) == ([1, 2, 3], [1, 2, 0])
