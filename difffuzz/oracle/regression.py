@@ -21,7 +21,7 @@ def is_much_worse(got: Array, before: Array, want: Array, dtype: str, excused: A
         return np.where(np.isfinite(values) & np.isfinite(right), relative_errors(values, right, 0.0, dtype), np.inf)
 
     now, then = errors(got), errors(before)
-    return np.where(excused, now >= np.fmin(then, 1), (now > GROWTH * then) & (then < NO_DIGIT_RIGHT))
+    return np.where(excused, now >= np.fmin(then, 1), (now / GROWTH > then) & (then < NO_DIGIT_RIGHT))
 
 
 def as_in_the_baseline(comparison: Comparison, policies: Sequence[Policy]) -> tuple[Masks, Masks] | None:
