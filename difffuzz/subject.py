@@ -71,6 +71,7 @@ class Subject(ABC):
     portable = False  # Any of its backends can be given any of its cases.
     costly = False  # A case may take seconds and still be no hang.
     must_answer = False  # A backend fails if it raises for most of its cases, and not only for nearly all.
+    why_not_shrunk_later = ""  # Set if an entry alone does not say which smaller cases are valid.
     announces_suspects = False  # Studying one may take so long that the first is printed as soon as it is seen.
     requirement = ""  # If `--op NAME` selects this subject, the backend that it needs, in words.
 

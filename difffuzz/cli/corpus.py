@@ -24,9 +24,7 @@ def replay(flags: Flags, names: tuple[str, ...]) -> None:
     from difffuzz.reports.terminal import replay_counts, replay_line
 
     specs, focus, corpus = flags.specs, flags.focus, flags.corpus
-    is_named = flags.folder or (flags.project.settings.corpus and not names)
-    if is_named and not corpus.folder.is_dir():
-        raise InputError(f"there is no corpus at {corpus.folder}")
+    _require_a_named_corpus(flags, names)
     asked, jobs = specs if flags.backends else (), flags.jobs or usable_cores()
     entries = corpus.select(names) if names else list(corpus.entries.values())
     results = []
@@ -61,8 +59,7 @@ def shrink(flags: Flags, names: tuple[str, ...]) -> None:
     from difffuzz.triage.entries import is_unshrunk
 
     corpus, results = flags.corpus, []
-    if flags.folder and not corpus.folder.is_dir():
-        raise InputError(f"there is no corpus at {corpus.folder}")
+    _require_a_named_corpus(flags, names)
     chosen = corpus.select(names) if names else [each for each in corpus.entries.values() if each.status == "open"]
     if outside := [path for each in chosen if not _is_in(corpus.folder, path := corpus.paths[each.id])]:
         raise InputError(f"{outside[0]} is not in the corpus {corpus.folder}; name its folder with --corpus")
@@ -81,6 +78,13 @@ def shrink(flags: Flags, names: tuple[str, ...]) -> None:
             flags.emit(text, {"version": 1, "entries": [each._asdict() for each in results]})
     complain(corpus.damaged)
     sys.exit(2 if corpus.damaged else 3 if studied < len(drafts) else 0)
+
+
+def _require_a_named_corpus(flags: Flags, names: tuple[str, ...]) -> None:
+    """Refuse a corpus that the flags or the settings name and that is not there. It would pass for an empty one."""
+    is_named = flags.folder or (flags.project.settings.corpus and not names)
+    if is_named and not flags.corpus.folder.is_dir():
+        raise InputError(f"there is no corpus at {flags.corpus.folder}")
 
 
 def _is_in(folder: Path, path: Path) -> bool:

@@ -41,10 +41,9 @@ def keys_of_the_call(tried: Sequence[Elements]) -> list[Key]:
 def without_default_floats(keys: Sequence[Key], own: Elements) -> list[Key]:
     """Drop the exact value of each float parameter that is at its default. Among drawn calls it separates by chance."""
     call = own.case.call
-    defaults = [
-        name for name, value in call.params.items() if type(value) is float and value == call.operator.params[name]
-    ]
-    return [key for key in keys if key not in [("parameter", f"`{name}`") for name in defaults]]
+    floats = (name for name, value in call.params.items() if type(value) is float)
+    dropped = {("parameter", f"`{name}`") for name in floats if call.params[name] == call.operator.params[name]}
+    return [key for key in keys if key not in dropped]
 
 
 def is_a_number(value: object) -> bool:

@@ -25,7 +25,7 @@ def why_it_stays_unshrunk(draft: Entry) -> str:
         return "it is accepted, and a shrunk entry would excuse more"
     if draft.is_a_regression:
         return "it is a regression, which only a run with its baseline can study"
-    return "only `compare` knows the limits of a pair's inputs" if draft.case.subject == "pair" else ""
+    return subject_of(draft.case).why_not_shrunk_later
 
 
 def draft_entry(case: Case, failure: Discrepancy, answer: Answer, machine: dict[str, str]) -> Entry:

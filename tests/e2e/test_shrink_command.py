@@ -10,9 +10,10 @@ from difffuzz.config.settings import Project
 from difffuzz.findings.corpus import open_corpus
 from difffuzz.findings.sameness import under_a_free_id
 from difffuzz.operators.operands import build_case
-from difffuzz.triage.entries import is_unshrunk
+from difffuzz.triage.entries import UNSHRUNK, is_unshrunk
 from difffuzz.triage.known import Known
 from difffuzz.triage.suspect import Suspect
+from tests.e2e.test_robustness import WRONG_PAIR
 
 
 @pytest.fixture
@@ -114,3 +115,18 @@ def test_an_entry_of_another_folder_is_refused(cli, drafts):
     before = files(drafts)
     done = cli("shrink", "corpus", "--corpus", ".", "-b", "mine.py", faults="planted")
     assert (done.returncode, files(drafts)) == (2, before) and "name its folder with --corpus" in done.stderr
+
+
+def test_a_pairs_entry_is_left(cli, tmp_path):
+    (tmp_path / "pair.py").write_text(WRONG_PAIR)
+    cli("compare", "pair.py", "--max-cases", 4, "--seed", 1, "-j", 1)
+    corpus = open_corpus(tmp_path / "corpus")
+    corpus.update(replace(*corpus.entries.values(), note=UNSHRUNK))
+    done = cli("shrink", "-b", "pair.py")
+    assert done.returncode == 3 and "only `compare` knows" in done.stdout
+
+
+def test_a_missing_corpus_of_the_settings_is_refused(cli, tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.difffuzz]\ncorpus = "absent"\n')
+    done = cli("shrink")
+    assert done.returncode == 2 and "there is no corpus" in done.stderr

@@ -179,18 +179,14 @@ class CatalogueVariations(Variations):
 
 def with_fewer_operands(case: Case) -> Iterator[Case | None]:
     """Leave out optional operands, such as a bias, in each way in which the operator's drawn calls do."""
+    from difffuzz.strategies.traits import survey  # It imports Hypothesis, which few commands need.
+
     own = case.call.args
-    for drawn in (each for each in _drawn_operands(case) if _places(each) < _places(own)):
+    for drawn in (each for each in survey(case.call.operator).operands if _places(each) < _places(own)):
         args = tuple(None if other is None else arg for arg, other in zip(own, drawn))
         transforms = [without_views(each, set(own) - set(args)) for each in case.transforms]
         if all(each.over for each in transforms):
             yield _if_taken(with_transforms(with_call(case, args=args), transforms))
-
-
-def _drawn_operands(case: Case) -> Sequence[Sequence[object]]:
-    from difffuzz.strategies.traits import survey  # It imports Hypothesis, which few commands need.
-
-    return survey(case.call.operator).operands
 
 
 def _places(args: Sequence[object]) -> set[int]:

@@ -45,6 +45,7 @@ class PairSubject(MeasuredSubject):
     reference_patience = START_PATIENCE
     distinctions = ("cotangent",)
     announces_suspects = True
+    why_not_shrunk_later = "only `compare` knows the limits of a pair's inputs"
 
     settings = staticmethod(variations.settings)
     encode = staticmethod(storage.encode)

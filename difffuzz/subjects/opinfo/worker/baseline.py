@@ -31,7 +31,7 @@ from difffuzz.subjects.opinfo.worker import calls, entries, modes, modules, unsp
 from difffuzz.subjects.opinfo.worker.own_error import with_own_error
 
 MODERATE = 4  # Its seventh power, and that of its reciprocal, are normal numbers in float16.
-NUDGES = 8
+NUDGES = 8  # Nearby operands that are tried. Whether a variance of equal values comes out as 0 is luck at each.
 SCOPE = {**vars(calls), "inf": math.inf, "nan": math.nan, "__name__": __name__}
 
 
